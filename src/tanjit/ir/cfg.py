@@ -1,0 +1,84 @@
+"""Analyses of the control-flow graph. Blocks are known by number, and unreachable ones are left out."""
+
+from __future__ import annotations
+
+from tanjit.ir.nodes import IR, Var
+
+
+def successors(ir: IR) -> dict[int, list[int]]:
+    return {block.id: list(dict.fromkeys(b.to for b in block.branches if b.to)) for block in ir.blocks}
+
+
+def reverse_postorder(ir: IR) -> list[int]:
+    """Reachable blocks, each before its successors except along a loop's back edge."""
+    edges, seen, order = successors(ir), {1}, []
+    stack = [(1, iter(edges[1]))]
+    while stack:
+        block, rest = stack[-1]
+        target = next((t for t in rest if t not in seen), None)
+        if target is None:
+            order.append(block)
+            stack.pop()
+        else:
+            seen.add(target)
+            stack.append((target, iter(edges[target])))
+    return order[::-1]
+
+
+def predecessors(ir: IR) -> dict[int, list[int]]:
+    edges, order = successors(ir), sorted(reverse_postorder(ir))
+    sources: dict[int, list[int]] = {block: [] for block in order}
+    for block in order:
+        for target in edges[block]:
+            sources[target].append(block)
+    return sources
+
+
+def dominators(ir: IR) -> dict[int, set[int]]:
+    """For each block, those that every path from the entry to it passes, itself included."""
+    order, sources = reverse_postorder(ir), predecessors(ir)
+    found = {1: {1}}
+    changed = True
+    while changed:
+        changed = False
+        for block in order[1:]:
+            new = set.intersection(*(found[p] for p in sources[block] if p in found)) | {block}
+            changed |= found.get(block) != new
+            found[block] = new
+    return found
+
+
+def loops(ir: IR) -> dict[int, set[int]]:
+    """Natural loops: the blocks of each, by its header."""
+    above, sources = dominators(ir), predecessors(ir)
+    found: dict[int, set[int]] = {}
+    for header in sources:
+        pending = [p for p in sources[header] if header in above[p]]
+        if pending:
+            body = found[header] = {header}
+            while pending:
+                block = pending.pop()
+                if block not in body:
+                    body.add(block)
+                    pending += sources[block]
+    return found
+
+
+def liveness(ir: IR) -> dict[int, set[Var]]:
+    """For each block, the variables from other blocks that it or a later one may still use."""
+    order, edges = reverse_postorder(ir), successors(ir)
+    live: dict[int, set[Var]] = {}
+    defined: dict[int, set[Var]] = {}
+    for block in map(ir.block, order):
+        operands = [x for s in block.statements.values() for x in s.expr.operands]
+        operands += [x for branch in block.branches for x in branch.operands]
+        defined[block.id] = {*block.arguments, *block.statements}
+        live[block.id] = {x for x in operands if isinstance(x, Var)} - defined[block.id]
+    changed = True
+    while changed:
+        changed = False
+        for id in reversed(order):
+            new = set().union(*(live[t] for t in edges[id])) - defined[id] - live[id]
+            live[id] |= new
+            changed |= bool(new)
+    return live
