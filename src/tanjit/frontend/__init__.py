@@ -1,0 +1,1 @@
+"""From a Python function to IR, and from IR to nested control flow."""

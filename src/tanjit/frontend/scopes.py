@@ -1,0 +1,68 @@
+"""Python's scoping rules: the names that a piece of syntax binds, and those it takes from around it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from tanjit.frontend.source import FunctionNode
+
+Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
+
+
+def body_of(function: FunctionNode) -> list[ast.stmt]:
+    if isinstance(function, ast.Lambda):
+        return [ast.copy_location(ast.Return(function.body), function.body)]
+    return function.body
+
+
+def parameters_of(function: FunctionNode) -> list[str]:
+    a = function.args
+    return [p.arg for p in [*a.posonlyargs, *a.args, a.vararg, *a.kwonlyargs, a.kwarg] if p]
+
+
+def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Every node that runs in this scope, in source order. Comprehensions count; nested functions' bodies don't."""
+    for node in nodes:
+        yield node
+        if isinstance(node, FunctionNode):
+            defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+            yield from walk_scope([*getattr(node, "decorator_list", ()), *defaults])
+        else:
+            yield from walk_scope(ast.iter_child_nodes(node))
+
+
+def declared(function: FunctionNode, kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
+    return {name for node in walk_scope(body_of(function)) if isinstance(node, kind) for name in node.names}
+
+
+def targets_of(comprehension: Comprehension) -> list[ast.Name]:
+    nodes = walk_scope(generator.target for generator in comprehension.generators)
+    return [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+
+
+def locals_of(function: FunctionNode) -> list[str]:
+    """The function's variables: its parameters, then the rest in order of first assignment."""
+    names, private = parameters_of(function), []
+    for node in walk_scope(body_of(function)):
+        if isinstance(node, Comprehension):
+            private += targets_of(node)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) and node not in private:
+            names.append(node.id)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
+            names.append(node.name)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+    foreign = declared(function, ast.Global) | declared(function, ast.Nonlocal)
+    return [name for name in dict.fromkeys(names) if name not in foreign]
+
+
+def captured_in(nodes: Iterable[ast.AST]) -> set[str]:
+    """The names that functions nested in `nodes` may take from this scope or beyond."""
+    return {name for node in walk_scope(nodes) if isinstance(node, FunctionNode) for name in free_in(node)}
+
+
+def free_in(function: FunctionNode) -> set[str]:
+    body = body_of(function)
+    used = {node.id for node in walk_scope(body) if isinstance(node, ast.Name)}
+    return (used | captured_in(body)) - set(locals_of(function)) - declared(function, ast.Global)

@@ -1,0 +1,136 @@
+"""Recover nested control flow from a reducible graph, by its dominators and natural loops.
+
+Each block appears once: what several paths share follows the construct that they leave.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tanjit.errors import CompileError
+from tanjit.ir import cfg, intrinsics
+from tanjit.ir.nodes import IR, Block, Branch, Var
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Any
+    then: Node
+    otherwise: Node
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Code:
+    """A block's statements, and then its branches."""
+
+    block: Block
+    exit: Node
+
+
+@dataclass(frozen=True)
+class Jump:
+    """A branch. If it is the only way into its target, `onward` is the target's code."""
+
+    branch: Branch
+    onward: Node | None
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """`first`, and then each of `joins` in order, for the paths that jumped to its block."""
+
+    first: Node
+    joins: tuple[tuple[int, Node], ...]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Run `body` for as long as it jumps to `header`."""
+
+    header: Block
+    body: Node
+
+
+@dataclass(frozen=True)
+class For:
+    """A loop that runs `body` once for each item of `cursor`, and then takes `exhausted`."""
+
+    header: Block
+    cursor: Var
+    test: Var
+    body: Node
+    exhausted: Node
+
+
+Node = If | Code | Jump | Sequence | Loop | For
+
+
+@dataclass(frozen=True)
+class Structured:
+    ir: IR
+    root: Node
+    live: dict[int, set[Var]]
+
+
+def structure(ir: IR) -> Structured:
+    order = {block: k for k, block in enumerate(cfg.reverse_postorder(ir))}
+    above, loops = cfg.dominators(ir), cfg.loops(ir)
+    entries: dict[int, list[int]] = {block: [] for block in order}
+    for block in order:
+        for branch in ir.block(block).branches:
+            if branch.to and order[branch.to] > order[block]:
+                entries[branch.to].append(block)
+            elif branch.to and branch.to not in above[block]:
+                raise CompileError(f"block {branch.to} is in a loop that has two ways in", "Give each loop one header.")
+
+    inside: dict[int, list[int]] = {block: [] for block in order}
+    after: dict[int, list[int]] = {header: [] for header in loops}
+    for block in list(order)[1:]:
+        parent = max(above[block] - {block}, key=order.__getitem__)
+        left = [header for header, body in loops.items() if parent in body and block not in body]
+        if left and not _stays_in_loop(ir.block(block), entries[block], left):
+            after[min(left, key=order.__getitem__)].append(block)
+        elif len(entries[block]) > 1:
+            inside[parent].append(block)
+    deferred = {block for blocks in [*inside.values(), *after.values()] for block in blocks}
+
+    def followed(first: Node, blocks: list[int]) -> Node:
+        return Sequence(first, tuple((block, tree(block)) for block in blocks)) if blocks else first
+
+    def exits(block: int, branches: list[Branch]) -> Node:
+        first = branches[0]
+        direct = first.to and first.to not in deferred and order[first.to] > order[block]
+        jump = Jump(first, tree(first.to) if direct else None)
+        return jump if first.unless is None else If(first.unless, exits(block, branches[1:]), jump, first.line)
+
+    def tree(id: int) -> Node:
+        block = ir.block(id)
+        exit = exits(id, block.branches)
+        code = followed(Code(block, exit), inside[id])
+        if id not in loops:
+            return code
+        match list(block), exit:
+            case [(test, step)], If(Var() as condition, body, Jump(leaving, None) as exhausted) if (
+                step.expr.fn is intrinsics.advance and condition == test and leaving.to not in loops[id]
+            ):
+                code = For(block, step.expr.args[0], test, followed(body, inside[id]), exhausted)
+            case _:
+                code = Loop(block, code)
+        return followed(code, after[id])
+
+    return Structured(ir, tree(1), cfg.liveness(ir))
+
+
+def _stays_in_loop(block: Block, entries: list[int], headers: list[int]) -> bool:
+    """A `raise` leaves the loop, but nothing follows it, so it needs no exit."""
+    return len(entries) == 1 and entries[0] not in headers and _throws(block)
+
+
+def _throws(block: Block) -> bool:
+    return any(s.expr.fn is intrinsics.throw for s in block.statements.values()) and block.branches[0].to == 0
+
+
+def only_raises(node: Node) -> bool:
+    return isinstance(node, Jump) and isinstance(node.onward, Code) and _throws(node.onward.block)
