@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from tanjit.ir.nodes import IR, Var
+import functools
+
+from tanjit.ir.nodes import IR, IRError, Var
 
 
 def successors(ir: IR) -> dict[int, list[int]]:
+    for block in ir.blocks:
+        for branch in block.branches:
+            if not 0 <= branch.to <= len(ir.blocks):
+                raise IRError(f"block {block.id} branches to block {branch.to}, which does not exist")
     return {block.id: list(dict.fromkeys(b.to for b in block.branches if b.to)) for block in ir.blocks}
 
 
@@ -46,6 +52,27 @@ def dominators(ir: IR) -> dict[int, set[int]]:
             changed |= found.get(block) != new
             found[block] = new
     return found
+
+
+def immediate_dominators(ir: IR) -> dict[int, int]:
+    """For each block but the entry, the nearest other block that dominates it; in reverse postorder."""
+    order, sources = reverse_postorder(ir), predecessors(ir)
+    rank, parent = {block: k for k, block in enumerate(order)}, {1: 1}
+
+    def common(a: int, b: int) -> int:
+        while a != b:
+            a, b = (parent[a], b) if rank[a] > rank[b] else (a, parent[b])
+        return a
+
+    changed = True
+    while changed:
+        changed = False
+        for block in order[1:]:
+            known = sorted((p for p in sources[block] if p in parent), key=rank.__getitem__, reverse=True)
+            new = functools.reduce(common, known)
+            changed |= parent.get(block) != new
+            parent[block] = new
+    return {block: parent[block] for block in order[1:]}
 
 
 def loops(ir: IR) -> dict[int, set[int]]:

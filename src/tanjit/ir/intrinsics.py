@@ -106,7 +106,10 @@ def load(cell: CellType, name: str) -> Any:
 
 
 def store(cell: CellType, value: Any) -> None:
-    cell.cell_contents = value
+    if value is UNDEFINED:
+        del cell.cell_contents
+    else:
+        cell.cell_contents = value
 
 
 def captured(function: Any, name: str) -> CellType:
