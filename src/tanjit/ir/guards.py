@@ -22,7 +22,7 @@ from tanjit.ir.nodes import IRError
 _DATA = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, range, slice, type(None), BaseException,
          SimpleNamespace, collections.deque)  # fmt: skip
 _OUTSIDE_THE_ARRAY = frozenset({"tofile", "dump", "dumps", "ctypes", "cffi", "data", "setflags", "resize", "setfield",
-                                "getfield", "bit_generator"})  # fmt: skip
+                                "getfield", "bit_generator", "makemat"})  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ def _follows_attributes(template: str) -> bool:
 
 
 def _may_read(owner: Any, name: str) -> bool:
-    if name.startswith("__"):
+    if name.startswith("__") or name == "mro":
         return name == "__name__"
     if isinstance(owner, ModuleType):
         listed = f"{names.name_of(owner)}.{name}" in names.known()

@@ -52,7 +52,7 @@ triu_indices_from union1d unique unique_all unique_counts unique_inverse unique_
 unwrap vander var vdot vectorize vsplit vstack where zeros zeros_like
 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128 longdouble
 clongdouble longlong ulonglong intp uintp intc generic number integer signedinteger unsignedinteger inexact floating
-complexfloating bool_ int_ double single"""
+complexfloating bool_ int_ double single r_ c_"""
 
 _SUBMODULES = {
     "linalg": """LinAlgError cholesky cond cross det diagonal eig eigh eigvals eigvalsh inv lstsq matmul matrix_norm

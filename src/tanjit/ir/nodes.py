@@ -180,10 +180,10 @@ class Block(_Statements):
         return iter(list(self.statements.items()))
 
     def __contains__(self, variable: object) -> bool:
-        return variable in self.statements
+        return isinstance(variable, Var) and variable in self.statements
 
     def block_of(self, variable: Var) -> Block:
-        if not isinstance(variable, Var) or variable not in self.statements:
+        if variable not in self:
             raise IRError(f"{variable!r} is not a statement of block {self.id}")
         return self
 
@@ -262,7 +262,7 @@ class IR(_Statements):
 
     def block_of(self, variable: Var) -> Block:
         for block in self.blocks:
-            if isinstance(variable, Var) and variable in block.statements:
+            if variable in block:
                 return block
         raise IRError(f"{variable!r} is not a statement of this IR")
 

@@ -58,9 +58,9 @@ def _check_shape(ir: Any) -> None:
                 raise fault(f"{v} is not a call", block)
             if len(dict(statement.expr.keywords)) != len(statement.expr.keywords):
                 raise fault("a keyword is repeated", block, v)
-        for v, type in [*block.types.items(), *((v, statement.type) for v, statement in block)]:
-            if type is not None and not isinstance(type, Type):
-                raise fault(f"{v} is declared as {type!r}, which is not a type of the IR", block)
+        for v, declared in [*block.types.items(), *((v, statement.type) for v, statement in block)]:
+            if declared is not None and not isinstance(declared, Type):
+                raise fault(f"{v} is declared as {declared!r}, which is not a type of the IR", block)
         for branch in block.branches:
             if not (isinstance(branch, Branch) and isinstance(branch.to, int) and isinstance(branch.args, tuple)):
                 raise fault(f"{branch!r} is not a branch", block)
