@@ -30,6 +30,7 @@ _COMPARE = {
 _LIBRARIES = ("builtins", "math", "cmath", "numpy", "operator", "_operator")
 _EAGER = (sum, min, max, tuple, list, sorted)
 """Functions that use up a generator at once, so that a list does as well."""
+_READ_THE_FRAME = (locals, globals, vars, dir, super)
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Expressions:
     def __init__(self, module: Module, node: FunctionNode, draft: Draft) -> None:
         self.module, self.draft = module, draft
         self.name = getattr(node, "name", "<lambda>")
+        self.receiver = next((a.arg for a in [*node.args.posonlyargs, *node.args.args]), None)
         self.line = self.line_of(node)
         self.variables: dict[str, Variable] = {}
         self.temporaries = 0
@@ -145,6 +147,8 @@ class Expressions:
         return self.refuse(f"the expression `{ast.unparse(node)}`")
 
     def read(self, name: str) -> Any:
+        if name not in self.variables:
+            name = self.mangle(name)
         if variable := self.variables.get(name):
             held = self.draft.read(variable.key, self.line, name)
             return self.call(intrinsics.load, held, name) if variable.in_cell else held
@@ -234,6 +238,10 @@ class Expressions:
 
     def _call(self, node: ast.Call) -> Any:
         fn = self.value(node.func)
+        if fn is super and not node.args and self.receiver and "__class__" in self.variables:
+            return self.call(super, self.read("__class__"), self.read(self.receiver))
+        if fn is eval or fn is exec or (not node.args and any(fn is reader for reader in _READ_THE_FRAME)):
+            return self.refuse(f"`{fn.__name__}`, which looks at its caller's variables,")
         if any(isinstance(a, ast.Starred) for a in node.args) or any(k.arg is None for k in node.keywords):
             packed = self._tuple(node.args)
             mappings = [

@@ -90,7 +90,7 @@ class _Function(Expressions):
             case ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
                 pass
             case ast.Expr(value):
-                self.value(value)
+                self._held(value)
             case ast.Assign(targets, value):
                 self._assign_all(targets, value)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
@@ -117,17 +117,20 @@ class _Function(Expressions):
                 for decorator in reversed(decorators):
                     function = self.call(decorator, function)
                 self._bind(name, function)
-            case ast.Raise(ast.expr() as error):
-                self._throw(self.value(error))
+            case ast.Raise(ast.expr() as error, cause):
+                raised = self.value(error)
+                if cause:
+                    self._held(cause)
+                self._throw(raised)
             case ast.Assert(test, message):
                 holds = Label()
                 self.require(test, holds, truth=False)
                 self._throw(self.call(AssertionError, self.value(message)) if message else AssertionError)
                 draft.place(holds, self.line)
             case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
-                for target in targets:
-                    self.value(target)
-                    self.assign(target, intrinsics.UNDEFINED)
+                for deleted in targets:
+                    self.value(deleted)
+                    self.assign(deleted, intrinsics.UNDEFINED)
             case _:
                 keyword = _KEYWORDS.get(type(node))
                 self.refuse(f"a `{keyword}` statement" if keyword else f"`{ast.unparse(node).splitlines()[0]}`")

@@ -1,12 +1,12 @@
 """Find the syntax tree of a function. Source that does not compile to the function's code is refused."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
 import dis
 import functools
+import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ class Source:
 def find_source(function: FunctionType) -> Source:
     code = function.__code__
     position = (Line(code.co_firstlineno, code.co_filename, code.co_name),)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise CompileError("an `async` function can't be compiled", "Move its arithmetic to a plain one.", position)
     for _ in range(2):
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
         if text and (source := _locate(text, code)):
@@ -108,7 +110,7 @@ def _holds(unit: CodeType, code: CodeType) -> bool:
 def _same(fresh: CodeType, loaded: CodeType) -> bool:
     if _rewritten_by_pytest(loaded):
         return set(fresh.co_varnames) <= set(loaded.co_varnames)
-    return _fingerprint(fresh) == _fingerprint(loaded)
+    return bool(_fingerprint(fresh) == _fingerprint(loaded))
 
 
 def _rewritten_by_pytest(code: CodeType) -> bool:
