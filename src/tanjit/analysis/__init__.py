@@ -1,0 +1,1 @@
+"""Questions about Core that several passes ask."""

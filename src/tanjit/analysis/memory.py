@@ -1,0 +1,113 @@
+"""What memory a statement touches, and whether two accesses can meet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tanjit.analysis.alias import Aliases
+from tanjit.core import ops
+from tanjit.core.affine import Affine
+from tanjit.core.facts import Facts
+from tanjit.core.nodes import ONE, ZERO, Effect, Statement, Value, callees
+from tanjit.core.ops import Window
+
+
+@dataclass(frozen=True)
+class Access:
+    ref: Value
+    indices: tuple[Value, ...]
+    writes: bool
+
+
+def accesses(statement: Statement) -> list[Access]:
+    """Those of the statement, of all nested in it, and of the functions that it calls."""
+    if statement.op.effect is not Effect.CONTROL:
+        return _own_accesses(statement)
+    return [access for inner in nested(statement) for access in _own_accesses(inner)]
+
+
+def nested(statement: Statement) -> list[Statement]:
+    """A statement with every other that may run as part of it."""
+    regions = [statement["callee"].body] if statement.op is ops.CALL else list(statement.regions)
+    bodies = dict.fromkeys([*regions, *(function.body for region in regions for function in callees(region))])
+    return [statement, *(inner for body in bodies for inner in body.walk())]
+
+
+def _own_accesses(s: Statement) -> list[Access]:
+    if s.op is ops.READ:
+        return [Access(s.operands[0], s.operands[1:], writes=False)]
+    if s.op in (ops.WRITE, ops.ACCUMULATE):
+        return [Access(s.operands[0], s.operands[2:], writes=True)]
+    if s.op.effect in (Effect.READ, Effect.WRITE) or s.op is ops.GRAD:
+        stored = s.op in (ops.PUSH, ops.SET)
+        touched = s.operands[:1] if stored else [x for x in s.operands if x.is_memory]
+        return [Access(x, (), writes=k == 0 and s.op.effect is Effect.WRITE) for k, x in enumerate(touched)]
+    return []
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A window in symbolic form, with one entry for each axis of its base."""
+
+    base: Value
+    axes: tuple[int | None, ...]
+    starts: tuple[Affine, ...]
+    steps: tuple[Affine, ...]
+    counts: tuple[Affine, ...]
+
+    def span(self, axis: int) -> tuple[Affine, Affine] | None:
+        """The least and greatest index."""
+        step, start = self.steps[axis].static, self.starts[axis]
+        if step is None:
+            return None
+        end = start + (self.counts[axis] - 1) * step
+        return (start, end) if step >= 0 else (end, start)
+
+
+def footprint(ref: Value, indices: tuple[Value, ...] = ()) -> Footprint:
+    if view := ref.made_by(ops.VIEW):
+        w = Window.of(view)
+        counts = tuple(ONE.form if axis is None else ref.extents[axis] for axis in w.axes)
+        return Footprint(w.base, w.axes, tuple(x.form for x in w.starts), tuple(x.form for x in w.steps), counts)
+    rank = ref.rank
+    if indices and not any(index.rank for index in indices):
+        return Footprint(ref, (None,) * rank, tuple(x.form for x in indices), (ZERO.form,) * rank, (ONE.form,) * rank)
+    return Footprint(ref, tuple(range(rank)), (ZERO.form,) * rank, (ONE.form,) * rank, ref.extents)
+
+
+class Memory:
+    def __init__(self, aliases: Aliases, facts: Facts) -> None:
+        self.aliases, self.facts = aliases, facts
+
+    def may_overlap(self, a: Access, b: Access) -> bool:
+        if not self.aliases.may_alias(a.ref, b.ref):
+            return False
+        p, q = footprint(a.ref, a.indices), footprint(b.ref, b.indices)
+        if p.base is not q.base:
+            return True
+        for axis in range(len(p.axes)):
+            x, y = p.span(axis), q.span(axis)
+            if x and y and (self.facts.prove([y[0] - x[1] - 1]) or self.facts.prove([x[0] - y[1] - 1])):
+                return False
+        return True
+
+    def conflict(self, a: Access, b: Access) -> bool:
+        return (a.writes or b.writes) and self.may_overlap(a, b)
+
+    def in_step(self, a: Value, b: Value) -> bool:
+        """Whether two refs of one shape have the same element at every index, and no element twice."""
+        p, q = footprint(a), footprint(b)
+        same = p.base is q.base and p.axes == q.axes and all(map(self.facts.equal, p.starts + p.steps, q.starts + q.steps))
+        return same and all(moves(a, axis) or a.extents[axis] == 1 for axis in range(a.rank))
+
+
+def moves(ref: Value, axis: int) -> bool:
+    """Whether different indices along `axis` are sure to give different elements."""
+    place = footprint(ref)
+    steps = [step for target, step in zip(place.axes, place.steps) if target == axis]
+    return any(step.low > 0 or step.high < 0 for step in steps)
+
+
+def ignores(ref: Value, axis: int) -> bool:
+    """Whether every index along `axis` gives the same element."""
+    return axis not in footprint(ref).axes

@@ -1,0 +1,1 @@
+"""Core: typed regions, whole-array operations and explicit memory."""

@@ -1,0 +1,291 @@
+"""Emit Core, folding and sharing as it goes.
+
+A pure statement that is not about tensors is put outside every loop that it does not depend on.
+That is safe because such a statement can neither raise nor touch memory.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops, ranges
+from tanjit.core.affine import MAX_EXTENT, Affine, Atom
+from tanjit.core.facts import Facts
+from tanjit.core.faults import Fault
+from tanjit.core.fold import DROP, fold
+from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
+from tanjit.core.ops import Window
+from tanjit.core.types import BOOL, INT, DType, Layout, Ref, Scalar, Type, c_order, join
+from tanjit.errors import Position
+
+
+class Builder:
+    def __init__(self, facts: Facts, root: Region | None = None) -> None:
+        self.facts = facts
+        self.root = self.region = root or Region(None)
+        self.position: Position = ()
+
+    # Statements
+
+    def emit(self, op: Op, *operands: Value, **attributes: Any) -> Value:
+        (result,) = self.perform(op, *operands, **attributes)
+        return result
+
+    def perform(self, op: Op, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
+        folded = fold(self, op, operands, attributes)
+        if folded is not None:
+            return () if folded is DROP else (folded,)
+        region, effect = self.region, op.effect
+        key = (op, operands, tuple(attributes.items())) if effect is Effect.PURE or op is ops.READ else None
+        if op is ops.READ and key in region.loaded:
+            return (region.loaded[key],)
+        specified = op.infer(*operands, **attributes)
+        if effect is Effect.PURE:
+            local = any(x.is_tensor for x in operands) or op in (ops.IOTA, ops.EXPAND)
+            scope: Region | None = region
+            while scope is not None:
+                if key in scope.shared:
+                    return (scope.shared[key],)
+                scope = None if local else scope.parent
+            region = region if local else self._outermost(operands)
+        statement = self._append(region, op, operands, attributes, specified)
+        for result in statement.results:
+            if result.is_index:
+                result.form = ranges.form_of(statement, result)
+        if key is not None:
+            (region.shared if effect is Effect.PURE else region.loaded)[key] = statement.result
+        elif op is ops.CHECK:
+            region.known += ranges.implied(operands[0], True)
+        return statement.results
+
+    def _outermost(self, operands: Sequence[Value]) -> Region:
+        depth = max((x.region.depth for x in operands if x.region), default=0)
+        target = scope = self.region
+        while scope.depth > depth and scope.parent:
+            if scope.repeats:
+                target = scope.parent
+            scope = scope.parent
+        return target
+
+    def _append(
+        self,
+        region: Region,
+        op: Op,
+        operands: Sequence[Value],
+        attributes: dict[str, Any],
+        specified: Sequence[Result],
+        regions: tuple[Region, ...] = (),
+    ) -> Statement:
+        results = tuple(_value(region, *result) for result in specified)
+        statement = Statement(op, tuple(operands), attributes, results, self.position, regions)
+        for result in results:
+            result.statement = statement
+        region.statements.append(statement)
+        if op.effect in (Effect.WRITE, Effect.CONTROL):
+            region.loaded.clear()
+        return statement
+
+    # Regions
+
+    @contextlib.contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        outer, self.region = self.region, region
+        try:
+            yield region
+        finally:
+            self.region = outer
+
+    def parameter(self, region: Region, type: Type, extents: Sequence[Affine | None] | None = None) -> Value:
+        region.parameters.append(self.value(region, type, extents))
+        return region.parameters[-1]
+
+    def value(self, region: Region, type: Type, extents: Sequence[Affine | None] | None = None) -> Value:
+        """A value of which nothing is known but what is given. The caller defines it."""
+        value = _value(region, type, ops.opaque(type)[1] if extents is None else extents)
+        if value.is_index:
+            value.form = ranges.unknown(value)
+        return value
+
+    def arm(self, condition: Value, truth: bool) -> Region:
+        """A region for one side of an `if`."""
+        region = Region(self.region)
+        region.known += ranges.implied(condition, truth)
+        return region
+
+    def close_if(self, condition: Value, then: Region, otherwise: Region) -> tuple[Value, ...]:
+        choices = [
+            [x for x in pair if not x.made_by(ops.UNDEFINED)] or [pair[0]] for pair in zip(then.yields, otherwise.yields)
+        ]
+        specified = [self._joined(cases) for cases in choices]
+        results = self._append(self.region, ops.IF, [condition], {}, specified, (then, otherwise)).results
+        for result, cases in zip(results, choices):
+            if result.is_index:
+                forms = [case.form for case in cases]
+                result.form = ranges.one_of(result, forms)
+                if not all(map(self._in_scope, forms)):
+                    result.form.newest.cases = []
+        return tuple(x if x is y else result for result, x, y in zip(results, then.yields, otherwise.yields))
+
+    def _joined(self, cases: Sequence[Value]) -> Result:
+        type = join(cases[0].type, cases[-1].type)
+        if type is None:
+            raise CoreError(f"the arms of an if give {cases[0].type} and {cases[-1].type}")
+        # An extent worked out from a stand-in would be nonsense on the other path, but it is never used there.
+        pairs = zip(cases[0].extents, cases[-1].extents)
+        return type, tuple(m if self._in_scope(m) and self.facts.equal(m, n) else None for m, n in pairs)
+
+    def _in_scope(self, form: Affine) -> bool:
+        return all(self.region.sees(self.source(atom)[0]) for atom in form.terms)
+
+    def branch(
+        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]] = tuple
+    ) -> tuple[Value, ...]:
+        if condition.region is None:
+            return tuple(then() if condition is TRUE else otherwise())
+        arms = self.arm(condition, True), self.arm(condition, False)
+        for arm, build in zip(arms, (then, otherwise)):
+            with self.inside(arm):
+                arm.yields = tuple(build())
+        return self.choose(condition, *arms)
+
+    def choose(self, condition: Value, then: Region, otherwise: Region) -> tuple[Value, ...]:
+        """Close an `if`, or select between scalars if its arms are empty."""
+        if then.statements or otherwise.statements or any(x.is_memory for x in then.yields):
+            return self.close_if(condition, then, otherwise)
+        return tuple(self.where(condition, x, y) for x, y in zip(then.yields, otherwise.yields))
+
+    def loop_body(self, limit: Value) -> Region:
+        """A region for a loop, with its counter as the first parameter."""
+        body = Region(self.region, repeats=True)
+        counter = self.parameter(body, Scalar(INT))
+        counter.form = ranges.unknown(counter, 0, max(limit.form.high - 1, 0))
+        counter.form.newest.constraints = [limit.form - 1 - counter.form]
+        return body
+
+    def close_loop(self, limit: Value, first: Sequence[Value], body: Region, **attributes: Any) -> tuple[Value, ...]:
+        specified: list[Result] = [(Scalar(INT), ())]
+        for carried in body.parameters[1:]:
+            specified.append((carried.type, tuple(n if self._in_scope(n) else None for n in carried.extents)))
+        results = self._append(self.region, ops.LOOP, [limit, *first], attributes, specified, (body,)).results
+        for result in results[1:]:
+            if result.is_index:
+                result.form = ranges.unknown(result)
+        results[0].form = ranges.unknown(results[0], 0, max(limit.form.high, 0))
+        return results
+
+    def repeat(
+        self, limit: Value, step: Callable[..., Sequence[Value] | None], *first: Value, **attributes: Any
+    ) -> tuple[Value, ...]:
+        """A counted loop: `step(i, *carried)` gives the next carried values."""
+        body = self.loop_body(limit)
+        for x in first:
+            self.parameter(body, x.type)
+        with self.inside(body):
+            body.yields = (TRUE, *(step(*body.parameters) or ()))
+        return self.close_loop(limit, first, body, **attributes)[1:]
+
+    def close_grad(self, operands: Sequence[Value], body: Region, count: int) -> tuple[Value, ...]:
+        specified = [self._joined([x]) for x in body.yields]
+        for x in operands[:count]:
+            dense = Ref(x.dtype, x.ref.shape, Layout.packed(x.ref.order)) if x.is_memory else x.type
+            specified.append((dense, x.extents))
+        results = self._append(self.region, ops.GRAD, operands, {"count": count}, specified, (body,)).results
+        for result in results:
+            if result.is_index:
+                result.form = ranges.unknown(result)
+        return results
+
+    # Symbolic integers
+
+    def proves(self, *goals: Affine, wish: bool = False) -> bool:
+        """Whether all are non-negative here. With `wish`, the program may be specialised to make them so."""
+        return self.facts.prove(goals, self.region.known, wish=wish)
+
+    def equal(self, a: Affine, b: Affine, *, wish: bool = False) -> bool:
+        return self.facts.equal(a, b, self.region.known, wish=wish)
+
+    def source(self, atom: Atom) -> tuple[Value, int | None]:
+        return self.root.parameters[atom.source] if isinstance(atom.source, int) else atom.source, atom.axis
+
+    def integer(self, form: Affine) -> Value:
+        total: Value = const(form.constant)
+        for atom in sorted(form.terms, key=lambda atom: atom.id):
+            value, axis = self.source(atom)
+            value = value if axis is None else self.emit(ops.DIM, value, axis=axis)
+            k = form.terms[atom]
+            total = self.subtract(total, value) if k == -1 else self.add(self.multiply(value, const(k)), total)
+        return total
+
+    def shape(self, x: Value) -> tuple[Value, ...]:
+        return tuple(map(self.integer, x.extents))
+
+    # Shorthands
+
+    def add(self, x: Value, y: Value) -> Value:
+        return self.emit(ew.ADD, x, y)
+
+    def subtract(self, x: Value, y: Value) -> Value:
+        return self.emit(ew.SUBTRACT, x, y)
+
+    def multiply(self, x: Value, y: Value) -> Value:
+        return self.emit(ew.MULTIPLY, x, y)
+
+    def where(self, condition: Value, x: Value, y: Value) -> Value:
+        return self.emit(ew.WHERE, condition, x, y)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        """Convert as NumPy's `astype` does."""
+        if x.dtype == dtype:
+            return x
+        if dtype == BOOL:
+            return self.emit(ew.NOT_EQUAL, x, const(0, x.dtype))
+        if x.dtype.kind == "c" and dtype.kind != "c":
+            x = self.emit(ew.REAL_PART, x)
+        return self.emit(ew.CAST, x, dtype=dtype)
+
+    def spread(self, x: Value, like: Value) -> Value:
+        """`x`, repeated to the shape of `like` if it is a scalar."""
+        return x if x.rank or not like.rank else self.emit(ops.EXPAND, x, *self.shape(like), axes=())
+
+    def reduce(self, x: Value, by: str, axes: Sequence[int]) -> Value:
+        return self.emit(ops.REDUCE, x, by=by, axes=tuple(axes))
+
+    def view(self, window: Window) -> Value:
+        return self.emit(ops.VIEW, *window.operands, axes=window.axes)
+
+    def rearranged(self, ref: Value, axes: Sequence[int | None], extents: Sequence[Value]) -> Value:
+        """The view of a ref that `expand` would give of a tensor."""
+        steps = tuple(ZERO if axis is None else ONE for axis in axes)
+        return self.view(Window(ref, tuple(axes), (ZERO,) * len(axes), steps, tuple(extents)))
+
+    def alloc(self, extents: Sequence[Value], dtype: DType, order: tuple[int, ...] | None = None) -> Value:
+        return self.emit(ops.ALLOC, *extents, dtype=dtype, order=order or c_order(len(extents)))
+
+    def new(self, x: Value, order: tuple[int, ...] | None = None) -> Value:
+        return self.emit(ops.NEW, x, order=order or c_order(x.rank))
+
+    def read(self, ref: Value, *indices: Value) -> Value:
+        return self.emit(ops.READ, ref, *indices)
+
+    def write(self, ref: Value, x: Value, *indices: Value) -> None:
+        self.perform(ops.WRITE, ref, x, *indices)
+
+    def accumulate(self, ref: Value, x: Value, *indices: Value, by: str = "add") -> None:
+        self.perform(ops.ACCUMULATE, ref, x, *indices, by=by)
+
+    def stand_in(self, type: Type) -> Value:
+        """A value of `type` for a path on which it is never used."""
+        return const(0, type.dtype) if isinstance(type, Scalar) else self.emit(ops.UNDEFINED, type=type)
+
+    def check(self, condition: Value, error: type[BaseException], message: str, *details: Value) -> None:
+        """Raise unless `condition`. In `message`, `{}` stands for the next of `details`."""
+        self.perform(ops.CHECK, condition, *details, fault=Fault(error, (message,)))
+
+
+def _value(region: Region, type: Type, extents: Sequence[Affine | None]) -> Value:
+    value = Value(type, region)
+    value.extents = tuple(n or Affine.of(Atom(value, axis, 0, MAX_EXTENT)) for axis, n in enumerate(extents))
+    return value

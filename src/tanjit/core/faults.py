@@ -1,0 +1,45 @@
+"""What a failed check raises. The message is put together only then, from the check's operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from tanjit.errors import Position
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: type[BaseException]
+    args: tuple[Any, ...] = ()
+    """Constants and templates. In a string, `{0}` stands for the first operand; `(0,)` is that operand itself."""
+
+    def exception(self, details: Sequence[Any]) -> BaseException:
+        numbers = [x.item() if isinstance(x, np.generic) else x for x in details]
+        return self.kind(*(_fill(arg, numbers) for arg in self.args))
+
+
+def _fill(template: Any, numbers: list[Any]) -> Any:
+    if isinstance(template, str):
+        return template.format(*numbers)
+    return numbers[template[0]] if type(template) is tuple and len(template) == 1 and type(template[0]) is int else template
+
+
+def literal(text: str) -> str:
+    """A template that gives exactly `text`."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def traceback_of(position: Position) -> TracebackType | None:
+    """A traceback with one frame for each line, as if Python had run them."""
+    traceback = None
+    for line in reversed(position):
+        code = compile("import sys; frame = sys._getframe()", "", "exec")
+        scope: dict[str, Any] = {}
+        exec(code.replace(co_filename=line.file, co_name=line.function, co_firstlineno=int(line)), scope)
+        traceback = TracebackType(traceback, scope.pop("frame"), -1, int(line))
+    return traceback

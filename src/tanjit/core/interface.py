@@ -1,0 +1,148 @@
+"""How a compiled program meets Python: where its inputs come from, what it assumes of them, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tanjit.core.types import Ref, Scalar
+
+# Sources: the way from a call to one Python object.
+
+
+@dataclass(frozen=True)
+class Argument:
+    index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+@dataclass(frozen=True)
+class Item:
+    """An item of a tuple or a list."""
+
+    of: Source
+    index: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value of a dict."""
+
+    of: Source
+    key: Any
+
+
+@dataclass(frozen=True)
+class Attribute:
+    of: Source
+    name: str
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a closure's cell holds."""
+
+    of: Source
+
+
+Source = Argument | Fixed | Item | Entry | Attribute | Contents
+
+
+# Assumptions, in the order in which they are safe to test.
+
+
+@dataclass(frozen=True)
+class Same:
+    """It is the very object that `other` is, or with `negated` is not."""
+
+    source: Source
+    other: Source
+    negated: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Equal:
+    source: Source
+    value: Any
+
+
+@dataclass(frozen=True)
+class Typed:
+    source: Source
+    type: type
+
+
+@dataclass(frozen=True)
+class Sized:
+    source: Source
+    length: int
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """A dict has these keys, in this order."""
+
+    source: Source
+    keys: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Absent:
+    source: Entry
+
+
+@dataclass(frozen=True)
+class Input:
+    """It is a number or an array of the given type, and becomes the program's next parameter."""
+
+    source: Source
+    python_type: type
+    type: Scalar | Ref
+    writable: bool = False
+
+
+Assumption = Same | Equal | Typed | Sized | Keyed | Absent | Input
+
+
+# Results
+
+
+@dataclass(frozen=True)
+class Output:
+    """One result of the program. A scalar is a Python number if `weak`, and a list is a list of tuples."""
+
+    index: int
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class Built:
+    """What `make` returns for the parts; without `make`, their tuple."""
+
+    parts: tuple[Plan, ...]
+    make: Callable[..., Any] | None = None
+
+
+Plan = Output | Built | Source
+
+
+@dataclass
+class Interface:
+    argument_count: int
+    keywords: tuple[str, ...]
+    """The names of the last arguments."""
+    assumptions: list[Assumption] = field(default_factory=list)
+    result: Plan = field(default_factory=lambda: Fixed(None))
+    apart: list[tuple[int, int]] = field(default_factory=list)
+    """Pairs of parameters that must not share memory."""

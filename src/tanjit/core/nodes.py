@@ -1,0 +1,222 @@
+"""Core as data: SSA values, statements, and regions nested inside statements."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.affine import Affine
+from tanjit.core.facts import Facts
+from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
+from tanjit.errors import Position
+
+_ids = itertools.count()
+
+
+class Value:
+    __slots__ = ("__weakref__", "extents", "form", "id", "region", "statement", "type")
+    form: Affine
+    """Its symbolic value; set for int64 scalars only."""
+
+    def __init__(self, type: Type, region: Region | None, extents: tuple[Affine, ...] = ()) -> None:
+        self.type, self.region, self.extents = type, region, extents
+        self.statement: Statement | None = None
+        self.id = next(_ids)
+
+    def __repr__(self) -> str:
+        return f"%{self.id}"
+
+    @property
+    def dtype(self) -> DType:
+        assert not isinstance(self.type, List)
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.extents)
+
+    @property
+    def ref(self) -> Ref:
+        assert isinstance(self.type, Ref)
+        return self.type
+
+    @property
+    def fields(self) -> tuple[Type, ...]:
+        assert isinstance(self.type, List)
+        return self.type.fields
+
+    @property
+    def is_index(self) -> bool:
+        return isinstance(self.type, Scalar) and self.type.dtype == INT
+
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.type, Tensor)
+
+    @property
+    def is_memory(self) -> bool:
+        return isinstance(self.type, Ref | List)
+
+    def made_by(self, *ops: Op) -> Statement | None:
+        return self.statement if self.statement and self.statement.op in ops else None
+
+
+class Const(Value):
+    """A scalar constant. Equal constants are one object."""
+
+    __slots__ = ("value",)
+    value: Any
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+
+_constants: weakref.WeakValueDictionary[tuple[DType, bytes], Const] = weakref.WeakValueDictionary()
+
+
+def const(value: Any, dtype: DType = INT) -> Const:
+    scalar = dtype.type(value)
+    key = dtype, scalar.tobytes()
+    found = _constants.get(key)
+    if found is None:
+        found = _constants[key] = Const(Scalar(dtype), None)
+        found.value = scalar
+        if dtype == INT:
+            found.form = Affine(int(scalar))
+    return found
+
+
+def is_const(value: Value, number: Any) -> bool:
+    return isinstance(value, Const) and bool(value.value == number)
+
+
+ZERO, ONE, TRUE, FALSE = const(0), const(1), const(True, np.dtype(bool)), const(False, np.dtype(bool))
+
+
+class Effect(enum.Enum):
+    PURE = enum.auto()
+    FRESH = enum.auto()  # makes a new buffer or list
+    READ = enum.auto()  # of its operands' memory
+    WRITE = enum.auto()  # to its first operand; it may read all of them
+    RAISE = enum.auto()
+    CONTROL = enum.auto()  # whatever its regions or its callee do
+
+
+Result = tuple[Type, tuple[Affine | None, ...]]
+"""A type, with the symbolic extents that are known."""
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    effect: Effect
+    infer: Callable[..., Sequence[Result]]
+    """The type rule: from the operands and attributes to the results. It raises `CoreError` on a misfit."""
+    evaluate: Callable[..., Any]
+    """The meaning, in NumPy: from the operands' values and the attributes to the result, or a tuple of several."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class CoreError(Exception):
+    """Malformed Core."""
+
+
+@dataclass(eq=False, slots=True)
+class Statement:
+    op: Op
+    operands: tuple[Value, ...]
+    attributes: dict[str, Any]
+    results: tuple[Value, ...]
+    position: Position
+    regions: tuple[Region, ...] = ()
+
+    def __getitem__(self, attribute: str) -> Any:
+        return self.attributes[attribute]
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+
+class Region:
+    def __init__(self, parent: Region | None, *, repeats: bool = False) -> None:
+        self.parent, self.repeats = parent, repeats
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.parameters: list[Value] = []
+        self.statements: list[Statement] = []
+        self.yields: tuple[Value, ...] = ()
+        # What a builder knows at the end of the region.
+        self.shared: dict[Any, Value] = {}
+        self.loaded: dict[Any, Value] = {}
+        self.known: list[Affine] = list(parent.known) if parent else []
+
+    def walk(self) -> Iterator[Statement]:
+        """Every statement, each before those nested in it."""
+        for statement in self.statements:
+            yield statement
+            for region in statement.regions:
+                yield from region.walk()
+
+    def encloses(self, inner: Region | None) -> bool:
+        while inner is not None and inner.depth > self.depth:
+            inner = inner.parent
+        return inner is self
+
+    def sees(self, value: Value) -> bool:
+        return value.region is None or value.region.encloses(self)
+
+    def free_values(self) -> list[Value]:
+        """What it uses and does not define, constants aside."""
+        used = [x for statement in self.walk() for x in uses(statement)] + list(self.yields)
+        return [x for x in dict.fromkeys(used) if x.region is not None and not self.encloses(x.region)]
+
+
+def uses(statement: Statement) -> tuple[Value, ...]:
+    """Its operands, and what its own regions yield."""
+    if not statement.regions:
+        return statement.operands
+    return (*statement.operands, *(x for region in statement.regions for x in region.yields))
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    body: Region
+    result_types: tuple[Type, ...] = ()
+
+
+@dataclass(eq=False)
+class Program:
+    main: Function
+    facts: Facts = field(default_factory=Facts)
+    overlapping: tuple[tuple[int, int], ...] = ()
+    """Pairs of parameters that may share memory. The entry point guards that no other pair does, if one is written."""
+
+    def functions(self) -> list[Function]:
+        return [self.main, *callees(self.main.body)]
+
+    def walk(self) -> Iterator[Statement]:
+        for function in self.functions():
+            yield from function.body.walk()
+
+
+def callees(region: Region) -> list[Function]:
+    """The functions that a region calls, directly or not."""
+    found: list[Function] = []
+    pending = [region]
+    while pending:
+        for statement in pending.pop().walk():
+            callee = statement.attributes.get("callee")
+            if callee and callee not in found:
+                found.append(callee)
+                pending.append(callee.body)
+    return found

@@ -1,0 +1,265 @@
+"""What every NumPy function does first and last: take in array-likes, broadcast them, and store a result."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.ops import Window
+from tanjit.core.types import FLOAT, INT, DType, c_order
+from tanjit.errors import CompileError
+from tanjit.lib.values import (
+    Array, Items, Number, Throw, canonical, constant, dtype_of, index, is_number, is_weak, number, rank_of, scalar, type_name,
+)  # fmt: skip
+
+
+def as_dtype(dtype: Any) -> DType:
+    if isinstance(dtype, Array | Number):
+        raise Throw(TypeError(f"Cannot interpret a {type_name(dtype)} as a data type"))
+    try:
+        return canonical(np.dtype(dtype))
+    except TypeError as error:
+        raise Throw(error) from None
+
+
+def as_operand(b: Builder, x: Any) -> Any:
+    """A number or an array, for any array-like."""
+    return x if is_number(x) or isinstance(x, Array) else as_array(b, x)
+
+
+def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
+    """`np.asarray`."""
+    if isinstance(x, Array):
+        return x if dtype in (None, x.ref.dtype) else Array(b.new(b.cast(b.read(x.ref), dtype or FLOAT), x.ref.ref.order))
+    if is_number(x):
+        return Array(b.new(element(b, x, dtype or dtype_of(x))))
+    if isinstance(x, Items):
+        return _from_items(b, x, dtype)
+    if not isinstance(x, tuple | list):
+        raise CompileError(f"a `{type_name(x)}` can't be made into an array of numbers", "Pass numbers or arrays.")
+    if not x:
+        return Array(b.alloc([ZERO], dtype or FLOAT))
+    shape, leaves = _nesting(x)
+    if all(map(is_number, leaves)):
+        dtype = dtype or np.result_type(*set(map(dtype_of, leaves)))
+        return Array(b.emit(ops.PACK, *(element(b, leaf, dtype) for leaf in leaves), shape=shape, order=c_order(len(shape))))
+    rows = [as_array(b, row, dtype) for row in x]
+    out = b.alloc([const(len(rows)), *b.shape(rows[0].ref)], dtype or np.result_type(*map(dtype_of, rows)))
+    for k, row in enumerate(rows):
+        _set_row(b, out, const(k), row)
+    return Array(out)
+
+
+def _nesting(x: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
+    shape, leaves = [len(x)], list(x)
+    while all(isinstance(row, tuple | list) and row and len(row) == len(leaves[0]) for row in leaves):
+        shape.append(len(leaves[0]))
+        leaves = [leaf for row in leaves for leaf in row]
+    return tuple(shape), leaves
+
+
+def _from_items(b: Builder, items: Items, dtype: DType | None) -> Array:
+    some = b.emit(ew.LESS, ZERO, items.length)
+    with b.inside(b.arm(some, True)):  # only to see what an item is like
+        sample = as_array(b, items.get(ZERO), dtype).ref
+    if sample.rank or (dtype is None and sample.dtype != FLOAT):
+        b.check(some, CompileError, "an empty list becomes an array of another rank or dtype than a full one would")
+    extents = b.shape(as_array(b, items.get(ZERO), dtype).ref) if sample.rank else ()
+    out = b.alloc([items.length, *extents], sample.dtype)
+    b.repeat(items.length, lambda i: _set_row(b, out, i, as_array(b, items.get(i), dtype)))
+    return Array(out)
+
+
+def _set_row(b: Builder, out: Value, i: Value, row: Array) -> None:
+    message = "setting an array element with a sequence. The requested array has an inhomogeneous shape"
+    if row.ref.rank != out.rank - 1:
+        raise Throw(ValueError(message))
+    for m, n in zip(b.shape(row.ref), b.shape(out)[1:]):
+        require_equal(b, m, n, message)
+    b.write(row_of(b, out, i), b.cast(b.read(row.ref), out.dtype))
+
+
+def row_of(b: Builder, ref: Value, i: Value) -> Value:
+    rest = ref.rank - 1
+    return b.view(Window(ref, (None, *range(rest)), (i, *[ZERO] * rest), (ZERO, *[ONE] * rest), b.shape(ref)[1:]))
+
+
+def element(b: Builder, x: Any, dtype: DType) -> Value:
+    """A number as it is stored in an array of `dtype`."""
+    source = dtype_of(x)
+    if source.kind == "c" and dtype.kind in "iuf" and is_weak(x):
+        raise Throw(TypeError("float() argument must be a string or a real number, not 'complex'"))
+    if isinstance(x, Number) and source.kind == "f" and (dtype.kind == "i" or (x.weak and dtype.kind == "u")):
+        x = Number(truncated(b, x.value), weak=True)
+    return scalar(b, x, dtype)
+
+
+def truncated(b: Builder, x: Value) -> Value:
+    """`int(x)` of a float."""
+    x = b.cast(x, FLOAT)
+    b.check(b.emit(ew.EQUAL, x, x), ValueError, "cannot convert float NaN to integer")
+    fits = b.emit(ew.AND, b.emit(ew.LESS_EQUAL, const(-(2.0**63), FLOAT), x), b.emit(ew.LESS, x, const(2.0**63, FLOAT)))
+    b.check(fits, OverflowError, "cannot convert float {} to a 64-bit integer", x)
+    return b.cast(x, INT)
+
+
+def require_equal(b: Builder, m: Value, n: Value, message: str, *details: Value) -> None:
+    if not b.equal(m.form, n.form, wish=True):
+        b.check(b.emit(ew.EQUAL, m, n), ValueError, message, *details)
+
+
+def shape_text(rank: int) -> str:
+    """A template for a shape in a message."""
+    return "({},)" if rank == 1 else f"({','.join(['{}'] * rank)})"
+
+
+def shape_of(b: Builder, x: Any) -> tuple[Value, ...]:
+    return b.shape(x.ref) if isinstance(x, Array) else ()
+
+
+def size_of(b: Builder, extents: Sequence[Value]) -> Value:
+    return functools.reduce(b.multiply, extents, ONE)
+
+
+def as_shape(b: Builder, shape: Any) -> list[Value]:
+    if isinstance(shape, Array) and shape.ref.rank == 1:
+        count = constant(b, number(b.shape(shape.ref)[0]), "the length of a shape")
+        shape = [Number(b.read(shape.ref, const(k)), weak=False) for k in range(count)]
+    return [index(b, n) for n in (shape if isinstance(shape, tuple | list) else [shape])]
+
+
+def as_axis(b: Builder, axis: Any, rank: int) -> int:
+    k = int(constant(b, number(index(b, axis)), "an axis"))
+    if not -rank <= k < rank:
+        raise Throw(np.exceptions.AxisError(f"axis {k} is out of bounds for array of dimension {rank}"))
+    return k % rank
+
+
+def as_axes(b: Builder, axis: Any, rank: int) -> tuple[int, ...]:
+    if axis is None:
+        return c_order(rank)
+    axes = [as_axis(b, k, rank) for k in (axis if isinstance(axis, tuple | list) else [axis])]
+    if len(set(axes)) < len(axes):
+        raise Throw(ValueError("duplicate value in 'axis'"))
+    return tuple(axes)
+
+
+def broadcast_shape(b: Builder, shapes: Sequence[Sequence[Value]], into: Sequence[Value] | None = None, error: type[Exception] = ValueError) -> list[Value]:
+    """The common shape, checked. With `into`, that is the shape which all must broadcast to."""
+    details = [n for shape in (*shapes, into or ()) for n in shape]
+    texts = " ".join(shape_text(len(shape)) for shape in shapes)
+    message = f"operands could not be broadcast together with shapes {texts}"
+    if into is not None:
+        message = f"could not broadcast input array from shape {texts} into shape {shape_text(len(into))}"
+    rank = max(map(len, shapes), default=0) if into is None else len(into)
+    result = list(into or [ONE] * rank)
+    for shape in shapes:
+        if len(shape) > rank:
+            raise Throw(error(f"an operand of rank {len(shape)} can't be broadcast to an output of rank {rank}"))
+        for axis, n in zip(range(rank - 1, -1, -1), reversed(shape)):
+            m = result[axis]
+            if m is ONE and into is None:
+                result[axis] = n
+            elif n is not ONE and not b.equal(m.form, n.form, wish=True):
+                stretches = [b.emit(ew.EQUAL, k, ONE) for k in ([n] if into is not None else [n, m])]
+                allowed = functools.reduce(functools.partial(b.emit, ew.OR), stretches, b.emit(ew.EQUAL, m, n))
+                b.check(allowed, error, message, *details)
+                result[axis] = m if into is not None else b.where(stretches[1], n, m)
+    return result
+
+
+def stretched(b: Builder, ref: Value, extents: Sequence[Value]) -> Value:
+    """A view of `ref` at a shape that it is known to broadcast to."""
+    lead, own = len(extents) - ref.rank, b.shape(ref)
+    axes = tuple(None if n is ONE and extents[lead + k] is not ONE else lead + k for k, n in enumerate(own))
+    steps = [
+        ZERO if axis is None else ONE if b.equal(n.form, extents[axis].form) else b.cast(b.emit(ew.NOT_EQUAL, n, ONE), INT)
+        for n, axis in zip(own, axes)
+    ]
+    return b.view(Window(ref, axes, (ZERO,) * ref.rank, tuple(steps), tuple(extents)))
+
+
+def tensor(b: Builder, x: Any, dtype: DType, extents: Sequence[Value] | None = None) -> Value:
+    """The contents of a number or an array, broadcast to `extents`. A number stays a scalar."""
+    if not isinstance(x, Array):
+        return scalar(b, x, dtype)
+    if extents is None or not x.ref.rank:
+        return b.cast(b.read(x.ref), dtype)
+    own, last = b.shape(x.ref), extents[-x.ref.rank :]
+    if not all(n is ONE or b.equal(n.form, m.form) for n, m in zip(own, last)):
+        return b.cast(b.read(stretched(b, x.ref, extents)), dtype)
+    lead = len(extents) - len(own)
+    axes = tuple(None if n is ONE and m is not ONE else lead + k for k, (n, m) in enumerate(zip(own, last)))
+    return b.emit(ops.EXPAND, b.cast(b.read(x.ref), dtype), *extents, axes=axes)
+
+
+def memory_order(operands: Sequence[Any], rank: int) -> tuple[int, ...]:
+    """NumPy lays a result out as its operands are, where they agree."""
+    orders = {x.ref.ref.order for x in operands if rank_of(x) == rank > 1 and 1 not in x.ref.ref.shape}
+    return orders.pop() if len(orders) == 1 else c_order(rank)
+
+
+def result(b: Builder, x: Value, order: tuple[int, ...] | None = None) -> Any:
+    """A new array, or a NumPy scalar."""
+    return Array(b.new(x, order)) if x.rank else number(x)
+
+
+def writable(x: Array) -> Value:
+    if x.writable is None:
+        raise CompileError("this writes to an array that is read-only on some paths", "Copy the read-only one first.")
+    if not x.writable:
+        raise Throw(ValueError("assignment destination is read-only"))
+    return x.ref
+
+
+def assigned(b: Builder, x: Any, dtype: DType, extents: Sequence[Value]) -> Value:
+    """What `target[...] = x` stores in a target of this dtype and shape."""
+    if is_number(x):
+        return element(b, x, dtype)
+    ref = as_array(b, x, None if isinstance(x, Array) else dtype).ref
+    while ref.rank > len(extents):
+        if not extents:
+            raise Throw(ValueError("setting an array element with a sequence."))
+        require_equal(b, b.shape(ref)[0], ONE, f"could not broadcast input array into shape {shape_text(len(extents))}", *extents)
+        ref = row_of(b, ref, ZERO)
+    broadcast_shape(b, [b.shape(ref)], into=extents)
+    return tensor(b, Array(ref), dtype, extents)
+
+
+def assign(b: Builder, target: Array, x: Any) -> None:
+    ref = writable(target)
+    if not (isinstance(x, Array) and x.ref is ref):
+        b.write(ref, assigned(b, x, ref.dtype, b.shape(ref)))
+
+
+def deliver(b: Builder, x: Value, out: Any, name: str, order: tuple[int, ...] | None = None) -> Any:
+    """Give a function's result, in `out` if that was passed."""
+    if out is None:
+        return result(b, x, order)
+    target = output(out)
+    require_castable(x.dtype, target.ref.dtype, name)
+    if x.rank != target.ref.rank:
+        raise Throw(ValueError(f"the output of {name} has the wrong number of dimensions"))
+    for m, n in zip(b.shape(x), b.shape(target.ref)):
+        require_equal(b, m, n, f"the output of {name} has extent {{}} where {{}} is needed", n, m)
+    b.write(writable(target), b.cast(x, target.ref.dtype))
+    return target
+
+
+def output(out: Any) -> Array:
+    target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if not isinstance(target, Array):
+        raise Throw(TypeError("return arrays must be of ArrayType"))
+    return target
+
+
+def require_castable(source: DType, target: DType, name: str) -> None:
+    if not np.can_cast(source, target, "same_kind"):
+        raise Throw(TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule 'same_kind'"))

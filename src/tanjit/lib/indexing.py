@@ -1,0 +1,251 @@
+"""`a[index]` and `a[index] = x`. Slices give views; integer arrays and masks gather and scatter."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
+from tanjit.core.ops import Window
+from tanjit.core.types import BOOL, INT
+from tanjit.errors import CompileError
+from tanjit.lib import arrays
+from tanjit.lib.registry import emits
+from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of
+
+_OUT_OF_BOUNDS = "index {} is out of bounds for axis {axis} with size {}"
+
+
+def from_end(b: Builder, i: Value, n: Value) -> Value:
+    """Count a negative index from the end."""
+    if not i.rank and b.proves(i.form, wish=True):
+        return i
+    return b.add(i, n) if not i.rank and b.proves(-i.form - 1, wish=True) else b.where(b.emit(ew.LESS, i, ZERO), b.add(i, n), i)
+
+
+def position(b: Builder, i: Value, n: Value, message: str) -> Value:
+    """An index, checked and made non-negative. `message` is given the index and the extent."""
+    k = from_end(b, i, n)
+    if i.rank:
+        bad = b.emit(ew.NOT, b.emit(ew.WITHIN, k, n))
+        culprit = b.reduce(b.where(bad, i, const(-(2**63))), "maximum", range(i.rank))
+        b.check(b.emit(ew.NOT, b.reduce(bad, "maximum", range(i.rank))), IndexError, message, culprit, n)
+    elif not b.proves(k.form, n.form - 1 - k.form, wish=True):
+        b.check(b.emit(ew.WITHIN, k, n), IndexError, message, i, n)
+    return k
+
+
+def _bound(b: Builder, x: Any, n: Value, low: Value, high: Value, default: Value) -> Value:
+    if x is None:
+        return default
+    k = from_end(b, index(b, max(-(2**62), min(x, 2**62)) if type(x) is int else x), n)
+    if not b.proves(k.form - low.form, wish=True):
+        k = b.emit(ew.MAXIMUM, k, low)
+    return k if b.proves(high.form - k.form, wish=True) else b.emit(ew.MINIMUM, k, high)
+
+
+def steps_between(b: Builder, start: Value, stop: Value, step: Value) -> Value:
+    """How many of `start, start + step, ...` come before `stop`; zero or less if none."""
+    forward = TRUE if b.proves(step.form - 1, wish=True) else b.emit(ew.LESS, ZERO, step)
+    span = b.where(forward, b.subtract(stop, start), b.subtract(start, stop))
+    stride = b.where(forward, step, b.emit(ew.NEGATIVE, step))
+    return span if stride is ONE else b.add(b.emit(ew.FLOOR_DIVIDE, b.subtract(span, ONE), stride), ONE)
+
+
+def at_least_zero(b: Builder, n: Value) -> Value:
+    return n if b.proves(n.form, wish=True) else b.emit(ew.MAXIMUM, n, ZERO)
+
+
+def resolve_slice(b: Builder, part: slice, n: Value) -> tuple[Value, Value, Value]:
+    """The start, the step and the number of elements."""
+    step = ONE if part.step is None else index(b, part.step)
+    forward = TRUE if b.proves(step.form - 1, wish=True) else b.emit(ew.LESS, ZERO, step)
+    b.check(b.emit(ew.NOT_EQUAL, step, ZERO), ValueError, "slice step cannot be zero")
+    low, high = b.where(forward, ZERO, const(-1)), b.where(forward, n, b.subtract(n, ONE))
+    start = _bound(b, part.start, n, low, high, b.where(forward, low, high))
+    stop = _bound(b, part.stop, n, low, high, b.where(forward, high, low))
+    return start, step, at_least_zero(b, steps_between(b, start, stop, step))
+
+
+@dataclass(frozen=True)
+class _Selection:
+    view: Value
+    """What the slices and single indices select."""
+    picks: dict[int, Array]
+    """For axes of the view, arrays of indices."""
+    adjacent: bool
+    is_element: bool
+
+
+def _parts(b: Builder, key: Any) -> list[Any]:
+    parts = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, tuple | list | Items):
+            part = arrays.as_array(b, part, INT if part in ((), []) else None)
+        if is_number(part) or isinstance(part, Array):
+            if dtype_of(part) == BOOL and not rank_of(part):
+                raise CompileError("a single bool as an index can't be compiled", "Use an `if`, or convert it with int().")
+            if dtype_of(part).kind in "biu":
+                parts.append(part)
+                continue
+        elif part is None or part is Ellipsis or isinstance(part, slice):
+            parts.append(part)
+            continue
+        message = "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays"
+        raise Throw(IndexError(f"{message} are valid indices"))
+    return parts
+
+
+def _width(part: Any) -> int:
+    return 0 if part is None or part is Ellipsis else part.ref.rank if _is_mask(part) else 1
+
+
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, Array) and part.ref.dtype == BOOL
+
+
+def _select(b: Builder, ref: Value, key: Any) -> _Selection:
+    parts, shape = _parts(b, key), b.shape(ref)
+    used, dots = sum(map(_width, parts)), sum(part is Ellipsis for part in parts)
+    if dots > 1:
+        raise Throw(IndexError("an index can only have a single ellipsis ('...')"))
+    if used > ref.rank:
+        raise Throw(IndexError(f"too many indices for array: array is {ref.rank}-dimensional, but {used} were indexed"))
+    places = [k for k, part in enumerate(parts) if is_number(part) or isinstance(part, Array)]
+    axes: list[tuple[int | None, Value, Value]] = []
+    extents: list[Value] = []
+    picks: dict[int, Array] = {}
+
+    def keep(start: Value, step: Value, extent: Value) -> None:
+        axes.append((len(extents), start, step))
+        extents.append(extent)
+
+    for part in parts if dots else [*parts, ...]:
+        axis = len(axes)
+        if part is None:
+            extents.append(ONE)
+        elif isinstance(part, slice):
+            keep(*resolve_slice(b, part, shape[axis]))
+        elif part is Ellipsis:
+            for n in shape[axis : axis + ref.rank - used]:
+                keep(ZERO, ONE, n)
+        elif not rank_of(part):
+            axes.append((None, position(b, index(b, part), shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis))), ZERO))
+        else:
+            for k, pick in enumerate(_mask_indices(b, part, shape[axis:]) if _is_mask(part) else [part]):
+                checked = b.cast(b.read(pick.ref), INT)
+                if not _is_mask(part):
+                    checked = position(b, checked, shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis)))
+                picks[len(extents)] = Array(b.new(checked))
+                keep(ZERO, ONE, shape[axis + k])
+    targets, starts, steps = (tuple(axis[k] for axis in axes) for k in range(3))
+    view = b.view(Window(ref, targets, starts, steps, tuple(extents)))  # type: ignore[arg-type]
+    return _Selection(view, picks, not places or places[-1] - places[0] < len(places), not extents and not dots)
+
+
+def _mask_indices(b: Builder, mask: Array, shape: Sequence[Value]) -> tuple[Array, ...]:
+    for m, n in zip(b.shape(mask.ref), shape):
+        if not b.equal(m.form, n.form, wish=True):
+            message = "boolean index did not match indexed array: size of axis is {} but size of boolean axis is {}"
+            b.check(b.emit(ew.EQUAL, m, n), IndexError, message, n, m)
+    return nonzero(b, mask)
+
+
+@emits(np.nonzero, np.ndarray.nonzero)
+def nonzero(b: Builder, a: Any) -> tuple[Array, ...]:
+    mask = arrays.as_array(b, a, BOOL).ref
+    if not mask.rank:
+        raise Throw(ValueError("Calling nonzero on 0d arrays is not allowed."))
+    count = b.emit(ew.MAXIMUM, b.reduce(b.cast(b.read(mask), INT), "add", range(mask.rank)), ZERO)
+    found = [b.alloc([count], INT) for _ in range(mask.rank)]
+
+    def visit(at: tuple[Value, ...], total: Value) -> Sequence[Value]:
+        if len(at) < mask.rank:
+            return b.repeat(b.shape(mask)[len(at)], lambda i, so_far: visit((*at, i), so_far), total)
+
+        def record() -> list[Value]:
+            for out, i in zip(found, at):
+                b.write(out, i, total)
+            return [b.add(total, ONE)]
+
+        return b.branch(b.read(mask, *at), record, lambda: [total])
+
+    visit((), ZERO)
+    return tuple(map(Array, found))
+
+
+def coordinates(b: Builder, ref: Value, key: Any) -> tuple[Value, list[Value], list[Value]]:
+    """A view, a tensor of indices for each of its axes, and the shape of those tensors."""
+    return _coordinates(b, _select(b, ref, key))
+
+
+def _coordinates(b: Builder, selection: _Selection) -> tuple[Value, list[Value], list[Value]]:
+    view, picks = selection.view, selection.picks
+    common = arrays.broadcast_shape(b, [b.shape(pick.ref) for pick in picks.values()], error=IndexError)
+    sliced, shape = [axis for axis in range(view.rank) if axis not in picks], b.shape(view)
+    place = min(picks, default=0) if selection.adjacent else 0
+    extents = [*(shape[axis] for axis in sliced[:place]), *common, *(shape[axis] for axis in sliced[place:])]
+    indices = []
+    for axis in range(view.rank):
+        if axis in picks:
+            x, axes = arrays.tensor(b, picks[axis], INT, common), tuple(range(place, place + len(common)))
+        else:
+            k = sliced.index(axis)
+            x, axes = b.emit(ops.IOTA, shape[axis]), (k if k < place else k + len(common),)
+        indices.append(b.emit(ops.EXPAND, x, *extents, axes=axes))
+    return view, indices, extents
+
+
+@emits(operator.getitem)
+def getitem(b: Builder, a: Any, key: Any) -> Any:
+    if not isinstance(a, Array):
+        if isinstance(a, Number) and a.weak:
+            raise Throw(TypeError("a Python number is not subscriptable"))
+        a = arrays.as_array(b, a)
+    selection = _select(b, a.ref, key)
+    if selection.picks:
+        view, indices, _ = _coordinates(b, selection)
+        return Array(b.new(b.read(view, *indices)))
+    return number(b.read(selection.view)) if selection.is_element else Array(selection.view, a.writable)
+
+
+@emits(operator.setitem)
+def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
+    if not isinstance(a, Array):
+        raise Throw(TypeError("a number does not support item assignment"))
+    ref = arrays.writable(a)
+    if _is_mask(key) and key.ref.rank == ref.rank and is_number(x) and all(map(b.equal, key.ref.extents, ref.extents)):
+        b.write(ref, b.where(b.read(key.ref), arrays.element(b, x, ref.dtype), b.read(ref)))
+        return
+    selection = _select(b, ref, key)
+    if not selection.picks:
+        arrays.assign(b, Array(selection.view), x)
+        return
+    view, indices, extents = _coordinates(b, selection)
+    values = b.spread(arrays.assigned(b, x, ref.dtype, extents), indices[0])
+    sources = [b.new(tensor) for tensor in (values, *indices)]
+    # One by one and in order, so that the last writer wins, and is the one that a gradient credits.
+    for_each(b, extents, lambda at: b.write(view, *(b.read(source, *at) for source in sources)))
+
+
+def for_each(b: Builder, extents: Sequence[Value], visit: Any, at: tuple[Value, ...] = ()) -> None:
+    if len(at) == len(extents):
+        visit(at)
+    else:
+        b.repeat(extents[len(at)], lambda i: for_each(b, extents, visit, (*at, i)))
+
+
+def rows(b: Builder, a: Array) -> Items:
+    """What iterating over an array gives."""
+    if not a.ref.rank:
+        raise Throw(TypeError("iteration over a 0-d array"))
+    if a.ref.rank == 1:
+        return Items(b.shape(a.ref)[0], lambda i: number(b.read(a.ref, i)))
+    return Items(b.shape(a.ref)[0], lambda i: Array(arrays.row_of(b, a.ref, i), a.writable))

@@ -1,0 +1,203 @@
+"""NumPy's ufuncs: a table from each to Core, and the promotion, broadcasting and `out=` that all share."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import FALSE, Const, CoreError, Op, Value, const
+from tanjit.core.types import BOOL, DType
+from tanjit.errors import CompileError
+from tanjit.lib import arrays
+from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.values import PYTHON_TYPES, Array, Throw, canonical, dtype_of, is_weak, promote, rank_of
+
+Kernel = Callable[..., Value]
+"""From a builder and operands of the loop's dtypes to the result."""
+
+
+def _op(op: Op, for_bools: Op | None = None) -> Kernel:
+    return lambda b, *xs: b.emit(for_bools if for_bools and xs[0].dtype == BOOL else op, *xs)
+
+
+def _only(kinds: str, kernel: Kernel, otherwise: Kernel = lambda b, x: x) -> Kernel:
+    return lambda b, x, *rest: (kernel if x.dtype.kind in kinds else otherwise)(b, x, *rest)
+
+
+def _swapped(op: Op) -> Kernel:
+    return lambda b, x, y: b.emit(op, y, x)
+
+
+def _logical(op: Op) -> Kernel:
+    return lambda b, *xs: b.emit(op, *(b.cast(x, BOOL) for x in xs))
+
+
+def _times(factor: float) -> Kernel:
+    return lambda b, x: b.multiply(x, const(factor, x.dtype))
+
+
+def _either_part(test: Kernel, combine: Op) -> Kernel:
+    return lambda b, z: b.emit(combine, test(b, b.emit(ew.REAL_PART, z)), test(b, b.emit(ew.IMAG_PART, z)))
+
+
+def is_nan(b: Builder, x: Value) -> Value:
+    return b.emit(ew.NOT_EQUAL, x, x)
+
+
+def is_inf(b: Builder, x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return _either_part(is_inf, ew.OR)(b, x)
+    return b.emit(ew.EQUAL, b.emit(ew.ABSOLUTE, x), const(math.inf, x.dtype)) if x.dtype.kind == "f" else b.spread(FALSE, x)
+
+
+def is_finite(b: Builder, x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return _either_part(is_finite, ew.AND)(b, x)
+    return b.emit(ew.LESS, b.emit(ew.ABSOLUTE, x), const(math.inf, x.dtype)) if x.dtype.kind == "f" else b.emit(ew.EQUAL, x, x)
+
+
+def power(b: Builder, x: Value, y: Value) -> Value:
+    one = const(1, x.dtype)
+    if isinstance(y, Const) and y.value in range(-2 if x.dtype.kind in "fc" else 0, 9):
+        n, total, square = abs(int(y.value.real)), None, x
+        for bit in reversed(f"{n:b}"):
+            total = total if bit == "0" else b.multiply(total, square) if total else square
+            square = b.multiply(square, square)
+        return b.spread(one, x) if total is None else total if y.value.real > 0 else b.emit(ew.DIVIDE, one, total)
+    if x.dtype.kind == "i":
+        lowest = b.reduce(y, "minimum", range(y.rank))
+        b.check(b.emit(ew.LESS_EQUAL, const(0, y.dtype), lowest), ValueError, "Integers to negative integer powers are not allowed.")
+    if isinstance(y, Const) and y.value == 0.5 and x.rank:
+        return b.emit(ew.SQRT, x)
+    return b.emit(ew.POWER, x, y)
+
+
+def _ignoring_nan(op: Op) -> Kernel:
+    return lambda b, x, y: b.where(is_nan(b, y), x, b.where(is_nan(b, x), y, b.emit(op, x, y)))
+
+
+def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
+    # Ordered by `where` and not by `maximum`, whose kink would spoil the second derivative at a tie.
+    ahead = b.emit(ew.LESS, y, x)
+    high, low = b.where(ahead, x, y), b.where(ahead, y, x)
+    total = b.add(high, b.emit(ew.LOG1P, b.emit(ew.EXP, b.subtract(low, high))))
+    return b.where(b.emit(ew.AND, is_inf(b, x), b.emit(ew.EQUAL, x, y)), x, total)
+
+
+def _complex_sign(b: Builder, z: Value) -> Value:
+    size = b.cast(b.emit(ew.ABSOLUTE, z), z.dtype)
+    return b.where(b.cast(z, BOOL), b.emit(ew.DIVIDE, z, size), const(0, z.dtype))
+
+
+def _heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
+    return b.where(b.cast(x, BOOL), b.emit(ew.MAXIMUM, b.emit(ew.SIGN, x), const(0, x.dtype)), at_zero)
+
+
+def _reciprocal(b: Builder, x: Value) -> Value:
+    return b.emit(ew.DIVIDE, const(1, x.dtype), x)
+
+
+KERNELS: dict[np.ufunc, Kernel] = {
+    ufunc: _op(op) for name, op in ew.TABLE.items() if isinstance(ufunc := getattr(np, name, None), np.ufunc)
+} | {
+    np.add: _op(ew.ADD, ew.OR),
+    np.multiply: _op(ew.MULTIPLY, ew.AND),
+    np.positive: lambda b, x: x,
+    np.absolute: _only("ifc", _op(ew.ABSOLUTE)),
+    np.fabs: _op(ew.ABSOLUTE),
+    np.sign: _only("c", _complex_sign, _op(ew.SIGN)),
+    np.conjugate: _only("c", _op(ew.CONJUGATE)),
+    **{ufunc: _only("fc", _op(ew.TABLE[ufunc.__name__])) for ufunc in (np.floor, np.ceil, np.trunc, np.rint)},
+    np.greater: _swapped(ew.LESS),
+    np.greater_equal: _swapped(ew.LESS_EQUAL),
+    np.logical_and: _logical(ew.AND),
+    np.logical_or: _logical(ew.OR),
+    np.logical_xor: _logical(ew.XOR),
+    np.logical_not: _logical(ew.NOT),
+    np.isnan: is_nan,
+    np.isinf: is_inf,
+    np.isfinite: is_finite,
+    np.power: power,
+    np.float_power: power,
+    np.square: lambda b, x: b.multiply(x, x),
+    np.reciprocal: _reciprocal,
+    np.fmax: _ignoring_nan(ew.MAXIMUM),
+    np.fmin: _ignoring_nan(ew.MINIMUM),
+    np.logaddexp: _logaddexp,
+    np.heaviside: _heaviside,
+    **dict.fromkeys((np.radians, np.deg2rad), _times(math.pi / 180)),
+    **dict.fromkeys((np.degrees, np.rad2deg), _times(180 / math.pi)),
+}
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+
+
+def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> list[DType]:
+    """The dtypes of the operands in the loop that NumPy would pick."""
+    given = [PYTHON_TYPES[dtype_of(x)] if is_weak(x) and dtype_of(x) != BOOL else dtype_of(x) for x in operands]
+    if ufunc in _COMPARISONS and all(dtype_of(x).kind in "biu" for x in operands):
+        given = [dtype_of(x) for x in operands]  # a Python int is compared by value, whatever its size
+        if any(type(x) is int and x >= 0 for x in operands) and np.uint64 in given:
+            return [np.dtype(np.uint64)] * 2
+    signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, arrays.as_dtype(dtype))}
+    try:
+        resolved = ufunc.resolve_dtypes((*given, None), **signature)  # type: ignore[arg-type]
+    except TypeError as error:
+        raise Throw(TypeError(str(error))) from None
+    return [canonical(dtype) for dtype in resolved[:-1]]
+
+
+def run_kernel(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:
+    try:
+        return KERNELS[ufunc](b, *operands)
+    except CoreError:
+        dtypes = " and ".join(dict.fromkeys(str(x.dtype) for x in operands))
+        raise CompileError(f"np.{ufunc.__name__} of {dtypes} can't be compiled", "Convert to float64 first.") from None
+
+
+def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+    if len(args) == ufunc.nin + 1 and out is None:
+        args, out = args[:-1], args[-1]
+    if len(args) != ufunc.nin:
+        raise Throw(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
+    if any(x is None or isinstance(x, str) for x in args):
+        raise Throw(TypeError(f"ufunc '{ufunc.__name__}' is not supported for the input types"))
+    operands, mask = [arrays.as_operand(b, x) for x in args], arrays.as_operand(b, where)
+    dtypes, target = loop_dtypes(ufunc, operands, dtype), None if out is None else arrays.output(out)
+    if where is not True and target is None:
+        raise CompileError("`where=` without `out=` leaves elements unset", "Pass `out=`, or use np.where.")
+    shapes = [arrays.shape_of(b, x) for x in (*operands, mask) if rank_of(x)]
+    extents = arrays.broadcast_shape(b, shapes, into=target and b.shape(target.ref))
+    value = run_kernel(b, ufunc, [arrays.tensor(b, x, t, extents) for x, t in zip(operands, dtypes)])
+    if target is None:
+        return arrays.result(b, value, arrays.memory_order(operands, value.rank))
+    arrays.require_castable(value.dtype, target.ref.dtype, ufunc.__name__)
+    value = b.cast(value, target.ref.dtype)
+    if where is not True:
+        value = b.where(arrays.tensor(b, mask, BOOL, extents), value, b.read(target.ref))
+    b.write(arrays.writable(target), value)
+    return target
+
+
+EMITTERS.update({ufunc: functools.partial(call_ufunc, ufunc) for ufunc in KERNELS})
+
+
+@emits(np.where)
+def _where(b: Builder, condition: Any, x: Any, y: Any, /) -> Array:
+    operands = [arrays.as_operand(b, z) for z in (condition, x, y)]
+    dtype = promote(*operands[1:])
+    extents = arrays.broadcast_shape(b, [arrays.shape_of(b, z) for z in operands])
+    chosen = b.where(*(arrays.tensor(b, z, t, extents) for z, t in zip(operands, (BOOL, dtype, dtype))))
+    return Array(b.new(chosen, arrays.memory_order(operands, len(extents))))
+
+
+@emits(np.clip, np.ndarray.clip)
+def _clip(b: Builder, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    x = a if low is None else call_ufunc(np.maximum, b, a, low)
+    return call_ufunc(np.positive, b, x, out=out) if high is None else call_ufunc(np.minimum, b, x, high, out=out)

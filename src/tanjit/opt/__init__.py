@@ -1,0 +1,1 @@
+"""Passes from Core to Core. `api/pipeline.py` has their order."""

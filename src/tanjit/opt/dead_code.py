@@ -1,0 +1,144 @@
+"""Remove, in place, whatever neither the results, the caller's arrays nor an error can depend on.
+
+    %t = alloc %n
+    write %t, 1.0          =>     %y = add %x, 1.0
+    %y = add %x, 1.0
+
+That includes writes to memory that is never read, values that a loop carries for nothing, and unused fields of lists.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Sequence
+from typing import TypeVar
+
+from tanjit.analysis.alias import Aliases, record_of
+from tanjit.analysis.memory import accesses
+from tanjit.core import ops
+from tanjit.core.nodes import Effect, Program, Region, Statement, Value, uses
+from tanjit.core.types import List
+
+T = TypeVar("T")
+_EXIT = "exit"
+
+
+def remove_dead_code(program: Program) -> Program:
+    aliases = Aliases(program)
+    stacks = _stacks(program)
+    graph = _Needs(aliases, stacks)
+    for function in program.functions():
+        graph.region(function.body, function)
+        graph.needs[function] += function.body.yields
+    graph.needs[_EXIT] += [program.main, *(aliases[x] for x in program.main.body.parameters if x.is_memory)]
+    for result in program.main.body.yields:
+        if result.is_memory:
+            graph.needs[_EXIT] += [aliases[result], *aliases.contents(result)]
+    live = graph.closure()
+    for function in program.functions():
+        _sweep(function.body, live, stacks)
+    return program
+
+
+class _Needs:
+    """A graph over values, statements, functions and the contents of alias classes: what each needs if it is live."""
+
+    def __init__(self, aliases: Aliases, stacks: Container[Value]) -> None:
+        self.aliases, self.stacks = aliases, stacks
+        self.needs: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+
+    def closure(self) -> set[Hashable]:
+        live: set[Hashable] = set()
+        pending: list[Hashable] = [_EXIT]
+        while pending:
+            node = pending.pop()
+            if node not in live:
+                live.add(node)
+                pending += self.needs.get(node, ())
+        return live
+
+    def region(self, region: Region, owner: Hashable) -> None:
+        for s in region.statements:
+            self.needs[s].append(owner)
+            for result in s.results:
+                self.needs[result].append(s)
+            for inner in s.regions:
+                self.region(inner, s)
+            self._statement(s)
+
+    def _statement(self, s: Statement) -> None:
+        needs, aliases = self.needs, self.aliases
+        if s.op is ops.IF:
+            needs[s].append(s.operands[0])
+            for k, result in enumerate(s.results):
+                needs[result] += [arm.yields[k] for arm in s.regions]
+        elif s.op is ops.LOOP:
+            body = s.regions[0]
+            needs[s] += [s.operands[0], body.yields[0]]
+            for first, carried, following, last in list(zip(s.operands, body.parameters, body.yields, s.results))[1:]:
+                needs[last].append(carried)
+                needs[carried] += [first, following]
+        elif s.op in (ops.PUSH, ops.POP) and s.operands[0] in self.stacks:
+            items = s.operands[0]
+            needs[s].append(items)
+            needs[items].append(s)
+            for k, item in enumerate(record_of(s)):
+                if s.op is ops.PUSH:
+                    needs[items, k].append(item)
+                else:
+                    needs[item].append((items, k))
+        else:
+            needs[s] += s.operands
+            if s.op is ops.CALL:
+                needs[s].append(s["callee"])
+                needs[s["callee"]].append(s)
+            elif s.op is ops.GRAD:
+                needs[s] += [*s.regions[0].yields, *(aliases[x] for x in s.operands if x.is_memory)]
+            elif s.op.effect is Effect.RAISE:
+                needs[_EXIT].append(s)
+            else:
+                for access in accesses(s):
+                    if access.writes:
+                        needs[aliases[access.ref]].append(s)
+                    if not access.writes or s.op is ops.POP:
+                        needs[s].append(aliases[access.ref])
+
+
+def _stacks(program: Program) -> dict[Value, list[bool]]:
+    """The lists that are only ever pushed and popped, as tapes are."""
+    made = [s.result for s in program.walk() if s.op is ops.LIST]
+    if not made:
+        return {}
+    others = {x for s in program.walk() if s.op not in (ops.PUSH, ops.POP) for x in uses(s)}
+    others.update(x for function in program.functions() for x in function.body.yields)
+    return {items: [] for items in made if items not in others}
+
+
+def _kept(values: Sequence[T], keep: Sequence[bool]) -> tuple[T, ...]:
+    return tuple(value for value, wanted in zip(values, keep, strict=True) if wanted)
+
+
+def _sweep(region: Region, live: set[Hashable], stacks: dict[Value, list[bool]]) -> None:
+    region.statements = [s for s in region.statements if s in live]
+    for s in region.statements:
+        for inner in s.regions:
+            _sweep(inner, live, stacks)
+        if s.op is ops.IF:
+            keep = [result in live for result in s.results]
+            s.results = _kept(s.results, keep)
+            for arm in s.regions:
+                arm.yields = _kept(arm.yields, keep)
+        elif s.op is ops.LOOP:
+            body = s.regions[0]
+            keep = [True, *(carried in live for carried in body.parameters[1:])]
+            s.operands, s.results, body.yields = (_kept(xs, keep) for xs in (s.operands, s.results, body.yields))
+            body.parameters = list(_kept(body.parameters, keep))
+        elif s.op is ops.LIST and s.result in stacks:
+            fields = s.result.fields
+            stacks[s.result] = [(s.result, k) in live for k in range(len(fields))]
+            s.result.type = List(_kept(fields, stacks[s.result]))
+            s.attributes = {"type": s.result.type}
+        elif s.op is ops.PUSH and s.operands[0] in stacks:
+            s.operands = _kept(s.operands, [True, *stacks[s.operands[0]]])
+        elif s.op is ops.POP and s.operands[0] in stacks:
+            s.results = _kept(s.results, stacks[s.operands[0]])

@@ -1,0 +1,185 @@
+"""Spell out operations on small tensors of constant shape, element by element.
+
+    %t = read %y        (float[2])        %a = read %y[0];  %b = read %y[1]
+    %s = reduce %t, add              =>   %s = add %a, %b
+
+A small array that nobody writes also passes through branches, loops and lists as its elements.
+So the state of an ODE lives in registers, and its tape holds plain numbers.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import TRUE, ZERO, Program, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.types import List, Ref, Scalar, Tensor, Type, static_size
+
+SMALL = 32
+
+
+def is_small(value: Value) -> bool:
+    return _is_small(value.type)
+
+
+def _is_small(type: Type) -> bool:
+    return isinstance(type, Ref | Tensor) and 0 < (static_size(type.shape) or 0) <= SMALL
+
+
+def indices_of(value: Value) -> list[tuple[int, ...]]:
+    return list(itertools.product(*(range(extent.constant) for extent in value.extents)))
+
+
+def scalarize(program: Program) -> Program:
+    small = any(is_small(x) for s in program.walk() for x in (*s.operands, *s.results))
+    return _Scalarize(program).run() if small else program
+
+
+class _Scalarize(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.aliases = Aliases(program)
+        self.grids: dict[Value, Any] = {}
+        self.passed = {self.aliases[x] for s in program.walk() if s.op is ops.CALL for x in (*s.operands, *s.results) if x.is_memory}
+
+    def __call__(self, old: Value) -> Value:
+        if old in self.grids and old not in self.values:
+            self.values[old] = self.b.read(self._pack(self.grids[old].flat, old.type))
+        return super().__call__(old)
+
+    def _pack(self, items: Iterable[Value], type: Any, order: tuple[int, ...] | None = None) -> Value:
+        return self.b.emit(ops.PACK, *items, shape=type.shape, order=order or tuple(range(len(type.shape))))
+
+    def _grid(self, old: Value) -> Any:
+        """The elements of a scalar or a small tensor, in an array of objects."""
+        if old not in self.grids:
+            if not old.rank:
+                return np.array(self(old), object)
+            self.grids[old] = self._elements(self.b.new(self(old)), old.type)
+        return self.grids[old]
+
+    def _elements(self, ref: Value, type: Any) -> Any:
+        items = [self.b.read(ref, *map(const, index)) for index in np.ndindex(type.shape)]
+        return np.array(items, object).reshape(type.shape)
+
+    def statement(self, s: Statement) -> None:
+        b, tensors = self.b, [x for x in (*s.operands, *s.results) if x.is_tensor]
+        if s.op in (ops.WRITE, ops.ACCUMULATE) and len(s.operands) == 2 and is_small(ref := s.operands[0]):
+            grid = np.broadcast_to(self._grid(s.operands[1]), ref.ref.shape)  # type: ignore[arg-type]
+            for index in indices_of(ref):
+                b.perform(s.op, self(ref), grid[index], *map(const, index), **s.attributes)
+        elif tensors and all(map(is_small, tensors)) and (grid := self._spell(s)) is not None:
+            if s.result.is_tensor:
+                self.grids[s.result] = grid
+            else:
+                self.values[s.result] = grid[()] if isinstance(grid, np.ndarray) else grid
+        elif s.op in (ops.LIST, ops.PUSH, ops.SET, ops.POP, ops.GET):
+            self._list(s)
+        else:
+            self.copy(s)
+
+    def _spell(self, s: Statement) -> Any:
+        b = self.b
+        if isinstance(s.op, ew.Elementwise):
+            each = np.frompyfunc(lambda *xs: b.emit(s.op, *xs, **s.attributes), len(s.operands), 1)
+            return each(*map(self._grid, s.operands))
+        if s.op is ops.READ and len(s.operands) == 1:
+            return self._elements(self(s.operands[0]), s.result.type)
+        if s.op is ops.READ:
+            ref, indices = self(s.operands[0]), s.operands[1:]
+            return np.frompyfunc(lambda *at: b.read(ref, *at), len(indices), 1)(*map(self._grid, indices))
+        if s.op is ops.IOTA:
+            return np.array([const(k) for (k,) in indices_of(s.result)], object)
+        if s.op is ops.EXPAND:
+            return s.op.evaluate(self._grid(s.operands[0]), *(n.constant for n in s.result.extents), **s.attributes)
+        if s.op is ops.REDUCE:
+            combine = np.frompyfunc(functools.partial(b.emit, ew.TABLE[s["by"]]), 2, 1)
+            grid = self._grid(s.operands[0])
+            for axis in sorted(s["axes"], reverse=True):
+                grid = combine.reduce(grid, axis)
+            return grid
+        if s.op is ops.NEW:
+            return self._pack(self._grid(s.operands[0]).flat, s.result.type, s["order"])
+        return None
+
+    # Small arrays across edges
+
+    def _dissolves(self, type: Type, group: AliasClass) -> bool:
+        return _is_small(type) and not group.written and not group.returned
+
+    def _plan(self, values: Sequence[Value]) -> list[Ref | None]:
+        """For each value, its type if it travels as elements."""
+        return [x.ref if x.is_memory and self._dissolves(x.type, self.aliases[x]) else None for x in values]
+
+    def _split(self, values: Sequence[Value], plan: Sequence[Ref | None]) -> list[Value]:
+        return [x for value, type in zip(values, plan) for x in (self._elements(value, type).flat if type else [value])]
+
+    def _gather(self, values: Sequence[Value], plan: Sequence[Ref | None]) -> list[Value]:
+        rest = iter(values)
+        return [self._pack(itertools.islice(rest, static_size(t.shape)), t, t.order) if t else next(rest) for t in plan]
+
+    def _if(self, s: Statement) -> tuple[Value, ...]:
+        plan = self._plan(s.results)
+        then, otherwise = (functools.partial(self._arm, arm, plan, s.results) for arm in s.regions)
+        return tuple(self._gather(self.b.branch(self(s.operands[0]), then, otherwise), plan))
+
+    def _arm(self, arm: Region, plan: Sequence[Ref | None], like: Sequence[Value]) -> list[Value]:
+        return self._split(self._edge(arm.yields, self.block(arm), like), plan)
+
+    def _edge(self, old: Sequence[Value], new: Sequence[Value], like: Sequence[Value]) -> list[Value]:
+        """Stand-ins are shared between classes, so each takes the new type of the place that it goes to."""
+        triples = zip(old, new, like)
+        return [self.b.stand_in(self._retyped(to)) if x.made_by(ops.UNDEFINED) else y for x, y, to in triples]
+
+    def _loop(self, s: Statement) -> tuple[Value, ...]:
+        b, (old,), (limit, *first) = self.b, s.regions, self._edge(s.operands, self.all(s.operands), s.results)
+        plan = self._plan(old.parameters[1:])
+        body = b.loop_body(limit)
+        for carried, old_first, x, type in zip(old.parameters[1:], s.operands[1:], first, plan):
+            if type is None:
+                b.parameter(body, self._retyped(carried), steady_extents(carried, old_first, x))
+            for _ in indices_of(carried) if type else ():
+                b.parameter(body, Scalar(carried.dtype))
+        first = self._split(first, plan)
+        with b.inside(body):
+            self.bind(old.parameters, [body.parameters[0], *self._gather(body.parameters[1:], plan)])
+            again, *following = self._edge(old.yields, self.block(old), s.results)
+            body.yields = (again, *self._split(following, plan))
+        b.position = s.position
+        trips, *last = b.close_loop(limit, first, body, **s.attributes)
+        return (b.emit(ew.MAXIMUM, limit, ZERO) if again is TRUE else trips, *self._gather(last, plan))
+
+    def _record_plan(self, items: List, group: AliasClass) -> list[Ref | None]:
+        movable = group not in self.passed and not group.returned
+        return [
+            type if movable and isinstance(type, Ref) and self._dissolves(type, group.holds(k)) else None
+            for k, type in enumerate(items.fields)
+        ]
+
+    def _retyped(self, value: Value) -> Type:
+        return self._list_type(value.type, self.aliases[value]) if value.is_memory else value.type
+
+    def _list_type(self, type: Type, group: AliasClass) -> Type:
+        if not isinstance(type, List):
+            return type
+        fields: list[Type] = []
+        for k, (field, split) in enumerate(zip(type.fields, self._record_plan(type, group))):
+            fields += [Scalar(split.dtype)] * (static_size(split.shape) or 0) if split else [self._list_type(field, group.holds(k))]
+        return List(tuple(fields))
+
+    def _list(self, s: Statement) -> None:
+        if s.op is ops.LIST:
+            self.values[s.result] = self.b.emit(ops.LIST, type=self._retyped(s.result))
+            return
+        plan, count = self._record_plan(List(s.operands[0].fields), self.aliases[s.operands[0]]), 2 if s.op in (ops.SET, ops.GET) else 1
+        operands = self.all(s.operands)
+        results = self.b.perform(s.op, *operands[:count], *self._split(operands[count:], plan))
+        self.bind(s.results, self._gather(results, plan) if s.results else ())

@@ -1,0 +1,1 @@
+"""Derivatives, from Core to Core."""

@@ -1,0 +1,83 @@
+"""Find what depends on the arguments of a derivative: scalars and tensors one by one, memory by alias class."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+from tanjit.analysis.alias import AliasClass, Aliases, record_of
+from tanjit.analysis.memory import nested
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Effect, Statement, Value
+from tanjit.core.types import List, Type, is_inexact
+from tanjit.transforms.partials import PARTIALS
+
+
+class Activity:
+    def __init__(self, grad: Statement, aliases: Aliases) -> None:
+        self.aliases = aliases
+        self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for s in nested(grad)[1:]:
+            self._visit(s)
+        self._active: set[Hashable] = set()
+        pending = [self._node(x) for x in grad.regions[0].parameters[: grad["count"]]]
+        while pending:
+            node = pending.pop()
+            if node not in self._active:
+                self._active.add(node)
+                pending += self._flows[node]
+
+    def __contains__(self, value: Value) -> bool:
+        return is_inexact(value.type) and self._node(value) in self._active
+
+    def shadowed_fields(self, items: Value) -> list[int]:
+        """The fields of an active list that its shadow has too."""
+        return self._shadowed(items.fields, self.aliases[items])
+
+    def shadow_type(self, type: Type, group: AliasClass) -> Type:
+        if not isinstance(type, List):
+            return type
+        return List(tuple(self.shadow_type(type.fields[k], group.holds(k)) for k in self._shadowed(type.fields, group)))
+
+    def _shadowed(self, fields: Sequence[Type], group: AliasClass) -> list[int]:
+        return [k for k, type in enumerate(fields) if is_inexact(type) and group.holds(k) in self._active]
+
+    def _node(self, value: Value) -> Hashable:
+        return self.aliases[value] if value.is_memory else value
+
+    def _flow(self, sources: Iterable[Value], targets: Sequence[Value]) -> None:
+        nodes = [self._node(x) for x in targets if is_inexact(x.type)]
+        for source in sources:
+            if nodes and is_inexact(source.type):
+                self._flows[self._node(source)] += nodes
+
+    def _pairwise(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
+        for source, target in zip(sources, targets):
+            if not target.is_memory:
+                self._flow([source], [target])
+
+    def _visit(self, s: Statement) -> None:
+        if s.op is ops.IF:
+            for arm in s.regions:
+                self._pairwise(arm.yields, s.results)
+        elif s.op is ops.LOOP:
+            body = s.regions[0]
+            for values in (s.operands, body.yields):
+                self._pairwise(values, body.parameters)
+            self._pairwise(body.parameters, s.results)
+        elif s.op is ops.CALL:
+            self._pairwise(s.operands, s["callee"].body.parameters)
+            self._pairwise(s["callee"].body.yields, s.results)
+        elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
+            for k, item in enumerate(record_of(s)):
+                if is_inexact(item.type):
+                    field = self.aliases[s.operands[0]].holds(k)
+                    self._flows[field].append(self.aliases[s.operands[0]])
+                    if not item.is_memory:
+                        source, target = (field, item) if s.results else (item, field)
+                        self._flows[source].append(target)
+        elif s.op.effect is Effect.WRITE:
+            self._flow(s.operands[1:], s.operands[:1])
+        elif not isinstance(s.op, ew.Elementwise) or s.op in PARTIALS or s.op in (ew.WHERE, ew.CONJUGATE):
+            self._flow(s.operands, s.results)

@@ -1,0 +1,117 @@
+"""Replace each innermost `grad` by a forward sweep, tapes and a reverse sweep.
+
+    %y, %dx = grad %x:              %tape = list
+      loop: %a = exp %a      =>     loop: %a = exp %a;  push %tape, %a
+                                    loop: %da = chain %da, (pop %tape)
+
+The result is ordinary Core, and a tape is an ordinary list, so derivatives nest.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+from tanjit.analysis.alias import Aliases, root_of
+from tanjit.analysis.memory import nested
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Program, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter
+from tanjit.core.types import List, Ref
+from tanjit.errors import CompileError
+from tanjit.transforms.activity import Activity
+from tanjit.transforms.forward_sweep import ForwardSweep
+from tanjit.transforms.residuals import Frame, Residuals
+from tanjit.transforms.reverse_sweep import ReverseSweep
+from tanjit.transforms.undo import Writes
+
+
+def has_gradients(program: Program) -> bool:
+    return any(s.op is ops.GRAD for s in program.walk())
+
+
+def expand_gradients(program: Program) -> Program:
+    return _Expand(program).run()
+
+
+class _Expand(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.aliases = Aliases(program)
+
+    def statement(self, s: Statement) -> None:
+        inner = [other for other in nested(s)[1:] if other.op is ops.GRAD] if s.op is ops.GRAD else None
+        if inner and s in inner:
+            raise CompileError("a function takes its own derivative recursively", "Unroll the recursion.", s.position)
+        if inner or inner is None:
+            self.copy(s)
+            return
+        activity, writes = Activity(s, self.aliases), Writes(s.regions[0], self.aliases)
+        self._refuse_overlaps(s)
+        undone: set[Statement] = set()
+        if any(other.op is ops.READ and writes.after(other) for other in s.regions[0].walk()):
+            with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
+                undone = writes.worth_undoing(self._differentiate(s, activity, writes, None).wanted)
+        self._differentiate(s, activity, writes, undone)
+
+    def _refuse_overlaps(self, s: Statement) -> None:
+        b, body = self.b, s.regions[0]
+        arguments = [(x, self.aliases[p].written) for x, p in zip(s.operands, body.parameters) if isinstance(x.type, Ref)]
+        captured = [(x, self.aliases[x].written) for x in body.free_values() if isinstance(x.type, Ref)]
+        pairs = itertools.chain(itertools.combinations(arguments, 2), itertools.product(arguments, captured))
+        for (x, written), (y, also) in pairs:
+            if written or also:
+                apart = b.emit(ew.NOT, b.emit(ops.OVERLAPS, self(x), self(y)))
+                b.check(apart, ValueError, "an array that the function writes to overlaps another that it uses: pass a copy")
+
+    def _differentiate(self, s: Statement, activity: Activity, writes: Writes, undone: set[Statement] | None) -> Residuals:
+        b, body = self.b, s.regions[0]
+        start = len(b.region.statements)
+        forward = ForwardSweep(self, activity, undone or set())
+        for parameter, x in zip(body.parameters, self.all(s.operands)):
+            forward.values[parameter] = b.new(b.read(x), parameter.ref.order) if isinstance(x.type, Ref) else x
+        for root in (*body.parameters, *self._captured_roots(s, activity)):
+            if isinstance(root.type, Ref) and root in activity:
+                forward.shadows[root] = forward.zeros_like(forward(root))
+        results = forward.block(body)
+
+        top = Frame(b, b.region, b.region)
+        residuals = Residuals(forward, writes, top, trial=undone is None)
+        sweep = ReverseSweep(residuals, top)
+        sweep.run(body, [(body.yields[0], const(1, body.yields[0].dtype))])
+        gradients = [forward.shadows[x] if x.is_memory else sweep.take(x) for x in body.parameters[: s["count"]]]
+        self.bind(s.results, [*results, *gradients])
+        self._lay_tapes(residuals, sweep, start)
+        return residuals
+
+    def _captured_roots(self, s: Statement, activity: Activity) -> list[Value]:
+        free = s.regions[0].free_values()
+        roots = [x for x in dict.fromkeys(map(root_of, free)) if isinstance(x.type, Ref) and x in activity]
+        for x, y in itertools.combinations(roots, 2):
+            if self.aliases[x].written and self.aliases.may_alias(x, y):
+                cause = "the differentiated function writes to captured arrays that may overlap"
+                raise CompileError(cause, "Pass them as arguments.", s.position)
+        return roots
+
+    def _lay_tapes(self, residuals: Residuals, sweep: ReverseSweep, start: int) -> None:
+        """Each region that saves anything gets a list: one push ends it, and one pop opens its reverse."""
+        b, forward = self.b, sweep.forward
+        functions = [function.body for function in (*forward.derived.values(), *sweep.derived.values())]
+        for frame in residuals.frames.values():
+            if not frame.taped:
+                continue
+            tapes = {b.root: b.emit(ops.LIST, type=List(tuple(x.type for x in frame.taped)))}
+            b.region.statements.insert(start, b.region.statements.pop())
+            if frame.b is not b:
+                tapes |= {body: b.parameter(body, tapes[b.root].type) for body in functions}
+                for call, caller in forward.calls:
+                    call.operands += (tapes[caller],)
+            frame.forward.statements.append(Statement(ops.PUSH, (tapes[_root(frame.forward)], *frame.taped), {}, (), ()))
+            pop = Statement(ops.POP, (tapes[_root(frame.reverse)],), {}, tuple(frame.taped.values()), ())
+            frame.reverse.statements.insert(0, pop)
+            for result in pop.results:
+                result.statement = pop
+
+
+def _root(region: Region) -> Region:
+    return _root(region.parent) if region.parent else region

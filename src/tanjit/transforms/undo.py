@@ -1,0 +1,91 @@
+"""Decide which writes the reverse sweep undoes, so that it can read memory again and need not save what was read.
+
+For `A[i, j] -= A[i, :j] @ A[:j, j]` that keeps one number a step, where saving the reads would keep 2j.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.memory import accesses
+from tanjit.core import ops
+from tanjit.core.nodes import Region, Statement, Value, callees
+
+_GUESS = 16
+"""Stands for a trip count or an extent that is not known."""
+
+
+class Writes:
+    """The writes inside a differentiated region, and the reads that each may spoil."""
+
+    def __init__(self, body: Region, aliases: Aliases) -> None:
+        self.body, self.aliases = body, aliases
+        self.places: dict[Statement, int] = {}
+        self.regions: dict[Statement, Region] = {}
+        self.by_class: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
+        for region in (body, *(function.body for function in callees(body))):
+            self._number(region)
+        outside = [x for x in (*body.free_values(), *body.yields) if x.is_memory]
+        self.observed = {group for x in outside for group in (aliases[x], *aliases.contents(x))}
+        """Classes that are seen after the derivative, and so must not be rewound."""
+
+    def _number(self, region: Region) -> None:
+        for s in region.statements:
+            self.places[s], self.regions[s] = len(self.places), region
+            for inner in s.regions:
+                self._number(inner)
+            if not s.regions and s.op is not ops.CALL:
+                for access in accesses(s):
+                    if access.writes:
+                        self.by_class[self.aliases[access.ref]].append(s)
+
+    def after(self, read: Statement) -> list[Statement]:
+        """The writes to the memory of `read` that may run after it."""
+        group = self.aliases[read.operands[0]]
+        home = group.roots[0].region if group.is_local else None
+        return [write for write in self.by_class[group] if not self._always_before(write, read, home)]
+
+    def _always_before(self, write: Statement, read: Statement, home: Region | None) -> bool:
+        if self.places[write] > self.places[read]:
+            return False
+        region: Region | None = self.regions[read]
+        if home is None and not (self.body.encloses(region) and self.body.encloses(self.regions[write])):
+            return False
+        while region is not None and region is not home and region is not self.body:
+            if region.repeats and region.encloses(self.regions[write]):
+                return False
+            region = region.parent
+        return True
+
+    def between(self, read: Statement, consumer: Statement) -> bool:
+        """Whether the memory of `read` may be written after it and by the end of `consumer`, in the same region."""
+        group = self.aliases[read.operands[0]]
+        last = max((self.places[s] for region in consumer.regions for s in region.walk()), default=self.places[consumer])
+        return any(self.places[read] < self.places[write] <= last for write in self.by_class[group])
+
+    def can_undo(self, write: Statement) -> bool:
+        plain = write.op in (ops.WRITE, ops.ACCUMULATE) and not any(index.rank for index in write.operands[2:])
+        return plain and self.body.encloses(self.regions[write]) and self.aliases[write.operands[0]] not in self.observed
+
+    def worth_undoing(self, wanted: Iterable[Statement]) -> set[Statement]:
+        """The writes whose old contents take less room than the `wanted` reads that they spoil."""
+        reads: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
+        for read in wanted:
+            reads[self.aliases[read.operands[0]]].append(read)
+        chosen: set[Statement] = set()
+        for group in reads.values():
+            writes = {write for read in group for write in self.after(read)}
+            saved = sum(self._volume(read, read.result) for read in group)
+            if sum(self._volume(w, w.operands[0] if len(w.operands) == 2 else None) for w in writes) < saved:
+                chosen |= writes
+        return chosen
+
+    def _volume(self, s: Statement, moved: Value | None) -> int:
+        volume = math.prod(n.static or _GUESS for n in moved.extents) if moved else 1
+        region: Region | None = self.regions[s]
+        while region is not None and region is not self.body:
+            volume, region = volume * (_GUESS if region.repeats else 1), region.parent
+        return volume
