@@ -8,7 +8,7 @@ from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.facts import Facts
-from tanjit.core.nodes import ONE, ZERO, Effect, Statement, Value, callees
+from tanjit.core.nodes import ONE, ZERO, Effect, Region, Statement, Value, callees, uses
 from tanjit.core.ops import Window
 
 
@@ -31,6 +31,12 @@ def nested(statement: Statement) -> list[Statement]:
     regions = [statement["callee"].body] if statement.op is ops.CALL else list(statement.regions)
     bodies = dict.fromkeys([*regions, *(function.body for region in regions for function in callees(region))])
     return [statement, *(inner for body in bodies for inner in body.walk())]
+
+
+def captured_memory(region: Region) -> list[Value]:
+    """The refs and lists from outside a region that it may touch, and not just measure."""
+    used = {x for s in region.walk() if s.op is not ops.DIM for x in uses(s)} | set(region.yields)
+    return [x for x in region.free_values() if x.is_memory and x in used]
 
 
 def _own_accesses(s: Statement) -> list[Access]:
@@ -97,7 +103,9 @@ class Memory:
     def in_step(self, a: Value, b: Value) -> bool:
         """Whether two refs of one shape have the same element at every index, and no element twice."""
         p, q = footprint(a), footprint(b)
-        same = p.base is q.base and p.axes == q.axes and all(map(self.facts.equal, p.starts + p.steps, q.starts + q.steps))
+        same = (
+            p.base is q.base and p.axes == q.axes and all(map(self.facts.equal, p.starts + p.steps, q.starts + q.steps))
+        )
         return same and all(moves(a, axis) or a.extents[axis] == 1 for axis in range(a.rank))
 
 

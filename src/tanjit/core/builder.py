@@ -117,7 +117,8 @@ class Builder:
 
     def close_if(self, condition: Value, then: Region, otherwise: Region) -> tuple[Value, ...]:
         choices = [
-            [x for x in pair if not x.made_by(ops.UNDEFINED)] or [pair[0]] for pair in zip(then.yields, otherwise.yields)
+            [x for x in pair if not x.made_by(ops.UNDEFINED)] or [pair[0]]
+            for pair in zip(then.yields, otherwise.yields)
         ]
         specified = [self._joined(cases) for cases in choices]
         results = self._append(self.region, ops.IF, [condition], {}, specified, (then, otherwise)).results

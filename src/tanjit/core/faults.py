@@ -26,7 +26,11 @@ class Fault:
 def _fill(template: Any, numbers: list[Any]) -> Any:
     if isinstance(template, str):
         return template.format(*numbers)
-    return numbers[template[0]] if type(template) is tuple and len(template) == 1 and type(template[0]) is int else template
+    return (
+        numbers[template[0]]
+        if type(template) is tuple and len(template) == 1 and type(template[0]) is int
+        else template
+    )
 
 
 def literal(text: str) -> str:

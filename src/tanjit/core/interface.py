@@ -99,7 +99,7 @@ class Keyed:
 
 @dataclass(frozen=True)
 class Absent:
-    source: Entry
+    source: Entry | Contents
 
 
 @dataclass(frozen=True)

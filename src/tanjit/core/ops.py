@@ -175,14 +175,14 @@ def _view(base: Any, *rest: int, axes: Axes) -> Any:
     for n, stride, start, step, axis in zip(base.shape, base.strides, starts, steps, axes, strict=True):
         end = start if axis is None else int(start) + int(step) * (int(extents[axis]) - 1)
         if not (0 <= start < n and 0 <= end < n):
-            return _Outside()
+            return Outside()
         if axis is not None:
             strides[axis] += stride * int(step)
     corner = base[(*(slice(start, None) for start in starts), ...)]
     return as_strided(corner, extents, strides, writeable=base.flags.writeable)
 
 
-class _Outside:
+class Outside:
     """A view past the end of its base. Making one is harmless, as when it is hoisted above its check."""
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -193,8 +193,8 @@ def _reshape(x: Any, *extents: int) -> Any:
     try:
         view = x.reshape(extents)
     except ValueError:
-        return _Outside()
-    return view if view.size == 0 or np.may_share_memory(view, x) else _Outside()
+        return Outside()
+    return view if view.size == 0 or np.may_share_memory(view, x) else Outside()
 
 
 def _infer_reshape(x: Value, *extents: Value) -> list[Result]:
@@ -218,7 +218,7 @@ RESHAPE = _op("reshape", Effect.PURE, _infer_reshape, _reshape)
 PART = _op("part", Effect.PURE, _infer_part, lambda z, imaginary: z.imag if imaginary else z.real)
 VIEWS = (VIEW, RESHAPE, PART)
 
-RESHAPABLE = _op("reshapable", Effect.PURE, _gives(BOOL), lambda *xs: np.bool_(type(_reshape(*xs)) is not _Outside))
+RESHAPABLE = _op("reshapable", Effect.PURE, _gives(BOOL), lambda *xs: np.bool_(type(_reshape(*xs)) is not Outside))
 CONTIGUOUS = _op("contiguous", Effect.PURE, _gives(BOOL), lambda x: np.bool_(x.flags.c_contiguous))
 OVERLAPS = _op("overlaps", Effect.PURE, _gives(BOOL), lambda a, b: np.bool_(np.may_share_memory(a, b)))
 BLAS_READY = _op("blas_ready", Effect.PURE, _gives(BOOL), _blas_ready)

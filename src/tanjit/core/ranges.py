@@ -44,7 +44,9 @@ def form_of(statement: Statement, result: Value) -> Affine:
     if op is ops.LENGTH:
         return unknown(result, 0, MAX_EXTENT)
     if op is ew.CAST and (source := operands[0].dtype).kind in "biu" and source.itemsize < 8:
-        return unknown(result, 0, 1) if source.kind == "b" else unknown(result, np.iinfo(source).min, np.iinfo(source).max)
+        return (
+            unknown(result, 0, 1) if source.kind == "b" else unknown(result, np.iinfo(source).min, np.iinfo(source).max)
+        )
     if op is ew.WHERE:
         return one_of(result, [operands[1].form, operands[2].form])
     if op is ew.NEGATIVE:

@@ -40,7 +40,9 @@ class Rewriter:
             self.functions[old] = Function(old.name, body, old.result_types)
             is_main = old is self.program.main  # its parameters' atoms are the inputs, which all stages share
             for parameter in old.body.parameters:
-                new = self.values[parameter] = self.b.parameter(body, parameter.type, parameter.extents if is_main else None)
+                new = self.values[parameter] = self.b.parameter(
+                    body, parameter.type, parameter.extents if is_main else None
+                )
                 if is_main and new.is_index:
                     new.form = parameter.form
             body.yields = self.block(old.body)

@@ -16,7 +16,20 @@ from tanjit.core.ops import Window
 from tanjit.core.types import FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
 from tanjit.lib.values import (
-    Array, Items, Number, Throw, canonical, constant, dtype_of, index, is_number, is_weak, number, rank_of, scalar, type_name,
+    Array,
+    Items,
+    Number,
+    Throw,
+    canonical,
+    constant,
+    dtype_of,
+    index,
+    is_number,
+    is_weak,
+    number,
+    rank_of,
+    scalar,
+    type_name,
 )  # fmt: skip
 
 
@@ -37,7 +50,9 @@ def as_operand(b: Builder, x: Any) -> Any:
 def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
     """`np.asarray`."""
     if isinstance(x, Array):
-        return x if dtype in (None, x.ref.dtype) else Array(b.new(b.cast(b.read(x.ref), dtype or FLOAT), x.ref.ref.order))
+        return (
+            x if dtype in (None, x.ref.dtype) else Array(b.new(b.cast(b.read(x.ref), dtype or FLOAT), x.ref.ref.order))
+        )
     if is_number(x):
         return Array(b.new(element(b, x, dtype or dtype_of(x))))
     if isinstance(x, Items):
@@ -49,7 +64,9 @@ def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
     shape, leaves = _nesting(x)
     if all(map(is_number, leaves)):
         dtype = dtype or np.result_type(*set(map(dtype_of, leaves)))
-        return Array(b.emit(ops.PACK, *(element(b, leaf, dtype) for leaf in leaves), shape=shape, order=c_order(len(shape))))
+        return Array(
+            b.emit(ops.PACK, *(element(b, leaf, dtype) for leaf in leaves), shape=shape, order=c_order(len(shape)))
+        )
     rows = [as_array(b, row, dtype) for row in x]
     out = b.alloc([const(len(rows)), *b.shape(rows[0].ref)], dtype or np.result_type(*map(dtype_of, rows)))
     for k, row in enumerate(rows):
@@ -151,7 +168,12 @@ def as_axes(b: Builder, axis: Any, rank: int) -> tuple[int, ...]:
     return tuple(axes)
 
 
-def broadcast_shape(b: Builder, shapes: Sequence[Sequence[Value]], into: Sequence[Value] | None = None, error: type[Exception] = ValueError) -> list[Value]:
+def broadcast_shape(
+    b: Builder,
+    shapes: Sequence[Sequence[Value]],
+    into: Sequence[Value] | None = None,
+    error: type[Exception] = ValueError,
+) -> list[Value]:
     """The common shape, checked. With `into`, that is the shape which all must broadcast to."""
     details = [n for shape in (*shapes, into or ()) for n in shape]
     texts = " ".join(shape_text(len(shape)) for shape in shapes)
@@ -180,7 +202,11 @@ def stretched(b: Builder, ref: Value, extents: Sequence[Value]) -> Value:
     lead, own = len(extents) - ref.rank, b.shape(ref)
     axes = tuple(None if n is ONE and extents[lead + k] is not ONE else lead + k for k, n in enumerate(own))
     steps = [
-        ZERO if axis is None else ONE if b.equal(n.form, extents[axis].form) else b.cast(b.emit(ew.NOT_EQUAL, n, ONE), INT)
+        ZERO
+        if axis is None
+        else ONE
+        if b.equal(n.form, extents[axis].form)
+        else b.cast(b.emit(ew.NOT_EQUAL, n, ONE), INT)
         for n, axis in zip(own, axes)
     ]
     return b.view(Window(ref, axes, (ZERO,) * ref.rank, tuple(steps), tuple(extents)))
@@ -227,7 +253,9 @@ def assigned(b: Builder, x: Any, dtype: DType, extents: Sequence[Value]) -> Valu
     while ref.rank > len(extents):
         if not extents:
             raise Throw(ValueError("setting an array element with a sequence."))
-        require_equal(b, b.shape(ref)[0], ONE, f"could not broadcast input array into shape {shape_text(len(extents))}", *extents)
+        require_equal(
+            b, b.shape(ref)[0], ONE, f"could not broadcast input array into shape {shape_text(len(extents))}", *extents
+        )
         ref = row_of(b, ref, ZERO)
     broadcast_shape(b, [b.shape(ref)], into=extents)
     return tensor(b, Array(ref), dtype, extents)
@@ -262,4 +290,6 @@ def output(out: Any) -> Array:
 
 def require_castable(source: DType, target: DType, name: str) -> None:
     if not np.can_cast(source, target, "same_kind"):
-        raise Throw(TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule 'same_kind'"))
+        raise Throw(
+            TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule 'same_kind'")
+        )

@@ -46,7 +46,9 @@ def _on_cpu(device: Any, like: Any = None) -> None:
 
 
 @emits(np.empty)
-def _empty(b: Builder, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Array:
+def _empty(
+    b: Builder, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Array:
     _on_cpu(device, like)
     extents = arrays.as_shape(b, shape)
     return allocate(b, extents, arrays.as_dtype(dtype), layout_for(order, len(extents)))
@@ -54,12 +56,21 @@ def _empty(b: Builder, shape: Any, dtype: Any = None, order: Any = "C", *, devic
 
 @emits(np.empty_like)
 def _empty_like(
-    b: Builder, prototype: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
+    b: Builder,
+    prototype: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Array:
     _on_cpu(device)
     like = arrays.as_array(b, prototype).ref
     extents = b.shape(like) if shape is None else arrays.as_shape(b, shape)
-    return allocate(b, extents, like.dtype if dtype is None else arrays.as_dtype(dtype), layout_for(order, len(extents), like))
+    return allocate(
+        b, extents, like.dtype if dtype is None else arrays.as_dtype(dtype), layout_for(order, len(extents), like)
+    )
 
 
 def _filled(b: Builder, out: Array, fill: Any) -> Array:
@@ -95,7 +106,15 @@ def _fill_method(b: Builder, a: Array, value: Any) -> None:
 
 @emits(np.array)
 def _array(
-    b: Builder, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: Any = False, ndmin: Any = 0, like: Any = None
+    b: Builder,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: Any = 0,
+    like: Any = None,
 ) -> Array:
     _on_cpu(None, like)
     copy, ndmin = constant(b, copy, "`copy`"), constant(b, ndmin, "`ndmin`")
@@ -151,7 +170,16 @@ EMITTERS.update({dtype.type: functools.partial(_convert, np.dtype(dtype.name)) f
 
 
 @emits(np.arange)
-def _arange(b: Builder, start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, like: Any = None) -> Array:
+def _arange(
+    b: Builder,
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Array:
     _on_cpu(device, like)
     given = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = [as_number(b, x, "arange") for x in (*given, 1 if step is None else step)]
@@ -175,12 +203,23 @@ def _arange(b: Builder, start: Any = None, stop: Any = None, step: Any = None, d
 
 @emits(np.linspace)
 def _linspace(
-    b: Builder, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0, *, device: Any = None
+    b: Builder,
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+    *,
+    device: Any = None,
 ) -> Any:
     _on_cpu(device)
     ends, count = [arrays.as_operand(b, x) for x in (start, stop)], index(b, num)
     closed, kind = constant(b, endpoint, "`endpoint`"), promote(*ends, 1.0)
-    b.check(b.emit(ew.WITHIN, count, const(MAX_EXTENT)), ValueError, "Number of samples, {}, must be non-negative.", count)
+    b.check(
+        b.emit(ew.WITHIN, count, const(MAX_EXTENT)), ValueError, "Number of samples, {}, must be non-negative.", count
+    )
     shape = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in ends])
     first, last = (arrays.tensor(b, x, kind, shape) for x in ends)
     gaps = b.subtract(count, ONE) if closed else count
@@ -199,7 +238,11 @@ def _linspace(
     if dtype is not None:
         y = b.cast(b.emit(ew.FLOOR, y) if arrays.as_dtype(dtype).kind in "iu" else y, arrays.as_dtype(dtype))
     samples = Array(b.new(y))
-    return (samples, arrays.result(b, b.where(some, step, const(np.nan, kind)))) if constant(b, retstep, "`retstep`") else samples
+    return (
+        (samples, arrays.result(b, b.where(some, step, const(np.nan, kind))))
+        if constant(b, retstep, "`retstep`")
+        else samples
+    )
 
 
 @emits(np.eye)

@@ -27,7 +27,11 @@ def from_end(b: Builder, i: Value, n: Value) -> Value:
     """Count a negative index from the end."""
     if not i.rank and b.proves(i.form, wish=True):
         return i
-    return b.add(i, n) if not i.rank and b.proves(-i.form - 1, wish=True) else b.where(b.emit(ew.LESS, i, ZERO), b.add(i, n), i)
+    return (
+        b.add(i, n)
+        if not i.rank and b.proves(-i.form - 1, wish=True)
+        else b.where(b.emit(ew.LESS, i, ZERO), b.add(i, n), i)
+    )
 
 
 def position(b: Builder, i: Value, n: Value, message: str) -> Value:
@@ -91,7 +95,9 @@ def _parts(b: Builder, key: Any) -> list[Any]:
             part = arrays.as_array(b, part, INT if part in ((), []) else None)
         if is_number(part) or isinstance(part, Array):
             if dtype_of(part) == BOOL and not rank_of(part):
-                raise CompileError("a single bool as an index can't be compiled", "Use an `if`, or convert it with int().")
+                raise CompileError(
+                    "a single bool as an index can't be compiled", "Use an `if`, or convert it with int()."
+                )
             if dtype_of(part).kind in "biu":
                 parts.append(part)
                 continue
@@ -137,7 +143,9 @@ def _select(b: Builder, ref: Value, key: Any) -> _Selection:
             for n in shape[axis : axis + ref.rank - used]:
                 keep(ZERO, ONE, n)
         elif not rank_of(part):
-            axes.append((None, position(b, index(b, part), shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis))), ZERO))
+            axes.append(
+                (None, position(b, index(b, part), shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis))), ZERO)
+            )
         else:
             for k, pick in enumerate(_mask_indices(b, part, shape[axis:]) if _is_mask(part) else [part]):
                 checked = b.cast(b.read(pick.ref), INT)

@@ -39,14 +39,24 @@ def _kernel(name: str) -> Callable[..., Value]:
 def _call(name: str, on_nan: Error | None, on_inf: Error | None, b: Builder, *args: Any) -> Any:
     xs = [as_float(b, x, name) for x in args]
     y = _kernel(name)(b, *xs)
-    for error, bad, excused in ((on_nan, is_nan, is_nan), (on_inf, is_inf, lambda b, x: b.emit(ew.NOT, is_finite(b, x)))):
+    for error, bad, excused in (
+        (on_nan, is_nan, is_nan),
+        (on_inf, is_inf, lambda b, x: b.emit(ew.NOT, is_finite(b, x))),
+    ):
         if error:
-            b.check(functools.reduce(functools.partial(b.emit, ew.OR), [excused(b, x) for x in xs], b.emit(ew.NOT, bad(b, y))), *error)
+            b.check(
+                functools.reduce(
+                    functools.partial(b.emit, ew.OR), [excused(b, x) for x in xs], b.emit(ew.NOT, bad(b, y))
+                ),
+                *error,
+            )
     return number(y, weak=True)
 
 
 for _functions, _on_nan, _on_inf in _FUNCTIONS:
-    EMITTERS.update({function: functools.partial(_call, function.__name__, _on_nan, _on_inf) for function in _functions})
+    EMITTERS.update(
+        {function: functools.partial(_call, function.__name__, _on_nan, _on_inf) for function in _functions}
+    )
 
 
 @emits(math.log)

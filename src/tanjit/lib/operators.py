@@ -35,7 +35,11 @@ _TOO_LARGE = "the result does not fit in a 64-bit integer"
 def apply(ufunc: np.ufunc, b: Builder, *operands: Any) -> Any:
     if all(map(is_weak, operands)):
         return _python(b, ufunc, operands)
-    array_like = Array | tuple | list | Items if any(isinstance(x, Array) or not is_weak(x) and is_number(x) for x in operands) else ()
+    array_like = (
+        Array | tuple | list | Items
+        if any(isinstance(x, Array) or (not is_weak(x) and is_number(x)) for x in operands)
+        else ()
+    )
     if all(is_number(x) or isinstance(x, array_like) for x in operands):
         return call_ufunc(ufunc, b, *operands)
     raise _unsupported(ufunc, operands)
@@ -75,7 +79,9 @@ def _python(b: Builder, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     if dtype == INT:
         _check_int(b, ufunc, xs)
     result = number(KERNELS[ufunc](b, *xs), weak=True)
-    return Number(result.value, weak=True, negated=True) if ufunc is np.negative and isinstance(result, Number) else result
+    return (
+        Number(result.value, weak=True, negated=True) if ufunc is np.negative and isinstance(result, Number) else result
+    )
 
 
 def _never(b: Builder, op: Op, x: Value, y: Value) -> None:
@@ -103,12 +109,25 @@ def checked_product(b: Builder, x: Value, y: Value) -> Value:
 def _int_power(b: Builder, x: Value, y: Value) -> Value:
     if isinstance(y, Const) and y.value <= 4:
         return functools.reduce(functools.partial(checked_product, b), [x] * y.value, ONE)
-    b.check(b.emit(ew.LESS_EQUAL, ZERO, y), ValueError, "an int to the negative power {} is a float: write `float(x) ** y`", y)
+    b.check(
+        b.emit(ew.LESS_EQUAL, ZERO, y),
+        ValueError,
+        "an int to the negative power {} is a float: write `float(x) ** y`",
+        y,
+    )
     # The result wrapped around exactly if it is far from the float estimate.
     exact, estimate = b.emit(ew.POWER, x, y), b.emit(ew.POWER, b.cast(x, FLOAT), b.cast(y, FLOAT))
     error = b.subtract(b.emit(ew.ABSOLUTE, b.cast(exact, FLOAT)), b.emit(ew.ABSOLUTE, estimate))
-    agree = b.emit(ew.EQUAL, b.emit(ew.LESS, exact, ZERO), b.emit(ew.AND, b.emit(ew.LESS, x, ZERO), b.cast(b.emit(ew.AND, y, ONE), BOOL)))
-    b.check(b.emit(ew.AND, agree, b.emit(ew.LESS, b.emit(ew.ABSOLUTE, error), const(2.0**32, FLOAT))), OverflowError, _TOO_LARGE)
+    agree = b.emit(
+        ew.EQUAL,
+        b.emit(ew.LESS, exact, ZERO),
+        b.emit(ew.AND, b.emit(ew.LESS, x, ZERO), b.cast(b.emit(ew.AND, y, ONE), BOOL)),
+    )
+    b.check(
+        b.emit(ew.AND, agree, b.emit(ew.LESS, b.emit(ew.ABSOLUTE, error), const(2.0**32, FLOAT))),
+        OverflowError,
+        _TOO_LARGE,
+    )
     return exact
 
 

@@ -50,7 +50,9 @@ def _dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     if not x.ref.rank or not y.ref.rank:
         return call_ufunc(np.multiply, builder, x, y, out=out)
     _aligned(builder, x.ref, y.ref, "dot")
-    return arrays.deliver(builder, _product(builder, x.ref, y.ref, np.result_type(dtype_of(x), dtype_of(y))), out, "dot")
+    return arrays.deliver(
+        builder, _product(builder, x.ref, y.ref, np.result_type(dtype_of(x), dtype_of(y))), out, "dot"
+    )
 
 
 @emits(np.matmul, operator.matmul)

@@ -33,7 +33,9 @@ class Reduction:
     @staticmethod
     def of(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
         x = arrays.as_array(b, a)
-        return Reduction(b, x, tuple(sorted(arrays.as_axes(b, axis, x.ref.rank))), bool(constant(b, keepdims, "`keepdims`")))
+        return Reduction(
+            b, x, tuple(sorted(arrays.as_axes(b, axis, x.ref.rank))), bool(constant(b, keepdims, "`keepdims`"))
+        )
 
     @property
     def kept(self) -> tuple[int, ...]:
@@ -82,7 +84,14 @@ def total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
 
 @emits(np.sum, np.ndarray.sum)
 def _sum(
-    b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+    b: Builder,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     y = r.reduce(r.masked(r.values(total_dtype(r.array, dtype, out)), where, 0), "add")
@@ -104,13 +113,31 @@ def _average(r: Reduction, x: Value, where: Any = True, ddof: Any = 0) -> Value:
 
 
 @emits(np.mean, np.ndarray.mean)
-def _mean(b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+def _mean(
+    b: Builder,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean")
 
 
 def _spread(
-    root: bool, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, *, where: Any = True
+    root: bool,
+    b: Builder,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     x = r.values(_mean_dtype(r, dtype))
@@ -127,11 +154,22 @@ def _ordered(r: Reduction) -> Value:
 
 
 def _extreme(
-    by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
+    by: str,
+    b: Builder,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     if initial is None and where is not True:
-        raise Throw(ValueError(f"reduction operation '{by}' does not have an identity, so to use a where mask one has to specify 'initial'"))
+        raise Throw(
+            ValueError(
+                f"reduction operation '{by}' does not have an identity, so to use a where mask one has to specify 'initial'"
+            )
+        )
     if initial is None:
         r.require_some(f"zero-size array to reduction operation {by} which has no identity")
     x = _ordered(r)
@@ -159,7 +197,9 @@ def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None,
     return r.deliver(r.reduce(b.where(wins, place, r.count), "minimum"), out, by)
 
 
-def _quantify(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+def _quantify(
+    by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     return r.deliver(r.reduce(r.masked(r.values(BOOL), where, by == "minimum"), by), out, by)
 
@@ -183,7 +223,9 @@ def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out
     b.write(total, const(ufunc.identity, dtype))
 
     def step(i: Value, *carried: Value) -> Sequence[Value]:
-        y = KERNELS[ufunc](b, carried[0] if carried else b.read(total), b.cast(b.read(arrays.row_of(b, rows, i)), dtype))
+        y = KERNELS[ufunc](
+            b, carried[0] if carried else b.read(total), b.cast(b.read(arrays.row_of(b, rows, i)), dtype)
+        )
         if steps:
             b.write(arrays.row_of(b, steps, i), y)
         if not carried:

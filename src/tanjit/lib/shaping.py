@@ -16,7 +16,18 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.operators import only_element
 from tanjit.lib.registry import attribute, emits
-from tanjit.lib.values import PYTHON_TYPES, Array, Throw, constant, dtype_of, is_number, is_weak, number, rank_of, scalar
+from tanjit.lib.values import (
+    PYTHON_TYPES,
+    Array,
+    Throw,
+    constant,
+    dtype_of,
+    is_number,
+    is_weak,
+    number,
+    rank_of,
+    scalar,
+)
 
 
 @attribute("shape")
@@ -88,7 +99,9 @@ def _item(b: Builder, a: Any) -> Any:
 
 def permuted(b: Builder, a: Array, order: Sequence[int]) -> Array:
     shape = b.shape(a.ref)
-    return Array(b.rearranged(a.ref, [order.index(axis) for axis in range(len(shape))], [shape[k] for k in order]), a.writable)
+    return Array(
+        b.rearranged(a.ref, [order.index(axis) for axis in range(len(shape))], [shape[k] for k in order]), a.writable
+    )
 
 
 @attribute("T")
@@ -139,7 +152,10 @@ def _in_order(b: Builder, a: Any, order: Any) -> Array:
 def reshape(b: Builder, a: Any, shape: Any, order: Any = "C") -> Array:
     x, extents = _in_order(b, a, order), arrays.as_shape(b, shape)
     size = arrays.size_of(b, b.shape(x.ref))
-    message, details = f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}", (size, *extents)
+    message, details = (
+        f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}",
+        (size, *extents),
+    )
     unknown = [k for k, n in enumerate(extents) if b.proves(-n.form - 1, wish=True)]
     if len(unknown) > 1:
         raise Throw(ValueError("can only specify one unknown dimension"))
@@ -195,7 +211,10 @@ def _squeeze(b: Builder, a: Any, axis: Any = None) -> Array:
     x = arrays.as_array(b, a)
     shape = b.shape(x.ref)
     if axis is None:
-        sure = [n if b.proves(n.form - 2, wish=True) else const(constant(b, number(n), "an extent that may be 1")) for n in shape]
+        sure = [
+            n if b.proves(n.form - 2, wish=True) else const(constant(b, number(n), "an extent that may be 1"))
+            for n in shape
+        ]
         dropped = tuple(k for k, n in enumerate(sure) if is_const(n, 1))
     else:
         dropped = arrays.as_axes(b, axis, len(shape))

@@ -53,13 +53,21 @@ def is_nan(b: Builder, x: Value) -> Value:
 def is_inf(b: Builder, x: Value) -> Value:
     if x.dtype.kind == "c":
         return _either_part(is_inf, ew.OR)(b, x)
-    return b.emit(ew.EQUAL, b.emit(ew.ABSOLUTE, x), const(math.inf, x.dtype)) if x.dtype.kind == "f" else b.spread(FALSE, x)
+    return (
+        b.emit(ew.EQUAL, b.emit(ew.ABSOLUTE, x), const(math.inf, x.dtype))
+        if x.dtype.kind == "f"
+        else b.spread(FALSE, x)
+    )
 
 
 def is_finite(b: Builder, x: Value) -> Value:
     if x.dtype.kind == "c":
         return _either_part(is_finite, ew.AND)(b, x)
-    return b.emit(ew.LESS, b.emit(ew.ABSOLUTE, x), const(math.inf, x.dtype)) if x.dtype.kind == "f" else b.emit(ew.EQUAL, x, x)
+    return (
+        b.emit(ew.LESS, b.emit(ew.ABSOLUTE, x), const(math.inf, x.dtype))
+        if x.dtype.kind == "f"
+        else b.emit(ew.EQUAL, x, x)
+    )
 
 
 def power(b: Builder, x: Value, y: Value) -> Value:
@@ -72,7 +80,11 @@ def power(b: Builder, x: Value, y: Value) -> Value:
         return b.spread(one, x) if total is None else total if y.value.real > 0 else b.emit(ew.DIVIDE, one, total)
     if x.dtype.kind == "i":
         lowest = b.reduce(y, "minimum", range(y.rank))
-        b.check(b.emit(ew.LESS_EQUAL, const(0, y.dtype), lowest), ValueError, "Integers to negative integer powers are not allowed.")
+        b.check(
+            b.emit(ew.LESS_EQUAL, const(0, y.dtype), lowest),
+            ValueError,
+            "Integers to negative integer powers are not allowed.",
+        )
     if isinstance(y, Const) and y.value == 0.5 and x.rank:
         return b.emit(ew.SQRT, x)
     return b.emit(ew.POWER, x, y)
@@ -197,7 +209,9 @@ def _where(b: Builder, condition: Any, x: Any, y: Any, /) -> Array:
 
 
 @emits(np.clip, np.ndarray.clip)
-def _clip(b: Builder, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(
+    b: Builder, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     x = a if low is None else call_ufunc(np.maximum, b, a, low)
     return call_ufunc(np.positive, b, x, out=out) if high is None else call_ufunc(np.minimum, b, x, high, out=out)

@@ -73,7 +73,9 @@ def dtype_of(x: Any) -> DType:
 
 def canonical(dtype: DType) -> DType:
     if dtype not in DTYPES:
-        raise CompileError(f"the dtype {dtype} can't be compiled", "Convert to a native bool, int, float or complex dtype.")
+        raise CompileError(
+            f"the dtype {dtype} can't be compiled", "Convert to a native bool, int, float or complex dtype."
+        )
     return np.dtype(dtype.name)
 
 
@@ -107,7 +109,12 @@ def scalar(b: Builder, x: Any, dtype: DType | None = None) -> Value:
     if x.weak and x.value.dtype == INT and dtype.kind in "iu" and dtype != INT:
         info = np.iinfo(dtype)
         for low, high in ((const(info.min), x.value), (x.value, const(min(info.max, 2**63 - 1)))):
-            b.check(b.emit(ew.LESS_EQUAL, low, high), OverflowError, f"Python integer {{}} out of bounds for {dtype}", x.value)
+            b.check(
+                b.emit(ew.LESS_EQUAL, low, high),
+                OverflowError,
+                f"Python integer {{}} out of bounds for {dtype}",
+                x.value,
+            )
     return b.cast(x.value, dtype)
 
 

@@ -34,9 +34,9 @@ class _Forward(Rewriter):
         self.contents: dict[Value, Contents] = {}
 
     def statement(self, s: Statement) -> None:
-        if s.op is ops.NEW and s.result not in self.pinned:
-            self.values[s.result] = self(s.operands[0])
-        elif s.op is ops.READ and s.operands[0].made_by(ops.NEW) and s.operands[0] not in self.pinned:
+        if (s.op is ops.NEW and s.result not in self.pinned) or (
+            s.op is ops.READ and s.operands[0].made_by(ops.NEW) and s.operands[0] not in self.pinned
+        ):
             self.values[s.result] = self(s.operands[0])
         elif s.op is ops.NEW and (original := self._needless_copy(s)):
             self.values[s.result] = self(original)
@@ -52,7 +52,7 @@ class _Forward(Rewriter):
         if read is None or len(read.operands) > 1 or copy.written or copy.returned:
             return None
         original = read.operands[0]
-        return original if not self.aliases[original].written and fits(original.type, s.result.type) else None
+        return original if not self.aliases[original].written and fits(self(original).type, s.result.type) else None
 
     def _key(self, ref: Value, indices: tuple[Value, ...]) -> tuple[int, ...] | None:
         known = [int(x.value) for x in self.all(indices) if isinstance(x, Const)]
@@ -69,7 +69,9 @@ class _Forward(Rewriter):
         if ref in self.contents and ref.region is self.old and (key := self._key(ref, s.operands[2:])) is not None:
             old, x = self.contents[ref].pop(key, None), self(s.operands[1])
             if s.op is ops.WRITE or old:
-                self.contents[ref][key] = self.b.emit(ew.TABLE[s["by"]], old, x) if s.op is ops.ACCUMULATE and old else x
+                self.contents[ref][key] = (
+                    self.b.emit(ew.TABLE[s["by"]], old, x) if s.op is ops.ACCUMULATE and old else x
+                )
             return
         for access in accesses(s):
             if access.writes and (group := self.aliases[access.ref]).is_local:

@@ -111,7 +111,9 @@ class _Nest:
 
     def _can_flatten(self) -> bool:
         same = c_order(len(self.extents))
-        packed = (ref is not None and axes == same and ref.ref.layout == Layout.packed(same) for ref, axes in self.places)
+        packed = (
+            ref is not None and axes == same and ref.ref.layout == Layout.packed(same) for ref, axes in self.places
+        )
         return len(same) > 1 and tuple(self.order) == same and all(packed)
 
     def _carries(self, sink: Sink, depth: int) -> bool:
@@ -123,7 +125,9 @@ class _Nest:
 
     def _independent(self, depth: int) -> bool:
         return self.flat or all(
-            sink.target is None or self._carries(sink, depth) or (not sink.scatters and moves(sink.target, self.order[depth]))
+            sink.target is None
+            or self._carries(sink, depth)
+            or (not sink.scatters and moves(sink.target, self.order[depth]))
             for sink in self.sinks
         )
 
@@ -196,7 +200,11 @@ class _Nest:
                 parts[sink] = b.cast(x, _total_dtype(sink))
                 continue
             for value in sorted(reads, key=reads.__getitem__):  # a snapshot from before this write sees the old element
-                if reads[value] < plan.places[s] and value.statement and self.fuser.memory.aliases.may_alias(value.statement.operands[0], sink.target):
+                if (
+                    reads[value] < plan.places[s]
+                    and value.statement
+                    and self.fuser.memory.aliases.may_alias(value.statement.operands[0], sink.target)
+                ):
                     self._element(value, index, TRUE)
             at = [self._element(k, index, TRUE) for k in s.operands[2:]] or index
             b.perform(s.op, self._addressed(self.fuser(sink.target)), x, *at, **s.attributes)

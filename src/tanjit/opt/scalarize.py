@@ -48,7 +48,13 @@ class _Scalarize(Rewriter):
         super().__init__(program)
         self.aliases = Aliases(program)
         self.grids: dict[Value, Any] = {}
-        self.passed = {self.aliases[x] for s in program.walk() if s.op is ops.CALL for x in (*s.operands, *s.results) if x.is_memory}
+        self.passed = {
+            self.aliases[x]
+            for s in program.walk()
+            if s.op is ops.CALL
+            for x in (*s.operands, *s.results)
+            if x.is_memory
+        }
 
     def __call__(self, old: Value) -> Value:
         if old in self.grids and old not in self.values:
@@ -172,14 +178,21 @@ class _Scalarize(Rewriter):
             return type
         fields: list[Type] = []
         for k, (field, split) in enumerate(zip(type.fields, self._record_plan(type, group))):
-            fields += [Scalar(split.dtype)] * (static_size(split.shape) or 0) if split else [self._list_type(field, group.holds(k))]
+            fields += (
+                [Scalar(split.dtype)] * (static_size(split.shape) or 0)
+                if split
+                else [self._list_type(field, group.holds(k))]
+            )
         return List(tuple(fields))
 
     def _list(self, s: Statement) -> None:
         if s.op is ops.LIST:
             self.values[s.result] = self.b.emit(ops.LIST, type=self._retyped(s.result))
             return
-        plan, count = self._record_plan(List(s.operands[0].fields), self.aliases[s.operands[0]]), 2 if s.op in (ops.SET, ops.GET) else 1
+        plan, count = (
+            self._record_plan(List(s.operands[0].fields), self.aliases[s.operands[0]]),
+            2 if s.op in (ops.SET, ops.GET) else 1,
+        )
         operands = self.all(s.operands)
         results = self.b.perform(s.op, *operands[:count], *self._split(operands[count:], plan))
         self.bind(s.results, self._gather(results, plan) if s.results else ())

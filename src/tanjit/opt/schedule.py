@@ -133,7 +133,9 @@ class _Planner:
         reads = [
             (self.accesses[leaf.value.statement][0], leaf.aligned)
             for leaf in self.leaves[sink.statement]
-            if leaf.value.statement and leaf.value.statement.op is ops.READ and (leaf.value is own or leaf.value not in self.stored)
+            if leaf.value.statement
+            and leaf.value.statement.op is ops.READ
+            and (leaf.value is own or leaf.value not in self.stored)
         ]
         return [*reads, (self.accesses[sink.statement][0], not sink.scatters)] if sink.target else reads
 

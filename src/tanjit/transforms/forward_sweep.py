@@ -57,7 +57,9 @@ class ForwardSweep(Rewriter):
         if value.made_by(ops.UNDEFINED):
             return self.b.stand_in(like)
         if view := value.made_by(*ops.VIEWS):
-            return self.b.emit(view.op, self.shadow(view.operands[0], like), *self.all(view.operands[1:]), **view.attributes)
+            return self.b.emit(
+                view.op, self.shadow(view.operands[0], like), *self.all(view.operands[1:]), **view.attributes
+            )
         return self.shadows[value]
 
     def _with_shadows(self, values: Sequence[Value], places: Sequence[Value]) -> tuple[Value, ...]:
@@ -71,7 +73,9 @@ class ForwardSweep(Rewriter):
     def statement(self, s: Statement) -> None:
         b = self.b
         if s.op in (ops.IF, ops.LOOP, ops.CALL) and self.has_reverse(s):
-            build = self._forward_if if s.op is ops.IF else self._forward_loop if s.op is ops.LOOP else self._forward_call
+            build = (
+                self._forward_if if s.op is ops.IF else self._forward_loop if s.op is ops.LOOP else self._forward_call
+            )
             self._bind_shadows(s.results, build(s))
             return
         if s in self.undone:
@@ -79,7 +83,11 @@ class ForwardSweep(Rewriter):
             self.overwritten[s] = b.new(old, s.operands[0].ref.order) if old.rank else old
         self.copy(s)
         if s.op.effect is Effect.FRESH and self.travels(s.result):
-            made = b.emit(ops.LIST, type=self.shadow_type(s.result)) if s.op is ops.LIST else self.zeros_like(self(s.result))
+            made = (
+                b.emit(ops.LIST, type=self.shadow_type(s.result))
+                if s.op is ops.LIST
+                else self.zeros_like(self(s.result))
+            )
             self.shadows[s.result] = made
         elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET) and s.operands[0] in self.activity:
             self._mirror(s)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import itertools
 
 from tanjit.analysis.alias import Aliases, root_of
-from tanjit.analysis.memory import nested
+from tanjit.analysis.memory import captured_memory, nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Region, Statement, Value, const
@@ -56,15 +56,21 @@ class _Expand(Rewriter):
 
     def _refuse_overlaps(self, s: Statement) -> None:
         b, body = self.b, s.regions[0]
-        arguments = [(x, self.aliases[p].written) for x, p in zip(s.operands, body.parameters) if isinstance(x.type, Ref)]
-        captured = [(x, self.aliases[x].written) for x in body.free_values() if isinstance(x.type, Ref)]
+        arguments = [
+            (x, self.aliases[p].written) for x, p in zip(s.operands, body.parameters) if isinstance(x.type, Ref)
+        ]
+        captured = [(x, self.aliases[x].written) for x in captured_memory(body) if isinstance(x.type, Ref)]
         pairs = itertools.chain(itertools.combinations(arguments, 2), itertools.product(arguments, captured))
         for (x, written), (y, also) in pairs:
             if written or also:
                 apart = b.emit(ew.NOT, b.emit(ops.OVERLAPS, self(x), self(y)))
-                b.check(apart, ValueError, "an array that the function writes to overlaps another that it uses: pass a copy")
+                b.check(
+                    apart, ValueError, "an array that the function writes to overlaps another that it uses: pass a copy"
+                )
 
-    def _differentiate(self, s: Statement, activity: Activity, writes: Writes, undone: set[Statement] | None) -> Residuals:
+    def _differentiate(
+        self, s: Statement, activity: Activity, writes: Writes, undone: set[Statement] | None
+    ) -> Residuals:
         b, body = self.b, s.regions[0]
         start = len(b.region.statements)
         forward = ForwardSweep(self, activity, undone or set())
@@ -85,7 +91,7 @@ class _Expand(Rewriter):
         return residuals
 
     def _captured_roots(self, s: Statement, activity: Activity) -> list[Value]:
-        free = s.regions[0].free_values()
+        free = captured_memory(s.regions[0])
         roots = [x for x in dict.fromkeys(map(root_of, free)) if isinstance(x.type, Ref) and x in activity]
         for x, y in itertools.combinations(roots, 2):
             if self.aliases[x].written and self.aliases.may_alias(x, y):
@@ -106,7 +112,9 @@ class _Expand(Rewriter):
                 tapes |= {body: b.parameter(body, tapes[b.root].type) for body in functions}
                 for call, caller in forward.calls:
                     call.operands += (tapes[caller],)
-            frame.forward.statements.append(Statement(ops.PUSH, (tapes[_root(frame.forward)], *frame.taped), {}, (), ()))
+            frame.forward.statements.append(
+                Statement(ops.PUSH, (tapes[_root(frame.forward)], *frame.taped), {}, (), ())
+            )
             pop = Statement(ops.POP, (tapes[_root(frame.reverse)],), {}, tuple(frame.taped.values()), ())
             frame.reverse.statements.insert(0, pop)
             for result in pop.results:

@@ -37,7 +37,11 @@ class Frame:
 
     def restore(self, value: Value) -> Value:
         """A forward value of this region, in the reverse one."""
-        if self.forward is self.reverse or isinstance(value, Const) or (value.region and value.region.encloses(self.reverse)):
+        if (
+            self.forward is self.reverse
+            or isinstance(value, Const)
+            or (value.region and value.region.encloses(self.reverse))
+        ):
             return value
         if value not in self.taped:
             self.taped[value] = self.b.value(self.reverse, value.type)
@@ -116,7 +120,9 @@ class Residuals:
             else:
                 # The forward region is closed, so nothing may be shared with or hoisted to the code around it.
                 extent = b.value(frame.forward, Scalar(INT))
-                frame.forward.statements.append(Statement(ops.DIM, (self.forward(atom.source),), {"axis": atom.axis}, (extent,), ()))
+                frame.forward.statements.append(
+                    Statement(ops.DIM, (self.forward(atom.source),), {"axis": atom.axis}, (extent,), ())
+                )
                 frame.known[atom] = frame.restore(extent)
         return frame.known[atom]
 
@@ -130,7 +136,13 @@ class Residuals:
         pending, missing = list(s.operands), 0
         while pending:
             x = pending.pop()
-            if x in seen or x in frame.known or x.region is not s.result.region or x.is_memory or (frame is self.top and not x.is_tensor):
+            if (
+                x in seen
+                or x in frame.known
+                or x.region is not s.result.region
+                or x.is_memory
+                or (frame is self.top and not x.is_tensor)
+            ):
                 continue
             seen.add(x)
             if x.statement and len(seen) < _MAX_RECOMPUTED and self._repeatable(x.statement, frame):
@@ -148,7 +160,9 @@ class Residuals:
 
     def _can_read_again(self, read: Statement, frame: Frame) -> bool:
         root = root_of(read.operands[0])
-        if self.frame_of(root) is not self.top and (is_small(root) or (root.region is read.result.region and not read.result.rank)):
+        if self.frame_of(root) is not self.top and (
+            is_small(root) or (root.region is read.result.region and not read.result.rank)
+        ):
             return False  # the number takes less room than a buffer that is kept alive for it
         later = self.writes.after(read)
         if not later:

@@ -158,7 +158,9 @@ class ReverseSweep:
 
     def _undo(self, s: Statement) -> None:
         ref, old = s.operands[0], self.forward.overwritten[s]
-        old = self.b.read(self.residuals.restore_ref(self.frame, old, ref)) if old.is_memory else self.frame.restore(old)
+        old = (
+            self.b.read(self.residuals.restore_ref(self.frame, old, ref)) if old.is_memory else self.frame.restore(old)
+        )
         self.b.write(self.primal(ref), old, *map(self.primal, s.operands[2:]))
 
     def _read(self, s: Statement, cotangent: Value) -> None:

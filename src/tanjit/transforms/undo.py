@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.memory import accesses, captured_memory
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
 
@@ -28,7 +28,7 @@ class Writes:
         self.by_class: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
         for region in (body, *(function.body for function in callees(body))):
             self._number(region)
-        outside = [x for x in (*body.free_values(), *body.yields) if x.is_memory]
+        outside = [x for x in (*captured_memory(body), *body.yields) if x.is_memory]
         self.observed = {group for x in outside for group in (aliases[x], *aliases.contents(x))}
         """Classes that are seen after the derivative, and so must not be rewound."""
 
@@ -63,12 +63,16 @@ class Writes:
     def between(self, read: Statement, consumer: Statement) -> bool:
         """Whether the memory of `read` may be written after it and by the end of `consumer`, in the same region."""
         group = self.aliases[read.operands[0]]
-        last = max((self.places[s] for region in consumer.regions for s in region.walk()), default=self.places[consumer])
+        last = max(
+            (self.places[s] for region in consumer.regions for s in region.walk()), default=self.places[consumer]
+        )
         return any(self.places[read] < self.places[write] <= last for write in self.by_class[group])
 
     def can_undo(self, write: Statement) -> bool:
         plain = write.op in (ops.WRITE, ops.ACCUMULATE) and not any(index.rank for index in write.operands[2:])
-        return plain and self.body.encloses(self.regions[write]) and self.aliases[write.operands[0]] not in self.observed
+        return (
+            plain and self.body.encloses(self.regions[write]) and self.aliases[write.operands[0]] not in self.observed
+        )
 
     def worth_undoing(self, wanted: Iterable[Statement]) -> set[Statement]:
         """The writes whose old contents take less room than the `wanted` reads that they spoil."""

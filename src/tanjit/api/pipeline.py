@@ -1,0 +1,55 @@
+"""The order of the passes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from tanjit.analysis.alias import Aliases
+from tanjit.core.nodes import Program
+from tanjit.core.types import Ref
+from tanjit.opt.bufferize import bufferize
+from tanjit.opt.dead_code import remove_dead_code
+from tanjit.opt.forward import forward_reads
+from tanjit.opt.fuse import fuse
+from tanjit.opt.scalarize import scalarize
+from tanjit.opt.stencil import gather_stencils
+from tanjit.transforms.gradient import expand_gradients, has_gradients
+
+Pass = Callable[[Program], Program]
+
+_SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
+_LOWER: tuple[Pass, ...] = (gather_stencils, remove_dead_code, bufferize, fuse, remove_dead_code)
+
+
+def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:
+    for step in passes:
+        program = step(program)
+        yield step.__name__, program
+
+
+def stages(program: Program) -> Iterator[tuple[str, Program]]:
+    """The program after each pass, by the pass's name. It is `typed` once its derivatives are expanded.
+
+    A pass may edit the program that it is given, so look at each before asking for the next.
+    """
+    passes = _SIMPLIFY
+    while True:
+        for name, program in _run(program, passes):  # noqa: B020
+            yield name, program
+        if not has_gradients(program):
+            break
+        passes = (expand_gradients, *_SIMPLIFY)
+    yield "typed", program
+    yield from _run(program, _LOWER)
+
+
+def must_stay_apart(program: Program) -> list[tuple[int, int]]:
+    """The pairs of array parameters that the passes will take to be distinct, where that matters."""
+    aliases = Aliases(program)
+    arrays = [(k, aliases[x]) for k, x in enumerate(program.main.body.parameters) if isinstance(x.type, Ref)]
+    return [
+        (i, j)
+        for (i, a), (j, b) in itertools.combinations(arrays, 2)
+        if (a.written or b.written) and (i, j) not in program.overlapping
+    ]

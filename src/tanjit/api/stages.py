@@ -1,0 +1,79 @@
+"""Look at a function on its way through the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from tanjit.api.compiled import Compiled, Options, optimized, translated
+from tanjit.backends.llvm.engine import LOCK, engine
+from tanjit.core.export import to_ir
+from tanjit.errors import CompileError, Line
+from tanjit.frontend.lower import lower
+from tanjit.ir import IR, intrinsics
+from tanjit.ir.function import Closure, IRFunction
+from tanjit.specialize.entry import Specialized
+from tanjit.specialize.objects import Gradient
+
+
+def _innermost(f: Any) -> Any:
+    while isinstance(f, Compiled | Gradient):
+        f = f._target if isinstance(f, Compiled) else f.function
+    return f
+
+
+def code_ir(f: Callable[..., Any]) -> IR:
+    """The untyped IR of `f`, as a copy that is yours to edit. %1 is the function itself."""
+    match f:
+        case Compiled() if not isinstance(f._target, Gradient):
+            return code_ir(f._target)
+        case MethodType():
+            return code_ir(f.__func__)
+        case IRFunction() | Closure():
+            return f.definition.ir.copy()
+        case FunctionType():
+            ir = lower(f).definition.ir.copy()
+        case Compiled():
+            raise TypeError("a derivative has no untyped IR, since it is made after types are known: use code_typed")
+        case _:
+            raise TypeError(f"a {type(f).__name__} has no IR: pass a Python function")
+    for _, statement in ir:
+        if statement.expr.fn is intrinsics.unsupported:
+            raise CompileError(
+                *statement.expr.args, position=(statement.line,) if isinstance(statement.line, Line) else ()
+            )
+    return ir
+
+
+def _specialized(f: Callable[..., Any], args: tuple[Any, ...]) -> Specialized:
+    return (f if isinstance(f, Compiled) else Compiled(f, f, Options()))._specialize(args, {})
+
+
+def _typed_ir(f: Callable[..., Any], args: tuple[Any, ...], until: str | None) -> IR:
+    with LOCK:
+        specialized = _specialized(f, args)
+        return to_ir(optimized(specialized, until), specialized.interface, not isinstance(_innermost(f), IRFunction))
+
+
+def code_typed(f: Callable[..., Any], /, *args: Any) -> IR:
+    """The IR of `f` for these arguments' types, with calls inlined and derivatives expanded."""
+    return _typed_ir(f, args, "typed")
+
+
+def code_optimized(f: Callable[..., Any], /, *args: Any) -> IR:
+    """The typed IR after fusion: loop nests of scalar code, with their schedules."""
+    return _typed_ir(f, args, None)
+
+
+def code_llvm(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> str:
+    """The LLVM module, after LLVM's own passes or before them."""
+    with LOCK:
+        text = translated(_specialized(f, args)).text
+        return str(engine().optimized(text)) if optimized else text
+
+
+def code_native(f: Callable[..., Any], /, *args: Any) -> str:
+    """The assembly for this machine."""
+    with LOCK:
+        return str(engine().machine.emit_assembly(engine().optimized(translated(_specialized(f, args)).text)))

@@ -1,0 +1,88 @@
+"""`jit`, `grad` and `value_and_grad`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tanjit.api.compiled import Compiled, Options
+from tanjit.lib.values import Throw, constant
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Gradient
+from tanjit.specialize.registry import HANDLERS, handles
+
+
+def jit(
+    f: Callable[..., Any] | None = None,
+    *,
+    backend: str = "cpu",
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Any:
+    """Compile `f` to native code, at its first call with each new combination of types.
+
+    The arguments named by `static_argnums` and `static_argnames` become constants, so each value compiles anew.
+    `fastmath` and `cache` give permission: to relax IEEE rules, and to keep code on disk. Neither is used yet.
+    """
+    if backend != "cpu":
+        raise ValueError(f"the backend {backend!r} is not available: use 'cpu'")
+    numbers = (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
+    names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
+    if f is None:
+        return functools.partial(jit, static_argnums=numbers, static_argnames=names)
+    inner = _options_of(f)
+    if os.environ.get("TANJIT_DISABLE_JIT") == "1":
+        return f
+    return Compiled(f, f, Options(numbers + inner.static_argnums, names + inner.static_argnames))
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
+    """The gradient of `f`, whose result is one real number, with respect to the arguments at `argnums`.
+
+    With `has_aux`, `f` returns `(result, aux)` and the gradient returns `(gradient, aux)`.
+    The caller's arguments are left as they were, even if `f` writes to them.
+    """
+    return Compiled(Gradient(_positions(argnums), bool(has_aux), False, f), f, _options_of(f))
+
+
+def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
+    """As `grad`, but it returns `(result, gradient)`, or `((result, aux), gradient)` with `has_aux`."""
+    return Compiled(Gradient(_positions(argnums), bool(has_aux), True, f), f, _options_of(f))
+
+
+def _options_of(f: Any) -> Options:
+    if not callable(f):
+        raise TypeError(f"expected a function, and got a {type(f).__name__}")
+    return f._options if isinstance(f, Compiled) else Options()
+
+
+def _positions(argnums: Any) -> int | tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
+    except TypeError:
+        raise TypeError(f"argnums must be an int or a sequence of ints, and is {argnums!r}") from None
+
+
+# The same, when they are called inside compiled code.
+
+
+@handles(jit)
+def _jit(m: Machine, f: Any = None, **options: Any) -> Any:
+    return jit if f is None else f
+
+
+def _gradient(with_value: bool, m: Machine, f: Any, argnums: Any = 0, has_aux: Any = False) -> Gradient:
+    listed = m.call(tuple, argnums) if m.call(isinstance, argnums, (list, range)) else argnums
+    try:
+        positions = _positions(constant(m.b, listed, "`argnums`"))
+    except TypeError as error:
+        raise Throw(error) from None
+    return Gradient(positions, bool(constant(m.b, has_aux, "`has_aux`")), with_value, f)
+
+
+HANDLERS.update({grad: functools.partial(_gradient, False), value_and_grad: functools.partial(_gradient, True)})

@@ -1,0 +1,1 @@
+"""Back ends: from fused Core to running code."""

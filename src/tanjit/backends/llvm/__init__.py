@@ -1,0 +1,1 @@
+"""The CPU back end: LLVM IR as text, compiled by llvmlite."""

@@ -1,0 +1,308 @@
+"""Core's elementwise operations on LLVM scalars and vectors. None of them can trap."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tanjit.backends.llvm import elementary
+from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal, suffix
+from tanjit.core import elementwise as ew
+from tanjit.core.nodes import Op
+from tanjit.core.types import DType, real_dtype
+
+
+class Complex(NamedTuple):
+    real: V
+    imag: V
+
+
+Number = V | Complex
+
+
+@functools.cache
+def element_of(dtype: DType) -> str:
+    """The LLVM type of a value, or of each part of a complex one."""
+    if dtype.kind in "fc":
+        return {2: "half", 4: "float", 8: "double"}[real_dtype(dtype).itemsize]
+    return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
+
+
+def constant(value: Any, dtype: DType) -> Number:
+    element = element_of(dtype)
+    return (
+        Complex(literal(value.real, element), literal(value.imag, element))
+        if dtype.kind == "c"
+        else literal(value, element)
+    )
+
+
+def resize_float(w: Writer, x: V, element: str) -> V:
+    if {x.element, element} == {"half", "double"}:  # the direct way needs a routine that may not be linked
+        x = resize_float(w, x, "float")
+    return w.convert("fpext" if bits(element) > bits(x.element) else "fptrunc", x, element)
+
+
+def cast(w: Writer, x: Number, source: DType, target: DType) -> Number:
+    element = element_of(target)
+    if isinstance(x, Complex):
+        return Complex(*(resize_float(w, part, element) for part in x))
+    if target.kind in "fc":
+        if not x.is_float:
+            x = w.convert("sitofp" if source.kind == "i" else "uitofp", x, "float" if element == "half" else element)
+        x = resize_float(w, x, element)
+        return Complex(x, literal(0, element)) if target.kind == "c" else x
+    if x.is_float:
+        wide = resize_float(w, x, "double")
+        whole = w.convert("fptosi", wide, "i64")
+        # Out of range, NumPy gives the processor's answer: on x86 the least integer.
+        x = w.select(w.compare("olt", w.intrinsic("fabs", wide), 2.0**63), whole, -(2**63))
+        if target.kind == "u" and element == "i64":
+            large = w.both(w.compare("oge", wide, 2.0**63), w.compare("olt", wide, 2.0**64))
+            x = w.select(large, w.convert("fptoui", wide, "i64"), x)
+    return w.convert(
+        "trunc" if bits(element) < bits(x.element) else "sext" if source.kind == "i" else "zext", x, element
+    )
+
+
+def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], inline: bool = False) -> Any:
+    """`dtype` is that of the last operand. With `inline`, elementary functions are our own even on one lane."""
+    if dtype.kind == "c":
+        return _complex(w, op, xs)
+    if op is ew.WHERE:
+        return w.select(*xs)
+    if op is ew.MAKE_COMPLEX:
+        return Complex(*xs)
+    xs = w.alike(*xs)
+    rule = (_FLOAT if dtype.kind == "f" else _SIGNED if dtype.kind == "i" else _UNSIGNED).get(op)
+    if rule:
+        return rule(w, *xs)
+    name = "pow" if op is ew.POWER else op.name.replace("arc", "a")
+    wide = [resize_float(w, x, "double") for x in xs]
+    if name in elementary.INLINE and (inline or xs[0].width > 1):
+        return resize_float(w, elementary.INLINE[name](w, *wide), xs[0].element)
+    return resize_float(w, elementary.from_c(w, name, *wide), xs[0].element)
+
+
+Rule = Callable[..., V]
+
+
+def _binary(op: str) -> Rule:
+    return lambda w, x, y: w.binary(op, x, y)
+
+
+def _compare(predicate: str) -> Rule:
+    return lambda w, x, y: w.compare(predicate, x, y)
+
+
+def _intrinsic(name: str) -> Rule:
+    return lambda w, *xs: w.intrinsic(name, *xs)
+
+
+def _is_zero(w: Writer, x: V) -> V:
+    return w.compare("oeq" if x.is_float else "eq", x, 0)
+
+
+def _extremum(predicate: str) -> Rule:
+    return lambda w, x, y: w.select(w.compare("uno", x, x), x, w.select(w.compare(predicate, x, y), x, y))
+
+
+def _chain(w: Writer, x: V, y: V) -> V:
+    product = w.mul(x, y)
+    if x.width > 1:
+        return w.select(w.either(_is_zero(w, x), _is_zero(w, y)), 0, product)
+    # One lane: test only a NaN, in a branch, which keeps the test off the chain of dependent operations.
+    result = Variable(w, product)
+    with w.when(w.compare("uno", product, product), likely=False):
+        result.set(w.select(w.either(_is_zero(w, x), _is_zero(w, y)), 0, product))
+    return result.get()
+
+
+def _float_divmod(w: Writer, x: V, y: V) -> tuple[V, V]:
+    rest = w.binary("rem", x, y)
+    wrong_side = w.both(w.compare("one", rest, 0), w.compare("ne", w.compare("olt", y, 0), w.compare("olt", rest, 0)))
+    quotient = w.binary("div", w.sub(x, rest), y)
+    quotient = w.intrinsic("rint", w.select(wrong_side, w.sub(quotient, 1), quotient))
+    plain = w.binary("div", x, y)
+    quotient = w.select(_is_zero(w, quotient), w.intrinsic("copysign", 0, plain), quotient)
+    rest = w.select(_is_zero(w, rest), w.intrinsic("copysign", 0, y), w.select(wrong_side, w.add(rest, y), rest))
+    return w.select(_is_zero(w, y), plain, quotient), rest
+
+
+def _signed_divmod(w: Writer, x: V, y: V) -> tuple[V, V, V]:
+    """The floored quotient, its remainder, and C's remainder. Dividing by 0 or -1 would trap."""
+    special = w.compare("ule", w.add(y, 1), 1)
+    divisor = w.select(special, 1, y)
+    quotient, rest = w.binary("sdiv", x, divisor), w.binary("srem", x, divisor)
+    wrong_side = w.both(w.compare("ne", rest, 0), w.compare("slt", w.binary("xor", rest, divisor), 0))
+    floored = w.select(special, w.mul(x, y), w.select(wrong_side, w.sub(quotient, 1), quotient))
+    return floored, w.select(wrong_side, w.add(rest, divisor), rest), rest
+
+
+def _unsigned(op: str) -> Rule:
+    return lambda w, x, y: w.select(_is_zero(w, y), 0, w.binary(op, x, w.select(_is_zero(w, y), 1, y)))
+
+
+def _shift(op: str) -> Rule:
+    def rule(w: Writer, x: V, y: V) -> V:
+        beyond = w.binary(op, x, bits(x.element) - 1) if op == "ashr" else 0
+        return w.select(w.compare("ult", y, bits(x.element)), w.binary(op, x, y), beyond)
+
+    return rule
+
+
+def _integer_power(signed: bool) -> Rule:
+    def rule(w: Writer, x: V, y: V) -> V:
+        base, exponent = V("%x", x.element, x.width), V("%y", x.element, x.width)
+
+        def build(f: Writer) -> None:
+            total, square = Variable(f, f.alike(base, 1)[1]), Variable(f, base)
+            rest = Variable(f, f.intrinsic("smax", exponent, 0) if signed else exponent)
+            f.jump("more")
+            f.place("more")
+            total.set(f.select(f.convert("trunc", rest.get(), "i1"), f.mul(total.get(), square.get()), total.get()))
+            square.set(f.mul(square.get(), square.get()))
+            rest.set(f.binary("lshr", rest.get(), 1))
+            f.fork(f.any(f.compare("ne", rest.get(), 0)), "more", "done")
+            f.place("done")
+            f.do(f"ret {total.get()}")
+
+        helper = w.module.helper(f"power.{signed:d}.{suffix(x)}", x.type, [base, exponent], build, "")
+        return w.call(helper, x.element, x, y, width=x.width)
+
+    return rule
+
+
+def _overflows(name: str) -> Rule:
+    def rule(w: Writer, x: V, y: V) -> V:
+        return w.let(f"extractvalue {w.call(f'llvm.{name}.with.overflow.i64', '{i64, i1}', x, y)}, 1", "i1")
+
+    return rule
+
+
+def _sign(below: str, above: str) -> Rule:
+    return lambda w, x: w.select(
+        w.compare(above, x, 0), 1, w.select(w.compare(below, x, 0), -1, w.select(_is_zero(w, x), 0, x))
+    )
+
+
+_COMMON: dict[Op, Rule] = {
+    ew.ADD: Writer.add,
+    ew.SUBTRACT: Writer.sub,
+    ew.MULTIPLY: Writer.mul,
+    ew.NEGATIVE: Writer.neg,
+}
+_FLOAT: dict[Op, Rule] = _COMMON | {
+    ew.DIVIDE: _binary("div"),
+    ew.FMOD: _binary("rem"),
+    ew.FLOOR_DIVIDE: lambda w, x, y: _float_divmod(w, x, y)[0],
+    ew.REMAINDER: lambda w, x, y: _float_divmod(w, x, y)[1],
+    ew.ABSOLUTE: _intrinsic("fabs"),
+    **{op: _intrinsic(op.name) for op in (ew.SQRT, ew.FLOOR, ew.CEIL, ew.TRUNC, ew.RINT, ew.COPYSIGN)},
+    ew.SIGN: _sign("olt", "ogt"),
+    ew.SIGNBIT: lambda w, x: w.compare("slt", w.convert("bitcast", x, f"i{bits(x.element)}"), 0),
+    ew.MAXIMUM: _extremum("ogt"),
+    ew.MINIMUM: _extremum("olt"),
+    ew.CHAIN: _chain,
+    ew.EQUAL: _compare("oeq"),
+    ew.NOT_EQUAL: _compare("une"),
+    ew.LESS: _compare("olt"),
+    ew.LESS_EQUAL: _compare("ole"),
+}
+_INTEGER: dict[Op, Rule] = _COMMON | {
+    ew.AND: Writer.both,
+    ew.OR: Writer.either,
+    ew.XOR: _binary("xor"),
+    ew.NOT: Writer.invert,
+    ew.LEFT_SHIFT: _shift("shl"),
+    ew.EQUAL: _compare("eq"),
+    ew.NOT_EQUAL: _compare("ne"),
+}
+_SIGNED: dict[Op, Rule] = _INTEGER | {
+    ew.FLOOR_DIVIDE: lambda w, x, y: _signed_divmod(w, x, y)[0],
+    ew.REMAINDER: lambda w, x, y: _signed_divmod(w, x, y)[1],
+    ew.FMOD: lambda w, x, y: _signed_divmod(w, x, y)[2],
+    ew.POWER: _integer_power(signed=True),
+    ew.ABSOLUTE: lambda w, x: w.select(w.compare("slt", x, 0), w.neg(x), x),
+    ew.SIGN: _sign("slt", "sgt"),
+    ew.MAXIMUM: _intrinsic("smax"),
+    ew.MINIMUM: _intrinsic("smin"),
+    ew.RIGHT_SHIFT: _shift("ashr"),
+    ew.LESS: _compare("slt"),
+    ew.LESS_EQUAL: _compare("sle"),
+    ew.WITHIN: lambda w, x, n: w.compare("ult", x, w.intrinsic("smax", n, 0)),
+    ew.ADD_OVERFLOWS: _overflows("sadd"),
+    ew.SUBTRACT_OVERFLOWS: _overflows("ssub"),
+    ew.MULTIPLY_OVERFLOWS: _overflows("smul"),
+}
+_UNSIGNED: dict[Op, Rule] = _INTEGER | {
+    ew.FLOOR_DIVIDE: _unsigned("udiv"),
+    ew.REMAINDER: _unsigned("urem"),
+    ew.FMOD: _unsigned("urem"),
+    ew.POWER: _integer_power(signed=False),
+    ew.SIGN: lambda w, x: w.intrinsic("umin", x, 1),
+    ew.MAXIMUM: _intrinsic("umax"),
+    ew.MINIMUM: _intrinsic("umin"),
+    ew.RIGHT_SHIFT: _shift("lshr"),
+    ew.LESS: _compare("ult"),
+    ew.LESS_EQUAL: _compare("ule"),
+}
+
+
+# Complex numbers
+
+
+def _complex(w: Writer, op: Op, xs: list[Any]) -> Any:
+    x, y = xs[0], xs[-1]
+    match op:
+        case ew.WHERE:
+            return Complex(*(w.select(x, a, b) for a, b in zip(xs[1], y)))
+        case ew.ADD | ew.SUBTRACT | ew.NEGATIVE:
+            return Complex(*(_COMMON[op](w, *parts) for parts in zip(*xs)))
+        case ew.MULTIPLY:
+            return Complex(
+                w.sub(w.mul(x.real, y.real), w.mul(x.imag, y.imag)), w.add(w.mul(x.real, y.imag), w.mul(x.imag, y.real))
+            )
+        case ew.CHAIN:
+            vanishes = w.either(*(w.both(_is_zero(w, z.real), _is_zero(w, z.imag)) for z in xs))
+            return Complex(*(w.select(vanishes, 0, part) for part in _complex(w, ew.MULTIPLY, xs)))
+        case ew.DIVIDE:
+            return _complex_divide(w, x, y)
+        case ew.CONJUGATE:
+            return Complex(x.real, w.neg(x.imag))
+        case ew.REAL_PART | ew.IMAG_PART:
+            return x[op is ew.IMAG_PART]
+        case ew.EQUAL | ew.NOT_EQUAL:
+            return (w.both if op is ew.EQUAL else w.either)(*(_FLOAT[op](w, a, b) for a, b in zip(x, y)))
+        case ew.ABSOLUTE:
+            return resize_float(
+                w, elementary.from_c(w, "hypot", *(resize_float(w, part, "double") for part in x)), x.real.element
+            )
+        case ew.SIGN:
+            size = _complex(w, ew.ABSOLUTE, xs)
+            return Complex(*(w.select(_is_zero(w, size), 0, w.binary("div", part, size)) for part in x))
+    # The C library takes and gives a double complex as two doubles, on x86-64 and on Arm.
+    name = "cpow" if op is ew.POWER else "c" + op.name.replace("arc", "a")
+    parts = [resize_float(w, part, "double") for z in xs for part in z]
+    pair = w.call(name, "{double, double}", *parts, attributes="memory(none) willreturn")
+    result = [resize_float(w, w.let(f"extractvalue {pair}, {k}", "double"), x.real.element) for k in range(2)]
+    if op is ew.POWER:
+        trivial = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
+        result = [w.select(trivial, one, part) for one, part in zip((1, 0), result)]
+    return Complex(*result)
+
+
+def _complex_divide(w: Writer, x: Complex, y: Complex) -> Complex:
+    """Smith's method: divide through by the larger part, so that nothing overflows needlessly."""
+    flat = w.compare("oge", w.intrinsic("fabs", y.real), w.intrinsic("fabs", y.imag))
+    large, small = w.select(flat, y.real, y.imag), w.select(flat, y.imag, y.real)
+    p, q = w.select(flat, x.real, x.imag), w.select(flat, x.imag, x.real)
+    ratio = w.binary("div", small, large)
+    scale = w.add(large, w.mul(small, ratio))
+    cross = w.select(flat, w.sub(q, w.mul(p, ratio)), w.sub(w.mul(p, ratio), q))
+    by_zero = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
+    parts = zip(x, (w.add(p, w.mul(q, ratio)), cross))
+    return Complex(
+        *(w.binary("div", w.select(by_zero, plain, top), w.select(by_zero, 0, scale)) for plain, top in parts)
+    )

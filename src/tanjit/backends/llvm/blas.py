@@ -1,0 +1,78 @@
+"""Matrix products on the BLAS that NumPy has loaded. A second copy would fight it for the cores."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+
+import numpy as np
+
+from tanjit.backends.llvm.arithmetic import constant
+from tanjit.backends.llvm.text import V, Writer, literal
+from tanjit.backends.llvm.values import Strided, store_element
+from tanjit.core.types import DType
+from tanjit.errors import CompileError
+
+_LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_SPELLINGS = (("scipy_{}_64_", "i64"), ("{}_64_", "i64"), ("{}$NEWLAPACK$ILP64", "i64"), ("{}_", "i32"))
+
+
+@functools.cache
+def routine(name: str) -> tuple[int, str]:
+    """Its address, and the type of its integers."""
+    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)  # type: ignore[attr-defined]
+    for spelling, integer in _SPELLINGS:
+        if found := getattr(library, spelling.format(name), None):
+            return ctypes.cast(found, ctypes.c_void_p).value or 0, integer
+    raise CompileError(f"this build of NumPy has no `{name}` that can be called", "Install NumPy from its wheels.")
+
+
+def _rows_packed(w: Writer, ref: Strided, fast: int, itemsize: int) -> V:
+    slow = ref.strides[1 - fast]
+    apart = w.both(
+        w.compare("sge", slow, w.mul(ref.extents[fast], itemsize)), w.compare("eq", w.binary("srem", slow, itemsize), 0)
+    )
+    return w.both(w.compare("eq", ref.strides[fast], itemsize), apart)
+
+
+def is_ready(w: Writer, ref: Strided, itemsize: int) -> V:
+    return w.either(_rows_packed(w, ref, 1, itemsize), _rows_packed(w, ref, 0, itemsize))
+
+
+def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType) -> None:
+    """BLAS is column-major, so it is asked for the transpose: out' = b' a'."""
+    name, size = _LETTERS[dtype.char] + "gemm", dtype.itemsize
+    integer = routine(name)[1]
+
+    def by_reference(x: V) -> V:
+        slot = w.alloca("[2 x i64]")
+        w.store(slot, w.convert("trunc", x, integer) if x.element == "i64" else x)
+        return slot
+
+    def factor(value: int) -> V:
+        store_element(w, slot := w.alloca("[2 x i64]"), constant(dtype.type(value), dtype), dtype)
+        return slot
+
+    def matrix(ref: Strided) -> tuple[V, V, V]:
+        plain = _rows_packed(w, ref, 1, size)
+        leading = w.intrinsic("smax", w.binary("sdiv", w.select(plain, *ref.strides), size), 1)
+        return by_reference(w.select(plain, literal(ord("N"), "i8"), ord("T"))), ref.data, by_reference(leading)
+
+    (first_form, *first), (second_form, *second) = matrix(b), matrix(a)
+    sizes = map(by_reference, (out.extents[1], out.extents[0], a.extents[1]))
+    leading = by_reference(w.intrinsic("smax", out.extents[1], 1))
+    w.call(
+        f"blas.{name}",
+        "void",
+        first_form,
+        second_form,
+        *sizes,
+        factor(1),
+        *first,
+        *second,
+        factor(0),
+        out.data,
+        leading,
+        literal(1),
+        literal(1),
+    )

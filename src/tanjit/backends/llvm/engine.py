@@ -1,0 +1,106 @@
+"""The host's target, and LLVM itself: optimise text, and load it into the process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.resources
+import itertools
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from tanjit.errors import CompileError
+
+LOCK = threading.RLock()
+"""One compilation at a time. A fork waits for it, so that the child finds LLVM at rest."""
+
+_PAUSES = {
+    "x86_64": ("llvm.x86.sse2.pause", ""),
+    "aarch64": ("llvm.aarch64.hint", "i32"),
+    "arm64": ("llvm.aarch64.hint", "i32"),
+}
+_EXPORTS = ("tj_threads", "tj_peak_bytes", "tj_huge_page_advice", "tj_reset_threads")
+
+
+class Engine:
+    def __init__(self) -> None:
+        if os.name != "posix":
+            raise CompileError("tanjit runs on Linux and macOS only", "Use the Windows Subsystem for Linux.")
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        features = llvm.get_host_cpu_features()
+        self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
+        self.machine = llvm.Target.from_default_triple().create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=features.flatten(), opt=2, reloc="pic", codemodel="small"
+        )
+        self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
+        self.names = (f"program{k}" for k in itertools.count())
+        self.runtime = self._load_runtime()
+        reset = ctypes.CFUNCTYPE(None)(self.runtime["tj_reset_threads"])
+        reset()
+        os.register_at_fork(after_in_child=reset)
+        ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
+        self.threads = ctypes.c_int64.from_address(self.runtime["tj_threads"])
+        self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
+        self.threads.value = _default_threads()
+
+    def _load_runtime(self) -> Any:
+        files = importlib.resources.files(__package__)
+        pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
+        relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\ncall void @{pause}({hint and hint + ' 1'})\nret void\n}}"
+        text = "\n".join([(files / "runtime.ll").read_text(), (files / "threads.ll").read_text(), relax])
+        builder = llvm.JITLibraryBuilder().add_object_img(self.machine.emit_object(self.optimized(text, level=1)))
+        for name in _EXPORTS:
+            builder.export_symbol(name)
+        return builder.add_current_process().link(self.jit, "runtime")
+
+    def optimized(self, text: str, level: int = 2) -> Any:
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = self.machine.triple, str(self.machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
+        options.loop_unrolling = options.loop_interleaving = False
+        builder = llvm.create_pass_builder(self.machine, options)
+        builder.getModulePassManager().run(module, builder)
+        return module
+
+    def load(self, text: str, symbols: Mapping[str, int]) -> Any:
+        """A tracker that has the address of `@entry`. The code lives as long as it does."""
+        builder = llvm.JITLibraryBuilder().add_object_img(self.machine.emit_object(self.optimized(text)))
+        for name, address in symbols.items():
+            builder.import_symbol(name, address)
+        return (
+            builder.add_jit_library("runtime")
+            .add_current_process()
+            .export_symbol("entry")
+            .link(self.jit, next(self.names))
+        )
+
+
+def _default_threads() -> int:
+    given = os.environ.get("TANJIT_NUM_THREADS")
+    if given is None:
+        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if not given.strip().isdecimal() or int(given) < 1:
+        raise ValueError(f"TANJIT_NUM_THREADS must be a whole number from 1 up, and is {given!r}")
+    return int(given)
+
+
+@functools.cache
+def _engine() -> Engine:
+    return Engine()
+
+
+def engine() -> Engine:
+    with LOCK:
+        return _engine()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)

@@ -1,0 +1,66 @@
+"""Buffers and lists on the heap, and their reference counts.
+
+A list is a small buffer that holds its length, its capacity, and the buffer of its records.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tanjit.backends.llvm.text import NULL, V, Writer, literal
+from tanjit.backends.llvm.values import HEADER, Record
+from tanjit.core.types import List, Ref, Type
+
+CONTEXT = V("%context", "ptr")
+LENGTH, CAPACITY, RECORDS = HEADER, HEADER + 8, HEADER + 16
+
+
+def tag(w: Writer, name: str) -> str:
+    """Accesses with different tags never touch the same memory."""
+    root = w.module.node('!"tanjit"')
+    kind = w.module.node(f'!"{name}", {root}')
+    return ", !tbaa " + w.module.node(f"{kind}, {kind}, i64 0")
+
+
+def _header(type: Type, x: Any) -> V | None:
+    return x.owner if isinstance(type, Ref) else x if isinstance(type, List) else None
+
+
+def _count(w: Writer, header: V, change: int) -> V:
+    count = w.add(w.load(header, "i64", tag=tag(w, "count")), change)
+    w.store(header, count, tag=tag(w, "count"))
+    return count
+
+
+def retain(w: Writer, type: Type, x: Any) -> None:
+    header = _header(type, x)
+    if header and header != NULL:
+        with w.when(w.compare("ne", header, NULL)):
+            _count(w, header, 1)
+
+
+def release(w: Writer, type: Type, x: Any) -> None:
+    header = _header(type, x)
+    if header and header != NULL:
+        with w.when(w.compare("ne", header, NULL)), w.when(w.compare("eq", _count(w, header, -1), 0)):
+            if isinstance(type, List):
+                _release_records(w, type, header)
+            w.call("tj_free", "void", CONTEXT, header)
+
+
+def _release_records(w: Writer, type: List, items: V) -> None:
+    if any(isinstance(field, Ref | List) for field in type.fields):
+        with w.counting(literal(0), length(w, items)) as i:
+            for field, x in zip(type.fields, Record(type.fields).load(w, record_at(w, type, items, i))):
+                release(w, field, x)
+    records = w.load(items, "ptr", RECORDS)
+    with w.when(w.compare("ne", records, NULL)):
+        w.call("tj_free", "void", CONTEXT, records)
+
+
+def length(w: Writer, items: V, note: str = "") -> V:
+    return w.load(items, "i64", LENGTH, tag=note)
+
+
+def record_at(w: Writer, type: List, items: V, i: V, note: str = "") -> V:
+    return w.offset(w.load(items, "ptr", RECORDS, tag=note), w.add(w.mul(i, Record(type.fields).size), HEADER))

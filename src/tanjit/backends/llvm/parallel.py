@@ -1,0 +1,93 @@
+"""Emit a loop marked `parallel` as a function over a range of its trips, for the thread pool.
+
+How the trips are cut into chunks depends only on the size and the number of threads, and the chunks' totals are combined
+in order, so a result is the same from run to run.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tanjit.backends.llvm import arithmetic
+from tanjit.backends.llvm.text import V, literal
+from tanjit.backends.llvm.values import Record, Slots
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Region, Statement, Value
+
+if TYPE_CHECKING:
+    from tanjit.backends.llvm.functions import Emitter
+
+GRAIN = 100_000
+"""The work, roughly in additions, that pays for a second thread."""
+_MAX_CHUNKS = 64
+
+
+def _cost(body: Region) -> int:
+    """Of one trip of the innermost loop."""
+    return (
+        sum(
+            s.op.cost if isinstance(s.op, ew.Elementwise) else 1
+            for s in body.walk()
+            if not (s.results and s.results[0].is_index)
+        )
+        + 1
+    )
+
+
+def _counts(loop: Statement) -> list[Value]:
+    inner = next((s for s in loop.regions[0].statements if s.op is ops.LOOP), None)
+    return [loop.operands[0], *(_counts(inner) if inner else ())]
+
+
+def is_worthwhile(e: Emitter, loop: Statement) -> bool:
+    most, counts = _cost(loop.regions[0]), _counts(loop)
+    for count in counts:
+        most *= count.form.high
+    if e.loop_depth < 2 or len(counts) > 1:
+        return most >= GRAIN
+    # A row inside two loops is usually short, and even a direct call would show.
+    return (counts[0].form.example or 0) * _cost(loop.regions[0]) >= GRAIN // 8
+
+
+def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
+    w, (body,) = e.w, loop.regions
+    captured = body.free_values()
+    shared, totals = Record([x.type for x in captured]), Record([x.type for x in loop.results[1:]])
+    name = _define(kernel, loop, captured, shared, totals)
+    environment = w.alloca(f"[{shared.size + _MAX_CHUNKS * totals.size} x i8]")
+    shared.store(w, environment, e.all(captured))
+    work = literal(_cost(body))
+    for count in _counts(loop):
+        work = w.mul(work, e(count)) if count.region is None or not body.encloses(count.region) else work
+    chunks = w.call("tj_parallel", "i64", V(f"@{name}", "ptr"), environment, trips, w.binary("sdiv", work, GRAIN))
+    result = Slots(w, totals.types)
+    result.set(e.all(loop.operands[1:]))
+    if loop["reductions"]:
+        with w.counting(literal(0), chunks) as chunk:
+            parts = totals.load(w, w.offset(environment, w.add(w.mul(chunk, totals.size), shared.size)))
+            steps = zip(loop["reductions"], loop.results[1:], result.get(), parts)
+            result.set([arithmetic.emit(w, ew.TABLE[by], x.dtype, [total, part]) for by, x, total, part in steps])
+    return result.get()
+
+
+def _define(kernel: Emitter, loop: Statement, captured: list[Value], shared: Record, totals: Record) -> str:
+    w, module = kernel.w, kernel.w.module
+    parameters = environment, start, stop, chunk = (
+        V("%shared", "ptr"),
+        V("%from", "i64"),
+        V("%to", "i64"),
+        V("%chunk", "i64"),
+    )
+    kernel.bind(captured, shared.load(w, environment))
+    pairs = zip(loop["reductions"], loop.results[1:])
+    first = [arithmetic.constant(x.dtype.type(ew.identity_of(ew.TABLE[by], x.dtype)), x.dtype) for by, x in pairs]
+    totals.store(
+        w,
+        w.offset(environment, w.add(w.mul(chunk, totals.size), shared.size)),
+        kernel.counted(loop, start, stop, first),
+    )
+    w.do("ret void")
+    name = f"kernel{len(module.definitions)}"
+    module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")
+    return name

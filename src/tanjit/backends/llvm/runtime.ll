@@ -1,0 +1,387 @@
+; Memory for compiled code: an arena of reference-counted buffers that is kept between calls,
+; since fresh pages cost more than the arithmetic on them.
+;
+; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it, 64 data.
+; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
+;                     88 depth of calls, 128 details of a failed check, 1152 a free list for each size class.
+; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
+
+declare ptr @calloc(i64, i64)
+declare ptr @aligned_alloc(i64, i64)
+declare void @free(ptr)
+declare i32 @madvise(ptr, i64, i32)
+declare i64 @llvm.ctlz.i64(i64, i1)
+declare i64 @llvm.smax.i64(i64, i64)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare ptr @PyCapsule_New(ptr, ptr, ptr)
+declare ptr @PyCapsule_GetPointer(ptr, ptr)
+declare void @Py_IncRef(ptr)
+declare i64 @PyDict_Size(ptr)
+declare i32 @PyDict_Next(ptr, ptr, ptr, ptr)
+declare i64 @PyTuple_Size(ptr)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
+
+@tj_zeros = global [1024 x i8] zeroinitializer, align 64
+@tj_peak_bytes = global i64 0
+@tj_cache_limit = global i64 536870912
+@tj_huge_page_advice = global i32 0
+@idle = internal global ptr null
+
+define internal i64 @class_size(i64 %class) alwaysinline {
+  %quarter = and i64 %class, 3
+  %fifths = add i64 %quarter, 5
+  %power = lshr i64 %class, 2
+  %shift = sub i64 %power, 2
+  %size = shl i64 %fifths, %shift
+  ret i64 %size
+}
+
+define internal void @add_to(ptr %context, i64 %at, i64 %change) alwaysinline {
+  %place = getelementptr i8, ptr %context, i64 %at
+  %old = load i64, ptr %place
+  %new = add i64 %old, %change
+  store i64 %new, ptr %place
+  ret void
+}
+
+define internal ptr @free_list(ptr %context, i64 %class) alwaysinline {
+  %lists = getelementptr i8, ptr %context, i64 1152
+  %list = getelementptr ptr, ptr %lists, i64 %class
+  ret ptr %list
+}
+
+define internal i1 @has_room(ptr %context, i64 %size) alwaysinline {
+  %place = getelementptr i8, ptr %context, i64 64
+  %cached = load i64, ptr %place
+  %after = add i64 %cached, %size
+  %limit = load i64, ptr @tj_cache_limit
+  %room = icmp sle i64 %after, %limit
+  ret i1 %room
+}
+
+define ptr @tj_enter() nounwind {
+  %waiting = load ptr, ptr @idle
+  %none = icmp eq ptr %waiting, null
+  br i1 %none, label %make, label %take
+take:
+  %link = getelementptr i8, ptr %waiting, i64 80
+  %rest = load ptr, ptr %link
+  store ptr %rest, ptr @idle
+  ret ptr %waiting
+make:
+  %new = call ptr @calloc(i64 1, i64 3200)
+  %previous = getelementptr i8, ptr %new, i64 16
+  %next = getelementptr i8, ptr %new, i64 24
+  store ptr %new, ptr %previous
+  store ptr %new, ptr %next
+  ret ptr %new
+}
+
+; Free whatever is still live, as after a failed check.
+define void @tj_leave(ptr %context) nounwind {
+start:
+  %next = getelementptr i8, ptr %context, i64 24
+  br label %test
+test:
+  %buffer = load ptr, ptr %next
+  %empty = icmp eq ptr %buffer, %context
+  br i1 %empty, label %done, label %drop
+drop:
+  call void @tj_free(ptr %context, ptr %buffer)
+  br label %test
+done:
+  %depth = getelementptr i8, ptr %context, i64 88
+  store i64 0, ptr %depth
+  %link = getelementptr i8, ptr %context, i64 80
+  %rest = load ptr, ptr @idle
+  store ptr %rest, ptr %link
+  store ptr %context, ptr @idle
+  ret void
+}
+
+define internal void @drop_cache(ptr %context) noinline {
+start:
+  br label %lists
+lists:
+  %class = phi i64 [0, %start], [%following, %emptied]
+  %list = call ptr @free_list(ptr %context, i64 %class)
+  br label %test
+test:
+  %buffer = load ptr, ptr %list
+  %empty = icmp eq ptr %buffer, null
+  br i1 %empty, label %emptied, label %drop
+drop:
+  %rest = load ptr, ptr %buffer
+  store ptr %rest, ptr %list
+  call void @free(ptr %buffer)
+  br label %test
+emptied:
+  %following = add i64 %class, 1
+  %more = icmp slt i64 %following, 256
+  br i1 %more, label %lists, label %done
+done:
+  %cached = getelementptr i8, ptr %context, i64 64
+  store i64 0, ptr %cached
+  ret void
+}
+
+; A buffer with a count of one, or null. There are four size classes to each doubling.
+define ptr @tj_allocate(ptr %context, i64 %bytes) nounwind {
+start:
+  %absurd = icmp ugt i64 %bytes, 1152921504606846976
+  br i1 %absurd, label %fail, label %classify
+classify:
+  %padded = call i64 @llvm.smax.i64(i64 %bytes, i64 256)
+  %last = add i64 %padded, 63
+  %zeros = call i64 @llvm.ctlz.i64(i64 %last, i1 true)
+  %shift = sub i64 61, %zeros
+  %top = lshr i64 %last, %shift
+  %scaled = shl i64 %shift, 2
+  %partial = add i64 %scaled, %top
+  %class = add i64 %partial, 4
+  %size = call i64 @class_size(i64 %class)
+  %list = call ptr @free_list(ptr %context, i64 %class)
+  %cached = load ptr, ptr %list
+  %miss = icmp eq ptr %cached, null
+  br i1 %miss, label %fresh, label %reuse
+reuse:
+  %rest = load ptr, ptr %cached
+  store ptr %rest, ptr %list
+  %less = sub i64 0, %size
+  call void @add_to(ptr %context, i64 64, i64 %less)
+  br label %link
+fresh:
+  %room = call i1 @has_room(ptr %context, i64 %size)
+  br i1 %room, label %ask, label %evict
+evict:
+  call void @drop_cache(ptr %context)
+  br label %ask
+ask:
+  %new = call ptr @aligned_alloc(i64 64, i64 %size)
+  %refused = icmp eq ptr %new, null
+  br i1 %refused, label %fail, label %got
+got:
+  %advice = load i32, ptr @tj_huge_page_advice
+  %advised = icmp ne i32 %advice, 0
+  %large = icmp sge i64 %size, 4194304
+  %huge = and i1 %advised, %large
+  br i1 %huge, label %advise, label %link
+advise:
+  %address = ptrtoint ptr %new to i64
+  %page = and i64 %address, -4096
+  %aligned = inttoptr i64 %page to ptr
+  call i32 @madvise(ptr %aligned, i64 %size, i32 %advice)
+  br label %link
+link:
+  %buffer = phi ptr [%cached, %reuse], [%new, %got], [%new, %advise]
+  store i64 1, ptr %buffer
+  %class.at = getelementptr i8, ptr %buffer, i64 8
+  %previous.at = getelementptr i8, ptr %buffer, i64 16
+  %next.at = getelementptr i8, ptr %buffer, i64 24
+  %object.at = getelementptr i8, ptr %buffer, i64 32
+  %head.at = getelementptr i8, ptr %context, i64 24
+  %head = load ptr, ptr %head.at
+  %back.at = getelementptr i8, ptr %head, i64 16
+  store i64 %class, ptr %class.at
+  store ptr %context, ptr %previous.at
+  store ptr %head, ptr %next.at
+  store ptr null, ptr %object.at
+  store ptr %buffer, ptr %back.at
+  store ptr %buffer, ptr %head.at
+  call void @add_to(ptr %context, i64 72, i64 %size)
+  %live.at = getelementptr i8, ptr %context, i64 72
+  %live = load i64, ptr %live.at
+  %peak = load atomic i64, ptr @tj_peak_bytes monotonic, align 8
+  %record = icmp sgt i64 %live, %peak
+  br i1 %record, label %note, label %done
+note:
+  store atomic i64 %live, ptr @tj_peak_bytes monotonic, align 8
+  br label %done
+done:
+  ret ptr %buffer
+fail:
+  ret ptr null
+}
+
+define internal void @unlink(ptr %context, ptr %buffer) alwaysinline {
+  %previous.at = getelementptr i8, ptr %buffer, i64 16
+  %next.at = getelementptr i8, ptr %buffer, i64 24
+  %previous = load ptr, ptr %previous.at
+  %next = load ptr, ptr %next.at
+  %forward.at = getelementptr i8, ptr %previous, i64 24
+  %back.at = getelementptr i8, ptr %next, i64 16
+  store ptr %next, ptr %forward.at
+  store ptr %previous, ptr %back.at
+  %class.at = getelementptr i8, ptr %buffer, i64 8
+  %class = load i64, ptr %class.at
+  %size = call i64 @class_size(i64 %class)
+  %less = sub i64 0, %size
+  call void @add_to(ptr %context, i64 72, i64 %less)
+  ret void
+}
+
+define internal void @recycle(ptr %context, ptr %buffer) alwaysinline {
+  %class.at = getelementptr i8, ptr %buffer, i64 8
+  %class = load i64, ptr %class.at
+  %size = call i64 @class_size(i64 %class)
+  %room = call i1 @has_room(ptr %context, i64 %size)
+  br i1 %room, label %keep, label %drop
+keep:
+  %list = call ptr @free_list(ptr %context, i64 %class)
+  %rest = load ptr, ptr %list
+  store ptr %rest, ptr %buffer
+  store ptr %buffer, ptr %list
+  call void @add_to(ptr %context, i64 64, i64 %size)
+  ret void
+drop:
+  call void @free(ptr %buffer)
+  ret void
+}
+
+define void @tj_free(ptr %context, ptr %buffer) nounwind noinline {
+  call void @unlink(ptr %context, ptr %buffer)
+  call void @recycle(ptr %context, ptr %buffer)
+  ret void
+}
+
+; Make a list's records twice as many. Its fields: 64 length, 72 capacity, 80 the buffer of records.
+define i1 @tj_grow(ptr %context, ptr %list, i64 %record) nounwind {
+start:
+  %capacity.at = getelementptr i8, ptr %list, i64 72
+  %records.at = getelementptr i8, ptr %list, i64 80
+  %capacity = load i64, ptr %capacity.at
+  %old = load ptr, ptr %records.at
+  %doubled = shl i64 %capacity, 1
+  %wanted = call i64 @llvm.smax.i64(i64 %doubled, i64 32)
+  %bytes = mul i64 %wanted, %record
+  %new = call ptr @tj_allocate(ptr %context, i64 %bytes)
+  %refused = icmp eq ptr %new, null
+  br i1 %refused, label %fail, label %take
+take:
+  store i64 %wanted, ptr %capacity.at
+  store ptr %new, ptr %records.at
+  %first = icmp eq ptr %old, null
+  br i1 %first, label %done, label %move
+move:
+  %from = getelementptr i8, ptr %old, i64 64
+  %to = getelementptr i8, ptr %new, i64 64
+  %used = mul i64 %capacity, %record
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %used, i1 false)
+  call void @tj_free(ptr %context, ptr %old)
+  br label %done
+done:
+  ret i1 true
+fail:
+  ret i1 false
+}
+
+define internal void @capsule_died(ptr %capsule) {
+  %buffer = call ptr @PyCapsule_GetPointer(ptr %capsule, ptr null)
+  %context = load ptr, ptr @idle
+  %none = icmp eq ptr %context, null
+  br i1 %none, label %drop, label %keep
+keep:
+  call void @recycle(ptr %context, ptr %buffer)
+  ret void
+drop:
+  call void @free(ptr %buffer)
+  ret void
+}
+
+; A new reference to the Python object that keeps a buffer alive. A buffer of ours passes to a capsule.
+define ptr @tj_export(ptr %context, ptr %buffer) nounwind {
+  %object.at = getelementptr i8, ptr %buffer, i64 32
+  %object = load ptr, ptr %object.at
+  %ours = icmp eq ptr %object, null
+  br i1 %ours, label %wrap, label %share
+share:
+  call void @Py_IncRef(ptr %object)
+  ret ptr %object
+wrap:
+  call void @unlink(ptr %context, ptr %buffer)
+  %capsule = call ptr @PyCapsule_New(ptr %buffer, ptr null, ptr @capsule_died)
+  store ptr %capsule, ptr %object.at
+  ret ptr %capsule
+}
+
+define i1 @tj_has_keys(ptr %dict, ptr %keys) nounwind {
+start:
+  %place = alloca i64
+  %key.at = alloca ptr
+  store i64 0, ptr %place
+  %size = call i64 @PyDict_Size(ptr %dict)
+  %count = call i64 @PyTuple_Size(ptr %keys)
+  %alike = icmp eq i64 %size, %count
+  br i1 %alike, label %test, label %no
+test:
+  %k = phi i64 [0, %start], [%following, %compare]
+  %more = icmp slt i64 %k, %count
+  br i1 %more, label %compare, label %yes
+compare:
+  call i32 @PyDict_Next(ptr %dict, ptr %place, ptr %key.at, ptr null)
+  %key = load ptr, ptr %key.at
+  %expected = call ptr @PyTuple_GetItem(ptr %keys, i64 %k)
+  %answer = call i32 @PyObject_RichCompareBool(ptr %key, ptr %expected, i32 2)
+  %equal = icmp eq i32 %answer, 1
+  %following = add i64 %k, 1
+  br i1 %equal, label %test, label %no
+yes:
+  ret i1 true
+no:
+  ret i1 false
+}
+
+; The strides of a reshaped view in C order, if there is one. From the fastest axis on, the old axes are merged into
+; a run of evenly spaced elements for as long as they can be, and each new axis must divide what is left of the run.
+define i1 @tj_reshape(i64 %rank, ptr %extents, ptr %strides, i64 %new.rank, ptr %new.extents, ptr %out) nounwind {
+start:
+  br label %axis
+axis:
+  %k = phi i64 [%new.rank, %start], [%j, %cut]
+  %old.0 = phi i64 [%rank, %start], [%old, %cut]
+  %run.0 = phi i64 [1, %start], [%left, %cut]
+  %step.0 = phi i64 [0, %start], [%wider, %cut]
+  %finished = icmp eq i64 %k, 0
+  br i1 %finished, label %yes, label %take
+take:
+  %j = sub i64 %k, 1
+  %n.at = getelementptr i64, ptr %new.extents, i64 %j
+  %n = load i64, ptr %n.at
+  %empty = icmp sle i64 %n, 0
+  br i1 %empty, label %yes, label %fit
+fit:
+  %old = phi i64 [%old.0, %take], [%i, %merge]
+  %run = phi i64 [%run.0, %take], [%longer, %merge]
+  %step = phi i64 [%step.0, %take], [%step.1, %merge]
+  %rest = urem i64 %run, %n
+  %divides = icmp eq i64 %rest, 0
+  br i1 %divides, label %cut, label %extend
+extend:
+  %exhausted = icmp eq i64 %old, 0
+  br i1 %exhausted, label %no, label %merge
+merge:
+  %i = sub i64 %old, 1
+  %m.at = getelementptr i64, ptr %extents, i64 %i
+  %s.at = getelementptr i64, ptr %strides, i64 %i
+  %m = load i64, ptr %m.at
+  %s = load i64, ptr %s.at
+  %fresh = icmp eq i64 %run, 1
+  %step.1 = select i1 %fresh, i64 %s, i64 %step
+  %longer = mul i64 %run, %m
+  %span = mul i64 %run, %step.1
+  %adjacent = icmp eq i64 %span, %s
+  %trivial = icmp sle i64 %m, 1
+  %joins = or i1 %adjacent, %trivial
+  br i1 %joins, label %fit, label %no
+cut:
+  %out.at = getelementptr i64, ptr %out, i64 %j
+  store i64 %step, ptr %out.at
+  %left = udiv i64 %run, %n
+  %wider = mul i64 %step, %n
+  br label %axis
+yes:
+  ret i1 true
+no:
+  ret i1 false
+}

@@ -1,0 +1,222 @@
+; The thread pool. The caller and the workers claim chunks atomically, so a worker that is asleep, slow, or lost
+; in a fork only leaves more for the others. Each thread starts at its own chunk, which keeps data in its cache.
+;
+; A chunk is open while its flag holds the job's number. The job's fields are read only after a chunk is claimed,
+; and the job can't end before that chunk does.
+
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @sched_yield()
+declare i64 @llvm.smin.i64(i64, i64)
+
+@tj_threads = global i64 1
+@job = internal global [8 x i64] zeroinitializer, align 64  ; number, kernel, environment, trips, chunks
+@finished = internal global [8 x i64] zeroinitializer, align 64
+@flags = internal global [64 x [8 x i64]] zeroinitializer, align 64
+@busy = internal global i64 0, align 64
+@workers = internal global i64 0
+@sleepers = internal global i64 0
+@mutex = internal global [128 x i8] zeroinitializer, align 64
+@wakeup = internal global [128 x i8] zeroinitializer, align 64
+
+; At start-up, and in the child of a fork, where the workers are gone.
+define void @tj_reset_threads() nounwind {
+  store i64 0, ptr @busy
+  store i64 0, ptr @workers
+  store i64 0, ptr @sleepers
+  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call i32 @pthread_cond_init(ptr @wakeup, ptr null)
+  ret void
+}
+
+; Chunks of a long loop start at a multiple of 32 trips, so that only the last has a ragged end.
+define internal i64 @boundary(i64 %chunk, i64 %trips, i64 %chunks) alwaysinline {
+  %scaled = mul i64 %chunk, %trips
+  %even = udiv i64 %scaled, %chunks
+  %long = icmp sge i64 %trips, 8192
+  %inner = icmp slt i64 %chunk, %chunks
+  %rounds = and i1 %long, %inner
+  %rounded = and i64 %even, -32
+  %result = select i1 %rounds, i64 %rounded, i64 %even
+  ret i64 %result
+}
+
+define internal void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %trips, i64 %chunks) {
+  %next = add i64 %chunk, 1
+  %from = call i64 @boundary(i64 %chunk, i64 %trips, i64 %chunks)
+  %to = call i64 @boundary(i64 %next, i64 %trips, i64 %chunks)
+  call void %kernel(ptr %environment, i64 %from, i64 %to, i64 %chunk)
+  ret void
+}
+
+define internal void @work(i64 %number, i64 %thread) {
+start:
+  %count = load atomic i64, ptr getelementptr (i64, ptr @job, i64 4) monotonic, align 8
+  %threads = load atomic i64, ptr @tj_threads monotonic, align 8
+  %scaled = mul i64 %thread, %count
+  %own = udiv i64 %scaled, %threads
+  %wanted = icmp slt i64 %thread, %threads
+  br i1 %wanted, label %try, label %done
+try:
+  %k = phi i64 [0, %start], [%following, %onward]
+  %ahead = add i64 %own, %k
+  %chunk = urem i64 %ahead, %count
+  %flag = getelementptr [8 x i64], ptr @flags, i64 %chunk
+  %state = load atomic i64, ptr %flag monotonic, align 8
+  %open = icmp eq i64 %state, %number
+  br i1 %open, label %claim, label %onward
+claim:
+  %pair = cmpxchg ptr %flag, i64 %number, i64 0 acquire monotonic
+  %mine = extractvalue {i64, i1} %pair, 1
+  br i1 %mine, label %run, label %onward
+run:
+  %kernel = load ptr, ptr getelementptr (i64, ptr @job, i64 1)
+  %environment = load ptr, ptr getelementptr (i64, ptr @job, i64 2)
+  %trips = load i64, ptr getelementptr (i64, ptr @job, i64 3)
+  %chunks = load i64, ptr getelementptr (i64, ptr @job, i64 4)
+  call void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %trips, i64 %chunks)
+  atomicrmw add ptr @finished, i64 1 release
+  br label %onward
+onward:
+  %following = add i64 %k, 1
+  %more = icmp slt i64 %following, %count
+  br i1 %more, label %try, label %done
+done:
+  ret void
+}
+
+; Spin for a moment after each job, since the next usually follows at once; then sleep.
+define internal ptr @worker(ptr %argument) {
+start:
+  %thread = ptrtoint ptr %argument to i64
+  br label %spin
+spin:
+  %seen = phi i64 [0, %start], [%number, %go], [%seen, %idle], [%seen, %awake]
+  %spins = phi i64 [0, %start], [0, %go], [%spun, %idle], [0, %awake]
+  %number = load atomic i64, ptr @job acquire, align 8
+  %new = icmp ne i64 %number, %seen
+  br i1 %new, label %go, label %idle
+go:
+  call void @work(i64 %number, i64 %thread)
+  br label %spin
+idle:
+  call void @relax()
+  %spun = add i64 %spins, 1
+  %patient = icmp slt i64 %spun, 4000
+  br i1 %patient, label %spin, label %retire
+retire:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  atomicrmw add ptr @sleepers, i64 1 seq_cst
+  %latest = load atomic i64, ptr @job seq_cst, align 8
+  %quiet = icmp eq i64 %latest, %seen
+  br i1 %quiet, label %sleep, label %awake
+sleep:
+  call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
+  br label %awake
+awake:
+  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %spin
+}
+
+define internal void @hire(i64 %threads) {
+start:
+  %handle = alloca [2 x i64]
+  br label %test
+test:
+  %workers = load i64, ptr @workers
+  %next = add i64 %workers, 1
+  %short = icmp slt i64 %next, %threads
+  br i1 %short, label %create, label %done
+create:
+  store i64 %next, ptr @workers
+  %argument = inttoptr i64 %next to ptr
+  call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %argument)
+  br label %test
+done:
+  ret void
+}
+
+; Run a kernel over its trips, and give the number of chunks. `grains` is its work, in units that pay for a thread.
+define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains) nounwind {
+start:
+  %threads = load atomic i64, ptr @tj_threads monotonic, align 8
+  %least = call i64 @llvm.smin.i64(i64 %threads, i64 %trips)
+  %alone = icmp sle i64 %least, 1
+  %small = icmp slt i64 %grains, 1
+  %serial = or i1 %alone, %small
+  br i1 %serial, label %whole, label %cut
+whole:
+  call void %kernel(ptr %environment, i64 0, i64 %trips, i64 0)
+  ret i64 1
+cut:
+  %ample = icmp sge i64 %grains, 32
+  %spare = shl i64 %threads, 2
+  %desired = select i1 %ample, i64 %spare, i64 %threads
+  %afforded = add i64 %grains, 1
+  %limit.0 = call i64 @llvm.smin.i64(i64 %desired, i64 %afforded)
+  %limit.1 = call i64 @llvm.smin.i64(i64 %limit.0, i64 %trips)
+  %chunks = call i64 @llvm.smin.i64(i64 %limit.1, i64 64)
+  %pair = cmpxchg ptr @busy, i64 0, i64 1 acquire monotonic
+  %free = extractvalue {i64, i1} %pair, 1
+  br i1 %free, label %post, label %unaided
+unaided:
+  %own = phi i64 [0, %cut], [%own.next, %unaided]
+  call void @run_chunk(ptr %kernel, ptr %environment, i64 %own, i64 %trips, i64 %chunks)
+  %own.next = add i64 %own, 1
+  %left = icmp slt i64 %own.next, %chunks
+  br i1 %left, label %unaided, label %done
+post:
+  call void @hire(i64 %threads)
+  %previous = load i64, ptr @job
+  %number = add i64 %previous, 1
+  store ptr %kernel, ptr getelementptr (i64, ptr @job, i64 1)
+  store ptr %environment, ptr getelementptr (i64, ptr @job, i64 2)
+  store i64 %trips, ptr getelementptr (i64, ptr @job, i64 3)
+  store atomic i64 %chunks, ptr getelementptr (i64, ptr @job, i64 4) monotonic, align 8
+  store atomic i64 0, ptr @finished monotonic, align 8
+  br label %open
+open:
+  %k = phi i64 [0, %post], [%following, %open]
+  %flag = getelementptr [8 x i64], ptr @flags, i64 %k
+  store atomic i64 %number, ptr %flag release, align 8
+  %following = add i64 %k, 1
+  %more = icmp slt i64 %following, %chunks
+  br i1 %more, label %open, label %publish
+publish:
+  store atomic i64 %number, ptr @job seq_cst, align 8
+  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
+  %awake = icmp eq i64 %sleepers, 0
+  br i1 %awake, label %share, label %wake
+wake:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_cond_broadcast(ptr @wakeup)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %share
+share:
+  call void @work(i64 %number, i64 0)
+  br label %wait
+wait:
+  %spins = phi i64 [0, %share], [%spun, %pause], [0, %yield]
+  %count = load atomic i64, ptr @finished acquire, align 8
+  %all = icmp eq i64 %count, %chunks
+  br i1 %all, label %end, label %pause
+pause:
+  call void @relax()
+  %spun = add i64 %spins, 1
+  %patient = icmp slt i64 %spun, 1000
+  br i1 %patient, label %wait, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %wait
+end:
+  store atomic i64 0, ptr @busy release, align 8
+  br label %done
+done:
+  ret i64 %chunks
+}

@@ -1,0 +1,186 @@
+"""The first half of the entry point: test every assumption of this version, and unbox its inputs."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from typing import Any
+
+import numpy as np
+
+from tanjit.backends.llvm import cpython as py
+from tanjit.backends.llvm import geometry
+from tanjit.backends.llvm.text import NULL, V, Writer, literal
+from tanjit.backends.llvm.values import OWNING_OBJECT, Strided, load_element
+from tanjit.core import interface as abi
+from tanjit.core.affine import INT_MAX, INT_MIN, Affine
+from tanjit.core.nodes import Program
+from tanjit.core.types import Layout, Ref, c_order
+
+SELF, ARGS, COUNT, NAMES = V("%self", "ptr"), V("%args", "ptr"), V("%count", "i64"), V("%names", "ptr")
+MISMATCH = "mismatch"
+_EQUALS = literal(2, "i32")
+
+
+class Unboxer:
+    """Every object is borrowed, and every failed test jumps to `MISMATCH`."""
+
+    def __init__(self, w: Writer) -> None:
+        self.w = w
+        self.constants: list[Any] = []
+        self.fetched: dict[abi.Source, V] = {}
+        self.types: dict[abi.Source, type] = {}
+        self.inputs: list[Any] = []
+        self.objects: list[tuple[abi.Source, V]] = []
+        """The arrays among the inputs."""
+
+    def constant(self, value: Any) -> V:
+        k = next((k for k, known in enumerate(self.constants) if known is value), len(self.constants))
+        self.constants[k:] = self.constants[k:] or [value]
+        return self.w.load(SELF, "ptr", py.TUPLE_ITEMS + 8 * k)
+
+    def expect(self, predicate: str, a: V, b: V | int) -> None:
+        self.w.require(self.w.compare(predicate, a, b), MISMATCH)
+
+    def run(self, interface: abi.Interface, program: Program) -> None:
+        w = self.w
+        self.expect("eq", COUNT, interface.argument_count - len(interface.keywords))
+        self.expect("ne" if interface.keywords else "eq", NAMES, NULL)
+        if interface.keywords:
+            self._equal(NAMES, interface.keywords)
+        for assumption in interface.assumptions:
+            self._test(assumption)
+        parameters = program.main.body.parameters
+        for atom in (
+            atom for x in parameters for form in ([x.form] if x.is_index else x.extents) for atom in form.terms
+        ):
+            value = self._evaluate(Affine.of(atom))
+            self.expect("ule", w.sub(value, atom.low), atom.high - atom.low)
+        for guard in program.facts.guards:
+            self.expect("sge", self._evaluate(guard), 0)
+        for pair in interface.apart:
+            w.require(
+                w.invert(geometry.overlaps(w, *((self.inputs[k], parameters[k].dtype.itemsize) for k in pair))),
+                MISMATCH,
+            )
+
+    def _evaluate(self, form: Affine) -> V:
+        w, element = self.w, "i64" if form.low >= INT_MIN and form.high <= INT_MAX else "i128"
+        total = literal(form.constant, element)
+        for atom, k in form.terms.items():
+            held = self.inputs[atom.source]
+            total = w.add(
+                total, w.mul(w.convert("sext", held if atom.axis is None else held.extents[atom.axis], element), k)
+            )
+        return total
+
+    def fetch(self, source: abi.Source) -> V:
+        if isinstance(source, abi.Fixed):
+            return self.constant(source.value)
+        if source not in self.fetched:
+            found = self.fetched[source] = self._look_up(source)
+            if not isinstance(source, abi.Argument | abi.Item):
+                self.expect("ne", found, NULL)
+        return self.fetched[source]
+
+    def _look_up(self, source: abi.Source) -> V:
+        w = self.w
+        match source:
+            case abi.Argument(index):
+                return w.load(ARGS, "ptr", 8 * index)
+            case abi.Item(of, index):
+                is_list = isinstance(of.value, list) if isinstance(of, abi.Fixed) else self.types.get(of) is list
+                items = (
+                    w.load(self.fetch(of), "ptr", py.LIST_ITEMS)
+                    if is_list
+                    else w.offset(self.fetch(of), py.TUPLE_ITEMS)
+                )
+                return w.load(items, "ptr", 8 * index)
+            case abi.Entry(of, key):
+                return w.call("PyDict_GetItem", "ptr", self.fetch(of), self.constant(key))
+            case abi.Contents(of):
+                return w.load(self.fetch(of), "ptr", py.PAYLOAD)
+            case abi.Attribute(of, "__code__"):
+                return w.call("PyFunction_GetCode", "ptr", self.fetch(of))
+        assert isinstance(source, abi.Attribute)
+        found = w.call("PyObject_GetAttr", "ptr", self.fetch(source.of), self.constant(sys.intern(source.name)))
+        w.call("Py_DecRef", "void", found)  # only stored attributes are read, so their owner keeps them alive
+        return found
+
+    def _equal(self, found: V, value: Any) -> None:
+        self.expect("eq", self.w.call("PyObject_RichCompareBool", "i32", found, self.constant(value), _EQUALS), 1)
+
+    def _typed(self, source: abi.Source, kind: type) -> V:
+        found = self.fetch(source)
+        self.expect("eq", self.w.load(found, "ptr", py.TYPE), self.constant(kind))
+        self.types[source] = kind
+        return found
+
+    def _test(self, assumption: abi.Assumption) -> None:
+        w = self.w
+        match assumption:
+            case abi.Same(source, other, negated):
+                self.expect("ne" if negated else "eq", self.fetch(source), self.fetch(other))
+            case abi.Typed(source, kind):
+                self._typed(source, kind)
+            case abi.Sized(source, length):
+                self.expect("eq", w.load(self.fetch(source), "i64", py.SIZE), length)
+            case abi.Keyed(source, keys):
+                w.require(w.call("tj_has_keys", "i1", self.fetch(source), self.constant(keys)), MISMATCH)
+            case abi.Absent(source):
+                self.expect("eq", self._look_up(source), NULL)
+            case abi.Equal(
+                source, float() | complex() | np.number() as value
+            ):  # by bits: NaN is NaN, and -0.0 is not 0.0
+                raw = np.asarray(value).tobytes()
+                found = w.load(self._typed(source, type(value)), f"i{8 * len(raw)}", py.PAYLOAD)
+                self.expect("eq", found, int.from_bytes(raw, sys.byteorder))
+            case abi.Equal(source, value):
+                self._equal(self._typed(source, type(value)), value)
+            case abi.Input(source, kind, Ref() as ref, writable):
+                self.inputs.append(self._array(self._typed(source, kind), ref, writable))
+                self.objects.append((source, self.fetch(source)))
+            case abi.Input(source, kind, scalar):
+                self.inputs.append(self._number(self._typed(source, kind), kind, scalar.dtype))
+
+    def _number(self, found: V, kind: type, dtype: Any) -> Any:
+        w = self.w
+        if kind is bool:
+            return w.compare("eq", found, self.constant(True))
+        if kind is int:
+            value = w.call("PyLong_AsLongLongAndOverflow", "i64", found, overflow := w.alloca("i32"))
+            self.expect("eq", w.load(overflow, "i32"), 0)
+            return value
+        return load_element(w, w.offset(found, py.PAYLOAD), dtype)
+
+    def _array(self, found: V, type: Ref, writable: bool) -> Strided:
+        w, rank, size = self.w, len(type.shape), type.dtype.itemsize
+        descriptor, flags = w.load(found, "ptr", py.DESCRIPTOR), w.load(found, "i32", py.FLAGS)
+        self.expect("eq", w.load(found, "i32", py.RANK), rank)
+        self.expect("eq", w.load(descriptor, "i8", py.KIND), ord(type.dtype.kind))
+        self.expect("eq", w.load(descriptor, "i64", py.ITEM_SIZE), size)
+        self.expect("ne", w.load(descriptor, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<"))
+        self.expect("ne" if writable else "eq", w.binary("and", flags, py.WRITEABLE), 0)
+        extents, strides = (
+            tuple(w.load(w.load(found, "ptr", at), "i64", 8 * k) for k in range(rank))
+            for at in (py.EXTENTS, py.STRIDES)
+        )
+        for n, known in zip(extents, type.shape):
+            if known is not None:
+                self.expect("eq", n, known)
+        # A header on the stack, which never runs out of references, lets a result that is a view find its base.
+        owner = w.alloca("[8 x i64]")
+        w.store(owner, literal(2**62))
+        w.store(owner, found, OWNING_OBJECT)
+        ref = Strided(owner, w.load(found, "ptr", py.DATA), extents, strides)
+        if type.layout == Layout.packed(c_order(rank)):
+            self.expect("ne", w.binary("and", flags, py.C_CONTIGUOUS), 0)
+        elif type.layout.dense:
+            w.require(geometry.is_packed(w, ref, type.order, size), MISMATCH)
+        else:
+            spans = [w.intrinsic("smax", strides[axis], w.neg(strides[axis])) for axis in type.order]
+            for slow, fast in itertools.pairwise(spans):
+                self.expect("sge", slow, fast)
+            if type.layout.unit:
+                self.expect("eq", strides[type.order[-1]], size)
+        return ref

@@ -1,0 +1,350 @@
+"""Decide what a call is: code to inline, a call to fold, a builtin's handler, or an emitter of the library."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import operator
+import weakref
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.interface import Absent, Entry, Fixed
+from tanjit.errors import CompileError
+from tanjit.frontend.lower import lower
+from tanjit.frontend.structure import Structured, structure
+from tanjit.ir import intrinsics
+from tanjit.ir.dynamos import Dynamo
+from tanjit.ir.evaluate import signature_of
+from tanjit.ir.function import Closure, IRFunction
+from tanjit.ir.guards import Guarded
+from tanjit.ir.nodes import Definition
+from tanjit.ir.verifier import verify
+from tanjit.lib.registry import EMITTERS, REWRITTEN
+from tanjit.lib.values import Throw, is_number, type_name, type_of
+from tanjit.specialize import attributes, iteration, recursion
+from tanjit.specialize.derivative import call_gradient
+from tanjit.specialize.inputs import in_library, is_plain_class
+from tanjit.specialize.machine import Activation, Machine
+from tanjit.specialize.objects import (
+    Fields,
+    Func,
+    Gradient,
+    Growing,
+    Known,
+    Listed,
+    Obj,
+    Partial,
+    Range,
+    Union,
+    is_constant,
+)
+from tanjit.specialize.registry import HANDLERS, PASSIVE, handles
+from tanjit.specialize.walker import Walker
+
+_MAX_INLINED = 48
+_OUR_PYTHON = ("tanjit.specialize.prelude", "tanjit.lib.rewritten", "tanjit.nn")
+"""The modules of ours that are written to be compiled."""
+_PURE = {
+    abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, issubclass, len, max, min, oct, ord,
+    pow, repr, round, str, sum, intrinsics.formatted, intrinsics.is_in, np.dtype, np.finfo, np.iinfo, np.result_type,
+    np.issubdtype, np.promote_types, np.can_cast,
+}  # fmt: skip
+_structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
+
+
+def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+    match fn:
+        case Union():
+            return m.split(fn, lambda option: call(m, option, *args, **keywords))
+        case Partial():
+            return call(m, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
+        case Gradient():
+            return call_gradient(m, fn, args, keywords)
+        case Known() | Func() | Closure() | Definition() | IRFunction():
+            return _call_code(m, fn, args, keywords)
+        case Dynamo():
+            return _call_dynamo(m, fn, *args, **keywords)
+        case Guarded():
+            fn.check(*(m.inputs.example_of(x) for x in args))
+            return call(m, fn.builtin, *args)
+        case Obj() if "__call__" in dir(fn.stands_for):
+            return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
+    if not callable(fn) or not is_constant(fn):
+        raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
+    if not isinstance(fn, Hashable):
+        raise _unknown(fn)
+    if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
+        return _call_code(m, Known(REWRITTEN[fn], Fixed(REWRITTEN[fn])), args, keywords)  # type: ignore[arg-type]
+    for x in () if fn in PASSIVE else (*args, *keywords.values()):
+        if (union := _find_union(x, fn)) is not None:
+            return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
+    return _call_builtin(m, fn, args, keywords)
+
+
+def _find_union(x: Any, fn: Any) -> Union | None:
+    """A union that the callee can't take: the argument itself, or for the library also one inside a tuple."""
+    if isinstance(x, tuple) and fn not in HANDLERS:
+        return next(filter(None, (_find_union(item, fn) for item in x)), None)
+    return x if isinstance(x, Union) else None
+
+
+def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Union, option: Any) -> Any:
+    def narrowed(x: Any) -> Any:
+        return option if x is union else tuple(map(narrowed, x)) if type(x) is tuple else x
+
+    return call(m, fn, *map(narrowed, args), **{name: narrowed(x) for name, x in keywords.items()})
+
+
+def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if fn in HANDLERS and (result := _invoke(HANDLERS[fn], m, fn, args, keywords)) is not NotImplemented:
+        return result
+    if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not NotImplemented:
+        return folded
+    if (result := _special_method(m, fn, args)) is not NotImplemented:
+        return result
+    if fn in EMITTERS:
+        try:
+            plain, named = (
+                [_for_library(m, x) for x in args],
+                {name: _for_library(m, x) for name, x in keywords.items()},
+            )
+        except _HoldsUnion as held:
+            return held.retry(m, lambda: call(m, fn, *args, **keywords))
+        return _from_library(m, _invoke(EMITTERS[fn], m.b, fn, plain, named))
+    if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
+        return attributes.instantiate(m, fn, *args, **keywords)
+    if isinstance(fn, FunctionType) and fn.__module__.startswith(_OUR_PYTHON):
+        return _call_code(m, Known(fn, Fixed(fn)), args, keywords)
+    raise _unknown(fn)
+
+
+def _name(fn: Any) -> str:
+    module, name = (
+        getattr(fn, "__module__", None),
+        getattr(fn, "__qualname__", None) or getattr(fn, "__name__", type(fn).__name__),
+    )
+    return name if module in (None, "builtins") else f"{module.lstrip('_').replace('numpy', 'np', 1)}.{name}"
+
+
+def _unknown(fn: Any) -> CompileError:
+    return CompileError(
+        f"`{_name(fn)}` can't be compiled", "Call it outside the compiled function, and pass its result in."
+    )
+
+
+def _invoke(implementation: Callable[..., Any], context: Any, fn: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    try:
+        return implementation(context, *args, **keywords)
+    except TypeError as error:
+        # Only the call itself can have failed to bind: follow it through any wrappers that pass their arguments on.
+        if not _is_binding_error(error):
+            raise
+        reason = str(error).partition("() ")[2]
+        raise CompileError(
+            f"this call of `{_name(fn)}` can't be compiled: it {reason}", "Leave that argument out."
+        ) from None
+
+
+def _is_binding_error(error: TypeError) -> bool:
+    phrases = ("() got ", "() takes ", "() missing ")
+    return any(phrase in str(error) for phrase in phrases)
+
+
+def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Call a pure function of constants now."""
+    pure = fn in _PURE or getattr(fn, "__module__", None) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
+    pure = pure or getattr(fn, "__objclass__", None) in (str, int, float, complex, np.dtype)
+    pure = pure or (isinstance(fn, type) and issubclass(fn, np.generic | enum.Enum))
+    if not pure or not all(map(_is_immutable, args)):
+        return NotImplemented
+    try:
+        with np.errstate(all="ignore"):
+            result = fn(*args, **keywords)
+    except Exception as error:
+        raise Throw(error) from None
+    return NotImplemented if isinstance(result, np.ndarray) else _from_library(m, result)
+
+
+def _is_immutable(x: Any) -> bool:
+    if isinstance(x, tuple):
+        return all(map(_is_immutable, x))
+    plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | frozenset | None
+    return is_number(x) or isinstance(x, plain) or x is ... or inspect.isroutine(x)
+
+
+def _special_method(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
+    """An operator on an instance of a user's class."""
+    if getattr(fn, "__module__", None) != "_operator" and fn not in (abs, len, float, int):
+        return NotImplemented
+    name = fn.__name__.rstrip("_")
+    plain = name[1:] if name[0] == "i" and hasattr(operator, f"__{name[1:]}__") else name
+    mirrored = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}.get(plain, f"r{plain}")
+    for method, operands in ((name, args), (plain, args), (mirrored, args[::-1])):
+        kind = type_of(operands[0]) if operands else object
+        owner = next((base for base in kind.__mro__ if f"__{method}__" in vars(base)), object)
+        if not in_library(owner.__module__):
+            result = call(m, call(m, getattr, operands[0], f"__{method}__"), *operands[1:])
+            if result is not NotImplemented:
+                return result
+    return NotImplemented
+
+
+class _HoldsUnion(Exception):
+    def __init__(self, owner: Obj, k: int) -> None:
+        self.owner, self.k = owner, k
+
+    def retry(self, m: Machine, again: Callable[[], Any]) -> Any:
+        before: Listed = m.store[self.owner]
+
+        def with_option(option: Any) -> Any:
+            m.store.contents[self.owner] = Listed((*before.items[: self.k], option, *before.items[self.k + 1 :]))
+            result = again()
+            m.store.contents[self.owner] = before
+            return result
+
+        return m.split(before.items[self.k], with_option)
+
+
+def _for_library(m: Machine, x: Any) -> Any:
+    """The library has no store, so it gets a list as a list of values, or as `Items`."""
+    if isinstance(x, tuple):
+        return tuple(_for_library(m, item) for item in x)
+    contents = m.store[x] if isinstance(x, Obj) and x.stands_for is list else None
+    if isinstance(contents, Listed):
+        for k, item in enumerate(contents.items):
+            if isinstance(item, Union):
+                raise _HoldsUnion(x, k)
+        return [_for_library(m, item) for item in contents.items]
+    return (
+        iteration.as_items(m, iteration.consume(m, x)) if isinstance(x, Range) or isinstance(contents, Growing) else x
+    )
+
+
+def _from_library(m: Machine, x: Any) -> Any:
+    if isinstance(x, list):
+        return m.store.new(list, Listed(tuple(_from_library(m, item) for item in x)))
+    return tuple(_from_library(m, item) for item in x) if type(x) is tuple else x
+
+
+@handles(intrinsics.apply)
+def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
+    keywords: dict[str, Any] = {}
+    for mapping in mappings:
+        if type_of(mapping) is not dict:
+            raise Throw(TypeError(f"argument after ** must be a mapping, not {type_name(mapping)}"))
+        if twice := keywords.keys() & set(m.store[mapping].keys):
+            raise Throw(TypeError(f"got multiple values for keyword argument '{twice.pop()}'"))
+        keywords |= m.store[mapping].as_dict()
+    return call(m, fn, *iteration.spelled(m, args), **keywords)
+
+
+# Functions with code
+
+
+def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+    if isinstance(fn, Partial):
+        return _call_dynamo(m, dynamo, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
+    if isinstance(fn, Obj) and "__call__" in dir(fn.stands_for):
+        return _call_dynamo(m, dynamo, call(m, getattr, fn, "__call__"), *args, **keywords)
+    if isinstance(fn, Known | Func | Closure | Definition | IRFunction):
+        return _call_code(m, fn, args, keywords, dynamo.rewrite)
+    return (
+        m.split(fn, lambda one: _call_dynamo(m, dynamo, one, *args, **keywords))
+        if isinstance(fn, Union)
+        else call(m, fn, *args, **keywords)
+    )
+
+
+def _definition(m: Machine, fn: Any) -> Definition:
+    if isinstance(fn, Known):
+        lowered, namespace = lower(fn.function), fn.function.__globals__
+        for name, value in () if in_library(namespace.get("__name__")) else lowered.assumed.items():
+            place = Entry(Fixed(namespace), name)
+            m.inputs.is_now(place, value) if name in namespace else m.inputs.assume(Absent(place))
+        return lowered.definition
+    definition: Definition = fn if isinstance(fn, Definition) else fn.definition
+    if not isinstance(fn, Func) and definition not in _structures:
+        verify(definition.ir)
+    return definition
+
+
+def _default(m: Machine, fn: Any, name: str) -> Any:
+    if isinstance(fn, Known):
+        f = fn.function
+        positional = f.__code__.co_varnames[: f.__code__.co_argcount]
+        if name in positional:
+            return m.inputs.attribute(fn.source, f, "__defaults__")[positional.index(name) - len(positional)]
+        return m.store[m.inputs.attribute(fn.source, f, "__kwdefaults__")].as_dict()[name]
+    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(fn.defaults[name])
+
+
+def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+    """A value for each argument of the IR."""
+    if isinstance(fn, IRFunction) or (isinstance(fn, Definition) and not keywords):
+        values = list(args) if isinstance(fn, IRFunction) else [fn, *args]
+        if keywords or len(values) != len(definition.ir.block(1).arguments):
+            raise Throw(
+                TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
+            )
+        return values
+    if isinstance(fn, Known):
+        signature = inspect.signature(fn.function, follow_wrapped=False)
+    else:
+        signature = signature_of(
+            definition, fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
+        )
+    try:
+        given = signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise Throw(TypeError(f"{definition.name}() {error}")) from None
+
+    def value(parameter: inspect.Parameter) -> Any:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return m.store.new(dict, Fields.of(given.get(parameter.name, {})))
+        if parameter.kind is parameter.VAR_POSITIONAL or parameter.name in given:
+            return given.get(parameter.name, ())
+        return _default(m, fn, parameter.name)
+
+    return [fn, *map(value, signature.parameters.values())]
+
+
+def _call_code(
+    m: Machine,
+    fn: Any,
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    rewrite: Callable[[Definition], Definition] | None = None,
+) -> Any:
+    try:
+        definition = _definition(m, fn)
+    except CompileError as error:
+        error.position = (*m.b.position, *error.position)
+        raise
+    values = _bind(m, fn, definition, args, keywords)
+    definition = rewrite(definition) if rewrite else definition
+    visible = not (isinstance(fn, Known) and in_library(fn.function.__globals__.get("__name__")))
+    run = functools.partial(_inline, m, definition, visible)
+    earlier = [activation for activation in m.stack if activation.definition is definition]
+    if (
+        earlier
+        and visible
+        and (earlier[-1].region is not m.b.region or len(earlier) > _MAX_INLINED or definition in m.recursions)
+    ):
+        return recursion.call(m, definition, values, run)
+    return run(values)
+
+
+def _inline(m: Machine, definition: Definition, visible: bool, values: list[Any]) -> Any:
+    if definition not in _structures:
+        _structures[definition] = structure(definition.ir)
+    position = m.b.position
+    m.stack.append(Activation(definition, m.b.region))
+    result = Walker(m, _structures[definition], visible).run(values)
+    m.stack.pop()
+    m.b.position = position
+    return result

@@ -1,0 +1,288 @@
+"""Tuples, lists and dicts. A list is a tuple of values in the store until its length depends on run-time control."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import ZERO, Value, const
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.lib import indexing
+from tanjit.lib.values import Array, Items, NeedsConstant, Throw, constant, index, is_number, number, type_name, type_of
+from tanjit.specialize import iteration, kinds
+from tanjit.specialize.iteration import spelled
+from tanjit.specialize.machine import Machine, PrefersConstant
+from tanjit.specialize.objects import Fields, Growing, Listed, Obj, Range, is_constant, leaves
+from tanjit.specialize.registry import HANDLERS, handles
+
+
+def new_list(m: Machine, items: Any = ()) -> Obj:
+    return m.store.new(list, Listed(tuple(items)))
+
+
+def _is_list(x: Any) -> bool:
+    return isinstance(x, Obj) and x.stands_for is list
+
+
+def _is_dict(x: Any) -> bool:
+    return isinstance(x, Obj) and x.stands_for is dict
+
+
+def _key(m: Machine, key: Any) -> Any:
+    known = key if is_constant(key) else constant(m.b, key, "a dict's key")
+    if not is_constant(known):
+        raise NeedsConstant("a dict's key must be known at compile time", "Use literal keys, or an array.")
+    return known
+
+
+@handles(intrinsics.make_tuple, passive=True)
+def _make_tuple(m: Machine, *items: Any) -> tuple[Any, ...]:
+    return items
+
+
+@handles(intrinsics.make_list, passive=True)
+def _make_list(m: Machine, *items: Any) -> Obj:
+    return new_list(m, items)
+
+
+@handles(intrinsics.make_dict, passive=True)
+def _make_dict(m: Machine, *pairs: Any) -> Obj:
+    return m.store.new(dict, Fields.of({_key(m, key): x for key, x in zip(pairs[::2], pairs[1::2])}))
+
+
+@handles(slice)
+def _slice(m: Machine, *bounds: Any) -> slice:
+    return slice(*bounds)
+
+
+@handles(tuple)
+def _tuple(m: Machine, iterable: Any = (), /) -> tuple[Any, ...]:
+    return spelled(m, iterable)
+
+
+@handles(list, list.copy)
+def _list(m: Machine, iterable: Any = (), /) -> Obj:
+    _extend(m, made := new_list(m), iterable)
+    return made
+
+
+@handles(dict, dict.copy)
+def _dict(m: Machine, pairs: Any = (), /, **more: Any) -> Obj:
+    given = m.store[pairs].as_dict() if _is_dict(pairs) else dict(spelled(m, pair) for pair in spelled(m, pairs))
+    return m.store.new(dict, Fields.of({_key(m, key): x for key, x in given.items()} | more))
+
+
+@handles(len)
+def _len(m: Machine, x: Any, /) -> Any:
+    if isinstance(x, Array) and x.ref.rank:
+        return number(m.b.shape(x.ref)[0], weak=True)
+    if isinstance(x, Range):
+        return number(iteration.as_items(m, iteration.consume(m, x)).length, weak=True)
+    if _is_list(x):
+        return number(iteration.list_length(m, x), weak=True)
+    if isinstance(x, tuple) or _is_dict(x):
+        return len(x if isinstance(x, tuple) else m.store[x].keys)
+    if isinstance(x, Array) or not hasattr(type_of(x), "__len__"):
+        raise Throw(TypeError(f"object of type '{type_name(x)}' has no len()"))
+    return NotImplemented
+
+
+def _growing(m: Machine, x: Obj, *more: Any) -> Growing:
+    """The list's contents as a run-time list that can also hold `more`."""
+    b, contents = m.b, m.store[x]
+    given = [*(contents.items if isinstance(contents, Listed) else ()), *more]
+    if any(isinstance(leaf, Obj) for item in given for leaf in leaves(item)):
+        raise NeedsConstant(
+            "a list of lists, dicts or objects can't change at run time", "Store numbers, arrays or tuples in it."
+        )
+    elements = [contents.element] if isinstance(contents, Growing) else []
+    grown = kinds.as_growing(
+        b, contents, kinds.element_kind(b, [*elements, *(kinds.kind_of(item, b, None) for item in given)])
+    )
+    m.mutate(x, grown)
+    return grown
+
+
+def _position(m: Machine, key: Any, length: Value, owner: Any) -> Value:
+    if not is_number(key) and not isinstance(key, Array):
+        raise Throw(TypeError(f"{type_name(owner)} indices must be integers or slices, not {type_name(key)}"))
+    i, message = index(m.b, key), f"{type_name(owner)} index out of range"
+    if not length.form.terms and not isinstance(owner, Range):
+        if i.form.terms and m.short:
+            raise PrefersConstant
+        if not length.form.constant or (
+            i.form.static is not None and not -length.form.constant <= i.form.constant < length.form.constant
+        ):
+            raise Throw(IndexError(message))
+    return indexing.position(m.b, i, length, message)
+
+
+@handles(operator.getitem)
+def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
+    b = m.b
+    if _is_dict(x):
+        entries = m.store[x].as_dict()
+        if (key := _key(m, key)) not in entries:
+            raise Throw(KeyError(key))
+        return entries[key]
+    if x is None:
+        raise Throw(TypeError("'NoneType' object is not subscriptable"))
+    if not (isinstance(x, tuple | Range) or _is_list(x)):
+        return NotImplemented
+    items = x if isinstance(x, tuple) else m.store[x].items if _is_list(x) and isinstance(m.store[x], Listed) else None
+    if items is not None and isinstance(key, slice) and (is_constant(key) or isinstance(x, tuple)):
+        part = items[slice(*constant(b, (key.start, key.stop, key.step), "a slice of a tuple"))]
+        return tuple(part) if isinstance(x, tuple) else new_list(m, part)
+    if items is not None and not isinstance(key, slice):
+        return iteration.pick(m, items, _position(m, key, const(len(items)), x))
+    sequence = iteration.as_items(m, iteration.consume(m, x))
+    if not isinstance(key, slice):
+        return sequence.get(_position(m, key, sequence.length, x))
+    start, step, count = indexing.resolve_slice(b, key, sequence.length)
+    if isinstance(x, Range):
+        first, stride = sequence.get(start), b.multiply(index(b, x.step), step)
+        return Range(
+            first, number(b.add(index(b, first), b.multiply(count, stride)), weak=True), number(stride, weak=True)
+        )
+    _append_all(m, made := new_list(m), Items(count, lambda i: sequence.get(b.add(start, b.multiply(i, step)))))
+    return made
+
+
+@handles(operator.setitem)
+def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
+    if _is_dict(x):
+        m.mutate(x, Fields.of(m.store[x].as_dict() | {_key(m, key): value}))
+    elif _is_list(x) and isinstance(key, slice):
+        items = list(spelled(m, x))
+        try:
+            items[slice(*constant(m.b, (key.start, key.stop, key.step), "a slice of a list"))] = spelled(m, value)
+        except ValueError as error:
+            raise Throw(error) from None
+        m.mutate(x, Listed(tuple(items)))
+    elif _is_list(x):
+        i, contents = _position(m, key, iteration.list_length(m, x), x), m.store[x]
+        if isinstance(contents, Listed) and (k := i.form.static) is not None:
+            m.mutate(x, Listed((*contents.items[:k], value, *contents.items[k + 1 :])))
+        else:
+            grown = _growing(m, x, value)
+            m.b.perform(ops.SET, grown.items, i, *kinds.flatten(m.b, grown.element, value))
+    elif not hasattr(type_of(x), "__setitem__"):
+        raise Throw(TypeError(f"'{type_name(x)}' object does not support item assignment"))
+    else:
+        return NotImplemented
+    return None
+
+
+@handles(list.append, passive=True)
+def _append(m: Machine, x: Obj, item: Any, /) -> None:
+    contents = m.store[x]
+    if isinstance(contents, Listed):
+        m.mutate(x, Listed((*contents.items, item)))
+    else:
+        grown = _growing(m, x, item)
+        m.b.perform(ops.PUSH, grown.items, *kinds.flatten(m.b, grown.element, item))
+
+
+def _append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
+    if isinstance(items, Items) and (items.length.form.static is None or items.length.form.static > iteration.LONG):
+        m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})  # type: ignore[func-returns-value]
+    else:
+        for item in [get() for get in iteration.as_thunks(m, items)]:
+            _append(m, x, item)
+
+
+@handles(list.extend)
+def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
+    _append_all(m, x, iteration.consume(m, _list(m, x) if iterable is x else iterable))
+
+
+@handles(list.pop)
+def _pop(m: Machine, x: Obj, where: Any = -1, /) -> Any:
+    b, contents, k = m.b, m.store[x], constant(m.b, where, "the index of `pop`")
+    if isinstance(contents, Growing):
+        if k != -1:
+            raise CompileError("a list of run-time length can only be popped at its end", "Keep an index into it.")
+        b.check(b.emit(ew.LESS, ZERO, iteration.list_length(m, x)), IndexError, "pop from empty list")
+        m.mutate(x, contents)
+        return kinds.rebuild(contents.element, iter(b.perform(ops.POP, contents.items)))
+    items = list(contents.items)
+    try:
+        item = items.pop(k)
+    except IndexError as error:
+        raise Throw(error) from None
+    m.mutate(x, Listed(tuple(items)))
+    return item
+
+
+@handles(dict.keys)
+def _keys(m: Machine, x: Obj) -> tuple[Any, ...]:
+    return tuple(m.store[x].keys)
+
+
+@handles(dict.values)
+def _values(m: Machine, x: Obj) -> tuple[Any, ...]:
+    return tuple(m.store[x].values)
+
+
+@handles(dict.items)
+def _items(m: Machine, x: Obj) -> tuple[Any, ...]:
+    return tuple(m.store[x].as_dict().items())
+
+
+@handles(dict.get, passive=True)
+def _get(m: Machine, x: Obj, key: Any, default: Any = None, /) -> Any:
+    return m.store[x].as_dict().get(_key(m, key), default)
+
+
+@handles(dict.update)
+def _update(m: Machine, x: Obj, pairs: Any = (), /, **more: Any) -> None:
+    m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[_dict(m, pairs, **more)].as_dict()))
+
+
+def _concatenate(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
+    if isinstance(x, tuple) and isinstance(y, tuple):
+        return (*x, *y)
+    if not _is_list(x) or not (in_place or _is_list(y)) or isinstance(y, Array):
+        return NotImplemented
+    _extend(m, made := x if in_place else _list(m, x), y)
+    return made
+
+
+def _repeat(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
+    sequence, count = (y, x) if is_number(x) else (x, y)
+    if not (isinstance(sequence, tuple) or _is_list(sequence)) or not is_number(count):
+        return NotImplemented
+    items, times = spelled(m, sequence), index(m.b, count)
+    if isinstance(sequence, tuple):
+        return items * constant(m.b, count, "how often a tuple is repeated")
+    made, total = new_list(m), m.b.multiply(times, const(len(items)))
+    _append_all(m, made, Items(total, lambda i: iteration.pick(m, items, m.b.emit(ew.REMAINDER, i, const(len(items))))))
+    if in_place and sequence is x:
+        m.mutate(x, m.store[made])
+    return x if in_place and sequence is x else made
+
+
+def _compare(unequal: bool, m: Machine, x: Any, y: Any, /) -> Any:
+    if isinstance(x, Array) or isinstance(y, Array) or (is_number(x) and is_number(y)):
+        return NotImplemented
+    if (isinstance(x, tuple) and isinstance(y, tuple)) or (_is_list(x) and _is_list(y)):
+        left, right = spelled(m, x), spelled(m, y)
+        pairs = zip(left, right) if len(left) == len(right) else [(0, 1)]
+        tests = [m.call(bool, m.call(operator.eq, p, q)) for p, q in pairs]
+        equal = functools.reduce(functools.partial(m.call, operator.and_), tests, True)
+        return m.call(operator.not_, equal) if unequal else equal
+    simple = [z is None or is_number(z) or issubclass(type_of(z), str) for z in (x, y)]
+    unrelated = type_of(x) is not type_of(y) and (all(simple) or x is None or y is None)
+    return unequal if unrelated and not any(isinstance(z, Obj) and not _is_list(z) for z in (x, y)) else NotImplemented
+
+
+_OPERATORS: list[tuple[Callable[..., Any], Any, Any]] = [
+    (_concatenate, operator.add, operator.iadd), (_repeat, operator.mul, operator.imul), (_compare, operator.eq, operator.ne)
+]  # fmt: skip
+for _handler, _plain, _variant in _OPERATORS:
+    HANDLERS.update({_plain: functools.partial(_handler, False), _variant: functools.partial(_handler, True)})

@@ -1,0 +1,65 @@
+"""Specialise a function for one call."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tanjit.lib
+from tanjit.core.builder import Builder
+from tanjit.core.facts import Facts
+from tanjit.core.interface import Argument, Fixed, Interface, Source
+from tanjit.core.nodes import Function, Program
+from tanjit.specialize import calls, containers, messages, prelude, recursion
+from tanjit.specialize.inputs import Inputs
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.outputs import Outputs
+from tanjit.specialize.store import Store
+
+_REGISTERING = (tanjit.lib, containers, messages, prelude)
+
+
+@dataclass(frozen=True)
+class Specialized:
+    program: Program
+    interface: Interface
+    examples: list[Any]
+    """The value of each of the program's parameters in this call."""
+
+
+def specialize(
+    function: Any,
+    name: str,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+    *,
+    static: Collection[Source] = (),
+    volatile: Collection[Source] = (),
+    speculate: bool = True,
+) -> Specialized:
+    b, interface = Builder(Facts(speculate)), Interface(len(args) + len(keywords), tuple(keywords))
+    inputs = Inputs(b, interface.assumptions, volatile, static)
+    m = Machine(b, inputs, Store(inputs.original))
+    m.call = functools.partial(calls.call, m)
+    values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
+    outputs = Outputs(m)
+
+    def run() -> dict[Any, Any]:
+        result = m.call(
+            inputs.load(Fixed(function), function), *values[: len(args)], **dict(zip(keywords, values[len(args) :]))
+        )
+        interface.result = outputs.plan(result)
+        return {}
+
+    m.attempt(run, conditional=False)
+    b.root.yields = tuple(outputs.values)
+    arrays = [(k, x) for k, x in enumerate(inputs.examples) if isinstance(x, np.ndarray)]
+    overlapping = tuple((i, j) for (i, x), (j, y) in itertools.combinations(arrays, 2) if np.may_share_memory(x, y))
+    return Specialized(
+        recursion.lift(Program(Function(name, b.root), b.facts, overlapping)), interface, inputs.examples
+    )

@@ -1,0 +1,260 @@
+"""Bring Python's objects in: arguments, globals and closure cells. Whatever is relied on becomes an assumption."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sys
+from collections.abc import Collection
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
+from tanjit.core.builder import Builder
+from tanjit.core.interface import (
+    Absent,
+    Argument,
+    Assumption,
+    Attribute,
+    Contents,
+    Entry,
+    Equal,
+    Fixed,
+    Input,
+    Item,
+    Keyed,
+    Same,
+    Sized,
+    Source,
+    Typed,
+)  # fmt: skip
+from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
+from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.ir.nodes import Global
+from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
+from tanjit.specialize.objects import Fields, Gradient, Known, Listed, Obj, Partial, Range, Staged, is_constant
+
+STATIC_EXTENT = 4
+"""Extents up to this are part of the signature."""
+_MODEST = 2**31
+"""An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
+_LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
+
+
+_IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})
+
+
+def in_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _LIBRARIES
+
+
+def is_argument(source: Source) -> bool:
+    return isinstance(source, Argument) or (not isinstance(source, Fixed) and is_argument(source.of))
+
+
+def layout_of(array: np.ndarray[Any, Any]) -> Layout:
+    plain = c_order(array.ndim)
+    if array.flags.c_contiguous:
+        return Layout.packed(plain)
+    order = tuple(sorted(plain, key=lambda axis: -abs(array.strides[axis])))
+    dense = array.transpose(order).flags.c_contiguous
+    return Layout(order, dense or array.strides[order[-1]] == array.itemsize, dense)
+
+
+class Inputs:
+    def __init__(
+        self, b: Builder, assumptions: list[Assumption], volatile: Collection[Source], static: Collection[Source]
+    ) -> None:
+        self.b, self.assumptions = b, assumptions
+        self.volatile, self.static = volatile, static
+        """Captured numbers that have been seen to change, and arguments that are to be constants."""
+        self.examples: list[Any] = []
+        """The value of each parameter of the program in this call."""
+        self.sources: list[Source] = []
+        self.loaded: dict[Source, Any] = {}
+        self.objects: dict[int, Obj] = {}
+        self.actual: dict[Obj, Any] = {}
+        self.originals: dict[Obj, Any] = {}
+
+    def assume(self, assumption: Assumption) -> None:
+        if assumption not in self.assumptions:
+            self.assumptions.append(assumption)
+
+    def is_now(self, source: Source, x: Any) -> Source:
+        """Assume that the source keeps giving `x`, and give the short way to it."""
+        if not isinstance(source, Fixed):
+            self.assume(Same(source, Fixed(x)))
+        return Fixed(x)
+
+    def global_(self, name: Global) -> Any:
+        place = Entry(Fixed(name.namespace), name.name)
+        try:
+            x = name.resolve()
+        except NameError as error:
+            self.assume(Absent(place))
+            raise Throw(error) from None
+        if type(name.namespace) is not dict:
+            return self.load(Fixed(x), x)
+        if name.name not in name.namespace:
+            self.assume(Absent(place))
+        return self.load(place if name.name in name.namespace else Fixed(x), x)
+
+    def literal(self, x: Any) -> Any:
+        """A constant operand of the IR."""
+        return x if type(x) in _IMMUTABLE else self.load(Fixed(x), x)
+
+    def example_of(self, x: Any) -> Any:
+        """A Python object that is like `x`, for questions about its class."""
+        if isinstance(x, Obj) and x in self.actual:
+            return self.actual[x]
+        if isinstance(x, Known):
+            return x.function
+        return x if is_constant(x) else np.empty(0) if isinstance(x, Array) else 0.0 if isinstance(x, Number) else ()
+
+    def load(self, source: Source, x: Any) -> Any:
+        if source not in self.loaded:
+            self.loaded[source] = self._load(source, x)
+        return self.loaded[source]
+
+    def _load(self, source: Source, x: Any) -> Any:
+        kind = type(x)
+        if is_number(x) or kind in (str, bytes):
+            varies = source in self.volatile or (is_argument(source) and not self._is_static(source))
+            if varies and is_number(x) and not (kind is int and not INT_MIN <= x <= INT_MAX):
+                return self._number(source, x)
+            if not isinstance(source, Fixed):
+                self.assume(Equal(source, x))
+            return x
+        if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
+            return self._array(source, x)
+        if isinstance(x, Staged):
+            self.is_now(source, x)
+            return self._staged(x._target)
+        if kind is FunctionType and not in_library(x.__globals__.get("__name__")):
+            return self._function(source, x)
+        if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_fields")):
+            self.assume(Typed(source, kind))
+            return tuple.__new__(kind, self._items(source, x))
+        if kind in (slice, range, MethodType, functools.partial):
+            self.assume(Typed(source, kind))
+            return self._record(source, x)
+        if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x):
+            return self._object(source, x)
+        self.is_now(source, x)
+        return x
+
+    def _is_static(self, source: Source) -> bool:
+        return source in self.static or (not isinstance(source, Argument | Fixed) and self._is_static(source.of))
+
+    def _staged(self, target: Any) -> Any:
+        if isinstance(target, Gradient):
+            return Gradient(target.argnums, target.has_aux, target.with_value, self._staged(target.function))
+        return self.load(Fixed(target), target)
+
+    def _items(self, source: Source, x: Any) -> tuple[Any, ...]:
+        self.assume(Sized(source, len(x)))
+        return tuple(self.load(Item(source, k), item) for k, item in enumerate(x))
+
+    def _entries(self, source: Source, x: dict[Any, Any]) -> Fields:
+        self.assume(Keyed(source, tuple(x)))
+        return Fields.of({key: self.load(Entry(source, key), value) for key, value in x.items()})
+
+    def attribute(self, source: Source, x: Any, name: str) -> Any:
+        return self.load(Attribute(source, name), getattr(x, name))
+
+    def _record(self, source: Source, x: Any) -> Any:
+        part = functools.partial(self.attribute, source, x)
+        if isinstance(x, slice | range):
+            return (slice if isinstance(x, slice) else Range)(part("start"), part("stop"), part("step"))
+        if isinstance(x, MethodType):
+            return Partial(MethodType, part("__func__"), (part("__self__"),))
+        return Partial(
+            functools.partial, part("func"), part("args"), self._entries(Attribute(source, "keywords"), x.keywords)
+        )
+
+    def _function(self, source: Source, x: FunctionType) -> Known:
+        # A closure is known by its code and not by its identity, so that a new one of the same `def` needs no compiling.
+        if isinstance(source, Fixed) or not (x.__closure__ or is_argument(source)):
+            source = self.is_now(source, x)
+        else:
+            self.assume(Typed(source, FunctionType))
+            self.is_now(Attribute(source, "__globals__"), x.__globals__)
+        self.is_now(Attribute(source, "__code__"), x.__code__)
+        return Known(x, source)
+
+    def _object(self, source: Source, x: Any) -> Obj:
+        if known := self.objects.get(id(x)):
+            assert known.source
+            self.assume(Same(source, known.source))
+            return known
+        if not isinstance(source, Fixed):
+            self.assume(Typed(source, type(x)))
+        obj = self.objects[id(x)] = Obj(type(x), source)
+        self.actual[obj] = x
+        return obj
+
+    def original(self, obj: Obj) -> Any:
+        """What an object held when the call began. It is read, and guarded, only if it is looked into."""
+        if obj not in self.originals:
+            assert obj.source
+            self.originals[obj] = self._contents(obj.source, self.actual[obj])
+        return self.originals[obj]
+
+    def _contents(self, source: Source, x: Any) -> Any:
+        if type(x) is list:
+            return Listed(self._items(source, x))
+        if type(x) is dict:
+            return self._entries(source, x)
+        if type(x) is CellType:
+            try:
+                return self.load(Contents(source), x.cell_contents)
+            except ValueError:
+                self.assume(Absent(Contents(source)))
+                return UNDEFINED
+        slots = {name: self.attribute(source, x, name) for name in slot_names(type(x)) if hasattr(x, name)}
+        entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
+        return Fields.of(slots | entries)
+
+    def _parameter(self, assumption: Input, x: Any, extents: list[Affine] | None = None) -> Any:
+        self.assumptions.append(assumption)
+        self.examples.append(x)
+        self.sources.append(assumption.source)
+        return self.b.parameter(self.b.root, assumption.type, extents)
+
+    def _atom(self, axis: int | None, example: int, low: int, high: int) -> Affine:
+        if abs(example) <= _MODEST:
+            low, high = max(low, -_MODEST), _MODEST
+        return Affine.of(Atom(len(self.examples), axis, low, high, example))
+
+    def _number(self, source: Source, x: Any) -> Number:
+        dtype = dtype_of(x)
+        form = self._atom(None, int(x), INT_MIN, INT_MAX) if dtype == np.int64 else None
+        value = self._parameter(Input(source, type(x), Scalar(dtype)), dtype.type(x))
+        if form:
+            value.form = form
+        return Number(value, is_weak(x))
+
+    def _array(self, source: Source, x: np.ndarray[Any, Any]) -> Array:
+        extents = [
+            Affine(n) if n <= STATIC_EXTENT else self._atom(k, n, STATIC_EXTENT + 1, MAX_EXTENT)
+            for k, n in enumerate(x.shape)
+        ]
+        ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), layout_of(x))
+        return Array(self._parameter(Input(source, type(x), ref, x.flags.writeable), x, extents), x.flags.writeable)
+
+
+def slot_names(kind: type) -> list[str]:
+    return [name for base in kind.__mro__ for name, x in vars(base).items() if type(x).__name__ == "member_descriptor"]
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether its instances are nothing but their attributes."""
+    native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
+    foreign = in_library(kind.__module__) and not kind.__module__.startswith("tanjit.nn")
+    return kind is not object and not native and not foreign and not issubclass(kind, enum.Enum)
+
+
+def _is_plain(x: Any) -> bool:
+    return not isinstance(x, type | ModuleType) and is_plain_class(type(x))

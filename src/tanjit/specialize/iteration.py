@@ -1,0 +1,238 @@
+"""What a `for` loop or an unpacking sees of an iterable: run-time `Items`, or its items one by one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.lib import arrays, indexing
+from tanjit.lib.values import Array, Items, Throw, constant, index, is_number, is_weak, number, type_name, type_of
+from tanjit.specialize import kinds
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Composite, Growing, Listed, Obj, Range
+from tanjit.specialize.registry import handles
+
+LONG = 16
+"""A longer tuple or list of like numbers is looped over, and not unrolled."""
+_MAX_SPELLED = 1024
+Thunks = Sequence[Callable[[], Any]]
+_CHANGED = "a list changes its length while a loop runs over it"
+
+
+@dataclass(frozen=True, eq=False)
+class Cursor(Composite):
+    source: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy(Composite):
+    """What `zip` and its kin hold until they are used up."""
+
+    view: Callable[..., Items | Thunks]
+    sources: tuple[Any, ...]
+    static = 1
+
+
+_SPENT = object()
+
+
+@handles(intrinsics.iterate, passive=True)
+def _iterate(m: Machine, source: Any) -> Cursor:
+    return Cursor(source)
+
+
+def consume(m: Machine, x: Any) -> Items | Thunks:
+    b = m.b
+    if isinstance(x, Array):
+        return indexing.rows(b, x)
+    if isinstance(x, Range):
+        start, stop, step = (index(b, bound) for bound in (x.start, x.stop, x.step))
+        return Items(
+            indexing.steps_between(b, start, stop, step), lambda i: number(b.add(start, b.multiply(i, step)), weak=True)
+        )
+    if isinstance(x, tuple | str):
+        return as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
+    contents = m.store[x] if isinstance(x, Obj) else None
+    if isinstance(contents, Lazy):
+        m.mutate(x, _SPENT)
+        return contents.view(m, *contents.sources)
+    if contents is _SPENT:
+        raise CompileError(f"a `{type_name(x)}` is iterated over a second time", "Make a list of it first.")
+    if type_of(x) is dict:
+        return consume(m, contents.keys)
+    if type_of(x) is list:
+        length = list_length(m, x)
+        if isinstance(contents, Listed) and not as_table(m, contents.items):
+            return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
+        return Items(length, functools.partial(_live_item, m, x, length))
+    if (not hasattr(type_of(x), "__iter__") and not hasattr(type_of(x), "__getitem__")) or is_number(x):
+        raise Throw(TypeError(f"'{type_name(x)}' object is not iterable"))
+    raise CompileError(
+        f"iterating over a `{type_name(x)}` can't be compiled", "Use an array, a list, a tuple or a range."
+    )
+
+
+def finish(m: Machine, source: Any, items: Items | Thunks) -> None:
+    if type_of(source) is list:
+        _require_length(m, source, items.length if isinstance(items, Items) else const(len(items)))
+
+
+def list_length(m: Machine, x: Obj) -> Value:
+    contents = m.store[x]
+    return m.b.emit(ops.LENGTH, contents.items) if isinstance(contents, Growing) else const(len(contents.items))
+
+
+def _require_length(m: Machine, x: Obj, length: Value) -> None:
+    m.b.check(m.b.emit(ew.EQUAL, list_length(m, x), length), CompileError, _CHANGED)
+
+
+def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
+    _require_length(m, x, length)
+    contents = m.store[x]
+    if isinstance(contents, Growing):
+        return kinds.fetch(m.b, contents, i)
+    if const(len(contents.items)) is not length:
+        raise CompileError(_CHANGED, "Loop over a copy.")
+    return pick(m, contents.items, i)
+
+
+def as_table(m: Machine, items: Sequence[Any], least: int = LONG + 1) -> Items | None:
+    """Numbers of one type, as an array to be indexed."""
+    if len(items) < least or not all(is_number(x) and type_of(x) is type_of(items[0]) for x in items):
+        return None
+    table = arrays.as_array(m.b, tuple(items)).ref
+    return Items(const(len(items)), lambda i: number(m.b.read(table, i), is_weak(items[0])))
+
+
+def pick(m: Machine, items: Sequence[Any], i: Value, first: int = 0) -> Any:
+    """The item at an index that is in range."""
+    if i.form.static is not None or first == len(items) - 1:
+        return items[first if i.form.terms else i.form.constant]
+    if table := as_table(m, items, 2):
+        return table.get(i)
+    return m.choose(m.b.emit(ew.EQUAL, i, const(first)), lambda: items[first], lambda: pick(m, items, i, first + 1))
+
+
+def as_items(m: Machine, items: Items | Thunks) -> Items:
+    if isinstance(items, Items):
+        return Items(indexing.at_least_zero(m.b, items.length), items.get)
+    return Items(const(len(items)), lambda i: pick(m, [get() for get in items], i))
+
+
+def as_thunks(m: Machine, items: Items | Thunks) -> Thunks:
+    if not isinstance(items, Items):
+        return items
+    count = constant(m.b, number(items.length), "the length of this sequence")
+    if count > _MAX_SPELLED:
+        raise CompileError(f"a sequence of {count} items is too long to take apart", "Use an array, or a loop.")
+    return [functools.partial(items.get, const(k)) for k in range(count)]
+
+
+def spelled(m: Machine, x: Any) -> tuple[Any, ...]:
+    """All the items, whose number must be known now."""
+    if isinstance(x, tuple) or (type_of(x) is list and isinstance(m.store[x], Listed)):
+        return tuple(x if isinstance(x, tuple) else m.store[x].items)
+    return tuple(get() for get in as_thunks(m, consume(m, x)))
+
+
+@handles(intrinsics.unpack)
+def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tuple[Any, ...]:
+    b = m.b
+    found = () if isinstance(values, tuple) else consume(m, values)
+    if isinstance(found, Items) and star is None and found.length.form.terms:
+        length = as_items(m, found).length
+        if not b.equal(length.form, const(count).form, wish=True):
+            b.check(
+                b.emit(ew.LESS_EQUAL, length, const(count)), ValueError, f"too many values to unpack (expected {count})"
+            )
+            b.check(
+                b.emit(ew.EQUAL, length, const(count)),
+                ValueError,
+                f"not enough values to unpack (expected {count}, got {{}})",
+                length,
+            )
+        found = Items(const(count), found.get)
+    try:
+        items = intrinsics.unpack(
+            values if isinstance(values, tuple) else [get() for get in as_thunks(m, found)], count, star
+        )
+    except ValueError as error:
+        raise Throw(error) from None
+    return tuple(m.store.new(list, Listed(tuple(x))) if k == star else x for k, x in enumerate(items))
+
+
+@handles(range)
+def _range(m: Machine, *bounds: Any) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        raise Throw(TypeError(f"range expected 1 to 3 arguments, got {len(bounds)}"))
+    start, stop, step = (*([ZERO] if len(bounds) == 1 else []), *(index(m.b, x) for x in bounds), ONE)[:3]
+    m.b.check(m.b.emit(ew.NOT_EQUAL, step, ZERO), ValueError, "range() arg 3 must not be zero")
+    return Range(*(number(x, weak=True) for x in (start, stop, step)))
+
+
+def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
+    b, parts = m.b, [consume(m, x) for x in sources]
+    lengths = [as_items(m, part).length for part in parts]
+    for other in lengths[1:] if strict else ():
+        arrays.require_equal(b, lengths[0], other, "zip() arguments have different lengths")
+    length = lengths[0] if lengths else ZERO
+    for other in lengths[1:]:
+        if not b.proves(other.form - length.form, wish=True):
+            length = other if b.proves(length.form - other.form, wish=True) else b.emit(ew.MINIMUM, length, other)
+    if parts and all(isinstance(part, Items) for part in parts):
+        return Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts))
+
+    def row(k: int) -> tuple[Any, ...]:
+        return tuple(part.get(const(k)) if isinstance(part, Items) else part[k]() for part in parts)
+
+    return [functools.partial(row, k) for k in range(constant(b, number(length), "the length of this `zip`"))]
+
+
+def _mapped(m: Machine, items: Items | Thunks, change: Callable[[Value, Any], Any]) -> Items | Thunks:
+    if isinstance(items, Items):
+        return Items(items.length, lambda i: change(i, items.get(i)))
+    return [functools.partial(lambda k, get: change(const(k), get()), k, get) for k, get in enumerate(items)]
+
+
+def _enumerated(m: Machine, source: Any, start: Any) -> Items | Thunks:
+    return _mapped(m, consume(m, source), lambda i, x: (number(m.b.add(index(m.b, start), i), weak=True), x))
+
+
+def _applied(m: Machine, function: Any, *sources: Any) -> Items | Thunks:
+    return _mapped(m, _zipped(m, False, *sources), lambda _, row: m.call(function, *row))
+
+
+def _backwards(m: Machine, source: Any) -> Items | Thunks:
+    items, b = consume(m, source), m.b
+    if isinstance(items, Items):
+        return Items(items.length, lambda i: items.get(b.subtract(b.subtract(items.length, ONE), i)))
+    return items[::-1]
+
+
+@handles(zip)
+def _zip(m: Machine, *sources: Any, strict: Any = False) -> Obj:
+    return m.store.new(zip, Lazy(_zipped, (constant(m.b, strict, "`strict`"), *sources)))
+
+
+@handles(enumerate)
+def _enumerate(m: Machine, iterable: Any, start: Any = 0) -> Obj:
+    return m.store.new(enumerate, Lazy(_enumerated, (iterable, start)))
+
+
+@handles(map)
+def _map(m: Machine, function: Any, *sources: Any) -> Obj:
+    return m.store.new(map, Lazy(_applied, (function, *sources)))
+
+
+@handles(reversed)
+def _reversed(m: Machine, source: Any, /) -> Obj:
+    if not hasattr(type_of(source), "__len__"):
+        raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
+    return m.store.new(reversed, Lazy(_backwards, (source,)))

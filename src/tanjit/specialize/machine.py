@@ -1,0 +1,232 @@
+"""The state of one specialisation, and run-time control flow over it: branches and loops that join the store.
+
+A path that can't go on, because it raises or can't be compiled, emits a failing `check` and ends in `DeadEnd`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops, ranges
+from tanjit.core.builder import Builder
+from tanjit.core.faults import Fault, literal
+from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const
+from tanjit.errors import CompileError
+from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.ir.nodes import Definition
+from tanjit.lib.values import NeedsConstant, Throw
+from tanjit.specialize import kinds
+from tanjit.specialize.inputs import Inputs
+from tanjit.specialize.kinds import ABSENT, Kind, Mismatch
+from tanjit.specialize.objects import Obj, Union, now
+from tanjit.specialize.store import Slots, Store
+
+_MAX_ROUNDS = 24
+
+
+class DeadEnd(Exception):
+    """The path being compiled never gets past this point."""
+
+
+class PrefersConstant(Exception):
+    """A short loop should be unrolled, so that an index into a list or a tuple is constant."""
+
+
+@dataclass
+class Activation:
+    """A call that is being inlined."""
+
+    definition: Definition
+    region: Region
+
+
+@dataclass
+class Machine:
+    b: Builder
+    inputs: Inputs
+    store: Store
+    call: Callable[..., Any] = field(init=False)
+    """`call(function, *args, **keywords)`, for any callable value."""
+    stack: list[Activation] = field(default_factory=list)
+    recursions: dict[Definition, Any] = field(default_factory=dict)
+    unrollable: int = 0
+    """How many of the enclosing loops could be unrolled, and how many of those are short."""
+    short: int = 0
+
+    def mutate(self, obj: Obj, contents: Any) -> None:
+        if obj.source is not None:
+            cause = (
+                f"changing a `{obj.stands_for.__name__}` that was made outside the compiled function can't be compiled"
+            )
+            raise CompileError(cause, "Return the new value, or write into an array.")
+        self.store.contents[obj] = contents
+
+    def fail(self, fault: Fault, *details: Value) -> NoReturn:
+        self.b.perform(ops.CHECK, FALSE, *details, fault=fault)
+        raise DeadEnd
+
+    def attempt(self, run: Callable[[], Slots], *, conditional: bool = True) -> Slots | None:
+        """What `run` gives, or None if the path ends. What can't be compiled on a conditional path fails at run time."""
+        depth = len(self.stack)
+        try:
+            return run()
+        except DeadEnd:
+            pass
+        except Throw as thrown:
+            args = tuple(
+                literal(arg) if isinstance(arg, str) else arg for arg in thrown.error.args or [str(thrown.error)]
+            )
+            self.b.perform(ops.CHECK, FALSE, fault=Fault(type(thrown.error), args))
+        except CompileError as error:
+            error.position = error.position or self.b.position
+            if not conditional or (isinstance(error, NeedsConstant) and self.unrollable):
+                raise
+            if isinstance(error, Mismatch):
+                raise
+            self.b.position = error.position
+            self.b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(error.cause), literal(error.remedy))))
+        finally:
+            del self.stack[depth:]
+        return None
+
+    def _path(self, region: Region, start: Slots, run: Callable[[Slots], Slots]) -> Slots | None:
+        since, position = now(), self.b.position
+        with self.b.inside(region):
+            variables = self.store.enter(start)
+            end = self.attempt(lambda: run(variables))
+        self.b.position = position
+        return None if end is None else self.store.leaving(end, since)
+
+    def branch(self, condition: Value, then: Callable[[], Slots], otherwise: Callable[[], Slots]) -> Slots:
+        """Run both ways, and join their variables and their stores."""
+        if isinstance(condition, Const):
+            return then() if condition.value else otherwise()
+        b, start = self.b, dict(self.store.contents)
+        arms = b.arm(condition, True), b.arm(condition, False)
+        first = self._path(arms[0], start, lambda _: then())
+        if first is None:
+            self._guard(condition, *arms)
+            self.store.contents = start
+            return otherwise()
+        second = self._path(arms[1], start, lambda _: otherwise())
+        ends = [first, {} if second is None else second]
+        joined: Slots = {}
+        carried: dict[Any, Kind] = {}
+        for key in first | ends[1]:
+            values = [first.get(key, ABSENT)] if second is None else [self.store.lookup(end, key) for end in ends]
+            if values[0] is values[-1] is start.get(key):
+                joined[key] = values[0]
+            else:
+                carried[key] = self._unify(key, [kinds.kind_of(x, b, b.region) for x in values if x is not ABSENT])
+        for arm, end in zip(arms, ends):
+            with b.inside(arm):
+                arm.yields = self._flatten(carried, end)
+        results = iter(b.choose(condition, *arms))
+        return self.store.enter(joined | {key: kinds.rebuild(kind, results) for key, kind in carried.items()})
+
+    def _guard(self, condition: Value, failing: Region, passing: Region) -> None:
+        """Leave the path that raises on its own, so that what follows is not nested in a branch."""
+        b = self.b
+        if len(failing.statements) == 1:
+            check, position = failing.statements[0], b.position
+            b.position = check.position
+            b.perform(ops.CHECK, b.emit(ew.NOT, condition), *check.operands[1:], **check.attributes)
+            b.position = position
+        else:
+            b.close_if(condition, failing, passing)
+            b.region.known += ranges.implied(condition, False)
+
+    def _unify(self, key: Any, options: Sequence[Kind]) -> Kind:
+        try:
+            return functools.reduce(functools.partial(kinds.unify, self.b), options)
+        except Mismatch as mismatch:
+            mismatch.variable = key
+            raise
+
+    def _flatten(self, carried: dict[Any, Kind], slots: Slots) -> tuple[Value, ...]:
+        return tuple(
+            v for key, kind in carried.items() for v in kinds.flatten(self.b, kind, self.store.lookup(slots, key))
+        )
+
+    def choose(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return self.branch(condition, lambda: {0: then()}, lambda: {0: otherwise()})[0]
+
+    def split(self, x: Any, use: Callable[[Any], Any]) -> Any:
+        """`use(x)`, with a branch for each option if it is a union."""
+        return self.split_slots(x, lambda option: {0: use(option)})[0]
+
+    def split_slots(self, x: Any, use: Callable[[Any], Slots]) -> Slots:
+        if not isinstance(x, Union):
+            return use(x)
+        # `None` and the like go first: they tend to raise, which leaves the rest outside any branch.
+        order = sorted(range(len(x.options)), key=lambda k: x.options[k] is not None and x.options[k] is not UNDEFINED)
+
+        def cases(k: int, *rest: int) -> Slots:
+            if not rest:
+                return self.split_slots(x.options[k], use)
+            return self.branch(self.b.emit(ew.EQUAL, x.tag, const(k)), lambda: cases(k), lambda: cases(*rest))
+
+        return cases(*order)
+
+    def loop(
+        self,
+        limit: Value,
+        variables: Slots,
+        varying: Iterable[Any],
+        step: Callable[[Value, Slots], Slots],
+        again: Callable[[Slots], Value] = lambda _: TRUE,
+    ) -> Slots:
+        """Run `step(counter, variables)` up to `limit` times, while `again`. It is compiled until the kinds of all
+        that it changes stop widening. `varying` is a first guess at the variables among those."""
+        b, outer, since = self.b, self.b.region, now()
+        start = variables | self.store.contents
+        carried = {key: kinds.opened(kinds.kind_of(variables[key], b, outer)) for key in varying}
+        for _ in range(_MAX_ROUNDS):
+            body = b.loop_body(limit)
+            entry = start | self._parameters(body, carried)
+            end = self._path(body, entry, functools.partial(step, body.parameters[0]))
+            if any(isinstance(key, Obj) and key.age > since and not key.source for key in end or ()):
+                cause = "a loop carries a new list, dict or object under more than one name"
+                raise CompileError(cause, "Make it before the loop, or use a tuple.")
+            with b.inside(body):
+                widened, outputs = self._widen(carried, start, end or {}, outer)
+            if widened == carried:
+                break
+            carried = widened
+        else:
+            raise CompileError("a variable's type keeps changing in this loop", "Give it one type before the loop.")
+        self._parameters(body, outputs)
+        with b.inside(body):
+            go = FALSE if end is None else again(end)
+            body.yields = (go, *self._flatten(carried | outputs, entry | (end or {})))
+        carried |= outputs
+        results = iter(b.close_loop(limit, self._flatten(carried, start), body)[1:])
+        return self.store.enter(start | {key: kinds.rebuild(kind, results) for key, kind in carried.items()})
+
+    def _parameters(self, body: Region, carried: dict[Any, Kind]) -> Slots:
+        return {
+            key: kinds.rebuild(kind, iter([self.b.parameter(body, *slot) for slot in kinds.slots(kind)]))
+            for key, kind in carried.items()
+        }
+
+    def _widen(
+        self, carried: dict[Any, Kind], start: Slots, end: Slots, outer: Region
+    ) -> tuple[dict[Any, Kind], dict[Any, Kind]]:
+        """The kinds of what the loop reads and changes, and of what it only hands to the code after it."""
+        b, widened, outputs = self.b, dict(carried), {}
+        for key, x in end.items():
+            before = self.store.lookup(start, key)
+            if x is before and key not in carried:
+                continue
+            kind = kinds.kind_of(x, b, outer)
+            if before is ABSENT:
+                outputs[key] = kind
+                continue
+            old = carried.get(key) or kinds.kind_of(before, b, outer)
+            if (new := self._unify(key, [old, kind])) != old:
+                widened[key] = new
+        return widened, outputs

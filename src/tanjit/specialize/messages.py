@@ -1,0 +1,125 @@
+"""Exceptions and their messages. Run-time numbers in a message are formatted only if it is raised."""
+
+from __future__ import annotations
+
+import operator
+import re
+import string
+from typing import Any, NoReturn
+
+from tanjit.core.faults import Fault, literal
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.lib.values import Array, Number, Throw, scalar, type_name
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Raised, Text, is_constant
+from tanjit.specialize.registry import handles
+
+_PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
+
+
+def _shifted(template: str, by: int) -> str:
+    """The template with its fields renumbered."""
+    return "".join(
+        literal(text)
+        + ("" if field is None else f"{{{int(field) + by}{f'!{conversion}' if conversion else ''}:{spec}}}")
+        for text, field, spec, conversion in string.Formatter().parse(template)
+    )
+
+
+@handles(intrinsics.join_text)
+def _join(m: Machine, *parts: Any) -> Any:
+    template, numbers = "", ()
+    for part in parts:
+        if not isinstance(part, str | Text):
+            raise Throw(TypeError(f"expected a string, and got a {type_name(part)}"))
+        template += _shifted(part.template, len(numbers)) if isinstance(part, Text) else literal(part)
+        numbers += part.numbers if isinstance(part, Text) else ()
+    return Text(template, numbers) if numbers else template.format()
+
+
+@handles(intrinsics.formatted)
+def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
+    if is_constant(x) and is_constant(spec):
+        return NotImplemented
+    if isinstance(x, Array) and not x.ref.rank:
+        x = Number(m.b.read(x.ref), weak=False)
+    if isinstance(x, Number) and isinstance(spec, str) and not set(spec) & set("{}"):
+        return Text(f"{{0{f'!{conversion}' if conversion else ''}:{spec}}}", (x,))
+    if isinstance(x, Text) and not spec:
+        return x
+    if type(x) is tuple and not spec:
+        items = [part for item in x for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
+        return _join(m, "(", *items, ",)" if len(x) == 1 else ")")
+    raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
+
+
+@handles(str, format)
+def _str(m: Machine, x: Any = "", spec: Any = "", /) -> Any:
+    return NotImplemented if is_constant(x) else _formatted(m, x, "", spec)
+
+
+@handles(str.format)
+def _format(m: Machine, template: Any, /, *args: Any, **keywords: Any) -> Any:
+    if is_constant((template, args, tuple(keywords.values()))):
+        return NotImplemented
+    parts, named, automatic = [], keywords | {str(k): x for k, x in enumerate(args)}, iter(range(len(template)))
+    for text, field, spec, conversion in string.Formatter().parse(template):
+        parts.append(text)
+        if field is not None:
+            if (name := field or str(next(automatic))) not in named:
+                raise CompileError(f"the field `{{{field}}}` can't be compiled", "Use an f-string.")
+            parts.append(m.call(intrinsics.formatted, named[name], conversion or "", spec))
+    return _join(m, *parts)
+
+
+@handles(operator.mod)
+def _percent(m: Machine, template: Any, values: Any, /) -> Any:
+    if not isinstance(template, str) or is_constant(values):
+        return NotImplemented
+    args = list(values) if isinstance(values, tuple) else [values]
+    pieces = _PERCENT.split(template)
+    if any("%" in text for text in pieces[::3]) or len(args) != sum(kind != "%" for kind in pieces[2::3]):
+        raise CompileError("this use of `%` on a string can't be compiled", "Use an f-string.")
+    parts = [pieces[0]]
+    for spec, kind, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
+        if kind != "%":
+            x, aligned = args.pop(0), spec.replace("-", "<")
+            how = (
+                (kind, aligned if "<" in aligned else f">{aligned}")
+                if kind in "sr"
+                else ("", aligned + kind.replace("i", "d"))
+            )
+            parts.append(
+                m.call(intrinsics.formatted, m.call(int, x) if kind in "di" else x, how[0], how[1].rstrip(">"))
+            )
+        parts.append("%" + text if kind == "%" else text)
+    return _join(m, *parts)
+
+
+@handles(intrinsics.throw)
+def _throw(m: Machine, error: Any) -> NoReturn:
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = Raised(error, ())
+    if not isinstance(error, Raised):
+        raise Throw(
+            error if isinstance(error, BaseException) else TypeError("exceptions must derive from BaseException")
+        )
+    args: list[Any] = []
+    numbers: list[Any] = []
+    for arg in error.args:
+        if isinstance(arg, Number):
+            args.append((len(numbers),))
+            numbers.append(arg)
+        elif is_constant(arg) and not isinstance(arg, tuple):
+            args.append(literal(arg) if isinstance(arg, str) else arg)
+        else:
+            text = m.call(str, arg)
+            args.append(_shifted(text.template, len(numbers)) if isinstance(text, Text) else literal(text))
+            numbers += text.numbers if isinstance(text, Text) else ()
+    m.fail(Fault(error.stands_for, tuple(args)), *(scalar(m.b, x) for x in numbers))
+
+
+@handles(intrinsics.unsupported)
+def _unsupported(m: Machine, cause: str, remedy: str) -> NoReturn:
+    raise CompileError(cause, remedy)

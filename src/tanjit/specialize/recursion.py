@@ -1,0 +1,141 @@
+"""Compile a recursive call as a Core function.
+
+Its arguments and its result widen to a fixed point, as a loop's variables do. It is compiled where it is first
+called, so it sees the values around that call; `lift` then makes those into parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tanjit.core import ops
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import Function, Program, Region, Statement, Value
+from tanjit.core.rewrite import Rewriter
+from tanjit.errors import CompileError
+from tanjit.ir.nodes import Definition
+from tanjit.specialize import kinds
+from tanjit.specialize.kinds import Kind
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Obj, leaves, now
+
+_MAX_ROUNDS = 24
+
+
+@dataclass
+class _Signature:
+    function: Function
+    scope: Region
+    since: int
+    arguments: Kind
+    result: Kind | None
+    """None until some path is seen to return."""
+
+
+class _Widened(Exception):
+    def __init__(self, signature: _Signature) -> None:
+        self.signature = signature
+
+
+def call(m: Machine, definition: Definition, args: list[Any], run: Callable[[list[Any]], Any]) -> Any:
+    b = m.b
+    signature: _Signature | None = m.recursions.get(definition)
+    if signature is None:
+        signature = _compile(m, definition, tuple(args), run)
+    else:
+        if any(isinstance(x, Obj) and x.age > signature.since and not x.source for x in leaves(tuple(args))):
+            raise CompileError(
+                "a recursive call is given a new list, dict, object or closure", "Pass tuples and arrays."
+            )
+        wider = kinds.unify(b, signature.arguments, kinds.kind_of(tuple(args), b, signature.scope))
+        if wider != signature.arguments:
+            signature.arguments = wider
+            raise _Widened(signature)
+    results = b.perform(ops.CALL, *kinds.flatten(b, signature.arguments, tuple(args)), callee=signature.function)
+    if signature.result is None:
+        m.fail(Fault(RecursionError, ("maximum recursion depth exceeded",)))
+    return m.store.attach(kinds.rebuild(signature.result, iter(results)))
+
+
+def _compile(m: Machine, definition: Definition, args: tuple[Any, ...], run: Callable[[list[Any]], Any]) -> _Signature:
+    b, before, position = m.b, dict(m.store.contents), m.b.position
+    signature = _Signature(Function(definition.name, b.region), b.region, now(), kinds.kind_of(args, b, b.region), None)
+    m.recursions[definition] = signature
+    try:
+        for _ in range(_MAX_ROUNDS):
+            m.store.contents, b.position = dict(before), position
+            try:
+                if _round(m, signature, run, before):
+                    return signature
+            except _Widened as widened:
+                if widened.signature is not signature:
+                    raise
+        raise CompileError(
+            f"the types of `{definition.name}` keep changing as it recurses", "Give each argument one type."
+        )
+    finally:
+        del m.recursions[definition]
+        m.store.contents, b.position = before, position
+
+
+def _round(m: Machine, signature: _Signature, run: Callable[[list[Any]], Any], before: dict[Obj, Any]) -> bool:
+    """Compile the body once, and say whether its result was as assumed."""
+    b, body, since = m.b, Region(signature.scope), now()
+    types = tuple(type for type, _ in kinds.slots(signature.result)) if signature.result else ()
+    signature.function = Function(signature.function.name, body, types)
+    parameters = [b.parameter(body, type) for type, _ in kinds.slots(signature.arguments)]
+    with b.inside(body):
+        end = m.attempt(lambda: {0: run(list(kinds.rebuild(signature.arguments, iter(parameters))))})
+        if end is None:
+            body.yields = tuple(map(b.stand_in, types))
+            return True
+        slots = m.store.leaving(end, since)
+        result = slots.pop(0)
+        if m.store.differs(slots, before, b):
+            raise CompileError(
+                "a recursive function changes a list, a dict or an object",
+                "Return the new values, or write into an array.",
+            )
+        kind = kinds.kind_of(result, b, signature.scope)
+        kind = kinds.unify(b, signature.result, kind) if signature.result else kind
+        settled, signature.result = kind == signature.result, kind
+        body.yields = tuple(kinds.flatten(b, kind, result))
+    return settled
+
+
+def lift(program: Program) -> Program:
+    """Give each function, as further parameters, the values that it takes from around it."""
+    return _Lift(program).run() if len(program.functions()) > 1 else program
+
+
+class _Lift(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.captures = _captures(program.functions()[1:])
+        self.own = {function: list(function.body.parameters) for function in self.captures}
+
+    def function(self, old: Function) -> Function:
+        if old in self.functions or old not in self.captures:
+            return super().function(old)
+        outer, self.values = self.values, {}
+        old.body.parameters = [*self.own[old], *self.captures[old]]
+        new = super().function(old)
+        self.values = outer
+        return new
+
+    def statement(self, s: Statement) -> None:
+        if s.op is ops.CALL:
+            s.operands += tuple(self.captures[s["callee"]])
+        self.copy(s)
+
+
+def _captures(functions: list[Function]) -> dict[Function, list[Value]]:
+    """What each function, or one that it calls, uses and it does not define."""
+    found = {function: dict.fromkeys(function.body.free_values()) for function in functions}
+    for _ in functions:
+        for function, values in found.items():
+            for call in (s for s in function.body.walk() if s.op is ops.CALL):
+                values |= {x: None for x in found[call["callee"]] if not function.body.encloses(x.region)}
+    return {function: list(values) for function, values in found.items()}

@@ -1,0 +1,82 @@
+"""The contents of mutable objects at one point of the program."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from tanjit.core.builder import Builder
+from tanjit.specialize.kinds import ABSENT, kind_of
+from tanjit.specialize.objects import Obj, Owned, Union, compose, decompose, leaves, map_leaves
+
+Slots = dict[Any, Any]
+"""Values by variable, and contents by object."""
+
+
+class Store:
+    def __init__(self, original: Callable[[Obj], Any]) -> None:
+        self.contents: dict[Obj, Any] = {}
+        self.original = original
+        """What an object from outside held when the call began."""
+
+    def __getitem__(self, obj: Obj) -> Any:
+        return self.contents[obj] if obj in self.contents else self.original(obj)
+
+    def new(self, kind: type, contents: Any) -> Obj:
+        obj = Obj(kind)
+        self.contents[obj] = contents
+        return obj
+
+    def lookup(self, slots: Slots, key: Any) -> Any:
+        if key in slots:
+            return slots[key]
+        return self.original(key) if isinstance(key, Obj) and key.source else ABSENT
+
+    def leaving(self, variables: Slots, since: int) -> Slots:
+        """All that is live at the end of a region. Objects made `since` it began are dropped if nothing refers
+        to them, and become `Owned` if one thing does."""
+
+        def is_new(x: Any) -> bool:
+            return isinstance(x, Obj) and x.age > since and x.source is None
+
+        slots = variables | {obj: x for obj, x in self.contents.items() if not is_new(obj)}
+        if len(slots) == len(variables) + len(self.contents):
+            return slots
+        references: Counter[Obj] = Counter()
+        pending = list(slots.values())
+        while pending:
+            for obj in filter(is_new, leaves(pending.pop())):
+                references[obj] += 1
+                pending += [self.contents[obj]] if references[obj] == 1 else []
+
+        def detach(x: Any) -> Any:
+            return Owned(x.stands_for, map_leaves(detach, self.contents[x])) if is_new(x) and references[x] == 1 else x
+
+        slots |= {obj: self.contents[obj] for obj, count in references.items() if count > 1}
+        return {key: map_leaves(detach, x) for key, x in slots.items()} if references else slots
+
+    def differs(self, slots: Slots, before: Slots, b: Builder) -> bool:
+        """Whether any object holds something else than it did `before`."""
+        return any(
+            x is not (old := self.lookup(before, obj)) and kind_of(x, b, b.region) != kind_of(old, b, b.region)
+            for obj, x in slots.items()
+        )
+
+    def enter(self, slots: Slots) -> Slots:
+        """Take the contents in `slots` as the store, and give the variables."""
+        self.contents = {}
+        slots = {key: self.attach(x) for key, x in slots.items()}
+        self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj)}
+        return {key: x for key, x in slots.items() if not isinstance(key, Obj)}
+
+    def attach(self, x: Any) -> Any:
+        if isinstance(x, Owned):
+            return self.new(x.stands_for, self.attach(x.contents))
+        split = (None, x.options) if isinstance(x, Union) else decompose(x)
+        if split is None:
+            return x
+        parts = tuple(map(self.attach, split[1]))
+        if all(new is old for new, old in zip(parts, split[1])):
+            return x
+        return Union(x.tag, parts) if isinstance(x, Union) else compose(split[0], parts)
