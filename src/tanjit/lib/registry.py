@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
+import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,6 +16,28 @@ REWRITTEN: dict[Any, Callable[..., Any]] = {}
 """Python that is compiled in the function's place."""
 PROPERTIES: dict[str, Callable[..., Any]] = {}
 """Emitters for the attributes of arrays and numbers."""
+OPTIONAL: dict[str, tuple[str, ...]] = {
+    "scipy.special": (),
+    "scipy.stats": (),
+    "scipy.linalg": (),
+}
+"""For each module of an optional package, ours that register its functions. Only these may import the package."""
+
+
+def load_imported() -> None:
+    """Register the functions of the optional modules that the program has imported. It can't be calling others."""
+    for theirs, ours in OPTIONAL.items():
+        for name in ours if sys.modules.get(theirs) else ():
+            if name not in sys.modules:
+                importlib.import_module(name)
+
+
+def load_installed() -> None:
+    """Register the functions of every optional module that is installed."""
+    for theirs in OPTIONAL:
+        if importlib.util.find_spec(theirs.partition(".")[0]):
+            importlib.import_module(theirs)
+    load_imported()
 
 
 def emits(*targets: Any) -> Callable[[F], F]:
