@@ -1,0 +1,1 @@
+"""Measurements of tanjit beside its peers. Not part of the installed package."""

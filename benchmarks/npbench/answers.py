@@ -1,0 +1,89 @@
+"""Hold what a call returned and wrote against what NumPy did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchmarks.npbench.checkout import Arguments, Function
+from benchmarks.npbench.inputs import copied
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A call: its arguments before and after, and its results."""
+
+    before: Arguments
+    after: Arguments
+    results: tuple[Any, ...]
+
+    @property
+    def written(self) -> set[int]:
+        pairs = enumerate(zip(self.before, self.after))
+        return {k for k, (old, new) in pairs if isinstance(old, np.ndarray) and old.tobytes() != new.tobytes()}
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    if result is None:
+        return ()
+    if isinstance(result, (tuple, list)):
+        return tuple(result)
+    return (result,)
+
+
+def answer(function: Function, arguments: Arguments) -> Answer:
+    after = copied(arguments)
+    return Answer(arguments, after, as_tuple(function(*after)))
+
+
+def difference(expected: Any, found: Any, slack: float = 0.0) -> str:
+    """How two values differ, or "". Floats must agree in half the digits of their dtype, element by element."""
+    expected, found = np.asarray(expected), np.asarray(found)
+    if expected.shape != found.shape:
+        return f"has shape {found.shape} in place of {expected.shape}"
+    if expected.dtype.kind in "fc":
+        finite = np.isfinite(expected)
+        tolerance = float(np.sqrt(np.finfo(expected.dtype).eps))
+        # An element that cancels to nearly nothing still carries the rounding error of a typical one.
+        typical = float(np.abs(expected[finite]).mean()) if finite.any() else 0.0
+        close = np.isclose(found, expected, rtol=tolerance, atol=tolerance * typical, equal_nan=True)
+    else:
+        close = found == expected
+    if close.all():
+        return ""
+    if slack and np.linalg.norm(1.0 * found - expected) <= slack * np.linalg.norm(expected):
+        return ""
+    first = np.unravel_index(np.argmin(close), expected.shape)
+    return f"differs in {np.sum(~close)} of {close.size} elements, first {found[first]} in place of {expected[first]}"
+
+
+def mismatch(expected: Answer, found: Answer, slack: float, *, same_dtypes: bool) -> str:
+    """The first result or array argument that is not as NumPy left it, or ""."""
+    if len(found.results) != len(expected.results):
+        return f"{len(found.results)} results in place of {len(expected.results)}"
+    for role, wanted, given in (("result", expected.results, found.results), ("argument", expected.after, found.after)):
+        for position, (a, b) in enumerate(zip(map(np.asarray, wanted), map(np.asarray, given))):
+            if same_dtypes and a.dtype != b.dtype:
+                return f"{role} {position} has dtype {b.dtype} in place of {a.dtype}"
+            if how := difference(a, b, slack):
+                return f"{role} {position} {how}"
+    return ""
+
+
+def functional_mismatch(expected: Answer, results: tuple[Any, ...], slack: float) -> str:
+    """As `mismatch`, for a port that can't write, and returns its own choice of arrays in its own order."""
+
+    def among(value: Any) -> bool:
+        return any(not difference(value, result, slack) for result in results)
+
+    for position, value in enumerate(expected.results):
+        if not among(value):
+            return f"nothing returned equals result {position}"
+    for position, result in enumerate(results):
+        if all(difference(value, result, slack) for value in expected.results + expected.after):
+            return f"result {position} equals nothing that NumPy returns or leaves in an argument"
+    if not expected.results and expected.written and not any(among(expected.after[k]) for k in expected.written):
+        return "nothing returned equals a written argument"
+    return ""

@@ -1,0 +1,130 @@
+"""Each way of running a kernel. A library is imported only when its contender is built."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tanjit as tj
+from benchmarks.npbench import gradient
+from benchmarks.npbench.answers import Answer, functional_mismatch, mismatch
+from benchmarks.npbench.checkout import Arguments, Function, Kernel, load_module
+from benchmarks.npbench.records import Status
+
+Verdict = tuple[Status, str]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A kernel, and NumPy's answers to it."""
+
+    kernel: Kernel
+    stock: Answer
+    perturbed: Answer
+
+
+@dataclass(frozen=True)
+class Contender:
+    """Only `call` is timed. `judge` takes NumPy's answer and the contender's; `refusals` mean "does not compile"."""
+
+    call: Function
+    judge: Callable[[Answer, Answer], Verdict]
+    refusals: tuple[type[Exception], ...] = ()
+    transfer: Callable[[Arguments], Arguments] = tuple
+
+
+def variants(case: Case, name: str) -> list[str]:
+    """The files that the contender `name` runs: none where it does not apply to this kernel."""
+    if name.endswith("-port"):
+        return case.kernel.variants(name.removesuffix("-port"))
+    if name == "gradient":
+        weights = gradient.random_weights([case.stock, case.perturbed])
+        if not gradient.float_positions(case.stock.before) or all(weight is None for weight in weights):
+            return []
+    return ["numpy"]
+
+
+def _judge(case: Case, *, same_dtypes: bool = False) -> Callable[[Answer, Answer], Verdict]:
+    return lambda expected, found: _verdict(mismatch(expected, found, case.kernel.slack, same_dtypes=same_dtypes))
+
+
+def _verdict(fault: str) -> Verdict:
+    return Status.WRONG if fault else Status.RIGHT, fault
+
+
+def _numpy(case: Case, variant: str) -> Contender:
+    return Contender(case.kernel.function(variant), _judge(case))
+
+
+def _tanjit(case: Case, variant: str) -> Contender:
+    # Only tanjit promises NumPy's dtypes, so only it is held to them.
+    return Contender(tj.jit(case.kernel.function(variant)), _judge(case, same_dtypes=True), (tj.CompileError,))
+
+
+def _gradient(case: Case, variant: str) -> Contender:
+    function = case.kernel.function(variant)
+    weights = gradient.random_weights([case.stock, case.perturbed])
+    call = tj.value_and_grad(gradient.weighted(function, weights), gradient.float_positions(case.stock.before))
+
+    def judge(expected: Answer, found: Answer) -> Verdict:
+        # Stock inputs sit on ties and kinks, where finite differences mean nothing.
+        if expected is case.stock:
+            return Status.RIGHT, ""
+        return gradient.verdict(function, weights, expected, found)
+
+    return Contender(call, judge, (tj.CompileError,))
+
+
+def _numba_refusals() -> tuple[type[Exception], ...]:
+    from numba.core import errors
+
+    return errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError
+
+
+def _numba(case: Case, variant: str) -> Contender:
+    import numba
+
+    # Numba calls only what is itself decorated, so every function of the module is.
+    module = load_module(case.kernel.path(variant))
+    for name, function in inspect.getmembers(module, inspect.isfunction):
+        if function.__globals__ is vars(module):
+            setattr(module, name, numba.njit(function))
+    return Contender(case.kernel.entry(module), _judge(case), _numba_refusals())
+
+
+def _numba_port(case: Case, variant: str) -> Contender:
+    return Contender(case.kernel.function(variant), _judge(case), _numba_refusals())
+
+
+def _jax_port(case: Case, variant: str) -> Contender:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    function = case.kernel.function(variant)
+
+    def call(*arguments: Any) -> Any:
+        return jax.block_until_ready(function(*arguments))
+
+    def transfer(arguments: Arguments) -> Arguments:
+        moved = tuple(jax.numpy.array(x) if isinstance(x, np.ndarray) else x for x in arguments)
+        jax.block_until_ready(moved)
+        return moved
+
+    def judge(expected: Answer, found: Answer) -> Verdict:
+        return _verdict(functional_mismatch(expected, found.results, case.kernel.slack))
+
+    return Contender(call, judge, transfer=transfer)
+
+
+BUILDERS: dict[str, Callable[[Case, str], Contender]] = {
+    "numpy": _numpy,
+    "tanjit": _tanjit,
+    "gradient": _gradient,
+    "numba": _numba,
+    "numba-port": _numba_port,
+    "jax-port": _jax_port,
+}
