@@ -96,7 +96,10 @@ def is_const(value: Value, number: Any) -> bool:
     return isinstance(value, Const) and bool(value.value == number)
 
 
-ZERO, ONE, TRUE, FALSE = const(0), const(1), const(True, np.dtype(bool)), const(False, np.dtype(bool))
+ZERO: Value = const(0)
+ONE: Value = const(1)
+TRUE: Value = const(True, np.dtype(bool))
+FALSE: Value = const(False, np.dtype(bool))
 
 
 class Effect(enum.Enum):

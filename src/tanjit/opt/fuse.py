@@ -78,7 +78,10 @@ class _Nest:
     # The shape of the nest
 
     def _places(self) -> Iterator[tuple[Value | None, tuple[int | None, ...]]]:
-        """Each ref that is touched, with the axis of the nest that drives each of its own. None is any other use of the index."""
+        """Each ref that is touched, with the axis of the nest that drives each of its own.
+
+        None stands for any other use of the index.
+        """
         same = c_order(len(self.extents))
         pending: list[tuple[Statement, tuple[int | None, ...]]] = [(sink.statement, same) for sink in self.sinks]
         seen = set(pending)

@@ -86,7 +86,7 @@ class _Scalarize(Rewriter):
             if s.result.is_tensor:
                 self.grids[s.result] = grid
             else:
-                self.values[s.result] = grid[()] if isinstance(grid, np.ndarray) else grid
+                self.values[s.result] = np.asarray(grid, object).item()
         elif s.op in (ops.LIST, ops.PUSH, ops.SET, ops.POP, ops.GET):
             self._list(s)
         else:

@@ -214,6 +214,7 @@ class _Planner:
         # A use is a nest, with the broadcasts and shifts on the way to it.
         uses: dict[Value, set[tuple[int, tuple[Statement, ...]]]] = defaultdict(set)
         found = set()
+        here: set[tuple[int, tuple[Statement, ...]]]
         for s in reversed(self.statements):
             if s in homes:
                 here = {(homes[s], ())}

@@ -66,7 +66,7 @@ def consume(m: Machine, x: Any) -> Items | Thunks:
     if contents is _SPENT:
         raise CompileError(f"a `{type_name(x)}` is iterated over a second time", "Make a list of it first.")
     if type_of(x) is dict:
-        return consume(m, contents.keys)
+        return consume(m, m.store[x].keys)
     if type_of(x) is list:
         length = list_length(m, x)
         if isinstance(contents, Listed) and not as_table(m, contents.items):

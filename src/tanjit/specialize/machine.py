@@ -70,7 +70,7 @@ class Machine:
         raise DeadEnd
 
     def attempt(self, run: Callable[[], Slots], *, conditional: bool = True) -> Slots | None:
-        """What `run` gives, or None if the path ends. What can't be compiled on a conditional path fails at run time."""
+        """What `run` gives, or None if the path ends. On a conditional path, a `CompileError` waits for run time."""
         depth = len(self.stack)
         try:
             return run()

@@ -20,7 +20,7 @@ _SPELLINGS = (("scipy_{}_64_", "i64"), ("{}_64_", "i64"), ("{}$NEWLAPACK$ILP64",
 @functools.cache
 def routine(name: str) -> tuple[int, str]:
     """Its address, and the type of its integers."""
-    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)  # type: ignore[attr-defined]
+    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
     for spelling, integer in _SPELLINGS:
         if found := getattr(library, spelling.format(name), None):
             return ctypes.cast(found, ctypes.c_void_p).value or 0, integer

@@ -53,7 +53,8 @@ class Engine:
     def _load_runtime(self) -> Any:
         files = importlib.resources.files(__package__)
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
-        relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\ncall void @{pause}({hint and hint + ' 1'})\nret void\n}}"
+        call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
+        relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
         text = "\n".join([(files / "runtime.ll").read_text(), (files / "threads.ll").read_text(), relax])
         builder = llvm.JITLibraryBuilder().add_object_img(self.machine.emit_object(self.optimized(text, level=1)))
         for name in _EXPORTS:

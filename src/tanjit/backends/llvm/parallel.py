@@ -1,7 +1,7 @@
 """Emit a loop marked `parallel` as a function over a range of its trips, for the thread pool.
 
-How the trips are cut into chunks depends only on the size and the number of threads, and the chunks' totals are combined
-in order, so a result is the same from run to run.
+How the trips are cut into chunks depends only on the size and the number of threads, and the chunks' totals are
+combined in order, so a result is the same from run to run.
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """Emit a loop marked `vector` on SIMD lanes, at the host's own width.
 
 The body is emitted twice. The fast form has no masks, and runs where a whole vector lies inside the loop and inside
-every shifted operand. The other takes the edges: with masks if all accesses are contiguous, and else one element at a time.
+every shifted operand. The other takes the edges: with masks if all accesses are contiguous,
+and else one element at a time.
 """
 
 from __future__ import annotations
