@@ -29,7 +29,11 @@ class AliasClass:
     def is_local(self) -> bool:
         """It is one allocation, reached only through views of it."""
         statement = self.roots[0].statement if len(self.roots) == 1 else None
-        return bool(statement and statement.op.effect is Effect.FRESH and not self.listed and not self.returned)
+        return bool(statement and _is_fresh(statement) and not self.listed and not self.returned)
+
+
+def _is_fresh(s: Statement) -> bool:
+    return s.op.effect is Effect.FRESH or s.op in ops.EXTERNS
 
 
 def root_of(ref: Value) -> Value:
@@ -49,7 +53,8 @@ class Aliases:
         for parameter in parameters:
             if parameter.is_memory:
                 self[parameter].given = True
-        for result in program.main.body.yields:
+        reported = [x for s in program.walk() if s.op is ops.CHECK for x in s.operands]
+        for result in (*program.main.body.yields, *reported):
             if result.is_memory:
                 self[result].returned = True
                 for inner in self.contents(result):
@@ -62,7 +67,11 @@ class Aliases:
         return _find(self._classes[root])
 
     def contents(self, items: Value) -> list[AliasClass]:
-        return [_find(inner) for inner in self[items].contents.values()]
+        """The classes of what a list holds, at any depth."""
+        found = [self[items]]
+        for group in found:
+            found += {_find(inner) for inner in group.contents.values()} - set(found)
+        return found[1:]
 
     def may_alias(self, a: Value, b: Value) -> bool:
         return self[a] is self[b] and not _distinct(root_of(a), root_of(b), set())
@@ -123,7 +132,7 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
         return False
     older, newer = sorted((a, b), key=lambda value: value.id)
     if newer.statement:
-        return newer.statement.op.effect is Effect.FRESH
+        return _is_fresh(newer.statement)
     body = newer.region
     if body is None or not body.repeats or body.parent is None:
         return False

@@ -18,6 +18,7 @@ from tanjit.core.affine import Affine
 from tanjit.core.elementwise import array_result, common_extents
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import CoreError, Effect, Op, Result, Statement, Value, is_const
+from tanjit.core.routines import Routine
 from tanjit.core.types import BOOL, INT, DType, Layout, List, Ref, Scalar, Type, c_order, fits, real_dtype
 
 TABLE: dict[str, Op] = {}
@@ -340,6 +341,25 @@ PUSH = _op("push", Effect.WRITE, _infer_store, lambda items, *record: items.appe
 POP = _op("pop", Effect.WRITE, _record, lambda items: _unpacked(items.pop()))
 GET = _op("get", Effect.READ, lambda items, index: _record(items), lambda items, index: _unpacked(items[index]))
 SET = _op("set", Effect.WRITE, lambda items, index, *record: _infer_store(items, *record), _set)
+
+
+# Code that Core can't see into
+
+
+def _infer_extern(*operands: Value, routine: Routine) -> list[Result]:
+    _need(isinstance(routine, Routine), "an extern needs a routine")
+    return routine.infer(operands)
+
+
+def _extern(*operands: Any, routine: Routine) -> Any:
+    return _unpacked(tuple(routine.run(*operands)))
+
+
+EXTERN = _op("extern", Effect.READ, _infer_extern, _extern)
+"""Runs a routine that only reads its operands and gives new values. It is dropped if those are unused."""
+EFFECT = _op("effect", Effect.RAISE, _infer_extern, _extern)
+"""An `extern` that the world can notice. Like a check, it runs exactly once, in its place."""
+EXTERNS = (EXTERN, EFFECT)
 
 
 # Control. The builder and the interpreter handle regions themselves.

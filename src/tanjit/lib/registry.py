@@ -14,6 +14,8 @@ EMITTERS: dict[Any, Callable[..., Any]] = {}
 """Python that runs at compile time. It takes a builder and then the call's values, and emits Core."""
 REWRITTEN: dict[Any, Callable[..., Any]] = {}
 """Python that is compiled in the function's place."""
+CALLS_PYTHON: set[Any] = set()
+"""The registered functions that Python runs, so that a call of one takes the GIL."""
 PROPERTIES: dict[str, Callable[..., Any]] = {}
 """Emitters for the attributes of arrays and numbers."""
 OPTIONAL: dict[str, tuple[str, ...]] = {

@@ -96,6 +96,8 @@ class _Needs:
                 needs[s] += [*s.regions[0].yields, *(aliases[x] for x in s.operands if x.is_memory)]
             elif s.op.effect is Effect.RAISE:
                 needs[_EXIT].append(s)
+                needs[s] += [group for x in s.operands if x.is_memory for group in (aliases[x], *aliases.contents(x))]
+                needs[s] += [aliases[access.ref] for access in accesses(s)]
             else:
                 for access in accesses(s):
                     if access.writes:

@@ -143,8 +143,11 @@ class _Planner:
         """Whether `s` may run before the nest that it follows."""
         if s.op.effect is Effect.CONTROL or any(x in sink.statement.results for sink in nest.sinks for x in s.operands):
             return False
+        if s.op is ops.EFFECT:
+            return False
         if s.op.effect is Effect.RAISE:  # writes that the caller can see must come first
-            return not any(sink.target and self.memory.aliases[sink.target].given for sink in nest.sinks)
+            seen = [self.memory.aliases[sink.target] for sink in nest.sinks if sink.target]
+            return not any(group.given or (group.returned and self.accesses[s]) for group in seen)
         if not self.accesses[s]:
             return True
         theirs = [access for sink in nest.sinks for access, _ in self._touches(sink)]

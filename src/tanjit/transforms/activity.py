@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -16,7 +17,7 @@ from tanjit.transforms.partials import PARTIALS
 
 class Activity:
     def __init__(self, grad: Statement, aliases: Aliases) -> None:
-        self.aliases = aliases
+        self.aliases, self.body = aliases, grad.regions[0]
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in nested(grad)[1:]:
             self._visit(s)
@@ -30,6 +31,25 @@ class Activity:
 
     def __contains__(self, value: Value) -> bool:
         return is_inexact(value.type) and self._node(value) in self._active
+
+    def is_needed(self, value: Value) -> bool:
+        """Whether it is active, and the differentiated result depends on it."""
+        return value in self and self._node(value) in self._needed
+
+    @functools.cached_property
+    def _needed(self) -> set[Hashable]:
+        sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for source, targets in self._flows.items():
+            for target in targets:
+                sources[target].append(source)
+        needed: set[Hashable] = set()
+        pending = [self._node(self.body.yields[0])]
+        while pending:
+            node = pending.pop()
+            if node not in needed:
+                needed.add(node)
+                pending += sources[node]
+        return needed
 
     def shadowed_fields(self, items: Value) -> list[int]:
         """The fields of an active list that its shadow has too."""
@@ -77,6 +97,8 @@ class Activity:
                     if not item.is_memory:
                         source, target = (field, item) if s.results else (item, field)
                         self._flows[source].append(target)
+        elif s.op in ops.EXTERNS:
+            self._flow(s["routine"].inputs(s.operands), s.results)
         elif s.op.effect is Effect.WRITE:
             self._flow(s.operands[1:], s.operands[:1])
         elif not isinstance(s.op, ew.Elementwise) or s.op in PARTIALS or s.op in (ew.WHERE, ew.CONJUGATE):

@@ -13,6 +13,7 @@ from tanjit.core.nodes import TRUE, ZERO, Effect, Function, Region, Statement, V
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import List, Type
 from tanjit.errors import CompileError
+from tanjit.transforms import externs
 from tanjit.transforms.activity import Activity
 
 
@@ -25,6 +26,8 @@ class ForwardSweep(Rewriter):
         self.regions: dict[Region, Region] = {}
         """The forward region for each old one that has a reverse."""
         self.overwritten: dict[Statement, Value] = {}
+        self.snapshots: dict[tuple[Statement, Value], Value] = {}
+        """Copies of the refs that an extern took or gave, where they may be written later."""
         self.derived: dict[Function, Function] = {}
         self.calls: list[tuple[Statement, Region]] = []
 
@@ -77,6 +80,9 @@ class ForwardSweep(Rewriter):
                 self._forward_if if s.op is ops.IF else self._forward_loop if s.op is ops.LOOP else self._forward_call
             )
             self._bind_shadows(s.results, build(s))
+            return
+        if s.op in ops.EXTERNS:
+            externs.forward(self, s)
             return
         if s in self.undone:
             old = b.read(self(s.operands[0]), *self.all(s.operands[2:]))

@@ -18,6 +18,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, TRUE, Function, Op, Region, Statement, Value, const
 from tanjit.core.types import Scalar
 from tanjit.opt.scalarize import indices_of
+from tanjit.transforms import externs
 from tanjit.transforms.partials import PARTIALS, Term
 from tanjit.transforms.residuals import Frame, Residuals
 
@@ -64,6 +65,8 @@ class ReverseSweep:
             if self.forward.has_reverse(s):
                 self._clear_all()
                 _RULES[s.op](self, s)
+        elif s.op in ops.EXTERNS:
+            externs.reverse(self, s)
         elif s.op in _RULES:
             if (s.result if s.op in (ops.NEW, ops.PACK) else s.operands[0]) in self.activity:
                 _RULES[s.op](self, s)
@@ -144,7 +147,7 @@ class ReverseSweep:
             self.shadows[ref] = made
         return self.shadows[ref]
 
-    def _settled(self, ref: Value) -> Value:
+    def settled(self, ref: Value) -> Value:
         """The shadow of `ref`, up to date."""
         shadow = self.shadow(ref)
         if due := self.clears.pop(self.activity.aliases[ref], None):
@@ -170,11 +173,11 @@ class ReverseSweep:
             self.b.write(self.clears.pop(group), cotangent)
         else:
             at = [self.primal(index) for index in indices]
-            self.b.perform(ops.ACCUMULATE, self._settled(ref), cotangent, *at, by="add", adjoint=True)
+            self.b.perform(ops.ACCUMULATE, self.settled(ref), cotangent, *at, by="add", adjoint=True)
 
     def _store(self, s: Statement) -> None:
         ref, x = s.operands[:2]
-        shadow, indices = self._settled(ref), [self.primal(index) for index in s.operands[2:]]
+        shadow, indices = self.settled(ref), [self.primal(index) for index in s.operands[2:]]
         if x in self.activity:
             self.add(x, self.b.read(shadow, *indices))
         if s.op is ops.WRITE and indices:
@@ -185,7 +188,7 @@ class ReverseSweep:
     def _made(self, s: Statement) -> None:
         if s.result not in self.shadows and s.result not in self.forward.shadows:
             return
-        shadow = self._settled(s.result)
+        shadow = self.settled(s.result)
         for x, index in zip(s.operands, [()] if s.op is ops.NEW else indices_of(s.result)):
             if x in self.activity:
                 self.add(x, self.b.read(shadow, *map(const, index)))

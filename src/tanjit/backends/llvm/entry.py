@@ -1,4 +1,4 @@
-"""The native entry point: a built-in function that goes from Python's arguments to Python's result with no Python between.
+"""The native entry point: a built-in function that goes from arguments to result with no Python between.
 
 A call that does not fit this version's assumptions goes on, unchanged, to the `fallback`.
 """
@@ -33,12 +33,16 @@ class Translation:
     constants: list[Any]
     """The first is a placeholder for the fallback."""
     routines: list[str]
+    objects: dict[str, object]
 
     def load(self) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Compile, and give the way from a fallback to an entry point."""
         symbols = cpython.numpy_symbols() | {f"blas.{name}": blas.routine(name)[0] for name in self.routines}
+        symbols |= {name: id(x) for name, x in self.objects.items()}
         library = engine().load(self.text, symbols)
-        return lambda fallback: cpython.builtin(library["entry"], [fallback, *self.constants[1:]], library)
+        return lambda fallback: cpython.builtin(
+            library["entry"], [fallback, *self.constants[1:]], (library, self.objects)
+        )
 
 
 def translate(program: Program, interface: Interface) -> Translation:
@@ -54,7 +58,7 @@ def translate(program: Program, interface: Interface) -> Translation:
     w.do(f"ret {w.call('PyObject_Vectorcall', 'ptr', unboxer.constant(placeholder), ARGS, COUNT, NAMES)}")
     module.definitions["entry"] = w.define("ptr @entry", [SELF, ARGS, COUNT, NAMES])
     routines = [name.removeprefix("blas.") for name in module.declarations if name.startswith("blas.")]
-    return Translation(str(module), unboxer.constants, routines)
+    return Translation(str(module), unboxer.constants, routines, module.objects)
 
 
 def _sources(plan: Plan) -> list[Any]:
@@ -79,7 +83,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, plan: Plan, sites: list
     results = Record(functions.result_types(main))
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
-    lengthy = any(s.op in (ops.LOOP, ops.CALL, ops.GEMM) for s in main.body.walk())
+    lengthy = any(s.op in (ops.LOOP, ops.CALL, ops.GEMM, ops.EXTERN) for s in main.body.walk())
     thread = w.call("PyEval_SaveThread", "ptr") if lengthy else None
     status = w.call("main", "i32", CONTEXT, out, *inputs)
     if thread:
@@ -94,6 +98,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, plan: Plan, sites: list
     w.require(w.compare("eq", status, 0), "raise")
     leave(str(Boxer(w, unboxer, "failed").result(plan, results.types, results.load(w, out))))
     w.place("raise")
+    w.require(w.compare("sgt", status, 0), "failed")  # otherwise Python has raised
     size = max((Record(site.details).size for site in sites), default=0)
     report = [
         w.call("PyLong_FromLongLong", "ptr", w.convert("zext", status, "i64")),

@@ -1,7 +1,7 @@
 """Emit fused Core as LLVM functions.
 
 A function takes the context, then a pointer for its results, then its parameters. It returns 0, or the number of the
-check that failed; what it had allocated is then released with the context. A region owns the buffers that it makes or
+check that failed, or -1 if Python raised; what it had allocated is then released with the context. A region owns the buffers that it makes or
 is handed, and releases each after its last use.
 """
 
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.backends.llvm import arithmetic, blas, geometry, heap, parallel, vectors
+from tanjit.backends.llvm import arithmetic, blas, geometry, heap, parallel, python_calls, vectors
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import (
@@ -40,7 +40,7 @@ from tanjit.errors import Position
 
 _STACK_BYTES = 1024
 MAX_DEPTH = 2000
-DETAILS, DEPTH, MAX_DETAILS_BYTES = 128, 88, 1024
+DETAILS, DEPTH = 128, 88
 """Places in the context, whose layout `runtime.ll` gives."""
 
 
@@ -111,11 +111,9 @@ class Emitter:
 
     def check(self, condition: V, fault: Fault, position: Position, details: Sequence[Value] = ()) -> None:
         w, record = self.w, Record([x.type for x in details])
-        if record.size > MAX_DETAILS_BYTES:
-            fault, details, record = Fault(fault.kind), (), Record(())
         self.unit.sites.append(Site(fault, tuple(record.types), position))
         with w.when(w.invert(condition), likely=False):
-            record.store(w, w.offset(CONTEXT, DETAILS), self.all(details))
+            record.store(w, w.load(CONTEXT, "ptr", DETAILS), self.all(details))
             w.leave(f"ret i32 {len(self.unit.sites)}")
 
     # Regions
@@ -223,6 +221,11 @@ class Emitter:
 
     def _check(self, s: Statement, condition: V, *_: Any) -> None:
         self.check(condition, s["fault"], s.position, s.operands[1:])
+
+    def _extern(self, s: Statement, *operands: Any) -> list[Any]:
+        return python_calls.emit(self, s, operands)
+
+    _effect = _extern
 
     # Refs
 

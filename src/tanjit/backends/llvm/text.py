@@ -68,6 +68,8 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.metadata: dict[str, int] = {}
+        self.objects: dict[str, object] = {}
+        """Python objects that the code refers to, by the symbol that stands for the address of each."""
 
     def node(self, contents: str) -> str:
         """A metadata node. `{self}` in it makes it distinct, as a loop's must be."""
