@@ -1,0 +1,258 @@
+"""Sorting and searching, in NumPy's order: NaN comes last, and complex numbers go by their real parts first.
+
+Every sort is stable and takes O(n log n). Sorted values are gathered through the sorting indices,
+so a derivative costs O(n) and sees nothing of the algorithm.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.types import INT
+from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib.registry import emits
+from tanjit.lib.ufuncs import is_nan
+from tanjit.lib.values import Array, Throw, constant, dtype_of, number
+
+_TWO = const(2)
+
+
+def precedes(b: Builder, x: Value, y: Value) -> Value:
+    """Whether `x` sorts strictly before `y`."""
+    if x.dtype.kind == "f":
+        return b.emit(ew.AND, b.emit(ew.NOT, b.emit(ew.LESS_EQUAL, y, x)), b.emit(ew.EQUAL, x, x))
+    if x.dtype.kind != "c":
+        return b.emit(ew.LESS, x, y)
+
+    def keys(z: Value) -> list[Value]:
+        real, imag = b.emit(ew.REAL_PART, z), b.emit(ew.IMAG_PART, z)
+        return [imag, real, is_nan(b, imag), is_nan(b, real)]
+
+    least, *rest = zip(keys(x), keys(y))
+    before = precedes(b, *least)
+    for p, q in rest:
+        before = b.emit(ew.OR, precedes(b, p, q), b.emit(ew.AND, before, b.emit(ew.NOT, precedes(b, q, p))))
+    return before
+
+
+def _bit_length(b: Builder, n: Value) -> Value:
+    """Of `n`, or zero if that is negative."""
+    bits: Value = ZERO
+    for shift in (32, 16, 8, 4, 2, 1):
+        more = b.add(bits, const(shift))
+        bits = b.where(b.emit(ew.LESS, ZERO, b.emit(ew.RIGHT_SHIFT, n, more)), more, bits)
+    return b.add(bits, b.cast(b.emit(ew.LESS, ZERO, n), INT))
+
+
+def _merge_sort(b: Builder, row: Value, out: Value) -> None:
+    """Write the indices that sort `row` to `out`.
+
+    Runs of doubling width pass between the two rows of a buffer. The keys travel with their indices, so memory is
+    read in order, and a merge selects instead of branching on comparisons that can't be predicted.
+    """
+    (n,) = b.shape(row)
+    last = b.subtract(n, ONE)
+    keys, places = b.alloc([_TWO, n], row.dtype), b.alloc([_TWO, n], INT)
+    b.write(arrays.row_of(b, keys, ZERO), b.read(row))
+    b.write(arrays.row_of(b, places, ZERO), b.emit(ops.IOTA, n))
+
+    def merge_runs(level: Value) -> None:
+        source, width = b.emit(ew.REMAINDER, level, _TWO), b.emit(ew.LEFT_SHIFT, ONE, level)
+        target, span = b.subtract(ONE, source), b.multiply(width, _TWO)
+
+        def merge(pair: Value) -> None:
+            start = b.multiply(pair, span)
+            middle, stop = (b.emit(ew.MINIMUM, b.add(start, k), n) for k in (width, span))
+
+            def move(k: Value, i: Value, j: Value) -> list[Value]:
+                left, right = (b.read(keys, source, b.emit(ew.MINIMUM, at, last)) for at in (i, j))
+                ahead = b.emit(ew.AND, b.emit(ew.LESS, j, stop), precedes(b, right, left))
+                from_right = b.emit(ew.OR, b.emit(ew.LESS_EQUAL, middle, i), ahead)
+                place = b.read(places, source, b.where(from_right, j, i))
+                b.write(keys, b.where(from_right, right, left), target, b.add(start, k))
+                b.write(places, place, target, b.add(start, k))
+                taken = b.cast(from_right, INT)
+                return [b.add(i, b.subtract(ONE, taken)), b.add(j, taken)]
+
+            b.repeat(b.subtract(stop, start), move, start, middle)
+
+        b.repeat(b.add(b.emit(ew.RIGHT_SHIFT, last, b.add(level, ONE)), ONE), merge)
+
+    levels = _bit_length(b, last)
+    b.repeat(levels, merge_runs)
+    b.write(out, b.read(arrays.row_of(b, places, b.emit(ew.REMAINDER, levels, _TWO))))
+
+
+def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
+    out = Array(b.alloc(b.shape(x.ref), INT))
+    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
+    stacks = [shaping.permuted(b, stack, order).ref for stack in (x, out)]
+
+    def sort_row(at: Sequence[Value]) -> None:
+        _merge_sort(b, *(functools.reduce(functools.partial(arrays.row_of, b), at, stack) for stack in stacks))
+
+    indexing.for_each(b, b.shape(stacks[0])[:-1], sort_row)
+    return out
+
+
+def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
+    shape = b.shape(indices.ref)
+    grid = [b.emit(ops.EXPAND, b.emit(ops.IOTA, n), *shape, axes=(k,)) for k, n in enumerate(shape)]
+    return b.read(x.ref, *grid[:axis], b.read(indices.ref), *grid[axis + 1 :])
+
+
+def sorted_values(b: Builder, x: Array, axis: int) -> Value:
+    return _picked(b, x, sorting_indices(b, x, axis), axis)
+
+
+def _along(b: Builder, a: Any, axis: Any) -> tuple[Array, int]:
+    x = shaping.ravel(b, a) if axis is None else arrays.as_array(b, a)
+    return x, 0 if axis is None else arrays.as_axis(b, axis, x.ref.rank)
+
+
+def _check_options(b: Builder, **options: Any) -> None:
+    """Let NumPy judge the options. None of those that it accepts changes a stable sort of numbers."""
+    known = {name: constant(b, option, f"`{name}`") for name, option in options.items()}
+    try:
+        np.argsort(np.zeros(1), **known)
+    except (TypeError, ValueError) as error:
+        raise Throw(error) from None
+
+
+@emits(np.argsort, np.ndarray.argsort)
+def _argsort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
+    _check_options(b, kind=kind, order=order, stable=stable)
+    x = arrays.as_array(b, a)
+    return sorting_indices(b, *_along(b, x if x.ref.rank else shaping.ravel(b, x), axis))
+
+
+@emits(np.sort)
+def _sort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
+    _check_options(b, kind=kind, order=order, stable=stable)
+    x, k = _along(b, a, axis)
+    return Array(b.new(sorted_values(b, x, k), x.ref.ref.order))
+
+
+@emits(np.ndarray.sort)
+def _sort_in_place(
+    b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> None:
+    x = arrays.as_array(b, a)
+    arrays.assign(b, x, _sort(b, x, arrays.as_axis(b, axis, x.ref.rank), kind, order, stable=stable))
+
+
+def _partitioned(b: Builder, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -> tuple[Array, int]:
+    """Check the arguments of a partition. A sorted array is partitioned at every place."""
+    _check_options(b, order=order)
+    if kind != "introselect":
+        raise Throw(ValueError(f"select kind must be 'introselect' (got {kind!r})"))
+    (x, k), places = _along(b, a, axis), arrays.as_array(b, kth).ref
+    if places.dtype.kind not in "iu":
+        raise Throw((ValueError if places.dtype.kind == "b" else TypeError)("Partition index must be integer"))
+    if places.rank > 1:
+        raise Throw(ValueError("kth array must have dimension <= 1"))
+    shape, at = b.shape(x.ref), b.cast(b.read(places), INT)
+    inside = b.reduce(b.emit(ew.WITHIN, indexing.from_end(b, at, shape[k]), shape[k]), "minimum", range(at.rank))
+    empty = b.emit(ew.EQUAL, arrays.size_of(b, shape), ZERO)
+    b.check(b.emit(ew.OR, inside, empty), ValueError, "kth is out of bounds ({})", shape[k])
+    return x, k
+
+
+@emits(np.partition)
+def _partition(b: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Array:
+    return _sort(b, *_partitioned(b, a, kth, axis, kind, order))
+
+
+@emits(np.ndarray.partition)
+def _partition_in_place(
+    b: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> None:
+    _sort_in_place(b, _partitioned(b, a, kth, axis, kind, order)[0], axis)
+
+
+@emits(np.argpartition, np.ndarray.argpartition)
+def _argpartition(b: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Array:
+    return sorting_indices(b, *_partitioned(b, a, kth, axis, kind, order))
+
+
+@emits(np.lexsort)
+def _lexsort(b: Builder, keys: Any, axis: Any = -1) -> Any:
+    message, shapes_differ = "need sequence of keys with len > 0 in lexsort", "all keys need to be the same shape"
+    if isinstance(keys, tuple | list):
+        if not keys:
+            raise Throw(TypeError(message))
+        columns = [arrays.as_array(b, key) for key in keys]
+        shape = b.shape(columns[0].ref)
+        for column in columns:
+            if column.ref.rank != len(shape):
+                raise Throw(ValueError(shapes_differ))
+            for m, n in zip(b.shape(column.ref), shape):
+                arrays.require_equal(b, m, n, shapes_differ)
+    else:
+        table = indexing.rows(b, arrays.as_array(b, keys))
+        b.check(b.emit(ew.LESS, ZERO, table.length), TypeError, message)
+        shape = b.shape(arrays.as_array(b, table.get(ZERO)).ref)
+    if not shape:
+        return np.int64(0)
+    k = arrays.as_axis(b, axis, len(shape))
+    order = Array(b.new(b.emit(ops.EXPAND, b.emit(ops.IOTA, shape[k]), *shape, axes=(k,))))
+
+    def sort_by(key: Array) -> None:
+        b.write(order.ref, _picked(b, order, sorting_indices(b, Array(b.new(_picked(b, key, order, k))), k), k))
+
+    if isinstance(keys, tuple | list):
+        for column in columns:
+            sort_by(column)
+    else:
+        b.repeat(table.length, lambda i: sort_by(table.get(i)))
+    return order
+
+
+@emits(np.searchsorted, np.ndarray.searchsorted)
+def _searchsorted(b: Builder, a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    if side not in ("left", "right"):
+        raise Throw(ValueError(f"search side must be 'left' or 'right' (got {side!r})"))
+    table, wanted = arrays.as_array(b, a).ref, arrays.as_array(b, v).ref
+    if table.rank != 1:
+        raise Throw(ValueError("the array to search must be 1-dimensional"))
+    (n,), dtype = b.shape(table), np.result_type(table.dtype, wanted.dtype)
+    order = None if sorter is None else arrays.as_array(b, sorter)
+    if order is not None:
+        if order.ref.rank != 1 or dtype_of(order).kind not in "iu":
+            raise Throw(TypeError("sorter must be a 1-dimensional array of integers"))
+        arrays.require_equal(b, b.shape(order.ref)[0], n, "sorter.size must equal a.size")
+    bits = _bit_length(b, n)
+
+    def entry(i: Value) -> Value:
+        if order is not None:
+            i = b.cast(b.read(order.ref, i), INT)
+            b.check(b.emit(ew.WITHIN, i, n), ValueError, "Sorter index out of range.")
+        return b.cast(b.read(table, i), dtype)
+
+    def search(at: Sequence[Value]) -> Value:
+        """Settle the bits of the answer, from the highest down."""
+        x = b.cast(b.read(wanted, *at), dtype)
+
+        def settle(step: Value, count: Value) -> list[Value]:
+            more = b.add(count, b.emit(ew.LEFT_SHIFT, ONE, b.subtract(b.subtract(bits, ONE), step)))
+            more = b.emit(ew.MINIMUM, more, n)
+            y = entry(b.subtract(more, ONE))
+            return [
+                b.where(precedes(b, y, x), more, count) if side == "left" else b.where(precedes(b, x, y), count, more)
+            ]
+
+        return b.repeat(bits, settle, ZERO)[0]
+
+    if not wanted.rank:
+        return number(search(()))
+    out = b.alloc(b.shape(wanted), INT)
+    indexing.for_each(b, b.shape(wanted), lambda at: b.write(out, search(at), *at))
+    return Array(out)
