@@ -44,7 +44,7 @@ def _own_accesses(s: Statement) -> list[Access]:
         return [Access(s.operands[0], s.operands[1:], writes=False)]
     if s.op in (ops.WRITE, ops.ACCUMULATE):
         return [Access(s.operands[0], s.operands[2:], writes=True)]
-    if s.op.effect in (Effect.READ, Effect.WRITE) or s.op in (ops.GRAD, ops.EFFECT):
+    if s.op.effect in (Effect.READ, Effect.WRITE) or s.op in (ops.GRAD, ops.EFFECT, ops.CHECK):
         stored = s.op in (ops.PUSH, ops.SET)
         touched = s.operands[:1] if stored else [x for x in s.operands if x.is_memory]
         return [Access(x, (), writes=k == 0 and s.op.effect is Effect.WRITE) for k, x in enumerate(touched)]

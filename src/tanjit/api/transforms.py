@@ -6,13 +6,15 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from tanjit.api.compiled import Compiled, Options
 from tanjit.lib.values import Throw, constant
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Gradient
-from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.registry import HANDLERS, OVERLOADS, handles
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def jit(
@@ -53,6 +55,17 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool 
 def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
     """As `grad`, but it returns `(result, gradient)`, or `((result, aux), gradient)` with `has_aux`."""
     return Compiled(Gradient(_positions(argnums), bool(has_aux), True, f), f, _options_of(f))
+
+
+def overload(target: Callable[..., Any]) -> Callable[[F], F]:
+    """A decorator: from now on, compiled code calls the decorated function in place of `target`."""
+    _options_of(target)
+
+    def register(replacement: F) -> F:
+        OVERLOADS[id(target)] = target, replacement
+        return replacement
+
+    return register
 
 
 def _options_of(f: Any) -> Options:

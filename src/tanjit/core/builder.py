@@ -27,6 +27,10 @@ class Builder:
         self.facts = facts
         self.root = self.region = root or Region(None)
         self.position: Position = ()
+        self.as_constant: Callable[[Value], Value | None] = lambda value: None
+        """While a call is being specialised, the way to learn a scalar that follows from what may be assumed."""
+        self.on_check: Callable[[Value, Sequence[Value], Fault], None] | None = None
+        """If set, it emits each check in the builder's place."""
 
     # Statements
 
@@ -38,6 +42,14 @@ class Builder:
         folded = fold(self, op, operands, attributes)
         if folded is not None:
             return () if folded is DROP else (folded,)
+        if op is ops.CHECK and (intercept := self.on_check):
+            self.on_check = None
+            try:
+                intercept(operands[0], operands[1:], attributes["fault"])
+            finally:
+                self.on_check = intercept
+            self.region.known += ranges.implied(operands[0], True)
+            return ()
         region, effect = self.region, op.effect
         key = (op, operands, tuple(attributes.items())) if effect is Effect.PURE or op is ops.READ else None
         if op is ops.READ and key in region.loaded:

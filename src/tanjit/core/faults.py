@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any
@@ -17,6 +17,8 @@ class Fault:
     kind: type[BaseException]
     args: tuple[Any, ...] = ()
     """Constants and templates. In a string, `{0}` stands for the first operand; `(0,)` is that operand itself."""
+    recover: Callable[[Sequence[Any], Sequence[Any]], object] | None = None
+    """What to do before it is raised, given the operands and the interface's `touched` objects."""
 
     def exception(self, details: Sequence[Any]) -> BaseException:
         numbers = [x.item() if isinstance(x, np.generic) else x for x in details]
@@ -38,9 +40,8 @@ def literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def traceback_of(position: Position) -> TracebackType | None:
-    """A traceback with one frame for each line, as if Python had run them."""
-    traceback = None
+def traceback_of(position: Position, traceback: TracebackType | None = None) -> TracebackType | None:
+    """A traceback with one frame for each line, as if Python had run them on its way to `traceback`."""
     for line in reversed(position):
         code = compile("import sys; frame = sys._getframe()", "", "exec")
         scope: dict[str, Any] = {}

@@ -112,7 +112,23 @@ class Input:
     writable: bool = False
 
 
-Assumption = Same | Equal | Typed | Sized | Keyed | Absent | Input
+@dataclass(frozen=True, eq=False)
+class Holds:
+    """An `Input` with no gaps has the shape and the bytes of this array."""
+
+    source: Source
+    contents: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """Python's `test` returns True for it."""
+
+    source: Source
+    test: Callable[[Any], bool]
+
+
+Assumption = Same | Equal | Typed | Sized | Keyed | Absent | Input | Holds | Passes
 
 
 # Results
@@ -137,6 +153,12 @@ class Built:
 Plan = Output | Built | Source
 
 
+def sources_in(plan: Plan) -> list[Source]:
+    if isinstance(plan, Built):
+        return [source for part in plan.parts for source in sources_in(part)]
+    return [] if isinstance(plan, Output) else [plan]
+
+
 @dataclass
 class Interface:
     argument_count: int
@@ -144,5 +166,7 @@ class Interface:
     """The names of the last arguments."""
     assumptions: list[Assumption] = field(default_factory=list)
     result: Plan = field(default_factory=lambda: Fixed(None))
+    touched: list[Source] = field(default_factory=list)
+    """The objects that a failed check may need, to hand changes back to the caller."""
     apart: list[tuple[int, int]] = field(default_factory=list)
     """Pairs of parameters that must not share memory."""

@@ -107,6 +107,8 @@ class Expressions:
                 return self.call(getattr(operator, f"__{BINARY[type(op)]}__"), self.value(left), self.value(right))
             case ast.BoolOp() | ast.IfExp() | ast.Compare(ops=[_, _, *_]):
                 return self._choice(node)
+            case ast.Compare(left, [ast.In() | ast.NotIn() as comparison], [ast.Set(items)]):
+                return self._compare(comparison, self.value(left), self._tuple(items))
             case ast.Compare(left, [comparison], [right]):
                 return self._compare(comparison, self.value(left), self.value(right))
             case ast.Attribute(owner, attribute):
@@ -126,6 +128,14 @@ class Expressions:
                 return self.call(
                     intrinsics.make_dict, *(self.value(x) for pair in zip(keys, values) for x in pair if x)
                 )
+            case ast.Dict(keys, values):
+                merged = self.call(intrinsics.make_dict)
+                for key, item in zip(keys, values):
+                    more = (
+                        self.call(intrinsics.make_dict, self.value(key), self.value(item)) if key else self.value(item)
+                    )
+                    self.call(self.call(getattr, merged, "update"), more)
+                return merged
             case ast.Call():
                 return self._call(node)
             case ast.Lambda():
@@ -249,6 +259,9 @@ class Expressions:
                 for k in node.keywords
             ]
             return self.call(intrinsics.apply, fn, packed, *mappings)
+        searches = ((fn is any or fn is all) and len(node.args) == 1) or (fn is next and len(node.args) in (1, 2))
+        if searches and not node.keywords and isinstance(node.args[0], ast.GeneratorExp):
+            return self._search(fn, node.args[0], node.args[1:])
         if any(fn is eager for eager in _EAGER) and node.args and isinstance(node.args[0], ast.GeneratorExp):
             args = (self._comprehension(node.args[0]), *map(self.value, node.args[1:]))
         else:
@@ -259,7 +272,39 @@ class Expressions:
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Any:
         outermost = self.value(node.generators[0].iter)
         result = self.call(intrinsics.make_dict if isinstance(node, ast.DictComp) else intrinsics.make_list)
-        enclosing, captured = dict(self.variables), scopes.captured_in([node])
+
+        def add(_: Label) -> None:
+            if isinstance(node, ast.DictComp):
+                self.call(operator.setitem, result, self.value(node.key), self.value(node.value))
+            else:
+                item = self.value(node.elt)
+                self.call(self.call(getattr, result, "append"), item)
+
+        self.generate(node, outermost, add)
+        return result
+
+    def _search(self, fn: Any, node: ast.GeneratorExp, default: list[ast.expr]) -> Any:
+        """`any`, `all` or `next` of a generator expression: a loop that stops at the answer."""
+        draft, result, done = self.draft, self.temporary(), Label()
+        outermost, fallback = self.value(node.generators[0].iter), [self.value(x) for x in default]
+
+        def look(again: Label) -> None:
+            if fn is not next:
+                self.require(node.elt, again, truth=fn is any)
+            draft.assign(result, self.value(node.elt) if fn is next else fn is any)
+            draft.jump(done, self.line)
+
+        self.generate(node, outermost, look)
+        if fn is next and not fallback:
+            draft.leave(self.call(intrinsics.throw, StopIteration), self.line)
+        draft.assign(result, fallback[0] if fallback else fn is all)
+        draft.place(done, self.line)
+        return draft.read(result, self.line)
+
+    def generate(self, node: scopes.Comprehension, outermost: Any, visit: Callable[[Label], None]) -> None:
+        """The loops and tests of a comprehension, in a scope of their own, around `visit`."""
+        enclosing, captured = self.variables, scopes.captured_in([node])
+        self.variables = dict(enclosing)
         for target in scopes.targets_of(node):
             self.declare(target.id, self.temporary(target.id), target.id in captured)
 
@@ -269,11 +314,8 @@ class Expressions:
                     self.require(test, again)
                 if generators[1:]:
                     nest(generators[1:], self.value(generators[1].iter))
-                elif isinstance(node, ast.DictComp):
-                    self.call(operator.setitem, result, self.value(node.key), self.value(node.value))
                 else:
-                    item = self.value(node.elt)
-                    self.call(self.call(getattr, result, "append"), item)
+                    visit(again)
 
             done = Label()
             self.loop(generators[0].target, values, body, done)
@@ -281,7 +323,6 @@ class Expressions:
 
         nest(node.generators, outermost)
         self.variables = enclosing
-        return result
 
     def declare(self, name: str, key: str, in_cell: bool, value: Any = intrinsics.UNDEFINED) -> None:
         self.variables[name] = Variable(key, in_cell)

@@ -14,16 +14,19 @@ from inspect import Parameter
 from types import CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from tanjit.frontend import scopes
+from tanjit.frontend.desugar import desugar
 from tanjit.frontend.expressions import BINARY, Expressions, Module, Variable
+from tanjit.frontend.imports import imported
 from tanjit.frontend.source import FunctionNode, find_source
 from tanjit.frontend.ssa import Draft, Label
 from tanjit.ir import intrinsics
 from tanjit.ir.function import closure
 from tanjit.ir.nodes import Definition, Expr, Global
 
-_KEYWORDS = {ast.With: "with", ast.Try: "try", ast.Match: "match", ast.ClassDef: "class", ast.Import: "import",
-             ast.ImportFrom: "import"}  # fmt: skip
+_KEYWORDS = {ast.With: "with", ast.TryStar: "try ... except*", ast.Match: "match", ast.ClassDef: "class"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def lower(function: FunctionType) -> Lowered:
             return lowered
     source, code = find_source(function), function.__code__
     module = Module(code.co_filename, function.__globals__, source.owner)
-    lowered = Lowered(_Function(module, source.node, code.co_freevars).definition(), module.assumed)
+    lowered = Lowered(_Function(module, desugar(source.node), code.co_freevars).definition(), module.assumed)
     _cache[function] = code, lowered
     return lowered
 
@@ -106,7 +109,7 @@ class _Function(Expressions):
                 draft.jump(done, self.line)
                 draft.place(otherwise, self.line)
                 self.block(orelse)
-                draft.place(done, self.line_of(node))
+                draft.place(done, self.line if orelse else self.line_of(node))
             case ast.While() | ast.For():
                 self._loop_statement(node)
             case ast.Continue() | ast.Break():
@@ -127,13 +130,28 @@ class _Function(Expressions):
                 self.require(test, holds, truth=False)
                 self._throw(self.call(AssertionError, self.value(message)) if message else AssertionError)
                 draft.place(holds, self.line)
-            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
+            case ast.Delete(targets) if all(isinstance(target, ast.Name | ast.Subscript) for target in targets):
                 for deleted in targets:
-                    self.value(deleted)
-                    self.assign(deleted, intrinsics.UNDEFINED)
+                    self._delete(deleted)
+            case ast.Import() | ast.ImportFrom():
+                for name, found in imported(node, self.module.namespace):
+                    self._bind(name, self.call(intrinsics.bound, found, name))
+            case ast.With([ast.withitem(ast.Call(func, args, keywords) as manager, None)], body) if (
+                isinstance(func, ast.Name | ast.Attribute) and not args and keywords and self.value(func) is np.errstate
+            ):
+                # Floating-point warnings are never issued, so the settings only need looking at.
+                self.value(manager)
+                self.block(body)
             case _:
                 keyword = _KEYWORDS.get(type(node))
                 self.refuse(f"a `{keyword}` statement" if keyword else f"`{ast.unparse(node).splitlines()[0]}`")
+
+    def _delete(self, target: ast.expr) -> None:
+        if isinstance(target, ast.Subscript):
+            self.call(operator.delitem, self.value(target.value), self.value(target.slice))
+        else:
+            self.value(target)
+            self.assign(target, intrinsics.UNDEFINED)
 
     def _throw(self, error: Any) -> None:
         self.draft.leave(self.call(intrinsics.throw, error), self.line)
@@ -147,7 +165,19 @@ class _Function(Expressions):
             self.block(node.body)
             self.loops.pop()
 
-        if isinstance(node, ast.For):
+        if isinstance(node, ast.For) and isinstance(generator := node.iter, ast.GeneratorExp):
+            outer = self.variables
+
+            def each(again: Label) -> None:
+                item, inner = self.value(generator.elt), self.variables
+                self.variables = outer
+                self.assign(node.target, item)
+                body(again)
+                self.variables = inner
+
+            self.generate(generator, self.value(generator.generators[0].iter), each)
+            self.draft.jump(exhausted, line)
+        elif isinstance(node, ast.For):
             self.loop(node.target, self.value(node.iter), body, exhausted)
         else:
             header = Label()

@@ -10,7 +10,24 @@ from tanjit.frontend.source import FunctionNode
 Comprehension = ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
 
 
+class Inline(ast.Lambda):
+    """A function of statements that stands where an expression does. It has the name of the function around it."""
+
+    _fields = ("args", "statements")
+    name: str
+    statements: list[ast.stmt]
+
+    @staticmethod
+    def of(name: str, statements: list[ast.stmt], *parameters: str) -> Inline:
+        function = Inline.__new__(Inline)
+        function.args = ast.arguments([], [ast.arg(parameter) for parameter in parameters], None, [], [], None, [])
+        function.name, function.statements = name, statements
+        return function
+
+
 def body_of(function: FunctionNode) -> list[ast.stmt]:
+    if isinstance(function, Inline):
+        return function.statements
     if isinstance(function, ast.Lambda):
         return [ast.copy_location(ast.Return(function.body), function.body)]
     return function.body
@@ -65,4 +82,5 @@ def captured_in(nodes: Iterable[ast.AST]) -> set[str]:
 def free_in(function: FunctionNode) -> set[str]:
     body = body_of(function)
     used = {node.id for node in walk_scope(body) if isinstance(node, ast.Name)}
+    used |= declared(function, ast.Nonlocal) | ({"__class__"} if "super" in used else set())
     return (used | captured_in(body)) - set(locals_of(function)) - declared(function, ast.Global)

@@ -11,6 +11,7 @@ from typing import Any
 from tanjit.errors import CompileError
 from tanjit.ir import cfg, intrinsics
 from tanjit.ir.nodes import IR, Block, Branch, Var
+from tanjit.ir.walks import uses
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Structured:
     ir: IR
     root: Node
     live: dict[int, set[Var]]
+    stepped: frozenset[Var]
+    """The cursors that no `For` owns, which must be advanced item by item."""
 
 
 def structure(ir: IR) -> Structured:
@@ -96,6 +99,8 @@ def structure(ir: IR) -> Structured:
             inside[parent].append(block)
     deferred = {block for blocks in [*inside.values(), *after.values()] for block in blocks}
 
+    users, stepped = uses(ir), {v for v, statement in ir if statement.expr.fn is intrinsics.iterate}
+
     def followed(first: Node, blocks: list[int]) -> Node:
         return Sequence(first, tuple((block, tree(block)) for block in blocks)) if blocks else first
 
@@ -113,14 +118,38 @@ def structure(ir: IR) -> Structured:
             return code
         match list(block), exit:
             case [(test, step)], If(Var() as condition, body, Jump(leaving, None) as exhausted) if (
-                step.expr.fn is intrinsics.advance and condition == test and leaving.to not in loops[id]
+                condition == test and leaving.to not in loops[id] and _owns_cursor(ir, block, loops, entries, users)
             ):
+                stepped.discard(step.expr.args[0])
                 code = For(block, step.expr.args[0], test, followed(body, inside[id]), exhausted)
             case _:
                 code = Loop(block, code)
         return followed(code, after[id])
 
-    return Structured(ir, tree(1), cfg.liveness(ir))
+    root = tree(1)
+    return Structured(ir, root, cfg.liveness(ir), frozenset(stepped))
+
+
+def _owns_cursor(
+    ir: IR, header: Block, loops: dict[int, set[int]], entries: dict[int, list[int]], users: dict[Var, list[Any]]
+) -> bool:
+    """Whether the header advances a cursor made for this run of the loop, whose item only the next block takes."""
+    ((test, step),) = header
+    if step.expr.fn is not intrinsics.advance or step.expr.keywords or len(step.expr.args) != 1 or step.type:
+        return False
+    cursor, first = step.expr.args[0], header.branches[-1].to
+    if not (isinstance(cursor, Var) and cursor in ir and ir[cursor].expr.fn is intrinsics.iterate):
+        return False
+    home = ir.block_of(cursor).id
+    if any(header.id in body and home not in body for other, body in loops.items() if other != header.id):
+        return False
+
+    def takes_item(block: int, user: Any) -> bool:
+        plain = isinstance(user, Var) and ir[user].expr.fn is intrinsics.current and ir[user].expr.args == (cursor,)
+        return plain and block == first and entries[first] == [header.id] and first not in loops and not ir[user].type
+
+    alone = len(users[test]) == 1 and len(header.branches) == 2 and not header.types
+    return alone and all(user == test or takes_item(block, user) for block, user in users[cursor])
 
 
 def _stays_in_loop(block: Block, entries: list[int], headers: list[int]) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 import enum
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import CellType, FunctionType
 from typing import Any, NoReturn
 
@@ -135,6 +135,16 @@ def join_text(*parts: str) -> str:
 
 def throw(error: Any) -> NoReturn:
     raise error
+
+
+def attempt(body: Callable[[], tuple[int, Any]], classes: Any) -> tuple[BaseException | None, int, Any]:
+    """Run the body of a `try`: what it raised of `classes`, or else how it ended and with what value."""
+    try:
+        return None, *body()
+    except BaseException as error:
+        if isinstance(error, CompileError) or not isinstance(error, classes):
+            raise
+        return error, 0, None
 
 
 def unsupported(cause: str, remedy: str) -> NoReturn:

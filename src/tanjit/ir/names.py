@@ -28,7 +28,7 @@ FileNotFoundError FloatingPointError FutureWarning ImportError IndexError KeyErr
 MemoryError NameError NotImplementedError OSError OverflowError RecursionError RuntimeError RuntimeWarning
 StopIteration TimeoutError TypeError UnboundLocalError UnicodeError UserWarning ValueError Warning ZeroDivisionError"""
 
-_INTRINSICS = """advance apply bound captured current formatted is_in iterate join_text load make_cell make_dict
+_INTRINSICS = """advance apply attempt bound captured current formatted is_in iterate join_text load make_cell make_dict
 make_list make_tuple store throw unpack unsupported"""
 
 _NUMPY = """all allclose amax amin angle any append apply_along_axis apply_over_axes arange argmax argmin argpartition

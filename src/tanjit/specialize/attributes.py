@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import logging
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,7 +21,20 @@ from tanjit.lib.registry import PROPERTIES
 from tanjit.lib.values import Array, Throw, constant, is_number, type_name, type_of
 from tanjit.specialize.inputs import in_library
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Composite, Fields, Func, Known, Obj, Partial, Raised, Range, Staged, is_constant
+from tanjit.specialize.messages import arguments_of
+from tanjit.specialize.objects import (
+    Caught,
+    Composite,
+    Fields,
+    Func,
+    Known,
+    Obj,
+    Partial,
+    Raised,
+    Range,
+    Staged,
+    is_constant,
+)
 from tanjit.specialize.registry import handles
 
 _MISSING = object()
@@ -85,8 +99,14 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
     elif isinstance(x, tuple):
         names = getattr(x, "_fields", ())
         return x[names.index(name)] if name in names else _class_attribute(m, kind.__mro__, name, x, kind)
-    elif isinstance(x, Range | slice | Raised) and name in ("start", "stop", "step", "args"):
-        return getattr(x, name, _MISSING)
+    elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
+        return getattr(x, name)
+    elif isinstance(x, Raised | Caught) and name == "args":
+        return arguments_of(x)
+    elif isinstance(x, Func) and name == "__name__":
+        return x.definition.name
+    elif isinstance(x, logging.Logger) and inspect.isfunction(method := getattr(logging.Logger, name, None)):
+        return Partial(MethodType, method, (x,))
     elif isinstance(x, Known):
         return m.inputs.attribute(x.source, x.function, name) if hasattr(x.function, name) else _MISSING
     elif isinstance(x, type) and not in_library(x.__module__) and not issubclass(x, enum.Enum) and name != "__name__":

@@ -24,9 +24,10 @@ from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.verifier import verify
-from tanjit.lib.registry import EMITTERS, REWRITTEN
+from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
 from tanjit.lib.values import Throw, is_number, type_name, type_of
 from tanjit.specialize import attributes, iteration, recursion
+from tanjit.specialize.constexpr import Constexpr, call_constexpr
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inputs import in_library, is_plain_class
 from tanjit.specialize.machine import Activation, Machine
@@ -43,7 +44,7 @@ from tanjit.specialize.objects import (
     Union,
     is_constant,
 )
-from tanjit.specialize.registry import HANDLERS, PASSIVE, handles
+from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
 from tanjit.specialize.walker import Walker
 
 _MAX_INLINED = 48
@@ -58,6 +59,8 @@ _structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKey
 
 
 def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+    if OVERLOADS and (replacement := _overload_of(m, fn)):
+        fn = replacement
     match fn:
         case Union():
             return m.split(fn, lambda option: call(m, option, *args, **keywords))
@@ -67,33 +70,57 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
             return call_gradient(m, fn, args, keywords)
         case Known() | Func() | Closure() | Definition() | IRFunction():
             return _call_code(m, fn, args, keywords)
+        case Constexpr():
+            return call_constexpr(m, fn, args, keywords)
         case Dynamo():
             return _call_dynamo(m, fn, *args, **keywords)
+        case Guarded() if args and isinstance(args[0], Union):
+            return m.split(args[0], lambda option: call(m, fn, option, *args[1:], **keywords))
         case Guarded():
             fn.check(*(m.inputs.example_of(x) for x in args))
-            return call(m, fn.builtin, *args)
+            return call(m, fn.builtin, *args, **keywords)
         case Obj() if "__call__" in dir(fn.stands_for):
             return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
     if not callable(fn) or not is_constant(fn):
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
         raise _unknown(fn)
+    if (type(fn), getattr(fn, "__module__", None), getattr(fn, "__name__", None)) == (
+        type,
+        "numba.misc.special",
+        "prange",
+    ):
+        return call(m, range, *args, **keywords)
+    if fn not in HANDLERS and fn not in EMITTERS and fn not in REWRITTEN:
+        load_imported()
     if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
         return _call_code(m, Known(REWRITTEN[fn], Fixed(REWRITTEN[fn])), args, keywords)  # type: ignore[arg-type]
-    for x in () if fn in PASSIVE else (*args, *keywords.values()):
-        if (union := _find_union(x, fn)) is not None:
+    for x in args[:1] if fn in PASSIVE else (*args, *keywords.values()):
+        if (union := _find_union(m, x, fn)) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
     return _call_builtin(m, fn, args, keywords)
 
 
-def _find_union(x: Any, fn: Any) -> Union | None:
-    """A union that the callee can't take: the argument itself, or for the library also one inside a tuple."""
+def _overload_of(m: Machine, fn: Any) -> Any:
+    """What the user has asked to be called in place of `fn`, unless that is what is calling it."""
+    key = id(fn.function if isinstance(fn, Known) else fn)
+    if key not in OVERLOADS:
+        return None
+    _, replacement = m.inputs.load(Entry(Fixed(OVERLOADS), key), OVERLOADS[key])
+    running = isinstance(replacement, Known) and any(
+        a.definition is lower(replacement.function).definition for a in m.stack
+    )
+    return None if running else replacement
+
+
+def _find_union(m: Machine, x: Any, fn: Any) -> Any:
+    """What the callee can't take without a split: the argument itself, or for the library also part of a tuple."""
     if isinstance(x, tuple) and fn not in HANDLERS:
-        return next(filter(None, (_find_union(item, fn) for item in x)), None)
-    return x if isinstance(x, Union) else None
+        return next(filter(None, (_find_union(m, item, fn) for item in x)), None)
+    return x if m.varies(x) and (fn not in PASSIVE or isinstance(x, Obj)) else None
 
 
-def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Union, option: Any) -> Any:
+def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any, option: Any) -> Any:
     def narrowed(x: Any) -> Any:
         return option if x is union else tuple(map(narrowed, x)) if type(x) is tuple else x
 
@@ -173,8 +200,8 @@ def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) 
 def _is_immutable(x: Any) -> bool:
     if isinstance(x, tuple):
         return all(map(_is_immutable, x))
-    plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | frozenset | None
-    return is_number(x) or isinstance(x, plain) or x is ... or inspect.isroutine(x)
+    plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | None
+    return is_number(x) or isinstance(x, (plain, frozenset)) or x is ... or inspect.isroutine(x)
 
 
 def _special_method(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
@@ -214,6 +241,10 @@ def _for_library(m: Machine, x: Any) -> Any:
     """The library has no store, so it gets a list as a list of values, or as `Items`."""
     if isinstance(x, tuple):
         return tuple(_for_library(m, item) for item in x)
+    if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
+        # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
+        what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
+        raise CompileError(f"computing with {what} can't be compiled", "Convert it to a plain number or array first.")
     contents = m.store[x] if isinstance(x, Obj) and x.stands_for is list else None
     if isinstance(contents, Listed):
         for k, item in enumerate(contents.items):
@@ -328,7 +359,7 @@ def _call_code(
     values = _bind(m, fn, definition, args, keywords)
     definition = rewrite(definition) if rewrite else definition
     visible = not (isinstance(fn, Known) and in_library(fn.function.__globals__.get("__name__")))
-    run = functools.partial(_inline, m, definition, visible)
+    run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, Known | Func))
     earlier = [activation for activation in m.stack if activation.definition is definition]
     if (
         earlier
@@ -339,11 +370,11 @@ def _call_code(
     return run(values)
 
 
-def _inline(m: Machine, definition: Definition, visible: bool, values: list[Any]) -> Any:
+def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Any]) -> Any:
     if definition not in _structures:
         _structures[definition] = structure(definition.ir)
     position = m.b.position
-    m.stack.append(Activation(definition, m.b.region))
+    m.stack.append(Activation(definition, m.b.region, edited))
     result = Walker(m, _structures[definition], visible).run(values)
     m.stack.pop()
     m.b.position = position

@@ -14,7 +14,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import indexing
 from tanjit.lib.values import Array, Items, NeedsConstant, Throw, constant, index, is_number, number, type_name, type_of
-from tanjit.specialize import iteration, kinds
+from tanjit.specialize import iteration, kinds, prelude
 from tanjit.specialize.iteration import spelled
 from tanjit.specialize.machine import Machine, PrefersConstant
 from tanjit.specialize.objects import Fields, Growing, Listed, Obj, Range, is_constant, leaves
@@ -81,7 +81,7 @@ def _dict(m: Machine, pairs: Any = (), /, **more: Any) -> Obj:
 def _len(m: Machine, x: Any, /) -> Any:
     if isinstance(x, Array) and x.ref.rank:
         return number(m.b.shape(x.ref)[0], weak=True)
-    if isinstance(x, Range):
+    if isinstance(x, Range | iteration.Lazy):
         return number(iteration.as_items(m, iteration.consume(m, x)).length, weak=True)
     if _is_list(x):
         return number(iteration.list_length(m, x), weak=True)
@@ -92,20 +92,20 @@ def _len(m: Machine, x: Any, /) -> Any:
     return NotImplemented
 
 
-def _growing(m: Machine, x: Obj, *more: Any) -> Growing:
-    """The list's contents as a run-time list that can also hold `more`."""
+def _growing(m: Machine, x: Obj, item: Any) -> tuple[Value, list[Value]]:
+    """The list as a run-time list that can also hold `item`, and the record for that."""
     b, contents = m.b, m.store[x]
-    given = [*(contents.items if isinstance(contents, Listed) else ()), *more]
-    if any(isinstance(leaf, Obj) for item in given for leaf in leaves(item)):
-        raise NeedsConstant(
-            "a list of lists, dicts or objects can't change at run time", "Store numbers, arrays or tuples in it."
-        )
-    elements = [contents.element] if isinstance(contents, Growing) else []
+    for obj in (leaf for leaf in leaves(item) if isinstance(leaf, Obj)):
+        if obj.source or obj.age < m.loop_start:
+            cause = f"a list of run-time length can't hold a `{type_name(obj)}` that was made before the loop"
+            raise NeedsConstant(cause, "Store numbers, arrays, tuples, or a copy.")
+    contents, item = m.store.freeze(contents), m.store.freeze(item)
+    given = [kinds.kind_of(y, b, None) for y in (*(contents.items if isinstance(contents, Listed) else ()), item)]
     grown = kinds.as_growing(
-        b, contents, kinds.element_kind(b, [*elements, *(kinds.kind_of(item, b, None) for item in given)])
+        b, contents, kinds.element_kind(b, [contents.element, *given] if isinstance(contents, Growing) else given)
     )
     m.mutate(x, grown)
-    return grown
+    return grown.items, kinds.flatten(b, grown.element, item)
 
 
 def _position(m: Machine, key: Any, length: Value, owner: Any) -> Value:
@@ -149,7 +149,7 @@ def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
         return Range(
             first, number(b.add(index(b, first), b.multiply(count, stride)), weak=True), number(stride, weak=True)
         )
-    _append_all(m, made := new_list(m), Items(count, lambda i: sequence.get(b.add(start, b.multiply(i, step)))))
+    append_all(m, made := new_list(m), Items(count, lambda i: sequence.get(b.add(start, b.multiply(i, step)))))
     return made
 
 
@@ -157,6 +157,8 @@ def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
 def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
     if _is_dict(x):
         m.mutate(x, Fields.of(m.store[x].as_dict() | {_key(m, key): value}))
+    elif _is_list(x) and isinstance(key, slice) and key == slice(None):
+        m.mutate(x, m.store[_list(m, value)])
     elif _is_list(x) and isinstance(key, slice):
         items = list(spelled(m, x))
         try:
@@ -169,8 +171,8 @@ def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
         if isinstance(contents, Listed) and (k := i.form.static) is not None:
             m.mutate(x, Listed((*contents.items[:k], value, *contents.items[k + 1 :])))
         else:
-            grown = _growing(m, x, value)
-            m.b.perform(ops.SET, grown.items, i, *kinds.flatten(m.b, grown.element, value))
+            held, record = _growing(m, x, value)
+            m.b.perform(ops.SET, held, i, *record)
     elif not hasattr(type_of(x), "__setitem__"):
         raise Throw(TypeError(f"'{type_name(x)}' object does not support item assignment"))
     else:
@@ -184,11 +186,11 @@ def _append(m: Machine, x: Obj, item: Any, /) -> None:
     if isinstance(contents, Listed):
         m.mutate(x, Listed((*contents.items, item)))
     else:
-        grown = _growing(m, x, item)
-        m.b.perform(ops.PUSH, grown.items, *kinds.flatten(m.b, grown.element, item))
+        held, record = _growing(m, x, item)
+        m.b.perform(ops.PUSH, held, *record)
 
 
-def _append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
+def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
     if isinstance(items, Items) and (items.length.form.static is None or items.length.form.static > iteration.LONG):
         m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})  # type: ignore[func-returns-value]
     else:
@@ -198,7 +200,7 @@ def _append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
 
 @handles(list.extend)
 def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
-    _append_all(m, x, iteration.consume(m, _list(m, x) if iterable is x else iterable))
+    append_all(m, x, iteration.consume(m, _list(m, x) if iterable is x else iterable))
 
 
 @handles(list.pop)
@@ -209,7 +211,7 @@ def _pop(m: Machine, x: Obj, where: Any = -1, /) -> Any:
             raise CompileError("a list of run-time length can only be popped at its end", "Keep an index into it.")
         b.check(b.emit(ew.LESS, ZERO, iteration.list_length(m, x)), IndexError, "pop from empty list")
         m.mutate(x, contents)
-        return kinds.rebuild(contents.element, iter(b.perform(ops.POP, contents.items)))
+        return m.store.attach(kinds.rebuild(contents.element, iter(b.perform(ops.POP, contents.items))), frozen=True)
     items = list(contents.items)
     try:
         item = items.pop(k)
@@ -219,19 +221,34 @@ def _pop(m: Machine, x: Obj, where: Any = -1, /) -> Any:
     return item
 
 
-@handles(dict.keys)
-def _keys(m: Machine, x: Obj) -> tuple[Any, ...]:
-    return tuple(m.store[x].keys)
+def _entries(m: Machine, x: Obj, part: slice | int) -> iteration.Thunks:
+    keys = m.store[x].keys
+
+    def get(key: Any) -> Any:
+        if m.varies(x) or m.store[x].keys != keys:
+            raise CompileError("a dict gains or loses a key while a loop runs over it", "Loop over a copy.")
+        return (key, m.store[x].as_dict()[key])[part]
+
+    return [functools.partial(get, key) for key in keys]
 
 
-@handles(dict.values)
-def _values(m: Machine, x: Obj) -> tuple[Any, ...]:
-    return tuple(m.store[x].values)
+def _view(kind: type, part: slice | int, m: Machine, x: Obj) -> iteration.Lazy:
+    return iteration.Lazy(kind, _entries, (x, part))
 
 
-@handles(dict.items)
-def _items(m: Machine, x: Obj) -> tuple[Any, ...]:
-    return tuple(m.store[x].as_dict().items())
+for _method, _part in ((dict.keys, 0), (dict.values, 1), (dict.items, slice(None))):
+    HANDLERS[_method] = functools.partial(_view, type(_method({})), _part)  # type: ignore[operator]
+
+
+@handles(operator.delitem)
+def _delitem(m: Machine, x: Any, key: Any, /) -> Any:
+    if _is_dict(x):
+        _getitem(m, x, key)
+        return m.mutate(x, Fields.of({k: value for k, value in m.store[x].as_dict().items() if k != _key(m, key)}))
+    if not _is_list(x):
+        return NotImplemented
+    _setitem(m, x, key, ()) if isinstance(key, slice) else _pop(m, x, key)
+    return None
 
 
 @handles(dict.get, passive=True)
@@ -247,6 +264,8 @@ def _update(m: Machine, x: Obj, pairs: Any = (), /, **more: Any) -> None:
 def _concatenate(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
     if isinstance(x, tuple) and isinstance(y, tuple):
         return (*x, *y)
+    if type_of(x) is str and type_of(y) is str:
+        return m.call(intrinsics.join_text, x, y)
     if not _is_list(x) or not (in_place or _is_list(y)) or isinstance(y, Array):
         return NotImplemented
     _extend(m, made := x if in_place else _list(m, x), y)
@@ -261,7 +280,7 @@ def _repeat(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
     if isinstance(sequence, tuple):
         return items * constant(m.b, count, "how often a tuple is repeated")
     made, total = new_list(m), m.b.multiply(times, const(len(items)))
-    _append_all(m, made, Items(total, lambda i: iteration.pick(m, items, m.b.emit(ew.REMAINDER, i, const(len(items))))))
+    append_all(m, made, Items(total, lambda i: iteration.pick(m, items, m.b.emit(ew.REMAINDER, i, const(len(items))))))
     if in_place and sequence is x:
         m.mutate(x, m.store[made])
     return x if in_place and sequence is x else made
@@ -281,8 +300,31 @@ def _compare(unequal: bool, m: Machine, x: Any, y: Any, /) -> Any:
     return unequal if unrelated and not any(isinstance(z, Obj) and not _is_list(z) for z in (x, y)) else NotImplemented
 
 
+def _order(swapped: bool, or_equal: bool, m: Machine, x: Any, y: Any, /) -> Any:
+    if not (isinstance(x, tuple) and isinstance(y, tuple)) and not (_is_list(x) and _is_list(y)):
+        return NotImplemented
+    return m.call(prelude.precedes, *((y, x) if swapped else (x, y)), or_equal)
+
+
+for _k, _comparison in enumerate((operator.lt, operator.le, operator.gt, operator.ge)):
+    HANDLERS[_comparison] = functools.partial(_order, _k > 1, _k % 2 == 1)
+
+
+@handles(prelude.sorting_order)
+def _sorting_order(m: Machine, keys: Obj, reverse: Any) -> Any:
+    known = m.store[keys]
+    if not isinstance(known, Listed) or not is_constant((known.items, reverse)):
+        return NotImplemented
+    try:
+        return tuple(sorted(range(len(known.items)), key=known.items.__getitem__, reverse=bool(reverse)))
+    except TypeError as error:
+        raise Throw(error) from None
+
+
 _OPERATORS: list[tuple[Callable[..., Any], Any, Any]] = [
-    (_concatenate, operator.add, operator.iadd), (_repeat, operator.mul, operator.imul), (_compare, operator.eq, operator.ne)
-]  # fmt: skip
+    (_concatenate, operator.add, operator.iadd),
+    (_repeat, operator.mul, operator.imul),
+    (_compare, operator.eq, operator.ne),
+]
 for _handler, _plain, _variant in _OPERATORS:
     HANDLERS.update({_plain: functools.partial(_handler, False), _variant: functools.partial(_handler, True)})

@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 import tanjit.lib
 from tanjit.core.builder import Builder
 from tanjit.core.facts import Facts
-from tanjit.core.interface import Argument, Fixed, Interface, Source
+from tanjit.core.interface import Argument, Built, Fixed, Interface, Source
 from tanjit.core.nodes import Function, Program
-from tanjit.specialize import calls, containers, messages, prelude, recursion
+from tanjit.specialize import (
+    calls,
+    catching,
+    containers,
+    copies,
+    effects,
+    iterators,
+    messages,
+    prelude,
+    recursion,
+    typed,
+    write_back,
+)
 from tanjit.specialize.inputs import Inputs
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.outputs import Outputs
 from tanjit.specialize.store import Store
 
-_REGISTERING = (tanjit.lib, containers, messages, prelude)
+_REGISTERING = (tanjit.lib, catching, containers, copies, effects, iterators, messages, prelude, typed)
 
 
 @dataclass(frozen=True)
@@ -54,12 +63,16 @@ def specialize(
             inputs.load(Fixed(function), function), *values[: len(args)], **dict(zip(keywords, values[len(args) :]))
         )
         interface.result = outputs.plan(result)
+        if changes := write_back.changes(m, outputs):
+            interface.result = Built((interface.result, *changes), lambda answer, *_: answer)
         return {}
 
+    b.on_check = functools.partial(write_back.check, m, interface)
     m.attempt(run, conditional=False)
+    write_back.keep_apart(m)
     b.root.yields = tuple(outputs.values)
-    arrays = [(k, x) for k, x in enumerate(inputs.examples) if isinstance(x, np.ndarray)]
-    overlapping = tuple((i, j) for (i, x), (j, y) in itertools.combinations(arrays, 2) if np.may_share_memory(x, y))
+    m.known.confirm()
+    overlapping = inputs.overlapping()
     return Specialized(
         recursion.lift(Program(Function(name, b.root), b.facts, overlapping)), interface, inputs.examples
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import sys
 from collections.abc import Collection
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -34,6 +35,7 @@ from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
+from tanjit.specialize import prelude
 from tanjit.specialize.objects import Fields, Gradient, Known, Listed, Obj, Partial, Range, Staged, is_constant
 
 STATIC_EXTENT = 4
@@ -44,6 +46,10 @@ _LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names -
 
 
 _IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})
+
+
+def _is_immutable(x: Any) -> bool:
+    return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
 
 
 def in_library(module: str | None) -> bool:
@@ -95,6 +101,8 @@ class Inputs:
         except NameError as error:
             self.assume(Absent(place))
             raise Throw(error) from None
+        except ImportError as error:
+            raise Throw(error) from None
         if type(name.namespace) is not dict:
             return self.load(Fixed(x), x)
         if name.name not in name.namespace:
@@ -103,7 +111,7 @@ class Inputs:
 
     def literal(self, x: Any) -> Any:
         """A constant operand of the IR."""
-        return x if type(x) in _IMMUTABLE else self.load(Fixed(x), x)
+        return x if _is_immutable(x) else self.load(Fixed(x), x)
 
     def example_of(self, x: Any) -> Any:
         """A Python object that is like `x`, for questions about its class."""
@@ -132,6 +140,10 @@ class Inputs:
         if isinstance(x, Staged):
             self.is_now(source, x)
             return self._staged(x._target)
+        if kind.__module__.startswith("numba.") and (source_function := _under_numba(x)):
+            self.is_now(source, x)
+            function = self.literal(source_function)
+            return function if hasattr(x, "py_func") else Partial(kind, prelude.elementwise, (function,))
         if kind is FunctionType and not in_library(x.__globals__.get("__name__")):
             return self._function(source, x)
         if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_fields")):
@@ -175,7 +187,7 @@ class Inputs:
         )
 
     def _function(self, source: Source, x: FunctionType) -> Known:
-        # A closure is known by its code and not by its identity, so that a new one of the same `def` needs no compiling.
+        # A closure is known by its code, so that a new one of the same `def` needs no compiling.
         if isinstance(source, Fixed) or not (x.__closure__ or is_argument(source)):
             source = self.is_now(source, x)
         else:
@@ -217,6 +229,11 @@ class Inputs:
         entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
         return Fields.of(slots | entries)
 
+    def overlapping(self) -> tuple[tuple[int, int], ...]:
+        """The pairs of parameters that may share memory in this call."""
+        arrays = [(k, x) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray)]
+        return tuple((i, j) for (i, x), (j, y) in itertools.combinations(arrays, 2) if np.may_share_memory(x, y))
+
     def _parameter(self, assumption: Input, x: Any, extents: list[Affine] | None = None) -> Any:
         self.assumptions.append(assumption)
         self.examples.append(x)
@@ -243,6 +260,12 @@ class Inputs:
         ]
         ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), layout_of(x))
         return Array(self._parameter(Input(source, type(x), ref, x.flags.writeable), x, extents), x.flags.writeable)
+
+
+def _under_numba(x: Any) -> FunctionType | None:
+    """The Python function under `@njit` or `@vectorize`."""
+    function = getattr(getattr(x, "_dispatcher", x), "py_func", None)
+    return function if isinstance(function, FunctionType) else None
 
 
 def slot_names(kind: type) -> list[str]:

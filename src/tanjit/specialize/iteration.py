@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from tanjit.lib import arrays, indexing
 from tanjit.lib.values import Array, Items, Throw, constant, index, is_number, is_weak, number, type_name, type_of
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Composite, Growing, Listed, Obj, Range
+from tanjit.specialize.objects import Composite, Growing, Listed, Obj, Range, Union
 from tanjit.specialize.registry import handles
 
 LONG = 16
@@ -33,14 +34,15 @@ class Cursor(Composite):
 
 @dataclass(frozen=True, eq=False)
 class Lazy(Composite):
-    """What `zip` and its kin hold until they are used up."""
+    """Items that follow from other values: a view of a dict, or what an iterator holds until it is used up."""
 
+    stands_for: type
     view: Callable[..., Items | Thunks]
     sources: tuple[Any, ...]
-    static = 1
+    static = 2
 
 
-_SPENT = object()
+SPENT = object()
 
 
 @handles(intrinsics.iterate, passive=True)
@@ -59,12 +61,19 @@ def consume(m: Machine, x: Any) -> Items | Thunks:
         )
     if isinstance(x, tuple | str):
         return as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
-    contents = m.store[x] if isinstance(x, Obj) else None
+    contents = m.store[x] if isinstance(x, Obj) else x
+    if isinstance(contents, Union):
+        raise CompileError("iterating over a value whose type varies can't be compiled here", "Give it one type.")
     if isinstance(contents, Lazy):
-        m.mutate(x, _SPENT)
+        if isinstance(x, Obj):
+            m.mutate(x, SPENT)
         return contents.view(m, *contents.sources)
-    if contents is _SPENT:
-        raise CompileError(f"a `{type_name(x)}` is iterated over a second time", "Make a list of it first.")
+    if contents is SPENT:
+        raise CompileError(
+            f"a `{type_name(x)}` is used after a loop or another iterator has taken it", "Make a list of it first."
+        )
+    if isinstance(x, type) and issubclass(x, enum.Enum):
+        return consume(m, tuple(x))
     if type_of(x) is dict:
         return consume(m, m.store[x].keys)
     if type_of(x) is list:
@@ -97,7 +106,7 @@ def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
     _require_length(m, x, length)
     contents = m.store[x]
     if isinstance(contents, Growing):
-        return kinds.fetch(m.b, contents, i)
+        return m.store.attach(kinds.fetch(m.b, contents, i), frozen=True)
     if const(len(contents.items)) is not length:
         raise CompileError(_CHANGED, "Loop over a copy.")
     return pick(m, contents.items, i)
@@ -175,64 +184,3 @@ def _range(m: Machine, *bounds: Any) -> Range:
     start, stop, step = (*([ZERO] if len(bounds) == 1 else []), *(index(m.b, x) for x in bounds), ONE)[:3]
     m.b.check(m.b.emit(ew.NOT_EQUAL, step, ZERO), ValueError, "range() arg 3 must not be zero")
     return Range(*(number(x, weak=True) for x in (start, stop, step)))
-
-
-def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
-    b, parts = m.b, [consume(m, x) for x in sources]
-    lengths = [as_items(m, part).length for part in parts]
-    for other in lengths[1:] if strict else ():
-        arrays.require_equal(b, lengths[0], other, "zip() arguments have different lengths")
-    length = lengths[0] if lengths else ZERO
-    for other in lengths[1:]:
-        if not b.proves(other.form - length.form, wish=True):
-            length = other if b.proves(length.form - other.form, wish=True) else b.emit(ew.MINIMUM, length, other)
-    if parts and all(isinstance(part, Items) for part in parts):
-        return Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts))
-
-    def row(k: int) -> tuple[Any, ...]:
-        return tuple(part.get(const(k)) if isinstance(part, Items) else part[k]() for part in parts)
-
-    return [functools.partial(row, k) for k in range(constant(b, number(length), "the length of this `zip`"))]
-
-
-def _mapped(m: Machine, items: Items | Thunks, change: Callable[[Value, Any], Any]) -> Items | Thunks:
-    if isinstance(items, Items):
-        return Items(items.length, lambda i: change(i, items.get(i)))
-    return [functools.partial(lambda k, get: change(const(k), get()), k, get) for k, get in enumerate(items)]
-
-
-def _enumerated(m: Machine, source: Any, start: Any) -> Items | Thunks:
-    return _mapped(m, consume(m, source), lambda i, x: (number(m.b.add(index(m.b, start), i), weak=True), x))
-
-
-def _applied(m: Machine, function: Any, *sources: Any) -> Items | Thunks:
-    return _mapped(m, _zipped(m, False, *sources), lambda _, row: m.call(function, *row))
-
-
-def _backwards(m: Machine, source: Any) -> Items | Thunks:
-    items, b = consume(m, source), m.b
-    if isinstance(items, Items):
-        return Items(items.length, lambda i: items.get(b.subtract(b.subtract(items.length, ONE), i)))
-    return items[::-1]
-
-
-@handles(zip)
-def _zip(m: Machine, *sources: Any, strict: Any = False) -> Obj:
-    return m.store.new(zip, Lazy(_zipped, (constant(m.b, strict, "`strict`"), *sources)))
-
-
-@handles(enumerate)
-def _enumerate(m: Machine, iterable: Any, start: Any = 0) -> Obj:
-    return m.store.new(enumerate, Lazy(_enumerated, (iterable, start)))
-
-
-@handles(map)
-def _map(m: Machine, function: Any, *sources: Any) -> Obj:
-    return m.store.new(map, Lazy(_applied, (function, *sources)))
-
-
-@handles(reversed)
-def _reversed(m: Machine, source: Any, /) -> Obj:
-    if not hasattr(type_of(source), "__len__"):
-        raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
-    return m.store.new(reversed, Lazy(_backwards, (source,)))

@@ -22,7 +22,7 @@ from tanjit.core.types import INT, DType, List, Ref, Scalar, Type, join
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.lib.values import PYTHON_TYPES, Array, Number, dtype_of, is_number, is_weak, number, scalar
-from tanjit.specialize.objects import Growing, Listed, Obj, Owned, Text, Union, compose, decompose
+from tanjit.specialize.objects import Caught, Growing, Listed, Obj, Owned, Text, Union, compose, decompose
 
 MAX_OPTIONS = 6
 ABSENT = object()
@@ -171,7 +171,7 @@ def unify(b: Builder, first: Kind, second: Kind) -> Kind:
             options[match] = _merge(b, options[match], new)
             continue
         clash = next((old for old in options if {_sort(old), _sort(new)} == {"text", "data"}), None)
-        if clash or (len(options) >= MAX_OPTIONS and _sort(new) == "data"):
+        if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= MAX_OPTIONS):
             raise Mismatch(describe(clash or options[0]), describe(new))
         options.append(new)
     return options[0] if len(options) == 1 else Either(tuple(options))
@@ -182,7 +182,8 @@ def _sort(kind: Kind) -> str:
         return "nothing"
     if describe(kind) == "a string":
         return "text"
-    return "other" if isinstance(_family(kind), Same) else "data"
+    family = _family(kind)
+    return "other" if isinstance(family, Same) or family[0] is Caught else "data"
 
 
 def describe(kind: Kind) -> str:
@@ -213,11 +214,7 @@ def _merge(b: Builder, first: Kind, second: Kind) -> Kind:
 
 
 def element_kind(b: Builder, elements: Sequence[Kind]) -> Kind:
-    kind = opened(functools.reduce(functools.partial(unify, b), elements), keep_extents=False)
-    if any(isinstance(part, Compound) and part.tag[0] is Owned for part in _subkinds(kind)):
-        cause = "a list of lists, dicts or objects can't change its length at run time"
-        raise CompileError(cause, "Store numbers, arrays or tuples in it.")
-    return kind
+    return opened(functools.reduce(functools.partial(unify, b), elements), keep_extents=False)
 
 
 def _subkinds(kind: Kind) -> Iterator[Kind]:

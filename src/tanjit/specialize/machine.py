@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from types import CellType
 from typing import Any, NoReturn
 
 from tanjit.core import elementwise as ew
@@ -17,11 +18,12 @@ from tanjit.core.faults import Fault, literal
 from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
-from tanjit.ir.nodes import Definition
+from tanjit.ir.nodes import Definition, Var
 from tanjit.lib.values import NeedsConstant, Throw
 from tanjit.specialize import kinds
 from tanjit.specialize.inputs import Inputs
 from tanjit.specialize.kinds import ABSENT, Kind, Mismatch
+from tanjit.specialize.known import Knowledge, changed_later
 from tanjit.specialize.objects import Obj, Union, now
 from tanjit.specialize.store import Slots, Store
 
@@ -42,6 +44,10 @@ class Activation:
 
     definition: Definition
     region: Region
+    edited: bool = False
+    """Its IR may not be what the front end made."""
+    site: Var | None = None
+    """The statement that it has reached."""
 
 
 @dataclass
@@ -57,12 +63,20 @@ class Machine:
     """How many of the enclosing loops could be unrolled, and how many of those are short."""
     short: int = 0
 
+    def __post_init__(self) -> None:
+        self.known = Knowledge(self.inputs)
+        self.b.as_constant = self.known.as_constant
+
+    mutated: set[Obj] = field(default_factory=set)
+    """The objects from outside that are changed anywhere."""
+    loop_start: int = -1
+    """The age at which the innermost loop began."""
+
     def mutate(self, obj: Obj, contents: Any) -> None:
-        if obj.source is not None:
-            cause = (
-                f"changing a `{obj.stands_for.__name__}` that was made outside the compiled function can't be compiled"
-            )
-            raise CompileError(cause, "Return the new value, or write into an array.")
+        if obj in self.store.frozen:
+            cause = f"changing a `{obj.stands_for.__name__}` that is in a list of run-time length can't be compiled"
+            raise NeedsConstant(cause, "Use an array, or finish the item before it goes into the list.")
+        self.mutated.update([obj] if obj.source else [])
         self.store.contents[obj] = contents
 
     def fail(self, fault: Fault, *details: Value) -> NoReturn:
@@ -131,7 +145,7 @@ class Machine:
     def _guard(self, condition: Value, failing: Region, passing: Region) -> None:
         """Leave the path that raises on its own, so that what follows is not nested in a branch."""
         b = self.b
-        if len(failing.statements) == 1:
+        if [s.op for s in failing.statements] == [ops.CHECK]:
             check, position = failing.statements[0], b.position
             b.position = check.position
             b.perform(ops.CHECK, b.emit(ew.NOT, condition), *check.operands[1:], **check.attributes)
@@ -155,11 +169,23 @@ class Machine:
     def choose(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         return self.branch(condition, lambda: {0: then()}, lambda: {0: otherwise()})[0]
 
+    def varies(self, x: Any) -> bool:
+        """Whether using `x` takes a `split`."""
+        contents = self.store.contents.get(x) if isinstance(x, Obj) and x.stands_for is not CellType else x
+        return isinstance(contents, Union)
+
     def split(self, x: Any, use: Callable[[Any], Any]) -> Any:
         """`use(x)`, with a branch for each option if it is a union."""
         return self.split_slots(x, lambda option: {0: use(option)})[0]
 
     def split_slots(self, x: Any, use: Callable[[Any], Slots]) -> Slots:
+        if isinstance(x, Obj) and self.varies(x):  # an object whose keys or attributes depend on the path
+
+            def holding(contents: Any) -> Slots:
+                self.store.contents[x] = contents
+                return use(x)
+
+            return self.split_slots(self.store[x], holding)
         if not isinstance(x, Union):
             return use(x)
         # `None` and the like go first: they tend to raise, which leaves the rest outside any branch.
@@ -188,7 +214,11 @@ class Machine:
         for _ in range(_MAX_ROUNDS):
             body = b.loop_body(limit)
             entry = start | self._parameters(body, carried)
-            end = self._path(body, entry, functools.partial(step, body.parameters[0]))
+            enclosing, self.loop_start = self.loop_start, since
+            try:
+                end = self._path(body, entry, functools.partial(step, body.parameters[0]))
+            finally:
+                self.loop_start = enclosing
             if any(isinstance(key, Obj) and key.age > since and not key.source for key in end or ()):
                 cause = "a loop carries a new list, dict or object under more than one name"
                 raise CompileError(cause, "Make it before the loop, or use a tuple.")
@@ -205,6 +235,9 @@ class Machine:
             body.yields = (go, *self._flatten(carried | outputs, entry | (end or {})))
         carried |= outputs
         results = iter(b.close_loop(limit, self._flatten(carried, start), body)[1:])
+        if self.known.is_changed_in(body):
+            outer.statements.pop()  # the loop may yet be unrolled in its place
+            raise changed_later()
         return self.store.enter(start | {key: kinds.rebuild(kind, results) for key, kind in carried.items()})
 
     def _parameters(self, body: Region, carried: dict[Any, Kind]) -> Slots:

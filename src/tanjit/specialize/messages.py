@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 import re
 import string
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tanjit.core.faults import Fault, literal
+from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
-from tanjit.lib.values import Array, Number, Throw, scalar, type_name
+from tanjit.lib.values import Array, Number, Throw, scalar, type_name, type_of
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Raised, Text, is_constant
+from tanjit.specialize.objects import Caught, Raised, Text, is_constant
 from tanjit.specialize.registry import handles
 
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
@@ -44,14 +48,42 @@ def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
         return NotImplemented
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(m.b.read(x.ref), weak=False)
-    if isinstance(x, Number) and isinstance(spec, str) and not set(spec) & set("{}"):
+    if isinstance(x, Raised | Caught) and not spec and conversion != "r":
+        args = arguments_of(x)
+        return m.call(intrinsics.formatted, args[0] if len(args) == 1 else args or "", "", "")
+    if isinstance(x, Array):
+        x = m.call(np.copy, x)
+    if isinstance(x, Number | Array) and isinstance(spec, str) and not set(spec) & set("{}"):
         return Text(f"{{0{f'!{conversion}' if conversion else ''}:{spec}}}", (x,))
     if isinstance(x, Text) and not spec:
         return x
-    if type(x) is tuple and not spec:
-        items = [part for item in x for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
-        return _join(m, "(", *items, ",)" if len(x) == 1 else ")")
+    if type_of(x) in (tuple, list) and not spec:
+        items = [part for item in m.call(tuple, x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
+        return _join(m, "(", *items, ",)" if len(x) == 1 else ")") if type(x) is tuple else _join(m, "[", *items, "]")
     raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
+
+
+def arguments_of(error: Raised | Caught) -> tuple[Any, ...]:
+    if isinstance(error, Raised):
+        return error.args
+    return tuple(
+        (Text(arg, error.details) if error.details else arg.format())
+        if isinstance(arg, str)
+        else error.details[arg[0]]
+        if isinstance(arg, tuple)
+        else arg
+        for arg in error.fault.args
+    )
+
+
+@handles(repr)
+def _repr(m: Machine, x: Any, /) -> Any:
+    return _formatted(m, x, "r")
+
+
+@handles(str.join)
+def _join_with(m: Machine, separator: Any, parts: Any, /) -> Any:
+    return _join(m, *[piece for part in m.call(tuple, parts) for piece in (separator, part)][1:])
 
 
 @handles(str, format)
@@ -101,6 +133,9 @@ def _percent(m: Machine, template: Any, values: Any, /) -> Any:
 def _throw(m: Machine, error: Any) -> NoReturn:
     if isinstance(error, type) and issubclass(error, BaseException):
         error = Raised(error, ())
+    if isinstance(error, Caught):
+        m.b.position = error.position
+        m.fail(dataclasses.replace(error.fault, recover=None), *(_operand(m, x) for x in error.details))
     if not isinstance(error, Raised):
         raise Throw(
             error if isinstance(error, BaseException) else TypeError("exceptions must derive from BaseException")
@@ -117,7 +152,11 @@ def _throw(m: Machine, error: Any) -> NoReturn:
             text = m.call(str, arg)
             args.append(_shifted(text.template, len(numbers)) if isinstance(text, Text) else literal(text))
             numbers += text.numbers if isinstance(text, Text) else ()
-    m.fail(Fault(error.stands_for, tuple(args)), *(scalar(m.b, x) for x in numbers))
+    m.fail(Fault(error.stands_for, tuple(args)), *(_operand(m, x) for x in numbers))
+
+
+def _operand(m: Machine, x: Any) -> Value:
+    return x.ref if isinstance(x, Array) else scalar(m.b, x)
 
 
 @handles(intrinsics.unsupported)

@@ -13,8 +13,10 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, ClassVar
 
+from tanjit.core.faults import Fault
 from tanjit.core.interface import Source
 from tanjit.core.nodes import Value
+from tanjit.errors import Position
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Array, Number
 
@@ -85,8 +87,9 @@ class Owned(Composite):
     """A new object with one reference to it, on its way through a join. There it is just its contents."""
 
     stands_for: type
+    frozen: bool
     contents: Any
-    static = 1
+    static = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +136,7 @@ class Range(Composite):
 
 @dataclass(frozen=True, eq=False)
 class Text(Composite):
-    """A string made of run-time numbers. It is formatted only if it is raised or returned."""
+    """A string made of run-time numbers and arrays. It is formatted only if it is raised or returned."""
 
     template: str
     numbers: tuple[Any, ...]
@@ -148,6 +151,17 @@ class Raised(Composite):
     stands_for: type
     args: tuple[Any, ...]
     static = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Caught(Composite):
+    """The exception of a check that failed inside a `try`."""
+
+    stands_for: type
+    fault: Fault
+    position: Position
+    details: tuple[Any, ...]
+    static = 3
 
 
 @dataclass(frozen=True, eq=False)

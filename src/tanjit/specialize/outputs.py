@@ -3,24 +3,39 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from tanjit.core import results
 from tanjit.core.interface import Built, Fixed, Output, Plan
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Number, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Fields, Growing, Known, Listed, Obj, Raised, Range, Text, Union, is_constant
+from tanjit.specialize.objects import (
+    Caught,
+    Fields,
+    Growing,
+    Known,
+    Listed,
+    Obj,
+    Owned,
+    Raised,
+    Range,
+    Text,
+    Union,
+    is_constant,
+)
 
 
 class Outputs:
-    def __init__(self, m: Machine, values: Sequence[Value] = ()) -> None:
+    def __init__(self, m: Machine, values: Sequence[Value] = (), by_value: bool = False) -> None:
         self.m, self.values = m, list(values)
-        self.open: list[Obj] = []
+        self.by_value = by_value
+        """Even an object from outside is made anew, from what the store has for it."""
+        self.plans: dict[Obj, Plan | None] = {}
 
     def _output(self, value: Value, weak: bool = False) -> Output:
         if value not in self.values:
@@ -35,18 +50,23 @@ class Outputs:
             case Number(value, weak):
                 return self._output(value, weak)
             case Array(ref, writable):
-                return self._output(ref) if writable is not False else Built((self._output(ref),), _read_only)
-            case Obj(source=source) | Known(source=source) if source:
+                return self._output(ref) if writable is not False else Built((self._output(ref),), results.read_only)
+            case Obj(source=source) | Known(source=source) if source and not (self.by_value and isinstance(x, Obj)):
                 return source
-            case Obj() if x not in self.open:
-                self.open.append(x)
-                plan = self._object(x)
-                self.open.pop()
+            case Obj() if x not in self.plans:
+                self.plans[x] = None
+                plan = self.plans[x] = self.contents(x.stands_for, self.m.store[x])
                 return plan
-            case Union(tag, options):
-                return self._built((Number(tag, weak=True), *options), lambda k, *choices: choices[k])
+            case Obj() if shared := self.plans[x]:
+                return shared
+            case Owned(kind, _, contents):
+                return self.contents(kind, contents)
+            case Union():
+                return self.choice(x, self.plan)
+            case Caught(_, fault, _, details):
+                return self._built(details, lambda *values: fault.exception(values))
             case Text(template, numbers):
-                return self._built(numbers, template.format)
+                return self._built((template, *numbers), results.text)
             case Range() | slice():
                 return self._built((x.start, x.stop, x.step), range if isinstance(x, Range) else slice)
             case Raised(kind, args):
@@ -54,48 +74,27 @@ class Outputs:
             case _ if is_constant(x):
                 return Fixed(x)
             case tuple():
-                return self._built(x, None if type(x) is tuple else lambda *items: tuple.__new__(type(x), items))
+                return self._built(x) if type(x) is tuple else self._built((type(x), *x), results.record)
         raise CompileError(
             f"returning this `{type_name(x)}` can't be compiled", "Return numbers, arrays and containers of them."
         )
 
-    def _object(self, x: Obj) -> Plan:
-        contents = self.m.store[x]
+    def choice(self, x: Union, plan: Callable[[Any], Plan]) -> Plan:
+        return Built((self._output(x.tag, weak=True), *map(plan, x.options)), results.choose)
+
+    def contents(self, kind: type, contents: Any) -> Plan:
+        """A new object of this class."""
         match contents:
+            case Union():
+                return self.choice(contents, functools.partial(self.contents, kind))
             case Listed(items):
-                return self._built(items, lambda *values: list(values))
+                return self._built(items, intrinsics.make_list)
             case Growing(items, element):
                 record = Outputs(self.m, [self.m.b.value(self.m.b.root, type) for type in items.fields])
                 plan = record.plan(kinds.rebuild(element, iter(list(record.values))))
-                return Built((self._output(items),), lambda rows: [assemble(plan, row) for row in rows])
+                return Built((self._output(items),), results.Rows(plan))
             case Fields(keys, values):
-                return self._built(values, functools.partial(_with_fields, x.stands_for, keys))
-        raise CompileError(f"returning a `{type_name(x)}` can't be compiled", "Make a list of it.")
-
-
-def _with_fields(kind: type, keys: tuple[Any, ...], *values: Any) -> Any:
-    if kind is dict:
-        return dict(zip(keys, values))
-    instance = kind.__new__(kind)  # type: ignore[call-overload]
-    for name, value in zip(keys, values):
-        object.__setattr__(instance, name, value)
-    return instance
-
-
-def _read_only(array: Any) -> Any:
-    if array is not None and array.flags.writeable:
-        array = array.view()
-        array.flags.writeable = False
-    return array
-
-
-def assemble(plan: Plan, results: Sequence[Any]) -> Any:
-    """Follow a plan in Python."""
-    match plan:
-        case Output(index, weak):
-            return results[index].item() if weak and isinstance(results[index], np.generic) else results[index]
-        case Built(parts, make):
-            values = tuple(assemble(part, results) for part in parts)
-            return make(*values) if make else values
-    assert isinstance(plan, Fixed)
-    return plan.value
+                if kind is dict:
+                    return self._built([part for pair in zip(keys, values) for part in pair], intrinsics.make_dict)
+                return self._built((kind, keys, *values), results.instance)
+        raise CompileError(f"returning a `{kind.__name__}` can't be compiled", "Make a list of it.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from types import UnionType
 from typing import Any
@@ -11,30 +10,28 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.interface import Same
-from tanjit.core.nodes import FALSE, TRUE, Value, const
+from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.types import BOOL
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
-from tanjit.ir.nodes import IRError, Var
-from tanjit.ir.types import ArrayType, ListType, ScalarType, TupleType
 from tanjit.lib import operators
-from tanjit.lib.values import Array, Number, Throw, dtype_of, is_number, number, rank_of, scalar, type_name, type_of
-from tanjit.specialize import iteration
+from tanjit.lib.values import Array, Number, Throw, is_number, number, scalar, type_name, type_of
+from tanjit.specialize import iteration, prelude
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Composite, Fields, Known, Obj, Range, Text, Union, is_constant, leaves
+from tanjit.specialize.objects import Fields, Known, Obj, Range, Text, is_constant, leaves
 from tanjit.specialize.registry import handles
 
 
 def truth(m: Machine, x: Any) -> Value:
     b = m.b
-    if isinstance(x, Union):
+    if m.varies(x):
         return scalar(b, m.split(x, lambda option: number(truth(m, option), weak=True)))
     if isinstance(x, Number | Array):
         return operators.truth(b, x)
     kind = type_of(x)
     if isinstance(x, Obj) and kind not in (list, dict) and hasattr(kind, "__bool__"):
         return truth(m, m.call(m.call(getattr, x, "__bool__")))
-    if isinstance(x, Obj | Range) and hasattr(kind, "__len__"):
+    if isinstance(x, Obj | Range | iteration.Lazy) and hasattr(kind, "__len__"):
         return truth(m, m.call(len, x))
     if isinstance(x, Text):
         return TRUE
@@ -111,23 +108,4 @@ def _is_in(m: Machine, item: Any, container: Any, /) -> Any:
         return _bool(m, m.call(m.call(getattr, container, "__contains__"), item))
     if isinstance(container, str | Text):
         return NotImplemented
-    tests = [truth(m, m.call(operator.eq, option, item)) for option in iteration.spelled(m, container)]
-    return number(functools.reduce(functools.partial(m.b.emit, ew.OR), tests, FALSE), weak=True)
-
-
-def require_type(x: Any, declared: Any, variable: Var) -> None:
-    """A type that edited IR declares is checked, and never trusted."""
-    if not _has_type(x, declared):
-        raise IRError(f"{variable} is declared as {declared}, and its value is of type {type_name(x)}")
-
-
-def _has_type(x: Any, declared: Any) -> bool:
-    match declared:
-        case ScalarType(dtype):
-            return is_number(x) and dtype_of(x) == dtype
-        case ArrayType(dtype, shape):
-            fits = isinstance(x, Array) and dtype_of(x) == dtype and rank_of(x) == len(shape)
-            return fits and all(None in (m, n) or m == n for m, n in zip(shape, x.ref.ref.shape))
-        case TupleType(items):
-            return isinstance(x, tuple) and len(x) == len(items) and all(map(_has_type, x, items))
-    return isinstance(declared, ListType) and type_of(x) is list and not isinstance(x, Composite)
+    return m.call(prelude.contains, container, item)

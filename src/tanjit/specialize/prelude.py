@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from typing import Any
+
+import numpy as np
 
 from tanjit.lib.registry import rewrites
 
@@ -71,3 +74,116 @@ def _reduce(function: Any, iterable: Any, total: Any = ..., /) -> Any:
     if total is ...:
         raise TypeError("reduce() of empty iterable with no initial value")
     return total
+
+
+@rewrites(sorted)
+def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    items = list(iterable)
+    order = sorting_order(items if key is None else [key(item) for item in items], reverse)
+    return [items[k] for k in order]
+
+
+@rewrites(list.sort)
+def _sort(items: list[Any], /, *, key: Any = None, reverse: Any = False) -> None:
+    items[:] = sorted(items, key=key, reverse=reverse)
+
+
+def sorting_order(keys: Any, reverse: Any) -> Any:
+    """A stable merge sort of the positions."""
+    n = len(keys)
+    order, merged = np.arange(n), np.empty(n, np.int64)
+    width = 1
+    while width < n:
+        for start in range(0, n, 2 * width):
+            i, middle, end = start, min(start + width, n), min(start + 2 * width, n)
+            j = middle
+            for k in range(start, end):
+                take = i == middle
+                if not take and j < end:
+                    first, second = keys[order[i]], keys[order[j]]
+                    take = bool(first < second if reverse else second < first)
+                merged[k] = order[j if take else i]
+                i, j = (i, j + 1) if take else (i + 1, j)
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@rewrites(list.index, tuple.index)
+def _index(items: Any, value: Any, /) -> int:
+    for k, item in enumerate(items):
+        if item == value:
+            return k
+    raise ValueError("the value is not in the sequence")
+
+
+@rewrites(list.count, tuple.count)
+def _count(items: Any, value: Any, /) -> int:
+    return sum(1 for item in items if item == value)
+
+
+@rewrites(list.insert)
+def _insert(items: list[Any], where: int, value: Any, /) -> None:
+    items[:] = [*items[:where], value, *items[where:]]
+
+
+@rewrites(list.reverse)
+def _reverse(items: list[Any], /) -> None:
+    items[:] = items[::-1]
+
+
+@rewrites(list.clear)
+def _clear(items: list[Any], /) -> None:
+    items[:] = []
+
+
+@rewrites(dict.setdefault)
+def _setdefault(entries: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+    if key not in entries:
+        entries[key] = default
+    return entries[key]
+
+
+@rewrites(dict.pop)
+def _pop(entries: dict[Any, Any], key: Any, *default: Any) -> Any:
+    if default and key not in entries:
+        return default[0]
+    value = entries[key]
+    del entries[key]
+    return value
+
+
+@rewrites(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    totals = [] if initial is None else [initial]
+    for item in iterable:
+        totals.append(item if not totals else totals[-1] + item if func is None else func(totals[-1], item))
+    return iter(totals)
+
+
+@rewrites(itertools.combinations)
+def _combinations(iterable: Any, r: int) -> Any:
+    pool = list(iterable)
+    rows = [((), 0)]
+    for _ in (None,) * r:
+        rows = [((*row, pool[k]), k + 1) for row, start in rows for k in range(start, len(pool))]  # type: ignore[misc]
+    return iter([row for row, _ in rows])
+
+
+def contains(items: Any, value: Any) -> bool:
+    return any(item == value for item in items)
+
+
+def precedes(left: Any, right: Any, or_equal: bool) -> Any:
+    """The order of two tuples or two lists."""
+    for x, y in zip(left, right):
+        if x != y:
+            return x < y
+    return len(left) <= len(right) if or_equal else len(left) < len(right)
+
+
+def elementwise(function: Any, *args: Any) -> Any:
+    """A function of numbers under `numba.vectorize`."""
+    if all([np.ndim(x) == 0 for x in args]):
+        return np.asarray(function(*args))[()]
+    spread = np.broadcast_arrays(*args)
+    return np.array([function(*row) for row in zip(*[x.ravel() for x in spread])]).reshape(spread[0].shape)

@@ -17,6 +17,8 @@ Slots = dict[Any, Any]
 class Store:
     def __init__(self, original: Callable[[Obj], Any]) -> None:
         self.contents: dict[Obj, Any] = {}
+        self.frozen: set[Obj] = set()
+        """Objects that a run-time list holds by value, and that therefore must not change."""
         self.original = original
         """What an object from outside held when the call began."""
 
@@ -51,7 +53,9 @@ class Store:
                 pending += [self.contents[obj]] if references[obj] == 1 else []
 
         def detach(x: Any) -> Any:
-            return Owned(x.stands_for, map_leaves(detach, self.contents[x])) if is_new(x) and references[x] == 1 else x
+            if not is_new(x) or references[x] > 1:
+                return x
+            return Owned(x.stands_for, x in self.frozen, map_leaves(detach, self.contents[x]))
 
         slots |= {obj: self.contents[obj] for obj, count in references.items() if count > 1}
         return {key: map_leaves(detach, x) for key, x in slots.items()} if references else slots
@@ -70,13 +74,26 @@ class Store:
         self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj)}
         return {key: x for key, x in slots.items() if not isinstance(key, Obj)}
 
-    def attach(self, x: Any) -> Any:
+    def freeze(self, x: Any) -> Any:
+        """The value with each object in it replaced by what it holds."""
+        if not isinstance(x, Obj):
+            return (
+                x
+                if isinstance(x, Owned) or not any(isinstance(y, Obj) for y in leaves(x))
+                else map_leaves(self.freeze, x)
+            )
+        self.frozen.add(x)
+        return Owned(x.stands_for, False, self.freeze(self[x]))
+
+    def attach(self, x: Any, frozen: bool = False) -> Any:
         if isinstance(x, Owned):
-            return self.new(x.stands_for, self.attach(x.contents))
+            obj = self.new(x.stands_for, self.attach(x.contents, frozen))
+            self.frozen.update([obj] if frozen or x.frozen else [])
+            return obj
         split = (None, x.options) if isinstance(x, Union) else decompose(x)
         if split is None:
             return x
-        parts = tuple(map(self.attach, split[1]))
+        parts = tuple(self.attach(part, frozen) for part in split[1])
         if all(new is old for new, old in zip(parts, split[1])):
             return x
         return Union(x.tag, parts) if isinstance(x, Union) else compose(split[0], parts)

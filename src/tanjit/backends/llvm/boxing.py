@@ -32,26 +32,37 @@ class Boxer:
         return x
 
     def result(self, plan: abi.Plan, types: Sequence[Type], values: Sequence[Any]) -> V:
-        boxes: dict[abi.Output, V] = {}
+        w = self.w
+        boxes: dict[object, V] = {}  # what the plan has twice is one object
 
         def follow(plan: abi.Plan) -> V:
-            match plan:
-                case abi.Output(index, weak):
-                    if plan in boxes:
-                        return self._shared(boxes[plan])
-                    boxes[plan] = self.box(types[index], values[index], weak)
-                    return boxes[plan]
-                case abi.Built(parts, make):
-                    items = self._tuple([follow(part) for part in parts])
-                    if make is None:
-                        return items
-                    made = self.w.call("PyObject_Call", "ptr", self.constant(make), items, NULL)
-                    self.w.call("Py_DecRef", "void", items)
-                    self.w.require(self.w.compare("ne", made, NULL), self.failed)
-                    return made
-            return self._shared(self.unboxer.fetch(plan))
+            if not isinstance(plan, abi.Output | abi.Built):
+                return self._shared(self.unboxer.fetch(plan))
+            key = plan if isinstance(plan, abi.Output) else id(plan)
+            if key not in boxes:
+                boxes[key] = make(plan)
+            return self._shared(boxes[key])
 
-        return follow(plan)
+        def make(plan: abi.Output | abi.Built) -> V:
+            if isinstance(plan, abi.Output):
+                return self.box(types[plan.index], values[plan.index], plan.weak)
+            items = self._tuple([follow(part) for part in plan.parts])
+            if plan.make is None:
+                return items
+            made = w.call("PyObject_Call", "ptr", self.constant(plan.make), items, NULL)
+            w.call("Py_DecRef", "void", items)
+            with w.when(w.compare("eq", made, NULL), likely=False):
+                drop()
+                w.leave(f"br label %{self.failed}")
+            return made
+
+        def drop() -> None:
+            for box in boxes.values():
+                w.call("Py_DecRef", "void", box)
+
+        result = follow(plan)
+        drop()
+        return result
 
     def _tuple(self, items: Sequence[V]) -> V:
         made = self._made("PyTuple_New", literal(len(items)))

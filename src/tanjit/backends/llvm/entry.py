@@ -10,20 +10,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import numpy as np
-
-from tanjit.backends.llvm import blas, cpython, functions
+from tanjit.backends.llvm import cpython, functions, special
 from tanjit.backends.llvm.boxing import Boxer
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.functions import Site
 from tanjit.backends.llvm.heap import CONTEXT
-from tanjit.backends.llvm.text import NULL, Module, Writer, literal
+from tanjit.backends.llvm.text import Module, Writer
 from tanjit.backends.llvm.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
 from tanjit.backends.llvm.values import Record, flatten
-from tanjit.core import ops
+from tanjit.core import lapack, ops
 from tanjit.core.faults import traceback_of
-from tanjit.core.interface import Argument, Built, Interface, Output, Plan
+from tanjit.core.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.nodes import Program
+from tanjit.core.types import INT, Scalar
 from tanjit.errors import CompileError
 
 
@@ -34,11 +33,12 @@ class Translation:
     """The first is a placeholder for the fallback."""
     routines: list[str]
     objects: dict[str, object]
+    declared: list[str]
 
     def load(self) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Compile, and give the way from a fallback to an entry point."""
-        symbols = cpython.numpy_symbols() | {f"blas.{name}": blas.routine(name)[0] for name in self.routines}
-        symbols |= {name: id(x) for name, x in self.objects.items()}
+        symbols = cpython.numpy_symbols() | {f"blas.{name}": lapack.find(name)[0] for name in self.routines}
+        symbols |= {name: id(x) for name, x in self.objects.items()} | special.symbols(self.declared)
         library = engine().load(self.text, symbols)
         return lambda fallback: cpython.builtin(
             library["entry"], [fallback, *self.constants[1:]], (library, self.objects)
@@ -52,38 +52,32 @@ def translate(program: Program, interface: Interface) -> Translation:
     unboxer, placeholder = Unboxer(w), object()
     unboxer.constant(placeholder)
     unboxer.run(interface, program)
-    _call(w, unboxer, program, interface.result, sites)
+    _call(w, unboxer, program, interface, sites)
     w.place(MISMATCH)
     w.call("PyErr_Clear", "void")
     w.do(f"ret {w.call('PyObject_Vectorcall', 'ptr', unboxer.constant(placeholder), ARGS, COUNT, NAMES)}")
     module.definitions["entry"] = w.define("ptr @entry", [SELF, ARGS, COUNT, NAMES])
     routines = [name.removeprefix("blas.") for name in module.declarations if name.startswith("blas.")]
-    return Translation(str(module), unboxer.constants, routines, module.objects)
+    return Translation(str(module), unboxer.constants, routines, module.objects, list(module.declarations))
 
 
-def _sources(plan: Plan) -> list[Any]:
-    return (
-        [x for part in plan.parts for x in _sources(part)]
-        if isinstance(plan, Built)
-        else []
-        if isinstance(plan, Output)
-        else [plan]
-    )
-
-
-def _call(w: Writer, unboxer: Unboxer, program: Program, plan: Plan, sites: list[Site]) -> None:
+def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, sites: list[Site]) -> None:
     main = program.main
     # Once the GIL is released, another thread may drop whatever the arguments themselves don't hold.
-    borrowed = [*(source for source, _ in unboxer.objects), *_sources(plan)]
-    held = [unboxer.fetch(source) for source in borrowed if not isinstance(source, Argument)]
+    borrowed = [*(source for source, _ in unboxer.objects), *sources_in(interface.result), *interface.touched]
+    held = [unboxer.fetch(source) for source in borrowed if not isinstance(source, Argument | Fixed)]
     for x in held:
         w.call("Py_IncRef", "void", x)
     w.module.declarations["tj_enter"] = "declare ptr @tj_enter()"
     w.do(f"{CONTEXT.text} = call ptr @tj_enter()")
     results = Record(functions.result_types(main))
     out = w.alloca(f"[{results.size} x i8]")
+    details = w.alloca(f"[{max((Record(site.details).size for site in sites), default=0)} x i8]")
+    w.store(CONTEXT, details, functions.DETAILS)
+    results = Record(functions.result_types(main))
+    out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
-    lengthy = any(s.op in (ops.LOOP, ops.CALL, ops.GEMM, ops.EXTERN) for s in main.body.walk())
+    lengthy = any(s.op in (ops.LOOP, ops.CALL, ops.GEMM, ops.EXTERN, ops.EFFECT) for s in main.body.walk())
     thread = w.call("PyEval_SaveThread", "ptr") if lengthy else None
     status = w.call("main", "i32", CONTEXT, out, *inputs)
     if thread:
@@ -96,29 +90,31 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, plan: Plan, sites: list
         w.do(f"ret {result}")
 
     w.require(w.compare("eq", status, 0), "raise")
-    leave(str(Boxer(w, unboxer, "failed").result(plan, results.types, results.load(w, out))))
-    w.place("raise")
-    w.require(w.compare("sgt", status, 0), "failed")  # otherwise Python has raised
-    size = max((Record(site.details).size for site in sites), default=0)
-    report = [
-        w.call("PyLong_FromLongLong", "ptr", w.convert("zext", status, "i64")),
-        w.call("PyBytes_FromStringAndSize", "ptr", w.offset(CONTEXT, functions.DETAILS), literal(size)),
-    ]
-    pair = w.alloca("[2 x ptr]")
-    for k, x in enumerate(report):
-        w.store(pair, x, 8 * k)
-    w.call("PyObject_Vectorcall", "ptr", unboxer.constant(functools.partial(_raise, sites)), pair, literal(2), NULL)
-    for x in report:
-        w.call("Py_DecRef", "void", x)
-    w.jump("failed")
+    boxer = Boxer(w, unboxer, "failed")
+    leave(str(boxer.result(interface.result, results.types, results.load(w, out))))
+    w.place("raise")  # a status that is no site's means that Python has raised already
+    labels = {site.details: w.name("report") for site in sites}
+    cases = " ".join(f"i32 {k + 1}, label %{labels[site.details]}" for k, site in enumerate(sites))
+    w.do(f"switch {status}, label %failed [{cases}]")
+    for types, label in labels.items():
+        w.place(label)
+        parts = (
+            Output(len(types), weak=True),
+            Built(tuple(map(Output, range(len(types))))),
+            Built(tuple(interface.touched)),
+        )
+        values = [*Record(types).load(w, details), w.convert("zext", status, "i64")]
+        boxer.result(Built(parts, functools.partial(_raise, sites)), [*types, Scalar(INT)], values)
+        w.do("unreachable")
     w.place("failed")
     leave("ptr null")
 
 
-def _raise(sites: Sequence[Site], status: int, raw: bytes) -> NoReturn:
+def _raise(sites: Sequence[Site], status: int, details: Sequence[Any], touched: Sequence[Any]) -> NoReturn:
     site = sites[status - 1]
-    places = zip(site.details, Record(site.details).places)
-    error = site.fault.exception([np.frombuffer(raw, type.dtype, 1, parts[0][1])[0] for type, parts in places])  # type: ignore[union-attr]
+    if site.fault.recover:
+        site.fault.recover(details, touched)
+    error = site.fault.exception(details)
     if isinstance(error, CompileError):
         error.position = site.position
-    raise error.with_traceback(traceback_of(site.position))
+    raise error.with_traceback(traceback_of(site.position, error.__traceback__))

@@ -1,0 +1,156 @@
+"""Rewrite the syntax that has no place in a graph of blocks into syntax that has.
+
+    try:                          error, exit, value = attempt(<a function of the body>, ValueError)
+        return f(x)        =>     if error is not None: handler
+    except ValueError:            elif exit == RETURN: return value
+        handler
+
+A generator expression that is not used up on the spot becomes a `map`.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import itertools
+from typing import Any
+
+from tanjit.frontend import scopes
+from tanjit.frontend.source import FunctionNode
+from tanjit.ir import intrinsics
+
+_END, _RETURN, _BREAK, _CONTINUE = range(4)
+CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "next")
+"""A generator expression that is the first argument of one of these is lowered as a loop."""
+
+
+def desugar(function: FunctionNode) -> FunctionNode:
+    if not any(isinstance(node, ast.Try | ast.GeneratorExp) for node in ast.walk(function)):
+        return function
+    rewritten: FunctionNode = ast.fix_missing_locations(_Desugar().visit(copy.deepcopy(function)))
+    return rewritten
+
+
+def _call(fn: Any, *args: ast.expr) -> ast.Call:
+    return ast.Call(ast.Constant(fn), list(args), [])
+
+
+def _name(name: str, store: bool = False) -> ast.Name:
+    return ast.Name(name, ast.Store() if store else ast.Load())
+
+
+def _outcome(exit: int, value: ast.expr | None = None) -> ast.Return:
+    return ast.Return(ast.Tuple([ast.Constant(exit), value or ast.Constant(None)], ast.Load()))
+
+
+class _Exits(ast.NodeTransformer):
+    """Make each way out of a block a return that says which it was."""
+
+    def __init__(self) -> None:
+        self.used: set[int] = set()
+        self.loops = 0
+
+    def _leave(self, node: ast.stmt, exit: int, value: ast.expr | None = None) -> ast.stmt:
+        self.used.add(exit)
+        return ast.copy_location(_outcome(exit, value), node)
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.FunctionDef() | ast.expr():
+                return node
+            case ast.Return(value):
+                return self._leave(node, _RETURN, value)
+            case ast.Break() | ast.Continue() if not self.loops:
+                return self._leave(node, _BREAK if isinstance(node, ast.Break) else _CONTINUE)
+            case ast.For() | ast.While():
+                self.loops += 1
+                node.body = [self.visit(inner) for inner in node.body]
+                self.loops -= 1
+                node.orelse = [self.visit(inner) for inner in node.orelse]
+                return node
+        return self.generic_visit(node)
+
+
+class _Desugar(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.names = (f"try {k}" for k in itertools.count())
+        self.function = "<lambda>"
+        self.handling: str | None = None
+        self.in_place: list[ast.AST] = []
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer = self.function, self.handling
+        self.function, self.handling = node.name, None
+        self.generic_visit(node)
+        self.function, self.handling = outer
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.in_place += node.args[:1] if isinstance(node.func, ast.Name) and node.func.id in CONSUMERS else []
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        self.in_place.append(node.iter)
+        return self.generic_visit(node)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        self.generic_visit(node)
+        first, *more = node.generators
+        binds = any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
+        if node in self.in_place or more or first.ifs or binds:
+            return node
+        body = [ast.Assign([first.target], _name("_generator_item")), ast.Return(node.elt)]
+        return ast.copy_location(_call(map, scopes.Inline.of(self.function, body, "_generator_item"), first.iter), node)
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        node.exc = node.exc or (_name(self.handling) if self.handling else None)
+        return self.generic_visit(node)
+
+    def _all(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        holder = ast.Module(statements, [])
+        self.generic_visit(holder)
+        return holder.body
+
+    def visit_Try(self, node: ast.Try) -> list[ast.stmt]:
+        body = self._handled(node) if node.handlers else self._all(node.body)
+        if node.finalbody:
+            error = next(self.names)
+            start, onward = self._attempt(body, ast.Constant(BaseException), error, [])
+            body = [*start, *self._all(node.finalbody), _if_set(error, [ast.Raise(_name(error))], onward)]
+        return [statement if hasattr(statement, "lineno") else ast.copy_location(statement, node) for statement in body]
+
+    def _handled(self, node: ast.Try) -> list[ast.stmt]:
+        error, body = next(self.names), self._all(node.body)
+        classes = [handler.type or ast.Constant(BaseException) for handler in node.handlers]
+        start, onward = self._attempt(
+            body, ast.Tuple(copy.deepcopy(classes), ast.Load()), error, self._all(node.orelse)
+        )
+        outer, self.handling = self.handling, error
+        chain: list[ast.stmt] = []
+        for handler, kind in zip(node.handlers[::-1], classes[::-1]):
+            named: list[ast.stmt] = (
+                [ast.Assign([_name(handler.name, store=True)], _name(error))] if handler.name else []
+            )
+            steps = named + self._all(handler.body)
+            chain = [ast.If(_call(isinstance, _name(error), kind), steps, chain)] if chain else steps
+        self.handling = outer
+        return [*start, _if_set(error, chain, onward)]
+
+    def _attempt(
+        self, body: list[ast.stmt], classes: ast.expr, error: str, at_end: list[ast.stmt]
+    ) -> tuple[list[ast.stmt], list[ast.stmt]]:
+        """The statements that run `body`, and those that go on from it if it raised nothing."""
+        exits, exit, value = _Exits(), f"{error} exit", f"{error} value"
+        function = scopes.Inline.of(self.function, [*map(exits.visit, body), _outcome(_END)])
+        assigned = scopes.locals_of(function)
+        function.statements.insert(0, ast.Nonlocal(assigned))
+        declarations = [ast.AnnAssign(_name(name, store=True), ast.Constant(None), None, 1) for name in assigned]
+        targets = ast.Tuple([_name(name, store=True) for name in (error, exit, value)], ast.Store())
+        ways: dict[int, ast.stmt] = {_RETURN: ast.Return(_name(value)), _BREAK: ast.Break(), _CONTINUE: ast.Continue()}
+        for way in sorted(exits.used):
+            at_end = [ast.If(ast.Compare(_name(exit), [ast.Eq()], [ast.Constant(way)]), [ways[way]], at_end)]
+        return [*declarations, ast.Assign([targets], _call(intrinsics.attempt, function, classes))], at_end
+
+
+def _if_set(name: str, then: list[ast.stmt], otherwise: list[ast.stmt]) -> ast.If:
+    return ast.If(ast.Compare(_name(name), [ast.IsNot()], [ast.Constant(None)]), then, otherwise)

@@ -1,0 +1,60 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from tanjit.errors import CompileError
+from tanjit.lib.values import Array, Items, type_of
+from tanjit.specialize import containers, iteration
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Fields, Growing, Listed, Obj, compose, decompose
+from tanjit.specialize.registry import handles
+
+_CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__next__")
+
+
+def _require_plain(x: Obj) -> None:
+    kind = x.stands_for
+    if kind not in (list, dict) and any(name in vars(base) for base in kind.__mro__[:-1] for name in _CUSTOM):
+        raise CompileError(
+            f"copying a `{kind.__name__}`, which has its own way of that, can't be compiled", "Copy its fields."
+        )
+
+
+@handles(copy.copy)
+def _copy(m: Machine, x: Any) -> Any:
+    if not isinstance(x, Obj):
+        return m.call(np.copy, x) if isinstance(x, Array) else x
+    _require_plain(x)
+    return m.call(list, x) if type_of(x) is list else m.store.new(x.stands_for, m.store[x])
+
+
+@handles(copy.deepcopy)
+def _deepcopy(m: Machine, x: Any) -> Any:
+    return _deep(m, x, {})
+
+
+def _deep(m: Machine, x: Any, copies: dict[Any, Any]) -> Any:
+    def one(x: Any) -> Any:
+        if isinstance(x, tuple | Listed | Fields) and (split := decompose(x)):
+            return compose(split[0], tuple(_deep(m, part, copies) for part in split[1]))
+        if not isinstance(x, Obj | Array) or x in copies:
+            return copies[x] if isinstance(x, Obj | Array) else x
+        if isinstance(x, Array):
+            copies[x] = m.call(np.copy, x)
+        elif isinstance(m.store[x], Growing):
+            items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), containers.new_list(m)
+            containers.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
+        else:
+            _require_plain(x)
+            copies[x] = m.store.new(x.stands_for, None)
+            contents = _deep(m, m.store[x], copies)
+            m.store.contents[copies[x]] = contents
+        return copies[x]
+
+    # A copy made in one branch can't be shared with what follows the branch.
+    return m.split(x, lambda option: one(x) if option is x else _deep(m, option, dict(copies)))

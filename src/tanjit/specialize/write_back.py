@@ -1,0 +1,81 @@
+"""Hand changes to the caller's lists, dicts, objects and cells back to them, when the call ends or raises."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from types import CellType
+from typing import Any
+
+from tanjit.core import ops
+from tanjit.core.faults import Fault
+from tanjit.core.interface import Built, Fixed, Interface, Plan, Same, sources_in
+from tanjit.core.nodes import Value
+from tanjit.core.results import assemble
+from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.specialize import kinds
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Fields, Obj, Union
+from tanjit.specialize.outputs import Outputs
+
+
+def changes(m: Machine, outputs: Outputs) -> list[Plan]:
+    """Plans that, when they are followed, make the objects from outside hold what the store does."""
+    plans = []
+    for obj, contents in m.store.contents.items():
+        if obj.source and not _same(m, contents, m.store.original(obj)):
+            plans.append(
+                Built((obj.source, _update(m, outputs, obj, contents)), functools.partial(_apply, obj.stands_for))
+            )
+    return plans
+
+
+def keep_apart(m: Machine) -> None:
+    """A change to one object must not be taken for granted in another that turns out to be the same."""
+    for obj in m.mutated:
+        for other in m.inputs.actual:
+            sources = [x.source for x in (obj, other) if x.source]
+            fixed = all(isinstance(source, Fixed) for source in sources)
+            if other is not obj and other.stands_for is obj.stands_for and not fixed:
+                m.inputs.assume(Same(sources[0], sources[1], negated=True))
+
+
+def _same(m: Machine, x: Any, y: Any) -> bool:
+    return x is y or kinds.kind_of(x, m.b, m.b.region) == kinds.kind_of(y, m.b, m.b.region)
+
+
+def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Any) -> Plan:
+    if isinstance(contents, Union) and obj.stands_for is not CellType:
+        return outputs.choice(contents, functools.partial(_update, m, outputs, obj))
+    if isinstance(contents, Fields) and obj.stands_for is not dict:
+        before = m.store.original(obj).as_dict()
+        changed = {key: x for key, x in contents.as_dict().items() if key not in before or not _same(m, x, before[key])}
+        return outputs.contents(dict, Fields.of(changed))
+    return outputs.plan(contents) if obj.stands_for is CellType else outputs.contents(obj.stands_for, contents)
+
+
+def _apply(kind: type, target: Any, update: Any) -> None:
+    if kind is list:
+        target[:] = update
+    elif kind is dict:
+        target.clear()
+        target.update(update)
+    elif kind is not CellType:
+        for name, value in update.items():
+            object.__setattr__(target, name, value)
+    elif update is not UNDEFINED:
+        target.cell_contents = update
+
+
+def check(m: Machine, interface: Interface, condition: Value, details: Sequence[Value], fault: Fault) -> None:
+    """Emit a check that also carries the changes so far."""
+    outputs = Outputs(m, details)
+    plans = changes(m, outputs) if m.mutated and not fault.recover else []
+    if plans:
+        plan = Built(tuple(plans))
+        interface.touched += [source for source in dict.fromkeys(sources_in(plan)) if source not in interface.touched]
+        fault = dataclasses.replace(
+            fault, recover=lambda values, found: assemble(plan, values, dict(zip(interface.touched, found)))
+        )
+    m.b.perform(ops.CHECK, condition, *outputs.values, fault=fault)
