@@ -1,0 +1,81 @@
+"""Threads change nothing but the time."""
+
+import concurrent.futures
+import multiprocessing
+
+import numpy as np
+import pytest
+from oracle import agree, assert_same, source_of, uniform
+
+import tanjit as tj
+
+
+@pytest.fixture(autouse=True)
+def four_threads():
+    before = tj.get_num_threads()
+    tj.set_num_threads(4)
+    yield
+    tj.set_num_threads(before)
+
+
+def energy(a):
+    return np.sum(np.sin(a[1:] - a[:-1]) ** 2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: (np.exp(a).sum(0), np.exp(a).sum(1), a.max(), a.argmin(), (a > 0).sum(), np.exp(a).max(0)),
+        lambda a: np.add(a[1:], np.sin(a[:-1]), out=a[1:]),
+        lambda a: np.multiply(a, np.cos(a[::-1, ::-1]), out=a),
+        lambda a: (np.tanh(a) @ a[0], a[:, 0] @ np.abs(a)),
+        lambda a: tj.grad(energy)(a),
+        lambda a: tj.grad(lambda x: np.sum(np.exp(x[(a * 5).astype(int)])))(a[0]),
+        lambda a: tj.grad(lambda x: np.sum(np.exp(a * x)))(a[0]),
+    ],
+    ids=source_of,
+)
+def test_large_statements_give_what_one_thread_gives(f):
+    compiled = tj.jit(f)
+    for shape in [(701, 613), (5, 90_001), (90_001, 5)]:
+        tj.set_num_threads(1)
+        expected = f(uniform(*shape))
+        tj.set_num_threads(4)
+        assert_same(compiled(uniform(*shape)), expected, ulps=4096)
+
+
+def test_a_sum_has_the_same_bits_in_every_run():
+    a, compiled = uniform(500_001), tj.value_and_grad(energy)
+    runs = [compiled(a) for _ in range(20)]
+    assert len({(value, gradient.tobytes()) for value, gradient in runs}) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_threads_and_compiling_work_after_a_fork():
+    a, compiled = uniform(500_001), tj.jit(energy)
+    expected = compiled(a)
+
+    def child():
+        assert compiled(a) == expected
+        agree(lambda x: np.exp(x), (a,))
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(60)
+    process.kill()
+    assert process.exitcode == 0
+
+
+def test_python_threads_may_compile_and_call_at_once():
+    compiled = tj.value_and_grad(energy)
+    inputs = [uniform(n).astype(dtype) for n in (3, 50, 300_000) for dtype in (np.float32, np.float64)] * 10
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(compiled, inputs))
+    for x, found in zip(inputs, results):
+        assert_same(found, compiled(x))
+
+
+def test_the_number_of_threads_is_at_least_one():
+    with pytest.raises(ValueError, match="at least 1"):
+        tj.set_num_threads(0)
+    assert tj.get_num_threads() == 4

@@ -1,0 +1,77 @@
+"""Run a range of seeds, each in a process of its own so that a crash is reported, and shrink what fails.
+
+cd tests && python -m random_programs 0 1000
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import multiprocessing
+import signal
+import traceback
+
+from random_programs import checks
+from random_programs.generator import generate
+from random_programs.shrinker import shrink
+
+_SECONDS = 120
+
+
+def attempt(source: str, cases: list[checks.Call], order: int, staged: bool) -> int | tuple[str, str]:
+    """The number of calls that agreed; or a mark that tells one fault from another, and the details."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def run() -> None:
+        signal.alarm(_SECONDS)
+        try:
+            sender.send(checks.check(source, cases, order, staged))
+        except checks.Disagreement as error:
+            sender.send((error.where, str(error)))
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            sender.send(
+                (f"{type(error).__name__} in {frame.name}", "".join(traceback.format_exception(error, limit=-5)))
+            )
+
+    child = multiprocessing.get_context("fork").Process(target=run)
+    child.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        child.join()
+        return f"exit code {child.exitcode}", ""
+    finally:
+        child.join()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int, nargs="?", default=1)
+    parser.add_argument("--orders", type=int, nargs="+", default=[0, 1], help="0 for values, 1 and 2 for derivatives")
+    parser.add_argument("--shrink", type=float, default=60, help="seconds to spend on each failure")
+    parser.add_argument("--native", action="store_true", help="leave out the stages between, which is faster")
+    options, failures = parser.parse_args(), 0
+    checks.tj.jit(lambda: 0)()  # every child then finds LLVM ready
+    for seed in range(options.first, options.first + options.count):
+        source, cases, compared = generate(seed), checks.calls(seed), []
+        for order in options.orders:
+            run = functools.partial(attempt, cases=cases, order=order, staged=not options.native)
+            if isinstance(found := run(source), int):
+                compared.append(found)
+                continue
+            failures += 1
+            print(f"seed {seed}, order {order}: {found[0]}\n{found[1]}\n{cases}", flush=True)
+            if options.shrink:
+                alike = lambda other: isinstance(other, tuple) and other[0] == found[0]
+                print(shrink(source, lambda text: alike(run(text)), options.shrink), flush=True)
+            break
+        else:
+            print(f"seed {seed} passes; calls compared: {compared}", flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

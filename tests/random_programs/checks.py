@@ -1,0 +1,216 @@
+"""Hold one generated module against Python: its values, its writes, its derivatives, and every stage between."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import linecache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tanjit as tj
+from random_programs.generator import ARGUMENTS, PARAMETERS, generate
+from tanjit.api import pipeline
+from tanjit.api.compiled import deep_recursion
+from tanjit.core.interpret import interpret
+from tanjit.core.verify import verify
+from tanjit.specialize.outputs import assemble
+from tanjit.transforms.gradient import has_gradients
+
+_FLOATS = tuple(range(len(ARGUMENTS) + 1))
+_SECOND_ORDER = f"""
+def slope({PARAMETERS}):
+    gradients = tj.grad(loss, {_FLOATS})({PARAMETERS})
+    return {" + ".join(f"np.sum(np.sin(gradients[{k}] * 0.1 + 0.{k + 1}))" for k in _FLOATS)}
+"""
+_files = itertools.count()
+
+
+class Disagreement(AssertionError):
+    def __init__(self, where: str, detail: str) -> None:
+        super().__init__(f"{where}: {detail}")
+        self.where = where
+
+
+@dataclass(frozen=True)
+class Call:
+    """A recipe for arguments, so that each run gets its own with the same values, layouts and overlaps."""
+
+    seed: int
+    m: int
+    n: int
+    layouts: int | None = None
+    """A seed for layouts other than C order."""
+    overlapping: bool = False
+
+    def arguments(self) -> list[Any]:
+        values, layouts = np.random.default_rng(self.seed), np.random.default_rng(self.layouts or 0)
+        sizes, arrays = {"M": self.m, "N": self.n, "2": 2}, {}
+        for name, symbols in ARGUMENTS.items():
+            shape = [sizes[symbol] for symbol in symbols]
+            match 0 if self.layouts is None else layouts.integers(4):
+                case 0:
+                    arrays[name] = np.empty(shape)
+                case 1:
+                    arrays[name] = np.empty(shape, order="F")
+                case 2:
+                    arrays[name] = np.empty([*shape[:-1], 2 * shape[-1]])[..., ::2]
+                case _:
+                    arrays[name] = np.empty([n + 1 for n in shape])[tuple(slice(1, None) for _ in shape)][::-1]
+        if self.overlapping:
+            x, line = arrays["x"], np.empty(self.n + 1)
+            pairs = [(x, x), (x, x[::-1]), (line[1:], line[:-1]), (arrays["A"][1], arrays["Q"][:, 1])]
+            arrays["x"], arrays["y"] = pairs[self.seed % len(pairs)]
+        for array in arrays.values():
+            array[...] = values.uniform(-1, 1, array.shape)
+        return [*arrays.values(), values.uniform(-1, 1), int(values.integers(3)), values.integers(-2, self.n, self.n)]
+
+
+def calls(seed: int) -> list[Call]:
+    """The later ones differ from the first in what its compiled version may have assumed."""
+    random = np.random.default_rng(seed)
+    m, n = (int(random.choice([3, 4, 5, 6, 9, 13, 19])) for _ in range(2))
+    other = [int(random.integers(5, 12) if extent > 4 else extent) for extent in (m, n)]
+    varied = Call(seed + 2, *random.integers(3, 9, 2).tolist(), layouts=seed, overlapping=bool(random.integers(2)))
+    cases = [Call(seed, m, n), Call(seed + 1, *other), Call(seed + 3, m, n, overlapping=True) if seed % 2 else varied]
+    # Large enough for threads, where Python can keep up.
+    return [*cases, Call(seed + 4, 131, 347)] if generate(seed).count("for ") < 2 and min(m, n) > 4 else cases
+
+
+def load(source: str) -> dict[str, Any]:
+    source, name = source + _SECOND_ORDER, f"<random program {next(_files)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    namespace = {"tj": tj, "__name__": "random_program"}
+    exec(compile(source, name, "exec"), namespace)
+    return namespace
+
+
+def _leaves(x: Any) -> Iterator[Any]:
+    if isinstance(x, tuple | list):
+        for item in x:
+            yield from _leaves(item)
+    else:
+        yield x
+
+
+def _outcome(run: Callable[..., Any], args: list[Any]) -> list[Any]:
+    """What is returned or raised, and then what the arguments hold."""
+    try:
+        with np.errstate(all="ignore"):
+            result = run(*args)
+    except IndexError as error:
+        if "outside its array" in str(error):  # the interpreter met an access that no check stood before
+            raise
+        result = IndexError
+    return [x if x is IndexError else np.array(x) for x in _leaves([result, args])]
+
+
+def _difference(found: list[Any], expected: list[Any], tolerance: float = 1e-8) -> str | None:
+    if (found[0] is IndexError) != (expected[0] is IndexError) or len(found) != len(expected):
+        return f"got {found[0]}, expected {expected[0]}"
+    for k, (x, y) in enumerate(zip(found, expected)):
+        if x is not IndexError and (x.shape != y.shape or not np.allclose(x, y, tolerance, tolerance)):
+            return f"leaf {k} is\n{x}\nand should be\n{y}"
+    return None
+
+
+def _require(where: str, found: list[Any], expected: list[Any]) -> None:
+    if detail := _difference(found, expected):
+        raise Disagreement(where, detail)
+
+
+def _moved(call: Call, step: float) -> list[Any]:
+    args = call.arguments()
+    for k, direction in enumerate(_direction(call)):
+        args[k] += step * direction
+    return args
+
+
+def _direction(call: Call) -> list[Any]:
+    random = np.random.default_rng(call.seed + 1000)
+    return [random.uniform(-1, 1, np.shape(x) or None) for x in call.arguments()[: len(_FLOATS)]]
+
+
+def _is_stable(f: Callable[..., Any], call: Call) -> bool:
+    """Whether rounding leaves the result alone. Python alone decides, so no fault of ours can hide here."""
+    try:
+        plain, nudged = _outcome(f, call.arguments()), _outcome(f, _moved(call, 1e-13))
+    except (ValueError, OverflowError):  # `math` met an infinity
+        return False
+    modest = all(x is IndexError or np.all(np.abs(x) < 1e4) for x in plain)
+    return modest and _difference(nudged, plain, 1e-10) is None
+
+
+def _stages(compiled: Any, call: Call) -> dict[str, list[Any]]:
+    """Verify the program after each pass, and give the outcome of each that can be interpreted."""
+    specialized, outcomes = compiled._specialize(tuple(call.arguments()), {}), {}
+    sources = [x.source.index for x in specialized.interface.assumptions if hasattr(x, "python_type")]
+
+    def run(program: Any, *args: Any) -> Any:
+        inputs = [args[k] if isinstance(args[k], np.ndarray) else np.asarray(args[k])[()] for k in sources]
+        return assemble(specialized.interface.result, interpret(program, inputs))
+
+    with deep_recursion():
+        stages = itertools.chain([("specialize", specialized.program)], pipeline.stages(specialized.program))
+        for k, (name, program) in enumerate(stages):
+            verify(program)
+            if not has_gradients(program):
+                outcomes[f"{k} {name}"] = _outcome(functools.partial(run, program), call.arguments())
+    return outcomes
+
+
+def check_values(f: Callable[..., Any], cases: list[Call], staged: bool = True) -> int:
+    """Give the number of calls that were compared."""
+    compiled, stable = tj.jit(f), [call for call in cases if _is_stable(f, call)]
+    for call in stable:
+        expected = _outcome(f, call.arguments())
+        for stage, found in _stages(compiled, call).items() if staged and call is stable[0] else ():
+            _require(f"values after {stage.split()[1]}", found, expected)
+        _require("native values", _outcome(compiled, call.arguments()), expected)
+    return len(stable)
+
+
+def _finite_slope(f: Callable[..., Any], call: Call) -> float | None:
+    """Along `_direction`; None if two step sizes or the two sides disagree, as they do across a jump or a kink."""
+    try:
+        centre, *sides = (float(f(*_moved(call, h))) for h in (0, 2e-6, -2e-6, 4e-6, -4e-6))
+    except IndexError:
+        return None
+    fine, coarse = (sides[0] - sides[1]) / 4e-6, (sides[2] - sides[3]) / 8e-6
+    bend = 4 * (sides[0] + sides[1] - 2 * centre) - (sides[2] + sides[3] - 2 * centre)
+    return fine if max(abs(fine - coarse), abs(bend) / 4e-6) < 2e-7 * (1 + abs(fine)) else None
+
+
+def check_gradient(f: Callable[..., Any], oracle: Callable[..., Any], cases: list[Call], staged: bool = True) -> int:
+    """Hold the value and gradient of `f` against `oracle`, which has its values. Give the number of calls compared."""
+    compiled, count = tj.value_and_grad(f, _FLOATS), 0
+    for call in cases:
+        if call.overlapping or not _is_stable(oracle, call) or (slope := _finite_slope(oracle, call)) is None:
+            continue
+        value, size = oracle(*call.arguments()), len(_FLOATS)
+        outcomes = _stages(compiled, call) if staged and not count else {}
+        native = functools.cache(lambda call=call: _outcome(compiled, call.arguments()))
+        for stage in (*outcomes, "0 native"):
+            found, where = outcomes.get(stage) or native(), f"gradient after {stage.split()[1]}"
+            _require(where, [found[0], *found[1 + size :]], [np.array(value), *map(np.array, call.arguments())])
+            along = sum(np.sum(g * d) for g, d in zip(found[1 : 1 + size], _direction(call)))
+            if not abs(along - slope) < 2e-6 * (1 + abs(slope)):
+                raise Disagreement(where, f"the slope is {along}, and finite differences give {slope}")
+        for stage, found in outcomes.items():
+            _require(f"native gradient against {stage.split()[1]}", native(), found)
+        count += 1
+    return count
+
+
+def check(source: str, cases: list[Call], order: int, staged: bool = True) -> int:
+    """Check the values (order 0) or a derivative. A second derivative is held against differences of the first."""
+    module = load(source)
+    if order == 0:
+        return check_values(module["program"], cases, staged)
+    if order == 1:
+        return check_gradient(module["loss"], module["loss"], cases, staged)
+    smooth = [call for call in cases if _is_stable(module["loss"], call)]
+    return check_gradient(module["slope"], module["slope"], smooth, staged)

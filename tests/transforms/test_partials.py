@@ -1,0 +1,61 @@
+"""Every row of the table of partials, against finite differences of its operation."""
+
+import math
+
+import numpy as np
+import pytest
+from oracle import check_gradient, uniform
+
+import tanjit as tj
+from tanjit.core import elementwise as ew
+from tanjit.lib.ufuncs import KERNELS
+from tanjit.transforms.partials import PARTIALS
+
+SPELLINGS = {
+    ew.CHAIN: (2, lambda a, b: tj.grad(lambda t: np.sum(np.real(t * a * b)))(a)),
+    ew.ERF: (1, lambda x: math.erf(x[0]) * x),
+    ew.ERFC: (1, lambda x: math.erfc(x[0]) * x),
+    ew.CAST: (1, lambda x: x.astype(complex) * (1 + 2j)),
+    ew.REAL_PART: (1, lambda z: z[0].real * z),
+    ew.IMAG_PART: (1, lambda z: z[0].imag * z),
+    ew.MAKE_COMPLEX: (2, lambda a, b: complex(a[0], b[1]) * a),
+}
+"""For the operations that are not ufuncs: the number of operands, and some code that uses the operation."""
+
+
+def check(arity, f, kind):
+    def objective(*xs):
+        y = f(*xs)
+        return np.sum(np.sin(y.real) + 0.7 * y.imag)
+
+    xs = [uniform(5, seed=k) * 0.8 + (0.6j * uniform(5, seed=k + 2) if kind == "c" else 0) for k in range(arity)]
+    if f in (np.log, np.log2, np.log10, np.sqrt, np.power, np.float_power, np.arccosh):
+        xs[0] += 2
+    if f in (np.divide, np.reciprocal, np.remainder, np.fmod, np.cbrt):
+        xs[-1] += 0.3 * np.sign(xs[-1].real)
+    if f in (np.degrees, np.rad2deg):
+        xs[0] /= 50
+    check_gradient(objective, *xs, order=1 if f in (np.degrees, np.rad2deg) else 2)
+
+
+ROWS = [(op, kind) for op in PARTIALS for kind in "fc" if kind in op.kinds]
+
+
+@pytest.mark.parametrize(("op", "kind"), ROWS, ids=str)
+def test_a_row_gives_first_and_second_derivatives(op, kind):
+    check(*(SPELLINGS.get(op) or (getattr(np, op.name).nin, getattr(np, op.name))), kind)
+
+
+COMPOSED = [
+    ufunc for ufunc in KERNELS if ew.TABLE.get(ufunc.__name__) not in PARTIALS and {"d->d", "dd->d"} & set(ufunc.types)
+]
+
+
+@pytest.mark.parametrize("ufunc", COMPOSED, ids=lambda ufunc: ufunc.__name__)
+def test_a_ufunc_without_a_row_has_the_derivative_of_its_parts(ufunc):
+    check(ufunc.nin, ufunc, "f")
+
+
+@pytest.mark.parametrize("ufunc", [np.conjugate, np.sign, np.square, np.reciprocal], ids=lambda ufunc: ufunc.__name__)
+def test_so_has_a_complex_one(ufunc):
+    check(1, ufunc, "c")
