@@ -1,30 +1,14 @@
-"""Matrix products on the BLAS that NumPy has loaded. A second copy would fight it for the cores."""
+"""Matrix products on the BLAS that NumPy has loaded."""
 
 from __future__ import annotations
-
-import ctypes
-import functools
-
-import numpy as np
 
 from tanjit.backends.llvm.arithmetic import constant
 from tanjit.backends.llvm.text import V, Writer, literal
 from tanjit.backends.llvm.values import Strided, store_element
+from tanjit.core.lapack import find
 from tanjit.core.types import DType
-from tanjit.errors import CompileError
 
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
-_SPELLINGS = (("scipy_{}_64_", "i64"), ("{}_64_", "i64"), ("{}$NEWLAPACK$ILP64", "i64"), ("{}_", "i32"))
-
-
-@functools.cache
-def routine(name: str) -> tuple[int, str]:
-    """Its address, and the type of its integers."""
-    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-    for spelling, integer in _SPELLINGS:
-        if found := getattr(library, spelling.format(name), None):
-            return ctypes.cast(found, ctypes.c_void_p).value or 0, integer
-    raise CompileError(f"this build of NumPy has no `{name}` that can be called", "Install NumPy from its wheels.")
 
 
 def _rows_packed(w: Writer, ref: Strided, fast: int, itemsize: int) -> V:
@@ -42,7 +26,7 @@ def is_ready(w: Writer, ref: Strided, itemsize: int) -> V:
 def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType) -> None:
     """BLAS is column-major, so it is asked for the transpose: out' = b' a'."""
     name, size = _LETTERS[dtype.char] + "gemm", dtype.itemsize
-    integer = routine(name)[1]
+    integer = find(name)[1]
 
     def by_reference(x: V) -> V:
         slot = w.alloca("[2 x i64]")

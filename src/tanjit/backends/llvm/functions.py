@@ -1,8 +1,8 @@
 """Emit fused Core as LLVM functions.
 
 A function takes the context, then a pointer for its results, then its parameters. It returns 0, or the number of the
-check that failed, or -1 if Python raised; what it had allocated is then released with the context. A region owns the buffers that it makes or
-is handed, and releases each after its last use.
+check that failed, or -1 if Python raised; what it had allocated is then released with the context. A region owns the
+buffers that it makes or is handed, and releases each after its last use.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.backends.llvm import arithmetic, blas, geometry, heap, parallel, python_calls, vectors
+from tanjit.backends.llvm import arithmetic, blas, geometry, heap, lapack, parallel, python_calls, vectors
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import (
@@ -35,7 +35,8 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import TRUE, Const, Effect, Function, Program, Region, Statement, Value, uses
-from tanjit.core.types import INT, Layout, List, Type, c_order, static_size
+from tanjit.core.routines import Python
+from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, static_size
 from tanjit.errors import Position
 
 _STACK_BYTES = 1024
@@ -223,7 +224,7 @@ class Emitter:
         self.check(condition, s["fault"], s.position, s.operands[1:])
 
     def _extern(self, s: Statement, *operands: Any) -> list[Any]:
-        return python_calls.emit(self, s, operands)
+        return (python_calls.emit if isinstance(s["routine"], Python) else lapack.emit)(self, s, operands)
 
     _effect = _extern
 
@@ -235,9 +236,12 @@ class Emitter:
         return header
 
     def _alloc(self, s: Statement, *extents: V) -> Strided:
-        w, type = self.w, s.result.ref
+        return self.buffer(s, s.result.ref, extents, local=self.unit.aliases[s.result].is_local)
+
+    def buffer(self, s: Statement, type: Ref, extents: Sequence[V], *, local: bool) -> Strided:
+        w, extents = self.w, tuple(extents)
         strides, count = packed_strides(w, extents, type.order, type.dtype.itemsize), static_size(type.shape)
-        if count is not None and count * type.dtype.itemsize <= _STACK_BYTES and self.unit.aliases[s.result].is_local:
+        if count is not None and count * type.dtype.itemsize <= _STACK_BYTES and local:
             return Strided(NULL, w.alloca(f"[{count * type.dtype.itemsize} x i8]"), extents, strides)
         size = literal(type.dtype.itemsize)
         for n in extents:  # an overflow gives a size that can't be allocated

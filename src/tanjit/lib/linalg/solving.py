@@ -1,0 +1,198 @@
+"""LU, Cholesky and QR of one float64 or complex128 matrix, and the solves and determinants that come of them.
+
+Each derivative is written with these same functions, so it has a derivative too. A solve's reuses its factors.
+A cotangent is the direction of steepest ascent, so rules take conjugate transposes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core.lapack import integer_dtype
+from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.types import FLOAT, INT
+from tanjit.errors import CompileError
+from tanjit.lib.linalg.algebra import Formula, side_by_side, zeros
+from tanjit.lib.linalg.calls import Cotangents, Out, Overwritten, Work, lapack, leading, named, status, tie
+
+BLOCK = const(64)
+"""Room for this many columns lets a routine use its blocked algorithm."""
+
+
+def require_success(info: Formula, message: str) -> None:
+    info.b.check(info.equals(0).value, np.linalg.LinAlgError, message, info.value)
+
+
+def _outer_adjoint(slope: Formula, x: Formula, adjoint: bool) -> Formula:
+    """The cotangent of A, where A x or else A' x was solved for, and `slope` is that of the right-hand side."""
+    return -(x @ slope.H if adjoint else slope @ x.H)
+
+
+@dataclass(frozen=True)
+class Factored:
+    """A matrix with its LU factors. Derivatives are taken by the matrix, and treat the factors as constants."""
+
+    a: Formula
+    lu: Formula
+    pivots: Formula
+    """Row i was swapped with row `pivots[i] - 1`."""
+
+    def solve(self, rhs: Formula, adjoint: bool = False) -> Formula:
+        def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+            assert cotangents[0]
+            slope = Factored(inputs[0], *inputs[2:]).solve(cotangents[0], not adjoint)
+            return _outer_adjoint(slope, results[0], adjoint), slope
+
+        lu, rhs = self.lu, rhs.to(self.lu.dtype)
+        return lapack(
+            lu.b, named(lu, "getrs"), "C" if adjoint else "N", lu.shape[0], rhs.shape[1], lu, leading(lu), self.pivots,
+            Overwritten(rhs), leading(lu), status(), inputs=(self.a, rhs, lu, self.pivots), varying=2, rule=rule,
+        )[0]  # fmt: skip
+
+    def inverse(self, adjoint: bool = False) -> Formula:
+        return self.solve(self.lu.identity(), adjoint)
+
+    def _sign_and_log(self) -> tuple[Formula, Formula]:
+        diagonal = self.lu.diagonal()
+        flips = (~self.pivots.to(INT).equals(self.pivots.indices(0) + 1)).count()
+        if diagonal.is_complex:
+            first = const(1, diagonal.dtype)
+
+            def step(i: Value, total: Value) -> list[Value]:
+                z = diagonal.of(diagonal.b.read(diagonal.ref, i))
+                return [(z / abs(z) * z.of(total)).value]
+
+            sign = diagonal.of(diagonal.b.repeat(diagonal.shape[0], step, first)[0])
+        else:
+            sign, flips = diagonal.of(const(1, FLOAT)), flips + (diagonal < 0).count()
+        regular = (~diagonal.equals(0)).all()
+        sign = flips.apply(ew.AND, 1).equals(0).choose(sign, -sign)
+        return regular.choose(sign, 0), regular.choose(abs(diagonal).apply(ew.LOG).sum(), -np.inf)
+
+    def sign_and_log(self) -> Sequence[Formula]:
+        def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+            sign, (turn, growth) = results[0], cotangents
+            weight = growth or zeros(sign.b, (), FLOAT)
+            if turn:
+                weight = weight + (turn * sign.conjugate()).imag * 1j
+            return [Factored(*inputs).inverse(adjoint=True).chain(weight)]
+
+        sign, log = self._sign_and_log()
+        if sign.is_complex:
+            return tie([sign, log], rule, self.a, self.lu, self.pivots)
+        (log,) = tie([log], lambda inputs, ys, gs: rule(inputs, ys, (None, *gs)), self.a, self.lu, self.pivots)
+        return sign, log
+
+    def determinant(self) -> Formula:
+        def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+            # The cofactors are finite where the inverse is not. A pivot of a rounding error's size finds them as well.
+            a, lu, pivots = inputs
+            assert cotangents[0]
+            largest = abs(lu).reduce("maximum")
+            least = (largest > 0).choose(largest * float(np.finfo(FLOAT).eps), float(np.finfo(FLOAT).tiny))
+            nudged = lu.on_diagonal().apply(ew.AND, lu.equals(0)).choose(least, lu)
+            near = Factored(a, lu.of(nudged.ref), pivots)
+            return [near.inverse(adjoint=True).chain(cotangents[0] * near.determinant().conjugate())]
+
+        sign, log = self._sign_and_log()
+        return tie([sign * log.apply(ew.EXP)], rule, self.a, self.lu, self.pivots)[0]
+
+
+def factor(a: Formula) -> tuple[Factored, Formula]:
+    """Also the first pivot that is zero, counting from 1, or else 0."""
+    a, (m, n) = a.of(a.ref), a.shape
+    pivots = Out(integer_dtype(), [a.b.emit(ew.MINIMUM, m, n)])
+    lu, swaps, info = lapack(a.b, named(a, "getrf"), m, n, Overwritten(a), leading(a), pivots, status())
+    return Factored(a, lu, swaps), info
+
+
+def regular(a: Formula) -> Factored:
+    factored, info = factor(a)
+    require_success(info, "Singular matrix")
+    return factored
+
+
+def solve_triangular(a: Formula, rhs: Formula, *, lower: bool, adjoint: bool = False, unit: bool = False) -> Formula:
+    """Only the triangle is read. A zero on the diagonal gives infinities or NaN."""
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        assert cotangents[0]
+        slope = solve_triangular(inputs[0], cotangents[0], lower=lower, adjoint=not adjoint, unit=unit)
+        return _outer_adjoint(slope, results[0], adjoint).triangle(lower, strict=unit), slope
+
+    rhs, form = rhs.to(a.dtype), ("L", "L" if lower else "U", "C" if adjoint else "N", "U" if unit else "N")
+    return lapack(
+        a.b, named(a, "trsm"), *form, a.shape[0], rhs.shape[1], a.of(const(1, a.dtype)), a, leading(a),
+        Overwritten(rhs), leading(a), inputs=(a, rhs), varying=2, rule=rule,
+    )[0]  # fmt: skip
+
+
+def folded(slope: Formula, lower: bool) -> Formula:
+    """The cotangent of a matrix of which one triangle was read, from that of the Hermitian matrix that it stood for."""
+    return slope.on_diagonal().choose(slope.real, (slope + slope.H).triangle(lower))
+
+
+def cholesky(a: Formula, message: str) -> Formula:
+    """The lower factor, from the lower triangle."""
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        assert cotangents[0]
+        root = results[0]
+        inner = root.triangle(lower=True).H @ cotangents[0]
+        inner = inner.on_diagonal().choose(inner * 0.5, inner.triangle(lower=True))
+        left = solve_triangular(root, inner, lower=True, adjoint=True)
+        return [folded(solve_triangular(root, left.H, lower=True, adjoint=True), lower=True)]
+
+    root, info = lapack(
+        a.b, named(a, "potrf"), "L", a.shape[0], Overwritten(a), leading(a), status(), inputs=[a], varying=1, rule=rule
+    )
+    require_success(info, message)
+    return root.triangle(lower=True)
+
+
+def leading_columns(slope: Formula, count: Value, name: str) -> Formula:
+    """Of the cotangent of a basis that was completed at will. The other columns have no derivative to carry."""
+    b, (m, n) = slope.b, slope.shape
+    if n is count:
+        return slope
+    slope = slope.of(slope.ref)
+    message = f"the vectors with which `{name}` completes a basis have no derivative: ask for the reduced form"
+    b.check(slope.block([m, b.subtract(n, count)], [ZERO, count]).equals(0).all().value, CompileError, message)
+    return slope.block([m, count])
+
+
+def qr(a: Formula, complete: bool) -> Sequence[Formula]:
+    b, (m, n) = a.b, a.shape
+    a, k = a.of(a.ref), b.emit(ew.MINIMUM, m, n)
+    width, room = m if complete else k, b.multiply(b.add(b.emit(ew.MAXIMUM, m if complete else k, n), ONE), BLOCK)
+    packed, scales, _ = lapack(
+        b, named(a, "geqrf"), m, n, Overwritten(a), leading(a), Out(a.dtype, [k]), Work(a.dtype, room), room, status()
+    )
+    reflectors = packed.block([m, k])
+    if complete:
+        reflectors = side_by_side(reflectors, zeros(b, [m, b.subtract(m, k)], a.dtype))
+    q, _ = lapack(
+        b, named(a, "orgqr", "ungqr"), m, width, k, Overwritten(reflectors), leading(a), scales, Work(a.dtype, room),
+        room, status(),
+    )  # fmt: skip
+    return tie([q, packed.block([width, n]).triangle(lower=False)], _qr_rule, a)
+
+
+def _qr_rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+    """A wide matrix is a square one, which decides Q, and further columns that Q' is applied to."""
+    (a,), b = inputs, inputs[0].b
+    m, n = a.shape
+    k = b.emit(ew.MINIMUM, m, n)
+    extra, q, r = b.subtract(n, k), results[0].block([m, k]), results[1].block([k, k])
+    by_q = leading_columns(cotangents[0], k, "qr") if cotangents[0] else zeros(b, q.shape, a.dtype)
+    by_r = a.of((cotangents[1] or zeros(b, [k, n], a.dtype)).triangle(lower=False).ref)
+    by_rest = by_r.block([k, extra], [ZERO, k])
+    by_q = by_q + a.block([m, extra], [ZERO, k]) @ by_rest.H
+    inner = r @ by_r.block([k, k]).H - by_q.H @ q
+    below = inner.triangle(lower=True, strict=True)
+    mirrored = inner.on_diagonal().choose(inner.real, below + below.H)
+    return [side_by_side(solve_triangular(r, (by_q + q @ mirrored).H, lower=False).H, q @ by_rest)]

@@ -1,0 +1,25 @@
+"""Library functions written as plain Python, which is compiled in their place. Importing the package registers them."""
+
+from tanjit.lib.rewritten import (
+    differences,
+    histograms,
+    linalg,
+    nan_reductions,
+    polynomials,
+    quantiles,
+    sets,
+    statistics,
+    windows,
+)
+
+__all__ = [
+    "differences",
+    "histograms",
+    "linalg",
+    "nan_reductions",
+    "polynomials",
+    "quantiles",
+    "sets",
+    "statistics",
+    "windows",
+]
