@@ -1,20 +1,24 @@
 """`jit` and `grad` for NumPy code as it is written."""
 
+from tanjit.api.compile_time import constexpr
 from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
 from tanjit.api.threads import get_num_threads, set_num_threads
-from tanjit.api.transforms import grad, jit, value_and_grad
-from tanjit.errors import CompileError
+from tanjit.api.transforms import grad, jit, overload, value_and_grad
+from tanjit.errors import CompileError, UnknownValueWarning
 
 __all__ = [
     "CompileError",
+    "UnknownValueWarning",
     "code_ir",
     "code_llvm",
     "code_native",
     "code_optimized",
     "code_typed",
+    "constexpr",
     "get_num_threads",
     "grad",
     "jit",
+    "overload",
     "set_num_threads",
     "value_and_grad",
 ]

@@ -27,6 +27,10 @@ Position = tuple[Line, ...]
 """A line and the calls that lead to it, outermost first."""
 
 
+class UnknownValueWarning(UserWarning):
+    """A compile-time function got None for a value that is known only at run time."""
+
+
 class CompileError(Exception):
     """Code that tanjit cannot compile: the cause, where it is, and a way out."""
 

@@ -10,121 +10,144 @@ import functools
 import inspect
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import interface as abi
-from tanjit.core import ops
+from tanjit.core import ops, results
 from tanjit.core.affine import Affine
-from tanjit.core.faults import Fault
-from tanjit.core.nodes import TRUE, Const, Function, Op, Program, Region, Statement, Value
-from tanjit.core.types import BOOL, COMPLEX, FLOAT, INT, Layout, List, Ref, Scalar, Type, c_order
+from tanjit.core.nodes import TRUE, Const, Function, Program, Region, Statement, Value
+from tanjit.core.primitives import ASSUME, PRIMITIVES, PYTHON, SCHEDULE, public_type
+from tanjit.core.types import BOOL, FLOAT, INT, List, Scalar, Type
 from tanjit.ir import intrinsics, nodes, types
-from tanjit.ir.nodes import IR, Definition, Expr, Global, IRError, Var
+from tanjit.ir.nodes import IR, Definition, Expr, Global, Var
 from tanjit.ir.passes import renumber
-from tanjit.ir.primitive import Primitive, register
 
-_PYTHON = {BOOL: bool, INT: int, FLOAT: float, COMPLEX: complex}
+_DATA_ATTRIBUTES = ("", "__dict__", "start", "stop", "step")
 _SYMBOLS = {
     ew.ADD: operator.add, ew.SUBTRACT: operator.sub, ew.MULTIPLY: operator.mul, ew.NEGATIVE: operator.neg,
     ew.LESS: operator.lt, ew.LESS_EQUAL: operator.le, ew.EQUAL: operator.eq, ew.NOT_EQUAL: operator.ne,
 }  # fmt: skip
 
 
-def public_type(type: Type) -> types.Type:
-    if isinstance(type, List):
-        return types.ListType(tuple(map(public_type, type.fields)))
-    return types.ScalarType(type.dtype) if isinstance(type, Scalar) else types.ArrayType(type.dtype, type.shape)
-
-
-def core_type(type: types.Type) -> Type:
-    match type:
-        case types.ListType(fields):
-            return List(tuple(map(core_type, fields)))
-        case types.ArrayType(dtype, shape):
-            return Ref(dtype, shape, Layout.packed(c_order(len(shape))))
-        case types.ScalarType(dtype):
-            return Scalar(dtype)
-    raise IRError(f"{type} is not a type of Core")
-
-
-def core_attributes(keywords: dict[str, Any]) -> dict[str, Any]:
-    if "error" in keywords:
-        if not (isinstance(keywords["error"], type) and issubclass(keywords["error"], BaseException)):
-            raise IRError("a check raises an exception class")
-        return {"fault": Fault(keywords["error"], keywords.get("args", ()))}
-    return {name: core_type(x) if name == "type" else x for name, x in keywords.items()}
-
-
-def _evaluate(op: Op, /, *operands: Any, **keywords: Any) -> Any:
-    values = [np.asarray(x)[()] if type(x) in _PYTHON.values() else x for x in operands]
-    if not all(isinstance(x, np.generic | np.ndarray | list | ops.Outside) for x in values):
-        raise IRError(f"core.{op.name} takes numbers, arrays and lists")
-    with np.errstate(all="ignore"):
-        return op.evaluate(*values, **core_attributes(keywords))
-
-
-def _assume(condition: Any, /) -> None:
-    if not condition:
-        raise IRError("these arguments are not among those that this typed IR was made for")
-
-
-_STRUCTURED = (ops.IF, ops.LOOP, ops.CALL, ops.GRAD)
-PRIMITIVES = {
-    op: register(Primitive(op.name, functools.partial(_evaluate, op)))
-    for op in (*ew.TABLE.values(), *ops.TABLE.values())
-    if op not in _STRUCTURED
-}
-ASSUME = register(Primitive("assume", _assume))
-
-
 def to_ir(program: Program, interface: abi.Interface, takes_itself: bool = True) -> IR:
     """With `takes_itself`, %1 is the function, as in the IR of a Python function."""
-    writer = _Writer({})
-    ir, parameters = writer.ir, program.main.body.parameters
-    arguments = [ir.block(1).add_argument() for _ in range(takes_itself + interface.argument_count)][takes_itself:]
-    fetched: dict[Any, Any] = {abi.Argument(k): v for k, v in enumerate(arguments)}
+    writer, body = _Writer({}), program.main.body
+    arguments = [writer.block.add_argument() for _ in range(takes_itself + interface.argument_count)][takes_itself:]
+    boundary = _Boundary(writer, arguments)
+    parameters = iter(body.parameters)
+    for assumption in interface.assumptions:
+        if isinstance(assumption, abi.Input):
+            boundary.take(assumption, next(parameters))
+        else:
+            boundary.assume(assumption)
+    least = [Affine.of(atom) - atom.low for x in body.parameters for n in x.extents for atom in n.terms]
+    for form in (*least, *program.facts.guards):
+        writer.assume(form, body.parameters)
+    for pair in interface.apart:
+        overlap = writer.push(PRIMITIVES[ops.OVERLAPS], *(writer(body.parameters[k]) for k in pair))
+        writer.push(ASSUME, writer.push(operator.not_, overlap))
+    outputs = list(zip(writer.region(body), (x.type for x in body.yields)))
+    result = boundary.build(interface.result, outputs)
+    writer.block.ret(result)
+    return renumber(writer.ir)
 
-    def fetch(source: abi.Source) -> Any:
-        if source not in fetched:
+
+class _Boundary:
+    """Writes what the native entry point does: take the inputs out of the arguments, and build the result."""
+
+    def __init__(self, writer: _Writer, arguments: list[Var]) -> None:
+        self.w, self.arguments = writer, arguments
+        self.built: dict[int, Any] = {}
+        self.fetched: dict[abi.Source, Any] = {abi.Argument(k): v for k, v in enumerate(arguments)}
+
+    def fetch(self, source: abi.Source) -> Any:
+        if source not in self.fetched:
+            push = self.w.push
             match source:
                 case abi.Fixed(x):
                     return x
                 case abi.Entry(abi.Fixed({"__builtins__": _} as namespace), name):
                     return Global(name, namespace)
+                case abi.Entry(abi.Attribute(of, "__dict__"), name) | abi.Attribute(of, name):
+                    self.fetched[source] = push(getattr, self.fetch(of), name)
                 case abi.Item(of, key) | abi.Entry(of, key):
-                    fetched[source] = writer.push(operator.getitem, fetch(of), key)
-                case abi.Attribute(of, name):
-                    fetched[source] = (
-                        writer.push(vars, fetch(of)) if name == "__dict__" else writer.push(getattr, fetch(of), name)
-                    )
+                    self.fetched[source] = push(operator.getitem, self.fetch(of), key)
                 case abi.Contents(of):
-                    fetched[source] = writer.push(intrinsics.load, fetch(of), "")
-        return fetched[source]
+                    self.fetched[source] = push(intrinsics.load, self.fetch(of), "")
+        return self.fetched[source]
 
-    def build(plan: abi.Plan) -> Any:
-        if isinstance(plan, abi.Output):
-            value = program.main.body.yields[plan.index]
-            return writer(value)
-        if isinstance(plan, abi.Built):
-            return writer.push(plan.make or intrinsics.make_tuple, *map(build, plan.parts))
-        return fetch(plan)
+    def take(self, given: abi.Input, parameter: Value) -> None:
+        w, x, type = self.w, self.fetch(given.source), public_type(parameter.type)
+        if not isinstance(x, Var):
+            x = self.fetched[given.source] = w.push(np.asarray if parameter.is_memory else given.python_type, x)
+        if x in self.arguments:
+            w.block.types[x] = type
+        else:
+            w.ir[x] = replace(w.ir[x], type=type)
+        w.names[parameter], w.weak[x] = x, given.python_type in PYTHON.values()
 
-    for parameter, given in zip(parameters, (x for x in interface.assumptions if isinstance(x, abi.Input))):
-        writer.names[parameter] = variable = fetch(given.source)
-        if variable in arguments:
-            ir.block(1).types[variable] = public_type(parameter.type)
-    for assumption in interface.assumptions:
-        if isinstance(assumption, abi.Equal) and isinstance(assumption.source, abi.Argument):
-            writer.push(ASSUME, writer.push(operator.eq, fetch(assumption.source), assumption.value))
-    least = [Affine.of(atom) - atom.low for x in parameters for n in x.extents for atom in n.terms]
-    for form in (*least, *program.facts.guards):
-        writer.assume(form, parameters)
-    writer.region(program.main.body)
-    writer.block.ret(build(interface.result))
-    return renumber(ir)
+    def assume(self, assumption: abi.Assumption) -> None:
+        """What is assumed of an argument's data. Functions and globals that were folded are as they were then."""
+        push, source = self.w.push, assumption.source
+        while not isinstance(source, abi.Argument):
+            if isinstance(source, abi.Fixed) or getattr(source, "name", "") not in _DATA_ATTRIBUTES:
+                return
+            source = source.of
+        match assumption:
+            case abi.Equal(place, value) if value != value:
+                push(ASSUME, push(operator.ne, self.fetch(place), self.fetch(place)))
+            case abi.Equal(place, value):
+                push(ASSUME, push(operator.eq, self.fetch(place), value))
+            case abi.Same(place, abi.Fixed(None)):
+                push(ASSUME, push(operator.is_, self.fetch(place), None))
+            case abi.Sized(place, length):
+                push(ASSUME, push(operator.eq, push(len, self.fetch(place)), length))
+
+    def build(self, plan: abi.Plan, outputs: Sequence[tuple[Any, Type]]) -> Any:
+        if id(plan) not in self.built:  # a plan that is shared stands for one object
+            self.built[id(plan)] = self._build(plan, outputs)
+        return self.built[id(plan)]
+
+    def _build(self, plan: abi.Plan, outputs: Sequence[tuple[Any, Type]]) -> Any:
+        w = self.w
+        match plan:
+            case abi.Output(index, weak):
+                x, type = outputs[index]
+                if not isinstance(type, Scalar) or type.dtype not in PYTHON or w.is_weak(x) is weak:
+                    return x
+                convert = PYTHON[type.dtype] if weak else type.dtype.type
+                return w.push(convert, x, type=type) if isinstance(x, Var) else convert(x)
+            case abi.Built((abi.Output(index),), results.Rows(row)):
+                return self._rows(*outputs[index], row)
+            case abi.Built(parts, make):
+                maker = results.PRIMITIVES.get(make, make or intrinsics.make_tuple)
+                return w.push(maker, *[self.build(part, outputs) for part in parts])
+        return self.fetch(plan)
+
+    def _rows(self, records: Any, type: Type, row: abi.Plan) -> Var:
+        assert isinstance(type, List)
+        w = self.w
+        made, count = w.push(intrinsics.make_list), w.push(PRIMITIVES[ops.LENGTH], records, type=Scalar(INT))
+        header = w.ir.add_block()
+        w.block.branch(header, 0)
+        w.block, i = header, header.add_argument()
+        more = w.push(operator.lt, i, count)
+        w.block = inside = w.ir.add_block()
+        record = w.push(PRIMITIVES[ops.GET], records, i)
+        fields = [
+            record if len(type.fields) == 1 else w.push(operator.getitem, record, k) for k in range(len(type.fields))
+        ]
+        item = _Boundary(w, []).build(row, list(zip(fields, type.fields)))
+        w.push(w.push(getattr, made, "append"), item)
+        w.block.branch(header, w.push(operator.add, i, 1))
+        w.block = w.ir.add_block()
+        header.branch(w.block, unless=more)
+        header.branch(inside)
+        return made
 
 
 class _Writer:
@@ -134,10 +157,15 @@ class _Writer:
         self.names: dict[Value, Any] = {}
         self.extents: dict[tuple[Value, int], Var] = {}
         self.line: int | None = None
+        self.weak: dict[Var, bool] = {}
+        """Whether a number is Python's and not NumPy's, where that is the same on every path."""
+
+    def is_weak(self, x: Any) -> bool | None:
+        return self.weak.get(x) if isinstance(x, Var) else type(x) in PYTHON.values()
 
     def __call__(self, value: Value) -> Any:
         if isinstance(value, Const):
-            return value.value.item() if value.dtype in _PYTHON else value.value
+            return value.value.item() if value.dtype in PYTHON else value.value
         return self.names[value]
 
     def push(self, fn: Any, *args: Any, type: Type | None = None, **keywords: Any) -> Var:
@@ -174,6 +202,9 @@ class _Writer:
             keywords = {"error": s["fault"].kind, "args": s["fault"].args}
         declared = [None if x.made_by(*ops.VIEWS) else public_type(x.type) for x in s.results]
         made = self._push(fn, [self(x) for x in s.operands], keywords, declared[0] if len(declared) == 1 else None)
+        weak = [self.is_weak(self(x)) for x in s.operands] if _is_plain(s) else [False]
+        if s.op is not ops.CALL and (False in weak or None not in weak):
+            self.weak[made] = all(weak)
         for k, (x, type) in enumerate(zip(s.results, declared)):
             self.names[x] = made if len(declared) == 1 else self._push(operator.getitem, (made, k), {}, type)
 
@@ -186,8 +217,8 @@ class _Writer:
             self.definitions[function] = Definition(function.name.replace(".", "_"), inner.ir, parameters)
             inner.block.add_argument()
             inner.receive(body.parameters)
-            results = inner.region(body)
-            inner.block.ret(results[0] if len(results) == 1 else inner.push(intrinsics.make_tuple, *results))
+            yields = inner.region(body)
+            inner.block.ret(yields[0] if len(yields) == 1 else inner.push(intrinsics.make_tuple, *yields))
         return self.definitions[function]
 
     def receive(self, values: Sequence[Value]) -> None:
@@ -228,10 +259,6 @@ class _Writer:
         if body.yields[0] is not TRUE:
             last.branch(self.block, count, *following, unless=again)
         last.branch(header, count, *following)
-
-
-SCHEDULE = register(Primitive("schedule", lambda **marks: None))
-"""A note on the loop that it stands in. Compiling the IR again drops it, and works the schedule out anew."""
 
 
 def _is_plain(s: Statement) -> bool:

@@ -23,6 +23,7 @@ from tanjit.core.types import BOOL, INT, DType, Layout, List, Ref, Scalar, Type,
 
 TABLE: dict[str, Op] = {}
 Axes = tuple[int | None, ...]
+OUTSIDE = "a view reaches outside its array"
 
 
 def _op(name: str, effect: Effect, infer: Callable[..., Sequence[Result]], evaluate: Callable[..., Any]) -> Op:
@@ -176,7 +177,7 @@ def _view(base: Any, *rest: int, axes: Axes) -> Any:
     for n, stride, start, step, axis in zip(base.shape, base.strides, starts, steps, axes, strict=True):
         end = start if axis is None else int(start) + int(step) * (int(extents[axis]) - 1)
         if not (0 <= start < n and 0 <= end < n):
-            return Outside()
+            return Outside(base.dtype)
         if axis is not None:
             strides[axis] += stride * int(step)
     corner = base[(*(slice(start, None) for start in starts), ...)]
@@ -186,16 +187,19 @@ def _view(base: Any, *rest: int, axes: Axes) -> Any:
 class Outside:
     """A view past the end of its base. Making one is harmless, as when it is hoisted above its check."""
 
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
     def __getattr__(self, name: str) -> NoReturn:
-        raise IndexError("a view reaches outside its array")
+        raise IndexError(OUTSIDE)
 
 
 def _reshape(x: Any, *extents: int) -> Any:
     try:
         view = x.reshape(extents)
     except ValueError:
-        return Outside()
-    return view if view.size == 0 or np.may_share_memory(view, x) else Outside()
+        return Outside(x.dtype)
+    return view if view.size == 0 or np.may_share_memory(view, x) else Outside(x.dtype)
 
 
 def _infer_reshape(x: Value, *extents: Value) -> list[Result]:

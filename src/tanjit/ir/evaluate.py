@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.ir.nodes import IR, Block, Branch, Definition, Global, Var
+from tanjit.ir.nodes import IR, Block, Branch, Definition, Global, IRError, Var
+from tanjit.ir.primitive import Primitive
 from tanjit.ir.verifier import fault, verify
 
 
@@ -55,7 +56,10 @@ def run(ir: IR, args: Sequence[Any]) -> Any:
         for v, statement in block.statements.items():
             expr = statement.expr
             fn, operands = read(expr.fn, v), [read(x, v) for x in expr.args]
-            value = call(fn, operands, {key: read(x, v) for key, x in expr.keywords})
+            try:
+                value = call(fn, operands, {key: read(x, v) for key, x in expr.keywords})
+            except IRError as error:
+                raise (fault(str(error), block, v) if isinstance(fn, Primitive) else error) from None
             values[v] = _checked(value, statement.type, block, v)
         for branch in block.branches:
             if branch.unless is None or not read(branch.unless, branch):

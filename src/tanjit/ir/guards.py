@@ -49,9 +49,13 @@ def _is_numpys(kind: type) -> bool:
     return any(_home(base) == "numpy" for base in kind.__mro__)
 
 
-def _follows_attributes(template: str) -> bool:
+def is_users(kind: type) -> bool:
+    return kind is SimpleNamespace or not (_is_internal(kind) or _is_numpys(kind) or issubclass(kind, type))
+
+
+def follows_attributes(template: str) -> bool:
     fields = [(field or "", spec or "") for _, field, spec, _ in string.Formatter().parse(template)]
-    return any("." in field or _follows_attributes(spec) for field, spec in fields)
+    return any("." in field or follows_attributes(spec) for field, spec in fields)
 
 
 def _may_read(owner: Any, name: str) -> bool:
@@ -62,7 +66,7 @@ def _may_read(owner: Any, name: str) -> bool:
         return listed or isinstance(vars(owner).get(name), np.ufunc | int | float)
     kind = owner if isinstance(owner, type) else type(owner)
     if issubclass(kind, str) and name in ("format", "format_map"):
-        return isinstance(owner, str) and not _follows_attributes(owner)
+        return isinstance(owner, str) and not follows_attributes(owner)
     if _is_numpys(kind):
         return not name.startswith("_") and name not in _OUTSIDE_THE_ARRAY
     return issubclass(kind, _DATA) or not _is_internal(kind)

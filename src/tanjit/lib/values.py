@@ -135,9 +135,9 @@ def constant(b: Builder, x: Any, what: str) -> Any:
     if isinstance(x, tuple | list):
         return tuple(constant(b, item, what) for item in x)
     if isinstance(x, Number) and x.value.dtype.kind in "biu":
-        known = b.facts.pin(b.cast(x.value, INT).form)
+        known = b.as_constant(x.value)
         if known is not None:
-            return number(const(known, x.value.dtype), x.weak)
+            return number(known, x.weak)
     if isinstance(x, Number | Array | Items):
         raise NeedsConstant(f"{what} must be known at compile time", "Use a literal, or an int that is an argument.")
     return x

@@ -12,6 +12,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.facts import Facts
 from tanjit.core.interface import Argument, Built, Fixed, Interface, Source
 from tanjit.core.nodes import Function, Program
+from tanjit.core.results import choose
 from tanjit.specialize import (
     calls,
     catching,
@@ -23,6 +24,7 @@ from tanjit.specialize import (
     prelude,
     recursion,
     typed,
+    typed_results,
     write_back,
 )
 from tanjit.specialize.inputs import Inputs
@@ -30,7 +32,7 @@ from tanjit.specialize.machine import Machine
 from tanjit.specialize.outputs import Outputs
 from tanjit.specialize.store import Store
 
-_REGISTERING = (tanjit.lib, catching, containers, copies, effects, iterators, messages, prelude, typed)
+_REGISTERING = (tanjit.lib, catching, containers, copies, effects, iterators, messages, prelude, typed, typed_results)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def specialize(
         )
         interface.result = outputs.plan(result)
         if changes := write_back.changes(m, outputs):
-            interface.result = Built((interface.result, *changes), lambda answer, *_: answer)
+            interface.result = Built((Fixed(0), interface.result, *changes), choose)
         return {}
 
     b.on_check = functools.partial(write_back.check, m, interface)

@@ -13,22 +13,27 @@ from typing import Any
 from tanjit.core import elementwise as ew
 from tanjit.core.affine import INT_MAX
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Value, const
+from tanjit.core.nodes import CoreError, Value, const
 from tanjit.errors import CompileError, Line, Position
 from tanjit.frontend import structure as tree
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Block, Branch, Global, Var
+from tanjit.ir.verifier import fault
 from tanjit.lib.values import Items, NeedsConstant, constant, number, scalar
 from tanjit.specialize import iteration
+from tanjit.specialize.cursors import open_cursor
+from tanjit.specialize.declared import require_type
 from tanjit.specialize.kinds import Mismatch
 from tanjit.specialize.machine import Machine, PrefersConstant
-from tanjit.specialize.predicates import require_type, truth
+from tanjit.specialize.predicates import truth
 from tanjit.specialize.store import Slots
 
 GOTO, RESULT, ITEM = "goto", "result", "item"
 RETURN = 0
 SHORT_LOOP, MAX_UNROLLED = 32, 256
 Targets = set[int]
+_MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
+"""What a handler raises for operands that lowered source would never give it."""
 
 
 class Walker:
@@ -38,6 +43,7 @@ class Walker:
         self.m, self.b, self.code = m, m.b, code
         self.caller: Position = m.b.position
         self.visible = visible
+        self.edited = any(call.edited for call in m.stack)
 
     def run(self, args: Sequence[Any]) -> Any:
         try:
@@ -94,16 +100,26 @@ class Walker:
                     return self._for(node, env, targets)
 
     def _statements(self, block: Block, env: Slots) -> None:
+        for v in block.arguments:
+            require_type(self.m, env.get(v), block.types.get(v) if v in env else None, block, v)
         for v, statement in block.statements.items():
             self._at(statement.line)
+            self.m.stack[-1].site = v
             expr = statement.expr
             if expr.fn is intrinsics.current and (ITEM, *expr.args) in env:
                 env[v] = env[ITEM, *expr.args]
                 continue
             fn, *args = (self.operand(x, env) for x in (expr.fn, *expr.args))
-            env[v] = self.m.call(fn, *args, **{name: self.operand(x, env) for name, x in expr.keywords})
-            if statement.type is not None:
-                require_type(env[v], statement.type, v)
+            call = (
+                functools.partial(open_cursor, self.m) if v in self.code.stepped else functools.partial(self.m.call, fn)
+            )
+            try:
+                env[v] = call(*args, **{name: self.operand(x, env) for name, x in expr.keywords})
+            except _MISUSE as error:
+                if not self.edited:
+                    raise
+                raise fault(f"this call is malformed: {error}", block, v) from None
+            require_type(self.m, env[v], statement.type, block, v)
 
     def _passed(self, branch: Branch, env: Slots) -> Slots:
         self._at(branch.line)
@@ -199,10 +215,7 @@ class Walker:
             targets.update(found)
             return end
 
-        cursor = self.operand(node.cursor, env)
-        if not isinstance(cursor, iteration.Cursor) or node.test in self.code.live[header.branches[0].to]:
-            raise CompileError("this loop does not have the form that `for` gives", "Get its cursor from `iterate`.")
-        return m.split_slots(cursor.source, over)
+        return m.split_slots(env[node.cursor], lambda cursor: m.split_slots(cursor.source, over))
 
     def _counted(self, header: Block, items: Items, env: Slots, trip: Callable[..., Slots], targets: Targets) -> Slots:
         m, count, before = self.m, items.length.form, dict(self.m.store.contents)

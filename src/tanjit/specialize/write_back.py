@@ -12,8 +12,7 @@ from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.interface import Built, Fixed, Interface, Plan, Same, sources_in
 from tanjit.core.nodes import Value
-from tanjit.core.results import assemble
-from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.core.results import assemble, hand_back
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Obj, Union
@@ -25,9 +24,7 @@ def changes(m: Machine, outputs: Outputs) -> list[Plan]:
     plans = []
     for obj, contents in m.store.contents.items():
         if obj.source and not _same(m, contents, m.store.original(obj)):
-            plans.append(
-                Built((obj.source, _update(m, outputs, obj, contents)), functools.partial(_apply, obj.stands_for))
-            )
+            plans.append(Built((obj.source, _update(m, outputs, obj, contents)), hand_back))
     return plans
 
 
@@ -53,19 +50,6 @@ def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Any) -> Plan:
         changed = {key: x for key, x in contents.as_dict().items() if key not in before or not _same(m, x, before[key])}
         return outputs.contents(dict, Fields.of(changed))
     return outputs.plan(contents) if obj.stands_for is CellType else outputs.contents(obj.stands_for, contents)
-
-
-def _apply(kind: type, target: Any, update: Any) -> None:
-    if kind is list:
-        target[:] = update
-    elif kind is dict:
-        target.clear()
-        target.update(update)
-    elif kind is not CellType:
-        for name, value in update.items():
-            object.__setattr__(target, name, value)
-    elif update is not UNDEFINED:
-        target.cell_contents = update
 
 
 def check(m: Machine, interface: Interface, condition: Value, details: Sequence[Value], fault: Fault) -> None:

@@ -137,6 +137,17 @@ class Unboxer:
                 self.expect("eq", found, int.from_bytes(raw, sys.byteorder))
             case abi.Equal(source, value):
                 self._equal(self._typed(source, type(value)), value)
+            case abi.Holds(source, contents):
+                extents = w.load(self.fetch(source), "ptr", py.EXTENTS)
+                for k, n in enumerate(contents.shape):
+                    self.expect("eq", w.load(extents, "i64", 8 * k), n)
+                data = (w.load(array, "ptr", py.DATA) for array in (self.fetch(source), self.constant(contents)))
+                self.expect("eq", w.call("memcmp", "i32", *data, literal(contents.nbytes)), 0)
+            case abi.Passes(source, test):
+                w.store(operand := w.alloca("ptr"), self.fetch(source))
+                answer = w.call("PyObject_Vectorcall", "ptr", self.constant(test), operand, literal(1), NULL)
+                w.call("Py_DecRef", "void", answer)
+                self.expect("eq", answer, self.constant(True))
             case abi.Input(source, kind, Ref() as ref, writable):
                 self.inputs.append(self._array(self._typed(source, kind), ref, writable))
                 self.objects.append((source, self.fetch(source)))
