@@ -46,7 +46,7 @@ import numpy as np
 import pytest
 
 import tanjit as tj
-from tanjit.lib.registry import EMITTERS, PROPERTIES, REWRITTEN
+from tanjit.lib.registry import EMITTERS, PROPERTIES, REWRITTEN, SUBSCRIPTS, load_installed
 from tanjit.specialize import calls
 
 _RTOL = {2: 4e-3, 4: 2e-5, 8: 1e-11}
@@ -88,6 +88,7 @@ def topics():
 
 
 def cases_of(topic):
+    load_installed()
     return importlib.import_module(f"lib.cases.{topic}").CASES
 
 
@@ -237,6 +238,7 @@ def _watch(patch, targets):
     patch.setattr(calls, "lower", lower)
     for target in targets:
         table, key = (PROPERTIES, target[1:]) if isinstance(target, str) else (EMITTERS, target)
+        table = SUBSCRIPTS if target in SUBSCRIPTS else table
         if key in table:
             patch.setitem(table, key, watched(target, table[key]))
         elif target not in REWRITTEN:

@@ -58,14 +58,15 @@ def _elsewhere(target: Any) -> tuple[str, str] | None:
 
 
 def entries() -> list[Entry]:
+    registry.load_installed()
     namespaces = list(_namespaces())
-    calls_python = getattr(registry, "CALLS_PYTHON", set())
-    pending = {*registry.EMITTERS, *registry.REWRITTEN, *calls_python}
+    calls_python = registry.CALLS_PYTHON
+    pending = {*registry.EMITTERS, *registry.REWRITTEN, *registry.SUBSCRIPTS, *calls_python}
     found = [Entry(f".{name}", "numpy.ndarray", (name,), compiled=True) for name in registry.PROPERTIES]
     for owner, members in namespaces:
         names: dict[Any, list[str]] = {}
         for name, member in sorted(members.items()):
-            if not name.startswith("_") and callable(member) and isinstance(member, Hashable) and member in pending:
+            if not name.startswith("_") and isinstance(member, Hashable) and member in pending:
                 names.setdefault(member, []).append(name)
         for target, aliases in names.items():
             own = sorted(aliases, key=getattr(target, "__name__", "").__ne__)

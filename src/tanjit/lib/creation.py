@@ -18,11 +18,25 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, indexing
 from tanjit.lib.operators import as_number
 from tanjit.lib.registry import EMITTERS, emits
-from tanjit.lib.values import Array, Throw, constant, dtype_of, index, is_number, is_weak, number, promote, scalar
+from tanjit.lib.values import (
+    Array,
+    Throw,
+    canonical,
+    constant,
+    dtype_of,
+    index,
+    is_number,
+    is_weak,
+    number,
+    promote,
+    scalar,
+)
 
 
 def layout_for(order: Any, rank: int, like: Value | None = None) -> tuple[int, ...]:
     """The order of the axes in memory, for NumPy's `order=`."""
+    if not isinstance(order, str | None):
+        raise Throw(TypeError("order must be a str"))
     letter = (order or ("K" if like else "C")).upper()
     if letter not in ("C", "F", "A", "K"):
         raise Throw(ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
@@ -166,7 +180,9 @@ def _convert(dtype: DType, b: Builder, x: Any, /) -> Any:
     return number(arrays.element(b, x, dtype) if is_weak(x) else scalar(b, x, dtype))
 
 
-EMITTERS.update({dtype.type: functools.partial(_convert, np.dtype(dtype.name)) for dtype in DTYPES})
+# `np.int64` and `np.longlong` are two classes, though their dtypes are equal.
+for _dtype in (*DTYPES, *map(canonical, DTYPES)):
+    EMITTERS[_dtype.type] = functools.partial(_convert, canonical(_dtype))
 
 
 @emits(np.arange)

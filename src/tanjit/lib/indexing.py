@@ -12,12 +12,11 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
+from tanjit.core.nodes import FALSE, ONE, TRUE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, INT
-from tanjit.errors import CompileError
 from tanjit.lib import arrays
-from tanjit.lib.registry import emits
+from tanjit.lib.registry import SUBSCRIPTS, emits
 from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {axis} with size {}"
@@ -34,13 +33,17 @@ def from_end(b: Builder, i: Value, n: Value) -> Value:
     )
 
 
-def position(b: Builder, i: Value, n: Value, message: str) -> Value:
-    """An index, checked and made non-negative. `message` is given the index and the extent."""
+def position(b: Builder, i: Value, n: Value, message: str, unused: Value = FALSE) -> Value:
+    """An index, checked and made non-negative. `message` is given the index and the extent.
+
+    A tensor of indices passes if it is `unused`.
+    """
     k = from_end(b, i, n)
     if i.rank:
         bad = b.emit(ew.NOT, b.emit(ew.WITHIN, k, n))
         culprit = b.reduce(b.where(bad, i, const(-(2**63))), "maximum", range(i.rank))
-        b.check(b.emit(ew.NOT, b.reduce(bad, "maximum", range(i.rank))), IndexError, message, culprit, n)
+        fine = b.emit(ew.NOT, b.reduce(bad, "maximum", range(i.rank)))
+        b.check(b.emit(ew.OR, fine, unused), IndexError, message, culprit, n)
     elif not b.proves(k.form, n.form - 1 - k.form, wish=True):
         b.check(b.emit(ew.WITHIN, k, n), IndexError, message, i, n)
     return k
@@ -59,7 +62,9 @@ def steps_between(b: Builder, start: Value, stop: Value, step: Value) -> Value:
     """How many of `start, start + step, ...` come before `stop`; zero or less if none."""
     forward = TRUE if b.proves(step.form - 1, wish=True) else b.emit(ew.LESS, ZERO, step)
     span = b.where(forward, b.subtract(stop, start), b.subtract(start, stop))
-    stride = b.where(forward, step, b.emit(ew.NEGATIVE, step))
+    wraps = b.emit(ew.OR, b.emit(ew.SUBTRACT_OVERFLOWS, stop, start), b.emit(ew.SUBTRACT_OVERFLOWS, start, stop))
+    b.check(b.emit(ew.NOT, wraps), OverflowError, "the ends of this range are too far apart for 64 bits")
+    stride = b.where(forward, step, b.emit(ew.NEGATIVE, b.emit(ew.MAXIMUM, step, const(1 - 2**63))))
     return span if stride is ONE else b.add(b.emit(ew.FLOOR_DIVIDE, b.subtract(span, ONE), stride), ONE)
 
 
@@ -83,9 +88,13 @@ class _Selection:
     view: Value
     """What the slices and single indices select."""
     picks: dict[int, Array]
-    """For axes of the view, arrays of indices."""
+    """For axes of the view, arrays of indices. They are checked only once they are known to select anything."""
+    sources: dict[int, int]
+    """For those picks that need the check, the axis of the array itself."""
     adjacent: bool
     is_element: bool
+    copies: bool
+    """A 0-d array selects as an int does, but gives a copy."""
 
 
 def _parts(b: Builder, key: Any) -> list[Any]:
@@ -94,12 +103,8 @@ def _parts(b: Builder, key: Any) -> list[Any]:
         if isinstance(part, tuple | list | Items):
             part = arrays.as_array(b, part, INT if part in ((), []) else None)
         if is_number(part) or isinstance(part, Array):
-            if dtype_of(part) == BOOL and not rank_of(part):
-                raise CompileError(
-                    "a single bool as an index can't be compiled", "Use an `if`, or convert it with int()."
-                )
             if dtype_of(part).kind in "biu":
-                parts.append(part)
+                parts.append(arrays.as_array(b, part) if dtype_of(part) == BOOL else part)
                 continue
         elif part is None or part is Ellipsis or isinstance(part, slice):
             parts.append(part)
@@ -128,6 +133,7 @@ def _select(b: Builder, ref: Value, key: Any) -> _Selection:
     axes: list[tuple[int | None, Value, Value]] = []
     extents: list[Value] = []
     picks: dict[int, Array] = {}
+    sources: dict[int, int] = {}
 
     def keep(start: Value, step: Value, extent: Value) -> None:
         axes.append((len(extents), start, step))
@@ -142,20 +148,24 @@ def _select(b: Builder, ref: Value, key: Any) -> _Selection:
         elif part is Ellipsis:
             for n in shape[axis : axis + ref.rank - used]:
                 keep(ZERO, ONE, n)
+        elif _is_mask(part) and not part.ref.rank:  # it adds an axis, from which it takes one element or none
+            picks[len(extents)] = Array(b.new(b.emit(ops.IOTA, b.cast(b.read(part.ref), INT))))
+            extents.append(ONE)
         elif not rank_of(part):
             axes.append(
                 (None, position(b, index(b, part), shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis))), ZERO)
             )
         else:
             for k, pick in enumerate(_mask_indices(b, part, shape[axis:]) if _is_mask(part) else [part]):
-                checked = b.cast(b.read(pick.ref), INT)
+                picks[len(extents)] = pick
                 if not _is_mask(part):
-                    checked = position(b, checked, shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis)))
-                picks[len(extents)] = Array(b.new(checked))
+                    sources[len(extents)] = axis
                 keep(ZERO, ONE, shape[axis + k])
     targets, starts, steps = (tuple(axis[k] for axis in axes) for k in range(3))
     view = b.view(Window(ref, targets, starts, steps, tuple(extents)))  # type: ignore[arg-type]
-    return _Selection(view, picks, not places or places[-1] - places[0] < len(places), not extents and not dots)
+    adjacent = not places or places[-1] - places[0] < len(places)
+    copies = any(isinstance(part, Array) for part in parts)
+    return _Selection(view, picks, sources, adjacent, not extents and not dots, copies)
 
 
 def _mask_indices(b: Builder, mask: Array, shape: Sequence[Value]) -> tuple[Array, ...]:
@@ -195,8 +205,12 @@ def coordinates(b: Builder, ref: Value, key: Any) -> tuple[Value, list[Value], l
 
 
 def _coordinates(b: Builder, selection: _Selection) -> tuple[Value, list[Value], list[Value]]:
-    view, picks = selection.view, selection.picks
+    view, picks = selection.view, dict(selection.picks)
     common = arrays.broadcast_shape(b, [b.shape(pick.ref) for pick in picks.values()], error=IndexError)
+    unused = FALSE if len(picks) == 1 or b.proves(*(n.form - 1 for n in common)) else _is_empty(b, common)
+    for axis, source in selection.sources.items():
+        given, message = b.cast(b.read(picks[axis].ref), INT), _OUT_OF_BOUNDS.replace("{axis}", str(source))
+        picks[axis] = Array(b.new(position(b, given, b.shape(view)[axis], message, unused)))
     sliced, shape = [axis for axis in range(view.rank) if axis not in picks], b.shape(view)
     place = min(picks, default=0) if selection.adjacent else 0
     extents = [*(shape[axis] for axis in sliced[:place]), *common, *(shape[axis] for axis in sliced[place:])]
@@ -211,17 +225,38 @@ def _coordinates(b: Builder, selection: _Selection) -> tuple[Value, list[Value],
     return view, indices, extents
 
 
+def _is_empty(b: Builder, extents: Sequence[Value]) -> Value:
+    return b.emit(ew.EQUAL, arrays.size_of(b, extents), ZERO)
+
+
+def _gathered_order(selection: _Selection, rank: int) -> tuple[int, ...]:
+    """NumPy puts the axes of the index arrays outermost in memory, and the sliced ones as the array has them."""
+    view, picks = selection.view, selection.picks
+    sliced = [axis for axis in range(view.rank) if axis not in picks]
+    if not sliced:
+        return arrays.memory_order(list(picks.values()), rank)
+    place, width = min(picks) if selection.adjacent else 0, rank - len(sliced)
+    inner = [sliced.index(axis) for axis in view.ref.order if axis in sliced]
+    return (*range(place, place + width), *(k if k < place else k + width for k in inner))
+
+
 @emits(operator.getitem)
 def getitem(b: Builder, a: Any, key: Any) -> Any:
     if not isinstance(a, Array):
+        if emitter := next((SUBSCRIPTS[target] for target in SUBSCRIPTS if target is a), None):
+            return emitter(b, key)
         if isinstance(a, Number) and a.weak:
             raise Throw(TypeError("a Python number is not subscriptable"))
         a = arrays.as_array(b, a)
     selection = _select(b, a.ref, key)
     if selection.picks:
-        view, indices, _ = _coordinates(b, selection)
-        return Array(b.new(b.read(view, *indices)))
-    return number(b.read(selection.view)) if selection.is_element else Array(selection.view, a.writable)
+        view, indices, extents = _coordinates(b, selection)
+        return Array(b.new(b.read(view, *indices), _gathered_order(selection, len(extents))))
+    if selection.is_element:
+        return number(b.read(selection.view))
+    if selection.copies:
+        return Array(b.new(b.read(selection.view), selection.view.ref.order))
+    return Array(selection.view, a.writable)
 
 
 @emits(operator.setitem)
@@ -232,7 +267,11 @@ def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
     if _is_mask(key) and key.ref.rank == ref.rank and is_number(x) and all(map(b.equal, key.ref.extents, ref.extents)):
         b.write(ref, b.where(b.read(key.ref), arrays.element(b, x, ref.dtype), b.read(ref)))
         return
-    selection = _select(b, ref, key)
+    selection, only = _select(b, ref, key), key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    if not is_number(x) and selection.picks and not isinstance(only, tuple | slice):
+        only = arrays.as_array(b, only)
+        if _is_mask(only) and only.ref.rank == ref.rank and arrays.as_array(b, x).ref.rank > 1:
+            raise Throw(TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"))
     if not selection.picks:
         arrays.assign(b, Array(selection.view), x)
         return

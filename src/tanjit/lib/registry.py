@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,9 +18,13 @@ CALLS_PYTHON: set[Any] = set()
 """The registered functions that Python runs, so that a call of one takes the GIL."""
 PROPERTIES: dict[str, Callable[..., Any]] = {}
 """Emitters for the attributes of arrays and numbers."""
+STAND_INS: dict[type, Callable[[Any], Any]] = {}
+"""From a library's object that never changes to one of ours that is compiled in its place, or to None."""
+SUBSCRIPTS: dict[Any, Callable[..., Any]] = {}
+"""Emitters for `target[key]`, where the target is an object such as `np.r_`."""
 OPTIONAL: dict[str, tuple[str, ...]] = {
-    "scipy.special": (),
-    "scipy.stats": (),
+    "scipy.special": ("tanjit.lib.scipy_special",),
+    "scipy.stats": ("tanjit.lib.scipy_stats", "tanjit.lib.rewritten.multivariate_normal"),
     "scipy.linalg": (),
 }
 """For each module of an optional package, ours that register its functions. Only these may import the package."""
@@ -32,6 +36,16 @@ def load_imported() -> None:
         for name in ours if sys.modules.get(theirs) else ():
             if name not in sys.modules:
                 importlib.import_module(name)
+
+
+def is_registered(target: Any) -> bool:
+    load_imported()
+    return isinstance(target, Hashable) and (target in EMITTERS or target in REWRITTEN)
+
+
+def stand_in(x: Any) -> Any:
+    load_imported()
+    return STAND_INS[type(x)](x) if type(x) in STAND_INS else None
 
 
 def load_installed() -> None:

@@ -91,7 +91,7 @@ def _conjugate(b: Builder, a: Any) -> Any:
 
 
 @emits(np.ndarray.item)
-def _item(b: Builder, a: Any) -> Any:
+def item(b: Builder, a: Any) -> Any:
     x = a if is_number(a) else only_element(b, a, ValueError, "can only convert an array of size 1 to a Python scalar")
     wide = next(dtype for dtype in PYTHON_TYPES if dtype.kind == dtype_of(x).kind.replace("u", "i"))
     return number(scalar(b, x, wide), weak=True)
@@ -122,7 +122,7 @@ def _transpose_method(b: Builder, a: Any, *axes: Any) -> Any:
 
 
 @emits(np.swapaxes, np.ndarray.swapaxes)
-def _swapaxes(b: Builder, a: Any, axis1: Any, axis2: Any) -> Array:
+def swapaxes(b: Builder, a: Any, axis1: Any, axis2: Any) -> Array:
     x = arrays.as_array(b, a)
     i, j = (arrays.as_axis(b, axis, x.ref.rank) for axis in (axis1, axis2))
     return permuted(b, x, [j if k == i else i if k == j else k for k in range(x.ref.rank)])

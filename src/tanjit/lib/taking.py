@@ -1,0 +1,348 @@
+"""Read and write elements by lists of places and by masks, and convert between flat and full indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.types import BOOL, INT
+from tanjit.errors import CompileError
+from tanjit.lib import arrays, indexing, joining, padding, rearranging, shaping, slabs
+from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.values import (
+    Array,
+    Items,
+    Throw,
+    constant,
+    dtype_of,
+    is_number,
+    is_weak,
+    number,
+    promote,
+    rank_of,
+    scalar,
+)
+
+
+def _placed(b: Builder, i: Value, n: Value, mode: Any, invalid: str | None = None) -> Value:
+    """Indices brought within `n` by NumPy's `mode`. With `invalid`, a negative one is that ValueError too."""
+    if mode not in ("raise", "wrap", "clip", None):
+        raise Throw(ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})"))
+    if mode in ("wrap", "clip"):
+        none = b.emit(ew.EQUAL, arrays.size_of(b, b.shape(i)), ZERO)
+        b.check(
+            b.emit(ew.OR, b.emit(ew.LESS, ZERO, n), none),
+            ValueError if invalid else IndexError,
+            "an empty axis has no elements to choose from",
+        )
+        if mode == "wrap":
+            return b.emit(ew.REMAINDER, i, b.emit(ew.MAXIMUM, n, ONE))
+        return b.emit(ew.MAXIMUM, b.emit(ew.MINIMUM, i, b.subtract(n, ONE)), ZERO)
+    if not invalid:
+        return indexing.position(b, i, n, "index {} is out of bounds for size {}")
+    slabs.require_all(b, b.emit(ew.WITHIN, i, n), ValueError, invalid)
+    return i
+
+
+@emits(np.take, np.ndarray.take)
+def _take(b: Builder, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    x, place = padding.flat_or_along(b, a, axis)
+    places = _placed(b, padding.as_integers(b, indices), b.shape(x.ref)[place], mode)
+    return _delivered(b, slabs.gathered(b, x.ref, place, places), out, "take")
+
+
+def _delivered(b: Builder, x: Value, out: Any, name: str) -> Any:
+    if out is not None and dtype_of(arrays.output(out)) != x.dtype:
+        raise CompileError(f"np.{name} into an `out` of another dtype can't be compiled", "Assign its result instead.")
+    return arrays.deliver(b, x, out, name)
+
+
+def _along_axis(b: Builder, x: Array, indices: Any, axis: Any) -> tuple[Array, ...]:
+    """The key that pairs `indices` with every other axis's own indices."""
+    picks, shape = arrays.as_array(b, indices), b.shape(x.ref)
+    place = arrays.as_axis(b, axis, len(shape))
+    if picks.ref.dtype.kind not in "iu":
+        raise Throw(IndexError("`indices` must be an integer array"))
+    if picks.ref.rank != len(shape):
+        raise Throw(ValueError("`indices` and `arr` must have the same number of dimensions"))
+    return tuple(
+        picks if k == place else slabs.with_ones(b, Array(b.new(b.emit(ops.IOTA, n))), k, len(shape) - 1 - k)
+        for k, n in enumerate(shape)
+    )
+
+
+@emits(np.take_along_axis)
+def _take_along_axis(b: Builder, arr: Any, indices: Any, axis: Any = -1) -> Any:
+    x = shaping.ravel(b, arr) if axis is None else arrays.as_array(b, arr)
+    return indexing.getitem(b, x, _along_axis(b, x, indices, 0 if axis is None else axis))
+
+
+@emits(np.put_along_axis)
+def _put_along_axis(b: Builder, arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        raise CompileError("np.put_along_axis without an axis can't be compiled", "Use np.put.")
+    indexing.setitem(b, arr, _along_axis(b, _destination(arr), indices, axis), values)
+
+
+def _destination(a: Any) -> Array:
+    if not isinstance(a, Array):
+        raise Throw(TypeError("the destination must be a numpy.ndarray"))
+    arrays.writable(a)
+    return a
+
+
+def unravelled(b: Builder, flat: Value, shape: Sequence[Value]) -> list[Value]:
+    """The index along each axis, for places in C order that are within the shape."""
+    found = []
+    for n in reversed(shape[1:]):
+        divisor = b.emit(ew.MAXIMUM, n, ONE)
+        found.append(b.emit(ew.REMAINDER, flat, divisor))
+        flat = b.emit(ew.FLOOR_DIVIDE, flat, divisor)
+    return [flat, *reversed(found)] if shape else []
+
+
+def _store(b: Builder, ref: Value, places: Value, values: Any, by_place: bool = False) -> None:
+    """Write values, which are used again if they run out, to a vector of places in C order. The last writer wins."""
+    # Both are copied first, since either may be a part of the destination.
+    source = b.new(b.read(shaping.ravel(b, arrays.as_array(b, values, ref.dtype)).ref))
+    targets = b.new(places)
+
+    def step(i: Value) -> None:
+        place = b.read(targets, i)
+        b.write(ref, padding.cycled(b, source, place if by_place else i), *unravelled(b, place, b.shape(ref)))
+
+    b.repeat(b.where(b.emit(ew.LESS, ZERO, b.shape(source)[0]), b.shape(targets)[0], ZERO), step)
+
+
+def _vector(b: Builder, x: Value) -> Value:
+    return b.read(shaping.ravel(b, Array(b.new(x))).ref)
+
+
+@emits(np.put)
+def _put(b: Builder, a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    ref = _destination(a).ref
+    places = _vector(b, padding.as_integers(b, ind, "safe"))
+    _store(b, ref, _placed(b, places, arrays.size_of(b, b.shape(ref)), mode), v)
+
+
+@emits(np.ndarray.put)
+def _put_method(b: Builder, a: Any, indices: Any, values: Any, mode: Any = "raise") -> None:
+    _put(b, a, indices, values, mode)
+
+
+def _flat_places(b: Builder, a: Array, key: Any) -> Value:
+    size = arrays.size_of(b, b.shape(a.ref))
+    key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    if key is ... or isinstance(key, slice):
+        start, step, count = indexing.resolve_slice(b, slice(None) if key is ... else key, size)
+        return b.add(b.multiply(b.emit(ops.IOTA, count), step), start)
+    if isinstance(key, tuple) or key is None or dtype_of(key := arrays.as_operand(b, key)).kind not in "biu":
+        raise Throw(IndexError("`flat` takes one integer, slice, or array of integers or bools"))
+    if dtype_of(key) != BOOL:
+        return _placed(b, arrays.tensor(b, key, INT), size, "raise")
+    if rank_of(key) != 1:
+        raise CompileError("`flat` with a mask that is not a vector can't be compiled", "Index the array itself.")
+    b.check(b.emit(ew.EQUAL, b.shape(key.ref)[0], size), IndexError, "boolean index did not match the flat iterator")
+    return b.read(indexing.nonzero(b, key)[0].ref)
+
+
+def get_flat(b: Builder, a: Array, key: Any) -> Any:
+    """`a.flat[key]`."""
+    ref = rearranging.at_least(1, b, a).ref
+    return arrays.result(b, b.read(ref, *unravelled(b, _flat_places(b, a, key), b.shape(ref))))
+
+
+def set_flat(b: Builder, a: Array, key: Any, values: Any) -> None:
+    """`a.flat[key] = values`."""
+    ref = _destination(a).ref
+    if key is ... and is_number(values):
+        return arrays.assign(b, a, values)
+    places = _flat_places(b, a, key)
+    if places.rank:
+        return _store(b, ref, _vector(b, places), values)
+    return b.write(ref, arrays.assigned(b, values, ref.dtype, ()), *unravelled(b, places, b.shape(ref)))
+
+
+# The specialiser calls these as it does NumPy's functions, which gives them lists as the library takes them.
+EMITTERS.update({get_flat: get_flat, set_flat: set_flat})
+
+
+def _masked_places(b: Builder, a: Any, mask: Any) -> Value:
+    chosen = shaping.ravel(b, mask)
+    size = arrays.size_of(b, b.shape(_destination(a).ref))
+    arrays.require_equal(b, b.shape(chosen.ref)[0], size, "mask and data must be the same size")
+    return b.read(indexing.nonzero(b, chosen)[0].ref)
+
+
+@emits(np.putmask)
+def _putmask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
+    places = _masked_places(b, a, mask)
+    if isinstance(values, Array):
+        joining.require_cast(values.ref.dtype, a.ref.dtype, "safe")
+    _store(b, a.ref, places, values, by_place=True)
+
+
+@emits(np.place)
+def _place(b: Builder, arr: Any, mask: Any, vals: Any) -> None:
+    places = _masked_places(b, arr, mask)
+    if isinstance(vals, Array):
+        joining.require_cast(vals.ref.dtype, arr.ref.dtype, "safe")
+    values = shaping.ravel(b, arrays.as_array(b, vals, arr.ref.dtype))
+    enough = b.emit(ew.OR, b.emit(ew.LESS, ZERO, *b.shape(values.ref)), b.emit(ew.EQUAL, ZERO, *b.shape(places)))
+    b.check(enough, ValueError, "Cannot insert from an empty array!")
+    _store(b, arr.ref, places, values)
+
+
+@emits(np.copyto)
+def _copyto(b: Builder, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    ref, source, mask = _destination(dst).ref, arrays.as_operand(b, src), arrays.as_operand(b, where)
+    joining.require_cast(promote(dst, source) if is_weak(source) else dtype_of(source), ref.dtype, casting)
+    extents = b.shape(ref)
+    values = arrays.assigned(b, source, ref.dtype, extents) if rank_of(source) else arrays.tensor(b, source, ref.dtype)
+    if where is not True:
+        if isinstance(where, Array):
+            joining.require_cast(where.ref.dtype, BOOL, "safe")
+        values = b.where(arrays.assigned(b, mask, BOOL, extents), values, b.read(ref))
+    b.write(ref, values)
+
+
+@emits(np.compress)
+def _compress(b: Builder, condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    mask = arrays.as_array(b, condition)
+    if mask.ref.rank != 1:
+        raise Throw(ValueError("condition must be a 1-d array"))
+    return _take(b, a, indexing.nonzero(b, mask)[0], axis, out)
+
+
+@emits(np.ndarray.compress)
+def _compress_method(b: Builder, a: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return _compress(b, condition, a, axis, out)
+
+
+@emits(np.extract)
+def _extract(b: Builder, condition: Any, arr: Any) -> Any:
+    return _compress(b, shaping.ravel(b, condition), arr)
+
+
+@emits(np.choose, np.ndarray.choose)
+def _choose(b: Builder, a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    picks, invalid = (
+        Array(b.new(padding.as_integers(b, arrays.as_array(b, a), "safe"))),
+        "invalid entry in choice array",
+    )
+    if not isinstance(choices, tuple | list):
+        table = arrays.as_array(b, choices)
+        if not table.ref.rank:
+            raise Throw(TypeError("the choices must be a sequence"))
+        count, *each = b.shape(table.ref)
+        slabs.require_positive(b, count, "there must be at least one choice")
+        extents = arrays.broadcast_shape(b, [b.shape(picks.ref), each])
+        rows = slabs.with_ones(b, rearranging.moveaxis(b, table, 0, -1), len(extents) - len(each))
+        which = _placed(b, arrays.tensor(b, Array(arrays.stretched(b, picks.ref, extents)), INT), count, mode, invalid)
+        others = [slabs.coordinate(b, extents, k) for k in range(len(extents))]
+        return _delivered(b, b.read(arrays.stretched(b, rows.ref, [*extents, count]), *others, which), out, "choose")
+    if not choices:
+        raise Throw(ValueError("there must be at least one choice"))
+    options = [arrays.as_operand(b, x) for x in choices]
+    extents, dtype = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in (picks, *options)]), promote(*options)
+    which = _placed(b, b.read(arrays.stretched(b, picks.ref, extents)), const(len(options)), mode, invalid)
+    chosen = b.spread(arrays.tensor(b, options[0], dtype, extents), which)
+    for k, option in enumerate(options[1:], 1):
+        chosen = b.where(b.emit(ew.EQUAL, which, const(k)), arrays.tensor(b, option, dtype, extents), chosen)
+    return _delivered(b, chosen, out, "choose")
+
+
+@emits(np.select)
+def _select(b: Builder, condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    tests, options = ([arrays.as_operand(b, x) for x in _items(b, given)] for given in (condlist, choicelist))
+    if len(tests) != len(options) or not tests:
+        raise Throw(ValueError("there must be as many choices as conditions, and at least one"))
+    if any(dtype_of(test) != BOOL for test in tests):
+        raise Throw(TypeError("invalid entry in condlist: should be boolean ndarray"))
+    fallback = arrays.as_operand(b, default)
+    dtype = promote(*options, fallback)
+    extents = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in (*tests, *options, fallback)])
+    chosen = arrays.tensor(b, fallback, dtype, extents)
+    for test, option in zip(tests[::-1], options[::-1]):
+        chosen = b.where(arrays.tensor(b, test, BOOL, extents), arrays.tensor(b, option, dtype, extents), chosen)
+    return Array(b.new(chosen))
+
+
+def _items(b: Builder, x: Any) -> Sequence[Any]:
+    if isinstance(x, tuple | list):
+        return x
+    items = x if isinstance(x, Items) else indexing.rows(b, arrays.as_array(b, x))
+    return [items.get(const(k)) for k in range(constant(b, number(items.length), "the number of arrays"))]
+
+
+# Where elements are
+
+
+@emits(np.flatnonzero)
+def _flatnonzero(b: Builder, a: Any) -> Array:
+    return indexing.nonzero(b, shaping.ravel(b, a))[0]
+
+
+@emits(np.argwhere)
+def _argwhere(b: Builder, a: Any) -> Array:
+    x = arrays.as_array(b, a)
+    found = joining.stack(b, indexing.nonzero(b, rearranging.at_least(1, b, x)), 1)
+    return Array(slabs.slab(b, found.ref, 1, ZERO, const(x.ref.rank)))
+
+
+@emits(np.count_nonzero)
+def _count_nonzero(b: Builder, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    count = EMITTERS[np.sum](b, arrays.as_array(b, a, BOOL), axis, keepdims=keepdims)
+    is_int = axis is None and is_number(count) and type(np.count_nonzero([])) is int  # it was before NumPy 2.3
+    return number(scalar(b, count), weak=True) if is_int else count
+
+
+def _in_c_order(items: Sequence[Any], order: Any) -> Sequence[Any]:
+    if order not in ("C", "F"):
+        raise Throw(ValueError("only 'C' or 'F' order is permitted"))
+    return items if order == "C" else items[::-1]
+
+
+def checked_size(b: Builder, shape: Sequence[Value]) -> Value:
+    size = ONE
+    for n in shape:
+        slabs.require_natural(b, n, "the dimensions must not be negative")
+        b.check(b.emit(ew.NOT, b.emit(ew.MULTIPLY_OVERFLOWS, size, n)), ValueError, "the dimensions are too large")
+        size = b.multiply(size, n)
+    return size
+
+
+def _indices(b: Builder, x: Any) -> Array:
+    given = arrays.as_array(b, x)
+    if given.ref.dtype.kind not in "biu":
+        raise Throw(TypeError("only int indices permitted"))
+    return given
+
+
+@emits(np.unravel_index)
+def _unravel_index(b: Builder, indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
+    extents, flat = _in_c_order(arrays.as_shape(b, shape), order), arrays.tensor(b, _indices(b, indices), INT)
+    if flat.rank and not extents:
+        raise Throw(ValueError("multiple indices are not supported for 0d arrays"))
+    _placed(b, flat, checked_size(b, extents), "raise", "an index is out of bounds for the shape")
+    return tuple(arrays.result(b, i) for i in _in_c_order(unravelled(b, flat, extents), order))
+
+
+@emits(np.ravel_multi_index)
+def _ravel_multi_index(b: Builder, multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+    shape, parts = arrays.as_shape(b, dims), [_indices(b, x) for x in _items(b, multi_index)]
+    modes = mode if isinstance(mode, tuple | list) else [mode] * len(shape)
+    if not len(parts) == len(modes) == len(shape):
+        raise Throw(ValueError(f"multi_index and the modes must be sequences of length {len(shape)}"))
+    checked_size(b, shape)
+    flat = ZERO
+    for part, n, how in _in_c_order(list(zip(rearranging.broadcast_arrays(b, *parts), shape, modes)), order):
+        i = _placed(b, arrays.tensor(b, part, INT), n, how, "invalid entry in coordinates array")
+        flat = b.add(b.multiply(flat, n), i)
+    return arrays.result(b, flat)

@@ -1,0 +1,57 @@
+"""`a.flat`, `np.ndindex` and `np.ndenumerate`: iterators that visit an array in C order, and read it as they go."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tanjit.errors import CompileError
+from tanjit.lib import arrays, slabs, taking
+from tanjit.lib.values import Array, Items, number
+from tanjit.specialize.iteration import Lazy
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Obj
+from tanjit.specialize.registry import handles
+
+
+def _places(m: Machine, *extents: Any) -> Items:
+    b, shape = m.b, arrays.as_shape(m.b, extents)
+    return Items(
+        taking.checked_size(b, shape), lambda i: tuple(number(k, weak=True) for k in taking.unravelled(b, i, shape))
+    )
+
+
+def _elements(m: Machine, a: Array) -> Items:
+    b, shape = m.b, m.b.shape(a.ref)
+    return Items(arrays.size_of(b, shape), lambda i: number(b.read(a.ref, *taking.unravelled(b, i, shape))))
+
+
+def _both(m: Machine, a: Array) -> Items:
+    places, elements = _places(m, *map(number, m.b.shape(a.ref))), _elements(m, a)
+    return Items(elements.length, lambda i: (places.get(i), elements.get(i)))
+
+
+def flat(m: Machine, a: Any) -> Obj:
+    return m.store.new(np.flatiter, Lazy(np.flatiter, _elements, (arrays.as_array(m.b, a),)))
+
+
+def base_of(m: Machine, iterator: Obj) -> Array:
+    """The array of an `a.flat`."""
+    contents = m.store[iterator]
+    if not isinstance(contents, Lazy) or contents.view is not _elements:
+        raise CompileError("an array's `flat` is used after it has been iterated over", "Take `flat` again.")
+    base: Array = contents.sources[0]
+    return base
+
+
+@handles(np.ndindex)
+def _ndindex(m: Machine, *shape: Any) -> Obj:
+    given = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    extents = tuple(number(slabs.extent(m.b, n)) for n in arrays.as_shape(m.b, given))
+    return m.store.new(np.ndindex, Lazy(np.ndindex, _places, extents))
+
+
+@handles(np.ndenumerate)
+def _ndenumerate(m: Machine, arr: Any) -> Obj:
+    return m.store.new(np.ndenumerate, Lazy(np.ndenumerate, _both, (m.call(np.asarray, arr),)))
