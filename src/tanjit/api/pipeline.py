@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterator
 from tanjit.analysis.alias import Aliases
 from tanjit.core.nodes import Program
 from tanjit.core.types import Ref
+from tanjit.opt.bounds import hoist_bounds
 from tanjit.opt.bufferize import bufferize
 from tanjit.opt.dead_code import remove_dead_code
 from tanjit.opt.forward import forward_reads
 from tanjit.opt.fuse import fuse
+from tanjit.opt.independence import mark_independent
+from tanjit.opt.promote import promote_totals
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
 from tanjit.transforms.gradient import expand_gradients, has_gradients
@@ -19,7 +22,16 @@ from tanjit.transforms.gradient import expand_gradients, has_gradients
 Pass = Callable[[Program], Program]
 
 _SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
-_LOWER: tuple[Pass, ...] = (gather_stencils, remove_dead_code, bufferize, fuse, remove_dead_code)
+_LOWER: tuple[Pass, ...] = (
+    gather_stencils,
+    remove_dead_code,
+    bufferize,
+    fuse,
+    promote_totals,
+    hoist_bounds,
+    remove_dead_code,
+    mark_independent,
+)
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:

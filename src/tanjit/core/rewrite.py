@@ -9,7 +9,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, is_const
+from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, const, is_const
 
 
 class Rewriter:
@@ -29,6 +29,15 @@ class Rewriter:
 
     def all(self, old: Iterable[Value]) -> tuple[Value, ...]:
         return tuple(map(self, old))
+
+    def integer(self, form: Affine) -> Value:
+        """The new value of a form over the old program's atoms."""
+        b = self.b
+        total: Value = const(form.constant)
+        for atom, k in form.terms.items():
+            x = b.source(atom)[0] if isinstance(atom.source, int) else self(atom.source)
+            total = b.add(b.multiply(x if atom.axis is None else b.emit(ops.DIM, x, axis=atom.axis), const(k)), total)
+        return total
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         self.values.update(zip(old, new, strict=True))

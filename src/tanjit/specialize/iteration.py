@@ -23,6 +23,7 @@ from tanjit.specialize.registry import handles
 LONG = 16
 """A longer tuple or list of like numbers is looped over, and not unrolled."""
 _MAX_SPELLED = 1024
+_LARGEST_BOUND = 2**59
 Thunks = Sequence[Callable[[], Any]]
 _CHANGED = "a list changes its length while a loop runs over it"
 
@@ -56,6 +57,7 @@ def consume(m: Machine, x: Any) -> Items | Thunks:
         return indexing.rows(b, x)
     if isinstance(x, Range):
         start, stop, step = (index(b, bound) for bound in (x.start, x.stop, x.step))
+        start, stop = _moderate(m, start), _moderate(m, stop)
         return Items(
             indexing.steps_between(b, start, stop, step), lambda i: number(b.add(start, b.multiply(i, step)), weak=True)
         )
@@ -86,6 +88,16 @@ def consume(m: Machine, x: Any) -> Items | Thunks:
     raise CompileError(
         f"iterating over a `{type_name(x)}` can't be compiled", "Use an array, a list, a tuple or a range."
     )
+
+
+def _moderate(m: Machine, bound: Value) -> Value:
+    """A bound of a range, known to be small enough that no arithmetic on the counter wraps around."""
+    b = m.b
+    if not bound.form.terms or max(-bound.form.low, bound.form.high) <= _LARGEST_BOUND:
+        return bound
+    clamped = b.emit(ew.MINIMUM, b.emit(ew.MAXIMUM, bound, const(-_LARGEST_BOUND)), const(_LARGEST_BOUND))
+    b.check(b.emit(ew.EQUAL, clamped, bound), OverflowError, "the bound {} of a range is too large", bound)
+    return clamped
 
 
 def finish(m: Machine, source: Any, items: Items | Thunks) -> None:

@@ -28,6 +28,7 @@ _MEMORY = (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 
 def is_possible(body: Region) -> bool:
     plain = all(isinstance(s.op, ew.Elementwise) or s.op in _MEMORY for s in body.statements)
+    plain = plain and not any(s.op.name.endswith("_overflows") for s in body.statements)
     return plain and not any(x.dtype.char in "eFD" for s in body.statements for x in (*s.operands, *s.results))
 
 
