@@ -50,9 +50,9 @@ def as_operand(b: Builder, x: Any) -> Any:
 def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
     """`np.asarray`."""
     if isinstance(x, Array):
-        return (
-            x if dtype in (None, x.ref.dtype) else Array(b.new(b.cast(b.read(x.ref), dtype or FLOAT), x.ref.ref.order))
-        )
+        if dtype is None or dtype == x.ref.dtype:  # by `is`, since NumPy holds float64 equal to None
+            return x
+        return Array(b.new(b.cast(b.read(x.ref), dtype), x.ref.ref.order))
     if is_number(x):
         return Array(b.new(element(b, x, dtype or dtype_of(x))))
     if isinstance(x, Items):
