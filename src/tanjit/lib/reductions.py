@@ -15,10 +15,10 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, shaping
+from tanjit.lib import arrays, indexing, shaping
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, is_nan
-from tanjit.lib.values import Array, Throw, constant, dtype_of, scalar
+from tanjit.lib.values import Array, Throw, constant, dtype_of, promote, scalar
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Reduction:
     @staticmethod
     def of(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
         x = arrays.as_array(b, a)
+        if not x.ref.rank and type(axis) is int and axis in (0, -1):
+            axis = None
         return Reduction(
             b, x, tuple(sorted(arrays.as_axes(b, axis, x.ref.rank))), bool(constant(b, keepdims, "`keepdims`"))
         )
@@ -45,6 +47,11 @@ class Reduction:
     def count(self) -> Value:
         return arrays.size_of(self.b, [self.b.shape(self.array.ref)[axis] for axis in self.axes])
 
+    @property
+    def result_shape(self) -> list[Value]:
+        shape = enumerate(self.b.shape(self.array.ref))
+        return [n if axis in self.kept else ONE for axis, n in shape if self.keepdims or axis in self.kept]
+
     def values(self, dtype: DType) -> Value:
         return arrays.tensor(self.b, self.array, dtype)
 
@@ -52,10 +59,14 @@ class Reduction:
         if where is True:
             return x
         b, mask = self.b, arrays.as_operand(self.b, where)
+        if isinstance(where, Array) and dtype_of(mask) != BOOL:
+            raise Throw(TypeError("`where` must be an array of bools"))
         extents = arrays.broadcast_shape(b, [arrays.shape_of(b, mask)], into=b.shape(x))
         return b.where(arrays.tensor(b, mask, BOOL, extents), x, const(fill, x.dtype))
 
     def reduce(self, x: Value, by: str) -> Value:
+        if x.dtype == np.float16:  # its own sums would stop growing at 2048
+            return self.b.cast(self.reduce(self.b.cast(x, np.dtype(np.float32)), by), x.dtype)
         return self.b.reduce(x, "maximum" if by == "add" and x.dtype == BOOL else by, self.axes)
 
     def back(self, y: Value) -> Value:
@@ -64,9 +75,8 @@ class Reduction:
 
     def deliver(self, y: Value, out: Any, name: str) -> Any:
         if self.keepdims:
-            extents = [ONE if axis in self.axes else n for axis, n in enumerate(self.b.shape(self.array.ref))]
-            y = self.b.emit(ops.EXPAND, y, *extents, axes=self.kept)
-        return arrays.deliver(self.b, y, out, name)
+            y = self.b.emit(ops.EXPAND, y, *self.result_shape, axes=self.kept)
+        return _deliver(self.b, y, out, name)
 
     def require_some(self, message: str) -> None:
         for axis in self.axes:
@@ -75,10 +85,17 @@ class Reduction:
                 self.b.check(self.b.emit(ew.LESS, ZERO, n), ValueError, message)
 
 
+def _deliver(b: Builder, y: Value, out: Any, name: str) -> Any:
+    """Unlike an elementwise function, a reduction converts its result to any dtype of `out`."""
+    return arrays.deliver(b, y if out is None else b.cast(y, dtype_of(arrays.output(out))), out, name)
+
+
 def total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
-    if dtype is not None or out is not None:
-        return dtype_of(arrays.output(out)) if dtype is None else arrays.as_dtype(dtype)
+    if dtype is not None:
+        return arrays.as_dtype(dtype)
     own = a.ref.dtype
+    if out is not None:
+        return np.result_type(own, dtype_of(arrays.output(out)))
     return INT if own.kind in "bi" else np.dtype(np.uint64) if own.kind == "u" else own
 
 
@@ -138,12 +155,25 @@ def _spread(
     keepdims: Any = False,
     *,
     where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
-    x = r.values(_mean_dtype(r, dtype))
-    deviation = b.subtract(x, r.back(_average(r, x, where)))
-    square = b.multiply(deviation, KERNELS[np.conjugate](b, deviation))
-    variance = _average(r, b.cast(square, real_dtype(x.dtype)), where, ddof)
+    if correction is not None and ddof != 0:
+        raise Throw(ValueError("ddof and correction can't be provided simultaneously."))
+    if dtype is not None and arrays.as_dtype(dtype).kind not in "fc":
+        raise CompileError("a variance in an integer dtype can't be compiled", "Convert its result instead.")
+    if mean is None:
+        centre = r.back(_average(r, r.values(_mean_dtype(r, dtype)), where))
+    else:
+        given = arrays.as_operand(b, mean)
+        extents = arrays.broadcast_shape(b, [arrays.shape_of(b, given)], into=b.shape(r.array.ref))
+        centre = arrays.tensor(b, given, promote(r.array, given), extents)
+    common = np.result_type(r.array.ref.dtype, centre.dtype)
+    deviation = b.subtract(r.values(common), b.cast(centre, common))
+    square = b.cast(b.multiply(deviation, KERNELS[np.conjugate](b, deviation)), real_dtype(deviation.dtype))
+    kind = arrays.as_dtype(dtype) if dtype is not None else square.dtype if square.dtype.kind == "f" else FLOAT
+    variance = _average(r, b.cast(square, kind), where, ddof if correction is None else correction)
     return r.deliver(b.emit(ew.SQRT, variance) if root else variance, out, "var")
 
 
@@ -154,7 +184,7 @@ def _ordered(r: Reduction) -> Value:
 
 
 def _extreme(
-    by: str,
+    ufunc: np.ufunc,
     b: Builder,
     a: Any,
     axis: Any = None,
@@ -164,6 +194,7 @@ def _extreme(
     where: Any = True,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
+    by = "maximum" if ufunc in (np.maximum, np.fmax) else "minimum"
     if initial is None and where is not True:
         raise Throw(
             ValueError(
@@ -173,21 +204,19 @@ def _extreme(
     if initial is None:
         r.require_some(f"zero-size array to reduction operation {by} which has no identity")
     x = _ordered(r)
-    y = r.reduce(r.masked(x, where, ew.identity_of(ew.TABLE[by], x.dtype)), by)
-    return r.deliver(y if initial is None else b.emit(ew.TABLE[by], y, scalar(b, initial, y.dtype)), out, by)
-
-
-def _nan_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    r = Reduction.of(b, a, axis, keepdims)
-    r.require_some(f"zero-size array to reduction operation {by} which has no identity")
-    x = _ordered(r)
-    y = r.reduce(b.where(is_nan(b, x), const(ew.identity_of(ew.TABLE[by], x.dtype), x.dtype), x), by)
-    if x.dtype.kind == "f":
+    identity = ew.identity_of(ew.TABLE[by], x.dtype)
+    if ufunc in (np.fmax, np.fmin) and x.dtype.kind == "f":
+        x = r.masked(x, where, np.nan)
+        y = r.reduce(b.where(is_nan(b, x), const(identity, x.dtype), x), by)
         y = b.where(r.reduce(is_nan(b, x), "minimum"), const(np.nan, x.dtype), y)
-    return r.deliver(y, out, by)
+    else:
+        y = r.reduce(r.masked(x, where, identity), by)
+    return r.deliver(y if initial is None else KERNELS[ufunc](b, y, scalar(b, initial, y.dtype)), out, by)
 
 
 def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    if isinstance(axis, tuple | list):
+        raise Throw(TypeError(f"arg{by[:3]} takes one axis, or None"))
     r = Reduction.of(b, a, axis, keepdims)
     r.require_some(f"attempt to get arg{by[:3]} of an empty sequence")
     x, shape, place = _ordered(r), b.shape(r.array.ref), ZERO
@@ -206,8 +235,8 @@ def _quantify(
 
 for _emitter, _option, _names in (
     (_spread, False, "var"), (_spread, True, "std"),
-    (_extreme, "maximum", "max amax"), (_extreme, "minimum", "min amin"),
-    (_nan_extreme, "maximum", "nanmax"), (_nan_extreme, "minimum", "nanmin"),
+    (_extreme, np.maximum, "max amax"), (_extreme, np.minimum, "min amin"),
+    (_extreme, np.fmax, "nanmax"), (_extreme, np.fmin, "nanmin"),
     (_arg_extreme, "maximum", "argmax"), (_arg_extreme, "minimum", "argmin"),
     (_quantify, "maximum", "any"), (_quantify, "minimum", "all"),
 ):  # fmt: skip
@@ -217,6 +246,8 @@ for _emitter, _option, _names in (
 
 def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out: Value | None = None) -> Value:
     """Combine the slices along `axis` one by one, keeping each step in `out` if given. Give the last."""
+    if x.ref.rank > 1 and axis == x.ref.ref.order[-1]:
+        return _running_by_rows(ufunc, b, x, axis, dtype, out)
     order = [axis, *(k for k in range(x.ref.rank) if k != axis)]
     rows, steps = shaping.permuted(b, x, order).ref, out and shaping.permuted(b, Array(out), order).ref
     total = b.alloc(b.shape(rows)[1:], dtype)
@@ -236,20 +267,43 @@ def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out
     return last[0] if last else b.read(total)
 
 
+def _running_by_rows(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out: Value | None) -> Value:
+    """Along the axis that is contiguous in memory, finish each row before starting the next."""
+    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
+    stacks = [shaping.permuted(b, Array(ref), order).ref for ref in (x.ref, out) if ref]
+    totals = b.alloc(b.shape(stacks[0])[:-1], dtype)
+
+    def run(at: Sequence[Value]) -> None:
+        row, *steps = (functools.reduce(functools.partial(arrays.row_of, b), at, stack) for stack in stacks)
+        b.write(totals, _running(ufunc, b, Array(row), 0, dtype, *steps), *at)
+
+    indexing.for_each(b, b.shape(totals), run)
+    return b.read(totals)
+
+
 @emits(np.prod, np.ndarray.prod)
-def _prod(b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def _prod(
+    b: Builder,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
-    y = r.values(total_dtype(r.array, dtype, out))
+    y = r.masked(r.values(total_dtype(r.array, dtype, out)), where, 1)
     for k in reversed(r.axes):
         y = _running(np.multiply, b, Array(b.new(y)), k, y.dtype)
-    return r.deliver(y, out, "multiply")
+    return r.deliver(y if initial is None else KERNELS[np.multiply](b, y, scalar(b, initial, y.dtype)), out, "multiply")
 
 
 def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     x = shaping.ravel(b, a) if axis is None else arrays.as_array(b, a)
     steps = b.alloc(b.shape(x.ref), total_dtype(x, dtype, out))
     _running(ufunc, b, x, arrays.as_axis(b, axis or 0, x.ref.rank), steps.dtype, steps)
-    return Array(steps) if out is None else arrays.deliver(b, b.read(steps), out, ufunc.__name__)
+    return Array(steps) if out is None else _deliver(b, b.read(steps), out, ufunc.__name__)
 
 
 EMITTERS.update(dict.fromkeys((np.cumsum, np.ndarray.cumsum), functools.partial(_cumulative, np.add)))

@@ -2,6 +2,7 @@
 
 from tanjit.lib.rewritten import (
     differences,
+    exact_sums,
     histograms,
     linalg,
     nan_reductions,
@@ -14,6 +15,7 @@ from tanjit.lib.rewritten import (
 
 __all__ = [
     "differences",
+    "exact_sums",
     "histograms",
     "linalg",
     "nan_reductions",

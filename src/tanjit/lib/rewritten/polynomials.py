@@ -1,0 +1,133 @@
+"""Polynomials as arrays of coefficients: highest power first in `np.poly*`, and lowest first in `np.polynomial`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.staging import known
+
+
+@rewrites(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    p, x = np.asarray(p), np.asarray(x)
+    y = (np.zeros_like(x) + np.zeros(p.shape[1:], p.dtype))[()]
+    for coefficient in p:
+        y = y * x + coefficient
+    return y
+
+
+def _order(m: Any) -> int:
+    m = known(m, "the order of a polynomial's derivative or integral")
+    if m < 0:
+        raise ValueError("the order of a derivative or an integral must not be negative")
+    return int(m)
+
+
+@rewrites(np.polyder)
+def _polyder(p: Any, m: Any = 1) -> Any:
+    p, m = np.asarray(p), _order(m)
+    return _polyder(p[:-1] * np.arange(len(p) - 1, 0, -1), m - 1) if m else p
+
+
+@rewrites(np.polyint)
+def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+    p, m, constants = np.asarray(p), _order(m), np.ravel(0.0 if k is None else k)
+    if len(constants) < m and len(constants) != 1:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    if not m:
+        return p
+    integral = np.concatenate((p / np.arange(len(p), 0, -1), constants[:1]))
+    return _polyint(integral, m - 1, constants[min(1, len(constants) - 1) :])
+
+
+def _aligned(a1: Any, a2: Any) -> tuple[Any, Any]:
+    """Both, with leading zeros up to one length."""
+    p, q = np.array(a1, copy=None, ndmin=1), np.array(a2, copy=None, ndmin=1)
+    n = max(len(p), len(q))
+    return np.concatenate((np.zeros(n - len(p), p.dtype), p)), np.concatenate((np.zeros(n - len(q), q.dtype), q))
+
+
+@rewrites(np.polyadd)
+def _polyadd(a1: Any, a2: Any) -> Any:
+    p, q = _aligned(a1, a2)
+    return p + q
+
+
+@rewrites(np.polysub)
+def _polysub(a1: Any, a2: Any) -> Any:
+    p, q = _aligned(a1, a2)
+    return p - q
+
+
+def _trimmed(a: Any) -> Any:
+    """Without leading zeros, but with at least one coefficient."""
+    p = np.array(a, copy=None, ndmin=1)
+    if p.ndim > 1:
+        raise ValueError("Polynomial must be 1d only.")
+    if not len(p):
+        return np.zeros(1, p.dtype)
+    return p[np.min(np.where(p != 0, np.arange(len(p)), len(p) - 1)) :]
+
+
+@rewrites(np.polymul)
+def _polymul(a1: Any, a2: Any) -> Any:
+    return np.convolve(_trimmed(a1), _trimmed(a2))
+
+
+def _series(x: Any, c: Any, tensor: Any) -> tuple[Any, Any]:
+    """The points and the coefficients, shaped so that `c[k] * x` is a term."""
+    c = np.array(c, copy=None, ndmin=1)
+    c = c.astype(np.float64) if c.dtype.kind in "biu" else c
+    x = np.asarray(x) if isinstance(x, (list, tuple)) else x
+    return x, c[(...,) + (None,) * np.ndim(x)] if known(tensor, "`tensor`") else c
+
+
+@rewrites(polynomial.polyval)
+def _power_series(x: Any, c: Any, tensor: Any = True) -> Any:
+    x, c = _series(x, c, tensor)
+    y = c[-1] + x * 0
+    for k in range(len(c) - 2, -1, -1):
+        y = c[k] + y * x
+    return y
+
+
+def _clenshaw(x: Any, c: Any, tensor: Any, recurrence: Any) -> Any:
+    """A series in the polynomials P[k + 1] = (u x + v) P[k] - w P[k - 1], where `u, v, w = recurrence(k)`."""
+    x, c = _series(x, c, tensor)
+    if len(c) == 1:
+        return c[0] + x * 0
+    later = np.zeros_like(c[-1] + x)[()]
+    y = c[-1] + later
+    for k in range(len(c) - 2, -1, -1):
+        u, v, _ = recurrence(k)
+        y, later = c[k] + y * x * u + y * v - later * recurrence(k + 1)[2], y
+    return y
+
+
+@rewrites(chebyshev.chebval)
+def _chebval(x: Any, c: Any, tensor: Any = True) -> Any:
+    return _clenshaw(x, c, tensor, lambda k: (2.0 if k else 1.0, 0.0, 1.0))
+
+
+@rewrites(legendre.legval)
+def _legval(x: Any, c: Any, tensor: Any = True) -> Any:
+    return _clenshaw(x, c, tensor, lambda k: ((2 * k + 1) / (k + 1), 0.0, k / (k + 1)))
+
+
+@rewrites(laguerre.lagval)
+def _lagval(x: Any, c: Any, tensor: Any = True) -> Any:
+    return _clenshaw(x, c, tensor, lambda k: (-1 / (k + 1), (2 * k + 1) / (k + 1), k / (k + 1)))
+
+
+@rewrites(hermite.hermval)
+def _hermval(x: Any, c: Any, tensor: Any = True) -> Any:
+    return _clenshaw(x, c, tensor, lambda k: (2.0, 0.0, 2.0 * k))
+
+
+@rewrites(hermite_e.hermeval)
+def _hermeval(x: Any, c: Any, tensor: Any = True) -> Any:
+    return _clenshaw(x, c, tensor, lambda k: (1.0, 0.0, 1.0 * k))

@@ -1,0 +1,74 @@
+"""What a rewritten function may ask of the compiler. Each has a plain meaning, and an emitter that gives it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from tanjit.core.builder import Builder
+from tanjit.errors import CompileError
+from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib.reductions import Reduction
+from tanjit.lib.registry import emits
+from tanjit.lib.values import constant, number
+
+T = TypeVar("T")
+
+
+def known(value: T, what: str) -> T:
+    """An option that decides a rank or a dtype, as a constant. The program is specialised on it."""
+    return value
+
+
+@emits(known)
+def _known(b: Builder, value: Any, what: str) -> Any:
+    return constant(b, value, what)
+
+
+def refuse(cause: str, remedy: str) -> NoReturn:
+    """For a case that NumPy handles and we don't."""
+    raise CompileError(cause, remedy)
+
+
+@emits(refuse)
+def _refuse(b: Builder, cause: str, remedy: str) -> NoReturn:
+    refuse(cause, remedy)
+
+
+def axes_of(a: Any, axis: Any) -> tuple[int, ...]:
+    """The axes that `axis` names, as constants that are not negative. `None` names them all."""
+    return tuple(range(np.ndim(a))) if axis is None else normalize_axis_tuple(axis, np.ndim(a))
+
+
+@emits(axes_of)
+def _axes_of(b: Builder, a: Any, axis: Any) -> tuple[int, ...]:
+    return arrays.as_axes(b, axis, arrays.as_array(b, a).ref.rank)
+
+
+def along(a: Any, axis: int, key: Any) -> Any:
+    """`a[key]`, but along `axis`."""
+    return a[(*[slice(None)] * normalize_axis_index(axis, a.ndim), key)]
+
+
+@emits(along)
+def _along(b: Builder, a: Any, axis: Any, key: Any) -> Any:
+    return indexing.getitem(b, a, (*[slice(None)] * arrays.as_axis(b, axis, a.ref.rank), key))
+
+
+def as_rows(a: Any, axis: Any, keepdims: Any) -> tuple[Any, tuple[int, ...]]:
+    """A matrix with one row for each result of a reduction along `axis`, and the shape of those results."""
+    axes = sorted(axes_of(a, axis))
+    kept = [k for k in range(a.ndim) if k not in axes]
+    rows = a.transpose(*kept, *axes).reshape([math.prod(a.shape[k] for k in group) for group in (kept, axes)])
+    return rows, tuple(1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k in kept)
+
+
+@emits(as_rows)
+def _as_rows(b: Builder, a: Any, axis: Any, keepdims: Any) -> tuple[Any, tuple[Any, ...]]:
+    r = Reduction.of(b, a, axis, keepdims)
+    sizes = arrays.size_of(b, [b.shape(a.ref)[k] for k in r.kept]), r.count
+    rows = shaping.reshape(b, shaping.permuted(b, a, [*r.kept, *r.axes]), [number(n, weak=True) for n in sizes])
+    return rows, tuple(number(n, weak=True) for n in r.result_shape)
