@@ -46,7 +46,7 @@ def common_extents(operands: Sequence[Value]) -> tuple[Affine, ...]:
     return tuple(min(forms, key=lambda form: len(form.terms)) for forms in zip(*shapes))
 
 
-def _row(
+def row(
     name: str,
     arity: int,
     kinds: str,
@@ -65,7 +65,7 @@ def _row(
 
 
 def _predicate(name: str, arity: int, kinds: str, evaluate: Callable[..., Any] | None = None) -> Elementwise:
-    return _row(name, arity, kinds, gives=lambda _: BOOL, evaluate=evaluate)
+    return row(name, arity, kinds, gives=lambda _: BOOL, evaluate=evaluate)
 
 
 def _from_math(function: Callable[[float], float]) -> Callable[[Any], Any]:
@@ -99,31 +99,31 @@ def _complex(real: Any, imag: Any) -> Any:
 
 NUMBER, REAL, ORDERED, BITS, ANY = "iufc", "iuf", "biuf", "biu", "biufc"
 
-ADD, SUBTRACT, MULTIPLY = (_row(name, 2, NUMBER) for name in ("add", "subtract", "multiply"))
-NEGATIVE = _row("negative", 1, NUMBER)
-DIVIDE = _row("divide", 2, "fc", 4)
-FLOOR_DIVIDE, REMAINDER, FMOD = (_row(name, 2, REAL, 12) for name in ("floor_divide", "remainder", "fmod"))
-POWER = _row("power", 2, NUMBER, 60, evaluate=_power)
-ABSOLUTE = _row("absolute", 1, NUMBER, gives=real_dtype)
-SIGN = _row("sign", 1, NUMBER, 2)
-MAXIMUM, MINIMUM = (_row(name, 2, ORDERED, 2) for name in ("maximum", "minimum"))
-COPYSIGN = _row("copysign", 2, "f")
-FLOOR, CEIL, TRUNC, RINT = (_row(name, 1, "f") for name in ("floor", "ceil", "trunc", "rint"))
-SQRT = _row("sqrt", 1, "fc", EXPENSIVE)
-EXP, LOG, SIN, COS, TANH = (_row(name, 1, "fc", 20) for name in ("exp", "log", "sin", "cos", "tanh"))
+ADD, SUBTRACT, MULTIPLY = (row(name, 2, NUMBER) for name in ("add", "subtract", "multiply"))
+NEGATIVE = row("negative", 1, NUMBER)
+DIVIDE = row("divide", 2, "fc", 4)
+FLOOR_DIVIDE, REMAINDER, FMOD = (row(name, 2, REAL, 12) for name in ("floor_divide", "remainder", "fmod"))
+POWER = row("power", 2, NUMBER, 60, evaluate=_power)
+ABSOLUTE = row("absolute", 1, NUMBER, gives=real_dtype)
+SIGN = row("sign", 1, NUMBER, 2)
+MAXIMUM, MINIMUM = (row(name, 2, ORDERED, 2) for name in ("maximum", "minimum"))
+COPYSIGN = row("copysign", 2, "f")
+FLOOR, CEIL, TRUNC, RINT = (row(name, 1, "f") for name in ("floor", "ceil", "trunc", "rint"))
+SQRT = row("sqrt", 1, "fc", EXPENSIVE)
+EXP, LOG, SIN, COS, TANH = (row(name, 1, "fc", 20) for name in ("exp", "log", "sin", "cos", "tanh"))
 TAN, SINH, COSH, ARCSIN, ARCCOS, ARCTAN, ARCSINH, ARCCOSH, ARCTANH = (
-    _row(name, 1, "fc", 60)
+    row(name, 1, "fc", 60)
     for name in ("tan", "sinh", "cosh", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh")
 )
 EXP2, EXPM1, LOG2, LOG10, LOG1P, CBRT = (
-    _row(name, 1, "f", 60) for name in ("exp2", "expm1", "log2", "log10", "log1p", "cbrt")
+    row(name, 1, "f", 60) for name in ("exp2", "expm1", "log2", "log10", "log1p", "cbrt")
 )
-ERF, ERFC = (_row(name, 1, "f", 60, evaluate=_from_math(getattr(math, name))) for name in ("erf", "erfc"))
-ARCTAN2, HYPOT = (_row(name, 2, "f", 60) for name in ("arctan2", "hypot"))
+ERF, ERFC = (row(name, 1, "f", 60, evaluate=_from_math(getattr(math, name))) for name in ("erf", "erfc"))
+ARCTAN2, HYPOT = (row(name, 2, "f", 60) for name in ("arctan2", "hypot"))
 
-AND, OR, XOR = (_row(name, 2, BITS) for name in ("bitwise_and", "bitwise_or", "bitwise_xor"))
-NOT = _row("invert", 1, BITS)
-LEFT_SHIFT, RIGHT_SHIFT = (_row(name, 2, "iu") for name in ("left_shift", "right_shift"))
+AND, OR, XOR = (row(name, 2, BITS) for name in ("bitwise_and", "bitwise_or", "bitwise_xor"))
+NOT = row("invert", 1, BITS)
+LEFT_SHIFT, RIGHT_SHIFT = (row(name, 2, "iu") for name in ("left_shift", "right_shift"))
 
 EQUAL, NOT_EQUAL = (_predicate(name, 2, ANY) for name in ("equal", "not_equal"))
 LESS, LESS_EQUAL = (_predicate(name, 2, ORDERED) for name in ("less", "less_equal"))
@@ -133,12 +133,16 @@ ADD_OVERFLOWS = _predicate("add_overflows", 2, "i", _overflows(int.__add__))
 SUBTRACT_OVERFLOWS = _predicate("subtract_overflows", 2, "i", _overflows(int.__sub__))
 MULTIPLY_OVERFLOWS = _predicate("multiply_overflows", 2, "i", _overflows(int.__mul__))
 
-CONJUGATE = _row("conjugate", 1, "c")
-REAL_PART, IMAG_PART = (_row(name, 1, "c", 0, real_dtype) for name in ("real", "imag"))
-MAKE_COMPLEX = _row("complex", 2, "f", 0, lambda dtype: np.result_type(dtype, np.complex64), _complex)
+CONJUGATE = row("conjugate", 1, "c")
+REAL_PART, IMAG_PART = (row(name, 1, "c", 0, real_dtype) for name in ("real", "imag"))
+MAKE_COMPLEX = row("complex", 2, "f", 0, lambda dtype: np.result_type(dtype, np.complex64), _complex)
 
-CHAIN = _row("chain", 2, "fc", 3, evaluate=_chain)
+CHAIN = row("chain", 2, "fc", 3, evaluate=_chain)
 """The product in a derivative: an exact zero beats an infinite or NaN factor."""
+
+
+DETACH = row("detach", 1, "fc", 0, evaluate=lambda x: x)
+"""The operand itself. It has no partials, so derivatives do not follow it."""
 
 
 def _infer_where(condition: Value, a: Value, b: Value) -> list[Result]:

@@ -76,12 +76,16 @@ class _Boundary:
                     self.fetched[source] = push(getattr, self.fetch(of), name)
                 case abi.Item(of, key) | abi.Entry(of, key):
                     self.fetched[source] = push(operator.getitem, self.fetch(of), key)
+                case abi.Computed(of, function):
+                    self.fetched[source] = push(function, self.fetch(of))
                 case abi.Contents(of):
                     self.fetched[source] = push(intrinsics.load, self.fetch(of), "")
         return self.fetched[source]
 
     def take(self, given: abi.Input, parameter: Value) -> None:
         w, x, type = self.w, self.fetch(given.source), public_type(parameter.type)
+        if given.by_address:
+            x = w.push(np.uint64, w.push(id, x))
         if not isinstance(x, Var):
             x = self.fetched[given.source] = w.push(np.asarray if parameter.is_memory else given.python_type, x)
         if x in self.arguments:

@@ -5,9 +5,11 @@ from tanjit.lib import (
     complex_forms,
     convolution,
     creation,
+    draws,
     editing,
     einsum,
     float_parts,
+    fourier,
     grids,
     indexing,
     joining,
@@ -29,17 +31,17 @@ from tanjit.lib import (
     ufuncs,
     whole_numbers,
 )
-from tanjit.lib.rewritten import exact_sums
 
 __all__ = [
     "comparing",
     "complex_forms",
     "convolution",
     "creation",
+    "draws",
     "editing",
     "einsum",
-    "exact_sums",
     "float_parts",
+    "fourier",
     "grids",
     "indexing",
     "joining",

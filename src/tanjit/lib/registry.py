@@ -25,7 +25,7 @@ SUBSCRIPTS: dict[Any, Callable[..., Any]] = {}
 OPTIONAL: dict[str, tuple[str, ...]] = {
     "scipy.special": ("tanjit.lib.scipy_special",),
     "scipy.stats": ("tanjit.lib.scipy_stats", "tanjit.lib.rewritten.multivariate_normal"),
-    "scipy.linalg": (),
+    "scipy.linalg": ("tanjit.lib.scipy_linalg", "tanjit.lib.rewritten.matrix_exponential"),
 }
 """For each module of an optional package, ours that register its functions. Only these may import the package."""
 

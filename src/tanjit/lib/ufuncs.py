@@ -72,7 +72,8 @@ def is_finite(b: Builder, x: Value) -> Value:
 
 def power(b: Builder, x: Value, y: Value) -> Value:
     one = const(1, x.dtype)
-    if isinstance(y, Const) and y.value in range(-2 if x.dtype.kind in "fc" else 0, 9):
+    # Beyond the sixth power, the roundings of repeated products can add up to more than 4 ULP.
+    if isinstance(y, Const) and y.value in (range(-2, 7) if x.dtype.kind in "fc" else range(9)):
         n, total, square = abs(int(y.value.real)), None, x
         for bit in reversed(f"{n:b}"):
             total = total if bit == "0" else b.multiply(total, square) if total else square
@@ -111,10 +112,6 @@ def _heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
     return b.where(b.cast(x, BOOL), b.emit(ew.MAXIMUM, b.emit(ew.SIGN, x), const(0, x.dtype)), at_zero)
 
 
-def _reciprocal(b: Builder, x: Value) -> Value:
-    return b.emit(ew.DIVIDE, const(1, x.dtype), x)
-
-
 KERNELS: dict[np.ufunc, Kernel] = {
     ufunc: _op(op) for name, op in ew.TABLE.items() if isinstance(ufunc := getattr(np, name, None), np.ufunc)
 } | {
@@ -138,7 +135,6 @@ KERNELS: dict[np.ufunc, Kernel] = {
     np.power: power,
     np.float_power: power,
     np.square: lambda b, x: b.multiply(x, x),
-    np.reciprocal: _reciprocal,
     np.fmax: _ignoring_nan(ew.MAXIMUM),
     np.fmin: _ignoring_nan(ew.MINIMUM),
     np.logaddexp: _logaddexp,
@@ -164,12 +160,30 @@ def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> list
     return [canonical(dtype) for dtype in resolved[:-1]]
 
 
+def _compare_across_signs(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:
+    """No dtype holds both an int64 and a uint64, and NumPy compares them by value all the same."""
+    signed = next(x for x in operands if x.dtype.kind == "i")
+    if_negative = const(ufunc(*(-1 if x is signed else 0 for x in operands)), BOOL)
+    otherwise = KERNELS[ufunc](b, *(b.cast(x, np.dtype(np.uint64)) for x in operands))
+    return b.where(b.emit(ew.LESS, signed, const(0, signed.dtype)), if_negative, otherwise)
+
+
+def comparable(x: Any, other: Any) -> Any:
+    """A Python int beyond the range of an integer operand compares as an infinity does."""
+    if type(x) is not int or dtype_of(other).kind not in "biu":
+        return x
+    largest = 2**64 - 1 if dtype_of(other) == np.uint64 else 2**63 - 1
+    return math.inf if x > largest else -math.inf if x < -(2**63) else x
+
+
 def run_kernel(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:
+    if ufunc in _COMPARISONS and {x.dtype.kind for x in operands} == {"i", "u"}:
+        return _compare_across_signs(b, ufunc, operands)
     try:
         return KERNELS[ufunc](b, *operands)
     except CoreError:
         dtypes = " and ".join(dict.fromkeys(str(x.dtype) for x in operands))
-        raise CompileError(f"np.{ufunc.__name__} of {dtypes} can't be compiled", "Convert to float64 first.") from None
+        raise CompileError(f"`{ufunc.__name__}` of {dtypes} can't be compiled", "Convert to float64 first.") from None
 
 
 def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
@@ -180,11 +194,13 @@ def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: 
     if any(x is None or isinstance(x, str) for x in args):
         raise Throw(TypeError(f"ufunc '{ufunc.__name__}' is not supported for the input types"))
     operands, mask = [arrays.as_operand(b, x) for x in args], arrays.as_operand(b, where)
+    if ufunc in _COMPARISONS:
+        operands = list(map(comparable, operands, operands[::-1]))
     dtypes, target = loop_dtypes(ufunc, operands, dtype), None if out is None else arrays.output(out)
     if where is not True and target is None:
         raise CompileError("`where=` without `out=` leaves elements unset", "Pass `out=`, or use np.where.")
     shapes = [arrays.shape_of(b, x) for x in (*operands, mask) if rank_of(x)]
-    extents = arrays.broadcast_shape(b, shapes, into=target and b.shape(target.ref))
+    extents = arrays.broadcast_shape(b, shapes, into=b.shape(target.ref) if target else None)
     value = run_kernel(b, ufunc, [arrays.tensor(b, x, t, extents) for x, t in zip(operands, dtypes)])
     if target is None:
         return arrays.result(b, value, arrays.memory_order(operands, value.rank))
@@ -200,8 +216,12 @@ EMITTERS.update({ufunc: functools.partial(call_ufunc, ufunc) for ufunc in KERNEL
 
 
 @emits(np.where)
-def _where(b: Builder, condition: Any, x: Any, y: Any, /) -> Array:
-    operands = [arrays.as_operand(b, z) for z in (condition, x, y)]
+def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return EMITTERS[np.nonzero](b, condition)
+    if len(choices) != 2:
+        raise Throw(ValueError("either both or neither of x and y should be given"))
+    operands = [arrays.as_operand(b, z) for z in (condition, *choices)]
     dtype = promote(*operands[1:])
     extents = arrays.broadcast_shape(b, [arrays.shape_of(b, z) for z in operands])
     chosen = b.where(*(arrays.tensor(b, z, t, extents) for z, t in zip(operands, (BOOL, dtype, dtype))))

@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tanjit.backends.llvm import elementary
+from tanjit.backends.llvm import elementary, special
 from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal, suffix
 from tanjit.core import elementwise as ew
+from tanjit.core import special as sp
 from tanjit.core.nodes import Op
 from tanjit.core.types import DType, real_dtype
 
@@ -40,8 +41,15 @@ def constant(value: Any, dtype: DType) -> Number:
 
 def resize_float(w: Writer, x: V, element: str) -> V:
     if {x.element, element} == {"half", "double"}:  # the direct way needs a routine that may not be linked
-        x = resize_float(w, x, "float")
+        x = resize_float(w, x, "float") if x.element == "half" else _rounded_to_odd(w, x)
     return w.convert("fpext" if bits(element) > bits(x.element) else "fptrunc", x, element)
+
+
+def _rounded_to_odd(w: Writer, x: V) -> V:
+    """A double as a float whose last bit tells that digits were lost, so that rounding it again does no harm."""
+    raw, lost = w.convert("bitcast", x, "i64"), 2**29 - 1
+    sticky = w.binary("or", raw, w.add(w.binary("and", raw, lost), lost))
+    return w.convert("fptrunc", w.convert("bitcast", w.binary("and", sticky, ~lost), "double"), "float")
 
 
 def cast(w: Writer, x: Number, source: DType, target: DType) -> Number:
@@ -68,6 +76,8 @@ def cast(w: Writer, x: Number, source: DType, target: DType) -> Number:
 
 def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], inline: bool = False) -> Any:
     """`dtype` is that of the last operand. With `inline`, elementary functions are our own even on one lane."""
+    if op is ew.DETACH:
+        return xs[0]
     if dtype.kind == "c":
         return _complex(w, op, xs)
     if op is ew.WHERE:
@@ -80,6 +90,8 @@ def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], inline: bool = False) -
         return rule(w, *xs)
     name = "pow" if op is ew.POWER else op.name.replace("arc", "a")
     wide = [resize_float(w, x, "double") for x in xs]
+    if op in special.ON_DOUBLES:
+        return resize_float(w, special.ON_DOUBLES[op](w, *wide), xs[0].element)
     if name in elementary.INLINE and (inline or xs[0].width > 1):
         return resize_float(w, elementary.INLINE[name](w, *wide), xs[0].element)
     return resize_float(w, elementary.from_c(w, name, *wide), xs[0].element)
@@ -205,6 +217,8 @@ _FLOAT: dict[Op, Rule] = _COMMON | {
     ew.MAXIMUM: _extremum("ogt"),
     ew.MINIMUM: _extremum("olt"),
     ew.CHAIN: _chain,
+    sp.NEXTAFTER: special.next_after,
+    sp.HELD: lambda w, x: x,
     ew.EQUAL: _compare("oeq"),
     ew.NOT_EQUAL: _compare("une"),
     ew.LESS: _compare("olt"),
@@ -224,6 +238,8 @@ _SIGNED: dict[Op, Rule] = _INTEGER | {
     ew.REMAINDER: lambda w, x, y: _signed_divmod(w, x, y)[1],
     ew.FMOD: lambda w, x, y: _signed_divmod(w, x, y)[2],
     ew.POWER: _integer_power(signed=True),
+    sp.GCD: functools.partial(special.gcd, True),
+    sp.BIT_COUNT: functools.partial(special.bit_count, True),
     ew.ABSOLUTE: lambda w, x: w.select(w.compare("slt", x, 0), w.neg(x), x),
     ew.SIGN: _sign("slt", "sgt"),
     ew.MAXIMUM: _intrinsic("smax"),
@@ -241,6 +257,8 @@ _UNSIGNED: dict[Op, Rule] = _INTEGER | {
     ew.REMAINDER: _unsigned("urem"),
     ew.FMOD: _unsigned("urem"),
     ew.POWER: _integer_power(signed=False),
+    sp.GCD: functools.partial(special.gcd, False),
+    sp.BIT_COUNT: functools.partial(special.bit_count, False),
     ew.SIGN: lambda w, x: w.intrinsic("umin", x, 1),
     ew.MAXIMUM: _intrinsic("umax"),
     ew.MINIMUM: _intrinsic("umin"),
@@ -277,7 +295,7 @@ def _complex(w: Writer, op: Op, xs: list[Any]) -> Any:
             return (w.both if op is ew.EQUAL else w.either)(*(_FLOAT[op](w, a, b) for a, b in zip(x, y)))
         case ew.ABSOLUTE:
             return resize_float(
-                w, elementary.from_c(w, "hypot", *(resize_float(w, part, "double") for part in x)), x.real.element
+                w, elementary.INLINE["hypot"](w, *(resize_float(w, part, "double") for part in x)), x.real.element
             )
         case ew.SIGN:
             size = _complex(w, ew.ABSOLUTE, xs)

@@ -55,6 +55,7 @@ def translate(program: Program, interface: Interface) -> Translation:
     _call(w, unboxer, program, interface, sites)
     w.place(MISMATCH)
     w.call("PyErr_Clear", "void")
+    unboxer.drop()
     w.do(f"ret {w.call('PyObject_Vectorcall', 'ptr', unboxer.constant(placeholder), ARGS, COUNT, NAMES)}")
     module.definitions["entry"] = w.define("ptr @entry", [SELF, ARGS, COUNT, NAMES])
     routines = [name.removeprefix("blas.") for name in module.declarations if name.startswith("blas.")]
@@ -85,6 +86,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
 
     def leave(result: str) -> None:
         w.call("tj_leave", "void", CONTEXT)
+        unboxer.drop()
         for x in held:
             w.call("Py_DecRef", "void", x)
         w.do(f"ret {result}")

@@ -1,0 +1,169 @@
+"""The special functions as LLVM: SciPy's own machine code, called with no Python between, or a series of ours."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tanjit.backends.llvm import elementary
+from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal
+from tanjit.core import special as sp
+from tanjit.core.nodes import Op
+from tanjit.errors import CompileError
+
+_PREFIX = "special."
+_PURE = "memory(none) willreturn"
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@functools.cache
+def _address(name: str) -> int:
+    """Of the variant on doubles. Cython numbers a function's variants, and names each capsule by its C signature."""
+    arity = getattr(importlib.import_module("scipy.special"), name).nin
+    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
+    exported = importlib.import_module("scipy.special.cython_special").__pyx_capi__
+    for spelling in (name, *(f"__pyx_fuse_{k}{name}" for k in range(4))):
+        if spelling in exported and _capsule_name(exported[spelling]) == signature:
+            return int(_capsule_pointer(exported[spelling], signature))
+    raise CompileError(f"this version of SciPy has no `{name}` that native code can call", "Upgrade SciPy.")
+
+
+def symbols(declared: Iterable[str]) -> dict[str, int]:
+    """Where those of a module's declarations are that belong to SciPy."""
+    return {name: _address(name.removeprefix(_PREFIX)) for name in declared if name.startswith(_PREFIX)}
+
+
+class _Traced:
+    """A double or a truth value, whose operators write instructions."""
+
+    def __init__(self, w: Writer, value: V) -> None:
+        self.w, self.value = w, value
+
+    def __neg__(self) -> _Traced:
+        return _Traced(self.w, self.w.neg(self.value))
+
+
+def _untraced(x: Any) -> V:
+    return x.value if isinstance(x, _Traced) else literal(x, "double")
+
+
+def _operator(write: Callable[[Writer, str, V, V], V], name: str, order: int = 1) -> Callable[[_Traced, Any], _Traced]:
+    return lambda x, y: _Traced(x.w, write(x.w, name, *(x.value, _untraced(y))[::order]))
+
+
+for _method, _name in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "and": "and", "or": "or"}.items():
+    setattr(_Traced, f"__{_method}__", _operator(Writer.binary, _name))
+    setattr(_Traced, f"__r{_method}__", _operator(Writer.binary, _name, -1))
+for _method in ("lt", "le", "gt", "ge", "eq"):
+    setattr(_Traced, f"__{_method}__", _operator(Writer.compare, f"o{_method}"))
+
+
+class _Tracing:
+    """The arithmetic that writes a series as code."""
+
+    def __init__(self, w: Writer) -> None:
+        self.w = w
+
+    def call(self, name: str, *xs: Any) -> _Traced:
+        return _Traced(self.w, elementary.from_c(self.w, name, *map(_untraced, xs)))
+
+    def branch(self, condition: _Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> _Traced:
+        w = self.w
+        result = Variable(w, literal(0, "double"))
+        for taken, arm in ((condition.value, then), (w.invert(condition.value), otherwise)):
+            with w.when(taken):
+                result.set(_untraced(arm()))
+        return _Traced(w, result.get())
+
+    def iterate(self, going: Callable[..., _Traced], step: Callable[..., Sequence[Any]], *state: Any) -> Sequence[Any]:
+        w = self.w
+        variables, (head, body, done) = (
+            [Variable(w, _untraced(x)) for x in state],
+            map(w.name, ("head", "body", "done")),
+        )
+        w.jump(head)
+        w.place(head)
+        current = [_Traced(w, variable.get()) for variable in variables]
+        w.fork(going(*current).value, body, done)
+        w.place(body)
+        for variable, x in zip(variables, step(*current), strict=True):
+            variable.set(_untraced(x))
+        w.jump(head)
+        w.place(done)
+        return current
+
+
+def _by_lane(w: Writer, call: Callable[..., V], *xs: V) -> V:
+    return w.from_lanes([call(*(w.lane(x, k) for x in xs)) for k in range(xs[0].width)])
+
+
+def _from_scipy(name: str, w: Writer, *xs: V) -> V:
+    return _by_lane(w, lambda *lane: w.call(_PREFIX + name, "double", *lane, literal(0, "i32"), attributes=_PURE), *xs)
+
+
+def _from_series(op: Op, w: Writer, *xs: V) -> V:
+    parameters = [V(f"%x{k}", "double") for k in range(len(xs))]
+
+    def build(f: Writer) -> None:
+        f.do(f"ret {_untraced(sp.FROM_SERIES[op](_Tracing(f), *(_Traced(f, x) for x in parameters)))}")
+
+    helper = w.module.helper(f"series.{op.name}", "double", parameters, build, f"noinline {_PURE}")
+    return _by_lane(w, lambda *lane: w.call(helper, "double", *lane), *xs)
+
+
+def _scale(w: Writer, x: V, n: V) -> V:
+    power = w.convert(
+        "fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", n, -sp.LARGEST_SCALE), sp.LARGEST_SCALE), "i32"
+    )
+    return _by_lane(w, lambda *lane: w.call("ldexp", "double", *lane, attributes=_PURE), x, power)
+
+
+ON_DOUBLES: dict[Op, Callable[..., V]] = {
+    **{op: functools.partial(_from_scipy, name) for op, name in sp.FROM_SCIPY.items()},
+    **{op: functools.partial(_from_series, op) for op in sp.FROM_SERIES},
+    sp.NEAREST_REMAINDER: lambda w, x, y: elementary.from_c(w, "remainder", x, y),
+    sp.SCALE: _scale,
+}
+
+
+def next_after(w: Writer, x: V, toward: V) -> V:
+    """Floats of one sign are in the order of their bits."""
+    whole = w.convert("bitcast", x, f"i{bits(x.element)}")
+    outward = w.compare("eq", w.compare("olt", x, toward), w.compare("ogt", x, 0))
+    moved = w.select(w.compare("oeq", x, 0), 1, w.select(outward, w.add(whole, 1), w.sub(whole, 1)))
+    y = w.intrinsic("copysign", w.convert("bitcast", moved, x.element), w.select(w.compare("oeq", x, 0), toward, x))
+    return w.select(w.compare("one", x, toward), y, w.select(w.compare("uno", x, x), x, toward))
+
+
+def _magnitude(w: Writer, x: V, signed: bool) -> V:
+    return w.select(w.compare("slt", x, 0), w.neg(x), x) if signed else x
+
+
+def bit_count(signed: bool, w: Writer, x: V) -> V:
+    return w.intrinsic("ctpop", _magnitude(w, x, signed))
+
+
+def gcd(signed: bool, w: Writer, x: V, y: V) -> V:
+    parameters = [V("%x", x.element), V("%y", x.element)]
+
+    def build(f: Writer) -> None:
+        a, b = (Variable(f, first) for first in parameters)
+        f.jump("test")
+        f.place("test")
+        dividend, divisor = a.get(), b.get()
+        f.fork(f.compare("ne", divisor, 0), "more", "done")
+        f.place("more")
+        a.set(divisor)
+        b.set(f.binary("urem", dividend, divisor))
+        f.jump("test")
+        f.place("done")
+        f.do(f"ret {dividend}")
+
+    helper = w.module.helper(f"gcd.{x.element}", x.element, parameters, build, "")
+    return _by_lane(w, lambda *lane: w.call(helper, x.element, *lane), *(_magnitude(w, z, signed) for z in (x, y)))

@@ -1,0 +1,109 @@
+"""More rows of the elementwise table: special functions, and those that take a number apart.
+
+SciPy is imported only to evaluate one of its own functions, which only a program that calls SciPy contains.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import series
+from tanjit.core.elementwise import Elementwise, row
+from tanjit.core.nodes import Op
+
+FROM_SCIPY: dict[Op, str] = {}
+"""The operations that are a real function of `scipy.special`, with its name."""
+FROM_SERIES: dict[Op, Callable[..., Any]] = {}
+"""The operations that are a function of `series`."""
+
+_COST = 200
+
+
+def _scipy(name: str, arity: int) -> Elementwise:
+    def evaluate(*xs: Any) -> Any:
+        function = getattr(importlib.import_module("scipy.special"), name)
+        return function(*(x.astype(np.float64) for x in xs)).astype(xs[0].dtype)
+
+    op = row(name, arity, "f", _COST, evaluate=evaluate)
+    FROM_SCIPY[op] = name
+    return op
+
+
+def _each(function: Callable[..., Any]) -> Callable[..., Any]:
+    def evaluate(*xs: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return np.vectorize(lambda *ys: function(*map(np.float64, ys)), [xs[0].dtype])(*xs)[()]
+
+    return evaluate
+
+
+def _series(name: str, function: Callable[..., Any]) -> Elementwise:
+    op = row(name, 2, "f", _COST, evaluate=_each(functools.partial(function, series.Floats())))
+    FROM_SERIES[op] = function
+    return op
+
+
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _nearest_remainder(x: float, y: float) -> float:
+    try:
+        return math.remainder(x, y)
+    except ValueError:
+        return math.nan
+
+
+def _logb(x: Any) -> Any:
+    ordinary = np.isfinite(x) & (x != 0)
+    return np.where(ordinary, np.frexp(x)[1] - 1, np.where(x == 0, -np.inf, abs(x))).astype(x.dtype)[()]
+
+
+def _scale(x: Any, n: Any) -> Any:
+    return np.ldexp(x, np.clip(n, -LARGEST_SCALE, LARGEST_SCALE).astype(np.int32))
+
+
+ERFCX, ERFINV, ERFCINV = (_scipy(name, 1) for name in ("erfcx", "erfinv", "erfcinv"))
+LOG_NDTR, NDTRI = (_scipy(name, 1) for name in ("log_ndtr", "ndtri"))
+GAMMA, GAMMALN, GAMMASGN, RGAMMA, PSI = (_scipy(name, 1) for name in ["gamma", "gammaln", "gammasgn", "rgamma", "psi"])
+BETA, BETALN, BINOM = (_scipy(name, 2) for name in ("beta", "betaln", "binom"))
+BETAINC = _scipy("betainc", 3)
+GAMMAINC, GAMMAINCC = (_scipy(name, 2) for name in ("gammainc", "gammaincc"))
+GAMMAINCINV, GAMMAINCCINV = (_scipy(name, 2) for name in ("gammaincinv", "gammainccinv"))
+J0, J1, Y0, Y1, I0, I1, K0, K1 = (_scipy(kind + order, 1) for kind in "jyik" for order in "01")
+I0E, I1E, K0E, K1E = (_scipy(name, 1) for name in ("i0e", "i1e", "k0e", "k1e"))
+JV, YV, IV, KV, IVE, KVE = (_scipy(name, 2) for name in ("jv", "yv", "iv", "kv", "ive", "kve"))
+EXP1, EXPI, WRIGHTOMEGA = (_scipy(name, 1) for name in ("exp1", "expi", "wrightomega"))
+EXPN = _scipy("expn", 2)
+"""Its order is a whole number."""
+
+POLYGAMMA = _series("polygamma", series.polygamma)
+BESSEL_I = _series("bessel_i", series.bessel_i)
+GAMMA_DENSITY = _series("gamma_density", series.gamma_density)
+GAMMAINC_SLOPE = _series("gammainc_slope", functools.partial(series.gammainc_in_shape, False))
+GAMMAINC_BEND = _series("gammainc_bend", functools.partial(series.gammainc_in_shape, True))
+
+# These three have the C library's names and special values.
+TGAMMA = row("tgamma", 1, "f", _COST, evaluate=_each(functools.partial(series.Floats().call, "tgamma")))
+LGAMMA = row("lgamma", 1, "f", _COST, evaluate=_each(_lgamma))
+LOGB = row("logb", 1, "f", 10, evaluate=_logb)
+
+NEAREST_REMAINDER = row("nearest_remainder", 2, "f", 12, evaluate=_each(_nearest_remainder))
+LARGEST_SCALE = 4096
+SCALE = row("scale", 2, "f", 10, evaluate=_scale)
+"""x 2^n for a whole n, rounded once."""
+NEXTAFTER = row("nextafter", 2, "f", 4)
+GCD = row("gcd", 2, "iu", 60)
+BIT_COUNT = row("bit_count", 1, "iu", evaluate=lambda x: np.bitwise_count(x).astype(x.dtype))
+"""Of the absolute value."""
+HELD = row("held", 1, "f", 0, evaluate=lambda x: x)
+"""Its operand, as a constant of any derivative. It is for a value that cancels, and rightly has no partials."""
