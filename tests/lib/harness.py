@@ -180,6 +180,8 @@ def assert_same(actual, expected, rtol=None, where="result"):
             np.testing.assert_array_equal(x, y, err_msg=where)
     elif isinstance(expected, np.random.Generator):
         assert actual.bit_generator.state == expected.bit_generator.state, f"{where} is at another place in its stream"
+    elif isinstance(expected, np.random.RandomState):
+        assert_same(actual.get_state(), expected.get_state(), where=f"the state of {where}")
     elif not callable(expected) or isinstance(expected, type):
         assert actual == expected, f"{where} is {actual!r}, and not {expected!r}"
 
@@ -221,7 +223,8 @@ def _compare(case, compiled, args, fresh, is_given):
         raise actual
     assert_same(actual, expected, case.rtol)
     assert_same(ours, theirs, case.rtol, "arguments")
-    assert _memory(actual, ours, case.layout) == _memory(expected, theirs, case.layout)
+    layout = case.layout and all(a.size for a in _arrays(theirs))  # an empty array is in every order at once
+    assert _memory(actual, ours, layout) == _memory(expected, theirs, layout)
 
 
 def _watch(patch, targets):

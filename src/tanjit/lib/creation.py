@@ -68,6 +68,11 @@ def _empty(
     return allocate(b, extents, arrays.as_dtype(dtype), layout_for(order, len(extents)))
 
 
+@emits(np.ndarray)
+def _ndarray(b: Builder, shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
+    return _empty(b, shape, dtype, order)
+
+
 @emits(np.empty_like)
 def _empty_like(
     b: Builder,
@@ -176,7 +181,8 @@ def _astype(b: Builder, a: Any, dtype: Any, order: Any = "K", *, copy: Any = Tru
 
 def _convert(dtype: DType, b: Builder, x: Any, /) -> Any:
     if not is_number(x):
-        return arrays.result(b, b.read(arrays.as_array(b, x, dtype).ref))
+        converted = arrays.as_array(b, x, dtype)
+        return converted if converted.ref.rank else number(b.read(converted.ref))
     return number(arrays.element(b, x, dtype) if is_weak(x) else scalar(b, x, dtype))
 
 
@@ -254,6 +260,10 @@ def _linspace(
     if dtype is not None:
         y = b.cast(b.emit(ew.FLOOR, y) if arrays.as_dtype(dtype).kind in "iu" else y, arrays.as_dtype(dtype))
     samples = Array(b.new(y))
+    if shape and constant(b, retstep, "`retstep`"):
+        b.check(
+            some, CompileError, "the step of np.linspace is a float, and not an array, without two points: test `num`"
+        )
     return (
         (samples, arrays.result(b, b.where(some, step, const(np.nan, kind))))
         if constant(b, retstep, "`retstep`")

@@ -226,12 +226,11 @@ def _margin(b: Builder, mode: str, setting: Any, inner: Value, axis: int, side: 
 
 
 def _statistic(b: Builder, mode: str, length: Any, inner: Value, axis: int, side: int, shape: Any) -> Value:
-    function = _STATISTICS.get(mode, np.median)
-    if function not in EMITTERS:
+    if mode not in _STATISTICS:
         raise CompileError(f"padding by the {mode} can't be compiled", "Work it out, and pass it as `constant_values`.")
     n = b.shape(inner)[axis]
     count = n if length is None else b.emit(ew.MINIMUM, n, slabs.extent(b, index(b, length)))
     sample = Array(slabs.slab(b, inner, axis, b.subtract(n, count) if side else ZERO, count))
-    found = EMITTERS[function](b, sample, axis, keepdims=True)
+    found = EMITTERS[_STATISTICS[mode]](b, sample, axis, keepdims=True)
     value = arrays.tensor(b, found, found.ref.dtype, shape)
     return b.cast(b.emit(ew.RINT, value) if inner.dtype.kind in "iu" and value.dtype == FLOAT else value, inner.dtype)

@@ -13,6 +13,7 @@ from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, operators
 from tanjit.lib.registry import emits
+from tanjit.lib.ufuncs import is_finite
 from tanjit.lib.values import Number, Throw, constant, dtype_of, index, is_number, is_weak, number, scalar, type_name
 
 _EXACT_DIGITS = 15
@@ -60,28 +61,25 @@ def _python_round(b: Builder, x: Any, digits: int) -> Any:
     if abs(digits) > _EXACT_DIGITS:
         raise CompileError(f"round() to more than {_EXACT_DIGITS} places can't be compiled", "Use np.round.")
     if not is_float:
-        whole, scale = scalar(b, x, INT), const(10**-digits)
-        nearest = _nearest(b, b.emit(ew.FLOOR_DIVIDE, whole, scale), b.emit(ew.REMAINDER, whole, scale), scale)
-        return number(operators.checked_product(b, nearest, scale), weak=True)
+        whole = scalar(b, x, INT)
+        return operators.apply(np.add, b, x, number(_to_multiple(b, whole, const(10**-digits)), weak=True))
     value, scale = scalar(b, x), const(10 ** abs(digits), FLOAT)
     size = b.emit(ew.ABSOLUTE, value)
     if digits < 0:
-        rest = b.emit(ew.FMOD, size, scale)
-        units = _nearest(b, b.emit(ew.RINT, b.emit(ew.DIVIDE, b.subtract(size, rest), scale)), rest, scale)
-        rounded = b.multiply(units, scale)
+        rounded, changes = b.add(size, _to_multiple(b, size, scale)), is_finite(b, size)
     else:
+        # From 2 ** 53 units on, no other float is nearer than `x` itself.
         units = _nearest_product(b, size, scale)
-        rounded = b.emit(ew.DIVIDE, units, scale)
-    # With that many units, no other float is nearer than `x` itself. NaN and infinity stay too.
-    coarse = b.emit(ew.LESS, units, const(2.0**53, FLOAT))
-    return number(b.where(coarse, b.emit(ew.COPYSIGN, rounded, value), value), weak=True)
+        rounded, changes = b.emit(ew.DIVIDE, units, scale), b.emit(ew.LESS, units, const(2.0**53, FLOAT))
+    return number(b.where(changes, b.emit(ew.COPYSIGN, rounded, value), value), weak=True)
 
 
-def _nearest(b: Builder, quotient: Value, rest: Value, divisor: Value) -> Value:
-    """A quotient, or the next integer if the remainder is over half. A tie goes to the even one."""
-    twice, odd = b.add(rest, rest), b.emit(ew.REMAINDER, quotient, const(2, quotient.dtype))
-    tie = b.emit(ew.EQUAL, twice, divisor)
-    return b.add(quotient, b.where(tie, odd, b.cast(b.emit(ew.LESS, divisor, twice), quotient.dtype)))
+def _to_multiple(b: Builder, x: Value, scale: Value) -> Value:
+    """Exactly what to add to reach the nearest multiple. A tie goes to the even one."""
+    rest = b.emit(ew.REMAINDER, x, scale)
+    twice, odd = b.add(rest, rest), b.emit(ew.LESS_EQUAL, scale, b.emit(ew.REMAINDER, x, b.add(scale, scale)))
+    up = b.where(b.emit(ew.EQUAL, twice, scale), odd, b.emit(ew.LESS, scale, twice))
+    return b.subtract(b.where(up, scale, const(0, x.dtype)), rest)
 
 
 def _nearest_product(b: Builder, x: Value, scale: Value) -> Value:

@@ -1,0 +1,73 @@
+"""Write `functions.md` from the registry: `python docs/write_functions.py`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+from tanjit.lib.catalogue import Entry, entries
+
+PAGE = Path(__file__).with_name("functions.md")
+
+_OPENING = """\
+# Supported functions
+
+These {total} functions, methods and attributes can be used in compiled code: {compiled} are compiled, and {called} call
+NumPy or SciPy. A name in brackets is an alias, and is not counted. Python's own builtins and operators are not listed.
+
+- **Compiled** functions become native code, which does not take the GIL. Linear algebra calls BLAS and LAPACK directly.
+- Those that **call NumPy or SciPy** run that library's own function from the compiled code, and hold the GIL meanwhile.
+
+Any other function, or an argument that one of these does not take, is a `CompileError`. `pytest tests/lib` holds each
+entry against the original and against finite differences. `python docs/write_functions.py` writes this page.
+
+| module or class | compiled | calls NumPy or SciPy |
+|---|--:|--:|
+"""
+
+
+def _names(group: Iterable[Entry]) -> str:
+    def spelled(entry: Entry) -> str:
+        own, *aliases = (f"`{name}`" for name in entry.names)
+        return f"{own} ({', '.join(aliases)})" if aliases else own
+
+    return ", ".join(map(spelled, group))
+
+
+def _section(entry: Entry) -> str:
+    return "scipy.stats" if entry.owner.startswith("scipy.stats") else entry.owner
+
+
+def _rows(section: str, group: list[Entry]) -> list[str]:
+    """One row for each initial, or for each distribution, so that a name can be found and a change is a small diff."""
+
+    def heading(entry: Entry) -> str:
+        if entry.owner != section:
+            return f"`{entry.owner.rpartition('.')[2]}`"
+        return entry.names[0][0].upper() if len(group) > 40 else ""
+
+    rows = []
+    for head, members in itertools.groupby(group, heading):
+        row = list(members)
+        cells = (_names(entry for entry in row if entry.compiled is compiled) for compiled in (True, False))
+        rows.append(f"| {head} | {' | '.join(cells)} |")
+    return rows
+
+
+def page() -> str:
+    found = entries()
+    sections = {section: list(group) for section, group in itertools.groupby(found, _section)}
+    compiled = sum(entry.compiled for entry in found)
+    lines = [_OPENING.format(total=len(found), compiled=compiled, called=len(found) - compiled).rstrip()]
+    for section, group in sections.items():
+        count = sum(entry.compiled for entry in group)
+        lines.append(f"| [{section}](#{section.replace('.', '').lower()}) | {count} | {len(group) - count} |")
+    for section, group in sections.items():
+        lines += ["", f"## {section}", "", "| | compiled | calls NumPy or SciPy |", "|---|---|---|"]
+        lines += _rows(section, group)
+    return "\n".join([*lines, ""])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
