@@ -1,5 +1,6 @@
 """`jit` and `grad` for NumPy code as it is written."""
 
+from tanjit.api.callback import callback
 from tanjit.api.compile_time import constexpr
 from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
 from tanjit.api.threads import get_num_threads, set_num_threads
@@ -9,6 +10,7 @@ from tanjit.errors import CompileError, UnknownValueWarning
 __all__ = [
     "CompileError",
     "UnknownValueWarning",
+    "callback",
     "code_ir",
     "code_llvm",
     "code_native",

@@ -56,7 +56,15 @@ class Contents:
     of: Source
 
 
-Source = Argument | Fixed | Item | Entry | Attribute | Contents
+@dataclass(frozen=True)
+class Computed:
+    """What Python's `function` makes of it at each call."""
+
+    of: Source
+    function: Callable[[Any], Any]
+
+
+Source = Argument | Fixed | Item | Entry | Attribute | Contents | Computed
 
 
 # Assumptions, in the order in which they are safe to test.
@@ -110,6 +118,8 @@ class Input:
     python_type: type
     type: Scalar | Ref
     writable: bool = False
+    by_address: bool = False
+    """It is any object of `python_type`, and the parameter is its address. It is kept alive through the call."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ def call_python(
 
     `args` are numbers, arrays and constants, and tuples, lists, dicts and slices of those. So is `result_like`, where
     a NumPy array will do too, and None means that the result is dropped. A call that is not `effectful` is left out if
-    its result is unused. `extents` are those of the one array that results, where they are known beforehand.
+    its result is unused. `extents` are those of the first result, if that is an array and they are known beforehand.
     The operands that `pullback` sees are the numbers and arrays in `args` that are not constants, and then `extents`.
     """
     name = name or getattr(fn, "__qualname__", None) or type(fn).__name__
@@ -90,7 +90,7 @@ def _pattern(like: Any, gives: list[Gives], places: tuple[int, ...] | None) -> A
     """`like`, with a `Gives` for each leaf."""
     if isinstance(like, Array | np.ndarray):
         rank = like.ref.rank if isinstance(like, Array) else like.ndim
-        gives.append(Gives(dtype_of(like), places or (None,) * rank))
+        gives.append(Gives(dtype_of(like), places if places and not gives else (None,) * rank))
         return gives[-1]
     if is_number(like):
         gives.append(Gives(dtype_of(like)))

@@ -7,7 +7,7 @@ import enum
 import functools
 import inspect
 import logging
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure, closure
 from tanjit.ir.nodes import Definition
-from tanjit.lib.registry import PROPERTIES
-from tanjit.lib.values import Array, Throw, constant, is_number, type_name, type_of
+from tanjit.lib.registry import PROPERTIES, is_registered
+from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
+from tanjit.specialize import array_iterators, prelude
 from tanjit.specialize.inputs import in_library
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.messages import arguments_of
@@ -33,6 +34,7 @@ from tanjit.specialize.objects import (
     Raised,
     Range,
     Staged,
+    Stream,
     is_constant,
 )
 from tanjit.specialize.registry import handles
@@ -82,12 +84,14 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         return _class_attribute(m, classes[classes.index(x.after) + 1 :], name, x.instance, classes[0])
     if name == "__class__":
         return kind
-    if isinstance(x, Array) or (is_number(x) and not is_constant(x)):
+    if isinstance(x, Array) or (is_number(x) and not (is_constant(x) and is_weak(x))):
         if not hasattr(kind, name):
             return _MISSING
+        if name == "flat":
+            return array_iterators.flat(m, x)
         if name in PROPERTIES:
             return PROPERTIES[name](m.b, x)
-        if callable(method := getattr(np.ndarray, name, None)):
+        if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
             return Partial(BuiltinMethodType, method, (x,))
     elif isinstance(x, Obj):
         fields = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
@@ -98,6 +102,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
             return found
     elif isinstance(x, tuple):
         names = getattr(x, "_fields", ())
+        if names and name in prelude.NAMED_TUPLE_METHODS and getattr(kind, name).__module__ == "collections":
+            return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
         return x[names.index(name)] if name in names else _class_attribute(m, kind.__mro__, name, x, kind)
     elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
         return getattr(x, name)
@@ -107,6 +113,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         return x.definition.name
     elif isinstance(x, logging.Logger) and inspect.isfunction(method := getattr(logging.Logger, name, None)):
         return Partial(MethodType, method, (x,))
+    elif isinstance(x, Stream) and (callable(method := getattr(kind, name, _MISSING)) or method is _MISSING):
+        return method if method is _MISSING else Partial(MethodType, method, (x,))
     elif isinstance(x, Known):
         return m.inputs.attribute(x.source, x.function, name) if hasattr(x.function, name) else _MISSING
     elif isinstance(x, type) and not in_library(x.__module__) and not issubclass(x, enum.Enum) and name != "__name__":
@@ -121,6 +129,10 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
 def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
     if isinstance(x, ModuleType) and not in_library(x.__name__) and name in vars(x):
         return m.inputs.load(Entry(Fixed(vars(x)), name), vars(x)[name])
+    if callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x):
+        # An object such as `scipy.stats.norm`, whose methods are registered as they are bound.
+        if isinstance(method := inspect.getattr_static(x, name, None), FunctionType):
+            return MethodType(method, x)
     settled = (
         ModuleType
         | type
@@ -171,7 +183,7 @@ def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
     m.call(get_attribute(m, x, "__setattr__"), name, value)
 
 
-@handles(object.__setattr__, passive=True)
+@handles(object.__setattr__, SimpleNamespace.__setattr__, passive=True)
 def _plain_setattr(m: Machine, x: Obj, name: str, value: Any, /) -> None:
     member = inspect.getattr_static(x.stands_for, name, None)
     if isinstance(member, property) and member.fset:

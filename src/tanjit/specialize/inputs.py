@@ -19,6 +19,7 @@ from tanjit.core.interface import (
     Argument,
     Assumption,
     Attribute,
+    Computed,
     Contents,
     Entry,
     Equal,
@@ -34,9 +35,12 @@ from tanjit.core.interface import (
 from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
+from tanjit.lib import registry
 from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.specialize import prelude
-from tanjit.specialize.objects import Fields, Gradient, Known, Listed, Obj, Partial, Range, Staged, is_constant
+from tanjit.specialize.columns import Columns, as_list
+from tanjit.specialize.kinds import kind_of
+from tanjit.specialize.objects import Fields, Gradient, Known, Listed, Obj, Partial, Range, Staged, Stream, is_constant
 
 STATIC_EXTENT = 4
 """Extents up to this are part of the signature."""
@@ -137,6 +141,8 @@ class Inputs:
             return x
         if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
             return self._array(source, x)
+        if kind in (np.random.Generator, np.random.RandomState):
+            return Stream(kind, self.address(source, x))
         if isinstance(x, Staged):
             self.is_now(source, x)
             return self._staged(x._target)
@@ -149,13 +155,14 @@ class Inputs:
         if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_fields")):
             self.assume(Typed(source, kind))
             return tuple.__new__(kind, self._items(source, x))
-        if kind in (slice, range, MethodType, functools.partial):
+        if kind in (slice, range, functools.partial) or (kind is MethodType and not registry.is_registered(x)):
             self.assume(Typed(source, kind))
             return self._record(source, x)
         if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x):
             return self._object(source, x)
         self.is_now(source, x)
-        return x
+        ours = registry.stand_in(x)
+        return x if ours is None else self.literal(ours)
 
     def _is_static(self, source: Source) -> bool:
         return source in self.static or (not isinstance(source, Argument | Fixed) and self._is_static(source.of))
@@ -215,6 +222,12 @@ class Inputs:
         return self.originals[obj]
 
     def _contents(self, source: Source, x: Any) -> Any:
+        if type(x) is list and is_argument(source) and not self._is_static(source) and (split := Columns.like(x)):
+            made = Computed(source, split)
+            self.assume(Typed(made, tuple))
+            arrays = [self._array(Item(made, k), column).ref for k, column in enumerate(split(x) or ())]
+            with self.b.inside(self.b.root):
+                return as_list(self.b, arrays, kind_of(x[0], self.b, None))
         if type(x) is list:
             return Listed(self._items(source, x))
         if type(x) is dict:
@@ -244,6 +257,14 @@ class Inputs:
         if abs(example) <= _MODEST:
             low, high = max(low, -_MODEST), _MODEST
         return Affine.of(Atom(len(self.examples), axis, low, high, example))
+
+    def address(self, source: Source, x: Any) -> Number:
+        """An object as a number that only Python can make use of. Another of its class needs no new version."""
+        given = Input(source, type(x), Scalar(np.dtype(np.uint64)), by_address=True)
+        if given not in self.assumptions:
+            self._parameter(given, np.uint64(id(x)))
+        k = [x for x in self.assumptions if isinstance(x, Input)].index(given)
+        return Number(self.b.root.parameters[k], weak=False)
 
     def _number(self, source: Source, x: Any) -> Number:
         dtype = dtype_of(x)
@@ -275,7 +296,9 @@ def slot_names(kind: type) -> list[str]:
 def is_plain_class(kind: type) -> bool:
     """Whether its instances are nothing but their attributes."""
     native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
-    foreign = in_library(kind.__module__) and not kind.__module__.startswith("tanjit.nn")
+    # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
+    native = native or kind.__basicsize__ > object.__basicsize__ + 8 * (len(slot_names(kind)) + 2)
+    foreign = in_library(kind.__module__) and not kind.__module__.startswith(("tanjit.nn", "tanjit.lib.rewritten"))
     return kind is not object and not native and not foreign and not issubclass(kind, enum.Enum)
 
 

@@ -165,6 +165,15 @@ class Caught(Composite):
 
 
 @dataclass(frozen=True, eq=False)
+class Stream(Composite):
+    """A `Generator` or a `RandomState`: the address of one from outside, or the state of one that was made inside."""
+
+    stands_for: type
+    held: Number | Array
+    static = 1
+
+
+@dataclass(frozen=True, eq=False)
 class Union:
     """One of `options`, as `tag` says at run time. Using it compiles the use once for each."""
 

@@ -11,6 +11,7 @@ from tanjit.core.interface import Built, Fixed, Output, Plan
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
+from tanjit.lib import streams
 from tanjit.lib.values import Array, Number, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
@@ -24,6 +25,7 @@ from tanjit.specialize.objects import (
     Owned,
     Raised,
     Range,
+    Stream,
     Text,
     Union,
     is_constant,
@@ -69,6 +71,8 @@ class Outputs:
                 return self._built((template, *numbers), results.text)
             case Range() | slice():
                 return self._built((x.start, x.stop, x.step), range if isinstance(x, Range) else slice)
+            case Stream(kind, held):
+                return self._built((kind, held), streams.revived)
             case Raised(kind, args):
                 return self._built(args, kind)
             case _ if is_constant(x):

@@ -23,7 +23,7 @@ _EQUALS = literal(2, "i32")
 
 
 class Unboxer:
-    """Every object is borrowed, and every failed test jumps to `MISMATCH`."""
+    """Every object but those `made` is borrowed, and every failed test jumps to `MISMATCH`."""
 
     def __init__(self, w: Writer) -> None:
         self.w = w
@@ -31,8 +31,14 @@ class Unboxer:
         self.fetched: dict[abi.Source, V] = {}
         self.types: dict[abi.Source, type] = {}
         self.inputs: list[Any] = []
+        self.made: list[V] = []
         self.objects: list[tuple[abi.Source, V]] = []
-        """The arrays among the inputs."""
+        """The inputs that are used in place, and so must be kept alive."""
+
+    def drop(self) -> None:
+        """Let go of the objects that were made for this call."""
+        for slot in self.made:
+            self.w.call("Py_DecRef", "void", self.w.load(slot, "ptr"))
 
     def constant(self, value: Any) -> V:
         k = next((k for k, known in enumerate(self.constants) if known is value), len(self.constants))
@@ -100,6 +106,11 @@ class Unboxer:
                 return w.call("PyDict_GetItem", "ptr", self.fetch(of), self.constant(key))
             case abi.Contents(of):
                 return w.load(self.fetch(of), "ptr", py.PAYLOAD)
+            case abi.Computed(of, function):
+                self.made.append(slot := w.alloca("ptr"))
+                w.allocas.append(f"  store ptr null, {slot}")
+                w.store(slot, found := w.call("PyObject_CallOneArg", "ptr", self.constant(function), self.fetch(of)))
+                return found
             case abi.Attribute(of, "__code__"):
                 return w.call("PyFunction_GetCode", "ptr", self.fetch(of))
         assert isinstance(source, abi.Attribute)
@@ -150,6 +161,9 @@ class Unboxer:
                 self.expect("eq", answer, self.constant(True))
             case abi.Input(source, kind, Ref() as ref, writable):
                 self.inputs.append(self._array(self._typed(source, kind), ref, writable))
+                self.objects.append((source, self.fetch(source)))
+            case abi.Input(source, kind, by_address=True):
+                self.inputs.append(w.convert("ptrtoint", self._typed(source, kind), "i64"))
                 self.objects.append((source, self.fetch(source)))
             case abi.Input(source, kind, scalar):
                 self.inputs.append(self._number(self._typed(source, kind), kind, scalar.dtype))

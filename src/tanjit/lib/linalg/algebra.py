@@ -142,13 +142,13 @@ class Formula:
         return self.of(self.b.emit(ops.IOTA, self.shape[axis])).expand(self.shape, axis)
 
     @property
-    def T(self) -> Formula:  # noqa: N802
+    def T(self) -> Formula:
         if self.held.is_memory:
             return self.of(self.b.rearranged(self.held, (1, 0), self.shape[::-1]))
         return self.expand(self.shape[::-1], 1, 0)
 
     @property
-    def H(self) -> Formula:  # noqa: N802
+    def H(self) -> Formula:
         return self.T.conjugate()
 
     def block(self, shape: Sequence[Value], starts: Sequence[Value] = (ZERO, ZERO)) -> Formula:

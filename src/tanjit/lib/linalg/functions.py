@@ -81,7 +81,7 @@ def _is_lower(triangle: Any) -> bool:
 
 
 @emits(np.linalg.eigh)
-def eigh(b: Builder, a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
+def eigh(b: Builder, a: Any, UPLO: Any = "L") -> Any:
     lower, x = _is_lower(UPLO), squares(b, a)
     shape, dtype = b.shape(x)[-2:], result_dtype(x)
     results = [(real_dtype(dtype), shape[:1]), (dtype, shape)]
@@ -89,7 +89,7 @@ def eigh(b: Builder, a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
 
 
 @emits(np.linalg.eigvalsh)
-def eigvalsh(b: Builder, a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
+def eigvalsh(b: Builder, a: Any, UPLO: Any = "L") -> Any:
     lower, x = _is_lower(UPLO), squares(b, a)
     results = [(real_dtype(result_dtype(x)), b.shape(x)[-1:])]
     return for_each_matrix(b, [x], results, lambda m: spectra.eigh(m, lower, vectors=False)[1:])[0]

@@ -120,7 +120,7 @@ def _named_matrix_norm(b: Builder, x: Any, /, *, keepdims: Any = False, ord: Any
 
 
 @emits(np.linalg.matrix_rank)
-def _matrix_rank(b: Builder, A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:  # noqa: N803
+def _matrix_rank(b: Builder, A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
     if tol is not None and rtol is not None:
         raise Throw(ValueError("`tol` and `rtol` can't be both set."))
     a = Formula(b, arrays.as_array(b, A).ref)

@@ -56,6 +56,20 @@ class Factored:
     def inverse(self, adjoint: bool = False) -> Formula:
         return self.solve(self.lu.identity(), adjoint)
 
+    def factors(self) -> Formula:
+        """L and U in one matrix, as a function of a square `a`."""
+
+        def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+            (lu,), (slope,) = results, cotangents
+            assert slope
+            lower, upper = lu.triangle(True, strict=True) + lu.identity(), lu.triangle(False)
+            inner = (lower.H @ slope.triangle(True, strict=True)).triangle(True, strict=True)
+            inner = inner + (slope.triangle(False) @ upper.H).triangle(False)
+            left = solve_triangular(lu, inner, lower=True, adjoint=True, unit=True)
+            return [swapped(solve_triangular(lu, left.H, lower=False).H, inputs[1], back=True)]
+
+        return tie([self.lu], rule, self.a, self.pivots)[0]
+
     def _sign_and_log(self) -> tuple[Formula, Formula]:
         diagonal = self.lu.diagonal()
         flips = (~self.pivots.to(INT).equals(self.pivots.indices(0) + 1)).count()
@@ -108,6 +122,19 @@ def factor(a: Formula) -> tuple[Factored, Formula]:
     pivots = Out(integer_dtype(), [a.b.emit(ew.MINIMUM, m, n)])
     lu, swaps, info = lapack(a.b, named(a, "getrf"), m, n, Overwritten(a), leading(a), pivots, status())
     return Factored(a, lu, swaps), info
+
+
+def swapped(x: Formula, pivots: Formula, back: bool = False) -> Formula:
+    """With its rows exchanged as a factorisation's were, or with that undone."""
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        assert cotangents[0]
+        return [swapped(cotangents[0], inputs[1], not back)]
+
+    return lapack(
+        x.b, named(x, "laswp"), x.shape[1], Overwritten(x), leading(x), ONE, x.shape[0], pivots, const(-1 if back else 1),
+        inputs=(x, pivots), varying=1, rule=rule,
+    )[0]  # fmt: skip
 
 
 def regular(a: Formula) -> Factored:

@@ -41,8 +41,11 @@ def _pinned(vectors: Formula, slope: Formula, real: Formula, turn: Formula, scal
     return slope - real.choose(pull, 0).chain(1j / real.choose(vectors.real, 1))
 
 
-def eigh(a: Formula, lower: bool, vectors: bool = True) -> Sequence[Formula]:
-    """The vectors and then the values. Without `vectors`, the first is of no use."""
+def eigh(a: Formula, lower: bool, vectors: bool = True, robust: bool = False) -> Sequence[Formula]:
+    """The vectors and then the values. Without `vectors`, the first is of no use.
+
+    With `robust` the routine is SciPy's choice, by relatively robust representations, where rounding decides the signs.
+    """
 
     def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
         v, w = results[:2] if vectors else eigh(inputs[0], lower)
@@ -56,9 +59,19 @@ def eigh(a: Formula, lower: bool, vectors: bool = True) -> Sequence[Formula]:
         return [folded(left @ v.H, lower)]
 
     b, n = a.b, a.of(a.shape[0])
-    square = n * n * 2 if vectors else n
+    square = n * n * 2 if vectors and not robust else n
     room, integers = (square + n * 70 + 4200).value, (n * 5 + 3).value
     reals = (Work(FLOAT, room), room) if a.is_complex else ()
+    if robust:
+        unused, whole = a.of(const(0, FLOAT)), integer_dtype()
+        _, _, w, v, info = lapack(
+            b, named(a, "syevr", "heevr"), "V", "A", "L" if lower else "U", n.value, Overwritten(a), leading(a), unused,
+            unused, ONE, n.value, unused, Out(whole), Out(FLOAT, [n.value]), Out(a.dtype, a.shape), leading(a),
+            Work(whole, room), Work(a.dtype, room), room, *reals, Work(whole, room), room, status(), inputs=[a],
+            varying=1, rule=lambda inputs, results, slopes: rule(inputs, results[3:1:-1], slopes[3:1:-1]),
+        )  # fmt: skip
+        require_success(info, "Eigenvalues did not converge")
+        return v, w
     v, w, info = lapack(
         b, named(a, "syevd", "heevd"), "V" if vectors else "N", "L" if lower else "U", n.value, Overwritten(a),
         leading(a), Out(FLOAT, [n.value]), Work(a.dtype, room), room, *reals, Work(integer_dtype(), integers),
