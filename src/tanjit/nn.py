@@ -28,7 +28,7 @@ class Cell:
         super().__init_subclass__(**options)
         # Each class keeps its own versions, so that a call is not tested against those of every other.
         if getattr(cls.__call__, "__wrapped__", None) is _construct:
-            cls.__call__ = jit(_construct)
+            cls.__call__ = jit(_construct)  # type: ignore[method-assign]
 
     def construct(self, *args: Any, **keywords: Any) -> Any:
         raise NotImplementedError("a cell must define `construct`")

@@ -6,6 +6,7 @@ import pytest
 
 import tanjit as tj
 from tanjit import nn
+from tanjit.ir import evalir
 
 X = np.random.default_rng(0).normal(size=(7, 3))
 
@@ -74,6 +75,13 @@ def test_a_cell_that_has_run_can_be_copied(duplicate):
     expected, twin = net(X), duplicate(net)
     net.cells[0].weight[:] = 0
     np.testing.assert_array_equal(twin(X), expected)
+
+
+def test_a_cell_is_a_function_to_every_transform():
+    dense = nn.Dense(3, 1, rng=0)
+    np.testing.assert_allclose(tj.jit(dense)(X), X @ dense.weight)
+    np.testing.assert_allclose(evalir(tj.code_typed(dense, X), None, X), X @ dense.weight)
+    assert tj.grad(nn.Tanh())(0.0) == tj.jit(lambda x: nn.Sequential(nn.ReLU(), np.cos)(x))(-1.0) == 1.0
 
 
 def test_float32_stays_float32():

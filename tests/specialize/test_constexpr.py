@@ -111,6 +111,26 @@ def test_a_captured_array_is_known_by_its_contents(step):
     assert f(1.0) == table.sum()
 
 
+def test_a_captured_array_is_known_even_if_it_is_an_argument_too():
+    record, seen = recorder(check=False)
+    table = np.arange(3.0)
+    tj.jit(lambda x: record((table[2], x[2])))(table)
+    assert seen == [(2.0, None)]
+
+
+def test_its_exception_can_be_caught_in_compiled_code():
+    parsed = tj.constexpr(lambda text: float(text))
+
+    @tj.jit
+    def f(text):
+        try:
+            return parsed(text)
+        except ValueError:
+            return -1.0
+
+    assert [f("2.5"), f("none")] == [2.5, -1.0]
+
+
 def test_a_captured_set_is_known_by_its_contents():
     names, count = {"a"}, tj.constexpr(len)
     f = tj.jit(lambda: count(names))

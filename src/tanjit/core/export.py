@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import interface as abi
 from tanjit.core import ops, results
 from tanjit.core.affine import Affine
-from tanjit.core.nodes import TRUE, Const, Function, Program, Region, Statement, Value
+from tanjit.core.nodes import TRUE, Const, Function, Op, Program, Region, Statement, Value
 from tanjit.core.primitives import ASSUME, PRIMITIVES, PYTHON, SCHEDULE, public_type
 from tanjit.core.types import BOOL, FLOAT, INT, List, Scalar, Type
 from tanjit.ir import intrinsics, nodes, types
@@ -27,7 +28,7 @@ from tanjit.ir.nodes import IR, Definition, Expr, Global, Var
 from tanjit.ir.passes import renumber
 
 _DATA_ATTRIBUTES = ("", "__dict__", "start", "stop", "step")
-_SYMBOLS = {
+_SYMBOLS: dict[Op, Any] = {
     ew.ADD: operator.add, ew.SUBTRACT: operator.sub, ew.MULTIPLY: operator.mul, ew.NEGATIVE: operator.neg,
     ew.LESS: operator.lt, ew.LESS_EQUAL: operator.le, ew.EQUAL: operator.eq, ew.NOT_EQUAL: operator.ne,
 }  # fmt: skip
@@ -173,7 +174,7 @@ class _Writer:
         return self.names[value]
 
     def push(self, fn: Any, *args: Any, type: Type | None = None, **keywords: Any) -> Var:
-        return self._push(fn, args, keywords, type and public_type(type))
+        return self._push(fn, args, keywords, public_type(type) if type else None)
 
     def _push(self, fn: Any, args: Sequence[Any], keywords: dict[str, Any], type: types.Type | None) -> Var:
         return self.block.push(nodes.Statement(Expr(fn, tuple(args), tuple(keywords.items())), type, self.line))
@@ -197,6 +198,8 @@ class _Writer:
         return [self(x) for x in region.yields]
 
     def _statement(self, s: Statement) -> None:
+        fn: Any
+        operands = s.operands
         keywords = {name: public_type(x) if name == "type" else x for name, x in s.attributes.items()}
         if s.op is ops.CALL:
             fn, keywords = self._definition(s["callee"]), {}
@@ -204,8 +207,10 @@ class _Writer:
             fn = _SYMBOLS[s.op] if _is_plain(s) else PRIMITIVES[s.op]
         if s.op is ops.CHECK:
             keywords = {"error": s["fault"].kind, "args": s["fault"].args}
+            # Those after the message's numbers are there to hand changes back, which typed IR does only on return.
+            operands = tuple(itertools.takewhile(lambda x: isinstance(x.type, Scalar), operands))
         declared = [None if x.made_by(*ops.VIEWS) else public_type(x.type) for x in s.results]
-        made = self._push(fn, [self(x) for x in s.operands], keywords, declared[0] if len(declared) == 1 else None)
+        made = self._push(fn, [self(x) for x in operands], keywords, declared[0] if len(declared) == 1 else None)
         weak = [self.is_weak(self(x)) for x in s.operands] if _is_plain(s) else [False]
         if s.op is not ops.CALL and (False in weak or None not in weak):
             self.weak[made] = all(weak)

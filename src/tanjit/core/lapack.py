@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.lapack_sizes import require_room
 from tanjit.core.routines import Routine
 from tanjit.core.types import INT, DType, c_order
 from tanjit.errors import CompileError
@@ -24,7 +25,7 @@ _SPELLINGS = (("scipy_{}_64_", "i64"), ("{}_64_", "i64"), ("{}$NEWLAPACK$ILP64",
 @functools.cache
 def find(name: str) -> tuple[int, str]:
     """The address of a routine, and the type of its integers."""
-    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)  # type: ignore[attr-defined]
+    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
     for spelling, integer in _SPELLINGS:
         if found := getattr(library, spelling.format(name), None):
             return ctypes.cast(found, ctypes.c_void_p).value or 0, integer
@@ -69,6 +70,7 @@ class Fortran(Routine):
                 else np.array(operands[x.index], order="F")
                 for x in self.arguments
             ]
+            require_room(self.symbol, arrays, integer_dtype())
             words = [x.ctypes.data for x in arrays] + [1] * len(letters)  # the length of each string comes last
             ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * len(words))(find(self.symbol)[0])(*words)
         return [x[()] if gives.extents is None else x for x, gives in zip(results, self.gives)]

@@ -92,7 +92,7 @@ def core_type(type: Any) -> Type:
 
 
 def attributes_of(keywords: dict[str, Any]) -> dict[str, Any]:
-    attributes = {name: core_type(x) if name == "type" else x for name, x in keywords.items()}
+    attributes: dict[str, Any] = {name: core_type(x) if name == "type" else x for name, x in keywords.items()}
     if "error" in attributes:
         kind, args = attributes.pop("error"), attributes.pop("args", ())
         _need(isinstance(kind, type) and issubclass(kind, BaseException), "`error` must be an exception class")
@@ -226,8 +226,6 @@ class Records(list[tuple[Any, ...]]):
 
     def __ne__(self, other: object) -> bool:
         return self is not other
-
-    __hash__ = None  # type: ignore[assignment]
 
 
 def _as_operand(x: Any) -> tuple[Any, Type]:

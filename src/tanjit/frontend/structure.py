@@ -148,7 +148,7 @@ def _owns_cursor(
         plain = isinstance(user, Var) and ir[user].expr.fn is intrinsics.current and ir[user].expr.args == (cursor,)
         return plain and block == first and entries[first] == [header.id] and first not in loops and not ir[user].type
 
-    alone = len(users[test]) == 1 and len(header.branches) == 2 and not header.types
+    alone = len(users[test]) == 1 and len(header.branches) == 2
     return alone and all(user == test or takes_item(block, user) for block, user in users[cursor])
 
 

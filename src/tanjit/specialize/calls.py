@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.interface import Absent, Entry, Fixed
+from tanjit.core.nodes import CoreError
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
 from tanjit.frontend.structure import Structured, structure
@@ -23,10 +24,11 @@ from tanjit.ir.evaluate import signature_of
 from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
+from tanjit.ir.primitive import Primitive
 from tanjit.ir.verifier import verify
 from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
-from tanjit.lib.values import Throw, is_number, type_name, type_of
-from tanjit.specialize import attributes, iteration, recursion
+from tanjit.lib.values import Items, Throw, is_number, type_name, type_of
+from tanjit.specialize import array_iterators, attributes, containers, iteration, recursion
 from tanjit.specialize.constexpr import Constexpr, call_constexpr
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inputs import in_library, is_plain_class
@@ -151,11 +153,17 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
 
 
 def _name(fn: Any) -> str:
+    if isinstance(fn, Primitive):
+        return repr(fn)
     module, name = (
         getattr(fn, "__module__", None),
         getattr(fn, "__qualname__", None) or getattr(fn, "__name__", type(fn).__name__),
     )
-    return name if module in (None, "builtins") else f"{module.lstrip('_').replace('numpy', 'np', 1)}.{name}"
+    return (
+        name
+        if module in (None, "builtins")
+        else f"{module.replace('_operator', 'operator').replace('numpy', 'np', 1)}.{name}"
+    )
 
 
 def _unknown(fn: Any) -> CompileError:
@@ -167,6 +175,10 @@ def _unknown(fn: Any) -> CompileError:
 def _invoke(implementation: Callable[..., Any], context: Any, fn: Any, args: Any, keywords: dict[str, Any]) -> Any:
     try:
         return implementation(context, *args, **keywords)
+    except CoreError as error:  # a type rule has no case for these dtypes
+        if isinstance(fn, Primitive):
+            raise  # the IR itself is at fault, and the walker knows where
+        raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {error}", "Use another dtype.") from None
     except TypeError as error:
         # Only the call itself can have failed to bind: follow it through any wrappers that pass their arguments on.
         if not _is_binding_error(error):
@@ -241,6 +253,8 @@ def _for_library(m: Machine, x: Any) -> Any:
     """The library has no store, so it gets a list as a list of values, or as `Items`."""
     if isinstance(x, tuple):
         return tuple(_for_library(m, item) for item in x)
+    if type_of(x) is np.flatiter:
+        return m.call(np.ravel, array_iterators.base_of(m, x))
     if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
         # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
         what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
@@ -257,6 +271,9 @@ def _for_library(m: Machine, x: Any) -> Any:
 
 
 def _from_library(m: Machine, x: Any) -> Any:
+    if isinstance(x, Items):
+        containers.append_all(m, made := containers.new_list(m), x)
+        return made
     if isinstance(x, list):
         return m.store.new(list, Listed(tuple(_from_library(m, item) for item in x)))
     return tuple(_from_library(m, item) for item in x) if type(x) is tuple else x

@@ -141,7 +141,7 @@ def _attributes(x: Any) -> dict[str, Any]:
     return slots | (vars(x) if hasattr(x, "__dict__") else {})
 
 
-def _key(x: Any, seen: dict[int, Any], inside_objects: bool = True) -> Hashable:
+def _key(x: Any, seen: dict[int, Any], inside_objects: bool = True) -> Any:
     """Equal for arguments that no function could tell apart by value: 1, 1.0 and True differ, as do 0.0 and -0.0."""
     kind = type(x)
     part = functools.partial(_key, seen=seen, inside_objects=inside_objects)
@@ -263,8 +263,8 @@ class _Reader:
                 return self._whole(range, start, stop, step)
             case Text(template, numbers):
                 return self._whole(template.format, *numbers)
-            case Raised(kind, args):
-                return kind(*self(args))
+            case Raised():
+                return x.stands_for(*self(x.args))
             case Partial(kind, function, args, keywords):
                 named = dict(zip(keywords.keys, self(keywords.values)))
                 if kind is MethodType:

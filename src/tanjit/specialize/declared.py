@@ -61,7 +61,7 @@ def _has_type(m: Machine, x: Any, declared: Type, error: IRError) -> bool:
                 for item in m.store[x].items:
                     m.split(item, row)
             else:
-                items = iteration.as_items(m, iteration.consume(m, x))
-                m.loop(items.length, {}, (), lambda i, _: m.split(items.get(i), row) or {})
+                rows = iteration.as_items(m, iteration.consume(m, x))
+                m.loop(rows.length, {}, (), lambda i, _: m.split(rows.get(i), row) or {})
             return True
     return False

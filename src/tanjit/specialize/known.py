@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.core import ops
+from tanjit.core.affine import Affine
 from tanjit.core.interface import Argument, Contents, Equal, Fixed, Holds, Input, Passes, Source
 from tanjit.core.nodes import Const, Effect, Function, Program, Region, Statement, Value, callees, const
 from tanjit.core.types import List, Scalar
@@ -156,7 +157,7 @@ class _Slice:
         self.obstacle: Obstacle | None = None
         self.values: set[Value] = set()
         self.statements: set[Statement] = set()
-        self.forms: list[Any] = []
+        self.forms: list[Affine] = []
         self.captured: set[Value] = set()
         self.unwritten: list[tuple[Region, Value]] = []
         self.horizons: dict[AliasClass, int] = {}
@@ -248,19 +249,22 @@ class _Slice:
                 self.unwritten.append((around, ref))
                 if around.repeats and _writes_to(around, [ref], self.aliases):
                     self._stop(Obstacle.RUN_TIME if group.given else Obstacle.LOOP)
+        parameters, root = self.open[0].parameters, root_of(ref)
+        for x, source in zip(parameters, self.inputs.sources):
+            if x is root or (root not in parameters and x in group.roots):
+                self.captured.add(x)
+                if not _is_captured(source):
+                    self._stop(Obstacle.RUN_TIME)
         if self.horizons.get(group, -1) >= horizon:
             return
         self.horizons[group] = horizon
-        for k, x in enumerate(self.open[0].parameters):
-            if x in group.roots and _is_captured(self.inputs.sources[k]):
-                self.captured.add(x)
-            elif x in group.roots:
-                self._stop(Obstacle.RUN_TIME)
         if isinstance(ref.type, List) and any(not isinstance(field, Scalar) for field in ref.fields):
             self._stop(Obstacle.RUN_TIME)
         for s, (k, _) in self.place.items():
             if k <= horizon and s.op.effect is Effect.WRITE and self.aliases[s.operands[0]] is group:
-                self._stop(Obstacle.RUN_TIME) if group.given else self._statement(s)
+                self._statement(s)
+                if group.given:
+                    self._stop(Obstacle.RUN_TIME)
 
     def run(self, value: Value) -> Any:
         held: dict[Value, Any] = dict(zip(self.open[0].parameters, self.inputs.examples))

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops, primitives
@@ -33,6 +33,7 @@ from tanjit.specialize.predicates import truth
 from tanjit.specialize.registry import HANDLERS, handles
 
 Rule = Callable[..., Sequence[Value] | Value | None]
+R = TypeVar("R", bound=Rule)
 _RULES: dict[Op, Rule] = {}
 
 
@@ -94,8 +95,8 @@ def _compile(op: Op, m: Machine, /, *given: Any, **keywords: Any) -> Any:
     return held[0] if len(held) == 1 else held if op in (ops.GET, ops.POP, *ops.EXTERNS) else None
 
 
-def _rule(*targets: Op) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def _rule(*targets: Op) -> Callable[[R], R]:
+    def register(rule: R) -> R:
         _RULES.update(dict.fromkeys(targets, rule))
         return rule
 
@@ -132,7 +133,7 @@ def _any(b: Builder, conditions: Sequence[Value]) -> Value:
 
 def _product(b: Builder, extents: Sequence[Value]) -> Value:
     """As a float, which can't wrap around, and is exact for any size that fits in memory."""
-    return functools.reduce(b.multiply, (b.cast(n, FLOAT) for n in extents), const(1, FLOAT))
+    return functools.reduce(b.multiply, [b.cast(n, FLOAT) for n in (ONE, *extents)])
 
 
 def _possible(b: Builder, extents: Sequence[Value]) -> Value:
@@ -348,18 +349,14 @@ def _set(b: Builder, items: Value, i: Value, *record: Value) -> None:
 
 
 def _extern(op: Op, b: Builder, *operands: Value, routine: Routine) -> Sequence[Value]:
-    """A native routine trusts its operands, so here NumPy runs it."""
+    """Native code and derivative rules trust the operands' shapes. So Python runs the routine, and it has no rule."""
     for gives in routine.gives:
         _require_possible(b, [operands[k] for k in gives.extents or () if k is not None])
-    if not isinstance(routine, Python):
-        routine = Python(
-            name=routine.name,
-            gives=routine.gives,
-            pullback=routine.pullback,
-            varies_with=routine.varies_with,
-            function=routine.run,
-        )
-    return b.perform(op, *operands, routine=routine)
+    if not all(k < len(operands) for k in routine.varies_with or ()):
+        raise CoreError(f"{routine} has too few operands")
+    run = routine.function if isinstance(routine, Python) else routine.run
+    checked = Python(name=routine.name, gives=routine.gives, varies_with=routine.varies_with, function=run)
+    return b.perform(op, *operands, routine=checked)
 
 
 _RULES |= {op: functools.partial(_extern, op) for op in ops.EXTERNS}

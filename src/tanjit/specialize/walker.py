@@ -19,13 +19,15 @@ from tanjit.frontend import structure as tree
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Block, Branch, Global, Var
 from tanjit.ir.verifier import fault
-from tanjit.lib.values import Items, NeedsConstant, constant, number, scalar
+from tanjit.lib.values import Array, Items, NeedsConstant, constant, number, scalar
 from tanjit.specialize import iteration
 from tanjit.specialize.cursors import open_cursor
 from tanjit.specialize.declared import require_type
 from tanjit.specialize.kinds import Mismatch
 from tanjit.specialize.machine import Machine, PrefersConstant
+from tanjit.specialize.objects import Union
 from tanjit.specialize.predicates import truth
+from tanjit.specialize.reshaping import set_shape
 from tanjit.specialize.store import Slots
 
 GOTO, RESULT, ITEM = "goto", "result", "item"
@@ -47,7 +49,8 @@ class Walker:
 
     def run(self, args: Sequence[Any]) -> Any:
         try:
-            return self.node(self.code.root, dict(zip(self.code.ir.block(1).arguments, args)), set())[RESULT]
+            first = self.code.ir.block(1)
+            return self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), set())[RESULT]
         except Mismatch as mismatch:
             raise self._explained(mismatch) from None
 
@@ -100,8 +103,6 @@ class Walker:
                     return self._for(node, env, targets)
 
     def _statements(self, block: Block, env: Slots) -> None:
-        for v in block.arguments:
-            require_type(self.m, env.get(v), block.types.get(v) if v in env else None, block, v)
         for v, statement in block.statements.items():
             self._at(statement.line)
             self.m.stack[-1].site = v
@@ -110,6 +111,10 @@ class Walker:
                 env[v] = env[ITEM, *expr.args]
                 continue
             fn, *args = (self.operand(x, env) for x in (expr.fn, *expr.args))
+            if fn is setattr and len(args) == 3 and isinstance(args[0], Array) and args[1] == "shape":
+                env[v] = None
+                set_shape(self.m, env, args[0], args[2])
+                continue
             call = (
                 functools.partial(open_cursor, self.m) if v in self.code.stepped else functools.partial(self.m.call, fn)
             )
@@ -124,7 +129,14 @@ class Walker:
     def _passed(self, branch: Branch, env: Slots) -> Slots:
         self._at(branch.line)
         names = self.code.ir.block(branch.to).arguments if branch.to else [RESULT]
-        return {name: self.operand(x, env) for name, x in zip(names, branch.args)}
+        passed = {name: self.operand(x, env) for name, x in zip(names, branch.args)}
+        return self._received(self.code.ir.block(branch.to), passed) if branch.to else passed
+
+    def _received(self, block: Block, passed: Slots) -> Slots:
+        """Types are checked on each way in, since a join would promote a number that has the wrong one."""
+        for v in block.arguments:
+            require_type(self.m, passed[v], block.types.get(v), block, v)
+        return passed
 
     def _pruned(self, env: Slots, targets: Targets) -> Slots:
         live: set[Any] = {GOTO}
@@ -198,11 +210,16 @@ class Walker:
         m, header = self.m, node.header
 
         def trip(item: Any, env: Slots, found: Targets) -> Slots:
+            if item is iteration.SKIP:
+                found.add(header.id)
+                return self._pruned(env, {header.id})
+            if isinstance(item, Union) and any(option is iteration.SKIP for option in item.options):
+                return m.split_slots(item, lambda option: trip(option, dict(env), found))
             return self.node(node.body, env | {node.test: True, (ITEM, node.cursor): item}, found)
 
         def over(source: Any) -> Slots:
             self._at(header.statements[node.test].line)
-            items, found = iteration.consume(m, source), {header.id}
+            items, found = iteration.consume(m, source, sparse=True), {header.id}
             end = (
                 self._counted(header, items, dict(env), trip, found)
                 if isinstance(items, Items)
