@@ -1,11 +1,14 @@
 """Python's own features, each held against Python: results, exceptions, output and changes to arguments."""
 
 import copy
+import dataclasses
 import enum
 import functools
 import itertools
 import logging
 import math
+import operator
+import types
 import warnings
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -335,6 +338,80 @@ def reads_a_variable_that_may_be_unset(x, level):
         if v > level:
             last = v
     return last
+
+
+@program((X,), slope=True)
+def filters_lazily(x):
+    y, total = x.copy(), 0.0
+    for k in filter(lambda k: y[k] > 0, range(len(y))):
+        total += y[k] ** 2
+        y[(k + 2) % len(y)] *= -1
+    positive = (v * v for v in x if v > 0 if v < 2.9)
+    return total + sum(list(positive))
+
+
+@program((X, "a"), (X, "c"), (X, 2.5), (X, None), (X, "z"))
+def matches(x, kind):
+    match kind:
+        case "a":
+            return x
+        case "b" | "c" if len(x) > 2:
+            return 2 * x
+        case None:
+            raise ValueError
+        case float():
+            return x * kind
+        case other:
+            return other
+
+
+def descend(v, depth, visited, tank):
+    tank.level += v
+    if depth == 0:
+        visited.append(v)
+        return
+    descend(v * v, depth - 1, visited, tank)
+    descend(v + 1, depth - 1, visited, tank)
+
+
+@program((X, 3), (X, 0), slope=True)
+def recursion_changes_objects(x, depth):
+    visited, tank = [], Tank(x[1])
+    descend(x[0], depth, visited, tank)
+    return sum(v * k for k, v in enumerate(visited)) * tank.level
+
+
+@program((Point(1.0), Body(2.0)))
+def uses_records(point, body):
+    space = types.SimpleNamespace(a=point._replace(y=3.0))
+    space.b = dataclasses.replace(body, mass=point._asdict()["x"])
+    rows = list(itertools.zip_longest(itertools.permutations((1, 2, 3), 2), point))
+    return space.a, operator.attrgetter("b")(space), operator.itemgetter(1, 0)(rows), np.float32(2).item()
+
+
+@program((X,), slope=True)
+def sets_a_shape(x):
+    y = x * x
+    z = y
+    held = [y]
+    y.shape = (2, -1)
+    return np.sum(z[1] * held[0][0])
+
+
+LONG = [float(v) for v in np.sin(np.arange(100))]
+
+
+@program((LONG, list(enumerate(LONG))), (LONG[:50], list(enumerate(LONG[:40]))), ([1, *LONG[:40]], [(2, 3)]))
+def takes_long_lists(values, pairs):
+    values.append(values[0] * values[-1])
+    return sum(values[k] * v for k, v in pairs)
+
+
+def test_a_long_list_is_one_signature_and_has_a_gradient():
+    gradient = tj.grad(lambda values: sum(v * v for v in values))
+    for n in (40, 100):
+        assert gradient(LONG[:n]) == [2 * v for v in LONG[:n]]
+    assert len(gradient.signatures) == 1
 
 
 @pytest.mark.parametrize(("f", "calls", "slope"), PROGRAMS)

@@ -18,7 +18,7 @@ from tanjit.core.faults import Fault
 from tanjit.core.fold import DROP, fold
 from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
 from tanjit.core.ops import Window
-from tanjit.core.types import BOOL, INT, DType, Layout, Ref, Scalar, Type, c_order, join
+from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position
 
 
@@ -203,8 +203,7 @@ class Builder:
     def close_grad(self, operands: Sequence[Value], body: Region, count: int) -> tuple[Value, ...]:
         specified = [self._joined([x]) for x in body.yields]
         for x in operands[:count]:
-            dense = Ref(x.dtype, x.ref.shape, Layout.packed(x.ref.order)) if x.is_memory else x.type
-            specified.append((dense, x.extents))
+            specified.append((copied(x.type), x.extents))
         results = self._append(self.region, ops.GRAD, operands, {"count": count}, specified, (body,)).results
         for result in results:
             if result.is_index:

@@ -16,7 +16,7 @@ from tanjit.core.facts import Facts
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
 
-_ids = itertools.count()
+next_id = itertools.count().__next__
 
 
 class Value:
@@ -27,7 +27,7 @@ class Value:
     def __init__(self, type: Type, region: Region | None, extents: tuple[Affine, ...] = ()) -> None:
         self.type, self.region, self.extents = type, region, extents
         self.statement: Statement | None = None
-        self.id = next(_ids)
+        self.id = next_id()
 
     def __repr__(self) -> str:
         return f"%{self.id}"

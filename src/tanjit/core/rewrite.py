@@ -10,6 +10,7 @@ from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, const, is_const
+from tanjit.core.types import copied
 
 
 class Rewriter:
@@ -105,7 +106,7 @@ class Rewriter:
     def _grad(self, s: Statement) -> tuple[Value, ...]:
         b, (old,), operands = self.b, s.regions, self.all(s.operands)
         body = Region(b.region)
-        self.bind(old.parameters, [b.parameter(body, x.type, x.extents) for x in operands])
+        self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
         with b.inside(body):
             body.yields = self.block(old)
         b.position = s.position

@@ -98,5 +98,10 @@ def join(a: Type, b: Type) -> Type | None:
     return None
 
 
+def copied(type: Type) -> Type:
+    """The type of a copy: a ref keeps its order and loses its gaps."""
+    return Ref(type.dtype, type.shape, Layout.packed(type.order)) if isinstance(type, Ref) else type
+
+
 def fits(given: Type, declared: Type) -> bool:
     return join(given, declared) == declared

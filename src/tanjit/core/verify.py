@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tanjit.core import ops
 from tanjit.core.nodes import Const, CoreError, Program, Region, Statement, Value
-from tanjit.core.types import BOOL, INT, Scalar, Type, fits
+from tanjit.core.types import BOOL, INT, Scalar, Type, copied, fits
 
 
 def verify(program: Program) -> None:
@@ -63,7 +63,7 @@ def _types(s: Statement) -> None:
         _match(body.yields, [Scalar(BOOL), *results[1:]], "the next values")
     elif s.op is ops.GRAD:
         (body,) = s.regions
-        _match(s.operands, [x.type for x in body.parameters], "the arguments")
+        _match(body.parameters, [copied(x.type) for x in s.operands], "the copies of the arguments")
         _match(body.yields, results[: len(results) - s["count"]], "the results")
     else:
         if s.op is ops.CALL:

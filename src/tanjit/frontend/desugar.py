@@ -5,7 +5,7 @@
     except ValueError:            elif exit == RETURN: return value
         handler
 
-A generator expression that is not used up on the spot becomes a `map`.
+A generator expression that is not used up on the spot becomes a `map` of a `filter`, and `match` a chain of `if`s.
 """
 
 from __future__ import annotations
@@ -20,12 +20,13 @@ from tanjit.frontend.source import FunctionNode
 from tanjit.ir import intrinsics
 
 _END, _RETURN, _BREAK, _CONTINUE = range(4)
-CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "next")
+_ITEM = "_generator_item"
+_CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "next")
 """A generator expression that is the first argument of one of these is lowered as a loop."""
 
 
 def desugar(function: FunctionNode) -> FunctionNode:
-    if not any(isinstance(node, ast.Try | ast.GeneratorExp) for node in ast.walk(function)):
+    if not any(isinstance(node, ast.Try | ast.GeneratorExp | ast.Match) for node in ast.walk(function)):
         return function
     rewritten: FunctionNode = ast.fix_missing_locations(_Desugar().visit(copy.deepcopy(function)))
     return rewritten
@@ -86,7 +87,7 @@ class _Desugar(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.in_place += node.args[:1] if isinstance(node.func, ast.Name) and node.func.id in CONSUMERS else []
+        self.in_place += node.args[:1] if isinstance(node.func, ast.Name) and node.func.id in _CONSUMERS else []
         return self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST:
@@ -97,10 +98,28 @@ class _Desugar(ast.NodeTransformer):
         self.generic_visit(node)
         first, *more = node.generators
         binds = any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
-        if node in self.in_place or more or first.ifs or binds:
+        if node in self.in_place or more or binds:
             return node
-        body = [ast.Assign([first.target], _name("_generator_item")), ast.Return(node.elt)]
-        return ast.copy_location(_call(map, scopes.Inline.of(self.function, body, "_generator_item"), first.iter), node)
+
+        def of_item(result: ast.expr) -> ast.expr:
+            body = [ast.Assign([copy.deepcopy(first.target)], _name(_ITEM)), ast.Return(result)]
+            return scopes.Inline.of(self.function, body, _ITEM)
+
+        items = first.iter
+        for test in first.ifs:
+            items = _call(filter, of_item(test), items)
+        return ast.copy_location(_call(map, of_item(node.elt), items), node)
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        subject, chain = next(self.names), list[ast.stmt]()
+        for case in reversed(node.cases):
+            test = _matches(case.pattern, subject)
+            if test is None:
+                return node
+            guarded = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
+            chain = [ast.copy_location(ast.If(guarded, case.body, chain), case.pattern)]
+        return [ast.copy_location(ast.Assign([_name(subject, store=True)], node.subject), node), *chain]
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         node.exc = node.exc or (_name(self.handling) if self.handling else None)
@@ -150,6 +169,25 @@ class _Desugar(ast.NodeTransformer):
         for way in sorted(exits.used):
             at_end = [ast.If(ast.Compare(_name(exit), [ast.Eq()], [ast.Constant(way)]), [ways[way]], at_end)]
         return [*declarations, ast.Assign([targets], _call(intrinsics.attempt, function, classes))], at_end
+
+
+def _matches(pattern: ast.pattern, subject: str) -> ast.expr | None:
+    """The test for a pattern of constants, bare classes and names. Others are left to be refused."""
+    match pattern:
+        case ast.MatchValue(value):
+            return ast.Compare(_name(subject), [ast.Eq()], [value])
+        case ast.MatchSingleton(constant):
+            return ast.Compare(_name(subject), [ast.Is()], [ast.Constant(constant)])
+        case ast.MatchClass(kind, [], [], []):
+            return _call(isinstance, _name(subject), kind)
+        case ast.MatchOr(patterns) if all(tests := [_matches(inner, subject) for inner in patterns]):
+            return ast.BoolOp(ast.Or(), [test for test in tests if test])
+        case ast.MatchAs(None, None):
+            return ast.Constant(True)
+        case ast.MatchAs(None, str() as name):
+            binding = ast.NamedExpr(_name(name, store=True), _name(subject))
+            return ast.Subscript(ast.Tuple([binding, ast.Constant(True)], ast.Load()), ast.Constant(1), ast.Load())
+    return None
 
 
 def _if_set(name: str, then: list[ast.stmt], otherwise: list[ast.stmt]) -> ast.If:

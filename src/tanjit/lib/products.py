@@ -57,6 +57,10 @@ def _matmul(b: Builder, x1: Any, x2: Any, /, out: Any = None) -> Any:
     if min(x.rank, y.rank) == 1 or x.rank == y.rank == 2:
         return arrays.deliver(b, _product(b, x, y), out, "matmul")
     left, right = b.shape(x), b.shape(y)
+    if y.rank == 2:  # one product serves the whole stack
+        rows = b.emit(ops.RESHAPE, b.new(b.read(x)), arrays.size_of(b, left[:-1]), left[-1])
+        stacked = b.emit(ops.RESHAPE, b.new(_product(b, rows, y)), *left[:-1], right[-1])
+        return Array(stacked) if out is None else arrays.deliver(b, b.read(stacked), out, "matmul")
     batch = arrays.broadcast_shape(b, [left[:-2], right[:-2]])
     stacks = [arrays.stretched(b, x, [*batch, *left[-2:]]), arrays.stretched(b, y, [*batch, *right[-2:]])]
     stacks.append(b.alloc([*batch, left[-2], right[-1]], dtype))

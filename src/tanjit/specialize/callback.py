@@ -129,8 +129,8 @@ def call_back(m: Machine, fn: Any, result_like: Any, /, *args: Any) -> Any:
 
     def run(*values: Any) -> Any:
         copies: list[tuple[Any, list[Any]]] = []
-        function, *positional = assemble(plan, values, {_COPIES: copies})
-        result = function(*positional)
+        call: Any = assemble(plan, values, {_COPIES: copies})
+        result = call[0](*call[1:])
         for copy, before in copies:
             if list(map(id, _holdings(copy))) != list(map(id, before)):
                 what = "a variable" if isinstance(copy, CellType) else f"a `{type(copy).__name__}`"

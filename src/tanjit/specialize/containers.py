@@ -7,14 +7,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
-from tanjit.lib import indexing
+from tanjit.lib import indexing, taking
 from tanjit.lib.values import Array, Items, NeedsConstant, Throw, constant, index, is_number, number, type_name, type_of
-from tanjit.specialize import iteration, kinds, prelude
+from tanjit.specialize import array_iterators, iteration, kinds, prelude
 from tanjit.specialize.iteration import spelled
 from tanjit.specialize.machine import Machine, PrefersConstant
 from tanjit.specialize.objects import Fields, Growing, Listed, Obj, Range, is_constant, leaves
@@ -81,6 +83,8 @@ def _dict(m: Machine, pairs: Any = (), /, **more: Any) -> Obj:
 def _len(m: Machine, x: Any, /) -> Any:
     if isinstance(x, Array) and x.ref.rank:
         return number(m.b.shape(x.ref)[0], weak=True)
+    if type_of(x) is np.flatiter:
+        return m.call(np.size, array_iterators.base_of(m, x))
     if isinstance(x, Range | iteration.Lazy):
         return number(iteration.as_items(m, iteration.consume(m, x)).length, weak=True)
     if _is_list(x):
@@ -130,6 +134,8 @@ def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
         if (key := _key(m, key)) not in entries:
             raise Throw(KeyError(key))
         return entries[key]
+    if type_of(x) is np.flatiter:
+        return m.call(taking.get_flat, array_iterators.base_of(m, x), key)
     if x is None:
         raise Throw(TypeError("'NoneType' object is not subscriptable"))
     if not (isinstance(x, tuple | Range) or _is_list(x)):
@@ -173,6 +179,8 @@ def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
         else:
             held, record = _growing(m, x, value)
             m.b.perform(ops.SET, held, i, *record)
+    elif type_of(x) is np.flatiter:
+        m.call(taking.set_flat, array_iterators.base_of(m, x), key, value)
     elif not hasattr(type_of(x), "__setitem__"):
         raise Throw(TypeError(f"'{type_name(x)}' object does not support item assignment"))
     else:
@@ -200,7 +208,16 @@ def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
 
 @handles(list.extend)
 def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
-    append_all(m, x, iteration.consume(m, _list(m, x) if iterable is x else iterable))
+    items = iteration.consume(m, _list(m, x) if iterable is x else iterable, sparse=True)
+    if not isinstance(items, iteration.Sparse):
+        append_all(m, x, items)
+        return
+
+    def step(i: Value, variables: Any) -> Any:
+        m.split(items.get(i), lambda item: None if item is iteration.SKIP else _append(m, x, item))
+        return variables
+
+    m.loop(items.length, {}, (), step)
 
 
 @handles(list.pop)

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tanjit.core.nodes import Region, Value
-from tanjit.core.types import FLOAT, Layout, Ref
+from tanjit.core.types import FLOAT, Layout, Ref, Scalar, is_inexact
 from tanjit.errors import CompileError
 from tanjit.lib.values import Array, Number, Throw, dtype_of, is_number, is_weak, rank_of, scalar, type_name
 from tanjit.specialize import kinds
+from tanjit.specialize.columns import as_columns, as_list
 from tanjit.specialize.machine import DeadEnd, Machine
 from tanjit.specialize.objects import Fields, Gradient, Growing, Listed, Obj, Union, compose, decompose, now
 
@@ -22,13 +23,18 @@ def _rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, O
             m.store.contents[copies[x]] = _rebuilt(m, m.store[x], leaf, copies)
         return copies[x]
     split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
-    if isinstance(x, Union | Growing):
-        what = "a list whose length varies" if isinstance(x, Growing) else "a value whose type varies"
-        raise CompileError(f"{what} is passed to a derivative", "Pass an array or a number.")
+    if isinstance(x, Union):
+        raise CompileError("a value whose type varies is passed to a derivative", "Give it one type.")
+    if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):
+        raise CompileError("a list of arrays whose length varies is passed to a derivative", "Stack it into one array.")
     return compose(split[0], tuple(_rebuilt(m, part, leaf, copies) for part in split[1])) if split else leaf(x)
 
 
 def _is_differentiable(x: Any) -> bool:
+    if isinstance(x, Growing):
+        if len({is_inexact(field) for field in x.items.fields}) > 1:
+            raise CompileError("a long list that mixes floats and ints is differentiated", "Pass the floats apart.")
+        return is_inexact(x.items.type)
     return (is_number(x) or isinstance(x, Array)) and dtype_of(x).kind in "fc"
 
 
@@ -60,7 +66,15 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
     before, since = dict(m.store.contents), now()
     operands: list[Value] = []
 
+    columns: dict[Value, list[Value]] = {}
+
     def private(x: Any) -> Any:
+        if isinstance(x, Growing):
+            own = [private(Array(column)).ref for column in as_columns(b, x)]
+            with b.inside(body):
+                copy = as_list(b, own, x.element)
+            columns[copy.items] = own
+            return copy
         if isinstance(x, Array):
             operands.append(x.ref)
             packed = Ref(x.ref.dtype, x.ref.ref.shape, Layout.packed(x.ref.ref.order))
@@ -70,12 +84,14 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
 
     def constant(x: Any) -> Any:
         """Arrays that are not differentiated are private too, so that the caller sees no write."""
-        return private(x) if isinstance(x, Array) and x.ref.region is not body else x
+        held = x.ref if isinstance(x, Array) else x.items if isinstance(x, Growing) else None
+        return private(x) if held and held.region is not body else x
 
     inner = list(args)
     for k in dict.fromkeys(positions):
         inner[k] = _rebuilt(m, args[k], lambda x: private(x) if _is_differentiable(x) else x, {})
     count, templates = len(operands), list(inner)
+    m.known.differentiated.update(x for x in body.parameters if not x.is_memory)
     inner, named = _rebuilt(m, (tuple(inner), Fields.of(keywords)), constant, {})
 
     def run() -> dict[int, Any]:
@@ -103,6 +119,12 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
     slopes = dict(zip(body.parameters, results))
 
     def slope(x: Any) -> Any:
+        if isinstance(x, Growing) and x.items in columns:
+            return as_list(b, [slopes[column] for column in columns[x.items]], x.element)
+        if isinstance(x, Growing):
+            raise CompileError(
+                "a long list of ints is part of what is differentiated", "Pass it as an argument of its own."
+            )
         if not _is_differentiable(x):
             return None
         return Array(slopes[x.ref]) if isinstance(x, Array) else Number(slopes[x.value], x.weak)

@@ -23,6 +23,7 @@ from tanjit.specialize import (
     messages,
     prelude,
     recursion,
+    standard_library,
     typed,
     typed_results,
     write_back,
@@ -32,7 +33,19 @@ from tanjit.specialize.machine import Machine
 from tanjit.specialize.outputs import Outputs
 from tanjit.specialize.store import Store
 
-_REGISTERING = (tanjit.lib, catching, containers, copies, effects, iterators, messages, prelude, typed, typed_results)
+_REGISTERING = (
+    standard_library,
+    tanjit.lib,
+    catching,
+    containers,
+    copies,
+    effects,
+    iterators,
+    messages,
+    prelude,
+    typed,
+    typed_results,
+)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,12 @@ class Lazy(Composite):
     static = 2
 
 
-SPENT = object()
+@dataclass(frozen=True)
+class Sparse(Items):
+    """Items of which some are left out: `get` gives `SKIP` for those."""
+
+
+SPENT, SKIP = object(), object()
 
 
 @handles(intrinsics.iterate, passive=True)
@@ -51,7 +56,8 @@ def _iterate(m: Machine, source: Any) -> Cursor:
     return Cursor(source)
 
 
-def consume(m: Machine, x: Any) -> Items | Thunks:
+def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
+    """With `sparse`, the caller can take `Sparse` items."""
     b = m.b
     if isinstance(x, Array):
         return indexing.rows(b, x)
@@ -69,7 +75,10 @@ def consume(m: Machine, x: Any) -> Items | Thunks:
     if isinstance(contents, Lazy):
         if isinstance(x, Obj):
             m.mutate(x, SPENT)
-        return contents.view(m, *contents.sources)
+        found = contents.view(m, *contents.sources)
+        if isinstance(found, Sparse) and not sparse:
+            raise CompileError("what is filtered can only be looped over or listed", "Make a list of it first.")
+        return found
     if contents is SPENT:
         raise CompileError(
             f"a `{type_name(x)}` is used after a loop or another iterator has taken it", "Make a list of it first."
@@ -144,7 +153,16 @@ def pick(m: Machine, items: Sequence[Any], i: Value, first: int = 0) -> Any:
 def as_items(m: Machine, items: Items | Thunks) -> Items:
     if isinstance(items, Items):
         return Items(indexing.at_least_zero(m.b, items.length), items.get)
-    return Items(const(len(items)), lambda i: pick(m, [get() for get in items], i))
+    return Items(const(len(items)), functools.partial(_one_of, m, items))
+
+
+def _one_of(m: Machine, items: Thunks, i: Value, first: int = 0) -> Any:
+    """Only the item that is asked for is worked out, since that may have effects."""
+    if not items:
+        raise Throw(IndexError("index out of range"))
+    if i.form.static is not None or first == len(items) - 1:
+        return items[first if i.form.terms else min(i.form.constant, len(items) - 1)]()
+    return m.choose(m.b.emit(ew.EQUAL, i, const(first)), items[first], lambda: _one_of(m, items, i, first + 1))
 
 
 def as_thunks(m: Machine, items: Items | Thunks) -> Thunks:

@@ -13,9 +13,10 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.lib import arrays, indexing
 from tanjit.lib.operators import checked_product
 from tanjit.lib.values import Items, Throw, constant, index, number, type_name, type_of
-from tanjit.specialize.iteration import SPENT, Lazy, Thunks, as_items, as_thunks, consume
+from tanjit.specialize.iteration import SKIP, SPENT, Lazy, Sparse, Thunks, as_items, as_thunks, consume
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Obj
+from tanjit.specialize.predicates import truth
 from tanjit.specialize.registry import handles
 
 _ENDLESS = const(2**60)
@@ -63,8 +64,29 @@ def _enumerated(m: Machine, source: Any, start: Any) -> Items | Thunks:
     return _mapped(consume(m, source), lambda i, x: (m.call(operator.add, start, number(i, weak=True)), x))
 
 
+def _each(m: Machine, items: Items | Thunks, change: Callable[[Any], Any]) -> Items | Thunks:
+    if isinstance(items, Sparse):
+        return Sparse(items.length, lambda i: m.split(items.get(i), lambda x: x if x is SKIP else change(x)))
+    return _mapped(items, lambda _, x: change(x))
+
+
 def _applied(m: Machine, function: Any, *sources: Any) -> Items | Thunks:
+    if len(sources) == 1:
+        return _each(m, consume(m, sources[0], sparse=True), functools.partial(m.call, function))
     return _mapped(_zipped(m, False, *sources), lambda _, row: m.call(function, *row))
+
+
+def _filtered(m: Machine, function: Any, source: Any) -> Sparse:
+    def keep(x: Any) -> Any:
+        return m.choose(truth(m, x if function is None else m.call(function, x)), lambda: x, lambda: SKIP)
+
+    kept = as_items(m, _each(m, consume(m, source, sparse=True), keep))
+    return Sparse(kept.length, kept.get)
+
+
+@handles(filter)
+def _filter(m: Machine, function: Any, source: Any, /) -> Obj:
+    return _iterator(m, filter, _filtered, function, source)
 
 
 def _starred(m: Machine, function: Any, source: Any) -> Items | Thunks:

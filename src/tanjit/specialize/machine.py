@@ -15,7 +15,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops, ranges
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault, literal
-from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const
+from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const, next_id
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Definition, Var
@@ -48,6 +48,8 @@ class Activation:
     """Its IR may not be what the front end made."""
     site: Var | None = None
     """The statement that it has reached."""
+    first_value: int = field(default_factory=next_id)
+    """No Core value that it makes has a lesser id."""
 
 
 @dataclass

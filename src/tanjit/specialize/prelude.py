@@ -187,3 +187,61 @@ def elementwise(function: Any, *args: Any) -> Any:
         return np.asarray(function(*args))[()]
     spread = np.broadcast_arrays(*args)
     return np.array([function(*row) for row in zip(*[x.ravel() for x in spread])]).reshape(spread[0].shape)
+
+
+def fetch_each(get: Any, keys: Any, owner: Any) -> Any:
+    """What `itemgetter` and `attrgetter` make."""
+    return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])
+
+
+def replace_fields(record: Any, /, **changes: Any) -> Any:
+    return type(record)(**{**as_dict(record), **changes})
+
+
+def as_dict(record: Any, /) -> Any:
+    return dict(zip(record._fields, record))
+
+
+NAMED_TUPLE_METHODS = {"_replace": replace_fields, "_asdict": as_dict}
+
+
+@rewrites(itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> Any:
+    pool = list(iterable)
+    rows: Any = [()]
+    for _ in (None,) * (len(pool) if r is None else r):
+        rows = [(*row, k) for row in rows for k in range(len(pool)) if k not in row]
+    return iter([tuple([pool[k] for k in row]) for row in rows])
+
+
+@rewrites(itertools.zip_longest)
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
+    pools = [list(iterable) for iterable in iterables]
+    longest = max([len(pool) for pool in pools], default=0)
+    return iter([tuple([pool[k] if k < len(pool) else fillvalue for pool in pools]) for k in range(longest)])
+
+
+@rewrites(float.is_integer)
+def _is_integer(x: float, /) -> bool:
+    return math.isfinite(x) and x % 1.0 == 0.0
+
+
+@rewrites(np.fromiter)
+def _fromiter(iter: Any, dtype: Any) -> Any:
+    return np.array(list(iter), dtype)
+
+
+@rewrites(np.fromfunction)
+def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **keywords: Any) -> Any:
+    return function(*np.indices(shape, dtype=dtype), **keywords)
+
+
+@rewrites(np.apply_along_axis)
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **keywords: Any) -> Any:
+    moved = np.moveaxis(np.asarray(arr), axis, -1)
+    if 0 in moved.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results = np.array([func1d(row, *args, **keywords) for row in moved.reshape(-1, moved.shape[-1])])
+    results = results.reshape(moved.shape[:-1] + results.shape[1:])
+    added = results.ndim - moved.ndim + 1
+    return np.moveaxis(results, tuple(range(-added, 0)), tuple(range(axis % moved.ndim, axis % moved.ndim + added)))

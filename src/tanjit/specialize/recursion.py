@@ -6,8 +6,8 @@ called, so it sees the values around that call; `lift` then makes those into par
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from tanjit.core import ops
@@ -20,6 +20,7 @@ from tanjit.specialize import kinds
 from tanjit.specialize.kinds import Kind
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Obj, leaves, now
+from tanjit.specialize.store import Slots
 
 _MAX_ROUNDS = 24
 
@@ -32,11 +33,39 @@ class _Signature:
     arguments: Kind
     result: Kind | None
     """None until some path is seen to return."""
+    before: Slots
+    state: dict[Obj, Kind] = field(default_factory=dict)
+    """The objects that change on the way down or up. Their contents are passed in and handed back."""
+
+    def covers(self, m: Machine, slots: Slots) -> bool:
+        """Whether `state` has what differs in `slots`. If not, it does now."""
+        b, known = m.b, dict(self.state)
+        for obj, x in slots.items():
+            if (old := m.store.lookup(self.before, obj)) is not kinds.ABSENT and (x is not old or obj in known):
+                kind = known.get(obj) or kinds.kind_of(old, b, self.scope)
+                if (wider := kinds.unify(b, kind, kinds.kind_of(x, b, self.scope))) != kind:
+                    self.state[obj] = wider
+        return self.state == known
+
+    def with_state(self, kind: Kind) -> Kind:
+        return kinds.Compound((tuple, 1 + len(self.state)), (kind, *self.state.values()))
+
+    def flatten(self, m: Machine, kind: Kind, x: Any, slots: Slots) -> list[Value]:
+        return kinds.flatten(m.b, self.with_state(kind), (x, *(m.store.lookup(slots, obj) for obj in self.state)))
+
+    def enter(self, m: Machine, kind: Kind, values: Sequence[Value]) -> Any:
+        x, *contents = m.store.attach(kinds.rebuild(self.with_state(kind), iter(values)))
+        m.store.contents |= dict(zip(self.state, contents))
+        return x
 
 
 class _Widened(Exception):
     def __init__(self, signature: _Signature) -> None:
         self.signature = signature
+
+
+def _is_new(x: Any, signature: _Signature) -> bool:
+    return isinstance(x, Obj) and x.age > signature.since and not x.source
 
 
 def call(m: Machine, definition: Definition, args: list[Any], run: Callable[[list[Any]], Any]) -> Any:
@@ -45,29 +74,35 @@ def call(m: Machine, definition: Definition, args: list[Any], run: Callable[[lis
     if signature is None:
         signature = _compile(m, definition, tuple(args), run)
     else:
-        if any(isinstance(x, Obj) and x.age > signature.since and not x.source for x in leaves(tuple(args))):
+        if any(_is_new(x, signature) for x in leaves(tuple(args))):
             raise CompileError(
                 "a recursive call is given a new list, dict, object or closure", "Pass tuples and arrays."
             )
         wider = kinds.unify(b, signature.arguments, kinds.kind_of(tuple(args), b, signature.scope))
-        if wider != signature.arguments:
+        shared = {obj: x for obj, x in m.store.contents.items() if obj.age < signature.since or obj.source}
+        if any(_is_new(x, signature) for contents in shared.values() for x in leaves(contents)):
+            raise CompileError("a recursive function stores a new list, dict or object", "Store tuples and arrays.")
+        if not signature.covers(m, shared) or wider != signature.arguments:
             signature.arguments = wider
             raise _Widened(signature)
-    results = b.perform(ops.CALL, *kinds.flatten(b, signature.arguments, tuple(args)), callee=signature.function)
+    operands = signature.flatten(m, signature.arguments, tuple(args), m.store.contents)
+    results = b.perform(ops.CALL, *operands, callee=signature.function)
     if signature.result is None:
         m.fail(Fault(RecursionError, ("maximum recursion depth exceeded",)))
-    return m.store.attach(kinds.rebuild(signature.result, iter(results)))
+    return signature.enter(m, signature.result, results)
 
 
 def _compile(m: Machine, definition: Definition, args: tuple[Any, ...], run: Callable[[list[Any]], Any]) -> _Signature:
     b, before, position = m.b, dict(m.store.contents), m.b.position
-    signature = _Signature(Function(definition.name, b.region), b.region, now(), kinds.kind_of(args, b, b.region), None)
+    signature = _Signature(
+        Function(definition.name, b.region), b.region, now(), kinds.kind_of(args, b, b.region), None, before
+    )
     m.recursions[definition] = signature
     try:
         for _ in range(_MAX_ROUNDS):
             m.store.contents, b.position = dict(before), position
             try:
-                if _round(m, signature, run, before):
+                if _round(m, signature, run):
                     return signature
             except _Widened as widened:
                 if widened.signature is not signature:
@@ -80,28 +115,26 @@ def _compile(m: Machine, definition: Definition, args: tuple[Any, ...], run: Cal
         m.store.contents, b.position = before, position
 
 
-def _round(m: Machine, signature: _Signature, run: Callable[[list[Any]], Any], before: dict[Obj, Any]) -> bool:
-    """Compile the body once, and say whether its result was as assumed."""
+def _round(m: Machine, signature: _Signature, run: Callable[[list[Any]], Any]) -> bool:
+    """Compile the body once, and say whether its result and its changes were as assumed."""
     b, body, since = m.b, Region(signature.scope), now()
-    types = tuple(type for type, _ in kinds.slots(signature.result)) if signature.result else ()
+    types = tuple(type for type, _ in kinds.slots(signature.with_state(signature.result))) if signature.result else ()
     signature.function = Function(signature.function.name, body, types)
-    parameters = [b.parameter(body, type) for type, _ in kinds.slots(signature.arguments)]
+    parameters = [b.parameter(body, type) for type, _ in kinds.slots(signature.with_state(signature.arguments))]
     with b.inside(body):
-        end = m.attempt(lambda: {0: run(list(kinds.rebuild(signature.arguments, iter(parameters))))})
+        end = m.attempt(lambda: {0: run(list(signature.enter(m, signature.arguments, parameters)))})
         if end is None:
             body.yields = tuple(map(b.stand_in, types))
             return True
         slots = m.store.leaving(end, since)
         result = slots.pop(0)
-        if m.store.differs(slots, before, b):
-            raise CompileError(
-                "a recursive function changes a list, a dict or an object",
-                "Return the new values, or write into an array.",
-            )
+        if any(obj.age > since and not obj.source for obj in slots):
+            cause = "a recursive function hands back a new list, dict or object under more than one name"
+            raise CompileError(cause, "Return it once, or use a tuple.")
         kind = kinds.kind_of(result, b, signature.scope)
         kind = kinds.unify(b, signature.result, kind) if signature.result else kind
-        settled, signature.result = kind == signature.result, kind
-        body.yields = tuple(kinds.flatten(b, kind, result))
+        settled, signature.result = signature.covers(m, slots) and kind == signature.result, kind
+        body.yields = tuple(signature.flatten(m, kind, result, slots))
     return settled
 
 

@@ -15,15 +15,16 @@ from tanjit.core.nodes import Value
 from tanjit.core.results import assemble, hand_back
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Fields, Obj, Union
+from tanjit.specialize.objects import Fields, Growing, Obj, Union
 from tanjit.specialize.outputs import Outputs
 
 
 def changes(m: Machine, outputs: Outputs) -> list[Plan]:
     """Plans that, when they are followed, make the objects from outside hold what the store does."""
     plans = []
-    for obj, contents in m.store.contents.items():
-        if obj.source and not _same(m, contents, m.store.original(obj)):
+    for obj in sorted(m.mutated, key=lambda obj: obj.age):
+        contents = m.store[obj]
+        if obj.source and (isinstance(contents, Growing) or not _same(m, contents, m.store.original(obj))):
             plans.append(Built((obj.source, _update(m, outputs, obj, contents)), hand_back))
     return plans
 

@@ -134,6 +134,13 @@ def _arctan2(w: Writer, y: V, x: V) -> V:
     return _unless(w, extreme, "atan2", w.intrinsic("copysign", angle, y), y, x)
 
 
+def _hypot(w: Writer, x: V, y: V) -> V:
+    square = _fma(w, x, x, w.mul(y, y))
+    zero = w.compare("oeq", w.add(w.intrinsic("fabs", x), w.intrinsic("fabs", y)), 0.0)
+    extreme = w.either(w.compare("ugt", square, 1e300), w.both(w.compare("olt", square, 1e-290), w.invert(zero)))
+    return _unless(w, extreme, "hypot", w.intrinsic("sqrt", square), x, y)
+
+
 def _unless(w: Writer, hard: V, name: str, easy: V, *args: V) -> V:
     """`easy`, but the C library's answer in the lanes that are `hard`."""
     result = Variable(w, easy)
@@ -161,6 +168,7 @@ INLINE: dict[str, Callable[..., V]] = {
     "sin": lambda w, x: _sine(w, x, 0),
     "cos": lambda w, x: _sine(w, x, 1),
     "atan2": _arctan2,
+    "hypot": _hypot,
     "atan": lambda w, x: _arctan2(w, *w.alike(x, 1.0)),
 }
 """By the C library's names. They take and give doubles."""

@@ -46,16 +46,20 @@ def _indices(s: Statement) -> tuple[Value, ...]:
 
 def _slopes(body: Region) -> dict[Value, int | None]:
     """For each value that depends on the counter, its constant growth from lane to lane, if it has one."""
-    counter = body.parameters[0].form.newest
     slopes: dict[Value, int | None] = dict.fromkeys(body.parameters) | {body.parameters[0]: 1}
     for s in body.statements:
         if s.results and any(x in slopes for x in s.operands):
-            x = s.result
-            even = x.is_index and not any(atom is not counter and atom.source in slopes for atom in x.form.terms)
-            slopes[x] = (
-                x.form.terms.get(counter) if even and s.op in (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE) else None
-            )
+            slopes[s.result] = _slope(s, [slopes.get(x, 0) for x in s.operands])
     return slopes
+
+
+def _slope(s: Statement, slopes: list[int | None]) -> int | None:
+    match slopes:
+        case [int(a), int(b)] if s.op in (ew.ADD, ew.SUBTRACT):
+            return a + b if s.op is ew.ADD else a - b
+        case [int(a), int(b)] if s.op is ew.MULTIPLY and (factor := s.operands[a != 0].form.static) is not None:
+            return (a + b) * factor
+    return None
 
 
 def _is_contiguous(s: Statement, slopes: dict[Value, int | None]) -> bool:
@@ -78,7 +82,7 @@ def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -
     low, high, edges = _interior(e, body, slopes, start, stop)
 
     def step(k: V, lanes: int, mask: V | None, certain: Sequence[Value]) -> None:
-        _Lanes(e, lanes, mask, certain).run(body, k, totals if lanes > 1 else singles)
+        _Lanes(e, slopes, lanes, mask, certain).run(body, k, totals if lanes > 1 else singles)
 
     outer, e.in_nest = e.in_nest, True
     counter, last = Variable(w, start), w.sub(high, width)
@@ -165,8 +169,10 @@ def _is_edge_test(mask: Value) -> bool:
 class _Lanes:
     """One pass over the body, for `width` trips at once."""
 
-    def __init__(self, e: Emitter, width: int, mask: V | None, certain: Sequence[Value]) -> None:
-        self.e, self.w, self.width, self.mask = e, e.w, width, mask
+    def __init__(
+        self, e: Emitter, slopes: dict[Value, int | None], width: int, mask: V | None, certain: Sequence[Value]
+    ) -> None:
+        self.e, self.w, self.slopes, self.width, self.mask = e, e.w, slopes, width, mask
         self.held: dict[Value, Any] = dict.fromkeys(certain, YES)
 
     def __call__(self, value: Value) -> Any:
@@ -198,7 +204,8 @@ class _Lanes:
         if s.op is ew.WHERE and xs[0] == YES:
             return xs[1]
         if ramp := self._ramp(s, xs):
-            return ramp
+            slope = self.slopes[s.result]  # a constant one is what made an access count as contiguous
+            return ramp if slope is None else _Ramp(ramp.first, literal(slope))
         product = s.operands[-1].made_by(ew.MULTIPLY)
         if (
             s.op is ew.ADD
@@ -238,6 +245,7 @@ class _Lanes:
             x = arithmetic.emit(w, ew.TABLE[s["by"]], dtype, [self._load(s, place, mask), x])
         x, tag = w.convert("zext", w.splat(x, self.width), stored_element(dtype)), self.e.tag(s.operands[0])
         if isinstance(place, list):
+            assert mask is None
             for k, pointer in enumerate(place):
                 w.store(pointer, w.lane(x, k), tag=tag)
         elif mask:

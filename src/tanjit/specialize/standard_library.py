@@ -1,0 +1,43 @@
+"""The parts of Python's standard library that numerical code leans on: records, getters, and their like."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from types import SimpleNamespace
+from typing import Any
+
+from tanjit.errors import CompileError
+from tanjit.lib.values import Throw, type_name, type_of
+from tanjit.specialize import prelude
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Fields, Obj, Partial
+from tanjit.specialize.registry import handles
+
+
+@handles(SimpleNamespace, passive=True)
+def _namespace(m: Machine, **fields: Any) -> Obj:
+    return m.store.new(SimpleNamespace, Fields.of(fields))
+
+
+@handles(operator.itemgetter)
+def _itemgetter(m: Machine, *keys: Any) -> Partial:
+    return Partial(operator.itemgetter, prelude.fetch_each, (operator.getitem, keys))
+
+
+@handles(operator.attrgetter)
+def _attrgetter(m: Machine, *names: Any) -> Partial:
+    if any(not isinstance(name, str) or "." in name for name in names):
+        raise CompileError("`attrgetter` of a dotted name can't be compiled", "Use a lambda.")
+    return Partial(operator.attrgetter, prelude.fetch_each, (getattr, names))
+
+
+def _field_names(x: Any) -> list[str]:
+    if not isinstance(x, Obj) or not dataclasses.is_dataclass(x.stands_for):
+        raise Throw(TypeError(f"expected an instance of a dataclass, and got a {type_name(x)}"))
+    return [field.name for field in dataclasses.fields(x.stands_for) if field.init]
+
+
+@handles(dataclasses.replace)
+def _replace(m: Machine, x: Any, /, **changes: Any) -> Any:
+    return m.call(type_of(x), **({name: m.call(getattr, x, name) for name in _field_names(x)} | changes))
