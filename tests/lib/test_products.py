@@ -68,6 +68,15 @@ def test_misaligned_shapes_are_a_value_error_even_after_a_good_call():
     agree(lambda a, b: a @ b, *calls, raises=True)
 
 
+def test_an_axis_added_by_none_is_fit_for_blas():
+    def f(a, x):
+        return a @ x[:, None], a[0] @ x[:, None], x[None, :] @ a[0], x[:, None] @ x[None, :], x[None, ::2] @ a[0, ::2]
+
+    a, x = np.arange(2.0 * 40 * 40).reshape(2, 40, 40), np.arange(40.0)
+    for actual, expected in zip(tj.jit(f)(a, x), f(a, x)):
+        np.testing.assert_array_equal(actual, expected)
+
+
 def test_large_matrices_go_to_blas():
     assert "gemm" in tj.code_llvm(lambda a: a @ a, uniform(50, 50))
 

@@ -19,6 +19,14 @@ def _rows_packed(w: Writer, ref: Strided, fast: int, itemsize: int) -> V:
     return w.both(w.compare("eq", ref.strides[fast], itemsize), apart)
 
 
+def _settled(w: Writer, ref: Strided, itemsize: int) -> Strided:
+    """An axis of extent 1 may have any stride, even in a dense ref, but BLAS checks it all the same."""
+    (rows, columns), (down, across) = ref.extents, ref.strides
+    across = w.select(w.compare("eq", columns, 1), itemsize, across)
+    packed = w.select(w.compare("eq", across, itemsize), w.mul(columns, itemsize), itemsize)
+    return Strided(ref.owner, ref.data, ref.extents, (w.select(w.compare("eq", rows, 1), packed, down), across))
+
+
 def is_ready(w: Writer, ref: Strided, itemsize: int) -> V:
     return w.either(_rows_packed(w, ref, 1, itemsize), _rows_packed(w, ref, 0, itemsize))
 
@@ -42,7 +50,7 @@ def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType) -> None:
         leading = w.intrinsic("smax", w.binary("sdiv", w.select(plain, *ref.strides), size), 1)
         return by_reference(w.select(plain, literal(ord("N"), "i8"), ord("T"))), ref.data, by_reference(leading)
 
-    (first_form, *first), (second_form, *second) = matrix(b), matrix(a)
+    (first_form, *first), (second_form, *second) = (matrix(_settled(w, x, size)) for x in (b, a))
     sizes = map(by_reference, (out.extents[1], out.extents[0], a.extents[1]))
     leading = by_reference(w.intrinsic("smax", out.extents[1], 1))
     w.call(
