@@ -187,6 +187,14 @@ def test_results_beyond_64_bits_overflow():
             tj.jit(lambda *xs: function(*xs))(*args)
 
 
+def test_long_arrays_are_right_on_every_lane_and_thread():
+    def mixed(x):
+        return sc.gammaln(x) + sc.polygamma(1, x) + sc.expit(x) + np.ldexp(x, 2) + np.gcd(x.astype(int), 12)
+
+    x = np.random.default_rng(0).uniform(0.1, 30, 100_003)
+    np.testing.assert_allclose(tj.jit(mixed)(x), mixed(x), 1e-13)
+
+
 def test_a_warm_call_runs_no_python():
     compiled, x = tj.grad(lambda x: np.sum(sc.gammainc(x, 2.0) + sc.k0e(x))), np.linspace(1, 2, 9)
     compiled(x)

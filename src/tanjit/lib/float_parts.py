@@ -96,8 +96,8 @@ def _call_with_two_results(
     operands, mask = [arrays.as_operand(b, x) for x in args[: ufunc.nin]], arrays.as_operand(b, where)
     shapes = [arrays.shape_of(b, x) for x in (*operands, mask, *targets) if rank_of(x)]
     extents = arrays.broadcast_shape(b, shapes)
-    for target in filter(None, targets):
-        arrays.broadcast_shape(b, [extents], into=b.shape(target.ref))
+    for array in filter(None, targets):
+        arrays.broadcast_shape(b, [extents], into=b.shape(array.ref))
     xs = [Expression(b, arrays.tensor(b, x, t, extents)) for x, t in zip(operands, _loop_dtypes(ufunc, operands))]
     chosen, results = arrays.tensor(b, mask, np.dtype(bool), extents), []
     for y, target in zip(formula(*xs), targets):

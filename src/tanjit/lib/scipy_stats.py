@@ -206,7 +206,7 @@ def _call(method: Any, formula: Formula, builder: Builder, /, *args: Any, **keyw
 
 def _stand_in(frozen: Any) -> Frozen | None:
     """A frozen distribution holds a private copy of its family's object, and we know only the public one."""
-    distribution = getattr(stats, frozen.dist.name, None)
+    distribution: Any = getattr(stats, frozen.dist.name, None)
     if distribution not in REWRITTEN or type(distribution) is not type(frozen.dist):
         return None
     if (distribution.a, distribution.b) != (frozen.dist.a, frozen.dist.b):

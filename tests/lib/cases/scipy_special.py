@@ -34,7 +34,7 @@ def counting(n, k):
 
 
 def exponential_sums(a):
-    return [(f(a), f(a, axis=0), f(a, -1)) for f in (sc.logsumexp, sc.softmax, sc.log_softmax)]
+    return [(f(a.ravel()), f(a, axis=0), f(a, -1)) for f in (sc.logsumexp, sc.softmax, sc.log_softmax)]
 
 
 CASES = [
@@ -87,6 +87,12 @@ CASES = [
         X,
         also=[(np.array([[0.0, 900.0, np.nan]]), np.array([-1.0, 0, 0])), (np.zeros((1, 2)), np.array([1.0, -1]))],
     ),
-    Case(sc.logsumexp, lambda a: sc.logsumexp(a, (0, 2), keepdims=True), floats(2, 3, 4), without="empty"),
+    Case(
+        [sc.logsumexp, sc.softmax, sc.log_softmax],
+        lambda a: [(f(a), f(a, (0, 2))) for f in (sc.logsumexp, sc.softmax, sc.log_softmax)],
+        floats(2, 3, 4),
+        without="empty",  # SciPy's logsumexp fails by accident on several axes of an empty array
+    ),
+    Case(sc.logsumexp, lambda a: (sc.logsumexp(a, 0), sc.logsumexp(a, 1, keepdims=True)), floats(5, 6)),
     Case(sc.logsumexp, lambda x, y: (sc.logsumexp([x, y]), sc.logsumexp(x), sc.logsumexp([x, y], b=-1)), 0.5, 0.5),
 ]

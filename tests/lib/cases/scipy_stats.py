@@ -25,7 +25,7 @@ def family(name, methods, x, *parameters, grad=True, shapes=(1.0, 0.5, 2.0, 0.0,
 
 def frozen(x, loc):
     normal = stats.norm(loc, scale=2.0)
-    return normal.logpdf(x), normal.cdf(x), PRIOR.logpdf(x[:, None]), stats.poisson(loc).pmf(3), LOGPDF(x, loc=loc)
+    return normal.logpdf(x), normal.cdf(x=x), PRIOR.logpdf(x[:, None]), stats.poisson(loc).pmf(3), LOGPDF(x, loc=loc)
 
 
 def singular(x, root):

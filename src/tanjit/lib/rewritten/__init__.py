@@ -10,6 +10,7 @@ from tanjit.lib.rewritten import (
     quantiles,
     sets,
     statistics,
+    vector_products,
     windows,
 )
 
@@ -23,5 +24,6 @@ __all__ = [
     "quantiles",
     "sets",
     "statistics",
+    "vector_products",
     "windows",
 ]

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 
-def _passed_on(name: str) -> Callable[[Frozen, Any], Any]:
-    def method(self: Frozen, x: Any) -> Any:
+def _passed_on(name: str) -> Callable[..., Any]:
+    def method(self: Frozen, *given: Any, **named: Any) -> Any:
+        (x,) = (*given, *named.values())  # it is called x, q or k
         return getattr(self.dist, name)(x, *self.args, **self.kwds)
 
     return method
