@@ -130,4 +130,9 @@ def check_gradient(f: Callable[..., Any], *args: Any, order: int = 1) -> None:
         np.testing.assert_allclose(gradient, finite_gradient(f, args, k), 1e-6, 1e-7)
     if order > 1:
         first = tj.grad(f, argnums[0])
-        check_gradient(lambda *xs: np.sum(np.sin(first(*xs).real + 0.3 * first(*xs).imag)), *args, order=order - 1)
+
+        def slope(*xs: Any) -> Any:
+            gradient = first(*xs)
+            return np.sum(np.sin(gradient.real + 0.3 * gradient.imag))
+
+        check_gradient(slope, *args, order=order - 1)

@@ -60,6 +60,7 @@ def test_a_new_array_has_numpys_layout(f):
         (lambda n: np.zeros(n / 2), TypeError),
         (lambda n: np.zeros(n, n), TypeError),
         (lambda n: np.zeros(n, order="Z"), ValueError),
+        (lambda n: np.zeros(n, order=n), TypeError),
         (lambda n: np.array([[1, 2], [n]]), ValueError),
         (lambda n: np.array([n * 100], np.int8), OverflowError),
         (lambda n: np.arange(0, n, n - 5), ZeroDivisionError),
@@ -70,6 +71,11 @@ def test_a_new_array_has_numpys_layout(f):
 )
 def test_bad_arguments_raise_what_numpy_raises(f, error):
     agree(f, (5,), raises=error)
+
+
+def test_a_dtype_that_core_has_no_rule_for_is_refused():
+    with pytest.raises(tj.CompileError, match="arange"):
+        tj.jit(lambda n: np.arange(n, dtype=bool))(2)
 
 
 def test_an_array_too_large_to_allocate_is_a_memory_error():

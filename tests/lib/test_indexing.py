@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 import pytest
+from lib.harness import Case, check_gradient, check_values, floats
 
 import tanjit as tj
-from lib.harness import Case, check_gradient, check_values, floats
 
 ALL_DERIVED = "nan resized strided empty"
 

@@ -50,6 +50,7 @@ def test_powers_of_python_numbers():
 def test_large_ints_are_compared_with_floats_exactly():
     pairs = [(2**53 + 1, 2.0**53), (2**63 - 1, 2.0**63), (-(2**63), -(2.0**63)), (3, 3.5), (3, math.nan)]
     agree(lambda n, x: (n < x, n <= x, n == x, n != x, n > x, n >= x, x < n, x >= n), *pairs)
+    agree(lambda n: (n < 10**30, n == 2**63, -(10**30) < n), (2**63 - 1,), (-5,))
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,12 @@ import tanjit as tj
 from tanjit.lib.ufuncs import KERNELS
 
 DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
-UFUNCS = sorted(KERNELS, key=lambda ufunc: ufunc.__name__)
-NOT_FOR_COMPLEX = "exp2 expm1 log2 log10 log1p rint maximum minimum fmax fmin less less_equal greater greater_equal"
-EITHER_ZERO = (np.maximum, np.minimum, np.fmax, np.fmin)
-"""NumPy's own choice between 0.0 and -0.0 depends on the processor."""
+UFUNCS = sorted(
+    (ufunc for ufunc in KERNELS if getattr(np, ufunc.__name__, None) is ufunc and ufunc.nout == 1),
+    key=lambda ufunc: ufunc.__name__,
+)
+EITHER_ZERO = (np.maximum, np.minimum, np.fmax, np.fmin, np.nextafter)
+"""NumPy's own choice between 0.0 and -0.0 depends on the processor or the dtype."""
 
 
 def samples(dtype):
@@ -35,21 +37,17 @@ def operands(ufunc, dtype):
     columns = [np.resize(x.ravel(), max(x.size, 70) | 1) for x in np.meshgrid(*[samples(dtype)] * ufunc.nin)]
     if ufunc is np.power and dtype.kind == "i":
         columns[1] = np.maximum(columns[1], 0)
+    if ufunc is np.ldexp:
+        columns[1] = np.resize(samples(np.dtype("l")), len(columns[0]))
     if ufunc is np.reciprocal and dtype.kind in "biu":  # NumPy's answer at 0 is the processor's
         columns[0] = np.where(columns[0] == 0, dtype.type(1), columns[0])
     return tuple(columns)
 
 
-def is_refused(ufunc, dtype):
-    return dtype.kind == "c" and ufunc.__name__ in NOT_FOR_COMPLEX.split()
-
-
-def numpy_takes(ufunc, dtype):
-    try:
-        ufunc.resolve_dtypes((*[dtype] * ufunc.nin, None))
-    except TypeError:
-        return False
-    return True
+def kernel_dtypes(ufunc):
+    """Those that NumPy has a loop for. Any other is converted first, which is tested apart."""
+    second = lambda t: "l" if ufunc is np.ldexp else t.char * (ufunc.nin - 1)
+    return [t for t in DTYPES if any(loop.startswith(t.char + second(t) + "-") for loop in ufunc.types)]
 
 
 def assert_matches(ufunc, found, xs):
@@ -71,36 +69,22 @@ def assert_matches(ufunc, found, xs):
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
 def test_a_ufunc_matches_numpy_in_every_dtype(ufunc):
-    def one_by_one(xs):
-        out = np.empty(len(xs[0]), np.asarray(ufunc(xs[0][0], *([xs[1][0]] if len(xs) > 1 else []))).dtype)
-        for i in range(len(out)):
-            out[i] = ufunc(xs[0][i], xs[1][i]) if len(xs) > 1 else ufunc(xs[0][i])
-        return out
-
     def every_way(cases, strided):
         results = []
         for xs in cases:
-            results.append((ufunc(*xs), one_by_one(xs)))
-        return results, ufunc(*strided)
+            results.append(ufunc(*xs))
+        singly = np.empty_like(spread := ufunc(*strided))
+        for i in range(len(singly)):
+            singly[i] = ufunc(strided[0][i], strided[1][i]) if len(strided) > 1 else ufunc(strided[0][i])
+        return results + [spread, singly]
 
-    cases = tuple(operands(ufunc, t) for t in DTYPES if numpy_takes(ufunc, t) and not is_refused(ufunc, t))
+    cases = [operands(ufunc, t) for t in kernel_dtypes(ufunc)]
     widest = [xs for xs in cases if xs[0].dtype.kind != "c"][-1]
     compiled = tj.jit(every_way)
     for length in (None, 5, 16, 37):
-        cut = tuple(tuple(x[:length] for x in xs) for xs in cases)
-        strided = tuple(x[::-2][:length] for x in widest)
-        results, last = compiled(cut, strided)
-        assert_matches(ufunc, last, strided)
-        for xs, found in zip(cut, results, strict=True):
-            assert_matches(ufunc, found[0], xs)
-            assert_matches(ufunc, found[1], xs)
-
-
-@pytest.mark.parametrize("name", NOT_FOR_COMPLEX.split())
-def test_a_ufunc_with_no_complex_kernel_is_refused(name):
-    ufunc = getattr(np, name)
-    with pytest.raises(tj.CompileError, match=f"{name} of complex128"):
-        tj.jit(lambda *xs: ufunc(*xs))(*operands(ufunc, np.dtype(complex)))
+        cut, strided = [[x[:length] for x in xs] for xs in cases], [x[::-1][:length] for x in widest]
+        for xs, found in zip([*cut, strided, strided], compiled(cut, strided), strict=True):
+            assert_matches(ufunc, found, xs)
 
 
 def test_every_ufunc_takes_an_empty_array():

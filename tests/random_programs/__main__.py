@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import gc
 import multiprocessing
 import signal
 import traceback
@@ -18,14 +19,15 @@ from random_programs.shrinker import shrink
 _SECONDS = 120
 
 
-def attempt(source: str, cases: list[checks.Call], order: int, staged: bool) -> int | tuple[str, str]:
+def attempt(source: str, cases: list[checks.Call], order: int, ways: list[str]) -> int | tuple[str, str]:
     """The number of calls that agreed; or a mark that tells one fault from another, and the details."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def run() -> None:
         signal.alarm(_SECONDS)
+        gc.disable()
         try:
-            sender.send(checks.check(source, cases, order, staged))
+            sender.send(checks.check(source, cases, order, ways))
         except checks.Disagreement as error:
             sender.send((error.where, str(error)))
         except Exception as error:
@@ -52,13 +54,15 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--orders", type=int, nargs="+", default=[0, 1], help="0 for values, 1 and 2 for derivatives")
     parser.add_argument("--shrink", type=float, default=60, help="seconds to spend on each failure")
-    parser.add_argument("--native", action="store_true", help="leave out the stages between, which is faster")
+    parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last"], default=checks.WAYS)
+    parser.add_argument("--one-call", action="store_true", help="try more programs in the same time")
     options, failures = parser.parse_args(), 0
     checks.tj.jit(lambda: 0)()  # every child then finds LLVM ready
     for seed in range(options.first, options.first + options.count):
         source, cases, compared = generate(seed), checks.calls(seed), []
+        cases = [cases[seed // 2 % 2 * 2]] if options.one_call else cases
         for order in options.orders:
-            run = functools.partial(attempt, cases=cases, order=order, staged=not options.native)
+            run = functools.partial(attempt, cases=cases, order=order, ways=options.ways)
             if isinstance(found := run(source), int):
                 compared.append(found)
                 continue

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import linecache
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +16,12 @@ from random_programs.generator import ARGUMENTS, PARAMETERS, generate
 from tanjit.api import pipeline
 from tanjit.api.compiled import deep_recursion
 from tanjit.core.interpret import interpret
+from tanjit.core.results import assemble
 from tanjit.core.verify import verify
-from tanjit.specialize.outputs import assemble
 from tanjit.transforms.gradient import has_gradients
+
+WAYS = ("stages", "native")
+"""How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage."""
 
 _FLOATS = tuple(range(len(ARGUMENTS) + 1))
 _SECOND_ORDER = f"""
@@ -144,8 +147,13 @@ def _is_stable(f: Callable[..., Any], call: Call) -> bool:
     return modest and _difference(nudged, plain, 1e-10) is None
 
 
-def _stages(compiled: Any, call: Call) -> dict[str, list[Any]]:
-    """Verify the program after each pass, and give the outcome of each that can be interpreted."""
+def _outcomes(compiled: Any, call: Call, ways: Collection[str]) -> dict[str, list[Any]]:
+    """The outcome of each way of running, in the order of the passes."""
+    outcomes = _interpreted(compiled, call, "stages" in ways) if "stages" in ways or "last" in ways else {}
+    return outcomes | ({"- LLVM": _outcome(compiled, call.arguments())} if "native" in ways else {})
+
+
+def _interpreted(compiled: Any, call: Call, every_stage: bool) -> dict[str, list[Any]]:
     specialized, outcomes = compiled._specialize(tuple(call.arguments()), {}), {}
     sources = [x.source.index for x in specialized.interface.assumptions if hasattr(x, "python_type")]
 
@@ -157,19 +165,18 @@ def _stages(compiled: Any, call: Call) -> dict[str, list[Any]]:
         stages = itertools.chain([("specialize", specialized.program)], pipeline.stages(specialized.program))
         for k, (name, program) in enumerate(stages):
             verify(program)
-            if not has_gradients(program):
+            if every_stage and not has_gradients(program):
                 outcomes[f"{k} {name}"] = _outcome(functools.partial(run, program), call.arguments())
-    return outcomes
+    return outcomes or {"- fusion": _outcome(functools.partial(run, program), call.arguments())}
 
 
-def check_values(f: Callable[..., Any], cases: list[Call], staged: bool = True) -> int:
+def check_values(f: Callable[..., Any], cases: list[Call], ways: Collection[str] = WAYS) -> int:
     """Give the number of calls that were compared."""
     compiled, stable = tj.jit(f), [call for call in cases if _is_stable(f, call)]
     for call in stable:
         expected = _outcome(f, call.arguments())
-        for stage, found in _stages(compiled, call).items() if staged and call is stable[0] else ():
+        for stage, found in _outcomes(compiled, call, ways if call is stable[0] else {*ways} - {"stages"}).items():
             _require(f"values after {stage.split()[1]}", found, expected)
-        _require("native values", _outcome(compiled, call.arguments()), expected)
     return len(stable)
 
 
@@ -184,33 +191,33 @@ def _finite_slope(f: Callable[..., Any], call: Call) -> float | None:
     return fine if max(abs(fine - coarse), abs(bend) / 4e-6) < 2e-7 * (1 + abs(fine)) else None
 
 
-def check_gradient(f: Callable[..., Any], oracle: Callable[..., Any], cases: list[Call], staged: bool = True) -> int:
+def check_gradient(
+    f: Callable[..., Any], oracle: Callable[..., Any], cases: list[Call], ways: Collection[str] = WAYS
+) -> int:
     """Hold the value and gradient of `f` against `oracle`, which has its values. Give the number of calls compared."""
     compiled, count = tj.value_and_grad(f, _FLOATS), 0
     for call in cases:
         if call.overlapping or not _is_stable(oracle, call) or (slope := _finite_slope(oracle, call)) is None:
             continue
         value, size = oracle(*call.arguments()), len(_FLOATS)
-        outcomes = _stages(compiled, call) if staged and not count else {}
-        native = functools.cache(lambda call=call: _outcome(compiled, call.arguments()))
-        for stage in (*outcomes, "0 native"):
-            found, where = outcomes.get(stage) or native(), f"gradient after {stage.split()[1]}"
+        outcomes = _outcomes(compiled, call, {*ways} - {"stages"} if count else ways)
+        for stage, found in outcomes.items():
+            where = f"gradient after {stage.split()[1]}"
             _require(where, [found[0], *found[1 + size :]], [np.array(value), *map(np.array, call.arguments())])
             along = sum(np.sum(g * d) for g, d in zip(found[1 : 1 + size], _direction(call)))
             if not abs(along - slope) < 2e-6 * (1 + abs(slope)):
                 raise Disagreement(where, f"the slope is {along}, and finite differences give {slope}")
-        for stage, found in outcomes.items():
-            _require(f"native gradient against {stage.split()[1]}", native(), found)
+            _require(where, found, next(iter(outcomes.values())))
         count += 1
     return count
 
 
-def check(source: str, cases: list[Call], order: int, staged: bool = True) -> int:
+def check(source: str, cases: list[Call], order: int, ways: Collection[str] = WAYS) -> int:
     """Check the values (order 0) or a derivative. A second derivative is held against differences of the first."""
     module = load(source)
     if order == 0:
-        return check_values(module["program"], cases, staged)
+        return check_values(module["program"], cases, ways)
     if order == 1:
-        return check_gradient(module["loss"], module["loss"], cases, staged)
+        return check_gradient(module["loss"], module["loss"], cases, ways)
     smooth = [call for call in cases if _is_stable(module["loss"], call)]
-    return check_gradient(module["slope"], module["slope"], smooth, staged)
+    return check_gradient(module["slope"], module["slope"], smooth, ways)

@@ -174,6 +174,11 @@ def test_an_error_in_the_function_is_raised_by_its_gradient():
             gradient(uniform(6), i)
 
 
+def test_a_constant_extent_meets_one_that_is_only_known_to_equal_it():
+    for n in (1, 5):
+        check_gradient(lambda x, n: np.sum(np.sin(x[:n] + x[:5])), uniform(9), n, order=2)
+
+
 def lu(a):
     for i in range(len(a)):
         for j in range(i):

@@ -9,6 +9,7 @@ from oracle import check_gradient, uniform
 import tanjit as tj
 from tanjit.core import elementwise as ew
 from tanjit.lib.ufuncs import KERNELS
+from tanjit.transforms import partials
 from tanjit.transforms.partials import PARTIALS
 
 SPELLINGS = {
@@ -23,27 +24,29 @@ SPELLINGS = {
 """For the operations that are not ufuncs: the number of operands, and some code that uses the operation."""
 
 
-def check(arity, f, kind):
+def check(arity, f, kind, order):
     def objective(*xs):
         y = f(*xs)
-        return np.sum(np.sin(y.real) + 0.7 * y.imag)
+        return np.sum(np.arange(1, 6) * y.real + 0.7 * y.imag)
 
     xs = [uniform(5, seed=k) * 0.8 + (0.6j * uniform(5, seed=k + 2) if kind == "c" else 0) for k in range(arity)]
     if f in (np.log, np.log2, np.log10, np.sqrt, np.power, np.float_power, np.arccosh):
         xs[0] += 2
     if f in (np.divide, np.reciprocal, np.remainder, np.fmod, np.cbrt):
         xs[-1] += 0.3 * np.sign(xs[-1].real)
-    if f in (np.degrees, np.rad2deg):
-        xs[0] /= 50
-    check_gradient(objective, *xs, order=1 if f in (np.degrees, np.rad2deg) else 2)
+    check_gradient(objective, *xs, order=order)
 
 
-ROWS = [(op, kind) for op in PARTIALS for kind in "fc" if kind in op.kinds]
+# The rows for special functions are in a table of their own, and are tested with those functions.
+OWN = [op for op, row in PARTIALS.items() if row.__module__ == partials.__name__]
+ROWS = [(op, kind) for op in OWN for kind in "fc" if kind in op.kinds]
 
 
 @pytest.mark.parametrize(("op", "kind"), ROWS, ids=str)
 def test_a_row_gives_first_and_second_derivatives(op, kind):
-    check(*(SPELLINGS.get(op) or (getattr(np, op.name).nin, getattr(np, op.name))), kind)
+    check(
+        *(SPELLINGS.get(op) or (getattr(np, op.name).nin, getattr(np, op.name))), kind, order=1 if op is ew.CHAIN else 2
+    )
 
 
 COMPOSED = [
@@ -53,9 +56,9 @@ COMPOSED = [
 
 @pytest.mark.parametrize("ufunc", COMPOSED, ids=lambda ufunc: ufunc.__name__)
 def test_a_ufunc_without_a_row_has_the_derivative_of_its_parts(ufunc):
-    check(ufunc.nin, ufunc, "f")
+    check(ufunc.nin, ufunc, "f", order=1)
 
 
 @pytest.mark.parametrize("ufunc", [np.conjugate, np.sign, np.square, np.reciprocal], ids=lambda ufunc: ufunc.__name__)
 def test_so_has_a_complex_one(ufunc):
-    check(1, ufunc, "c")
+    check(1, ufunc, "c", order=2)

@@ -14,8 +14,20 @@ from tanjit.core.nodes import ONE, ZERO, Const, Op, Value, const
 from tanjit.core.types import BOOL, COMPLEX, FLOAT, INT, DType
 from tanjit.lib import arrays
 from tanjit.lib.registry import EMITTERS, emits
-from tanjit.lib.ufuncs import KERNELS, call_ufunc, is_finite, is_inf, is_nan, power
-from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, is_number, is_weak, number, scalar, type_name
+from tanjit.lib.ufuncs import KERNELS, call_ufunc, comparable, is_finite, is_inf, is_nan, power
+from tanjit.lib.values import (
+    Array,
+    Items,
+    Number,
+    Throw,
+    dtype_of,
+    index,
+    is_number,
+    is_weak,
+    number,
+    scalar,
+    type_name,
+)
 
 _BINARY = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,
@@ -62,6 +74,8 @@ def _unsupported(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Throw:
 
 
 def _python(b: Builder, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    if ufunc in _COMPARISONS.values():
+        operands = tuple(map(comparable, operands, operands[::-1]))
     dtype: DType = np.result_type(*map(dtype_of, operands), BOOL if ufunc in _BITWISE else INT)
     ordering = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.floor_divide, np.remainder)
     if (dtype.kind in "fc" and ufunc in _INTEGER_ONLY) or (dtype == COMPLEX and ordering):
@@ -78,10 +92,23 @@ def _python(b: Builder, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
         return number(_int_power(b, *xs) if dtype == INT else _float_power(b, *xs), weak=True)
     if dtype == INT:
         _check_int(b, ufunc, xs)
+    if dtype == FLOAT and ufunc in _COMPARISONS.values():
+        xs = _exactly_ordered(b, operands, xs)
     result = number(KERNELS[ufunc](b, *xs), weak=True)
     return (
         Number(result.value, weak=True, negated=True) if ufunc is np.negative and isinstance(result, Number) else result
     )
+
+
+def _exactly_ordered(b: Builder, operands: tuple[Any, ...], xs: list[Value]) -> list[Value]:
+    """Floats in the same order as an int and a float, even where rounding the int made the two equal."""
+    for k, x in enumerate(operands):
+        n = x.value if isinstance(x, Number) else const(x) if type(x) is int and abs(x) < 2**63 else None
+        if n and n.is_index and max(-n.form.low, n.form.high) > 2**53:
+            tie, beyond = b.emit(ew.EQUAL, *xs), b.emit(ew.EQUAL, xs[k], const(2.0**63, FLOAT))
+            lost = b.cast(b.where(beyond, const(-1), b.subtract(n, b.cast(xs[k], INT))), FLOAT)
+            return [b.where(tie, lost if j == k else const(0, FLOAT), y) for j, y in enumerate(xs)]
+    return xs
 
 
 def _never(b: Builder, op: Op, x: Value, y: Value) -> None:
@@ -135,6 +162,8 @@ def _float_power(b: Builder, x: Value, y: Value) -> Value:
     result, finite = power(b, x, y), b.emit(ew.AND, is_finite(b, x), is_finite(b, y))
     zero = const(0, FLOAT)
     negative = b.emit(ew.LESS, b.cast(y, FLOAT), zero)
+    if y.dtype == COMPLEX:
+        negative = b.emit(ew.OR, negative, b.cast(b.emit(ew.IMAG_PART, y), BOOL))
     pole = b.emit(ew.AND, b.emit(ew.NOT, b.cast(x, BOOL)), b.emit(ew.AND, negative, is_finite(b, y)))
     b.check(b.emit(ew.NOT, pole), ZeroDivisionError, "0.0 cannot be raised to a negative power")
     if x.dtype == FLOAT and not (isinstance(y, Const) and y.value.is_integer()):
@@ -185,18 +214,17 @@ def to_int(b: Builder, x: Any, /) -> Any:
     return number(value, weak=True)
 
 
+@emits(operator.index)
+def _index(b: Builder, x: Any, /) -> Any:
+    return number(index(b, x), weak=True)
+
+
 @emits(complex)
 def _complex(b: Builder, real: Any = 0, imag: Any = 0) -> Any:
     x, y = (as_number(b, part, "complex") for part in (real, imag))
     if "c" in (dtype_of(x).kind, dtype_of(y).kind):
         return number(b.add(scalar(b, x, COMPLEX), b.multiply(scalar(b, y, COMPLEX), const(1j, COMPLEX))), weak=True)
     return number(b.emit(ew.MAKE_COMPLEX, scalar(b, x, FLOAT), scalar(b, y, FLOAT)), weak=True)
-
-
-@emits(round)
-def _round(b: Builder, number: Any, /) -> Any:
-    x = as_number(b, number, "round")
-    return to_int(b, Number(b.emit(ew.RINT, scalar(b, x)), weak=False) if dtype_of(x).kind == "f" else x)
 
 
 @emits(divmod)

@@ -96,6 +96,8 @@ def _ignoring_nan(op: Op) -> Kernel:
 
 
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype == np.float16:  # the sum may cancel, and a half has no digits to spare
+        return b.cast(_logaddexp(b, *(b.cast(z, np.dtype(np.float32)) for z in (x, y))), x.dtype)
     # Ordered by `where` and not by `maximum`, whose kink would spoil the second derivative at a tie.
     ahead = b.emit(ew.LESS, y, x)
     high, low = b.where(ahead, x, y), b.where(ahead, y, x)

@@ -11,6 +11,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+import numpy as np
+
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import Memory, footprint, ignores, moves
 from tanjit.core import elementwise as ew
@@ -250,4 +252,4 @@ class _Nest:
 def _total_dtype(sink: Sink) -> DType:
     """Short floats are added up in float64, which is at least as accurate as NumPy's pairwise sum."""
     dtype = sink.statement.operands[0].dtype
-    return FLOAT if dtype.kind == "f" and sink.statement["by"] == "add" else dtype
+    return np.result_type(dtype, FLOAT) if dtype.kind in "fc" and sink.statement["by"] == "add" else dtype

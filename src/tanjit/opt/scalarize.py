@@ -78,7 +78,12 @@ class _Scalarize(Rewriter):
 
     def statement(self, s: Statement) -> None:
         b, tensors = self.b, [x for x in (*s.operands, *s.results) if x.is_tensor]
-        if s.op in (ops.WRITE, ops.ACCUMULATE) and len(s.operands) == 2 and is_small(ref := s.operands[0]):
+        if (
+            s.op in (ops.WRITE, ops.ACCUMULATE)
+            and len(s.operands) == 2
+            and all(map(is_small, [s.operands[0], *tensors]))
+        ):
+            ref = s.operands[0]
             grid = np.broadcast_to(self._grid(s.operands[1]), ref.ref.shape)  # type: ignore[arg-type]
             for index in indices_of(ref):
                 b.perform(s.op, self(ref), grid[index], *map(const, index), **s.attributes)

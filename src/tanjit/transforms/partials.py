@@ -70,8 +70,8 @@ def _share(winner: Term, loser: Term) -> Term:
 
 
 def _absolute(x: Term, y: Term) -> tuple[Term]:
-    sign = apply(ew.SIGN, x)
-    return (apply(ew.CONJUGATE, sign) if x.dtype.kind == "c" else sign,)
+    # `sign` counts as locally constant, which a complex one is not.
+    return (_ratio(apply(ew.CONJUGATE, x), y) if x.dtype.kind == "c" else apply(ew.SIGN, x),)
 
 
 def _ratio(a: Term, b: Term) -> Term:
