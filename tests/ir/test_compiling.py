@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -69,6 +70,12 @@ def test_a_cursor_made_outside_two_loops_is_used_up_once():
     6:
       return %3"""
     assert tj.jit(func(parse(text)))(X) == func(parse(text))(X) == 21
+
+
+def test_a_wrong_call_of_current_is_not_taken_for_the_loops_item():
+    ir = parse(re.sub(r"(py.current\(%\d+)", r"\1, axis=1", str(tj.code_ir(squares))))
+    with pytest.raises(tj.CompileError, match="axis"):
+        tj.jit(func(ir))(None, X)
 
 
 def test_a_for_that_never_repeats_compiles():

@@ -145,7 +145,8 @@ def _owns_cursor(
         return False
 
     def takes_item(block: int, user: Any) -> bool:
-        plain = isinstance(user, Var) and ir[user].expr.fn is intrinsics.current and ir[user].expr.args == (cursor,)
+        plain = isinstance(user, Var) and ir[user].expr.fn is intrinsics.current and not ir[user].expr.keywords
+        plain = plain and len(ir[user].expr.args) == 1
         return plain and block == first and entries[first] == [header.id] and first not in loops and not ir[user].type
 
     alone = len(users[test]) == 1 and len(header.branches) == 2

@@ -119,6 +119,17 @@ def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
     return opened
 
 
+def tags(x: Any) -> list[Value]:
+    """What chooses among the options in `x`. Its kind does not say, so two values of one kind may differ in these."""
+    if isinstance(x, Union):
+        return [x.tag, *(tag for option in x.options for tag in tags(option))]
+    return [tag for part in (decompose(x) or ((), ()))[1] for tag in tags(part)]
+
+
+def is_unchanged(b: Builder, x: Any, old: Any) -> bool:
+    return x is old or (kind_of(x, b, b.region) == kind_of(old, b, b.region) and tags(x) == tags(old))
+
+
 def _open(x: Any) -> Kind:
     if is_number(x):
         return NumberKind(dtype_of(x), is_weak(x))

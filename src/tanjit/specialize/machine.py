@@ -262,6 +262,6 @@ class Machine:
                 outputs[key] = kind
                 continue
             old = carried.get(key) or kinds.kind_of(before, b, outer)
-            if (new := self._unify(key, [old, kind])) != old:
+            if (new := self._unify(key, [old, kind])) != old or kinds.tags(x) != kinds.tags(before):
                 widened[key] = new
         return widened, outputs

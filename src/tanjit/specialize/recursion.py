@@ -43,7 +43,8 @@ class _Signature:
         for obj, x in slots.items():
             if (old := m.store.lookup(self.before, obj)) is not kinds.ABSENT and (x is not old or obj in known):
                 kind = known.get(obj) or kinds.kind_of(old, b, self.scope)
-                if (wider := kinds.unify(b, kind, kinds.kind_of(x, b, self.scope))) != kind:
+                wider = kinds.unify(b, kind, kinds.kind_of(x, b, self.scope))
+                if wider != kind or kinds.tags(x) != kinds.tags(old):
                     self.state[obj] = wider
         return self.state == known
 

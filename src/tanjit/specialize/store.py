@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tanjit.core.builder import Builder
-from tanjit.specialize.kinds import ABSENT, kind_of
+from tanjit.specialize.kinds import ABSENT, is_unchanged
 from tanjit.specialize.objects import Obj, Owned, Union, compose, decompose, leaves, map_leaves
 
 Slots = dict[Any, Any]
@@ -62,10 +62,7 @@ class Store:
 
     def differs(self, slots: Slots, before: Slots, b: Builder) -> bool:
         """Whether any object holds something else than it did `before`."""
-        return any(
-            x is not (old := self.lookup(before, obj)) and kind_of(x, b, b.region) != kind_of(old, b, b.region)
-            for obj, x in slots.items()
-        )
+        return not all(is_unchanged(b, x, self.lookup(before, obj)) for obj, x in slots.items())
 
     def enter(self, slots: Slots) -> Slots:
         """Take the contents in `slots` as the store, and give the variables."""

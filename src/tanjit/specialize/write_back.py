@@ -40,7 +40,7 @@ def keep_apart(m: Machine) -> None:
 
 
 def _same(m: Machine, x: Any, y: Any) -> bool:
-    return x is y or kinds.kind_of(x, m.b, m.b.region) == kinds.kind_of(y, m.b, m.b.region)
+    return kinds.is_unchanged(m.b, x, y)
 
 
 def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Any) -> Plan:

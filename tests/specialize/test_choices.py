@@ -1,0 +1,45 @@
+"""A value that is one of several options has changed when its choice has, even if the options are the same."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tanjit as tj
+
+
+def toggled(x):
+    state = SimpleNamespace(mode="up" if x[0] > 0 else "down")
+    for _ in range(len(x)):
+        state.mode = "down" if state.mode == "up" else "up"
+    return state.mode
+
+
+def toggled_in_a_dict(x):
+    state, count = {"mode": "up" if x[0] > 0 else "down"}, 0
+    for _ in range(len(x)):
+        count += state["mode"] == "up"
+        state["mode"] = "down" if state["mode"] == "up" else "up"
+    return state["mode"], count
+
+
+@pytest.mark.parametrize("f", [toggled, toggled_in_a_dict])
+def test_a_loop_carries_a_choice_held_in_an_object(f):
+    compiled = tj.jit(f)
+    for x in (np.ones(7), -np.ones(7), np.ones(8)):
+        assert compiled(x) == f(x)
+
+
+def test_a_recursive_function_hands_back_a_choice():
+    def flip(state, n):
+        if n > 0:
+            flip(state, n - 1)
+        state["mode"] = "down" if state["mode"] == "up" else "up"
+
+    def f(x, n):
+        state = {"mode": "up" if x[0] > 0 else "down"}
+        flip(state, n)
+        return state["mode"]
+
+    compiled = tj.jit(f)
+    assert [compiled(np.ones(3), n) for n in range(4)] == ["down", "up", "down", "up"]
