@@ -104,7 +104,7 @@ def _by_blas(b: Builder, x: Factor, y: Factor, batch: Labels, rows: Labels, inne
 
 
 def contract_all(b: Builder, factors: Sequence[Factor], kept: Labels) -> Value:
-    """Contract two at a time, each time the pair that leaves least behind. The first call's sizes decide."""
+    """Contract two at a time, each time the pair with the fewest products. The first call's sizes decide."""
     pending, extents = list(factors), _extents(b, *factors)
 
     def size(labels: Labels) -> int:
@@ -115,9 +115,9 @@ def contract_all(b: Builder, factors: Sequence[Factor], kept: Labels) -> Value:
         own = dict.fromkeys(k for place in pair for k in pending[place].labels)
         return tuple(k for k in own if k in kept or k in others)
 
-    def cost(pair: tuple[int, int]) -> tuple[bool, int]:
+    def cost(pair: tuple[int, int]) -> tuple[bool, int, int]:
         left, right = (pending[place].labels for place in pair)
-        return set(left).isdisjoint(right), size(needed(pair)) - size(left) - size(right)
+        return set(left).isdisjoint(right), size(tuple({*left, *right})), size(needed(pair))
 
     while len(pending) > 1:
         i, j = pair = min(itertools.combinations(range(len(pending)), 2), key=cost)

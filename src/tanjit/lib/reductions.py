@@ -115,6 +115,13 @@ def _sum(
     return r.deliver(y if initial is None else KERNELS[np.add](b, y, scalar(b, initial, y.dtype)), out, "add")
 
 
+def _sample(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
+    """A statistic, unlike a sum, does not grant a scalar an axis."""
+    r = Reduction.of(b, a, axis, keepdims)
+    arrays.as_axes(b, axis, r.array.ref.rank)
+    return r
+
+
 def _mean_dtype(r: Reduction, dtype: Any) -> DType:
     own = r.array.ref.dtype
     return arrays.as_dtype(dtype) if dtype is not None else own if own.kind in "fc" else FLOAT
@@ -140,7 +147,7 @@ def _mean(
     *,
     where: Any = True,
 ) -> Any:
-    r = Reduction.of(b, a, axis, keepdims)
+    r = _sample(b, a, axis, keepdims)
     return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean")
 
 
@@ -158,7 +165,7 @@ def _spread(
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
-    r = Reduction.of(b, a, axis, keepdims)
+    r = _sample(b, a, axis, keepdims)
     if correction is not None and ddof != 0:
         raise Throw(ValueError("ddof and correction can't be provided simultaneously."))
     if dtype is not None and arrays.as_dtype(dtype).kind not in "fc":
@@ -196,11 +203,7 @@ def _extreme(
     r = Reduction.of(b, a, axis, keepdims)
     by = "maximum" if ufunc in (np.maximum, np.fmax) else "minimum"
     if initial is None and where is not True:
-        raise Throw(
-            ValueError(
-                f"reduction operation '{by}' does not have an identity, so to use a where mask one has to specify 'initial'"
-            )
-        )
+        raise Throw(ValueError(f"reduction operation '{by}' has no identity, so a where mask needs 'initial'"))
     if initial is None:
         r.require_some(f"zero-size array to reduction operation {by} which has no identity")
     x = _ordered(r)

@@ -61,7 +61,8 @@ def _merge_sort(b: Builder, row: Value, out: Value) -> None:
     (n,) = b.shape(row)
     last = b.subtract(n, ONE)
     keys, places = b.alloc([_TWO, n], row.dtype), b.alloc([_TWO, n], INT)
-    b.write(arrays.row_of(b, keys, ZERO), b.read(row))
+    # The keys are only compared, so a derivative need not retrace their moves.
+    b.write(arrays.row_of(b, keys, ZERO), b.emit(ew.DETACH, b.read(row)) if row.dtype.kind in "fc" else b.read(row))
     b.write(arrays.row_of(b, places, ZERO), b.emit(ops.IOTA, n))
 
     def merge_runs(level: Value) -> None:

@@ -8,11 +8,12 @@ HOLES = np.where((A > 1) | (np.arange(5)[:, None] == 2), np.nan, A)
 ON_EDGES = np.arange(1, 32) / 10
 Q = np.array([0, 0.125, 0.25, 0.3, 0.5, 0.5625, 0.9, 1])
 METHODS = ("lower", "higher", "nearest", "midpoint", "inverted_cdf", "averaged_inverted_cdf", "closest_observation",
-           "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased", "middling")  # fmt: skip
+           "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased",
+           "middling")  # fmt: skip
 
 CASES = [
-    Case(np.bincount, lambda i: (np.bincount(i), np.bincount(i, minlength=9), np.bincount(i > 1)), ints(9),
-         also=[(ints(9) - 2,), (floats(9),)]),
+    Case(np.bincount, lambda i: (np.bincount(i), np.bincount(i, minlength=9), np.bincount(i > 1), np.bincount([])),
+         ints(9), also=[(ints(9) - 2,), (floats(9),)]),
     Case(np.bincount, lambda i, w: np.bincount(i, w, 3), ints(6), V, also=[(ints(7), V)], without="empty"),
     Case(np.digitize, lambda x, e: (np.digitize(x, e), np.digitize(x, e[::-1], right=True), np.digitize(1, e)),
          ints(5, 6), np.array([0, 1, 1, 3]), also=[(ints(5, 6), np.array([0, 2, 1, 3]))]),
@@ -21,7 +22,8 @@ CASES = [
          also=[(ON_EDGES, 30), (ON_EDGES.astype(np.float32), 30), (ints(31), 4), (np.ones(31), 3), (ON_EDGES, 0)]),
     Case(np.histogram, lambda a, w: (np.histogram(a, 4, weights=w), np.histogram(a, 3, (-1, 1), True, w * w)), A,
          floats(5, 6, seed=1), also=[(A, A.T)]),
-    Case(np.histogram, lambda a, e: (np.histogram(a, e), np.histogram(a, [0, 1, 4], density=True, weights=a)), ints(5, 6),
+    Case(np.histogram, lambda a, e: (np.histogram(a, e), np.histogram(a, [0, 1, 4], density=True, weights=a)),
+         ints(5, 6),
          np.array([1.0, 2, 2, 3]), also=[(ints(5, 6), np.array([1.0, 2, 0, 3]))], without="nan", grad=False),
     Case(np.histogram, lambda a: np.histogram(a, "auto"), V, raises=tj.CompileError),
     Case(np.ptp, lambda a: (np.ptp(a), np.ptp(a, 1, keepdims=True)), A),
@@ -41,7 +43,8 @@ CASES = [
     Case([np.nanmedian, np.nanquantile, np.nanpercentile],
          lambda a: (np.nanmedian(a, 1), np.nanquantile(a, [0.2, 0.9], axis=1), np.nanpercentile(a, 40)), A,
          also=[(HOLES,)], without="empty"),
-    Case(np.cov, lambda a, v: (np.cov(a), np.cov(a, rowvar=False, bias=True), np.cov(v), np.cov(v, v * v), np.cov(a, v)),
+    Case(np.cov, lambda a, v: (np.cov(a), np.cov(a, rowvar=False, bias=True), np.cov(v), np.cov(v, v * v),
+                               np.cov(a, v)),
          A, V, also=[(ints(5, 6), complexes(6))]),
     Case(np.cov, lambda a, f, w: (np.cov(a, fweights=f), np.cov(a, ddof=2, fweights=f, aweights=w)), A, ints(6) + 1, W,
          also=[(A, ints(6) + 1, -W), (A, ints(7), W)]),

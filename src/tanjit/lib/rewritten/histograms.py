@@ -14,7 +14,7 @@ from tanjit.lib.staging import known, refuse
 
 @rewrites(np.bincount)
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    x = np.asarray(x)
+    x = np.asarray(x, np.intp) if isinstance(x, (list, tuple)) else np.asarray(x)
     if x.ndim != 1:
         raise ValueError("np.bincount takes a 1-dimensional array")
     if x.dtype.kind not in "biu":

@@ -1,4 +1,4 @@
-"""Arrays as sets. Everything rests on a stable sort, so it takes O(n log n), and the first of equals is the one kept."""
+"""Arrays as sets. All rest on a stable sort, so they take O(n log n) and keep the first of equal items."""
 
 from __future__ import annotations
 
