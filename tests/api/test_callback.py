@@ -29,7 +29,7 @@ def test_gives_structures_whose_extents_only_python_knows():
         assert type(rest[1][0]) is np.float32
 
 
-@pytest.mark.parametrize("result", [1.0, X.astype(int), X[None], (X,), None, "text"])
+@pytest.mark.parametrize("result", [1.0, X.astype(int), X[None], X.astype(X.dtype.newbyteorder()), (X,), None, "text"])
 def test_a_result_of_another_type_is_an_error(result):
     with pytest.raises(TypeError, match="was expected"):
         tj.jit(lambda x, fn: tj.callback(fn, x))(X, lambda: result)
@@ -77,6 +77,32 @@ def test_an_exception_comes_through_with_the_line():
         tj.jit(f)(X)
     inner = traceback.extract_tb(caught.tb)[-2:]
     assert [frame.line for frame in inner] == ["x = tj.callback(fail, x, x + 1)", "raise KeyError(x.size)"]
+
+
+def test_an_exception_that_a_handler_waits_for_is_refused():
+    @tj.jit
+    def f(table, k):
+        try:
+            return tj.callback(lambda: table[k], 0.0)
+        except IndexError:
+            return 0.0
+
+    assert f([2.0], 0) == 2.0
+    with pytest.raises(tj.CompileError, match="IndexError"):
+        f([2.0], 1)
+    with pytest.raises(KeyError):
+        f({}, 1)
+
+
+@pytest.mark.parametrize("result", [X[::-2], np.broadcast_to(1.0, 3), X.view(np.recarray)])
+def test_takes_an_array_of_any_layout(result):
+    np.testing.assert_array_equal(tj.jit(lambda fn: tj.callback(fn, X))(lambda: result), np.asarray(result))
+
+
+def test_passes_an_array_of_any_layout():
+    a = np.arange(30.0).reshape(5, 6)
+    for view in (a.T, a[::-2, 1:], a[:0], a[1, 1, ...]):
+        np.testing.assert_array_equal(tj.jit(lambda x: tj.callback(np.asarray, x, x))(view), view)
 
 
 def test_a_lost_derivative_is_refused():

@@ -70,6 +70,12 @@ def test_least_squares_has_a_derivative_at_equal_singular_values():
     assert np.sum(tj.grad(f)(a) * v) == pytest.approx(differences(f, a, v), rel=1e-6)
 
 
+def test_the_derivative_of_a_long_fit_takes_no_square_of_its_length():
+    x = np.linspace(-1, 1, 400_000)
+    slope = tj.grad(lambda x, y: np.polyfit(x, y, 1)[0])(x, 3 * x)
+    np.testing.assert_allclose(slope, -3 * x / (x @ x), atol=1e-15)
+
+
 def test_a_singular_matrix_raises_even_if_the_result_is_unused():
     def f(a):
         la.inv(a)

@@ -31,6 +31,8 @@ class Builder:
         """While a call is being specialised, the way to learn a scalar that follows from what may be assumed."""
         self.on_check: Callable[[Value, Sequence[Value], Fault], None] | None = None
         """If set, it emits each check in the builder's place."""
+        self.handled: tuple[Any, ...] = ()
+        """The exception classes that the open `try` blocks wait for."""
 
     # Statements
 

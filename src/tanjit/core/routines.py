@@ -18,6 +18,8 @@ from tanjit.core.types import DType, Layout, List, Ref, Scalar, c_order
 if TYPE_CHECKING:
     from tanjit.core.builder import Builder
 
+_NUMERIC = (np.ndarray, np.generic, int, float, complex)
+
 
 @dataclass(frozen=True)
 class Gives:
@@ -86,23 +88,27 @@ class Routine:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Python(Routine):
     function: Callable[..., Sequence[Any]]
-    """From NumPy scalars and read-only copies of the arrays, to something array-like for each result."""
+    """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""
 
-    def call(self, operands: Sequence[Any]) -> list[np.ndarray[Any, Any]]:
-        """The results as contiguous arrays of exactly the declared types, which native code may then trust."""
-        copies = [_frozen(x) if isinstance(x, np.ndarray) else x for x in operands]
-        results = [np.asarray(x, order="C") for x in self.function(*copies)]
-        for x, gives in zip(results, self.gives, strict=True):
-            extents = gives.extents or ()
+    def conformed(self, results: Sequence[Any], /, *operands: Any) -> tuple[Any, ...]:
+        """NumPy scalars and plain arrays of exactly the declared types, which native code may then trust."""
+        found = []
+        for result, gives in zip(results, self.gives, strict=True):
+            if isinstance(result, np.ma.MaskedArray) or not isinstance(result, _NUMERIC):
+                kind = type(result).__name__
+                raise TypeError(f"`{self.name}` gave a `{kind}`, where a number or an array was expected")
+            x, extents = np.asarray(result), gives.extents or ()
             if x.dtype != gives.dtype or x.ndim != len(extents):
                 wanted = f"{gives.dtype} of rank {len(extents)}"
                 raise TypeError(f"`{self.name}` gave {x.dtype} of rank {x.ndim}, where {wanted} was expected")
             if any(k is not None and operands[k] != n for k, n in zip(extents, x.shape)):
                 raise ValueError(f"`{self.name}` gave an array of the unexpected shape {x.shape}")
-        return results
+            found.append(x[()] if gives.extents is None else x)
+        return tuple(found)
 
     def run(self, *operands: Any) -> Sequence[Any]:
-        return [x[()] if gives.extents is None else x.copy() for x, gives in zip(self.call(operands), self.gives)]
+        copies = [_frozen(x) if isinstance(x, np.ndarray) else x for x in operands]
+        return [x.copy() for x in self.conformed(self.function(*copies), *copies)]
 
 
 def _frozen(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

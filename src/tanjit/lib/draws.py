@@ -7,6 +7,7 @@ applies it, so a draw has a derivative by those. By any other parameter it has n
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import CALLS_PYTHON, EMITTERS
 from tanjit.lib.streams import Generator, RandomState, Stream, draw
-from tanjit.lib.values import Array, Items, Throw, dtype_of, index, is_number, number, rank_of, type_name
+from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of, type_name
 
 _BOTH = (Generator, RandomState)
 _SHAPED = {
@@ -75,6 +76,8 @@ def _drawn(
         return getattr(source, name)(**keywords)
 
     like = one if shape is None else np.empty([0] * len(shape), dtype_of(one))
+    if all(x is None or (is_number(x) and not isinstance(x, Number)) for x in given.values()):
+        return draw(b, stream, name, operator.methodcaller(name, **given), [], like, shape)
     return draw(b, stream, name, take, [given], like, shape)
 
 

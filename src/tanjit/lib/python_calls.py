@@ -6,6 +6,7 @@ What it returns is checked against the structure, dtypes and ranks that were pro
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -48,13 +49,30 @@ def call_python(
     gives: list[Gives] = []
     pattern = _pattern(result_like, gives, places)
 
-    def function(*values: Any) -> list[Any]:
+    def in_general(*values: Any) -> tuple[Any, ...]:
         result = fn(*read(values))
-        return [] if result_like is None else list(_matched(result, pattern, name))
+        return () if result_like is None else tuple(_matched(result, pattern, name))
 
+    # Where the operands are the arguments and there is one result, there is nothing to take apart or put together.
+    as_given = all(isinstance(x, Array) or (isinstance(x, Number) and not x.weak) for x in args)
+    count = len(args)
+    function = (lambda *values: (fn(*values[:count]),)) if as_given and isinstance(pattern, Gives) else in_general
+    if b.handled:
+        function = functools.partial(_uncatchable, function, b.handled, name)
     routine = Python(name=name, gives=tuple(gives), pullback=pullback, function=function)
     results = b.perform(ops.EFFECT if effectful else ops.EXTERN, *operands, routine=routine)
     return _filled(result_like, iter(results))
+
+
+def _uncatchable(function: Callable[..., Any], handled: tuple[Any, ...], name: str, *values: Any) -> Any:
+    """An exception from Python leaves the compiled code at once, so one that a handler is waiting for is refused."""
+    try:
+        return function(*values)
+    except Exception as error:
+        if isinstance(error, CompileError) or not isinstance(error, handled):
+            raise
+        cause = f"`{name}` raised {error!r} in Python, where a `try` in compiled code can't handle it"
+        raise CompileError(cause, "Catch it inside a callback, or outside the compiled function.") from error
 
 
 def _parts(x: Any) -> list[Any] | None:
@@ -106,8 +124,6 @@ def _pattern(like: Any, gives: list[Gives], places: tuple[int, ...] | None) -> A
 
 def _matched(x: Any, pattern: Any, name: str) -> Iterator[Any]:
     if isinstance(pattern, Gives):
-        if isinstance(x, np.ma.MaskedArray) or not isinstance(x, np.ndarray | np.generic | int | float | complex):
-            raise TypeError(f"`{name}` gave a `{type(x).__name__}`, where a number or an array was expected")
         yield x
     elif isinstance(pattern, dict):
         if not isinstance(x, dict) or x.keys() != pattern.keys():

@@ -124,7 +124,7 @@ def _solve_triangular(
 @emits(sl.cholesky)
 def _cholesky(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     x, below = _square(b, a, check_finite), flag(b, lower, "lower")
-    return arrays.result(b, *in_double(b, [x], [result_dtype(x)], lambda m: [_root(m, below)]))
+    return arrays.result(b, in_double(b, [x], [result_dtype(x)], lambda m: [_root(m, below)])[0])
 
 
 @emits(sl.cho_factor)
@@ -201,7 +201,7 @@ def _inv(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True)
 def _det(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     x = _square(b, a, check_finite)
     dtypes = [np.result_type(x.dtype, FLOAT)]
-    return number(*in_double(b, [x], dtypes, lambda m: [solving.factor(m)[0].determinant()]))
+    return number(in_double(b, [x], dtypes, lambda m: [solving.factor(m)[0].determinant()])[0])
 
 
 @emits(sl.eigh)
@@ -274,7 +274,7 @@ def _svd(
 
 @emits(sl.block_diag)
 def _block_diag(b: Builder, *blocks: Any) -> Array:
-    given = [Formula(b, _single(arrays.as_array(b, x).ref)) for x in blocks or [[]]]
+    given = [Formula(b, _single(arrays.as_array(b, x).ref)) for x in blocks or [()]]
     parts = [x.expand([*[const(1)] * (2 - x.held.rank), *x.shape], *range(2 - x.held.rank, 2)) for x in given]
     corners: list[Sequence[Value]] = [(ZERO, ZERO)]
     for x in parts:

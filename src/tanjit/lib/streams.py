@@ -6,7 +6,7 @@ needs no new code. One that is made inside is held as an array of its state, whi
 
 from __future__ import annotations
 
-import ctypes
+import _ctypes
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ from tanjit.lib.python_calls import call_python
 from tanjit.lib.values import Array, Items, Number, is_number, type_name
 
 Generator, RandomState = np.random.Generator, np.random.RandomState
-_WORDS = {Generator: 6, RandomState: 627}
+_WORDS: dict[type, int] = {Generator: 6, RandomState: 627}
 _spare = threading.local()
 
 
@@ -35,7 +35,7 @@ class Stream(Protocol):
 
 def at_address(address: Any) -> Any:
     """An object that the entry point keeps alive for the length of the call."""
-    return ctypes.cast(int(address), ctypes.py_object).value
+    return _ctypes.PyObj_FromPtr(int(address))
 
 
 def _saved(source: Any) -> np.ndarray[Any, Any]:

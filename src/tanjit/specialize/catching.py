@@ -79,12 +79,13 @@ def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, Any, Any]:
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
     block = _Try(m, classes, b.region, Region(b.region), b.on_check)
-    b.on_check = block.on_check
+    b.on_check, b.handled = block.on_check, (*b.handled, classes)
     try:
         with b.inside(block.body):
             m.attempt(lambda: dict(block.leave({_OUTCOME: m.call(body)})), conditional=False)
     finally:
         b.on_check, b.position, m.store.contents = block.fallback, position, start
+        b.handled = b.handled[:-1]
     removal = _Removal(block)
     tag, *results = removal.sequence(block.body.statements, (), ())
     b.position = position

@@ -22,7 +22,8 @@ def by_factors(a, v):
 
 CASES = [
     Case(sl.solve, lambda a, v: (sl.solve(a, v), sl.solve(a, a.T, transposed=True), sl.solve(a, v, assume_a="pos"),
-                                 sl.solve(a, v, lower=True, assume_a="sym"), sl.solve(a, v, assume_a="lower triangular")),
+                                 sl.solve(a, v, lower=True, assume_a="sym"),
+                                 sl.solve(a, v, assume_a="lower triangular")),
          POSITIVE, V, also=[(0 * A, V), (A, floats(6)), (POSITIVE.astype("f"), V.astype("f"))], **SAME_SIZE),
     Case(sl.solve_triangular, lambda a, v: (sl.solve_triangular(a, v), sl.solve_triangular(a, a, "T", True),
                                             sl.solve_triangular(a, v, 2, unit_diagonal=True)),
@@ -32,10 +33,11 @@ CASES = [
                        sl.cho_solve((sl.cholesky(a, lower=True), True), a)),
          POSITIVE, V, also=[(-POSITIVE, V), (HERMITIAN, V)], **SAME_SIZE),
     Case([sl.lu_factor, sl.lu_solve], by_factors, Z, V, also=[(A, floats(5, 2))], **SAME_SIZE),
-    Case([sl.inv, sl.det], lambda a: (sl.inv(a), a.dtype.type(sl.det(a))), A, also=[(A.astype("f"),), (floats(5, 6),), (0 * A,)],
-         **SAME_SIZE),
+    Case([sl.inv, sl.det], lambda a: (sl.inv(a), a.dtype.type(sl.det(a))), A,
+         also=[(A.astype("f"),), (floats(5, 6),), (0 * A,)], **SAME_SIZE),
     Case(sl.inv, lambda a: sl.inv(a), floats(2, 3, 3), raises=tj.CompileError),
-    Case([sl.eigh, sl.eigvalsh], lambda a, m: (unsigned(sl.eigh(a)), sl.eigh(a, m), sl.eigh(a, m, lower=False), sl.eigvalsh(a)),
+    Case([sl.eigh, sl.eigvalsh],
+         lambda a, m: (unsigned(sl.eigh(a)), sl.eigh(a, m), sl.eigh(a, m, lower=False), sl.eigvalsh(a)),
          floats(5, 5, seed=1), POSITIVE, also=[(A, -POSITIVE)], **SAME_SIZE),
     Case(sl.eigh, lambda z: (unsigned(sl.eigh(z)), unsigned(sl.eigh(z, lower=False))), Z, **SAME_SIZE),
     Case(sl.norm, lambda a: (sl.norm(a), sl.norm(a[0]), sl.norm(a, axis=0), sl.norm(a[0], 1), sl.norm(a, 1)), A,
@@ -45,5 +47,6 @@ CASES = [
     Case(sl.expm, lambda a: sl.expm(a), A, also=[(9 * A,), (Z,), (ints(3, 3),), (A.astype("f"),), (floats(5, 6),),
                                                  (A - 60 * np.eye(5),), (np.array([[-1e9, 0], [1e9, -0.1]]),)]),
     Case(sl.block_diag, lambda a, v: (sl.block_diag(a, v, 2, [[1j]]), sl.block_diag()), floats(5, 6), V),
-    Case([sl.toeplitz, sl.circulant], lambda z, v: (sl.toeplitz(z), sl.toeplitz(v, z), sl.circulant(v)), complexes(6), V),
+    Case([sl.toeplitz, sl.circulant], lambda z, v: (sl.toeplitz(z), sl.toeplitz(v, z), sl.circulant(v)),
+         complexes(6), V),
 ]  # fmt: skip

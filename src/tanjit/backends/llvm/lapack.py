@@ -6,23 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tanjit.backends.llvm import heap
-from tanjit.backends.llvm.text import V, Writer, literal
-from tanjit.backends.llvm.values import Strided, address, load_element, store_element
+from tanjit.backends.llvm.text import V, literal
+from tanjit.backends.llvm.values import Strided, copy_elements, load_element, store_element
 from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import Statement
-from tanjit.core.types import DType, Layout, Ref
+from tanjit.core.types import Layout, Ref
 
 if TYPE_CHECKING:
     from tanjit.backends.llvm.functions import Emitter
-
-
-def _copy(w: Writer, target: Strided, source: Strided, dtype: DType, at: tuple[V, ...] = ()) -> None:
-    """The first axis runs fastest, as it does in the target."""
-    if len(at) == len(target.extents):
-        store_element(w, address(w, target, at), load_element(w, address(w, source, at), dtype), dtype)
-        return
-    with w.counting(literal(0), target.extents[-1 - len(at)]) as i:
-        _copy(w, target, source, dtype, (i, *at))
 
 
 def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
@@ -34,7 +25,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
             extents = [operands[k or 0] for k in gives.extents or ()]
             results.append(e.buffer(s, x.ref, extents, local=e.unit.aliases[x].is_local))
             if start is not None:
-                _copy(w, results[-1], operands[start], x.dtype)
+                copy_elements(w, results[-1], operands[start], x.dtype, x.ref.order)
         else:
             results.append(w.alloca("[2 x i64]"))
             if start is not None:
@@ -49,7 +40,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
         packed = Ref(x.dtype, x.ref.shape, Layout.packed(routine.order(x.rank)))
         if x.type != packed:
             temporaries.append((packed, held := e.buffer(s, packed, held.extents, local=True)))
-            _copy(w, held, operands[k], x.dtype)
+            copy_elements(w, held, operands[k], x.dtype, packed.order)
         data: V = held.data
         return data
 

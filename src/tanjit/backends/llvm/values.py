@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -130,6 +131,14 @@ def address(w: Writer, ref: Strided, indices: Sequence[V]) -> V:
     """Slow axes first, so that LLVM can hoist their part."""
     pairs = sorted(zip(indices, ref.strides), key=lambda pair: not pair[1].text.startswith("%"))
     return functools.reduce(lambda pointer, pair: w.offset(pointer, times(w, *pair)), pairs, ref.data)
+
+
+def copy_elements(w: Writer, target: Strided, source: Strided, dtype: DType, order: Sequence[int]) -> None:
+    """Between refs of one shape that don't overlap. The last axis of `order` runs fastest."""
+    with contextlib.ExitStack() as loops:
+        counters = {axis: loops.enter_context(w.counting(literal(0), target.extents[axis])) for axis in order}
+        at = [counters[axis] for axis in sorted(order)]
+        store_element(w, address(w, target, at), load_element(w, address(w, source, at), dtype), dtype)
 
 
 def stored_element(dtype: DType) -> str:

@@ -132,8 +132,8 @@ def swapped(x: Formula, pivots: Formula, back: bool = False) -> Formula:
         return [swapped(cotangents[0], inputs[1], not back)]
 
     return lapack(
-        x.b, named(x, "laswp"), x.shape[1], Overwritten(x), leading(x), ONE, x.shape[0], pivots, const(-1 if back else 1),
-        inputs=(x, pivots), varying=1, rule=rule,
+        x.b, named(x, "laswp"), x.shape[1], Overwritten(x), leading(x), ONE, x.shape[0], pivots,
+        const(-1 if back else 1), inputs=(x, pivots), varying=1, rule=rule,
     )[0]  # fmt: skip
 
 

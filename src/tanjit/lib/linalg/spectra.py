@@ -145,16 +145,20 @@ def pseudoinverse(a: Formula, cutoff: Formula, floor: Formula | float = 0.0) -> 
     def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
         (x,), (p,), (slope,) = inputs, results, cotangents
         assert slope
-        left, right = slope @ p.H, p @ p.H  # ordered so that no product has the longer extent twice
-        lost = slope.H - x @ (p @ slope.H)
-        unseen = slope.H - (slope.H @ p) @ x
-        return [lost @ right + p.H @ (p @ unseen) - p.H @ left]
+        m, n = (extent.form.example or 0 for extent in x.shape)
+        return [_pseudoinverse_slope(x.H, p.H, slope.H).H if m < n else _pseudoinverse_slope(x, p, slope)]
 
     a = a.of(a.ref)
     u, s, vh = svd(a, "S")
     kept = s > s.reduce("maximum") * cutoff + floor
     p = vh.H @ (u.H * kept.choose(1 / s, 0).per_row(u.H))
     return tie([p], rule, a)[0], kept.count(), s
+
+
+def _pseudoinverse_slope(x: Formula, p: Formula, slope: Formula) -> Formula:
+    """No product here has the number of rows of `x` twice, so a tall matrix costs no more than its own size."""
+    lost, unseen = slope.H - x @ (p @ slope.H), slope.H - slope.H @ (p @ x)
+    return lost @ (p @ p.H) + p.H @ (p @ unseen - slope @ p.H)
 
 
 def eig(a: Formula, vectors: bool = True) -> Sequence[Formula]:
