@@ -59,8 +59,8 @@ def _function(definition: Any, defaults: dict[str, Any], *cells: CellType) -> An
     return closure(definition, *cells, **defaults)
 
 
-def _partial(keywords: dict[str, Any], *parts: Any) -> Any:
-    return functools.partial(*parts, **keywords)
+def _partial(keywords: dict[str, Any], function: Any, *args: Any) -> Any:
+    return functools.partial(function, *args, **keywords)
 
 
 class _Handed(Outputs):

@@ -89,7 +89,7 @@ def lapack(
 
     def pullback(r: Reversal) -> dict[int, Value]:
         assert rule
-        cotangents = [slope and Formula(r.b, slope) for slope in (r.cotangents[k] for k in kept)]
+        cotangents = [Formula(r.b, slope) if slope else None for slope in (r.cotangents[k] for k in kept)]
         slopes = rule(
             [Formula(r.b, r.operands[k]) for k in seen], [Formula(r.b, r.results[k]) for k in kept], cotangents
         )
