@@ -2,6 +2,7 @@
 
 from tanjit.api.callback import callback
 from tanjit.api.compile_time import constexpr
+from tanjit.api.custom_rules import custom_vjp, stop_gradient
 from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
 from tanjit.api.threads import get_num_threads, set_num_threads
 from tanjit.api.transforms import grad, jit, overload, value_and_grad
@@ -17,10 +18,12 @@ __all__ = [
     "code_optimized",
     "code_typed",
     "constexpr",
+    "custom_vjp",
     "get_num_threads",
     "grad",
     "jit",
     "overload",
     "set_num_threads",
+    "stop_gradient",
     "value_and_grad",
 ]

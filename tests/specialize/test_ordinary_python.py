@@ -74,6 +74,9 @@ class Tank:
     def spare(self):
         return self.level - 1
 
+    def __iter__(self):
+        return iter(self.history)
+
     @staticmethod
     def unit():
         return 2.0
@@ -396,6 +399,15 @@ def sets_a_shape(x):
     held = [y]
     y.shape = (2, -1)
     return np.sum(z[1] * held[0][0])
+
+
+@program((X,), slope=True)
+def swaps_objects_in_a_loop(x):
+    first, second = Tank(50.0), Tank(60.0)
+    for v in x:
+        first, second = second, first
+        first.draw(v * v)
+    return sum(first) * second.level
 
 
 LONG = [float(v) for v in np.sin(np.arange(100))]

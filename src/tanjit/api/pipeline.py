@@ -18,6 +18,7 @@ from tanjit.opt.promote import promote_totals
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
 from tanjit.transforms.gradient import expand_gradients, has_gradients
+from tanjit.transforms.identities import drop_identities, has_identities
 
 Pass = Callable[[Program], Program]
 
@@ -52,6 +53,8 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
         if not has_gradients(program):
             break
         passes = (expand_gradients, *_SIMPLIFY)
+    for name, program in _run(program, (drop_identities, *_SIMPLIFY) if has_identities(program) else ()):  # noqa: B020
+        yield name, program
     yield "typed", program
     yield from _run(program, _LOWER)
 

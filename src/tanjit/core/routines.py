@@ -86,6 +86,22 @@ class Routine:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Identity(Routine):
+    """Gives copies of its first operands. It is there only for its rule, or for its lack of one."""
+
+    count: int
+
+    def infer(self, operands: Sequence[Value]) -> list[Result]:
+        return [
+            (Ref(x.dtype, x.ref.shape, Layout.packed(c_order(x.rank))) if x.is_memory else x.type, x.extents)
+            for x in operands[: self.count]
+        ]
+
+    def run(self, *operands: Any) -> Sequence[Any]:
+        return [x.copy() for x in operands[: self.count]]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Python(Routine):
     function: Callable[..., Sequence[Any]]
     """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""

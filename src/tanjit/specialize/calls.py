@@ -119,7 +119,8 @@ def _find_union(m: Machine, x: Any, fn: Any) -> Any:
     """What the callee can't take without a split: the argument itself, or for the library also part of a tuple."""
     if isinstance(x, tuple) and fn not in HANDLERS:
         return next(filter(None, (_find_union(m, item, fn) for item in x)), None)
-    return x if m.varies(x) and (fn not in PASSIVE or isinstance(x, Obj)) else None
+    is_receiver = hasattr(fn, "__objclass__")
+    return x if m.varies(x) and (fn not in PASSIVE or is_receiver) else None
 
 
 def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any, option: Any) -> Any:

@@ -99,8 +99,9 @@ def _len(m: Machine, x: Any, /) -> Any:
 def _growing(m: Machine, x: Obj, item: Any) -> tuple[Value, list[Value]]:
     """The list as a run-time list that can also hold `item`, and the record for that."""
     b, contents = m.b, m.store[x]
-    for obj in (leaf for leaf in leaves(item) if isinstance(leaf, Obj)):
-        if obj.source or obj.age < m.loop_start:
+    new = list(leaves(item))
+    for obj in (leaf for leaf in (*new, *leaves(contents)) if isinstance(leaf, Obj)):
+        if obj.source or (obj.age < m.loop_start and any(leaf is obj for leaf in new)):
             cause = f"a list of run-time length can't hold a `{type_name(obj)}` that was made before the loop"
             raise NeedsConstant(cause, "Store numbers, arrays, tuples, or a copy.")
     contents, item = m.store.freeze(contents), m.store.freeze(item)

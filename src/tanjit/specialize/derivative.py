@@ -15,19 +15,19 @@ from tanjit.specialize.machine import DeadEnd, Machine
 from tanjit.specialize.objects import Fields, Gradient, Growing, Listed, Obj, Union, compose, decompose, now
 
 
-def _rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj]) -> Any:
+def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj]) -> Any:
     """A deep copy of the data in `x`, with `leaf` applied to the rest."""
     if isinstance(x, Obj):
         if x not in copies:
             copies[x] = m.store.new(x.stands_for, None)
-            m.store.contents[copies[x]] = _rebuilt(m, m.store[x], leaf, copies)
+            m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies)
         return copies[x]
     split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
     if isinstance(x, Union):
         raise CompileError("a value whose type varies is passed to a derivative", "Give it one type.")
     if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):
         raise CompileError("a list of arrays whose length varies is passed to a derivative", "Stack it into one array.")
-    return compose(split[0], tuple(_rebuilt(m, part, leaf, copies) for part in split[1])) if split else leaf(x)
+    return compose(split[0], tuple(rebuilt(m, part, leaf, copies) for part in split[1])) if split else leaf(x)
 
 
 def _is_differentiable(x: Any) -> bool:
@@ -89,13 +89,17 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
 
     inner = list(args)
     for k in dict.fromkeys(positions):
-        inner[k] = _rebuilt(m, args[k], lambda x: private(x) if _is_differentiable(x) else x, {})
+        inner[k] = rebuilt(m, args[k], lambda x: private(x) if _is_differentiable(x) else x, {})
     count, templates = len(operands), list(inner)
     m.known.differentiated.update(x for x in body.parameters if not x.is_memory)
-    inner, named = _rebuilt(m, (tuple(inner), Fields.of(keywords)), constant, {})
+    inner, named = rebuilt(m, (tuple(inner), Fields.of(keywords)), constant, {})
 
     def run() -> dict[int, Any]:
-        result = m.call(gradient.function, *inner, **named.as_dict())
+        m.derivatives += 1
+        try:
+            result = m.call(gradient.function, *inner, **named.as_dict())
+        finally:
+            m.derivatives -= 1
         if gradient.has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise Throw(TypeError("with has_aux=True the function must return a pair: the result, and anything else"))
         value, aux = result if gradient.has_aux else (result, None)
@@ -129,7 +133,7 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
             return None
         return Array(slopes[x.ref]) if isinstance(x, Array) else Number(slopes[x.value], x.weak)
 
-    gradients = tuple(_rebuilt(m, templates[k], slope, {}) for k in positions)
+    gradients = tuple(rebuilt(m, templates[k], slope, {}) for k in positions)
     answer = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
     if gradient.with_value:
         return ((value, aux) if gradient.has_aux else value), answer

@@ -92,6 +92,8 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
         if isinstance(contents, Listed) and not as_table(m, contents.items):
             return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
         return Items(length, functools.partial(_live_item, m, x, length))
+    if isinstance(x, Obj) and hasattr(x.stands_for, "__iter__") and not hasattr(x.stands_for, "__next__"):
+        return consume(m, m.call(m.call(getattr, x, "__iter__")), sparse)
     if (not hasattr(type_of(x), "__iter__") and not hasattr(type_of(x), "__getitem__")) or is_number(x):
         raise Throw(TypeError(f"'{type_name(x)}' object is not iterable"))
     raise CompileError(

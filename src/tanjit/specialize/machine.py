@@ -71,6 +71,10 @@ class Machine:
 
     mutated: set[Obj] = field(default_factory=set)
     """The objects from outside that are changed anywhere."""
+    derivatives: int = 0
+    """How many derivatives are being taken of the code at this point."""
+    ruled: set[Obj] = field(default_factory=set)
+    """The custom rules that are being compiled."""
     loop_start: int = -1
     """The age at which the innermost loop began."""
 

@@ -63,6 +63,7 @@ class Unit:
     sites: list[Site] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
     classes: dict[AliasClass, int] = field(default_factory=dict)
+    kernels: dict[str, str] = field(default_factory=dict)
 
 
 def emit_program(module: Module, program: Program) -> list[Site]:

@@ -6,6 +6,7 @@ combined in order, so a result is the same from run to run.
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from tanjit.backends.llvm import arithmetic
@@ -88,6 +89,10 @@ def _define(kernel: Emitter, loop: Statement, captured: list[Value], shared: Rec
         kernel.counted(loop, start, stop, first),
     )
     w.do("ret void")
-    name = f"kernel{len(module.definitions)}"
-    module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")
-    return name
+    # Nests that differ only in their arrays share one kernel. Metadata matters only in which accesses have the same.
+    numbers: dict[str, str] = {}
+    key = re.sub(r"!\d+", lambda node: numbers.setdefault(node[0], f"!{len(numbers)}"), w.define("", parameters))
+    if key not in kernel.unit.kernels:
+        name = kernel.unit.kernels[key] = f"kernel{len(kernel.unit.kernels)}"
+        module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")
+    return kernel.unit.kernels[key]
