@@ -103,7 +103,7 @@ def agree(f: Callable[..., Any], *calls: tuple[Any, ...], raises: type[Exception
 
 
 def finite_gradient(f: Callable[..., Any], args: tuple[Any, ...], argnum: int = 0, step: float = 1e-5) -> Any:
-    """By central differences. For a complex argument it is the direction of steepest ascent."""
+    """By central differences of fourth order. For a complex argument it is the direction of steepest ascent."""
     x = np.array(args[argnum])
     gradient = np.zeros_like(x)
 
@@ -114,7 +114,8 @@ def finite_gradient(f: Callable[..., Any], args: tuple[Any, ...], argnum: int = 
 
     for index in np.ndindex(x.shape):
         for unit in (1, 1j) if x.dtype.kind == "c" else (1,):
-            gradient[index] += unit * (at(index, step * unit) - at(index, -step * unit)) / (2 * step)
+            near, far = (at(index, h * unit) - at(index, -h * unit) for h in (step, 2 * step))
+            gradient[index] += unit * (8 * near - far) / (12 * step)
     return gradient
 
 

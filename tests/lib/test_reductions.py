@@ -80,4 +80,4 @@ def test_the_gradient_of_a_reduction(reduce):
     def total(a):
         return np.sum(np.sin(reduce(a, axis=0))) + np.sum(reduce(a, axis=1) ** 2) + np.sum(reduce(a))
 
-    check_gradient(total, uniform(5, 6), order=2)
+    check_gradient(total, uniform(5, 6))

@@ -60,7 +60,7 @@ def main() -> int:
     checks.tj.jit(lambda: 0)()  # every child then finds LLVM ready
     for seed in range(options.first, options.first + options.count):
         source, cases, compared = generate(seed), checks.calls(seed), []
-        cases = [cases[seed // 2 % 2 * 2]] if options.one_call else cases
+        cases = [cases[2 if seed % 2 == 0 else 0]] if options.one_call else cases
         for order in options.orders:
             run = functools.partial(attempt, cases=cases, order=order, ways=options.ways)
             if isinstance(found := run(source), int):

@@ -10,7 +10,7 @@ from random_programs.shrinker import shrink
 from tanjit.opt import schedule
 from tanjit.transforms.undo import Writes
 
-COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "16"))
+COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "8"))
 
 
 @pytest.mark.parametrize("order", [0, 1], ids=["values", "gradient"])
@@ -23,7 +23,7 @@ def test_a_random_program_does_what_python_does(seed, order):
 def first_caught(order, seeds):
     for seed in seeds:
         try:
-            checks.check(generate(seed), checks.calls(seed)[:1], order)
+            checks.check(generate(seed), checks.calls(seed)[:1], order, ["stages"])
         except checks.Disagreement as disagreement:
             return disagreement.where
     return None

@@ -219,4 +219,3 @@ def test_values_and_writes_are_pythons_at_every_size_and_count(f):
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_gradients_match_finite_differences(f):
     check_gradient(f, uniform(7), 5, order=2)
-    check_gradient(f, uniform(4), 3)

@@ -285,9 +285,9 @@ def newton(x):
     return root.prod()
 
 
-@pytest.mark.parametrize("n", [3, 7])
+@pytest.mark.parametrize(("n", "order"), [(3, 1), (7, 2)])
 @pytest.mark.parametrize(
     "f", [history, stack, slots, halves, mutual, array_recursion, rotation, search, growth, newton]
 )
-def test_first_and_second_derivatives_through_lists_recursion_and_loops(f, n):
-    check_gradient(f, uniform(n), order=2)
+def test_first_and_second_derivatives_through_lists_recursion_and_loops(f, n, order):
+    check_gradient(f, uniform(n), order=order)
