@@ -121,6 +121,17 @@ def test_a_misused_intrinsic_gives_no_traceback_of_the_compiler(call):
     assert caught.type is not TypeError or f.signatures
 
 
+def test_a_tree_of_calls_on_a_constant_is_not_inlined_whole():
+    def halves(x, n):
+        return x if n < 2 else halves(x * 0.5, n - 1) + halves(x, n - 2)
+
+    def f(x):
+        return halves(x, 24)
+
+    assert len(list(tj.code_typed(f, 1.0))) < 1000
+    assert tj.jit(f)(1.0) == pytest.approx(f(1.0))
+
+
 def test_a_dynamo_compiles_through_loops_closures_and_recursion():
     @dynamo
     def cosines(ir):

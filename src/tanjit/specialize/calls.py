@@ -27,7 +27,8 @@ from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.ir.verifier import verify
 from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
-from tanjit.lib.values import Items, Throw, is_number, type_name, type_of
+from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple, transposed
+from tanjit.lib.values import Items, NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.specialize import array_iterators, attributes, containers, iteration, recursion
 from tanjit.specialize.constexpr import Constexpr, call_constexpr
 from tanjit.specialize.derivative import call_gradient
@@ -137,6 +138,9 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
         return folded
     if (result := _special_method(m, fn, args)) is not NotImplemented:
         return result
+    if getattr(fn, "__module__", None) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
+        cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
+        raise CompileError(cause, "Make a list, a dict or an array of it first.")
     if fn in EMITTERS:
         try:
             plain, named = (
@@ -227,7 +231,7 @@ def _special_method(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
     for method, operands in ((name, args), (plain, args), (mirrored, args[::-1])):
         kind = type_of(operands[0]) if operands else object
         owner = next((base for base in kind.__mro__ if f"__{method}__" in vars(base)), object)
-        if not in_library(owner.__module__):
+        if owner in ORIGINALS or not in_library(owner.__module__):
             result = call(m, call(m, getattr, operands[0], f"__{method}__"), *operands[1:])
             if result is not NotImplemented:
                 return result
@@ -256,6 +260,10 @@ def _for_library(m: Machine, x: Any) -> Any:
         return tuple(_for_library(m, item) for item in x)
     if type_of(x) is np.flatiter:
         return m.call(np.ravel, array_iterators.base_of(m, x))
+    if type_of(x) in (Deque, LongTuple):
+        return _for_library(m, m.call(list, x))
+    if type_of(x) in ORIGINALS:
+        raise CompileError(f"computing with a `{type_name(x)}` can't be compiled", "Use an array.")
     if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
         # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
         what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
@@ -284,12 +292,20 @@ def _from_library(m: Machine, x: Any) -> Any:
 def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
     keywords: dict[str, Any] = {}
     for mapping in mappings:
+        if type_of(mapping) is not dict and hasattr(type_of(mapping), "keys"):
+            mapping = call(m, dict, mapping)
         if type_of(mapping) is not dict:
             raise Throw(TypeError(f"argument after ** must be a mapping, not {type_name(mapping)}"))
         if twice := keywords.keys() & set(m.store[mapping].keys):
             raise Throw(TypeError(f"got multiple values for keyword argument '{twice.pop()}'"))
         keywords |= m.store[mapping].as_dict()
-    return call(m, fn, *iteration.spelled(m, args), **keywords)
+    try:
+        positional = iteration.spelled(m, args)
+    except NeedsConstant:
+        if fn is not zip or keywords or type_of(args) is not list:
+            raise
+        return call(m, transposed, args)
+    return call(m, fn, *positional, **keywords)
 
 
 # Functions with code
@@ -379,12 +395,12 @@ def _call_code(
     visible = not (isinstance(fn, Known) and in_library(fn.function.__globals__.get("__name__")))
     run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, Known | Func))
     earlier = [activation for activation in m.stack if activation.definition is definition]
-    if (
-        earlier
-        and visible
-        and (earlier[-1].region is not m.b.region or len(earlier) > _MAX_INLINED or definition in m.recursions)
-    ):
-        return recursion.call(m, definition, values, run)
+    if earlier and visible:
+        # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.
+        earlier[0].reentered += not any(isinstance(x, tuple | Obj) for x in values)
+        spent = max(len(earlier), earlier[0].reentered) > _MAX_INLINED
+        if earlier[-1].region is not m.b.region or spent or definition in m.recursions:
+            return recursion.call(m, definition, values, run)
     return run(values)
 
 

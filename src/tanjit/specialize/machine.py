@@ -46,6 +46,8 @@ class Activation:
     region: Region
     edited: bool = False
     """Its IR may not be what the front end made."""
+    reentered: int = 0
+    """How often it has called itself, at any depth."""
     site: Var | None = None
     """The statement that it has reached."""
     first_value: int = field(default_factory=next_id)
