@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, bools, complexes, floats, ints
 
 A, B, V, SQUARE = floats(5, 6), floats(6, 7), floats(6), floats(6, 6)

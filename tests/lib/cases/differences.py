@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, bools, complexes, floats, ints
 
 A, V, GRID = floats(5, 6), floats(6), np.cumsum(floats(6, low=0.3, high=1.0))

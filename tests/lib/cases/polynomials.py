@@ -1,7 +1,6 @@
 import numpy as np
-from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
-
 from lib.harness import Case, floats, ints
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 P, Q, X = floats(5), floats(3), floats(2, 6)
 

@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, floats, ints
 
 X, Y = ints(9, high=8), ints(7, high=8, seed=1)

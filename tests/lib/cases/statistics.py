@@ -1,7 +1,7 @@
 import numpy as np
+from lib.harness import Case, complexes, floats, ints
 
 import tanjit as tj
-from lib.harness import Case, complexes, floats, ints
 
 A, V, W = floats(5, 6), floats(6), floats(6, low=0.5)
 HOLES = np.where((A > 1) | (np.arange(5)[:, None] == 2), np.nan, A)

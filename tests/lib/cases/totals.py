@@ -1,7 +1,6 @@
 """The keywords of reductions, and the reductions that skip NaN."""
 
 import numpy as np
-
 from lib.harness import Case, bools, complexes, floats, ints
 
 A, MASK = floats(5, 6), bools(5, 6) | np.eye(5, 6, dtype=bool) | np.eye(5, 6, 1, dtype=bool)
