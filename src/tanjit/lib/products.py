@@ -17,7 +17,7 @@ from tanjit.lib import arrays, indexing, shaping
 from tanjit.lib.contraction import Factor, contract
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import KERNELS, call_ufunc
-from tanjit.lib.values import Array, Throw, constant, is_number, number, rank_of
+from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, number, rank_of
 
 
 def _aligned(b: Builder, x: Value, y: Value, name: str) -> None:
@@ -88,7 +88,8 @@ def _outer(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
 
 @emits(np.vdot)
 def _vdot(b: Builder, x: Any, y: Any, /) -> Any:
-    return _dot(b, call_ufunc(np.conjugate, b, shaping.ravel(b, x)), shaping.ravel(b, y))
+    left = shaping.ravel(b, x)
+    return _dot(b, call_ufunc(np.conjugate, b, left) if dtype_of(left).kind == "c" else left, shaping.ravel(b, y))
 
 
 @emits(np.inner)
