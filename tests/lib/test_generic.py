@@ -1,8 +1,8 @@
 """Every registered function against NumPy and finite differences. `-k topic` runs one module of `cases/`."""
 
 import pytest
-
 from lib import harness
+
 from tanjit.lib import catalogue
 
 CASES = {

@@ -1,5 +1,4 @@
 from docs import write_functions
-
 from tanjit.lib import catalogue
 
 

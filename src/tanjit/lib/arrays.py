@@ -113,8 +113,8 @@ def element(b: Builder, x: Any, dtype: DType) -> Value:
     source = dtype_of(x)
     if source.kind == "c" and dtype.kind in "iuf" and is_weak(x):
         raise Throw(TypeError("float() argument must be a string or a real number, not 'complex'"))
-    if isinstance(x, Number) and source.kind == "f" and (dtype.kind == "i" or (x.weak and dtype.kind == "u")):
-        x = Number(truncated(b, x.value), weak=True)
+    if source.kind == "f" and type(x) is not float and (dtype.kind == "i" or (is_weak(x) and dtype.kind == "u")):
+        x = Number(truncated(b, scalar(b, x)), weak=True)
     return scalar(b, x, dtype)
 
 

@@ -107,17 +107,21 @@ def unravelled(b: Builder, flat: Value, shape: Sequence[Value]) -> list[Value]:
     return [flat, *reversed(found)] if shape else []
 
 
-def _store(b: Builder, ref: Value, places: Value, values: Any, by_place: bool = False) -> None:
-    """Write values, which are used again if they run out, to a vector of places in C order. The last writer wins."""
-    # Both are copied first, since either may be a part of the destination.
-    source = b.new(b.read(shaping.ravel(b, arrays.as_array(b, values, ref.dtype)).ref))
-    targets = b.new(places)
+def _store(b: Builder, ref: Value, places: Value, source: Value, by_place: bool = False) -> None:
+    """Write elements of `source`, again if they run out, to a vector of places in C order. The last writer wins."""
+    targets, size = b.new(places), arrays.size_of(b, b.shape(source))
 
     def step(i: Value) -> None:
         place = b.read(targets, i)
-        b.write(ref, padding.cycled(b, source, place if by_place else i), *unravelled(b, place, b.shape(ref)))
+        k = b.emit(ew.REMAINDER, place if by_place else i, b.emit(ew.MAXIMUM, size, ONE))
+        b.write(ref, b.read(source, *unravelled(b, k, b.shape(source))), *unravelled(b, place, b.shape(ref)))
 
-    b.repeat(b.where(b.emit(ew.LESS, ZERO, b.shape(source)[0]), b.shape(targets)[0], ZERO), step)
+    b.repeat(b.where(b.emit(ew.LESS, ZERO, size), b.shape(targets)[0], ZERO), step)
+
+
+def _snapshot(b: Builder, values: Any, like: Value) -> Value:
+    """A flat copy, for the functions that read their values before they write any. `flat` does not."""
+    return b.new(b.read(shaping.ravel(b, arrays.as_array(b, values, like.dtype)).ref))
 
 
 def _vector(b: Builder, x: Value) -> Value:
@@ -128,7 +132,7 @@ def _vector(b: Builder, x: Value) -> Value:
 def _put(b: Builder, a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     ref = _destination(a).ref
     places = _vector(b, padding.as_integers(b, ind, "safe"))
-    _store(b, ref, _placed(b, places, arrays.size_of(b, b.shape(ref)), mode), v)
+    _store(b, ref, _placed(b, places, arrays.size_of(b, b.shape(ref)), mode), _snapshot(b, v, ref))
 
 
 @emits(np.ndarray.put)
@@ -165,7 +169,7 @@ def set_flat(b: Builder, a: Array, key: Any, values: Any) -> None:
         return arrays.assign(b, a, values)
     places = _flat_places(b, a, key)
     if places.rank:
-        return _store(b, ref, _vector(b, places), values)
+        return _store(b, ref, _vector(b, places), arrays.as_array(b, values, ref.dtype).ref)
     return b.write(ref, arrays.assigned(b, values, ref.dtype, ()), *unravelled(b, places, b.shape(ref)))
 
 
@@ -185,7 +189,7 @@ def _putmask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
     places = _masked_places(b, a, mask)
     if isinstance(values, Array):
         joining.require_cast(values.ref.dtype, a.ref.dtype, "safe")
-    _store(b, a.ref, places, values, by_place=True)
+    _store(b, a.ref, places, _snapshot(b, values, a.ref), by_place=True)
 
 
 @emits(np.place)
@@ -193,8 +197,8 @@ def _place(b: Builder, arr: Any, mask: Any, vals: Any) -> None:
     places = _masked_places(b, arr, mask)
     if isinstance(vals, Array):
         joining.require_cast(vals.ref.dtype, arr.ref.dtype, "safe")
-    values = shaping.ravel(b, arrays.as_array(b, vals, arr.ref.dtype))
-    enough = b.emit(ew.OR, b.emit(ew.LESS, ZERO, *b.shape(values.ref)), b.emit(ew.EQUAL, ZERO, *b.shape(places)))
+    values = _snapshot(b, vals, arr.ref)
+    enough = b.emit(ew.OR, b.emit(ew.LESS, ZERO, *b.shape(values)), b.emit(ew.EQUAL, ZERO, *b.shape(places)))
     b.check(enough, ValueError, "Cannot insert from an empty array!")
     _store(b, arr.ref, places, values)
 
@@ -299,7 +303,8 @@ def _argwhere(b: Builder, a: Any) -> Array:
 @emits(np.count_nonzero)
 def _count_nonzero(b: Builder, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = EMITTERS[np.sum](b, arrays.as_array(b, a, BOOL), axis, keepdims=keepdims)
-    is_int = axis is None and is_number(count) and type(np.count_nonzero([])) is int  # it was before NumPy 2.3
+    sample: object = np.count_nonzero([])  # a Python int before NumPy 2.3
+    is_int = axis is None and is_number(count) and type(sample) is int
     return number(scalar(b, count), weak=True) if is_int else count
 
 

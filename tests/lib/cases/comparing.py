@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, complexes, floats, ints
 
 A, V = floats(5, 6), floats(6)

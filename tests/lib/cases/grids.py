@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, bools, floats, ints
 
 X, Y = floats(5), floats(6)
@@ -11,7 +10,8 @@ CASES = [
     Case(np.indices, lambda n: (np.indices((n, 2)), np.indices([2, n], float, sparse=True)), 5, also=[(0,), (-1,)]),
     Case([np.mgrid, np.ogrid], lambda m, n: (np.mgrid[0:m, 1:n:2], np.mgrid[:m], np.ogrid[:m, n:0:-1]), 5, 6,
          also=[(0, 1), (5, -3)]),
-    Case([np.mgrid, np.ogrid], lambda x, n: (np.mgrid[0:x:5j, -1:1:0.3], np.ogrid[x:2:n * 1j, 0:3], np.mgrid[0:x:n * 1j]),
+    Case([np.mgrid, np.ogrid],
+         lambda x, n: (np.mgrid[0:x:5j, -1:1:0.3], np.ogrid[x:2:n * 1j, 0:3], np.mgrid[0:x:n * 1j]),
          1.5, 4, also=[(1.5, 1)]),
     Case([np.s_, np.index_exp], lambda a, k: (a[np.s_[k:, ::2]], a[np.index_exp[:k] + (0,)]), floats(5, 6), 2),
     Case(np.logspace, lambda x, n: (np.logspace(x, 2, n), np.logspace(0, x, n, False, 2.0, np.float32)), 0.5, 6,

@@ -1,7 +1,7 @@
 import numpy as np
+from lib.harness import Case, bools, floats, ints
 
 import tanjit as tj
-from lib.harness import Case, bools, floats, ints
 
 A, B, V = floats(5, 6), floats(5, 6, seed=1), floats(6)
 

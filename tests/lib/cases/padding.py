@@ -1,7 +1,7 @@
 import numpy as np
+from lib.harness import Case, floats, ints
 
 import tanjit as tj
-from lib.harness import Case, floats, ints
 
 A, V = floats(5, 6), floats(6)
 
@@ -24,7 +24,7 @@ CASES = [
          A, 2, also=[(A, -17), (A, 0), (floats(1, 2), 3)]),
     Case(np.pad, lambda a, n, x: (np.pad(a, n), np.pad(a, (1, n), constant_values=x), np.pad(a.T, [[1], [n]]),
                                   np.pad(a, 1, constant_values=((1, 2), (x, 4)))), A, 2, 0.5,
-         also=[(ints(5, 6), 2, 2.5), (A, 1.5, 0.5)], layout=True),
+         also=[(ints(5, 6), 2, 2.5), (ints(5, 6), 2, np.nan), (A, 1.5, 0.5)], layout=True),
     *[padded(mode) for mode in ("edge", "wrap", "reflect", "symmetric", "maximum", "mean")],
     padded("linear_ramp", end_values=(1, -2)),
     padded("minimum", stat_length=2),
@@ -32,5 +32,6 @@ CASES = [
                             np.pad(a, 1, "empty")[1:-1, 1:-1], np.pad(a, np.array([1, 2]), "edge")), A),
     Case(np.pad, lambda v: np.pad(v, 9, "reflect", reflect_type="odd"), V, raises=tj.CompileError),
     Case(np.pad, lambda v: np.pad(v, 1, "edge", constant_values=1), V, raises=ValueError),
+    Case(np.pad, lambda v: np.pad(v, 1, constant_values=np.nan), ints(6), raises=ValueError),
     Case(np.pad, lambda v: np.pad(v, (1, 2, 3)), V, raises=ValueError),
 ]  # fmt: skip

@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, bools, complexes, floats, ints
 
 

@@ -1,7 +1,7 @@
 import numpy as np
+from lib.harness import Case, complexes, floats, ints
 
 import tanjit as tj
-from lib.harness import Case, complexes, floats, ints
 
 MATRIX, CUBE = floats(5, 6), floats(3, 5, 6)
 

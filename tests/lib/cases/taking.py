@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, bools, floats, ints
 
 A, B, V = floats(5, 6), floats(5, 6, seed=1), floats(6)
@@ -9,6 +8,7 @@ PLACES, FAR = np.array([[4, -1, 0], [2, 2, -5]]), np.array([[40, -1, 0], [2, 2, 
 def put_in(a, b, places, v):
     np.put(a, places, v[:4])
     b.put(places * 20, v, mode="wrap")
+    np.put(v, [1, 2, 3], v)
 
 
 def masked(a, b, v):
@@ -25,6 +25,7 @@ def flat_writes(a, b, v, k):
     a.flat[k] = v[0]
     a.flat[:: a.shape[1] + 1] += 1.0
     b.flat[[1, k, 1]] = v[:2]
+    b.flat[:] = b[::-1]
 
 
 def visited(a):
@@ -66,8 +67,8 @@ CASES = [
          lambda at, n: (np.ravel_multi_index(at, (n, 6)), np.ravel_multi_index((1, 2), (n, 6), order="F"),
                         np.ravel_multi_index((at[0] - 3, at[1] * 2), (n, 6), ("wrap", "clip"))),
          ints(2, 7), 5, also=[(ints(2, 7), 2)]),
-    Case(".flat", lambda a, k: (a.flat[k], a.flat[k::4], a.T.flat[[0, k]], a.flat[a.ravel() > 0], np.sum(a.flat)), A, 7,
-         also=[(A, -1), (A, 30)]),
+    Case(".flat", lambda a, k: (a.flat[k], a.flat[k::4], a.T.flat[[0, k]], a.flat[a.ravel() > 0], np.sum(a.flat),
+                                len(a.flat)), A, 7, also=[(A, -1), (A, 30)]),
     Case(".flat", flat_writes, A, B, V, 7, also=[(A, B, V, 30)]),
     Case([np.ndindex, np.ndenumerate], visited, A),
 ]  # fmt: skip

@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, floats, ints
 
 A, V, CUBE = floats(5, 6), floats(6), floats(5, 3, 6)

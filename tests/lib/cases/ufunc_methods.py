@@ -1,5 +1,4 @@
 import numpy as np
-
 from lib.harness import Case, bools, floats, ints
 
 A, V, PLACES = floats(5, 6), floats(6), np.array([0, 2, 2, -1, 0, 2])
@@ -20,7 +19,8 @@ def counted(counts, places, step):
 
 
 CASES = [
-    *[Case(np.ufunc.reduce, lambda a, f=f: (f.reduce(a), f.reduce(a, None), f.reduce(a, 1, keepdims=True, initial=1)), A)
+    *[Case(np.ufunc.reduce,
+           lambda a, f=f: (f.reduce(a), f.reduce(a, None), f.reduce(a, 1, keepdims=True, initial=1)), A)
       for f in REORDERABLE],
     Case(np.ufunc.reduce, lambda a: (np.subtract.reduce(a), np.divide.reduce(a, 1), np.add.reduce([a, a]),
                                      np.multiply.reduce(a, where=a > 0), np.add.reduce(a[0, 0])), A),

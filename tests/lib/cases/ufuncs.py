@@ -1,7 +1,6 @@
 import math
 
 import numpy as np
-
 from lib.harness import Case, bools, complexes, floats, ints
 
 SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 0.5, -2.5, 1e-310, 700.0])
