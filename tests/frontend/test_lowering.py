@@ -255,11 +255,11 @@ def test_an_async_function_is_refused():
 
 def test_unsupported_syntax_is_an_error_only_where_it_is_reached():
     def f(n):
-        return {n} if n else 0
+        return eval("n") if n else 0
 
     ir = lower(f).definition.ir
     assert evalir(ir, f, 0) == 0
-    with pytest.raises(CompileError, match="a set"):
+    with pytest.raises(CompileError, match="`eval`"):
         evalir(ir, f, 1)
     with pytest.raises(CompileError, match="global `SCALE`"):
         evalir(lower(rebind).definition.ir, rebind)

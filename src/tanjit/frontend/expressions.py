@@ -152,8 +152,10 @@ class Expressions:
                 return self.call(intrinsics.formatted, self.value(shown), letter, self.value(spec) if spec else "")
             case ast.GeneratorExp():
                 return self.refuse("this generator expression", "Write it as a list comprehension, or as a loop.")
-            case ast.Set() | ast.SetComp():
-                return self.refuse("a set", "Use a tuple or an array.")
+            case ast.Set(items):
+                return self.call(set, self._tuple(items))
+            case ast.SetComp():
+                return self.call(set, self._comprehension(node))
         return self.refuse(f"the expression `{ast.unparse(node)}`")
 
     def read(self, name: str) -> Any:
@@ -253,7 +255,11 @@ class Expressions:
         if fn is eval or fn is exec or (not node.args and any(fn is reader for reader in _READ_THE_FRAME)):
             return self.refuse(f"`{fn.__name__}`, which looks at its caller's variables,")
         if any(isinstance(a, ast.Starred) for a in node.args) or any(k.arg is None for k in node.keywords):
-            packed = self._tuple(node.args)
+            match node.args:
+                case [ast.Starred(rows)] if fn is zip:  # the number of rows may be known only at run time
+                    packed = self.value(rows)
+                case _:
+                    packed = self._tuple(node.args)
             mappings = [
                 self.call(intrinsics.make_dict, k.arg, self.value(k.value)) if k.arg else self.value(k.value)
                 for k in node.keywords
@@ -269,7 +275,7 @@ class Expressions:
         keywords = tuple((keyword.arg or "", self.value(keyword.value)) for keyword in node.keywords)
         return self.draft.emit(Expr(fn, args, keywords), self.line)
 
-    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Any:
+    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp) -> Any:
         outermost = self.value(node.generators[0].iter)
         result = self.call(intrinsics.make_dict if isinstance(node, ast.DictComp) else intrinsics.make_list)
 

@@ -23,9 +23,19 @@ STAND_INS: dict[type, Callable[[Any], Any]] = {}
 SUBSCRIPTS: dict[Any, Callable[..., Any]] = {}
 """Emitters for `target[key]`, where the target is an object such as `np.r_`."""
 OPTIONAL: dict[str, tuple[str, ...]] = {
-    "scipy.special": ("tanjit.lib.scipy_special",),
-    "scipy.stats": ("tanjit.lib.scipy_stats", "tanjit.lib.rewritten.multivariate_normal"),
-    "scipy.linalg": ("tanjit.lib.scipy_linalg", "tanjit.lib.rewritten.matrix_exponential"),
+    "scipy.special": ("tanjit.lib.scipy_special", "tanjit.lib.rewritten.huber", "tanjit.lib.rewritten.orthogonal"),
+    "scipy.stats": (
+        "tanjit.lib.scipy_stats",
+        "tanjit.lib.rewritten.multivariate_normal",
+        "tanjit.lib.rewritten.entropy",
+    ),
+    "scipy.linalg": (
+        "tanjit.lib.scipy_linalg",
+        "tanjit.lib.rewritten.matrix_exponential",
+        "tanjit.lib.rewritten.banded",
+    ),
+    "scipy.integrate": ("tanjit.lib.rewritten.quadrature",),
+    "scipy.signal": ("tanjit.lib.rewritten.filters",),
 }
 """For each module of an optional package, ours that register its functions. Only these may import the package."""
 

@@ -18,6 +18,7 @@ from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure, closure
 from tanjit.ir.nodes import Definition
 from tanjit.lib.registry import PROPERTIES, is_registered
+from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
 from tanjit.specialize import array_iterators, prelude
 from tanjit.specialize.inputs import in_library
@@ -83,7 +84,7 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         classes = type_of(x.instance).__mro__
         return _class_attribute(m, classes[classes.index(x.after) + 1 :], name, x.instance, classes[0])
     if name == "__class__":
-        return kind
+        return ORIGINALS.get(kind, kind)
     if isinstance(x, Array) or (is_number(x) and not (is_constant(x) and is_weak(x))):
         if not hasattr(kind, name):
             return _MISSING
@@ -98,7 +99,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
             return fields[name]
         found = _class_attribute(m, kind.__mro__, name, x, kind)
-        if found is not _MISSING or not (hasattr(kind, "__getattr__") or name == "__dict__"):
+        lacking = kind in ORIGINALS and hasattr(ORIGINALS[kind], name)
+        if found is not _MISSING or not (lacking or hasattr(kind, "__getattr__") or name == "__dict__"):
             return found
     elif isinstance(x, tuple):
         names = getattr(x, "_fields", ())

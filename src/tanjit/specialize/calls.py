@@ -51,13 +51,21 @@ from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
 from tanjit.specialize.walker import Walker
 
 _MAX_INLINED = 48
-_OUR_PYTHON = ("tanjit.specialize.prelude", "tanjit.lib.rewritten", "tanjit.nn")
+_OUR_PYTHON = ("tanjit.specialize.prelude", "tanjit.specialize.derived", "tanjit.lib.rewritten", "tanjit.nn")
 """The modules of ours that are written to be compiled."""
 _PURE = {
     abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, issubclass, len, max, min, oct, ord,
     pow, repr, round, str, sum, intrinsics.formatted, intrinsics.is_in, np.dtype, np.finfo, np.iinfo, np.result_type,
     np.issubdtype, np.promote_types, np.can_cast,
 }  # fmt: skip
+_CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
+_WAYS_OUT = {
+    "np.lib.stride_tricks.": "Index instead: `x[np.arange(len(x) - size + 1)[:, None] + np.arange(size)]`.",
+    "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
+    "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
+    "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
+}
+"""By the start of a function's name. These are seldom called on what is known outside the compiled function."""
 _structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
 
 
@@ -120,6 +128,8 @@ def _find_union(m: Machine, x: Any, fn: Any) -> Any:
     """What the callee can't take without a split: the argument itself, or for the library also part of a tuple."""
     if isinstance(x, tuple) and fn not in HANDLERS:
         return next(filter(None, (_find_union(m, item, fn) for item in x)), None)
+    if fn not in PASSIVE and (varying := iteration.varying_source(m, x)) is not None:
+        return varying
     is_receiver = hasattr(fn, "__objclass__")
     return x if m.varies(x) and (fn not in PASSIVE or is_receiver) else None
 
@@ -164,6 +174,8 @@ def _name(fn: Any) -> str:
         getattr(fn, "__module__", None),
         getattr(fn, "__qualname__", None) or getattr(fn, "__name__", type(fn).__name__),
     )
+    if isinstance(module, str) and module.startswith("scipy."):
+        module = module.partition("._")[0]  # the public one
     return (
         name
         if module in (None, "builtins")
@@ -172,9 +184,9 @@ def _name(fn: Any) -> str:
 
 
 def _unknown(fn: Any) -> CompileError:
-    return CompileError(
-        f"`{_name(fn)}` can't be compiled", "Call it outside the compiled function, and pass its result in."
-    )
+    name = _name(fn)
+    remedy = next((remedy for start, remedy in _WAYS_OUT.items() if name.startswith(start)), _CALL_OUTSIDE)
+    return CompileError(f"`{name}` can't be compiled", remedy)
 
 
 def _invoke(implementation: Callable[..., Any], context: Any, fn: Any, args: Any, keywords: dict[str, Any]) -> Any:
@@ -291,9 +303,9 @@ def _from_library(m: Machine, x: Any) -> Any:
 @handles(intrinsics.apply)
 def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
     keywords: dict[str, Any] = {}
-    for mapping in mappings:
-        if type_of(mapping) is not dict and hasattr(type_of(mapping), "keys"):
-            mapping = call(m, dict, mapping)
+    for k, mapping in enumerate(mappings):
+        if type_of(mapping) is not dict and isinstance(mapping, Obj) and hasattr(type_of(mapping), "keys"):
+            return call(m, intrinsics.apply, fn, args, *mappings[:k], call(m, dict, mapping), *mappings[k + 1 :])
         if type_of(mapping) is not dict:
             raise Throw(TypeError(f"argument after ** must be a mapping, not {type_name(mapping)}"))
         if twice := keywords.keys() & set(m.store[mapping].keys):

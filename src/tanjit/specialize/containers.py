@@ -75,6 +75,9 @@ def _list(m: Machine, iterable: Any = (), /) -> Obj:
 
 @handles(dict, dict.copy)
 def _dict(m: Machine, pairs: Any = (), /, **more: Any) -> Obj:
+    if isinstance(pairs, Obj) and not _is_dict(pairs) and hasattr(pairs.stands_for, "keys"):
+        made: Obj = m.call(dict, m.call(prelude.entries_of, pairs), **more)
+        return made
     given = m.store[pairs].as_dict() if _is_dict(pairs) else dict(spelled(m, pair) for pair in spelled(m, pairs))
     return m.store.new(dict, Fields.of({_key(m, key): x for key, x in given.items()} | more))
 
@@ -189,8 +192,15 @@ def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
     return None
 
 
+def _holds_any(m: Machine, x: Any, classes: set[type], seen: set[Obj]) -> bool:
+    new = {leaf for leaf in leaves(x) if isinstance(leaf, Obj) and not leaf.source} - seen
+    return any(obj.stands_for in classes or _holds_any(m, m.store[obj], classes, seen | new) for obj in new)
+
+
 @handles(list.append, passive=True)
 def _append(m: Machine, x: Obj, item: Any, /) -> None:
+    if m.unrollable and x.age < m.loop_start and m.kept_apart and _holds_any(m, item, m.kept_apart, set()):
+        raise NeedsConstant("the length of a list whose items change must be known at compile time", "Use an array.")
     contents = m.store[x]
     if isinstance(contents, Listed):
         m.mutate(x, Listed((*contents.items, item)))
@@ -276,7 +286,7 @@ def _get(m: Machine, x: Obj, key: Any, default: Any = None, /) -> Any:
 
 @handles(dict.update)
 def _update(m: Machine, x: Obj, pairs: Any = (), /, **more: Any) -> None:
-    m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[_dict(m, pairs, **more)].as_dict()))
+    m.split(_dict(m, pairs, **more), lambda new: m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[new].as_dict())))
 
 
 def _concatenate(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.errors import CompileError
+from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Items, type_of
 from tanjit.specialize import containers, iteration
 from tanjit.specialize.machine import Machine
@@ -30,6 +31,9 @@ def _copy(m: Machine, x: Any) -> Any:
     if not isinstance(x, Obj):
         return m.call(np.copy, x) if isinstance(x, Array) else x
     _require_plain(x)
+    if x.stands_for in ORIGINALS:  # what holds its items is a part of it
+        fields = m.store[x]
+        return m.store.new(x.stands_for, Fields(fields.keys, tuple(_copy(m, part) for part in fields.values)))
     return m.call(list, x) if type_of(x) is list else m.store.new(x.stands_for, m.store[x])
 
 

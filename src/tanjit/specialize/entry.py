@@ -29,7 +29,7 @@ from tanjit.specialize import (
     write_back,
 )
 from tanjit.specialize.inputs import Inputs
-from tanjit.specialize.machine import Machine
+from tanjit.specialize.machine import ChangedInList, Machine
 from tanjit.specialize.outputs import Outputs
 from tanjit.specialize.store import Store
 
@@ -66,9 +66,27 @@ def specialize(
     volatile: Collection[Source] = (),
     speculate: bool = True,
 ) -> Specialized:
+    kept_apart: set[type] = set()
+    while True:
+        try:
+            return _specialize(function, name, args, keywords, static, volatile, speculate, kept_apart)
+        except ChangedInList as changed:
+            kept_apart.add(changed.args[0])
+
+
+def _specialize(
+    function: Any,
+    name: str,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+    static: Collection[Source],
+    volatile: Collection[Source],
+    speculate: bool,
+    kept_apart: set[type],
+) -> Specialized:
     b, interface = Builder(Facts(speculate)), Interface(len(args) + len(keywords), tuple(keywords))
     inputs = Inputs(b, interface.assumptions, volatile, static)
-    m = Machine(b, inputs, Store(inputs.original))
+    m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)
     m.call = functools.partial(calls.call, m)
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
     outputs = Outputs(m)

@@ -70,7 +70,7 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
     if isinstance(x, tuple | str):
         return as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
     contents = m.store[x] if isinstance(x, Obj) else x
-    if isinstance(contents, Union):
+    if isinstance(contents, Union) or varying_source(m, x) is not None:
         raise CompileError("iterating over a value whose type varies can't be compiled here", "Give it one type.")
     if isinstance(contents, Lazy):
         if isinstance(x, Obj):
@@ -99,6 +99,16 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
     raise CompileError(
         f"iterating over a `{type_name(x)}` can't be compiled", "Use an array, a list, a tuple or a range."
     )
+
+
+def varying_source(m: Machine, x: Any) -> Obj | None:
+    """An object under a view or an iterator whose keys depend on the path, so that a loop over that takes a split."""
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
+    for source in contents.sources if isinstance(contents, Lazy) else ():
+        found = source if isinstance(source, Obj) and m.varies(source) else varying_source(m, source)
+        if found is not None:
+            return found
+    return None
 
 
 def _moderate(m: Machine, bound: Value) -> Value:

@@ -38,6 +38,10 @@ class PrefersConstant(Exception):
     """A short loop should be unrolled, so that an index into a list or a tuple is constant."""
 
 
+class ChangedInList(Exception):
+    """An object of the class `args[0]` changes, but a list holds it by value. Specialisation starts again."""
+
+
 @dataclass
 class Activation:
     """A call that is being inlined."""
@@ -75,13 +79,18 @@ class Machine:
     """The objects from outside that are changed anywhere."""
     derivatives: int = 0
     """How many derivatives are being taken of the code at this point."""
-    ruled: set[Obj] = field(default_factory=set)
+    ruled: set[Any] = field(default_factory=set)
     """The custom rules that are being compiled."""
     loop_start: int = -1
     """The age at which the innermost loop began."""
 
+    kept_apart: set[type] = field(default_factory=set)
+    """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
+
     def mutate(self, obj: Obj, contents: Any) -> None:
         if obj in self.store.frozen:
+            if obj.stands_for not in self.kept_apart:
+                raise ChangedInList(obj.stands_for)
             cause = f"changing a `{obj.stands_for.__name__}` that is in a list of run-time length can't be compiled"
             raise NeedsConstant(cause, "Use an array, or finish the item before it goes into the list.")
         self.mutated.update([obj] if obj.source else [])

@@ -12,6 +12,7 @@ from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import streams
+from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Number, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
@@ -88,6 +89,8 @@ class Outputs:
 
     def contents(self, kind: type, contents: Any) -> Plan:
         """A new object of this class."""
+        if kind in ORIGINALS:
+            raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
         match contents:
             case Union():
                 return self.choice(contents, functools.partial(self.contents, kind))

@@ -15,6 +15,7 @@ from tanjit.core.types import BOOL
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import operators
+from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Number, Throw, is_number, number, scalar, type_name, type_of
 from tanjit.specialize import iteration, prelude
 from tanjit.specialize.machine import Machine
@@ -75,12 +76,12 @@ def _is_not(m: Machine, x: Any, y: Any, /) -> Any:
 def _isinstance(m: Machine, x: Any, classes: Any, /) -> bool:
     if not all(isinstance(kind, type | UnionType) for kind in leaves(classes)):
         raise Throw(TypeError("isinstance() arg 2 must be a type, a tuple of types, or a union"))
-    return issubclass(type_of(x), classes)
+    return issubclass(type_of(x), classes) or issubclass(_type(m, x), classes)
 
 
 @handles(type)
 def _type(m: Machine, x: Any, /) -> type:
-    return type_of(x)
+    return ORIGINALS.get(type_of(x), type_of(x))
 
 
 @handles(callable)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.rewritten.imitations import in_any_order
 
 
 @rewrites(sum)
@@ -46,7 +47,7 @@ def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
     if key is None and len(args) == 2:
         return args[1] if (args[1] > args[0] if largest else args[1] < args[0]) else args[0]
     best = top = None
-    for item in args[0] if len(args) == 1 else args:
+    for item in args if len(args) != 1 else in_any_order(args[0]) if key is None else args[0]:
         score = item if key is None else key(item)
         if top is None or (score > top if largest else score < top):
             best, top = item, score
@@ -78,7 +79,7 @@ def _reduce(function: Any, iterable: Any, total: Any = ..., /) -> Any:
 
 @rewrites(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
-    items = list(iterable)
+    items = list(in_any_order(iterable) if key is None else iterable)
     order = sorting_order(items if key is None else [key(item) for item in items], reverse)
     return [items[k] for k in order]
 
@@ -123,7 +124,7 @@ def _count(items: Any, value: Any, /) -> int:
 
 @rewrites(list.insert)
 def _insert(items: list[Any], where: int, value: Any, /) -> None:
-    items[:] = [*items[:where], value, *items[where:]]
+    items[:] = items[:where] + [value] + items[where:]  # noqa: RUF005
 
 
 @rewrites(list.reverse)
@@ -167,6 +168,11 @@ def _combinations(iterable: Any, r: int) -> Any:
     for _ in (None,) * r:
         rows = [((*row, pool[k]), k + 1) for row, start in rows for k in range(start, len(pool))]  # type: ignore[misc]
     return iter([row for row, _ in rows])
+
+
+def entries_of(mapping: Any) -> dict[Any, Any]:
+    """The dict of any object that has `keys`."""
+    return {key: mapping[key] for key in mapping.keys()}  # noqa: SIM118
 
 
 def contains(items: Any, value: Any) -> bool:

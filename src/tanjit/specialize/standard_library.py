@@ -3,16 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import inspect
 import operator
 from types import SimpleNamespace
 from typing import Any
 
 from tanjit.errors import CompileError
+from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Throw, type_name, type_of
 from tanjit.specialize import prelude
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Obj, Partial
-from tanjit.specialize.registry import handles
+from tanjit.specialize.registry import HANDLERS, handles
+
+
+def _imitate(imitation: type, m: Machine, /, *args: Any, **keywords: Any) -> Any:
+    try:
+        inspect.signature(imitation).bind(*args, **keywords)
+    except TypeError as error:
+        cause = f"this call of `{imitation.__name__}` can't be compiled: {error}"
+        raise CompileError(cause, "Leave that argument out.") from None
+    return m.call(imitation, *args, **keywords)
+
+
+for _imitation, _original in ORIGINALS.items():
+    if _original is not tuple:  # whose length is nearly always known
+        HANDLERS[_original] = functools.partial(_imitate, _imitation)
 
 
 @handles(SimpleNamespace, passive=True)

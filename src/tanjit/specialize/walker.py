@@ -218,6 +218,8 @@ class Walker:
             return self.node(node.body, env | {node.test: True, (ITEM, node.cursor): item}, found)
 
         def over(source: Any) -> Slots:
+            if (varying := iteration.varying_source(m, source)) is not None:
+                return m.split_slots(varying, lambda _: over(source))
             self._at(header.statements[node.test].line)
             items, found = iteration.consume(m, source, sparse=True), {header.id}
             end = (

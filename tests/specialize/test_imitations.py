@@ -1,0 +1,112 @@
+"""Sets, deques and their kin, and lists whose objects go on changing."""
+
+import copy
+from collections import defaultdict, deque
+
+import numpy as np
+import pytest
+from oracle import agree, check_gradient, source_of, uniform
+
+import tanjit as tj
+
+
+def test_sets_of_constants():
+    def f(names):
+        seen = {name.lower() for name in names}
+        alias = seen
+        seen |= {"z"}
+        seen.discard("b")
+        others = set(["a", "q"])
+        found = sorted(alias), sorted(seen - others), sorted(seen & others), max(seen), len(seen | others)
+        return found, "a" in seen, seen == others, seen != others, {"a"} <= seen, bool(set()), isinstance(seen, set)
+
+    agree(f, (["A", "b", "a", "C"],))
+
+
+def test_a_defaultdict_gains_its_keys_in_a_loop():
+    def f(x):
+        totals = defaultdict(float)
+        for value in x:
+            totals["up" if value > 0 else "down"] += value
+        return dict(totals), {key: 2 * total for key, total in totals.items()}, isinstance(totals, dict)
+
+    agree(f, (uniform(7),), (-abs(uniform(7)),), (uniform(0),))
+
+
+def test_a_loop_over_the_items_of_a_dict_whose_keys_depend_on_the_path():
+    def f(x):
+        found = {"a": x}
+        if x > 0:
+            found["b"] = 2 * x
+        return [k * value for k, value in enumerate(found.values())]
+
+    agree(f, (1.0,), (-1.0,))
+
+
+def test_a_deque_keeps_its_last_items():
+    def f(x, size):
+        recent, total = deque(maxlen=size), 0.0
+        for value in x:
+            recent.append(value)
+            total += np.mean(recent) * recent[0] + sum(recent)
+        twin = copy.copy(recent)
+        twin.appendleft(x[0])
+        return total + twin.popleft() * twin.pop() + len(recent) * recent[-1]
+
+    agree(f, (uniform(9), 3), (uniform(9), None))
+    check_gradient(f, uniform(9), 3)
+    agree(lambda: deque().popleft(), raises=IndexError)
+
+
+def test_rows_are_transposed_however_many_there_are():
+    def f(x):
+        first, second = zip(*[(value, value**2) for value in x if value > -0.5])
+        return np.array(first), sum(second[1:]), len(first), type(first) is tuple
+
+    agree(f, (uniform(9),))
+
+
+def test_a_poly1d_is_called_and_differentiated():
+    def f(c, x):
+        p = np.poly1d(c)
+        return np.sum(p(x) + p.deriv()(x) * p.integ()(0.5))
+
+    agree(f, (uniform(3), uniform(6)))
+    check_gradient(f, np.array([0.0, 1.0, 2.0]), uniform(6))
+
+
+class Tank:
+    def __init__(self, level):
+        self.level = level
+
+
+def test_objects_change_after_a_loop_has_listed_them():
+    def f(x, steps):
+        tanks, rows = [Tank(level) for level in x], [[0.0, 1.0] for _ in x]
+        for _ in range(steps):
+            for tank, row in zip(tanks, rows):
+                tank.level *= 0.5
+                row[0] += tank.level
+        return sum(tank.level * row[0] for tank, row in zip(tanks, rows))
+
+    agree(f, (uniform(6), 3), (uniform(7), 500))
+    check_gradient(f, uniform(6), 3)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: list({"a", "b"}),
+        lambda x: len(set(x)),
+        lambda x: deque(x),
+        lambda x: len(deque(x) + deque(x)),
+        lambda x: deque(x).rotate(),
+        lambda x: (np.poly1d(x) * 2)(1.0),
+        lambda x: np.poly1d(x, True)(1.0),
+        lambda x: np.polyder(np.poly1d(x)),
+    ],
+    ids=source_of,
+)
+def test_what_an_imitation_lacks_is_refused(f):
+    with pytest.raises(tj.CompileError, match=r"can't be compiled|known at compile time"):
+        tj.jit(f)(uniform(6))
