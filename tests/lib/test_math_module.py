@@ -11,11 +11,13 @@ import tanjit as tj
 from tanjit.lib.registry import EMITTERS
 
 FUNCTIONS = sorted((f for f in EMITTERS if getattr(f, "__module__", "") == "math"), key=lambda f: f.__name__)
-BINARY = (math.atan2, math.copysign, math.fmod, math.pow, math.hypot, math.log)
+ONLY_BINARY = [math.atan2, math.copysign, math.fmod, math.pow, math.remainder, math.nextafter, math.isclose]
+ONLY_BINARY += [math.comb, math.ldexp]
+BINARY = [*ONLY_BINARY, math.hypot, math.log]
 NUMBERS = [0.0, -0.0, 1.0, -1.0, 0.3, -2.5, 3.0, 750.0, -750.0, 1e-310, 1e15, math.inf, -math.inf, math.nan]
 
 
-@pytest.mark.parametrize("f", [f for f in FUNCTIONS if f not in BINARY[:4]], ids=lambda f: f.__name__)
+@pytest.mark.parametrize("f", [f for f in FUNCTIONS if f not in ONLY_BINARY], ids=lambda f: f.__name__)
 def test_a_function_of_one_number(f):
     agree(lambda x: f(x), *((x,) for x in [*NUMBERS, 2, np.float64(0.5)]), raises=True)
 

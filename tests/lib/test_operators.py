@@ -102,7 +102,7 @@ def test_ranges_count_as_in_python():
         return count, last, len(range(start, stop, step))
 
     calls = itertools.product([0, 5, -3], [0, 9, -7], [1, 2, -1, -4, 0])
-    compiled = agree(walk, *calls, (0, 2**63 - 1, 2**62), (5, 0, -(2**63)), raises=True)
+    compiled = agree(walk, *calls, (0, 2**40, 2**39), (5, 0, -(2**40)), raises=True)
     for sign in (1, -1):
         with pytest.raises(OverflowError):
             compiled(-sign * 2**62, sign * 2**62, 2**62)

@@ -83,7 +83,10 @@ def assemble(plan: Plan, results: Sequence[Any], found: Mapping[Source, Any] | N
                 return made[id(step)]
         return step.value if isinstance(step, Fixed) else (found or {})[step]
 
-    return follow(plan)
+    try:
+        return follow(plan)
+    finally:
+        del follow  # it refers to itself, and that cycle would keep the results alive until a collection
 
 
 def require_sound(make: Callable[..., Any], *args: Any) -> None:
