@@ -269,7 +269,7 @@ class _Reader:
                 named = dict(zip(keywords.keys, self(keywords.values)))
                 if kind is MethodType:
                     return MethodType(self(function), self(args[0]))
-                return self._whole(lambda *parts: functools.partial(*parts, **named), function, *args)
+                return self._whole(lambda f, *first: functools.partial(f, *first, **named), function, *args)
             case Func(definition, defaults, cells):
 
                 def closure(values: tuple[Any, ...], *held: CellType) -> Closure:
