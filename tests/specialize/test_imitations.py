@@ -1,5 +1,6 @@
 """Sets, deques and their kin, and lists whose objects go on changing."""
 
+import bisect
 import copy
 from collections import defaultdict, deque
 
@@ -21,6 +22,43 @@ def test_sets_of_constants():
         return found, "a" in seen, seen == others, seen != others, {"a"} <= seen, bool(set()), isinstance(seen, set)
 
     agree(f, (["A", "b", "a", "C"],))
+
+
+def test_a_set_from_outside_is_read_at_each_call():
+    known, fixed = {"a", "b"}, frozenset({1, 2})
+    f = tj.jit(lambda name, k: (name in known, k in fixed, list(known), sorted(set(known) - {"a"})))
+    assert f("c", 1) == (False, True, list(known), ["b"])
+    known.add("c")
+    assert f("c", 3) == (True, False, list(known), ["b", "c"])
+
+
+def test_dicts_are_merged_and_compared():
+    def f(x):
+        given = alias = dict.fromkeys("ab", 1.0)
+        merged = given | {"b": x, "c": 2}
+        given |= [("b", x)]
+        return merged, alias, alias == {"b": 1.0, "a": 1.0}, alias != merged, alias == {"a": 1.0, "z": 1.0}
+
+    agree(f, (1.0,), (2.0,))
+
+
+def test_items_leave_a_list_anywhere():
+    def f(x, k):
+        fixed, kept = [1, 2, 3], [value for value in x if value > -0.5]
+        fixed.remove(2)
+        kept.remove(kept[1])
+        kept.insert(1, x[0])
+        return fixed, kept.pop(0), kept.pop(k[0]), kept
+
+    agree(f, (uniform(12), np.array([-2])), (uniform(12), np.array([1])))
+    agree(f, (uniform(12), np.array([40])), raises=IndexError)
+
+
+def test_bisection():
+    def f(a, x):
+        return bisect.bisect(a, x), bisect.bisect_left(a, x), bisect.bisect_left([0.0, 1.0, 4.0], x, 1, key=abs)
+
+    agree(f, *[(np.array([0.0, 1, 1, 2, 5]), x) for x in (-1.0, 1.0, 3.0, 9.0, np.nan)])
 
 
 def test_a_defaultdict_gains_its_keys_in_a_loop():
@@ -50,6 +88,7 @@ def test_a_deque_keeps_its_last_items():
             recent.append(value)
             total += np.mean(recent) * recent[0] + sum(recent)
         twin = copy.copy(recent)
+        twin += [1.0]
         twin.appendleft(x[0])
         return total + twin.popleft() * twin.pop() + len(recent) * recent[-1]
 
@@ -72,6 +111,7 @@ def test_a_poly1d_is_called_and_differentiated():
         return np.sum(p(x) + p.deriv()(x) * p.integ()(0.5))
 
     agree(f, (uniform(3), uniform(6)))
+    agree(lambda c: (len(np.poly1d(c)), bool(np.poly1d(c))), (np.array([0.0, 1, 2]),), (np.zeros(3),))
     check_gradient(f, np.array([0.0, 1.0, 2.0]), uniform(6))
 
 

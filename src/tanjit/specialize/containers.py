@@ -233,10 +233,16 @@ def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
 
 @handles(list.pop)
 def _pop(m: Machine, x: Obj, where: Any = -1, /) -> Any:
-    b, contents, k = m.b, m.store[x], constant(m.b, where, "the index of `pop`")
+    b, contents = m.b, m.store[x]
+    try:
+        k = constant(b, where, "the index of `pop`")
+    except NeedsConstant:
+        if m.unrollable and isinstance(contents, Listed):
+            raise
+        k = None
+    if k is None or (isinstance(contents, Growing) and k != -1):
+        return m.call(prelude.pop_at, x, where)
     if isinstance(contents, Growing):
-        if k != -1:
-            raise CompileError("a list of run-time length can only be popped at its end", "Keep an index into it.")
         b.check(b.emit(ew.LESS, ZERO, iteration.list_length(m, x)), IndexError, "pop from empty list")
         m.mutate(x, contents)
         return m.store.attach(kinds.rebuild(contents.element, iter(b.perform(ops.POP, contents.items))), frozen=True)
@@ -300,6 +306,13 @@ def _concatenate(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
     return made
 
 
+def _merge(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
+    if not _is_dict(x) or not (in_place or _is_dict(y)):
+        return NotImplemented
+    _update(m, made := x if in_place else _dict(m, x), y)
+    return made
+
+
 def _repeat(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
     sequence, count = (y, x) if is_number(x) else (x, y)
     if not (isinstance(sequence, tuple) or _is_list(sequence)) or not is_number(count):
@@ -322,6 +335,9 @@ def _compare(unequal: bool, m: Machine, x: Any, y: Any, /) -> Any:
         pairs = zip(left, right) if len(left) == len(right) else [(0, 1)]
         tests = [m.call(bool, m.call(operator.eq, p, q)) for p, q in pairs]
         equal = functools.reduce(functools.partial(m.call, operator.and_), tests, True)
+        return m.call(operator.not_, equal) if unequal else equal
+    if _is_dict(x) and _is_dict(y):
+        equal = m.call(prelude.same_entries, x, y)
         return m.call(operator.not_, equal) if unequal else equal
     simple = [z is None or is_number(z) or issubclass(type_of(z), str) for z in (x, y)]
     unrelated = type_of(x) is not type_of(y) and (all(simple) or x is None or y is None)
@@ -352,6 +368,7 @@ def _sorting_order(m: Machine, keys: Obj, reverse: Any) -> Any:
 _OPERATORS: list[tuple[Callable[..., Any], Any, Any]] = [
     (_concatenate, operator.add, operator.iadd),
     (_repeat, operator.mul, operator.imul),
+    (_merge, operator.or_, operator.ior),
     (_compare, operator.eq, operator.ne),
 ]
 for _handler, _plain, _variant in _OPERATORS:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.interface import Fixed, Passes
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -69,6 +71,11 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
         )
     if isinstance(x, tuple | str):
         return as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
+    if type(x) in (set, frozenset):  # from outside, so Python has settled its order
+        members = tuple(x)
+        if type(x) is set:
+            m.inputs.assume(Passes(Fixed(x), functools.partial(_has_members, members)))
+        return consume(m, m.inputs.literal(members))
     contents = m.store[x] if isinstance(x, Obj) else x
     if isinstance(contents, Union) or varying_source(m, x) is not None:
         raise CompileError("iterating over a value whose type varies can't be compiled here", "Give it one type.")
@@ -99,6 +106,10 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
     raise CompileError(
         f"iterating over a `{type_name(x)}` can't be compiled", "Use an array, a list, a tuple or a range."
     )
+
+
+def _has_members(members: tuple[Any, ...], x: set[Any]) -> bool:
+    return len(x) == len(members) and all(map(operator.is_, x, members))
 
 
 def varying_source(m: Machine, x: Any) -> Obj | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 import math
@@ -125,6 +126,50 @@ def _count(items: Any, value: Any, /) -> int:
 @rewrites(list.insert)
 def _insert(items: list[Any], where: int, value: Any, /) -> None:
     items[:] = items[:where] + [value] + items[where:]  # noqa: RUF005
+
+
+def pop_at(items: list[Any], where: int) -> Any:
+    """`list.pop`, where the place or the length is known only at run time."""
+    item, k = items[where], where % len(items)
+    items[:] = items[:k] + items[k + 1 :]
+    return item
+
+
+@rewrites(list.remove)
+def _remove(items: list[Any], value: Any, /) -> None:
+    del items[items.index(value)]
+
+
+def _bisection(right: bool, a: Any, x: Any, lo: int, hi: Any, key: Any) -> int:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(a) if hi is None or hi == -1 else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        lo, hi = (middle + 1, hi) if (not x < item if right else item < x) else (lo, middle)
+    return int(lo)
+
+
+@rewrites(bisect.bisect_right)
+def _bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _bisection(True, a, x, lo, hi, key)
+
+
+@rewrites(bisect.bisect_left)
+def _bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _bisection(False, a, x, lo, hi, key)
+
+
+@rewrites(dict.fromkeys)
+def _fromkeys(iterable: Any, value: Any = None, /) -> dict[Any, Any]:
+    return {key: value for key in iterable}
+
+
+def same_entries(left: dict[Any, Any], right: dict[Any, Any]) -> bool:
+    if len(left) != len(right):
+        return False
+    return all(key in right and value == right[key] for key, value in left.items())
 
 
 @rewrites(list.reverse)

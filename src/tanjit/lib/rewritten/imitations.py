@@ -205,6 +205,10 @@ class Deque:
         self._items[:] = self._items[1:]
         return first
 
+    def __iadd__(self, iterable: Any) -> Deque:
+        self.extend(iterable)
+        return self
+
     def __getitem__(self, k: Any) -> Any:
         return self._items[_not_a_slice(k)]
 
@@ -269,6 +273,17 @@ class Poly1d:
 
     def __call__(self, val: Any) -> Any:
         return np.polyval(self._coefficients, val)
+
+    @property
+    def order(self) -> int:
+        places = np.flatnonzero(self._coefficients)
+        return len(self._coefficients) - 1 - int(places[0]) if len(places) else 0
+
+    def __len__(self) -> int:
+        return self.order
+
+    def __iter__(self) -> Any:
+        refuse("iterating over a `poly1d` can't be compiled", "Use the array of its coefficients.")
 
     def deriv(self, m: Any = 1) -> Poly1d:
         return Poly1d(np.polyder(self._coefficients, m))
