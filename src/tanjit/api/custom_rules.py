@@ -1,4 +1,4 @@
-"""`custom_vjp` and `stop_gradient`."""
+"""`custom_vjp`, `custom_jvp` and `stop_gradient`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tanjit.specialize import custom_rules
+from tanjit.specialize import custom_rules, derived
 from tanjit.specialize.objects import Staged
 from tanjit.specialize.registry import HANDLERS
 
@@ -22,16 +22,37 @@ def _call(function: Callable[..., Any], rules: list[Any], /, *args: Any) -> Any:
     return function(*args)
 
 
-class custom_vjp(Staged):
-    """A function whose derivative is the one given to `defvjp`. It takes positional arguments only."""
+def _call_with_jvp(function: Callable[..., Any], rules: list[Any], /, *args: Any) -> Any:
+    return function(*args)
 
-    def __init__(self, f: Callable[..., Any]) -> None:
+
+class _Ruled(Staged):
+    def __init__(self, f: Callable[..., Any], call: Callable[..., Any]) -> None:
         functools.update_wrapper(self, f, updated=())
         self._rules: list[Any] = []
-        self._target = functools.partial(_call, f, self._rules)
+        self._target = functools.partial(call, f, self._rules)
 
     def __call__(self, *args: Any) -> Any:
         return self._target(*args)
+
+
+class custom_jvp(_Ruled):
+    """A function whose derivative is the one given to `defjvp`. It takes positional arguments only."""
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        super().__init__(f, _call_with_jvp)
+
+    def defjvp(self, rule: T) -> T:
+        """`rule(primals, tangents)` gives the result and its tangent, which must be linear in `tangents`."""
+        self._rules[:] = [rule]
+        return rule
+
+
+class custom_vjp(_Ruled):
+    """A function whose derivative is the one given to `defvjp`. It takes positional arguments only."""
+
+    def __init__(self, f: Callable[..., Any]) -> None:
+        super().__init__(f, _call)
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
         """Under a derivative, `forward(*args)` gives `(result, residuals)`, and `backward(residuals, cotangent)`
@@ -40,3 +61,4 @@ class custom_vjp(Staged):
 
 
 HANDLERS.update({stop_gradient: custom_rules.stop_gradient, _call: custom_rules.call_with_rule})
+HANDLERS[_call_with_jvp] = lambda m, *args: m.call(derived.with_jvp_rule, *args)

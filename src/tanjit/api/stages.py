@@ -40,9 +40,8 @@ def code_ir(f: Callable[..., Any]) -> IR:
             raise TypeError(f"a {type(f).__name__} has no IR: pass a Python function")
     for _, statement in ir:
         if statement.expr.fn is intrinsics.unsupported:
-            raise CompileError(
-                *statement.expr.args, position=(statement.line,) if isinstance(statement.line, Line) else ()
-            )
+            cause, remedy = statement.expr.args
+            raise CompileError(cause, remedy, (statement.line,) if isinstance(statement.line, Line) else ())
     return ir
 
 

@@ -37,7 +37,7 @@ def jit(
     names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
     if f is None:
         return functools.partial(jit, static_argnums=numbers, static_argnames=names)
-    inner = _options_of(f)
+    inner = options_of(f)
     if os.environ.get("TANJIT_DISABLE_JIT") == "1":
         return f
     return Compiled(f, f, Options(numbers + inner.static_argnums, names + inner.static_argnames))
@@ -49,17 +49,17 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool 
     With `has_aux`, `f` returns `(result, aux)` and the gradient returns `(gradient, aux)`.
     The caller's arguments are left as they were, even if `f` writes to them.
     """
-    return Compiled(Gradient(_positions(argnums), bool(has_aux), False, f), f, _options_of(f))
+    return Compiled(Gradient(positions_of(argnums), bool(has_aux), False, f), f, options_of(f))
 
 
 def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:
     """As `grad`, but it returns `(result, gradient)`, or `((result, aux), gradient)` with `has_aux`."""
-    return Compiled(Gradient(_positions(argnums), bool(has_aux), True, f), f, _options_of(f))
+    return Compiled(Gradient(positions_of(argnums), bool(has_aux), True, f), f, options_of(f))
 
 
 def overload(target: Callable[..., Any]) -> Callable[[F], F]:
     """A decorator: from now on, compiled code calls the decorated function in place of `target`."""
-    _options_of(target)
+    options_of(target)
 
     def register(replacement: F) -> F:
         OVERLOADS[id(target)] = target, replacement
@@ -68,13 +68,13 @@ def overload(target: Callable[..., Any]) -> Callable[[F], F]:
     return register
 
 
-def _options_of(f: Any) -> Options:
+def options_of(f: Any) -> Options:
     if not callable(f):
         raise TypeError(f"expected a function, and got a {type(f).__name__}")
     return f._options if isinstance(f, Compiled) else Options()
 
 
-def _positions(argnums: Any) -> int | tuple[int, ...]:
+def positions_of(argnums: Any) -> int | tuple[int, ...]:
     try:
         return tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
     except TypeError:
@@ -92,7 +92,7 @@ def _jit(m: Machine, f: Any = None, **options: Any) -> Any:
 def _gradient(with_value: bool, m: Machine, f: Any, argnums: Any = 0, has_aux: Any = False) -> Gradient:
     listed = m.call(tuple, argnums) if m.call(isinstance, argnums, (list, range)) else argnums
     try:
-        positions = _positions(constant(m.b, listed, "`argnums`"))
+        positions = positions_of(constant(m.b, listed, "`argnums`"))
     except TypeError as error:
         raise Throw(error) from None
     return Gradient(positions, bool(constant(m.b, has_aux, "`has_aux`")), with_value, f)

@@ -202,11 +202,14 @@ class Builder:
             body.yields = (TRUE, *(step(*body.parameters) or ()))
         return self.close_loop(limit, first, body, **attributes)[1:]
 
-    def close_grad(self, operands: Sequence[Value], body: Region, count: int) -> tuple[Value, ...]:
+    def close_grad(
+        self, operands: Sequence[Value], body: Region, count: int, pushed: int | None = None
+    ) -> tuple[Value, ...]:
         specified = [self._joined([x]) for x in body.yields]
-        for x in operands[:count]:
-            specified.append((copied(x.type), x.extents))
-        results = self._append(self.region, ops.GRAD, operands, {"count": count}, specified, (body,)).results
+        sloped = [(x.type, x.extents) for x in operands[:count]] if pushed is None else specified[:pushed]
+        specified += [(copied(type), extents) for type, extents in sloped]
+        attributes = {"count": count, "pushed": pushed}
+        results = self._append(self.region, ops.GRAD, operands, attributes, specified, (body,)).results
         for result in results:
             if result.is_index:
                 result.form = ranges.unknown(result)

@@ -19,6 +19,7 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core import interface as abi
 from tanjit.core import ops, results
+from tanjit.core.addresses import lend
 from tanjit.core.affine import Affine
 from tanjit.core.nodes import TRUE, Const, Function, Op, Program, Region, Statement, Value
 from tanjit.core.primitives import ASSUME, PRIMITIVES, PYTHON, SCHEDULE, public_type
@@ -86,7 +87,7 @@ class _Boundary:
     def take(self, given: abi.Input, parameter: Value) -> None:
         w, x, type = self.w, self.fetch(given.source), public_type(parameter.type)
         if given.by_address:
-            x = w.push(np.uint64, w.push(id, x))
+            x = w.push(np.uint64, w.push(lend, x))
         if not isinstance(x, Var):
             x = self.fetched[given.source] = w.push(np.asarray if parameter.is_memory else given.python_type, x)
         if x in self.arguments:

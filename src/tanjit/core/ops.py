@@ -385,4 +385,5 @@ LOOP = _op("loop", Effect.CONTROL, _structured, _structured)
 CALL = _op("call", Effect.CONTROL, lambda *_, callee: [opaque(type) for type in callee.result_types], _structured)
 GRAD = _op("grad", Effect.CONTROL, _structured, _structured)
 """Runs its region on private copies of the operands. It gives what the region yields, and then
-the gradient of the first of those with respect to each of the first `count` operands."""
+the gradient of the first of those with respect to each of the first `count` operands.
+With `pushed`, the last `count` operands are tangents of those, and it gives the tangents of that many first yields."""

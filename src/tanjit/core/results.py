@@ -70,23 +70,19 @@ class Rows:
 
 def assemble(plan: Plan, results: Sequence[Any], found: Mapping[Source, Any] | None = None) -> Any:
     """Follow a plan in Python. `found` has the objects that it takes from the call."""
-    made: dict[int, Any] = {}
+    return _follow(plan, results, found or {}, {})
 
-    def follow(step: Plan) -> Any:
-        match step:
-            case Output(index, weak):
-                return results[index].item() if weak and isinstance(results[index], np.generic) else results[index]
-            case Built(parts, make):
-                if id(step) not in made:  # a plan that is shared stands for one object
-                    values = tuple(map(follow, parts))
-                    made[id(step)] = make(*values) if make else values
-                return made[id(step)]
-        return step.value if isinstance(step, Fixed) else (found or {})[step]
 
-    try:
-        return follow(plan)
-    finally:
-        del follow  # it refers to itself, and that cycle would keep the results alive until a collection
+def _follow(plan: Plan, results: Sequence[Any], found: Mapping[Source, Any], made: dict[int, Any]) -> Any:
+    match plan:
+        case Output(index, weak):
+            return results[index].item() if weak and isinstance(results[index], np.generic) else results[index]
+        case Built(parts, make):
+            if id(plan) not in made:  # a plan that is shared stands for one object
+                values = tuple([_follow(part, results, found, made) for part in parts])
+                made[id(plan)] = make(*values) if make else values
+            return made[id(plan)]
+    return plan.value if isinstance(plan, Fixed) else found[plan]
 
 
 def require_sound(make: Callable[..., Any], *args: Any) -> None:

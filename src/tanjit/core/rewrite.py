@@ -110,7 +110,7 @@ class Rewriter:
         with b.inside(body):
             body.yields = self.block(old)
         b.position = s.position
-        return b.close_grad(operands, body, s["count"])
+        return b.close_grad(operands, body, **s.attributes)
 
 
 def steady_extents(carried: Value, old_first: Value, first: Value) -> list[Affine | None]:

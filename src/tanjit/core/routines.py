@@ -6,12 +6,14 @@ buffer. So the passes need to know only the types of its results, and how a deri
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tanjit.core.addresses import UNTRUSTED
 from tanjit.core.nodes import CoreError, Result, Value
 from tanjit.core.types import DType, Layout, List, Ref, Scalar, c_order
 
@@ -124,7 +126,9 @@ class Python(Routine):
 
     def run(self, *operands: Any) -> Sequence[Any]:
         copies = [_frozen(x) if isinstance(x, np.ndarray) else x for x in operands]
-        return [x.copy() for x in self.conformed(self.function(*copies), *copies)]
+        context = contextvars.copy_context()
+        context.run(UNTRUSTED.set, True)
+        return [x.copy() for x in self.conformed(context.run(self.function, *copies), *copies)]
 
 
 def _frozen(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -105,5 +105,3 @@ NEXTAFTER = row("nextafter", 2, "f", 4)
 GCD = row("gcd", 2, "iu", 60)
 BIT_COUNT = row("bit_count", 1, "iu", evaluate=lambda x: np.bitwise_count(x).astype(x.dtype))
 """Of the absolute value."""
-HELD = row("held", 1, "f", 0, evaluate=lambda x: x)
-"""Its operand, as a constant of any derivative. It is for a value that cancels, and rightly has no partials."""

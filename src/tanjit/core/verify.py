@@ -64,7 +64,7 @@ def _types(s: Statement) -> None:
     elif s.op is ops.GRAD:
         (body,) = s.regions
         _match(body.parameters, [copied(x.type) for x in s.operands], "the copies of the arguments")
-        _match(body.yields, results[: len(results) - s["count"]], "the results")
+        _match(body.yields, results[: len(body.yields)], "the results")
     else:
         if s.op is ops.CALL:
             _match(s.operands, [x.type for x in s["callee"].body.parameters], "the arguments")

@@ -32,8 +32,13 @@ def desugar(function: FunctionNode) -> FunctionNode:
     return rewritten
 
 
+def _constant(value: Any) -> ast.Constant:
+    """The tree is lowered and never compiled, so any object will do."""
+    return ast.Constant(value)
+
+
 def _call(fn: Any, *args: ast.expr) -> ast.Call:
-    return ast.Call(ast.Constant(fn), list(args), [])
+    return ast.Call(_constant(fn), list(args), [])
 
 
 def _name(name: str, store: bool = False) -> ast.Name:
@@ -134,13 +139,13 @@ class _Desugar(ast.NodeTransformer):
         body = self._handled(node) if node.handlers else self._all(node.body)
         if node.finalbody:
             error = next(self.names)
-            start, onward = self._attempt(body, ast.Constant(BaseException), error, [])
+            start, onward = self._attempt(body, _constant(BaseException), error, [])
             body = [*start, *self._all(node.finalbody), _if_set(error, [ast.Raise(_name(error))], onward)]
         return [statement if hasattr(statement, "lineno") else ast.copy_location(statement, node) for statement in body]
 
     def _handled(self, node: ast.Try) -> list[ast.stmt]:
         error, body = next(self.names), self._all(node.body)
-        classes = [handler.type or ast.Constant(BaseException) for handler in node.handlers]
+        classes = [handler.type or _constant(BaseException) for handler in node.handlers]
         start, onward = self._attempt(
             body, ast.Tuple(copy.deepcopy(classes), ast.Load()), error, self._all(node.orelse)
         )

@@ -84,7 +84,7 @@ def _nextafter(b: Builder, x: Any, y: Any, /) -> Any:
 def _ulp(b: Builder, x: Any, /) -> Any:
     size = abs(_real(b, x, "ulp"))
     step = abs(apply(sp.NEXTAFTER, size, where(size < sys.float_info.max, math.inf, 0)) - size)
-    return _python(apply(sp.HELD, step))
+    return _python(apply(ew.DETACH, step))
 
 
 def _is_close(take: Any, builder: Builder, /, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:

@@ -149,7 +149,7 @@ def _back(r: Reduction, x: Expression) -> Expression:
 
 
 def _peak(r: Reduction, x: Expression) -> Expression:
-    return apply(sp.HELD, _over(r, "maximum", x))
+    return apply(ew.DETACH, _over(r, "maximum", x))
 
 
 def _centred(b: Builder, name: str, x: Any, axis: Any, always: bool) -> tuple[Reduction, Expression]:

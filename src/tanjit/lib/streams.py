@@ -6,13 +6,13 @@ needs no new code. One that is made inside is held as an array of its state, whi
 
 from __future__ import annotations
 
-import _ctypes
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
+from tanjit.core.addresses import at_address
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value, const
 from tanjit.errors import CompileError
@@ -31,11 +31,6 @@ class Stream(Protocol):
 
     @property
     def held(self) -> Number | Array: ...
-
-
-def at_address(address: Any) -> Any:
-    """An object that the entry point keeps alive for the length of the call."""
-    return _ctypes.PyObj_FromPtr(int(address))
 
 
 def _saved(source: Any) -> np.ndarray[Any, Any]:

@@ -116,7 +116,8 @@ def _heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
 
 KERNELS: dict[np.ufunc, Kernel] = {
     ufunc: _op(op) for name, op in ew.TABLE.items() if isinstance(ufunc := getattr(np, name, None), np.ufunc)
-} | {
+}
+KERNELS |= {
     np.add: _op(ew.ADD, ew.OR),
     np.multiply: _op(ew.MULTIPLY, ew.AND),
     np.positive: lambda b, x: x,

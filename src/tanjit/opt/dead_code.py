@@ -93,7 +93,8 @@ class _Needs:
                 needs[s].append(s["callee"])
                 needs[s["callee"]].append(s)
             elif s.op is ops.GRAD:
-                needs[s] += [*s.regions[0].yields, *(aliases[x] for x in s.operands if x.is_memory)]
+                ends = (*s.operands, *s.regions[0].yields)
+                needs[s] += [*ends, *(aliases[x] for x in ends if x.is_memory)]
             elif s.op.effect is Effect.RAISE:
                 needs[_EXIT].append(s)
                 needs[s] += [group for x in s.operands if x.is_memory for group in (aliases[x], *aliases.contents(x))]

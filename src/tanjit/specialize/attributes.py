@@ -131,10 +131,10 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
 def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
     if isinstance(x, ModuleType) and not in_library(x.__name__) and name in vars(x):
         return m.inputs.load(Entry(Fixed(vars(x)), name), vars(x)[name])
-    if callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x):
-        # An object such as `scipy.stats.norm`, whose methods are registered as they are bound.
-        if isinstance(method := inspect.getattr_static(x, name, None), FunctionType):
-            return MethodType(method, x)
+    # An object such as `scipy.stats.norm` has its methods registered as they are bound.
+    registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
+    if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):
+        return MethodType(method, x)
     settled = (
         ModuleType
         | type
@@ -211,7 +211,7 @@ def instantiate(m: Machine, kind: type, /, *args: Any, **keywords: Any) -> Any:
             f"making a `{kind.__name__}`, which has its own `__new__`, can't be compiled", "Make it before the call."
         )
     obj = m.store.new(kind, Fields((), ()))
-    initialiser = kind.__init__  # type: ignore[misc]
+    initialiser = kind.__init__
     if not (
         dataclasses.is_dataclass(kind)
         and getattr(initialiser, "__code__", None)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.addresses import at_address
 from tanjit.core.interface import Argument, Built, Fixed, Plan, Source
 from tanjit.core.results import assemble
 from tanjit.core.types import List
@@ -86,7 +87,7 @@ class _Handed(Outputs):
     def _itself(self, source: Source, x: Any) -> Plan:
         if isinstance(source, Fixed):
             return source
-        return self._built([self.m.inputs.address(source, x)], streams.at_address)
+        return self._built([self.m.inputs.address(source, x)], at_address)
 
     def _is_changed(self, x: Obj, seen: set[Obj]) -> bool:
         seen.add(x)

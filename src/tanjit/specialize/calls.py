@@ -6,36 +6,32 @@ import enum
 import functools
 import inspect
 import operator
-import weakref
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from tanjit.core.interface import Absent, Entry, Fixed
+from tanjit.core.interface import Entry, Fixed
 from tanjit.core.nodes import CoreError
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
-from tanjit.frontend.structure import Structured, structure
 from tanjit.ir import intrinsics
 from tanjit.ir.dynamos import Dynamo
-from tanjit.ir.evaluate import signature_of
 from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
-from tanjit.ir.verifier import verify
 from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple, transposed
 from tanjit.lib.values import Items, NeedsConstant, Throw, is_number, type_name, type_of
-from tanjit.specialize import array_iterators, attributes, containers, iteration, recursion
+from tanjit.specialize import array_iterators, attributes, containers, iteration
 from tanjit.specialize.constexpr import Constexpr, call_constexpr
 from tanjit.specialize.derivative import call_gradient
+from tanjit.specialize.inlining import call_code
 from tanjit.specialize.inputs import in_library, is_plain_class
-from tanjit.specialize.machine import Activation, Machine
+from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
-    Fields,
     Func,
     Gradient,
     Growing,
@@ -48,9 +44,7 @@ from tanjit.specialize.objects import (
     is_constant,
 )
 from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
-from tanjit.specialize.walker import Walker
 
-_MAX_INLINED = 48
 _OUR_PYTHON = ("tanjit.specialize.prelude", "tanjit.specialize.derived", "tanjit.lib.rewritten", "tanjit.nn")
 """The modules of ours that are written to be compiled."""
 _PURE = {
@@ -66,7 +60,6 @@ _WAYS_OUT = {
     "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
 }
 """By the start of a function's name. These are seldom called on what is known outside the compiled function."""
-_structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
 
 
 def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -80,7 +73,7 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         case Gradient():
             return call_gradient(m, fn, args, keywords)
         case Known() | Func() | Closure() | Definition() | IRFunction():
-            return _call_code(m, fn, args, keywords)
+            return call_code(m, fn, args, keywords)
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
         case Dynamo():
@@ -105,7 +98,7 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
     if fn not in HANDLERS and fn not in EMITTERS and fn not in REWRITTEN:
         load_imported()
     if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
-        return _call_code(m, Known(REWRITTEN[fn], Fixed(REWRITTEN[fn])), args, keywords)  # type: ignore[arg-type]
+        return call_code(m, Known(REWRITTEN[fn], Fixed(REWRITTEN[fn])), args, keywords)  # type: ignore[arg-type]
     for x in args[:1] if fn in PASSIVE else (*args, *keywords.values()):
         if (union := _find_union(m, x, fn)) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
@@ -163,7 +156,7 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return attributes.instantiate(m, fn, *args, **keywords)
     if isinstance(fn, FunctionType) and fn.__module__.startswith(_OUR_PYTHON):
-        return _call_code(m, Known(fn, Fixed(fn)), args, keywords)
+        return call_code(m, Known(fn, Fixed(fn)), args, keywords)
     raise _unknown(fn)
 
 
@@ -320,108 +313,15 @@ def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
     return call(m, fn, *positional, **keywords)
 
 
-# Functions with code
-
-
 def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Any, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(fn, Partial):
         return _call_dynamo(m, dynamo, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
     if isinstance(fn, Obj) and "__call__" in dir(fn.stands_for):
         return _call_dynamo(m, dynamo, call(m, getattr, fn, "__call__"), *args, **keywords)
     if isinstance(fn, Known | Func | Closure | Definition | IRFunction):
-        return _call_code(m, fn, args, keywords, dynamo.rewrite)
+        return call_code(m, fn, args, keywords, dynamo.rewrite)
     return (
         m.split(fn, lambda one: _call_dynamo(m, dynamo, one, *args, **keywords))
         if isinstance(fn, Union)
         else call(m, fn, *args, **keywords)
     )
-
-
-def _definition(m: Machine, fn: Any) -> Definition:
-    if isinstance(fn, Known):
-        lowered, namespace = lower(fn.function), fn.function.__globals__
-        for name, value in () if in_library(namespace.get("__name__")) else lowered.assumed.items():
-            place = Entry(Fixed(namespace), name)
-            m.inputs.is_now(place, value) if name in namespace else m.inputs.assume(Absent(place))
-        return lowered.definition
-    definition: Definition = fn if isinstance(fn, Definition) else fn.definition
-    if not isinstance(fn, Func) and definition not in _structures:
-        verify(definition.ir)
-    return definition
-
-
-def _default(m: Machine, fn: Any, name: str) -> Any:
-    if isinstance(fn, Known):
-        f = fn.function
-        positional = f.__code__.co_varnames[: f.__code__.co_argcount]
-        if name in positional:
-            return m.inputs.attribute(fn.source, f, "__defaults__")[positional.index(name) - len(positional)]
-        return m.store[m.inputs.attribute(fn.source, f, "__kwdefaults__")].as_dict()[name]
-    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(fn.defaults[name])
-
-
-def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
-    """A value for each argument of the IR."""
-    if isinstance(fn, IRFunction) or (isinstance(fn, Definition) and not keywords):
-        values = list(args) if isinstance(fn, IRFunction) else [fn, *args]
-        if keywords or len(values) != len(definition.ir.block(1).arguments):
-            raise Throw(
-                TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
-            )
-        return values
-    if isinstance(fn, Known):
-        signature = inspect.signature(fn.function, follow_wrapped=False)
-    else:
-        signature = signature_of(
-            definition, fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
-        )
-    try:
-        given = signature.bind(*args, **keywords).arguments
-    except TypeError as error:
-        raise Throw(TypeError(f"{definition.name}() {error}")) from None
-
-    def value(parameter: inspect.Parameter) -> Any:
-        if parameter.kind is parameter.VAR_KEYWORD:
-            return m.store.new(dict, Fields.of(given.get(parameter.name, {})))
-        if parameter.kind is parameter.VAR_POSITIONAL or parameter.name in given:
-            return given.get(parameter.name, ())
-        return _default(m, fn, parameter.name)
-
-    return [fn, *map(value, signature.parameters.values())]
-
-
-def _call_code(
-    m: Machine,
-    fn: Any,
-    args: tuple[Any, ...],
-    keywords: dict[str, Any],
-    rewrite: Callable[[Definition], Definition] | None = None,
-) -> Any:
-    try:
-        definition = _definition(m, fn)
-    except CompileError as error:
-        error.position = (*m.b.position, *error.position)
-        raise
-    values = _bind(m, fn, definition, args, keywords)
-    definition = rewrite(definition) if rewrite else definition
-    visible = not (isinstance(fn, Known) and in_library(fn.function.__globals__.get("__name__")))
-    run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, Known | Func))
-    earlier = [activation for activation in m.stack if activation.definition is definition]
-    if earlier and visible:
-        # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.
-        earlier[0].reentered += not any(isinstance(x, tuple | Obj) for x in values)
-        spent = max(len(earlier), earlier[0].reentered) > _MAX_INLINED
-        if earlier[-1].region is not m.b.region or spent or definition in m.recursions:
-            return recursion.call(m, definition, values, run)
-    return run(values)
-
-
-def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Any]) -> Any:
-    if definition not in _structures:
-        _structures[definition] = structure(definition.ir)
-    position = m.b.position
-    m.stack.append(Activation(definition, m.b.region, edited))
-    result = Walker(m, _structures[definition], visible).run(values)
-    m.stack.pop()
-    m.b.position = position
-    return result

@@ -74,7 +74,7 @@ class _Try:
 
 
 @handles(intrinsics.attempt)
-def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, Any, Any]:
+def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in leaves(classes)):
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     b, position, start = m.b, m.b.position, dict(m.store.contents)

@@ -211,7 +211,7 @@ def _append(m: Machine, x: Obj, item: Any, /) -> None:
 
 def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
     if isinstance(items, Items) and (items.length.form.static is None or items.length.form.static > iteration.LONG):
-        m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})  # type: ignore[func-returns-value]
+        m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})
     else:
         for item in [get() for get in iteration.as_thunks(m, items)]:
             _append(m, x, item)
@@ -271,7 +271,7 @@ def _view(kind: type, part: slice | int, m: Machine, x: Obj) -> iteration.Lazy:
 
 
 for _method, _part in ((dict.keys, 0), (dict.values, 1), (dict.items, slice(None))):
-    HANDLERS[_method] = functools.partial(_view, type(_method({})), _part)  # type: ignore[operator]
+    HANDLERS[_method] = functools.partial(_view, type(_method({})), _part)
 
 
 @handles(operator.delitem)

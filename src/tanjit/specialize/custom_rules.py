@@ -13,24 +13,16 @@ from typing import Any
 from tanjit.analysis.alias import root_of
 from tanjit.analysis.memory import accesses
 from tanjit.core import elementwise as ew
-from tanjit.core import ops, special
+from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Function, Program, Region, Value, callees, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Identity, Reversal
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
-from tanjit.lib.values import Array, Number, Throw, dtype_of, is_number, is_weak, rank_of, scalar, type_name
-from tanjit.specialize.derivative import rebuilt
+from tanjit.lib.values import Array, Number, Throw, is_weak, scalar
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Fields, Growing, Listed, Obj
-
-
-def _is_float(x: Any) -> bool:
-    if isinstance(x, Growing):
-        raise CompileError("a list of run-time length can't be held fixed or given a rule", "Make an array of it.")
-    return (is_number(x) or isinstance(x, Array)) and dtype_of(x).kind in "fc"
+from tanjit.specialize.trees import is_float, matched, rebuilt, replaced, selected
 
 
 def _value(b: Builder, x: Any) -> Value:
@@ -42,12 +34,9 @@ def _like(x: Any, value: Value) -> Any:
 
 
 def _held(b: Builder, x: Any) -> Any:
-    if not _is_float(x):
+    if not is_float(x):
         return x
-    value = b.read(x.ref) if isinstance(x, Array) else scalar(b, x)
-    parts = [b.emit(part, value) for part in (ew.REAL_PART, ew.IMAG_PART)] if value.dtype.kind == "c" else [value]
-    fixed = [b.emit(special.HELD, part) for part in parts]
-    value = b.emit(ew.MAKE_COMPLEX, *fixed) if len(fixed) > 1 else fixed[0]
+    value = b.emit(ew.DETACH, b.read(x.ref) if isinstance(x, Array) else scalar(b, x))
     return Array(b.new(value, x.ref.ref.order), writable=False) if isinstance(x, Array) else _like(x, value)
 
 
@@ -55,26 +44,16 @@ def stop_gradient(m: Machine, x: Any) -> Any:
     return rebuilt(m, x, functools.partial(_held, m.b), {})
 
 
-def _floats(m: Machine, x: Any) -> list[Any]:
-    found: list[Any] = []
-    rebuilt(m, x, lambda leaf: found.append(leaf) if _is_float(leaf) else None, {})
-    return found
-
-
-def _replaced(m: Machine, x: Any, floats: Sequence[Any]) -> Any:
-    rest = iter(floats)
-    return rebuilt(m, x, lambda leaf: next(rest) if _is_float(leaf) else leaf, {})
-
-
-def call_with_rule(m: Machine, function: Any, rules: Any, /, *args: Any) -> Any:
-    given = m.call(tuple, rules)
-    if not m.derivatives or not given or rules in m.ruled:  # a rule may call the function that it is for
+def call_with_rule(m: Machine, function: Any, rules: Any, /, *args: Any, key: Any = None) -> Any:
+    """`key` tells this function from others with rules, where `rules` itself is made anew for each call."""
+    given, key = m.call(tuple, rules), key or rules
+    if not m.derivatives or not given or key in m.ruled:  # a rule may call the function that it is for
         return m.call(function, *args)
-    m.ruled.add(rules)
+    m.ruled.add(key)
     try:
         return _attach(m, function, given[0], given[1], args)
     finally:
-        m.ruled.remove(rules)
+        m.ruled.remove(key)
 
 
 def _attach(m: Machine, function: Any, forward: Any, backward: Any, args: tuple[Any, ...]) -> Any:
@@ -83,26 +62,26 @@ def _attach(m: Machine, function: Any, forward: Any, backward: Any, args: tuple[
     outcome = m.call(forward, *fixed)
     if not isinstance(outcome, tuple) or len(outcome) != 2:
         raise Throw(TypeError(f"the forward rule of `{name}` must return a pair: the result, and the residuals"))
-    xs, ys = [_value(b, x) for x in _floats(m, args)], _floats(m, outcome[0])
+    xs, ys = [_value(b, x) for x in selected(m, args)], selected(m, outcome[0])
     body = Region(b.region)
     results, cotangents = ([_like(y, _parameter(b, body, _value(b, y))) for y in ys] for _ in range(2))
 
     def residual(x: Any) -> Any:
         """A second derivative goes through the residuals, and only arguments and results have a known one."""
-        for original, copy in (*zip(_floats(m, args), _floats(m, fixed)), *zip(results, ys)):
+        for original, copy in (*zip(selected(m, args), selected(m, fixed)), *zip(results, ys)):
             if copy is x:
                 return original
         unknown = Identity(name=f"a residual of {name}", gives=(), count=1)
-        return _like(x, b.emit(ops.EXTERN, _value(b, x), *xs, routine=unknown)) if _is_float(x) else x
+        return _like(x, b.emit(ops.EXTERN, _value(b, x), *xs, routine=unknown)) if is_float(x) else x
 
     residuals = rebuilt(m, outcome[1], residual, {})
-    _compile_backward(m, body, name, args, lambda: m.call(backward, residuals, _replaced(m, outcome[0], cotangents)))
+    _compile_backward(m, body, name, args, lambda: m.call(backward, residuals, replaced(m, outcome[0], cotangents)))
     free = body.free_values()
     pullback = functools.partial(_replay, body, free)
     varying = tuple(range(len(ys) + len(xs)))
     routine = Identity(name=name, gives=(), count=len(ys), pullback=pullback, varies_with=varying)
     attached = b.perform(ops.EXTERN, *(_value(b, y) for y in ys), *xs, *free, routine=routine)
-    return _replaced(m, outcome[0], list(map(_like, ys, attached)))
+    return replaced(m, outcome[0], list(map(_like, ys, attached)))
 
 
 def _parameter(b: Builder, body: Region, like: Value) -> Value:
@@ -116,7 +95,9 @@ def _compile_backward(m: Machine, body: Region, name: str, args: tuple[Any, ...]
     intercept, b.on_check = b.on_check, None
     try:
         with b.inside(body):
-            body.yields = tuple(_matched(m, name, run(), args))
+            body.yields = tuple(
+                _value(b, x) for x in matched(m, f"what the backward rule of `{name}` gives", run(), args)
+            )
     finally:
         b.on_check, b.position = intercept, position
     outside = [root_of(a.ref) for s in body.statements for a in accesses(s) if a.writes]
@@ -126,32 +107,6 @@ def _compile_backward(m: Machine, body: Region, name: str, args: tuple[Any, ...]
     if callees(body) or any(isinstance(x.type, List) for x in body.free_values()):
         raise CompileError(f"the backward rule of `{name}` recurses, or reads a list of run-time length", "Use arrays.")
     m.store.contents = before
-
-
-def _matched(m: Machine, name: str, slope: Any, x: Any) -> list[Value]:
-    """A cotangent for each float in `x`, from `slope`, which must have its structure or be None."""
-    b = m.b
-    if slope is None or not _floats(m, x):
-        return [_zero(b, leaf) for leaf in _floats(m, x)]
-    if _is_float(x) and (is_number(slope) or isinstance(slope, Array)) and rank_of(slope) == rank_of(x):
-        for given, wanted in zip(arrays.shape_of(b, slope), arrays.shape_of(b, x)):
-            message = "the backward rule gave an extent of {} for an argument that has {}"
-            arrays.require_equal(b, given, wanted, message, given, wanted)
-        value = arrays.tensor(b, slope, dtype_of(x))
-        return [b.new(value) if isinstance(x, Array) else value]
-    ours, theirs = (m.store[y] if isinstance(y, Obj) else y for y in (x, slope))
-    if isinstance(ours, Fields) and isinstance(theirs, Fields) and set(ours.keys) == set(theirs.keys):
-        return [v for key, part in ours.as_dict().items() for v in _matched(m, name, theirs.as_dict()[key], part)]
-    ours, theirs = (y.items if isinstance(y, Listed) else y for y in (ours, theirs))
-    if isinstance(ours, tuple) and isinstance(theirs, tuple) and len(ours) == len(theirs):
-        return [v for pair in zip(theirs, ours) for v in _matched(m, name, *pair)]
-    wanted = f"a {type_name(x)} of {len(ours)}" if isinstance(ours, tuple) else f"a {type_name(x)} of rank {rank_of(x)}"
-    raise Throw(TypeError(f"the backward rule of `{name}` gave a {type_name(slope)}, where {wanted} was expected"))
-
-
-def _zero(b: Builder, like: Any) -> Value:
-    zero = const(0, dtype_of(like))
-    return b.new(b.spread(zero, like.ref)) if isinstance(like, Array) else zero
 
 
 def _replay(body: Region, free: Sequence[Value], r: Reversal) -> dict[int, Value]:

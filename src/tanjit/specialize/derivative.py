@@ -1,4 +1,4 @@
-"""Call a gradient inside compiled code. The function is compiled into a `grad` region, on copies of its arguments."""
+"""Take a derivative inside compiled code. The function is compiled into a `grad` region, on copies of its arguments."""
 
 from __future__ import annotations
 
@@ -6,28 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tanjit.core.nodes import Region, Value
-from tanjit.core.types import FLOAT, Layout, Ref, Scalar, is_inexact
+from tanjit.core.types import FLOAT, copied, is_inexact
 from tanjit.errors import CompileError
-from tanjit.lib.values import Array, Number, Throw, dtype_of, is_number, is_weak, rank_of, scalar, type_name
-from tanjit.specialize import kinds
+from tanjit.lib.values import Array, Number, Throw, constant, dtype_of, is_number, is_weak, rank_of, scalar, type_name
+from tanjit.specialize import kinds, trees
 from tanjit.specialize.columns import as_columns, as_list
 from tanjit.specialize.machine import DeadEnd, Machine
-from tanjit.specialize.objects import Fields, Gradient, Growing, Listed, Obj, Union, compose, decompose, now
-
-
-def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj]) -> Any:
-    """A deep copy of the data in `x`, with `leaf` applied to the rest."""
-    if isinstance(x, Obj):
-        if x not in copies:
-            copies[x] = m.store.new(x.stands_for, None)
-            m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies)
-        return copies[x]
-    split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
-    if isinstance(x, Union):
-        raise CompileError("a value whose type varies is passed to a derivative", "Give it one type.")
-    if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):
-        raise CompileError("a list of arrays whose length varies is passed to a derivative", "Stack it into one array.")
-    return compose(split[0], tuple(rebuilt(m, part, leaf, copies) for part in split[1])) if split else leaf(x)
+from tanjit.specialize.objects import Fields, Gradient, Growing, Obj, Union, now
+from tanjit.specialize.trees import rebuilt
 
 
 def _is_differentiable(x: Any) -> bool:
@@ -38,15 +24,15 @@ def _is_differentiable(x: Any) -> bool:
     return (is_number(x) or isinstance(x, Array)) and dtype_of(x).kind in "fc"
 
 
-def _positions(gradient: Gradient, args: tuple[Any, ...]) -> list[int]:
-    wanted = gradient.argnums if isinstance(gradient.argnums, tuple) else (gradient.argnums,)
+def _positions(argnums: int | tuple[int, ...], args: tuple[Any, ...]) -> list[int]:
+    wanted = argnums if isinstance(argnums, tuple) else (argnums,)
     for k in wanted:
         if not -len(args) <= k < len(args):
             raise Throw(TypeError(f"argnums has {k}, but the function is called with {len(args)} positional arguments"))
         x = args[k]
         if not isinstance(x, tuple | Obj | Union) and not _is_differentiable(x):
             what = f"an array of {dtype_of(x)}" if isinstance(x, Array) else f"of type {type_name(x)}"
-            raise Throw(TypeError(f"grad needs a float or an array of floats, and argument {k} is {what}"))
+            raise Throw(TypeError(f"a derivative needs a float or an array of floats, and argument {k} is {what}"))
     return [k % len(args) for k in wanted]
 
 
@@ -60,81 +46,112 @@ def _objective(m: Machine, x: Any) -> Number:
     raise Throw(TypeError(f"grad needs a function whose result is one real number, and it is {what}"))
 
 
-def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    b, outer, position = m.b, m.b.region, m.b.position
-    positions, body = _positions(gradient, args), Region(outer)
-    before, since = dict(m.store.contents), now()
-    operands: list[Value] = []
+class _Derivative:
+    """A `grad` region under construction, with private copies of the arguments as its parameters."""
 
-    columns: dict[Value, list[Value]] = {}
+    def __init__(self, m: Machine, positions: list[int], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.m, self.b, self.body = m, m.b, Region(m.b.region)
+        self.before, self.since = dict(m.store.contents), now()
+        self.operands: list[Value] = []
+        self.columns: dict[Value, list[Value]] = {}
+        self.templates = list(args)
+        for k in dict.fromkeys(positions):
+            self.templates[k] = rebuilt(m, args[k], lambda x: self.private(x) if _is_differentiable(x) else x, {})
+        self.count = len(self.operands)
+        m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
+        self.args, self.keywords = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, {})
 
-    def private(x: Any) -> Any:
+    def private(self, x: Any) -> Any:
+        b, body = self.b, self.body
         if isinstance(x, Growing):
-            own = [private(Array(column)).ref for column in as_columns(b, x)]
+            own = [self.private(Array(column)).ref for column in as_columns(b, x)]
             with b.inside(body):
                 copy = as_list(b, own, x.element)
-            columns[copy.items] = own
+            self.columns[copy.items] = own
             return copy
-        if isinstance(x, Array):
-            operands.append(x.ref)
-            packed = Ref(x.ref.dtype, x.ref.ref.shape, Layout.packed(x.ref.ref.order))
-            return Array(b.parameter(body, packed, x.ref.extents), x.writable)
-        operands.append(scalar(b, x))
-        return Number(b.parameter(body, operands[-1].type), is_weak(x))
+        self.operands.append(x.ref if isinstance(x, Array) else scalar(b, x))
+        parameter = b.parameter(body, copied(self.operands[-1].type), self.operands[-1].extents)
+        return Array(parameter, x.writable) if isinstance(x, Array) else Number(parameter, is_weak(x))
 
-    def constant(x: Any) -> Any:
+    def _constant(self, x: Any) -> Any:
         """Arrays that are not differentiated are private too, so that the caller sees no write."""
         held = x.ref if isinstance(x, Array) else x.items if isinstance(x, Growing) else None
-        return private(x) if held and held.region is not body else x
+        return self.private(x) if held and held.region is not self.body else x
 
-    inner = list(args)
-    for k in dict.fromkeys(positions):
-        inner[k] = rebuilt(m, args[k], lambda x: private(x) if _is_differentiable(x) else x, {})
-    count, templates = len(operands), list(inner)
-    m.known.differentiated.update(x for x in body.parameters if not x.is_memory)
-    inner, named = rebuilt(m, (tuple(inner), Fields.of(keywords)), constant, {})
+    def run(self, function: Any, split: Callable[[Any], tuple[Any, Any]], forward: bool) -> tuple[Any, list[Value]]:
+        """`split` gives the floats to differentiate of a result, and what else is wanted of it.
 
-    def run() -> dict[int, Any]:
+        Give the latter, and the statement's results for the former and then for their derivatives.
+        """
+        m, b, outer, position = self.m, self.b, self.b.region, self.b.position
+        untouched = dict(m.store.contents)
         m.derivatives += 1
-        try:
-            result = m.call(gradient.function, *inner, **named.as_dict())
-        finally:
-            m.derivatives -= 1
+        with b.inside(self.body):
+            try:
+                end = m.attempt(
+                    lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
+                    conditional=False,
+                )
+            finally:
+                m.derivatives -= 1
+            slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)
+            floats, rest = slots.pop(0), slots.pop(1)
+            if m.store.differs(slots, self.before, b):
+                cause = "a differentiated function changes a list, a dict or an object that it captures"
+                raise CompileError(cause, "Return the new values with has_aux=True.", position)
+            kind = kinds.kind_of(rest, b, outer)
+            outputs = [y.ref if isinstance(y, Array) else scalar(b, y) for y in floats]
+            self.body.yields = (*outputs, *kinds.flatten(b, kind, rest))
+        b.position, m.store.contents = position, untouched
+        results = b.close_grad(self.operands, self.body, self.count, len(outputs) if forward else None)
+        if end is None:
+            raise DeadEnd
+        rest = m.store.attach(kinds.rebuild(kind, iter(results[len(outputs) :])))
+        return rest, [*results[: len(outputs)], *results[len(self.body.yields) :]]
+
+
+def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    positions = _positions(gradient.argnums, args)
+    region = _Derivative(m, positions, args, keywords)
+
+    def split(result: Any) -> tuple[Any, Any]:
         if gradient.has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise Throw(TypeError("with has_aux=True the function must return a pair: the result, and anything else"))
         value, aux = result if gradient.has_aux else (result, None)
-        return {0: m.split(value, lambda option: _objective(m, option)), 1: aux}
+        value = m.split(value, lambda option: _objective(m, option))
+        return (value,), (is_weak(value), aux)
 
-    untouched = dict(m.store.contents)
-    with b.inside(body):
-        end = m.attempt(run, conditional=False)
-        slots = m.store.leaving(end or {0: 0.0, 1: None}, since)
-        value, aux = slots.pop(0), slots.pop(1)
-        if m.store.differs(slots, before, b):
-            cause = "a differentiated function changes a list, a dict or an object that it captures"
-            raise CompileError(cause, "Return the new values with has_aux=True.", position)
-        aux_kind = kinds.kind_of(aux, b, outer)
-        body.yields = (scalar(b, value), *kinds.flatten(b, aux_kind, aux))
-    b.position, m.store.contents = position, untouched
-    results = iter(b.close_grad(operands, body, count))
-    if end is None:
-        raise DeadEnd
-    value, aux = Number(next(results), is_weak(value)), m.store.attach(kinds.rebuild(aux_kind, results))
-    slopes = dict(zip(body.parameters, results))
+    (weak, aux), (objective, *results) = region.run(gradient.function, split, forward=False)
+    slopes = dict(zip(region.body.parameters, results))
 
     def slope(x: Any) -> Any:
-        if isinstance(x, Growing) and x.items in columns:
-            return as_list(b, [slopes[column] for column in columns[x.items]], x.element)
+        if isinstance(x, Growing) and x.items in region.columns:
+            return as_list(m.b, [slopes[column] for column in region.columns[x.items]], x.element)
         if isinstance(x, Growing):
-            raise CompileError(
-                "a long list of ints is part of what is differentiated", "Pass it as an argument of its own."
-            )
+            cause = "a long list of ints is part of what is differentiated"
+            raise CompileError(cause, "Pass it as an argument of its own.")
         if not _is_differentiable(x):
             return None
         return Array(slopes[x.ref]) if isinstance(x, Array) else Number(slopes[x.value], x.weak)
 
-    gradients = tuple(rebuilt(m, templates[k], slope, {}) for k in positions)
-    answer = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
+    gradients = tuple(rebuilt(m, region.templates[k], slope, {}) for k in positions)
+    value, answer = Number(objective, weak), gradients if isinstance(gradient.argnums, tuple) else gradients[0]
     if gradient.with_value:
         return ((value, aux) if gradient.has_aux else value), answer
     return (answer, aux) if gradient.has_aux else answer
+
+
+def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: Any, keywords: Obj) -> tuple[Any, Any]:
+    positions = _positions(constant(m.b, argnums, "`argnums`"), args)
+    if len(tangents) != len(positions) or len(set(positions)) < len(positions):
+        raise Throw(
+            TypeError(f"jvp needs one tangent for each of {len(set(positions))} arguments, and got {len(tangents)}")
+        )
+    given = [t for k, tangent in zip(positions, tangents) for t in trees.matched(m, "a tangent", tangent, args[k])]
+    region = _Derivative(m, positions, args, m.store[keywords].as_dict())
+    for tangent in given:
+        region.private(tangent)
+    out, results = region.run(function, lambda result: (tuple(trees.selected(m, result)), result), forward=True)
+    pairs = zip(trees.selected(m, out), results[len(results) // 2 :], strict=True)
+    slopes = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
+    return out, trees.replaced(m, out, slopes, keep=False)

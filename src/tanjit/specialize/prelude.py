@@ -211,7 +211,7 @@ def _combinations(iterable: Any, r: int) -> Any:
     pool = list(iterable)
     rows = [((), 0)]
     for _ in (None,) * r:
-        rows = [((*row, pool[k]), k + 1) for row, start in rows for k in range(start, len(pool))]  # type: ignore[misc]
+        rows = [((*row, pool[k]), k + 1) for row, start in rows for k in range(start, len(pool))]
     return iter([row for row, _ in rows])
 
 

@@ -354,8 +354,7 @@ def _extern(op: Op, b: Builder, *operands: Value, routine: Routine) -> Sequence[
         _require_possible(b, [operands[k] for k in gives.extents or () if k is not None])
     if not all(k < len(operands) for k in routine.varies_with or ()):
         raise CoreError(f"{routine} has too few operands")
-    run = routine.function if isinstance(routine, Python) else routine.run
-    checked = Python(name=routine.name, gives=routine.gives, varies_with=routine.varies_with, function=run)
+    checked = Python(name=routine.name, gives=routine.gives, varies_with=routine.varies_with, function=routine.run)
     return b.perform(op, *operands, routine=checked)
 
 

@@ -266,5 +266,5 @@ class Walker:
     ) -> Slots:
         env = self._pruned(env, {header.id})
         for item in items:
-            env = self._resume(header.id, lambda *state, item=item: trip(item(), *state), env, targets)  # type: ignore[misc]
+            env = self._resume(header.id, lambda *state, item=item: trip(item(), *state), env, targets)
         return env

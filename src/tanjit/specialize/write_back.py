@@ -21,7 +21,7 @@ from tanjit.specialize.outputs import Outputs
 
 def changes(m: Machine, outputs: Outputs) -> list[Plan]:
     """Plans that, when they are followed, make the objects from outside hold what the store does."""
-    plans = []
+    plans: list[Plan] = []
     for obj in sorted(m.mutated, key=lambda obj: obj.age):
         contents = m.store[obj]
         if obj.source and (isinstance(contents, Growing) or not _same(m, contents, m.store.original(obj))):

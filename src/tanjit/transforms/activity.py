@@ -18,6 +18,7 @@ from tanjit.transforms.partials import PARTIALS
 class Activity:
     def __init__(self, grad: Statement, aliases: Aliases) -> None:
         self.aliases, self.body = aliases, grad.regions[0]
+        self._outputs = self.body.yields[: 1 if grad["pushed"] is None else grad["pushed"]]
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in nested(grad)[1:]:
             self._visit(s)
@@ -29,8 +30,8 @@ class Activity:
                 self._active.add(node)
                 pending += self._flows[node]
 
-    def __contains__(self, value: Value) -> bool:
-        return is_inexact(value.type) and self._node(value) in self._active
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, Value) and is_inexact(value.type) and self._node(value) in self._active
 
     def is_needed(self, value: Value) -> bool:
         """Whether it is active, and the differentiated result depends on it."""
@@ -43,7 +44,7 @@ class Activity:
             for target in targets:
                 sources[target].append(source)
         needed: set[Hashable] = set()
-        pending = [self._node(self.body.yields[0])]
+        pending = list(map(self._node, self._outputs))
         while pending:
             node = pending.pop()
             if node not in needed:

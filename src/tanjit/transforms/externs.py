@@ -8,15 +8,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault, literal
-from tanjit.core.nodes import FALSE, Statement, Value
+from tanjit.core.nodes import FALSE, Region, Statement, Value, const
 from tanjit.core.routines import Reversal
+from tanjit.core.types import FLOAT
 from tanjit.errors import CompileError
 
 if TYPE_CHECKING:
     from tanjit.transforms.forward_sweep import ForwardSweep
     from tanjit.transforms.reverse_sweep import ReverseSweep
+    from tanjit.transforms.tangent_sweep import TangentSweep
 
 
 def _carries_derivative(sweep: ForwardSweep, s: Statement) -> bool:
@@ -24,8 +27,8 @@ def _carries_derivative(sweep: ForwardSweep, s: Statement) -> bool:
     return any(x in activity for x in s["routine"].inputs(s.operands)) and any(map(activity.is_needed, s.results))
 
 
-def forward(sweep: ForwardSweep, s: Statement) -> None:
-    b, routine, carries = sweep.b, s["routine"], _carries_derivative(sweep, s)
+def _run(sweep: ForwardSweep, s: Statement, carries: bool) -> None:
+    b, routine = sweep.b, s["routine"]
     if carries and routine.pullback is None:
         cause = f"`{routine.name}` has no derivative, and the result depends on the arguments through it"
         remedy = "Give it one with `tanjit.custom_vjp`, or pass its arguments through `tanjit.stop_gradient`."
@@ -33,6 +36,11 @@ def forward(sweep: ForwardSweep, s: Statement) -> None:
             raise CompileError(cause, remedy, s.position)
         b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(cause), literal(remedy))))
     sweep.copy(s)
+
+
+def forward(sweep: ForwardSweep, s: Statement) -> None:
+    b, routine, carries = sweep.b, s["routine"], _carries_derivative(sweep, s)
+    _run(sweep, s, carries)
     for x in filter(sweep.travels, s.results):
         sweep.shadows[x] = sweep.zeros_like(sweep(x))
     for x in dict.fromkeys((*s.operands, *s.results)) if carries and routine.pullback else ():
@@ -66,3 +74,31 @@ def reverse(sweep: ReverseSweep, s: Statement) -> None:
             b.perform(ops.ACCUMULATE, sweep.settled(x), b.cast(slope, x.dtype), by="add", adjoint=True)
         elif wanted[k]:
             sweep.add(x, slope)
+
+
+def push_forward(sweep: TangentSweep, s: Statement) -> None:
+    """The pullback is linear in the cotangents `u`, so the tangents are the gradient of `<pullback(u), dx>` by `u`."""
+    b, routine, carries = sweep.b, s["routine"], _carries_derivative(sweep, s)
+    _run(sweep, s, carries)
+    active = [x for x in s.results if x in sweep.activity]
+    zeros = [sweep.zeros_like(sweep(x)) if x.is_memory else const(0, x.dtype) for x in active]
+    if carries and routine.pullback:
+        wanted = [x in sweep.activity for x in s.operands]
+        with b.inside(Region(b.region)) as body:
+            given = {x: b.parameter(body, zero.type, zero.extents) for x, zero in zip(active, zeros)}
+            cotangents = [(b.read(given[x]) if x.is_memory else given[x]) if x in given else None for x in s.results]
+            total: Value = const(0, FLOAT)
+            for k, slope in routine.pullback(
+                Reversal(b, sweep.all(s.operands), sweep.all(s.results), cotangents, wanted)
+            ).items():
+                if wanted[k]:
+                    tangent = sweep.tangent(s.operands[k])
+                    slope = b.cast(slope, tangent.dtype)
+                    product = b.emit(
+                        ew.CHAIN, b.emit(ew.CONJUGATE, slope) if slope.dtype.kind == "c" else slope, tangent
+                    )
+                    total = b.add(total, b.reduce(b.cast(product, FLOAT), "add", range(product.rank)))
+            body.yields = (total,)
+        zeros = list(b.close_grad(zeros, body, len(zeros))[1:])
+    for x, tangent in zip(active, zeros):
+        sweep.shadows[x] = tangent

@@ -107,10 +107,13 @@ class ForwardSweep(Rewriter):
         shadowed = [record[k] for k in self.activity.shadowed_fields(items)]
         head = [self.shadows[items], *self.all(s.operands[1:2] if s.op in (ops.SET, ops.GET) else ())]
         if s.op in (ops.PUSH, ops.SET):
-            pairs = zip(shadowed, head[0].fields)
-            self.b.perform(s.op, *head, *(self.shadow(x, t) if x.is_memory else const(0, x.dtype) for x, t in pairs))
+            self.b.perform(s.op, *head, *map(self.stored, shadowed, head[0].fields))
         else:
-            self.shadows.update((x, shadow) for x, shadow in zip(shadowed, self.b.perform(s.op, *head)) if x.is_memory)
+            self.shadows.update(pair for pair in zip(shadowed, self.b.perform(s.op, *head)) if self.travels(pair[0]))
+
+    def stored(self, value: Value, like: Type) -> Value:
+        """What goes into a shadow list beside `value`."""
+        return self.shadow(value, like) if value.is_memory else const(0, value.dtype)
 
     def _fill(self, old: Region, new: Region, places: Sequence[Value]) -> None:
         self.regions[old] = new

@@ -1,4 +1,4 @@
-"""Replace each innermost `grad` by a forward sweep, tapes and a reverse sweep.
+"""Replace each innermost `grad` by a forward sweep, tapes and a reverse sweep; in forward mode, by a tangent sweep.
 
     %y, %dx = grad %x:              %tape = list
       loop: %a = exp %a      =>     loop: %a = exp %a;  push %tape, %a
@@ -10,6 +10,7 @@ The result is ordinary Core, and a tape is an ordinary list, so derivatives nest
 from __future__ import annotations
 
 import itertools
+import warnings
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.memory import captured_memory, nested
@@ -23,6 +24,7 @@ from tanjit.transforms.activity import Activity
 from tanjit.transforms.forward_sweep import ForwardSweep
 from tanjit.transforms.residuals import Frame, Residuals
 from tanjit.transforms.reverse_sweep import ReverseSweep
+from tanjit.transforms.tangent_sweep import TangentSweep
 from tanjit.transforms.undo import Writes
 
 
@@ -48,6 +50,10 @@ class _Expand(Rewriter):
             return
         activity, writes = Activity(s, self.aliases), Writes(s.regions[0], self.aliases)
         self._refuse_overlaps(s)
+        if s["pushed"] is not None:
+            self._push_forward(s, activity)
+            return
+        _warn_if_only_compared(s, activity)
         undone: set[Statement] = set()
         if any(other.op is ops.READ and writes.after(other) for other in s.regions[0].walk()):
             with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
@@ -68,17 +74,32 @@ class _Expand(Rewriter):
                     apart, ValueError, "an array that the function writes to overlaps another that it uses: pass a copy"
                 )
 
+    def _enter(self, s: Statement, sweep: ForwardSweep) -> None:
+        b, parameters = self.b, s.regions[0].parameters
+        for parameter, x in zip(parameters, self.all(s.operands)):
+            sweep.values[parameter] = b.new(b.read(x), parameter.ref.order) if isinstance(x.type, Ref) else x
+        for root in (*parameters, *self._captured_roots(s, sweep.activity)):
+            if isinstance(root.type, Ref) and root in sweep.activity:
+                sweep.shadows[root] = sweep.zeros_like(sweep(root))
+
+    def _push_forward(self, s: Statement, activity: Activity) -> None:
+        b, body, count = self.b, s.regions[0], s["count"]
+        sweep = TangentSweep(self, activity, set())
+        self._enter(s, sweep)
+        for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
+            sweep.shadows[x] = b.new(b.read(tangent), x.ref.order) if x.is_memory else tangent
+        results = sweep.block(body)
+        outputs = zip(body.yields[: s["pushed"]], s.results[len(results) :])
+        tangents = [b.new(sweep.tangent(y), like.ref.order) if y.is_memory else sweep.tangent(y) for y, like in outputs]
+        self.bind(s.results, [*results, *tangents])
+
     def _differentiate(
         self, s: Statement, activity: Activity, writes: Writes, undone: set[Statement] | None
     ) -> Residuals:
         b, body = self.b, s.regions[0]
         start = len(b.region.statements)
         forward = ForwardSweep(self, activity, undone or set())
-        for parameter, x in zip(body.parameters, self.all(s.operands)):
-            forward.values[parameter] = b.new(b.read(x), parameter.ref.order) if isinstance(x.type, Ref) else x
-        for root in (*body.parameters, *self._captured_roots(s, activity)):
-            if isinstance(root.type, Ref) and root in activity:
-                forward.shadows[root] = forward.zeros_like(forward(root))
+        self._enter(s, forward)
         results = forward.block(body)
 
         top = Frame(b, b.region, b.region)
@@ -119,6 +140,16 @@ class _Expand(Rewriter):
             frame.reverse.statements.insert(0, pop)
             for result in pop.results:
                 result.statement = pop
+
+
+def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
+    """Bisection and the like give a result that moves with an argument, and whose own derivative is zero."""
+    arguments = s.regions[0].parameters[: s["count"]]
+    tests = [x for x in nested(s) if x.op in (ew.LESS, ew.LESS_EQUAL) and any(y in activity for y in x.operands)]
+    if tests and tests[0].position and not any(map(activity.is_needed, arguments)):
+        line = tests[0].position[-1]
+        message = "the argument reaches the result only through a comparison, so the gradient is zero"
+        warnings.warn_explicit(f"{message}: for a solver, use `tanjit.implicit`", UserWarning, line.file, int(line))
 
 
 def _root(region: Region) -> Region:

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
+
+import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import Op, Value, const
+from tanjit.core.nodes import Op, Statement, Value, const
 from tanjit.core.types import DType
 
 
@@ -126,3 +128,17 @@ PARTIALS: dict[Op, Callable[..., tuple[Operand, ...]]] = {
     ew.IMAG_PART: lambda z, y: (-1j,),
     ew.MAKE_COMPLEX: lambda a, b, y: (1, 1j),
 }
+
+
+def partials_of(
+    b: Builder, s: Statement, primal: Callable[[Value], Value], wanted: Container[Value]
+) -> Iterator[tuple[Value, Value]]:
+    """Each wanted operand of an elementwise statement, with the partial derivative by it."""
+    dtype = np.result_type(*(x.dtype for x in (*s.operands, s.result)))
+
+    def term(x: Value) -> Term:
+        return Term(b, dtype, lambda: b.cast(primal(x), dtype))
+
+    for x, partial in zip(s.operands, PARTIALS[s.op](*map(term, (*s.operands, s.result))), strict=True):
+        if x in wanted:
+            yield x, partial.force() if isinstance(partial, Term) else const(partial, dtype)

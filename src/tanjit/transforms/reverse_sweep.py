@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from tanjit.analysis.alias import AliasClass, record_of
 from tanjit.analysis.memory import moves
 from tanjit.core import elementwise as ew
@@ -19,7 +17,7 @@ from tanjit.core.nodes import ONE, TRUE, Function, Op, Region, Statement, Value,
 from tanjit.core.types import Scalar
 from tanjit.opt.scalarize import indices_of
 from tanjit.transforms import externs
-from tanjit.transforms.partials import PARTIALS, Term
+from tanjit.transforms.partials import partials_of
 from tanjit.transforms.residuals import Frame, Residuals
 
 
@@ -83,15 +81,8 @@ class ReverseSweep:
 
     def _elementwise(self, s: Statement, cotangent: Value) -> None:
         b = self.b
-        dtype = np.result_type(*(x.dtype for x in (*s.operands, s.result)))
-
-        def term(x: Value) -> Term:
-            return Term(b, dtype, lambda: b.cast(self.primal(x), dtype))
-
-        for x, partial in zip(s.operands, PARTIALS[s.op](*map(term, (*s.operands, s.result))), strict=True):
-            if x in self.activity:
-                factor = partial.force() if isinstance(partial, Term) else const(partial, dtype)
-                self.add(x, b.emit(ew.CHAIN, b.cast(cotangent, dtype), self._conjugate(factor)))
+        for x, partial in partials_of(b, s, self.primal, self.activity):
+            self.add(x, b.emit(ew.CHAIN, b.cast(cotangent, partial.dtype), self._conjugate(partial)))
 
     def _where(self, s: Statement, cotangent: Value) -> None:
         condition, zero = self.primal(s.operands[0]), const(0, cotangent.dtype)

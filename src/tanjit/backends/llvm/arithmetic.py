@@ -218,7 +218,6 @@ _FLOAT: dict[Op, Rule] = _COMMON | {
     ew.MINIMUM: _extremum("olt"),
     ew.CHAIN: _chain,
     sp.NEXTAFTER: special.next_after,
-    sp.HELD: lambda w, x: x,
     ew.EQUAL: _compare("oeq"),
     ew.NOT_EQUAL: _compare("une"),
     ew.LESS: _compare("olt"),

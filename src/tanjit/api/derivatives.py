@@ -1,0 +1,151 @@
+"""Forward mode, Jacobians, `vmap`, and the transforms that give a function another derivative."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tanjit.api.compiled import Compiled, Options
+from tanjit.api.transforms import options_of, positions_of
+from tanjit.lib.values import Throw, constant
+from tanjit.specialize import derived
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Partial
+from tanjit.specialize.registry import HANDLERS, handles
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+Recipe = tuple[Any, ...]
+"""A function of `derived`, and its first arguments."""
+
+
+def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
+    """The public function for a recipe, which also works inside compiled code."""
+
+    @functools.wraps(recipe)
+    def transform(f: Function, *args: Any, **keywords: Any) -> Compiled:
+        function, *first = recipe(f, *args, **keywords)
+        return Compiled(functools.partial(function, *first), f, options_of(f))
+
+    def inside(m: Machine, *args: Any, **keywords: Any) -> Partial:
+        def known(x: Any) -> Any:
+            return (
+                x
+                if m.call(callable, x)
+                else constant(m.b, m.call(tuple, x) if m.call(isinstance, x, list) else x, "this option")
+            )
+
+        try:
+            function, *first = recipe(*map(known, args), **{name: known(x) for name, x in keywords.items()})
+        except TypeError as error:
+            raise Throw(error) from None
+        return Partial(functools.partial, function, tuple(first))
+
+    HANDLERS[transform] = inside
+    return transform
+
+
+@_transform
+def jacfwd(f: Function, argnums: Argnums = 0) -> Recipe:
+    """The Jacobian, column by column. Its shape is that of the result followed by that of the argument."""
+    return derived.jacobian, "forward", f, positions_of(argnums)
+
+
+@_transform
+def jacrev(f: Function, argnums: Argnums = 0) -> Recipe:
+    """The Jacobian, row by row."""
+    return derived.jacobian, "reverse", f, positions_of(argnums)
+
+
+@_transform
+def jacobian(f: Function, argnums: Argnums = 0) -> Recipe:
+    """The Jacobian, by columns or by rows, whichever are fewer."""
+    return derived.jacobian, "either", f, positions_of(argnums)
+
+
+@_transform
+def hessian(f: Function, argnums: Argnums = 0) -> Recipe:
+    """The second derivatives of a function whose result is one real number."""
+    return derived.hessian, f, positions_of(argnums)
+
+
+@_transform
+def hvp(f: Function) -> Recipe:
+    """`(x, v, *args)` gives the Hessian at `x` times `v`, as SciPy's `hessp` wants."""
+    return derived.hvp, f
+
+
+def _axes(axes: Any) -> Any:
+    return tuple(map(_axes, axes)) if isinstance(axes, Sequence) else None if axes is None else operator.index(axes)
+
+
+@_transform
+def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Recipe:
+    """`f` for each index along an axis of its arguments, with the results stacked.
+
+    `in_axes` is one axis for all, or one for each argument, where None means that it is not mapped.
+    """
+    return derived.vmap, f, _axes(in_axes), _axes(out_axes)
+
+
+@_transform
+def checkpoint(f: Function) -> Recipe:
+    """`f`, whose derivative keeps only its arguments and runs it again."""
+    return derived.checkpoint, f
+
+
+@_transform
+def implicit(residual: Function, solve: Function) -> Recipe:
+    """`solve(*parameters)`, differentiated through `residual(x, *parameters) == 0` and not through its own steps."""
+    return derived.implicit, residual, solve
+
+
+@functools.lru_cache(maxsize=256)
+def _entry(function: Function, code: object) -> Compiled:
+    """One chain of versions for each function's code. The function itself is an argument, and its `argnums` static."""
+    return Compiled(function, function, Options(static_argnums=(1,)))
+
+
+def _run(function: Function, f: Function, *args: Any) -> Any:
+    options_of(f)
+    return _entry(function, getattr(f, "__code__", None) or id(f))(f, *args)
+
+
+def _wanted(argnums: Any, count: int) -> tuple[int, ...]:
+    positions = tuple(range(count)) if argnums is None else positions_of(argnums)
+    return positions if isinstance(positions, tuple) else (positions,)
+
+
+def jvp(
+    f: Function, primals: Sequence[Any], tangents: Sequence[Any], argnums: Argnums | None = None
+) -> tuple[Any, Any]:
+    """`f(*primals)` and its derivative along `tangents`, of which there is one for each of `argnums` (default: all)."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes a tuple of arguments and a tuple of tangents")
+    result: tuple[Any, Any] = _run(derived.jvp, f, _wanted(argnums, len(primals)), tuple(primals), tuple(tangents))
+    return result
+
+
+def vjp(f: Function, *primals: Any, argnums: Argnums | None = None) -> tuple[Any, Function]:
+    """`f(*primals)`, and a function from a cotangent of that to a tuple of cotangents for `argnums` (default: all)."""
+    out, saved = _run(derived.vjp, f, _wanted(argnums, len(primals)), *primals)
+    return out, functools.partial(_run, derived.pullback, f, *saved)
+
+
+def _wanted_inside(m: Machine, argnums: Any, count: int) -> tuple[int, ...]:
+    return _wanted(
+        constant(m.b, m.call(tuple, argnums) if m.call(isinstance, argnums, list) else argnums, "`argnums`"), count
+    )
+
+
+@handles(jvp)
+def _jvp(m: Machine, f: Any, primals: Any, tangents: Any, argnums: Any = None) -> Any:
+    return m.call(derived.jvp, f, _wanted_inside(m, argnums, len(m.call(tuple, primals))), primals, tangents)
+
+
+@handles(vjp)
+def _vjp(m: Machine, f: Any, *primals: Any, argnums: Any = None) -> Any:
+    out, saved = m.call(derived.vjp, f, _wanted_inside(m, argnums, len(primals)), *primals)
+    return out, Partial(functools.partial, derived.pullback, (f, *saved))

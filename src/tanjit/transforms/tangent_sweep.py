@@ -1,0 +1,86 @@
+"""Forward mode: the original code, with a tangent beside each active value.
+
+    %y = exp %x          =>      %y = exp %x
+    write %r, %y                 write %r, %y;  write %dr, chain(%y, %dx)
+
+The tangent of a ref or a list is a shadow, as in reverse mode, and both modes read the same table of partials.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Effect, Statement, Value, const
+from tanjit.core.types import Type
+from tanjit.transforms import externs
+from tanjit.transforms.forward_sweep import ForwardSweep
+from tanjit.transforms.partials import partials_of
+
+
+class TangentSweep(ForwardSweep):
+    def travels(self, value: Value) -> bool:
+        return value in self.activity
+
+    def shadow_type(self, value: Value) -> Type:
+        return super().shadow_type(value) if value.is_memory else value.type
+
+    def shadow(self, value: Value, like: Type) -> Value:
+        if value.is_memory:
+            return super().shadow(value, like)
+        return self.shadows.get(value) or self.b.spread(const(0, value.dtype), self(value))
+
+    def tangent(self, value: Value) -> Value:
+        """As a scalar or a tensor."""
+        if value.is_memory and value not in self.activity:
+            return self.b.spread(const(0, value.dtype), self(value))
+        found = self.shadow(value, value.type)
+        return self.b.read(found) if value.is_memory else found
+
+    def stored(self, value: Value, like: Type) -> Value:
+        return self.shadow(value, like)
+
+    def statement(self, s: Statement) -> None:
+        b = self.b
+        if s.op in ops.EXTERNS:
+            externs.push_forward(self, s)
+        elif s.op in (ops.WRITE, ops.ACCUMULATE):
+            self.copy(s)
+            ref, x, *indices = s.operands
+            if ref in self.activity and (s.op is ops.WRITE or x in self.activity):
+                b.perform(s.op, self.shadow(ref, ref.type), self.tangent(x), *self.all(indices), **s.attributes)
+        elif s.op in (ops.NEW, ops.PACK) and s.result in self.activity:
+            self.copy(s)
+            self.shadows[s.result] = b.emit(s.op, *map(self.tangent, s.operands), **s.attributes)
+        else:
+            super().statement(s)
+            computed = s.op is ops.READ or (s.op.effect is Effect.PURE and not s.result.is_memory)
+            if computed and s.result in self.activity:
+                self.shadows[s.result] = b.spread(self._linearised(s), self(s.result))
+
+    def _linearised(self, s: Statement) -> Value:
+        b, (x, *rest) = self.b, s.operands
+        if s.op is ops.READ:
+            return b.read(self.shadow(x, x.type), *self.all(rest))
+        if s.op is ew.WHERE:
+            return b.where(self(x), *map(self.tangent, rest))
+        if s.op in (ew.CONJUGATE, ops.EXPAND) or (s.op is ops.REDUCE and s["by"] == "add"):
+            return b.emit(s.op, self.tangent(x), *self.all(rest), **s.attributes)
+        if s.op is ops.REDUCE:
+            kept = tuple(axis for axis in range(x.rank) if axis not in s["axes"])
+            wins = b.emit(ew.EQUAL, self(x), b.emit(ops.EXPAND, self(s.result), *b.shape(self(x)), axes=kept))
+            total = b.reduce(b.where(wins, self.tangent(x), const(0, x.dtype)), "add", s["axes"])
+            return b.emit(ew.DIVIDE, total, b.reduce(b.cast(wins, x.dtype), "add", s["axes"]))
+        if s.op is ops.MATMUL:
+            pairs = [
+                [self.tangent(y) if j == k else self(y) for j, y in enumerate(s.operands)]
+                for k, z in enumerate(s.operands)
+                if z in self.activity
+            ]
+            return functools.reduce(b.add, (b.emit(ops.MATMUL, *pair, chained=True) for pair in pairs))
+        terms = [
+            b.cast(b.emit(ew.CHAIN, b.cast(self.tangent(y), partial.dtype), partial), s.result.dtype)
+            for y, partial in partials_of(b, s, self, self.activity)
+        ]
+        return functools.reduce(b.add, terms)
