@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tanjit as tj
 from oracle import agree, check_gradient, source_of, uniform
 
 RESHAPES = [
@@ -35,6 +36,15 @@ def test_a_derivative_sees_the_views_and_copies_that_the_function_does(reshape, 
         return np.sum(a**3) + np.sum(b**2)
 
     check_gradient(touch, uniform(5, 6))
+
+
+def test_a_derivative_refuses_to_write_through_a_reshape_of_an_argument_with_gaps():
+    def touch(a):
+        a.ravel()[1] = 0.0
+        return np.sum(a)
+
+    with pytest.raises(tj.CompileError, match="not contiguous"):
+        tj.grad(touch)(uniform(5, 12)[:, ::2])
 
 
 def test_a_shape_that_does_not_fit_is_a_value_error():
