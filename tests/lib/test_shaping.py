@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tanjit as tj
 from oracle import agree, check_gradient, source_of, uniform
+
+import tanjit as tj
 
 RESHAPES = [
     lambda a: a.reshape(-1),

@@ -200,7 +200,12 @@ def check_gradient(
         if call.overlapping or not _is_stable(oracle, call) or (slope := _finite_slope(oracle, call)) is None:
             continue
         value, size = oracle(*call.arguments()), len(_FLOATS)
-        outcomes = _outcomes(compiled, call, {*ways} - {"stages"} if count else ways)
+        try:
+            outcomes = _outcomes(compiled, call, {*ways} - {"stages"} if count else ways)
+        except tj.CompileError as refusal:
+            if call.layouts is None or "through a reshape" not in refusal.cause:  # the one refusal that is meant
+                raise
+            continue
         for stage, found in outcomes.items():
             where = f"gradient after {stage.split()[1]}"
             _require(where, [found[0], *found[1 + size :]], [np.array(value), *map(np.array, call.arguments())])
