@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -47,3 +50,26 @@ class CompileError(Exception):
         width = max(map(len, places), default=0)
         chain = [f"  {place:{width}}    {line.text}".rstrip() for place, line in zip(places, lines)]
         return "\n".join(filter(None, [self.cause, *chain, self.remedy]))
+
+
+PACKAGE = os.path.dirname(__file__) + os.sep
+REPORT_FAULTS = True
+"""The tests turn this off, so that a fault of ours can never pass for a refusal."""
+
+
+@contextlib.contextmanager
+def reporting_faults(position: Callable[[], Position] = tuple) -> Iterator[None]:
+    """Turn an exception that the compiler itself ran into, and did not mean to raise, into a `CompileError`."""
+    try:
+        yield
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if not REPORT_FAULTS or not frame.f_code.co_filename.startswith(PACKAGE):
+            raise
+        if isinstance(error, RecursionError):
+            raise CompileError("this is nested too deeply to compile", "Use a loop.", position()) from None
+        place = f"{frame.f_code.co_filename.removeprefix(PACKAGE)}:{frame.f_lineno}"
+        cause = f"the compiler failed on this, with {type(error).__name__} at {place}: {error}"
+        raise CompileError(
+            cause, "That is a fault of tanjit's. Write the line another way, and report it.", position()
+        ) from None

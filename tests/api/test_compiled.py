@@ -230,3 +230,10 @@ def test_an_operand_that_has_no_native_form_is_refused(make):
 def test_the_debugging_switch_gives_the_plain_function(monkeypatch):
     monkeypatch.setenv("TANJIT_DISABLE_JIT", "1")
     assert tj.jit(helper) is helper
+
+
+def test_a_view_of_either_argument_is_as_writable_as_the_one_it_is_of():
+    frozen = np.ones(9)
+    frozen.flags.writeable = False
+    tail = tj.jit(lambda a, b, first: (a if first else b)[1:])
+    assert [tail(frozen, np.ones(9), first).flags.writeable for first in (True, False)] == [False, True]

@@ -126,3 +126,10 @@ def test_runaway_recursion_is_a_recursion_error():
         return 0 if n == 0 else 1 + down(n - 1)
 
     agree(down, (5,), (-1,), (500,), raises=True)
+
+
+def test_a_fault_of_the_compilers_own_names_the_users_line(monkeypatch):
+    monkeypatch.setattr("tanjit.errors.REPORT_FAULTS", True)
+    monkeypatch.setattr("tanjit.lib.reductions.total_dtype", None)
+    with pytest.raises(tj.CompileError, match=r"(?s)the compiler failed.*np\.sum\(x\)"):
+        tj.jit(lambda x: np.sum(x))(np.ones(9))

@@ -19,7 +19,7 @@ from tanjit.backends.llvm.engine import LOCK
 from tanjit.backends.llvm.entry import Translation, translate
 from tanjit.core.interface import Argument, Equal, Input, Source
 from tanjit.core.nodes import Program
-from tanjit.errors import CompileError
+from tanjit.errors import CompileError, reporting_faults
 from tanjit.specialize.entry import Specialized, specialize
 from tanjit.specialize.inputs import is_argument
 from tanjit.specialize.objects import Staged
@@ -135,7 +135,8 @@ def deep_recursion() -> Iterator[None]:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _STACK_DEPTH))
     try:
-        yield
+        with reporting_faults():
+            yield
     except CompileError as error:
         raise error.with_traceback(None) from None
     finally:

@@ -128,7 +128,7 @@ class Op:
         return self.name
 
 
-class CoreError(Exception):
+class CoreError(RuntimeError):
     """Malformed Core."""
 
 

@@ -125,7 +125,10 @@ KERNELS |= {
     np.fabs: _op(ew.ABSOLUTE),
     np.sign: _only("c", _complex_sign, _op(ew.SIGN)),
     np.conjugate: _only("c", _op(ew.CONJUGATE)),
-    **{ufunc: _only("fc", _op(ew.TABLE[ufunc.__name__])) for ufunc in (np.floor, np.ceil, np.trunc, np.rint)},
+    np.floor: _only("fc", _op(ew.FLOOR)),
+    np.ceil: _only("fc", _op(ew.CEIL)),
+    np.trunc: _only("fc", _op(ew.TRUNC)),
+    np.rint: _only("fc", _op(ew.RINT)),
     np.greater: _swapped(ew.LESS),
     np.greater_equal: _swapped(ew.LESS_EQUAL),
     np.logical_and: _logical(ew.AND),
@@ -142,8 +145,10 @@ KERNELS |= {
     np.fmin: _ignoring_nan(ew.MINIMUM),
     np.logaddexp: _logaddexp,
     np.heaviside: _heaviside,
-    **dict.fromkeys((np.radians, np.deg2rad), _times(math.pi / 180)),
-    **dict.fromkeys((np.degrees, np.rad2deg), _times(180 / math.pi)),
+    np.radians: _times(math.pi / 180),
+    np.deg2rad: _times(math.pi / 180),
+    np.degrees: _times(180 / math.pi),
+    np.rad2deg: _times(180 / math.pi),
 }
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 

@@ -13,6 +13,7 @@ from tanjit.core.facts import Facts
 from tanjit.core.interface import Argument, Built, Fixed, Interface, Source
 from tanjit.core.nodes import Function, Program
 from tanjit.core.results import choose
+from tanjit.errors import reporting_faults
 from tanjit.specialize import (
     calls,
     catching,
@@ -101,7 +102,8 @@ def _specialize(
         return {}
 
     b.on_check = functools.partial(write_back.check, m, interface)
-    m.attempt(run, conditional=False)
+    with reporting_faults(lambda: b.position):
+        m.attempt(run, conditional=False)
     write_back.keep_apart(m)
     b.root.yields = tuple(outputs.values)
     m.known.confirm()

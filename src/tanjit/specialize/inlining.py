@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from tanjit.core.interface import Absent, Entry, Fixed
-from tanjit.errors import CompileError, Line
+from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.frontend.lower import lower
 from tanjit.frontend.structure import Structured, structure
 from tanjit.ir.evaluate import signature_of
@@ -30,7 +29,6 @@ from tanjit.specialize.objects import (
 from tanjit.specialize.walker import Walker
 
 _MAX_INLINED = 48
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
 
 
@@ -116,7 +114,7 @@ def call_code(
 def _is_ours(definition: Definition) -> bool:
     """Our own Python is left out of the chain of calls that an error shows, and never recurses without end."""
     line = definition.ir.block(1).branches[-1].line
-    return isinstance(line, Line) and line.file.startswith(_PACKAGE)
+    return isinstance(line, Line) and line.file.startswith(PACKAGE)
 
 
 def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Any]) -> Any:

@@ -12,7 +12,7 @@ from tanjit.backends.llvm import cpython as py
 from tanjit.backends.llvm import heap
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, V, Variable, Writer, literal
-from tanjit.backends.llvm.unboxing import Unboxer
+from tanjit.backends.llvm.unboxing import ARGUMENT_COUNT, Unboxer
 from tanjit.backends.llvm.values import Record, Strided, store_element
 from tanjit.core import interface as abi
 from tanjit.core.types import List, Ref, Type
@@ -104,7 +104,10 @@ class Boxer:
             for k, x in enumerate(ref.extents + ref.strides):
                 w.store(geometry, x, 8 * k)
             kind, descriptor = self.constant(np.ndarray), self._shared(self.constant(type.dtype))
-            flags = literal(py.WRITEABLE, "i32")
+            inherited = Variable(w, literal(py.WRITEABLE, "i32"))
+            with w.when(w.compare("sgt", w.load(ref.owner, "i64"), ARGUMENT_COUNT // 2)):
+                inherited.set(w.binary("and", w.load(base, "i32", py.FLAGS), py.WRITEABLE))
+            flags = inherited.get()
             array = self._made(
                 "PyArray_NewFromDescr",
                 kind,

@@ -19,6 +19,8 @@ from tanjit.core.types import Layout, Ref, c_order
 
 SELF, ARGS, COUNT, NAMES = V("%self", "ptr"), V("%args", "ptr"), V("%count", "i64"), V("%names", "ptr")
 MISMATCH = "mismatch"
+ARGUMENT_COUNT = 2**62
+"""The count of references that an argument's header starts with, which tells it from a buffer of ours."""
 _EQUALS = literal(2, "i32")
 
 
@@ -195,7 +197,7 @@ class Unboxer:
                 self.expect("eq", n, known)
         # A header on the stack, which never runs out of references, lets a result that is a view find its base.
         owner = w.alloca("[8 x i64]")
-        w.store(owner, literal(2**62))
+        w.store(owner, literal(ARGUMENT_COUNT))
         w.store(owner, found, OWNING_OBJECT)
         ref = Strided(owner, w.load(found, "ptr", py.DATA), extents, strides)
         if type.layout == Layout.packed(c_order(rank)):

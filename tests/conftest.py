@@ -1,0 +1,3 @@
+import tanjit.errors
+
+tanjit.errors.REPORT_FAULTS = False
