@@ -291,3 +291,13 @@ def newton(x):
 )
 def test_first_and_second_derivatives_through_lists_recursion_and_loops(f, n, order):
     check_gradient(f, uniform(n), order=order)
+
+
+def test_writing_to_a_strided_argument_that_was_made_contiguous_is_refused():
+    def loss(x):
+        packed = np.ascontiguousarray(x)
+        x[0] = 0.0
+        return np.sum(packed * packed)
+
+    with pytest.raises(tj.CompileError, match="not contiguous"):
+        tj.grad(loss)(np.ones(20)[::2])

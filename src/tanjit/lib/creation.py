@@ -12,10 +12,10 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.affine import MAX_EXTENT
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
 from tanjit.core.types import DTYPES, FLOAT, INT, DType, Layout, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing
+from tanjit.lib import arrays, indexing, shaping
 from tanjit.lib.operators import as_number
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import (
@@ -31,6 +31,8 @@ from tanjit.lib.values import (
     promote,
     scalar,
 )
+
+_MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
 def layout_for(order: Any, rank: int, like: Value | None = None) -> tuple[int, ...]:
@@ -139,12 +141,25 @@ def _array(
     copy, ndmin = constant(b, copy, "`copy`"), constant(b, ndmin, "`ndmin`")
     x = arrays.as_array(b, object, None if dtype is None else arrays.as_dtype(dtype))
     layout = layout_for(order, x.ref.rank, x.ref)
-    if (copy and x is object) or (order in ("C", "F") and x.ref.ref.layout != Layout.packed(layout)):
+    if copy and x is object:
         x = Array(b.new(b.read(x.ref), layout))
-    if copy is False and x is not object:
-        raise Throw(ValueError("Unable to avoid copy while creating an array as requested."))
+    elif order in ("C", "F") and x.ref.ref.layout != Layout.packed(layout):
+        x = _packed(b, x, layout, may_copy=copy is not False)
+    elif copy is False and x is not object:
+        raise Throw(ValueError(_MUST_COPY))
     lead = max(ndmin - x.ref.rank, 0)
+    if not lead:
+        return x
     return Array(b.rearranged(x.ref, range(lead, lead + x.ref.rank), [*[ONE] * lead, *b.shape(x.ref)]), x.writable)
+
+
+def _packed(b: Builder, x: Array, layout: tuple[int, ...], may_copy: bool) -> Array:
+    """`x` itself if it turns out to have this layout, and else a copy that has."""
+    turned = shaping.permuted(b, x, layout).ref
+    already = b.emit(ops.CONTIGUOUS, turned)
+    b.check(TRUE if may_copy else already, ValueError, _MUST_COPY)
+    (ref,) = b.branch(already, lambda: [x.ref], lambda: [b.new(b.read(x.ref), layout)])
+    return Array(ref, x.writable or None)
 
 
 @emits(np.asarray, np.asanyarray)

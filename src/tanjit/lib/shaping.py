@@ -14,7 +14,7 @@ from tanjit.core.nodes import ONE, ZERO, Value, const, is_const
 from tanjit.core.types import Layout, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
-from tanjit.lib.operators import only_element
+from tanjit.lib.operators import only_element, to_int
 from tanjit.lib.registry import attribute, emits
 from tanjit.lib.values import (
     PYTHON_TYPES,
@@ -93,7 +93,9 @@ def _conjugate(b: Builder, a: Any) -> Any:
 @emits(np.ndarray.item)
 def item(b: Builder, a: Any) -> Any:
     x = a if is_number(a) else only_element(b, a, ValueError, "can only convert an array of size 1 to a Python scalar")
-    wide = next(dtype for dtype in PYTHON_TYPES if dtype.kind == dtype_of(x).kind.replace("u", "i"))
+    if dtype_of(x).kind == "u":
+        return to_int(b, x)
+    wide = next(dtype for dtype in PYTHON_TYPES if dtype.kind == dtype_of(x).kind)
     return number(scalar(b, x, wide), weak=True)
 
 

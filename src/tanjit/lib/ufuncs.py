@@ -74,11 +74,11 @@ def power(b: Builder, x: Value, y: Value) -> Value:
     one = const(1, x.dtype)
     # Beyond the sixth power, the roundings of repeated products can add up to more than 4 ULP.
     if isinstance(y, Const) and y.value in (range(-2, 7) if x.dtype.kind in "fc" else range(9)):
-        n, total, square = abs(int(y.value.real)), None, x
+        n, total, square = abs(int(y.value.real)), None, x if y.value.real >= 0 else b.emit(ew.DIVIDE, one, x)
         for bit in reversed(f"{n:b}"):
             total = total if bit == "0" else b.multiply(total, square) if total else square
             square = b.multiply(square, square)
-        return b.spread(one, x) if total is None else total if y.value.real > 0 else b.emit(ew.DIVIDE, one, total)
+        return b.spread(one, x) if total is None else total
     if x.dtype.kind == "i":
         lowest = b.reduce(y, "minimum", range(y.rank))
         b.check(

@@ -51,7 +51,7 @@ def _not(m: Machine, x: Any, /) -> Any:
 
 @handles(operator.is_)
 def _is(m: Machine, x: Any, y: Any, /) -> Any:
-    if x is y or (isinstance(x, Array) and x == y):
+    if x is y:
         return True
     if type_of(x) is not type_of(y):
         return False

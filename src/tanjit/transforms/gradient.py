@@ -50,7 +50,7 @@ class _Expand(Rewriter):
             return
         activity, writes = Activity(s, self.aliases), Writes(s.regions[0], self.aliases)
         self._refuse_overlaps(s)
-        _refuse_reshaped_writes(s)
+        _refuse_reshaped_writes(s, self.aliases)
         if s["pushed"] is not None:
             self._push_forward(s, activity)
             return
@@ -153,17 +153,14 @@ def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
         warnings.warn_explicit(f"{message}: for a solver, use `tanjit.implicit`", UserWarning, line.file, int(line))
 
 
-def _refuse_reshaped_writes(grad: Statement) -> None:
+def _refuse_reshaped_writes(grad: Statement, aliases: Aliases) -> None:
     """The private copy of an argument has no gaps, so reshaping it gives a view where NumPy may give a copy."""
-    body = grad.regions[0]
-    gapped = {p for p, x in zip(body.parameters, grad.operands) if isinstance(x.type, Ref) and not x.type.layout.dense}
-    for s in body.walk() if gapped else ():
-        ref = s.operands[0] if s.op in (ops.WRITE, ops.ACCUMULATE) else None
-        while ref and root_of(ref) in gapped and (view := ref.made_by(*ops.VIEWS)):
-            if view.op is ops.RESHAPE:
-                cause = "a differentiated function writes through a reshape of an argument that is not contiguous"
-                raise CompileError(cause, "Pass np.ascontiguousarray of it.", s.position)
-            ref = view.operands[0]
+    pairs = zip(grad.regions[0].parameters, grad.operands)
+    gapped = {aliases[p] for p, x in pairs if isinstance(x.type, Ref) and not x.type.layout.dense}
+    for s in nested(grad) if gapped else ():
+        if s.op in (ops.RESHAPABLE, ops.CONTIGUOUS) and (group := aliases[s.operands[0]]) in gapped and group.written:
+            cause = "a differentiated function both reshapes and writes to an argument that is not contiguous"
+            raise CompileError(cause, "Pass np.ascontiguousarray of it.", s.position)
 
 
 def _root(region: Region) -> Region:
