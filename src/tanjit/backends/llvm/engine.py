@@ -25,6 +25,8 @@ _PAUSES = {
     "aarch64": ("llvm.aarch64.hint", "i32"),
     "arm64": ("llvm.aarch64.hint", "i32"),
 }
+_LONGEST_FOR_O2 = 20_000
+"""Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
 _EXPORTS = ("tj_threads", "tj_peak_bytes", "tj_huge_page_advice", "tj_reset_threads")
 
 
@@ -68,7 +70,13 @@ class Engine:
         options = llvm.create_pipeline_tuning_options(speed_level=level)
         options.loop_unrolling = options.loop_interleaving = False
         builder = llvm.create_pass_builder(self.machine, options)
-        builder.getModulePassManager().run(module, builder)
+        passes = builder.getModulePassManager()
+        if max(body.count("\n") for body in text.split("\ndefine ")) > _LONGEST_FOR_O2:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
         return module
 
     def load(self, text: str, symbols: Mapping[str, int]) -> Any:
