@@ -80,7 +80,8 @@ class Case:
 
     @property
     def name(self):
-        return getattr(self.covers[0], "__name__", str(self.covers[0]))
+        first = self.covers[0]
+        return first if isinstance(first, str) else getattr(first, "__name__", type(first).__name__)
 
 
 def topics():

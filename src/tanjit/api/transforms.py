@@ -24,6 +24,7 @@ def jit(
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Sequence[str] = (),
     fastmath: bool = False,
+    debug_nans: bool = False,
     cache: bool = True,
 ) -> Any:
     """Compile `f` to native code, at its first call with each new combination of types.
@@ -33,6 +34,8 @@ def jit(
     """
     if backend != "cpu":
         raise ValueError(f"the backend {backend!r} is not available: use 'cpu'")
+    if debug_nans:
+        raise ValueError("debug_nans is not available: look for the NaN with TANJIT_DISABLE_JIT=1 and np.errstate")
     numbers = (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
     names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
     if f is None:
