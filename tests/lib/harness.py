@@ -47,7 +47,7 @@ import pytest
 
 import tanjit as tj
 from tanjit.lib.registry import EMITTERS, PROPERTIES, REWRITTEN, SUBSCRIPTS, load_installed
-from tanjit.specialize import calls
+from tanjit.specialize import inlining
 
 _RTOL = {2: 4e-3, 4: 2e-5, 8: 1e-11}
 _STATIC = 4
@@ -235,11 +235,11 @@ def _watch(patch, targets):
     def watched(target, emitter):
         return lambda *args, **keywords: (reached.add(target), emitter(*args, **keywords))[1]
 
-    def lower(function, original=calls.lower):
+    def lower(function, original=inlining.lower):
         reached.update(target for target in targets if REWRITTEN.get(target) is function)
         return original(function)
 
-    patch.setattr(calls, "lower", lower)
+    patch.setattr(inlining, "lower", lower)
     for target in targets:
         table, key = (PROPERTIES, target[1:]) if isinstance(target, str) else (EMITTERS, target)
         table = SUBSCRIPTS if target in SUBSCRIPTS else table
