@@ -5,12 +5,16 @@ import math
 import numpy as np
 import pytest
 from oracle import check_gradient, uniform
+from scipy import special
 
 import tanjit as tj
 from tanjit.core import elementwise as ew
+from tanjit.lib.registry import load_installed
 from tanjit.lib.ufuncs import KERNELS
 from tanjit.transforms import partials
 from tanjit.transforms.partials import PARTIALS
+
+load_installed()
 
 SPELLINGS = {
     ew.CHAIN: (2, lambda a, b: tj.grad(lambda t: np.sum(np.real(t * a * b)))(a)),
@@ -34,6 +38,8 @@ def check(arity, f, kind, order):
         xs[0] += 2
     if f in (np.divide, np.reciprocal, np.remainder, np.fmod, np.cbrt):
         xs[-1] += 0.3 * np.sign(xs[-1].real)
+    if f in (special.logit, special.xlogy, special.entr, special.rel_entr, special.kl_div):
+        xs = [0.5 + x / 2 for x in xs]
     check_gradient(objective, *xs, order=order)
 
 
