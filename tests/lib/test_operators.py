@@ -106,3 +106,8 @@ def test_ranges_count_as_in_python():
     for sign in (1, -1):
         with pytest.raises(OverflowError):
             compiled(-sign * 2**62, sign * 2**62, 2**62)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, int, np.float32, complex])
+def test_the_square_of_an_array_has_numpys_dtype(dtype):
+    agree(lambda x: (x**2, x**3, np.power(x, 2)), (np.arange(5).astype(dtype),))

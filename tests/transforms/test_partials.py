@@ -68,3 +68,9 @@ def test_a_ufunc_without_a_row_has_the_derivative_of_its_parts(ufunc):
 @pytest.mark.parametrize("ufunc", [np.conjugate, np.sign, np.square, np.reciprocal], ids=lambda ufunc: ufunc.__name__)
 def test_so_has_a_complex_one(ufunc):
     check(1, ufunc, "c", order=2)
+
+
+@pytest.mark.parametrize("x", [1e-200, 1e200])
+def test_a_partial_survives_where_the_square_of_its_operand_does_not(x):
+    np.testing.assert_allclose(tj.grad(lambda a, b: np.arctan2(a, b), (0, 1))(x, x), (0.5 / x, -0.5 / x), rtol=1e-12)
+    np.testing.assert_allclose(tj.grad(lambda a: np.arcsinh(a))(x), 1 / math.hypot(1, x), rtol=1e-12)

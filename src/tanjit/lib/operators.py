@@ -47,6 +47,8 @@ _TOO_LARGE = "the result does not fit in a 64-bit integer"
 def apply(ufunc: np.ufunc, b: Builder, *operands: Any) -> Any:
     if all(map(is_weak, operands)):
         return _python(b, ufunc, operands)
+    if ufunc is np.power and isinstance(operands[0], Array) and type(operands[1]) is int and operands[1] == 2:
+        return call_ufunc(np.square, b, operands[0])  # as NumPy's operator does: bools then give int8
     array_like = (
         Array | tuple | list | Items
         if any(isinstance(x, Array) or (not is_weak(x) and is_number(x)) for x in operands)

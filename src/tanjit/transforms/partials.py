@@ -80,6 +80,12 @@ def _ratio(a: Term, b: Term) -> Term:
     return apply(ew.CHAIN, a, 1 / b)
 
 
+def _arctan2(a: Term, b: Term, y: Term) -> tuple[Term, Term]:
+    # The sum of the squares leaves the range of floats long before the derivative does.
+    radius = apply(ew.HYPOT, a, b)
+    return _ratio(_ratio(b, radius), radius), -_ratio(_ratio(a, radius), radius)
+
+
 def _bell(x: Term) -> Term:
     return 2 / math.sqrt(math.pi) * apply(ew.EXP, -x * x)
 
@@ -116,10 +122,10 @@ PARTIALS: dict[Op, Callable[..., tuple[Operand, ...]]] = {
     ew.ARCSIN: lambda x, y: (1 / _sqrt((1 - x) * (1 + x)),),
     ew.ARCCOS: lambda x, y: (-1 / _sqrt((1 - x) * (1 + x)),),
     ew.ARCTAN: lambda x, y: (1 / (1 + x * x),),
-    ew.ARCSINH: lambda x, y: (1 / _sqrt(1 + x * x),),
+    ew.ARCSINH: lambda x, y: (1 / apply(ew.COSH, y),),
     ew.ARCCOSH: lambda x, y: (1 / (_sqrt(x - 1) * _sqrt(x + 1)),),
     ew.ARCTANH: lambda x, y: (1 / ((1 - x) * (1 + x)),),
-    ew.ARCTAN2: lambda a, b, y: (_ratio(b, a * a + b * b), -_ratio(a, a * a + b * b)),
+    ew.ARCTAN2: _arctan2,
     ew.HYPOT: lambda a, b, y: (_ratio(a, y), _ratio(b, y)),
     ew.ERF: lambda x, y: (_bell(x),),
     ew.ERFC: lambda x, y: (-_bell(x),),
