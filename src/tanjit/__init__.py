@@ -1,5 +1,8 @@
 """`jit` and `grad` for NumPy code as it is written."""
 
+import importlib
+from typing import Any
+
 from tanjit.api.callback import callback
 from tanjit.api.check_grads import check_grads
 from tanjit.api.compile_time import constexpr
@@ -41,3 +44,17 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_ON_FIRST_USE = {
+    "code_hlo": "tanjit.api.targets.xla",
+    "code_spirv": "tanjit.api.targets.spirv",
+    "code_stablehlo": "tanjit.api.targets.xla",
+    "explain": "tanjit.inspect",
+    "from_stablehlo": "tanjit.interop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'tanjit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_ON_FIRST_USE[name]), name)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.api import pipeline
+from tanjit.api.targets import target
 from tanjit.backends.llvm.engine import LOCK
-from tanjit.backends.llvm.entry import Translation, translate
 from tanjit.core.interface import Argument, Equal, Input, Source
 from tanjit.core.nodes import Program
 from tanjit.errors import CompileError, reporting_faults
@@ -33,6 +33,28 @@ _STACK_DEPTH = 20_000
 class Options:
     static_argnums: tuple[int, ...] = ()
     static_argnames: tuple[str, ...] = ()
+    backend: str = "cpu"
+    fastmath: bool = False
+    debug_nans: bool = False
+    cache: bool = True
+    in_shardings: Any = None
+    out_shardings: Any = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call that no version fits."""
+
+    function: Compiled
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    @property
+    def options(self) -> Options:
+        return self.function._options
+
+    def specialize(self) -> Specialized:
+        return self.function._specialize(self.args, self.keywords)
 
 
 @dataclass(frozen=True)
@@ -79,13 +101,10 @@ class Compiled(Staged):
 
     def _missed(self, /, *args: Any, **keywords: Any) -> Any:
         with LOCK:
-            specialized = self._specialize(args, keywords)
-            entry = translated(specialized).load()
-            self._versions.append(
-                Signature(tuple(x for x in specialized.interface.assumptions if isinstance(x, Input)))
-            )
-            self.__call__ = entry(self.__call__)
-        return entry(_unfit)(*args, **keywords)
+            version = target(self._options.backend).version(Call(self, args, keywords))
+            self._versions.append(Signature(tuple(x for x in version.interface.assumptions if isinstance(x, Input))))
+            self.__call__ = version.link(self.__call__)
+        return version.link(_unfit)(*args, **keywords)
 
     def _static(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> set[Source]:
         numbers, names = self._options.static_argnums, self._options.static_argnames
@@ -151,9 +170,3 @@ def optimized(specialized: Specialized, until: str | None = None) -> Program:
             if name == until:
                 break
     return program
-
-
-def translated(specialized: Specialized) -> Translation:
-    program = optimized(specialized)
-    with deep_recursion():
-        return translate(program, specialized.interface)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from tanjit.api.compiled import Compiled, Options, optimized, translated
+from tanjit.api.compiled import Compiled, Options, optimized
+from tanjit.api.targets.cpu import translated
 from tanjit.backends.llvm.engine import LOCK, engine
 from tanjit.core.export import to_ir
 from tanjit.errors import CompileError, Line

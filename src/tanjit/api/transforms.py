@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from tanjit.api import targets
 from tanjit.api.compiled import Compiled, Options
 from tanjit.lib.values import Throw, constant
 from tanjit.specialize.machine import Machine
@@ -26,24 +27,40 @@ def jit(
     fastmath: bool = False,
     debug_nans: bool = False,
     cache: bool = True,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
 ) -> Any:
     """Compile `f` to native code, at its first call with each new combination of types.
 
     The arguments named by `static_argnums` and `static_argnames` become constants, so each value compiles anew.
     `fastmath` and `cache` give permission: to relax IEEE rules, and to keep code on disk. Neither is used yet.
     """
-    if backend != "cpu":
-        raise ValueError(f"the backend {backend!r} is not available: use 'cpu'")
+    if backend not in targets.NAMES:
+        raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
+    if backend != "xla" and not (in_shardings is None and out_shardings is None):
+        raise ValueError("in_shardings and out_shardings need backend='xla'")
     if debug_nans:
         raise ValueError("debug_nans is not available: look for the NaN with TANJIT_DISABLE_JIT=1 and np.errstate")
     numbers = (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
     names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
-    if f is None:
-        return functools.partial(jit, static_argnums=numbers, static_argnames=names)
-    inner = options_of(f)
-    if os.environ.get("TANJIT_DISABLE_JIT") == "1":
-        return f
-    return Compiled(f, f, Options(numbers + inner.static_argnums, names + inner.static_argnames))
+
+    def decorate(f: Callable[..., Any]) -> Any:
+        inner = options_of(f)
+        if os.environ.get("TANJIT_DISABLE_JIT") == "1":
+            return f
+        options = Options(
+            numbers + inner.static_argnums,
+            names + inner.static_argnames,
+            backend,
+            fastmath or inner.fastmath,
+            debug_nans or inner.debug_nans,
+            cache and inner.cache,
+            in_shardings,
+            out_shardings,
+        )
+        return Compiled(f, f, options)
+
+    return decorate if f is None else decorate(f)
 
 
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Compiled:

@@ -1,0 +1,39 @@
+"""The back ends, as the rest of the package sees them: one module each, imported when it is first used."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from tanjit.core.interface import Interface
+
+if TYPE_CHECKING:
+    from tanjit.api.compiled import Call
+
+NAMES = ("cpu", "xla", "spirv")
+Entry = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Version:
+    interface: Interface
+    link: Callable[[Entry], Entry]
+    """Gives an entry point, which hands a call that it does not fit to the fallback that it was given."""
+
+
+class Target(Protocol):
+    def version(self, call: Call) -> Version:
+        """Compile for this call."""
+
+    def artifacts(self, call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str, str | bytes]]:
+        """The back end's own stages in order, each by its file name, with those of its passes that match."""
+
+    def hardware(self) -> dict[str, Any]:
+        """What the code is made for, as JSON."""
+
+
+def target(name: str) -> Target:
+    return cast(Target, importlib.import_module(f"{__name__}.{name}"))
