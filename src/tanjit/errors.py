@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import linecache
 import os
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -28,6 +29,19 @@ class Line(int):
 
 Position = tuple[Line, ...]
 """A line and the calls that lead to it, outermost first."""
+
+
+class Reverse(tuple[Line, ...]):
+    """The position of a statement in the reverse part of a gradient."""
+
+
+LABEL = re.compile(r"[\w.-]+:\d+(?: > [\w.-]+:\d+)*(?: \(reverse\))?", re.ASCII)
+
+
+def label(position: Position) -> str:
+    """`fit.py:31 > model.py:14 (reverse)`: a position in characters that are safe in any comment or quoted name."""
+    places = (re.sub(r"[^\w.-]", "_", os.path.basename(x.file) or "_", flags=re.ASCII) + f":{x:d}" for x in position)
+    return " > ".join(places) + (" (reverse)" if position and isinstance(position, Reverse) else "")
 
 
 class UnknownValueWarning(UserWarning):

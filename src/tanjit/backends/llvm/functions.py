@@ -133,11 +133,13 @@ class Emitter:
         dying: dict[Statement | None, list[Value]] = {}
         for x in (x for x in last if x not in kept):
             dying.setdefault(last[x], []).append(x)
+        outer = self.w.comment
         for step in (None, *region.statements):
             if step:
                 self.statement(step)
             for x in dying.get(step, ()):
                 heap.release(self.w, x.type, self(x))
+        self.w.comment = outer
         for x in region.yields:
             if x.is_memory and root_of(x) in kept:
                 kept.remove(root_of(x))
@@ -146,6 +148,7 @@ class Emitter:
         return self.all(region.yields)
 
     def statement(self, s: Statement) -> None:
+        self.w.at(s.position)
         if isinstance(s.op, ew.Elementwise):
             self.held[s.result] = self.elementwise(s, self.all(s.operands))
         else:
@@ -183,6 +186,7 @@ class Emitter:
     ) -> list[Any]:
         """Trips `start` to `stop` of a loop."""
         w, (body,) = self.w, s.regions
+        w.at(s.position)
         if s.attributes.get("vector") and vectors.is_possible(body):
             return vectors.emit(self, s, start, stop, first)
         carried = Slots(w, [x.type for x in s.results[1:]])

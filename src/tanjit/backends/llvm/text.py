@@ -1,6 +1,6 @@
 """Write LLVM IR as text, which is far quicker than building it as objects.
 
-Every name is made up here, so nothing that a user wrote reaches the text.
+Every name is made up here, so nothing that a user wrote reaches the text but the labels of a `labelled` module.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from tanjit.errors import Position, label
 
 FLOATS = {"half": 16, "float": 32, "double": 64}
 
@@ -63,8 +65,10 @@ def literal(number: float, element: str = "i64", width: int = 1) -> V:
 
 
 class Module:
-    def __init__(self, vector_bytes: int) -> None:
+    def __init__(self, vector_bytes: int, *, labelled: bool = False) -> None:
         self.vector_bytes = vector_bytes
+        self.labelled = labelled
+        """Whether each instruction ends in a comment with its source position. `labels.py` takes those through LLVM."""
         self.declarations: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.metadata: dict[str, int] = {}
@@ -108,6 +112,12 @@ class Writer:
         self.module, self.count = module, 0
         self.allocas: list[str] = []
         self.lines: list[str] = []
+        self.comment = ""
+
+    def at(self, position: Position) -> None:
+        """What is written next comes from here."""
+        if self.module.labelled and position:
+            self.comment = f"  ; {label(position)}"
 
     def define(self, head: str, parameters: Sequence[V], attributes: str = "") -> str:
         body = "\n".join([*self.allocas, *self.lines])
@@ -118,11 +128,11 @@ class Writer:
         return f"{prefix}{self.count}"
 
     def do(self, instruction: str) -> None:
-        self.lines.append(f"  {instruction}")
+        self.lines.append(f"  {instruction}{self.comment}")
 
     def let(self, instruction: str, element: str, width: int = 1) -> V:
         result = V(f"%{self.name()}", element, width)
-        self.lines.append(f"  {result.text} = {instruction}")
+        self.lines.append(f"  {result.text} = {instruction}{self.comment}")
         return result
 
     # Values
@@ -232,11 +242,11 @@ class Writer:
 
     # Control
 
-    def place(self, label: str) -> None:
-        self.lines.append(f"{label}:")
+    def place(self, block: str) -> None:
+        self.lines.append(f"{block}:")
 
-    def jump(self, label: str, note: str = "") -> None:
-        self.do(f"br label %{label}{note}")
+    def jump(self, block: str, note: str = "") -> None:
+        self.do(f"br label %{block}{note}")
 
     def fork(self, condition: V, then: str, otherwise: str, likely: bool | None = None) -> None:
         weights = "i32 2000, i32 1" if likely else "i32 1, i32 2000"
