@@ -7,16 +7,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.npbench import machine, report
+from benchmarks.harness import machine
+from benchmarks.harness.isolation import run_isolated
+from benchmarks.harness.options import add_conditions, positive_int
+from benchmarks.npbench import report
 from benchmarks.npbench.checkout import GROUPS, Kernel, kernel_names
-from benchmarks.npbench.isolation import run_isolated
-from benchmarks.npbench.records import CONTENDERS, Settings
-
-
-def positive_int(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
+from benchmarks.npbench.settings import CONTENDERS, Settings
 
 
 def assignment(text: str) -> tuple[str, int | float]:
@@ -37,9 +33,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-p", "--preset", default="S", help="NPBench's sizes: S, M, L or paper (default: S)")
     add("--set", type=assignment, action="append", default=[], metavar="N=300", help="replace a size of the preset")
     add("-c", "--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="(default: all)")
-    add("-r", "--repeats", type=positive_int, default=5, help="rounds of timing (default: 5)")
     add("-t", "--threads", type=positive_int, default=machine.usable_cores(), help="for all (default: every core)")
-    add("--time-limit", type=positive_int, default=900, metavar="SECONDS", help="for each kernel (default: 900)")
+    add_conditions(parser)
     add("--json", type=Path, metavar="FILE", help="also write every sample and message here")
     return parser
 
@@ -85,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     results = []
     for count, name in enumerate(names, 1):
         print(f"[{count}/{len(names)}] {name}", file=sys.stderr)
-        results.append(run_isolated(name, settings))
+        results.append(run_isolated("benchmarks.npbench.measure", name, settings))
     print(report.markdown(results, settings))
     if options.json:
         options.json.write_text(report.as_json(results, settings))

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import tanjit as tj
+from benchmarks.harness.records import Status
 from benchmarks.npbench import gradient
 from benchmarks.npbench.answers import Answer, functional_mismatch, mismatch
 from benchmarks.npbench.checkout import Arguments, Function, Kernel, load_module
-from benchmarks.npbench.records import Status
 
 Verdict = tuple[Status, str]
 
@@ -62,7 +62,7 @@ def _numpy(case: Case, variant: str) -> Contender:
 
 def _tanjit(case: Case, variant: str) -> Contender:
     # Only tanjit promises NumPy's dtypes, so only it is held to them.
-    return Contender(tj.jit(case.kernel.function(variant)), _judge(case, same_dtypes=True), (tj.CompileError,))
+    return Contender(tj.jit(case.kernel.function(variant)), _judge(case, same_dtypes=True))
 
 
 def _gradient(case: Case, variant: str) -> Contender:
@@ -76,7 +76,7 @@ def _gradient(case: Case, variant: str) -> Contender:
             return Status.RIGHT, ""
         return gradient.verdict(function, weights, expected, found)
 
-    return Contender(call, judge, (tj.CompileError,))
+    return Contender(call, judge)
 
 
 def _numba_refusals() -> tuple[type[Exception], ...]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.harness.records import Status
 from benchmarks.npbench.answers import Answer, answer, as_tuple
 from benchmarks.npbench.checkout import Arguments, Function
 from benchmarks.npbench.inputs import is_float_array, magnitude
-from benchmarks.npbench.records import Status
 
 # One for each argument and then each result: None for those that do not count.
 Weights = tuple[Any, ...]

@@ -1,6 +1,5 @@
 """The runner, on a made-up checkout with NPBench's layout."""
 
-import itertools
 import json
 import textwrap
 from pathlib import Path
@@ -9,14 +8,14 @@ import numpy as np
 import pytest
 
 import tanjit as tj
+from benchmarks.harness.comparing import difference
+from benchmarks.harness.records import Outcome, Result, Status
 from benchmarks.npbench import gradient, report
 from benchmarks.npbench.__main__ import main
-from benchmarks.npbench.answers import Answer, answer, difference, functional_mismatch, mismatch
-from benchmarks.npbench.contenders import Contender
+from benchmarks.npbench.answers import Answer, answer, functional_mismatch, mismatch
 from benchmarks.npbench.inputs import perturbed
 from benchmarks.npbench.measure import measure
-from benchmarks.npbench.records import Outcome, Result, Settings, Status
-from benchmarks.npbench.timing import interleaved
+from benchmarks.npbench.settings import Settings
 
 INITIALIZE = """
     def initialize(N):
@@ -191,19 +190,20 @@ def test_a_gradient_is_held_to_finite_differences(squared, factor, status):
     assert gradient.verdict(square_first, weights, squared, found)[0] is status
 
 
-def test_contenders_take_turns_and_every_call_gets_fresh_inputs():
-    calls = []
+def test_every_timed_call_gets_fresh_inputs(tmp_path):
+    # A call that met what the one before left would raise.
+    add_kernel(tmp_path, "once", "def kernel(N, x, y):\n    assert x[0] < 2\n    x += 1")
+    assert len(outcomes(tmp_path, "once", "numpy").best("numpy").samples) > 2
 
-    def contender(name):
-        def call(x):
-            calls.append((name, x[0]))
-            x += 1
 
-        return Contender(call, judge=None)
-
-    interleaved([contender("a"), contender("b"), contender("c")], (np.zeros(1),), rounds=2)
-    assert "".join(name for name, _ in itertools.groupby(name for name, _ in calls)) == "abcbca"
-    assert {seen for _, seen in calls} == {0}
+def test_a_peer_that_crashes_or_hangs_is_struck_off_and_the_rest_are_timed(tmp_path, capsys):
+    ports = {"numba_a": "import os\nos._exit(7)", "numba_b": "import time\ntime.sleep(60)", "numba_c": SMOOTH}
+    add_kernel(tmp_path, "smooth", SMOOTH, **ports)
+    assert main([str(tmp_path), "-c", "numba-port", "-r", "1", "--time-limit", "5", "--json", str(tmp_path / "o")]) == 0
+    first, second, third = json.loads((tmp_path / "o").read_text())["results"][0]["outcomes"]
+    assert (first["status"], first["detail"]) == ("fails", "exit status 7")
+    assert (second["status"], second["detail"]) == ("fails", "out of time after 5 s")
+    assert third["status"] == "right" and third["seconds"] > 0
 
 
 def test_means_cover_only_the_kernels_on_which_both_were_right():
@@ -212,6 +212,7 @@ def test_means_cover_only_the_kernels_on_which_both_were_right():
         return Result(name, [Outcome("tanjit", "numpy", Status.RIGHT, seconds=ours), theirs])
 
     results = [result("a", 1.0, 2.0), result("b", 0.5, 4.0), result("c", 1.0, None)]
-    printed = report.markdown(results, Settings(Path(), "S", {}, ("tanjit", "numba"), 1, 1, 1))
+    settings = Settings(Path(), "S", {}, ("tanjit", "numba"), repeats=1, threads=1, time_limit=1)
+    printed = report.markdown(results, settings)
     assert "Numba / tanjit: geometric mean 4.00 over 2 of 3 kernels" in printed
     assert "does not compile" in printed

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from pathlib import Path
+from typing import Any
 
-CONTENDERS = ("numpy", "tanjit", "gradient", "numba", "numba-port", "jax-port")
+OURS = ("tanjit", "gradient")
+"""The contenders that tanjit compiles: a function, and its derivative."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    checkout: Path
-    preset: str
-    sizes: dict[str, int | float]
-    contenders: tuple[str, ...]
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """The settings that every suite has. `time_limit` is for each step: checking one contender, or one round."""
+
     repeats: int
     threads: int
     time_limit: float
@@ -51,17 +50,27 @@ class Result:
     outcomes: list[Outcome] = field(default_factory=list)
     unfinished: str = ""
 
-    def best(self, contender: str) -> Outcome | None:
-        """The contender's fastest right variant, or failing that its first."""
-        own = [outcome for outcome in self.outcomes if outcome.contender == contender]
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Result:
+        outcomes = [Outcome(**(each | {"status": Status(each["status"])})) for each in fields["outcomes"]]
+        return cls(fields["kernel"], outcomes, fields["unfinished"])
+
+    def best(self, *contenders: str) -> Outcome | None:
+        """The fastest right variant of these contenders, or failing that the first."""
+        own = [outcome for outcome in self.outcomes if outcome.contender in contenders]
         return min(own, key=lambda outcome: outcome.seconds or float("inf"), default=None)
 
-    def seconds(self, contender: str) -> float | None:
-        outcome = self.best(contender)
+    def seconds(self, *contenders: str) -> float | None:
+        outcome = self.best(*contenders)
         return outcome.seconds if outcome else None
+
+    def ratio(self, above: str, below: str) -> float | None:
+        """One contender's time over another's, if both were right."""
+        a, b = self.seconds(above), self.seconds(below)
+        return a / b if a and b else None
 
     @property
     def faulty(self) -> bool:
         """Whether tanjit answered wrongly or may have crashed. A clear refusal is no fault."""
-        ours = [outcome.status for outcome in self.outcomes if outcome.contender in ("tanjit", "gradient")]
+        ours = [outcome.status for outcome in self.outcomes if outcome.contender in OURS]
         return bool(self.unfinished) or Status.WRONG in ours or Status.FAILED in ours

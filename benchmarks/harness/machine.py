@@ -28,3 +28,7 @@ def versions() -> dict[str, str]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
+
+
+def description() -> str:
+    return f"{hardware()}. {', '.join(f'{name} {version}' for name, version in versions().items())}."
