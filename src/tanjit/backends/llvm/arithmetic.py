@@ -186,11 +186,8 @@ def _integer_power(signed: bool) -> Rule:
     return rule
 
 
-def _overflows(name: str) -> Rule:
-    def rule(w: Writer, x: V, y: V) -> V:
-        return w.let(f"extractvalue {w.call(f'llvm.{name}.with.overflow.i64', '{i64, i1}', x, y)}, 1", "i1")
-
-    return rule
+def _overflows(op: str) -> Rule:
+    return lambda w, x, y: w.overflows(op, x, y)
 
 
 def _sign(below: str, above: str) -> Rule:
@@ -247,9 +244,9 @@ _SIGNED: dict[Op, Rule] = _INTEGER | {
     ew.LESS: _compare("slt"),
     ew.LESS_EQUAL: _compare("sle"),
     ew.WITHIN: lambda w, x, n: w.compare("ult", x, w.intrinsic("smax", n, 0)),
-    ew.ADD_OVERFLOWS: _overflows("sadd"),
-    ew.SUBTRACT_OVERFLOWS: _overflows("ssub"),
-    ew.MULTIPLY_OVERFLOWS: _overflows("smul"),
+    ew.ADD_OVERFLOWS: _overflows("add"),
+    ew.SUBTRACT_OVERFLOWS: _overflows("sub"),
+    ew.MULTIPLY_OVERFLOWS: _overflows("mul"),
 }
 _UNSIGNED: dict[Op, Rule] = _INTEGER | {
     ew.FLOOR_DIVIDE: _unsigned("udiv"),

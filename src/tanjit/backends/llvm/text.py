@@ -75,6 +75,9 @@ class Module:
         self.objects: dict[str, object] = {}
         """Python objects that the code refers to, by the symbol that stands for the address of each."""
 
+    def writer(self) -> Writer:
+        return Writer(self)
+
     def node(self, contents: str) -> str:
         """A metadata node. `{self}` in it makes it distinct, as a loop's must be."""
         key = contents.replace("{self}", f"!{len(self.metadata)}")
@@ -91,7 +94,7 @@ class Module:
         """Define a private function, once."""
         if name not in self.definitions:
             self.definitions[name] = ""
-            w = Writer(self)
+            w = self.writer()
             build(w)
             self.definitions[name] = w.define(f"internal {result} @{name}", parameters, attributes)
         return name
@@ -221,6 +224,10 @@ class Writer:
         xs = self.alike(*operands)
         return self.call(f"llvm.{name}.{suffix(xs[0])}", xs[0].element, *xs, width=xs[0].width)
 
+    def overflows(self, op: str, x: V, y: V) -> V:
+        """Whether an `add`, a `sub` or a `mul` of two signed i64 does."""
+        return self.let(f"extractvalue {self.call(f'llvm.s{op}.with.overflow.i64', '{i64, i1}', x, y)}, 1", "i1")
+
     def alloca(self, type: str) -> V:
         slot = V(f"%{self.name()}", "ptr")
         self.allocas.append(f"  {slot.text} = alloca {type}, align 16")
@@ -231,7 +238,7 @@ class Writer:
         return (
             pointer
             if step.text == "0"
-            else self.let(f"getelementptr i8, {pointer}, {step}", "ptr", max(pointer.width, step.width))
+            else self.let(f"getelementptr i8, {pointer}, {step}", pointer.element, max(pointer.width, step.width))
         )
 
     def load(self, pointer: V, element: str, at: int = 0, *, width: int = 1, tag: str = "") -> V:
