@@ -31,6 +31,18 @@ Position = tuple[Line, ...]
 """A line and the calls that lead to it, outermost first."""
 
 
+class Innermost(Line):
+    """The last line of a position, which remembers the rest."""
+
+    position: Position
+
+    @staticmethod
+    def of(position: Position) -> Innermost:
+        line = Innermost(position[-1], position[-1].file, position[-1].function)
+        line.position = position
+        return line
+
+
 class Reverse(tuple[Line, ...]):
     """The position of a statement in the reverse part of a gradient."""
 

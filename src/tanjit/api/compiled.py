@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
+import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any
 
@@ -17,7 +19,8 @@ import numpy as np
 from tanjit.api import pipeline
 from tanjit.api.targets import target
 from tanjit.backends.llvm.engine import LOCK
-from tanjit.core.interface import Argument, Equal, Input, Source
+from tanjit.core.affine import Affine, Atom
+from tanjit.core.interface import Argument, Equal, Input, Interface, Source
 from tanjit.core.nodes import Program
 from tanjit.errors import CompileError, reporting_faults
 from tanjit.specialize.entry import Specialized, specialize
@@ -48,13 +51,17 @@ class Call:
     function: Compiled
     args: tuple[Any, ...]
     keywords: dict[str, Any]
+    premises: list[Premises] = field(default_factory=list)
+    """One for each time that it has been specialised, which a cache may spare it."""
 
     @property
     def options(self) -> Options:
         return self.function._options
 
     def specialize(self) -> Specialized:
-        return self.function._specialize(self.args, self.keywords)
+        specialized = self.function._specialize(self.args, self.keywords)
+        self.premises.append(Premises.of(specialized))
+        return specialized
 
 
 @dataclass(frozen=True)
@@ -63,12 +70,34 @@ class Signature:
 
     inputs: tuple[Input, ...]
 
+    @staticmethod
+    def of(interface: Interface) -> Signature:
+        return Signature(tuple(x for x in interface.assumptions if isinstance(x, Input)))
+
     def __repr__(self) -> str:
         def show(x: Input) -> str:
             shape = ", ".join("?" if n is None else str(n) for n in x.type.shape)
             return f"{x.type.dtype}[{shape}]" if issubclass(x.python_type, np.ndarray) else x.python_type.__name__
 
         return f"({', '.join(map(show, self.inputs))})"
+
+
+@dataclass(frozen=True)
+class Premises:
+    """All that a version holds under, kept so that `explain` can say why another was needed."""
+
+    interface: Interface
+    guards: Sequence[Affine] = ()
+    atoms: Sequence[Atom] = ()
+    """The sizes and int arguments, each with its range and its value in the call that was compiled."""
+    overlapping: Sequence[tuple[int, int]] = ()
+
+    @staticmethod
+    def of(specialized: Specialized) -> Premises:
+        program = specialized.program
+        forms = [form for x in program.main.body.parameters for form in ([x.form] if x.is_index else x.extents)]
+        atoms = [atom for form in forms for atom in form.terms]
+        return Premises(specialized.interface, program.facts.guards, atoms, program.overlapping)
 
 
 class Compiled(Staged):
@@ -84,6 +113,7 @@ class Compiled(Staged):
         self.__name__ = getattr(wrapped, "__name__", type(wrapped).__name__)
         self._target, self._options = target, options
         self._versions: list[Signature] = []
+        self._premises: list[Premises] = []
         self._constants: dict[Source, Any] = {}
         self._volatile: set[Source] = set()
         self.__call__ = self._missed
@@ -101,8 +131,11 @@ class Compiled(Staged):
 
     def _missed(self, /, *args: Any, **keywords: Any) -> Any:
         with LOCK:
-            version = target(self._options.backend).version(Call(self, args, keywords))
-            self._versions.append(Signature(tuple(x for x in version.interface.assumptions if isinstance(x, Input))))
+            call = Call(self, args, keywords)
+            with _dumping(call):
+                version = target(self._options.backend).version(call)
+            self._versions.append(Signature.of(version.interface))
+            self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
             self.__call__ = version.link(self.__call__)
         return version.link(_unfit)(*args, **keywords)
 
@@ -142,6 +175,11 @@ class Compiled(Staged):
             if changed <= self._volatile:
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
+
+
+def _dumping(call: Call) -> contextlib.AbstractContextManager[None]:
+    folder = os.environ.get("TANJIT_DUMP_TO")
+    return importlib.import_module("tanjit.inspect.dump").dumping(call, folder) if folder else contextlib.nullcontext()
 
 
 def _unfit(*args: Any, **keywords: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from tanjit.api.compiled import Compiled, Options, optimized
+from tanjit.api.compiled import Call, Compiled, Options, optimized
 from tanjit.api.targets.cpu import translated
 from tanjit.backends.llvm.engine import LOCK, engine
 from tanjit.core.export import to_ir
@@ -46,8 +46,17 @@ def code_ir(f: Callable[..., Any]) -> IR:
     return ir
 
 
+def call_of(f: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    """The call that would compile `f`, which need not be under `jit`."""
+    if isinstance(f, MethodType) and isinstance(f.__func__, Compiled):
+        return Call(f.__func__, (f.__self__, *args), keywords)
+    if not callable(f):
+        raise TypeError(f"expected a function, and got a {type(f).__name__}")
+    return Call(f if isinstance(f, Compiled) else Compiled(f, f, Options()), args, keywords)
+
+
 def _specialized(f: Callable[..., Any], args: tuple[Any, ...]) -> Specialized:
-    return (f if isinstance(f, Compiled) else Compiled(f, f, Options()))._specialize(args, {})
+    return call_of(f, args, {}).specialize()
 
 
 def _typed_ir(f: Callable[..., Any], args: tuple[Any, ...], until: str | None) -> IR:

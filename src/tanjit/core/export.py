@@ -24,15 +24,19 @@ from tanjit.core.affine import Affine
 from tanjit.core.nodes import TRUE, Const, Function, Op, Program, Region, Statement, Value
 from tanjit.core.primitives import ASSUME, PRIMITIVES, PYTHON, SCHEDULE, public_type
 from tanjit.core.types import BOOL, FLOAT, INT, List, Scalar, Type
+from tanjit.errors import Innermost
 from tanjit.ir import intrinsics, nodes, types
 from tanjit.ir.nodes import IR, Definition, Expr, Global, Var
 from tanjit.ir.passes import renumber
+from tanjit.ir.primitive import Primitive
 
 _DATA_ATTRIBUTES = ("", "__dict__", "start", "stop", "step")
 _SYMBOLS: dict[Op, Any] = {
     ew.ADD: operator.add, ew.SUBTRACT: operator.sub, ew.MULTIPLY: operator.mul, ew.NEGATIVE: operator.neg,
     ew.LESS: operator.lt, ew.LESS_EQUAL: operator.le, ew.EQUAL: operator.eq, ew.NOT_EQUAL: operator.ne,
 }  # fmt: skip
+_GRAD = Primitive("grad", ops.GRAD.evaluate)
+"""Only a dump of the passes before `typed` has it, and it is only for reading."""
 
 
 def to_ir(program: Program, interface: abi.Interface, takes_itself: bool = True) -> IR:
@@ -193,9 +197,11 @@ class _Writer:
         self.push(ASSUME, self.push(operator.ge, larger, smaller))
 
     def region(self, region: Region) -> list[Any]:
+        outer = self.line
         for s in region.statements:
-            self.line = s.position[-1] if s.position else self.line
+            self.line = Innermost.of(s.position) if s.position else outer
             (self._if if s.op is ops.IF else self._loop if s.op is ops.LOOP else self._statement)(s)
+        self.line = outer
         return [self(x) for x in region.yields]
 
     def _statement(self, s: Statement) -> None:
@@ -204,6 +210,10 @@ class _Writer:
         keywords = {name: public_type(x) if name == "type" else x for name, x in s.attributes.items()}
         if s.op is ops.CALL:
             fn, keywords = self._definition(s["callee"]), {}
+        elif s.op is ops.GRAD:
+            captured = s.regions[0].free_values()
+            fn, operands = _GRAD, (*operands, *captured)
+            keywords["of"] = self._definition(Function("differentiated", s.regions[0]), captured)
         else:
             fn = _SYMBOLS[s.op] if _is_plain(s) else PRIMITIVES[s.op]
         if s.op is ops.CHECK:
@@ -218,15 +228,14 @@ class _Writer:
         for k, (x, type) in enumerate(zip(s.results, declared)):
             self.names[x] = made if len(declared) == 1 else self._push(operator.getitem, (made, k), {}, type)
 
-    def _definition(self, function: Function) -> Definition:
+    def _definition(self, function: Function, captured: Sequence[Value] = ()) -> Definition:
         if function not in self.definitions:
             inner, body = _Writer(self.definitions), function.body
-            parameters = tuple(
-                inspect.Parameter(f"x{k}", inspect.Parameter.POSITIONAL_ONLY) for k in range(len(body.parameters))
-            )
+            taken = [*body.parameters, *captured]
+            parameters = tuple(inspect.Parameter(f"x{k}", inspect.Parameter.POSITIONAL_ONLY) for k in range(len(taken)))
             self.definitions[function] = Definition(function.name.replace(".", "_"), inner.ir, parameters)
             inner.block.add_argument()
-            inner.receive(body.parameters)
+            inner.receive(taken)
             yields = inner.region(body)
             inner.block.ret(yields[0] if len(yields) == 1 else inner.push(intrinsics.make_tuple, *yields))
         return self.definitions[function]
@@ -243,17 +252,17 @@ class _Writer:
             firsts.append(self.block)
             yields = self.region(arm)
             ends.append((self.block, yields))
-        start.branch(firsts[1], unless=self(s.operands[0]))
-        start.branch(firsts[0])
+        start.branch(firsts[1], unless=self(s.operands[0]), line=self.line)
+        start.branch(firsts[0], line=self.line)
         self.block = self.ir.add_block()
         self.receive(s.results)
         for block, yields in ends:
-            block.branch(self.block, *yields)
+            block.branch(self.block, *yields, line=self.line)
 
     def _loop(self, s: Statement) -> None:
         (body,), (limit, *first) = s.regions, [self(x) for x in s.operands]
         header = self.ir.add_block()
-        self.block.branch(header, 0, *first)
+        self.block.branch(header, 0, *first, line=self.line)
         self.block = header
         self.receive(body.parameters)
         more = self.push(operator.lt, header.arguments[0], limit, type=Scalar(BOOL))
@@ -264,11 +273,11 @@ class _Writer:
         last, count = self.block, self.push(operator.add, header.arguments[0], 1, type=Scalar(INT))
         self.block = self.ir.add_block()
         self.receive(s.results)
-        header.branch(self.block, *header.arguments, unless=more)
-        header.branch(inside)
+        header.branch(self.block, *header.arguments, unless=more, line=self.line)
+        header.branch(inside, line=self.line)
         if body.yields[0] is not TRUE:
-            last.branch(self.block, count, *following, unless=again)
-        last.branch(header, count, *following)
+            last.branch(self.block, count, *following, unless=again, line=self.line)
+        last.branch(header, count, *following, line=self.line)
 
 
 def _is_plain(s: Statement) -> bool:

@@ -161,6 +161,7 @@ class _Nest:
             parts = self._level(depth + 1, here)
             following = [b.emit(op, total, parts.pop(sink)) for op, total, sink in zip(combiners, totals, carried)]
             self._finish(parts, here)
+            b.position = self.sinks[0].statement.position
             return following
 
         dtypes = [_total_dtype(sink) for sink in carried]
@@ -224,10 +225,12 @@ class _Nest:
             return self.fuser(x)
         key = x, index, valid
         if key not in self.elements:
+            user, self.b.position = self.b.position, x.statement.position
             if x in self.plan.stored:
                 self.elements[key] = self.b.emit(ops.READ_IF, self._addressed(self.fuser.buffers[x]), valid, *index)
             else:
                 self.elements[key] = self._compute(x.statement, index, valid)
+            self.b.position = user
         return self.elements[key]
 
     def _compute(self, s: Statement, index: Index, valid: Value) -> Value:
@@ -245,7 +248,6 @@ class _Nest:
             inside = functools.reduce(functools.partial(b.emit, ew.AND), tests, valid)
             return b.where(inside, self._element(x, inner, inside), const(0, x.dtype))
         operands = [self._element(operand, index, valid) for operand in s.operands]
-        b.position = s.position
         return b.emit(s.op, *operands, **s.attributes)
 
 

@@ -11,6 +11,7 @@ is everywhere reached through one and the same index that moves with the counter
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 
 from tanjit.analysis.alias import AliasClass, Aliases
 from tanjit.analysis.memory import Access, accesses
@@ -23,6 +24,15 @@ from tanjit.opt.scalarize import is_small
 _ELEMENTS = (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 
 
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a loop's trips must run in order, in words for `explain`."""
+
+    cause: str
+    """Empty where it is the effect of the statement."""
+    statement: Statement | None
+
+
 def mark_independent(program: Program) -> Program:
     aliases = Aliases(program)
     counts = Counter(x for s in program.walk() for x in uses(s))
@@ -33,7 +43,7 @@ def mark_independent(program: Program) -> Program:
 
 def _mark(region: Region, aliases: Aliases, counts: Counter[Value], threaded: bool) -> None:
     for s in region.statements:
-        if s.op is ops.LOOP and not s.attributes and _is_independent(s, aliases, counts):
+        if s.op is ops.LOOP and not s.attributes and not obstacle(s, aliases, counts):
             (body,) = s.regions
             straight = all(isinstance(inner.op, ew.Elementwise) or inner.op in _ELEMENTS for inner in body.statements)
             s.attributes = {"vector": straight, "parallel": True, "reductions": ("add",) * len(body.yields[1:])}
@@ -43,29 +53,34 @@ def _mark(region: Region, aliases: Aliases, counts: Counter[Value], threaded: bo
             _mark(inner, aliases, counts, threaded or bool(s.attributes.get("parallel")))
 
 
-def _is_independent(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> bool:
+def obstacle(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> Obstacle | None:
     (body,) = loop.regions
-    if body.yields[0] is not TRUE or not all(
-        _is_sum(x, y, counts) for x, y in zip(body.parameters[1:], body.yields[1:])
-    ):
-        return False
+    if body.yields[0] is not TRUE:
+        return Obstacle("its trip count is not known when it starts", body.yields[0].statement)
+    for x, y in zip(body.parameters[1:], body.yields[1:]):
+        if not _is_sum(x, y, counts):
+            return Obstacle("each trip needs a value from the trip before", y.statement)
     touched: defaultdict[AliasClass, list[Access]] = defaultdict(list)
+    writers: dict[AliasClass, Statement] = {}
     for s in body.walk():
         private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and aliases[s.result].is_local
         plain = (
             s.op.effect is Effect.PURE or s.op in _ELEMENTS or (s.regions and not any(x.is_memory for x in s.results))
         )
         if not (private or plain):
-            return False
+            return Obstacle("", s)
         if s.op in _ELEMENTS:
             (access,) = accesses(s)
             touched[aliases[access.ref]].append(
                 access if s.op is not ops.READ_IF else Access(access.ref, s.operands[2:], False)
             )
-    shared = [
-        group for owner, group in touched.items() if not (owner.is_local and body.encloses(owner.roots[0].region))
-    ]
-    return all(_keeps_to_its_own(group, body) for group in shared if any(access.writes for access in group))
+            if access.writes:
+                writers.setdefault(aliases[access.ref], s)
+    for owner, writer in writers.items():
+        private = owner.is_local and body.encloses(owner.roots[0].region)
+        if not private and not _keeps_to_its_own(touched[owner], body):
+            return Obstacle("one trip may write what another uses", writer)
+    return None
 
 
 def _keeps_to_its_own(group: list[Access], body: Region) -> bool:

@@ -55,12 +55,15 @@ class Leaf:
 @dataclass
 class Nest:
     sinks: list[Sink] = field(default_factory=list)
+    apart: str | Statement | None = None
+    """For `explain`: why it does not share the nest before it, or the statement that must come between."""
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: list[Statement | Nest]
-    stored: set[Value]
+    stored: dict[Value, str]
+    """Each with the reason, for `explain`."""
     places: dict[Statement, int]
     leaves: dict[Statement, set[Leaf]]
     """Those of each sink."""
@@ -77,8 +80,10 @@ def schedule(region: Region, memory: Memory) -> Schedule:
     while True:
         steps = planner.group()
         nests = [step for step in steps if isinstance(step, Nest)]
-        if more := planner.endangered(nests) or planner.recomputed(nests):
-            planner.stored |= more
+        if more := planner.endangered(nests):
+            planner.stored |= dict.fromkeys(more, "what it reads is overwritten before it is used")
+        elif more := planner.recomputed(nests):
+            planner.stored |= dict.fromkeys(more, "it is dear to compute, and is needed more than once")
         else:
             return Schedule(steps, planner.stored, planner.places, planner.leaves)
 
@@ -93,7 +98,7 @@ class _Planner:
         self.places = {s: k for k, s in enumerate(region.statements)}
         self.accesses = {s: accesses(s) for s in region.statements}
         self.writers = [s for s in region.statements if any(access.writes for access in self.accesses[s])]
-        self.stored: set[Value] = set()
+        self.stored: dict[Value, str] = {}
         self.leaves: dict[Statement, set[Leaf]] = {}
         self.scalars: dict[Statement, set[Value]] = {}
 
@@ -118,9 +123,9 @@ class _Planner:
                 if tensor and s.result not in self.stored:
                     continue
             sink = Sink(s) if tensor or is_sink(s) else None
-            if nest.sinks and not (self._joins(sink, nest) if sink else self._passes(s, nest)):
+            if nest.sinks and (apart := self._objection(sink, nest) if sink else None if self._passes(s, nest) else s):
                 steps.append(nest)
-                nest = Nest()
+                nest = Nest(apart=apart)
             if sink:
                 nest.sinks.append(sink)
             else:
@@ -153,21 +158,25 @@ class _Planner:
         theirs = [access for sink in nest.sinks for access, _ in self._touches(sink)]
         return not any(self.memory.conflict(a, b) for a in self.accesses[s] for b in theirs)
 
-    def _joins(self, sink: Sink, nest: Nest) -> bool:
+    def _objection(self, sink: Sink, nest: Nest) -> str | None:
+        """Why the sink can't join the nest."""
         space, other = sink.space, nest.sinks[0].space
-        if len(nest.sinks) >= _MAX_SINKS or len(space) != len(other):
-            return False
+        if len(space) != len(other) or not all(map(self.memory.facts.equal, space, other)):
+            return "the shapes are not known to be the same"
+        if len(nest.sinks) >= _MAX_SINKS:
+            return f"a loop gives at most {_MAX_SINKS} results"
         produced = {x for member in nest.sinks for x in member.statement.results}
         if produced & self.scalars[sink.statement]:
-            return False
+            return "it needs the finished total"
         if any(leaf.value in produced and not leaf.aligned for leaf in self.leaves[sink.statement]):
-            return False
+            return "it needs that result at other indices"
         theirs = [touch for member in nest.sinks for touch in self._touches(member)]
-        return all(map(self.memory.facts.equal, space, other)) and not any(
+        clash = any(
             self.memory.conflict(a, b) and not (aligned and also and self.memory.in_step(a.ref, b.ref))
             for a, aligned in self._touches(sink)
             for b, also in theirs
         )
+        return "one may write elements that the other uses at another index" if clash else None
 
     def endangered(self, nests: list[Nest]) -> set[Value]:
         """Tensors to store because memory that they read is written before their use."""

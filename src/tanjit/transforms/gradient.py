@@ -19,7 +19,7 @@ from tanjit.core import ops
 from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List, Ref
-from tanjit.errors import CompileError
+from tanjit.errors import CompileError, Reverse
 from tanjit.transforms.activity import Activity
 from tanjit.transforms.forward_sweep import ForwardSweep
 from tanjit.transforms.residuals import Frame, Residuals
@@ -105,11 +105,13 @@ class _Expand(Rewriter):
 
         top = Frame(b, b.region, b.region)
         residuals = Residuals(forward, writes, top, trial=undone is None)
-        sweep = ReverseSweep(residuals, top)
+        sweep, middle = ReverseSweep(residuals, top), len(b.region.statements)
         sweep.run(body, [(body.yields[0], const(1, body.yields[0].dtype))])
         gradients = [forward.shadows[x] if x.is_memory else sweep.take(x) for x in body.parameters[: s["count"]]]
         self.bind(s.results, [*results, *gradients])
+        reverse = b.region.statements[middle:]
         self._lay_tapes(residuals, sweep, start)
+        _mark_reverse([*reverse, *(x for function in sweep.derived.values() for x in function.body.statements)])
         return residuals
 
     def _captured_roots(self, s: Statement, activity: Activity) -> list[Value]:
@@ -141,6 +143,13 @@ class _Expand(Rewriter):
             frame.reverse.statements.insert(0, pop)
             for result in pop.results:
                 result.statement = pop
+
+
+def _mark_reverse(statements: list[Statement]) -> None:
+    for s in statements:
+        s.position = Reverse(s.position)
+        for region in s.regions:
+            _mark_reverse(region.statements)
 
 
 def _warn_if_only_compared(s: Statement, activity: Activity) -> None:

@@ -97,6 +97,7 @@ class Residuals:
         with frame.b.inside(frame.forward):
             copy = frame.b.new(tensor)
         assert tensor.statement
+        statements[-1].position = tensor.statement.position
         statements.insert(statements.index(tensor.statement) + 1, statements.pop())
         return copy
 

@@ -35,6 +35,7 @@ class ReverseSweep:
         self.derived: dict[Function, Function] = parent.derived if parent else {}
 
     def run(self, region: Region, seeds: Sequence[tuple[Value, Value | None]]) -> None:
+        position = self.b.position
         with self.b.inside(self.frame.reverse):
             for value, cotangent in seeds:
                 if cotangent is not None:
@@ -43,6 +44,7 @@ class ReverseSweep:
                 self.frame.cursor, self.b.position = s, s.position
                 self._statement(s)
             self._clear_all()
+        self.b.position = position
 
     def take(self, value: Value) -> Value:
         return self.cotangents.pop(value, None) or const(0, value.dtype)

@@ -24,7 +24,7 @@ GRAIN = 100_000
 _MAX_CHUNKS = 64
 
 
-def _cost(body: Region) -> int:
+def cost_of(body: Region) -> int:
     """Of one trip of the innermost loop."""
     return (
         sum(
@@ -36,19 +36,19 @@ def _cost(body: Region) -> int:
     )
 
 
-def _counts(loop: Statement) -> list[Value]:
+def counts_of(loop: Statement) -> list[Value]:
     inner = next((s for s in loop.regions[0].statements if s.op is ops.LOOP), None)
-    return [loop.operands[0], *(_counts(inner) if inner else ())]
+    return [loop.operands[0], *(counts_of(inner) if inner else ())]
 
 
 def is_worthwhile(e: Emitter, loop: Statement) -> bool:
-    most, counts = _cost(loop.regions[0]), _counts(loop)
+    most, counts = cost_of(loop.regions[0]), counts_of(loop)
     for count in counts:
         most *= count.form.high
     if e.loop_depth < 2 or len(counts) > 1:
         return most >= GRAIN
     # A row inside two loops is usually short, and even a direct call would show.
-    return (counts[0].form.example or 0) * _cost(loop.regions[0]) >= GRAIN // 8
+    return (counts[0].form.example or 0) * cost_of(loop.regions[0]) >= GRAIN // 8
 
 
 def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
@@ -58,8 +58,8 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
     name = _define(kernel, loop, captured, shared, totals)
     environment = w.alloca(f"[{shared.size + _MAX_CHUNKS * totals.size} x i8]")
     shared.store(w, environment, e.all(captured))
-    work = literal(_cost(body))
-    for count in _counts(loop):
+    work = literal(cost_of(body))
+    for count in counts_of(loop):
         work = w.mul(work, e(count)) if count.region is None or not body.encloses(count.region) else work
     chunks = w.call("tj_parallel", "i64", V(f"@{name}", "ptr"), environment, trips, w.binary("sdiv", work, GRAIN))
     result = Slots(w, totals.types)
@@ -91,7 +91,8 @@ def _define(kernel: Emitter, loop: Statement, captured: list[Value], shared: Rec
     w.do("ret void")
     # Nests that differ only in their arrays share one kernel. Metadata matters only in which accesses have the same.
     numbers: dict[str, str] = {}
-    key = re.sub(r"!\d+", lambda node: numbers.setdefault(node[0], f"!{len(numbers)}"), w.define("", parameters))
+    code = re.sub(r"  ; .*", "", w.define("", parameters))
+    key = re.sub(r"!\d+", lambda node: numbers.setdefault(node[0], f"!{len(numbers)}"), code)
     if key not in kernel.unit.kernels:
         name = kernel.unit.kernels[key] = f"kernel{len(kernel.unit.kernels)}"
         module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")

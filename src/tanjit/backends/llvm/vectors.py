@@ -188,9 +188,12 @@ class _Lanes:
             following = self.e.region(body)[1:]
         else:
             self.held |= dict(zip(body.parameters, [_Ramp(k, literal(1)), *before]))
+            outer = w.comment
             for s in body.statements:
                 if not (s.results and s.result in self.held):
+                    w.at(s.position)
                     self.held |= dict(zip(s.results, [self._statement(s, body)]))
+            w.comment = outer
             following = [self(x) for x in body.yields[1:]]
         for total, old, new in zip(totals, before, following):
             total.set(w.select(self.mask, new, old) if self.mask else new)
