@@ -1,0 +1,104 @@
+"""How often each statement runs, and how large its arrays are, for the arguments given and without running anything.
+
+What depends on the contents of an array is unknown. Both arms of an `if` count as taken.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.affine import Affine, Atom
+from tanjit.core.nodes import TRUE, Const, Program, Region, Statement, Value
+
+_SAMPLES = (8, 4)
+"""How many trips stand for all, at each depth of a nest. Deeper down it is the middle one."""
+Known = dict[Value, Any]
+
+
+class _Unknown(Exception):
+    pass
+
+
+class Estimates:
+    def __init__(self, program: Program, examples: Sequence[Any]) -> None:
+        self.main = program.main.body
+        self.given: Known = {x: example for x, example in zip(self.main.parameters, examples) if not x.is_memory}
+        self.owners = {region: s for s in program.walk() for region in s.regions}
+        bodies = [*(function.body for function in program.functions()), *self.owners]
+        self.homes = {s: region for region in bodies for s in region.statements}
+
+    def around(self, s: Statement) -> Iterator[Statement]:
+        """The statements that hold `s`, innermost first."""
+        while owner := self.owners.get(self.homes[s]):
+            yield (s := owner)
+
+    def loops_around(self, s: Statement) -> list[Statement]:
+        """Outermost first."""
+        return [owner for owner in self.around(s) if owner.op is ops.LOOP][::-1]
+
+    def repeats(self, s: Statement) -> bool:
+        return bool(self.loops_around(s)) or not self.main.encloses(self.homes[s])
+
+    def runs(self, s: Statement) -> float | None:
+        return self._total(s, lambda known: 1)
+
+    def bytes_made(self, s: Statement, array: Value) -> float | None:
+        """The sum of the array's size over all runs of `s`."""
+        return self._total(
+            s, lambda known: math.prod(max(self._form(n, known), 0) for n in array.extents) * array.dtype.itemsize
+        )
+
+    def mean(self, s: Statement, count: Value) -> float | None:
+        """The mean of a count over all runs of `s`."""
+        total, runs = self._total(s, lambda known: max(int(self._value(count, known)), 0)), self.runs(s)
+        return total / runs if total is not None and runs else None
+
+    def _total(self, s: Statement, weight: Callable[[Known], float]) -> float | None:
+        if not self.main.encloses(self.homes[s]):
+            return None
+        try:
+            return self._sum([loop.regions[0] for loop in self.loops_around(s)], 0, dict(self.given), weight)
+        except _Unknown:
+            return None
+
+    def _sum(self, bodies: list[Region], depth: int, known: Known, weight: Callable[[Known], float]) -> float:
+        if depth == len(bodies):
+            return weight(known)
+        body = bodies[depth]
+        if body.yields[0] is not TRUE:
+            raise _Unknown
+        trips = max(int(self._value(self.owners[body].operands[0], known)), 0)
+        samples = min(trips, _SAMPLES[depth] if depth < len(_SAMPLES) else 1)
+        counters = [np.int64((2 * k + 1) * trips // (2 * samples)) for k in range(samples)]
+        total = sum(self._sum(bodies, depth + 1, known | {body.parameters[0]: i}, weight) for i in counters)
+        return total * trips / max(samples, 1)
+
+    def _form(self, form: Affine, known: Known) -> int:
+        return form.constant + sum(k * self._atom(atom, known) for atom, k in form.terms.items())
+
+    def _atom(self, atom: Atom, known: Known) -> int:
+        if atom.example is not None:
+            return atom.example
+        if atom.axis is not None:
+            raise _Unknown
+        return int(self._value(atom.source, known))
+
+    def _value(self, x: Value, known: Known) -> Any:
+        if isinstance(x, Const):
+            return x.value
+        if x not in known:
+            s = x.statement
+            if s and s.op is ops.DIM:
+                known[x] = np.int64(self._form(s.operands[0].extents[s["axis"]], known))
+            elif s and isinstance(s.op, ew.Elementwise):
+                with np.errstate(all="ignore"):
+                    known[x] = s.op.evaluate(*(self._value(y, known) for y in s.operands), **s.attributes)
+            else:
+                raise _Unknown
+        return known[x]

@@ -1,0 +1,110 @@
+"""`explain`: why a function is as fast or as slow as it is, by source line."""
+
+from __future__ import annotations
+
+import html
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tanjit.api.compiled import deep_recursion
+from tanjit.api.stages import call_of
+from tanjit.errors import Line, Reverse
+from tanjit.inspect.estimates import Estimates
+from tanjit.inspect.findings import Finding, place
+from tanjit.inspect.journey import Core, Journey, through_core
+from tanjit.inspect.loops import Loops, unfused
+from tanjit.inspect.memory import Memory
+from tanjit.inspect.origins import vectorised_by_llvm
+from tanjit.inspect.versions import Versions
+
+
+class Explanation(str):
+    """Text that shows as itself at a prompt and in a notebook."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self)}</pre>"
+
+
+def explain(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Explanation:
+    """What becomes of each line of `f` for these arguments, and why `f` has compiled more than once. Nothing runs.
+
+    It tells what is fused, vectorised or threaded and what is not, what allocates in a loop, what calls back into
+    Python, and what a gradient's tape holds. A `!` marks what may be slow.
+    """
+    journey = Journey(call_of(f, args, keywords))
+    through_core(journey)
+    return Explanation(report_of(journey))
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    notes: list[str]
+    """About the function as a whole."""
+    lines: list[tuple[Line | None, list[Finding]]]
+    """In the order of the source. None stands for code that no line asked for, such as the copy of an argument."""
+
+    def __str__(self) -> str:
+        parts = ["\n".join([self.title, *self.notes])]
+        for line, findings in self.lines:
+            head = "On entry and exit" if line is None else f"{place(line)}  {line.text}".rstrip()
+            parts.append("\n".join([head, *(f"  {'!' if x.costly else '-'} {x}" for x in findings)]))
+        return "\n\n".join(parts)
+
+
+def report_of(journey: Journey, *, dumping: bool = False) -> Report:
+    """With `dumping`, the call is one that has just been compiled and is not yet among the function's versions."""
+    title, core = f"{journey.title} on {journey.call.options.backend}", journey.core
+    if core is None or journey.failure:
+        return Report(title, [f"{type(journey.failure).__name__}: {journey.failure}"], [])
+    with deep_recursion():
+        findings, notes = _findings(journey, core)
+    return Report(title, [*notes, *_versions(journey, dumping)], _by_line(findings))
+
+
+def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
+    estimates = Estimates(core.final, core.specialized.examples)
+    memory = Memory(core.final, estimates)
+    tapes, summary = memory.tape_findings()
+    findings, notes = [*tapes, *memory.calls()], [summary] if summary else []
+
+    def by_llvm() -> set[str]:
+        stages = (stage for source in (journey.stages, journey.back_end()) for stage in source)
+        return vectorised_by_llvm(str(next(stage.contents for stage in stages if stage.name == "final.ll")))
+
+    if journey.call.options.backend == "cpu":
+        findings += [*Loops(core, estimates, by_llvm).findings(), *unfused(core.unfused), *memory.allocations()]
+    return findings, notes
+
+
+def _versions(journey: Journey, dumping: bool) -> Iterator[str]:
+    versions, premises = Versions(journey.call, journey.functions), journey.premises
+    if premises and versions.history and dumping:
+        yield f"It compiled again because {versions.reason(versions.history, premises)}."
+    elif premises and versions.history:
+        yield from versions.so_far()
+        if not versions.fits(premises):
+            yield f"This call would compile it again, because {versions.reason(versions.history, premises)}."
+
+
+def _by_line(findings: list[Finding]) -> list[tuple[Line | None, list[Finding]]]:
+    groups: dict[tuple[str, int], list[Finding]] = {}
+    for x in sorted(findings, key=lambda x: isinstance(x.position, Reverse)):
+        groups.setdefault((x.position[-1].file, x.position[-1]) if x.position else ("", 0), []).append(x)
+    return [
+        (group[0].position[-1] if number else None, _merged(group)) for (_, number), group in sorted(groups.items())
+    ]
+
+
+def _merged(findings: list[Finding]) -> list[Finding]:
+    """A line that is inlined many times has the same things said of it many times."""
+    counts, unique = Counter(map(str, findings)), {str(x): x for x in findings}
+    return [
+        x if counts[text] == 1 else replace(x, text=f"{x.text} [in {counts[text]} places]")
+        for text, x in unique.items()
+    ]

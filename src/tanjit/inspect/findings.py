@@ -1,0 +1,56 @@
+"""What `explain` has to say of one line, and the words that all its parts share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tanjit.errors import Line, Position, Reverse
+
+
+@dataclass(frozen=True)
+class Finding:
+    position: Position
+    text: str
+    costly: bool = False
+    """It is a thing that may make the code slow."""
+
+    def __str__(self) -> str:
+        return f"in reverse: {self.text}" if isinstance(self.position, Reverse) else self.text
+
+
+def lines(positions: Iterable[Position], seen_from: Position) -> str:
+    """`line 4`, or `lines 4, 5 and model.py:9`."""
+    home = seen_from[-1].file if seen_from else None
+    places = sorted({(x[-1].file != home, x[-1].file, int(x[-1])) for x in positions if x})
+    names = [place(Line(number, file)) if away else str(number) for away, file, number in places]
+    word = "" if not places or places[0][0] else "line " if len(names) == 1 else "lines "
+    return word + listed(names)
+
+
+def place(line: Line) -> str:
+    return f"{os.path.basename(line.file)}:{line:d}"
+
+
+def at(position: Position, seen_from: Position, word: str = "at") -> str:
+    """` at line 4`, unless that is where the reader is."""
+    same = not position or (seen_from and (position[-1].file, position[-1]) == (seen_from[-1].file, seen_from[-1]))
+    return "" if same else f" {word} {lines([position], seen_from)}"
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{round(number):,} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def size(count: float) -> str:
+    if count < 1000:
+        return counted(count, "byte")
+    for unit in ("kB", "MB", "GB"):
+        if (count := count / 1000) < 999.5:
+            return f"{count:.3g} {unit}"
+    return f"{count / 1000:,.1f} TB"

@@ -1,0 +1,43 @@
+"""Find the user's Python functions that a call runs."""
+
+from __future__ import annotations
+
+import inspect
+from types import FunctionType, MethodType
+from typing import Any
+
+from tanjit.api.compiled import Call
+from tanjit.backends.binding import Binder
+from tanjit.core.interface import Attribute, Same
+from tanjit.errors import PACKAGE
+from tanjit.ir.function import IRFunction
+from tanjit.specialize.entry import Specialized
+
+Function = FunctionType | IRFunction
+
+
+def _is_ours(f: Any) -> bool:
+    return isinstance(f, FunctionType) and f.__code__.co_filename.startswith(PACKAGE)
+
+
+def subject(call: Call) -> Any:
+    """What the user gave to the transforms. To `jvp` and `vjp` it is the first argument."""
+    f = inspect.unwrap(call.function)
+    return inspect.unwrap(call.args[0]) if _is_ours(f) and call.args and callable(call.args[0]) else f
+
+
+def name_of(call: Call) -> str:
+    f = subject(call)
+    return str(getattr(f, "__name__", type(f).__name__))
+
+
+def functions_of(call: Call, specialized: Specialized | None) -> list[Function]:
+    """The subject first. The others are those whose code the version assumes."""
+    found = [subject(call)]
+    binding = specialized and Binder(specialized.interface, specialized.program).bind(call.args, call.keywords)
+    if binding:
+        sources = [x.source for x in binding.interface.assumptions if isinstance(x, Same)]
+        found += [binding.found[x.of] for x in sources if isinstance(x, Attribute) and x.name == "__code__"]
+    plain = [f.__func__ if isinstance(f, MethodType) else f for f in found]
+    unique = {id(getattr(f, "__code__", f)): f for f in plain if isinstance(f, Function) and not _is_ours(f)}
+    return list(unique.values())

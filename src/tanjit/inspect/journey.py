@@ -1,0 +1,142 @@
+"""Take one call through the compiler again, and keep every stage as text.
+
+Compiling records nothing, so it pays nothing for this, and code from the cache can be looked into like any other.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tanjit.api import pipeline
+from tanjit.api.compiled import Call, Premises, Signature, deep_recursion
+from tanjit.api.targets import target
+from tanjit.backends.llvm.engine import LOCK
+from tanjit.core.export import to_ir
+from tanjit.core.nodes import Program
+from tanjit.errors import CompileError
+from tanjit.frontend.lower import lower
+from tanjit.inspect.functions import Function, functions_of, name_of, subject
+from tanjit.inspect.listing import Positions, listing
+from tanjit.ir.function import IRFunction
+from tanjit.specialize.entry import Specialized
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    """Its file's name. That of the code after one pass starts with `after-`."""
+    contents: str | bytes
+    seconds: float | None = None
+    """What it took to make this of the stage before."""
+
+    @property
+    def pass_name(self) -> str | None:
+        return self.name.removeprefix("after-").rpartition(".")[0] if self.name.startswith("after-") else None
+
+
+@dataclass(frozen=True)
+class Core:
+    """The program at the two points that `explain` looks at."""
+
+    specialized: Specialized
+    unfused: Program
+    final: Program
+
+
+@dataclass
+class Journey:
+    call: Call
+    stages: list[Stage] = field(default_factory=list)
+    positions: Positions = field(default_factory=dict)
+    functions: list[Function] = field(default_factory=list)
+    core: Core | None = None
+    failure: Exception | None = None
+    """What stopped it. The stages are those that came before."""
+
+    @property
+    def title(self) -> str:
+        return name_of(self.call) + (repr(Signature.of(self.core.specialized.interface)) if self.core else "")
+
+    @property
+    def premises(self) -> Premises | None:
+        return Premises.of(self.core.specialized) if self.core else None
+
+    def hardware(self) -> dict[str, Any]:
+        backend = self.call.options.backend
+        return {"backend": backend, **target(backend).hardware()}
+
+    def back_end(self, passes: re.Pattern[str] | None = None) -> Iterator[Stage]:
+        start = None  # the time for the first would take in all of ours again
+        with quietly():
+            for name, contents in target(self.call.options.backend).artifacts(self.call, passes):
+                yield Stage(name, contents, start and time.perf_counter() - start)
+                start = time.perf_counter()
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """A warning belongs to the compilation itself, and is not repeated."""
+    with LOCK, warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def travel(call: Call, passes: re.Pattern[str] | None = None) -> Journey:
+    """Every stage, with all of our passes and those of the back end that match."""
+    journey = Journey(call)
+    try:
+        through_core(journey, every_pass=True)
+        for stage in journey.back_end(passes):
+            journey.stages.append(stage)
+    except Exception as error:
+        journey.failure = error
+    return journey
+
+
+def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
+    """Add the stages as far as `optimized.ir`."""
+    call, specialized = journey.call, None
+    with quietly():
+        start = time.perf_counter()
+        try:
+            specialized = call.specialize()
+            seconds = time.perf_counter() - start
+        finally:
+            journey.functions = functions_of(call, specialized)
+            journey.stages.append(Stage("lowered.ir", _lowered(journey)))
+        specialized.interface.apart = pipeline.must_stay_apart(specialized.program)
+
+        def keep(name: str, program: Program, seconds: float | None = None) -> None:
+            ir = to_ir(program, specialized.interface, not isinstance(subject(call), IRFunction))
+            journey.stages.append(Stage(name, listing(ir, journey.positions), seconds))
+
+        with deep_recursion():
+            unfused = final = specialized.program
+            if every_pass:
+                keep("after-specialize.ir", final, seconds)
+            start = time.perf_counter()
+            for name, program in pipeline.stages(final):
+                unfused, final = final if name == "fuse" else unfused, program
+                if name == "typed":
+                    keep("typed.ir", program)
+                elif every_pass:
+                    keep(f"after-{name}.ir", program, time.perf_counter() - start)
+                start = time.perf_counter()
+            keep("optimized.ir", final)
+    journey.core = Core(specialized, unfused, final)
+    return journey.core
+
+
+def _lowered(journey: Journey) -> str:
+    definitions = []
+    for f in journey.functions:
+        with contextlib.suppress(CompileError):  # one without source is an error only if it is called
+            definitions.append(f.definition if isinstance(f, IRFunction) else lower(f).definition)
+    if not definitions:
+        return "# No Python source is compiled here.\n"
+    return listing(definitions[0].ir, journey.positions, definitions[1:])

@@ -1,0 +1,152 @@
+"""Say what became of each array expression and each loop on the CPU: fused, vectorised, threaded, and if not, why.
+
+The reasons are the passes' own, got by asking them again.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+
+from tanjit.analysis.alias import Aliases
+from tanjit.analysis.memory import Memory
+from tanjit.backends.llvm import parallel, vectors
+from tanjit.backends.llvm.engine import engine
+from tanjit.backends.llvm.functions import Emitter, Unit
+from tanjit.backends.llvm.text import Module
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Program, Statement, uses
+from tanjit.errors import Position, label
+from tanjit.inspect.estimates import Estimates
+from tanjit.inspect.findings import Finding, at, counted, lines
+from tanjit.inspect.journey import Core
+from tanjit.opt.independence import obstacle
+from tanjit.opt.schedule import Nest, is_sink, schedule
+
+_LISTS = (ops.LIST, ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH)
+
+
+def unfused(program: Program) -> Iterator[Finding]:
+    """Where fusion stopped, in a program that is about to be fused."""
+    memory = Memory(Aliases(program), program.facts)
+    regions = [*(f.body for f in program.functions()), *(inner for s in program.walk() for inner in s.regions)]
+    for region in regions:
+        if not any(map(is_sink, region.statements)):
+            continue
+        plan = schedule(region, memory)
+        for x, reason in sorted(plan.stored.items(), key=lambda pair: pair[0].id):
+            assert x.statement
+            yield Finding(x.statement.position, f"stores a temporary array: {reason}", costly=True)
+        nests = [step for step in plan.steps if isinstance(step, Nest)]
+        for before, nest in itertools.pairwise(nests):
+            here, there, apart = nest.sinks[0].statement.position, before.sinks[-1].statement.position, nest.apart
+            if isinstance(apart, Statement):
+                if apart.op is ops.LOOP:
+                    continue  # nobody expects it
+                apart = f"something between them {_doing(apart)}{at(apart.position, here)}"
+            yield Finding(here, f"not fused with the loop before{at(there, here)}: {apart}", costly=True)
+
+
+def _doing(s: Statement) -> str:
+    if s.op is ops.CHECK:
+        return f"may raise {s['fault'].kind.__name__}"
+    if s.op in ops.EXTERNS:
+        return f"calls `{s['routine'].name}`"
+    if s.op in _LISTS:
+        return "uses a list or a tape"
+    words = {ops.ALLOC: "allocates", ops.PACK: "allocates", ops.GEMM: "calls BLAS", ops.CALL: "makes a recursive call"}
+    return (words | {ops.IF: "branches", ops.LOOP: "loops"}).get(s.op, "needs the result")
+
+
+class Loops:
+    def __init__(self, core: Core, estimates: Estimates, by_llvm: Callable[[], Collection[str]]) -> None:
+        """`by_llvm` gives the labels of the statements that LLVM's own vectoriser took."""
+        self.program, self.estimates, self.by_llvm = core.final, estimates, functools.cache(by_llvm)
+        self.aliases = Aliases(core.final)
+        self.emitter = Emitter(Unit(Module(engine().vector_bytes), self.aliases))
+        self.counts = Counter(x for s in core.final.walk() for x in uses(s))
+        # A position is one object through all passes, so this tells a loop from a nest on the same line.
+        self.written = {id(s.position) for s in core.unfused.walk() if s.op is ops.LOOP}
+
+    def findings(self) -> Iterator[Finding]:
+        for s in self.program.walk():
+            if s.op is ops.GEMM:
+                yield Finding(s.position, "the matrix product goes to BLAS")
+            elif s.op is ops.LOOP and id(s.position) in self.written:
+                yield from self._loop(s)
+            elif s.op is ops.LOOP and all(id(x.position) in self.written for x in self.estimates.loops_around(s)):
+                yield from self._nest(s)
+
+    def _nest(self, nest: Statement) -> Iterator[Finding]:
+        inside = list(nest.regions[0].walk())
+        loops = [nest, *(s for s in inside if s.op is ops.LOOP)]
+        work = [s for s in inside if isinstance(s.op, ew.Elementwise) and not s.result.is_index]
+        stores = [s for s in inside if s.op in (ops.WRITE, ops.ACCUMULATE)]
+        sources = {s.position[-1:] for s in (*work, *stores, nest)}
+        shape = "one loop" if len(loops) == 1 else f"one nest of {len(loops)} loops"
+        if len(sources) > 1:
+            shape = f"{lines(sources, nest.position)} fused into {shape}"
+        elif len(work) > 1:
+            shape = f"fused into {shape}"
+        threaded = next((loop for loop in loops if loop.attributes.get("parallel")), nest)
+        yield self._joined(nest.position, shape, self._lanes(loops[-1]), self._threads(threaded))
+
+    def _loop(self, loop: Statement) -> Iterator[Finding]:
+        innermost = not any(s.op is ops.LOOP for s in loop.regions[0].walk())
+        if loop.attributes or not (why := self._obstacle(loop)):
+            yield self._joined(loop.position, "a loop", self._lanes(loop) if innermost else None, self._threads(loop))
+        elif innermost and self._taken_by_llvm(loop):
+            yield Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
+        else:
+            yield Finding(loop.position, f"a loop, {'not vectorised, ' * innermost}on one thread: {why}", costly=True)
+
+    @staticmethod
+    def _joined(position: Position, subject: str, *parts: tuple[str, bool] | None) -> Finding:
+        said = [part for part in parts if part]
+        return Finding(position, ", ".join([subject, *(text for text, _ in said)]), any(costly for _, costly in said))
+
+    def _obstacle(self, loop: Statement) -> str | None:
+        found = obstacle(loop, self.aliases, self.counts)
+        if found is None or found.statement is None:
+            return found.cause if found else None
+        s = found.statement
+        return (found.cause or f"it {_doing(s)}") + at(s.position, loop.position)
+
+    def _taken_by_llvm(self, loop: Statement) -> bool:
+        work = [s for s in loop.regions[0].walk() if not (s.results and s.results[0].is_index)]
+        return any(label(s.position) in self.by_llvm() for s in work)
+
+    def _lanes(self, loop: Statement) -> tuple[str, bool]:
+        (body,) = loop.regions
+        if loop.attributes.get("vector") and vectors.is_possible(body):
+            return "vectorised", False
+        if self._taken_by_llvm(loop):
+            return "vectorised by LLVM", False
+        if not loop.attributes:
+            why = "several trips may write to one element"
+        elif odd := next((s for s in body.statements if s.regions or s.op in (ops.ALLOC, ops.PACK)), None):
+            why = f"it {_doing(odd)}{at(odd.position, loop.position)}"
+        else:
+            why = "it has complex numbers, float16 or a test for overflow"
+        return f"not vectorised ({why})", True
+
+    def _threads(self, loop: Statement) -> tuple[str, bool] | None:
+        around = self.estimates.loops_around(loop)
+        if any(outer.attributes.get("parallel") for outer in around):
+            return None
+        if not loop.attributes.get("parallel"):
+            return "on one thread (several trips may write to one element)", True
+        counts = parallel.counts_of(loop)
+        means = [self.estimates.mean(loop, n) for n in counts if not loop.regions[0].encloses(n.region)]
+        trips = None if None in means else math.prod(filter(None, means)) * (0 not in means)
+        small = trips is not None and trips * parallel.cost_of(loop.regions[0]) < parallel.GRAIN
+        self.emitter.loop_depth = len(around)
+        if small or not parallel.is_worthwhile(self.emitter, loop):
+            return f"on one thread ({counted(trips, 'trip') + ' is ' if trips else ''}too little work to share)", False
+        if engine().threads.value == 1:
+            return "on one thread (the number of threads is set to 1)", False
+        return ("threaded" if trips else "threaded if it has enough trips"), False

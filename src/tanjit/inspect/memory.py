@@ -1,0 +1,101 @@
+"""Say what the tapes hold, what allocates in a loop, and what leaves compiled code."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
+from tanjit.backends.llvm.functions import _STACK_BYTES
+from tanjit.backends.llvm.values import Record
+from tanjit.core import ops
+from tanjit.core.nodes import Program, Statement, Value
+from tanjit.core.routines import Python
+from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
+from tanjit.errors import Position, Reverse
+from tanjit.inspect.estimates import Estimates
+from tanjit.inspect.findings import Finding, at, counted, listed, size
+
+_MAKE_ARRAYS = (ops.ALLOC, ops.PACK, *ops.EXTERNS)
+
+
+class Memory:
+    def __init__(self, program: Program, estimates: Estimates) -> None:
+        self.program, self.estimates, self.aliases = program, estimates, Aliases(program)
+        read_back = [s for s in program.walk() if s.op in (ops.POP, ops.GET) and isinstance(s.position, Reverse)]
+        self.tapes = {self.aliases[s.operands[0]] for s in read_back}
+        """A tape is a list that the reverse part reads."""
+        self.made: defaultdict[AliasClass, list[Value]] = defaultdict(list)
+        """The arrays that are made again and again."""
+        for s in program.walk():
+            for x in s.results if s.op in _MAKE_ARRAYS and estimates.repeats(s) else ():
+                if x.is_memory:
+                    self.made[self.aliases[x]].append(x)
+        self.kept: set[Value] = set()
+
+    def tape_findings(self) -> tuple[list[Finding], str | None]:
+        """One for each place that saves something, and a summary if there is a reverse part."""
+        findings, sizes = [], []
+        for push in self.program.walk():
+            if push.op is ops.PUSH and self.aliases[push.operands[0]] in self.tapes:
+                position = next((s.position for s in (push, *self.estimates.around(push)) if s.position), ())
+                sizes.append(self._tape_bytes(push))
+                held = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
+                total = "its length depends on the data" if sizes[-1] is None else f"about {size(sizes[-1])} in all"
+                findings.append(Finding(position, f"the tape takes, each time, {held}: {total}", costly=True))
+        if not sizes:
+            differentiated = any(isinstance(s.position, Reverse) for s in self.program.walk())
+            return [], "The gradient needs no tape." if differentiated else None
+        known = sum(filter(None, sizes))
+        if None not in sizes:
+            return findings, f"The tape holds about {size(known)}."
+        return findings, f"The size of the tape depends on the data{f', and is over {size(known)}' if known else ''}."
+
+    def _held(self, push: Statement, position: Position) -> Counter[tuple[str, str]]:
+        def described(x: Value) -> tuple[str, str]:
+            noun = "list" if isinstance(x.type, List) else "array" if x.is_memory else "number"
+            s = root_of(x).statement
+            return "flag" if x.type == Scalar(BOOL) else noun, at(s.position if s else (), position, "from")
+
+        return Counter(map(described, record_of(push)))
+
+    def _tape_bytes(self, push: Statement) -> float | None:
+        """At its fullest. An array counts for the first tape that keeps it alive."""
+        estimates, tape = self.estimates, push.operands[0]
+        arrays = [x for group in self.aliases.contents(tape) for x in self.made[group] if x not in self.kept]
+        self.kept.update(arrays)
+        pushes = estimates.runs(push)
+        parts = [estimates.bytes_made(x.statement, x) for x in arrays if x.statement]
+        if pushes is None or None in parts:
+            return None
+        lifetimes = tape.statement and estimates.runs(tape.statement)
+        return (pushes * Record(tape.fields).size + sum(filter(None, parts))) / (lifetimes or 1)
+
+    def allocations(self) -> Iterator[Finding]:
+        """Ask for the tapes first, so that it is known which arrays they keep."""
+        for group, arrays in self.made.items():
+            for x in arrays:
+                s = x.statement
+                assert s and isinstance(x.type, Ref)
+                count = static_size(x.type.shape)
+                small = count is not None and count * x.dtype.itemsize <= _STACK_BYTES
+                if s.op in ops.EXTERNS or not (group.is_local and small):
+                    runs, total = self.estimates.runs(s), self.estimates.bytes_made(s, x)
+                    each = f" of {size(total / runs)}" if runs and total else ""
+                    text = f"allocates an array{each} in a loop{self._times(s)}{', for the tape' * (x in self.kept)}"
+                    yield Finding(s.position, text, costly=True)
+
+    def calls(self) -> Iterator[Finding]:
+        for s in self.program.walk():
+            if s.op in ops.EXTERNS and isinstance(s["routine"], Python):
+                copies = ", with copies of its arrays" * any(x.is_memory for x in (*s.operands, *s.results))
+                text = f"calls back into Python for `{s['routine'].name}`{self._times(s)}{copies}"
+                yield Finding(s.position, text, costly=True)
+            elif s.op in ops.EXTERNS:
+                yield Finding(s.position, f"calls LAPACK for `{s['routine'].name}`{self._times(s)}")
+
+    def _times(self, s: Statement) -> str:
+        if not self.estimates.repeats(s):
+            return ""
+        runs, maybe = self.estimates.runs(s), any(x.op is ops.IF for x in self.estimates.around(s))
+        return ", each time" if runs is None else f", {'up to ' * maybe}{counted(runs, 'time')}"

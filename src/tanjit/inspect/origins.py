@@ -1,0 +1,121 @@
+"""Read from each stage's text which source positions each of its lines comes from.
+
+Our IR, LLVM IR and assembly end a line with its label. StableHLO has it in a location, and HLO in an `op_name`.
+Code that has no labels, as XLA's LLVM IR and SPIR-V, is known by the names that it shares with an earlier stage.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tanjit.errors import LABEL
+
+_COMMENT = re.compile(rf"  [#;] ({LABEL.pattern})$", re.ASCII)
+_ALIAS = re.compile(r"#loc\d*\b")
+_LOCATION = re.compile(r" loc\((?:#loc\d*|unknown|\".*)\)$")
+_METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}')
+_COMPUTATION = re.compile(r"(?:ENTRY )?%?([\w.-]+) .*\{$")
+_INSTRUCTION = re.compile(r"\s+(?:ROOT )?%?([\w.-]+) = ")
+_DEFINE = re.compile(r'define .*?@"?([\w.$-]+)"?\(')
+_RESULT = re.compile(r"\s+%([\w.]+) = ")
+
+
+@dataclass(frozen=True)
+class Row:
+    text: str
+    """Without its labels."""
+    labels: tuple[str, ...] = ()
+
+
+class Reader:
+    """Give it the stages in order."""
+
+    def __init__(self, known: Collection[str]) -> None:
+        self.known = known
+        self.named: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        """The labels under each of HLO's instructions, and under each of LLVM's functions."""
+        self.values: dict[tuple[str, str], tuple[str, ...]] = {}
+        """The labels of each named value of each of LLVM's functions."""
+
+    def rows(self, name: str, text: str) -> list[Row]:
+        lines = text.removesuffix("\n").split("\n")
+        readers = {"mlir": self._mlir, "hlo": self._hlo, "ll": self._llvm, "spvasm": self._spirv}
+        return readers.get(name.rpartition(".")[2], self._commented)(lines)
+
+    def _within(self, text: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(label for label in LABEL.findall(text) if label in self.known))
+
+    def _commented(self, lines: list[str]) -> list[Row]:
+        found = ((line, _COMMENT.search(line)) for line in lines)
+        return [Row(line[: x.start()], self._within(x[1])) if x else Row(line) for line, x in found]
+
+    def _mlir(self, lines: list[str]) -> list[Row]:
+        aliases = {line.partition(" ")[0]: self._within(line)[:1] for line in lines if line.startswith("#loc")}
+        rows = []
+        for line in lines:
+            if not line.startswith("#loc"):
+                labels = self._within(line) or tuple(x for name in _ALIAS.findall(line) for x in aliases.get(name, ()))
+                rows.append(Row(_LOCATION.sub("", line), labels[-1:]))
+        return rows
+
+    def _hlo(self, lines: list[str]) -> list[Row]:
+        inside: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        rows, computation = [], ""
+        self.named.clear()
+        for line in lines:
+            if header := _COMPUTATION.match(line):
+                computation = header[1]
+            labels = self._within(line)
+            if instruction := _INSTRUCTION.match(line):
+                for callee in re.findall(r"\bcalls=%?([\w.-]+)", line):  # a fusion stands for all that is in it
+                    labels = tuple(dict.fromkeys([*labels, *inside[callee]]))
+                self.named[instruction[1]] = dict.fromkeys(labels)
+                inside[computation] |= dict.fromkeys(labels)
+            rows.append(Row(_METADATA.sub("", line), labels))
+        return rows
+
+    def _llvm(self, lines: list[str]) -> list[Row]:
+        rows, function = self._commented(lines), ""
+        labelled = any(row.labels for row in rows)
+        for k, row in enumerate(rows):
+            if header := _DEFINE.match(row.text):
+                function = header[1]
+            if function and labelled:
+                self.named[function] |= dict.fromkeys(row.labels)
+                if result := _RESULT.match(row.text):
+                    self.values[function, result[1]] = row.labels
+            elif function:
+                rows[k] = Row(row.text, tuple(self.named[function] or self.named[function.removesuffix("_wrapped")]))
+            if row.text == "}":
+                function = ""
+        return rows
+
+    def _spirv(self, lines: list[str]) -> list[Row]:
+        text = "\n".join(lines)
+        names = dict(re.findall(r'OpName (%\w+) "(.*)"', text) + re.findall(r'OpEntryPoint \w+ (%\w+) "(.*)"', text))
+        rows, function, labels = [], "", tuple[str, ...]()
+        for line in lines:
+            result, _, instruction = line.strip().partition(" = ")
+            if instruction.startswith("OpFunction "):
+                function = names.get(result, "")
+                labels = tuple(self.named[function])
+            elif line.strip() == "OpFunctionEnd":
+                function, labels = "", ()
+            # What has no name of its own goes with what came before it.
+            labels = self.values.get((function, names.get(result, "")), ()) or labels
+            rows.append(Row(line, labels))
+        return rows
+
+
+def vectorised_by_llvm(text: str) -> set[str]:
+    """The labels in the loops that LLVM's own vectoriser made, whose blocks it names."""
+    found, inside = set(), False
+    for line in text.split("\n"):
+        if line[:1] not in ("", " "):
+            inside = line.startswith("vector.body")
+        elif inside and "<" in line and (comment := _COMMENT.search(line)):
+            found.add(comment[1])
+    return found
