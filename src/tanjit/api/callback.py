@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tanjit.specialize.callback import call_back
 from tanjit.specialize.registry import handles
 
 
@@ -20,4 +19,8 @@ def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any) -> Any:
     return None if result_like is None else result
 
 
-handles(callback)(call_back)
+@handles(callback)
+def _callback(*args: Any, **keywords: Any) -> Any:
+    from tanjit.specialize.callback import call_back
+
+    return call_back(*args, **keywords)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tanjit.specialize.constexpr import Constexpr
+from tanjit.specialize.staged import Constexpr
 
 
 def constexpr(

@@ -6,14 +6,15 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tanjit.api import targets
 from tanjit.api.compiled import Compiled, Options
-from tanjit.lib.values import Throw, constant
-from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Gradient
 from tanjit.specialize.registry import HANDLERS, OVERLOADS, handles
+from tanjit.specialize.staged import Gradient
+
+if TYPE_CHECKING:
+    from tanjit.specialize.machine import Machine
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,7 +34,7 @@ def jit(
     """Compile `f` to native code, at its first call with each new combination of types.
 
     The arguments named by `static_argnums` and `static_argnames` become constants, so each value compiles anew.
-    `fastmath` and `cache` give permission: to relax IEEE rules, and to keep code on disk. Neither is used yet.
+    `fastmath` gives permission to relax IEEE rules. With `cache`, code is kept on disk for later processes.
     """
     if backend not in targets.NAMES:
         raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
@@ -82,7 +83,7 @@ def overload(target: Callable[..., Any]) -> Callable[[F], F]:
     options_of(target)
 
     def register(replacement: F) -> F:
-        OVERLOADS[id(target)] = target, replacement
+        OVERLOADS.setdefault(id(target), [target, replacement])[1] = replacement  # compiled code watches the list
         return replacement
 
     return register
@@ -110,6 +111,8 @@ def _jit(m: Machine, f: Any = None, **options: Any) -> Any:
 
 
 def _gradient(with_value: bool, m: Machine, f: Any, argnums: Any = 0, has_aux: Any = False) -> Gradient:
+    from tanjit.lib.values import Throw, constant
+
     listed = m.call(tuple, argnums) if m.call(isinstance, argnums, (list, range)) else argnums
     try:
         positions = positions_of(constant(m.b, listed, "`argnums`"))

@@ -67,6 +67,10 @@ class Computed:
 Source = Argument | Fixed | Item | Entry | Attribute | Contents | Computed
 
 
+def is_argument(source: Source) -> bool:
+    return isinstance(source, Argument) or (not isinstance(source, Fixed) and is_argument(source.of))
+
+
 # Assumptions, in the order in which they are safe to test.
 
 
@@ -139,6 +143,15 @@ class Passes:
 
 
 Assumption = Same | Equal | Typed | Sized | Keyed | Absent | Input | Holds | Passes
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """What Python answered while the program was compiled. No call tests it."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    answer: Any
 
 
 # Results

@@ -1,4 +1,4 @@
-"""Routines of the BLAS and LAPACK that NumPy has loaded. A second copy would fight it for the cores.
+"""Routines of the BLAS and LAPACK that NumPy has loaded.
 
 Fortran works in place, and an `extern` writes to no operand. So what a routine overwrites is a result that starts as a
 copy of an operand, and its workspace is a result that nobody reads. Matrices are passed in Fortran's order.
@@ -7,29 +7,16 @@ copy of an operand, and its workspace is a result that nobody reads. Matrices ar
 from __future__ import annotations
 
 import ctypes
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tanjit.core.blas_symbols import find as find
 from tanjit.core.lapack_sizes import require_room
 from tanjit.core.routines import Routine
 from tanjit.core.types import INT, DType, c_order
-from tanjit.errors import CompileError
-
-_SPELLINGS = (("scipy_{}_64_", "i64"), ("{}_64_", "i64"), ("{}$NEWLAPACK$ILP64", "i64"), ("{}_", "i32"))
-
-
-@functools.cache
-def find(name: str) -> tuple[int, str]:
-    """The address of a routine, and the type of its integers."""
-    library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-    for spelling, integer in _SPELLINGS:
-        if found := getattr(library, spelling.format(name), None):
-            return ctypes.cast(found, ctypes.c_void_p).value or 0, integer
-    raise CompileError(f"this build of NumPy has no `{name}` that can be called", "Install NumPy from its wheels.")
 
 
 def integer_dtype() -> DType:

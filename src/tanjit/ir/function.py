@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from tanjit.ir.evaluate import bind, evalir, run, signature_of
 from tanjit.ir.nodes import IR, Definition, IRError
@@ -77,17 +78,7 @@ def func(ir: IR, name: str = "func") -> IRFunction:
     return IRFunction(ir.copy(), name)
 
 
-_lowering: Callable[[FunctionType], Definition] | None = None
-
-
-def set_lowering(lowering: Callable[[FunctionType], Definition]) -> None:
-    """The front end stands above this package, so it hands itself in."""
-    global _lowering
-    _lowering = lowering
-
-
 def definition_of(function: FunctionType) -> Definition:
     """The code of a Python function. It is shared, and must not be edited."""
-    if _lowering is None:
-        raise IRError("a Python function has no IR until `tanjit.frontend` is imported")
-    return _lowering(function)
+    lower = importlib.import_module("tanjit.frontend.lower").lower  # the front end stands above this package
+    return cast(Definition, lower(function).definition)

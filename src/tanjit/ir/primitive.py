@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,3 +31,10 @@ def register(primitive: Primitive) -> Primitive:
     if PRIMITIVES.setdefault(primitive.name, primitive) is not primitive:
         raise ValueError(f"there is already a primitive named {primitive.name!r}")
     return primitive
+
+
+def primitives() -> dict[str, Primitive]:
+    """All of them. The modules that register them stand above this package, and may not have been imported yet."""
+    for module in ("tanjit.core.primitives", "tanjit.core.results"):
+        importlib.import_module(module)
+    return PRIMITIVES

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.classes import in_library
 from tanjit.core.interface import Attribute, Entry, Fixed, Item
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -21,7 +22,6 @@ from tanjit.lib.registry import PROPERTIES, is_registered
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
 from tanjit.specialize import array_iterators, prelude
-from tanjit.specialize.inputs import in_library
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.messages import arguments_of
 from tanjit.specialize.objects import (

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.interface import Entry, Fixed
+from tanjit.core.classes import in_library, is_plain_class
+from tanjit.core.interface import Fixed, Item
 from tanjit.core.nodes import CoreError
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
@@ -26,10 +27,9 @@ from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple, transposed
 from tanjit.lib.values import Items, NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.specialize import array_iterators, attributes, containers, iteration
-from tanjit.specialize.constexpr import Constexpr, call_constexpr
+from tanjit.specialize.constexpr import call_constexpr
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
-from tanjit.specialize.inputs import in_library, is_plain_class
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
     Func,
@@ -44,11 +44,12 @@ from tanjit.specialize.objects import (
     is_constant,
 )
 from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
+from tanjit.specialize.staged import Constexpr
 
 _OUR_PYTHON = ("tanjit.specialize.prelude", "tanjit.specialize.derived", "tanjit.lib.rewritten", "tanjit.nn")
 """The modules of ours that are written to be compiled."""
 _PURE = {
-    abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, issubclass, len, max, min, oct, ord,
+    abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,
     pow, repr, round, str, sum, intrinsics.formatted, intrinsics.is_in, np.dtype, np.finfo, np.iinfo, np.result_type,
     np.issubdtype, np.promote_types, np.can_cast,
 }  # fmt: skip
@@ -110,7 +111,7 @@ def _overload_of(m: Machine, fn: Any) -> Any:
     key = id(fn.function if isinstance(fn, Known) else fn)
     if key not in OVERLOADS:
         return None
-    _, replacement = m.inputs.load(Entry(Fixed(OVERLOADS), key), OVERLOADS[key])
+    replacement = m.inputs.load(Item(Fixed(OVERLOADS[key]), 1), OVERLOADS[key][1])
     running = isinstance(replacement, Known) and any(
         a.definition is lower(replacement.function).definition for a in m.stack
     )

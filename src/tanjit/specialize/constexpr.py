@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.classes import is_plain_class, slot_names
 from tanjit.core.faults import Fault, literal
 from tanjit.core.interface import Fixed, Passes
 from tanjit.core.nodes import const
@@ -25,7 +26,6 @@ from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure
 from tanjit.lib.values import Array, NeedsConstant, Number, type_name
 from tanjit.specialize import kinds
-from tanjit.specialize.inputs import is_plain_class, slot_names
 from tanjit.specialize.known import Obstacle
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
@@ -42,31 +42,7 @@ from tanjit.specialize.objects import (
     Union,
     is_constant,
 )
-
-
-class Constexpr:
-    """What `constexpr` makes. Outside compiled code it is the function itself."""
-
-    __name__: str
-    __qualname__: str
-
-    def __init__(self, fn: Callable[..., Any], name: str | None, reuse_result: bool, check: bool) -> None:
-        functools.update_wrapper(self, fn, updated=())
-        self.__name__ = name or str(getattr(fn, "__name__", type(fn).__name__))
-        self._fn, self._reuse_result, self._check = fn, reuse_result, check
-        self._results: dict[Hashable, Any] = {}
-
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        return self._fn(*args, **keywords)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
-    def __repr__(self) -> str:
-        return f"<constexpr {self.__name__}>"
-
-    def __reduce__(self) -> str:
-        return getattr(self, "__qualname__", self.__name__)
+from tanjit.specialize.staged import Constexpr
 
 
 @dataclass(frozen=True)

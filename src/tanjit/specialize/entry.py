@@ -10,11 +10,12 @@ from typing import Any
 import tanjit.lib
 from tanjit.core.builder import Builder
 from tanjit.core.facts import Facts
-from tanjit.core.interface import Argument, Built, Fixed, Interface, Source
+from tanjit.core.interface import Argument, Built, Fixed, Interface, Question, Source
 from tanjit.core.nodes import Function, Program
 from tanjit.core.results import choose
 from tanjit.errors import reporting_faults
 from tanjit.specialize import (
+    callback,
     calls,
     catching,
     containers,
@@ -37,6 +38,7 @@ from tanjit.specialize.store import Store
 _REGISTERING = (
     standard_library,
     tanjit.lib,
+    callback,
     catching,
     containers,
     copies,
@@ -55,6 +57,9 @@ class Specialized:
     interface: Interface
     examples: list[Any]
     """The value of each of the program's parameters in this call."""
+    consulted: Sequence[Any] = ()
+    """The objects of Python's that the specialiser looked at."""
+    questions: Sequence[Question] = ()
 
 
 def specialize(
@@ -108,6 +113,6 @@ def _specialize(
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()
-    return Specialized(
-        recursion.lift(Program(Function(name, b.root), b.facts, overlapping)), interface, inputs.examples
-    )
+    program = recursion.lift(Program(Function(name, b.root), b.facts, overlapping))
+    consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
+    return Specialized(program, interface, inputs.examples, consulted, inputs.questions)

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from tanjit.core.classes import in_library, is_ours
 from tanjit.core.interface import Absent, Entry, Fixed
 from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.frontend.lower import lower
@@ -18,7 +19,6 @@ from tanjit.ir.nodes import Definition
 from tanjit.ir.verifier import verify
 from tanjit.lib.values import Throw
 from tanjit.specialize import recursion
-from tanjit.specialize.inputs import in_library
 from tanjit.specialize.machine import Activation, Machine
 from tanjit.specialize.objects import (
     Fields,
@@ -48,6 +48,8 @@ def _definition(m: Machine, fn: Any) -> Definition:
 def _default(m: Machine, fn: Any, name: str) -> Any:
     if isinstance(fn, Known):
         f = fn.function
+        if is_ours(f.__globals__.get("__name__")):
+            return m.inputs.literal(inspect.signature(f, follow_wrapped=False).parameters[name].default)
         positional = f.__code__.co_varnames[: f.__code__.co_argcount]
         if name in positional:
             return m.inputs.attribute(fn.source, f, "__defaults__")[positional.index(name) - len(positional)]

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import itertools
-import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -14,6 +12,8 @@ import numpy as np
 
 from tanjit.core.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
 from tanjit.core.builder import Builder
+from tanjit.core.classes import in_library, is_ours, slot_names
+from tanjit.core.classes import is_plain_class as is_plain_class
 from tanjit.core.interface import (
     Absent,
     Argument,
@@ -27,11 +27,13 @@ from tanjit.core.interface import (
     Input,
     Item,
     Keyed,
+    Question,
     Same,
     Sized,
     Source,
     Typed,
 )  # fmt: skip
+from tanjit.core.interface import is_argument as is_argument
 from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
@@ -46,22 +48,11 @@ STATIC_EXTENT = 4
 """Extents up to this are part of the signature."""
 _MODEST = 2**31
 """An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
-_LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
-
-
 _IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})
 
 
 def _is_immutable(x: Any) -> bool:
     return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
-
-
-def in_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
-
-
-def is_argument(source: Source) -> bool:
-    return isinstance(source, Argument) or (not isinstance(source, Fixed) and is_argument(source.of))
 
 
 def layout_of(array: np.ndarray[Any, Any]) -> Layout:
@@ -87,6 +78,9 @@ class Inputs:
         self.objects: dict[int, Obj] = {}
         self.actual: dict[Obj, Any] = {}
         self.originals: dict[Obj, Any] = {}
+        self.consulted: list[Any] = []
+        """Every object of Python's that has been looked at, whether or not an assumption speaks of it."""
+        self.questions: list[Question] = []
 
     def assume(self, assumption: Assumption) -> None:
         if assumption not in self.assumptions:
@@ -98,6 +92,11 @@ class Inputs:
             self.assume(Same(source, Fixed(x)))
         return Fixed(x)
 
+    def ask(self, function: Callable[..., Any], *args: Any) -> Any:
+        """An answer that is taken to hold for the rest of this process, though another process may get another."""
+        self.questions.append(Question(function, args, function(*args)))
+        return self.questions[-1].answer
+
     def global_(self, name: Global) -> Any:
         place = Entry(Fixed(name.namespace), name.name)
         try:
@@ -108,7 +107,10 @@ class Inputs:
         except ImportError as error:
             raise Throw(error) from None
         if type(name.namespace) is not dict:
+            self.consulted.append(name.namespace)
             return self.load(Fixed(x), x)
+        if is_ours(name.namespace.get("__name__")):  # these never change
+            return self.literal(x)
         if name.name not in name.namespace:
             self.assume(Absent(place))
         return self.load(place if name.name in name.namespace else Fixed(x), x)
@@ -127,6 +129,7 @@ class Inputs:
 
     def load(self, source: Source, x: Any) -> Any:
         if source not in self.loaded:
+            self.consulted.append(x)
             self.loaded[source] = self._load(source, x)
         return self.loaded[source]
 
@@ -287,19 +290,6 @@ def _under_numba(x: Any) -> FunctionType | None:
     """The Python function under `@njit` or `@vectorize`."""
     function = getattr(getattr(x, "_dispatcher", x), "py_func", None)
     return function if isinstance(function, FunctionType) else None
-
-
-def slot_names(kind: type) -> list[str]:
-    return [name for base in kind.__mro__ for name, x in vars(base).items() if type(x).__name__ == "member_descriptor"]
-
-
-def is_plain_class(kind: type) -> bool:
-    """Whether its instances are nothing but their attributes."""
-    native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
-    # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
-    native = native or kind.__basicsize__ > object.__basicsize__ + 8 * (len(slot_names(kind)) + 2)
-    foreign = in_library(kind.__module__) and not kind.__module__.startswith(("tanjit.nn", "tanjit.lib.rewritten"))
-    return kind is not object and not native and not foreign and not issubclass(kind, enum.Enum)
 
 
 def _is_plain(x: Any) -> bool:

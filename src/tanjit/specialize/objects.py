@@ -19,6 +19,9 @@ from tanjit.core.nodes import Value
 from tanjit.errors import Position
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Array, Number
+from tanjit.specialize.staged import Composite as Composite
+from tanjit.specialize.staged import Gradient as Gradient
+from tanjit.specialize.staged import Staged as Staged
 
 _ages = itertools.count()
 
@@ -51,12 +54,6 @@ class Known:
     function: FunctionType
     source: Source
     stands_for: ClassVar[type] = FunctionType
-
-
-@dataclass(frozen=True, eq=False)
-class Composite:
-    static: ClassVar[int] = 0
-    """How many of the first fields must agree for two of these to be joined."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,18 +112,6 @@ class Partial(Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class Gradient(Composite):
-    """What `grad` and `value_and_grad` make."""
-
-    argnums: int | tuple[int, ...]
-    has_aux: bool
-    with_value: bool
-    function: Any
-    static = 3
-    stands_for: ClassVar[type] = FunctionType
-
-
-@dataclass(frozen=True, eq=False)
 class Range(Composite):
     start: Any
     stop: Any
@@ -179,12 +164,6 @@ class Union:
 
     tag: Value
     options: tuple[Any, ...]
-
-
-class Staged:
-    """A callable that stands for `_target` inside compiled code."""
-
-    _target: Any
 
 
 def decompose(x: Any) -> tuple[Any, tuple[Any, ...]] | None:

@@ -76,7 +76,19 @@ def _is_not(m: Machine, x: Any, y: Any, /) -> Any:
 def _isinstance(m: Machine, x: Any, classes: Any, /) -> bool:
     if not all(isinstance(kind, type | UnionType) for kind in leaves(classes)):
         raise Throw(TypeError("isinstance() arg 2 must be a type, a tuple of types, or a union"))
-    return issubclass(type_of(x), classes) or issubclass(_type(m, x), classes)
+    return any(_issubclass(m, kind, classes) for kind in (_type(m, x), type_of(x)))
+
+
+@handles(issubclass)
+def _issubclass(m: Machine, kind: Any, classes: Any, /) -> Any:
+    """An abstract class may have others registered with it, which nothing in either class shows."""
+    if not is_constant((kind, classes)):
+        return NotImplemented
+    try:
+        is_plain = all(type(base) is type for base in leaves(classes))
+        return issubclass(kind, classes) if is_plain else m.inputs.ask(issubclass, kind, classes)
+    except TypeError as error:
+        raise Throw(error) from None
 
 
 @handles(type)

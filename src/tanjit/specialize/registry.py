@@ -11,7 +11,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {}
 """Each takes the machine and then the call's values, and may return `NotImplemented` to leave the call to `lib`."""
 PASSIVE: set[Any] = set()
 """Those that only move values about, and so take a union as it is."""
-OVERLOADS: dict[int, tuple[Any, Any]] = {}
+OVERLOADS: dict[int, list[Any]] = {}
 """Users' stand-ins, by the id of the function that each replaces: that function, and the stand-in."""
 
 

@@ -1,0 +1,29 @@
+"""Which of Python's modules are libraries, and which classes are no more than their attributes."""
+
+from __future__ import annotations
+
+import enum
+import sys
+
+_LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
+
+
+def in_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _LIBRARIES
+
+
+def is_ours(module: str | None) -> bool:
+    return (module or "").partition(".")[0] == "tanjit"
+
+
+def slot_names(kind: type) -> list[str]:
+    return [name for base in kind.__mro__ for name, x in vars(base).items() if type(x).__name__ == "member_descriptor"]
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether its instances are nothing but their attributes."""
+    native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
+    # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
+    native = native or kind.__basicsize__ > object.__basicsize__ + 8 * (len(slot_names(kind)) + 2)
+    foreign = in_library(kind.__module__) and not kind.__module__.startswith(("tanjit.nn", "tanjit.lib.rewritten"))
+    return kind is not object and not native and not foreign and not issubclass(kind, enum.Enum)
