@@ -1,17 +1,24 @@
-"""`jit` and `grad` for NumPy code as it is written."""
+"""`jit` and `grad` for NumPy code as it is written.
+
+Importing the package loads what it takes to decorate a function and to run it from the disk cache. The compiler is
+imported when there is something to compile, and each of the other names when it is first used.
+"""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import tanjit.api.targets.cpu  # noqa: F401
 from tanjit.api.callback import callback
-from tanjit.api.check_grads import check_grads
 from tanjit.api.compile_time import constexpr
-from tanjit.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
-from tanjit.api.derivatives import checkpoint, hessian, hvp, implicit, jacfwd, jacobian, jacrev, jvp, vjp, vmap
-from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
 from tanjit.api.threads import get_num_threads, set_num_threads
 from tanjit.api.transforms import grad, jit, overload, value_and_grad
 from tanjit.errors import CompileError, UnknownValueWarning
+
+if TYPE_CHECKING:
+    from tanjit.api.check_grads import check_grads
+    from tanjit.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
+    from tanjit.api.derivatives import checkpoint, hessian, hvp, implicit, jacfwd, jacobian, jacrev, jvp, vjp, vmap
+    from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
 
 __all__ = [
     "CompileError",
@@ -46,15 +53,29 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "code_hlo": "tanjit.api.targets.xla",
-    "code_spirv": "tanjit.api.targets.spirv",
-    "code_stablehlo": "tanjit.api.targets.xla",
-    "explain": "tanjit.inspect",
-    "from_stablehlo": "tanjit.interop",
+    name: f"tanjit.{module}"
+    for module, names in {
+        "api.check_grads": "check_grads",
+        "api.custom_rules": "custom_jvp custom_vjp stop_gradient",
+        "api.derivatives": "checkpoint hessian hvp implicit jacfwd jacobian jacrev jvp vjp vmap",
+        "api.stages": "code_ir code_llvm code_native code_optimized code_typed",
+        "api.targets.spirv": "code_spirv",
+        "api.targets.xla": "code_hlo code_stablehlo",
+        "inspect": "explain explore",
+        "interop": "from_stablehlo",
+    }.items()
+    for name in names.split()
 }
 
+if not TYPE_CHECKING:  # which would let any misspelling pass
 
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module 'tanjit' has no attribute {name!r}")
-    return getattr(importlib.import_module(_ON_FIRST_USE[name]), name)
+    def __getattr__(name: str) -> Any:
+        if name in ("ir", "nn"):
+            return importlib.import_module(f"tanjit.{name}")
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'tanjit' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(importlib.import_module(_ON_FIRST_USE[name]), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from tanjit.errors import Position
+from tanjit.errors import CompileError, Position
 
 
 @dataclass(frozen=True)
@@ -48,3 +48,16 @@ def traceback_of(position: Position, traceback: TracebackType | None = None) -> 
         exec(code.replace(co_filename=line.file, co_name=line.function, co_firstlineno=int(line)), scope)
         traceback = TracebackType(traceback, scope.pop("frame"), -1, int(line))
     return traceback
+
+
+def raise_at(
+    sites: Sequence[tuple[Fault, Position]], status: int, details: Sequence[Any], touched: Sequence[Any]
+) -> NoReturn:
+    """Raise for the check that failed, which `status` counts from 1."""
+    fault, position = sites[status - 1]
+    if fault.recover:
+        fault.recover(details, touched)
+    error = fault.exception(details)
+    if isinstance(error, CompileError):
+        error.position = position
+    raise error.with_traceback(traceback_of(position, error.__traceback__))

@@ -13,6 +13,8 @@ Shape = tuple[int | None, ...]
 
 BOOL, INT, FLOAT, COMPLEX = (np.dtype(name) for name in ("bool", "int64", "float64", "complex128"))
 DTYPES = frozenset(np.dtype(code) for code in "?bhiqBHIQefdFD")
+STATIC_EXTENT = 4
+"""Extents up to this are part of the signature."""
 
 
 @dataclass(frozen=True)

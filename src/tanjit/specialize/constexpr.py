@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import CellType, MethodType, SimpleNamespace, TracebackType
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core import notices
 from tanjit.core.classes import is_plain_class, slot_names
 from tanjit.core.faults import Fault, literal
 from tanjit.core.interface import Fixed, Passes
@@ -67,7 +67,10 @@ def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Any, ...], keywords: d
     if (site, key) not in m.known.folded:
         if reader.unknown and fn._check:
             _warn(m, fn)
-        m.known.folded[site, key] = fn._results[key] if key in fn._results else _run(fn, given, named, key)
+        m.known.folded[site, key] = result = m.inputs.ask(_result, fn, given, named)
+        # To ask again would be seen, or would be another question. No cache can find the reader, so none will try.
+        if not fn._reuse_result or isinstance(result, _Reraise) or key != _key(_by_parameter(fn, given, named), {}):
+            m.inputs.consulted.append(reader)
     result = m.known.folded[site, key]
     if isinstance(result, _Reraise):
         m.fail(result)
@@ -76,8 +79,7 @@ def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Any, ...], keywords: d
 
 def _warn(m: Machine, fn: Constexpr) -> None:
     message = f"`{fn.__name__}` gets None for a value that is known only at run time. If that is meant, use check=False"
-    file, line = (m.b.position[-1].file, int(m.b.position[-1])) if m.b.position else ("<compiled code>", 0)
-    warnings.warn_explicit(message, UnknownValueWarning, file, line)
+    notices.warn(message, UnknownValueWarning, m.b.position)
 
 
 def _by_parameter(fn: Constexpr, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -89,7 +91,10 @@ def _by_parameter(fn: Constexpr, args: tuple[Any, ...], keywords: dict[str, Any]
     return bound.args, bound.kwargs
 
 
-def _run(fn: Constexpr, args: tuple[Any, ...], keywords: dict[str, Any], key: Hashable) -> Any:
+def _result(fn: Constexpr, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    key = _key(_by_parameter(fn, args, keywords), {})
+    if key in fn._results:
+        return fn._results[key]
     before = _key((args, keywords), {}, inside_objects=False)
     try:
         result = _detached(fn._fn(*args, **keywords), {})

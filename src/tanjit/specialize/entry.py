@@ -60,6 +60,8 @@ class Specialized:
     consulted: Sequence[Any] = ()
     """The objects of Python's that the specialiser looked at."""
     questions: Sequence[Question] = ()
+    is_general: bool = False
+    """It assumes less than a function's first version would."""
 
 
 def specialize(
@@ -115,4 +117,6 @@ def _specialize(
     overlapping = inputs.overlapping()
     program = recursion.lift(Program(Function(name, b.root), b.facts, overlapping))
     consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
-    return Specialized(program, interface, inputs.examples, consulted, inputs.questions)
+    return Specialized(
+        program, interface, inputs.examples, consulted, inputs.questions, bool(volatile) or not speculate
+    )

@@ -34,7 +34,7 @@ from tanjit.core.interface import (
     Typed,
 )  # fmt: skip
 from tanjit.core.interface import is_argument as is_argument
-from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
+from tanjit.core.types import DTYPES, STATIC_EXTENT, Layout, Ref, Scalar, c_order
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry
@@ -44,8 +44,6 @@ from tanjit.specialize.columns import Columns, as_list
 from tanjit.specialize.kinds import kind_of
 from tanjit.specialize.objects import Fields, Gradient, Known, Listed, Obj, Partial, Range, Staged, Stream, is_constant
 
-STATIC_EXTENT = 4
-"""Extents up to this are part of the signature."""
 _MODEST = 2**31
 """An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
 _IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})

@@ -1,38 +1,56 @@
-"""Native code for the host."""
+"""Native code for the host. The compiler is imported by the first call that the cache has no version for."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
+from tanjit.api.cache.versions import Shelf
 from tanjit.api.compiled import Call, deep_recursion, optimized
 from tanjit.api.targets import Version
 from tanjit.backends.llvm.engine import engine
-from tanjit.backends.llvm.entry import Translation, translate
-from tanjit.specialize.entry import Specialized
+from tanjit.backends.llvm.host import caches
+from tanjit.core import notices
+
+if TYPE_CHECKING:
+    from tanjit.backends.llvm.entry import Translation
+    from tanjit.specialize.entry import Specialized
 
 
-def translated(specialized: Specialized) -> Translation:
+def translated(specialized: Specialized, *, labelled: bool = False) -> Translation:
+    from tanjit.backends.llvm.entry import translate
+
     program = optimized(specialized)
     with deep_recursion():
-        return translate(program, specialized.interface)
+        return translate(program, specialized.interface, labelled=labelled)
 
 
 def version(call: Call) -> Version:
-    specialized = call.specialize()
-    return Version(specialized.interface, translated(specialized).load())
+    shelf = Shelf(call)
+    if found := shelf.find():
+        return found
+    with notices.recording() as issued:
+        specialized = call.specialize()
+        translation = translated(specialized)
+    link = translation.linkage.load(engine().compile(translation.text, cache=call.options.cache))
+    shelf.keep(specialized, translation.linkage, engine().key(translation.text), issued)
+    return Version(specialized.interface, link)
 
 
 def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str, str | bytes]]:
-    text = translated(call.specialize()).text
+    from tanjit.backends.llvm.labels import Labels
+
+    text = translated(call.specialize(), labelled=True).text
     yield "initial.ll", text
-    module = engine().optimized(text)
-    yield "final.ll", str(module)
-    yield "native.s", str(engine().machine.emit_assembly(module))
+    labels = Labels(text)
+    module = engine().optimized(labels.located)
+    yield "final.ll", labels.in_module(str(module))
+    yield "native.s", labels.in_assembly(engine().machine.emit_assembly(module))
 
 
 def hardware() -> dict[str, Any]:
-    return {"cpu": llvm.get_host_cpu_name(), "vector_bytes": engine().vector_bytes, "threads": engine().threads.value}
+    sizes = {"vector_bytes": engine().vector_bytes, "threads": engine().threads.value, "caches": caches()}
+    return {"cpu": llvm.get_host_cpu_name(), **sizes}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib.resources
+import hashlib
 import itertools
 import mmap
 import os
@@ -13,8 +13,10 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from tanjit.backends import disk
 from tanjit.errors import CompileError
 
 LOCK = threading.RLock()
@@ -38,11 +40,18 @@ class Engine:
         llvm.initialize_native_asmprinter()
         features = llvm.get_host_cpu_features()
         self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
+        processor = llvm.get_host_cpu_name(), features.flatten()
         self.machine = llvm.Target.from_default_triple().create_target_machine(
-            cpu=llvm.get_host_cpu_name(), features=features.flatten(), opt=2, reloc="pic", codemodel="small"
+            cpu=processor[0], features=processor[1], opt=2, reloc="pic", codemodel="small"
         )
+        self.identity = disk.key_of(
+            disk.SOURCE, llvmlite.__version__, llvm.llvm_version_info, self.machine.triple, processor
+        )
+        """All that machine code depends on, beside its text."""
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
         self.names = (f"program{k}" for k in itertools.count())
+        self._runtime_key = disk.key_of(self.identity, "runtime")
+        self._runtime_image = disk.read(self._runtime_key) or self._compile_runtime()
         self.runtime = self._load_runtime()
         reset = ctypes.CFUNCTYPE(None)(self.runtime["tj_reset_threads"])
         reset()
@@ -52,13 +61,15 @@ class Engine:
         self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
         self.threads.value = _default_threads()
 
-    def _load_runtime(self) -> Any:
-        files = importlib.resources.files(__package__)
+    def _compile_runtime(self) -> bytes:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
         call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
         relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
-        text = "\n".join([(files / "runtime.ll").read_text(), (files / "threads.ll").read_text(), relax])
-        builder = llvm.JITLibraryBuilder().add_object_img(self.machine.emit_object(self.optimized(text, level=1)))
+        text = "\n".join([_source("runtime.ll"), _source("threads.ll"), relax])
+        return bytes(self.machine.emit_object(self.optimized(text, level=1)))
+
+    def _load_runtime(self) -> Any:
+        builder = llvm.JITLibraryBuilder().add_object_img(self._runtime_image)
         for name in _EXPORTS:
             builder.export_symbol(name)
         return builder.add_current_process().link(self.jit, "runtime")
@@ -79,9 +90,28 @@ class Engine:
         passes.run(module, builder)
         return module
 
-    def load(self, text: str, symbols: Mapping[str, int]) -> Any:
+    def key(self, text: str) -> str:
+        return disk.key_of(self.identity, hashlib.sha256(text.encode()).hexdigest())
+
+    def compile(self, text: str, *, cache: bool) -> bytes:
+        """An object file. It follows from the text, so one from the disk is never stale."""
+        key = self.key(text)
+        image = disk.read(key) if cache else None
+        if image is None:
+            image = bytes(self.machine.emit_object(self.optimized(text)))
+            if cache:
+                disk.write(key, image)
+        if cache:
+            self.keep_runtime()
+        return image
+
+    def keep_runtime(self) -> None:
+        if disk.read(self._runtime_key) is None and disk.source_stamp() == disk.SOURCE:
+            disk.write(self._runtime_key, self._runtime_image)
+
+    def load(self, image: bytes, symbols: Mapping[str, int]) -> Any:
         """A tracker that has the address of `@entry`. The code lives as long as it does."""
-        builder = llvm.JITLibraryBuilder().add_object_img(self.machine.emit_object(self.optimized(text)))
+        builder = llvm.JITLibraryBuilder().add_object_img(image)
         for name, address in symbols.items():
             builder.import_symbol(name, address)
         return (
@@ -90,6 +120,11 @@ class Engine:
             .export_symbol("entry")
             .link(self.jit, next(self.names))
         )
+
+
+def _source(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+        return file.read()
 
 
 def _default_threads() -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tanjit.backends.llvm import elementary
@@ -23,7 +23,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 @functools.cache
-def _address(name: str) -> int:
+def address(name: str) -> int:
     """Of the variant on doubles. Cython numbers a function's variants, and names each capsule by its C signature."""
     arity = getattr(importlib.import_module("scipy.special"), name).nin
     signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
@@ -32,11 +32,6 @@ def _address(name: str) -> int:
         if spelling in exported and _capsule_name(exported[spelling]) == signature:
             return int(_capsule_pointer(exported[spelling], signature))
     raise CompileError(f"this version of SciPy has no `{name}` that native code can call", "Upgrade SciPy.")
-
-
-def symbols(declared: Iterable[str]) -> dict[str, int]:
-    """Where those of a module's declarations are that belong to SciPy."""
-    return {name: _address(name.removeprefix(_PREFIX)) for name in declared if name.startswith(_PREFIX)}
 
 
 class _Traced:

@@ -30,6 +30,7 @@ class Unboxer:
     def __init__(self, w: Writer) -> None:
         self.w = w
         self.constants: list[Any] = []
+        self._places: dict[int, int] = {}
         self.fetched: dict[abi.Source, V] = {}
         self.types: dict[abi.Source, type] = {}
         self.inputs: list[Any] = []
@@ -43,8 +44,9 @@ class Unboxer:
             self.w.call("Py_DecRef", "void", self.w.load(slot, "ptr"))
 
     def constant(self, value: Any) -> V:
-        k = next((k for k, known in enumerate(self.constants) if known is value), len(self.constants))
-        self.constants[k:] = self.constants[k:] or [value]
+        k = self._places.setdefault(id(value), len(self.constants))
+        if k == len(self.constants):
+            self.constants.append(value)
         return self.w.load(SELF, "ptr", py.TUPLE_ITEMS + 8 * k)
 
     def expect(self, predicate: str, a: V, b: V | int) -> None:

@@ -1,0 +1,1 @@
+"""The disk cache of versions. `docs/cache.md` says why what it gives is never stale."""

@@ -1,0 +1,73 @@
+"""Names for the objects of NumPy, SciPy, the standard library and tanjit, by which another process finds them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from types import BuiltinMethodType, FunctionType, ModuleType
+from typing import Any
+
+from tanjit.core.classes import in_library
+
+Name = tuple[str, str]
+"""A module, and the dotted way from there."""
+_STANDARD = os.path.dirname(os.__file__)
+_UNSIGNED = ("scipy.special", "types")
+"""The homes of objects that don't say where they live: SciPy's ufuncs, and the interpreter's own classes."""
+
+
+def is_library(module: Any) -> bool:
+    """Whether its contents follow from a version number. A user's `wave.py` only has the name of such a module."""
+    if not isinstance(module, str) or not in_library(module):
+        return False
+    package = module.partition(".")[0]
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return package not in sys.stdlib_module_names or not file or file.startswith(_STANDARD + os.sep)
+
+
+def release_of(module: str) -> str:
+    package = module.partition(".")[0]
+    return sys.modules[package].__version__ if package in ("numpy", "scipy") else ""
+
+
+def home_of(x: Any) -> Any:
+    """The module that has the code of `x`, whatever a decorator has made it claim."""
+    if type(x) is FunctionType:
+        return x.__globals__.get("__name__")
+    if issubclass(type(x), ModuleType):
+        return x.__name__
+    return (x if issubclass(type(x), type) else type(x)).__module__
+
+
+def name_of(x: Any) -> Name | None:
+    if not is_library(home_of(x)):
+        return None
+    return next((name for name in _guesses(x) if is_library(name[0]) and _is_named(x, name)), None)
+
+
+def find(module: str, path: str) -> Any:
+    return functools.reduce(getattr, filter(None, path.split(".")), importlib.import_module(module))
+
+
+def _is_named(x: Any, name: Name) -> bool:
+    try:
+        return name[0] in sys.modules and find(*name) is x
+    except AttributeError:
+        return False
+
+
+def _guesses(x: Any) -> Iterator[Name]:
+    if isinstance(x, ModuleType):
+        yield x.__name__, ""
+        return
+    owner = type(x.__self__) if isinstance(x, BuiltinMethodType) else getattr(x, "__objclass__", x)
+    home = getattr(x, "__module__", None) or home_of(owner)
+    if isinstance(path := getattr(x, "__qualname__", None), str):
+        yield home, path
+    parts = str(home).split(".")
+    for module in (*(".".join(parts[: k + 1]) for k in range(len(parts))), *_UNSIGNED):
+        members = vars(sys.modules[module]) if sys.modules.get(module) else {}
+        yield from sorted((module, name) for name, member in list(members.items()) if member is x)

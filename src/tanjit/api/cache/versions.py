@@ -1,0 +1,127 @@
+"""Keep whole versions on disk, so that a later process runs neither the compiler nor LLVM.
+
+An entry has the versions that were compiled for calls with one survey. A version is used only if its own entry point
+finds that the call fits, and Python still gives each answer that it gave to the compiler.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import pickle
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tanjit.api.cache import pickling
+from tanjit.api.cache.survey import Survey, TooLarge
+from tanjit.api.targets import Version
+from tanjit.backends import disk
+from tanjit.backends.llvm.engine import engine
+from tanjit.backends.llvm.linking import Linkage, only_test
+from tanjit.core.interface import Argument, Interface, Question
+from tanjit.core.notices import Notice
+from tanjit.specialize.registry import OVERLOADS
+
+if TYPE_CHECKING:
+    from tanjit.api.compiled import Call
+    from tanjit.specialize.entry import Specialized
+
+_MOST_VERSIONS = 8
+"""For one key. Each is loaded to be tried."""
+
+
+class _Kept(NamedTuple):
+    image: str
+    """The key of its machine code."""
+    interface: Interface
+    linkage: Linkage
+    questions: list[Question]
+    """With a key in place of each answer."""
+    notices: Sequence[Notice]
+    is_general: bool
+    """It was compiled to assume less, because earlier versions had not fitted."""
+
+
+class Shelf:
+    """The versions on disk that may fit one call."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, self.survey = call, Survey()
+        # Under -O the bytecode has no `assert`, and so does not stand for the source.
+        usable = call.options.cache and not sys.flags.optimize and disk.is_usable()
+        self.key = _key(call, self.survey) if usable else None
+
+    def find(self) -> Version | None:
+        for data in self._stored():
+            try:
+                kept: _Kept = pickling.loads(data, self.survey)
+                version = self._if_fit(kept)
+            except Exception:  # whatever is wrong with it, a compile mends that
+                continue
+            if version:
+                for notice in kept.notices:
+                    notice.issue()
+                return version
+        return None
+
+    def keep(self, specialized: Specialized, linkage: Linkage, image: str, notices: Sequence[Notice]) -> None:
+        # Another thread, or a compile-time function, may have changed what the compiler went on to read.
+        if not self.key or self.key != _key(self.call, Survey()) or disk.source_stamp() != disk.SOURCE:
+            return
+        try:
+            pickling.require_findable(specialized.consulted, self.survey)
+            questions = [Question(x.function, x.args, self._summary(x.answer)) for x in specialized.questions]
+            kept = _Kept(image, specialized.interface, linkage, questions, notices, specialized.is_general)
+            data = pickling.dumps(kept, self.survey)
+        except (pickling.Unfindable, pickle.PicklingError, TooLarge, RecursionError):
+            return
+        others = [other for other in self._stored() if other != data]
+        disk.write(self.key, marshal.dumps([*others, data][-_MOST_VERSIONS:]))
+
+    def _stored(self) -> list[bytes]:
+        entry = disk.read(self.key) if self.key else None
+        return marshal.loads(entry) if entry else []
+
+    def _if_fit(self, kept: _Kept) -> Version | None:
+        function = self.call.function
+        if kept.is_general and not function.signatures:
+            return None
+        image = disk.read(kept.image)
+        if image is None:
+            return None
+        link = kept.linkage.load(image)
+
+        def tests() -> Iterator[bool]:
+            yield link(only_test)(*self.call.args, **self.call.keywords)
+            for question in kept.questions:
+                yield self._summary(question.function(*question.args)) == question.answer
+            yield not kept.questions or link(only_test)(*self.call.args, **self.call.keywords)
+            yield function._accepts(kept.interface)
+
+        return Version(kept.interface, link) if all(tests()) else None
+
+    def _summary(self, answer: object) -> str:
+        survey = Survey(within=self.survey)
+        survey.add(answer)
+        return survey.key()
+
+
+def _key(call: Call, survey: Survey) -> str | None:
+    options, static = call.options, call.function._static(call.args, call.keywords)
+    try:
+        survey.add([entry[0] for entry in OVERLOADS.values()])
+        if survey.unknown:
+            return None
+        for x in (*OVERLOADS.values(), call.function, call.function.__name__, tuple(call.keywords)):
+            survey.add(x)
+        for k, x in enumerate((*call.args, *call.keywords.values())):
+            survey.add(x, exact=Argument(k) in static)
+        found = survey.key()
+    except (TooLarge, RuntimeError):  # too deep, or changed by another thread under our eyes
+        return None
+    blas = np.linalg._umath_linalg.__file__
+    world = engine().identity, sys.version, np.__version__, blas, os.path.getmtime(blas)
+    return disk.key_of(world, repr(options), found)
