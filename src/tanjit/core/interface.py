@@ -193,3 +193,9 @@ class Interface:
     """The objects that a failed check may need, to hand changes back to the caller."""
     apart: list[tuple[int, int]] = field(default_factory=list)
     """Pairs of parameters that must not share memory."""
+
+
+def changed_constants(interface: Interface, seen: dict[Source, Any]) -> set[Source]:
+    """The captured constants that it assumes to differ from what was `seen` first. New ones are added to that."""
+    baked = {x.source: x.value for x in interface.assumptions if isinstance(x, Equal) and not is_argument(x.source)}
+    return {source for source, value in baked.items() if repr(seen.setdefault(source, value)) != repr(value)}

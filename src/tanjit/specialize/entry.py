@@ -117,6 +117,5 @@ def _specialize(
     overlapping = inputs.overlapping()
     program = recursion.lift(Program(Function(name, b.root), b.facts, overlapping))
     consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
-    return Specialized(
-        program, interface, inputs.examples, consulted, inputs.questions, bool(volatile) or not speculate
-    )
+    is_general = bool(volatile) or not speculate
+    return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

@@ -34,7 +34,8 @@ from tanjit.core.interface import (
     Typed,
 )  # fmt: skip
 from tanjit.core.interface import is_argument as is_argument
-from tanjit.core.types import DTYPES, STATIC_EXTENT, Layout, Ref, Scalar, c_order
+from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
+from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry

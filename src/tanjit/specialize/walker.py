@@ -17,7 +17,7 @@ from tanjit.core.nodes import CoreError, Value, const
 from tanjit.errors import CompileError, Line, Position
 from tanjit.frontend import structure as tree
 from tanjit.ir import intrinsics
-from tanjit.ir.nodes import Block, Branch, Global, Var
+from tanjit.ir.nodes import Block, Branch, Definition, Global, Var
 from tanjit.ir.verifier import fault
 from tanjit.lib.values import Array, Items, NeedsConstant, constant, number, scalar
 from tanjit.specialize import iteration
@@ -74,6 +74,8 @@ class Walker:
     def operand(self, x: Any, env: Slots) -> Any:
         if isinstance(x, Var):
             return env[x]
+        if isinstance(x, Definition):  # part of this code, and no object from outside
+            return x
         return self.m.inputs.global_(x) if isinstance(x, Global) else self.m.inputs.literal(x)
 
     def node(self, node: tree.Node, env: Slots, targets: Targets) -> Slots:

@@ -47,12 +47,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     Constexpr: ("__name__", "_reuse_result", "_check"),  # its results are asked for again
     object: (),
 }
-_HANDLES = (
-    "numpy.random._generator.Generator",
-    "numpy.random.mtrand.RandomState",
-    "logging.Logger",
-    "logging.RootLogger",
-)
+_HANDLES = ("Generator", "RandomState", "Logger", "RootLogger")
 """Compiled code only hands these back to Python."""
 _INCIDENTAL = frozenset({"__doc__", "__slotnames__", "__annotations__", "__annotations_cache__"})
 """Members of a class that differ from run to run. A version that reads one tests it."""
@@ -121,7 +116,7 @@ class Survey:
     def _items(self, items: Collection[Any], exact: bool) -> None:
         if not exact and len(items) > _LONG:  # such a list may come in as arrays, whatever its length
             kinds = set(map(type, items))
-            rows = len(kinds) == 1 and issubclass(*kinds, tuple)
+            rows = len(kinds) == 1 and isinstance(next(iter(items)), tuple)
             if (set(map(type, itertools.chain.from_iterable(items))) if rows else kinds) <= _NUMBERS:
                 items = ["many", next(iter(items))]
         self._each(items, exact)
@@ -152,7 +147,7 @@ class Survey:
         elif issubclass(kind, np.dtype) and not x.hasobject:
             self._place(x, exact)
             self._say(repr(x), x.char)
-        elif f"{kind.__module__}.{kind.__qualname__}" in _HANDLES:
+        elif kind.__name__ in _HANDLES and is_library(kind.__module__):
             self._place(x, exact)
         elif kind.__name__ == "_DataclassParams":
             self._say(repr(x))

@@ -21,7 +21,7 @@ from tanjit.api.targets import Version
 from tanjit.backends import disk
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.linking import Linkage, only_test
-from tanjit.core.interface import Argument, Interface, Question
+from tanjit.core.interface import Argument, Interface, Question, changed_constants
 from tanjit.core.notices import Notice
 from tanjit.specialize.registry import OVERLOADS
 
@@ -99,7 +99,7 @@ class Shelf:
             for question in kept.questions:
                 yield self._summary(question.function(*question.args)) == question.answer
             yield not kept.questions or link(only_test)(*self.call.args, **self.call.keywords)
-            yield function._accepts(kept.interface)
+            yield changed_constants(kept.interface, function._constants) <= function._volatile
 
         return Version(kept.interface, link) if all(tests()) else None
 

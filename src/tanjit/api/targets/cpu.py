@@ -12,7 +12,6 @@ from tanjit.api.cache.versions import Shelf
 from tanjit.api.compiled import Call, deep_recursion, optimized
 from tanjit.api.targets import Version
 from tanjit.backends.llvm.engine import engine
-from tanjit.backends.llvm.host import caches
 from tanjit.core import notices
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ def version(call: Call) -> Version:
     with notices.recording() as issued:
         specialized = call.specialize()
         translation = translated(specialized)
-    link = translation.linkage.load(engine().compile(translation.text, cache=call.options.cache))
+    link = translation.load(cache=call.options.cache)
     shelf.keep(specialized, translation.linkage, engine().key(translation.text), issued)
     return Version(specialized.interface, link)
 
@@ -52,5 +51,7 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 
 
 def hardware() -> dict[str, Any]:
+    from tanjit.backends.llvm.host import caches
+
     sizes = {"vector_bytes": engine().vector_bytes, "threads": engine().threads.value, "caches": caches()}
     return {"cpu": llvm.get_host_cpu_name(), **sizes}

@@ -44,9 +44,7 @@ class Engine:
         self.machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=processor[0], features=processor[1], opt=2, reloc="pic", codemodel="small"
         )
-        self.identity = disk.key_of(
-            disk.SOURCE, llvmlite.__version__, llvm.llvm_version_info, self.machine.triple, processor
-        )
+        self.identity = disk.key_of(disk.SOURCE, llvmlite.__version__, self.machine.triple, processor)
         """All that machine code depends on, beside its text."""
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
         self.names = (f"program{k}" for k in itertools.count())

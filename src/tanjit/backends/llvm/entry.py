@@ -14,7 +14,7 @@ from tanjit.backends.llvm.boxing import Boxer
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.functions import Site
 from tanjit.backends.llvm.heap import CONTEXT
-from tanjit.backends.llvm.linking import Linkage, only_test
+from tanjit.backends.llvm.linking import Entry, Linkage, only_test
 from tanjit.backends.llvm.text import Module, Writer
 from tanjit.backends.llvm.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
 from tanjit.backends.llvm.values import Record, flatten
@@ -29,6 +29,10 @@ from tanjit.core.types import INT, Scalar
 class Translation:
     text: str
     linkage: Linkage
+
+    def load(self, *, cache: bool = False) -> Callable[[Entry], Entry]:
+        """Compile, and give the way from a fallback to an entry point."""
+        return self.linkage.load(engine().compile(self.text, cache=cache))
 
 
 def translate(program: Program, interface: Interface, *, labelled: bool = False) -> Translation:
@@ -52,7 +56,7 @@ def translate(program: Program, interface: Interface, *, labelled: bool = False)
 
 
 def _routines(module: Module) -> dict[str, Callable[[], int]]:
-    finders = {"blas": blas_symbols.address, "special": special.address}
+    finders: dict[str, Callable[[str], int]] = {"blas": blas_symbols.address, "special": special.address}
     parts = {symbol: symbol.partition(".") for symbol in module.declarations}
     return {symbol: functools.partial(finders[x[0]], x[2]) for symbol, x in parts.items() if x[0] in finders}
 
