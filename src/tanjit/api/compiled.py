@@ -12,20 +12,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tanjit.api import pipeline
-from tanjit.api.targets import target
+from tanjit.api.targets import Entry, target
 from tanjit.backends.llvm.engine import LOCK
-from tanjit.core.affine import Affine, Atom
-from tanjit.core.interface import Argument, Equal, Input, Interface, Source
-from tanjit.core.nodes import Program
+from tanjit.core.interface import Argument, Input, Interface, Source, changed_constants
 from tanjit.errors import CompileError, reporting_faults
-from tanjit.specialize.entry import Specialized, specialize
-from tanjit.specialize.inputs import is_argument
-from tanjit.specialize.objects import Staged
+from tanjit.specialize.staged import Staged
+
+if TYPE_CHECKING:  # the compiler is imported when there is something to compile
+    from tanjit.core.affine import Affine, Atom
+    from tanjit.core.nodes import Program
+    from tanjit.specialize.entry import Specialized
 
 _SPECULATIVE_VERSIONS = 4
 """After this many versions for one signature, the next assumes nothing about sizes and indices."""
@@ -34,6 +34,8 @@ _STACK_DEPTH = 20_000
 
 @dataclass(frozen=True)
 class Options:
+    """The disk cache has their `repr` in its key."""
+
     static_argnums: tuple[int, ...] = ()
     static_argnames: tuple[str, ...] = ()
     backend: str = "cpu"
@@ -52,7 +54,7 @@ class Call:
     args: tuple[Any, ...]
     keywords: dict[str, Any]
     premises: list[Premises] = field(default_factory=list)
-    """One for each time that it has been specialised, which a cache may spare it."""
+    """One for each time that it has been specialised or found in the cache."""
 
     @property
     def options(self) -> Options:
@@ -130,14 +132,18 @@ class Compiled(Staged):
         return self if instance is None else MethodType(self, instance)
 
     def _missed(self, /, *args: Any, **keywords: Any) -> Any:
-        with LOCK:
-            call = Call(self, args, keywords)
-            with _dumping(call):
-                version = target(self._options.backend).version(call)
-            self._versions.append(Signature.of(version.interface))
-            self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
-            self.__call__ = version.link(self.__call__)
-        return version.link(_unfit)(*args, **keywords)
+        tried = self.__call__
+        with LOCK:  # another thread may have compiled what this call needs while it waited here
+            entry = self._add_version(Call(self, args, keywords)) if self.__call__ is tried else self.__call__
+        return entry(*args, **keywords)
+
+    def _add_version(self, call: Call) -> Entry:
+        with _dumping(call):
+            version = target(self._options.backend).version(call)
+        self._versions.append(Signature.of(version.interface))
+        self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
+        self.__call__ = version.link(self.__call__)
+        return version.link(_unfit)
 
     def _static(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> set[Source]:
         numbers, names = self._options.static_argnums, self._options.static_argnames
@@ -155,6 +161,8 @@ class Compiled(Staged):
         return {Argument(k) for k, static in enumerate(given) if static}
 
     def _specialize(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Specialized:
+        from tanjit.specialize.entry import specialize
+
         speculate = max(Counter(self._versions).values(), default=0) < _SPECULATIVE_VERSIONS
         static = self._static(args, keywords)
         while True:
@@ -162,16 +170,7 @@ class Compiled(Staged):
                 result = specialize(
                     self, self.__name__, args, keywords, static=static, volatile=self._volatile, speculate=speculate
                 )
-            baked = {
-                x.source: x.value
-                for x in result.interface.assumptions
-                if isinstance(x, Equal) and not is_argument(x.source)
-            }
-            changed = {
-                source
-                for source, value in baked.items()
-                if repr(self._constants.setdefault(source, value)) != repr(value)
-            }
+            changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
@@ -201,6 +200,8 @@ def deep_recursion() -> Iterator[None]:
 
 
 def optimized(specialized: Specialized, until: str | None = None) -> Program:
+    from tanjit.api import pipeline
+
     program = specialized.program
     specialized.interface.apart = pipeline.must_stay_apart(program)
     with deep_recursion():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import sys
+from types import ModuleType
 
 _LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
 
@@ -14,6 +15,12 @@ def in_library(module: str | None) -> bool:
 
 def is_ours(module: str | None) -> bool:
     return (module or "").partition(".")[0] == "tanjit"
+
+
+def is_users(x: object) -> bool:
+    """Whether an operation on it may run the user's code."""
+    home = x.__name__ if isinstance(x, ModuleType) else (x if isinstance(x, type) else type(x)).__module__
+    return not in_library(home)
 
 
 def slot_names(kind: type) -> list[str]:

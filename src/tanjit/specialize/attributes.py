@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.classes import in_library
+from tanjit.core.classes import in_library, is_users
 from tanjit.core.interface import Attribute, Entry, Fixed, Item
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -155,6 +155,9 @@ def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
             f"a `{type(x).__qualname__}` can't be used in compiled code", "Pass the numbers or arrays that it holds."
         )
     value = getattr(x, name, _MISSING)
+    # A property or a `__getattr__` may have run, and a library's variable may be this process's own.
+    if is_users(x) or (isinstance(x, ModuleType) and not callable(value) and not isinstance(value, ModuleType)):
+        value = m.inputs.ask(getattr, x, name) if m.inputs.ask(hasattr, x, name) else _MISSING
     if isinstance(value, BuiltinMethodType) and value.__self__ is x and not isinstance(x, ModuleType | type):
         return Partial(BuiltinMethodType, getattr(type(x), name), (x,))
     return value if value is _MISSING else m.inputs.literal(value)

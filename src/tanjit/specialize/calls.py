@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.classes import in_library, is_plain_class
+from tanjit.core.classes import in_library, is_plain_class, is_users
 from tanjit.core.interface import Fixed, Item
 from tanjit.core.nodes import CoreError
 from tanjit.errors import CompileError
@@ -42,6 +42,7 @@ from tanjit.specialize.objects import (
     Range,
     Union,
     is_constant,
+    leaves,
 )
 from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
 from tanjit.specialize.staged import Constexpr
@@ -214,7 +215,8 @@ def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) 
         return NotImplemented
     try:
         with np.errstate(all="ignore"):
-            result = fn(*args, **keywords)
+            asks = any(map(is_users, (fn, *leaves(args))))
+            result = m.inputs.ask(functools.partial(fn, **keywords), *args) if asks else fn(*args, **keywords)
     except Exception as error:
         raise Throw(error) from None
     return NotImplemented if isinstance(result, np.ndarray) else _from_library(m, result)

@@ -93,8 +93,13 @@ class Inputs:
 
     def ask(self, function: Callable[..., Any], *args: Any) -> Any:
         """An answer that is taken to hold for the rest of this process, though another process may get another."""
-        self.questions.append(Question(function, args, function(*args)))
-        return self.questions[-1].answer
+        try:
+            answer = function(*args)
+        except Exception as error:
+            self.consulted.append(error)  # which no other process has, so the version is not kept
+            raise
+        self.questions.append(Question(function, args, answer))
+        return answer
 
     def global_(self, name: Global) -> Any:
         place = Entry(Fixed(name.namespace), name.name)

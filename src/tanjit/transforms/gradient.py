@@ -10,12 +10,11 @@ The result is ordinary Core, and a tape is an ordinary list, so derivatives nest
 from __future__ import annotations
 
 import itertools
-import warnings
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.memory import captured_memory, nested
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
+from tanjit.core import notices, ops
 from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List, Ref
@@ -157,9 +156,8 @@ def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
     arguments = s.regions[0].parameters[: s["count"]]
     tests = [x for x in nested(s) if x.op in (ew.LESS, ew.LESS_EQUAL) and any(y in activity for y in x.operands)]
     if tests and tests[0].position and not any(map(activity.is_needed, arguments)):
-        line = tests[0].position[-1]
         message = "the argument reaches the result only through a comparison, so the gradient is zero"
-        warnings.warn_explicit(f"{message}: for a solver, use `tanjit.implicit`", UserWarning, line.file, int(line))
+        notices.warn(f"{message}: for a solver, use `tanjit.implicit`", UserWarning, tests[0].position)
 
 
 def _refuse_reshaped_writes(grad: Statement, aliases: Aliases) -> None:

@@ -19,6 +19,7 @@ import numpy as np
 
 from tanjit.api.cache.names import find, home_of, name_of
 from tanjit.api.cache.survey import Survey
+from tanjit.core.affine import Affine, Atom
 from tanjit.core.classes import is_ours
 from tanjit.core.interface import Interface
 from tanjit.core.types import DTYPES
@@ -92,7 +93,7 @@ class _Pickler(pickle.Pickler):
             return _cell, (x.cell_contents,) if x != CellType() else ()
         if kind is MethodType:
             return MethodType, (x.__func__, x.__self__)
-        if x is find or kind in (functools.partial, slice, range, Interface) or _is_unchanging(x):
+        if x is find or kind in (functools.partial, slice, range, Interface, Affine, Atom) or _is_unchanging(x):
             return NotImplemented
         is_data = is_ours(kind.__module__) and dataclasses.is_dataclass(kind)
         if is_data and kind.__module__.startswith("tanjit.core.") and not callable(x) and _is_frozen(kind):

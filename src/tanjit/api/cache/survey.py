@@ -43,7 +43,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     property: ("fget", "fset"),
     dataclasses.Field: ("name", "default", "default_factory", "init", "kw_only", "_field_type"),
-    Gradient: ("argnums", "has_aux", "with_value", "function"),
+    Gradient: tuple(field.name for field in dataclasses.fields(Gradient)),
     Constexpr: ("__name__", "_reuse_result", "_check"),  # its results are asked for again
     object: (),
 }
@@ -143,6 +143,7 @@ class Survey:
             self._each((getattr(x, name) for name in _PARTS[kind]), exact)
         elif issubclass(kind, Staged):
             self._place(x, exact)
+            self._say(repr(getattr(x, "_options", None)))
             self.add(x._target)
         elif issubclass(kind, np.dtype) and not x.hasobject:
             self._place(x, exact)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import marshal
 import os
-import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,27 +15,29 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tanjit.api.cache import pickling
-from tanjit.api.cache.survey import Survey, TooLarge
+from tanjit.api.cache.survey import Survey
+from tanjit.api.compiled import Call, Premises
 from tanjit.api.targets import Version
 from tanjit.backends import disk
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.linking import Linkage, only_test
-from tanjit.core.interface import Argument, Interface, Question, changed_constants
+from tanjit.core.interface import Argument, Question, changed_constants
 from tanjit.core.notices import Notice
 from tanjit.specialize.registry import OVERLOADS
 
 if TYPE_CHECKING:
-    from tanjit.api.compiled import Call
     from tanjit.specialize.entry import Specialized
 
 _MOST_VERSIONS = 8
 """For one key. Each is loaded to be tried."""
+_NOT_OF_THE_CODE = ("TANJIT_CACHE_", "TANJIT_DUMP_", "TANJIT_NUM_THREADS")
+"""Every other variable of ours is in the key, so that a new one can't be forgotten."""
 
 
 class _Kept(NamedTuple):
     image: str
     """The key of its machine code."""
-    interface: Interface
+    premises: Premises
     linkage: Linkage
     questions: list[Question]
     """With a key in place of each answer."""
@@ -62,6 +63,7 @@ class Shelf:
             except Exception:  # whatever is wrong with it, a compile mends that
                 continue
             if version:
+                self.call.premises.append(kept.premises)
                 for notice in kept.notices:
                     notice.issue()
                 return version
@@ -74,9 +76,9 @@ class Shelf:
         try:
             pickling.require_findable(specialized.consulted, self.survey)
             questions = [Question(x.function, x.args, self._summary(x.answer)) for x in specialized.questions]
-            kept = _Kept(image, specialized.interface, linkage, questions, notices, specialized.is_general)
+            kept = _Kept(image, self.call.premises[-1], linkage, questions, notices, specialized.is_general)
             data = pickling.dumps(kept, self.survey)
-        except (pickling.Unfindable, pickle.PicklingError, TooLarge, RecursionError):
+        except Exception:  # most often `Unfindable`, and never a reason for the call to fail
             return
         others = [other for other in self._stored() if other != data]
         disk.write(self.key, marshal.dumps([*others, data][-_MOST_VERSIONS:]))
@@ -99,9 +101,9 @@ class Shelf:
             for question in kept.questions:
                 yield self._summary(question.function(*question.args)) == question.answer
             yield not kept.questions or link(only_test)(*self.call.args, **self.call.keywords)
-            yield changed_constants(kept.interface, function._constants) <= function._volatile
+            yield changed_constants(kept.premises.interface, function._constants) <= function._volatile
 
-        return Version(kept.interface, link) if all(tests()) else None
+        return Version(kept.premises.interface, link) if all(tests()) else None
 
     def _summary(self, answer: object) -> str:
         survey = Survey(within=self.survey)
@@ -120,8 +122,9 @@ def _key(call: Call, survey: Survey) -> str | None:
         for k, x in enumerate((*call.args, *call.keywords.values())):
             survey.add(x, exact=Argument(k) in static)
         found = survey.key()
-    except (TooLarge, RuntimeError):  # too deep, or changed by another thread under our eyes
+    except Exception:  # too large, too deep, changed by another thread, or an object that resists being looked at
         return None
     blas = np.linalg._umath_linalg.__file__
     world = engine().identity, sys.version, np.__version__, blas, os.path.getmtime(blas)
-    return disk.key_of(world, repr(options), found)
+    ours = (x for x in os.environ.items() if x[0].startswith("TANJIT_") and not x[0].startswith(_NOT_OF_THE_CODE))
+    return disk.key_of(world, repr(options), tuple(sorted(ours)), found)
