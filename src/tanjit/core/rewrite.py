@@ -61,9 +61,11 @@ class Rewriter:
 
     def block(self, region: Region) -> tuple[Value, ...]:
         """Rewrite a region's statements into the open one, and give what it yields."""
+        position = self.b.position
         for statement in region.statements:
             self.old, self.b.position = region, statement.position
             self.statement(statement)
+        self.b.position = position
         return self.all(region.yields)
 
     def statement(self, statement: Statement) -> None:

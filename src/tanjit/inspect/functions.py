@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from types import FunctionType, MethodType
 from typing import Any
 
-from tanjit.api.compiled import Call
+from tanjit.api.compiled import Call, Compiled
 from tanjit.backends.binding import Binder
 from tanjit.core.interface import Attribute, Same
 from tanjit.errors import PACKAGE
 from tanjit.ir.function import IRFunction
 from tanjit.specialize.entry import Specialized
+from tanjit.specialize.objects import Gradient
 
 Function = FunctionType | IRFunction
 
@@ -29,6 +31,23 @@ def subject(call: Call) -> Any:
 def name_of(call: Call) -> str:
     f = subject(call)
     return str(getattr(f, "__name__", type(f).__name__))
+
+
+def title_of(call: Call) -> str:
+    """`grad(misfit)`: the name inside the derivatives that are taken of it."""
+    transforms: list[str] = []
+    f: Any = call.function
+    while True:
+        if isinstance(f, Compiled):
+            f = f._target
+        elif isinstance(f, Gradient):
+            transforms.append("value_and_grad" if f.with_value else "grad")
+            f = f.function
+        elif isinstance(f, functools.partial) and _is_ours(f.func):
+            transforms.append(f.func.__name__)
+            f = next(filter(callable, f.args), None)
+        else:
+            return "".join(f"{name}(" for name in transforms) + name_of(call) + ")" * len(transforms)
 
 
 def functions_of(call: Call, specialized: Specialized | None) -> list[Function]:

@@ -21,7 +21,7 @@ from tanjit.core.export import to_ir
 from tanjit.core.nodes import Program
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
-from tanjit.inspect.functions import Function, functions_of, name_of, subject
+from tanjit.inspect.functions import Function, functions_of, subject, title_of
 from tanjit.inspect.listing import Positions, listing
 from tanjit.ir.function import IRFunction
 from tanjit.specialize.entry import Specialized
@@ -61,7 +61,7 @@ class Journey:
 
     @property
     def title(self) -> str:
-        return name_of(self.call) + (repr(Signature.of(self.core.specialized.interface)) if self.core else "")
+        return title_of(self.call) + (repr(Signature.of(self.core.specialized.interface)) if self.core else "")
 
     @property
     def premises(self) -> Premises | None:

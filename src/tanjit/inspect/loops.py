@@ -24,7 +24,7 @@ from tanjit.errors import Position, label
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, lines
 from tanjit.inspect.journey import Core
-from tanjit.opt.independence import obstacle
+from tanjit.opt.independence import obstacles
 from tanjit.opt.schedule import Nest, is_sink, schedule
 
 _LISTS = (ops.LIST, ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH)
@@ -43,7 +43,7 @@ def unfused(program: Program) -> Iterator[Finding]:
             yield Finding(x.statement.position, f"stores a temporary array: {reason}", costly=True)
         nests = [step for step in plan.steps if isinstance(step, Nest)]
         for before, nest in itertools.pairwise(nests):
-            here, there, apart = nest.sinks[0].statement.position, before.sinks[-1].statement.position, nest.apart
+            here, there, apart = nest.position, before.position, nest.apart
             if isinstance(apart, Statement):
                 if apart.op is ops.LOOP:
                     continue  # nobody expects it
@@ -102,7 +102,9 @@ class Loops:
         elif innermost and self._taken_by_llvm(loop):
             yield Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
         else:
-            yield Finding(loop.position, f"a loop, {'not vectorised, ' * innermost}on one thread: {why}", costly=True)
+            # Steps in time are in order by their nature, and the work is in the loops that they hold.
+            text = "a loop, not vectorised, on one thread" if innermost else "a loop, whose trips run in order"
+            yield Finding(loop.position, f"{text}: {why}", costly=innermost)
 
     @staticmethod
     def _joined(position: Position, subject: str, *parts: tuple[str, bool] | None) -> Finding:
@@ -110,7 +112,8 @@ class Loops:
         return Finding(position, ", ".join([subject, *(text for text, _ in said)]), any(costly for _, costly in said))
 
     def _obstacle(self, loop: Statement) -> str | None:
-        found = obstacle(loop, self.aliases, self.counts)
+        """What is in the algorithm comes first, since to mend anything else would not help."""
+        found = min(obstacles(loop, self.aliases, self.counts), key=lambda x: not x.cause, default=None)
         if found is None or found.statement is None:
             return found.cause if found else None
         s = found.statement

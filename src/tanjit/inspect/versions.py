@@ -45,10 +45,16 @@ class Versions:
 
     def reason(self, earlier: list[Premises], new: Premises) -> str:
         """What sets it apart from the earlier version that is most like it."""
-        changes = min((self._changes(old, new) for old in reversed(earlier)), key=len)
+        nearest = min(
+            reversed(earlier), key=lambda old: (len(self._differences(old, new)), not self._changes(old, new))
+        )
+        changes = self._changes(nearest, new)
         return "; ".join(changes[:_MOST_CHANGES]) or "a size or an int broke a relation that the code relied on"
 
     def _changes(self, old: Premises, new: Premises) -> list[str]:
+        return self._differences(old, new) or list(self._broken(old, new))
+
+    def _differences(self, old: Premises, new: Premises) -> list[str]:
         a, b = old.interface, new.interface
         if (a.argument_count, a.keywords) != (b.argument_count, b.keywords):
             return [f"it was given {_arguments(b)}, and before {_arguments(a)}"]
@@ -60,7 +66,7 @@ class Versions:
         }
         # What is reached through something that changed is not news.
         causes = [f"{self._name(x, b)} {change}" for x, change in changes.items() if not _ancestors(x) & changes.keys()]
-        return list(dict.fromkeys(causes)) or list(self._broken(old, new))
+        return list(dict.fromkeys(causes))
 
     def _broken(self, old: Premises, new: Premises) -> Iterator[str]:
         inputs = [x.source for x in new.interface.assumptions if isinstance(x, abi.Input)]

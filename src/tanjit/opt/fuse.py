@@ -41,11 +41,10 @@ class _Fuse(Rewriter):
             return super().block(region)
         plan = schedule(region, self.memory)
         for step in plan.steps:
+            self.b.position = step.position
             if isinstance(step, Nest):
-                self.b.position = step.sinks[0].statement.position
-                _Nest(self, plan, step.sinks).emit()
+                _Nest(self, plan, step).emit()
             else:
-                self.b.position = step.position
                 self.statement(step)
         return self.all(region.yields)
 
@@ -67,7 +66,8 @@ class _Fuse(Rewriter):
 
 
 class _Nest:
-    def __init__(self, fuser: _Fuse, plan: Schedule, sinks: list[Sink]) -> None:
+    def __init__(self, fuser: _Fuse, plan: Schedule, nest: Nest) -> None:
+        sinks, self.position = nest.sinks, nest.position
         self.fuser, self.b, self.plan, self.sinks = fuser, fuser.b, plan, sinks
         first = sinks[0].statement
         indices = [x for x in first.operands[2:] if x.rank] if sinks[0].scatters else []
@@ -161,7 +161,7 @@ class _Nest:
             parts = self._level(depth + 1, here)
             following = [b.emit(op, total, parts.pop(sink)) for op, total, sink in zip(combiners, totals, carried)]
             self._finish(parts, here)
-            b.position = self.sinks[0].statement.position
+            b.position = self.position
             return following
 
         dtypes = [_total_dtype(sink) for sink in carried]

@@ -11,6 +11,7 @@ is everywhere reached through one and the same index that moves with the counter
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import AliasClass, Aliases
@@ -43,7 +44,7 @@ def mark_independent(program: Program) -> Program:
 
 def _mark(region: Region, aliases: Aliases, counts: Counter[Value], threaded: bool) -> None:
     for s in region.statements:
-        if s.op is ops.LOOP and not s.attributes and not obstacle(s, aliases, counts):
+        if s.op is ops.LOOP and not s.attributes and not any(obstacles(s, aliases, counts)):
             (body,) = s.regions
             straight = all(isinstance(inner.op, ew.Elementwise) or inner.op in _ELEMENTS for inner in body.statements)
             s.attributes = {"vector": straight, "parallel": True, "reductions": ("add",) * len(body.yields[1:])}
@@ -53,13 +54,13 @@ def _mark(region: Region, aliases: Aliases, counts: Counter[Value], threaded: bo
             _mark(inner, aliases, counts, threaded or bool(s.attributes.get("parallel")))
 
 
-def obstacle(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> Obstacle | None:
+def obstacles(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> Iterator[Obstacle]:
     (body,) = loop.regions
     if body.yields[0] is not TRUE:
-        return Obstacle("its trip count is not known when it starts", body.yields[0].statement)
+        yield Obstacle("its trip count is not known when it starts", body.yields[0].statement)
     for x, y in zip(body.parameters[1:], body.yields[1:]):
         if not _is_sum(x, y, counts):
-            return Obstacle("each trip needs a value from the trip before", y.statement)
+            yield Obstacle("each trip needs a value from the trip before", y.statement)
     touched: defaultdict[AliasClass, list[Access]] = defaultdict(list)
     writers: dict[AliasClass, Statement] = {}
     for s in body.walk():
@@ -68,7 +69,7 @@ def obstacle(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> Obsta
             s.op.effect is Effect.PURE or s.op in _ELEMENTS or (s.regions and not any(x.is_memory for x in s.results))
         )
         if not (private or plain):
-            return Obstacle("", s)
+            yield Obstacle("", s)
         if s.op in _ELEMENTS:
             (access,) = accesses(s)
             touched[aliases[access.ref]].append(
@@ -79,8 +80,7 @@ def obstacle(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> Obsta
     for owner, writer in writers.items():
         private = owner.is_local and body.encloses(owner.roots[0].region)
         if not private and not _keeps_to_its_own(touched[owner], body):
-            return Obstacle("one trip may write what another uses", writer)
-    return None
+            yield Obstacle("one trip may write what another uses", writer)
 
 
 def _keeps_to_its_own(group: list[Access], body: Region) -> bool:

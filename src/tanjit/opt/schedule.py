@@ -16,6 +16,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.nodes import Effect, Region, Statement, Value
+from tanjit.errors import Position
 
 _MAX_SINKS = 8
 
@@ -57,6 +58,11 @@ class Nest:
     sinks: list[Sink] = field(default_factory=list)
     apart: str | Statement | None = None
     """For `explain`: why it does not share the nest before it, or the statement that must come between."""
+
+    @property
+    def position(self) -> Position:
+        """That of the first sink which a line of the source asked for."""
+        return next((sink.statement.position for sink in self.sinks if sink.statement.position), ())
 
 
 @dataclass(frozen=True)

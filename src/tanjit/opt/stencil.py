@@ -18,6 +18,7 @@ from tanjit.core.affine import Affine
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter
+from tanjit.errors import Position
 
 _REACH = 8
 
@@ -38,6 +39,7 @@ def _is_scatter(s: Statement) -> bool:
 class _Term:
     ref: Value
     value: Value
+    position: Position
     starts: list[int]
     ends: list[int]
     """Along each of its axes, relative to those of the first term."""
@@ -51,26 +53,27 @@ class _Gather(Rewriter):
     def block(self, region: Region) -> tuple[Value, ...]:
         stencils: list[list[_Term]] = []
         for s in region.statements:
-            self.b.position = s.position
             if _is_scatter(s):
-                self._add(stencils, *s.operands)
+                self._add(stencils, s)
                 continue
             barrier = s.op.effect in (Effect.WRITE, Effect.RAISE, Effect.CONTROL) and s.op is not ops.ACCUMULATE
             touched = [] if barrier else [self.aliases[access.ref] for access in accesses(s)]
             for terms in [t for t in stencils if barrier or self.aliases[t[0].ref] in touched]:
                 self._flush(terms)
                 stencils.remove(terms)
+            self.b.position = s.position
             self.copy(s)
         for terms in stencils:
             self._flush(terms)
         return self.all(region.yields)
 
-    def _add(self, stencils: list[list[_Term]], ref: Value, value: Value) -> None:
+    def _add(self, stencils: list[list[_Term]], scatter: Statement) -> None:
+        (ref, value), position = scatter.operands, scatter.position
         for terms in stencils:
             if offsets := self._offsets(ref, terms[0].ref):
-                terms.append(_Term(ref, value, *offsets))
+                terms.append(_Term(ref, value, position, *offsets))
                 return
-        stencils.append([_Term(ref, value, [0] * ref.rank, [0] * ref.rank)])
+        stencils.append([_Term(ref, value, position, [0] * ref.rank, [0] * ref.rank)])
 
     def _offsets(self, ref: Value, first: Value) -> tuple[list[int], list[int]] | None:
         p, q = footprint(ref), footprint(first)
@@ -92,11 +95,13 @@ class _Gather(Rewriter):
 
     def _flush(self, terms: list[_Term]) -> None:
         b, first = self.b, self(terms[0].ref)
+        b.position = terms[0].position
         lows = [min(column) for column in zip(*(term.starts for term in terms))]
         highs = [max(column) for column in zip(*(term.ends for term in terms))]
         extents = tuple(b.integer(n + (high - low)) for n, low, high in zip(first.extents, lows, highs))
         parts = []
         for term in terms:
+            b.position = term.position
             x = b.spread(self(term.value), self(term.ref))
             offsets = [const(start - low) for start, low in zip(term.starts, lows)]
             parts.append(x if (term.starts, term.ends) == (lows, highs) else b.emit(ops.SHIFT, x, *offsets, *extents))

@@ -63,8 +63,11 @@ class Residuals:
         if frame is self.top and not value.is_tensor:
             return self.forward(value)
         if value not in frame.known:
-            with frame.b.inside(frame.reverse):
+            b, user = frame.b, frame.b.position
+            b.position = value.statement.position if value.statement else user
+            with b.inside(frame.reverse):
                 frame.known[value] = self._obtain(value, frame)
+            b.position = user
         return frame.known[value]
 
     def shape(self, value: Value, b: Builder) -> tuple[Value, ...]:
@@ -97,7 +100,6 @@ class Residuals:
         with frame.b.inside(frame.forward):
             copy = frame.b.new(tensor)
         assert tensor.statement
-        statements[-1].position = tensor.statement.position
         statements.insert(statements.index(tensor.statement) + 1, statements.pop())
         return copy
 
