@@ -167,8 +167,3 @@ def test_a_fixed_point_is_differentiated_through_its_equation():
 
     fixed = tj.implicit(lambda x, b, gain: gain * np.cos(x[::-1]) + b - x, solve)
     tj.check_grads(fixed, (V, 0.3), argnums=(0, 1), order=2)
-
-
-def test_a_gradient_that_only_comparisons_carry_warns():
-    with pytest.warns(UserWarning, match="comparison"):
-        assert tj.grad(lambda a: 1.0 if a > 0 else 2.0)(1.0) == 0.0

@@ -11,6 +11,7 @@ from tanjit.api.compiled import Compiled, Options
 from tanjit.api.transforms import options_of, positions_of
 from tanjit.lib.values import Throw, constant
 from tanjit.specialize import derived
+from tanjit.specialize import implicit as implicit_roots
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Partial
 from tanjit.specialize.registry import HANDLERS, handles
@@ -99,7 +100,7 @@ def checkpoint(f: Function) -> Recipe:
 @_transform
 def implicit(residual: Function, solve: Function) -> Recipe:
     """`solve(*parameters)`, differentiated through `residual(x, *parameters) == 0` and not through its own steps."""
-    return derived.implicit, residual, solve
+    return implicit_roots.implicit, residual, solve
 
 
 @functools.lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ from tanjit.opt.independence import mark_independent
 from tanjit.opt.promote import promote_totals
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
-from tanjit.transforms.gradient import expand_gradients, has_gradients
+from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.identities import drop_identities, has_identities
 
 Pass = Callable[[Program], Program]
@@ -52,7 +52,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
             yield name, program
         if not has_gradients(program):
             break
-        passes = (expand_gradients, *_SIMPLIFY)
+        passes = (expand_gradients if passes is _SIMPLIFY else expand_outer_gradients, *_SIMPLIFY)
     for name, program in _run(program, (drop_identities, *_SIMPLIFY) if has_identities(program) else ()):  # noqa: B020
         yield name, program
     yield "typed", program

@@ -35,6 +35,7 @@ OPTIONAL: dict[str, tuple[str, ...]] = {
         "tanjit.lib.rewritten.banded",
     ),
     "scipy.integrate": ("tanjit.lib.rewritten.quadrature",),
+    "scipy.optimize": ("tanjit.lib.rewritten.optimize",),
     "scipy.signal": ("tanjit.lib.rewritten.filters",),
 }
 """For each module of an optional package, ours that register its functions. Only these may import the package."""

@@ -8,12 +8,13 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, indexing, shaping
 from tanjit.lib.reductions import Reduction
 from tanjit.lib.registry import emits
-from tanjit.lib.values import constant, number
+from tanjit.lib.values import Array, constant, dtype_of, number
 
 T = TypeVar("T")
 
@@ -36,6 +37,17 @@ def refuse(cause: str, remedy: str) -> NoReturn:
 @emits(refuse)
 def _refuse(b: Builder, cause: str, remedy: str) -> NoReturn:
     refuse(cause, remedy)
+
+
+def chained(a: Any, b: Any) -> Any:
+    """The product of two arrays of one shape, in which zero beats infinity and NaN, as it does in a derivative."""
+    return ew.CHAIN.evaluate(a, b)
+
+
+@emits(chained)
+def _chained(b: Builder, x: Any, y: Any) -> Array:
+    dtype, extents = np.result_type(dtype_of(x), dtype_of(y)), arrays.shape_of(b, x)
+    return Array(b.new(b.emit(ew.CHAIN, *(arrays.tensor(b, z, dtype, extents) for z in (x, y)))))
 
 
 def axes_of(a: Any, axis: Any) -> tuple[int, ...]:

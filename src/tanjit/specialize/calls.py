@@ -47,7 +47,13 @@ from tanjit.specialize.objects import (
 from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
 from tanjit.specialize.staged import Constexpr
 
-_OUR_PYTHON = ("tanjit.specialize.prelude", "tanjit.specialize.derived", "tanjit.lib.rewritten", "tanjit.nn")
+_OUR_PYTHON = (
+    "tanjit.specialize.prelude",
+    "tanjit.specialize.derived",
+    "tanjit.specialize.implicit",
+    "tanjit.lib.rewritten",
+    "tanjit.nn",
+)
 """The modules of ours that are written to be compiled."""
 _PURE = {
     abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,

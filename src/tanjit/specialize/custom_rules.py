@@ -21,7 +21,7 @@ from tanjit.core.routines import Identity, Reversal
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
 from tanjit.lib.values import Array, Number, Throw, is_weak, scalar
-from tanjit.specialize.machine import Machine
+from tanjit.specialize.machine import DeadEnd, Machine
 from tanjit.specialize.trees import is_float, matched, rebuilt, replaced, selected
 
 
@@ -91,13 +91,17 @@ def _parameter(b: Builder, body: Region, like: Value) -> Value:
 
 def _compile_backward(m: Machine, body: Region, name: str, args: tuple[Any, ...], run: Any) -> None:
     """Fill `body` so that it yields the cotangent of each float in `args`."""
-    b, before, position = m.b, dict(m.store.contents), m.b.position
+    b, before, position, depth = m.b, dict(m.store.contents), m.b.position, len(m.stack)
     intercept, b.on_check = b.on_check, None
     try:
         with b.inside(body):
-            body.yields = tuple(
-                _value(b, x) for x in matched(m, f"what the backward rule of `{name}` gives", run(), args)
-            )
+            try:
+                slopes = run()
+            except DeadEnd:  # the rule always raises, and the failing check stays in it
+                slopes, m.store.contents = None, dict(before)
+                del m.stack[depth:]
+            what = f"what the backward rule of `{name}` gives"
+            body.yields = tuple(_value(b, x) for x in matched(m, what, slopes, args))
     finally:
         b.on_check, b.position = intercept, position
     outside = [root_of(a.ref) for s in body.statements for a in accesses(s) if a.writes]

@@ -147,7 +147,7 @@ def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: A
         raise Throw(
             TypeError(f"jvp needs one tangent for each of {len(set(positions))} arguments, and got {len(tangents)}")
         )
-    given = [t for k, tangent in zip(positions, tangents) for t in trees.matched(m, "a tangent", tangent, args[k])]
+    given = trees.matched(m, "a tangent", tuple(tangents), tuple(args[k] for k in positions), project=False)
     region = _Derivative(m, positions, args, m.store[keywords].as_dict())
     for tangent in given:
         region.private(tangent)

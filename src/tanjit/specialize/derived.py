@@ -93,7 +93,7 @@ def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) ->
     chosen, out = tuple([args[k] for k in positions]), evaluate("a Jacobian", f, args, keywords)
     xs, ys = FLOATS(chosen), FLOATS(out)
     if not all([FLOATS(x) != () for x in chosen]):
-        raise TypeError("a Jacobian needs arguments that are floats or arrays of floats")
+        raise TypeError("a Jacobian needs arguments that are floats or arrays of floats: write [1.0, 2.0] for [1, 2]")
     if any([np.iscomplexobj(leaf) for leaf in (*xs, *ys)]):
         raise TypeError("a Jacobian needs real arguments and results: use jvp or vjp for complex ones")
     blocks = [[np.empty((np.size(y), np.size(x)), np.result_type(x, y)) for x in xs] for y in ys]
@@ -182,26 +182,13 @@ def with_jvp_rule(f: Any, rules: Any, /, *args: Any) -> Any:
 
     def backward(args: Any, cotangent: Any) -> Any:
         def push(*tangents: Any) -> Any:
-            return rules[0](args, _spread(positions, tangents, args))[1]
+            name, pair = getattr(f, "__name__", "function"), rules[0](args, _spread(positions, tangents, args))
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise TypeError(f"the rule of `{name}` must return a pair: the result, and its tangent")
+            return WITH_FLOATS(cotangent, CONFORMING(f"the tangent from the rule of `{name}`", pair[1], cotangent))
 
         positions = _all_of(args)
         zeros = [WITH_FLOATS(args[k], CONFORMING("zero", None, args[k])) for k in positions]
         return _spread(positions, pull_back("a custom rule", push, _all_of(zeros), zeros, cotangent, {}), args)
 
     return WITH_RULE(f, (forward, backward) if rules else (), *args, key=rules)
-
-
-def implicit(residual: Any, solve: Any, /, *parameters: Any) -> Any:
-    def forward(*parameters: Any) -> Any:
-        x = solve(*parameters)
-        return x, (x, parameters)
-
-    def backward(saved: Any, cotangent: Any) -> Any:
-        x, parameters = saved
-        matrix = np.reshape(jacobian("forward", residual, 0, x, *parameters), (np.size(x), np.size(x)))
-        weights = -np.linalg.solve(matrix.T, np.ravel(cotangent)).reshape(np.shape(x))
-        positions = _all_of(parameters)
-        slopes = pull_back("a residual", residual, tuple([k + 1 for k in positions]), (x, *parameters), weights, {})
-        return _spread(positions, slopes, parameters)
-
-    return WITH_RULE(solve, (forward, backward), *parameters)

@@ -52,12 +52,17 @@ def replaced(
     return rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, {})
 
 
-def matched(m: Machine, what: str, given: Any, like: Any) -> list[Any]:
-    """For each float in `like`, its counterpart in `given`, with the same dtype and shape. None stands for zeros."""
+def matched(m: Machine, what: str, given: Any, like: Any, *, project: bool = True) -> list[Any]:
+    """For each float in `like`, its counterpart in `given`, with the same dtype and shape. None stands for zeros.
+
+    Only with `project` may a complex value stand for its real part, as is right for a cotangent.
+    """
     b, floats = m.b, selected(m, like)
     if given is None or not floats:
         return [_as(m, 0, x) for x in floats]
     if is_float(like) and is_data(given) and rank_of(given) == rank_of(like):
+        if not project and dtype_of(given).kind == "c" and dtype_of(like).kind != "c":
+            raise Throw(TypeError(f"{what} is complex, where a real value was expected"))
         for found, wanted in zip(arrays.shape_of(b, given), arrays.shape_of(b, like)):
             arrays.require_equal(
                 b, found, wanted, f"{what} has an extent of {{}}, where {{}} was expected", found, wanted
@@ -65,10 +70,10 @@ def matched(m: Machine, what: str, given: Any, like: Any) -> list[Any]:
         return [_as(m, given, like)]
     ours, theirs = (m.store[y] if isinstance(y, Obj) else y for y in (like, given))
     if isinstance(ours, Fields) and isinstance(theirs, Fields) and set(ours.keys) == set(theirs.keys):
-        return [x for key, part in ours.as_dict().items() for x in matched(m, what, theirs.as_dict()[key], part)]
+        ours, theirs = tuple(ours.as_dict().values()), tuple(map(theirs.as_dict().get, ours.keys))
     ours, theirs = (y.items if isinstance(y, Listed) else y for y in (ours, theirs))
     if isinstance(ours, tuple) and isinstance(theirs, tuple) and len(ours) == len(theirs):
-        return [x for pair in zip(theirs, ours) for x in matched(m, what, *pair)]
+        return [x for pair in zip(theirs, ours) for x in matched(m, what, *pair, project=project)]
     raise Throw(TypeError(f"{what} has {_described(given, theirs)}, where {_described(like, ours)} was expected"))
 
 
@@ -80,5 +85,6 @@ def _as(m: Machine, x: Any, like: Any) -> Any:
 def _described(x: Any, contents: Any) -> str:
     if isinstance(contents, Fields):
         return f"a {type_name(x)} with {list(contents.keys)}"
-    size = f" of {len(contents)}" if isinstance(contents, tuple) else f" of rank {rank_of(x)}" if rank_of(x) else ""
-    return f"a {type_name(x)}{size}"
+    if isinstance(x, Array):
+        return f"an array of rank {rank_of(x)}"
+    return f"a {type_name(x)}" + (f" of {len(contents)}" if isinstance(contents, tuple) else "")

@@ -32,13 +32,18 @@ def has_gradients(program: Program) -> bool:
 
 
 def expand_gradients(program: Program) -> Program:
-    return _Expand(program).run()
+    return _Expand(program, first_order=True).run()
+
+
+def expand_outer_gradients(program: Program) -> Program:
+    """For later rounds. A second derivative that is zero between kinks is no sign of a solver, and gets no warning."""
+    return _Expand(program, first_order=False).run()
 
 
 class _Expand(Rewriter):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, first_order: bool) -> None:
         super().__init__(program)
-        self.aliases = Aliases(program)
+        self.aliases, self.first_order = Aliases(program), first_order
 
     def statement(self, s: Statement) -> None:
         inner = [other for other in nested(s)[1:] if other.op is ops.GRAD] if s.op is ops.GRAD else None
@@ -53,7 +58,8 @@ class _Expand(Rewriter):
         if s["pushed"] is not None:
             self._push_forward(s, activity)
             return
-        _warn_if_only_compared(s, activity)
+        if self.first_order:
+            _warn_if_only_compared(s, activity)
         undone: set[Statement] = set()
         if any(other.op is ops.READ and writes.after(other) for other in s.regions[0].walk()):
             with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
@@ -62,9 +68,9 @@ class _Expand(Rewriter):
 
     def _refuse_overlaps(self, s: Statement) -> None:
         b, body = self.b, s.regions[0]
-        arguments = [
-            (x, self.aliases[p].written) for x, p in zip(s.operands, body.parameters) if isinstance(x.type, Ref)
-        ]
+        # The function never sees the tangents, which come last.
+        primals = s.operands if s["pushed"] is None else s.operands[: len(s.operands) - s["count"]]
+        arguments = [(x, self.aliases[p].written) for x, p in zip(primals, body.parameters) if isinstance(x.type, Ref)]
         captured = [(x, self.aliases[x].written) for x in captured_memory(body) if isinstance(x.type, Ref)]
         pairs = itertools.chain(itertools.combinations(arguments, 2), itertools.product(arguments, captured))
         for (x, written), (y, also) in pairs:
