@@ -15,7 +15,8 @@ import numpy as np
 
 from tanjit.core import series
 from tanjit.core.elementwise import Elementwise, row
-from tanjit.core.nodes import Op
+from tanjit.core.nodes import CoreError, Op
+from tanjit.core.types import DType
 
 FROM_SCIPY: dict[Op, str] = {}
 """The operations that are a real function of `scipy.special`, with its name."""
@@ -72,6 +73,15 @@ def _scale(x: Any, n: Any) -> Any:
     return np.ldexp(x, np.clip(n, -LARGEST_SCALE, LARGEST_SCALE).astype(np.int32))
 
 
+def _resembling(kind: str) -> Callable[[DType], DType]:
+    def of_equal_size(dtype: DType) -> DType:
+        if dtype.itemsize < 2:
+            raise CoreError("no float is as small as a byte")
+        return np.dtype(f"{kind}{dtype.itemsize}")
+
+    return of_equal_size
+
+
 ERFCX, ERFINV, ERFCINV = (_scipy(name, 1) for name in ("erfcx", "erfinv", "erfcinv"))
 LOG_NDTR, NDTRI = (_scipy(name, 1) for name in ("log_ndtr", "ndtri"))
 GAMMA, GAMMALN, GAMMASGN, RGAMMA, PSI = (_scipy(name, 1) for name in ["gamma", "gammaln", "gammasgn", "rgamma", "psi"])
@@ -105,3 +115,6 @@ NEXTAFTER = row("nextafter", 2, "f", 4)
 GCD = row("gcd", 2, "iu", 60)
 BIT_COUNT = row("bit_count", 1, "iu", evaluate=lambda x: np.bitwise_count(x).astype(x.dtype))
 """Of the absolute value."""
+TO_BITS = row("to_bits", 1, "f", 0, _resembling("u"), lambda x: x.view(_resembling("u")(x.dtype)))
+FROM_BITS = row("from_bits", 1, "u", 0, _resembling("f"), lambda x: x.view(_resembling("f")(x.dtype)))
+"""Between a float and the unsigned integer that has the same bits."""

@@ -1,0 +1,35 @@
+"""Programs from StableHLO, and our functions inside JAX and PyTorch. Each library is imported when it is first used."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from tanjit.api.transforms import jit
+
+__all__ = ["from_stablehlo"]
+
+_EXTRAS = {"jax": "xla", "torch": "torch"}
+
+
+def _needing(package: str, user: str, module: str) -> ModuleType:
+    """A module of ours that imports an optional package."""
+    try:
+        importlib.import_module(package)
+    except ImportError as error:
+        message = f'`{user}` needs {package}. Install it with: pip install "tanjit[{_EXTRAS[package]}]"'
+        raise ImportError(message, name=package) from error
+    return importlib.import_module(f"{__name__}.{module}")
+
+
+def from_stablehlo(module: str | bytes) -> Callable[..., Any]:
+    """The `@main` of a StableHLO module, given as text or as portable bytecode, as a compiled function.
+
+    It takes arrays of the dtypes and shapes that `@main` declares, and gives its result, or a tuple of several.
+    """
+    if not isinstance(module, str | bytes | bytearray):
+        raise TypeError(f"expected the text or the bytecode of a module, and got a {type(module).__name__}")
+    compiled: Callable[..., Any] = jit(_needing("jax", "from_stablehlo", "importer").imported(module))
+    return compiled
