@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tanjit.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
     from tanjit.api.derivatives import checkpoint, hessian, hvp, implicit, jacfwd, jacobian, jacrev, jvp, vjp, vmap
     from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
+    from tanjit.inspect import explain, explore
 
 __all__ = [
     "CompileError",
@@ -34,6 +35,8 @@ __all__ = [
     "constexpr",
     "custom_jvp",
     "custom_vjp",
+    "explain",
+    "explore",
     "get_num_threads",
     "grad",
     "hessian",

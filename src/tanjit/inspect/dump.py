@@ -58,8 +58,8 @@ def _writing(root: str) -> Iterator[None]:
         raise type(error)(f"TANJIT_DUMP_TO is {root!r}, which can't be written to: {error.strerror}") from None
 
 
-def _file_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", text).strip("_").encode()[:_LONGEST_NAME].decode(errors="ignore")
+def file_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text).strip("_.-").encode()[:_LONGEST_NAME].decode(errors="ignore") or "function"
 
 
 def _new_folder(root: Path, name: str) -> Path:
@@ -68,7 +68,7 @@ def _new_folder(root: Path, name: str) -> Path:
         root.mkdir(parents=True, exist_ok=True)
     taken = [int(found[1]) for entry in os.listdir(root) if (found := re.match(r"([0-9]{4,})-", entry))]
     for number in itertools.count(max(taken, default=0) + 1):
-        folder = root / f"{number:04}-{_file_name(name) or 'function'}"
+        folder = root / f"{number:04}-{file_name(name)}"
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
             break
@@ -78,7 +78,7 @@ def _new_folder(root: Path, name: str) -> Path:
 def _write(journey: Journey, folder: Path, passes: re.Pattern[str] | None) -> None:
     stages = [x for x in journey.stages if x.pass_name is None or (passes and passes.search(x.pass_name))]
     digits = max(2, len(str(len(stages))))
-    files = {f"{k:0{digits}}-{_file_name(x.name)}": x.contents for k, x in enumerate(stages, 1)}
+    files = {f"{k:0{digits}}-{file_name(x.name)}": x.contents for k, x in enumerate(stages, 1)}
     report = report_of(journey, dumping=True)
     if journey.failure:
         files["error.txt"] = f"{type(journey.failure).__name__}: {journey.failure}\n"

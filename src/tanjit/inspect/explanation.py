@@ -17,6 +17,7 @@ from tanjit.inspect.journey import Core, Journey, through_core
 from tanjit.inspect.loops import Loops, unfused
 from tanjit.inspect.memory import Memory
 from tanjit.inspect.origins import vectorised_by_llvm
+from tanjit.inspect.raising import certain_error, refusals
 from tanjit.inspect.versions import Versions
 
 
@@ -71,7 +72,9 @@ def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
     estimates = Estimates(core.final, core.specialized.examples)
     memory = Memory(core.final, estimates)
     tapes, summary = memory.tape_findings()
-    findings, notes = [*tapes, *memory.calls()], [summary] if summary else []
+    findings, notes = [*tapes, *memory.calls(), *refusals(core.final)], [summary] if summary else []
+    if error := certain_error(core.final):
+        notes.append(f"With these arguments it raises {type(error).__name__}: {error}")
 
     def by_llvm() -> set[str]:
         stages = (stage for source in (journey.stages, journey.back_end()) for stage in source)

@@ -44,11 +44,17 @@ def unfused(program: Program) -> Iterator[Finding]:
         nests = [step for step in plan.steps if isinstance(step, Nest)]
         for before, nest in itertools.pairwise(nests):
             here, there, apart = nest.position, before.position, nest.apart
+            if _differ(before, nest) or (isinstance(apart, Statement) and apart.op is ops.LOOP):
+                continue  # nobody expects it
             if isinstance(apart, Statement):
-                if apart.op is ops.LOOP:
-                    continue  # nobody expects it
                 apart = f"something between them {_doing(apart)}{at(apart.position, here)}"
             yield Finding(here, f"not fused with the loop before{at(there, here)}: {apart}", costly=True)
+
+
+def _differ(first: Nest, second: Nest) -> bool:
+    """Whether their shapes differ in this very call."""
+    a, b = first.sinks[0].space, second.sinks[0].space
+    return len(a) != len(b) or any((m - n).example for m, n in zip(a, b))
 
 
 def _doing(s: Statement) -> str:
@@ -59,7 +65,12 @@ def _doing(s: Statement) -> str:
     if s.op in _LISTS:
         return "uses a list or a tape"
     words = {ops.ALLOC: "allocates", ops.PACK: "allocates", ops.GEMM: "calls BLAS", ops.CALL: "makes a recursive call"}
-    return (words | {ops.IF: "branches", ops.LOOP: "loops"}).get(s.op, "needs the result")
+    words |= {ops.IF: "branches", ops.LOOP: "loops"} | dict.fromkeys(ops.VIEWS, "takes a view")
+    return words.get(s.op, "needs the result")
+
+
+def _is_straight(s: Statement) -> bool:
+    return isinstance(s.op, ew.Elementwise) or s.op in (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 
 
 class Loops:
@@ -129,9 +140,11 @@ class Loops:
             return "vectorised", False
         if self._taken_by_llvm(loop):
             return "vectorised by LLVM", False
+        if loop.attributes and not loop.attributes["vector"] and all(map(_is_straight, body.statements)):
+            return "with its short last axis unrolled", False
         if not loop.attributes:
             why = "several trips may write to one element"
-        elif odd := next((s for s in body.statements if s.regions or s.op in (ops.ALLOC, ops.PACK)), None):
+        elif odd := next(itertools.filterfalse(_is_straight, body.statements), None):
             why = f"it {_doing(odd)}{at(odd.position, loop.position)}"
         else:
             why = "it has complex numbers, float16 or a test for overflow"
@@ -141,8 +154,6 @@ class Loops:
         around = self.estimates.loops_around(loop)
         if any(outer.attributes.get("parallel") for outer in around):
             return None
-        if not loop.attributes.get("parallel"):
-            return "on one thread (several trips may write to one element)", True
         counts = parallel.counts_of(loop)
         means = [self.estimates.mean(loop, n) for n in counts if not loop.regions[0].encloses(n.region)]
         trips = None if None in means else math.prod(filter(None, means)) * (0 not in means)
@@ -150,6 +161,8 @@ class Loops:
         self.emitter.loop_depth = len(around)
         if small or not parallel.is_worthwhile(self.emitter, loop):
             return f"on one thread ({counted(trips, 'trip') + ' is ' if trips else ''}too little work to share)", False
+        if not loop.attributes.get("parallel"):
+            return "on one thread (several trips may write to one element)", True
         if engine().threads.value == 1:
             return "on one thread (the number of threads is set to 1)", False
         return ("threaded" if trips else "threaded if it has enough trips"), False

@@ -9,6 +9,7 @@ from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
 from tanjit.backends.llvm.functions import _STACK_BYTES
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
+from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.routines import Python
 from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
@@ -91,7 +92,7 @@ class Memory:
                 copies = ", with copies of its arrays" * any(x.is_memory for x in (*s.operands, *s.results))
                 text = f"calls back into Python for `{s['routine'].name}`{self._times(s)}{copies}"
                 yield Finding(s.position, text, costly=True)
-            elif s.op in ops.EXTERNS:
+            elif s.op in ops.EXTERNS and isinstance(s["routine"], Fortran):
                 yield Finding(s.position, f"calls LAPACK for `{s['routine'].name}`{self._times(s)}")
 
     def _times(self, s: Statement) -> str:

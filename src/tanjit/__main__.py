@@ -1,0 +1,5 @@
+import sys
+
+from tanjit.cli import main
+
+sys.exit(main())

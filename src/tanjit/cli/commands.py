@@ -1,0 +1,181 @@
+"""One function for each command."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+import json
+import re
+import sys
+import webbrowser
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tanjit
+from tanjit.api.compiled import Call, Compiled
+from tanjit.api.stages import call_of
+from tanjit.api.targets import NAMES, target
+from tanjit.api.transforms import options_of
+from tanjit.backends import disk
+from tanjit.cli import loading, terminal
+from tanjit.cli.options import UsageError
+from tanjit.errors import CompileError
+from tanjit.inspect.dump import file_name
+from tanjit.inspect.explanation import report_of
+from tanjit.inspect.findings import counted, size
+from tanjit.inspect.functions import name_of
+from tanjit.inspect.journey import Core, Journey, Stage, through_core, travel
+from tanjit.inspect.page import page_of
+from tanjit.inspect.raising import certain_error
+
+
+def show(options: Namespace) -> None:
+    wanted, seen = options.stage, []
+    for stage in _stages(Journey(_call(options)), wanted):
+        if wanted in (stage.name, stage.name.rpartition(".")[0]):
+            break
+        seen.append(stage.name)
+    else:
+        raise UsageError(f"there is no stage {wanted!r}. These are: {', '.join(dict.fromkeys(seen))}")
+    if isinstance(stage.contents, str):
+        terminal.say(stage.contents, terminal.CODE)
+    elif sys.stdout.isatty():
+        raise UsageError(f"{stage.name} is binary: send it to a file")
+    else:
+        sys.stdout.buffer.write(stage.contents)
+
+
+def _stages(journey: Journey, wanted: str) -> Iterator[Stage]:
+    """The stages before an error can be had. So `lowered` needs no arguments."""
+    passes = re.compile(re.escape(wanted.removeprefix("after-").split(".")[0])) if "after-" in wanted else None
+    try:
+        _require_result(through_core(journey, every_pass=bool(passes)))
+    except Exception:
+        yield from journey.stages[: 1 if journey.core else None]
+        raise
+    yield from journey.stages
+    yield from journey.back_end(passes)
+
+
+def explore(options: Namespace) -> None:
+    journey = travel(_call(options))
+    if journey.failure:
+        raise journey.failure
+    _require_result(journey.core)
+    page = page_of(journey, report_of(journey))
+    path = Path(options.output or _new_file(file_name(name_of(journey.call))))
+    page.save(path)
+    print(path)
+    if options.open and not webbrowser.open(path.absolute().as_uri()):
+        raise OSError("no browser could be started")
+
+
+def _new_file(stem: str) -> Path:
+    for k in itertools.count(1):
+        path = Path(f"{stem}.html" if k == 1 else f"{stem}-{k}.html")
+        with contextlib.suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    return path
+
+
+def explain(options: Namespace) -> None:
+    journey = Journey(_call(options))
+    _require_result(through_core(journey))
+    terminal.say(str(report_of(journey)), terminal.EXPLANATION)
+
+
+def _call(options: Namespace) -> Call:
+    args, keywords = loading.arguments(options.arguments)
+    return call_of(_transformed(loading.function(options.function), options), args, keywords)
+
+
+def _require_result(core: Core | None) -> None:
+    """Arguments for which the function only raises are a mistake, and its code would be of no interest."""
+    if core and (error := certain_error(core.final)):
+        raise error
+
+
+def run(options: Namespace) -> None:
+    if options.output and not options.output.endswith((".npy", ".npz")):
+        raise UsageError(f"the output's name must end in .npy or .npz, and is {options.output!r}")
+    args, keywords = loading.arguments(options.arguments)
+    if keywords:
+        raise UsageError("a file's arguments have no names: give them in order")
+    f = loading.program(options.file, vars(loading.module(options.globals)) if options.globals else {})
+    itself = [None] * loading.takes_itself(f, len(args))
+    before = copy.deepcopy(args)
+    result = _transformed(f, options, skipped=len(itself))(*itself, *args)
+    outputs = dict(_leaves("result", result))
+    for k, (old, new) in enumerate(zip(before, args)):
+        if isinstance(new, np.ndarray) and old.tobytes() != new.tobytes():
+            outputs[f"argument{k}"] = new
+    if not options.output:
+        for name, x in outputs.items():
+            print(x if list(outputs) == ["result"] else f"{name}: {np.array2string(np.asarray(x), prefix=f'{name}: ')}")
+    elif options.output.endswith(".npz"):
+        np.savez(options.output, **outputs)
+    elif "result" in outputs or len(outputs) == 1:
+        np.save(options.output, next(iter(outputs.values())))
+    else:
+        raise UsageError(f"there are {len(outputs)} results, and a .npy file holds one: name a .npz file")
+
+
+def _leaves(name: str, x: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(x, tuple | list | dict):
+        for key, item in x.items() if isinstance(x, dict) else enumerate(x):
+            yield from _leaves(f"{name}.{key}", item)
+    elif x is not None:
+        yield name, x
+
+
+def _transformed(f: Callable[..., Any], options: Namespace, skipped: int = 0) -> Callable[..., Any]:
+    """`skipped` arguments come before those that the user counts."""
+    if options.grad or options.argnums is not None:
+        if not re.fullmatch(r"\d+(,\d+)*", options.argnums or "0"):
+            raise UsageError(f"--argnums takes positions such as 0 or 0,2, and got {options.argnums!r}")
+        places = [int(k) + skipped for k in (options.argnums or "0").split(",")]
+        f = tanjit.grad(f, places if len(places) > 1 else places[0])
+    own = options_of(f)
+    return Compiled(f, f, replace(own, backend=options.backend or own.backend))
+
+
+def devices(options: Namespace) -> None:
+    found: dict[str, dict[str, Any]] = {}
+    for name in NAMES:
+        try:
+            found[name] = target(name).hardware()
+        except (CompileError, ImportError, RuntimeError) as error:
+            found[name] = {"unavailable": " ".join(str(error).split())}
+    if options.json:
+        print(json.dumps(found, indent=2))
+    else:
+        terminal.say("\n".join(_outline(found)), terminal.HEADINGS)
+
+
+def _outline(tree: dict[str, Any]) -> Iterator[str]:
+    for key, x in tree.items():
+        if isinstance(x, list) and any(isinstance(item, dict) for item in x):
+            x = dict(enumerate(x))
+        if isinstance(x, dict):
+            yield from [f"{key}:", *(f"  {line}" for line in _outline(x))]
+        else:
+            yield f"{key}: {', '.join(map(str, x)) if isinstance(x, list) else x}"
+
+
+def cache(options: Namespace) -> None:
+    if not disk.is_usable():
+        raise OSError(f"the cache can't use {disk.folder()}: it must be a folder that you own")
+    files, total = disk.size()
+    if options.action == "clear":
+        disk.clear()
+        left, rest = disk.size()
+        print(f"Removed {counted(files - left, 'file')} ({size(total - rest)}) from {disk.folder()}")
+    else:
+        print(f"{counted(files, 'file')} ({size(total)}) in {disk.folder()}")

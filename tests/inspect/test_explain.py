@@ -1,0 +1,192 @@
+import inspect
+import re
+
+import numpy as np
+import pytest
+
+import tanjit as tj
+from tanjit.backends.llvm.engine import engine
+
+LARGE, SMALL = np.linspace(1, 2, 1_000_000), np.linspace(1, 2, 50)
+GAIN = 2.0
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    before = tj.get_num_threads()
+    tj.set_num_threads(2)
+    yield
+    tj.set_num_threads(before)
+
+
+def said(text, code):
+    """What is said of the line that has this code."""
+    (part,) = [part for part in text.split("\n\n") if code in part.partition("\n")[0]]
+    return part.partition("\n")[2]
+
+
+def line_of(f, code):
+    lines, first = inspect.getsourcelines(f)
+    return first + next(k for k, line in enumerate(lines) if code in line)
+
+
+def test_fusion_vectors_and_threads():
+    def f(x):
+        y = np.exp(x) + 1
+        return np.sum(y * x)
+
+    lines = f"lines {line_of(f, 'y =')} and {line_of(f, 'return')}"
+    assert said(tj.explain(f, LARGE), "return") == f"  - {lines} fused into one loop, vectorised, threaded"
+    assert "on one thread (50 trips is too little work to share)" in tj.explain(f, SMALL)
+    assert "not vectorised (it has complex numbers" in tj.explain(f, LARGE + 0j)
+    tj.set_num_threads(1)
+    assert "the number of threads is set to 1" in tj.explain(f, LARGE)
+
+
+def test_why_fusion_stopped():
+    def softmax(x):
+        e = np.exp(x)
+        return e / e.sum()
+
+    text = tj.explain(softmax, LARGE)
+    assert "! stores a temporary array: it is dear to compute, and is needed more than once" in said(text, "e =")
+    assert re.search(r"! not fused with the loop before at line \d+: it needs the finished total", said(text, "return"))
+
+
+def test_arrays_of_other_shapes_are_not_expected_to_fuse():
+    def f(x, y):
+        return x + 1, y + 1
+
+    assert "not fused" not in tj.explain(f, SMALL, LARGE)
+    assert "the shapes are not known to be the same" in tj.explain(f, SMALL, SMALL + 1)
+
+
+def test_why_a_loop_runs_in_order():
+    def f(x, bins, counts):
+        for i in range(1, len(x)):
+            x[i] = np.sin(x[i - 1])
+        for j in range(len(bins)):
+            counts[bins[j]] += 1
+        y = x[0]
+        for _ in range(len(x)):
+            y = np.cos(y)
+        while y > 1e-3:
+            y /= 2
+        return y
+
+    text = tj.explain(f, SMALL.copy(), np.arange(50), np.zeros(50))
+    slow = "  ! a loop, not vectorised, on one thread: "
+    assert said(text, "for i") == f"{slow}one trip may write what another uses at line {line_of(f, 'x[i] =')}"
+    assert said(text, "for j") == f"{slow}one trip may write what another uses at line {line_of(f, 'counts[')}"
+    assert said(text, "for _") == f"{slow}each trip needs a value from the trip before at line {line_of(f, 'np.cos')}"
+    assert said(text, "while").startswith(f"{slow}its trip count is not known")
+
+
+def test_a_short_axis_is_unrolled_and_that_is_no_fault():
+    text = tj.explain(lambda x, v: np.arcsinh(x) * v, np.ones((100, 3)), np.ones(3))
+    assert "with its short last axis unrolled" in text and "!" not in text
+
+
+def test_allocations_and_calls_out():
+    def f(a, x, steps):
+        for _ in range(steps):
+            x = np.linalg.solve(a, x)
+            x = x + np.fft.fft(x).real
+            x[0] = tj.callback(max, 0.0, x)
+        return a @ a, x
+
+    text = tj.explain(f, np.eye(50), SMALL, 7)
+    assert "- calls LAPACK for `dgetrs`, 7 times" in said(text, "solve")
+    assert "! calls back into Python for `np.fft.fft`, 7 times" in said(text, "fft")
+    assert "! allocates an array of 400 bytes in a loop, 7 times" in said(text, "fft")
+    assert "! calls back into Python for `max`, 7 times" in said(text, "callback")
+    assert "goes to BLAS" in said(text, "return")
+
+
+def test_the_size_of_the_tape_is_what_a_run_takes():
+    def f(u, steps):
+        for _ in range(steps):
+            u[:] = np.tanh(u) * 1.1
+        return u.sum()
+
+    u, g = np.ones(8_000), tj.grad(f)
+    text = tj.explain(g, u, 200)
+    assert f"1 array from line {line_of(f, 'tanh')}: about 12.8 MB in all" in said(text, "for _")
+    engine().peak_bytes.value = 0
+    g(u, 200)
+    assert engine().peak_bytes.value == pytest.approx(float(re.search(r"holds about (\S+) MB", text)[1]) * 1e6, rel=0.2)
+
+
+def test_a_tape_that_depends_on_data_and_none_at_all():
+    def halve(x):
+        while x > 1:
+            x = np.sqrt(x) - 0.1
+        return x
+
+    assert "The size of the tape depends on the data" in tj.explain(tj.grad(halve), 9.0)
+    assert "The gradient needs no tape." in tj.explain(tj.grad(lambda x: np.sum(x * x)), SMALL)
+
+
+def scaled(x, out, n=1, mode="a"):
+    for i in range(n):
+        out[i] = GAIN * x[i]
+    return len(mode)
+
+
+@pytest.mark.parametrize(
+    ("args", "keywords", "reason"),
+    [
+        (lambda x, y: (x.astype("f4"), y, 5, "a"), {}, "`x` is float32[?], and was float64[?]"),
+        (lambda x, y: (x[::2], y, 5, "a"), {}, "`x` is float64[?] with gaps, and was float64[?]"),
+        (lambda x, y: (x[:3], y, 2, "a"), {}, "(an extent up to 4 is part of the type)"),
+        (lambda x, y: (x, y, 5, "b"), {}, "`mode` is 'b', and was 'a'"),
+        (lambda x, y: (y, y, 5, "a"), {}, "`x` and `out` share memory"),
+        (lambda x, y: (x, y, 60, "a"), {}, "the code relied on `n <= x.shape[0]`"),
+        (lambda x, y: (x, y), {"n": 5}, "it was given 2 positional arguments and `n=`"),
+    ],
+)
+def test_why_a_call_would_compile_again(args, keywords, reason):
+    f, x, y = tj.jit(scaled), np.ones(50), np.ones(70)
+    f(x, y, 5, "a")
+    assert "compile" not in tj.explain(f, np.ones(80), np.ones(9), 7, "a").partition("\n\n")[0]
+    assert (
+        reason in re.search("This call would compile it again, because .*", tj.explain(f, *args(x, y), **keywords))[0]
+    )
+    assert len(f.signatures) == 1
+
+
+def test_why_each_version_was_compiled(monkeypatch):
+    f, x, y = tj.jit(scaled), np.ones(50), np.ones(50)
+    f(x, y, 5), f(x.astype("f4"), y, 5), f(y, y, 5)
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    f(x, y, 5)
+    assert tj.explain(f, x, y, 5).splitlines()[1:4] == [
+        "Version 2 was compiled because `x` is float32[?], and was float64[?].",
+        "Version 3 was compiled because `x` and `out` share memory.",
+        "Version 4 was compiled because `GAIN` changed from 2.0, so it is now read at each call.",
+    ]
+
+
+def test_errors_that_wait_for_run_time_are_told():
+    def f(x):
+        if x < 0:
+            with open("log"):
+                pass
+        return x
+
+    assert "! may raise a CompileError: a `with`" in said(tj.explain(f, 1.0), "with open")
+    assert "With these arguments it raises TypeError: " in tj.explain(f)
+
+
+def test_nothing_runs_and_transforms_and_methods_are_named():
+    class Model:
+        @tj.jit
+        def clear(self, x):
+            x[:] = 0
+
+    x = np.ones(9)
+    assert tj.explain(Model().clear, x).startswith("clear(float64[?]) on cpu") and x.all()
+    assert tj.explain(tj.hessian(np.sum), x).startswith("hessian(sum)(float64[?]) on cpu")
+    assert "&lt;lambda&gt;" in tj.explain(lambda x: x, 1.0)._repr_html_()
+    with pytest.raises(TypeError, match="expected a function"):
+        tj.explain(3)
