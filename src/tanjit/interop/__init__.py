@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable
 from types import ModuleType
@@ -9,7 +10,7 @@ from typing import Any
 
 from tanjit.api.transforms import jit
 
-__all__ = ["from_stablehlo"]
+__all__ = ["from_stablehlo", "to_jax", "to_torch"]
 
 _EXTRAS = {"jax": "xla", "torch": "torch"}
 
@@ -33,3 +34,28 @@ def from_stablehlo(module: str | bytes) -> Callable[..., Any]:
         raise TypeError(f"expected the text or the bytecode of a module, and got a {type(module).__name__}")
     compiled: Callable[..., Any] = jit(_needing("jax", "from_stablehlo", "importer").imported(module))
     return compiled
+
+
+def _bridged(package: str, f: Callable[..., Any]) -> Callable[..., Any]:
+    from tanjit.interop.flat import Stage
+
+    call, stage = _needing(package, f"to_{package}", f"{package}_bridge").call, Stage(f, f)
+
+    @functools.wraps(f, updated=())
+    def bridged(*args: Any, **keywords: Any) -> Any:
+        return call(stage, args, keywords)
+
+    return bridged
+
+
+def to_jax(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` as a function of JAX arrays that runs our native code, also under `jax.jit`, `grad`, `jvp` and `vmap`.
+
+    It can't write to its arguments, and under a transform the shape of its result can't depend on what they hold.
+    """
+    return _bridged("jax", f)
+
+
+def to_torch(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` as a function of tensors that runs our native code, also under `backward` and `torch.func`."""
+    return _bridged("torch", f)

@@ -53,6 +53,7 @@ _OUR_PYTHON = (
     "tanjit.specialize.implicit",
     "tanjit.lib.rewritten",
     "tanjit.nn",
+    "tanjit.interop.recipes",
 )
 """The modules of ours that are written to be compiled."""
 _PURE = {

@@ -1,0 +1,75 @@
+"""Find what a call would give and write to, without running it.
+
+The call is specialised into a region that is then dropped. What remains is a program that returns constants, behind
+the usual assumptions, so an answer is found again only when something that it rests on has changed.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.nodes import Region, Value
+from tanjit.errors import CompileError
+from tanjit.interop import templates
+from tanjit.lib import arrays
+from tanjit.lib.values import Array, dtype_of, type_name
+from tanjit.specialize import trees
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import Fields, Listed, Obj, Union, compose, decompose, is_constant
+from tanjit.specialize.transform_calls import _request
+
+
+def _settled(m: Machine, x: Any) -> Any:
+    """A loop that mixes float32 with float64 leaves an array of either dtype, and the other library needs one."""
+    if isinstance(x, Union) and all(isinstance(y, Array) for y in x.options):
+        dtype = np.result_type(*map(dtype_of, x.options))
+        return m.split(x, lambda y: m.call(np.asarray, y, dtype))
+    if isinstance(x, Obj):
+        return m.store.new(x.stands_for, _settled(m, m.store[x]))
+    split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
+    return compose(split[0], tuple(_settled(m, part) for part in split[1])) if split else x
+
+
+def _extent(m: Machine, n: Value) -> int:
+    known = m.b.as_constant(n)
+    if known is None:
+        cause = "the shape of the result is known only at run time, and JAX must know it beforehand"
+        raise CompileError(cause, "End with a `reshape` to sizes that follow from shapes and untraced Python ints.")
+    return int(known.value)
+
+
+def _described(m: Machine, out: Any, given: tuple[Array, ...], with_shapes: bool) -> Any:
+    if m.mutated:
+        cause = "a function inside JAX or PyTorch changes a list, a dict or an object that it captures"
+        raise CompileError(cause, "Return the new values.")
+    types: list[Any] = []
+
+    def leaf(x: Any) -> Any:
+        if trees.is_data(x):
+            types.append((tuple(_extent(m, n) for n in arrays.shape_of(m.b, x) if with_shapes), dtype_of(x).char))
+            return templates.hole(len(types) - 1)
+        if not is_constant(x):
+            raise CompileError(f"this `{type_name(x)}` can't be handed to JAX or PyTorch", "Return numbers and arrays.")
+        return x
+
+    template, aliases = trees.rebuilt(m, out, leaf, {}), m.known.aliases()
+    return template, tuple(types), tuple(k for k, x in enumerate(given) if aliases[x.ref].written)
+
+
+def _outline(m: Machine, run: Any, given: tuple[Array, ...], with_shapes: bool) -> Any:
+    before = dict(m.store.contents)
+    with m.b.inside(Region(m.b.region)):
+        end = m.attempt(lambda: {0: _described(m, m.call(run), given, with_shapes)}, conditional=False)
+    if end is None:  # it raises whatever its arrays hold, so let it
+        m.store.contents = before
+        return m.call(run)
+    return end[0]
+
+
+OUTLINE = _request(_outline)
+"""`(run, arrays, with_shapes)` gives a template of `run()`, a shape and a dtype for each hole, and the places of the
+arrays that may be written."""
+SETTLED = _request(_settled, passive=True)
+FILLED = _request(lambda m, template, given: trees.rebuilt(m, template, lambda x: templates.filling(x, given), {}))
