@@ -44,7 +44,7 @@ def packed_strides(w: Writer, extents: Sequence[V], order: Sequence[int], itemsi
     return tuple(strides[axis] for axis in range(len(extents)))
 
 
-def _unknown_strides(type: Ref) -> list[int]:
+def unknown_strides(type: Ref) -> list[int]:
     layout: Layout = type.layout
     return [] if layout.dense else [k for k in range(len(type.shape)) if not (layout.unit and k == type.order[-1])]
 
@@ -52,14 +52,14 @@ def _unknown_strides(type: Ref) -> list[int]:
 def parts_of(type: Type) -> list[str]:
     """The LLVM types that carry a value. What its type already says is left out."""
     if isinstance(type, Ref):
-        return ["ptr", "ptr", *["i64"] * (type.shape.count(None) + len(_unknown_strides(type)))]
+        return ["ptr", "ptr", *["i64"] * (type.shape.count(None) + len(unknown_strides(type)))]
     return ["ptr"] if isinstance(type, List) else [element_of(type.dtype)] * (2 if type.dtype.kind == "c" else 1)
 
 
 def flatten(type: Type, x: Any) -> list[V]:
     if isinstance(type, Ref):
         extents = [n for n, known in zip(x.extents, type.shape) if known is None]
-        return [x.owner, x.data, *extents, *(x.strides[k] for k in _unknown_strides(type))]
+        return [x.owner, x.data, *extents, *(x.strides[k] for k in unknown_strides(type))]
     return list(x) if isinstance(x, Complex) else [x]
 
 
@@ -68,7 +68,7 @@ def rebuild(w: Writer, type: Type, parts: Iterator[V]) -> Held:
         return Complex(next(parts), next(parts)) if isinstance(type, Scalar) and type.dtype.kind == "c" else next(parts)
     owner, data = next(parts), next(parts)
     extents = tuple(next(parts) if n is None else literal(n) for n in type.shape)
-    given = {k: next(parts) for k in _unknown_strides(type)}
+    given = {k: next(parts) for k in unknown_strides(type)}
     packed = packed_strides(w, extents, type.order, type.dtype.itemsize)
     return Strided(owner, data, extents, tuple(given.get(k, stride) for k, stride in enumerate(packed)))
 

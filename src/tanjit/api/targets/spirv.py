@@ -1,0 +1,128 @@
+"""SPIR-V kernels on an OpenCL device."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tanjit.api.compiled import Call, Compiled, Options, deep_recursion, optimized
+from tanjit.api.targets import Version
+from tanjit.backends.binding import Binder, Binding
+from tanjit.backends.llvm.engine import LOCK
+from tanjit.backends.llvm.labels import Labels
+from tanjit.backends.spirv import assembler, device, kernels, products
+from tanjit.backends.spirv.device import Device
+from tanjit.backends.spirv.host import Executable
+from tanjit.backends.spirv.launching import Failed
+from tanjit.backends.spirv.plan import plan
+from tanjit.backends.spirv.steps import Either, Launch, Plan, Product
+from tanjit.core import ops
+from tanjit.core.nodes import Program
+from tanjit.errors import CompileError, Position
+from tanjit.specialize.entry import Specialized
+
+
+@dataclass(frozen=True)
+class _Translation:
+    program: Program
+    plan: Plan
+    kernels: kernels.Kernels
+
+
+def _translated(specialized: Specialized, on: Device | None, *, labelled: bool = False) -> _Translation:
+    """With no device, for a typical GPU."""
+    _drop_recoveries(specialized.program)
+    program = optimized(specialized)
+    appetite, tile = (on.appetite, on.tile) if on else (device.GPU, products.LARGEST_TILE)
+    with deep_recursion():
+        steps = plan(program, appetite)
+        return _Translation(program, steps, kernels.write(program, steps, tile, labelled=labelled))
+
+
+def _drop_recoveries(program: Program) -> None:
+    """A call that raises changes none of the caller's objects, so a check need not carry the changes so far."""
+    for s in program.walk():
+        if s.op is ops.CHECK and s["fault"].recover:
+            s.operands = tuple(itertools.takewhile(lambda x: not x.is_memory, s.operands))
+            s.attributes = {"fault": dataclasses.replace(s["fault"], recover=None)}
+
+
+def _device_if_any() -> Device | None:
+    try:
+        return device.chosen()
+    except CompileError:
+        return None
+
+
+def version(call: Call) -> Version:
+    on, specialized = device.chosen(), call.specialize()
+    made = _translated(specialized, on)
+    on.require(made.kernels.extensions)
+    executable = Executable(made.program, made.plan, made.kernels, assembler.assemble(made.kernels.text), on)
+    room = deep_recursion if len(made.plan) > 1 else contextlib.nullcontext
+
+    def run(binding: Binding) -> Any:
+        try:
+            with room():
+                results = executable(binding.inputs)
+        except Failed as failure:
+            site, details = failure.site, failure.details
+        else:
+            return binding.result(results)
+        binding.fail(site.fault, site.position, details)
+
+    return Version(specialized.interface, Binder(specialized.interface, made.program).link(run))
+
+
+def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str, str | bytes]]:
+    text = _translated(call.specialize(), _device_if_any(), labelled=True).kernels.text
+    yield "initial.ll", text
+    labels = Labels(text)
+    yield "final.ll", labels.in_module(assembler.tidied(labels.located))
+    module = assembler.assemble(text)
+    yield "kernels.spv", module
+    if disassembler := shutil.which("spirv-dis"):
+        yield "kernels.spvasm", subprocess.run([disassembler, "-"], input=module, capture_output=True).stdout.decode()
+
+
+def hardware() -> dict[str, Any]:
+    on = _device_if_any()
+    return on.description() if on else {"device": None}
+
+
+def placements(call: Call) -> list[tuple[Position, str]]:
+    """How each piece of the program runs on the device, in the order of the program."""
+    found: dict[tuple[Position, str], None] = {}
+    steps = [step for block in _translated(call.specialize(), _device_if_any()).plan.values() for step in block.walk()]
+    if_small = {step.whole for step in steps if isinstance(step, Either)}
+    for step in steps:
+        if isinstance(step, Product):
+            found[step.statement.position, "a matrix product, tiled in local memory"] = None
+        elif isinstance(step, Launch):
+            found |= dict.fromkeys(_described(step, ", if the work inside it is small" * (step in if_small)))
+    return [(position, how) for position, how in found if position]
+
+
+def _described(step: Launch, condition: str) -> Iterator[tuple[Position, str]]:
+    if grid := step.grid:
+        kind = "a reduction by work-group trees" if grid.reductions else f"a {len(grid.levels)}-dimensional kernel"
+        yield grid.loop.position, kind + " with atomic updates" * bool(grid.atomic) + condition
+        return
+    for s in step.statements:
+        if s.op not in (*ops.VIEWS, ops.DIM):
+            kind = "a sequential loop" if s.op is ops.LOOP else "scalar code"
+            yield s.position, f"{kind} in a one-item kernel{condition}"
+
+
+def code_spirv(f: Callable[..., Any], /, *args: Any) -> bytes:
+    """The SPIR-V module with the kernels of `f` for these arguments' types. It needs no driver."""
+    with LOCK:
+        specialized = Call(f if isinstance(f, Compiled) else Compiled(f, f, Options()), args, {}).specialize()
+        return assembler.assemble(_translated(specialized, _device_if_any()).kernels.text)
