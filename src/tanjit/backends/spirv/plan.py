@@ -189,7 +189,7 @@ class _Planner:
     def _spread(self, loop: Statement, scope: _Scope) -> None:
         """A loop that is parallel, or has parallel work inside, or both."""
         grid, (body,) = self.grid(loop), loop.regions
-        self._need([level.operands[0] for level in (grid.levels if grid else [loop])], scope)
+        self._need([level.operands[0] for level in (loop, *(grid.levels if grid else ()))], scope)
         self._flush(scope)
         whole = self._launch([loop], loop.results[1:] if grid else loop.results, grid)
         inner = self._nests(grid.levels[-1].regions[0] if grid else body)

@@ -91,7 +91,7 @@ def needs(step: Step) -> list[Value]:
     """The values that a step reads, at any depth."""
     match step:
         case Launch(_, inputs, _, grid):
-            return [*inputs, *(level.operands[0] for level in (grid.levels if grid else ()))]
+            return [*inputs, *(level.operands[0] for level in ((grid.loop, *grid.levels) if grid else ()))]
         case Either(whole, parts, nests, arrays):
             return [*needs(whole), *needs(parts), *arrays, *(n for nest in nests for n in nest if n)]
         case OnHost(s, blocks):
