@@ -72,7 +72,7 @@ class Flat:
     template: Any
 
     def __repr__(self) -> str:
-        return self.stage.compiled.__name__
+        return str(self.stage.compiled.__name__)
 
     def __call__(self, *arrays: Array) -> tuple[Array, ...]:
         """The arrays are used where they lie, and only read."""

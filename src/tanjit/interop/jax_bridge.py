@@ -116,7 +116,8 @@ def _transpose(cotangents: Any, *operands: Any, flat: Flat, types: Types, linear
         _types_of([x.aval if ad.is_undefined_primal(x) else x for x in varying]),
         Linear(len(fixed), flat),
     )
-    return [None] * len(fixed) + [jnp.conj(t) if ad.is_undefined_primal(x) else None for x, t in zip(varying, slopes)]
+    wanted = [jnp.conj(t) if ad.is_undefined_primal(x) else None for x, t in zip(varying, slopes)]
+    return [*[None] * len(fixed), *wanted]
 
 
 def _batch(operands: Any, axes: Any, *, flat: Flat, types: Types, linear: Linear | None) -> Any:

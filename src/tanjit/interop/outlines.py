@@ -16,6 +16,7 @@ from tanjit.interop import templates
 from tanjit.lib import arrays
 from tanjit.lib.values import Array, dtype_of, type_name
 from tanjit.specialize import trees
+from tanjit.specialize.known import Obstacle
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Listed, Obj, Union, compose, decompose, is_constant
 from tanjit.specialize.transform_calls import _request
@@ -33,11 +34,11 @@ def _settled(m: Machine, x: Any) -> Any:
 
 
 def _extent(m: Machine, n: Value) -> int:
-    known = m.b.as_constant(n)
-    if known is None:
+    known = m.known.learn(n)
+    if isinstance(known, Obstacle):
         cause = "the shape of the result is known only at run time, and JAX must know it beforehand"
         raise CompileError(cause, "End with a `reshape` to sizes that follow from shapes and untraced Python ints.")
-    return int(known.value)
+    return int(known)
 
 
 def _described(m: Machine, out: Any, given: tuple[Array, ...], with_shapes: bool) -> Any:

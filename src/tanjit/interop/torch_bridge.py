@@ -65,7 +65,7 @@ def _apply(flat: Flat, tensors: Sequence[Any], is_users: bool = False) -> tuple[
     return results
 
 
-class _Call(torch.autograd.Function):
+class _Call(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(flat: Flat, is_users: bool, *tensors: Any) -> tuple[Any, ...]:
         device = next((x.device for x in tensors if not x.is_cpu), "cpu")
