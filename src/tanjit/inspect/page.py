@@ -25,6 +25,7 @@ from tanjit.api.stages import call_of
 from tanjit.errors import Line, Reverse
 from tanjit.inspect.diffs import diff
 from tanjit.inspect.explanation import Report, report_of
+from tanjit.inspect.findings import Finding
 from tanjit.inspect.journey import Journey, travel
 from tanjit.inspect.origins import Reader, Row
 
@@ -111,11 +112,15 @@ def _data(journey: Journey, report: Report) -> dict[str, Any]:
         "stages": stages,
         "passes": passes,
         "findings": [
-            [None if line is None else rows.get(_place(line)), x.costly, str(x)]
+            [None if line is None else rows.get(_place(line)), x.costly, _said(x)]
             for line, findings in report.lines
             for x in findings
         ],
     }
+
+
+def _said(finding: Finding) -> str:
+    return str(finding) if finding.position else f"on entry or exit: {finding}"
 
 
 def _texts(rows: list[Row]) -> list[str]:

@@ -1,7 +1,7 @@
 "use strict";
 
 const ROW = 18; // pixels, as --row
-const MARGIN = 12; // rows drawn beyond each end of the window
+const MARGIN = 6; // rows drawn beyond each end of the window
 const LONGEST = 2000; // characters drawn of one line
 const MAP_STEPS = 150;
 
