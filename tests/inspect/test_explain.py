@@ -190,3 +190,14 @@ def test_nothing_runs_and_transforms_and_methods_are_named():
     assert "&lt;lambda&gt;" in tj.explain(lambda x: x, 1.0)._repr_html_()
     with pytest.raises(TypeError, match="expected a function"):
         tj.explain(3)
+
+
+def test_on_a_device_each_line_has_its_kind_of_kernel():
+    def f(x):
+        for i in range(1, len(x)):
+            x[i] += x[i - 1]
+        return np.sum(x)
+
+    text = tj.explain(tj.jit(f, backend="spirv"), LARGE)
+    assert "! a sequential loop in a one-item kernel" in said(text, "for i")
+    assert "- a reduction by work-group trees" in said(text, "return")

@@ -8,7 +8,7 @@ from docs import write_stages
 EXAMPLES = write_stages.EXAMPLE.findall(write_stages.PAGE.read_text())
 MACHINE = {
     r"^ +[vf]?(add|mul)(pd|\.2d)? .*  [#;] ": r"\1 ",  # the instruction set, and its registers
-    r"%[\w.]+": "%",
+    r" *%[\w.]+": "%",
     r"<\d+ x |\.v\d+f64": "",
 }
 

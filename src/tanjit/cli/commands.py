@@ -165,7 +165,7 @@ def _outline(tree: dict[str, Any]) -> Iterator[str]:
             x = dict(enumerate(x))
         if isinstance(x, dict):
             yield from [f"{key}:", *(f"  {line}" for line in _outline(x))]
-        else:
+        elif x is not None:
             yield f"{key}: {', '.join(map(str, x)) if isinstance(x, list) else x}"
 
 

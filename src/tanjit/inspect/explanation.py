@@ -13,7 +13,7 @@ from tanjit.api.stages import call_of
 from tanjit.errors import Line, Reverse
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, place
-from tanjit.inspect.journey import Core, Journey, through_core
+from tanjit.inspect.journey import Core, Journey, quietly, through_core
 from tanjit.inspect.loops import Loops, unfused
 from tanjit.inspect.memory import Memory
 from tanjit.inspect.origins import vectorised_by_llvm
@@ -82,6 +82,12 @@ def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
 
     if journey.call.options.backend == "cpu":
         findings += [*Loops(core, estimates, by_llvm).findings(), *unfused(core.unfused), *memory.allocations()]
+    elif journey.call.options.backend == "spirv":
+        from tanjit.api.targets.spirv import placements
+
+        with quietly():
+            findings += [Finding(position, how, "one-item" in how) for position, how in placements(journey.call)]
+        findings += unfused(core.unfused)
     return findings, notes
 
 

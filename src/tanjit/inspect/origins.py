@@ -1,7 +1,8 @@
 """Read from each stage's text which source positions each of its lines comes from.
 
 Our IR, LLVM IR and assembly end a line with its label. StableHLO has it in a location, and HLO in an `op_name`.
-Code that has no labels, as XLA's LLVM IR and SPIR-V, is known by the names that it shares with an earlier stage.
+XLA's LLVM IR has none, so each of its functions stands for all that is in the fusion that it is named after.
+SPIR-V has none either, and is aligned with the LLVM IR before it.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from tanjit.errors import LABEL
+from tanjit.inspect.alignment import aligned
 
 _COMMENT = re.compile(rf"  [#;] ({LABEL.pattern})$", re.ASCII)
 _ALIAS = re.compile(r"#loc\d*\b")
@@ -20,7 +22,6 @@ _METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}')
 _COMPUTATION = re.compile(r"(?:ENTRY )?%?([\w.-]+) .*\{$")
 _INSTRUCTION = re.compile(r"\s+(?:ROOT )?%?([\w.-]+) = ")
 _DEFINE = re.compile(r'define .*?@"?([\w.$-]+)"?\(')
-_RESULT = re.compile(r"\s+%([\w.]+) = ")
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,9 @@ class Reader:
     def __init__(self, known: Collection[str]) -> None:
         self.known = known
         self.named: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        """The labels under each of HLO's instructions, and under each of LLVM's functions."""
-        self.values: dict[tuple[str, str], tuple[str, ...]] = {}
-        """The labels of each named value of each of LLVM's functions."""
+        """The labels under each of HLO's instructions."""
+        self.llvm: list[Row] = []
+        """The latest LLVM IR."""
 
     def rows(self, name: str, text: str) -> list[Row]:
         lines = text.removesuffix("\n").split("\n")
@@ -79,35 +80,19 @@ class Reader:
 
     def _llvm(self, lines: list[str]) -> list[Row]:
         rows, function = self._commented(lines), ""
-        labelled = any(row.labels for row in rows)
-        for k, row in enumerate(rows):
+        self.llvm = rows
+        for k, row in enumerate(rows if self.named else ()):
             if header := _DEFINE.match(row.text):
                 function = header[1]
-            if function and labelled:
-                self.named[function] |= dict.fromkeys(row.labels)
-                if result := _RESULT.match(row.text):
-                    self.values[function, result[1]] = row.labels
-            elif function:
+            if function:
                 rows[k] = Row(row.text, tuple(self.named[function] or self.named[function.removesuffix("_wrapped")]))
             if row.text == "}":
                 function = ""
         return rows
 
     def _spirv(self, lines: list[str]) -> list[Row]:
-        text = "\n".join(lines)
-        names = dict(re.findall(r'OpName (%\w+) "(.*)"', text) + re.findall(r'OpEntryPoint \w+ (%\w+) "(.*)"', text))
-        rows, function, labels = [], "", tuple[str, ...]()
-        for line in lines:
-            result, _, instruction = line.strip().partition(" = ")
-            if instruction.startswith("OpFunction "):
-                function = names.get(result, "")
-                labels = tuple(self.named[function])
-            elif line.strip() == "OpFunctionEnd":
-                function, labels = "", ()
-            # What has no name of its own goes with what came before it.
-            labels = self.values.get((function, names.get(result, "")), ()) or labels
-            rows.append(Row(line, labels))
-        return rows
+        sources = dict(aligned(lines, [row.text for row in self.llvm]))
+        return [Row(line, self.llvm[sources[k]].labels if k in sources else ()) for k, line in enumerate(lines)]
 
 
 def vectorised_by_llvm(text: str) -> set[str]:

@@ -25,7 +25,7 @@ from tanjit.backends.spirv.plan import plan
 from tanjit.backends.spirv.steps import Either, Launch, Plan, Product
 from tanjit.core import ops
 from tanjit.core.nodes import Program
-from tanjit.errors import CompileError, Position
+from tanjit.errors import CompileError, Position, label
 from tanjit.specialize.entry import Specialized
 
 
@@ -93,21 +93,23 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 
 
 def hardware() -> dict[str, Any]:
-    on = _device_if_any()
-    return on.description() if on else {"device": None}
+    try:
+        return device.chosen().description()
+    except CompileError as error:
+        return {"device": None, "unavailable": f"{error.cause}. {error.remedy}"}
 
 
 def placements(call: Call) -> list[tuple[Position, str]]:
     """How each piece of the program runs on the device, in the order of the program."""
-    found: dict[tuple[Position, str], None] = {}
+    found: list[tuple[Position, str]] = []
     steps = [step for block in _translated(call.specialize(), _device_if_any()).plan.values() for step in block.walk()]
     if_small = {step.whole for step in steps if isinstance(step, Either)}
     for step in steps:
         if isinstance(step, Product):
-            found[step.statement.position, "a matrix product, tiled in local memory"] = None
+            found.append((step.statement.position, "a matrix product, tiled in local memory"))
         elif isinstance(step, Launch):
-            found |= dict.fromkeys(_described(step, ", if the work inside it is small" * (step in if_small)))
-    return [(position, how) for position, how in found if position]
+            found += _described(step, ", if the work inside it is small" * (step in if_small))
+    return list({(label(position), how): (position, how) for position, how in found if position}.values())
 
 
 def _described(step: Launch, condition: str) -> Iterator[tuple[Position, str]]:

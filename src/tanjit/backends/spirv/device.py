@@ -68,9 +68,18 @@ class Device:
             "driver": raw.driver_version,
             "compute_units": self.units,
             "max_work_group_size": raw.max_work_group_size,
+            "max_sub_groups": self._optional("max_num_sub_groups"),
+            "sub_group_size": self._optional("warp_size_nv") or self._optional("wavefront_width_amd"),
             "local_memory_bytes": raw.local_mem_size,
             "max_buffer_bytes": raw.max_mem_alloc_size,
         }
+
+    def _optional(self, limit: str) -> int | None:
+        """One that only some drivers tell."""
+        try:
+            return int(getattr(self.raw, limit))
+        except (self.cl.Error, AttributeError):
+            return None
 
     def require(self, extensions: Mapping[str, Position]) -> None:
         for extension, position in extensions.items():
