@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -30,6 +31,8 @@ if TYPE_CHECKING:  # the compiler is imported when there is something to compile
 _SPECULATIVE_VERSIONS = 4
 """After this many versions for one signature, the next assumes nothing about sizes and indices."""
 _STACK_DEPTH = 20_000
+_COLLECTIONS = (200_000, 10, 10**6)
+"""The garbage collector's thresholds while compiling, when its usual ones would scan the program over and over."""
 
 
 @dataclass(frozen=True)
@@ -188,15 +191,18 @@ def _unfit(*args: Any, **keywords: Any) -> Any:
 @contextlib.contextmanager
 def deep_recursion() -> Iterator[None]:
     """Nested code makes the compiler recurse far deeper than the code itself would."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _STACK_DEPTH))
-    try:
-        with reporting_faults():
-            yield
-    except CompileError as error:
-        raise error.with_traceback(None) from None
-    finally:
-        sys.setrecursionlimit(limit)
+    with LOCK:
+        limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+        try:
+            gc.set_threshold(*_COLLECTIONS if thresholds[0] else thresholds)
+            sys.setrecursionlimit(max(limit, _STACK_DEPTH))
+            with reporting_faults():
+                yield
+        except CompileError as error:
+            raise error.with_traceback(None) from None
+        finally:
+            sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
 
 
 def optimized(specialized: Specialized, until: str | None = None) -> Program:

@@ -7,7 +7,7 @@ buffers that it makes or is handed, and releases each after its last use.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.backends.llvm import arithmetic, blas, geometry, heap, lapack, parallel, python_calls, vectors
 from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import (
     HEADER,
@@ -85,9 +86,16 @@ class Emitter:
         self.held: dict[Value, Any] = {}
         self.loop_depth = 0
         self.in_nest = False
+        self.stack: Callable[[int], V] = lambda size: self.w.alloca(f"[{size} x i8]")
+        """Room for a small array."""
+        self.hole: Callable[[V], V] = lambda constant: constant
+        """A constant in which code that is otherwise the same may differ."""
 
     def __call__(self, value: Value) -> Any:
-        return arithmetic.constant(value.value, value.dtype) if isinstance(value, Const) else self.held[value]
+        if not isinstance(value, Const):
+            return self.held[value]
+        constant = arithmetic.constant(value.value, value.dtype)
+        return self.hole(constant) if isinstance(constant, V) and constant.is_float else constant
 
     def all(self, values: Sequence[Value]) -> list[Any]:
         return [self(x) for x in values]
@@ -105,9 +113,11 @@ class Emitter:
             V(f"%p{k}", element) for k, element in enumerate(e for x in body.parameters for e in parts_of(x.type))
         ]
         parts = iter(parameters)
+        self.held = pieces = Pieces(self)
         self.bind(body.parameters, [rebuild(w, x.type, parts) for x in body.parameters])
         Record(result_types(function)).store(w, out, self.region(body))
         w.do("ret i32 0")
+        pieces.finish()
         name = self.unit.names[function]
         self.unit.module.definitions[name] = w.define(f"internal i32 @{name}", [CONTEXT, out, *parameters], "noinline")
 
@@ -116,7 +126,7 @@ class Emitter:
         self.unit.sites.append(Site(fault, tuple(record.types), position))
         with w.when(w.invert(condition), likely=False):
             record.store(w, w.load(CONTEXT, "ptr", DETAILS), self.all(details))
-            w.leave(f"ret i32 {len(self.unit.sites)}")
+            w.leave(f"ret {self.hole(literal(len(self.unit.sites), 'i32'))}")
 
     # Regions
 
@@ -133,12 +143,20 @@ class Emitter:
         dying: dict[Statement | None, list[Value]] = {}
         for x in (x for x in last if x not in kept):
             dying.setdefault(last[x], []).append(x)
+
+        def step(e: Emitter, s: Statement | None) -> None:
+            if s:
+                e.statement(s)
+            for x in dying.get(s, ()):
+                heap.release(e.w, x.type, e(x))
+
         outer = self.w.comment
-        for step in (None, *region.statements):
-            if step:
-                self.statement(step)
-            for x in dying.get(step, ()):
-                heap.release(self.w, x.type, self(x))
+        step(self, None)
+        if isinstance(self.held, Pieces) and not self.in_nest:
+            self.held.emit(region.statements, step)
+        else:
+            for s in region.statements:
+                step(self, s)
         self.w.comment = outer
         for x in region.yields:
             if x.is_memory and root_of(x) in kept:
@@ -247,7 +265,7 @@ class Emitter:
         w, extents = self.w, tuple(extents)
         strides, count = packed_strides(w, extents, type.order, type.dtype.itemsize), static_size(type.shape)
         if count is not None and count * type.dtype.itemsize <= _STACK_BYTES and local:
-            return Strided(NULL, w.alloca(f"[{count * type.dtype.itemsize} x i8]"), extents, strides)
+            return Strided(NULL, self.stack(count * type.dtype.itemsize), extents, strides)
         size = literal(type.dtype.itemsize)
         for n in extents:  # an overflow gives a size that can't be allocated
             size = w.select(arithmetic.emit(w, ew.MULTIPLY_OVERFLOWS, INT, [size, n]), 2**62, w.mul(size, n))

@@ -6,6 +6,7 @@ Every name is made up here, so nothing that a user wrote reaches the text but th
 from __future__ import annotations
 
 import contextlib
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -125,6 +126,12 @@ class Writer:
     def define(self, head: str, parameters: Sequence[V], attributes: str = "") -> str:
         body = "\n".join([*self.allocas, *self.lines])
         return f"define {head}({', '.join(map(str, parameters))}) nounwind {attributes} {{\nstart:\n{body}\n}}\n"
+
+    def essence(self) -> str:
+        """The same for bodies that differ only in their arrays: metadata matters only in which accesses share it."""
+        nodes: dict[str, str] = {}
+        code = re.sub(r"  ; .*", "", self.define("", ()))
+        return re.sub(r"!\d+", lambda node: nodes.setdefault(node[0], f"!{len(nodes)}"), code)
 
     def name(self, prefix: str = "v") -> str:
         self.count += 1
