@@ -37,7 +37,7 @@ def text(template: str, /, *numbers: Any) -> str:
 
 
 def read_only(array: Any, /) -> Any:
-    if array is not None and array.flags.writeable:
+    if isinstance(array, np.ndarray) and array.flags.writeable:
         array = array.view()
         array.flags.writeable = False
     return array

@@ -107,6 +107,8 @@ class Identity(Routine):
 class Python(Routine):
     function: Callable[..., Sequence[Any]]
     """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""
+    fourier: tuple[str, int, str | None] | None = None
+    """If it is a transform of `np.fft`, its name, axis and norm, for a back end that has its own."""
 
     def conformed(self, results: Sequence[Any], /, *operands: Any) -> tuple[Any, ...]:
         """NumPy scalars and plain arrays of exactly the declared types, which native code may then trust."""

@@ -79,7 +79,10 @@ def _run(b: Builder, transform: Transform, x: Value, n: Value, axis: int, norm: 
     extents = _with_extent(b, x, axis, b.add(_half(b, n), ONE) if transform is np.fft.rfft else n)
     args, like = (Array(x), Number(n, weak=False)), np.empty([0] * x.rank, dtype)
     name, bound = f"np.fft.{transform.__name__}", functools.partial(transform, axis=axis, norm=norm)
-    result: Array = call_python(b, bound, args, like, effectful=False, name=name, extents=extents, pullback=pullback)
+    fourier = transform.__name__, axis, norm
+    result: Array = call_python(
+        b, bound, args, like, effectful=False, name=name, extents=extents, pullback=pullback, fourier=fourier
+    )
     return result.ref
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core import devices
 from tanjit.core.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
 from tanjit.core.builder import Builder
 from tanjit.core.classes import in_library, is_ours, slot_names
@@ -148,6 +149,10 @@ class Inputs:
             return x
         if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
             return self._array(source, x)
+        if devices.is_resident(x) and x.dtype in DTYPES:
+            self.assume(Typed(source, kind))
+            seen = devices.on_host(source)
+            return self._array(seen, seen.function(x))
         if kind in (np.random.Generator, np.random.RandomState):
             return Stream(kind, self.address(source, x))
         if isinstance(x, Staged):

@@ -1,0 +1,175 @@
+"""StableHLO, run by XLA. A version holds for any shapes that fit it, and compiles a module for each."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tanjit.api.compiled import Call, Compiled, Options, deep_recursion, optimized
+from tanjit.api.targets import Version
+from tanjit.backends.binding import Binder, Binding
+from tanjit.backends.llvm.engine import LOCK
+from tanjit.backends.stablehlo import shardings
+from tanjit.backends.stablehlo.module import Exporter, Module, Outlet, RefResult
+from tanjit.backends.stablehlo.results import HostResults
+from tanjit.backends.stablehlo.sizes import Room
+from tanjit.backends.stablehlo.state import CODE, Failure
+from tanjit.core import devices
+from tanjit.core.faults import Fault
+from tanjit.core.interface import Input, is_argument
+from tanjit.errors import CompileError
+from tanjit.opt.dead_code import remove_dead_code
+from tanjit.opt.stencil import gather_stencils
+
+if TYPE_CHECKING:
+    from tanjit.backends.stablehlo.pjrt import Executable
+
+_MAX_GUESS = 2**28
+
+
+def _pjrt() -> Any:
+    return importlib.import_module("tanjit.backends.stablehlo.pjrt")
+
+
+@dataclass(frozen=True)
+class _Build:
+    room: Room
+    module: Module
+    executable: Executable
+
+
+class _Program:
+    def __init__(self, call: Call) -> None:
+        with devices.admitted():
+            specialized = call.specialize()
+        program = optimized(specialized, "typed")
+        self.interface, self.options, self.name = specialized.interface, call.options, program.main.name
+        self.sources = [x.source for x in self.interface.assumptions if isinstance(x, Input)]
+        self.resident = {k: found for k, source in enumerate(self.sources) if (found := devices.on_device(source))}
+        with deep_recursion():
+            program = remove_dead_code(gather_stencils(program))
+            start = next((s.position[:1] for s in program.walk() if s.position), ())
+            self.exporter = Exporter(program, start, self.resident)
+        self.binder = Binder(self.interface, program)
+        self.stays = any(map(is_argument, self.resident.values())) or self.options.out_shardings is not None
+        """Whether the results stay on their device."""
+        self.builds: dict[tuple[Any, ...], _Build] = {}
+        binding = self.binder.bind(call.args, call.keywords)
+        assert binding
+        self.example: Binding | None = binding
+
+    def module(self, binding: Binding, room: Room | None = None, standalone: bool = False) -> Module:
+        captured = [k for k, source in enumerate(self.sources) if not is_argument(source)]
+        with deep_recursion():
+            room = room or self.exporter.room(binding.inputs)
+            return self.exporter.module(binding.inputs, room, captured if standalone else None)
+
+    def build(self, binding: Binding, room: Room | None = None) -> _Build:
+        room = room or self.exporter.room(binding.inputs)
+        module, options = self.module(binding, room), self.options
+        ins = outs = None
+        if options.in_shardings is not None:
+            ins = [shardings.of_input(options.in_shardings, self.sources[k], self.interface) for k in module.inputs]
+        if options.out_shardings is not None and module.results:
+            outs = [None] * len(module.outputs)
+            for k, sharding in shardings.of_results(options.out_shardings, self.interface.result):
+                result = module.results[k]
+                if isinstance(outlet := result.data if isinstance(result, RefResult) else result, Outlet):
+                    outs[outlet.index] = sharding
+        return _Build(room, module, _pjrt().Executable(module, self.name, ins, outs))
+
+    def operands(self, module: Module, binding: Binding) -> list[Any]:
+        return [binding.found[self.resident[k]] if k in self.resident else binding.inputs[k] for k in module.inputs]
+
+    def run(self, binding: Binding) -> Any:
+        key = self.exporter.geometry(binding.inputs)
+        build = self.builds.get(key)
+        room = None
+        while True:
+            if build is None:
+                with LOCK:
+                    build = self.builds[key] = self.build(binding, room)
+            module, outputs = build.module, build.executable(self.operands(build.module, binding))
+            code = int(outputs[module.faults[CODE].index]) if module.faults else 0
+            if not code:
+                return binding.result(self._results(module, outputs, binding.inputs))
+            failure = module.failures[code - 1]
+            details = [
+                np.asarray(outputs[module.faults[x].index])[()] if type(x) is tuple else x for x in failure.details
+            ]
+            if isinstance(failure.cause, Fault):
+                binding.fail(failure.cause, failure.position, details)
+            room, build = _grown(build.room, failure, details), None
+
+    def _results(self, module: Module, outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+        for k, outlet in module.written.items():
+            inputs[k][...] = outputs[outlet.index]
+        if not self.stays:
+            return HostResults(module, outputs, inputs, self.exporter.groups).all()
+        if module.tables:
+            raise CompileError("a list whose length varies can't stay on a device", "Return np.array of it.")
+        leaves = [x.data if isinstance(x, RefResult) else x for x in module.results]
+        return [outputs[x.index] if isinstance(x, Outlet) else None for x in leaves]
+
+
+def _grown(room: Room, failure: Failure, details: Sequence[Any]) -> Room:
+    assert not isinstance(failure.cause, Fault)
+    room.grow(failure.cause, *map(int, details))
+    if any(room.guesses[name] > _MAX_GUESS for name in failure.cause):
+        cause = "XLA needs a bound on every size, and this has outgrown the largest that is tried"
+        raise CompileError(cause, "Use the CPU back end.", failure.position)
+    return room
+
+
+def _example(call: Call) -> tuple[_Program, Binding]:
+    program = _Program(call)
+    binding, program.example = program.example, None
+    assert binding
+    return program, binding
+
+
+def version(call: Call) -> Version:
+    program, binding = _example(call)
+    program.builds[program.exporter.geometry(binding.inputs)] = program.build(binding)
+    return Version(program.interface, program.binder.link(program.run))
+
+
+def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str, str | bytes]]:
+    program, binding = _example(call)
+    build = program.build(binding)
+    yield "stablehlo.mlir", build.module.text
+    yield from build.executable.stages(program.operands(build.module, binding), passes)
+
+
+def hardware() -> dict[str, Any]:
+    return dict(_pjrt().hardware())
+
+
+def _call(f: Callable[..., Any], args: tuple[Any, ...]) -> Call:
+    options = f._options if isinstance(f, Compiled) else Options()
+    return Call(Compiled(f, f, dataclasses.replace(options, backend="xla")), args, {})
+
+
+def code_stablehlo(f: Callable[..., Any], /, *args: Any) -> str:
+    """A StableHLO module for these shapes. It needs no JAX.
+
+    `@main` takes the arrays and numbers among the arguments, but for those that decide a size. It gives the results,
+    then the arguments that `f` writes to, and then, if anything can go wrong, a code that is zero if nothing did.
+    """
+    with LOCK:
+        program, binding = _example(_call(f, args))
+        return program.module(binding, standalone=True).text
+
+
+def code_hlo(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> str:
+    """XLA's HLO, after its own passes or before them."""
+    with LOCK:
+        program, binding = _example(_call(f, args))
+        build = program.build(binding)
+        return str(build.executable.hlo(program.operands(build.module, binding), optimized))

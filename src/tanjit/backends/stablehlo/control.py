@@ -1,0 +1,182 @@
+"""Branches and loops. Each takes in and gives back the cells that it changes.
+
+for i in 0..n:                      while (%i, %u) with %i < n:
+  write %u[i], %x         =>          %u2 = dynamic_update_slice %u, %x, %i
+                                      return %i + 1, %u2
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from tanjit.analysis.alias import root_of
+from tanjit.backends.stablehlo.arrays import Array, anything, constant, finish, maximum, operation, parameter, select
+from tanjit.backends.stablehlo.memory import Held, Memory, Reference
+from tanjit.backends.stablehlo.parcels import Parcel, either, flattened, types_of, unflattened
+from tanjit.backends.stablehlo.state import FAULT, Cell, State, Unreachable
+from tanjit.backends.stablehlo.tensors import Padded
+from tanjit.backends.stablehlo.text import Block
+from tanjit.core import ops
+from tanjit.core.affine import INT_MAX, INT_MIN
+from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
+from tanjit.core.types import BOOL, INT, Ref
+
+Parcels = list[Parcel | None]
+
+
+class Translator(Protocol):
+    state: State
+    memory: Memory
+    values: dict[Value, Held]
+    branches: int
+
+    def __call__(self, value: Value) -> Held: ...
+    def scalar(self, value: Value) -> Array: ...
+    def run(self, region: Region) -> None: ...
+
+
+def _packed(t: Translator, values: Sequence[Value]) -> Parcels:
+    return [t.memory.pack(x, t(x)) for x in values]
+
+
+def _unpack(t: Translator, values: Sequence[Value], parcels: Sequence[Parcel | None]) -> None:
+    t.values.update({x: t.memory.unpack(x, parcel) for x, parcel in zip(values, parcels)})
+
+
+def branch(t: Translator, s: Statement) -> None:
+    state, w, condition = t.state, t.state.w, t.scalar(s.operands[0])
+    if condition.known is not None:
+        arm = s.regions[0 if condition.known else 1]
+        t.run(arm)
+        t.values.update(zip(s.results, [t(x) for x in arm.yields]))
+        return
+    before, blocks = state.cells, (w.nested(), w.nested())
+    ends: list[tuple[Parcels | None, dict[Cell, Array]]] = []
+    for arm, block in zip(s.regions, blocks):
+        state.cells, t.branches = dict(before), t.branches + 1
+        with w.inside(block):
+            try:
+                t.run(arm)
+                ends.append((_packed(t, arm.yields), state.cells))
+            except Unreachable:
+                ends.append((None, before | {cell: x for cell, x in state.cells.items() if cell[0] is FAULT}))
+        t.branches -= 1
+    after = ends[0][1] | ends[1][1]
+    changed = [
+        c for c in after if (c in before or c[0] is FAULT) and any(end.get(c) is not before.get(c) for _, end in ends)
+    ]
+    sides = [
+        [*(yields or [None] * len(s.results)), *(Parcel.of(cells.get(c) or after[c].like(0)) for c in changed)]
+        for yields, cells in ends
+    ]
+    patterns = list(map(either, *sides))
+    results = unflattened(patterns, _choose(condition, blocks, sides, patterns))
+    state.cells = before | {cell: x.leaves[0] for cell, x in zip(changed, results[len(s.results) :]) if x}
+    if all(yields is None for yields, _ in ends):
+        raise Unreachable
+    _unpack(t, s.results, results)
+
+
+def _choose(condition: Array, blocks: Sequence[Block], sides: Sequence[Parcels], patterns: Parcels) -> list[Array]:
+    w, likes, given = condition.w, types_of(patterns), []
+    for block, side in zip(blocks, sides):
+        with w.inside(block):
+            given.append(flattened(patterns, side))
+            finish(w, given[-1])
+    return operation(w, "if", [condition], likes, "", blocks) if likes else []
+
+
+def _changed_cells(t: Translator, body: Region) -> list[Cell]:
+    memory, owners = t.memory, set[Hashable]()
+    for s in body.walk():
+        if s.op.effect is Effect.WRITE:
+            root = root_of(s.operands[0])
+            held = None if body.encloses(root.region) else t(root)
+            owners |= {memory.aliases[root], held.cell[0] if isinstance(held, Reference) else None}
+        elif s.op.effect is Effect.FRESH or s.op in ops.EXTERNS:
+            owners.update(memory.aliases[x] for x in s.results if x.is_memory)
+    return [cell for cell in t.state.cells if cell[0] in owners]
+
+
+def _open(x: Parcel | None) -> Parcel | None:
+    """The pattern of a scalar or a cell: anything of its type. An integer is anchored, to follow its drift."""
+    assert x
+    like = anything(x.leaves[0])
+    return Parcel.of(like.within(INT_MIN, INT_MAX, {object(): (0, 0)}) if x.numbers else like)
+
+
+def _after(trips: Array, first: Array, start: Array, end: Array) -> Array:
+    """What is known of a carried integer after the loop, from its values at the start and the end of a trip."""
+    known = anything(first).within(min(first.low, end.low), max(first.high, end.high))
+    step = end.drift.get(next(iter(start.drift)))
+    if step is None:
+        return known
+    moves = [k * n for k in step for n in (trips.low, trips.high)]
+    drift = {anchor: (low + min(moves), high + max(moves)) for anchor, (low, high) in first.drift.items()}
+    low, high = first.low + min(moves), first.high + max(moves)
+    return known.within(low, high, drift) if low >= INT_MIN and high <= INT_MAX else replace(known, drift=drift)
+
+
+def loop(t: Translator, s: Statement) -> None:
+    state, w, memory, (body,) = t.state, t.state.w, t.memory, s.regions
+    limit, carried, before = maximum(t.scalar(s.operands[0]), 0), body.parameters[1:], t.state.cells
+    if limit.equals(0):
+        t.values.update(zip(s.results, [Padded(limit), *map(t, s.operands[1:])]))
+        return
+    cells = _changed_cells(t, body)
+    joints = [memory.joint(x, x.type, memory.aliases[x]) if isinstance(x.type, Ref) else None for x in carried]
+
+    def passed(values: Sequence[Value]) -> Parcels:
+        parcels = [joint.admit(x) if joint else x for joint, x in zip(joints, _packed(t, values))]
+        return [*parcels, *(Parcel.of(state.cells[cell]) for cell in cells)]
+
+    first = passed(s.operands[1:])
+    patterns = [joint.pattern() if joint else _open(x) for joint, x in zip([*joints, *[None] * len(cells)], first)]
+    counter, truth = Array(w, INT, ()), Array(w, BOOL, ())
+    state.cells = {cell: x for cell, x in before.items() if cell[0] is not FAULT}  # no trip starts after a failure
+    with w.inside(w.nested()) as trip:
+        i = parameter(counter)
+        starts = unflattened(patterns, [parameter(x) for x in types_of(patterns)])
+        state.cells.update({cell: x.leaves[0] for cell, x in zip(cells, starts[len(carried) :]) if x})
+        t.values[body.parameters[0]] = Padded(i.within(0, limit.high - 1))
+        _unpack(t, carried, starts)
+        memory.loops.append((s, limit))
+        try:
+            t.run(body)
+            ends = passed(body.yields[1:])
+            again = t.scalar(body.yields[0]) & state.code.eq(0)
+        except Unreachable:
+            ends, again = starts, constant(w, False, BOOL)
+        memory.loops.pop()
+        faults = {cell: x for cell, x in state.cells.items() if cell[0] is FAULT}
+        extras = [] if again.equals(True) else [again, *faults.values()]
+        for x in extras:
+            parameter(x)
+        finish(w, [i + 1, *flattened(patterns, ends), *extras])
+    state.cells = before
+    sound = state.code.eq(0)
+    likes = [counter, *types_of(patterns), *map(anything, extras)]
+    inputs = [constant(w, 0), *flattened(patterns, first)]
+    inputs += [sound, *(before.get(cell) or x.like(0) for cell, x in faults.items())] if extras else ()
+    # After a failure a limit may be nonsense.
+    stop = (
+        limit if extras or (limit.known is not None and limit.high <= state.room.trusted) else select(sound, limit, 0)
+    )
+    with w.inside(w.nested()) as test:
+        given = [parameter(x) for x in likes]
+        finish(w, [(given[0] < stop) & (given[-len(extras)] if extras else truth.like(True))])
+    count, *last = operation(w, "while", inputs, likes, "", (test, trip))
+    trips = limit if body.yields[0] is TRUE else count.within(0, limit.high)
+    results = unflattened(patterns, last)
+    for k, (joint, x, start, end, result) in enumerate(
+        zip([*joints, *[None] * len(cells)], first, starts, ends, results)
+    ):
+        if not joint and x and start and end and result and x.numbers:
+            known = _after(trips, x.numbers[0], start.numbers[0], end.numbers[0])
+            results[k] = Parcel.of(result.numbers[0].within(known.low, known.high, known.drift))
+    state.cells.update(zip(faults, last[len(last) - len(faults) :]) if extras else ())
+    state.cells.update({cell: x.leaves[0] for cell, x in zip(cells, results[len(carried) :]) if x})
+    t.values[s.results[0]] = Padded(trips)
+    _unpack(t, s.results[1:], results)

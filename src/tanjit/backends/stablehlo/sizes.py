@@ -1,0 +1,124 @@
+"""Every size in StableHLO is a constant. This is where those come from that the program does not state.
+
+The program is translated until what it shows of its own sizes stops changing. What no range bounds is guessed, and
+checked as the module runs; a call that outgrows a guess compiles again with more `Room`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+
+from tanjit.analysis.alias import root_of
+from tanjit.backends.stablehlo.sharing import Sharing
+from tanjit.core import ops
+from tanjit.core.nodes import Effect, Program, Statement, Value
+from tanjit.core.types import Ref, Scalar
+
+Span = tuple[int, int]
+EXTENTS = "extents"
+"""The guess that is shared by all extents. The other guesses are numbers of trips, each under its loop."""
+_PATIENCE = 3
+"""A range that has widened this often is taken to widen for ever."""
+_GUESSED_ELEMENTS = 2**22
+
+
+class Room:
+    def __init__(self, shapes: Sequence[tuple[int, ...]], constants: Iterable[int]) -> None:
+        largest = max(map(math.prod, shapes), default=1)
+        self.trusted = max(2**16, 16 * max([largest, *map(abs, constants)]))
+        """A range up to here is used as a bound. A wider one probably says only that nothing is known."""
+        trips = min(max(_GUESSED_ELEMENTS // max(largest, 1), 16), 1024)
+        self.guesses: defaultdict[Hashable, int] = defaultdict(lambda: trips)
+        self.guesses[EXTENTS] = max([64, *(n for shape in shapes for n in shape)])
+
+    def grow(self, names: Collection[Hashable], wanted: int = 0) -> None:
+        for name in names:
+            self.guesses[name] = max(self.guesses[name] * (2 if wanted else 8), wanted)
+
+
+class Lessons:
+    """Ranges that one translation finds out and the next relies on."""
+
+    def __init__(self) -> None:
+        self._spans: dict[Hashable, Span] = {}
+        self._widenings: Counter[Hashable] = Counter()
+        self._used: set[Hashable] = set()
+        self.hold = True
+        """Nothing that this translation has relied on has changed since."""
+
+    def begin(self) -> None:
+        self._used, self.hold = set(), True
+
+    def recall(self, key: Hashable) -> Span | None:
+        self._used.add(key)
+        return self._spans.get(key)
+
+    def most(self, key: Hashable) -> int:
+        return (self.recall(key) or (0, 0))[1]
+
+    def learn(self, key: Hashable, low: int, high: int, last_resort: Span | None = None) -> None:
+        """With a `last_resort`, a range that keeps widening jumps to that, and stays."""
+        old = self._spans.get(key)
+        new = (low, high) if old is None else (min(low, old[0]), max(high, old[1]))
+        if new == old or (last_resort and self._widenings[key] > _PATIENCE):
+            return
+        self._widenings[key] += 1
+        if last_resort and self._widenings[key] > _PATIENCE:
+            new = min(new[0], last_resort[0]), max(new[1], last_resort[1])
+        self._spans[key] = new
+        self.hold &= key not in self._used
+
+
+def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:
+    """The numbers among the parameters that are compiled in as constants, because a size follows from them.
+
+    A float is among them only if the size is that of a result: it may well differ in every call.
+    """
+    body, aliases = program.main.body, sharing.aliases
+    feeds: defaultdict[Value, list[Value]] = defaultdict(list)
+    sizes: list[Value] = []
+    returned: list[Value] = []
+    for s in body.walk():
+        for region in s.regions:
+            for result, x in zip(s.results, region.yields):
+                feeds[result] += [x, s.operands[0]]
+        if s.op is ops.LOOP:
+            for result, carried, x, y in zip(s.results, s.regions[0].parameters, s.operands, s.regions[0].yields):
+                feeds[result].append(carried)
+                feeds[carried] += [x, y] if result is not s.results[0] else [x]
+            sizes += s.operands[:1] if any(_takes_room(inner, sharing) for inner in s.regions[0].walk()) else ()
+        elif s.op.effect is Effect.PURE and isinstance(s.result.type, Scalar):
+            feeds[s.result] += s.operands
+        elif s.op in (ops.PUSH, ops.SET):
+            feeds[root_of(s.operands[0])] += s.operands[1:]
+        elif s.op in (ops.GET, ops.POP):
+            for result in s.results:
+                feeds[result].append(root_of(s.operands[0]))
+        elif s.op in (ops.IOTA, ops.EXPAND, ops.SHIFT, ops.ALLOC, ops.RESHAPE, *ops.EXTERNS):
+            sizes += s.operands
+        elif s.op is ops.VIEW:
+            sizes += s.operands[1 + len(s["axes"]) :]
+    for x in (x for x in body.yields if isinstance(x.type, Ref)):
+        forms = [n for root in (x, *aliases[x].roots) for n in root.extents]
+        returned += [atom.source for n in forms for atom in n.terms if isinstance(atom.source, Value)]
+    counts, outward = _reached([x for x in sizes if x.is_index], feeds), _reached(returned, feeds)
+    return [
+        k
+        for k, x in enumerate(body.parameters)
+        if not x.is_memory and (x in outward or (x in counts and x.dtype.kind in "biu"))
+    ]
+
+
+def _takes_room(s: Statement, sharing: Sharing) -> bool:
+    return s.op in (ops.PUSH, ops.LIST) or (s.op.effect is Effect.FRESH and sharing.aliases[s.result] in sharing.pooled)
+
+
+def _reached(pending: list[Value], feeds: dict[Value, list[Value]]) -> set[Value]:
+    found: set[Value] = set()
+    while pending:
+        if (x := pending.pop()) not in found:
+            found.add(x)
+            pending += feeds.get(x, ())
+    return found

@@ -1,0 +1,73 @@
+"""What a program changes as it runs, as StableHLO values: buffers, lists, and the first check that failed.
+
+A failed check stops nothing but loops. What is computed after it is harmless, since StableHLO clamps every index,
+and the caller sees only the error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tanjit.backends.stablehlo.arrays import Array, constant, select
+from tanjit.backends.stablehlo.sizes import EXTENTS, Lessons, Room
+from tanjit.backends.stablehlo.text import Writer
+from tanjit.core.faults import Fault
+from tanjit.errors import Position
+
+Cell = tuple[Hashable, ...]
+"""Its first item is its owner: a ref, a class of refs or lists, or `FAULT`."""
+FAULT = "fault"
+CODE: Cell = (FAULT,)
+"""Zero, or the number of the failure, counting from 1."""
+
+
+class Unreachable(Exception):
+    """The rest of the open region never runs."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: Fault | Collection[Hashable]
+    """What to raise, or the guesses that were too small."""
+    position: Position
+    details: tuple[Any, ...]
+    """Each is a number, or the cell that has it."""
+
+
+class State:
+    def __init__(self, w: Writer, room: Room, lessons: Lessons) -> None:
+        self.w, self.room, self.lessons = w, room, lessons
+        self.cells: dict[Cell, Array] = {}
+        self.failures: list[Failure] = []
+
+    @property
+    def code(self) -> Array:
+        return self.cells.get(CODE) or constant(self.w, 0)
+
+    def require(self, condition: Array, cause: Fault | Collection[Hashable], details: Sequence[Array] = ()) -> None:
+        if condition.equals(True):
+            return
+        first, kept = self.code.eq(0) & ~condition, []
+        for k, x in enumerate(details):
+            cell = (FAULT, k, x.dtype)
+            kept.append(cell if x.known is None else x.known)
+            if x.known is None:
+                self.cells[cell] = select(first, x, self.cells[cell]) if cell in self.cells else x
+        self.failures.append(Failure(cause, self.w.position, tuple(kept)))
+        self.cells[CODE] = select(first, len(self.failures), self.code)
+        if condition.equals(False):
+            raise Unreachable
+
+    def bounded(self, n: Array, most: int | None = None) -> Array:
+        """An extent, with a range whose top can serve as a size. It is sure not to exceed `most`."""
+        n = n.within(0, n.high if most is None else most) if n.known is None else n
+        if n.known is not None:
+            return n if n.low >= 0 else n.like(0)
+        trusted = most is not None or n.high <= max(self.room.trusted, self.room.guesses[EXTENTS])
+        return n if trusted else self.limited(n, max(self.room.guesses[EXTENTS], n.low))
+
+    def limited(self, n: Array, guess: int) -> Array:
+        self.require(n <= guess, (EXTENTS,), [n])
+        return n.within(0, guess)

@@ -1,0 +1,237 @@
+"""Translate Core's statements, one at a time."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tanjit.analysis.alias import record_of
+from tanjit.backends.stablehlo import control, routines, shapes, tensors
+from tanjit.backends.stablehlo.arrays import Array, Shape, constant
+from tanjit.backends.stablehlo.elementwise import elementwise
+from tanjit.backends.stablehlo.memory import Held, Memory, Reference
+from tanjit.backends.stablehlo.parcels import Parcel
+from tanjit.backends.stablehlo.tensors import Padded
+from tanjit.backends.stablehlo.views import Window
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.faults import Fault, literal
+from tanjit.core.nodes import Const, Op, Region, Statement, Value
+from tanjit.core.types import BOOL, List
+from tanjit.errors import CompileError
+
+
+class Translator:
+    def __init__(self, memory: Memory, overlapping: Callable[[Value, Value], bool]) -> None:
+        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
+        self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
+        self.values: dict[Value, Held] = {}
+        self.branches = 0
+        """The number of open arms whose condition is not known."""
+
+    def __call__(self, value: Value) -> Held:
+        return Padded(constant(self.w, value.value, value.dtype)) if isinstance(value, Const) else self.values[value]
+
+    def tensor(self, value: Value) -> Padded:
+        held = self(value)
+        return held if isinstance(held, Padded) else self.memory.read(held)
+
+    def scalar(self, value: Value) -> Array:
+        return self.tensor(value).data
+
+    def ref(self, value: Value) -> Reference:
+        held = self(value)
+        assert isinstance(held, Reference)
+        return held
+
+    def run(self, region: Region) -> None:
+        if region.parent:
+            self.memory.enter(region)
+        for s in region.statements:
+            self.w.position = s.position or self.w.position
+            try:
+                rule = (
+                    Translator._elementwise
+                    if isinstance(s.op, ew.Elementwise)
+                    else _RULES.get(s.op, Translator._refuse)
+                )
+                if (result := rule(self, s)) is not None:
+                    self.values[s.result] = Padded(result) if isinstance(result, Array) else result
+            except CompileError as error:
+                error.position = error.position or self.w.position
+                if not self.branches:
+                    raise
+                self.state.require(
+                    constant(self.w, False, BOOL), Fault(CompileError, (literal(error.cause), literal(error.remedy)))
+                )
+
+    def _refuse(self, s: Statement) -> None:
+        if s.op is ops.CALL:
+            raise CompileError("XLA has no recursion", "Write it as a loop, or use the CPU back end.")
+        raise CompileError(f"XLA has no `{s.op.name}`", "Use the CPU back end.")
+
+    def _extents(self, values: Sequence[Value]) -> tuple[tuple[Array, ...], Shape]:
+        extents = tuple(self.state.bounded(self.scalar(n)) for n in values)
+        return extents, tuple(n.high for n in extents)
+
+    # Tensors
+
+    def _elementwise(self, s: Statement) -> Padded:
+        xs = [self.tensor(x) for x in s.operands]
+        bounds, extents = tensors.common(xs)
+        return Padded(elementwise(s.op, [x.fitted(bounds) for x in xs], s.result.dtype, s.attributes), extents)
+
+    def _iota(self, s: Statement) -> Padded:
+        extents, bounds = self._extents(s.operands)
+        return Padded(shapes.iota(self.w, bounds, 0), extents)
+
+    def _expand(self, s: Statement) -> Padded:
+        x, axes = self.tensor(s.operands[0]), s["axes"]
+        extents = [
+            x.extents[axes.index(k)] if k in axes else self._extents([n])[0][0] for k, n in enumerate(s.operands[1:])
+        ]
+        bounds = tuple(x.data.shape[axes.index(k)] if k in axes else n.high for k, n in enumerate(extents))
+        return tensors.expand(x, axes, extents, bounds)
+
+    def _shift(self, s: Statement) -> Padded:
+        x, *rest = s.operands
+        offsets = [self.scalar(k) for k in rest[: x.rank]]
+        if any(k.known is None for k in offsets):
+            self._refuse(s)
+        return tensors.shift(self.tensor(x), [k.low for k in offsets], *self._extents(rest[x.rank :]))
+
+    def _reduce(self, s: Statement) -> Padded:
+        return tensors.reduce(self.tensor(s.operands[0]), s["by"], s["axes"])
+
+    def _matmul(self, s: Statement) -> Padded:
+        return tensors.matmul(self.tensor(s.operands[0]), self.tensor(s.operands[1]), s["chained"])
+
+    def _dim(self, s: Statement) -> Array:
+        x = self(s.operands[0])
+        extent: Array = (x.extents if isinstance(x, Padded) else x.place.extents)[s["axis"]]
+        return extent
+
+    # Views
+
+    def _view(self, s: Statement) -> Reference:
+        given, base = ops.Window.of(s), self.ref(s.operands[0])
+        starts, steps = ([self.scalar(x) for x in part] for part in (given.starts, given.steps))
+        extents = []
+        for j, n in enumerate(given.extents):
+            strides = [(m, max(k.low, -k.high)) for m, k, axis in zip(base.view.bounds, steps, given.axes) if axis == j]
+            most = min((-(-m // k) for m, k in strides if k > 0), default=None)
+            extents.append(self.state.bounded(self.scalar(n), most))
+        window = Window.of(starts, steps, given.axes, extents, tuple(n.high for n in extents))
+        return replace(base, view=base.view.through(window), place=base.place.through(window))
+
+    def _reshape(self, s: Statement) -> Reference:
+        base = self.ref(s.operands[0])
+        most = math.prod(base.view.bounds) if base.place.size.low > 0 else None
+        extents = [self.state.bounded(self.scalar(n), most) for n in s.operands[1:]]
+        return self.memory.reshaped(base, extents, tuple(n.high for n in extents))
+
+    def _part(self, s: Statement) -> Reference:
+        base = self.ref(s.operands[0])
+        return replace(base, view=replace(base.view, part=s["imaginary"]))
+
+    def _contiguous(self, s: Statement) -> Array:
+        x = self.ref(s.operands[0])
+        return x.place.is_contiguous() if x.view.part is None else x.place.size <= 1
+
+    def _reshapable(self, s: Statement) -> Array:
+        return self.ref(s.operands[0]).place.can_become([self.scalar(n) for n in s.operands[1:]])
+
+    def _overlaps(self, s: Statement) -> Array:
+        a, b = s.operands
+        if self.memory.aliases[a] is self.memory.aliases[b]:
+            return self.ref(a).place.overlaps(self.ref(b).place)
+        return constant(self.w, self.overlapping(a, b), BOOL)
+
+    # Memory
+
+    def _alloc(self, s: Statement) -> Reference:
+        extents, bounds = self._extents(s.operands)
+        return self.memory.create(s.result, Padded(constant(self.w, 0, s.result.dtype, bounds), extents))
+
+    def _new(self, s: Statement) -> Reference:
+        return self.memory.create(s.result, self.tensor(s.operands[0]))
+
+    def _pack(self, s: Statement) -> Reference:
+        line = shapes.concatenate([shapes.reshape(self.scalar(x), [1]) for x in s.operands], 0)
+        extents = tuple(constant(self.w, n) for n in s["shape"])
+        return self.memory.create(s.result, Padded(shapes.reshape(line, s["shape"]), extents))
+
+    def _undefined(self, s: Statement) -> Held:
+        return Padded(constant(self.w, 0)) if isinstance(s["type"], List) else self.memory.stand_in(s.result)
+
+    def _read(self, s: Statement) -> Padded:
+        return self.memory.read(self.ref(s.operands[0]), [self.tensor(k) for k in s.operands[1:]])
+
+    def _write(self, s: Statement) -> None:
+        x, *indices = map(self.tensor, s.operands[1:])
+        self.memory.write(self.ref(s.operands[0]), x, indices, s.attributes.get("by", ""))
+
+    # Lists
+
+    def _list(self, s: Statement) -> Array:
+        return self.memory.new_list(self.memory.aliases[s.result])
+
+    def _length(self, s: Statement) -> Array:
+        return self.memory.length(self.memory.aliases[s.operands[0]], self.scalar(s.operands[0]))
+
+    def _store(self, s: Statement) -> None:
+        items, slot = s.operands[0], self.scalar(s.operands[0])
+        record: list[Parcel | None] = [self.memory.pack(x, self(x)) for x in record_of(s)]
+        if s.op is ops.PUSH:
+            self.memory.push(items, slot, record)
+        else:
+            self.memory.set(self.memory.aliases[items], slot, self.scalar(s.operands[1]), record)
+
+    def _fetch(self, s: Statement) -> None:
+        memory, group, slot = self.memory, self.memory.aliases[s.operands[0]], self.scalar(s.operands[0])
+        record = memory.pop(group, slot) if s.op is ops.POP else memory.get(group, slot, self.scalar(s.operands[1]))
+        self.values.update({x: memory.unpack(x, parcel) for x, parcel in zip(s.results, record)})
+
+    # The rest
+
+    def _extern(self, s: Statement) -> None:
+        for value, x in zip(s.results, routines.results(self.state, s, self.tensor)):
+            self.values[value] = self.memory.create(value, x) if value.is_memory else x
+
+    def _check(self, s: Statement) -> None:
+        """What the program had changed by then is not handed back."""
+        condition, *details = s.operands
+        numbers = [self.scalar(x) for x in itertools.takewhile(lambda x: not x.is_memory, details)]
+        self.state.require(self.scalar(condition), replace(s["fault"], recover=None), numbers)
+
+
+_RULES: dict[Op, Callable[[Translator, Statement], Held | Array | None]] = {
+    ops.IOTA: Translator._iota,
+    ops.EXPAND: Translator._expand,
+    ops.SHIFT: Translator._shift,
+    ops.REDUCE: Translator._reduce,
+    ops.MATMUL: Translator._matmul,
+    ops.DIM: Translator._dim,
+    ops.VIEW: Translator._view,
+    ops.RESHAPE: Translator._reshape,
+    ops.PART: Translator._part,
+    ops.CONTIGUOUS: Translator._contiguous,
+    ops.RESHAPABLE: Translator._reshapable,
+    ops.OVERLAPS: Translator._overlaps,
+    ops.ALLOC: Translator._alloc,
+    ops.NEW: Translator._new,
+    ops.PACK: Translator._pack,
+    ops.UNDEFINED: Translator._undefined,
+    ops.READ: Translator._read,
+    **dict.fromkeys((ops.WRITE, ops.ACCUMULATE), Translator._write),
+    ops.LIST: Translator._list,
+    ops.LENGTH: Translator._length,
+    **dict.fromkeys((ops.PUSH, ops.SET), Translator._store),
+    **dict.fromkeys((ops.POP, ops.GET), Translator._fetch),
+    **dict.fromkeys(ops.EXTERNS, Translator._extern),
+    ops.CHECK: Translator._check,
+    ops.IF: control.branch,
+    ops.LOOP: control.loop,
+}

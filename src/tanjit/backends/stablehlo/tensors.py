@@ -1,0 +1,80 @@
+"""Core's tensors. An extent that varies is padded to a bound, and what lies in the padding means nothing.
+
+%t = read A[i, :j]            %t = dynamic_slice A, i, 0          all n columns
+%s = reduce add %t      =>    %s = reduce add (select (iota < j), %t, 0)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tanjit.backends.stablehlo import shapes
+from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, every, select
+from tanjit.backends.stablehlo.elementwise import chain
+from tanjit.backends.stablehlo.text import Writer
+
+
+@dataclass(frozen=True)
+class Padded:
+    """A tensor, or with no extents a scalar."""
+
+    data: Array
+    extents: tuple[Array, ...] = ()
+
+    def fitted(self, shape: Shape) -> Array:
+        return shapes.resize(self.data, shape) if self.extents else self.data
+
+    def masked(self, by: str, axes: Sequence[int]) -> Array:
+        """With the padding along `axes` made harmless to a reduction."""
+        inside = mask(self.data.w, self.data.shape, {k: self.extents[k] for k in axes})
+        return select(inside, self.data, shapes.identity(self.data, by))
+
+
+def mask(w: Writer, shape: Shape, extents: dict[int, Array]) -> Array:
+    return every(w, (shapes.iota(w, shape, k) < n for k, n in extents.items() if n.low < shape[k]))
+
+
+def common(xs: Sequence[Padded]) -> tuple[Shape, tuple[Array, ...]]:
+    """The least bounds, and the best known extents, of tensors that have one shape when they are used."""
+    tensors = [x for x in xs if x.extents]
+    extents = tuple(min(ns, key=lambda n: n.high - n.low) for ns in zip(*(x.extents for x in tensors)))
+    bounds = map(min, zip(*(x.data.shape for x in tensors)))
+    return tuple(m if n.static is None else max(n.static, 0) for m, n in zip(bounds, extents)), extents
+
+
+def expand(x: Padded, axes: Sequence[int | None], extents: Sequence[Array], bounds: Shape) -> Padded:
+    kept = [axis for axis in axes if axis is not None]
+    data = shapes.resize(x.data, [1 if axis is None else bounds[axis] for axis in axes])
+    data = shapes.reshape(data, [bounds[axis] for axis in kept])
+    data = shapes.transpose(data, sorted(range(len(kept)), key=kept.__getitem__))
+    return Padded(broadcast(data, bounds, sorted(kept)), tuple(extents))
+
+
+def shift(x: Padded, offsets: Sequence[int], extents: Sequence[Array], bounds: Shape) -> Padded:
+    moved = shapes.pad(x.masked("add", range(len(bounds))), offsets, [0] * len(bounds))
+    spare = [max(m - n, 0) for m, n in zip(bounds, moved.shape)]
+    return Padded(shapes.resize(shapes.pad(moved, [0] * len(bounds), spare), bounds), tuple(extents))
+
+
+def reduce(x: Padded, by: str, axes: Sequence[int]) -> Padded:
+    extents = tuple(n for k, n in enumerate(x.extents) if k not in axes)
+    return Padded(shapes.reduce(x.masked(by, axes), by, axes), extents)
+
+
+def matmul(a: Padded, b: Padded, chained: bool) -> Padded:
+    (m, k), (k_again, n) = a.data.shape, b.data.shape
+    k = min(k, k_again)
+    left = Padded(a.fitted((m, k)), a.extents).masked("add", [1])
+    right = Padded(b.fitted((k, n)), b.extents).masked("add", [0])
+    product = shapes.dot(left, right, [1], [0])
+
+    def add_term(i: Array, total: Array) -> list[Array]:
+        column, row = shapes.block(left, [i.like(0), i], [m, 1]), shapes.block(right, [i, i.like(0)], [1, n])
+        return [total + chain(broadcast(column, (m, n), (0, 1)), broadcast(row, (m, n), (0, 1)))]
+
+    if chained and product.known is None:  # zero beats infinity here, so a NaN is looked at again
+        spoilt = shapes.reduce(product.ne(product), "maximum", [0, 1])
+        zeros = broadcast(product.like(0), (m, n))
+        product = shapes.unless(spoilt, product, lambda: shapes.repeat(k, add_term, zeros)[0])
+    return Padded(product, (a.extents[0], b.extents[1]))
