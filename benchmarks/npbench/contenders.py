@@ -65,6 +65,12 @@ def _tanjit(case: Case, variant: str) -> Contender:
     return Contender(tj.jit(case.kernel.function(variant)), _judge(case, same_dtypes=True))
 
 
+def _xla(case: Case, variant: str) -> Contender:
+    # The kernels write to their arguments, so these stay NumPy's, and the copies to and from XLA are timed.
+    call = tj.jit(case.kernel.function(variant), backend="xla")
+    return Contender(call, _judge(case, same_dtypes=True), (tj.CompileError,))
+
+
 def _gradient(case: Case, variant: str) -> Contender:
     function = case.kernel.function(variant)
     weights = gradient.random_weights([case.stock, case.perturbed])
@@ -124,6 +130,7 @@ BUILDERS: dict[str, Callable[[Case, str], Contender]] = {
     "numpy": _numpy,
     "tanjit": _tanjit,
     "gradient": _gradient,
+    "xla": _xla,
     "numba": _numba,
     "numba-port": _numba_port,
     "jax-port": _jax_port,

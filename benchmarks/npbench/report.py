@@ -16,6 +16,7 @@ RATIOS = {
     "Numba / tanjit": ("numba", "tanjit"),
     "Numba port / tanjit": ("numba-port", "tanjit"),
     "JAX port / tanjit": ("jax-port", "tanjit"),
+    "tanjit on XLA / JAX port": ("xla", "jax-port"),
     "gradient / value": ("gradient", "tanjit"),
 }
 
@@ -23,7 +24,7 @@ RATIOS = {
 def markdown(results: Sequence[Result], settings: Settings) -> str:
     chosen, kernels = settings.contenders, {"kernel": [result.kernel for result in results]}
     times = {TITLES[name]: tables.column(results, name, tables.milliseconds) for name in chosen}
-    for title in ("Numba / tanjit", "gradient / value"):
+    for title in ("Numba / tanjit", "tanjit on XLA / JAX port", "gradient / value"):
         if set(RATIOS[title]) <= set(chosen):
             times[title] = [tables.number(result.ratio(*RATIOS[title])) for result in results]
     if "gradient" in chosen:

@@ -11,6 +11,7 @@ TITLES = {
     "numpy": "NumPy",
     "tanjit": "tanjit",
     "gradient": "gradient",
+    "xla": "tanjit on XLA",
     "numba": "Numba",
     "numba-port": "Numba port",
     "jax-port": "JAX port",
