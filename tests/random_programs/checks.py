@@ -23,11 +23,18 @@ from tanjit.transforms.gradient import has_gradients
 WAYS = ("stages", "native")
 """How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage."""
 
+LANES = -1
+"""In place of an order of derivative: Jacobians and `vmap`."""
+
 _FLOATS = tuple(range(len(ARGUMENTS) + 1))
 _SECOND_ORDER = f"""
 def slope({PARAMETERS}):
     gradients = tj.grad(loss, {_FLOATS})({PARAMETERS})
     return {" + ".join(f"np.sum(np.sin(gradients[{k}] * 0.1 + 0.{k + 1}))" for k in _FLOATS)}
+def waves({PARAMETERS}):
+    return np.sin(loss({PARAMETERS}) * np.arange(5.0))
+def on_copies({PARAMETERS}):
+    return loss({", ".join(f"{name}.copy()" for name in ARGUMENTS)}, a, k, picks)
 """
 _files = itertools.count()
 
@@ -217,6 +224,28 @@ def check_gradient(
     return count
 
 
+def check_lanes(module: dict[str, Any], cases: list[Call]) -> int:
+    """Hold both Jacobians and `vmap` against `grad`, which takes one lane at a time."""
+    stable = [x for x in cases if x.layouts is None and not x.overlapping and _is_stable(module["loss"], x)]
+    call = next((x for x in stable if x.n < 100 and _finite_slope(module["loss"], x) is not None), None)
+    if call is None:
+        return 0
+    both = tj.value_and_grad(module["on_copies"], _FLOATS)
+    value, slopes = both(*call.arguments())
+    rows = [np.multiply.outer(np.arange(5) * np.cos(value * np.arange(5)), slope) for slope in slopes]
+    for transform in (tj.jacfwd, tj.jacrev):
+        _require(transform.__name__, list(map(np.array, transform(module["waves"], _FLOATS)(*call.arguments()))), rows)
+    mapped = [k for k in _FLOATS if (call.seed + 1) >> k & 1] or [0]
+    lanes = [
+        [y if k in mapped else x for k, (x, y) in enumerate(zip(call.arguments(), _moved(call, 1e-4 * j)))]
+        for j in range(5)
+    ]
+    args = [np.array([lane[k] for lane in lanes]) if k in mapped else x for k, x in enumerate(lanes[0])]
+    found = tj.vmap(both, tuple(0 if k in mapped else None for k in range(len(args))))(*args)
+    _require("vmap", list(_leaves(found)), list(map(np.array, zip(*(_leaves(both(*lane)) for lane in lanes)))))
+    return 1
+
+
 def check(source: str, cases: list[Call], order: int, ways: Collection[str] = WAYS) -> int:
     """Check the values (order 0) or a derivative. A second derivative is held against differences of the first."""
     module = load(source)
@@ -224,5 +253,7 @@ def check(source: str, cases: list[Call], order: int, ways: Collection[str] = WA
         return check_values(module["program"], cases, ways)
     if order == 1:
         return check_gradient(module["loss"], module["loss"], cases, ways)
+    if order == LANES:
+        return check_lanes(module, cases)
     smooth = [call for call in cases if _is_stable(module["loss"], call)]
     return check_gradient(module["slope"], module["slope"], smooth, ways)

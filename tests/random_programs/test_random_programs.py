@@ -8,6 +8,7 @@ from random_programs import checks
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
 from tanjit.opt import schedule
+from tanjit.transforms import batching
 from tanjit.transforms.undo import Writes
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "8"))
@@ -18,6 +19,19 @@ COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "8"))
 def test_a_random_program_does_what_python_does(seed, order):
     if not checks.check(generate(seed), checks.calls(seed), order):
         pytest.skip("in Python itself it raises, or is too sensitive to rounding to compare")
+
+
+@pytest.mark.parametrize("seed", range(3, 3 + COUNT // 4))
+def test_a_random_program_runs_in_lanes(seed, monkeypatch):
+    monkeypatch.setattr(batching, "_chunk_width", lambda *_: 3)  # also where it would not pay
+    assert checks.check(generate(seed), checks.calls(seed), checks.LANES)
+
+
+@pytest.mark.filterwarnings("ignore:this loop keeps its whole tape")
+@pytest.mark.parametrize("seed", range(3, 3 + COUNT // 2))
+def test_a_random_program_keeps_its_gradient_with_no_room_for_a_tape(seed, monkeypatch):
+    monkeypatch.setenv("TANJIT_TAPE_BUDGET", "1")
+    assert checks.check(generate(seed), checks.calls(seed)[:1], 1, ["native"])
 
 
 def first_caught(order, seeds):

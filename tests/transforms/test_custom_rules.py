@@ -80,3 +80,29 @@ def test_a_rule_that_is_given_later_takes_effect():
     assert slope(3.0) == 6.0
     ruled.defvjp(lambda x: (x * x, None), lambda _, g: (g,))
     assert slope(3.0) == 1.0
+
+
+@tj.custom_jvp
+def opaque_exp(x):
+    return tj.callback(np.exp, x, x)
+
+
+@opaque_exp.defjvp
+def _(primals, tangents):
+    y = opaque_exp(*primals)
+    return y, y * tangents[0]
+
+
+@pytest.mark.parametrize("outer", [tj.grad, tj.jacfwd])
+@pytest.mark.parametrize("inner", [tj.grad, tj.jacfwd])
+def test_a_rule_that_calls_its_function_serves_the_next_derivative_too(outer, inner):
+    assert outer(inner(lambda x: opaque_exp(2 * x)))(0.3) == pytest.approx(4 * np.exp(0.6))
+
+
+def test_a_custom_jvp_may_hand_its_tangent_to_a_callback():
+    cube = tj.custom_jvp(lambda x: tj.callback(lambda x: x**3, x, x))
+    cube.defjvp(lambda xs, ts: (cube(*xs), tj.callback(lambda x, t: 3 * x**2 * t, xs[0], xs[0], ts[0])))
+    x = np.arange(6.0)
+    np.testing.assert_allclose(tj.jacfwd(cube)(x), np.diag(3 * x**2))
+    with pytest.raises(tj.CompileError, match="no derivative"):
+        tj.jacrev(cube)(x)

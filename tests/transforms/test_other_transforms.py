@@ -101,12 +101,6 @@ def test_a_pullback_can_be_called_again_until_the_function_changes():
         pullback(V)
 
 
-@pytest.mark.parametrize("transform", [tj.jacfwd, lambda f: tj.grad(lambda x: np.sum(tj.checkpoint(f)(x)))])
-def test_what_runs_a_function_again_refuses_random_draws(transform):
-    with pytest.raises(tj.CompileError, match="more than once"):
-        transform(lambda x: x * np.random.normal())(X)
-
-
 @pytest.mark.parametrize(
     ("tangents", "error"), [((V[:5],), ValueError), ((1.0,), TypeError), ((V, V), TypeError), (V, TypeError)]
 )
@@ -121,28 +115,6 @@ def test_vmap_takes_axes_and_structures():
     assert_allclose(found[1], A.sum(axis=0))
     with pytest.raises(ValueError, match="6 and 5"):
         tj.vmap(np.add)(X, V[:5])
-
-
-def test_a_checkpoint_keeps_the_gradient_and_shortens_the_tape():
-    from tanjit.backends.llvm.engine import engine
-
-    def steps(u):
-        for _ in range(20):
-            u = np.sin(u) * 1.1
-        return u
-
-    def loss(u, advance):
-        for _ in range(20):
-            u = advance(u)
-        return np.sum(u * u)
-
-    peaks, slopes = [], []
-    for advance in (steps, tj.checkpoint(steps)):
-        engine().peak_bytes.value = 0
-        slopes.append(tj.grad(loss)(uniform(2000), advance))
-        peaks.append(engine().peak_bytes.value)
-    assert_allclose(*slopes)
-    assert peaks[1] < peaks[0] / 4
 
 
 def test_a_custom_jvp_serves_both_modes():

@@ -1,7 +1,7 @@
 """Whether the trips of a loop can meet: in what it carries, or in memory.
 
-They can't if all that it carries are sums, and memory that it writes is everywhere reached through one and the same
-index that moves with the counter. What else a trip may do, such as raise or allocate, is for the caller to judge.
+They can't if all that it carries are sums, and each trip keeps to a slab of its own in the memory that the loop
+writes. What else a trip may do, such as raise or allocate, is for the caller to judge.
 """
 
 from __future__ import annotations
@@ -9,22 +9,23 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.memory import Access, accesses
+from tanjit.analysis.memory import Access, Footprint, accesses, footprint
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import Affine
+from tanjit.core.affine import Affine, Atom
+from tanjit.core.facts import Facts
 from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
 
 
 class Trips:
     def __init__(self, program: Program) -> None:
-        self.aliases = Aliases(program)
+        self.aliases, self.facts = Aliases(program), program.facts
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
 
     def only_sum(self, loop: Statement) -> bool:
         """Whether the loop never leaves early, and carries nothing but sums."""
         (body,) = loop.regions
-        return body.yields[0] is TRUE and all(map(self._is_sum, body.parameters[1:], body.yields[1:]))
+        return body.yields[0] is TRUE and all(map(self.is_sum, body.parameters[1:], body.yields[1:]))
 
     def is_private(self, memory: Value, body: Region) -> bool:
         """Whether it is made anew each time that `body` runs, and is not seen outside."""
@@ -36,20 +37,22 @@ class Trips:
         With `outer`, a loop around this one, the two may also belong to different trips of that.
         """
         (body,), (scope,) = loop.regions, (outer or loop).regions
-        touched: defaultdict[AliasClass, list[tuple[Statement, Access]]] = defaultdict(list)
-        for s in scope.walk():
-            for access in () if s.regions else accesses(s):
-                exact = Access(access.ref, s.operands[2:], writes=False) if s.op is ops.READ_IF else access
-                touched[self.aliases[access.ref]].append((s, exact))
+        touched: defaultdict[AliasClass, list[tuple[Statement, Region, Access]]] = defaultdict(list)
+        for region in (scope, *(inner for s in scope.walk() for inner in s.regions)):
+            for s in region.statements:
+                for access in () if s.regions else accesses(s):
+                    exact = Access(access.ref, s.operands[2:], writes=False) if s.op is ops.READ_IF else access
+                    touched[self.aliases[access.ref]].append((s, region, exact))
+        counter = body.parameters[0].form.newest
         return [
-            [s for s, _ in group]
+            [s for s, _, _ in group]
             for group in touched.values()
-            if any(access.writes for _, access in group)
-            and not self.is_private(group[0][1].ref, body)
-            and not _keeps_to_its_own([access for _, access in group], body.parameters[0], scope)
+            if any(access.writes for _, _, access in group)
+            and not self.is_private(group[0][2].ref, body)
+            and not _keeps_to_its_own([(region, access) for _, region, access in group], counter, scope, self.facts)
         ]
 
-    def _is_sum(self, first: Value, last: Value) -> bool:
+    def is_sum(self, first: Value, last: Value) -> bool:
         """Whether `last` is `first` plus terms, and nothing looks at the total on the way."""
         if first.is_memory or first.dtype.char not in "dDlq" or self.use_counts[last] != 1:
             return False
@@ -58,19 +61,47 @@ class Trips:
             return last is first
         if s.op is ops.LOOP:
             k, (body,) = s.results.index(last), s.regions
-            return k > 0 and self._is_sum(body.parameters[k], body.yields[k]) and self._is_sum(first, s.operands[k])
+            return k > 0 and self.is_sum(body.parameters[k], body.yields[k]) and self.is_sum(first, s.operands[k])
         totals = s.operands if s.op is ew.ADD else s.operands[:1] if s.op is ew.SUBTRACT else ()
-        return any(self._is_sum(first, x) for x in totals)
+        return any(self.is_sum(first, x) for x in totals)
 
 
-def _keeps_to_its_own(group: list[Access], counter: Value, scope: Region) -> bool:
-    ref = group[0].ref
-    if scope.encloses(ref.region) or any(access.ref is not ref for access in group):
+def _keeps_to_its_own(group: list[tuple[Region, Access]], counter: Atom, scope: Region, facts: Facts) -> bool:
+    places = [_footprint(access, scope) for _, access in group]
+    base = places[0].base
+    if scope.encloses(base.region) or any(place.base is not base for place in places):
         return False
-    columns = ({index.form for index in column} for column in zip(*(access.indices for access in group)))
-    return any(len(forms) == 1 and _moves(forms.pop(), counter, scope) for forms in columns)
+    for axis in range(base.rank):
+        spans = [(region, span) for (region, _), place in zip(group, places) if (span := place.span(axis))]
+        if len(spans) == len(places) and _in_one_slab(spans, counter, scope, facts):
+            return True
+    return False
 
 
-def _moves(form: Affine, counter: Value, scope: Region) -> bool:
-    inside = [atom for atom in form.terms if not isinstance(atom.source, int) and scope.encloses(atom.source.region)]
-    return inside == [counter.form.newest]
+def _footprint(access: Access, scope: Region) -> Footprint:
+    place = footprint(access.ref, access.indices)
+    while scope.encloses(place.base.region) and (view := place.base.made_by(ops.RESHAPE, ops.PART)):
+        place = footprint(view.operands[0])
+    return place
+
+
+def _in_one_slab(spans: list[tuple[Region, tuple[Affine, Affine]]], counter: Atom, scope: Region, facts: Facts) -> bool:
+    """Whether all lie within `|step|` elements from `origin + step * counter`, for some step and some origin."""
+    step = spans[0][1][0].terms.get(counter, 0)
+    if not step:
+        return False
+    moving = Affine.of(counter) * step
+    rests = list(dict.fromkeys((region, low - moving, high - moving) for region, (low, high) in spans))
+
+    def fits(origin: Affine) -> bool:
+        return all(
+            facts.prove([low - origin, origin + abs(step) - 1 - high], region.known) for region, low, high in rests
+        )
+
+    return any(map(fits, dict.fromkeys(_least(low, scope) for _, low, _ in rests)))
+
+
+def _least(form: Affine, scope: Region) -> Affine:
+    """A lower bound that does not change within `scope`."""
+    inner = {a: k for a, k in form.terms.items() if not isinstance(a.source, int) and scope.encloses(a.source.region)}
+    return form - Affine(0, inner) + Affine(0, inner).low

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tanjit.api.budget import default_tape_budget
 from tanjit.api.targets import Entry, target
 from tanjit.backends.llvm.engine import LOCK
 from tanjit.core.interface import Argument, Input, Interface, Source, changed_constants
@@ -47,6 +48,7 @@ class Options:
     cache: bool = True
     in_shardings: Any = None
     out_shardings: Any = None
+    tape_budget: int = field(default_factory=default_tape_budget)
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,7 @@ class Compiled(Staged):
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
+                result.program.tape_budget = self._options.tape_budget if self._options.backend == "cpu" else None
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
 

@@ -10,7 +10,7 @@ from typing import Any
 from tanjit.api.compiled import Compiled, Options
 from tanjit.api.transforms import options_of, positions_of
 from tanjit.lib.values import Throw, constant
-from tanjit.specialize import derived
+from tanjit.specialize import derived, jacobians, mapping
 from tanjit.specialize import implicit as implicit_roots
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Partial
@@ -19,7 +19,7 @@ from tanjit.specialize.registry import HANDLERS, handles
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 Recipe = tuple[Any, ...]
-"""A function of `derived`, and its first arguments."""
+"""A function that is compiled with the user's, and its first arguments."""
 
 
 def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
@@ -51,25 +51,25 @@ def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
 @_transform
 def jacfwd(f: Function, argnums: Argnums = 0) -> Recipe:
     """The Jacobian, column by column. Its shape is that of the result followed by that of the argument."""
-    return derived.jacobian, "forward", f, positions_of(argnums)
+    return jacobians.jacobian, "forward", f, positions_of(argnums)
 
 
 @_transform
 def jacrev(f: Function, argnums: Argnums = 0) -> Recipe:
     """The Jacobian, row by row."""
-    return derived.jacobian, "reverse", f, positions_of(argnums)
+    return jacobians.jacobian, "reverse", f, positions_of(argnums)
 
 
 @_transform
 def jacobian(f: Function, argnums: Argnums = 0) -> Recipe:
     """The Jacobian, by columns or by rows, whichever are fewer."""
-    return derived.jacobian, "either", f, positions_of(argnums)
+    return jacobians.jacobian, "either", f, positions_of(argnums)
 
 
 @_transform
 def hessian(f: Function, argnums: Argnums = 0) -> Recipe:
     """The second derivatives of a function whose result is one real number."""
-    return derived.hessian, f, positions_of(argnums)
+    return jacobians.hessian, f, positions_of(argnums)
 
 
 @_transform
@@ -79,6 +79,8 @@ def hvp(f: Function) -> Recipe:
 
 
 def _axes(axes: Any) -> Any:
+    if isinstance(axes, dict):
+        return {key: _axes(part) for key, part in axes.items()}
     return tuple(map(_axes, axes)) if isinstance(axes, Sequence) else None if axes is None else operator.index(axes)
 
 
@@ -88,7 +90,7 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Recipe:
 
     `in_axes` is one axis for all, or one for each argument, where None means that it is not mapped.
     """
-    return derived.vmap, f, _axes(in_axes), _axes(out_axes)
+    return mapping.vmap, f, _axes(in_axes), _axes(out_axes)
 
 
 @_transform

@@ -17,6 +17,8 @@ from tanjit.opt.independence import mark_independent
 from tanjit.opt.promote import promote_totals
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
+from tanjit.transforms.batching import batch_lanes, has_lanes
+from tanjit.transforms.checkpoints import checkpoint_loops
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.identities import drop_identities, has_identities
 
@@ -24,6 +26,7 @@ Pass = Callable[[Program], Program]
 
 _SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
 _LOWER: tuple[Pass, ...] = (
+    checkpoint_loops,
     gather_stencils,
     remove_dead_code,
     bufferize,
@@ -46,13 +49,16 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
 
     A pass may edit the program that it is given, so look at each before asking for the next.
     """
-    passes = _SIMPLIFY
-    while True:
+    passes, expand = _SIMPLIFY, expand_gradients
+    while True:  # from the inside out, so that a derivative sees batched code, and a batch sees derivatives
         for name, program in _run(program, passes):  # noqa: B020
             yield name, program
-        if not has_gradients(program):
+        if has_lanes(program):
+            passes = (batch_lanes, *_SIMPLIFY)
+        elif has_gradients(program):
+            passes, expand = (expand, *_SIMPLIFY), expand_outer_gradients
+        else:
             break
-        passes = (expand_gradients if passes is _SIMPLIFY else expand_outer_gradients, *_SIMPLIFY)
     for name, program in _run(program, (drop_identities, *_SIMPLIFY) if has_identities(program) else ()):  # noqa: B020
         yield name, program
     yield "typed", program

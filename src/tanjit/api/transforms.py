@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tanjit.api import targets
+from tanjit.api.budget import checked_budget
 from tanjit.api.compiled import Compiled, Options
 from tanjit.specialize.registry import HANDLERS, OVERLOADS, handles
 from tanjit.specialize.staged import Gradient
@@ -30,11 +31,14 @@ def jit(
     cache: bool = True,
     in_shardings: Any = None,
     out_shardings: Any = None,
+    tape_budget: float | None = None,
 ) -> Any:
     """Compile `f` to native code, at its first call with each new combination of types.
 
     The arguments named by `static_argnums` and `static_argnames` become constants, so each value compiles anew.
     `fastmath` gives permission to relax IEEE rules. With `cache`, code is kept on disk for later processes.
+    With `debug_nans`, the first NaN in a value or a derivative raises `FloatingPointError`.
+    A loop whose tape would take more than `tape_budget` bytes keeps snapshots, and is run again for its derivative.
     """
     if backend not in targets.NAMES:
         raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
@@ -58,6 +62,7 @@ def jit(
             cache and inner.cache,
             in_shardings,
             out_shardings,
+            inner.tape_budget if tape_budget is None else checked_budget(tape_budget),
         )
         return Compiled(f, f, options)
 

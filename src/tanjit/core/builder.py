@@ -18,6 +18,7 @@ from tanjit.core.faults import Fault
 from tanjit.core.fold import DROP, fold
 from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
 from tanjit.core.ops import Window
+from tanjit.core.routines import Routine
 from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position
 
@@ -31,6 +32,10 @@ class Builder:
         """While a call is being specialised, the way to learn a scalar that follows from what may be assumed."""
         self.on_check: Callable[[Value, Sequence[Value], Fault], None] | None = None
         """If set, it emits each check in the builder's place."""
+        self.on_effect: Callable[[Routine, Sequence[Value]], tuple[Value, ...]] | None = None
+        """If set, it emits each effect in the builder's place."""
+        self.replaying = False
+        """The code being emitted has run before, and its effects are only recalled."""
         self.handled: tuple[Any, ...] = ()
         """The exception classes that the open `try` blocks wait for."""
 
@@ -52,6 +57,8 @@ class Builder:
                 self.on_check = intercept
             self.region.known += ranges.implied(operands[0], True)
             return ()
+        if op is ops.EFFECT and self.on_effect:
+            return self.on_effect(attributes["routine"], operands)
         region, effect = self.region, op.effect
         key = (op, operands, tuple(attributes.items())) if effect is Effect.PURE or op is ops.READ else None
         if op is ops.READ and key in region.loaded:

@@ -267,7 +267,9 @@ class _Writer:
         self.receive(body.parameters)
         more = self.push(operator.lt, header.arguments[0], limit, type=Scalar(BOOL))
         self.block = inside = self.ir.add_block()
-        if marks := {name: x for name, x in s.attributes.items() if x}:
+        if marks := {
+            name: x for name, x in s.attributes.items() if x and name not in (ops.PAIR, ops.CHECKPOINT, ops.LANES)
+        }:
             self.push(SCHEDULE, **marks)
         again, *following = self.region(body)
         last, count = self.block, self.push(operator.add, header.arguments[0], 1, type=Scalar(INT))

@@ -203,6 +203,8 @@ class Program:
     facts: Facts = field(default_factory=Facts)
     overlapping: tuple[tuple[int, int], ...] = ()
     """Pairs of parameters that may share memory. The entry point guards that no other pair does, if one is written."""
+    tape_budget: int | None = None
+    """The bytes of tape past which a loop keeps snapshots instead."""
 
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]

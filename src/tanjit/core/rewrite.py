@@ -103,6 +103,7 @@ class Rewriter:
             body.yields = self.block(old)
         b.position = s.position
         trips, *last = b.close_loop(limit, first, body, **s.attributes)
+        last = [x if y is p else end for x, end, p, y in zip(first, last, old.parameters[1:], old.yields[1:])]
         return (b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else trips, *last)
 
     def _grad(self, s: Statement) -> tuple[Value, ...]:

@@ -55,6 +55,8 @@ class Routine:
     gives: tuple[Gives, ...]
     pullback: Pullback | None = None
     """Without one, a derivative that needs it is refused."""
+    pushforward: Callable[[Builder, Sequence[Value], Sequence[Value]], Sequence[Value]] | None = None
+    """From the operands and the tangents of the inputs to those of the results. By default, the transposed pullback."""
     varies_with: tuple[int, ...] | None = None
     """The operands that a derivative is taken by, if not all."""
 

@@ -103,5 +103,6 @@ def draw(
         return call_python(b, by_address, [held, *args], like, effectful=True, name=name, extents=extents)
     likes = (like, np.empty(0, np.uint64))
     result, after = call_python(b, by_state, [held, *args], likes, effectful=True, name=name, extents=extents)
-    b.write(held.ref, b.read(b.rearranged(after.ref, [0], b.shape(held.ref))))
+    if not b.replaying:  # other draws may have moved the stream on since
+        b.write(held.ref, b.read(b.rearranged(after.ref, [0], b.shape(held.ref))))
     return result

@@ -50,6 +50,8 @@ from tanjit.specialize.staged import Constexpr
 _OUR_PYTHON = (
     "tanjit.specialize.prelude",
     "tanjit.specialize.derived",
+    "tanjit.specialize.jacobians",
+    "tanjit.specialize.mapping",
     "tanjit.specialize.implicit",
     "tanjit.lib.rewritten",
     "tanjit.nn",

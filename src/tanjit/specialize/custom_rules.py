@@ -2,6 +2,7 @@
 
 Under a derivative, `forward` runs on arguments that are held fixed, and its results pass through an `Identity` that
 also takes the true arguments. That routine's pullback replays the Core of `backward`, which is compiled here.
+For `custom_jvp` the rule itself is compiled too, and forward mode replays that.
 """
 
 from __future__ import annotations
@@ -45,21 +46,27 @@ def stop_gradient(m: Machine, x: Any) -> Any:
 
 
 def call_with_rule(m: Machine, function: Any, rules: Any, /, *args: Any, key: Any = None) -> Any:
-    """`key` tells this function from others with rules, where `rules` itself is made anew for each call."""
+    """`rules` are `forward`, `backward` and perhaps `push(args, tangents, result)`, which gives the result's tangent.
+
+    `key` tells this function from others with rules, where `rules` itself is made anew for each call.
+    """
     given, key = m.call(tuple, rules), key or rules
-    if not m.derivatives or not given or key in m.ruled:  # a rule may call the function that it is for
+    outer, stack, orders = m.ruled, m.stack, m.ruled.get(key, m.derivatives)
+    if not orders or not given:
         return m.call(function, *args)
-    m.ruled.add(key)
     try:
-        return _attach(m, function, given[0], given[1], args)
+        m.ruled = outer | {key: 0}  # a rule may call the function that it is for
+        fixed = stop_gradient(m, args)
+        outcome = m.call(given[0], *fixed)
+        m.ruled = outer | {key: orders - 1}
+        m.stack = [] if key in outer else stack  # a rule that is reached from itself is no recursion
+        return _attach(m, m.call(getattr, function, "__name__", "function"), given[1:], args, fixed, outcome)
     finally:
-        m.ruled.remove(key)
+        m.ruled, m.stack = outer, stack
 
 
-def _attach(m: Machine, function: Any, forward: Any, backward: Any, args: tuple[Any, ...]) -> Any:
+def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], fixed: Any, outcome: Any) -> Any:
     b = m.b
-    name, fixed = m.call(getattr, function, "__name__", "function"), stop_gradient(m, args)
-    outcome = m.call(forward, *fixed)
     if not isinstance(outcome, tuple) or len(outcome) != 2:
         raise Throw(TypeError(f"the forward rule of `{name}` must return a pair: the result, and the residuals"))
     xs, ys = [_value(b, x) for x in selected(m, args)], selected(m, outcome[0])
@@ -75,11 +82,18 @@ def _attach(m: Machine, function: Any, forward: Any, backward: Any, args: tuple[
         return _like(x, b.emit(ops.EXTERN, _value(b, x), *xs, routine=unknown)) if is_float(x) else x
 
     residuals = rebuilt(m, outcome[1], residual, {})
-    _compile_backward(m, body, name, args, lambda: m.call(backward, residuals, replaced(m, outcome[0], cotangents)))
-    free = body.free_values()
-    pullback = functools.partial(_replay, body, free)
-    varying = tuple(range(len(ys) + len(xs)))
-    routine = Identity(name=name, gives=(), count=len(ys), pullback=pullback, varies_with=varying)
+    what = f"the backward rule of `{name}`"
+    _compile_rule(m, body, what, args, lambda: m.call(rules[0], residuals, replaced(m, outcome[0], cotangents)))
+    bodies = [body, *(_compile_push(m, push, name, args, outcome[0]) for push in rules[1:])]
+    free = list(dict.fromkeys(x for region in bodies for x in region.free_values()))
+    routine = Identity(
+        name=name,
+        gives=(),
+        count=len(ys),
+        pullback=functools.partial(_pull, body, free),
+        pushforward=functools.partial(_push, bodies[1], free) if len(bodies) > 1 else None,
+        varies_with=tuple(range(len(ys) + len(xs))),
+    )
     attached = b.perform(ops.EXTERN, *(_value(b, y) for y in ys), *xs, *free, routine=routine)
     return replaced(m, outcome[0], list(map(_like, ys, attached)))
 
@@ -89,10 +103,20 @@ def _parameter(b: Builder, body: Region, like: Value) -> Value:
     return b.parameter(body, packed, like.extents)
 
 
-def _compile_backward(m: Machine, body: Region, name: str, args: tuple[Any, ...], run: Any) -> None:
-    """Fill `body` so that it yields the cotangent of each float in `args`."""
+def _compile_push(m: Machine, push: Any, name: str, args: tuple[Any, ...], out: Any) -> Region:
+    b, body = m.b, Region(m.b.region)
+    tangents = [_like(x, _parameter(b, body, _value(b, x))) for x in selected(m, args)]
+    _compile_rule(
+        m, body, f"the rule of `{name}`", out, lambda: m.call(push, args, replaced(m, args, tangents, keep=False), out)
+    )
+    return body
+
+
+def _compile_rule(m: Machine, body: Region, what: str, like: Any, run: Any) -> None:
+    """Fill `body` so that it yields what `run` gives for each float in `like`."""
     b, before, position, depth = m.b, dict(m.store.contents), m.b.position, len(m.stack)
-    intercept, b.on_check = b.on_check, None
+    intercepts, b.on_check, b.on_effect = (b.on_check, b.on_effect, b.replaying), None, None
+    b.replaying = False
     try:
         with b.inside(body):
             try:
@@ -100,28 +124,39 @@ def _compile_backward(m: Machine, body: Region, name: str, args: tuple[Any, ...]
             except DeadEnd:  # the rule always raises, and the failing check stays in it
                 slopes, m.store.contents = None, dict(before)
                 del m.stack[depth:]
-            what = f"what the backward rule of `{name}` gives"
-            body.yields = tuple(_value(b, x) for x in matched(m, what, slopes, args))
+            body.yields = tuple(_value(b, x) for x in matched(m, f"what {what} gives", slopes, like))
     finally:
-        b.on_check, b.position = intercept, position
+        (b.on_check, b.on_effect, b.replaying), b.position = intercepts, position
     outside = [root_of(a.ref) for s in body.statements for a in accesses(s) if a.writes]
     changed = m.store.differs({obj: x for obj, x in m.store.contents.items() if obj in before or obj.source}, before, b)
     if changed or not all(body.encloses(x.region) for x in outside):
-        raise CompileError(f"the backward rule of `{name}` changes what it was given or captures", "Change a copy.")
+        raise CompileError(f"{what} changes what it was given or captures", "Change a copy.")
     if callees(body) or any(isinstance(x.type, List) for x in body.free_values()):
-        raise CompileError(f"the backward rule of `{name}` recurses, or reads a list of run-time length", "Use arrays.")
+        raise CompileError(f"{what} recurses, or reads a list of run-time length", "Use arrays.")
     m.store.contents = before
 
 
-def _replay(body: Region, free: Sequence[Value], r: Reversal) -> dict[int, Value]:
-    b = r.b
-    rewriter = Rewriter(Program(Function("backward", body), b.facts))
+def _replay(
+    b: Builder, body: Region, given: Sequence[Value], free: Sequence[Value], operands: Sequence[Value]
+) -> list[Value]:
+    """Emit a rule again. The last `operands` stand for the values that it takes from around it."""
+    rewriter = Rewriter(Program(Function("rule", body), b.facts))
     rewriter.b = b
-    cotangents = [b.spread(x or const(0, y.dtype), y) for x, y in zip(r.cotangents, r.results)]
-    inputs = [*(b.read(y) if y.is_memory else y for y in r.results), *cotangents]
-    inputs += [b.read(x) if x.is_memory else x for x in r.operands[len(r.operands) - len(free) :]]
+    inputs = [b.read(x) if x.is_memory else x for x in (*given, *operands[len(operands) - len(free) :])]
     olds = [*body.parameters, *free]
     rewriter.bind(olds, [b.new(x, old.ref.order) if old.is_memory else x for x, old in zip(inputs, olds)])
-    slopes = [b.read(x) if x.is_memory else x for x in rewriter.block(body)]
+    return [b.read(x) if x.is_memory else x for x in rewriter.block(body)]
+
+
+def _pull(body: Region, free: Sequence[Value], r: Reversal) -> dict[int, Value]:
+    cotangents = [r.b.spread(x or const(0, y.dtype), y) for x, y in zip(r.cotangents, r.results)]
+    slopes = _replay(r.b, body, [*r.results, *cotangents], free, r.operands)
     # The results' own cotangents go on as well, to whatever the function captures.
     return dict(enumerate([*cotangents, *slopes]))
+
+
+def _push(
+    body: Region, free: Sequence[Value], b: Builder, operands: Sequence[Value], tangents: Sequence[Value]
+) -> list[Value]:
+    count = len(body.yields)
+    return list(map(b.add, tangents[:count], _replay(b, body, tangents[count:], free, operands)))

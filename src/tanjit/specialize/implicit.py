@@ -16,7 +16,7 @@ import numpy as np
 
 from tanjit.lib.rewritten import roots
 from tanjit.lib.staging import chained
-from tanjit.specialize import derived
+from tanjit.specialize import jacobians
 from tanjit.specialize.custom_rules import stop_gradient
 from tanjit.specialize.registry import HANDLERS
 from tanjit.specialize.transform_calls import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY, WITH_LEAVES, _request
@@ -91,7 +91,7 @@ def _slopes(residual: Any, x: Any, alone: bool) -> Any:
 
     diagonal = HELD(along(np.ones_like(x)))
     if not alone and _is_coupled(along, x):
-        return diagonal, HELD(derived.jacobian("forward", residual, 0, x))
+        return diagonal, HELD(jacobians.jacobian("forward", residual, 0, x))
     return diagonal, None
 
 

@@ -79,8 +79,8 @@ class Machine:
     """The objects from outside that are changed anywhere."""
     derivatives: int = 0
     """How many derivatives are being taken of the code at this point."""
-    ruled: set[Any] = field(default_factory=set)
-    """The custom rules that are being compiled."""
+    ruled: dict[Any, int] = field(default_factory=dict)
+    """For each custom rule that is being compiled, how many derivatives may still be taken of a call inside it."""
     loop_start: int = -1
     """The age at which the innermost loop began."""
 
@@ -222,6 +222,7 @@ class Machine:
         varying: Iterable[Any],
         step: Callable[[Value, Slots], Slots],
         again: Callable[[Slots], Value] = lambda _: TRUE,
+        marks: dict[str, Any] | None = None,
     ) -> Slots:
         """Run `step(counter, variables)` up to `limit` times, while `again`. It is compiled until the kinds of all
         that it changes stop widening. `varying` is a first guess at the variables among those."""
@@ -251,7 +252,7 @@ class Machine:
             go = FALSE if end is None else again(end)
             body.yields = (go, *self._flatten(carried | outputs, entry | (end or {})))
         carried |= outputs
-        results = iter(b.close_loop(limit, self._flatten(carried, start), body)[1:])
+        results = iter(b.close_loop(limit, self._flatten(carried, start), body, **marks or {})[1:])
         if self.known.is_changed_in(body):
             outer.statements.pop()  # the loop may yet be unrolled in its place
             raise changed_later()

@@ -1,4 +1,4 @@
-"""What the Python of `derived.py` can ask of the specialiser."""
+"""What the Python of `derived.py`, `jacobians.py`, `mapping.py` and `implicit.py` can ask of the specialiser."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.analysis.memory import nested
-from tanjit.core import ops
-from tanjit.errors import CompileError
-from tanjit.lib.values import constant
-from tanjit.specialize import custom_rules, derivative, trees
+from tanjit.core import elementwise as ew
+from tanjit.lib.values import constant, index, number
+from tanjit.specialize import custom_rules, derivative, journal, marked_loops, trees
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Gradient
 from tanjit.specialize.registry import HANDLERS, PASSIVE
@@ -33,13 +31,14 @@ def _request(handler: Callable[..., Any], passive: bool = False) -> _Request:
     return request
 
 
-def _repeatably(m: Machine, what: str, f: Any, /, *args: Any, **keywords: Any) -> Any:
-    region, start = m.b.region, len(m.b.region.statements)
-    result = m.call(f, *args, **keywords)
-    for effect in (inner for s in region.statements[start:] for inner in nested(s) if inner.op is ops.EFFECT):
-        cause = f"{what} runs its function more than once, and so would repeat `{effect['routine'].name}`"
-        raise CompileError(cause, "Do that outside the function, and pass its result in.", effect.position)
-    return result
+def _at_most(m: Machine, x: Any, y: Any) -> Any:
+    """Where sizes decide, this version is only for calls on which they decide alike."""
+    b = m.b
+    low, high = index(b, x), index(b, y)
+    for answer, goal in ((True, high.form - low.form), (False, low.form - high.form - 1)):
+        if b.proves(goal, wish=True):
+            return answer
+    return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
 
 
 def _with(wanted: Callable[[Any], bool], keep: bool) -> Callable[..., Any]:
@@ -50,7 +49,12 @@ PUSH_FORWARD = _request(derivative.push_forward)
 """`(f, args, tangents, argnums, keywords)` gives the result and its tangent."""
 GRADIENT = _request(lambda m, f, argnums: Gradient(constant(m.b, argnums, "`argnums`"), False, False, f))
 WITH_RULE = _request(custom_rules.call_with_rule, passive=True)
-REPEATABLY = _request(_repeatably, passive=True)
+RECORDED = _request(journal.record, passive=True)
+REPLAYED = _request(journal.replay, passive=True)
+REPEATABLY = _request(journal.without_effects, passive=True)
+CHECKPOINTED = _request(marked_loops.checkpointed, passive=True)
+STACKED = _request(marked_loops.stacked)
+AT_MOST = _request(_at_most)
 FLOATS = _request(lambda m, x: tuple(trees.selected(m, x)))
 LEAVES = _request(lambda m, x: tuple(trees.selected(m, x, trees.is_data)))
 WITH_FLOATS = _request(_with(trees.is_float, keep=False))

@@ -82,7 +82,10 @@ def push_forward(sweep: TangentSweep, s: Statement) -> None:
     _run(sweep, s, carries)
     active = [x for x in s.results if x in sweep.activity]
     zeros = [sweep.zeros_like(sweep(x)) if x.is_memory else const(0, x.dtype) for x in active]
-    if carries and routine.pullback:
+    if carries and routine.pushforward:
+        pushed = routine.pushforward(b, sweep.all(s.operands), list(map(sweep.tangent, routine.inputs(s.operands))))
+        zeros = [b.new(t, x.ref.order) if x.is_memory else t for x, t in zip(s.results, pushed) if x in active]
+    elif carries and routine.pullback:
         wanted = [x in sweep.activity for x in s.operands]
         with b.inside(Region(b.region)) as body:
             given = {x: b.parameter(body, zero.type, zero.extents) for x, zero in zip(active, zeros)}

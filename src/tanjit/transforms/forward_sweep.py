@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from tanjit.analysis.alias import record_of
 from tanjit.analysis.memory import nested
@@ -33,6 +34,10 @@ class ForwardSweep(Rewriter):
 
     def function(self, old: Function) -> Function:
         return self.outer.function(old)
+
+    def marks(self, loop: Statement) -> dict[str, Any]:
+        """The attributes of an old loop's counterpart in this sweep."""
+        return {ops.PAIR: loop.regions[0].parameters[0].id, ops.CHECKPOINT: loop.attributes.get(ops.CHECKPOINT)}
 
     def has_reverse(self, s: Statement) -> bool:
         return any(
@@ -142,7 +147,7 @@ class ForwardSweep(Rewriter):
         self._bind_shadows(old.parameters, body.parameters)
         self._fill(old, body, s.results)
         b.position = s.position
-        trips, *last = b.close_loop(limit, first, body)
+        trips, *last = b.close_loop(limit, first, body, **self.marks(s))
         return [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else trips, *last]
 
     def _forward_call(self, s: Statement) -> Sequence[Value]:

@@ -247,7 +247,9 @@ class ReverseSweep:
             following += [b.add(b.parameter(body, x.type), sweep.take(x)) for x in outer]
         body.yields = (TRUE, *following)
         first = [self.take(x) for x in (*(s.results[k] for k in carried), *outer)]
-        for x, cotangent in zip([*(s.operands[k] for k in carried), *outer], b.close_loop(trips, first, body)[1:]):
+        b.position = s.position
+        last = b.close_loop(trips, first, body, **self.forward.marks(s))[1:]
+        for x, cotangent in zip([*(s.operands[k] for k in carried), *outer], last):
             self.add(x, cotangent)
 
     def _call(self, s: Statement) -> None:

@@ -9,6 +9,7 @@ The tangent of a ref or a list is a shadow, as in reverse mode, and both modes r
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -20,6 +21,9 @@ from tanjit.transforms.partials import partials_of
 
 
 class TangentSweep(ForwardSweep):
+    def marks(self, loop: Statement) -> dict[str, Any]:
+        return loop.attributes
+
     def travels(self, value: Value) -> bool:
         return value in self.activity
 

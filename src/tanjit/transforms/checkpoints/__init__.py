@@ -1,0 +1,63 @@
+"""Hold each loop's tape to a budget: past it, keep snapshots and let the reverse loop run the forward one again."""
+
+from __future__ import annotations
+
+import warnings
+
+from tanjit.core import ops
+from tanjit.core.nodes import Program, Statement
+from tanjit.core.ops import CHECKPOINT, PAIR
+from tanjit.transforms.checkpoints.pairs import Pair, Survey, Unrepeatable
+from tanjit.transforms.checkpoints.replay import Checkpointer
+from tanjit.transforms.checkpoints.size import TapeSize
+
+
+def checkpoint_loops(program: Program) -> Program:
+    """It runs after every derivative has been taken, so the budget covers tangents and lanes too."""
+    if program.tape_budget is not None and any(PAIR in s.attributes for s in program.walk()):
+        program = _checkpoint(program, program.tape_budget)
+    for s in program.walk():
+        if s.op is ops.LOOP:
+            s.attributes = {name: x for name, x in s.attributes.items() if name not in (PAIR, CHECKPOINT)}
+    return program
+
+
+def _checkpoint(program: Program, budget: int) -> Program:
+    survey = Survey(program)
+    tapes = {token: survey.tapes(token) for token in survey.loops}
+    pending = [token for token in survey.loops if tapes[token] and _may_outgrow(survey, token, budget)]
+    while pending:  # innermost first, so that an outer loop sees what was done to the inner ones as ordinary code
+        ready = [a for a in pending if not any(survey.is_inside(b, a) for b in pending)]
+        pairs: list[Pair] = []
+        for token in ready:
+            try:
+                pairs.append(survey.pair(token, tapes[token]))
+            except Unrepeatable as reason:
+                _warn(survey.loops[token][0], str(reason), TapeSize(survey, token, tapes[token]).now, budget)
+        pending = [token for token in pending if token not in ready]
+        rewriter = Checkpointer(program, survey.aliases, pairs, budget)
+        outer = {token: [pair for pair in pairs if survey.is_inside(pair.token, token)] for token in pending}
+        program = rewriter.run() if pairs else program
+        if pairs and pending:
+            tapes = {
+                token: [*rewriter.all(tapes[token]), *(rewriter.handovers[pair] for pair in outer[token])]
+                for token in pending
+            }
+            survey = Survey(program)
+    return program
+
+
+def _may_outgrow(survey: Survey, token: int, budget: int) -> bool:
+    if survey.loops[token][0][CHECKPOINT]:
+        return True
+    size = TapeSize(survey, token, survey.tapes(token))
+    if size.now is None and not size.holds_arrays and any(survey.is_inside(token, other) for other in survey.loops):
+        return False  # a short iteration inside a time step: the outer loop's checkpoints serve for both
+    return survey.loops[token][0].operands[0].form.high > 1 and not size.is_kept_within(budget)
+
+
+def _warn(loop: Statement, reason: str, size: int | None, budget: int) -> None:
+    if loop.position and (loop[CHECKPOINT] or (size is not None and size > budget)):
+        line, bound = loop.position[-1], f", of up to {size / 1e6:.3g} MB," if size else ""
+        message = f"this {'checkpoint' if loop[CHECKPOINT] else 'loop'} keeps its whole tape{bound} because {reason}"
+        warnings.warn_explicit(message, UserWarning, line.file, int(line))

@@ -1,0 +1,404 @@
+"""Rewrite a forward loop and its reverse so that their tape stays within a budget.
+
+    loop t:                    loop t:
+      push %tape, …              past the budget: drop the last trip's tape, and now and then take a snapshot
+    loop t, backwards:   =>      push %tape, …
+      … = pop %tape            loop t, backwards:
+                                 if trip t has no tape: run the forward trips again, from the latest snapshot
+                                 … = pop %tape
+
+When the snapshots fill their share of the budget, every other one goes. A replay tapes only as many trips as fit,
+and takes new snapshots on its way to them. So memory is bounded, and time grows with the logarithm of the excess.
+The results of effects are logged, and a replay reads the log.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tanjit.analysis.alias import Aliases
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.affine import INT_MAX
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.types import FLOAT, INT, Layout, List, Ref, Scalar, c_order, copied, fits
+from tanjit.transforms.checkpoints.pairs import Pair
+from tanjit.transforms.checkpoints.size import BUFFER_BYTES, made_by, record_bytes
+
+_NEVER = const(INT_MAX)
+_STATES_PER_SEGMENT, _LEAST_SEGMENT = 12, 1 << 20
+"""A short segment's tape stays in the cache, but each costs a few copies of the state."""
+
+
+class _Cell:
+    """A mutable int."""
+
+    def __init__(self, b: Builder, first: Value) -> None:
+        self.b, self.ref = b, b.alloc([], INT)
+        self.set(first)
+
+    def get(self) -> Value:
+        return self.b.read(self.ref)
+
+    def set(self, x: Value) -> None:
+        self.b.write(self.ref, x)
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    """What one run of the forward loop leaves for its reverse."""
+
+    head: Value
+    """The trips before this one kept their tape."""
+    span: Value
+    """How many trips' tape fits."""
+    slots: Value
+    """How many snapshots fit."""
+    snapshots: Value
+    """Of `(trip, *places in the logs, *carried, *copies of the state)`."""
+    boundary: Value
+    """The carried shadows, as the trips that have been reversed know them."""
+    logs: tuple[Value, ...]
+
+    def flat(self) -> list[Value]:
+        return [*(getattr(self, field.name) for field in fields(self)[:-1]), *self.logs]
+
+    @staticmethod
+    def of(flat: Sequence[Value]) -> _Ledger:
+        head, span, slots, snapshots, boundary, *logs = flat
+        return _Ledger(head, span, slots, snapshots, boundary, tuple(logs))
+
+
+class Checkpointer(Rewriter):
+    def __init__(self, program: Program, aliases: Aliases, pairs: Sequence[Pair], budget: int) -> None:
+        super().__init__(program)
+        self.aliases, self.budget = aliases, budget
+        self.loops = {loop: _Loops(self, pair) for pair in pairs for loop in (pair.forward,)}
+        self.loops |= {loops.pair.reverse: loops for loops in self.loops.values()}
+        self.handovers: dict[Pair, Value] = {}
+        """For loops in different regions, the list on which each run of the forward one leaves its ledger."""
+        self.prologues: dict[Region, Callable[[], None]] = {}
+        self.handlers: dict[Statement, Callable[[Statement], None]] = {}
+
+    def block(self, region: Region) -> tuple[Value, ...]:
+        if prologue := self.prologues.pop(region, None):
+            prologue()
+        return super().block(region)
+
+    def statement(self, s: Statement) -> None:
+        if loops := self.loops.get(s):
+            loops.forward() if s is loops.pair.forward else loops.reverse()
+        else:
+            self.handlers.get(s, self.copy)(s)
+
+
+class _Loops:
+    def __init__(self, rewriter: Checkpointer, pair: Pair) -> None:
+        self.new, self.pair, self.aliases, self.body = rewriter, pair, rewriter.aliases, pair.forward.regions[0]
+        self.carried = self.body.parameters[1:]
+        self.shadows = [k for k, x in enumerate(self.carried) if self._is_shadow(x)]
+        self.logged = {s: kept for s in self.body.walk() if s in pair.skipped and (kept := self._to_log(s))}
+        self.home = pair.reverse.regions[0].parent or self.body
+        self.unseen: list[Value] = []
+        """The free values that the reverse loop can't see, and can't work out."""
+        self.rebuilt: list[Statement] = []
+        for x in (*self.body.free_values(), *(x for x in pair.state if x not in self.carried)):
+            self._need(x)
+
+    @property
+    def b(self) -> Builder:
+        return self.new.b
+
+    def _is_shadow(self, x: Value) -> bool:
+        return isinstance(x.type, Ref) and self.aliases[x] in self.pair.shadows
+
+    def _to_log(self, s: Statement) -> list[Value]:
+        return list(s.results) if s.op is not ops.PUSH else list(filter(self._is_shadow, s.operands[1:]))
+
+    def _need(self, x: Value) -> None:
+        if self.home.sees(x) or x in self.unseen or x.statement in self.rebuilt:
+            return
+        if x.statement and x.statement.op.effect is Effect.PURE and not any(y.is_tensor for y in x.statement.operands):
+            for operand in x.statement.operands:
+                self._need(operand)
+            self.rebuilt.append(x.statement)
+        else:
+            self.unseen.append(x)
+
+    # The forward loop
+
+    def forward(self) -> None:
+        b, new, loop = self.b, self.new, self.pair.forward
+        state = [copied(x.type) for x in self.pair.state]
+        places = [Scalar(INT)] * (1 + len(self.logged))
+        snapshots = self._list([*places, *(x.type for x in self.carried), *state])
+        boundary = self._list([self.carried[k].type for k in self.shadows])
+        logs = tuple(self._list([x.type for x in kept]) for kept in self.logged.values())
+        head, span, slots, room, stride, due = (_Cell(b, x) for x in (_NEVER, _NEVER, ONE, ZERO, ONE, _NEVER))
+        used, marks = _Cell(b, ZERO), [_Cell(b, n) for n in self._lengths()]
+        counted, limit = self.body.yields[0] is TRUE, new(loop.operands[0])
+
+        def taped() -> Value:
+            tapes = zip(self.pair.tapes, self._lengths(), marks)
+            sizes = (b.multiply(b.subtract(n, mark.get()), const(record_bytes(tape))) for tape, n, mark in tapes)
+            return functools.reduce(b.add, sizes, used.get())
+
+        def begin_dropping(trip: Value) -> None:
+            size = self._most(taped(), ONE)
+            head.set(trip)
+            due.set(trip)
+            room.set(self._over(self._most(b.subtract(const(new.budget), size), const(new.budget // 4)), const(2)))
+            each, snapshot = self._over(size, trip), self._snapshot_bytes()
+            span.set(self._over(room.get(), each))
+            slots.set(b.multiply(self._over(room.get(), b.multiply(snapshot, const(2))), const(2)))
+            segment = self._most(b.multiply(snapshot, const(_STATES_PER_SEGMENT)), const(_LEAST_SEGMENT))
+            gap = b.emit(ew.MINIMUM, self._over(segment, each), span.get())
+            stride.set(self._most(gap, self._shared(b.subtract(limit, trip), slots.get())) if counted else gap)
+            used.set(ZERO)
+            for mark, n in zip(marks, self._lengths()):
+                mark.set(n)
+
+        def drop_last_trip() -> None:
+            span.set(b.emit(ew.MINIMUM, span.get(), self._over(room.get(), self._most(taped(), ONE))))
+            self._truncate([mark.get() for mark in marks])
+            used.set(ZERO)
+
+        def take_snapshot(trip: Value) -> None:
+            def thin() -> None:
+                half = self._over(slots.get(), const(2))
+                b.repeat(half, lambda k: b.perform(ops.SET, snapshots, k, *b.perform(ops.GET, snapshots, b.add(k, k))))
+                self._cut(snapshots, half)
+                stride.set(b.multiply(stride.get(), const(2)))
+
+            self._when(b.emit(ew.EQUAL, b.emit(ops.LENGTH, snapshots), slots.get()), thin)
+            self._snapshot(snapshots, trip, [b.emit(ops.LENGTH, log) for log in logs])
+            due.set(b.add(trip, stride.get()))
+
+        def is_dropping() -> Value:
+            return b.emit(ew.NOT_EQUAL, head.get(), _NEVER)
+
+        def prologue() -> None:
+            b.position, trip = loop.position, new(self.body.parameters[0])
+
+            def watch() -> None:
+                size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), trip, limit, const(new.budget)))
+                done, total = (done, total) if counted else (const(1, FLOAT), const(2, FLOAT))
+                over = b.emit(ew.LESS, b.multiply(budget, done), b.multiply(size, total))
+                self._when(TRUE if loop[ops.CHECKPOINT] else over, lambda: begin_dropping(trip))
+
+            self._when(is_dropping(), drop_last_trip, watch)
+            self._when(b.emit(ew.EQUAL, trip, due.get()), lambda: take_snapshot(trip))
+
+        def handle(s: Statement) -> None:
+            new.copy(s)
+            for x in made_by(s):
+                if self.aliases[x] in self.pair.held:
+                    b.accumulate(used.ref, self._bytes(new(x)))
+            if s in self.logged:
+                log = logs[list(self.logged).index(s)]
+                self._when(is_dropping(), lambda: b.perform(ops.PUSH, log, *map(self._kept, self.logged[s])))
+
+        def finish() -> None:
+            drop_last_trip()
+            b.perform(ops.PUSH, boundary, *(new(loop.results[1 + k]) for k in self.shadows))
+
+        new.prologues[self.body] = prologue
+        new.handlers |= dict.fromkeys((s for s in self.body.walk() if not s.regions), handle)
+        new.copy(loop)
+        self._when(is_dropping(), finish)
+        self._hand_over(_Ledger(head.get(), span.get(), slots.get(), snapshots, boundary, logs))
+
+    def _hand_over(self, ledger: _Ledger) -> None:
+        self.ledger = ledger
+        if self.home is not self.body.parent:
+            b, record = self.b, [*ledger.flat(), *self.new.all(self.unseen)]
+            with b.inside(self.new(self.pair.tapes[0]).region or b.root):
+                self.new.handovers[self.pair] = self._list([x.type for x in record])
+            b.perform(ops.PUSH, self.new.handovers[self.pair], *record)
+
+    # The reverse loop
+
+    def reverse(self) -> None:
+        b, new, loop = self.b, self.new, self.pair.reverse
+        ledger, trips = self.ledger, new(loop.operands[0])
+        if self.pair in new.handovers:
+            record, count = b.perform(ops.POP, new.handovers[self.pair]), len(ledger.flat())
+            ledger = _Ledger.of(record[:count])
+            new.bind(self.unseen, list(map(self._shaped, record[count:], self.unseen)))
+            for s in self.rebuilt:
+                new.copy(s)
+        taped_from = _Cell(b, trips)
+
+        def prologue() -> None:
+            b.position = loop.position
+            stop = b.subtract(trips, new(loop.regions[0].parameters[0]))
+            missing = b.emit(ew.AND, b.emit(ew.EQUAL, stop, taped_from.get()), b.emit(ew.LESS, ledger.head, stop))
+            self._when(missing, lambda: taped_from.set(self._replay(ledger, stop)))
+
+        new.prologues[loop.regions[0]] = prologue
+        new.copy(loop)
+
+    def _replay(self, ledger: _Ledger, stop: Value) -> Value:
+        """Tape the last trips before `stop`, and give the first of them."""
+        b, new, snapshots = self.b, self.new, ledger.snapshots
+        count = b.emit(ops.LENGTH, snapshots)
+        start, *record = b.perform(ops.GET, snapshots, b.subtract(count, ONE))
+        cursors = [_Cell(b, record.pop(0)) for _ in ledger.logs]
+        first = [self._shaped(record.pop(0), x) for x in self.carried]
+        taped_from = self._most(start, b.subtract(stop, ledger.span))
+        self._when(b.emit(ew.EQUAL, taped_from, start), lambda: b.perform(ops.POP, snapshots))
+        parts = self._most(b.add(b.subtract(ledger.slots, count), ONE), const(2))
+        stride = self._most(ledger.span, self._shared(b.subtract(taped_from, start), parts))
+        due, marks = _Cell(b, b.add(start, stride)), self._lengths()
+        earlier = b.perform(ops.POP, ledger.boundary)
+
+        new.bind(self.carried, first)
+        refs = {x: new(x) for x in self.pair.state}
+        current = {
+            x: b.new(b.read(ref), x.ref.order) for x, ref in refs.items() if self.aliases[x] in self.pair.watched
+        }
+        for (x, ref), saved in zip(refs.items(), record, strict=True):
+            self._restore(ref, saved, x)
+
+        def prologue(trip: Value) -> None:
+            def take_snapshot() -> None:
+                self._snapshot(snapshots, trip, [cursor.get() for cursor in cursors])
+                due.set(b.add(trip, stride))
+
+            def pass_over() -> None:
+                self._truncate(marks)
+                shadows = [new(self.carried[k]) for k in self.shadows]
+                self._when(
+                    b.emit(ew.EQUAL, trip, taped_from),
+                    lambda: b.perform(ops.PUSH, ledger.boundary, *shadows),
+                    lambda: self._when(b.emit(ew.EQUAL, trip, due.get()), take_snapshot),
+                )
+
+            self._when(b.emit(ew.LESS_EQUAL, trip, taped_from), pass_over)
+
+        handle = functools.partial(self._from_log, dict(zip(self.logged, zip(ledger.logs, cursors))))
+        new.handlers |= {s: handle if s in self.pair.skipped else new.copy for s in self.body.walk()}
+        last = self._trips(start, stop, first, prologue)
+        for k, shadow in zip(self.shadows, earlier, strict=True):
+            self._copy(last[k], shadow)
+        for x, saved in current.items():
+            self._restore(refs[x], saved, x)
+        return taped_from
+
+    def _trips(
+        self, start: Value, stop: Value, first: Sequence[Value], prologue: Callable[[Value], None]
+    ) -> Sequence[Value]:
+        b, new, count = self.b, self.new, self.b.subtract(stop, start)
+        body = b.loop_body(count)
+        for x, old, given in zip(self.carried, self.pair.forward.operands[1:], first):
+            new.values[x] = b.parameter(body, x.type, steady_extents(x, old, given))
+        with b.inside(body):
+            trip = new.values[self.body.parameters[0]] = b.add(start, body.parameters[0])
+            prologue(trip)
+            body.yields = (TRUE, *new.block(self.body)[1:])
+        b.position = self.pair.forward.position
+        return b.close_loop(count, first, body)[1:]
+
+    def _from_log(self, logs: dict[Statement, tuple[Value, _Cell]], s: Statement) -> None:
+        if s not in logs:
+            return
+        b, new, (log, cursor) = self.b, self.new, logs[s]
+        place = cursor.get()
+        record = b.perform(ops.GET, log, place)
+        cursor.set(b.add(place, ONE))
+        if s.op is ops.PUSH:
+            for x, earlier in zip(self.logged[s], record):
+                self._copy(new(x), earlier)
+            b.perform(ops.SET, log, place, *new.all(self.logged[s]))
+        else:
+            new.bind(s.results, list(map(self._shaped, record, s.results)))
+            new.bind(s.results, list(map(self._kept, s.results)))
+
+    # Snapshots
+
+    def _snapshot(self, snapshots: Value, trip: Value, places: Sequence[Value]) -> None:
+        b, new = self.b, self.new
+        copies = [b.new(b.read(new(x)), x.ref.order) for x in self.pair.state]
+        b.perform(ops.PUSH, snapshots, trip, *places, *new.all(self.carried), *copies)
+
+    def _snapshot_bytes(self) -> Value:
+        refs = [x for x in (*self.carried, *self.pair.state) if isinstance(x.type, Ref)]
+        return functools.reduce(self.b.add, [const(16 * (1 + len(self.carried))), *map(self._bytes, self.new.all(refs))])
+
+    def _kept(self, x: Value) -> Value:
+        """A value for a log, or from one. What an effect gave may be written afterwards."""
+        b, found = self.b, self.new(x)
+        spoilt = x.is_memory and self.aliases[x].written and not self._is_shadow(x)
+        return b.new(b.read(found), x.ref.order) if spoilt else found
+
+    def _copy(self, target: Value, source: Value) -> None:
+        b = self.b
+        b.write(target, b.read(b.rearranged(source, c_order(target.rank), b.shape(target))))
+
+    def _restore(self, target: Value, source: Value, old: Value) -> None:
+        if not self.aliases[old].given:
+            self._copy(target, source)
+            return
+        # It may be an argument that is read-only, and then it has not changed.
+        b = self.b
+        x, y = b.read(target), b.read(b.rearranged(source, c_order(target.rank), b.shape(target)))
+        either = b.emit(ew.OR, b.emit(ew.EQUAL, x, x), b.emit(ew.EQUAL, y, y))
+        differs = b.emit(ew.AND, b.emit(ew.NOT_EQUAL, x, y), either)
+        self._when(b.reduce(differs, "maximum", range(target.rank)), lambda: self._copy(target, source))
+
+    def _shaped(self, x: Value, old: Value) -> Value:
+        """A ref from a list, with what was known of the extents of the value that it stands for."""
+        if not isinstance(x.type, Ref):
+            return x
+        b, new = self.b, self.new
+        extents = [
+            new.integer(n) if all(isinstance(a.source, int) or self.home.sees(a.source) for a in n.terms) else own
+            for n, own in zip(old.extents, b.shape(x))
+        ]
+        packed = x.type.layout == Layout.packed(c_order(x.rank)) and x.rank
+        shaped = b.emit(ops.RESHAPE, x, *extents) if packed else b.rearranged(x, c_order(x.rank), extents)
+        return shaped if fits(shaped.type, x.type) else x
+
+    # Shorthands
+
+    def _list(self, types: Sequence[Any]) -> Value:
+        return self.b.emit(ops.LIST, type=List(tuple(types)))
+
+    def _lengths(self) -> list[Value]:
+        return [self.b.emit(ops.LENGTH, tape) for tape in self.new.all(self.pair.tapes)]
+
+    def _truncate(self, lengths: Sequence[Value]) -> None:
+        for tape, n in zip(self.new.all(self.pair.tapes), lengths, strict=True):
+            self._cut(tape, n)
+
+    def _cut(self, items: Value, length: Value) -> None:
+        b = self.b
+        b.repeat(b.subtract(b.emit(ops.LENGTH, items), length), lambda _: b.perform(ops.POP, items)[:0])
+
+    def _bytes(self, ref: Value) -> Value:
+        b = self.b
+        return b.add(functools.reduce(b.multiply, [const(ref.dtype.itemsize), *b.shape(ref)]), const(BUFFER_BYTES))
+
+    def _when(self, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] = tuple) -> None:
+        self.b.branch(condition, *(functools.partial(_for_effect, arm) for arm in (then, otherwise)))
+
+    def _most(self, x: Value, y: Value) -> Value:
+        return self.b.emit(ew.MAXIMUM, x, y)
+
+    def _over(self, x: Value, y: Value) -> Value:
+        """The quotient, and at least one."""
+        return self._most(self.b.emit(ew.FLOOR_DIVIDE, x, y), ONE)
+
+    def _shared(self, x: Value, parts: Value) -> Value:
+        """The quotient, rounded up."""
+        return self._over(self.b.add(x, self.b.subtract(parts, ONE)), parts)
+
+
+def _for_effect(run: Callable[[], object]) -> tuple[()]:
+    run()
+    return ()
