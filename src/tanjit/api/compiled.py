@@ -118,7 +118,7 @@ class Compiled(Staged):
     def __init__(self, target: Any, wrapped: Any, options: Options) -> None:
         functools.update_wrapper(self, wrapped, updated=())
         self.__name__ = getattr(wrapped, "__name__", type(wrapped).__name__)
-        self._target, self._options = target, options
+        self._target, self._options, self._debugs_nans = target, options, options.debug_nans
         self._versions: list[Signature] = []
         self._premises: list[Premises] = []
         self._constants: dict[Source, Any] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tanjit.api.compiled import Compiled, Options
@@ -95,7 +96,7 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Recipe:
 
 @_transform
 def checkpoint(f: Function) -> Recipe:
-    """`f`, whose derivative keeps only its arguments and runs it again."""
+    """`f`, whose derivative keeps only what it starts from, and runs it again."""
     return derived.checkpoint, f
 
 
@@ -106,14 +107,14 @@ def implicit(residual: Function, solve: Function) -> Recipe:
 
 
 @functools.lru_cache(maxsize=256)
-def _entry(function: Function, code: object) -> Compiled:
+def _entry(function: Function, code: object, options: Options) -> Compiled:
     """One chain of versions for each function's code. The function itself is an argument, and its `argnums` static."""
-    return Compiled(function, function, Options(static_argnums=(1,)))
+    return Compiled(function, function, options)
 
 
 def _run(function: Function, f: Function, *args: Any) -> Any:
-    options_of(f)
-    return _entry(function, getattr(f, "__code__", None) or id(f))(f, *args)
+    options = replace(options_of(f), static_argnums=(1,), static_argnames=(), in_shardings=None, out_shardings=None)
+    return _entry(function, getattr(f, "__code__", None) or id(f), options)(f, *args)
 
 
 def _wanted(argnums: Any, count: int) -> tuple[int, ...]:

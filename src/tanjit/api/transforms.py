@@ -44,8 +44,6 @@ def jit(
         raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
     if backend != "xla" and not (in_shardings is None and out_shardings is None):
         raise ValueError("in_shardings and out_shardings need backend='xla'")
-    if debug_nans:
-        raise ValueError("debug_nans is not available: look for the NaN with TANJIT_DISABLE_JIT=1 and np.errstate")
     numbers = (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
     names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
 

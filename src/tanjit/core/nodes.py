@@ -205,6 +205,8 @@ class Program:
     """Pairs of parameters that may share memory. The entry point guards that no other pair does, if one is written."""
     tape_budget: int | None = None
     """The bytes of tape past which a loop keeps snapshots instead."""
+    debug_nans: bool = False
+    """Derivatives are to be tested for NaN, as its values already are."""
 
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]

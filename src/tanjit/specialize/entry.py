@@ -115,7 +115,7 @@ def _specialize(
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()
-    program = recursion.lift(Program(Function(name, b.root), b.facts, overlapping))
+    program = recursion.lift(Program(Function(name, b.root), b.facts, overlapping, debug_nans=inputs.debug_nans))
     consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
     is_general = bool(volatile) or not speculate
     return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

@@ -78,6 +78,8 @@ class Inputs:
         self.objects: dict[int, Obj] = {}
         self.actual: dict[Obj, Any] = {}
         self.originals: dict[Obj, Any] = {}
+        self.debug_nans = False
+        """Some function that has been reached asks for it."""
         self.consulted: list[Any] = []
         """Every object of Python's that has been looked at, whether or not an assumption speaks of it."""
         self.questions: list[Question] = []
@@ -157,6 +159,7 @@ class Inputs:
             return Stream(kind, self.address(source, x))
         if isinstance(x, Staged):
             self.is_now(source, x)
+            self.debug_nans |= x._debugs_nans
             return self._staged(x._target)
         if kind.__module__.startswith("numba.") and (source_function := _under_numba(x)):
             self.is_now(source, x)

@@ -13,6 +13,7 @@ class Staged:
     """A callable that stands for `_target` inside compiled code."""
 
     _target: Any
+    _debugs_nans = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Block, Branch, Definition, Global, Var
 from tanjit.ir.verifier import fault
 from tanjit.lib.values import Array, Items, NeedsConstant, constant, number, scalar
-from tanjit.specialize import iteration
+from tanjit.specialize import iteration, nans
 from tanjit.specialize.cursors import open_cursor
 from tanjit.specialize.declared import require_type
 from tanjit.specialize.kinds import Mismatch
@@ -120,6 +120,8 @@ class Walker:
             call = (
                 functools.partial(open_cursor, self.m) if v in self.code.stepped else functools.partial(self.m.call, fn)
             )
+            if self.visible and self.m.inputs.debug_nans:
+                call = functools.partial(nans.watched, self.m, call)
             try:
                 env[v] = call(*args, **{name: self.operand(x, env) for name, x in expr.keywords})
             except _MISUSE as error:

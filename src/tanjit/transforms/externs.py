@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault, literal
+from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import FALSE, Region, Statement, Value, const
 from tanjit.core.routines import Reversal
 from tanjit.core.types import FLOAT
@@ -71,6 +72,8 @@ def reverse(sweep: ReverseSweep, s: Statement) -> None:
     for k, slope in routine.pullback(Reversal(b, operands, results, cotangents, wanted)).items():
         x = s.operands[k]
         if wanted[k] and x.is_memory:
+            if sweep.forward.program.debug_nans:
+                forbid_nan(b, slope, "derivative")
             b.perform(ops.ACCUMULATE, sweep.settled(x), b.cast(slope, x.dtype), by="add", adjoint=True)
         elif wanted[k]:
             sweep.add(x, slope)

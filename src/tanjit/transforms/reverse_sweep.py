@@ -13,6 +13,7 @@ from tanjit.analysis.memory import moves
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
+from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import ONE, TRUE, Function, Op, Region, Statement, Value, const
 from tanjit.core.types import Scalar
 from tanjit.opt.scalarize import indices_of
@@ -57,6 +58,8 @@ class ReverseSweep:
         cotangent = self.b.cast(cotangent, value.dtype)
         old = self.cotangents.get(value)
         self.cotangents[value] = cotangent if old is None else self.b.add(old, cotangent)
+        if self.forward.program.debug_nans and self.activity.is_needed(value):
+            forbid_nan(self.b, self.cotangents[value], "derivative")
 
     def _statement(self, s: Statement) -> None:
         if s in self.forward.overwritten:
@@ -167,6 +170,8 @@ class ReverseSweep:
         else:
             at = [self.primal(index) for index in indices]
             self.b.perform(ops.ACCUMULATE, self.settled(ref), cotangent, *at, by="add", adjoint=True)
+            if self.forward.program.debug_nans:  # infinities of both signs may meet here
+                forbid_nan(self.b, self.b.read(shadow, *at), "derivative")
 
     def _store(self, s: Statement) -> None:
         ref, x = s.operands[:2]

@@ -13,6 +13,7 @@ from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import Effect, Statement, Value, const
 from tanjit.core.types import Type
 from tanjit.transforms import externs
@@ -62,6 +63,9 @@ class TangentSweep(ForwardSweep):
             computed = s.op is ops.READ or (s.op.effect is Effect.PURE and not s.result.is_memory)
             if computed and s.result in self.activity:
                 self.shadows[s.result] = b.spread(self._linearised(s), self(s.result))
+        for x in s.results if self.program.debug_nans and s.op.effect is not Effect.CONTROL else ():
+            if x in self.shadows and (s.op in ops.EXTERNS or not x.is_memory):
+                forbid_nan(b, self.shadows[x], "derivative")
 
     def _linearised(self, s: Statement) -> Value:
         b, (x, *rest) = self.b, s.operands

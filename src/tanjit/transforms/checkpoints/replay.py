@@ -328,7 +328,9 @@ class _Loops:
 
     def _snapshot_bytes(self) -> Value:
         refs = [x for x in (*self.carried, *self.pair.state) if isinstance(x.type, Ref)]
-        return functools.reduce(self.b.add, [const(16 * (1 + len(self.carried))), *map(self._bytes, self.new.all(refs))])
+        return functools.reduce(
+            self.b.add, [const(16 * (1 + len(self.carried))), *map(self._bytes, self.new.all(refs))]
+        )
 
     def _kept(self, x: Value) -> Value:
         """A value for a log, or from one. What an effect gave may be written afterwards."""
