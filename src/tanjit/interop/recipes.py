@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.interop.outlines import FILLED, OUTLINE, SETTLED
-from tanjit.specialize import derived
+from tanjit.specialize import derived, mapping
 from tanjit.specialize.transform_calls import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY
 
 
@@ -45,9 +45,9 @@ def pulled(inner: Any, active: Any, count: int, template: Any, /, *arrays: Any) 
     """From `count` arguments and a cotangent for each result that is a float, the cotangents of those `active`."""
 
     def floats(*xs: Any) -> Any:
-        return FLOATS(inner(template, *xs))
+        return FLOATS(REPEATABLY("a bridge's derivative", inner, template, *xs))
 
-    return derived.pull_back("a bridge's derivative", floats, active, arrays[:count], arrays[count:], {})
+    return derived.pull_back(floats, active, arrays[:count], arrays[count:], {})
 
 
 def repeated(inner: Any, count: int, template: Any, /, *arrays: Any) -> Any:
@@ -60,7 +60,7 @@ def repeated(inner: Any, count: int, template: Any, /, *arrays: Any) -> Any:
 
 
 def mapped(inner: Any, axes: Any, template: Any, /, *arrays: Any) -> Any:
-    return derived.vmap(lambda *xs: inner(template, *xs), axes, 0, *arrays)
+    return mapping.vmap(lambda *xs: inner(template, *xs), axes, 0, *arrays)
 
 
 def entry(inner: Any, to_run: bool, template: Any, /, *arrays: Any) -> Any:
