@@ -15,9 +15,10 @@ lint: .venv/.test
 demo: .venv/.demo
 	$(BIN)/python examples/lynx_hare.py
 
+# A suite whose path is not given is left out: see docs/performance.md.
 bench: .venv/.bench
-	@test -n "$(NPBENCH)" || { echo "usage: make bench NPBENCH=path/to/npbench"; exit 2; }
-	$(BIN)/python -m benchmarks.npbench $(NPBENCH)
+	$(BIN)/python -m benchmarks $(if $(NPBENCH),--npbench "$(NPBENCH)") $(if $(GRADBENCH),--gradbench "$(GRADBENCH)") \
+		$(if $(CORPUS),--corpus "$(CORPUS)") $(OPTIONS)
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml

@@ -19,7 +19,7 @@ from benchmarks.gradbench.settings import PAIRS, Settings, program
 from benchmarks.gradbench.workloads import PROBLEMS, Workload
 from benchmarks.harness import timing
 from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, start_up
 from benchmarks.harness.records import Outcome, Result
 
 WITHOUT_JAX = ("det",)
@@ -66,6 +66,7 @@ def require_same(expected: Any, found: Any, path: str = "the output") -> None:
 
 
 def _admit_ours(name: str, order: int, work: Workload, expected: Any) -> Admitted:
+    start_up(tj.jit)
     problem = importlib.import_module(f"benchmarks.gradbench.problems.{name}")
     compiled = problem.derivative if order else tj.jit(problem.objective)
     result, seconds = timing.timed(compiled, work.arguments)

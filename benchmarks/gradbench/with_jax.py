@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.gradbench.workloads import PROBLEMS, Workload
+from benchmarks.harness.contest import start_up
 
 jax.config.update("jax_enable_x64", True)
 
@@ -24,6 +25,7 @@ def contender(
     checkout: Path, name: str, order: int, work: Workload
 ) -> tuple[Callable[..., Any], tuple[Any, ...], Callable[[Any], Any]]:
     """A call that waits for its result, its arguments on the device, and what makes a tool's output of the result."""
+    start_up(jax.jit)
     if name in PORTS:
         function, arguments = jax.jit(PORTS[name][order]), work.arguments
         output = work.derivative_output if order else work.value_output

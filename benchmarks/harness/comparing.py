@@ -12,6 +12,8 @@ def difference(expected: Any, found: Any, slack: float = 0.0) -> str:
     expected, found = np.asarray(expected), np.asarray(found)
     if expected.shape != found.shape:
         return f"has shape {found.shape} in place of {expected.shape}"
+    if np.array_equal(expected, found):
+        return ""
     if expected.dtype.kind in "fc":
         finite = np.isfinite(expected)
         tolerance = float(np.sqrt(np.finfo(expected.dtype).eps))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 import tanjit as tj
 from benchmarks.harness.records import Outcome, Result, Status
@@ -28,6 +31,8 @@ class Admitted:
     turn: Turn
     first_call: float | None = None
     peak_bytes: int | None = None
+    compile_seconds: float | None = None
+    """Where compiling was timed by itself."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,8 @@ def contest(kernel: str, entries: Iterable[Entry], rounds: int, struck: Sequence
     for samples in interleaved([admitted.turn for _, admitted in right], rounds):
         for (outcome, admitted), own in zip(right, samples):
             outcome.samples, outcome.seconds, outcome.peak_bytes = own, statistics.median(own), admitted.peak_bytes
-            if admitted.first_call is not None:
+            outcome.compile_seconds = admitted.compile_seconds
+            if admitted.first_call is not None and admitted.compile_seconds is None:
                 outcome.compile_seconds = max(admitted.first_call - outcome.seconds, 0.0)
         yield Result(kernel, outcomes, "timing")
     yield Result(kernel, outcomes)
@@ -74,6 +80,12 @@ def _cause(error: Exception) -> tuple[Status, str]:
     if isinstance(error, ModuleNotFoundError) and error.name in ("numba", "jax"):
         return Status.ABSENT, ""
     return Status.REFUSED if isinstance(error, tj.CompileError) else Status.FAILED, f"{type(error).__name__}: {error}"
+
+
+@functools.cache
+def start_up(jit: Callable[..., Any]) -> None:
+    """Compile something trivial, so that no kernel's compile time counts the start of its compiler."""
+    jit(lambda x: (x + x).sum())(np.ones(8))
 
 
 def peak_bytes(compiled: Callable[..., Any], arguments: Sequence[Any]) -> int:

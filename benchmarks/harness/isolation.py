@@ -11,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.harness.records import Conditions, Outcome, Result
+from benchmarks.harness.records import Conditions, Outcome, Result, Status
 
 ROOT = Path(__file__).parents[2]
 # Each library reads its own, and only as it is loaded. PJRT_NPROC is XLA's.
@@ -24,18 +25,25 @@ THREAD_VARIABLES = (
 )
 MEMORY_SHARE = 0.4
 """Of the machine's memory. A process that holds more is stopped before the system must choose what to kill."""
+BUSY_MACHINE = 10
+"""How many times longer than a limit on its CPU time a step may take by the clock."""
 
 
-def run_isolated(suite: str, name: str, settings: Conditions) -> Result:
+def most_bytes() -> float:
+    return MEMORY_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def run_isolated(suite: str, name: str, settings: Conditions, struck: Sequence[Outcome] = ()) -> Result:
     """The last result of `measure(name, settings, struck)` in the module `suite`.
 
     A contender that brings the process down, or passes a limit, is struck off, and the others are measured again.
     """
-    struck: list[Outcome] = []
+    struck = list(struck)
     while True:
         result, cause = _attempt(suite, name, settings, struck)
         if cause and result.unfinished.startswith("checking"):
-            struck.append(replace(result.outcomes[-1], detail=cause))
+            limit = [each for each in (Status.OUT_OF_TIME, Status.OUT_OF_MEMORY) if cause.startswith(each)]
+            struck.append(replace(result.outcomes[-1], status=limit[0] if limit else Status.FAILED, detail=cause))
             continue
         if cause or result.unfinished:
             result.unfinished = f"stopped while {result.unfinished or 'exiting'}, {cause or 'exit status 0'}"
@@ -57,7 +65,7 @@ def _attempt(suite: str, name: str, settings: Conditions, struck: list[Outcome])
             subprocess.Popen(command, stdout=said, stderr=said, cwd=ROOT, env=environment, process_group=0) as process,
         ):
             try:
-                cause = _watch(process, record, settings.time_limit)
+                cause = _watch(process, record, settings)
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
@@ -67,19 +75,30 @@ def _attempt(suite: str, name: str, settings: Conditions, struck: list[Outcome])
         return pickle.loads(record.read_bytes()), cause
 
 
-def _watch(process: subprocess.Popen[bytes], record: Path, time_limit: float) -> str:
+def _watch(process: subprocess.Popen[bytes], record: Path, settings: Conditions) -> str:
     """Wait for the process to end, or else say which limit it has passed. Each step writes the record anew."""
-    page = os.sysconf("SC_PAGE_SIZE")
-    most_pages = MEMORY_SHARE * os.sysconf("SC_PHYS_PAGES")
+    limit, cpu_at_start = settings.time_limit, {}
     while True:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.25)
             return ""
-        if time.time() - record.stat().st_mtime > time_limit:
-            return f"out of time after {time_limit:g} s"
-        with contextlib.suppress(OSError):
-            if int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) > most_pages:
-                return f"out of memory at {most_pages * page / 1e9:.1f} GB"
+        (cpu, held), step = _usage(process.pid), record.stat().st_mtime
+        spent = time.time() - step
+        if settings.by_cpu_time:
+            spent = max(cpu - cpu_at_start.setdefault(step, cpu), spent / BUSY_MACHINE)
+        if spent > limit:
+            return f"out of time after {limit:g} s"
+        if held > most_bytes():
+            return f"out of memory at {most_bytes() / 1e9:.1f} GB"
+
+
+def _usage(pid: int) -> tuple[float, int]:
+    """CPU seconds and resident bytes, if the system tells. A timer inside the process would coarsen its CPU clock."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return 0.0, 0
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _save(result: Result, record: Path) -> None:

@@ -17,6 +17,8 @@ class Conditions:
     repeats: int
     threads: int
     time_limit: float
+    by_cpu_time: bool = False
+    """Times and limits count the process's CPU time, which other work on the machine does not lengthen."""
 
 
 class Status(StrEnum):
@@ -26,6 +28,10 @@ class Status(StrEnum):
     REFUSED = "does not compile"
     FAILED = "fails"
     ABSENT = "not installed"
+    OUT_OF_TIME = "out of time"
+    OUT_OF_MEMORY = "out of memory"
+    OUTRUN = "outrun"
+    """A survey found another peer to be faster, so this one was not run."""
 
 
 @dataclass
@@ -72,5 +78,5 @@ class Result:
     @property
     def faulty(self) -> bool:
         """Whether tanjit answered wrongly or may have crashed. A clear refusal is no fault."""
-        ours = [outcome.status for outcome in self.outcomes if outcome.contender in OURS]
-        return bool(self.unfinished) or Status.WRONG in ours or Status.FAILED in ours
+        ours = {outcome.status for outcome in self.outcomes if outcome.contender in OURS}
+        return bool(self.unfinished or ours & {Status.WRONG, Status.FAILED, Status.OUT_OF_TIME, Status.OUT_OF_MEMORY})

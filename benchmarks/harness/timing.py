@@ -11,9 +11,10 @@ TURN_SECONDS = 0.05
 CALLS_IN_A_TURN = 25
 LONG_CALL_SECONDS = 0.25
 """Warming up is lost in a call that takes this long."""
-ENOUGH_SECONDS = 3.0
+ENOUGH_SECONDS = 1.0
 """A contender that has been timed for this long sits out the remaining rounds."""
 
+Clock = Callable[[], float]
 Turn = Callable[[], list[float]]
 """Runs a contender a few times, and gives the seconds of each call."""
 
@@ -35,28 +36,32 @@ def interleaved(turns: Sequence[Turn], rounds: int) -> Iterator[list[list[float]
         gc.enable()
 
 
-def calling(function: Callable[..., Any], inputs: Callable[[], Sequence[Any]]) -> Turn:
+def calling(
+    function: Callable[..., Any], inputs: Callable[[], Sequence[Any]], clock: Clock = time.perf_counter
+) -> Turn:
     """The turn of a function of this process. `inputs` gives the arguments of each call, and is not timed."""
 
     def turn() -> list[float]:
         # The first call pays for waking the contender's threads and filling the caches.
-        first = timed(function, inputs())[1]
+        first = timed(function, inputs(), clock)[1]
         if first > LONG_CALL_SECONDS:
             return [first]
         samples: list[float] = []
         deadline = time.perf_counter() + TURN_SECONDS
         while not samples or (len(samples) < CALLS_IN_A_TURN and time.perf_counter() < deadline):
-            samples.append(timed(function, inputs())[1])
+            samples.append(timed(function, inputs(), clock)[1])
         return samples
 
     return turn
 
 
-def timed(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, float]:
+def timed(
+    function: Callable[..., Any], arguments: Sequence[Any], clock: Clock = time.perf_counter
+) -> tuple[Any, float]:
     """The result and the seconds of a call. Freeing the result is not timed."""
-    start = time.perf_counter()
+    start = clock()
     result = function(*arguments)
-    return result, time.perf_counter() - start
+    return result, clock() - start
 
 
 def _wait_for_quiet(window: float = 0.02, patience: float = 1.0) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,14 @@ class Answer:
     after: Arguments
     results: tuple[Any, ...]
 
-    @property
+    @functools.cached_property
     def written(self) -> set[int]:
         pairs = enumerate(zip(self.before, self.after))
-        return {k for k, (old, new) in pairs if isinstance(old, np.ndarray) and old.tobytes() != new.tobytes()}
+        return {k for k, (old, new) in pairs if isinstance(old, np.ndarray) and not _unchanged(old, new)}
+
+
+def _unchanged(old: Any, new: Any) -> bool:
+    return old is new or np.array_equal(old, new) or old.tobytes() == new.tobytes()
 
 
 def as_tuple(result: Any) -> tuple[Any, ...]:
@@ -36,7 +41,11 @@ def as_tuple(result: Any) -> tuple[Any, ...]:
 
 def answer(function: Function, arguments: Arguments) -> Answer:
     after = copied(arguments)
-    return Answer(arguments, after, as_tuple(function(*after)))
+    found = Answer(arguments, after, as_tuple(function(*after)))
+    # Inputs can take gigabytes, so those that stayed as they were are kept once.
+    return Answer(
+        arguments, tuple(after[k] if k in found.written else x for k, x in enumerate(arguments)), found.results
+    )
 
 
 def mismatch(expected: Answer, found: Answer, slack: float, *, same_dtypes: bool) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import types
 from collections.abc import Callable, Mapping
@@ -59,6 +60,11 @@ class Kernel:
         """The names of NPBench's own ports to `library`."""
         files = self.path().parent.glob(self.path(f"{library}*").name)
         return sorted(file.stem.removeprefix(self.info["module_name"] + "_") for file in files)
+
+    @property
+    def has_loops(self) -> bool:
+        nodes = ast.walk(ast.parse(self.path("numpy").read_bytes()))
+        return any(isinstance(node, ast.For | ast.While) for node in nodes)
 
     @property
     def slack(self) -> float:

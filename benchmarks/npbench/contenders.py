@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from pathlib import Path
+from types import ModuleType
 
 import tanjit as tj
+from benchmarks.harness.contest import start_up
 from benchmarks.harness.records import Status
 from benchmarks.npbench import gradient
 from benchmarks.npbench.answers import Answer, functional_mismatch, mismatch
@@ -25,6 +26,7 @@ class Case:
     kernel: Kernel
     stock: Answer
     perturbed: Answer
+    numba_cache: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,18 @@ class Contender:
     call: Function
     judge: Callable[[Answer, Answer], Verdict]
     refusals: tuple[type[Exception], ...] = ()
-    transfer: Callable[[Arguments], Arguments] = tuple
+    transfer: Callable[[Arguments], Arguments] | None = None
+    """Makes arguments of its own kind, which no call changes."""
+    compile_seconds: float | None = None
 
 
 def variants(case: Case, name: str) -> list[str]:
     """The files that the contender `name` runs: none where it does not apply to this kernel."""
-    if name.endswith("-port"):
-        return case.kernel.variants(name.removesuffix("-port"))
-    if name == "gradient":
+    if name.endswith("gradient"):
         weights = gradient.random_weights([case.stock, case.perturbed])
         if not gradient.float_positions(case.stock.before) or all(weight is None for weight in weights):
             return []
-    return ["numpy"]
+    return case.kernel.variants(name.partition("-")[0]) if "-" in name else ["numpy"]
 
 
 def _judge(case: Case, *, same_dtypes: bool = False) -> Callable[[Answer, Answer], Verdict]:
@@ -61,6 +63,7 @@ def _numpy(case: Case, variant: str) -> Contender:
 
 
 def _tanjit(case: Case, variant: str) -> Contender:
+    start_up(tj.jit)
     # Only tanjit promises NumPy's dtypes, so only it is held to them.
     return Contender(tj.jit(case.kernel.function(variant)), _judge(case, same_dtypes=True))
 
@@ -72,17 +75,20 @@ def _xla(case: Case, variant: str) -> Contender:
 
 
 def _gradient(case: Case, variant: str) -> Contender:
-    function = case.kernel.function(variant)
+    start_up(tj.jit)
     weights = gradient.random_weights([case.stock, case.perturbed])
-    call = tj.value_and_grad(gradient.weighted(function, weights), gradient.float_positions(case.stock.before))
+    loss = gradient.weighted(case.kernel.function(variant), weights)
+    return Contender(tj.value_and_grad(loss, gradient.float_positions(case.stock.before)), _slope_judge(case, weights))
 
+
+def _slope_judge(case: Case, weights: gradient.Weights) -> Callable[[Answer, Answer], Verdict]:
     def judge(expected: Answer, found: Answer) -> Verdict:
         # Stock inputs sit on ties and kinks, where finite differences mean nothing.
         if expected is case.stock:
             return Status.RIGHT, ""
-        return gradient.verdict(function, weights, expected, found)
+        return gradient.verdict(case.kernel.function("numpy"), weights, expected, found)
 
-    return Contender(call, judge)
+    return judge
 
 
 def _numba_refusals() -> tuple[type[Exception], ...]:
@@ -99,31 +105,38 @@ def _numba(case: Case, variant: str) -> Contender:
     for name, function in inspect.getmembers(module, inspect.isfunction):
         if function.__globals__ is vars(module):
             setattr(module, name, numba.njit(function))
-    return Contender(case.kernel.entry(module), _judge(case), _numba_refusals())
+    return _numba_entry(case, module)
 
 
 def _numba_port(case: Case, variant: str) -> Contender:
-    return Contender(case.kernel.function(variant), _judge(case), _numba_refusals())
+    return _numba_entry(case, load_module(case.kernel.path(variant)))
+
+
+def _numba_entry(case: Case, module: ModuleType) -> Contender:
+    if case.numba_cache:
+        import numba
+
+        numba.config.CACHE_DIR = str(case.numba_cache)
+        sys.modules[module.__name__] = module  # cached code finds its globals by the module's name
+        for function in filter(numba.extending.is_jitted, vars(module).values()):
+            function.enable_caching()
+    return Contender(case.kernel.entry(module), _judge(case), _numba_refusals())
 
 
 def _jax_port(case: Case, variant: str) -> Contender:
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    function = case.kernel.function(variant)
-
-    def call(*arguments: Any) -> Any:
-        return jax.block_until_ready(function(*arguments))
-
-    def transfer(arguments: Arguments) -> Arguments:
-        moved = tuple(jax.numpy.array(x) if isinstance(x, np.ndarray) else x for x in arguments)
-        jax.block_until_ready(moved)
-        return moved
+    from benchmarks.npbench import with_jax
 
     def judge(expected: Answer, found: Answer) -> Verdict:
         return _verdict(functional_mismatch(expected, found.results, case.kernel.slack))
 
-    return Contender(call, judge, transfer=transfer)
+    return Contender(with_jax.port(case.kernel, variant), judge, transfer=with_jax.transfer)
+
+
+def _jax_gradient(case: Case, variant: str) -> Contender:
+    from benchmarks.npbench import with_jax
+
+    call, weights, seconds = with_jax.port_gradient(case.kernel, variant, case.stock, case.perturbed)
+    return Contender(call, _slope_judge(case, weights), transfer=with_jax.transfer, compile_seconds=seconds)
 
 
 BUILDERS: dict[str, Callable[[Case, str], Contender]] = {
@@ -134,4 +147,5 @@ BUILDERS: dict[str, Callable[[Case, str], Contender]] = {
     "numba": _numba,
     "numba-port": _numba_port,
     "jax-port": _jax_port,
+    "jax-gradient": _jax_gradient,
 }

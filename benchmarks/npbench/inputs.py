@@ -5,6 +5,7 @@ Stock inputs can hide a wrong answer: heat_3d and seidel_2d start at a fixed poi
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,10 @@ def copied(arguments: Arguments) -> Arguments:
     return tuple(value.copy(order="K") if isinstance(value, np.ndarray) else value for value in arguments)
 
 
-def refill(buffers: Arguments, arguments: Arguments) -> Arguments:
+def refill(buffers: Arguments, arguments: Arguments, only: Container[int] | None = None) -> Arguments:
     """Restore `buffers` in place. Unlike a new copy, this leaves the allocator and the page tables as they were."""
-    for buffer, value in zip(buffers, arguments, strict=True):
-        if isinstance(buffer, np.ndarray):
+    for k, (buffer, value) in enumerate(zip(buffers, arguments, strict=True)):
+        if isinstance(buffer, np.ndarray) and (only is None or k in only):
             np.copyto(buffer, value)
     return buffers
 
@@ -48,12 +49,15 @@ def perturbed(arguments: Arguments) -> Arguments:
         else:
             # Of one sign, so that what was positive stays so.
             noise = rng.random(array.shape)
-        array += (NOISE * magnitude(array) * noise).astype(array.dtype)
+        noise *= NOISE * magnitude(array)
+        array += noise
     return result
 
 
 def _is_positive_definite(array: NDArray[Any]) -> bool:
-    if array.ndim != 2 or array.shape[0] != array.shape[1] or not np.allclose(array, array.T):
+    if array.ndim != 2 or array.shape[0] != array.shape[1] or not (np.diagonal(array) > 0).all():
+        return False
+    if not np.allclose(array[:2], array.T[:2]) or not np.allclose(array, array.T):
         return False
     try:
         np.linalg.cholesky(array)

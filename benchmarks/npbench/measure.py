@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes
-from benchmarks.harness.records import Outcome, Result, Status
+from benchmarks.harness.records import OURS, Outcome, Result, Status
 from benchmarks.harness.timing import calling, timed
 from benchmarks.npbench.answers import Answer, answer, as_tuple
 from benchmarks.npbench.checkout import Arguments, Kernel
@@ -20,32 +21,42 @@ def measure(name: str, settings: Settings, struck: Sequence[Outcome] = ()) -> It
     kernel = Kernel.read(settings.checkout, name)
     reference = kernel.function("numpy")
     stock = kernel.stock_arguments(settings.preset, settings.sizes)
-    case = Case(kernel, answer(reference, stock), answer(reference, perturbed(stock)))
+    case = Case(kernel, answer(reference, stock), answer(reference, perturbed(stock)), settings.numba_cache)
     # All use the same buffers, and so the same alignment.
     buffers = copied(stock)
     entries = [
-        Entry(contender, partial(_admit, case, contender, variant, buffers), variant)
+        Entry(contender, partial(_admit, case, contender, variant, buffers, settings), variant)
         for contender in settings.contenders
         for variant in variants(case, contender)
     ]
     yield from contest(name, entries, settings.repeats, struck)
 
 
-def _admit(case: Case, name: str, variant: str, buffers: Arguments) -> Admitted:
+def _admit(case: Case, name: str, variant: str, buffers: Arguments, settings: Settings) -> Admitted:
     contender = BUILDERS[name](case, variant)
+    clock = time.process_time if settings.by_cpu_time else time.perf_counter
+    trials = {"stock": case.stock, "perturbed": case.perturbed}
+    # NumPy is the reference itself.
+    count = 0 if name == "numpy" else 1 if settings.surveyed and name not in OURS else 2
     durations = []
-    for label, expected in (("stock", case.stock), ("perturbed", case.perturbed)):
-        inputs = contender.transfer(copied(expected.before))
+    for label, expected in list(trials.items())[:count]:
+        inputs = contender.transfer(expected.before) if contender.transfer else refill(buffers, expected.before)
         try:
-            results, seconds = timed(contender.call, inputs)
+            results, seconds = timed(contender.call, inputs, clock)
+            status, fault = contender.judge(expected, Answer(expected.before, inputs, as_tuple(results)))
         except contender.refusals as error:
             raise Rejected(f"{type(error).__name__}: {error}", Status.REFUSED) from None
-        durations.append(seconds)
-        status, fault = contender.judge(expected, Answer(expected.before, inputs, as_tuple(results)))
+        finally:
+            refill(buffers, case.stock.before, () if contender.transfer else None)
         if status is not Status.RIGHT:
             raise Rejected(f"on {label} inputs, {fault}", status)
+        durations.append(seconds)
+
+    own = contender.transfer and contender.transfer(case.stock.before)
+    is_cold = durations and not (settings.numba_cache and name.startswith("numba"))
     return Admitted(
-        calling(contender.call, lambda: contender.transfer(refill(buffers, case.stock.before))),
-        first_call=None if name == "numpy" else durations[0],
-        peak_bytes=peak_bytes(contender.call, copied(case.stock.before)) if name == "gradient" else None,
+        calling(contender.call, lambda: own or refill(buffers, case.stock.before, case.stock.written), clock),
+        first_call=durations[0] if is_cold else None,
+        peak_bytes=peak_bytes(contender.call, buffers) if name == "gradient" else None,
+        compile_seconds=contender.compile_seconds,
     )

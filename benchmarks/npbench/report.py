@@ -17,6 +17,7 @@ RATIOS = {
     "Numba port / tanjit": ("numba-port", "tanjit"),
     "JAX port / tanjit": ("jax-port", "tanjit"),
     "tanjit on XLA / JAX port": ("xla", "jax-port"),
+    "JAX gradient / gradient": ("jax-gradient", "gradient"),
     "gradient / value": ("gradient", "tanjit"),
 }
 

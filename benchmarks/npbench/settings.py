@@ -15,6 +15,7 @@ TITLES = {
     "numba": "Numba",
     "numba-port": "Numba port",
     "jax-port": "JAX port",
+    "jax-gradient": "JAX gradient",
 }
 CONTENDERS = tuple(TITLES)
 
@@ -25,3 +26,7 @@ class Settings(Conditions):
     preset: str
     sizes: dict[str, int | float]
     contenders: tuple[str, ...]
+    numba_cache: Path | None = None
+    """Where Numba keeps its code from run to run. Its compile time is then not measured."""
+    surveyed: bool = False
+    """The peers have been checked in full, so the stock inputs will do for them."""

@@ -9,11 +9,12 @@ import pytest
 
 import tanjit as tj
 from benchmarks.harness.comparing import difference
+from benchmarks.harness.isolation import run_isolated
 from benchmarks.harness.records import Outcome, Result, Status
-from benchmarks.npbench import gradient, report
+from benchmarks.npbench import gradient, report, survey
 from benchmarks.npbench.__main__ import main
 from benchmarks.npbench.answers import Answer, answer, functional_mismatch, mismatch
-from benchmarks.npbench.inputs import perturbed
+from benchmarks.npbench.inputs import copied, perturbed
 from benchmarks.npbench.measure import measure
 from benchmarks.npbench.settings import Settings
 
@@ -116,7 +117,7 @@ def test_a_folder_that_is_no_checkout_is_refused(tmp_path, capsys):
 
 def test_a_compiler_that_drops_writes_is_caught_on_perturbed_inputs(tmp_path, monkeypatch):
     add_kernel(tmp_path, "smooth", SMOOTH)
-    monkeypatch.setattr(tj, "jit", lambda f: lambda n, x, y: f(n, x.copy(), y))
+    monkeypatch.setattr(tj, "jit", lambda f: lambda *args: f(*copied(args)))
     result = outcomes(tmp_path, "smooth", "tanjit")
     assert result.best("tanjit").status is Status.WRONG
     assert result.best("tanjit").detail.startswith("on perturbed inputs, argument 1 differs")
@@ -202,7 +203,7 @@ def test_a_peer_that_crashes_or_hangs_is_struck_off_and_the_rest_are_timed(tmp_p
     assert main([str(tmp_path), "-c", "numba-port", "-r", "1", "--time-limit", "5", "--json", str(tmp_path / "o")]) == 0
     first, second, third = json.loads((tmp_path / "o").read_text())["results"][0]["outcomes"]
     assert (first["status"], first["detail"]) == ("fails", "exit status 7")
-    assert (second["status"], second["detail"]) == ("fails", "out of time after 5 s")
+    assert (second["status"], second["detail"]) == ("out of time", "out of time after 5 s")
     assert third["status"] == "right" and third["seconds"] > 0
 
 
@@ -216,3 +217,57 @@ def test_means_cover_only_the_kernels_on_which_both_were_right():
     printed = report.markdown(results, settings)
     assert "Numba / tanjit: geometric mean 4.00 over 2 of 3 kernels" in printed
     assert "does not compile" in printed
+
+
+TRIANGLE = """
+    def kernel(N, x, y):
+        for i in range(N):
+            for j in range(i):
+                x[i] += np.sin(x[j] * y[j])
+        while x[0] < 3:
+            x *= 1.5
+"""
+TRIANGLE_IN_JAX = """
+    import jax
+
+    @jax.jit
+    def kernel(N, x, y):
+        def row(i, x):
+            return jax.lax.fori_loop(0, i, lambda j, x: x.at[i].add(jax.numpy.sin(x[j] * y[j])), x)
+
+        return jax.lax.while_loop(lambda x: x[0] < 3, lambda x: 1.5 * x, jax.lax.fori_loop(0, N, row, x))
+"""
+
+
+def test_jax_differentiates_a_port_whose_trip_counts_vary(tmp_path):
+    # In a process of its own, since it puts JAX in double precision.
+    add_kernel(tmp_path, "triangle", TRIANGLE, jax=TRIANGLE_IN_JAX)
+    settings = Settings(tmp_path, "S", {}, ("jax-gradient",), repeats=1, threads=1, time_limit=120)
+    (outcome,) = run_isolated("benchmarks.npbench.measure", "triangle", settings).outcomes
+    assert outcome.status is Status.RIGHT, outcome.detail
+    assert outcome.seconds and outcome.compile_seconds
+
+
+def test_a_survey_by_cpu_time_tells_short_calls_apart(tmp_path):
+    add_kernel(tmp_path, "smooth", SMOOTH)
+    settings = Settings(tmp_path, "S", {}, ("numpy",), repeats=1, threads=1, time_limit=60, by_cpu_time=True)
+    (outcome,) = run_isolated("benchmarks.npbench.measure", "smooth", settings).outcomes
+    assert min(outcome.samples) > 0
+
+
+def test_only_peers_that_could_be_the_fastest_are_run():
+    times = {"numba_n": 1.0, "numba_o": 1.1, "numba_np": 2.2, "numba_npr": 3.0}
+    peers = [Outcome("numba-port", variant, Status.RIGHT, seconds=seconds) for variant, seconds in times.items()]
+    peers += [
+        Outcome("numpy", "numpy", Status.RIGHT, seconds=1.2),
+        Outcome("jax-port", "jax", Status.RIGHT, seconds=99),
+    ]
+    surveyed = Result("a", [*peers, Outcome("numba", "wrong", Status.WRONG)])
+
+    def run(*args):
+        return {x.variant for x in surveyed.outcomes} - {x.variant for x in survey.left_out_of_run(surveyed, *args)}
+
+    assert run(1) == {"numba_n", "numpy"}
+    assert run(2) == {"numba_n", "numba_np", "numpy"}
+    assert run(1, ["jax-port"]) == {"numba_n", "numpy", "jax"}
+    assert [x.variant for x in survey.left_out_of_larger(surveyed)] == ["jax"]

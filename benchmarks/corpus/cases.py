@@ -1,0 +1,28 @@
+"""Read a corpus."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness.records import Conditions
+
+
+@dataclass(frozen=True)
+class Settings(Conditions):
+    file: Path
+
+
+def cases_in(file: Path) -> dict[str, dict[str, Any]]:
+    """Those that have a gradient, by name."""
+    spec = importlib.util.spec_from_file_location(f"corpus_{file.stem}", file)
+    if not file.is_file() or spec is None or spec.loader is None:
+        raise ValueError(f"{file} is not a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not hasattr(module, "CASES"):
+        raise ValueError(f"{file} is not a corpus: it has no CASES")
+    return {case["name"]: case for case in module.CASES if case.get("wrt") and not case.get("raises")}
