@@ -49,6 +49,14 @@ def test_source_that_changed_is_refused(tmp_path, edited):
         lower(f)
 
 
+@pytest.mark.parametrize("change", [lambda path: path.write_text("edited"), lambda path: path.unlink()])
+def test_a_decorated_function_outlives_its_file(tmp_path, change):
+    f = load(tmp_path / "module.py", b"import tanjit\ndef g(x):\n return x + 1\n@tanjit.jit\ndef f(x):\n return g(x)")
+    change(tmp_path / "module.py")
+    linecache.checkcache()
+    assert f(1) == 2
+
+
 def test_a_reloaded_module_gives_its_new_source(tmp_path):
     assert run(load(tmp_path / "module.py", b"def f():\n    return 1\n")) == 1
     assert run(load(tmp_path / "module.py", b"def f():\n    return 22\n")) == 22

@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from tanjit.api.targets import Entry, target
 from tanjit.backends.llvm.engine import LOCK
 from tanjit.core.interface import Argument, Input, Interface, Source, changed_constants
 from tanjit.errors import CompileError, reporting_faults
+from tanjit.frontend import texts
+from tanjit.specialize.pickling import reduced
 from tanjit.specialize.staged import Staged
 
 if TYPE_CHECKING:  # the compiler is imported when there is something to compile
@@ -124,6 +126,8 @@ class Compiled(Staged):
         self._constants: dict[Source, Any] = {}
         self._volatile: set[Source] = set()
         self.__call__ = self._missed
+        if isinstance(wrapped, FunctionType):
+            texts.remember(wrapped)  # the first call may come after its file has been edited
 
     @property
     def signatures(self) -> list[Signature]:
@@ -132,6 +136,9 @@ class Compiled(Staged):
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__name__}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return reduced(self, (self._target, vars(self)["__wrapped__"], self._options))
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tanjit.specialize import custom_rules, derived
 from tanjit.specialize.objects import Staged
+from tanjit.specialize.pickling import reduced
 from tanjit.specialize.registry import HANDLERS
 
 T = TypeVar("T")
@@ -34,6 +35,9 @@ class _Ruled(Staged):
 
     def __call__(self, *args: Any) -> Any:
         return self._target(*args)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return reduced(self, (self._target.args[0],), _rules=self._rules, _target=self._target)
 
 
 class custom_jvp(_Ruled):

@@ -7,7 +7,7 @@ import ast
 import dis
 import functools
 import inspect
-import linecache
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from tanjit.errors import CompileError, Line
+from tanjit.frontend.texts import other_texts, own_texts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -31,12 +32,10 @@ def find_source(function: FunctionType) -> Source:
     position = (Line(code.co_firstlineno, code.co_filename, code.co_name),)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise CompileError("an `async` function can't be compiled", "Move its arithmetic to a plain one.", position)
-    for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    for text in itertools.chain(own_texts(function), other_texts(function)):
         if text and (source := _locate(text, code)):
             return source
-        linecache.checkcache(code.co_filename)
-    if not text:
+    if not any(own_texts(function)):
         remedy = "Define it in a file or a notebook cell."
         raise CompileError(f"the source of `{code.co_name}` can't be found", remedy, position)
     cause = f"the source of `{code.co_name}` has changed since it was imported"

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, ClassVar
 
+from tanjit.specialize.pickling import reduced
+
 
 class Staged:
     """A callable that stands for `_target` inside compiled code."""
@@ -55,5 +57,5 @@ class Constexpr:
     def __repr__(self) -> str:
         return f"<constexpr {self.__name__}>"
 
-    def __reduce__(self) -> str:
-        return getattr(self, "__qualname__", self.__name__)
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return reduced(self, (self._fn, self.__name__, self._reuse_result, self._check))

@@ -1,0 +1,45 @@
+"""Where to look for a function's source, when its file may have been edited since, or was in another process.
+
+Any of these texts may be stale or another file's. That is safe, because one is used only if it compiles to the
+function's own bytecode.
+"""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Iterable, Iterator
+from types import FunctionType
+
+_EARLIER: dict[str, list[str]] = {}
+_RECEIVED: list[str] = []
+"""These have no file name, since cloudpickle takes it off the code that it sends."""
+_MOST_EARLIER, _MOST_RECEIVED = 8, 64
+
+
+def remember(function: FunctionType) -> None:
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    _EARLIER[file] = list(dict.fromkeys([_cached(file, function), *_EARLIER.get(file, ())]))[:_MOST_EARLIER]
+
+
+def receive(texts: Iterable[str]) -> None:
+    _RECEIVED[:] = dict.fromkeys([*texts, *_RECEIVED[:_MOST_RECEIVED]])
+
+
+def own_texts(function: FunctionType) -> Iterator[str]:
+    """What its file has held, the likeliest first."""
+    file = function.__code__.co_filename
+    yield _cached(file, function)
+    linecache.checkcache(file)
+    yield _cached(file, function)
+    yield from _EARLIER.get(file, ())
+
+
+def other_texts(function: FunctionType) -> Iterator[str]:
+    if isinstance(file := function.__globals__.get("__file__"), str):
+        yield _cached(file, function)
+    yield from tuple(_RECEIVED)
+
+
+def _cached(file: str, function: FunctionType) -> str:
+    return "".join(linecache.getlines(file, function.__globals__))
