@@ -24,8 +24,10 @@ from tanjit.backends.spirv.launching import Failed
 from tanjit.backends.spirv.plan import plan
 from tanjit.backends.spirv.steps import Either, Launch, Plan, Product
 from tanjit.core import ops
-from tanjit.core.nodes import Program
+from tanjit.core.nodes import Effect, Program
 from tanjit.errors import CompileError, Position, label
+from tanjit.opt.dead_code import remove_dead_code
+from tanjit.opt.tapes import index_tapes
 from tanjit.specialize.entry import Specialized
 
 
@@ -42,6 +44,7 @@ def _translated(specialized: Specialized, on: Device | None, *, labelled: bool =
     program = optimized(specialized)
     appetite, tile = (on.appetite, on.tile) if on else (device.GPU, products.LARGEST_TILE)
     with deep_recursion():
+        program = remove_dead_code(index_tapes(program))
         steps = plan(program, appetite)
         return _Translation(program, steps, kernels.write(program, steps, tile, labelled=labelled))
 
@@ -118,7 +121,7 @@ def _described(step: Launch, condition: str) -> Iterator[tuple[Position, str]]:
         yield grid.loop.position, kind + " with atomic updates" * bool(grid.atomic) + condition
         return
     for s in step.statements:
-        if s.op not in (*ops.VIEWS, ops.DIM):
+        if s.op.effect is not Effect.PURE or s.result in step.outputs:
             kind = "a sequential loop" if s.op is ops.LOOP else "scalar code"
             yield s.position, f"{kind} in a one-item kernel{condition}"
 

@@ -32,7 +32,7 @@ def _in_child(task: str, text: str) -> bytes:
         cause = f"the process that writes SPIR-V could not be started: {error}"
         raise CompileError(cause, "`sys.executable` must be a Python interpreter.") from None
     if child.returncode:
-        said = child.stderr.decode(errors="replace").strip()[-600:] or f"it ended with status {child.returncode}"
+        said = child.stderr.decode(errors="replace").strip()[:600] or f"it ended with status {child.returncode}"
         remedy = "That is a fault of tanjit's or of LLVM's. Use backend='cpu', and report it."
         raise CompileError(f"LLVM could not write SPIR-V for this function: {said}", remedy)
     return child.stdout
@@ -59,4 +59,7 @@ def _serve(task: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1])
+    try:
+        _serve(sys.argv[1])
+    except RuntimeError as error:
+        sys.exit(str(error))

@@ -49,6 +49,7 @@ class Device:
         self.lock = threading.Lock()
         """A call holds it from start to end, since it has the arena to itself."""
         self.arena = Arena(cl, self.queue, raw.max_mem_alloc_size)
+        self.extensions = set(raw.extensions.split())
         self.units: int = raw.max_compute_units
         self.largest_sides: list[int] = raw.max_work_item_sizes
         self.appetite = Appetite(trips=8192, items=4 * self.units) if raw.type & cl.device_type.CPU else GPU
@@ -83,7 +84,7 @@ class Device:
 
     def require(self, extensions: Mapping[str, Position]) -> None:
         for extension, position in extensions.items():
-            if extension not in self.raw.extensions.split():
+            if extension not in self.extensions:
                 what, hint = _LACKS[extension]
                 remedy = f"{hint}Name a device that has {extension} in {VARIABLE}, or use backend='cpu'."
                 raise CompileError(f"the device {self.name!r} has no {what}", remedy, position)

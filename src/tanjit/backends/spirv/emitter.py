@@ -13,13 +13,13 @@ from tanjit.backends.llvm.arithmetic import Complex
 from tanjit.backends.llvm.functions import Emitter, Site, Unit
 from tanjit.backends.llvm.text import NO, YES, V, Variable, bits, literal
 from tanjit.backends.llvm.values import Slots, Strided, address, load_element, store_element
-from tanjit.backends.spirv import layout
+from tanjit.backends.spirv import complex_math, layout
 from tanjit.backends.spirv.grids import Grid
 from tanjit.backends.spirv.writer import MATH, KernelModule, KernelWriter
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Statement, Value
-from tanjit.core.types import Scalar, real_dtype, static_size
+from tanjit.core.types import COMPLEX, Scalar, real_dtype, static_size
 from tanjit.errors import Position
 
 PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
@@ -27,9 +27,12 @@ HEAP_IS_FULL = Fault(MemoryError, ("unable to allocate an array on the device",)
 FAILED = "failed"
 """The block that a work-item goes to when a check fails, with its `Failure` filled in."""
 _PRIVATE_BYTES = 512
-_C_NAMES = {
-    op: name for op in ew.TABLE.values() if (name := op.name.replace("arc", "a").replace("power", "pow")) in MATH
+_FLOAT32_BUILTINS = {
+    op: name
+    for op in ew.TABLE.values()
+    if op is not ew.REMAINDER and (name := "pow" if op is ew.POWER else op.name.replace("arc", "a")) in MATH
 }
+"""The CPU works these out in float64, which a GPU has little of. C's `remainder` is not NumPy's."""
 
 
 class Failure:
@@ -104,8 +107,12 @@ class KernelEmitter(Emitter):
             w.leave(f"br label %{FAILED}")
 
     def elementwise(self, s: Statement, operands: list[Any]) -> Any:
-        if s.op in _C_NAMES and s.result.dtype.char == s.operands[0].dtype.char == "f":
-            return self.w.call(_C_NAMES[s.op], "float", *operands)
+        if s.op in _FLOAT32_BUILTINS and s.result.dtype.char == s.operands[0].dtype.char == "f":
+            return self.w.call(_FLOAT32_BUILTINS[s.op], "float", *operands)
+        if s.op in complex_math.FUNCTIONS and s.result.dtype.kind == "c":
+            wide = arithmetic.cast(self.w, operands[0], s.result.dtype, COMPLEX)
+            assert isinstance(wide, Complex)
+            return arithmetic.cast(self.w, complex_math.FUNCTIONS[s.op](self.w, wide), COMPLEX, s.result.dtype)
         return super().elementwise(s, operands)
 
     # Loops

@@ -61,7 +61,16 @@ def grid_of(loop: Statement, trips: Trips) -> Grid | None:
 def _reductions(loop: Statement, trips: Trips) -> tuple[str, ...] | None:
     if "reductions" in loop.attributes:
         return tuple(loop["reductions"])
-    return ("add",) * len(loop.results[1:]) if trips.only_sum(loop) else None
+    if trips.only_sum(loop):
+        return ("add",) * len(loop.results[1:])
+    (body,), found = loop.regions, []
+    for before, after in zip(body.parameters[1:], body.yields[1:]):
+        step = after.made_by(ew.ADD, ew.MAXIMUM, ew.MINIMUM)
+        unseen = step and before in step.operands and trips.use_counts[before] == trips.use_counts[after] == 1
+        if not step or not unseen or (step.op is ew.ADD and before.dtype.char in "efF"):  # the order would show
+            return None
+        found.append(step.op.name)
+    return tuple(found) if body.yields[0] is TRUE else None
 
 
 def _only_loop(outer: Statement, head: Statement, reductions: tuple[str, ...], trips: Trips) -> Statement | None:

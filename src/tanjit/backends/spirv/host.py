@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.analysis.alias import Aliases
 from tanjit.backends.llvm.functions import MAX_DEPTH, Site
 from tanjit.backends.spirv import spans, transfer
 from tanjit.backends.spirv.device import Device
@@ -34,8 +33,7 @@ Values = dict[Value, Any]
 class Executable:
     def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Device) -> None:
         self.main, self.plan, self.kernels, self.device = program.main, plan, kernels, device
-        aliases, compiled = Aliases(program), device.build(module)
-        self.written = [x for x in program.main.body.parameters if x.is_memory and aliases[x].written]
+        compiled = device.build(module)
         names = {kernels.release, *(name for x in kernels.of_step.values() for name in (x.name, x.combiner))}
         self.built = {name: Built(device, compiled, name) for name in names if name}
         self.heaps = Heaps()
@@ -88,9 +86,9 @@ class _Call:
             self.launcher.check()
             raise
         self.launcher.check()
-        for x in self.executable.written:
-            if arrays[x].flags.writeable:
-                transfer.write_back(self.arena, given[x], arrays[x])
+        for x, argument in arrays.items():
+            if given[x].origin.written and argument.flags.writeable:
+                transfer.write_back(self.arena, given[x], argument)
         return list(map(self._fetched, results))
 
     def _fetched(self, held: Any) -> Any:
@@ -111,10 +109,12 @@ class _Call:
 
     def step(self, step: Step, values: Values) -> None:
         match step:
-            case Launch(statements, inputs, _, grid, outputs):
+            case Launch(statements, inputs, _, grid, outputs, written):
                 self.position = statements[-1].position
                 counts = [self._integer(level.operands[0], values) for level in grid.levels[::-1]] if grid else []
                 values.update(zip(outputs, self.launcher.launch(step, _all(inputs, values), counts)))
+                for origin in filter(None, (values[x].origin for x in written)):
+                    origin.written = True
                 if grid:
                     values[grid.loop.results[0]] = np.int64(max(self._integer(grid.loop.operands[0], values), 0))
             case OnHost(s):

@@ -113,11 +113,9 @@ class _Writing:
         w.at(last.position)
         self._unless_failed(w)
         words = _take_inputs(e, launch)
-        if uses_heap:
-            start = PREAMBLE["heap"]
-            w.do(f"{HEAP.text} = add {start}, {w.mul(_item(w), PREAMBLE['heap_size']).text}")
-            if grid:
-                runtime.open_heap(w, HEAP, PREAMBLE["heap_size"])
+        w.do(f"{HEAP.text} = add {PREAMBLE['heap']}, {w.mul(_item(w), PREAMBLE['heap_size']).text}")
+        if grid and uses_heap:
+            runtime.open_heap(w, HEAP, PREAMBLE["heap_size"])
         totals = [(by, x.dtype) for by, x in zip(grid.reductions, launch.outputs)] if grid else []
         own = Slots(w, [Scalar(dtype) for _, dtype in totals])
         own.set(_identities(totals))

@@ -17,7 +17,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tanjit.analysis.memory import nested
+from tanjit.analysis.memory import accesses, nested
 from tanjit.analysis.trips import Trips
 from tanjit.backends.spirv.grids import Grid, grid_of
 from tanjit.backends.spirv.steps import (
@@ -255,7 +255,10 @@ class _Planner:
             if not isinstance(x.type, Ref)
             and (x in self.from_device or x.is_memory or (is_inexact(x.type) and x not in parameters))
         ]
-        return Launch(list(statements), list(inputs), frozenset(in_cells), grid, list(outputs))
+        aliases = self.trips.aliases
+        targets = {access.ref for s in core for access in accesses(s) if access.writes}
+        written = [x for x in inputs if isinstance(x.type, Ref) and any(aliases.may_alias(x, y) for y in targets)]
+        return Launch(list(statements), list(inputs), frozenset(in_cells), grid, list(outputs), written)
 
 
 def _expected(count: Value) -> int:

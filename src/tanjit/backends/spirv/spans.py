@@ -43,6 +43,7 @@ class Origin:
     whole: Span
     array: np.ndarray[Any, Any] | None = None
     """Its twin on the host: the caller's argument, or a result once it has been fetched."""
+    written: bool = False
 
 
 def packed_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:

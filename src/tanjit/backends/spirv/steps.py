@@ -22,6 +22,8 @@ class Launch:
     grid: Grid | None = None
     outputs: list[Value] = field(default_factory=list)
     """The numbers and lists that it leaves in cells."""
+    written: list[Value] = field(default_factory=list)
+    """The inputs that are arrays which it may write to."""
 
 
 @dataclass(eq=False)
