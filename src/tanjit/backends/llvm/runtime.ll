@@ -132,7 +132,9 @@ start:
   %absurd = icmp ugt i64 %bytes, 1152921504606846976
   br i1 %absurd, label %fail, label %classify
 classify:
-  %padded = call i64 @llvm.smax.i64(i64 %bytes, i64 256)
+  %some = call i64 @llvm.smax.i64(i64 %bytes, i64 1)
+  %over = add i64 %some, 63
+  %padded = and i64 %over, -64
   %last = add i64 %padded, 63
   %zeros = call i64 @llvm.ctlz.i64(i64 %last, i1 true)
   %shift = sub i64 61, %zeros
