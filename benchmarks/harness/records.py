@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-OURS = ("tanjit", "gradient")
-"""The contenders that tanjit compiles: a function, and its derivative."""
+OURS = ("tanjit", "gradient", "spirv", "spirv_gradient")
+"""The contenders that tanjit compiles: a function and its derivative, for the CPU and for SPIR-V."""
 
 
 @dataclass(frozen=True, kw_only=True)

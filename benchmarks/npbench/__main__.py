@@ -32,7 +32,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-k", "--kernels", nargs="+", metavar="NAME", help=f"kernels, or a group: {', '.join(GROUPS)} (default: all)")
     add("-p", "--preset", default="S", help="NPBench's sizes: S, M, L or paper (default: S)")
     add("--set", type=assignment, action="append", default=[], metavar="N=300", help="replace a size of the preset")
-    add("-c", "--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="(default: all)")
+    usual = [name for name in CONTENDERS if not name.startswith("spirv")]
+    add("-c", "--contenders", nargs="+", choices=CONTENDERS, default=usual, help="(default: all but those on SPIR-V)")
     add("-t", "--threads", type=positive_int, default=machine.usable_cores(), help="for all (default: every core)")
     add_conditions(parser)
     add("--json", type=Path, metavar="FILE", help="also write every sample and message here")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,6 +83,30 @@ def _gradient(case: Case, variant: str) -> Contender:
     return Contender(tj.value_and_grad(loss, gradient.float_positions(case.stock.before)), _slope_judge(case, weights))
 
 
+def _spirv(case: Case, variant: str) -> Contender:
+    return _on_spirv(case, _tanjit(case, variant))
+
+
+def _spirv_gradient(case: Case, variant: str) -> Contender:
+    return _on_spirv(case, _gradient(case, variant))
+
+
+def _on_spirv(case: Case, on_cpu: Contender) -> Contender:
+    """The copies to and from the device are timed. It is right only if its module passes `spirv-val` too."""
+    call = tj.jit(on_cpu.call, backend="spirv")
+
+    def judge(expected: Answer, found: Answer) -> Verdict:
+        verdict = on_cpu.judge(expected, found)
+        if expected is case.stock or verdict[0] is not Status.RIGHT:
+            return verdict
+        if not shutil.which("spirv-val"):
+            return Status.UNVERIFIED, "spirv-val is not installed"
+        check = subprocess.run(["spirv-val", "-"], input=tj.code_spirv(call, *expected.before), capture_output=True)
+        return _verdict(f"its module is not valid: {check.stderr.decode()}" if check.returncode else "")
+
+    return Contender(call, judge)
+
+
 def _slope_judge(case: Case, weights: gradient.Weights) -> Callable[[Answer, Answer], Verdict]:
     def judge(expected: Answer, found: Answer) -> Verdict:
         # Stock inputs sit on ties and kinks, where finite differences mean nothing.
@@ -144,6 +170,8 @@ BUILDERS: dict[str, Callable[[Case, str], Contender]] = {
     "tanjit": _tanjit,
     "gradient": _gradient,
     "xla": _xla,
+    "spirv": _spirv,
+    "spirv_gradient": _spirv_gradient,
     "numba": _numba,
     "numba-port": _numba_port,
     "jax-port": _jax_port,

@@ -12,6 +12,8 @@ TITLES = {
     "tanjit": "tanjit",
     "gradient": "gradient",
     "xla": "tanjit on XLA",
+    "spirv": "tanjit on SPIR-V",
+    "spirv_gradient": "gradient on SPIR-V",
     "numba": "Numba",
     "numba-port": "Numba port",
     "jax-port": "JAX port",
