@@ -155,3 +155,15 @@ def test_two_processes_share_a_folder_and_the_cache_hides_nothing(folder, tmp_pa
     processes = [subprocess.Popen(command, env=environment) for _ in range(2)]
     assert [process.wait(120) for process in processes] == [0, 0]
     assert [len(names(each)) for each in folder.iterdir()] == [9] * 4
+
+
+def test_xla_dumps_its_own_passes_and_each_new_shape(folder, monkeypatch):
+    monkeypatch.setenv("TANJIT_DUMP_PASS_RE", "^fusion$")
+    f = tj.jit(tj.grad(model), backend="xla")
+    f(X), f(2 * X), f(X[:20])
+    assert names(folder) == ["0001-model", "0002-model"]
+    assert names(folder / "0001-model")[3:-3] == [
+        *("04-stablehlo.mlir", "05-initial.hlo", "06-after-fusion.hlo", "07-final.hlo", "08-initial.ll", "09-final.ll")
+    ]
+    assert "tensor<20xf64>" in (folder / "0002-model/04-stablehlo.mlir").read_text()
+    assert "XLA needs a module for each new shape" in (folder / "0002-model/explain.txt").read_text()

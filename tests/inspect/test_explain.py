@@ -201,3 +201,14 @@ def test_on_a_device_each_line_has_its_kind_of_kernel():
     text = tj.explain(tj.jit(f, backend="spirv"), LARGE)
     assert "! a sequential loop in a one-item kernel" in said(text, "for i")
     assert "- a reduction by work-group trees" in said(text, "return")
+
+
+def test_on_xla_the_fusions_are_its_own_and_its_arrays_are_taken():
+    import jax.numpy as jnp
+
+    def f(x):
+        y = np.exp(x)
+        return y * x
+
+    text = tj.explain(tj.jit(f, backend="xla"), jnp.ones(50, "float32"))
+    assert f"lines {line_of(f, 'y =')} and {line_of(f, 'return')} fused into one kernel of XLA's" in text

@@ -18,8 +18,12 @@ from tanjit.inspect.page import page_of
 
 X = np.linspace(1, 2, 50)
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
-STAGES = {"cpu": ["initial.ll", "final.ll", "native.s"], "spirv": ["initial.ll", "final.ll", "kernels.spvasm"]}
-ROOT, QUOTIENT = r"sqrt", r" / |divide|fdiv|FDiv|div[ps]d"
+STAGES = {
+    "cpu": ["initial.ll", "final.ll", "native.s"],
+    "xla": ["stablehlo.mlir", "initial.hlo", "final.hlo"],
+    "spirv": ["initial.ll", "final.ll", "kernels.spvasm"],
+}
+ROOT, QUOTIENT = r"sqrt(?!_)", r" / |divide(?!_)|fdiv|FDiv|div[ps]d"
 ALL_ROWS = """scroller => {
   const rows = new Map(), start = scroller.scrollTop;
   for (let top = 0; top < scroller.scrollHeight; top += scroller.clientHeight) {

@@ -9,6 +9,7 @@ EXAMPLES = write_stages.EXAMPLE.findall(write_stages.PAGE.read_text())
 MACHINE = {
     r"^ +[vf]?(add|mul)(pd|\.2d)? .*  [#;] ": r"\1 ",  # the instruction set, and its registers
     r" *%[\w.]+": "%",
+    r"(?<=[a-z])\.\d+\b": "",  # XLA's numbers
     r"<\d+ x |\.v\d+f64": "",
 }
 

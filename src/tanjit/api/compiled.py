@@ -72,6 +72,11 @@ class Call:
         self.premises.append(Premises.of(specialized))
         return specialized
 
+    def dumping(self) -> contextlib.AbstractContextManager[None]:
+        """Compile inside this, for `TANJIT_DUMP_TO`."""
+        root = os.environ.get("TANJIT_DUMP_TO")
+        return importlib.import_module("tanjit.inspect.dump").dumping(self, root) if root else contextlib.nullcontext()
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -150,7 +155,7 @@ class Compiled(Staged):
         return entry(*args, **keywords)
 
     def _add_version(self, call: Call) -> Entry:
-        with _dumping(call):
+        with call.dumping():
             version = target(self._options.backend).version(call)
         self._versions.append(Signature.of(version.interface))
         self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
@@ -187,11 +192,6 @@ class Compiled(Staged):
                 result.program.tape_budget = self._options.tape_budget if self._options.backend == "cpu" else None
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
-
-
-def _dumping(call: Call) -> contextlib.AbstractContextManager[None]:
-    folder = os.environ.get("TANJIT_DUMP_TO")
-    return importlib.import_module("tanjit.inspect.dump").dumping(call, folder) if folder else contextlib.nullcontext()
 
 
 def _unfit(*args: Any, **keywords: Any) -> Any:

@@ -14,7 +14,7 @@ from tanjit.errors import Line, Reverse
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, place
 from tanjit.inspect.journey import Core, Journey, quietly, through_core
-from tanjit.inspect.loops import Loops, unfused
+from tanjit.inspect.loops import Loops, fused_by_xla, unfused
 from tanjit.inspect.memory import Memory
 from tanjit.inspect.origins import vectorised_by_llvm
 from tanjit.inspect.raising import certain_error, refusals
@@ -77,8 +77,7 @@ def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
         notes.append(f"With these arguments it raises {type(error).__name__}: {error}")
 
     def by_llvm() -> set[str]:
-        stages = (stage for source in (journey.stages, journey.back_end()) for stage in source)
-        return vectorised_by_llvm(str(next(stage.contents for stage in stages if stage.name == "final.ll")))
+        return vectorised_by_llvm(journey.text("final.ll"))
 
     if journey.call.options.backend == "cpu":
         findings += [*Loops(core, estimates, by_llvm).findings(), *unfused(core.unfused), *memory.allocations()]
@@ -88,12 +87,16 @@ def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
         with quietly():
             findings += [Finding(position, how, "one-item" in how) for position, how in placements(journey.call)]
         findings += unfused(core.unfused)
+    else:
+        findings += fused_by_xla(journey.text("final.hlo"), journey.positions)
     return findings, notes
 
 
 def _versions(journey: Journey, dumping: bool) -> Iterator[str]:
     versions, premises = Versions(journey.call, journey.functions), journey.premises
-    if premises and versions.history and dumping:
+    if premises and dumping and journey.call.options.backend == "xla" and versions.fits(premises):
+        yield "It compiled again because XLA needs a module for each new shape, and each int that decides one."
+    elif premises and versions.history and dumping:
         yield f"It compiled again because {versions.reason(versions.history, premises)}."
     elif premises and versions.history:
         yield from versions.so_far()

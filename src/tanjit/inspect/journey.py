@@ -10,13 +10,14 @@ import re
 import time
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tanjit.api import pipeline
 from tanjit.api.compiled import Call, Premises, Signature, deep_recursion
 from tanjit.api.targets import target
 from tanjit.backends.llvm.engine import LOCK
+from tanjit.core import devices
 from tanjit.core.export import to_ir
 from tanjit.core.nodes import Program
 from tanjit.errors import CompileError
@@ -71,12 +72,20 @@ class Journey:
         backend = self.call.options.backend
         return {"backend": backend, **target(backend).hardware()}
 
+    def text(self, name: str) -> str:
+        """Of one stage. The back end runs for it, if it has not yet."""
+        return str(next(x.contents for stages in (self.stages, self.back_end()) for x in stages if x.name == name))
+
     def back_end(self, passes: re.Pattern[str] | None = None) -> Iterator[Stage]:
         start = None  # the time for the first would take in all of ours again
         with quietly():
             for name, contents in target(self.call.options.backend).artifacts(self.call, passes):
-                yield Stage(name, contents, start and time.perf_counter() - start)
-                start = time.perf_counter()
+                stage = Stage(name, contents)
+                if stage.pass_name:  # it is over before we see it, so its time goes to the next stage
+                    yield stage
+                else:
+                    yield replace(stage, seconds=start and time.perf_counter() - start)
+                    start = time.perf_counter()
 
 
 @contextlib.contextmanager
@@ -104,7 +113,8 @@ def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
     with quietly():
         start = time.perf_counter()
         try:
-            specialized = call.specialize()
+            with devices.admitted() if call.options.backend == "xla" else contextlib.nullcontext():
+                specialized = call.specialize()
             seconds = time.perf_counter() - start
         finally:
             journey.functions = functions_of(call, specialized)

@@ -1,4 +1,4 @@
-"""Say what became of each array expression and each loop on the CPU: fused, vectorised, threaded, and if not, why.
+"""Say what became of each array expression and each loop: fused, vectorised, threaded, and if not, why.
 
 The reasons are the passes' own, got by asking them again.
 """
@@ -24,6 +24,8 @@ from tanjit.errors import Position, label
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, lines
 from tanjit.inspect.journey import Core
+from tanjit.inspect.listing import Positions
+from tanjit.inspect.origins import Reader
 from tanjit.opt.independence import obstacles
 from tanjit.opt.schedule import Nest, is_sink, schedule
 
@@ -49,6 +51,13 @@ def unfused(program: Program) -> Iterator[Finding]:
             if isinstance(apart, Statement):
                 apart = f"something between them {_doing(apart)}{at(apart.position, here)}"
             yield Finding(here, f"not fused with the loop before{at(there, here)}: {apart}", costly=True)
+
+
+def fused_by_xla(hlo: str, positions: Positions) -> Iterator[Finding]:
+    for row in Reader(positions).rows("final.hlo", hlo):
+        if " fusion(" in row.text and (sources := [positions[name] for name in row.labels]):
+            many = len({position[-1:] for position in sources}) > 1
+            yield Finding(sources[0], f"{lines(sources, sources[0])} fused into " * many + "one kernel of XLA's")
 
 
 def _differ(first: Nest, second: Nest) -> bool:

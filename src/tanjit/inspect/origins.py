@@ -17,8 +17,9 @@ from tanjit.inspect.alignment import aligned
 
 _COMMENT = re.compile(rf"  [#;] ({LABEL.pattern})$", re.ASCII)
 _ALIAS = re.compile(r"#loc\d*\b")
-_LOCATION = re.compile(r" loc\((?:#loc\d*|unknown|\".*)\)$")
+_LOCATION = re.compile(r" loc\((?:#loc\d*|unknown)\)")
 _METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}')
+_TABLE = re.compile(r"^(FileNames|FunctionNames|FileLocations|StackFrames)\n(\d+ .*\n)*\n*", re.MULTILINE)
 _COMPUTATION = re.compile(r"(?:ENTRY )?%?([\w.-]+) .*\{$")
 _INSTRUCTION = re.compile(r"\s+(?:ROOT )?%?([\w.-]+) = ")
 _DEFINE = re.compile(r'define .*?@"?([\w.$-]+)"?\(')
@@ -66,7 +67,7 @@ class Reader:
         inside: defaultdict[str, dict[str, None]] = defaultdict(dict)
         rows, computation = [], ""
         self.named.clear()
-        for line in lines:
+        for line in _without_tables(lines):
             if header := _COMPUTATION.match(line):
                 computation = header[1]
             labels = self._within(line)
@@ -79,20 +80,24 @@ class Reader:
         return rows
 
     def _llvm(self, lines: list[str]) -> list[Row]:
-        rows, function = self._commented(lines), ""
-        self.llvm = rows
+        rows = self.llvm = self._commented(lines)
+        kernel, inside = "", False
         for k, row in enumerate(rows if self.named else ()):
-            if header := _DEFINE.match(row.text):
-                function = header[1]
-            if function:
-                rows[k] = Row(row.text, tuple(self.named[function] or self.named[function.removesuffix("_wrapped")]))
-            if row.text == "}":
-                function = ""
+            if header := _DEFINE.match(row.text):  # a kernel's own functions follow it
+                kernel, inside = kernel if row.text.startswith("define internal") else header[1], True
+            if inside:
+                rows[k] = Row(row.text, tuple(self.named[kernel]))
+            inside = inside and row.text != "}"
         return rows
 
     def _spirv(self, lines: list[str]) -> list[Row]:
         sources = dict(aligned(lines, [row.text for row in self.llvm]))
         return [Row(line, self.llvm[sources[k]].labels if k in sources else ()) for k, line in enumerate(lines)]
+
+
+def _without_tables(hlo: list[str]) -> list[str]:
+    """XLA's tables of files and stack frames, which the labels stand in for."""
+    return _TABLE.sub("", "\n".join(hlo)).split("\n")
 
 
 def vectorised_by_llvm(text: str) -> set[str]:

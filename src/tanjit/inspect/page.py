@@ -96,11 +96,10 @@ def _data(journey: Journey, report: Report) -> dict[str, Any]:
             group = [groups.setdefault(row.labels, len(groups)) for row in read]
             stages.append({"name": stage.name, "lines": _texts(read), "groups": group})
         if stage.pass_name or stage.seconds is not None:
-            # A stage in a new language has no diff. XLA's passes are over before we see them, and have no time.
+            # A stage in a new language has no diff.
             changes = diff(latest[kind], _texts(read)) if kind in latest else None
-            seconds = None if stage.pass_name and kind != "ir" else stage.seconds
             passes.append(
-                {"name": stage.pass_name or stage.name, "seconds": seconds, "diff": changes, "size": len(read)}
+                {"name": stage.pass_name or stage.name, "seconds": stage.seconds, "diff": changes, "size": len(read)}
             )
         latest[kind] = _texts(read)
     return {

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit.api.compiled import Call, Compiled, Options, deep_recursion, optimized
-from tanjit.api.targets import Version
+from tanjit.api.targets import Entry, Version
 from tanjit.backends.binding import Binder, Binding
 from tanjit.backends.llvm.engine import LOCK
 from tanjit.backends.stablehlo import shardings
@@ -87,14 +87,9 @@ class _Program:
     def operands(self, module: Module, binding: Binding) -> list[Any]:
         return [binding.found[self.resident[k]] if k in self.resident else binding.inputs[k] for k in module.inputs]
 
-    def run(self, binding: Binding) -> Any:
-        key = self.exporter.geometry(binding.inputs)
-        build = self.builds.get(key)
-        room = None
+    def run(self, binding: Binding, key: tuple[Any, ...]) -> Any:
         while True:
-            if build is None:
-                with LOCK:
-                    build = self.builds[key] = self.build(binding, room)
+            build = self.builds[key]
             module, outputs = build.module, build.executable(self.operands(build.module, binding))
             code = int(outputs[module.faults[CODE].index]) if module.faults else 0
             if not code:
@@ -105,7 +100,8 @@ class _Program:
             ]
             if isinstance(failure.cause, Fault):
                 binding.fail(failure.cause, failure.position, details)
-            room, build = _grown(build.room, failure, details), None
+            with LOCK:
+                self.builds[key] = self.build(binding, _grown(build.room, failure, details))
 
     def _results(self, module: Module, outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
         for k, outlet in module.written.items():
@@ -137,7 +133,22 @@ def _example(call: Call) -> tuple[_Program, Binding]:
 def version(call: Call) -> Version:
     program, binding = _example(call)
     program.builds[program.exporter.geometry(binding.inputs)] = program.build(binding)
-    return Version(program.interface, program.binder.link(program.run))
+    function = call.function
+
+    def link(fallback: Entry) -> Entry:
+        def entry(*args: Any, **keywords: Any) -> Any:
+            binding = program.binder.bind(args, keywords)
+            if binding is None:
+                return fallback(*args, **keywords)
+            key = program.exporter.geometry(binding.inputs)
+            if key not in program.builds:
+                with LOCK, Call(function, args, keywords).dumping():
+                    program.builds[key] = program.build(binding)
+            return program.run(binding, key)
+
+        return entry
+
+    return Version(program.interface, link)
 
 
 def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str, str | bytes]]:

@@ -74,13 +74,13 @@ class Executable:
         with tempfile.TemporaryDirectory() as folder:
             options = {"xla_dump_to": folder} | ({"xla_dump_hlo_pass_re": ".*"} if passes else {})
             lowered = self._lowered(operands)
+            yield "initial.hlo", lowered.as_text("hlo", debug_info=True)
             final = lowered.compile(compiler_options=options).as_text()
             files = sorted(Path(folder).iterdir())
-            yield "initial.hlo", lowered.as_text("hlo", debug_info=True)
             for path in files if passes else ():
-                found = re.search(r"\.(\d{4})\..*\.after_([\w-]+)\.before_.*\.txt$", path.name)
-                if passes and found and passes.search(found[2]):
-                    yield f"xla.{found[1]}.{found[2]}.hlo", path.read_text()
+                found = re.search(r"\.\d{4}\..*\.after_([\w-]+)\.before_.*\.txt$", path.name)
+                if passes and found and passes.search(found[1]):
+                    yield f"after-{found[1]}.hlo", path.read_text()
             yield "final.hlo", final
             for name, ending in (("initial.ll", "ir-no-opt.ll"), ("final.ll", "ir-with-opt.ll")):
                 if parts := [path.read_text() for path in files if path.name.endswith(ending)]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.types import DType, real_dtype
-from tanjit.errors import Position
+from tanjit.errors import Position, label
 
 _NAME = re.compile(r"%\d+")
 
@@ -107,13 +107,16 @@ class Writer:
         self.block.lines.append(((), f"{op}{operands} {self.location()}"))
 
     def location(self) -> str:
-        """The user's line, inside the calls that lead to it."""
+        """The user's line, inside the calls that lead to it. XLA keeps its name, with the label, as an `op_name`."""
         alias = None
         for line in self.position:
             here = f"{quoted(line.function)}({quoted(line.file)}:{int(line)}:0)"
             alias = self._locations.setdefault(
                 f"callsite({here} at {alias})" if alias else here, f"#loc{len(self._locations)}"
             )
+        if alias:
+            name = quoted(f"{label(self.position)}/{self.position[-1].function}")
+            alias = self._locations.setdefault(f"{name}({alias})", f"#loc{len(self._locations)}")
         return f"loc({alias or 'unknown'})"
 
     def module(self, name: str, results: Sequence[str]) -> str:
