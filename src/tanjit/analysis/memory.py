@@ -8,7 +8,7 @@ from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.facts import Facts
-from tanjit.core.nodes import ONE, ZERO, Effect, Region, Statement, Value, callees, uses
+from tanjit.core.nodes import ONE, ZERO, Effect, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.ops import Window
 
 
@@ -29,8 +29,7 @@ def accesses(statement: Statement) -> list[Access]:
 def nested(statement: Statement) -> list[Statement]:
     """A statement with every other that may run as part of it."""
     regions = [statement["callee"].body] if statement.op is ops.CALL else list(statement.regions)
-    bodies = dict.fromkeys([*regions, *(function.body for region in regions for function in callees(region))])
-    return [statement, *(inner for body in bodies for inner in body.walk())]
+    return [statement, *walk_with_callees(regions)]
 
 
 def captured_memory(region: Region) -> list[Value]:

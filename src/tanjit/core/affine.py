@@ -6,6 +6,7 @@ A form always equals its value as a true integer. An operation that might wrap a
 from __future__ import annotations
 
 import itertools
+import operator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 MAX_EXTENT = 2**48
 
 _ids = itertools.count()
+_age = operator.attrgetter("id")
 
 
 @dataclass(eq=False)
@@ -64,6 +66,8 @@ class Affine:
         return Affine(self.constant + other.constant, terms)
 
     def __mul__(self, factor: int) -> Affine:
+        if factor == 1:
+            return self
         return Affine(self.constant * factor, {atom: k * factor for atom, k in self.terms.items() if factor})
 
     def __neg__(self) -> Affine:
@@ -78,15 +82,21 @@ class Affine:
 
     @property
     def low(self) -> int:
-        return self.constant + sum(k * (atom.low if k > 0 else atom.high) for atom, k in self.terms.items())
+        total = self.constant
+        for atom, k in self.terms.items():
+            total += k * (atom.low if k > 0 else atom.high)
+        return total
 
     @property
     def high(self) -> int:
-        return self.constant + sum(k * (atom.high if k > 0 else atom.low) for atom, k in self.terms.items())
+        total = self.constant
+        for atom, k in self.terms.items():
+            total += k * (atom.high if k > 0 else atom.low)
+        return total
 
     @property
     def newest(self) -> Atom:
-        return max(self.terms, key=lambda atom: atom.id)
+        return max(self.terms, key=_age)
 
     @property
     def example(self) -> int | None:
@@ -99,4 +109,6 @@ class Affine:
         return total
 
     def substitute(self, atom: Atom, value: Affine) -> Affine:
-        return self + (value - Affine.of(atom)) * self.terms[atom]
+        rest = dict(self.terms)
+        factor = rest.pop(atom)
+        return Affine(self.constant, rest) + value * factor

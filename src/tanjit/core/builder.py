@@ -7,6 +7,7 @@ That is safe because such a statement can neither raise nor touch memory.
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from tanjit.core.ops import Window
 from tanjit.core.routines import Routine
 from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position
+
+_is_tensor = operator.attrgetter("is_tensor")
 
 
 class Builder:
@@ -63,16 +66,15 @@ class Builder:
         key = (op, operands, tuple(attributes.items())) if effect is Effect.PURE or op is ops.READ else None
         if op is ops.READ and key in region.loaded:
             return (region.loaded[key],)
-        specified = op.infer(*operands, **attributes)
         if effect is Effect.PURE:
-            local = any(x.is_tensor for x in operands) or op in (ops.IOTA, ops.EXPAND)
+            local = any(map(_is_tensor, operands)) or op in (ops.IOTA, ops.EXPAND)
             scope: Region | None = region
             while scope is not None:
                 if key in scope.shared:
                     return (scope.shared[key],)
                 scope = None if local else scope.parent
             region = region if local else self._outermost(operands)
-        statement = self._append(region, op, operands, attributes, specified)
+        statement = self._append(region, op, operands, attributes, op.infer(*operands, **attributes))
         for result in statement.results:
             if result.is_index:
                 result.form = ranges.form_of(statement, result)
@@ -83,8 +85,10 @@ class Builder:
         return statement.results
 
     def _outermost(self, operands: Sequence[Value]) -> Region:
-        depth = max((x.region.depth for x in operands if x.region), default=0)
         target = scope = self.region
+        if not scope.depth:
+            return target
+        depth = max([x.region.depth for x in operands if x.region], default=0)
         while scope.depth > depth and scope.parent:
             if scope.repeats:
                 target = scope.parent
@@ -100,7 +104,7 @@ class Builder:
         specified: Sequence[Result],
         regions: tuple[Region, ...] = (),
     ) -> Statement:
-        results = tuple(_value(region, *result) for result in specified)
+        results = tuple([_value(region, *result) for result in specified])
         statement = Statement(op, tuple(operands), attributes, results, self.position, regions)
         for result in results:
             result.statement = statement
@@ -311,5 +315,6 @@ class Builder:
 
 def _value(region: Region, type: Type, extents: Sequence[Affine | None]) -> Value:
     value = Value(type, region)
-    value.extents = tuple(n or Affine.of(Atom(value, axis, 0, MAX_EXTENT)) for axis, n in enumerate(extents))
+    if extents:
+        value.extents = tuple(n or Affine.of(Atom(value, axis, 0, MAX_EXTENT)) for axis, n in enumerate(extents))
     return value

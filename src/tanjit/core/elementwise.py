@@ -32,15 +32,17 @@ TABLE: dict[str, Elementwise] = {}
 
 
 def array_result(dtype: DType, extents: Sequence[Affine]) -> list[Result]:
-    shape = tuple(extent.static for extent in extents)
-    return [(Tensor(dtype, shape) if shape else Scalar(dtype), tuple(extents))]
+    return [(Tensor(dtype, tuple(n.static for n in extents)) if extents else Scalar(dtype), tuple(extents))]
 
 
 def common_extents(operands: Sequence[Value]) -> tuple[Affine, ...]:
     """The tensors' extents, each in its simplest form."""
-    shapes = [x.extents for x in operands if x.extents]
-    if any(x.is_memory for x in operands) or any(len(shape) != len(shapes[0]) for shape in shapes):
-        raise CoreError("operands must be scalars, or tensors of one rank")
+    shapes: list[tuple[Affine, ...]] = []
+    for x in operands:
+        if x.extents:
+            shapes.append(x.extents)
+        if x.is_memory or (shapes and len(shapes[-1]) != len(shapes[0])):
+            raise CoreError("operands must be scalars, or tensors of one rank")
     if len(shapes) < 2:
         return shapes[0] if shapes else ()
     return tuple(min(forms, key=lambda form: len(form.terms)) for forms in zip(*shapes))
@@ -55,10 +57,10 @@ def row(
     evaluate: Callable[..., Any] | None = None,
 ) -> Elementwise:
     def infer(*operands: Value) -> list[Result]:
-        extents = common_extents(operands)
-        if len(operands) != arity or any(x.dtype != operands[0].dtype or x.dtype.kind not in kinds for x in operands):
+        extents, dtypes = common_extents(operands), [x.dtype for x in operands]
+        if len(dtypes) != arity or dtypes.count(dtypes[0]) != arity or dtypes[0].kind not in kinds:
             raise CoreError(f"{name} takes {arity} of one dtype of kind {kinds!r}")
-        return array_result(gives(operands[0].dtype), extents)
+        return array_result(gives(dtypes[0]), extents)
 
     TABLE[name] = Elementwise(name, Effect.PURE, infer, evaluate or getattr(np, name), kinds, cost)
     return TABLE[name]

@@ -10,11 +10,29 @@ and the checked loop is compiled only for a caller who needs it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from tanjit.core.affine import Affine
+from tanjit.core.affine import Affine, Atom
 
 _STEPS = 300
+
+
+class Known:
+    """The forms that are non-negative at some point of a program."""
+
+    def __init__(self, around: Known | None = None) -> None:
+        self.by_newest: dict[Atom, tuple[Affine, ...]] = dict(around.by_newest) if around else {}
+
+    def __iadd__(self, forms: Iterable[Affine]) -> Known:
+        for form in forms:
+            self.by_newest[form.newest] = (*self.by_newest.get(form.newest, ()), form)
+        return self
+
+    def __iter__(self) -> Iterator[Affine]:
+        return (form for forms in self.by_newest.values() for form in forms)
+
+
+_NOTHING = Known()
 
 
 class Facts:
@@ -23,7 +41,7 @@ class Facts:
         self.guards: list[Affine] = []
         """Forms over the inputs that the code takes to be non-negative."""
 
-    def prove(self, goals: Sequence[Affine], known: Sequence[Affine] = (), *, wish: bool = False) -> bool:
+    def prove(self, goals: Sequence[Affine], known: Known = _NOTHING, *, wish: bool = False) -> bool:
         """Whether all `goals` are non-negative, given that `known` are. With `wish`, guards may be added."""
         wanted: list[Affine] = []
         for goal in goals:
@@ -36,7 +54,7 @@ class Facts:
             self._guard(guard)
         return True
 
-    def equal(self, a: Affine, b: Affine, known: Sequence[Affine] = (), *, wish: bool = False) -> bool:
+    def equal(self, a: Affine, b: Affine, known: Known = _NOTHING, *, wish: bool = False) -> bool:
         return a == b or self.prove([a - b, b - a], known, wish=wish)
 
     def pin(self, form: Affine) -> int | None:
@@ -48,16 +66,18 @@ class Facts:
         return value
 
     def _guard(self, form: Affine) -> None:
-        if form not in self.guards:
-            self.guards.append(form)
-            form.newest.constraints.append(form)
+        """Of the guards that differ only in their constant, the strongest is kept."""
+        like = next((guard for guard in self.guards if guard.terms == form.terms), None)
+        if like is None or like.constant > form.constant:
+            for forms in (self.guards, form.newest.constraints):
+                forms[:] = [*(x for x in forms if x is not like), form]
 
 
 class _Search:
     """Fourier-Motzkin elimination of the newest atom, one constraint at a time."""
 
-    def __init__(self, known: Sequence[Affine], assume: bool) -> None:
-        self.known, self.assume, self.steps = known, assume, _STEPS
+    def __init__(self, known: Known, assume: bool) -> None:
+        self.known, self.assume, self.steps = known.by_newest, assume, _STEPS
 
     def run(self, goal: Affine) -> list[Affine] | None:
         """The guards under which `goal` is non-negative, or None."""
@@ -74,10 +94,9 @@ class _Search:
                 return None
         atom = goal.newest
         k = goal.terms[atom]
-        local = [fact for fact in self.known if atom in fact.terms and fact.newest is atom]
-        for constraint in (*local, *atom.constraints):
+        for constraint in (*self.known.get(atom, ()), *atom.constraints):
             m = constraint.terms[atom]
-            if m * k > 0 and (found := self.run(goal * abs(m) - constraint * abs(k) + (abs(m) - 1))) is not None:
+            if m * k > 0 and (found := self.run(goal * abs(m) + constraint * -abs(k) + (abs(m) - 1))) is not None:
                 return found
         if atom.cases:
             proofs = [self.run(goal.substitute(atom, case)) for case in atom.cases]

@@ -27,12 +27,12 @@ _RULES: dict[Op, Rule] = {}
 
 def fold(b: Builder, op: Op, operands: tuple[Value, ...], attributes: dict[str, Any]) -> Value | None:
     if isinstance(op, ew.Elementwise):
-        if all(isinstance(x, Const) for x in operands):
-            ((type, _),) = op.infer(*operands, **attributes)
+        if set(map(type, operands)) == {Const}:
+            ((result, _),) = op.infer(*operands, **attributes)
             with np.errstate(all="ignore"):
-                return const(op.evaluate(*(x.value for x in operands), **attributes), type.dtype)  # type: ignore[attr-defined, union-attr]
-        scalars = [_unexpanded(x) for x in operands]
-        if scalars != list(operands):
+                return const(op.evaluate(*(x.value for x in operands), **attributes), result.dtype)  # type: ignore[attr-defined, union-attr]
+        scalars = tuple([_unexpanded(x) if x.is_tensor else x for x in operands])
+        if scalars != operands:
             like = next(x for x in operands if x.rank)
             return b.spread(b.emit(op, *scalars, **attributes), like)
     rule = _RULES.get(op)

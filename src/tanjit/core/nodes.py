@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.affine import Affine
-from tanjit.core.facts import Facts
+from tanjit.core.facts import Facts, Known
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
 
@@ -20,7 +20,10 @@ next_id = itertools.count().__next__
 
 
 class Value:
-    __slots__ = ("__weakref__", "extents", "form", "id", "region", "statement", "type")
+    __slots__ = ("__weakref__", "dtype", "extents", "form", "id", "is_index", "is_memory", "is_tensor", "region",
+                 "statement", "type")  # fmt: skip
+    dtype: DType
+    """Not set for a list."""
     form: Affine
     """Its symbolic value; set for int64 scalars only."""
 
@@ -28,14 +31,14 @@ class Value:
         self.type, self.region, self.extents = type, region, extents
         self.statement: Statement | None = None
         self.id = next_id()
+        # Every pass asks these of every value. Only a list's type is ever changed, and to another list's.
+        self.is_tensor, self.is_memory = isinstance(type, Tensor), isinstance(type, (Ref, List))
+        self.is_index = isinstance(type, Scalar) and type.dtype == INT
+        if not isinstance(type, List):
+            self.dtype = type.dtype
 
     def __repr__(self) -> str:
         return f"%{self.id}"
-
-    @property
-    def dtype(self) -> DType:
-        assert not isinstance(self.type, List)
-        return self.type.dtype
 
     @property
     def rank(self) -> int:
@@ -50,18 +53,6 @@ class Value:
     def fields(self) -> tuple[Type, ...]:
         assert isinstance(self.type, List)
         return self.type.fields
-
-    @property
-    def is_index(self) -> bool:
-        return isinstance(self.type, Scalar) and self.type.dtype == INT
-
-    @property
-    def is_tensor(self) -> bool:
-        return isinstance(self.type, Tensor)
-
-    @property
-    def is_memory(self) -> bool:
-        return isinstance(self.type, Ref | List)
 
     def made_by(self, *ops: Op) -> Statement | None:
         return self.statement if self.statement and self.statement.op in ops else None
@@ -160,7 +151,7 @@ class Region:
         # What a builder knows at the end of the region.
         self.shared: dict[Any, Value] = {}
         self.loaded: dict[Any, Value] = {}
-        self.known: list[Affine] = list(parent.known) if parent else []
+        self.known: Known = Known(parent.known if parent else None)
 
     def walk(self) -> Iterator[Statement]:
         """Every statement, each before those nested in it."""
@@ -212,8 +203,17 @@ class Program:
         return [self.main, *callees(self.main.body)]
 
     def walk(self) -> Iterator[Statement]:
-        for function in self.functions():
-            yield from function.body.walk()
+        return walk_with_callees([self.main.body])
+
+
+def walk_with_callees(regions: Sequence[Region]) -> Iterator[Statement]:
+    """The statements of some regions, and then of each function that they call, directly or not."""
+    bodies = list(regions)
+    for body in bodies:
+        for statement in body.walk():
+            yield statement
+            if "callee" in statement.attributes and statement["callee"].body not in bodies:
+                bodies.append(statement["callee"].body)
 
 
 def callees(region: Region) -> list[Function]:

@@ -23,6 +23,7 @@ from tanjit.core.types import FLOAT, DType, Layout, c_order
 from tanjit.opt.schedule import Nest, Schedule, Sink, is_sink, schedule
 
 _UNROLLED = 4
+_SHAPED = (ops.IOTA, ops.EXPAND, ops.SHIFT)
 Index = tuple[Value, ...]
 
 
@@ -35,6 +36,12 @@ class _Fuse(Rewriter):
         super().__init__(program)
         self.memory = Memory(Aliases(program), program.facts)
         self.buffers: dict[Value, Value] = {}
+        self.origins: dict[Value, Value] = {}
+        """For a tensor that has the shape of an operand, the first in that chain of operands."""
+        for s in program.walk():
+            if s.results and s.results[0].is_tensor and s.op not in _SHAPED:
+                source = next((x for x in s.operands if x.is_tensor), s.operands[0])
+                self.origins[s.result] = self.origins.get(source, source)
 
     def block(self, region: Region) -> tuple[Value, ...]:
         if not any(map(is_sink, region.statements)):
@@ -59,10 +66,10 @@ class _Fuse(Rewriter):
         s = old.statement
         if s is None or not old.is_tensor:
             return self.b.shape(self(old))
-        if s.op in (ops.IOTA, ops.EXPAND, ops.SHIFT):
+        if s.op in _SHAPED:
             return self.all(s.operands[-old.rank :])
-        source = next((x for x in s.operands if x.is_tensor), s.operands[0])
-        return tuple(n if form.terms else const(form.constant) for n, form in zip(self.shape(source), old.extents))
+        pairs = zip(self.shape(self.origins[old]), old.extents)
+        return tuple(n if form.terms else const(form.constant) for n, form in pairs)
 
 
 class _Nest:
