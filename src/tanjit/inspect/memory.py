@@ -88,7 +88,7 @@ class Memory:
 
     def calls(self) -> Iterator[Finding]:
         for s in self.program.walk():
-            if s.op in ops.EXTERNS and isinstance(s["routine"], Python):
+            if s.op in ops.EXTERNS and type(s["routine"]) is Python:
                 copies = ", with copies of its arrays" * any(x.is_memory for x in (*s.operands, *s.results))
                 text = f"calls back into Python for `{s['routine'].name}`{self._times(s)}{copies}"
                 yield Finding(s.position, text, costly=True)

@@ -1,4 +1,4 @@
-"""`np.random`: NumPy itself draws, so the stream is the one that Python would give.
+"""`np.random`: NumPy's own routines draw, so the stream is the one that Python would give.
 
 The legacy functions are the methods of one `RandomState`. A location or a scale is applied in compiled code, as NumPy
 applies it, so a draw has a derivative by those. By any other parameter it has none, and one is refused.
@@ -18,7 +18,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ZERO, Value
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing
+from tanjit.lib import arrays, indexing, native_draws
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import CALLS_PYTHON, EMITTERS
@@ -76,6 +76,8 @@ def _drawn(
         return getattr(source, name)(**keywords)
 
     like = one if shape is None else np.empty([0] * len(shape), dtype_of(one))
+    if (native := native_draws.drawn(b, stream, name, given, shape, like)) is not None:
+        return native
     if all(x is None or (is_number(x) and not isinstance(x, Number)) for x in given.values()):
         return draw(b, stream, name, operator.methodcaller(name, **given), [], like, shape)
     return draw(b, stream, name, take, [given], like, shape)
@@ -263,6 +265,15 @@ def _shuffle(b: Builder, stream: Stream, /, x: Any, axis: Any = 0) -> None:
 _register("choice", _choice)
 _register("permutation", _permutation)
 _register("shuffle", _shuffle)
+
+
+_NATIVE = {
+    getattr(kind, name, None)
+    for kind in _BOTH
+    for name in ("random", "random_sample", "rand", "uniform", "integers", "randint", "standard_normal", "randn",
+                 "normal", "lognormal", "standard_exponential", "exponential")
+} | {Generator.poisson, Generator.standard_gamma, Generator.gamma}  # fmt: skip
+CALLS_PYTHON.difference_update(_NATIVE)
 
 
 def _seed(b: Builder, seed: Any = None) -> None:

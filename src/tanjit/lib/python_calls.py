@@ -34,6 +34,7 @@ def call_python(
     extents: Sequence[Value] | None = None,
     pullback: Pullback | None = None,
     fourier: tuple[str, int, str | None] | None = None,
+    kind: Callable[..., Python] = Python,
 ) -> Any:
     """Emit `fn(*args)`, and give its result.
 
@@ -60,7 +61,7 @@ def call_python(
     function = (lambda *values: (fn(*values[:count]),)) if as_given and isinstance(pattern, Gives) else in_general
     if b.handled:
         function = functools.partial(_uncatchable, function, b.handled, name)
-    routine = Python(name=name, gives=tuple(gives), pullback=pullback, function=function, fourier=fourier)
+    routine = kind(name=name, gives=tuple(gives), pullback=pullback, function=function, fourier=fourier)
     results = b.perform(ops.EFFECT if effectful else ops.EXTERN, *operands, routine=routine)
     return _filled(result_like, iter(results))
 

@@ -1,4 +1,4 @@
-"""How compiled code holds a source of random numbers, and has Python draw from it.
+"""How compiled code holds a source of random numbers, and draws from it.
 
 One that existed before the call is held by its address, so it advances as it would in Python, and another of its class
 needs no new code. One that is made inside is held as an array of its state, which each draw reads and writes back.
@@ -15,6 +15,7 @@ import numpy as np
 from tanjit.core.addresses import at_address
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value, const
+from tanjit.core.routines import Python
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.python_calls import call_python
@@ -85,6 +86,7 @@ def draw(
     args: Sequence[Any],
     like: Any,
     extents: Sequence[Value] | None = None,
+    routine: Callable[..., Python] = Python,
 ) -> Any:
     """Emit `take(source, *args)`, whose result is as `like`, and has these `extents` if it is an array."""
     kind, held = stream.stands_for, stream.held
@@ -100,9 +102,11 @@ def draw(
         return take(source, *rest), _saved(source)
 
     if isinstance(held, Number):
-        return call_python(b, by_address, [held, *args], like, effectful=True, name=name, extents=extents)
+        return call_python(b, by_address, [held, *args], like, effectful=True, name=name, extents=extents, kind=routine)
     likes = (like, np.empty(0, np.uint64))
-    result, after = call_python(b, by_state, [held, *args], likes, effectful=True, name=name, extents=extents)
+    result, after = call_python(
+        b, by_state, [held, *args], likes, effectful=True, name=name, extents=extents, kind=routine
+    )
     if not b.replaying:  # other draws may have moved the stream on since
         b.write(held.ref, b.read(b.rearranged(after.ref, [0], b.shape(held.ref))))
     return result

@@ -70,7 +70,8 @@ def matched(m: Machine, what: str, given: Any, like: Any, *, project: bool = Tru
         return [_as(m, given, like)]
     ours, theirs = (m.store[y] if isinstance(y, Obj) else y for y in (like, given))
     if isinstance(ours, Fields) and isinstance(theirs, Fields) and set(ours.keys) == set(theirs.keys):
-        ours, theirs = tuple(ours.as_dict().values()), tuple(map(theirs.as_dict().get, ours.keys))
+        theirs = tuple(map(theirs.as_dict().get, ours.keys))
+        ours = tuple(ours.as_dict().values())
     ours, theirs = (y.items if isinstance(y, Listed) else y for y in (ours, theirs))
     if isinstance(ours, tuple) and isinstance(theirs, tuple) and len(ours) == len(theirs):
         return [x for pair in zip(theirs, ours) for x in matched(m, what, *pair, project=project)]

@@ -63,7 +63,7 @@ class Engine:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
         call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
         relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
-        text = "\n".join([_source("runtime.ll"), _source("threads.ll"), relax])
+        text = "\n".join([_source("runtime.ll"), _source("threads.ll"), _source("draws.ll"), relax])
         return bytes(self.machine.emit_object(self.optimized(text, level=1)))
 
     def _load_runtime(self) -> Any:

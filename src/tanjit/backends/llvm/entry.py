@@ -18,7 +18,7 @@ from tanjit.backends.llvm.linking import Entry, Linkage, only_test
 from tanjit.backends.llvm.text import Module, Writer
 from tanjit.backends.llvm.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
 from tanjit.backends.llvm.values import Record, flatten
-from tanjit.core import blas_symbols, ops
+from tanjit.core import blas_symbols, draws, ops
 from tanjit.core.faults import raise_at
 from tanjit.core.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.nodes import Program
@@ -56,7 +56,11 @@ def translate(program: Program, interface: Interface, *, labelled: bool = False)
 
 
 def _routines(module: Module) -> dict[str, Callable[[], int]]:
-    finders: dict[str, Callable[[str], int]] = {"blas": blas_symbols.address, "special": special.address}
+    finders: dict[str, Callable[[str], int]] = {
+        "blas": blas_symbols.address,
+        "random": draws.address,
+        "special": special.address,
+    }
     parts = {symbol: symbol.partition(".") for symbol in module.declarations}
     return {symbol: functools.partial(finders[x[0]], x[2]) for symbol, x in parts.items() if x[0] in finders}
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.backends.llvm import arithmetic, blas, geometry, heap, lapack, parallel, python_calls, vectors
+from tanjit.backends.llvm import arithmetic, blas, draws, geometry, heap, lapack, parallel, python_calls, vectors
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
@@ -34,12 +34,15 @@ from tanjit.backends.llvm.values import (
 )  # fmt: skip
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.draws import Draw
 from tanjit.core.faults import Fault
+from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import TRUE, Const, Effect, Function, Program, Region, Statement, Value, uses
 from tanjit.core.routines import Python
 from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, static_size
 from tanjit.errors import Position
 
+_ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit}
 _STACK_BYTES = 1024
 MAX_DEPTH = 2000
 DETAILS, DEPTH = 128, 88
@@ -247,7 +250,7 @@ class Emitter:
         self.check(condition, s["fault"], s.position, s.operands[1:])
 
     def _extern(self, s: Statement, *operands: Any) -> list[Any]:
-        return (python_calls.emit if isinstance(s["routine"], Python) else lapack.emit)(self, s, operands)
+        return _ROUTINES[type(s["routine"])](self, s, operands)
 
     _effect = _extern
 

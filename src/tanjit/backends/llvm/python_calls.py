@@ -136,6 +136,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     w, routine = e.w, s["routine"]
     assert isinstance(routine, Python)
     gil = w.call("PyGILState_Ensure", "i32")
+    w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
     boxes = [_boxed(w, x, held) for x, held in zip(s.operands, operands)]
     given, exact = Variable(w, NULL), Variable(w, NO)
     with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), YES)):

@@ -3,7 +3,8 @@
 ;
 ; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it, 64 data.
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
-;                     88 depth of calls, 128 where a failed check puts its details, 1152 a free list for each size class.
+;                     88 depth of calls, 96 to 112 see `draws.ll`,
+;                     128 where a failed check puts its details, 1152 a free list for each size class.
 ; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
 
 declare ptr @calloc(i64, i64)
@@ -81,7 +82,13 @@ make:
 ; Free whatever is still live, as after a failed check.
 define void @tj_leave(ptr %context) nounwind {
 start:
+  %source.at = getelementptr i8, ptr %context, i64 96
+  %source = load ptr, ptr %source.at
+  %borrowed = icmp ne ptr %source, null
   %next = getelementptr i8, ptr %context, i64 24
+  br i1 %borrowed, label %give, label %test
+give:
+  call void @tj_give_back(ptr %context)
   br label %test
 test:
   %buffer = load ptr, ptr %next
