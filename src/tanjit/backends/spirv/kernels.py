@@ -90,13 +90,13 @@ class _Writing:
             for s in _walk(launch)
         )
 
-    def define(self, w: KernelWriter, kind: str, words: Sequence[V]) -> str:
+    def define(self, w: KernelWriter, kind: str, words: Sequence[V], attributes: str = "") -> str:
         w.do("ret void")
         parameters = [ARENA, *PREAMBLE.values(), *words]
         key = re.sub(r"  ; .*", "", w.define("", parameters))
         if key not in self.unit.kernels:
             name = self.unit.kernels[key] = f"{kind}{len(self.unit.kernels)}"
-            self.module.definitions[name] = w.define(f"spir_kernel void @{name}", parameters)
+            self.module.definitions[name] = w.define(f"spir_kernel void @{name}", parameters, attributes)
         return self.unit.kernels[key]
 
     def _unless_failed(self, w: KernelWriter) -> None:
@@ -162,7 +162,8 @@ class _Writing:
         words = [V(f"%w{k}", "i64") for k in range(sum(len(parts_of(type)) - 1 for type in types))]
         given = iter(words)
         products.emit(w, *(_ref(w, type, given) for type in types), dtype=types[0].dtype, tile=tile)
-        return Kernel(self.define(w, "product", words))
+        group = self.module.node(f"i32 {tile}, i32 {tile}, i32 1")
+        return Kernel(self.define(w, "product", words, f"!reqd_work_group_size {group}"))
 
     def release(self) -> str:
         w = self.module.writer()

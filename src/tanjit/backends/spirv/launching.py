@@ -21,7 +21,6 @@ from tanjit.backends.spirv.layout import CELL, Preamble
 from tanjit.backends.spirv.spans import Span
 from tanjit.backends.spirv.steps import Launch, Product
 from tanjit.core.types import DType, List, Ref, Scalar, Type, real_dtype
-from tanjit.errors import CompileError
 
 _WORD, _MASK = struct.Struct("Q").pack, 2**64 - 1
 _GROUPS_PER_UNIT, _TRIPS_PER_ITEM = 8, 64
@@ -148,12 +147,9 @@ class Launcher:
 
     def multiply(self, step: Product, spans: Sequence[Span]) -> None:
         (rows, columns), tile, name = spans[0].shape, self.kernels.tile, self.kernels.of_step[step].name
-        if self.built[name].largest_group < tile * tile:
-            cause = f"the device {self.device.name!r} can't run a matrix product in groups of {tile * tile} work-items"
-            raise CompileError(cause, "Use backend='cpu', and report it.", step.statement.position)
         if rows and columns:
             words = [word for x, span in zip(step.statement.operands, spans) for word in _geometry(x.ref, span)]
-            groups = -(-columns // tile), -(-rows // (products.ROWS * tile))
+            groups = -(-columns // (products.COLUMNS * tile)), -(-rows // (products.ROWS * tile))
             self._enqueue(name, Preamble(), words, groups, (tile, tile))
 
     def _enqueue(

@@ -42,7 +42,7 @@ class KernelModule(Module):
         return KernelWriter(self)
 
     def local_memory(self, name: str, element: str, count: int) -> V:
-        self.declarations[name] = f"@{name} = internal addrspace(3) global [{count} x {element}] undef, align 16"
+        self.declarations[name] = f"@{name} = internal addrspace(3) global [{count} x {element}] undef, align 128"
         return V(f"@{name}", LOCAL)
 
     def __str__(self) -> str:
