@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import latency
 from benchmarks.corpus import cases as corpus
 from benchmarks.gradbench import settings as gradbench
 from benchmarks.gradbench.workloads import PROBLEMS
 from benchmarks.harness import machine
 from benchmarks.harness.isolation import run_isolated
-from benchmarks.harness.records import Result
+from benchmarks.harness.records import Conditions, Result
 from benchmarks.npbench import settings as npbench
 from benchmarks.npbench import survey
 from benchmarks.npbench.checkout import Kernel, kernel_names
@@ -42,7 +43,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
-    """A suite without a path is left out."""
+    """A suite that needs a path and has none is left out."""
 
     store: Store
     npbench: Path | None
@@ -57,12 +58,19 @@ class Plan:
         """Raises ValueError for a path that is not what it should be."""
         package = Path(importlib.util.find_spec("tanjit").origin).parent
         ours = stamp_of([*package.rglob("*.py"), *package.rglob("*.ll")], machine.description(), str(self.repeats))
-        suites = [partial(self._npbench, self.presets[0]), self._corpus, self._gradbench]
+        suites = [partial(self._npbench, self.presets[0]), self._corpus, self._gradbench, self._latency]
         suites += [partial(self._npbench, preset) for preset in self.presets[1:]]
         return [job for suite in suites for threads in self.threads for job in suite(threads, ours)]
 
     def _conditions(self, threads: int) -> dict[str, Any]:
         return {"repeats": self.repeats, "threads": threads, "time_limit": self.time_limit}
+
+    def _latency(self, threads: int, ours: str) -> Iterator[Job]:
+        stamp = stamp_of(Path(latency.__file__).parent.glob("*.py"), ours)
+        for series, names in latency.SERIES.items():
+            for name in names:
+                run = partial(run_isolated, "benchmarks.latency.measure", name, Conditions(**self._conditions(threads)))
+                yield Job(series, name, threads, stamp, run)
 
     def _corpus(self, threads: int, ours: str) -> Iterator[Job]:
         for name in corpus.cases_in(self.corpus) if self.corpus else ():

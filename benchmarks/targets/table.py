@@ -102,6 +102,10 @@ def targets(presets: Sequence[str]) -> list[Target]:
         Target("GradBench derivatives", "JAX", "gradbench", "gradient", ("jax-gradient",), None, counts=not_ode),
         Target("Cold compile, values", "JAX", small, "tanjit", ("jax-port",), 1, gain=False, compiling=True),
         Target("Cold compile, gradients", "JAX", small, "gradient", ("jax-gradient",), 1, gain=False, compiling=True),
+        Target("A call", "Numba", "calls", "tanjit", ("peer",), 1, gain=False),
+        Target("First call, from the cache", "an empty cache", "first-calls", "tanjit", ("peer",), 0.1, gain=False),
+        Target("`import tanjit`", "`import numba`", "import", "tanjit", ("peer",), 0.33, gain=False),
+        Target("Compiling ten times the code", "the usual size", "growth", "tanjit", ("peer",), 10, gain=False),
     ]
 
 
