@@ -71,9 +71,24 @@ def _tanjit(case: Case, variant: str) -> Contender:
 
 
 def _xla(case: Case, variant: str) -> Contender:
-    # The kernels write to their arguments, so these stay NumPy's, and the copies to and from XLA are timed.
-    call = tj.jit(case.kernel.function(variant), backend="xla")
-    return Contender(call, _judge(case, same_dtypes=True), (tj.CompileError,))
+    """As for a port, arrays start on the device. Those that are written to can't, and their two copies are timed."""
+    import jax
+
+    function = tj.jit(case.kernel.function(variant), backend="xla")
+    written = case.stock.written | case.perturbed.written
+
+    def call(*arguments: Any) -> Any:
+        return jax.block_until_ready(function(*arguments))
+
+    def transfer(arguments: Arguments) -> Arguments:
+        with jax.enable_x64(True):
+            moved = [
+                jax.numpy.array(x) if isinstance(x, np.ndarray) and k not in written else x
+                for k, x in enumerate(arguments)
+            ]
+        return tuple(jax.block_until_ready(moved))
+
+    return Contender(call, _judge(case, same_dtypes=True), (tj.CompileError,), transfer)
 
 
 def _gradient(case: Case, variant: str) -> Contender:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import functools
 import gc
+import importlib
 import multiprocessing
 import signal
 import traceback
@@ -54,9 +55,11 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--orders", type=int, nargs="+", default=[0, 1], help="0: values, 1 or 2: grad, -1: lanes")
     parser.add_argument("--shrink", type=float, default=60, help="seconds to spend on each failure")
-    parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last"], default=checks.WAYS)
+    parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last", "xla"], default=checks.WAYS)
     parser.add_argument("--one-call", action="store_true", help="try more programs in the same time")
     options, failures = parser.parse_args(), 0
+    if "xla" in options.ways:
+        importlib.import_module("jax")  # once for all children; it starts no thread until it is used
     checks.tj.jit(lambda: 0)()  # every child then finds LLVM ready
     for seed in range(options.first, options.first + options.count):
         source, cases, compared = generate(seed), checks.calls(seed), []

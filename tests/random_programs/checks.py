@@ -21,7 +21,8 @@ from tanjit.core.verify import verify
 from tanjit.transforms.gradient import has_gradients
 
 WAYS = ("stages", "native")
-"""How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage."""
+"""How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage.
+"xla" runs it on that back end."""
 
 LANES = -1
 """In place of an order of derivative: Jacobians and `vmap`."""
@@ -157,7 +158,17 @@ def _is_stable(f: Callable[..., Any], call: Call) -> bool:
 def _outcomes(compiled: Any, call: Call, ways: Collection[str]) -> dict[str, list[Any]]:
     """The outcome of each way of running, in the order of the passes."""
     outcomes = _interpreted(compiled, call, "stages" in ways) if "stages" in ways or "last" in ways else {}
+    outcomes |= {"- XLA": _on_xla(compiled, call)} if "xla" in ways else {}
     return outcomes | ({"- LLVM": _outcome(compiled, call.arguments())} if "native" in ways else {})
+
+
+def _on_xla(compiled: Any, call: Call) -> list[Any]:
+    """A call that raises there writes nothing, so what the arguments hold by then is taken from Python's run."""
+    found = _outcome(tj.jit(compiled, backend="xla"), call.arguments())
+    if found[0] is not IndexError:
+        return found
+    _require("arguments after XLA", found[1:], list(map(np.array, call.arguments())))
+    return [IndexError, *_outcome(compiled.__wrapped__, call.arguments())[1:]]
 
 
 def _interpreted(compiled: Any, call: Call, every_stage: bool) -> dict[str, list[Any]]:

@@ -1,8 +1,10 @@
 """Branches and loops. Each takes in and gives back the cells that it changes.
 
-for i in 0..n:                      while (%i, %u) with %i < n:
-  write %u[i], %x         =>          %u2 = dynamic_update_slice %u, %x, %i
-                                      return %i + 1, %u2
+    for i in 0..n:                      while (%i, %u) with %i < n:
+      write %u[i], %x         =>          %u2 = dynamic_update_slice %u, %x, %i
+                                          return %i + 1, %u2
+
+XLA may copy whole arrays on their way through an `if`, so a cheap one in a loop can have both its arms run instead.
 """
 
 from __future__ import annotations
@@ -21,19 +23,25 @@ from tanjit.backends.stablehlo.text import Block
 from tanjit.core import ops
 from tanjit.core.affine import INT_MAX, INT_MIN
 from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
-from tanjit.core.types import BOOL, INT, Ref
+from tanjit.core.types import BOOL, INT, List, Ref, static_size
 
 Parcels = list[Parcel | None]
+_TINY, _CHEAP = 16, 200
+_STORES = (ops.WRITE, ops.ACCUMULATE)
+_DEAR = (ops.LOOP, ops.CALL, ops.SET, ops.LIST, *ops.EXTERNS)
 
 
 class Translator(Protocol):
     state: State
     memory: Memory
     values: dict[Value, Held]
+    parameters: Sequence[Value]
     branches: int
 
     def __call__(self, value: Value) -> Held: ...
     def scalar(self, value: Value) -> Array: ...
+    def ref(self, value: Value) -> Reference: ...
+    def extents(self, value: Value) -> Sequence[Array]: ...
     def run(self, region: Region) -> None: ...
 
 
@@ -77,6 +85,39 @@ def branch(t: Translator, s: Statement) -> None:
     if all(yields is None for yields, _ in ends):
         raise Unreachable
     _unpack(t, s.results, results)
+
+
+def is_cheap(s: Statement) -> bool:
+    """Whether both arms together do only a little work, on numbers and tiny arrays."""
+    inner = [x for arm in s.regions for x in arm.walk()]
+    touched = [
+        y for x in inner for y in (*x.results, *(x.operands[:1] if len(x.operands) == 2 and x.op in _STORES else ()))
+    ]
+    touched += [y for x in inner if x.op is ops.PUSH for y in x.operands[1:]]
+    small = all(
+        isinstance(x.type, List) or (static_size(x.type.shape) or _TINY + 1) <= _TINY for x in (*touched, *s.results)
+    )
+    return small and len(inner) <= _CHEAP and not any(x.op in _DEAR for x in inner)
+
+
+def run_both(t: Translator, s: Statement) -> None:
+    """Each arm changes the state only where it is the one taken."""
+    state, condition, outer = t.state, t.scalar(s.operands[0]), t.state.active
+    sides: list[Parcels | None] = []
+    for arm, taken in zip(s.regions, (condition, ~condition)):
+        state.active, t.branches = outer & taken, t.branches + 1
+        try:
+            t.run(arm)
+            sides.append(_packed(t, arm.yields))
+        except Unreachable:
+            sides.append(None)
+        state.active, t.branches = outer, t.branches - 1
+    if sides == [None, None]:
+        raise Unreachable
+    then, otherwise = (side or [None] * len(s.results) for side in sides)
+    patterns = list(map(either, then, otherwise))
+    chosen = [select(condition, x, y) for x, y in zip(flattened(patterns, then), flattened(patterns, otherwise))]
+    _unpack(t, s.results, unflattened(patterns, chosen))
 
 
 def _choose(condition: Array, blocks: Sequence[Block], sides: Sequence[Parcels], patterns: Parcels) -> list[Array]:

@@ -34,6 +34,10 @@ def elementwise(op: Op, xs: Sequence[Array], dtype: DType, attributes: dict[str,
     return result if result.rank else broadcast(result, shape)
 
 
+def has_rule(op: Op) -> bool:
+    return op in _RULES
+
+
 def _named(name: str) -> Callable[..., Array]:
     return functools.partial(apply, name)
 
@@ -75,13 +79,6 @@ def _signbit(x: Array) -> Array:
 
 def _copysign(x: Array, y: Array) -> Array:
     return select(_signbit(y), -abs(x), abs(x))
-
-
-def _divide(x: Array, y: Array) -> Array:
-    """XLA would multiply by the reciprocal of a constant, and then 49 / 49 is less than 1."""
-    if y.known is not None and abs(math.frexp(abs(y.known))[0]) != 0.5:
-        y = emit("optimization_barrier", [broadcast(y, ())], y.dtype, ())
-    return x / y
 
 
 def _divisor(y: Array) -> Array:
@@ -250,7 +247,7 @@ _RULES: dict[Op, Callable[..., Array]] = {
     ew.SUBTRACT: operator.sub,
     ew.MULTIPLY: operator.mul,
     ew.NEGATIVE: operator.neg,
-    ew.DIVIDE: _divide,
+    ew.DIVIDE: operator.truediv,
     ew.FLOOR_DIVIDE: _floor_divide,
     ew.REMAINDER: _remainder,
     ew.FMOD: _fmod,

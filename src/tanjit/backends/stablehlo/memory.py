@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, constant, maximum
+from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, constant, maximum, select
 from tanjit.backends.stablehlo.parcels import Joint, Parcel
 from tanjit.backends.stablehlo.places import Place
 from tanjit.backends.stablehlo.sharing import Sharing, is_list
@@ -90,7 +90,7 @@ class Memory:
         self.lessons.learn(cell, 0, self._taken[cell])
         self.lessons.learn((cell, "guessed"), 0, len(self._guessed[cell]))
         if self.lessons.most((cell, "guessed")):
-            self.state.require(end <= self.lessons.most(cell), self._guessed[cell])
+            self.state.require(end <= self.lessons.most(cell), self._guessed[cell], always=True)
 
     def reserve(self, group: AliasClass, amount: Array) -> Array:
         """The address of so many new elements, or the number of a new slot."""
@@ -148,9 +148,17 @@ class Memory:
     def read(self, ref: Reference, indices: Sequence[Padded] = ()) -> Padded:
         return self._unfolded(ref, indices).read(self.state.cells[ref.cell], indices)
 
-    def write(self, ref: Reference, x: Padded, indices: Sequence[Padded] = (), by: str = "") -> None:
-        cells = self.state.cells
-        cells[ref.cell] = self._unfolded(ref, indices).write(cells[ref.cell], x, indices, by)
+    def write(
+        self, ref: Reference, x: Padded, indices: Sequence[Padded] = (), by: str = "", where: Array | None = None
+    ) -> None:
+        cells, active = self.state.cells, self.state.active
+        if not active.equals(True):
+            old = self.read(ref, indices)
+            idle = shapes.identity(x.data, by) if by else old.data
+            x = Padded(select(active, shapes.resize(x.data, old.data.shape), idle), old.extents)
+        cells[ref.cell] = self._unfolded(ref, indices).write(
+            cells[ref.cell], x, indices, by, where or active.like(True)
+        )
 
     # Parcels
 
@@ -199,13 +207,14 @@ class Memory:
         return length.within(0, self.lessons.most((group, "length")))
 
     def _resize(self, group: AliasClass, slot: Array, by: int) -> Array:
-        """Gives the new length."""
+        """Gives the new length. In an arm that is not taken it stays, so that what is pushed lies beyond the end."""
         lengths = self.state.cells[group, "length"]
-        length = (shapes.gather(lengths, [slot], ()) if lengths.rank else lengths) + by
+        old = shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
+        new = old + self.state.active.to(INT) * by
         self.state.cells[group, "length"] = (
-            shapes.update(lengths, shapes.reshape(length, [1]), [slot]) if lengths.rank else length
+            shapes.update(lengths, shapes.reshape(new, [1]), [slot]) if lengths.rank else new
         )
-        return length
+        return old + by
 
     def push(self, items: Value, slot: Array, record: Sequence[Parcel | None]) -> None:
         group = self.aliases[items]

@@ -161,7 +161,7 @@ class _Main:
         tangled = {group for k, group in groups.items() if self._is_written(k) and _repeats_elements(inputs[k])}
         placed = sharing.compared | (set() if self.standalone else sharing.exposed)
         self.memory = Memory(state, sharing, sharing.pooled | tangled, placed)
-        self.t = Translator(self.memory, self._overlapping)
+        self.t = Translator(self.memory, exporter.parameters, self._overlapping, self.standalone)
         self.made = Module(failures=state.failures)
         self.outputs: list[Array] = []
 
@@ -181,7 +181,8 @@ class _Main:
         with contextlib.suppress(Unreachable):
             self.t.run(main.body)
             self._give(main.body.yields)
-        made.faults = {cell: self._outlet(x) for cell, x in self.state.cells.items() if cell[0] is FAULT}
+        faults = sorted((cell for cell in self.state.cells if cell[0] is FAULT), key=len)  # the code comes first
+        made.faults = {cell: self._outlet(self.state.cells[cell], anew=True) for cell in faults}
         finish(self.w, self.outputs, "func.return")
         made.outputs = [(x.dtype, x.shape) for x in self.outputs]
         made.text = self.w.module(main.name, [x.type for x in self.outputs])

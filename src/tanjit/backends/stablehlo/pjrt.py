@@ -18,6 +18,10 @@ except ImportError as missing:
 
 from tanjit.backends.stablehlo.module import Module
 
+_FAITHFUL = {"xla_disable_hlo_passes": "algsimp"}
+"""That pass takes floats for real numbers: `x / 49` becomes `x * (1 / 49)`, and `log(exp(x))` becomes `x`.
+Only the compiler for the CPU is known to work without it."""
+
 
 def _lower(context: Any, *operands: Any, text: str, outputs: Any) -> Any:
     module = context.module_context
@@ -43,7 +47,10 @@ class Executable:
         main.__name__ = main.__qualname__ = re.sub(r"\W", "_", name, flags=re.ASCII)
         given = {"in_shardings": ins, "out_shardings": outs}
         self._ins = ins
-        self._function = jax.jit(main, **{key: tuple(x) for key, x in given.items() if x is not None})  # type: ignore[call-overload]
+        options: dict[str, Any] = {key: tuple(x) for key, x in given.items() if x is not None}
+        self._function = jax.jit(
+            main, compiler_options=_FAITHFUL if jax.default_backend() == "cpu" else None, **options
+        )
 
     def _placed(self, operands: Sequence[Any]) -> Sequence[Any]:
         """Each process has the whole of a NumPy array, and hands its own devices their parts."""

@@ -181,24 +181,35 @@ def scatter(x: Array, indices: Sequence[Array], values: Array, by: str) -> Array
     return emit("scatter", operands, x.dtype, x.shape, attributes, _combiner(x.w, x.dtype, by))
 
 
+def running_total(x: Array) -> Array:
+    """Along a line."""
+    (n,) = x.shape
+    attributes = f"window_dimensions = {integers([n])}, padding = dense<[[{n - 1}, 0]]> : tensor<1x2xi64>"
+    return emit("reduce_window", [x, x.like(0)], x.dtype, x.shape, attributes, _combiner(x.w, x.dtype, "add"))
+
+
+def iterate(test: Callable[..., Array], step: Callable[..., Sequence[Array]], *first: Array) -> list[Array]:
+    """While `test` holds of the carried values, `step` gives the next."""
+    w, likes = first[0].w, list(map(anything, first))
+    with w.inside(w.nested()) as head:
+        finish(w, [test(*map(parameter, likes))])
+    with w.inside(w.nested()) as body:
+        finish(w, step(*map(parameter, likes)))
+    return operation(w, "while", first, likes, "", (head, body))
+
+
 def repeat(count: int, step: Callable[..., Sequence[Array]], *first: Array) -> list[Array]:
     """A counted loop: `step(i, *carried)` gives the next carried values."""
-    w = first[0].w
-    if not count:
-        return list(first)
-    likes = [Array(w, INT, ()), *map(anything, first)]
-    with w.inside(w.nested()) as test:
-        i, *_ = map(parameter, likes)
-        finish(w, [i < count])
-    with w.inside(w.nested()) as body:
-        i, *carried = map(parameter, likes)
-        finish(w, [i + 1, *step(i.within(0, count - 1), *carried)])
-    return operation(w, "while", [constant(w, 0), *first], likes, "", (test, body))[1:]
+
+    def trip(i: Array, *carried: Array) -> list[Array]:
+        return [i + 1, *step(i.within(0, count - 1), *carried)]
+
+    return iterate(lambda i, *_: i < count, trip, constant(first[0].w, 0), *first)[1:] if count else list(first)
 
 
 def unless(condition: Array, x: Array, otherwise: Callable[[], Array]) -> Array:
     """`x`, or if `condition` holds, what is worked out only then."""
-    arms = x.w.nested(), x.w.nested()
+    arms = x.w.nested(isolated=True), x.w.nested()
     for arm, result in zip(arms, (otherwise, lambda: x)):
         with x.w.inside(arm):
             finish(x.w, [result()])

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
 from tanjit.analysis.memory import accesses
+from tanjit.analysis.trips import Trips
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value
 from tanjit.core.types import List, Ref
@@ -25,7 +26,8 @@ from tanjit.core.types import List, Ref
 
 class Sharing:
     def __init__(self, program: Program) -> None:
-        self.aliases, body = Aliases(program), program.main.body
+        self.trips, body = Trips(program), program.main.body
+        self.aliases = self.trips.aliases
         self.pooled = _Copies(self.aliases).conflicts(program)
         self.compared = {self.aliases[x] for s in body.walk() if s.op is ops.OVERLAPS for x in s.operands}
         """The classes of which the program asks whether two members overlap."""

@@ -14,6 +14,7 @@ from tanjit.backends.stablehlo.arrays import Array, constant, select
 from tanjit.backends.stablehlo.sizes import EXTENTS, Lessons, Room
 from tanjit.backends.stablehlo.text import Writer
 from tanjit.core.faults import Fault
+from tanjit.core.types import BOOL
 from tanjit.errors import Position
 
 Cell = tuple[Hashable, ...]
@@ -41,24 +42,33 @@ class State:
         self.w, self.room, self.lessons = w, room, lessons
         self.cells: dict[Cell, Array] = {}
         self.failures: list[Failure] = []
+        self.active = constant(w, True, BOOL)
+        """Whether the open arms are the ones taken, of the branches that run both."""
 
     @property
     def code(self) -> Array:
         return self.cells.get(CODE) or constant(self.w, 0)
 
-    def require(self, condition: Array, cause: Fault | Collection[Hashable], details: Sequence[Array] = ()) -> None:
-        if condition.equals(True):
+    def require(
+        self, condition: Array, cause: Fault | Collection[Hashable], details: Sequence[Array] = (), always: bool = False
+    ) -> None:
+        """With `always`, even in an arm that is not taken."""
+        failed = ~condition if always else ~condition & self.active
+        if failed.equals(False):
             return
-        first, kept = self.code.eq(0) & ~condition, []
-        for k, x in enumerate(details):
-            cell = (FAULT, k, x.dtype)
-            kept.append(cell if x.known is None else x.known)
-            if x.known is None:
-                self.cells[cell] = select(first, x, self.cells[cell]) if cell in self.cells else x
-        self.failures.append(Failure(cause, self.w.position, tuple(kept)))
-        self.cells[CODE] = select(first, len(self.failures), self.code)
+        cells = {(FAULT, k, x.dtype): x for k, x in enumerate(details)}
+        kept = tuple(cell if x.known is None else x.known for cell, x in cells.items())
+        self.failures.append(Failure(cause, self.w.position, kept))
+        code = select(failed, constant(self.w, len(self.failures)), 0)
+        self.adopt({CODE: code} | {cell: x for cell, x in cells.items() if x.known is None})
         if condition.equals(False):
             raise Unreachable
+
+    def adopt(self, faults: dict[Cell, Array]) -> None:
+        """A code, which may be zero, and its details. They count only if nothing has failed before."""
+        sound = self.code.eq(0)
+        for cell, x in faults.items():
+            self.cells[cell] = select(sound, x, self.cells[cell]) if cell in self.cells else x
 
     def bounded(self, n: Array, most: int | None = None) -> Array:
         """An extent, with a range whose top can serve as a size. It is sure not to exceed `most`."""

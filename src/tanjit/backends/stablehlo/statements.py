@@ -8,24 +8,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tanjit.analysis.alias import record_of
-from tanjit.backends.stablehlo import control, routines, shapes, tensors
-from tanjit.backends.stablehlo.arrays import Array, Shape, constant
+from tanjit.backends.stablehlo import control, lanes, routines, shapes, tensors
+from tanjit.backends.stablehlo.arrays import Array, Shape, constant, maximum
 from tanjit.backends.stablehlo.elementwise import elementwise
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
 from tanjit.backends.stablehlo.parcels import Parcel
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.views import Window
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
-from tanjit.core.faults import Fault, literal
+from tanjit.core import faults, ops
+from tanjit.core.faults import Fault
 from tanjit.core.nodes import Const, Op, Region, Statement, Value
 from tanjit.core.types import BOOL, List
 from tanjit.errors import CompileError
 
 
 class Translator:
-    def __init__(self, memory: Memory, overlapping: Callable[[Value, Value], bool]) -> None:
-        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
+    def __init__(
+        self, memory: Memory, parameters: Sequence[Value], overlapping: Callable[[Value, Value], bool], literal: bool
+    ) -> None:
+        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can.
+
+        With `literal`, every loop and branch stays one.
+        """
+        self.parameters, self.literal = parameters, literal
         self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
         self.values: dict[Value, Held] = {}
         self.branches = 0
@@ -46,6 +52,10 @@ class Translator:
         assert isinstance(held, Reference)
         return held
 
+    def extents(self, value: Value) -> Sequence[Array]:
+        held = self(value)
+        return held.extents if isinstance(held, Padded) else held.place.extents
+
     def run(self, region: Region) -> None:
         if region.parent:
             self.memory.enter(region)
@@ -64,7 +74,8 @@ class Translator:
                 if not self.branches:
                     raise
                 self.state.require(
-                    constant(self.w, False, BOOL), Fault(CompileError, (literal(error.cause), literal(error.remedy)))
+                    constant(self.w, False, BOOL),
+                    Fault(CompileError, (faults.literal(error.cause), faults.literal(error.remedy))),
                 )
 
     def _refuse(self, s: Statement) -> None:
@@ -103,14 +114,23 @@ class Translator:
         return tensors.shift(self.tensor(x), [k.low for k in offsets], *self._extents(rest[x.rank :]))
 
     def _reduce(self, s: Statement) -> Padded:
-        return tensors.reduce(self.tensor(s.operands[0]), s["by"], s["axes"])
+        x, product = self.tensor(s.operands[0]), s.operands[0].made_by(ew.MULTIPLY, ew.CHAIN)
+        if product and s["by"] == "add":
+            factors = [
+                (self.tensor(spread.operands[0]), spread["axes"])
+                if (spread := y.made_by(ops.EXPAND))
+                else (self.tensor(y), tuple(range(y.rank)))
+                for y in product.operands
+            ]
+            if found := tensors.contract(x, factors, s["axes"], product.op is ew.CHAIN):
+                return found
+        return tensors.reduce(x, s["by"], s["axes"])
 
     def _matmul(self, s: Statement) -> Padded:
         return tensors.matmul(self.tensor(s.operands[0]), self.tensor(s.operands[1]), s["chained"])
 
     def _dim(self, s: Statement) -> Array:
-        x = self(s.operands[0])
-        extent: Array = (x.extents if isinstance(x, Padded) else x.place.extents)[s["axis"]]
+        extent: Array = self.extents(s.operands[0])[s["axis"]]
         return extent
 
     # Views
@@ -196,6 +216,14 @@ class Translator:
 
     # The rest
 
+    def _if(self, s: Statement) -> None:
+        open = self.scalar(s.operands[0]).known is None and bool(self.memory.loops) and not self.literal
+        (control.run_both if open and control.is_cheap(s) else control.branch)(self, s)
+
+    def _loop(self, s: Statement) -> None:
+        if self.literal or not lanes.spread(self, s, maximum(self.scalar(s.operands[0]), 0)):
+            control.loop(self, s)
+
     def _extern(self, s: Statement) -> None:
         for value, x in zip(s.results, routines.results(self.state, s, self.tensor)):
             self.values[value] = self.memory.create(value, x) if value.is_memory else x
@@ -232,6 +260,6 @@ _RULES: dict[Op, Callable[[Translator, Statement], Held | Array | None]] = {
     **dict.fromkeys((ops.POP, ops.GET), Translator._fetch),
     **dict.fromkeys(ops.EXTERNS, Translator._extern),
     ops.CHECK: Translator._check,
-    ops.IF: control.branch,
-    ops.LOOP: control.loop,
+    ops.IF: Translator._if,
+    ops.LOOP: Translator._loop,
 }

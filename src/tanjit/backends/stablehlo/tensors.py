@@ -6,13 +6,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, every, select
 from tanjit.backends.stablehlo.elementwise import chain
 from tanjit.backends.stablehlo.text import Writer
+
+_DOT, _CHECKED_DOT = 32, 4096
+"""Fewer products than these are left to fuse with their neighbours."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,37 @@ def reduce(x: Padded, by: str, axes: Sequence[int]) -> Padded:
     return Padded(shapes.reduce(x.masked(by, axes), by, axes), extents)
 
 
+def contract(
+    product: Padded, factors: Sequence[tuple[Padded, Sequence[int | None]]], summed: Sequence[int], chained: bool
+) -> Padded | None:
+    """The sum of a `product` of two factors as one `dot_general`, if it is one. Each is given as for `expand`."""
+    bounds, labels = product.data.shape, [[k for k in axes if k is not None] for _, axes in factors]
+    kept = [k for axes in labels for k in axes if k not in summed]
+    fits = sorted([*kept, *summed]) == list(range(len(bounds))) and all(set(summed) <= set(axes) for axes in labels)
+    if not fits or product.data.dtype.char not in "fdFD" or math.prod(bounds) < (_CHECKED_DOT if chained else _DOT):
+        return None
+    operands = []
+    for (x, axes), own in zip(factors, labels):
+        data = shapes.reshape(x.fitted(tuple(1 if k is None else bounds[k] for k in axes)), [bounds[k] for k in own])
+        operands.append(
+            Padded(data, tuple(product.extents[k] for k in own)).masked("add", [own.index(k) for k in summed])
+        )
+    left, right = ([own.index(k) for k in summed] for own in labels)
+    total = shapes.dot(operands[0], operands[1], left, right)
+    total = shapes.transpose(total, sorted(range(len(kept)), key=kept.__getitem__))
+
+    def by_terms() -> Array:
+        x, y = (expand(Padded(z), own, (), bounds).data for z, own in zip(operands, labels))
+        return shapes.reduce(chain(x, y), "add", summed)
+
+    return Padded(_unless_nan(total, by_terms) if chained else total, tuple(product.extents[k] for k in sorted(kept)))
+
+
+def _unless_nan(x: Array, otherwise: Callable[[], Array]) -> Array:
+    """In a derivative zero beats infinity, which no `dot_general` knows. So a NaN is looked at again."""
+    return x if x.known is not None else shapes.unless(shapes.reduce(x.ne(x), "maximum", range(x.rank)), x, otherwise)
+
+
 def matmul(a: Padded, b: Padded, chained: bool) -> Padded:
     (m, k), (k_again, n) = a.data.shape, b.data.shape
     k = min(k, k_again)
@@ -73,8 +108,7 @@ def matmul(a: Padded, b: Padded, chained: bool) -> Padded:
         column, row = shapes.block(left, [i.like(0), i], [m, 1]), shapes.block(right, [i, i.like(0)], [1, n])
         return [total + chain(broadcast(column, (m, n), (0, 1)), broadcast(row, (m, n), (0, 1)))]
 
-    if chained and product.known is None:  # zero beats infinity here, so a NaN is looked at again
-        spoilt = shapes.reduce(product.ne(product), "maximum", [0, 1])
+    if chained:
         zeros = broadcast(product.like(0), (m, n))
-        product = shapes.unless(spoilt, product, lambda: shapes.repeat(k, add_term, zeros)[0])
+        product = _unless_nan(product, lambda: shapes.repeat(k, add_term, zeros)[0])
     return Padded(product, (a.extents[0], b.extents[1]))

@@ -252,10 +252,12 @@ class View:
             found = Padded(shapes.gather(data, index, bounds), extents)
         return found if self.part is None else Padded((imag if self.part else real)(found.data), found.extents)
 
-    def write(self, data: Array, x: Padded, indices: Sequence[Padded] = (), by: str = "") -> Array:
-        """The tensor afterwards. With `by`, what is there is combined with `x`."""
+    def write(self, data: Array, x: Padded, indices: Sequence[Padded], by: str, where: Array) -> Array:
+        """The tensor afterwards. With `by`, what is there is combined with `x`. `where` is a mask for `indices`."""
         if self.part is not None:
-            return self._write_part(data, x, indices, by)
+            parts = [real(data), imag(data)]
+            parts[self.part] = replace(self, part=None).write(parts[self.part], x, indices, by, where)
+            return make_complex(*parts)
         if not math.prod(self.bounds):
             return data
         *outer, last = self.lenses
@@ -268,14 +270,10 @@ class View:
             values = shapes.COMBINE[by](shapes.gather(data, index, ()), values) if by else values
             return shapes.update(data, shapes.reshape(values, [1] * data.rank), index)
         index = index or [constant(data.w, 0)]
-        first = select(tensors.mask(data.w, bounds, dict(enumerate(extents))), index[0], -1)
+        inside = tensors.mask(data.w, bounds, dict(enumerate(extents)))
+        first = select(inside & where if indices else inside, index[0], -1)
         spread = shapes.scatter(shapes.reshape(data, data.shape or [1]), [first, *index[1:]], values, by)
         return shapes.reshape(spread, data.shape)
-
-    def _write_part(self, data: Array, x: Padded, indices: Sequence[Padded], by: str) -> Array:
-        parts = [real(data), imag(data)]
-        parts[bool(self.part)] = replace(self, part=None).write(parts[bool(self.part)], x, indices, by)
-        return make_complex(*parts)
 
 
 def _put(lenses: Sequence[Window | Reshape], x: Array, values: Array, by: str) -> Array:
