@@ -158,7 +158,11 @@ def _is_stable(f: Callable[..., Any], call: Call) -> bool:
 def _outcomes(compiled: Any, call: Call, ways: Collection[str]) -> dict[str, list[Any]]:
     """The outcome of each way of running, in the order of the passes."""
     outcomes = _interpreted(compiled, call, "stages" in ways) if "stages" in ways or "last" in ways else {}
-    outcomes |= {"- XLA": _on_xla(compiled, call)} if "xla" in ways else {}
+    try:
+        outcomes |= {"- XLA": _on_xla(compiled, call)} if "xla" in ways else {}
+    except tj.CompileError as refusal:
+        if "XLA has no recursion" not in refusal.cause:
+            raise
     return outcomes | ({"- LLVM": _outcome(compiled, call.arguments())} if "native" in ways else {})
 
 
