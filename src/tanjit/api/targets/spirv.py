@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from tanjit.analysis.memory import nested
 from tanjit.api.compiled import Call, Compiled, Options, deep_recursion, optimized
 from tanjit.api.targets import Version
 from tanjit.backends.binding import Binder, Binding
@@ -24,7 +25,7 @@ from tanjit.backends.spirv.launching import Failed
 from tanjit.backends.spirv.plan import plan
 from tanjit.backends.spirv.steps import Either, Launch, Plan, Product
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Program
+from tanjit.core.nodes import Effect, Program, Statement
 from tanjit.errors import CompileError, Position, label
 from tanjit.opt.dead_code import remove_dead_code
 from tanjit.opt.tapes import index_tapes
@@ -118,12 +119,17 @@ def placements(call: Call) -> list[tuple[Position, str]]:
 def _described(step: Launch, condition: str) -> Iterator[tuple[Position, str]]:
     if grid := step.grid:
         kind = "a reduction by work-group trees" if grid.reductions else f"a {len(grid.levels)}-dimensional kernel"
-        yield grid.loop.position, kind + " with atomic updates" * bool(grid.atomic) + condition
+        yield _position(grid.loop), kind + " with atomic updates" * bool(grid.atomic) + condition
         return
     for s in step.statements:
         if s.op.effect is not Effect.PURE or s.result in step.outputs:
             kind = "a sequential loop" if s.op is ops.LOOP else "scalar code"
-            yield s.position, f"{kind} in a one-item kernel{condition}"
+            yield _position(s), f"{kind} in a one-item kernel{condition}"
+
+
+def _position(s: Statement) -> Position:
+    """A loop of `vmap`'s has no line of its own."""
+    return next((inner.position for inner in nested(s) if inner.position), ())
 
 
 def code_spirv(f: Callable[..., Any], /, *args: Any) -> bytes:
