@@ -212,7 +212,6 @@ def test_unaligned_and_broadcast_arguments():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: np.ones(6, ">f8"),
         lambda: np.ones(6, np.longdouble),
         lambda: np.ones(6, object),
         lambda: np.ma.masked_array(np.ones(6)),

@@ -163,6 +163,7 @@ def test_bytecode_is_read_like_text():
 def test_arguments_must_have_the_declared_types():
     imported = tj.from_stablehlo(exported(lambda v, k: v * k, V, 2.0).mlir_module())
     assert_allclose(imported(np.repeat(V, 2)[::2], 3), 3 * V)
+    assert_allclose(imported(jnp.asarray(V), jnp.asarray(2.0)), 2 * V)
     with pytest.raises(TypeError, match=r"argument 0 must be float64 of shape \(7,\), and is float32"):
         imported(V.astype(np.float32), 2.0)
     with pytest.raises(ValueError, match=r"has shape \(6,\)"):

@@ -18,7 +18,7 @@ from tanjit.core.affine import INT_MAX, INT_MIN, Affine
 from tanjit.core.faults import Fault, traceback_of
 from tanjit.core.nodes import Program
 from tanjit.core.results import assemble
-from tanjit.core.types import Ref
+from tanjit.core.types import Ref, is_writable
 from tanjit.errors import CompileError, Position
 
 
@@ -171,7 +171,7 @@ def _holds(assumption: abi.Assumption, found: _Found) -> bool:
 
 
 def _is_like(x: np.ndarray[Any, Any], ref: Ref, writable: bool) -> bool:
-    if x.flags.writeable != writable:
+    if is_writable(x) != writable:
         return False
     if x.dtype != ref.dtype or x.ndim != len(ref.shape) or any(m not in (None, n) for m, n in zip(ref.shape, x.shape)):
         return False

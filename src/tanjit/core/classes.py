@@ -6,6 +6,9 @@ import enum
 import sys
 from types import ModuleType
 
+import numpy as np
+
+_OF_ARRAYS = frozenset({"dask", "jax", "jaxlib", "pandas", "pint", "polars", "torch", "xarray"})
 _LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
 
 
@@ -27,10 +30,21 @@ def slot_names(kind: type) -> list[str]:
     return [name for base in kind.__mro__ for name, x in vars(base).items() if type(x).__name__ == "member_descriptor"]
 
 
+def is_foreign_array(kind: type) -> bool:
+    if issubclass(kind, np.ndarray):
+        return kind not in (np.ndarray, np.memmap)
+    return hasattr(kind, "__array__") and any(x.__module__.partition(".")[0] in _OF_ARRAYS for x in kind.__mro__)
+
+
 def is_plain_class(kind: type) -> bool:
     """Whether its instances are nothing but their attributes."""
     native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
     # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
     native = native or kind.__basicsize__ > object.__basicsize__ + 8 * (len(slot_names(kind)) + 2)
     foreign = in_library(kind.__module__) and not kind.__module__.startswith(("tanjit.nn", "tanjit.lib.rewritten"))
-    return kind is not object and not native and not foreign and not issubclass(kind, enum.Enum)
+    return (
+        kind is not object
+        and not native
+        and not (foreign or is_foreign_array(kind))
+        and not issubclass(kind, enum.Enum)
+    )

@@ -107,3 +107,13 @@ def copied(type: Type) -> Type:
 
 def fits(given: Type, declared: Type) -> bool:
     return join(given, declared) == declared
+
+
+def is_writable(x: np.ndarray[Any, Any]) -> bool:
+    """Every pass takes an array's elements to be distinct, so one whose strides may let them meet is only read."""
+    reach = x.itemsize
+    for span, n in sorted(zip(map(abs, x.strides), x.shape)) if x.size else ():
+        if n > 1 and span < reach:
+            return False
+        reach += span * (n - 1)
+    return bool(x.flags.writeable)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import MAX_EXTENT
+from tanjit.core.affine import INT_MAX, MAX_EXTENT
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
 from tanjit.core.types import DTYPES, FLOAT, INT, DType, Layout, c_order
@@ -52,6 +52,7 @@ def allocate(b: Builder, extents: Sequence[Value], dtype: DType, order: tuple[in
     for n in extents:
         if not b.proves(n.form, wish=True):
             b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "negative dimensions are not allowed")
+        b.check(b.emit(ew.LESS_EQUAL, n, const(INT_MAX // dtype.itemsize)), ValueError, "the array is too big")
         b.check(b.emit(ew.LESS_EQUAL, n, const(MAX_EXTENT)), MemoryError, "an extent of {} can't be allocated", n)
     return Array(b.alloc(extents, dtype, order))
 

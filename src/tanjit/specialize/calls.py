@@ -26,12 +26,13 @@ from tanjit.ir.primitive import Primitive
 from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple, transposed
 from tanjit.lib.values import Items, NeedsConstant, Throw, is_number, type_name, type_of
-from tanjit.specialize import array_iterators, attributes, containers, iteration
+from tanjit.specialize import array_iterators, attributes, containers, foreign, iteration
 from tanjit.specialize.constexpr import call_constexpr
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
+    Foreign,
     Func,
     Gradient,
     Growing,
@@ -106,6 +107,8 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         "prange",
     ):
         return call(m, range, *args, **keywords)
+    if (result := foreign.intercept(m, fn, args, keywords)) is not NotImplemented:
+        return result
     if fn not in HANDLERS and fn not in EMITTERS and fn not in REWRITTEN:
         load_imported()
     if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
@@ -275,6 +278,8 @@ def _for_library(m: Machine, x: Any) -> Any:
     """The library has no store, so it gets a list as a list of values, or as `Items`."""
     if isinstance(x, tuple):
         return tuple(_for_library(m, item) for item in x)
+    if isinstance(x, Foreign):
+        raise x.refusal()
     if type_of(x) is np.flatiter:
         return m.call(np.ravel, array_iterators.base_of(m, x))
     if type_of(x) in (Deque, LongTuple):

@@ -30,6 +30,7 @@ from tanjit.specialize.known import Obstacle
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
     Fields,
+    Foreign,
     Func,
     Growing,
     Known,
@@ -233,9 +234,9 @@ class _Reader:
                 return None if chosen is None else self(options[chosen])
             case Obj():
                 return self.made[x] if x in self.made else self._object(x)
-            case Known(function, source):
-                self.m.inputs.is_now(source, function)
-                return function
+            case Known(itself, source) | Foreign(itself, source):
+                self.m.inputs.is_now(source, itself)
+                return itself
             case tuple():
                 return tuple.__new__(type(x), [self(item) for item in x])
             case slice():

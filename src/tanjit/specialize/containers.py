@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -209,8 +210,14 @@ def _append(m: Machine, x: Obj, item: Any, /) -> None:
         m.b.perform(ops.PUSH, held, *record)
 
 
+def _longest_list() -> int:
+    """Python asks for a list's room at once, and fails. Ours grows, and would go on until the system killed it."""
+    return max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8, 2**32)
+
+
 def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
     if isinstance(items, Items) and (items.length.form.static is None or items.length.form.static > iteration.LONG):
+        m.b.check(m.b.emit(ew.LESS_EQUAL, items.length, const(_longest_list())), MemoryError, "the list is too long")
         m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})
     else:
         for item in [get() for get in iteration.as_thunks(m, items)]:

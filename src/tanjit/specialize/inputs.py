@@ -13,7 +13,7 @@ import numpy as np
 from tanjit.core import devices
 from tanjit.core.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
 from tanjit.core.builder import Builder
-from tanjit.core.classes import in_library, is_ours, slot_names
+from tanjit.core.classes import in_library, is_foreign_array, is_ours, slot_names
 from tanjit.core.classes import is_plain_class as is_plain_class
 from tanjit.core.interface import (
     Absent,
@@ -35,7 +35,7 @@ from tanjit.core.interface import (
     Typed,
 )  # fmt: skip
 from tanjit.core.interface import is_argument as is_argument
-from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order
+from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order, is_writable
 from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
@@ -44,7 +44,19 @@ from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_numb
 from tanjit.specialize import prelude
 from tanjit.specialize.columns import Columns, as_list
 from tanjit.specialize.kinds import kind_of
-from tanjit.specialize.objects import Fields, Gradient, Known, Listed, Obj, Partial, Range, Staged, Stream, is_constant
+from tanjit.specialize.objects import (
+    Fields,
+    Foreign,
+    Gradient,
+    Known,
+    Listed,
+    Obj,
+    Partial,
+    Range,
+    Staged,
+    Stream,
+    is_constant,
+)
 
 _MODEST = 2**31
 """An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
@@ -130,8 +142,8 @@ class Inputs:
         """A Python object that is like `x`, for questions about its class."""
         if isinstance(x, Obj) and x in self.actual:
             return self.actual[x]
-        if isinstance(x, Known):
-            return x.function
+        if isinstance(x, Known | Foreign):
+            return x.function if isinstance(x, Known) else x.example
         return x if is_constant(x) else np.empty(0) if isinstance(x, Array) else 0.0 if isinstance(x, Number) else ()
 
     def load(self, source: Source, x: Any) -> Any:
@@ -155,6 +167,12 @@ class Inputs:
             self.assume(Typed(source, kind))
             seen = devices.on_host(source)
             return self._array(seen, seen.function(x))
+        if kind in (np.ndarray, np.memmap) and x.dtype.newbyteorder() in DTYPES:
+            self.assume(Typed(source, kind))
+            return self._array(Computed(source, _swapped), _swapped(x))
+        if is_foreign_array(kind):
+            self.assume(Typed(source, kind))
+            return Foreign(x, source)
         if kind in (np.random.Generator, np.random.RandomState):
             return Stream(kind, self.address(source, x))
         if isinstance(x, Staged):
@@ -295,7 +313,16 @@ class Inputs:
             for k, n in enumerate(x.shape)
         ]
         ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), layout_of(x))
-        return Array(self._parameter(Input(source, type(x), ref, x.flags.writeable), x, extents), x.flags.writeable)
+        return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
+
+
+def _swapped(x: np.ndarray[Any, Any]) -> Any:
+    """A copy in this machine's byte order, read-only since a write would be lost. None if it has that order already."""
+    if x.dtype.isnative:
+        return None
+    copy = np.array(x, x.dtype.newbyteorder())
+    copy.flags.writeable = False
+    return copy
 
 
 def _under_numba(x: Any) -> FunctionType | None:

@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from tanjit.core.faults import Fault
 from tanjit.core.interface import Source
 from tanjit.core.nodes import Value
-from tanjit.errors import Position
+from tanjit.errors import CompileError, Position
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Array, Number
 from tanjit.specialize.staged import Composite as Composite
@@ -54,6 +54,25 @@ class Known:
     function: FunctionType
     source: Source
     stands_for: ClassVar[type] = FunctionType
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """An array of another class than NumPy's own, which existed before the call."""
+
+    example: Any
+    source: Source
+
+    @property
+    def stands_for(self) -> type:
+        return type(self.example)
+
+    def refusal(self) -> CompileError:
+        cause = f"a `{self.stands_for.__name__}` has rules of its own, and computing with it can't be compiled"
+        return CompileError(cause, "If only its numbers matter, use `np.asarray` of it, here or before the call.")
+
+    def __bool__(self) -> bool:
+        raise self.refusal()
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,4 +225,4 @@ def is_constant(x: Any) -> bool:
     """Whether it is the very value that Python would have."""
     if isinstance(x, tuple | slice):
         return all(map(is_constant, (decompose(x) or ((), ()))[1]))
-    return not isinstance(x, Number | Array | Obj | Growing | Known | Composite | Union)
+    return not isinstance(x, Number | Array | Obj | Growing | Known | Foreign | Composite | Union)

@@ -19,6 +19,7 @@ from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
     Caught,
     Fields,
+    Foreign,
     Growing,
     Known,
     Listed,
@@ -55,6 +56,8 @@ class Outputs:
             case Array(ref, writable):
                 return self._output(ref) if writable is not False else Built((self._output(ref),), results.read_only)
             case Obj(source=source) | Known(source=source) if source and not (self.by_value and isinstance(x, Obj)):
+                return source
+            case Foreign(source=source):
                 return source
             case Obj() if x not in self.plans:
                 self.plans[x] = None

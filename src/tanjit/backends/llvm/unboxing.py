@@ -189,7 +189,7 @@ class Unboxer:
         self.expect("eq", w.load(descriptor, "i8", py.KIND), ord(type.dtype.kind))
         self.expect("eq", w.load(descriptor, "i64", py.ITEM_SIZE), size)
         self.expect("ne", w.load(descriptor, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<"))
-        self.expect("ne" if writable else "eq", w.binary("and", flags, py.WRITEABLE), 0)
+        can_write = w.compare("ne", w.binary("and", flags, py.WRITEABLE), 0)
         extents, strides = (
             tuple(w.load(w.load(found, "ptr", at), "i64", 8 * k) for k in range(rank))
             for at in (py.EXTENTS, py.STRIDES)
@@ -212,4 +212,10 @@ class Unboxer:
                 self.expect("sge", slow, fast)
             if type.layout.unit:
                 self.expect("eq", strides[type.order[-1]], size)
+            reach = literal(size)
+            for axis, span in zip(type.order[::-1], spans[::-1]):  # as `is_writable` does
+                steps = w.intrinsic("smax", w.sub(extents[axis], 1), 0)
+                clear = w.binary("or", w.compare("sge", span, reach), w.compare("eq", steps, 0))
+                can_write, reach = w.binary("and", can_write, clear), w.add(reach, w.mul(span, steps))
+        w.require(can_write if writable else w.invert(can_write), MISMATCH)
         return ref

@@ -18,6 +18,7 @@ from tanjit.interop.importer.module import Shape
 from tanjit.lib import arrays
 from tanjit.lib.registry import emits, rewrites
 from tanjit.lib.values import Array, Throw, dtype_of, is_number, is_weak, number, promote, rank_of, scalar, type_name
+from tanjit.specialize.foreign import CONVERTING
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -40,6 +41,9 @@ def argument(x: Any, position: int, dtype: type, shape: Shape) -> Any:
     if np.shape(x) != shape:
         raise ValueError(f"{_wanted(position, dtype, shape)}, and has shape {np.shape(x)}")
     return x if shape else dtype(x)
+
+
+CONVERTING.add(argument)
 
 
 @emits(argument)
