@@ -123,8 +123,30 @@ def test_a_tape_that_depends_on_data_and_none_at_all():
             x = np.sqrt(x) - 0.1
         return x
 
-    assert "The size of the tape depends on the data" in tj.explain(tj.grad(halve), 9.0)
+    assert "The size of the tape is known only at run time" in tj.explain(tj.grad(halve), 9.0)
     assert "The gradient needs no tape." in tj.explain(tj.grad(lambda x: np.sum(x * x)), SMALL)
+
+
+def test_checkpoints_are_told_and_their_bookkeeping_is_not():
+    def f(u, steps):
+        for _ in range(steps):
+            u[:] = np.sin(u)
+        return u.sum()
+
+    def listed(u):
+        states = [u]
+        for _ in range(100):
+            states.append(np.sin(states[-1]))
+        return states[-1].sum()
+
+    u = np.ones(1000)
+    whole, held = (tj.explain(tj.jit(tj.grad(f), tape_budget=n), u, 1000) for n in (1e9, 1e6))
+    assert "snapshots" not in whole and "The whole tape would take about 8.0" in held
+    assert "! past the `tape_budget` of 1 MB, so it keeps snapshots instead" in said(held, "for _")
+    assert said(held, "np.sin") == said(whole, "np.sin")
+    assert "! a checkpoint: it keeps snapshots" in tj.explain(tj.grad(lambda u: tj.checkpoint(f)(u, 10)), u)
+    text = tj.explain(tj.grad(listed), u)
+    assert "keeps its whole tape, whatever the budget, because it reads a list" in text and "CompileError" not in text
 
 
 def scaled(x, out, n=1, mode="a"):

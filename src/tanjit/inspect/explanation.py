@@ -71,7 +71,7 @@ def report_of(journey: Journey, *, dumping: bool = False) -> Report:
 def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
     estimates = Estimates(core.final, core.specialized.examples)
     memory = Memory(core.final, estimates)
-    tapes, summary = memory.tape_findings()
+    tapes, summary = memory.tape_findings(core.taped_loops)
     findings, notes = [*tapes, *memory.calls(), *refusals(core.final)], [summary] if summary else []
     if error := certain_error(core.final):
         notes.append(f"With these arguments it raises {type(error).__name__}: {error}")

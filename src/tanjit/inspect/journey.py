@@ -6,6 +6,7 @@ Compiling records nothing, so it pays nothing for this, and code from the cache 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import time
 import warnings
@@ -22,6 +23,7 @@ from tanjit.core.export import to_ir
 from tanjit.core.nodes import Program
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
+from tanjit.inspect.checkpoints import TapedLoop, taped_loops
 from tanjit.inspect.functions import Function, functions_of, subject, title_of
 from tanjit.inspect.listing import Positions, listing
 from tanjit.ir.function import IRFunction
@@ -43,11 +45,12 @@ class Stage:
 
 @dataclass(frozen=True)
 class Core:
-    """The program at the two points that `explain` looks at."""
+    """The program at the two points that `explain` looks at, without the bookkeeping of checkpoints."""
 
     specialized: Specialized
     unfused: Program
     final: Program
+    taped_loops: list[TapedLoop]
 
 
 @dataclass
@@ -126,19 +129,22 @@ def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
             journey.stages.append(Stage(name, listing(ir, journey.positions), seconds))
 
         with deep_recursion():
-            unfused = final = specialized.program
             if every_pass:
-                keep("after-specialize.ir", final, seconds)
-            start = time.perf_counter()
-            for name, program in pipeline.stages(final):
-                unfused, final = final if name == "fuse" else unfused, program
+                keep("after-specialize.ir", specialized.program, seconds)
+            start, programs = time.perf_counter(), []
+            for name, program in pipeline.stages(specialized.program):
+                programs.append((name, program))
                 if name == "typed":
+                    taped = taped_loops(program)
                     keep("typed.ir", program)
                 elif every_pass:
                     keep(f"after-{name}.ir", program, time.perf_counter() - start)
                 start = time.perf_counter()
-            keep("optimized.ir", final)
-    journey.core = Core(specialized, unfused, final)
+            keep("optimized.ir", program)
+            if (typed := dict(programs)["typed"]) is not dict(programs)["checkpoint_loops"]:
+                programs = list(pipeline.stages(replace(typed, tape_budget=None)))
+    unfused = next(before for (_, before), (name, _) in itertools.pairwise(programs) if name == "fuse")
+    journey.core = Core(specialized, unfused, programs[-1][1], taped)
     return journey.core
 
 

@@ -97,7 +97,7 @@ class Loops:
             if s.op is ops.GEMM:
                 yield Finding(s.position, "the matrix product goes to BLAS")
             elif s.op is ops.LOOP and id(s.position) in self.written:
-                yield from self._loop(s)
+                yield from () if s.operands[0].form == 1 else self._loop(s)  # a `checkpoint` is a loop of one trip
             elif s.op is ops.LOOP and all(id(x.position) in self.written for x in self.estimates.loops_around(s)):
                 yield from self._nest(s)
 

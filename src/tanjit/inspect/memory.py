@@ -14,6 +14,7 @@ from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.routines import Python
 from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
 from tanjit.errors import Position, Reverse
+from tanjit.inspect.checkpoints import TapedLoop
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, listed, size
 
@@ -34,23 +35,35 @@ class Memory:
                     self.made[self.aliases[x]].append(x)
         self.kept: set[Value] = set()
 
-    def tape_findings(self) -> tuple[list[Finding], str | None]:
-        """One for each place that saves something, and a summary if there is a reverse part."""
-        findings, sizes = [], []
-        for push in self.program.walk():
-            if push.op is ops.PUSH and self.aliases[push.operands[0]] in self.tapes:
-                position = next((s.position for s in (push, *self.estimates.around(push)) if s.position), ())
-                sizes.append(self._tape_bytes(push))
-                held = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
-                total = "its length depends on the data" if sizes[-1] is None else f"about {size(sizes[-1])} in all"
-                findings.append(Finding(position, f"the tape takes, each time, {held}: {total}", costly=True))
+    def tape_findings(self, loops: list[TapedLoop]) -> tuple[list[Finding], str | None]:
+        """One for each place that saves something or has checkpoints, and a summary if there is a reverse part."""
+        pushes = [s for s in self.program.walk() if s.op is ops.PUSH and self.aliases[s.operands[0]] in self.tapes]
+        sizes = {push: self._tape_bytes(push) for push in pushes}
+        findings, held = [], set()
+        for loop in loops:
+            inside = [s for s in pushes if any(x.position is loop.position for x in self.estimates.loops_around(s))]
+            total = _total([sizes[s] for s in inside])
+            held.update(inside if loop.is_held(total) else ())
+            findings += filter(None, [loop.finding(total) if inside else None])
+        for push, count in sizes.items():
+            position = next((s.position for s in (push, *self.estimates.around(push)) if s.position), ())
+            taken = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
+            amount = "its size is known only at run time" if count is None else f"about {size(count)} in all"
+            text = f"the tape takes, each time, {taken}: {amount}{' if it were kept whole' * (push in held)}"
+            findings.append(Finding(position, text, costly=True))
+        return findings, self._summary(list(sizes.values()), bool(held))
+
+    def _summary(self, sizes: list[float | None], is_held: bool) -> str | None:
         if not sizes:
             differentiated = any(isinstance(s.position, Reverse) for s in self.program.walk())
-            return [], "The gradient needs no tape." if differentiated else None
+            return "The gradient needs no tape." if differentiated else None
         known = sum(filter(None, sizes))
-        if None not in sizes:
-            return findings, f"The tape holds about {size(known)}."
-        return findings, f"The size of the tape depends on the data{f', and is over {size(known)}' if known else ''}."
+        if None in sizes:
+            least = f", and is over {size(known)}" if known and not is_held else ""
+            return f"The size of the tape is known only at run time{least}."
+        if is_held:
+            return f"The whole tape would take about {size(known)}. Checkpoints trade some of that for time."
+        return f"The tape holds about {size(known)}."
 
     def _held(self, push: Statement, position: Position) -> Counter[tuple[str, str]]:
         def described(x: Value) -> tuple[str, str]:
@@ -100,3 +113,7 @@ class Memory:
             return ""
         runs, maybe = self.estimates.runs(s), any(x.op is ops.IF for x in self.estimates.around(s))
         return ", each time" if runs is None else f", {'up to ' * maybe}{counted(runs, 'time')}"
+
+
+def _total(sizes: list[float | None]) -> float | None:
+    return None if None in sizes else sum(filter(None, sizes))

@@ -21,6 +21,7 @@ def certain_error(program: Program) -> BaseException | None:
 
 
 def refusals(program: Program) -> Iterator[Finding]:
+    """A refusal comes with its remedy. A mere guard of a rare case has none, and is no news."""
     for s in program.walk():
-        if s.op is ops.CHECK and s["fault"].kind is CompileError and len(s.operands) == 1:
+        if s.op is ops.CHECK and s["fault"].kind is CompileError and len(s["fault"].args) == 2:
             yield Finding(s.position, f"may raise a CompileError: {s['fault'].exception(()).cause}", costly=True)
