@@ -30,7 +30,7 @@ def energy(a):
         lambda a: np.multiply(a, np.cos(a[::-1, ::-1]), out=a),
         lambda a: (np.tanh(a) @ a[0], a[:, 0] @ np.abs(a)),
         lambda a: tj.grad(energy)(a),
-        lambda a: tj.grad(lambda x: np.sum(np.exp(x[(a * 5).astype(int)])))(a[0]),
+        lambda a: tj.grad(lambda x: np.sum(np.rint(9 * np.exp(a)) * x[(a * 5).astype(int)]))(a[0]),
         lambda a: tj.grad(lambda x: np.sum(np.exp(a * x)))(a[0]),
     ],
     ids=source_of,

@@ -38,7 +38,7 @@ def test_fusion_vectors_and_threads():
     lines = f"lines {line_of(f, 'y =')} and {line_of(f, 'return')}"
     assert said(tj.explain(f, LARGE), "return") == f"  - {lines} fused into one loop, vectorised, threaded"
     assert "on one thread (50 trips is too little work to share)" in tj.explain(f, SMALL)
-    assert "not vectorised (it has complex numbers" in tj.explain(f, LARGE + 0j)
+    assert "not vectorised (it has float16" in tj.explain(f, LARGE.astype(np.float16))
     tj.set_num_threads(1)
     assert "the number of threads is set to 1" in tj.explain(f, LARGE)
 
@@ -66,7 +66,7 @@ def test_why_a_loop_runs_in_order():
         for i in range(1, len(x)):
             x[i] = np.sin(x[i - 1])
         for j in range(len(bins)):
-            counts[bins[j]] += 1
+            counts[bins[j]] *= 2
         y = x[0]
         for _ in range(len(x)):
             y = np.cos(y)
@@ -83,7 +83,7 @@ def test_why_a_loop_runs_in_order():
 
 
 def test_a_short_axis_is_unrolled_and_that_is_no_fault():
-    text = tj.explain(lambda x, v: np.arcsinh(x) * v, np.ones((100, 3)), np.ones(3))
+    text = tj.explain(lambda x, v: np.abs(x) * v, np.ones((100, 3)), np.ones(3))
     assert "with its short last axis unrolled" in text and "!" not in text
 
 

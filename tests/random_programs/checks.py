@@ -225,7 +225,7 @@ def check_gradient(
         try:
             outcomes = _outcomes(compiled, call, {*ways} - {"stages"} if count else ways)
         except tj.CompileError as refusal:
-            if call.layouts is None or "through a reshape" not in refusal.cause:  # the one refusal that is meant
+            if call.layouts is None or "reshapes and writes" not in refusal.cause:  # the one refusal that is meant
                 raise
             continue
         for stage, found in outcomes.items():

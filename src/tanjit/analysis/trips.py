@@ -6,7 +6,9 @@ writes. What else a trip may do, such as raise or allocate, is for the caller to
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases
 from tanjit.analysis.memory import Access, Footprint, accesses, footprint
@@ -21,6 +23,7 @@ class Trips:
     def __init__(self, program: Program) -> None:
         self.aliases, self.facts = Aliases(program), program.facts
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
+        self.contended = functools.cache(self._contended)
 
     def only_sum(self, loop: Statement) -> bool:
         """Whether the loop never leaves early, and carries nothing but sums."""
@@ -31,7 +34,7 @@ class Trips:
         """Whether it is made anew each time that `body` runs, and is not seen outside."""
         return all(body.encloses(root.region) for root in self.aliases[memory].roots)
 
-    def contended(self, loop: Statement, outer: Statement | None = None) -> list[list[Statement]]:
+    def _contended(self, loop: Statement, outer: Statement | None = None) -> list[list[Statement]]:
         """For each class of memory in which two trips may meet, the statements that touch it.
 
         With `outer`, a loop around this one, the two may also belong to different trips of that.
@@ -54,16 +57,53 @@ class Trips:
 
     def is_sum(self, first: Value, last: Value) -> bool:
         """Whether `last` is `first` plus terms, and nothing looks at the total on the way."""
-        if first.is_memory or first.dtype.char not in "dDlq" or self.use_counts[last] != 1:
+        if first.is_memory or first.dtype.char not in "dDlq":
             return False
-        s = last.statement
-        if last is first or s is None or last.region is not first.region:
-            return last is first
-        if s.op is ops.LOOP:
-            k, (body,) = s.results.index(last), s.regions
-            return k > 0 and self.is_sum(body.parameters[k], body.yields[k]) and self.is_sum(first, s.operands[k])
-        totals = s.operands if s.op is ew.ADD else s.operands[:1] if s.op is ew.SUBTRACT else ()
-        return any(self.is_sum(first, x) for x in totals)
+        chain = _Chain(first)
+        return chain.reaches(last) and all(self.use_counts[x] == n for x, n in chain.uses_from(last).items())
+
+
+def only_adds(group: list[Statement]) -> bool:
+    return all(s.op is ops.ACCUMULATE and s["by"] == "add" for s in group)
+
+
+class _Chain:
+    """The running totals that lead from one that a loop carries to its next value."""
+
+    def __init__(self, first: Value) -> None:
+        self.body = first.region
+        self.before: dict[Value, Sequence[Value] | None] = {first: ()}
+
+    def reaches(self, x: Value) -> bool:
+        if x not in self.before:
+            self.before[x] = self._sources(x) if self.body and self.body.encloses(x.region) else None
+        return self.before[x] is not None
+
+    def _sources(self, x: Value) -> Sequence[Value] | None:
+        s = x.statement
+        if s is None:
+            return None
+        options: list[Sequence[Value]] = []
+        if s.op in (ew.ADD, ew.SUBTRACT):
+            options = [[y] for y in s.operands[: 2 if s.op is ew.ADD else 1]]
+        elif s.op is ew.WHERE:
+            options = [s.operands[1:]]
+        elif s.op is ops.IF:
+            options = [[arm.yields[s.results.index(x)] for arm in s.regions]]
+        elif s.op is ops.LOOP and (k := s.results.index(x)):
+            inner, last = _Chain(s.regions[0].parameters[k]), s.regions[0].yields[k]
+            if inner.reaches(last) and self.reaches(s.operands[k]):
+                self.before |= {y: sources for y, sources in inner.before.items() if sources is not None}
+                return [s.operands[k], last]
+        return next((option for option in options if all(map(self.reaches, option))), None)
+
+    def uses_from(self, last: Value) -> Counter[Value]:
+        counts, pending = Counter([last]), [last]
+        while pending:
+            for x in self.before[pending.pop()] or ():
+                pending += [] if counts[x] else [x]
+                counts[x] += 1
+        return counts
 
 
 def _keeps_to_its_own(group: list[tuple[Region, Access]], counter: Atom, scope: Region, facts: Facts) -> bool:

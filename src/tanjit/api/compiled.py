@@ -189,6 +189,7 @@ class Compiled(Staged):
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
+                result.program.backend = self._options.backend
                 result.program.tape_budget = self._options.tape_budget if self._options.backend == "cpu" else None
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again

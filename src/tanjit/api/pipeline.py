@@ -10,6 +10,7 @@ from tanjit.core.nodes import Program
 from tanjit.core.types import Ref
 from tanjit.opt.bounds import hoist_bounds
 from tanjit.opt.bufferize import bufferize
+from tanjit.opt.counters import trust_counters
 from tanjit.opt.dead_code import remove_dead_code
 from tanjit.opt.forward import forward_reads
 from tanjit.opt.fuse import fuse
@@ -17,6 +18,7 @@ from tanjit.opt.independence import mark_independent
 from tanjit.opt.promote import promote_totals
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
+from tanjit.opt.unroll import unroll_short_loops
 from tanjit.transforms.batching import batch_lanes, has_lanes
 from tanjit.transforms.checkpoints import checkpoint_loops
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
@@ -34,8 +36,8 @@ _LOWER: tuple[Pass, ...] = (
     promote_totals,
     hoist_bounds,
     remove_dead_code,
-    mark_independent,
 )
+_FOR_CPU: tuple[Pass, ...] = (mark_independent,)
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:
@@ -49,7 +51,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
 
     A pass may edit the program that it is given, so look at each before asking for the next.
     """
-    passes, expand = _SIMPLIFY, expand_gradients
+    passes, expand = (remove_dead_code, trust_counters, unroll_short_loops, *_SIMPLIFY[1:]), expand_gradients
     while True:  # from the inside out, so that a derivative sees batched code, and a batch sees derivatives
         for name, program in _run(program, passes):  # noqa: B020
             yield name, program
@@ -62,7 +64,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
     for name, program in _run(program, (drop_identities, *_SIMPLIFY) if has_identities(program) else ()):  # noqa: B020
         yield name, program
     yield "typed", program
-    yield from _run(program, _LOWER)
+    yield from _run(program, _LOWER + _FOR_CPU * (program.backend == "cpu"))
 
 
 def must_stay_apart(program: Program) -> list[tuple[int, int]]:

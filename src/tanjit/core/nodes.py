@@ -194,6 +194,7 @@ class Program:
     facts: Facts = field(default_factory=Facts)
     overlapping: tuple[tuple[int, int], ...] = ()
     """Pairs of parameters that may share memory. The entry point guards that no other pair does, if one is written."""
+    backend: str = "cpu"
     tape_budget: int | None = None
     """The bytes of tape past which a loop keeps snapshots instead."""
     debug_nans: bool = False

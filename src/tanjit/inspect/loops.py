@@ -7,26 +7,26 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
+from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import Memory
+from tanjit.analysis.trips import Trips
 from tanjit.backends.llvm import parallel, vectors
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.functions import Emitter, Unit
 from tanjit.backends.llvm.text import Module
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Program, Statement, uses
+from tanjit.core.nodes import Program, Statement
 from tanjit.errors import Position, label
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, lines
 from tanjit.inspect.journey import Core
 from tanjit.inspect.listing import Positions
 from tanjit.inspect.origins import Reader
-from tanjit.opt.independence import obstacles
+from tanjit.opt.independence import Obstacle, against_lanes, against_threads, dependences
 from tanjit.opt.schedule import Nest, is_sink, schedule
 
 _LISTS = (ops.LIST, ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH)
@@ -82,13 +82,20 @@ def _is_straight(s: Statement) -> bool:
     return isinstance(s.op, ew.Elementwise) or s.op in (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 
 
+def _said(loop: Statement, obstacles: Iterable[Obstacle]) -> str | None:
+    """What is in the algorithm comes first, since to mend anything else would not help."""
+    found = min(obstacles, key=lambda x: not x.cause, default=None)
+    if found is None or found.statement is None:
+        return found.cause if found else None
+    return (found.cause or f"it {_doing(found.statement)}") + at(found.statement.position, loop.position)
+
+
 class Loops:
     def __init__(self, core: Core, estimates: Estimates, by_llvm: Callable[[], Collection[str]]) -> None:
         """`by_llvm` gives the labels of the statements that LLVM's own vectoriser took."""
         self.program, self.estimates, self.by_llvm = core.final, estimates, functools.cache(by_llvm)
-        self.aliases = Aliases(core.final)
-        self.emitter = Emitter(Unit(Module(engine().vector_bytes), self.aliases))
-        self.counts = Counter(x for s in core.final.walk() for x in uses(s))
+        self.trips = Trips(core.final)
+        self.emitter = Emitter(Unit(Module(engine().vector_bytes), self.trips))
         # A position is one object through all passes, so this tells a loop from a nest on the same line.
         self.written = {id(s.position) for s in core.unfused.walk() if s.op is ops.LOOP}
 
@@ -117,8 +124,13 @@ class Loops:
 
     def _loop(self, loop: Statement) -> Iterator[Finding]:
         innermost = not any(s.op is ops.LOOP for s in loop.regions[0].walk())
-        if loop.attributes or not (why := self._obstacle(loop)):
-            yield self._joined(loop.position, "a loop", self._lanes(loop) if innermost else None, self._threads(loop))
+        if loop.attributes or not (why := _said(loop, dependences(loop, self.trips))):
+            yield self._joined(
+                loop.position,
+                "a loop",
+                self._lanes(loop) if innermost or loop.attributes.get("vector") else None,
+                self._threads(loop),
+            )
         elif innermost and self._taken_by_llvm(loop):
             yield Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
         else:
@@ -130,14 +142,6 @@ class Loops:
     def _joined(position: Position, subject: str, *parts: tuple[str, bool] | None) -> Finding:
         said = [part for part in parts if part]
         return Finding(position, ", ".join([subject, *(text for text, _ in said)]), any(costly for _, costly in said))
-
-    def _obstacle(self, loop: Statement) -> str | None:
-        """What is in the algorithm comes first, since to mend anything else would not help."""
-        found = min(obstacles(loop, self.aliases, self.counts), key=lambda x: not x.cause, default=None)
-        if found is None or found.statement is None:
-            return found.cause if found else None
-        s = found.statement
-        return (found.cause or f"it {_doing(s)}") + at(s.position, loop.position)
 
     def _taken_by_llvm(self, loop: Statement) -> bool:
         work = [s for s in loop.regions[0].walk() if not (s.results and s.results[0].is_index)]
@@ -151,27 +155,22 @@ class Loops:
             return "vectorised by LLVM", False
         if loop.attributes and not loop.attributes["vector"] and all(map(_is_straight, body.statements)):
             return "with its short last axis unrolled", False
-        if not loop.attributes:
-            why = "several trips may write to one element"
-        elif odd := next(itertools.filterfalse(_is_straight, body.statements), None):
-            why = f"it {_doing(odd)}{at(odd.position, loop.position)}"
-        else:
-            why = "it has complex numbers, float16 or a test for overflow"
+        against = (against_lanes if loop.attributes else dependences)(loop, self.trips)
+        why = _said(loop, against) or "it has float16"
         return f"not vectorised ({why})", True
 
     def _threads(self, loop: Statement) -> tuple[str, bool] | None:
         around = self.estimates.loops_around(loop)
         if any(outer.attributes.get("parallel") for outer in around):
             return None
-        counts = parallel.counts_of(loop)
-        means = [self.estimates.mean(loop, n) for n in counts if not loop.regions[0].encloses(n.region)]
-        trips = None if None in means else math.prod(filter(None, means)) * (0 not in means)
-        small = trips is not None and trips * parallel.cost_of(loop.regions[0]) < parallel.GRAIN
+        trips = self.estimates.mean(loop, loop.operands[0])
+        small = trips is not None and trips * sizes.work_of(loop.regions[0]) < parallel.GRAIN
         self.emitter.loop_depth = len(around)
         if small or not parallel.is_worthwhile(self.emitter, loop):
             return f"on one thread ({counted(trips, 'trip') + ' is ' if trips else ''}too little work to share)", False
         if not loop.attributes.get("parallel"):
-            return "on one thread (several trips may write to one element)", True
+            against = (against_threads if loop.attributes else dependences)(loop, self.trips)
+            return f"on one thread ({_said(loop, against) or 'a loop inside it has the threads'})", True
         if engine().threads.value == 1:
             return "on one thread (the number of threads is set to 1)", False
         return ("threaded" if trips else "threaded if it has enough trips"), False

@@ -1,28 +1,36 @@
-"""Mark the user's own loops `vector` and `parallel` where their trips are proved independent.
+"""Mark loops `vector` and `parallel` where their trips are proved independent.
 
     loop i < %n:                       loop i < %n, vector, parallel, reductions=(add,):
       write %y[i], exp(%x[i])    =>      the same
       %s = add %s, %y[i]
 
-Trips are independent if the loop can't raise or leave early, all that it carries are sums, and memory that it writes
-is everywhere reached through one and the same index that moves with the counter.
+Trips are independent if all that the loop carries are sums, and they meet in memory only to add to it. Where they do
+that, the loop is also marked `sums`. A check must still raise as if the trips had run in order: so on lanes it has to
+come before every write, and on threads the loop may write nothing that the caller could see afterwards.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.memory import Access, accesses
+from tanjit.analysis import sizes
+from tanjit.analysis.memory import accesses, captured_memory, nested
+from tanjit.analysis.trips import Trips, only_adds
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import Affine
-from tanjit.core.nodes import TRUE, Effect, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
+from tanjit.core.routines import Python
+from tanjit.core.types import List
 from tanjit.opt.scalarize import is_small
 
 _ELEMENTS = (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
+_SHORT = 6
+"""Fewer trips than this do not fill a vector."""
+_WORK_PER_SUM = 24
+"""Each thread adds into arrays of its own. That pays with this much work for each of their elements."""
+_LARGEST_ON_ONE_THREAD = 4096
+"""Elements. On smaller matrices, BLAS starts no threads of its own."""
 
 
 @dataclass(frozen=True)
@@ -35,76 +43,95 @@ class Obstacle:
 
 
 def mark_independent(program: Program) -> Program:
-    aliases = Aliases(program)
-    counts = Counter(x for s in program.walk() for x in uses(s))
+    trips = Trips(program)
     for function in program.functions():
-        _mark(function.body, aliases, counts, threaded=False)
+        _mark(function.body, trips, threaded=False)
     return program
 
 
-def _mark(region: Region, aliases: Aliases, counts: Counter[Value], threaded: bool) -> None:
+def _mark(region: Region, trips: Trips, threaded: bool) -> None:
+    """The outermost loop that can have them gets the threads, and the innermost that is long enough the lanes."""
     for s in region.statements:
-        if s.op is ops.LOOP and not s.attributes and not any(obstacles(s, aliases, counts)):
-            (body,) = s.regions
-            straight = all(isinstance(inner.op, ew.Elementwise) or inner.op in _ELEMENTS for inner in body.statements)
-            s.attributes = {"vector": straight, "parallel": True, "reductions": ("add",) * len(body.yields[1:])}
+        is_free = s.op is ops.LOOP and not s.attributes and not any(dependences(s, trips))
+        if is_free:
+            s.attributes = {
+                "parallel": not threaded and not any(against_threads(s, trips)),
+                "reductions": ("add",) * len(s.results[1:]),
+                "sums": bool(trips.contended(s)),
+            }
         if threaded and s.attributes.get("parallel"):
             s.attributes = s.attributes | {"parallel": False}
         for inner in s.regions:
-            _mark(inner, aliases, counts, threaded or bool(s.attributes.get("parallel")))
+            _mark(inner, trips, threaded or bool(s.attributes.get("parallel")))
+        if is_free:
+            s.attributes["vector"] = not any(against_lanes(s, trips))
+        elif s.attributes.get("vector") is False and _is_worth_strides(s.regions[0]):
+            s.attributes = s.attributes | {"vector": True}
 
 
-def obstacles(loop: Statement, aliases: Aliases, counts: Counter[Value]) -> Iterator[Obstacle]:
+def _is_worth_strides(body: Region) -> bool:
+    """For a nest whose short last axis was unrolled: lanes would take its elements one by one."""
+    plain = all(isinstance(s.op, ew.Elementwise) or s.op in _ELEMENTS for s in body.statements)
+    return plain and any(sizes.own_cost(s) >= ew.EXPENSIVE for s in body.statements)
+
+
+def dependences(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
     (body,) = loop.regions
     if body.yields[0] is not TRUE:
         yield Obstacle("its trip count is not known when it starts", body.yields[0].statement)
     for x, y in zip(body.parameters[1:], body.yields[1:]):
-        if not _is_sum(x, y, counts):
+        if not trips.is_sum(x, y):
             yield Obstacle("each trip needs a value from the trip before", y.statement)
-    touched: defaultdict[AliasClass, list[Access]] = defaultdict(list)
-    writers: dict[AliasClass, Statement] = {}
+    yield from (Obstacle("", s) for s in nested(loop) if s.op is ops.EFFECT)
+    for group in trips.contended(loop):
+        if not only_adds(group):
+            writer = next(s for s in group if any(access.writes for access in accesses(s)))
+            yield Obstacle("one trip may write what another uses" if writer.op in _ELEMENTS else "", writer)
+
+
+def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
+    """For a loop that has no dependences."""
+    (body,) = loop.regions
+    written = False
     for s in body.walk():
-        private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and aliases[s.result].is_local
-        plain = (
-            s.op.effect is Effect.PURE or s.op in _ELEMENTS or (s.regions and not any(x.is_memory for x in s.results))
-        )
-        if not (private or plain):
+        private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and trips.aliases[s.result].is_local
+        plain = isinstance(s.op, ew.Elementwise) or s.op in (*_ELEMENTS, ops.CHECK)
+        if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
             yield Obstacle("", s)
-        if s.op in _ELEMENTS:
-            (access,) = accesses(s)
-            touched[aliases[access.ref]].append(
-                access if s.op is not ops.READ_IF else Access(access.ref, s.operands[2:], False)
-            )
-            if access.writes:
-                writers.setdefault(aliases[access.ref], s)
-    for owner, writer in writers.items():
-        private = owner.is_local and body.encloses(owner.roots[0].region)
-        if not private and not _keeps_to_its_own(touched[owner], body):
-            yield Obstacle("one trip may write what another uses", writer)
+        elif s.attributes.get("vector") and (sizes.trips_of(s) >= _SHORT or sizes.trips_of(loop) < _SHORT):
+            yield Obstacle("a loop inside it has the lanes", s)
+        inside = [s, *s.regions[0].walk()] if s.op is ops.LOOP else [s]
+        written |= any(
+            x.op in (ops.WRITE, ops.ACCUMULATE) and not trips.is_private(x.operands[0], body) for x in inside
+        )
+        if written and (check := next((x for x in inside if x.op is ops.CHECK), None)):
+            yield Obstacle("it may raise after it has written", check)
 
 
-def _keeps_to_its_own(group: list[Access], body: Region) -> bool:
-    ref = group[0].ref
-    if body.encloses(ref.region) or any(access.ref is not ref for access in group):
-        return False
-    columns = ({index.form for index in column} for column in zip(*(access.indices for access in group)))
-    return any(len(forms) == 1 and _moves(forms.pop(), body) for forms in columns)
+def against_threads(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
+    """For a loop that has no dependences."""
+    (body,), aliases, inside = loop.regions, trips.aliases, nested(loop)
+    seen = any(a.writes and aliases[a.ref].given for a in accesses(loop))
+    lists = {x for x in captured_memory(body) if isinstance(x.type, List)}
+    for s in inside:
+        if s.op in (ops.CHECK, ops.CALL, ops.EXTERN) and seen:
+            yield Obstacle("it writes to an argument, and may raise", s)
+        elif s is not loop and _needs_the_caller(s, lists):
+            yield Obstacle("", s)
+        elif s.op in (ops.EXTERN, ops.GEMM) and max(map(sizes.elements, s.operands)) > _LARGEST_ON_ONE_THREAD:
+            yield Obstacle("BLAS has the threads", s)
+    for group in trips.contended(loop):
+        target = group[0].operands[0]
+        is_one = not body.encloses(target.region) and all(s.operands[0] is target for s in group)
+        if not is_one or sizes.elements(target) * _WORK_PER_SUM > sizes.trips_of(loop) * sizes.work_of(body):
+            yield Obstacle("several trips may add to one element", group[0])
 
 
-def _moves(form: Affine, body: Region) -> bool:
-    inside = [atom for atom in form.terms if not isinstance(atom.source, int) and body.encloses(atom.source.region)]
-    return inside == [body.parameters[0].form.newest]
-
-
-def _is_sum(first: Value, last: Value, counts: Counter[Value]) -> bool:
-    """Whether `last` is `first` plus terms, and nothing looks at the total on the way."""
-    if first.is_memory or first.dtype.char not in "dDlq" or counts[last] != 1:
-        return False
-    s = last.statement
-    if last is first or s is None or last.region is not first.region:
-        return last is first
-    if s.op is ops.LOOP:
-        k, (body,) = s.results.index(last), s.regions
-        return k > 0 and _is_sum(body.parameters[k], body.yields[k], counts) and _is_sum(first, s.operands[k], counts)
-    totals = s.operands if s.op is ew.ADD else s.operands[:1] if s.op is ew.SUBTRACT else ()
-    return any(_is_sum(first, x, counts) for x in totals)
+def _needs_the_caller(s: Statement, lists: set[Value]) -> bool:
+    """Whether it calls Python, hands an array to an error, or would count a reference to what other threads have."""
+    if s.op is ops.CHECK:
+        return any(x.is_memory for x in s.operands)
+    if s.op is ops.EXTERN:
+        return isinstance(s["routine"], Python)
+    gives_numbers = s.op in (ops.GET, ops.LENGTH) and not any(x.is_memory for x in s.results)
+    return not gives_numbers and not lists.isdisjoint(uses(s))

@@ -298,6 +298,9 @@ def _complex(w: Writer, op: Op, xs: list[Any]) -> Any:
         case ew.SIGN:
             size = _complex(w, ew.ABSOLUTE, xs)
             return Complex(*(w.select(_is_zero(w, size), 0, w.binary("div", part, size)) for part in x))
+    if (width := max(part.width for z in xs for part in z)) > 1:
+        lanes = [_complex(w, op, [Complex(*(w.lane(part, k) for part in z)) for z in xs]) for k in range(width)]
+        return Complex(*map(w.from_lanes, zip(*lanes)))
     # The C library takes and gives a double complex as two doubles, on x86-64 and on Arm.
     name = "cpow" if op is ew.POWER else "c" + op.name.replace("arc", "a")
     parts = [resize_float(w, part, "double") for z in xs for part in z]

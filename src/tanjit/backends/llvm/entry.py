@@ -13,7 +13,7 @@ from tanjit.backends.llvm import functions, special
 from tanjit.backends.llvm.boxing import Boxer
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.functions import Site
-from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.linking import Entry, Linkage, only_test
 from tanjit.backends.llvm.text import Module, Writer
 from tanjit.backends.llvm.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
@@ -75,7 +75,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
     w.module.declarations["tj_enter"] = "declare ptr @tj_enter()"
     w.do(f"{CONTEXT.text} = call ptr @tj_enter()")
     details = w.alloca(f"[{max((Record(site.details).size for site in sites), default=0)} x i8]")
-    w.store(CONTEXT, details, functions.DETAILS)
+    w.store(CONTEXT, details, DETAILS)
     results = Record(functions.result_types(main))
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.trips import Trips
 from tanjit.backends.llvm import arithmetic, blas, draws, geometry, heap, lapack, parallel, python_calls, vectors
-from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.heap import CONTEXT, DEPTH, DETAILS
 from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import (
@@ -45,8 +46,6 @@ from tanjit.errors import Position
 _ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit}
 _STACK_BYTES = 1024
 MAX_DEPTH = 2000
-DETAILS, DEPTH = 128, 88
-"""Places in the context, whose layout `runtime.ll` gives."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +62,20 @@ class Unit:
     """What the functions of one program share."""
 
     module: Module
-    aliases: Aliases
+    trips: Trips
     sites: list[Site] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
     classes: dict[AliasClass, int] = field(default_factory=dict)
     kernels: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def aliases(self) -> Aliases:
+        return self.trips.aliases
+
 
 def emit_program(module: Module, program: Program) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
-    unit = Unit(module, Aliases(program))
+    unit = Unit(module, Trips(program))
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
     for function in unit.names:
         Emitter(unit).function(function)
@@ -332,7 +335,7 @@ class Emitter:
             x = arithmetic.emit(w, ew.TABLE[s["by"]], dtype, [load_element(w, pointer, dtype, tag), x])
         store_element(w, pointer, x, dtype, tag)
 
-    _accumulate = _write
+    accumulate = _accumulate = _write
 
     # Lists
 

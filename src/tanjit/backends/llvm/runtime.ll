@@ -3,8 +3,8 @@
 ;
 ; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it, 64 data.
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
-;                     88 depth of calls, 96 to 112 see `draws.ll`,
-;                     128 where a failed check puts its details, 1152 a free list for each size class.
+;                     88 depth of calls, 96 to 112 see `draws.ll`, 128 where a failed check puts its details,
+;                     640 the contexts of the chunks of parallel loops, 1152 a free list for each size class.
 ; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
 
 declare ptr @calloc(i64, i64)
@@ -71,6 +71,11 @@ take:
   store ptr %rest, ptr @idle
   ret ptr %waiting
 make:
+  %new = call ptr @new_context()
+  ret ptr %new
+}
+
+define internal ptr @new_context() {
   %new = call ptr @calloc(i64 1, i64 3200)
   %previous = getelementptr i8, ptr %new, i64 16
   %next = getelementptr i8, ptr %new, i64 24
@@ -80,7 +85,7 @@ make:
 }
 
 ; Free whatever is still live, as after a failed check.
-define void @tj_leave(ptr %context) nounwind {
+define internal void @clear_context(ptr %context) alwaysinline {
 start:
   %source.at = getelementptr i8, ptr %context, i64 96
   %source = load ptr, ptr %source.at
@@ -100,6 +105,11 @@ drop:
 done:
   %depth = getelementptr i8, ptr %context, i64 88
   store i64 0, ptr %depth
+  ret void
+}
+
+define void @tj_leave(ptr %context) nounwind {
+  call void @clear_context(ptr %context)
   %link = getelementptr i8, ptr %context, i64 80
   %rest = load ptr, ptr @idle
   store ptr %rest, ptr %link

@@ -233,7 +233,9 @@ class Writer:
 
     def overflows(self, op: str, x: V, y: V) -> V:
         """Whether an `add`, a `sub` or a `mul` of two signed i64 does."""
-        return self.let(f"extractvalue {self.call(f'llvm.s{op}.with.overflow.i64', '{i64, i1}', x, y)}, 1", "i1")
+        x, y = self.alike(x, y)
+        pair = self.call(f"llvm.s{op}.with.overflow.{suffix(x)}", f"{{{x.type}, {vector_type('i1', x.width)}}}", x, y)
+        return self.let(f"extractvalue {pair}, 1", "i1", x.width)
 
     def alloca(self, type: str) -> V:
         slot = V(f"%{self.name()}", "ptr")

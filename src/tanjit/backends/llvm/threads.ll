@@ -143,7 +143,8 @@ done:
 }
 
 ; Run a kernel over its trips, and give the number of chunks. `grains` is its work, in units that pay for a thread.
-define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains) nounwind {
+; If chunks are `cheap`, a long loop gets several for each thread, which evens out their loads.
+define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains, i1 %cheap) nounwind {
 start:
   %threads = load atomic i64, ptr @tj_threads monotonic, align 8
   %least = call i64 @llvm.smin.i64(i64 %threads, i64 %trips)
@@ -155,7 +156,8 @@ whole:
   call void %kernel(ptr %environment, i64 0, i64 %trips, i64 0)
   ret i64 1
 cut:
-  %ample = icmp sge i64 %grains, 32
+  %long = icmp sge i64 %grains, 32
+  %ample = and i1 %long, %cheap
   %spare = shl i64 %threads, 2
   %desired = select i1 %ample, i64 %spare, i64 %threads
   %afforded = add i64 %grains, 1
@@ -219,4 +221,48 @@ end:
   br label %done
 done:
   ret i64 %chunks
+}
+
+; The context in which a chunk allocates. The first has the caller's own, and the others are kept in that.
+define ptr @tj_context_of(ptr %context, i64 %chunk) nounwind {
+start:
+  %first = icmp eq i64 %chunk, 0
+  br i1 %first, label %own, label %look
+own:
+  ret ptr %context
+look:
+  %slots = getelementptr i8, ptr %context, i64 640
+  %slot = getelementptr ptr, ptr %slots, i64 %chunk
+  %kept = load ptr, ptr %slot
+  %none = icmp eq ptr %kept, null
+  br i1 %none, label %make, label %found
+found:
+  ret ptr %kept
+make:
+  %new = call ptr @new_context()
+  store ptr %new, ptr %slot
+  ret ptr %new
+}
+
+; After chunk `failed` has failed: move its details to the caller's context, and free what all the chunks still hold.
+define void @tj_take_over(ptr %context, i64 %failed, i64 %chunks, ptr %details, i64 %size) nounwind {
+start:
+  %first = icmp eq i64 %failed, 0
+  br i1 %first, label %test, label %move
+move:
+  %place = getelementptr i8, ptr %context, i64 128
+  %target = load ptr, ptr %place
+  call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %details, i64 %size, i1 false)
+  br label %test
+test:
+  %chunk = phi i64 [1, %start], [1, %move], [%following, %clear]
+  %more = icmp slt i64 %chunk, %chunks
+  br i1 %more, label %clear, label %done
+clear:
+  %own = call ptr @tj_context_of(ptr %context, i64 %chunk)
+  call void @clear_context(ptr %own)
+  %following = add i64 %chunk, 1
+  br label %test
+done:
+  ret void
 }

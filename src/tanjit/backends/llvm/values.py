@@ -133,11 +133,17 @@ def address(w: Writer, ref: Strided, indices: Sequence[V]) -> V:
     return functools.reduce(lambda pointer, pair: w.offset(pointer, times(w, *pair)), pairs, ref.data)
 
 
-def copy_elements(w: Writer, target: Strided, source: Strided, dtype: DType, order: Sequence[int]) -> None:
-    """Between refs of one shape that don't overlap. The last axis of `order` runs fastest."""
+@contextlib.contextmanager
+def each_index(w: Writer, extents: Sequence[V], order: Sequence[int]) -> Iterator[list[V]]:
+    """The last axis of `order` runs fastest."""
     with contextlib.ExitStack() as loops:
-        counters = {axis: loops.enter_context(w.counting(literal(0), target.extents[axis])) for axis in order}
-        at = [counters[axis] for axis in sorted(order)]
+        counters = {axis: loops.enter_context(w.counting(literal(0), extents[axis])) for axis in order}
+        yield [counters[axis] for axis in sorted(order)]
+
+
+def copy_elements(w: Writer, target: Strided, source: Strided, dtype: DType, order: Sequence[int]) -> None:
+    """Between refs of one shape that don't overlap."""
+    with each_index(w, target.extents, order) as at:
         store_element(w, address(w, target, at), load_element(w, address(w, source, at), dtype), dtype)
 
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import nested
+from tanjit.analysis.trips import Trips
 from tanjit.backends.llvm import arithmetic, heap
 from tanjit.backends.llvm.functions import Site, Unit
 from tanjit.backends.llvm.text import NULL, V, literal
@@ -73,7 +73,7 @@ def write(program: Program, plan: Plan, tile: int, *, labelled: bool = False) ->
 class _Writing:
     def __init__(self, program: Program, launches: list[Launch], labelled: bool) -> None:
         self.module = KernelModule(labelled=labelled)
-        self.unit = Unit(self.module, Aliases(program))
+        self.unit = Unit(self.module, Trips(program))
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))
         self.record_size = layout.CELL * max((len(s.operands) for s in checks), default=1)

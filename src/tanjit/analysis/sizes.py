@@ -1,0 +1,56 @@
+"""Guess sizes and work from the call that is being compiled. A guess may choose between schedules, and no more."""
+
+from __future__ import annotations
+
+import math
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.affine import Affine, Atom
+from tanjit.core.nodes import Region, Statement, Value
+
+_UNKNOWN = 32
+
+
+def typical(form: Affine) -> int:
+    """Of a count or an extent. A loop's counter is taken at its middle."""
+    return max(_signed(form), 0)
+
+
+def elements(x: Value) -> int:
+    return math.prod(map(typical, x.extents))
+
+
+def trips_of(loop: Statement) -> int:
+    count = typical(loop.operands[0].form)
+    return count if loop.regions[0].yields[0].region is None else min(count, _UNKNOWN)
+
+
+def own_cost(s: Statement) -> int:
+    """Roughly in additions, without what is nested in it. Arithmetic on indices is free."""
+    if isinstance(s.op, ew.Elementwise):
+        return 0 if s.result.is_index else s.op.cost
+    return 1000 if s.op is ops.CALL or s.op in ops.EXTERNS else 1
+
+
+def work_of(region: Region) -> int:
+    return sum(
+        own_cost(s) + (trips_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
+        for s in region.statements
+    )
+
+
+def _signed(form: Affine) -> int:
+    return form.constant + sum(k * min(max(_atom(atom), atom.low), atom.high) for atom, k in form.terms.items())
+
+
+def _atom(atom: Atom) -> int:
+    x = atom.source
+    if atom.example is not None or isinstance(x, int) or atom.axis is not None:
+        return _UNKNOWN if atom.example is None else atom.example
+    if x.region and x.region.repeats and x is x.region.parameters[0] and atom.constraints:
+        return min(_signed(atom.constraints[0] + Affine.of(atom)), 2**32) // 2
+    if s := x.made_by(ew.MULTIPLY, ew.FLOOR_DIVIDE, ew.MINIMUM, ew.MAXIMUM):
+        a, b = (_signed(operand.form) for operand in s.operands)
+        return {ew.MULTIPLY: a * b, ew.FLOOR_DIVIDE: a // (b or 1), ew.MINIMUM: min(a, b)}.get(s.op, max(a, b))
+    return max(map(_signed, atom.cases), default=_UNKNOWN)
