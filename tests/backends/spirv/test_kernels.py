@@ -137,6 +137,29 @@ def test_the_gradient_of_independent_loops_is_parallel_too():
     assert not any("one-item" in how for how in placed(tj.grad(energy, (0, 1)), *args))
 
 
+def test_the_lanes_of_vmap_are_a_kernel_even_if_they_take_different_paths():
+    def grow(u):
+        while np.sum(u * u) < 50:
+            u = np.sin(u) + 2 * u
+        return np.sum(u)
+
+    for f in (tj.vmap(grow), tj.vmap(tj.grad(grow))):
+        agrees(f, (random((300, 9)),))
+        assert placed(f, random((5000, 9))) == [LINE]
+
+
+def test_buffers_on_a_tape_do_not_hold_the_lanes_up():
+    def chain(x):
+        u = x.copy()
+        for i in range(1, len(u)):
+            u[i] = np.sin(u[i - 1] * u[i])
+        return np.sum(u)
+
+    slope = tj.grad(lambda x: np.sum(tj.vmap(chain)(x)))
+    agrees(slope, (random((300, 9)),))
+    assert not any("one-item" in how for how in placed(slope, random((5000, 9))))
+
+
 def test_a_tape_of_unknown_length_outgrows_its_heap():
     def settle(x, steps):
         k = 0

@@ -12,11 +12,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tanjit.analysis.alias import root_of
 from tanjit.analysis.memory import accesses
 from tanjit.analysis.trips import Trips
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Effect, Statement, is_const
+from tanjit.core.nodes import TRUE, Effect, Statement, Value, is_const
 from tanjit.core.types import List, real_dtype
 
 DIMENSIONS = 3
@@ -41,7 +42,7 @@ def grid_of(loop: Statement, trips: Trips) -> Grid | None:
     nest = [loop]
     while inner := _only_loop(nest[-1], loop, reductions, trips):
         nest.append(inner)
-    meetings = [[] if "reductions" in level.attributes else trips.contended(level) for level in nest]
+    meetings = [[] if "reductions" in level.attributes else _meetings(level, trips) for level in nest]
     in_order = bool(reductions) or any(s.op is ops.CHECK for s in body.walk())
     outermost = next((k for k, groups in enumerate(meetings) if groups), len(nest))
     levels = nest[:outermost]
@@ -56,6 +57,19 @@ def grid_of(loop: Statement, trips: Trips) -> Grid | None:
     if len(levels) > DIMENSIONS:  # the last has the shortest strides
         levels = levels[:DIMENSIONS] if in_order else [*levels[: DIMENSIONS - 1], levels[-1]]
     return Grid(loop, tuple(levels), reductions, frozenset(atomic)) if levels else None
+
+
+def _meetings(loop: Statement, trips: Trips) -> list[list[Statement]]:
+    """Trips don't meet in a class of memory of which each writes only the buffers that it has made itself."""
+
+    def is_new(ref: Value) -> bool:
+        return bool(root_of(ref).made_by(ops.ALLOC, ops.PACK)) and loop.regions[0].encloses(root_of(ref).region)
+
+    return [
+        group
+        for group in trips.contended(loop)
+        if not all(is_new(access.ref) for s in group for access in accesses(s) if access.writes)
+    ]
 
 
 def _reductions(loop: Statement, trips: Trips) -> tuple[str, ...] | None:

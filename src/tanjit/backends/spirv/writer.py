@@ -86,6 +86,8 @@ class KernelWriter(Writer):
         return super().compare(predicate, *self._widened(a, b))
 
     def convert(self, op: str, x: V, element: str) -> V:
+        if element == "ptr":
+            return x
         if element == "i1" != x.element:
             return self.compare("ne", self.binary("and", x, 1), 0)
         if x.element == "i1" != element:
