@@ -26,6 +26,7 @@ from tanjit.lib.values import Array, Number, type_name
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
     Fields,
+    Foreign,
     Func,
     Gradient,
     Growing,
@@ -67,8 +68,8 @@ def _partial(keywords: dict[str, Any], function: Any, *args: Any) -> Any:
 class _Handed(Outputs):
     def plan(self, x: Any) -> Plan:
         match x:
-            case Known(function, source):
-                return self._itself(source, function)
+            case Known(itself, source) | Foreign(itself, source):
+                return self._itself(source, itself)
             case Obj(source=source) if source and not self._is_changed(x, set()):
                 return self._itself(source, self.m.inputs.actual[x])
             case Func(definition, defaults, cells):
