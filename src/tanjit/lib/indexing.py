@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, TRUE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, INT
-from tanjit.lib import arrays
+from tanjit.lib import arrays, masks
 from tanjit.lib.registry import SUBSCRIPTS, emits
 from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of
 
@@ -173,7 +173,7 @@ def _mask_indices(b: Builder, mask: Array, shape: Sequence[Value]) -> tuple[Arra
         if not b.equal(m.form, n.form, wish=True):
             message = "boolean index did not match indexed array: size of axis is {} but size of boolean axis is {}"
             b.check(b.emit(ew.EQUAL, m, n), IndexError, message, n, m)
-    return nonzero(b, mask)
+    return tuple(map(Array, masks.shared_positions(b, mask.ref)))
 
 
 @emits(np.nonzero, np.ndarray.nonzero)
@@ -181,22 +181,7 @@ def nonzero(b: Builder, a: Any) -> tuple[Array, ...]:
     mask = arrays.as_array(b, a, BOOL).ref
     if not mask.rank:
         raise Throw(ValueError("Calling nonzero on 0d arrays is not allowed."))
-    count = b.emit(ew.MAXIMUM, b.reduce(b.cast(b.read(mask), INT), "add", range(mask.rank)), ZERO)
-    found = [b.alloc([count], INT) for _ in range(mask.rank)]
-
-    def visit(at: tuple[Value, ...], total: Value) -> Sequence[Value]:
-        if len(at) < mask.rank:
-            return b.repeat(b.shape(mask)[len(at)], lambda i, so_far: visit((*at, i), so_far), total)
-
-        def record() -> list[Value]:
-            for out, i in zip(found, at):
-                b.write(out, i, total)
-            return [b.add(total, ONE)]
-
-        return b.branch(b.read(mask, *at), record, lambda: [total])
-
-    visit((), ZERO)
-    return tuple(map(Array, found))
+    return tuple(map(Array, masks.positions(b, mask)))
 
 
 def coordinates(b: Builder, ref: Value, key: Any) -> tuple[Value, list[Value], list[Value]]:

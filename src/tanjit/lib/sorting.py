@@ -1,7 +1,7 @@
 """Sorting and searching, in NumPy's order: NaN comes last, and complex numbers go by their real parts first.
 
-Every sort is stable and takes O(n log n). Sorted values are gathered through the sorting indices,
-so a derivative costs O(n) and sees nothing of the algorithm.
+Indices keep the order of ties. On the CPU, NumPy's own routine sorts real numbers; otherwise a merge sort does.
+A derivative follows the sorting indices, and sees nothing of the algorithm.
 """
 
 from __future__ import annotations
@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
+from tanjit.core import ops, sorts
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.routines import Gives, Reversal
 from tanjit.core.types import INT
 from tanjit.lib import arrays, indexing, shaping
 from tanjit.lib.registry import emits
@@ -92,7 +93,36 @@ def _merge_sort(b: Builder, row: Value, out: Value) -> None:
     b.write(out, b.read(arrays.row_of(b, places, b.emit(ew.REMAINDER, levels, _TWO))))
 
 
+def _by_numpy(b: Builder, x: Array, axis: int, *, indices: bool) -> Array:
+    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
+    rows = _sorted_rows(b, shaping.permuted(b, x, order).ref, indices=indices)
+    return shaping.permuted(b, Array(rows), [order.index(k) for k in range(len(order))])
+
+
+def _sorted_rows(b: Builder, rows: Value, *, indices: bool) -> Value:
+    gives = (Gives(INT if indices else rows.dtype, tuple(range(1, rows.rank + 1))),)
+    rules: dict[str, Any] = {} if indices else {"pullback": _unsorted, "pushforward": _sorted_alike}
+    routine = sorts.Sort(name="np.argsort" if indices else "np.sort", gives=gives, indices=indices, **rules)
+    return b.emit(ops.EXTERN, rows, *b.shape(rows), routine=routine)
+
+
+def _unsorted(r: Reversal) -> dict[int, Value]:
+    b, rows, (cotangent,) = r.b, r.operands[0], r.cotangents
+    assert cotangent is not None
+    slope = b.new(b.spread(const(0, rows.dtype), rows))
+    b.accumulate(slope, b.spread(cotangent, rows), *_places(b, _sorted_rows(b, rows, indices=True), rows.rank - 1))
+    return {0: b.read(slope)}
+
+
+def _sorted_alike(b: Builder, operands: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:
+    rows = operands[0]
+    places = _places(b, _sorted_rows(b, rows, indices=True), rows.rank - 1)
+    return [b.read(b.new(b.spread(tangents[0], rows)), *places)]
+
+
 def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
+    if b.on_cpu and sorts.is_available(x.ref.dtype):
+        return Array(b.new(b.read(_by_numpy(b, x, axis, indices=True).ref)))
     out = Array(b.alloc(b.shape(x.ref), INT))
     order = [*(k for k in range(x.ref.rank) if k != axis), axis]
     stacks = [shaping.permuted(b, stack, order).ref for stack in (x, out)]
@@ -104,13 +134,20 @@ def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
     return out
 
 
-def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
-    shape = b.shape(indices.ref)
+def _places(b: Builder, indices: Value, axis: int) -> list[Value]:
+    shape = b.shape(indices)
     grid = [b.emit(ops.EXPAND, b.emit(ops.IOTA, n), *shape, axes=(k,)) for k, n in enumerate(shape)]
-    return b.read(x.ref, *grid[:axis], b.read(indices.ref), *grid[axis + 1 :])
+    return [*grid[:axis], b.read(indices), *grid[axis + 1 :]]
 
 
-def sorted_values(b: Builder, x: Array, axis: int) -> Value:
+def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
+    return b.read(x.ref, *_places(b, indices.ref, axis))
+
+
+def sorted_values(b: Builder, x: Array, axis: int, *, stable: bool = False) -> Value:
+    """Among numbers, only the signs of zeros show whether a sort is `stable`."""
+    if b.on_cpu and sorts.is_available(x.ref.dtype) and not (stable and x.ref.dtype.kind == "f"):
+        return b.read(_by_numpy(b, x, axis, indices=False).ref)
     return _picked(b, x, sorting_indices(b, x, axis), axis)
 
 
@@ -119,13 +156,14 @@ def _along(b: Builder, a: Any, axis: Any) -> tuple[Array, int]:
     return x, 0 if axis is None else arrays.as_axis(b, axis, x.ref.rank)
 
 
-def _check_options(b: Builder, **options: Any) -> None:
-    """Let NumPy judge the options. None of those that it accepts changes a stable sort of numbers."""
+def _check_options(b: Builder, **options: Any) -> bool:
+    """Let NumPy judge the options, and say whether they ask for a particular kind of sort."""
     known = {name: constant(b, option, f"`{name}`") for name, option in options.items()}
     try:
         np.argsort(np.zeros(1), **known)
     except (TypeError, ValueError) as error:
         raise Throw(error) from None
+    return any(known.values())
 
 
 @emits(np.argsort, np.ndarray.argsort)
@@ -137,9 +175,9 @@ def _argsort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = 
 
 @emits(np.sort)
 def _sort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
-    _check_options(b, kind=kind, order=order, stable=stable)
+    stable = _check_options(b, kind=kind, order=order, stable=stable)
     x, k = _along(b, a, axis)
-    return Array(b.new(sorted_values(b, x, k), x.ref.ref.order))
+    return Array(b.new(sorted_values(b, x, k, stable=stable), x.ref.ref.order))
 
 
 @emits(np.ndarray.sort)

@@ -18,7 +18,7 @@ from tanjit.backends.llvm.linking import Entry, Linkage, only_test
 from tanjit.backends.llvm.text import Module, Writer
 from tanjit.backends.llvm.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
 from tanjit.backends.llvm.values import Record, flatten
-from tanjit.core import blas_symbols, draws, ops
+from tanjit.core import blas_symbols, draws, ops, sorts
 from tanjit.core.faults import raise_at
 from tanjit.core.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.nodes import Program
@@ -59,6 +59,7 @@ def _routines(module: Module) -> dict[str, Callable[[], int]]:
     finders: dict[str, Callable[[str], int]] = {
         "blas": blas_symbols.address,
         "random": draws.address,
+        "sorts": sorts.address,
         "special": special.address,
     }
     parts = {symbol: symbol.partition(".") for symbol in module.declarations}

@@ -15,7 +15,7 @@ import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.trips import Trips
-from tanjit.backends.llvm import arithmetic, blas, draws, geometry, heap, lapack, parallel, python_calls, vectors
+from tanjit.backends.llvm import arithmetic, blas, draws, geometry, heap, lapack, parallel, python_calls, sorts, vectors
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, DETAILS
 from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
@@ -40,10 +40,11 @@ from tanjit.core.faults import Fault
 from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import TRUE, Const, Effect, Function, Program, Region, Statement, Value, uses
 from tanjit.core.routines import Python
+from tanjit.core.sorts import Sort
 from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, static_size
 from tanjit.errors import Position
 
-_ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit}
+_ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
 _STACK_BYTES = 1024
 MAX_DEPTH = 2000
 

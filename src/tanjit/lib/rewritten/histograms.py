@@ -11,6 +11,9 @@ import numpy as np
 from tanjit.lib.registry import rewrites
 from tanjit.lib.staging import known, refuse
 
+_BLOCK = 2048
+"""The bins of this many values are found together, on SIMD lanes, and stay in the cache."""
+
 
 @rewrites(np.bincount)
 def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
@@ -113,6 +116,15 @@ def _even_bin(x: Any, edges: Any, scale: Any) -> int:
     return k
 
 
+def _clear_bins(a: Any, edges: Any, scale: Any) -> Any:
+    """For even edges, the bin of each value that is inside and farther from an edge than rounding reaches, else -1."""
+    count, precision = len(edges) - 1, np.finfo(edges.dtype)
+    reach = np.float64(precision.eps) * max(abs(edges[0]), abs(edges[-1])) + count * np.float64(precision.tiny)
+    place = (a.astype(np.float64) - edges[0]) * scale
+    clear = (np.abs(place - np.rint(place)) > 16 * reach * scale) & (place > 0) & (place < count)
+    return np.where(clear, place, -1.0).astype(np.intp)
+
+
 @rewrites(np.histogram)
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     a, weights = _samples(a, weights)
@@ -121,11 +133,15 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     totals = np.zeros(count, np.result_type(dtype, np.float64) if dtype.kind in "fc" else np.intp)
     if count:
         scale = count / (np.float64(edges[-1]) - edges[0])
-        for i in builtins.range(len(a)):
-            x = a[i]
-            if edges[0] <= x <= edges[-1]:
-                k = np.searchsorted(edges[1:-1], x, "right") if np.ndim(bins) else _even_bin(x, edges, scale)
-                totals[k] += 1 if weights is None else weights[i]
+        for start in builtins.range(0, len(a), _BLOCK):
+            block = a[start : start + _BLOCK]
+            clear = None if np.ndim(bins) else _clear_bins(block, edges, scale)
+            for i, x in enumerate(block):
+                k = -1 if clear is None else clear[i]
+                if k < 0 and edges[0] <= x <= edges[-1]:
+                    k = np.searchsorted(edges[1:-1], x, "right") if clear is None else _even_bin(x, edges, scale)
+                if k >= 0:
+                    totals[k] += 1 if weights is None else weights[start + i]
     counts = totals.astype(dtype)
     if known(density, "`density`"):
         return counts / np.diff(edges).astype(np.float64) / counts.sum(), edges

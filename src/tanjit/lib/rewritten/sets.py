@@ -1,4 +1,4 @@
-"""Arrays as sets. All rest on a stable sort, so they take O(n log n) and keep the first of equal items."""
+"""Arrays as sets. All rest on a sort, so they take O(n log n). An index is that of the first of equal items."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ from tanjit.lib.registry import rewrites
 from tanjit.lib.staging import axes_of, known, refuse
 
 
+def _starts(ranked: Any, equal_nan: Any) -> Any:
+    starts = np.ones(len(ranked), np.bool_)
+    starts[1:] = (ranked[1:] != ranked[:-1]) & ~(np.isnan(ranked[:-1]) & bool(equal_nan))
+    return starts
+
+
 def _runs(a: Any, equal_nan: Any) -> tuple[Any, Any]:
     """The order that sorts the items of `a`, and where in that order a new item starts."""
-    starts = np.ones(len(a), np.bool_)
     if a.ndim == 1:
         order = np.argsort(a)
-        ranked = a[order]
-        starts[1:] = (ranked[1:] != ranked[:-1]) & ~(np.isnan(ranked[:-1]) & bool(equal_nan))
-        return order, starts
+        return order, _starts(a[order], equal_nan)
+    starts = np.ones(len(a), np.bool_)
     width = 1
     for n in a.shape[1:]:
         width *= n
@@ -41,10 +45,15 @@ def _unique(
 ) -> Any:
     ar = np.asarray(ar)
     items = ar.ravel() if axis is None else np.moveaxis(ar, axes_of(ar, axis)[0], 0)
-    order, starts = _runs(items, equal_nan)
-    (places,) = np.nonzero(starts)
-    first = order[places]
-    results: tuple[Any, ...] = (items[first] if axis is None else np.moveaxis(items[first], 0, axis),)
+    if items.ndim == 1 and not known(return_index, "`return_index`") and not known(return_inverse, "`return_inverse`"):
+        ranked = np.sort(items)  # several times as fast as finding the order
+        (places,) = np.nonzero(_starts(ranked, equal_nan))
+        results: tuple[Any, ...] = (ranked[places],)
+    else:
+        order, starts = _runs(items, equal_nan)
+        (places,) = np.nonzero(starts)
+        first = order[places]
+        results = (items[first] if axis is None else np.moveaxis(items[first], 0, axis),)
     if known(return_index, "`return_index`"):
         results = (*results, first)
     if known(return_inverse, "`return_inverse`"):
