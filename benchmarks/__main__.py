@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.harness import machine
-from benchmarks.harness.options import add_conditions, add_thread_counts
+from benchmarks.harness.options import add_conditions, add_thread_counts, positive_int
 from benchmarks.targets import table
 from benchmarks.targets.plan import Job, Plan
 from benchmarks.targets.store import Record, Store
@@ -28,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-k", "--kernels", nargs="+", metavar="NAME", help="measure only these, or a suite; print all that is stored")
     add("-p", "--presets", nargs="+", default=["S", "M"], help="NPBench's sizes (default: S M)")
     add("--survey", action="store_true", help="only survey NPBench's peers, which needs no quiet machine")
+    add("-j", "--surveyors", type=positive_int, default=1, metavar="N", help="surveys to run at once (default: 1)")
     add("--again", action="store_true", help="measure tanjit even where its source is that of the stored result")
     add("--minutes", type=float, default=float("inf"), help="start nothing after this long; 0 only prints")
     add("--chart", type=path, metavar="FILE", help="also draw the table, as .png or .svg")
@@ -57,13 +60,23 @@ def _pending(jobs: Sequence[Job], store: Store, options: argparse.Namespace) -> 
     return [job for job in surveys.values() if not _is_current(job, store)] + runs
 
 
-def _measure(jobs: Sequence[Job], store: Store, minutes: float) -> None:
-    start = time.monotonic()
-    for count, job in enumerate(jobs, 1):
-        if (spent := (time.monotonic() - start) / 60) >= minutes:
-            return
-        print(f"[{count}/{len(jobs)}, {spent:.1f} min] {job.folder}: {job.name}", file=sys.stderr, flush=True)
-        store.save(job.folder, Record(job.run(), job.stamp, machine.description()))
+def _measure(jobs: Sequence[Job], store: Store, minutes: float, surveyors: int) -> None:
+    start, counter = time.monotonic(), itertools.count(1)
+
+    def run(job: Job) -> None:
+        if (spent := (time.monotonic() - start) / 60) < minutes:
+            print(
+                f"[{next(counter)}/{len(jobs)}, {spent:.1f} min] {job.folder}: {job.name}", file=sys.stderr, flush=True
+            )
+            store.save(job.folder, Record(job.run(), job.stamp, machine.description()))
+
+    for series, group in itertools.groupby(jobs, lambda job: job.series):
+        if surveyors > 1 and series.startswith("survey"):
+            with ThreadPoolExecutor(surveyors) as pool:
+                list(pool.map(run, list(group)))
+        else:
+            for job in group:
+                run(job)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -80,7 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.chart and (options.chart.suffix not in (".png", ".svg") or not options.chart.parent.is_dir()):
         parser.error(f"the chart {options.chart} must be a .png or .svg file in a folder that exists")
 
-    _measure(_pending(jobs, store, options), store, options.minutes)
+    _measure(_pending(jobs, store, options), store, options.minutes, options.surveyors)
     records = [(job, store.load(job.folder, job.name)) for job in jobs]
     results: dict[tuple[str, int], dict] = {}
     for job, record in records:

@@ -59,7 +59,7 @@ def _attempt(suite: str, name: str, settings: Conditions, struck: list[Outcome])
         # Empty caches, so that compile times are those of a first run.
         environment |= dict.fromkeys(("TANJIT_CACHE_DIR", "NUMBA_CACHE_DIR"), str(Path(folder, "cache")))
         environment.pop("TANJIT_DISABLE_JIT", None)
-        command = [sys.executable, "-m", __name__, str(settings.threads), str(request)]
+        command = [sys.executable, "-m", __name__, str(0 if settings.by_cpu_time else settings.threads), str(request)]
         with (
             log.open("wb") as said,
             subprocess.Popen(command, stdout=said, stderr=said, cwd=ROOT, env=environment, process_group=0) as process,
@@ -109,7 +109,8 @@ def _save(result: Result, record: Path) -> None:
 
 
 def _serve(threads: int, request: Path) -> None:
-    if hasattr(os, "sched_setaffinity"):
+    """With no `threads`, on any core."""
+    if threads and hasattr(os, "sched_setaffinity"):
         # The same cores for all, whatever a library makes of its variable. Threads and processes inherit them.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
     suite, name, settings, struck, record = pickle.loads(request.read_bytes())

@@ -50,6 +50,8 @@ def answer(function: Function, arguments: Arguments) -> Answer:
 
 def mismatch(expected: Answer, found: Answer, slack: float, *, same_dtypes: bool) -> str:
     """The first result or array argument that is not as NumPy left it, or ""."""
+    if not (same_dtypes or found.results) and all(any(y is x for x in expected.after) for y in expected.results):
+        expected = Answer(expected.before, expected.after, ())  # a port need not hand back what it wrote in place
     if len(found.results) != len(expected.results):
         return f"{len(found.results)} results in place of {len(expected.results)}"
     for role, wanted, given in (("result", expected.results, found.results), ("argument", expected.after, found.after)):

@@ -17,7 +17,7 @@ from benchmarks.npbench.inputs import is_float_array, magnitude
 Weights = tuple[Any, ...]
 
 # No one step suits all: a long one crosses the jumps of hdiff's limiter, and a short one drowns in rounding.
-STEPS = (1e-6, 1e-7, 1e-8, 1e-9, 1e-5, 1e-4, 1e-3)
+STEPS = (1e-6, 1e-7, 1e-8, 1e-9, 1e-11, 1e-5, 1e-4, 1e-3)
 
 
 def float_positions(arguments: Arguments) -> tuple[int, ...]:

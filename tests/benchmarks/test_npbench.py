@@ -172,6 +172,14 @@ def squared():
     return answer(square_first, (np.linspace(1, 2, 6), np.linspace(3, 4, 6)))
 
 
+def test_a_port_need_not_return_what_it_writes_in_place():
+    expected = answer(lambda x: np.negative(x, x), (np.ones(3),))
+    silent = Answer(expected.before, (-np.ones(3),), ())
+    assert not mismatch(expected, silent, 0, same_dtypes=False)
+    assert mismatch(expected, silent, 0, same_dtypes=True)
+    assert mismatch(expected, Answer(expected.before, expected.before, ()), 0, same_dtypes=False)
+
+
 def test_a_functional_port_must_return_what_numpy_made(squared):
     (result,), (written, _) = squared.results, squared.after
     assert not functional_mismatch(squared, (written, result), 0)

@@ -73,7 +73,7 @@ def specialize(
     static: Collection[Source] = (),
     volatile: Collection[Source] = (),
     speculate: bool = True,
-    on_cpu: bool = True,
+    on_cpu: bool = False,
 ) -> Specialized:
     kept_apart: set[type] = set()
     while True:
