@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import multiprocessing
+import threading
 
 import numpy as np
 import pytest
@@ -79,3 +80,31 @@ def test_the_number_of_threads_is_at_least_one():
     with pytest.raises(ValueError, match="at least 1"):
         tj.set_num_threads(0)
     assert tj.get_num_threads() == 4
+
+
+def test_threads_that_miss_at_once_compile_one_version():
+    compiled, barrier = tj.grad(energy), threading.Barrier(8)
+
+    def call(x):
+        barrier.wait()
+        return compiled(x)
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(call, [uniform(50)] * 8))
+    assert len(compiled.signatures) == 1 and len({x.tobytes() for x in results}) == 1
+
+
+def test_a_long_call_lets_other_python_threads_run():
+    @tj.jit
+    def spin(progress, n):
+        x = 0.5
+        for i in range(n):
+            progress[i % 2] = x = np.cos(x) + i
+        return x
+
+    spin(progress := np.zeros(5), 10)
+    thread, seen = threading.Thread(target=spin, args=(progress, 5_000_000)), set()
+    thread.start()
+    while thread.is_alive():
+        seen.add(progress[0])
+    assert any(100 < x < 4_999_000 for x in seen)

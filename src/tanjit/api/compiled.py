@@ -33,6 +33,8 @@ if TYPE_CHECKING:  # the compiler is imported when there is something to compile
 
 _SPECULATIVE_VERSIONS = 4
 """After this many versions for one signature, the next assumes nothing about sizes and indices."""
+_WARN_AT = (16, 64, 256, 1024)
+"""Numbers of versions."""
 _STACK_DEPTH = 20_000
 _COLLECTIONS = (200_000, 10, 10**6)
 """The garbage collector's thresholds while compiling, when its usual ones would scan the program over and over."""
@@ -160,6 +162,8 @@ class Compiled(Staged):
         self._versions.append(Signature.of(version.interface))
         self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
         self.__call__ = version.link(self.__call__)
+        if len(self._versions) in _WARN_AT:
+            importlib.import_module("tanjit.inspect.recompiling").warn_of_versions(call)
         return version.link(_unfit)
 
     def _static(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> set[Source]:
@@ -220,8 +224,8 @@ def optimized(specialized: Specialized, until: str | None = None) -> Program:
     from tanjit.api import pipeline
 
     program = specialized.program
-    specialized.interface.apart = pipeline.must_stay_apart(program)
     with deep_recursion():
+        specialized.interface.apart = pipeline.must_stay_apart(program)
         for name, program in pipeline.stages(specialized.program):  # noqa: B007
             if name == until:
                 break

@@ -155,10 +155,15 @@ class Region:
 
     def walk(self) -> Iterator[Statement]:
         """Every statement, each before those nested in it."""
-        for statement in self.statements:
-            yield statement
-            for region in statement.regions:
-                yield from region.walk()
+        pending = [iter(self.statements)]  # nested generators would pass each statement up through every level
+        while pending:
+            for statement in pending[-1]:
+                yield statement
+                if statement.regions:
+                    pending += [iter(region.statements) for region in reversed(statement.regions)]
+                    break
+            else:
+                pending.pop()
 
     def encloses(self, inner: Region | None) -> bool:
         while inner is not None and inner.depth > self.depth:

@@ -37,6 +37,8 @@ class Lowered:
 
 
 _cache: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, Lowered]] = weakref.WeakKeyDictionary()
+_MOST_CACHED = 1024
+"""IR holds its function's globals, so a namespace that `exec` made for a function would otherwise never be freed."""
 
 
 def lower(function: FunctionType) -> Lowered:
@@ -49,6 +51,8 @@ def lower(function: FunctionType) -> Lowered:
     source, code = find_source(function), function.__code__
     module = Module(code.co_filename, function.__globals__, source.owner)
     lowered = Lowered(_Function(module, desugar(source.node), code.co_freevars).definition(), module.assumed)
+    if len(_cache) >= _MOST_CACHED:
+        del _cache[next(iter(_cache))]
     _cache[function] = code, lowered
     return lowered
 

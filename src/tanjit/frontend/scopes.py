@@ -40,13 +40,14 @@ def parameters_of(function: FunctionNode) -> list[str]:
 
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Every node that runs in this scope, in source order. Comprehensions count; nested functions' bodies don't."""
-    for node in nodes:
-        yield node
+    pending = list(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
         if isinstance(node, FunctionNode):
             defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
-            yield from walk_scope([*getattr(node, "decorator_list", ()), *defaults])
+            pending += [*getattr(node, "decorator_list", ()), *defaults][::-1]
         else:
-            yield from walk_scope(ast.iter_child_nodes(node))
+            pending += list(ast.iter_child_nodes(node))[::-1]
 
 
 def declared(function: FunctionNode, kind: type[ast.Global | ast.Nonlocal]) -> set[str]:

@@ -86,6 +86,7 @@ class Inputs:
         self.examples: list[Any] = []
         """The value of each parameter of the program in this call."""
         self.sources: list[Source] = []
+        self.assumed: dict[Source, list[Assumption]] = {}
         self.loaded: dict[Source, Any] = {}
         self.objects: dict[int, Obj] = {}
         self.actual: dict[Obj, Any] = {}
@@ -97,7 +98,9 @@ class Inputs:
         self.questions: list[Question] = []
 
     def assume(self, assumption: Assumption) -> None:
-        if assumption not in self.assumptions:
+        alike = self.assumed.setdefault(assumption.source, [])
+        if assumption not in alike:
+            alike.append(assumption)
             self.assumptions.append(assumption)
 
     def is_now(self, source: Source, x: Any) -> Source:

@@ -24,6 +24,7 @@ from tanjit.specialize import kinds
 from tanjit.specialize.inputs import Inputs
 from tanjit.specialize.kinds import ABSENT, Kind, Mismatch
 from tanjit.specialize.known import Knowledge, changed_later
+from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.objects import Obj, Union, now
 from tanjit.specialize.store import Slots, Store
 
@@ -70,6 +71,7 @@ class Machine:
     unrollable: int = 0
     """How many of the enclosing loops could be unrolled, and how many of those are short."""
     short: int = 0
+    effort: Effort = field(default_factory=Effort)
 
     def __post_init__(self) -> None:
         self.known = Knowledge(self.inputs)
@@ -116,7 +118,7 @@ class Machine:
             error.position = error.position or self.b.position
             if not conditional or (isinstance(error, NeedsConstant) and self.unrollable):
                 raise
-            if isinstance(error, Mismatch):
+            if isinstance(error, Mismatch | PastLimit):
                 raise
             self.b.position = error.position
             self.b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(error.cause), literal(error.remedy))))

@@ -105,6 +105,7 @@ class Walker:
                     return self._for(node, env, targets)
 
     def _statements(self, block: Block, env: Slots) -> None:
+        self.m.effort.spend(len(block.statements), len(self.m.stack) + self.b.region.depth, self.b.position)
         for v, statement in block.statements.items():
             self._at(statement.line)
             self.m.stack[-1].site = v
@@ -269,6 +270,11 @@ class Walker:
         targets: Targets,
     ) -> Slots:
         env = self._pruned(env, {header.id})
-        for item in items:
+        effort, position, least = self.m.effort, self.b.position, INT_MAX
+        for k, item in enumerate(items):
+            before = effort.operations
             env = self._resume(header.id, lambda *state, item=item: trip(item(), *state), env, targets)
+            least = min(least, effort.operations - before)
+            if k and header.id in targets:
+                effort.foresee(least * len(items), position)
         return env

@@ -79,13 +79,17 @@ class Engine:
         options = llvm.create_pipeline_tuning_options(speed_level=level)
         options.loop_unrolling = options.loop_interleaving = False
         builder = llvm.create_pass_builder(self.machine, options)
-        passes = builder.getModulePassManager()
         if max(body.count("\n") for body in text.split("\ndefine ")) > _LONGEST_FOR_O2:
             passes = llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
+        else:
+            passes = builder.getModulePassManager()
         passes.run(module, builder)
+        # llvmlite's own `close` finds another base's `_dispose` first, which frees nothing.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
         return module
 
     def key(self, text: str) -> str:

@@ -1,0 +1,41 @@
+"""How much code is compiled before it is refused. Without these, a few lines could keep the compiler busy for days."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tanjit.errors import CompileError, Position
+
+MOST_OPERATIONS = 200_000
+DEEPEST = 500
+_LINES_SHOWN = 8
+
+
+class PastLimit(CompileError):
+    """It is about the whole program, so it does not wait for its line to be reached."""
+
+
+@dataclass
+class Effort:
+    operations: int = 0
+    """Statements of the IR that have been walked, counting each inlined call, unrolled trip and second try."""
+
+    def spend(self, operations: int, depth: int, position: Position) -> None:
+        self.operations += operations
+        if depth > DEEPEST:
+            cause = f"calls, branches and loops are nested more than {DEEPEST} deep here"
+            remedy = "Each `elif` and early `return` is a level. Use a loop, or look the case up in an array."
+            raise PastLimit(cause, remedy, position[:_LINES_SHOWN])
+        if self.operations > MOST_OPERATIONS:
+            raise _too_large(position)
+
+    def foresee(self, operations: int, position: Position) -> None:
+        """Refuse now what is far past the limit by this estimate."""
+        if operations > 4 * MOST_OPERATIONS:
+            raise _too_large(position)
+
+
+def _too_large(position: Position) -> PastLimit:
+    cause = f"this comes to more than {MOST_OPERATIONS:,} operations, with its calls inlined and its loops unrolled"
+    remedy = "Loop over arrays or a `range` rather than over tuples and lists, or compile the parts one by one."
+    return PastLimit(cause, remedy, position[:_LINES_SHOWN])

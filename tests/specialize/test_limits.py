@@ -1,0 +1,57 @@
+"""Programs up to the stated limits compile, and those past them are refused."""
+
+import runpy
+
+import pytest
+from oracle import agree
+
+import tanjit as tj
+from tanjit.specialize import limits, walker
+
+
+@pytest.fixture
+def define(tmp_path):
+    def run(source):
+        (path := tmp_path / f"{len(source)}.py").write_text(source)
+        return runpy.run_path(str(path))["f"]
+
+    return run
+
+
+def cases(n):
+    return "def f(x):\n" + "".join(f"    if x > {n - k}: return x * {k}\n" for k in range(n)) + "    return x"
+
+
+def calls(n, body):
+    steps = "".join(f"def g{k + 1}(x): return {body.replace('g', f'g{k}')}\n" for k in range(n))
+    return f"def g0(x): return x * 0.5\n{steps}f = g{n}"
+
+
+@pytest.mark.parametrize("program", [cases, lambda n: calls(n, "g(x) + x")], ids=["branches", "calls"])
+def test_nesting_compiles_up_to_the_limit(program, define):
+    agree(define(program(limits.DEEPEST - 1)), (1.5,))
+    with pytest.raises(tj.CompileError, match="nested more than 500 deep") as raised:
+        tj.jit(define(program(limits.DEEPEST + 1)))(1e9)
+    assert 0 < len(raised.value.position) < 10
+
+
+def test_a_tree_of_calls_is_refused_even_on_a_path_that_is_not_taken(define, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_OPERATIONS", 2000)
+    tree = define(calls(60, "g(g(x))"))
+    with pytest.raises(tj.CompileError, match="more than 2,000 operations"):
+        tj.jit(lambda x: tree(x) if x < 0 else x)(1.0)
+
+
+def test_nested_unrolling_is_refused_before_it_is_done(monkeypatch):
+    names, blocks, walk = tuple(map(str, range(250))), [], walker.Walker._statements
+    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: blocks.append(walk(*args)))
+
+    def f(x):
+        for a in names:
+            for b in names:
+                x += len(a + b) + len(b + a) * x - len(a) * len(b) / (x + 1) + len(a + a) * len(b + b)
+        return x
+
+    with pytest.raises(tj.CompileError, match="more than 200,000 operations"):
+        tj.jit(f)(1.0)
+    assert len(blocks) < 2000
