@@ -11,7 +11,7 @@ from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal, suffix
 from tanjit.core import elementwise as ew
 from tanjit.core import special as sp
 from tanjit.core.nodes import Op
-from tanjit.core.types import DType, real_dtype
+from tanjit.core.types import FLOAT, DType, real_dtype
 
 
 class Complex(NamedTuple):
@@ -79,7 +79,7 @@ def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], inline: bool = False) -
     if op is ew.DETACH:
         return xs[0]
     if dtype.kind == "c":
-        return _complex(w, op, xs)
+        return _complex(w, op, xs, inline)
     if op is ew.WHERE:
         return w.select(*xs)
     if op is ew.MAKE_COMPLEX:
@@ -88,13 +88,14 @@ def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], inline: bool = False) -
     rule = (_FLOAT if dtype.kind == "f" else _SIGNED if dtype.kind == "i" else _UNSIGNED).get(op)
     if rule:
         return rule(w, *xs)
-    name = "pow" if op is ew.POWER else op.name.replace("arc", "a")
-    wide = [resize_float(w, x, "double") for x in xs]
-    if op in special.ON_DOUBLES:
-        return resize_float(w, special.ON_DOUBLES[op](w, *wide), xs[0].element)
-    if name in elementary.INLINE and (inline or xs[0].width > 1):
-        return resize_float(w, elementary.INLINE[name](w, *wide), xs[0].element)
-    return resize_float(w, elementary.from_c(w, name, *wide), xs[0].element)
+    routine = special.ON_DOUBLES.get(op) or elementary.from_c(_c_name(op))
+    element = "double" if op in special.ON_DOUBLES or xs[0].element == "half" else xs[0].element
+    (y,) = elementary.emit(w, routine, [resize_float(w, x, element) for x in xs], in_nest=inline)
+    return resize_float(w, y, xs[0].element)
+
+
+def _c_name(op: Op) -> str:
+    return "pow" if op is ew.POWER else op.name.replace("arc", "a")
 
 
 Rule = Callable[..., V]
@@ -132,10 +133,12 @@ def _chain(w: Writer, x: V, y: V) -> V:
 
 
 def _float_divmod(w: Writer, x: V, y: V) -> tuple[V, V]:
-    rest = w.binary("rem", x, y)
+    rest = emit(w, ew.FMOD, FLOAT, [x, y])
     wrong_side = w.both(w.compare("one", rest, 0), w.compare("ne", w.compare("olt", y, 0), w.compare("olt", rest, 0)))
     quotient = w.binary("div", w.sub(x, rest), y)
-    quotient = w.intrinsic("rint", w.select(wrong_side, w.sub(quotient, 1), quotient))
+    quotient = w.select(wrong_side, w.sub(quotient, 1), quotient)
+    below = w.intrinsic("floor", quotient)  # it is nearly whole, and NumPy rounds a tie down
+    quotient = w.select(w.compare("ogt", w.sub(quotient, below), 0.5), w.add(below, 1), below)
     plain = w.binary("div", x, y)
     quotient = w.select(_is_zero(w, quotient), w.intrinsic("copysign", 0, plain), quotient)
     rest = w.select(_is_zero(w, rest), w.intrinsic("copysign", 0, y), w.select(wrong_side, w.add(rest, y), rest))
@@ -204,7 +207,6 @@ _COMMON: dict[Op, Rule] = {
 }
 _FLOAT: dict[Op, Rule] = _COMMON | {
     ew.DIVIDE: _binary("div"),
-    ew.FMOD: _binary("rem"),
     ew.FLOOR_DIVIDE: lambda w, x, y: _float_divmod(w, x, y)[0],
     ew.REMAINDER: lambda w, x, y: _float_divmod(w, x, y)[1],
     ew.ABSOLUTE: _intrinsic("fabs"),
@@ -269,7 +271,7 @@ _UNSIGNED: dict[Op, Rule] = _INTEGER | {
 # Complex numbers
 
 
-def _complex(w: Writer, op: Op, xs: list[Any]) -> Any:
+def _complex(w: Writer, op: Op, xs: list[Any], inline: bool = False) -> Any:
     x, y = xs[0], xs[-1]
     match op:
         case ew.WHERE:
@@ -292,20 +294,12 @@ def _complex(w: Writer, op: Op, xs: list[Any]) -> Any:
         case ew.EQUAL | ew.NOT_EQUAL:
             return (w.both if op is ew.EQUAL else w.either)(*(_FLOAT[op](w, a, b) for a, b in zip(x, y)))
         case ew.ABSOLUTE:
-            return resize_float(
-                w, elementary.INLINE["hypot"](w, *(resize_float(w, part, "double") for part in x)), x.real.element
-            )
+            return emit(w, ew.HYPOT, FLOAT, list(x))
         case ew.SIGN:
             size = _complex(w, ew.ABSOLUTE, xs)
             return Complex(*(w.select(_is_zero(w, size), 0, w.binary("div", part, size)) for part in x))
-    if (width := max(part.width for z in xs for part in z)) > 1:
-        lanes = [_complex(w, op, [Complex(*(w.lane(part, k) for part in z)) for z in xs]) for k in range(width)]
-        return Complex(*map(w.from_lanes, zip(*lanes)))
-    # The C library takes and gives a double complex as two doubles, on x86-64 and on Arm.
-    name = "cpow" if op is ew.POWER else "c" + op.name.replace("arc", "a")
-    parts = [resize_float(w, part, "double") for z in xs for part in z]
-    pair = w.call(name, "{double, double}", *parts, attributes="memory(none) willreturn")
-    result = [resize_float(w, w.let(f"extractvalue {pair}, {k}", "double"), x.real.element) for k in range(2)]
+    parts = w.alike(*(part for z in xs for part in z))
+    result = elementary.emit(w, elementary.complex_from_c("c" + _c_name(op)), parts, in_nest=inline)
     if op is ew.POWER:
         trivial = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
         result = [w.select(trivial, one, part) for one, part in zip((1, 0), result)]

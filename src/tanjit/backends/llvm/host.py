@@ -1,12 +1,22 @@
-"""What the operating system says of the processor's caches."""
+"""What is known of the processor, beyond LLVM's name for it."""
 
 from __future__ import annotations
 
+import functools
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite.binding as llvm
+
 _SYSCTLS = {"L1 data": "hw.l1dcachesize", "L1 instruction": "hw.l1icachesize", "L2": "hw.l2cachesize"}
+
+
+@functools.cache
+def has_fma() -> bool:
+    """Whether it can multiply and add with one rounding. Only an old x86 can't."""
+    return platform.machine() != "x86_64" or bool(llvm.get_host_cpu_features().get("fma"))
 
 
 def caches() -> dict[str, int]:

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tanjit.backends.llvm import elementary
+from tanjit.backends.llvm.elementary import PURE, Routine
 from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal
 from tanjit.core import special as sp
 from tanjit.core.nodes import Op
 from tanjit.errors import CompileError
 
 _PREFIX = "special."
-_PURE = "memory(none) willreturn"
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -66,7 +66,7 @@ class _Tracing:
         self.w = w
 
     def call(self, name: str, *xs: Any) -> _Traced:
-        return _Traced(self.w, elementary.from_c(self.w, name, *map(_untraced, xs)))
+        return _Traced(self.w, elementary.from_c(name).call(self.w, *map(_untraced, xs)))
 
     def branch(self, condition: _Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> _Traced:
         w = self.w
@@ -99,7 +99,7 @@ def _by_lane(w: Writer, call: Callable[..., V], *xs: V) -> V:
 
 
 def _from_scipy(name: str, w: Writer, *xs: V) -> V:
-    return _by_lane(w, lambda *lane: w.call(_PREFIX + name, "double", *lane, literal(0, "i32"), attributes=_PURE), *xs)
+    return w.call(_PREFIX + name, "double", *xs, literal(0, "i32"), attributes=PURE)
 
 
 def _from_series(op: Op, w: Writer, *xs: V) -> V:
@@ -108,22 +108,20 @@ def _from_series(op: Op, w: Writer, *xs: V) -> V:
     def build(f: Writer) -> None:
         f.do(f"ret {_untraced(sp.FROM_SERIES[op](_Tracing(f), *(_Traced(f, x) for x in parameters)))}")
 
-    helper = w.module.helper(f"series.{op.name}", "double", parameters, build, f"noinline {_PURE}")
-    return _by_lane(w, lambda *lane: w.call(helper, "double", *lane), *xs)
+    return w.call(w.module.helper(f"series.{op.name}", "double", parameters, build, f"noinline {PURE}"), "double", *xs)
 
 
 def _scale(w: Writer, x: V, n: V) -> V:
-    power = w.convert(
-        "fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", n, -sp.LARGEST_SCALE), sp.LARGEST_SCALE), "i32"
-    )
-    return _by_lane(w, lambda *lane: w.call("ldexp", "double", *lane, attributes=_PURE), x, power)
+    bounded = w.intrinsic("minnum", w.intrinsic("maxnum", n, -sp.LARGEST_SCALE), sp.LARGEST_SCALE)
+    return w.call("ldexp", "double", x, w.convert("fptosi", bounded, "i32"), attributes=PURE)
 
 
-ON_DOUBLES: dict[Op, Callable[..., V]] = {
-    **{op: functools.partial(_from_scipy, name) for op, name in sp.FROM_SCIPY.items()},
-    **{op: functools.partial(_from_series, op) for op in sp.FROM_SERIES},
-    sp.NEAREST_REMAINDER: lambda w, x, y: elementary.from_c(w, "remainder", x, y),
-    sp.SCALE: _scale,
+ON_DOUBLES: dict[Op, Routine] = {
+    **{op: Routine(name, functools.partial(_from_scipy, name)) for op, name in sp.FROM_SCIPY.items()},
+    **{op: Routine(op.name, functools.partial(_from_series, op)) for op in sp.FROM_SERIES},
+    sp.LGAMMA: elementary.from_c("lgamma"),
+    sp.NEAREST_REMAINDER: elementary.from_c("remainder"),
+    sp.SCALE: Routine("ldexp", _scale),
 }
 
 

@@ -65,6 +65,12 @@ def literal(number: float, element: str = "i64", width: int = 1) -> V:
     return V(text if width == 1 else f"splat ({element} {text})", element, width)
 
 
+def float_of(x: V) -> float | None:
+    """The number in each lane of a literal float or double."""
+    found = re.search("0x([0-9a-f]{16})", x.text)
+    return struct.unpack(">d", bytes.fromhex(found[1]))[0] if found else None
+
+
 class Module:
     def __init__(self, vector_bytes: int, *, labelled: bool = False) -> None:
         self.vector_bytes = vector_bytes
@@ -117,6 +123,8 @@ class Writer:
         self.allocas: list[str] = []
         self.lines: list[str] = []
         self.comment = ""
+        self.pasted = 0
+        """How many elementary functions it has used so far."""
 
     def at(self, position: Position) -> None:
         """What is written next comes from here."""
