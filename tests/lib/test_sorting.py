@@ -32,3 +32,12 @@ def test_each_lane_of_a_batch_is_sorted():
     a = uniform(6, 7)
     assert_array_equal(tj.vmap(np.sort)(a), np.sort(a))
     assert_array_equal(tj.jacobian(np.sort)(a[0]), np.eye(7)[np.argsort(a[0])])
+
+
+def test_the_cpu_calls_numpys_routine_and_another_back_end_sorts_by_itself():
+    def f(a):
+        return np.sort(a), np.argsort(a)
+
+    a = uniform(9)
+    assert "sort_float64" in tj.code_llvm(f, a, optimized=False)
+    assert "stablehlo" in tj.code_stablehlo(f, a)

@@ -189,7 +189,14 @@ class Compiled(Staged):
         while True:
             with deep_recursion():
                 result = specialize(
-                    self, self.__name__, args, keywords, static=static, volatile=self._volatile, speculate=speculate
+                    self,
+                    self.__name__,
+                    args,
+                    keywords,
+                    static=static,
+                    volatile=self._volatile,
+                    speculate=speculate,
+                    on_cpu=self._options.backend == "cpu",
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
