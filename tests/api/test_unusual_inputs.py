@@ -131,6 +131,14 @@ def test_an_array_with_rules_of_its_own_is_refused_until_it_is_converted(name):
     assert len(f.signatures) == 1
 
 
+def test_transforms_hand_a_column_on_but_do_not_map_over_it():
+    f, column = lambda w, data: w**2 * np.asarray(data).sum(), pd.Series(X)
+    assert tj.hessian(f)(1.0, column) == 2 * X.sum()
+    assert_allclose(tj.vmap(f, (0, None))(X, column), X**2 * X.sum())
+    with pytest.raises(tj.CompileError, match="rules of its own"):
+        tj.vmap(f)(X, column)
+
+
 def test_columns_convert_inside_compiled_code():
     table = pd.DataFrame({"x": X, "y": np.arange(40), "name": "a"})
     captured = table["y"]

@@ -7,6 +7,8 @@ function's own bytecode.
 from __future__ import annotations
 
 import linecache
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType
 
@@ -39,6 +41,16 @@ def other_texts(function: FunctionType) -> Iterator[str]:
     if isinstance(file := function.__globals__.get("__file__"), str):
         yield _cached(file, function)
     yield from tuple(_RECEIVED)
+    if function.__code__.co_filename.startswith("<timed "):
+        yield from _timed_cells()
+
+
+def _timed_cells() -> Iterator[str]:
+    """IPython's `%%time` and `%time` leave their text only in its history."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    for cell in reversed(shell.history_manager.input_hist_raw if shell else ()):
+        for match in re.finditer(r"(?m)^%%time *\n((?s:.*))|%time +(.*)", cell):
+            yield shell.transform_cell(match[1] or match[2] or "")  # type: ignore[union-attr]
 
 
 def _cached(file: str, function: FunctionType) -> str:

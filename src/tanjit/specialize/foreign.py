@@ -24,6 +24,8 @@ from tanjit.specialize.registry import PASSIVE
 CONVERTING: set[Any] = {np.asarray, np.array, np.ascontiguousarray, np.asfortranarray}
 """The functions that see only `np.asarray` of their first argument."""
 _HARMLESS = (isinstance, type, operator.is_, operator.is_not, intrinsics.bound)
+_TRANSFORMS = ("tanjit.api.", "tanjit.specialize.", "tanjit.interop.recipes")
+"""These only hand it on to other calls."""
 
 
 def _as_array(x: Any) -> Any:
@@ -45,9 +47,9 @@ def _converted(m: Machine, x: Foreign) -> Array:
 def intercept(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """For a call that is not of the user's code: its result, or `NotImplemented` if it can go on as usual."""
     x = next((x for x in (*args, *keywords.values()) if isinstance(x, Foreign)), None)
-    if x is None or fn in _HARMLESS or getattr(fn, "__module__", None) == "tanjit.api.callback":
+    if x is None or fn in _HARMLESS or str(getattr(fn, "__module__", "")).startswith(_TRANSFORMS):
         return NotImplemented
-    if fn in PASSIVE and fn is not intrinsics.iterate:
+    if fn in PASSIVE and fn not in (intrinsics.iterate, print):
         return NotImplemented
     if args and args[0] is x and fn in CONVERTING:
         return m.call(fn, _converted(m, x), *args[1:], **keywords)

@@ -10,7 +10,7 @@ from tanjit.core import elementwise as ew
 from tanjit.lib.values import constant, index, number
 from tanjit.specialize import custom_rules, derivative, journal, marked_loops, trees
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Gradient
+from tanjit.specialize.objects import Foreign, Gradient
 from tanjit.specialize.registry import HANDLERS, PASSIVE
 
 
@@ -41,6 +41,11 @@ def _at_most(m: Machine, x: Any, y: Any) -> Any:
     return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
 
 
+def _is_leaf(x: Any) -> bool:
+    """Another library's array is one too, so that to map over it is refused and not passed over."""
+    return isinstance(x, Foreign) or trees.is_data(x)
+
+
 def _with(wanted: Callable[[Any], bool], keep: bool) -> Callable[..., Any]:
     return lambda m, x, leaves: trees.replaced(m, x, m.call(tuple, leaves), wanted, keep=keep)
 
@@ -56,7 +61,7 @@ CHECKPOINTED = _request(marked_loops.checkpointed, passive=True)
 STACKED = _request(marked_loops.stacked)
 AT_MOST = _request(_at_most)
 FLOATS = _request(lambda m, x: tuple(trees.selected(m, x)))
-LEAVES = _request(lambda m, x: tuple(trees.selected(m, x, trees.is_data)))
+LEAVES = _request(lambda m, x: tuple(trees.selected(m, x, _is_leaf)))
 WITH_FLOATS = _request(_with(trees.is_float, keep=False))
-WITH_LEAVES = _request(_with(trees.is_data, keep=True))
+WITH_LEAVES = _request(_with(_is_leaf, keep=True))
 CONFORMING = _request(lambda m, what, given, like: tuple(trees.matched(m, what, given, like)))

@@ -47,6 +47,7 @@ class Engine:
         self.identity = disk.key_of(disk.SOURCE, llvmlite.__version__, self.machine.triple, processor)
         """All that machine code depends on, beside its text."""
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
+        self._helpers = {} if features.get("f16c", True) else _half_conversions()
         self.names = (f"program{k}" for k in itertools.count())
         self._runtime_key = disk.key_of(self.identity, "runtime")
         self._runtime_image = disk.read(self._runtime_key) or self._compile_runtime()
@@ -114,7 +115,7 @@ class Engine:
     def load(self, image: bytes, symbols: Mapping[str, int]) -> Any:
         """A tracker that has the address of `@entry`. The code lives as long as it does."""
         builder = llvm.JITLibraryBuilder().add_object_img(image)
-        for name, address in symbols.items():
+        for name, address in {**self._helpers, **symbols}.items():
             builder.import_symbol(name, address)
         return (
             builder.add_jit_library("runtime")
@@ -127,6 +128,16 @@ class Engine:
 def _source(name: str) -> str:
     with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
         return file.read()
+
+
+def _half_conversions() -> dict[str, int]:
+    """LLVM calls these for float16 on an x86 that has no instructions for it. GCC 12 has them."""
+    try:
+        library = ctypes.CDLL("libgcc_s.so.1")
+    except OSError:
+        return {}
+    found = {name: getattr(library, name, None) for name in ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")}
+    return {name: ctypes.cast(x, ctypes.c_void_p).value or 0 for name, x in found.items() if x}
 
 
 def _default_threads() -> int:
