@@ -35,7 +35,7 @@ CASES = {
     **_named(np, "arccosh", ABOVE_ONE),
     **_named(np, "arctan2 hypot fmod remainder floor_divide", WIDE, WIDE),
     **_named(np, "power", POSITIVE, WIDE),
-    **{f"x**{y}": (lambda x, y=y: x**y, [POSITIVE]) for y in (-1.5, -12, 1.4)},
+    **{f"x**{y:.3g}": (lambda x, y=y: x**y, [POSITIVE]) for y in (-1.5, -12, 1 / 3, 1.4)},
     **_named(special, "erf erfc erfcx ndtr log_ndtr expit logsumexp", WIDE),
     **_named(special, "gammaln psi", POSITIVE),
     **_named(special, "xlogy", WIDE, POSITIVE),

@@ -24,6 +24,7 @@ FROM_SERIES: dict[Op, Callable[..., Any]] = {}
 """The operations that are a function of `series`."""
 
 _COST = 200
+_VECTOR_COSTS = {"erfcx": 60, "gammaln": 80, "psi": 80, "log_ndtr": 150}
 
 
 def _scipy(name: str, arity: int) -> Elementwise:
@@ -31,7 +32,7 @@ def _scipy(name: str, arity: int) -> Elementwise:
         function = getattr(importlib.import_module("scipy.special"), name)
         return function(*(x.astype(np.float64) for x in xs)).astype(xs[0].dtype)
 
-    op = row(name, arity, "f", _COST, evaluate=evaluate)
+    op = row(name, arity, "f", _VECTOR_COSTS.get(name, _COST), evaluate=evaluate)
     FROM_SCIPY[op] = name
     return op
 
@@ -104,7 +105,7 @@ GAMMAINC_BEND = _series("gammainc_bend", functools.partial(series.gammainc_in_sh
 
 # These three have the C library's names and special values.
 TGAMMA = row("tgamma", 1, "f", _COST, evaluate=_each(functools.partial(series.Floats().call, "tgamma")))
-LGAMMA = row("lgamma", 1, "f", _COST, evaluate=_each(_lgamma))
+LGAMMA = row("lgamma", 1, "f", _VECTOR_COSTS["gammaln"], evaluate=_each(_lgamma))
 LOGB = row("logb", 1, "f", 10, evaluate=_logb)
 
 NEAREST_REMAINDER = row("nearest_remainder", 2, "f", 12, evaluate=_each(_nearest_remainder))

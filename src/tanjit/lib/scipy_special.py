@@ -64,8 +64,6 @@ def _whole_order(op: Op, n: Expression, x: Expression) -> Expression:
 
 
 _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for op, name in sp.FROM_SCIPY.items()} | {
-    "erf": functools.partial(apply, ew.ERF),
-    "erfc": functools.partial(apply, ew.ERFC),
     "ndtr": formulas.ndtr,
     "expit": _expit,
     "logit": _logit,
@@ -79,6 +77,8 @@ _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for
 }
 for _name, _formula in _FORMULAS.items():
     formulas.define(getattr(special, _name), formulas.in_double(_formula))
+formulas.define(special.erf, functools.partial(apply, ew.ERF))
+formulas.define(special.erfc, functools.partial(apply, ew.ERFC))
 
 
 def _loop_dtype(ufunc: np.ufunc, b: Builder, *args: Any) -> DType:

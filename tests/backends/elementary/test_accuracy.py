@@ -141,7 +141,8 @@ def test_a_power_is_within_4_ulp(dtype):
 
 @both_floats
 def test_a_constant_power_is_within_4_ulp(dtype):
-    exponents = (*range(-7, 9), 12, -12, 31, -32, 33, -0.5, 1.5, -1.5, 2.5, -2.5, 3.5, -3.5, -31.5, 0.25, 0.75, 1.4)
+    exponents = (*range(-7, 9), 12, -12, 31, -32, 33, -0.5, 1.5, -1.5, 2.5, -2.5, 3.5, -3.5, -31.5, 1.4)
+    exponents += (0.25, -0.25, 0.75, 1 / 3, -1 / 3, 2 / 3, 1 / 3 - 1, 4 / 3, 0.33333334)
     s = Samples(dtype)
     x = s.joined(s.between(0.5, 2), s.signed(-40, 40), s.signed(), s.edges())
     for y, found in zip(exponents, tj.jit(lambda x: [x**each for each in exponents])(x), strict=True):
@@ -200,8 +201,10 @@ def positive(s):
     [
         (special.erf, mpmath.erf, bell, np.float64, 4),
         (special.erfc, mpmath.erfc, bell, np.float64, 4),
+        (special.erf, mpmath.erf, bell, np.float32, 4),
+        (special.erfc, mpmath.erfc, bell, np.float32, 4),
         (special.erfcx, erfcx, bell, np.float64, 4),
-        (special.log_ndtr, log_ndtr, bell, np.float64, 6),
+        (special.log_ndtr, log_ndtr, bell, np.float64, 4),
         (special.gammaln, mpmath.loggamma, positive, np.float64, 8),
         (special.psi, mpmath.digamma, positive, np.float64, 8),
     ],
@@ -212,7 +215,8 @@ def test_a_special_function_is_accurate_and_has_scipys_special_values(f, exact, 
     x = s.joined(*domain(s))
     assert_within(bound, f.__name__, ulps(function(x), by_mpmath(exact, x)), x)
     x = s.joined(s.edges(), s.signed(), s.between(-40, 40))
-    np.testing.assert_allclose(function(x), f(x), rtol=1e-12, atol=1e-307)
+    assert np.array_equal(np.signbit(function(x))[f(x) == 0], np.signbit(f(x))[f(x) == 0])
+    np.testing.assert_allclose(function(x), f(x), rtol=4000 * s.info.eps, atol=s.info.tiny)
 
 
 def joined_parts(real, imag):

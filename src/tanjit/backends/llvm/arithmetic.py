@@ -74,23 +74,25 @@ def cast(w: Writer, x: Number, source: DType, target: DType) -> Number:
     )
 
 
-def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], inline: bool = False) -> Any:
-    """`dtype` is that of the last operand. With `inline`, elementary functions are our own even on one lane."""
+def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], wanted: V | None = None) -> Any:
+    """`dtype` is that of the last operand. In a vector loop, `wanted` says which lanes count."""
     if op is ew.DETACH:
         return xs[0]
     if dtype.kind == "c":
-        return _complex(w, op, xs, inline)
+        return _complex(w, op, xs, wanted)
     if op is ew.WHERE:
         return w.select(*xs)
     if op is ew.MAKE_COMPLEX:
         return Complex(*xs)
     xs = w.alike(*xs)
+    if dtype.kind == "f" and op in (ew.FLOOR_DIVIDE, ew.REMAINDER):
+        return _float_divmod(w, xs[0], xs[1], emit(w, ew.FMOD, dtype, xs, wanted))[op is ew.REMAINDER]
     rule = (_FLOAT if dtype.kind == "f" else _SIGNED if dtype.kind == "i" else _UNSIGNED).get(op)
     if rule:
         return rule(w, *xs)
     routine = special.ON_DOUBLES.get(op) or elementary.from_c(_c_name(op))
     element = "double" if op in special.ON_DOUBLES or xs[0].element == "half" else xs[0].element
-    (y,) = elementary.emit(w, routine, [resize_float(w, x, element) for x in xs], in_nest=inline)
+    (y,) = elementary.emit(w, routine, [resize_float(w, x, element) for x in xs], wanted)
     return resize_float(w, y, xs[0].element)
 
 
@@ -132,8 +134,8 @@ def _chain(w: Writer, x: V, y: V) -> V:
     return result.get()
 
 
-def _float_divmod(w: Writer, x: V, y: V) -> tuple[V, V]:
-    rest = emit(w, ew.FMOD, FLOAT, [x, y])
+def _float_divmod(w: Writer, x: V, y: V, rest: V) -> tuple[V, V]:
+    """The floored quotient and its remainder, from C's remainder."""
     wrong_side = w.both(w.compare("one", rest, 0), w.compare("ne", w.compare("olt", y, 0), w.compare("olt", rest, 0)))
     quotient = w.binary("div", w.sub(x, rest), y)
     quotient = w.select(wrong_side, w.sub(quotient, 1), quotient)
@@ -207,8 +209,6 @@ _COMMON: dict[Op, Rule] = {
 }
 _FLOAT: dict[Op, Rule] = _COMMON | {
     ew.DIVIDE: _binary("div"),
-    ew.FLOOR_DIVIDE: lambda w, x, y: _float_divmod(w, x, y)[0],
-    ew.REMAINDER: lambda w, x, y: _float_divmod(w, x, y)[1],
     ew.ABSOLUTE: _intrinsic("fabs"),
     **{op: _intrinsic(op.name) for op in (ew.SQRT, ew.FLOOR, ew.CEIL, ew.TRUNC, ew.RINT, ew.COPYSIGN)},
     ew.SIGN: _sign("olt", "ogt"),
@@ -271,7 +271,7 @@ _UNSIGNED: dict[Op, Rule] = _INTEGER | {
 # Complex numbers
 
 
-def _complex(w: Writer, op: Op, xs: list[Any], inline: bool = False) -> Any:
+def _complex(w: Writer, op: Op, xs: list[Any], wanted: V | None = None) -> Any:
     x, y = xs[0], xs[-1]
     match op:
         case ew.WHERE:
@@ -294,12 +294,12 @@ def _complex(w: Writer, op: Op, xs: list[Any], inline: bool = False) -> Any:
         case ew.EQUAL | ew.NOT_EQUAL:
             return (w.both if op is ew.EQUAL else w.either)(*(_FLOAT[op](w, a, b) for a, b in zip(x, y)))
         case ew.ABSOLUTE:
-            return emit(w, ew.HYPOT, FLOAT, list(x))
+            return emit(w, ew.HYPOT, FLOAT, list(x), wanted)
         case ew.SIGN:
             size = _complex(w, ew.ABSOLUTE, xs)
             return Complex(*(w.select(_is_zero(w, size), 0, w.binary("div", part, size)) for part in x))
     parts = w.alike(*(part for z in xs for part in z))
-    result = elementary.emit(w, elementary.complex_from_c("c" + _c_name(op)), parts, in_nest=inline)
+    result = elementary.emit(w, elementary.complex_from_c("c" + _c_name(op)), parts, wanted)
     if op is ew.POWER:
         trivial = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
         result = [w.select(trivial, one, part) for one, part in zip((1, 0), result)]

@@ -18,7 +18,7 @@ from tanjit.analysis.trips import Trips
 from tanjit.backends.llvm import arithmetic, blas, draws, geometry, heap, lapack, parallel, python_calls, sorts, vectors
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, DETAILS
 from tanjit.backends.llvm.pieces import Pieces
-from tanjit.backends.llvm.text import NULL, Module, V, Variable, Writer, literal
+from tanjit.backends.llvm.text import NULL, YES, Module, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import (
     HEADER,
     Record,
@@ -180,10 +180,12 @@ class Emitter:
             result = getattr(self, f"_{s.op.name}")(s, *self.all(s.operands))
             self.bind(s.results, result if isinstance(result, list) else [result] * len(s.results))
 
-    def elementwise(self, s: Statement, operands: list[Any]) -> Any:
+    def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
         if s.op is ew.CAST:
             return arithmetic.cast(self.w, operands[0], s.operands[0].dtype, s.result.dtype)
-        return arithmetic.emit(self.w, s.op, s.operands[-1].dtype, operands, inline=self.in_nest)
+        if s.op is ew.POWER and isinstance(exponent := s.operands[1], Const):  # no hole, since it picks the formula
+            operands = [operands[0], arithmetic.constant(exponent.value, exponent.dtype)]
+        return arithmetic.emit(self.w, s.op, s.operands[-1].dtype, operands, (mask or YES) if self.in_nest else None)
 
     def _if(self, s: Statement, condition: V) -> list[Any]:
         w, results = self.w, Slots(self.w, [x.type for x in s.results])

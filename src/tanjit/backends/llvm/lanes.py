@@ -135,7 +135,7 @@ class Lanes:
             is_product = product and (product.op is ew.MULTIPLY or product in self.shortcuts.plain)
             if product and is_product and product.result.region is s.result.region and s.result.dtype.kind == "f":
                 return w.intrinsic("fmuladd", *map(self, product.operands), xs[0])
-        return self.e.elementwise(s, list(map(self.full, s.operands)))
+        return self.e.elementwise(s, list(map(self.full, s.operands)), self.mask)
 
     def _ramp(self, s: Statement, xs: list[Any]) -> Ramp | None:
         ramps = [x for x in xs if isinstance(x, Ramp)]

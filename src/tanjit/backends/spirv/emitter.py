@@ -106,7 +106,7 @@ class KernelEmitter(Emitter):
             self.failure.set(self.trip, len(self.unit.sites), self.all(details))
             w.leave(f"br label %{FAILED}")
 
-    def elementwise(self, s: Statement, operands: list[Any]) -> Any:
+    def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
         if s.op in _FLOAT32_BUILTINS and s.result.dtype.char == s.operands[0].dtype.char == "f":
             return self.w.call(_FLOAT32_BUILTINS[s.op], "float", *operands)
         if s.op in complex_math.FUNCTIONS and s.result.dtype.kind == "c":

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tanjit.backends.llvm import host
 from tanjit.backends.llvm.elementary import circular, complexes, exponentials, logarithms, powers, statistical
 from tanjit.backends.llvm.elementary.notation import Formula, Partial, Traced
-from tanjit.backends.llvm.text import V, Variable, Writer, float_of, suffix
+from tanjit.backends.llvm.text import YES, V, Variable, Writer, bits, float_of, literal, suffix
 
 FORMULAS: dict[str, Formula] = {
     "exp": exponentials.exp, "exp2": exponentials.exp2, "expm1": exponentials.expm1,
@@ -56,23 +56,46 @@ def complex_from_c(name: str) -> Routine:
     return Routine(name, lambda w, *xs: w.call(name, "{double, double}", *xs, attributes=PURE), 2)
 
 
-def emit(w: Writer, routine: Routine, xs: Sequence[V], *, in_nest: bool = False) -> list[V]:
-    """The parts of the result, for floats or doubles. With `in_nest`, one lane gets the bits that a vector would."""
-    name = routine.name
-    formula = FORMULAS.get(name) if in_nest or xs[0].width > 1 or name not in _SLOWER_ON_ONE_LANE else None
-    if name == "pow" and (exponent := float_of(xs[1])) is not None and (quicker := powers.constant_power(exponent)):
+def emit(w: Writer, routine: Routine, xs: Sequence[V], wanted: V | None = None) -> list[V]:
+    """The parts of the result, for floats or doubles.
+
+    In a vector loop, `wanted` says which lanes count, and even one lane gets the bits that a vector would.
+    """
+    name, width = routine.name, xs[0].width
+    formula = FORMULAS.get(name) if wanted or width > 1 or name not in _SLOWER_ON_ONE_LANE else None
+    exponent = float_of(xs[1]) if name == "pow" else None
+    if exponent is not None and (quicker := powers.constant_power(exponent, Traced(w, xs[0]).format)):
         name, formula = f"pow.{exponent}", quicker
-    if formula is None or not w.module.vector_bytes or not host.has_fma():
-        return _by_lane(w, routine, xs)
-    w.pasted += 1
-    return _call(w, name, formula, routine, xs, "alwaysinline" if w.pasted <= _MOST_PASTED else "noinline")
+    if not w.module.vector_bytes or not host.has_fma():
+        formula = None
+    if width == 1 and not formula:
+        return _ask(w, routine, xs)
+    w.pasted += bool(formula)
+    how = "alwaysinline" if formula and w.pasted <= _MOST_PASTED else "noinline"
+    return _call(w, name, formula, routine, xs, w.splat(wanted if wanted and width > 1 else YES, width), how)
 
 
-def _by_lane(w: Writer, routine: Routine, xs: Sequence[V]) -> list[V]:
-    wide = [w.convert("fpext", x, "double") for x in xs]
-    results = [routine.call(w, *(w.lane(x, k) for x in wide)) for k in range(xs[0].width)]
-    parts = zip(*(_members(w, y, V("", "double"), routine.parts) for y in results))
-    return [w.convert("fptrunc", w.from_lanes(part), xs[0].element) for part in parts]
+def _call(
+    w: Writer, name: str, formula: Formula | None, routine: Routine, xs: Sequence[V], wanted: V, how: str
+) -> list[V]:
+    """Call a helper, defined once, that computes the formula, or with none asks the library."""
+    like = xs[0]
+    type = like.type if routine.parts == 1 else f"{{{like.type}, {like.type}}}"
+    *operands, mask = parameters = [V(f"%x{k}", x.element, x.width) for k, x in enumerate([*xs, wanted])]
+
+    def build(f: Writer) -> None:
+        parts = (
+            _evaluate(f, name, formula, routine, operands, mask) if formula else _ask_each(f, routine, operands, mask)
+        )
+        record = V("poison", type)
+        for k, part in enumerate(parts):
+            record = part if routine.parts == 1 else f.let(f"insertvalue {record}, {part}, {k}", type)
+        f.do(f"ret {record}")
+
+    helper = f"elementary.{name}.{suffix(like)}" if formula else f"library.{routine.name}.{suffix(like)}"
+    w.module.helper(helper, type, parameters, build, PURE)
+    result = w.let(f"call {type} @{helper}({', '.join(map(str, [*xs, wanted]))}) {how}", type)
+    return _members(w, result, like, routine.parts)
 
 
 def _members(w: Writer, y: V, like: V, count: int) -> list[V]:
@@ -81,32 +104,34 @@ def _members(w: Writer, y: V, like: V, count: int) -> list[V]:
     return [w.let(f"extractvalue {y}, {k}", like.element, like.width) for k in range(count)]
 
 
-def _call(w: Writer, name: str, formula: Formula | None, routine: Routine, xs: Sequence[V], how: str) -> list[V]:
-    """Call a helper, defined once, that computes the formula, or with none asks the library."""
-    like = xs[0]
-    type = like.type if routine.parts == 1 else f"{{{like.type}, {like.type}}}"
-    parameters = [V(f"%x{k}", like.element, like.width) for k in range(len(xs))]
-
-    def build(f: Writer) -> None:
-        parts = _evaluate(f, name, formula, routine, parameters) if formula else _by_lane(f, routine, parameters)
-        record = V("poison", type)
-        for k, part in enumerate(parts):
-            record = part if routine.parts == 1 else f.let(f"insertvalue {record}, {part}, {k}", type)
-        f.do(f"ret {record}")
-
-    helper = w.module.helper(f"elementary.{name}.{suffix(like)}", type, parameters, build, PURE)
-    return _members(w, w.let(f"call {type} @{helper}({', '.join(map(str, xs))}) {how}", type), like, routine.parts)
-
-
-def _evaluate(w: Writer, name: str, formula: Formula, routine: Routine, xs: Sequence[V]) -> list[V]:
+def _evaluate(w: Writer, name: str, formula: Formula, routine: Routine, xs: Sequence[V], wanted: V) -> list[V]:
     result = formula(*(Traced(w, x) for x in xs))
     easy = result.easy if isinstance(result, Partial) else result
     parts = [part.value for part in (easy if isinstance(easy, tuple) else [easy])]
     if not isinstance(result, Partial):
         return parts
-    variables, hard = [Variable(w, part) for part in parts], result.hard.value
+    variables, hard = [Variable(w, part) for part in parts], w.both(result.hard.value, wanted)
     with w.when(w.any(hard), likely=False):
-        again = _call(w, f"{name}.hard", result.otherwise, routine, xs, "noinline cold")
+        again = _call(w, f"{name}.hard", result.otherwise, routine, xs, hard, "noinline cold")
         for variable, new, old in zip(variables, again, parts):
             variable.set(w.select(hard, new, old))
     return [variable.get() for variable in variables]
+
+
+def _ask(w: Writer, routine: Routine, xs: Sequence[V]) -> list[V]:
+    wide = [w.convert("fpext", x, "double") for x in xs]
+    return [w.convert("fptrunc", y, xs[0].element) for y in _members(w, routine.call(w, *wide), wide[0], routine.parts)]
+
+
+def _ask_each(w: Writer, routine: Routine, xs: Sequence[V], wanted: V) -> list[V]:
+    if wanted.width == 1:
+        return _ask(w, routine, xs)
+    # In memory, since a call would spill the vectors each time.
+    operands, results = [Variable(w, x) for x in xs], [Variable(w, xs[0]) for _ in range(routine.parts)]
+    element, flags = xs[0].element, Variable(w, w.convert("zext", wanted, "i8"))
+    with w.counting(literal(0), literal(wanted.width)) as k:
+        at = w.mul(k, bits(element) // 8)
+        with w.when(w.compare("ne", w.load(w.offset(flags.slot, k), "i8"), 0)):
+            for result, y in zip(results, _ask(w, routine, [w.load(w.offset(x.slot, at), element) for x in operands])):
+                w.store(w.offset(result.slot, at), y)
+    return [result.get() for result in results]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+from fractions import Fraction
 
 from tanjit.backends.llvm.elementary import exponentials, logarithms
 from tanjit.backends.llvm.elementary.coefficients import CBRT, EXP, FINE_LOG, LN2
 from tanjit.backends.llvm.elementary.notation import (
+    Format,
     Formula,
     Partial,
     Traced,
@@ -94,27 +96,58 @@ def _by_products(x: Traced, y: Traced, exponent: float) -> Partial:
     return Partial(1 / value if exponent < 0 else value, hard)
 
 
-def constant_power(exponent: float) -> Formula | None:
+def _by_square_roots(x: Traced, y: Traced, quarters: int) -> Partial:
+    half = sqrt(x + 0.0)
+    quarter = sqrt(half)
+    return Partial(half * quarter if quarters == 3 else quarter if quarters == 1 else 1 / quarter, x.equals(-math.inf))
+
+
+def _by_cube_root(x: Traced, y: Traced, thirds: int, excess: float) -> Partial:
+    """The exponent is a number of thirds but for a tiny `excess`, for which a rough logarithm makes up."""
+    root, (e, f) = _normal_cbrt(x), logarithms.split(x)
+    value = {-2: root / x, -1: 1 / root, 1: root, 2: x / root, 4: x * root}[thirds]
+    correction = fma(e, excess * math.log(2), f * excess)
+    return Partial(fma(value, correction, value), ~is_moderate(x * abs(x)), _signed_power)
+
+
+def constant_power(exponent: float, format: Format) -> Formula | None:
     """A quicker formula, if there is one, for a `y` that is known to be `exponent`."""
-    if abs(exponent) <= _LARGEST_BY_PRODUCTS and (2 * exponent).is_integer():
+    if not abs(exponent) <= _LARGEST_BY_PRODUCTS:
+        return None
+    if (2 * exponent).is_integer():
         return functools.partial(_by_products, exponent=exponent)
+    if 4 * exponent in (-1, 1, 3):
+        return functools.partial(_by_square_roots, quarters=round(4 * exponent))
+    thirds = round(3 * exponent)
+    excess = float(Fraction(exponent) - Fraction(thirds, 3))
+    if thirds in (-2, -1, 1, 2, 4) and abs(excess) < 1 / format.whole:
+        return functools.partial(_by_cube_root, thirds=thirds, excess=excess)
     return None
 
 
-def cbrt(x: Traced) -> Partial:
-    """With |x| = 2^(3 k) m, a first guess at the root of m, and one step that triples its digits."""
-    size, f = abs(x), x.format
+def _normal_cbrt(size: Traced) -> Traced:
+    """With a positive x = 2^(3 k) m, a first guess at the root of m, and one step that triples its digits."""
+    f = size.format
     e = logarithms.unbiased(size.bits)
     k, n = nearest_whole(e - 1, 1 / 3, f.bias)
     rest = fma(k, -3, e)
     fraction = ((size.bits & (int(f.whole) - 1)) | f.pattern(1)).as_float
-    m = fraction * where(rest > 1, x.like(4), rest + 1)
+    m = fraction * where(rest > 1, 4, rest + 1)
     guess = polynomial(fraction, CBRT) * where(rest > 1, 4 ** (1 / 3), fma(rest, 2 ** (1 / 3) - 1, 1))
     square, low = exact_product(guess, guess)
     excess = fma(low, guess, fma(square, guess, -m))
-    root = fma(guess, excess / fma(excess, -2, m * -3), guess) * exponentials.two_to(n)
-    zero = x.equals(0)
-    return Partial(where(zero, x, copysign(root, x)), logarithms.is_unusual(size) & ~zero)
+    return fma(guess, excess / fma(excess, -2, m * -3), guess) * exponentials.two_to(n)
+
+
+def _any_cbrt(x: Traced) -> Traced:
+    size, f = abs(x), x.format
+    tiny, shift = size < f.least_normal, 2.0 ** (f.fraction_bits // 3 + 1)
+    root = _normal_cbrt(where(tiny, size * shift**3, size))
+    return where((size > 0) & (size < math.inf), copysign(where(tiny, root / shift, root), x), x)
+
+
+def cbrt(x: Traced) -> Partial:
+    return Partial(copysign(_normal_cbrt(abs(x)), x), logarithms.is_unusual(abs(x)), _any_cbrt)
 
 
 def is_moderate(square: Traced) -> Traced:
