@@ -29,7 +29,14 @@ _PAUSES = {
 }
 _LONGEST_FOR_O2 = 20_000
 """Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
-_EXPORTS = ("tj_threads", "tj_peak_bytes", "tj_huge_page_advice", "tj_reset_threads")
+_EXPORTS = (
+    "tj_threads",
+    "tj_peak_bytes",
+    "tj_huge_page_advice",
+    "tj_main_thread",
+    "tj_reset_threads",
+    "tj_reset_interrupts",
+)
 
 
 class Engine:
@@ -52,9 +59,11 @@ class Engine:
         self._runtime_key = disk.key_of(self.identity, "runtime")
         self._runtime_image = disk.read(self._runtime_key) or self._compile_runtime()
         self.runtime = self._load_runtime()
-        reset = ctypes.CFUNCTYPE(None)(self.runtime["tj_reset_threads"])
-        reset()
-        os.register_at_fork(after_in_child=reset)
+        for name in ("tj_reset_threads", "tj_reset_interrupts"):
+            reset = ctypes.CFUNCTYPE(None)(self.runtime[name])
+            reset()
+            os.register_at_fork(after_in_child=reset)
+        ctypes.c_uint64.from_address(self.runtime["tj_main_thread"]).value = threading.main_thread().ident or 0
         ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
         self.threads = ctypes.c_int64.from_address(self.runtime["tj_threads"])
         self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
@@ -64,7 +73,7 @@ class Engine:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
         call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
         relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
-        text = "\n".join([_source("runtime.ll"), _source("threads.ll"), _source("draws.ll"), relax])
+        text = "\n".join([*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll")), relax])
         return bytes(self.machine.emit_object(self.optimized(text, level=1)))
 
     def _load_runtime(self) -> Any:

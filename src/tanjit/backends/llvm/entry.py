@@ -81,10 +81,10 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
     lengthy = any(s.op in (ops.LOOP, ops.CALL, ops.GEMM, ops.EXTERN, ops.EFFECT) for s in main.body.walk())
-    thread = w.call("PyEval_SaveThread", "ptr") if lengthy else None
+    thread = w.call("tj_release", "ptr", CONTEXT) if lengthy else None
     status = w.call("main", "i32", CONTEXT, out, *inputs)
     if thread:
-        w.call("PyEval_RestoreThread", "void", thread)
+        status = w.call("tj_acquire", "i32", CONTEXT, thread, status)
 
     def leave(result: str) -> None:
         w.call("tj_leave", "void", CONTEXT)

@@ -15,7 +15,19 @@ import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.trips import Trips
-from tanjit.backends.llvm import arithmetic, blas, draws, geometry, heap, lapack, parallel, python_calls, sorts, vectors
+from tanjit.backends.llvm import (
+    arithmetic,
+    blas,
+    draws,
+    geometry,
+    heap,
+    interrupts,
+    lapack,
+    parallel,
+    python_calls,
+    sorts,
+    vectors,
+)
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, DETAILS
 from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, YES, Module, V, Variable, Writer, literal
@@ -64,6 +76,9 @@ class Unit:
 
     module: Module
     trips: Trips
+    is_interruptible: bool = False
+    polls: int = 0
+    """How many places look for signals so far."""
     sites: list[Site] = field(default_factory=list)
     names: dict[Function, str] = field(default_factory=dict)
     classes: dict[AliasClass, int] = field(default_factory=dict)
@@ -76,7 +91,7 @@ class Unit:
 
 def emit_program(module: Module, program: Program) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
-    unit = Unit(module, Trips(program))
+    unit = Unit(module, Trips(program), is_interruptible=True)
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
     for function in unit.names:
         Emitter(unit).function(function)
@@ -214,7 +229,10 @@ class Emitter:
         """Trips `start` to `stop` of a loop."""
         w, (body,) = self.w, s.regions
         w.at(s.position)
+        is_long = self.unit.is_interruptible and interrupts.may_be_long(s)
         if s.attributes.get("vector") and vectors.is_possible(body):
+            if is_long:
+                return interrupts.in_blocks(self, s, start, stop, first, vectors.emit)
             return vectors.emit(self, s, start, stop, first)
         carried = Slots(w, [x.type for x in s.results[1:]])
         for x, held in zip(s.results[1:], first):
@@ -222,6 +240,8 @@ class Emitter:
         carried.set(first)
         self.loop_depth += 1
         with w.counting(start, stop) as i:
+            if is_long:
+                interrupts.poll(self)
             self.bind(body.parameters, [i, *carried.get()])
             again, *following = self.region(body, body.parameters)
             carried.set(following)
@@ -237,6 +257,7 @@ class Emitter:
 
     def _call(self, s: Statement, *args: Any) -> list[Any]:
         w, callee = self.w, s["callee"]
+        interrupts.poll(self)
         record, depth = Record(result_types(callee)), w.load(CONTEXT, "i64", DEPTH)
         self.check(
             w.compare("slt", depth, MAX_DEPTH), Fault(RecursionError, ("maximum recursion depth exceeded",)), s.position

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit.analysis import sizes
-from tanjit.backends.llvm import arithmetic
+from tanjit.backends.llvm import arithmetic, interrupts
 from tanjit.backends.llvm.arithmetic import Complex
 from tanjit.backends.llvm.lane_memory import Place, Ramp, across, each_part, lane_numbers
 from tanjit.backends.llvm.slopes import ELEMENTS, Slopes, diverges, indices_of
@@ -240,11 +240,16 @@ class Lanes:
         )
         going = Cell(w, (self.mask or YES) if split else YES, self.width if split else 1)
         head, inside, done = w.name("head"), w.name("body"), w.name("done")
+        is_long = self.e.unit.is_interruptible and interrupts.may_be_long(s)
+        if self.e.unit.is_interruptible and not is_long and s.operands[0].form.high > interrupts.FEW_TRIPS:
+            interrupts.poll(self.e)  # a block of the loop around this one may be long
         w.jump(head)
         w.place(head)
         active = w.both(going.get(), w.compare("slt", i := counter.get(), limit))
         w.fork(w.any(active), inside, done)
         w.place(inside)
+        if is_long:
+            interrupts.poll(self.e)
         self.held |= dict(zip(body.parameters, [i, *(cell.get() for cell in cells)]))
         with self._under(active if split else self.mask):
             again, *following = self._region(body)

@@ -12,8 +12,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tanjit.analysis import sizes
-from tanjit.backends.llvm import arithmetic
+from tanjit.backends.llvm import arithmetic, interrupts
 from tanjit.backends.llvm.heap import CONTEXT, DETAILS
+from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, V, Writer, literal
 from tanjit.backends.llvm.values import Record, Slots, Strided, address, each_index, load_element, store_element
 from tanjit.core import elementwise as ew
@@ -66,7 +67,9 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
     sums = [group[0].operands[0] for group in e.unit.trips.contended(loop)] if loop.attributes.get("sums") else []
     captured, parts = body.free_values(), Record([*(x.type for x in loop.results[1:]), *(copied(x.type) for x in sums)])
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
+    polls = e.unit.polls
     name = _define(kernel, loop, captured, sums, parts)
+    polled = CONTEXT if e.unit.polls > polls else NULL
     details = max((Record(site.details).size for site in e.unit.sites[first_site:]), default=0)
     may_fail, report_size = len(e.unit.sites) > first_site, _PARTS + parts.size + details + -details % 8
 
@@ -77,7 +80,8 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
     shared.store(w, w.offset(environment, 24), e.all(captured))
     work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", trips, "double")), 1 / GRAIN)
     grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
-    chunks = w.call("tj_parallel", "i64", V(f"@{name}", "ptr"), environment, trips, grains, literal(not sums, "i1"))
+    entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
+    chunks = w.call("tj_parallel", "i64", entry, environment, trips, grains, cheap, polled)
 
     if may_fail:
         with w.counting(literal(0), chunks) as chunk:
@@ -97,6 +101,8 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
                 with w.when(w.compare("ne", chunk, 0)):
                     _add_up(w, e(x), part, x.ref)
                     w.call("tj_free", "void", w.call("tj_context_of", "ptr", CONTEXT, chunk), part.owner)
+    if polled is CONTEXT:  # chunks that were stopped have left their work undone
+        interrupts.poll(e)
     return totals.get()
 
 
@@ -114,6 +120,7 @@ def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[V
         *(V(f"%{name}", "ptr") for name in ("shared", "report")),
         *(V(f"%{name}", "i64") for name in ("from", "to", "chunk")),
     )
+    e.held = pieces = Pieces(e)
     held = Record([x.type for x in captured]).load(w, shared)
     e.bind(captured, [replace(x, owner=NULL) if isinstance(x, Strided) else x for x in held])
     own = []
@@ -133,6 +140,7 @@ def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[V
     first = [arithmetic.constant(x.dtype.type(ew.identity_of(ew.TABLE[by], x.dtype)), x.dtype) for by, x in pairs]
     parts.store(w, w.offset(report, _PARTS), [*e.counted(loop, start, stop, first), *own])
     w.do("ret i32 0")
+    pieces.finish()
     key = w.essence()  # nests that differ only in their arrays share one kernel
     if key not in e.unit.kernels:
         name = e.unit.kernels[key] = f"kernel{len(e.unit.kernels)}"

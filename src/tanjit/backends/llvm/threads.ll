@@ -144,7 +144,8 @@ done:
 
 ; Run a kernel over its trips, and give the number of chunks. `grains` is its work, in units that pay for a thread.
 ; If chunks are `cheap`, a long loop gets several for each thread, which evens out their loads.
-define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains, i1 %cheap) nounwind {
+; `polled` is the context if the kernel can be interrupted, which must go on working while the caller waits.
+define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains, i1 %cheap, ptr %polled) nounwind {
 start:
   %threads = load atomic i64, ptr @tj_threads monotonic, align 8
   %least = call i64 @llvm.smin.i64(i64 %threads, i64 %trips)
@@ -204,7 +205,7 @@ share:
   call void @work(i64 %number, i64 0)
   br label %wait
 wait:
-  %spins = phi i64 [0, %share], [%spun, %pause], [0, %yield]
+  %spins = phi i64 [0, %share], [%spun, %pause], [0, %yield], [0, %attend]
   %count = load atomic i64, ptr @finished acquire, align 8
   %all = icmp eq i64 %count, %chunks
   br i1 %all, label %end, label %pause
@@ -215,6 +216,13 @@ pause:
   br i1 %patient, label %wait, label %yield
 yield:
   call i32 @sched_yield()
+  %alarm = load atomic i8, ptr @tj_alarm monotonic, align 1
+  %ringing = icmp ne i8 %alarm, 0
+  %able = icmp ne ptr %polled, null
+  %due = and i1 %ringing, %able
+  br i1 %due, label %attend, label %wait
+attend:
+  call i1 @tj_attend(ptr %polled)
   br label %wait
 end:
   store atomic i64 0, ptr @busy release, align 8
@@ -241,6 +249,9 @@ found:
 make:
   %new = call ptr @new_context()
   store ptr %new, ptr %slot
+  %call = call ptr @call_of(ptr %context)
+  %call.at = getelementptr i8, ptr %new, i64 120
+  store ptr %call, ptr %call.at
   ret ptr %new
 }
 
