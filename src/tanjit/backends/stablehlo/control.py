@@ -26,7 +26,7 @@ from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
 from tanjit.core.types import BOOL, INT, List, Ref, static_size
 
 Parcels = list[Parcel | None]
-_TINY, _CHEAP = 16, 200
+_TINY, _CHEAP, _UNROLLED = 16, 200, 64
 _STORES = (ops.WRITE, ops.ACCUMULATE)
 _DEAR = (ops.LOOP, ops.CALL, ops.SET, ops.LIST, *ops.EXTERNS)
 
@@ -158,6 +158,19 @@ def _after(trips: Array, first: Array, start: Array, end: Array) -> Array:
     drift = {anchor: (low + min(moves), high + max(moves)) for anchor, (low, high) in first.drift.items()}
     low, high = first.low + min(moves), first.high + max(moves)
     return known.within(low, high, drift) if low >= INT_MIN and high <= INT_MAX else replace(known, drift=drift)
+
+
+def can_unroll(s: Statement, limit: Array) -> bool:
+    return limit.known is not None and limit.high <= _UNROLLED and s.regions[0].yields[0] is TRUE
+
+
+def unroll(t: Translator, s: Statement, limit: Array) -> None:
+    (body,), carried = s.regions, _packed(t, s.operands[1:])
+    for i in range(limit.high):
+        _unpack(t, body.parameters, [Parcel.of(limit.like(i)), *carried])
+        t.run(body)
+        carried = _packed(t, body.yields[1:])
+    _unpack(t, s.results, [Parcel.of(limit), *carried])
 
 
 def loop(t: Translator, s: Statement) -> None:

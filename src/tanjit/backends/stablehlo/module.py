@@ -125,7 +125,9 @@ class Exporter:
         for _ in range(_MAX_TRANSLATIONS):
             lessons.begin()
             try:
-                module = _Main(self, inputs, State(Writer(self.position), room, lessons), standalone).module()
+                module = _Main(
+                    self, inputs, State(Writer(self.position), room, lessons, standalone is not None), standalone or ()
+                ).module()
             except CompileError:
                 if lessons.hold:
                     raise
@@ -153,15 +155,15 @@ def _repeats_elements(x: np.ndarray[Any, Any]) -> bool:
 class _Main:
     """One translation."""
 
-    def __init__(self, exporter: Exporter, inputs: Sequence[Any], state: State, standalone: Collection[int] | None):
+    def __init__(self, exporter: Exporter, inputs: Sequence[Any], state: State, constants: Collection[int]):
         self.exporter, self.inputs, self.state, self.w = exporter, inputs, state, state.w
-        self.standalone, self.constants = standalone is not None, {*exporter.sizing, *(standalone or ())}
+        self.standalone, self.constants = state.standalone, {*exporter.sizing, *constants}
         sharing, groups = exporter.sharing, exporter.groups
         self.overlaps = exporter.overlaps(inputs)
         tangled = {group for k, group in groups.items() if self._is_written(k) and _repeats_elements(inputs[k])}
         placed = sharing.compared | (set() if self.standalone else sharing.exposed)
         self.memory = Memory(state, sharing, sharing.pooled | tangled, placed)
-        self.t = Translator(self.memory, exporter.parameters, self._overlapping, self.standalone)
+        self.t = Translator(self.memory, exporter.parameters, self._overlapping)
         self.made = Module(failures=state.failures)
         self.outputs: list[Array] = []
 

@@ -16,7 +16,9 @@ try:
 except ImportError as missing:
     raise ImportError("the XLA back end needs JAX: pip install 'tanjit[xla]'") from missing
 
+from tanjit.backends.stablehlo.jax_routines import link_routines
 from tanjit.backends.stablehlo.module import Module
+from tanjit.backends.stablehlo.routines import JAX_CALL
 
 _FAITHFUL = {"xla_disable_hlo_passes": "algsimp"}
 """That pass takes floats for real numbers: `x / 49` becomes `x * (1 / 49)`, and `log(exp(x))` becomes `x`.
@@ -26,6 +28,8 @@ Only the compiler for the CPU is known to work without it."""
 def _lower(context: Any, *operands: Any, text: str, outputs: Any) -> Any:
     module = context.module_context
     name = mlir.merge_mlir_modules(module.module, "tanjit", mlir.ir.Module.parse(text), module.symbol_table)
+    if JAX_CALL in text:
+        link_routines(context, module.symbol_table[name])
     return func.CallOp(module.symbol_table[name], list(operands)).results
 
 

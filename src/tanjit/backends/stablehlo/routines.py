@@ -1,50 +1,52 @@
-"""What Core leaves to LAPACK or to Python, where StableHLO can do it: LU, Cholesky, triangular solves and the FFT.
+"""What Core leaves to LAPACK or to Python, where XLA can do it.
 
+LU, Cholesky and triangular solves can be written in StableHLO. A module that JAX will run calls JAX's own routines,
+which are the device's library, and so has QR and the Hermitian eigenvalue and singular value problems too.
 A padded matrix is completed with an identity, which changes nothing about the part that counts.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from tanjit.backends.stablehlo import shapes, tensors
-from tanjit.backends.stablehlo.arrays import Array, broadcast, constant, emit, select
-from tanjit.backends.stablehlo.elementwise import imag, make_complex, real
+from tanjit.backends.stablehlo import fourier, shapes, tensors
+from tanjit.backends.stablehlo.arrays import Array, anything, broadcast, constant, emit, operation, select
+from tanjit.backends.stablehlo.elementwise import elementwise, imag, real
 from tanjit.backends.stablehlo.state import State
 from tanjit.backends.stablehlo.tensors import Padded
-from tanjit.backends.stablehlo.text import integers
+from tanjit.core import elementwise as ew
 from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.routines import Python
-from tanjit.core.types import COMPLEX, FLOAT, INT
+from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
+
+JAX_CALL = "tanjit.linalg"
 
 
 def results(state: State, s: Statement, tensor: Callable[[Value], Padded]) -> Sequence[Padded]:
     routine = s["routine"]
     if isinstance(routine, Python) and routine.fourier:
-        return [_fourier(*routine.fourier, tensor(s.operands[0]), tensor(s.operands[1]).data, s.result)]
+        return [fourier.transform(*routine.fourier, tensor(s.operands[0]), tensor(s.operands[1]).data, s.result)]
     if not isinstance(routine, Fortran):
         raise CompileError(f"XLA can't call Python, to run `{routine.name}`", "Call it outside the compiled function.")
-    rule = _LAPACK.get(routine.symbol[1:]) if routine.symbol else lambda: None
+    known = _LAPACK if state.standalone else _LAPACK | _ONLY_FROM_JAX
+    rule = known.get(routine.symbol[1:]) if routine.symbol else lambda: None
     if rule is None:
-        raise CompileError(f"XLA has no counterpart of LAPACK's `{routine.name}`", "Use the CPU back end.")
-    outputs = []
+        raise CompileError(f"StableHLO has no counterpart of LAPACK's `{routine.name}`", "Use the CPU back end.")
+    outputs, argument = [], functools.partial(_Argument, not state.standalone)
     for gives, start in zip(routine.gives, routine.starts):
         if start is None:
             extents = tuple(state.bounded(tensor(s.operands[k or 0]).data) for k in gives.extents or ())
-            outputs.append(
-                _Argument(Padded(constant(state.w, 0, gives.dtype, tuple(n.high for n in extents)), extents))
-            )
+            outputs.append(argument(Padded(constant(state.w, 0, gives.dtype, tuple(n.high for n in extents)), extents)))
         else:
-            outputs.append(_Argument(tensor(s.operands[start])))
+            outputs.append(argument(tensor(s.operands[start])))
     rule(
         *(
-            x if isinstance(x, str) else outputs[x.index] if x.is_result else _Argument(tensor(s.operands[x.index]))
+            x if isinstance(x, str) else outputs[x.index] if x.is_result else argument(tensor(s.operands[x.index]))
             for x in routine.arguments
         )
     )
@@ -54,8 +56,13 @@ def results(state: State, s: Statement, tensor: Callable[[Value], Padded]) -> Se
 class _Argument:
     """Passed by reference, as in Fortran."""
 
-    def __init__(self, x: Padded) -> None:
-        self.data, self.extents = x.data, x.extents
+    def __init__(self, has_jax: bool, x: Padded) -> None:
+        self.has_jax, self.data, self.extents = has_jax, x.data, x.extents
+
+    def unpadded(self) -> Array:
+        if any(n.known is None for n in self.extents):
+            raise CompileError("on XLA, the size of this matrix must be a constant", "Use the CPU back end.")
+        return self.data
 
     def completed(self, shape: Sequence[int] = ()) -> Array:
         x = shapes.resize(self.data, shape or self.data.shape)
@@ -66,7 +73,19 @@ class _Argument:
         return Padded(self.data, self.extents).masked("add", [0, 1])
 
     def store(self, x: Array) -> None:
-        self.data = shapes.resize(x, self.data.shape).to(self.data.dtype)
+        self.data = elementwise(
+            ew.CAST, [shapes.resize(x, self.data.shape)], self.data.dtype, {"dtype": self.data.dtype}
+        )
+
+
+def _from_jax(name: str, operands: Sequence[Array], results: Sequence[Array], **options: bool) -> list[Array]:
+    """`pjrt` puts the routine in the place of this call. Of `results`, only the types count."""
+    if not math.prod(operands[-1].shape):
+        return [constant(x.w, 0, x.dtype, x.shape) for x in results]
+    target = " ".join([JAX_CALL, name, *(option for option, given in options.items() if given)])
+    return operation(
+        operands[0].w, "custom_call", operands, list(map(anything, results)), f'call_target_name = "{target}"'
+    )
 
 
 def _index(x: Array, axis: int) -> Array:
@@ -108,9 +127,8 @@ def _getrf(_m: Any, _n: Any, a: _Argument, _leading: Any, pivots: _Argument, sta
         below = (_index(x, 0) > k) & (_index(x, 1) >= k)
         return [select(below, reduced, x), shapes.update(swaps, shapes.reshape(best + 1, [1]), [k])]
 
-    square = a.extents[0] is a.extents[1] or m == n
-    start = a.completed() if square else a.zero_padded()
-    lu, swaps = shapes.repeat(count, eliminate, start, constant(start.w, 0, INT, (count,)))
+    first = a.zero_padded(), constant(a.data.w, 0, INT, (count,))
+    lu, swaps = _from_jax("lu", first[:1], first) if a.has_jax else shapes.repeat(count, eliminate, *first)
     a.store(lu)
     pivots.store(swaps)
     status.store(_status(lu.eq(0) & tensors.mask(lu.w, lu.shape, dict(enumerate(a.extents)))))
@@ -133,11 +151,14 @@ def _laswp(_n: Any, x: _Argument, _leading: Any, _first: Any, _last: Any, pivots
 
 
 def _solved(a: _Argument, rhs: Array, lower: bool, adjoint: bool, unit: bool) -> Array:
+    operands = [a.completed([rhs.shape[0]] * 2), rhs]
+    if a.has_jax:
+        return _from_jax("solve", operands, [rhs], lower=lower, adjoint=adjoint, unit=unit)[0]
     form = (
         f"left_side = true, lower = {str(lower).lower()}, unit_diagonal = {str(unit).lower()}, "
         f"transpose_a = #stablehlo<transpose {'ADJOINT' if adjoint else 'NO_TRANSPOSE'}>"
     )
-    return emit("triangular_solve", [a.completed([rhs.shape[0]] * 2), rhs], rhs.dtype, rhs.shape, form)
+    return emit("triangular_solve", operands, rhs.dtype, rhs.shape, form)
 
 
 def _getrs(form: str, _n: Any, _k: Any, lu: _Argument, _leading: Any, pivots: _Argument, x: _Argument, *_: Any) -> None:
@@ -156,9 +177,42 @@ def _trsm(_side: str, triangle: str, form: str, diagonal: str, *rest: _Argument)
 
 def _potrf(_triangle: str, _n: Any, a: _Argument, _leading: Any, status: _Argument) -> None:
     x = a.completed([min(a.data.shape)] * 2)
-    root = emit("cholesky", [x], x.dtype, x.shape, "lower = true")
+    root = _from_jax("cholesky", [x], [x])[0] if a.has_jax else emit("cholesky", [x], x.dtype, x.shape, "lower = true")
     a.store(root)
     status.store(_status(~((real(root) if x.dtype.kind == "c" else root) > 0)))
+
+
+def _fill(outputs: Sequence[_Argument], name: str, *inputs: _Argument, **options: bool) -> None:
+    found = _from_jax(name, [x.unpadded() for x in inputs], [x.data for x in outputs], **options)
+    for output, x in zip(outputs, found):
+        output.store(x)
+
+
+def _has_nan(values: _Argument) -> Array:
+    """JAX's sign that a routine did not converge."""
+    return shapes.reduce(values.data.ne(values.data), "maximum", [0])
+
+
+def _syevd(_job: str, triangle: str, _n: Any, a: _Argument, _leading: Any, w: _Argument, *rest: _Argument) -> None:
+    _fill([a, w], "eigh", a, lower=triangle == "L")
+    rest[-1].store(_has_nan(w))
+
+
+def _gesdd(job: str, *arguments: _Argument) -> None:
+    _, _, a, _, s, u, _, vh, *_, status = arguments
+    _fill([s] if job == "N" else [u, s, vh], "svd", a, full=job == "A", vectors=job != "N")
+    status.store(_has_nan(s))
+
+
+def _geqrf(_m: Any, _n: Any, a: _Argument, _leading: Any, scales: _Argument, *_: Any) -> None:
+    _fill([a, scales], "reflectors", a)
+
+
+def _orgqr(_m: Any, _n: Any, _k: Any, a: _Argument, _leading: Any, scales: _Argument, *_: Any) -> None:
+    if scales.unpadded().shape == (0,):
+        a.store(_index(a.unpadded(), 0).eq(_index(a.data, 1)).to(FLOAT))
+    else:
+        _fill([a], "product", a, scales)
 
 
 _LAPACK: dict[str, Callable[..., None]] = {
@@ -168,28 +222,9 @@ _LAPACK: dict[str, Callable[..., None]] = {
     "trsm": _trsm,
     "potrf": _potrf,
 }
-
-
-def _fourier(kind: str, axis: int, norm: str | None, x: Padded, count: Array, result: Value) -> Padded:
-    if count.known is None or x.extents[axis].known is None:
-        raise CompileError("on XLA, the length of a Fourier transform can't depend on data", "Use the CPU back end.")
-    n, rank = count.low, x.data.rank
-    order = [*(k for k in range(rank) if k != axis), axis]
-    taken, given = (n // 2 + 1 if kind == name else n for name in ("irfft", "rfft"))
-    wide = np.result_type(result.dtype, np.complex64)
-    z = shapes.transpose(x.data, order)
-    z = shapes.cut(z, [0] * rank, [*z.shape[:-1], min(taken, z.shape[-1])])
-    z = shapes.pad(z, [0] * rank, [*[0] * (rank - 1), taken - z.shape[-1]])
-    part = np.dtype(np.float32) if wide != COMPLEX else FLOAT
-    z = (
-        z.to(part)
-        if kind == "rfft"
-        else z.to(wide)
-        if z.dtype.kind == "c"
-        else make_complex(z.to(part), z.to(part).like(0))
-    )
-    attributes = f"fft_type = #stablehlo<fft_type {kind.upper()}>, fft_length = {integers([n])}"
-    y = emit("fft", [z], part if kind == "irfft" else wide, [*z.shape[:-1], given], attributes)
-    power = {"ortho": 0.5, "forward": 1}.get(norm or "", 0) * (1 if kind.startswith("i") else -1)
-    y = shapes.transpose(y * n**power if power else y, [order.index(k) for k in range(rank)])
-    return Padded(y.to(result.dtype), tuple(count.like(given) if k == axis else m for k, m in enumerate(x.extents)))
+_ONLY_FROM_JAX: dict[str, Callable[..., None]] = {
+    **dict.fromkeys(("syevd", "heevd"), _syevd),
+    "gesdd": _gesdd,
+    "geqrf": _geqrf,
+    **dict.fromkeys(("orgqr", "ungqr"), _orgqr),
+}

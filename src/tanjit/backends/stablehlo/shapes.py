@@ -12,15 +12,19 @@ from tanjit.backends.stablehlo.arrays import (
     broadcast,
     constant,
     emit,
+    every,
     finish,
     maximum,
     minimum,
     operation,
     parameter,
+    select,
 )
 from tanjit.backends.stablehlo.text import Block, Writer, integers
 from tanjit.core import elementwise as ew
 from tanjit.core.types import BOOL, INT, DType
+
+_LOOK_BACK = 4
 
 COMBINE: dict[str, Callable[[Array, Array], Array]] = {
     "add": lambda x, y: x | y if x.dtype == BOOL else x + y,
@@ -96,10 +100,27 @@ def _static(starts: Sequence[Array], sizes: Sequence[int], shape: Sequence[int])
     return known if len(known) == len(places) else None
 
 
+def _is_same(these: Sequence[Array], those: Sequence[Array]) -> bool:
+    return all(a.equals(b.known) if b.known is not None else a.name == b.name for a, b in zip(these, those))
+
+
+def _forwarded(x: Array, starts: Sequence[Array], sizes: tuple[int, ...]) -> Array | None:
+    """Read past the last update. XLA would repeat it for the reader, and so copy the whole tensor to keep the old."""
+    before, part, places, depth = x.w.updates[x.name]
+    if part.shape != sizes or _is_same(starts, places):
+        return part if part.shape == sizes else None
+    if math.prod(sizes) > 1 or depth > _LOOK_BACK:
+        return None
+    pairs = ([minimum(maximum(k, 0), n - 1) for k in pair] for *pair, n in zip(starts, places, x.shape))
+    return select(every(x.w, (a.eq(b) for a, b in pairs if not _is_same([a], [b]))), part, block(before, starts, sizes))
+
+
 def block(x: Array, starts: Sequence[Array], sizes: Sequence[int]) -> Array:
     """A block that would reach outside is moved inside, as StableHLO does. One that can't fit is never used."""
     if any(n > m for n, m in zip(sizes, x.shape)):
         return constant(x.w, 0, x.dtype, tuple(sizes))
+    if x.name in x.w.updates and (found := _forwarded(x, starts, tuple(sizes))):
+        return found
     if (places := _static(starts, sizes, x.shape)) is not None:
         return cut(x, places, sizes)
     return _moved("dynamic_slice", x, sizes, f"slice_sizes = {integers(sizes)}", *starts)
@@ -111,7 +132,12 @@ def update(x: Array, part: Array, starts: Sequence[Array]) -> Array:
         return part
     if not math.prod(part.shape) or any(n > m for n, m in zip(part.shape, x.shape)):
         return x
-    return emit("dynamic_update_slice", [x, part, *starts], x.dtype, x.shape)
+    before, last, places, depth = x.w.updates.get(x.name, (x, None, (), 0))
+    if last and last.shape == part.shape and _is_same(starts, places):
+        x, depth = before, depth - 1
+    updated = emit("dynamic_update_slice", [x, part, *starts], x.dtype, x.shape)
+    x.w.updates[updated.name] = x, part, starts, depth + 1
+    return updated
 
 
 def concatenate(xs: Sequence[Array], axis: int) -> Array:

@@ -19,6 +19,8 @@ from tanjit.core.types import Ref, Scalar
 Span = tuple[int, int]
 EXTENTS = "extents"
 """The guess that is shared by all extents. The other guesses are numbers of trips, each under its loop."""
+SEGMENTS = "segments"
+"""The guess for slices whose ends a loop reads from arrays, as a sparse matrix's rows are."""
 _PATIENCE = 3
 """A range that has widened this often is taken to widen for ever."""
 _GUESSED_ELEMENTS = 2**22
@@ -29,13 +31,16 @@ class Room:
         largest = max(map(math.prod, shapes), default=1)
         self.trusted = max(2**16, 16 * max([largest, *map(abs, constants)]))
         """A range up to here is used as a bound. A wider one probably says only that nothing is known."""
+        self.padded = max(2**27, 16 * largest)
+        """The most elements that a tensor may be padded to."""
         trips = min(max(_GUESSED_ELEMENTS // max(largest, 1), 16), 1024)
         self.guesses: defaultdict[Hashable, int] = defaultdict(lambda: trips)
+        self.guesses[SEGMENTS] = 32
         self.guesses[EXTENTS] = max([64, *(n for shape in shapes for n in shape)])
 
     def grow(self, names: Collection[Hashable], wanted: int = 0) -> None:
         for name in names:
-            self.guesses[name] = max(self.guesses[name] * (2 if wanted else 8), wanted)
+            self.guesses[name] = max(self.guesses[name] * (2 if name is EXTENTS else 8), wanted)
 
 
 class Lessons:

@@ -38,7 +38,9 @@ class Failure:
 
 
 class State:
-    def __init__(self, w: Writer, room: Room, lessons: Lessons) -> None:
+    def __init__(self, w: Writer, room: Room, lessons: Lessons, standalone: bool = False) -> None:
+        self.standalone = standalone
+        """The module is for others to run: it keeps every loop and branch, and calls nothing of JAX's."""
         self.w, self.room, self.lessons = w, room, lessons
         self.cells: dict[Cell, Array] = {}
         self.failures: list[Failure] = []
@@ -78,6 +80,6 @@ class State:
         trusted = most is not None or n.high <= max(self.room.trusted, self.room.guesses[EXTENTS])
         return n if trusted else self.limited(n, max(self.room.guesses[EXTENTS], n.low))
 
-    def limited(self, n: Array, guess: int) -> Array:
-        self.require(n <= guess, (EXTENTS,), [n])
+    def limited(self, n: Array, guess: int, name: str = EXTENTS) -> Array:
+        self.require(n <= guess, (name,), [n])
         return n.within(0, guess)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,6 +15,7 @@ from tanjit.backends.stablehlo.arrays import Array, Shape, constant, maximum
 from tanjit.backends.stablehlo.elementwise import elementwise
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
 from tanjit.backends.stablehlo.parcels import Parcel
+from tanjit.backends.stablehlo.sizes import SEGMENTS
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.views import Window
 from tanjit.core import elementwise as ew
@@ -24,14 +27,9 @@ from tanjit.errors import CompileError
 
 
 class Translator:
-    def __init__(
-        self, memory: Memory, parameters: Sequence[Value], overlapping: Callable[[Value, Value], bool], literal: bool
-    ) -> None:
-        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can.
-
-        With `literal`, every loop and branch stays one.
-        """
-        self.parameters, self.literal = parameters, literal
+    def __init__(self, memory: Memory, parameters: Sequence[Value], overlapping: Callable[[Value, Value], bool]):
+        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
+        self.parameters = parameters
         self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
         self.values: dict[Value, Held] = {}
         self.branches = 0
@@ -68,7 +66,7 @@ class Translator:
                     else _RULES.get(s.op, Translator._refuse)
                 )
                 if (result := rule(self, s)) is not None:
-                    self.values[s.result] = Padded(result) if isinstance(result, Array) else result
+                    self.values[s.result] = Padded(result) if isinstance(result, Array) else self._modest(result)
             except CompileError as error:
                 error.position = error.position or self.w.position
                 if not self.branches:
@@ -77,6 +75,15 @@ class Translator:
                     constant(self.w, False, BOOL),
                     Fault(CompileError, (faults.literal(error.cause), faults.literal(error.remedy))),
                 )
+
+    def _modest(self, x: Held) -> Held:
+        """Extents that grow and shrink together have bounds whose product is vast. In one trip they may be constant."""
+        bounds, extents = (x.data.shape, x.extents) if isinstance(x, Padded) else (x.view.bounds, x.view.extents)
+        if math.prod(bounds) <= self.state.room.padded or all(n.known is not None for n in extents):
+            return x
+        for loop, _ in self.memory.loops[-1:]:
+            self.state.lessons.learn((loop, "unrolled"), 0, 1)
+        raise CompileError(f"XLA needs constant shapes, and this would be padded to {bounds}", "Use the CPU back end.")
 
     def _refuse(self, s: Statement) -> None:
         if s.op is ops.CALL:
@@ -116,15 +123,21 @@ class Translator:
     def _reduce(self, s: Statement) -> Padded:
         x, product = self.tensor(s.operands[0]), s.operands[0].made_by(ew.MULTIPLY, ew.CHAIN)
         if product and s["by"] == "add":
-            factors = [
-                (self.tensor(spread.operands[0]), spread["axes"])
-                if (spread := y.made_by(ops.EXPAND))
-                else (self.tensor(y), tuple(range(y.rank)))
-                for y in product.operands
-            ]
+            scales: list[Array] = []
+            factors = [self._factor(y, scales if product.op is ew.MULTIPLY else None) for y in product.operands]
             if found := tensors.contract(x, factors, s["axes"], product.op is ew.CHAIN):
-                return found
+                return Padded(functools.reduce(operator.mul, scales, found.data), found.extents)
         return tensors.reduce(x, s["by"], s["axes"])
+
+    def _factor(self, x: Value, scales: list[Array] | None) -> tuple[Padded, Sequence[int | None]]:
+        """A tensor and the axes that it is expanded to. A number that scales a matrix is put in `scales` instead."""
+        if spread := x.made_by(ops.EXPAND):
+            return self.tensor(spread.operands[0]), spread["axes"]
+        scaled = x.made_by(ew.MULTIPLY) if x.rank > 1 else None
+        if scales is not None and scaled and not all(y.rank for y in scaled.operands):
+            number, x = sorted(scaled.operands, key=lambda y: y.rank)
+            scales.append(self.scalar(number))
+        return self.tensor(x), tuple(range(x.rank))
 
     def _matmul(self, s: Statement) -> Padded:
         return tensors.matmul(self.tensor(s.operands[0]), self.tensor(s.operands[1]), s["chained"])
@@ -143,6 +156,9 @@ class Translator:
             strides = [(m, max(k.low, -k.high)) for m, k, axis in zip(base.view.bounds, steps, given.axes) if axis == j]
             most = min((-(-m // k) for m, k in strides if k > 0), default=None)
             extents.append(self.state.bounded(self.scalar(n), most))
+            guess = self.state.room.guesses[SEGMENTS]
+            if self.memory.loops and extents[j].high > 16 * guess and not self.state.standalone and _is_read(n):
+                extents[j] = self.state.limited(extents[j], max(guess, extents[j].low), SEGMENTS)
         window = Window.of(starts, steps, given.axes, extents, tuple(n.high for n in extents))
         return replace(base, view=base.view.through(window), place=base.place.through(window))
 
@@ -217,11 +233,14 @@ class Translator:
     # The rest
 
     def _if(self, s: Statement) -> None:
-        open = self.scalar(s.operands[0]).known is None and bool(self.memory.loops) and not self.literal
+        open = self.scalar(s.operands[0]).known is None and bool(self.memory.loops) and not self.state.standalone
         (control.run_both if open and control.is_cheap(s) else control.branch)(self, s)
 
     def _loop(self, s: Statement) -> None:
-        if self.literal or not lanes.spread(self, s, maximum(self.scalar(s.operands[0]), 0)):
+        limit = maximum(self.scalar(s.operands[0]), 0)
+        if self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
+            control.unroll(self, s, limit)
+        elif self.state.standalone or not lanes.spread(self, s, limit):
             control.loop(self, s)
 
     def _extern(self, s: Statement) -> None:
@@ -233,6 +252,14 @@ class Translator:
         condition, *details = s.operands
         numbers = [self.scalar(x) for x in itertools.takewhile(lambda x: not x.is_memory, details)]
         self.state.require(self.scalar(condition), replace(s["fault"], recover=None), numbers)
+
+
+def _is_read(n: Value, depth: int = 8) -> bool:
+    """Whether a number is worked out, in a few steps, from an element of an array."""
+    s = n.statement
+    if s is None or not depth or not isinstance(s.op, ew.Elementwise):
+        return s is not None and s.op is ops.READ
+    return any(_is_read(x, depth - 1) for x in s.operands)
 
 
 _RULES: dict[Op, Callable[[Translator, Statement], Held | Array | None]] = {

@@ -76,6 +76,8 @@ class Writer:
     def __init__(self, position: Position) -> None:
         self.start = self.position = position
         self.block = Block(ChainMap())
+        self.updates: dict[str, Any] = {}
+        """The operands of each `dynamic_update_slice`, by its result."""
         self._names = itertools.count()
         self._locations: dict[str, str] = {}
 
