@@ -196,7 +196,7 @@ class Compiled(Staged):
                     static=static,
                     volatile=self._volatile,
                     speculate=speculate,
-                    on_cpu=self._options.backend == "cpu",
+                    backend=self._options.backend,
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:

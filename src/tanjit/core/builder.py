@@ -37,8 +37,8 @@ class Builder:
         """If set, it emits each check in the builder's place."""
         self.on_effect: Callable[[Routine, Sequence[Value]], tuple[Value, ...]] | None = None
         """If set, it emits each effect in the builder's place."""
-        self.on_cpu = False
-        """The program is for the CPU back end, so the library may call NumPy's C routines and scan by blocks."""
+        self.backend: str | None = None
+        """What the program is for, if that is settled. The library may then use that back end's own routines."""
         self.replaying = False
         """The code being emitted has run before, and its effects are only recalled."""
         self.handled: tuple[Any, ...] = ()

@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tanjit.core.interface import Computed, Source, is_argument
 
-_ADMITTED = contextvars.ContextVar("admitted", default=False)
-
-
-@contextlib.contextmanager
-def admitted() -> Iterator[None]:
-    """While a call is specialised for a back end that can take such arrays from their devices."""
-    token = _ADMITTED.set(True)
-    try:
-        yield
-    finally:
-        _ADMITTED.reset(token)
-
 
 def is_resident(x: Any) -> bool:
-    jax = sys.modules.get("jax") if _ADMITTED.get() else None
+    jax = sys.modules.get("jax")
     return jax is not None and isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)
 
 

@@ -36,7 +36,7 @@ def positions(b: Builder, mask: Value) -> list[Value]:
     def visit(at: tuple[Value, ...], total: Value) -> Sequence[Value]:
         if len(at) < len(outer):
             return b.repeat(outer[len(at)], lambda i, so_far: visit((*at, i), so_far), total)
-        if not b.on_cpu or n.form.high < 1 << _BLOCK_BITS:
+        if b.backend != "cpu" or n.form.high < 1 << _BLOCK_BITS:
             return scan(at, ZERO, n, total)
 
         def block(k: Value, total: Value) -> Sequence[Value]:

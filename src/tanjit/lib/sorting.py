@@ -1,6 +1,6 @@
 """Sorting and searching, in NumPy's order: NaN comes last, and complex numbers go by their real parts first.
 
-Indices keep the order of ties. On the CPU, NumPy's own routine sorts real numbers; otherwise a merge sort does.
+Indices keep the order of ties. NumPy's or XLA's own routine sorts real numbers; otherwise a merge sort does.
 A derivative follows the sorting indices, and sees nothing of the algorithm.
 """
 
@@ -93,7 +93,7 @@ def _merge_sort(b: Builder, row: Value, out: Value) -> None:
     b.write(out, b.read(arrays.row_of(b, places, b.emit(ew.REMAINDER, levels, _TWO))))
 
 
-def _by_numpy(b: Builder, x: Array, axis: int, *, indices: bool) -> Array:
+def _by_routine(b: Builder, x: Array, axis: int, *, indices: bool) -> Array:
     order = [*(k for k in range(x.ref.rank) if k != axis), axis]
     rows = _sorted_rows(b, shaping.permuted(b, x, order).ref, indices=indices)
     return shaping.permuted(b, Array(rows), [order.index(k) for k in range(len(order))])
@@ -121,8 +121,8 @@ def _sorted_alike(b: Builder, operands: Sequence[Value], tangents: Sequence[Valu
 
 
 def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
-    if b.on_cpu and sorts.is_available(x.ref.dtype):
-        return Array(b.new(b.read(_by_numpy(b, x, axis, indices=True).ref)))
+    if (b.backend == "cpu" and sorts.is_available(x.ref.dtype)) or (b.backend == "xla" and x.ref.dtype.kind in "iuf"):
+        return Array(b.new(b.read(_by_routine(b, x, axis, indices=True).ref)))
     out = Array(b.alloc(b.shape(x.ref), INT))
     order = [*(k for k in range(x.ref.rank) if k != axis), axis]
     stacks = [shaping.permuted(b, stack, order).ref for stack in (x, out)]
@@ -146,8 +146,8 @@ def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
 
 def sorted_values(b: Builder, x: Array, axis: int, *, stable: bool = False) -> Value:
     """Among numbers, only the signs of zeros show whether a sort is `stable`."""
-    if b.on_cpu and sorts.is_available(x.ref.dtype) and not (stable and x.ref.dtype.kind == "f"):
-        return b.read(_by_numpy(b, x, axis, indices=False).ref)
+    if b.backend == "cpu" and sorts.is_available(x.ref.dtype) and not (stable and x.ref.dtype.kind == "f"):
+        return b.read(_by_routine(b, x, axis, indices=False).ref)
     return _picked(b, x, sorting_indices(b, x, axis), axis)
 
 

@@ -73,12 +73,12 @@ def specialize(
     static: Collection[Source] = (),
     volatile: Collection[Source] = (),
     speculate: bool = True,
-    on_cpu: bool = False,
+    backend: str | None = None,
 ) -> Specialized:
     kept_apart: set[type] = set()
     while True:
         try:
-            return _specialize(function, name, args, keywords, static, volatile, speculate, on_cpu, kept_apart)
+            return _specialize(function, name, args, keywords, static, volatile, speculate, backend, kept_apart)
         except ChangedInList as changed:
             kept_apart.add(changed.args[0])
 
@@ -91,11 +91,11 @@ def _specialize(
     static: Collection[Source],
     volatile: Collection[Source],
     speculate: bool,
-    on_cpu: bool,
+    backend: str | None,
     kept_apart: set[type],
 ) -> Specialized:
     b, interface = Builder(Facts(speculate)), Interface(len(args) + len(keywords), tuple(keywords))
-    b.on_cpu = on_cpu
+    b.backend = backend
     inputs = Inputs(b, interface.assumptions, volatile, static)
     m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)
     m.call = functools.partial(calls.call, m)

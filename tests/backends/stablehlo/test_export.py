@@ -59,6 +59,19 @@ def test_the_reference_interpreter_agrees_with_python(f):
     assert not any(codes[:1] + more[:1])
 
 
+def test_linear_algebra_is_written_in_stablehlo_itself():
+    def f(a, b):
+        return np.linalg.solve(a, b), np.linalg.det(a), np.linalg.cholesky(a @ a.T)
+
+    a, b = uniform(5, 5), uniform(5)
+    text = tj.code_stablehlo(f, a, b)
+    assert "custom_call" not in text
+    *found, code = tj.from_stablehlo(text)(a, b)[:4]
+    assert code == 0
+    for x, y in zip(found, f(a, b), strict=True):
+        np.testing.assert_allclose(x, y, 1e-10, 1e-12)
+
+
 def test_main_gives_the_results_then_what_was_written_then_the_code():
     def f(x, k, n):
         x[k[0]] = 1.0

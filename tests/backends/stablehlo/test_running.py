@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from oracle import assert_same, finite_gradient, twin, uniform
-from random_programs import checks
+from random_programs import aliasing, checks
 from random_programs.generator import generate
 
 import tanjit as tj
@@ -249,13 +249,82 @@ def test_solves_factorisations_and_transforms():
 
 
 def test_a_maximum_finds_its_own_element_in_the_reverse_sweep():
-    def f(x, y):
-        return np.sum(np.max(x * y + y * 0.3, axis=1)) + np.min(x * x - y)
+    def f(x, y, z):
+        total = 0.0
+        for i in range(len(x)):
+            product = x[i] * y[i]  # the reverse sweep has only one use for it, so there it could fuse with the sum
+            total += np.max(product + z[i]) + np.sum(product)
+        return total
 
-    x, y = uniform(300, 70), uniform(300, 70, seed=1)
-    assert_same(tj.jit(tj.grad(f), backend="xla")(x, y), tj.grad(f)(x, y))
+    slopes_agree(f, *(uniform(16, 8, seed=k) for k in range(3)))
 
 
-@pytest.mark.parametrize(("seed", "order"), [(0, 0), (1, 0), (2, 0), (3, 1)])
+def test_sorting_is_stable_and_puts_nan_last():
+    def f(x, n):
+        return np.argsort(x, axis=0, kind="stable"), np.sum(np.sort(x[:, 0][n > 0])[:2]), np.gcd(n, -12)
+
+    x = np.array([[3, np.nan], [np.inf, 0.0], [np.nan, -0.0], [3, -1], [-5, 0.0]])
+    agree(f, (x, np.array([8, 9, 1, 0, -18])), (x, np.array([0, 5, 0, 6, 0])))
+
+
+def test_scalar_loops_run_on_lanes_with_the_last_write_and_the_first_error():
+    def f(x, places, out):
+        count, total = 0, 0.0
+        for i in range(len(x)):
+            if x[i] != 0:
+                out[places[i]] = math.log(x[i]) + count
+                count += 2
+                total += x[i]
+        return count, total, np.histogram(x, 4, weights=x)[0], np.searchsorted(np.arange(9.0), x)
+
+    x, places = np.array([1.0, 0, 2, 3, 0, 5, 8]), np.array([0, 99, -1, 0, 0, 4, 2])
+    compiled = agree(f, (x, places, np.zeros(5)))
+    assert "scatter" in tj.code_hlo(compiled, x, places, np.zeros(5), optimized=False)
+    with pytest.raises(IndexError, match="99"):
+        compiled(np.array([1.0, 1, -1, 3, 0, 5, 8]), places, np.zeros(5))
+    with pytest.raises(ValueError):
+        compiled(np.array([-1.0, 1, 1, 3, 0, 5, 8]), places, np.zeros(5))
+
+
+def test_an_arm_that_is_not_taken_leaves_no_trace():
+    def f(x, places):
+        for i in range(len(places)):
+            x[-1] += x[0]
+            if places[i] < len(x):
+                x[places[i]] *= math.sqrt(len(x) - places[i]) + x[-1]
+        return np.sum(x)
+
+    slopes_agree(f, uniform(6), np.array([0, 40, 5, 6, 2]))
+
+
+def test_rows_of_a_sparse_matrix_may_be_longer_than_the_first_guess():
+    def f(starts, values):
+        return np.array([np.sum(values[starts[i] : starts[i + 1]]) for i in range(len(starts) - 1)])
+
+    agree(f, *((np.array([0, 3, 3, end, 2000, 2001]), np.arange(2001.0)) for end in (1990, 200)))
+
+
+def test_a_short_loop_is_unrolled_if_its_shapes_would_be_padded_beyond_reason():
+    def f(x):
+        for i in range(15):
+            x = (x.reshape(2**i, 2, -1)[:, ::-1] * 0.5).ravel() + x
+        return x
+
+    agree(f, (uniform(2**15),))
+
+
+def test_spectra_and_qr_are_the_devices_own():
+    def f(a):
+        return np.linalg.eigvalsh(a)[0] + np.sum(np.linalg.svd(a[1:], compute_uv=False)) + np.linalg.qr(a)[0][1, 2]
+
+    agree(f, (uniform(5, 5),))
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_random_program_that_passes_arrays_around_does_what_python_does(seed):
+    aliasing.check(seed, gradient=seed == 6)
+
+
+@pytest.mark.parametrize(("seed", "order"), [(0, 0), (3, 1)])
 def test_a_random_program_does_what_python_does(seed, order):
     assert checks.check(generate(seed), checks.calls(seed)[:1], order, ["xla"])

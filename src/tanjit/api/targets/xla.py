@@ -46,8 +46,7 @@ class _Build:
 
 class _Program:
     def __init__(self, call: Call) -> None:
-        with devices.admitted():
-            specialized = call.specialize()
+        specialized = call.specialize()
         program = optimized(specialized, "typed")
         self.interface, self.options, self.name = specialized.interface, call.options, program.main.name
         self.sources = [x.source for x in self.interface.assumptions if isinstance(x, Input)]

@@ -35,7 +35,8 @@ class Translator(Protocol):
     state: State
     memory: Memory
     values: dict[Value, Held]
-    parameters: Sequence[Value]
+    parameters: list[Value]
+    exact: bool
     branches: int
 
     def __call__(self, value: Value) -> Held: ...

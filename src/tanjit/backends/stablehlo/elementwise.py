@@ -13,17 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import Array, apply, broadcast, constant, emit, maximum, minimum, select
 from tanjit.core import elementwise as ew
-from tanjit.core import special
+from tanjit.core import ops, special
 from tanjit.core.affine import INT_MAX, INT_MIN
-from tanjit.core.nodes import Op
+from tanjit.core.nodes import Const, Op, Program
 from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
 
 
-def elementwise(op: Op, xs: Sequence[Array], dtype: DType, attributes: dict[str, Any]) -> Array:
-    """The operands are scalars, or have one shape."""
+def elementwise(op: Op, xs: Sequence[Array], dtype: DType, attributes: dict[str, Any], exact: bool = False) -> Array:
+    """The operands are scalars, or have one shape. With `exact`, a product has the same bits wherever it is used."""
     shape = max((x.shape for x in xs), key=len)
     if all(x.known is not None for x in xs) and not any(x.drift for x in xs):
         with np.errstate(all="ignore"):
@@ -31,7 +32,21 @@ def elementwise(op: Op, xs: Sequence[Array], dtype: DType, attributes: dict[str,
     if op not in _RULES:
         raise CompileError(f"XLA has no `{op.name}`", "Use the CPU back end.")
     result = _RULES[op](*xs, **attributes)
+    result = rounded(result) if exact and op is ew.MULTIPLY and dtype.kind == "f" else result
     return result if result.rank else broadcast(result, shape)
+
+
+def looks_for_ties(program: Program) -> bool:
+    """Whether it may compare a float with itself computed again, as in finding which element was the largest.
+
+    XLA fuses a product with a sum in one place and not in another, and then none would be.
+    """
+    return any(
+        (s.op in (ew.EQUAL, ew.NOT_EQUAL) and len({x for x in s.operands if not isinstance(x, Const)}) > 1)
+        or (s.op is ops.REDUCE and s["by"] != "add")
+        for s in program.walk()
+        if s.operands and not s.operands[0].is_memory and s.operands[0].dtype.kind == "f"
+    )
 
 
 def has_rule(op: Op) -> bool:
@@ -67,6 +82,11 @@ def chain(x: Array, y: Array) -> Array:
     if any(z.known is not None and np.isfinite(z.known) and z.known != 0 for z in (x, y)):
         return product
     return select(product.ne(product) & (x.eq(0) | y.eq(0)), 0, product)
+
+
+def rounded(product: Array) -> Array:
+    """The same number, which can no longer be fused with a sum. XLA drops any barrier that would say so."""
+    return select(product.ne(product), math.nan, product)
 
 
 def _bits(x: Array, dtype: DType | None = None) -> Array:
@@ -114,6 +134,16 @@ def _floor_divide(x: Array, y: Array) -> Array:
     near = (x - rest) / y - borrow
     whole = floor(near) + (near - floor(near) > 0.5).to(x.dtype)
     return select(y.eq(0), x / y, select(near.eq(0), _copysign(x.like(0), x / y), whole))
+
+
+def _gcd(x: Array, y: Array) -> Array:
+    def step(a: Array, b: Array) -> list[Array]:
+        return [select(b.eq(0), a, b), _fmod(a, b)]
+
+    def goes_on(a: Array, b: Array) -> Array:
+        return shapes.reduce(b.ne(0), "maximum", range(b.rank))
+
+    return abs(shapes.iterate(goes_on, step, *(shapes.resize(z, x.shape or y.shape) for z in (x, y)))[0])
 
 
 def _power(x: Array, y: Array) -> Array:
@@ -294,6 +324,7 @@ _RULES: dict[Op, Callable[..., Array]] = {
     ew.DETACH: lambda x: x,
     ew.WHERE: select,
     ew.CAST: _cast,
+    special.GCD: _gcd,
     special.SCALE: _scale,
     special.LOGB: _logb,
     special.BIT_COUNT: lambda x: apply("popcnt", abs(x)),

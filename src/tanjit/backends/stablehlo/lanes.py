@@ -202,7 +202,7 @@ class _Lanes:
             ref, indices = self._place(s, s.operands[1:])
             return [self.t.memory.read(ref, indices).fitted(self.shape)]
         if s.op.effect is Effect.PURE:
-            return [elementwise(s.op, [self(x) for x in s.operands], s.result.dtype, s.attributes)]
+            return [elementwise(s.op, [self(x) for x in s.operands], s.result.dtype, s.attributes, self.t.exact)]
         if self.effects and s.op is ops.CHECK:
             condition, *details = map(self, s.operands)
             with contextlib.suppress(Unreachable):

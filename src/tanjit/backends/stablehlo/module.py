@@ -163,7 +163,7 @@ class _Main:
         tangled = {group for k, group in groups.items() if self._is_written(k) and _repeats_elements(inputs[k])}
         placed = sharing.compared | (set() if self.standalone else sharing.exposed)
         self.memory = Memory(state, sharing, sharing.pooled | tangled, placed)
-        self.t = Translator(self.memory, exporter.parameters, self._overlapping)
+        self.t = Translator(self.memory, exporter.program, self._overlapping)
         self.made = Module(failures=state.failures)
         self.outputs: list[Array] = []
 

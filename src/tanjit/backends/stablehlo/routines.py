@@ -21,6 +21,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.routines import Python
+from tanjit.core.sorts import Sort
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 
@@ -31,6 +32,8 @@ def results(state: State, s: Statement, tensor: Callable[[Value], Padded]) -> Se
     routine = s["routine"]
     if isinstance(routine, Python) and routine.fourier:
         return [fourier.transform(*routine.fourier, tensor(s.operands[0]), tensor(s.operands[1]).data, s.result)]
+    if isinstance(routine, Sort) and routine.indices:
+        return [tensors.sorting_indices(tensor(s.operands[0]))]
     if not isinstance(routine, Fortran):
         raise CompileError(f"XLA can't call Python, to run `{routine.name}`", "Call it outside the compiled function.")
     known = _LAPACK if state.standalone else _LAPACK | _ONLY_FROM_JAX

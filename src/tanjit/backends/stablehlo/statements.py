@@ -12,7 +12,7 @@ from dataclasses import replace
 from tanjit.analysis.alias import record_of
 from tanjit.backends.stablehlo import control, lanes, routines, shapes, tensors
 from tanjit.backends.stablehlo.arrays import Array, Shape, constant, maximum
-from tanjit.backends.stablehlo.elementwise import elementwise
+from tanjit.backends.stablehlo.elementwise import elementwise, looks_for_ties
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
 from tanjit.backends.stablehlo.parcels import Parcel
 from tanjit.backends.stablehlo.sizes import SEGMENTS
@@ -21,15 +21,15 @@ from tanjit.backends.stablehlo.views import Window
 from tanjit.core import elementwise as ew
 from tanjit.core import faults, ops
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Const, Op, Region, Statement, Value
+from tanjit.core.nodes import Const, Op, Program, Region, Statement, Value
 from tanjit.core.types import BOOL, List
 from tanjit.errors import CompileError
 
 
 class Translator:
-    def __init__(self, memory: Memory, parameters: Sequence[Value], overlapping: Callable[[Value, Value], bool]):
+    def __init__(self, memory: Memory, program: Program, overlapping: Callable[[Value, Value], bool]):
         """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
-        self.parameters = parameters
+        self.parameters, self.exact = program.main.body.parameters, looks_for_ties(program)
         self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
         self.values: dict[Value, Held] = {}
         self.branches = 0
@@ -99,7 +99,9 @@ class Translator:
     def _elementwise(self, s: Statement) -> Padded:
         xs = [self.tensor(x) for x in s.operands]
         bounds, extents = tensors.common(xs)
-        return Padded(elementwise(s.op, [x.fitted(bounds) for x in xs], s.result.dtype, s.attributes), extents)
+        return Padded(
+            elementwise(s.op, [x.fitted(bounds) for x in xs], s.result.dtype, s.attributes, self.exact), extents
+        )
 
     def _iota(self, s: Statement) -> Padded:
         extents, bounds = self._extents(s.operands)

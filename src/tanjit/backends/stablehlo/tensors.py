@@ -9,9 +9,22 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, every, select
+from tanjit.backends.stablehlo.arrays import (
+    Array,
+    Shape,
+    anything,
+    broadcast,
+    every,
+    finish,
+    operation,
+    parameter,
+    select,
+)
 from tanjit.backends.stablehlo.elementwise import chain
 from tanjit.backends.stablehlo.text import Writer
 
@@ -64,6 +77,24 @@ def shift(x: Padded, offsets: Sequence[int], extents: Sequence[Array], bounds: S
 def reduce(x: Padded, by: str, axes: Sequence[int]) -> Padded:
     extents = tuple(n for k, n in enumerate(x.extents) if k not in axes)
     return Padded(shapes.reduce(x.masked(by, axes), by, axes), extents)
+
+
+def sorting_indices(x: Padded) -> Padded:
+    """Along the last axis, with ties in their order, then NaN, and then the padding."""
+    w, shape, axis = x.data.w, x.data.shape, x.data.rank - 1
+    if not math.prod(shape):
+        return Padded(shapes.iota(w, shape, axis), x.extents)
+    operands = [select(mask(w, shape, {axis: x.extents[axis]}), x.data, _last(x.data)), shapes.iota(w, shape, axis)]
+    with w.inside(w.nested(isolated=True)) as precedes:
+        a, b, _, _ = (parameter(Array(w, y.dtype, ())) for y in operands for _ in range(2))
+        finish(w, [~(b <= a) & a.eq(a)])
+    attributes = f"dimension = {axis} : i64, is_stable = true"
+    _, order = operation(w, "sort", operands, list(map(anything, operands)), attributes, [precedes])
+    return Padded(order.within(0, shape[axis] - 1), x.extents)
+
+
+def _last(x: Array) -> Any:
+    return math.nan if x.dtype.kind == "f" else np.iinfo(x.dtype).max
 
 
 def contract(

@@ -1,6 +1,6 @@
-"""Random programs that pass arrays through branches, loops and lists and write through them, or that index by data.
+"""Random programs for XLA. They pass arrays through branches, loops and lists, write through them, and index by data.
 
-cd tests && python backends/stablehlo/aliasing_programs.py 0 200
+cd tests && python -m random_programs.aliasing 0 200
 """
 
 import linecache
@@ -96,4 +96,5 @@ if __name__ == "__main__":
             check(seed, gradient=seed % 3 == 0)
         except Exception as error:
             print(f"seed {seed}: {error!r:.1500}", flush=True)
-    print(f"{count} programs were tried")
+        else:
+            print(f"seed {seed} passes", flush=True)
