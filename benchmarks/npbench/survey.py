@@ -6,6 +6,7 @@ that once, on one thread and by CPU time. A run then leaves out those that can't
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from benchmarks.harness.records import Outcome, Result, Status
@@ -18,7 +19,7 @@ HOPELESS = 20
 
 
 def left_out_of_larger(survey: Result) -> list[Outcome]:
-    best = survey.seconds(*PEERS) or float("inf")
+    best = survey.seconds(*PEERS) or math.inf
     peers = [each for each in survey.outcomes if each.contender in PEERS]
     slow = [_outrun(each, best) for each in peers if each.seconds and each.seconds > HOPELESS * best]
     # NumPy always runs, so that there is a peer.
@@ -31,8 +32,9 @@ def left_out_of_run(survey: Result, threads: int, keep: Sequence[str] = ()) -> l
     The fastest variant of each contender in `keep` stays, however slow.
     """
     timed = sorted((each for each in survey.outcomes if each.seconds), key=lambda each: each.seconds or 0)
-    best = survey.seconds(*PEERS) or float("inf")
     leaders = {_family(each, threads): each for each in reversed(timed) if each.contender in PEERS}
+    # Threads can make a parallel port slower, so its time on one is no reason to leave another peer out.
+    best = min((each.seconds or 0 for family, each in leaders.items() if family in PEERS), default=math.inf)
     chosen = [survey.best(contender) for contender in keep]
     for family, each in leaders.items():
         if (each.seconds or 0) / (1 if family == "numba" else threads) <= MARGIN * best:

@@ -279,3 +279,6 @@ def test_only_peers_that_could_be_the_fastest_are_run():
     assert run(2) == {"numba_n", "numba_np", "numpy"}
     assert run(1, ["jax-port"]) == {"numba_n", "numpy", "jax"}
     assert [x.variant for x in survey.left_out_of_larger(surveyed)] == ["jax"]
+    peers[3].seconds = 0.5
+    assert run(1) == {"numba_npr"}
+    assert run(2) == {"numba_n", "numba_np", "numba_npr", "numpy"}
