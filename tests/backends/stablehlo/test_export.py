@@ -83,6 +83,16 @@ def test_main_gives_the_results_then_what_was_written_then_the_code():
     assert interpreted(text, x, np.array([5]))[2] > 0
 
 
+def test_an_int_that_bounds_were_proved_from_is_checked():
+    def f(x, k):
+        return x[k]
+
+    x = np.arange(6.0)
+    text = tj.code_stablehlo(f, x, 2)
+    assert [int(y) for y in interpreted(text, x, np.int64(5))] == [5, 0]
+    assert interpreted(text, x, np.int64(6))[1] > 0
+
+
 def test_every_operation_has_the_users_line_and_control_flow_stays():
     text = tj.code_stablehlo(tj.grad(triangular), uniform(500))
     assert "mhlo.num_partitions = 1" in text and "mhlo.num_replicas = 1" in text

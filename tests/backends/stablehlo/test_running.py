@@ -138,10 +138,11 @@ def test_arrays_that_grow_and_shrink_in_a_loop():
         grown, shrunk = x[:1], x
         for _ in range(n):
             grown, shrunk = np.append(grown, np.sin(grown[-1]) + shrunk[0]), shrunk[1:] * shrunk[:-1]
-        return np.sum(grown) + np.sum(shrunk)
+        return grown, shrunk
 
     agree(f, (uniform(8), 7))
-    slopes_agree(f, uniform(8), 5)
+    agree(lambda x, n: f(x, n)[0], (uniform(90), 80))
+    slopes_agree(lambda x, n: np.sum(np.append(*f(x, n))), uniform(8), 5)
 
 
 def test_lists_come_back():

@@ -22,7 +22,7 @@ from tanjit.backends.stablehlo.sizes import Room
 from tanjit.backends.stablehlo.state import CODE, Failure
 from tanjit.core import devices
 from tanjit.core.faults import Fault
-from tanjit.core.interface import Input, is_argument
+from tanjit.core.interface import Equal, Input, is_argument
 from tanjit.errors import CompileError
 from tanjit.opt.dead_code import remove_dead_code
 from tanjit.opt.stencil import gather_stencils
@@ -64,10 +64,11 @@ class _Program:
         self.example: Binding | None = binding
 
     def module(self, binding: Binding, room: Room | None = None, standalone: bool = False) -> Module:
-        captured = [k for k, source in enumerate(self.sources) if not is_argument(source)]
+        fixed = [x.source for x in self.interface.assumptions if isinstance(x, Equal)]
+        constants = [k for k, source in enumerate(self.sources) if not is_argument(source) or source in fixed]
         with deep_recursion():
             room = room or self.exporter.room(binding.inputs)
-            return self.exporter.module(binding.inputs, room, captured if standalone else None)
+            return self.exporter.module(binding.inputs, room, constants if standalone else None)
 
     def build(self, binding: Binding, room: Room | None = None) -> _Build:
         room = room or self.exporter.room(binding.inputs)

@@ -9,21 +9,22 @@ XLA may copy whole arrays on their way through an `if`, so a cheap one in a loop
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import functools
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from tanjit.analysis.alias import root_of
-from tanjit.backends.stablehlo.arrays import Array, anything, constant, finish, maximum, operation, parameter, select
+from tanjit.backends.stablehlo.arrays import Array, anything, finish, operation, parameter, select
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
-from tanjit.backends.stablehlo.parcels import Parcel, either, flattened, types_of, unflattened
+from tanjit.backends.stablehlo.parcels import Joint, Parcel, either, flattened, types_of, unflattened
 from tanjit.backends.stablehlo.state import FAULT, Cell, State, Unreachable
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Block
 from tanjit.core import ops
 from tanjit.core.affine import INT_MAX, INT_MIN
 from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
-from tanjit.core.types import BOOL, INT, List, Ref, static_size
+from tanjit.core.types import BOOL, List, Ref, static_size
 
 Parcels = list[Parcel | None]
 _TINY, _CHEAP, _UNROLLED = 16, 200, 64
@@ -37,6 +38,7 @@ class Translator(Protocol):
     values: dict[Value, Held]
     parameters: list[Value]
     exact: bool
+    resizing: list[Statement]
     branches: int
 
     def __call__(self, value: Value) -> Held: ...
@@ -142,16 +144,24 @@ def _changed_cells(t: Translator, body: Region) -> list[Cell]:
     return [cell for cell in t.state.cells if cell[0] in owners]
 
 
-def _open(x: Parcel | None) -> Parcel | None:
-    """The pattern of a scalar or a cell: anything of its type. An integer is anchored, to follow its drift."""
-    assert x
-    like = anything(x.leaves[0])
-    return Parcel.of(like.within(INT_MIN, INT_MAX, {object(): (0, 0)}) if x.numbers else like)
+def _anchored(x: Array) -> Array:
+    """So that its drift over a trip shows."""
+    return x.within(x.low, x.high, {object(): (0, 0)})
 
 
-def _after(trips: Array, first: Array, start: Array, end: Array) -> Array:
-    """What is known of a carried integer after the loop, from its values at the start and the end of a trip."""
-    known = anything(first).within(min(first.low, end.low), max(first.high, end.high))
+def _pattern(joint: Joint | None, first: Parcel | None) -> Parcel | None:
+    """That of a scalar or a cell is anything of its type."""
+    if joint:
+        learnt = joint.pattern()
+        return learnt and replace(learnt, extents=tuple(map(_anchored, learnt.extents)))
+    assert first
+    like = anything(first.leaves[0])
+    return Parcel.of(_anchored(like) if first.numbers else like)
+
+
+def _after(trips: Array, first: Array, start: Array, end: Array, last: Array) -> Array:
+    """A carried integer's `last` value, with what follows from those at the start and the end of a trip."""
+    known = last.within(min(first.low, end.low), max(first.high, end.high), {})
     step = end.drift.get(next(iter(start.drift)))
     if step is None:
         return known
@@ -174,64 +184,80 @@ def unroll(t: Translator, s: Statement, limit: Array) -> None:
     _unpack(t, s.results, [Parcel.of(limit), *carried])
 
 
-def loop(t: Translator, s: Statement) -> None:
-    state, w, memory, (body,) = t.state, t.state.w, t.memory, s.regions
-    limit, carried, before = maximum(t.scalar(s.operands[0]), 0), body.parameters[1:], t.state.cells
-    if limit.equals(0):
-        t.values.update(zip(s.results, [Padded(limit), *map(t, s.operands[1:])]))
-        return
-    cells = _changed_cells(t, body)
-    joints = [memory.joint(x, x.type, memory.aliases[x]) if isinstance(x.type, Ref) else None for x in carried]
+class _Carried:
+    """What a loop carries: its own values, and then the cells that it changes."""
 
-    def passed(values: Sequence[Value]) -> Parcels:
-        parcels = [joint.admit(x) if joint else x for joint, x in zip(joints, _packed(t, values))]
-        return [*parcels, *(Parcel.of(state.cells[cell]) for cell in cells)]
+    def __init__(self, t: Translator, s: Statement) -> None:
+        self.t, self.values, self.cells = t, s.regions[0].parameters[1:], _changed_cells(t, s.regions[0])
+        refs = [
+            t.memory.joint(x, x.type, t.memory.aliases[x]) if isinstance(x.type, Ref) else None for x in self.values
+        ]
+        self.joints = [*refs, *[None] * len(self.cells)]
+        self.first = self.pack(s.operands[1:])
+        self.patterns = list(map(_pattern, self.joints, self.first))
 
-    first = passed(s.operands[1:])
-    patterns = [joint.pattern() if joint else _open(x) for joint, x in zip([*joints, *[None] * len(cells)], first)]
-    counter, truth = Array(w, INT, ()), Array(w, BOOL, ())
-    state.cells = {cell: x for cell, x in before.items() if cell[0] is not FAULT}  # no trip starts after a failure
+    def pack(self, values: Sequence[Value]) -> Parcels:
+        parcels = [joint.admit(x) if joint else x for joint, x in zip(self.joints, _packed(self.t, values))]
+        return [*parcels, *(Parcel.of(self.t.state.cells[cell]) for cell in self.cells)]
+
+    def unpack(self, values: Sequence[Value], parcels: Parcels) -> None:
+        self.t.state.cells.update({cell: x.leaves[0] for cell, x in zip(self.cells, parcels[len(values) :]) if x})
+        _unpack(self.t, values, parcels)
+
+    def narrowed(self, trips: Array, starts: Parcels, ends: Parcels, last: Parcels) -> Iterator[Parcel | None]:
+        after = functools.partial(_after, trips)
+        for joint, first, start, end, x in zip(self.joints, self.first, starts, ends, last):
+            if not (first and start and end and x):
+                yield x
+            elif joint:
+                yield replace(x, extents=tuple(map(after, first.extents, start.extents, end.extents, x.extents)))
+            else:
+                yield replace(x, numbers=tuple(map(after, first.numbers, start.numbers, end.numbers, x.numbers)))
+
+
+def _trip(t: Translator, s: Statement, limit: Array, carried: _Carried, starts: Parcels) -> tuple[Parcels, Array]:
+    """What it passes on, and whether another may follow."""
+    (body,) = s.regions
+    carried.unpack(carried.values, starts)
+    t.memory.loops.append((s, limit))
+    try:
+        t.run(body)
+        return carried.pack(body.yields[1:]), t.scalar(body.yields[0]) & t.state.code.eq(0)
+    except Unreachable:
+        return starts, limit.like(0).to(BOOL)
+    finally:
+        t.memory.loops.pop()
+
+
+def loop(t: Translator, s: Statement, limit: Array) -> None:
+    """Only one that can end early carries a flag, and with it the failure. So XLA sees the trips of the rest."""
+    state, w, (body,) = t.state, t.state.w, s.regions
+    carried, counter, outside = _Carried(t, s), anything(limit), t.state.cells
+    state.cells = {cell: x for cell, x in outside.items() if cell[0] is not FAULT}  # no trip starts after a failure
     with w.inside(w.nested()) as trip:
         i = parameter(counter)
-        starts = unflattened(patterns, [parameter(x) for x in types_of(patterns)])
-        state.cells.update({cell: x.leaves[0] for cell, x in zip(cells, starts[len(carried) :]) if x})
         t.values[body.parameters[0]] = Padded(i.within(0, limit.high - 1))
-        _unpack(t, carried, starts)
-        memory.loops.append((s, limit))
-        try:
-            t.run(body)
-            ends = passed(body.yields[1:])
-            again = t.scalar(body.yields[0]) & state.code.eq(0)
-        except Unreachable:
-            ends, again = starts, constant(w, False, BOOL)
-        memory.loops.pop()
+        starts = unflattened(carried.patterns, [parameter(x) for x in types_of(carried.patterns)])
+        ends, again = _trip(t, s, limit, carried, starts)
         faults = {cell: x for cell, x in state.cells.items() if cell[0] is FAULT}
-        extras = [] if again.equals(True) else [again, *faults.values()]
-        for x in extras:
+        flags = [] if again.equals(True) else [again, *faults.values()]
+        for x in flags:
             parameter(x)
-        finish(w, [i + 1, *flattened(patterns, ends), *extras])
-    state.cells = before
-    sound = state.code.eq(0)
-    likes = [counter, *types_of(patterns), *map(anything, extras)]
-    inputs = [constant(w, 0), *flattened(patterns, first)]
-    inputs += [sound, *(before.get(cell) or x.like(0) for cell, x in faults.items())] if extras else ()
-    # After a failure a limit may be nonsense.
-    stop = (
-        limit if extras or (limit.known is not None and limit.high <= state.room.trusted) else select(sound, limit, 0)
-    )
+        finish(w, [i + 1, *flattened(carried.patterns, ends), *flags])
+    state.cells = outside
+    sound, likes = state.code.eq(0), [counter, *types_of(carried.patterns), *map(anything, flags)]
+    first = [limit.like(0), *flattened(carried.patterns, carried.first)]
+    first += [sound, *(outside.get(cell) or x.like(0) for cell, x in faults.items())] if flags else ()
+    harmless = flags or (limit.known is not None and limit.high <= state.room.trusted)
+    stop = limit if harmless else select(sound, limit, 0)  # after a failure a limit may be nonsense
     with w.inside(w.nested()) as test:
         given = [parameter(x) for x in likes]
-        finish(w, [(given[0] < stop) & (given[-len(extras)] if extras else truth.like(True))])
-    count, *last = operation(w, "while", inputs, likes, "", (test, trip))
+        finish(w, [(given[0] < stop) & (given[-len(flags)] if flags else True)])
+    count, *last = operation(w, "while", first, likes, "", (test, trip))
     trips = limit if body.yields[0] is TRUE else count.within(0, limit.high)
-    results = unflattened(patterns, last)
-    for k, (joint, x, start, end, result) in enumerate(
-        zip([*joints, *[None] * len(cells)], first, starts, ends, results)
-    ):
-        if not joint and x and start and end and result and x.numbers:
-            known = _after(trips, x.numbers[0], start.numbers[0], end.numbers[0])
-            results[k] = Parcel.of(result.numbers[0].within(known.low, known.high, known.drift))
-    state.cells.update(zip(faults, last[len(last) - len(faults) :]) if extras else ())
-    state.cells.update({cell: x.leaves[0] for cell, x in zip(cells, results[len(carried) :]) if x})
+    state.cells.update(zip(faults, last[len(last) - len(faults) :]) if flags else ())
     t.values[s.results[0]] = Padded(trips)
-    _unpack(t, s.results[1:], results)
+    results = list(carried.narrowed(trips, starts, ends, unflattened(carried.patterns, last)))
+    carried.unpack(s.results[1:], results)
+    if any(n.known is None for x in results if x for n in x.extents):
+        t.resizing.append(s)

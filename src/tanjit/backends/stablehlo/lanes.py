@@ -1,7 +1,5 @@
 """Run all the trips of a scalar loop at once, each in a lane of a tensor. XLA pays for every trip of a `while`.
 
-::
-
     for i in 0..n, %k = 0:                  %k = exclusive_sum %mask
       if read %mask[i]:             =>      scatter %out[%k], iota n  where %mask
         write %out[%k], i;  %k + 1

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tanjit.analysis.alias import AliasClass
-from tanjit.backends.stablehlo.arrays import Array, Shape, constant, finish, parameter, tabulated
+from tanjit.backends.stablehlo.arrays import Array, Shape, constant, finish, parameter, tabulated, total
 from tanjit.backends.stablehlo.memory import Memory
 from tanjit.backends.stablehlo.parcels import Parcel
 from tanjit.backends.stablehlo.places import Place
@@ -26,11 +26,15 @@ from tanjit.backends.stablehlo.state import FAULT, Cell, Failure, State, Unreach
 from tanjit.backends.stablehlo.statements import Translator
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Writer
+from tanjit.core.affine import Affine
+from tanjit.core.faults import Fault
 from tanjit.core.nodes import Program, Value
 from tanjit.core.types import DType, List, Ref, Scalar
 from tanjit.errors import CompileError, Position
 
 _MAX_TRANSLATIONS = 60
+_NOT_ASSUMED = "these arguments are not among those that the module was made for"
+_PREALLOCATE = "Fill an array of a fixed size, or use the CPU back end."
 
 
 @dataclass(frozen=True)
@@ -136,9 +140,6 @@ class Exporter:
         raise CompileError("XLA needs a bound on every size, and those here keep growing", _PREALLOCATE, self.position)
 
 
-_PREALLOCATE = "Fill an array of a fixed size, or use the CPU back end."
-
-
 def strides_of(x: np.ndarray[Any, Any]) -> list[int]:
     return [stride // x.itemsize for stride in x.strides]
 
@@ -181,6 +182,8 @@ class _Main:
         for k, x in enumerate(main.body.parameters):
             self._take(k, x)
         with contextlib.suppress(Unreachable):
+            for guard in self.exporter.program.facts.guards if self.standalone else ():
+                self._test(guard)
             self.t.run(main.body)
             self._give(main.body.yields)
         faults = sorted((cell for cell in self.state.cells if cell[0] is FAULT), key=len)  # the code comes first
@@ -225,6 +228,16 @@ class _Main:
         place = Place.packed(place.address, extents, range(value.rank)) if k in self.exporter.resident else place
         self.t.values[value] = self.memory.create(value, Padded(x, extents), place)
 
+    def _test(self, guard: Affine) -> None:
+        """No entry point stands before a standalone module, and checks were dropped on the strength of this."""
+        t, parameters = self.t, self.exporter.parameters
+        terms = (
+            (t.scalar(parameters[atom.source]) if atom.axis is None else t.extents(parameters[atom.source])[atom.axis])
+            * k
+            for atom, k in guard.terms.items()
+        )
+        self.state.require(total(self.w, terms) + guard.constant >= 0, Fault(ValueError, (_NOT_ASSUMED,)))
+
     # Results
 
     def _outlet(self, x: Array, anew: bool = False) -> Outlet:
@@ -260,6 +273,8 @@ class _Main:
     def _whole(self, value: Value) -> Array:
         x = self.t.tensor(value)
         if any(n.known is None for n in x.extents):
+            for loop in self.t.resizing:
+                self.state.lessons.learn((loop, "unrolled"), 0, 1)
             made = value.statement.position if value.statement else ()
             cause = "on XLA, the size of a result can't depend on data"
             remedy = "Return an array of a fixed size with a mask or a count, or use the CPU back end."

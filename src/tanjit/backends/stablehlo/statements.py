@@ -32,6 +32,8 @@ class Translator:
         self.parameters, self.exact = program.main.body.parameters, looks_for_ties(program)
         self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
         self.values: dict[Value, Held] = {}
+        self.resizing: list[Statement] = []
+        """The loops after which the size of an array is not known. Unrolling them may show it."""
         self.branches = 0
         """The number of open arms whose condition is not known."""
 
@@ -235,15 +237,17 @@ class Translator:
     # The rest
 
     def _if(self, s: Statement) -> None:
-        open = self.scalar(s.operands[0]).known is None and bool(self.memory.loops) and not self.state.standalone
-        (control.run_both if open and control.is_cheap(s) else control.branch)(self, s)
+        unsure = self.scalar(s.operands[0]).known is None and bool(self.memory.loops) and not self.state.standalone
+        (control.run_both if unsure and control.is_cheap(s) else control.branch)(self, s)
 
     def _loop(self, s: Statement) -> None:
         limit = maximum(self.scalar(s.operands[0]), 0)
-        if self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
+        if limit.equals(0):
+            self.values.update(zip(s.results, [Padded(limit), *map(self, s.operands[1:])]))
+        elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
             control.unroll(self, s, limit)
         elif self.state.standalone or not lanes.spread(self, s, limit):
-            control.loop(self, s)
+            control.loop(self, s, limit)
 
     def _extern(self, s: Statement) -> None:
         for value, x in zip(s.results, routines.results(self.state, s, self.tensor)):

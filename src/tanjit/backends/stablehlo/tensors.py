@@ -1,7 +1,9 @@
 """Core's tensors. An extent that varies is padded to a bound, and what lies in the padding means nothing.
 
-%t = read A[i, :j]            %t = dynamic_slice A, i, 0          all n columns
-%s = reduce add %t      =>    %s = reduce add (select (iota < j), %t, 0)
+    %t = read A[i, :j]            %t = dynamic_slice A, i, 0          all n columns
+    %s = reduce add %t      =>    %s = reduce add (select (iota < j), %t, 0)
+
+So only what mixes the elements along an axis needs a mask.
 """
 
 from __future__ import annotations
