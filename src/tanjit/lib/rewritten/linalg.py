@@ -22,10 +22,15 @@ def _matrix_power(a: Any, n: Any) -> Any:
     if n < 0:
         a, n = np.linalg.inv(a), -n
     # The identity is not multiplied in: its zeros would make NaN of an infinity.
-    while n % 2 == 0:
+    # With a bound on their trips, these loops need no code for checkpoints.
+    for _ in range(64):
+        if n % 2:
+            break
         a, n = a @ a, n // 2
     power = a
-    while n > 1:
+    for _ in range(64):
+        if n <= 1:
+            break
         a, n = a @ a, n // 2
         if n % 2:
             power = power @ a

@@ -16,6 +16,8 @@ _PADE = tuple(math.comb(_DEGREE, k) / math.perm(2 * _DEGREE, k) for k in range(_
 """The coefficients of the numerator of the diagonal Padé approximant of exp."""
 _REACH = 4.0
 """Up to this 1-norm the approximant is exact to rounding."""
+_MOST_HALVINGS = 1024
+"""Of a finite number. With a bound on their trips, the loops need no code for checkpoints."""
 
 
 @rewrites(scipy.linalg.expm)
@@ -27,7 +29,9 @@ def _expm(A: Any) -> Any:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
     a = given.astype(np.complex128 if given.dtype.kind == "c" else np.float64)
     size, halvings = np.linalg.norm(a, 1), 0
-    while _REACH < size < np.inf:
+    for _ in range(_MOST_HALVINGS):
+        if not _REACH < size < np.inf:
+            break
         size, halvings = size / 2, halvings + 1
     a = a * 0.5**halvings
     c, one, a2 = _PADE, np.eye(len(a)), a @ a
@@ -38,9 +42,13 @@ def _expm(A: Any) -> Any:
     # The difference from the identity is what is squared, so that a slow mode beside a fast one keeps its digits.
     change = np.linalg.solve(even - odd, 2 * odd)
     done = 0
-    while done < halvings and np.linalg.norm(one + change, 1) > 0.5:
+    for _ in range(_MOST_HALVINGS):
+        if not (done < halvings and np.linalg.norm(one + change, 1) > 0.5):
+            break
         change, done = change @ change + 2 * change, done + 1
     power = one + change
-    for _ in range(done, halvings):
+    for k in range(_MOST_HALVINGS):
+        if done + k >= halvings:
+            break
         power = power @ power
     return power.astype(given.dtype if given.dtype.char in "fF" else a.dtype)

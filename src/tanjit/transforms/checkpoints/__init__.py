@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
-from tanjit.core import ops
+from tanjit.core import notices, ops
 from tanjit.core.nodes import Program, Statement
 from tanjit.core.ops import CHECKPOINT, PAIR
 from tanjit.transforms.checkpoints.pairs import Pair, Survey, Unrepeatable
@@ -58,6 +56,6 @@ def _may_outgrow(survey: Survey, token: int, budget: int) -> bool:
 
 def _warn(loop: Statement, reason: str, size: int | None, budget: int) -> None:
     if loop.position and (loop[CHECKPOINT] or (size is not None and size > budget)):
-        line, bound = loop.position[-1], f", of up to {size / 1e6:.3g} MB," if size else ""
+        bound = f", of up to {size / 1e6:.3g} MB," if size else ""
         message = f"this {'checkpoint' if loop[CHECKPOINT] else 'loop'} keeps its whole tape{bound} because {reason}"
-        warnings.warn_explicit(message, UserWarning, line.file, int(line))
+        notices.warn(message, UserWarning, loop.position)
