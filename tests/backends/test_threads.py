@@ -108,3 +108,22 @@ def test_a_long_call_lets_other_python_threads_run():
     while thread.is_alive():
         seen.add(progress[0])
     assert any(100 < x < 4_999_000 for x in seen)
+
+
+def test_loops_that_share_a_kernel_each_report_their_own_line():
+    def f(x, first, second):
+        a, b = np.zeros(len(first)), np.zeros(len(second))
+        for i in range(len(a)):
+            a[i] = np.exp(x[first[i]])
+        for i in range(len(b)):
+            b[i] = np.exp(x[second[i]])
+        return a, b
+
+    x, good = uniform(9), np.arange(200_000) % 9
+    text = tj.code_llvm(f, x, good, good.copy(), optimized=False)
+    assert text.count("define internal void @kernel") < text.count("call i64 @tj_parallel")
+    compiled = agree(f, (x, good, good.copy()))
+    for line, indices in ((3, (good + 1, good)), (5, (good, good + 1))):
+        with pytest.raises(IndexError) as raised:
+            compiled(x, *indices)
+        assert raised.traceback[-1].lineno + 1 == f.__code__.co_firstlineno + line

@@ -112,6 +112,7 @@ class Emitter:
         """Room for a small array."""
         self.hole: Callable[[V], V] = lambda constant: constant
         """A constant in which code that is otherwise the same may differ."""
+        self.status: Callable[[int], V] = lambda site: self.hole(literal(site, "i32"))
 
     def __call__(self, value: Value) -> Any:
         if not isinstance(value, Const):
@@ -148,7 +149,7 @@ class Emitter:
         self.unit.sites.append(Site(fault, tuple(record.types), position))
         with w.when(w.invert(condition), likely=False):
             record.store(w, w.load(CONTEXT, "ptr", DETAILS), self.all(details))
-            w.leave(f"ret {self.hole(literal(len(self.unit.sites), 'i32'))}")
+            w.leave(f"ret {self.status(len(self.unit.sites))}")
 
     # Regions
 

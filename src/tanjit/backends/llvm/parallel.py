@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 GRAIN = 100_000
 """The work, roughly in additions, that pays for a second thread."""
 _MAX_CHUNKS = 64
+_SITES, _SHARED = 24, 32
+"""Places in the environment."""
 _STATUS, _PARTS = 0, 8
 """Places in a chunk's report. The details of its error come after its parts of the sums."""
 
@@ -73,11 +75,13 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
     details = max((Record(site.details).size for site in e.unit.sites[first_site:]), default=0)
     may_fail, report_size = len(e.unit.sites) > first_site, _PARTS + parts.size + details + -details % 8
 
-    # The environment holds the context, the reports' place and size, and then what the loop captures.
-    reports, environment = w.alloca(f"[{_MAX_CHUNKS * report_size} x i8]"), w.alloca(f"[{24 + shared.size} x i8]")
+    # The environment holds the context, the reports' place and size, the sites so far, and what the loop captures.
+    reports, environment = w.alloca(f"[{_MAX_CHUNKS * report_size} x i8]"), w.alloca(f"[{_SHARED + shared.size} x i8]")
     for k, field in enumerate((CONTEXT, reports, literal(report_size))):
         w.store(environment, field, 8 * k)
-    shared.store(w, w.offset(environment, 24), e.all(captured))
+    if may_fail:
+        w.store(environment, e.status(first_site), _SITES)
+    shared.store(w, w.offset(environment, _SHARED), e.all(captured))
     work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", trips, "double")), 1 / GRAIN)
     grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
     entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
@@ -121,6 +125,8 @@ def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[V
         *(V(f"%{name}", "i64") for name in ("from", "to", "chunk")),
     )
     e.held = pieces = Pieces(e)
+    # Counted from the first, its sites don't set it apart from a kernel that is otherwise the same.
+    e.status = lambda site: w.add(w.load(shared, "i32", _SITES - _SHARED), site - first_site)
     held = Record([x.type for x in captured]).load(w, shared)
     e.bind(captured, [replace(x, owner=NULL) if isinstance(x, Strided) else x for x in held])
     own = []
@@ -162,7 +168,7 @@ def _define_entry(w: Writer, name: str, parts: Record, needs_context: bool) -> N
         context = w.call("tj_context_of", "ptr", context, chunk)
         with w.when(w.compare("ne", chunk, 0)):
             w.store(context, w.offset(report, _PARTS + parts.size), DETAILS)
-    status = w.call(f"{name}.trips", "i32", context, w.offset(environment, 24), report, *parameters[1:])
+    status = w.call(f"{name}.trips", "i32", context, w.offset(environment, _SHARED), report, *parameters[1:])
     w.store(report, status, _STATUS)
     w.do("ret void")
     w.module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")
