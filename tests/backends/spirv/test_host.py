@@ -141,3 +141,10 @@ def test_threads_take_turns():
     for thread in threads:
         thread.join()
     assert_same([results[k] for k in range(4)], [react(u, 30) for u in inputs])
+
+
+def test_bounds_that_intels_runtime_miscompiles_for_avx512():
+    def clear_tail(x, at):
+        x[len(x) - (at[0] + 1) :] = 0.0
+
+    agrees(clear_tail, *((np.ones(9), np.full(9, k)) for k in (-1, 0, 1, 2, 12)))

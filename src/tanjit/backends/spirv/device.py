@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import glob
 import importlib
 import os
-import shutil
-import sys
-import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from tanjit.backends.spirv import products
+from tanjit.backends.spirv import intel_cpu, products
 from tanjit.backends.spirv.arena import Arena
 from tanjit.backends.spirv.plan import Appetite
 from tanjit.errors import CompileError, Position
@@ -44,7 +40,7 @@ class Device:
     def __init__(self, raw: Any) -> None:
         cl = self.cl = opencl()
         self.raw, self.name, self.process = raw, raw.name.strip(), os.getpid()
-        self.context = cl.Context([raw])
+        self.context = intel_cpu.sound_context(cl, raw)
         self.queue = cl.CommandQueue(self.context)
         self.lock = threading.Lock()
         """A call holds it from start to end, since it has the arena to itself."""
@@ -148,28 +144,8 @@ def _takes_spirv(raw: Any) -> bool:
 
 def _devices() -> list[Any]:
     cl, found = opencl(), []
-    with _driver_from_pip(), contextlib.suppress(cl.Error):
+    with intel_cpu.registered(), contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):  # a driver with no device
                 found += platform.get_devices()
     return found
-
-
-@contextlib.contextmanager
-def _driver_from_pip() -> Iterator[None]:
-    """Intel's wheel registers its driver under a wrong path. Show it to the loader, beside the system's own."""
-    library = os.path.join(sys.prefix, "lib", "libintelocl.so")
-    if "OCL_ICD_VENDORS" in os.environ or not os.path.exists(library):
-        yield
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        for registration in glob.glob("/etc/OpenCL/vendors/*.icd"):
-            with contextlib.suppress(OSError):
-                shutil.copy(registration, folder)
-        with open(os.path.join(folder, "wheel.icd"), "w") as file:
-            print(library, file=file)
-        os.environ["OCL_ICD_VENDORS"] = folder
-        try:
-            yield
-        finally:
-            del os.environ["OCL_ICD_VENDORS"]
