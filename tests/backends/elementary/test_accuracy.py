@@ -13,9 +13,11 @@ import pytest
 from scipy import special
 
 import tanjit as tj
+from tanjit.backends.llvm import host
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than double here")
 COUNT = int(os.environ.get("TANJIT_ULP_SAMPLES", 20_001))
+beyond_the_libraries = pytest.mark.skipif(not host.has_fma(), reason="here the libraries answer, and they promise less")
 both_floats = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
 
@@ -150,6 +152,7 @@ def test_a_constant_power_is_within_4_ulp(dtype):
         assert_within(4, f"x ** {y}", ulps(found, exact), x)
 
 
+@beyond_the_libraries
 @both_floats
 def test_a_result_that_is_a_float_is_exact(dtype):
     limit = 2 ** (np.finfo(dtype).nmant + 1)
@@ -196,6 +199,7 @@ def positive(s):
     return [s.between(0, 3), s.between(0, 12), s.sizes(-60, 60), 1 + s.small() / 2, 2 + s.small()]
 
 
+@beyond_the_libraries
 @pytest.mark.parametrize(
     ("f", "exact", "domain", "dtype", "bound"),
     [
@@ -247,3 +251,23 @@ def test_a_complex_power_is_as_good_as_its_logarithm_allows(dtype):
     exact = z.astype(np.clongdouble) ** y
     errors = abs(compiled(np.power)(z, y) - exact) / abs(exact) / (1 + abs(y * np.log(z))) / s.info.eps
     assert_within(4, "power", errors, z, y)
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (math.exp, 0.0),
+        *((f, x) for f in (math.asin, math.acos, math.atan) for x in (-1.0, 0.0, 1.0)),
+        *((f, x) for f in (math.sin, math.cos) for x in (math.pi / 2, math.pi, 2 * math.pi)),
+    ],
+)
+def test_a_famous_value_is_pythons(f, x):
+    assert compiled(f)(x) == f(x)
+
+
+def test_a_count_of_digits_by_logarithms_is_pythons():
+    def f(n, base):
+        return int(math.log(n, base)), math.ceil(math.log(n) / math.log(base)), int(math.log2(n)), int(math.log10(n))
+
+    cases = [(base**k + d, base) for base in (2, 3, 10) for k in range(1, 14) for d in (-1, 0, 1)]
+    assert list(itertools.starmap(tj.jit(f), cases)) == list(itertools.starmap(f, cases))

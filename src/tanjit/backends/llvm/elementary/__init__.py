@@ -31,8 +31,9 @@ FORMULAS: dict[str, Formula] = {
 }  # fmt: skip
 """By the names of the C library, or else of SciPy."""
 
-_SLOWER_ON_ONE_LANE = frozenset({"exp", "exp2", "log", "log2", "pow", "erfcx", "log_ndtr", "lgamma", "gammaln", "psi"})
-"""Outside a vector loop these are left to the library, whose tables and branches give an answer sooner."""
+_LIBRARY_ON_ONE_LANE = frozenset({"log", "pow", "erfcx", "log_ndtr", "lgamma", "gammaln", "psi"})
+"""Outside a vector loop, the library's tables and branches answer these sooner. Its `log` also rounds as Python's does,
+which `int(log(n) / log(2))` counts on."""
 _MOST_PASTED = 24
 """A function's further uses of formulas are calls, which LLVM compiles far sooner."""
 PURE = "memory(none) willreturn"
@@ -62,7 +63,7 @@ def emit(w: Writer, routine: Routine, xs: Sequence[V], wanted: V | None = None) 
     In a vector loop, `wanted` says which lanes count, and even one lane gets the bits that a vector would.
     """
     name, width = routine.name, xs[0].width
-    formula = FORMULAS.get(name) if wanted or width > 1 or name not in _SLOWER_ON_ONE_LANE else None
+    formula = FORMULAS.get(name) if wanted or width > 1 or name not in _LIBRARY_ON_ONE_LANE else None
     exponent = float_of(xs[1]) if name == "pow" else None
     if exponent is not None and (quicker := powers.constant_power(exponent, Traced(w, xs[0]).format)):
         name, formula = f"pow.{exponent}", quicker
@@ -84,9 +85,10 @@ def _call(
     *operands, mask = parameters = [V(f"%x{k}", x.element, x.width) for k, x in enumerate([*xs, wanted])]
 
     def build(f: Writer) -> None:
-        parts = (
-            _evaluate(f, name, formula, routine, operands, mask) if formula else _ask_each(f, routine, operands, mask)
-        )
+        if formula:
+            parts = _evaluate(f, name, formula, routine, operands, mask)
+        else:
+            parts = _ask_each(f, routine, operands, mask)
         record = V("poison", type)
         for k, part in enumerate(parts):
             record = part if routine.parts == 1 else f.let(f"insertvalue {record}, {part}, {k}", type)
