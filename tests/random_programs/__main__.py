@@ -13,7 +13,8 @@ import multiprocessing
 import signal
 import traceback
 
-from random_programs import checks
+from random_programs import checks, nests
+from random_programs.eager import lower_thresholds
 from random_programs.generator import generate
 from random_programs.shrinker import shrink
 
@@ -57,13 +58,18 @@ def main() -> int:
     parser.add_argument("--shrink", type=float, default=60, help="seconds to spend on each failure")
     parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last", "xla"], default=checks.WAYS)
     parser.add_argument("--one-call", action="store_true", help="try more programs in the same time")
+    parser.add_argument("--nests", action="store_true", help="loop nests, with every pass acting on small sizes too")
     options, failures = parser.parse_args(), 0
+    if options.nests:
+        lower_thresholds()
     if "xla" in options.ways:
         importlib.import_module("jax")  # once for all children; it starts no thread until it is used
     checks.tj.jit(lambda: 0)()  # every child then finds LLVM ready
     for seed in range(options.first, options.first + options.count):
         source, cases, compared = generate(seed), checks.calls(seed), []
         cases = [cases[2 if seed % 2 == 0 else 0]] if options.one_call else cases
+        if options.nests:
+            source, cases = nests.generate(seed), checks.nest_calls(seed)
         for order in options.orders:
             run = functools.partial(attempt, cases=cases, order=order, ways=options.ways)
             if isinstance(found := run(source), int):

@@ -91,6 +91,13 @@ def calls(seed: int) -> list[Call]:
     return [*cases, Call(seed + 4, 131, 347)] if generate(seed).count("for ") < 2 and min(m, n) > 4 else cases
 
 
+def nest_calls(seed: int) -> list[Call]:
+    """Long enough for lanes, with ragged ends. The second takes the version of the first."""
+    m, n = np.random.default_rng(seed).integers(9, 22, 2).tolist()
+    layouts = None if seed % 4 else seed
+    return [Call(seed, m, n, layouts), Call(seed + 1, 5 + seed % 3, 6, layouts)]
+
+
 def load(source: str) -> dict[str, Any]:
     source, name = source + _SECOND_ORDER, f"<random program {next(_files)}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)

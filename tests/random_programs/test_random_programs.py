@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from random_programs import checks
+from random_programs import checks, nests
+from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
 from tanjit.opt import schedule
@@ -32,6 +33,13 @@ def test_a_random_program_runs_in_lanes(seed, monkeypatch):
 def test_a_random_program_keeps_its_gradient_with_no_room_for_a_tape(seed, monkeypatch):
     monkeypatch.setenv("TANJIT_TAPE_BUDGET", "1")
     assert checks.check(generate(seed), checks.calls(seed)[:1], 1, ["native"])
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_a_random_nest_does_what_python_does(seed, monkeypatch):
+    lower_thresholds(monkeypatch.setattr)
+    for order in (0, 1):
+        assert checks.check(nests.generate(seed), checks.nest_calls(seed), order, ["native"])
 
 
 def first_caught(order, seeds):

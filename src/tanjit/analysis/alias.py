@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement, Value
+from tanjit.core.types import List
 
 
 @dataclass(eq=False)
@@ -20,6 +21,8 @@ class AliasClass:
     """It holds an argument of the program."""
     returned: bool = False
     listed: bool = False
+    passed: bool = False
+    """A function takes or gives it, so one of its names may stand for different buffers at different depths."""
     merged: AliasClass | None = None
 
     def holds(self, k: int) -> AliasClass:
@@ -53,6 +56,10 @@ class Aliases:
         for parameter in parameters:
             if parameter.is_memory:
                 self[parameter].given = True
+        for group in [
+            inner for x in self._classes if isinstance(x.type, List) and self[x].passed for inner in self.contents(x)
+        ]:
+            group.passed = True
         reported = [x for s in program.walk() if s.op is ops.CHECK for x in s.operands]
         for result in (*program.main.body.yields, *reported):
             if result.is_memory:
@@ -74,7 +81,7 @@ class Aliases:
         return found[1:]
 
     def may_alias(self, a: Value, b: Value) -> bool:
-        return self[a] is self[b] and not _distinct(root_of(a), root_of(b), set())
+        return self[a] is self[b] and (self[a].passed or not _distinct(root_of(a), root_of(b), set()))
 
     def _visit(self, s: Statement) -> None:
         if s.op.effect is Effect.WRITE:
@@ -88,6 +95,8 @@ class Aliases:
         elif s.op is ops.CALL:
             self._unite(s.operands, s["callee"].body.parameters)
             self._unite(s.results, s["callee"].body.yields)
+            for x in (x for x in (*s.operands, *s.results) if x.is_memory):
+                self[x].passed = True
         elif s.op is ops.GRAD:
             self._unite(s.results, s.regions[0].yields)
         elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
@@ -122,6 +131,7 @@ def _merge(a: AliasClass, b: AliasClass) -> None:
     a.roots += b.roots
     a.written |= b.written
     a.listed |= b.listed
+    a.passed |= b.passed
     for k, inner in b.contents.items():
         _merge(a.contents.setdefault(k, inner), inner)
 
@@ -131,6 +141,10 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
     if a is b:
         return False
     older, newer = sorted((a, b), key=lambda value: value.id)
+    if loop := newer.made_by(ops.LOOP):  # what a loop gives is what it would have taken on one more trip
+        carried = dict(zip(loop.results, loop.regions[0].parameters))
+        is_inside = loop.regions[0].encloses(older.region)
+        return not is_inside and _distinct(carried.get(older, older), carried[newer], assumed)
     if newer.statement:
         return _is_fresh(newer.statement)
     body = newer.region

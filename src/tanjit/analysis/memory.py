@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
@@ -10,6 +10,8 @@ from tanjit.core.affine import Affine
 from tanjit.core.facts import Facts
 from tanjit.core.nodes import ONE, ZERO, Effect, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.ops import Window
+
+_REACH = 8
 
 
 @dataclass(frozen=True)
@@ -118,3 +120,33 @@ def moves(ref: Value, axis: int) -> bool:
 def ignores(ref: Value, axis: int) -> bool:
     """Whether every index along `axis` gives the same element."""
     return axis not in footprint(ref).axes
+
+
+def offsets(p: Footprint, q: Footprint, facts: Facts) -> tuple[list[int], list[int]] | None:
+    """By how much `p` starts and ends later than `q` along each of their own axes, if both are small constants."""
+    if p.base is not q.base or p.axes != q.axes:
+        return None
+    moving = [axis for axis in p.axes if axis is not None]
+    if sorted(moving) != list(range(len(moving))):
+        return None
+    starts, ends = [0] * len(moving), [0] * len(moving)
+    for k, axis in enumerate(p.axes):
+        start, growth = _small(p.starts[k] - q.starts[k], facts), _small(p.counts[k] - q.counts[k], facts)
+        if start is None or growth is None or (axis is None and start):
+            return None
+        if axis is not None:
+            if p.steps[k] != q.steps[k] or ((start or growth) and p.steps[k] != 1):
+                return None
+            starts[axis], ends[axis] = start, start + growth
+    return starts, ends
+
+
+def _small(form: Affine, facts: Facts) -> int | None:
+    guess = form.example
+    return guess if guess is not None and abs(guess) <= _REACH and facts.equal(form, Affine(guess)) else None
+
+
+def is_transpose(a: Value, b: Value) -> bool:
+    """For two matrices."""
+    p, q = footprint(a), footprint(b)
+    return replace(p, axes=tuple(None if axis is None else 1 - axis for axis in p.axes)) == q

@@ -7,16 +7,18 @@ writes. What else a trip may do, such as raise or allocate, is for the caller to
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.memory import Access, Footprint, accesses, footprint
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.memory import Access, accesses
+from tanjit.analysis.slabs import Slabs, Touch
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import Affine, Atom
-from tanjit.core.facts import Facts
 from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
+
+_MOST_BUFFERS = 12
 
 
 class Trips:
@@ -30,6 +32,10 @@ class Trips:
         (body,) = loop.regions
         return body.yields[0] is TRUE and all(map(self.is_sum, body.parameters[1:], body.yields[1:]))
 
+    def is_free(self, loop: Statement) -> bool:
+        """Whether its trips may run in any order, as far as what they carry and their memory go."""
+        return self.only_sum(loop) and all(map(only_adds, self.contended(loop)))
+
     def is_private(self, memory: Value, body: Region) -> bool:
         """Whether it is made anew each time that `body` runs, and is not seen outside."""
         return all(body.encloses(root.region) for root in self.aliases[memory].roots)
@@ -39,21 +45,39 @@ class Trips:
 
         With `outer`, a loop around this one, the two may also belong to different trips of that.
         """
-        (body,), (scope,) = loop.regions, (outer or loop).regions
-        touched: defaultdict[AliasClass, list[tuple[Statement, Region, Access]]] = defaultdict(list)
-        for region in (scope, *(inner for s in scope.walk() for inner in s.regions)):
-            for s in region.statements:
-                for access in () if s.regions else accesses(s):
-                    exact = Access(access.ref, s.operands[2:], writes=False) if s.op is ops.READ_IF else access
-                    touched[self.aliases[access.ref]].append((s, region, exact))
-        counter = body.parameters[0].form.newest
+        return self._meetings({(outer or loop).regions[0]: loop.regions[0]})
+
+    def contended_together(self, loops: Sequence[Statement]) -> list[list[Statement]]:
+        """The same, for loops that were made into one."""
+        return self._meetings({loop.regions[0]: loop.regions[0] for loop in loops})
+
+    def _meetings(self, bodies: dict[Region, Region]) -> list[list[Statement]]:
+        slabs, touched = Slabs(list(bodies), self.facts), defaultdict[AliasClass, list[Touch]](list)
+        for scope, body in bodies.items():
+            counter = body.parameters[0].form.newest
+            for region in (scope, *(inner for s in scope.walk() for inner in s.regions)):
+                for s in region.statements:
+                    for access in () if s.regions else accesses(s):
+                        exact = Access(access.ref, s.operands[2:], writes=False) if s.op is ops.READ_IF else access
+                        touched[self.aliases[access.ref]].append(Touch(s, region, exact, counter))
         return [
-            [s for s, _, _ in group]
-            for group in touched.values()
-            if any(access.writes for _, _, access in group)
-            and not self.is_private(group[0][2].ref, body)
-            and not _keeps_to_its_own([(region, access) for _, region, access in group], counter, scope, self.facts)
+            [touch.statement for touch in group]
+            for touches in touched.values()
+            if any(touch.access.writes for touch in touches)
+            and not any(self.is_private(touches[0].access.ref, body) for body in bodies.values())
+            for group in self._by_buffer(touches, slabs)
+            if any(touch.access.writes for touch in group) and not slabs.are_apart(group)
         ]
+
+    def _by_buffer(self, touches: list[Touch], slabs: Slabs) -> list[list[Touch]]:
+        """Split the accesses to one class, if they are to a few buffers that are known to be different."""
+        groups: defaultdict[Value, list[Touch]] = defaultdict(list)
+        for touch in touches:
+            groups[root_of(touch.access.ref)].append(touch)
+        if len(groups) > _MOST_BUFFERS or any(map(slabs.is_inner, groups)):
+            return [touches]
+        apart = not any(self.aliases.may_alias(a, b) for a, b in itertools.combinations(groups, 2))
+        return list(groups.values()) if apart else [touches]
 
     def is_sum(self, first: Value, last: Value) -> bool:
         """Whether `last` is `first` plus terms, and nothing looks at the total on the way."""
@@ -104,44 +128,3 @@ class _Chain:
                 pending += [] if counts[x] else [x]
                 counts[x] += 1
         return counts
-
-
-def _keeps_to_its_own(group: list[tuple[Region, Access]], counter: Atom, scope: Region, facts: Facts) -> bool:
-    places = [_footprint(access, scope) for _, access in group]
-    base = places[0].base
-    if scope.encloses(base.region) or any(place.base is not base for place in places):
-        return False
-    for axis in range(base.rank):
-        spans = [(region, span) for (region, _), place in zip(group, places) if (span := place.span(axis))]
-        if len(spans) == len(places) and _in_one_slab(spans, counter, scope, facts):
-            return True
-    return False
-
-
-def _footprint(access: Access, scope: Region) -> Footprint:
-    place = footprint(access.ref, access.indices)
-    while scope.encloses(place.base.region) and (view := place.base.made_by(ops.RESHAPE, ops.PART)):
-        place = footprint(view.operands[0])
-    return place
-
-
-def _in_one_slab(spans: list[tuple[Region, tuple[Affine, Affine]]], counter: Atom, scope: Region, facts: Facts) -> bool:
-    """Whether all lie within `|step|` elements from `origin + step * counter`, for some step and some origin."""
-    step = spans[0][1][0].terms.get(counter, 0)
-    if not step:
-        return False
-    moving = Affine.of(counter) * step
-    rests = list(dict.fromkeys((region, low - moving, high - moving) for region, (low, high) in spans))
-
-    def fits(origin: Affine) -> bool:
-        return all(
-            facts.prove([low - origin, origin + abs(step) - 1 - high], region.known) for region, low, high in rests
-        )
-
-    return any(map(fits, dict.fromkeys(_least(low, scope) for _, low, _ in rests)))
-
-
-def _least(form: Affine, scope: Region) -> Affine:
-    """A lower bound that does not change within `scope`."""
-    inner = {a: k for a, k in form.terms.items() if not isinstance(a.source, int) and scope.encloses(a.source.region)}
-    return form - Affine(0, inner) + Affine(0, inner).low

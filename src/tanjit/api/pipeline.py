@@ -12,15 +12,20 @@ from tanjit.opt.bounds import hoist_bounds
 from tanjit.opt.bufferize import bufferize
 from tanjit.opt.counters import trust_counters
 from tanjit.opt.dead_code import remove_dead_code
+from tanjit.opt.dead_stores import remove_dead_stores
+from tanjit.opt.fills import merge_fills
 from tanjit.opt.forward import forward_reads
 from tanjit.opt.fuse import fuse
 from tanjit.opt.independence import mark_independent
+from tanjit.opt.jam import jam_rows
 from tanjit.opt.promote import promote_totals
+from tanjit.opt.raising import raise_loops
+from tanjit.opt.rows import merge_rows
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
 from tanjit.opt.unroll import unroll_short_loops
 from tanjit.transforms.batching import batch_lanes, has_lanes
-from tanjit.transforms.checkpoints import checkpoint_loops
+from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.identities import drop_identities, has_identities
 
@@ -28,16 +33,19 @@ Pass = Callable[[Program], Program]
 
 _SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
 _LOWER: tuple[Pass, ...] = (
+    index_short_tapes,
     checkpoint_loops,
+    remove_dead_stores,
     gather_stencils,
     remove_dead_code,
+    merge_fills,
     bufferize,
     fuse,
     promote_totals,
     hoist_bounds,
     remove_dead_code,
 )
-_FOR_CPU: tuple[Pass, ...] = (mark_independent,)
+_FOR_CPU: tuple[Pass, ...] = (merge_rows, remove_dead_code, mark_independent, jam_rows, remove_dead_code)
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:
@@ -51,7 +59,10 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
 
     A pass may edit the program that it is given, so look at each before asking for the next.
     """
-    passes, expand = (remove_dead_code, trust_counters, unroll_short_loops, *_SIMPLIFY[1:]), expand_gradients
+    passes, expand = (
+        (remove_dead_code, trust_counters, unroll_short_loops, *_SIMPLIFY[1:], raise_loops, remove_dead_code),
+        expand_gradients,
+    )
     while True:  # from the inside out, so that a derivative sees batched code, and a batch sees derivatives
         for name, program in _run(program, passes):  # noqa: B020
             yield name, program

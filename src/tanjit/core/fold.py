@@ -15,7 +15,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops, ranges
 from tanjit.core.nodes import FALSE, TRUE, ZERO, Const, Op, Value, const, is_const
 from tanjit.core.ops import Axes, Window
-from tanjit.core.types import BOOL, Scalar
+from tanjit.core.types import BOOL, Layout, Scalar, c_order
 
 if TYPE_CHECKING:
     from tanjit.core.builder import Builder
@@ -221,6 +221,12 @@ def _view(b: Builder, *operands: Value, axes: Axes) -> Value | None:
         for axis, step in zip(inner.axes, inner.steps)
     )
     return b.view(Window(inner.base, composed, _through(b, inner, outer.starts), steps, outer.extents))
+
+
+@_rule(ops.RESHAPE)
+def _reshape(b: Builder, x: Value, *extents: Value) -> Value | None:
+    same = x.extents == tuple(n.form for n in extents)
+    return x if same and x.ref.layout == Layout.packed(c_order(x.rank)) else None
 
 
 def _through(b: Builder, window: Window, indices: tuple[Value, ...]) -> tuple[Value, ...]:

@@ -39,7 +39,7 @@ def unfused(program: Program) -> Iterator[Finding]:
     for region in regions:
         if not any(map(is_sink, region.statements)):
             continue
-        plan = schedule(region, memory)
+        plan = schedule(region, memory, program.backend == "cpu")
         for x, reason in sorted(plan.stored.items(), key=lambda pair: pair[0].id):
             assert x.statement
             yield Finding(x.statement.position, f"stores a temporary array: {reason}", costly=True)

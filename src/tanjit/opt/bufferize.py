@@ -92,7 +92,8 @@ class _Bufferize(Rewriter):
             between = statements[statements.index(read) : statements.index(consumer)]
             if not any(a.writes and self.aliases.may_alias(a.ref, ref) for s in between for a in accesses(s)):
                 return self(ref)
-        return self._store(self(x))
+        self.buffers[x] = self._store(self(x))  # an adjoint takes the same operand twice
+        return self.buffers[x]
 
     def _for_blas(self, ref: Value) -> Value:
         b = self.b

@@ -4,6 +4,7 @@
     write %y, (exp %t)              =>      write %y[i], exp(read %x[i] * 2.0)
 
 A loop is marked `vector` or `parallel` only if its trips are independent, but for the `reductions` that it carries.
+A nest that shifts an array in place travels towards what it reads, and is `vector` since lanes load and then store.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import Memory, footprint, ignores, moves
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, ZERO, Program, Region, Statement, Value, const
+from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import FLOAT, DType, Layout, c_order
 from tanjit.opt.schedule import Nest, Schedule, Sink, is_sink, schedule
@@ -46,7 +47,7 @@ class _Fuse(Rewriter):
     def block(self, region: Region) -> tuple[Value, ...]:
         if not any(map(is_sink, region.statements)):
             return super().block(region)
-        plan = schedule(region, self.memory)
+        plan = schedule(region, self.memory, self.program.backend == "cpu")
         for step in plan.steps:
             self.b.position = step.position
             if isinstance(step, Nest):
@@ -82,6 +83,7 @@ class _Nest:
         self.places = list(self._places())
         self.order = self._loop_order()
         self.flat = False
+        self.direction = plan.directions.get(first, 0)
         self.elements: dict[tuple[Value, Index, Value], Value] = {}
 
     # The shape of the nest
@@ -126,7 +128,7 @@ class _Nest:
         packed = (
             ref is not None and axes == same and ref.ref.layout == Layout.packed(same) for ref, axes in self.places
         )
-        return len(same) > 1 and tuple(self.order) == same and all(packed)
+        return len(same) > 1 and not self.direction and tuple(self.order) == same and all(packed)
 
     def _carries(self, sink: Sink, depth: int) -> bool:
         """Whether the loops from `depth` inward all reduce into one element."""
@@ -164,6 +166,7 @@ class _Nest:
         combiners = [ew.TABLE[sink.statement["by"]] for sink in carried]
 
         def step(i: Value, *totals: Value) -> list[Value]:
+            i = b.subtract(b.subtract(self.extents[axis], ONE), i) if self.direction < 0 else i
             here = (*index[:axis], i, *index[axis + 1 :])
             parts = self._level(depth + 1, here)
             following = [b.emit(op, total, parts.pop(sink)) for op, total, sink in zip(combiners, totals, carried)]
@@ -179,8 +182,8 @@ class _Nest:
                 totals = tuple(step(const(k), *totals))
             return dict(zip(carried, totals))
         marks: dict[str, object] = {}
-        if self._independent(depth):
-            outermost = all(self.extents[outer].form == 1 for outer in self.order[:depth])
+        if self._independent(depth) and (innermost or not self.direction):
+            outermost = not self.direction and all(self.extents[outer].form == 1 for outer in self.order[:depth])
             marks = {"vector": innermost, "parallel": outermost, "reductions": tuple(op.name for op in combiners)}
         return dict(zip(carried, b.repeat(self.extents[axis], step, *totals, **marks)))
 

@@ -98,7 +98,7 @@ def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
         plain = isinstance(s.op, ew.Elementwise) or s.op in (*_ELEMENTS, ops.CHECK)
         if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
             yield Obstacle("", s)
-        elif s.attributes.get("vector") and (sizes.trips_of(s) >= _SHORT or sizes.trips_of(loop) < _SHORT):
+        elif s.attributes.get("vector") and not _is_better_outside(s, loop):
             yield Obstacle("a loop inside it has the lanes", s)
         inside = [s, *s.regions[0].walk()] if s.op is ops.LOOP else [s]
         written |= any(
@@ -106,6 +106,31 @@ def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
         )
         if written and (check := next((x for x in inside if x.op is ops.CHECK), None)):
             yield Obstacle("it may raise after it has written", check)
+
+
+def _is_better_outside(inner: Statement, outer: Statement) -> bool:
+    """Whether the inner loop is too short for lanes, or goes down columns that the outer one has side by side."""
+    if sizes.trips_of(outer) < _SHORT:
+        return False
+    inside = [s for s in inner.regions[0].walk() if s.op in _ELEMENTS]
+    ours, theirs = (sum(_is_strided(s, loop) for s in inside) for loop in (inner, outer))
+    return sizes.trips_of(inner) < _SHORT or theirs < ours
+
+
+def _is_strided(access: Statement, loop: Statement) -> bool:
+    """Whether lanes of this loop would take their elements one by one."""
+    ref, (body,) = access.operands[0], loop.regions
+    counter, steps = body.parameters[0].form.newest, {}
+    for axis, x in enumerate(access.operands[len(access.operands) - ref.rank :]):
+        if any(
+            not isinstance(a.source, int) and a.source.statement and body.encloses(a.source.region)
+            for a in x.form.terms
+        ):
+            return True
+        steps |= {axis: abs(x.form.terms[counter])} if counter in x.form.terms else {}
+    if not steps:
+        return access.op is ops.ACCUMULATE
+    return not ref.ref.layout.unit or steps != {ref.ref.order[-1]: 1}
 
 
 def against_threads(loop: Statement, trips: Trips) -> Iterator[Obstacle]:

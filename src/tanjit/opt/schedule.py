@@ -8,10 +8,12 @@ A tensor is stored when a write would change what it reads before it is used, or
 from __future__ import annotations
 
 import bisect
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tanjit.analysis.memory import Access, Memory, accesses
+from tanjit.analysis import sizes
+from tanjit.analysis.memory import Access, Memory, accesses, footprint, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.affine import Affine
@@ -73,6 +75,8 @@ class Schedule:
     places: dict[Statement, int]
     leaves: dict[Statement, set[Leaf]]
     """Those of each sink."""
+    directions: dict[Statement, int]
+    """For a sink that reads what it writes at other indices, the way to travel so that it reads first."""
 
 
 def is_sink(s: Statement) -> bool:
@@ -81,8 +85,9 @@ def is_sink(s: Statement) -> bool:
     return s.op is ops.REDUCE
 
 
-def schedule(region: Region, memory: Memory) -> Schedule:
-    planner = _Planner(region, memory)
+def schedule(region: Region, memory: Memory, in_order: bool) -> Schedule:
+    """With `in_order`, a nest may rely on the order of its trips."""
+    planner = _Planner(region, memory, in_order)
     while True:
         steps = planner.group()
         nests = [step for step in steps if isinstance(step, Nest)]
@@ -91,7 +96,7 @@ def schedule(region: Region, memory: Memory) -> Schedule:
         elif more := planner.recomputed(nests):
             planner.stored |= dict.fromkeys(more, "it is dear to compute, and is needed more than once")
         else:
-            return Schedule(steps, planner.stored, planner.places, planner.leaves)
+            return Schedule(steps, planner.stored, planner.places, planner.leaves, planner.directions)
 
 
 def _keeps_index(s: Statement) -> bool:
@@ -99,8 +104,9 @@ def _keeps_index(s: Statement) -> bool:
 
 
 class _Planner:
-    def __init__(self, region: Region, memory: Memory) -> None:
-        self.statements, self.memory = region.statements, memory
+    def __init__(self, region: Region, memory: Memory, in_order: bool) -> None:
+        self.statements, self.memory, self.in_order = region.statements, memory, in_order
+        self.directions: dict[Statement, int] = {}
         self.places = {s: k for k, s in enumerate(region.statements)}
         self.accesses = {s: accesses(s) for s in region.statements}
         self.writers = [s for s in region.statements if any(access.writes for access in self.accesses[s])]
@@ -187,6 +193,7 @@ class _Planner:
     def endangered(self, nests: list[Nest]) -> set[Value]:
         """Tensors to store because memory that they read is written before their use."""
         found: set[Value] = set()
+        self.directions = {}
         write_places = [self.places[s] for s in self.writers]
         for nest in nests:
             members = {sink.statement for sink in nest.sinks if not sink.scatters}
@@ -202,12 +209,24 @@ class _Planner:
                         if together and self.memory.in_step(access.ref, writer.operands[0]):
                             continue
                         if any(self.memory.conflict(access, other) for other in self.accesses[writer]):
+                            if together and len(nest.sinks) == 1 and self._can_travel(access.ref, writer):
+                                continue
                             found |= self._last_before(sink.statement, leaf.value, self.places[writer])
                             break
         return found
 
+    def _can_travel(self, read: Value, writer: Statement) -> bool:
+        """Whether what is read lies ahead of what is written, in a direction that suits the sink's other reads too."""
+        found = offsets(footprint(read), footprint(writer.operands[0]), self.memory.facts) if self.in_order else None
+        signs = (
+            {1 if start > 0 else -1 for start in found[0] if start} if found and len(found[0]) == read.rank else set()
+        )
+        return len(signs) == 1 and {self.directions.setdefault(writer, *signs)} == signs
+
     def _last_before(self, sink: Statement, leaf: Value, place: int) -> set[Value]:
-        """The tensors between `leaf` and `sink` that are alive at `place`."""
+        """The tensors between `leaf` and `sink` that are alive at `place`, or the leaf itself if it is smaller."""
+        if 2 * sizes.elements(leaf) < math.prod(map(sizes.typical, Sink(sink).space)):
+            return {leaf}
         found, seen, pending = set(), set(), [sink]
         while pending:
             for x in pending.pop().operands:

@@ -12,15 +12,12 @@ import functools
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import accesses, footprint
+from tanjit.analysis.memory import accesses, footprint, offsets
 from tanjit.core import ops
-from tanjit.core.affine import Affine
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter
 from tanjit.errors import Position
-
-_REACH = 8
 
 
 def gather_stencils(program: Program) -> Program:
@@ -70,28 +67,10 @@ class _Gather(Rewriter):
     def _add(self, stencils: list[list[_Term]], scatter: Statement) -> None:
         (ref, value), position = scatter.operands, scatter.position
         for terms in stencils:
-            if offsets := self._offsets(ref, terms[0].ref):
-                terms.append(_Term(ref, value, position, *offsets))
+            if found := offsets(footprint(ref), footprint(terms[0].ref), self.program.facts):
+                terms.append(_Term(ref, value, position, *found))
                 return
         stencils.append([_Term(ref, value, position, [0] * ref.rank, [0] * ref.rank)])
-
-    def _offsets(self, ref: Value, first: Value) -> tuple[list[int], list[int]] | None:
-        p, q = footprint(ref), footprint(first)
-        if p.base is not q.base or p.axes != q.axes:
-            return None
-        starts, ends = [0] * ref.rank, [0] * ref.rank
-        for k, axis in enumerate(p.axes):
-            start, growth = self._constant(p.starts[k] - q.starts[k]), self._constant(p.counts[k] - q.counts[k])
-            if start is None or growth is None or (axis is None and start):
-                return None
-            if axis is not None:
-                starts[axis], ends[axis] = start, start + growth
-        return starts, ends
-
-    def _constant(self, form: Affine) -> int | None:
-        guess = form.example
-        near = guess is not None and abs(guess) <= _REACH and self.program.facts.equal(form, Affine(guess))
-        return guess if near else None
 
     def _flush(self, terms: list[_Term]) -> None:
         b, first = self.b, self(terms[0].ref)
@@ -103,9 +82,9 @@ class _Gather(Rewriter):
         for term in terms:
             b.position = term.position
             x = b.spread(self(term.value), self(term.ref))
-            offsets = [const(start - low) for start, low in zip(term.starts, lows)]
-            parts.append(x if (term.starts, term.ends) == (lows, highs) else b.emit(ops.SHIFT, x, *offsets, *extents))
+            places = [const(start - low) for start, low in zip(term.starts, lows)]
+            parts.append(x if (term.starts, term.ends) == (lows, highs) else b.emit(ops.SHIFT, x, *places, *extents))
         place = footprint(first)
         starts = tuple(b.integer(x + (0 if axis is None else lows[axis])) for x, axis in zip(place.starts, place.axes))
         box = b.view(Window(place.base, place.axes, starts, tuple(map(b.integer, place.steps)), extents))
-        b.accumulate(box, functools.reduce(b.add, parts))
+        b.perform(ops.ACCUMULATE, box, functools.reduce(b.add, parts), by="add", adjoint=True)

@@ -4,21 +4,22 @@
     loop i < %n: push %t, %x       =>      loop i < %n: write %t[i], %x
     loop j < %n: %y = pop %t               loop j < %n: %y = read %t[%n - 1 - j]
 
-The tape must have one `push` and one `pop`, with nothing around them but loops of the same counts, which are known
-before the first of those starts. A buffer that a trip makes and pushes becomes a row of a larger one.
+The tape must have one `push` and one `pop`, inside loops of the same counts that are known before the first starts.
+A buffer that a trip makes and pushes becomes a row of a larger one. If only the inner loops are like that, each run of
+them fills arrays, and the tape keeps those.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, uses
 from tanjit.core.rewrite import Rewriter
-from tanjit.core.types import List
+from tanjit.core.types import Layout, List, Ref
 
 Path = tuple[Statement, ...]
 """A statement, after those that it is nested in."""
@@ -31,9 +32,37 @@ class _Tape:
     filling: Path
     """The loops around the push."""
     emptying: Path
+    is_whole: bool
+    """No list is left."""
 
 
-def index_tapes(program: Program) -> Program:
+Choice = Callable[[Path, Path], int]
+"""From the statements around a push and its pop, how many of the innermost are loops to index by."""
+
+
+def all_or_none(filling: Path, emptying: Path) -> int:
+    alike = len(filling) == len(emptying) and all(
+        _unclamped(a.operands[0]).form == _unclamped(b.operands[0]).form
+        for a, b in zip(filling, emptying)
+        if a.op is b.op is ops.LOOP
+    )
+    return len(filling) if alike and countable(filling) == countable(emptying) == len(filling) else 0
+
+
+def countable(path: Path) -> int:
+    """How many of the innermost are counted loops whose counts are known before the outermost of them."""
+    for depth, s in enumerate(reversed(path)):
+        inner = path[len(path) - depth :]
+        if (
+            s.op is not ops.LOOP
+            or s.regions[0].yields[0] is not TRUE
+            or any(s.regions[0].encloses(x.operands[0].region) for x in inner)
+        ):
+            return depth
+    return len(path)
+
+
+def index_tapes(program: Program, choose: Choice = all_or_none) -> Program:
     users: defaultdict[Value, list[Path]] = defaultdict(list)
     for function in program.functions():
         for path in _paths(function.body, ()):
@@ -41,7 +70,7 @@ def index_tapes(program: Program) -> Program:
                 if isinstance(x.type, List):
                     users[x].append(path)
     returned = {x for function in program.functions() for x in function.body.yields}
-    tapes = [tape for items, paths in users.items() if items not in returned and (tape := _tape(items, paths))]
+    tapes = [tape for items, paths in users.items() if items not in returned and (tape := _tape(items, paths, choose))]
     return _Index(program, tapes).run() if tapes else program
 
 
@@ -52,21 +81,17 @@ def _paths(region: Region, outer: Path) -> Iterator[Path]:
             yield from _paths(inner, (*outer, s))
 
 
-def _tape(items: Value, paths: list[Path]) -> _Tape | None:
+def _tape(items: Value, paths: list[Path], choose: Choice) -> _Tape | None:
     home = items.region
     if not (home and items.made_by(ops.LIST)) or [path[-1].op for path in paths] != [ops.PUSH, ops.POP]:
         return None
     filling, emptying = (path[home.depth : -1] for path in paths)
-    if not filling or len(filling) != len(emptying) or filling[0] is emptying[0]:
+    depth, push = choose(filling, emptying), paths[0][-1]
+    if not depth or filling[-depth] is emptying[-depth]:
         return None
-    counted = all(s.op is ops.LOOP and s.regions[0].yields[0] is TRUE for s in (*filling, *emptying))
-    alike = counted and all(
-        home.sees(a.operands[0]) and _unclamped(a.operands[0]).form == _unclamped(b.operands[0]).form
-        for a, b in zip(filling, emptying)
-    )
-    push = paths[0][-1]
-    fits = alike and all(_can_be_stacked(x, push, home) for x in push.operands[1:])
-    return _Tape(items, push.operands[1:], filling, emptying) if fits else None
+    if not all(_can_be_stacked(x, push, filling[-depth].regions[0]) for x in push.operands[1:]):
+        return None
+    return _Tape(items, push.operands[1:], filling[-depth:], emptying[-depth:], depth == len(filling) == len(emptying))
 
 
 def _unclamped(limit: Value) -> Value:
@@ -74,13 +99,21 @@ def _unclamped(limit: Value) -> Value:
     return _unclamped(clamp.operands[0]) if clamp and clamp.operands[1] is ZERO else limit
 
 
-def _can_be_stacked(x: Value, push: Statement, home: Region) -> bool:
+def _can_be_stacked(x: Value, push: Statement, body: Region) -> bool:
     """Whether it is a number, or a buffer of one shape that each trip makes for the tape to keep."""
-    alloc = x.made_by(ops.ALLOC)
-    if alloc is None or x.region is None:
+    if not x.made_by(ops.ALLOC, ops.NEW) or x.region is None:
         return not x.is_memory
     pushes = [y for s in x.region.walk() if s.op is ops.PUSH for y in s.operands if y is x]
-    return push in x.region.statements and len(pushes) == 1 and all(map(home.sees, alloc.operands))
+    sources = (atom.source for n in x.extents for atom in n.terms)
+    steady = all(isinstance(source, int) or not body.encloses(source.region) for source in sources)
+    return push in x.region.statements and len(pushes) == 1 and steady
+
+
+def _is_column(x: Value) -> bool:
+    """Whether it only copies elements that lie apart. Those of the next trip are then likely beside them."""
+    read = new.operands[0].made_by(ops.READ) if (new := x.made_by(ops.NEW)) else None
+    only_kept = x.region and sum(x in uses(s) for s in x.region.walk()) == 1 and x not in x.region.yields
+    return bool(read and x.rank == 1 and not read.operands[0].ref.layout.unit and only_kept)
 
 
 class _Index(Rewriter):
@@ -94,11 +127,14 @@ class _Index(Rewriter):
         b = self.b
         for tape in self.tapes.values() if s.op is ops.LOOP else ():
             if tape.filling[0] is s:
-                counts = [b.emit(ew.MAXIMUM, self(loop.operands[0]), ZERO) for loop in tape.filling]
-                self.arrays[tape.items] = [self._array(counts, x) for x in tape.record]
-        if s.op is ops.ALLOC and s.result in self.stacked:
+                self._begin(tape)
+            elif tape.emptying[0] is s and not tape.is_whole:
+                self.arrays[tape.items] = list(b.perform(ops.POP, self(tape.items)))
+        if s.op in (ops.ALLOC, ops.NEW) and s.result in self.stacked:
             tape, k = self.stacked[s.result]
-            self.values[s.result] = self._row(self.arrays[tape.items][k], self._counters(tape.filling))
+            row = self.values[s.result] = self._row(self.arrays[tape.items][k], self._counters(tape.filling))
+            if s.op is ops.NEW:
+                b.write(row, self(s.operands[0]))
         elif s.op is ops.PUSH and s.operands[0] in self.tapes:
             tape = self.tapes[s.operands[0]]
             for array, x in zip(self.arrays[tape.items], tape.record):
@@ -110,17 +146,34 @@ class _Index(Rewriter):
             index = [b.subtract(b.subtract(n, ONE), j) for n, j in zip(limits, self._counters(tape.emptying))]
             for x, array in zip(s.results, self.arrays[tape.items]):
                 self.values[x] = self._row(array, index) if x.is_memory else b.read(array, *index)
-        elif not (s.op is ops.LIST and s.result in self.tapes):
+        elif s.op is ops.LIST and s.result in self.tapes:
+            tape = self.tapes[s.result]
+            types = (
+                Ref(x.dtype, (None,) * len(tape.filling) + x.type.shape, Layout.packed(self._order(tape, x)))
+                for x in tape.record
+                if not isinstance(x.type, List)
+            )
+            self.values[s.result] = b.emit(ops.LIST, type=List(tuple(types)))
+        else:
             self.copy(s)
+
+    def _begin(self, tape: _Tape) -> None:
+        b = self.b
+        counts = [b.emit(ew.MAXIMUM, self(loop.operands[0]), ZERO) for loop in tape.filling]
+        arrays = [b.alloc([*counts, *map(self.integer, x.extents)], x.dtype, self._order(tape, x)) for x in tape.record]
+        self.arrays[tape.items] = arrays
+        if not tape.is_whole:
+            b.perform(ops.PUSH, self(tape.items), *arrays)
 
     def _counters(self, loops: Path) -> list[Value]:
         return [self(loop.regions[0].parameters[0]) for loop in loops]
 
-    def _array(self, counts: list[Value], x: Value) -> Value:
-        alloc = x.made_by(ops.ALLOC)
-        extents, order = (self.all(alloc.operands), alloc["order"]) if alloc else ((), ())
-        outer = len(counts)
-        return self.b.alloc([*counts, *extents], x.dtype, (*range(outer), *(outer + axis for axis in order)))
+    @staticmethod
+    def _order(tape: _Tape, x: Value) -> tuple[int, ...]:
+        outer = len(tape.filling)
+        if _is_column(x):
+            return (*range(outer - 1), outer, outer - 1)
+        return (*range(outer), *(outer + axis for axis in (x.ref.order if x.is_memory else ())))
 
     def _row(self, array: Value, index: list[Value]) -> Value:
         outer, inner = len(index), array.rank - len(index)

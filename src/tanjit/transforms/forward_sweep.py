@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tanjit.analysis.alias import record_of
-from tanjit.analysis.memory import nested
+from tanjit.analysis.alias import AliasClass, record_of
+from tanjit.analysis.memory import footprint, nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
@@ -16,13 +17,23 @@ from tanjit.core.types import List, Type
 from tanjit.errors import CompileError
 from tanjit.transforms import externs
 from tanjit.transforms.activity import Activity
+from tanjit.transforms.carried import value_classes
+from tanjit.transforms.undo import Keeping
+
+
+def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]) -> Value:
+    """Of a new base, the view that an old ref is of its own."""
+    view = ref.made_by(ops.VIEW)
+    return b.emit(ops.VIEW, base, *map(new, view.operands[1:]), **view.attributes) if view else base
 
 
 class ForwardSweep(Rewriter):
-    def __init__(self, outer: Rewriter, activity: Activity, undone: set[Statement]) -> None:
+    def __init__(self, outer: Rewriter, activity: Activity, keeping: Keeping) -> None:
         super().__init__(outer.program)
         self.outer, self.b, self.values = outer, outer.b, dict(outer.values)
-        self.activity, self.undone = activity, undone
+        self.activity, self.undone, self.leaders = activity, keeping.undone, keeping.snapshots
+        self.copies: dict[Statement, Value] = {}
+        """The snapshot that is taken before each leading read."""
         self.shadows: dict[Value, Value] = {}
         self.regions: dict[Region, Region] = {}
         """The forward region for each old one that has a reverse."""
@@ -51,7 +62,17 @@ class ForwardSweep(Rewriter):
         """Whether the value's shadow exists in the forward sweep. That of a local buffer is made in the reverse."""
         if not value.is_memory or value not in self.activity:
             return False
-        return isinstance(value.type, List) or not self.activity.aliases[value].is_local or value in self.shadows
+        if isinstance(value.type, List) or value in self.shadows:
+            return True
+        return not self.activity.aliases[value].is_local and not self.is_value(value)
+
+    def is_value(self, ref: Value) -> bool:
+        """Whether it is active, and a reverse loop will carry its shadow."""
+        return ref in self.activity and self.activity.aliases[ref] in self._value_classes
+
+    @functools.cached_property
+    def _value_classes(self) -> set[AliasClass]:
+        return value_classes(self.activity.body, self.activity.aliases)
 
     def shadow_type(self, value: Value) -> Type:
         return self.activity.shadow_type(value.type, self.activity.aliases[value])
@@ -88,6 +109,12 @@ class ForwardSweep(Rewriter):
             return
         if s.op in ops.EXTERNS:
             externs.forward(self, s)
+            return
+        if leader := self.leaders.get(s):
+            base = footprint(s.operands[0]).base
+            if leader is s:
+                self.copies[s] = b.new(b.read(self(base)), base.ref.order)
+            self.values[s.result] = b.read(same_view(b, s.operands[0], self.copies[leader], self))
             return
         if s in self.undone:
             old = b.read(self(s.operands[0]), *self.all(s.operands[2:]))

@@ -13,6 +13,7 @@ import itertools
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.memory import captured_memory, nested
+from tanjit.analysis.trips import Trips
 from tanjit.core import elementwise as ew
 from tanjit.core import notices, ops
 from tanjit.core.nodes import Program, Region, Statement, Value, const
@@ -24,7 +25,7 @@ from tanjit.transforms.forward_sweep import ForwardSweep
 from tanjit.transforms.residuals import Frame, Residuals
 from tanjit.transforms.reverse_sweep import ReverseSweep
 from tanjit.transforms.tangent_sweep import TangentSweep
-from tanjit.transforms.undo import Writes
+from tanjit.transforms.undo import Keeping, Writes
 
 
 def has_gradients(program: Program) -> bool:
@@ -43,7 +44,8 @@ def expand_outer_gradients(program: Program) -> Program:
 class _Expand(Rewriter):
     def __init__(self, program: Program, first_order: bool) -> None:
         super().__init__(program)
-        self.aliases, self.first_order = Aliases(program), first_order
+        self.trips, self.first_order = Trips(program), first_order
+        self.aliases = self.trips.aliases
 
     def statement(self, s: Statement) -> None:
         inner = [other for other in nested(s)[1:] if other.op is ops.GRAD] if s.op is ops.GRAD else None
@@ -60,11 +62,11 @@ class _Expand(Rewriter):
             return
         if self.first_order:
             _warn_if_only_compared(s, activity)
-        undone: set[Statement] = set()
+        keeping = Keeping(set(), {})
         if any(other.op is ops.READ and writes.after(other) for other in s.regions[0].walk()):
             with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
-                undone = writes.worth_undoing(self._differentiate(s, activity, writes, None).wanted)
-        self._differentiate(s, activity, writes, undone)
+                keeping = writes.cheapest(self._differentiate(s, activity, writes, None).wanted)
+        self._differentiate(s, activity, writes, keeping)
 
     def _refuse_overlaps(self, s: Statement) -> None:
         b, body = self.b, s.regions[0]
@@ -90,7 +92,7 @@ class _Expand(Rewriter):
 
     def _push_forward(self, s: Statement, activity: Activity) -> None:
         b, body, count = self.b, s.regions[0], s["count"]
-        sweep = TangentSweep(self, activity, set())
+        sweep = TangentSweep(self, activity, Keeping(set(), {}))
         self._enter(s, sweep)
         for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
             sweep.shadows[x] = b.new(b.read(tangent), x.ref.order) if x.is_memory else tangent
@@ -99,17 +101,15 @@ class _Expand(Rewriter):
         tangents = [b.new(sweep.tangent(y), like.ref.order) if y.is_memory else sweep.tangent(y) for y, like in outputs]
         self.bind(s.results, [*results, *tangents])
 
-    def _differentiate(
-        self, s: Statement, activity: Activity, writes: Writes, undone: set[Statement] | None
-    ) -> Residuals:
+    def _differentiate(self, s: Statement, activity: Activity, writes: Writes, keeping: Keeping | None) -> Residuals:
         b, body = self.b, s.regions[0]
         start = len(b.region.statements)
-        forward = ForwardSweep(self, activity, undone or set())
+        forward = ForwardSweep(self, activity, keeping or Keeping(set(), {}))
         self._enter(s, forward)
         results = forward.block(body)
 
         top = Frame(b, b.region, b.region)
-        residuals = Residuals(forward, writes, top, trial=undone is None)
+        residuals = Residuals(forward, writes, top, self.trips, trial=keeping is None)
         sweep, middle = ReverseSweep(residuals, top), len(b.region.statements)
         sweep.run(body, [(body.yields[0], const(1, body.yields[0].dtype))])
         gradients = [forward.shadows[x] if x.is_memory else sweep.take(x) for x in body.parameters[: s["count"]]]

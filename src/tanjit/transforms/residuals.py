@@ -2,13 +2,19 @@
 
 The first that applies: the value is still in scope; it is recomputed from indices, views and cheap arithmetic;
 it is read again from memory that is unchanged or has been rewound; it is pushed on its region's tape.
+In a loop whose trips could run side by side, even dear values are recomputed, as a tape would put them in order.
 """
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tanjit.analysis import sizes
 from tanjit.analysis.alias import root_of
+from tanjit.analysis.memory import footprint
+from tanjit.analysis.trips import Trips
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.affine import Affine, Atom
@@ -16,10 +22,23 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Const, Effect, Region, Statement, Value, const
 from tanjit.core.types import BOOL, INT, Scalar, c_order
 from tanjit.opt.scalarize import is_small
-from tanjit.transforms.forward_sweep import ForwardSweep
+from tanjit.transforms.forward_sweep import ForwardSweep, same_view
 from tanjit.transforms.undo import Writes
 
 _MAX_RECOMPUTED = 24
+_FEWEST_TAPELESS = 8
+
+
+def _is_scalar_code(s: Statement) -> bool:
+    plain = isinstance(s.op, ew.Elementwise) or s.op in (
+        ops.READ,
+        ops.WRITE,
+        ops.ACCUMULATE,
+        ops.CHECK,
+        ops.IF,
+        ops.LOOP,
+    )
+    return plain and not any(x.rank for x in s.results) and (s.op is not ops.WRITE or len(s.operands) > 2)
 
 
 @dataclass(eq=False)
@@ -49,11 +68,21 @@ class Frame:
 
 
 class Residuals:
-    def __init__(self, forward: ForwardSweep, writes: Writes, top: Frame, trial: bool) -> None:
+    def __init__(self, forward: ForwardSweep, writes: Writes, top: Frame, trips: Trips, trial: bool) -> None:
         self.forward, self.writes, self.top, self.trial = forward, writes, top, trial
         self.frames = {writes.body: top}
-        self.wanted: set[Statement] = set()
-        """On a trial, the reads that were repeated on the assumption that the writes after them get undone."""
+        self.trips = trips
+        self.wanted: defaultdict[Statement, set[Value]] = defaultdict(set)
+        """On a trial, the reads that were repeated as if that were free, each with what it was needed for."""
+        self.asked: Value | None = None
+        self.tapeless: set[Region] = set()
+        self._free: dict[Value, bool] = {}
+
+    def enter_loop(self, loop: Statement) -> None:
+        (body,) = loop.regions
+        is_plain = sizes.trips_of(loop) >= _FEWEST_TAPELESS and all(map(_is_scalar_code, body.walk()))
+        if is_plain and self.trips.is_free(loop):
+            self.tapeless.update([body, *(inner for s in body.walk() for inner in s.regions)])
 
     def frame_of(self, value: Value) -> Frame:
         return self.frames.get(value.region, self.top) if value.region else self.top
@@ -63,11 +92,12 @@ class Residuals:
         if frame is self.top and not value.is_tensor:
             return self.forward(value)
         if value not in frame.known:
-            b, user = frame.b, frame.b.position
+            b, user, asked = frame.b, frame.b.position, self.asked
+            self.asked = asked if asked and asked.region is value.region else value
             b.position = value.statement.position if value.statement else user
             with b.inside(frame.reverse):
                 frame.known[value] = self._obtain(value, frame)
-            b.position = user
+            b.position, self.asked = user, asked
         return frame.known[value]
 
     def shape(self, value: Value, b: Builder) -> tuple[Value, ...]:
@@ -84,15 +114,54 @@ class Residuals:
         s, b, forward = value.statement, frame.b, self.forward(value)
         if s and s.op is ops.DIM:
             return self._integer(value.form, b)
-        if s and self._worth_recomputing(s, frame):
+        if s and (leader := self.forward.leaders.get(s)):
+            snapshot = self.restore_ref(frame, self.forward.copies[leader], footprint(s.operands[0]).base)
+            return b.read(same_view(b, s.operands[0], snapshot, self.primal))
+        if s and s.op is ops.IF and self._is_free(value):
+            return self._branch_again(s, frame)[s.results.index(value)]
+        if s and (self._is_free(value) or self._worth_recomputing(s, frame)):
             if s.op is ops.READ and self.writes.after(s):
-                self.wanted.add(s)
+                self.wanted[s].add(self.asked or value)
             return b.emit(s.op, *map(self.primal, s.operands), **s.attributes)
         if value.is_memory:
             return self.restore_ref(frame, forward, value)
         if value.is_tensor and frame is not self.top:
             return b.read(self.restore_ref(frame, self._copy(forward, frame), value))
         return frame.restore(forward)
+
+    def _is_free(self, value: Value) -> bool:
+        """Whether it is in a loop that is to have no tape, and follows from that loop's counters and from memory."""
+        s, region = value.statement, value.region
+        if region not in self.tapeless or region is None:
+            return False
+        if value not in self._free:
+            if s is None:
+                self._free[value] = value is region.parameters[0]
+            else:
+                inputs = (*s.operands, *(arm.yields[s.results.index(value)] for arm in s.regions))
+                plain = s.op is ops.IF or isinstance(s.op, ew.Elementwise) or (s.op is ops.READ and self._stays(s))
+                self._free[value] = plain and all(self._is_free(x) for x in inputs if x.region in self.tapeless)
+        return self._free[value]
+
+    def _stays(self, read: Statement) -> bool:
+        """Whether the element is the same throughout the loop, and will be so again for the reverse one."""
+        later = self.writes.after(read)
+        undone = all(map(self.writes.can_undo, later)) if self.trial else self.forward.undone.issuperset(later)
+        return undone and not any(self.writes.regions[write] in self.tapeless for write in later)
+
+    def _branch_again(self, s: Statement, frame: Frame) -> dict[int, Value]:
+        b, free = frame.b, [k for k, x in enumerate(s.results) if self._is_free(x)]
+
+        def arm(old: Region) -> list[Value]:
+            outer, self.frames[old] = self.frames.get(old), Frame(b, frame.forward, b.region)
+            try:
+                return [self.primal(old.yields[k]) for k in free]
+            finally:
+                self.frames.pop(old) if outer is None else self.frames.update({old: outer})
+
+        results = dict(zip(free, b.branch(self.primal(s.operands[0]), *(functools.partial(arm, x) for x in s.regions))))
+        frame.known |= {s.results[k]: x for k, x in results.items()}
+        return results
 
     def _copy(self, tensor: Value, frame: Frame) -> Value:
         """Store a forward tensor right where it is defined."""
@@ -168,7 +237,7 @@ class Residuals:
         ):
             return False  # the number takes less room than a buffer that is kept alive for it
         later = self.writes.after(read)
-        if not later:
+        if not later or read in self.forward.leaders or (self.trial and self.writes.is_wide(read)):
             return True
         undone = all(map(self.writes.can_undo, later)) if self.trial else self.forward.undone.issuperset(later)
         return undone and frame.cursor is not None and not self.writes.between(read, frame.cursor)

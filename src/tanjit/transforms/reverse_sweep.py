@@ -12,12 +12,15 @@ from tanjit.analysis.alias import AliasClass, record_of
 from tanjit.analysis.memory import moves
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.affine import Affine
 from tanjit.core.builder import Builder
 from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import ONE, TRUE, Function, Op, Region, Statement, Value, const
+from tanjit.core.rewrite import steady_extents
 from tanjit.core.types import Scalar
 from tanjit.opt.scalarize import indices_of
 from tanjit.transforms import externs
+from tanjit.transforms.carried import rotated
 from tanjit.transforms.partials import partials_of
 from tanjit.transforms.residuals import Frame, Residuals
 
@@ -243,19 +246,57 @@ class ReverseSweep:
         trips = self.primal(s.operands[0] if counted else s.results[0])
         carried, body = self._numbers(old.parameters), b.loop_body(trips)
         sweep = self._inner(old, body)
+        self.residuals.enter_loop(s)
         with b.inside(body):
             sweep.frame.known[old.parameters[0]] = b.subtract(b.subtract(trips, ONE), body.parameters[0])
-        sweep.run(old, [(old.yields[k], b.parameter(body, old.parameters[k].type)) for k in carried])
+        seeds = [(old.yields[k], b.parameter(body, old.parameters[k].type)) for k in carried]
+        first = [self.take(s.results[k]) for k in carried]
+        turning, values = self._turn_back(s, sweep, first), self._hand_back(s, sweep, first)
+        sweep.run(old, seeds)
         following = [sweep.take(old.parameters[k]) for k in carried]
+        following += [*turning, *(sweep.shadow(old.parameters[k]) for k in values)]
         outer = [x for x in sweep.cotangents if self._is_outside(x, s)]
         with b.inside(body):
             following += [b.add(b.parameter(body, x.type), sweep.take(x)) for x in outer]
         body.yields = (TRUE, *following)
-        first = [self.take(x) for x in (*(s.results[k] for k in carried), *outer)]
         b.position = s.position
-        last = b.close_loop(trips, first, body, **self.forward.marks(s))[1:]
-        for x, cotangent in zip([*(s.operands[k] for k in carried), *outer], last):
+        last = b.close_loop(trips, [*first, *map(self.take, outer)], body, **self.forward.marks(s))[1:]
+        for k, shadow in zip(values, last[len(first) - len(values) :]):
+            x = s.operands[k]
+            b.perform(ops.ACCUMULATE, self.settled(x), b.read(self._shaped(shadow, x)), by="add", adjoint=True)
+        for x, cotangent in zip(
+            [*(s.operands[k] for k in carried), *outer], (*last[: len(carried)], *last[len(first) :])
+        ):
             self.add(x, cotangent)
+
+    def _turn_back(self, s: Statement, sweep: ReverseSweep, first: list[Value]) -> list[Value]:
+        """Carry the refs that go round, and their shadows. Add their first values, and give their next ones."""
+        (old,), body, sources, following = s.regions, sweep.frame.reverse, rotated(s), []
+        shadowed = {k: j for k, j in sources.items() if self.forward.travels(s.results[k])}
+        for places, find, known in ((sources, self.primal, sweep.frame.known), (shadowed, self.shadow, self.shadows)):
+            for k, j in places.items():
+                first.append(find(s.results[k]))
+                known[old.parameters[j]] = self.b.parameter(body, s.results[k].type, self._steady(first[-1], s, k))
+            following += [known[old.parameters[k]] for k in places]
+        return following
+
+    def _hand_back(self, s: Statement, sweep: ReverseSweep, first: list[Value]) -> list[int]:
+        """Carry the shadows of the arrays that are values. Add their first values, and give their places."""
+        (old,), body = s.regions, sweep.frame.reverse
+        places = [k for k, x in enumerate(s.results) if x.is_memory and self.forward.is_value(x)]
+        for k in places:
+            first.append(self.settled(s.results[k]))
+            shadow = self.b.parameter(body, s.results[k].type, self._steady(first[-1], s, k))
+            with self.b.inside(body):
+                self.shadows[old.yields[k]] = sweep._shaped(shadow, old.yields[k])
+        return places
+
+    @staticmethod
+    def _steady(first: Value, loop: Statement, k: int) -> list[Affine | None]:
+        return steady_extents(loop.regions[0].parameters[k], loop.operands[k], first)
+
+    def _shaped(self, ref: Value, like: Value) -> Value:
+        return self.b.emit(ops.RESHAPE, ref, *self._shape(like))
 
     def _call(self, s: Statement) -> None:
         old: Function = s["callee"]

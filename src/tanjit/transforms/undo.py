@@ -1,21 +1,37 @@
-"""Decide which writes the reverse sweep undoes, so that it can read memory again and need not save what was read.
+"""Decide how the reverse sweep gets what was read from memory that is later overwritten.
 
-For `A[i, j] -= A[i, :j] @ A[:j, j]` that keeps one number a step, where saving the reads would keep 2j.
+It can save each value that it needs. It can undo the writes, and read again: for `A[i, j] -= A[i, :j] @ A[:j, j]` that
+keeps one number a step, where saving would keep 2j. Or it can read from a snapshot of the whole array, which serves
+all the terms of a stencil and, unlike undoing, is not copied back.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
+from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.memory import accesses, captured_memory
+from tanjit.analysis.memory import accesses, captured_memory, footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
+from tanjit.opt.scalarize import is_small
 
 _GUESS = 16
 """Stands for a trip count or an extent that is not known."""
+
+
+@dataclass(frozen=True)
+class Keeping:
+    undone: set[Statement]
+    snapshots: dict[Statement, Statement]
+    """For each read that goes to a snapshot, the read before which that is taken."""
+
+
+def _size(x: Value) -> int:
+    return max(sizes.elements(x), 1)
 
 
 class Writes:
@@ -74,18 +90,44 @@ class Writes:
             plain and self.body.encloses(self.regions[write]) and self.aliases[write.operands[0]] not in self.observed
         )
 
-    def worth_undoing(self, wanted: Iterable[Statement]) -> set[Statement]:
-        """The writes whose old contents take less room than the `wanted` reads that they spoil."""
+    def is_wide(self, read: Statement) -> bool:
+        """Whether it takes most of an array at once."""
+        base = footprint(read.operands[0]).base
+        return (
+            len(read.operands) == 1 and base.rank > 0 and not is_small(base) and _size(base) <= 2 * _size(read.result)
+        )
+
+    def cheapest(self, wanted: Mapping[Statement, Collection[Value]]) -> Keeping:
+        """`wanted` has each read that could be done again, and the values that would have to be saved in its place."""
         reads: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
-        for read in wanted:
+        for read in sorted(wanted, key=self.places.__getitem__):
             reads[self.aliases[read.operands[0]]].append(read)
-        chosen: set[Statement] = set()
+        chosen = Keeping(set(), {})
         for group in reads.values():
+            ends = {x.statement: x for read in group for x in wanted[read] if x.statement}
+            saved = min(
+                sum(self._volume(s, x) for s, x in part) for part in (ends.items(), ((s, s.result) for s in group))
+            )
             writes = {write for read in group for write in self.after(read)}
-            saved = sum(self._volume(read, read.result) for read in group)
-            if sum(self._volume(w, w.operands[0] if len(w.operands) == 2 else None) for w in writes) < saved:
-                chosen |= writes
+            undone = sum(self._volume(w, w.operands[0] if len(w.operands) == 2 else None) for w in writes)
+            undone = undone if all(map(self.can_undo, writes)) else saved
+            leaders = self._leaders(group) if all(map(self.is_wide, group)) else {}
+            copied = sum(self._volume(s, s.result) for s in set(leaders.values())) if leaders else saved
+            if copied < saved and copied <= 1.5 * undone:
+                chosen.snapshots.update(leaders)
+            elif undone < saved:
+                chosen.undone.update(writes)
         return chosen
+
+    def _leaders(self, reads: list[Statement]) -> dict[Statement, Statement]:
+        """For each read, the first in its region that sees the same array in the same state."""
+        leaders, latest = {}, dict[tuple[Region, Value], Statement]()
+        for read in reads:
+            key = self.regions[read], footprint(read.operands[0]).base
+            if key not in latest or self.between(latest[key], read):
+                latest[key] = read
+            leaders[read] = latest[key]
+        return leaders
 
     def _volume(self, s: Statement, moved: Value | None) -> int:
         volume = math.prod(n.static or _GUESS for n in moved.extents) if moved else 1

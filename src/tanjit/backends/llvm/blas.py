@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tanjit.backends.llvm.arithmetic import constant
 from tanjit.backends.llvm.text import V, Writer, literal
-from tanjit.backends.llvm.values import Strided, store_element
+from tanjit.backends.llvm.values import Strided, address, load_element, store_element
 from tanjit.core.lapack import find
 from tanjit.core.types import DType
 
@@ -31,9 +31,9 @@ def is_ready(w: Writer, ref: Strided, itemsize: int) -> V:
     return w.either(_rows_packed(w, ref, 1, itemsize), _rows_packed(w, ref, 0, itemsize))
 
 
-def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType) -> None:
-    """BLAS is column-major, so it is asked for the transpose: out' = b' a'."""
-    name, size = _LETTERS[dtype.char] + "gemm", dtype.itemsize
+def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType, is_gram: bool = False) -> None:
+    """BLAS is column-major, so it is asked for the transpose: out' = b' a'. With `is_gram`, `b` is `a` transposed."""
+    name, size = _LETTERS[dtype.char] + ("syrk" if is_gram else "gemm"), dtype.itemsize
     integer = find(name)[1]
 
     def by_reference(x: V) -> V:
@@ -51,20 +51,12 @@ def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType) -> None:
         return by_reference(w.select(plain, literal(ord("N"), "i8"), ord("T"))), ref.data, by_reference(leading)
 
     (first_form, *first), (second_form, *second) = (matrix(_settled(w, x, size)) for x in (b, a))
-    sizes = map(by_reference, (out.extents[1], out.extents[0], a.extents[1]))
+    sizes = list(map(by_reference, (out.extents[1], out.extents[0], a.extents[1])))
+    operands = [first_form, second_form, *sizes, factor(1), *first, *second]
+    if is_gram:
+        operands = [by_reference(literal(ord("U"), "i8")), first_form, *sizes[1:], factor(1), *first]
     leading = by_reference(w.intrinsic("smax", out.extents[1], 1))
-    w.call(
-        f"blas.{name}",
-        "void",
-        first_form,
-        second_form,
-        *sizes,
-        factor(1),
-        *first,
-        *second,
-        factor(0),
-        out.data,
-        leading,
-        literal(1),
-        literal(1),
-    )
+    w.call(f"blas.{name}", "void", *operands, factor(0), out.data, leading, literal(1), literal(1))
+    if is_gram:
+        with w.counting(literal(0), out.extents[0]) as i, w.counting(w.add(i, 1), out.extents[0]) as j:
+            store_element(w, address(w, out, [i, j]), load_element(w, address(w, out, [j, i]), dtype), dtype)

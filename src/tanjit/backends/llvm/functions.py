@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.memory import is_transpose
 from tanjit.analysis.trips import Trips
 from tanjit.backends.llvm import (
     arithmetic,
@@ -343,7 +344,7 @@ class Emitter:
         return blas.is_ready(self.w, ref, s.operands[0].dtype.itemsize)
 
     def _gemm(self, s: Statement, out: Strided, a: Strided, b: Strided) -> None:
-        blas.gemm(self.w, out, a, b, s.operands[0].dtype)
+        blas.gemm(self.w, out, a, b, s.operands[0].dtype, is_gram=is_transpose(*s.operands[1:]))
 
     def _read(self, s: Statement, ref: Strided, *indices: V) -> Any:
         return load_element(self.w, address(self.w, ref, indices), s.result.dtype, self.tag(s.operands[0]))

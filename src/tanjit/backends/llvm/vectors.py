@@ -40,7 +40,10 @@ def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -
     numbers = [x for x in slopes if not x.is_index] + [s.operands[0] for s in accesses]
     width = min(w.module.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
     combiners = [(ew.TABLE[name], x.dtype) for name, x in zip(loop["reductions"], loop.results[1:])]
-    if len(combiners) == 1 and masked and straight and len(body.statements) < 12:
+    only_sums = [
+        s for s in (loop, *inside) if s.op is ops.LOOP and len(s.results) == 2 and len(s.regions[0].statements) < 12
+    ]
+    if only_sums and all(is_contiguous(s, slopes) for s in accesses) and masked and len(inside) < 24:
         width *= 2  # two registers hide the latency of the sum
     starts = [arithmetic.constant(dtype.type(ew.identity_of(op, dtype)), dtype) for op, dtype in combiners]
     carried, singles = [Cell(w, x, width) for x in starts], [Cell(w, x, 1) for x in first]

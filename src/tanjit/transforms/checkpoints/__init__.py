@@ -2,12 +2,43 @@
 
 from __future__ import annotations
 
+from tanjit.analysis import sizes
+from tanjit.analysis.trips import Trips
 from tanjit.core import notices, ops
 from tanjit.core.nodes import Program, Statement
 from tanjit.core.ops import CHECKPOINT, PAIR
+from tanjit.opt.tapes import Path, countable, index_tapes
 from tanjit.transforms.checkpoints.pairs import Pair, Survey, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
+
+_FEWEST_INDEXED = 8
+
+
+def index_short_tapes(program: Program) -> Program:
+    """Where a loop needs no checkpoints, and only its tape keeps its trips in order."""
+    if program.tape_budget is None or not any(PAIR in s.attributes for s in program.walk()):
+        return program
+    survey, trips, budget = Survey(program), Trips(program), program.tape_budget
+
+    def choose(filling: Path, emptying: Path) -> int:
+        best = 0
+        for depth in range(1, min(countable(filling), len(emptying)) + 1):
+            forward, token = filling[-depth], filling[-depth].attributes.get(PAIR)
+            if survey.loops.get(token or -1) != [forward, emptying[-depth]] or _may_outgrow(
+                survey, forward[PAIR], budget
+            ):
+                break
+            if trips.only_sum(forward) and sizes.trips_of(forward) >= _FEWEST_INDEXED and _works_on_few(forward):
+                best = depth
+        return best
+
+    return index_tapes(program, choose)
+
+
+def _works_on_few(loop: Statement) -> bool:
+    """Steps on whole grids have lanes and threads of their own, and each has a buffer that stays in the cache."""
+    return all(x.rank < 2 for s in loop.regions[0].walk() for x in s.results if x.is_tensor)
 
 
 def checkpoint_loops(program: Program) -> Program:
