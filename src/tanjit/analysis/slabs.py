@@ -61,7 +61,8 @@ class Slabs:
         if not step:
             return False
         rests = dict.fromkeys(
-            (x.region, *(end - Affine.of(x.counter) * step for end in span)) for x, span in spans.items()
+            (x.region, low - Affine.of(x.counter) * step, high - Affine.of(x.counter) * step)
+            for x, (low, high) in spans.items()
         )
 
         def fits(origin: Affine) -> bool:

@@ -33,7 +33,8 @@ def aligned(spirv: list[str], llvm: list[str]) -> Iterator[tuple[int, int]]:
         source = sources.get(name)
         if not source:
             continue
-        matcher = difflib.SequenceMatcher(None, *([kind for _, kind in x] for x in (block, source)), autojunk=False)
+        written, read = ([kind for _, kind in x] for x in (block, source))
+        matcher = difflib.SequenceMatcher(None, written, read, autojunk=False)
         matches = {i + k: j + k for i, j, size in matcher.get_matching_blocks() for k in range(size)}
         j = len(source) - 1
         for i in reversed(range(len(block))):

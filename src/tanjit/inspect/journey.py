@@ -18,7 +18,6 @@ from tanjit.api import pipeline
 from tanjit.api.compiled import Call, Premises, Signature, deep_recursion
 from tanjit.api.targets import target
 from tanjit.backends.llvm.engine import LOCK
-from tanjit.core import devices
 from tanjit.core.export import to_ir
 from tanjit.core.nodes import Program
 from tanjit.errors import CompileError
@@ -116,8 +115,7 @@ def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
     with quietly():
         start = time.perf_counter()
         try:
-            with devices.admitted() if call.options.backend == "xla" else contextlib.nullcontext():
-                specialized = call.specialize()
+            specialized = call.specialize()
             seconds = time.perf_counter() - start
         finally:
             journey.functions = functions_of(call, specialized)

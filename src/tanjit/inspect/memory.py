@@ -39,7 +39,8 @@ class Memory:
         """One for each place that saves something or has checkpoints, and a summary if there is a reverse part."""
         pushes = [s for s in self.program.walk() if s.op is ops.PUSH and self.aliases[s.operands[0]] in self.tapes]
         sizes = {push: self._tape_bytes(push) for push in pushes}
-        findings, held = [], set()
+        findings: list[Finding] = []
+        held: set[Statement] = set()
         for loop in loops:
             inside = [s for s in pushes if any(x.position is loop.position for x in self.estimates.loops_around(s))]
             total = _total([sizes[s] for s in inside])

@@ -120,7 +120,8 @@ def _is_better_outside(inner: Statement, outer: Statement) -> bool:
 def _is_strided(access: Statement, loop: Statement) -> bool:
     """Whether lanes of this loop would take their elements one by one."""
     ref, (body,) = access.operands[0], loop.regions
-    counter, steps = body.parameters[0].form.newest, {}
+    counter = body.parameters[0].form.newest
+    steps: dict[int, int] = {}
     for axis, x in enumerate(access.operands[len(access.operands) - ref.rank :]):
         if any(
             not isinstance(a.source, int) and a.source.statement and body.encloses(a.source.region)

@@ -95,7 +95,9 @@ class _Merge(Rewriter):
         self, group: list[Statement], rest: list[Statement]
     ) -> tuple[list[Statement], Statement, list[Statement]] | None:
         """The next loop that can join, between the statements that then go before and after the group."""
-        before, after, ours, late = [], [], self._footing(group), self._footing([])
+        before: list[Statement] = []
+        after: list[Statement] = []
+        ours, late = self._footing(group), self._footing([])
         for s in rest[:_FARTHEST]:
             own = self._footing([s])
             if _is_sweep(s) and not late.must_precede(own) and not ours.made & own.used and self._can_join(group, s):
@@ -127,7 +129,8 @@ class _Merge(Rewriter):
             return
 
         def step(i: Value, *carried: Value) -> list[Value]:
-            rest, following = iter(carried), []
+            rest = iter(carried)
+            following: list[Value] = []
             for (body,) in (s.regions for s in group):
                 self.bind(body.parameters, [i, *(next(rest) for _ in body.parameters[1:])])
                 following += Rewriter.block(self, body)[1:]

@@ -4,10 +4,10 @@ import os
 
 import pytest
 from on_device import on_device
-
-import tanjit as tj
 from random_programs import checks
 from random_programs.generator import generate
+
+import tanjit as tj
 from tanjit.backends.spirv.plan import Appetite
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "4"))

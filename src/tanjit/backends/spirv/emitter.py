@@ -170,7 +170,7 @@ class KernelEmitter(Emitter):
                 factors = [load_element(w, address(w, ref, at), dtype) for ref, at in ((a, (i, k)), (b, (k, j)))]
                 term = arithmetic.emit(w, ew.MULTIPLY, dtype, factors)
                 total.set([arithmetic.emit(w, ew.ADD, dtype, [*total.get(), term])])
-            store_element(w, address(w, out, (i, j)), *total.get(), dtype)
+            store_element(w, address(w, out, (i, j)), total.get()[0], dtype)
 
     def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
         result = Slots(self.w, [s.result.type])

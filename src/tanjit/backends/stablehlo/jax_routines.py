@@ -27,7 +27,7 @@ def _solve(a: Any, b: Any, lower: bool = False, adjoint: bool = False, unit: boo
 
 
 def _svd(a: Any, full: bool = False, vectors: bool = False) -> Sequence[Any]:
-    return linalg.svd(a, full_matrices=full) if vectors else [linalg.svd(a, compute_uv=False)]
+    return list(linalg.svd(a, full_matrices=full)) if vectors else [linalg.svd(a, compute_uv=False)]
 
 
 def _reflectors(a: Any) -> Sequence[Any]:

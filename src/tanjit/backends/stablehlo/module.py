@@ -286,7 +286,7 @@ class _Main:
             types, cells = group.roots[0].fields, self.state.cells
             patterns = [joint.pattern() for joint in self.memory.fields(group)]
             fields = tuple(
-                p and self._field(group, k, types[k], p)
+                self._field(group, k, types[k], p) if p else None
                 for k, p in enumerate(patterns if self.state.lessons.hold else ())
             )
             capacity = self.state.lessons.most((group, "length"))

@@ -30,7 +30,8 @@ def _lower(context: Any, *operands: Any, text: str, outputs: Any) -> Any:
     name = mlir.merge_mlir_modules(module.module, "tanjit", mlir.ir.Module.parse(text), module.symbol_table)
     if JAX_CALL in text:
         link_routines(context, module.symbol_table[name])
-    return func.CallOp(module.symbol_table[name], list(operands)).results
+    callee: Any = module.symbol_table[name]
+    return func.CallOp(callee.type.results, name, list(operands)).results
 
 
 _MODULE = Primitive("tanjit_module")

@@ -77,7 +77,8 @@ class HostResults:
             pool = self.outputs[self.module.pools[result.group].index]
             data = as_strided(pool[address:], extents, [k * pool.itemsize for k in strides])
         else:
-            data = np.asarray(self._leaf(result.data, row))[(*map(slice, extents), ...)]
+            corner: Any = (*map(slice, extents), ...)
+            data = np.asarray(self._leaf(result.data, row))[corner]
         if result.address is None or not data.size:
             return _copied(data, strides)
         self.pieces[result.group].append(piece := _Piece(data, address, strides, result.part))

@@ -236,7 +236,8 @@ def repeat(count: int, step: Callable[..., Sequence[Array]], *first: Array) -> l
 def unless(condition: Array, x: Array, otherwise: Callable[[], Array]) -> Array:
     """`x`, or if `condition` holds, what is worked out only then."""
     arms = x.w.nested(isolated=True), x.w.nested()
-    for arm, result in zip(arms, (otherwise, lambda: x)):
-        with x.w.inside(arm):
-            finish(x.w, [result()])
+    with x.w.inside(arms[0]):
+        finish(x.w, [otherwise()])
+    with x.w.inside(arms[1]):
+        finish(x.w, [x])
     return operation(x.w, "if", [condition], [anything(x)], "", arms)[0]

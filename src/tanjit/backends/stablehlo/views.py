@@ -185,7 +185,8 @@ class Reshape:
     def source(self, index: Sequence[Array]) -> list[Array]:
         if not self.before:
             return []
-        flat, found = constant(self.before[0].w, 0), []
+        flat = constant(self.before[0].w, 0)
+        found: list[Array] = []
         for i, n in zip(index, self.extents):
             flat = flat * n + i
         for n in reversed(self.before[1:]):
