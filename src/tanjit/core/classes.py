@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import enum
+import gc
+import os
 import sys
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 _OF_ARRAYS = frozenset({"dask", "jax", "jaxlib", "pandas", "pint", "polars", "torch", "xarray"})
 _LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
+_STANDARD = os.path.dirname(os.__file__) + os.sep
 
 
-def in_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
+def in_library(module: object) -> bool:
+    """Whether its contents follow from a version number. A user's `wave.py` only has the name of such a module."""
+    package = module.partition(".")[0] if isinstance(module, str) else ""
+    if package not in sys.stdlib_module_names:
+        return package in _LIBRARIES
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package in _LIBRARIES and (not file.endswith(".py") or file.startswith(_STANDARD))
 
 
 def is_ours(module: str | None) -> bool:
@@ -24,6 +33,12 @@ def is_users(x: object) -> bool:
     """Whether an operation on it may run the user's code."""
     home = x.__name__ if isinstance(x, ModuleType) else (x if isinstance(x, type) else type(x)).__module__
     return not in_library(home)
+
+
+def namespace_of(kind: type) -> dict[str, Any]:
+    """The very dict that `vars` gives a view of."""
+    namespace: dict[str, Any] = gc.get_referents(vars(kind))[0]
+    return namespace
 
 
 def slot_names(kind: type) -> list[str]:

@@ -82,6 +82,8 @@ class _Boundary:
                     self.fetched[source] = push(getattr, self.fetch(of), name)
                 case abi.Item(of, key) | abi.Entry(of, key):
                     self.fetched[source] = push(operator.getitem, self.fetch(of), key)
+                case abi.Computed(of, abi.Lookup(function, name)):
+                    self.fetched[source] = push(function, self.fetch(of), name)
                 case abi.Computed(of, function):
                     self.fetched[source] = push(function, self.fetch(of))
                 case abi.Contents(of):

@@ -27,6 +27,13 @@ class Fixed:
         return id(self.value)
 
 
+@dataclass(frozen=True, eq=False)
+class Members(Fixed):
+    """The dict of a class's own attributes."""
+
+    owner: type
+
+
 @dataclass(frozen=True)
 class Item:
     """An item of a tuple or a list."""
@@ -64,6 +71,17 @@ class Computed:
     function: Callable[[Any], Any]
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """`getattr` or `hasattr` for one name, as the function of a `Computed`."""
+
+    function: Callable[[Any, str], Any]
+    name: str
+
+    def __call__(self, x: Any) -> Any:
+        return self.function(x, self.name)
+
+
 Source = Argument | Fixed | Item | Entry | Attribute | Contents | Computed
 
 
@@ -97,6 +115,8 @@ class Typed:
 
 @dataclass(frozen=True)
 class Sized:
+    """A tuple, a list or a dict has this length."""
+
     source: Source
     length: int
 

@@ -12,7 +12,7 @@ from tanjit.ir.nodes import Global
 
 
 @dataclass(frozen=True, eq=False)
-class _Imported(Mapping[str, Any]):
+class Imported(Mapping[str, Any]):
     name: str
     module: str
     package: str | None
@@ -29,6 +29,11 @@ class _Imported(Mapping[str, Any]):
             return getattr(module, self.member)
         return importlib.import_module(f"{module.__name__}.{self.member}")
 
+    def origin(self) -> dict[str, Any] | None:
+        """The globals that hold the member, if that is what is imported."""
+        namespace = vars(importlib.import_module(self.module, self.package))
+        return namespace if self.member in namespace else None
+
     def __iter__(self) -> Iterator[str]:
         return iter([self.name])
 
@@ -41,7 +46,7 @@ def imported(node: ast.Import | ast.ImportFrom, namespace: Mapping[str, Any]) ->
     for alias in node.names:
         name = alias.asname or alias.name.partition(".")[0]
         if isinstance(node, ast.Import):
-            found = _Imported(name, alias.name, None, "" if alias.asname else None)
+            found = Imported(name, alias.name, None, "" if alias.asname else None)
         else:
-            found = _Imported(name, "." * node.level + (node.module or ""), namespace.get("__package__"), alias.name)
+            found = Imported(name, "." * node.level + (node.module or ""), namespace.get("__package__"), alias.name)
         yield name, Global(name, found)

@@ -13,10 +13,10 @@ import numpy as np
 from tanjit.api.compiled import Call, Premises
 from tanjit.core import interface as abi
 from tanjit.core.affine import Affine, Atom
-from tanjit.core.types import Layout, Ref, c_order
+from tanjit.core.types import STATIC_EXTENT, Layout, Ref, c_order
 from tanjit.inspect.findings import listed
 from tanjit.inspect.functions import Function
-from tanjit.specialize.inputs import STATIC_EXTENT, is_argument
+from tanjit.specialize.registry import OVERLOADS
 
 _MOST_CHANGES = 3
 
@@ -104,10 +104,18 @@ class Versions:
                 return self.cells.get(id(cell), "a closure's variable")
             case abi.Entry(abi.Fixed({"__name__": _}), name):
                 return str(name)
-            case abi.Entry(abi.Attribute(of, "__dict__"), name) | abi.Attribute(of, name):
+            case abi.Members(owner=owner):
+                return owner.__name__
+            case (
+                abi.Entry(abi.Attribute(of, "__dict__") | (abi.Members() as of), name)
+                | abi.Attribute(of, name)
+                | abi.Computed(of, abi.Lookup(_, name))
+            ):
                 return self._path(of, interface) + ("" if name == "__dict__" else f".{name}")
             case abi.Item(of, key) | abi.Entry(of, key):
                 return f"{self._path(of, interface)}[{reprlib.repr(key)}]"
+            case abi.Fixed(x) if x is OVERLOADS:
+                return "tanjit.overload's table"
             case abi.Fixed(x):
                 return str(getattr(x, "__name__", f"<{type(x).__name__}>"))
         return self._path(source.of, interface)
@@ -131,7 +139,7 @@ def _by_source(interface: abi.Interface) -> dict[abi.Source, dict[type, Any]]:
 
 def _change(old: dict[type, Any], new: dict[type, Any]) -> str | None:
     """How what is assumed of one object differs. One version may have looked further into it than the other."""
-    if abi.Equal in old and abi.Input in new and not is_argument(new[abi.Input].source):
+    if abi.Equal in old and abi.Input in new and not abi.is_argument(new[abi.Input].source):
         return f"changed from {_described(old[abi.Equal])}, so it is now read at each call"
     shared = [kind for kind in new if kind in old]
     if not shared:
@@ -139,6 +147,8 @@ def _change(old: dict[type, Any], new: dict[type, Any]) -> str | None:
     for a, b in ((old[kind], new[kind]) for kind in shared):
         if isinstance(a, abi.Same) and a != b:
             return "is another object"
+        if isinstance(a, abi.Keyed) and isinstance(a.source, abi.Members) and a != b:
+            return f"has gained or lost {listed([f'`{x}`' for x in sorted({*a.keys} ^ {*b.keys})]) or 'a member'}"
         if isinstance(a, abi.Holds) and not np.array_equal(a.contents, b.contents, equal_nan=True):
             return "has other contents, and is used at compile time"
         if isinstance(a, abi.Equal) and repr(a.value) != repr(b.value):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.classes import in_library, is_users
-from tanjit.core.interface import Attribute, Entry, Fixed, Item
+from tanjit.core.interface import Attribute, Computed, Entry, Equal, Fixed, Item, Lookup, Source
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure, closure
@@ -60,6 +60,8 @@ def _class_attribute(m: Machine, classes: tuple[type, ...], name: str, instance:
     if owner is None:
         return _MISSING
     member = vars(owner)[name]
+    if isinstance(member, staticmethod | classmethod | property):
+        m.inputs.member(owner, name)
     if isinstance(member, staticmethod | classmethod):
         function = m.inputs.literal(member.__func__)
         return function if isinstance(member, staticmethod) else Partial(MethodType, function, (kind,))
@@ -102,6 +104,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         lacking = kind in ORIGINALS and hasattr(ORIGINALS[kind], name)
         if found is not _MISSING or not (lacking or hasattr(kind, "__getattr__") or name == "__dict__"):
             return found
+    elif isinstance(x, tuple) and (kind, name) in m.inputs.left_out:
+        raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
     elif isinstance(x, tuple):
         names = getattr(x, "_fields", ())
         if names and name in prelude.NAMED_TUPLE_METHODS and getattr(kind, name).__module__ == "collections":
@@ -118,14 +122,40 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
     elif isinstance(x, Stream) and (callable(method := getattr(kind, name, _MISSING)) or method is _MISSING):
         return method if method is _MISSING else Partial(MethodType, method, (x,))
     elif isinstance(x, Known):
-        return m.inputs.attribute(x.source, x.function, name) if hasattr(x.function, name) else _MISSING
+        if hasattr(x.function, name):
+            return m.inputs.attribute(x.source, x.function, name)
+        return _at_each_call(m, x.source, x.function, name)
     elif isinstance(x, type) and not in_library(x.__module__) and not issubclass(x, enum.Enum) and name != "__name__":
-        return _class_attribute(m, x.__mro__, name, _MISSING, x)
+        found = _class_attribute(m, x.__mro__, name, _MISSING, x)
+        return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
     elif is_constant(x):
         return _constant_attribute(m, x, name)
     raise CompileError(
         f"the attribute `{name}` of a `{type_name(x)}` can't be compiled", "Work it out before the call."
     )
+
+
+def _at_each_call(m: Machine, source: Source, x: Any, name: str) -> Any:
+    """Leave the lookup to Python, which may run a property or a `__getattr__`."""
+    value = getattr(x, name, _MISSING)
+    if value is _MISSING:
+        m.inputs.assume(Equal(Computed(source, Lookup(hasattr, name)), False))
+        return value
+    if isinstance(value, BuiltinMethodType) and value.__self__ is x:
+        return _builtin_method(m, x, name, value)
+    return m.inputs.load(Computed(source, Lookup(getattr, name)), value)
+
+
+def _builtin_method(m: Machine, x: Any, name: str, method: Any) -> Any:
+    if isinstance(x, ModuleType | type):
+        return m.inputs.literal(method)
+    return Partial(BuiltinMethodType, getattr(type(x), name), (x,))
+
+
+def _is_fixed_by_enum(x: Any, name: str) -> bool:
+    if isinstance(x, enum.EnumType):
+        return name in x.__members__
+    return isinstance(x, enum.Enum) and name in ("name", "value")
 
 
 def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
@@ -154,12 +184,14 @@ def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
         raise CompileError(
             f"a `{type(x).__qualname__}` can't be used in compiled code", "Pass the numbers or arrays that it holds."
         )
+    if is_users(x) and name != "__name__" and not _is_fixed_by_enum(x, name):
+        return _at_each_call(m, Fixed(x), x, name)
     value = getattr(x, name, _MISSING)
-    # A property or a `__getattr__` may have run, and a library's variable may be this process's own.
+    # A library's variable may be this process's own.
     if is_users(x) or (isinstance(x, ModuleType) and not callable(value) and not isinstance(value, ModuleType)):
         value = m.inputs.ask(getattr, x, name) if m.inputs.ask(hasattr, x, name) else _MISSING
-    if isinstance(value, BuiltinMethodType) and value.__self__ is x and not isinstance(x, ModuleType | type):
-        return Partial(BuiltinMethodType, getattr(type(x), name), (x,))
+    if isinstance(value, BuiltinMethodType) and value.__self__ is x:
+        return _builtin_method(m, x, name, value)
     return value if value is _MISSING else m.inputs.literal(value)
 
 
@@ -192,7 +224,7 @@ def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
 def _plain_setattr(m: Machine, x: Obj, name: str, value: Any, /) -> None:
     member = inspect.getattr_static(x.stands_for, name, None)
     if isinstance(member, property) and member.fset:
-        m.call(m.inputs.literal(member.fset), x, value)
+        m.call(m.inputs.literal(m.inputs.member(x.stands_for, name).fset), x, value)
     elif isinstance(member, property) or (member is None and not x.stands_for.__dictoffset__):
         raise Throw(AttributeError(f"can't set attribute '{name}' of '{type_name(x)}' object"))
     else:
@@ -236,6 +268,10 @@ def instantiate(m: Machine, kind: type, /, *args: Any, **keywords: Any) -> Any:
 def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     """The arguments of a generated constructor by name, with the defaults that are plain values."""
     signature = inspect.signature(kind)
+    constructor = m.inputs.member(kind, "__new__" if issubclass(kind, tuple) else "__init__")
+    constructor = getattr(constructor, "__func__", constructor)
+    if isinstance(constructor, FunctionType) and not in_library(kind.__module__):
+        m.inputs.is_now(Attribute(Fixed(constructor), "__defaults__"), constructor.__defaults__)
     try:
         given = signature.bind(*args, **keywords).arguments
     except TypeError as error:

@@ -284,7 +284,7 @@ def _for_library(m: Machine, x: Any) -> Any:
         return m.call(np.ravel, array_iterators.base_of(m, x))
     if type_of(x) in (Deque, LongTuple):
         return _for_library(m, m.call(list, x))
-    if type_of(x) in ORIGINALS:
+    if type_of(x) in ORIGINALS or (isinstance(x, list) and type(x) is not list):
         raise CompileError(f"computing with a `{type_name(x)}` can't be compiled", "Use an array.")
     if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
         # NumPy would take it, so the library's TypeError for what it does not know would be untrue.

@@ -10,7 +10,7 @@ from typing import Any
 import tanjit.lib
 from tanjit.core.builder import Builder
 from tanjit.core.facts import Facts
-from tanjit.core.interface import Argument, Built, Fixed, Interface, Question, Source
+from tanjit.core.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
 from tanjit.core.nodes import Function, Program
 from tanjit.core.results import choose
 from tanjit.errors import reporting_faults
@@ -33,6 +33,7 @@ from tanjit.specialize import (
 from tanjit.specialize.inputs import Inputs
 from tanjit.specialize.machine import ChangedInList, Machine
 from tanjit.specialize.outputs import Outputs
+from tanjit.specialize.registry import OVERLOADS
 from tanjit.specialize.store import Store
 
 _REGISTERING = (
@@ -115,6 +116,8 @@ def _specialize(
     with reporting_faults(lambda: b.position):
         m.attempt(run, conditional=False)
     write_back.keep_apart(m)
+    inputs.watch_classes()
+    inputs.assume(Sized(Fixed(OVERLOADS), len(OVERLOADS)))  # a new one may stand for something that was called
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()

@@ -6,14 +6,14 @@ import functools
 import itertools
 from collections.abc import Callable, Collection
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tanjit.core import devices
 from tanjit.core.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
 from tanjit.core.builder import Builder
-from tanjit.core.classes import in_library, is_foreign_array, is_ours, slot_names
+from tanjit.core.classes import in_library, is_foreign_array, is_ours, namespace_of, slot_names
 from tanjit.core.classes import is_plain_class as is_plain_class
 from tanjit.core.interface import (
     Absent,
@@ -28,6 +28,7 @@ from tanjit.core.interface import (
     Input,
     Item,
     Keyed,
+    Members,
     Question,
     Same,
     Sized,
@@ -37,6 +38,7 @@ from tanjit.core.interface import (
 from tanjit.core.interface import is_argument as is_argument
 from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order, is_writable
 from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
+from tanjit.frontend.imports import Imported
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry
@@ -91,6 +93,8 @@ class Inputs:
         self.objects: dict[int, Obj] = {}
         self.actual: dict[Obj, Any] = {}
         self.originals: dict[Obj, Any] = {}
+        self.left_out: set[tuple[type, str]] = set()
+        """The attributes that named tuples have beside their fields, each with its class."""
         self.debug_nans = False
         """Some function that has been reached asks for it."""
         self.consulted: list[Any] = []
@@ -130,12 +134,30 @@ class Inputs:
             raise Throw(error) from None
         if type(name.namespace) is not dict:
             self.consulted.append(name.namespace)
+            origin = name.namespace.origin() if isinstance(name.namespace, Imported) else None
+            if origin and not in_library(origin.get("__name__")):
+                return self.load(Entry(Fixed(origin), cast(Imported, name.namespace).member), x)
             return self.load(Fixed(x), x)
         if is_ours(name.namespace.get("__name__")):  # these never change
             return self.literal(x)
         if name.name not in name.namespace:
             self.assume(Absent(place))
         return self.load(place if name.name in name.namespace else Fixed(x), x)
+
+    def member(self, kind: type, name: str) -> Any:
+        """What the class or a base has under this name, before any binding, or None."""
+        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        if owner and not in_library(owner.__module__):
+            self.is_now(Entry(Members(namespace_of(owner), owner), name), vars(owner)[name])
+        return owner and vars(owner)[name]
+
+    def watch_classes(self) -> None:
+        """Assume that no class that was looked at gains or loses a member, which could change any lookup."""
+        kinds = {id(kind): kind for x in self.consulted for kind in (type(x), x) if isinstance(kind, type)}
+        for kind in kinds.values():
+            for base in kind.__mro__ if is_plain_class(kind) or issubclass(kind, tuple | type) else ():
+                if not in_library(base.__module__):
+                    self.assume(Keyed(Members(namespace_of(base), base), tuple(vars(base))))
 
     def literal(self, x: Any) -> Any:
         """A constant operand of the IR."""
@@ -190,6 +212,9 @@ class Inputs:
             return self._function(source, x)
         if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_fields")):
             self.assume(Typed(source, kind))
+            if kind.__dictoffset__:
+                self.assume(Keyed(Attribute(source, "__dict__"), tuple(vars(x))))
+                self.left_out.update((kind, name) for name in vars(x))
             return tuple.__new__(kind, self._items(source, x))
         if kind in (slice, range, functools.partial) or (kind is MethodType and not registry.is_registered(x)):
             self.assume(Typed(source, kind))

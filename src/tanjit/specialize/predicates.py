@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from types import UnionType
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.core import elementwise as ew
-from tanjit.core.interface import Same
+from tanjit.core.classes import is_ours
+from tanjit.core.interface import Computed, Fixed, Same
 from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.types import BOOL
 from tanjit.errors import CompileError
@@ -36,7 +38,17 @@ def truth(m: Machine, x: Any) -> Value:
         return truth(m, m.call(len, x))
     if isinstance(x, Text):
         return TRUE
+    if _may_change_truth(x):
+        return truth(m, m.inputs.load(Computed(Fixed(x), bool), bool(x)))
     return const(bool(x), BOOL)
+
+
+def _may_change_truth(x: Any) -> bool:
+    """Whether it is an outside object that compiled code does not look into, such as a set or a deque."""
+    settled = is_number(x) or isinstance(
+        x, str | bytes | tuple | frozenset | range | type | enum.Enum | np.dtype | None
+    )
+    return not (settled or is_ours(type(x).__module__)) and (hasattr(x, "__len__") or hasattr(x, "__bool__"))
 
 
 @handles(bool, operator.truth)

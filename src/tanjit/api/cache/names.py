@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import os
 import sys
 from collections.abc import Iterator
 from types import BuiltinMethodType, FunctionType, ModuleType
@@ -14,18 +13,8 @@ from tanjit.core.classes import in_library
 
 Name = tuple[str, str]
 """A module, and the dotted way from there."""
-_STANDARD = os.path.dirname(os.__file__)
 _UNSIGNED = ("scipy.special", "types")
 """The homes of objects that don't say where they live: SciPy's ufuncs, and the interpreter's own classes."""
-
-
-def is_library(module: Any) -> bool:
-    """Whether its contents follow from a version number. A user's `wave.py` only has the name of such a module."""
-    if not isinstance(module, str) or not in_library(module):
-        return False
-    package = module.partition(".")[0]
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return package not in sys.stdlib_module_names or not file or file.startswith(_STANDARD + os.sep)
 
 
 def release_of(module: str) -> str:
@@ -43,9 +32,9 @@ def home_of(x: Any) -> Any:
 
 
 def name_of(x: Any) -> Name | None:
-    if not is_library(home_of(x)):
+    if not in_library(home_of(x)):
         return None
-    return next((name for name in _guesses(x) if is_library(name[0]) and _is_named(x, name)), None)
+    return next((name for name in _guesses(x) if in_library(name[0]) and _is_named(x, name)), None)
 
 
 def find(module: str, path: str) -> Any:

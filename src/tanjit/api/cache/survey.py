@@ -23,9 +23,9 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.api.cache.names import home_of, is_library, name_of, release_of
+from tanjit.api.cache.names import home_of, name_of, release_of
 from tanjit.backends.disk import key_of
-from tanjit.core.classes import is_plain_class
+from tanjit.core.classes import in_library, is_plain_class, namespace_of
 from tanjit.core.types import DTYPES, STATIC_EXTENT
 from tanjit.specialize.staged import Constexpr, Gradient, Staged
 
@@ -97,11 +97,14 @@ class Survey:
             self._say("unknown", kind.__module__, kind.__qualname__)
             self.unknown.append(x)
 
+    def mention(self, x: Any) -> None:
+        """Give it a place, and leave its contents to be described in some other way."""
+        self._place(x, None)
+
     def _say(self, *words: Any) -> None:
         self._words.append(words)
 
     def _place(self, x: Any, exact: bool | None) -> None:
-        """With None, it is not about to be described."""
         if self.places.setdefault(id(x), len(self.objects)) == len(self.objects):
             self.objects.append(x)
         if exact is not None:
@@ -148,7 +151,7 @@ class Survey:
         elif issubclass(kind, np.dtype) and not x.hasobject:
             self._place(x, exact)
             self._say(repr(x), x.char)
-        elif kind.__name__ in _HANDLES and is_library(kind.__module__):
+        elif kind.__name__ in _HANDLES and in_library(kind.__module__):
             self._place(x, exact)
         elif kind.__name__ == "_DataclassParams":
             self._say(repr(x))
@@ -167,15 +170,16 @@ class Survey:
 
     def _made_by_user(self, x: Any, exact: bool) -> bool:
         kind = type(x)
-        if kind is FunctionType and not is_library(home_of(x)):
+        if kind is FunctionType and not in_library(home_of(x)):
             self._function(x, exact)
         elif kind is ModuleType:
             self._place(x, exact)
-            self._place(vars(x), None)
+            self.mention(vars(x))
             self._say(x.__name__, *sorted(name for name in vars(x) if name != "__warningregistry__"))
             self._modules.setdefault(x, set())
         elif issubclass(kind, type):
             self._place(x, exact)
+            self.mention(namespace_of(x))
             members = {name: member for name, member in vars(x).items() if name not in _INCIDENTAL}
             self._each((kind, x.__name__, x.__qualname__, x.__mro__[1:], *members, *members.values()))
         elif kind.__module__.startswith("numba.") and hasattr(dispatcher := getattr(x, "_dispatcher", x), "py_func"):
@@ -199,8 +203,10 @@ class Survey:
 
     def _function(self, f: FunctionType, exact: bool) -> None:
         self._place(f, exact)
-        self._place(f.__code__, None)
-        self._place(f.__globals__, None)
+        self.mention(f.__code__)
+        self.mention(f.__globals__)
+        if exact and f.__defaults__:
+            self.mention(f.__defaults__)
         description, names, loaded = _read(f.__code__)
         self._say(description, f.__code__.co_filename)
         self._names |= names
@@ -211,7 +217,7 @@ class Survey:
         """A library gains submodules and functions as they are first used, so only what may be a patch is described."""
         for name in names:
             x = vars(module)[name]
-            if is_library(module.__name__) and is_library(home_of(x)):
+            if in_library(module.__name__) and in_library(home_of(x)):
                 if type(x) is ModuleType and x is sys.modules.get(f"{module.__name__}.{name}"):
                     self._modules.setdefault(x, set())
                     continue

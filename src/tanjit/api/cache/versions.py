@@ -114,6 +114,7 @@ class Shelf:
 def _key(call: Call, survey: Survey) -> str | None:
     options, static = call.options, call.function._static(call.args, call.keywords)
     try:
+        survey.mention(OVERLOADS)
         survey.add([entry[0] for entry in OVERLOADS.values()])
         if survey.unknown:
             return None
