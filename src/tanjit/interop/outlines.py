@@ -19,7 +19,7 @@ from tanjit.specialize import trees
 from tanjit.specialize.known import Obstacle
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Listed, Obj, Union, compose, decompose, is_constant
-from tanjit.specialize.transform_calls import _request
+from tanjit.specialize.transform_calls import request
 
 
 def _settled(m: Machine, x: Any) -> Any:
@@ -69,8 +69,8 @@ def _outline(m: Machine, run: Any, given: tuple[Array, ...], with_shapes: bool) 
     return end[0]
 
 
-OUTLINE = _request(_outline)
+OUTLINE = request(_outline)
 """`(run, arrays, with_shapes)` gives a template of `run()`, a shape and a dtype for each hole, and the places of the
 arrays that may be written."""
-SETTLED = _request(_settled, passive=True)
-FILLED = _request(lambda m, template, given: trees.rebuilt(m, template, lambda x: templates.filling(x, given), {}))
+SETTLED = request(_settled, passive=True)
+FILLED = request(lambda m, template, given: trees.rebuilt(m, template, lambda x: templates.filling(x, given), {}))

@@ -293,3 +293,19 @@ def require_castable(source: DType, target: DType, name: str) -> None:
         raise Throw(
             TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule 'same_kind'")
         )
+
+
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    try:
+        allowed = np.can_cast(source, target, casting)
+    except (TypeError, ValueError) as error:
+        raise Throw(error) from None
+    if not allowed:
+        raise Throw(TypeError(f"Cannot cast array data from {source!r} to {target!r} under the rule {casting!r}"))
+
+
+def as_integers(b: Builder, x: Any, casting: str = "same_kind") -> Value:
+    """Counts or indices, as int64. NumPy converts Python's numbers, and casts an array only by the rule."""
+    if isinstance(x, Array):
+        require_cast(x.ref.dtype, INT, casting)
+    return element(b, x, INT) if is_number(x) else b.read(as_array(b, x, INT).ref)

@@ -17,6 +17,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.types import COMPLEX
 from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, kernel, log, where
+from tanjit.lib.math_module import DOMAIN, RANGE
 from tanjit.lib.operators import as_float, as_number
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, Kernel
@@ -67,10 +68,9 @@ KERNELS.update({ufunc: _by_kind(kernel(formula), KERNELS[ufunc]) for ufunc, form
 
 # cmath raises where C gives a NaN for numbers, or an infinity for finite ones.
 
-_DOMAIN, _RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
 _AT_INFINITY = {
-    **dict.fromkeys(("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"), _RANGE),
-    **dict.fromkeys(("sqrt", "log10", "asin", "acos", "atan", "asinh", "acosh", "atanh"), _DOMAIN),
+    **dict.fromkeys(("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"), RANGE),
+    **dict.fromkeys(("sqrt", "log10", "asin", "acos", "atan", "asinh", "acosh", "atanh"), DOMAIN),
 }
 
 
@@ -80,7 +80,7 @@ def as_complex(b: Builder, x: Any, name: str) -> Expression:
 
 def _checked(ufunc: np.ufunc, at_infinity: tuple[type[Exception], str], z: Expression) -> Expression:
     y = z.through(KERNELS[ufunc])
-    (~y.is_nan | z.is_nan).require(*_DOMAIN)
+    (~y.is_nan | z.is_nan).require(*DOMAIN)
     (~y.is_inf | ~z.is_finite).require(*at_infinity)
     return y
 
@@ -101,10 +101,10 @@ EMITTERS.update({getattr(cmath, name): functools.partial(_call, name, f) for nam
 
 @emits(cmath.log)
 def _log(b: Builder, z: Any, base: Any = None, /) -> Any:
-    y = _checked(np.log, _DOMAIN, as_complex(b, z, "log"))
+    y = _checked(np.log, DOMAIN, as_complex(b, z, "log"))
     if base is not None:
-        divisor = _checked(np.log, _DOMAIN, as_complex(b, base, "log"))
-        (~divisor.equals(0)).require(*_DOMAIN)
+        divisor = _checked(np.log, DOMAIN, as_complex(b, base, "log"))
+        (~divisor.equals(0)).require(*DOMAIN)
         y = y / divisor
     return number(y.value, weak=True)
 
@@ -112,14 +112,14 @@ def _log(b: Builder, z: Any, base: Any = None, /) -> Any:
 @emits(cmath.polar)
 def _polar(b: Builder, z: Any, /) -> tuple[Any, Any]:
     x = as_complex(b, z, "polar")
-    (abs(x).is_finite | ~x.is_finite).require(*_RANGE)
+    (abs(x).is_finite | ~x.is_finite).require(*RANGE)
     return number(abs(x).value, weak=True), number(_phase(x).value, weak=True)
 
 
 @emits(cmath.rect)
 def _rect(b: Builder, r: Any, phi: Any, /) -> Any:
     size, angle = (Expression(b, as_float(b, x, "rect")) for x in (r, phi))
-    (~angle.is_inf | size.equals(0) | size.is_nan).require(*_DOMAIN)
+    (~angle.is_inf | size.equals(0) | size.is_nan).require(*DOMAIN)
     # A zero factor wins here too: there is no direction at the origin, and no height on the real axis.
     real, imag = (apply(ew.CHAIN, size, apply(op, angle)) for op in (ew.COS, ew.SIN))
     return number(_joined(where(size.is_inf & angle.is_nan, math.inf, real), imag).value, weak=True)

@@ -22,7 +22,7 @@ from tanjit.lib.ufuncs import KERNELS
 
 Labels = tuple[Hashable, ...]
 
-_INLINE_VOLUME = 512
+INLINE_VOLUME = 512
 """Up to this many products, a call of BLAS costs more than it saves."""
 _NARROW = 4
 """A stack of matrices with a side this short is multiplied in line too."""
@@ -61,7 +61,7 @@ def contract(b: Builder, x: Factor, y: Factor, kept: Labels) -> Factor:
     batch, inner = (tuple(k for k in x.labels if k in y.labels and (k in kept) == side) for side in (True, False))
     rows, columns = (tuple(k for k in p.labels if k not in q.labels) for p, q in ((x, y), (y, x)))
     sizes = [static_size(tuple(extents[k].form.static for k in group)) for group in (rows, inner, columns)]
-    small = (static_size(tuple(sizes)) or math.inf) <= _INLINE_VOLUME
+    small = (static_size(tuple(sizes)) or math.inf) <= INLINE_VOLUME
     narrow = bool(batch) and any(size is not None and size <= _NARROW for size in sizes)
     if rows and inner and columns and x.tensor.dtype.char in "fdFD" and not small and not narrow:
         return summed(b, _by_blas(b, x, y, batch, rows, inner, columns), kept)

@@ -12,9 +12,8 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
-from tanjit.core.ops import Window
 from tanjit.core.types import BOOL
-from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib import arrays, indexing, shaping, slabs
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import KERNELS, call_ufunc
 from tanjit.lib.values import Array, Throw, constant
@@ -29,10 +28,6 @@ def _sequence(b: Builder, x: Array, name: str) -> Value:
     if not b.proves(n.form - 1, wish=True):
         b.check(b.emit(ew.LESS, ZERO, n), ValueError, f"{name} cannot be empty")
     return x.ref
-
-
-def _run(b: Builder, ref: Value, start: Value, count: Value) -> Value:
-    return b.view(Window(ref, (0,), (start,), (ONE,), (count,)))
 
 
 def _convolution(b: Builder, x: Value, y: Value, mode: Any, *, mirrored: bool) -> Array:
@@ -59,10 +54,10 @@ def _convolution(b: Builder, x: Value, y: Value, mode: Any, *, mirrored: bool) -
             shift = b.subtract(first, j)  # element k of the result takes element k + shift of the signal
             start = b.emit(ew.MAXIMUM, shift, ZERO)
             length = b.subtract(b.emit(ew.MINIMUM, b.add(count, shift), b.shape(signal)[0]), start)
-            factors = b.read(_run(b, signal, start, length)), b.read(taps, j)
+            factors = b.read(slabs.slab(b, signal, 0, start, length)), b.read(taps, j)
             terms = KERNELS[np.multiply](b, *(b.cast(z, out.dtype) for z in factors))
             by = "maximum" if dtype == BOOL else "add"
-            b.accumulate(_run(b, out, b.subtract(start, shift), length), terms, by=by)
+            b.accumulate(slabs.slab(b, out, 0, b.subtract(start, shift), length), terms, by=by)
 
         b.repeat(b.shape(taps)[0], add_tap)
         return ()

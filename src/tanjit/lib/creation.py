@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
 from tanjit.core.types import DTYPES, FLOAT, INT, DType, Layout, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib import arrays, indexing, shaping, slabs
 from tanjit.lib.operators import as_number
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import (
@@ -269,7 +269,7 @@ def _linspace(
     def spread(x: Value) -> Value:
         return b.emit(ops.EXPAND, x, *extents, axes=others) if x.rank else x
 
-    i = b.emit(ops.EXPAND, b.emit(ops.IOTA, count), *extents, axes=(place,))
+    i = slabs.coordinate(b, extents, place)
     y = b.add(b.multiply(b.cast(i, kind), spread(step)), spread(first))
     if closed:
         y = b.where(b.emit(ew.AND, b.emit(ew.EQUAL, i, gaps), some), spread(last), y)
@@ -291,7 +291,7 @@ def _linspace(
 def _eye(b: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT, order: Any = "C") -> Array:
     out = _empty(b, (N, N if M is None else M), dtype, order)
     extents = b.shape(out.ref)
-    i, j = (b.emit(ops.EXPAND, b.emit(ops.IOTA, n), *extents, axes=(axis,)) for axis, n in enumerate(extents))
+    i, j = (slabs.coordinate(b, extents, axis) for axis in range(2))
     return Array(b.new(b.cast(b.emit(ew.EQUAL, b.add(i, index(b, k)), j), out.ref.dtype), out.ref.ref.order))
 
 

@@ -20,9 +20,8 @@ _OUT_OF_BOUNDS = "index {} is out of bounds for an axis with size {}"
 
 
 def _along(b: Builder, arr: Any, axis: Any) -> tuple[Value, int, Value]:
-    ref = (shaping.ravel(b, arr) if axis is None else arrays.as_array(b, arr)).ref
-    place = arrays.as_axis(b, 0 if axis is None else axis, ref.rank)
-    return ref, place, b.shape(ref)[place]
+    x, place = shaping.flat_or_along(b, arr, axis)
+    return x.ref, place, b.shape(x.ref)[place]
 
 
 def _as_key(b: Builder, obj: Any) -> Any:

@@ -14,12 +14,13 @@ from tanjit.core import ops
 from tanjit.core import special as sp
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import const
-from tanjit.core.types import FLOAT, DType
+from tanjit.core.types import FLOAT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.formulas import Expression, apply, define, in_double, log1p, where
 from tanjit.lib.registry import EMITTERS
-from tanjit.lib.values import PYTHON_TYPES, Throw, canonical, dtype_of, is_weak, rank_of
+from tanjit.lib.ufuncs import loop_dtypes
+from tanjit.lib.values import Throw, rank_of
 
 Pair = tuple[Expression, Expression]
 
@@ -73,14 +74,6 @@ define(np.reciprocal, _reciprocal)
 define(np.logaddexp2, in_double(_logaddexp2))
 
 
-def _loop_dtypes(ufunc: np.ufunc, operands: list[Any]) -> list[DType]:
-    given = [PYTHON_TYPES[dtype_of(x)] if is_weak(x) and dtype_of(x).kind != "b" else dtype_of(x) for x in operands]
-    try:
-        return [canonical(dtype) for dtype in ufunc.resolve_dtypes((*given, None, None))]
-    except TypeError as error:
-        raise Throw(TypeError(str(error))) from None
-
-
 def _call_with_two_results(
     ufunc: np.ufunc, formula: Callable[..., Pair], b: Builder, *args: Any, out: Any = None, where: Any = True
 ) -> tuple[Any, ...]:
@@ -98,7 +91,7 @@ def _call_with_two_results(
     extents = arrays.broadcast_shape(b, shapes)
     for array in filter(None, targets):
         arrays.broadcast_shape(b, [extents], into=b.shape(array.ref))
-    xs = [Expression(b, arrays.tensor(b, x, t, extents)) for x, t in zip(operands, _loop_dtypes(ufunc, operands))]
+    xs = [Expression(b, arrays.tensor(b, x, t, extents)) for x, t in zip(operands, loop_dtypes(ufunc, operands))]
     chosen, results = arrays.tensor(b, mask, np.dtype(bool), extents), []
     for y, target in zip(formula(*xs), targets):
         if target is None:

@@ -16,16 +16,14 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
-from tanjit.core.ops import Window
 from tanjit.core.routines import Reversal
-from tanjit.core.types import c_order
-from tanjit.lib import arrays
+from tanjit.lib import arrays, slabs
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import CALLS_PYTHON, EMITTERS, emits
 from tanjit.lib.values import Array, Number, Throw, constant, dtype_of, index, is_number, number, scalar
 
 Transform = Callable[..., Any]
-TWO = const(2)
+_TWO = const(2)
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 _ADJOINT: dict[Transform, Transform] = {
     np.fft.fft: np.fft.ifft,
@@ -35,29 +33,19 @@ _ADJOINT: dict[Transform, Transform] = {
 }
 
 
-def _with_extent(b: Builder, x: Value, axis: int, n: Value) -> list[Value]:
-    return [n if k == axis else m for k, m in enumerate(b.shape(x))]
-
-
-def _stretch(b: Builder, ref: Value, axis: int, start: Value, count: Value) -> Value:
-    starts = tuple(start if k == axis else ZERO for k in range(ref.rank))
-    extents = tuple(_with_extent(b, ref, axis, count))
-    return b.view(Window(ref, c_order(ref.rank), starts, (ONE,) * ref.rank, extents))
-
-
 def _resized(b: Builder, ref: Value, axis: int, n: Value) -> Value:
     """Cut short, or padded with zeros."""
     own = b.shape(ref)[axis]
     if b.proves(own.form - n.form):
-        return _stretch(b, ref, axis, ZERO, n)
-    padded, common = b.alloc(_with_extent(b, ref, axis, n), ref.dtype), b.emit(ew.MINIMUM, own, n)
+        return slabs.slab(b, ref, axis, ZERO, n)
+    padded, common = b.alloc(slabs.replaced(b.shape(ref), axis, n), ref.dtype), b.emit(ew.MINIMUM, own, n)
     b.write(padded, const(0, ref.dtype))
-    b.write(_stretch(b, padded, axis, ZERO, common), b.read(_stretch(b, ref, axis, ZERO, common)))
+    b.write(slabs.slab(b, padded, axis, ZERO, common), b.read(slabs.slab(b, ref, axis, ZERO, common)))
     return padded
 
 
 def _half(b: Builder, n: Value) -> Value:
-    return b.emit(ew.FLOOR_DIVIDE, n, TWO)
+    return b.emit(ew.FLOOR_DIVIDE, n, _TWO)
 
 
 def _run(b: Builder, transform: Transform, x: Value, n: Value, axis: int, norm: str | None) -> Value:
@@ -66,8 +54,8 @@ def _run(b: Builder, transform: Transform, x: Value, n: Value, axis: int, norm: 
         assert cotangent
         slope = _run(b, _ADJOINT[transform], b.new(cotangent), count, axis, _OPPOSITE[norm])
         if transform is np.fft.irfft:  # a frequency stands for its mirror image too, unless it is its own
-            k = b.emit(ops.EXPAND, b.emit(ops.IOTA, b.shape(slope)[axis]), *b.shape(slope), axes=(axis,))
-            paired = b.emit(ew.AND, b.emit(ew.LESS, ZERO, k), b.emit(ew.LESS, b.multiply(k, TWO), count))
+            k = slabs.coordinate(b, b.shape(slope), axis)
+            paired = b.emit(ew.AND, b.emit(ew.LESS, ZERO, k), b.emit(ew.LESS, b.multiply(k, _TWO), count))
             once = b.read(slope)
             slope = b.new(b.where(paired, b.add(once, once), once))
         return {0: b.read(_resized(b, slope, axis, b.shape(source)[axis]))}
@@ -76,7 +64,7 @@ def _run(b: Builder, transform: Transform, x: Value, n: Value, axis: int, norm: 
         dtype = transform(np.zeros(2, x.dtype)).dtype
     except TypeError as error:
         raise Throw(TypeError(str(error))) from None
-    extents = _with_extent(b, x, axis, b.add(_half(b, n), ONE) if transform is np.fft.rfft else n)
+    extents = slabs.replaced(b.shape(x), axis, b.add(_half(b, n), ONE) if transform is np.fft.rfft else n)
     args, like = (Array(x), Number(n, weak=False)), np.empty([0] * x.rank, dtype)
     name, bound = f"np.fft.{transform.__name__}", functools.partial(transform, axis=axis, norm=norm)
     fourier = transform.__name__, axis, norm
@@ -97,7 +85,7 @@ def _along(transform: Transform, b: Builder, a: Any, n: Any = None, axis: Any = 
     k = arrays.as_axis(b, axis, x.rank)
     own = b.shape(x)[k]
     count = (
-        index(b, n) if n is not None else b.multiply(b.subtract(own, ONE), TWO) if transform is np.fft.irfft else own
+        index(b, n) if n is not None else b.multiply(b.subtract(own, ONE), _TWO) if transform is np.fft.irfft else own
     )
     b.check(b.emit(ew.LESS, ZERO, count), ValueError, "Invalid number of FFT data points ({}) specified.", count)
     return Array(_run(b, transform, x, count, k, _checked_norm(norm)))
@@ -153,7 +141,7 @@ def _frequencies(b: Builder, n: Any, d: Any, real: bool) -> Any:
     size = b.emit(ew.MAXIMUM, b.add(_half(b, count), ONE), ZERO) if real else count
     b.check(b.emit(ew.LESS_EQUAL, ZERO, size), ValueError, "negative dimensions are not allowed")
     k = b.emit(ops.IOTA, size)
-    k = k if real else b.where(b.emit(ew.LESS, b.multiply(k, TWO), count), k, b.subtract(k, count))
+    k = k if real else b.where(b.emit(ew.LESS, b.multiply(k, _TWO), count), k, b.subtract(k, count))
     return EMITTERS[np.multiply](b, Array(b.new(k)), step)
 
 
@@ -175,7 +163,7 @@ def _shift(inverse: bool, b: Builder, x: Any, axes: Any = None) -> Array:
         by = b.subtract(n, _half(b, n)) if inverse else _half(b, n)
         rest = b.subtract(n, by)
         for target, source, count in ((by, ZERO, rest), (ZERO, rest, by)):
-            b.write(_stretch(b, rolled, k, target, count), b.read(_stretch(b, ref, k, source, count)))
+            b.write(slabs.slab(b, rolled, k, target, count), b.read(slabs.slab(b, ref, k, source, count)))
         ref = rolled
     return Array(b.new(b.read(ref), ref.ref.order))
 

@@ -11,7 +11,7 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
-from tanjit.core.types import INT, DType
+from tanjit.core.types import INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, creation, indexing, operators, rearranging, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
@@ -67,15 +67,6 @@ def _walk(b: Builder, parts: Parts, axis: int, visit: Callable[[Value, Value], N
     return functools.reduce(lambda offset, part: step(part, offset), parts, ZERO)
 
 
-def require_cast(source: DType, target: DType, casting: Any) -> None:
-    try:
-        allowed = np.can_cast(source, target, casting)
-    except (TypeError, ValueError) as error:
-        raise Throw(error) from None
-    if not allowed:
-        raise Throw(TypeError(f"Cannot cast array data from {source!r} to {target!r} under the rule {casting!r}"))
-
-
 def _join(b: Builder, parts: Parts, axis: Any, out: Any = None, dtype: Any = None, casting: Any = "same_kind") -> Any:
     samples = _samples(parts)
     shape = b.shape(samples[0].ref)
@@ -96,7 +87,7 @@ def _join(b: Builder, parts: Parts, axis: Any, out: Any = None, dtype: Any = Non
     kind = np.result_type(*map(dtype_of, samples)) if dtype is None else arrays.as_dtype(dtype)
     kind = kind if out is None else dtype_of(arrays.output(out))
     for part in samples:
-        require_cast(part.ref.dtype, kind, casting)
+        arrays.require_cast(part.ref.dtype, kind, casting)
     order = arrays.memory_order(samples, len(shape))
     joined = creation.allocate(b, slabs.replaced(shape, place, total), kind, order)
 

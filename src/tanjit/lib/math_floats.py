@@ -18,12 +18,11 @@ from tanjit.core.types import FLOAT, INT
 from tanjit.lib import arrays, float_parts
 from tanjit.lib.complex_forms import as_complex
 from tanjit.lib.formulas import Expression, apply, where
+from tanjit.lib.math_module import DOMAIN, RANGE
 from tanjit.lib.operators import as_float
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import call_ufunc
 from tanjit.lib.values import Array, Throw, dtype_of, is_weak, number, scalar
-
-_DOMAIN, _RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
 
 
 def _real(b: Builder, x: Any, name: str) -> Expression:
@@ -37,9 +36,9 @@ def _python(x: Expression) -> Any:
 def _gamma(op: Op, b: Builder, x: Any, /) -> Any:
     z = _real(b, x, "gamma")
     pole = (z <= 0) & z.equals(apply(ew.FLOOR, z))
-    (~(pole if op is sp.TGAMMA else pole & z.is_finite)).require(*_DOMAIN)
+    (~(pole if op is sp.TGAMMA else pole & z.is_finite)).require(*DOMAIN)
     y = apply(op, z)
-    (~y.is_inf | z.is_inf).require(*_RANGE)
+    (~y.is_inf | z.is_inf).require(*RANGE)
     return _python(y)
 
 
@@ -52,7 +51,7 @@ def _ldexp(b: Builder, x: Any, i: Any, /) -> Any:
         raise Throw(TypeError("Expected an int as second argument to ldexp."))
     z = _real(b, x, "ldexp")
     y = float_parts.ldexp(z, Expression(b, scalar(b, i, INT)))
-    (~y.is_inf | z.is_inf).require(*_RANGE)
+    (~y.is_inf | z.is_inf).require(*RANGE)
     return _python(y)
 
 
@@ -71,7 +70,7 @@ def _modf(b: Builder, x: Any, /) -> tuple[Any, ...]:
 def _remainder(b: Builder, x: Any, y: Any, /) -> Any:
     dividend, divisor = _real(b, x, "remainder"), _real(b, y, "remainder")
     rest = apply(sp.NEAREST_REMAINDER, dividend, divisor)
-    (~rest.is_nan | dividend.is_nan | divisor.is_nan).require(*_DOMAIN)
+    (~rest.is_nan | dividend.is_nan | divisor.is_nan).require(*DOMAIN)
     return _python(rest)
 
 

@@ -18,16 +18,16 @@ from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, is_finite, is_inf, is_nan
 from tanjit.lib.values import Number, dtype_of, number
 
-_DOMAIN, _RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
+DOMAIN, RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
 Error = tuple[type[Exception], str]
 
 # For each function: what a NaN from numbers means, and what an infinity from finite numbers means.
 _FUNCTIONS: list[tuple[tuple[Any, ...], Error | None, Error | None]] = [
     ((math.tanh, math.atan, math.atan2, math.asinh, math.erf, math.erfc, math.cbrt, math.fabs), None, None),
     ((math.copysign, math.radians, math.degrees, math.isnan, math.isinf, math.isfinite), None, None),
-    ((math.sqrt, math.sin, math.cos, math.tan, math.asin, math.acos, math.acosh, math.fmod), _DOMAIN, None),
-    ((math.log2, math.log10, math.log1p, math.atanh), _DOMAIN, _DOMAIN),
-    ((math.exp, math.exp2, math.expm1, math.sinh, math.cosh), None, _RANGE),
+    ((math.sqrt, math.sin, math.cos, math.tan, math.asin, math.acos, math.acosh, math.fmod), DOMAIN, None),
+    ((math.log2, math.log10, math.log1p, math.atanh), DOMAIN, DOMAIN),
+    ((math.exp, math.exp2, math.expm1, math.sinh, math.cosh), None, RANGE),
 ]
 
 
@@ -61,7 +61,7 @@ for _functions, _on_nan, _on_inf in _FUNCTIONS:
 
 @emits(math.log)
 def _log(b: Builder, x: Any, base: Any = None, /) -> Any:
-    y = _call("log", _DOMAIN, _DOMAIN, b, x)
+    y = _call("log", DOMAIN, DOMAIN, b, x)
     if base is None:
         return y
     divisor = as_float(b, _log(b, base), "log")
@@ -73,8 +73,8 @@ def _log(b: Builder, x: Any, base: Any = None, /) -> Any:
 def _pow(b: Builder, x: Any, y: Any, /) -> Any:
     base, exponent, zero = as_float(b, x, "pow"), as_float(b, y, "pow"), const(0, FLOAT)
     pole = b.emit(ew.AND, b.emit(ew.EQUAL, base, zero), b.emit(ew.LESS, exponent, zero))
-    b.check(b.emit(ew.NOT, b.emit(ew.AND, pole, is_finite(b, exponent))), *_DOMAIN)
-    return _call("power", _DOMAIN, _RANGE, b, x, y)
+    b.check(b.emit(ew.NOT, b.emit(ew.AND, pole, is_finite(b, exponent))), *DOMAIN)
+    return _call("power", DOMAIN, RANGE, b, x, y)
 
 
 @emits(math.hypot)

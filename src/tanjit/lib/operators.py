@@ -41,7 +41,7 @@ _UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np
 _OVERFLOWS = {np.add: ew.ADD_OVERFLOWS, np.subtract: ew.SUBTRACT_OVERFLOWS, np.multiply: ew.MULTIPLY_OVERFLOWS}
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _INTEGER_ONLY = (*_BITWISE, np.left_shift, np.right_shift, np.invert)
-_TOO_LARGE = "the result does not fit in a 64-bit integer"
+TOO_LARGE = "the result does not fit in a 64-bit integer"
 
 
 def apply(ufunc: np.ufunc, b: Builder, *operands: Any) -> Any:
@@ -114,7 +114,7 @@ def _exactly_ordered(b: Builder, operands: tuple[Any, ...], xs: list[Value]) -> 
 
 
 def _never(b: Builder, op: Op, x: Value, y: Value) -> None:
-    b.check(b.emit(ew.NOT, b.emit(op, x, y)), OverflowError, _TOO_LARGE)
+    b.check(b.emit(ew.NOT, b.emit(op, x, y)), OverflowError, TOO_LARGE)
 
 
 def _check_int(b: Builder, ufunc: np.ufunc, xs: list[Value]) -> None:
@@ -155,7 +155,7 @@ def _int_power(b: Builder, x: Value, y: Value) -> Value:
     b.check(
         b.emit(ew.AND, agree, b.emit(ew.LESS, b.emit(ew.ABSOLUTE, error), const(2.0**32, FLOAT))),
         OverflowError,
-        _TOO_LARGE,
+        TOO_LARGE,
     )
     return exact
 
@@ -212,7 +212,7 @@ def to_int(b: Builder, x: Any, /) -> Any:
         return number(arrays.truncated(b, as_float(b, x, "int")), weak=True)
     value = scalar(b, x, INT)
     if dtype_of(x) == np.uint64:
-        b.check(b.emit(ew.LESS_EQUAL, ZERO, value), OverflowError, _TOO_LARGE)
+        b.check(b.emit(ew.LESS_EQUAL, ZERO, value), OverflowError, TOO_LARGE)
     return number(value, weak=True)
 
 

@@ -64,7 +64,7 @@ def _rollaxis(b: Builder, a: Any, axis: Any, start: Any = 0) -> Array:
 
 
 @attribute("mT")
-@emits(np.matrix_transpose)
+@emits(np.matrix_transpose, np.linalg.matrix_transpose)
 def _matrix_transpose(b: Builder, x: Any, /) -> Array:
     a = arrays.as_array(b, x)
     if a.ref.rank < 2:

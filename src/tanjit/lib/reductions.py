@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib import arrays, indexing, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, is_nan
 from tanjit.lib.values import Array, Throw, constant, dtype_of, promote, scalar
@@ -90,7 +90,7 @@ def _deliver(b: Builder, y: Value, out: Any, name: str) -> Any:
     return arrays.deliver(b, y if out is None else b.cast(y, dtype_of(arrays.output(out))), out, name)
 
 
-def total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
+def _total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
     if dtype is not None:
         return arrays.as_dtype(dtype)
     own = a.ref.dtype
@@ -111,7 +111,7 @@ def _sum(
     where: Any = True,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
-    y = r.reduce(r.masked(r.values(total_dtype(r.array, dtype, out)), where, 0), "add")
+    y = r.reduce(r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 0), "add")
     return r.deliver(y if initial is None else KERNELS[np.add](b, y, scalar(b, initial, y.dtype)), out, "add")
 
 
@@ -224,7 +224,7 @@ def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None,
     r.require_some(f"attempt to get arg{by[:3]} of an empty sequence")
     x, shape, place = _ordered(r), b.shape(r.array.ref), ZERO
     for k in r.axes:
-        place = b.add(b.multiply(place, shape[k]), b.emit(ops.EXPAND, b.emit(ops.IOTA, shape[k]), *shape, axes=(k,)))
+        place = b.add(b.multiply(place, shape[k]), slabs.coordinate(b, shape, k))
     wins = b.emit(ew.OR, b.emit(ew.EQUAL, x, r.back(r.reduce(x, by))), is_nan(b, x))
     return r.deliver(r.reduce(b.where(wins, place, r.count), "minimum"), out, by)
 
@@ -296,16 +296,16 @@ def _prod(
     where: Any = True,
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
-    y = r.masked(r.values(total_dtype(r.array, dtype, out)), where, 1)
+    y = r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 1)
     for k in reversed(r.axes):
         y = _running(np.multiply, b, Array(b.new(y)), k, y.dtype)
     return r.deliver(y if initial is None else KERNELS[np.multiply](b, y, scalar(b, initial, y.dtype)), out, "multiply")
 
 
 def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    x = shaping.ravel(b, a) if axis is None else arrays.as_array(b, a)
-    steps = b.alloc(b.shape(x.ref), total_dtype(x, dtype, out))
-    _running(ufunc, b, x, arrays.as_axis(b, axis or 0, x.ref.rank), steps.dtype, steps)
+    x, k = shaping.flat_or_along(b, a, axis, scalars=True)
+    steps = b.alloc(b.shape(x.ref), _total_dtype(x, dtype, out))
+    _running(ufunc, b, x, k, steps.dtype, steps)
     return Array(steps) if out is None else _deliver(b, b.read(steps), out, ufunc.__name__)
 
 

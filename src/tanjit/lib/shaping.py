@@ -194,6 +194,14 @@ def ravel(b: Builder, a: Any, order: Any = "C") -> Array:
     return _view_or_copy(b, x, [size], b.emit(ops.CONTIGUOUS, x.ref))
 
 
+def flat_or_along(b: Builder, a: Any, axis: Any, *, scalars: bool = False) -> tuple[Array, int]:
+    """The array and the axis, for a function that flattens when `axis` is None. With `scalars`, one has an axis too."""
+    x = arrays.as_array(b, a)
+    if axis is None or (scalars and not x.ref.rank):
+        x = ravel(b, x)
+    return x, arrays.as_axis(b, 0 if axis is None else axis, x.ref.rank)
+
+
 @emits(np.ndarray.flatten)
 def _flatten(b: Builder, a: Any, order: Any = "C") -> Array:
     return ravel(b, Array(b.new(b.read(_in_order(b, a, order).ref))))

@@ -18,7 +18,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines import Gives, Reversal
 from tanjit.core.types import INT
-from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib import arrays, indexing, shaping, slabs
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import is_nan
 from tanjit.lib.values import Array, Throw, constant, dtype_of, number
@@ -136,7 +136,7 @@ def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
 
 def _places(b: Builder, indices: Value, axis: int) -> list[Value]:
     shape = b.shape(indices)
-    grid = [b.emit(ops.EXPAND, b.emit(ops.IOTA, n), *shape, axes=(k,)) for k, n in enumerate(shape)]
+    grid = [slabs.coordinate(b, shape, k) for k in range(len(shape))]
     return [*grid[:axis], b.read(indices), *grid[axis + 1 :]]
 
 
@@ -144,16 +144,11 @@ def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
     return b.read(x.ref, *_places(b, indices.ref, axis))
 
 
-def sorted_values(b: Builder, x: Array, axis: int, *, stable: bool = False) -> Value:
+def _sorted_values(b: Builder, x: Array, axis: int, *, stable: bool = False) -> Value:
     """Among numbers, only the signs of zeros show whether a sort is `stable`."""
     if b.backend == "cpu" and sorts.is_available(x.ref.dtype) and not (stable and x.ref.dtype.kind == "f"):
         return b.read(_by_routine(b, x, axis, indices=False).ref)
     return _picked(b, x, sorting_indices(b, x, axis), axis)
-
-
-def _along(b: Builder, a: Any, axis: Any) -> tuple[Array, int]:
-    x = shaping.ravel(b, a) if axis is None else arrays.as_array(b, a)
-    return x, 0 if axis is None else arrays.as_axis(b, axis, x.ref.rank)
 
 
 def _check_options(b: Builder, **options: Any) -> bool:
@@ -169,15 +164,14 @@ def _check_options(b: Builder, **options: Any) -> bool:
 @emits(np.argsort, np.ndarray.argsort)
 def _argsort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
     _check_options(b, kind=kind, order=order, stable=stable)
-    x = arrays.as_array(b, a)
-    return sorting_indices(b, *_along(b, x if x.ref.rank else shaping.ravel(b, x), axis))
+    return sorting_indices(b, *shaping.flat_or_along(b, a, axis, scalars=True))
 
 
 @emits(np.sort)
 def _sort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
     stable = _check_options(b, kind=kind, order=order, stable=stable)
-    x, k = _along(b, a, axis)
-    return Array(b.new(sorted_values(b, x, k, stable=stable), x.ref.ref.order))
+    x, k = shaping.flat_or_along(b, a, axis)
+    return Array(b.new(_sorted_values(b, x, k, stable=stable), x.ref.ref.order))
 
 
 @emits(np.ndarray.sort)
@@ -193,7 +187,7 @@ def _partitioned(b: Builder, a: Any, kth: Any, axis: Any, kind: Any, order: Any)
     _check_options(b, order=order)
     if kind != "introselect":
         raise Throw(ValueError(f"select kind must be 'introselect' (got {kind!r})"))
-    (x, k), places = _along(b, a, axis), arrays.as_array(b, kth).ref
+    (x, k), places = shaping.flat_or_along(b, a, axis), arrays.as_array(b, kth).ref
     if places.dtype.kind not in "iu":
         raise Throw((ValueError if places.dtype.kind == "b" else TypeError)("Partition index must be integer"))
     if places.rank > 1:
@@ -242,7 +236,7 @@ def _lexsort(b: Builder, keys: Any, axis: Any = -1) -> Any:
     if not shape:
         return np.int64(0)
     k = arrays.as_axis(b, axis, len(shape))
-    order = Array(b.new(b.emit(ops.EXPAND, b.emit(ops.IOTA, shape[k]), *shape, axes=(k,))))
+    order = Array(b.new(slabs.coordinate(b, shape, k)))
 
     def sort_by(key: Array) -> None:
         b.write(order.ref, _picked(b, order, sorting_indices(b, Array(b.new(_picked(b, key, order, k))), k), k))

@@ -13,7 +13,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, joining, padding, rearranging, shaping, slabs
+from tanjit.lib import arrays, indexing, joining, rearranging, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import (
     Array,
@@ -52,8 +52,8 @@ def _placed(b: Builder, i: Value, n: Value, mode: Any, invalid: str | None = Non
 
 @emits(np.take, np.ndarray.take)
 def _take(b: Builder, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    x, place = padding.flat_or_along(b, a, axis)
-    places = _placed(b, padding.as_integers(b, indices), b.shape(x.ref)[place], mode)
+    x, place = shaping.flat_or_along(b, a, axis, scalars=True)
+    places = _placed(b, arrays.as_integers(b, indices), b.shape(x.ref)[place], mode)
     return _delivered(b, slabs.gathered(b, x.ref, place, places), out, "take")
 
 
@@ -131,7 +131,7 @@ def _vector(b: Builder, x: Value) -> Value:
 @emits(np.put)
 def _put(b: Builder, a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     ref = _destination(a).ref
-    places = _vector(b, padding.as_integers(b, ind, "safe"))
+    places = _vector(b, arrays.as_integers(b, ind, "safe"))
     _store(b, ref, _placed(b, places, arrays.size_of(b, b.shape(ref)), mode), _snapshot(b, v, ref))
 
 
@@ -188,7 +188,7 @@ def _masked_places(b: Builder, a: Any, mask: Any) -> Value:
 def _putmask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
     places = _masked_places(b, a, mask)
     if isinstance(values, Array):
-        joining.require_cast(values.ref.dtype, a.ref.dtype, "safe")
+        arrays.require_cast(values.ref.dtype, a.ref.dtype, "safe")
     _store(b, a.ref, places, _snapshot(b, values, a.ref), by_place=True)
 
 
@@ -196,7 +196,7 @@ def _putmask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
 def _place(b: Builder, arr: Any, mask: Any, vals: Any) -> None:
     places = _masked_places(b, arr, mask)
     if isinstance(vals, Array):
-        joining.require_cast(vals.ref.dtype, arr.ref.dtype, "safe")
+        arrays.require_cast(vals.ref.dtype, arr.ref.dtype, "safe")
     values = _snapshot(b, vals, arr.ref)
     enough = b.emit(ew.OR, b.emit(ew.LESS, ZERO, *b.shape(values)), b.emit(ew.EQUAL, ZERO, *b.shape(places)))
     b.check(enough, ValueError, "Cannot insert from an empty array!")
@@ -206,12 +206,12 @@ def _place(b: Builder, arr: Any, mask: Any, vals: Any) -> None:
 @emits(np.copyto)
 def _copyto(b: Builder, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     ref, source, mask = _destination(dst).ref, arrays.as_operand(b, src), arrays.as_operand(b, where)
-    joining.require_cast(promote(dst, source) if is_weak(source) else dtype_of(source), ref.dtype, casting)
+    arrays.require_cast(promote(dst, source) if is_weak(source) else dtype_of(source), ref.dtype, casting)
     extents = b.shape(ref)
     values = arrays.assigned(b, source, ref.dtype, extents) if rank_of(source) else arrays.tensor(b, source, ref.dtype)
     if where is not True:
         if isinstance(where, Array):
-            joining.require_cast(where.ref.dtype, BOOL, "safe")
+            arrays.require_cast(where.ref.dtype, BOOL, "safe")
         values = b.where(arrays.assigned(b, mask, BOOL, extents), values, b.read(ref))
     b.write(ref, values)
 
@@ -237,7 +237,7 @@ def _extract(b: Builder, condition: Any, arr: Any) -> Any:
 @emits(np.choose, np.ndarray.choose)
 def _choose(b: Builder, a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     picks, invalid = (
-        Array(b.new(padding.as_integers(b, arrays.as_array(b, a), "safe"))),
+        Array(b.new(arrays.as_integers(b, arrays.as_array(b, a), "safe"))),
         "invalid entry in choice array",
     )
     if not isinstance(choices, tuple | list):

@@ -16,7 +16,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import BOOL, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, padding, rearranging, shaping, slabs
+from tanjit.lib import arrays, indexing, rearranging, shaping, slabs
 from tanjit.lib.reductions import Reduction
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, loop_dtypes, run_kernel
@@ -135,7 +135,7 @@ def _reduceat(
 ) -> Any:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
     kind = _tried(ufunc, "reduceat", x, [0], axis=axis, dtype=dtype, out=out)
-    rows, starts = _axis_first(b, x.ref, axis), b.new(padding.as_integers(b, indices, "safe"))
+    rows, starts = _axis_first(b, x.ref, axis), b.new(arrays.as_integers(b, indices, "safe"))
     if starts.rank != 1:
         raise Throw(ValueError("the indices of reduceat must be one-dimensional"))
     n, (count,) = b.shape(rows)[0], b.shape(starts)

@@ -162,10 +162,10 @@ def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> list
             return [np.dtype(np.uint64)] * 2
     signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, arrays.as_dtype(dtype))}
     try:
-        resolved = ufunc.resolve_dtypes((*given, None), **signature)  # type: ignore[arg-type]
+        resolved = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **signature)  # type: ignore[arg-type]
     except TypeError as error:
         raise Throw(TypeError(str(error))) from None
-    return [canonical(dtype) for dtype in resolved[:-1]]
+    return [canonical(dtype) for dtype in resolved[: ufunc.nin]]
 
 
 def _compare_across_signs(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:

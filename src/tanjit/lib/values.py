@@ -118,6 +118,11 @@ def scalar(b: Builder, x: Any, dtype: DType | None = None) -> Value:
     return b.cast(x.value, dtype)
 
 
+def value_of(b: Builder, x: Any) -> Value:
+    """An array's ref, or a number's scalar."""
+    return x.ref if isinstance(x, Array) else scalar(b, x)
+
+
 def index(b: Builder, x: Any) -> Value:
     """What `operator.index` gives."""
     if isinstance(x, Array) and not x.ref.rank:

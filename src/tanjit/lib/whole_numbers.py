@@ -12,11 +12,9 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import FLOAT, INT
 from tanjit.lib.formulas import Expression, apply, where
-from tanjit.lib.operators import checked_product
+from tanjit.lib.operators import TOO_LARGE, checked_product
 from tanjit.lib.registry import emits
 from tanjit.lib.values import index, number
-
-_TOO_LARGE = "the result does not fit in a 64-bit integer"
 
 
 def integer(b: Builder, x: Any) -> Expression:
@@ -80,7 +78,7 @@ def _perm(b: Builder, n: Any, k: Any = None, /) -> Any:
 
 def _fitting(magnitude: Expression) -> Any:
     """The magnitude of the least integer wraps around to itself."""
-    (magnitude >= 0).require(OverflowError, _TOO_LARGE)
+    (magnitude >= 0).require(OverflowError, TOO_LARGE)
     return number(magnitude.value, weak=True)
 
 

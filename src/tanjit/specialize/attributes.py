@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
 import inspect
 import logging
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tanjit.core.classes import in_library, is_users
-from tanjit.core.interface import Attribute, Computed, Entry, Equal, Fixed, Item, Lookup, Source
+from tanjit.core.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
 from tanjit.errors import CompileError
-from tanjit.ir import intrinsics
-from tanjit.ir.function import Closure, closure
-from tanjit.ir.nodes import Definition
 from tanjit.lib.registry import PROPERTIES, is_registered
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
@@ -44,15 +40,15 @@ _MISSING = object()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Super(Composite):
+class _Super(Composite):
     after: type
     instance: Any
     static = 1
 
 
 @handles(super)
-def _super(m: Machine, after: type, instance: Any, /) -> Super:
-    return Super(after, instance)
+def _super(m: Machine, after: type, instance: Any, /) -> _Super:
+    return _Super(after, instance)
 
 
 def _class_attribute(m: Machine, classes: tuple[type, ...], name: str, instance: Any, kind: type) -> Any:
@@ -82,7 +78,7 @@ def _class_attribute(m: Machine, classes: tuple[type, ...], name: str, instance:
 
 def _lookup(m: Machine, x: Any, name: str) -> Any:
     kind = type_of(x)
-    if isinstance(x, Super):
+    if isinstance(x, _Super):
         classes = type_of(x.instance).__mro__
         return _class_attribute(m, classes[classes.index(x.after) + 1 :], name, x.instance, classes[0])
     if name == "__class__":
@@ -281,61 +277,3 @@ def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, An
         for name, parameter in signature.parameters.items()
         if name in given or type(parameter.default).__module__ != "dataclasses"
     }
-
-
-# Closures
-
-
-@handles(closure, passive=True)
-def _closure(m: Machine, definition: Definition, /, *cells: Obj, **defaults: Any) -> Func:
-    return Func(definition, Fields.of(defaults), cells)
-
-
-@handles(functools.partial, passive=True)
-def _partial(m: Machine, function: Any, /, *args: Any, **keywords: Any) -> Partial:
-    return Partial(functools.partial, function, args, Fields.of(keywords))
-
-
-@handles(intrinsics.captured)
-def _captured(m: Machine, function: Any, name: str) -> Any:
-    if isinstance(function, Func) and name in function.definition.captures:
-        return function.cells[function.definition.captures.index(name)]
-    if isinstance(function, Known) and name in function.function.__code__.co_freevars:
-        k = function.function.__code__.co_freevars.index(name)
-        cell = (function.function.__closure__ or ())[k]
-        place = (
-            Fixed(cell) if isinstance(function.source, Fixed) else Item(Attribute(function.source, "__closure__"), k)
-        )
-        return m.inputs.load(place, cell)
-    if isinstance(function, Closure) and name in function.cells:
-        return m.inputs.literal(function.cells[name])
-    raise Throw(TypeError(f"%1 must be the function that captures {name!r}"))
-
-
-def _cell(x: Any) -> Obj:
-    if not isinstance(x, Obj) or x.stands_for is not CellType:
-        raise Throw(AttributeError(f"'{type_name(x)}' object has no attribute 'cell_contents'"))
-    return x
-
-
-@handles(intrinsics.make_cell, passive=True)
-def _make_cell(m: Machine, value: Any) -> Obj:
-    return m.store.new(CellType, value)
-
-
-@handles(intrinsics.load)
-def _load(m: Machine, cell: Any, name: str) -> Any:
-    return m.call(intrinsics.bound, m.store[_cell(cell)], name)
-
-
-@handles(intrinsics.store, passive=True)
-def _store(m: Machine, cell: Any, value: Any) -> None:
-    m.split(cell, lambda option: m.mutate(_cell(option), value))
-
-
-@handles(intrinsics.bound)
-def _bound_variable(m: Machine, value: Any, name: str) -> Any:
-    try:
-        return intrinsics.bound(value, name)
-    except UnboundLocalError as error:
-        raise Throw(error) from None

@@ -24,23 +24,20 @@ from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
-from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple, transposed
-from tanjit.lib.values import Items, NeedsConstant, Throw, is_number, type_name, type_of
-from tanjit.specialize import array_iterators, attributes, containers, foreign, iteration
+from tanjit.lib.rewritten.imitations import ORIGINALS, transposed
+from tanjit.lib.values import NeedsConstant, Throw, is_number, type_name, type_of
+from tanjit.specialize import attributes, foreign, iteration
 from tanjit.specialize.constexpr import call_constexpr
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
+from tanjit.specialize.library_values import HoldsUnion, for_library, from_library
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
-    Foreign,
     Func,
     Gradient,
-    Growing,
     Known,
-    Listed,
     Obj,
     Partial,
-    Range,
     Union,
     is_constant,
     leaves,
@@ -161,12 +158,12 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
     if fn in EMITTERS:
         try:
             plain, named = (
-                [_for_library(m, x) for x in args],
-                {name: _for_library(m, x) for name, x in keywords.items()},
+                [for_library(m, x) for x in args],
+                {name: for_library(m, x) for name, x in keywords.items()},
             )
-        except _HoldsUnion as held:
+        except HoldsUnion as held:
             return held.retry(m, lambda: call(m, fn, *args, **keywords))
-        return _from_library(m, _invoke(EMITTERS[fn], m.b, fn, plain, named))
+        return from_library(m, _invoke(EMITTERS[fn], m.b, fn, plain, named))
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return attributes.instantiate(m, fn, *args, **keywords)
     if isinstance(fn, FunctionType) and fn.__module__.startswith(_OUR_PYTHON):
@@ -231,7 +228,7 @@ def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) 
             result = m.inputs.ask(functools.partial(fn, **keywords), *args) if asks else fn(*args, **keywords)
     except Exception as error:
         raise Throw(error) from None
-    return NotImplemented if isinstance(result, np.ndarray) else _from_library(m, result)
+    return NotImplemented if isinstance(result, np.ndarray) else from_library(m, result)
 
 
 def _is_immutable(x: Any) -> bool:
@@ -256,58 +253,6 @@ def _special_method(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
             if result is not NotImplemented:
                 return result
     return NotImplemented
-
-
-class _HoldsUnion(Exception):
-    def __init__(self, owner: Obj, k: int) -> None:
-        self.owner, self.k = owner, k
-
-    def retry(self, m: Machine, again: Callable[[], Any]) -> Any:
-        before: Listed = m.store[self.owner]
-
-        def with_option(option: Any) -> Any:
-            m.store.contents[self.owner] = Listed((*before.items[: self.k], option, *before.items[self.k + 1 :]))
-            result = again()
-            m.store.contents[self.owner] = before
-            return result
-
-        return m.split(before.items[self.k], with_option)
-
-
-def _for_library(m: Machine, x: Any) -> Any:
-    """The library has no store, so it gets a list as a list of values, or as `Items`."""
-    if isinstance(x, tuple):
-        return tuple(_for_library(m, item) for item in x)
-    if isinstance(x, Foreign):
-        raise x.refusal()
-    if type_of(x) is np.flatiter:
-        return m.call(np.ravel, array_iterators.base_of(m, x))
-    if type_of(x) in (Deque, LongTuple):
-        return _for_library(m, m.call(list, x))
-    if type_of(x) in ORIGINALS or (isinstance(x, list) and type(x) is not list):
-        raise CompileError(f"computing with a `{type_name(x)}` can't be compiled", "Use an array.")
-    if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
-        # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
-        what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
-        raise CompileError(f"computing with {what} can't be compiled", "Convert it to a plain number or array first.")
-    contents = m.store[x] if isinstance(x, Obj) and x.stands_for is list else None
-    if isinstance(contents, Listed):
-        for k, item in enumerate(contents.items):
-            if isinstance(item, Union):
-                raise _HoldsUnion(x, k)
-        return [_for_library(m, item) for item in contents.items]
-    return (
-        iteration.as_items(m, iteration.consume(m, x)) if isinstance(x, Range) or isinstance(contents, Growing) else x
-    )
-
-
-def _from_library(m: Machine, x: Any) -> Any:
-    if isinstance(x, Items):
-        containers.append_all(m, made := containers.new_list(m), x)
-        return made
-    if isinstance(x, list):
-        return m.store.new(list, Listed(tuple(_from_library(m, item) for item in x)))
-    return tuple(_from_library(m, item) for item in x) if type(x) is tuple else x
 
 
 @handles(intrinsics.apply)

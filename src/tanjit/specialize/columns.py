@@ -56,13 +56,13 @@ def as_list(b: Builder, columns: Sequence[Value], element: Kind) -> Growing:
     return Growing(items, element)
 
 
-def as_columns(b: Builder, contents: Growing) -> list[Value]:
+def as_columns(b: Builder, items: Value) -> list[Value]:
     """For a list whose fields are all numbers."""
-    length = b.emit(ops.LENGTH, contents.items)
-    columns = [b.alloc([length], field.dtype) for field in contents.items.fields if isinstance(field, Scalar)]
+    length = b.emit(ops.LENGTH, items)
+    columns = [b.alloc([length], field.dtype) for field in items.fields if isinstance(field, Scalar)]
 
     def copy(i: Value) -> None:
-        for column, x in zip(columns, b.perform(ops.GET, contents.items, i), strict=True):
+        for column, x in zip(columns, b.perform(ops.GET, items, i), strict=True):
             b.write(column, x, i)
 
     b.repeat(length, copy)

@@ -21,13 +21,9 @@ from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Identity, Reversal
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
-from tanjit.lib.values import Array, Number, Throw, is_weak, scalar
+from tanjit.lib.values import Array, Number, Throw, is_weak, scalar, value_of
 from tanjit.specialize.machine import DeadEnd, Machine
 from tanjit.specialize.trees import is_float, matched, rebuilt, replaced, selected
-
-
-def _value(b: Builder, x: Any) -> Value:
-    return x.ref if isinstance(x, Array) else scalar(b, x)
 
 
 def _like(x: Any, value: Value) -> Any:
@@ -69,9 +65,9 @@ def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], 
     b = m.b
     if not isinstance(outcome, tuple) or len(outcome) != 2:
         raise Throw(TypeError(f"the forward rule of `{name}` must return a pair: the result, and the residuals"))
-    xs, ys = [_value(b, x) for x in selected(m, args)], selected(m, outcome[0])
+    xs, ys = [value_of(b, x) for x in selected(m, args)], selected(m, outcome[0])
     body = Region(b.region)
-    results, cotangents = ([_like(y, _parameter(b, body, _value(b, y))) for y in ys] for _ in range(2))
+    results, cotangents = ([_like(y, _parameter(b, body, value_of(b, y))) for y in ys] for _ in range(2))
 
     def residual(x: Any) -> Any:
         """A second derivative goes through the residuals, and only arguments and results have a known one."""
@@ -79,7 +75,7 @@ def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], 
             if copy is x:
                 return original
         unknown = Identity(name=f"a residual of {name}", gives=(), count=1)
-        return _like(x, b.emit(ops.EXTERN, _value(b, x), *xs, routine=unknown)) if is_float(x) else x
+        return _like(x, b.emit(ops.EXTERN, value_of(b, x), *xs, routine=unknown)) if is_float(x) else x
 
     residuals = rebuilt(m, outcome[1], residual, {})
     what = f"the backward rule of `{name}`"
@@ -94,7 +90,7 @@ def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], 
         pushforward=functools.partial(_push, bodies[1], free) if len(bodies) > 1 else None,
         varies_with=tuple(range(len(ys) + len(xs))),
     )
-    attached = b.perform(ops.EXTERN, *(_value(b, y) for y in ys), *xs, *free, routine=routine)
+    attached = b.perform(ops.EXTERN, *(value_of(b, y) for y in ys), *xs, *free, routine=routine)
     return replaced(m, outcome[0], list(map(_like, ys, attached)))
 
 
@@ -105,7 +101,7 @@ def _parameter(b: Builder, body: Region, like: Value) -> Value:
 
 def _compile_push(m: Machine, push: Any, name: str, args: tuple[Any, ...], out: Any) -> Region:
     b, body = m.b, Region(m.b.region)
-    tangents = [_like(x, _parameter(b, body, _value(b, x))) for x in selected(m, args)]
+    tangents = [_like(x, _parameter(b, body, value_of(b, x))) for x in selected(m, args)]
     _compile_rule(
         m, body, f"the rule of `{name}`", out, lambda: m.call(push, args, replaced(m, args, tangents, keep=False), out)
     )
@@ -124,7 +120,7 @@ def _compile_rule(m: Machine, body: Region, what: str, like: Any, run: Any) -> N
             except DeadEnd:  # the rule always raises, and the failing check stays in it
                 slopes, m.store.contents = None, dict(before)
                 del m.stack[depth:]
-            body.yields = tuple(_value(b, x) for x in matched(m, f"what {what} gives", slopes, like))
+            body.yields = tuple(value_of(b, x) for x in matched(m, f"what {what} gives", slopes, like))
     finally:
         (b.on_check, b.on_effect, b.replaying), b.position = intercepts, position
     outside = [root_of(a.ref) for s in body.statements for a in accesses(s) if a.writes]

@@ -8,7 +8,19 @@ from typing import Any
 from tanjit.core.nodes import Region, Value
 from tanjit.core.types import FLOAT, is_inexact
 from tanjit.errors import CompileError
-from tanjit.lib.values import Array, Number, Throw, constant, dtype_of, is_number, is_weak, rank_of, scalar, type_name
+from tanjit.lib.values import (
+    Array,
+    Number,
+    Throw,
+    constant,
+    dtype_of,
+    is_number,
+    is_weak,
+    rank_of,
+    scalar,
+    type_name,
+    value_of,
+)
 from tanjit.specialize import kinds, trees
 from tanjit.specialize.columns import as_columns, as_list
 from tanjit.specialize.machine import DeadEnd, Machine
@@ -64,12 +76,12 @@ class _Derivative:
     def private(self, x: Any) -> Any:
         b, body = self.b, self.body
         if isinstance(x, Growing):
-            own = [self.private(Array(column)).ref for column in as_columns(b, x)]
+            own = [self.private(Array(column)).ref for column in as_columns(b, x.items)]
             with b.inside(body):
                 copy = as_list(b, own, x.element)
             self.columns[copy.items] = own
             return copy
-        self.operands.append(x.ref if isinstance(x, Array) else scalar(b, x))
+        self.operands.append(value_of(b, x))
         parameter = b.parameter(body, self.operands[-1].type, self.operands[-1].extents)
         return Array(parameter, x.writable) if isinstance(x, Array) else Number(parameter, is_weak(x))
 
@@ -100,7 +112,7 @@ class _Derivative:
                 cause = "a differentiated function changes a list, a dict or an object that it captures"
                 raise CompileError(cause, "Return the new values with has_aux=True.", position)
             kind = kinds.kind_of(rest, b, outer)
-            outputs = [y.ref if isinstance(y, Array) else scalar(b, y) for y in floats]
+            outputs = [value_of(b, y) for y in floats]
             self.body.yields = (*outputs, *kinds.flatten(b, kind, rest))
         b.position, m.store.contents = position, untouched
         results = b.close_grad(self.operands, self.body, self.count, len(outputs) if forward else None)

@@ -24,7 +24,7 @@ from tanjit.specialize.registry import HANDLERS, PASSIVE, handles
 _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 
 
-def in_python(fn: Callable[..., Any], m: Machine, /, *args: Any, **keywords: Any) -> None:
+def _in_python(fn: Callable[..., Any], m: Machine, /, *args: Any, **keywords: Any) -> None:
     """Have Python call `fn` on copies of the values, for its effect alone."""
     outputs = Outputs(m, by_value=True)
     plan = outputs.plan((args, m.store.new(dict, Fields.of(keywords))))
@@ -54,7 +54,7 @@ _REGISTRIES: dict[str, dict[Any, Any]] = {}
 
 @handles(warnings.warn, passive=True)
 def _warn(m: Machine, *args: Any, **keywords: Any) -> None:
-    in_python(functools.partial(_warn_at, m.b.position) if m.b.position else warnings.warn, m, *args, **keywords)
+    _in_python(functools.partial(_warn_at, m.b.position) if m.b.position else warnings.warn, m, *args, **keywords)
 
 
 @handles(logging.getLogger)
@@ -69,5 +69,5 @@ def _errstate(m: Machine, **settings: Any) -> None:
 
 
 for _function in (print, *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)):
-    HANDLERS[_function] = functools.partial(in_python, _function)
+    HANDLERS[_function] = functools.partial(_in_python, _function)
     PASSIVE.add(_function)

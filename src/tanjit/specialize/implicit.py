@@ -19,21 +19,21 @@ from tanjit.lib.staging import chained
 from tanjit.specialize import jacobians
 from tanjit.specialize.custom_rules import stop_gradient
 from tanjit.specialize.registry import HANDLERS
-from tanjit.specialize.transform_calls import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY, WITH_LEAVES, _request
+from tanjit.specialize.transform_calls import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY, WITH_LEAVES, request
 
-HELD = _request(stop_gradient)
-ORDER = _request(lambda m: m.derivatives)
+_HELD = request(stop_gradient)
+_ORDER = request(lambda m: m.derivatives)
 """The number of derivatives round this place."""
 
 
 def implicit(residual: Any, solve: Any, /, *parameters: Any) -> Any:
-    if not ORDER():
+    if not _ORDER():
         return solve(*parameters)
-    return as_root(solve(*HELD(parameters)), lambda x: residual(x, *parameters))
+    return as_root(solve(*_HELD(parameters)), lambda x: residual(x, *parameters))
 
 
 def as_root(found: Any, residual: Any) -> Any:
-    if not ORDER():
+    if not _ORDER():
         return found
     if len(FLOATS(found)) != len(LEAVES(found)) or not FLOATS(found):
         raise TypeError("the derivative of a root needs a solver that gives floats, or arrays of floats")
@@ -44,11 +44,11 @@ def as_root(found: Any, residual: Any) -> Any:
             raise ValueError(f"a root has {len(x)} real unknowns, and its residual has {len(r)} equations")
         return r
 
-    x = _flattened(HELD(found))
+    x = _flattened(_HELD(found))
     diagonal, matrix = _slopes(flat, x, _is_one_number(found))
-    for _ in (None,) * ORDER():
+    for _ in (None,) * _ORDER():
         r = flat(x)
-        zero = r - HELD(r)
+        zero = r - _HELD(r)
         x = (x - (chained(zero, 1 / diagonal) if matrix is None else np.linalg.solve(matrix, zero))).astype(x.dtype)
     return _unflattened(x, found)
 
@@ -89,9 +89,9 @@ def _slopes(residual: Any, x: Any, alone: bool) -> Any:
     def along(direction: Any) -> Any:
         return PUSH_FORWARD(residual, (x,), (direction,), (0,), {})[1]
 
-    diagonal = HELD(along(np.ones_like(x)))
+    diagonal = _HELD(along(np.ones_like(x)))
     if not alone and _is_coupled(along, x):
-        return diagonal, HELD(jacobians.jacobian("forward", residual, 0, x))
+        return diagonal, _HELD(jacobians.jacobian("forward", residual, 0, x))
     return diagonal, None
 
 

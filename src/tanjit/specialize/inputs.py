@@ -69,7 +69,7 @@ def _is_immutable(x: Any) -> bool:
     return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
 
 
-def layout_of(array: np.ndarray[Any, Any]) -> Layout:
+def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
     plain = c_order(array.ndim)
     if array.flags.c_contiguous:
         return Layout.packed(plain)
@@ -340,7 +340,7 @@ class Inputs:
             Affine(n) if n <= STATIC_EXTENT else self._atom(k, n, STATIC_EXTENT + 1, MAX_EXTENT)
             for k, n in enumerate(x.shape)
         ]
-        ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), layout_of(x))
+        ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
         return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
 
 

@@ -70,7 +70,7 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
             indexing.steps_between(b, start, stop, step), lambda i: number(b.add(start, b.multiply(i, step)), weak=True)
         )
     if isinstance(x, tuple | str):
-        return as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
+        return _as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
     if type(x) in (set, frozenset):  # from outside, so Python has settled its order
         members = tuple(x)
         if type(x) is set:
@@ -96,7 +96,7 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
         return consume(m, m.store[x].keys)
     if type_of(x) is list:
         length = list_length(m, x)
-        if isinstance(contents, Listed) and not as_table(m, contents.items):
+        if isinstance(contents, Listed) and not _as_table(m, contents.items):
             return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
         return Items(length, functools.partial(_live_item, m, x, length))
     if isinstance(x, Obj) and hasattr(x.stands_for, "__iter__") and not hasattr(x.stands_for, "__next__"):
@@ -156,7 +156,7 @@ def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
     return pick(m, contents.items, i)
 
 
-def as_table(m: Machine, items: Sequence[Any], least: int = LONG + 1) -> Items | None:
+def _as_table(m: Machine, items: Sequence[Any], least: int = LONG + 1) -> Items | None:
     """Numbers of one type, as an array to be indexed."""
     if len(items) < least or not all(is_number(x) and type_of(x) is type_of(items[0]) for x in items):
         return None
@@ -168,7 +168,7 @@ def pick(m: Machine, items: Sequence[Any], i: Value, first: int = 0) -> Any:
     """The item at an index that is in range."""
     if i.form.static is not None or first == len(items) - 1:
         return items[first if i.form.terms else i.form.constant]
-    if table := as_table(m, items, 2):
+    if table := _as_table(m, items, 2):
         return table.get(i)
     return m.choose(m.b.emit(ew.EQUAL, i, const(first)), lambda: items[first], lambda: pick(m, items, i, first + 1))
 

@@ -16,13 +16,13 @@ from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Function, Program, Region, Statement, Value, next_id
 from tanjit.core.routines import Identity, Routine
 from tanjit.core.types import INT, DType, List, Scalar
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
+from tanjit.lib import arrays, indexing
 from tanjit.lib.values import Array
+from tanjit.specialize.columns import as_columns
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Obj
 
@@ -47,16 +47,17 @@ def record(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> tuple[Any, Obj
         for x in results:
             for n in b.shape(x):
                 note(n)
-            _for_each(b, x, note)
+            indexing.for_each(b, b.shape(x), lambda at, x=x: note(b.read(x, *at) if x.is_memory else x))
         return results
 
     m.derivatives += 1  # later runs are differentiated, and a custom rule's effects may differ from its function's
     try:
-        result = _run(m, perform, lambda: m.call(f, *args, **keywords))
+        with _handling(m, perform):
+            result = m.call(f, *args, **keywords)
     finally:
         m.derivatives -= 1
     changes = _writes_to_older(home.statements[start:], first, b.root.parameters)
-    journal = Fields.of({dtype.name: Array(_as_array(b, log)) for dtype, log in logs.items()})
+    journal = Fields.of({dtype.name: Array(as_columns(b, log)[0]) for dtype, log in logs.items()})
     return result, m.store.new(dict, journal), changes
 
 
@@ -94,7 +95,8 @@ def replay(m: Machine, journal: Obj, f: Any, /, *args: Any, **keywords: Any) -> 
 
     outer, b.replaying = b.replaying, True
     try:
-        return _run(m, recall, lambda: m.call(f, *args, **keywords))
+        with _handling(m, recall):
+            return m.call(f, *args, **keywords)
     finally:
         b.replaying = outer
 
@@ -104,12 +106,8 @@ def without_effects(m: Machine, what: str, f: Any, /, *args: Any, **keywords: An
         cause = f"{what} runs its function more than once, and so would repeat `{routine.name}`"
         raise CompileError(cause, "Do that outside the function, and pass its result in.")
 
-    return _run(m, refuse, lambda: m.call(f, *args, **keywords))
-
-
-def _run(m: Machine, handler: Handler, call: Callable[[], Any]) -> Any:
-    with _handling(m, handler):
-        return call()
+    with _handling(m, refuse):
+        return m.call(f, *args, **keywords)
 
 
 @contextlib.contextmanager
@@ -119,21 +117,6 @@ def _handling(m: Machine, handler: Handler | None) -> Iterator[None]:
         yield
     finally:
         m.b.on_effect = outer
-
-
-def _for_each(b: Builder, x: Value, visit: Callable[[Value], None], *index: Value) -> None:
-    if len(index) < x.rank:
-        b.repeat(b.shape(x)[len(index)], lambda i: _for_each(b, x, visit, *index, i))
-    else:
-        visit(b.read(x, *index) if x.is_memory else x)
-
-
-def _as_array(b: Builder, log: Value) -> Value:
-    (field,) = log.fields
-    assert isinstance(field, Scalar)
-    array = b.alloc([length := b.emit(ops.LENGTH, log)], field.dtype)
-    b.repeat(length, lambda i: b.write(array, b.emit(ops.GET, log, i), i))
-    return array
 
 
 def _writes_to_older(statements: list[Statement], first: int, inputs: list[Value]) -> bool:

@@ -24,7 +24,7 @@ from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.lib.values import PYTHON_TYPES, Array, Number, dtype_of, is_number, is_weak, number, scalar
 from tanjit.specialize.objects import Caught, Growing, Listed, Obj, Owned, Text, Union, compose, decompose
 
-MAX_OPTIONS = 6
+_MAX_OPTIONS = 6
 ABSENT = object()
 """In place of a value, on a path where there is none and none is used."""
 
@@ -36,7 +36,7 @@ class Same:
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and identical(self.value, other.value)
+        return isinstance(other, Same) and _identical(self.value, other.value)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Mismatch(CompileError):
         self.variable: Any = None
 
 
-def identical(x: Any, y: Any) -> bool:
+def _identical(x: Any, y: Any) -> bool:
     if x is y or type(x) is not type(y):
         return x is y
     if isinstance(x, float | complex | np.generic):
@@ -182,7 +182,7 @@ def unify(b: Builder, first: Kind, second: Kind) -> Kind:
             options[match] = _merge(b, options[match], new)
             continue
         clash = next((old for old in options if {_sort(old), _sort(new)} == {"text", "data"}), None)
-        if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= MAX_OPTIONS):
+        if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= _MAX_OPTIONS):
             raise Mismatch(describe(clash or options[0]), describe(new))
         options.append(new)
     return options[0] if len(options) == 1 else Either(tuple(options))
@@ -251,7 +251,7 @@ def flatten(b: Builder, kind: Kind, x: Any) -> list[Value]:
     if x is ABSENT:
         return [b.stand_in(type) for type, _ in slots(kind)]
     if isinstance(x, Union):
-        return list(case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
+        return list(_case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
     match kind:
         case NumberKind(dtype):
             return [scalar(b, x, dtype)]
@@ -269,12 +269,12 @@ def flatten(b: Builder, kind: Kind, x: Any) -> list[Value]:
     return []
 
 
-def case_split(
+def _case_split(
     b: Builder, tag: Value, cases: Sequence[Callable[[], Sequence[Value]]], first: int = 0
 ) -> Sequence[Value]:
     if first == len(cases) - 1:
         return cases[first]()
-    return b.branch(b.emit(ew.EQUAL, tag, const(first)), cases[first], lambda: case_split(b, tag, cases, first + 1))
+    return b.branch(b.emit(ew.EQUAL, tag, const(first)), cases[first], lambda: _case_split(b, tag, cases, first + 1))
 
 
 def rebuild(kind: Kind, values: Iterator[Value]) -> Any:

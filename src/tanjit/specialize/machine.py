@@ -72,11 +72,6 @@ class Machine:
     """How many of the enclosing loops could be unrolled, and how many of those are short."""
     short: int = 0
     effort: Effort = field(default_factory=Effort)
-
-    def __post_init__(self) -> None:
-        self.known = Knowledge(self.inputs)
-        self.b.as_constant = self.known.as_constant
-
     mutated: set[Obj] = field(default_factory=set)
     """The objects from outside that are changed anywhere."""
     derivatives: int = 0
@@ -88,6 +83,10 @@ class Machine:
 
     kept_apart: set[type] = field(default_factory=set)
     """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
+
+    def __post_init__(self) -> None:
+        self.known = Knowledge(self.inputs)
+        self.b.as_constant = self.known.as_constant
 
     def mutate(self, obj: Obj, contents: Any) -> None:
         if obj in self.store.frozen:

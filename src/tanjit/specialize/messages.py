@@ -11,10 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tanjit.core.faults import Fault, literal
-from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
-from tanjit.lib.values import Array, Number, Throw, scalar, type_name, type_of
+from tanjit.lib.values import Array, Number, Throw, type_name, type_of, value_of
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Caught, Raised, Text, is_constant
 from tanjit.specialize.registry import handles
@@ -135,7 +134,7 @@ def _throw(m: Machine, error: Any) -> NoReturn:
         error = Raised(error, ())
     if isinstance(error, Caught):
         m.b.position = error.position
-        m.fail(dataclasses.replace(error.fault, recover=None), *(_operand(m, x) for x in error.details))
+        m.fail(dataclasses.replace(error.fault, recover=None), *(value_of(m.b, x) for x in error.details))
     if not isinstance(error, Raised):
         raise Throw(
             error if isinstance(error, BaseException) else TypeError("exceptions must derive from BaseException")
@@ -152,11 +151,7 @@ def _throw(m: Machine, error: Any) -> NoReturn:
             text = m.call(str, arg)
             args.append(_shifted(text.template, len(numbers)) if isinstance(text, Text) else literal(text))
             numbers += text.numbers if isinstance(text, Text) else ()
-    m.fail(Fault(error.stands_for, tuple(args)), *(_operand(m, x) for x in numbers))
-
-
-def _operand(m: Machine, x: Any) -> Value:
-    return x.ref if isinstance(x, Array) else scalar(m.b, x)
+    m.fail(Fault(error.stands_for, tuple(args)), *(value_of(m.b, x) for x in numbers))
 
 
 @handles(intrinsics.unsupported)

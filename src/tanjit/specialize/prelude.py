@@ -245,7 +245,7 @@ def fetch_each(get: Any, keys: Any, owner: Any) -> Any:
     return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])
 
 
-def replace_fields(record: Any, /, **changes: Any) -> Any:
+def _replace_fields(record: Any, /, **changes: Any) -> Any:
     return type(record)(**{**as_dict(record), **changes})
 
 
@@ -253,7 +253,7 @@ def as_dict(record: Any, /) -> Any:
     return dict(zip(record._fields, record))
 
 
-NAMED_TUPLE_METHODS = {"_replace": replace_fields, "_asdict": as_dict}
+NAMED_TUPLE_METHODS = {"_replace": _replace_fields, "_asdict": as_dict}
 
 
 @rewrites(itertools.permutations)

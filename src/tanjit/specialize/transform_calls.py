@@ -11,7 +11,7 @@ from tanjit.lib.values import constant, index, number
 from tanjit.specialize import custom_rules, derivative, journal, marked_loops, trees
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Foreign, Gradient
-from tanjit.specialize.registry import HANDLERS, PASSIVE
+from tanjit.specialize.registry import handles
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +24,10 @@ class _Request:
         raise TypeError(f"{self.name} can only be compiled")
 
 
-def _request(handler: Callable[..., Any], passive: bool = False) -> _Request:
-    request = _Request(handler.__name__)
-    HANDLERS[request] = handler
-    PASSIVE.update([request] if passive else [])
-    return request
+def request(handler: Callable[..., Any], passive: bool = False) -> _Request:
+    target = _Request(handler.__name__)
+    handles(target, passive=passive)(handler)
+    return target
 
 
 def _at_most(m: Machine, x: Any, y: Any) -> Any:
@@ -50,18 +49,18 @@ def _with(wanted: Callable[[Any], bool], keep: bool) -> Callable[..., Any]:
     return lambda m, x, leaves: trees.replaced(m, x, m.call(tuple, leaves), wanted, keep=keep)
 
 
-PUSH_FORWARD = _request(derivative.push_forward)
+PUSH_FORWARD = request(derivative.push_forward)
 """`(f, args, tangents, argnums, keywords)` gives the result and its tangent."""
-GRADIENT = _request(lambda m, f, argnums: Gradient(constant(m.b, argnums, "`argnums`"), False, False, f))
-WITH_RULE = _request(custom_rules.call_with_rule, passive=True)
-RECORDED = _request(journal.record, passive=True)
-REPLAYED = _request(journal.replay, passive=True)
-REPEATABLY = _request(journal.without_effects, passive=True)
-CHECKPOINTED = _request(marked_loops.checkpointed, passive=True)
-STACKED = _request(marked_loops.stacked)
-AT_MOST = _request(_at_most)
-FLOATS = _request(lambda m, x: tuple(trees.selected(m, x)))
-LEAVES = _request(lambda m, x: tuple(trees.selected(m, x, _is_leaf)))
-WITH_FLOATS = _request(_with(trees.is_float, keep=False))
-WITH_LEAVES = _request(_with(_is_leaf, keep=True))
-CONFORMING = _request(lambda m, what, given, like: tuple(trees.matched(m, what, given, like)))
+GRADIENT = request(lambda m, f, argnums: Gradient(constant(m.b, argnums, "`argnums`"), False, False, f))
+WITH_RULE = request(custom_rules.call_with_rule, passive=True)
+RECORDED = request(journal.record, passive=True)
+REPLAYED = request(journal.replay, passive=True)
+REPEATABLY = request(journal.without_effects, passive=True)
+CHECKPOINTED = request(marked_loops.checkpointed, passive=True)
+STACKED = request(marked_loops.stacked)
+AT_MOST = request(_at_most)
+FLOATS = request(lambda m, x: tuple(trees.selected(m, x)))
+LEAVES = request(lambda m, x: tuple(trees.selected(m, x, _is_leaf)))
+WITH_FLOATS = request(_with(trees.is_float, keep=False))
+WITH_LEAVES = request(_with(_is_leaf, keep=True))
+CONFORMING = request(lambda m, what, given, like: tuple(trees.matched(m, what, given, like)))

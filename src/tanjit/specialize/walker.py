@@ -1,7 +1,7 @@
 """Walk one function's structured IR.
 
-A jump does not leave at once: it puts its target in `GOTO`, and the construct that owns the target picks it up.
-Where paths with different targets meet, `GOTO` becomes a run-time selector, so no code is compiled twice.
+A jump does not leave at once: it puts its target in `_GOTO`, and the construct that owns the target picks it up.
+Where paths with different targets meet, `_GOTO` becomes a run-time selector, so no code is compiled twice.
 """
 
 from __future__ import annotations
@@ -30,9 +30,9 @@ from tanjit.specialize.predicates import truth
 from tanjit.specialize.reshaping import set_shape
 from tanjit.specialize.store import Slots
 
-GOTO, RESULT, ITEM = "goto", "result", "item"
-RETURN = 0
-SHORT_LOOP, MAX_UNROLLED = 32, 256
+_GOTO, _RESULT, _ITEM = "goto", "result", "item"
+_RETURN = 0
+_SHORT_LOOP, _MAX_UNROLLED = 32, 256
 Targets = set[int]
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
 """What a handler raises for operands that lowered source would never give it."""
@@ -50,7 +50,7 @@ class Walker:
     def run(self, args: Sequence[Any]) -> Any:
         try:
             first = self.code.ir.block(1)
-            return self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), set())[RESULT]
+            return self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), set())[_RESULT]
         except Mismatch as mismatch:
             raise self._explained(mismatch) from None
 
@@ -59,7 +59,7 @@ class Walker:
         ir, lines = self.code.ir, []
         home = next((block for block in ir.blocks if mismatch.variable in block.arguments), None)
         for branch in (branch for block in ir.blocks for branch in block.branches):
-            if branch.to == (home.id if home else RETURN) and (home or mismatch.variable == RESULT):
+            if branch.to == (home.id if home else _RETURN) and (home or mismatch.variable == _RESULT):
                 given = branch.args[home.arguments.index(mismatch.variable) if home else 0]
                 lines.append(next((s.line for v, s in ir if isinstance(given, Var) and v == given), branch.line))
         places = [line for line in dict.fromkeys(lines) if isinstance(line, Line)]
@@ -89,7 +89,7 @@ class Walker:
                     node = onward
                 case tree.Jump(branch):
                     targets.add(branch.to)
-                    return self._pruned(env | self._passed(branch, env) | {GOTO: branch.to}, {branch.to})
+                    return self._pruned(env | self._passed(branch, env) | {_GOTO: branch.to}, {branch.to})
                 case tree.If():
                     return self._if(node, env, targets)
                 case tree.Sequence(first, joins):
@@ -110,8 +110,8 @@ class Walker:
             self._at(statement.line)
             self.m.stack[-1].site = v
             expr = statement.expr
-            if expr.fn is intrinsics.current and (ITEM, *expr.args) in env:
-                env[v] = env[ITEM, *expr.args]
+            if expr.fn is intrinsics.current and (_ITEM, *expr.args) in env:
+                env[v] = env[_ITEM, *expr.args]
                 continue
             fn, *args = (self.operand(x, env) for x in (expr.fn, *expr.args))
             if fn is setattr and len(args) == 3 and isinstance(args[0], Array) and args[1] == "shape":
@@ -133,7 +133,7 @@ class Walker:
 
     def _passed(self, branch: Branch, env: Slots) -> Slots:
         self._at(branch.line)
-        names = self.code.ir.block(branch.to).arguments if branch.to else [RESULT]
+        names = self.code.ir.block(branch.to).arguments if branch.to else [_RESULT]
         passed = {name: self.operand(x, env) for name, x in zip(names, branch.args)}
         return self._received(self.code.ir.block(branch.to), passed) if branch.to else passed
 
@@ -144,11 +144,11 @@ class Walker:
         return passed
 
     def _pruned(self, env: Slots, targets: Targets) -> Slots:
-        live: set[Any] = {GOTO}
+        live: set[Any] = {_GOTO}
         for target in targets:
-            live.update([*self.code.live[target], *self.code.ir.block(target).arguments] if target else [RESULT])
+            live.update([*self.code.live[target], *self.code.ir.block(target).arguments] if target else [_RESULT])
         kept = {key: x for key, x in env.items() if key in live}
-        return kept | {GOTO: min(targets)} if len(targets) == 1 else kept
+        return kept | {_GOTO: min(targets)} if len(targets) == 1 else kept
 
     def _if(self, node: tree.If, env: Slots, targets: Targets) -> Slots:
         self._at(node.line)
@@ -169,7 +169,7 @@ class Walker:
         return self.m.branch(condition, lambda: take(ways[0]), lambda: take(ways[1]))
 
     def _goes_to(self, label: int, env: Slots) -> Value:
-        return self.b.emit(ew.EQUAL, scalar(self.b, env[GOTO]), const(label))
+        return self.b.emit(ew.EQUAL, scalar(self.b, env[_GOTO]), const(label))
 
     def _resume(self, label: int, run: Callable[[Slots, Targets], Slots], env: Slots, targets: Targets) -> Slots:
         """Go on with `run` on the paths that jumped to `label`. `targets` holds all that are pending."""
@@ -200,7 +200,7 @@ class Walker:
 
         start = self._pruned(env, {header.id})
         if limit.form == INT_MAX:  # it runs at least once, so it only hands its selector on
-            del start[GOTO]
+            del start[_GOTO]
         return self.m.loop(limit, start, header.arguments, step, functools.partial(self._goes_to, header.id)), found
 
     def _while(self, node: tree.Loop, env: Slots, targets: Targets) -> Slots:
@@ -220,7 +220,7 @@ class Walker:
                 return self._pruned(env, {header.id})
             if isinstance(item, Union) and any(option is iteration.SKIP for option in item.options):
                 return m.split_slots(item, lambda option: trip(option, dict(env), found))
-            return self.node(node.body, env | {node.test: True, (ITEM, node.cursor): item}, found)
+            return self.node(node.body, env | {node.test: True, (_ITEM, node.cursor): item}, found)
 
         def over(source: Any) -> Slots:
             if (varying := iteration.varying_source(m, source)) is not None:
@@ -243,8 +243,8 @@ class Walker:
 
     def _counted(self, header: Block, items: Items, env: Slots, trip: Callable[..., Slots], targets: Targets) -> Slots:
         m, count, before = self.m, items.length.form, dict(self.m.store.contents)
-        unrollable = count.example is not None and count.example <= MAX_UNROLLED
-        short = count.static is not None and count.static <= SHORT_LOOP
+        unrollable = count.example is not None and count.example <= _MAX_UNROLLED
+        short = count.static is not None and count.static <= _SHORT_LOOP
         m.unrollable, m.short = m.unrollable + unrollable, m.short + short
         try:
             end, found = self._repeat(header, items.length, env, lambda i, *state: trip(items.get(i), *state))

@@ -24,7 +24,9 @@ def changes(m: Machine, outputs: Outputs) -> list[Plan]:
     plans: list[Plan] = []
     for obj in sorted(m.mutated, key=lambda obj: obj.age):
         contents = m.store[obj]
-        if obj.source and (isinstance(contents, Growing) or not _same(m, contents, m.store.original(obj))):
+        if obj.source and (
+            isinstance(contents, Growing) or not kinds.is_unchanged(m.b, contents, m.store.original(obj))
+        ):
             plans.append(Built((obj.source, _update(m, outputs, obj, contents)), hand_back))
     return plans
 
@@ -39,16 +41,16 @@ def keep_apart(m: Machine) -> None:
                 m.inputs.assume(Same(sources[0], sources[1], negated=True))
 
 
-def _same(m: Machine, x: Any, y: Any) -> bool:
-    return kinds.is_unchanged(m.b, x, y)
-
-
 def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Any) -> Plan:
     if isinstance(contents, Union) and obj.stands_for is not CellType:
         return outputs.choice(contents, functools.partial(_update, m, outputs, obj))
     if isinstance(contents, Fields) and obj.stands_for is not dict:
         before = m.store.original(obj).as_dict()
-        changed = {key: x for key, x in contents.as_dict().items() if key not in before or not _same(m, x, before[key])}
+        changed = {
+            key: x
+            for key, x in contents.as_dict().items()
+            if key not in before or not kinds.is_unchanged(m.b, x, before[key])
+        }
         return outputs.contents(dict, Fields.of(changed))
     return outputs.plan(contents) if obj.stands_for is CellType else outputs.contents(obj.stands_for, contents)
 

@@ -13,9 +13,8 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Op, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import INT, DType, c_order, static_size
+from tanjit.lib.contraction import INLINE_VOLUME
 from tanjit.lib.ufuncs import is_finite
-
-_INLINE_VOLUME = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +175,7 @@ class Formula:
         b, (x, y) = self.b, _promoted(self.b, self, other)
         shape = (*self.shape, other.shape[1])
         volume = static_size(tuple(n.form.static for n in shape))
-        if ONE in shape or (volume is not None and volume <= _INLINE_VOLUME):
+        if ONE in shape or (volume is not None and volume <= INLINE_VOLUME):
             return self.expand(shape, 0, 1).chain(other.expand(shape, 1, 2)).sum(1)
         return self.of(b.emit(ops.MATMUL, x, y, chained=True))
 

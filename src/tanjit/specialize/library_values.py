@@ -1,0 +1,74 @@
+"""The library has no store. This is what it is given for the specialiser's values, and what becomes of its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tanjit.errors import CompileError
+from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple
+from tanjit.lib.values import Items, is_number, type_name, type_of
+from tanjit.specialize import array_iterators, containers, iteration
+from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import (
+    Foreign,
+    Growing,
+    Listed,
+    Obj,
+    Range,
+    Union,
+)
+
+
+class HoldsUnion(Exception):
+    def __init__(self, owner: Obj, k: int) -> None:
+        self.owner, self.k = owner, k
+
+    def retry(self, m: Machine, again: Callable[[], Any]) -> Any:
+        before: Listed = m.store[self.owner]
+
+        def with_option(option: Any) -> Any:
+            m.store.contents[self.owner] = Listed((*before.items[: self.k], option, *before.items[self.k + 1 :]))
+            result = again()
+            m.store.contents[self.owner] = before
+            return result
+
+        return m.split(before.items[self.k], with_option)
+
+
+def for_library(m: Machine, x: Any) -> Any:
+    """A list goes as a list of values, or as `Items`."""
+    if isinstance(x, tuple):
+        return tuple(for_library(m, item) for item in x)
+    if isinstance(x, Foreign):
+        raise x.refusal()
+    if type_of(x) is np.flatiter:
+        return m.call(np.ravel, array_iterators.base_of(m, x))
+    if type_of(x) in (Deque, LongTuple):
+        return for_library(m, m.call(list, x))
+    if type_of(x) in ORIGINALS or (isinstance(x, list) and type(x) is not list):
+        raise CompileError(f"computing with a `{type_name(x)}` can't be compiled", "Use an array.")
+    if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
+        # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
+        what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
+        raise CompileError(f"computing with {what} can't be compiled", "Convert it to a plain number or array first.")
+    contents = m.store[x] if isinstance(x, Obj) and x.stands_for is list else None
+    if isinstance(contents, Listed):
+        for k, item in enumerate(contents.items):
+            if isinstance(item, Union):
+                raise HoldsUnion(x, k)
+        return [for_library(m, item) for item in contents.items]
+    return (
+        iteration.as_items(m, iteration.consume(m, x)) if isinstance(x, Range) or isinstance(contents, Growing) else x
+    )
+
+
+def from_library(m: Machine, x: Any) -> Any:
+    if isinstance(x, Items):
+        containers.append_all(m, made := containers.new_list(m), x)
+        return made
+    if isinstance(x, list):
+        return m.store.new(list, Listed(tuple(from_library(m, item) for item in x)))
+    return tuple(from_library(m, item) for item in x) if type(x) is tuple else x
