@@ -145,11 +145,17 @@ def size_of(b: Builder, extents: Sequence[Value]) -> Value:
     return functools.reduce(b.multiply, extents, ONE)
 
 
+def one_or_several(b: Builder, x: Any, what: str) -> Sequence[Any]:
+    if isinstance(x, Items):
+        return [x.get(const(k)) for k in range(constant(b, number(x.length), f"the length of {what}"))]
+    return x if isinstance(x, tuple | list) else [x]
+
+
 def as_shape(b: Builder, shape: Any) -> list[Value]:
     if isinstance(shape, Array) and shape.ref.rank == 1:
         count = constant(b, number(b.shape(shape.ref)[0]), "the length of a shape")
         shape = [Number(b.read(shape.ref, const(k)), weak=False) for k in range(count)]
-    return [index(b, n) for n in (shape if isinstance(shape, tuple | list) else [shape])]
+    return [index(b, n) for n in one_or_several(b, shape, "a shape")]
 
 
 def as_axis(b: Builder, axis: Any, rank: int) -> int:
@@ -162,7 +168,7 @@ def as_axis(b: Builder, axis: Any, rank: int) -> int:
 def as_axes(b: Builder, axis: Any, rank: int) -> tuple[int, ...]:
     if axis is None:
         return c_order(rank)
-    axes = [as_axis(b, k, rank) for k in (axis if isinstance(axis, tuple | list) else [axis])]
+    axes = [as_axis(b, k, rank) for k in one_or_several(b, axis, "a list of axes")]
     if len(set(axes)) < len(axes):
         raise Throw(ValueError("duplicate value in 'axis'"))
     return tuple(axes)

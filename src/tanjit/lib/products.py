@@ -13,7 +13,7 @@ from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib import arrays, indexing, releases, shaping
 from tanjit.lib.contraction import Factor, contract
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import KERNELS, call_ufunc
@@ -168,10 +168,13 @@ def _kron(builder: Builder, a: Any, b: Any) -> Any:
 def _components(b: Builder, x: Array) -> list[Any]:
     """The two or three coordinates of a stack of vectors."""
     n, message = b.shape(x.ref)[-1], "incompatible dimensions for cross product (dimension must be 2 or 3)"
-    if b.equal(n.form, const(2).form, wish=True):
+    if not releases.CROSS_TAKES_PAIRS:
+        message = "Both input arrays must be (arrays of) 3-dimensional vectors"
+    elif b.equal(n.form, const(2).form, wish=True):
         return [indexing.getitem(b, x, (..., k)) for k in range(2)]
-    unknown = "np.cross of 2-vectors needs their length at compile time: pad them to 3"
-    b.check(b.emit(ew.NOT_EQUAL, n, const(2)), CompileError, unknown)
+    else:
+        unknown = "np.cross of 2-vectors needs their length at compile time: pad them to 3"
+        b.check(b.emit(ew.NOT_EQUAL, n, const(2)), CompileError, unknown)
     arrays.require_equal(b, n, const(3), message)
     return [indexing.getitem(b, x, (..., k)) for k in range(3)]
 

@@ -11,10 +11,22 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value, const
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, operators
+from tanjit.lib import arrays, operators, releases
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import is_finite
-from tanjit.lib.values import Number, Throw, constant, dtype_of, index, is_number, is_weak, number, scalar, type_name
+from tanjit.lib.values import (
+    Array,
+    Number,
+    Throw,
+    constant,
+    dtype_of,
+    index,
+    is_number,
+    is_weak,
+    number,
+    scalar,
+    type_name,
+)
 
 _EXACT_DIGITS = 15
 
@@ -40,6 +52,8 @@ def _round(b: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     dtype = dtype_of(x)
     if dtype.kind == "b" and digits:
         raise Throw(TypeError("bools can't be rounded to decimal places"))
+    if not releases.ROUND_COPIES_INTS and isinstance(a, Array) and dtype.kind in "iu" and digits >= 0 and out is None:
+        return a
     y = _scaled(b, arrays.tensor(b, x, np.dtype(np.float16) if dtype.kind == "b" else dtype), digits)
     return arrays.deliver(b, y, out, "round", arrays.memory_order([x], y.rank))
 

@@ -26,6 +26,8 @@ from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, Throw, constant, number, scalar
 
 _NOT_POSITIVE = "{}-th leading minor of the array is not positive definite"
+_KEEPS_OTHER_TRIANGLE = sl.cho_factor(np.eye(2) + 1)[0].all()
+"""Whether the installed `cho_factor` does. From SciPy 1.18 on it has zeros there."""
 
 
 def _taken(b: Builder, x: Any, check_finite: Any) -> Value:
@@ -130,7 +132,11 @@ def _cholesky(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, 
 @emits(sl.cho_factor)
 def _cho_factor(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     x, below = _square(b, a, check_finite), flag(b, lower, "lower")
-    (root,) = in_double(b, [x], [result_dtype(x)], lambda m: [_root(m, below) + m.triangle(not below, strict=True)])
+
+    def factor(m: Formula) -> list[Formula]:
+        return [_root(m, below) + m.triangle(not below, strict=True) if _KEEPS_OTHER_TRIANGLE else _root(m, below)]
+
+    (root,) = in_double(b, [x], [result_dtype(x)], factor)
     return arrays.result(b, root), below
 
 

@@ -210,7 +210,7 @@ def _flatten(b: Builder, a: Any, order: Any = "C") -> Array:
 @emits(np.expand_dims)
 def _expand_dims(b: Builder, a: Any, axis: Any) -> Array:
     x = arrays.as_array(b, a)
-    rank = x.ref.rank + (len(axis) if isinstance(axis, tuple | list) else 1)
+    rank = x.ref.rank + len(arrays.one_or_several(b, axis, "a list of axes"))
     added, own = arrays.as_axes(b, axis, rank), iter(b.shape(x.ref))
     extents = [ONE if k in added else next(own) for k in range(rank)]
     return Array(b.rearranged(x.ref, [k for k in range(rank) if k not in added], extents), x.writable)

@@ -12,11 +12,11 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, Const, CoreError, Op, Value, const
-from tanjit.core.types import BOOL, DType
+from tanjit.core.types import BOOL, INT, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
+from tanjit.lib import arrays, releases
 from tanjit.lib.registry import EMITTERS, emits
-from tanjit.lib.values import PYTHON_TYPES, Array, Throw, canonical, dtype_of, is_weak, promote, rank_of
+from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, canonical, dtype_of, is_weak, promote, rank_of
 
 Kernel = Callable[..., Value]
 """From a builder and operands of the loop's dtypes to the result."""
@@ -236,10 +236,23 @@ def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
     return Array(b.new(chosen, arrays.memory_order(operands, len(extents))))
 
 
+def _within(b: Builder, bound: Any, dtype: DType, upper: bool) -> Any:
+    """A Python int that no element can pass becomes the dtype's own limit, so that it does not overflow."""
+    if not (releases.CLIP_TAKES_WIDE_BOUNDS and dtype.kind in "iu" and is_weak(bound) and dtype_of(bound) == INT):
+        return bound
+    limit = np.iinfo(dtype).max if upper else np.iinfo(dtype).min
+    if not isinstance(bound, Number):
+        return (min if upper else max)(bound, limit)
+    nearer = b.emit(ew.MINIMUM if upper else ew.MAXIMUM, bound.value, const(min(limit, np.iinfo(INT).max)))
+    return Number(nearer, weak=True)
+
+
 @emits(np.clip, np.ndarray.clip)
 def _clip(
     b: Builder, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    dtype = dtype_of(arrays.as_operand(b, a))
+    low = _within(b, min if a_min is None else a_min, dtype, upper=False)
+    high = _within(b, max if a_max is None else a_max, dtype, upper=True)
     x = a if low is None else call_ufunc(np.maximum, b, a, low)
     return call_ufunc(np.positive, b, x, out=out) if high is None else call_ufunc(np.minimum, b, x, high, out=out)

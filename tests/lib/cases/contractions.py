@@ -38,6 +38,7 @@ CASES = [
     Case(np.kron, lambda a, v, i: (np.kron(a, i), np.kron(v, a), np.kron(v, v), np.kron(2, v)), A, V, ints(2, 3)),
     Case(np.cross, lambda a, v: (np.cross(a, v), np.cross(v, [1, 2, 3]), np.cross(a.T, a.T**2, axis=0)),
          floats(5, 3), floats(3), also=[(floats(5, 4), floats(3))]),
+    Case(np.cross, lambda a, v: np.cross(a, v), floats(3), floats(3, seed=1), also=[(floats(2), floats(2, seed=1))]),
     Case(np.convolve, lambda a, v: (np.convolve(a, v), np.convolve(a, v, "same"), np.convolve(a, v, mode="valid"),
                                     np.convolve([0.5, 1], a, "same"), np.convolve(a, 2)),
          floats(9), V, also=[(V, floats(9)), (np.arange(9.0), np.array([np.inf, 1, 2, 3, 4, 5]))]),

@@ -40,4 +40,6 @@ CASES = [
     Case(np.apply_along_axis, lambda a: (np.apply_along_axis(np.sum, 0, a), np.apply_along_axis(np.cumsum, 0, a)),
          MATRIX),
     Case([np.eye, np.identity], lambda n, k: (np.eye(n, n + 1, k), np.identity(n, int)), 5, 1, also=[(0, -2), (-1, 0)]),
+    Case(np.ones, lambda v, d: np.expand_dims(np.ones([len(v) + k for k in range(d)]), [k for k in range(2)]),
+         floats(5), 2, also=[(floats(5), 0)], grad=False),
 ]  # fmt: skip

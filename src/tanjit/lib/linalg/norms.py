@@ -12,21 +12,24 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import FLOAT, INT, c_order, real_dtype
-from tanjit.lib import arrays, shaping
+from tanjit.lib import arrays, releases, shaping
 from tanjit.lib.linalg import functions, solving
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.linalg.stacks import flag, for_each_matrix, matrices, result_dtype, squares
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import Array, Number, Throw, constant, is_number, number, scalar
 
+_NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
+
 
 def _extreme(x: Formula, largest: bool, *axes: int) -> Formula:
     """Of numbers that are not negative."""
     size = x.of(arrays.size_of(x.b, [x.shape[axis] for axis in axes]))
-    if largest:
+    if largest and releases.NORM_TAKES_NOTHING:
         return size.equals(0).choose(0, x.reduce("maximum", *axes))
-    x.b.check((size > 0).value, ValueError, "zero-size array to reduction operation minimum which has no identity")
-    return x.reduce("minimum", *axes)
+    name = "maximum" if largest else "minimum"
+    x.b.check((size > 0).value, ValueError, _NO_IDENTITY.format(name))
+    return x.reduce(name, *axes)
 
 
 def _length(x: Formula, axes: Sequence[int]) -> Formula:
@@ -129,6 +132,8 @@ def _matrix_rank(b: Builder, A: Any, tol: Any = None, hermitian: Any = False, *,
     functions.refuse_hermitian(b, hermitian)
     s, last = a.of(functions.singular_values(b, Array(a.ref)).ref), a.held.rank - 2
     if tol is None:
+        if not releases.RANK_TAKES_NOTHING:
+            b.check(b.emit(ew.LESS, ZERO, s.shape[-1]), ValueError, _NO_IDENTITY.format("maximum"))
         longest = a.of(b.emit(ew.MAXIMUM, *a.shape[-2:])).to(FLOAT)
         rtol = number((longest * float(np.finfo(s.dtype).eps)).value) if rtol is None else rtol
         tol = EMITTERS[np.multiply](b, arrays.result(b, s.reduce("maximum", last).value), rtol)
@@ -145,7 +150,8 @@ def _cond(b: Builder, x: Any, p: Any = None) -> Any:
 
     def condition(a: Formula) -> list[Formula]:
         if order in (None, 2, -2):
-            s = a.of(functions.singular_values(b, Array(a.ref)).ref)
+            taken = a.equals(a).all().choose(a, 0) if releases.COND_TAKES_NAN else a
+            s = a.of(functions.singular_values(b, Array(taken.ref)).ref)
             ends = [a.of(b.read(s.ref, k)) for k in (ZERO, b.subtract(s.shape[0], ONE))]
             ratio = ends[1] / ends[0] if order == -2 else ends[0] / ends[1]
         else:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import INTERP_TAKES_NOTHING
 from tanjit.lib.staging import along, axes_of, known
 
 
@@ -184,7 +185,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
         x, xp, fp = x % period, xp[order] % period, fp[order]
         xp, fp = np.concatenate((xp[-1:] - period, xp, xp[:1] + period)), np.concatenate((fp[-1:], fp, fp[:1]))
     if not len(xp):
-        if x.size or dtype.kind == "c":
+        if x.size or not INTERP_TAKES_NOTHING[dtype.kind == "c"]:
             raise ValueError("array of sample points is empty")
         return np.empty(x.shape, dtype)[()]
     j = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)

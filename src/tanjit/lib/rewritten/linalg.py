@@ -9,6 +9,7 @@ from numpy.linalg._linalg import EigResult
 
 from tanjit.lib.linalg.functions import complex_eig, identities_like
 from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import EIG_MAY_BE_REAL
 
 
 @rewrites(np.linalg.matrix_power)
@@ -41,13 +42,13 @@ def _matrix_power(a: Any, n: Any) -> Any:
 def _eigvals(a: Any) -> Any:
     a = np.asarray(a)
     (values,) = complex_eig(a, False)
-    return values.real if a.dtype.kind != "c" and np.all(values.imag == 0) else values
+    return values.real if EIG_MAY_BE_REAL and a.dtype.kind != "c" and np.all(values.imag == 0) else values
 
 
 @rewrites(np.linalg.eig)
 def _eig(a: Any) -> Any:
     a = np.asarray(a)
     values, vectors = complex_eig(a, True)
-    if a.dtype.kind != "c" and np.all(values.imag == 0):
+    if EIG_MAY_BE_REAL and a.dtype.kind != "c" and np.all(values.imag == 0):
         return EigResult(values.real, vectors.real)
     return EigResult(values, vectors)

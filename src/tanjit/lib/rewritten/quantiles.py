@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import IS_2_0_0
 from tanjit.lib.staging import as_rows, refuse
 
 _PLOTTING_POSITIONS = {
@@ -77,7 +78,7 @@ def _place(method: str, n: Any, q: Any) -> tuple[Any, bool]:
     if method == "averaged_inverted_cdf":
         return (np.floor(n * q) + np.ceil(n * q) - 1) / 2, True
     if method == "closest_observation":
-        return np.rint(n * q) - 1, False
+        return np.rint(n * q - 1) if IS_2_0_0 else np.rint(n * q) - 1, False
     if method not in _PLOTTING_POSITIONS:
         raise ValueError(f"{method!r} is not a valid method")
     alpha, beta = _PLOTTING_POSITIONS[method]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import IS_2_0_0
 from tanjit.lib.staging import axes_of, known, refuse
 
 
@@ -59,6 +60,8 @@ def _unique(
     if known(return_inverse, "`return_inverse`"):
         inverse = np.empty(len(items), np.intp)
         inverse[order] = np.cumsum(starts) - 1
+        if IS_2_0_0 and axis is not None:
+            inverse = np.moveaxis(inverse.reshape(-1, *[1] * (ar.ndim - 1)), 0, axis)
         results = (*results, inverse.reshape(ar.shape) if axis is None else inverse)
     if known(return_counts, "`return_counts`"):
         results = (*results, np.diff(places, append=len(items)))

@@ -1,0 +1,38 @@
+"""Where releases of NumPy differ, compiled code does what the installed one does. Each answer comes from trying it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def _takes(function: Callable[..., Any], *args: Any) -> bool:
+    try:
+        function(*args)
+    except (OverflowError, ValueError):
+        return False
+    return True
+
+
+def _crosses_pairs() -> bool:
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return _takes(np.cross, [1, 0], [0, 1])
+
+
+_INTS = np.zeros(1, np.int8)
+
+CLIP_TAKES_WIDE_BOUNDS = _takes(np.clip, _INTS, 0, 1000)
+COND_TAKES_NAN = _takes(np.linalg.cond, [[np.nan, 1], [1, 1]])
+CROSS_TAKES_PAIRS = _crosses_pairs()
+EIG_MAY_BE_REAL = np.linalg.eigvals([[1.0]]).dtype.kind == "f"
+INTERP_TAKES_NOTHING = _takes(np.interp, [], [], []), _takes(np.interp, [], [], np.zeros(0, complex))
+"""For real samples, and for complex ones."""
+NORM_TAKES_NOTHING = _takes(np.linalg.norm, [], np.inf)
+RANK_TAKES_NOTHING = _takes(np.linalg.matrix_rank, np.zeros((0, 0)))
+ROUND_COPIES_INTS = np.round(_INTS) is not _INTS
+
+IS_2_0_0 = np.__version__ == "2.0.0"
+"""Its `unique` and `quantile` were changed in 2.0.1. Trying them would import `numpy.ma`, which is slow."""
