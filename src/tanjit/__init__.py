@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from tanjit.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
     from tanjit.api.derivatives import checkpoint, hessian, hvp, implicit, jacfwd, jacobian, jacrev, jvp, vjp, vmap
     from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
+    from tanjit.api.targets.spirv import code_spirv
+    from tanjit.api.targets.xla import code_hlo, code_stablehlo
     from tanjit.inspect import explain, explore
+    from tanjit.interop import from_stablehlo
 
 __all__ = [
     "CompileError",
@@ -27,16 +30,20 @@ __all__ = [
     "callback",
     "check_grads",
     "checkpoint",
+    "code_hlo",
     "code_ir",
     "code_llvm",
     "code_native",
     "code_optimized",
+    "code_spirv",
+    "code_stablehlo",
     "code_typed",
     "constexpr",
     "custom_jvp",
     "custom_vjp",
     "explain",
     "explore",
+    "from_stablehlo",
     "get_num_threads",
     "grad",
     "hessian",

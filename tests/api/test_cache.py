@@ -6,6 +6,7 @@ A later process is played by running a module's source again, which makes all of
 import dataclasses
 import errno
 import linecache
+import math
 import os
 import stat
 import subprocess
@@ -159,6 +160,9 @@ def test_an_overload_and_a_patched_library_are_seen(start, monkeypatch):
     assert_same(tj.jit(start(source + "tj.overload(np.sin)(lambda x: x + 1)").f)(X), X + 1)
     monkeypatch.setattr(np, "sin", np.cos)
     assert_same(tj.jit(start(source).f)(X), np.cos(X))
+    assert type(tj.jit(start("f = lambda x: np.floor(x)").f)(1.5)) is np.float64
+    monkeypatch.setattr(np, "floor", math.floor)
+    assert type(tj.jit(start("f = lambda x: np.floor(x)").f)(1.5)) is int
 
 
 def test_a_version_from_the_disk_tests_its_assumptions(start, compilations):

@@ -236,3 +236,27 @@ def test_a_view_of_either_argument_is_as_writable_as_the_one_it_is_of():
     frozen.flags.writeable = False
     tail = tj.jit(lambda a, b, first: (a if first else b)[1:])
     assert [tail(frozen, np.ones(9), first).flags.writeable for first in (True, False)] == [False, True]
+
+
+def test_any_number_of_versions_are_tried_at_one_depth(monkeypatch):
+    """Each would otherwise count against Python's limit on recursion."""
+    monkeypatch.setattr("tanjit.api.compiled._LONGEST_CHAIN", 2)
+    compiled = tj.jit(lambda k: 2 * k, static_argnums=np.int64(0))
+
+    def levels_left(depth=0):
+        try:
+            assert compiled(0) == 0
+            return levels_left(depth + 1)
+        except RecursionError:
+            return depth
+
+    found = []
+    for count in (3, 15):
+        assert [compiled(k) for k in range(count)] == list(range(0, 2 * count, 2))
+        assert len(compiled.signatures) == count
+        found.append(levels_left())
+    assert found[0] == found[1]
+
+
+def test_every_public_name_is_listed():
+    assert {*tj._ON_FIRST_USE} <= {*tj.__all__} and all(hasattr(tj, name) for name in tj.__all__)

@@ -25,6 +25,7 @@ def run(f, *args):
         "def f():\n    return 'é'".encode("utf-8-sig"),
         "# coding: latin-1\ndef f():\n    return 'é'\n".encode("latin-1"),
         "\f\nif True:\n    def f():\n        return '''\\\né'''\n".encode(),
+        "def f():\r\t\ufb01_速度 = 'é'\r\treturn fi_速度\r".encode(),  # Python takes the ligature for its letters
         "g, f = (lambda: 'ü'), (lambda: 'é')\n".encode(),
     ],
 )

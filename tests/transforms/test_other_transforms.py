@@ -1,4 +1,6 @@
+import dataclasses
 import functools
+import types
 
 import numpy as np
 import pytest
@@ -139,3 +141,15 @@ def test_a_fixed_point_is_differentiated_through_its_equation():
 
     fixed = tj.implicit(lambda x, b, gain: gain * np.cos(x[::-1]) + b - x, solve)
     tj.check_grads(fixed, (V, 0.3), argnums=(0, 1), order=2)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    x: float
+
+
+@pytest.mark.parametrize("kind", [Slotted, types.SimpleNamespace])
+def test_check_grads_moves_the_attributes_of_any_object(kind):
+    tj.check_grads(lambda p: np.sin(p.x), (kind(x=0.3),))
+    with pytest.raises(AssertionError):
+        tj.check_grads(lambda p: p.x * tj.stop_gradient(p.x), (kind(x=0.3),))

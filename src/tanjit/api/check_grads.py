@@ -5,14 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tanjit.api.derivatives import jvp, vjp
 from tanjit.api.transforms import jit, positions_of
+from tanjit.core.classes import attributes_of, is_plain_class
 from tanjit.specialize import derived
-from tanjit.specialize.inputs import is_plain_class
 
 _STEPS = (1e-6, 1e-4, 1e-3, 1e-8)
 """Relative to the size of the argument. One of them must agree."""
@@ -27,10 +28,11 @@ def _mapped(change: Callable[..., Any], x: Any, *others: Any) -> Any:
         return {key: _mapped(change, part, *(other[key] for other in others)) for key, part in x.items()}
     if isinstance(x, float | complex | np.inexact | np.ndarray):
         return change(x, *others) if np.asarray(x).dtype.kind in "fc" else x
-    if not is_plain_class(type(x)) or not hasattr(x, "__dict__"):
+    if type(x) is not SimpleNamespace and not is_plain_class(type(x)):
         return x
     twin = copy.copy(x)
-    vars(twin).update(_mapped(change, vars(x), *map(vars, others)))
+    for name, part in _mapped(change, attributes_of(x), *map(attributes_of, others)).items():
+        object.__setattr__(twin, name, part)
     return twin
 
 

@@ -33,8 +33,11 @@ if TYPE_CHECKING:  # the compiler is imported when there is something to compile
 
 _SPECULATIVE_VERSIONS = 4
 """After this many versions for one signature, the next assumes nothing about sizes and indices."""
-_WARN_AT = (16, 64, 256, 1024)
-"""Numbers of versions."""
+WARN_AT = (16, 64, 256, 1024)
+"""Numbers of compilations."""
+_LONGEST_CHAIN = 32
+"""Each link is one more call deep, and Python limits that depth. So older versions are tried in a loop."""
+_NO_FIT = object()
 _STACK_DEPTH = 20_000
 _COLLECTIONS = (200_000, 10, 10**6)
 """The garbage collector's thresholds while compiling, when its usual ones would scan the program over and over."""
@@ -84,18 +87,18 @@ class Call:
 class Signature:
     """The types that one version was compiled for."""
 
-    inputs: tuple[Input, ...]
-
-    @staticmethod
-    def of(interface: Interface) -> Signature:
-        return Signature(tuple(x for x in interface.assumptions if isinstance(x, Input)))
+    _inputs: tuple[Input, ...]
 
     def __repr__(self) -> str:
         def show(x: Input) -> str:
             shape = ", ".join("?" if n is None else str(n) for n in x.type.shape)
             return f"{x.type.dtype}[{shape}]" if issubclass(x.python_type, np.ndarray) else x.python_type.__name__
 
-        return f"({', '.join(map(show, self.inputs))})"
+        return f"({', '.join(map(show, self._inputs))})"
+
+
+def signature_of(interface: Interface) -> Signature:
+    return Signature(tuple(x for x in interface.assumptions if isinstance(x, Input)))
 
 
 @dataclass(frozen=True)
@@ -111,9 +114,7 @@ class Premises:
     @staticmethod
     def of(specialized: Specialized) -> Premises:
         program = specialized.program
-        forms = [form for x in program.main.body.parameters for form in ([x.form] if x.is_index else x.extents)]
-        atoms = [atom for form in forms for atom in form.terms]
-        return Premises(specialized.interface, program.facts.guards, atoms, program.overlapping)
+        return Premises(specialized.interface, program.facts.guards, program.given_atoms(), program.overlapping)
 
 
 class Compiled(Staged):
@@ -130,6 +131,9 @@ class Compiled(Staged):
         self._target, self._options, self._debugs_nans = target, options, options.debug_nans
         self._versions: list[Signature] = []
         self._premises: list[Premises] = []
+        self._entries: list[Entry] = []
+        """Of each version alone."""
+        self._unchained: list[Entry] = []
         self._constants: dict[Source, Any] = {}
         self._volatile: set[Source] = set()
         self.__call__ = self._missed
@@ -152,6 +156,9 @@ class Compiled(Staged):
 
     def _missed(self, /, *args: Any, **keywords: Any) -> Any:
         tried = self.__call__
+        for entry in self._unchained:
+            if (result := entry(*args, **keywords)) is not _NO_FIT:
+                return result
         with LOCK:  # another thread may have compiled what this call needs while it waited here
             entry = self._add_version(Call(self, args, keywords)) if self.__call__ is tried else self.__call__
         return entry(*args, **keywords)
@@ -159,10 +166,14 @@ class Compiled(Staged):
     def _add_version(self, call: Call) -> Entry:
         with call.dumping():
             version = target(self._options.backend).version(call)
-        self._versions.append(Signature.of(version.interface))
+        self._versions.append(signature_of(version.interface))
         self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
-        self.__call__ = version.link(self.__call__)
-        if len(self._versions) in _WARN_AT:
+        is_full = len(self._entries) - len(self._unchained) == _LONGEST_CHAIN
+        if is_full:
+            self._unchained = self._entries[::-1]
+        self._entries.append(version.link(_no_fit))
+        self.__call__ = version.link(self._missed if is_full else self.__call__)
+        if len(self._versions) in WARN_AT:
             importlib.import_module("tanjit.inspect.recompiling").warn_of_versions(call)
         return version.link(_unfit)
 
@@ -204,6 +215,10 @@ class Compiled(Staged):
                 result.program.tape_budget = self._options.tape_budget if self._options.backend == "cpu" else None
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
+
+
+def _no_fit(*args: Any, **keywords: Any) -> Any:
+    return _NO_FIT
 
 
 def _unfit(*args: Any, **keywords: Any) -> Any:

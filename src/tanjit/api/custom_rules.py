@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tanjit.specialize import custom_rules, derived
-from tanjit.specialize.objects import Staged
 from tanjit.specialize.pickling import reduced
 from tanjit.specialize.registry import HANDLERS
+from tanjit.specialize.staged import Staged
 
 T = TypeVar("T")
 

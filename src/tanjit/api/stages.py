@@ -15,7 +15,7 @@ from tanjit.frontend.lower import lower
 from tanjit.ir import IR, intrinsics
 from tanjit.ir.function import Closure, IRFunction
 from tanjit.specialize.entry import Specialized
-from tanjit.specialize.objects import Gradient
+from tanjit.specialize.staged import Gradient
 
 
 def _innermost(f: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tanjit.api import targets
@@ -44,7 +44,8 @@ def jit(
         raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
     if backend != "xla" and not (in_shardings is None and out_shardings is None):
         raise ValueError("in_shardings and out_shardings need backend='xla'")
-    numbers = (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
+    listed = static_argnums if isinstance(static_argnums, Iterable) else (static_argnums,)
+    numbers = tuple(map(operator.index, listed))
     names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
 
     def decorate(f: Callable[..., Any]) -> Any:

@@ -15,11 +15,11 @@ import numpy as np
 
 from tanjit.core import interface as abi
 from tanjit.core.affine import INT_MAX, INT_MIN, Affine
-from tanjit.core.faults import Fault, traceback_of
+from tanjit.core.faults import Fault, raise_fault
 from tanjit.core.nodes import Program
 from tanjit.core.results import assemble
 from tanjit.core.types import Ref, is_writable
-from tanjit.errors import CompileError, Position
+from tanjit.errors import Position
 
 
 class _Mismatch(Exception):
@@ -82,16 +82,7 @@ class Binding:
         raise_fault(fault, position, details, [self.found[source] for source in self.interface.touched])
 
 
-def raise_fault(fault: Fault, position: Position, details: Sequence[Any], touched: Sequence[Any]) -> NoReturn:
-    if fault.recover:
-        fault.recover(details, touched)
-    error = fault.exception(details)
-    if isinstance(error, CompileError):
-        error.position = position
-    raise error.with_traceback(traceback_of(position, error.__traceback__))
-
-
-def evaluate(form: Affine, inputs: Sequence[Any]) -> int:
+def _evaluate(form: Affine, inputs: Sequence[Any]) -> int:
     """The value of a form that speaks only of the program's parameters."""
     total = form.constant
     for atom, k in form.terms.items():
@@ -104,8 +95,7 @@ class Binder:
     def __init__(self, interface: abi.Interface, program: Program) -> None:
         """Make it after the last pass that may add a guard."""
         self.interface, self.guards = interface, list(program.facts.guards)
-        forms = [form for x in program.main.body.parameters for form in ([x.form] if x.is_index else x.extents)]
-        self.atoms = [atom for form in forms for atom in form.terms]
+        self.atoms = program.given_atoms()
 
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Binding | None:
         """None if the call does not fit."""
@@ -119,8 +109,8 @@ class Binder:
             return None
         inputs = [_parameter(x, found[x.source]) for x in interface.assumptions if isinstance(x, abi.Input)]
         fits = (
-            all(atom.low <= evaluate(Affine.of(atom), inputs) <= atom.high for atom in self.atoms)
-            and all(evaluate(guard, inputs) >= 0 for guard in self.guards)
+            all(atom.low <= _evaluate(Affine.of(atom), inputs) <= atom.high for atom in self.atoms)
+            and all(_evaluate(guard, inputs) >= 0 for guard in self.guards)
             and not any(np.may_share_memory(inputs[i], inputs[j]) for i, j in interface.apart)
         )
         return Binding(interface, inputs, found) if fits else None

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from typing import TextIO
 
 from tanjit.errors import LABEL
+from tanjit.ir.display import takes_colour
 
 BOLD, FAINT, RED, GREEN, MAGENTA, CYAN = 1, 2, 31, 32, 35, 36
 Styles = dict[str, int]
@@ -24,8 +24,7 @@ HEADINGS: Styles = {r"^\w+:": BOLD}
 
 
 def painted(text: str, style: int, stream: TextIO) -> str:
-    wanted = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return f"\x1b[{style}m{text}\x1b[0m" if wanted else text
+    return f"\x1b[{style}m{text}\x1b[0m" if takes_colour(stream) else text
 
 
 def say(text: str, styles: Styles) -> None:

@@ -45,6 +45,12 @@ def slot_names(kind: type) -> list[str]:
     return [name for base in kind.__mro__ for name, x in vars(base).items() if type(x).__name__ == "member_descriptor"]
 
 
+def attributes_of(x: object) -> dict[str, Any]:
+    """Those that it stores, in slots or in a dict."""
+    slots = {name: getattr(x, name) for name in slot_names(type(x)) if name != "__dict__" and hasattr(x, name)}
+    return slots | getattr(x, "__dict__", {})
+
+
 def is_foreign_array(kind: type) -> bool:
     if issubclass(kind, np.ndarray):
         return kind not in (np.ndarray, np.memmap)

@@ -54,7 +54,10 @@ def raise_at(
     sites: Sequence[tuple[Fault, Position]], status: int, details: Sequence[Any], touched: Sequence[Any]
 ) -> NoReturn:
     """Raise for the check that failed, which `status` counts from 1."""
-    fault, position = sites[status - 1]
+    raise_fault(*sites[status - 1], details, touched)
+
+
+def raise_fault(fault: Fault, position: Position, details: Sequence[Any], touched: Sequence[Any]) -> NoReturn:
     if fault.recover:
         fault.recover(details, touched)
     error = fault.exception(details)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.affine import Affine
+from tanjit.core.affine import Affine, Atom
 from tanjit.core.facts import Facts, Known
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
@@ -207,6 +207,11 @@ class Program:
 
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]
+
+    def given_atoms(self) -> list[Atom]:
+        """The sizes and ints that a call gives, each of which an entry point must find within its range."""
+        forms = [form for x in self.main.body.parameters for form in ([x.form] if x.is_index else x.extents)]
+        return [atom for form in forms for atom in form.terms]
 
     def walk(self) -> Iterator[Statement]:
         return walk_with_callees([self.main.body])

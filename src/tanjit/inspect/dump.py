@@ -26,7 +26,7 @@ def dumping(call: Call, root: str) -> Iterator[None]:
 
     The compilation goes first, so that a compile-time function with a state gives it what it would without a dump.
     """
-    passes = pass_pattern()
+    passes = _pass_pattern()
     with _writing(root):
         folder = _new_folder(Path(root).expanduser(), name_of(call))
     try:
@@ -42,7 +42,7 @@ def dumping(call: Call, root: str) -> Iterator[None]:
         warnings.warn(f"the dump in {folder} stops early: {journey.failure}", RuntimeWarning, stacklevel=4)
 
 
-def pass_pattern() -> re.Pattern[str] | None:
+def _pass_pattern() -> re.Pattern[str] | None:
     given = os.environ.get("TANJIT_DUMP_PASS_RE")
     try:
         return re.compile(given) if given else None

@@ -18,7 +18,7 @@ from tanjit.inspect.loops import Loops, fused_by_xla, unfused
 from tanjit.inspect.memory import Memory
 from tanjit.inspect.origins import vectorised_by_llvm
 from tanjit.inspect.raising import certain_error, refusals
-from tanjit.inspect.versions import Versions
+from tanjit.inspect.versions import NEW_MODULE, Versions
 
 
 class Explanation(str):
@@ -95,7 +95,7 @@ def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
 def _versions(journey: Journey, dumping: bool) -> Iterator[str]:
     versions, premises = Versions(journey.call, journey.functions), journey.premises
     if premises and dumping and journey.call.options.backend == "xla" and versions.fits(premises):
-        yield "It compiled again because XLA needs a module for each new shape, and each int that decides one."
+        yield f"It compiled again because {NEW_MODULE}."
     elif premises and versions.history and dumping:
         yield f"It compiled again because {versions.reason(versions.history, premises)}."
     elif premises and versions.history:

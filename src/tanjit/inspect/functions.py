@@ -13,7 +13,7 @@ from tanjit.core.interface import Attribute, Same
 from tanjit.errors import PACKAGE
 from tanjit.ir.function import IRFunction
 from tanjit.specialize.entry import Specialized
-from tanjit.specialize.objects import Gradient
+from tanjit.specialize.staged import Gradient
 
 Function = FunctionType | IRFunction
 

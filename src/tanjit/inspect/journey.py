@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tanjit.api import pipeline
-from tanjit.api.compiled import Call, Premises, Signature, deep_recursion
+from tanjit.api.compiled import Call, Premises, deep_recursion, signature_of
 from tanjit.api.targets import target
 from tanjit.backends.llvm.engine import LOCK
 from tanjit.core.export import to_ir
@@ -64,7 +64,7 @@ class Journey:
 
     @property
     def title(self) -> str:
-        return title_of(self.call) + (repr(Signature.of(self.core.specialized.interface)) if self.core else "")
+        return title_of(self.call) + (repr(signature_of(self.core.specialized.interface)) if self.core else "")
 
     @property
     def premises(self) -> Premises | None:

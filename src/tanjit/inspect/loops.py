@@ -151,10 +151,11 @@ class Loops:
         (body,) = loop.regions
         if loop.attributes.get("vector") and vectors.is_possible(body):
             return "vectorised", False
-        if self._taken_by_llvm(loop):
-            return "vectorised by LLVM", False
+        by_llvm = self._taken_by_llvm(loop)
         if loop.attributes and not loop.attributes["vector"] and all(map(_is_straight, body.statements)):
-            return "with its short last axis unrolled", False
+            return "with its short last axis unrolled" + ", vectorised by LLVM" * by_llvm, False
+        if by_llvm:
+            return "vectorised by LLVM", False
         against = (against_lanes if loop.attributes else dependences)(loop, self.trips)
         why = _said(loop, against) or "it has float16"
         return f"not vectorised ({why})", True

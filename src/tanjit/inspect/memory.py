@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
-from tanjit.backends.llvm.functions import _STACK_BYTES
+from tanjit.backends.llvm.functions import STACK_BYTES
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
 from tanjit.core.lapack import Fortran
@@ -93,7 +93,7 @@ class Memory:
                 s = x.statement
                 assert s and isinstance(x.type, Ref)
                 count = static_size(x.type.shape)
-                small = count is not None and count * x.dtype.itemsize <= _STACK_BYTES
+                small = count is not None and count * x.dtype.itemsize <= STACK_BYTES
                 if s.op in ops.EXTERNS or not (group.is_local and small):
                     runs, total = self.estimates.runs(s), self.estimates.bytes_made(s, x)
                     each = f" of {size(total / runs)}" if runs and total else ""

@@ -18,6 +18,7 @@ from tanjit.inspect.findings import listed
 from tanjit.inspect.functions import Function
 from tanjit.specialize.registry import OVERLOADS
 
+NEW_MODULE = "XLA needs a module for each new shape, and each int that decides one"
 _MOST_CHANGES = 3
 
 

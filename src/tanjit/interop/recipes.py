@@ -54,7 +54,7 @@ def repeated(inner: Any, count: int, template: Any, /, *arrays: Any) -> Any:
     """After `count` arguments come the floats that they gave before."""
     results = inner(template, *arrays[:count])
     for y, old in zip(FLOATS(results), arrays[count:]):
-        if y.shape != old.shape or np.any(np.abs(y - old) > derived._tolerance(old)):
+        if y.shape != old.shape or np.any(np.abs(y - old) > derived.tolerance(old)):
             raise RuntimeError("something that the function reads has changed between its call and `backward`")
     return results
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from tanjit.core.classes import is_plain_class, slot_names
+from tanjit.core.classes import attributes_of, is_plain_class
 
 _HOLE = "\0array "
 
@@ -59,7 +59,6 @@ def _replaced(x: Any, wanted: Callable[[Any], bool], change: Callable[[Any], Any
     elif kind is dict:
         copy.update(zip(x, map(part, x.values())))
     else:
-        slots = [name for name in slot_names(kind) if name != "__dict__" and hasattr(x, name)]
-        for name in (*slots, *getattr(x, "__dict__", ())):
-            object.__setattr__(copy, name, part(getattr(x, name)))
+        for name, value in attributes_of(x).items():
+            object.__setattr__(copy, name, part(value))
     return copy

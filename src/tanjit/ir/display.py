@@ -50,9 +50,12 @@ def _ansi(text: str) -> str:
     return "".join(f"\x1b[{colour[0]}m{piece}\x1b[0m" if colour else piece for piece, colour in _pieces(text))
 
 
+def takes_colour(file: TextIO) -> bool:
+    return file.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
 def for_terminal(text: str, file: TextIO | None = None) -> str:
-    wanted = (file or sys.stdout).isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return _ansi(text) if wanted else text
+    return _ansi(text) if takes_colour(file or sys.stdout) else text
 
 
 def show(ir: IR | Block, file: TextIO | None = None, color: bool | None = None) -> None:

@@ -66,14 +66,14 @@ def repeated(f: Any, journal: Any, expected: Any) -> Any:
     def again(*args: Any, **keywords: Any) -> Any:
         out = REPLAYED(journal, f, *args, **keywords)
         for y, old in zip(FLOATS(out), expected):
-            if np.shape(y) != np.shape(old) or np.any(np.abs(y - old) > _tolerance(old)):
+            if np.shape(y) != np.shape(old) or np.any(np.abs(y - old) > tolerance(old)):
                 raise RuntimeError(CHANGED)
         return out
 
     return again
 
 
-def _tolerance(x: Any) -> Any:
+def tolerance(x: Any) -> Any:
     return np.sqrt(np.finfo(np.asarray(x).dtype).eps) * np.max(np.abs(x), initial=0.0)
 
 

@@ -77,3 +77,18 @@ def test_xla_shows_its_own_stages():
     stages = dict(xla.artifacts(Call(compiled, (x,), {}), re.compile("fusion")))
     assert {"stablehlo.mlir", "initial.hlo", "final.hlo", "initial.ll", "final.ll"} < set(stages)
     assert all("fusion" in name for name in stages if name.startswith("xla.")) and all(stages.values())
+
+
+def test_a_numpy_array_may_change_as_soon_as_the_call_returns():
+    def f(w, data):
+        for _ in range(30):
+            w = np.sin(w)
+        return w + data
+
+    compiled, n = tj.jit(f, backend="xla"), 2**17
+    room = np.zeros(n + 16, np.float32)
+    data = room[-room.ctypes.data % 64 // 4 :][:n]  # so aligned that XLA does not copy it
+    for k in range(3):
+        result = compiled(jax.numpy.zeros(n), data)
+        data += 1
+        assert result.max() == k

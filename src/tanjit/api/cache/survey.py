@@ -221,7 +221,8 @@ class Survey:
                 if type(x) is ModuleType and x is sys.modules.get(f"{module.__name__}.{name}"):
                     self._modules.setdefault(x, set())
                     continue
-                if callable(x) and getattr(x, "__name__", None) == name:
+                is_own = home_of(x).partition(".")[0] == module.__name__.partition(".")[0]
+                if is_own and callable(x) and getattr(x, "__name__", None) == name:
                     continue
             self._say(module.__name__, name)
             self.add(x)

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tanjit.analysis.memory import nested
-from tanjit.api.compiled import Call, Compiled, Options, deep_recursion, optimized
+from tanjit.api.compiled import Call, deep_recursion, optimized
+from tanjit.api.stages import call_of
 from tanjit.api.targets import Version
 from tanjit.backends.binding import Binder, Binding
 from tanjit.backends.llvm.engine import LOCK
@@ -135,5 +136,5 @@ def _position(s: Statement) -> Position:
 def code_spirv(f: Callable[..., Any], /, *args: Any) -> bytes:
     """The SPIR-V module with the kernels of `f` for these arguments' types. It needs no driver."""
     with LOCK:
-        specialized = Call(f if isinstance(f, Compiled) else Compiled(f, f, Options()), args, {}).specialize()
+        specialized = call_of(f, args, {}).specialize()
         return assembler.assemble(_translated(specialized, _device_if_any()).kernels.text)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tanjit.api.compiled import Call, Compiled, Options, deep_recursion, optimized
+from tanjit.api.compiled import WARN_AT, Call, Compiled, deep_recursion, optimized
 from tanjit.api.targets import Entry, Version
+from tanjit.api.transforms import options_of
 from tanjit.backends.binding import Binder, Binding
 from tanjit.backends.llvm.engine import LOCK
 from tanjit.backends.stablehlo import shardings
@@ -59,9 +60,6 @@ class _Program:
         self.stays = any(map(is_argument, self.resident.values())) or self.options.out_shardings is not None
         """Whether the results stay on their device."""
         self.builds: dict[tuple[Any, ...], _Build] = {}
-        binding = self.binder.bind(call.args, call.keywords)
-        assert binding
-        self.example: Binding | None = binding
 
     def module(self, binding: Binding, room: Room | None = None, standalone: bool = False) -> Module:
         fixed = [x.source for x in self.interface.assumptions if isinstance(x, Equal)]
@@ -125,7 +123,7 @@ def _grown(room: Room, failure: Failure, details: Sequence[Any]) -> Room:
 
 def _example(call: Call) -> tuple[_Program, Binding]:
     program = _Program(call)
-    binding, program.example = program.example, None
+    binding = program.binder.bind(call.args, call.keywords)
     assert binding
     return program, binding
 
@@ -142,8 +140,10 @@ def version(call: Call) -> Version:
                 return fallback(*args, **keywords)
             key = program.exporter.geometry(binding.inputs)
             if key not in program.builds:
-                with LOCK, Call(function, args, keywords).dumping():
+                with LOCK, (again := Call(function, args, keywords)).dumping():
                     program.builds[key] = program.build(binding)
+                if (count := len(program.builds)) in WARN_AT:
+                    importlib.import_module("tanjit.inspect.recompiling").warn_of_modules(again, count)
             return program.run(binding, key)
 
         return entry
@@ -163,8 +163,7 @@ def hardware() -> dict[str, Any]:
 
 
 def _call(f: Callable[..., Any], args: tuple[Any, ...]) -> Call:
-    options = f._options if isinstance(f, Compiled) else Options()
-    return Call(Compiled(f, f, dataclasses.replace(options, backend="xla")), args, {})
+    return Call(Compiled(f, f, dataclasses.replace(options_of(f), backend="xla")), args, {})
 
 
 def code_stablehlo(f: Callable[..., Any], /, *args: Any) -> str:

@@ -58,7 +58,7 @@ from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, static_size
 from tanjit.errors import Position
 
 _ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
-_STACK_BYTES = 1024
+STACK_BYTES = 1024
 MAX_DEPTH = 2000
 
 
@@ -296,7 +296,7 @@ class Emitter:
     def buffer(self, s: Statement, type: Ref, extents: Sequence[V], *, local: bool) -> Strided:
         w, extents = self.w, tuple(extents)
         strides, count = packed_strides(w, extents, type.order, type.dtype.itemsize), static_size(type.shape)
-        if count is not None and count * type.dtype.itemsize <= _STACK_BYTES and local:
+        if count is not None and count * type.dtype.itemsize <= STACK_BYTES and local:
             return Strided(NULL, self.stack(count * type.dtype.itemsize), extents, strides)
         size = literal(type.dtype.itemsize)
         for n in extents:  # an overflow gives a size that can't be allocated

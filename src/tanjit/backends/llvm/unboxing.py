@@ -61,9 +61,7 @@ class Unboxer:
         for assumption in interface.assumptions:
             self._test(assumption)
         parameters = program.main.body.parameters
-        for atom in (
-            atom for x in parameters for form in ([x.form] if x.is_index else x.extents) for atom in form.terms
-        ):
+        for atom in program.given_atoms():
             value = self._evaluate(Affine.of(atom))
             self.expect("ule", w.sub(value, atom.low), atom.high - atom.low)
         for guard in program.facts.guards:

@@ -44,7 +44,7 @@ class Failure:
         """Those of a record in the log. There are none if nothing can fail."""
 
     def set(self, trip: V, site: int, details: Sequence[Any]) -> None:
-        words = [trip, literal(site), *(word for x in details for word in (*to_words(self.w, x), literal(0))[:2])]
+        words = [trip, literal(site), *(word for x in details for word in (*_to_words(self.w, x), literal(0))[:2])]
         self.words += [self.w.alloca("i64") for _ in words[len(self.words) :]]
         for slot, word in zip(self.words, words):
             self.w.store(slot, word)
@@ -62,7 +62,7 @@ class Failure:
                     w.store(record, word, 8 * k)
 
 
-def to_words(w: KernelWriter, x: Any) -> list[V]:
+def _to_words(w: KernelWriter, x: Any) -> list[V]:
     """A number as the words whose low bits are those of its parts."""
     parts = x if isinstance(x, Complex) else [x]
     return [w.convert("zext", w.convert("bitcast", part, f"i{bits(part.element)}"), "i64") for part in parts]

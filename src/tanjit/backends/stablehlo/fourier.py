@@ -6,11 +6,12 @@ import numpy as np
 
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import Array, emit
-from tanjit.backends.stablehlo.elementwise import make_complex
+from tanjit.backends.stablehlo.elementwise import elementwise
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import integers
+from tanjit.core import elementwise as ew
 from tanjit.core.nodes import Value
-from tanjit.core.types import COMPLEX, FLOAT
+from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError
 
 
@@ -24,14 +25,8 @@ def transform(kind: str, axis: int, norm: str | None, x: Padded, count: Array, r
     z = shapes.transpose(x.data, order)
     z = shapes.cut(z, [0] * rank, [*z.shape[:-1], min(taken, z.shape[-1])])
     z = shapes.pad(z, [0] * rank, [*[0] * (rank - 1), taken - z.shape[-1]])
-    part = np.dtype(np.float32) if wide != COMPLEX else FLOAT
-    z = (
-        z.to(part)
-        if kind == "rfft"
-        else z.to(wide)
-        if z.dtype.kind == "c"
-        else make_complex(z.to(part), z.to(part).like(0))
-    )
+    part = real_dtype(wide)
+    z = elementwise(ew.CAST, [z], dtype := part if kind == "rfft" else wide, {"dtype": dtype})
     attributes = f"fft_type = #stablehlo<fft_type {kind.upper()}>, fft_length = {integers([n])}"
     y = emit("fft", [z], part if kind == "irfft" else wide, [*z.shape[:-1], given], attributes)
     power = {"ortho": 0.5, "forward": 1}.get(norm or "", 0) * (1 if kind.startswith("i") else -1)

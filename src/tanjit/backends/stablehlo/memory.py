@@ -166,12 +166,9 @@ class Memory:
         if isinstance(type, Ref):
             rank = len(type.shape)
             return Joint(self.state, key, None if group in self.pooled else type.dtype, rank, 1 + rank)
-        whole = isinstance(type, List) or type.dtype == INT
-        return (
-            Joint(self.state, key, None, count=1)
-            if isinstance(type, List) or whole
-            else Joint(self.state, key, type.dtype)
-        )
+        if isinstance(type, List) or type.dtype == INT:
+            return Joint(self.state, key, None, count=1)
+        return Joint(self.state, key, type.dtype)
 
     def pack(self, value: Value, x: Held) -> Parcel | None:
         if isinstance(x, Padded):

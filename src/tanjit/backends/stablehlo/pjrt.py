@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 try:
     import jax
     from jax.extend.core import Primitive
@@ -71,6 +73,8 @@ class Executable:
     def __call__(self, operands: Sequence[Any]) -> Sequence[Any]:
         with jax.enable_x64(True):
             outputs: Sequence[Any] = self._function(*self._placed(operands))
+        if any(isinstance(x, np.ndarray) for x in operands):  # XLA reads it where it lies, and the caller may change it
+            jax.block_until_ready(outputs)
         return outputs
 
     def _lowered(self, operands: Sequence[Any]) -> Any:

@@ -50,7 +50,7 @@ _DIMENSION_NUMBERS: dict[Any, str] = {
 def read(source: str | bytes) -> tuple[str, Block]:
     """The module's name, and the body of its `@main`."""
     with make_ir_context() as context:
-        module: Any = parsed(source, context)
+        module: Any = _parsed(source, context)
         functions = {op.sym_name.value: op for op in module.body.operations if op.operation.name == "func.func"}
         name = _attributes(module.operation).get("sym_name", "main")
         if "main" not in functions:
@@ -60,7 +60,7 @@ def read(source: str | bytes) -> tuple[str, Block]:
             return name, reader.block(body, "an argument of `@main`", {}, reader.line(functions["main"].location))
 
 
-def parsed(source: str | bytes, context: ir.Context) -> ir.Module:
+def _parsed(source: str | bytes, context: ir.Context) -> ir.Module:
     try:
         if isinstance(source, str) or not source.startswith(_BYTECODE):
             return ir.Module.parse(source if isinstance(source, str) else source.decode())
