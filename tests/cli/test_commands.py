@@ -70,7 +70,7 @@ def tanjit(capsys):
         ("[1.5,2] --grad -1e-3 -s typed.ir", "(reverse)"),
         ("x.npy scale=2 -s after-fuse", "%3 :: int"),
         ("x.npy -s final.ll", "fmul"),
-        ("x.npy -s native", "a_model.py:7 > a_model.py:4"),
+        ("x.npy --grad -s native", "a_model.py:7 > a_model.py:4"),
     ],
 )
 def test_show_prints_one_stage(tanjit, options, expected):

@@ -6,7 +6,7 @@ import enum
 import gc
 import os
 import sys
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -42,12 +42,13 @@ def namespace_of(kind: type) -> dict[str, Any]:
 
 
 def slot_names(kind: type) -> list[str]:
-    return [name for base in kind.__mro__ for name, x in vars(base).items() if type(x).__name__ == "member_descriptor"]
+    members = (member for base in kind.__mro__ for member in vars(base).items())
+    return [name for name, x in members if isinstance(x, MemberDescriptorType) and name != "__dict__"]
 
 
 def attributes_of(x: object) -> dict[str, Any]:
     """Those that it stores, in slots or in a dict."""
-    slots = {name: getattr(x, name) for name in slot_names(type(x)) if name != "__dict__" and hasattr(x, name)}
+    slots = {name: getattr(x, name) for name in slot_names(type(x)) if hasattr(x, name)}
     return slots | getattr(x, "__dict__", {})
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core import notices
-from tanjit.core.classes import is_plain_class, slot_names
+from tanjit.core.classes import attributes_of, is_plain_class
 from tanjit.core.faults import Fault, literal
 from tanjit.core.interface import Fixed, Passes
 from tanjit.core.nodes import const
@@ -118,11 +118,6 @@ def _is_tuple(x: Any) -> bool:
     return type(x) is tuple or (isinstance(x, tuple) and hasattr(x, "_fields"))
 
 
-def _attributes(x: Any) -> dict[str, Any]:
-    slots = {name: getattr(x, name) for name in slot_names(type(x)) if name != "__dict__" and hasattr(x, name)}
-    return slots | (vars(x) if hasattr(x, "__dict__") else {})
-
-
 def _key(x: Any, seen: dict[int, Any], inside_objects: bool = True) -> Any:
     """Equal for arguments that no function could tell apart by value: 1, 1.0 and True differ, as do 0.0 and -0.0."""
     kind = type(x)
@@ -148,7 +143,7 @@ def _key(x: Any, seen: dict[int, Any], inside_objects: bool = True) -> Any:
             return x.definition, part(dict(x.defaults)), part(dict(x.cells))
         if isinstance(x, CellType):
             return kind, part(x.cell_contents if x != CellType() else intrinsics.UNDEFINED)
-        return kind, part(_attributes(x)), _identity(x)
+        return kind, part(attributes_of(x)), _identity(x)
     try:
         hash(x)
     except TypeError:
@@ -159,7 +154,7 @@ def _key(x: Any, seen: dict[int, Any], inside_objects: bool = True) -> Any:
 def _identity(x: Any) -> Hashable:
     """An object with no attributes and no methods is a marker, and equals only itself."""
     methods = [member for base in type(x).__mro__[:-1] for member in vars(base).values() if callable(member)]
-    return None if methods or _attributes(x) else Fixed(x)
+    return None if methods or attributes_of(x) else Fixed(x)
 
 
 def _detached(x: Any, copies: dict[int, Any]) -> Any:
@@ -188,12 +183,12 @@ def _adopt(m: Machine, x: Any, made: dict[int, Any]) -> Any:
         return tuple.__new__(type(x), [_adopt(m, item, made) for item in x])
     if type(x) is np.ndarray and x.dtype in DTYPES:
         made[id(x)] = _constant_array(m, x)
-    elif type(x) in (list, dict) or (_is_record(x) and _attributes(x)):
+    elif type(x) in (list, dict) or (_is_record(x) and attributes_of(x)):
         obj = made[id(x)] = m.store.new(type(x), None)
         if type(x) is list:
             m.store.contents[obj] = Listed(tuple(_adopt(m, item, made) for item in x))
         else:
-            entries = x if type(x) is dict else _attributes(x)
+            entries = x if type(x) is dict else attributes_of(x)
             m.store.contents[obj] = Fields.of({key: _adopt(m, item, made) for key, item in entries.items()})
     else:
         return m.inputs.literal(x)

@@ -21,9 +21,8 @@ _CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce
 
 def _require_plain(x: Obj) -> None:
     kind = x.stands_for
-    if kind not in (list, dict, SimpleNamespace) and any(
-        name in vars(base) for base in kind.__mro__[:-1] for name in _CUSTOM
-    ):
+    bases = () if kind in (list, dict, SimpleNamespace) else kind.__mro__[:-1]
+    if any(name in vars(base) for base in bases for name in _CUSTOM):
         raise CompileError(
             f"copying a `{kind.__name__}`, which has its own way of that, can't be compiled", "Copy its fields."
         )
