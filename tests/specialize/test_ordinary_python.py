@@ -525,3 +525,10 @@ def test_an_overload_stands_in_for_what_cannot_be_compiled():
         return v * v
 
     assert tj.value_and_grad(lambda v: lookup(v) + v)(3.0) == (12.0, 7.0)
+
+
+def test_percent_flags_come_in_any_order():
+    def f(k):
+        return "%-05d|%+-5d|% 05d|%5s|%-5s|%#.3g" % (k, k, k, k, k, k / 2)  # noqa: UP031
+
+    assert [tj.jit(f)(k) for k in (1, -1)] == [f(1), f(-1)]

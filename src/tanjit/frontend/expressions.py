@@ -28,7 +28,7 @@ _COMPARE = {
     ast.GtE: operator.ge, ast.Is: operator.is_, ast.IsNot: operator.is_not, ast.In: intrinsics.is_in,
 }  # fmt: skip
 _LIBRARIES = ("builtins", "math", "cmath", "numpy", "operator", "_operator")
-_EAGER = (sum, min, max, tuple, list, sorted)
+_EAGER = (min, max, tuple, list, sorted)
 """Functions that use up a generator at once, so that a list does as well."""
 _READ_THE_FRAME = (locals, globals, vars, dir, super)
 
@@ -268,6 +268,11 @@ class Expressions:
         searches = ((fn is any or fn is all) and len(node.args) == 1) or (fn is next and len(node.args) in (1, 2))
         if searches and not node.keywords and isinstance(node.args[0], ast.GeneratorExp):
             return self._search(fn, node.args[0], node.args[1:])
+        if fn is sum and node.args and isinstance(node.args[0], ast.GeneratorExp):
+            starts = [*node.args[1:], *(k.value for k in node.keywords if k.arg == "start")]
+            if len(starts) > 1 or any(k.arg != "start" for k in node.keywords):
+                return self.refuse("this call of `sum`", "Pass at most a start.")
+            return self._total(node.args[0], starts)
         if any(fn is eager for eager in _EAGER) and node.args and isinstance(node.args[0], ast.GeneratorExp):
             args = (self._comprehension(node.args[0]), *map(self.value, node.args[1:]))
         else:
@@ -306,6 +311,18 @@ class Expressions:
         draft.assign(result, fallback[0] if fallback else fn is all)
         draft.place(done, self.line)
         return draft.read(result, self.line)
+
+    def _total(self, node: ast.GeneratorExp, start: list[ast.expr]) -> Any:
+        """`sum` of a generator expression. An item is added before the next is made, which may be the same array."""
+        draft, total, outermost = self.draft, self.temporary(), self.value(node.generators[0].iter)
+        draft.assign(total, self.value(start[0]) if start else 0)
+
+        def add(_: Label) -> None:
+            item = self.value(node.elt)
+            draft.assign(total, self.call(operator.add, draft.read(total, self.line), item))
+
+        self.generate(node, outermost, add)
+        return draft.read(total, self.line)
 
     def generate(self, node: scopes.Comprehension, outermost: Any, visit: Callable[[Label], None]) -> None:
         """The loops and tests of a comprehension, in a scope of their own, around `visit`."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -129,6 +130,8 @@ class _Function(Expressions):
                 if cause:
                     self._held(cause)
                 self._throw(raised)
+            case ast.Assert() if sys.flags.optimize:
+                pass
             case ast.Assert(test, message):
                 holds = Label()
                 self.require(test, holds, truth=False)

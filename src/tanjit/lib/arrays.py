@@ -10,10 +10,11 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.affine import INT_MAX, INT_MIN
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
-from tanjit.core.types import FLOAT, INT, DType, c_order
+from tanjit.core.types import BOOL, FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
 from tanjit.lib.values import (
     Array,
@@ -54,7 +55,7 @@ def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
             return x
         return Array(b.new(b.cast(b.read(x.ref), dtype), x.ref.ref.order))
     if is_number(x):
-        return Array(b.new(element(b, x, dtype or dtype_of(x))))
+        return Array(b.new(converted(b, x, dtype or dtype_of(x))))
     if isinstance(x, Items):
         return _from_items(b, x, dtype)
     if not isinstance(x, tuple | list):
@@ -67,11 +68,15 @@ def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
         return Array(
             b.emit(ops.PACK, *(element(b, leaf, dtype) for leaf in leaves), shape=shape, order=c_order(len(shape)))
         )
-    rows = [as_array(b, row, dtype) for row in x]
+    rows = [_as_row(b, row, dtype) for row in x]
     out = b.alloc([const(len(rows)), *b.shape(rows[0].ref)], dtype or np.result_type(*map(dtype_of, rows)))
     for k, row in enumerate(rows):
         _set_row(b, out, const(k), row)
     return Array(out)
+
+
+def _as_row(b: Builder, x: Any, dtype: DType | None) -> Array:
+    return Array(b.new(element(b, x, dtype or dtype_of(x)))) if is_number(x) else as_array(b, x, dtype)
 
 
 def _nesting(x: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
@@ -85,12 +90,12 @@ def _nesting(x: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
 def _from_items(b: Builder, items: Items, dtype: DType | None) -> Array:
     some = b.emit(ew.LESS, ZERO, items.length)
     with b.inside(b.arm(some, True)):  # only to see what an item is like
-        sample = as_array(b, items.get(ZERO), dtype).ref
+        sample = _as_row(b, items.get(ZERO), dtype).ref
     if sample.rank or (dtype is None and sample.dtype != FLOAT):
         b.check(some, CompileError, "an empty list becomes an array of another rank or dtype than a full one would")
-    extents = b.shape(as_array(b, items.get(ZERO), dtype).ref) if sample.rank else ()
+    extents = b.shape(_as_row(b, items.get(ZERO), dtype).ref) if sample.rank else ()
     out = b.alloc([items.length, *extents], sample.dtype)
-    b.repeat(items.length, lambda i: _set_row(b, out, i, as_array(b, items.get(i), dtype)))
+    b.repeat(items.length, lambda i: _set_row(b, out, i, _as_row(b, items.get(i), dtype)))
     return Array(out)
 
 
@@ -115,7 +120,21 @@ def element(b: Builder, x: Any, dtype: DType) -> Value:
         raise Throw(TypeError("float() argument must be a string or a real number, not 'complex'"))
     if source.kind == "f" and type(x) is not float and (dtype.kind == "i" or (is_weak(x) and dtype.kind == "u")):
         x = Number(truncated(b, scalar(b, x)), weak=True)
+    elif source.kind in "iu" and dtype.kind == "i" and not is_weak(x) and not np.can_cast(source, dtype):
+        x = number(index(b, x), weak=True)
     return scalar(b, x, dtype)
+
+
+def converted(b: Builder, x: Any, dtype: DType) -> Value:
+    """A number as `np.asarray` converts it: Python's is checked, and NumPy's is cast."""
+    return element(b, x, dtype) if is_weak(x) else scalar(b, x, dtype)
+
+
+def wrapping(x: Any) -> Any:
+    """A Python int as an int64, for the functions that cast one to their result's dtype with no check."""
+    if isinstance(x, Number) and x.weak and dtype_of(x) == INT:
+        return Number(x.value, weak=False)
+    return np.int64(x) if type(x) is int and INT_MIN <= x <= INT_MAX else x
 
 
 def truncated(b: Builder, x: Value) -> Value:
@@ -156,6 +175,13 @@ def as_shape(b: Builder, shape: Any) -> list[Value]:
         count = constant(b, number(b.shape(shape.ref)[0]), "the length of a shape")
         shape = [Number(b.read(shape.ref, const(k)), weak=False) for k in range(count)]
     return [index(b, n) for n in one_or_several(b, shape, "a shape")]
+
+
+def as_mask(b: Builder, where: Any) -> Any:
+    """The `where=` of a ufunc or a reduction."""
+    if isinstance(where, Array):
+        require_cast(where.ref.dtype, BOOL, "safe")
+    return as_operand(b, where)
 
 
 def as_axis(b: Builder, axis: Any, rank: int) -> int:

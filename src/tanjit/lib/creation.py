@@ -67,6 +67,8 @@ def _empty(
     b: Builder, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Array:
     _on_cpu(device, like)
+    if order in ("A", "K"):
+        raise Throw(ValueError("only 'C' or 'F' order is permitted"))
     extents = arrays.as_shape(b, shape)
     return allocate(b, extents, arrays.as_dtype(dtype), layout_for(order, len(extents)))
 
@@ -96,7 +98,9 @@ def _empty_like(
 
 
 def _filled(b: Builder, out: Array, fill: Any) -> Array:
-    arrays.assign(b, out, fill)
+    """Only a Python int must fit. Any other number is cast."""
+    is_checked = is_weak(fill) and dtype_of(fill) == INT
+    arrays.assign(b, out, fill if is_checked or not is_number(fill) else number(b.cast(scalar(b, fill), out.ref.dtype)))
     return out
 
 
@@ -192,14 +196,14 @@ def _copy_method(b: Builder, a: Any, order: Any = "C") -> Any:
 def _astype(b: Builder, a: Any, dtype: Any, order: Any = "K", *, copy: Any = True) -> Any:
     if is_number(a):
         return number(b.cast(scalar(b, a), arrays.as_dtype(dtype)))
-    return _array(b, a, dtype, copy=constant(b, copy, "`copy`") or None, order=order)
+    return _array(b, a, arrays.as_dtype(dtype), copy=constant(b, copy, "`copy`") or None, order=order)
 
 
 def _convert(dtype: DType, b: Builder, x: Any, /) -> Any:
     if not is_number(x):
         converted = arrays.as_array(b, x, dtype)
         return converted if converted.ref.rank else number(b.read(converted.ref))
-    return number(arrays.element(b, x, dtype) if is_weak(x) else scalar(b, x, dtype))
+    return number(arrays.converted(b, x, dtype))
 
 
 # `np.int64` and `np.longlong` are two classes, though their dtypes are equal.

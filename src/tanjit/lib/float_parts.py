@@ -86,7 +86,7 @@ def _call_with_two_results(
     targets = [None if x is None else arrays.output(x) for x in outs]
     if where is not True and None in targets:
         raise CompileError("`where=` without `out=` leaves elements unset", "Pass both outputs, or use np.where.")
-    operands, mask = [arrays.as_operand(b, x) for x in args[: ufunc.nin]], arrays.as_operand(b, where)
+    operands, mask = [arrays.as_operand(b, x) for x in args[: ufunc.nin]], arrays.as_mask(b, where)
     shapes = [arrays.shape_of(b, x) for x in (*operands, mask, *targets) if rank_of(x)]
     extents = arrays.broadcast_shape(b, shapes)
     for array in filter(None, targets):

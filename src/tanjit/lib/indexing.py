@@ -250,7 +250,7 @@ def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
         raise Throw(TypeError("a number does not support item assignment"))
     ref = arrays.writable(a)
     if _is_mask(key) and key.ref.rank == ref.rank and is_number(x) and all(map(b.equal, key.ref.extents, ref.extents)):
-        b.write(ref, b.where(b.read(key.ref), arrays.element(b, x, ref.dtype), b.read(ref)))
+        b.write(ref, b.where(b.read(key.ref), arrays.converted(b, x, ref.dtype), b.read(ref)))
         return
     selection, only = _select(b, ref, key), key[0] if isinstance(key, tuple) and len(key) == 1 else key
     if not is_number(x) and selection.picks and not isinstance(only, tuple | slice):
@@ -261,7 +261,8 @@ def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
         arrays.assign(b, Array(selection.view), x)
         return
     view, indices, extents = _coordinates(b, selection)
-    values = b.spread(arrays.assigned(b, x, ref.dtype, extents), indices[0])
+    given = arrays.converted(b, x, ref.dtype) if is_number(x) else arrays.assigned(b, x, ref.dtype, extents)
+    values = b.spread(given, indices[0])
     sources = [b.new(tensor) for tensor in (values, *indices)]
     # One by one and in order, so that the last writer wins, and is the one that a gradient credits.
     for_each(b, extents, lambda at: b.write(view, *(b.read(source, *at) for source in sources)))

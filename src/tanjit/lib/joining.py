@@ -105,15 +105,17 @@ def concatenate(
     if axis is not None:
         return _join(b, _parts(b, sequence), axis, out, dtype, casting)
     if isinstance(sequence, tuple | list) and any(map(is_number, sequence)):
-        sequence = weakly_promoted(b, sequence)
+        sequence = weakly_promoted(b, sequence, wrap=True)
     return _join(b, _parts(b, sequence, functools.partial(shaping.ravel, b)), 0, out, dtype, casting)
 
 
-def weakly_promoted(b: Builder, items: Sequence[Any]) -> list[Array]:
+def weakly_promoted(b: Builder, items: Sequence[Any], wrap: bool = False) -> list[Array]:
     """Arrays, in which each Python number has the dtype that it takes beside the others."""
     operands = [arrays.as_operand(b, x) for x in items]
     common = promote(*operands)
-    return [x if isinstance(x, Array) else arrays.as_array(b, x, common) for x in operands]
+    return [
+        x if isinstance(x, Array) else arrays.as_array(b, arrays.wrapping(x) if wrap else x, common) for x in operands
+    ]
 
 
 def _stack(b: Builder, sequence: Any, axis: Any, out: Any, **options: Any) -> Any:

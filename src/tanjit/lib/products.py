@@ -44,6 +44,8 @@ def _dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     if not x.ref.rank or not y.ref.rank:
         return call_ufunc(np.multiply, builder, x, y, out=out)
     _aligned(builder, x.ref, y.ref, "dot")
+    if out is not None and dtype_of(arrays.output(out)) != np.result_type(x.ref.dtype, y.ref.dtype):
+        raise Throw(ValueError("the output of dot must have the dtype of its result"))
     return arrays.deliver(builder, _product(builder, x.ref, y.ref), out, "dot")
 
 

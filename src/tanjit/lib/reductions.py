@@ -18,7 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, indexing, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, is_nan
-from tanjit.lib.values import Array, Throw, constant, dtype_of, promote, scalar
+from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, promote, scalar
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Reduction:
     @staticmethod
     def of(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
         x = arrays.as_array(b, a)
-        if not x.ref.rank and type(axis) is int and axis in (0, -1):
+        if not x.ref.rank and is_number(axis):
+            arrays.as_axis(b, axis, 1)  # NumPy grants a scalar one axis
             axis = None
         return Reduction(
             b, x, tuple(sorted(arrays.as_axes(b, axis, x.ref.rank))), bool(constant(b, keepdims, "`keepdims`"))
@@ -58,9 +59,7 @@ class Reduction:
     def masked(self, x: Value, where: Any, fill: Any) -> Value:
         if where is True:
             return x
-        b, mask = self.b, arrays.as_operand(self.b, where)
-        if isinstance(where, Array) and dtype_of(mask) != BOOL:
-            raise Throw(TypeError("`where` must be an array of bools"))
+        b, mask = self.b, arrays.as_mask(self.b, where)
         extents = arrays.broadcast_shape(b, [arrays.shape_of(b, mask)], into=b.shape(x))
         return b.where(arrays.tensor(b, mask, BOOL, extents), x, const(fill, x.dtype))
 
@@ -112,7 +111,7 @@ def _sum(
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     y = r.reduce(r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 0), "add")
-    return r.deliver(y if initial is None else KERNELS[np.add](b, y, scalar(b, initial, y.dtype)), out, "add")
+    return r.deliver(y if initial is None else KERNELS[np.add](b, y, arrays.element(b, initial, y.dtype)), out, "add")
 
 
 def _sample(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
@@ -214,7 +213,7 @@ def _extreme(
         y = b.where(r.reduce(is_nan(b, x), "minimum"), const(np.nan, x.dtype), y)
     else:
         y = r.reduce(r.masked(x, where, identity), by)
-    return r.deliver(y if initial is None else KERNELS[ufunc](b, y, scalar(b, initial, y.dtype)), out, by)
+    return r.deliver(y if initial is None else KERNELS[ufunc](b, y, arrays.element(b, initial, y.dtype)), out, by)
 
 
 def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
@@ -299,7 +298,9 @@ def _prod(
     y = r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 1)
     for k in reversed(r.axes):
         y = _running(np.multiply, b, Array(b.new(y)), k, y.dtype)
-    return r.deliver(y if initial is None else KERNELS[np.multiply](b, y, scalar(b, initial, y.dtype)), out, "multiply")
+    return r.deliver(
+        y if initial is None else KERNELS[np.multiply](b, y, arrays.element(b, initial, y.dtype)), out, "multiply"
+    )
 
 
 def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:

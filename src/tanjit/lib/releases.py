@@ -33,6 +33,7 @@ INTERP_TAKES_NOTHING = _takes(np.interp, [], [], []), _takes(np.interp, [], [], 
 NORM_TAKES_NOTHING = _takes(np.linalg.norm, [], np.inf)
 RANK_TAKES_NOTHING = _takes(np.linalg.matrix_rank, np.zeros((0, 0)))
 ROUND_COPIES_INTS = np.round(_INTS) is not _INTS
+WHERE_TAKES_WIDE_INTS = _takes(np.where, True, _INTS, 1000)
 
 IS_2_0_0 = np.__version__ == "2.0.0"
 """Its `unique` and `quantile` were changed in 2.0.1. Trying them would import `numpy.ma`, which is slow."""

@@ -71,7 +71,13 @@ def _imag(b: Builder, val: Any) -> Any:
     return _part(b, arrays.as_operand(b, val), imaginary=True)
 
 
+def _as_int(b: Builder, z: Any) -> Any:
+    """The parts of a Python bool are ints."""
+    return to_int(b, z) if is_weak(z) and dtype_of(z).kind == "b" else z
+
+
 def _part(b: Builder, z: Any, imaginary: bool) -> Any:
+    z = _as_int(b, z)
     if dtype_of(z).kind == "c":
         if isinstance(z, Array):
             return Array(b.emit(ops.PART, z.ref, imaginary=imaginary), z.writable)
@@ -85,7 +91,7 @@ def _part(b: Builder, z: Any, imaginary: bool) -> Any:
 @emits(np.ndarray.conj, np.ndarray.conjugate)
 def _conjugate(b: Builder, a: Any) -> Any:
     if dtype_of(a).kind != "c":
-        return a
+        return _as_int(b, a)
     z = b.emit(ew.CONJUGATE, arrays.tensor(b, a, dtype_of(a)))
     return number(z, weak=True) if is_weak(a) else arrays.result(b, z, arrays.memory_order([a], z.rank))
 
@@ -109,7 +115,7 @@ def permuted(b: Builder, a: Array, order: Sequence[int]) -> Array:
 @attribute("T")
 @emits(np.transpose)
 def _transpose(b: Builder, a: Any, axes: Any = None) -> Any:
-    if is_number(a):
+    if is_number(a) and not is_weak(a):
         return a
     x = arrays.as_array(b, a)
     order = c_order(x.ref.rank)[::-1] if axes is None else arrays.as_axes(b, axes, x.ref.rank)
@@ -181,8 +187,9 @@ def reshape(b: Builder, a: Any, shape: Any, order: Any = "C") -> Array:
 
 
 @emits(np.ndarray.reshape)
-def _reshape_method(b: Builder, a: Any, *shape: Any, order: Any = "C") -> Array:
-    return reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
+def _reshape_method(b: Builder, a: Any, *shape: Any, order: Any = "C") -> Any:
+    y = reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
+    return a if is_number(a) and not y.ref.rank else y
 
 
 @emits(np.ravel, np.ndarray.ravel)
@@ -217,8 +224,11 @@ def _expand_dims(b: Builder, a: Any, axis: Any) -> Array:
 
 
 @emits(np.squeeze, np.ndarray.squeeze)
-def _squeeze(b: Builder, a: Any, axis: Any = None) -> Array:
+def _squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
     x = arrays.as_array(b, a)
+    if not x.ref.rank and (axis is None or is_number(axis)):
+        arrays.as_axes(b, axis, 1)  # NumPy grants a scalar one axis
+        return a if is_number(a) and not is_weak(a) else x
     shape = b.shape(x.ref)
     if axis is None:
         sure = [

@@ -205,13 +205,11 @@ def _place(b: Builder, arr: Any, mask: Any, vals: Any) -> None:
 
 @emits(np.copyto)
 def _copyto(b: Builder, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    ref, source, mask = _destination(dst).ref, arrays.as_operand(b, src), arrays.as_operand(b, where)
+    ref, source, mask = _destination(dst).ref, arrays.as_operand(b, src), arrays.as_mask(b, where)
     arrays.require_cast(promote(dst, source) if is_weak(source) else dtype_of(source), ref.dtype, casting)
     extents = b.shape(ref)
     values = arrays.assigned(b, source, ref.dtype, extents) if rank_of(source) else arrays.tensor(b, source, ref.dtype)
     if where is not True:
-        if isinstance(where, Array):
-            arrays.require_cast(where.ref.dtype, BOOL, "safe")
         values = b.where(arrays.assigned(b, mask, BOOL, extents), values, b.read(ref))
     b.write(ref, values)
 
@@ -256,9 +254,11 @@ def _choose(b: Builder, a: Any, choices: Any, out: Any = None, mode: Any = "rais
     options = [arrays.as_operand(b, x) for x in choices]
     extents, dtype = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in (picks, *options)]), promote(*options)
     which = _placed(b, b.read(arrays.stretched(b, picks.ref, extents)), const(len(options)), mode, invalid)
-    chosen = b.spread(arrays.tensor(b, options[0], dtype, extents), which)
+    chosen = b.spread(arrays.tensor(b, arrays.wrapping(options[0]), dtype, extents), which)
     for k, option in enumerate(options[1:], 1):
-        chosen = b.where(b.emit(ew.EQUAL, which, const(k)), arrays.tensor(b, option, dtype, extents), chosen)
+        chosen = b.where(
+            b.emit(ew.EQUAL, which, const(k)), arrays.tensor(b, arrays.wrapping(option), dtype, extents), chosen
+        )
     return _delivered(b, chosen, out, "choose")
 
 
@@ -272,9 +272,11 @@ def _select(b: Builder, condlist: Any, choicelist: Any, default: Any = 0) -> Arr
     fallback = arrays.as_operand(b, default)
     dtype = promote(*options, fallback)
     extents = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in (*tests, *options, fallback)])
-    chosen = arrays.tensor(b, fallback, dtype, extents)
+    chosen = arrays.tensor(b, arrays.wrapping(fallback), dtype, extents)
     for test, option in zip(tests[::-1], options[::-1]):
-        chosen = b.where(arrays.tensor(b, test, BOOL, extents), arrays.tensor(b, option, dtype, extents), chosen)
+        chosen = b.where(
+            arrays.tensor(b, test, BOOL, extents), arrays.tensor(b, arrays.wrapping(option), dtype, extents), chosen
+        )
     return Array(b.new(chosen))
 
 

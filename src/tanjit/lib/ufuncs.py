@@ -201,7 +201,7 @@ def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: 
         raise Throw(TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given"))
     if any(x is None or isinstance(x, str) for x in args):
         raise Throw(TypeError(f"ufunc '{ufunc.__name__}' is not supported for the input types"))
-    operands, mask = [arrays.as_operand(b, x) for x in args], arrays.as_operand(b, where)
+    operands, mask = [arrays.as_operand(b, x) for x in args], arrays.as_mask(b, where)
     if ufunc in _COMPARISONS:
         operands = list(map(comparable, operands, operands[::-1]))
     dtypes, target = loop_dtypes(ufunc, operands, dtype), None if out is None else arrays.output(out)
@@ -231,6 +231,7 @@ def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
         raise Throw(ValueError("either both or neither of x and y should be given"))
     operands = [arrays.as_operand(b, z) for z in (condition, *choices)]
     dtype = promote(*operands[1:])
+    operands = list(map(arrays.wrapping, operands)) if releases.WHERE_TAKES_WIDE_INTS else operands
     extents = arrays.broadcast_shape(b, [arrays.shape_of(b, z) for z in operands])
     chosen = b.where(*(arrays.tensor(b, z, t, extents) for z, t in zip(operands, (BOOL, dtype, dtype))))
     return Array(b.new(chosen, arrays.memory_order(operands, len(extents))))
@@ -251,8 +252,10 @@ def _within(b: Builder, bound: Any, dtype: DType, upper: bool) -> Any:
 def _clip(
     b: Builder, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
-    dtype = dtype_of(arrays.as_operand(b, a))
-    low = _within(b, min if a_min is None else a_min, dtype, upper=False)
-    high = _within(b, max if a_max is None else a_max, dtype, upper=True)
-    x = a if low is None else call_ufunc(np.maximum, b, a, low)
+    x = arrays.as_array(b, a) if is_weak(a) else arrays.as_operand(b, a)
+    low = _within(b, min if a_min is None else a_min, dtype_of(x), upper=False)
+    high = _within(b, max if a_max is None else a_max, dtype_of(x), upper=True)
+    low, high = (z if z is None else arrays.as_operand(b, z) for z in (low, high))
+    dtype = promote(x, *(z for z in (low, high) if z is not None))
+    x = x if low is None else call_ufunc(np.maximum, b, x, low, dtype=dtype)
     return call_ufunc(np.positive, b, x, out=out) if high is None else call_ufunc(np.minimum, b, x, high, out=out)

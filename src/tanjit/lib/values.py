@@ -6,6 +6,7 @@ are the proxies below.
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,6 +60,11 @@ class NeedsConstant(CompileError):
 
 def is_number(x: Any) -> bool:
     return isinstance(x, Number) or type(x) in WEAK_DTYPES or (isinstance(x, np.generic) and x.dtype in DTYPES)
+
+
+def is_enum_number(x: Any) -> bool:
+    """A member that is a number too, and whose arithmetic gives plain numbers, as a flag's does not."""
+    return isinstance(x, enum.Enum) and isinstance(x, int | float) and not isinstance(x, enum.Flag)
 
 
 def is_weak(x: Any) -> bool:
@@ -127,6 +133,10 @@ def index(b: Builder, x: Any) -> Value:
     """What `operator.index` gives."""
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(b.read(x.ref), weak=False)
+    elif isinstance(x, int):
+        x = int(x)
+    elif not is_number(x) and not isinstance(x, Array) and hasattr(type_of(x), "__index__"):
+        raise CompileError(f"a `{type_name(x)}` as an index can't be compiled", "Use `operator.index` on it first.")
     if not is_number(x) or dtype_of(x).kind not in ("biu" if is_weak(x) else "iu"):
         raise Throw(TypeError(f"'{type_name(x)}' object cannot be interpreted as an integer"))
     value = scalar(b, x, INT)

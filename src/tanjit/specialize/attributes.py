@@ -1,9 +1,10 @@
-"""Attributes, methods, properties and instances of users' classes, by Python's rules of lookup."""
+"""Attributes, methods and properties, by Python's rules of lookup."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import inspect
 import logging
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -11,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.classes import in_library, is_users
+from tanjit.core.classes import in_library, is_users, slot_names
 from tanjit.core.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
 from tanjit.errors import CompileError
 from tanjit.lib.registry import PROPERTIES, is_registered
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
-from tanjit.specialize import array_iterators, prelude
+from tanjit.specialize import array_iterators, classes, prelude
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.messages import arguments_of
 from tanjit.specialize.objects import (
@@ -51,8 +52,8 @@ def _super(m: Machine, after: type, instance: Any, /) -> _Super:
     return _Super(after, instance)
 
 
-def _class_attribute(m: Machine, classes: tuple[type, ...], name: str, instance: Any, kind: type) -> Any:
-    owner = next((base for base in classes if name in vars(base)), None)
+def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: Any, kind: type) -> Any:
+    owner = next((base for base in bases if name in vars(base)), None)
     if owner is None:
         return _MISSING
     member = vars(owner)[name]
@@ -63,11 +64,15 @@ def _class_attribute(m: Machine, classes: tuple[type, ...], name: str, instance:
         return function if isinstance(member, staticmethod) else Partial(MethodType, function, (kind,))
     if isinstance(member, property) and instance is not _MISSING:
         return m.call(m.inputs.literal(member.fget), instance)
+    if isinstance(member, functools.cached_property) and isinstance(instance, Obj) and kind.__dictoffset__:
+        value = m.call(m.inputs.literal(m.inputs.member(owner, name).func), instance)
+        m.split(instance, lambda _: _set_field(m, instance, name, value))
+        return value
     if inspect.isdatadescriptor(member) and instance is not _MISSING:
         return _MISSING
     binds = isinstance(member, FunctionType | Staged) or (inspect.isroutine(member) and callable(member))
     if hasattr(type(member), "__get__") and not binds and instance is not _MISSING:
-        raise CompileError(f"the descriptor `{name}` can't be compiled", "Make it a plain attribute or a property.")
+        raise classes.descriptor_refusal(name)
     value = (
         m.inputs.load(Attribute(Fixed(owner), name), member)
         if not in_library(owner.__module__)
@@ -79,8 +84,8 @@ def _class_attribute(m: Machine, classes: tuple[type, ...], name: str, instance:
 def _lookup(m: Machine, x: Any, name: str) -> Any:
     kind = type_of(x)
     if isinstance(x, _Super):
-        classes = type_of(x.instance).__mro__
-        return _class_attribute(m, classes[classes.index(x.after) + 1 :], name, x.instance, classes[0])
+        bases = type_of(x.instance).__mro__
+        return _class_attribute(m, bases[bases.index(x.after) + 1 :], name, x.instance, bases[0])
     if name == "__class__":
         return ORIGINALS.get(kind, kind)
     if isinstance(x, Array) or (is_number(x) and not (is_constant(x) and is_weak(x))):
@@ -93,6 +98,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
             return Partial(BuiltinMethodType, method, (x,))
     elif isinstance(x, Obj):
+        classes.require_inherited(kind, "__getattribute__")
+        classes.require_plain_attribute(kind, name)
         fields = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
         if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
             return fields[name]
@@ -106,7 +113,7 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         names = getattr(x, "_fields", ())
         if names and name in prelude.NAMED_TUPLE_METHODS and getattr(kind, name).__module__ == "collections":
             return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
-        return x[names.index(name)] if name in names else _class_attribute(m, kind.__mro__, name, x, kind)
+        return x[names.index(name)] if _is_field(kind, name) else _class_attribute(m, kind.__mro__, name, x, kind)
     elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
         return getattr(x, name)
     elif isinstance(x, Raised | Caught) and name == "args":
@@ -152,6 +159,10 @@ def _is_fixed_by_enum(x: Any, name: str) -> bool:
     if isinstance(x, enum.EnumType):
         return name in x.__members__
     return isinstance(x, enum.Enum) and name in ("name", "value")
+
+
+def _is_field(kind: type, name: str) -> bool:
+    return name in vars(classes.owner_of(kind, name) or object).get("_fields", ())
 
 
 def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
@@ -201,8 +212,12 @@ def get_attribute(m: Machine, x: Any, name: Any, default: Any = _MISSING, /) -> 
 
 @handles(hasattr)
 def _hasattr(m: Machine, x: Any, name: Any, /) -> bool:
-    if isinstance(x, Array) or is_number(x) or (isinstance(x, Obj | tuple) and hasattr(type_of(x), name)):
-        return hasattr(type_of(x), name)
+    kind = type_of(x)
+    inherited = classes.owner_of(kind, name) is not None
+    if isinstance(x, Array) or is_number(x):
+        return inherited
+    if isinstance(x, Obj | tuple) and inherited and name not in slot_names(kind):
+        return True
     return _lookup(m, x, name) is not _MISSING
 
 
@@ -218,62 +233,15 @@ def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
 
 @handles(object.__setattr__, SimpleNamespace.__setattr__, passive=True)
 def _plain_setattr(m: Machine, x: Obj, name: str, value: Any, /) -> None:
+    classes.require_plain_attribute(x.stands_for, name)
     member = inspect.getattr_static(x.stands_for, name, None)
     if isinstance(member, property) and member.fset:
         m.call(m.inputs.literal(m.inputs.member(x.stands_for, name).fset), x, value)
     elif isinstance(member, property) or (member is None and not x.stands_for.__dictoffset__):
         raise Throw(AttributeError(f"can't set attribute '{name}' of '{type_name(x)}' object"))
     else:
-        m.mutate(x, Fields.of(m.store[x].as_dict() | {name: value}))
+        _set_field(m, x, name, value)
 
 
-@handles(object.__init__)
-def _plain_init(m: Machine, x: Obj, /) -> None:
-    return None
-
-
-def instantiate(m: Machine, kind: type, /, *args: Any, **keywords: Any) -> Any:
-    if issubclass(kind, BaseException):
-        return Raised(kind, args)
-    if issubclass(kind, tuple):
-        return tuple.__new__(kind, _bound(m, kind, args, keywords).values())
-    if kind.__new__ is not object.__new__ or type(kind).__call__ is not type.__call__:
-        raise CompileError(
-            f"making a `{kind.__name__}`, which has its own `__new__`, can't be compiled", "Make it before the call."
-        )
-    obj = m.store.new(kind, Fields((), ()))
-    initialiser = kind.__init__
-    if not (
-        dataclasses.is_dataclass(kind)
-        and getattr(initialiser, "__code__", None)
-        and initialiser.__code__.co_filename.startswith("<")
-    ):
-        m.call(get_attribute(m, obj, "__init__"), *args, **keywords)
-        return obj
-    given = _bound(m, kind, args, keywords)
-    for field in dataclasses.fields(kind):
-        if field.default_factory is not dataclasses.MISSING and field.name not in given:
-            _plain_setattr(m, obj, field.name, m.call(m.inputs.literal(field.default_factory)))
-        elif field.name in given:
-            _plain_setattr(m, obj, field.name, given.pop(field.name))
-    if hasattr(kind, "__post_init__"):
-        m.call(get_attribute(m, obj, "__post_init__"), *given.values())
-    return obj
-
-
-def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of a generated constructor by name, with the defaults that are plain values."""
-    signature = inspect.signature(kind)
-    constructor = m.inputs.member(kind, "__new__" if issubclass(kind, tuple) else "__init__")
-    constructor = getattr(constructor, "__func__", constructor)
-    if isinstance(constructor, FunctionType) and not in_library(kind.__module__):
-        m.inputs.is_now(Attribute(Fixed(constructor), "__defaults__"), constructor.__defaults__)
-    try:
-        given = signature.bind(*args, **keywords).arguments
-    except TypeError as error:
-        raise Throw(TypeError(f"{kind.__name__}() {error}")) from None
-    return {
-        name: given[name] if name in given else m.inputs.literal(parameter.default)
-        for name, parameter in signature.parameters.items()
-        if name in given or type(parameter.default).__module__ != "dataclasses"
-    }
+def _set_field(m: Machine, x: Obj, name: str, value: Any) -> None:
+    m.mutate(x, Fields.of(m.store[x].as_dict() | {name: value}))

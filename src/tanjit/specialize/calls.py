@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.classes import in_library, is_plain_class, is_users
+from tanjit.core.classes import is_plain_class, is_users
 from tanjit.core.interface import Fixed, Item
 from tanjit.core.nodes import CoreError
 from tanjit.errors import CompileError
@@ -26,11 +26,12 @@ from tanjit.ir.primitive import Primitive
 from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, transposed
 from tanjit.lib.values import NeedsConstant, Throw, is_number, type_name, type_of
-from tanjit.specialize import attributes, foreign, iteration
+from tanjit.specialize import comparisons, foreign, instances, iteration, special_methods
+from tanjit.specialize.classes import owner_of
 from tanjit.specialize.constexpr import call_constexpr
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
-from tanjit.specialize.library_values import HoldsUnion, for_library, from_library
+from tanjit.specialize.library_values import HoldsUnion, for_library, from_library, operands_for
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
     Func,
@@ -92,7 +93,7 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         case Guarded():
             fn.check(*(m.inputs.example_of(x) for x in args))
             return call(m, fn.builtin, *args, **keywords)
-        case Obj() if "__call__" in dir(fn.stands_for):
+        case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
             return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
     if not callable(fn) or not is_constant(fn):
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
@@ -146,16 +147,19 @@ def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any,
 
 
 def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if not keywords and (result := special_methods.dispatch(m, fn, args)) is not NotImplemented:
+        return result
     if fn in HANDLERS and (result := _invoke(HANDLERS[fn], m, fn, args, keywords)) is not NotImplemented:
         return result
     if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not NotImplemented:
         return folded
-    if (result := _special_method(m, fn, args)) is not NotImplemented:
-        return result
     if getattr(fn, "__module__", None) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
         cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
         raise CompileError(cause, "Make a list, a dict or an array of it first.")
+    if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not NotImplemented:
+        return result
     if fn in EMITTERS:
+        args = operands_for(fn, args)
         try:
             plain, named = (
                 [for_library(m, x) for x in args],
@@ -165,7 +169,7 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
             return held.retry(m, lambda: call(m, fn, *args, **keywords))
         return from_library(m, _invoke(EMITTERS[fn], m.b, fn, plain, named))
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
-        return attributes.instantiate(m, fn, *args, **keywords)
+        return instances.instantiate(m, fn, *args, **keywords)
     if isinstance(fn, FunctionType) and fn.__module__.startswith(_OUR_PYTHON):
         return call_code(m, Known(fn, Fixed(fn)), args, keywords)
     raise _unknown(fn)
@@ -236,23 +240,6 @@ def _is_immutable(x: Any) -> bool:
         return all(map(_is_immutable, x))
     plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | None
     return is_number(x) or isinstance(x, (plain, frozenset)) or x is ... or inspect.isroutine(x)
-
-
-def _special_method(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
-    """An operator on an instance of a user's class."""
-    if getattr(fn, "__module__", None) != "_operator" and fn not in (abs, len, float, int):
-        return NotImplemented
-    name = fn.__name__.rstrip("_")
-    plain = name[1:] if name[0] == "i" and hasattr(operator, f"__{name[1:]}__") else name
-    mirrored = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}.get(plain, f"r{plain}")
-    for method, operands in ((name, args), (plain, args), (mirrored, args[::-1])):
-        kind = type_of(operands[0]) if operands else object
-        owner = next((base for base in kind.__mro__ if f"__{method}__" in vars(base)), object)
-        if owner in ORIGINALS or not in_library(owner.__module__):
-            result = call(m, call(m, getattr, operands[0], f"__{method}__"), *operands[1:])
-            if result is not NotImplemented:
-                return result
-    return NotImplemented
 
 
 @handles(intrinsics.apply)

@@ -13,10 +13,21 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Value, const
-from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import indexing, taking
-from tanjit.lib.values import Array, Items, NeedsConstant, Throw, constant, index, is_number, number, type_name, type_of
+from tanjit.lib.values import (
+    Array,
+    Items,
+    NeedsConstant,
+    Throw,
+    constant,
+    index,
+    is_enum_number,
+    is_number,
+    number,
+    type_name,
+    type_of,
+)
 from tanjit.specialize import array_iterators, iteration, kinds, prelude
 from tanjit.specialize.iteration import spelled
 from tanjit.specialize.machine import Machine, PrefersConstant
@@ -28,11 +39,11 @@ def new_list(m: Machine, items: Any = ()) -> Obj:
     return m.store.new(list, Listed(tuple(items)))
 
 
-def _is_list(x: Any) -> bool:
+def is_list(x: Any) -> bool:
     return isinstance(x, Obj) and x.stands_for is list
 
 
-def _is_dict(x: Any) -> bool:
+def is_dict(x: Any) -> bool:
     return isinstance(x, Obj) and x.stands_for is dict
 
 
@@ -76,10 +87,10 @@ def _list(m: Machine, iterable: Any = (), /) -> Obj:
 
 @handles(dict, dict.copy)
 def _dict(m: Machine, pairs: Any = (), /, **more: Any) -> Obj:
-    if isinstance(pairs, Obj) and not _is_dict(pairs) and hasattr(pairs.stands_for, "keys"):
+    if isinstance(pairs, Obj) and not is_dict(pairs) and hasattr(pairs.stands_for, "keys"):
         made: Obj = m.call(dict, m.call(prelude.entries_of, pairs), **more)
         return made
-    given = m.store[pairs].as_dict() if _is_dict(pairs) else dict(spelled(m, pair) for pair in spelled(m, pairs))
+    given = m.store[pairs].as_dict() if is_dict(pairs) else dict(spelled(m, pair) for pair in spelled(m, pairs))
     return m.store.new(dict, Fields.of({_key(m, key): x for key, x in given.items()} | more))
 
 
@@ -91,9 +102,9 @@ def _len(m: Machine, x: Any, /) -> Any:
         return m.call(np.size, array_iterators.base_of(m, x))
     if isinstance(x, Range | iteration.Lazy):
         return number(iteration.as_items(m, iteration.consume(m, x)).length, weak=True)
-    if _is_list(x):
+    if is_list(x):
         return number(iteration.list_length(m, x), weak=True)
-    if isinstance(x, tuple) or _is_dict(x):
+    if isinstance(x, tuple) or is_dict(x):
         return len(x if isinstance(x, tuple) else m.store[x].keys)
     if isinstance(x, Array) or not hasattr(type_of(x), "__len__"):
         raise Throw(TypeError(f"object of type '{type_name(x)}' has no len()"))
@@ -118,7 +129,7 @@ def _growing(m: Machine, x: Obj, item: Any) -> tuple[Value, list[Value]]:
 
 
 def _position(m: Machine, key: Any, length: Value, owner: Any) -> Value:
-    if not is_number(key) and not isinstance(key, Array):
+    if not hasattr(type_of(key), "__index__"):
         raise Throw(TypeError(f"{type_name(owner)} indices must be integers or slices, not {type_name(key)}"))
     i, message = index(m.b, key), f"{type_name(owner)} index out of range"
     if not length.form.terms and not isinstance(owner, Range):
@@ -134,7 +145,7 @@ def _position(m: Machine, key: Any, length: Value, owner: Any) -> Value:
 @handles(operator.getitem)
 def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
     b = m.b
-    if _is_dict(x):
+    if is_dict(x):
         entries = m.store[x].as_dict()
         if (key := _key(m, key)) not in entries:
             raise Throw(KeyError(key))
@@ -143,9 +154,9 @@ def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
         return m.call(taking.get_flat, array_iterators.base_of(m, x), key)
     if x is None:
         raise Throw(TypeError("'NoneType' object is not subscriptable"))
-    if not (isinstance(x, tuple | Range) or _is_list(x)):
+    if not (isinstance(x, tuple | Range) or is_list(x)):
         return NotImplemented
-    items = x if isinstance(x, tuple) else m.store[x].items if _is_list(x) and isinstance(m.store[x], Listed) else None
+    items = x if isinstance(x, tuple) else m.store[x].items if is_list(x) and isinstance(m.store[x], Listed) else None
     if items is not None and isinstance(key, slice) and (is_constant(key) or isinstance(x, tuple)):
         part = items[slice(*constant(b, (key.start, key.stop, key.step), "a slice of a tuple"))]
         return tuple(part) if isinstance(x, tuple) else new_list(m, part)
@@ -166,18 +177,18 @@ def _getitem(m: Machine, x: Any, key: Any, /) -> Any:
 
 @handles(operator.setitem)
 def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
-    if _is_dict(x):
+    if is_dict(x):
         m.mutate(x, Fields.of(m.store[x].as_dict() | {_key(m, key): value}))
-    elif _is_list(x) and isinstance(key, slice) and key == slice(None):
+    elif is_list(x) and isinstance(key, slice) and key == slice(None):
         m.mutate(x, m.store[_list(m, value)])
-    elif _is_list(x) and isinstance(key, slice):
+    elif is_list(x) and isinstance(key, slice):
         items = list(spelled(m, x))
         try:
             items[slice(*constant(m.b, (key.start, key.stop, key.step), "a slice of a list"))] = spelled(m, value)
         except ValueError as error:
             raise Throw(error) from None
         m.mutate(x, Listed(tuple(items)))
-    elif _is_list(x):
+    elif is_list(x):
         i, contents = _position(m, key, iteration.list_length(m, x), x), m.store[x]
         if isinstance(contents, Listed) and (k := i.form.static) is not None:
             m.mutate(x, Listed((*contents.items[:k], value, *contents.items[k + 1 :])))
@@ -220,8 +231,8 @@ def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
         m.b.check(m.b.emit(ew.LESS_EQUAL, items.length, const(_longest_list())), MemoryError, "the list is too long")
         m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})
     else:
-        for item in [get() for get in iteration.as_thunks(m, items)]:
-            _append(m, x, item)
+        for get in iteration.as_thunks(m, items):
+            _append(m, x, get())
 
 
 @handles(list.extend)
@@ -266,8 +277,7 @@ def _entries(m: Machine, x: Obj, part: slice | int) -> iteration.Thunks:
     keys = m.store[x].keys
 
     def get(key: Any) -> Any:
-        if m.varies(x) or m.store[x].keys != keys:
-            raise CompileError("a dict gains or loses a key while a loop runs over it", "Loop over a copy.")
+        iteration.require_keys(m, x, keys)
         return (key, m.store[x].as_dict()[key])[part]
 
     return [functools.partial(get, key) for key in keys]
@@ -283,10 +293,10 @@ for _method, _part in ((dict.keys, 0), (dict.values, 1), (dict.items, slice(None
 
 @handles(operator.delitem)
 def _delitem(m: Machine, x: Any, key: Any, /) -> Any:
-    if _is_dict(x):
+    if is_dict(x):
         _getitem(m, x, key)
         return m.mutate(x, Fields.of({k: value for k, value in m.store[x].as_dict().items() if k != _key(m, key)}))
-    if not _is_list(x):
+    if not is_list(x):
         return NotImplemented
     _setitem(m, x, key, ()) if isinstance(key, slice) else _pop(m, x, key)
     return None
@@ -307,22 +317,22 @@ def _concatenate(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
         return (*x, *y)
     if type_of(x) is str and type_of(y) is str:
         return m.call(intrinsics.join_text, x, y)
-    if not _is_list(x) or not (in_place or _is_list(y)) or isinstance(y, Array):
+    if not is_list(x) or not (in_place or is_list(y)) or isinstance(y, Array):
         return NotImplemented
     _extend(m, made := x if in_place else _list(m, x), y)
     return made
 
 
 def _merge(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
-    if not _is_dict(x) or not (in_place or _is_dict(y)):
+    if not is_dict(x) or not (in_place or is_dict(y)):
         return NotImplemented
     _update(m, made := x if in_place else _dict(m, x), y)
     return made
 
 
 def _repeat(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
-    sequence, count = (y, x) if is_number(x) else (x, y)
-    if not (isinstance(sequence, tuple) or _is_list(sequence)) or not is_number(count):
+    sequence, count = (x, y) if isinstance(x, tuple) or is_list(x) else (y, x)
+    if not (isinstance(sequence, tuple) or is_list(sequence)) or not (is_number(count) or is_enum_number(count)):
         return NotImplemented
     items, times = spelled(m, sequence), index(m.b, count)
     if isinstance(sequence, tuple):
@@ -334,49 +344,10 @@ def _repeat(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
     return x if in_place and sequence is x else made
 
 
-def _compare(unequal: bool, m: Machine, x: Any, y: Any, /) -> Any:
-    if isinstance(x, Array) or isinstance(y, Array) or (is_number(x) and is_number(y)):
-        return NotImplemented
-    if (isinstance(x, tuple) and isinstance(y, tuple)) or (_is_list(x) and _is_list(y)):
-        left, right = spelled(m, x), spelled(m, y)
-        pairs = zip(left, right) if len(left) == len(right) else [(0, 1)]
-        tests = [m.call(bool, m.call(operator.eq, p, q)) for p, q in pairs]
-        equal = functools.reduce(functools.partial(m.call, operator.and_), tests, True)
-        return m.call(operator.not_, equal) if unequal else equal
-    if _is_dict(x) and _is_dict(y):
-        equal = m.call(prelude.same_entries, x, y)
-        return m.call(operator.not_, equal) if unequal else equal
-    simple = [z is None or is_number(z) or issubclass(type_of(z), str) for z in (x, y)]
-    unrelated = type_of(x) is not type_of(y) and (all(simple) or x is None or y is None)
-    return unequal if unrelated and not any(isinstance(z, Obj) and not _is_list(z) for z in (x, y)) else NotImplemented
-
-
-def _order(swapped: bool, or_equal: bool, m: Machine, x: Any, y: Any, /) -> Any:
-    if not (isinstance(x, tuple) and isinstance(y, tuple)) and not (_is_list(x) and _is_list(y)):
-        return NotImplemented
-    return m.call(prelude.precedes, *((y, x) if swapped else (x, y)), or_equal)
-
-
-for _k, _comparison in enumerate((operator.lt, operator.le, operator.gt, operator.ge)):
-    HANDLERS[_comparison] = functools.partial(_order, _k > 1, _k % 2 == 1)
-
-
-@handles(prelude.sorting_order)
-def _sorting_order(m: Machine, keys: Obj, reverse: Any) -> Any:
-    known = m.store[keys]
-    if not isinstance(known, Listed) or not is_constant((known.items, reverse)):
-        return NotImplemented
-    try:
-        return tuple(sorted(range(len(known.items)), key=known.items.__getitem__, reverse=bool(reverse)))
-    except TypeError as error:
-        raise Throw(error) from None
-
-
 _OPERATORS: list[tuple[Callable[..., Any], Any, Any]] = [
     (_concatenate, operator.add, operator.iadd),
     (_repeat, operator.mul, operator.imul),
     (_merge, operator.or_, operator.ior),
-    (_compare, operator.eq, operator.ne),
 ]
 for _handler, _plain, _variant in _OPERATORS:
     HANDLERS.update({_plain: functools.partial(_handler, False), _variant: functools.partial(_handler, True)})

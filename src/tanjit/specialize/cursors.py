@@ -5,6 +5,7 @@ It is an object in the store that holds its position and its item, so any loop o
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,16 +22,16 @@ from tanjit.specialize.registry import handles
 @dataclass(frozen=True, eq=False)
 class _Place(Composite):
     items: Items
-    source: Any
+    finish: Callable[[], None]
     taken: Any
     item: Any
-    static = 1
+    static = 2
 
 
 def open_cursor(m: Machine, source: Any, /) -> Any:
     def opened(option: Any) -> Obj:
-        items = iteration.as_items(m, iteration.consume(m, option))
-        return m.store.new(intrinsics.Cursor, _Place(items, option, 0, intrinsics.UNDEFINED))
+        items, finish = iteration.begin(m, option)
+        return m.store.new(intrinsics.Cursor, _Place(iteration.as_items(m, items), finish, 0, intrinsics.UNDEFINED))
 
     return m.split(source, opened)
 
@@ -48,11 +49,11 @@ def _advance(m: Machine, cursor: Any) -> Any:
     more = b.emit(ew.LESS, i, place.items.length)
 
     def exhausted() -> Any:
-        iteration.finish(m, place.source, place.items)
+        place.finish()
         return intrinsics.UNDEFINED
 
     item = m.choose(more, lambda: place.items.get(i), exhausted)
-    m.mutate(cursor, _Place(place.items, place.source, number(b.where(more, b.add(i, ONE), i), weak=True), item))
+    m.mutate(cursor, _Place(place.items, place.finish, number(b.where(more, b.add(i, ONE), i), weak=True), item))
     return number(more, weak=True)
 
 

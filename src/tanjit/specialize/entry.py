@@ -15,6 +15,7 @@ from tanjit.core.nodes import Function, Program
 from tanjit.core.results import choose
 from tanjit.errors import reporting_faults
 from tanjit.specialize import (
+    attributes,
     callback,
     calls,
     catching,
@@ -40,6 +41,7 @@ from tanjit.specialize.store import Store
 _REGISTERING = (
     standard_library,
     tanjit.lib,
+    attributes,
     callback,
     catching,
     closures,

@@ -44,6 +44,7 @@ from tanjit.ir.nodes import Global
 from tanjit.lib import registry
 from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.specialize import prelude
+from tanjit.specialize.classes import owner_of, require_plain_tuple
 from tanjit.specialize.columns import Columns, as_list
 from tanjit.specialize.kinds import kind_of
 from tanjit.specialize.objects import (
@@ -146,7 +147,7 @@ class Inputs:
 
     def member(self, kind: type, name: str) -> Any:
         """What the class or a base has under this name, before any binding, or None."""
-        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        owner = owner_of(kind, name)
         if owner and not in_library(owner.__module__):
             self.is_now(Entry(Members(namespace_of(owner), owner), name), vars(owner)[name])
         return owner and vars(owner)[name]
@@ -212,6 +213,7 @@ class Inputs:
             return self._function(source, x)
         if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_fields")):
             self.assume(Typed(source, kind))
+            require_plain_tuple(kind)
             if kind.__dictoffset__:
                 self.assume(Keyed(Attribute(source, "__dict__"), tuple(vars(x))))
                 self.left_out.update((kind, name) for name in vars(x))

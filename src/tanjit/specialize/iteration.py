@@ -99,8 +99,8 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
         if isinstance(contents, Listed) and not _as_table(m, contents.items):
             return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
         return Items(length, functools.partial(_live_item, m, x, length))
-    if isinstance(x, Obj) and hasattr(x.stands_for, "__iter__") and not hasattr(x.stands_for, "__next__"):
-        return consume(m, m.call(m.call(getattr, x, "__iter__")), sparse)
+    if (iterator := _iterator_of(m, x)) is not x:
+        return consume(m, iterator, sparse)
     if (not hasattr(type_of(x), "__iter__") and not hasattr(type_of(x), "__getitem__")) or is_number(x):
         raise Throw(TypeError(f"'{type_name(x)}' object is not iterable"))
     raise CompileError(
@@ -114,12 +114,7 @@ def _has_members(members: tuple[Any, ...], x: set[Any]) -> bool:
 
 def varying_source(m: Machine, x: Any) -> Obj | None:
     """An object under a view or an iterator whose keys depend on the path, so that a loop over that takes a split."""
-    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
-    for source in contents.sources if isinstance(contents, Lazy) else ():
-        found = source if isinstance(source, Obj) and m.varies(source) else varying_source(m, source)
-        if found is not None:
-            return found
-    return None
+    return next((obj for obj in _under(m, x) if obj is not x and m.varies(obj)), None)
 
 
 def _moderate(m: Machine, bound: Value) -> Value:
@@ -132,9 +127,41 @@ def _moderate(m: Machine, bound: Value) -> Value:
     return clamped
 
 
-def finish(m: Machine, source: Any, items: Items | Thunks) -> None:
-    if type_of(source) is list:
-        _require_length(m, source, items.length if isinstance(items, Items) else const(len(items)))
+def begin(m: Machine, x: Any, sparse: bool = False) -> tuple[Items | Thunks, Callable[[], None]]:
+    """The items for a loop, and what to do when they run out: Python would see a container that has changed since."""
+    x = _iterator_of(m, x)
+    under = [obj for obj in _under(m, x) if not m.varies(obj)]
+    lengths = {obj: list_length(m, obj) for obj in under if obj.stands_for is list}
+    keys = {obj: m.store[obj].keys for obj in under if obj.stands_for is dict}
+
+    def finish() -> None:
+        for obj, length in lengths.items():
+            _require_length(m, obj, length)
+        for obj in keys:
+            m.split(obj, lambda entries: require_keys(m, entries, keys[entries]))
+
+    return consume(m, x, sparse), finish
+
+
+def _iterator_of(m: Machine, x: Any) -> Any:
+    if type_of(x) in (list, dict) or not isinstance(x, Obj) or hasattr(x.stands_for, "__next__"):
+        return x
+    return _iterator_of(m, m.call(m.call(getattr, x, "__iter__"))) if hasattr(x.stands_for, "__iter__") else x
+
+
+def _under(m: Machine, x: Any) -> list[Obj]:
+    """The objects that a view or an iterator reads as it goes."""
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
+    if isinstance(contents, Lazy):
+        return [obj for source in contents.sources for obj in _under(m, source)]
+    return [x] if isinstance(x, Obj) else []
+
+
+def require_keys(m: Machine, x: Obj, keys: tuple[Any, ...]) -> None:
+    if not m.varies(x) and len(m.store[x].keys) != len(keys):
+        raise Throw(RuntimeError("dictionary changed size during iteration"))
+    if m.varies(x) or m.store[x].keys != keys:
+        raise CompileError("a dict gains or loses a key while a loop runs over it", "Loop over a copy.")
 
 
 def list_length(m: Machine, x: Obj) -> Value:

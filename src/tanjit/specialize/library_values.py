@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tanjit.errors import CompileError
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple
-from tanjit.lib.values import Items, is_number, type_name, type_of
+from tanjit.lib.values import Array, Items, Throw, is_enum_number, is_number, type_name, type_of
 from tanjit.specialize import array_iterators, containers, iteration
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
@@ -18,8 +19,24 @@ from tanjit.specialize.objects import (
     Listed,
     Obj,
     Range,
+    Text,
     Union,
 )
+
+_CONVERSIONS = ("__array__", "__float__", "__index__", "__complex__")
+_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+
+
+def operands_for(fn: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Where only Python's own operators and functions are at work, NumPy's ways of converting do not apply."""
+    by_python = getattr(fn, "__module__", None) in ("_operator", "builtins", "math", "cmath")
+    if not by_python or fn is operator.getitem or any(issubclass(type_of(x), np.ndarray | np.generic) for x in args):
+        return args
+    flat = any(type_of(x) is np.flatiter for x in args)
+    if fn in (operator.matmul, operator.imatmul) or (flat and fn not in _COMPARISONS):
+        names = " and ".join(repr(type_name(x)) for x in args)
+        raise Throw(TypeError(f"unsupported operand type(s) for {fn.__name__}: {names}"))
+    return args if flat else tuple(x.real if is_enum_number(x) else x for x in args)
 
 
 class HoldsUnion(Exception):
@@ -50,7 +67,11 @@ def for_library(m: Machine, x: Any) -> Any:
         return for_library(m, m.call(list, x))
     if type_of(x) in ORIGINALS or (isinstance(x, list) and type(x) is not list):
         raise CompileError(f"computing with a `{type_name(x)}` can't be compiled", "Use an array.")
-    if not is_number(x) and (hasattr(type(x), "__array__") or hasattr(type(x), "__float__")):
+    if is_enum_number(x):
+        return np.asarray(x)[()]
+    if isinstance(x, Text):
+        raise CompileError("computing with a string that holds run-time numbers can't be compiled", "Use the numbers.")
+    if not (is_number(x) or isinstance(x, Array)) and any(hasattr(type_of(x), name) for name in _CONVERSIONS):
         # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
         what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
         raise CompileError(f"computing with {what} can't be compiled", "Convert it to a plain number or array first.")

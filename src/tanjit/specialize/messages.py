@@ -14,6 +14,7 @@ from tanjit.core.faults import Fault, literal
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Number, Throw, type_name, type_of, value_of
+from tanjit.specialize.classes import require_inherited
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Caught, Raised, Text, is_constant
 from tanjit.specialize.registry import handles
@@ -54,7 +55,7 @@ def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
         x = m.call(np.copy, x)
     if isinstance(x, Number | Array) and isinstance(spec, str) and not set(spec) & set("{}"):
         return Text(f"{{0{f'!{conversion}' if conversion else ''}:{spec}}}", (x,))
-    if isinstance(x, Text) and not spec:
+    if isinstance(x, Text) and not spec and conversion in ("", "s"):
         return x
     if type_of(x) in (tuple, list) and not spec:
         items = [part for item in m.call(tuple, x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
@@ -63,6 +64,7 @@ def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
 
 
 def arguments_of(error: Raised | Caught) -> tuple[Any, ...]:
+    require_inherited(error.stands_for, "__init__", "__str__")
     if isinstance(error, Raised):
         return error.args
     return tuple(
@@ -104,6 +106,17 @@ def _format(m: Machine, template: Any, /, *args: Any, **keywords: Any) -> Any:
     return _join(m, *parts)
 
 
+def _as_format(spec: str, kind: str) -> str:
+    """What `format` takes for one field of a `%` template."""
+    size = spec.lstrip("-+ 0#")
+    flags = spec[: len(spec) - len(size)]
+    if kind in "sr":
+        return size and ("<" if "-" in flags else ">") + size
+    sign = "+" if "+" in flags else " " * (" " in flags)
+    padding = "0" * ("0" in flags and "-" not in flags)
+    return "<" * ("-" in flags) + sign + "#" * ("#" in flags) + padding + size + kind.replace("i", "d")
+
+
 @handles(operator.mod)
 def _percent(m: Machine, template: Any, values: Any, /) -> Any:
     if not isinstance(template, str) or is_constant(values):
@@ -115,15 +128,8 @@ def _percent(m: Machine, template: Any, values: Any, /) -> Any:
     parts = [pieces[0]]
     for spec, kind, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
         if kind != "%":
-            x, aligned = args.pop(0), spec.replace("-", "<")
-            how = (
-                (kind, aligned if "<" in aligned else f">{aligned}")
-                if kind in "sr"
-                else ("", aligned + kind.replace("i", "d"))
-            )
-            parts.append(
-                m.call(intrinsics.formatted, m.call(int, x) if kind in "di" else x, how[0], how[1].rstrip(">"))
-            )
+            x = m.call(int, args.pop(0)) if kind in "di" else args.pop(0)
+            parts.append(m.call(intrinsics.formatted, x, kind if kind in "sr" else "", _as_format(spec, kind)))
         parts.append("%" + text if kind == "%" else text)
     return _join(m, *parts)
 

@@ -23,6 +23,7 @@ from tanjit.specialize import iteration, prelude
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Known, Obj, Range, Text, is_constant, leaves
 from tanjit.specialize.registry import handles
+from tanjit.specialize.special_methods import defines
 
 
 def truth(m: Machine, x: Any) -> Value:
@@ -32,7 +33,7 @@ def truth(m: Machine, x: Any) -> Value:
     if isinstance(x, Number | Array):
         return operators.truth(b, x)
     kind = type_of(x)
-    if isinstance(x, Obj) and kind not in (list, dict) and hasattr(kind, "__bool__"):
+    if isinstance(x, Obj | tuple) and defines(x, "bool"):
         return truth(m, m.call(m.call(getattr, x, "__bool__")))
     if isinstance(x, Obj | Range | iteration.Lazy) and hasattr(kind, "__len__"):
         return truth(m, m.call(len, x))
@@ -125,11 +126,7 @@ def _is_in(m: Machine, item: Any, container: Any, /) -> Any:
         return item in contents.keys
     if isinstance(container, Array):
         return _bool(m, m.call(np.any, m.call(operator.eq, container, item)))
-    if (
-        isinstance(container, Obj)
-        and container.stands_for not in (list, dict)
-        and hasattr(container.stands_for, "__contains__")
-    ):
+    if defines(container, "contains"):
         return _bool(m, m.call(m.call(getattr, container, "__contains__"), item))
     if isinstance(container, str | Text):
         return NotImplemented

@@ -52,7 +52,7 @@ def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
         score = item if key is None else key(item)
         if top is None or (score > top if largest else score < top):
             best, top = item, score
-    if best is not None:
+    if top is not None:
         return best
     if default is ...:
         raise ValueError(("max" if largest else "min") + "() arg is an empty sequence")
@@ -113,14 +113,14 @@ def sorting_order(keys: Any, reverse: Any) -> Any:
 @rewrites(list.index, tuple.index)
 def _index(items: Any, value: Any, /) -> int:
     for k, item in enumerate(items):
-        if item == value:
+        if matches(item, value):
             return k
     raise ValueError("the value is not in the sequence")
 
 
 @rewrites(list.count, tuple.count)
 def _count(items: Any, value: Any, /) -> int:
-    return sum(1 for item in items if item == value)
+    return sum(1 for item in items if matches(item, value))
 
 
 @rewrites(list.insert)
@@ -166,10 +166,19 @@ def _fromkeys(iterable: Any, value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in iterable}
 
 
+def matches(x: Any, y: Any) -> bool:
+    """How a container compares its items."""
+    return x is y or bool(x == y)
+
+
+def same_items(left: Any, right: Any) -> bool:
+    return all(matches(x, y) for x, y in zip(left, right))
+
+
 def same_entries(left: dict[Any, Any], right: dict[Any, Any]) -> bool:
     if len(left) != len(right):
         return False
-    return all(key in right and value == right[key] for key, value in left.items())
+    return all(key in right and matches(value, right[key]) for key, value in left.items())
 
 
 @rewrites(list.reverse)
@@ -221,14 +230,14 @@ def entries_of(mapping: Any) -> dict[Any, Any]:
 
 
 def contains(items: Any, value: Any) -> bool:
-    return any(item == value for item in items)
+    return any(matches(item, value) for item in items)
 
 
 def precedes(left: Any, right: Any, or_equal: bool) -> Any:
     """The order of two tuples or two lists."""
     for x, y in zip(left, right):
-        if x != y:
-            return x < y
+        if not matches(x, y):
+            return x <= y if or_equal else x < y
     return len(left) <= len(right) if or_equal else len(left) < len(right)
 
 

@@ -226,16 +226,18 @@ class Walker:
             if (varying := iteration.varying_source(m, source)) is not None:
                 return m.split_slots(varying, lambda _: over(source))
             self._at(header.statements[node.test].line)
-            items, found = iteration.consume(m, source, sparse=True), {header.id}
+            (items, finish), found = iteration.begin(m, source, sparse=True), {header.id}
             end = (
                 self._counted(header, items, dict(env), trip, found)
                 if isinstance(items, Items)
                 else self._unrolled(header, items, dict(env), trip, found)
             )
-            iteration.finish(m, source, items)
-            end = self._resume(
-                header.id, lambda env, found: self.node(node.exhausted, env | {node.test: False}, found), end, found
-            )
+
+            def exhausted(env: Slots, found: Targets) -> Slots:
+                finish()
+                return self.node(node.exhausted, env | {node.test: False}, found)
+
+            end = self._resume(header.id, exhausted, end, found)
             targets.update(found)
             return end
 

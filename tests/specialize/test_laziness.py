@@ -1,0 +1,63 @@
+"""An iterator reads its source as it goes, so what changes meanwhile is seen, or refused."""
+
+import pytest
+from oracle import agree, uniform
+
+import tanjit as tj
+
+
+def test_a_sum_takes_each_item_before_the_next_is_made():
+    def advanced(state):
+        state += 1
+        return state
+
+    agree(lambda a, n: (sum(advanced(a) for _ in range(n)), sum((x for x in a if x > 0), start=0.5)), (uniform(6), 3))
+
+
+def test_extend_appends_each_item_before_the_next_is_made():
+    def f(t):
+        totals = [t]
+        totals.extend(totals[-1] + x for x in (1, 2, 3))
+        return totals
+
+    agree(f, (1,))
+
+
+def test_a_list_that_grows_in_the_last_trip_of_an_iterator_is_refused():
+    def f(t):
+        queue = [t]
+        for _, x in enumerate(queue):
+            if x < 5:
+                queue.append(x + 1)
+        return queue
+
+    assert tj.jit(f)(5) == [5]
+    with pytest.raises(tj.CompileError, match="changes its length"):
+        tj.jit(f)(1)
+
+
+def test_a_dict_that_grows_in_a_loop_over_it_raises():
+    def f(t):
+        entries = {"a": t}
+        for key in entries:
+            if t > 0:
+                entries[key + "x"] = t
+        return entries
+
+    agree(f, (1,), (0,), raises=True)
+
+
+def test_a_loop_may_change_its_container_and_then_break():
+    def f(t):
+        items, entries = [1, 2, 3], {"a": 1, "b": 2}
+        for x in items:
+            if x == t:
+                items.remove(x)
+                break
+        for key, x in entries.items():
+            if x == t:
+                del entries[key]
+                break
+        return items, entries
+
+    agree(f, (2,), (7,))
