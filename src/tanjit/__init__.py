@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from tanjit.inspect import explain, explore
     from tanjit.interop import from_stablehlo
 
+__version__ = "0.1.0"
+
 __all__ = [
     "CompileError",
     "UnknownValueWarning",
@@ -62,6 +64,7 @@ __all__ = [
     "vmap",
 ]
 
+_MODULES = ("interop", "ir", "nn")
 _ON_FIRST_USE = {
     name: f"tanjit.{module}"
     for module, names in {
@@ -80,7 +83,7 @@ _ON_FIRST_USE = {
 if not TYPE_CHECKING:  # which would let any misspelling pass
 
     def __getattr__(name: str) -> Any:
-        if name in ("ir", "nn"):
+        if name in _MODULES:
             return importlib.import_module(f"tanjit.{name}")
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'tanjit' has no attribute {name!r}")
@@ -88,4 +91,4 @@ if not TYPE_CHECKING:  # which would let any misspelling pass
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted([*__all__, *_MODULES, "__version__"])

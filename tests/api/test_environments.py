@@ -1,10 +1,12 @@
 """The same answers on older processors and in a notebook."""
 
 import inspect
+import os
 import platform
 import subprocess
 import sys
 
+import pexpect
 import pytest
 from jupyter_client.manager import KernelManager
 
@@ -100,3 +102,35 @@ def test_names_and_paths_that_are_not_ascii(tmp_path):
     )
     (script := tmp_path / "modèle 模型.py").write_bytes(text.encode("utf-8-sig"))
     assert subprocess.check_output([sys.executable, script], text=True, timeout=200).strip() == ascii("négatif\\")
+
+
+def test_functions_typed_at_pythons_prompt(tmp_path):
+    lines = [
+        *("import tanjit as tj", "def helper(x):", "    return x * x", "", "first = helper"),
+        *("def helper(*x):", "    return x * x", ""),
+        *("@tj.grad", "def f(", "    x,", "):", "    return 5 * first(x)", ""),
+        "print('slopes', f(3.0), tj.grad(lambda x: 7 * x)(1.0))",
+    ]
+    environment = os.environ | {"HOME": str(tmp_path), "PYTHON_BASIC_REPL": "1"}
+    python = pexpect.spawn(sys.executable, env=environment, encoding="utf-8", timeout=120)
+    try:
+        for line in lines:
+            python.expect_exact([">>> ", "... "])
+            python.sendline(line)
+        python.expect_exact(">>> ")
+    finally:
+        python.close(force=True)
+    assert "slopes 30.0 7.0" in python.before
+
+
+def test_windows_is_refused_plainly(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import ctypes, os, sys, types, llvmlite.binding, numpy.linalg\n"
+        "windows = sys.modules['os'] = types.ModuleType('os')\n"
+        "vars(windows).update(vars(os), name='nt')\n"
+        "del windows.geteuid, windows.fork, windows.register_at_fork, windows.O_NOFOLLOW, windows.O_NONBLOCK\n"
+        "import tanjit as tj\n"
+        "tj.grad(lambda x: x * x)(1.0)\n"
+    )
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=200)
+    assert "CompileError: tanjit does not run on Windows" in done.stderr

@@ -133,3 +133,9 @@ def test_a_fault_of_the_compilers_own_names_the_users_line(monkeypatch):
     monkeypatch.setattr("tanjit.lib.reductions._total_dtype", None)
     with pytest.raises(tj.CompileError, match=r"(?s)the compiler failed.*np\.sum\(x\)"):
         tj.jit(lambda x: np.sum(x))(np.ones(9))
+
+
+def test_a_refusal_has_none_of_the_compilers_frames():
+    with pytest.raises(tj.CompileError) as caught:
+        tj.jit(lambda name: open(name))("a")
+    assert [entry.name for entry in caught.traceback[1:]] == ["_missed"]

@@ -58,6 +58,8 @@ def test_check_grads_catches_a_wrong_rule():
     wrong.defvjp(lambda x: (np.sin(x), x), lambda x, g: (1.01 * g * np.cos(x),))
     with pytest.raises(AssertionError, match="finite differences"):
         tj.check_grads(wrong, (X,))
+    with pytest.raises(TypeError, match="a tuple of arguments"):
+        tj.check_grads(wrong, X)
 
 
 @pytest.mark.parametrize("transform", [tj.jacfwd, tj.jacrev, tj.jacobian])

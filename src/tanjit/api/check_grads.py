@@ -45,6 +45,8 @@ def _terms(x: Any, y: Any) -> np.ndarray[Any, Any]:
 
 def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Sequence[int] = 0, order: int = 1) -> None:
     """Raise `AssertionError` unless forward and reverse derivatives up to `order` agree with finite differences."""
+    if not isinstance(args, tuple | list):
+        raise TypeError("check_grads takes a tuple of arguments, as in check_grads(f, (x,))")
     wanted, rng = positions_of(argnums), np.random.default_rng(0)
     positions, value = wanted if isinstance(wanted, tuple) else (wanted,), jit(f)
 

@@ -159,8 +159,11 @@ class Compiled(Staged):
         for entry in self._unchained:
             if (result := entry(*args, **keywords)) is not _NO_FIT:
                 return result
-        with LOCK:  # another thread may have compiled what this call needs while it waited here
-            entry = self._add_version(Call(self, args, keywords)) if self.__call__ is tried else self.__call__
+        try:
+            with LOCK:  # another thread may have compiled what this call needs while it waited here
+                entry = self._add_version(Call(self, args, keywords)) if self.__call__ is tried else self.__call__
+        except CompileError as error:
+            raise error.with_traceback(None) from None  # the compiler's own frames say nothing to the user
         return entry(*args, **keywords)
 
     def _add_version(self, call: Call) -> Entry:
@@ -235,8 +238,6 @@ def deep_recursion() -> Iterator[None]:
             sys.setrecursionlimit(max(limit, _STACK_DEPTH))
             with reporting_faults():
                 yield
-        except CompileError as error:
-            raise error.with_traceback(None) from None
         finally:
             sys.setrecursionlimit(limit)
             gc.set_threshold(*thresholds)

@@ -65,6 +65,8 @@ def clear() -> None:
 
 def is_usable() -> bool:
     """Whether the folder exists and is ours, or might be made."""
+    if os.name != "posix":
+        return False
     try:
         return _is_ours(os.lstat(folder()), stat.S_IFDIR)
     except OSError as error:

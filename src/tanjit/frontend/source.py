@@ -119,5 +119,8 @@ def _rewritten_by_pytest(code: CodeType) -> bool:
 
 def _fingerprint(value: Any) -> Any:
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, value.co_varnames, tuple(map(_fingerprint, value.co_consts))
+        starred = value.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        parameters = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, starred
+        names = value.co_names, value.co_varnames, value.co_cellvars, value.co_freevars
+        return value.co_code, value.co_exceptiontable, parameters, names, tuple(map(_fingerprint, value.co_consts))
     return value if isinstance(value, frozenset) else repr(value)

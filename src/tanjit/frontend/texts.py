@@ -6,6 +6,8 @@ function's own bytecode.
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import linecache
 import re
 import sys
@@ -16,6 +18,7 @@ _EARLIER: dict[str, list[str]] = {}
 _RECEIVED: list[str] = []
 """These have no file name, since cloudpickle takes it off the code that it sends."""
 _MOST_EARLIER, _MOST_RECEIVED = 8, 64
+_STATEMENT = re.compile(r"(?m)^(?:@.*\n)*\S.*\n(?:[\s)\]}].*\n)*")
 
 
 def remember(function: FunctionType) -> None:
@@ -35,6 +38,9 @@ def own_texts(function: FunctionType) -> Iterator[str]:
     linecache.checkcache(file)
     yield _cached(file, function)
     yield from _EARLIER.get(file, ())
+    if file.startswith("<"):  # from 3.13 on, Python keeps what was typed at its prompt apart from the files
+        with contextlib.suppress(OSError):
+            yield "".join(inspect.findsource(function)[0])
 
 
 def other_texts(function: FunctionType) -> Iterator[str]:
@@ -43,6 +49,16 @@ def other_texts(function: FunctionType) -> Iterator[str]:
     yield from tuple(_RECEIVED)
     if function.__code__.co_filename.startswith("<timed "):
         yield from _timed_cells()
+    if function.__code__.co_filename == "<stdin>":
+        yield from _typed_statements()
+
+
+def _typed_statements() -> list[str]:
+    """Before 3.13, what was typed at Python's prompt is only in readline's history. The latest comes first."""
+    if not (readline := sys.modules.get("readline")):
+        return []
+    lines = (readline.get_history_item(k + 1) for k in range(readline.get_current_history_length()))
+    return _STATEMENT.findall("".join(f"{line}\n" for line in lines))[::-1]
 
 
 def _timed_cells() -> Iterator[str]:

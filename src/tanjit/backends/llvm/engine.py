@@ -42,7 +42,7 @@ _EXPORTS = (
 class Engine:
     def __init__(self) -> None:
         if os.name != "posix":
-            raise CompileError("tanjit runs on Linux and macOS only", "Use the Windows Subsystem for Linux.")
+            raise CompileError("tanjit does not run on Windows", "Use the Windows Subsystem for Linux.")
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         features = llvm.get_host_cpu_features()
