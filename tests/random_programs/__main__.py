@@ -13,15 +13,22 @@ import multiprocessing
 import signal
 import traceback
 
-from random_programs import checks, nests
+import numpy as np
+
+from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests
 from random_programs.eager import lower_thresholds
 from random_programs.generator import generate
 from random_programs.shrinker import shrink
 
 _SECONDS = 120
+_FAMILIES = {
+    "general": (generate, checks.calls, checks.check),
+    "nests": (nests.generate, checks.nest_calls, checks.check),
+    "mixed": (mixed.generate, mixed_inputs.calls, mixed_checks.check),
+}
 
 
-def attempt(source: str, cases: list[checks.Call], order: int, ways: list[str]) -> int | tuple[str, str]:
+def attempt(source: str, check, cases: list, order: int, ways: list[str]) -> int | tuple[str, str]:
     """The number of calls that agreed; or a mark that tells one fault from another, and the details."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
@@ -29,7 +36,7 @@ def attempt(source: str, cases: list[checks.Call], order: int, ways: list[str]) 
         signal.alarm(_SECONDS)
         gc.disable()
         try:
-            sender.send(checks.check(source, cases, order, ways))
+            sender.send(check(source, cases, order, ways))
         except checks.Disagreement as error:
             sender.send((error.where, str(error)))
         except Exception as error:
@@ -56,22 +63,21 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--orders", type=int, nargs="+", default=[0, 1], help="0: values, 1 or 2: grad, -1: lanes")
     parser.add_argument("--shrink", type=float, default=60, help="seconds to spend on each failure")
-    parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last", "xla"], default=checks.WAYS)
+    parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last", "xla", "spirv"], default=checks.WAYS)
     parser.add_argument("--one-call", action="store_true", help="try more programs in the same time")
-    parser.add_argument("--nests", action="store_true", help="loop nests, with every pass acting on small sizes too")
+    parser.add_argument("--family", choices=_FAMILIES, default="general", help="see each generator's own file")
     options, failures = parser.parse_args(), 0
-    if options.nests:
+    write, make_calls, check = _FAMILIES[options.family]
+    if options.family == "nests":
         lower_thresholds()
     if "xla" in options.ways:
         importlib.import_module("jax")  # once for all children; it starts no thread until it is used
-    checks.tj.jit(lambda: 0)()  # every child then finds LLVM ready
+    checks.tj.grad(lambda x: (x * x).sum())(np.ones(9))  # every child then finds the compiler ready
     for seed in range(options.first, options.first + options.count):
-        source, cases, compared = generate(seed), checks.calls(seed), []
-        cases = [cases[2 if seed % 2 == 0 else 0]] if options.one_call else cases
-        if options.nests:
-            source, cases = nests.generate(seed), checks.nest_calls(seed)
+        source, cases, compared = write(seed), make_calls(seed), []
+        cases = [cases[seed % len(cases)]] if options.one_call else cases
         for order in options.orders:
-            run = functools.partial(attempt, cases=cases, order=order, ways=options.ways)
+            run = functools.partial(attempt, check=check, cases=cases, order=order, ways=options.ways)
             if isinstance(found := run(source), int):
                 compared.append(found)
                 continue

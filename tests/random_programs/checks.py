@@ -99,7 +99,11 @@ def nest_calls(seed: int) -> list[Call]:
 
 
 def load(source: str) -> dict[str, Any]:
-    source, name = source + _SECOND_ORDER, f"<random program {next(_files)}>"
+    return load_text(source + _SECOND_ORDER)
+
+
+def load_text(source: str) -> dict[str, Any]:
+    name = f"<random program {next(_files)}>"
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     namespace = {"tj": tj, "__name__": "random_program"}
     exec(compile(source, name, "exec"), namespace)
