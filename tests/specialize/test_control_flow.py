@@ -68,7 +68,7 @@ def a_buffer_outlives_the_trip_that_made_it(x, n):
     for _ in range(n):
         previous, current = current, np.sin(current)
         previous[0] = current[1] * previous[2]
-        current[1:] += previous[:-1]
+        current[1:] += 0.25 * previous[:-1]  # undamped, 20 trips turn one ULP of `x` into thousands
     return previous @ current + x.sum()
 
 

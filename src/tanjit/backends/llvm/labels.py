@@ -39,7 +39,7 @@ class Labels:
         functions = re.split(r"^(?=define )", text, flags=re.MULTILINE)
         for k, function in enumerate(functions):
             lines = function.split("\n")
-            if not any(map(_LABELLED.fullmatch, lines)):
+            if "noinline" not in lines[0] and not any(map(_LABELLED.fullmatch, lines)):
                 continue  # when it is inlined, it takes the location of the call
             scope = self._node(
                 f'distinct !DISubprogram(name: "f{k}", file: {file}, type: {kind}, unit: {unit},'
