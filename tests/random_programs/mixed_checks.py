@@ -110,8 +110,8 @@ def _check_slopes(module: dict[str, Any], cases: list[MixedCall]) -> int:
             continue
         if isinstance(expected, Exception) or not np.isfinite(expected):
             continue
-        tangents = tuple(args[k] * 0 + 1 if k == 4 else np.full_like(args[k], 1)[()] for k in argnums)
-        value, slopes = tj.value_and_grad(module["loss"], argnums)(*args)
+        tangents = tuple(1.0 if k == 4 else np.full_like(args[k], 1)[()] for k in argnums)
+        slopes = tj.grad(module["loss"], argnums)(*args)
         _, forward = tj.jvp(module["loss"], tuple(args), tangents, argnums)
         _require("arguments after a derivative", args[:7], call.arguments(module["State"])[:7])
         terms = np.concatenate([np.ravel(np.real(x)).astype(float) for x in slopes])

@@ -72,6 +72,9 @@ def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
     estimates = Estimates(core.final, core.specialized.examples)
     memory = Memory(core.final, estimates)
     tapes, summary = memory.tape_findings(core.taped_loops)
+    if core.with_lists is not core.final:
+        with_lists = Memory(core.with_lists, Estimates(core.with_lists, core.specialized.examples))
+        tapes, summary = with_lists.tape_findings(core.taped_loops)
     findings, notes = [*tapes, *memory.calls(), *refusals(core.final)], [summary] if summary else []
     if error := certain_error(core.final):
         notes.append(f"With these arguments it raises {type(error).__name__}: {error}")

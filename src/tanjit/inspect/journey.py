@@ -44,11 +44,13 @@ class Stage:
 
 @dataclass(frozen=True)
 class Core:
-    """The program at the two points that `explain` looks at, without the bookkeeping of checkpoints."""
+    """The program at the points that `explain` looks at, without the bookkeeping of checkpoints."""
 
     specialized: Specialized
     unfused: Program
     final: Program
+    with_lists: Program
+    """The final program, had every tape stayed a list."""
     taped_loops: list[TapedLoop]
 
 
@@ -139,10 +141,12 @@ def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
                     keep(f"after-{name}.ir", program, time.perf_counter() - start)
                 start = time.perf_counter()
             keep("optimized.ir", program)
-            if (typed := dict(programs)["typed"]) is not dict(programs)["checkpoint_loops"]:
-                programs = list(pipeline.stages(replace(typed, tape_budget=None)))
+            typed, indexed, checkpointed = map(dict(programs).get, ("typed", "index_short_tapes", "checkpoint_loops"))
+            assert typed
+            plain = programs if typed is checkpointed else list(pipeline.stages(replace(typed, tape_budget=None)))
+            programs = programs if indexed is checkpointed else plain
     unfused = next(before for (_, before), (name, _) in itertools.pairwise(programs) if name == "fuse")
-    journey.core = Core(specialized, unfused, programs[-1][1], taped)
+    journey.core = Core(specialized, unfused, programs[-1][1], plain[-1][1], taped)
     return journey.core
 
 

@@ -16,6 +16,7 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
+from tanjit.lib import releases
 from tanjit.lib.values import (
     Array,
     Items,
@@ -283,14 +284,19 @@ def assigned(b: Builder, x: Any, dtype: DType, extents: Sequence[Value]) -> Valu
         return element(b, x, dtype)
     ref = as_array(b, x, None if isinstance(x, Array) else dtype).ref
     while ref.rank > len(extents):
-        if not extents:
-            raise Throw(ValueError("setting an array element with a sequence."))
         require_equal(
             b, b.shape(ref)[0], ONE, f"could not broadcast input array into shape {shape_text(len(extents))}", *extents
         )
         ref = row_of(b, ref, ZERO)
     broadcast_shape(b, [b.shape(ref)], into=extents)
     return tensor(b, Array(ref), dtype, extents)
+
+
+def assigned_element(b: Builder, x: Any, dtype: DType) -> Value:
+    """What `target[i] = x` stores. Unlike a view with no axes, an element takes no array that has any."""
+    if not is_number(x) and as_array(b, x).ref.rank and not releases.ELEMENT_TAKES_ARRAY:
+        raise Throw(ValueError("setting an array element with a sequence."))
+    return assigned(b, x, dtype, ())
 
 
 def assign(b: Builder, target: Array, x: Any) -> None:

@@ -257,6 +257,9 @@ def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
         only = arrays.as_array(b, only)
         if _is_mask(only) and only.ref.rank == ref.rank and arrays.as_array(b, x).ref.rank > 1:
             raise Throw(TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"))
+    if selection.is_element and not selection.picks:
+        b.write(selection.view, arrays.assigned_element(b, x, ref.dtype))
+        return
     if not selection.picks:
         arrays.assign(b, Array(selection.view), x)
         return

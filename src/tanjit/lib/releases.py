@@ -11,23 +11,20 @@ import numpy as np
 
 def _takes(function: Callable[..., Any], *args: Any) -> bool:
     try:
-        function(*args)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            function(*args)
     except (OverflowError, ValueError):
         return False
     return True
-
-
-def _crosses_pairs() -> bool:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return _takes(np.cross, [1, 0], [0, 1])
 
 
 _INTS = np.zeros(1, np.int8)
 
 CLIP_TAKES_WIDE_BOUNDS = _takes(np.clip, _INTS, 0, 1000)
 COND_TAKES_NAN = _takes(np.linalg.cond, [[np.nan, 1], [1, 1]])
-CROSS_TAKES_PAIRS = _crosses_pairs()
+CROSS_TAKES_PAIRS = _takes(np.cross, [1, 0], [0, 1])
 EIG_MAY_BE_REAL = np.linalg.eigvals([[1.0]]).dtype.kind == "f"
+ELEMENT_TAKES_ARRAY = _takes(np.zeros(1).__setitem__, 0, np.ones(1))
 INTERP_TAKES_NOTHING = _takes(np.interp, [], [], []), _takes(np.interp, [], [], np.zeros(0, complex))
 """For real samples, and for complex ones."""
 NORM_TAKES_NOTHING = _takes(np.linalg.norm, [], np.inf)

@@ -170,7 +170,7 @@ def set_flat(b: Builder, a: Array, key: Any, values: Any) -> None:
     places = _flat_places(b, a, key)
     if places.rank:
         return _store(b, ref, _vector(b, places), arrays.as_array(b, values, ref.dtype).ref)
-    return b.write(ref, arrays.assigned(b, values, ref.dtype, ()), *unravelled(b, places, b.shape(ref)))
+    return b.write(ref, arrays.assigned_element(b, values, ref.dtype), *unravelled(b, places, b.shape(ref)))
 
 
 # The specialiser calls these as it does NumPy's functions, which gives them lists as the library takes them.
