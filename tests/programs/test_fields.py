@@ -9,20 +9,6 @@ pytest.importorskip("scipy")
 
 from programs import fields
 
-CASES = [case for case in fields.CASES if case["fn"] is not fields.equaliser]
-
-
-def test_overlapping_views_are_refused_with_a_way_out():
-    case = next(case for case in fields.CASES if case["fn"] is fields.equaliser)
-    with pytest.raises(tj.CompileError, match=r"(?s)sliding_window_view.*fields.py:\d+ in welch.*Index instead"):
-        tj.jit(fields.equaliser)(*case["args"]())
-
-    def windows(x, size):
-        return x[np.arange(len(x) - size + 1)[:, None] + np.arange(size)]
-
-    x = case["args"]()[1]
-    np.testing.assert_array_equal(tj.jit(windows)(x, 64), np.lib.stride_tricks.sliding_window_view(x, 64))
-
 
 def leaves(x):
     if isinstance(x, dict | list):
@@ -37,12 +23,12 @@ def moved(x, steps):
     return [moved(part, steps) for part in x] if isinstance(x, list) else x + next(steps)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", fields.CASES, ids=lambda case: case["name"])
 def test_the_value_is_pythons(case):
     np.testing.assert_allclose(tj.jit(case["fn"])(*case["args"]()), case["fn"](*case["args"]()), rtol=1e-11)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", fields.CASES, ids=lambda case: case["name"])
 def test_the_gradient_matches_finite_differences(case):
     f, args, rng = case["fn"], case["args"], np.random.default_rng(0)
     for k, gradient in zip(case["wrt"], tj.grad(f, tuple(case["wrt"]))(*args()), strict=True):

@@ -150,3 +150,49 @@ def test_objects_change_after_a_loop_has_listed_them():
 def test_what_an_imitation_lacks_is_refused(f):
     with pytest.raises(tj.CompileError, match=r"can't be compiled|known at compile time"):
         tj.jit(f)(uniform(6))
+
+
+@np.vectorize
+def ramp(x, slope=2.0):
+    return slope * x if x > 0 else 0.1 * x * x
+
+
+def test_vectorize_broadcasts_and_differentiates():
+    def f(x, k):
+        return ramp(x), ramp(x[:, None], slope=x), ramp(k), np.vectorize(divmod)(x, k)
+
+    agree(f, (uniform(6), 3), (uniform(6).astype(np.float32), 3), (uniform(0), 3), (uniform(6), 0), raises=True)
+    check_gradient(lambda x: ramp(x, x[0]).sum(), uniform(6))
+
+
+def test_vectorize_calls_its_function_as_often_as_numpy_does():
+    def f(x):
+        seen = []
+
+        def pick(v, table):
+            seen.append(v)
+            return table[int(v > 0)] * v
+
+        once = np.vectorize(pick, excluded={1}, cache=True)(x, (3, 5))
+        typed = np.vectorize(pick, [int], excluded=["table"])(x, table=(3, 5))
+        return once, typed, np.vectorize(pick, excluded=[1])(x, (1, 2)), len(seen)
+
+    agree(f, (uniform(6),))
+
+
+@pytest.mark.parametrize("kind", [np.polynomial.Polynomial, np.polynomial.Chebyshev, np.polynomial.Laguerre])
+def test_a_series_is_made_or_passed_in_and_evaluated(kind):
+    def f(c, x, fitted):
+        return kind(c)(x), kind([1, 2, 3], domain=[0, 4])(0.5), fitted(x), fitted.coef[0], fitted.degree()
+
+    x = uniform(9)
+    agree(f, *((uniform(3), x, kind(uniform(5, seed=k), [k, 3])) for k in range(2)))
+    check_gradient(lambda c, x: kind(c, [0, 2])(x).sum(), uniform(3), x)
+
+
+def test_a_poly1d_from_outside_is_read_at_each_call():
+    p = np.poly1d([1.0, 2.0, 3.0])
+    compiled = tj.jit(lambda x: (p(x) + p.deriv()(x), p))
+    for p[0] in (3.0, 4.0):
+        value, same = compiled(0.5)
+        assert (value, same is p) == (p(0.5) + p.deriv()(0.5), True)

@@ -251,3 +251,14 @@ def read_message(a, t):
 def test_a_hook_that_would_be_passed_over_is_refused(f):
     with pytest.raises(tj.CompileError, match="can't be compiled"):
         tj.jit(f)(uniform(6), 2.0)
+
+
+def test_a_dataclass_is_taken_apart_into_copies():
+    def f(a, t):
+        nested = Point(t, [Point(1.0, a), {"v": Vector(t, t)}])
+        x, y, _ = dataclasses.astuple(Point(t, a))
+        y[0] = x
+        return y, dataclasses.asdict(nested), dataclasses.astuple(nested)
+
+    agree(f, (uniform(6), 2.0))
+    agree(lambda t: dataclasses.asdict(Box(t)), (2.0,), raises=TypeError)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -12,9 +13,10 @@ from tanjit.core.affine import MAX_EXTENT
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import INT
+from tanjit.errors import CompileError
 from tanjit.lib import arrays, creation, operators, shaping, slabs
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, index
+from tanjit.lib.values import Array, Throw, constant, index
 
 
 @emits(np.tile)
@@ -114,3 +116,27 @@ def _wrapped(b: Builder, shift: Value, n: Value) -> Value:
         if b.proves(candidate.form, n.form - candidate.form, wish=True):
             return candidate
     return b.emit(ew.REMAINDER, shift, b.emit(ew.MAXIMUM, n, ONE))
+
+
+@emits(sliding_window_view)
+def _windows(
+    b: Builder, x: Array, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
+) -> Array:
+    """A copy, since no view of Core has overlapping elements. `specialize/windows.py` sees that none can tell."""
+    if constant(b, writeable, "`writeable`"):
+        raise CompileError("windows that can be written to can't be compiled", "Write to slices of the array.")
+    widths, extents = arrays.as_shape(b, window_shape), list(b.shape(x.ref))
+    rank, given = len(extents), range(len(extents)) if axis is None else arrays.one_or_several(b, axis, "`axis`")
+    axes = [arrays.as_axis(b, k, rank) for k in given]
+    if len(axes) != len(widths):
+        raise Throw(ValueError(f"`window_shape` has {len(widths)} elements, for {len(axes)} axes"))
+    for k, width in zip(axes, widths):
+        slabs.require_natural(b, width, "`window_shape` cannot contain negative values")
+        spare = b.subtract(extents[k], width)
+        slabs.require_natural(b, spare, "window shape cannot be larger than input array shape")
+        extents[k] = b.add(spare, ONE)
+    extents += widths
+    places = [slabs.coordinate(b, extents, k) for k in range(rank)]
+    for inner, k in enumerate(axes, rank):
+        places[k] = b.add(places[k], slabs.coordinate(b, extents, inner))
+    return Array(b.new(b.read(x.ref, *places)), writable=None)

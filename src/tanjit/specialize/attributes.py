@@ -224,7 +224,7 @@ def _hasattr(m: Machine, x: Any, name: Any, /) -> bool:
 @handles(setattr)
 def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
     kind = type_of(x)
-    if not isinstance(x, Obj) or not isinstance(m.store[x], Fields) or kind is dict:
+    if not isinstance(x, Obj) or not isinstance(m.store[x], Fields) or kind is dict or (x.source and kind in ORIGINALS):
         raise CompileError(f"setting an attribute of a `{type_name(x)}` can't be compiled", "Set it before the call.")
     if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
         raise Throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))

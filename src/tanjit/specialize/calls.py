@@ -33,6 +33,7 @@ from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
 from tanjit.specialize.library_values import HoldsUnion, for_library, from_library, operands_for
 from tanjit.specialize.machine import Machine
+from tanjit.specialize.memoised import MEMOISED, call_memoised
 from tanjit.specialize.objects import (
     Func,
     Gradient,
@@ -64,7 +65,7 @@ _PURE = {
 }  # fmt: skip
 _CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
 _WAYS_OUT = {
-    "np.lib.stride_tricks.": "Index instead: `x[np.arange(len(x) - size + 1)[:, None] + np.arange(size)]`.",
+    "np.lib.stride_tricks.": "Use slices, `np.broadcast_to` or `sliding_window_view`.",
     "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
     "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
     "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
@@ -86,6 +87,8 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
             return call_code(m, fn, args, keywords)
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
+        case _ if type(fn) is MEMOISED:
+            return call_memoised(m, fn, args, keywords)
         case Dynamo():
             return _call_dynamo(m, fn, *args, **keywords)
         case Guarded() if args and isinstance(args[0], Union):

@@ -89,6 +89,7 @@ def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, ...]:
     removal = _Removal(block)
     tag, *results = removal.sequence(block.body.statements, (), ())
     b.position = position
+    m.windows[:] = [(removal(base), removal(copy)) for base, copy in m.windows]
     if not removal.exits:
         raise DeadEnd
     rest = iter(results)

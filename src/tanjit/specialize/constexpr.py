@@ -24,6 +24,7 @@ from tanjit.core.types import DTYPES
 from tanjit.errors import CompileError, UnknownValueWarning
 from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure
+from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, NeedsConstant, Number, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.known import Obstacle
@@ -295,12 +296,12 @@ class _Reader:
         elif isinstance(contents, Listed):
             self.made[x] = []
             self.made[x] += self(contents.items)
-        elif not isinstance(contents, Fields):
+        elif not isinstance(contents, Fields) or (kind in ORIGINALS and (not x.source or x in self.m.mutated)):
             raise self._unfit(x)
         elif kind is dict:
             self.made[x] = {}
             self.made[x].update(zip(contents.keys, self(contents.values)))
-        elif x.source and not contents.keys and _identity(self.m.inputs.actual[x]):
+        elif x.source and (kind in ORIGINALS or (not contents.keys and _identity(self.m.inputs.actual[x]))):
             self.made[x] = self.m.inputs.actual[x]
             self.m.inputs.is_now(x.source, self.made[x])
         else:

@@ -112,7 +112,7 @@ def _compile_rule(m: Machine, body: Region, what: str, like: Any, run: Any) -> N
     """Fill `body` so that it yields what `run` gives for each float in `like`."""
     b, before, position, depth = m.b, dict(m.store.contents), m.b.position, len(m.stack)
     intercepts, b.on_check, b.on_effect = (b.on_check, b.on_effect, b.replaying), None, None
-    b.replaying = False
+    b.replaying, windows = False, len(m.windows)
     try:
         with b.inside(body):
             try:
@@ -129,6 +129,8 @@ def _compile_rule(m: Machine, body: Region, what: str, like: Any, run: Any) -> N
         raise CompileError(f"{what} changes what it was given or captures", "Change a copy.")
     if callees(body) or any(isinstance(x.type, List) for x in body.free_values()):
         raise CompileError(f"{what} recurses, or reads a list of run-time length", "Use arrays.")
+    if len(m.windows) > windows:
+        raise CompileError(f"{what} takes sliding windows", "Use slices of the array.")
     m.store.contents = before
 
 

@@ -30,6 +30,7 @@ from tanjit.specialize import (
     standard_library,
     typed,
     typed_results,
+    windows,
     write_back,
 )
 from tanjit.specialize.inputs import Inputs
@@ -125,7 +126,9 @@ def _specialize(
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()
-    program = recursion.lift(Program(Function(name, b.root), b.facts, overlapping, debug_nans=inputs.debug_nans))
+    program = Program(Function(name, b.root), b.facts, overlapping, debug_nans=inputs.debug_nans)
+    windows.confirm(program, m.windows)
+    program = recursion.lift(program)
     consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
     is_general = bool(volatile) or not speculate
     return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

@@ -42,6 +42,7 @@ from tanjit.frontend.imports import Imported
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry
+from tanjit.lib.rewritten.imitations import ADOPTED
 from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.specialize import prelude
 from tanjit.specialize.classes import owner_of, require_plain_tuple
@@ -221,7 +222,7 @@ class Inputs:
         if kind in (slice, range, functools.partial) or (kind is MethodType and not registry.is_registered(x)):
             self.assume(Typed(source, kind))
             return self._record(source, x)
-        if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x):
+        if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED:
             return self._object(source, x)
         self.is_now(source, x)
         ours = registry.stand_in(x)
@@ -273,7 +274,7 @@ class Inputs:
             return known
         if not isinstance(source, Fixed):
             self.assume(Typed(source, type(x)))
-        obj = self.objects[id(x)] = Obj(type(x), source)
+        obj = self.objects[id(x)] = Obj(ADOPTED[type(x)][0] if type(x) in ADOPTED else type(x), source)
         self.actual[obj] = x
         return obj
 
@@ -301,6 +302,8 @@ class Inputs:
             except ValueError:
                 self.assume(Absent(Contents(source)))
                 return UNDEFINED
+        if type(x) in ADOPTED:
+            return Fields.of({ours: self.attribute(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
         slots = {name: self.attribute(source, x, name) for name in slot_names(type(x)) if hasattr(x, name)}
         entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
         return Fields.of(slots | entries)

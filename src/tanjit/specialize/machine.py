@@ -83,6 +83,8 @@ class Machine:
 
     kept_apart: set[type] = field(default_factory=set)
     """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
+    windows: list[tuple[Value, Value]] = field(default_factory=list)
+    """Each array that `sliding_window_view` was given, with the copy that stands for its windows."""
 
     def __post_init__(self) -> None:
         self.known = Knowledge(self.inputs)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import copy
+import dataclasses
 import functools
 import itertools
 import math
@@ -262,6 +264,35 @@ def as_dict(record: Any, /) -> Any:
     return dict(zip(record._fields, record))
 
 
+def field_names(x: Any) -> tuple[str, ...] | None:
+    """None unless it is an instance of a dataclass."""
+    return tuple(field.name for field in dataclasses.fields(x)) if dataclasses.is_dataclass(type(x)) else None
+
+
+def _unpacked(x: Any, make: Any) -> Any:
+    """A deep copy, with `make(pairs of name and value)` for each instance of a dataclass."""
+    if (names := field_names(x)) is not None:
+        return make([(name, _unpacked(getattr(x, name), make)) for name in names])
+    if isinstance(x, (list, tuple)):
+        items = [_unpacked(item, make) for item in x]
+        return type(x)(*items) if hasattr(x, "_fields") else type(x)(items)
+    return {key: _unpacked(item, make) for key, item in x.items()} if type(x) is dict else copy.deepcopy(x)
+
+
+@rewrites(dataclasses.asdict)
+def _asdict(obj: Any, *, dict_factory: Any = dict) -> Any:
+    if field_names(obj) is None:
+        raise TypeError("asdict() should be called on dataclass instances")
+    return _unpacked(obj, dict_factory)
+
+
+@rewrites(dataclasses.astuple)
+def _astuple(obj: Any, *, tuple_factory: Any = tuple) -> Any:
+    if field_names(obj) is None:
+        raise TypeError("astuple() should be called on dataclass instances")
+    return _unpacked(obj, lambda pairs: tuple_factory([value for _, value in pairs]))
+
+
 NAMED_TUPLE_METHODS = {"_replace": _replace_fields, "_asdict": as_dict}
 
 
@@ -284,24 +315,3 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
 @rewrites(float.is_integer)
 def _is_integer(x: float, /) -> bool:
     return math.isfinite(x) and x % 1.0 == 0.0
-
-
-@rewrites(np.fromiter)
-def _fromiter(iter: Any, dtype: Any) -> Any:
-    return np.array(list(iter), dtype)
-
-
-@rewrites(np.fromfunction)
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **keywords: Any) -> Any:
-    return function(*np.indices(shape, dtype=dtype), **keywords)
-
-
-@rewrites(np.apply_along_axis)
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **keywords: Any) -> Any:
-    moved = np.moveaxis(np.asarray(arr), axis, -1)
-    if 0 in moved.shape[:-1]:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    results = np.array([func1d(row, *args, **keywords) for row in moved.reshape(-1, moved.shape[-1])])
-    results = results.reshape(moved.shape[:-1] + results.shape[1:])
-    added = results.ndim - moved.ndim + 1
-    return np.moveaxis(results, tuple(range(-added, 0)), tuple(range(axis % moved.ndim, axis % moved.ndim + added)))

@@ -49,6 +49,12 @@ def _attrgetter(m: Machine, *names: Any) -> Partial:
     return Partial(operator.attrgetter, prelude.fetch_each, (getattr, names))
 
 
+@handles(prelude.field_names)
+def _all_fields(m: Machine, x: Any) -> tuple[str, ...] | None:
+    is_record = isinstance(x, Obj) and dataclasses.is_dataclass(x.stands_for)
+    return tuple(field.name for field in dataclasses.fields(x.stands_for)) if is_record else None
+
+
 def _field_names(x: Any) -> list[str]:
     if not isinstance(x, Obj) or not dataclasses.is_dataclass(x.stands_for):
         raise Throw(TypeError(f"expected an instance of a dataclass, and got a {type_name(x)}"))

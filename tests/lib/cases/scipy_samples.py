@@ -11,6 +11,8 @@ CASES = [
     Case([integrate.trapezoid, integrate.cumulative_trapezoid],
          lambda y, x: (integrate.trapezoid(y, x), integrate.cumulative_trapezoid(y, x),
                        integrate.cumulative_trapezoid(y, dx=0.3, axis=0, initial=0)), X, Q),
+    Case(integrate.simpson, lambda y, x: (integrate.simpson(y, x=x), integrate.simpson(y, dx=0.3, axis=0)),
+         X, np.cumsum(Q), also=[(floats(3, n), np.arange(n) ** 2 // 2 * 1.0) for n in (1, 2, 4)]),
     Case(special.huber, lambda d, r: (special.huber(d, r), special.huber(1, r[0, 0])), 0.7, X,
          also=[(-1.0, X), (0.7, ints(6, 5)), (0.7, X.astype(np.float32))]),
     Case(special.eval_legendre, lambda n, x: (special.eval_legendre(n, x), special.eval_legendre(3, x[0, 0])), 5, X,

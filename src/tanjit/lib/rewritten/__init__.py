@@ -3,6 +3,7 @@
 from tanjit.lib.rewritten import (
     differences,
     exact_sums,
+    functionals,
     histograms,
     linalg,
     nan_reductions,
@@ -17,6 +18,7 @@ from tanjit.lib.rewritten import (
 __all__ = [
     "differences",
     "exact_sums",
+    "functionals",
     "histograms",
     "linalg",
     "nan_reductions",

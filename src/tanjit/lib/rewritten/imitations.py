@@ -1,4 +1,4 @@
-"""Classes of Python and NumPy, written in terms of lists, dicts and arrays.
+"""Python's containers in terms of lists and dicts, and the table of all such imitations of a class.
 
 Compiled code makes one of these where Python would make the original, and answers questions about its type as the
 original would. What it lacks of the original is refused, and so is handing it back to Python.
@@ -10,8 +10,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tanjit.lib.staging import known, refuse
 
 T = TypeVar("T", bound=type)
@@ -20,16 +18,22 @@ ORIGINALS: dict[type, type] = {}
 """For each imitation, the class that it imitates."""
 
 
-def _imitates(original: type) -> Callable[[T], T]:
+ADOPTED: dict[type, tuple[type, dict[str, str]]] = {}
+"""For each class whose instances may come from outside: its imitation, and where that finds each attribute."""
+
+
+def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
     def register(imitation: T) -> T:
         ORIGINALS[imitation] = original
+        if attributes:
+            ADOPTED[original] = imitation, attributes
         imitation.__name__ = original.__name__  # messages name the user's class
         return imitation
 
     return register
 
 
-@_imitates(set)
+@imitates(set)
 class Set:
     """Of constants. It can't be iterated over, since Python's order follows from hashes and from the set's history."""
 
@@ -118,7 +122,7 @@ def in_any_order(iterable: Any) -> Any:
     return iterable.members if isinstance(iterable, Set) else iterable
 
 
-@_imitates(defaultdict)
+@imitates(defaultdict)
 class DefaultDict:
     def __init__(self, default_factory: Any = None, pairs: Any = (), /, **more: Any) -> None:
         if default_factory is not None and not callable(default_factory):
@@ -164,7 +168,7 @@ class DefaultDict:
         self._entries.update(pairs, **more)
 
 
-@_imitates(deque)
+@imitates(deque)
 class Deque:
     """A list, so a change at the left end moves every item."""
 
@@ -235,7 +239,7 @@ def _not_a_slice(k: Any) -> Any:
     return k
 
 
-@_imitates(tuple)
+@imitates(tuple)
 class LongTuple:
     """A tuple whose length is known only at run time."""
 
@@ -260,33 +264,3 @@ def transposed(rows: Any) -> Any:
     if any([len(row) < width for row in rows]):
         refuse("`zip(*rows)` of rows that get shorter can't be compiled", "Give them one length.")
     return iter([LongTuple([row[k] for row in rows]) for k in tuple(range(width))])
-
-
-@_imitates(np.poly1d)
-class Poly1d:
-    """It keeps its leading zeros, since they have derivatives."""
-
-    def __init__(self, c_or_r: Any) -> None:
-        self._coefficients = np.atleast_1d(c_or_r)
-        if self._coefficients.ndim > 1:
-            raise ValueError("Polynomial must be 1d only.")
-
-    def __call__(self, val: Any) -> Any:
-        return np.polyval(self._coefficients, val)
-
-    @property
-    def order(self) -> int:
-        places = np.flatnonzero(self._coefficients)
-        return len(self._coefficients) - 1 - int(places[0]) if len(places) else 0
-
-    def __len__(self) -> int:
-        return self.order
-
-    def __iter__(self) -> Any:
-        refuse("iterating over a `poly1d` can't be compiled", "Use the array of its coefficients.")
-
-    def deriv(self, m: Any = 1) -> Poly1d:
-        return Poly1d(np.polyder(self._coefficients, m))
-
-    def integ(self, m: Any = 1, k: Any = 0) -> Poly1d:
-        return Poly1d(np.polyint(self._coefficients, m, k))

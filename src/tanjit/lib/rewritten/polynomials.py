@@ -1,4 +1,4 @@
-"""Polynomials as arrays of coefficients: highest power first in `np.poly*`, and lowest first in `np.polynomial`."""
+"""Polynomials, whose coefficients come highest power first in `np.poly*`, and lowest first in `np.polynomial`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial
 
 from tanjit.lib.registry import rewrites
-from tanjit.lib.staging import known
+from tanjit.lib.rewritten.imitations import imitates
+from tanjit.lib.staging import known, refuse
 
 
 @rewrites(np.polyval)
@@ -131,3 +132,88 @@ def _hermval(x: Any, c: Any, tensor: Any = True) -> Any:
 @rewrites(hermite_e.hermeval)
 def _hermeval(x: Any, c: Any, tensor: Any = True) -> Any:
     return _clenshaw(x, c, tensor, lambda k: (1.0, 0.0, 1.0 * k))
+
+
+@imitates(np.poly1d, _coefficients="coeffs")
+class _Poly1d:
+    """It keeps its leading zeros, since they have derivatives."""
+
+    def __init__(self, c_or_r: Any) -> None:
+        self._coefficients = np.atleast_1d(c_or_r)
+        if self._coefficients.ndim > 1:
+            raise ValueError("Polynomial must be 1d only.")
+
+    def __call__(self, val: Any) -> Any:
+        return np.polyval(self._coefficients, val)
+
+    @property
+    def order(self) -> int:
+        places = np.flatnonzero(self._coefficients)
+        return len(self._coefficients) - 1 - int(places[0]) if len(places) else 0
+
+    def __len__(self) -> int:
+        return self.order
+
+    def __iter__(self) -> Any:
+        refuse("iterating over a `poly1d` can't be compiled", "Use the array of its coefficients.")
+
+    def deriv(self, m: Any = 1) -> _Poly1d:
+        return _Poly1d(np.polyder(self._coefficients, m))
+
+    def integ(self, m: Any = 1, k: Any = 0) -> _Poly1d:
+        return _Poly1d(np.polyint(self._coefficients, m, k))
+
+
+class _Series:
+    """What the classes of `np.polynomial` share: a series in a variable that is mapped from a domain to a window."""
+
+    domain: Any
+    window: Any
+    _value: Any
+
+    def __init__(self, coef: Any, domain: Any = None, window: Any = None) -> None:
+        self.coef = _as_series(coef)
+        if domain is not None:
+            self.domain = _as_interval(domain)
+        if window is not None:
+            self.window = _as_interval(window)
+
+    def __call__(self, arg: Any) -> Any:
+        (low, high), (left, right) = self.domain, self.window
+        offset, scale = (high * left - low * right) / (high - low), (right - left) / (high - low)
+        return self._value(offset + scale * np.asarray(arg), self.coef)
+
+    def __len__(self) -> int:
+        return len(self.coef)
+
+    def __iter__(self) -> Any:
+        return iter(self.coef)
+
+    def degree(self) -> int:
+        return len(self.coef) - 1
+
+
+def _as_series(c: Any) -> Any:
+    c = np.array(c, ndmin=1)
+    if c.ndim != 1 or not len(c) or c.dtype.kind == "b":
+        raise ValueError("the coefficients must be a vector of numbers that is not empty")
+    return c.astype(np.float64) if c.dtype.kind in "iu" else c
+
+
+def _as_interval(ends: Any) -> Any:
+    ends = _as_series(ends)
+    if len(ends) != 2:
+        raise ValueError("a domain or a window must have two elements")
+    return ends
+
+
+for _kind, _function in (
+    (polynomial.Polynomial, polynomial.polyval),
+    (chebyshev.Chebyshev, chebyshev.chebval),
+    (legendre.Legendre, legendre.legval),
+    (laguerre.Laguerre, laguerre.lagval),
+    (hermite.Hermite, hermite.hermval),
+    (hermite_e.HermiteE, hermite_e.hermeval),
+):
+    _members = {"domain": _kind.domain, "window": _kind.window, "_value": staticmethod(_function)}
+    imitates(_kind, coef="coef", domain="domain", window="window")(type(_kind.__name__, (_Series,), _members))
