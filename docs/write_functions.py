@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
+import tanjit.specialize.entry  # noqa: F401  (it registers the makers of random generators)
 from tanjit.lib.catalogue import Entry, entries
 
 PAGE = Path(__file__).with_name("functions.md")

@@ -66,3 +66,12 @@ def test_a_scalar_stays_one_and_a_python_number_does_not():
 )
 def test_an_option_that_numpy_rejects_is_rejected(f, error):
     agree(f, (SMALL,), raises=error)
+
+
+def test_a_list_of_indices_may_turn_out_empty():
+    def f(a, least):
+        chosen = [k for k in range(len(a)) if a[k] > least]
+        a[chosen] = a[chosen] * 2
+        return a[chosen], np.delete(a, chosen)
+
+    agree(f, (SMALL, 2), (SMALL, 9))

@@ -1,5 +1,7 @@
 """An iterator reads its source as it goes, so what changes meanwhile is seen, or refused."""
 
+import itertools
+
 import pytest
 from oracle import agree, uniform
 
@@ -61,3 +63,25 @@ def test_a_loop_may_change_its_container_and_then_break():
         return items, entries
 
     agree(f, (2,), (7,))
+
+
+def test_islice_works_out_the_items_that_it_skips():
+    def f(state, burn_in):
+        def step():
+            state[0] = 0.9 * state[0] + 1
+            return state[0]
+
+        return list(itertools.islice((step() for _ in itertools.count()), burn_in, burn_in + 5, 2))
+
+    agree(f, (uniform(6), 40), (uniform(6), 0))
+
+
+def test_a_list_that_grows_after_it_is_reversed_is_refused():
+    def f(t):
+        items = [1, t]
+        backwards = reversed(items)
+        items.append(4)
+        return list(backwards)
+
+    with pytest.raises(tj.CompileError, match="changes its length"):
+        tj.jit(f)(2)

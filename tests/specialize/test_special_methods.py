@@ -120,6 +120,7 @@ class Place(enum.IntEnum):
         ),
         lambda a, t: (a[Place.HUNTER], a[: Place.COUNT], [t, 1][Place.PREY], [t] * Place.COUNT, np.zeros(Place.COUNT)),
         lambda a, t: (a.astype(np.float32) * Place.COUNT, [t * k for k in range(Place.COUNT)]),
+        lambda a, t: ("-" * len(a), len(a) * "ab"),
         lambda a, t: (a.flat == a[1], a * a.flat, np.add(a.flat, t)),
     ],
     ids=source_of,
@@ -238,6 +239,7 @@ def read_message(a, t):
         lambda a, t: Masked(t).v,
         lambda a, t: Checked(-t).v,
         lambda a, t: a * Amount(t),
+        lambda a, t: a[0] + Pair(t),
         lambda a, t: math.sqrt(Amount(t)),
         lambda a, t: [t, t][Amount(t)],
         lambda a, t: f"{t}" == "2.0",
@@ -262,3 +264,33 @@ def test_a_dataclass_is_taken_apart_into_copies():
 
     agree(f, (uniform(6), 2.0))
     agree(lambda t: dataclasses.asdict(Box(t)), (2.0,), raises=TypeError)
+
+
+class Pair(Box):
+    @property
+    def positive(self):
+        if self.v < 0:
+            raise AttributeError("positive")
+        return self.v
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, k):
+        return (self.v, 1.0)[k]
+
+
+def test_a_property_that_raises_is_missing():
+    agree(lambda t: (hasattr(Pair(t), "positive"), getattr(Pair(t), "positive", 0.0)), (2.0,), (-2.0,))
+
+
+def test_a_handlers_name_ends_with_it():
+    def f(t):
+        error = None
+        try:
+            return 1 / t
+        except ZeroDivisionError as error:
+            str(error)
+        return error
+
+    agree(f, (0,), raises=UnboundLocalError)

@@ -155,7 +155,10 @@ class _Desugar(ast.NodeTransformer):
             named: list[ast.stmt] = (
                 [ast.Assign([_name(handler.name, store=True)], _name(error))] if handler.name else []
             )
-            steps = named + self._all(handler.body)
+            unnamed = (
+                [ast.Assign([_name(handler.name, store=True)], _constant(intrinsics.UNDEFINED))] if handler.name else []
+            )
+            steps = [*named, *self._all(handler.body), *unnamed]
             chain = [ast.If(_call(isinstance, _name(error), kind), steps, chain)] if chain else steps
         self.handling = outer
         return [*start, _if_set(error, chain, onward)]

@@ -88,11 +88,16 @@ def _nesting(x: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
     return tuple(shape), leaves
 
 
-def _from_items(b: Builder, items: Items, dtype: DType | None) -> Array:
+def as_index_array(b: Builder, x: tuple[Any, ...] | list[Any] | Items) -> Array:
+    """An empty sequence gives ints here, and not floats."""
+    return _from_items(b, x, None, INT) if isinstance(x, Items) else as_array(b, x, None if x else INT)
+
+
+def _from_items(b: Builder, items: Items, dtype: DType | None, if_empty: DType = FLOAT) -> Array:
     some = b.emit(ew.LESS, ZERO, items.length)
     with b.inside(b.arm(some, True)):  # only to see what an item is like
         sample = _as_row(b, items.get(ZERO), dtype).ref
-    if sample.rank or (dtype is None and sample.dtype != FLOAT):
+    if sample.rank or (dtype is None and sample.dtype != if_empty):
         b.check(some, CompileError, "an empty list becomes an array of another rank or dtype than a full one would")
     extents = b.shape(_as_row(b, items.get(ZERO), dtype).ref) if sample.rank else ()
     out = b.alloc([items.length, *extents], sample.dtype)

@@ -14,7 +14,7 @@ from tanjit.core.types import BOOL, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, creation, indexing, joining, rearranging, shaping, slabs
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, dtype_of, index, is_number, number, rank_of
+from tanjit.lib.values import Array, Items, Throw, dtype_of, index, is_number, number, rank_of
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for an axis with size {}"
 
@@ -25,7 +25,7 @@ def _along(b: Builder, arr: Any, axis: Any) -> tuple[Value, int, Value]:
 
 
 def _as_key(b: Builder, obj: Any) -> Any:
-    return arrays.as_array(b, obj, INT) if isinstance(obj, tuple | list) and not obj else arrays.as_operand(b, obj)
+    return arrays.as_index_array(b, obj) if isinstance(obj, tuple | list | Items) else arrays.as_operand(b, obj)
 
 
 def _around(b: Builder, ref: Value, axis: int, stop: Value, start: Value) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, indexing, joining, operators, rearranging, shaping, slabs
 from tanjit.lib.registry import EMITTERS, SUBSCRIPTS, emits
 from tanjit.lib.ufuncs import call_ufunc
-from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, promote, scalar
+from tanjit.lib.values import Array, Items, Throw, constant, dtype_of, is_number, promote, scalar
 
 
 def _open(b: Builder, vectors: Sequence[Array], axes: Sequence[int] | None = None) -> list[Array]:
@@ -39,7 +39,9 @@ def _meshgrid(b: Builder, *xi: Any, copy: Any = True, sparse: Any = False, index
 
 @emits(np.ix_)
 def _ix(b: Builder, *args: Any) -> tuple[Array, ...]:
-    vectors = [arrays.as_array(b, x, INT if isinstance(x, tuple | list) and not x else None) for x in args]
+    vectors = [
+        arrays.as_index_array(b, x) if isinstance(x, tuple | list | Items) else arrays.as_array(b, x) for x in args
+    ]
     if any(x.ref.rank != 1 for x in vectors):
         raise Throw(ValueError("Cross index must be 1 dimensional"))
     return tuple(_open(b, [indexing.nonzero(b, x)[0] if x.ref.dtype == BOOL else x for x in vectors]))

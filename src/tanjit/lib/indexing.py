@@ -101,7 +101,7 @@ def _parts(b: Builder, key: Any) -> list[Any]:
     parts = []
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, tuple | list | Items):
-            part = arrays.as_array(b, part, INT if part in ((), []) else None)
+            part = arrays.as_index_array(b, part)
         if is_number(part) or isinstance(part, Array):
             if dtype_of(part).kind in "biu":
                 parts.append(arrays.as_array(b, part) if dtype_of(part) == BOOL else part)
@@ -254,7 +254,7 @@ def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
         return
     selection, only = _select(b, ref, key), key[0] if isinstance(key, tuple) and len(key) == 1 else key
     if not is_number(x) and selection.picks and not isinstance(only, tuple | slice):
-        only = arrays.as_array(b, only)
+        only = arrays.as_index_array(b, only) if isinstance(only, Items) else arrays.as_array(b, only)
         if _is_mask(only) and only.ref.rank == ref.rank and arrays.as_array(b, x).ref.rank > 1:
             raise Throw(TypeError("NumPy boolean array indexing assignment requires a 0 or 1-dimensional input"))
     if selection.is_element and not selection.picks:

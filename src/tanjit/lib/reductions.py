@@ -72,10 +72,14 @@ class Reduction:
         """A reduced value, repeated along the axes again."""
         return self.b.emit(ops.EXPAND, y, *self.b.shape(self.array.ref), axes=self.kept)
 
-    def deliver(self, y: Value, out: Any, name: str) -> Any:
+    def deliver(self, y: Value, out: Any, name: str, c_ordered: bool = False) -> Any:
+        """The axes that are left keep their order in memory, which decides whether a `ravel` of them is a view."""
+        order = arrays.memory_order([] if c_ordered else [self.array], self.array.ref.rank)
         if self.keepdims:
             y = self.b.emit(ops.EXPAND, y, *self.result_shape, axes=self.kept)
-        return _deliver(self.b, y, out, name)
+        else:
+            order = tuple(self.kept.index(axis) for axis in order if axis in self.kept)
+        return _deliver(self.b, y, out, name, order)
 
     def require_some(self, message: str) -> None:
         for axis in self.axes:
@@ -84,9 +88,9 @@ class Reduction:
                 self.b.check(self.b.emit(ew.LESS, ZERO, n), ValueError, message)
 
 
-def _deliver(b: Builder, y: Value, out: Any, name: str) -> Any:
+def _deliver(b: Builder, y: Value, out: Any, name: str, order: tuple[int, ...] | None = None) -> Any:
     """Unlike an elementwise function, a reduction converts its result to any dtype of `out`."""
-    return arrays.deliver(b, y if out is None else b.cast(y, dtype_of(arrays.output(out))), out, name)
+    return arrays.deliver(b, y if out is None else b.cast(y, dtype_of(arrays.output(out))), out, name, order)
 
 
 def _total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
@@ -225,7 +229,7 @@ def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None,
     for k in r.axes:
         place = b.add(b.multiply(place, shape[k]), slabs.coordinate(b, shape, k))
     wins = b.emit(ew.OR, b.emit(ew.EQUAL, x, r.back(r.reduce(x, by))), is_nan(b, x))
-    return r.deliver(r.reduce(b.where(wins, place, r.count), "minimum"), out, by)
+    return r.deliver(r.reduce(b.where(wins, place, r.count), "minimum"), out, by, c_ordered=True)
 
 
 def _quantify(
@@ -305,7 +309,7 @@ def _prod(
 
 def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     x, k = shaping.flat_or_along(b, a, axis, scalars=True)
-    steps = b.alloc(b.shape(x.ref), _total_dtype(x, dtype, out))
+    steps = b.alloc(b.shape(x.ref), _total_dtype(x, dtype, out), arrays.memory_order([x], x.ref.rank))
     _running(ufunc, b, x, k, steps.dtype, steps)
     return Array(steps) if out is None else _deliver(b, b.read(steps), out, ufunc.__name__)
 

@@ -161,6 +161,10 @@ def _is_fixed_by_enum(x: Any, name: str) -> bool:
     return isinstance(x, enum.Enum) and name in ("name", "value")
 
 
+def _is_property(x: Any, name: str) -> bool:
+    return isinstance(x, Obj | tuple) and isinstance(inspect.getattr_static(type_of(x), name, None), property)
+
+
 def _is_field(kind: type, name: str) -> bool:
     return name in vars(classes.owner_of(kind, name) or object).get("_fields", ())
 
@@ -204,6 +208,8 @@ def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
 
 @handles(getattr)
 def get_attribute(m: Machine, x: Any, name: Any, default: Any = _MISSING, /) -> Any:
+    if default is not _MISSING and _is_property(x, name):
+        return m.call(prelude.property_or, x, name, default)
     found = _lookup(m, x, constant(m.b, name, "an attribute's name"))
     if found is _MISSING and default is _MISSING:
         raise Throw(AttributeError(f"'{type_name(x)}' object has no attribute '{name}'"))
@@ -211,11 +217,13 @@ def get_attribute(m: Machine, x: Any, name: Any, default: Any = _MISSING, /) -> 
 
 
 @handles(hasattr)
-def _hasattr(m: Machine, x: Any, name: Any, /) -> bool:
+def _hasattr(m: Machine, x: Any, name: Any, /) -> Any:
     kind = type_of(x)
     inherited = classes.owner_of(kind, name) is not None
     if isinstance(x, Array) or is_number(x):
         return inherited
+    if _is_property(x, name):
+        return m.call(prelude.has_property, x, name)
     if isinstance(x, Obj | tuple) and inherited and name not in slot_names(kind):
         return True
     return _lookup(m, x, name) is not _MISSING

@@ -331,12 +331,12 @@ def _merge(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
 
 
 def _repeat(in_place: bool, m: Machine, x: Any, y: Any, /) -> Any:
-    sequence, count = (x, y) if isinstance(x, tuple) or is_list(x) else (y, x)
-    if not (isinstance(sequence, tuple) or is_list(sequence)) or not (is_number(count) or is_enum_number(count)):
+    sequence, count = (x, y) if isinstance(x, tuple | str) or is_list(x) else (y, x)
+    if not (isinstance(sequence, tuple | str) or is_list(sequence)) or not (is_number(count) or is_enum_number(count)):
         return NotImplemented
-    items, times = spelled(m, sequence), index(m.b, count)
-    if isinstance(sequence, tuple):
-        return items * constant(m.b, count, "how often a tuple is repeated")
+    items, times = sequence if isinstance(sequence, str) else spelled(m, sequence), index(m.b, count)
+    if isinstance(sequence, tuple | str):
+        return items * constant(m.b, number(times, weak=True), "how often a tuple or a string is repeated")
     made, total = new_list(m), m.b.multiply(times, const(len(items)))
     append_all(m, made, Items(total, lambda i: iteration.pick(m, items, m.b.emit(ew.REMAINDER, i, const(len(items))))))
     if in_place and sequence is x:

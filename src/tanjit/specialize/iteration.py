@@ -136,7 +136,7 @@ def begin(m: Machine, x: Any, sparse: bool = False) -> tuple[Items | Thunks, Cal
 
     def finish() -> None:
         for obj, length in lengths.items():
-            _require_length(m, obj, length)
+            require_length(m, obj, length)
         for obj in keys:
             m.split(obj, lambda entries: require_keys(m, entries, keys[entries]))
 
@@ -169,12 +169,12 @@ def list_length(m: Machine, x: Obj) -> Value:
     return m.b.emit(ops.LENGTH, contents.items) if isinstance(contents, Growing) else const(len(contents.items))
 
 
-def _require_length(m: Machine, x: Obj, length: Value) -> None:
+def require_length(m: Machine, x: Obj, length: Value) -> None:
     m.b.check(m.b.emit(ew.EQUAL, list_length(m, x), length), CompileError, _CHANGED)
 
 
 def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
-    _require_length(m, x, length)
+    require_length(m, x, length)
     contents = m.store[x]
     if isinstance(contents, Growing):
         return m.store.attach(kinds.fetch(m.b, contents, i), frozen=True)

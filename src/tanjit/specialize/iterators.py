@@ -13,7 +13,7 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.lib import arrays, indexing
 from tanjit.lib.operators import checked_product
 from tanjit.lib.values import Items, Throw, constant, index, number, type_name, type_of
-from tanjit.specialize.iteration import SKIP, SPENT, Lazy, Sparse, Thunks, as_items, as_thunks, consume
+from tanjit.specialize.iteration import SKIP, SPENT, Lazy, Sparse, Thunks, as_items, as_thunks, consume, require_length
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Obj
 from tanjit.specialize.predicates import truth
@@ -93,7 +93,9 @@ def _starred(m: Machine, function: Any, source: Any) -> Items | Thunks:
     return _mapped(consume(m, source), lambda _, row: m.call(function, *m.call(tuple, row)))
 
 
-def _backwards(m: Machine, source: Any) -> Items | Thunks:
+def _backwards(m: Machine, source: Any, length: Any) -> Items | Thunks:
+    if length is not None:
+        require_length(m, source, index(m.b, length))
     items, b = consume(m, source), m.b
     if isinstance(items, Items):
         return Items(items.length, lambda i: items.get(b.subtract(b.subtract(items.length, ONE), i)))
@@ -107,6 +109,33 @@ def _sliced(m: Machine, source: Any, part: slice) -> Items | Thunks:
     whole = as_items(m, items)
     start, step, count = indexing.resolve_slice(b, part, whole.length)
     return Items(count, lambda i: whole.get(b.add(start, b.multiply(i, step))))
+
+
+def _thinned(m: Machine, source: Any, part: slice) -> Items:
+    """`islice` works out the items that it skips too, and that may have effects."""
+    whole, b = as_items(m, consume(m, source)), m.b
+    start, step, count = indexing.resolve_slice(b, part, whole.length)
+
+    def get(i: Value) -> Any:
+        place = b.add(start, b.multiply(i, step))
+        skipped = b.where(b.emit(ew.EQUAL, i, ZERO), start, b.subtract(step, ONE))
+
+        def skip(k: Value, variables: Any) -> Any:
+            whole.get(b.add(b.subtract(place, skipped), k))
+            return variables
+
+        if skipped is not ZERO:
+            m.loop(skipped, {}, (), skip)
+        return whole.get(place)
+
+    return Items(count, get)
+
+
+def _runs_code(m: Machine, x: Any) -> bool:
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
+    if not isinstance(contents, Lazy):
+        return False
+    return contents.view in (_applied, _starred) or any(_runs_code(m, source) for source in contents.sources)
 
 
 def _paired(m: Machine, source: Any) -> Items | Thunks:
@@ -180,7 +209,7 @@ def _map(m: Machine, function: Any, *sources: Any) -> Obj:
 def _reversed(m: Machine, source: Any, /) -> Obj:
     if not hasattr(type_of(source), "__len__"):
         raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
-    return _iterator(m, reversed, _backwards, source)
+    return _iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
 
 
 @handles(itertools.starmap)
@@ -192,7 +221,8 @@ def _starmap(m: Machine, function: Any, source: Any, /) -> Obj:
 def _islice(m: Machine, source: Any, *bounds: Any) -> Obj:
     for bound in (x for x in bounds if x is not None):
         m.b.check(m.b.emit(ew.LESS_EQUAL, ZERO, index(m.b, bound)), ValueError, "islice() takes no negative numbers")
-    return _iterator(m, itertools.islice, _sliced, source, slice(*bounds))
+    view = _thinned if len(bounds) > 1 and _runs_code(m, source) else _sliced
+    return _iterator(m, itertools.islice, view, source, slice(*bounds))
 
 
 @handles(itertools.pairwise)

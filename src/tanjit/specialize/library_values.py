@@ -71,7 +71,7 @@ def for_library(m: Machine, x: Any) -> Any:
         return np.asarray(x)[()]
     if isinstance(x, Text):
         raise CompileError("computing with a string that holds run-time numbers can't be compiled", "Use the numbers.")
-    if not (is_number(x) or isinstance(x, Array)) and any(hasattr(type_of(x), name) for name in _CONVERSIONS):
+    if _is_convertible(x):
         # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
         what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
         raise CompileError(f"computing with {what} can't be compiled", "Convert it to a plain number or array first.")
@@ -84,6 +84,13 @@ def for_library(m: Machine, x: Any) -> Any:
     return (
         iteration.as_items(m, iteration.consume(m, x)) if isinstance(x, Range) or isinstance(contents, Growing) else x
     )
+
+
+def _is_convertible(x: Any) -> bool:
+    kind = type_of(x)
+    if isinstance(x, Obj) and kind not in (list, dict) and hasattr(kind, "__getitem__"):
+        return True
+    return not (is_number(x) or isinstance(x, Array)) and any(hasattr(kind, name) for name in _CONVERSIONS)
 
 
 def from_library(m: Machine, x: Any) -> Any:

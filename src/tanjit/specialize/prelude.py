@@ -251,6 +251,21 @@ def elementwise(function: Any, *args: Any) -> Any:
     return np.array([function(*row) for row in zip(*[x.ravel() for x in spread])]).reshape(spread[0].shape)
 
 
+def property_or(owner: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        return default
+
+
+def has_property(owner: Any, name: str) -> bool:
+    try:
+        getattr(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
 def fetch_each(get: Any, keys: Any, owner: Any) -> Any:
     """What `itemgetter` and `attrgetter` make."""
     return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])

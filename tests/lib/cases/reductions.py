@@ -12,6 +12,8 @@ def along_axes(name, *args, **options):
 
 CUBE = floats(3, 5, 6)
 CASES = [
+    Case([np.sum, np.cumsum], lambda a: (np.sum(a.T, 0), a.T.max(1, keepdims=True), a.T.argmax(0), np.cumsum(a.T, 0)),
+         floats(3, 5, 6), layout=True, without="strided"),
     *[along_axes(name, CUBE, also=[(ints(3, 5, 6, dtype=np.int8),)]) for name in ("sum", "prod", "mean", "max", "min")],
     *[along_axes(name, CUBE, also=[(complexes(3, 5, 6),)]) for name in ("var", "std")],
     *[along_axes(name, bools(3, 5, 6)) for name in ("any", "all")],
