@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+import pytest
 
 import tanjit as tj
 
@@ -24,3 +25,14 @@ def test_njit_vectorize_and_prange_compile_and_differentiate():
     assert value == 8 + 14
     np.testing.assert_array_equal(gradient, [0 - 1, 1 + 4, 2 + 6])
     assert not energy.signatures
+
+
+def test_what_does_not_mean_its_source_is_refused():
+    @numba.guvectorize("(n)->(n)")
+    def centred(x, out):
+        out[:] = x - x.mean()
+
+    with pytest.raises(tj.CompileError, match="guvectorize"):
+        tj.jit(lambda x: centred(x, np.empty_like(x)))(np.eye(2))
+    with pytest.raises(tj.CompileError, match="typed `List`"):
+        tj.jit(lambda items: items[0])(numba.typed.List())

@@ -36,7 +36,7 @@ from tanjit.lib.values import (
 
 
 def as_dtype(dtype: Any) -> DType:
-    if isinstance(dtype, Array | Number):
+    if isinstance(dtype, Array | Number) or hasattr(dtype, "stands_for"):
         raise Throw(TypeError(f"Cannot interpret a {type_name(dtype)} as a data type"))
     try:
         return canonical(np.dtype(dtype))

@@ -6,6 +6,7 @@ import enum
 import functools
 import inspect
 import operator
+import re
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
@@ -66,6 +67,7 @@ _PURE = {
 _CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
 _WAYS_OUT = {
     "np.lib.stride_tricks.": "Use slices, `np.broadcast_to` or `sliding_window_view`.",
+    "jax.": "Use NumPy's function, or bring a JAX program in with `tj.from_stablehlo`.",
     "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
     "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
     "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
@@ -187,11 +189,9 @@ def _name(fn: Any) -> str:
     )
     if isinstance(module, str) and module.startswith("scipy."):
         module = module.partition("._")[0]  # the public one
-    return (
-        name
-        if module in (None, "builtins")
-        else f"{module.replace('_operator', 'operator').replace('numpy', 'np', 1)}.{name}"
-    )
+    if module in (None, "builtins"):
+        return name
+    return f"{re.sub('^numpy', 'np', module.replace('_operator', 'operator'))}.{name}"
 
 
 def _unknown(fn: Any) -> CompileError:

@@ -38,6 +38,7 @@ from tanjit.core.interface import (
 from tanjit.core.interface import is_argument as is_argument
 from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order, is_writable
 from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
+from tanjit.errors import CompileError
 from tanjit.frontend.imports import Imported
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
@@ -359,7 +360,11 @@ def _swapped(x: np.ndarray[Any, Any]) -> Any:
 
 
 def _under_numba(x: Any) -> FunctionType | None:
-    """The Python function under `@njit` or `@vectorize`."""
+    """The Python function under `@njit` or `@vectorize`. Numba's other code does not mean what its source says."""
+    if type(x).__module__.startswith("numba.typed."):
+        raise CompileError(f"Numba's typed `{type(x).__name__}` can't be compiled", "Use a list, a dict or an array.")
+    if type(x).__name__ == "GUFunc":
+        raise CompileError("a function under `guvectorize` can't be compiled", "Return the result, and use `tj.vmap`.")
     function = getattr(getattr(x, "_dispatcher", x), "py_func", None)
     return function if isinstance(function, FunctionType) else None
 
