@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench
+.PHONY: test lint docs demo bench
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n auto -q
 
 lint: .venv/.test
@@ -11,6 +11,9 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.test
+	$(BIN)/mkdocs build --strict
 
 demo: .venv/.demo
 	$(BIN)/python examples/lynx_hare.py

@@ -1,10 +1,13 @@
-"""The same answers on older processors and in a notebook."""
+"""The same answers from a wheel, on older processors, in a notebook and at the prompt. `.ci/matrix` does the rest."""
 
 import inspect
 import os
 import platform
+import re
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import pexpect
 import pytest
@@ -12,6 +15,7 @@ from jupyter_client.manager import KernelManager
 
 import tanjit as tj
 
+ROOT = Path(__file__).parents[2]
 AS_PROCESSOR = """
 import sys
 import llvmlite.binding as llvm
@@ -42,6 +46,24 @@ code = tj.code_native(f, x, 3)
 assert max(size for size in ("xmm", "ymm", "zmm") if size in code) == widest
 """
 AVX2 = "sse3 ssse3 sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2"
+
+
+def test_the_wheel_has_every_file_and_runs_the_readmes_example_with_no_other_program(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        wheel.extractall(tmp_path)
+    shipped, source = (
+        {path.relative_to(top) for path in top.rglob("*") if "__pycache__" not in path.parts}
+        for top in (tmp_path / "tanjit", ROOT / "src" / "tanjit")
+    )
+    assert shipped == source and Path("py.typed") in shipped
+    code, shown = re.findall(r"(?s)```(?:python|text)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"))[:2]
+    (tmp_path / "example.py").write_text(code)  # the package beside it comes before the one that is installed
+    environment = {"PATH": str(tmp_path), "TANJIT_CACHE_DIR": os.devnull}
+    assert (
+        subprocess.check_output([sys.executable, tmp_path / "example.py"], env=environment, text=True, timeout=200)
+        == shown
+    )
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")

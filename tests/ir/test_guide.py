@@ -1,4 +1,3 @@
-import doctest
 import math
 import runpy
 from pathlib import Path
@@ -10,11 +9,6 @@ ROOT = Path(__file__).parents[2]
 
 def example(name, run_name=None):
     return runpy.run_path(str(ROOT / "examples" / f"ir_{name}.py"), run_name=run_name)
-
-
-def test_every_example_of_the_guide_prints_what_it_shows():
-    failed, attempted = doctest.testfile(str(ROOT / "docs" / "ir.md"), module_relative=False, encoding="utf-8")
-    assert attempted and not failed
 
 
 def test_the_forward_example_differentiates_branches():

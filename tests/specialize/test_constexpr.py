@@ -1,11 +1,9 @@
 import collections
-import doctest
 import math
 import re
 import traceback
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,12 +24,6 @@ def recorder(**options):
         return 1.0
 
     return record, seen
-
-
-def test_every_example_of_the_guide_prints_what_it_shows():
-    guide = Path(__file__).parents[2] / "docs" / "constexpr.md"
-    failed, attempted = doctest.testfile(str(guide), module_relative=False, encoding="utf-8")
-    assert attempted and not failed
 
 
 def test_outside_compiled_code_it_is_an_ordinary_function():
