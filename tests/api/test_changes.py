@@ -101,3 +101,6 @@ def test_what_would_go_unwatched_is_refused(define):
     model.t.k = 5
     with pytest.raises(tj.CompileError, match="`k` is not a field"):
         compiled(model.t)
+    compiled.k = 2
+    with pytest.raises(tj.CompileError, match="`k` of a compiled function"):
+        tj.jit(lambda: getattr(compiled, "k", 1))()

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tanjit as tj
-from tanjit.interop import to_jax
+from tanjit.interop import to_jax, to_torch
+from tanjit.interop.flat import Flat
 
 X = np.array([1.5, -0.5, 2.0, 0.7, 1.1, -1.2])
 ROWS = np.stack([X, X + 1, -X])
@@ -160,3 +161,15 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     for use in (lambda: to_jax(running_product), lambda: tj.from_stablehlo("")):
         with pytest.raises(ImportError, match=r'pip install "tanjit\[xla\]"'):
             use()
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ImportError, match=r'pip install "tanjit\[torch\]"'):
+        to_torch(running_product)
+
+
+def test_an_array_is_read_where_it_lies(monkeypatch):
+    given, run, x = [], Flat.__call__, jnp.asarray(X)
+    monkeypatch.setattr(Flat, "__call__", lambda flat, *xs: given.append(xs[0].ctypes.data) or run(flat, *xs))
+    f = to_jax(lambda x: 2 * x)
+    for route in (f, jax.jit(f)):
+        assert_allclose(route(x), 2 * X)
+    assert given == [x.unsafe_buffer_pointer()] * 2

@@ -3,6 +3,7 @@ import pytest
 
 import tanjit as tj
 from tanjit.interop import to_torch
+from tanjit.interop.flat import Flat
 
 torch = pytest.importorskip("torch")
 assert_close = torch.testing.assert_close
@@ -110,3 +111,10 @@ def test_an_error_keeps_its_class():
         to_torch(lambda x, i: x[i])(X, torch.tensor(9))
     with pytest.raises(TypeError, match="bfloat16"):
         running_product(X.bfloat16())
+
+
+def test_a_tensor_is_read_where_it_lies(monkeypatch):
+    given, run = [], Flat.__call__
+    monkeypatch.setattr(Flat, "__call__", lambda flat, *arrays: given.extend(arrays) or run(flat, *arrays))
+    assert_close(running_product(X), in_torch(X))
+    assert [x.ctypes.data for x in given] == [X.data_ptr()]

@@ -55,3 +55,17 @@ def test_nested_unrolling_is_refused_before_it_is_done(monkeypatch):
     with pytest.raises(tj.CompileError, match="more than 200,000 operations"):
         tj.jit(f)(1.0)
     assert len(blocks) < 2000
+
+
+def test_a_loop_that_needs_constants_is_unrolled_up_to_the_limit():
+    def loop(n):
+        def f(x):
+            for i in range(n):
+                x += str(i) == "7"
+            return x
+
+        return f
+
+    agree(loop(256), (1.0,))
+    with pytest.raises(tj.CompileError, match="run-time numbers"):
+        tj.jit(loop(257))(1.0)

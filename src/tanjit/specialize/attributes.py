@@ -124,6 +124,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         return Partial(MethodType, method, (x,))
     elif isinstance(x, Stream) and (callable(method := getattr(kind, name, _MISSING)) or method is _MISSING):
         return method if method is _MISSING else Partial(MethodType, method, (x,))
+    elif isinstance(x, Known) and (x.function, name) in m.inputs.left_out:
+        raise CompileError(f"the attribute `{name}` of a compiled function can't be compiled", "Make it a global.")
     elif isinstance(x, Known):
         if hasattr(x.function, name):
             return m.inputs.attribute(x.source, x.function, name)

@@ -96,8 +96,8 @@ class Inputs:
         self.objects: dict[int, Obj] = {}
         self.actual: dict[Obj, Any] = {}
         self.originals: dict[Obj, Any] = {}
-        self.left_out: set[tuple[type, str]] = set()
-        """The attributes that named tuples have beside their fields, each with its class."""
+        self.left_out: set[tuple[object, str]] = set()
+        """Attributes that are lost on the way in: a named tuple's, by its class, and a wrapper's, by its function."""
         self.debug_nans = False
         """Some function that has been reached asks for it."""
         self.consulted: list[Any] = []
@@ -206,7 +206,10 @@ class Inputs:
         if isinstance(x, Staged):
             self.is_now(source, x)
             self.debug_nans |= x._debugs_nans
-            return self._staged(x._target)
+            inner = self._staged(x._target)
+            if isinstance(inner, Known):
+                self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
+            return inner
         if kind.__module__.startswith("numba.") and (source_function := _under_numba(x)):
             self.is_now(source, x)
             function = self.literal(source_function)

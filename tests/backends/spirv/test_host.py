@@ -148,3 +148,11 @@ def test_bounds_that_intels_runtime_miscompiles_for_avx512():
         x[len(x) - (at[0] + 1) :] = 0.0
 
     agrees(clear_tail, *((np.ones(9), np.full(9, k)) for k in (-1, 0, 1, 2, 12)))
+
+
+def test_groups_keep_within_the_devices_limits(chosen, monkeypatch):
+    groups, enqueue = [], chosen.cl.enqueue_nd_range_kernel
+    monkeypatch.setattr(chosen, "largest_sides", [4, 2, 1])
+    monkeypatch.setattr(chosen.cl, "enqueue_nd_range_kernel", lambda *args: groups.append(args[3]) or enqueue(*args))
+    agrees(lambda a: (a[1:, 1:] - a[:-1, :-1], a.sum()), (random((300, 200)),))
+    assert (4, 2) in groups and all(n <= most for sides in groups for n, most in zip(sides, (4, 2, 1)))
