@@ -97,6 +97,7 @@ EDITS = {
     "default of a dataclass": "@dataclasses.dataclass\nclass A: k: int = @@\nf = lambda x: x * A().k",
     "default of a named tuple": "A = collections.namedtuple('A', 'k', defaults=[@@])\nf = lambda x: x * A().k",
     "enum": "class E(enum.Enum): A = @@\nf = lambda x: x * E.A.value",
+    "operator of an enum": "class E(enum.Enum): A = 1; __int__ = lambda _: @@\nf = lambda x: x * int(E.A)",
     "abstract class": "class A(abc.ABC): pass\nif @@ == 3: A.register(np.ndarray)\nf = lambda x: x * isinstance(x, A)",
     "compiled helper": "g = tj.jit(lambda x: x * @@)\nf = lambda x: g(x)",
     "argnums": "g = tj.grad(lambda a, b: a * b * b, @@ - 2)\nf = lambda x: g(x[1], x[2])",
@@ -110,7 +111,6 @@ ANSWERS = {
     "compile-time function": "k = tj.constexpr(lambda: read())\nf = lambda x: x * k()",
     "compile-time array": "k = tj.constexpr(lambda: np.full(6, read()))\nf = lambda x: x * k()",
     "property of an enum": "class E(enum.Enum):\n    A = 1\n    k = property(read)\nf = lambda x: x * E.A.k",
-    "operator of an enum": "class E(enum.Enum):\n    A = 1\n    __int__ = read\nf = lambda x: x * int(E.A)",
     "__getattr__ of a module": "m = types.ModuleType('m')\nm.__getattr__ = read\nf = lambda x: x * m.k",
     "variable of a library": "abc.k = read()\nf = lambda x: x * getattr(abc, 'K'.lower())",
 }

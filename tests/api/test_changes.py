@@ -43,6 +43,7 @@ CHANGES = {
     "new attribute of a function": ("def g(): pass", "getattr(g, 'k', 2)", "g.k = 3"),
     "new attribute of a module": ("m = types.ModuleType('m')", "getattr(m, 'k', 2)", "m.k = 3"),
     "what an enum's property reads": ("K = 2\nclass E(enum.Enum): A = 1; k = property(lambda _: K)", "E.A.k", "K = 3"),
+    "an enum's operator": ("K = 2\nclass E(enum.Enum): A = 1; __int__ = lambda _: K", "int(E.A)", "K = 3"),
     "attribute of a number": ("class N(float): pass\nn = N()\nn.k = 2", "n.k", "n.k = 3"),
     "truth of a set": ("s = set()", "3 if s else 2", "s.add(1)"),
     "truth of a deque": ("s = collections.deque([1])", "2 + (not s)", "s.pop()"),

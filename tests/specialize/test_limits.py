@@ -2,6 +2,7 @@
 
 import runpy
 
+import numpy as np
 import pytest
 from oracle import agree
 
@@ -61,11 +62,11 @@ def test_a_loop_that_needs_constants_is_unrolled_up_to_the_limit():
     def loop(n):
         def f(x):
             for i in range(n):
-                x += str(i) == "7"
+                x += np.round(x / 1000, i % 3)
             return x
 
         return f
 
     agree(loop(256), (1.0,))
-    with pytest.raises(tj.CompileError, match="run-time numbers"):
+    with pytest.raises(tj.CompileError, match="decimals"):
         tj.jit(loop(257))(1.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tanjit.errors import CompileError
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple
-from tanjit.lib.values import Array, Items, NeedsConstant, Throw, is_enum_number, is_number, type_name, type_of
+from tanjit.lib.values import Array, Items, Throw, is_enum_number, is_number, type_name, type_of
 from tanjit.specialize import array_iterators, containers, iteration
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
@@ -70,7 +70,7 @@ def for_library(m: Machine, x: Any) -> Any:
     if is_enum_number(x):
         return np.asarray(x)[()]
     if isinstance(x, Text):
-        raise NeedsConstant("computing with a string that holds run-time numbers can't be compiled", "Use the numbers.")
+        raise CompileError("computing with a string that holds run-time numbers can't be compiled", "Use the numbers.")
     if _is_convertible(x):
         # NumPy would take it, so the library's TypeError for what it does not know would be untrue.
         what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a `{type_name(x)}`"
