@@ -3,6 +3,7 @@ site_dir: build/site
 theme:
   name: readthedocs
   highlightjs: false # it would be loaded from the network
+extra_css: [site.css]
 hooks: [docs/site_hooks.py]
 exclude_docs: |
   /*.py

@@ -55,11 +55,15 @@ class Dense(Cell):
 
 
 class ReLU(Cell):
+    """`np.maximum(x, 0)`."""
+
     def construct(self, x: Any) -> Any:
         return np.maximum(x, 0)
 
 
 class Tanh(Cell):
+    """`np.tanh(x)`."""
+
     def construct(self, x: Any) -> Any:
         return np.tanh(x)
 

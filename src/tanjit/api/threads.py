@@ -8,6 +8,7 @@ from tanjit.backends.llvm.engine import engine
 
 
 def get_num_threads() -> int:
+    """The most threads that a compiled loop uses."""
     return engine().threads.value
 
 

@@ -8,6 +8,7 @@ from tanjit.ir.nodes import IR, IRError, Var
 
 
 def successors(ir: IR) -> dict[int, list[int]]:
+    """For each block, those that it may branch to."""
     for block in ir.blocks:
         for branch in block.branches:
             if not 0 <= branch.to <= len(ir.blocks):
@@ -32,6 +33,7 @@ def reverse_postorder(ir: IR) -> list[int]:
 
 
 def predecessors(ir: IR) -> dict[int, list[int]]:
+    """For each reachable block, those that may branch to it."""
     edges, order = successors(ir), sorted(reverse_postorder(ir))
     sources: dict[int, list[int]] = {block: [] for block in order}
     for block in order:

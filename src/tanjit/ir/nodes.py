@@ -27,6 +27,8 @@ def _text(node: Any) -> str:
 
 @dataclass(frozen=True, order=True)
 class Var:
+    """A variable, which is defined once and prints as `%id`."""
+
     id: int
 
     def __repr__(self) -> str:
@@ -67,6 +69,8 @@ class Definition:
 
 @dataclass(frozen=True)
 class Expr:
+    """A call of `fn` on operands."""
+
     fn: Any
     args: tuple[Any, ...] = ()
     keywords: tuple[tuple[str, Any], ...] = ()
@@ -81,6 +85,8 @@ class Expr:
 
 @dataclass(frozen=True)
 class Statement:
+    """An expression, with its declared type and its source line if it has them."""
+
     expr: Expr
     type: Any = None
     line: int | None = None

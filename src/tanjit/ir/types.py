@@ -63,6 +63,8 @@ class ArrayType:
 
 @dataclass(frozen=True)
 class TupleType:
+    """A tuple with items of these types."""
+
     items: tuple[Type, ...]
 
     def __str__(self) -> str:
