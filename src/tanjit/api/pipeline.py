@@ -13,6 +13,7 @@ from tanjit.opt.bufferize import bufferize
 from tanjit.opt.counters import trust_counters
 from tanjit.opt.dead_code import remove_dead_code
 from tanjit.opt.dead_stores import remove_dead_stores
+from tanjit.opt.direction import walk_upwards
 from tanjit.opt.fills import merge_fills
 from tanjit.opt.forward import forward_reads
 from tanjit.opt.fuse import fuse
@@ -45,7 +46,7 @@ _LOWER: tuple[Pass, ...] = (
     hoist_bounds,
     remove_dead_code,
 )
-_FOR_CPU: tuple[Pass, ...] = (merge_rows, remove_dead_code, mark_independent, jam_rows, remove_dead_code)
+_FOR_CPU: tuple[Pass, ...] = (walk_upwards, merge_rows, remove_dead_code, mark_independent, jam_rows, remove_dead_code)
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:

@@ -363,6 +363,8 @@ EXTERN = _op("extern", Effect.READ, _infer_extern, _extern)
 """Runs a routine that only reads its operands and gives new values. It is dropped if those are unused."""
 EFFECT = _op("effect", Effect.RAISE, _infer_extern, _extern)
 """An `extern` that the world can notice. Like a check, it runs exactly once, in its place."""
+ACCESSES = (READ, READ_IF, WRITE, ACCUMULATE)
+"""After fusion, each of these takes one element."""
 EXTERNS = (EXTERN, EFFECT)
 
 

@@ -79,7 +79,7 @@ def _doing(s: Statement) -> str:
 
 
 def _is_straight(s: Statement) -> bool:
-    return isinstance(s.op, ew.Elementwise) or s.op in (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
+    return isinstance(s.op, ew.Elementwise) or s.op in ops.ACCESSES
 
 
 def _said(loop: Statement, obstacles: Iterable[Obstacle]) -> str | None:

@@ -24,7 +24,6 @@ from tanjit.core.routines import Python
 from tanjit.core.types import List
 from tanjit.opt.scalarize import is_small
 
-_ELEMENTS = (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 _SHORT = 6
 """Fewer trips than this do not fill a vector."""
 _WORK_PER_SUM = 24
@@ -71,7 +70,7 @@ def _mark(region: Region, trips: Trips, threaded: bool) -> None:
 
 def _is_worth_strides(body: Region) -> bool:
     """For a nest whose short last axis was unrolled: lanes would take its elements one by one."""
-    plain = all(isinstance(s.op, ew.Elementwise) or s.op in _ELEMENTS for s in body.statements)
+    plain = all(isinstance(s.op, ew.Elementwise) or s.op in ops.ACCESSES for s in body.statements)
     return plain and any(sizes.own_cost(s) >= ew.EXPENSIVE for s in body.statements)
 
 
@@ -86,7 +85,7 @@ def dependences(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
     for group in trips.contended(loop):
         if not only_adds(group):
             writer = next(s for s in group if any(access.writes for access in accesses(s)))
-            yield Obstacle("one trip may write what another uses" if writer.op in _ELEMENTS else "", writer)
+            yield Obstacle("one trip may write what another uses" if writer.op in ops.ACCESSES else "", writer)
 
 
 def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
@@ -95,7 +94,7 @@ def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
     written = False
     for s in body.walk():
         private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and trips.aliases[s.result].is_local
-        plain = isinstance(s.op, ew.Elementwise) or s.op in (*_ELEMENTS, ops.CHECK)
+        plain = isinstance(s.op, ew.Elementwise) or s.op in (*ops.ACCESSES, ops.CHECK)
         if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
             yield Obstacle("", s)
         elif s.attributes.get("vector") and not _is_better_outside(s, loop):
@@ -112,7 +111,7 @@ def _is_better_outside(inner: Statement, outer: Statement) -> bool:
     """Whether the inner loop is too short for lanes, or goes down columns that the outer one has side by side."""
     if sizes.trips_of(outer) < _SHORT:
         return False
-    inside = [s for s in inner.regions[0].walk() if s.op in _ELEMENTS]
+    inside = [s for s in inner.regions[0].walk() if s.op in ops.ACCESSES]
     ours, theirs = (sum(_is_strided(s, loop) for s in inside) for loop in (inner, outer))
     return sizes.trips_of(inner) < _SHORT or theirs < ours
 

@@ -23,7 +23,6 @@ from tanjit.core.rewrite import Rewriter
 _CACHED_BYTES = 400_000
 _FARTHEST = 60
 """Statements between two loops."""
-_ELEMENTS = (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 
 
 def merge_rows(program: Program) -> Program:
@@ -45,7 +44,7 @@ def _large_arrays(loop: Statement) -> set[Value]:
 def _is_sweep(s: Statement) -> bool:
     if s.op is not ops.LOOP or not any(inner.op is ops.LOOP for inner in s.regions[0].statements):
         return False
-    plain = all(x.op.effect in (Effect.PURE, Effect.FRESH) or x.op in (*_ELEMENTS, ops.LOOP) for x in nested(s))
+    plain = all(x.op.effect in (Effect.PURE, Effect.FRESH) or x.op in (*ops.ACCESSES, ops.LOOP) for x in nested(s))
     return plain and s.regions[0].yields[0] is TRUE and bool(_large_arrays(s))
 
 
@@ -167,7 +166,7 @@ class _Shrink(Rewriter):
         return super().block(region)
 
     def statement(self, s: Statement) -> None:
-        if s.op in _ELEMENTS and (ref := s.operands[0]) in self.axes:
+        if s.op in ops.ACCESSES and (ref := s.operands[0]) in self.axes:
             operands = _without(self.all(s.operands), len(s.operands) - ref.rank + self.axes[ref])
             self.bind(s.results, self.b.perform(s.op, *operands, **s.attributes))
         elif not (s.op is ops.ALLOC and s.result in self.axes):
@@ -180,7 +179,7 @@ def _without(values: tuple[Value, ...], k: int) -> tuple[Value, ...]:
 
 def _one_row_a_trip(ref: Value, users: list[Statement]) -> tuple[Region, int] | None:
     """The body of a loop, and an axis along which every use of the buffer is at that loop's counter."""
-    if not users or not all(s.op in _ELEMENTS for s in users):
+    if not users or not all(s.op in ops.ACCESSES for s in users):
         return None
     for axis, (i, *others) in enumerate(zip(*(s.operands[-ref.rank :] for s in users))):
         body = i.region

@@ -19,8 +19,11 @@ from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.nodes import Effect, Region, Statement, Value
 from tanjit.errors import Position
+from tanjit.opt.scalarize import is_small
 
 _MAX_SINKS = 8
+_MANY, _DEAR_FOR_MANY = 64, 4
+"""A tensor that is broadcast to this many copies is stored from this cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,7 +249,7 @@ class _Planner:
         for s in self.statements:
             if s.results and s.results[0].is_tensor:
                 inputs = sum(1 if x in self.stored else costs[x] for x in set(s.operands) if x.is_tensor)
-                costs[s.result] = inputs + (s.op.cost if isinstance(s.op, ew.Elementwise) else s.op is ops.READ)
+                costs[s.result] = inputs + _own_cost(s)
         homes = {sink.statement: k for k, nest in enumerate(nests) for sink in nest.sinks}
         # A use is a nest, with the broadcasts and shifts on the way to it.
         uses: dict[Value, set[tuple[int, tuple[Statement, ...]]]] = defaultdict(set)
@@ -257,8 +260,9 @@ class _Planner:
                 here = {(homes[s], ())}
             elif s.results and s.results[0].is_tensor:
                 here = uses[s.result]
-                repeated = len(here) > 1 or any(_broadcasts(step) for _, path in here for step in path)
-                if repeated and costs[s.result] >= ew.EXPENSIVE and _keeps_index(s):
+                copies = max((math.prod(map(_copies, path)) for _, path in here), default=1)
+                least = _DEAR_FOR_MANY if copies >= _MANY and not is_small(s.result) else ew.EXPENSIVE
+                if (len(here) > 1 or copies > 1) and costs[s.result] >= least and _keeps_index(s):
                     found.add(s.result)
                     here = {(min(nest for nest, _ in here), ())}
             else:
@@ -269,5 +273,13 @@ class _Planner:
         return found
 
 
-def _broadcasts(s: Statement) -> bool:
-    return s.op is ops.EXPAND and any(n != 1 and axis not in s["axes"] for axis, n in enumerate(s.result.extents))
+def _copies(s: Statement) -> int:
+    """How often a broadcast repeats each element, at a guess."""
+    spread = enumerate(s.result.extents) if s.op is ops.EXPAND else ()
+    return math.prod(max(sizes.typical(n), 2) for axis, n in spread if n != 1 and axis not in s["axes"])
+
+
+def _own_cost(s: Statement) -> int:
+    if s.op is ops.READ:  # lanes take strided elements one by one
+        return 1 if s.operands[0].ref.layout.unit else _DEAR_FOR_MANY
+    return s.op.cost if isinstance(s.op, ew.Elementwise) else 0

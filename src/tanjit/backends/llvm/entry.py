@@ -51,8 +51,14 @@ def translate(program: Program, interface: Interface, *, labelled: bool = False)
     w.call("PyErr_Clear", "void")
     unboxer.drop()
     w.do(f"ret {w.call('PyObject_Vectorcall', 'ptr', fallback, ARGS, COUNT, NAMES)}")
-    module.definitions["entry"] = w.define("ptr @entry", [SELF, ARGS, COUNT, NAMES])
+    # Optimising it is a third of LLVM's time for a short program, and saves nanoseconds.
+    attributes = "noinline optnone" if _is_lengthy(program) else ""
+    module.definitions["entry"] = w.define("ptr @entry", [SELF, ARGS, COUNT, NAMES], attributes)
     return Translation(str(module), Linkage(unboxer.constants, module.objects, _routines(module)))
+
+
+def _is_lengthy(program: Program) -> bool:
+    return any(s.op in (ops.LOOP, ops.CALL, ops.GEMM, *ops.EXTERNS) for s in program.main.body.walk())
 
 
 def _routines(module: Module) -> dict[str, Callable[[], int]]:
@@ -80,8 +86,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
     results = Record(functions.result_types(main))
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
-    lengthy = any(s.op in (ops.LOOP, ops.CALL, ops.GEMM, ops.EXTERN, ops.EFFECT) for s in main.body.walk())
-    thread = w.call("tj_release", "ptr", CONTEXT) if lengthy else None
+    thread = w.call("tj_release", "ptr", CONTEXT) if _is_lengthy(program) else None
     status = w.call("main", "i32", CONTEXT, out, *inputs)
     if thread:
         status = w.call("tj_acquire", "i32", CONTEXT, thread, status)

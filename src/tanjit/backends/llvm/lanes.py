@@ -18,7 +18,7 @@ from tanjit.analysis import sizes
 from tanjit.backends.llvm import arithmetic, interrupts
 from tanjit.backends.llvm.arithmetic import Complex
 from tanjit.backends.llvm.lane_memory import Place, Ramp, across, each_part, lane_numbers
-from tanjit.backends.llvm.slopes import ELEMENTS, Slopes, diverges, indices_of
+from tanjit.backends.llvm.slopes import Slopes, diverges, indices_of
 from tanjit.backends.llvm.text import YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import Strided, load_element, packed_strides, times
 from tanjit.core import elementwise as ew
@@ -112,7 +112,9 @@ class Lanes:
             elif not s.results:
                 self._access(s)
             elif s.result not in self.shortcuts.certain:
-                make = self._access if s.op in ELEMENTS else self._private if s.result.is_memory else self._elementwise
+                make = (
+                    self._access if s.op in ops.ACCESSES else self._private if s.result.is_memory else self._elementwise
+                )
                 self.held[s.result] = make(s)
         return list(map(self.full, region.yields))
 

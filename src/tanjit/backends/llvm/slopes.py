@@ -8,7 +8,6 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
 
-ELEMENTS = (ops.READ, ops.READ_IF, ops.WRITE, ops.ACCUMULATE)
 Slopes = dict[Value, int | None]
 """For each value that differs between lanes, its constant growth if it has one. An array in it is each lane's own."""
 

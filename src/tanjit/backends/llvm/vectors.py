@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.lane_memory import across, lane_numbers
 from tanjit.backends.llvm.lanes import Cell, Lanes, Shortcuts
-from tanjit.backends.llvm.slopes import ELEMENTS, Slopes, indices_of, is_contiguous, slopes_of
+from tanjit.backends.llvm.slopes import Slopes, indices_of, is_contiguous, slopes_of
 from tanjit.backends.llvm.text import NO, V, Variable, Writer
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -34,7 +34,7 @@ def is_possible(body: Region) -> bool:
 def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
     w, (body,), slopes = e.w, loop.regions, slopes_of(loop.regions[0])
     inside = list(body.walk())
-    accesses, raises = [s for s in inside if s.op in ELEMENTS], any(s.op is ops.CHECK for s in inside)
+    accesses, raises = [s for s in inside if s.op in ops.ACCESSES], any(s.op is ops.CHECK for s in inside)
     straight = not any(s.regions for s in body.statements)
     masked = not straight or (not raises and all(is_contiguous(s, slopes) for s in accesses))
     numbers = [x for x in slopes if not x.is_index] + [s.operands[0] for s in accesses]
