@@ -75,7 +75,7 @@ def main() -> int:
     checks.tj.grad(lambda x: (x * x).sum())(np.ones(9))  # every child then finds the compiler ready
     for seed in range(options.first, options.first + options.count):
         source, cases, compared = write(seed), make_calls(seed), []
-        cases = [cases[seed % len(cases)]] if options.one_call else cases
+        cases = [cases[seed % len(cases) if options.orders == [0] else 0]] if options.one_call else cases
         for order in options.orders:
             run = functools.partial(attempt, check=check, cases=cases, order=order, ways=options.ways)
             if isinstance(found := run(source), int):

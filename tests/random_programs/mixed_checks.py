@@ -19,7 +19,7 @@ def loss({PARAMETERS}):
     total = 0.0
     for result in (*exact, *rounded, x, y, z, state.field, state.total, state.sum):
         wide = np.asarray(result) + np.zeros((), np.complex128 if np.iscomplexobj(result) else np.float64)
-        total += np.sum(np.sin(wide.real + 0.3 * wide.imag))
+        total += np.sum(np.sin(np.where(np.isfinite(wide), wide.real + 0.3 * wide.imag, 0.0)))
     return total
 """
 

@@ -4,11 +4,13 @@ import os
 
 import pytest
 
-from random_programs import checks, nests
+from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests
 from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
-from tanjit.opt import schedule
+from tanjit.analysis.memory import accesses
+from tanjit.core import ops
+from tanjit.opt import dead_stores, fills, forward, schedule
 from tanjit.transforms import batching
 from tanjit.transforms.undo import Writes
 
@@ -42,23 +44,46 @@ def test_a_random_nest_does_what_python_does(seed, monkeypatch):
         assert checks.check(nests.generate(seed), checks.nest_calls(seed), order, ["native"])
 
 
-def first_caught(order, seeds):
-    for seed in seeds:
-        try:
-            checks.check(generate(seed), checks.calls(seed)[:1], order, ["stages"])
-        except checks.Disagreement as disagreement:
-            return disagreement.where
-    return None
+@pytest.mark.parametrize("first", range(0, 30 * COUNT, 20))
+def test_twenty_programs_over_every_dtype_do_what_python_does(first):
+    compared = [
+        mixed_checks.check(mixed.generate(seed), [mixed_inputs.calls(seed)[seed % 3]], 0)
+        for seed in range(first, first + 20)
+    ]
+    assert sum(compared) >= 15  # in the rest, Python casts a NaN to an int
 
 
-def test_a_fault_planted_in_fusion_is_caught_and_traced_to_its_pass(monkeypatch):
-    monkeypatch.setattr(schedule._Planner, "endangered", lambda *_: set())
-    assert first_caught(0, range(60)) == "values after fuse"
+@pytest.mark.parametrize("way", ["slopes", "xla"])
+def test_programs_over_every_dtype_agree_in_both_modes_and_on_xla(way):
+    compared = [
+        mixed_checks.check(mixed.generate(seed), mixed_inputs.calls(seed)[:1], way == "slopes", [way])
+        for seed in range(COUNT)
+    ]
+    assert sum(compared) >= COUNT // 2
 
 
-def test_a_fault_planted_in_reverse_mode_is_caught(monkeypatch):
-    monkeypatch.setattr(Writes, "after", lambda *_: [])
-    assert first_caught(1, range(60)) == "gradient after expand_gradients"
+PLANTED = {
+    "values after fuse": (schedule._Planner, "endangered", lambda *_: set()),
+    "values after forward_reads": (forward._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
+    "values after remove_dead_stores": (dead_stores, "accesses", lambda s: accesses(s) if s.regions else []),
+    "values after merge_fills": (fills._Merge, "_meets", lambda *_: False),
+    "gradient after expand_gradients": (Writes, "after", lambda *_: []),
+}
+"""Where each fault should show, and what to replace to plant it."""
+
+
+def _source_of_copy(s):
+    read = s.operands[0].made_by(ops.READ)
+    return read.operands[0] if read and len(read.operands) == 1 and read.operands[0].type == s.result.type else None
+
+
+@pytest.mark.parametrize("where", PLANTED)
+def test_a_planted_fault_is_caught_and_traced_to_its_pass(where, monkeypatch):
+    monkeypatch.setattr(*PLANTED[where])
+    with pytest.raises(checks.Disagreement) as caught:
+        for seed in range(60):
+            checks.check(generate(seed), checks.calls(seed)[:1], where.startswith("gradient"), ["stages"])
+    assert caught.value.where == where
 
 
 def test_the_shrinker_keeps_only_what_matters():

@@ -294,3 +294,9 @@ def test_a_handlers_name_ends_with_it():
         return error
 
     agree(f, (0,), raises=UnboundLocalError)
+
+
+def test_a_function_under_a_cache_is_refused_with_a_way_out():
+    table = functools.cache(lambda n: np.arange(n))
+    with pytest.raises(tj.CompileError, match=r"(?s)under a cache.*constexpr"):
+        tj.jit(lambda x: x + table(3))(1.0)

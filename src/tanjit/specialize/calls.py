@@ -34,7 +34,6 @@ from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
 from tanjit.specialize.library_values import HoldsUnion, for_library, from_library, operands_for
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.memoised import MEMOISED, call_memoised
 from tanjit.specialize.objects import (
     Func,
     Gradient,
@@ -74,6 +73,8 @@ _WAYS_OUT = {
 }
 """By the start of a function's name. These are seldom called on what is known outside the compiled function."""
 
+_MEMOISED = type(functools.cache(abs))
+
 
 def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
     if OVERLOADS and (replacement := _overload_of(m, fn)):
@@ -89,8 +90,9 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
             return call_code(m, fn, args, keywords)
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
-        case _ if type(fn) is MEMOISED:
-            return call_memoised(m, fn, args, keywords)
+        case _ if type(fn) is _MEMOISED:
+            cause = f"`{fn.__name__}` is under a cache, whose results may be older than what the function reads"
+            raise CompileError(cause, "Take the cache off, or put `tanjit.constexpr` in its place.")
         case Dynamo():
             return _call_dynamo(m, fn, *args, **keywords)
         case Guarded() if args and isinstance(args[0], Union):

@@ -1,0 +1,76 @@
+"""The loops that the passes choose. The random nests hold their results against Python."""
+
+import numpy as np
+import pytest
+from oracle import agree, check_gradient, uniform
+
+import tanjit as tj
+from tanjit.api.compiled import optimized
+from tanjit.core import ops
+
+
+def statements(op, f, *args):
+    compiled = f if hasattr(f, "signatures") else tj.jit(f)
+    return [s for s in optimized(compiled._specialize(args, {})).walk() if s.op is op]
+
+
+def outer_loops(f, *args):
+    return [s for s in statements(ops.LOOP, f, *args) if any(x.op is ops.LOOP for x in s.regions[0].statements)]
+
+
+def product(a, b):
+    c = np.zeros((len(a), b.shape[1]))
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            for k in range(len(b)):
+                c[i, j] += a[i, k] * b[k, j]
+    return c
+
+
+def test_three_loops_of_a_matrix_product_go_to_blas():
+    args = uniform(20, 30), uniform(30, 25)
+    assert len(statements(ops.GEMM, product, *args)) == 1
+    agree(product, args, (uniform(3, 0), uniform(0, 2)))
+
+
+def test_two_sweeps_of_a_large_matrix_share_each_row():
+    def normal(a, x):
+        return (a @ x) @ a
+
+    args = uniform(403, 300), uniform(300)
+    jammed, remainder = outer_loops(normal, *args)
+    assert [sum(s.op is ops.LOOP for s in loop.regions[0].statements) for loop in (jammed, remainder)] == [2, 2]
+    np.testing.assert_allclose(tj.jit(normal)(*args), normal(*args), 1e-11, 1e-11)
+
+
+def test_a_shadow_is_not_zeroed_before_it_is_filled():
+    slope = tj.grad(lambda x: np.sum(np.sin(x)))
+    assert len(statements(ops.WRITE, slope, uniform(50))) == 1
+    assert not statements(ops.ACCUMULATE, slope, uniform(50))
+
+
+def test_the_adjoint_of_independent_trips_has_no_tape_and_walks_upwards():
+    def energy(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += np.exp(x[i]) if x[i] > 0 else x[i] ** 2
+        return total
+
+    slope = tj.grad(energy)
+    assert not statements(ops.PUSH, slope, uniform(50))
+    updates = statements(ops.ACCUMULATE, slope, uniform(50))
+    assert {tuple(s.operands[2].form.terms.values()) for s in updates} == {(1,)}
+    check_gradient(energy, uniform(50))
+
+
+def test_a_loop_that_may_raise_keeps_its_direction():
+    def backwards(x, picks, out):
+        for i in range(len(out) - 1, -1, -1):
+            out[i] = x[picks[i]]
+
+    agree(backwards, (uniform(9), np.array([0, 1, 2, 3, 40, 5, 6, 7, 8]), np.zeros(9)), raises=IndexError)
+
+
+@pytest.mark.parametrize(("rows", "buffers"), [(8, 1), (200, 2)])
+def test_a_column_that_many_rows_share_is_gathered_once(rows, buffers):
+    assert len(statements(ops.ALLOC, lambda a, b: a * b[:, 1], uniform(rows, 50), uniform(50, 9))) == buffers
