@@ -2,15 +2,17 @@
 
 u, v = v, u          The reverse loop swaps them back, so they stay known to be different buffers.
 u = u + f(u)         Nobody writes these, so they are values: each reverse trip makes the cotangent of the one before.
+v[1:] = f(u); u = v  So are these, if each trip makes its own `v`, and has filled it before it gets another name.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 
-from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.memory import nested
 from tanjit.core import ops
-from tanjit.core.nodes import Region, Statement
+from tanjit.core.nodes import Effect, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.types import Layout, Ref, c_order
 
 
@@ -25,14 +27,34 @@ def rotated(loop: Statement) -> dict[int, int]:
     return sources if alike and not any(loop.operands[k].made_by(ops.UNDEFINED) for k in sources) else {}
 
 
+def open_classes(body: Region, aliases: Aliases) -> set[AliasClass]:
+    """Those in which a buffer may be written after it has got a second name.
+
+    In any other, a write changes only what is read through the very root that it goes to.
+    """
+    found: set[AliasClass] = set()
+    renamed: set[Value] = set()
+    for s in walk_with_callees([body]):
+        for inner in nested(s) if s.regions else ():  # all at once, since the statement may repeat
+            handed = (root_of(x) for x in uses(inner) if x.is_memory) if inner.regions else ()
+            renamed.update(root for root in handed if not any(r.encloses(root.region) for r in s.regions))
+        if s.op.effect is Effect.WRITE:
+            root = root_of(s.operands[0])
+            is_new = root.made_by(ops.ALLOC, ops.NEW, ops.PACK) if root.statement else root.region is body
+            if root in renamed or not is_new or not body.encloses(root.region):
+                found.add(aliases[root])
+    return found
+
+
 def value_classes(body: Region, aliases: Aliases) -> set[AliasClass]:
-    """Those that nobody writes, and that cross no edge but whole, from one trip of a loop to the next."""
+    """Those that are not open, and that cross no edge but whole, from one trip of a loop to the next."""
     fitting: defaultdict[AliasClass, list[bool]] = defaultdict(list)
     for s in body.walk():
         for k, x in enumerate(s.results if s.regions else ()):
             if isinstance(x.type, Ref):
                 fitting[aliases[x]].append(s.op is ops.LOOP and _is_handed_on(s, k))
-    return {x for x, fits in fitting.items() if all(fits) and not (x.written or x.listed or x.passed)}
+    excluded = open_classes(body, aliases) if fitting else set()
+    return {x for x, fits in fitting.items() if all(fits) and not (x in excluded or x.listed or x.passed)}
 
 
 def _is_handed_on(loop: Statement, k: int) -> bool:

@@ -13,11 +13,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from tanjit.analysis import sizes
-from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.memory import accesses, captured_memory, footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
 from tanjit.opt.scalarize import is_small
+from tanjit.transforms.carried import open_classes
 
 _GUESS = 16
 """Stands for a trip count or an extent that is not known."""
@@ -38,7 +39,7 @@ class Writes:
     """The writes inside a differentiated region, and the reads that each may spoil."""
 
     def __init__(self, body: Region, aliases: Aliases) -> None:
-        self.body, self.aliases = body, aliases
+        self.body, self.aliases, self.open = body, aliases, open_classes(body, aliases)
         self.places: dict[Statement, int] = {}
         self.regions: dict[Statement, Region] = {}
         self.by_class: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
@@ -60,9 +61,17 @@ class Writes:
 
     def after(self, read: Statement) -> list[Statement]:
         """The writes to the memory of `read` that may run after it."""
-        group = self.aliases[read.operands[0]]
-        home = group.roots[0].region if group.is_local else None
-        return [write for write in self.by_class[group] if not self._always_before(write, read, home)]
+        root = root_of(read.operands[0])
+        home = root.region if self.aliases[root].is_local or self._is_closed(root) else None
+        return [write for write in self._spoilers(root) if not self._always_before(write, read, home)]
+
+    def _is_closed(self, root: Value) -> bool:
+        group = self.aliases[root]
+        return not (group in self.open or group.listed or group.passed)
+
+    def _spoilers(self, root: Value) -> list[Statement]:
+        writes = self.by_class[self.aliases[root]]
+        return [s for s in writes if root_of(s.operands[0]) is root] if self._is_closed(root) else writes
 
     def _always_before(self, write: Statement, read: Statement, home: Region | None) -> bool:
         if self.places[write] > self.places[read]:
@@ -78,11 +87,12 @@ class Writes:
 
     def between(self, read: Statement, consumer: Statement) -> bool:
         """Whether the memory of `read` may be written after it and by the end of `consumer`, in the same region."""
-        group = self.aliases[read.operands[0]]
         last = max(
             (self.places[s] for region in consumer.regions for s in region.walk()), default=self.places[consumer]
         )
-        return any(self.places[read] < self.places[write] <= last for write in self.by_class[group])
+        return any(
+            self.places[read] < self.places[write] <= last for write in self._spoilers(root_of(read.operands[0]))
+        )
 
     def can_undo(self, write: Statement) -> bool:
         plain = write.op in (ops.WRITE, ops.ACCUMULATE) and not any(index.rank for index in write.operands[2:])
