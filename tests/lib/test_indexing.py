@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 from lib.harness import Case, check_gradient, check_values, floats
+from oracle import agree
 
 import tanjit as tj
 
@@ -108,3 +109,13 @@ def test_a_mask_of_no_dimensions_selects_all_or_nothing():
 
 def test_indices_that_select_nothing_are_not_checked():
     check_values(Case([], lambda a, i, j: a[i, j], floats(5, 6), np.array([99]), np.zeros(0, int)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("dtype", [bool, float])
+@pytest.mark.parametrize("key", [1, (..., 1)], ids=["element", "view"])
+def test_an_array_of_one_element_is_stored_where_numpy_takes_it(key, dtype):
+    def store(a, x):
+        a[key] = x
+
+    agree(store, (np.zeros(3, dtype), np.ones(1)), (np.zeros(3, dtype), np.ones(2)), raises=True)

@@ -36,7 +36,8 @@ _BINARY = [
 _TOTALS = [
     *(f"np.{name}({{}})" for name in "sum cumsum mean nansum trace".split()),
     *("np.sum({}, axis=0)", "np.sum({}, axis=-1, keepdims=True)", "np.mean({}, axis=0)", "np.cumsum({}, axis=0)"),
-    *("np.dot({}, {})", "({} @ {})", "np.prod({}[..., :2], axis=-1)"),
+    # No `np.dot`: by a scalar zero, it lets BLAS drop a NaN.
+    *("np.vdot({}, {})", "({} @ {})", "np.prod({}[..., :2], axis=-1)"),
 ]
 _ELEMENTARY = [
     *(f"np.{name}({{}})" for name in "exp sin cos tanh log log1p arctan expm1 cbrt".split()),

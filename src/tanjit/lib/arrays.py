@@ -298,8 +298,8 @@ def assigned(b: Builder, x: Any, dtype: DType, extents: Sequence[Value]) -> Valu
 
 
 def assigned_element(b: Builder, x: Any, dtype: DType) -> Value:
-    """What `target[i] = x` stores. Unlike a view with no axes, an element takes no array that has any."""
-    if not is_number(x) and as_array(b, x).ref.rank and not releases.ELEMENT_TAKES_ARRAY:
+    """What `target[i] = x` stores. Unlike a view with no axes, an element takes an array only as a truth value."""
+    if not is_number(x) and as_array(b, x).ref.rank and not (releases.ELEMENT_TAKES_ARRAY or dtype == BOOL):
         raise Throw(ValueError("setting an array element with a sequence."))
     return assigned(b, x, dtype, ())
 
