@@ -14,6 +14,7 @@ from collections.abc import Container, Hashable, Sequence
 from typing import TypeVar
 
 from tanjit.analysis.alias import Aliases, record_of
+from tanjit.analysis.graphs import reachable
 from tanjit.analysis.memory import accesses
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, uses
@@ -34,7 +35,7 @@ def remove_dead_code(program: Program) -> Program:
     for result in program.main.body.yields:
         if result.is_memory:
             graph.needs[_EXIT] += [aliases[result], *aliases.contents(result)]
-    live = graph.closure()
+    live = reachable([_EXIT], graph.needs)
     for function in program.functions():
         _sweep(function.body, live, stacks)
     return program
@@ -46,16 +47,6 @@ class _Needs:
     def __init__(self, aliases: Aliases, stacks: Container[Value]) -> None:
         self.aliases, self.stacks = aliases, stacks
         self.needs: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
-
-    def closure(self) -> set[Hashable]:
-        live: set[Hashable] = set()
-        pending: list[Hashable] = [_EXIT]
-        while pending:
-            node = pending.pop()
-            if node not in live:
-                live.add(node)
-                pending += self.needs.get(node, ())
-        return live
 
     def region(self, region: Region, owner: Hashable) -> None:
         for s in region.statements:

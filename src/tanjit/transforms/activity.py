@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of
+from tanjit.analysis.graphs import reachable
 from tanjit.analysis.memory import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -22,13 +23,7 @@ class Activity:
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in nested(grad)[1:]:
             self._visit(s)
-        self._active: set[Hashable] = set()
-        pending = [self._node(x) for x in grad.regions[0].parameters[: grad["count"]]]
-        while pending:
-            node = pending.pop()
-            if node not in self._active:
-                self._active.add(node)
-                pending += self._flows[node]
+        self._active = reachable(map(self._node, self.body.parameters[: grad["count"]]), self._flows)
 
     def __contains__(self, value: object) -> bool:
         return isinstance(value, Value) and is_inexact(value.type) and self._node(value) in self._active
@@ -43,14 +38,7 @@ class Activity:
         for source, targets in self._flows.items():
             for target in targets:
                 sources[target].append(source)
-        needed: set[Hashable] = set()
-        pending = list(map(self._node, self._outputs))
-        while pending:
-            node = pending.pop()
-            if node not in needed:
-                needed.add(node)
-                pending += sources[node]
-        return needed
+        return reachable(map(self._node, self._outputs), sources)
 
     def shadowed_fields(self, items: Value) -> list[int]:
         """The fields of an active list that its shadow has too."""

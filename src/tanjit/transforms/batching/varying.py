@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from tanjit.analysis.alias import AliasClass, record_of
+from tanjit.analysis.graphs import reachable
 from tanjit.analysis.trips import Trips
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Statement, Value
@@ -26,13 +27,7 @@ class Varying:
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in self.body.walk():
             self._visit(s)
-        self._found: set[Hashable] = set()
-        pending: list[Hashable] = [self.counter]
-        while pending:
-            node = pending.pop()
-            if node not in self._found:
-                self._found.add(node)
-                pending += self._flows[node]
+        self._found = reachable([self.counter], self._flows)
         if any(map(self._diverges, self.body.walk())):
             raise Divergent
 
