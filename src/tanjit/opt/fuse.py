@@ -198,12 +198,13 @@ class _Nest:
     def _body(self, index: Index) -> dict[Sink, Value]:
         b, plan, parts = self.b, self.plan, {}
         self.elements = {}
-        reads = {
-            leaf.value: plan.places[read]
+        aligned = {
+            read
             for sink in self.sinks
             for leaf in plan.leaves[sink.statement]
             if (read := leaf.value.made_by(ops.READ)) and leaf.aligned and leaf.value not in plan.stored
         }
+        reads = sorted(aligned, key=plan.places.__getitem__)
         for sink in self.sinks:
             s = sink.statement
             b.position = s.position
@@ -215,13 +216,13 @@ class _Nest:
             if sink.target is None or self._carries(sink, len(self.order) - 1):
                 parts[sink] = b.cast(x, _total_dtype(sink))
                 continue
-            for value in sorted(reads, key=reads.__getitem__):  # a snapshot from before this write sees the old element
-                if (
-                    reads[value] < plan.places[s]
-                    and value.statement
-                    and self.fuser.memory.aliases.may_alias(value.statement.operands[0], sink.target)
-                ):
-                    self._element(value, index, TRUE)
+            for read in (read for read in reads if self.fuser.memory.aliases.may_alias(read.operands[0], sink.target)):
+                if plan.places[read] < plan.places[s]:  # a snapshot from before this write sees the old element
+                    self._element(read.result, index, TRUE)
+                elif s.op is ops.WRITE and read.operands == (sink.target,):  # a masked store is slow to load again
+                    self.elements[read.result, index, TRUE] = x
+                else:
+                    self.elements.pop((read.result, index, TRUE), None)
             at = [self._element(k, index, TRUE) for k in s.operands[2:]] or index
             b.perform(s.op, self._addressed(self.fuser(sink.target)), x, *at, **s.attributes)
         return parts

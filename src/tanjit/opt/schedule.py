@@ -21,7 +21,7 @@ from tanjit.core.nodes import Effect, Region, Statement, Value
 from tanjit.errors import Position
 from tanjit.opt.scalarize import is_small
 
-_MAX_SINKS = 8
+_MAX_SINKS = 16
 _MANY, _DEAR_FOR_MANY = 64, 4
 """A tensor that is broadcast to this many copies is stored from this cost."""
 
