@@ -57,8 +57,8 @@ def verdict(kernel: Function, weights: Weights, expected: Answer, found: Answer)
     tolerance = 3e-3 if single else 1e-5
     if found.written:
         return Status.WRONG, f"it changed argument {min(found.written)}"
-    total, scale = _weigh(weights, expected.after + expected.results)
-    if not abs(value - total) <= tolerance * scale:
+    total, size = _weigh(weights, expected.after + expected.results)
+    if not abs(value - total) <= tolerance * size:
         return Status.WRONG, f"the value is {value} in place of {total}"
 
     rng = np.random.default_rng(3)
@@ -75,9 +75,10 @@ def verdict(kernel: Function, weights: Weights, expected: Answer, found: Answer)
             if abs(slope - estimate) <= tolerance * scale:
                 break
         else:
-            # Differences can convict only where they agree with each other.
+            # Differences can convict only where they agree with each other, and rounding could not hide the slope.
+            hidden = np.finfo(np.float64).eps * size / max(STEPS)
             for (a, scale), (b, _) in pairwise(estimates[step] for step in sorted(STEPS)):
-                if abs(a - b) <= tolerance * scale / 10:
+                if abs(a - b) <= tolerance * scale / 10 and not abs(slope - a) <= hidden:
                     return Status.WRONG, f"the slope along argument {position} is {slope} in place of {a}"
             doubt = f"finite differences along argument {position} do not settle"
     return (Status.UNVERIFIED, doubt) if doubt else (Status.RIGHT, "")

@@ -111,3 +111,7 @@ def test_ranges_count_as_in_python():
 @pytest.mark.parametrize("dtype", [bool, np.uint8, int, np.float32, complex])
 def test_the_square_of_an_array_has_numpys_dtype(dtype):
     agree(lambda x: (x**2, x**3, np.power(x, 2)), (np.arange(5).astype(dtype),))
+
+
+def test_a_python_complex_takes_a_float64_as_a_python_float():
+    agree(lambda z, x: (z - x, x - z, z == x, z / x), (1j, np.float64(2)), (1j, np.float64(0)), raises=True)

@@ -45,6 +45,9 @@ TOO_LARGE = "the result does not fit in a 64-bit integer"
 
 
 def apply(ufunc: np.ufunc, b: Builder, *operands: Any) -> Any:
+    first, last = operands[0], operands[-1]
+    if is_weak(first) and dtype_of(first) == COMPLEX and is_number(last) and dtype_of(last) == FLOAT:
+        operands = first, number(scalar(b, last), weak=True)  # np.float64 is a float, so complex's operator takes it
     if all(map(is_weak, operands)):
         return _python(b, ufunc, operands)
     if ufunc is np.power and isinstance(operands[0], Array) and type(operands[1]) is int and operands[1] == 2:
