@@ -17,7 +17,8 @@ _OPENING = """\
 These {total} functions, methods and attributes can be used in compiled code: {compiled} are compiled, and {called} call
 NumPy or SciPy. A name in brackets is an alias, and is not counted. Python's own builtins and operators are not listed.
 
-- **Compiled** functions become native code. Linear algebra calls BLAS and LAPACK directly.
+- **Compiled** functions become native code. Linear algebra calls BLAS and LAPACK directly. Gauss rules, and SciPy's
+  filter designs and windows, are worked out at compile time.
 - Those that **call NumPy or SciPy** run that library's own function from the compiled code, and hold the GIL meanwhile.
 
 Any other function, or an argument that one of these does not take, is a `CompileError`. `pytest tests/lib` holds each

@@ -43,3 +43,15 @@ def test_a_recursive_function_hands_back_a_choice():
 
     compiled = tj.jit(f)
     assert [compiled(np.ones(3), n) for n in range(4)] == ["down", "up", "down", "up"]
+
+
+def test_an_exception_takes_the_option_that_was_chosen():
+    def check(x):
+        regime = "laminar" if x < 2 else "turbulent"
+        raise ValueError(regime, 3 if x > 1 else None, f"at {(regime, x)}")
+
+    compiled = tj.jit(check)
+    for x, args in (0.5, ("laminar", None, "at ('laminar', 0.5)")), (2.5, ("turbulent", 3, "at ('turbulent', 2.5)")):
+        with pytest.raises(ValueError, match=args[0]) as raised:
+            compiled(x)
+        assert raised.value.args == args

@@ -70,3 +70,17 @@ def test_a_loop_that_needs_constants_is_unrolled_up_to_the_limit():
     agree(loop(256), (1.0,))
     with pytest.raises(tj.CompileError, match="decimals"):
         tj.jit(loop(257))(1.0)
+
+
+def test_an_option_that_a_rewrite_lacks_is_refused_and_is_no_type_error():
+    stats = pytest.importorskip("scipy.stats")
+
+    def attempt(p, **options):
+        try:
+            return stats.entropy(p, **options)
+        except TypeError:
+            return -1.0
+
+    with pytest.raises(tj.CompileError, match="nan_policy"):
+        tj.jit(attempt)(np.ones(3), nan_policy="omit")
+    assert tj.jit(attempt)(np.ones(3), bass=2) == attempt(np.ones(3), bass=2) == -1.0

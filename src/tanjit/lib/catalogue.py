@@ -61,7 +61,7 @@ def entries() -> list[Entry]:
     registry.load_installed()
     namespaces = list(_namespaces())
     calls_python = registry.CALLS_PYTHON
-    pending = {*registry.EMITTERS, *registry.REWRITTEN, *registry.SUBSCRIPTS, *calls_python}
+    pending = {*registry.EMITTERS, *registry.REWRITTEN, *registry.SUBSCRIPTS, *registry.TABLES, *calls_python}
     found = [Entry(f".{name}", "numpy.ndarray", (name,), compiled=True) for name in registry.PROPERTIES]
     for owner, members in namespaces:
         names: dict[Any, list[str]] = {}

@@ -14,6 +14,8 @@ EMITTERS: dict[Any, Callable[..., Any]] = {}
 """Python that runs at compile time. It takes a builder and then the call's values, and emits Core."""
 REWRITTEN: dict[Any, Callable[..., Any]] = {}
 """Python that is compiled in the function's place."""
+TABLES: set[Any] = set()
+"""Pure functions that Python runs at compile time, on arguments that are known then."""
 CALLS_PYTHON: set[Any] = set()
 """The registered functions that Python runs, so that a call of one takes the GIL."""
 PROPERTIES: dict[str, Callable[..., Any]] = {}
@@ -28,13 +30,17 @@ OPTIONAL: dict[str, tuple[str, ...]] = {
         "tanjit.lib.scipy_stats",
         "tanjit.lib.rewritten.multivariate_normal",
         "tanjit.lib.rewritten.entropy",
+        "tanjit.lib.rewritten.moments",
     ),
     "scipy.linalg": (
         "tanjit.lib.scipy_linalg",
         "tanjit.lib.rewritten.matrix_exponential",
         "tanjit.lib.rewritten.banded",
     ),
-    "scipy.integrate": ("tanjit.lib.rewritten.quadrature",),
+    "scipy.integrate": ("tanjit.lib.rewritten.quadrature", "tanjit.lib.rewritten.initial_values"),
+    "scipy.interpolate": ("tanjit.lib.rewritten.splines",),
+    "scipy.ndimage": ("tanjit.lib.rewritten.smoothing",),
+    "scipy.spatial.distance": ("tanjit.lib.rewritten.distances",),
     "scipy.optimize": ("tanjit.lib.rewritten.optimize",),
     "scipy.signal": ("tanjit.lib.rewritten.filters",),
 }

@@ -7,6 +7,7 @@ import functools
 import inspect
 import operator
 import re
+import sys
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
@@ -24,12 +25,12 @@ from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
-from tanjit.lib.registry import EMITTERS, REWRITTEN, load_imported
+from tanjit.lib.registry import EMITTERS, REWRITTEN, TABLES, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, transposed
 from tanjit.lib.values import NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.specialize import comparisons, foreign, instances, iteration, special_methods
 from tanjit.specialize.classes import owner_of
-from tanjit.specialize.constexpr import call_constexpr
+from tanjit.specialize.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
 from tanjit.specialize.library_values import HoldsUnion, for_library, from_library, operands_for
@@ -69,6 +70,7 @@ _WAYS_OUT = {
     "jax.": "Use NumPy's function, or bring a JAX program in with `tj.from_stablehlo`.",
     "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
     "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
+    "scipy.interpolate.": "Use `np.interp`, or make a `CubicSpline` inside the compiled function.",
     "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
 }
 """By the start of a function's name. These are seldom called on what is known outside the compiled function."""
@@ -116,12 +118,33 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         return result
     if fn not in HANDLERS and fn not in EMITTERS and fn not in REWRITTEN:
         load_imported()
+    if fn in TABLES:
+        return call_table(m, fn, args, keywords)
     if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
-        return call_code(m, Known(REWRITTEN[fn], Fixed(REWRITTEN[fn])), args, keywords)  # type: ignore[arg-type]
+        return _call_rewritten(m, fn, args, keywords)
     for x in args[:1] if fn in PASSIVE else (*args, *keywords.values()):
         if (union := _find_union(m, x, fn)) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
     return _call_builtin(m, fn, args, keywords)
+
+
+def _call_rewritten(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
+    ours: Any = REWRITTEN[fn]
+    if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
+        raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
+    return call_code(m, Known(ours, Fixed(ours)), args, keywords)
+
+
+def _misfit(fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
+    """Why the signature of `fn` does not take these arguments."""
+    try:
+        inspect.signature(fn).bind(*args, **keywords)
+    except TypeError as error:
+        return str(error)
+    except ValueError:  # it has no signature
+        pass
+    return None
 
 
 def _overload_of(m: Machine, fn: Any) -> Any:
@@ -191,6 +214,8 @@ def _name(fn: Any) -> str:
     )
     if isinstance(module, str) and module.startswith("scipy."):
         module = module.partition("._")[0]  # the public one
+    elif isinstance(fn, np.ufunc) and getattr(sys.modules.get("scipy.special"), name, None) is fn:
+        module = "scipy.special"  # its ufuncs name no module
     if module in (None, "builtins"):
         return name
     return f"{re.sub('^numpy', 'np', module.replace('_operator', 'operator'))}.{name}"

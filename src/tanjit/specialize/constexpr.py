@@ -79,6 +79,21 @@ def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Any, ...], keywords: d
     return _adopt(m, result, {})
 
 
+def call_table(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A library's function as a compile-time one. It would take None for a default, so all must be known."""
+    reader = _Reader(m, fn.__name__)
+    reader((args, tuple(keywords.values())))
+    if reader.unknown:
+        cause = f"`{fn.__name__}` runs at compile time, and is given a value that is known only at run time"
+        raise CompileError(cause, "Give it constants or scalar arguments, or call it outside and pass its result in.")
+    return call_constexpr(m, _as_constexpr(fn), args, keywords)
+
+
+@functools.cache
+def _as_constexpr(fn: Callable[..., Any]) -> Constexpr:
+    return Constexpr(fn, name=None, reuse_result=True, check=True)
+
+
 def _warn(m: Machine, fn: Constexpr) -> None:
     message = f"`{fn.__name__}` gets None for a value that is known only at run time. If that is meant, use check=False"
     notices.warn(message, UnknownValueWarning, m.b.position)

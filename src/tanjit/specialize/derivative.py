@@ -8,6 +8,7 @@ from typing import Any
 from tanjit.core.nodes import Region, Value
 from tanjit.core.types import FLOAT, is_inexact
 from tanjit.errors import CompileError
+from tanjit.lib.staging import refuse_derivative
 from tanjit.lib.values import (
     Array,
     Number,
@@ -25,6 +26,7 @@ from tanjit.specialize import kinds, trees
 from tanjit.specialize.columns import as_columns, as_list
 from tanjit.specialize.machine import DeadEnd, Machine
 from tanjit.specialize.objects import Fields, Gradient, Growing, Obj, Union, now
+from tanjit.specialize.registry import handles
 from tanjit.specialize.trees import rebuilt
 
 
@@ -167,3 +169,9 @@ def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: A
     pairs = zip(trees.selected(m, out), results[len(results) // 2 :], strict=True)
     slopes = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
     return out, trees.replaced(m, out, slopes, keep=False)
+
+
+@handles(refuse_derivative)
+def _refuse_derivative(m: Machine, cause: str, remedy: str) -> None:
+    if m.derivatives:
+        raise CompileError(cause, remedy)

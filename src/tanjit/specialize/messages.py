@@ -6,6 +6,7 @@ import dataclasses
 import operator
 import re
 import string
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +17,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Number, Throw, type_name, type_of, value_of
 from tanjit.specialize.classes import require_inherited
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Caught, Raised, Text, is_constant
+from tanjit.specialize.objects import Caught, Raised, Text, Union, is_constant
 from tanjit.specialize.registry import handles
 
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
@@ -31,10 +32,17 @@ def _shifted(template: str, by: int) -> str:
     )
 
 
+def _for_each_option(m: Machine, parts: tuple[Any, ...], k: int, union: Union, use: Callable[..., Any]) -> Any:
+    """`use(parts)`, in a branch for each thing that part `k` may be."""
+    return m.split(union, lambda option: use((*parts[:k], option, *parts[k + 1 :])))
+
+
 @handles(intrinsics.join_text)
 def _join(m: Machine, *parts: Any) -> Any:
     template, numbers = "", ()
-    for part in parts:
+    for k, part in enumerate(parts):
+        if isinstance(part, Union):
+            return _for_each_option(m, parts, k, part, lambda parts: _join(m, *parts))
         if not isinstance(part, str | Text):
             raise Throw(TypeError(f"expected a string, and got a {type_name(part)}"))
         template += _shifted(part.template, len(numbers)) if isinstance(part, Text) else literal(part)
@@ -135,7 +143,7 @@ def _percent(m: Machine, template: Any, values: Any, /) -> Any:
 
 
 @handles(intrinsics.throw)
-def _throw(m: Machine, error: Any) -> NoReturn:
+def _throw(m: Machine, error: Any) -> Any:
     if isinstance(error, type) and issubclass(error, BaseException):
         error = Raised(error, ())
     if isinstance(error, Caught):
@@ -147,14 +155,16 @@ def _throw(m: Machine, error: Any) -> NoReturn:
         )
     args: list[Any] = []
     numbers: list[Any] = []
-    for arg in error.args:
+    for k, arg in enumerate(error.args):
         if isinstance(arg, Number):
             args.append((len(numbers),))
             numbers.append(arg)
         elif is_constant(arg) and not isinstance(arg, tuple):
             args.append(literal(arg) if isinstance(arg, str) else arg)
         else:
-            text = m.call(str, arg)
+            text = arg if isinstance(arg, Union) else m.call(str, arg)
+            if isinstance(text, Union):
+                return _for_each_option(m, error.args, k, text, lambda args: _throw(m, Raised(error.stands_for, args)))
             args.append(_shifted(text.template, len(numbers)) if isinstance(text, Text) else literal(text))
             numbers += text.numbers if isinstance(text, Text) else ()
     m.fail(Fault(error.stands_for, tuple(args)), *(value_of(m.b, x) for x in numbers))

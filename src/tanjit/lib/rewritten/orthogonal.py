@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from tanjit.lib.registry import rewrites
+from tanjit.lib.registry import TABLES, rewrites
 from tanjit.lib.staging import refuse
+
+TABLES.update(getattr(scipy.special, f"roots_{name}") for name in ("hermite", "jacobi", "laguerre", "legendre"))
 
 
 @rewrites(scipy.special.eval_legendre)

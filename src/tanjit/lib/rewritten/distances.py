@@ -1,0 +1,61 @@
+"""Distances between points, from `scipy.spatial.distance`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.spatial import distance
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.rewritten.precision import doubles
+from tanjit.lib.staging import refuse
+
+
+def _points(x: Any) -> Any:
+    if np.ndim(x) != 2:
+        raise ValueError("the points must be a 2-dimensional array")
+    return doubles(x, "biuf")
+
+
+def _length(gaps: Any, metric: Any) -> Any:
+    if metric not in ("euclidean", "sqeuclidean", "cityblock"):
+        refuse("only the metrics euclidean, sqeuclidean and cityblock can be compiled", "Write this one in NumPy.")
+    if metric == "cityblock":
+        return np.sum(abs(gaps), -1)
+    squares = np.sum(gaps * gaps, -1)
+    return np.sqrt(squares) if metric == "euclidean" else squares
+
+
+@rewrites(distance.cdist)
+def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
+    a, b = _points(XA), _points(XB)
+    if a.shape[1] != b.shape[1]:
+        raise ValueError("XA and XB must have the same number of columns")
+    return _length(a[:, None] - b, metric)
+
+
+@rewrites(distance.pdist)
+def _pdist(X: Any, metric: Any = "euclidean") -> Any:
+    x = _points(X)
+    i, j = np.triu_indices(len(x), 1)
+    return _length(x[i] - x[j], metric)
+
+
+@rewrites(distance.squareform)
+def _squareform(X: Any, *, checks: Any = True) -> Any:
+    x = np.asarray(X)
+    if x.ndim == 1:
+        n = (1 + math.isqrt(1 + 8 * len(x))) // 2
+        if n * (n - 1) != 2 * len(x):
+            raise ValueError("the length of the vector must be the number of pairs of some number of points")
+        square = np.zeros((n, n), x.dtype)
+        i, j = np.triu_indices(n, 1)
+        square[i, j] = square[j, i] = x
+        return square
+    if x.ndim != 2 or x.shape[0] != x.shape[1]:
+        raise ValueError("the distances must be a vector or a square matrix")
+    if checks and not (np.all(x == x.T) and np.all(np.diagonal(x) == 0)):
+        raise ValueError("a matrix of distances must be symmetric, with zeros on its diagonal")
+    return x[np.triu_indices(len(x), 1)]
