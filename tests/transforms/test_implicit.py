@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -75,3 +77,13 @@ def test_a_gradient_that_only_comparisons_carry_warns():
 def test_a_second_derivative_that_is_zero_between_kinks_does_not_warn():
     with warnings.catch_warnings(action="error"):
         assert tj.grad(tj.grad(lambda x: np.maximum(x, 0.0) + (x if x < 3 else 3.0)))(1.0) == 0.0
+
+
+def test_a_root_has_its_slope_in_a_program_that_uses_only_grad(tmp_path):
+    (script := tmp_path / "root.py").write_text(
+        "from scipy.optimize import bisect\n"
+        "from tanjit import grad\n"
+        "print(grad(lambda a: bisect(lambda x: x**3 - a, 0.0, 10.0))(8.0))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True, timeout=60)
+    assert_allclose(float(done.stdout), 1 / 12)
