@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import importlib
 import itertools
 import os
@@ -26,6 +27,7 @@ CALLS_IN_A_SAMPLE = 20_000
 
 
 def measure(name: str, settings: Conditions, struck: Sequence[Outcome] = ()) -> Iterator[Result]:
+    compileall.compile_dir(os.path.dirname(tj.__file__), quiet=1)  # as installing does; importing may not
     if name in CALLS:
         ours, peer = partial(_calls, name, "tanjit"), partial(_calls, name, "numba")
     elif name in FIRST_CALLS:
@@ -63,7 +65,7 @@ def _in_new_process(*arguments: str, **variables: str) -> list[float]:
 
 
 def _import(package: str) -> Admitted:
-    importlib.import_module(package)  # which leaves its bytecode on the disk, as installing it would
+    importlib.import_module(package)
     return Admitted(lambda: _in_new_process("import", package)[:1])
 
 

@@ -6,13 +6,15 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
+
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes
 from benchmarks.harness.records import OURS, Outcome, Result, Status
 from benchmarks.harness.timing import calling, timed
-from benchmarks.npbench.answers import Answer, answer, as_tuple
+from benchmarks.npbench.answers import Answer, answer, as_tuple, mismatch
 from benchmarks.npbench.checkout import Arguments, Kernel
 from benchmarks.npbench.contenders import BUILDERS, Case, variants
-from benchmarks.npbench.inputs import copied, perturbed, refill
+from benchmarks.npbench.inputs import copied, is_float_array, perturbed, refill
 from benchmarks.npbench.settings import Settings
 
 
@@ -48,6 +50,8 @@ def _admit(case: Case, name: str, variant: str, buffers: Arguments, settings: Se
             raise Rejected(f"{type(error).__name__}: {error}", Status.REFUSED) from None
         finally:
             refill(buffers, case.stock.before, () if contender.transfer else None)
+        if status is Status.WRONG and _is_chaotic(case, expected):
+            raise Rejected(f"on {label} inputs, one ULP changes NumPy's own answer too", Status.UNVERIFIED)
         if status is not Status.RIGHT:
             raise Rejected(f"on {label} inputs, {fault}", status)
         durations.append(seconds)
@@ -60,3 +64,9 @@ def _admit(case: Case, name: str, variant: str, buffers: Arguments, settings: Se
         peak_bytes=peak_bytes(contender.call, buffers) if name == "gradient" else None,
         compile_seconds=contender.compile_seconds,
     )
+
+
+def _is_chaotic(case: Case, expected: Answer) -> bool:
+    nudged = tuple(x * (1 + np.finfo(x.dtype).eps) if is_float_array(x) else x for x in expected.before)
+    found = answer(case.kernel.function("numpy"), nudged)
+    return bool(mismatch(expected, found, case.kernel.slack, same_dtypes=True))

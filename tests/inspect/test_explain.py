@@ -143,7 +143,9 @@ def test_checkpoints_are_told_and_their_bookkeeping_is_not():
     whole, held = (tj.explain(tj.jit(tj.grad(f), tape_budget=n), u, 1000) for n in (1e9, 1e6))
     assert "snapshots" not in whole and "The whole tape would take about 8.0" in held
     assert "! past the `tape_budget` of 1 MB, so it keeps snapshots instead" in said(held, "for _")
-    assert said(held, "np.sin") == said(whole, "np.sin")
+    forward, allocation, reverse = said(held, "np.sin").splitlines()
+    assert "for the tape" in allocation
+    assert said(whole, "np.sin").splitlines() == [forward, reverse]  # a whole tape is one array
     assert "! a checkpoint: it keeps snapshots" in tj.explain(tj.grad(lambda u: tj.checkpoint(f)(u, 10)), u)
     text = tj.explain(tj.grad(listed), u)
     assert "keeps its whole tape, whatever the budget, because it reads a list" in text and "CompileError" not in text
