@@ -42,7 +42,7 @@ class Contender:
     judge: Callable[[Answer, Answer], Verdict]
     refusals: tuple[type[Exception], ...] = ()
     transfer: Callable[[Arguments], Arguments] | None = None
-    """Makes arguments of its own kind, which no call changes."""
+    """Makes arguments of its own kind."""
     compile_seconds: float | None = None
 
 
@@ -86,7 +86,7 @@ def _xla(case: Case, variant: str) -> Contender:
     def transfer(arguments: Arguments) -> Arguments:
         with jax.enable_x64(True):
             moved = [
-                jax.numpy.array(x) if isinstance(x, np.ndarray) and k not in written else x
+                (x.copy(order="K") if k in written else jax.numpy.array(x)) if isinstance(x, np.ndarray) else x
                 for k, x in enumerate(arguments)
             ]
         return tuple(jax.block_until_ready(moved))

@@ -59,7 +59,7 @@ def _admit(case: Case, name: str, variant: str, buffers: Arguments, settings: Se
     own = contender.transfer and contender.transfer(case.stock.before)
     is_cold = durations and not (settings.numba_cache and name.startswith("numba"))
     return Admitted(
-        calling(contender.call, lambda: own or refill(buffers, case.stock.before, case.stock.written), clock),
+        calling(contender.call, lambda: refill(own or buffers, case.stock.before, case.stock.written), clock),
         first_call=durations[0] if is_cold else None,
         peak_bytes=peak_bytes(contender.call, buffers) if name == "gradient" else None,
         compile_seconds=contender.compile_seconds,

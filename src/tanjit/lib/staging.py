@@ -29,6 +29,16 @@ def _known(b: Builder, value: Any, what: str) -> Any:
     return constant(b, value, what)
 
 
+def likes_loops() -> bool:
+    """Whether a sequential loop over elements is fast on the back end."""
+    return True
+
+
+@emits(likes_loops)
+def _likes_loops(b: Builder) -> bool:
+    return b.backend not in ("xla", "spirv")
+
+
 def refuse(cause: str, remedy: str) -> NoReturn:
     """For a case that NumPy handles and we don't."""
     raise CompileError(cause, remedy)

@@ -329,3 +329,12 @@ def test_a_random_program_that_passes_arrays_around_does_what_python_does(seed):
 @pytest.mark.parametrize(("seed", "order"), [(0, 0), (3, 1)])
 def test_a_random_program_does_what_python_does(seed, order):
     assert checks.check(generate(seed), checks.calls(seed)[:1], order, ["xla"])
+
+
+def test_a_histogram_counts_edges_and_outliers_as_numpy_does():
+    def counts(x):
+        return np.histogram(x, 4, (0, 1))[0], np.histogram(x, np.array([0, 0.25, 0.9]), weights=x)[0]
+
+    x = np.array([0, 0.25, 0.3, 0.5, 0.9, 1, -1, 2, np.nan])
+    for found, expected in zip(tj.jit(counts, backend="xla")(x), counts(x)):
+        np.testing.assert_allclose(found, expected, strict=True)

@@ -48,7 +48,8 @@ class Device:
         self.extensions = set(raw.extensions.split())
         self.units: int = raw.max_compute_units
         self.largest_sides: list[int] = raw.max_work_item_sizes
-        self.appetite = Appetite(trips=8192, items=4 * self.units) if raw.type & cl.device_type.CPU else GPU
+        self.is_cpu = bool(raw.type & cl.device_type.CPU)
+        self.appetite = Appetite(trips=8192, items=4 * self.units) if self.is_cpu else GPU
         self.tile = products.LARGEST_TILE
         while self.tile > 1 and (
             self.tile**2 > raw.max_work_group_size

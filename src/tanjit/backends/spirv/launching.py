@@ -24,6 +24,8 @@ from tanjit.core.types import DType, List, Ref, Scalar, Type, real_dtype
 
 _WORD, _MASK = struct.Struct("Q").pack, 2**64 - 1
 _GROUPS_PER_UNIT, _TRIPS_PER_ITEM = 8, 64
+_REDUCING_GROUP = 32
+"""On a CPU the items of a group take turns, and each strides through the group's stretch. It must stay in the cache."""
 _ALL_HEAPS = 2**28
 _LAUNCHES_AHEAD = 4096
 """After so many the host waits, which bounds the queue and ends a long loop that has failed."""
@@ -114,7 +116,8 @@ class Launcher:
     def _spread(self, kernel: Kernel, counts: Sequence[int], words: list[int], cells: int, totals: int) -> None:
         counts, most_groups = [max(n, 1) for n in counts], _GROUPS_PER_UNIT * self.device.units
         most_items = max(_ALL_HEAPS // self.heaps.own, 1) if kernel.uses_heap else layout.NEVER
-        sides = self._sides(self.built[kernel.name], counts, most_items)
+        most_in_group = min(most_items, _REDUCING_GROUP) if totals and self.device.is_cpu else most_items
+        sides = self._sides(self.built[kernel.name], counts, most_in_group)
         groups, trips = [-(-n // side) for n, side in zip(counts, sides)], [1, 1, 1]
         if kernel.loops:
             if not kernel.uses_heap:  # a short stretch for each group stays in its cache
