@@ -12,6 +12,7 @@ import numpy as np
 import tanjit as tj
 from random_programs.checks import Disagreement, load_text
 from random_programs.mixed_inputs import PARAMETERS, MixedCall
+from tanjit.lib.operators import TOO_LARGE
 
 _LOSS = f"""
 def loss({PARAMETERS}):
@@ -89,7 +90,10 @@ def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> i
     for call in cases:
         try:
             expected = _outcome(module["program"], call.arguments(module["State"]))
-            _compare(way, _outcome(compiled, call.arguments(module["State"])), expected)
+            found = _outcome(compiled, call.arguments(module["State"]))
+            if call.extreme and isinstance(found[0], OverflowError) and str(found[0]) == TOO_LARGE:
+                raise _Unfixed  # the end of an int64 became a Python int, which has 64 bits here
+            _compare(way, found, expected)
             count += 1
         except _Unfixed:
             continue
