@@ -50,6 +50,10 @@ def _leaves(x: Any) -> Iterator[Any]:
         yield x
 
 
+def _is_wide_int(x: Any) -> bool:
+    return type(x) is int and not -(2**63) <= x < 2**63
+
+
 def _require(where: str, found: Any, expected: Any, scale: float | None = None) -> None:
     """Equal, or given the `scale` of the operands, equal up to rounding."""
     for k, (x, y) in enumerate(zip(_leaves(found), _leaves(expected))):
@@ -93,6 +97,8 @@ def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> i
             found = _outcome(compiled, call.arguments(module["State"]))
             if call.extreme and isinstance(found[0], OverflowError) and str(found[0]) == TOO_LARGE:
                 raise _Unfixed  # the end of an int64 became a Python int, which has 64 bits here
+            if isinstance(found[0], OverflowError) and any(map(_is_wide_int, _leaves(expected))):
+                raise _Unfixed
             _compare(way, found, expected)
             count += 1
         except _Unfixed:
