@@ -125,14 +125,6 @@ def test_a_count_that_starts_high_still_overflows():
         tj.jit(counts)(2**63 - 3, [1.0] * 40)
 
 
-@pytest.fixture
-def four_threads():
-    before = tj.get_num_threads()
-    tj.set_num_threads(4)
-    yield
-    tj.set_num_threads(before)
-
-
 def smooths(row):
     while np.ptp(row) > 0.5:
         row = 0.5 * (row + np.roll(row, 1))

@@ -10,13 +10,7 @@ from oracle import agree, assert_same, source_of, uniform
 
 import tanjit as tj
 
-
-@pytest.fixture(autouse=True)
-def four_threads():
-    before = tj.get_num_threads()
-    tj.set_num_threads(4)
-    yield
-    tj.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("four_threads")
 
 
 def energy(a):

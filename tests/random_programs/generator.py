@@ -7,9 +7,10 @@ uses only some of the features, which makes rare combinations of the rest more l
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+from random_programs.drafting import Dice, indented
 
 Shape = tuple[str, ...]
 
@@ -51,24 +52,14 @@ def generate(seed: int) -> str:
     return _Generator(seed).module()
 
 
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
-class _Generator:
+class _Generator(Dice):
     def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
+        super().__init__(seed)
         self.features = {name for name in _FEATURES if self.chance(0.8 if name == "for" else 0.45)}
         optional = [name for name in (*ARGUMENTS, *LOCALS) if name not in ("x", "u")]
         names = ["x", "u", *self.random.sample(optional, self.random.randint(0, 5))]
         self.arrays = {name: (ARGUMENTS | LOCALS)[name] for name in names}
         self.names = 0
-
-    def chance(self, p: float) -> bool:
-        return self.random.random() < p
-
-    def pick(self, *options):
-        return self.random.choice(options)
 
     def one_of(self, *options: tuple[float, Callable[[], object]]):
         return self.random.choices([make for _, make in options], [weight for weight, _ in options])[0]()
@@ -105,10 +96,10 @@ class _Generator:
             body += ["numbers = [a]", "rows = [u]"]
         if self.on("closure"):
             inner = _Scope("a * t", depth=1, may_rebind=False)
-            body += ["def inner(t):", *_indented(["nonlocal a, b, k", *self.block(inner, 2), "return b * 0.5 + t"])]
+            body += ["def inner(t):", *indented(["nonlocal a, b, k", *self.block(inner, 2), "return b * 0.5 + t"])]
             scope = replace(scope, callees=(*callees, "inner"))
         body += [*self.block(scope, self.random.randint(2, 6)), f"return {scope.result}"]
-        lines += [f"def program({PARAMETERS}):", *_indented(body)]
+        lines += [f"def program({PARAMETERS}):", *indented(body)]
 
         written = [name for name in ARGUMENTS if name in self.arrays and self.chance(0.7)]
         terms = [f"results[{k}]" for k in range(len(returned))] + written
@@ -122,7 +113,7 @@ class _Generator:
         if recursive:
             body += ["if level > 0:", f"    b = np.sin(b) + {self.call(name, scope, 'level - 1')}"]
             body += self.block(scope, self.random.randint(0, 1))
-        return [f"def {name}({', '.join(_STATE)}, level):", *_indented([*body, f"return {scope.result}"])]
+        return [f"def {name}({', '.join(_STATE)}, level):", *indented([*body, f"return {scope.result}"])]
 
     def call(self, name: str, scope: _Scope, level: str = "") -> str:
         if name == "inner":
@@ -136,7 +127,7 @@ class _Generator:
         return [line for _ in range(count) for line in self.statement(scope)]
 
     def nested(self, scope: _Scope, **changes) -> list[str]:
-        return _indented(self.block(replace(scope, depth=scope.depth + 1, **changes), self.random.randint(1, 3)))
+        return indented(self.block(replace(scope, depth=scope.depth + 1, **changes), self.random.randint(1, 3)))
 
     def statement(self, scope: _Scope) -> list[str]:
         room = max(0, 3 - scope.depth)

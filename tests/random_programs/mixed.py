@@ -7,12 +7,12 @@ otherwise is returned and never used.
 
 from __future__ import annotations
 
-import random
 import warnings
 from typing import Any
 
 import numpy as np
 
+from random_programs.drafting import Dice, indented
 from random_programs.mixed_inputs import DTYPES, PARAMETERS, PRELUDE, MixedCall
 
 _OPERATORS = "+ + - - * * / // % & | ^ << >> < <= == != >".split()
@@ -59,25 +59,15 @@ def _kind(x: Any) -> tuple[Any, ...]:
     return type(x), np.result_type(x), np.ndim(x)
 
 
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
-class _Generator:
+class _Generator(Dice):
     def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
+        super().__init__(seed)
         self.values: dict[str, Any] = {}
         exec(PRELUDE, self.values)
         self.values |= zip(PARAMETERS.split(", "), MixedCall(seed, seed, 3, 4).arguments(self.values["State"]))
         self.names = ["x", "x", "y", "y", "z", "s", "a", "k", "state.field", "state.total"]
         self.locals: list[str] = []
         self.counters: list[str] = []
-
-    def pick(self, *options):
-        return self.random.choice(options)
-
-    def chance(self, p: float) -> bool:
-        return self.random.random() < p
 
     def value(self, text: str) -> Any:
         """None if Python raises."""
@@ -165,7 +155,7 @@ class _Generator:
         return ["pass"]
 
     def block(self, depth: int) -> list[str]:
-        return _indented([line for _ in range(self.pick(1, 1, 2)) for line in self.statement(depth + 1)])
+        return indented([line for _ in range(self.pick(1, 1, 2)) for line in self.statement(depth + 1)])
 
     def loop(self, depth: int) -> list[str]:
         i = f"i{len(self.counters)}"
@@ -198,7 +188,7 @@ class _Generator:
                 lines = [f"if {self.condition()}:", *self.block(depth)]
                 return lines + (["else:", *self.block(depth)] if self.chance(0.4) else [])
         lines = ["try:", *self.block(depth), f"except {self.pick(*_HANDLED)}:", "    state.add(1.0)"]
-        return lines + ([f"{self.pick('else', 'finally')}:", *_indented(self.write())] if self.chance(0.3) else [])
+        return lines + ([f"{self.pick('else', 'finally')}:", *indented(self.write())] if self.chance(0.3) else [])
 
     def rounded(self) -> str:
         def make() -> str:
@@ -219,4 +209,4 @@ class _Generator:
         rounded = "".join(f"{self.rounded()}, " for _ in range(self.pick(0, 1, 2)))
         results = f"({', '.join(self.locals)}, table['a']), ({rounded})"
         body = [line.replace("{results}", results) for line in [*body, "return {results}"]]
-        return "\n".join([PRELUDE, f"def program({PARAMETERS}):", *_indented(body)]) + "\n"
+        return "\n".join([PRELUDE, f"def program({PARAMETERS}):", *indented(body)]) + "\n"

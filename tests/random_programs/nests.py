@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import random
-
+from random_programs.drafting import Dice, indented
 from random_programs.generator import PARAMETERS
 
 _ARRAYS = {"x": "N", "y": "N", "u": "N", "v": "N", "p": "M", "A": "MN", "B": "MN", "C": "MN", "Q": "NN"}
@@ -16,33 +15,20 @@ def generate(seed: int) -> str:
     return _Nests(seed).module()
 
 
-def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
-class _Nests:
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
-
-    def pick(self, *options):
-        return self.random.choice(options)
-
-    def chance(self, p: float) -> bool:
-        return self.random.random() < p
-
+class _Nests(Dice):
     def module(self) -> str:
         body = ["M, N = A.shape", "u, v, B, C = np.sin(x), np.zeros(N), A * y, np.zeros((M, N))", "b, count = a, 0"]
         for _ in range(self.random.randint(1, 3)):
             part = [line for _ in range(self.random.randint(1, 3)) for line in self.pick(self.nest, self.sweep)()]
             if self.chance(0.4):
                 turn = self.pick("B, C = C, B", "u, v = v, u", "u = np.tanh(u + v)", "u, v = np.sin(v), u", "pass")
-                part = [f"for t in range({self.pick('k + 1', '5')}):", *_indented([*part, turn])]
+                part = [f"for t in range({self.pick('k + 1', '5')}):", *indented([*part, turn])]
             body += part
         body += ["return u, v, B, C, b, count"]
         total = " + ".join(f"np.mean(np.sin({term} + 0.3))" for term in ("u", "v", "B", "C", "b", "p", "Q"))
         loss = [f"u, v, B, C, b, _ = program({PARAMETERS})", f"return {total}"]
-        lines = ["import math", "import numpy as np", f"def program({PARAMETERS}):", *_indented(body)]
-        return "\n".join([*lines, f"def loss({PARAMETERS}):", *_indented(loss), ""])
+        lines = ["import math", "import numpy as np", f"def program({PARAMETERS}):", *indented(body)]
+        return "\n".join([*lines, f"def loss({PARAMETERS}):", *indented(loss), ""])
 
     # Loops over elements
 
@@ -57,7 +43,7 @@ class _Nests:
             total = [f"for m in range(1, {self.pick('M', 'N')} - 1):"]
             term = self.term((*inner, ("m", total[0][-7])))
             body = ["s = 0.0", *total, f"    s += {term}", f"{self.element(inner, _WRITTEN)} = np.sin(s)"]
-        return [f"for {name} in {head}:", *_indented(body)]
+        return [f"for {name} in {head}:", *indented(body)]
 
     def element(self, counters, names: str = "".join(_ARRAYS)) -> str:
         name, free = self.pick(*names), self.random.sample(counters, len(counters))
