@@ -23,6 +23,7 @@ from tanjit.backends.llvm.engine import LOCK
 from tanjit.core.interface import Argument, Input, Interface, Source, changed_constants
 from tanjit.errors import CompileError, reporting_faults
 from tanjit.frontend import texts
+from tanjit.naming import short_name
 from tanjit.specialize.pickling import reduced
 from tanjit.specialize.staged import Staged
 
@@ -127,7 +128,7 @@ class Compiled(Staged):
 
     def __init__(self, target: Any, wrapped: Any, options: Options) -> None:
         functools.update_wrapper(self, wrapped, updated=())
-        self.__name__ = getattr(wrapped, "__name__", type(wrapped).__name__)
+        self.__name__ = short_name(wrapped)
         self._target, self._options, self._debugs_nans = target, options, options.debug_nans
         self._versions: list[Signature] = []
         self._premises: list[Premises] = []

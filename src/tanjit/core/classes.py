@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.naming import module_name
+
 _OF_ARRAYS = frozenset({"dask", "jax", "jaxlib", "pandas", "pint", "polars", "torch", "xarray"})
 _LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
 _STANDARD = os.path.dirname(os.__file__) + os.sep
@@ -25,14 +27,13 @@ def in_library(module: object) -> bool:
     return package in _LIBRARIES and (not file.endswith(".py") or file.startswith(_STANDARD))
 
 
-def is_ours(module: str | None) -> bool:
-    return (module or "").partition(".")[0] == "tanjit"
+def is_ours(module: object) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] == "tanjit"
 
 
 def is_users(x: object) -> bool:
     """Whether an operation on it may run the user's code."""
-    home = x.__name__ if isinstance(x, ModuleType) else (x if isinstance(x, type) else type(x)).__module__
-    return not in_library(home)
+    return not in_library(module_name(x if isinstance(x, ModuleType | type) else type(x)))
 
 
 def namespace_of(kind: type) -> dict[str, Any]:
@@ -55,7 +56,7 @@ def attributes_of(x: object) -> dict[str, Any]:
 def is_foreign_array(kind: type) -> bool:
     if issubclass(kind, np.ndarray):
         return kind not in (np.ndarray, np.memmap)
-    return hasattr(kind, "__array__") and any(x.__module__.partition(".")[0] in _OF_ARRAYS for x in kind.__mro__)
+    return hasattr(kind, "__array__") and any(module_name(x).partition(".")[0] in _OF_ARRAYS for x in kind.__mro__)
 
 
 def is_plain_class(kind: type) -> bool:
@@ -63,7 +64,7 @@ def is_plain_class(kind: type) -> bool:
     native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
     # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
     native = native or kind.__basicsize__ > object.__basicsize__ + 8 * (len(slot_names(kind)) + 2)
-    foreign = in_library(kind.__module__) and not kind.__module__.startswith(("tanjit.nn", "tanjit.lib.rewritten"))
+    foreign = in_library(module_name(kind)) and not module_name(kind).startswith(("tanjit.nn", "tanjit.lib.rewritten"))
     return (
         kind is not object
         and not native

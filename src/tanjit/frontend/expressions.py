@@ -16,6 +16,7 @@ from tanjit.frontend.source import FunctionNode
 from tanjit.frontend.ssa import Draft, Label
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Expr, Global, Var
+from tanjit.naming import module_name, short_name
 
 BINARY = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -354,8 +355,8 @@ class Expressions:
 
 def _in_library(value: Any) -> bool:
     if isinstance(value, ModuleType):
-        return value.__name__.partition(".")[0] in _LIBRARIES
-    home = getattr(value, "__module__", None) if callable(value) else None
+        return module_name(value).partition(".")[0] in _LIBRARIES
+    home = module_name(value) if callable(value) else ""
     if home not in _LIBRARIES:
         return False
-    return getattr(__import__(home), getattr(value, "__name__", ""), None) is value
+    return getattr(__import__(home), short_name(value, ""), None) is value

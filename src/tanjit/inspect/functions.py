@@ -12,6 +12,7 @@ from tanjit.backends.binding import Binder
 from tanjit.core.interface import Attribute, Same
 from tanjit.errors import PACKAGE
 from tanjit.ir.function import IRFunction
+from tanjit.naming import short_name
 from tanjit.specialize.entry import Specialized
 from tanjit.specialize.staged import Gradient
 
@@ -30,7 +31,7 @@ def subject(call: Call) -> Any:
 
 def name_of(call: Call) -> str:
     f = subject(call)
-    return str(getattr(f, "__name__", type(f).__name__))
+    return short_name(f)
 
 
 def title_of(call: Call) -> str:
@@ -44,7 +45,7 @@ def title_of(call: Call) -> str:
             transforms.append("value_and_grad" if f.with_value else "grad")
             f = f.function
         elif isinstance(f, functools.partial) and _is_ours(f.func):
-            transforms.append(f.func.__name__)
+            transforms.append(short_name(f.func))
             f = next(filter(callable, f.args), None)
         else:
             return "".join(f"{name}(" for name in transforms) + name_of(call) + ")" * len(transforms)

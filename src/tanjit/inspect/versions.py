@@ -16,6 +16,7 @@ from tanjit.core.affine import Affine, Atom
 from tanjit.core.types import STATIC_EXTENT, Layout, Ref, c_order
 from tanjit.inspect.findings import listed
 from tanjit.inspect.functions import Function
+from tanjit.naming import short_name
 from tanjit.specialize.registry import OVERLOADS
 
 NEW_MODULE = "XLA needs a module for each new shape, and each int that decides one"
@@ -118,7 +119,7 @@ class Versions:
             case abi.Fixed(x) if x is OVERLOADS:
                 return "tanjit.overload's table"
             case abi.Fixed(x):
-                return str(getattr(x, "__name__", f"<{type(x).__name__}>"))
+                return short_name(x, f"<{type(x).__name__}>")
         return self._path(source.of, interface)
 
 

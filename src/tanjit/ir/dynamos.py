@@ -23,6 +23,7 @@ from tanjit.ir.function import Closure, IRFunction, definition_of
 from tanjit.ir.nodes import IR, Definition, Expr, Global, IRError, Var
 from tanjit.ir.verifier import verify
 from tanjit.ir.walks import body_of, rewrite_operands
+from tanjit.naming import short_name
 
 _LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
 
@@ -66,7 +67,7 @@ class Dynamo:
 
     def __init__(self, transform: Callable[[IR], IR | None]) -> None:
         self.transform = transform
-        self.__name__, self.__doc__ = getattr(transform, "__name__", "dynamo"), transform.__doc__
+        self.__name__, self.__doc__ = short_name(transform, "dynamo"), transform.__doc__
         self._rewritten: weakref.WeakKeyDictionary[Definition, Definition | None] = weakref.WeakKeyDictionary()
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ import numpy as np
 
 from tanjit.ir import names
 from tanjit.ir.nodes import IRError
+from tanjit.naming import module_name
 
 _DATA = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, range, slice, type(None), BaseException,
          SimpleNamespace, collections.deque)  # fmt: skip
@@ -38,11 +39,11 @@ class Guarded:
 
 
 def _home(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
+    return module_name(kind).partition(".")[0]
 
 
 def _is_internal(kind: type) -> bool:
-    return _home(kind) in sys.stdlib_module_names or str(kind.__module__).startswith("tanjit.ir")
+    return _home(kind) in sys.stdlib_module_names or module_name(kind).startswith("tanjit.ir")
 
 
 def _is_numpys(kind: type) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib import registry
+from tanjit.naming import module_name, qualified_name, short_name
 
 _MODULES = (
     "numpy", "numpy.linalg", "numpy.fft", "numpy.random", "numpy.polynomial.polynomial", "numpy.lib.stride_tricks",
@@ -41,18 +42,18 @@ def _namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
         except ImportError:  # SciPy is optional
             continue
     for kind in _CLASSES:
-        owner = "numpy.random" if kind.__module__.startswith("numpy.random") else "numpy"
+        owner = "numpy.random" if module_name(kind).startswith("numpy.random") else "numpy"
         yield f"{owner}.{kind.__name__}", dict(vars(kind))
 
 
 def _elsewhere(target: Any) -> tuple[str, str] | None:
     """The owner and the name of a library's function that none of the namespaces holds."""
     holder = getattr(target, "__self__", None)
-    if "scipy.stats" in sys.modules and type(holder).__module__.startswith("scipy.stats"):
+    if "scipy.stats" in sys.modules and module_name(type(holder)).startswith("scipy.stats"):
         return f"scipy.stats.{getattr(holder, 'name', type(holder).__name__.removesuffix('_gen'))}", target.__name__
-    module = getattr(target, "__module__", None) or ""
+    module = module_name(target)
     if module.partition(".")[0] in ("numpy", "scipy"):
-        *classes, name = getattr(target, "__qualname__", target.__name__).split(".")
+        *classes, name = qualified_name(target).split(".")
         return ".".join([module.partition("._")[0], *classes]), name
     return None
 
@@ -69,7 +70,7 @@ def entries() -> list[Entry]:
             if not name.startswith("_") and isinstance(member, Hashable) and member in pending:
                 names.setdefault(member, []).append(name)
         for target, aliases in names.items():
-            own = sorted(aliases, key=getattr(target, "__name__", "").__ne__)
+            own = sorted(aliases, key=short_name(target, "").__ne__)
             found.append(Entry(target, owner, tuple(own), target not in calls_python))
         pending -= names.keys()
     for target in pending:

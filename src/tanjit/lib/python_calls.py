@@ -18,6 +18,7 @@ from tanjit.core.nodes import Value
 from tanjit.core.routines import Gives, Pullback, Python
 from tanjit.errors import CompileError
 from tanjit.lib.values import Array, Items, Number, dtype_of, is_number, is_weak, type_name
+from tanjit.naming import qualified_name
 
 Reader = Callable[[Sequence[Any]], Any]
 """Makes one of Python's values from the operands at run time."""
@@ -43,7 +44,7 @@ def call_python(
     its result is unused. `extents` are those of the first result, if that is an array and they are known beforehand.
     The operands that `pullback` sees are the numbers and arrays in `args` that are not constants, and then `extents`.
     """
-    name = name or getattr(fn, "__qualname__", None) or type(fn).__name__
+    name = name or qualified_name(fn)
     operands: list[Value] = []
     read = _reader(tuple(args), operands)
     places = None if extents is None else tuple(range(len(operands), len(operands) + len(extents)))

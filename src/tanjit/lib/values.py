@@ -18,6 +18,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Const, Value, const
 from tanjit.core.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, DType
 from tanjit.errors import CompileError
+from tanjit.naming import module_name
 
 WEAK_DTYPES = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 PYTHON_TYPES = {dtype: type for type, dtype in WEAK_DTYPES.items()}
@@ -166,4 +167,4 @@ def type_of(x: Any) -> type:
 
 def type_name(x: Any) -> str:
     kind = type_of(x)
-    return f"numpy.{kind.__name__}" if kind.__module__ == "numpy" else kind.__name__
+    return f"numpy.{kind.__name__}" if module_name(kind) == "numpy" else kind.__name__

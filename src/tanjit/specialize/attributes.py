@@ -18,6 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.lib.registry import PROPERTIES, is_registered
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
+from tanjit.naming import module_name
 from tanjit.specialize import array_iterators, classes, prelude
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.messages import arguments_of
@@ -75,7 +76,7 @@ def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: A
         raise classes.descriptor_refusal(name)
     value = (
         m.inputs.load(Attribute(Fixed(owner), name), member)
-        if not in_library(owner.__module__)
+        if not in_library(module_name(owner))
         else m.inputs.literal(member)
     )
     return Partial(MethodType, value, (instance,)) if binds and instance is not _MISSING else value
@@ -111,7 +112,7 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
     elif isinstance(x, tuple):
         names = getattr(x, "_fields", ())
-        if names and name in prelude.NAMED_TUPLE_METHODS and getattr(kind, name).__module__ == "collections":
+        if names and name in prelude.NAMED_TUPLE_METHODS and module_name(getattr(kind, name)) == "collections":
             return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
         return x[names.index(name)] if _is_field(kind, name) else _class_attribute(m, kind.__mro__, name, x, kind)
     elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
@@ -130,7 +131,7 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
         if hasattr(x.function, name):
             return m.inputs.attribute(x.source, x.function, name)
         return _at_each_call(m, x.source, x.function, name)
-    elif isinstance(x, type) and not in_library(x.__module__) and not issubclass(x, enum.Enum) and name != "__name__":
+    elif isinstance(x, type) and not in_library(module_name(x)) and not issubclass(x, enum.Enum) and name != "__name__":
         found = _class_attribute(m, x.__mro__, name, _MISSING, x)
         return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
     elif is_constant(x):
@@ -172,7 +173,7 @@ def _is_field(kind: type, name: str) -> bool:
 
 
 def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
-    if isinstance(x, ModuleType) and not in_library(x.__name__) and name in vars(x):
+    if isinstance(x, ModuleType) and not in_library(module_name(x)) and name in vars(x):
         return m.inputs.load(Entry(Fixed(vars(x)), name), vars(x)[name])
     # An object such as `scipy.stats.norm` has its methods registered as they are bound.
     registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)

@@ -23,6 +23,7 @@ from tanjit.lib import streams
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import CALLS_PYTHON
 from tanjit.lib.values import Array, Number, type_name
+from tanjit.naming import short_name
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
     Fields,
@@ -120,7 +121,7 @@ def _stored(m: Machine, x: Any) -> Any:
 def _name(fn: Any) -> str:
     if isinstance(fn, Partial | Known):
         return _name(fn.function)
-    return fn.definition.name if isinstance(fn, Func) else getattr(fn, "__name__", type_name(fn))
+    return fn.definition.name if isinstance(fn, Func) else short_name(fn, type_name(fn))
 
 
 def call_back(m: Machine, fn: Any, result_like: Any, /, *args: Any) -> Any:

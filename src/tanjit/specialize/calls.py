@@ -28,6 +28,7 @@ from tanjit.ir.primitive import Primitive
 from tanjit.lib.registry import EMITTERS, REWRITTEN, TABLES, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, transposed
 from tanjit.lib.values import NeedsConstant, Throw, is_number, type_name, type_of
+from tanjit.naming import module_name, qualified_name, short_name
 from tanjit.specialize import comparisons, foreign, instances, iteration, special_methods
 from tanjit.specialize.classes import owner_of
 from tanjit.specialize.constexpr import call_constexpr, call_table
@@ -93,7 +94,7 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
         case _ if type(fn) is _MEMOISED:
-            cause = f"`{fn.__name__}` is under a cache, whose results may be older than what the function reads"
+            cause = f"`{short_name(fn)}` is under a cache, whose results may be older than what the function reads"
             raise CompileError(cause, "Take the cache off, or put `tanjit.constexpr` in its place.")
         case Dynamo():
             return _call_dynamo(m, fn, *args, **keywords)
@@ -108,7 +109,7 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
         raise _unknown(fn)
-    if (type(fn), getattr(fn, "__module__", None), getattr(fn, "__name__", None)) == (
+    if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (
         type,
         "numba.misc.special",
         "prange",
@@ -183,7 +184,7 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
         return result
     if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not NotImplemented:
         return folded
-    if getattr(fn, "__module__", None) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
+    if module_name(fn) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
         cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
         raise CompileError(cause, "Make a list, a dict or an array of it first.")
     if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not NotImplemented:
@@ -200,7 +201,7 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
         return from_library(m, _invoke(EMITTERS[fn], m.b, fn, plain, named))
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return instances.instantiate(m, fn, *args, **keywords)
-    if isinstance(fn, FunctionType) and fn.__module__.startswith(_OUR_PYTHON):
+    if isinstance(fn, FunctionType) and module_name(fn).startswith(_OUR_PYTHON):
         return call_code(m, Known(fn, Fixed(fn)), args, keywords)
     raise _unknown(fn)
 
@@ -208,15 +209,12 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
 def _name(fn: Any) -> str:
     if isinstance(fn, Primitive):
         return repr(fn)
-    module, name = (
-        getattr(fn, "__module__", None),
-        getattr(fn, "__qualname__", None) or getattr(fn, "__name__", type(fn).__name__),
-    )
-    if isinstance(module, str) and module.startswith("scipy."):
+    module, name = module_name(fn), qualified_name(fn)
+    if module.startswith("scipy."):
         module = module.partition("._")[0]  # the public one
     elif isinstance(fn, np.ufunc) and getattr(sys.modules.get("scipy.special"), name, None) is fn:
         module = "scipy.special"  # its ufuncs name no module
-    if module in (None, "builtins"):
+    if module in ("", "builtins"):
         return name
     return f"{re.sub('^numpy', 'np', module.replace('_operator', 'operator'))}.{name}"
 
@@ -251,7 +249,7 @@ def _is_binding_error(error: TypeError) -> bool:
 
 def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call a pure function of constants now."""
-    pure = fn in _PURE or getattr(fn, "__module__", None) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
+    pure = fn in _PURE or module_name(fn) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
     pure = pure or getattr(fn, "__objclass__", None) in (str, int, float, complex, np.dtype)
     pure = pure or (isinstance(fn, type) and issubclass(fn, np.generic | enum.Enum))
     if not pure or not all(map(_is_immutable, args)):

@@ -8,6 +8,7 @@ from types import GetSetDescriptorType, MemberDescriptorType
 
 from tanjit.core.classes import in_library
 from tanjit.errors import CompileError
+from tanjit.naming import module_name
 
 
 def owner_of(kind: type, name: str) -> type | None:
@@ -24,7 +25,7 @@ def is_generated(kind: type, name: str) -> bool:
 def require_inherited(kind: type, *names: str) -> None:
     for name in names:
         owner = owner_of(kind, name)
-        if owner and not in_library(owner.__module__) and "_fields" not in vars(owner):
+        if owner and not in_library(module_name(owner)) and "_fields" not in vars(owner):
             cause = f"a `{kind.__name__}` has its own `{name}`, which can't be compiled"
             raise CompileError(cause, "Use a function or an ordinary method in its place.")
 

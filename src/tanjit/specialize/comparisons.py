@@ -18,6 +18,7 @@ from tanjit.lib.values import (
     type_name,
     type_of,
 )
+from tanjit.naming import module_name
 from tanjit.specialize import prelude
 from tanjit.specialize.containers import is_dict, is_list
 from tanjit.specialize.iteration import spelled
@@ -72,7 +73,7 @@ def unlike(m: Machine, fn: Any, x: Any, y: Any) -> Any:
 
 def _family(x: Any) -> type | None:
     """The class whose `==` it falls back on, if we know what that does."""
-    inherited = (base for base in type_of(x).__mro__ if "__eq__" in vars(base) and in_library(base.__module__))
+    inherited = (base for base in type_of(x).__mro__ if "__eq__" in vars(base) and in_library(module_name(base)))
     base = next(inherited)
     return base if base in (*_CLOSED, object) else None
 

@@ -17,6 +17,7 @@ from tanjit.core.types import DTYPES
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Throw
+from tanjit.naming import module_name
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Foreign, Partial
 from tanjit.specialize.registry import PASSIVE
@@ -47,12 +48,12 @@ def _converted(m: Machine, x: Foreign) -> Array:
 def intercept(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """For a call that is not of the user's code: its result, or `NotImplemented` if it can go on as usual."""
     x = next((x for x in (*args, *keywords.values()) if isinstance(x, Foreign)), None)
-    if x is None or fn in _HARMLESS or str(getattr(fn, "__module__", "")).startswith(_TRANSFORMS):
+    if x is None or fn in _HARMLESS or module_name(fn).startswith(_TRANSFORMS):
         return NotImplemented
     if fn in PASSIVE and fn not in (intrinsics.iterate, print):
         return NotImplemented
     if args and args[0] is x and fn in CONVERTING:
         return m.call(fn, _converted(m, x), *args[1:], **keywords)
-    if fn is getattr and args[1:] == ("to_numpy",) and x.stands_for.__module__.startswith("pandas"):
+    if fn is getattr and args[1:] == ("to_numpy",) and module_name(x.stands_for).startswith("pandas"):
         return Partial(MethodType, np.asarray, (x,))
     raise x.refusal()

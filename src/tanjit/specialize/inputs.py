@@ -45,6 +45,7 @@ from tanjit.ir.nodes import Global
 from tanjit.lib import registry
 from tanjit.lib.rewritten.imitations import ADOPTED
 from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
+from tanjit.naming import module_name
 from tanjit.specialize import prelude
 from tanjit.specialize.classes import owner_of, require_plain_tuple
 from tanjit.specialize.columns import Columns, as_list
@@ -150,7 +151,7 @@ class Inputs:
     def member(self, kind: type, name: str) -> Any:
         """What the class or a base has under this name, before any binding, or None."""
         owner = owner_of(kind, name)
-        if owner and not in_library(owner.__module__):
+        if owner and not in_library(module_name(owner)):
             self.is_now(Entry(Members(namespace_of(owner), owner), name), vars(owner)[name])
         return owner and vars(owner)[name]
 
@@ -159,7 +160,7 @@ class Inputs:
         kinds = {id(kind): kind for x in self.consulted for kind in (type(x), x) if isinstance(kind, type)}
         for kind in kinds.values():
             for base in kind.__mro__ if is_plain_class(kind) or issubclass(kind, tuple | type) else ():
-                if not in_library(base.__module__):
+                if not in_library(module_name(base)):
                     self.assume(Keyed(Members(namespace_of(base), base), tuple(vars(base))))
 
     def literal(self, x: Any) -> Any:
@@ -210,7 +211,7 @@ class Inputs:
             if isinstance(inner, Known):
                 self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
             return inner
-        if kind.__module__.startswith("numba.") and (source_function := _under_numba(x)):
+        if module_name(kind).startswith("numba.") and (source_function := _under_numba(x)):
             self.is_now(source, x)
             function = self.literal(source_function)
             return function if hasattr(x, "py_func") else Partial(kind, prelude.elementwise, (function,))
@@ -364,7 +365,7 @@ def _swapped(x: np.ndarray[Any, Any]) -> Any:
 
 def _under_numba(x: Any) -> FunctionType | None:
     """The Python function under `@njit` or `@vectorize`. Numba's other code does not mean what its source says."""
-    if type(x).__module__.startswith("numba.typed."):
+    if module_name(type(x)).startswith("numba.typed."):
         raise CompileError(f"Numba's typed `{type(x).__name__}` can't be compiled", "Use a list, a dict or an array.")
     if type(x).__name__ == "GUFunc":
         raise CompileError("a function under `guvectorize` can't be compiled", "Return the result, and use `tj.vmap`.")

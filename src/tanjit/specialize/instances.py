@@ -11,6 +11,7 @@ from tanjit.core.classes import in_library, slot_names
 from tanjit.core.interface import Attribute, Fixed
 from tanjit.errors import CompileError
 from tanjit.lib.values import Throw
+from tanjit.naming import module_name
 from tanjit.specialize import classes
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
@@ -62,7 +63,7 @@ def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, An
     signature = inspect.signature(kind)
     constructor = m.inputs.member(kind, "__new__" if issubclass(kind, tuple) else "__init__")
     constructor = getattr(constructor, "__func__", constructor)
-    if isinstance(constructor, FunctionType) and not in_library(kind.__module__):
+    if isinstance(constructor, FunctionType) and not in_library(module_name(kind)):
         m.inputs.is_now(Attribute(Fixed(constructor), "__defaults__"), constructor.__defaults__)
     try:
         given = signature.bind(*args, **keywords).arguments
@@ -71,7 +72,7 @@ def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, An
     return {
         name: given[name] if name in given else m.inputs.literal(parameter.default)
         for name, parameter in signature.parameters.items()
-        if name in given or type(parameter.default).__module__ != "dataclasses"
+        if name in given or module_name(type(parameter.default)) != "dataclasses"
     }
 
 

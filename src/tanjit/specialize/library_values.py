@@ -11,6 +11,7 @@ import numpy as np
 from tanjit.errors import CompileError
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple
 from tanjit.lib.values import Array, Items, Throw, is_enum_number, is_number, type_name, type_of
+from tanjit.naming import module_name
 from tanjit.specialize import array_iterators, containers, iteration
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
@@ -29,7 +30,7 @@ _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq,
 
 def operands_for(fn: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """Where only Python's own operators and functions are at work, NumPy's ways of converting do not apply."""
-    by_python = getattr(fn, "__module__", None) in ("_operator", "builtins", "math", "cmath")
+    by_python = module_name(fn) in ("_operator", "builtins", "math", "cmath")
     if not by_python or fn is operator.getitem or any(issubclass(type_of(x), np.ndarray | np.generic) for x in args):
         return args
     flat = any(type_of(x) is np.flatiter for x in args)

@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any
 
 from tanjit.frontend import texts
+from tanjit.naming import module_name, qualified_name
 
 _NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
 _WRAPPED = ".__wrapped__"
@@ -22,7 +23,7 @@ _DEEPEST = 32
 def reduced(wrapper: Any, arguments: tuple[Any, ...], **state: Any) -> str | tuple[Any, ...]:
     """What `__reduce__` gives for `type(wrapper)(*arguments)`, with the attributes `state`."""
     name = _name_of(wrapper)
-    if wrapper.__module__ != "__main__" and _owner_of_name(wrapper) is wrapper:
+    if module_name(wrapper) != "__main__" and _owner_of_name(wrapper) is wrapper:
         return name
     state |= {key: x for key, x in vars(wrapper).items() if key in _NAMES or not key.startswith("_")}
     function = _layers(wrapper)[-1]
@@ -38,18 +39,18 @@ def _restored(kind: type, arguments: tuple[Any, ...], sources: list[str]) -> Any
 
 
 def _name_of(x: Any) -> str:
-    return str(getattr(x, "__qualname__", "")).partition(_WRAPPED)[0]
+    return qualified_name(x, "").partition(_WRAPPED)[0]
 
 
 def _owner_of_name(x: Any) -> Any:
-    module = sys.modules.get(x.__module__)
+    module = sys.modules.get(module_name(x))
     return functools.reduce(lambda found, name: getattr(found, name, None), _name_of(x).split("."), module)
 
 
 def _layers(x: Any) -> list[Any]:
     """It, and what it wraps, down to a plain function or another object that is not a decorator's."""
     layers = [x]
-    while len(layers) < _DEEPEST and type(layers[-1]).__module__.startswith("tanjit."):
+    while len(layers) < _DEEPEST and module_name(type(layers[-1])).startswith("tanjit."):
         if "__wrapped__" not in getattr(layers[-1], "__dict__", ()):
             break
         layers.append(layers[-1].__wrapped__)
@@ -65,7 +66,7 @@ def _uncover(function: FunctionType) -> None:
 
 def _sources(function: Any) -> list[str]:
     """The files and cells that the receiver may lack: those of a local function, and of all that `__main__` defines."""
-    module = getattr(function, "__module__", None)
+    module = module_name(function)
     is_local = isinstance(function, FunctionType) and "<" in function.__qualname__
     if module != "__main__" and not is_local:
         return []
@@ -78,7 +79,7 @@ def _sources(function: Any) -> list[str]:
 def _defined_in_main(namespace: Any, within_class: bool = False) -> Iterator[FunctionType]:
     for x in list(namespace.values()):
         x = x.fget if type(x) is property else x.__func__ if type(x) in (staticmethod, classmethod) else _layers(x)[-1]
-        if type(x) is FunctionType and x.__module__ == "__main__":
+        if type(x) is FunctionType and module_name(x) == "__main__":
             yield x
-        elif issubclass(type(x), type) and x.__module__ == "__main__" and not within_class:
+        elif issubclass(type(x), type) and module_name(x) == "__main__" and not within_class:
             yield from _defined_in_main(vars(x), within_class=True)

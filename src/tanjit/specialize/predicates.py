@@ -19,6 +19,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib import operators
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Number, Throw, is_number, number, scalar, type_name, type_of
+from tanjit.naming import module_name
 from tanjit.specialize import iteration, prelude
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Known, Obj, Range, Text, is_constant, leaves
@@ -49,7 +50,7 @@ def _may_change_truth(x: Any) -> bool:
     settled = is_number(x) or isinstance(
         x, str | bytes | tuple | frozenset | range | type | enum.Enum | np.dtype | None
     )
-    return not (settled or is_ours(type(x).__module__)) and (hasattr(x, "__len__") or hasattr(x, "__bool__"))
+    return not (settled or is_ours(module_name(type(x)))) and (hasattr(x, "__len__") or hasattr(x, "__bool__"))
 
 
 @handles(bool, operator.truth)

@@ -16,6 +16,7 @@ from tanjit.core.classes import in_library
 from tanjit.errors import CompileError
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import is_number, type_name, type_of
+from tanjit.naming import module_name
 from tanjit.specialize.classes import is_generated, owner_of
 from tanjit.specialize.machine import Machine
 
@@ -40,7 +41,7 @@ _GENERATED = {"eq": operator.eq, "lt": operator.lt, "le": operator.le, "gt": ope
 def defines(x: Any, name: str) -> bool:
     """Whether the special method `name` of `x` is code to compile."""
     owner = owner_of(type_of(x), f"__{name}__")
-    return owner is not None and (owner in ORIGINALS or not in_library(owner.__module__))
+    return owner is not None and (owner in ORIGINALS or not in_library(module_name(owner)))
 
 
 def dispatch(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:

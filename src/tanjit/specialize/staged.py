@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, ClassVar
 
+from tanjit.naming import short_name
 from tanjit.specialize.pickling import reduced
 
 
@@ -44,7 +45,7 @@ class Constexpr:
 
     def __init__(self, fn: Callable[..., Any], name: str | None, reuse_result: bool, check: bool) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self.__name__ = name or str(getattr(fn, "__name__", type(fn).__name__))
+        self.__name__ = name or short_name(fn)
         self._fn, self._reuse_result, self._check = fn, reuse_result, check
         self._results: dict[Hashable, Any] = {}
 

@@ -10,6 +10,7 @@ from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any
 
 from tanjit.core.classes import in_library
+from tanjit.naming import module_name, qualified_name
 
 Name = tuple[str, str]
 """A module, and the dotted way from there."""
@@ -22,13 +23,11 @@ def release_of(module: str) -> str:
     return sys.modules[package].__version__ if package in ("numpy", "scipy") else ""
 
 
-def home_of(x: Any) -> Any:
+def home_of(x: Any) -> str:
     """The module that has the code of `x`, whatever a decorator has made it claim."""
     if type(x) is FunctionType:
-        return x.__globals__.get("__name__")
-    if issubclass(type(x), ModuleType):
-        return x.__name__
-    return (x if issubclass(type(x), type) else type(x)).__module__
+        return home if isinstance(home := x.__globals__.get("__name__"), str) else ""
+    return module_name(x if issubclass(type(x), ModuleType | type) else type(x))
 
 
 def name_of(x: Any) -> Name | None:
@@ -50,13 +49,13 @@ def _is_named(x: Any, name: Name) -> bool:
 
 def _guesses(x: Any) -> Iterator[Name]:
     if isinstance(x, ModuleType):
-        yield x.__name__, ""
+        yield module_name(x), ""
         return
     owner = type(x.__self__) if isinstance(x, BuiltinMethodType) else getattr(x, "__objclass__", x)
-    home = getattr(x, "__module__", None) or home_of(owner)
-    if isinstance(path := getattr(x, "__qualname__", None), str):
+    home = module_name(x) or home_of(owner)
+    if path := qualified_name(x, ""):
         yield home, path
-    parts = str(home).split(".")
+    parts = home.split(".")
     for module in (*(".".join(parts[: k + 1]) for k in range(len(parts))), *_UNSIGNED):
         members = vars(sys.modules[module]) if sys.modules.get(module) else {}
         yield from sorted((module, name) for name, member in list(members.items()) if member is x)

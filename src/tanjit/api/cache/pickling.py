@@ -24,6 +24,7 @@ from tanjit.core.classes import is_ours
 from tanjit.core.interface import Interface
 from tanjit.core.types import DTYPES
 from tanjit.errors import Line
+from tanjit.naming import module_name
 
 _UNCHANGING = (int, float, complex, str, bytes, type(None), np.number, np.bool, np.dtype, np.finfo, np.iinfo, UnionType)
 
@@ -95,8 +96,8 @@ class _Pickler(pickle.Pickler):
             return MethodType, (x.__func__, x.__self__)
         if x is find or kind in (functools.partial, slice, range, Interface, Affine, Atom) or _is_unchanging(x):
             return NotImplemented
-        is_data = is_ours(kind.__module__) and dataclasses.is_dataclass(kind)
-        if is_data and kind.__module__.startswith("tanjit.core.") and not callable(x) and _is_frozen(kind):
+        is_data = is_ours(module_name(kind)) and dataclasses.is_dataclass(kind)
+        if is_data and module_name(kind).startswith("tanjit.core.") and not callable(x) and _is_frozen(kind):
             return NotImplemented
         if name := name_of(x):
             return find, name

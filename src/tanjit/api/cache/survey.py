@@ -27,6 +27,7 @@ from tanjit.api.cache.names import home_of, name_of, release_of
 from tanjit.backends.disk import key_of
 from tanjit.core.classes import in_library, is_plain_class, namespace_of
 from tanjit.core.types import DTYPES, STATIC_EXTENT
+from tanjit.naming import module_name, short_name
 from tanjit.specialize.staged import Constexpr, Gradient, Staged
 
 _MOST_WORDS = 50_000
@@ -94,7 +95,7 @@ class Survey:
         elif (id(x), exact) in self._described:
             self._say("again", self.places[id(x)])
         elif not self._container(x, exact) and not self._library(x) and not self._made_by_user(x, exact):
-            self._say("unknown", kind.__module__, kind.__qualname__)
+            self._say("unknown", module_name(kind), kind.__qualname__)
             self.unknown.append(x)
 
     def mention(self, x: Any) -> None:
@@ -151,7 +152,7 @@ class Survey:
         elif issubclass(kind, np.dtype) and not x.hasobject:
             self._place(x, exact)
             self._say(repr(x), x.char)
-        elif kind.__name__ in _HANDLES and in_library(kind.__module__):
+        elif kind.__name__ in _HANDLES and in_library(module_name(kind)):
             self._place(x, exact)
         elif kind.__name__ == "_DataclassParams":
             self._say(repr(x))
@@ -161,7 +162,7 @@ class Survey:
 
     def _library(self, x: Any) -> bool:
         # Cells are there to be subclassed and changed, and are compiled as users' classes are.
-        name = None if issubclass(type(x), type) and x.__module__ == "tanjit.nn" else name_of(x)
+        name = None if issubclass(type(x), type) and module_name(x) == "tanjit.nn" else name_of(x)
         if name:
             self._say(name, release_of(name[0]))
             if type(x) is ModuleType:
@@ -175,14 +176,14 @@ class Survey:
         elif kind is ModuleType:
             self._place(x, exact)
             self.mention(vars(x))
-            self._say(x.__name__, *sorted(name for name in vars(x) if name != "__warningregistry__"))
+            self._say(module_name(x), *sorted(name for name in vars(x) if name != "__warningregistry__"))
             self._modules.setdefault(x, set())
         elif issubclass(kind, type):
             self._place(x, exact)
             self.mention(namespace_of(x))
             members = {name: member for name, member in vars(x).items() if name not in _INCIDENTAL}
             self._each((kind, x.__name__, x.__qualname__, x.__mro__[1:], *members, *members.values()))
-        elif kind.__module__.startswith("numba.") and hasattr(dispatcher := getattr(x, "_dispatcher", x), "py_func"):
+        elif module_name(kind).startswith("numba.") and hasattr(dispatcher := getattr(x, "_dispatcher", x), "py_func"):
             self._place(x, exact)
             self.add(dispatcher.py_func)
         elif kind is SimpleNamespace or issubclass(kind, enum.Enum | tuple) or is_plain_class(kind):
@@ -217,14 +218,14 @@ class Survey:
         """A library gains submodules and functions as they are first used, so only what may be a patch is described."""
         for name in names:
             x = vars(module)[name]
-            if in_library(module.__name__) and in_library(home_of(x)):
-                if type(x) is ModuleType and x is sys.modules.get(f"{module.__name__}.{name}"):
+            if in_library(module_name(module)) and in_library(home_of(x)):
+                if type(x) is ModuleType and x is sys.modules.get(f"{module_name(module)}.{name}"):
                     self._modules.setdefault(x, set())
                     continue
-                is_own = home_of(x).partition(".")[0] == module.__name__.partition(".")[0]
-                if is_own and callable(x) and getattr(x, "__name__", None) == name:
+                is_own = home_of(x).partition(".")[0] == module_name(module).partition(".")[0]
+                if is_own and callable(x) and short_name(x, "") == name:
                     continue
-            self._say(module.__name__, name)
+            self._say(module_name(module), name)
             self.add(x)
 
 

@@ -19,6 +19,7 @@ from tanjit.backends.llvm import cpython as py
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import HEADER, Strided, copy_elements, load_element, packed_strides, store_element
+from tanjit.core.classes import is_ours
 from tanjit.core.faults import Fault, traceback_of
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.routines import Gives, Python
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 def _raise_at(position: Position, error: BaseException, traceback: TracebackType | None) -> NoReturn:
     """With the user's lines in place of our own frames."""
-    while traceback and traceback.tb_frame.f_globals.get("__name__", "").startswith("tanjit."):
+    while traceback and is_ours(traceback.tb_frame.f_globals.get("__name__")):
         traceback = traceback.tb_next
     raise error.with_traceback(_joined(traceback_of(position), traceback))
 

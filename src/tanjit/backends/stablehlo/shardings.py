@@ -11,10 +11,11 @@ from typing import Any
 from tanjit.core import interface as abi
 from tanjit.core import results
 from tanjit.ir import intrinsics
+from tanjit.naming import module_name
 
 
 def _is_leaf(shardings: Any) -> bool:
-    return shardings is None or type(shardings).__module__.startswith("jax")
+    return shardings is None or module_name(type(shardings)).startswith("jax")
 
 
 def _below(shardings: Any, key: Any, option: str) -> Any:
