@@ -7,7 +7,12 @@ imported when there is something to compile, and each of the other names when it
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import tanjit.api.targets.cpu  # noqa: F401
+from tanjit.lazy_imports import keep_ours_eager
+
+keep_ours_eager()
+importlib.import_module("tanjit.api.targets.cpu")
+
+# ruff: noqa: E402
 from tanjit.api.callback import callback
 from tanjit.api.compile_time import constexpr
 from tanjit.api.threads import get_num_threads, set_num_threads

@@ -6,6 +6,7 @@
         handler
 
 A generator expression that is not used up on the spot becomes a `map` of a `filter`, and `match` a chain of `if`s.
+A comprehension that unpacks gets one more `for`.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
-from typing import Any
+from typing import Any, cast
 
 from tanjit.frontend import scopes
 from tanjit.frontend.source import FunctionNode
@@ -26,10 +27,18 @@ _CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "nex
 
 
 def desugar(function: FunctionNode) -> FunctionNode:
-    if not any(isinstance(node, ast.Try | ast.GeneratorExp | ast.Match) for node in ast.walk(function)):
+    if not any(
+        isinstance(node, ast.Try | ast.GeneratorExp | ast.Match) or _unpacks(node) for node in ast.walk(function)
+    ):
         return function
     rewritten: FunctionNode = ast.fix_missing_locations(_Desugar().visit(copy.deepcopy(function)))
     return rewritten
+
+
+def _unpacks(node: ast.AST) -> bool:
+    if isinstance(node, ast.DictComp):
+        return node.value is None
+    return isinstance(node, scopes.Comprehension) and isinstance(node.elt, ast.Starred)
 
 
 def _constant(value: Any) -> ast.Constant:
@@ -84,6 +93,23 @@ class _Desugar(ast.NodeTransformer):
         self.handling: str | None = None
         self.in_place: list[ast.AST] = []
 
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, scopes.Comprehension) and _unpacks(node):
+            self._flatten(node)
+        return super().visit(node)
+
+    def _flatten(self, node: scopes.Comprehension) -> None:
+        """`[*row for row in rows]` is `[x for row in rows for x in row]`, and `**` goes through a mapping's items."""
+        item = next(self.names)
+        target: ast.expr = _name(item, store=True)
+        if isinstance(node, ast.DictComp):
+            source: ast.expr = ast.Call(ast.Attribute(ast.Dict([None], [node.key]), "items", ast.Load()), [], [])
+            target = ast.Tuple([_name(f"{item} key", store=True), target], ast.Store())
+            node.key, node.value = _name(f"{item} key"), _name(item)
+        else:
+            source, node.elt = cast(ast.Starred, node.elt).value, _name(item)
+        node.generators.append(ast.comprehension(target, source, [], 0))
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer = self.function, self.handling
         self.function, self.handling = node.name, None
@@ -103,7 +129,7 @@ class _Desugar(ast.NodeTransformer):
         self.generic_visit(node)
         first, *more = node.generators
         binds = any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
-        if node in self.in_place or more or binds:
+        if node in self.in_place or more or binds or first.is_async:
             return node
 
         def of_item(result: ast.expr) -> ast.expr:

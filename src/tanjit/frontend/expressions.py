@@ -16,6 +16,7 @@ from tanjit.frontend.source import FunctionNode
 from tanjit.frontend.ssa import Draft, Label
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Expr, Global, Var
+from tanjit.lazy_imports import peek, resolved
 from tanjit.naming import module_name, short_name
 
 BINARY = {
@@ -165,7 +166,7 @@ class Expressions:
         if variable := self.variables.get(name):
             held = self.draft.read(variable.key, self.line, name)
             return self.call(intrinsics.load, held, name) if variable.in_cell else held
-        value = self.module.namespace.get(name, vars(builtins).get(name))
+        value = peek(self.module.namespace, name, vars(builtins).get(name))
         if _in_library(value):
             self.module.assumed[name] = value
             return value
@@ -173,7 +174,7 @@ class Expressions:
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, ModuleType) and name in vars(owner):
-            return vars(owner)[name]
+            return resolved(vars(owner), name)
         return self.call(getattr, owner, name)
 
     def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Var:

@@ -20,6 +20,7 @@ import numpy as np
 from tanjit.frontend import scopes
 from tanjit.frontend.desugar import desugar
 from tanjit.frontend.expressions import BINARY, Expressions, Module, Variable
+from tanjit.frontend.grammar import unknown_syntax
 from tanjit.frontend.imports import imported
 from tanjit.frontend.source import FunctionNode, find_source
 from tanjit.frontend.ssa import Draft, Label
@@ -83,6 +84,10 @@ class _Function(Expressions):
         if yields := [node for node in scopes.walk_scope(body) if isinstance(node, ast.Yield | ast.YieldFrom)]:
             self.line = self.line_of(yields[0])
             self.refuse("`yield`", "Return an array or a list.")
+        for node in scopes.walk_scope(body):
+            if what := unknown_syntax(node):
+                self.line = self.line_of(node) if isinstance(node, ast.stmt | ast.expr) else self.line
+                self.refuse(what)
         self.block(body)
         self.draft.leave(None, self.line)
         return Definition(self.name, self.draft.finish(names), _parameters(self.node.args), self.captures)

@@ -18,6 +18,7 @@ import numpy as np
 
 from tanjit.ir import names
 from tanjit.ir.nodes import IRError
+from tanjit.lazy_imports import peek
 from tanjit.naming import module_name
 
 _DATA = (int, float, complex, str, bytes, tuple, list, dict, set, frozenset, range, slice, type(None), BaseException,
@@ -64,7 +65,7 @@ def _may_read(owner: Any, name: str) -> bool:
         return name == "__name__"
     if isinstance(owner, ModuleType):
         listed = f"{names.name_of(owner)}.{name}" in names.known()
-        return listed or isinstance(vars(owner).get(name), np.ufunc | int | float)
+        return listed or isinstance(peek(vars(owner), name, None), np.ufunc | int | float)
     kind = owner if isinstance(owner, type) else type(owner)
     if issubclass(kind, str) and name in ("format", "format_map"):
         return isinstance(owner, str) and not follows_attributes(owner)

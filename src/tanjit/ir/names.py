@@ -19,6 +19,7 @@ import numpy as np
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import IRError
+from tanjit.lazy_imports import peek
 
 _BUILTINS = """abs all any ascii bin bool bytes callable chr complex dict divmod enumerate filter float format frozenset
 getattr hasattr hash hex int isinstance issubclass iter len list map max min next object oct ord pow print range repr
@@ -79,7 +80,7 @@ def known() -> dict[str, Any]:
     table = {name: getattr(builtins, name) for name in _BUILTINS.split()}
     table |= {f"py.{name}": getattr(intrinsics, name) for name in _INTRINSICS.split()}
     table |= {"py.closure": closure, "tanjit.CompileError": CompileError, "tanjit.IRError": IRError}
-    ufuncs = [name for name, value in vars(np).items() if isinstance(value, np.ufunc)]
+    ufuncs = [name for name in list(vars(np)) if isinstance(peek(vars(np), name, None), np.ufunc)]
     modules = [("np", np, [*_NUMPY.split(), *ufuncs]), ("math", math, dir(math)), ("cmath", cmath, dir(cmath))]
     modules += [("operator", operator, sorted(set(operator.__all__) - {"attrgetter", "methodcaller"}))]
     modules += [(f"np.{k}", importlib.import_module(f"numpy.{k}"), names.split()) for k, names in _SUBMODULES.items()]

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tanjit.ir.types import Type
+from tanjit.lazy_imports import resolved
 
 
 class IRError(Exception):
@@ -47,7 +48,7 @@ class Global:
     def resolve(self) -> Any:
         for scope in (self.namespace, vars(builtins) if self.sees_builtins else {}):
             if self.name in scope:
-                return scope[self.name]
+                return resolved(scope, self.name)
         raise NameError(f"name {self.name!r} is not defined")
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from tanjit.core.classes import in_library, is_users, slot_names
 from tanjit.core.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
 from tanjit.errors import CompileError
+from tanjit.lazy_imports import resolved
 from tanjit.lib.registry import PROPERTIES, is_registered
 from tanjit.lib.rewritten.imitations import ORIGINALS
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
@@ -174,7 +175,7 @@ def _is_field(kind: type, name: str) -> bool:
 
 def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
     if isinstance(x, ModuleType) and not in_library(module_name(x)) and name in vars(x):
-        return m.inputs.load(Entry(Fixed(vars(x)), name), vars(x)[name])
+        return m.inputs.load(Entry(Fixed(vars(x)), name), resolved(vars(x), name))
     # An object such as `scipy.stats.norm` has its methods registered as they are bound.
     registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
     if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):

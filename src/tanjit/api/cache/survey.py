@@ -27,6 +27,7 @@ from tanjit.api.cache.names import home_of, name_of, release_of
 from tanjit.backends.disk import key_of
 from tanjit.core.classes import in_library, is_plain_class, namespace_of
 from tanjit.core.types import DTYPES, STATIC_EXTENT
+from tanjit.lazy_imports import peek
 from tanjit.naming import module_name, short_name
 from tanjit.specialize.staged import Constexpr, Gradient, Staged
 
@@ -212,12 +213,12 @@ class Survey:
         self._say(description, f.__code__.co_filename)
         self._names |= names
         self._each((f.__name__, home_of(f), f.__defaults__, f.__kwdefaults__, f.__closure__, vars(f)), exact)
-        self._each(f.__globals__.get(name, vars(builtins).get(name, _ABSENT)) for name in loaded)
+        self._each(peek(f.__globals__, name, vars(builtins).get(name, _ABSENT)) for name in loaded)
 
     def _members(self, module: ModuleType, names: Iterable[str]) -> None:
         """A library gains submodules and functions as they are first used, so only what may be a patch is described."""
         for name in names:
-            x = vars(module)[name]
+            x = peek(vars(module), name, _ABSENT)
             if in_library(module_name(module)) and in_library(home_of(x)):
                 if type(x) is ModuleType and x is sys.modules.get(f"{module_name(module)}.{name}"):
                     self._modules.setdefault(x, set())
