@@ -8,7 +8,7 @@ from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.facts import Facts
-from tanjit.core.nodes import ONE, ZERO, Effect, Region, Statement, Value, uses, walk_with_callees
+from tanjit.core.nodes import ONE, ZERO, Effect, Program, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.ops import Window
 
 _REACH = 8
@@ -32,6 +32,11 @@ def nested(statement: Statement) -> list[Statement]:
     """A statement with every other that may run as part of it."""
     regions = [statement["callee"].body] if statement.op is ops.CALL else list(statement.regions)
     return [statement, *walk_with_callees(regions)]
+
+
+def differentiated(program: Program) -> set[Statement]:
+    """The statements that a derivative which is still to be expanded runs."""
+    return set(walk_with_callees([s.regions[0] for s in program.walk() if s.op is ops.GRAD]))
 
 
 def captured_memory(region: Region) -> list[Value]:

@@ -145,6 +145,10 @@ DETACH = row("detach", 1, "fc", 0, evaluate=lambda x: x)
 """The operand itself. It has no partials, so derivatives do not follow it."""
 
 
+SURROGATE = row("surrogate", 2, "fc", 0, evaluate=lambda x, y: np.broadcast_arrays(x, y)[0][()])
+"""The value of the first operand, with the derivatives of the second. It is dropped once they have all been taken."""
+
+
 def _infer_where(condition: Value, a: Value, b: Value) -> list[Result]:
     extents = common_extents((condition, a, b))
     if condition.dtype != BOOL or a.dtype != b.dtype:

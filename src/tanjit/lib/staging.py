@@ -29,6 +29,12 @@ def _known(b: Builder, value: Any, what: str) -> Any:
     return constant(b, value, what)
 
 
+def present(value: T | None) -> T:
+    """A value that a test has shown not to be None, without that option."""
+    assert value is not None
+    return value
+
+
 def likes_loops() -> bool:
     """Whether a sequential loop over elements is fast on the back end."""
     return True
@@ -51,6 +57,11 @@ def _refuse(b: Builder, cause: str, remedy: str) -> NoReturn:
 
 def refuse_derivative(cause: str, remedy: str) -> None:
     """For a function whose steps would give a misleading derivative. The specialiser knows if one is being taken."""
+
+
+def differentiating() -> bool:
+    """Whether a derivative is being taken."""
+    return False
 
 
 def chained(a: Any, b: Any) -> Any:

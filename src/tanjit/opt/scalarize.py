@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.memory import differentiated
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, ZERO, Program, Region, Statement, Value, const
+from tanjit.core.nodes import TRUE, ZERO, Op, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import List, Ref, Scalar, Tensor, Type, static_size
 
@@ -48,6 +49,7 @@ class _Scalarize(Rewriter):
         super().__init__(program)
         self.aliases = Aliases(program)
         self.grids: dict[Value, Any] = {}
+        self.differentiated = differentiated(program)
         self.passed = {
             self.aliases[x]
             for s in program.walk()
@@ -112,14 +114,29 @@ class _Scalarize(Rewriter):
         if s.op is ops.EXPAND:
             return s.op.evaluate(self._grid(s.operands[0]), *(n.constant for n in s.result.extents), **s.attributes)
         if s.op is ops.REDUCE:
-            combine = np.frompyfunc(functools.partial(b.emit, ew.TABLE[s["by"]]), 2, 1)
-            grid = self._grid(s.operands[0])
-            for axis in sorted(s["axes"], reverse=True):
-                grid = combine.reduce(grid, axis)
-            return grid
+            return self._reduce(s)
         if s.op is ops.NEW:
             return self._pack(self._grid(s.operands[0]).flat, s.result.type, s["order"])
         return None
+
+    def _reduce(self, s: Statement) -> Any:
+        b, dtype, items = self.b, s.result.dtype, self._grid(s.operands[0])
+
+        def each(op: Op, *grids: Any) -> Any:
+            return np.frompyfunc(functools.partial(b.emit, op), len(grids), 1)(*grids)
+
+        def along(op: Op, grid: Any) -> Any:
+            for axis in sorted(s["axes"], reverse=True):
+                grid = np.frompyfunc(functools.partial(b.emit, op), 2, 1).reduce(grid, axis, keepdims=True)
+            return grid
+
+        result = along(ew.TABLE[s["by"]], items)
+        if s["by"] != "add" and dtype.kind == "f" and items.size > 2 * result.size and s in self.differentiated:
+            # A chain of pairs would share a tie unequally.
+            wins, zero = each(ew.EQUAL, items, result), const(0, dtype)
+            total, count = (along(ew.ADD, each(ew.WHERE, wins, x, zero)) for x in (items, const(1, dtype)))
+            result = each(ew.SURROGATE, result, each(ew.DIVIDE, total, count))
+        return result.squeeze(s["axes"])
 
     # Small arrays across edges
 

@@ -8,7 +8,7 @@ from typing import Any
 from tanjit.core.nodes import Region, Value
 from tanjit.core.types import FLOAT, is_inexact
 from tanjit.errors import CompileError
-from tanjit.lib.staging import refuse_derivative
+from tanjit.lib.staging import differentiating, refuse_derivative
 from tanjit.lib.values import (
     Array,
     Number,
@@ -169,6 +169,11 @@ def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: A
     pairs = zip(trees.selected(m, out), results[len(results) // 2 :], strict=True)
     slopes = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
     return out, trees.replaced(m, out, slopes, keep=False)
+
+
+@handles(differentiating)
+def _differentiating(m: Machine) -> bool:
+    return bool(m.derivatives)
 
 
 @handles(refuse_derivative)

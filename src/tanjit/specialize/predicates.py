@@ -18,6 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import operators
 from tanjit.lib.rewritten.imitations import ORIGINALS
+from tanjit.lib.staging import present
 from tanjit.lib.values import Array, Number, Throw, is_number, number, scalar, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize import iteration, prelude
@@ -56,6 +57,13 @@ def _may_change_truth(x: Any) -> bool:
 @handles(bool, operator.truth)
 def _bool(m: Machine, x: Any = False, /) -> Any:
     return number(truth(m, x), weak=True)
+
+
+@handles(present)
+def _present(m: Machine, x: Any, /) -> Any:
+    if x is None:
+        raise Throw(AssertionError("the value is None"))
+    return x
 
 
 @handles(operator.not_)

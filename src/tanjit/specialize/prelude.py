@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.lib import ties
 from tanjit.lib.registry import rewrites
 from tanjit.lib.rewritten.imitations import in_any_order
+from tanjit.lib.staging import differentiating, present
 
 
 @rewrites(sum)
@@ -46,16 +48,29 @@ def _all(iterable: Any, /) -> bool:
     return True
 
 
+def _with_tie(best: Any, item: Any, tied: float) -> tuple[Any, float]:
+    """`best`, which stands for `tied` equal items, and that count, once it has been compared with one more."""
+    if differentiating():
+        if isinstance(best, (float, np.floating)) and isinstance(item, (float, np.floating, int, np.integer)):
+            return ties.share(best, item, item == best, tied)
+        if isinstance(best, (int, np.integer)) and isinstance(item, (float, np.floating)) and item == best:
+            return ties.share(best, item, True, tied)
+    return best, tied
+
+
 def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
     if key is None and len(args) == 2:
-        return args[1] if (args[1] > args[0] if largest else args[1] < args[0]) else args[0]
-    best = top = None
+        first, _ = _with_tie(args[0], args[1], 1.0)
+        return args[1] if (args[1] > args[0] if largest else args[1] < args[0]) else first
+    best, top, tied = None, None, 1.0
     for item in args if len(args) != 1 else in_any_order(args[0]) if key is None else args[0]:
         score = item if key is None else key(item)
         if top is None or (score > top if largest else score < top):
-            best, top = item, score
+            best, top, tied = item, score, 1.0
+        elif key is None:
+            best, tied = _with_tie(best, item, tied)
     if top is not None:
-        return best
+        return present(best) if key is None else best
     if default is ...:
         raise ValueError(("max" if largest else "min") + "() arg is an empty sequence")
     return default

@@ -90,5 +90,7 @@ class Activity:
             self._flow(s["routine"].inputs(s.operands), s.results)
         elif s.op.effect is Effect.WRITE:
             self._flow(s.operands[1:], s.operands[:1])
+        elif s.op is ew.SURROGATE:
+            self._flow(s.operands[1:], s.results)
         elif not isinstance(s.op, ew.Elementwise) or s.op in PARTIALS or s.op in (ew.WHERE, ew.CONJUGATE):
             self._flow(s.operands, s.results)

@@ -1,8 +1,8 @@
 """The partial derivatives of each elementwise operation.
 
-A row takes the operands and then the result, and gives one partial for each operand. For complex numbers,
-`dy = partial * dx`, of which a real result takes the real part. `where` and `conjugate` are linear,
-and are transposed by the sweep; any other operation with no row is locally constant.
+A row takes the operands and then the result, and gives one partial for each operand, or None if it is not followed.
+For complex numbers, `dy = partial * dx`, of which a real result takes the real part. `where` and `conjugate` are
+linear, and are transposed by the sweep; any other operation with no row is locally constant.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ def _bell(x: Term) -> Term:
     return 2 / math.sqrt(math.pi) * apply(ew.EXP, -x * x)
 
 
-PARTIALS: dict[Op, Callable[..., tuple[Operand, ...]]] = {
+PARTIALS: dict[Op, Callable[..., tuple[Operand | None, ...]]] = {
     ew.ADD: lambda a, b, y: (1, 1),
     ew.SUBTRACT: lambda a, b, y: (1, -1),
     ew.NEGATIVE: lambda x, y: (-1,),
@@ -130,6 +130,7 @@ PARTIALS: dict[Op, Callable[..., tuple[Operand, ...]]] = {
     ew.ERF: lambda x, y: (_bell(x),),
     ew.ERFC: lambda x, y: (-_bell(x),),
     ew.CAST: lambda x, y: (1,),
+    ew.SURROGATE: lambda a, b, y: (None, 1),
     ew.REAL_PART: lambda z, y: (1,),
     ew.IMAG_PART: lambda z, y: (-1j,),
     ew.MAKE_COMPLEX: lambda a, b, y: (1, 1j),
@@ -146,5 +147,5 @@ def partials_of(
         return Term(b, dtype, lambda: b.cast(primal(x), dtype))
 
     for x, partial in zip(s.operands, PARTIALS[s.op](*map(term, (*s.operands, s.result))), strict=True):
-        if x in wanted:
+        if x in wanted and partial is not None:
             yield x, partial.force() if isinstance(partial, Term) else const(partial, dtype)

@@ -1,0 +1,80 @@
+"""Derivatives at ties and seams, where a function is smooth although its parts are not."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import assert_same, source_of
+
+import tanjit as tj
+
+MODES = pytest.mark.parametrize("derivative", [tj.jacrev, tj.jacfwd], ids=["reverse", "forward"])
+
+
+@MODES
+@pytest.mark.parametrize(
+    "ramp",
+    [
+        lambda z: max(z, 0.0),
+        lambda z: max(0.0, z),
+        lambda z: max(z, 0),
+        lambda z: max(0, z),
+        lambda z: z - min(0, z),
+        lambda z: -min([-z, 0.0]),
+        lambda z: max(-1.0, z, 0.0, -2),
+        lambda z: max(np.float32(z), 0.0),
+        lambda z: max(np.int8(0), np.float32(z)),
+    ],
+    ids=source_of,
+)
+def test_a_stable_softplus_has_its_derivative_at_the_seam(ramp, derivative):
+    softplus = derivative(lambda z: ramp(z) + math.log1p(math.exp(-abs(z))))
+    for z in (-0.5, 0.0, 0.5):
+        assert_allclose(softplus(z), 1 / (1 + math.exp(-z)), rtol=1e-6)
+
+
+@MODES
+@pytest.mark.parametrize(
+    "largest",
+    [
+        lambda x: max(x),
+        lambda x: max(x[0], x[1], x[2], x[3], x[4], x[5]),
+        lambda x: max(x.tolist()),
+        lambda x: -min(-item for item in x),
+        lambda x: max((item for item in x if item > 0), default=0),
+    ],
+    ids=source_of,
+)
+def test_many_items_share_a_tie_equally(largest, derivative):
+    assert_allclose(derivative(largest)(np.array([1.0, 1.0, 3.0, 2.0, 3.0, 3.0])), np.array([0, 0, 1, 0, 1, 1]) / 3)
+
+
+@MODES
+def test_a_small_array_shares_a_tie_as_a_large_one_does(derivative):
+    assert_allclose(derivative(np.max)(np.ones(3)), np.ones(3) / 3)
+    rows = np.array([[0.0, 0.0, 1.0, 0.0], [2.0, 1.0, 1.0, 3.0]])
+    assert_allclose(derivative(lambda x: x.min(1).sum())(rows), [[1 / 3, 1 / 3, 0, 1 / 3], [0, 0.5, 0.5, 0]])
+
+
+def test_a_shared_tie_has_second_derivatives():
+    assert_allclose(tj.hessian(lambda x: max(x[0] ** 2, x[1] ** 3))(np.ones(2)), np.diag([1.0, 3.0]))
+
+
+@pytest.mark.parametrize("pick", [max, min])
+def test_the_value_under_a_derivative_is_the_one_that_python_picks(pick):
+    both = tj.value_and_grad(lambda a, b: pick(a, b), (0, 1))
+    for a, b, expected in [
+        (-0.0, 0.0, (0.5, 0.5)),
+        (0.0, -0.0, (0.5, 0.5)),
+        (1.0, math.nan, (1, 0)),
+        (math.nan, 1.0, (1, 0)),
+        (math.inf, math.inf, (0.5, 0.5)),
+    ]:
+        value, gradients = both(a, b)
+        assert repr(value) == repr(pick(a, b))
+        assert gradients == expected
+
+
+def test_a_key_picks_one_item():
+    assert_same(tj.grad(lambda x: max(x, key=abs))(np.array([-2.0, 2.0])), np.array([1.0, 0.0]))
