@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit.api.budget import default_tape_budget
+from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.targets import Entry, target
 from tanjit.backends.llvm.engine import LOCK
 from tanjit.core.interface import Argument, Input, Interface, Source, changed_constants
@@ -161,11 +162,15 @@ class Compiled(Staged):
             if (result := entry(*args, **keywords)) is not _NO_FIT:
                 return result
         try:
-            with LOCK:  # another thread may have compiled what this call needs while it waited here
-                entry = self._add_version(Call(self, args, keywords)) if self.__call__ is tried else self.__call__
+            entry = self._entry_for(Call(self, args, keywords), tried)
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's own frames say nothing to the user
         return entry(*args, **keywords)
+
+    @with_large_stack
+    def _entry_for(self, call: Call, tried: Entry) -> Entry:
+        with LOCK:  # another thread may have compiled what this call needs while it waited here
+            return self._add_version(call) if self.__call__ is tried else self.__call__
 
     def _add_version(self, call: Call) -> Entry:
         with call.dumping():

@@ -7,6 +7,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from tanjit.api.compiled import Call, Compiled, Options, optimized
+from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.targets.cpu import translated
 from tanjit.backends.llvm.engine import LOCK, engine
 from tanjit.core.export import to_ir
@@ -59,6 +60,7 @@ def _specialized(f: Callable[..., Any], args: tuple[Any, ...]) -> Specialized:
     return call_of(f, args, {}).specialize()
 
 
+@with_large_stack
 def _typed_ir(f: Callable[..., Any], args: tuple[Any, ...], until: str | None) -> IR:
     with LOCK:
         specialized = _specialized(f, args)
@@ -75,6 +77,7 @@ def code_optimized(f: Callable[..., Any], /, *args: Any) -> IR:
     return _typed_ir(f, args, None)
 
 
+@with_large_stack
 def code_llvm(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> str:
     """The LLVM module, after LLVM's own passes or before them."""
     with LOCK:
@@ -82,6 +85,7 @@ def code_llvm(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> s
         return str(engine().optimized(text)) if optimized else text
 
 
+@with_large_stack
 def code_native(f: Callable[..., Any], /, *args: Any) -> str:
     """The assembly for this machine."""
     with LOCK:

@@ -25,6 +25,11 @@ class Fault:
         return self.kind(*(_fill(arg, numbers) for arg in self.args))
 
 
+TOO_DEEP = Fault(RecursionError, ("maximum recursion depth exceeded",))
+MAX_DEPTH = 2000
+"""Of recursive calls. On the CPU, Python's own limit holds where that is higher."""
+
+
 def _fill(template: Any, numbers: list[Any]) -> Any:
     if isinstance(template, str):
         return template.format(*numbers)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tanjit.api.compiled import deep_recursion
+from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.stages import call_of
 from tanjit.errors import Line, Reverse
 from tanjit.inspect.estimates import Estimates
@@ -31,6 +32,7 @@ class Explanation(str):
         return f"<pre>{html.escape(self)}</pre>"
 
 
+@with_large_stack
 def explain(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Explanation:
     """What becomes of each line of `f` for these arguments, and why `f` has compiled more than once. Nothing runs.
 

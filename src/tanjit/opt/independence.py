@@ -141,6 +141,8 @@ def against_threads(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
     for s in inside:
         if s.op in (ops.CHECK, ops.CALL, ops.EXTERN) and seen:
             yield Obstacle("it writes to an argument, and may raise", s)
+        elif s.op is ops.CALL and loop in nested(s):  # after a RecursionError, each other chunk would start again
+            yield Obstacle("it calls the function that it is in", s)
         elif s is not loop and _needs_the_caller(s, lists):
             yield Obstacle("", s)
         elif s.op in (ops.EXTERN, ops.GEMM) and max(map(sizes.elements, s.operands)) > _LARGEST_ON_ONE_THREAD:

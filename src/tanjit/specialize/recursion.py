@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tanjit.core import ops
-from tanjit.core.faults import Fault
+from tanjit.core.faults import TOO_DEEP
 from tanjit.core.nodes import Function, Program, Region, Statement, Value
 from tanjit.core.rewrite import Rewriter
 from tanjit.errors import CompileError
@@ -89,7 +89,7 @@ def call(m: Machine, definition: Definition, args: list[Any], run: Callable[[lis
     operands = signature.flatten(m, signature.arguments, tuple(args), m.store.contents)
     results = b.perform(ops.CALL, *operands, callee=signature.function)
     if signature.result is None:
-        m.fail(Fault(RecursionError, ("maximum recursion depth exceeded",)))
+        m.fail(TOO_DEEP)
     return signature.enter(m, signature.result, results)
 
 

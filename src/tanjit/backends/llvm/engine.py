@@ -36,6 +36,7 @@ _EXPORTS = (
     "tj_main_thread",
     "tj_reset_threads",
     "tj_reset_interrupts",
+    "tj_start_stacks",
 )
 
 
@@ -63,6 +64,8 @@ class Engine:
             reset = ctypes.CFUNCTYPE(None)(self.runtime[name])
             reset()
             os.register_at_fork(after_in_child=reset)
+        private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_STACK", 0)
+        ctypes.CFUNCTYPE(None, ctypes.c_int)(self.runtime["tj_start_stacks"])(private)
         ctypes.c_uint64.from_address(self.runtime["tj_main_thread"]).value = threading.main_thread().ident or 0
         ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
         self.threads = ctypes.c_int64.from_address(self.runtime["tj_threads"])
@@ -73,7 +76,7 @@ class Engine:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
         call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
         relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
-        text = "\n".join([*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll")), relax])
+        text = "\n".join([*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll")), relax])
         return bytes(self.machine.emit_object(self.optimized(text, level=1)))
 
     def _load_runtime(self) -> Any:

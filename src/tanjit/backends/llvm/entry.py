@@ -9,17 +9,17 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tanjit.backends.llvm import functions, special
+from tanjit.backends.llvm import functions, special, stacks
 from tanjit.backends.llvm.boxing import Boxer
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.functions import Site
 from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.linking import Entry, Linkage, only_test
-from tanjit.backends.llvm.text import Module, Writer
+from tanjit.backends.llvm.text import Module, Writer, literal
 from tanjit.backends.llvm.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
 from tanjit.backends.llvm.values import Record, flatten
 from tanjit.core import blas_symbols, draws, ops, sorts
-from tanjit.core.faults import raise_at
+from tanjit.core.faults import Fault, raise_at
 from tanjit.core.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.nodes import Program
 from tanjit.core.types import INT, Scalar
@@ -86,8 +86,14 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
     results = Record(functions.result_types(main))
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
+    if recurses := len(program.functions()) > 1:
+        stacks.read_recursion_limit(w)
     thread = w.call("tj_release", "ptr", CONTEXT) if _is_lengthy(program) else None
-    status = w.call("main", "i32", CONTEXT, out, *inputs)
+    if recurses or stacks.has_large_frames(w.module):
+        sites = [*sites, Site(Fault(MemoryError, ("unable to allocate a stack",)), (), ())]
+        status = stacks.call_main(w, [CONTEXT, out, *inputs], literal(len(sites), "i32"))
+    else:
+        status = w.call("main", "i32", CONTEXT, out, *inputs)
     if thread:
         status = w.call("tj_acquire", "i32", CONTEXT, thread, status)
 

@@ -27,9 +27,10 @@ from tanjit.backends.llvm import (
     parallel,
     python_calls,
     sorts,
+    stacks,
     vectors,
 )
-from tanjit.backends.llvm.heap import CONTEXT, DEPTH, DETAILS
+from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.pieces import Pieces
 from tanjit.backends.llvm.text import NULL, YES, Module, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import (
@@ -59,7 +60,6 @@ from tanjit.errors import Position
 
 _ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
 STACK_BYTES = 1024
-MAX_DEPTH = 2000
 
 
 @dataclass(frozen=True)
@@ -260,19 +260,10 @@ class Emitter:
     def _call(self, s: Statement, *args: Any) -> list[Any]:
         w, callee = self.w, s["callee"]
         interrupts.poll(self)
-        record, depth = Record(result_types(callee)), w.load(CONTEXT, "i64", DEPTH)
-        self.check(
-            w.compare("slt", depth, MAX_DEPTH), Fault(RecursionError, ("maximum recursion depth exceeded",)), s.position
-        )
-        out, parts = (
-            w.alloca(f"[{record.size} x i8]"),
-            [v for x, held in zip(callee.body.parameters, args) for v in flatten(x.type, held)],
-        )
-        w.store(CONTEXT, w.add(depth, 1), DEPTH)
-        status = w.call(self.unit.names[callee], "i32", CONTEXT, out, *parts)
-        with w.when(w.compare("ne", status, 0), likely=False):
-            w.leave(f"ret {status}")
-        w.store(CONTEXT, depth, DEPTH)
+        record = Record(result_types(callee))
+        out = w.scratch(record.size)
+        parts = [v for x, held in zip(callee.body.parameters, args) for v in flatten(x.type, held)]
+        stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
         return record.load(w, out)
 
     def _check(self, s: Statement, condition: V, *_: Any) -> None:

@@ -12,7 +12,7 @@ from tanjit.backends.llvm.values import HEADER, Record
 from tanjit.core.types import List, Ref, Type
 
 CONTEXT = V("%context", "ptr")
-DEPTH, DETAILS = 88, 128
+DEPTH, DETAILS, SEGMENT = 88, 128, 152
 """Places in the context, whose layout `runtime.ll` gives."""
 LENGTH, CAPACITY, RECORDS = HEADER, HEADER + 8, HEADER + 16
 

@@ -127,6 +127,11 @@ define internal ptr @call_of(ptr %context) alwaysinline {
   ret ptr %result
 }
 
+define internal i32 @check_signals(ptr %unused) {
+  %answer = call i32 @PyErr_CheckSignals()
+  ret i32 %answer
+}
+
 ; Whether this call must stop. If so, the main thread has an exception set.
 define i1 @tj_attend(ptr %context) nounwind {
 start:
@@ -142,7 +147,8 @@ handle:
   store atomic i8 0, ptr @tj_alarm seq_cst, align 1
   %gil = call i32 @PyGILState_Ensure()
   call void @tj_give_back(ptr %call)
-  %answer = call i32 @PyErr_CheckSignals()
+  %thread = call ptr @this_thread()
+  %answer = call i32 @on_own_stack(ptr %thread, ptr @check_signals, ptr null)
   call void @PyGILState_Release(i32 %gil)
   %raised = icmp ne i32 %answer, 0
   br i1 %raised, label %mark, label %onward

@@ -76,7 +76,8 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
     may_fail, report_size = len(e.unit.sites) > first_site, _PARTS + parts.size + details + -details % 8
 
     # The environment holds the context, the reports' place and size, the sites so far, and what the loop captures.
-    reports, environment = w.alloca(f"[{_MAX_CHUNKS * report_size} x i8]"), w.alloca(f"[{_SHARED + shared.size} x i8]")
+    reports = w.scratch(_MAX_CHUNKS * report_size + _SHARED + shared.size)
+    environment = w.offset(reports, _MAX_CHUNKS * report_size)
     for k, field in enumerate((CONTEXT, reports, literal(report_size))):
         w.store(environment, field, 8 * k)
     if may_fail:

@@ -56,7 +56,7 @@ def _call(w: Writer, function: Any, *args: V) -> V:
     vector = w.alloca(f"[{len(args)} x ptr]")
     for k, x in enumerate(args):
         w.store(vector, x, 8 * k)
-    return w.call("PyObject_Vectorcall", "ptr", _object(w, function), vector, literal(len(args)), NULL)
+    return w.call("tj_call_python", "ptr", _object(w, function), vector, literal(len(args)))
 
 
 def _strided(w: Writer, array: V, rank: int) -> Strided:
@@ -140,7 +140,8 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
     boxes = [_boxed(w, x, held) for x, held in zip(s.operands, operands)]
     given, exact = Variable(w, NULL), Variable(w, NO)
-    with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), YES)):
+    has_room = w.call("tj_has_room_for_python", "i1")
+    with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), has_room)):
         given.set(_call(w, routine.function, *boxes))
 
     def item(k: int) -> V:

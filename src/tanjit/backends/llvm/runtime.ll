@@ -4,7 +4,7 @@
 ; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it, 64 data.
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
 ;                     88 depth of calls, 96 to 112 see `draws.ll`, 120, 136 and 144 see `interrupts.ll`,
-;                     128 where a failed check puts its details,
+;                     128 where a failed check puts its details, 152 see `stacks.ll`,
 ;                     640 the contexts of the chunks of parallel loops, 1152 a free list for each size class.
 ; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
 

@@ -121,6 +121,7 @@ class Writer:
     def __init__(self, module: Module) -> None:
         self.module, self.count = module, 0
         self.allocas: list[str] = []
+        self.scratch_size: int | None = None
         self.lines: list[str] = []
         self.comment = ""
         self.pasted = 0
@@ -132,7 +133,8 @@ class Writer:
             self.comment = f"  ; {label(position)}"
 
     def define(self, head: str, parameters: Sequence[V], attributes: str = "") -> str:
-        body = "\n".join([*self.allocas, *self.lines])
+        scratch = [] if self.scratch_size is None else [f"  %scratch = alloca [{self.scratch_size} x i8], align 16"]
+        body = "\n".join([*scratch, *self.allocas, *self.lines])
         return f"define {head}({', '.join(map(str, parameters))}) nounwind {attributes} {{\nstart:\n{body}\n}}\n"
 
     def essence(self) -> str:
@@ -249,6 +251,11 @@ class Writer:
         slot = V(f"%{self.name()}", "ptr")
         self.allocas.append(f"  {slot.text} = alloca {type}, align 16")
         return slot
+
+    def scratch(self, size: int) -> V:
+        """Room in the frame for one statement alone. All share it, which keeps the frame small."""
+        self.scratch_size = max(self.scratch_size or 0, size)
+        return V("%scratch", "ptr")
 
     def offset(self, pointer: V, by: V | int) -> V:
         step = by if isinstance(by, V) else literal(by)

@@ -5,6 +5,8 @@
 ; and the job can't end before that chunk does.
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_attr_init(ptr)
+declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_mutex_init(ptr, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
@@ -127,6 +129,7 @@ awake:
 define internal void @hire(i64 %threads) {
 start:
   %handle = alloca [2 x i64]
+  %attributes = alloca [16 x i64]
   br label %test
 test:
   %workers = load i64, ptr @workers
@@ -136,7 +139,10 @@ test:
 create:
   store i64 %next, ptr @workers
   %argument = inttoptr i64 %next to ptr
-  call i32 @pthread_create(ptr %handle, ptr null, ptr @worker, ptr %argument)
+  call i32 @pthread_attr_init(ptr %attributes)
+  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608)  ; however low `ulimit -s` is
+  call i32 @pthread_create(ptr %handle, ptr %attributes, ptr @worker, ptr %argument)
+  call i32 @pthread_attr_destroy(ptr %attributes)
   br label %test
 done:
   ret void

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.backends.llvm.functions import MAX_DEPTH, Site
+from tanjit.backends.llvm.functions import Site
 from tanjit.backends.spirv import spans, transfer
 from tanjit.backends.spirv.device import Device
 from tanjit.backends.spirv.emitter import HEAP_IS_FULL
@@ -22,7 +22,7 @@ from tanjit.backends.spirv.spans import Origin, Span
 from tanjit.backends.spirv.steps import Block, Either, Launch, OnHost, Plan, Product, Step
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.faults import Fault, literal
+from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
 from tanjit.core.nodes import Const, Program, Statement, Value
 from tanjit.errors import Position
 
@@ -182,7 +182,7 @@ class _Call:
 
     def _call(self, s: Statement, operands: Sequence[Any]) -> list[Any]:
         if self.depth == MAX_DEPTH:
-            raise Failed(Site(Fault(RecursionError, ("maximum recursion depth exceeded",)), (), s.position), ())
+            raise Failed(Site(TOO_DEEP, (), s.position), ())
         self.depth += 1
         results = self.block(self.executable.plan[s["callee"]], dict(zip(s["callee"].body.parameters, operands)))
         self.depth -= 1

@@ -1,0 +1,61 @@
+"""Compile on a large stack. Neither LLVM nor, before 3.14, Python notices that a thread's stack has run out."""
+
+from __future__ import annotations
+
+import contextvars
+import ctypes
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
+
+from tanjit.backends.llvm.engine import LOCK
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_ENOUGH = 4 * 2**20
+"""Code that is nested as deeply as `specialize/limits.py` allows takes about 600 KB."""
+_LARGE = 16 * 2**20
+_this_thread = threading.local()
+
+
+def with_large_stack(function: Callable[P, T]) -> Callable[P, T]:
+    """On a thread whose stack is small, the function runs on another while that one waits."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **keywords: P.kwargs) -> T:
+        if _stack_size() >= _ENOUGH or LOCK._is_owned():  # type: ignore[attr-defined]
+            return function(*args, **keywords)
+        outcome: Future[T] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(function(*args, **keywords))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+        with LOCK:  # the size is the whole process's
+            before = threading.stack_size(_LARGE)
+            try:
+                thread.start()
+            finally:
+                threading.stack_size(before)
+        return outcome.result()
+
+    return run
+
+
+def _stack_size() -> int:
+    """Only Linux is asked. On macOS, Python gives each thread a large stack unless it is told otherwise."""
+    if not hasattr(_this_thread, "size"):
+        size = ctypes.c_size_t(_ENOUGH)
+        libc, attributes, bottom = ctypes.CDLL(None), (ctypes.c_int64 * 16)(), ctypes.c_void_p()
+        if sys.platform == "linux" and not libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes):
+            libc.pthread_attr_getstack(attributes, ctypes.byref(bottom), ctypes.byref(size))
+            libc.pthread_attr_destroy(attributes)
+        _this_thread.size = size.value
+    return int(_this_thread.size)
