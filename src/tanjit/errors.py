@@ -60,6 +60,10 @@ class UnknownValueWarning(UserWarning):
     """A compile-time function got None for a value that is known only at run time."""
 
 
+class SettingError(ValueError):
+    """An environment variable has a bad value."""
+
+
 class CompileError(Exception):
     """Code that tanjit cannot compile: the cause, where it is, and a way out."""
 
@@ -90,7 +94,7 @@ def reporting_faults(position: Callable[[], Position] = tuple) -> Iterator[None]
         yield
     except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if not REPORT_FAULTS or not frame.f_code.co_filename.startswith(PACKAGE):
+        if not REPORT_FAULTS or isinstance(error, SettingError) or not frame.f_code.co_filename.startswith(PACKAGE):
             raise
         if isinstance(error, RecursionError):
             raise CompileError("this is nested too deeply to compile", "Use a loop.", position()) from None

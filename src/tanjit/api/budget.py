@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import numbers
-import os
 from typing import Any
+
+from tanjit import environment
 
 _DEFAULT = 256_000_000
 
 
 def default_tape_budget() -> int:
-    text = os.environ.get("TANJIT_TAPE_BUDGET")
-    try:
-        return checked_budget(float(text)) if text else _DEFAULT
-    except ValueError:
-        raise ValueError(
-            f"TANJIT_TAPE_BUDGET must be a positive number of bytes, such as 2e9, and is {text!r}"
-        ) from None
+    expected = "a positive number of bytes, such as 2e9"
+    return environment.parsed("TANJIT_TAPE_BUDGET", lambda text: checked_budget(float(text)), expected) or _DEFAULT
 
 
 def checked_budget(size: Any) -> int:

@@ -7,7 +7,6 @@ import functools
 import gc
 import importlib
 import inspect
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tanjit import environment
 from tanjit.api.budget import default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.targets import Entry, target
@@ -81,7 +81,7 @@ class Call:
 
     def dumping(self) -> contextlib.AbstractContextManager[None]:
         """Compile inside this, for `TANJIT_DUMP_TO`."""
-        root = os.environ.get("TANJIT_DUMP_TO")
+        root = environment.path("TANJIT_DUMP_TO")
         return importlib.import_module("tanjit.inspect.dump").dumping(self, root) if root else contextlib.nullcontext()
 
 

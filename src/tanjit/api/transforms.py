@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tanjit import environment
 from tanjit.api import targets
 from tanjit.api.budget import checked_budget
 from tanjit.api.compiled import Compiled, Options
@@ -50,7 +50,7 @@ def jit(
 
     def decorate(f: Callable[..., Any]) -> Any:
         inner = options_of(f)
-        if os.environ.get("TANJIT_DISABLE_JIT") == "1":
+        if environment.flag("TANJIT_DISABLE_JIT"):
             return f
         options = Options(
             numbers + inner.static_argnums,

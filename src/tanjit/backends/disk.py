@@ -13,6 +13,7 @@ import stat
 import sys
 from collections.abc import Iterator
 
+from tanjit import environment
 from tanjit.errors import PACKAGE
 
 _MEGABYTES = 512
@@ -44,11 +45,26 @@ SOURCE = source_stamp()
 """As it was when the package was imported."""
 
 
-def folder() -> str:
-    """Where this user's entries are. Several users may name one directory."""
-    usual = os.environ.get("XDG_CACHE_HOME") or ("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
-    root = os.environ.get("TANJIT_CACHE_DIR") or os.path.join(usual, "tanjit")
-    return os.path.join(os.path.expanduser(root), f"user-{os.geteuid()}")
+def folder() -> str | None:
+    """Where this user's entries are. Several users may name one directory. One who names none needs a home."""
+    root = environment.path("TANJIT_CACHE_DIR") or _usual_root()
+    return root and os.path.join(root, f"user-{os.geteuid()}")
+
+
+def _usual_root() -> str | None:
+    # XDG's rule is to ignore a path that is not absolute.
+    if os.path.isabs(caches := os.path.expanduser(os.environ.get("XDG_CACHE_HOME", ""))):
+        return os.path.join(caches, "tanjit")
+    home = os.environ.get("HOME", os.path.expanduser("~"))
+    if os.path.isabs(home) and os.path.isdir(home):
+        return os.path.join(home, "Library/Caches" if sys.platform == "darwin" else ".cache", "tanjit")
+    return None
+
+
+def _folder() -> str:
+    if found := folder():
+        return found
+    raise OSError("this user has no home")
 
 
 def size() -> tuple[int, int]:
@@ -68,15 +84,14 @@ def is_usable() -> bool:
     if os.name != "posix":
         return False
     try:
-        return _is_ours(os.lstat(folder()), stat.S_IFDIR)
+        return _is_ours(os.lstat(_folder()), stat.S_IFDIR)
     except OSError as error:
         return isinstance(error, FileNotFoundError)
 
 
 def read(key: str) -> bytes | None:
-    path = _path(key)
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        with open(os.open(path := _path(key), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             found = os.fstat(file.fileno())
             sealed = file.read() if _is_ours(found, stat.S_IFREG) and not found.st_mode & 0o022 else b""
     except OSError:
@@ -90,12 +105,12 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, data: bytes) -> None:
     room = _cap() // len(_SHARDS) - _SEAL - len(data)
-    if room < 0:
+    if room < 0 or not folder():
         return
     path = _path(key)
     draft = f"{path}.{os.urandom(8).hex()}"
     try:
-        _make_private(folder())
+        _make_private(_folder())
         _make_private(os.path.dirname(path))
         _evict(key[0], room)
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -107,7 +122,7 @@ def write(key: str, data: bytes) -> None:
 
 
 def _path(key: str) -> str:
-    return os.path.join(folder(), key[0], key)
+    return os.path.join(_folder(), key[0], key)
 
 
 def _seal(key: str, data: bytes) -> bytes:
@@ -115,10 +130,8 @@ def _seal(key: str, data: bytes) -> bytes:
 
 
 def _cap() -> int:
-    given = os.environ.get("TANJIT_CACHE_MEGABYTES") or str(_MEGABYTES)
-    if not given.strip().isdecimal():
-        raise ValueError(f"TANJIT_CACHE_MEGABYTES must be a whole number, and is {given!r}")
-    return int(given) << 20
+    given = environment.whole_number("TANJIT_CACHE_MEGABYTES", least=0)
+    return (_MEGABYTES if given is None else given) << 20
 
 
 def _is_ours(found: os.stat_result, kind: int) -> bool:
@@ -139,7 +152,7 @@ def _make_private(directory: str) -> None:
 
 def _entries(shard: str) -> Iterator[tuple[str, os.stat_result]]:
     """With the drafts of writers that were killed."""
-    with contextlib.suppress(OSError), os.scandir(os.path.join(folder(), shard)) as entries:
+    with contextlib.suppress(OSError), os.scandir(os.path.join(_folder(), shard)) as entries:
         for entry in entries if is_usable() else ():
             with contextlib.suppress(FileNotFoundError):
                 yield entry.path, entry.stat(follow_symlinks=False)

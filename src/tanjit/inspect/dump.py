@@ -11,7 +11,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from tanjit import environment
 from tanjit.api.compiled import Call
+from tanjit.errors import SettingError
 from tanjit.inspect.explanation import report_of
 from tanjit.inspect.functions import name_of
 from tanjit.inspect.journey import Journey, travel
@@ -28,7 +30,7 @@ def dumping(call: Call, root: str) -> Iterator[None]:
     """
     passes = _pass_pattern()
     with _writing(root):
-        folder = _new_folder(Path(root).expanduser(), name_of(call))
+        folder = _new_folder(Path(root), name_of(call))
     try:
         yield
     except Exception:
@@ -43,11 +45,11 @@ def dumping(call: Call, root: str) -> Iterator[None]:
 
 
 def _pass_pattern() -> re.Pattern[str] | None:
-    given = os.environ.get("TANJIT_DUMP_PASS_RE")
+    given = environment.text("TANJIT_DUMP_PASS_RE")
     try:
         return re.compile(given) if given else None
     except (re.error, OverflowError) as error:
-        raise ValueError(f"TANJIT_DUMP_PASS_RE is {given!r}, which is not a regular expression: {error}") from None
+        raise SettingError(f"TANJIT_DUMP_PASS_RE is {given!r}, which is not a regular expression: {error}") from None
 
 
 @contextlib.contextmanager

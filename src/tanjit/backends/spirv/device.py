@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from tanjit import environment
 from tanjit.backends.spirv import intel_cpu, products
 from tanjit.backends.spirv.arena import Arena
 from tanjit.backends.spirv.plan import Appetite
@@ -108,7 +109,7 @@ class Device:
 
 def chosen() -> Device:
     """The one that the environment names, or else the first GPU, or else the first."""
-    cl, found, name = opencl(), _devices(), os.environ.get(VARIABLE, "")
+    cl, found, name = opencl(), _devices(), environment.text(VARIABLE)
     if not found:
         raise CompileError("backend='spirv' found no OpenCL driver", _GET_A_DRIVER)
     listing = ", ".join(repr(_title(raw)) for raw in found)
