@@ -23,7 +23,7 @@ from tanjit.api.stages import call_of
 from tanjit.api.targets import NAMES, target
 from tanjit.api.transforms import options_of
 from tanjit.backends import disk
-from tanjit.cli import loading, terminal
+from tanjit.cli import inputs, loading, terminal
 from tanjit.cli.options import UsageError
 from tanjit.errors import CompileError
 from tanjit.inspect.dump import file_name
@@ -64,14 +64,15 @@ def _stages(journey: Journey, wanted: str) -> Iterator[Stage]:
 
 
 def explore(options: Namespace) -> None:
-    journey = travel(_call(options))
+    with inputs.guarded(options.output) as output:
+        journey = travel(_call(options))
     if journey.failure:
         raise journey.failure
     _require_result(journey.core)
     page = page_of(journey, report_of(journey))
-    path = Path(options.output or _new_file(file_name(name_of(journey.call))))
+    path = output.path() if output else _new_file(file_name(name_of(journey.call)))
     page.save(path)
-    print(path)
+    print(Path(output.name) if output else path)
     if options.open and not webbrowser.open(path.absolute().as_uri()):
         raise OSError("no browser could be started")
 
@@ -105,10 +106,27 @@ def _require_result(core: Core | None) -> None:
 def run(options: Namespace) -> None:
     if options.output and not options.output.endswith((".npy", ".npz")):
         raise UsageError(f"the output's name must end in .npy or .npz, and is {options.output!r}")
-    args, keywords = loading.arguments(options.arguments)
-    if keywords:
-        raise UsageError("a file's arguments have no names: give them in order")
-    f = loading.program(options.file, vars(loading.module(options.globals)) if options.globals else {})
+    with inputs.guarded(options.output) as output:
+        args, keywords = loading.arguments(options.arguments)
+        if keywords:
+            raise UsageError("a file's arguments have no names: give them in order")
+        f = loading.program(options.file, vars(loading.module(options.globals)) if options.globals else {})
+        if output:
+            output.path()  # refuse before a long run, if it is plain already
+        outputs = _outputs(f, args, options)
+    if not output:
+        for name, x in outputs.items():
+            print(x if list(outputs) == ["result"] else f"{name}: {np.array2string(np.asarray(x), prefix=f'{name}: ')}")
+    elif output.name.endswith(".npz"):
+        np.savez(output.path(), **outputs)
+    elif "result" in outputs or len(outputs) == 1:
+        np.save(output.path(), next(iter(outputs.values())))
+    else:
+        raise UsageError(f"there are {len(outputs)} results, and a .npy file holds one: name a .npz file")
+
+
+def _outputs(f: Callable[..., Any], args: tuple[Any, ...], options: Namespace) -> dict[str, Any]:
+    """The leaves of the result, and the arguments that the call changed."""
     itself = [None] * loading.takes_itself(f, len(args))
     before = copy.deepcopy(args)
     result = _transformed(f, options, skipped=len(itself))(*itself, *args)
@@ -116,15 +134,7 @@ def run(options: Namespace) -> None:
     for k, (old, new) in enumerate(zip(before, args)):
         if isinstance(new, np.ndarray) and old.tobytes() != new.tobytes():
             outputs[f"argument{k}"] = new
-    if not options.output:
-        for name, x in outputs.items():
-            print(x if list(outputs) == ["result"] else f"{name}: {np.array2string(np.asarray(x), prefix=f'{name}: ')}")
-    elif options.output.endswith(".npz"):
-        np.savez(options.output, **outputs)
-    elif "result" in outputs or len(outputs) == 1:
-        np.save(options.output, next(iter(outputs.values())))
-    else:
-        raise UsageError(f"there are {len(outputs)} results, and a .npy file holds one: name a .npz file")
+    return outputs
 
 
 def _leaves(name: str, x: Any) -> Iterator[tuple[str, Any]]:
@@ -170,6 +180,8 @@ def _outline(tree: dict[str, Any]) -> Iterator[str]:
 
 
 def cache(options: Namespace) -> None:
+    if not disk.folder():
+        raise OSError("there is no cache, since you have no home: set TANJIT_CACHE_DIR")
     if not disk.is_usable():
         raise OSError(f"the cache can't use {disk.folder()}: it must be a folder that you own")
     files, total = disk.size()
