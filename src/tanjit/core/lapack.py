@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.blas_symbols import find as find
+from tanjit.core import blas_symbols
 from tanjit.core.lapack_sizes import require_room
 from tanjit.core.routines import Routine
 from tanjit.core.types import INT, DType, c_order
 
 
 def integer_dtype() -> DType:
-    return INT if find("dgetrf")[1] == "i64" else np.dtype(np.int32)
+    return INT if blas_symbols.integer_type() == "i64" else np.dtype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -59,5 +59,5 @@ class Fortran(Routine):
             ]
             require_room(self.symbol, arrays, integer_dtype())
             words = [x.ctypes.data for x in arrays] + [1] * len(letters)  # the length of each string comes last
-            ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * len(words))(find(self.symbol)[0])(*words)
+            ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * len(words))(blas_symbols.address(self.symbol))(*words)
         return [x[()] if gives.extents is None else x for x, gives in zip(results, self.gives)]

@@ -28,7 +28,7 @@ def _getrs(_: str, n: int, count: int, a: Any, lda: int, pivots: Any, b: Any, ld
 def _gesdd(job: str, m: int, n: int, a: Any, lda: int, s: Any, u: Any, ldu: int, v: Any, ldv: int, *rest: Any) -> bool:
     (work, length, *reals, integers, _), k = rest, min(m, n)
     left, right = {"A": ((m, m), (n, n)), "S": ((m, k), (k, n))}.get(job, ((0, 0), (0, 0)))
-    room = 7 * k if job == "N" else k * max(5 * k + 7, 2 * max(m, n) + 2 * k + 1)
+    room = 7 * k if job == "N" else k * max(5 * k + 7, 2 * min(max(m, n), 2 * k) + 2 * k + 1)
     arrays = _matrix(a, lda, m, n) and _matrix(u, ldu, *left) and _matrix(v, ldv, *right) and s.size >= k
     return arrays and _spaces(work, length) and integers.size >= 8 * k and all(x.size >= room for x in reals)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tanjit.core import blas_symbols, ops
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.lapack import Argument, Fortran, integer_dtype
-from tanjit.core.nodes import ONE, Value
+from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.routines import Gives, Reversal
 from tanjit.core.types import DType
 from tanjit.lib.linalg.algebra import Formula
@@ -77,7 +77,7 @@ def lapack(
         if isinstance(x, str):
             passed.append(x)
         elif isinstance(x, Value | Formula):
-            passed.append(Argument(place(x) if isinstance(x, Formula) else operand(b.cast(x, integer_dtype()))))
+            passed.append(Argument(place(x) if isinstance(x, Formula) else operand(_integer(b, x, symbol))))
         else:
             passed.append(Argument(len(gives), is_result=True))
             kept += [] if isinstance(x, Work) else [len(gives)]
@@ -106,6 +106,13 @@ def lapack(
     )
     results = b.perform(ops.EXTERN, *operands, routine=routine)
     return [Formula(b, results[k]) for k in kept]
+
+
+def _integer(b: Builder, x: Value, symbol: str | None) -> Value:
+    if x.dtype != integer_dtype():
+        message = f"this matrix is too large for the 32-bit integers of NumPy's LAPACK: `{symbol}` would need {{}}"
+        b.check(b.emit(ew.LESS_EQUAL, x, const(blas_symbols.largest_integer())), ValueError, message, x)
+    return b.cast(x, integer_dtype())
 
 
 def tie(values: Sequence[Formula], rule: Rule, source: Formula, *more: Formula) -> list[Formula]:

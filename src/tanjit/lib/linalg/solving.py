@@ -16,11 +16,9 @@ from tanjit.core.lapack import integer_dtype
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
+from tanjit.lib.linalg import workspaces
 from tanjit.lib.linalg.algebra import Formula, side_by_side, zeros
 from tanjit.lib.linalg.calls import Cotangents, Out, Overwritten, Work, lapack, leading, named, status, tie
-
-BLOCK = const(64)
-"""Room for this many columns lets a routine use its blocked algorithm."""
 
 
 def require_success(info: Formula, message: str) -> None:
@@ -195,13 +193,14 @@ def leading_columns(slope: Formula, count: Value, name: str) -> Formula:
 def qr(a: Formula, complete: bool) -> Sequence[Formula]:
     b, (m, n) = a.b, a.shape
     a, k = a.of(a.ref), b.emit(ew.MINIMUM, m, n)
-    width, room = m if complete else k, b.multiply(b.add(b.emit(ew.MAXIMUM, m if complete else k, n), ONE), BLOCK)
+    width, room = m if complete else k, workspaces.for_reflectors(a.of(n), a.of(k))
     packed, scales, _ = lapack(
         b, named(a, "geqrf"), m, n, Overwritten(a), leading(a), Out(a.dtype, [k]), Work(a.dtype, room), room, status()
     )
     reflectors = packed.block([m, k])
     if complete:
         reflectors = side_by_side(reflectors, zeros(b, [m, b.subtract(m, k)], a.dtype))
+    room = workspaces.for_reflectors(a.of(width), a.of(k))
     q, _ = lapack(
         b, named(a, "orgqr", "ungqr"), m, width, k, Overwritten(reflectors), leading(a), scales, Work(a.dtype, room),
         room, status(),

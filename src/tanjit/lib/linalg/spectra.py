@@ -14,6 +14,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.lapack import integer_dtype
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import COMPLEX, FLOAT
+from tanjit.lib.linalg import workspaces
 from tanjit.lib.linalg.algebra import Formula, zeros
 from tanjit.lib.linalg.calls import Cotangents, Out, Overwritten, Work, lapack, leading, named, status, tie
 from tanjit.lib.linalg.solving import factor, folded, leading_columns, require_success
@@ -90,13 +91,12 @@ def svd(a: Formula, job: str) -> Sequence[Formula]:
     small, large = a.of(b.emit(ew.MINIMUM, m, n)), a.of(b.emit(ew.MAXIMUM, m, n))
     k = small.value
     shapes = {"A": ([m, m], [n, n]), "S": ([m, k], [k, n]), "N": ([ONE, ONE], [ONE, ONE])}[job]
-    room = (small + large) * 64 + 1 + (small * 8 if job == "N" else small * (small * 4 + 8))
-    reals = small * 7 + 1 if job == "N" else small * (small * 5 + large * 2 + 7) + 1
+    room, reals = workspaces.for_svd(small, large, job, a.is_complex)
     _, s, u, vh, info = lapack(
         b, named(a, "gesdd"), job, m, n, Overwritten(a), leading(a), Out(FLOAT, [k]),
         Out(a.dtype, shapes[0]), b.emit(ew.MAXIMUM, shapes[0][0], ONE),
         Out(a.dtype, shapes[1]), b.emit(ew.MAXIMUM, shapes[1][0], ONE),
-        Work(a.dtype, room.value), room.value, *([Work(FLOAT, reals.value)] if a.is_complex else ()),
+        Work(a.dtype, room), room, *([Work(FLOAT, reals)] if a.is_complex else ()),
         Work(integer_dtype(), (small * 8 + 1).value), status(), inputs=[a], varying=1,
         rule=_values_rule if job == "N" else _svd_rule,
     )  # fmt: skip
