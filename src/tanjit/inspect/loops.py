@@ -13,7 +13,7 @@ from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import Memory
 from tanjit.analysis.trips import Trips
-from tanjit.backends.llvm import parallel, vectors
+from tanjit.backends.llvm import parallel, thread_count, vectors
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.functions import Emitter, Unit
 from tanjit.backends.llvm.text import Module
@@ -172,6 +172,6 @@ class Loops:
         if not loop.attributes.get("parallel"):
             against = (against_threads if loop.attributes else dependences)(loop, self.trips)
             return f"on one thread ({_said(loop, against) or 'a loop inside it has the threads'})", True
-        if engine().threads.value == 1:
+        if thread_count.in_force() == 1:
             return "on one thread (the number of threads is set to 1)", False
         return ("threaded" if trips else "threaded if it has enough trips"), False

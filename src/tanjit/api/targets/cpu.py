@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 from tanjit.api.cache.versions import Shelf
 from tanjit.api.compiled import Call, deep_recursion, optimized
 from tanjit.api.targets import Version
+from tanjit.backends.llvm import thread_count
 from tanjit.backends.llvm.engine import engine
 from tanjit.core import notices
 
@@ -53,5 +54,5 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 def hardware() -> dict[str, Any]:
     from tanjit.backends.llvm.host import caches
 
-    sizes = {"vector_bytes": engine().vector_bytes, "threads": engine().threads.value, "caches": caches()}
+    sizes = {"vector_bytes": engine().vector_bytes, "threads": thread_count.in_force(), "caches": caches()}
     return {"cpu": llvm.get_host_cpu_name(), **sizes}

@@ -8,7 +8,6 @@ import hashlib
 import itertools
 import mmap
 import os
-import sys
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +16,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from tanjit.backends import disk
+from tanjit.backends.llvm import thread_count
 from tanjit.errors import CompileError
 
 LOCK = threading.RLock()
@@ -30,7 +30,6 @@ _PAUSES = {
 _LONGEST_FOR_O2 = 20_000
 """Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
 _EXPORTS = (
-    "tj_threads",
     "tj_peak_bytes",
     "tj_huge_page_advice",
     "tj_main_thread",
@@ -52,7 +51,8 @@ class Engine:
         self.machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=processor[0], features=processor[1], opt=2, reloc="pic", codemodel="small"
         )
-        self.identity = disk.key_of(disk.SOURCE, llvmlite.__version__, self.machine.triple, processor)
+        releases = llvmlite.__version__, llvm.llvm_version_info
+        self.identity = disk.key_of(disk.SOURCE, releases, self.machine.triple, processor)
         """All that machine code depends on, beside its text."""
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
         self._helpers = {} if features.get("f16c", True) else _half_conversions()
@@ -68,9 +68,7 @@ class Engine:
         ctypes.CFUNCTYPE(None, ctypes.c_int)(self.runtime["tj_start_stacks"])(private)
         ctypes.c_uint64.from_address(self.runtime["tj_main_thread"]).value = threading.main_thread().ident or 0
         ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
-        self.threads = ctypes.c_int64.from_address(self.runtime["tj_threads"])
         self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
-        self.threads.value = _default_threads()
 
     def _compile_runtime(self) -> bytes:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
@@ -83,6 +81,8 @@ class Engine:
         builder = llvm.JITLibraryBuilder().add_object_img(self._runtime_image)
         for name in _EXPORTS:
             builder.export_symbol(name)
+        for name, address in thread_count.symbols().items():
+            builder.import_symbol(name, address)
         return builder.add_current_process().link(self.jit, "runtime")
 
     def optimized(self, text: str, level: int = 2) -> Any:
@@ -150,15 +150,6 @@ def _half_conversions() -> dict[str, int]:
         return {}
     found = {name: getattr(library, name, None) for name in ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")}
     return {name: ctypes.cast(x, ctypes.c_void_p).value or 0 for name, x in found.items() if x}
-
-
-def _default_threads() -> int:
-    given = os.environ.get("TANJIT_NUM_THREADS")
-    if given is None:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    if not given.strip().isdecimal() or int(given) < 1:
-        raise ValueError(f"TANJIT_NUM_THREADS must be a whole number from 1 up, and is {given!r}")
-    return int(given)
 
 
 @functools.cache

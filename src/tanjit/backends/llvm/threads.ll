@@ -3,6 +3,8 @@
 ;
 ; A chunk is open while its flag holds the job's number. The job's fields are read only after a chunk is claimed,
 ; and the job can't end before that chunk does.
+;
+; A job's team is the threads that it can use: the first so many. The others are neither woken nor kept awake.
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_attr_init(ptr)
@@ -12,19 +14,21 @@ declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @pthread_cond_signal(ptr)
 declare i32 @sched_yield()
 declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.cttz.i64(i64, i1)
 
-@tj_threads = global i64 1
-@job = internal global [8 x i64] zeroinitializer, align 64  ; number, kernel, environment, trips, chunks
+@tj_threads = external global i64
+@tj_thread_ceiling = external global ptr
+@job = internal global [8 x i64] zeroinitializer, align 64  ; number, kernel, environment, trips, chunks, team
 @finished = internal global [8 x i64] zeroinitializer, align 64
 @flags = internal global [64 x [8 x i64]] zeroinitializer, align 64
 @busy = internal global i64 0, align 64
 @workers = internal global i64 0
-@sleepers = internal global i64 0
+@sleepers = internal global i64 0  ; a bit for each
 @mutex = internal global [128 x i8] zeroinitializer, align 64
-@wakeup = internal global [128 x i8] zeroinitializer, align 64
+@wakeups = internal global [64 x [128 x i8]] zeroinitializer, align 64
 
 ; At start-up, and in the child of a fork, where the workers are gone.
 define void @tj_reset_threads() nounwind {
@@ -32,7 +36,6 @@ define void @tj_reset_threads() nounwind {
   store i64 0, ptr @workers
   store i64 0, ptr @sleepers
   call i32 @pthread_mutex_init(ptr @mutex, ptr null)
-  call i32 @pthread_cond_init(ptr @wakeup, ptr null)
   ret void
 }
 
@@ -56,14 +59,12 @@ define internal void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %
   ret void
 }
 
-define internal void @work(i64 %number, i64 %thread) {
+define internal void @work(i64 %number, i64 %thread, i64 %team) {
 start:
   %count = load atomic i64, ptr getelementptr (i64, ptr @job, i64 4) monotonic, align 8
-  %threads = load atomic i64, ptr @tj_threads monotonic, align 8
   %scaled = mul i64 %thread, %count
-  %own = udiv i64 %scaled, %threads
-  %wanted = icmp slt i64 %thread, %threads
-  br i1 %wanted, label %try, label %done
+  %own = udiv i64 %scaled, %team
+  br label %try
 try:
   %k = phi i64 [0, %start], [%following, %onward]
   %ahead = add i64 %own, %k
@@ -96,15 +97,21 @@ done:
 define internal ptr @worker(ptr %argument) {
 start:
   %thread = ptrtoint ptr %argument to i64
+  %bit = shl i64 1, %thread
+  %wakeup = getelementptr [128 x i8], ptr @wakeups, i64 %thread
+  call i32 @pthread_cond_init(ptr %wakeup, ptr null)
   br label %spin
 spin:
-  %seen = phi i64 [0, %start], [%number, %go], [%seen, %idle], [%seen, %awake]
-  %spins = phi i64 [0, %start], [0, %go], [%spun, %idle], [0, %awake]
+  %seen = phi i64 [0, %start], [%number, %go], [%number, %idle], [%number, %awake]
+  %spins = phi i64 [0, %start], [0, %go], [%spun, %idle], [%spun, %awake]
   %number = load atomic i64, ptr @job acquire, align 8
+  %team = load atomic i64, ptr getelementptr (i64, ptr @job, i64 5) monotonic, align 8
   %new = icmp ne i64 %number, %seen
-  br i1 %new, label %go, label %idle
+  %wanted = icmp slt i64 %thread, %team
+  %due = and i1 %new, %wanted
+  br i1 %due, label %go, label %idle
 go:
-  call void @work(i64 %number, i64 %thread)
+  call void @work(i64 %number, i64 %thread, i64 %team)
   br label %spin
 idle:
   call void @relax()
@@ -113,17 +120,58 @@ idle:
   br i1 %patient, label %spin, label %retire
 retire:
   call i32 @pthread_mutex_lock(ptr @mutex)
-  atomicrmw add ptr @sleepers, i64 1 seq_cst
+  atomicrmw add ptr @sleepers, i64 %bit seq_cst
   %latest = load atomic i64, ptr @job seq_cst, align 8
-  %quiet = icmp eq i64 %latest, %seen
+  %quiet = icmp eq i64 %latest, %number
   br i1 %quiet, label %sleep, label %awake
 sleep:
-  call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
+  call i32 @pthread_cond_wait(ptr %wakeup, ptr @mutex)
   br label %awake
 awake:
-  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  atomicrmw sub ptr @sleepers, i64 %bit seq_cst
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %spin
+}
+
+define internal void @wake(i64 %team) {
+start:
+  %others = sub i64 64, %team
+  %members = lshr i64 -1, %others
+  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
+  %wanted = and i64 %sleepers, %members
+  %awake = icmp eq i64 %wanted, 0
+  br i1 %awake, label %done, label %settle
+settle:  ; a worker holds the mutex from when it sets its bit until it waits
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %signal
+signal:
+  %left = phi i64 [%wanted, %settle], [%rest, %signal]
+  %thread = call i64 @llvm.cttz.i64(i64 %left, i1 true)
+  %wakeup = getelementptr [128 x i8], ptr @wakeups, i64 %thread
+  call i32 @pthread_cond_signal(ptr %wakeup)
+  %below = sub i64 %left, 1
+  %rest = and i64 %left, %below
+  %more = icmp ne i64 %rest, 0
+  br i1 %more, label %signal, label %done
+done:
+  ret void
+}
+
+; There are at most 64 chunks, so more threads would have nothing to do.
+define internal i64 @usable(i64 %setting) {
+start:
+  %threads = call i64 @llvm.smin.i64(i64 %setting, i64 64)
+  %ceiling = load atomic ptr, ptr @tj_thread_ceiling monotonic, align 8
+  %none = icmp eq ptr %ceiling, null
+  br i1 %none, label %free, label %ask
+free:
+  ret i64 %threads
+ask:
+  %answer = call i32 %ceiling()
+  %limit = sext i32 %answer to i64
+  %least = call i64 @llvm.smin.i64(i64 %threads, i64 %limit)
+  ret i64 %least
 }
 
 define internal void @hire(i64 %threads) {
@@ -153,12 +201,16 @@ done:
 ; `polled` is the context if the kernel can be interrupted, which must go on working while the caller waits.
 define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains, i1 %cheap, ptr %polled) nounwind {
 start:
-  %threads = load atomic i64, ptr @tj_threads monotonic, align 8
-  %least = call i64 @llvm.smin.i64(i64 %threads, i64 %trips)
+  %setting = load atomic i64, ptr @tj_threads monotonic, align 8
+  %least = call i64 @llvm.smin.i64(i64 %setting, i64 %trips)
   %alone = icmp sle i64 %least, 1
   %small = icmp slt i64 %grains, 1
   %serial = or i1 %alone, %small
-  br i1 %serial, label %whole, label %cut
+  br i1 %serial, label %whole, label %large
+large:
+  %threads = call i64 @usable(i64 %setting)
+  %several = icmp sgt i64 %threads, 1
+  br i1 %several, label %cut, label %whole
 whole:
   call void %kernel(ptr %environment, i64 0, i64 %trips, i64 0)
   ret i64 1
@@ -181,13 +233,15 @@ unaided:
   %left = icmp slt i64 %own.next, %chunks
   br i1 %left, label %unaided, label %done
 post:
-  call void @hire(i64 %threads)
+  %team = call i64 @llvm.smin.i64(i64 %threads, i64 %chunks)
+  call void @hire(i64 %team)
   %previous = load i64, ptr @job
   %number = add i64 %previous, 1
   store ptr %kernel, ptr getelementptr (i64, ptr @job, i64 1)
   store ptr %environment, ptr getelementptr (i64, ptr @job, i64 2)
   store i64 %trips, ptr getelementptr (i64, ptr @job, i64 3)
   store atomic i64 %chunks, ptr getelementptr (i64, ptr @job, i64 4) monotonic, align 8
+  store atomic i64 %team, ptr getelementptr (i64, ptr @job, i64 5) monotonic, align 8
   store atomic i64 0, ptr @finished monotonic, align 8
   br label %open
 open:
@@ -199,19 +253,11 @@ open:
   br i1 %more, label %open, label %publish
 publish:
   store atomic i64 %number, ptr @job seq_cst, align 8
-  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
-  %awake = icmp eq i64 %sleepers, 0
-  br i1 %awake, label %share, label %wake
-wake:
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  call i32 @pthread_cond_broadcast(ptr @wakeup)
-  call i32 @pthread_mutex_unlock(ptr @mutex)
-  br label %share
-share:
-  call void @work(i64 %number, i64 0)
+  call void @wake(i64 %team)
+  call void @work(i64 %number, i64 0, i64 %team)
   br label %wait
 wait:
-  %spins = phi i64 [0, %share], [%spun, %pause], [0, %yield], [0, %attend]
+  %spins = phi i64 [0, %publish], [%spun, %pause], [0, %yield], [0, %attend]
   %count = load atomic i64, ptr @finished acquire, align 8
   %all = icmp eq i64 %count, %chunks
   br i1 %all, label %end, label %pause
