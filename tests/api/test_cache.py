@@ -214,9 +214,23 @@ def test_every_option_and_variable_is_part_of_the_key(monkeypatch):
     changed = [field.name for field in dataclasses.fields(Options) if field.name != "cache"]
     keys = [key(), *(key(**{name: (7,)}) for name in changed)]
     monkeypatch.setenv("TANJIT_NUM_THREADS", "3")
+    monkeypatch.setenv("TANJIT_YET_TO_BE_INVENTED", "")
     assert key() == keys[0]
     monkeypatch.setenv("TANJIT_YET_TO_BE_INVENTED", "1")
     assert len({*keys, key()} - {None}) == len(keys) + 1
+
+
+def test_settings_that_steer_the_text_of_a_constant_are_part_of_the_key(start):
+    source, limit = "f = lambda: repr(np.float64(0.5))\ng = lambda: len(str(10**700))", sys.get_int_max_str_digits()
+    assert (tj.jit(start(source).f)(), tj.jit(start(source).g)()) == ("np.float64(0.5)", 701)
+    with np.printoptions(legacy="1.25"):
+        assert tj.jit(start(source).f)() == "0.5"
+    sys.set_int_max_str_digits(640)
+    try:
+        with pytest.raises(ValueError, match="640 digits"):
+            tj.jit(start(source).g)()
+    finally:
+        sys.set_int_max_str_digits(limit)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ finds that the call fits, and Python still gives each answer that it gave to the
 
 from __future__ import annotations
 
+import locale
 import marshal
 import os
 import sys
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from tanjit import environment
 from tanjit.api.cache import pickling
 from tanjit.api.cache.survey import Survey
 from tanjit.api.compiled import Call, Premises
@@ -21,6 +23,7 @@ from tanjit.api.targets import Version
 from tanjit.backends import disk
 from tanjit.backends.llvm.engine import engine
 from tanjit.backends.llvm.linking import Linkage, only_test
+from tanjit.core import blas_symbols
 from tanjit.core.interface import Argument, Question, changed_constants
 from tanjit.core.notices import Notice
 from tanjit.specialize.registry import OVERLOADS
@@ -125,7 +128,14 @@ def _key(call: Call, survey: Survey) -> str | None:
         found = survey.key()
     except Exception:  # too large, too deep, changed by another thread, or an object that resists being looked at
         return None
-    blas = np.linalg._umath_linalg.__file__
-    world = engine().identity, sys.version, np.__version__, blas, os.path.getmtime(blas)
-    ours = (x for x in os.environ.items() if x[0].startswith("TANJIT_") and not x[0].startswith(_NOT_OF_THE_CODE))
-    return disk.key_of(world, repr(options), tuple(sorted(ours)), found)
+    return disk.key_of(_process(), repr(options), found)
+
+
+def _process() -> tuple[object, ...]:
+    """What the compiler's work depends on, outside the program."""
+    builds = engine().identity, sys.version, np.__version__, blas_symbols.identity()
+    # The compiler formats constants and promotes types by calling Python and NumPy, which these settings steer.
+    formats = np.get_printoptions()["legacy"], sys.get_int_max_str_digits(), locale.setlocale(locale.LC_NUMERIC)
+    promotion = getattr(np, "_get_promotion_state", str)()  # NumPy 2.0 and 2.1 have a switch
+    names = sorted(x for x in os.environ if x.startswith("TANJIT_") and not x.startswith(_NOT_OF_THE_CODE))
+    return builds, formats, promotion, *((name, text) for name in names if (text := environment.text(name)))
