@@ -22,6 +22,9 @@ from tanjit.backends.llvm.values import (
 from tanjit.core import elementwise as ew
 from tanjit.core.types import DType
 
+_ALIGNMENT = literal(1, "i32")
+"""LLVM 20 needs it as an argument of a masked access. LLVM 22 takes that form too."""
+
 
 @dataclass(frozen=True)
 class Ramp:
@@ -82,7 +85,7 @@ class Place:
         zeros = literal(0, stored_element(dtype), len(self._lanes()))
         if mask:
             name = f"llvm.masked.load.{suffix(zeros)}.p0"
-            x = w.call(name, zeros.element, self._lowest(), self._in_memory(mask), zeros, width=zeros.width)
+            x = w.call(name, zeros.element, self._lowest(), _ALIGNMENT, self._in_memory(mask), zeros, width=zeros.width)
         else:
             x = w.load(self._lowest(), zeros.element, width=zeros.width, tag=self.tag)
         if dtype.kind == "c":
@@ -101,7 +104,8 @@ class Place:
         else:
             stored = self._in_memory(w.convert("zext", x, stored_element(self.dtype)))
         if mask:
-            w.call(f"llvm.masked.store.{suffix(stored)}.p0", "void", stored, self._lowest(), self._in_memory(mask))
+            name = f"llvm.masked.store.{suffix(stored)}.p0"
+            w.call(name, "void", stored, self._lowest(), _ALIGNMENT, self._in_memory(mask))
         else:
             w.store(self._lowest(), stored, tag=self.tag)
 
