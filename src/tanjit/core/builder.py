@@ -276,6 +276,12 @@ class Builder:
             x = self.emit(ew.REAL_PART, x)
         return self.emit(ew.CAST, x, dtype=dtype)
 
+    def converted(self, x: Value, dtype: DType) -> Value:
+        """As `cast`, and a ref is copied if it has another dtype."""
+        if x.is_memory and x.dtype != dtype:
+            return self.new(self.cast(self.read(x), dtype), x.ref.order)
+        return self.cast(x, dtype)
+
     def spread(self, x: Value, like: Value) -> Value:
         """`x`, repeated to the shape of `like` if it is a scalar."""
         return x if x.rank or not like.rank else self.emit(ops.EXPAND, x, *self.shape(like), axes=())

@@ -10,17 +10,16 @@ A nest that shifts an array in place travels towards what it reads, and is `vect
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Callable, Iterator
 
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import Memory, footprint, ignores, moves
+from tanjit.analysis.precision import needs_widening, widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
-from tanjit.core.types import FLOAT, DType, Layout, c_order
+from tanjit.core.types import DType, Layout, c_order
 from tanjit.opt.schedule import Nest, Schedule, Sink, is_sink, schedule
 
 _UNROLLED = 4
@@ -85,6 +84,7 @@ class _Nest:
         self.flat = False
         self.direction = plan.directions.get(first, 0)
         self.elements: dict[tuple[Value, Index, Value], Value] = {}
+        self.totals: dict[Sink, Value] = {}
 
     # The shape of the nest
 
@@ -155,7 +155,53 @@ class _Nest:
                 self.fuser.buffers[x] = b.alloc(self.extents, x.dtype, tuple(self.order))
         if self._can_flatten():
             self.flat, self.order, self.extents = True, [0], (functools.reduce(b.multiply, self.extents),)
+        for sink in filter(self._needs_wide_totals, self.sinks):
+            self.totals[sink] = self._wide_totals(sink)
         self._finish(self._level(0, (ZERO,) * len(self.order)), (ZERO,) * len(self.order))
+        for sink, totals in self.totals.items():
+            self._for_each_total(sink, functools.partial(self._round, sink, totals))
+
+    # Long sums in memory
+
+    def _summed(self, sink: Sink) -> list[int]:
+        """The axes along which terms meet in one element of the target."""
+        is_sum = sink.target and sink.statement.op is ops.ACCUMULATE and sink.statement["by"] == "add"
+        if not sink.target or not is_sum or sink.scatters or self.flat:
+            return []
+        return [axis for axis in self.order if ignores(sink.target, axis)]
+
+    def _needs_wide_totals(self, sink: Sink) -> bool:
+        """Whether many terms would meet in the target, besides those that inner loops carry."""
+        axes = [axis for axis in self._summed(sink) if not self._carries(sink, self.order.index(axis))]
+        counts = [self.extents[axis].form for axis in axes]
+        return bool(counts) and needs_widening(sink.statement.operands[0].dtype, counts, self.b.facts)
+
+    def _wide_totals(self, sink: Sink) -> Value:
+        """Zeros that stand in for the target while the nest runs."""
+        b, kept, dtype = self.b, [axis for axis in self.order if axis not in self._summed(sink)], _total_dtype(sink)
+        totals = b.rearranged(b.alloc([self.extents[axis] for axis in kept], dtype), kept, self.extents)
+        self._for_each_total(sink, lambda index: b.write(totals, const(-dtype.type(0), dtype), *index))
+        return totals
+
+    def _round(self, sink: Sink, totals: Value, index: Index) -> None:
+        b, target = self.b, self.fuser(sink.statement.operands[0])
+        b.accumulate(target, b.cast(b.read(totals, *index), target.dtype), *index)
+
+    def _for_each_total(self, sink: Sink, emit: Callable[[Index], None]) -> None:
+        kept = [axis for axis in self.order if axis not in self._summed(sink)]
+
+        def level(at: dict[int, Value]) -> None:
+            if len(at) == len(kept):
+                emit(tuple(at.get(axis, ZERO) for axis in range(len(self.order))))
+            else:
+                self.b.repeat(self.extents[axis := kept[len(at)]], lambda i: level(at | {axis: i}))
+
+        level({})
+
+    def _target(self, sink: Sink) -> Value:
+        return self.totals.get(sink) or self.fuser(sink.statement.operands[0])
+
+    # Loops
 
     def _level(self, depth: int, index: Index) -> dict[Sink, Value]:
         """Emit the loops from `depth` inward, and give the totals that they carry."""
@@ -193,7 +239,8 @@ class _Nest:
             if sink.target is None:
                 self.fuser.values[s.result] = self.b.cast(total, s.result.dtype)
             else:
-                self.b.accumulate(self.fuser(sink.target), self.b.cast(total, sink.target.dtype), *index, by=s["by"])
+                target = self._target(sink)
+                self.b.accumulate(target, self.b.cast(total, target.dtype), *index, by=s["by"])
 
     def _body(self, index: Index) -> dict[Sink, Value]:
         b, plan, parts = self.b, self.plan, {}
@@ -224,7 +271,8 @@ class _Nest:
                 else:
                     self.elements.pop((read.result, index, TRUE), None)
             at = [self._element(k, index, TRUE) for k in s.operands[2:]] or index
-            b.perform(s.op, self._addressed(self.fuser(sink.target)), x, *at, **s.attributes)
+            target = self._addressed(self._target(sink))
+            b.perform(s.op, target, b.cast(x, target.dtype), *at, **s.attributes)
         return parts
 
     def _addressed(self, ref: Value) -> Value:
@@ -265,4 +313,4 @@ class _Nest:
 def _total_dtype(sink: Sink) -> DType:
     """Short floats are added up in float64, which is at least as accurate as NumPy's pairwise sum."""
     dtype = sink.statement.operands[0].dtype
-    return np.result_type(dtype, FLOAT) if dtype.kind in "fc" and sink.statement["by"] == "add" else dtype
+    return widened(dtype) if sink.statement["by"] == "add" else dtype

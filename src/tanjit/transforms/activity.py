@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of
 from tanjit.analysis.graphs import reachable
 from tanjit.analysis.memory import nested
+from tanjit.analysis.precision import widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Statement, Value
-from tanjit.core.types import List, Type, is_inexact
+from tanjit.core.types import DType, List, Type, is_inexact
 from tanjit.transforms.partials import PARTIALS
 
 
@@ -23,14 +25,16 @@ class Activity:
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in nested(grad)[1:]:
             self._visit(s)
-        self._active = reachable(map(self._node, self.body.parameters[: grad["count"]]), self._flows)
+        self._active = reachable(map(self.node, self.body.parameters[: grad["count"]]), self._flows)
+        self.wide: set[Hashable] = set()
+        """The values and the alias classes whose derivatives are kept in double precision."""
 
     def __contains__(self, value: object) -> bool:
-        return isinstance(value, Value) and is_inexact(value.type) and self._node(value) in self._active
+        return isinstance(value, Value) and is_inexact(value.type) and self.node(value) in self._active
 
     def is_needed(self, value: Value) -> bool:
         """Whether it is active, and the differentiated result depends on it."""
-        return value in self and self._node(value) in self._needed
+        return value in self and self.node(value) in self._needed
 
     @functools.cached_property
     def _needed(self) -> set[Hashable]:
@@ -38,7 +42,7 @@ class Activity:
         for source, targets in self._flows.items():
             for target in targets:
                 sources[target].append(source)
-        return reachable(map(self._node, self._outputs), sources)
+        return reachable(map(self.node, self._outputs), sources)
 
     def shadowed_fields(self, items: Value) -> list[int]:
         """The fields of an active list that its shadow has too."""
@@ -46,20 +50,23 @@ class Activity:
 
     def shadow_type(self, type: Type, group: AliasClass) -> Type:
         if not isinstance(type, List):
-            return type
+            return replace(type, dtype=widened(type.dtype)) if group in self.wide else type
         return List(tuple(self.shadow_type(type.fields[k], group.holds(k)) for k in self._shadowed(type.fields, group)))
+
+    def derivative_dtype(self, value: Value) -> DType:
+        return widened(value.dtype) if self.node(value) in self.wide else value.dtype
 
     def _shadowed(self, fields: Sequence[Type], group: AliasClass) -> list[int]:
         return [k for k, type in enumerate(fields) if is_inexact(type) and group.holds(k) in self._active]
 
-    def _node(self, value: Value) -> Hashable:
+    def node(self, value: Value) -> Hashable:
         return self.aliases[value] if value.is_memory else value
 
     def _flow(self, sources: Iterable[Value], targets: Sequence[Value]) -> None:
-        nodes = [self._node(x) for x in targets if is_inexact(x.type)]
+        nodes = [self.node(x) for x in targets if is_inexact(x.type)]
         for source in sources:
             if nodes and is_inexact(source.type):
-                self._flows[self._node(source)] += nodes
+                self._flows[self.node(source)] += nodes
 
     def _pairwise(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
         for source, target in zip(sources, targets):

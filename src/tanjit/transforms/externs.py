@@ -43,7 +43,7 @@ def forward(sweep: ForwardSweep, s: Statement) -> None:
     b, routine, carries = sweep.b, s["routine"], _carries_derivative(sweep, s)
     _run(sweep, s, carries)
     for x in filter(sweep.travels, s.results):
-        sweep.shadows[x] = sweep.zeros_like(sweep(x))
+        sweep.shadows[x] = sweep.zero_shadow(x)
     for x in dict.fromkeys((*s.operands, *s.results)) if carries and routine.pullback else ():
         if x.is_memory and sweep.activity.aliases[x].written:
             sweep.snapshots[s, x] = b.new(b.read(sweep(x)), x.ref.order)
@@ -58,7 +58,7 @@ def reverse(sweep: ReverseSweep, s: Statement) -> None:
         if not x.is_memory:
             return sweep.cotangents.pop(x, None)
         touched = x in sweep.shadows or x in sweep.forward.shadows
-        return b.read(sweep.settled(x)) if touched and sweep.activity.is_needed(x) else None
+        return b.cast(b.read(sweep.settled(x)), x.dtype) if touched and sweep.activity.is_needed(x) else None
 
     def as_it_was(x: Value) -> Value:
         snapshot = sweep.forward.snapshots.get((s, x))
@@ -74,7 +74,8 @@ def reverse(sweep: ReverseSweep, s: Statement) -> None:
         if wanted[k] and x.is_memory:
             if sweep.forward.program.debug_nans:
                 forbid_nan(b, slope, "derivative")
-            b.perform(ops.ACCUMULATE, sweep.settled(x), b.cast(slope, x.dtype), by="add", adjoint=True)
+            shadow = sweep.settled(x)
+            b.perform(ops.ACCUMULATE, shadow, b.cast(slope, shadow.dtype), by="add", adjoint=True)
         elif wanted[k]:
             sweep.add(x, slope)
 
@@ -84,7 +85,9 @@ def push_forward(sweep: TangentSweep, s: Statement) -> None:
     b, routine, carries = sweep.b, s["routine"], _carries_derivative(sweep, s)
     _run(sweep, s, carries)
     active = [x for x in s.results if x in sweep.activity]
-    zeros = [sweep.zeros_like(sweep(x)) if x.is_memory else const(0, x.dtype) for x in active]
+    zeros = [
+        b.new(b.spread(const(0, x.dtype), sweep(x)), x.ref.order) if x.is_memory else const(0, x.dtype) for x in active
+    ]
     if carries and routine.pushforward:
         pushed = routine.pushforward(b, sweep.all(s.operands), list(map(sweep.tangent, routine.inputs(s.operands))))
         zeros = [b.new(t, x.ref.order) if x.is_memory else t for x, t in zip(s.results, pushed) if x in active]
@@ -107,4 +110,4 @@ def push_forward(sweep: TangentSweep, s: Statement) -> None:
             body.yields = (total,)
         zeros = list(b.close_grad(zeros, body, len(zeros))[1:])
     for x, tangent in zip(active, zeros):
-        sweep.shadows[x] = tangent
+        sweep.shadows[x] = b.converted(tangent, sweep.activity.derivative_dtype(x))

@@ -77,9 +77,10 @@ class ForwardSweep(Rewriter):
     def shadow_type(self, value: Value) -> Type:
         return self.activity.shadow_type(value.type, self.activity.aliases[value])
 
-    def zeros_like(self, ref: Value) -> Value:
-        shadow = self.b.alloc(self.b.shape(ref), ref.dtype, ref.ref.order)
-        self.b.write(shadow, const(0, ref.dtype))
+    def zero_shadow(self, old: Value) -> Value:
+        ref = self(old)
+        shadow = self.b.alloc(self.b.shape(ref), self.activity.derivative_dtype(old), ref.ref.order)
+        self.b.write(shadow, const(0, shadow.dtype))
         return shadow
 
     def shadow(self, value: Value, like: Type) -> Value:
@@ -121,11 +122,7 @@ class ForwardSweep(Rewriter):
             self.overwritten[s] = b.new(old, s.operands[0].ref.order) if old.rank else old
         self.copy(s)
         if s.op.effect is Effect.FRESH and self.travels(s.result):
-            made = (
-                b.emit(ops.LIST, type=self.shadow_type(s.result))
-                if s.op is ops.LIST
-                else self.zeros_like(self(s.result))
-            )
+            made = b.emit(ops.LIST, type=self.shadow_type(s.result)) if s.op is ops.LIST else self.zero_shadow(s.result)
             self.shadows[s.result] = made
         elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET) and s.operands[0] in self.activity:
             self._mirror(s)
@@ -145,7 +142,7 @@ class ForwardSweep(Rewriter):
 
     def stored(self, value: Value, like: Type) -> Value:
         """What goes into a shadow list beside `value`."""
-        return self.shadow(value, like) if value.is_memory else const(0, value.dtype)
+        return self.shadow(value, like) if value.is_memory else self.b.stand_in(like)
 
     def _fill(self, old: Region, new: Region, places: Sequence[Value]) -> None:
         self.regions[old] = new

@@ -22,6 +22,7 @@ from tanjit.core.types import List, Ref
 from tanjit.errors import CompileError, Reverse
 from tanjit.transforms.activity import Activity
 from tanjit.transforms.forward_sweep import ForwardSweep
+from tanjit.transforms.long_sums import long_sums
 from tanjit.transforms.residuals import Frame, Residuals
 from tanjit.transforms.reverse_sweep import ReverseSweep
 from tanjit.transforms.tangent_sweep import TangentSweep
@@ -57,6 +58,7 @@ class _Expand(Rewriter):
         activity, writes = Activity(s, self.aliases), Writes(s.regions[0], self.aliases)
         self._refuse_overlaps(s)
         _refuse_reshaped_writes(s, self.aliases)
+        activity.wide = long_sums(self.program, activity, forward=s["pushed"] is not None)
         if s["pushed"] is not None:
             self._push_forward(s, activity)
             return
@@ -88,14 +90,14 @@ class _Expand(Rewriter):
             sweep.values[parameter] = b.new(b.read(x), parameter.ref.order) if isinstance(x.type, Ref) else x
         for root in (*parameters, *self._captured_roots(s, sweep.activity)):
             if isinstance(root.type, Ref) and root in sweep.activity:
-                sweep.shadows[root] = sweep.zeros_like(sweep(root))
+                sweep.shadows[root] = sweep.zero_shadow(root)
 
     def _push_forward(self, s: Statement, activity: Activity) -> None:
         b, body, count = self.b, s.regions[0], s["count"]
         sweep = TangentSweep(self, activity, Keeping(set(), {}))
         self._enter(s, sweep)
         for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
-            sweep.shadows[x] = b.new(b.read(tangent), x.ref.order) if x.is_memory else tangent
+            sweep.set_tangent(x, b.read(tangent) if x.is_memory else tangent)
         results = sweep.block(body)
         outputs = zip(body.yields[: s["pushed"]], s.results[len(results) :])
         tangents = [b.new(sweep.tangent(y), like.ref.order) if y.is_memory else sweep.tangent(y) for y, like in outputs]
@@ -112,7 +114,8 @@ class _Expand(Rewriter):
         residuals = Residuals(forward, writes, top, self.trips, trial=keeping is None)
         sweep, middle = ReverseSweep(residuals, top), len(b.region.statements)
         sweep.run(body, [(body.yields[0], const(1, body.yields[0].dtype))])
-        gradients = [forward.shadows[x] if x.is_memory else sweep.take(x) for x in body.parameters[: s["count"]]]
+        parameters = body.parameters[: s["count"]]
+        gradients = [b.converted(forward.shadows[x] if x.is_memory else sweep.take(x), x.dtype) for x in parameters]
         self.bind(s.results, [*results, *gradients])
         reverse = b.region.statements[middle:]
         self._lay_tapes(residuals, sweep, start)

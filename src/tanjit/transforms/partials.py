@@ -138,10 +138,10 @@ PARTIALS: dict[Op, Callable[..., tuple[Operand | None, ...]]] = {
 
 
 def partials_of(
-    b: Builder, s: Statement, primal: Callable[[Value], Value], wanted: Container[Value]
+    b: Builder, s: Statement, primal: Callable[[Value], Value], wanted: Container[Value], least: DType
 ) -> Iterator[tuple[Value, Value]]:
-    """Each wanted operand of an elementwise statement, with the partial derivative by it."""
-    dtype = np.result_type(*(x.dtype for x in (*s.operands, s.result)))
+    """Each wanted operand of an elementwise statement, with the partial derivative by it, in `least` or wider."""
+    dtype = np.result_type(least, *(x.dtype for x in (*s.operands, s.result)))
 
     def term(x: Value) -> Term:
         return Term(b, dtype, lambda: b.cast(primal(x), dtype))

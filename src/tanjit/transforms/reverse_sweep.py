@@ -7,6 +7,7 @@ and a view of a ref has the same view of its shadow. So each step costs what its
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tanjit.analysis.alias import AliasClass, record_of
 from tanjit.analysis.memory import moves
@@ -21,6 +22,7 @@ from tanjit.core.types import Scalar
 from tanjit.opt.scalarize import indices_of
 from tanjit.transforms import externs
 from tanjit.transforms.carried import rotated
+from tanjit.transforms.long_sums import SUMMING
 from tanjit.transforms.partials import partials_of
 from tanjit.transforms.residuals import Frame, Residuals
 
@@ -51,14 +53,18 @@ class ReverseSweep:
         self.b.position = position
 
     def take(self, value: Value) -> Value:
-        return self.cotangents.pop(value, None) or const(0, value.dtype)
+        return self.cotangents.pop(value, None) or const(0, self.activity.derivative_dtype(value))
+
+    def rounded(self, value: Value) -> Value:
+        """Take the cotangent in the dtype of the value."""
+        return self.b.cast(self.take(value), value.dtype)
 
     def add(self, value: Value, cotangent: Value) -> None:
         if value not in self.activity:
             return
         if cotangent.rank and not value.rank:
             cotangent = self.b.reduce(cotangent, "add", range(cotangent.rank))
-        cotangent = self.b.cast(cotangent, value.dtype)
+        cotangent = self.b.cast(cotangent, self.activity.derivative_dtype(value))
         old = self.cotangents.get(value)
         self.cotangents[value] = cotangent if old is None else self.b.add(old, cotangent)
         if self.forward.program.debug_nans and self.activity.is_needed(value):
@@ -67,6 +73,9 @@ class ReverseSweep:
     def _statement(self, s: Statement) -> None:
         if s in self.forward.overwritten:
             self._undo(s)
+        for x in () if s.op in SUMMING else s.results:
+            if x in self.cotangents:
+                self.cotangents[x] = self.rounded(x)
         if s.op in (ops.IF, ops.LOOP, ops.CALL):
             if self.forward.has_reverse(s):
                 self._clear_all()
@@ -89,7 +98,7 @@ class ReverseSweep:
 
     def _elementwise(self, s: Statement, cotangent: Value) -> None:
         b = self.b
-        for x, partial in partials_of(b, s, self.primal, self.activity):
+        for x, partial in partials_of(b, s, self.primal, self.activity, cotangent.dtype):
             self.add(x, b.emit(ew.CHAIN, b.cast(cotangent, partial.dtype), self._conjugate(partial)))
 
     def _where(self, s: Statement, cotangent: Value) -> None:
@@ -141,8 +150,8 @@ class ReverseSweep:
                 elif ref in self.forward.shadows:
                     made = self.residuals.restore_ref(frame, self.forward.shadows[ref], ref)
                 else:
-                    made = b.alloc(self.residuals.shape(ref, b), ref.dtype, ref.ref.order)
-                    b.write(made, const(0, ref.dtype))
+                    made = b.alloc(self.residuals.shape(ref, b), self.activity.derivative_dtype(ref), ref.ref.order)
+                    b.write(made, const(0, made.dtype))
             self.shadows[ref] = made
         return self.shadows[ref]
 
@@ -168,6 +177,7 @@ class ReverseSweep:
     def _read(self, s: Statement, cotangent: Value) -> None:
         ref, indices, group = s.operands[0], s.operands[1:], self.activity.aliases[s.operands[0]]
         shadow = self.shadow(ref)
+        cotangent = self.b.cast(cotangent, shadow.dtype)
         if not indices and self.clears.get(group) is shadow and all(moves(ref, axis) for axis in range(ref.rank)):
             self.b.write(self.clears.pop(group), cotangent)
         else:
@@ -182,7 +192,7 @@ class ReverseSweep:
         if x in self.activity:
             self.add(x, self.b.read(shadow, *indices))
         if s.op is ops.WRITE and indices:
-            self.b.write(shadow, const(0, ref.dtype), *indices)
+            self.b.write(shadow, const(0, shadow.dtype), *indices)
         elif s.op is ops.WRITE:
             self.clears[self.activity.aliases[ref]] = shadow
 
@@ -202,16 +212,21 @@ class ReverseSweep:
             return
         shadow = self.shadow(items)
         if s.op is ops.POP:
-            b.perform(ops.PUSH, shadow, *(b.stand_in(x.type) if x.is_memory else self.take(x) for x in record))
+            fields = zip(record, shadow.fields)
+            b.perform(
+                ops.PUSH,
+                shadow,
+                *(b.cast(self.take(x), t.dtype) if isinstance(t, Scalar) else b.stand_in(t) for x, t in fields),
+            )
             return
         at = [self.primal(index) for index in s.operands[1:2] if s.op is not ops.PUSH]
         held = list(b.perform(ops.GET if at else ops.POP, shadow, *at))
         for k, x in enumerate(record):
             if not x.is_memory and s.op is ops.GET:
-                held[k] = b.add(held[k], self.take(x))
+                held[k] = b.add(held[k], b.cast(self.take(x), held[k].dtype))
             elif not x.is_memory:
                 self.add(x, held[k])
-                held[k] = const(0, x.dtype)
+                held[k] = const(0, held[k].dtype)
         if at:
             b.perform(ops.SET, shadow, *at, *held)
 
@@ -249,15 +264,15 @@ class ReverseSweep:
         self.residuals.enter_loop(s)
         with b.inside(body):
             sweep.frame.known[old.parameters[0]] = b.subtract(b.subtract(trips, ONE), body.parameters[0])
-        seeds = [(old.yields[k], b.parameter(body, old.parameters[k].type)) for k in carried]
-        first = [self.take(s.results[k]) for k in carried]
+        first = [b.cast(self.take(s.results[k]), self.activity.derivative_dtype(old.parameters[k])) for k in carried]
+        seeds = [(old.yields[k], b.parameter(body, x.type)) for k, x in zip(carried, first)]
         turning, values = self._turn_back(s, sweep, first), self._hand_back(s, sweep, first)
         sweep.run(old, seeds)
         following = [sweep.take(old.parameters[k]) for k in carried]
         following += [*turning, *(sweep.shadow(old.parameters[k]) for k in values)]
         outer = [x for x in sweep.cotangents if self._is_outside(x, s)]
         with b.inside(body):
-            following += [b.add(b.parameter(body, x.type), sweep.take(x)) for x in outer]
+            following += [b.add(b.parameter(body, term.type), term) for term in map(sweep.take, outer)]
         body.yields = (TRUE, *following)
         b.position = s.position
         last = b.close_loop(trips, [*first, *map(self.take, outer)], body, **self.forward.marks(s))[1:]
@@ -276,7 +291,8 @@ class ReverseSweep:
         for places, find, known in ((sources, self.primal, sweep.frame.known), (shadowed, self.shadow, self.shadows)):
             for k, j in places.items():
                 first.append(find(s.results[k]))
-                known[old.parameters[j]] = self.b.parameter(body, s.results[k].type, self._steady(first[-1], s, k))
+                type = replace(s.results[k].ref, dtype=first[-1].dtype)
+                known[old.parameters[j]] = self.b.parameter(body, type, self._steady(first[-1], s, k))
             following += [known[old.parameters[k]] for k in places]
         return following
 
@@ -286,7 +302,7 @@ class ReverseSweep:
         places = [k for k, x in enumerate(s.results) if x.is_memory and self.forward.is_value(x)]
         for k in places:
             first.append(self.settled(s.results[k]))
-            shadow = self.b.parameter(body, s.results[k].type, self._steady(first[-1], s, k))
+            shadow = self.b.parameter(body, self.forward.shadow_type(s.results[k]), self._steady(first[-1], s, k))
             with self.b.inside(body):
                 self.shadows[old.yields[k]] = sweep._shaped(shadow, old.yields[k])
         return places
@@ -307,8 +323,8 @@ class ReverseSweep:
             self.derived[old] = Function(f"{old.name}.reverse", b.root, tuple(parameters[k].type for k in inputs))
             sweep = self._inner(old.body, b.root, b)
             sweep.run(old.body, [(old.body.yields[k], b.parameter(b.root, s.results[k].type)) for k in outputs])
-            b.root.yields = tuple(sweep.take(parameters[k]) for k in inputs)
-        results = self.b.perform(ops.CALL, *(self.take(s.results[k]) for k in outputs), callee=self.derived[old])
+            b.root.yields = tuple(sweep.rounded(parameters[k]) for k in inputs)
+        results = self.b.perform(ops.CALL, *(self.rounded(s.results[k]) for k in outputs), callee=self.derived[old])
         self.forward.calls.append((self.b.region.statements[-1], self.b.root))
         for k, cotangent in zip(inputs, results):
             self.add(s.operands[k], cotangent)

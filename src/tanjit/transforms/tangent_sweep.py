@@ -15,7 +15,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import Effect, Statement, Value, const
-from tanjit.core.types import Type
+from tanjit.core.types import DType, List, Scalar, Type
 from tanjit.transforms import externs
 from tanjit.transforms.forward_sweep import ForwardSweep
 from tanjit.transforms.partials import partials_of
@@ -29,19 +29,26 @@ class TangentSweep(ForwardSweep):
         return value in self.activity
 
     def shadow_type(self, value: Value) -> Type:
-        return super().shadow_type(value) if value.is_memory else value.type
+        return super().shadow_type(value) if value.is_memory else Scalar(self.activity.derivative_dtype(value))
 
     def shadow(self, value: Value, like: Type) -> Value:
         if value.is_memory:
             return super().shadow(value, like)
-        return self.shadows.get(value) or self.b.spread(const(0, value.dtype), self(value))
+        assert not isinstance(like, List)
+        found = self.shadows.get(value) or self.b.spread(const(0, value.dtype), self(value))
+        return self.b.cast(found, like.dtype)
 
-    def tangent(self, value: Value) -> Value:
-        """As a scalar or a tensor."""
+    def tangent(self, value: Value, dtype: DType | None = None) -> Value:
+        """As a scalar or a tensor, by default in the dtype of the value."""
         if value.is_memory and value not in self.activity:
             return self.b.spread(const(0, value.dtype), self(value))
-        found = self.shadow(value, value.type)
-        return self.b.read(found) if value.is_memory else found
+        found = self.b.read(self.shadow(value, value.type)) if value.is_memory else self.shadows.get(value)
+        return self.b.cast(found or self.shadow(value, value.type), dtype or value.dtype)
+
+    def set_tangent(self, value: Value, tangent: Value) -> None:
+        """From a scalar or a tensor."""
+        tangent = self.b.cast(tangent, self.activity.derivative_dtype(value))
+        self.shadows[value] = self.b.new(tangent, value.ref.order) if value.is_memory else tangent
 
     def stored(self, value: Value, like: Type) -> Value:
         return self.shadow(value, like)
@@ -54,25 +61,27 @@ class TangentSweep(ForwardSweep):
             self.copy(s)
             ref, x, *indices = s.operands
             if ref in self.activity and (s.op is ops.WRITE or x in self.activity):
-                b.perform(s.op, self.shadow(ref, ref.type), self.tangent(x), *self.all(indices), **s.attributes)
+                shadow = self.shadow(ref, self.shadow_type(ref))
+                b.perform(s.op, shadow, self.tangent(x, shadow.dtype), *self.all(indices), **s.attributes)
         elif s.op in (ops.NEW, ops.PACK) and s.result in self.activity:
             self.copy(s)
-            self.shadows[s.result] = b.emit(s.op, *map(self.tangent, s.operands), **s.attributes)
+            dtype = self.activity.derivative_dtype(s.result)
+            self.shadows[s.result] = b.emit(s.op, *(self.tangent(x, dtype) for x in s.operands), **s.attributes)
         else:
             super().statement(s)
             computed = s.op is ops.READ or (s.op.effect is Effect.PURE and not s.result.is_memory)
             if computed and s.result in self.activity:
-                self.shadows[s.result] = b.spread(self._linearised(s), self(s.result))
+                self.set_tangent(s.result, b.spread(self._linearised(s), self(s.result)))
         for x in s.results if self.program.debug_nans and s.op.effect is not Effect.CONTROL else ():
             if x in self.shadows and (s.op in ops.EXTERNS or not x.is_memory):
                 forbid_nan(b, self.shadows[x], "derivative")
 
     def _linearised(self, s: Statement) -> Value:
-        b, (x, *rest) = self.b, s.operands
+        b, (x, *rest), dtype = self.b, s.operands, self.activity.derivative_dtype(s.result)
         if s.op is ops.READ:
             return b.read(self.shadow(x, x.type), *self.all(rest))
         if s.op is ew.WHERE:
-            return b.where(self(x), *map(self.tangent, rest))
+            return b.where(self(x), *(self.tangent(y, dtype) for y in rest))
         if s.op in (ew.CONJUGATE, ops.EXPAND) or (s.op is ops.REDUCE and s["by"] == "add"):
             return b.emit(s.op, self.tangent(x), *self.all(rest), **s.attributes)
         if s.op is ops.REDUCE:
@@ -88,7 +97,7 @@ class TangentSweep(ForwardSweep):
             ]
             return functools.reduce(b.add, (b.emit(ops.MATMUL, *pair, chained=True) for pair in pairs))
         terms = [
-            b.cast(b.emit(ew.CHAIN, b.cast(self.tangent(y), partial.dtype), partial), s.result.dtype)
-            for y, partial in partials_of(b, s, self, self.activity)
+            b.cast(b.emit(ew.CHAIN, self.tangent(y, partial.dtype), partial), dtype)
+            for y, partial in partials_of(b, s, self, self.activity, dtype)
         ]
         return functools.reduce(b.add, terms)
