@@ -1,7 +1,7 @@
 """Have every pass that waits for large sizes act on small ones too."""
 
 from tanjit.backends.llvm import parallel
-from tanjit.opt import independence, jam, raising, rows, schedule
+from tanjit.opt import independence, jam, raising, rows, schedule, zeros
 from tanjit.transforms import checkpoints, residuals
 
 THRESHOLDS = [
@@ -13,6 +13,7 @@ THRESHOLDS = [
     (raising, "_SHORTEST_FOR_BLAS", 0),
     (schedule, "_MANY", 2),
     (rows, "_CACHED_BYTES", 0),
+    (zeros, "_LEAST_BYTES", 0),
     (checkpoints, "_FEWEST_INDEXED", 0),
     (residuals, "_FEWEST_TAPELESS", 0),
 ]

@@ -25,6 +25,7 @@ from tanjit.opt.rows import merge_rows
 from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
 from tanjit.opt.unroll import unroll_short_loops
+from tanjit.opt.zeros import allocate_zeros
 from tanjit.transforms.batching import batch_lanes, has_lanes
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
@@ -40,6 +41,7 @@ _LOWER: tuple[Pass, ...] = (
     gather_stencils,
     remove_dead_code,
     merge_fills,
+    allocate_zeros,
     bufferize,
     fuse,
     promote_totals,

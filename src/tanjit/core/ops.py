@@ -232,12 +232,12 @@ BLAS_READY = _op("blas_ready", Effect.PURE, _gives(BOOL), _blas_ready)
 # Memory
 
 
-def _infer_alloc(*extents: Value, dtype: DType, order: tuple[int, ...]) -> list[Result]:
+def _infer_alloc(*extents: Value, dtype: DType, order: tuple[int, ...], zeroed: bool = False) -> list[Result]:
     _need(sorted(order) == list(range(len(extents))), "an order names each axis once")
     return _ref_result(dtype, _forms(extents), Layout.packed(order))
 
 
-def _alloc(*extents: int, dtype: DType, order: tuple[int, ...]) -> Any:
+def _alloc(*extents: int, dtype: DType, order: tuple[int, ...], zeroed: bool = False) -> Any:
     return np.zeros([extents[axis] for axis in order], dtype).transpose(np.argsort(order))
 
 
@@ -299,6 +299,7 @@ def _gemm(out: Any, a: Any, b: Any) -> None:
 
 
 ALLOC = _op("alloc", Effect.FRESH, _infer_alloc, _alloc)
+"""Its elements are undefined unless it is marked `zeroed`, as only `opt/zeros.py` does."""
 NEW = _op("new", Effect.FRESH, _infer_new, _new)
 PACK = _op("pack", Effect.FRESH, _infer_pack, lambda *xs, shape, order: _new(np.reshape(xs, shape), order=order))
 UNDEFINED = _op("undefined", Effect.PURE, lambda type: [opaque(type)], _undefined)

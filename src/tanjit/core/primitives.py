@@ -69,7 +69,7 @@ _ATTRIBUTES: dict[str, Callable[[Any], bool]] = {
     "type": lambda x: isinstance(x, Ref | List),
     "routine": lambda x: isinstance(x, Routine),
     "fault": lambda x: isinstance(x, Fault),
-    **dict.fromkeys(("chained", "imaginary", "adjoint"), lambda x: type(x) is bool),
+    **dict.fromkeys(("chained", "imaginary", "adjoint", "zeroed"), lambda x: type(x) is bool),
 }
 
 

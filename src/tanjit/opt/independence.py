@@ -94,6 +94,7 @@ def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
     written = False
     for s in body.walk():
         private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and trips.aliases[s.result].is_local
+        private &= "zeroed" not in s.attributes
         plain = isinstance(s.op, ew.Elementwise) or s.op in (*ops.ACCESSES, ops.CHECK)
         if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
             yield Obstacle("", s)

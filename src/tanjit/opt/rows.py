@@ -162,7 +162,8 @@ class _Shrink(Rewriter):
         for s in self.homes.get(region, ()):
             axis = self.axes[s.result]
             order = tuple(k - (k > axis) for k in s["order"] if k != axis)
-            self.values[s.result] = self.b.alloc(_without(self.all(s.operands), axis), s["dtype"], order)
+            extents = _without(self.all(s.operands), axis)
+            self.values[s.result] = self.b.emit(ops.ALLOC, *extents, **s.attributes | {"order": order})
         return super().block(region)
 
     def statement(self, s: Statement) -> None:

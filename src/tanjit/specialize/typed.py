@@ -210,7 +210,7 @@ def _expand(b: Builder, x: Value, *extents: Value, axes: ops.Axes) -> Value:
 
 
 @_rule(ops.ALLOC)
-def _alloc(b: Builder, *extents: Value, dtype: Any, order: tuple[int, ...]) -> Value:
+def _alloc(b: Builder, *extents: Value, dtype: Any, order: tuple[int, ...], zeroed: bool = True) -> Value:
     _require_possible(b, extents)
     ref = creation.allocate(b, extents, dtype, order).ref
     b.write(ref, const(0, dtype))

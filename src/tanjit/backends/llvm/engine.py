@@ -74,7 +74,9 @@ class Engine:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
         call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
         relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
-        text = "\n".join([*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll")), relax])
+        text = "\n".join(
+            [*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll", "zeros.ll")), relax]
+        )
         return bytes(self.machine.emit_object(self.optimized(text, level=1)))
 
     def _load_runtime(self) -> Any:

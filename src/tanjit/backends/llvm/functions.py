@@ -276,15 +276,17 @@ class Emitter:
 
     # Refs
 
-    def _allocate(self, s: Statement, size: V) -> V:
-        header = self.w.call("tj_allocate", "ptr", CONTEXT, size)
+    def _allocate(self, s: Statement, size: V, *, zeroed: bool = False) -> V:
+        header = self.w.call("tj_allocate_zeros" if zeroed else "tj_allocate", "ptr", CONTEXT, size)
         self.check(self.w.compare("ne", header, NULL), Fault(MemoryError, ("unable to allocate an array",)), s.position)
         return header
 
     def _alloc(self, s: Statement, *extents: V) -> Strided:
-        return self.buffer(s, s.result.ref, extents, local=self.unit.aliases[s.result].is_local)
+        zeroed = s.attributes.get("zeroed", False)
+        local = self.unit.aliases[s.result].is_local and not zeroed
+        return self.buffer(s, s.result.ref, extents, local=local, zeroed=zeroed)
 
-    def buffer(self, s: Statement, type: Ref, extents: Sequence[V], *, local: bool) -> Strided:
+    def buffer(self, s: Statement, type: Ref, extents: Sequence[V], *, local: bool, zeroed: bool = False) -> Strided:
         w, extents = self.w, tuple(extents)
         strides, count = packed_strides(w, extents, type.order, type.dtype.itemsize), static_size(type.shape)
         if count is not None and count * type.dtype.itemsize <= STACK_BYTES and local:
@@ -292,7 +294,7 @@ class Emitter:
         size = literal(type.dtype.itemsize)
         for n in extents:  # an overflow gives a size that can't be allocated
             size = w.select(arithmetic.emit(w, ew.MULTIPLY_OVERFLOWS, INT, [size, n]), 2**62, w.mul(size, n))
-        header = self._allocate(s, size)
+        header = self._allocate(s, size, zeroed=zeroed)
         return Strided(header, w.offset(header, HEADER), extents, strides)
 
     def _pack(self, s: Statement, *items: Any) -> Strided:

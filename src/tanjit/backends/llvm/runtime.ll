@@ -1,7 +1,8 @@
 ; Memory for compiled code: an arena of reference-counted buffers that is kept between calls,
 ; since fresh pages cost more than the arithmetic on them.
 ;
-; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it, 64 data.
+; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it,
+;                     40 the block from the C library that it lies in, 48 whether it has been in the arena, 64 data.
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
 ;                     88 depth of calls, 96 to 112 see `draws.ll`, 120, 136 and 144 see `interrupts.ll`,
 ;                     128 where a failed check puts its details, 152 see `stacks.ll`,
@@ -60,6 +61,13 @@ define internal i1 @has_room(ptr %context, i64 %size) alwaysinline {
   %limit = load i64, ptr @tj_cache_limit
   %room = icmp sle i64 %after, %limit
   ret i1 %room
+}
+
+define internal void @release(ptr %buffer) alwaysinline {
+  %block.at = getelementptr i8, ptr %buffer, i64 40
+  %block = load ptr, ptr %block.at
+  call void @free(ptr %block)
+  ret void
 }
 
 define ptr @tj_enter() nounwind {
@@ -132,7 +140,7 @@ test:
 drop:
   %rest = load ptr, ptr %buffer
   store ptr %rest, ptr %list
-  call void @free(ptr %buffer)
+  call void @release(ptr %buffer)
   br label %test
 emptied:
   %following = add i64 %class, 1
@@ -144,8 +152,14 @@ done:
   ret void
 }
 
-; A buffer with a count of one, or null. There are four size classes to each doubling.
+; A buffer with a count of one, or null.
 define ptr @tj_allocate(ptr %context, i64 %bytes) nounwind {
+  %buffer = call ptr @allocate(ptr %context, i64 %bytes, i1 false)
+  ret ptr %buffer
+}
+
+; There are four size classes to each doubling. With `zeroed`, a buffer that is not from the arena holds zeros.
+define internal ptr @allocate(ptr %context, i64 %bytes, i1 %zeroed) alwaysinline {
 start:
   %absurd = icmp ugt i64 %bytes, 1152921504606846976
   br i1 %absurd, label %fail, label %classify
@@ -168,6 +182,8 @@ classify:
 reuse:
   %rest = load ptr, ptr %cached
   store ptr %rest, ptr %list
+  %reused.at = getelementptr i8, ptr %cached, i64 48
+  store i64 1, ptr %reused.at
   %less = sub i64 0, %size
   call void @add_to(ptr %context, i64 64, i64 %less)
   br label %link
@@ -178,10 +194,25 @@ evict:
   call void @drop_cache(ptr %context)
   br label %ask
 ask:
-  %new = call ptr @aligned_alloc(i64 64, i64 %size)
-  %refused = icmp eq ptr %new, null
+  %spacious = add i64 %size, 64
+  br i1 %zeroed, label %clean, label %dirty
+clean:
+  %clean.block = call ptr @calloc(i64 1, i64 %spacious)
+  br label %asked
+dirty:
+  %dirty.block = call ptr @aligned_alloc(i64 64, i64 %size)
+  br label %asked
+asked:
+  %block = phi ptr [%clean.block, %clean], [%dirty.block, %dirty]
+  %refused = icmp eq ptr %block, null
   br i1 %refused, label %fail, label %got
 got:
+  %begin = ptrtoint ptr %block to i64
+  %below = sub i64 0, %begin
+  %gap = and i64 %below, 63
+  %new = getelementptr i8, ptr %block, i64 %gap
+  %block.at = getelementptr i8, ptr %new, i64 40
+  store ptr %block, ptr %block.at
   %advice = load i32, ptr @tj_huge_page_advice
   %advised = icmp ne i32 %advice, 0
   %large = icmp sge i64 %size, 4194304
@@ -255,7 +286,7 @@ keep:
   call void @add_to(ptr %context, i64 64, i64 %size)
   ret void
 drop:
-  call void @free(ptr %buffer)
+  call void @release(ptr %buffer)
   ret void
 }
 
@@ -305,7 +336,7 @@ keep:
   call void @recycle(ptr %context, ptr %buffer)
   ret void
 drop:
-  call void @free(ptr %buffer)
+  call void @release(ptr %buffer)
   ret void
 }
 

@@ -1,0 +1,99 @@
+"""Ask the allocator for zeros, since fresh pages are zero already and take no memory until they are written.
+
+    %a = alloc %n
+    write %a, 0.0          =>      %a = alloc %n, zeroed
+    write %a[%k], %x               write %a[%k], %x
+
+An identity matrix that must be stored becomes zeros and a diagonal. Both stay as they are if the whole array is used
+next, since the two then share a loop.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from tanjit.analysis.alias import root_of
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import ZERO, Const, Program, Region, Statement, Value, const, uses
+from tanjit.core.rewrite import Rewriter
+
+_LEAST_BYTES = 2**16
+"""An array that is sure to be smaller is filled like any other."""
+
+
+def allocate_zeros(program: Program) -> Program:
+    regions = {s.result.region for s in program.walk() if _may_be_large(s)} if program.backend == "cpu" else ()
+    found = {s for region in regions if region for s in _replaceable(region)}
+    return _Allocate(program, found).run() if found else program
+
+
+def _replaceable(region: Region) -> Iterator[Statement]:
+    """Each `alloc` with its fill, and each `new` of an identity matrix."""
+    users: dict[Value, list[Statement]] = {s.result: [] for s in region.statements if _may_be_large(s)}
+    for s in region.statements:
+        if s.op is not ops.DIM and s.op not in ops.VIEWS:
+            inside = [s, *(inner for arm in s.regions for inner in arm.walk())]
+            for root in {root_of(x) for user in inside for x in uses(user) if x.is_memory} & users.keys():
+                users[root].append(s)
+    for ref, found in users.items():
+        fill = [found.pop(0)] if ref.made_by(ops.ALLOC) and found and _clears(found[0], ref) else []
+        if ref.statement and (fill or ref.made_by(ops.NEW)) and not (found and _is_whole(found[0], ref)):
+            yield from (ref.statement, *fill)
+
+
+def _may_be_large(s: Statement) -> bool:
+    if s.op is not ops.ALLOC and not (s.op is ops.NEW and _diagonal_of(s.operands[0])):
+        return False
+    return math.prod(n.high for n in s.result.extents) * s.result.dtype.itemsize >= _LEAST_BYTES
+
+
+def _is_whole(s: Statement, ref: Value) -> bool:
+    return s.op in ops.ACCESSES and s.operands[0] is ref and len(s.operands) == (1 if s.op is ops.READ else 2)
+
+
+def _clears(s: Statement, ref: Value) -> bool:
+    """Every bit, which `-0.0` does not."""
+    is_fill = s.op is ops.WRITE and _is_whole(s, ref)
+    return is_fill and isinstance(x := s.operands[1], Const) and not any(x.value.tobytes())
+
+
+def _diagonal_of(x: Value) -> Value | None:
+    """`k`, if this matrix is `row + k == column`."""
+    test = (cast.operands[0] if (cast := x.made_by(ew.CAST)) else x).made_by(ew.EQUAL)
+    if test is None or x.rank != 2:
+        return None
+    row, column = test.operands
+    row, k = add.operands if (add := row.made_by(ew.ADD)) else (row, ZERO)
+    return k if not k.rank and _is_coordinate(row, 0) and _is_coordinate(column, 1) else None
+
+
+def _is_coordinate(x: Value, axis: int) -> bool:
+    expand = x.made_by(ops.EXPAND)
+    return bool(expand and expand["axes"] == (axis,) and expand.operands[0].made_by(ops.IOTA))
+
+
+class _Allocate(Rewriter):
+    def __init__(self, program: Program, found: set[Statement]) -> None:
+        super().__init__(program)
+        self.found = found
+
+    def statement(self, s: Statement) -> None:
+        if s not in self.found:
+            self.copy(s)
+        elif s.op is ops.ALLOC:
+            self.values[s.result] = self.b.emit(ops.ALLOC, *self.all(s.operands), **s.attributes | {"zeroed": True})
+        elif s.op is ops.NEW and (k := _diagonal_of(s.operands[0])):
+            self.values[s.result] = self._identity(self(s.operands[0]), self(k), s["order"])
+
+    def _identity(self, matrix: Value, k: Value, order: tuple[int, ...]) -> Value:
+        b, (rows, columns) = self.b, self.b.shape(matrix)
+        ref = b.emit(ops.ALLOC, rows, columns, dtype=matrix.dtype, order=order, zeroed=True)
+
+        def mark(i: Value) -> tuple[Value, ...]:
+            j = b.add(i, k)
+            return b.branch(b.emit(ew.WITHIN, j, columns), lambda: b.perform(ops.WRITE, ref, const(1, ref.dtype), i, j))
+
+        b.repeat(rows, mark)
+        return ref
