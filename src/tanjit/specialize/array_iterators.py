@@ -9,27 +9,30 @@ import numpy as np
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, slabs, taking
 from tanjit.lib.values import Array, Items, number
+from tanjit.specialize.combinatorics import Indices, grid
 from tanjit.specialize.iteration import Lazy
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Obj
 from tanjit.specialize.registry import handles
 
 
+def _place(at: Indices) -> tuple[Any, ...]:
+    return tuple(number(k, weak=True) for k in at)
+
+
 def _places(m: Machine, *extents: Any) -> Items:
     b, shape = m.b, arrays.as_shape(m.b, extents)
-    return Items(
-        taking.checked_size(b, shape), lambda i: tuple(number(k, weak=True) for k in taking.unravelled(b, i, shape))
-    )
+    return grid(b, shape, taking.checked_size(b, shape), _place)
 
 
 def _elements(m: Machine, a: Array) -> Items:
     b, shape = m.b, m.b.shape(a.ref)
-    return Items(arrays.size_of(b, shape), lambda i: number(b.read(a.ref, *taking.unravelled(b, i, shape))))
+    return grid(b, shape, arrays.size_of(b, shape), lambda at: number(b.read(a.ref, *at)))
 
 
 def _both(m: Machine, a: Array) -> Items:
-    places, elements = _places(m, *map(number, m.b.shape(a.ref))), _elements(m, a)
-    return Items(elements.length, lambda i: (places.get(i), elements.get(i)))
+    b, shape = m.b, m.b.shape(a.ref)
+    return grid(b, shape, arrays.size_of(b, shape), lambda at: (_place(at), number(b.read(a.ref, *at))))
 
 
 def flat(m: Machine, a: Any) -> Obj:

@@ -238,15 +238,16 @@ def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
 @handles(list.extend)
 def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
     items = iteration.consume(m, _list(m, x) if iterable is x else iterable, sparse=True)
-    if not isinstance(items, iteration.Sparse):
-        append_all(m, x, items)
-        return
 
-    def step(i: Value, variables: Any) -> Any:
-        m.split(items.get(i), lambda item: None if item is iteration.SKIP else _append(m, x, item))
+    def step(get: Callable[[Value], Any], i: Value, variables: Any) -> Any:
+        m.split(get(i), lambda item: None if item is iteration.SKIP else _append(m, x, item))
         return variables
 
-    m.loop(items.length, {}, (), step)
+    if isinstance(items, iteration.Sparse):
+        m.loop(items.length, {}, (), functools.partial(step, items.get))
+    else:
+        append_all(m, x, items)
+    iteration.run_out(items)
 
 
 @handles(list.pop)

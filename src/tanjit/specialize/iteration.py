@@ -6,7 +6,7 @@ import enum
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tanjit.core import elementwise as ew
@@ -24,6 +24,8 @@ from tanjit.specialize.registry import handles
 
 LONG = 16
 """A longer tuple or list of like numbers is looped over, and not unrolled."""
+SHORT_LOOP = 32
+"""A loop of up to so many iterations is unrolled if its body indexes a tuple or a list with the counter."""
 _MAX_SPELLED = 1024
 _LARGEST_BOUND = 2**59
 Thunks = Sequence[Callable[[], Any]]
@@ -46,8 +48,47 @@ class Lazy(Composite):
 
 
 @dataclass(frozen=True)
-class Sparse(Items):
+class Iterated(Items):
+    """The items of an iterator."""
+
+    loops: Callable[[], Items] | None = None
+    """The same items for a `for` loop, which may take them from loops inside it: `get` gives an `Inner` for each."""
+    ending: Callable[[], None] | None = None
+    """What Python works out as it finds that there are no more."""
+
+
+@dataclass(frozen=True)
+class Sparse(Iterated):
     """Items of which some are left out: `get` gives `SKIP` for those."""
+
+
+@dataclass(frozen=True)
+class Inner:
+    items: Items
+
+
+class _EndingThunks(list[Callable[[], Any]]):
+    ending: Callable[[], None]
+
+
+def ending_of(items: Items | Thunks) -> Callable[[], None] | None:
+    return items.ending if isinstance(items, Iterated | _EndingThunks) else None
+
+
+def with_ending(items: Items | Thunks, ending: Callable[[], None] | None) -> Items | Thunks:
+    if ending is None:
+        return items
+    if isinstance(items, Items):
+        return replace(items if isinstance(items, Iterated) else Iterated(items.length, items.get), ending=ending)
+    thunks = _EndingThunks(items)
+    thunks.ending = ending
+    return thunks
+
+
+def run_out(items: Items | Thunks) -> None:
+    """For whatever takes all the items, and then asks for another."""
+    if ending := ending_of(items):
+        ending()
 
 
 SPENT, SKIP = object(), object()
@@ -134,13 +175,16 @@ def begin(m: Machine, x: Any, sparse: bool = False) -> tuple[Items | Thunks, Cal
     lengths = {obj: list_length(m, obj) for obj in under if obj.stands_for is list}
     keys = {obj: m.store[obj].keys for obj in under if obj.stands_for is dict}
 
+    items = consume(m, x, sparse)
+
     def finish() -> None:
+        run_out(items)
         for obj, length in lengths.items():
             require_length(m, obj, length)
         for obj in keys:
             m.split(obj, lambda entries: require_keys(m, entries, keys[entries]))
 
-    return consume(m, x, sparse), finish
+    return items, finish
 
 
 def _iterator_of(m: Machine, x: Any) -> Any:
@@ -228,13 +272,16 @@ def spelled(m: Machine, x: Any) -> tuple[Any, ...]:
     """All the items, whose number must be known now."""
     if isinstance(x, tuple) or (type_of(x) is list and isinstance(m.store[x], Listed)):
         return tuple(x if isinstance(x, tuple) else m.store[x].items)
-    return tuple(get() for get in as_thunks(m, consume(m, x)))
+    items = consume(m, x)
+    found = tuple(get() for get in as_thunks(m, items))
+    run_out(items)
+    return found
 
 
 @handles(intrinsics.unpack)
 def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tuple[Any, ...]:
     b = m.b
-    found = () if isinstance(values, tuple) else consume(m, values)
+    found = source = () if isinstance(values, tuple) else consume(m, values)
     if isinstance(found, Items) and star is None and found.length.form.terms:
         length = as_items(m, found).length
         if not b.equal(length.form, const(count).form, wish=True):
@@ -254,6 +301,7 @@ def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tup
         )
     except ValueError as error:
         raise Throw(error) from None
+    run_out(source)
     return tuple(m.store.new(list, Listed(tuple(x))) if k == star else x for k, x in enumerate(items))
 
 

@@ -1,30 +1,96 @@
-"""`zip`, `enumerate`, `map`, `itertools` and their kin, as random-access views of what they are made from."""
+"""`zip`, `enumerate`, `map` and their kin, as views of what they are made from.
+
+A view has a length, and gives an item by its place. Those marked `in_order` have effects or a memory, so whatever takes
+them must ask for each item once, in turn.
+"""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.lib import arrays, indexing
-from tanjit.lib.operators import checked_product
 from tanjit.lib.values import Items, Throw, constant, index, number, type_name, type_of
-from tanjit.specialize.iteration import SKIP, SPENT, Lazy, Sparse, Thunks, as_items, as_thunks, consume, require_length
+from tanjit.specialize.iteration import (
+    SKIP,
+    SPENT,
+    Lazy,
+    Sparse,
+    Thunks,
+    as_items,
+    consume,
+    ending_of,
+    require_length,
+    run_out,
+    with_ending,
+)
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Obj
+from tanjit.specialize.objects import Composite, Obj, map_leaves
 from tanjit.specialize.predicates import truth
 from tanjit.specialize.registry import handles
 
-_ENDLESS = const(2**60)
-_NONE = object()
+ENDLESS = const(2**60)
+NOTHING = object()
 View = Callable[..., Items | Thunks]
+_IN_ORDER: set[View] = set()
 
 
-def _iterator(m: Machine, kind: type, view: View, *sources: Any) -> Obj:
+def in_order(view: View) -> View:
+    _IN_ORDER.add(view)
+    return view
+
+
+@dataclass(frozen=True, eq=False)
+class Memory(Composite):
+    """What an iterator keeps from one item to the next. It is in the store, so that loops and branches carry it."""
+
+    cell: Obj
+
+    @staticmethod
+    def of(m: Machine, first: Any) -> Memory:
+        return Memory(m.store.new(Memory, (first,)))
+
+    def recall(self, m: Machine) -> Any:
+        return m.store.attach(m.store[self.cell][0], frozen=True)
+
+    def keep(self, m: Machine, x: Any) -> None:
+        """A loop carries an object that it made under one name only. So that is held by value, unless it changes."""
+
+        def held(leaf: Any) -> Any:
+            is_new = isinstance(leaf, Obj) and not leaf.source and leaf.age > m.loop_start > self.cell.age
+            return m.store.freeze(leaf) if is_new and not m.kept_apart else leaf
+
+        m.mutate(self.cell, (map_leaves(held, x),))
+
+
+def when(m: Machine, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] = tuple) -> None:
+    def run(way: Callable[[], object]) -> None:
+        way()
+
+    m.choose(condition, lambda: run(then), lambda: run(otherwise))
+
+
+def _is_made_with(m: Machine, views: set[View], x: Any) -> bool:
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
+    return isinstance(contents, Lazy) and (
+        contents.view in views or any(_is_made_with(m, views, source) for source in contents.sources)
+    )
+
+
+def is_in_order(m: Machine, x: Any) -> bool:
+    return _is_made_with(m, _IN_ORDER, x)
+
+
+def is_filtered(m: Machine, x: Any) -> bool:
+    return _is_made_with(m, {_filtered}, x)
+
+
+def new_iterator(m: Machine, kind: type, view: View, *sources: Any) -> Obj:
     """It takes over the iterators that it is made from, which nothing else may use from then on."""
 
     def taken(x: Any) -> Any:
@@ -33,7 +99,8 @@ def _iterator(m: Machine, kind: type, view: View, *sources: Any) -> Obj:
             m.mutate(x, SPENT)
         return contents if isinstance(contents, Lazy) else x
 
-    return m.store.new(kind, Lazy(kind, view, tuple(map(taken, sources))))
+    # With its place from the start, it has one form whether or not a path has called `next`.
+    return m.store.new(kind, Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0)))
 
 
 def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
@@ -45,52 +112,68 @@ def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
     for other in lengths[1:]:
         if not b.proves(other.form - length.form, wish=True):
             length = other if b.proves(length.form - other.form, wish=True) else b.emit(ew.MINIMUM, length, other)
+
+    def look_further(k: int = 0) -> None:
+        """Python takes one more item from each source that comes before the first to run out."""
+        if strict:
+            for part in parts:
+                run_out(part)
+        elif k == len(parts) - 1 or b.proves(length.form - lengths[k].form):
+            run_out(parts[k])
+        else:
+
+            def onward() -> None:
+                as_items(m, parts[k]).get(length)
+                look_further(k + 1)
+
+            when(m, b.emit(ew.LESS, length, lengths[k]), onward, lambda: run_out(parts[k]))
+
+    ending = look_further if any(is_in_order(m, x) for x in sources) else None
     if parts and all(isinstance(part, Items) for part in parts):
-        return Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts))
+        return with_ending(Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts)), ending)
 
     def row(k: int) -> tuple[Any, ...]:
         return tuple(part.get(const(k)) if isinstance(part, Items) else part[k]() for part in parts)
 
-    return [functools.partial(row, k) for k in range(constant(b, number(length), "the length of this `zip`"))]
+    count = constant(b, number(length), "the length of this `zip`")
+    return with_ending([functools.partial(row, k) for k in range(count)], ending)
 
 
-def _mapped(items: Items | Thunks, change: Callable[[Value, Any], Any]) -> Items | Thunks:
+def mapped(items: Items | Thunks, change: Callable[[Value, Any], Any]) -> Items | Thunks:
     if isinstance(items, Items):
-        return Items(items.length, lambda i: change(i, items.get(i)))
-    return [functools.partial(lambda k, get: change(const(k), get()), k, get) for k, get in enumerate(items)]
+        return with_ending(Items(items.length, lambda i: change(i, items.get(i))), ending_of(items))
+    thunks = [functools.partial(lambda k, get: change(const(k), get()), k, get) for k, get in enumerate(items)]
+    return with_ending(thunks, ending_of(items))
 
 
 def _enumerated(m: Machine, source: Any, start: Any) -> Items | Thunks:
-    return _mapped(consume(m, source), lambda i, x: (m.call(operator.add, start, number(i, weak=True)), x))
+    return mapped(consume(m, source), lambda i, x: (m.call(operator.add, start, number(i, weak=True)), x))
 
 
 def _each(m: Machine, items: Items | Thunks, change: Callable[[Any], Any]) -> Items | Thunks:
     if isinstance(items, Sparse):
-        return Sparse(items.length, lambda i: m.split(items.get(i), lambda x: x if x is SKIP else change(x)))
-    return _mapped(items, lambda _, x: change(x))
+        return replace(items, get=lambda i: m.split(items.get(i), lambda x: x if x is SKIP else change(x)))
+    return mapped(items, lambda _, x: change(x))
 
 
+@in_order
 def _applied(m: Machine, function: Any, *sources: Any) -> Items | Thunks:
     if len(sources) == 1:
         return _each(m, consume(m, sources[0], sparse=True), functools.partial(m.call, function))
-    return _mapped(_zipped(m, False, *sources), lambda _, row: m.call(function, *row))
+    return mapped(_zipped(m, False, *sources), lambda _, row: m.call(function, *row))
 
 
 def _filtered(m: Machine, function: Any, source: Any) -> Sparse:
     def keep(x: Any) -> Any:
         return m.choose(truth(m, x if function is None else m.call(function, x)), lambda: x, lambda: SKIP)
 
-    kept = as_items(m, _each(m, consume(m, source, sparse=True), keep))
-    return Sparse(kept.length, kept.get)
+    kept = as_items(m, tested := _each(m, consume(m, source, sparse=True), keep))
+    return Sparse(kept.length, kept.get, ending=ending_of(tested))
 
 
 @handles(filter)
 def _filter(m: Machine, function: Any, source: Any, /) -> Obj:
-    return _iterator(m, filter, _filtered, function, source)
-
-
-def _starred(m: Machine, function: Any, source: Any) -> Items | Thunks:
-    return _mapped(consume(m, source), lambda _, row: m.call(function, *m.call(tuple, row)))
+    return new_iterator(m, filter, _filtered, function, source)
 
 
 def _backwards(m: Machine, source: Any, length: Any) -> Items | Thunks:
@@ -102,8 +185,8 @@ def _backwards(m: Machine, source: Any, length: Any) -> Items | Thunks:
     return items[::-1]
 
 
-def _sliced(m: Machine, source: Any, part: slice) -> Items | Thunks:
-    items, b = consume(m, source), m.b
+def sliced(m: Machine, items: Items | Thunks, part: slice) -> Items | Thunks:
+    b = m.b
     if not isinstance(items, Items) and not any(hasattr(x, "value") for x in (part.start, part.stop, part.step)):
         return items[part]
     whole = as_items(m, items)
@@ -111,177 +194,60 @@ def _sliced(m: Machine, source: Any, part: slice) -> Items | Thunks:
     return Items(count, lambda i: whole.get(b.add(start, b.multiply(i, step))))
 
 
-def _thinned(m: Machine, source: Any, part: slice) -> Items:
-    """`islice` works out the items that it skips too, and that may have effects."""
-    whole, b = as_items(m, consume(m, source)), m.b
-    start, step, count = indexing.resolve_slice(b, part, whole.length)
-
-    def get(i: Value) -> Any:
-        place = b.add(start, b.multiply(i, step))
-        skipped = b.where(b.emit(ew.EQUAL, i, ZERO), start, b.subtract(step, ONE))
-
-        def skip(k: Value, variables: Any) -> Any:
-            whole.get(b.add(b.subtract(place, skipped), k))
-            return variables
-
-        if skipped is not ZERO:
-            m.loop(skipped, {}, (), skip)
-        return whole.get(place)
-
-    return Items(count, get)
-
-
-def _runs_code(m: Machine, x: Any) -> bool:
-    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
-    if not isinstance(contents, Lazy):
-        return False
-    return contents.view in (_applied, _starred) or any(_runs_code(m, source) for source in contents.sources)
-
-
-def _paired(m: Machine, source: Any) -> Items | Thunks:
-    items, b = consume(m, source), m.b
-    if isinstance(items, Items):
-        return Items(b.subtract(items.length, ONE), lambda i: (items.get(i), items.get(b.add(i, ONE))))
-    return [functools.partial(lambda p, q: (p(), q()), *pair) for pair in itertools.pairwise(items)]
-
-
-def _chained(m: Machine, *sources: Any) -> Items | Thunks:
-    b, parts = m.b, [consume(m, x) for x in sources]
-    if not any(isinstance(part, Items) and part.length.form.terms for part in parts):
-        return [get for part in parts for get in as_thunks(m, part)]
-
-    def follow(first: Items, second: Items) -> Items:
-        def get(i: Value) -> Any:
-            return m.choose(
-                b.emit(ew.LESS, i, first.length), lambda: first.get(i), lambda: second.get(b.subtract(i, first.length))
-            )
-
-        return Items(b.add(first.length, second.length), get)
-
-    return functools.reduce(follow, (as_items(m, part) for part in parts))
-
-
-def _multiplied(m: Machine, times: int, *sources: Any) -> Items | Thunks:
-    b, found = m.b, [consume(m, x) for x in sources] * times
-    if not any(isinstance(part, Items) for part in found):
-        rows = itertools.product(*(as_thunks(m, part) for part in found))
-        return [functools.partial(lambda row: tuple(get() for get in row), row) for row in rows]
-    parts = [as_items(m, part) for part in found]
-
-    def get(i: Value) -> tuple[Any, ...]:
-        row = []
-        for part in reversed(parts):
-            row.append(part.get(b.emit(ew.REMAINDER, i, part.length)))
-            i = b.emit(ew.FLOOR_DIVIDE, i, part.length)
-        return tuple(row[::-1])
-
-    return Items(functools.reduce(functools.partial(checked_product, b), (part.length for part in parts)), get)
-
-
-def _counted(m: Machine, start: Any, step: Any) -> Items:
-    return Items(_ENDLESS, lambda i: m.call(operator.add, start, m.call(operator.mul, number(i, weak=True), step)))
-
-
-def _repeated(m: Machine, boxed: tuple[Any], times: Any) -> Items:
-    return Items(_ENDLESS if times is None else index(m.b, times), lambda _: boxed[0])
-
-
 def _rest(m: Machine, source: Any, taken: Any) -> Items | Thunks:
-    return _sliced(m, source, slice(taken, None))
+    if index(m.b, taken) is ZERO:
+        return consume(m, source, sparse=True)
+    items = consume(m, source)
+
+    def ending() -> None:
+        """Unless `next` has found the end already, which counts as an item taken."""
+        when(m, m.b.emit(ew.LESS_EQUAL, index(m.b, taken), as_items(m, items).length), lambda: run_out(items))
+
+    return with_ending(sliced(m, items, slice(taken, None)), ending if ending_of(items) else None)
 
 
 @handles(zip)
 def _zip(m: Machine, *sources: Any, strict: Any = False) -> Obj:
-    return _iterator(m, zip, _zipped, constant(m.b, strict, "`strict`"), *sources)
+    return new_iterator(m, zip, _zipped, constant(m.b, strict, "`strict`"), *sources)
 
 
 @handles(enumerate)
 def _enumerate(m: Machine, iterable: Any, start: Any = 0) -> Obj:
-    return _iterator(m, enumerate, _enumerated, iterable, number(index(m.b, start), weak=True))
+    return new_iterator(m, enumerate, _enumerated, iterable, number(index(m.b, start), weak=True))
 
 
 @handles(map)
 def _map(m: Machine, function: Any, *sources: Any) -> Obj:
-    return _iterator(m, map, _applied, function, *sources)
+    return new_iterator(m, map, _applied, function, *sources)
 
 
 @handles(reversed)
 def _reversed(m: Machine, source: Any, /) -> Obj:
     if not hasattr(type_of(source), "__len__"):
         raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
-    return _iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
-
-
-@handles(itertools.starmap)
-def _starmap(m: Machine, function: Any, source: Any, /) -> Obj:
-    return _iterator(m, itertools.starmap, _starred, function, source)
-
-
-@handles(itertools.islice)
-def _islice(m: Machine, source: Any, *bounds: Any) -> Obj:
-    for bound in (x for x in bounds if x is not None):
-        m.b.check(m.b.emit(ew.LESS_EQUAL, ZERO, index(m.b, bound)), ValueError, "islice() takes no negative numbers")
-    view = _thinned if len(bounds) > 1 and _runs_code(m, source) else _sliced
-    return _iterator(m, itertools.islice, view, source, slice(*bounds))
-
-
-@handles(itertools.pairwise)
-def _pairwise(m: Machine, source: Any, /) -> Obj:
-    return _iterator(m, itertools.pairwise, _paired, _settled(m, source))
-
-
-@handles(itertools.chain)
-def _chain(m: Machine, *sources: Any) -> Obj:
-    return _iterator(m, itertools.chain, _chained, *sources)
-
-
-@handles(itertools.chain.from_iterable)
-def _chain_all(m: Machine, sources: Any, /) -> Obj:
-    return _chain(m, *m.call(tuple, sources))
-
-
-@handles(itertools.product)
-def _product(m: Machine, *sources: Any, repeat: Any = 1) -> Obj:
-    copies = (x if type_of(x) in (range, tuple) else m.call(list, x) for x in sources)
-    return _iterator(m, itertools.product, _multiplied, constant(m.b, repeat, "`repeat`"), *copies)
-
-
-@handles(itertools.count)
-def _count(m: Machine, start: Any = 0, step: Any = 1) -> Obj:
-    return _iterator(m, itertools.count, _counted, start, step)
-
-
-@handles(itertools.repeat)
-def _repeat(m: Machine, object: Any, times: Any = None) -> Obj:
-    return _iterator(m, itertools.repeat, _repeated, (object,), times)
-
-
-def _settled(m: Machine, source: Any) -> Any:
-    """Something whose items can be had twice with no second effect."""
-    return source if hasattr(type_of(source), "__len__") else m.call(list, source)
+    return new_iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
 
 
 @handles(iter)
 def _iter(m: Machine, source: Any, /) -> Obj:
-    return source if hasattr(type_of(source), "__next__") else _iterator(m, type(iter(())), _rest, source, 0)
+    return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
 
 @handles(next)
-def _next(m: Machine, iterator: Any, default: Any = _NONE, /) -> Any:
+def _next(m: Machine, iterator: Any, default: Any = NOTHING, /) -> Any:
     if not hasattr(type_of(iterator), "__next__"):
         raise Throw(TypeError(f"'{type_name(iterator)}' object is not an iterator"))
     b, contents = m.b, m.store[iterator] if isinstance(iterator, Obj) else None
     source, taken = contents.sources if isinstance(contents, Lazy) and contents.view is _rest else (contents, 0)
-    items, i = as_items(m, consume(m, source if isinstance(contents, Lazy) else iterator)), index(b, taken)
-    more = b.emit(ew.LESS, i, items.length)
-
-    def take() -> Any:
-        m.mutate(iterator, Lazy(iterator.stands_for, _rest, (source, number(b.add(i, ONE), weak=True))))
-        return items.get(i)
+    found = consume(m, source if isinstance(contents, Lazy) else iterator)
+    items, i = as_items(m, found), index(b, taken)
+    m.mutate(iterator, Lazy(iterator.stands_for, _rest, (source, number(b.add(i, ONE), weak=True))))
 
     def stop() -> Any:
-        if default is _NONE:
+        if ending_of(found):
+            when(m, b.emit(ew.EQUAL, i, items.length), lambda: run_out(found))
+        if default is NOTHING:
             raise Throw(StopIteration())
         return default
 
-    return m.choose(b.emit(ew.NOT, more), stop, take)
+    return m.choose(b.emit(ew.LESS_EQUAL, items.length, i), stop, lambda: items.get(i))

@@ -6,7 +6,6 @@ import bisect
 import copy
 import dataclasses
 import functools
-import itertools
 import math
 from typing import Any
 
@@ -224,23 +223,6 @@ def _pop(entries: dict[Any, Any], key: Any, *default: Any) -> Any:
     return value
 
 
-@rewrites(itertools.accumulate)
-def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
-    totals = [] if initial is None else [initial]
-    for item in iterable:
-        totals.append(item if not totals else totals[-1] + item if func is None else func(totals[-1], item))
-    return iter(totals)
-
-
-@rewrites(itertools.combinations)
-def _combinations(iterable: Any, r: int) -> Any:
-    pool = list(iterable)
-    rows = [((), 0)]
-    for _ in (None,) * r:
-        rows = [((*row, pool[k]), k + 1) for row, start in rows for k in range(start, len(pool))]
-    return iter([row for row, _ in rows])
-
-
 def entries_of(mapping: Any) -> dict[Any, Any]:
     """The dict of any object that has `keys`."""
     return {key: mapping[key] for key in mapping.keys()}  # noqa: SIM118
@@ -324,22 +306,6 @@ def _astuple(obj: Any, *, tuple_factory: Any = tuple) -> Any:
 
 
 NAMED_TUPLE_METHODS = {"_replace": _replace_fields, "_asdict": as_dict}
-
-
-@rewrites(itertools.permutations)
-def _permutations(iterable: Any, r: Any = None) -> Any:
-    pool = list(iterable)
-    rows: Any = [()]
-    for _ in (None,) * (len(pool) if r is None else r):
-        rows = [(*row, k) for row in rows for k in range(len(pool)) if k not in row]
-    return iter([tuple([pool[k] for k in row]) for row in rows])
-
-
-@rewrites(itertools.zip_longest)
-def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
-    pools = [list(iterable) for iterable in iterables]
-    longest = max([len(pool) for pool in pools], default=0)
-    return iter([tuple([pool[k] if k < len(pool) else fillvalue for pool in pools]) for k in range(longest)])
 
 
 @rewrites(float.is_integer)

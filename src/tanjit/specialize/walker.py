@@ -32,7 +32,7 @@ from tanjit.specialize.store import Slots
 
 _GOTO, _RESULT, _ITEM = "goto", "result", "item"
 _RETURN = 0
-_SHORT_LOOP, _MAX_UNROLLED = 32, 256
+_MAX_UNROLLED = 256
 Targets = set[int]
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
 """What a handler raises for operands that lowered source would never give it."""
@@ -218,6 +218,9 @@ class Walker:
             if item is iteration.SKIP:
                 found.add(header.id)
                 return self._pruned(env, {header.id})
+            if isinstance(item, iteration.Inner):
+                found.add(header.id)
+                return self._counted(header, item.items, env, trip, found)
             if isinstance(item, Union) and any(option is iteration.SKIP for option in item.options):
                 return m.split_slots(item, lambda option: trip(option, dict(env), found))
             return self.node(node.body, env | {node.test: True, (_ITEM, node.cursor): item}, found)
@@ -227,6 +230,7 @@ class Walker:
                 return m.split_slots(varying, lambda _: over(source))
             self._at(header.statements[node.test].line)
             (items, finish), found = iteration.begin(m, source, sparse=True), {header.id}
+            items = items.loops() if isinstance(items, iteration.Iterated) and items.loops else items
             end = (
                 self._counted(header, items, dict(env), trip, found)
                 if isinstance(items, Items)
@@ -246,7 +250,7 @@ class Walker:
     def _counted(self, header: Block, items: Items, env: Slots, trip: Callable[..., Slots], targets: Targets) -> Slots:
         m, count, before = self.m, items.length.form, dict(self.m.store.contents)
         unrollable = count.example is not None and count.example <= _MAX_UNROLLED
-        short = count.static is not None and count.static <= _SHORT_LOOP
+        short = count.static is not None and count.static <= iteration.SHORT_LOOP
         m.unrollable, m.short = m.unrollable + unrollable, m.short + short
         try:
             end, found = self._repeat(header, items.length, env, lambda i, *state: trip(items.get(i), *state))
