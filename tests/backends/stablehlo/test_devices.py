@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from oracle import uniform
 import tanjit as tj
 from tanjit.api.compiled import Call
 from tanjit.api.targets import xla
+from tanjit.backends.stablehlo import pjrt
 
 
 def test_jax_arrays_stay_jax_arrays_and_the_settings_stay_as_they_were():
@@ -76,7 +78,37 @@ def test_xla_shows_its_own_stages():
     assert "fusion" in tj.code_hlo(f, x) and "fusion" not in tj.code_hlo(f, x, optimized=False)
     stages = dict(xla.artifacts(Call(compiled, (x,), {}), re.compile("fusion")))
     assert {"stablehlo.mlir", "initial.hlo", "final.hlo", "initial.ll", "final.ll"} < set(stages)
-    assert all("fusion" in name for name in stages if name.startswith("xla.")) and all(stages.values())
+    passes = [name for name in stages if name.startswith("after-")]
+    assert passes and all("fusion" in name for name in passes) and all(stages.values())
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu", "tpu"])
+def test_the_simplifier_is_off_on_every_platform(monkeypatch, platform):
+    given, jit = [], jax.jit
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    monkeypatch.setattr(jax, "jit", lambda f, **options: given.append(options) or jit(f, **options))
+    assert tj.jit(lambda x: np.floor(x / 49), backend="xla")(np.full(3, 49.0)).tolist() == [1, 1, 1]
+    assert [options["compiler_options"]["xla_disable_hlo_passes"] for options in given] == ["algsimp"]
+
+
+def test_the_stages_that_are_shown_are_those_that_run():
+    stages = dict(xla.artifacts(Call(tj.jit(lambda x: x / 49, backend="xla"), (uniform(600),), {}), None))
+    assert " divide(" in stages["final.hlo"] and "fdiv" in stages["final.ll"]
+
+
+def test_an_exported_quotient_is_exact_with_the_simplifier_on(monkeypatch):
+    def f(x, y, column):
+        return x / 49, x / y, x / column, x / np.full(9, 49.0), x[0, 0] / 49, 49 / x
+
+    x = np.full((3, 9), 49.0)
+    x[2, 1:4] = np.nan, np.inf, -0.0
+    args = x, np.float64(49), np.full((3, 1), 49.0)
+    with np.errstate(divide="ignore"):
+        expected = f(*args)
+    module = SimpleNamespace(text=tj.code_stablehlo(f, *args), outputs=[(y.dtype, y.shape) for y in expected])
+    monkeypatch.setattr(pjrt, "_FAITHFUL", {})
+    for found, y in zip(pjrt.Executable(module, "f", None, None)(args), expected, strict=True):
+        np.testing.assert_array_equal(found, y)
 
 
 def test_a_numpy_array_may_change_as_soon_as_the_call_returns():

@@ -89,6 +89,12 @@ def rounded(product: Array) -> Array:
     return select(product.ne(product), math.nan, product)
 
 
+def opaque_divisor(x: Array, y: Array) -> Array:
+    """It gives the same quotient, and XLA's simplifier can't see that `x / y` might be `x * (1 / y)`."""
+    is_power_of_two = y.known is not None and abs(np.frexp(y.known)[0]) == 0.5
+    return y if is_power_of_two else select(x.ne(x), x, y)
+
+
 def _bits(x: Array, dtype: DType | None = None) -> Array:
     return emit("bitcast_convert", [x], dtype or np.dtype(f"i{x.dtype.itemsize}"), x.shape)
 

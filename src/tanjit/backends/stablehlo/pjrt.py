@@ -22,9 +22,9 @@ from tanjit.backends.stablehlo.jax_routines import link_routines
 from tanjit.backends.stablehlo.module import Module
 from tanjit.backends.stablehlo.routines import JAX_CALL
 
-_FAITHFUL = {"xla_disable_hlo_passes": "algsimp"}
-"""That pass takes floats for real numbers: `x / 49` becomes `x * (1 / 49)`, and `log(exp(x))` becomes `x`.
-Only the compiler for the CPU is known to work without it."""
+_FAITHFUL = {"xla_disable_hlo_passes": "algsimp", "xla_allow_excess_precision": False}
+"""For every platform. That pass takes floats for real numbers: `x / 49` becomes `x * (1 / 49)`, and `log(exp(x))`
+becomes `x`. Excess precision would let a cast to a narrower float and back be dropped."""
 
 
 def _lower(context: Any, *operands: Any, text: str, outputs: Any) -> Any:
@@ -55,9 +55,7 @@ class Executable:
         given = {"in_shardings": ins, "out_shardings": outs}
         self._ins = ins
         options: dict[str, Any] = {key: tuple(x) for key, x in given.items() if x is not None}
-        self._function = jax.jit(
-            main, compiler_options=_FAITHFUL if jax.default_backend() == "cpu" else None, **options
-        )
+        self._function = jax.jit(main, compiler_options=_FAITHFUL, **options)
 
     def _placed(self, operands: Sequence[Any]) -> Sequence[Any]:
         """Each process has the whole of a NumPy array, and hands its own devices their parts."""
@@ -88,7 +86,8 @@ class Executable:
     def stages(self, operands: Sequence[Any], passes: re.Pattern[str] | None) -> Iterator[tuple[str, str]]:
         """XLA's own record of compiling it."""
         with tempfile.TemporaryDirectory() as folder:
-            options = {"xla_dump_to": folder} | ({"xla_dump_hlo_pass_re": ".*"} if passes else {})
+            options = {"xla_dump_to": folder, "xla_dump_emitter_re": "llvm"}
+            options |= {"xla_dump_hlo_pass_re": ".*"} if passes else {}
             lowered = self._lowered(operands)
             yield "initial.hlo", lowered.as_text("hlo", debug_info=True)
             final = lowered.compile(compiler_options=options).as_text()

@@ -12,7 +12,7 @@ from dataclasses import replace
 from tanjit.analysis.alias import record_of
 from tanjit.backends.stablehlo import control, lanes, routines, shapes, tensors
 from tanjit.backends.stablehlo.arrays import Array, Shape, constant, maximum
-from tanjit.backends.stablehlo.elementwise import elementwise, looks_for_ties
+from tanjit.backends.stablehlo.elementwise import elementwise, looks_for_ties, opaque_divisor
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
 from tanjit.backends.stablehlo.parcels import Parcel
 from tanjit.backends.stablehlo.sizes import SEGMENTS
@@ -101,9 +101,10 @@ class Translator:
     def _elementwise(self, s: Statement) -> Padded:
         xs = [self.tensor(x) for x in s.operands]
         bounds, extents = tensors.common(xs)
-        return Padded(
-            elementwise(s.op, [x.fitted(bounds) for x in xs], s.result.dtype, s.attributes, self.exact), extents
-        )
+        operands = [x.fitted(bounds) for x in xs]
+        if self.state.standalone and s.op is ew.DIVIDE and s.result.dtype.kind == "f":  # others choose its options
+            operands[1] = opaque_divisor(*operands)
+        return Padded(elementwise(s.op, operands, s.result.dtype, s.attributes, self.exact), extents)
 
     def _iota(self, s: Statement) -> Padded:
         extents, bounds = self._extents(s.operands)
