@@ -141,7 +141,7 @@ CHAIN = row("chain", 2, "fc", 3, evaluate=_chain)
 """The product in a derivative: an exact zero beats an infinite or NaN factor."""
 
 
-DETACH = row("detach", 1, "fc", 0, evaluate=lambda x: x)
+DETACH = row("detach", 1, "iufc", 0, evaluate=lambda x: x)
 """The operand itself. It has no partials, so derivatives do not follow it."""
 
 

@@ -13,14 +13,15 @@ from tanjit.analysis.memory import nested
 from tanjit.analysis.precision import widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Statement, Value
+from tanjit.core import special as sp
+from tanjit.core.nodes import Effect, Op, Statement, Value
 from tanjit.core.types import DType, List, Type, is_inexact
 from tanjit.transforms.partials import PARTIALS
 
 
 class Activity:
     def __init__(self, grad: Statement, aliases: Aliases) -> None:
-        self.aliases, self.body = aliases, grad.regions[0]
+        self.aliases, self.body, self._grad = aliases, grad.regions[0], grad
         self._outputs = self.body.yields[: 1 if grad["pushed"] is None else grad["pushed"]]
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in nested(grad)[1:]:
@@ -44,6 +45,23 @@ class Activity:
                 sources[target].append(source)
         return reachable(map(self.node, self._outputs), sources)
 
+    @functools.cached_property
+    def lost(self) -> set[Statement]:
+        """Those that make a float which the result needs out of integers that hold the bits of an active one.
+
+        An integer has no derivative. That is right for `int(x)`, which is a step function, and wrong for these.
+        """
+        statements = nested(self._grad)
+        if not any(s.op in (sp.TO_BITS, sp.FROM_BITS) for s in statements):
+            return set()
+        flows = _IntegerFlows(self._grad, self.aliases)._flows
+
+        def made_by(*sources: Op) -> set[Hashable]:
+            return reachable((s.result for s in statements if s.op in sources and s.operands[0] in self), flows)
+
+        ways = {ew.CAST: made_by(sp.TO_BITS), sp.FROM_BITS: made_by(sp.TO_BITS, ew.CAST)}
+        return {s for s in statements if s.op in ways and s.operands[0] in ways[s.op] and s.result in self._needed}
+
     def shadowed_fields(self, items: Value) -> list[int]:
         """The fields of an active list that its shadow has too."""
         return self._shadowed(items.fields, self.aliases[items])
@@ -59,13 +77,16 @@ class Activity:
     def _shadowed(self, fields: Sequence[Type], group: AliasClass) -> list[int]:
         return [k for k, type in enumerate(fields) if is_inexact(type) and group.holds(k) in self._active]
 
+    def _carries(self, type: Type) -> bool:
+        return is_inexact(type)
+
     def node(self, value: Value) -> Hashable:
         return self.aliases[value] if value.is_memory else value
 
     def _flow(self, sources: Iterable[Value], targets: Sequence[Value]) -> None:
-        nodes = [self.node(x) for x in targets if is_inexact(x.type)]
+        nodes = [self.node(x) for x in targets if self._carries(x.type)]
         for source in sources:
-            if nodes and is_inexact(source.type):
+            if nodes and self._carries(source.type):
                 self._flows[self.node(source)] += nodes
 
     def _pairwise(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
@@ -87,7 +108,7 @@ class Activity:
             self._pairwise(s["callee"].body.yields, s.results)
         elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
             for k, item in enumerate(record_of(s)):
-                if is_inexact(item.type):
+                if self._carries(item.type):
                     field = self.aliases[s.operands[0]].holds(k)
                     self._flows[field].append(self.aliases[s.operands[0]])
                     if not item.is_memory:
@@ -101,3 +122,20 @@ class Activity:
             self._flow(s.operands[1:], s.results)
         elif not isinstance(s.op, ew.Elementwise) or s.op in PARTIALS or s.op in (ew.WHERE, ew.CONJUGATE):
             self._flow(s.operands, s.results)
+
+
+class _IntegerFlows(Activity):
+    """Where the values of integers go. An index or an extent only chooses, and is no part of what it gives."""
+
+    def _carries(self, type: Type) -> bool:
+        return any(map(self._carries, type.fields)) if isinstance(type, List) else type.dtype.kind in "iu"
+
+    def _visit(self, s: Statement) -> None:
+        if isinstance(s.op, ew.Elementwise):
+            self._flow(() if s.op is ew.DETACH else s.operands, s.results)
+        elif s.op in (ops.WRITE, ops.ACCUMULATE):
+            self._flow(s.operands[1:2], s.operands[:1])
+        elif s.op in (ops.READ, ops.EXPAND, *ops.VIEWS):
+            self._flow(s.operands[:1], s.results)
+        elif s.op not in (ops.DIM, ops.LENGTH, ops.ALLOC):
+            super()._visit(s)

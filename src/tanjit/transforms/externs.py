@@ -28,14 +28,19 @@ def _carries_derivative(sweep: ForwardSweep, s: Statement) -> bool:
     return any(x in activity for x in s["routine"].inputs(s.operands)) and any(map(activity.is_needed, s.results))
 
 
+def refuse(sweep: ForwardSweep, s: Statement, cause: str, remedy: str) -> None:
+    """A statement that may not run is refused when it does."""
+    if s.results[0].region is sweep.activity.body:
+        raise CompileError(cause, remedy, s.position)
+    sweep.b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(cause), literal(remedy))))
+
+
 def _run(sweep: ForwardSweep, s: Statement, carries: bool) -> None:
-    b, routine = sweep.b, s["routine"]
+    routine = s["routine"]
     if carries and routine.pullback is None:
         cause = f"`{routine.name}` has no derivative, and the result depends on the arguments through it"
         remedy = "Give it one with `tanjit.custom_vjp`, or pass its arguments through `tanjit.stop_gradient`."
-        if s.results[0].region is sweep.activity.body:
-            raise CompileError(cause, remedy, s.position)
-        b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(cause), literal(remedy))))
+        refuse(sweep, s, cause, remedy)
     sweep.copy(s)
 
 

@@ -53,6 +53,7 @@ class ForwardSweep(Rewriter):
     def has_reverse(self, s: Statement) -> bool:
         return any(
             inner in self.undone
+            or inner in self.activity.lost
             or any(x in self.activity for x in inner.results)
             or (inner.op.effect is Effect.WRITE and inner.operands[0] in self.activity)
             for inner in nested(s)
@@ -102,6 +103,10 @@ class ForwardSweep(Rewriter):
 
     def statement(self, s: Statement) -> None:
         b = self.b
+        if s in self.activity.lost:
+            cause = "the result depends on the arguments through the bits of a float, where the derivative is lost"
+            remedy = "Give that part a rule with `tanjit.custom_vjp`, or export the gradient that JAX takes."
+            externs.refuse(self, s, cause, remedy)
         if s.op in (ops.IF, ops.LOOP, ops.CALL) and self.has_reverse(s):
             build = (
                 self._forward_if if s.op is ops.IF else self._forward_loop if s.op is ops.LOOP else self._forward_call

@@ -8,9 +8,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from tanjit.api.custom_rules import stop_gradient
-from tanjit.interop.importer.primitives import bitcast, kernel, make_complex
+from tanjit.interop.importer.primitives import bitcast, kernel, make_complex, step
 
 
 @kernel
@@ -81,6 +82,11 @@ def rsqrt(x: Any) -> Any:
 
 
 @kernel
+def lgamma(x: Any) -> Any:
+    return select(x == -np.inf, np.inf, scipy.special.gammaln(x))
+
+
+@kernel
 def logistic(x: Any) -> Any:
     negative = np.real(x) < 0
     small = np.exp(select(negative, x, -x))
@@ -88,10 +94,52 @@ def logistic(x: Any) -> Any:
 
 
 @kernel
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two doubles of 26 bits whose sum is `x`, so that their products are exact."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+@kernel
+def _lost_in_rounding(a: Any, b: Any, c: Any) -> Any:
+    """What `a * b + c` lacks of its exact value: Dekker's product, and Knuth's sum."""
+    (a1, a2), (b1, b2), product = _halves(a), _halves(b), a * b
+    total = product + c
+    part = total - product
+    return (a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2) + ((product - (total - part)) + (c - part))
+
+
+@kernel
+def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """The product is not rounded. Programs count on that, to find the error of one that is."""
+    if a.dtype != np.float64:
+        return (a.astype(np.float64) * b + c).astype(a.dtype)
+    lost = stop_gradient(_lost_in_rounding(a, b, c))
+    return a * b + c - select(np.isfinite(lost), 0 - lost, 0)
+
+
+@kernel
 def total_order(x: Any, signed: Any) -> Any:
     """Integers in the order -NaN, -inf, ..., -0.0, 0.0, ..., inf, NaN."""
-    bits = bitcast(x, signed)
+    bits = bitcast(stop_gradient(x), signed)
     return select(bits < 0, bits ^ np.iinfo(signed).max, bits)
+
+
+@kernel
+def _binade(x: Any, unsigned: Any) -> Any:
+    """The power of two that the spacing of floats at `x` is in proportion to."""
+    real = x.dtype.type
+    return np.maximum(bitcast(bitcast(x, unsigned) & bitcast(real(np.inf), unsigned), real), np.finfo(real).tiny)
+
+
+@kernel
+def same_fraction(bits: Any, x: Any, unsigned: Any) -> Any:
+    """The float of these bits, which goes to its neighbour whenever `x` goes to its own."""
+    y, fixed = bitcast(step(bits), x.dtype.type), stop_gradient(x)
+    ratio = np.minimum(_binade(y, unsigned) / _binade(fixed, unsigned), np.finfo(x.dtype).max)
+    zero = select(np.signbit(y) == np.signbit(fixed), fixed - x, x - fixed)
+    return select(np.isfinite(y) & np.isfinite(fixed), y - ratio * zero, y)
 
 
 @kernel

@@ -12,6 +12,7 @@ import scipy.special
 
 from tanjit.core.types import DType, real_dtype
 from tanjit.interop.importer import arithmetic, primitives
+from tanjit.interop.importer.bit_patterns import SAME_FRACTION, STEP
 from tanjit.interop.importer.code import Operand
 from tanjit.interop.importer.module import Op
 from tanjit.interop.importer.scope import Scope, rule
@@ -26,12 +27,15 @@ _FUNCTIONS: dict[str, dict[str, Any]] = {
     "complex": {"f": primitives.make_complex},
     "cosine": {"fc": np.cos},
     "divide": {"iu": arithmetic.divide, "fc": np.divide},
+    "exp2": {"fc": np.exp2},
     "exponential": {"fc": np.exp},
     "exponential_minus_one": {"f": np.expm1, "c": arithmetic.complex_expm1},
     "floor": {"f": np.floor},
+    "fma": {"f": arithmetic.fused_multiply_add},
     "imag": {"fc": np.imag},
     "is_finite": {"f": np.isfinite},
     "log": {"fc": np.log},
+    "log2": {"fc": np.log2},
     "log_plus_one": {"f": np.log1p, "c": arithmetic.complex_log1p},
     "logistic": {"fc": arithmetic.logistic},
     "maximum": {"biuf": np.maximum, "c": arithmetic.complex_maximum},
@@ -69,13 +73,22 @@ _FUNCTIONS: dict[str, dict[str, Any]] = {
     "chlo.square": {"iufc": np.square},
     "chlo.tan": {"fc": np.tan},
 }
+EXPANDED = (
+    "digamma", "erfc", "erfcinv", "erfcx", "erfinv", "gamma", "gammaln", "i0e", "i1e", "log_ndtr", "ndtr", "ndtri",
+)  # fmt: skip
+"""The functions of `jax.scipy.special` that a module may have only as the arithmetic of an approximation."""
+_PLATFORMS = ("cpu", "cu", "hip")
 _SPECIAL = {
+    **{f"tanjit.{name}": getattr(scipy.special, name) for name in EXPANDED},
+    **{f"@{platform}_digamma_ffi": scipy.special.psi for platform in _PLATFORMS},
+    **{f"@{platform}_lgamma_ffi": arithmetic.lgamma for platform in _PLATFORMS},
     "chlo.bessel_i1e": scipy.special.i1e,
     "chlo.digamma": scipy.special.psi,
     "chlo.erf": scipy.special.erf,
     "chlo.erf_inv": scipy.special.erfinv,
     "chlo.erfc": scipy.special.erfc,
-    "chlo.lgamma": scipy.special.gammaln,
+    "chlo.lgamma": arithmetic.lgamma,
+    "tanjit.gammaln": arithmetic.lgamma,
 }
 """JAX, whose parser reads the module, brings SciPy."""
 _COMPARISONS = {
@@ -165,6 +178,16 @@ def _reduce_precision(s: Scope, op: Op, x: Operand) -> Operand:
     bias = 2 ** (op["exponent_bits"] - 1) - 1 if op["exponent_bits"] < info.nexp else None
     limits = (0.0, math.inf) if bias is None else (2.0 ** (1 - bias), 2.0 ** (bias + 1))
     return s.call(arithmetic.reduce_precision, x, _integer("u", dtype), info.nmant - op["mantissa_bits"], *limits)
+
+
+@rule(STEP, elementwise=True)
+def _step(s: Scope, op: Op, x: Operand) -> Operand:
+    return s.call(primitives.step, x)
+
+
+@rule(SAME_FRACTION)
+def _same_fraction(s: Scope, op: Op, bits: Operand, x: Operand) -> Operand:
+    return s.call(arithmetic.same_fraction, bits, x, _integer("u", op.result.dtype))
 
 
 @rule("bitcast_convert")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -86,9 +86,23 @@ class Block:
         own = {*self.parameters, *(x for op in self.ops for x in op.results)}
         return [x for x in self.last_uses if x not in own]
 
+    def walk(self) -> Iterator[Op]:
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
     def substituted(self, values: Mapping[Tensor, Tensor]) -> Block:
         """The block with other values in place of those that it uses. Its ops are edited, so the old block is spent."""
         for op in self.ops:
             op.operands = tuple(values.get(x, x) for x in op.operands)
             op.regions = tuple(region.substituted(values) for region in op.regions)
         return replace(self, yields=tuple(values.get(x, x) for x in self.yields))
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    main: Block
+    is_exported: bool
+    """By `jax.export`, which keeps to older ops than JAX uses for itself."""

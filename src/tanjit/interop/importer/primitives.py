@@ -131,6 +131,16 @@ def _reinterpreted(b: Builder, x: Value, dtype: DType) -> Value:
     return b.emit(sp.FROM_BITS, bits) if dtype.kind == "f" else b.cast(bits, dtype)
 
 
+def step(x: Any) -> Any:
+    """A copy of integers that are a step function of any float whose bits they come from, and so lose no derivative."""
+    return np.array(x)[()]
+
+
+@emits(step)
+def _step(b: Builder, x: Any) -> Any:
+    return arrays.result(b, b.emit(ew.DETACH, arrays.tensor(b, x, dtype_of(x))))
+
+
 def make_complex(real: Any, imag: Any) -> Any:
     """Unlike `real + 1j * imag`, it keeps an infinite part apart from the other."""
     return ew.MAKE_COMPLEX.evaluate(real, imag)

@@ -18,7 +18,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError, Line
-from tanjit.interop.importer.module import Block, Op, Tensor
+from tanjit.interop.importer.module import Block, Module, Op, Tensor
 from tanjit.interop.importer.scope import RULES
 
 _BYTECODE = b"ML\xefR"
@@ -47,17 +47,18 @@ _DIMENSION_NUMBERS: dict[Any, str] = {
 }
 
 
-def read(source: str | bytes) -> tuple[str, Block]:
-    """The module's name, and the body of its `@main`."""
+def read(source: str | bytes) -> Module:
     with make_ir_context() as context:
         module: Any = _parsed(source, context)
         functions = {op.sym_name.value: op for op in module.body.operations if op.operation.name == "func.func"}
-        name = _attributes(module.operation).get("sym_name", "main")
+        attributes = _attributes(module.operation)
+        name = attributes.get("sym_name", "main")
         if "main" not in functions:
             raise CompileError("the module has no function `@main`", "Give its entry point that name.")
         reader = _Reader(functions, name)
         with reader.entering("main", reader.line(functions["main"].location)) as body:
-            return name, reader.block(body, "an argument of `@main`", {}, reader.line(functions["main"].location))
+            main = reader.block(body, "an argument of `@main`", {}, reader.line(functions["main"].location))
+        return Module(name, main, "jax.uses_shape_polymorphism" in attributes)
 
 
 def _parsed(source: str | bytes, context: ir.Context) -> ir.Module:
