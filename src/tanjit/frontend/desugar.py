@@ -38,7 +38,7 @@ def desugar(function: FunctionNode) -> FunctionNode:
 def _unpacks(node: ast.AST) -> bool:
     if isinstance(node, ast.DictComp):
         return node.value is None
-    return isinstance(node, scopes.Comprehension) and isinstance(node.elt, ast.Starred)
+    return isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp) and isinstance(node.elt, ast.Starred)
 
 
 def _constant(value: Any) -> ast.Constant:

@@ -156,4 +156,5 @@ def _extended(bits: _Bits, dtype: DType) -> _Bits:
     above, sign = ~_all(dtype), 1 << 8 * dtype.itemsize - 1
     if dtype.kind != "i":
         return _Bits(bits.moving, bits.zeros | above, bits.ones)
-    return _Bits(*(mask | above if mask & sign else mask for mask in (bits.moving, bits.zeros, bits.ones)))
+    moving, zeros, ones = (mask | above if mask & sign else mask for mask in (bits.moving, bits.zeros, bits.ones))
+    return _Bits(moving, zeros, ones)
