@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracle import assert_same, source_of
+from oracle import assert_same, check_gradient, source_of, uniform
 
 import tanjit as tj
 
@@ -55,6 +55,55 @@ def test_a_small_array_shares_a_tie_as_a_large_one_does(derivative):
     assert_allclose(derivative(np.max)(np.ones(3)), np.ones(3) / 3)
     rows = np.array([[0.0, 0.0, 1.0, 0.0], [2.0, 1.0, 1.0, 3.0]])
     assert_allclose(derivative(lambda x: x.min(1).sum())(rows), [[1 / 3, 1 / 3, 0, 1 / 3], [0, 0.5, 0.5, 0]])
+
+
+def sigmoid_by_branches(z):
+    small = math.exp(-abs(z))
+    if z < 0:
+        return small / (1 + small)
+    return 1 / (1 + small)
+
+
+def sigmoid_by_selection(z):
+    small = np.exp(-np.abs(z))
+    return np.where(z > 0, 1.0, small) / (1 + small)
+
+
+STABLE_FORMULAS = [
+    (lambda z: max(z, 0) + math.log1p(math.exp(-abs(z))), [0.5, 0.25]),
+    (lambda z: np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))), [0.5, 0.25]),
+    (lambda z: np.maximum(z, -z) + np.log1p(np.exp(np.minimum(-z, z) - np.maximum(z, -z))), [0, 1]),
+    (lambda z: abs(z) + np.log1p(np.exp(-2 * abs(z))), [0, 1]),
+    (lambda z: np.maximum(z, 0) ** 2 + np.minimum(z, 0) ** 2, [0, 2]),
+    (lambda z: np.sign(z) * np.log1p(abs(z)), [1, 0]),
+    (lambda z: np.copysign(np.tanh(abs(z)), z), [1, 0]),
+    (lambda z: np.where(z >= 0, 1 / (1 + np.exp(-abs(z))), 1 - 1 / (1 + np.exp(-abs(z))))[()], [0.25, 0]),
+    (lambda z: np.exp(np.minimum(z, 0)) / (1 + np.exp(-abs(z))), [0.25, 0]),
+    (sigmoid_by_branches, [0.25, 0]),
+    (sigmoid_by_selection, [0.25, 0]),
+]
+
+
+@pytest.mark.parametrize(("f", "expected"), STABLE_FORMULAS, ids=source_of)
+def test_a_stable_formula_has_two_derivatives_at_its_seam(f, expected):
+    assert_allclose([tj.grad(f)(0.0), tj.grad(tj.grad(f))(0.0)], expected, atol=1e-15)
+    assert_allclose([tj.jacfwd(f)(0.0), tj.hessian(f)(0.0)], expected, atol=1e-15)
+    for z in (-0.3, 0.3):
+        check_gradient(f, z, order=2)
+
+
+def test_newtons_method_can_start_a_logistic_regression_from_zero():
+    features, labels = uniform(40, 6), uniform(40) > 0
+
+    def loss(w):
+        z = features @ w
+        return np.sum(np.maximum(z, 0) - z * labels + np.log1p(np.exp(-np.abs(z))))
+
+    assert_allclose(tj.hessian(loss)(np.zeros(6)), features.T @ features / 4)
+
+
+def test_at_a_jump_the_derivative_is_that_of_the_value_taken():
+    assert tj.grad(lambda z, c: c * np.sign(z) ** 2 * np.exp(abs(z)), (0, 1))(0.0, 2.0) == (0, 0)
 
 
 def test_a_shared_tie_has_second_derivatives():

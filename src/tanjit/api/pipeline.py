@@ -30,10 +30,14 @@ from tanjit.transforms.batching import batch_lanes, has_lanes
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.identities import drop_identities, has_identities
+from tanjit.transforms.seams import smooth_seams
+from tanjit.transforms.squares import smooth_squares
 
 Pass = Callable[[Program], Program]
 
 _SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
+_PREPARE = (remove_dead_code, trust_counters, unroll_short_loops, *_SIMPLIFY[1:], raise_loops, remove_dead_code)
+_SMOOTH: tuple[Pass, ...] = (smooth_squares, smooth_seams)
 _LOWER: tuple[Pass, ...] = (
     index_short_tapes,
     checkpoint_loops,
@@ -62,10 +66,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
 
     A pass may edit the program that it is given, so look at each before asking for the next.
     """
-    passes, expand = (
-        (remove_dead_code, trust_counters, unroll_short_loops, *_SIMPLIFY[1:], raise_loops, remove_dead_code),
-        expand_gradients,
-    )
+    passes, expand = _PREPARE + _SMOOTH * has_gradients(program), expand_gradients
     while True:  # from the inside out, so that a derivative sees batched code, and a batch sees derivatives
         for name, program in _run(program, passes):  # noqa: B020
             yield name, program

@@ -258,7 +258,7 @@ def _norm(
     # SciPy's length of a vector is a Python float, and its squares neither overflow nor vanish.
     x = x.to(np.result_type(x.dtype, FLOAT))
     largest = abs(x).reduce("maximum")
-    usual = (largest > 1e-100).apply(ew.AND, largest < 1e100)
+    usual = (largest > 1e-100).apply(ew.OR, largest.equals(0)).apply(ew.AND, largest < 1e100)
     scale = usual.choose(1.0, (largest > 1).choose(2.0**-600, 2.0**600))
     length = (x * scale).squared_magnitude().sum().apply(ew.SQRT) / scale
     return number(length.to(real_dtype(result_dtype(arrays.as_array(b, a).ref))).to(FLOAT).value, weak=True)

@@ -14,21 +14,33 @@ from tanjit.analysis.precision import widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core import special as sp
-from tanjit.core.nodes import Effect, Op, Statement, Value
+from tanjit.core.nodes import Effect, Op, Region, Statement, Value
 from tanjit.core.types import DType, List, Type, is_inexact
 from tanjit.transforms.partials import PARTIALS
 
 
 class Activity:
-    def __init__(self, grad: Statement, aliases: Aliases) -> None:
-        self.aliases, self.body, self._grad = aliases, grad.regions[0], grad
-        self._outputs = self.body.yields[: 1 if grad["pushed"] is None else grad["pushed"]]
+    def __init__(
+        self,
+        body: Region,
+        aliases: Aliases,
+        statements: Sequence[Statement],
+        sources: Sequence[Value],
+        outputs: Sequence[Value],
+    ) -> None:
+        self.aliases, self.body, self._statements, self._outputs = aliases, body, statements, outputs
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
-        for s in nested(grad)[1:]:
+        for s in statements:
             self._visit(s)
-        self._active = reachable(map(self.node, self.body.parameters[: grad["count"]]), self._flows)
+        self._active = self._downstream(sources)
         self.wide: set[Hashable] = set()
         """The values and the alias classes whose derivatives are kept in double precision."""
+
+    @staticmethod
+    def of(grad: Statement, aliases: Aliases) -> Activity:
+        (body,), pushed = grad.regions, grad["pushed"]
+        outputs = body.yields[: 1 if pushed is None else pushed]
+        return Activity(body, aliases, nested(grad)[1:], body.parameters[: grad["count"]], outputs)
 
     def __contains__(self, value: object) -> bool:
         return isinstance(value, Value) and is_inexact(value.type) and self.node(value) in self._active
@@ -39,11 +51,17 @@ class Activity:
 
     @functools.cached_property
     def _needed(self) -> set[Hashable]:
+        return self._upstream(self._outputs)
+
+    def _downstream(self, sources: Sequence[Value]) -> set[Hashable]:
+        return reachable(map(self.node, sources), self._flows)
+
+    def _upstream(self, outputs: Sequence[Value]) -> set[Hashable]:
         sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for source, targets in self._flows.items():
             for target in targets:
                 sources[target].append(source)
-        return reachable(map(self.node, self._outputs), sources)
+        return reachable(map(self.node, outputs), sources)
 
     @functools.cached_property
     def lost(self) -> set[Statement]:
@@ -51,10 +69,10 @@ class Activity:
 
         An integer has no derivative. That is right for `int(x)`, which is a step function, and wrong for these.
         """
-        statements = nested(self._grad)
+        statements = self._statements
         if not any(s.op in (sp.TO_BITS, sp.FROM_BITS) for s in statements):
             return set()
-        flows = _IntegerFlows(self._grad, self.aliases)._flows
+        flows = _IntegerFlows(self.body, self.aliases, statements, (), ())._flows
 
         def made_by(*sources: Op) -> set[Hashable]:
             return reachable((s.result for s in statements if s.op in sources and s.operands[0] in self), flows)
@@ -114,14 +132,20 @@ class Activity:
                     if not item.is_memory:
                         source, target = (field, item) if s.results else (item, field)
                         self._flows[source].append(target)
-        elif s.op in ops.EXTERNS:
-            self._flow(s["routine"].inputs(s.operands), s.results)
         elif s.op.effect is Effect.WRITE:
             self._flow(s.operands[1:], s.operands[:1])
-        elif s.op is ew.SURROGATE:
-            self._flow(s.operands[1:], s.results)
-        elif not isinstance(s.op, ew.Elementwise) or s.op in PARTIALS or s.op in (ew.WHERE, ew.CONJUGATE):
-            self._flow(s.operands, s.results)
+        else:
+            self._flow(self._followed(s), s.results)
+
+    def _followed(self, s: Statement) -> Sequence[Value]:
+        """The operands from which activity passes to the results."""
+        if s.op in ops.EXTERNS:
+            inputs: Sequence[Value] = s["routine"].inputs(s.operands)
+            return inputs
+        if s.op is ew.SURROGATE:
+            return s.operands[1:]
+        is_constant = isinstance(s.op, ew.Elementwise) and s.op not in PARTIALS and s.op not in (ew.WHERE, ew.CONJUGATE)
+        return () if is_constant else s.operands
 
 
 class _IntegerFlows(Activity):

@@ -55,7 +55,7 @@ class _Expand(Rewriter):
         if inner or inner is None:
             self.copy(s)
             return
-        activity, writes = Activity(s, self.aliases), Writes(s.regions[0], self.aliases)
+        activity, writes = Activity.of(s, self.aliases), Writes(s.regions[0], self.aliases)
         self._refuse_overlaps(s)
         _refuse_reshaped_writes(s, self.aliases)
         activity.wide = long_sums(self.program, activity, forward=s["pushed"] is not None)
