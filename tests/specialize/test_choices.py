@@ -1,9 +1,11 @@
 """A value that is one of several options has changed when its choice has, even if the options are the same."""
 
+import operator
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from oracle import agree
 
 import tanjit as tj
 
@@ -55,3 +57,22 @@ def test_an_exception_takes_the_option_that_was_chosen():
         with pytest.raises(ValueError, match=args[0]) as raised:
             compiled(x)
         assert raised.value.args == args
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, columns, stop: x[:, columns],
+        lambda x, columns, stop: operator.setitem(x, (slice(None), columns), 1.0),
+        lambda x, columns, stop: x[:, 1:stop],
+        lambda x, columns, stop: np.concatenate([columns, [5]]).size,
+    ],
+)
+def test_a_choice_may_be_deep_in_an_argument_of_the_library(use):
+    def f(x, flags):
+        columns, stop = [], None
+        if flags[0]:
+            columns, stop = [0], 2
+        return use(x, columns, stop)
+
+    agree(f, *[(np.zeros((2, 3)), np.array([flag])) for flag in (True, False)])

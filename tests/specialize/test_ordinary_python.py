@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import inspect
 import itertools
 import logging
 import math
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from oracle import agree
 
 import tanjit as tj
 from tanjit.ir import evalir
@@ -532,3 +534,58 @@ def test_percent_flags_come_in_any_order():
         return "%-05d|%+-5d|% 05d|%5s|%-5s|%#.3g" % (k, k, k, k, k, k / 2)  # noqa: UP031
 
     assert [tj.jit(f)(k) for k in (1, -1)] == [f(1), f(-1)]
+
+
+class Ruler:
+    unit = 2.0
+
+    @classmethod
+    def scaled(cls, x):
+        return cls.unit * x
+
+    @staticmethod
+    def offset():
+        return 1.0
+
+
+class Yardstick(Ruler):
+    unit = 3.0
+
+    @classmethod
+    def scaled(cls, x):
+        return super().scaled(x) + super().offset() + super().unit
+
+
+def test_super_works_in_a_class_method():
+    agree(lambda x: (Yardstick.scaled(x), Yardstick().scaled(x)), (3.0,))
+
+
+def test_arguments_are_bound_by_the_code_and_not_by_a_claimed_signature():
+    def amplify(x, gain=2.0):
+        return gain * x
+
+    def wrapper(*args, offset=1.0, **keywords):
+        return amplify(*args, **keywords) + offset
+
+    @dataclasses.dataclass
+    class Pair:
+        first: float
+        second: float = 5.0
+
+    wrapper.__signature__ = Pair.__signature__ = inspect.signature(amplify)
+    agree(lambda x: (wrapper(x), wrapper(x, gain=3.0, offset=0.0), Pair(x).second), (3.0,))
+
+
+def test_a_decorator_may_change_the_argument_at_a_position_that_it_captures():
+    def doubling(f, position):
+        def wrapper(*args):
+            args = list(args)
+            args[position] = 2 * args[position]
+            return f(*args)
+
+        return wrapper
+
+    for position in (0, 1):
+        assert tj.vjp(doubling(lambda a, b: a + b, position), 1.0, 1.0)[1](1.0) == (2 - position, 1 + position)
+        f = doubling(lambda a, b: np.sum(a) + b, position)
+        assert tj.vjp(f, np.ones(3), 1.0)[1](1.0)[1] == 1 + position

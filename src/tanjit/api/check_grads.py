@@ -19,27 +19,38 @@ _STEPS = (1e-6, 1e-4, 1e-3, 1e-8)
 """Relative to the size of the argument. One of them must agree."""
 
 
-def _mapped(change: Callable[..., Any], x: Any, *others: Any) -> Any:
-    """`x` with `change` applied to each float in it, and to its counterparts in `others`."""
-    if isinstance(x, tuple | list):
-        parts = [_mapped(change, *row) for row in zip(x, *others)]
-        return tuple.__new__(type(x), parts) if isinstance(x, tuple) else parts
-    if isinstance(x, dict):
-        return {key: _mapped(change, part, *(other[key] for other in others)) for key, part in x.items()}
-    if isinstance(x, float | complex | np.inexact | np.ndarray):
-        return change(x, *others) if np.asarray(x).dtype.kind in "fc" else x
-    if type(x) is not SimpleNamespace and not is_plain_class(type(x)):
-        return x
-    twin = copy.copy(x)
-    for name, part in _mapped(change, attributes_of(x), *map(attributes_of, others)).items():
-        object.__setattr__(twin, name, part)
-    return twin
+def _mapped(change: Callable[..., Any], x: Any, *others: Any, tied: bool = False) -> Any:
+    """`x` with `change` applied to each float in it, and to its counterparts in `others`.
+
+    With `tied`, a list, a dict or an object that `x` has in several places counts once, as it does in an argument.
+    """
+    made: dict[int, Any] = {}
+
+    def visit(x: Any, *others: Any) -> Any:
+        if isinstance(x, float | complex | np.inexact | np.ndarray):
+            return change(x, *others) if np.asarray(x).dtype.kind in "fc" else x
+        if isinstance(x, tuple):
+            return tuple.__new__(type(x), [visit(*row) for row in zip(x, *others)])
+        if not isinstance(x, list | dict | SimpleNamespace) and not is_plain_class(type(x)):
+            return x
+        if tied and id(x) in made:
+            return made[id(x)]
+        twin = made[id(x)] = copy.copy(x)
+        if isinstance(x, list | dict):
+            for key in x if isinstance(x, dict) else range(len(x)):
+                twin[key] = visit(x[key], *(other[key] for other in others))
+            return twin
+        for name, part in attributes_of(x).items():
+            object.__setattr__(twin, name, visit(part, *(getattr(other, name) for other in others)))
+        return twin
+
+    return visit(x, *others)
 
 
-def _terms(x: Any, y: Any) -> np.ndarray[Any, Any]:
+def _terms(x: Any, y: Any, tied: bool = False) -> np.ndarray[Any, Any]:
     """The products whose sum is the inner product."""
     found: list[Any] = [np.zeros(0)]
-    _mapped(lambda a, b: found.append(np.ravel(np.real(np.conj(a) * b))), x, y)
+    _mapped(lambda a, b: found.append(np.ravel(np.real(np.conj(a) * b))), x, y, tied=tied)
     return np.concatenate(found)
 
 
@@ -55,21 +66,23 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
         scaled = np.asarray(step * (np.mean(np.abs(x)) or 1.0) if np.size(x) else step, np.asarray(x).dtype)
         return scaled if isinstance(x, np.ndarray) else type(x)(scaled)
 
-    tangents = tuple(_mapped(noise, args[k]) for k in positions)
+    tangents = tuple(_mapped(noise, args[k], tied=True) for k in positions)
     out, pushed = jvp(f, tuple(args), tangents, positions)
     weights = _mapped(noise, out)
 
     def along(step: float) -> float:
         moved = copy.deepcopy(list(args))
+
+        def move(x: Any, t: Any) -> Any:
+            return np.asarray(x + step * t) if isinstance(x, np.ndarray) else x + step * t
+
         for k, tangent in zip(positions, tangents):
-            moved[k] = _mapped(
-                lambda x, t: np.asarray(x + step * t) if isinstance(x, np.ndarray) else x + step * t, moved[k], tangent
-            )
+            moved[k] = _mapped(move, moved[k], tangent, tied=True)
         return float(_terms(weights, value(*moved)).sum())
 
     estimates = [(along(step) - along(-step)) / (2 * step) for step in _STEPS]
     pulled = vjp(f, *args, argnums=positions)[1](weights)
-    for mode, terms in (("forward", _terms(weights, pushed)), ("reverse", _terms(tangents, pulled))):
+    for mode, terms in (("forward", _terms(weights, pushed)), ("reverse", _terms(tangents, pulled, tied=True))):
         tolerance = 10 * np.cbrt(np.finfo(np.float32 if _is_short(args) else float).eps) * np.linalg.norm(terms)
         if not any(abs(terms.sum() - estimate) <= tolerance + 1e-9 * abs(along(0.0)) for estimate in estimates):
             raise AssertionError(
@@ -81,5 +94,5 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
 
 def _is_short(args: Sequence[Any]) -> bool:
     sizes: list[int] = []
-    _mapped(lambda x: sizes.append(np.finfo(np.asarray(x).dtype).bits), list(args))
+    _mapped(lambda x: sizes.append(np.finfo(np.asarray(x).dtype).bits), list(args), tied=True)
     return min(sizes, default=64) < 64

@@ -15,6 +15,7 @@ from tanjit.opt.dead_code import remove_dead_code
 from tanjit.opt.dead_stores import remove_dead_stores
 from tanjit.opt.direction import walk_upwards
 from tanjit.opt.fills import merge_fills
+from tanjit.opt.flags import count_flags
 from tanjit.opt.forward import forward_reads
 from tanjit.opt.fuse import fuse
 from tanjit.opt.independence import mark_independent
@@ -36,7 +37,15 @@ from tanjit.transforms.squares import smooth_squares
 Pass = Callable[[Program], Program]
 
 _SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
-_PREPARE = (remove_dead_code, trust_counters, unroll_short_loops, *_SIMPLIFY[1:], raise_loops, remove_dead_code)
+_PREPARE: tuple[Pass, ...] = (
+    remove_dead_code,
+    count_flags,
+    trust_counters,
+    unroll_short_loops,
+    *_SIMPLIFY[1:],
+    raise_loops,
+    remove_dead_code,
+)
 _SMOOTH: tuple[Pass, ...] = (smooth_squares, smooth_seams)
 _LOWER: tuple[Pass, ...] = (
     index_short_tapes,

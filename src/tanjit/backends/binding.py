@@ -145,8 +145,10 @@ def _holds(assumption: abi.Assumption, found: _Found) -> bool:
             return type(x) is kind
         case abi.Sized(_, length):
             return len(x) == length
-        case abi.Keyed(_, keys):
-            return len(x) == len(keys) and all(a is b or (type(a) is type(b) and a == b) for a, b in zip(x, keys))
+        case abi.Distinct(_, others):
+            return len({id(x), *(id(found[other]) for other in others)}) > len(others)
+        case abi.Keyed():
+            return assumption.holds(x)
         case abi.Equal(_, float() | complex() | np.number() as value):  # by bits: NaN is NaN, and -0.0 is not 0.0
             return type(x) is type(value) and np.asarray(x).tobytes() == np.asarray(value).tobytes()
         case abi.Equal(_, value):

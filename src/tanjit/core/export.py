@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -220,8 +219,6 @@ class _Writer:
             fn = _SYMBOLS[s.op] if _is_plain(s) else PRIMITIVES[s.op]
         if s.op is ops.CHECK:
             keywords = {"error": s["fault"].kind, "args": s["fault"].args}
-            # Those after the message's numbers are there to hand changes back, which typed IR does only on return.
-            operands = tuple(itertools.takewhile(lambda x: isinstance(x.type, Scalar), operands))
         declared = [None if x.made_by(*ops.VIEWS) else public_type(x.type) for x in s.results]
         made = self._push(fn, [self(x) for x in operands], keywords, declared[0] if len(declared) == 1 else None)
         weak = [self.is_weak(self(x)) for x in s.operands] if _is_plain(s) else [False]

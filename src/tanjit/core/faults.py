@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tanjit.core.interface import Plan
+from tanjit.core.results import assemble
 from tanjit.errors import CompileError, Position
 
 
@@ -16,13 +18,28 @@ from tanjit.errors import CompileError, Position
 class Fault:
     kind: type[BaseException]
     args: tuple[Any, ...] = ()
-    """Constants and templates. In a string, `{0}` stands for the first operand; `(0,)` is that operand itself."""
+    """Constants, templates and `Payload`s. In a string, `{0}` stands for the first operand; `(0,)` is that operand
+    itself, as a Python number or an array."""
     recover: Callable[[Sequence[Any], Sequence[Any]], object] | None = None
     """What to do before it is raised, given the operands and the interface's `touched` objects."""
 
     def exception(self, details: Sequence[Any]) -> BaseException:
         numbers = [x.item() if isinstance(x, np.generic) else x for x in details]
-        return self.kind(*(_fill(arg, numbers) for arg in self.args))
+        try:
+            args = [assemble(x.plan, details) if isinstance(x, Payload) else _fill(x, numbers) for x in self.args]
+        except IndexError:  # a device hands back only numbers
+            cause = f"a `{self.kind.__name__}` is raised with an array in it, which this back end can't bring back"
+            return CompileError(cause, "Put numbers in the exception, or use backend='cpu'.")
+        return self.kind(*args)
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    """An argument of an exception that is made of the check's operands, as a result is of the program's."""
+
+    plan: Plan
+    revive: Callable[[Sequence[Any]], Any]
+    """Gives it to a handler in compiled code, from the operands."""
 
 
 TOO_DEEP = Fault(RecursionError, ("maximum recursion depth exceeded",))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from tanjit.core.types import Ref, Scalar
 
@@ -73,7 +75,7 @@ class Computed:
 
 @dataclass(frozen=True)
 class Lookup:
-    """`getattr` or `hasattr` for one name, as the function of a `Computed`."""
+    """`getattr`, `hasattr` or the like for one name, as the function of a `Computed`."""
 
     function: Callable[[Any, str], Any]
     name: str
@@ -101,6 +103,14 @@ class Same:
     negated: bool = False
 
 
+@dataclass(frozen=True)
+class Distinct:
+    """No two of it and the `others` are one object."""
+
+    source: Source
+    others: tuple[Source, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Equal:
     source: Source
@@ -121,12 +131,29 @@ class Sized:
     length: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Keyed:
     """A dict has these keys, in this order."""
 
     source: Source
     keys: tuple[Any, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Keyed) and other.source == self.source and self.holds(other.keys)
+
+    def holds(self, keys: Iterable[Any]) -> bool:
+        return bool(told_apart(tuple(keys)) == told_apart(self.keys))
+
+
+def told_apart(key: Any) -> Any:
+    """Equal for two keys only if no program can tell them apart, as it can `20` and `20.0`, or `0.0` and `-0.0`."""
+    if isinstance(key, tuple):
+        return type(key), tuple(map(told_apart, key))
+    if isinstance(key, frozenset):
+        return type(key), frozenset(map(told_apart, key))
+    if isinstance(key, float | complex | np.generic):
+        return type(key), np.asarray(key).tobytes()
+    return type(key), key
 
 
 @dataclass(frozen=True)
@@ -162,7 +189,7 @@ class Passes:
     test: Callable[[Any], bool]
 
 
-Assumption = Same | Equal | Typed | Sized | Keyed | Absent | Input | Holds | Passes
+Assumption = Same | Distinct | Equal | Typed | Sized | Keyed | Absent | Input | Holds | Passes
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ _OPERANDS = {
     ops.VIEW: "ri*", ops.RESHAPE: "ri*", ops.PART: "r", ops.RESHAPABLE: "ri*", ops.CONTIGUOUS: "r",
     ops.OVERLAPS: "rr", ops.BLAS_READY: "r", ops.ALLOC: "i*", ops.NEW: "d", ops.PACK: "ss*", ops.UNDEFINED: "",
     ops.READ: "rd*", ops.READ_IF: "rbi*", ops.WRITE: "rdi*", ops.ACCUMULATE: "rdd*", ops.GEMM: "rdd",
-    ops.LIST: "", ops.LENGTH: "l", ops.PUSH: "la*", ops.POP: "l", ops.GET: "li", ops.SET: "lia*", ops.CHECK: "bs*",
+    ops.LIST: "", ops.LENGTH: "l", ops.PUSH: "la*", ops.POP: "l", ops.GET: "li", ops.SET: "lia*", ops.CHECK: "ba*",
     ops.EXTERN: "a*", ops.EFFECT: "a*",
     ew.ADD_OVERFLOWS: "ii", ew.SUBTRACT_OVERFLOWS: "ii", ew.MULTIPLY_OVERFLOWS: "ii",
 }  # fmt: skip

@@ -149,6 +149,8 @@ def _change(old: dict[type, Any], new: dict[type, Any]) -> str | None:
     for a, b in ((old[kind], new[kind]) for kind in shared):
         if isinstance(a, abi.Same) and a != b:
             return "is another object"
+        if isinstance(a, abi.Distinct) and a != b:
+            return "is shared in another way"
         if isinstance(a, abi.Keyed) and isinstance(a.source, abi.Members) and a != b:
             return f"has gained or lost {listed([f'`{x}`' for x in sorted({*a.keys} ^ {*b.keys})]) or 'a member'}"
         if isinstance(a, abi.Holds) and not np.array_equal(a.contents, b.contents, equal_nan=True):

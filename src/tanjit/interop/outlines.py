@@ -6,9 +6,8 @@ the usual assumptions, so an answer is found again only when something that it r
 
 from __future__ import annotations
 
+import functools
 from typing import Any
-
-import numpy as np
 
 from tanjit.core.nodes import Region, Value
 from tanjit.errors import CompileError
@@ -18,19 +17,13 @@ from tanjit.lib.values import Array, dtype_of, type_name
 from tanjit.specialize import trees
 from tanjit.specialize.known import Obstacle
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Fields, Listed, Obj, Union, compose, decompose, is_constant
+from tanjit.specialize.objects import is_constant
 from tanjit.specialize.transform_calls import request
 
 
 def _settled(m: Machine, x: Any) -> Any:
-    """A loop that mixes float32 with float64 leaves an array of either dtype, and the other library needs one."""
-    if isinstance(x, Union) and all(isinstance(y, Array) for y in x.options):
-        dtype = np.result_type(*map(dtype_of, x.options))
-        return m.split(x, lambda y: m.call(np.asarray, y, dtype))
-    if isinstance(x, Obj):
-        return m.store.new(x.stands_for, _settled(m, m.store[x]))
-    split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
-    return compose(split[0], tuple(_settled(m, part) for part in split[1])) if split else x
+    """The other library needs one dtype for each result, and has a leaf for each place of a list or a dict."""
+    return trees.rebuilt(m, trees.unshared(m, x), functools.partial(trees.settled, m), {})
 
 
 def _extent(m: Machine, n: Value) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import ONE, ZERO, Const, Op, Value, const
+from tanjit.core.nodes import FALSE, ONE, ZERO, Const, Op, Value, const
 from tanjit.core.types import BOOL, COMPLEX, FLOAT, INT, DType
 from tanjit.lib import arrays
 from tanjit.lib.registry import EMITTERS, emits
@@ -24,6 +24,7 @@ from tanjit.lib.values import (
     index,
     is_number,
     is_weak,
+    mixed,
     number,
     scalar,
     type_name,
@@ -85,24 +86,21 @@ def _python(b: Builder, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     ordering = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.floor_divide, np.remainder)
     if (dtype.kind in "fc" and ufunc in _INTEGER_ONLY) or (dtype == COMPLEX and ordering):
         raise _unsupported(ufunc, operands)
-    exponent = operands[-1] if ufunc is np.power else 0
-    fractional = exponent.negated if isinstance(exponent, Number) else exponent.real < 0
-    if dtype == INT and (ufunc is np.divide or fractional):
+    if dtype == INT and ufunc is np.power:
+        return _power_of_ints(b, *operands)
+    if dtype == INT and ufunc is np.divide:
         dtype = FLOAT
     xs = [scalar(b, x, dtype) for x in operands]
     if ufunc in (np.divide, np.floor_divide, np.remainder):
         divisor = scalar(b, operands[1]) if isinstance(operands[1], Number) else xs[1]
         b.check(b.cast(divisor, BOOL), ZeroDivisionError, "division by zero")
     if ufunc is np.power:
-        return number(_int_power(b, *xs) if dtype == INT else _float_power(b, *xs), weak=True)
+        return number(_float_power(b, *xs), weak=True)
     if dtype == INT:
         _check_int(b, ufunc, xs)
     if dtype == FLOAT and ufunc in _COMPARISONS.values():
         xs = _exactly_ordered(b, operands, xs)
-    result = number(KERNELS[ufunc](b, *xs), weak=True)
-    return (
-        Number(result.value, weak=True, negated=True) if ufunc is np.negative and isinstance(result, Number) else result
-    )
+    return number(KERNELS[ufunc](b, *xs), weak=True)
 
 
 def _exactly_ordered(b: Builder, operands: tuple[Any, ...], xs: list[Value]) -> list[Value]:
@@ -138,15 +136,25 @@ def checked_product(b: Builder, x: Value, y: Value) -> Value:
     return b.multiply(x, y)
 
 
+def _power_of_ints(b: Builder, base: Any, exponent: Any) -> Any:
+    """An int, or a float if the exponent is negative."""
+    y = scalar(b, exponent, INT)
+
+    def whole() -> tuple[Value, Value]:
+        result = _int_power(b, scalar(b, base, INT), y)
+        return result, b.cast(result, FLOAT)
+
+    def fractional() -> tuple[Value, Value]:
+        return ZERO, _float_power(b, scalar(b, base, FLOAT), b.cast(y, FLOAT))
+
+    negative = FALSE if b.proves(y.form, wish=True) else b.emit(ew.LESS, y, ZERO)
+    as_int, as_float = b.branch(negative, fractional, whole)
+    return mixed(as_float, [Number(as_int, weak=True), Number(as_float, weak=True)], [negative])
+
+
 def _int_power(b: Builder, x: Value, y: Value) -> Value:
     if isinstance(y, Const) and y.value <= 4:
         return functools.reduce(functools.partial(checked_product, b), [x] * y.value, ONE)
-    b.check(
-        b.emit(ew.LESS_EQUAL, ZERO, y),
-        ValueError,
-        "an int to the negative power {} is a float: write `float(x) ** y`",
-        y,
-    )
     # The result wrapped around exactly if it is far from the float estimate.
     exact, estimate = b.emit(ew.POWER, x, y), b.emit(ew.POWER, b.cast(x, FLOAT), b.cast(y, FLOAT))
     error = b.subtract(b.emit(ew.ABSOLUTE, b.cast(exact, FLOAT)), b.emit(ew.ABSOLUTE, estimate))

@@ -7,15 +7,16 @@ are the proxies below.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import Const, Value, const
+from tanjit.core.faults import literal
+from tanjit.core.nodes import FALSE, TRUE, Const, Value, const
 from tanjit.core.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, DType
 from tanjit.errors import CompileError
 from tanjit.naming import module_name
@@ -29,8 +30,21 @@ class Number:
     value: Value
     weak: bool
     """It is a Python number, and not a NumPy scalar."""
-    negated: bool = field(default=False, compare=False)
-    """It is written `-x`, which makes an int power a float."""
+    promoted: Value | None = field(default=None, compare=False)
+    """For an option of a `Mixed`, that one's `value`. It is this number in another dtype, with no cast to pay for."""
+
+
+@dataclass(frozen=True)
+class Mixed(Number):
+    """A number whose type depends on the path taken, such as `max(x[i], 0)`. Each use is compiled for each option.
+
+    Its `value` is the number in the dtype that the options promote to. Most uses come down to the same statements on
+    that for every option, and then nothing reads the flags.
+    """
+
+    options: tuple[Any, ...] = ()
+    flags: tuple[Value, ...] = ()
+    """`flags[k]` is true if it is an option after `options[k]`."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +116,46 @@ def number(value: Value, weak: bool = False) -> Any:
     return Number(value, weak)
 
 
+def mixed(value: Value, options: Sequence[Any], flags: Sequence[Value]) -> Any:
+    """The proxy for one of `options`, less those that constant flags rule out."""
+    first = max((k + 1 for k, flag in enumerate(flags) if flag is TRUE), default=0)
+    last = min((k for k, flag in enumerate(flags) if flag is FALSE and k >= first), default=len(flags))
+    left = [replace(x, promoted=value) if isinstance(x, Number) else x for x in options[first : last + 1]]
+    if len(left) == 1:
+        return plain(left[0])
+    return Mixed(value, all(map(is_weak, left)), None, tuple(left), tuple(flags[first:last]))
+
+
+def has_dtypes(x: Any) -> bool:
+    """Whether it is a number whose dtype depends on the path taken."""
+    return isinstance(x, Mixed) and any(dtype_of(option) != dtype_of(x) for option in x.options)
+
+
+def plain(x: Any) -> Any:
+    """An option of a `Mixed`, as the number or the constant that it is by itself."""
+    return number(x.value, x.weak) if isinstance(x, Number) and x.promoted else x
+
+
+def by_option(b: Builder, x: Mixed, dtype: DType, convert: Callable[[Any], Value], first: int = 0) -> Value:
+    """What `convert` gives for the option that `x` is at run time. It may raise for some."""
+
+    def own() -> tuple[Value]:
+        try:
+            return (convert(x.options[first]),)
+        except Throw as thrown:
+            b.check(FALSE, type(thrown.error), literal(str(thrown.error)))
+            return (const(0, dtype),)
+
+    if first == len(x.flags):
+        return own()[0]
+    return b.branch(x.flags[first], lambda: (by_option(b, x, dtype, convert, first + 1),), own)[0]
+
+
 def scalar(b: Builder, x: Any, dtype: DType | None = None) -> Value:
     """A number as a Core scalar. A Python int that does not fit `dtype` is an error, as in NumPy."""
     dtype = dtype or dtype_of(x)
+    if isinstance(x, Mixed):
+        return by_option(b, x, dtype, lambda option: scalar(b, option, dtype))
     if not isinstance(x, Number):
         if not is_weak(x):
             return b.cast(const(x, dtype_of(x)), dtype)
@@ -122,7 +173,19 @@ def scalar(b: Builder, x: Any, dtype: DType | None = None) -> Value:
                 f"Python integer {{}} out of bounds for {dtype}",
                 x.value,
             )
-    return b.cast(x.value, dtype)
+    return unchecked(b, x, dtype)
+
+
+def unchecked(b: Builder, x: Any, dtype: DType) -> Value:
+    """A number in `dtype`, or any value of that if it is a Python int that does not fit."""
+    if isinstance(x, Mixed):
+        return by_option(b, x, dtype, lambda option: unchecked(b, option, dtype))
+    if isinstance(x, Number):
+        return x.promoted if x.promoted and x.promoted.dtype == dtype else b.cast(x.value, dtype)
+    try:
+        return scalar(b, x, dtype)
+    except Throw:
+        return const(0, dtype)
 
 
 def value_of(b: Builder, x: Any) -> Value:
@@ -132,6 +195,8 @@ def value_of(b: Builder, x: Any) -> Value:
 
 def index(b: Builder, x: Any) -> Value:
     """What `operator.index` gives."""
+    if isinstance(x, Mixed):
+        return by_option(b, x, INT, lambda option: index(b, option))
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(b.read(x.ref), weak=False)
     elif isinstance(x, int):
@@ -150,6 +215,9 @@ def constant(b: Builder, x: Any, what: str) -> Any:
     """A value that must be known now. An int that follows from the arguments is specialised on."""
     if isinstance(x, tuple | list):
         return tuple(constant(b, item, what) for item in x)
+    if isinstance(x, Mixed):
+        chosen = sum(constant(b, number(flag, weak=True), what) for flag in x.flags)
+        return constant(b, plain(x.options[chosen]), what)
     if isinstance(x, Number) and x.value.dtype.kind in "biu":
         known = b.as_constant(x.value)
         if known is not None:

@@ -86,8 +86,12 @@ def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: A
 def _lookup(m: Machine, x: Any, name: str) -> Any:
     kind = type_of(x)
     if isinstance(x, _Super):
-        bases = type_of(x.instance).__mro__
-        return _class_attribute(m, bases[bases.index(x.after) + 1 :], name, x.instance, bases[0])
+        of_class = isinstance(x.instance, type) and issubclass(x.instance, x.after)
+        bases = (x.instance if of_class else type_of(x.instance)).__mro__
+        if x.after not in bases:
+            raise Throw(TypeError("super(type, obj): obj must be an instance or subtype of type"))
+        later = bases[bases.index(x.after) + 1 :]
+        return _class_attribute(m, later, name, _MISSING if of_class else x.instance, bases[0])
     if name == "__class__":
         return ORIGINALS.get(kind, kind)
     if isinstance(x, Array) or (is_number(x) and not (is_constant(x) and is_weak(x))):
@@ -119,7 +123,7 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
     elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
         return getattr(x, name)
     elif isinstance(x, Raised | Caught) and name == "args":
-        return arguments_of(x)
+        return arguments_of(m, x)
     elif isinstance(x, Func) and name == "__name__":
         return x.definition.name
     elif isinstance(x, logging.Logger) and inspect.isfunction(method := getattr(logging.Logger, name, None)):

@@ -34,8 +34,9 @@ from tanjit.specialize.classes import owner_of
 from tanjit.specialize.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivative import call_gradient
 from tanjit.specialize.inlining import call_code
-from tanjit.specialize.library_values import HoldsUnion, for_library, from_library, operands_for
+from tanjit.specialize.library_values import HoldsUnion, for_library, from_library, operands_for, union_in, with_option
 from tanjit.specialize.machine import Machine
+from tanjit.specialize.mixed_sequences import with_settled_dtypes
 from tanjit.specialize.objects import (
     Func,
     Gradient,
@@ -161,9 +162,7 @@ def _overload_of(m: Machine, fn: Any) -> Any:
 
 
 def _find_union(m: Machine, x: Any, fn: Any) -> Any:
-    """What the callee can't take without a split: the argument itself, or for the library also part of a tuple."""
-    if isinstance(x, tuple) and fn not in HANDLERS:
-        return next(filter(None, (_find_union(m, item, fn) for item in x)), None)
+    """What the callee can't take without a split."""
     if fn not in PASSIVE and (varying := iteration.varying_source(m, x)) is not None:
         return varying
     is_receiver = hasattr(fn, "__objclass__")
@@ -171,10 +170,9 @@ def _find_union(m: Machine, x: Any, fn: Any) -> Any:
 
 
 def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any, option: Any) -> Any:
-    def narrowed(x: Any) -> Any:
-        return option if x is union else tuple(map(narrowed, x)) if type(x) is tuple else x
-
-    return call(m, fn, *map(narrowed, args), **{name: narrowed(x) for name, x in keywords.items()})
+    return call(
+        m, fn, *with_option(args, union, option), **{k: with_option(x, union, option) for k, x in keywords.items()}
+    )
 
 
 def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -190,6 +188,8 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
     if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not NotImplemented:
         return result
     if fn in EMITTERS:
+        if (union := union_in(m, (*args, *keywords.values()))) is not None:
+            return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
         args = operands_for(fn, args)
         try:
             plain, named = (
@@ -198,7 +198,12 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
             )
         except HoldsUnion as held:
             return held.retry(m, lambda: call(m, fn, *args, **keywords))
-        return from_library(m, _invoke(EMITTERS[fn], m.b, fn, plain, named))
+
+        def emit(*given: Any) -> Any:
+            options = dict(zip(named, given[len(plain) :]))
+            return from_library(m, _invoke(EMITTERS[fn], m.b, fn, given[: len(plain)], options))
+
+        return with_settled_dtypes(m, (*plain, *named.values()), emit)
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return instances.instantiate(m, fn, *args, **keywords)
     if isinstance(fn, FunctionType) and module_name(fn).startswith(_OUR_PYTHON):

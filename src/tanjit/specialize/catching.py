@@ -20,7 +20,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import TRUE, ZERO, Const, Effect, Function, Op, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, steady_extents
-from tanjit.core.types import INT, Scalar, Type
+from tanjit.core.types import INT, List, Scalar, Type
 from tanjit.errors import CompileError, Position
 from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Throw, number
@@ -106,6 +106,9 @@ def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, ...]:
 def _caught(exit: _Exit, details: list[Value]) -> Caught | None:
     if exit.fault is None:
         return None
+    if any(isinstance(x.type, List) for x in details):
+        cause = "catching an exception that holds a list of run-time length can't be compiled"
+        raise CompileError(cause, "Put an array in it.", exit.position)
     values = tuple(Array(x) if x.is_memory else number(x) for x in details)
     return Caught(exit.fault.kind, exit.fault, exit.position, values)
 

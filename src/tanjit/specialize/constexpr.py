@@ -25,7 +25,7 @@ from tanjit.errors import CompileError, UnknownValueWarning
 from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure
 from tanjit.lib.rewritten.imitations import ORIGINALS
-from tanjit.lib.values import Array, NeedsConstant, Number, type_name
+from tanjit.lib.values import Array, Mixed, NeedsConstant, Number, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.known import Obstacle
 from tanjit.specialize.machine import Machine
@@ -232,6 +232,9 @@ class _Reader:
 
     def __call__(self, x: Any) -> Any:
         match x:
+            case Mixed(options=options, flags=flags):
+                reached = self._whole(lambda *flags: sum(flags), *(Number(flag, weak=True) for flag in flags))
+                return None if reached is None else self(options[reached])
             case Number(value, weak):
                 found = self._learn(value)
                 return found.item() if weak and found is not None else found

@@ -192,6 +192,9 @@ def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
         i, contents = _position(m, key, iteration.list_length(m, x), x), m.store[x]
         if isinstance(contents, Listed) and (k := i.form.static) is not None:
             m.mutate(x, Listed((*contents.items[:k], value, *contents.items[k + 1 :])))
+        elif isinstance(contents, Listed) and i.form.example is not None and len(contents.items) <= iteration.LONG:
+            # The call decides the index, as in a decorator that changes one of `args`. The length stays known.
+            m.mutate(x, Listed(tuple(_stored(m, i, k, value, item) for k, item in enumerate(contents.items))))
         else:
             held, record = _growing(m, x, value)
             m.b.perform(ops.SET, held, i, *record)
@@ -202,6 +205,13 @@ def _setitem(m: Machine, x: Any, key: Any, value: Any, /) -> Any:
     else:
         return NotImplemented
     return None
+
+
+def _stored(m: Machine, i: Value, k: int, new: Any, old: Any) -> Any:
+    """Item `k` of a list, after `new` is stored at `i`. Unless both are numbers, the version is only for this `i`."""
+    if not (is_number(new) and is_number(old)):
+        return new if constant(m.b, number(i), "the index of a list") == k else old
+    return m.choose(m.b.emit(ew.EQUAL, i, const(k)), lambda: new, lambda: old)
 
 
 def _holds_any(m: Machine, x: Any, classes: set[type], seen: set[Obj]) -> bool:

@@ -57,7 +57,7 @@ def _deep(m: Machine, x: Any, copies: dict[Any, Any]) -> Any:
             containers.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
         else:
             _require_plain(x)
-            copies[x] = m.store.new(x.stands_for, None)
+            copies[x] = m.store.copy_of(x)
             contents = _deep(m, m.store[x], copies)
             m.store.contents[copies[x]] = contents
         return copies[x]

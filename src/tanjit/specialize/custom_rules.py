@@ -23,7 +23,7 @@ from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
 from tanjit.lib.values import Array, Number, Throw, is_weak, scalar, value_of
 from tanjit.specialize.machine import DeadEnd, Machine
-from tanjit.specialize.trees import is_float, matched, rebuilt, replaced, selected
+from tanjit.specialize.trees import is_float, matched, rebuilt, replaced, selected, unshared
 
 
 def _like(x: Any, value: Value) -> Any:
@@ -38,7 +38,7 @@ def _held(b: Builder, x: Any) -> Any:
 
 
 def stop_gradient(m: Machine, x: Any) -> Any:
-    return rebuilt(m, x, functools.partial(_held, m.b), {})
+    return rebuilt(m, x, lambda leaf: m.split(leaf, functools.partial(_held, m.b)), {})
 
 
 def call_with_rule(m: Machine, function: Any, rules: Any, /, *args: Any, key: Any = None) -> Any:
@@ -52,6 +52,7 @@ def call_with_rule(m: Machine, function: Any, rules: Any, /, *args: Any, key: An
         return m.call(function, *args)
     try:
         m.ruled = outer | {key: 0}  # a rule may call the function that it is for
+        args = unshared(m, args)  # a rule speaks of each place
         fixed = stop_gradient(m, args)
         outcome = m.call(given[0], *fixed)
         m.ruled = outer | {key: orders - 1}
@@ -65,6 +66,7 @@ def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], 
     b = m.b
     if not isinstance(outcome, tuple) or len(outcome) != 2:
         raise Throw(TypeError(f"the forward rule of `{name}` must return a pair: the result, and the residuals"))
+    outcome = unshared(m, outcome[0]), outcome[1]
     xs, ys = [value_of(b, x) for x in selected(m, args)], selected(m, outcome[0])
     body = Region(b.region)
     results, cotangents = ([_like(y, _parameter(b, body, value_of(b, y))) for y in ys] for _ in range(2))

@@ -11,7 +11,7 @@ from tanjit.core.primitives import public_type
 from tanjit.ir.nodes import Block, IRError, Var
 from tanjit.ir.types import ArrayType, ListType, ScalarType, TupleType, Type
 from tanjit.ir.verifier import fault
-from tanjit.lib.values import Array, Throw, dtype_of, is_number, type_name, type_of
+from tanjit.lib.values import Array, Mixed, Throw, dtype_of, is_number, type_name, type_of
 from tanjit.specialize import iteration
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Growing, Listed, Union
@@ -20,7 +20,7 @@ from tanjit.specialize.objects import Growing, Listed, Union
 def require_type(m: Machine, x: Any, declared: Type | None, block: Block, variable: Var) -> None:
     if declared is not None:
         actual = public_type(x.ref.type) if isinstance(x, Array) else type_name(x)
-        actual = "not always that" if isinstance(x, Union) else f"of type {actual}"
+        actual = "not always that" if isinstance(x, Union | Mixed) else f"of type {actual}"
         error = fault(f"{variable} is declared as {declared}, and its value is {actual}", block, variable)
         if not _has_type(m, x, declared, error):
             raise error
@@ -33,7 +33,7 @@ def _has_type(m: Machine, x: Any, declared: Type, error: IRError) -> bool:
         if not _has_type(m, option, wanted, error):
             raise Throw(error)
 
-    if isinstance(x, Union):
+    if isinstance(x, Union | Mixed):
         m.split(x, lambda option: on_this_path(option, declared))
         return True
     match declared:

@@ -11,12 +11,15 @@ from tanjit.errors import CompileError
 from tanjit.lib.staging import differentiating, refuse_derivative
 from tanjit.lib.values import (
     Array,
+    Mixed,
     Number,
     Throw,
     constant,
     dtype_of,
+    has_dtypes,
     is_number,
     is_weak,
+    mixed,
     rank_of,
     scalar,
     type_name,
@@ -69,11 +72,25 @@ class _Derivative:
         self.operands: list[Value] = []
         self.columns: dict[Value, list[Value]] = {}
         self.templates = list(args)
+        variables: list[dict[Obj, Obj]] = []  # each argument has its own, even where two are one object
         for k in dict.fromkeys(positions):
-            self.templates[k] = rebuilt(m, args[k], lambda x: self.private(x) if _is_differentiable(x) else x, {})
+            variables.append({})
+            self.templates[k] = rebuilt(m, args[k], self._variable, variables[-1])
         self.count = len(self.operands)
         m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
-        self.args, self.keywords = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, {})
+        copies: dict[Obj, Obj] = {}
+        self.args, self.keywords = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies)
+        originals = {template: x for made in variables for x, template in made.items()}
+        m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
+
+    def _variable(self, x: Any) -> Any:
+        """A derivative has one dtype, so a number that may have several is taken in their promotion."""
+        if isinstance(x, Growing):
+            x = kinds.as_growing(self.b, x, kinds.promoted(x.element))
+        own = self.private(x) if _is_differentiable(x) else x
+        if own is not x and isinstance(x, Mixed) and not has_dtypes(x):
+            return mixed(own.value, [Number(own.value, option.weak) for option in x.options], x.flags)
+        return own
 
     def private(self, x: Any) -> Any:
         b, body = self.b, self.body
@@ -109,7 +126,8 @@ class _Derivative:
             finally:
                 m.derivatives -= 1
             slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)
-            floats, rest = slots.pop(0), slots.pop(1)
+            shared = [key for key in slots if isinstance(key, Obj) and key.age > self.since and not key.source]
+            floats, rest = slots.pop(0), (slots.pop(1), *map(slots.pop, shared))
             if m.store.differs(slots, self.before, b):
                 cause = "a differentiated function changes a list, a dict or an object that it captures"
                 raise CompileError(cause, "Return the new values with has_aux=True.", position)
@@ -120,8 +138,9 @@ class _Derivative:
         results = b.close_grad(self.operands, self.body, self.count, len(outputs) if forward else None)
         if end is None:
             raise DeadEnd
-        rest = m.store.attach(kinds.rebuild(kind, iter(results[len(outputs) :])))
-        return rest, [*results[: len(outputs)], *results[len(self.body.yields) :]]
+        wanted, *contents = m.store.attach(kinds.rebuild(kind, iter(results[len(outputs) :])))
+        m.store.contents |= zip(shared, contents)
+        return wanted, [*results[: len(outputs)], *results[len(self.body.yields) :]]
 
 
 def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -133,9 +152,9 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
             raise Throw(TypeError("with has_aux=True the function must return a pair: the result, and anything else"))
         value, aux = result if gradient.has_aux else (result, None)
         value = m.split(value, lambda option: _objective(m, option))
-        return (value,), (is_weak(value), aux)
+        return (value,), (value if gradient.with_value else None, aux)
 
-    (weak, aux), (objective, *results) = region.run(gradient.function, split, forward=False)
+    (value, aux), (_, *results) = region.run(gradient.function, split, forward=False)
     slopes = dict(zip(region.body.parameters, results))
 
     def slope(x: Any) -> Any:
@@ -149,7 +168,7 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
         return Array(slopes[x.ref]) if isinstance(x, Array) else Number(slopes[x.value], x.weak)
 
     gradients = tuple(rebuilt(m, region.templates[k], slope, {}) for k in positions)
-    value, answer = Number(objective, weak), gradients if isinstance(gradient.argnums, tuple) else gradients[0]
+    answer = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
     if gradient.with_value:
         return ((value, aux) if gradient.has_aux else value), answer
     return (answer, aux) if gradient.has_aux else answer
@@ -161,7 +180,9 @@ def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: A
         raise Throw(
             TypeError(f"jvp needs one tangent for each of {len(set(positions))} arguments, and got {len(tangents)}")
         )
-    given = trees.matched(m, "a tangent", tuple(tangents), tuple(args[k] for k in positions), project=False)
+    apart = {k for k, tangent in zip(positions, tangents) if not trees.shares_alike(m, tangent, args[k])}
+    args = tuple(trees.unshared(m, x) if k in apart else x for k, x in enumerate(args))
+    given = [x for k, t in zip(positions, tangents) for x in trees.matched(m, "a tangent", t, args[k], project=False)]
     region = _Derivative(m, positions, args, m.store[keywords].as_dict())
     for tangent in given:
         region.private(tangent)

@@ -19,6 +19,7 @@ from tanjit.specialize.transform_calls import (
     PUSH_FORWARD,
     RECORDED,
     REPLAYED,
+    UNSHARED,
     WITH_FLOATS,
     WITH_RULE,
 )
@@ -45,8 +46,8 @@ def _inner(weights: Any, values: Any) -> Any:
 
 def pull_back(f: Any, argnums: Any, args: Any, cotangent: Any, keywords: Any) -> Any:
     def weighted(*args: Any) -> Any:
-        out = f(*args, **keywords)
-        return _inner(CONFORMING("the cotangent", cotangent, out), FLOATS(out))
+        out = UNSHARED(f(*args, **keywords))
+        return _inner(CONFORMING(out, "the cotangent", cotangent), FLOATS(out))
 
     return GRADIENT(weighted, argnums)(*args)
 
@@ -55,7 +56,8 @@ def evaluate(f: Any, args: Any, keywords: Any) -> Any:
     """Run `f` on copies. Give its result, its journal, and whether it writes to an array that it captures."""
 
     def on_copies() -> Any:
-        return f(*copy.deepcopy(args), **copy.deepcopy(keywords))
+        positional, named = copy.deepcopy((args, keywords))
+        return f(*positional, **named)
 
     return RECORDED(on_copies)
 
@@ -111,14 +113,14 @@ def with_jvp_rule(f: Any, rules: Any, /, *args: Any) -> Any:
         name, pair = getattr(f, "__name__", "function"), rules[0](args, tangents)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"the rule of `{name}` must return a pair: the result, and its tangent")
-        return WITH_FLOATS(out, CONFORMING(f"the tangent from the rule of `{name}`", pair[1], out))
+        return WITH_FLOATS(out, CONFORMING(out, f"the tangent from the rule of `{name}`", pair[1]))
 
     def backward(args: Any, cotangent: Any) -> Any:
         def linear(*tangents: Any) -> Any:
             return push(args, _spread(positions, tangents, args), cotangent)
 
         positions = _all_of(args)
-        zeros = [WITH_FLOATS(args[k], CONFORMING("zero", None, args[k])) for k in positions]
+        zeros = [WITH_FLOATS(args[k], CONFORMING(args[k], "zero", None)) for k in positions]
         return _spread(positions, pull_back(linear, _all_of(zeros), zeros, cotangent, {}), args)
 
     return WITH_RULE(f, (forward, backward, push) if rules else (), *args, key=rules)

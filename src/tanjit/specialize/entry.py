@@ -24,6 +24,7 @@ from tanjit.specialize import (
     containers,
     copies,
     effects,
+    identities,
     implicit,
     iterator_tools,
     iterators,
@@ -126,7 +127,7 @@ def _specialize(
     b.on_check = functools.partial(write_back.check, m, interface)
     with reporting_faults(lambda: b.position):
         m.attempt(run, conditional=False)
-    write_back.keep_apart(m)
+    identities.keep_apart(m)
     inputs.watch_classes()
     inputs.assume(Sized(Fixed(OVERLOADS), len(OVERLOADS)))  # a new one may stand for something that was called
     b.root.yields = tuple(outputs.values)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any
 
 from tanjit.core.classes import in_library, is_ours
@@ -45,11 +46,19 @@ def _definition(m: Machine, fn: Any) -> Definition:
     return definition
 
 
+def _defaults(fn: Any) -> Mapping[str, Any]:
+    """By name. They are the code's own, whatever a `__signature__` claims."""
+    if not isinstance(fn, FunctionType):
+        return fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
+    positional = fn.__code__.co_varnames[: fn.__code__.co_argcount]
+    return dict(zip(positional[::-1], (fn.__defaults__ or ())[::-1])) | (fn.__kwdefaults__ or {})
+
+
 def _default(m: Machine, fn: Any, name: str) -> Any:
     if isinstance(fn, Known):
         f = fn.function
         if is_ours(f.__globals__.get("__name__")):
-            return m.inputs.literal(inspect.signature(f, follow_wrapped=False).parameters[name].default)
+            return m.inputs.literal(_defaults(f)[name])
         positional = f.__code__.co_varnames[: f.__code__.co_argcount]
         if name in positional:
             return m.inputs.attribute(fn.source, f, "__defaults__")[positional.index(name) - len(positional)]
@@ -66,12 +75,7 @@ def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], ke
                 TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
             )
         return values
-    if isinstance(fn, Known):
-        signature = inspect.signature(fn.function, follow_wrapped=False)
-    else:
-        signature = signature_of(
-            definition, fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
-        )
+    signature = signature_of(definition, _defaults(fn.function if isinstance(fn, Known) else fn))
     try:
         given = signature.bind(*args, **keywords).arguments
     except TypeError as error:

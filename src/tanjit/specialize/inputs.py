@@ -28,6 +28,7 @@ from tanjit.core.interface import (
     Input,
     Item,
     Keyed,
+    Lookup,
     Members,
     Question,
     Same,
@@ -309,7 +310,11 @@ class Inputs:
                 return UNDEFINED
         if type(x) in ADOPTED:
             return Fields.of({ours: self.attribute(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
-        slots = {name: self.attribute(source, x, name) for name in slot_names(type(x)) if hasattr(x, name)}
+        filled = {name: _has_slot(x, name) for name in slot_names(type(x))}
+        for name, is_filled in filled.items():
+            if not is_filled or hasattr(type(x), "__getattr__"):  # otherwise, to read it is test enough
+                self.assume(Equal(Computed(source, Lookup(_has_slot, name)), is_filled))
+        slots = {name: self.attribute(source, x, name) for name, is_filled in filled.items() if is_filled}
         entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
         return Fields.of(slots | entries)
 
@@ -352,6 +357,15 @@ class Inputs:
         ]
         ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
         return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
+
+
+def _has_slot(x: Any, name: str) -> bool:
+    """`hasattr`, without asking `__getattr__`."""
+    try:
+        object.__getattribute__(x, name)
+    except AttributeError:
+        return False
+    return True
 
 
 def _swapped(x: np.ndarray[Any, Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from tanjit.core.classes import in_library, slot_names
@@ -60,9 +60,9 @@ def _fill(m: Machine, obj: Obj, dataclass: Any, given: dict[str, Any]) -> None:
 
 def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     """The arguments of a generated constructor by name, with the defaults that are plain values."""
-    signature = inspect.signature(kind)
     constructor = m.inputs.member(kind, "__new__" if issubclass(kind, tuple) else "__init__")
     constructor = getattr(constructor, "__func__", constructor)
+    signature = inspect.signature(MethodType(constructor, kind))  # not the class's, which `__signature__` may replace
     if isinstance(constructor, FunctionType) and not in_library(module_name(kind)):
         m.inputs.is_now(Attribute(Fixed(constructor), "__defaults__"), constructor.__defaults__)
     try:

@@ -16,7 +16,19 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import arrays, indexing
-from tanjit.lib.values import Array, Items, Throw, constant, index, is_number, is_weak, number, type_name, type_of
+from tanjit.lib.values import (
+    Array,
+    Items,
+    Mixed,
+    Throw,
+    constant,
+    index,
+    is_number,
+    is_weak,
+    number,
+    type_name,
+    type_of,
+)
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Composite, Growing, Listed, Obj, Range, Union
@@ -229,7 +241,8 @@ def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
 
 def _as_table(m: Machine, items: Sequence[Any], least: int = LONG + 1) -> Items | None:
     """Numbers of one type, as an array to be indexed."""
-    if len(items) < least or not all(is_number(x) and type_of(x) is type_of(items[0]) for x in items):
+    alike = (is_number(x) and not isinstance(x, Mixed) and type_of(x) is type_of(items[0]) for x in items)
+    if len(items) < least or not all(alike):
         return None
     table = arrays.as_array(m.b, tuple(items)).ref
     return Items(const(len(items)), lambda i: number(m.b.read(table, i), is_weak(items[0])))

@@ -14,7 +14,7 @@ def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) ->
     positions = argnums if isinstance(argnums, tuple) else (argnums,)
     chosen = tuple([args[k] for k in positions])
     out, journal, changes = evaluate(f, args, keywords)
-    xs, ys = FLOATS(chosen), FLOATS(out)
+    xs, ys = _variables(chosen), FLOATS(out)
     if not all([FLOATS(x) != () for x in chosen]):
         raise TypeError("a Jacobian needs arguments that are floats or arrays of floats")
     if any([np.iscomplexobj(leaf) for leaf in (*xs, *ys)]):
@@ -22,10 +22,13 @@ def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) ->
     again = repeated(f, journal, tuple([np.copy(y) for y in ys]) if changes else ())
 
     def column(k: int) -> Any:
-        return FLOATS(PUSH_FORWARD(again, args, WITH_FLOATS(chosen, _unit(xs, k)), positions, keywords)[1])
+        return FLOATS(PUSH_FORWARD(again, args, _with_variables(chosen, _unit(xs, k)), positions, keywords)[1])
+
+    def floats(*args: Any, **keywords: Any) -> Any:
+        return FLOATS(again(*args, **keywords))
 
     def row(k: int) -> Any:
-        return FLOATS(pull_back(again, positions, args, WITH_FLOATS(out, _unit(ys, k)), keywords))
+        return _variables(pull_back(floats, positions, args, _unit(ys, k), keywords))
 
     if mode == "forward" or (mode == "either" and AT_MOST(_starts(xs)[-1], _starts(ys)[-1])):
         columns = STACKED(_starts(xs)[-1], column, "directions", True)
@@ -36,12 +39,26 @@ def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) ->
     else:
         parts = [_cut(stack, ys) for stack in STACKED(_starts(ys)[-1], row, "directions")]
         blocks = [[_block(cut[i], y, x) for x, cut in zip(xs, parts)] for i, y in enumerate(ys)]
-    shaped = [WITH_FLOATS(chosen, of_one) for of_one in blocks]
+    shaped = [_with_variables(chosen, of_one) for of_one in blocks]
     return WITH_FLOATS(out, [of_one if isinstance(argnums, tuple) else of_one[0] for of_one in shaped])
 
 
 def hessian(f: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
     return jacobian("forward", GRADIENT(f, argnums), argnums, *args, **keywords)
+
+
+def _variables(args: Any) -> Any:
+    """The floats of each argument in turn. Two arguments are two variables, even if they are one object."""
+    return tuple([x for arg in args for x in FLOATS(arg)])
+
+
+def _with_variables(args: Any, leaves: Any) -> Any:
+    made, start = [], 0
+    for arg in args:
+        stop = start + len(FLOATS(arg))
+        made.append(WITH_FLOATS(arg, leaves[start:stop]))
+        start = stop
+    return tuple(made)
 
 
 def _starts(leaves: Any) -> Any:

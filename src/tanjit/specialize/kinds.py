@@ -7,6 +7,7 @@ and `rebuild`s one from as many Core values.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,10 +19,12 @@ from tanjit.core import ops
 from tanjit.core.affine import Affine
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Region, Value, const
-from tanjit.core.types import INT, DType, List, Ref, Scalar, Type, join
+from tanjit.core.types import INT, List, Ref, Scalar, Type, join
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
-from tanjit.lib.values import PYTHON_TYPES, Array, Number, dtype_of, is_number, is_weak, number, scalar
+from tanjit.lib.values import Array, Mixed, Number, is_number, plain
+from tanjit.specialize import number_kinds
+from tanjit.specialize.number_kinds import MixedKind, NumberKind
 from tanjit.specialize.objects import Caught, Growing, Listed, Obj, Owned, Text, Union, compose, decompose
 
 _MAX_OPTIONS = 6
@@ -37,12 +40,6 @@ class Same:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Same) and _identical(self.value, other.value)
-
-
-@dataclass(frozen=True)
-class NumberKind:
-    dtype: DType
-    weak: bool
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class Either:
     options: tuple[Kind, ...]
 
 
-Kind = Same | NumberKind | ArrayKind | GrowingKind | Compound | Either
+Kind = Same | NumberKind | MixedKind | ArrayKind | GrowingKind | Compound | Either
 
 
 class Mismatch(CompileError):
@@ -98,18 +95,12 @@ def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
         return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
     if split := decompose(x):
         return Compound(split[0], tuple(kind_of(part, b, scope) for part in split[1]))
-    held = (
-        x.value
-        if isinstance(x, Number)
-        else x.ref
-        if isinstance(x, Array)
-        else x.items
-        if isinstance(x, Growing)
-        else None
-    )
-    if scope is not None and (held is None or scope.sees(held)):
+    x = plain(x)
+    if scope is not None and all(map(scope.sees, _held(x))):
         return Same(x)
     opened = _open(x)
+    if scope is None and isinstance(opened, NumberKind | MixedKind):
+        return opened.opened()
     if isinstance(opened, ArrayKind):
         outside = [
             n if n and all((scope or b.root).sees(b.source(atom)[0]) for atom in n.terms) else None
@@ -117,6 +108,14 @@ def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
         ]
         return ArrayKind(opened.type, opened.writable, tuple(outside))
     return opened
+
+
+def _held(x: Any) -> list[Value]:
+    if isinstance(x, Mixed):
+        return [x.value, *x.flags, *(v for option in x.options for v in _held(option))]
+    if isinstance(x, Number):
+        return [x.value]
+    return [x.ref] if isinstance(x, Array) else [x.items] if isinstance(x, Growing) else []
 
 
 def tags(x: Any) -> list[Value]:
@@ -131,8 +130,9 @@ def is_unchanged(b: Builder, x: Any, old: Any) -> bool:
 
 
 def _open(x: Any) -> Kind:
+    """The kind of any value like `x`."""
     if is_number(x):
-        return NumberKind(dtype_of(x), is_weak(x))
+        return number_kinds.of(x)
     if isinstance(x, Array):
         return ArrayKind(x.ref.ref, x.writable, x.ref.extents)
     return GrowingKind(x.element) if isinstance(x, Growing) else Same(x)
@@ -143,6 +143,8 @@ def opened(kind: Kind, *, keep_extents: bool = True) -> Kind:
     match kind:
         case Same(x) if not isinstance(inner := _open(x), Same):
             return opened(inner, keep_extents=keep_extents)
+        case NumberKind() | MixedKind():
+            return kind.opened()
         case ArrayKind(type, writable, extents) if not keep_extents:
             return ArrayKind(type, writable, (None,) * len(extents))
         case Compound(tag, parts):
@@ -157,7 +159,7 @@ def _family(kind: Kind) -> Any:
     if isinstance(kind, Same):
         kind = _open(kind.value)
     match kind:
-        case NumberKind():
+        case NumberKind() | MixedKind():
             return "a number"
         case ArrayKind(type):
             return f"a {len(type.shape)}-dimensional {type.dtype} array"
@@ -210,9 +212,8 @@ def _merge(b: Builder, first: Kind, second: Kind) -> Kind:
     if first == second:
         return first
     x, y = (_open(kind.value) if isinstance(kind, Same) else kind for kind in (first, second))
-    if isinstance(x, NumberKind) and isinstance(y, NumberKind):
-        dtypes = (PYTHON_TYPES[kind.dtype]() if kind.weak else kind.dtype for kind in (x, y))
-        return NumberKind(np.result_type(*dtypes), x.weak and y.weak)
+    if isinstance(x, NumberKind | MixedKind) and isinstance(y, NumberKind | MixedKind):
+        return number_kinds.join(x, y)
     if isinstance(x, ArrayKind) and isinstance(y, ArrayKind):
         extents = tuple(m if m and n and b.equal(m, n, wish=True) else None for m, n in zip(x.extents, y.extents))
         type = join(x.type, y.type)
@@ -234,12 +235,28 @@ def _subkinds(kind: Kind) -> Iterator[Kind]:
         yield from _subkinds(part)
 
 
+def mixes_dtypes(kind: Kind) -> bool:
+    """Whether it is a number of several dtypes, or a tuple with one."""
+    if isinstance(kind, Compound):
+        return issubclass(kind.tag[0], tuple) and any(map(mixes_dtypes, kind.parts))
+    return isinstance(kind, MixedKind) and len({option.dtype for option in kind.options}) > 1
+
+
+def promoted(kind: Kind) -> Kind:
+    """The kind in which each mixed number has the type that its options promote to."""
+    if isinstance(kind, Compound):
+        return Compound(kind.tag, tuple(map(promoted, kind.parts)))
+    return kind.promoted if isinstance(kind, MixedKind) else kind
+
+
 def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
     """The type of each Core value that carries the kind, with the extents that never change."""
     found: list[tuple[Type, Sequence[Affine | None] | None]] = []
     for part in _subkinds(kind):
-        if isinstance(part, NumberKind | Either):
-            found.append((Scalar(part.dtype if isinstance(part, NumberKind) else INT), None))
+        if isinstance(part, NumberKind | MixedKind):
+            found += [(Scalar(dtype), None) for dtype in part.dtypes]
+        elif isinstance(part, Either):
+            found.append((Scalar(INT), None))
         elif isinstance(part, ArrayKind):
             found.append((part.type, [n if k is None else Affine(k) for n, k in zip(part.extents, part.type.shape)]))
         elif isinstance(part, GrowingKind):
@@ -253,8 +270,8 @@ def flatten(b: Builder, kind: Kind, x: Any) -> list[Value]:
     if isinstance(x, Union):
         return list(_case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
     match kind:
-        case NumberKind(dtype):
-            return [scalar(b, x, dtype)]
+        case NumberKind() | MixedKind():
+            return kind.flatten(b, x)
         case ArrayKind():
             return [x.ref]
         case GrowingKind(element):
@@ -281,8 +298,8 @@ def rebuild(kind: Kind, values: Iterator[Value]) -> Any:
     match kind:
         case Same(x):
             return x
-        case NumberKind(_, weak):
-            return number(next(values), weak)
+        case NumberKind() | MixedKind():
+            return kind.rebuild(values)
         case ArrayKind(_, writable, _):
             return Array(next(values), writable)
         case GrowingKind(element):
@@ -292,6 +309,17 @@ def rebuild(kind: Kind, values: Iterator[Value]) -> Any:
     tag = next(values)
     options = tuple(rebuild(option, values) for option in kind.options)
     return Union(tag, options) if tag.form.terms else options[tag.form.constant]
+
+
+def narrowed(x: Any, like: Any) -> Any:
+    """`x`, which is known to be a value `like` the other, with only the types of number that this one has."""
+    if isinstance(x, Mixed) and is_number(like):
+        return number_kinds.narrowed(x, like)
+    ours, theirs = decompose(x), decompose(like)
+    if ours is None or theirs is None or ours[0] != theirs[0]:
+        return x
+    parts = tuple(map(narrowed, ours[1], theirs[1]))
+    return x if all(map(operator.is_, parts, ours[1])) else compose(ours[0], parts)
 
 
 def fetch(b: Builder, contents: Growing, i: Value) -> Any:

@@ -10,10 +10,11 @@ import numpy as np
 
 from tanjit.errors import CompileError
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple
-from tanjit.lib.values import Array, Items, Throw, is_enum_number, is_number, type_name, type_of
+from tanjit.lib.values import Array, Items, Mixed, Throw, is_enum_number, is_number, type_name, type_of
 from tanjit.naming import module_name
-from tanjit.specialize import array_iterators, containers, iteration
+from tanjit.specialize import array_iterators, containers, iteration, kinds
 from tanjit.specialize.machine import Machine
+from tanjit.specialize.mixed_sequences import MixedItems
 from tanjit.specialize.objects import (
     Foreign,
     Growing,
@@ -21,7 +22,8 @@ from tanjit.specialize.objects import (
     Obj,
     Range,
     Text,
-    Union,
+    compose,
+    decompose,
 )
 
 _CONVERSIONS = ("__array__", "__float__", "__index__", "__complex__")
@@ -40,20 +42,35 @@ def operands_for(fn: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     return args if flat else tuple(x.real if is_enum_number(x) else x for x in args)
 
 
+def union_in(m: Machine, x: Any) -> Any:
+    """What takes a split in a nest of tuples and slices. The library takes a mixed number there as it is."""
+    if isinstance(x, tuple | slice):
+        found = (union_in(m, part) for part in (decompose(x) or ((), ()))[1])
+        return next((union for union in found if union is not None), None)
+    return x if m.varies(x) and not isinstance(x, Mixed) else iteration.varying_source(m, x)
+
+
+def with_option(x: Any, union: Any, option: Any) -> Any:
+    if x is not union and isinstance(x, tuple | slice) and (split := decompose(x)):
+        parts = tuple(with_option(part, union, option) for part in split[1])
+        return x if all(map(operator.is_, parts, split[1])) else compose(split[0], parts)
+    return option if x is union else x
+
+
 class HoldsUnion(Exception):
-    def __init__(self, owner: Obj, k: int) -> None:
-        self.owner, self.k = owner, k
+    def __init__(self, owner: Obj, union: Any) -> None:
+        self.owner, self.union = owner, union
 
     def retry(self, m: Machine, again: Callable[[], Any]) -> Any:
         before: Listed = m.store[self.owner]
 
-        def with_option(option: Any) -> Any:
-            m.store.contents[self.owner] = Listed((*before.items[: self.k], option, *before.items[self.k + 1 :]))
+        def holding(option: Any) -> Any:
+            m.store.contents[self.owner] = Listed(with_option(before.items, self.union, option))
             result = again()
             m.store.contents[self.owner] = before
             return result
 
-        return m.split(before.items[self.k], with_option)
+        return m.split(self.union, holding)
 
 
 def for_library(m: Machine, x: Any) -> Any:
@@ -78,13 +95,13 @@ def for_library(m: Machine, x: Any) -> Any:
         raise CompileError(f"computing with {what} can't be compiled", "Convert it to a plain number or array first.")
     contents = m.store[x] if isinstance(x, Obj) and x.stands_for is list else None
     if isinstance(contents, Listed):
-        for k, item in enumerate(contents.items):
-            if isinstance(item, Union):
-                raise HoldsUnion(x, k)
+        if (union := union_in(m, contents.items)) is not None:
+            raise HoldsUnion(x, union)
         return [for_library(m, item) for item in contents.items]
-    return (
-        iteration.as_items(m, iteration.consume(m, x)) if isinstance(x, Range) or isinstance(contents, Growing) else x
-    )
+    if not isinstance(x, Range) and not isinstance(contents, Growing):
+        return x
+    items = iteration.as_items(m, iteration.consume(m, x))
+    return MixedItems(items.length, items.get) if contents and kinds.mixes_dtypes(contents.element) else items
 
 
 def _is_convertible(x: Any) -> bool:

@@ -19,14 +19,15 @@ from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const, next_id
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Definition, Var
-from tanjit.lib.values import NeedsConstant, Throw
+from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain, unchecked
 from tanjit.specialize import kinds
 from tanjit.specialize.inputs import Inputs
 from tanjit.specialize.kinds import ABSENT, Kind, Mismatch
 from tanjit.specialize.known import Knowledge, changed_later
 from tanjit.specialize.limits import Effort, PastLimit
-from tanjit.specialize.objects import Obj, Union, now
+from tanjit.specialize.objects import Obj, Union, is_constant, now
 from tanjit.specialize.store import Slots, Store
+from tanjit.specialize.tail_merging import merge_arms, substituted
 
 _MAX_ROUNDS = 24
 
@@ -97,7 +98,7 @@ class Machine:
             cause = f"changing a `{obj.stands_for.__name__}` that is in a list of run-time length can't be compiled"
             raise NeedsConstant(cause, "Use an array, or finish the item before it goes into the list.")
         self.mutated.update([obj] if obj.source else [])
-        self.store.contents[obj] = contents
+        self.store.change(obj, contents)
 
     def fail(self, fault: Fault, *details: Value) -> NoReturn:
         self.b.perform(ops.CHECK, FALSE, *details, fault=fault)
@@ -135,11 +136,17 @@ class Machine:
         self.b.position = position
         return None if end is None else self.store.leaving(end, since)
 
-    def branch(self, condition: Value, then: Callable[[], Slots], otherwise: Callable[[], Slots]) -> Slots:
-        """Run both ways, and join their variables and their stores."""
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Slots],
+        otherwise: Callable[[], Slots],
+        merge: Callable[[Value, Region, Region], Sequence[Value]] | None = None,
+    ) -> Slots:
+        """Run both ways, and join their variables and their stores. `merge` may emit the two as one."""
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()
-        b, start = self.b, dict(self.store.contents)
+        b, start, windows = self.b, dict(self.store.contents), len(self.windows)
         arms = b.arm(condition, True), b.arm(condition, False)
         first = self._path(arms[0], start, lambda _: then())
         if first is None:
@@ -159,7 +166,7 @@ class Machine:
         for arm, end in zip(arms, ends):
             with b.inside(arm):
                 arm.yields = self._flatten(carried, end)
-        results = iter(b.choose(condition, *arms))
+        results = iter((merge if merge and len(self.windows) == windows else b.choose)(condition, *arms))
         return self.store.enter(joined | {key: kinds.rebuild(kind, results) for key, kind in carried.items()})
 
     def _guard(self, condition: Value, failing: Region, passing: Region) -> None:
@@ -192,7 +199,7 @@ class Machine:
     def varies(self, x: Any) -> bool:
         """Whether using `x` takes a `split`."""
         contents = self.store.contents.get(x) if isinstance(x, Obj) and x.stands_for is not CellType else x
-        return isinstance(contents, Union)
+        return isinstance(contents, Union | Mixed)
 
     def split(self, x: Any, use: Callable[[Any], Any]) -> Any:
         """`use(x)`, with a branch for each option if it is a union."""
@@ -206,6 +213,8 @@ class Machine:
                 return use(x)
 
             return self.split_slots(self.store[x], holding)
+        if isinstance(x, Mixed):
+            return self._split_number(x, use)
         if not isinstance(x, Union):
             return use(x)
         # `None` and the like go first: they tend to raise, which leaves the rest outside any branch.
@@ -217,6 +226,23 @@ class Machine:
             return self.branch(self.b.emit(ew.EQUAL, x.tag, const(k)), lambda: cases(k), lambda: cases(*rest))
 
         return cases(*order)
+
+    def _split_number(self, x: Mixed, use: Callable[[Any], Slots], first: int = 0) -> Slots:
+        b, option, dtype = self.b, x.options[first], x.value.dtype
+        known = {x.value: unchecked(b, plain(option), dtype)} if is_constant(plain(option)) else {}
+
+        def folded(y: Any) -> Any:
+            """What follows from a constant is one too. So `1 / max(x, 0.1) ** 2` needs no test for a zero."""
+            value = substituted(b, y.value, known) if type(y) is Number and known else None
+            return Number(value, y.weak, promoted=y.value) if isinstance(value, Const) else y
+
+        def own() -> Slots:
+            return {key: folded(y) for key, y in use(option).items()}
+
+        if first == len(x.flags):
+            return use(option)
+        merge = functools.partial(merge_arms, b, later=x.flags[first + 1 :], known=known)
+        return self.branch(x.flags[first], lambda: self._split_number(x, use, first + 1), own, merge)
 
     def loop(
         self,
@@ -259,7 +285,11 @@ class Machine:
         if self.known.is_changed_in(body):
             outer.statements.pop()  # the loop may yet be unrolled in its place
             raise changed_later()
-        return self.store.enter(start | {key: kinds.rebuild(kind, results) for key, kind in carried.items()})
+        last = {key: kinds.rebuild(kind, results) for key, kind in carried.items()}
+        narrow = {key: kinds.narrowed(x, (end or {}).get(key)) for key, x in last.items()}
+        if any(narrow[key] is not x for key, x in last.items()) and b.proves(limit.form - 1, wish=True):
+            last = narrow  # it runs at least once, so `total = 0` has become what the body makes of it
+        return self.store.enter(start | last)
 
     def _parameters(self, body: Region, carried: dict[Any, Kind]) -> Slots:
         return {

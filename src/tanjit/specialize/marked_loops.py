@@ -34,8 +34,8 @@ def stacked(m: Machine, count: Any, f: Any, kind: str, lanes_last: bool = False)
     b, home, lanes = m.b, m.b.region, index(m.b, count)
 
     def lane(k: Value) -> Any:
-        out = m.call(f, number(k, weak=True))
-        leaves = trees.selected(m, out, trees.is_data)
+        out = trees.unshared(m, m.call(f, number(k, weak=True)))
+        leaves = [trees.settled(m, y) for y in trees.selected(m, out, trees.is_data)]
         return trees.replaced(m, out, [_stack(b, home, lanes, k, y, lanes_last) for y in leaves], trees.is_data)
 
     return _loop(m, lanes, lane, {ops.LANES: kind})

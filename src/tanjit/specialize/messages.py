@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 import re
 import string
@@ -11,13 +12,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tanjit.core.faults import Fault, literal
+from tanjit.core.faults import Fault, Payload, literal
+from tanjit.core.interface import Fixed, sources_in
+from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
-from tanjit.lib.values import Array, Number, Throw, type_name, type_of, value_of
+from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, has_dtypes, number, type_name, type_of, value_of
+from tanjit.specialize import kinds
 from tanjit.specialize.classes import require_inherited
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Caught, Raised, Text, Union, is_constant
+from tanjit.specialize.outputs import Outputs
 from tanjit.specialize.registry import handles
 
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
@@ -57,7 +62,7 @@ def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(m.b.read(x.ref), weak=False)
     if isinstance(x, Raised | Caught) and not spec and conversion != "r":
-        args = arguments_of(x)
+        args = arguments_of(m, x)
         return m.call(intrinsics.formatted, args[0] if len(args) == 1 else args or "", "", "")
     if isinstance(x, Array):
         x = m.call(np.copy, x)
@@ -71,18 +76,22 @@ def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
     raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
 
 
-def arguments_of(error: Raised | Caught) -> tuple[Any, ...]:
+def arguments_of(m: Machine, error: Raised | Caught) -> tuple[Any, ...]:
     require_inherited(error.stands_for, "__init__", "__str__")
     if isinstance(error, Raised):
         return error.args
-    return tuple(
-        (Text(arg, error.details) if error.details else arg.format())
-        if isinstance(arg, str)
-        else error.details[arg[0]]
-        if isinstance(arg, tuple)
-        else arg
-        for arg in error.fault.args
-    )
+    operands = [value_of(m.b, x) for x in error.details]
+    details = tuple(Array(x) if x.is_memory else number(x, weak=x.dtype in PYTHON_TYPES) for x in operands)
+
+    def argument(arg: Any) -> Any:
+        if isinstance(arg, Payload):
+            return m.store.attach(arg.revive(operands))
+        if isinstance(arg, str):
+            has_fields = any(field is not None for _, field, _, _ in string.Formatter().parse(arg))
+            return Text(arg, details) if has_fields else arg.format()
+        return details[arg[0]] if isinstance(arg, tuple) else arg
+
+    return tuple(map(argument, error.fault.args))
 
 
 @handles(repr)
@@ -154,20 +163,41 @@ def _throw(m: Machine, error: Any) -> Any:
             error if isinstance(error, BaseException) else TypeError("exceptions must derive from BaseException")
         )
     args: list[Any] = []
-    numbers: list[Any] = []
+    operands: list[Value] = []
     for k, arg in enumerate(error.args):
-        if isinstance(arg, Number):
-            args.append((len(numbers),))
-            numbers.append(arg)
+        if isinstance(arg, Union):
+            return _for_each_option(m, error.args, k, arg, lambda args: _throw(m, Raised(error.stands_for, args)))
+        if isinstance(arg, Text):
+            args.append(_shifted(arg.template, len(operands)))
+            if (j := next((j for j, x in enumerate(arg.numbers) if has_dtypes(x)), None)) is not None:
+                return m.split(arg.numbers[j], functools.partial(_throw_with_number, m, error, k, j))
+            operands += [value_of(m.b, x) for x in arg.numbers]
+        elif isinstance(arg, Array) or (type(arg) is Number and arg.weak):
+            args.append((len(operands),))
+            operands.append(value_of(m.b, arg))
         elif is_constant(arg) and not isinstance(arg, tuple):
             args.append(literal(arg) if isinstance(arg, str) else arg)
         else:
-            text = arg if isinstance(arg, Union) else m.call(str, arg)
-            if isinstance(text, Union):
-                return _for_each_option(m, error.args, k, text, lambda args: _throw(m, Raised(error.stands_for, args)))
-            args.append(_shifted(text.template, len(numbers)) if isinstance(text, Text) else literal(text))
-            numbers += text.numbers if isinstance(text, Text) else ()
-    m.fail(Fault(error.stands_for, tuple(args)), *(value_of(m.b, x) for x in numbers))
+            args.append(_payload(m, arg, operands))
+    m.fail(Fault(error.stands_for, tuple(args)), *operands)
+
+
+def _throw_with_number(m: Machine, error: Raised, k: int, j: int, option: Any) -> Any:
+    text = error.args[k]
+    text = Text(text.template, (*text.numbers[:j], option, *text.numbers[j + 1 :]))
+    return _throw(m, Raised(error.stands_for, (*error.args[:k], text, *error.args[k + 1 :])))
+
+
+def _payload(m: Machine, x: Any, operands: list[Value]) -> Payload:
+    """Any value, as a copy. What carries it is added to `operands`."""
+    b, start, x = m.b, len(operands), m.store.by_value(x)
+    kind = kinds.kind_of(x, b, None)
+    operands += kinds.flatten(b, kind, x)
+    stand_ins = [b.value(b.root, value.type) for value in operands]
+    plan = Outputs(m, stand_ins).plan(kinds.rebuild(kind, iter(stand_ins[start:])))
+    if not all(isinstance(source, Fixed) for source in sources_in(plan)):
+        raise CompileError(f"an exception with this `{type_name(x)}` in it can't be compiled", "Put numbers in it.")
+    return Payload(plan, lambda values: kinds.rebuild(kind, iter(values[start:])))
 
 
 @handles(intrinsics.unsupported)

@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any, ClassVar
 
 from tanjit.core.faults import Fault
-from tanjit.core.interface import Source
+from tanjit.core.interface import Source, told_apart
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError, Position
 from tanjit.ir.nodes import Definition
@@ -189,6 +189,8 @@ def decompose(x: Any) -> tuple[Any, tuple[Any, ...]] | None:
     """A tag and the parts, for a value that has parts."""
     if isinstance(x, Listed):
         return (Listed, len(x.items)), x.items
+    if isinstance(x, Fields):
+        return (Fields, x.keys, told_apart(x.keys)), (x.values,)
     if isinstance(x, Composite):
         values = tuple(getattr(x, f.name) for f in dataclasses.fields(x))
         return (type(x), *values[: x.static]), values[x.static :]
@@ -201,7 +203,7 @@ def compose(tag: Any, parts: tuple[Any, ...]) -> Any:
     kind, *static = tag
     if issubclass(kind, tuple):
         return tuple.__new__(kind, parts)
-    return Listed(parts) if kind is Listed else kind(*static, *parts)
+    return Listed(parts) if kind is Listed else kind(*static[: getattr(kind, "static", 0)], *parts)
 
 
 def leaves(x: Any) -> Iterator[Any]:

@@ -13,7 +13,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import streams
 from tanjit.lib.rewritten.imitations import ORIGINALS
-from tanjit.lib.values import Array, Number, type_name
+from tanjit.lib.values import Array, Mixed, Number, plain, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import (
@@ -51,6 +51,8 @@ class Outputs:
 
     def plan(self, x: Any) -> Plan:
         match x:
+            case Mixed():
+                return self._number(x.options, x.flags)
             case Number(value, weak):
                 return self._output(value, weak)
             case Array(ref, writable):
@@ -86,6 +88,13 @@ class Outputs:
         raise CompileError(
             f"returning this `{type_name(x)}` can't be compiled", "Return numbers, arrays and containers of them."
         )
+
+    def _number(self, options: Sequence[Any], flags: Sequence[Value]) -> Plan:
+        first = self.plan(plain(options[0]))
+        if not flags:
+            return first
+        later = self._number(options[1:], flags[1:])
+        return Built((self._output(flags[0], weak=True), first, later), results.choose)
 
     def choice(self, x: Union, plan: Callable[[Any], Plan]) -> Plan:
         return Built((self._output(x.tag, weak=True), *map(plan, x.options)), results.choose)

@@ -73,7 +73,7 @@ def _not(m: Machine, x: Any, /) -> Any:
 
 @handles(operator.is_)
 def _is(m: Machine, x: Any, y: Any, /) -> Any:
-    if x is y:
+    if x is y or (isinstance(x, Obj) and any(twin is y for twin in m.store.twins.get(x, ()))):
         return True
     if type_of(x) is not type_of(y):
         return False

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tanjit.core.builder import Builder
 from tanjit.specialize.kinds import ABSENT, is_unchanged
-from tanjit.specialize.objects import Obj, Owned, Union, compose, decompose, leaves, map_leaves
+from tanjit.specialize.objects import Fields, Listed, Obj, Owned, Union, compose, decompose, leaves, map_leaves
 
 Slots = dict[Any, Any]
 """Values by variable, and contents by object."""
@@ -21,6 +21,10 @@ class Store:
         """Objects that a run-time list holds by value, and that therefore must not change."""
         self.original = original
         """What an object from outside held when the call began."""
+        self.copied: set[Obj] = set()
+        """Those whose deep copies, and so what shares with what, the program has."""
+        self.twins: dict[Obj, list[Obj]] = {}
+        """Copies of one object that a transform keeps apart. A change to one is made to all."""
 
     def __getitem__(self, obj: Obj) -> Any:
         return self.contents[obj] if obj in self.contents else self.original(obj)
@@ -29,6 +33,24 @@ class Store:
         obj = Obj(kind)
         self.contents[obj] = contents
         return obj
+
+    def copy_of(self, obj: Obj) -> Obj:
+        """A new object of its class, for the caller to fill."""
+        self.copied.update([obj] if obj.source else [])
+        return self.new(obj.stands_for, None)
+
+    def entwine(self, copies: Iterable[tuple[Obj, Obj]]) -> None:
+        """Make twins of the copies of each object. They come in pairs of an original and a copy."""
+        groups = defaultdict[Obj, list[Obj]](list)
+        for original, copy in copies:
+            groups[self.twins.get(original, [original])[0]].append(copy)
+        self.twins |= {copy: group for group in groups.values() if len(group) > 1 for copy in group}
+
+    def change(self, obj: Obj, contents: Any) -> None:
+        for twin in self.twins.get(obj, ()):
+            if twin is not obj and twin in self.contents:
+                self.contents[twin] = _changed_alike(self.contents[twin], self[obj], contents)
+        self.contents[obj] = contents
 
     def lookup(self, slots: Slots, key: Any) -> Any:
         if key in slots:
@@ -71,16 +93,18 @@ class Store:
         self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj)}
         return {key: x for key, x in slots.items() if not isinstance(key, Obj)}
 
-    def freeze(self, x: Any) -> Any:
-        """The value with each object in it replaced by what it holds."""
+    def by_value(self, x: Any, taken: set[Obj] | None = None) -> Any:
+        """The value with each object in it replaced by what it holds. Those objects are added to `taken`."""
+        if isinstance(x, Owned) or not any(isinstance(y, Obj) for y in leaves(x)):
+            return x
         if not isinstance(x, Obj):
-            return (
-                x
-                if isinstance(x, Owned) or not any(isinstance(y, Obj) for y in leaves(x))
-                else map_leaves(self.freeze, x)
-            )
-        self.frozen.add(x)
-        return Owned(x.stands_for, False, self.freeze(self[x]))
+            return map_leaves(lambda leaf: self.by_value(leaf, taken), x)
+        if taken is not None:
+            taken.add(x)
+        return Owned(x.stands_for, False, self.by_value(self[x], taken))
+
+    def freeze(self, x: Any) -> Any:
+        return self.by_value(x, self.frozen)
 
     def attach(self, x: Any, frozen: bool = False) -> Any:
         if isinstance(x, Owned):
@@ -94,3 +118,14 @@ class Store:
         if all(new is old for new, old in zip(parts, split[1])):
             return x
         return Union(x.tag, parts) if isinstance(x, Union) else compose(split[0], parts)
+
+
+def _changed_alike(own: Any, old: Any, new: Any) -> Any:
+    """The contents `own`, with the entries that differ between `old` and `new`."""
+    if isinstance(own, Fields) and isinstance(old, Fields) and isinstance(new, Fields):
+        before, ours = old.as_dict(), own.as_dict()
+        return Fields.of({k: ours.get(k, x) if before.get(k, ABSENT) is x else x for k, x in new.as_dict().items()})
+    if isinstance(own, Listed) and isinstance(old, Listed) and isinstance(new, Listed):
+        kept = [ours if x is was else x for ours, was, x in zip(own.items, old.items, new.items)]
+        return Listed((*kept, *new.items[len(kept) :]))
+    return new

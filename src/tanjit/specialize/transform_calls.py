@@ -8,7 +8,7 @@ from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.lib.values import constant, index, number
-from tanjit.specialize import custom_rules, derivative, journal, marked_loops, trees
+from tanjit.specialize import custom_rules, derivative, journal, kinds, marked_loops, trees
 from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Foreign, Gradient
 from tanjit.specialize.registry import handles
@@ -45,8 +45,25 @@ def _is_leaf(x: Any) -> bool:
     return isinstance(x, Foreign) or trees.is_data(x)
 
 
-def _with(wanted: Callable[[Any], bool], keep: bool) -> Callable[..., Any]:
-    return lambda m, x, leaves: trees.replaced(m, x, m.call(tuple, leaves), wanted, keep=keep)
+def _on_tree(handler: Callable[..., Any]) -> _Request:
+    """A request about a nest, its first argument. A leaf whose dtype varies takes no split."""
+
+    def on_tree(m: Machine, x: Any, *rest: Any) -> Any:
+        return handler(m, x, *rest) if trees.varies_in_dtype(x) else m.split(x, lambda y: handler(m, y, *rest))
+
+    return request(on_tree, passive=True)
+
+
+def _selecting(wanted: Callable[[Any], bool]) -> _Request:
+    return _on_tree(lambda m, x: tuple(trees.settled(m, leaf) for leaf in trees.selected(m, x, wanted)))
+
+
+def _with(wanted: Callable[[Any], bool], keep: bool) -> _Request:
+    return _on_tree(lambda m, x, leaves: trees.replaced(m, x, m.call(tuple, leaves), wanted, keep=keep))
+
+
+def _conforming(m: Machine, like: Any, what: str, given: Any) -> Any:
+    return m.split(given, lambda option: tuple(trees.matched(m, what, option, like)))
 
 
 PUSH_FORWARD = request(derivative.push_forward)
@@ -59,8 +76,11 @@ REPEATABLY = request(journal.without_effects, passive=True)
 CHECKPOINTED = request(marked_loops.checkpointed, passive=True)
 STACKED = request(marked_loops.stacked)
 AT_MOST = request(_at_most)
-FLOATS = request(lambda m, x: tuple(trees.selected(m, x)))
-LEAVES = request(lambda m, x: tuple(trees.selected(m, x, _is_leaf)))
-WITH_FLOATS = request(_with(trees.is_float, keep=False))
-WITH_LEAVES = request(_with(_is_leaf, keep=True))
-CONFORMING = request(lambda m, what, given, like: tuple(trees.matched(m, what, given, like)))
+FLOATS = _selecting(trees.is_float)
+LEAVES = _selecting(_is_leaf)
+WITH_FLOATS = _with(trees.is_float, keep=False)
+WITH_LEAVES = _with(_is_leaf, keep=True)
+CONFORMING = _on_tree(_conforming)
+"""`(like, what, given)` gives the counterpart in `given` of each float in `like`."""
+UNSHARED = request(trees.unshared, passive=True)
+IS_UNCHANGED = request(lambda m, x, old: kinds.is_unchanged(m.b, x, old), passive=True)

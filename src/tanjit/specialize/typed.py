@@ -28,6 +28,7 @@ from tanjit.lib import arrays, creation, indexing
 from tanjit.lib.values import Array, Throw, is_number, scalar, type_name
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
+from tanjit.specialize.number_kinds import NumberKind
 from tanjit.specialize.objects import Growing, Union
 from tanjit.specialize.predicates import truth
 from tanjit.specialize.registry import HANDLERS, handles
@@ -52,7 +53,7 @@ def _kind(type: Type) -> kinds.Kind:
         return kinds.GrowingKind(kinds.Compound((tuple, len(type.fields)), tuple(map(_kind, type.fields))))
     if isinstance(type, Ref):
         return kinds.ArrayKind(type, True, (None,) * len(type.shape))
-    return kinds.NumberKind(type.dtype, weak=False)
+    return NumberKind(type.dtype, weak=False)
 
 
 def _held(b: Builder, x: Value) -> Any:

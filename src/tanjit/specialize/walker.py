@@ -138,7 +138,7 @@ class Walker:
         return self._received(self.code.ir.block(branch.to), passed) if branch.to else passed
 
     def _received(self, block: Block, passed: Slots) -> Slots:
-        """Types are checked on each way in, since a join would promote a number that has the wrong one."""
+        """Types are checked on each way in, so that a wrong one is an error before the program runs."""
         for v in block.arguments:
             require_type(self.m, passed[v], block.types.get(v), block, v)
         return passed

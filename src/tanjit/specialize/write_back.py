@@ -10,7 +10,7 @@ from typing import Any
 
 from tanjit.core import ops
 from tanjit.core.faults import Fault
-from tanjit.core.interface import Built, Fixed, Interface, Plan, Same, sources_in
+from tanjit.core.interface import Built, Interface, Plan, sources_in
 from tanjit.core.nodes import Value
 from tanjit.core.results import assemble, hand_back
 from tanjit.specialize import kinds
@@ -29,16 +29,6 @@ def changes(m: Machine, outputs: Outputs) -> list[Plan]:
         ):
             plans.append(Built((obj.source, _update(m, outputs, obj, contents)), hand_back))
     return plans
-
-
-def keep_apart(m: Machine) -> None:
-    """A change to one object must not be taken for granted in another that turns out to be the same."""
-    for obj in m.mutated:
-        for other in m.inputs.actual:
-            sources = [x.source for x in (obj, other) if x.source]
-            fixed = all(isinstance(source, Fixed) for source in sources)
-            if other is not obj and other.stands_for is obj.stands_for and not fixed:
-                m.inputs.assume(Same(sources[0], sources[1], negated=True))
 
 
 def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Any) -> Plan:

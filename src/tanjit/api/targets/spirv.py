@@ -52,9 +52,9 @@ def _translated(specialized: Specialized, on: Device | None, *, labelled: bool =
 
 
 def _drop_recoveries(program: Program) -> None:
-    """A call that raises changes none of the caller's objects, so a check need not carry the changes so far."""
+    """A call that raises changes none of the caller's objects, and a check hands back only numbers."""
     for s in program.walk():
-        if s.op is ops.CHECK and s["fault"].recover:
+        if s.op is ops.CHECK:
             s.operands = tuple(itertools.takewhile(lambda x: not x.is_memory, s.operands))
             s.attributes = {"fault": dataclasses.replace(s["fault"], recover=None)}
 

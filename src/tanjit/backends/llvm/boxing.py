@@ -15,6 +15,7 @@ from tanjit.backends.llvm.text import NULL, V, Variable, Writer, literal
 from tanjit.backends.llvm.unboxing import ARGUMENT_COUNT, Unboxer
 from tanjit.backends.llvm.values import Record, Strided, store_element
 from tanjit.core import interface as abi
+from tanjit.core import results
 from tanjit.core.types import List, Ref, Type
 
 
@@ -49,7 +50,11 @@ class Boxer:
             items = self._tuple([follow(part) for part in plan.parts])
             if plan.make is None:
                 return items
-            made = w.call("PyObject_Call", "ptr", self.constant(plan.make), items, NULL)
+            if plan.make is results.choose:
+                place = w.add(w.call("PyLong_AsSsize_t", "i64", w.load(items, "ptr", py.TUPLE_ITEMS)), 1)
+                made = self._shared(w.call("PyTuple_GetItem", "ptr", items, place))
+            else:
+                made = w.call("PyObject_Call", "ptr", self.constant(plan.make), items, NULL)
             w.call("Py_DecRef", "void", items)
             with w.when(w.compare("eq", made, NULL), likely=False):
                 drop()

@@ -374,7 +374,13 @@ compare:
   %key = load ptr, ptr %key.at
   %expected = call ptr @PyTuple_GetItem(ptr %keys, i64 %k)
   %answer = call i32 @PyObject_RichCompareBool(ptr %key, ptr %expected, i32 2)
-  %equal = icmp eq i32 %answer, 1
+  %key.type.at = getelementptr i8, ptr %key, i64 8
+  %key.type = load ptr, ptr %key.type.at
+  %expected.type.at = getelementptr i8, ptr %expected, i64 8
+  %expected.type = load ptr, ptr %expected.type.at
+  %same.type = icmp eq ptr %key.type, %expected.type
+  %same.value = icmp eq i32 %answer, 1
+  %equal = and i1 %same.type, %same.value
   %following = add i64 %k, 1
   br i1 %equal, label %test, label %no
 yes:

@@ -22,6 +22,8 @@ MISMATCH = "mismatch"
 ARGUMENT_COUNT = 2**62
 """The count of references that an argument's header starts with, which tells it from a buffer of ours."""
 _EQUALS = literal(2, "i32")
+_TAKEN_APART = (tuple, frozenset, float, complex, np.generic)
+"""Two equal keys of one such type may still differ."""
 
 
 class Unboxer:
@@ -138,8 +140,12 @@ class Unboxer:
                 self._typed(source, kind)
             case abi.Sized(source, length):
                 self.expect("eq", w.load(self.fetch(source), "i64", py.SIZE), length)
-            case abi.Keyed(source, keys):
+            case abi.Distinct(source, others):
+                self._distinct([source, *others])
+            case abi.Keyed(source, keys) if not any(isinstance(key, _TAKEN_APART) for key in keys):
                 w.require(w.call("tj_has_keys", "i1", self.fetch(source), self.constant(keys)), MISMATCH)
+            case abi.Keyed(source):
+                self._test(abi.Passes(source, assumption.holds))
             case abi.Absent(source):
                 self.expect("eq", self._look_up(source), NULL)
             case abi.Equal(
@@ -169,6 +175,14 @@ class Unboxer:
                 self.objects.append((source, self.fetch(source)))
             case abi.Input(source, kind, scalar):
                 self.inputs.append(self._number(self._typed(source, kind), kind, scalar.dtype))
+
+    def _distinct(self, sources: list[abi.Source]) -> None:
+        w = self.w
+        objects = w.alloca(f"[{len(sources)} x ptr]")
+        for k, source in enumerate(sources):
+            w.store(objects, self.fetch(source), 8 * k)
+        with w.counting(literal(1), literal(len(sources))) as i, w.counting(literal(0), i) as j:
+            self.expect("ne", *(w.load(w.offset(objects, w.mul(k, 8)), "ptr") for k in (i, j)))
 
     def _number(self, found: V, kind: type, dtype: Any) -> Any:
         w = self.w
