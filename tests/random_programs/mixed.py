@@ -45,7 +45,8 @@ _ELEMENTARY = [
 ]
 _COMPLEX = ["abs({})", "({} * {})", "({} + {})"]
 _KEYS = "0 -1 k 1: :-1 ::-1 ::2 :k k: :0 ... ...,0 ...,k :,1: :,:1 0,0 -1,k picks ...,picks".split()
-_LITERALS = "0 1 2 3 -1 200 0.5 -1.5 0.0 True np.inf np.nan 1j".split()
+_REAL_LITERALS = "0 1 2 3 -1 200 0.5 -1.5 0.1 0.0 True np.inf np.nan".split()
+_LITERALS = [*_REAL_LITERALS, "1j"]
 _HANDLED = ["IndexError", "ValueError", "(ZeroDivisionError, OverflowError)", "Trouble", "LookupError", "Exception"]
 
 
@@ -110,6 +111,8 @@ class _Generator(Dice):
 
         def make() -> str:
             operator, cast = f"({{}} {self.pick(*_OPERATORS)} {{}})", f"{{}}.astype(np.{self.pick(*DTYPES)})"
+            if self.chance(0.1):
+                return self.joined()
             if self.chance(0.06):
                 chosen = self.expression(depth - 1)
                 return self.pick(f"{chosen}[{chosen} > 0]", f"np.where({self.leaf()} > 0, {chosen}, {self.leaf()})")
@@ -121,13 +124,25 @@ class _Generator(Dice):
     def number(self) -> str:
         return self.draft(lambda: self.expression(1), lambda x: np.ndim(x) == 0 and not np.iscomplexobj(x))
 
+    def scalar(self) -> str:
+        return self.draft(self.number, np.isscalar)
+
+    def joined(self) -> str:
+        """One of two numbers, most often of two types."""
+        first, second = (self.draft(self.leaf, lambda x: np.isscalar(x) and np.isrealobj(x)) for _ in range(2))
+        second = self.pick(second, self.pick(*_REAL_LITERALS))
+        return self.pick(f"min({first}, {second})", f"max({second}, {first})", f"({first} if k else {second})")
+
     def condition(self) -> str:
         simple = f"{self.number()} {self.pick('<', '>', '==', '>=')} {self.pick('0', '1', self.number())}"
         return self.pick(simple, simple, f"np.any({self.leaf()} == 1)", f"{simple} and k", f"k > 1 or not {simple}")
 
     def like(self, name: str) -> str:
-        """An expression of the variable's own kind, so that paths join with no promotion."""
-        kind = _kind(self.value(name))
+        """A real number of any type for a real number, and otherwise an expression of the variable's own kind."""
+        kind = _kind(old := self.value(name))
+        if np.isscalar(old) and not np.iscomplexobj(old) and self.chance(0.7):
+            text = self.pick(self.scalar(), self.scalar(), self.pick(*_REAL_LITERALS))
+            return f"({text}) % 5" if type(self.value(text)) is int else text
         text = self.draft(lambda: self.expression(self.pick(1, 2)), lambda x: _kind(x) == kind, otherwise=name)
         return f"({text}) % 5" if kind[0] is int else text
 
@@ -177,7 +192,7 @@ class _Generator(Dice):
                 name = self.pick(*self.locals, "state.total", "state.field")
                 return [f"{name} = {self.like(name)}"]
             case "note":
-                number = f"float({self.number()})"
+                number = self.pick(f"float({self.number()})", self.scalar())
                 return [self.pick(f"state.log.append({number})", f"state.add({number})", f"table['a'] = {number}")]
             case "leave":
                 ways = ["raise Trouble(k)", "assert k, 'none'", "return {results}", *["break", "continue"] * 2]

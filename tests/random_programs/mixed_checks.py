@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import tanjit as tj
 from random_programs.checks import Disagreement, load_text
 from random_programs.mixed_inputs import PARAMETERS, MixedCall
+from tanjit.api.compiled import Compiled
 from tanjit.lib.operators import TOO_LARGE
 
 _LOSS = f"""
@@ -29,12 +31,21 @@ class _Unfixed(Exception):
     """Python's own result is not fixed, or is one that tanjit is documented not to give."""
 
 
+def is_compiler_fault(error: Exception) -> bool:
+    """Whether the compiler ran into it, as against refusing the program, or the program raising it."""
+    if isinstance(error, tj.CompileError):
+        return "fault of tanjit's" in error.remedy
+    return any(frame.f_code is Compiled._add_version.__code__ for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def _outcome(f: Callable[..., Any], args: list[Any]) -> tuple[Any, list[Any]]:
     """What is returned or raised, and what the arguments then hold."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             result = f(*args)
         except (ArithmeticError, LookupError, ValueError, AssertionError, TypeError) as error:
+            if is_compiler_fault(error):
+                raise
             result = error
     if any("in cast" in str(each.message) and "invalid" in str(each.message) for each in caught):
         raise _Unfixed  # C leaves a float that no int can hold to the processor
@@ -103,8 +114,8 @@ def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> i
             count += 1
         except _Unfixed:
             continue
-        except tj.CompileError:
-            if way == "native":
+        except tj.CompileError as error:
+            if way == "native" or is_compiler_fault(error):
                 raise
     return count
 

@@ -4,11 +4,13 @@ import os
 
 import pytest
 
-from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests
+from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests, records
 from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
+from tanjit import errors
 from tanjit.analysis.memory import accesses
+from tanjit.api import pipeline
 from tanjit.core import ops
 from tanjit.opt import dead_stores, fills, forward, schedule
 from tanjit.transforms import batching
@@ -60,6 +62,26 @@ def test_programs_over_every_dtype_agree_in_both_modes_and_on_xla(way):
         for seed in range(COUNT)
     ]
     assert sum(compared) >= COUNT // 2
+
+
+@pytest.mark.parametrize("seed", range(2 * COUNT))
+def test_one_compiled_function_takes_records_that_share_in_any_way(seed):
+    assert records.check(records.generate(seed), records.calls(seed), 0)
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 2))
+def test_transforms_take_records_that_share_in_any_way(seed):
+    assert records.check(records.generate(seed), records.calls(seed)[:2], 1)
+
+
+@pytest.mark.parametrize("reported", [True, False])
+@pytest.mark.parametrize("way", ["native", "xla"])
+def test_a_fault_of_the_compilers_is_not_taken_for_a_refusal_or_for_the_programs_error(way, reported, monkeypatch):
+    monkeypatch.setattr(errors, "REPORT_FAULTS", reported)
+    monkeypatch.setattr(pipeline, "_PREPARE", None)
+    source = f"{mixed_inputs.PRELUDE}def program({mixed_inputs.PARAMETERS}):\n    raise TypeError\n"
+    with pytest.raises((TypeError, errors.CompileError)):
+        mixed_checks.check(source, mixed_inputs.calls(0)[:1], 0, [way])
 
 
 PLANTED = {
