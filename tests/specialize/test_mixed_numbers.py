@@ -1,5 +1,7 @@
 """Numbers of different types that meet where paths join, or in a list, each go on behaving as in Python."""
 
+import collections
+import dataclasses
 import itertools
 import math
 
@@ -122,6 +124,17 @@ def test_an_array_of_many_mixed_numbers_compiles_once_for_each_dtype():
 
     agree(rectified, (uniform(16),), (-np.ones(16),))
     assert_same(tj.jacobian(rectified)(uniform(16)), np.diag(1.0 * (uniform(16) > 0)))
+
+
+def test_a_record_of_many_mixed_numbers_is_made_once():
+    names = "abcdefghijklmnopqrst"
+    record, fields = collections.namedtuple("Record", names), dataclasses.make_dataclass("Fields", names)
+
+    def rectified(x):
+        values = [max(0, x[k]) for k in tuple(range(20))]
+        return record(*values), fields(*values).t, dict(**dict(zip(names, values)))
+
+    agree(rectified, (uniform(20),))
 
 
 def hinge(w, x):

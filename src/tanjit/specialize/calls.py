@@ -27,7 +27,7 @@ from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.registry import EMITTERS, REWRITTEN, TABLES, load_imported
 from tanjit.lib.rewritten.imitations import ORIGINALS, transposed
-from tanjit.lib.values import NeedsConstant, Throw, is_number, type_name, type_of
+from tanjit.lib.values import Mixed, NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.naming import module_name, qualified_name, short_name
 from tanjit.specialize import comparisons, foreign, instances, iteration, special_methods
 from tanjit.specialize.classes import owner_of
@@ -124,8 +124,10 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         return call_table(m, fn, args, keywords)
     if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
         return _call_rewritten(m, fn, args, keywords)
-    for x in args[:1] if fn in PASSIVE else (*args, *keywords.values()):
-        if (union := _find_union(m, x, fn)) is not None:
+    # Without an emitter, only the first operands are computed with. To split on the rest would take exponential time.
+    computed = len(args) + len(keywords) if fn in EMITTERS else 2 * (fn in HANDLERS)
+    for k, x in enumerate(args[:1] if fn in PASSIVE else (*args, *keywords.values())):
+        if (k < computed or not isinstance(x, Mixed)) and (union := _find_union(m, x, fn)) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
     return _call_builtin(m, fn, args, keywords)
 
