@@ -128,7 +128,7 @@ def test_an_array_of_many_mixed_numbers_compiles_once_for_each_dtype():
 
 def test_a_record_of_many_mixed_numbers_is_made_once():
     names = "abcdefghijklmnopqrst"
-    record, fields = collections.namedtuple("Record", names), dataclasses.make_dataclass("Fields", names)
+    record, fields = collections.namedtuple("Record", list(names)), dataclasses.make_dataclass("Fields", names)
 
     def rectified(x):
         values = [max(0, x[k]) for k in tuple(range(20))]
