@@ -16,7 +16,7 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import releases
+from tanjit.lib import layouts, releases
 from tanjit.lib.values import (
     Array,
     Items,
@@ -29,7 +29,6 @@ from tanjit.lib.values import (
     is_number,
     is_weak,
     number,
-    rank_of,
     scalar,
     type_name,
 )  # fmt: skip
@@ -54,7 +53,7 @@ def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
     if isinstance(x, Array):
         if dtype is None or dtype == x.ref.dtype:  # by `is`, since NumPy holds float64 equal to None
             return x
-        return Array(b.new(b.cast(b.read(x.ref), dtype), x.ref.ref.order))
+        return Array(b.new(b.cast(b.read(x.ref), dtype), layouts.like(x.ref)))
     if is_number(x):
         return Array(b.new(converted(b, x, dtype or dtype_of(x))))
     if isinstance(x, Items):
@@ -262,12 +261,6 @@ def tensor(b: Builder, x: Any, dtype: DType, extents: Sequence[Value] | None = N
     lead = len(extents) - len(own)
     axes = tuple(None if n is ONE and m is not ONE else lead + k for k, (n, m) in enumerate(zip(own, last)))
     return b.emit(ops.EXPAND, b.cast(b.read(x.ref), dtype), *extents, axes=axes)
-
-
-def memory_order(operands: Sequence[Any], rank: int) -> tuple[int, ...]:
-    """NumPy lays a result out as its operands are, where they agree."""
-    orders = {x.ref.ref.order for x in operands if rank_of(x) == rank > 1 and 1 not in x.ref.ref.shape}
-    return orders.pop() if len(orders) == 1 else c_order(rank)
 
 
 def result(b: Builder, x: Value, order: tuple[int, ...] | None = None) -> Any:

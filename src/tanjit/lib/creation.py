@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
 from tanjit.core.types import DTYPES, FLOAT, INT, DType, Layout, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, shaping, slabs
+from tanjit.lib import arrays, indexing, layouts, shaping, slabs
 from tanjit.lib.operators import as_number
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import (
@@ -44,7 +44,7 @@ def layout_for(order: Any, rank: int, like: Value | None = None) -> tuple[int, .
         raise Throw(ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
     fortran = c_order(rank)[::-1]
     if like is not None and like.rank == rank and letter in "AK":
-        return like.ref.order if letter == "K" or like.ref.layout == Layout.packed(fortran) else c_order(rank)
+        return layouts.like(like) if letter == "K" else fortran if layouts.is_fortran(like) else c_order(rank)
     return fortran if letter == "F" else c_order(rank)
 
 
@@ -163,7 +163,13 @@ def _packed(b: Builder, x: Array, layout: tuple[int, ...], may_copy: bool) -> Ar
     turned = shaping.permuted(b, x, layout).ref
     already = b.emit(ops.CONTIGUOUS, turned)
     b.check(TRUE if may_copy else already, ValueError, _MUST_COPY)
-    (ref,) = b.branch(already, lambda: [x.ref], lambda: [b.new(b.read(x.ref), layout)])
+
+    def itself() -> list[Value]:
+        """With that layout in its type, so that what is made from it has it too."""
+        ordered = turned if turned.ref.order == c_order(turned.rank) else b.emit(ops.RESHAPE, turned, *b.shape(turned))
+        return [b.rearranged(ordered, layout, b.shape(x.ref))]
+
+    (ref,) = b.branch(already, itself, lambda: [b.new(b.read(x.ref), layout)])
     return Array(ref, x.writable or None)
 
 
@@ -284,11 +290,9 @@ def _linspace(
         b.check(
             some, CompileError, "the step of np.linspace is a float, and not an array, without two points: test `num`"
         )
-    return (
-        (samples, arrays.result(b, b.where(some, step, const(np.nan, kind))))
-        if constant(b, retstep, "`retstep`")
-        else samples
-    )
+    retstep = constant(b, retstep, "`retstep`")
+    results = (samples, arrays.result(b, b.where(some, step, const(np.nan, kind)))) if retstep else samples
+    return layouts.as_original(b, results, np.linspace, *ends, 2, retstep=retstep, axis=place)
 
 
 @emits(np.eye)

@@ -16,9 +16,9 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ZERO, Value
-from tanjit.core.types import FLOAT, INT
+from tanjit.core.types import FLOAT, INT, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, native_draws
+from tanjit.lib import arrays, indexing, layouts, native_draws
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import CALLS_PYTHON, EMITTERS
@@ -236,7 +236,10 @@ def _choice(
     shape = _shape(b, size, ())
     given = {"a": count, "replace": replace, "p": _operand(b, p), **options, **_sized(shape)}
     positions = _drawn(b, stream, "choice", given, shape, 0)
-    return _picked(b, population, positions, axis) if rank_of(population) else positions
+    if not rank_of(population):
+        return positions
+    picked = _picked(b, population, positions, axis)
+    return picked if shape is None else layouts.stored(b, picked, c_order(rank_of(picked)))  # as `take` gives it
 
 
 def _order(b: Builder, stream: Stream, n: Value) -> Array:

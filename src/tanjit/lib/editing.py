@@ -12,7 +12,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, TRUE, ZERO, Value
 from tanjit.core.types import BOOL, INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, creation, indexing, joining, rearranging, shaping, slabs
+from tanjit.lib import arrays, creation, indexing, joining, layouts, rearranging, shaping, slabs
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, Items, Throw, dtype_of, index, is_number, number, rank_of
 
@@ -52,8 +52,15 @@ def _delete(b: Builder, arr: Any, obj: Any, axis: Any = None) -> Any:
         arrays.require_equal(b, b.shape(key.ref)[0], n, message)
     if is_number(key) and dtype_of(key).kind in "iu":
         i = indexing.position(b, index(b, key), n, _OUT_OF_BOUNDS)
-        return joining.concatenate(b, _around(b, ref, place, i, b.add(i, ONE)), place)
-    return Array(b.new(slabs.gathered(b, ref, place, b.read(_others(b, n, key).ref))))
+        return _c_or_fortran(b, joining.concatenate(b, _around(b, ref, place, i, b.add(i, ONE)), place), ref)
+    rest = Array(b.new(slabs.gathered(b, ref, place, b.read(_others(b, n, key).ref))))
+    if isinstance(key, slice) or (dtype_of(key) != BOOL and all(m is ONE for m in arrays.shape_of(b, key))):
+        return _c_or_fortran(b, rest, ref)
+    return layouts.as_original(b, rest, np.delete, Array(ref), [], place)
+
+
+def _c_or_fortran(b: Builder, edited: Array, source: Value) -> Array:
+    return layouts.stored(b, edited, creation.layout_for("A", source.rank, source))
 
 
 @emits(np.insert)
@@ -87,14 +94,14 @@ def _insert_run(b: Builder, ref: Value, axis: int, at: Value, new: Array) -> Arr
     run = creation.allocate(b, slabs.replaced(b.shape(ref), axis, b.shape(new.ref)[axis]), ref.dtype)
     arrays.assign(b, run, new)
     before, after = _around(b, ref, axis, at, at)
-    joined: Array = joining.concatenate(b, [before, run, after], axis)
-    return joined
+    return _c_or_fortran(b, joining.concatenate(b, [before, run, after], axis), ref)
 
 
 def _insert_each(b: Builder, ref: Value, axis: int, places: Value, new: Array) -> Array:
     """A counting sort tells where each new slice lands: after the old ones and the new ones that precede it."""
     n, (count,) = b.shape(ref)[axis], b.shape(places)
-    out = creation.allocate(b, slabs.replaced(b.shape(ref), axis, b.add(n, count)), ref.dtype)
+    order = creation.layout_for("A", ref.rank, ref)
+    out = creation.allocate(b, slabs.replaced(b.shape(ref), axis, b.add(n, count)), ref.dtype, order)
     free, landed = b.new(b.emit(ops.EXPAND, ZERO, b.add(n, ONE), axes=())), b.alloc([count], INT)
     b.repeat(count, lambda i: b.accumulate(free, ONE, b.read(places, i)))
 

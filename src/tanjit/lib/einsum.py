@@ -15,7 +15,7 @@ import numpy as np
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
+from tanjit.lib import arrays, layouts
 from tanjit.lib.contraction import Factor, Labels, contract_all
 from tanjit.lib.creation import layout_for
 from tanjit.lib.registry import emits
@@ -115,4 +115,7 @@ def _einsum(
         for x, labels in zip(views, distinct)
     ]
     total = b.cast(contract_all(b, factors, output), targets[0] if targets else kind)
-    return arrays.deliver(b, total, out, "einsum", layout_for(order, total.rank))
+    result = arrays.deliver(b, total, out, "einsum", layout_for(order, total.rank))
+    if out is not None:
+        return result
+    return layouts.as_original(b, result, np.einsum, subscripts, *operands, optimize=optimize, order=order)

@@ -16,7 +16,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import const
 from tanjit.core.types import FLOAT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
+from tanjit.lib import arrays, layouts
 from tanjit.lib.formulas import Expression, apply, define, in_double, log1p, where
 from tanjit.lib.registry import EMITTERS
 from tanjit.lib.ufuncs import loop_dtypes
@@ -96,7 +96,7 @@ def _call_with_two_results(
     for y, target in zip(formula(*xs), targets):
         if target is None:
             whole = y.value if y.value.rank or not extents else b.emit(ops.EXPAND, y.value, *extents, axes=())
-            results.append(arrays.result(b, whole, arrays.memory_order(operands, len(extents))))
+            results.append(arrays.result(b, whole, layouts.elementwise([*operands, mask, *targets], len(extents))))
             continue
         arrays.require_castable(y.dtype, target.ref.dtype, name)
         b.write(arrays.writable(target), b.where(chosen, b.cast(y.value, target.ref.dtype), b.read(target.ref)))

@@ -17,7 +17,7 @@ from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines import Reversal
-from tanjit.lib import arrays, slabs
+from tanjit.lib import arrays, layouts, shaping, slabs
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import CALLS_PYTHON, EMITTERS, emits
 from tanjit.lib.values import Array, Number, Throw, constant, dtype_of, index, is_number, number, scalar
@@ -88,7 +88,9 @@ def _along(transform: Transform, b: Builder, a: Any, n: Any = None, axis: Any = 
         index(b, n) if n is not None else b.multiply(b.subtract(own, ONE), _TWO) if transform is np.fft.irfft else own
     )
     b.check(b.emit(ew.LESS, ZERO, count), ValueError, "Invalid number of FFT data points ({}) specified.", count)
-    return Array(_run(b, transform, x, count, k, _checked_norm(norm)))
+    order = layouts.like(x)  # the result is laid out as the operand is
+    y = _run(b, transform, shaping.permuted(b, Array(x), order).ref, count, order.index(k), _checked_norm(norm))
+    return shaping.permuted(b, Array(y), [order.index(axis) for axis in range(x.rank)])
 
 
 def _over(
@@ -159,7 +161,7 @@ def _shift(inverse: bool, b: Builder, x: Any, axes: Any = None) -> Array:
     ref = arrays.as_array(b, x).ref
     for axis in range(ref.rank) if axes is None else axes if isinstance(axes, tuple | list) else [axes]:
         k = arrays.as_axis(b, axis, ref.rank)
-        n, rolled = b.shape(ref)[k], b.alloc(b.shape(ref), ref.dtype, ref.ref.order)
+        n, rolled = b.shape(ref)[k], b.alloc(b.shape(ref), ref.dtype, layouts.like(ref))
         by = b.subtract(n, _half(b, n)) if inverse else _half(b, n)
         rest = b.subtract(n, by)
         for target, source, count in ((by, ZERO, rest), (ZERO, rest, by)):

@@ -14,7 +14,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, joining, operators, rearranging, shaping, slabs
+from tanjit.lib import arrays, indexing, joining, layouts, operators, rearranging, shaping, slabs
 from tanjit.lib.registry import EMITTERS, SUBSCRIPTS, emits
 from tanjit.lib.ufuncs import call_ufunc
 from tanjit.lib.values import Array, Items, Throw, constant, dtype_of, is_number, promote, scalar
@@ -180,4 +180,5 @@ def _geomspace(
     if constant(b, endpoint, "`endpoint`"):
         y = b.where(b.emit(ew.EQUAL, i, b.subtract(extents[0], ONE)), spread(last), y)
     y = b.where(b.cast(i, BOOL), y, spread(first))
-    return _as_dtype(b, rearranging.moveaxis(b, Array(b.new(y)), 0, axis), dtype)
+    samples = layouts.as_original(b, Array(b.new(y)), np.geomspace, *given, 2)
+    return _as_dtype(b, rearranging.moveaxis(b, samples, 0, axis), dtype)

@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, TRUE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, INT
-from tanjit.lib import arrays, masks
+from tanjit.lib import arrays, layouts, masks
 from tanjit.lib.registry import SUBSCRIPTS, emits
 from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of
 
@@ -181,7 +181,7 @@ def nonzero(b: Builder, a: Any) -> tuple[Array, ...]:
     mask = arrays.as_array(b, a, BOOL).ref
     if not mask.rank:
         raise Throw(ValueError("Calling nonzero on 0d arrays is not allowed."))
-    return tuple(map(Array, masks.positions(b, mask)))
+    return tuple(map(Array, masks.positions(b, mask, interleaved=True)))
 
 
 def coordinates(b: Builder, ref: Value, key: Any) -> tuple[Value, list[Value], list[Value]]:
@@ -219,7 +219,7 @@ def _gathered_order(selection: _Selection, rank: int) -> tuple[int, ...]:
     view, picks = selection.view, selection.picks
     sliced = [axis for axis in range(view.rank) if axis not in picks]
     if not sliced:
-        return arrays.memory_order(list(picks.values()), rank)
+        return layouts.elementwise(list(picks.values()), rank)
     place, width = min(picks) if selection.adjacent else 0, rank - len(sliced)
     inner = [sliced.index(axis) for axis in view.ref.order if axis in sliced]
     return (*range(place, place + width), *(k if k < place else k + width for k in inner))
@@ -240,7 +240,7 @@ def getitem(b: Builder, a: Any, key: Any) -> Any:
     if selection.is_element:
         return number(b.read(selection.view))
     if selection.copies:
-        return Array(b.new(b.read(selection.view), selection.view.ref.order))
+        return Array(b.new(b.read(selection.view), layouts.like(selection.view)))
     return Array(selection.view, a.writable)
 
 

@@ -13,7 +13,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, creation, indexing, operators, rearranging, shaping, slabs
+from tanjit.lib import arrays, creation, indexing, layouts, operators, rearranging, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import (
     Array,
@@ -88,7 +88,7 @@ def _join(b: Builder, parts: Parts, axis: Any, out: Any = None, dtype: Any = Non
     kind = kind if out is None else dtype_of(arrays.output(out))
     for part in samples:
         arrays.require_cast(part.ref.dtype, kind, casting)
-    order = arrays.memory_order(samples, len(shape))
+    order = layouts.joined(samples, place)
     joined = creation.allocate(b, slabs.replaced(shape, place, total), kind, order)
 
     def store(part: Value, offset: Value) -> None:
@@ -188,7 +188,7 @@ def _survey(b: Builder, blocks: Any) -> tuple[int, int]:
 def block(b: Builder, arrays: Any) -> Array:
     depth, rank = _survey(b, arrays)
     whole = _assembled(b, arrays, depth, max(depth, rank))
-    return whole if depth else Array(b.new(b.read(whole.ref)))
+    return whole if depth else Array(b.new(b.read(whole.ref), layouts.like(whole.ref)))
 
 
 def _assembled(b: Builder, blocks: Any, depth: int, rank: int) -> Array:

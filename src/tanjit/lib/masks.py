@@ -15,10 +15,15 @@ from tanjit.core.types import BOOL, INT, Ref
 _BLOCK_BITS = 6
 
 
-def positions(b: Builder, mask: Value) -> list[Value]:
-    """For each axis, a new array of the indices of the true elements."""
+def positions(b: Builder, mask: Value, *, interleaved: bool = False) -> list[Value]:
+    """For each axis, a new array of the indices of the true elements. `interleaved` ones are columns of one matrix."""
     count = b.emit(ew.MAXIMUM, b.reduce(b.cast(b.read(mask), INT), "add", range(mask.rank)), ZERO)
-    found = [b.alloc([b.add(count, ONE)], INT) for _ in range(mask.rank)]
+    room = b.add(count, ONE)
+    if interleaved and mask.rank > 1:
+        table = b.alloc([room, const(mask.rank)], INT)
+        found = [b.view(Window(table, (0, None), (ZERO, const(k)), (ONE, ZERO), (room,))) for k in range(mask.rank)]
+    else:
+        found = [b.alloc([room], INT) for _ in range(mask.rank)]
     *outer, n = b.shape(mask)
 
     def scan(at: tuple[Value, ...], start: Value, length: Value, total: Value) -> Sequence[Value]:

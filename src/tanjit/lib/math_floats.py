@@ -15,7 +15,7 @@ from tanjit.core import special as sp
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Op
 from tanjit.core.types import FLOAT, INT
-from tanjit.lib import arrays, float_parts
+from tanjit.lib import arrays, float_parts, layouts
 from tanjit.lib.complex_forms import as_complex
 from tanjit.lib.formulas import Expression, apply, where
 from tanjit.lib.math_module import DOMAIN, RANGE
@@ -105,7 +105,8 @@ def _i0(b: Builder, x: Any) -> Array:
     if dtype.kind == "c":
         raise Throw(TypeError("i0 not supported for complex values"))
     y = apply(sp.BESSEL_I, 0, Expression(b, arrays.tensor(b, operand, FLOAT)))
-    return Array(b.new(y.astype(dtype if dtype.kind == "f" else FLOAT).value))
+    y = y.astype(dtype if dtype.kind == "f" else FLOAT)
+    return Array(b.new(y.value, layouts.elementwise([operand], y.value.rank)))
 
 
 @emits(np.fix)

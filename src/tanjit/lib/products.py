@@ -13,7 +13,7 @@ from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, releases, shaping
+from tanjit.lib import arrays, indexing, layouts, releases, shaping
 from tanjit.lib.contraction import Factor, contract
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import KERNELS, call_ufunc
@@ -209,3 +209,6 @@ def cross(
     for k, part in enumerate(parts):
         builder.write(indexing.getitem(builder, out, (..., k)).ref, part)
     return shaping.permuted(builder, out, [*range(place), len(extents), *range(place, len(extents))])
+
+
+layouts.follow_originals(np.dot, np.ndarray.dot, np.matmul, operator.matmul, np.inner, np.vecdot, np.kron)

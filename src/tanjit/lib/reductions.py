@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, shaping, slabs
+from tanjit.lib import arrays, indexing, layouts, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, is_nan
 from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, promote, scalar
@@ -72,9 +72,9 @@ class Reduction:
         """A reduced value, repeated along the axes again."""
         return self.b.emit(ops.EXPAND, y, *self.b.shape(self.array.ref), axes=self.kept)
 
-    def deliver(self, y: Value, out: Any, name: str, c_ordered: bool = False) -> Any:
+    def deliver(self, y: Value, out: Any, name: str, where: Any = True, c_ordered: bool = False) -> Any:
         """The axes that are left keep their order in memory, which decides whether a `ravel` of them is a view."""
-        order = arrays.memory_order([] if c_ordered else [self.array], self.array.ref.rank)
+        order = layouts.elementwise([] if c_ordered else [self.array, where], self.array.ref.rank)
         if self.keepdims:
             y = self.b.emit(ops.EXPAND, y, *self.result_shape, axes=self.kept)
         else:
@@ -115,7 +115,9 @@ def _sum(
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
     y = r.reduce(r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 0), "add")
-    return r.deliver(y if initial is None else KERNELS[np.add](b, y, arrays.element(b, initial, y.dtype)), out, "add")
+    return r.deliver(
+        y if initial is None else KERNELS[np.add](b, y, arrays.element(b, initial, y.dtype)), out, "add", where
+    )
 
 
 def _sample(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
@@ -151,7 +153,7 @@ def _mean(
     where: Any = True,
 ) -> Any:
     r = _sample(b, a, axis, keepdims)
-    return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean")
+    return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean", where)
 
 
 def _spread(
@@ -184,7 +186,7 @@ def _spread(
     square = b.cast(b.multiply(deviation, KERNELS[np.conjugate](b, deviation)), real_dtype(deviation.dtype))
     kind = arrays.as_dtype(dtype) if dtype is not None else square.dtype if square.dtype.kind == "f" else FLOAT
     variance = _average(r, b.cast(square, kind), where, ddof if correction is None else correction)
-    return r.deliver(b.emit(ew.SQRT, variance) if root else variance, out, "var")
+    return r.deliver(b.emit(ew.SQRT, variance) if root else variance, out, "var", where)
 
 
 def _ordered(r: Reduction) -> Value:
@@ -217,7 +219,9 @@ def _extreme(
         y = b.where(r.reduce(is_nan(b, x), "minimum"), const(np.nan, x.dtype), y)
     else:
         y = r.reduce(r.masked(x, where, identity), by)
-    return r.deliver(y if initial is None else KERNELS[ufunc](b, y, arrays.element(b, initial, y.dtype)), out, by)
+    return r.deliver(
+        y if initial is None else KERNELS[ufunc](b, y, arrays.element(b, initial, y.dtype)), out, by, where
+    )
 
 
 def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
@@ -236,7 +240,7 @@ def _quantify(
     by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
     r = Reduction.of(b, a, axis, keepdims)
-    return r.deliver(r.reduce(r.masked(r.values(BOOL), where, by == "minimum"), by), out, by)
+    return r.deliver(r.reduce(r.masked(r.values(BOOL), where, by == "minimum"), by), out, by, where)
 
 
 for _emitter, _option, _names in (
@@ -303,13 +307,16 @@ def _prod(
     for k in reversed(r.axes):
         y = _running(np.multiply, b, Array(b.new(y)), k, y.dtype)
     return r.deliver(
-        y if initial is None else KERNELS[np.multiply](b, y, arrays.element(b, initial, y.dtype)), out, "multiply"
+        y if initial is None else KERNELS[np.multiply](b, y, arrays.element(b, initial, y.dtype)),
+        out,
+        "multiply",
+        where,
     )
 
 
 def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     x, k = shaping.flat_or_along(b, a, axis, scalars=True)
-    steps = b.alloc(b.shape(x.ref), _total_dtype(x, dtype, out), arrays.memory_order([x], x.ref.rank))
+    steps = b.alloc(b.shape(x.ref), _total_dtype(x, dtype, out), layouts.elementwise([x], x.ref.rank))
     _running(ufunc, b, x, k, steps.dtype, steps)
     return Array(steps) if out is None else _deliver(b, b.read(steps), out, ufunc.__name__)
 

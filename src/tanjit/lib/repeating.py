@@ -14,7 +14,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, creation, operators, shaping, slabs
+from tanjit.lib import arrays, creation, layouts, operators, shaping, slabs
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, Throw, constant, index
 
@@ -96,7 +96,7 @@ def _roll(b: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
         k = arrays.as_axis(b, along, len(shape))
         step = index(b, operators.to_int(b, amount))
         moves[k] = _wrapped(b, b.add(_wrapped(b, step, shape[k]), moves[k]) if k in moves else step, shape[k])
-    out = b.alloc(shape, x.ref.dtype, x.ref.ref.order)
+    out = b.alloc(shape, x.ref.dtype, layouts.like(x.ref))
     pieces = [(out, x.ref)]
     for k, move in moves.items():
         rest = b.subtract(shape[k], move)

@@ -11,7 +11,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value, const
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, operators, releases
+from tanjit.lib import arrays, layouts, operators, releases
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import is_finite
 from tanjit.lib.values import (
@@ -55,7 +55,8 @@ def _round(b: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if not releases.ROUND_COPIES_INTS and isinstance(a, Array) and dtype.kind in "iu" and digits >= 0 and out is None:
         return a
     y = _scaled(b, arrays.tensor(b, x, np.dtype(np.float16) if dtype.kind == "b" else dtype), digits)
-    return arrays.deliver(b, y, out, "round", arrays.memory_order([x], y.rank))
+    result = arrays.deliver(b, y, out, "round", layouts.elementwise([x], y.rank))
+    return layouts.as_original(b, result, np.round, x, digits) if out is None else result
 
 
 @emits(round)

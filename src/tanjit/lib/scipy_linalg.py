@@ -18,7 +18,7 @@ from tanjit.core.lapack import integer_dtype
 from tanjit.core.nodes import ZERO, Value, const
 from tanjit.core.types import FLOAT, INT, real_dtype
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, shaping
+from tanjit.lib import arrays, layouts, shaping
 from tanjit.lib.linalg import functions, norms, solving, spectra
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.linalg.stacks import as_column, first_column, flag, in_double, require_same, result_dtype, squares
@@ -314,3 +314,7 @@ def _circulant(b: Builder, c: Any) -> Any:
     grid = column.expand(column.shape * 2, 0)
     lag = grid.indices(0) - grid.indices(1)
     return arrays.result(b, b.read(column.ref, (lag < 0).choose(lag + lag.of(column.shape[0]), lag).value))
+
+
+layouts.follow_originals(sl.solve, sl.solve_triangular, sl.cholesky, sl.cho_factor, sl.cho_solve, sl.inv)
+layouts.follow_originals(sl.lu_factor, sl.lu_solve, sl.eigh, sl.svd, sl.norm)

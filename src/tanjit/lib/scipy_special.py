@@ -18,7 +18,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Op
 from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, formulas, whole_numbers
+from tanjit.lib import arrays, formulas, layouts, whole_numbers
 from tanjit.lib.formulas import Expression, apply, exp, log, log1p, real_operands, weighted, where, xlogy
 from tanjit.lib.reductions import Reduction
 from tanjit.lib.registry import emits
@@ -199,3 +199,7 @@ def _logsumexp(
         sign = where(empty, -1, apply(ew.SIGN, total))
         return r.deliver(y.value, None, "logsumexp"), r.deliver(sign.value, None, "logsumexp")
     return r.deliver(where(total < 0, math.nan, y).value, None, "logsumexp")
+
+
+layouts.follow_originals(special.polygamma, special.factorial, special.comb)
+layouts.follow_originals(special.softmax, special.log_softmax, special.logsumexp)

@@ -13,7 +13,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const, is_const
 from tanjit.core.types import Layout, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
+from tanjit.lib import arrays, layouts
 from tanjit.lib.operators import only_element, to_int
 from tanjit.lib.registry import attribute, emits
 from tanjit.lib.values import (
@@ -93,7 +93,7 @@ def _conjugate(b: Builder, a: Any) -> Any:
     if dtype_of(a).kind != "c":
         return _as_int(b, a)
     z = b.emit(ew.CONJUGATE, arrays.tensor(b, a, dtype_of(a)))
-    return number(z, weak=True) if is_weak(a) else arrays.result(b, z, arrays.memory_order([a], z.rank))
+    return number(z, weak=True) if is_weak(a) else arrays.result(b, z, layouts.elementwise([a], z.rank))
 
 
 @emits(np.ndarray.item)
@@ -148,6 +148,25 @@ def _view_or_copy(b: Builder, a: Array, extents: Sequence[Value], viewable: Valu
     return Array(ref, a.writable or None)
 
 
+def _regrouped(b: Builder, a: Array, extents: Sequence[Value]) -> Array | None:
+    """The view that keeps an order other than C's, where a reshape only regroups axes that are adjacent in memory."""
+    stored, shape = layouts.long_axes(a.ref), b.shape(a.ref)
+    old, new = sorted(stored), [k for k, n in enumerate(extents) if n is not ONE]
+    if stored == old:
+        return None
+    places: dict[int, list[int]] = {}
+    for end in (0, -1):
+        while len(old) > 1 and len(new) > 1 and b.equal(shape[old[end]].form, extents[new[end]].form, wish=True):
+            places[old.pop(end)] = [new.pop(end)]
+    first = stored.index(old[0])
+    if stored[first : first + len(old)] != old or not (len(old) == 1 or a.ref.ref.layout.dense):
+        return None
+    places[old[0]] = new
+    order = [*(k for k, n in enumerate(extents) if n is ONE), *(k for axis in stored for k in places.get(axis, ()))]
+    view = b.emit(ops.RESHAPE, permuted(b, a, a.ref.ref.order).ref, *(extents[k] for k in order))
+    return Array(b.rearranged(view, order, extents), a.writable)
+
+
 def _in_order(b: Builder, a: Any, order: Any) -> Array:
     """The array with its axes turned so that C order visits it in NumPy's `order`."""
     if order not in ("C", "F", None):
@@ -182,7 +201,7 @@ def reshape(b: Builder, a: Any, shape: Any, order: Any = "C") -> Array:
     if _is_packed(x):
         y = Array(b.emit(ops.RESHAPE, x.ref, *extents), x.writable)
     else:
-        y = _view_or_copy(b, x, extents, b.emit(ops.RESHAPABLE, x.ref, *extents))
+        y = _regrouped(b, x, extents) or _view_or_copy(b, x, extents, b.emit(ops.RESHAPABLE, x.ref, *extents))
     return _in_order(b, y, order)
 
 

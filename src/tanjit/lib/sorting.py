@@ -18,7 +18,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines import Gives, Reversal
 from tanjit.core.types import INT
-from tanjit.lib import arrays, indexing, shaping, slabs
+from tanjit.lib import arrays, indexing, layouts, shaping, slabs
 from tanjit.lib.registry import emits
 from tanjit.lib.ufuncs import is_nan
 from tanjit.lib.values import Array, Throw, constant, dtype_of, number
@@ -171,7 +171,7 @@ def _argsort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = 
 def _sort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
     stable = _check_options(b, kind=kind, order=order, stable=stable)
     x, k = shaping.flat_or_along(b, a, axis)
-    return Array(b.new(_sorted_values(b, x, k, stable=stable), x.ref.ref.order))
+    return Array(b.new(_sorted_values(b, x, k, stable=stable), layouts.like(x.ref)))
 
 
 @emits(np.ndarray.sort)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
+from tanjit.core.types import c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, shaping
+from tanjit.lib import arrays, indexing, layouts, shaping
 from tanjit.lib.reductions import Reduction
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, constant, dtype_of, number
@@ -73,6 +75,24 @@ def chained(a: Any, b: Any) -> Any:
 def _chained(b: Builder, x: Any, y: Any) -> Array:
     dtype, extents = np.result_type(dtype_of(x), dtype_of(y)), arrays.shape_of(b, x)
     return Array(b.new(b.emit(ew.CHAIN, *(arrays.tensor(b, z, dtype, extents) for z in (x, y)))))
+
+
+def laid_out(result: T, original: Callable[..., Any], /, *args: Any, **keywords: Any) -> T:
+    """A new array or a tuple of them, in the memory order that `original(*args, **keywords)` would give."""
+    return result
+
+
+emits(laid_out)(layouts.as_original)
+
+
+def in_c_order(result: Any) -> Any:
+    """A new array, in C order."""
+    return np.ascontiguousarray(result)
+
+
+@emits(in_c_order)
+def _in_c_order(b: Builder, result: Array) -> Array:
+    return layouts.stored(b, result, c_order(result.ref.rank))
 
 
 def axes_of(a: Any, axis: Any) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, joining, rearranging, shaping, slabs
+from tanjit.lib import arrays, indexing, joining, layouts, masks, rearranging, shaping, slabs
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import (
     Array,
@@ -298,8 +298,9 @@ def _flatnonzero(b: Builder, a: Any) -> Array:
 @emits(np.argwhere)
 def _argwhere(b: Builder, a: Any) -> Array:
     x = arrays.as_array(b, a)
-    found = joining.stack(b, indexing.nonzero(b, rearranging.at_least(1, b, x)), 1)
-    return Array(slabs.slab(b, found.ref, 1, ZERO, const(x.ref.rank)))
+    mask = arrays.as_array(b, rearranging.at_least(1, b, x), BOOL).ref
+    found = joining.stack(b, list(map(Array, masks.positions(b, mask))))
+    return shaping.permuted(b, Array(slabs.slab(b, found.ref, 0, ZERO, const(x.ref.rank))), (1, 0))
 
 
 @emits(np.count_nonzero)
@@ -334,11 +335,21 @@ def _indices(b: Builder, x: Any) -> Array:
 
 @emits(np.unravel_index)
 def _unravel_index(b: Builder, indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
-    extents, flat = _in_c_order(arrays.as_shape(b, shape), order), arrays.tensor(b, _indices(b, indices), INT)
+    extents, given = _in_c_order(arrays.as_shape(b, shape), order), _indices(b, indices)
+    flat = arrays.tensor(b, given, INT)
     if flat.rank and not extents:
         raise Throw(ValueError("multiple indices are not supported for 0d arrays"))
     _placed(b, flat, checked_size(b, extents), "raise", "an index is out of bounds for the shape")
-    return tuple(arrays.result(b, i) for i in _in_c_order(unravelled(b, flat, extents), order))
+    found = _in_c_order(unravelled(b, flat, extents), order)
+    if not flat.rank:
+        return tuple(map(number, found))
+    # As in NumPy, they are views of one array, along its innermost axis.
+    layout = (*layouts.elementwise([given], flat.rank), flat.rank)
+    table = Array(b.alloc([*b.shape(flat), const(len(found))], INT, layout))
+    columns = tuple(indexing.getitem(b, table, (..., k)) for k in range(len(found)))
+    for column, i in zip(columns, found):
+        b.write(column.ref, i)
+    return columns
 
 
 @emits(np.ravel_multi_index)
@@ -352,4 +363,4 @@ def _ravel_multi_index(b: Builder, multi_index: Any, dims: Any, mode: Any = "rai
     for part, n, how in _in_c_order(list(zip(rearranging.broadcast_arrays(b, *parts), shape, modes)), order):
         i = _placed(b, arrays.tensor(b, part, INT), n, how, "invalid entry in coordinates array")
         flat = b.add(b.multiply(flat, n), i)
-    return arrays.result(b, flat)
+    return arrays.result(b, flat, layouts.elementwise(parts, flat.rank))

@@ -14,7 +14,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import FLOAT, INT
-from tanjit.lib import arrays, creation, indexing, shaping, slabs, taking
+from tanjit.lib import arrays, creation, indexing, layouts, masks, shaping, slabs, taking
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import Array, Throw, constant, index, number
 
@@ -117,17 +117,18 @@ def _tri(b: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT) -> A
     return Array(b.new(b.cast(_triangle(b, True, _matrix_shape(b, N, M), k), arrays.as_dtype(dtype))))
 
 
-def _keep_triangle(lower: bool, b: Builder, m: Any, k: Any = 0) -> Array:
+def _keep_triangle(lower: bool, b: Builder, m: Any, k: Any = 0) -> Any:
     x = arrays.as_array(b, m)
     if not x.ref.rank:
         raise Throw(TypeError("a triangle needs an array of at least one dimension"))
     extents = b.shape(x.ref) * (2 if x.ref.rank == 1 else 1)
     values = arrays.tensor(b, x, x.ref.dtype, extents)
-    return Array(b.new(b.where(_triangle(b, lower, extents, k), values, const(0, values.dtype))))
+    kept = Array(b.new(b.where(_triangle(b, lower, extents, k), values, const(0, values.dtype))))
+    return layouts.as_original(b, kept, np.tril, x)
 
 
 def _triangle_indices(lower: bool, b: Builder, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return indexing.nonzero(b, Array(b.new(_triangle(b, lower, _matrix_shape(b, n, m), k))))
+    return tuple(map(Array, masks.positions(b, b.new(_triangle(b, lower, _matrix_shape(b, n, m), k)))))
 
 
 def _triangle_indices_from(lower: bool, b: Builder, arr: Any, k: Any = 0) -> tuple[Array, ...]:

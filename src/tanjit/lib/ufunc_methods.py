@@ -16,7 +16,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import BOOL, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, rearranging, shaping, slabs
+from tanjit.lib import arrays, indexing, layouts, rearranging, shaping, slabs
 from tanjit.lib.reductions import Reduction
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.ufuncs import KERNELS, loop_dtypes, run_kernel
@@ -104,7 +104,7 @@ def _reduce(
     else:
         first = b.emit(ops.EXPAND, arrays.element(b, start, kind), *others, axes=())
         y = _fold(b, ufunc, first, r.count, _row(b, rows.ref, kind))
-    return r.deliver(y, out, ufunc.__name__)
+    return r.deliver(y, out, ufunc.__name__, where)
 
 
 def _axis_first(b: Builder, ref: Value, axis: Any) -> Value:
@@ -115,7 +115,7 @@ def _axis_first(b: Builder, ref: Value, axis: Any) -> Value:
 def _accumulate(b: Builder, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
     kind = _tried(ufunc, "accumulate", x, axis=axis, dtype=dtype, out=out)
-    made = b.alloc(b.shape(x.ref), kind, x.ref.ref.order)
+    made = b.alloc(b.shape(x.ref), kind, layouts.elementwise([x], x.ref.rank))
     rows, steps = _axis_first(b, x.ref, axis), _axis_first(b, made, axis)
     n = b.shape(rows)[0]
 
@@ -151,7 +151,9 @@ def _reduceat(
         b.write(arrays.row_of(b, _axis_first(b, made, axis), k), y)
 
     b.repeat(count, segment)
-    return Array(made) if out is None else arrays.deliver(b, b.read(made), out, ufunc.__name__)
+    if out is not None:
+        return arrays.deliver(b, b.read(made), out, ufunc.__name__)
+    return layouts.as_original(b, Array(made), np.maximum.reduceat, x, [0, 0], axis)
 
 
 @emits(np.ufunc.outer)

@@ -14,7 +14,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, Const, CoreError, Op, Value, const
 from tanjit.core.types import BOOL, INT, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, releases
+from tanjit.lib import arrays, layouts, releases
 from tanjit.lib.registry import EMITTERS, emits
 from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, canonical, dtype_of, is_weak, promote, rank_of
 
@@ -211,7 +211,7 @@ def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: 
     extents = arrays.broadcast_shape(b, shapes, into=b.shape(target.ref) if target else None)
     value = run_kernel(b, ufunc, [arrays.tensor(b, x, t, extents) for x, t in zip(operands, dtypes)])
     if target is None:
-        return arrays.result(b, value, arrays.memory_order(operands, value.rank))
+        return arrays.result(b, value, layouts.elementwise(operands, value.rank))
     arrays.require_castable(value.dtype, target.ref.dtype, ufunc.__name__)
     value = b.cast(value, target.ref.dtype)
     if where is not True:
@@ -234,7 +234,7 @@ def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
     operands = list(map(arrays.wrapping, operands)) if releases.WHERE_TAKES_WIDE_INTS else operands
     extents = arrays.broadcast_shape(b, [arrays.shape_of(b, z) for z in operands])
     chosen = b.where(*(arrays.tensor(b, z, t, extents) for z, t in zip(operands, (BOOL, dtype, dtype))))
-    return Array(b.new(chosen, arrays.memory_order(operands, len(extents))))
+    return Array(b.new(chosen, layouts.elementwise(operands, len(extents))))
 
 
 def _within(b: Builder, bound: Any, dtype: DType, upper: bool) -> Any:

@@ -13,7 +13,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError
-from tanjit.lib import arrays
+from tanjit.lib import arrays, layouts
 from tanjit.lib.linalg import solving, spectra
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.linalg.stacks import (
@@ -197,3 +197,6 @@ def _cheapest_cuts(chain: Sequence[Array]) -> dict[tuple[int, int], int]:
 @emits(np.linalg.matmul)
 def _matmul(b: Builder, x1: Any, x2: Any, /) -> Any:
     return EMITTERS[np.matmul](b, x1, x2)
+
+
+layouts.follow_originals(np.linalg.qr)

@@ -12,7 +12,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import FLOAT, INT, c_order, real_dtype
-from tanjit.lib import arrays, releases, shaping
+from tanjit.lib import arrays, layouts, releases, shaping
 from tanjit.lib.linalg import functions, solving
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.linalg.stacks import flag, for_each_matrix, matrices, result_dtype, squares
@@ -161,3 +161,6 @@ def _cond(b: Builder, x: Any, p: Any = None) -> Any:
         return [ratio.equals(ratio).choose(ratio, a.equals(a).all().choose(math.inf, math.nan))]
 
     return for_each_matrix(b, [ref], [(real_dtype(result_dtype(ref)), ())], condition)[0]
+
+
+layouts.follow_originals(np.linalg.norm, np.linalg.vector_norm, np.linalg.matrix_norm)

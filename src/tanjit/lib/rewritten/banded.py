@@ -47,4 +47,4 @@ def _solve_banded(
         for j in range(k + 1, min(k + top + 1, n)):
             x[k] -= band[top + k - j, j] * x[j]
         x[k] /= band[top, k]
-    return x
+    return np.asfortranarray(x)

@@ -10,7 +10,7 @@ from scipy.spatial import distance
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.rewritten.precision import doubles
-from tanjit.lib.staging import refuse
+from tanjit.lib.staging import in_c_order, refuse
 
 
 def _points(x: Any) -> Any:
@@ -33,7 +33,7 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
     a, b = _points(XA), _points(XB)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
-    return _length(a[:, None] - b, metric)
+    return in_c_order(_length(a[:, None] - b, metric))
 
 
 @rewrites(distance.pdist)

@@ -9,15 +9,14 @@ import scipy.signal
 
 from tanjit.lib.registry import TABLES, rewrites
 from tanjit.lib.rewritten.precision import doubles
-from tanjit.lib.staging import refuse
+from tanjit.lib.staging import in_c_order, laid_out, refuse
 
 _DESIGNS = ("bessel", "butter", "cheby1", "cheby2", "ellip", "firwin", "get_window", "iirnotch", "savgol_coeffs")
 TABLES.update(getattr(scipy.signal, name) for name in _DESIGNS)
 TABLES.update(getattr(scipy.signal.windows, name) for name in ("blackman", "hamming", "hann", "tukey"))
 
 
-@rewrites(scipy.signal.lfilter)
-def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
+def _filtered(b: Any, a: Any, x: Any, axis: Any, zi: Any) -> Any:
     b, a, x = np.atleast_1d(b), np.atleast_1d(a), np.moveaxis(np.asarray(x), axis, 0)
     if b.ndim != 1 or a.ndim != 1 or not len(b) or not len(a):
         raise ValueError("the coefficients must be non-empty 1d arrays")
@@ -41,8 +40,13 @@ def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
         for k in range(1, n):
             # With no feedback a NaN must leave the output again, and 0 * NaN would keep it.
             delays[k - 1] = delays[k] + forward[k] * x[t] - (back[k] * y[t] if len(a) > 1 else np.zeros_like(y[t])[()])
-    out = np.moveaxis(y, 0, axis)
-    return out if zi is None else (out, np.moveaxis(delays[:-1], 0, axis))
+    return np.moveaxis(y, 0, axis), np.moveaxis(delays[:-1], 0, axis)
+
+
+@rewrites(scipy.signal.lfilter)
+def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
+    y, delays = _filtered(b, a, x, axis, zi)
+    return in_c_order(y) if zi is None else (in_c_order(y), in_c_order(delays))
 
 
 def _settled(b: Any, a: Any) -> Any:
@@ -67,19 +71,20 @@ def _filtfilt(b: Any, a: Any, x: Any, axis: Any = -1, *, padlen: Any = None) -> 
     y = np.concatenate((2 * y[..., :1] - y[..., edge:0:-1], y, 2 * y[..., -1:] - y[..., -2 : -edge - 2 : -1]), -1)
     delays = _settled(b, a)
     for _ in range(2):
-        y = _lfilter(b, a, y, -1, delays * y[..., :1])[0][..., ::-1]
+        y = _filtered(b, a, y, -1, delays * y[..., :1])[0][..., ::-1]
     return np.moveaxis(y[..., edge : y.shape[-1] - edge], -1, axis)
 
 
 @rewrites(scipy.signal.hilbert)
 def _hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
-    x = np.moveaxis(doubles(x), axis, -1)
-    n = x.shape[-1] if N is None else N
+    rows = np.moveaxis(doubles(x), axis, -1)
+    n = rows.shape[-1] if N is None else N
     if n <= 0:
         raise ValueError("N must be positive.")
     k = np.arange(n)
     gains = np.where(k == 0, 1, 1 + np.sign(n - 2 * k))
-    return np.moveaxis(np.fft.ifft(np.fft.fft(x, n) * gains), -1, axis)
+    analytic = np.moveaxis(np.fft.ifft(np.fft.fft(rows, n) * gains), -1, axis)
+    return laid_out(analytic, scipy.signal.hilbert, x, None, axis)
 
 
 @rewrites(scipy.signal.detrend)
@@ -94,4 +99,4 @@ def _detrend(data: Any, axis: Any = -1, type: Any = "linear") -> Any:
         if n > 1:
             ramp = np.arange(n) - (n - 1) / 2
             rest = rest - ramp * np.sum(rest * ramp, -1, keepdims=True) / np.sum(ramp * ramp)
-    return np.moveaxis(rest, -1, axis)
+    return laid_out(np.moveaxis(rest, -1, axis), scipy.signal.detrend, data, axis, type)

@@ -49,7 +49,15 @@ def _aligned(a1: Any, a2: Any) -> tuple[Any, Any]:
     """Both, with leading zeros up to one length."""
     p, q = np.array(a1, copy=None, ndmin=1), np.array(a2, copy=None, ndmin=1)
     n = max(len(p), len(q))
-    return np.concatenate((np.zeros(n - len(p), p.dtype), p)), np.concatenate((np.zeros(n - len(q), q.dtype), q))
+    return _lengthened(p, n), _lengthened(q, n)
+
+
+def _lengthened(p: Any, n: int) -> Any:
+    if p.ndim == 1:
+        return np.concatenate((np.zeros(n - len(p), p.dtype), p))
+    if len(p) != n:
+        raise ValueError("all the input arrays must have same number of dimensions")
+    return p
 
 
 @rewrites(np.polyadd)

@@ -27,12 +27,14 @@ def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, 
         dx = np.diff(x if np.ndim(x) == 1 else np.moveaxis(np.asarray(x), axis, -1))
         if dx.shape[-1] != y.shape[-1] - 1:
             raise ValueError("If given, length of x along axis must be the same as y.")
-    totals = np.cumsum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+    totals = np.moveaxis(np.cumsum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1), -1, axis)
     if initial is not None:
         if initial != 0:
             raise ValueError("`initial` must be `None` or `0`.")
-        totals = np.concatenate((np.zeros((*totals.shape[:-1], 1), totals.dtype), totals), -1)
-    return np.moveaxis(totals, -1, axis)
+        totals = np.concatenate(
+            (np.moveaxis(np.zeros((*y.shape[:-1], 1), totals.dtype), -1, axis).copy(), totals), axis
+        )
+    return totals
 
 
 def _ratio(top: Any, bottom: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import IS_2_0_0
-from tanjit.lib.staging import as_rows, refuse
+from tanjit.lib.staging import as_rows, laid_out, refuse
 
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0.0, 1.0),
@@ -47,7 +47,9 @@ def _middle(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
     dtype = rows.dtype if rows.dtype.kind in "fc" else np.dtype(np.float64)
     wide = np.result_type(dtype, np.float32)
     low, high = _element(rows, counts, (counts - 1) // 2).astype(wide), _element(rows, counts, counts // 2).astype(wide)
-    return _delivered(np.where(counts % 2 == 1, low, (low + high) / 2).astype(dtype), counts, shape, out)
+    result = _delivered(np.where(counts % 2 == 1, low, (low + high) / 2).astype(dtype), counts, shape, out)
+    original = np.nanmedian if skip_nan else np.median
+    return laid_out(result, original, a, axis, keepdims=keepdims) if out is None else result
 
 
 @rewrites(np.median)
@@ -114,7 +116,9 @@ def _quantiles(
         values = np.where(share < 0.5, values + (above - values) * share, above - (above - values) * (1 - share))
     if len(rows) and not a.size and not (skip_nan and values.dtype.kind == "f"):
         raise IndexError("a quantile needs at least one value")
-    return _delivered(values, counts, (*q.shape, *shape), out)
+    result = _delivered(values, counts, (*q.shape, *shape), out)
+    original = np.nanquantile if skip_nan else np.quantile
+    return laid_out(result, original, a, q, axis, method=method, keepdims=keepdims) if out is None else result
 
 
 def _fraction(percent: Any) -> Any:

@@ -54,7 +54,7 @@ def _unique(
         order, starts = _runs(items, equal_nan)
         (places,) = np.nonzero(starts)
         first = order[places]
-        results = (items[first] if axis is None else np.moveaxis(items[first], 0, axis),)
+        results = (items[first] if axis is None else np.moveaxis(np.take(items, first, 0), 0, axis),)
     if known(return_index, "`return_index`"):
         results = (*results, first)
     if known(return_inverse, "`return_inverse`"):

@@ -11,7 +11,7 @@ import scipy.optimize
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.rewritten.roots import RootResults, as_root
-from tanjit.lib.staging import known
+from tanjit.lib.staging import known, laid_out
 
 Found = tuple[Any, int, int, bool]
 """The point, the iterations, the calls that were made, and whether it converged."""
@@ -45,7 +45,7 @@ def _newton(
     full_output, start = known(full_output, "`full_output`"), np.asarray(x0)
     if start.size > 1:
         x, converged, flat = _elementwise(f, slope, bend, start, tol, maxiter)
-        roots = Roots(as_root(x, f), converged, flat)
+        roots = Roots(*[laid_out(y, np.copy, start) for y in (as_root(x, f), converged, flat)])
         return roots if full_output else roots.root
 
     def close(new: Any, old: Any) -> Any:
