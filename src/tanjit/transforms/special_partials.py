@@ -18,6 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.transforms.partials import PARTIALS, Operand, Term, apply
 
 _ROOT_PI, _ROOT_2PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
+_FAR = 100
 Row = Callable[..., tuple[Operand, ...]]
 
 
@@ -68,15 +69,24 @@ def _times_psi(y: Term, z: Term, reflected: Term) -> Term:
     return _where(_below(z, 0.5), y * _psi(1 - z) - reflected * apply(ew.COS, math.pi * z), y * _psi(z))
 
 
+def _psi_rise(z: Term, step: Term) -> Term:
+    """`psi(z + step) - psi(z)`. Far out the two cancel, so their asymptotic series are subtracted term by term."""
+    r, s = 1 / z, 1 / (z + step)
+    far = apply(ew.LOG1P, step / z) + step * s * r * (0.5 + (r + s) * (1 / 12 - (r * r + s * s) / 120))
+    return _where(_below(_FAR, z) * _below(_FAR, z + step), far, _psi(z + step) - _psi(z))
+
+
 def _binom(n: Term, k: Term, y: Term) -> tuple[Term, Term]:
-    chosen, left = (_times_psi(y, z, apply(sp.BETA, n + 1, 1 - z)) for z in (k + 1, n - k + 1))
-    return y * _psi(n + 1) - left, left - chosen
+    rest = n - k + 1
+    chosen, left = (_times_psi(y, z, apply(sp.BETA, n + 1, 1 - z)) for z in (k + 1, rest))
+    return _where(_below(_FAR, rest), y * _psi_rise(rest, k), y * _psi(n + 1) - left), left - chosen
 
 
 def _betainc(a: Term, b: Term, x: Term, y: Term) -> tuple[Term, Term, Term]:
-    logarithm = apply(ew.CHAIN, a - 1, apply(ew.LOG, x)) + apply(ew.CHAIN, b - 1, apply(ew.LOG1P, -x))
+    # As a quotient of gamma densities, which keep their digits for large shapes and their derivatives at 0.
+    n, density = a + b, functools.partial(apply, sp.GAMMA_DENSITY)
     shape = _lacking(a, "`scipy.special.betainc` in its first two arguments")
-    return shape, shape, _exp(logarithm - apply(sp.BETALN, a, b))
+    return shape, shape, n / density(n, n) * density(a, n * x) * density(b, n * (1 - x))
 
 
 def _gammainc(sign: int) -> Row:
@@ -156,8 +166,8 @@ PARTIALS |= {
         _lacking(n, "`scipy.special.polygamma` in its order"),
         apply(sp.POLYGAMMA, n + 1, x),
     ),
-    sp.BETA: lambda a, b, y: (y * (_psi(a) - _psi(a + b)), y * (_psi(b) - _psi(a + b))),
-    sp.BETALN: lambda a, b, y: (_psi(a) - _psi(a + b), _psi(b) - _psi(a + b)),
+    sp.BETA: lambda a, b, y: (-y * _psi_rise(a, b), -y * _psi_rise(b, a)),
+    sp.BETALN: lambda a, b, y: (-_psi_rise(a, b), -_psi_rise(b, a)),
     sp.BINOM: _binom,
     sp.BETAINC: _betainc,
     sp.GAMMAINC: _gammainc(1),
