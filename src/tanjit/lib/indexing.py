@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -265,10 +265,22 @@ def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
         return
     view, indices, extents = _coordinates(b, selection)
     given = arrays.converted(b, x, ref.dtype) if is_number(x) else arrays.assigned(b, x, ref.dtype, extents)
-    values = b.spread(given, indices[0])
-    sources = [b.new(tensor) for tensor in (values, *indices)]
+    sources = [by_element(b, x) for x in (given, *indices)]
     # One by one and in order, so that the last writer wins, and is the one that a gradient credits.
-    for_each(b, extents, lambda at: b.write(view, *(b.read(source, *at) for source in sources)))
+    for_each(b, extents, lambda at: b.write(view, *(source(at) for source in sources)))
+
+
+def by_element(b: Builder, x: Value) -> Callable[[Sequence[Value]], Value]:
+    """What reads the elements of a tensor inside a loop. Counters and the repeats of a broadcast are not stored."""
+    if not x.rank:
+        return lambda at: x
+    if x.made_by(ops.IOTA):
+        return operator.itemgetter(0)
+    if expand := x.made_by(ops.EXPAND):
+        source, axes = by_element(b, expand.operands[0]), expand["axes"]
+        return lambda at: source([ZERO if axis is None else at[axis] for axis in axes])
+    stored = b.new(x)
+    return lambda at: b.read(stored, *at)
 
 
 def for_each(b: Builder, extents: Sequence[Value], visit: Any, at: tuple[Value, ...] = ()) -> None:

@@ -51,7 +51,9 @@ def apply(ufunc: np.ufunc, b: Builder, *operands: Any) -> Any:
         operands = first, number(scalar(b, last), weak=True)  # np.float64 is a float, so complex's operator takes it
     if all(map(is_weak, operands)):
         return _python(b, ufunc, operands)
-    if ufunc is np.power and isinstance(operands[0], Array) and type(operands[1]) is int and operands[1] == 2:
+    if ufunc is np.power and isinstance(first, Array) and dtype_of(first) == BOOL and isinstance(last, Number):
+        last = number(b.as_constant(last.value) or last.value, last.weak) if dtype_of(last) == INT else last
+    if ufunc is np.power and isinstance(first, Array) and type(last) is int and last == 2:
         return call_ufunc(np.square, b, operands[0])  # as NumPy's operator does: bools then give int8
     array_like = (
         Array | tuple | list | Items

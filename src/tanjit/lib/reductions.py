@@ -66,7 +66,10 @@ class Reduction:
     def reduce(self, x: Value, by: str) -> Value:
         if x.dtype == np.float16:  # its own sums would stop growing at 2048
             return self.b.cast(self.reduce(self.b.cast(x, np.dtype(np.float32)), by), x.dtype)
-        return self.b.reduce(x, "maximum" if by == "add" and x.dtype == BOOL else by, self.axes)
+        y = self.b.reduce(x, "maximum" if by == "add" and x.dtype == BOOL else by, self.axes)
+        # A sum of constant length may be spelled out from its first term. NumPy's starts at 0, and so is never -0.
+        is_short = self.axes and all(x.extents[axis].static is not None for axis in self.axes)
+        return self.b.add(y, const(0, y.dtype)) if by == "add" and is_short and _may_be_minus_zero(x) else y
 
     def back(self, y: Value) -> Value:
         """A reduced value, repeated along the axes again."""
@@ -86,6 +89,12 @@ class Reduction:
             n = self.b.shape(self.array.ref)[axis]
             if not self.b.proves(n.form - 1, wish=True):
                 self.b.check(self.b.emit(ew.LESS, ZERO, n), ValueError, message)
+
+
+def _may_be_minus_zero(x: Value) -> bool:
+    product = x.made_by(ew.MULTIPLY)
+    is_square = product is not None and product.operands[0] is product.operands[1] and x.dtype.kind == "f"
+    return x.dtype.kind in "fc" and not is_square and not x.made_by(ew.ABSOLUTE, ew.EXP)
 
 
 def _deliver(b: Builder, y: Value, out: Any, name: str, order: tuple[int, ...] | None = None) -> Any:
@@ -261,7 +270,9 @@ def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out
     order = [axis, *(k for k in range(x.ref.rank) if k != axis)]
     rows, steps = shaping.permuted(b, x, order).ref, out and shaping.permuted(b, Array(out), order).ref
     total = b.alloc(b.shape(rows)[1:], dtype)
-    b.write(total, const(ufunc.identity, dtype))
+    # Of the two zeros, only the negative one leaves every float as it is.
+    start = const(-np.zeros((), dtype) if ufunc is np.add and dtype.kind in "fc" else ufunc.identity, dtype)
+    b.write(total, start)
 
     def step(i: Value, *carried: Value) -> Sequence[Value]:
         y = KERNELS[ufunc](
@@ -273,7 +284,7 @@ def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out
             b.write(total, y)
         return [y] if carried else []
 
-    last = b.repeat(b.shape(rows)[0], step, *([] if total.rank else [const(ufunc.identity, dtype)]))
+    last = b.repeat(b.shape(rows)[0], step, *([] if total.rank else [start]))
     return last[0] if last else b.read(total)
 
 

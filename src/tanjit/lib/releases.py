@@ -25,6 +25,8 @@ COND_TAKES_NAN = _takes(np.linalg.cond, [[np.nan, 1], [1, 1]])
 CROSS_TAKES_PAIRS = _takes(np.cross, [1, 0], [0, 1])
 EIG_MAY_BE_REAL = np.linalg.eigvals([[1.0]]).dtype.kind == "f"
 ELEMENT_TAKES_ARRAY = _takes(np.zeros(1).__setitem__, 0, np.ones(1))
+FLAT_IS_NEVER_COPIED = np.shares_memory(np.array(_INTS.flat), _INTS)
+"""`np.array(a.flat)` is then `np.asarray(a.flat)`."""
 INTERP_TAKES_NOTHING = _takes(np.interp, [], [], []), _takes(np.interp, [], [], np.zeros(0, complex))
 """For real samples, and for complex ones."""
 NORM_TAKES_NOTHING = _takes(np.linalg.norm, [], np.inf)

@@ -37,6 +37,17 @@ def present(value: T | None) -> T:
     return value
 
 
+def is_known_empty(a: Any) -> bool:
+    """Whether `len(a)` is 0, where the sizes of the arguments settle that. NumPy has other types for some such."""
+    return not len(a)
+
+
+@emits(is_known_empty)
+def _is_known_empty(b: Builder, a: Array) -> bool:
+    n = b.shape(a.ref)[0].form
+    return not b.proves(n - 1, wish=True) and b.proves(-n, wish=True)
+
+
 def likes_loops() -> bool:
     """Whether a sequential loop over elements is fast on the back end."""
     return True

@@ -173,6 +173,13 @@ def set_flat(b: Builder, a: Array, key: Any, values: Any) -> None:
     return b.write(ref, arrays.assigned_element(b, values, ref.dtype), *unravelled(b, places, b.shape(ref)))
 
 
+def flat_as_array(b: Builder, a: Array) -> Array:
+    """`np.asarray(a.flat)`: a view, or else a read-only copy."""
+    axes, flat = layouts.long_axes(a.ref), shaping.ravel(b, a)
+    is_copy = axes != sorted(axes) and b.proves(*(a.ref.extents[axis] - 2 for axis in axes), wish=True)
+    return Array(flat.ref, writable=False) if is_copy else flat
+
+
 # The specialiser calls these as it does NumPy's functions, which gives them lists as the library takes them.
 EMITTERS.update({get_flat: get_flat, set_flat: set_flat})
 

@@ -14,7 +14,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
-from tanjit.core.types import BOOL, DType
+from tanjit.core.types import BOOL, DType, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, indexing, layouts, rearranging, shaping, slabs
 from tanjit.lib.reductions import Reduction
@@ -177,15 +177,15 @@ def _at(b: Builder, ufunc: np.ufunc, a: Any, key: Any, values: Any = None, /) ->
     own, *theirs = loop_dtypes(ufunc, [a, *given])
     view, indices, extents = indexing.coordinates(b, arrays.writable(a), key)
     arrays.broadcast_shape(b, [b.shape(x.ref) for x in given], into=extents)
-    operands = [b.read(arrays.stretched(b, x.ref, extents)) for x in given]
-    operands = [b.cast(x, dtype) for x, dtype in zip(operands, theirs)]
+    operands = [arrays.tensor(b, x, dtype, extents) for x, dtype in zip(given, theirs)]
     if ufunc in (np.add, np.subtract) and own == view.dtype != BOOL:
-        b.accumulate(view, operands[0] if ufunc is np.add else b.emit(ew.NEGATIVE, operands[0]), *indices)
+        change = b.emit(ops.EXPAND, operands[0], *extents, axes=c_order(operands[0].rank))
+        b.accumulate(view, change if ufunc is np.add else b.emit(ew.NEGATIVE, change), *indices)
         return
-    stored = [b.new(x) for x in (*indices, *operands)]
+    stored = [indexing.by_element(b, x) for x in (*indices, *operands)]
 
     def update(at: tuple[Value, ...]) -> None:
-        found = [b.read(source, *at) for source in stored]
+        found = [source(at) for source in stored]
         place = found[: len(indices)]
         y = run_kernel(b, ufunc, [b.cast(b.read(view, *place), own), *found[len(indices) :]])
         b.write(view, b.cast(y, view.dtype), *place)

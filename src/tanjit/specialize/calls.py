@@ -26,6 +26,7 @@ from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.registry import EMITTERS, REWRITTEN, TABLES, load_imported
+from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.rewritten.imitations import ORIGINALS, transposed
 from tanjit.lib.values import Mixed, NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.naming import module_name, qualified_name, short_name
@@ -189,6 +190,8 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
         raise CompileError(cause, "Make a list, a dict or an array of it first.")
     if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not NotImplemented:
         return result
+    if fn in (np.array, np.copy) and args and type_of(args[0]) is np.flatiter and FLAT_IS_NEVER_COPIED:
+        fn, args, keywords = np.array, args[: 2 if fn is np.array else 1], keywords | {"copy": None}
     if fn in EMITTERS:
         if (union := union_in(m, (*args, *keywords.values()))) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))

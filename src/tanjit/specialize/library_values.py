@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.errors import CompileError
+from tanjit.lib import taking
 from tanjit.lib.rewritten.imitations import ORIGINALS, Deque, LongTuple
 from tanjit.lib.values import Array, Items, Mixed, Throw, is_enum_number, is_number, type_name, type_of
 from tanjit.naming import module_name
@@ -80,7 +81,7 @@ def for_library(m: Machine, x: Any) -> Any:
     if isinstance(x, Foreign):
         raise x.refusal()
     if type_of(x) is np.flatiter:
-        return m.call(np.ravel, array_iterators.base_of(m, x))
+        return taking.flat_as_array(m.b, array_iterators.base_of(m, x))
     if type_of(x) in (Deque, LongTuple):
         return for_library(m, m.call(list, x))
     if type_of(x) in ORIGINALS or (isinstance(x, list) and type(x) is not list):

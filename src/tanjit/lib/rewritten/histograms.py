@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
-from tanjit.lib.staging import known, likes_loops, refuse
+from tanjit.lib.staging import is_known_empty, known, likes_loops, refuse
 
 _BLOCK = 2048
 """The bins of this many values are found together, on SIMD lanes, and stay in the cache."""
@@ -33,6 +33,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
             raise TypeError("the weights of np.bincount must be real")
         if weights.ndim != 1 or len(weights) != len(x):
             raise ValueError("The weights and list don't have the same length.")
+    if is_known_empty(x):
+        return np.zeros(minlength, np.intp)
     totals = np.zeros(max(int(np.max(x, initial=-1)) + 1, minlength), np.intp if weights is None else np.float64)
     for i in range(len(x)):
         totals[x[i]] += 1 if weights is None else weights[i]
@@ -146,6 +148,10 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
                     k = np.searchsorted(edges[1:-1], x, "right") if clear is None else _even_bin(x, edges, scale)
                 if k >= 0:
                     totals[k] += 1 if weights is None else weights[start + i]
+    if count and np.ndim(bins) and dtype.kind in "fc":
+        # NumPy takes differences of a running total, so a weight that is not finite spoils every later bin too.
+        before = np.cumsum(np.append(np.sum(np.where(a < edges[0], weights, 0)), totals[:-1]))
+        totals = np.where(np.isfinite(before), totals, np.nan)
     counts = totals.astype(dtype)
     if known(density, "`density`"):
         return counts / np.diff(edges).astype(np.float64) / counts.sum(), edges

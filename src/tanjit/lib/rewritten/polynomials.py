@@ -9,12 +9,14 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.rewritten.imitations import imitates
-from tanjit.lib.staging import known, refuse
+from tanjit.lib.staging import is_known_empty, known, refuse
 
 
 @rewrites(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     p, x = np.asarray(p), np.asarray(x)
+    if p.ndim and is_known_empty(p):
+        return np.zeros_like(x)
     y = (np.zeros_like(x) + np.zeros(p.shape[1:], p.dtype))[()]
     for coefficient in p:
         y = y * x + coefficient
