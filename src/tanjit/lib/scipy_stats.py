@@ -205,7 +205,7 @@ def _exponential(logarithm: Callable[[Power], Expression]) -> Expression:
     exponent: Operand = 1
     for apart, its_base, its_exponent in factors:
         base, exponent = where(apart, its_base, base), where(apart, its_exponent, exponent)
-    return apply(ew.CHAIN, y, apply(ew.POWER, base, exponent))
+    return where(y.is_nan, y, apply(ew.CHAIN, y, apply(ew.POWER, base, exponent)))  # the rest may have overflowed
 
 
 def _likelihood(logarithm: Callable[[Power], Expression], in_logs: bool, support: list[Expression]) -> Expression:
