@@ -52,3 +52,8 @@ def test_an_array_of_flat_is_a_view_or_read_only_where_numpys_is(convert):
         convert(a)[0] = 9
 
     agree(overwritten, (uniform(5, 6),), (uniform(5, 6).T,), raises=True)
+
+
+def test_vectorize_takes_its_dtype_from_the_first_result():
+    ramp = np.vectorize(lambda x: 0 if x < 0 else x)
+    agree(lambda a: ramp(a), (np.array([-1, 2.5, 0.5]),), (np.array([2.5, -1, 0.5]),))
