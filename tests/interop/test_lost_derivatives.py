@@ -171,6 +171,16 @@ def test_a_special_function_has_its_own_derivative(name, way):
         assert_allclose(found, jax.vmap(jax.grad(f))(x), 1e-9, 1e-14)
 
 
+@pytest.mark.parametrize(("dtype", "x64"), [(np.float32, False), (np.float32, True), (np.float64, True)])
+def test_a_special_function_is_found_in_a_loop_and_of_a_spread_scalar(dtype, x64):
+    def f(x):
+        return lax.fori_loop(0, 2, lambda _, total: total + jax.scipy.special.i1e(jnp.full(3, x)).sum(), x)
+
+    with jax.enable_x64(x64):
+        g = imported(f, dtype(0))
+    assert tj.grad(g)(dtype(0)) == pytest.approx(4)
+
+
 def test_arithmetic_that_differs_by_one_coefficient_is_not_taken_for_the_function():
     text = jax.jit(jax.scipy.special.i0e).lower(1.0).as_text()
     edited = text.replace("dense<5.000000e-01>", "dense<2.500000e-01>")

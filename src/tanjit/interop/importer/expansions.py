@@ -25,13 +25,15 @@ from tanjit.interop.importer.reader import read
 from tanjit.interop.importer.scope import RULES
 
 _BROADCAST = "stablehlo.broadcast_in_dim"
+_ROUND = 7
+"""A number that takes no more characters is no coefficient."""
 _FEWEST_COEFFICIENTS = 8
 """A module with fewer has no such arithmetic, and is spared the time that it takes to make the patterns."""
 
 
 def with_special_functions(main: Block, is_exported: bool) -> Block:
     constants = [op["value"] for op in main.walk() if op.name == "stablehlo.constant" and op.result.dtype.kind == "f"]
-    if len({x[()] for x in constants if not x.ndim and x.dtype.type(f"{x:.4g}") != x}) < _FEWEST_COEFFICIENTS:
+    if sum(len(text) > _ROUND for text in {str(x[()]) for x in constants if not x.ndim}) < _FEWEST_COEFFICIENTS:
         return main
     dtypes = {x.dtype for op in main.walk() for x in (*op.operands, *op.results)}
     settings = [("float32", False)] + [("float32", True), ("float64", True)] * any(x.itemsize == 8 for x in dtypes)
@@ -88,14 +90,14 @@ def _origin(x: Tensor) -> Tensor:
 
 def _matches(pattern: Tensor, x: Tensor, found: dict[Tensor, Tensor], seen: set[tuple[Tensor, Tensor]]) -> bool:
     """`found` gains what the pattern's parameter stands for. One mismatch fails all, so no pair is tried twice."""
-    pattern, x = _origin(pattern), _origin(x)
+    spread, pattern, x = x, _origin(pattern), _origin(x)
     if (pattern, x) in seen:
         return True
     seen.add((pattern, x))
     if pattern.dtype != x.dtype:
         return False
     if pattern.maker is None:
-        return found.setdefault(pattern, x) is x
+        return _origin(found.setdefault(pattern, spread)) is x
     wanted, given = _elementwise(pattern.maker), x.maker and _elementwise(x.maker)
     if not wanted or not given or wanted[0] != given[0]:
         return False
