@@ -14,9 +14,9 @@ from tanjit.lib.staging import refuse
 _DEGREE = 13
 _PADE = tuple(math.comb(_DEGREE, k) / math.perm(2 * _DEGREE, k) for k in range(_DEGREE + 1))
 """The coefficients of the numerator of the diagonal Padé approximant of exp."""
-_REACH = 4.0
-"""Up to this 1-norm the approximant is exact to rounding."""
-_MOST_HALVINGS = 1024
+_REACH = 1.0
+"""Up to this 1-norm the denominator's diagonal dominates, so the solve exchanges no rows and keeps zeros and scales."""
+_MOST_HALVINGS = 1025
 """Of a finite number. With a bound on their trips, the loops need no code for checkpoints."""
 
 
@@ -39,16 +39,17 @@ def _expm(A: Any) -> Any:
     a6 = a4 @ a2
     odd = a @ (a6 @ (c[13] * a6 + c[11] * a4 + c[9] * a2) + c[7] * a6 + c[5] * a4 + c[3] * a2 + c[1] * one)
     even = a6 @ (c[12] * a6 + c[10] * a4 + c[8] * a2) + c[6] * a6 + c[4] * a4 + c[2] * a2 + one
-    # The difference from the identity is what is squared, so that a slow mode beside a fast one keeps its digits.
     change = np.linalg.solve(even - odd, 2 * odd)
-    done = 0
-    for _ in range(_MOST_HALVINGS):
-        if not (done < halvings and np.linalg.norm(one + change, 1) > 0.5):
-            break
-        change, done = change @ change + 2 * change, done + 1
-    power = one + change
+    # A diagonal element near 1 is squared as its difference from 1, and any other as it is. So a slow mode keeps its
+    # digits through the squarings that a fast one needs, and the fast one keeps its own as it decays.
+    power, excess = one + change, np.diag(change).copy()
     for k in range(_MOST_HALVINGS):
-        if done + k >= halvings:
+        if k >= halvings:
             break
+        rest = np.where(one == 1, 0.0, power)
+        excess = excess * (1 + np.diag(power)) + np.sum(rest * rest.T, axis=1)
         power = power @ power
+        is_slow = np.abs(excess) < 0.5
+        excess = np.where(is_slow, excess, np.diag(power) - 1)
+        power = np.where((one == 1) & is_slow, 1 + excess, power)
     return power.astype(given.dtype if given.dtype.char in "fF" else a.dtype)
