@@ -47,6 +47,10 @@ class Reverse(tuple[Line, ...]):
     """The position of a statement in the reverse part of a gradient."""
 
 
+class Rare(tuple[Line, ...]):
+    """The position of a statement that seldom runs, and is not worth the time that vector code takes to compile."""
+
+
 LABEL = re.compile(r"[\w.-]+:\d+(?: > [\w.-]+:\d+)*(?: \(reverse\))?", re.ASCII)
 
 

@@ -24,7 +24,14 @@ each tuple of `also`, and on these, derived from the arguments:
     empty     the largest extent is 0 wherever it occurs
 
 The gradient of a random weighting of the results and of the written arguments, with respect to every float64 and
-complex128 argument, must match finite differences of the plain function. The options are:
+complex128 argument, must match finite differences of the plain function, and forward mode must agree with it. The
+same goes for one more derived input, unless NumPy rejects it or we refuse it:
+
+    complex   each differentiated array has a small imaginary part
+
+Forward mode and the complex input run in the interpreter of Core, which has the same rules and spares LLVM's time.
+
+The options are:
 
     also=[(...), ...]     more tuples of arguments, on which NumPy may raise
     without="nan empty"   derived inputs that have no defined answer, such as a resized matrix that is singular
@@ -46,8 +53,14 @@ import numpy as np
 import pytest
 
 import tanjit as tj
+from tanjit.api.compiled import optimized
+from tanjit.core import ops
+from tanjit.core.interpret import interpret
+from tanjit.core.results import assemble
+from tanjit.core.verify import verify
 from tanjit.lib.registry import EMITTERS, PROPERTIES, REWRITTEN, SUBSCRIPTS, load_installed
 from tanjit.specialize import inlining
+from tanjit.specialize.entry import specialize
 
 _RTOL = {2: 4e-3, 4: 2e-5, 8: 1e-11}
 _STATIC = 4
@@ -76,7 +89,7 @@ class Case:
         self.covers = list(covers) if isinstance(covers, list | tuple) else [covers]
         self.function, self.args, self.also, self.without = function, args, also, set(without.split())
         self.grad, self.raises, self.rtol, self.layout = grad, raises, rtol, layout
-        assert self.without <= {"nan", "resized", "strided", "empty"}
+        assert self.without <= {"nan", "resized", "strided", "empty", "complex"}
 
     @property
     def name(self):
@@ -281,6 +294,12 @@ def _weights(rng, y):
     return _noise(rng, y) if _is_inexact(y) and np.asarray(y).dtype.char in "dD" and np.isfinite(y).all() else None
 
 
+def _direction(rng, x):
+    if isinstance(x, tuple | list):
+        return type(x)(_direction(rng, item) for item in x)
+    return np.asarray(_noise(rng, x)) if isinstance(x, np.ndarray) else type(x)(_noise(rng, x))
+
+
 def _weighed(y, weights):
     if weights is None:
         return 0.0
@@ -312,11 +331,50 @@ def differentiated(case):
     )
 
 
-def check_gradient(case):
+def complex_arguments(case):
+    """The arguments with imaginary parts, or None if they have some already or NumPy would not keep them."""
+    positions, rng = differentiated(case), np.random.default_rng(1)
+    chosen = _arrays([case.args[k] for k in positions])
+    if "complex" in case.without or case.grad == "refused" or all(map(np.iscomplexobj, chosen)):
+        return None
+
+    def widened(a):
+        return np.asarray(a + 0.1j * _noise(rng, a.real))
+
+    args = tuple(_mapped(widened if k in positions else _copied, x) for k, x in enumerate(case.args))
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        warnings.simplefilter("error", np.exceptions.ComplexWarning)
+        try:
+            case.function(*_mapped(_copied, args))
+        except Exception:
+            return None
+    return args
+
+
+def interpreted(function):
+    """It goes through the compiler as far as the derivatives. One that draws needs native code, for its generator."""
+
+    def run(*args):
+        specialized = specialize(function, "f", list(args), {})
+        verify(program := optimized(specialized, "typed"))
+        if any(s.op is ops.EFFECT and s.operands for s in program.walk()):
+            return tj.jit(function)(*args)
+        return assemble(specialized.interface.result, interpret(program, specialized.examples))
+
+    return run
+
+
+def _inner(gradient, direction):
+    return sum(np.vdot(g, v).real for g, v in zip(_leaves(gradient), _leaves(direction), strict=True))
+
+
+def check_gradient(case, args=None):
+    """On the case's own arguments, or else on `args`, which we may refuse."""
     rng, function, positions = np.random.default_rng(0), case.function, differentiated(case)
-    after = _mapped(_copied, case.args)
+    may_refuse, args = args is not None, args or case.args
+    after = _mapped(_copied, args)
     result = _outcome(function, after)
-    written = tuple(x if isinstance(x, np.ndarray) and (x != y).any() else None for x, y in zip(after, case.args))
+    written = tuple(x if isinstance(x, np.ndarray) and (x != y).any() else None for x, y in zip(after, args))
     weights = _weights(rng, (result, written))
     if all(leaf is None for leaf in _leaves(weights)):
         return
@@ -324,26 +382,31 @@ def check_gradient(case):
     def loss(weights, *args):
         return _weighed((function(*args), args), weights)
 
-    ours = _mapped(_copied, case.args)
-    outcome = _outcome(tj.value_and_grad(loss, tuple(k + 1 for k in positions)), (weights, *ours))
-    if case.grad == "refused":
-        assert isinstance(outcome, tj.CompileError), f"the gradient was not refused, and gave {outcome!r}"
+    argnums, directions = tuple(k + 1 for k in positions), tuple(_direction(rng, args[k]) for k in positions)
+    ours, both = _mapped(_copied, args), tj.value_and_grad(loss, argnums)
+    reverse = _outcome(interpreted(both) if may_refuse else both, (weights, *ours))
+    if may_refuse and isinstance(reverse, tj.CompileError):
         return
-    if isinstance(outcome, Exception):
-        raise outcome
-    value, gradients = outcome
-    assert_same(_arrays(ours), _arrays(case.args), where="the arguments after a gradient")
-    plain = _outcome(loss, (weights, *_mapped(_copied, case.args)))
-    np.testing.assert_allclose(value, plain, rtol=max(case.rtol or 0, 1e-9), atol=1e-9)
-    for k, gradient in zip(positions, gradients):
-        direction = _weights(rng, case.args[k])
+    along = interpreted(lambda directions, *primals: tj.jvp(loss, primals, directions, argnums))
+    forward = _outcome(along, (directions, weights, *_mapped(_copied, args)))
+    for mode, outcome in (("reverse", reverse), ("forward", forward)):
+        if case.grad == "refused":
+            assert isinstance(outcome, tj.CompileError), f"{mode} mode was not refused, and gave {outcome!r}"
+        elif isinstance(outcome, Exception):
+            raise outcome
+    if case.grad == "refused":
+        return
+    assert_same(_arrays(ours), _arrays(args), where="the arguments after a derivative")
+    plain, tolerance = _outcome(loss, (weights, *_mapped(_copied, args))), max(case.rtol or 0, 1e-9)
+    np.testing.assert_allclose([reverse[0], forward[0]], plain, rtol=tolerance, atol=1e-9)
+    for k, gradient, direction in zip(positions, reverse[1], directions):
         ends = []
         for step in (_STEP, -_STEP):
-            args = list(_mapped(_copied, case.args))
-            args[k] = _moved(args[k], direction, step)
-            ends.append(_outcome(loss, (weights, *args)))
-        assert [np.shape(g) for g in _leaves(gradient)] == [np.shape(x) for x in _leaves(case.args[k])]
-        slope = sum(np.vdot(g, v).real for g, v in zip(_leaves(gradient), _leaves(direction)))
+            moved = list(_mapped(_copied, args))
+            moved[k] = _moved(moved[k], direction, step)
+            ends.append(_outcome(loss, (weights, *moved)))
+        assert [np.shape(g) for g in _leaves(gradient)] == [np.shape(x) for x in _leaves(args[k])]
         # The quotient loses the rounding error of the loss, divided by the step.
-        noise = 1e-7 * max(1.0, abs(plain))
-        np.testing.assert_allclose(slope, (ends[0] - ends[1]) / (2 * _STEP), 1e-5, noise, err_msg=f"argument {k}")
+        quotient, noise = (ends[0] - ends[1]) / (2 * _STEP), 1e-7 * max(1.0, abs(plain))
+        np.testing.assert_allclose(_inner(gradient, direction), quotient, 1e-5, noise, err_msg=f"argument {k}")
+    np.testing.assert_allclose(forward[1], _inner(reverse[1], directions), tolerance, 1e-9, err_msg="forward mode")

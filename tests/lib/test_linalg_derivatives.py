@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lib.harness import floats
+from lib.harness import complexes, floats, interpreted
 from numpy import linalg as la
 
 import tanjit as tj
@@ -51,15 +51,13 @@ def test_operands_and_results_may_be_overwritten_afterwards():
     assert slope == pytest.approx(differences(lambda a: f(a, W[0].copy()), A, W), rel=1e-6)
 
 
-def test_equal_eigenvalues_spoil_only_a_derivative_that_needs_their_vectors():
-    a = np.diag([1.0, 3, 3, 3, 3])
-
-    def lowest(a):
-        w, v = la.eigh(a)
-        return np.sum(w**2) + v[:, 0] @ W @ v[:, 0]
-
-    assert np.sum(tj.grad(lowest)(a) * W) == pytest.approx(differences(lowest, a, W), rel=1e-6)
-    assert not np.isfinite(tj.grad(lambda a: np.sum(la.eigh(a)[1] * W))(a)).all()
+@pytest.mark.parametrize("decompose", [lambda z: la.eigh(z)[1], lambda z: la.svd(z)[0], lambda z: la.eig(z)[1]])
+def test_a_second_derivative_follows_the_phases_where_the_first_is_zero(decompose):
+    z, v = complexes(5, 5), complexes(5, 5, seed=1)
+    target = decompose(z)
+    gradient = interpreted(tj.grad(lambda z: np.sum((decompose(z) - target).imag ** 2)))
+    product = interpreted(tj.hvp(lambda z: np.sum((decompose(z) - target).imag ** 2)))
+    np.testing.assert_allclose(product(z, v), differences(gradient, z, v), rtol=1e-5, atol=1e-8)
 
 
 def test_least_squares_has_a_derivative_at_equal_singular_values():

@@ -27,7 +27,9 @@ from tanjit.opt.scalarize import scalarize
 from tanjit.opt.stencil import gather_stencils
 from tanjit.opt.unroll import unroll_short_loops
 from tanjit.opt.zeros import allocate_zeros
+from tanjit.transforms.ambiguities import has_ambiguities, probe_ambiguities
 from tanjit.transforms.batching import batch_lanes, has_lanes
+from tanjit.transforms.cautions import defer_cautions, has_cautions
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.identities import drop_identities, has_identities
@@ -82,10 +84,12 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
         if has_lanes(program):
             passes = (batch_lanes, *_SIMPLIFY)
         elif has_gradients(program):
-            passes, expand = (expand, *_SIMPLIFY), expand_outer_gradients
+            probe = (probe_ambiguities,) if has_ambiguities(program) else ()
+            passes, expand = (*probe, expand, *_SIMPLIFY), expand_outer_gradients
         else:
             break
-    for name, program in _run(program, (drop_identities, *_SIMPLIFY) if has_identities(program) else ()):  # noqa: B020
+    passes = (drop_identities,) * has_identities(program) + (defer_cautions,) * has_cautions(program)
+    for name, program in _run(program, (*passes, *_SIMPLIFY) if passes else ()):  # noqa: B020
         yield name, program
     yield "typed", program
     yield from _run(program, _LOWER + _FOR_CPU * (program.backend == "cpu"))

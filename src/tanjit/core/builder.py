@@ -21,7 +21,7 @@ from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Re
 from tanjit.core.ops import Window
 from tanjit.core.routines import Routine
 from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
-from tanjit.errors import Position
+from tanjit.errors import Position, Rare
 
 _is_tensor = operator.attrgetter("is_tensor")
 
@@ -124,6 +124,14 @@ class Builder:
             yield region
         finally:
             self.region = outer
+
+    @contextlib.contextmanager
+    def rarely(self) -> Iterator[None]:
+        outer, self.position = self.position, Rare(self.position)
+        try:
+            yield
+        finally:
+            self.position = outer
 
     def parameter(self, region: Region, type: Type, extents: Sequence[Affine | None] | None = None) -> Value:
         region.parameters.append(self.value(region, type, extents))

@@ -42,6 +42,11 @@ class Payload:
     """Gives it to a handler in compiled code, from the operands."""
 
 
+@dataclass(frozen=True)
+class Caution(Fault):
+    """Of a check that only warns. `transforms/cautions.py` rewrites those, so native code never sees one."""
+
+
 TOO_DEEP = Fault(RecursionError, ("maximum recursion depth exceeded",))
 MAX_DEPTH = 2000
 """Of recursive calls. On the CPU, Python's own limit holds where that is higher."""

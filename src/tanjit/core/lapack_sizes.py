@@ -33,6 +33,12 @@ def _gesdd(job: str, m: int, n: int, a: Any, lda: int, s: Any, u: Any, ldu: int,
     return arrays and _spaces(work, length) and integers.size >= 8 * k and all(x.size >= room for x in reals)
 
 
+def _syevr(job: str, part: str, _: str, n: int, a: Any, lda: int, *rest: Any) -> bool:
+    w, z, ldz, support, *spaces = rest[6:]
+    arrays = _matrix(a, lda, n, n) and _matrix(z, ldz, n, n) and w.size >= n and support.size >= 2 * n
+    return part == "A" and arrays and _spaces(*spaces)
+
+
 def _geev(left: str, right: str, n: int, a: Any, lda: int, *rest: Any) -> bool:
     is_real = a.dtype.kind == "f"
     values, (vl, ldl, vr, ldr, work, length, *reals, _) = rest[: 1 + is_real], rest[1 + is_real :]
@@ -68,6 +74,7 @@ _TABLE: dict[str, tuple[str, Callable[..., bool]]] = {
             lambda job, _, n, a, lda, w, *rest: _matrix(a, lda, n, n) and w.size >= n and _spaces(*rest),
         ),
     ),
+    **dict.fromkeys(("syevr", "heevr"), ("cccidirriirIrdiIdiIiI cccidirriirIrdiIdiriIiI", _syevr)),
     "gesdd": ("ciidirdididiII ciidirdididirII", _gesdd),
     "geev": ("ccidirrdididiI ccididdididirI", _geev),
 }

@@ -45,7 +45,24 @@ class Reversal:
 
 
 Pullback = Callable[[Reversal], dict[int, Value]]
-"""Emits the cotangents of operands, and gives them by position. It emits ordinary Core, so derivatives nest."""
+"""Emits the cotangents of operands, and gives them by position. It emits ordinary Core, so derivatives nest.
+
+It must be linear in the cotangents, and say so where they are zero: forward mode differentiates it there.
+"""
+
+
+@dataclass(frozen=True)
+class Ambiguity:
+    """At some operands other results would do as well, and the pullback is right only if the choice doesn't matter."""
+
+    message: str
+    """The warning, where nothing more can be found out than that it arises."""
+    arises: Callable[[Builder, Sequence[Value]], Value]
+    """Whether it may, at these operands."""
+    audit: Callable[[Reversal], None]
+    """Emits checks that fail if the cotangents show that the choice matters."""
+    vary: Callable[[Builder, Sequence[Value]], Sequence[Value]] | None = None
+    """The operands for another choice, if one is needed for the audit to be sure."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -59,6 +76,7 @@ class Routine:
     """From the operands and the tangents of the inputs to those of the results. By default, the transposed pullback."""
     varies_with: tuple[int, ...] | None = None
     """The operands that a derivative is taken by, if not all."""
+    ambiguity: Ambiguity | None = None
 
     def __repr__(self) -> str:
         return f"<{self.name}>"

@@ -21,6 +21,8 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, shaping
 from tanjit.lib.linalg import functions, norms, solving, spectra
 from tanjit.lib.linalg.algebra import Formula
+from tanjit.lib.linalg.determinants import determinant
+from tanjit.lib.linalg.rounding import Rounding
 from tanjit.lib.linalg.stacks import as_column, first_column, flag, in_double, require_same, result_dtype, squares
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, Throw, constant, number, scalar
@@ -207,7 +209,7 @@ def _inv(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True)
 def _det(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     x = _square(b, a, check_finite)
     dtypes = [np.result_type(x.dtype, FLOAT)]
-    return number(in_double(b, [x], dtypes, lambda m: [solving.factor(m)[0].determinant()])[0])
+    return number(in_double(b, [x], dtypes, lambda m: [determinant(solving.factor(m)[0])])[0])
 
 
 @emits(sl.eigh)
@@ -220,15 +222,20 @@ def _eigh(
     require_same(builder, sizes[0], sizes[-1], ValueError, "the matrices have the sizes {} and {}")
     below, vectors = flag(builder, lower, "lower"), not flag(builder, eigvals_only, "eigvals_only")
 
+    dtype = result_dtype(*refs)
+
+    def standard(m: Formula, robust: bool) -> Sequence[Formula]:
+        rounding = Rounding.of(dtype)
+        return spectra.eigh(m, below, rounding, robust) if vectors else [spectra.eigvalsh(m, below, rounding)]
+
     def work(m: Formula, metric: Formula | None = None) -> Sequence[Formula]:
         if metric is None:
-            return spectra.eigh(m, below, vectors, robust=vectors)[::-1][: 1 + vectors]
+            return standard(m, robust=True)
         root = _root(metric, below)
         half = solving.solve_triangular(root, _mirrored(m, below), lower=below, adjoint=not below)
-        v, w = spectra.eigh(solving.solve_triangular(root, half.H, lower=below, adjoint=not below), below, vectors)
-        return [w, solving.solve_triangular(root, v, lower=below, adjoint=below)] if vectors else [w]
+        w, *v = standard(solving.solve_triangular(root, half.H, lower=below, adjoint=not below), robust=False)
+        return [w, *(solving.solve_triangular(root, x, lower=below, adjoint=below) for x in v)]
 
-    dtype = result_dtype(*refs)
     results = [
         arrays.result(builder, x) for x in in_double(builder, refs, [real_dtype(dtype), dtype][: 1 + vectors], work)
     ]

@@ -22,6 +22,7 @@ from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
 from tanjit.core.routines import Python
 from tanjit.core.types import List
+from tanjit.errors import Rare
 from tanjit.opt.scalarize import is_small
 
 _SHORT = 6
@@ -51,6 +52,10 @@ def mark_independent(program: Program) -> Program:
 def _mark(region: Region, trips: Trips, threaded: bool) -> None:
     """The outermost loop that can have them gets the threads, and the innermost that is long enough the lanes."""
     for s in region.statements:
+        if s.op is ops.LOOP and isinstance(s.position, Rare):
+            s.attributes = {}
+            _mark(s.regions[0], trips, threaded)
+            continue
         is_free = s.op is ops.LOOP and not s.attributes and not any(dependences(s, trips))
         if is_free:
             s.attributes = {

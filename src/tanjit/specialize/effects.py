@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core import notices
 from tanjit.core.interface import Fixed, sources_in
 from tanjit.core.results import assemble
 from tanjit.core.types import List
@@ -43,13 +44,7 @@ def _in_python(fn: Callable[..., Any], m: Machine, /, *args: Any, **keywords: An
 
 
 def _warn_at(position: Position, message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:
-    line = position[max(len(position) - max(stacklevel, 1), 0)]
-    registry = _REGISTRIES.setdefault(line.file, {})
-    warnings.warn_explicit(message, category or UserWarning, line.file, int(line), registry=registry)
-
-
-_REGISTRIES: dict[str, dict[Any, Any]] = {}
-"""For each file, the warnings that were shown, so that a loop does not repeat them."""
+    notices.warn_now(message, position[: max(len(position) - max(stacklevel, 1), 0) + 1], category or UserWarning)
 
 
 @handles(warnings.warn, passive=True)

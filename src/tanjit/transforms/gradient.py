@@ -19,7 +19,7 @@ from tanjit.core import notices, ops
 from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List, Ref
-from tanjit.errors import CompileError, Reverse
+from tanjit.errors import CompileError, Rare, Reverse
 from tanjit.transforms.activity import Activity
 from tanjit.transforms.forward_sweep import ForwardSweep
 from tanjit.transforms.long_sums import long_sums
@@ -155,7 +155,7 @@ class _Expand(Rewriter):
 
 def _mark_reverse(statements: list[Statement]) -> None:
     for s in statements:
-        s.position = Reverse(s.position)
+        s.position = s.position if isinstance(s.position, Rare) else Reverse(s.position)
         for region in s.regions:
             _mark_reverse(region.statements)
 

@@ -51,6 +51,7 @@ CASES = [
     Case(la.qr, lambda a: la.qr(a, "complete"), TALL, grad="refused", **FINITE),
     Case(la.pinv, lambda a, z: (la.pinv(a), la.pinv(z, rtol=None)), TALL, complexes(2, 3, 4), rtol=1e-9),
     Case(la.pinv, lambda u, v: la.pinv(u @ v, 1e-9), floats(5, 2), floats(2, 6), rtol=1e-9),
+    Case(la.pinv, lambda a: la.pinv(a, 0.5), TALL, rtol=1e-9),
     Case(la.lstsq, lambda a, v: (la.lstsq(a, v), la.lstsq(a.T, a[:5], rcond=1e-9)), TALL, floats(7),
          also=[(TALL, floats(6)), (TALL.astype("f"), complexes(7).astype("F"))], **FINITE),
     Case(la.matrix_power, lambda a, n: la.matrix_power(a, n), A / 2, 11, **SAME_SIZE,

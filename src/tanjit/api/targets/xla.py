@@ -21,8 +21,8 @@ from tanjit.backends.stablehlo.module import Exporter, Module, Outlet, RefResult
 from tanjit.backends.stablehlo.results import HostResults
 from tanjit.backends.stablehlo.sizes import Room
 from tanjit.backends.stablehlo.state import CODE, Failure
-from tanjit.core import devices
-from tanjit.core.faults import Fault
+from tanjit.core import devices, notices
+from tanjit.core.faults import Caution, Fault
 from tanjit.core.interface import Equal, Input, is_argument
 from tanjit.errors import CompileError
 from tanjit.opt.dead_code import remove_dead_code
@@ -90,9 +90,12 @@ class _Program:
             build = self.builds[key]
             module, outputs = build.module, build.executable(self.operands(build.module, binding))
             code = int(outputs[module.faults[CODE].index]) if module.faults else 0
-            if not code:
+            failure = module.failures[code - 1] if code else None
+            if failure and isinstance(failure.cause, Caution):  # these checks come last, so the results are complete
+                notices.warn_now(failure.cause.exception(()), failure.position)
+                failure = None
+            if not failure:
                 return binding.result(self._results(module, outputs, binding.inputs))
-            failure = module.failures[code - 1]
             details = [
                 np.asarray(outputs[module.faults[x].index])[()] if type(x) is tuple else x for x in failure.details
             ]

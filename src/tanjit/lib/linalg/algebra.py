@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,6 +81,15 @@ class Formula:
     def __gt__(self, other: Operand) -> Formula:
         return self.of(self.b.emit(ew.LESS, *_promoted(self.b, other, self)))
 
+    def __le__(self, other: Operand) -> Formula:
+        return self.apply(ew.LESS_EQUAL, other)
+
+    def __and__(self, other: Formula) -> Formula:
+        return self.apply(ew.AND, other)
+
+    def __or__(self, other: Formula) -> Formula:
+        return self.apply(ew.OR, other)
+
     def __invert__(self) -> Formula:
         return self.apply(ew.NOT)
 
@@ -93,6 +102,19 @@ class Formula:
 
     def choose(self, then: Operand, otherwise: Operand) -> Formula:
         return self.of(self.b.where(self.value, *_promoted(self.b, then, otherwise)))
+
+    def over(self, divisor: Formula, *, unless: Formula) -> Formula:
+        """The quotient, with zeros in the place of the elements that are left out."""
+        return unless.choose(0, self).chain(1 / unless.choose(1, divisor))
+
+    def seldom(self, then: Callable[[], Formula], otherwise: Callable[[], Formula]) -> Formula:
+        """Work out one of two arrays, and usually the second. Neither may use a tensor from outside."""
+
+        def rare() -> list[Value]:
+            with self.b.rarely():
+                return [then().ref]
+
+        return self.of(self.b.branch(self.value, rare, lambda: [otherwise().ref])[0])
 
     def conjugate(self) -> Formula:
         return self.apply(ew.CONJUGATE) if self.is_complex else self
@@ -118,6 +140,13 @@ class Formula:
 
     def all(self) -> Formula:
         return self.reduce("minimum")
+
+    def any(self, *axes: int) -> Formula:
+        return self.reduce("maximum", *axes)
+
+    def largest(self) -> Formula:
+        """In magnitude, among the finite elements, or else zero."""
+        return (abs(self) < np.inf).choose(abs(self), 0).reduce("maximum").apply(ew.MAXIMUM, 0)
 
     def count(self, *axes: int) -> Formula:
         return self.to(INT).sum(*axes)

@@ -4,19 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tanjit.core import blas_symbols, ops
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
+from tanjit.core.faults import Caution
 from tanjit.core.lapack import Argument, Fortran, integer_dtype
 from tanjit.core.nodes import ONE, Value, const
-from tanjit.core.routines import Gives, Reversal
+from tanjit.core.routines import Ambiguity, Gives, Reversal
 from tanjit.core.types import DType
 from tanjit.lib.linalg.algebra import Formula
 
 Cotangents = Sequence[Formula | None]
 Rule = Callable[[Sequence[Formula], Sequence[Formula], Cotangents], Cotangents]
 """From the inputs, the results and their cotangents, to the cotangents of the first inputs."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An `Ambiguity` of what `tie` gives, in terms of formulas. Each function sees those values."""
+
+    message: str
+    arises: Callable[[Sequence[Formula]], Formula]
+    audit: Callable[[Sequence[Formula], Sequence[Formula], Cotangents], None]
+    """It takes what a rule does."""
+    vary: Callable[[Sequence[Formula]], Sequence[Formula]] | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ def lapack(
     inputs: Sequence[Formula] = (),
     varying: int = 0,
     rule: Rule | None = None,
+    choice: Choice | None = None,
 ) -> list[Formula]:
     """Call a routine, and give a result for each `Out` and `Overwritten`. A `Value` is an integer.
 
@@ -87,19 +101,20 @@ def lapack(
             gives.append(Gives(like.dtype, None if shape is None else tuple(map(operand, shape))))
     seen = [place(x) for x in inputs]
 
+    def formulas(r: Reversal) -> tuple[Sequence[Formula], Sequence[Formula], Cotangents]:
+        cotangents = [Formula(r.b, slope) if slope else None for slope in (r.cotangents[k] for k in kept)]
+        return [Formula(r.b, r.operands[k]) for k in seen], [Formula(r.b, r.results[k]) for k in kept], cotangents
+
     def pullback(r: Reversal) -> dict[int, Value]:
         assert rule
-        cotangents = [Formula(r.b, slope) if slope else None for slope in (r.cotangents[k] for k in kept)]
-        slopes = rule(
-            [Formula(r.b, r.operands[k]) for k in seen], [Formula(r.b, r.results[k]) for k in kept], cotangents
-        )
-        return {k: slope.value for k, slope in zip(seen, slopes) if slope}
+        return {k: slope.value for k, slope in zip(seen, rule(*formulas(r))) if slope}
 
     routine = Fortran(
         name=symbol or "tie",
         gives=tuple(gives),
         pullback=pullback if rule else None,
         varies_with=tuple(seen[:varying]),
+        ambiguity=_ambiguity(choice, [k for k in starts if k is not None], formulas) if choice else None,
         starts=tuple(starts),
         symbol=symbol,
         arguments=tuple(passed) if symbol else (),
@@ -115,9 +130,33 @@ def _integer(b: Builder, x: Value, symbol: str | None) -> Value:
     return b.cast(x, integer_dtype())
 
 
-def tie(values: Sequence[Formula], rule: Rule, source: Formula, *more: Formula) -> list[Formula]:
+def _ambiguity(choice: Choice, places: Sequence[int], formulas: Callable[[Reversal], Any]) -> Ambiguity:
+    def arises(b: Builder, operands: Sequence[Value]) -> Value:
+        return choice.arises([Formula(b, operands[k]) for k in places]).value
+
+    def vary(b: Builder, operands: Sequence[Value]) -> Sequence[Value]:
+        assert choice.vary
+        varied = dict(zip(places, choice.vary([Formula(b, operands[k]) for k in places]), strict=True))
+        return [varied[k].ref if k in varied else x for k, x in enumerate(operands)]
+
+    return Ambiguity(choice.message, arises, lambda r: choice.audit(*formulas(r)), vary if choice.vary else None)
+
+
+def tie(
+    values: Sequence[Formula],
+    rule: Rule,
+    source: Formula,
+    *more: Formula,
+    varying: int = 1,
+    choice: Choice | None = None,
+) -> list[Formula]:
     """`values`, with their derivative taken by `rule` as a function of `source`, however they were worked out."""
-    return lapack(source.b, None, *map(Overwritten, values), inputs=(source, *more), varying=1, rule=rule)
+    copies = map(Overwritten, values)
+    return lapack(source.b, None, *copies, inputs=(source, *more), varying=varying, rule=rule, choice=choice)
+
+
+def warn_if(doubts: Formula, message: str) -> None:
+    doubts.b.perform(ops.CHECK, (~doubts.any()).value, fault=Caution(RuntimeWarning, (message,)))
 
 
 def named(x: Formula, real: str, complex: str | None = None) -> str:

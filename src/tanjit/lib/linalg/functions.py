@@ -11,11 +11,14 @@ from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
+from tanjit.core.nodes import Value
 from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.linalg import solving, spectra
+from tanjit.lib.linalg import bases, solving, spectra
 from tanjit.lib.linalg.algebra import Formula
+from tanjit.lib.linalg.determinants import determinant
+from tanjit.lib.linalg.rounding import Rounding
 from tanjit.lib.linalg.stacks import (
     as_column,
     first_column,
@@ -53,7 +56,7 @@ def inv(b: Builder, a: Any) -> Any:
 @emits(np.linalg.det)
 def det(b: Builder, a: Any) -> Any:
     x = squares(b, a)
-    return for_each_matrix(b, [x], [(result_dtype(x), ())], lambda m: [solving.factor(m)[0].determinant()])[0]
+    return for_each_matrix(b, [x], [(result_dtype(x), ())], lambda m: [determinant(solving.factor(m)[0])])[0]
 
 
 @emits(np.linalg.slogdet)
@@ -74,6 +77,10 @@ def cholesky(b: Builder, a: Any, /, *, upper: Any = False) -> Any:
     return for_each_matrix(b, [x], [(result_dtype(x), b.shape(x)[-2:])], root)[0]
 
 
+def _rounding(ref: Value) -> Rounding:
+    return Rounding.of(result_dtype(ref))
+
+
 def _is_lower(triangle: Any) -> bool:
     if triangle.upper() not in ("L", "U"):
         raise Throw(ValueError("UPLO argument must be 'L' or 'U'"))
@@ -85,14 +92,14 @@ def eigh(b: Builder, a: Any, UPLO: Any = "L") -> Any:
     lower, x = _is_lower(UPLO), squares(b, a)
     shape, dtype = b.shape(x)[-2:], result_dtype(x)
     results = [(real_dtype(dtype), shape[:1]), (dtype, shape)]
-    return EighResult(*for_each_matrix(b, [x], results, lambda m: spectra.eigh(m, lower)[::-1]))
+    return EighResult(*for_each_matrix(b, [x], results, lambda m: spectra.eigh(m, lower, _rounding(x))))
 
 
 @emits(np.linalg.eigvalsh)
 def eigvalsh(b: Builder, a: Any, UPLO: Any = "L") -> Any:
     lower, x = _is_lower(UPLO), squares(b, a)
     results = [(real_dtype(result_dtype(x)), b.shape(x)[-1:])]
-    return for_each_matrix(b, [x], results, lambda m: spectra.eigh(m, lower, vectors=False)[1:])[0]
+    return for_each_matrix(b, [x], results, lambda m: [spectra.eigvalsh(m, lower, _rounding(x))])[0]
 
 
 def complex_eig(a: Any, vectors: bool) -> Any:
@@ -106,7 +113,9 @@ def _complex_eig(b: Builder, a: Any, vectors: bool) -> list[Any]:
     x = squares(b, a)
     shape, dtype = b.shape(x)[-2:], np.result_type(result_dtype(x), np.complex64)
     results = [(dtype, shape[:1]), (dtype, shape)][: 1 + vectors]
-    return for_each_matrix(b, [x], results, lambda m: spectra.eig(m, vectors))
+    return for_each_matrix(
+        b, [x], results, lambda m: spectra.eig(m, _rounding(x)) if vectors else [spectra.eigvals(m, _rounding(x))]
+    )
 
 
 def identities_like(a: Any) -> Any:
@@ -134,14 +143,14 @@ def svd(b: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = True, h
     (m, n), dtype = b.shape(x)[-2:], result_dtype(x)
     k = b.emit(ew.MINIMUM, m, n)
     results = [(dtype, [m, m if full else k]), (real_dtype(dtype), [k]), (dtype, [n if full else k, n])]
-    return SVDResult(*for_each_matrix(b, [x], results, lambda m: spectra.svd(m, "A" if full else "S")))
+    return SVDResult(*for_each_matrix(b, [x], results, lambda m: spectra.svd(m, "A" if full else "S", _rounding(x))))
 
 
 @emits(np.linalg.svdvals)
 def singular_values(b: Builder, x: Any, /) -> Any:
     ref = matrices(b, x)
     results = [(real_dtype(result_dtype(ref)), [b.emit(ew.MINIMUM, *b.shape(ref)[-2:])])]
-    return for_each_matrix(b, [ref], results, lambda m: spectra.svd(m, "N")[1:2])[0]
+    return for_each_matrix(b, [ref], results, lambda m: spectra.svd(m, "N", _rounding(ref))[1:2])[0]
 
 
 @emits(np.linalg.qr)
@@ -153,7 +162,7 @@ def qr(b: Builder, a: Any, mode: Any = "reduced") -> Any:
     x, complete = matrices(b, a), mode == "complete"
     (m, n), dtype = b.shape(x)[-2:], result_dtype(x)
     k = m if complete else b.emit(ew.MINIMUM, m, n)
-    q, r = for_each_matrix(b, [x], [(dtype, [m, k]), (dtype, [k, n])], lambda m: solving.qr(m, complete))
+    q, r = for_each_matrix(b, [x], [(dtype, [m, k]), (dtype, [k, n])], lambda m: bases.qr(m, complete, _rounding(x)))
     return r if mode == "r" else QRResult(q, r)
 
 

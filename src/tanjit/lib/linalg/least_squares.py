@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.linalg import functions, solving, spectra
 from tanjit.lib.linalg.algebra import Formula
+from tanjit.lib.linalg.calls import Cotangents, tie
+from tanjit.lib.linalg.rounding import DOUBLE, Rounding
 from tanjit.lib.linalg.stacks import (
     as_column,
     first_column,
@@ -34,6 +37,45 @@ from tanjit.lib.values import Array, Throw, constant, index, is_number, number, 
 
 _EPSILON = float(np.finfo(FLOAT).eps)
 _UNSET = object()
+
+
+def _pseudoinverse(a: Formula, cutoff: Formula, rounding: Rounding) -> tuple[Formula, Formula, Formula]:
+    """With its rank and the singular values. Those up to `cutoff * largest` count as zero.
+
+    The derivative is that of a matrix whose rank stays the same, which holds where singular values are equal too.
+    """
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        (x, threshold, truncates), (p,), (by_p,) = inputs, results, cotangents
+        assert by_p
+        m, n = (extent.form.example or 0 for extent in x.shape)
+        by_x = x.of((_at_steady_rank(x.H, p.H, by_p.H).H if m < n else _at_steady_rank(x, p, by_p)).ref)
+        return [truncates.seldom(lambda: _through_truncation(x, by_x, threshold, rounding), lambda: by_x)]
+
+    a = a.of(a.ref)
+    u, s, vh = spectra.svd(a, "S", rounding)
+    threshold = s.reduce("maximum") * cutoff
+    kept = s > threshold
+    p = vh.H @ (u.H * kept.choose(1 / s, 0).per_row(u.H))
+    truncates = (~kept).any() & (cutoff > rounding.doubtful)
+    return tie([p], rule, a, threshold, truncates)[0], kept.count(), s
+
+
+def _at_steady_rank(x: Formula, p: Formula, by_p: Formula) -> Formula:
+    """No product here has the number of rows of `x` twice, so a tall matrix costs no more than its own size."""
+    lost, unseen = by_p.H - x @ (p @ by_p.H), by_p.H - by_p.H @ (p @ x)
+    return lost @ (p @ p.H) + p.H @ (p @ unseen - by_p @ p.H)
+
+
+def _through_truncation(x: Formula, cotangent: Formula, threshold: Formula, rounding: Rounding) -> Formula:
+    """From the cotangent of `x` without its small singular values. Their vectors mix with those that are kept."""
+    u, s, vh = spectra.svd(x, "S", rounding)
+    inner = u.H @ cotangent @ vh.H
+    first, second = s.per_row(inner), s.per_column(inner)
+    alike = (first > threshold).equals(second > threshold)
+    kept, dropped = (first > threshold).choose(first, second), (first > threshold).choose(second, first)
+    mixing = (inner + inner.H).over(kept - dropped, unless=alike) - (inner - inner.H).over(kept + dropped, unless=alike)
+    return cotangent + u @ (mixing * dropped * 0.5) @ vh
 
 
 def tolerance(b: Builder, x: Any) -> Formula:
@@ -54,7 +96,8 @@ def _pinv(b: Builder, a: Any, rcond: Any = None, hermitian: Any = False, *, rtol
     x = matrices(b, a)
     dtype, given = result_dtype(x), rcond if rcond is not None else 1e-15 if rtol is _UNSET else rtol
     cutoff = longest(b, x) * float(np.finfo(dtype).eps) if given is None else tolerance(b, given)
-    return for_each_matrix(b, [x], [(dtype, b.shape(x)[:-3:-1])], lambda m: spectra.pseudoinverse(m, cutoff)[:1])[0]
+    results, rounding = [(dtype, b.shape(x)[:-3:-1])], Rounding.of(dtype)
+    return for_each_matrix(b, [x], results, lambda m: _pseudoinverse(m, cutoff, rounding)[:1])[0]
 
 
 @emits(np.linalg.lstsq)
@@ -70,7 +113,7 @@ def _lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> tuple[Any, ..
     cutoff = (cutoff > 0).apply(ew.AND, cutoff < 1).choose(cutoff, _EPSILON / 2)  # as LAPACK reads it
 
     def fit(matrix: Formula, data: Formula) -> list[Formula]:
-        inverse, rank, s = spectra.pseudoinverse(matrix, cutoff)
+        inverse, rank, s = _pseudoinverse(matrix, cutoff, Rounding.of(dtype))
         solution = inverse @ data
         return [solution, (data - matrix @ solution).squared_magnitude().sum(0), rank, s]
 
@@ -114,7 +157,7 @@ def _polyfit(
             powers, values = (v * weight.expand(v.shape, 0, None) for v in (powers, values))
         scale = powers.squared_magnitude().sum(0).apply(ew.SQRT)
         scaled = powers / scale.per_column(powers)
-        inverse, rank, _ = spectra.pseudoinverse(scaled, cutoff)
+        inverse, rank, _ = _pseudoinverse(scaled, cutoff, DOUBLE)
         warn = functools.partial(call_python, b, _warn_of_rank, (), None, effectful=True)
         b.branch((rank < rank.of(order)).value, lambda: warn() or ())
         solution = inverse @ values

@@ -1,4 +1,4 @@
-"""LU, Cholesky and QR of one float64 or complex128 matrix, and the solves and determinants that come of them.
+"""LU and Cholesky factors of one float64 or complex128 matrix, and the solves that come of them.
 
 Each derivative is written with these same functions, so it has a derivative too. A solve's reuses its factors.
 A cotangent is the direction of steepest ascent, so rules take conjugate transposes.
@@ -13,12 +13,10 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.lapack import integer_dtype
-from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.types import FLOAT, INT
-from tanjit.errors import CompileError
-from tanjit.lib.linalg import workspaces
-from tanjit.lib.linalg.algebra import Formula, side_by_side, zeros
-from tanjit.lib.linalg.calls import Cotangents, Out, Overwritten, Work, lapack, leading, named, status, tie
+from tanjit.lib.linalg.algebra import Formula, zeros
+from tanjit.lib.linalg.calls import Cotangents, Out, Overwritten, lapack, leading, named, status, tie
 
 
 def require_success(info: Formula, message: str) -> None:
@@ -99,19 +97,10 @@ class Factored:
         (log,) = tie([log], lambda inputs, ys, gs: rule(inputs, ys, (None, *gs)), self.a, self.lu, self.pivots)
         return sign, log
 
-    def determinant(self) -> Formula:
-        def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-            # The cofactors are finite where the inverse is not. A pivot of a rounding error's size finds them as well.
-            a, lu, pivots = inputs
-            assert cotangents[0]
-            largest = abs(lu).reduce("maximum")
-            least = (largest > 0).choose(largest * float(np.finfo(FLOAT).eps), float(np.finfo(FLOAT).tiny))
-            nudged = lu.on_diagonal().apply(ew.AND, lu.equals(0)).choose(least, lu)
-            near = Factored(a, lu.of(nudged.ref), pivots)
-            return [near.inverse(adjoint=True).chain(cotangents[0] * near.determinant().conjugate())]
-
+    def product(self) -> Formula:
+        """The determinant, with no rule for its derivative."""
         sign, log = self._sign_and_log()
-        return tie([sign * log.apply(ew.EXP)], rule, self.a, self.lu, self.pivots)[0]
+        return sign * log.apply(ew.EXP)
 
 
 def factor(a: Formula) -> tuple[Factored, Formula]:
@@ -177,48 +166,3 @@ def cholesky(a: Formula, message: str) -> Formula:
     )
     require_success(info, message)
     return root.triangle(lower=True)
-
-
-def leading_columns(slope: Formula, count: Value, name: str) -> Formula:
-    """Of the cotangent of a basis that was completed at will. The other columns have no derivative to carry."""
-    b, (m, n) = slope.b, slope.shape
-    if n is count:
-        return slope
-    slope = slope.of(slope.ref)
-    message = f"the vectors with which `{name}` completes a basis have no derivative: ask for the reduced form"
-    b.check(slope.block([m, b.subtract(n, count)], [ZERO, count]).equals(0).all().value, CompileError, message)
-    return slope.block([m, count])
-
-
-def qr(a: Formula, complete: bool) -> Sequence[Formula]:
-    b, (m, n) = a.b, a.shape
-    a, k = a.of(a.ref), b.emit(ew.MINIMUM, m, n)
-    width, room = m if complete else k, workspaces.for_reflectors(a.of(n), a.of(k))
-    packed, scales, _ = lapack(
-        b, named(a, "geqrf"), m, n, Overwritten(a), leading(a), Out(a.dtype, [k]), Work(a.dtype, room), room, status()
-    )
-    reflectors = packed.block([m, k])
-    if complete:
-        reflectors = side_by_side(reflectors, zeros(b, [m, b.subtract(m, k)], a.dtype))
-    room = workspaces.for_reflectors(a.of(width), a.of(k))
-    q, _ = lapack(
-        b, named(a, "orgqr", "ungqr"), m, width, k, Overwritten(reflectors), leading(a), scales, Work(a.dtype, room),
-        room, status(),
-    )  # fmt: skip
-    return tie([q, packed.block([width, n]).triangle(lower=False)], _qr_rule, a)
-
-
-def _qr_rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-    """A wide matrix is a square one, which decides Q, and further columns that Q' is applied to."""
-    (a,), b = inputs, inputs[0].b
-    m, n = a.shape
-    k = b.emit(ew.MINIMUM, m, n)
-    extra, q, r = b.subtract(n, k), results[0].block([m, k]), results[1].block([k, k])
-    by_q = leading_columns(cotangents[0], k, "qr") if cotangents[0] else zeros(b, q.shape, a.dtype)
-    by_r = a.of((cotangents[1] or zeros(b, [k, n], a.dtype)).triangle(lower=False).ref)
-    by_rest = by_r.block([k, extra], [ZERO, k])
-    by_q = by_q + a.block([m, extra], [ZERO, k]) @ by_rest.H
-    inner = r @ by_r.block([k, k]).H - by_q.H @ q
-    below = inner.triangle(lower=True, strict=True)
-    mirrored = inner.on_diagonal().choose(inner.real, below + below.H)
-    return [side_by_side(solve_triangular(r, (by_q + q @ mirrored).H, lower=False).H, q @ by_rest)]

@@ -1,11 +1,11 @@
 """Eigenvalues and singular values of one float64 or complex128 matrix, by the routines that NumPy uses.
 
-So the vectors have NumPy's signs and phases, and their derivatives follow the same convention. Where two values are
-equal their vectors have no derivative, and one that needs it is infinite or NaN.
+So the vectors have NumPy's signs and phases, and their derivatives follow the same convention.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,51 +14,67 @@ from tanjit.core import elementwise as ew
 from tanjit.core.lapack import integer_dtype
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import COMPLEX, FLOAT
-from tanjit.lib.linalg import workspaces
-from tanjit.lib.linalg.algebra import Formula, zeros
-from tanjit.lib.linalg.calls import Cotangents, Out, Overwritten, Work, lapack, leading, named, status, tie
-from tanjit.lib.linalg.solving import factor, folded, leading_columns, require_success
+from tanjit.lib.linalg import perturbation, workspaces
+from tanjit.lib.linalg.algebra import Formula
+from tanjit.lib.linalg.bases import completed
+from tanjit.lib.linalg.calls import Choice, Cotangents, Out, Overwritten, Work, lapack, leading, named, status, tie
+from tanjit.lib.linalg.perturbation import EQUAL_EIGENVALUES, EQUAL_SINGULAR_VALUES
+from tanjit.lib.linalg.rounding import Rounding
+from tanjit.lib.linalg.solving import folded, require_success
+from tanjit.lib.linalg.ties import Ties
 
-_ROUNDING = 1e-11
-
-
-def _over_gaps(x: Formula, values: Formula) -> Formula:
-    """`x[i, j] / (values[j] - values[i])`, and zero on the diagonal."""
-    same = x.on_diagonal()
-    return same.choose(0, x).chain(1 / same.choose(1, values.per_column(x) - values.per_row(x)))
-
-
-def _turn(vectors: Formula, slope: Formula) -> tuple[Formula, Formula]:
-    """How fast the result grows with the phase of each column, and the scale of that figure's rounding error."""
-    return (vectors.conjugate() * slope).imag.sum(0), abs(slope).sum(0)
+_JORDAN_SPLIT = 1e-4
+"""Rounding moves the eigenvalues of a Jordan block of four rows about this far apart."""
 
 
-def _pinned(vectors: Formula, slope: Formula, real: Formula, turn: Formula, scale: Formula) -> Formula:
-    """The cotangent of columns whose phases are such that the elements marked `real` stay so.
-
-    Most results ignore the phase. Their rounding error is dropped, since the marked element may be just as small.
-    """
-    pull = (abs(turn) > scale * _ROUNDING).choose(turn, 0).per_column(vectors)
-    return slope - real.choose(pull, 0).chain(1j / real.choose(vectors.real, 1))
-
-
-def eigh(a: Formula, lower: bool, vectors: bool = True, robust: bool = False) -> Sequence[Formula]:
-    """The vectors and then the values. Without `vectors`, the first is of no use.
+def eigh(a: Formula, lower: bool, rounding: Rounding, robust: bool = False) -> Sequence[Formula]:
+    """The values and the vectors.
 
     With `robust` the routine is SciPy's choice, by relatively robust representations, where rounding decides the signs.
     """
 
-    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-        v, w = results[:2] if vectors else eigh(inputs[0], lower)
-        by_v, by_w = cotangents[:2]
-        left = v.chain(by_w.per_column(v)) if by_w else zeros(v.b, v.shape, v.dtype)
-        if by_v and v.is_complex:
-            real = v.indices(0).equals(0 if lower else v.of(v.shape[0]) - 1)
-            by_v = _pinned(v, by_v, real, *_turn(v, by_v))
-        if by_v:
-            left = left + v @ _over_gaps(v.H @ by_v, w)
-        return [folded(left @ v.H, lower)]
+    def found(results: Sequence[Formula]) -> perturbation.Hermitian:
+        return perturbation.Hermitian(results[1], Ties(results[0], rounding), lower)
 
+    def vary(results: Sequence[Formula]) -> Sequence[Formula]:
+        ties = Ties(results[0], rounding)
+        return ties.made_exact(), results[1] @ ties.rotation(a.dtype)
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        return [folded(found(results).pullback(*cotangents), lower)]
+
+    a = a.of(a.ref)
+    choice = Choice(EQUAL_EIGENVALUES, lambda x: found(x).is_ambiguous(), lambda _, x, by: found(x).audit(*by), vary)
+    return tie(_eigh(a, lower, True, robust)[::-1], rule, a, choice=choice)
+
+
+def eigvalsh(a: Formula, lower: bool, rounding: Rounding) -> Formula:
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        assert cotangents[0]
+        v = eigh(inputs[0], lower, rounding)[1]
+        return [folded(v.chain(cotangents[0].per_column(v)) @ v.H, lower)]
+
+    a = a.of(a.ref)
+    return tie(_eigh(a, lower, False, False)[1:], rule, a, choice=_choice_of_values(rounding, singular=False))[0]
+
+
+def _choice_of_values(rounding: Rounding, singular: bool) -> Choice:
+    def arises(results: Sequence[Formula]) -> Formula:
+        ties = Ties(results[0], rounding)
+        return ties.tied.any() | ties.zero.any() if singular else ties.tied.any()
+
+    def audit(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> None:
+        assert cotangents[0]
+        perturbation.audit_values(Ties(results[0], rounding), cotangents[0], singular)
+
+    def vary(results: Sequence[Formula]) -> Sequence[Formula]:
+        return [Ties(results[0], rounding).made_exact(zeros=singular)]
+
+    return Choice(EQUAL_SINGULAR_VALUES if singular else EQUAL_EIGENVALUES, arises, audit, vary)
+
+
+def _eigh(a: Formula, lower: bool, vectors: bool, robust: bool) -> Sequence[Formula]:
+    """The vectors and then the values. Without `vectors`, the first is of no use."""
     b, n = a.b, a.of(a.shape[0])
     square = n * n * 2 if vectors and not robust else n
     room, integers = (square + n * 70 + 4200).value, (n * 5 + 3).value
@@ -68,26 +84,68 @@ def eigh(a: Formula, lower: bool, vectors: bool = True, robust: bool = False) ->
         _, _, w, v, info = lapack(
             b, named(a, "syevr", "heevr"), "V", "A", "L" if lower else "U", n.value, Overwritten(a), leading(a), unused,
             unused, ONE, n.value, unused, Out(whole), Out(FLOAT, [n.value]), Out(a.dtype, a.shape), leading(a),
-            Work(whole, room), Work(a.dtype, room), room, *reals, Work(whole, room), room, status(), inputs=[a],
-            varying=1, rule=lambda inputs, results, slopes: rule(inputs, results[3:1:-1], slopes[3:1:-1]),
+            Work(whole, room), Work(a.dtype, room), room, *reals, Work(whole, room), room, status(),
         )  # fmt: skip
         require_success(info, "Eigenvalues did not converge")
         return v, w
     v, w, info = lapack(
         b, named(a, "syevd", "heevd"), "V" if vectors else "N", "L" if lower else "U", n.value, Overwritten(a),
         leading(a), Out(FLOAT, [n.value]), Work(a.dtype, room), room, *reals, Work(integer_dtype(), integers),
-        integers, status(), inputs=[a], varying=1, rule=rule,
+        integers, status(),
     )  # fmt: skip
     require_success(info, "Eigenvalues did not converge")
     return v, w
 
 
-def svd(a: Formula, job: str) -> Sequence[Formula]:
+def svd(a: Formula, job: str, rounding: Rounding) -> Sequence[Formula]:
     """U, the values and V'. The `job` is "A" for whole bases, "S" for the reduced form, and "N" for the values only."""
-    b, (m, n) = a.b, a.shape
-    b.check(a.equals(a).all().value, np.linalg.LinAlgError, "SVD did not converge")
+    a.b.check(a.equals(a).all().value, np.linalg.LinAlgError, "SVD did not converge")
     finite = a.is_finite()  # LAPACK may never return from an infinity
     a = a.of(finite.choose(a, 0).ref)
+    u, s, vh = _svd(a, job)
+
+    def values_rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        assert cotangents[0]
+        u, _, vh = svd(inputs[0], "S", rounding)
+        return [u.chain(cotangents[0].per_column(u)) @ vh]
+
+    if job == "N":
+        (s,) = tie([s], values_rule, a, choice=_choice_of_values(rounding, singular=True))
+    else:
+        u, s, vh = _tied_to_matrix([u, s, vh], a, rounding)
+    if job == "A":
+        u, vh = completed(u, s.shape[0], "svd", rounding), completed(vh.T, s.shape[0], "svd", rounding).T
+    return [finite.choose(x, np.nan) for x in (u, s, vh)]
+
+
+def _tied_to_matrix(factors: Sequence[Formula], a: Formula, rounding: Rounding) -> Sequence[Formula]:
+    def reduced(parts: Cotangents, k: Value) -> tuple[Formula | None, Formula | None, Formula | None]:
+        u, s, vh = parts
+        return u and u.block([u.shape[0], k]), s, vh and vh.block([k, vh.shape[1]]).H
+
+    def found(results: Sequence[Formula]) -> perturbation.Singular:
+        u, s, v = reduced(results, results[1].shape[0])
+        assert u and s and v
+        return perturbation.Singular(u, v, Ties(s, rounding))
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        return [found(results).pullback(*reduced(cotangents, results[1].shape[0]))]
+
+    def audit(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> None:
+        found(results).audit(*reduced(cotangents, results[1].shape[0]))
+
+    def vary(results: Sequence[Formula]) -> Sequence[Formula]:
+        old, (u, vh) = found(results), (x.of(Formula(x.b, x.value).ref) for x in results[::2])
+        rotation = old.ties.rotation(a.dtype)
+        u.b.write(u.block(old.u.shape).ref, (old.u @ rotation).value)
+        u.b.write(vh.block(old.v.shape[::-1]).ref, (old.v @ rotation).H.value)
+        return u, old.ties.made_exact(zeros=True), vh
+
+    return tie(factors, rule, a, choice=Choice(EQUAL_SINGULAR_VALUES, lambda x: found(x).is_ambiguous(), audit, vary))
+
+
+def _svd(a: Formula, job: str) -> Sequence[Formula]:
+    b, (m, n) = a.b, a.shape
     small, large = a.of(b.emit(ew.MINIMUM, m, n)), a.of(b.emit(ew.MAXIMUM, m, n))
     k = small.value
     shapes = {"A": ([m, m], [n, n]), "S": ([m, k], [k, n]), "N": ([ONE, ONE], [ONE, ONE])}[job]
@@ -97,73 +155,59 @@ def svd(a: Formula, job: str) -> Sequence[Formula]:
         Out(a.dtype, shapes[0]), b.emit(ew.MAXIMUM, shapes[0][0], ONE),
         Out(a.dtype, shapes[1]), b.emit(ew.MAXIMUM, shapes[1][0], ONE),
         Work(a.dtype, room), room, *([Work(FLOAT, reals)] if a.is_complex else ()),
-        Work(integer_dtype(), (small * 8 + 1).value), status(), inputs=[a], varying=1,
-        rule=_values_rule if job == "N" else _svd_rule,
+        Work(integer_dtype(), (small * 8 + 1).value), status(),
     )  # fmt: skip
     require_success(info, "SVD did not converge")
     if job == "A":  # LAPACK leaves the bases of an empty matrix unset
         u, vh = (small.equals(0).choose(x.identity(), x) for x in (u, vh))
-    return [finite.choose(x, np.nan) for x in (u, s, vh)]
+    return u, s, vh
 
 
-def _values_rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-    assert cotangents[1]
-    u, s, vh = svd(inputs[0], "S")
-    return [u.chain(s.equals(0).choose(0, cotangents[1]).per_column(u)) @ vh]
+def eig(a: Formula, rounding: Rounding) -> Sequence[Formula]:
+    """The values and the right vectors. Both are complex."""
 
-
-def _svd_rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-    (a,), s, (by_s, by_u, by_vh) = inputs, results[1], cotangents[1:4]
-    b, (m, n), (k,) = a.b, a.shape, s.shape
-    u, v = results[2].block([m, k]), results[3].block([k, n]).H
-    if not by_u and not by_vh:
-        assert by_s
-        return [u.chain(by_s.per_column(u)) @ v.H]
-    by_u = leading_columns(by_u, k, "svd") if by_u else zeros(b, u.shape, a.dtype)
-    by_v = leading_columns(by_vh.H, k, "svd") if by_vh else zeros(b, v.shape, a.dtype)
-    rows, columns = a.of(m), a.of(n)
-    diagonal = by_s or zeros(b, [k], FLOAT)
-    if a.is_complex:
-        turn, scale = (x + y for x, y in zip(_turn(u, by_u), _turn(v, by_v)))
-        by_u = _pinned(u, by_u, u.indices(0).equals(0).apply(ew.AND, rows < columns), turn, scale)
-        by_v = _pinned(v, by_v, v.indices(0).equals(0).apply(ew.AND, ~(rows < columns)), turn, scale)
-        diagonal = diagonal + _turn(u, by_u)[0].chain(1 / s) * 1j
-    along_u, along_v = u.H @ by_u, v.H @ by_v
-    j, l = _over_gaps(along_u, s * s), _over_gaps(along_v, s * s)  # noqa: E741
-    inner = (j + j.H).chain(s.per_column(j)) + (l + l.H).chain(s.per_row(l)) + diagonal.as_diagonal()
-    beyond_u = (rows > columns).choose(by_u - u @ along_u, 0).chain((1 / s).per_column(u))
-    beyond_v = (rows < columns).choose(by_v - v @ along_v, 0).chain((1 / s).per_column(v))
-    return [(u @ inner + beyond_u) @ v.H + u @ beyond_v.H]
-
-
-def pseudoinverse(a: Formula, cutoff: Formula, floor: Formula | float = 0.0) -> tuple[Formula, Formula, Formula]:
-    """With its rank and the singular values. Those up to `floor + cutoff * largest` count as zero.
-
-    The derivative is that of a matrix whose rank stays the same, which holds where singular values are equal too.
-    """
+    def found(results: Sequence[Formula]) -> perturbation.General:
+        return perturbation.General(results[1], Ties(results[0], rounding))
 
     def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-        (x,), (p,), (slope,) = inputs, results, cotangents
-        assert slope
-        m, n = (extent.form.example or 0 for extent in x.shape)
-        return [_pseudoinverse_slope(x.H, p.H, slope.H).H if m < n else _pseudoinverse_slope(x, p, slope)]
+        return [found(results).pullback(*cotangents).to(a.dtype)]
+
+    def vary(results: Sequence[Formula]) -> Sequence[Formula]:
+        ties = Ties(results[0], rounding)
+        v = results[1] @ ties.rotation(a.dtype, ordered=False)
+        return ties.made_exact(ordered=False), v / v.squared_magnitude().sum(0).apply(ew.SQRT).per_column(v)
 
     a = a.of(a.ref)
-    u, s, vh = svd(a, "S")
-    kept = s > s.reduce("maximum") * cutoff + floor
-    p = vh.H @ (u.H * kept.choose(1 / s, 0).per_row(u.H))
-    return tie([p], rule, a)[0], kept.count(), s
+    choice = Choice(
+        EQUAL_EIGENVALUES, functools.partial(_may_tie, rounding), lambda _, x, by: found(x).audit(*by), vary
+    )
+    return tie(_eig(a, True), rule, a, choice=choice)
 
 
-def _pseudoinverse_slope(x: Formula, p: Formula, slope: Formula) -> Formula:
-    """No product here has the number of rows of `x` twice, so a tall matrix costs no more than its own size."""
-    lost, unseen = slope.H - x @ (p @ slope.H), slope.H - slope.H @ (p @ x)
-    return lost @ (p @ p.H) + p.H @ (p @ unseen - slope @ p.H)
+def eigvals(a: Formula, rounding: Rounding) -> Formula:
+    def found(a: Formula, values: Formula) -> perturbation.General:
+        return perturbation.General(eig(a, rounding)[1], Ties(values, rounding))
+
+    def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
+        return [found(inputs[0], results[0]).pullback(cotangents[0], None).to(a.dtype)]
+
+    def audit(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> None:
+        found(inputs[0], results[0]).audit(cotangents[0], None)
+
+    def vary(results: Sequence[Formula]) -> Sequence[Formula]:
+        return [Ties(results[0], rounding).made_exact(ordered=False)]
+
+    a = a.of(a.ref)
+    choice = Choice(EQUAL_EIGENVALUES, functools.partial(_may_tie, rounding), audit, vary)
+    return tie(_eig(a, False), rule, a, choice=choice)[0]
 
 
-def eig(a: Formula, vectors: bool = True) -> Sequence[Formula]:
-    """The values, and the right vectors if they are asked for. Both are complex."""
-    b, a, n = a.b, a.of(a.ref), a.shape[0]
+def _may_tie(rounding: Rounding, results: Sequence[Formula]) -> Formula:
+    return Ties(results[0], rounding).within(results[0].largest() * _JORDAN_SPLIT)
+
+
+def _eig(a: Formula, vectors: bool) -> Sequence[Formula]:
+    b, n = a.b, a.shape[0]
     b.check(a.is_finite().value, np.linalg.LinAlgError, "Array must not contain infs or NaNs")
     room, size = (a.of(n) * 136 + 4200).value, n if vectors else ONE
     *parts, v, info = lapack(
@@ -174,9 +218,7 @@ def eig(a: Formula, vectors: bool = True) -> Sequence[Formula]:
     )  # fmt: skip
     require_success(info, "Eigenvalues did not converge")
     w = parts[1] if a.is_complex else parts[1].apply(ew.MAKE_COMPLEX, parts[2])
-    if not vectors:
-        return tie([w], lambda inputs, _, slopes: _eig_rule(inputs, eig(inputs[0]), (*slopes, None)), a)
-    return tie([w, v if a.is_complex else _unpaired(v, parts[2])], _eig_rule, a)
+    return [w, v if a.is_complex else _unpaired(v, parts[2])] if vectors else [w]
 
 
 def _unpaired(v: Formula, imaginary: Formula) -> Formula:
@@ -191,17 +233,3 @@ def _unpaired(v: Formula, imaginary: Formula) -> Formula:
     before, after = column(v.indices(1) - 1), column(v.indices(1) + 1)
     paired = (side > 0).choose(v.apply(ew.MAKE_COMPLEX, after), before.apply(ew.MAKE_COMPLEX, -v))
     return side.equals(0).choose(v.to(COMPLEX), paired)
-
-
-def _eig_rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-    (w, v), (by_w, by_v) = results, cotangents
-    inner = (by_w or zeros(v.b, w.shape, COMPLEX)).as_diagonal()
-    if by_v:
-        # Each vector has length 1, and its largest element is real.
-        size = v.imag.equals(0).choose(abs(v), -1)
-        rows = size.equals(size.reduce("maximum", 0).per_column(v)).choose(v.indices(0), -1)
-        by_v = _pinned(v, by_v, v.indices(0).equals(rows.reduce("maximum", 0).per_column(v)), *_turn(v, by_v))
-        across = by_v - v.chain((v.conjugate() * by_v).sum(0).per_column(v))
-        inner = inner + _over_gaps(v.H @ across, w.conjugate())
-    slope = factor(v)[0].solve(inner @ v.H, adjoint=True)
-    return [slope if inputs[0].is_complex else slope.real]
