@@ -20,6 +20,11 @@ def test_gradient_matches_finite_differences(name):
     harness.check_gradient(CASES[name])
 
 
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if harness.complex_arguments(case)])
+def test_complex_gradient_matches_finite_differences(name):
+    harness.check_gradient(CASES[name], harness.complex_arguments(CASES[name]))
+
+
 def test_every_function_has_a_case():
     covered = {target for case in CASES.values() if not case.raises for target in case.covers}
     assert [entry.name for entry in catalogue.entries() if entry.target not in covered] == []
