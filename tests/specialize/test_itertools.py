@@ -79,6 +79,12 @@ def test_no_item_is_stored(make):
     assert compiled(1000) > 0 == engine().peak_bytes.value
 
 
+def test_the_closest_pair_is_found_without_a_list_of_the_distances():
+    compiled = agree(lambda x: min(abs(x[i] - x[j]) for i, j in combinations(range(len(x)), 2)), (uniform(40),))
+    engine().peak_bytes.value = 0
+    assert compiled(np.arange(1000.0) ** 2) == 1 and engine().peak_bytes.value == 0
+
+
 def test_a_search_may_stop_early_among_more_items_than_an_int_counts():
     def f(n):
         for row in permutations(range(n)):

@@ -118,7 +118,10 @@ class _Desugar(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.in_place += node.args[:1] if isinstance(node.func, ast.Name) and node.func.id in _CONSUMERS else []
+        name, first = node.func.id if isinstance(node.func, ast.Name) else None, next(iter(node.args), None)
+        # In place, `min` and `max` take a list of all the items. That is needed only to leave some out.
+        is_mapped = name in ("min", "max") and isinstance(first, ast.GeneratorExp) and not first.generators[0].ifs
+        self.in_place += node.args[:1] if name in _CONSUMERS and not is_mapped else []
         return self.generic_visit(node)
 
     def visit_For(self, node: ast.For) -> ast.AST:

@@ -19,6 +19,8 @@ from tanjit.lib.values import Items, Throw, constant, index, number, type_name, 
 from tanjit.specialize.iteration import (
     SKIP,
     SPENT,
+    Inner,
+    Iterated,
     Lazy,
     Sparse,
     Thunks,
@@ -153,6 +155,14 @@ def _enumerated(m: Machine, source: Any, start: Any) -> Items | Thunks:
 def _each(m: Machine, items: Items | Thunks, change: Callable[[Any], Any]) -> Items | Thunks:
     if isinstance(items, Sparse):
         return replace(items, get=lambda i: m.split(items.get(i), lambda x: x if x is SKIP else change(x)))
+
+    def level(outer: Items) -> Items:
+        return Items(
+            outer.length, lambda i: Inner(level(x.items)) if isinstance(x := outer.get(i), Inner) else change(x)
+        )
+
+    if isinstance(items, Iterated) and (loops := items.loops):
+        return replace(items, get=lambda i: change(items.get(i)), loops=lambda: level(loops()))
     return mapped(items, lambda _, x: change(x))
 
 

@@ -3,22 +3,26 @@
 ; A fresh buffer comes from `calloc`. One from the arena is cleared a piece at a time, but for the pieces that are zero
 ; already, which may never have been touched. If it is large and seems to be nearly all such, a fresh one is quicker.
 
-declare i32 @memcmp(ptr, ptr, i64)
+declare i64 @llvm.vector.reduce.or.v64i64(<64 x i64>)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
-define internal i1 @is_zero(ptr %piece, i64 %bytes) alwaysinline {
+; For a piece of 16 KB.
+define internal i1 @is_zero(ptr %piece) alwaysinline {
 start:
-  %first = load i64, ptr %piece
-  %maybe = icmp eq i64 %first, 0
-  br i1 %maybe, label %compare, label %no
-compare:
-  %rest = getelementptr i8, ptr %piece, i64 8
-  %fewer = sub i64 %bytes, 8
-  %order = call i32 @memcmp(ptr %piece, ptr %rest, i64 %fewer)
-  %same = icmp eq i32 %order, 0
-  ret i1 %same
-no:
-  ret i1 false
+  br label %look
+look:
+  %k = phi i64 [0, %start], [%following, %onward]
+  %words.at = getelementptr <64 x i64>, ptr %piece, i64 %k
+  %words = load <64 x i64>, ptr %words.at, align 64
+  %bits = call i64 @llvm.vector.reduce.or.v64i64(<64 x i64> %words)
+  %clean = icmp eq i64 %bits, 0
+  br i1 %clean, label %onward, label %done
+onward:
+  %following = add i64 %k, 1
+  %more = icmp slt i64 %following, 32
+  br i1 %more, label %look, label %done
+done:
+  ret i1 %clean
 }
 
 ; A kernel for the thread pool, over pieces of 16 KB.
@@ -32,7 +36,7 @@ test:
 look:
   %following = add i64 %k, 1
   %piece = getelementptr [16384 x i8], ptr %data, i64 %k
-  %clean = call i1 @is_zero(ptr %piece, i64 16384)
+  %clean = call i1 @is_zero(ptr %piece)
   br i1 %clean, label %test, label %clear
 clear:
   call void @llvm.memset.p0.i64(ptr %piece, i8 0, i64 16384, i1 false)
@@ -51,7 +55,7 @@ look:
   %k = phi i64 [1, %start], [%following, %onward]
   %at = mul i64 %k, %step
   %piece = getelementptr i8, ptr %buffer, i64 %at
-  %clean = call i1 @is_zero(ptr %piece, i64 16384)
+  %clean = call i1 @is_zero(ptr %piece)
   br i1 %clean, label %onward, label %done
 onward:
   %following = add i64 %k, 1
