@@ -100,3 +100,9 @@ def test_a_forked_process_is_told_to_spawn(chosen, monkeypatch):
     monkeypatch.setattr(chosen, "process", -1)
     with pytest.raises(tj.CompileError, match="spawn"):
         on_device(lambda x: x + 1)(1.0)
+
+
+def test_an_llvm_that_writes_invalid_spirv(monkeypatch):
+    monkeypatch.setattr("llvmlite.binding.llvm_version_info", (20, 1, 8))
+    with pytest.raises(tj.CompileError, match=r"needs llvmlite 0\.48 or later"):
+        tj.jit(lambda x: np.tanh(x) * 20.18, backend="spirv")(np.ones(1000))

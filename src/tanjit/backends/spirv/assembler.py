@@ -22,8 +22,12 @@ def assemble(text: str) -> bytes:
 
 
 def _in_child(task: str, text: str) -> bytes:
+    import llvmlite.binding as llvm
+
     from tanjit.errors import CompileError
 
+    if llvm.llvm_version_info < (22,):  # LLVM 20 writes invalid SPIR-V for some atomic updates
+        raise CompileError("backend='spirv' needs llvmlite 0.48 or later", "Upgrade llvmlite, or use backend='cpu'.")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     command = [sys.executable, "-P", "-S", __file__, task]
     try:
