@@ -207,6 +207,19 @@ def test_a_frame_that_is_larger_than_the_threads_stack():
     assert on_thread(64 * KB, lambda: compiled(x)) == 50
 
 
+@forked
+def test_more_arguments_than_the_threads_stack_can_unbox_raise():
+    compiled, rows = tj.jit(lambda rows: sum([row[0] for row in rows])), [np.ones(2) for _ in range(400)]
+
+    def refused():
+        with pytest.raises(RecursionError, match="thread's stack"):
+            compiled(rows)
+        return True
+
+    assert compiled(rows) == on_thread(256 * KB, lambda: compiled(rows)) == 400
+    assert on_thread(48 * KB, refused)
+
+
 def test_a_small_function_stays_on_the_threads_stack():
     assert "tj_on_segment" not in tj.code_llvm(lambda x: np.sin(x - x.mean()).sum(), uniform(9), optimized=False)
 

@@ -53,7 +53,7 @@ def translate(program: Program, interface: Interface, *, labelled: bool = False)
     w.do(f"ret {w.call('PyObject_Vectorcall', 'ptr', fallback, ARGS, COUNT, NAMES)}")
     # Optimising it is a third of LLVM's time for a short program, and saves nanoseconds.
     attributes = "noinline optnone" if _is_lengthy(program) else ""
-    module.definitions["entry"] = w.define("ptr @entry", [SELF, ARGS, COUNT, NAMES], attributes)
+    stacks.define_entry(w, [SELF, ARGS, COUNT, NAMES], attributes)
     return Translation(str(module), Linkage(unboxer.constants, module.objects, _routines(module)))
 
 

@@ -140,7 +140,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
     boxes = [_boxed(w, x, held) for x, held in zip(s.operands, operands)]
     given, exact = Variable(w, NULL), Variable(w, NO)
-    has_room = w.call("tj_has_room_for_python", "i1")
+    has_room = w.call("tj_has_room_for_python", "i1", literal(0))
     with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), has_room)):
         given.set(_call(w, routine.function, *boxes))
 

@@ -244,9 +244,9 @@ define ptr @tj_call_python(ptr %function, ptr %arguments, i64 %count) nounwind {
   ret ptr %result
 }
 
-; Whether the thread's own stack has room for Python. If not, RecursionError is set. Python counts the calls of a
-; recursion that goes through a callback, but not the bytes that they take.
-define i1 @tj_has_room_for_python() nounwind {
+; Whether the thread's own stack has room for a frame and then for Python. If not, RecursionError is set.
+; Python counts the calls of a recursion that goes through a callback, but not the bytes that they take.
+define i1 @tj_has_room_for_python(i64 %frame) nounwind {
 start:
   %thread = call ptr @this_thread()
   %bottom.at = getelementptr i8, ptr %thread, i64 24
@@ -259,7 +259,8 @@ start:
   %pointer = select i1 %there, ptr %here, ptr %home
   %address = ptrtoint ptr %pointer to i64
   %left = sub i64 %address, %bottom
-  %room = icmp uge i64 %left, %margin
+  %needed = add i64 %margin, %frame
+  %room = icmp uge i64 %left, %needed
   br i1 %room, label %done, label %raise
 raise:
   %kind = load ptr, ptr @PyExc_RecursionError

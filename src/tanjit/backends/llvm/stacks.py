@@ -8,7 +8,7 @@ a recursion, as in Python. Other programs run on the thread's stack, and pay not
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, SEGMENT
@@ -32,14 +32,27 @@ def _deepest(w: Writer) -> V:
 
 
 def has_large_frames(module: Module) -> bool:
-    return _frame_bytes(module) > _SMALL_FRAMES
+    return _frame_bytes(module.definitions.values()) > _SMALL_FRAMES
 
 
 def call_main(w: Writer, arguments: Sequence[V], refusal: V) -> V:
     """The status of `@main` on a segment, or `refusal` if there is none. All the other functions must be defined."""
-    frames = 2 * _frame_bytes(w.module)  # a call starts inside its caller's frame, which may be as large as its own
+    frames = 2 * _frame_bytes(w.module.definitions.values())  # a call starts inside its caller's frame
     w.module.definitions["frames"] = f"{_FRAMES.text} = private constant i64 {frames}"
     return _on_segment(w, "main", arguments, refusal)
+
+
+def define_entry(w: Writer, parameters: Sequence[V], attributes: str) -> None:
+    """It calls Python, so it stays on the thread's stack. With hundreds of arguments, it first looks for room there."""
+    module, text = w.module, w.define("ptr @entry", parameters, attributes)
+    if (frame := 2 * _frame_bytes([text])) > _SMALL_FRAMES:  # it spills about as much as it allocates
+        module.definitions["entry.large"] = w.define("internal ptr @entry.large", parameters, attributes or "noinline")
+        w = module.writer()
+        with w.when(w.call("tj_has_room_for_python", "i1", literal(frame))):
+            w.leave(f"ret {w.call('entry.large', 'ptr', *parameters)}")
+        w.do("ret ptr null")
+        text = w.define("ptr @entry", parameters)
+    module.definitions["entry"] = text
 
 
 def read_recursion_limit(w: Writer) -> None:
@@ -89,7 +102,7 @@ def _on_segment(w: Writer, name: str, arguments: Sequence[V], refusal: V) -> V:
     return w.call(switch, "i32", *arguments, refusal)
 
 
-def _frame_bytes(module: Module) -> int:
-    """Of all the functions together, but for spilled registers, which are few since long functions are cut."""
-    sizes = (re.findall(r"= alloca \[(\d+) x (\w+)\]", text) for text in module.definitions.values())
+def _frame_bytes(functions: Iterable[str]) -> int:
+    """Of all together, but for spilled registers, which are few since long functions are cut."""
+    sizes = (re.findall(r"= alloca \[(\d+) x (\w+)\]", text) for text in functions)
     return sum(int(count) * (1 if element == "i8" else 8) for found in sizes for count, element in found)
