@@ -13,7 +13,7 @@ import numpy as np
 import tanjit as tj
 from benchmarks.harness.records import Outcome, Result, Status
 from benchmarks.harness.timing import Turn, interleaved
-from tanjit.backends.llvm.engine import engine
+from tanjit.backends.cpu.engine import engine
 
 
 class Rejected(Exception):

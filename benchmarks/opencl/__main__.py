@@ -19,7 +19,7 @@ from benchmarks.harness.timing import calling
 from benchmarks.npbench.answers import answer
 from benchmarks.npbench.inputs import copied, refill
 from benchmarks.opencl import problems
-from tanjit.backends.spirv import device
+from tanjit.backends.gpu.opencl import device
 
 TITLES = {"spirv": "tanjit", "by hand": "OpenCL C"}
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from tanjit.backends.spirv import device
+from tanjit.backends.gpu.opencl import device
 
 Array = NDArray[np.float64]
 Function = Callable[..., Any]

@@ -5,11 +5,14 @@ imported when there is something to compile, and each of the other names when it
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from tanjit.former_modules import Finder as _Finder
 from tanjit.lazy_imports import keep_ours_eager
 
 keep_ours_eager()
+sys.meta_path.append(_Finder())
 importlib.import_module("tanjit.api.targets.cpu")
 
 # ruff: noqa: E402
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     from tanjit.api.check_grads import check_grads
     from tanjit.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
     from tanjit.api.derivatives import checkpoint, hessian, hvp, implicit, jacfwd, jacobian, jacrev, jvp, vjp, vmap
-    from tanjit.api.stages import code_ir, code_llvm, code_native, code_optimized, code_typed
+    from tanjit.api.listings import code_ir, code_llvm, code_native, code_optimized, code_typed
     from tanjit.api.targets.spirv import code_spirv
     from tanjit.api.targets.xla import code_hlo, code_stablehlo
     from tanjit.inspect import explain, explore
@@ -76,7 +79,7 @@ _ON_FIRST_USE = {
         "api.check_grads": "check_grads",
         "api.custom_rules": "custom_jvp custom_vjp stop_gradient",
         "api.derivatives": "checkpoint hessian hvp implicit jacfwd jacobian jacrev jvp vjp vmap",
-        "api.stages": "code_ir code_llvm code_native code_optimized code_typed",
+        "api.listings": "code_ir code_llvm code_native code_optimized code_typed",
         "api.targets.spirv": "code_spirv",
         "api.targets.xla": "code_hlo code_stablehlo",
         "inspect": "explain explore",

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from tanjit.api.transforms import jit
 
+COMPILED = True
 __all__ = ["Cell", "Dense", "ReLU", "Sequential", "Tanh"]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tanjit as tj
-from tanjit.backends.spirv import device
+from tanjit.backends.gpu.opencl import device
 
 ROOT = Path(__file__).parents[2]
 SOURCE = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "src").rglob("*.py"))

@@ -130,7 +130,7 @@ def test_runaway_recursion_is_a_recursion_error():
 
 def test_a_fault_of_the_compilers_own_names_the_users_line(monkeypatch):
     monkeypatch.setattr("tanjit.errors.REPORT_FAULTS", True)
-    monkeypatch.setattr("tanjit.lib.reductions._total_dtype", None)
+    monkeypatch.setattr("tanjit.lib.numpy.math.reductions._total_dtype", None)
     with pytest.raises(tj.CompileError, match=r"(?s)the compiler failed.*np\.sum\(x\)"):
         tj.jit(lambda x: np.sum(x))(np.ones(9))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tanjit as tj
-from tanjit.api.cache.survey import Survey
+from tanjit.api.cache.fingerprint import Survey
 
 ODD = [None, 7, property()]  # the class of Cython's functions has a descriptor
 

@@ -4,8 +4,8 @@ import pytest
 
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.facts import Facts
 from tanjit.core.nodes import ONE, CoreError, Function, Program, Region
+from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import BOOL, FLOAT, INT, Layout, Ref, Scalar
 from tanjit.core.verify import verify
 

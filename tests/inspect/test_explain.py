@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tanjit as tj
-from tanjit.backends.llvm.engine import engine
+from tanjit.backends.cpu.engine import engine
 
 LARGE, SMALL = np.linspace(1, 2, 1_000_000), np.linspace(1, 2, 50)
 GAIN = 2.0

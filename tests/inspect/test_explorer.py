@@ -11,10 +11,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import tanjit as tj
-from tanjit.api.stages import call_of
+from tanjit.api.listings import call_of
 from tanjit.inspect.explanation import report_of
-from tanjit.inspect.journey import travel
 from tanjit.inspect.page import page_of
+from tanjit.inspect.stages import travel
 
 X = np.linspace(1, 2, 50)
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"

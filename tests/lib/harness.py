@@ -55,12 +55,12 @@ import pytest
 import tanjit as tj
 from tanjit.api.compiled import optimized
 from tanjit.core import ops
+from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
-from tanjit.core.results import assemble
 from tanjit.core.verify import verify
 from tanjit.lib.registry import EMITTERS, PROPERTIES, REWRITTEN, SUBSCRIPTS, load_installed
-from tanjit.specialize import inlining
 from tanjit.specialize.entry import specialize
+from tanjit.specialize.interpreter import inlining
 
 _RTOL = {2: 4e-3, 4: 2e-5, 8: 1e-11}
 _STATIC = 4

@@ -16,11 +16,11 @@ from lib import harness
 from oracle import agree, source_of
 
 import tanjit as tj
-from tanjit.api.stages import call_of
-from tanjit.core import interface
-from tanjit.core.addresses import lend
+from tanjit.api.listings import call_of
+from tanjit.core.boundary import interface
+from tanjit.core.boundary.addresses import lend
+from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
-from tanjit.core.results import assemble
 from tanjit.ir import dynamo, evaluate, intrinsics, recurse
 from tanjit.lib import registry
 

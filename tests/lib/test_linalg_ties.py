@@ -198,7 +198,7 @@ def test_code_from_the_cache_warns(tmp_path):
     (tmp_path / "model.py").write_text(
         "import sys\nimport numpy as np\nimport tanjit as tj\n"
         "tj.grad(lambda a: np.linalg.eigvalsh(a)[0])(np.eye(5))\n"
-        "print('tanjit.transforms.gradient' in sys.modules)\n"
+        "print('tanjit.transforms.autodiff.gradient' in sys.modules)\n"
     )
     environment = os.environ | {"TANJIT_CACHE_DIR": str(tmp_path / "cache")}
     for compiles in ("True\n", "False\n"):

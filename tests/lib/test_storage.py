@@ -6,7 +6,7 @@ from oracle import agree, check_gradient, uniform
 from scipy.spatial import distance
 
 import tanjit as tj
-from tanjit.backends.llvm.engine import engine
+from tanjit.backends.cpu.engine import engine
 
 
 def peak_bytes(f, *args):

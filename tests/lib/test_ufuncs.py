@@ -7,7 +7,7 @@ import pytest
 from oracle import agree, source_of, uniform
 
 import tanjit as tj
-from tanjit.lib.ufuncs import KERNELS
+from tanjit.lib.numpy.math.ufuncs import KERNELS
 
 DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
 UFUNCS = sorted(

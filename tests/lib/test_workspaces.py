@@ -8,8 +8,8 @@ import scipy.linalg
 from oracle import source_of, uniform
 
 import tanjit as tj
-from tanjit.backends.llvm.engine import engine
-from tanjit.core import blas_symbols, lapack
+from tanjit.backends.cpu.engine import engine
+from tanjit.core.routines import blas_symbols, lapack
 
 # The places of the workspaces whose length can be asked for. Each is followed by that length.
 WORKSPACES = {

@@ -15,10 +15,10 @@ import tanjit as tj
 from random_programs.generator import ARGUMENTS, PARAMETERS, generate
 from tanjit.api import pipeline
 from tanjit.api.compiled import deep_recursion
+from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
-from tanjit.core.results import assemble
 from tanjit.core.verify import verify
-from tanjit.transforms.gradient import has_gradients
+from tanjit.transforms.autodiff.gradient import has_gradients
 
 WAYS = ("stages", "native")
 """How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage.

@@ -14,7 +14,7 @@ import tanjit as tj
 from random_programs.checks import Disagreement, load_text
 from random_programs.mixed_inputs import PARAMETERS, MixedCall
 from tanjit.api.compiled import Compiled
-from tanjit.lib.operators import TOO_LARGE
+from tanjit.lib.python.operators import TOO_LARGE
 
 _LOSS = f"""
 def loss({PARAMETERS}):

@@ -12,9 +12,10 @@ from tanjit import errors
 from tanjit.analysis.memory import accesses
 from tanjit.api import pipeline
 from tanjit.core import ops
-from tanjit.opt import dead_stores, fills, forward, schedule
+from tanjit.opt.arrays import fills, schedule
+from tanjit.opt.scalar import dead_stores, store_forwarding
 from tanjit.transforms import batching
-from tanjit.transforms.undo import Writes
+from tanjit.transforms.autodiff.undo import Writes
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "8"))
 
@@ -86,7 +87,7 @@ def test_a_fault_of_the_compilers_is_not_taken_for_a_refusal_or_for_the_programs
 
 PLANTED = {
     "values after fuse": (schedule._Planner, "endangered", lambda *_: set()),
-    "values after forward_reads": (forward._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
+    "values after forward_reads": (store_forwarding._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
     "values after remove_dead_stores": (dead_stores, "accesses", lambda s: accesses(s) if s.regions else []),
     "values after merge_fills": (fills._Merge, "_meets", lambda *_: False),
     "gradient after expand_gradients": (Writes, "after", lambda *_: []),

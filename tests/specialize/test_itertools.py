@@ -18,7 +18,7 @@ import pytest
 from oracle import agree, check_gradient, source_of, uniform
 
 import tanjit as tj
-from tanjit.backends.llvm.engine import engine
+from tanjit.backends.cpu.engine import engine
 
 TUPLES = [
     lambda x: combinations(x, 0),

@@ -7,7 +7,8 @@ import pytest
 from oracle import agree
 
 import tanjit as tj
-from tanjit.specialize import limits, walker
+from tanjit.specialize import limits
+from tanjit.specialize.interpreter import walker
 
 
 @pytest.fixture

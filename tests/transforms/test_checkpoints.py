@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from oracle import uniform
 
 import tanjit as tj
-from tanjit.backends.llvm.engine import engine
+from tanjit.backends.cpu.engine import engine
 
 U = uniform(500)
 

@@ -9,7 +9,7 @@ import pytest
 from oracle import agree, assert_same, check_gradient, source_of, uniform
 
 import tanjit as tj
-from tanjit.backends.llvm.engine import engine
+from tanjit.backends.cpu.engine import engine
 
 
 @pytest.mark.parametrize("repeats", [1, 20])

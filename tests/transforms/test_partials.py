@@ -9,10 +9,10 @@ from scipy import special
 
 import tanjit as tj
 from tanjit.core import elementwise as ew
+from tanjit.lib.numpy.math.ufuncs import KERNELS
 from tanjit.lib.registry import load_installed
-from tanjit.lib.ufuncs import KERNELS
-from tanjit.transforms import partials
-from tanjit.transforms.partials import PARTIALS
+from tanjit.transforms.autodiff import partials
+from tanjit.transforms.autodiff.partials import PARTIALS
 
 load_installed()
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
-from tanjit.core.affine import Affine
-from tanjit.core.facts import Facts
 from tanjit.core.nodes import ONE, ZERO, Effect, Program, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.ops import Window
+from tanjit.core.symbolic.affine import Affine
+from tanjit.core.symbolic.facts import Facts
 
 _REACH = 8
 

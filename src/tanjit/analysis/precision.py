@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tanjit.analysis import sizes
-from tanjit.core.affine import Affine
-from tanjit.core.facts import Facts
+from tanjit.core.symbolic.affine import Affine
+from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import FLOAT, DType
 
 _FEW_TERMS = {"e": 4, "f": 256, "F": 256}

@@ -6,8 +6,8 @@ import math
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import Affine, Atom
 from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.symbolic.affine import Affine, Atom
 
 _UNKNOWN = 32
 

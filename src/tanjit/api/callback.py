@@ -21,6 +21,6 @@ def callback(fn: Callable[..., Any], result_like: Any, /, *args: Any) -> Any:
 
 @handles(callback)
 def _callback(*args: Any, **keywords: Any) -> Any:
-    from tanjit.specialize.callback import call_back
+    from tanjit.specialize.boundary.callback import call_back
 
     return call_back(*args, **keywords)

@@ -12,8 +12,8 @@ import numpy as np
 
 from tanjit.api.derivatives import jvp, vjp
 from tanjit.api.transforms import jit, positions_of
-from tanjit.core.classes import attributes_of, is_plain_class
-from tanjit.specialize import derived
+from tanjit.core.boundary.classes import attributes_of, is_plain_class
+from tanjit.specialize.derivatives import vjp as derived
 
 _STEPS = (1e-6, 1e-4, 1e-3, 1e-8)
 """Relative to the size of the argument. One of them must agree."""

@@ -20,8 +20,8 @@ from tanjit import environment
 from tanjit.api.budget import default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.targets import Entry, target
-from tanjit.backends.llvm.engine import LOCK
-from tanjit.core.interface import Argument, Input, Interface, Source, changed_constants
+from tanjit.backends.cpu.engine import LOCK
+from tanjit.core.boundary.interface import Argument, Input, Interface, Source, changed_constants
 from tanjit.errors import CompileError, reporting_faults
 from tanjit.frontend import texts
 from tanjit.naming import short_name
@@ -29,8 +29,8 @@ from tanjit.specialize.pickling import reduced
 from tanjit.specialize.staged import Staged
 
 if TYPE_CHECKING:  # the compiler is imported when there is something to compile
-    from tanjit.core.affine import Affine, Atom
     from tanjit.core.nodes import Program
+    from tanjit.core.symbolic.affine import Affine, Atom
     from tanjit.specialize.entry import Specialized
 
 _SPECULATIVE_VERSIONS = 4

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import ParamSpec, TypeVar
 
-from tanjit.backends.llvm.engine import LOCK
+from tanjit.backends.cpu.engine import LOCK
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tanjit.specialize import custom_rules, derived
+from tanjit.specialize.derivatives import custom_rules, vjp
 from tanjit.specialize.pickling import reduced
 from tanjit.specialize.registry import HANDLERS
 from tanjit.specialize.staged import Staged
@@ -65,4 +65,4 @@ class custom_vjp(_Ruled):
 
 
 HANDLERS.update({stop_gradient: custom_rules.stop_gradient, _call: custom_rules.call_with_rule})
-HANDLERS[_call_with_jvp] = lambda m, *args: m.call(derived.with_jvp_rule, *args)
+HANDLERS[_call_with_jvp] = lambda m, *args: m.call(vjp.with_jvp_rule, *args)

@@ -11,11 +11,13 @@ from typing import Any
 from tanjit.api.compiled import Compiled, Options
 from tanjit.api.transforms import options_of, positions_of
 from tanjit.lib.values import Throw, constant
-from tanjit.specialize import derived, jacobians, mapping
-from tanjit.specialize import implicit as implicit_roots
-from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Partial
+from tanjit.specialize.derivatives import implicit as implicit_roots
+from tanjit.specialize.derivatives import jacobians
+from tanjit.specialize.derivatives import vjp as derived
+from tanjit.specialize.derivatives import vmap as mapping
+from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.values.objects import Partial
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]

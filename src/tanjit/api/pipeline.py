@@ -8,32 +8,32 @@ from collections.abc import Callable, Iterator
 from tanjit.analysis.alias import Aliases
 from tanjit.core.nodes import Program
 from tanjit.core.types import Ref
-from tanjit.opt.bounds import hoist_bounds
-from tanjit.opt.bufferize import bufferize
-from tanjit.opt.counters import trust_counters
-from tanjit.opt.dead_code import remove_dead_code
-from tanjit.opt.dead_stores import remove_dead_stores
-from tanjit.opt.direction import walk_upwards
-from tanjit.opt.fills import merge_fills
-from tanjit.opt.flags import count_flags
-from tanjit.opt.forward import forward_reads
-from tanjit.opt.fuse import fuse
-from tanjit.opt.independence import mark_independent
-from tanjit.opt.jam import jam_rows
-from tanjit.opt.promote import promote_totals
-from tanjit.opt.raising import raise_loops
-from tanjit.opt.rows import merge_rows
-from tanjit.opt.scalarize import scalarize
-from tanjit.opt.stencil import gather_stencils
-from tanjit.opt.unroll import unroll_short_loops
-from tanjit.opt.zeros import allocate_zeros
-from tanjit.transforms.ambiguities import has_ambiguities, probe_ambiguities
+from tanjit.opt.arrays.bufferize import bufferize
+from tanjit.opt.arrays.fills import merge_fills
+from tanjit.opt.arrays.fuse import fuse
+from tanjit.opt.arrays.loops_to_arrays import raise_loops
+from tanjit.opt.arrays.stencil import gather_stencils
+from tanjit.opt.arrays.zeros import allocate_zeros
+from tanjit.opt.loops.independence import mark_independent
+from tanjit.opt.loops.loop_fusion import merge_rows
+from tanjit.opt.loops.loop_reversal import walk_upwards
+from tanjit.opt.loops.promote import promote_totals
+from tanjit.opt.loops.unroll_and_jam import jam_rows
+from tanjit.opt.scalar.bounds import hoist_bounds
+from tanjit.opt.scalar.counters import trust_counters
+from tanjit.opt.scalar.dead_code import remove_dead_code
+from tanjit.opt.scalar.dead_stores import remove_dead_stores
+from tanjit.opt.scalar.flags import count_flags
+from tanjit.opt.scalar.scalarize import scalarize
+from tanjit.opt.scalar.store_forwarding import forward_reads
+from tanjit.opt.scalar.unroll import unroll_short_loops
+from tanjit.transforms.autodiff.ambiguities import has_ambiguities, probe_ambiguities
+from tanjit.transforms.autodiff.cautions import defer_cautions, has_cautions
+from tanjit.transforms.autodiff.gradient import expand_gradients, expand_outer_gradients, has_gradients
+from tanjit.transforms.autodiff.identities import drop_identities, has_identities
+from tanjit.transforms.autodiff.seams import smooth_seams
 from tanjit.transforms.batching import batch_lanes, has_lanes
-from tanjit.transforms.cautions import defer_cautions, has_cautions
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
-from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
-from tanjit.transforms.identities import drop_identities, has_identities
-from tanjit.transforms.seams import smooth_seams
 from tanjit.transforms.squares import smooth_squares
 
 Pass = Callable[[Program], Program]

@@ -15,7 +15,7 @@ from tanjit.specialize.registry import HANDLERS, OVERLOADS, handles
 from tanjit.specialize.staged import Gradient
 
 if TYPE_CHECKING:
-    from tanjit.specialize.machine import Machine
+    from tanjit.specialize.interpreter.machine import Machine
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tanjit.core import interface as abi
-from tanjit.core.affine import INT_MAX, INT_MIN, Affine
+from tanjit.core.boundary import interface as abi
+from tanjit.core.boundary.results import assemble
 from tanjit.core.faults import Fault, raise_fault
 from tanjit.core.nodes import Program
-from tanjit.core.results import assemble
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, Affine
 from tanjit.core.types import Ref, is_writable
 from tanjit.errors import Position
 

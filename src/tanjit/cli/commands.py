@@ -19,20 +19,20 @@ import numpy as np
 
 import tanjit
 from tanjit.api.compiled import Call, Compiled
-from tanjit.api.stages import call_of
+from tanjit.api.listings import call_of
 from tanjit.api.targets import NAMES, target
 from tanjit.api.transforms import options_of
 from tanjit.backends import disk
 from tanjit.cli import inputs, loading, terminal
 from tanjit.cli.options import UsageError
 from tanjit.errors import CompileError
+from tanjit.inspect.certain_errors import certain_error
 from tanjit.inspect.dump import file_name
 from tanjit.inspect.explanation import report_of
 from tanjit.inspect.findings import counted, size
 from tanjit.inspect.functions import name_of
-from tanjit.inspect.journey import Core, Journey, Stage, through_core, travel
 from tanjit.inspect.page import page_of
-from tanjit.inspect.raising import certain_error
+from tanjit.inspect.stages import Core, Journey, Stage, through_core, travel
 
 
 def show(options: Namespace) -> None:

@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tanjit.core import elementwise as ew
-from tanjit.core import ops, ranges
-from tanjit.core.affine import MAX_EXTENT, Affine, Atom
-from tanjit.core.facts import Facts
+from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.fold import DROP, fold
 from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.routines import Routine
+from tanjit.core.symbolic import ranges
+from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
+from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position, Rare
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.affine import INT_MAX, INT_MIN, Affine
 from tanjit.core.nodes import CoreError, Effect, Op, Result, Value
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, Affine
 from tanjit.core.types import BOOL, DType, Scalar, Tensor, real_dtype
 
 EXPENSIVE = 10

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tanjit.core.interface import Plan
-from tanjit.core.results import assemble
+from tanjit.core.boundary.interface import Plan
+from tanjit.core.boundary.results import assemble
 from tanjit.errors import CompileError, Position
 
 
@@ -44,7 +44,7 @@ class Payload:
 
 @dataclass(frozen=True)
 class Caution(Fault):
-    """Of a check that only warns. `transforms/cautions.py` rewrites those, so native code never sees one."""
+    """Of a check that only warns. `transforms/autodiff/cautions.py` rewrites those, so native code never sees one."""
 
 
 TOO_DEEP = Fault(RecursionError, ("maximum recursion depth exceeded",))

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit.core import elementwise as ew
-from tanjit.core import ops, ranges
+from tanjit.core import ops
 from tanjit.core.nodes import FALSE, TRUE, ZERO, Const, Op, Value, const, is_const
 from tanjit.core.ops import Axes, Window
+from tanjit.core.symbolic import ranges
 from tanjit.core.types import BOOL, Layout, Scalar, c_order
 
 if TYPE_CHECKING:

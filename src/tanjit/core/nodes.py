@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.affine import Affine, Atom
-from tanjit.core.facts import Facts, Known
+from tanjit.core.symbolic.affine import Affine, Atom
+from tanjit.core.symbolic.facts import Facts, Known
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
 

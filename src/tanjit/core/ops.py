@@ -14,11 +14,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tanjit.core import elementwise as ew
-from tanjit.core.affine import Affine
 from tanjit.core.elementwise import array_result, common_extents
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import CoreError, Effect, Op, Result, Statement, Value, is_const
 from tanjit.core.routines import Routine
+from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import BOOL, INT, DType, Layout, List, Ref, Scalar, Type, c_order, fits, real_dtype
 
 TABLE: dict[str, Op] = {}
@@ -299,7 +299,7 @@ def _gemm(out: Any, a: Any, b: Any) -> None:
 
 
 ALLOC = _op("alloc", Effect.FRESH, _infer_alloc, _alloc)
-"""Its elements are undefined unless it is marked `zeroed`, as only `opt/zeros.py` does."""
+"""Its elements are undefined unless it is marked `zeroed`, as only `opt/arrays/zeros.py` does."""
 NEW = _op("new", Effect.FRESH, _infer_new, _new)
 PACK = _op("pack", Effect.FRESH, _infer_pack, lambda *xs, shape, order: _new(np.reshape(xs, shape), order=order))
 UNDEFINED = _op("undefined", Effect.PURE, lambda type: [opaque(type)], _undefined)

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import Affine
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, const, is_const
+from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import copied
 
 

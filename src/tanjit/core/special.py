@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core import series
 from tanjit.core.elementwise import Elementwise, row
 from tanjit.core.nodes import CoreError, Op
+from tanjit.core.routines import series
 from tanjit.core.types import DType
 
 FROM_SCIPY: dict[Op, str] = {}

@@ -16,8 +16,8 @@ from tanjit.api.compiled import Call
 from tanjit.errors import SettingError
 from tanjit.inspect.explanation import report_of
 from tanjit.inspect.functions import name_of
-from tanjit.inspect.journey import Journey, travel
 from tanjit.inspect.page import page_of
+from tanjit.inspect.stages import Journey, travel
 
 _LONGEST_NAME = 80
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import Affine, Atom
 from tanjit.core.nodes import TRUE, Const, Program, Region, Statement, Value
+from tanjit.core.symbolic.affine import Affine, Atom
 
 _SAMPLES = (8, 4)
 """How many trips stand for all, at each depth of a nest. Deeper down it is the middle one."""

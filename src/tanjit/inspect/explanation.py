@@ -10,15 +10,15 @@ from typing import Any
 
 from tanjit.api.compiled import deep_recursion
 from tanjit.api.compiler_stack import with_large_stack
-from tanjit.api.stages import call_of
+from tanjit.api.listings import call_of
 from tanjit.errors import Line, Reverse
+from tanjit.inspect.certain_errors import certain_error, refusals
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, place
-from tanjit.inspect.journey import Core, Journey, quietly, through_core
 from tanjit.inspect.loops import Loops, fused_by_xla, unfused
 from tanjit.inspect.memory import Memory
 from tanjit.inspect.origins import vectorised_by_llvm
-from tanjit.inspect.raising import certain_error, refusals
+from tanjit.inspect.stages import Core, Journey, quietly, through_core
 from tanjit.inspect.versions import NEW_MODULE, Versions
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tanjit.api.compiled import Call, Compiled
 from tanjit.backends.binding import Binder
-from tanjit.core.interface import Attribute, Same
+from tanjit.core.boundary.interface import Attribute, Same
 from tanjit.errors import PACKAGE
 from tanjit.ir.function import IRFunction
 from tanjit.naming import short_name

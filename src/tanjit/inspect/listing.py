@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tanjit.errors import Innermost, Line, Position, label
 from tanjit.ir.nodes import IR, Block, Definition
-from tanjit.ir.printer import Printer
+from tanjit.ir.text.printer import Printer
 
 Positions = dict[str, Position]
 """By label."""

@@ -11,11 +11,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
+from tanjit.analysis.dependence import Trips
 from tanjit.analysis.memory import Memory
-from tanjit.analysis.trips import Trips
-from tanjit.backends.llvm import parallel, thread_count, vectors
-from tanjit.backends.llvm.engine import engine
-from tanjit.backends.llvm.functions import Emitter, Unit
+from tanjit.backends.cpu import parallel
+from tanjit.backends.cpu.engine import engine
+from tanjit.backends.cpu.runtime import thread_count
+from tanjit.backends.cpu.simd import vector_loops
+from tanjit.backends.llvm.emitter import Emitter, Unit
 from tanjit.backends.llvm.text import Module
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -23,11 +25,11 @@ from tanjit.core.nodes import Program, Statement
 from tanjit.errors import Position, label
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, lines
-from tanjit.inspect.journey import Core
 from tanjit.inspect.listing import Positions
 from tanjit.inspect.origins import Reader
-from tanjit.opt.independence import Obstacle, against_lanes, against_threads, dependences
-from tanjit.opt.schedule import Nest, is_sink, schedule
+from tanjit.inspect.stages import Core
+from tanjit.opt.arrays.schedule import Nest, is_sink, schedule
+from tanjit.opt.loops.independence import Obstacle, against_lanes, against_threads, dependences
 
 _LISTS = (ops.LIST, ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH)
 
@@ -149,7 +151,7 @@ class Loops:
 
     def _lanes(self, loop: Statement) -> tuple[str, bool]:
         (body,) = loop.regions
-        if loop.attributes.get("vector") and vectors.is_possible(body):
+        if loop.attributes.get("vector") and vector_loops.is_possible(body):
             return "vectorised", False
         by_llvm = self._taken_by_llvm(loop)
         if loop.attributes and not loop.attributes["vector"] and all(map(_is_straight, body.statements)):

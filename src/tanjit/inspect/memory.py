@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
-from tanjit.backends.llvm.functions import STACK_BYTES
+from tanjit.backends.llvm.emitter import STACK_BYTES
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
-from tanjit.core.lapack import Fortran
 from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.routines import Python
+from tanjit.core.routines.lapack import Fortran
 from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
 from tanjit.errors import Position, Reverse
 from tanjit.inspect.checkpoints import TapedLoop

@@ -21,13 +21,13 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from tanjit.api.stages import call_of
+from tanjit.api.listings import call_of
 from tanjit.errors import Line, Reverse
 from tanjit.inspect.diffs import diff
 from tanjit.inspect.explanation import Report, report_of
 from tanjit.inspect.findings import Finding
-from tanjit.inspect.journey import Journey, travel
 from tanjit.inspect.origins import Reader, Row
+from tanjit.inspect.stages import Journey, travel
 
 _SCRIPTS = ("listing.js", "graph.js", "explorer.js")
 Place = tuple[str, int]

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.api.compiled import Call, Premises
-from tanjit.core import interface as abi
-from tanjit.core.affine import Affine, Atom
+from tanjit.core.boundary import interface as abi
+from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.types import STATIC_EXTENT, Layout, Ref, c_order
 from tanjit.inspect.findings import listed
 from tanjit.inspect.functions import Function

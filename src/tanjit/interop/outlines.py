@@ -14,16 +14,16 @@ from tanjit.errors import CompileError
 from tanjit.interop import templates
 from tanjit.lib import arrays
 from tanjit.lib.values import Array, dtype_of, type_name
-from tanjit.specialize import trees
-from tanjit.specialize.known import Obstacle
-from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import is_constant
-from tanjit.specialize.transform_calls import request
+from tanjit.specialize.derivatives.requests import request
+from tanjit.specialize.interpreter.constant_evaluation import Obstacle
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values import pytrees
+from tanjit.specialize.values.objects import is_constant
 
 
 def _settled(m: Machine, x: Any) -> Any:
     """The other library needs one dtype for each result, and has a leaf for each place of a list or a dict."""
-    return trees.rebuilt(m, trees.unshared(m, x), functools.partial(trees.settled, m), {})
+    return pytrees.rebuilt(m, pytrees.unshared(m, x), functools.partial(pytrees.settled, m), {})
 
 
 def _extent(m: Machine, n: Value) -> int:
@@ -41,14 +41,14 @@ def _described(m: Machine, out: Any, given: tuple[Array, ...], with_shapes: bool
     types: list[Any] = []
 
     def leaf(x: Any) -> Any:
-        if trees.is_data(x):
+        if pytrees.is_data(x):
             types.append((tuple(_extent(m, n) for n in arrays.shape_of(m.b, x) if with_shapes), dtype_of(x).char))
             return templates.hole(len(types) - 1)
         if not is_constant(x):
             raise CompileError(f"this `{type_name(x)}` can't be handed to JAX or PyTorch", "Return numbers and arrays.")
         return x
 
-    template, aliases = trees.rebuilt(m, out, leaf, {}), m.known.aliases()
+    template, aliases = pytrees.rebuilt(m, out, leaf, {}), m.known.aliases()
     return template, tuple(types), tuple(k for k, x in enumerate(given) if aliases[x.ref].written)
 
 
@@ -66,4 +66,4 @@ OUTLINE = request(_outline)
 """`(run, arrays, with_shapes)` gives a template of `run()`, a shape and a dtype for each hole, and the places of the
 arrays that may be written."""
 SETTLED = request(_settled, passive=True)
-FILLED = request(lambda m, template, given: trees.rebuilt(m, template, lambda x: templates.filling(x, given), {}))
+FILLED = request(lambda m, template, given: pytrees.rebuilt(m, template, lambda x: templates.filling(x, given), {}))

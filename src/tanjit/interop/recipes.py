@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from tanjit.interop.outlines import FILLED, OUTLINE, SETTLED
-from tanjit.specialize import derived, mapping
-from tanjit.specialize.transform_calls import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY
+from tanjit.specialize.derivatives import vjp, vmap
+from tanjit.specialize.derivatives.requests import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY
+
+COMPILED = True
 
 
 def _applied(f: Any, template: Any, arrays: Any) -> Any:
@@ -47,20 +49,20 @@ def pulled(inner: Any, active: Any, count: int, template: Any, /, *arrays: Any) 
     def floats(*xs: Any) -> Any:
         return FLOATS(REPEATABLY("a bridge's derivative", inner, template, *xs))
 
-    return derived.pull_back(floats, active, arrays[:count], arrays[count:], {})
+    return vjp.pull_back(floats, active, arrays[:count], arrays[count:], {})
 
 
 def repeated(inner: Any, count: int, template: Any, /, *arrays: Any) -> Any:
     """After `count` arguments come the floats that they gave before."""
     results = inner(template, *arrays[:count])
     for y, old in zip(FLOATS(results), arrays[count:]):
-        if y.shape != old.shape or np.any(np.abs(y - old) > derived.tolerance(old)):
+        if y.shape != old.shape or np.any(np.abs(y - old) > vjp.tolerance(old)):
             raise RuntimeError("something that the function reads has changed between its call and `backward`")
     return results
 
 
 def mapped(inner: Any, axes: Any, template: Any, /, *arrays: Any) -> Any:
-    return mapping.vmap(lambda *xs: inner(template, *xs), axes, 0, *arrays)
+    return vmap.vmap(lambda *xs: inner(template, *xs), axes, 0, *arrays)
 
 
 def entry(inner: Any, to_run: bool, template: Any, /, *arrays: Any) -> Any:

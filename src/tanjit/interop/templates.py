@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from tanjit.core.classes import attributes_of, is_plain_class
+from tanjit.core.boundary.classes import attributes_of, is_plain_class
 
 _HOLE = "\0array "
 

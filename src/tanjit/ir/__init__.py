@@ -8,11 +8,11 @@ from tanjit.ir.evaluate import evalir
 from tanjit.ir.function import func
 from tanjit.ir.nodes import IR, Block, Branch, Definition, Expr, Global, IRError, Statement, Var, map_operands
 from tanjit.ir.operators import var, xcall
-from tanjit.ir.parser import parse
 from tanjit.ir.passes import inline, merge_returns, prune, renumber
 from tanjit.ir.pipe import Pipe
-from tanjit.ir.printer import namespace_of
-from tanjit.ir.tokens import ParseError
+from tanjit.ir.text.parser import parse
+from tanjit.ir.text.printer import namespace_of
+from tanjit.ir.text.tokens import ParseError
 from tanjit.ir.types import ArrayType, ListType, ScalarType, TupleType
 from tanjit.ir.verifier import verify
 from tanjit.ir.walks import definitions, rewrite_operands, substitute, uses, walk

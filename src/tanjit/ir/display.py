@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from tanjit.ir.nodes import IR, Block
-from tanjit.ir.printer import Printer
-from tanjit.ir.tokens import TOKEN
+from tanjit.ir.text.printer import Printer
+from tanjit.ir.text.tokens import TOKEN
 
 _KEYWORDS = frozenset({"br", "return", "unless", "def", "captures"})
 _COLOURS = {

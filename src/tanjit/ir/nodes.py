@@ -21,7 +21,7 @@ class IRError(Exception):
 
 
 def _text(node: Any) -> str:
-    from tanjit.ir.printer import text_of  # the printer is built on these classes
+    from tanjit.ir.text.printer import text_of  # the printer is built on these classes
 
     return text_of(node)
 

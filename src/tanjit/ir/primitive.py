@@ -35,6 +35,6 @@ def register(primitive: Primitive) -> Primitive:
 
 def primitives() -> dict[str, Primitive]:
     """All of them. The modules that register them stand above this package, and may not have been imported yet."""
-    for module in ("tanjit.core.primitives", "tanjit.core.results"):
+    for module in ("tanjit.core.typed_ir.primitives", "tanjit.core.boundary.results"):
         importlib.import_module(module)
     return PRIMITIVES

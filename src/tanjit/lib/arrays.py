@@ -10,10 +10,10 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import INT_MAX, INT_MIN
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import layouts, releases

@@ -19,8 +19,8 @@ from tanjit.core.nodes import Op, Value, const
 from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
+from tanjit.lib.numpy.math.ufuncs import KERNELS, Kernel, call_ufunc
 from tanjit.lib.registry import EMITTERS
-from tanjit.lib.ufuncs import KERNELS, Kernel, call_ufunc
 from tanjit.lib.values import dtype_of
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
+import pkgutil
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -24,35 +26,30 @@ STAND_INS: dict[type, Callable[[Any], Any]] = {}
 """From a library's object that never changes to one of ours that is compiled in its place, or to None."""
 SUBSCRIPTS: dict[Any, Callable[..., Any]] = {}
 """Emitters for `target[key]`, where the target is an object such as `np.r_`."""
-OPTIONAL: dict[str, tuple[str, ...]] = {
-    "scipy.special": ("tanjit.lib.scipy_special", "tanjit.lib.rewritten.huber", "tanjit.lib.rewritten.orthogonal"),
-    "scipy.stats": (
-        "tanjit.lib.scipy_stats",
-        "tanjit.lib.rewritten.multivariate_normal",
-        "tanjit.lib.rewritten.entropy",
-        "tanjit.lib.rewritten.moments",
-    ),
-    "scipy.linalg": (
-        "tanjit.lib.scipy_linalg",
-        "tanjit.lib.rewritten.matrix_exponential",
-        "tanjit.lib.rewritten.banded",
-    ),
-    "scipy.integrate": ("tanjit.lib.rewritten.quadrature", "tanjit.lib.rewritten.initial_values"),
-    "scipy.interpolate": ("tanjit.lib.rewritten.splines",),
-    "scipy.ndimage": ("tanjit.lib.rewritten.smoothing",),
-    "scipy.spatial.distance": ("tanjit.lib.rewritten.distances",),
-    "scipy.optimize": ("tanjit.lib.rewritten.optimize",),
-    "scipy.signal": ("tanjit.lib.rewritten.filters",),
-}
-"""For each module of an optional package, ours that register its functions. Only these may import the package."""
+_SCIPY = "tanjit.lib.scipy"
+
+
+def load(name: str) -> None:
+    """Import one of our modules, or all those of a package, which registers what they have."""
+    for found in pkgutil.iter_modules(getattr(importlib.import_module(name), "__path__", ())):
+        load(f"{name}.{found.name}")
+
+
+@functools.cache
+def _waiting() -> list[str]:
+    return [found.name for found in pkgutil.iter_modules(importlib.import_module(_SCIPY).__path__)]
 
 
 def load_imported() -> None:
-    """Register the functions of the optional modules that the program has imported. It can't be calling others."""
-    for theirs, ours in OPTIONAL.items():
-        for name in ours if sys.modules.get(theirs) else ():
-            if name not in sys.modules:
-                importlib.import_module(name)
+    """Register the functions of those modules of SciPy that the program has imported. It can't be calling others."""
+    for name in [name for name in _waiting() if sys.modules.get(f"scipy.{name}")]:
+        load(f"{_SCIPY}.{name}")
+        _waiting().remove(name)
+
+
+def load_required() -> None:
+    for name in ("constant_functions", "staging", "python", "numpy"):
+        load(f"tanjit.lib.{name}")
 
 
 def is_registered(target: Any) -> bool:
@@ -66,10 +63,11 @@ def stand_in(x: Any) -> Any:
 
 
 def load_installed() -> None:
-    """Register the functions of every optional module that is installed."""
-    for theirs in OPTIONAL:
-        if importlib.util.find_spec(theirs.partition(".")[0]):
-            importlib.import_module(theirs)
+    """Register every function, and so import the modules of SciPy if it is installed."""
+    load_required()
+    for name in list(_waiting()) if importlib.util.find_spec("scipy") else ():
+        if importlib.util.find_spec(f"scipy.{name}"):
+            importlib.import_module(f"scipy.{name}")
     load_imported()
 
 

@@ -13,8 +13,10 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.types import c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, indexing, layouts, shaping
-from tanjit.lib.reductions import Reduction
+from tanjit.lib import arrays, layouts
+from tanjit.lib.numpy import indexing
+from tanjit.lib.numpy.manipulation import shaping
+from tanjit.lib.numpy.math.reductions import Reduction
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, constant, dtype_of, number
 

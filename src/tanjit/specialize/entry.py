@@ -7,61 +7,27 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import tanjit.lib
+from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
+from tanjit.core.boundary.results import choose
 from tanjit.core.builder import Builder
-from tanjit.core.facts import Facts
-from tanjit.core.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
 from tanjit.core.nodes import Function, Program
-from tanjit.core.results import choose
+from tanjit.core.symbolic.facts import Facts
 from tanjit.errors import reporting_faults
-from tanjit.specialize import (
-    attributes,
-    callback,
-    calls,
-    catching,
-    closures,
-    combinatorics,
-    containers,
-    copies,
-    effects,
-    identities,
-    implicit,
-    iterator_tools,
-    iterators,
-    messages,
-    prelude,
-    recursion,
-    standard_library,
-    typed,
-    typed_results,
-    windows,
-    write_back,
+from tanjit.lib import registry
+from tanjit.specialize.boundary import sharing, write_back
+from tanjit.specialize.boundary.inputs import Inputs
+from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.interpreter import calls, recursion
+from tanjit.specialize.interpreter.machine import ChangedInList, Machine
+from tanjit.specialize.python import (
+    sliding_windows,
 )
-from tanjit.specialize.inputs import Inputs
-from tanjit.specialize.machine import ChangedInList, Machine
-from tanjit.specialize.outputs import Outputs
 from tanjit.specialize.registry import OVERLOADS
-from tanjit.specialize.store import Store
+from tanjit.specialize.values.store import Store
 
-_REGISTERING = (
-    standard_library,
-    tanjit.lib,
-    attributes,
-    callback,
-    catching,
-    closures,
-    combinatorics,
-    iterator_tools,
-    containers,
-    copies,
-    effects,
-    implicit,
-    iterators,
-    messages,
-    prelude,
-    typed,
-    typed_results,
-)
+registry.load_required()
+for _part in ("boundary", "derivatives", "interpreter", "iterables", "python", "typed_ir"):
+    registry.load(f"{__package__}.{_part}")
 
 
 @dataclass(frozen=True)
@@ -127,14 +93,14 @@ def _specialize(
     b.on_check = functools.partial(write_back.check, m, interface)
     with reporting_faults(lambda: b.position):
         m.attempt(run, conditional=False)
-    identities.keep_apart(m)
+    sharing.keep_apart(m)
     inputs.watch_classes()
     inputs.assume(Sized(Fixed(OVERLOADS), len(OVERLOADS)))  # a new one may stand for something that was called
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()
     program = Program(Function(name, b.root), b.facts, overlapping, debug_nans=inputs.debug_nans)
-    windows.confirm(program, m.windows)
+    sliding_windows.confirm(program, m.windows)
     program = recursion.lift(program)
     consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
     is_general = bool(volatile) or not speculate

@@ -1,5 +1,1 @@
-"""Derivatives, from Core to Core. Importing the package completes the table of partials."""
-
-from tanjit.transforms import special_partials
-
-__all__ = ["special_partials"]
+"""Derivatives, batching and checkpoints, from Core to Core."""

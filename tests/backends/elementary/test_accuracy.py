@@ -13,11 +13,13 @@ import pytest
 from scipy import special
 
 import tanjit as tj
-from tanjit.backends.llvm import host
+from tanjit.backends.cpu import processor
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than double here")
 COUNT = int(os.environ.get("TANJIT_ULP_SAMPLES", 20_001))
-beyond_the_libraries = pytest.mark.skipif(not host.has_fma(), reason="here the libraries answer, and they promise less")
+beyond_the_libraries = pytest.mark.skipif(
+    not processor.has_fma(), reason="here the libraries answer, and they promise less"
+)
 both_floats = pytest.mark.parametrize("dtype", [np.float64, np.float32])
 
 

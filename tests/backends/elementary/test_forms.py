@@ -9,11 +9,12 @@ from backends.elementary import derive
 from scipy import special
 
 import tanjit as tj
-from tanjit.backends.llvm import elementary, host, pieces
+from tanjit.backends.cpu import outlining, processor
+from tanjit.backends.cpu.engine import engine
+from tanjit.backends.llvm import elementary
 from tanjit.backends.llvm.elementary import coefficients
-from tanjit.backends.llvm.engine import engine
 
-pytestmark = pytest.mark.skipif(not host.has_fma(), reason="this processor uses the C library throughout")
+pytestmark = pytest.mark.skipif(not processor.has_fma(), reason="this processor uses the C library throughout")
 HARD = [0.0, -0.0, 5e-324, -2.0, 1e22, -800.0, 1e308, np.inf, -np.inf, np.nan]
 X = np.random.default_rng(0).permutation([*np.linspace(-3, 9, 91), *HARD])
 
@@ -59,8 +60,8 @@ def test_a_constant_exponent_picks_its_formula_in_a_long_function_too(monkeypatc
         return x**-1.5, x**2.5, x**-12
 
     expected = list(map(tj.jit(f), X))
-    monkeypatch.setattr(pieces, "LONGEST_WHOLE", 1)
-    monkeypatch.setattr(pieces, "LONGEST_PIECE", 2)
+    monkeypatch.setattr(outlining, "LONGEST_WHOLE", 1)
+    monkeypatch.setattr(outlining, "LONGEST_PIECE", 2)
     assert "@piece" in tj.code_llvm(fresh(f), X[0], optimized=False)
     assert same_bits(map(fresh(f), X), expected)
 
@@ -84,7 +85,7 @@ def test_sin_and_cos_share_their_work():
 
 def test_a_processor_without_a_fused_multiply_add_uses_the_library(monkeypatch):
     expected = tj.jit(several)(X)
-    monkeypatch.setattr(host, "has_fma", lambda: False)
+    monkeypatch.setattr(processor, "has_fma", lambda: False)
     assert "@llvm.fma." not in tj.code_llvm(fresh(several), X, optimized=False)
     np.testing.assert_allclose(fresh(several)(X)[:-2], expected[:-2], rtol=1e-14)
 

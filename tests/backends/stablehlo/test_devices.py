@@ -15,7 +15,7 @@ from oracle import uniform
 import tanjit as tj
 from tanjit.api.compiled import Call
 from tanjit.api.targets import xla
-from tanjit.backends.stablehlo import pjrt
+from tanjit.backends.stablehlo.runtime import pjrt
 
 
 def test_jax_arrays_stay_jax_arrays_and_the_settings_stay_as_they_were():

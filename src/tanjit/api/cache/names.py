@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any
 
-from tanjit.core.classes import in_library
+from tanjit.core.boundary.classes import in_library
 from tanjit.naming import module_name, qualified_name
 
 Name = tuple[str, str]

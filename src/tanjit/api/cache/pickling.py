@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.api.cache.fingerprint import Survey
 from tanjit.api.cache.names import find, home_of, name_of
-from tanjit.api.cache.survey import Survey
-from tanjit.core.affine import Affine, Atom
-from tanjit.core.classes import is_ours
-from tanjit.core.interface import Interface
+from tanjit.core.boundary.classes import is_ours
+from tanjit.core.boundary.interface import Interface
+from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.types import DTYPES
 from tanjit.errors import Line
 from tanjit.naming import module_name

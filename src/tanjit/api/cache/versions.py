@@ -17,15 +17,15 @@ import numpy as np
 
 from tanjit import environment
 from tanjit.api.cache import pickling
-from tanjit.api.cache.survey import Survey
+from tanjit.api.cache.fingerprint import Survey
 from tanjit.api.compiled import Call, Premises
 from tanjit.api.targets import Version
 from tanjit.backends import disk
-from tanjit.backends.llvm.engine import engine
-from tanjit.backends.llvm.linking import Linkage, only_test
-from tanjit.core import blas_symbols
-from tanjit.core.interface import Argument, Question, changed_constants
-from tanjit.core.notices import Notice
+from tanjit.backends.cpu.engine import engine
+from tanjit.backends.cpu.entry.linking import Linkage, only_test
+from tanjit.core.boundary.interface import Argument, Question, changed_constants
+from tanjit.core.boundary.notices import Notice
+from tanjit.core.routines import blas_symbols
 from tanjit.specialize.registry import OVERLOADS
 
 if TYPE_CHECKING:

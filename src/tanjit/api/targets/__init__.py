@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from tanjit.core.interface import Interface
+from tanjit.core.boundary.interface import Interface
 
 if TYPE_CHECKING:
     from tanjit.api.compiled import Call

@@ -11,17 +11,17 @@ import llvmlite.binding as llvm
 from tanjit.api.cache.versions import Shelf
 from tanjit.api.compiled import Call, deep_recursion, optimized
 from tanjit.api.targets import Version
-from tanjit.backends.llvm import thread_count
-from tanjit.backends.llvm.engine import engine
-from tanjit.core import notices
+from tanjit.backends.cpu.engine import engine
+from tanjit.backends.cpu.runtime import thread_count
+from tanjit.core.boundary import notices
 
 if TYPE_CHECKING:
-    from tanjit.backends.llvm.entry import Translation
+    from tanjit.backends.cpu.entry.translation import Translation
     from tanjit.specialize.entry import Specialized
 
 
 def translated(specialized: Specialized, *, labelled: bool = False) -> Translation:
-    from tanjit.backends.llvm.entry import translate
+    from tanjit.backends.cpu.entry.translation import translate
 
     program = optimized(specialized)
     with deep_recursion():
@@ -52,7 +52,7 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 
 
 def hardware() -> dict[str, Any]:
-    from tanjit.backends.llvm.host import caches
+    from tanjit.backends.cpu.processor import caches
 
     sizes = {"vector_bytes": engine().vector_bytes, "threads": thread_count.in_force(), "caches": caches()}
     return {"cpu": llvm.get_host_cpu_name(), **sizes}

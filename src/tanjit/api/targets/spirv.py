@@ -14,23 +14,24 @@ from typing import Any
 
 from tanjit.analysis.memory import nested
 from tanjit.api.compiled import Call, deep_recursion, optimized
-from tanjit.api.stages import call_of
+from tanjit.api.listings import call_of
 from tanjit.api.targets import Version
 from tanjit.backends.binding import Binder, Binding
-from tanjit.backends.llvm.engine import LOCK
+from tanjit.backends.cpu.engine import LOCK
+from tanjit.backends.gpu import kernels, products
+from tanjit.backends.gpu.host import Executable
+from tanjit.backends.gpu.launching import Failed
+from tanjit.backends.gpu.opencl import assembler, device
+from tanjit.backends.gpu.opencl.device import Device
+from tanjit.backends.gpu.plan import plan
+from tanjit.backends.gpu.steps import Either, Launch, Plan, Product
 from tanjit.backends.llvm.labels import Labels
-from tanjit.backends.spirv import assembler, device, kernels, products
-from tanjit.backends.spirv.device import Device
-from tanjit.backends.spirv.host import Executable
-from tanjit.backends.spirv.launching import Failed
-from tanjit.backends.spirv.plan import plan
-from tanjit.backends.spirv.steps import Either, Launch, Plan, Product
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement
 from tanjit.errors import CompileError, Position, label
-from tanjit.opt.dead_code import remove_dead_code
-from tanjit.opt.tapes import index_tapes
+from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.specialize.entry import Specialized
+from tanjit.transforms.checkpoints.tapes import index_tapes
 
 
 @dataclass(frozen=True)

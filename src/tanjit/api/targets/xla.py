@@ -15,27 +15,27 @@ from tanjit.api.compiled import WARN_AT, Call, Compiled, deep_recursion, optimiz
 from tanjit.api.targets import Entry, Version
 from tanjit.api.transforms import options_of
 from tanjit.backends.binding import Binder, Binding
-from tanjit.backends.llvm.engine import LOCK
-from tanjit.backends.stablehlo import shardings
+from tanjit.backends.cpu.engine import LOCK
 from tanjit.backends.stablehlo.module import Exporter, Module, Outlet, RefResult
-from tanjit.backends.stablehlo.results import HostResults
+from tanjit.backends.stablehlo.runtime import shardings
+from tanjit.backends.stablehlo.runtime.host_results import HostResults
 from tanjit.backends.stablehlo.sizes import Room
 from tanjit.backends.stablehlo.state import CODE, Failure
-from tanjit.core import devices, notices
+from tanjit.core.boundary import devices, notices
+from tanjit.core.boundary.interface import Equal, Input, is_argument
 from tanjit.core.faults import Caution, Fault
-from tanjit.core.interface import Equal, Input, is_argument
 from tanjit.errors import CompileError
-from tanjit.opt.dead_code import remove_dead_code
-from tanjit.opt.stencil import gather_stencils
+from tanjit.opt.arrays.stencil import gather_stencils
+from tanjit.opt.scalar.dead_code import remove_dead_code
 
 if TYPE_CHECKING:
-    from tanjit.backends.stablehlo.pjrt import Executable
+    from tanjit.backends.stablehlo.runtime.pjrt import Executable
 
 _MAX_GUESS = 2**28
 
 
 def _pjrt() -> Any:
-    return importlib.import_module("tanjit.backends.stablehlo.pjrt")
+    return importlib.import_module("tanjit.backends.stablehlo.runtime.pjrt")
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The CPU back end: LLVM IR as text, compiled by llvmlite."""
+"""LLVM IR as text: what the CPU and GPU back ends share."""

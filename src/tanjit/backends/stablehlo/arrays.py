@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.backends.stablehlo.text import Block, Writer, integers, literal, tensor_type
-from tanjit.core.affine import INT_MAX, INT_MIN
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, INT, DType
 
 Shape = tuple[int, ...]

@@ -16,14 +16,14 @@ from typing import Protocol
 
 from tanjit.analysis.alias import root_of
 from tanjit.backends.stablehlo.arrays import Array, anything, finish, operation, parameter, select
+from tanjit.backends.stablehlo.carried_values import Joint, Parcel, either, flattened, types_of, unflattened
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
-from tanjit.backends.stablehlo.parcels import Joint, Parcel, either, flattened, types_of, unflattened
 from tanjit.backends.stablehlo.state import FAULT, Cell, State, Unreachable
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Block
 from tanjit.core import ops
-from tanjit.core.affine import INT_MAX, INT_MIN
 from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, List, Ref, static_size
 
 Parcels = list[Parcel | None]

@@ -17,8 +17,8 @@ from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import Array, apply, broadcast, constant, emit, maximum, minimum, select
 from tanjit.core import elementwise as ew
 from tanjit.core import ops, special
-from tanjit.core.affine import INT_MAX, INT_MIN
 from tanjit.core.nodes import Const, Op, Program
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, constant, maximum, select
-from tanjit.backends.stablehlo.parcels import Joint, Parcel
+from tanjit.backends.stablehlo.carried_values import Joint, Parcel
 from tanjit.backends.stablehlo.places import Place
 from tanjit.backends.stablehlo.sharing import Sharing, is_list
 from tanjit.backends.stablehlo.state import Cell, State

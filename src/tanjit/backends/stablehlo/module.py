@@ -17,8 +17,8 @@ from numpy.lib.array_utils import byte_bounds
 
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.stablehlo.arrays import Array, Shape, constant, finish, parameter, tabulated, total
+from tanjit.backends.stablehlo.carried_values import Parcel
 from tanjit.backends.stablehlo.memory import Memory
-from tanjit.backends.stablehlo.parcels import Parcel
 from tanjit.backends.stablehlo.places import Place
 from tanjit.backends.stablehlo.sharing import Sharing
 from tanjit.backends.stablehlo.sizes import Lessons, Room, sizing_parameters
@@ -26,9 +26,9 @@ from tanjit.backends.stablehlo.state import FAULT, Cell, Failure, State, Unreach
 from tanjit.backends.stablehlo.statements import Translator
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Writer
-from tanjit.core.affine import Affine
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Program, Value
+from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import DType, List, Ref, Scalar
 from tanjit.errors import CompileError, Position
 

@@ -17,8 +17,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
+from tanjit.analysis.dependence import Trips
 from tanjit.analysis.memory import accesses
-from tanjit.analysis.trips import Trips
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value
 from tanjit.core.types import List, Ref

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tanjit.analysis.alias import record_of
-from tanjit.backends.stablehlo import control, lanes, routines, shapes, tensors
+from tanjit.backends.stablehlo import control, routines, shapes, tensors, vectorize_loops
 from tanjit.backends.stablehlo.arrays import Array, Shape, constant, maximum
+from tanjit.backends.stablehlo.carried_values import Parcel
 from tanjit.backends.stablehlo.elementwise import elementwise, looks_for_ties, opaque_divisor
 from tanjit.backends.stablehlo.memory import Held, Memory, Reference
-from tanjit.backends.stablehlo.parcels import Parcel
 from tanjit.backends.stablehlo.sizes import SEGMENTS
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.views import Window
@@ -247,7 +247,7 @@ class Translator:
             self.values.update(zip(s.results, [Padded(limit), *map(self, s.operands[1:])]))
         elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
             control.unroll(self, s, limit)
-        elif self.state.standalone or not lanes.spread(self, s, limit):
+        elif self.state.standalone or not vectorize_loops.spread(self, s, limit):
             control.loop(self, s, limit)
 
     def _extern(self, s: Statement) -> None:

@@ -9,7 +9,7 @@ Each integer is followed bit by bit. A float that is made of one has a derivativ
 - It has the fraction of `x`, plus a constant, so it is `x` times a signed power of two: `abs`, `copysign`, `frexp`.
 - It has nothing of any fraction, so it is a step function: a sign, or a power of two.
 
-Anything else is left as it is, and a derivative that reaches it is refused (`transforms/activity.py`).
+Anything else is left as it is, and a derivative that reaches it is refused (`transforms/autodiff/activity.py`).
 """
 
 from __future__ import annotations

@@ -10,15 +10,15 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core import special as sp
-from tanjit.core.affine import INT_MAX
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ZERO, Value, const
+from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.core.types import INT, DType, Layout, c_order
 from tanjit.interop.importer.module import Shape
 from tanjit.lib import arrays
 from tanjit.lib.registry import emits, rewrites
 from tanjit.lib.values import Array, Throw, dtype_of, is_number, is_weak, number, promote, rank_of, scalar, type_name
-from tanjit.specialize.foreign import CONVERTING
+from tanjit.specialize.boundary.foreign import CONVERTING
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -15,15 +15,15 @@ import contextlib
 import math
 from collections.abc import Iterable
 
+from tanjit.analysis.dependence import Trips
 from tanjit.analysis.memory import nested
-from tanjit.analysis.trips import Trips
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List
-from tanjit.opt.scalarize import is_small
-from tanjit.transforms.batching.lanes import Lanes, as_matrix_product
+from tanjit.opt.scalar.scalarize import is_small
+from tanjit.transforms.batching.rules import Lanes, as_matrix_product
 from tanjit.transforms.batching.varying import Divergent, Varying
 
 _SPELLED_OUT = 4

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from tanjit.analysis.alias import AliasClass, record_of
+from tanjit.analysis.dependence import Trips
 from tanjit.analysis.graphs import reachable
-from tanjit.analysis.trips import Trips
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Statement, Value
 from tanjit.core.types import List, Ref

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from tanjit.analysis import sizes
-from tanjit.analysis.trips import Trips
-from tanjit.core import notices, ops
+from tanjit.analysis.dependence import Trips
+from tanjit.core import ops
+from tanjit.core.boundary import notices
 from tanjit.core.nodes import Program, Statement
 from tanjit.core.ops import CHECKPOINT, PAIR
-from tanjit.opt.tapes import Path, countable, index_tapes
 from tanjit.transforms.checkpoints.pairs import Pair, Survey, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
+from tanjit.transforms.checkpoints.tapes import Path, countable, index_tapes
 
 _FEWEST_INDEXED = 8
 

@@ -22,10 +22,10 @@ from typing import Any
 from tanjit.analysis.alias import Aliases
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import INT_MAX
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.core.types import FLOAT, INT, Layout, List, Ref, Scalar, c_order, copied, fits
 from tanjit.transforms.checkpoints.pairs import Pair
 from tanjit.transforms.checkpoints.size import BUFFER_BYTES, made_by, record_bytes

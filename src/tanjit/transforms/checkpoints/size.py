@@ -12,9 +12,9 @@ from collections.abc import Callable
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.affine import MAX_EXTENT, Affine, Atom
-from tanjit.core.facts import Facts
 from tanjit.core.nodes import Effect, Region, Statement, Value
+from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
+from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import List, Ref, Scalar
 from tanjit.transforms.checkpoints.pairs import Survey
 

@@ -21,10 +21,10 @@ from tanjit.core import ops
 from tanjit.core.nodes import Function, Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Type
-from tanjit.opt.dead_code import remove_dead_code
+from tanjit.opt.scalar.dead_code import remove_dead_code
+from tanjit.transforms.autodiff.forward_mode import TangentSweep
+from tanjit.transforms.autodiff.undo import Keeping
 from tanjit.transforms.squares.magnitudes import Magnitudes, factors, is_magnitude, is_root
-from tanjit.transforms.tangent_sweep import TangentSweep
-from tanjit.transforms.undo import Keeping
 
 
 def smooth_squares(program: Program) -> Program:

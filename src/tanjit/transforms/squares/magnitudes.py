@@ -10,7 +10,7 @@ from tanjit.analysis.memory import differentiated
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Effect, Program, Statement, Value, is_const
-from tanjit.transforms.activity import Activity
+from tanjit.transforms.autodiff.activity import Activity
 
 _DEEPEST, _MOST_PAIRS = 8, 3
 """How far apart the two factors of a square may stand in a product, and how many squares one product may complete."""

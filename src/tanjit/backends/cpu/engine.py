@@ -1,0 +1,168 @@
+"""The host's target, and LLVM itself: optimise text, and load it into the process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import itertools
+import mmap
+import os
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tanjit.backends import disk
+from tanjit.backends.cpu.runtime import thread_count
+from tanjit.errors import CompileError
+
+LOCK = threading.RLock()
+"""One compilation at a time. A fork waits for it, so that the child finds LLVM at rest."""
+
+_PAUSES = {
+    "x86_64": ("llvm.x86.sse2.pause", ""),
+    "aarch64": ("llvm.aarch64.hint", "i32"),
+    "arm64": ("llvm.aarch64.hint", "i32"),
+}
+_LONGEST_FOR_O2 = 20_000
+"""Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
+_EXPORTS = (
+    "tj_peak_bytes",
+    "tj_huge_page_advice",
+    "tj_main_thread",
+    "tj_reset_threads",
+    "tj_reset_interrupts",
+    "tj_start_stacks",
+)
+
+
+class Engine:
+    def __init__(self) -> None:
+        if os.name != "posix":
+            raise CompileError("tanjit does not run on Windows", "Use the Windows Subsystem for Linux.")
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        features = llvm.get_host_cpu_features()
+        self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
+        processor = llvm.get_host_cpu_name(), features.flatten()
+        self.machine = llvm.Target.from_default_triple().create_target_machine(
+            cpu=processor[0], features=processor[1], opt=2, reloc="pic", codemodel="small"
+        )
+        releases = llvmlite.__version__, llvm.llvm_version_info
+        self.identity = disk.key_of(disk.SOURCE, releases, self.machine.triple, processor)
+        """All that machine code depends on, beside its text."""
+        self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
+        self._helpers = {} if features.get("f16c", True) else _half_conversions()
+        self.names = (f"program{k}" for k in itertools.count())
+        self._runtime_key = disk.key_of(self.identity, "runtime")
+        self._runtime_image = disk.read(self._runtime_key) or self._compile_runtime()
+        self.runtime = self._load_runtime()
+        for name in ("tj_reset_threads", "tj_reset_interrupts"):
+            reset = ctypes.CFUNCTYPE(None)(self.runtime[name])
+            reset()
+            os.register_at_fork(after_in_child=reset)
+        private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_STACK", 0)
+        ctypes.CFUNCTYPE(None, ctypes.c_int)(self.runtime["tj_start_stacks"])(private)
+        ctypes.c_uint64.from_address(self.runtime["tj_main_thread"]).value = threading.main_thread().ident or 0
+        ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
+        self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
+
+    def _compile_runtime(self) -> bytes:
+        pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
+        call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
+        relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
+        text = "\n".join(
+            [*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll", "zeros.ll")), relax]
+        )
+        return bytes(self.machine.emit_object(self.optimized(text, level=1)))
+
+    def _load_runtime(self) -> Any:
+        builder = llvm.JITLibraryBuilder().add_object_img(self._runtime_image)
+        for name in _EXPORTS:
+            builder.export_symbol(name)
+        for name, address in thread_count.symbols().items():
+            builder.import_symbol(name, address)
+        return builder.add_current_process().link(self.jit, "runtime")
+
+    def optimized(self, text: str, level: int = 2) -> Any:
+        module = llvm.parse_assembly(text)
+        module.triple, module.data_layout = self.machine.triple, str(self.machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
+        options.loop_unrolling = options.loop_interleaving = False
+        builder = llvm.create_pass_builder(self.machine, options)
+        if max(body.count("\n") for body in text.split("\ndefine ")) > _LONGEST_FOR_O2:
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+        else:
+            passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        # llvmlite's own `close` finds another base's `_dispose` first, which frees nothing.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
+        return module
+
+    def key(self, text: str) -> str:
+        return disk.key_of(self.identity, hashlib.sha256(text.encode()).hexdigest())
+
+    def compile(self, text: str, *, cache: bool) -> bytes:
+        """An object file. It follows from the text, so one from the disk is never stale."""
+        key = self.key(text)
+        image = disk.read(key) if cache else None
+        if image is None:
+            image = bytes(self.machine.emit_object(self.optimized(text)))
+            if cache:
+                disk.write(key, image)
+        if cache:
+            self.keep_runtime()
+        return image
+
+    def keep_runtime(self) -> None:
+        if disk.read(self._runtime_key) is None and disk.source_stamp() == disk.SOURCE:
+            disk.write(self._runtime_key, self._runtime_image)
+
+    def load(self, image: bytes, symbols: Mapping[str, int]) -> Any:
+        """A tracker that has the address of `@entry`. The code lives as long as it does."""
+        builder = llvm.JITLibraryBuilder().add_object_img(image)
+        for name, address in {**self._helpers, **symbols}.items():
+            builder.import_symbol(name, address)
+        return (
+            builder.add_jit_library("runtime")
+            .add_current_process()
+            .export_symbol("entry")
+            .link(self.jit, next(self.names))
+        )
+
+
+def _source(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), "runtime", name), encoding="utf-8") as file:
+        return file.read()
+
+
+def _half_conversions() -> dict[str, int]:
+    """LLVM calls these for float16 on an x86 that has no instructions for it. GCC 12 has them."""
+    try:
+        library = ctypes.CDLL("libgcc_s.so.1")
+    except OSError:
+        return {}
+    found = {name: getattr(library, name, None) for name in ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")}
+    return {name: ctypes.cast(x, ctypes.c_void_p).value or 0 for name, x in found.items() if x}
+
+
+@functools.cache
+def _engine() -> Engine:
+    return Engine()
+
+
+def engine() -> Engine:
+    with LOCK:
+        return _engine()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)

@@ -1,0 +1,176 @@
+"""Emit a loop marked `parallel` as a function over a range of its trips, for the thread pool.
+
+How the trips are cut into chunks depends only on the size and the number of threads, and what the chunks add up is
+combined in order, so a result is the same from run to run. Each chunk allocates in a context of its own, and borrows
+the arrays from around the loop without counting references. If several chunks fail, the first one's error is raised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from tanjit.analysis import sizes
+from tanjit.backends.cpu.outlining import Pieces
+from tanjit.backends.cpu.runtime import interrupts
+from tanjit.backends.llvm import arithmetic
+from tanjit.backends.llvm.heap import CONTEXT, DETAILS
+from tanjit.backends.llvm.text import NULL, V, Writer, literal
+from tanjit.backends.llvm.values import Record, Slots, Strided, address, each_index, load_element, store_element
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import TRUE, Region, Statement, Value
+from tanjit.core.types import Ref, copied
+
+if TYPE_CHECKING:
+    from tanjit.backends.llvm.emitter import Emitter
+
+GRAIN = 100_000
+"""The work, roughly in additions, that pays for a second thread."""
+_MAX_CHUNKS = 64
+_SITES, _SHARED = 24, 32
+"""Places in the environment."""
+_STATUS, _PARTS = 0, 8
+"""Places in a chunk's report. The details of its error come after its parts of the sums."""
+
+
+def is_worthwhile(e: Emitter, loop: Statement) -> bool:
+    """Whether it should be able to use threads. The sizes of each call then decide whether it does."""
+    (body,) = loop.regions
+    if e.loop_depth < 2 or any(s.op is ops.LOOP for s in body.statements):
+        return loop.operands[0].form.high * _most_work(body) >= GRAIN
+    # A row inside two loops is usually short, and even a direct call would show.
+    return sizes.trips_of(loop) * sizes.work_of(body) >= GRAIN // 8
+
+
+def _most_work(region: Region) -> int:
+    return sum(
+        sizes.own_cost(s) + (s.operands[0].form.high if s.op is ops.LOOP else 1) * sum(map(_most_work, s.regions))
+        for s in region.statements
+    )
+
+
+def _work(e: Emitter, region: Region, body: Region) -> V:
+    """Of one run of a region inside `body`, by the counts that are known before the loop, and guesses for the rest."""
+    w = e.w
+    total = literal(sum(map(sizes.own_cost, region.statements)) + 1, "double")
+    for s in region.statements:
+        for inner in s.regions:
+            count, part = s.operands[0], _work(e, inner, body)
+            if s.op is ops.LOOP:
+                is_known = inner.yields[0] is TRUE and not body.encloses(count.region)
+                part = w.mul(part, w.convert("sitofp", e(count), "double") if is_known else sizes.trips_of(s))
+            total = w.add(total, part)
+    return total
+
+
+def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
+    w, (body,) = e.w, loop.regions
+    sums = [group[0].operands[0] for group in e.unit.trips.contended(loop)] if loop.attributes.get("sums") else []
+    captured, parts = body.free_values(), Record([*(x.type for x in loop.results[1:]), *(copied(x.type) for x in sums)])
+    shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
+    polls = e.unit.polls
+    name = _define(kernel, loop, captured, sums, parts)
+    polled = CONTEXT if e.unit.polls > polls else NULL
+    details = max((Record(site.details).size for site in e.unit.sites[first_site:]), default=0)
+    may_fail, report_size = len(e.unit.sites) > first_site, _PARTS + parts.size + details + -details % 8
+
+    # The environment holds the context, the reports' place and size, the sites so far, and what the loop captures.
+    reports = w.scratch(_MAX_CHUNKS * report_size + _SHARED + shared.size)
+    environment = w.offset(reports, _MAX_CHUNKS * report_size)
+    for k, field in enumerate((CONTEXT, reports, literal(report_size))):
+        w.store(environment, field, 8 * k)
+    if may_fail:
+        w.store(environment, e.status(first_site), _SITES)
+    shared.store(w, w.offset(environment, _SHARED), e.all(captured))
+    work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", trips, "double")), 1 / GRAIN)
+    grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
+    entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
+    chunks = w.call("tj_parallel", "i64", entry, environment, trips, grains, cheap, polled)
+
+    if may_fail:
+        with w.counting(literal(0), chunks) as chunk:
+            status = w.load(report := w.offset(reports, w.mul(chunk, report_size)), "i32", _STATUS)
+            with w.when(w.compare("ne", status, 0), likely=False):
+                place = w.offset(report, _PARTS + parts.size)
+                w.call("tj_take_over", "void", CONTEXT, chunk, chunks, place, literal(details))
+                w.leave(f"ret {status}")
+    totals = Slots(w, [x.type for x in loop.results[1:]])
+    totals.set(e.all(loop.operands[1:]))
+    if parts.types:
+        with w.counting(literal(0), chunks) as chunk:
+            found = parts.load(w, w.offset(reports, w.add(w.mul(chunk, report_size), _PARTS)))
+            steps = zip(loop["reductions"], loop.results[1:], totals.get(), found)
+            totals.set([arithmetic.emit(w, ew.TABLE[by], x.dtype, [total, part]) for by, x, total, part in steps])
+            for x, part in zip(sums, found[len(loop.results) - 1 :]):
+                with w.when(w.compare("ne", chunk, 0)):
+                    _add_up(w, e(x), part, x.ref)
+                    w.call("tj_free", "void", w.call("tj_context_of", "ptr", CONTEXT, chunk), part.owner)
+    if polled is CONTEXT:  # chunks that were stopped have left their work undone
+        interrupts.poll(e)
+    return totals.get()
+
+
+def _add_up(w: Writer, total: Strided, part: Strided, type: Ref) -> None:
+    with each_index(w, total.extents, type.order) as at:
+        terms = [load_element(w, address(w, ref, at), type.dtype) for ref in (total, part)]
+        store_element(w, address(w, total, at), arithmetic.emit(w, ew.ADD, type.dtype, terms), type.dtype)
+
+
+def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[Value], parts: Record) -> str:
+    """The first chunk adds to the arrays in `sums` themselves, and each other chunk to zeros of its own."""
+    w, first_site = e.w, len(e.unit.sites)
+    parameters = _, shared, report, start, stop, chunk = (
+        CONTEXT,
+        *(V(f"%{name}", "ptr") for name in ("shared", "report")),
+        *(V(f"%{name}", "i64") for name in ("from", "to", "chunk")),
+    )
+    e.held = pieces = Pieces(e)
+    # Counted from the first, its sites don't set it apart from a kernel that is otherwise the same.
+    e.status = lambda site: w.add(w.load(shared, "i32", _SITES - _SHARED), site - first_site)
+    held = Record([x.type for x in captured]).load(w, shared)
+    e.bind(captured, [replace(x, owner=NULL) if isinstance(x, Strided) else x for x in held])
+    own = []
+    for x in sums:
+        target, made = Slots(w, [x.type]), Slots(w, [copied(x.type)])
+        target.set([e(x)])
+        made.set([e(x)])
+        with w.when(w.compare("ne", chunk, 0)):
+            zeros = e.buffer(loop, x.ref, e(x).extents, local=False)
+            with each_index(w, zeros.extents, x.ref.order) as at:
+                store_element(w, address(w, zeros, at), arithmetic.constant(-x.dtype.type(0), x.dtype), x.dtype)
+            target.set([zeros])
+            made.set([zeros])
+        e.bind([x], [replace(target.get()[0], owner=NULL)])
+        own += made.get()
+    pairs = zip(loop["reductions"], loop.results[1:])
+    first = [arithmetic.constant(x.dtype.type(ew.identity_of(ew.TABLE[by], x.dtype)), x.dtype) for by, x in pairs]
+    parts.store(w, w.offset(report, _PARTS), [*e.counted(loop, start, stop, first), *own])
+    w.do("ret i32 0")
+    pieces.finish()
+    key = w.essence()  # nests that differ only in their arrays share one kernel
+    if key not in e.unit.kernels:
+        name = e.unit.kernels[key] = f"kernel{len(e.unit.kernels)}"
+        w.module.definitions[f"{name}.trips"] = w.define(f"internal i32 @{name}.trips", parameters, "alwaysinline")
+        _define_entry(w.module.writer(), name, parts, needs_context=len(e.unit.sites) > first_site)
+    return e.unit.kernels[key]
+
+
+def _define_entry(w: Writer, name: str, parts: Record, needs_context: bool) -> None:
+    parameters = environment, *_, chunk = (
+        V("%environment", "ptr"),
+        V("%from", "i64"),
+        V("%to", "i64"),
+        V("%chunk", "i64"),
+    )
+    report = w.offset(w.load(environment, "ptr", 8), w.mul(w.load(environment, "i64", 16), chunk))
+    context = w.load(environment, "ptr")
+    if needs_context:
+        context = w.call("tj_context_of", "ptr", context, chunk)
+        with w.when(w.compare("ne", chunk, 0)):
+            w.store(context, w.offset(report, _PARTS + parts.size), DETAILS)
+    status = w.call(f"{name}.trips", "i32", context, w.offset(environment, _SHARED), report, *parameters[1:])
+    w.store(report, status, _STATUS)
+    w.do("ret void")
+    w.module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")

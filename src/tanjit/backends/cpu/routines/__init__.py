@@ -1,0 +1,1 @@
+"""Calls of BLAS, LAPACK, NumPy's C routines and Python."""

@@ -1,0 +1,174 @@
+"""Call into Python from compiled code, holding the GIL for just that long.
+
+Operands and results are copied, so Python never holds on to our memory nor we to its. A result that is exactly what
+was declared is taken with no more Python; any other goes to the routine, to be converted or refused. An exception
+stays set in the thread while the functions return, and the entry point lets it through.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from tanjit.backends.cpu.entry import cpython as py
+from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
+from tanjit.backends.llvm.values import HEADER, Strided, copy_elements, load_element, packed_strides, store_element
+from tanjit.core.boundary.classes import is_ours
+from tanjit.core.faults import Fault, traceback_of
+from tanjit.core.nodes import Statement, Value
+from tanjit.core.routines import Gives, Python
+from tanjit.core.types import FLOAT, c_order
+from tanjit.errors import Position
+
+if TYPE_CHECKING:
+    from tanjit.backends.llvm.emitter import Emitter
+
+
+def _raise_at(position: Position, error: BaseException, traceback: TracebackType | None) -> NoReturn:
+    """With the user's lines in place of our own frames."""
+    while traceback and is_ours(traceback.tb_frame.f_globals.get("__name__")):
+        traceback = traceback.tb_next
+    raise error.with_traceback(_joined(traceback_of(position), traceback))
+
+
+def _joined(outer: TracebackType | None, inner: TracebackType | None) -> TracebackType | None:
+    if outer is None:
+        return inner
+    outer.tb_next = _joined(outer.tb_next, inner)
+    return outer
+
+
+def _object(w: Writer, x: Any) -> V:
+    known = (name for name, held in w.module.objects.items() if held is x)
+    symbol = next(known, f"python.{len(w.module.objects)}")
+    w.module.objects[symbol] = x
+    w.module.declarations[symbol] = f"@{symbol} = external global i8"
+    return V(f"@{symbol}", "ptr")
+
+
+def _call(w: Writer, function: Any, *args: V) -> V:
+    vector = w.alloca(f"[{len(args)} x ptr]")
+    for k, x in enumerate(args):
+        w.store(vector, x, 8 * k)
+    return w.call("tj_call_python", "ptr", _object(w, function), vector, literal(len(args)))
+
+
+def _strided(w: Writer, array: V, rank: int) -> Strided:
+    extents, strides = (
+        tuple(w.load(w.load(array, "ptr", at), "i64", 8 * k) for k in range(rank)) for at in (py.EXTENTS, py.STRIDES)
+    )
+    return Strided(NULL, w.load(array, "ptr", py.DATA), extents, strides)
+
+
+def _boxed(w: Writer, x: Value, held: Any) -> V:
+    """A NumPy scalar or a read-only array, or null if there is no memory for it."""
+    dtype = _object(w, x.dtype)
+    if not x.is_memory:
+        store_element(w, slot := w.alloca("[2 x i64]"), held, x.dtype)
+        return w.call("PyArray_Scalar", "ptr", slot, dtype, NULL)
+    extents = w.alloca(f"[{x.rank} x i64]")
+    for k, n in enumerate(held.extents):
+        w.store(extents, n, 8 * k)
+    fortran = x.rank > 1 and x.ref.order == c_order(x.rank)[::-1]
+    w.call("Py_IncRef", "void", dtype)
+    rank, flags = literal(x.rank, "i32"), literal(fortran, "i32")
+    array = w.call("PyArray_NewFromDescr", "ptr", _object(w, np.ndarray), dtype, rank, extents, NULL, NULL, flags, NULL)
+    with w.when(w.compare("ne", array, NULL)):
+        order = x.ref.order if fortran else c_order(x.rank)
+        strides = packed_strides(w, held.extents, order, x.dtype.itemsize)
+        copy_elements(w, Strided(NULL, w.load(array, "ptr", py.DATA), held.extents, strides), held, x.dtype, order)
+        w.store(array, w.binary("and", w.load(array, "i32", py.FLAGS), ~py.WRITEABLE), py.FLAGS)
+    return array
+
+
+def _is_exact(w: Writer, found: V, gives: Gives, operands: Sequence[Any]) -> V:
+    kind = w.load(found, "ptr", py.TYPE)
+    if gives.extents is None:  # both kinds of number keep their bits in the same place
+        kinds = [gives.dtype.type, *([float] if gives.dtype == FLOAT else [])]
+        return functools.reduce(w.either, (w.compare("eq", kind, _object(w, option)) for option in kinds))
+    exact = Variable(w, w.compare("eq", kind, _object(w, np.ndarray)))
+    with w.when(exact.get()):
+        dtype = w.load(found, "ptr", py.DESCRIPTOR)
+        tests = [
+            w.compare("eq", w.load(found, "i32", py.RANK), len(gives.extents)),
+            w.compare("eq", w.load(dtype, "i8", py.KIND), ord(gives.dtype.kind)),
+            w.compare("eq", w.load(dtype, "i64", py.ITEM_SIZE), gives.dtype.itemsize),
+            w.compare("ne", w.load(dtype, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<")),
+        ]
+        exact.set(functools.reduce(w.both, tests))
+    with w.when(exact.get()):
+        pairs = zip(gives.extents, _strided(w, found, len(gives.extents)).extents)
+        exact.set(functools.reduce(w.both, (w.compare("eq", operands[k], n) for k, n in pairs if k is not None), YES))
+    return exact.get()
+
+
+def _copied(w: Writer, x: Value, array: V, allocated: Variable) -> Strided:
+    source, order = _strided(w, array, x.rank), c_order(x.rank)
+    extents = tuple(n if known is None else literal(known) for n, known in zip(source.extents, x.ref.shape))
+    strides = packed_strides(w, extents, order, x.dtype.itemsize)
+    header = w.call("tj_allocate", "ptr", CONTEXT, functools.reduce(w.mul, extents, literal(x.dtype.itemsize)))
+    target = Strided(header, w.offset(header, HEADER), extents, strides)
+    allocated.set(w.both(allocated.get(), w.compare("ne", header, NULL)))
+    with w.when(allocated.get()):
+        copy_elements(w, target, source, x.dtype, order)
+    return target
+
+
+def _fail(w: Writer, position: Position, gil: V) -> None:
+    slots = [w.alloca("ptr") for _ in range(3)]
+    w.call("PyErr_Fetch", "void", *slots)
+    w.call("PyErr_NormalizeException", "void", *slots)
+    kind, error, traceback = (w.load(slot, "ptr") for slot in slots)
+    frames = w.select(w.compare("eq", traceback, NULL), _object(w, None), traceback)
+    _call(w, functools.partial(_raise_at, position), error, frames)
+    for x in (kind, error, traceback):
+        w.call("Py_DecRef", "void", x)
+    w.call("PyGILState_Release", "void", gil)
+    w.leave("ret i32 -1")
+
+
+def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
+    w, routine = e.w, s["routine"]
+    assert isinstance(routine, Python)
+    gil = w.call("PyGILState_Ensure", "i32")
+    w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
+    boxes = [_boxed(w, x, held) for x, held in zip(s.operands, operands)]
+    given, exact = Variable(w, NULL), Variable(w, NO)
+    has_room = w.call("tj_has_room_for_python", "i1", literal(0))
+    with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), has_room)):
+        given.set(_call(w, routine.function, *boxes))
+
+    def item(k: int) -> V:
+        return w.load(given.get(), "ptr", py.TUPLE_ITEMS + 8 * k)
+
+    with w.when(w.compare("ne", given.get(), NULL)):
+        with w.when(w.compare("eq", w.load(given.get(), "ptr", py.TYPE), _object(w, tuple))):
+            exact.set(w.compare("eq", w.load(given.get(), "i64", py.SIZE), len(routine.gives)))
+        for k, gives in enumerate(routine.gives):
+            with w.when(exact.get()):
+                exact.set(_is_exact(w, item(k), gives, operands))
+        with w.when(w.invert(exact.get())):
+            raw = given.get()
+            given.set(_call(w, routine.conformed, raw, *boxes))
+            w.call("Py_DecRef", "void", raw)
+    for x in boxes:
+        w.call("Py_DecRef", "void", x)
+    with w.when(w.compare("eq", given.get(), NULL), likely=False):
+        _fail(w, s.position, gil)
+
+    allocated = Variable(w, YES)
+    results = [
+        _copied(w, x, item(k), allocated) if x.is_memory else load_element(w, w.offset(item(k), py.PAYLOAD), x.dtype)
+        for k, x in enumerate(s.results)
+    ]
+    w.call("Py_DecRef", "void", given.get())
+    w.call("PyGILState_Release", "void", gil)
+    if any(x.is_memory for x in s.results):
+        e.check(allocated.get(), Fault(MemoryError, ("unable to allocate an array",)), s.position)
+    return results

@@ -1,0 +1,82 @@
+"""Where compiled code looks whether Python has a signal to handle, such as Ctrl-C. `interrupts.ll` does the rest.
+
+It looks at each recursive call, and at each trip of a loop that could run for long. A loop that does a little for each
+element of an array is left as it is: like a NumPy function, it ends soon.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tanjit.analysis import sizes
+from tanjit.backends.llvm.heap import CONTEXT, tag
+from tanjit.backends.llvm.text import V, literal
+from tanjit.backends.llvm.values import Slots
+from tanjit.core import ops
+from tanjit.core.nodes import TRUE, Statement
+from tanjit.core.symbolic.affine import Atom
+
+if TYPE_CHECKING:
+    from tanjit.backends.llvm.emitter import Emitter
+
+FEW_TRIPS = 1024
+_LITTLE_WORK = 64
+"""In additions. Beside more than this, looking is free."""
+_BLOCK = 2**16
+_FIRST_INDEX = {ops.READ: 1, ops.READ_IF: 2, ops.WRITE: 2, ops.ACCUMULATE: 2}
+
+
+def may_be_long(loop: Statement, counters: Sequence[Atom] = (), trips: int = 1) -> bool:
+    """The loops around it have these `counters`, beside the short ones, which make so many `trips`."""
+    (body,), most = loop.regions, max(loop.operands[0].form.high, 1)
+    if trips * most <= FEW_TRIPS:
+        trips *= most
+    else:
+        counters = [*counters, body.parameters[0].form.newest]
+    own, inner, regions = list[Statement](), list[Statement](), [body]
+    for region in regions:
+        for s in region.statements:
+            (inner if s.op is ops.LOOP else own).append(s)
+            regions += s.regions if s.op is not ops.LOOP else ()
+    if any(s.op is ops.GEMM or s.op in ops.EXTERNS for s in own):
+        return True
+    if inner or not counters:
+        return any(may_be_long(s, counters, trips) for s in inner)
+    is_light = loop.attributes.get("vector") or sum(map(sizes.own_cost, own)) <= _LITTLE_WORK
+    return not (is_light and body.yields[0] is TRUE and any(_moves_with(s, counters) for s in body.statements))
+
+
+def _moves_with(s: Statement, counters: Sequence[Atom]) -> bool:
+    """Whether it touches another element in each trip."""
+    if s.op in (ops.PUSH, ops.POP):
+        return len(counters) == 1
+    indices = [x.form for x in s.operands[_FIRST_INDEX.get(s.op, len(s.operands)) :] if x.is_index]
+    axes = {next((k for k, form in enumerate(indices) if counter in form.terms), None) for counter in counters}
+    return None not in axes and len(axes) == len(counters)
+
+
+def poll(e: Emitter) -> None:
+    w = e.w
+    e.unit.polls += 1
+    w.module.declarations["tj_alarm"] = "@tj_alarm = external global i8"
+    alarm = w.let(f"load volatile i8, ptr @tj_alarm{tag(w, 'alarm')}", "i8")
+    with w.when(w.compare("ne", alarm, 0), likely=False):
+        # It touches nothing that this code does, so what is in registers may stay there.
+        stop = w.call("tj_attend", "i1", CONTEXT, attributes="cold memory(inaccessiblemem: readwrite)")
+        with w.when(stop):
+            w.leave("ret i32 -1")
+
+
+def in_blocks(
+    e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any], run: Callable[..., Sequence[Any]]
+) -> list[Any]:
+    """Run a loop on SIMD lanes a block of trips at a time, and look between the blocks."""
+    w, carried = e.w, Slots(e.w, [x.type for x in loop.results[1:]])
+    carried.set(first)
+    last = w.binary("sdiv", w.sub(w.sub(w.intrinsic("smax", stop, start), start), 1), _BLOCK)
+    with w.counting(literal(0), w.add(last, 1)) as block:
+        poll(e)
+        low = w.add(start, w.mul(block, _BLOCK))
+        carried.set(run(e, loop, low, w.select(w.compare("eq", block, last), stop, w.add(low, _BLOCK)), carried.get()))
+    return carried.get()

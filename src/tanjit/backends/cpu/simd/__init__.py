@@ -1,0 +1,1 @@
+"""Loops on SIMD lanes."""

@@ -1,0 +1,166 @@
+"""Emit a loop marked `vector` on SIMD lanes, at the host's own width. Its body has up to three forms.
+
+The fast form has no mask. It runs where a whole vector lies inside the loop and inside every shifted operand, and it
+tries a derivative's products as ordinary ones. The masked form takes the edges, and what gave a NaN in the fast one.
+The scalar form takes the edges of a loop with strides, and the trips among which one is about to raise.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tanjit.analysis.uniformity import Slopes, indices_of, is_contiguous, slopes_of
+from tanjit.backends.cpu.simd.body import Cell, Lanes, Shortcuts
+from tanjit.backends.cpu.simd.lane_memory import across, lane_numbers
+from tanjit.backends.llvm import arithmetic
+from tanjit.backends.llvm.text import NO, V, Variable, Writer
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Const, Region, Statement, Value
+from tanjit.core.types import real_dtype
+
+if TYPE_CHECKING:
+    from tanjit.backends.llvm.emitter import Emitter
+
+_KEEP_A_NAN = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE, ew.DIVIDE, ew.CHAIN, ew.WHERE)
+
+
+def is_possible(body: Region) -> bool:
+    return not any(not x.is_memory and x.dtype.char == "e" for s in body.walk() for x in (*s.operands, *s.results))
+
+
+def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
+    w, (body,), slopes = e.w, loop.regions, slopes_of(loop.regions[0])
+    inside = list(body.walk())
+    accesses, raises = [s for s in inside if s.op in ops.ACCESSES], any(s.op is ops.CHECK for s in inside)
+    straight = not any(s.regions for s in body.statements)
+    masked = not straight or (not raises and all(is_contiguous(s, slopes) for s in accesses))
+    numbers = [x for x in slopes if not x.is_index] + [s.operands[0] for s in accesses]
+    width = min(w.module.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
+    combiners = [(ew.TABLE[name], x.dtype) for name, x in zip(loop["reductions"], loop.results[1:])]
+    only_sums = [
+        s for s in (loop, *inside) if s.op is ops.LOOP and len(s.results) == 2 and len(s.regions[0].statements) < 12
+    ]
+    if only_sums and all(is_contiguous(s, slopes) for s in accesses) and masked and len(inside) < 24:
+        width *= 2  # two registers hide the latency of the sum
+    starts = [arithmetic.constant(dtype.type(ew.identity_of(op, dtype)), dtype) for op, dtype in combiners]
+    carried, singles = [Cell(w, x, width) for x in starts], [Cell(w, x, 1) for x in first]
+    totals = {
+        s: (Cell(w, arithmetic.constant(-s.operands[0].dtype.type(0), s.operands[0].dtype), width), Variable(w, NO))
+        for s in accesses
+        if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[s.operands[0]].given)
+    }
+
+    outer, e.in_nest = e.in_nest, True
+    counter, (head, edge, scalar, done) = Variable(w, start), map(w.name, ("head", "edge", "scalar", "done"))
+    low, high, edges = _interior(e, body, slopes, start, stop) if straight else (start, stop, [])
+    shortcuts = Shortcuts(edges, *_plain_products(e, body)) if straight else Shortcuts()
+    last = w.sub(high, width)
+    w.jump(head)
+    w.place(head)
+    if straight:
+        fast, rest, retreat = w.name("fast"), w.name("rest"), edge if masked else scalar
+        w.fork(w.both(w.compare("sge", counter.get(), low), w.compare("sle", counter.get(), last)), fast, rest)
+        w.place(fast)
+        Lanes(e, slopes, width, None, totals, retreat, shortcuts).run(body, k := counter.get(), carried)
+        counter.set(k := w.binary("add nsw", k, width))
+        w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{_as_it_is(w)}")
+        w.place(rest)
+    w.fork(w.compare("slt", counter.get(), stop), edge if masked else scalar, done)
+    returns = not straight or bool(edges or shortcuts.plain or raises)
+    if masked:
+        w.place(edge)
+        mask = w.compare("slt", lane_numbers(width), w.sub(stop, k := counter.get()))
+        Lanes(e, slopes, width, mask, totals, scalar).run(body, k, carried)
+        counter.set(w.binary("add nsw", k, width))
+        w.jump(*((head, _as_it_is(w)) if returns else (done,)))
+    if raises or not masked:
+        w.place(scalar)
+        e.bind(body.parameters, [k := counter.get(), *(cell.get() for cell in singles)])
+        for cell, x in zip(singles, e.region(body)[1:]):
+            cell.set(x)
+        counter.set(w.binary("add nsw", k, 1))
+        w.jump(head if returns else rest, _as_it_is(w))
+    w.place(done)
+    e.in_nest = outer
+    for s, (total, touched) in totals.items():
+        with w.when(touched.get()):
+            e.accumulate(
+                s, e(s.operands[0]), across(w, ew.ADD, s.operands[0].dtype, total.get()), *e.all(indices_of(s))
+            )
+    return [
+        arithmetic.emit(w, op, dtype, [single.get(), across(w, op, dtype, total.get())])
+        for (op, dtype), total, single in zip(combiners, carried, singles)
+    ]
+
+
+def _as_it_is(w: Writer) -> str:
+    hints = map(w.module.node, ('!"llvm.loop.isvectorized", i32 1', '!"llvm.loop.unroll.disable"'))
+    return ", !llvm.loop " + w.module.node(", ".join(["{self}", *hints]))
+
+
+def _adds_to_one_element(s: Statement, body: Region) -> bool:
+    fixed = not any(body.encloses(x.region) for x in (s.operands[0], *indices_of(s)))
+    return s.op is ops.ACCUMULATE and s["by"] == "add" and fixed
+
+
+def _plain_products(e: Emitter, body: Region) -> tuple[frozenset[Statement], list[Value]]:
+    """The `chain`s whose NaN would show in what the body stores or carries, and those places.
+
+    The body's writes must be able to wait until its end.
+    """
+    users: defaultdict[Value, list[Statement]] = defaultdict(list)
+    written = set()
+    for s in body.statements:
+        for x in s.operands:
+            users[x].append(s)
+        if s.op in (ops.WRITE, ops.ACCUMULATE):
+            written.add(e.unit.aliases[s.operands[0]])
+        elif s.op in (ops.READ, ops.READ_IF) and e.unit.aliases[s.operands[0]] in written:
+            return frozenset(), []
+    shows: set[Value] = set()
+    for s in reversed(body.statements):
+        if s.op in _KEEP_A_NAN and all(not user.results or user.result in shows for user in users[s.result]):
+            shows.add(s.result)
+    plain = frozenset(
+        s for s in body.statements if s.op is ew.CHAIN and s.result in shows and s.result.dtype.kind == "f"
+    )
+    reached: dict[Value, None] = {}
+    for s in body.statements:
+        if s.results and (s in plain or any(x in reached for x in s.operands)):
+            reached[s.result] = None
+    return plain, [x for x in reached if x in body.yields or any(not user.results for user in users[x])]
+
+
+def _interior(e: Emitter, body: Region, slopes: Slopes, low: V, high: V) -> tuple[V, V, list[Value]]:
+    """The range of the counter over which the `within` tests of shifted operands hold, and those tests."""
+    w, counter, edges = e.w, body.parameters[0], []
+    masks = [s.operands[1] for s in body.statements if s.op is ops.READ_IF]
+    masks += [s.operands[0] for s in body.statements if s.op is ew.WHERE and _is_edge_test(s.operands[0])]
+    seen = set()
+    while masks:
+        mask = masks.pop()
+        if mask in seen or isinstance(mask, Const):
+            continue
+        seen.add(mask)
+        if mask.region is not body:
+            high = w.select(e(mask), high, low)
+            edges.append(mask)
+        elif both := mask.made_by(ew.AND):
+            masks += both.operands
+        elif (test := mask.made_by(ew.WITHIN)) and test.operands[1].region is not body:
+            shift = (counter.form - test.operands[0].form).static
+            if shift is not None:
+                low, high = (
+                    w.intrinsic("smax", low, shift),
+                    w.intrinsic("smin", high, w.add(e(test.operands[1]), shift)),
+                )
+                edges.append(mask)
+    return low, high, edges
+
+
+def _is_edge_test(mask: Value) -> bool:
+    both = mask.made_by(ew.AND)
+    return all(map(_is_edge_test, both.operands)) if both else mask.made_by(ew.WITHIN) is not None

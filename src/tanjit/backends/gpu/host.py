@@ -1,0 +1,193 @@
+"""Follow a plan: one call, from its arguments to its results.
+
+Nothing of the caller's changes until the device has finished. So when a kernel runs out of heap, the call simply
+starts again with more.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.backends.gpu import spans, transfer
+from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
+from tanjit.backends.gpu.kernels import Kernels
+from tanjit.backends.gpu.launching import Built, Failed, Heaps, Launcher, ListCell
+from tanjit.backends.gpu.opencl.device import Device
+from tanjit.backends.gpu.spans import Origin, Span
+from tanjit.backends.gpu.steps import Block, Either, Launch, OnHost, Plan, Product, Step
+from tanjit.backends.llvm.emitter import Site
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
+from tanjit.core.nodes import Const, Program, Statement, Value
+from tanjit.errors import Position
+
+Values = dict[Value, Any]
+"""A NumPy scalar, a `Cell`, a `Span` or a list of records for each value that the host has."""
+
+
+class Executable:
+    def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Device) -> None:
+        self.main, self.plan, self.kernels, self.device = program.main, plan, kernels, device
+        compiled = device.build(module)
+        names = {kernels.release, *(name for x in kernels.of_step.values() for name in (x.name, x.combiner))}
+        self.built = {name: Built(device, compiled, name) for name in names if name}
+        self.heaps = Heaps()
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        """The program's results. Raises `Failed` if one of its checks fails."""
+        device = self.device
+        device.require_own_process()
+        with device.lock, np.errstate(all="ignore"):
+            try:
+                while True:
+                    try:
+                        return _Call(self, inputs).results()
+                    except Failed as failure:
+                        if failure.site.fault is not HEAP_IS_FULL or not self._enlarge(failure):
+                            self.heaps = Heaps()
+                            raise
+            except device.cl.MemoryError as error:
+                raise MemoryError(f"the device {device.name!r} is out of memory: {error}") from None
+            finally:
+                device.arena.close()
+
+    def _enlarge(self, failure: Failed) -> bool:
+        which, most = "shared" if failure.shared else "own", self.device.arena.limit // 2
+        size = getattr(self.heaps, which)
+        larger = min(max(4 * size, 4 << failure.wanted.bit_length()), 1 << (most.bit_length() - 1))
+        setattr(self.heaps, which, larger)
+        return bool(larger > max(size, failure.wanted))
+
+
+class _Call:
+    def __init__(self, executable: Executable, inputs: Sequence[Any]) -> None:
+        self.executable, self.inputs, self.arena = executable, inputs, executable.device.arena
+        expected = sum(x.nbytes for x in inputs)
+        self.launcher = Launcher(executable.device, executable.kernels, executable.built, executable.heaps, expected)
+        self.depth = 0
+        self.position: Position = ()
+
+    def results(self) -> list[Any]:
+        main = self.executable.main
+        given: Values = dict(zip(main.body.parameters, self.inputs))
+        arrays = {x: held for x, held in given.items() if x.is_memory}
+        try:
+            given |= zip(arrays, transfer.send(self.arena, list(arrays.values())))
+            results = self.block(self.executable.plan[main], dict(given))
+        except MemoryError as error:
+            self.launcher.check()
+            raise Failed(Site(Fault(MemoryError, (literal(str(error)),)), (), self.position), ()) from None
+        except (Failed, IndexError):  # the host runs ahead, so a kernel may have failed earlier
+            self.launcher.check()
+            raise
+        self.launcher.check()
+        for x, argument in arrays.items():
+            if given[x].origin.written and argument.flags.writeable:
+                transfer.write_back(self.arena, given[x], argument)
+        return list(map(self._fetched, results))
+
+    def _fetched(self, held: Any) -> Any:
+        if isinstance(held, Span):
+            return transfer.fetch(self.arena, held)
+        if isinstance(held, list):
+            return [tuple(map(self._fetched, record)) for record in held]
+        return self.launcher.records(held) if isinstance(held, ListCell) else self.launcher.number(held)
+
+    # Steps
+
+    def block(self, block: Block, values: Values) -> list[Any]:
+        for step in block.steps:
+            self.step(step, values)
+            for x in block.dying.get(step, ()):
+                values.pop(x, None)
+        return _all(block.yields, values)
+
+    def step(self, step: Step, values: Values) -> None:
+        match step:
+            case Launch(statements, inputs, _, grid, outputs, written):
+                self.position = statements[-1].position
+                counts = [self._integer(level.operands[0], values) for level in grid.levels[::-1]] if grid else []
+                values.update(zip(outputs, self.launcher.launch(step, _all(inputs, values), counts)))
+                for origin in filter(None, (values[x].origin for x in written)):
+                    origin.written = True
+                if grid:
+                    values[grid.loop.results[0]] = np.int64(max(self._integer(grid.loop.operands[0], values), 0))
+            case OnHost(s):
+                self.position = s.position
+                operands = [] if s.op is ops.PACK else _all(s.operands, values)
+                values.update(zip(s.results, self._on_host(step, operands, values)))
+            case Product(s):
+                self.launcher.multiply(step, _all(s.operands, values))
+            case Either(whole, parts, _, arrays):
+                longest = max((n for x in arrays for n in values[x].shape), default=0)
+                at_once = self.executable.device.appetite.takes_whole(step, lambda n: self._integer(n, values), longest)
+                self.step(whole if at_once else parts, values)
+
+    def _integer(self, x: Value, values: Values) -> int:
+        return int(x.value if isinstance(x, Const) else self.launcher.number(values[x]))
+
+    def _on_host(self, step: OnHost, operands: list[Any], values: Values) -> Sequence[Any]:
+        s, number = step.statement, self.launcher.number
+        if isinstance(s.op, ew.Elementwise):
+            return [s.op.evaluate(*map(number, operands), **s.attributes)]
+        if s.op in spans.OPERATIONS:
+            given = [x if isinstance(x, Span) else int(number(x)) for x in operands]
+            return [spans.OPERATIONS[s.op](*given, **s.attributes)]
+        match s.op:
+            case ops.ALLOC | ops.PACK:
+                return [
+                    self._allocate(s, s["shape"] if s.op is ops.PACK else [max(int(number(n)), 0) for n in operands])
+                ]
+            case ops.CHECK:
+                if not number(operands[0]):
+                    raise Failed(Site(s["fault"], (), s.position), list(map(number, operands[1:])))
+                return ()
+            case ops.IF:
+                return self._inner(step.blocks[0 if number(operands[0]) else 1], values)
+            case ops.LOOP:
+                trips, again, limit, carried = 0, True, number(operands[0]), operands[1:]
+                operands.clear()
+                while trips < limit and number(again):
+                    values.update(zip(s.regions[0].parameters, [np.int64(trips), *carried]))
+                    again, *carried = self._inner(step.blocks[0], values)
+                    trips += 1
+                for x in s.regions[0].parameters:
+                    values.pop(x, None)
+                return [np.int64(trips), *carried]
+            case ops.CALL:
+                return self._call(s, operands)
+            case ops.GET | ops.SET:
+                operands[1] = number(operands[1])
+        result = s.op.evaluate(*operands, **s.attributes)  # on a list of arrays
+        return [result] if len(s.results) == 1 else result or ()
+
+    def _inner(self, block: Block, values: Values) -> list[Any]:
+        results = self.block(block, values)
+        for x in block.leaving:
+            values.pop(x, None)
+        return results
+
+    def _allocate(self, s: Statement, shape: Sequence[int]) -> Span:
+        type = s.result.ref
+        stretch = self.arena.take(math.prod(shape) * type.dtype.itemsize)
+        whole = Span(
+            None, type.dtype, stretch.start, tuple(shape), spans.packed_strides(shape, type.order, type.dtype.itemsize)
+        )
+        return Span(Origin(stretch, whole), *whole[1:])
+
+    def _call(self, s: Statement, operands: Sequence[Any]) -> list[Any]:
+        if self.depth == MAX_DEPTH:
+            raise Failed(Site(TOO_DEEP, (), s.position), ())
+        self.depth += 1
+        results = self.block(self.executable.plan[s["callee"]], dict(zip(s["callee"].body.parameters, operands)))
+        self.depth -= 1
+        return results
+
+
+def _all(xs: Sequence[Value], values: Values) -> list[Any]:
+    return [x.value if isinstance(x, Const) else values[x] for x in xs]

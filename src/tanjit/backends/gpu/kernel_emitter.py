@@ -1,0 +1,195 @@
+"""The CPU's emitter, with what a work-item does differently: its share of a loop, a failed check, an atomic update."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tanjit.analysis.alias import Aliases
+from tanjit.backends.gpu import complex_math, layout
+from tanjit.backends.gpu.grids import Grid
+from tanjit.backends.gpu.opencl.writer import MATH, KernelModule, KernelWriter
+from tanjit.backends.llvm import arithmetic
+from tanjit.backends.llvm.arithmetic import Complex
+from tanjit.backends.llvm.emitter import Emitter, Site, Unit
+from tanjit.backends.llvm.text import NO, YES, V, Variable, bits, literal
+from tanjit.backends.llvm.values import Slots, Strided, address, load_element, store_element
+from tanjit.core import elementwise as ew
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import Statement, Value
+from tanjit.core.types import COMPLEX, Scalar, real_dtype, static_size
+from tanjit.errors import Position
+
+PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
+HEAP_IS_FULL = Fault(MemoryError, ("unable to allocate an array on the device",))
+FAILED = "failed"
+"""The block that a work-item goes to when a check fails, with its `Failure` filled in."""
+_PRIVATE_BYTES = 512
+_FLOAT32_BUILTINS = {
+    op: name
+    for op in ew.TABLE.values()
+    if op is not ew.REMAINDER and (name := "pow" if op is ew.POWER else op.name.replace("arc", "a")) in MATH
+}
+"""The CPU works these out in float64, which a GPU has little of. C's `remainder` is not NumPy's."""
+
+
+class Failure:
+    """The variables in which a work-item holds a failed check, until it logs it."""
+
+    def __init__(self, w: KernelWriter) -> None:
+        self.w = w
+        self.words: list[V] = []
+        """Those of a record in the log. There are none if nothing can fail."""
+
+    def set(self, trip: V, site: int, details: Sequence[Any]) -> None:
+        words = [trip, literal(site), *(word for x in details for word in (*_to_words(self.w, x), literal(0))[:2])]
+        self.words += [self.w.alloca("i64") for _ in words[len(self.words) :]]
+        for slot, word in zip(self.words, words):
+            self.w.store(slot, word)
+
+    def log(self, record_size: int) -> None:
+        """Only a trip that is earlier than all which have failed so far needs to."""
+        w, words = self.w, [self.w.load(slot, "i64") for slot in self.words]
+        trip = w.convert("trunc", w.intrinsic("umin", words[0], layout.LAST_TRIP), "i32")
+        with w.when(w.compare("sle", trip, w.atomic("min", literal(layout.EARLIEST_TRIP), trip))):
+            w.store(literal(layout.FAILED_LAUNCH), PREAMBLE["launch"])
+            ticket = w.convert("zext", w.atomic("add", literal(layout.LOGGED), literal(1, "i32")), "i64")
+            with w.when(w.compare("ult", ticket, layout.LOG_LENGTH)):
+                record = w.add(w.mul(ticket, record_size), layout.LOG)
+                for k, word in enumerate(words):
+                    w.store(record, word, 8 * k)
+
+
+def _to_words(w: KernelWriter, x: Any) -> list[V]:
+    """A number as the words whose low bits are those of its parts."""
+    parts = x if isinstance(x, Complex) else [x]
+    return [w.convert("zext", w.convert("bitcast", part, f"i{bits(part.element)}"), "i64") for part in parts]
+
+
+def from_word(w: KernelWriter, word: V, element: str) -> V:
+    return w.convert("bitcast", w.convert("trunc", word, f"i{bits(element)}"), element)
+
+
+def is_private(made: Value, aliases: Aliases) -> bool:
+    """Whether a new array lies in the work-item's own memory, and not in a heap."""
+    size = static_size(made.ref.shape)
+    return size is not None and size * made.dtype.itemsize <= _PRIVATE_BYTES and aliases[made].is_local
+
+
+class KernelEmitter(Emitter):
+    w: KernelWriter
+
+    def __init__(self, unit: Unit, module: KernelModule, grid: Grid | None = None, *, loops: bool = False) -> None:
+        """With `loops`, a work-item takes several trips of each level of the grid."""
+        super().__init__(unit)
+        self.w, self.grid, self.loops = module.writer(), grid, loops
+        self.failure = Failure(self.w)
+        self.trip = literal(0)
+        """The place of the grid's current trip in the order in which Python would have made them."""
+
+    def tag(self, memory: Value, part: str = "") -> str:
+        return ""
+
+    def check(self, condition: V, fault: Fault, position: Position, details: Sequence[Value] = ()) -> None:
+        """The emitter's own checks are all of allocations."""
+        self._fail_unless(condition, HEAP_IS_FULL, position, ())
+
+    def _check(self, s: Statement, condition: V, *_: Any) -> None:
+        self._fail_unless(condition, s["fault"], s.position, s.operands[1:])
+
+    def _fail_unless(self, condition: V, fault: Fault, position: Position, details: Sequence[Value]) -> None:
+        w = self.w
+        self.unit.sites.append(Site(fault, tuple(x.type for x in details), position))
+        with w.when(w.invert(condition)):
+            self.failure.set(self.trip, len(self.unit.sites), self.all(details))
+            w.leave(f"br label %{FAILED}")
+
+    def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
+        if s.op in _FLOAT32_BUILTINS and s.result.dtype.char == s.operands[0].dtype.char == "f":
+            return self.w.call(_FLOAT32_BUILTINS[s.op], "float", *operands)
+        if s.op in complex_math.FUNCTIONS and s.result.dtype.kind == "c":
+            wide = arithmetic.cast(self.w, operands[0], s.result.dtype, COMPLEX)
+            assert isinstance(wide, Complex)
+            return arithmetic.cast(self.w, complex_math.FUNCTIONS[s.op](self.w, wide), COMPLEX, s.result.dtype)
+        return super().elementwise(s, operands)
+
+    # Loops
+
+    def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
+        w = self.w
+        if self.grid and s in self.grid.levels:
+            return [w.intrinsic("smax", limit, 0), *self._level(s, self.grid.levels, limit, first)]
+        return super()._loop(dataclasses.replace(s, attributes={}), limit, *first)  # with no threads or vectors
+
+    def _level(self, s: Statement, levels: Sequence[Statement], limit: V, first: Sequence[Any]) -> list[Any]:
+        w, (body,), inner = self.w, s.regions, levels[levels.index(s) + 1 :]
+        totals, outer_trip = Slots(w, [x.type for x in s.results[1:]]), self.trip
+        totals.set(first)
+        with self._share(len(inner)) as i, w.when(w.compare("slt", i, limit)):
+            step = i
+            for level in inner:
+                step = w.mul(step, w.intrinsic("smax", self(level.operands[0]), 1))
+            self.trip = w.add(outer_trip, step)
+            self.bind(body.parameters, [i, *totals.get()])
+            totals.set(self.region(body)[1:])
+        self.trip = outer_trip
+        return totals.get()
+
+    @contextlib.contextmanager
+    def _share(self, dimension: int) -> Iterator[V]:
+        """A group has a stretch of the trips, in which neighbouring work-items take neighbouring ones."""
+        w = self.w
+        if not self.loops:
+            yield w.ask("global_id", dimension)
+            return
+        count, size = PREAMBLE[f"trips_{'xyz'[dimension]}"], w.ask("local_size", dimension)
+        start = w.add(w.mul(w.mul(w.ask("group_id", dimension), count), size), w.ask("local_id", dimension))
+        with w.counting(literal(0), count) as k:
+            yield w.add(start, w.mul(k, size))
+
+    # Memory
+
+    def _alloc(self, s: Statement, *extents: V) -> Strided:
+        given: Strided | None = self.held.get(s.result)
+        return given or self.buffer(s, s.result.ref, extents, local=is_private(s.result, self.unit.aliases))
+
+    def _overlaps(self, s: Statement, *refs: Strided) -> V:
+        return super()._overlaps(s, *refs) if refs[0].data.element == refs[1].data.element else NO
+
+    def _blas_ready(self, s: Statement, ref: Strided) -> V:
+        return YES
+
+    def _gemm(self, s: Statement, out: Strided, a: Strided, b: Strided) -> None:
+        w, dtype, zero = self.w, s.operands[0].dtype, literal(0)
+        total = Slots(w, [Scalar(dtype)])
+        with w.counting(zero, out.extents[0]) as i, w.counting(zero, out.extents[1]) as j:
+            total.set([arithmetic.constant(dtype.type(0), dtype)])
+            with w.counting(zero, a.extents[1]) as k:
+                factors = [load_element(w, address(w, ref, at), dtype) for ref, at in ((a, (i, k)), (b, (k, j)))]
+                term = arithmetic.emit(w, ew.MULTIPLY, dtype, factors)
+                total.set([arithmetic.emit(w, ew.ADD, dtype, [*total.get(), term])])
+            store_element(w, address(w, out, (i, j)), total.get()[0], dtype)
+
+    def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
+        result = Slots(self.w, [s.result.type])
+        result.set([arithmetic.constant(s.result.dtype.type(0), s.result.dtype)])
+        with self.w.when(condition):
+            result.set([self._read(s, ref, *indices)])
+        return result.get()[0]
+
+    def _accumulate(self, s: Statement, ref: Strided, x: Any, *indices: V) -> None:
+        if not self.grid or s not in self.grid.atomic:
+            return self._write(s, ref, x, *indices)
+        w, dtype = self.w, real_dtype(s.operands[0].dtype)
+        for k, part in enumerate(x if isinstance(x, Complex) else [x]):
+            place, whole = w.offset(address(w, ref, indices), k * dtype.itemsize), f"i{8 * dtype.itemsize}"
+            seen, again, done = Variable(w, w.load(place, whole)), w.name("swap"), w.name("swapped")
+            w.jump(again)
+            w.place(again)
+            old = seen.get()
+            new = arithmetic.emit(w, ew.TABLE[s["by"]], dtype, [w.convert("bitcast", old, part.element), part])
+            seen.set(w.atomic("cmpxchg", place, old, w.convert("bitcast", new, whole)))
+            w.fork(w.compare("eq", seen.get(), old), done, again)
+            w.place(done)

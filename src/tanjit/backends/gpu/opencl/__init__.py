@@ -1,0 +1,1 @@
+"""The dialect and the driver for SPIR-V on OpenCL."""

@@ -1,0 +1,154 @@
+"""Choose an OpenCL device that takes SPIR-V, and build modules for it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import threading
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from tanjit import environment
+from tanjit.backends.gpu import products
+from tanjit.backends.gpu.arena import Arena
+from tanjit.backends.gpu.opencl import intel_cpu
+from tanjit.backends.gpu.plan import Appetite
+from tanjit.errors import CompileError, Position
+
+VARIABLE = "TANJIT_SPIRV_DEVICE"
+GPU = Appetite(trips=256, items=4096)
+_GET_A_DRIVER = (
+    "Install your GPU's OpenCL driver, or one for the CPU: `pip install intel-opencl-rt intel-cmplr-lib-rt`"
+    " on x86-64 Linux, or conda-forge's `pocl-cpu`."
+)
+_LACKS = {
+    "cl_khr_fp64": ("float64", "Python's floats and the totals of float32 sums are float64 too. "),
+    "cl_khr_fp16": ("float16", "Convert to float32 before the call. "),
+    "cl_khr_int64_base_atomics": ("64-bit atomics, which a scatter-add needs", ""),
+}
+
+
+def opencl() -> Any:
+    try:
+        return importlib.import_module("pyopencl")
+    except ImportError:
+        raise CompileError("backend='spirv' needs pyopencl", "Run `pip install 'tanjit[spirv]'`.") from None
+
+
+class Device:
+    def __init__(self, raw: Any) -> None:
+        cl = self.cl = opencl()
+        self.raw, self.name, self.process = raw, raw.name.strip(), os.getpid()
+        self.context = intel_cpu.sound_context(cl, raw)
+        self.queue = cl.CommandQueue(self.context)
+        self.lock = threading.Lock()
+        """A call holds it from start to end, since it has the arena to itself."""
+        self.arena = Arena(cl, self.queue, raw.max_mem_alloc_size)
+        self.extensions = set(raw.extensions.split())
+        self.units: int = raw.max_compute_units
+        self.largest_sides: list[int] = raw.max_work_item_sizes
+        self.is_cpu = bool(raw.type & cl.device_type.CPU)
+        self.appetite = Appetite(trips=8192, items=4 * self.units) if self.is_cpu else GPU
+        self.tile = products.LARGEST_TILE
+        while self.tile > 1 and (
+            self.tile**2 > raw.max_work_group_size
+            or self.tile > min(self.largest_sides[:2])
+            or products.local_bytes(self.tile, 16) > raw.local_mem_size
+        ):
+            self.tile //= 2
+
+    def description(self) -> dict[str, Any]:
+        raw = self.raw
+        return {
+            "device": self.name,
+            "platform": raw.platform.name,
+            "driver": raw.driver_version,
+            "compute_units": self.units,
+            "max_work_group_size": raw.max_work_group_size,
+            "max_sub_groups": self._optional("max_num_sub_groups"),
+            "sub_group_size": self._optional("warp_size_nv") or self._optional("wavefront_width_amd"),
+            "local_memory_bytes": raw.local_mem_size,
+            "max_buffer_bytes": raw.max_mem_alloc_size,
+        }
+
+    def _optional(self, limit: str) -> int | None:
+        """One that only some drivers tell."""
+        try:
+            return int(getattr(self.raw, limit))
+        except (self.cl.Error, AttributeError):
+            return None
+
+    def require(self, extensions: Mapping[str, Position]) -> None:
+        for extension, position in extensions.items():
+            if extension not in self.extensions:
+                what, hint = _LACKS[extension]
+                remedy = f"{hint}Name a device that has {extension} in {VARIABLE}, or use backend='cpu'."
+                raise CompileError(f"the device {self.name!r} has no {what}", remedy, position)
+
+    def require_own_process(self) -> None:
+        if os.getpid() != self.process:
+            remedy = "Start processes with multiprocessing's 'spawn' method."
+            raise CompileError(
+                "an OpenCL driver does not work in a process that was forked after its first use", remedy
+            )
+
+    def build(self, module: bytes) -> Any:
+        cl = self.cl
+        self.require_own_process()
+        exact = self.raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)  # a driver may log its success
+                return cl.Program(self.context, module).build(["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact))
+        except cl.Error as error:
+            remedy = f"Upgrade the driver, name another device in {VARIABLE}, or use backend='cpu'."
+            raise CompileError(f"the driver of {self.name!r} could not build the kernels: {error}", remedy) from None
+
+
+def chosen() -> Device:
+    """The one that the environment names, or else the first GPU, or else the first."""
+    cl, found, name = opencl(), _devices(), environment.text(VARIABLE)
+    if not found:
+        raise CompileError("backend='spirv' found no OpenCL driver", _GET_A_DRIVER)
+    listing = ", ".join(repr(_title(raw)) for raw in found)
+    if name:
+        found = [raw for raw in found if name.lower() in _title(raw).lower()]
+        if not found:
+            raise CompileError(f"no OpenCL device has {name!r} in its name", f"Set {VARIABLE} to one of {listing}.")
+    elif "PYOPENCL_CTX" in os.environ:
+        try:
+            found = cl.choose_devices(interactive=False)
+        except (cl.Error, RuntimeError, LookupError) as error:
+            raise CompileError(f"PYOPENCL_CTX names no device: {error}", f"There are {listing}.") from None
+    usable = [raw for raw in found if _takes_spirv(raw)]
+    if not usable:
+        cause = f"the driver of {', '.join(repr(_title(raw)) for raw in found)} does not take 64-bit SPIR-V 1.2"
+        raise CompileError(cause, _GET_A_DRIVER)
+    return _opened(min(usable, key=lambda raw: not raw.type & cl.device_type.GPU))
+
+
+_opened = functools.cache(Device)
+
+
+def _title(raw: Any) -> str:
+    return f"{raw.name.strip()} ({raw.platform.name.strip()})"
+
+
+def _takes_spirv(raw: Any) -> bool:
+    try:
+        versions = raw.il_version.split()
+    except (opencl().Error, AttributeError):  # older than OpenCL 2.1
+        return False
+    return raw.address_bits == 64 and any(x.startswith("SPIR-V_") and x >= "SPIR-V_1.2" for x in versions)
+
+
+def _devices() -> list[Any]:
+    cl, found = opencl(), []
+    with intel_cpu.registered(), contextlib.suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):  # a driver with no device
+                found += platform.get_devices()
+    return found

@@ -1,0 +1,87 @@
+"""Move arrays to the device when a call starts, and back when it ends.
+
+An argument keeps its strides there, and arguments that overlap go as one stretch, so views mean what they do in NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.backends.gpu.arena import Arena
+from tanjit.backends.gpu.spans import Origin, Span
+from tanjit.errors import CompileError
+
+Array = np.ndarray[Any, Any]
+_BYTE, _ALIGNMENT = np.dtype(np.uint8), 16
+
+
+class _Window:
+    """Memory that `base` keeps alive."""
+
+    def __init__(self, base: Array, place: Span) -> None:
+        self.base = base
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (place.start, not base.flags.writeable),
+            "typestr": place.dtype.str,
+            "shape": place.shape,
+            "strides": place.strides,
+        }
+
+
+def on_host(x: Array) -> Span:
+    return Span(None, x.dtype, x.ctypes.data, x.shape, x.strides)
+
+
+def _bytes(base: Array, low: int, high: int) -> Array:
+    return np.asarray(_Window(base, Span(None, _BYTE, low, (high - low,), (1,))))
+
+
+def send(arena: Arena, arrays: Sequence[Array]) -> list[Span]:
+    if not all(x.flags.aligned for x in arrays):
+        raise CompileError("a device can't read an array whose elements are not aligned", "Pass a copy of it.")
+    places = list(map(on_host, arrays))
+    groups: list[tuple[int, int, list[int]]] = []
+    for (low, high), k in sorted((place.bounds(), k) for k, place in enumerate(places)):
+        if groups and low < groups[-1][1]:
+            groups[-1] = groups[-1][0], max(high, groups[-1][1]), [*groups[-1][2], k]
+        else:
+            groups.append((low, high, [k]))
+    for low, high, members in groups:
+        stretch = arena.take(high - low + _ALIGNMENT)
+        start = stretch.start + low % _ALIGNMENT
+        if high > low:
+            arena.write(start, _bytes(arrays[members[0]], low, high))
+        for k in members:
+            whole = places[k]._replace(start=places[k].start - low + start)
+            places[k] = whole._replace(origin=Origin(stretch, whole, arrays[k]))
+    return places
+
+
+def write_back(arena: Arena, span: Span, argument: Array) -> None:
+    """The bytes between its elements are not ours to write."""
+    low, high = span.bounds()
+    if argument.flags.forc:
+        arena.read(low, argument)
+    elif argument.size:
+        data = arena.read(low, np.empty(high - low, _BYTE))
+        np.copyto(argument, np.asarray(_Window(data, span._replace(start=data.ctypes.data + span.start - low))))
+
+
+def fetch(arena: Arena, span: Span) -> Array | None:
+    """A result. Views of one array are views of one array on the host too."""
+    origin = span.origin
+    if origin is None:
+        return None
+    whole = origin.whole
+    if origin.array is None:
+        order = sorted(range(len(whole.shape)), key=lambda axis: -whole.strides[axis])
+        packed = arena.read(whole.start, np.empty([whole.shape[axis] for axis in order], whole.dtype))
+        origin.array = packed if order == sorted(order) else packed.transpose(np.argsort(order))
+    if span._replace(origin=None) == whole and type(origin.array) is np.ndarray:
+        return origin.array
+    start = origin.array.ctypes.data + (0 if 0 in span.shape else span.start - whole.start)
+    return np.asarray(_Window(origin.array, span._replace(start=start)))

@@ -1,0 +1,401 @@
+"""Emit fused Core as LLVM functions.
+
+A function takes the context, then a pointer for its results, then its parameters. It returns 0, or the number of the
+check that failed, or -1 if Python raised; what it had allocated is then released with the context. A region owns the
+buffers that it makes or is handed, and releases each after its last use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.dependence import Trips
+from tanjit.analysis.memory import is_transpose
+from tanjit.backends.cpu import parallel
+from tanjit.backends.cpu.outlining import Pieces
+from tanjit.backends.cpu.routines import blas, draws, lapack, python_calls, sorts
+from tanjit.backends.cpu.runtime import interrupts, stacks
+from tanjit.backends.cpu.simd import vector_loops
+from tanjit.backends.llvm import arithmetic, geometry, heap
+from tanjit.backends.llvm.heap import CONTEXT, DETAILS
+from tanjit.backends.llvm.text import NULL, YES, Module, V, Variable, Writer, literal
+from tanjit.backends.llvm.values import (
+    HEADER,
+    Record,
+    Slots,
+    Strided,
+    address,
+    flatten,
+    load_element,
+    packed_strides,
+    parts_of,
+    rebuild,
+    stand_in,
+    store_element,
+)  # fmt: skip
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import TRUE, Const, Effect, Function, Program, Region, Statement, Value, uses
+from tanjit.core.routines import Python
+from tanjit.core.routines.draws import Draw
+from tanjit.core.routines.lapack import Fortran
+from tanjit.core.routines.sorts import Sort
+from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, static_size
+from tanjit.errors import Position
+
+_ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
+STACK_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place that can fail."""
+
+    fault: Fault
+    details: tuple[Type, ...]
+    position: Position
+
+
+@dataclass
+class Unit:
+    """What the functions of one program share."""
+
+    module: Module
+    trips: Trips
+    is_interruptible: bool = False
+    polls: int = 0
+    """How many places look for signals so far."""
+    sites: list[Site] = field(default_factory=list)
+    names: dict[Function, str] = field(default_factory=dict)
+    classes: dict[AliasClass, int] = field(default_factory=dict)
+    kernels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def aliases(self) -> Aliases:
+        return self.trips.aliases
+
+
+def emit_program(module: Module, program: Program) -> list[Site]:
+    """Define `@main`, and give the sites that its status counts from 1."""
+    unit = Unit(module, Trips(program), is_interruptible=True)
+    unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
+    for function in unit.names:
+        Emitter(unit).function(function)
+    return unit.sites
+
+
+def result_types(function: Function) -> Sequence[Type]:
+    return function.result_types or [x.type for x in function.body.yields]
+
+
+class Emitter:
+    def __init__(self, unit: Unit) -> None:
+        self.unit, self.w = unit, Writer(unit.module)
+        self.held: dict[Value, Any] = {}
+        self.loop_depth = 0
+        self.in_nest = False
+        self.stack: Callable[[int], V] = lambda size: self.w.alloca(f"[{size} x i8]")
+        """Room for a small array."""
+        self.hole: Callable[[V], V] = lambda constant: constant
+        """A constant in which code that is otherwise the same may differ."""
+        self.status: Callable[[int], V] = lambda site: self.hole(literal(site, "i32"))
+
+    def __call__(self, value: Value) -> Any:
+        if not isinstance(value, Const):
+            return self.held[value]
+        constant = arithmetic.constant(value.value, value.dtype)
+        return self.hole(constant) if isinstance(constant, V) and constant.is_float else constant
+
+    def all(self, values: Sequence[Value]) -> list[Any]:
+        return [self(x) for x in values]
+
+    def bind(self, values: Sequence[Value], held: Sequence[Any]) -> None:
+        self.held.update(zip(values, held, strict=True))
+
+    def tag(self, memory: Value, part: str = "") -> str:
+        classes = self.unit.classes
+        return heap.tag(self.w, f"class{classes.setdefault(self.unit.aliases[memory], len(classes))}{part}")
+
+    def function(self, function: Function) -> None:
+        w, body, out = self.w, function.body, V("%out", "ptr")
+        parameters = [
+            V(f"%p{k}", element) for k, element in enumerate(e for x in body.parameters for e in parts_of(x.type))
+        ]
+        parts = iter(parameters)
+        self.held = pieces = Pieces(self)
+        self.bind(body.parameters, [rebuild(w, x.type, parts) for x in body.parameters])
+        Record(result_types(function)).store(w, out, self.region(body))
+        w.do("ret i32 0")
+        pieces.finish()
+        name = self.unit.names[function]
+        self.unit.module.definitions[name] = w.define(f"internal i32 @{name}", [CONTEXT, out, *parameters], "noinline")
+
+    def check(self, condition: V, fault: Fault, position: Position, details: Sequence[Value] = ()) -> None:
+        w, record = self.w, Record([x.type for x in details])
+        self.unit.sites.append(Site(fault, tuple(record.types), position))
+        with w.when(w.invert(condition), likely=False):
+            record.store(w, w.load(CONTEXT, "ptr", DETAILS), self.all(details))
+            w.leave(f"ret {self.status(len(self.unit.sites))}")
+
+    # Regions
+
+    def region(self, region: Region, owned: Sequence[Value] = ()) -> list[Any]:
+        """Emit the statements, and give what the region yields, with a reference to each for the receiver."""
+        made = [x for s in region.statements if s.op.effect is not Effect.PURE for x in s.results]
+        last: dict[Value, Statement | None] = {x: x.statement for x in (*owned, *made) if x.is_memory}
+        for s in region.statements if last else ():
+            nested = [inner for arm in s.regions for inner in arm.walk()]
+            last |= {
+                root: s for user in (s, *nested) for x in uses(user) if x.is_memory and (root := root_of(x)) in last
+            }
+        kept = {root_of(x) for x in region.yields if x.is_memory} & last.keys()
+        dying: dict[Statement | None, list[Value]] = {}
+        for x in (x for x in last if x not in kept):
+            dying.setdefault(last[x], []).append(x)
+
+        def step(e: Emitter, s: Statement | None) -> None:
+            if s:
+                e.statement(s)
+            for x in dying.get(s, ()):
+                heap.release(e.w, x.type, e(x))
+
+        outer = self.w.comment
+        step(self, None)
+        if isinstance(self.held, Pieces) and not self.in_nest:
+            self.held.emit(region.statements, step)
+        else:
+            for s in region.statements:
+                step(self, s)
+        self.w.comment = outer
+        for x in region.yields:
+            if x.is_memory and root_of(x) in kept:
+                kept.remove(root_of(x))
+            else:
+                heap.retain(self.w, x.type, self(x))
+        return self.all(region.yields)
+
+    def statement(self, s: Statement) -> None:
+        self.w.at(s.position)
+        if isinstance(s.op, ew.Elementwise):
+            self.held[s.result] = self.elementwise(s, self.all(s.operands))
+        else:
+            result = getattr(self, f"_{s.op.name}")(s, *self.all(s.operands))
+            self.bind(s.results, result if isinstance(result, list) else [result] * len(s.results))
+
+    def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
+        if s.op is ew.CAST:
+            return arithmetic.cast(self.w, operands[0], s.operands[0].dtype, s.result.dtype)
+        if s.op is ew.POWER and isinstance(exponent := s.operands[1], Const):  # no hole, since it picks the formula
+            operands = [operands[0], arithmetic.constant(exponent.value, exponent.dtype)]
+        return arithmetic.emit(self.w, s.op, s.operands[-1].dtype, operands, (mask or YES) if self.in_nest else None)
+
+    def _if(self, s: Statement, condition: V) -> list[Any]:
+        w, results = self.w, Slots(self.w, [x.type for x in s.results])
+        labels, done = (w.name("then"), w.name("else")), w.name("done")
+        w.fork(condition, *labels)
+        for label, arm in zip(labels, s.regions):
+            w.place(label)
+            results.set(self.region(arm))
+            w.jump(done)
+        w.place(done)
+        return results.get()
+
+    def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
+        trips = self.w.intrinsic("smax", limit, 0)
+        if s.attributes.get("parallel") and parallel.is_worthwhile(self, s):
+            return [trips, *parallel.emit(self, Emitter(self.unit), s, trips)]
+        if s.regions[0].yields[0] is TRUE:
+            return [trips, *self.counted(s, literal(0), limit, first)]
+        taken, done = Variable(self.w, literal(0)), self.w.name("broken")
+        last = self.counted(s, literal(0), limit, first, (taken, done))
+        return [taken.get(), *last]
+
+    def counted(
+        self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: tuple[Variable, str] | None = None
+    ) -> list[Any]:
+        """Trips `start` to `stop` of a loop."""
+        w, (body,) = self.w, s.regions
+        w.at(s.position)
+        is_long = self.unit.is_interruptible and interrupts.may_be_long(s)
+        if s.attributes.get("vector") and vector_loops.is_possible(body):
+            if is_long:
+                return interrupts.in_blocks(self, s, start, stop, first, vector_loops.emit)
+            return vector_loops.emit(self, s, start, stop, first)
+        carried = Slots(w, [x.type for x in s.results[1:]])
+        for x, held in zip(s.results[1:], first):
+            heap.retain(w, x.type, held)
+        carried.set(first)
+        self.loop_depth += 1
+        with w.counting(start, stop) as i:
+            if is_long:
+                interrupts.poll(self)
+            self.bind(body.parameters, [i, *carried.get()])
+            again, *following = self.region(body, body.parameters)
+            carried.set(following)
+            if exit:
+                exit[0].set(w.add(i, 1))
+                w.fork(again, onward := w.name("again"), exit[1])
+                w.place(onward)
+        self.loop_depth -= 1
+        if exit:
+            w.jump(exit[1])
+            w.place(exit[1])
+        return carried.get()
+
+    def _call(self, s: Statement, *args: Any) -> list[Any]:
+        w, callee = self.w, s["callee"]
+        interrupts.poll(self)
+        record = Record(result_types(callee))
+        out = w.scratch(record.size)
+        parts = [v for x, held in zip(callee.body.parameters, args) for v in flatten(x.type, held)]
+        stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
+        return record.load(w, out)
+
+    def _check(self, s: Statement, condition: V, *_: Any) -> None:
+        self.check(condition, s["fault"], s.position, s.operands[1:])
+
+    def _extern(self, s: Statement, *operands: Any) -> list[Any]:
+        return _ROUTINES[type(s["routine"])](self, s, operands)
+
+    _effect = _extern
+
+    # Refs
+
+    def _allocate(self, s: Statement, size: V, *, zeroed: bool = False) -> V:
+        header = self.w.call("tj_allocate_zeros" if zeroed else "tj_allocate", "ptr", CONTEXT, size)
+        self.check(self.w.compare("ne", header, NULL), Fault(MemoryError, ("unable to allocate an array",)), s.position)
+        return header
+
+    def _alloc(self, s: Statement, *extents: V) -> Strided:
+        zeroed = s.attributes.get("zeroed", False)
+        local = self.unit.aliases[s.result].is_local and not zeroed
+        return self.buffer(s, s.result.ref, extents, local=local, zeroed=zeroed)
+
+    def buffer(self, s: Statement, type: Ref, extents: Sequence[V], *, local: bool, zeroed: bool = False) -> Strided:
+        w, extents = self.w, tuple(extents)
+        strides, count = packed_strides(w, extents, type.order, type.dtype.itemsize), static_size(type.shape)
+        if count is not None and count * type.dtype.itemsize <= STACK_BYTES and local:
+            return Strided(NULL, self.stack(count * type.dtype.itemsize), extents, strides)
+        size = literal(type.dtype.itemsize)
+        for n in extents:  # an overflow gives a size that can't be allocated
+            size = w.select(arithmetic.emit(w, ew.MULTIPLY_OVERFLOWS, INT, [size, n]), 2**62, w.mul(size, n))
+        header = self._allocate(s, size, zeroed=zeroed)
+        return Strided(header, w.offset(header, HEADER), extents, strides)
+
+    def _pack(self, s: Statement, *items: Any) -> Strided:
+        ref = self._alloc(s, *map(literal, s["shape"]))
+        for index, x in zip(np.ndindex(s["shape"]), items):
+            store_element(
+                self.w, address(self.w, ref, [literal(k) for k in index]), x, s.result.dtype, self.tag(s.result)
+            )
+        return ref
+
+    def _undefined(self, s: Statement) -> Any:
+        return stand_in(self.w, s.result.type)
+
+    def _dim(self, s: Statement, ref: Strided) -> V:
+        extent: V = ref.extents[s["axis"]]
+        return extent
+
+    def _view(self, s: Statement, base: Strided, *rest: V) -> Strided:
+        return geometry.view(self.w, base, rest, s["axes"])
+
+    def _reshape(self, s: Statement, base: Strided, *extents: V) -> Strided:
+        order, size = c_order(len(extents)), s.result.dtype.itemsize
+        if s.result.ref.layout == Layout.packed(order):
+            return Strided(base.owner, base.data, extents, packed_strides(self.w, extents, order, size))
+        return geometry.reshaped(self.w, base, extents, size)[0]
+
+    def _reshapable(self, s: Statement, base: Strided, *extents: V) -> V:
+        return geometry.reshaped(self.w, base, extents, s.operands[0].dtype.itemsize)[1]
+
+    def _part(self, s: Statement, z: Strided) -> Strided:
+        return Strided(z.owner, self.w.offset(z.data, s["imaginary"] * s.result.dtype.itemsize), z.extents, z.strides)
+
+    def _contiguous(self, s: Statement, ref: Strided) -> V:
+        return geometry.is_packed(self.w, ref, c_order(len(ref.extents)), s.operands[0].dtype.itemsize)
+
+    def _overlaps(self, s: Statement, *refs: Strided) -> V:
+        return geometry.overlaps(self.w, *((ref, x.dtype.itemsize) for ref, x in zip(refs, s.operands)))
+
+    def _blas_ready(self, s: Statement, ref: Strided) -> V:
+        return blas.is_ready(self.w, ref, s.operands[0].dtype.itemsize)
+
+    def _gemm(self, s: Statement, out: Strided, a: Strided, b: Strided) -> None:
+        blas.gemm(self.w, out, a, b, s.operands[0].dtype, is_gram=is_transpose(*s.operands[1:]))
+
+    def _read(self, s: Statement, ref: Strided, *indices: V) -> Any:
+        return load_element(self.w, address(self.w, ref, indices), s.result.dtype, self.tag(s.operands[0]))
+
+    def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
+        zeros: Any = stand_in(self.w, s.operands[0].type)
+        pointer = self.w.select(condition, address(self.w, ref, indices), zeros.data)
+        return load_element(self.w, pointer, s.result.dtype, self.tag(s.operands[0]))
+
+    def _write(self, s: Statement, ref: Strided, x: Any, *indices: V) -> None:
+        w, dtype, tag = self.w, s.operands[0].dtype, self.tag(s.operands[0])
+        pointer = address(w, ref, indices)
+        if s.op is ops.ACCUMULATE:
+            x = arithmetic.emit(w, ew.TABLE[s["by"]], dtype, [load_element(w, pointer, dtype, tag), x])
+        store_element(w, pointer, x, dtype, tag)
+
+    accumulate = _accumulate = _write
+
+    # Lists
+
+    def _list(self, s: Statement) -> V:
+        items = self._allocate(s, literal(24))
+        for at, x in ((heap.LENGTH, literal(0)), (heap.CAPACITY, literal(0)), (heap.RECORDS, NULL)):
+            self.w.store(items, x, at)
+        return items
+
+    def _length(self, s: Statement, items: V) -> V:
+        return heap.length(self.w, items, self.tag(s.operands[0], "length"))
+
+    def _place(self, s: Statement, items: V, i: V) -> tuple[Record, V]:
+        type = List(s.operands[0].fields)
+        return Record(type.fields), heap.record_at(self.w, type, items, i, self.tag(s.operands[0], "records"))
+
+    def _put(self, s: Statement, items: V, i: V, values: Sequence[Any]) -> None:
+        record, pointer = self._place(s, items, i)
+        record.store(self.w, pointer, values, self.tag(s.operands[0]))
+        for type, x in zip(record.types, values):
+            heap.retain(self.w, type, x)
+
+    def _peek(self, s: Statement, items: V, i: V) -> list[Any]:
+        record, pointer = self._place(s, items, i)
+        return record.load(self.w, pointer, self.tag(s.operands[0]))
+
+    def _push(self, s: Statement, items: V, *values: Any) -> None:
+        w, n = self.w, self._length(s, items)
+        with w.when(
+            w.compare("eq", n, w.load(items, "i64", heap.CAPACITY, tag=self.tag(s.operands[0], "records"))),
+            likely=False,
+        ):
+            grown = w.call("tj_grow", "i1", CONTEXT, items, literal(Record(s.operands[0].fields).size))
+            self.check(grown, Fault(MemoryError, ("unable to grow a list or a tape",)), s.position)
+        self._put(s, items, n, values)
+        w.store(items, w.add(n, 1), heap.LENGTH, tag=self.tag(s.operands[0], "length"))
+
+    def _pop(self, s: Statement, items: V) -> list[Any]:
+        n = self.w.sub(self._length(s, items), 1)
+        self.w.store(items, n, heap.LENGTH, tag=self.tag(s.operands[0], "length"))
+        return self._peek(s, items, n)
+
+    def _get(self, s: Statement, items: V, i: V) -> list[Any]:
+        values = self._peek(s, items, i)
+        for x, held in zip(s.results, values):
+            heap.retain(self.w, x.type, held)
+        return values
+
+    def _set(self, s: Statement, items: V, i: V, *values: Any) -> None:
+        replaced = self._peek(s, items, i)
+        self._put(s, items, i, values)
+        for type, x in zip(s.operands[0].fields, replaced):
+            heap.release(self.w, type, x)

@@ -1,0 +1,112 @@
+"""Values on their way through a branch, a loop or a list, where both sides must agree on types."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from tanjit.backends.stablehlo import shapes
+from tanjit.backends.stablehlo.arrays import Array, anything, common_drift, constant
+from tanjit.backends.stablehlo.sizes import EXTENTS
+from tanjit.backends.stablehlo.state import State
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
+from tanjit.core.types import INT, DType
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A scalar is its `data` or its one number. A ref has its address and strides as numbers, and a list its slot.
+
+    Where a parcel is expected, None is a stand-in.
+    """
+
+    data: Array | None = None
+    extents: tuple[Array, ...] = ()
+    numbers: tuple[Array, ...] = ()
+
+    @staticmethod
+    def of(x: Array) -> Parcel:
+        return Parcel(numbers=(x,)) if x.dtype == INT and not x.rank else Parcel(x)
+
+    @property
+    def leaves(self) -> list[Array]:
+        return [*([self.data] if self.data else ()), *self.extents, *self.numbers]
+
+    @property
+    def varying(self) -> list[Array]:
+        """Of a pattern, the leaves that have to be passed."""
+        return [x for x in self.leaves if x.known is None]
+
+    def cut_to_fit(self, given: Parcel | None) -> list[Array]:
+        """What `given` has for each of this pattern's `varying`."""
+        pairs = zip(self.leaves, given.leaves if given else [x.like(0) for x in self.leaves])
+        return [shapes.resize(x, like.shape) for like, x in pairs if like.known is None]
+
+    def filled(self, varying: Iterable[Array]) -> Parcel:
+        """This pattern, with values that were passed."""
+        passed = iter(varying)
+        leaves = [x if x.known is not None else next(passed).within(x.low, x.high, x.drift) for x in self.leaves]
+        data = leaves.pop(0) if self.data else None
+        return Parcel(data, tuple(leaves[: len(self.extents)]), tuple(leaves[len(self.extents) :]))
+
+
+def either(a: Parcel | None, b: Parcel | None) -> Parcel | None:
+    """The pattern that both fit."""
+    x, y = a or b, b or a
+    if x is None or y is None:
+        return None
+    data = replace(anything(x.data), shape=tuple(map(max, x.data.shape, y.data.shape))) if x.data and y.data else None
+    return Parcel(data, tuple(map(_spanning, x.extents, y.extents)), tuple(map(_spanning, x.numbers, y.numbers)))
+
+
+def _spanning(x: Array, y: Array) -> Array:
+    return anything(x).within(min(x.low, y.low), max(x.high, y.high), common_drift(x, y))
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A place that values reach from code that is yet to be translated, so its pattern is a lesson."""
+
+    state: State
+    key: Hashable
+    dtype: DType | None
+    """That of the data, if there is any."""
+    rank: int = 0
+    count: int = 0
+    """Of numbers."""
+
+    def admit(self, given: Parcel | None) -> Parcel | None:
+        lessons, guess = self.state.lessons, self.state.room.guesses[EXTENTS]
+        if given is None:
+            return None
+        lessons.learn(self.key, 0, 0)
+        for k, x in enumerate(given.numbers):
+            lessons.learn((self.key, "number", k), x.low, x.high, (INT_MIN, INT_MAX))
+        for k, n in enumerate(given.extents):
+            lessons.learn((self.key, "extent", k), n.low, n.high, (0, guess))
+        tops = [lessons.most((self.key, "extent", k)) for k in range(self.rank)]
+        return replace(given, extents=tuple(map(self.state.limited, given.extents, tops)))
+
+    def pattern(self) -> Parcel | None:
+        if self.state.lessons.recall(self.key) is None:
+            return None
+        extents = self._recalled("extent", self.rank)
+        data = None if self.dtype is None else Array(self.state.w, self.dtype, tuple(n.high for n in extents))
+        return Parcel(data, extents, self._recalled("number", self.count))
+
+    def _recalled(self, kind: str, count: int) -> tuple[Array, ...]:
+        spans = (self.state.lessons.recall((self.key, kind, k)) or (0, 0) for k in range(count))
+        return tuple(anything(constant(self.state.w, 0)).within(*span) for span in spans)
+
+
+def flattened(patterns: Sequence[Parcel | None], given: Sequence[Parcel | None]) -> list[Array]:
+    return [x for pattern, parcel in zip(patterns, given) if pattern for x in pattern.cut_to_fit(parcel)]
+
+
+def unflattened(patterns: Sequence[Parcel | None], leaves: Iterable[Array]) -> list[Parcel | None]:
+    passed = iter(leaves)
+    return [pattern and pattern.filled(passed) for pattern in patterns]
+
+
+def types_of(patterns: Sequence[Parcel | None]) -> list[Array]:
+    return [x for pattern in patterns if pattern for x in pattern.varying]

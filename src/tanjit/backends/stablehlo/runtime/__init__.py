@@ -1,0 +1,1 @@
+"""Run a module, and bring its results back."""

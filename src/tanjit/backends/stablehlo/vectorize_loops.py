@@ -1,0 +1,274 @@
+"""Run all the trips of a scalar loop at once, each in a lane of a tensor. XLA pays for every trip of a `while`.
+
+    for i in 0..n, %k = 0:                  %k = exclusive_sum %mask
+      if read %mask[i]:             =>      scatter %out[%k], iota n  where %mask
+        write %out[%k], i;  %k + 1
+
+The loop may carry only sums, and a trip may not read what another writes. Boolean masks, assignment through index
+arrays, searching and counting into bins are all such loops.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tanjit.analysis.memory import accesses
+from tanjit.backends.stablehlo import shapes
+from tanjit.backends.stablehlo.arrays import Array, broadcast, constant, select, total
+from tanjit.backends.stablehlo.control import Translator
+from tanjit.backends.stablehlo.elementwise import elementwise, has_rule
+from tanjit.backends.stablehlo.memory import Reference
+from tanjit.backends.stablehlo.state import CODE, FAULT, State, Unreachable
+from tanjit.backends.stablehlo.tensors import Padded
+from tanjit.backends.stablehlo.views import Window
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import ONE, TRUE, Effect, Region, Statement, Value, uses
+from tanjit.core.symbolic.affine import Affine
+from tanjit.core.types import INT, Scalar
+
+_FEW = 4
+_CHEAP = 1024
+"""So many lanes cost no more than a few trips, so it does not matter how many of them are idle."""
+_MOST = 2**24
+_SPARSE = 16
+"""Finding the last write to each element takes a pass over the array, which is worth it up to this many a trip."""
+
+
+def _is_scalar(s: Statement, inner: bool) -> bool:
+    """An `inner` loop's trips stay in order, and so it can't write."""
+    if any(not isinstance(x.type, Scalar) for x in s.results):
+        return False
+    if s.op in (ops.IF, ops.LOOP):
+        return all(_is_scalar(x, inner or s.op is ops.LOOP) for region in s.regions for x in region.statements)
+    numbers = s.operands[s.op in (ops.READ, ops.WRITE, ops.ACCUMULATE) :]
+    if s.op in (ops.WRITE, ops.ACCUMULATE):
+        return not inner and len(numbers) > 1 and not any(x.rank for x in numbers)
+    return (s.op in (ops.READ, ops.CHECK) or has_rule(s.op)) and all(isinstance(x.type, Scalar) for x in numbers)
+
+
+class _Sums:
+    """What depends on the values that a loop carries."""
+
+    def __init__(self, body: Region, rereads: set[Statement]) -> None:
+        self.tainted = set(body.parameters[1:])
+        self._spread(body, rereads)
+        self.chain: set[Value] = set()
+        self.hold = all(map(self._is_sum, body.parameters[1:], body.yields[1:]))
+        """Each is its value before, plus terms that depend on none of them."""
+        looks = [
+            x
+            for s in body.walk()
+            for x in (s.operands if s.op is ops.IF else uses(s))
+            if self.chain.isdisjoint(s.results) or s.op is ops.IF
+        ]
+        self.watched = not self.chain.isdisjoint(looks) or not self.tainted <= self.chain
+        """A trip may look at a sum so far."""
+
+    def _spread(self, region: Region, rereads: set[Statement]) -> None:
+        for s in region.statements:
+            for inner in s.regions:
+                self._spread(inner, rereads)
+            if s.op is ops.IF:
+                sources = [(s.operands[0], *pair) for pair in zip(*(arm.yields for arm in s.regions))]
+            else:
+                sources = [(*s.operands, *(x for inner in s.regions for x in inner.free_values()))] * len(s.results)
+            if self.tainted:
+                self.tainted.update(x for x, ys in zip(s.results, sources) if s in rereads or self.tainted & set(ys))
+
+    def _is_sum(self, first: Value, x: Value) -> bool:
+        s = x.statement
+        if x is first or s is None or x not in self.tainted:
+            self.chain.add(first)
+            return x is first
+        self.chain.add(x)
+        if s.op is ops.IF or s.op is ew.WHERE:
+            sides = [arm.yields[s.results.index(x)] for arm in s.regions] or s.operands[1:]
+            return s.operands[0] not in self.tainted and all(self._is_sum(first, y) for y in sides)
+        pairs = [s.operands, s.operands[::-1]] if s.op is ew.ADD else [s.operands] if s.op is ew.SUBTRACT else []
+        return any(term not in self.tainted and self._is_sum(first, rest) for rest, term in pairs)
+
+
+def _is_counted_off(write: Statement, body: Region) -> bool:
+    """Whether it goes to the place that a carried count names, and the count then goes up by one."""
+    for k, count in enumerate(body.parameters):
+        s = body.yields[k].made_by(ops.IF)
+        if k and s and count in write.operands[2:] and write in s.regions[0].statements:
+            more, same = (arm.yields[s.results.index(body.yields[k])] for arm in s.regions)
+            step = more.made_by(ew.ADD)
+            if same is count and step and step.operands == (count, ONE):
+                return True
+    return False
+
+
+def _is_worthwhile(t: Translator, s: Statement, limit: Array) -> bool:
+    if not _FEW < limit.high <= min(_MOST, t.state.room.trusted):
+        return False
+    here = s.results[0].region
+    paid = (
+        x.ref.region is here and x.ref.made_by(ops.NEW, ops.ALLOC) and s.operands[0].form in x.ref.extents
+        for x in accesses(s)
+    )
+    return limit.known is not None or limit.high <= _CHEAP or not t.memory.loops or any(paid)
+
+
+def spread(t: Translator, s: Statement, limit: Array) -> bool:
+    """Translate the loop, if it is of that kind."""
+    (body,), aliases = s.regions, t.memory.aliases
+    scalar = all(_is_scalar(x, False) for x in body.statements) and not any(x.is_memory for x in body.parameters)
+    if body.yields[0] is not TRUE or not scalar or not _is_worthwhile(t, s, limit):
+        return False
+    racing = set()
+    for first, *others in t.memory.sharing.trips.contended(s):
+        if first.op is ops.WRITE and not others:
+            racing |= set() if _is_counted_off(first, body) else {first}
+        elif any(x.op is not ops.ACCUMULATE or x["by"] != first["by"] for x in (first, *others)):
+            return False
+    written = {aliases[x.ref] for x in accesses(s) if x.writes}
+    sums = _Sums(body, {x for x in body.walk() if x.op is ops.READ and aliases[x.operands[0]] in written})
+    kinds = "l" if sums.watched else "ldD"  # a long sum in float32 depends too much on its order
+    if not sums.hold or any(x.dtype != INT and x.dtype.char not in kinds for x in body.parameters):
+        return False
+    if sums.watched and any(x.op is ops.LOOP for x in body.walk()):
+        return False
+    if any(math.prod(t.ref(x.operands[0]).view.bounds) > _SPARSE * max(limit.high, _CHEAP) for x in racing):
+        return False
+    _spread(t, s, limit, sums.watched, racing)
+    return True
+
+
+def _spread(t: Translator, s: Statement, limit: Array, watched: bool, racing: set[Statement]) -> None:
+    (body,), firsts = s.regions, [t.scalar(x) for x in s.operands[1:]]
+    lanes = _Lanes(t, body, limit, racing, effects=not watched)
+    terms = lanes.trips([x.like(0) for x in firsts])
+    if watched:
+        lanes = _Lanes(t, body, limit, racing, effects=True)
+        lanes.trips([x + (shapes.running_total(term) - term) for x, term in zip(firsts, terms)])
+    lanes.report()
+    totals = [x + shapes.reduce(term, "add", [0]) for x, term in zip(firsts, terms)]
+    t.values.update(zip(s.results, map(Padded, [limit, *totals])))
+
+
+class _Lanes:
+    """A value is a scalar where all lanes agree on it. So is each cell of `faults`."""
+
+    def __init__(self, t: Translator, body: Region, limit: Array, racing: set[Statement], effects: bool) -> None:
+        self.t, self.w, self.body, self.limit, self.racing, self.effects = t, t.state.w, body, limit, racing, effects
+        self.shape, self.counter = (limit.high,), shapes.iota(t.state.w, (limit.high,), 0)
+        self.values = {body.parameters[0]: self.counter}
+        self.faults = State(self.w, t.state.room, t.state.lessons)
+        self.faults.failures = t.state.failures
+        self.unchecked = not any(s.op is ops.CHECK for s in body.walk())
+
+    def __call__(self, value: Value) -> Array:
+        return self.values.get(value) or self.t.scalar(value)
+
+    def each(self, x: Array) -> Array:
+        return x if x.rank else broadcast(x, self.shape)
+
+    def trips(self, carried: Sequence[Array]) -> list[Array]:
+        self.values.update(zip(self.body.parameters[1:], carried))
+        active = self.counter < self.limit
+        return [select(active, self.each(x), 0) for x in self.region(self.body, active)[1:]]
+
+    def report(self) -> None:
+        """The failure of the earliest trip becomes the program's."""
+        state = self.t.state
+        if self.faults.cells:
+            failed = self.each(self.faults.code).ne(0)
+            lane = shapes.reduce(select(failed, self.counter, self.shape[0]), "minimum", [0])
+            found = {cell: shapes.gather(self.each(x), [lane], ()) for cell, x in self.faults.cells.items()}
+            state.adopt(found)
+
+    def region(self, region: Region, active: Array) -> list[Array]:
+        for s in region.statements:
+            self.w.position = s.position or self.w.position
+            self.values.update(zip(s.results, self.statement(s, active)))
+        return [self(x) for x in region.yields]
+
+    def statement(self, s: Statement, active: Array) -> Sequence[Array]:
+        if s.op is ops.IF:
+            condition = self(s.operands[0])
+            sides = [self.region(arm, active & side) for arm, side in zip(s.regions, (condition, ~condition))]
+            return [select(condition, x, y) for x, y in zip(*sides)]
+        if s.op is ops.LOOP:
+            return self._loop(s, active)
+        if s.op is ops.READ:
+            ref, indices = self._place(s, s.operands[1:])
+            return [self.t.memory.read(ref, indices).fitted(self.shape)]
+        if s.op.effect is Effect.PURE:
+            return [elementwise(s.op, [self(x) for x in s.operands], s.result.dtype, s.attributes, self.t.exact)]
+        if self.effects and s.op is ops.CHECK:
+            condition, *details = map(self, s.operands)
+            with contextlib.suppress(Unreachable):
+                self.faults.require(condition | ~active, replace(s["fault"], recover=None), details)
+        elif self.effects:
+            self._write(s, active)
+        return ()
+
+    def _padded(self, x: Array) -> Padded:
+        return Padded(x, (self.limit,) if x.rank else ())
+
+    def _start(self, form: Affine) -> Array | None:
+        """Its value in the first trip, if only the counter moves it."""
+        terms = [constant(self.w, form.constant)]
+        for atom, k in form.terms.items():
+            source = self.t.parameters[atom.source] if isinstance(atom.source, int) else atom.source
+            if source is self.body.parameters[0]:
+                continue
+            if self.body.encloses(source.region):
+                return None
+            terms.append((self.t.scalar(source) if atom.axis is None else self.t.extents(source)[atom.axis]) * k)
+        return total(self.w, terms)
+
+    def _place(self, s: Statement, indices: Sequence[Value]) -> tuple[Reference, list[Padded]]:
+        """A slice, where every trip is sure to touch its own element, and else indices."""
+        ref, counter = self.t.ref(s.operands[0]), self.body.parameters[0].form.newest
+        steps = [k.form.terms.get(counter, 0) for k in indices]
+        starts = [start for k in indices if (start := self._start(k.form))]
+        if not (self.unchecked and s in self.body.statements and any(steps) and len(starts) == len(indices)):
+            return ref, [self._padded(self(k)) for k in indices]
+        axes = tuple(0 if k else None for k in steps)
+        window = Window.of(starts, [constant(self.w, k) for k in steps], axes, [self.limit], self.shape)
+        return replace(ref, view=ref.view.through(window)), []
+
+    def _write(self, s: Statement, active: Array) -> None:
+        ref, indices = self._place(s, s.operands[2:])
+        indices = [self._padded(self.each(k.data)) for k in indices]
+        if indices and s in self.racing:  # StableHLO leaves open which of two writes wins
+            places, mine = [k.data for k in indices], select(active, self.counter, -1)
+            latest = shapes.scatter(constant(self.w, -1, INT, ref.view.bounds), places, mine, "maximum")
+            active &= shapes.gather(latest, places, self.shape).eq(self.counter)
+        self.t.memory.write(ref, self._padded(self(s.operands[1])), indices, s.attributes.get("by", ""), active)
+
+    def _loop(self, s: Statement, active: Array) -> Sequence[Array]:
+        """It goes on while any lane does."""
+        (body,), faults, limit = s.regions, self.faults, self(s.operands[0])
+        for check in (x for x in body.walk() if x.op is ops.CHECK):
+            faults.cells.setdefault(CODE, faults.code)
+            for k, x in enumerate(check.operands[1:]):
+                faults.cells.setdefault((FAULT, k, x.dtype), constant(self.w, 0, x.dtype))
+        cells = list(faults.cells)
+
+        def trip(i: Array, going: Array, *rest: Array) -> list[Array]:
+            faults.cells = dict(zip(cells, rest))
+            count, *carried = rest[len(cells) :]
+            self.values.update(zip(body.parameters, [i.within(0, limit.high - 1), *carried]))
+            again, *following = self.region(body, going)
+            kept = [select(going, x, y) for x, y in zip([i + 1, *following], [count, *carried])]
+            more = going & again & (i + 1 < limit) & faults.code.eq(0)
+            return [i + 1, *map(self.each, [more, *(faults.cells[cell] for cell in cells), *kept])]
+
+        going = active & (limit > 0) & faults.code.eq(0) & self.t.state.code.eq(0)
+        first = [going, *faults.cells.values(), constant(self.w, 0), *map(self, s.operands[1:])]
+        last = shapes.iterate(
+            lambda _, going, *__: shapes.reduce(going, "maximum", [0]),
+            trip,
+            constant(self.w, 0),
+            *map(self.each, first),
+        )[2:]
+        faults.cells = dict(zip(cells, last))
+        return last[len(cells) :]

@@ -1,0 +1,1 @@
+"""Where a program meets Python: its inputs, its assumptions and its results."""

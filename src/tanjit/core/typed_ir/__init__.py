@@ -1,0 +1,1 @@
+"""Core in the public IR's format."""

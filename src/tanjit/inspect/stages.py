@@ -1,0 +1,160 @@
+"""Take one call through the compiler again, and keep every stage as text.
+
+Compiling records nothing, so it pays nothing for this, and code from the cache can be looked into like any other.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tanjit.api import pipeline
+from tanjit.api.compiled import Call, Premises, deep_recursion, signature_of
+from tanjit.api.targets import target
+from tanjit.backends.cpu.engine import LOCK
+from tanjit.core.nodes import Program
+from tanjit.core.typed_ir.export import to_ir
+from tanjit.errors import CompileError
+from tanjit.frontend.lower import lower
+from tanjit.inspect.checkpoints import TapedLoop, taped_loops
+from tanjit.inspect.functions import Function, functions_of, subject, title_of
+from tanjit.inspect.listing import Positions, listing
+from tanjit.ir.function import IRFunction
+from tanjit.specialize.entry import Specialized
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    """Its file's name. That of the code after one pass starts with `after-`."""
+    contents: str | bytes
+    seconds: float | None = None
+    """What it took to make this of the stage before."""
+
+    @property
+    def pass_name(self) -> str | None:
+        return self.name.removeprefix("after-").rpartition(".")[0] if self.name.startswith("after-") else None
+
+
+@dataclass(frozen=True)
+class Core:
+    """The program at the points that `explain` looks at, without the bookkeeping of checkpoints."""
+
+    specialized: Specialized
+    unfused: Program
+    final: Program
+    with_lists: Program
+    """The final program, had every tape stayed a list."""
+    taped_loops: list[TapedLoop]
+
+
+@dataclass
+class Journey:
+    call: Call
+    stages: list[Stage] = field(default_factory=list)
+    positions: Positions = field(default_factory=dict)
+    functions: list[Function] = field(default_factory=list)
+    core: Core | None = None
+    failure: Exception | None = None
+    """What stopped it. The stages are those that came before."""
+
+    @property
+    def title(self) -> str:
+        return title_of(self.call) + (repr(signature_of(self.core.specialized.interface)) if self.core else "")
+
+    @property
+    def premises(self) -> Premises | None:
+        return Premises.of(self.core.specialized) if self.core else None
+
+    def hardware(self) -> dict[str, Any]:
+        backend = self.call.options.backend
+        return {"backend": backend, **target(backend).hardware()}
+
+    def text(self, name: str) -> str:
+        """Of one stage. The back end runs for it, if it has not yet."""
+        return str(next(x.contents for stages in (self.stages, self.back_end()) for x in stages if x.name == name))
+
+    def back_end(self, passes: re.Pattern[str] | None = None) -> Iterator[Stage]:
+        start = None  # the time for the first would take in all of ours again
+        with quietly():
+            for name, contents in target(self.call.options.backend).artifacts(self.call, passes):
+                stage = Stage(name, contents)
+                if stage.pass_name:  # it is over before we see it, so its time goes to the next stage
+                    yield stage
+                else:
+                    yield replace(stage, seconds=start and time.perf_counter() - start)
+                    start = time.perf_counter()
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """A warning belongs to the compilation itself, and is not repeated."""
+    with LOCK, warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def travel(call: Call, passes: re.Pattern[str] | None = None) -> Journey:
+    """Every stage, with all of our passes and those of the back end that match."""
+    journey = Journey(call)
+    try:
+        through_core(journey, every_pass=True)
+        for stage in journey.back_end(passes):
+            journey.stages.append(stage)
+    except Exception as error:
+        journey.failure = error
+    return journey
+
+
+def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
+    """Add the stages as far as `optimized.ir`."""
+    call, specialized = journey.call, None
+    with quietly():
+        start = time.perf_counter()
+        try:
+            specialized = call.specialize()
+            seconds = time.perf_counter() - start
+        finally:
+            journey.functions = functions_of(call, specialized)
+            journey.stages.append(Stage("lowered.ir", _lowered(journey)))
+        specialized.interface.apart = pipeline.must_stay_apart(specialized.program)
+
+        def keep(name: str, program: Program, seconds: float | None = None) -> None:
+            ir = to_ir(program, specialized.interface, not isinstance(subject(call), IRFunction))
+            journey.stages.append(Stage(name, listing(ir, journey.positions), seconds))
+
+        with deep_recursion():
+            if every_pass:
+                keep("after-specialize.ir", specialized.program, seconds)
+            start, programs = time.perf_counter(), []
+            for name, program in pipeline.stages(specialized.program):
+                programs.append((name, program))
+                if name == "typed":
+                    taped = taped_loops(program)
+                    keep("typed.ir", program)
+                elif every_pass:
+                    keep(f"after-{name}.ir", program, time.perf_counter() - start)
+                start = time.perf_counter()
+            keep("optimized.ir", program)
+            typed, indexed, checkpointed = map(dict(programs).get, ("typed", "index_short_tapes", "checkpoint_loops"))
+            assert typed
+            plain = programs if typed is checkpointed else list(pipeline.stages(replace(typed, tape_budget=None)))
+            programs = programs if indexed is checkpointed else plain
+    unfused = next(before for (_, before), (name, _) in itertools.pairwise(programs) if name == "fuse")
+    journey.core = Core(specialized, unfused, programs[-1][1], plain[-1][1], taped)
+    return journey.core
+
+
+def _lowered(journey: Journey) -> str:
+    definitions = []
+    for f in journey.functions:
+        with contextlib.suppress(CompileError):  # one without source is an error only if it is called
+            definitions.append(f.definition if isinstance(f, IRFunction) else lower(f).definition)
+    if not definitions:
+        return "# No Python source is compiled here.\n"
+    return listing(definitions[0].ir, journey.positions, definitions[1:])

@@ -1,0 +1,1 @@
+"""NumPy, by its manual's topics."""

@@ -1,0 +1,189 @@
+"""Grids of coordinates and indices, and the objects that build arrays from a subscript, such as `np.r_`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, Value, const
+from tanjit.core.types import BOOL, FLOAT, INT, DType
+from tanjit.errors import CompileError
+from tanjit.lib import arrays, layouts
+from tanjit.lib.numpy import axis_slices, indexing
+from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
+from tanjit.lib.numpy.math.ufuncs import call_ufunc
+from tanjit.lib.python import operators
+from tanjit.lib.registry import EMITTERS, SUBSCRIPTS, emits
+from tanjit.lib.values import Array, Items, Throw, constant, dtype_of, is_number, promote, scalar
+
+
+def _open(b: Builder, vectors: Sequence[Array], axes: Sequence[int] | None = None) -> list[Array]:
+    """Each vector along an axis of its own."""
+    rank = len(vectors)
+    return [axis_slices.with_ones(b, x, k, rank - 1 - k) for x, k in zip(vectors, axes or range(rank))]
+
+
+@emits(np.meshgrid)
+def _meshgrid(b: Builder, *xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise Throw(ValueError("Valid values for `indexing` are 'xy' and 'ij'."))
+    copy, sparse = constant(b, (copy, sparse), "`copy` and `sparse`")
+    axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else None
+    views = _open(b, [shaping.reshape(b, x, -1) for x in xi], axes)
+    grids = views if sparse else rearranging.broadcast_arrays(b, *views)
+    return tuple(Array(b.new(b.read(grid.ref))) for grid in grids) if copy else grids
+
+
+@emits(np.ix_)
+def _ix(b: Builder, *args: Any) -> tuple[Array, ...]:
+    vectors = [
+        arrays.as_index_array(b, x) if isinstance(x, tuple | list | Items) else arrays.as_array(b, x) for x in args
+    ]
+    if any(x.ref.rank != 1 for x in vectors):
+        raise Throw(ValueError("Cross index must be 1 dimensional"))
+    return tuple(_open(b, [indexing.nonzero(b, x)[0] if x.ref.dtype == BOOL else x for x in vectors]))
+
+
+def _stacked(b: Builder, vectors: Sequence[Array], dtype: DType) -> Array:
+    """The full grid of each vector, along a new first axis."""
+    extents = [b.shape(x.ref)[0] for x in vectors]
+    out = b.alloc([const(len(vectors)), *extents], dtype)
+    for k, x in enumerate(vectors):
+        b.write(arrays.row_of(b, out, const(k)), b.emit(ops.EXPAND, b.read(x.ref), *extents, axes=(k,)))
+    return Array(out)
+
+
+@emits(np.indices)
+def _indices(b: Builder, dimensions: Any, dtype: Any = INT, sparse: Any = False) -> Any:
+    if is_number(dimensions):
+        raise Throw(TypeError("the dimensions must be a sequence"))
+    kind = arrays.as_dtype(dtype)
+    vectors = [
+        Array(b.new(b.cast(b.emit(ops.IOTA, axis_slices.extent(b, n)), kind))) for n in arrays.as_shape(b, dimensions)
+    ]
+    return tuple(_open(b, vectors)) if constant(b, sparse, "`sparse`") else _stacked(b, vectors, kind)
+
+
+def _bounds(b: Builder, part: Any) -> tuple[Any, Any, Any, bool]:
+    """A slice's start, stop and step, and whether the step is imaginary and so stands for a number of points."""
+    if not isinstance(part, slice):
+        raise Throw(AttributeError("a grid is indexed by slices"))
+    given = (0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step)
+    start, stop, step = (operators.as_number(b, x, "a grid's slice") for x in given)
+    counted = dtype_of(step).kind == "c"
+    return start, stop, operators.apply(np.absolute, b, step) if counted else step, counted
+
+
+def _grid_axis(b: Builder, start: Any, stop: Any, step: Any, counted: bool, dtype: DType) -> tuple[Value, ...]:
+    """The number of points, the first, and the step."""
+    first, last, stride = (scalar(b, x, dtype) for x in (start, stop, step))
+    if counted:
+        count = axis_slices.extent(b, arrays.truncated(b, stride))
+        gaps = b.emit(ew.MAXIMUM, b.subtract(count, ONE), ONE)
+        stride = b.emit(ew.DIVIDE, b.subtract(last, first), b.cast(gaps, dtype))
+    else:
+        b.check(b.cast(stride, BOOL), ZeroDivisionError, "division by zero")
+        if dtype == INT:
+            count = indexing.steps_between(b, first, last, stride)
+        else:
+            span = b.emit(ew.DIVIDE, b.cast(b.subtract(last, first), FLOAT), b.cast(stride, FLOAT))
+            count = arrays.truncated(b, b.emit(ew.CEIL, span))
+    return count, first, stride
+
+
+def _grid(sparse: bool, b: Builder, key: Any) -> Any:
+    bounds = [_bounds(b, part) for part in (key if isinstance(key, tuple) else (key,))]
+    if not isinstance(key, tuple) and not bounds[0][3]:
+        return EMITTERS[np.arange](b, *bounds[0][:3])
+    dtype, vectors = promote(0, *(x for part in bounds for x in part[:3])), []
+    for part in bounds:
+        count, first, stride = _grid_axis(b, *part, dtype)
+        places = b.emit(ops.IOTA, axis_slices.extent(b, indexing.at_least_zero(b, count) if sparse else count))
+        vectors.append(Array(b.new(b.add(b.multiply(b.cast(places, dtype), stride), first))))
+    if not isinstance(key, tuple):
+        return vectors[0]
+    return tuple(_open(b, vectors)) if sparse else _stacked(b, vectors, dtype)
+
+
+def _span(b: Builder, part: slice) -> Any:
+    start, stop, step, counted = _bounds(b, part)
+    if counted:
+        return EMITTERS[np.linspace](b, start, stop, operators.to_int(b, step))
+    return EMITTERS[np.arange](b, start, stop, step)
+
+
+def _concatenated(columns: bool, b: Builder, key: Any) -> Any:
+    items = key if isinstance(key, tuple) else (key,)
+    if any(isinstance(item, str) for item in items):
+        raise CompileError("a string directive in np.r_ or np.c_ can't be compiled", "Use np.concatenate or np.stack.")
+    parts = joining.weakly_promoted(b, [_span(b, x) if isinstance(x, slice) else x for x in items])
+    if columns:
+        return joining.concatenate(b, [joining.as_column(b, x) for x in parts], -1)
+    return joining.concatenate(b, [rearranging.at_least(1, b, x) for x in parts])
+
+
+SUBSCRIPTS.update(
+    {
+        np.mgrid: functools.partial(_grid, False),
+        np.ogrid: functools.partial(_grid, True),
+        np.r_: functools.partial(_concatenated, False),
+        np.c_: functools.partial(_concatenated, True),
+        np.s_: lambda b, key: key,
+        np.index_exp: lambda b, key: key if isinstance(key, tuple) else (key,),
+    }
+)
+
+
+def _as_dtype(b: Builder, y: Array, dtype: Any) -> Array:
+    return y if dtype is None else arrays.as_array(b, y, arrays.as_dtype(dtype))
+
+
+@emits(np.logspace)
+def _logspace(
+    b: Builder,
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Array:
+    if not is_number(base):
+        raise CompileError("np.logspace with an array of bases can't be compiled", "Use `base ** np.linspace(...)`.")
+    exponents = EMITTERS[np.linspace](b, start, stop, num, endpoint, axis=axis)
+    return _as_dtype(b, call_ufunc(np.power, b, base, exponents), dtype)
+
+
+@emits(np.geomspace)
+def _geomspace(
+    b: Builder, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0
+) -> Array:
+    given = [arrays.as_array(b, x) for x in (start, stop)]
+    kind = np.result_type(*map(dtype_of, given), FLOAT if dtype is None else arrays.as_dtype(dtype), 1.0)
+    if kind.kind == "c":
+        raise CompileError("np.geomspace of complex numbers can't be compiled", "Use np.exp of an np.linspace.")
+    first, last = (arrays.tensor(b, x, kind) for x in rearranging.broadcast_arrays(b, *given))
+    for end in (first, last):
+        axis_slices.require_all(b, b.cast(end, BOOL), ValueError, "Geometric sequence cannot include zero")
+    sign = b.emit(ew.SIGN, first)
+    logs = [arrays.result(b, b.emit(ew.LOG10, b.multiply(end, sign))) for end in (first, last)]
+    powers = _logspace(b, logs[0], logs[1], num, endpoint).ref
+    extents = b.shape(powers)
+
+    def spread(x: Value) -> Value:
+        return b.emit(ops.EXPAND, x, *extents, axes=tuple(range(1, len(extents))))
+
+    # The ends are exact, as the powers of their logarithms would not be.
+    i, y = axis_slices.coordinate(b, extents, 0), b.multiply(b.read(powers), spread(sign))
+    if constant(b, endpoint, "`endpoint`"):
+        y = b.where(b.emit(ew.EQUAL, i, b.subtract(extents[0], ONE)), spread(last), y)
+    y = b.where(b.cast(i, BOOL), y, spread(first))
+    samples = layouts.as_original(b, Array(b.new(y)), np.geomspace, *given, 2)
+    return _as_dtype(b, rearranging.moveaxis(b, samples, 0, axis), dtype)

@@ -1,0 +1,92 @@
+"""Take in matrices as `np.linalg` does, and apply a function of one matrix to each in a stack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, Value
+from tanjit.core.types import COMPLEX, FLOAT, DType, c_order
+from tanjit.lib import arrays
+from tanjit.lib.numpy import indexing
+from tanjit.lib.numpy.linalg.algebra import Formula
+from tanjit.lib.values import Array, Throw, constant
+
+Result = tuple[DType, Sequence[Value]]
+"""The dtype and the shape of what one matrix gives."""
+
+
+def require_same(b: Builder, m: Value, n: Value, error: type[Exception], message: str) -> None:
+    if None not in (m.form.static, n.form.static) and m is not n:
+        raise Throw(error(message.format(m.form.static, n.form.static)))
+    if not b.equal(m.form, n.form, wish=True):
+        b.check(b.emit(ew.EQUAL, m, n), error, message, m, n)
+
+
+def matrices(b: Builder, a: Any, error: type[Exception] = np.linalg.LinAlgError) -> Value:
+    ref = arrays.as_array(b, a).ref
+    if ref.rank < 2:
+        raise Throw(error(f"{ref.rank}-dimensional array given. Array must be at least two-dimensional"))
+    return ref
+
+
+def squares(b: Builder, a: Any, error: type[Exception] = np.linalg.LinAlgError) -> Value:
+    ref = matrices(b, a, error)
+    *batch, m, n = b.shape(ref)
+    require_same(b, m, n, error, "Last 2 dimensions of the array must be square")
+    size = n if m.form.static is None and n.form.static is not None else m
+    return ref if b.equal(m.form, n.form) else b.rearranged(ref, c_order(ref.rank), [*batch, size, size])
+
+
+def result_dtype(*refs: Value) -> DType:
+    if any(x.dtype == np.float16 for x in refs):
+        raise Throw(TypeError("array type float16 is unsupported in linalg"))
+    return np.result_type(*(x.dtype if x.dtype.kind in "fc" else FLOAT for x in refs))
+
+
+def flag(b: Builder, x: Any, name: str) -> bool:
+    return bool(constant(b, x, f"`{name}`"))
+
+
+def as_column(b: Builder, ref: Value) -> Value:
+    return b.rearranged(ref, [0], [*b.shape(ref), ONE])
+
+
+def first_column(b: Builder, x: Array) -> Array:
+    """Drop a last axis of extent 1."""
+    return Array(b.rearranged(x.ref, [*range(x.ref.rank - 1), None], b.shape(x.ref)[:-1]))
+
+
+def in_double(
+    b: Builder, refs: Sequence[Value], dtypes: Sequence[DType], work: Callable[..., Sequence[Formula]]
+) -> list[Value]:
+    """Give `work` the refs in one dtype of double precision, and bring its results to `dtypes`."""
+    common = COMPLEX if any(x.dtype.kind == "c" for x in refs) else FLOAT
+    answers = work(*(Formula(b, x).to(common) for x in refs))
+    return [x.to(dtype).value for x, dtype in zip(answers, dtypes, strict=True)]
+
+
+def for_each_matrix(
+    b: Builder, stacks: Sequence[Value], results: Sequence[Result], work: Callable[..., Sequence[Formula]]
+) -> list[Any]:
+    """The stacks are broadcast together, and `work` gets a matrix of each."""
+    dtypes = [dtype for dtype, _ in results]
+    batch = arrays.broadcast_shape(b, [b.shape(x)[:-2] for x in stacks])
+    if not batch:
+        return [arrays.result(b, x) for x in in_double(b, stacks, dtypes, work)]
+    sources = [arrays.stretched(b, x, [*batch, *b.shape(x)[-2:]]) for x in stacks]
+    targets = [b.alloc([*batch, *shape], kind) for kind, shape in results]
+
+    def visit(at: Sequence[Value]) -> None:
+        refs = [*sources, *targets]
+        for i in at:
+            refs = [arrays.row_of(b, x, i) for x in refs]
+        for target, x in zip(refs[len(sources) :], in_double(b, refs[: len(sources)], dtypes, work)):
+            b.write(target, x)
+
+    indexing.for_each(b, batch, visit)
+    return [Array(x) for x in targets]

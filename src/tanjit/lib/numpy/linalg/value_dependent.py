@@ -1,0 +1,56 @@
+"""The parts of `np.linalg` whose steps, or whose result's dtype, depend on values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg._linalg import EigResult
+
+from tanjit.lib.numpy.linalg.decompositions import complex_eig, identities_like
+from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import EIG_MAY_BE_REAL
+
+COMPILED = True
+
+
+@rewrites(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: Any) -> Any:
+    a = np.asarray(a)
+    power = identities_like(a)
+    if not isinstance(n, (int, np.integer)):
+        raise TypeError("exponent must be an integer")
+    if n == 0:
+        return power
+    if n < 0:
+        a, n = np.linalg.inv(a), -n
+    # The identity is not multiplied in: its zeros would make NaN of an infinity.
+    # With a bound on their trips, these loops need no code for checkpoints.
+    for _ in range(64):
+        if n % 2:
+            break
+        a, n = a @ a, n // 2
+    power = a
+    for _ in range(64):
+        if n <= 1:
+            break
+        a, n = a @ a, n // 2
+        if n % 2:
+            power = power @ a
+    return power
+
+
+@rewrites(np.linalg.eigvals)
+def _eigvals(a: Any) -> Any:
+    a = np.asarray(a)
+    (values,) = complex_eig(a, False)
+    return values.real if EIG_MAY_BE_REAL and a.dtype.kind != "c" and np.all(values.imag == 0) else values
+
+
+@rewrites(np.linalg.eig)
+def _eig(a: Any) -> Any:
+    a = np.asarray(a)
+    values, vectors = complex_eig(a, True)
+    if EIG_MAY_BE_REAL and a.dtype.kind != "c" and np.all(values.imag == 0):
+        return EigResult(values.real, vectors.real)
+    return EigResult(values, vectors)

@@ -1,0 +1,158 @@
+"""Questions about arrays: whether they agree, what their dtypes are, and which elements are special."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import FALSE, ONE, TRUE, Value, const
+from tanjit.core.types import BOOL
+from tanjit.lib import arrays
+from tanjit.lib.numpy import axis_slices
+from tanjit.lib.numpy.math.ufuncs import call_ufunc, is_finite, is_nan
+from tanjit.lib.python import operators
+from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.values import (
+    PYTHON_TYPES,
+    Array,
+    Number,
+    Throw,
+    constant,
+    dtype_of,
+    is_weak,
+    number,
+)
+
+
+@emits(np.isclose)
+def _isclose(builder: Builder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    def apply(ufunc: np.ufunc, *operands: Any) -> Any:
+        weak = all(map(is_weak, operands))
+        return operators.apply(ufunc, builder, *operands) if weak else call_ufunc(ufunc, builder, *operands)
+
+    x, y = arrays.as_operand(builder, a), arrays.as_operand(builder, b)
+    y = apply(np.multiply, y, 1.0) if dtype_of(y).kind in "biu" else y
+    allowed = apply(np.add, atol, apply(np.multiply, rtol, apply(np.absolute, y)))
+    near = apply(np.less_equal, apply(np.absolute, apply(np.subtract, x, y)), allowed)
+    close = apply(
+        np.bitwise_or, apply(np.bitwise_and, near, call_ufunc(np.isfinite, builder, y)), apply(np.equal, x, y)
+    )
+    if not constant(builder, equal_nan, "`equal_nan`"):
+        return close
+    return apply(np.bitwise_or, close, apply(np.bitwise_and, apply(np.not_equal, x, x), apply(np.not_equal, y, y)))
+
+
+def _everywhere(b: Builder, x: Any) -> Value:
+    return b.reduce(holds := arrays.tensor(b, x, BOOL), "minimum", range(holds.rank))
+
+
+@emits(np.allclose)
+def _allclose(builder: Builder, *args: Any, **options: Any) -> Any:
+    return number(_everywhere(builder, _isclose(builder, *args, **options)), weak=True)
+
+
+def _equal_if(b: Builder, fits: list[Value], x: Array, y: Array, equal_nan: bool = False) -> Any:
+    """Whether all elements are equal, if the shapes fit."""
+
+    def compare() -> list[Value]:
+        same = call_ufunc(np.equal, b, x, y)
+        if equal_nan:
+            both = call_ufunc(np.logical_and, b, call_ufunc(np.isnan, b, x), call_ufunc(np.isnan, b, y))
+            same = call_ufunc(np.logical_or, b, same, both)
+        return [_everywhere(b, same)]
+
+    (equal,) = b.branch(functools.reduce(functools.partial(b.emit, ew.AND), fits, TRUE), compare, lambda: [FALSE])
+    return number(equal, weak=True)
+
+
+@emits(np.array_equal)
+def _array_equal(b: Builder, a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    x, y = arrays.as_array(b, a1), arrays.as_array(b, a2)
+    fits = [b.emit(ew.EQUAL, m, n) for m, n in zip(b.shape(x.ref), b.shape(y.ref))]
+    return x.ref.rank == y.ref.rank and _equal_if(b, fits, x, y, constant(b, equal_nan, "`equal_nan`"))
+
+
+@emits(np.array_equiv)
+def _array_equiv(b: Builder, a1: Any, a2: Any) -> Any:
+    x, y = arrays.as_array(b, a1), arrays.as_array(b, a2)
+    fits = [
+        b.emit(ew.OR, b.emit(ew.EQUAL, m, n), b.emit(ew.OR, b.emit(ew.EQUAL, m, ONE), b.emit(ew.EQUAL, n, ONE)))
+        for m, n in zip(b.shape(x.ref)[::-1], b.shape(y.ref)[::-1])
+    ]
+    return _equal_if(b, fits, x, y)
+
+
+def _has_complex_dtype(wanted: bool, b: Builder, x: Any) -> bool:
+    return (not (x is None or isinstance(x, str)) and dtype_of(arrays.as_operand(b, x)).kind == "c") == wanted
+
+
+EMITTERS[np.iscomplexobj] = functools.partial(_has_complex_dtype, True)
+EMITTERS[np.isrealobj] = functools.partial(_has_complex_dtype, False)
+
+
+@emits(np.iscomplex)
+def _iscomplex(b: Builder, x: Any) -> Any:
+    return call_ufunc(np.not_equal, b, EMITTERS[np.imag](b, x), 0)
+
+
+@emits(np.isreal)
+def _isreal(b: Builder, x: Any) -> Any:
+    return operators.apply(np.equal, b, EMITTERS[np.imag](b, x), 0)
+
+
+def _of_dtypes(function: Callable[..., Any], b: Builder, *args: Any, **options: Any) -> Any:
+    """Ask NumPy, with each run-time value replaced by one of its kind."""
+
+    def example(x: Any) -> Any:
+        if isinstance(x, Array):
+            return np.zeros((1,) * x.ref.rank, x.ref.dtype)
+        return x if not isinstance(x, Number) else PYTHON_TYPES[dtype_of(x)]() if x.weak else dtype_of(x).type()
+
+    try:
+        return function(*map(example, args), **{name: example(x) for name, x in options.items()})
+    except (TypeError, ValueError) as error:
+        raise Throw(error) from None
+
+
+EMITTERS.update({f: functools.partial(_of_dtypes, f) for f in (np.result_type, np.can_cast, np.common_type)})
+
+
+@emits(np.angle)
+def _angle(b: Builder, z: Any, deg: Any = False) -> Any:
+    x = arrays.as_array(b, z)
+    imaginary = EMITTERS[np.imag](b, x) if x.ref.dtype.kind == "c" else 0
+    radians = call_ufunc(np.arctan2, b, imaginary, EMITTERS[np.real](b, x))
+    return call_ufunc(np.degrees, b, radians) if constant(b, deg, "`deg`") else radians
+
+
+@emits(np.nan_to_num)
+def _nan_to_num(b: Builder, x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    a = EMITTERS[np.array](b, x, copy=constant(b, copy, "`copy`"))
+
+    def finite(part: Value) -> Value:
+        limits, extents = np.finfo(part.dtype), b.shape(part)
+        high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+        y = b.where(is_nan(b, part), arrays.assigned(b, nan, part.dtype, extents), part)
+        for infinity, stand_in in ((np.inf, high), (-np.inf, low)):
+            found = b.emit(ew.EQUAL, part, const(infinity, part.dtype))
+            y = b.where(found, arrays.assigned(b, stand_in, part.dtype, extents), y)
+        return y
+
+    y = b.read(a.ref)
+    if y.dtype.kind in "fc":
+        parts = [finite(b.emit(op, y)) for op in (ew.REAL_PART, ew.IMAG_PART)] if y.dtype.kind == "c" else []
+        y = b.emit(ew.MAKE_COMPLEX, *parts) if parts else finite(y)
+        b.write(arrays.writable(a), y)
+    return a if y.rank else number(y)
+
+
+@emits(np.asarray_chkfinite)
+def _asarray_chkfinite(b: Builder, a: Any, dtype: Any = None, order: Any = None) -> Any:
+    x = EMITTERS[np.asarray](b, a, dtype, order)
+    axis_slices.require_all(b, is_finite(b, b.read(x.ref)), ValueError, "array must not contain infs or NaNs")
+    return x

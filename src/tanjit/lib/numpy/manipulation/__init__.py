@@ -1,0 +1,1 @@
+"""Shapes and arrangements of arrays."""

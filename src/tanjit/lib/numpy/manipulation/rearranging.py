@@ -1,0 +1,126 @@
+"""Views that flip, turn, move or add axes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, const
+from tanjit.lib import arrays
+from tanjit.lib.numpy import axis_slices, indexing
+from tanjit.lib.numpy.manipulation import shaping
+from tanjit.lib.registry import EMITTERS, attribute, emits
+from tanjit.lib.values import Array, Throw, constant, dtype_of, number
+
+
+@emits(np.flip)
+def _flip(b: Builder, m: Any, axis: Any = None) -> Any:
+    x = arrays.as_array(b, m)
+    ref = x.ref
+    for k in arrays.as_axes(b, axis, ref.rank):
+        n = b.shape(ref)[k]
+        ref = axis_slices.slab(b, ref, k, b.subtract(n, ONE), n, const(-1))
+    return Array(ref, x.writable) if ref.rank else number(b.read(ref))
+
+
+def _flip_along(axis: int, b: Builder, m: Any) -> Any:
+    x = arrays.as_array(b, m)
+    if x.ref.rank <= axis:
+        raise Throw(ValueError(f"Input must be >= {axis + 1}-d."))
+    return _flip(b, x, axis)
+
+
+EMITTERS[np.flipud], EMITTERS[np.fliplr] = functools.partial(_flip_along, 0), functools.partial(_flip_along, 1)
+
+
+@emits(np.rot90)
+def _rot90(b: Builder, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    x, plane = arrays.as_array(b, m), constant(b, axes, "`axes`")
+    rank, turns = x.ref.rank, constant(b, k, "the number of turns") % 4
+    if len(plane) != 2 or not all(-rank <= axis < rank for axis in plane) or (plane[0] - plane[1]) % rank == 0:
+        raise Throw(ValueError(f"axes={plane} must be two different axes of an array of {rank} dimensions"))
+    for _ in range(turns):
+        x = shaping.swapaxes(b, _flip(b, x, plane[1]), *plane)
+    return x
+
+
+@emits(np.moveaxis)
+def moveaxis(b: Builder, a: Any, source: Any, destination: Any) -> Array:
+    x = arrays.as_array(b, a)
+    old, new = (arrays.as_axes(b, axes, x.ref.rank) for axes in (source, destination))
+    if len(old) != len(new):
+        raise Throw(ValueError("`source` and `destination` arguments must have the same number of elements"))
+    moved, rest = dict(zip(new, old)), (k for k in range(x.ref.rank) if k not in old)
+    return shaping.permuted(b, x, [moved[k] if k in moved else next(rest) for k in range(x.ref.rank)])
+
+
+@emits(np.rollaxis)
+def _rollaxis(b: Builder, a: Any, axis: Any, start: Any = 0) -> Array:
+    x, before = arrays.as_array(b, a), constant(b, start, "`start`")
+    source = arrays.as_axis(b, axis, x.ref.rank)
+    before = before if before == x.ref.rank else arrays.as_axis(b, before, x.ref.rank)
+    return moveaxis(b, x, source, before - (source < before))
+
+
+@attribute("mT")
+@emits(np.matrix_transpose, np.linalg.matrix_transpose)
+def _matrix_transpose(b: Builder, x: Any, /) -> Array:
+    a = arrays.as_array(b, x)
+    if a.ref.rank < 2:
+        raise Throw(ValueError("matrix transpose with ndim < 2 is undefined"))
+    return shaping.swapaxes(b, a, -1, -2)
+
+
+def at_least(rank: int, b: Builder, a: Array) -> Array:
+    missing = max(rank - a.ref.rank, 0)
+    after = int(rank == 3 and missing > 0)
+    return axis_slices.with_ones(b, a, missing - after, after)
+
+
+def _each_at_least(rank: int, b: Builder, *arys: Any) -> Any:
+    results = tuple(at_least(rank, b, arrays.as_array(b, a)) for a in arys)
+    return results[0] if len(results) == 1 else results
+
+
+for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+    EMITTERS[_function] = functools.partial(_each_at_least, _rank)
+
+
+@emits(np.broadcast_arrays)
+def broadcast_arrays(b: Builder, *args: Any, subok: Any = False) -> tuple[Array, ...]:
+    xs = [arrays.as_array(b, x) for x in args]
+    extents = arrays.broadcast_shape(b, [b.shape(x.ref) for x in xs])
+
+    def stretch(x: Array) -> Array:
+        if x.ref.rank == len(extents) and all(b.equal(m, n.form) for m, n in zip(x.ref.extents, extents)):
+            return x
+        # NumPy has deprecated writing to the stretched ones, and allows it with a warning.
+        return Array(arrays.stretched(b, x.ref, extents), x.writable and None)
+
+    return tuple(map(stretch, xs))
+
+
+@emits(np.broadcast_shapes)
+def _broadcast_shapes(b: Builder, *args: Any) -> tuple[Any, ...]:
+    shapes = [[axis_slices.extent(b, n) for n in arrays.as_shape(b, shape)] for shape in args]
+    return tuple(number(n, weak=True) for n in arrays.broadcast_shape(b, shapes))
+
+
+def _unstack(b: Builder, x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+    a = arrays.as_array(b, x)
+    if not a.ref.rank:
+        raise Throw(ValueError("Input array must be at least 1-d."))
+    rows = indexing.rows(b, moveaxis(b, a, axis, 0))
+    return tuple(rows.get(const(k)) for k in range(constant(b, number(rows.length), "the number of parts")))
+
+
+if hasattr(np, "unstack"):  # since NumPy 2.1
+    EMITTERS[np.unstack] = _unstack
+
+
+@attribute("nbytes")
+def _nbytes(b: Builder, a: Any) -> Any:
+    return number(arrays.size_of(b, [const(dtype_of(a).itemsize), *arrays.shape_of(b, a)]), weak=True)

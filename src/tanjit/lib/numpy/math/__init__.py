@@ -1,0 +1,1 @@
+"""Ufuncs, reductions and the other mathematical functions."""

@@ -1,0 +1,201 @@
+"""Differences, integrals and interpolation of sampled functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import INTERP_TAKES_NOTHING
+from tanjit.lib.staging import along, axes_of, known
+
+COMPILED = True
+
+
+def _neighbours(a: Any, axis: Any) -> tuple[Any, Any]:
+    """Each element but the last, and the one that follows it."""
+    return along(a, axis, slice(None, -1)), along(a, axis, slice(1, None))
+
+
+def _difference(a: Any, axis: Any) -> Any:
+    before, after = _neighbours(a, axis)
+    return after != before if a.dtype.kind == "b" else after - before
+
+
+def _edge(value: Any, a: Any, axis: Any) -> Any:
+    """What is joined to one end of `a`: a number fills one slice."""
+    (k,) = axes_of(a, axis)
+    return value if np.ndim(value) else np.broadcast_to(value, (*a.shape[:k], 1, *a.shape[k + 1 :]))
+
+
+@rewrites(np.diff)
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    n = known(n, "the order of np.diff")
+    if n == 0:
+        return a
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    a = np.asarray(a)
+    if not a.ndim:
+        raise ValueError("diff requires input that is at least one dimensional")
+    if prepend is not None:
+        a = np.concatenate((_edge(prepend, a, axis), a), axis)
+    if append is not None:
+        a = np.concatenate((a, _edge(append, a, axis)), axis)
+    a = _difference(a, axis)
+    if n > 1:
+        a = _difference(a, axis)  # outside the loop, so that a second difference is one pass
+    if n > 2:
+        for _ in range(n - 2):
+            a = _difference(a, axis)
+    return a
+
+
+def _end(value: Any, dtype: Any) -> Any:
+    if value is None:
+        return np.empty(0, dtype)
+    value = np.ravel(value)
+    if not np.can_cast(value.dtype, dtype, "same_kind"):
+        raise TypeError("`to_begin` and `to_end` must be compatible with the array under the `same_kind` rule")
+    return value.astype(dtype)
+
+
+@rewrites(np.ediff1d)
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    before, after = _neighbours(np.ravel(ary), 0)
+    if to_begin is None and to_end is None:
+        return after - before
+    return np.concatenate((_end(to_begin, after.dtype), after - before, _end(to_end, after.dtype)))
+
+
+def _parabola_slope(at: Any, left: Any, right: Any, f0: Any, f1: Any, f2: Any) -> Any:
+    """The slope at `at` of the parabola that has these values at `-left`, 0 and `right`."""
+    first, second = (f1 - f0) / left, (f2 - f1) / right
+    return first + (second - first) * ((2 * at + left) / (left + right))
+
+
+def _slopes(f: Any, axis: int, spacing: Any, edge_order: Any) -> Any:
+    out = np.empty_like(f)
+    y, slope = np.swapaxes(f, axis, -1), np.swapaxes(out, axis, -1)
+    n = y.shape[-1]
+    if np.ndim(spacing) > 1:
+        raise ValueError("distances must be either scalars or 1d")
+    if np.ndim(spacing) and len(spacing) != n:
+        raise ValueError("when 1d, distances must match the length of the corresponding dimension")
+    if n <= edge_order:
+        raise ValueError("a numerical gradient needs at least edge_order + 1 elements along each axis")
+    if np.ndim(spacing):
+        steps = np.diff(_inexact(spacing))
+        uneven = _parabola_slope(0, steps[:-1], steps[1:], y[..., :-2], y[..., 1:-1], y[..., 2:])
+        # On an even grid the middle value has no say, even if it is not finite.
+        central = (y[..., 2:] - y[..., :-2]) / (steps[:-1] + steps[1:])
+        slope[..., 1:-1] = np.where(np.all(steps == steps[0]) & ~np.isfinite(y[..., 1:-1]), central, uneven)
+    else:
+        steps = np.broadcast_to(spacing, n - 1)
+        slope[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
+    if edge_order == 1:
+        slope[..., 0] = (y[..., 1] - y[..., 0]) / steps[0]
+        slope[..., -1] = (y[..., -1] - y[..., -2]) / steps[-1]
+    else:
+        steps = _inexact(steps) if np.ndim(spacing) else np.broadcast_to(1.0 * spacing, 2)
+        slope[..., 0] = _parabola_slope(-steps[0], steps[0], steps[1], y[..., 0], y[..., 1], y[..., 2])
+        slope[..., -1] = _parabola_slope(steps[-1], steps[-2], steps[-1], y[..., -3], y[..., -2], y[..., -1])
+    return out
+
+
+def _inexact(a: Any) -> Any:
+    a = np.asarray(a)
+    return a.astype(np.float64) if a.dtype.kind in "iu" else a
+
+
+def _each_slope(f: Any, axes: tuple[int, ...], spacings: tuple[Any, ...], edge_order: Any) -> tuple[Any, ...]:
+    if not axes:
+        return ()
+    return (_slopes(f, axes[0], spacings[0], edge_order), *_each_slope(f, axes[1:], spacings[1:], edge_order))
+
+
+@rewrites(np.gradient)
+def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    f, edge_order = _inexact(f), known(edge_order, "`edge_order`")
+    axes, spacings = axes_of(f, axis), varargs or (1.0,)
+    if len(spacings) == 1 and not np.ndim(spacings[0]):
+        spacings = spacings * len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if edge_order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    slopes = _each_slope(f, axes, spacings, edge_order)
+    return slopes[0] if len(axes) == 1 else slopes
+
+
+@rewrites(np.trapezoid)
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = np.asarray(y)
+    if x is not None and np.ndim(x) == 1:
+        (k,) = axes_of(y, axis)
+        dx = np.diff(x)[(slice(None),) + (None,) * (y.ndim - 1 - k)]
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    before, after = _neighbours(y, axis)
+    return np.sum(dx * (after + before) / 2.0, axis)
+
+
+@rewrites(np.unwrap)
+def _unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    p = np.asarray(p)
+    jump = np.diff(p, axis=axis)
+    dtype = (jump + period).dtype
+    half = period // 2 if dtype.kind in "iu" else period / 2
+    least = (jump + half) % period - half
+    # A jump of exactly half a period keeps its sign.
+    least = np.where((least == -half) & (jump > 0) & (2 * half == period), half, least)
+    correction = np.where(abs(jump) < (period / 2 if discont is None else discont), 0, least - jump)
+    out = p.astype(dtype)
+    along(out, axis, slice(1, None))[...] = along(p, axis, slice(1, None)) + np.cumsum(correction, axis)
+    return out
+
+
+def _between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
+    """A point on a segment. Where an infinity or an empty segment spoils one formula, the next is tried."""
+    slope = (y1 - y0) / (x1 - x0)
+    forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
+    level = (x == x0) | (np.isnan(backward) & (y0 == y1))
+    return np.where(np.isnan(forward), np.where(level, y0, backward), forward)
+
+
+def _as_table(values: Any, dtype: Any) -> Any:
+    values = np.asarray(values)
+    if not np.can_cast(values.dtype, dtype):
+        raise TypeError("np.interp takes real coordinates")
+    return np.asarray(values, dtype)
+
+
+@rewrites(np.interp)
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    dtype = np.result_type(np.asarray(fp).dtype, np.float64)
+    x, xp, fp = _as_table(x, np.float64), _as_table(xp, np.float64), _as_table(fp, dtype)
+    if xp.ndim != 1 or fp.ndim != 1:
+        raise ValueError("Data points must be 1-D sequences")
+    if len(xp) != len(fp):
+        raise ValueError("fp and xp are not of the same length.")
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        period, left, right = abs(period), None, None
+        order = np.argsort(xp % period)
+        x, xp, fp = x % period, xp[order] % period, fp[order]
+        xp, fp = np.concatenate((xp[-1:] - period, xp, xp[:1] + period)), np.concatenate((fp[-1:], fp, fp[:1]))
+    if not len(xp):
+        if x.size or not INTERP_TAKES_NOTHING[dtype.kind == "c"]:
+            raise ValueError("array of sample points is empty")
+        return np.empty(x.shape, dtype)[()]
+    j = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
+    k = np.minimum(j + 1, len(xp) - 1)
+    x0, x1, y0, y1 = xp[j], xp[k], fp[j], fp[k]
+    y = _between(x, x0, x1, y0.real, y1.real).astype(dtype)
+    if dtype.kind == "c":
+        y.imag[...] = _between(x, x0, x1, y0.imag, y1.imag)
+    y = np.where(x < xp[0], fp[0] if left is None else dtype.type(left), y)
+    y = np.where(x > xp[-1], fp[-1] if right is None else dtype.type(right), y)
+    return np.where(np.isnan(x) & (len(xp) > 1), x, y)[()]

@@ -1,0 +1,70 @@
+"""Pick out the draws that need no Python, and check their parameters as NumPy would have."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ZERO, Value, const
+from tanjit.core.routines.draws import Draw, is_native
+from tanjit.core.types import FLOAT, INT
+from tanjit.lib import arrays
+from tanjit.lib.numpy.random.streams import RandomState, Stream, draw
+from tanjit.lib.values import Array, Number, dtype_of, is_number, scalar
+
+_STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential", "gamma": "standard_gamma"}
+"""`draws.py` asks for these only at location 0 and scale 1."""
+_PARAMETERS = {"integers": ("low", "high"), "poisson": ("lam",), "standard_gamma": ("shape",)}
+_LARGEST_RATE = float(np.iinfo(INT).max - 10 * np.sqrt(np.iinfo(INT).max))
+
+
+def drawn(
+    b: Builder, stream: Stream, method: str, given: dict[str, Any], shape: Sequence[Value] | None, like: Any
+) -> Any:
+    """The draw, or None if Python has to make it."""
+    name, legacy = (
+        "integers" if method == "randint" else _STANDARD.get(method, method),
+        stream.stands_for is RandomState,
+    )
+    given = {key: x for key, x in given.items() if key != "size" and not (key == "high" and x is None)}
+    if not is_native(name, legacy=legacy) or (legacy and isinstance(stream.held, Array)) or shape == []:
+        return None
+    if tuple(given) not in (_PARAMETERS.get(name, ()), ("low",)) or not all(_fits(x, name) for x in given.values()):
+        return None
+    parameters = _checked(b, name, [scalar(b, x, INT if name == "integers" else FLOAT) for x in given.values()], shape)
+    count, method = len(parameters), method if name == "integers" else name
+
+    def take(source: Any, *numbers: Any) -> Any:
+        return getattr(source, method)(*numbers[:count], size=numbers[count:] or None)
+
+    args = [Number(x, weak=False) for x in (*parameters, *(shape or ()))]
+    return draw(b, stream, method, take, args, like, shape, functools.partial(Draw, distribution=name, legacy=legacy))
+
+
+def _fits(x: Any, name: str) -> bool:
+    if not is_number(x) or (type(x) is int and not -(2**63) <= x < 2**63):
+        return False
+    return dtype_of(x).kind in ("i" if name == "integers" else "if")
+
+
+def _checked(b: Builder, name: str, parameters: list[Value], shape: Sequence[Value] | None) -> list[Value]:
+    if name == "integers":
+        low, high = [ZERO, *parameters][-2:]
+        none = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO)
+        b.check(
+            b.emit(ew.OR, b.emit(ew.LESS, low, high), none), ValueError, "high <= 0" if low is ZERO else "low >= high"
+        )
+        return [low, high]
+    for x in parameters:
+        if name == "poisson":
+            b.check(b.emit(ew.LESS_EQUAL, const(0, FLOAT), x), ValueError, "lam < 0 or lam is NaN")
+            b.check(b.emit(ew.LESS_EQUAL, x, const(_LARGEST_RATE, FLOAT)), ValueError, "lam value too large")
+        else:
+            negative = b.emit(ew.AND, b.emit(ew.SIGNBIT, x), b.emit(ew.EQUAL, x, x))
+            b.check(b.emit(ew.NOT, negative), ValueError, "shape < 0")
+    return parameters

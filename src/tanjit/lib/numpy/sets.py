@@ -1,0 +1,122 @@
+"""Arrays as sets. All rest on a sort, so they take O(n log n). An index is that of the first of equal items."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.releases import IS_2_0_0
+from tanjit.lib.staging import axes_of, known, refuse
+
+COMPILED = True
+
+
+def _starts(ranked: Any, equal_nan: Any) -> Any:
+    starts = np.ones(len(ranked), np.bool_)
+    starts[1:] = (ranked[1:] != ranked[:-1]) & ~(np.isnan(ranked[:-1]) & bool(equal_nan))
+    return starts
+
+
+def _runs(a: Any, equal_nan: Any) -> tuple[Any, Any]:
+    """The order that sorts the items of `a`, and where in that order a new item starts."""
+    if a.ndim == 1:
+        order = np.argsort(a)
+        return order, _starts(a[order], equal_nan)
+    starts = np.ones(len(a), np.bool_)
+    width = 1
+    for n in a.shape[1:]:
+        width *= n
+    rows = a.reshape(len(a), width)
+    order = np.lexsort(rows.T[::-1]) if width else np.arange(len(a))
+    ranked = rows[order]
+    starts[1:] = np.any(ranked[1:] != ranked[:-1], axis=1)
+    return order, starts
+
+
+@rewrites(np.unique)
+def _unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+    sorted: Any = True,
+) -> Any:
+    ar = np.asarray(ar)
+    items = ar.ravel() if axis is None else np.moveaxis(ar, axes_of(ar, axis)[0], 0)
+    if items.ndim == 1 and not known(return_index, "`return_index`") and not known(return_inverse, "`return_inverse`"):
+        ranked = np.sort(items)  # several times as fast as finding the order
+        (places,) = np.nonzero(_starts(ranked, equal_nan))
+        results: tuple[Any, ...] = (ranked[places],)
+    else:
+        order, starts = _runs(items, equal_nan)
+        (places,) = np.nonzero(starts)
+        first = order[places]
+        results = (items[first] if axis is None else np.moveaxis(np.take(items, first, 0), 0, axis),)
+    if known(return_index, "`return_index`"):
+        results = (*results, first)
+    if known(return_inverse, "`return_inverse`"):
+        inverse = np.empty(len(items), np.intp)
+        inverse[order] = np.cumsum(starts) - 1
+        if IS_2_0_0 and axis is not None:
+            inverse = np.moveaxis(inverse.reshape(-1, *[1] * (ar.ndim - 1)), 0, axis)
+        results = (*results, inverse.reshape(ar.shape) if axis is None else inverse)
+    if known(return_counts, "`return_counts`"):
+        results = (*results, np.diff(places, append=len(items)))
+    return results if len(results) > 1 else results[0]
+
+
+@rewrites(np.isin)
+def _isin(
+    element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None
+) -> Any:
+    if kind not in (None, "sort", "table"):
+        raise ValueError("`kind` must be None, 'sort' or 'table'")
+    element, table = np.asarray(element), np.sort(test_elements, axis=None)
+    integers = element.dtype.kind in "biu" and table.dtype.kind in "biu"
+    if kind == "table" and not integers:
+        raise ValueError("The 'table' method is only supported for boolean or integer arrays")
+    if integers and np.result_type(element.dtype, table.dtype).kind == "f":
+        refuse("np.isin between uint64 and signed integers can't be compiled", "Convert both to one dtype.")
+    found = np.zeros(element.shape, np.bool_)
+    if len(table):
+        found[...] = table[np.minimum(np.searchsorted(table, element), len(table) - 1)] == element
+    return np.asarray(found != bool(invert))
+
+
+def _distinct(a: Any, assume_unique: Any) -> Any:
+    return np.ravel(a) if known(assume_unique, "`assume_unique`") else np.unique(a)
+
+
+@rewrites(np.union1d)
+def _union1d(ar1: Any, ar2: Any) -> Any:
+    return np.unique(np.concatenate((np.ravel(ar1), np.ravel(ar2))))
+
+
+@rewrites(np.setdiff1d)
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    values = _distinct(ar1, assume_unique)
+    return values[np.isin(values, ar2, invert=True)]
+
+
+@rewrites(np.setxor1d)
+def _setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    both = np.sort(np.concatenate((_distinct(ar1, assume_unique), _distinct(ar2, assume_unique))))
+    borders = np.ones(len(both) + 1, np.bool_)
+    borders[1:-1] = both[1:] != both[:-1]
+    return both[borders[1:] & borders[:-1]]
+
+
+@rewrites(np.intersect1d)
+def _intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    x, in_first = np.unique(ar1, return_index=True)
+    y, in_second = np.unique(ar2, return_index=True)
+    both = np.concatenate((x, y))
+    order = np.argsort(both)
+    twice = both[order[1:]] == both[order[:-1]]
+    i, j = order[:-1][twice], order[1:][twice]
+    return (both[i], in_first[i], in_second[j - len(x)]) if known(return_indices, "`return_indices`") else both[i]

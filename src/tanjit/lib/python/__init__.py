@@ -1,0 +1,1 @@
+"""Python's operators and standard library."""

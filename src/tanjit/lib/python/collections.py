@@ -1,0 +1,267 @@
+"""Python's containers in terms of lists and dicts, and the table of all such imitations of a class.
+
+Compiled code makes one of these where Python would make the original, and answers questions about its type as the
+original would. What it lacks of the original is refused, and so is handing it back to Python.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tanjit.lib.staging import known, refuse
+
+COMPILED = True
+T = TypeVar("T", bound=type)
+
+ORIGINALS: dict[type, type] = {}
+"""For each imitation, the class that it imitates."""
+
+
+ADOPTED: dict[type, tuple[type, dict[str, str]]] = {}
+"""For each class whose instances may come from outside: its imitation, and where that finds each attribute."""
+
+
+def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
+    def register(imitation: T) -> T:
+        ORIGINALS[imitation] = original
+        if attributes:
+            ADOPTED[original] = imitation, attributes
+        imitation.__name__ = original.__name__  # messages name the user's class
+        return imitation
+
+    return register
+
+
+@imitates(set)
+class Set:
+    """Of constants. It can't be iterated over, since Python's order follows from hashes and from the set's history."""
+
+    def __init__(self, iterable: Any = (), /) -> None:
+        self.members: dict[Any, None] = {}
+        self.update(iterable)
+
+    def add(self, member: Any, /) -> None:
+        self.members[known(member, "a member of a set")] = None
+
+    def update(self, *others: Any) -> None:
+        for other in others:
+            for member in in_any_order(other):
+                self.add(member)
+
+    def discard(self, member: Any, /) -> None:
+        self.members.pop(member, None)
+
+    def remove(self, member: Any, /) -> None:
+        del self.members[member]
+
+    def union(self, *others: Any) -> Set:
+        both = Set(self)
+        both.update(*others)
+        return both
+
+    def intersection(self, other: Any, /) -> Set:
+        return self.difference(self.difference(other))
+
+    def difference(self, other: Any, /) -> Set:
+        others = Set(other)
+        return Set([member for member in self.members if member not in others])
+
+    def issubset(self, other: Any, /) -> bool:
+        return not self.difference(other)
+
+    def issuperset(self, other: Any, /) -> bool:
+        return Set(other).issubset(self)
+
+    def __or__(self, other: Any) -> Any:
+        return self.union(other) if isinstance(other, Set) else NotImplemented
+
+    def __and__(self, other: Any) -> Any:
+        return self.intersection(other) if isinstance(other, Set) else NotImplemented
+
+    def __sub__(self, other: Any) -> Any:
+        return self.difference(other) if isinstance(other, Set) else NotImplemented
+
+    def __ior__(self, other: Any) -> Any:
+        return self._become(self | other)
+
+    def __iand__(self, other: Any) -> Any:
+        return self._become(self & other)
+
+    def __isub__(self, other: Any) -> Any:
+        return self._become(self - other)
+
+    def _become(self, other: Set) -> Set:
+        self.members = other.members
+        return self
+
+    def __le__(self, other: Any) -> Any:
+        return self.issubset(other) if isinstance(other, Set) else NotImplemented
+
+    def __ge__(self, other: Any) -> Any:
+        return self.issuperset(other) if isinstance(other, Set) else NotImplemented
+
+    def __eq__(self, other: Any) -> Any:
+        return self <= other and self >= other if isinstance(other, Set) else NotImplemented
+
+    def __ne__(self, other: Any) -> Any:
+        return not (self <= other and self >= other) if isinstance(other, Set) else NotImplemented
+
+    def __contains__(self, member: Any) -> bool:
+        return member in self.members
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __iter__(self) -> Any:
+        refuse("the order of a set's members can't be compiled", "Use `sorted` on it first.")
+
+
+def in_any_order(iterable: Any) -> Any:
+    """For a caller whose result does not depend on the order."""
+    return iterable.members if isinstance(iterable, Set) else iterable
+
+
+@imitates(defaultdict)
+class DefaultDict:
+    def __init__(self, default_factory: Any = None, pairs: Any = (), /, **more: Any) -> None:
+        if default_factory is not None and not callable(default_factory):
+            raise TypeError("first argument must be callable or None")
+        self.default_factory, self._entries = default_factory, dict(pairs, **more)
+
+    def __getitem__(self, key: Any) -> Any:
+        if self.default_factory is not None and key not in self._entries:
+            self._entries[key] = self.default_factory()
+        return self._entries[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._entries[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._entries[key]
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._entries
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Any:
+        return self._entries.keys()
+
+    def keys(self) -> Any:
+        return self._entries.keys()
+
+    def values(self) -> Any:
+        return self._entries.values()
+
+    def items(self) -> Any:
+        return self._entries.items()
+
+    def get(self, key: Any, default: Any = None, /) -> Any:
+        return self._entries.get(key, default)
+
+    def pop(self, key: Any, /, *default: Any) -> Any:
+        return self._entries.pop(key, *default)
+
+    def update(self, pairs: Any = (), /, **more: Any) -> None:
+        self._entries.update(pairs, **more)
+
+
+@imitates(deque)
+class Deque:
+    """A list, so a change at the left end moves every item."""
+
+    def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+        if maxlen is not None and maxlen < 0:
+            raise ValueError("maxlen must be non-negative")
+        items = list(iterable)
+        self.maxlen, self._changes = maxlen, 0
+        self._items = items if maxlen is None or len(items) <= maxlen else items[len(items) - maxlen :]
+
+    def append(self, item: Any, /) -> None:
+        self._changes += 1
+        self._items.append(item)
+        if self.maxlen is not None and len(self._items) > self.maxlen:
+            self.popleft()
+
+    def appendleft(self, item: Any, /) -> None:
+        self._changes += 1
+        self._items.insert(0, item)
+        if self.maxlen is not None and len(self._items) > self.maxlen:
+            self.pop()
+
+    def extend(self, iterable: Any, /) -> None:
+        for item in list(iterable):
+            self.append(item)
+
+    def pop(self) -> Any:
+        if not self._items:
+            raise IndexError("pop from an empty deque")
+        self._changes += 1
+        return self._items.pop()
+
+    def popleft(self) -> Any:
+        if not self._items:
+            raise IndexError("pop from an empty deque")
+        self._changes += 1
+        first = self._items[0]
+        self._items[:] = self._items[1:]
+        return first
+
+    def __iadd__(self, iterable: Any) -> Deque:
+        self.extend(iterable)
+        return self
+
+    def __getitem__(self, k: Any) -> Any:
+        return self._items[_not_a_slice(k)]
+
+    def __setitem__(self, k: Any, item: Any) -> None:
+        self._items[_not_a_slice(k)] = item
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Any:
+        changes = self._changes
+
+        def checked(item: Any) -> Any:
+            if self._changes != changes:
+                raise RuntimeError("deque mutated during iteration")
+            return item
+
+        return map(checked, self._items)
+
+
+def _not_a_slice(k: Any) -> Any:
+    if isinstance(k, slice):
+        raise TypeError("sequence index must be integer, not 'slice'")
+    return k
+
+
+@imitates(tuple)
+class LongTuple:
+    """A tuple whose length is known only at run time."""
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items = items
+
+    def __getitem__(self, k: Any) -> Any:
+        return LongTuple(self._items[k]) if isinstance(k, slice) else self._items[k]
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Any:
+        return iter(self._items)
+
+
+def transposed(rows: Any) -> Any:
+    """`zip(*rows)` for a run-time number of rows."""
+    if not len(rows):
+        refuse("`zip(*rows)` of a list that turns out empty can't be compiled", "Test for an empty list first.")
+    width = known(len(rows[0]), "the length of a row in `zip(*rows)`")
+    if any([len(row) < width for row in rows]):
+        refuse("`zip(*rows)` of rows that get shorter can't be compiled", "Give them one length.")
+    return iter([LongTuple([row[k] for row in rows]) for k in tuple(range(width))])

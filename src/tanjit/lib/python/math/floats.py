@@ -1,0 +1,127 @@
+"""More of `math`: the gamma function, a float's parts, distances and exact sums. And NumPy's like of them."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import special as sp
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import Op
+from tanjit.core.types import FLOAT, INT
+from tanjit.lib import arrays, layouts
+from tanjit.lib.formulas import Expression, apply, where
+from tanjit.lib.numpy.math import float_parts
+from tanjit.lib.numpy.math.complex_forms import as_complex
+from tanjit.lib.numpy.math.ufuncs import call_ufunc
+from tanjit.lib.python.math.elementary import DOMAIN, RANGE
+from tanjit.lib.python.operators import as_float
+from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.values import Array, Throw, dtype_of, is_weak, number, scalar
+
+
+def _real(b: Builder, x: Any, name: str) -> Expression:
+    return Expression(b, as_float(b, x, name))
+
+
+def _python(x: Expression) -> Any:
+    return number(x.value, weak=True)
+
+
+def _gamma(op: Op, b: Builder, x: Any, /) -> Any:
+    z = _real(b, x, "gamma")
+    pole = (z <= 0) & z.equals(apply(ew.FLOOR, z))
+    (~(pole if op is sp.TGAMMA else pole & z.is_finite)).require(*DOMAIN)
+    y = apply(op, z)
+    (~y.is_inf | z.is_inf).require(*RANGE)
+    return _python(y)
+
+
+EMITTERS[math.gamma], EMITTERS[math.lgamma] = (functools.partial(_gamma, op) for op in (sp.TGAMMA, sp.LGAMMA))
+
+
+@emits(math.ldexp)
+def _ldexp(b: Builder, x: Any, i: Any, /) -> Any:
+    if not is_weak(i) or dtype_of(i).kind not in "bi":
+        raise Throw(TypeError("Expected an int as second argument to ldexp."))
+    z = _real(b, x, "ldexp")
+    y = float_parts.ldexp(z, Expression(b, scalar(b, i, INT)))
+    (~y.is_inf | z.is_inf).require(*RANGE)
+    return _python(y)
+
+
+@emits(math.frexp)
+def _frexp(b: Builder, x: Any, /) -> tuple[Any, Any]:
+    mantissa, exponent = float_parts.frexp(_real(b, x, "frexp"))
+    return _python(mantissa), _python(exponent.astype(INT))
+
+
+@emits(math.modf)
+def _modf(b: Builder, x: Any, /) -> tuple[Any, ...]:
+    return tuple(map(_python, float_parts.modf(_real(b, x, "modf"))))
+
+
+@emits(math.remainder)
+def _remainder(b: Builder, x: Any, y: Any, /) -> Any:
+    dividend, divisor = _real(b, x, "remainder"), _real(b, y, "remainder")
+    rest = apply(sp.NEAREST_REMAINDER, dividend, divisor)
+    (~rest.is_nan | dividend.is_nan | divisor.is_nan).require(*DOMAIN)
+    return _python(rest)
+
+
+@emits(math.nextafter)
+def _nextafter(b: Builder, x: Any, y: Any, /) -> Any:
+    return _python(apply(sp.NEXTAFTER, _real(b, x, "nextafter"), _real(b, y, "nextafter")))
+
+
+@emits(math.ulp)
+def _ulp(b: Builder, x: Any, /) -> Any:
+    size = abs(_real(b, x, "ulp"))
+    step = abs(apply(sp.NEXTAFTER, size, where(size < sys.float_info.max, math.inf, 0)) - size)
+    return _python(apply(ew.DETACH, step))
+
+
+def _is_close(take: Any, builder: Builder, /, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = take(builder, a, "isclose"), take(builder, b, "isclose")
+    relative, absolute = _real(builder, rel_tol, "isclose"), _real(builder, abs_tol, "isclose")
+    (~((relative < 0) | (absolute < 0))).require(ValueError, "tolerances must be non-negative")
+    gap = abs(x - y)
+    near = (gap <= relative * abs(x)) | (gap <= relative * abs(y)) | (gap <= absolute)
+    return _python(x.equals(y) | (near & ~x.is_inf & ~y.is_inf))
+
+
+EMITTERS[math.isclose], EMITTERS[cmath.isclose] = (functools.partial(_is_close, take) for take in (_real, as_complex))
+
+
+@emits(np.i0)
+def _i0(b: Builder, x: Any) -> Array:
+    operand = arrays.as_operand(b, x)
+    dtype = dtype_of(operand)
+    if dtype.kind == "c":
+        raise Throw(TypeError("i0 not supported for complex values"))
+    y = apply(sp.BESSEL_I, 0, Expression(b, arrays.tensor(b, operand, FLOAT)))
+    y = y.astype(dtype if dtype.kind == "f" else FLOAT)
+    return Array(b.new(y.value, layouts.elementwise([operand], y.value.rank)))
+
+
+@emits(np.fix)
+def _fix(b: Builder, x: Any, out: Any = None) -> Any:
+    return call_ufunc(np.trunc, b, x, out=out)
+
+
+def _is_infinity(infinity: float, b: Builder, x: Any, out: Any = None) -> Any:
+    operand = arrays.as_operand(b, x)
+    if dtype_of(operand).kind == "c":
+        raise Throw(
+            TypeError(f"This operation is not supported for {dtype_of(operand)} values: it would be ambiguous.")
+        )
+    return call_ufunc(np.equal, b, operand, infinity, out=out)
+
+
+EMITTERS[np.isposinf], EMITTERS[np.isneginf] = (functools.partial(_is_infinity, x) for x in (math.inf, -math.inf))

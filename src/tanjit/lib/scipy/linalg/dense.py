@@ -1,0 +1,328 @@
+"""`scipy.linalg` for single matrices, on NumPy's LAPACK.
+
+Nothing is overwritten, which `overwrite_a` and its kin allow but don't promise. No `LinAlgWarning` is issued.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.linalg as sl
+
+from tanjit.core import elementwise as ew
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ZERO, Value, const
+from tanjit.core.routines.lapack import integer_dtype
+from tanjit.core.types import FLOAT, INT, real_dtype
+from tanjit.errors import CompileError
+from tanjit.lib import arrays, layouts
+from tanjit.lib.numpy.linalg import decompositions, norms, solving, spectra
+from tanjit.lib.numpy.linalg.algebra import Formula
+from tanjit.lib.numpy.linalg.determinants import determinant
+from tanjit.lib.numpy.linalg.rounding import Rounding
+from tanjit.lib.numpy.linalg.stacks import as_column, first_column, flag, in_double, require_same, result_dtype, squares
+from tanjit.lib.numpy.manipulation import shaping
+from tanjit.lib.registry import emits
+from tanjit.lib.values import Array, Throw, constant, number, scalar
+
+_NOT_POSITIVE = "{}-th leading minor of the array is not positive definite"
+_KEEPS_OTHER_TRIANGLE = sl.cho_factor(np.eye(2) + 1)[0].all()
+"""Whether the installed `cho_factor` does. From SciPy 1.18 on it has zeros there."""
+
+
+def _taken(b: Builder, x: Any, check_finite: Any) -> Value:
+    ref = arrays.as_array(b, x).ref
+    if ref.dtype.itemsize < 4:
+        raise CompileError(f"`scipy.linalg` on {ref.dtype} can't be compiled", "Convert to float32 or float64.")
+    if flag(b, check_finite, "check_finite") and ref.dtype.kind in "fc":
+        b.check(Formula(b, ref).is_finite().value, ValueError, "array must not contain infs or NaNs")
+    return ref
+
+
+def _single(ref: Value) -> Value:
+    if ref.rank > 2:
+        raise CompileError("`scipy.linalg` on a stack of matrices can't be compiled", "Use `np.linalg`, or a loop.")
+    return ref
+
+
+def _square(b: Builder, a: Any, check_finite: Any) -> Value:
+    ref = _single(_taken(b, a, check_finite))
+    if ref.rank < 2 and all(n.static == 1 for n in ref.extents):
+        raise CompileError("`scipy.linalg` on a single number can't be compiled", "Pass it through `np.atleast_2d`.")
+    return squares(b, Array(ref), ValueError)
+
+
+def _solved(b: Builder, a: Value, rhs: Any, check_finite: Any, work: Callable[[Formula, Formula], Formula]) -> Any:
+    given = _single(_taken(b, rhs, check_finite))
+    if not given.rank:
+        raise CompileError("a right-hand side that is a number can't be compiled", "Pass it through `np.atleast_1d`.")
+    columns = as_column(b, given) if given.rank == 1 else given
+    message = "the matrix has size {}, and the right-hand side has {} rows"
+    require_same(b, b.shape(a)[0], b.shape(columns)[0], ValueError, message)
+    (x,) = in_double(b, [a, columns], [result_dtype(a, given)], lambda m, v: [work(m, v)])
+    return first_column(b, arrays.result(b, x)) if given.rank == 1 else arrays.result(b, x)
+
+
+def _mirrored(a: Formula, lower: bool, conjugate: bool = True) -> Formula:
+    """The symmetric or Hermitian matrix that one triangle stands for."""
+    part = a.triangle(lower, strict=True)
+    return a.on_diagonal().choose(a.real if conjugate else a, part + (part.H if conjugate else part.T))
+
+
+def _triangular(a: Formula, rhs: Formula, lower: bool, trans: int = 0, unit: bool = False) -> Formula:
+    if not unit:
+        a.b.check((~a.diagonal().equals(0)).all().value, np.linalg.LinAlgError, "singular matrix")
+    return solving.solve_triangular(a.conjugate() if trans == 1 else a, rhs, lower=lower, adjoint=trans > 0, unit=unit)
+
+
+def _root(a: Formula, lower: bool) -> Formula:
+    return solving.cholesky(a, _NOT_POSITIVE) if lower else solving.cholesky(a.T, _NOT_POSITIVE).T
+
+
+def _by_root(root: Formula, rhs: Formula, lower: bool) -> Formula:
+    half = solving.solve_triangular(root, rhs, lower=lower, adjoint=not lower)
+    return solving.solve_triangular(root, half, lower=lower, adjoint=lower)
+
+
+def _transposition(b: Builder, trans: Any) -> int:
+    found = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}.get(constant(b, trans, "`trans`"))
+    if found is None:
+        raise Throw(ValueError("`trans` must be 0, 1 or 2"))
+    return found
+
+
+@emits(sl.solve)
+def _solve(
+    builder: Builder, a: Any, b: Any, lower: Any = False, overwrite_a: Any = False, overwrite_b: Any = False,
+    check_finite: Any = True, assume_a: Any = None, transposed: Any = False,
+) -> Any:  # fmt: skip
+    below, flipped = flag(builder, lower, "lower"), flag(builder, transposed, "transposed")
+
+    def work(m: Formula, v: Formula) -> Formula:
+        if flipped and m.is_complex:
+            raise CompileError("`transposed=True` with complex numbers can't be compiled", "Pass `a.T`.")
+        if assume_a in ("pos", "positive definite"):
+            return _by_root(_root(m, below), v, below)
+        if assume_a in ("upper triangular", "lower triangular"):
+            return _triangular(m, v, assume_a.startswith("lower"), flipped)
+        if assume_a in ("sym", "symmetric", "her", "hermitian"):
+            m = _mirrored(m, below, conjugate=assume_a.startswith("her"))
+        elif assume_a not in (None, "gen", "general"):
+            raise CompileError(f"assume_a={assume_a!r} can't be compiled", "Leave it out.")
+        return solving.regular(m).solve(v, adjoint=flipped)
+
+    return _solved(builder, _square(builder, a, check_finite), b, check_finite, work)
+
+
+@emits(sl.solve_triangular)
+def _solve_triangular(
+    builder: Builder, a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False,
+    overwrite_b: Any = False, check_finite: Any = True,
+) -> Any:  # fmt: skip
+    form = flag(builder, lower, "lower"), _transposition(builder, trans), flag(builder, unit_diagonal, "unit_diagonal")
+    return _solved(builder, _square(builder, a, check_finite), b, check_finite, lambda m, v: _triangular(m, v, *form))
+
+
+@emits(sl.cholesky)
+def _cholesky(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    x, below = _square(b, a, check_finite), flag(b, lower, "lower")
+    return arrays.result(b, in_double(b, [x], [result_dtype(x)], lambda m: [_root(m, below)])[0])
+
+
+@emits(sl.cho_factor)
+def _cho_factor(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    x, below = _square(b, a, check_finite), flag(b, lower, "lower")
+
+    def factor(m: Formula) -> list[Formula]:
+        return [_root(m, below) + m.triangle(not below, strict=True) if _KEEPS_OTHER_TRIANGLE else _root(m, below)]
+
+    (root,) = in_double(b, [x], [result_dtype(x)], factor)
+    return arrays.result(b, root), below
+
+
+@emits(sl.cho_solve)
+def _cho_solve(builder: Builder, c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    root, lower = _pair(c_and_lower)
+    work = functools.partial(_by_root, lower=flag(builder, lower, "lower"))
+    return _solved(builder, _square(builder, root, check_finite), b, check_finite, work)
+
+
+def _pair(x: Any) -> Sequence[Any]:
+    if not isinstance(x, tuple | list) or len(x) != 2:
+        raise Throw(ValueError("expected the pair that the factorisation gave"))
+    return x
+
+
+@emits(sl.lu_factor)
+def _lu_factor(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    x = _single(_taken(b, a, check_finite))
+    if x.rank == 2:
+        m, n = b.shape(x)
+        require_same(b, m, n, CompileError, "`lu_factor` can be compiled only for a square matrix")
+
+    def work(m: Formula) -> list[Formula]:
+        factored = solving.factor(m)[0]
+        return [factored.factors(), factored.pivots - 1]
+
+    x = _square(b, Array(x), False)
+    return tuple(arrays.result(b, v) for v in in_double(b, [x], [result_dtype(x), np.dtype(np.int32)], work))
+
+
+@emits(sl.lu_solve)
+def _lu_solve(
+    builder: Builder, lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
+) -> Any:
+    factors, swaps = _pair(lu_and_piv)
+    lu, rows, form = (
+        _square(builder, factors, False),
+        arrays.as_array(builder, swaps).ref,
+        _transposition(builder, trans),
+    )
+    if rows.rank != 1 or rows.dtype.kind not in "iu":
+        raise Throw(ValueError("the pivots must be a vector of ints"))
+    n, given = builder.shape(lu)[0], Formula(builder, rows).to(INT)
+    require_same(builder, n, given.shape[0], ValueError, "the matrix has size {}, and there are {} pivots")
+    builder.check(given.apply(ew.WITHIN, given.of(n)).all().value, ValueError, "a pivot is not a row of the matrix")
+
+    def work(m: Formula, v: Formula) -> Formula:
+        pivots = m.of((given + 1).to(integer_dtype()).ref)
+        if not form:
+            half = solving.solve_triangular(m, solving.swapped(v, pivots), lower=True, unit=True)
+            return solving.solve_triangular(m, half, lower=False)
+        m = m.conjugate() if form == 1 else m
+        half = solving.solve_triangular(m, v, lower=False, adjoint=True)
+        return solving.swapped(
+            solving.solve_triangular(m, half, lower=True, adjoint=True, unit=True), pivots, back=True
+        )
+
+    return _solved(builder, lu, b, check_finite, work)
+
+
+@emits(sl.inv)
+def _inv(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    return decompositions.inv(b, Array(_square(b, a, check_finite)))
+
+
+@emits(sl.det)
+def _det(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    x = _square(b, a, check_finite)
+    dtypes = [np.result_type(x.dtype, FLOAT)]
+    return number(in_double(b, [x], dtypes, lambda m: [determinant(solving.factor(m)[0])])[0])
+
+
+@emits(sl.eigh)
+def _eigh(
+    builder: Builder, a: Any, b: Any = None, *, lower: Any = True, eigvals_only: Any = False, overwrite_a: Any = False,
+    overwrite_b: Any = False, check_finite: Any = True,
+) -> Any:  # fmt: skip
+    refs = [_square(builder, x, check_finite) for x in ([a] if b is None else [a, b])]
+    sizes = [builder.shape(x)[0] for x in refs]
+    require_same(builder, sizes[0], sizes[-1], ValueError, "the matrices have the sizes {} and {}")
+    below, vectors = flag(builder, lower, "lower"), not flag(builder, eigvals_only, "eigvals_only")
+
+    dtype = result_dtype(*refs)
+
+    def standard(m: Formula, robust: bool) -> Sequence[Formula]:
+        rounding = Rounding.of(dtype)
+        return spectra.eigh(m, below, rounding, robust) if vectors else [spectra.eigvalsh(m, below, rounding)]
+
+    def work(m: Formula, metric: Formula | None = None) -> Sequence[Formula]:
+        if metric is None:
+            return standard(m, robust=True)
+        root = _root(metric, below)
+        half = solving.solve_triangular(root, _mirrored(m, below), lower=below, adjoint=not below)
+        w, *v = standard(solving.solve_triangular(root, half.H, lower=below, adjoint=not below), robust=False)
+        return [w, *(solving.solve_triangular(root, x, lower=below, adjoint=below) for x in v)]
+
+    results = [
+        arrays.result(builder, x) for x in in_double(builder, refs, [real_dtype(dtype), dtype][: 1 + vectors], work)
+    ]
+    return tuple(results) if vectors else results[0]
+
+
+@emits(sl.eigvalsh)
+def _eigvalsh(builder: Builder, a: Any, b: Any = None, **options: Any) -> Any:
+    return _eigh(builder, a, b, eigvals_only=True, **options)
+
+
+@emits(sl.norm)
+def _norm(
+    b: Builder, a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True
+) -> Any:
+    x = Formula(b, _taken(b, a, check_finite))
+    plain = (
+        all(n.static != 0 for n in x.held.extents)
+        and axis is None
+        and not flag(b, keepdims, "keepdims")
+        and x.dtype.kind in "fc"
+    )
+    if not (plain and x.held.rank == 1 and ord in (None, 2)):
+        norm = norms.norm(b, Array(x.ref), ord, axis, keepdims)
+        by_lapack = plain and x.held.rank == 2 and ord in (1, np.inf) and x.ref.ref.layout.dense
+        return number(scalar(b, norm, FLOAT), weak=True) if by_lapack else norm
+    # SciPy's length of a vector is a Python float, and its squares neither overflow nor vanish.
+    x = x.to(np.result_type(x.dtype, FLOAT))
+    largest = abs(x).reduce("maximum")
+    usual = (largest > 1e-100).apply(ew.OR, largest.equals(0)).apply(ew.AND, largest < 1e100)
+    scale = usual.choose(1.0, (largest > 1).choose(2.0**-600, 2.0**600))
+    length = (x * scale).squared_magnitude().sum().apply(ew.SQRT) / scale
+    return number(length.to(real_dtype(result_dtype(arrays.as_array(b, a).ref))).to(FLOAT).value, weak=True)
+
+
+@emits(sl.svdvals)
+def _svdvals(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    return decompositions.singular_values(b, Array(_single(_taken(b, a, check_finite))))
+
+
+@emits(sl.svd)
+def _svd(
+    b: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = True, overwrite_a: Any = False,
+    check_finite: Any = True,
+) -> Any:  # fmt: skip
+    result = decompositions.svd(b, Array(_single(_taken(b, a, check_finite))), full_matrices, compute_uv)
+    return tuple(result) if isinstance(result, tuple) else result
+
+
+@emits(sl.block_diag)
+def _block_diag(b: Builder, *blocks: Any) -> Array:
+    given = [Formula(b, _single(arrays.as_array(b, x).ref)) for x in blocks or [()]]
+    parts = [x.expand([*[const(1)] * (2 - x.held.rank), *x.shape], *range(2 - x.held.rank, 2)) for x in given]
+    corners: list[Sequence[Value]] = [(ZERO, ZERO)]
+    for x in parts:
+        corners.append(list(map(b.add, corners[-1], x.shape)))
+    whole = Formula(b, b.alloc(corners[-1], np.result_type(*(x.dtype for x in parts))))
+    b.write(whole.ref, const(0, whole.dtype))
+    for x, corner in zip(parts, corners):
+        b.write(whole.block(x.shape, corner).ref, x.to(whole.dtype).value)
+    return Array(whole.ref)
+
+
+def _vector(b: Builder, x: Any) -> Formula:
+    if arrays.as_array(b, x).ref.rank > 1:
+        raise CompileError("a matrix made from a stack of vectors can't be compiled", "Pass one vector.")
+    return Formula(b, shaping.ravel(b, x).ref)
+
+
+@emits(sl.toeplitz)
+def _toeplitz(b: Builder, c: Any, r: Any = None) -> Any:
+    column = _vector(b, c)
+    row = column.conjugate() if r is None else _vector(b, r)
+    grid = column.expand([*column.shape, *row.shape], 0)
+    lag = grid.indices(0) - grid.indices(1)
+    below, above = (x.of(b.read(x.ref, k.apply(ew.MAXIMUM, 0).value)) for x, k in ((column, lag), (row, -lag)))
+    return arrays.result(b, (lag < 0).choose(above, below).value)
+
+
+@emits(sl.circulant)
+def _circulant(b: Builder, c: Any) -> Any:
+    column = _vector(b, c)
+    grid = column.expand(column.shape * 2, 0)
+    lag = grid.indices(0) - grid.indices(1)
+    return arrays.result(b, b.read(column.ref, (lag < 0).choose(lag + lag.of(column.shape[0]), lag).value))
+
+
+layouts.follow_originals(sl.solve, sl.solve_triangular, sl.cholesky, sl.cho_factor, sl.cho_solve, sl.inv)
+layouts.follow_originals(sl.lu_factor, sl.lu_solve, sl.eigh, sl.svd, sl.norm)

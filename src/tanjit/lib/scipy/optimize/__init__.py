@@ -1,0 +1,1 @@
+"""The root finders of `scipy.optimize`."""

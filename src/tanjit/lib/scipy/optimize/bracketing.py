@@ -1,0 +1,118 @@
+"""The root finders of `scipy.optimize` that keep a change of sign between two points.
+
+A search takes `(value, a, value(a), b, value(b), xtol, rtol, maxiter)`, and gives the point, the iterations, the calls
+that it made and whether it converged. Each visits the points that SciPy's does.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.scipy.roots import RootResults, as_root
+from tanjit.lib.staging import known
+
+COMPILED = True
+Found = tuple[Any, int, int, bool]
+_LEAST_RTOL = 4 * float(np.finfo(float).eps)
+
+
+def _bisect(value: Any, a: Any, fa: Any, b: Any, fb: Any, xtol: Any, rtol: Any, maxiter: int) -> Found:
+    width = b - a
+    for count in range(1, maxiter + 1):
+        width /= 2
+        middle = a + width
+        fm = value(middle)
+        if fm == 0 or abs(width) < xtol + rtol * abs(middle):
+            return middle, count, count, True
+        if (fm < 0) == (fa < 0):
+            a = middle
+    return a, maxiter, maxiter, False
+
+
+def _brent(curve: Any, value: Any, a: Any, fa: Any, b: Any, fb: Any, xtol: Any, rtol: Any, maxiter: int) -> Found:
+    """`b` is the best point, `a` the one before it, and the root lies between `b` and `c`."""
+    c, fc = a, fa
+    step = earlier = b - a
+    for count in range(1, maxiter + 1):
+        if fb != 0 and (fa < 0) != (fb < 0):
+            c, fc = a, fa
+            step = earlier = b - a
+        if abs(fc) < abs(fb):
+            a, fa, b, fb, c, fc = b, fb, c, fc, b, fb
+        least, half = (xtol + rtol * abs(b)) / 2, (c - b) / 2
+        if fb == 0 or abs(half) < least:
+            return b, count, count - 1, True
+        guess = math.inf
+        if abs(earlier) > least and abs(fb) < abs(fa):
+            guess = -fb * (b - a) / (fb - fa) if a == c else curve(fa, fb, fc, (fa - fb) / (a - b), (fc - fb) / (c - b))
+        # Interpolation is trusted while it stays well inside the bracket, and its steps keep halving.
+        step, earlier = (guess, step) if 2 * abs(guess) < min(abs(earlier), 3 * abs(half) - least) else (half, half)
+        a, fa = b, fb
+        b += step if abs(step) > least else math.copysign(least, half)
+        fb = value(b)
+    return b, maxiter, maxiter, False
+
+
+def _inverse_parabola(fa: Any, fb: Any, fc: Any, slope_a: Any, slope_c: Any) -> Any:
+    return -fb * (fc * slope_c - fa * slope_a) / (slope_c * slope_a * (fc - fa))
+
+
+def _hyperbola(fa: Any, fb: Any, fc: Any, slope_a: Any, slope_c: Any) -> Any:
+    return -fb * (fc - fa) / (fc * slope_a - fa * slope_c)
+
+
+def _solver(name: str, search: Callable[..., Found]) -> Callable[..., Any]:
+    def solve(
+        f: Any,
+        a: Any,
+        b: Any,
+        args: Any = (),
+        xtol: Any = 2e-12,
+        rtol: Any = _LEAST_RTOL,
+        maxiter: Any = 100,
+        full_output: Any = False,
+        disp: Any = True,
+    ) -> Any:
+        rest, maxiter = args if isinstance(args, tuple) else (args,), operator.index(maxiter)
+        if xtol <= 0:
+            raise ValueError(f"xtol too small ({xtol:g} <= 0)")
+        if rtol < _LEAST_RTOL:
+            raise ValueError(f"rtol too small ({rtol:g} < {_LEAST_RTOL:g})")
+        if maxiter < 0:
+            raise ValueError("maxiter must be >= 0")
+
+        def value(x: Any) -> Any:
+            """A NumPy float, which can be divided by zero."""
+            y = float(f(float(x), *rest))
+            if math.isnan(y):
+                raise ValueError(f"The function value at x={x} is NaN; solver cannot continue.")
+            return np.float64(y)
+
+        a, b = np.float64(float(a)), np.float64(float(b))
+        fa, fb = value(a), value(b)
+        if fa == 0 or fb == 0:
+            x, iterations, calls, converged = a if fa == 0 else b, 0, 0, True
+        elif (fa < 0) == (fb < 0):
+            raise ValueError("f(a) and f(b) must have different signs")
+        else:
+            x, iterations, calls, converged = search(value, a, fa, b, fb, xtol, rtol, maxiter)
+        if disp and not converged:
+            raise RuntimeError(f"Failed to converge after {iterations} iterations.")
+        root = as_root(float(x), lambda x: f(x, *rest))
+        report = RootResults(root, iterations, calls + 2, bool(converged), name)
+        return (root, report) if known(full_output, "`full_output`") else root
+
+    return solve
+
+
+rewrites(scipy.optimize.bisect)(_solver("bisect", _bisect))
+rewrites(scipy.optimize.brentq)(_solver("brentq", partial(_brent, _inverse_parabola)))
+rewrites(scipy.optimize.brenth)(_solver("brenth", partial(_brent, _hyperbola)))

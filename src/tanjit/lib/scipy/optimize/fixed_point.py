@@ -1,0 +1,34 @@
+"""`scipy.optimize.fixed_point`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.scipy.roots import as_root
+from tanjit.lib.staging import known
+
+COMPILED = True
+
+
+@rewrites(scipy.optimize.fixed_point)
+def _fixed_point(func: Any, x0: Any, args: Any = (), xtol: Any = 1e-8, maxiter: Any = 500, method: Any = "del2") -> Any:
+    accelerated = {"del2": True, "iteration": False}[known(method, "`method`")]
+    x = np.asarray(x0)
+    if not np.isfinite(x).all():
+        raise ValueError("array must not contain infs or NaNs")
+    x = x if x.dtype.kind in "fc" else x.astype(float)
+    for _ in range(maxiter):
+        new = func(x, *args)
+        if accelerated:
+            # Aitken's extrapolation of three iterates.
+            third = func(new, *args)
+            bend = third - 2.0 * new + x
+            new = np.where(bend != 0, x - np.square(new - x) / bend, third)
+        if np.all(np.abs(np.where(x != 0, (new - x) / x, new)) < xtol):
+            return as_root(new, lambda x: func(x, *args) - x)
+        x = new
+    raise RuntimeError(f"Failed to converge after {maxiter} iterations, value is {x}")

@@ -1,0 +1,36 @@
+"""What the solvers of `scipy.optimize` share: their report, and the derivative of what they find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+COMPILED = True
+T = TypeVar("T")
+
+
+def as_root(found: T, residual: Callable[[T], Any]) -> T:
+    """`found`, differentiated through `residual(found) == 0` and not through the steps that found it.
+
+    Compiled code has `specialize/derivatives/implicit.py` in its place.
+    """
+    return found
+
+
+@dataclass
+class RootResults:
+    """What SciPy's class of this name is in compiled code."""
+
+    root: Any
+    iterations: int
+    function_calls: int
+    converged: bool
+    method: str
+
+    @property
+    def flag(self) -> str:
+        return "converged" if self.converged else "convergence error"
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)

@@ -1,0 +1,92 @@
+"""Distances between points, from `scipy.spatial.distance`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.spatial import distance
+
+from tanjit.lib.registry import rewrites
+from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.staging import in_c_order, likes_loops, refuse
+
+COMPILED = True
+_ROWS = 64
+
+
+def _points(x: Any) -> Any:
+    if np.ndim(x) != 2:
+        raise ValueError("the points must be a 2-dimensional array")
+    return doubles(x, "biuf")
+
+
+def _length(gaps: Any, metric: Any) -> Any:
+    if metric not in ("euclidean", "sqeuclidean", "cityblock"):
+        refuse("only the metrics euclidean, sqeuclidean and cityblock can be compiled", "Write this one in NumPy.")
+    if metric == "cityblock":
+        return np.sum(abs(gaps), -1)
+    squares = np.sum(gaps * gaps, -1)
+    return np.sqrt(squares) if metric == "euclidean" else squares
+
+
+@rewrites(distance.cdist)
+def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
+    a, b = _points(XA), _points(XB)
+    if a.shape[1] != b.shape[1]:
+        raise ValueError("XA and XB must have the same number of columns")
+    return in_c_order(_length(a[:, None] - b, metric))
+
+
+def _pairs_of(i: int, n: int) -> slice:
+    """Where the pairs of point `i` and the later ones are, among those of `n` points."""
+    start = i * (2 * n - i - 1) // 2
+    return slice(start, start + n - i - 1)
+
+
+def _upper(square: Any) -> Any:
+    n = len(square)
+    if not likes_loops():
+        return square[np.triu_indices(n, 1)]
+    pairs = np.empty(n * (n - 1) // 2, square.dtype)
+    for i in range(n):
+        pairs[_pairs_of(i, n)] = square[i, i + 1 :]
+    return pairs
+
+
+@rewrites(distance.pdist)
+def _pdist(X: Any, metric: Any = "euclidean") -> Any:
+    x = _points(X)
+    n = len(x)
+    if not likes_loops():
+        return _upper(_length(x[:, None] - x, metric))
+    # Broadcasting stores no differences, in a derivative either, and a block of rows wastes little on the lower half.
+    pairs = np.empty(n * (n - 1) // 2)
+    for first in range(0, n, _ROWS):
+        block = _length(x[first : first + _ROWS, None] - x[first:], metric)
+        for k in range(len(block)):
+            pairs[_pairs_of(first + k, n)] = block[k, k + 1 :]
+    return pairs
+
+
+@rewrites(distance.squareform)
+def _squareform(X: Any, *, checks: Any = True) -> Any:
+    x = np.asarray(X)
+    if x.ndim == 1:
+        n = (1 + math.isqrt(1 + 8 * len(x))) // 2
+        if n * (n - 1) != 2 * len(x):
+            raise ValueError("the length of the vector must be the number of pairs of some number of points")
+        square = np.zeros((n, n), x.dtype)
+        if likes_loops():
+            for i in range(n):
+                square[i, i + 1 :] = square[i + 1 :, i] = x[_pairs_of(i, n)]
+        else:
+            rows, columns = np.triu_indices(n, 1)
+            square[rows, columns] = square[columns, rows] = x
+        return square
+    if x.ndim != 2 or x.shape[0] != x.shape[1]:
+        raise ValueError("the distances must be a vector or a square matrix")
+    if checks and not (np.all(x == x.T) and np.all(np.diagonal(x) == 0)):
+        raise ValueError("a matrix of distances must be symmetric, with zeros on its diagonal")
+    return _upper(x)

@@ -1,0 +1,206 @@
+"""`scipy.special`, with SciPy's dtypes and special values. Importing this module imports SciPy.
+
+What is a short formula in elementary functions is written as one, so that it vectorises. The rest is SciPy's own code.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tanjit.core import elementwise as ew
+from tanjit.core import special as sp
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, Op
+from tanjit.core.types import FLOAT, DType
+from tanjit.errors import CompileError
+from tanjit.lib import arrays, formulas, layouts
+from tanjit.lib.formulas import Expression, apply, exp, log, log1p, real_operands, weighted, where, xlogy
+from tanjit.lib.numpy.math.reductions import Reduction
+from tanjit.lib.numpy.math.ufuncs import loop_dtypes
+from tanjit.lib.python.math import integers
+from tanjit.lib.registry import emits
+from tanjit.lib.values import Array, Throw, constant, dtype_of, number, promote, rank_of
+
+
+def _decay(x: Expression) -> Expression:
+    """exp(-|x|), by `where` and not by `abs`, whose slope of 0 at 0 would be wrong for a smooth function."""
+    return exp(where(x < 0, x, -x))
+
+
+def _expit(x: Expression) -> Expression:
+    small = _decay(x)
+    return where(x < 0, small, 1) / (1 + small)
+
+
+def _logit(x: Expression) -> Expression:
+    return where(x < 0.25, log(x / (1 - x)), log1p((2 * x - 1) / (1 - x)))
+
+
+def _xlog1py(x: Expression, y: Expression) -> Expression:
+    return where(y.is_nan, y, weighted(x, log1p(y)))
+
+
+def _rel_entr(x: Expression, y: Expression) -> Expression:
+    ratio = x / y
+    far = where((ratio > 1e-300) & (ratio < 1e300), log(ratio), log(x) - log(y))
+    inside = weighted(x, where(abs(ratio - 1) < 0.5, log1p((x - y) / y), far))
+    return where(x.is_nan | y.is_nan, math.nan, where(_comparable(x, y), inside, math.inf))
+
+
+def _comparable(x: Expression, y: Expression) -> Expression:
+    return ((x > 0) & (y > 0)) | (x.equals(0) & (y >= 0))
+
+
+def _kl_div(x: Expression, y: Expression) -> Expression:
+    return _rel_entr(x, y) + where(_comparable(x, y), y - x, 0)
+
+
+def _whole_order(op: Op, n: Expression, x: Expression) -> Expression:
+    return apply(op, apply(ew.TRUNC, n), x)
+
+
+_FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for op, name in sp.FROM_SCIPY.items()} | {
+    "ndtr": formulas.ndtr,
+    "expit": _expit,
+    "logit": _logit,
+    "log_expit": lambda x: where(x < 0, x, 0) - log1p(_decay(x)),
+    "xlogy": xlogy,
+    "xlog1py": _xlog1py,
+    "entr": lambda x: where(x < 0, -math.inf, 0 - xlogy(x, x)),
+    "rel_entr": _rel_entr,
+    "kl_div": _kl_div,
+    "expn": functools.partial(_whole_order, sp.EXPN),
+}
+for _name, _formula in _FORMULAS.items():
+    formulas.define(getattr(special, _name), formulas.in_double(_formula))
+formulas.define(special.erf, functools.partial(apply, ew.ERF))
+formulas.define(special.erfc, functools.partial(apply, ew.ERFC))
+
+
+def _loop_dtype(ufunc: np.ufunc, b: Builder, *args: Any) -> DType:
+    """The result's dtype, for arguments that SciPy makes into arrays first."""
+    return loop_dtypes(ufunc, [dtype_of(arrays.as_operand(b, x)).type(0) for x in args])[-1]
+
+
+@emits(special.polygamma)
+def _polygamma(b: Builder, n: Any, x: Any) -> Array:
+    order, z = real_operands(b, "polygamma", n, x)
+    dtypes = [dtype_of(arrays.as_operand(b, operand)) for operand in (n, x)]
+    dtype = np.result_type(dtypes[0].type(0) + 1.0, _loop_dtype(special.psi, b, x), np.float32)
+    y = where(order.equals(0), apply(sp.PSI, z), apply(sp.POLYGAMMA, order, z))
+    return Array(b.new(y.astype(dtype).value))
+
+
+def _one_integer(b: Builder, name: str, x: Any) -> Expression:
+    operand = arrays.as_operand(b, x)
+    if rank_of(operand) or dtype_of(operand).kind not in "iu":
+        raise CompileError(f"`{name}` with `exact=True` compiles only for single integers", "Leave `exact` out.")
+    return integers.integer(b, operand)
+
+
+@emits(special.factorial)
+def _factorial(b: Builder, n: Any, exact: Any = False) -> Any:
+    if constant(b, exact, "`exact`"):
+        whole = _one_integer(b, "factorial", n)
+        return number(where(whole < 0, 0, integers.factorial(where(whole < 0, 0, whole))).value, weak=True)
+    operand = arrays.as_operand(b, n)
+    if dtype_of(operand).kind in "bc":
+        raise Throw(ValueError("Unsupported data type for `n` in factorial"))
+    x = Expression(b, arrays.tensor(b, operand, dtype_of(operand) if dtype_of(operand) == np.float32 else FLOAT))
+    y = where(x < 0, 0, apply(sp.GAMMA, x + 1))
+    return arrays.result(b, (y.astype(FLOAT) if rank_of(operand) else y).value)
+
+
+@emits(special.comb)
+def _comb(b: Builder, N: Any, k: Any, *, exact: Any = False, repetition: Any = False) -> Any:
+    exact, repetition = constant(b, exact, "`exact`"), constant(b, repetition, "`repetition`")
+    kinds, chosen = [_one_integer(b, "comb", x) for x in (N, k)] if exact else real_operands(b, "comb", N, k)
+    n = kinds + chosen - 1 if repetition else kinds
+    valid = (chosen <= n) & (chosen >= 0)
+    if exact:
+        y = integers.comb(where(valid, n, 0), where(valid, chosen, 1))
+    else:
+        y = apply(sp.BINOM, n, chosen) if repetition else where(valid, apply(sp.BINOM, n, chosen), 0)
+    y = where(chosen.equals(0) & (kinds >= 0), 1, y) if repetition else y
+    if exact:
+        return number(y.value, weak=True)
+    return arrays.result(b, y.astype(_loop_dtype(special.binom, b, N, k)).value)
+
+
+# Sums of exponentials. The shift by the largest element cancels, so it is held constant in a derivative.
+
+
+def _floats(r: Reduction, name: str, dtype: DType) -> Expression:
+    if dtype.kind == "c":
+        raise CompileError(f"`{name}` of complex numbers can't be compiled", "Write it with np.exp and np.sum.")
+    return Expression(r.b, r.values(dtype))
+
+
+def _over(r: Reduction, by: str, x: Expression) -> Expression:
+    return Expression(r.b, r.reduce(x.value, by))
+
+
+def _back(r: Reduction, x: Expression) -> Expression:
+    return Expression(r.b, r.back(x.value))
+
+
+def _peak(r: Reduction, x: Expression) -> Expression:
+    return apply(ew.DETACH, _over(r, "maximum", x))
+
+
+def _centred(b: Builder, name: str, x: Any, axis: Any, always: bool) -> tuple[Reduction, Expression]:
+    r = Reduction.of(b, x, axis, keepdims=False)
+    r.require_some("zero-size array to reduction operation maximum which has no identity")
+    values = _floats(r, name, loop_dtypes(np.exp, [r.array])[0])
+    peak = _peak(r, values)
+    return r, values - _back(r, peak if always else where(peak.is_finite, peak, 0))
+
+
+@emits(special.softmax)
+def _softmax(b: Builder, x: Any, axis: Any = None) -> Any:
+    r, centred = _centred(b, "softmax", x, axis, always=True)
+    return arrays.result(b, (exp(centred) / _back(r, _over(r, "add", exp(centred)))).value)
+
+
+@emits(special.log_softmax)
+def _log_softmax(b: Builder, x: Any, axis: Any = None) -> Any:
+    r, centred = _centred(b, "log_softmax", x, axis, always=False)
+    return arrays.result(b, (centred - _back(r, log(_over(r, "add", exp(centred))))).value)
+
+
+@emits(special.logsumexp)
+def _logsumexp(
+    builder: Builder, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
+) -> Any:
+    operands = [arrays.as_operand(builder, x) for x in ((a,) if b is None else (a, b))]
+    dtype = promote(*operands, 0.0)
+    extents = arrays.broadcast_shape(builder, [arrays.shape_of(builder, x) for x in operands]) or [ONE]
+    wholes = [Array(arrays.stretched(builder, arrays.as_array(builder, x).ref, extents)) for x in operands]
+    r = Reduction.of(builder, wholes[0], axis, keepdims)
+    x = _floats(r, "logsumexp", dtype)
+    weights = None if b is None else Expression(builder, arrays.tensor(builder, wholes[1], dtype))
+    peak = _peak(r, x if weights is None else where(weights.equals(0), -math.inf, x))
+    shift = where(peak.is_finite, peak, 0)
+    terms = exp(x - _back(r, shift))
+    # The largest terms are summed apart, so that a small rest is not rounded away against them.
+    is_top = x.equals(_back(r, shift))
+    if weights is not None:
+        terms, is_top = weighted(weights, terms), is_top & weights.equals(1)
+    tops = is_top.astype(dtype)
+    leading, rest = _over(r, "add", tops), _over(r, "add", terms - tops)
+    total = leading + rest
+    y = where(leading.equals(1) & (rest > -0.5), log1p(rest), log(abs(total))) + shift
+    if constant(builder, return_sign, "`return_sign`"):
+        empty = Expression(builder, r.count).equals(0)
+        sign = where(empty, -1, apply(ew.SIGN, total))
+        return r.deliver(y.value, None, "logsumexp"), r.deliver(sign.value, None, "logsumexp")
+    return r.deliver(where(total < 0, math.nan, y).value, None, "logsumexp")
+
+
+layouts.follow_originals(special.polygamma, special.factorial, special.comb)
+layouts.follow_originals(special.softmax, special.log_softmax, special.logsumexp)

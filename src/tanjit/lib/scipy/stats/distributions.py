@@ -1,0 +1,293 @@
+"""The densities of `scipy.stats`, as methods of its distribution objects. Importing this module imports SciPy.
+
+As in SciPy, the result is float64, a parameter outside its range gives NaN, and a point off the support has no mass.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from scipy import stats
+
+from tanjit.core import elementwise as ew
+from tanjit.core import special as sp
+from tanjit.core.builder import Builder
+from tanjit.lib import arrays
+from tanjit.lib.formulas import (
+    Expression,
+    Formula,
+    Operand,
+    apply,
+    exp,
+    expm1,
+    log,
+    log1p,
+    ndtr,
+    real_operands,
+    weighted,
+    where,
+)
+from tanjit.lib.registry import EMITTERS, REWRITTEN, STAND_INS
+from tanjit.lib.scipy import stirling
+from tanjit.lib.scipy.stats.frozen import Frozen, freezer
+from tanjit.lib.scipy.stirling import LARGE, gammaln, polynomial
+from tanjit.lib.values import Throw
+
+_LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+_betaln = functools.partial(apply, sp.BETALN)
+Power = Callable[[Expression, Expression, Expression], Expression]
+"""The logarithm of a factor that may vanish, from its base, the logarithm of that, and its exponent."""
+
+
+def _positive(*shapes: Expression) -> list[Expression]:
+    return [shape > 0 for shape in shapes]
+
+
+@dataclass(frozen=True)
+class Family:
+    """Formulas in the standardised variable and then the shapes. They need be right only on the support."""
+
+    logarithm: Formula
+    """Of the density, or of the mass. It takes a `Power` first."""
+    support: Callable[..., list[Expression]] = lambda z, *shapes: []
+    valid: Callable[..., list[Expression]] = _positive
+    cdf: Formula | None = None
+    sf: Formula | None = None
+
+
+def _lognorm(_: Power, z: Expression, s: Expression) -> Expression:
+    return -0.5 * (log(z) / s) * (log(z) / s) - log(z) - log(s) - _LOG_ROOT_2PI
+
+
+def _events(power: Power, shape: Expression, mean: Expression, k: Expression, excess: Expression) -> Expression:
+    """The Poisson probability of `k`, which is `shape - 1` and `mean + excess`."""
+    plain = power(mean, log(mean), k) - mean - gammaln(shape)
+    return where(stirling.is_near_peak(k, excess), stirling.poisson(k, excess), plain)
+
+
+def _gamma(power: Power, z: Expression, a: Expression) -> Expression:
+    return _events(power, a, z, a - 1, a - z - 1)
+
+
+def _poisson(power: Power, k: Expression, mu: Expression) -> Expression:
+    return _events(power, k + 1, mu, k, k - mu)
+
+
+def _trials(power: Power, successes: Expression, failures: Expression, p: Expression) -> tuple[Expression, Expression]:
+    return power(p, log(p), successes), power(1 - p, log1p(-p), failures)
+
+
+def _beta(power: Power, z: Expression, a: Expression, b: Expression) -> Expression:
+    powers = _trials(power, a - 1, b - 1, z)
+    plain = gammaln(a + b) - gammaln(a) - gammaln(b) + powers[0] + powers[1]
+    return where(a + b - 2 >= LARGE, stirling.binomial(a, b, z, powers) + log(a + b - 1), plain)
+
+
+def _normal(z: Expression) -> Expression:
+    return -0.5 * z * z - _LOG_ROOT_2PI
+
+
+def _student(_: Power, z: Expression, df: Expression) -> Expression:
+    # For a large df the two terms of the constant cancel, as do those of the tail's derivative. Series take over.
+    r, u = 1 / df, z * z / df
+    series = r * polynomial(r * r, (-1 / 4, 1 / 24, -1 / 20, 17 / 112)) - _LOG_ROOT_2PI
+    constant = where(df > LARGE, series, -_betaln(0.5 * df, 0.5) - 0.5 * log(df))
+    near = z * z * (1 + r) * polynomial(-u, [1 / n for n in range(1, 8)])
+    return where(df.is_inf, _normal(z), constant - 0.5 * where(u < 1e-3, near, (df + 1) * log1p(u)))
+
+
+def _cauchy(_: Power, z: Expression) -> Expression:
+    return -math.log(math.pi) - where(abs(z) < 1, log1p(z * z), 2 * log(abs(z)) + log1p(1 / z * (1 / z)))
+
+
+def _laplace_cdf(z: Expression) -> Expression:
+    return where(z < 0, 0.5 * exp(z), 1 - 0.5 * exp(-z))
+
+
+def _binom(power: Power, k: Expression, n: Expression, p: Expression) -> Expression:
+    powers = _trials(power, k, n - k, p)
+    plain = gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1)) + (powers[0] + powers[1])
+    return where(n >= LARGE, stirling.binomial(k + 1, n - k + 1, p, powers), plain)
+
+
+def _bernoulli(power: Power, k: Expression, p: Expression) -> Expression:
+    successes, failures = _trials(power, k, 1 - k, p)
+    return successes + failures
+
+
+def _nbinom(power: Power, k: Expression, n: Expression, p: Expression) -> Expression:
+    failures = power(1 - p, log1p(-p), k)
+    plain = gammaln(n + k) - gammaln(k + 1) - gammaln(n) + (n * log(p) + failures)
+    before_last = stirling.binomial(n, k + 1, p, ((n - 1) * log(p), failures))
+    return where(n + k - 1 >= LARGE, before_last + log(p), plain)
+
+
+def _is_whole(x: Expression) -> Expression:
+    return x.equals(apply(ew.FLOOR, x))
+
+
+def _clipped(z: Expression, high: float = math.inf) -> Expression:
+    return where(z < 0, 0, where(z > high, high, z))
+
+
+def _half_line(z: Expression, *_: Expression) -> list[Expression]:
+    return [z >= 0]
+
+
+def _unit(z: Expression, *_: Expression) -> list[Expression]:
+    return [z >= 0, z <= 1]
+
+
+_CONTINUOUS = {
+    "norm": Family(lambda _, z: _normal(z), cdf=ndtr, sf=lambda z: ndtr(-z)),
+    "lognorm": Family(
+        _lognorm,
+        lambda z, s: [z > 0, z < math.inf],
+        cdf=lambda z, s: ndtr(log(_clipped(z)) / s),
+        sf=lambda z, s: ndtr(-log(_clipped(z)) / s),
+    ),
+    "expon": Family(lambda _, z: -z, _half_line, cdf=lambda z: -expm1(-_clipped(z)), sf=lambda z: exp(-_clipped(z))),
+    "gamma": Family(
+        _gamma,
+        _half_line,
+        cdf=lambda z, a: apply(sp.GAMMAINC, a, _clipped(z)),
+        sf=lambda z, a: apply(sp.GAMMAINCC, a, _clipped(z)),
+    ),
+    "chi2": Family(
+        lambda power, z, df: _gamma(power, z / 2, df / 2) - math.log(2),
+        _half_line,
+        cdf=lambda z, df: apply(sp.GAMMAINC, df / 2, _clipped(z) / 2),
+        sf=lambda z, df: apply(sp.GAMMAINCC, df / 2, _clipped(z) / 2),
+    ),
+    "beta": Family(_beta, _unit, cdf=lambda z, a, b: apply(sp.BETAINC, a, b, _clipped(z, 1))),
+    "t": Family(_student),
+    "cauchy": Family(
+        _cauchy, cdf=lambda z: apply(ew.ARCTAN2, 1, -z) / math.pi, sf=lambda z: apply(ew.ARCTAN2, 1, z) / math.pi
+    ),
+    "laplace": Family(lambda _, z: -abs(z) - math.log(2), cdf=_laplace_cdf, sf=lambda z: _laplace_cdf(-z)),
+    "uniform": Family(
+        lambda _, z: where(z.is_nan, z, 0), _unit, cdf=lambda z: _clipped(z, 1), sf=lambda z: 1 - _clipped(z, 1)
+    ),
+}
+_DISCRETE = {
+    "poisson": Family(_poisson, _half_line, lambda mu: [mu >= 0]),
+    "binom": Family(_binom, lambda k, n, p: [k >= 0, k <= n], lambda n, p: [n >= 0, _is_whole(n), *_unit(p)]),
+    "bernoulli": Family(_bernoulli, _unit, _unit),
+    "nbinom": Family(_nbinom, _half_line, lambda n, p: [n > 0, p > 0, p <= 1]),
+}
+
+
+def _provided(conditions: list[Expression], y: Expression, otherwise: float) -> Expression:
+    return where(functools.reduce(Expression.__and__, conditions), y, otherwise) if conditions else y
+
+
+def _exponential(logarithm: Callable[[Power], Expression]) -> Expression:
+    """A factor that vanishes stays out of the logarithm, from which its derivatives could not be recovered.
+
+    So does a small one to the power 1, whose second derivative would be a difference of huge terms. No density has two
+    such factors at one point.
+    """
+    factors: list[tuple[Expression, Expression, Expression]] = []
+
+    def power(base: Expression, log_base: Expression, exponent: Expression) -> Expression:
+        apart = base.equals(0) | (exponent.equals(1) & (base < 1e-3))
+        factors.append((apart, base, exponent))
+        return where(apart, 0, weighted(exponent, log_base))
+
+    y = exp(logarithm(power))
+    if not factors:
+        return y
+    base: Operand = 1
+    exponent: Operand = 1
+    for apart, its_base, its_exponent in factors:
+        base, exponent = where(apart, its_base, base), where(apart, its_exponent, exponent)
+    return where(y.is_nan, y, apply(ew.CHAIN, y, apply(ew.POWER, base, exponent)))  # the rest may have overflowed
+
+
+def _likelihood(logarithm: Callable[[Power], Expression], in_logs: bool, support: list[Expression]) -> Expression:
+    if in_logs:
+        return _provided(support, logarithm(lambda _, log_base, exponent: weighted(exponent, log_base)), -math.inf)
+    return _provided(support, _exponential(logarithm), 0)
+
+
+def _density(family: Family, in_logs: bool, x: Expression, *parameters: Expression) -> Expression:
+    *shapes, loc, scale = parameters
+    z = (x - loc) / scale
+    y = _likelihood(lambda power: family.logarithm(power, z, *shapes) - log(scale), in_logs, family.support(z, *shapes))
+    return _provided([*family.valid(*shapes), scale > 0, ~z.is_nan], y, math.nan)
+
+
+def _mass(family: Family, in_logs: bool, x: Expression, *parameters: Expression) -> Expression:
+    *shapes, loc = parameters
+    k = x - loc
+    support = [*family.support(k, *shapes), _is_whole(k)]
+    y = _likelihood(lambda power: family.logarithm(power, k, *shapes), in_logs, support)
+    return _provided([*family.valid(*shapes), ~k.is_nan], y, math.nan)
+
+
+def _probability(family: Family, formula: Formula, x: Expression, *parameters: Expression) -> Expression:
+    *shapes, loc, scale = parameters
+    return _provided([*family.valid(*shapes), scale > 0], formula((x - loc) / scale, *shapes), math.nan)
+
+
+def _normal_quantile(sign: int, q: Expression, loc: Expression, scale: Expression) -> Expression:
+    return where(scale > 0, sign * apply(sp.NDTRI, q) * scale + loc, math.nan)
+
+
+def _methods(name: str) -> dict[str, Formula]:
+    if name in _DISCRETE:
+        mass = functools.partial(_mass, _DISCRETE[name])
+        return {"logpmf": functools.partial(mass, True), "pmf": functools.partial(mass, False)}
+    family = _CONTINUOUS[name]
+    density, tails = functools.partial(_density, family), {"cdf": family.cdf, "sf": family.sf}
+    if name == "norm":
+        tails |= {"logcdf": lambda z: apply(sp.LOG_NDTR, z), "logsf": lambda z: apply(sp.LOG_NDTR, -z)}
+    methods: dict[str, Formula] = {"logpdf": functools.partial(density, True), "pdf": functools.partial(density, False)}
+    methods |= {method: functools.partial(_probability, family, tail) for method, tail in tails.items() if tail}
+    if name == "norm":
+        methods |= {"ppf": functools.partial(_normal_quantile, 1), "isf": functools.partial(_normal_quantile, -1)}
+    return methods
+
+
+def _bound(distribution: Any, first: str, args: Any, keywords: dict[str, Any]) -> list[Any]:
+    """The values of `first`, the shapes, `loc` and any `scale`."""
+    names = [first, *(distribution.shapes or "").replace(",", " ").split()]
+    defaults = {"loc": 0} if isinstance(distribution, stats.rv_discrete) else {"loc": 0, "scale": 1}
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    parameters = [inspect.Parameter(name, kind, default=defaults.get(name, empty)) for name in (*names, *defaults)]
+    try:
+        bound = inspect.Signature(parameters).bind(*args, **keywords)
+    except TypeError as error:
+        raise Throw(TypeError(f"scipy.stats.{distribution.name}: {error}")) from None
+    bound.apply_defaults()
+    return list(bound.args)
+
+
+def _call(method: Any, formula: Formula, builder: Builder, /, *args: Any, **keywords: Any) -> Any:
+    distribution, first = method.__self__, next(iter(inspect.signature(method).parameters))
+    operands = _bound(distribution, first, args, keywords)
+    return arrays.result(builder, formula(*real_operands(builder, distribution.name, *operands)).value)
+
+
+def _stand_in(frozen: Any) -> Frozen | None:
+    """A frozen distribution holds a private copy of its family's object, and we know only the public one."""
+    distribution: Any = getattr(stats, frozen.dist.name, None)
+    if distribution not in REWRITTEN or type(distribution) is not type(frozen.dist):
+        return None
+    if (distribution.a, distribution.b) != (frozen.dist.a, frozen.dist.b):
+        return None
+    return Frozen(distribution, frozen.args, frozen.kwds)
+
+
+for _name in (*_CONTINUOUS, *_DISCRETE):
+    _distribution = getattr(stats, _name)
+    REWRITTEN[_distribution] = freezer(_distribution)
+    for _method, _formula in _methods(_name).items():
+        _target = getattr(_distribution, _method)
+        EMITTERS[_target] = functools.partial(_call, _target, _formula)
+STAND_INS.update(dict.fromkeys((type(stats.norm()), type(stats.poisson(1))), _stand_in))

@@ -1,0 +1,1 @@
+"""Passes on whole arrays, down to their fusion into loop nests."""

@@ -1,0 +1,316 @@
+"""Turn tensors into loop nests of scalar code, as `schedule` groups them.
+
+    %t = multiply (read %x), 2.0          loop i < %n, vector, parallel:
+    write %y, (exp %t)              =>      write %y[i], exp(read %x[i] * 2.0)
+
+A loop is marked `vector` or `parallel` only if its trips are independent, but for the `reductions` that it carries.
+A nest that shifts an array in place travels towards what it reads, and is `vector` since lanes load and then store.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+
+from tanjit.analysis.alias import Aliases
+from tanjit.analysis.memory import Memory, footprint, ignores, moves
+from tanjit.analysis.precision import needs_widening, widened
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter
+from tanjit.core.types import DType, Layout, c_order
+from tanjit.opt.arrays.schedule import Nest, Schedule, Sink, is_sink, schedule
+
+_UNROLLED = 4
+_SHAPED = (ops.IOTA, ops.EXPAND, ops.SHIFT)
+Index = tuple[Value, ...]
+
+
+def fuse(program: Program) -> Program:
+    return _Fuse(program).run()
+
+
+class _Fuse(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.memory = Memory(Aliases(program), program.facts)
+        self.buffers: dict[Value, Value] = {}
+        self.origins: dict[Value, Value] = {}
+        """For a tensor that has the shape of an operand, the first in that chain of operands."""
+        for s in program.walk():
+            if s.results and s.results[0].is_tensor and s.op not in _SHAPED:
+                source = next((x for x in s.operands if x.is_tensor), s.operands[0])
+                self.origins[s.result] = self.origins.get(source, source)
+
+    def block(self, region: Region) -> tuple[Value, ...]:
+        if not any(map(is_sink, region.statements)):
+            return super().block(region)
+        plan = schedule(region, self.memory, self.program.backend == "cpu")
+        for step in plan.steps:
+            self.b.position = step.position
+            if isinstance(step, Nest):
+                _Nest(self, plan, step).emit()
+            else:
+                self.statement(step)
+        return self.all(region.yields)
+
+    def statement(self, s: Statement) -> None:
+        if s.op is ops.DIM and s.operands[0].is_tensor:
+            self.values[s.result] = self.shape(s.operands[0])[s["axis"]]
+        elif not any(x.is_tensor for x in s.results):
+            self.copy(s)
+
+    def shape(self, old: Value) -> Index:
+        """The extents of an old tensor or ref, as new values."""
+        s = old.statement
+        if s is None or not old.is_tensor:
+            return self.b.shape(self(old))
+        if s.op in _SHAPED:
+            return self.all(s.operands[-old.rank :])
+        pairs = zip(self.shape(self.origins[old]), old.extents)
+        return tuple(n if form.terms else const(form.constant) for n, form in pairs)
+
+
+class _Nest:
+    def __init__(self, fuser: _Fuse, plan: Schedule, nest: Nest) -> None:
+        sinks, self.position = nest.sinks, nest.position
+        self.fuser, self.b, self.plan, self.sinks = fuser, fuser.b, plan, sinks
+        first = sinks[0].statement
+        indices = [x for x in first.operands[2:] if x.rank] if sinks[0].scatters else []
+        self.extents = fuser.shape(first.result if sinks[0].stores else (indices or first.operands)[0])
+        self.places = list(self._places())
+        self.order = self._loop_order()
+        self.flat = False
+        self.direction = plan.directions.get(first, 0)
+        self.elements: dict[tuple[Value, Index, Value], Value] = {}
+        self.totals: dict[Sink, Value] = {}
+
+    # The shape of the nest
+
+    def _places(self) -> Iterator[tuple[Value | None, tuple[int | None, ...]]]:
+        """Each ref that is touched, with the axis of the nest that drives each of its own.
+
+        None stands for any other use of the index.
+        """
+        same = c_order(len(self.extents))
+        pending: list[tuple[Statement, tuple[int | None, ...]]] = [(sink.statement, same) for sink in self.sinks]
+        seen = set(pending)
+        while pending:
+            s, axes = pending.pop()
+            if s.op in (ops.READ, ops.WRITE, ops.ACCUMULATE):
+                yield s.operands[0] if len(s.operands) <= (1 if s.op is ops.READ else 2) else None, axes
+            elif s.op in (ops.IOTA, ops.SHIFT) or (s.op is ops.EXPAND and s["axes"]):
+                yield None, axes
+            inner = tuple(None if axis is None else axes[axis] for axis in s["axes"]) if s.op is ops.EXPAND else axes
+            for x in s.operands:
+                if x in self.plan.stored:
+                    if x in self.fuser.buffers:
+                        yield self.fuser.buffers[x], inner
+                elif x.is_tensor and x.statement and (x.statement, inner) not in seen:
+                    seen.add((x.statement, inner))
+                    pending.append((x.statement, inner))
+
+    def _loop_order(self) -> list[int]:
+        """Outermost first, so that the inner loops take the shortest strides."""
+        strides = [0] * len(self.extents)
+        for ref, axes in self.places:
+            if ref is not None:
+                place = footprint(ref)
+                for speed, base_axis in enumerate(reversed(place.base.ref.order)):
+                    own = place.axes[base_axis]
+                    if own is not None and (axis := axes[own]) is not None:
+                        strides[axis] += speed
+        return sorted(range(len(strides)), key=lambda axis: (self.extents[axis].form != 1, -strides[axis], axis))
+
+    def _can_flatten(self) -> bool:
+        same = c_order(len(self.extents))
+        packed = (
+            ref is not None and axes == same and ref.ref.layout == Layout.packed(same) for ref, axes in self.places
+        )
+        return len(same) > 1 and not self.direction and tuple(self.order) == same and all(packed)
+
+    def _carries(self, sink: Sink, depth: int) -> bool:
+        """Whether the loops from `depth` inward all reduce into one element."""
+        s = sink.statement
+        if s.op is ops.ACCUMULATE and not sink.scatters and not self.flat:
+            return depth < len(self.order) and all(ignores(s.operands[0], axis) for axis in self.order[depth:])
+        return s.op is ops.REDUCE
+
+    def _independent(self, depth: int) -> bool:
+        return self.flat or all(
+            sink.target is None
+            or self._carries(sink, depth)
+            or (not sink.scatters and moves(sink.target, self.order[depth]))
+            for sink in self.sinks
+        )
+
+    # Emission
+
+    def emit(self) -> None:
+        b = self.b
+        for sink in self.sinks:
+            if sink.stores:
+                x = sink.statement.result
+                self.fuser.buffers[x] = b.alloc(self.extents, x.dtype, tuple(self.order))
+        if self._can_flatten():
+            self.flat, self.order, self.extents = True, [0], (functools.reduce(b.multiply, self.extents),)
+        for sink in filter(self._needs_wide_totals, self.sinks):
+            self.totals[sink] = self._wide_totals(sink)
+        self._finish(self._level(0, (ZERO,) * len(self.order)), (ZERO,) * len(self.order))
+        for sink, totals in self.totals.items():
+            self._for_each_total(sink, functools.partial(self._round, sink, totals))
+
+    # Long sums in memory
+
+    def _summed(self, sink: Sink) -> list[int]:
+        """The axes along which terms meet in one element of the target."""
+        is_sum = sink.target and sink.statement.op is ops.ACCUMULATE and sink.statement["by"] == "add"
+        if not sink.target or not is_sum or sink.scatters or self.flat:
+            return []
+        return [axis for axis in self.order if ignores(sink.target, axis)]
+
+    def _needs_wide_totals(self, sink: Sink) -> bool:
+        """Whether many terms would meet in the target, besides those that inner loops carry."""
+        axes = [axis for axis in self._summed(sink) if not self._carries(sink, self.order.index(axis))]
+        counts = [self.extents[axis].form for axis in axes]
+        return bool(counts) and needs_widening(sink.statement.operands[0].dtype, counts, self.b.facts)
+
+    def _wide_totals(self, sink: Sink) -> Value:
+        """Zeros that stand in for the target while the nest runs."""
+        b, kept, dtype = self.b, [axis for axis in self.order if axis not in self._summed(sink)], _total_dtype(sink)
+        totals = b.rearranged(b.alloc([self.extents[axis] for axis in kept], dtype), kept, self.extents)
+        self._for_each_total(sink, lambda index: b.write(totals, const(-dtype.type(0), dtype), *index))
+        return totals
+
+    def _round(self, sink: Sink, totals: Value, index: Index) -> None:
+        b, target = self.b, self.fuser(sink.statement.operands[0])
+        b.accumulate(target, b.cast(b.read(totals, *index), target.dtype), *index)
+
+    def _for_each_total(self, sink: Sink, emit: Callable[[Index], None]) -> None:
+        kept = [axis for axis in self.order if axis not in self._summed(sink)]
+
+        def level(at: dict[int, Value]) -> None:
+            if len(at) == len(kept):
+                emit(tuple(at.get(axis, ZERO) for axis in range(len(self.order))))
+            else:
+                self.b.repeat(self.extents[axis := kept[len(at)]], lambda i: level(at | {axis: i}))
+
+        level({})
+
+    def _target(self, sink: Sink) -> Value:
+        return self.totals.get(sink) or self.fuser(sink.statement.operands[0])
+
+    # Loops
+
+    def _level(self, depth: int, index: Index) -> dict[Sink, Value]:
+        """Emit the loops from `depth` inward, and give the totals that they carry."""
+        b = self.b
+        if depth == len(self.order):
+            return self._body(index)
+        axis, carried = self.order[depth], [sink for sink in self.sinks if self._carries(sink, depth)]
+        combiners = [ew.TABLE[sink.statement["by"]] for sink in carried]
+
+        def step(i: Value, *totals: Value) -> list[Value]:
+            i = b.subtract(b.subtract(self.extents[axis], ONE), i) if self.direction < 0 else i
+            here = (*index[:axis], i, *index[axis + 1 :])
+            parts = self._level(depth + 1, here)
+            following = [b.emit(op, total, parts.pop(sink)) for op, total, sink in zip(combiners, totals, carried)]
+            self._finish(parts, here)
+            b.position = self.position
+            return following
+
+        dtypes = [_total_dtype(sink) for sink in carried]
+        totals: tuple[Value, ...] = tuple(const(ew.identity_of(op, t), t) for op, t in zip(combiners, dtypes))
+        innermost, count = depth == len(self.order) - 1, self.extents[axis].form.static
+        if count is not None and count <= (_UNROLLED if innermost else 1):
+            for k in range(count):
+                totals = tuple(step(const(k), *totals))
+            return dict(zip(carried, totals))
+        marks: dict[str, object] = {}
+        if self._independent(depth) and (innermost or not self.direction):
+            outermost = not self.direction and all(self.extents[outer].form == 1 for outer in self.order[:depth])
+            marks = {"vector": innermost, "parallel": outermost, "reductions": tuple(op.name for op in combiners)}
+        return dict(zip(carried, b.repeat(self.extents[axis], step, *totals, **marks)))
+
+    def _finish(self, totals: dict[Sink, Value], index: Index) -> None:
+        for sink, total in totals.items():
+            s = sink.statement
+            if sink.target is None:
+                self.fuser.values[s.result] = self.b.cast(total, s.result.dtype)
+            else:
+                target = self._target(sink)
+                self.b.accumulate(target, self.b.cast(total, target.dtype), *index, by=s["by"])
+
+    def _body(self, index: Index) -> dict[Sink, Value]:
+        b, plan, parts = self.b, self.plan, {}
+        self.elements = {}
+        aligned = {
+            read
+            for sink in self.sinks
+            for leaf in plan.leaves[sink.statement]
+            if (read := leaf.value.made_by(ops.READ)) and leaf.aligned and leaf.value not in plan.stored
+        }
+        reads = sorted(aligned, key=plan.places.__getitem__)
+        for sink in self.sinks:
+            s = sink.statement
+            b.position = s.position
+            if sink.stores:
+                x = self.elements[s.result, index, TRUE] = self._compute(s, index, TRUE)
+                b.write(self._addressed(self.fuser.buffers[s.result]), x, *index)
+                continue
+            x = self._element(s.operands[1 if sink.target else 0], index, TRUE)
+            if sink.target is None or self._carries(sink, len(self.order) - 1):
+                parts[sink] = b.cast(x, _total_dtype(sink))
+                continue
+            for read in (read for read in reads if self.fuser.memory.aliases.may_alias(read.operands[0], sink.target)):
+                if plan.places[read] < plan.places[s]:  # a snapshot from before this write sees the old element
+                    self._element(read.result, index, TRUE)
+                elif s.op is ops.WRITE and read.operands == (sink.target,):  # a masked store is slow to load again
+                    self.elements[read.result, index, TRUE] = x
+                else:
+                    self.elements.pop((read.result, index, TRUE), None)
+            at = [self._element(k, index, TRUE) for k in s.operands[2:]] or index
+            target = self._addressed(self._target(sink))
+            b.perform(s.op, target, b.cast(x, target.dtype), *at, **s.attributes)
+        return parts
+
+    def _addressed(self, ref: Value) -> Value:
+        return self.b.emit(ops.RESHAPE, ref, *self.extents) if self.flat else ref
+
+    def _element(self, x: Value, index: Index, valid: Value) -> Value:
+        """One element of an old value. Where `valid` is false the index may be outside it, and the result is unused."""
+        if not x.is_tensor or x.statement is None:
+            return self.fuser(x)
+        key = x, index, valid
+        if key not in self.elements:
+            user, self.b.position = self.b.position, x.statement.position
+            if x in self.plan.stored:
+                self.elements[key] = self.b.emit(ops.READ_IF, self._addressed(self.fuser.buffers[x]), valid, *index)
+            else:
+                self.elements[key] = self._compute(x.statement, index, valid)
+            self.b.position = user
+        return self.elements[key]
+
+    def _compute(self, s: Statement, index: Index, valid: Value) -> Value:
+        b, x = self.b, s.operands[0]
+        if s.op is ops.IOTA:
+            return index[0]
+        if s.op is ops.EXPAND:
+            return self._element(x, tuple(ZERO if axis is None else index[axis] for axis in s["axes"]), valid)
+        if s.op is ops.READ:
+            at = [self._element(k, index, valid) for k in s.operands[1:]] or index
+            return b.emit(ops.READ_IF, self._addressed(self.fuser(x)), valid, *at)
+        if s.op is ops.SHIFT:
+            inner = tuple(map(b.subtract, index, self.fuser.all(s.operands[1 : 1 + x.rank])))
+            tests = [b.emit(ew.WITHIN, k, n) for k, n in zip(inner, self.fuser.shape(x))]
+            inside = functools.reduce(functools.partial(b.emit, ew.AND), tests, valid)
+            return b.where(inside, self._element(x, inner, inside), const(0, x.dtype))
+        operands = [self._element(operand, index, valid) for operand in s.operands]
+        return b.emit(s.op, *operands, **s.attributes)
+
+
+def _total_dtype(sink: Sink) -> DType:
+    """Short floats are added up in float64, which is at least as accurate as NumPy's pairwise sum."""
+    dtype = sink.statement.operands[0].dtype
+    return widened(dtype) if sink.statement["by"] == "add" else dtype

@@ -1,0 +1,189 @@
+"""Merge nests that sweep the same large array row by row, so that each row is used again while it is in the cache.
+
+    loop i < %m: %t[i] = dot(%a[i], %x)              loop i < %m:
+    loop i < %m: %y[:] += %t[i] * %a[i]      =>        %t[i] = dot(%a[i], %x);  %y[:] += %t[i] * %a[i]
+
+A temporary that then lives in one loop, a row for each trip, shrinks to that row.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tanjit.analysis import sizes
+from tanjit.analysis.alias import AliasClass, root_of
+from tanjit.analysis.dependence import Trips, only_adds
+from tanjit.analysis.memory import accesses, nested
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import TRUE, ZERO, Effect, Program, Region, Statement, Value, uses
+from tanjit.core.rewrite import Rewriter
+
+_CACHED_BYTES = 400_000
+_FARTHEST = 60
+"""Statements between two loops."""
+
+
+def merge_rows(program: Program) -> Program:
+    """Each round goes one level deeper."""
+    while sum(map(_is_sweep, program.walk())) > 1:
+        merger = _Merge(program)
+        merged = merger.run()
+        if not merger.has_merged:
+            break
+        program = _Shrink(merged).run()
+    return program
+
+
+def _large_arrays(loop: Statement) -> set[Value]:
+    roots = {root_of(access.ref) for access in accesses(loop)}
+    return {x for x in roots if x.rank > 1 and sizes.elements(x) * x.dtype.itemsize > _CACHED_BYTES}
+
+
+def _is_sweep(s: Statement) -> bool:
+    if s.op is not ops.LOOP or not any(inner.op is ops.LOOP for inner in s.regions[0].statements):
+        return False
+    plain = all(x.op.effect in (Effect.PURE, Effect.FRESH) or x.op in (*ops.ACCESSES, ops.LOOP) for x in nested(s))
+    return plain and s.regions[0].yields[0] is TRUE and bool(_large_arrays(s))
+
+
+@dataclass
+class _Footing:
+    """What some statements define, use, read and write."""
+
+    made: set[Value]
+    used: set[Value]
+    read: set[AliasClass]
+    written: set[AliasClass]
+
+    def must_precede(self, later: _Footing) -> bool:
+        clash = self.written & (later.read | later.written) or self.read & later.written
+        return bool(clash or self.made & later.used)
+
+    def add(self, other: _Footing) -> None:
+        self.made, self.used = self.made | other.made, self.used | other.used
+        self.read, self.written = self.read | other.read, self.written | other.written
+
+
+class _Merge(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.trips, self.has_merged = Trips(program), False
+
+    def block(self, region: Region) -> tuple[Value, ...]:
+        rest = list(region.statements)
+        while rest:
+            group = [rest.pop(0)]
+            while _is_sweep(group[0]) and (found := self._partner(group, rest)):
+                before, loop, after = found
+                rest = [*after, *rest[rest.index(loop) + 1 :]]
+                group.append(loop)
+                for s in before:
+                    self._emit([s])
+            self._emit(group)
+        return self.all(region.yields)
+
+    def _footing(self, statements: list[Statement]) -> _Footing:
+        touched = [access for s in statements for access in accesses(s)]
+        read, written = ({self.trips.aliases[a.ref] for a in touched if a.writes is writes} for writes in (False, True))
+        used = {x for s in statements for inner in nested(s) for x in uses(inner)}
+        return _Footing({x for s in statements for x in s.results}, used, read, written)
+
+    def _partner(
+        self, group: list[Statement], rest: list[Statement]
+    ) -> tuple[list[Statement], Statement, list[Statement]] | None:
+        """The next loop that can join, between the statements that then go before and after the group."""
+        before: list[Statement] = []
+        after: list[Statement] = []
+        ours, late = self._footing(group), self._footing([])
+        for s in rest[:_FARTHEST]:
+            own = self._footing([s])
+            if _is_sweep(s) and not late.must_precede(own) and not ours.made & own.used and self._can_join(group, s):
+                return before, s, after
+            waits = ours.must_precede(own) or late.must_precede(own)
+            raises = any(x.op.effect is Effect.RAISE or x.op in (ops.CALL, ops.EXTERN) for x in nested(s))
+            if raises and (waits or any(x.given or x.returned for x in ours.written | late.written)):
+                return None
+            (after if waits else before).append(s)
+            if waits:
+                late.add(own)
+        return None
+
+    def _can_join(self, group: list[Statement], loop: Statement) -> bool:
+        loops = [*group, loop]
+        if not self.program.facts.equal(group[0].operands[0].form, loop.operands[0].form):
+            return False
+        if not any(_large_arrays(other) & _large_arrays(loop) for other in group):
+            return False
+        if not all(map(self.trips.only_sum, loops)):
+            return False
+        return all(only_adds(meeting) for meeting in self.trips.contended_together(loops))
+
+    def _emit(self, group: list[Statement]) -> None:
+        b = self.b
+        b.position = group[0].position
+        if len(group) == 1:
+            self.copy(group[0])
+            return
+
+        def step(i: Value, *carried: Value) -> list[Value]:
+            rest = iter(carried)
+            following: list[Value] = []
+            for (body,) in (s.regions for s in group):
+                self.bind(body.parameters, [i, *(next(rest) for _ in body.parameters[1:])])
+                following += Rewriter.block(self, body)[1:]
+            b.position = group[0].position
+            return following
+
+        self.has_merged, limit = True, self(group[0].operands[0])
+        last = iter(b.repeat(limit, step, *(self(x) for s in group for x in s.operands[1:])))
+        for s in group:
+            self.bind(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *(next(last) for _ in s.results[1:])])
+
+
+class _Shrink(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        users: defaultdict[Value, list[Statement]] = defaultdict(list)
+        for s in program.walk():
+            for x in uses(s):
+                users[x].append(s)
+        results = {x for function in program.functions() for x in function.body.yields}
+        self.axes: dict[Value, int] = {}
+        self.homes: defaultdict[Region, list[Statement]] = defaultdict(list)
+        for s in program.walk():
+            is_temporary = s.op is ops.ALLOC and s.result.rank > 1 and s.result not in results
+            if is_temporary and (found := _one_row_a_trip(s.result, users[s.result])):
+                self.axes[s.result] = found[1]
+                self.homes[found[0]].append(s)
+
+    def block(self, region: Region) -> tuple[Value, ...]:
+        for s in self.homes.get(region, ()):
+            axis = self.axes[s.result]
+            order = tuple(k - (k > axis) for k in s["order"] if k != axis)
+            extents = _without(self.all(s.operands), axis)
+            self.values[s.result] = self.b.emit(ops.ALLOC, *extents, **s.attributes | {"order": order})
+        return super().block(region)
+
+    def statement(self, s: Statement) -> None:
+        if s.op in ops.ACCESSES and (ref := s.operands[0]) in self.axes:
+            operands = _without(self.all(s.operands), len(s.operands) - ref.rank + self.axes[ref])
+            self.bind(s.results, self.b.perform(s.op, *operands, **s.attributes))
+        elif not (s.op is ops.ALLOC and s.result in self.axes):
+            self.copy(s)
+
+
+def _without(values: tuple[Value, ...], k: int) -> tuple[Value, ...]:
+    return (*values[:k], *values[k + 1 :])
+
+
+def _one_row_a_trip(ref: Value, users: list[Statement]) -> tuple[Region, int] | None:
+    """The body of a loop, and an axis along which every use of the buffer is at that loop's counter."""
+    if not users or not all(s.op in ops.ACCESSES for s in users):
+        return None
+    for axis, (i, *others) in enumerate(zip(*(s.operands[-ref.rank :] for s in users))):
+        body = i.region
+        if body and body.parent is ref.region and body.repeats and i is body.parameters[0] and set(others) <= {i}:
+            return body, axis
+    return None

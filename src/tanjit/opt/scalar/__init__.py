@@ -1,0 +1,1 @@
+"""Passes on scalars, and on memory one element at a time."""

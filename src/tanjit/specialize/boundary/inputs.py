@@ -1,0 +1,391 @@
+"""Bring Python's objects in: arguments, globals and closure cells. Whatever is relied on becomes an assumption."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Collection
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, cast
+
+import numpy as np
+
+from tanjit.core.boundary import devices
+from tanjit.core.boundary.classes import in_library, is_foreign_array, is_ours, namespace_of, slot_names
+from tanjit.core.boundary.classes import is_plain_class as is_plain_class
+from tanjit.core.boundary.interface import (
+    Absent,
+    Argument,
+    Assumption,
+    Attribute,
+    Computed,
+    Contents,
+    Entry,
+    Equal,
+    Fixed,
+    Input,
+    Item,
+    Keyed,
+    Lookup,
+    Members,
+    Question,
+    Same,
+    Sized,
+    Source,
+    Typed,
+)
+from tanjit.core.boundary.interface import is_argument as is_argument
+from tanjit.core.builder import Builder
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
+from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order, is_writable
+from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
+from tanjit.errors import CompileError
+from tanjit.frontend.imports import Imported
+from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.ir.nodes import Global
+from tanjit.lib import registry
+from tanjit.lib.python.collections import ADOPTED
+from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
+from tanjit.naming import module_name
+from tanjit.specialize.python import prelude
+from tanjit.specialize.python.classes import owner_of, require_plain_tuple
+from tanjit.specialize.values.columns import Columns, as_list
+from tanjit.specialize.values.joins import kind_of
+from tanjit.specialize.values.objects import (
+    Fields,
+    Foreign,
+    Gradient,
+    Known,
+    Listed,
+    Obj,
+    Partial,
+    Range,
+    Staged,
+    Stream,
+    is_constant,
+)
+
+_MODEST = 2**31
+"""An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
+_IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})
+
+
+def _is_immutable(x: Any) -> bool:
+    return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
+
+
+def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
+    plain = c_order(array.ndim)
+    if array.flags.c_contiguous:
+        return Layout.packed(plain)
+    order = tuple(sorted(plain, key=lambda axis: -abs(array.strides[axis])))
+    dense = array.transpose(order).flags.c_contiguous
+    return Layout(order, dense or array.strides[order[-1]] == array.itemsize, dense)
+
+
+class Inputs:
+    def __init__(
+        self, b: Builder, assumptions: list[Assumption], volatile: Collection[Source], static: Collection[Source]
+    ) -> None:
+        self.b, self.assumptions = b, assumptions
+        self.volatile, self.static = volatile, static
+        """Captured numbers that have been seen to change, and arguments that are to be constants."""
+        self.examples: list[Any] = []
+        """The value of each parameter of the program in this call."""
+        self.sources: list[Source] = []
+        self.assumed: dict[Source, list[Assumption]] = {}
+        self.loaded: dict[Source, Any] = {}
+        self.objects: dict[int, Obj] = {}
+        self.actual: dict[Obj, Any] = {}
+        self.originals: dict[Obj, Any] = {}
+        self.left_out: set[tuple[object, str]] = set()
+        """Attributes that are lost on the way in: a named tuple's, by its class, and a wrapper's, by its function."""
+        self.debug_nans = False
+        """Some function that has been reached asks for it."""
+        self.consulted: list[Any] = []
+        """Every object of Python's that has been looked at, whether or not an assumption speaks of it."""
+        self.questions: list[Question] = []
+
+    def assume(self, assumption: Assumption) -> None:
+        alike = self.assumed.setdefault(assumption.source, [])
+        if assumption not in alike:
+            alike.append(assumption)
+            self.assumptions.append(assumption)
+
+    def is_now(self, source: Source, x: Any) -> Source:
+        """Assume that the source keeps giving `x`, and give the short way to it."""
+        if not isinstance(source, Fixed):
+            self.assume(Same(source, Fixed(x)))
+        return Fixed(x)
+
+    def ask(self, function: Callable[..., Any], *args: Any) -> Any:
+        """An answer that is taken to hold for the rest of this process, though another process may get another."""
+        try:
+            answer = function(*args)
+        except Exception as error:
+            self.consulted.append(error)  # which no other process has, so the version is not kept
+            raise
+        self.questions.append(Question(function, args, answer))
+        return answer
+
+    def global_(self, name: Global) -> Any:
+        place = Entry(Fixed(name.namespace), name.name)
+        try:
+            x = name.resolve()
+        except NameError as error:
+            self.assume(Absent(place))
+            raise Throw(error) from None
+        except ImportError as error:
+            raise Throw(error) from None
+        if type(name.namespace) is not dict:
+            self.consulted.append(name.namespace)
+            origin = name.namespace.origin() if isinstance(name.namespace, Imported) else None
+            if origin and not in_library(origin.get("__name__")):
+                return self.load(Entry(Fixed(origin), cast(Imported, name.namespace).member), x)
+            return self.load(Fixed(x), x)
+        if is_ours(name.namespace.get("__name__")):  # these never change
+            return self.literal(x)
+        if name.name not in name.namespace:
+            self.assume(Absent(place))
+        return self.load(place if name.name in name.namespace else Fixed(x), x)
+
+    def member(self, kind: type, name: str) -> Any:
+        """What the class or a base has under this name, before any binding, or None."""
+        owner = owner_of(kind, name)
+        if owner and not in_library(module_name(owner)):
+            self.is_now(Entry(Members(namespace_of(owner), owner), name), vars(owner)[name])
+        return owner and vars(owner)[name]
+
+    def watch_classes(self) -> None:
+        """Assume that no class that was looked at gains or loses a member, which could change any lookup."""
+        kinds = {id(kind): kind for x in self.consulted for kind in (type(x), x) if isinstance(kind, type)}
+        for kind in kinds.values():
+            for base in kind.__mro__ if is_plain_class(kind) or issubclass(kind, tuple | type) else ():
+                if not in_library(module_name(base)):
+                    self.assume(Keyed(Members(namespace_of(base), base), tuple(vars(base))))
+
+    def literal(self, x: Any) -> Any:
+        """A constant operand of the IR."""
+        return x if _is_immutable(x) else self.load(Fixed(x), x)
+
+    def example_of(self, x: Any) -> Any:
+        """A Python object that is like `x`, for questions about its class."""
+        if isinstance(x, Obj) and x in self.actual:
+            return self.actual[x]
+        if isinstance(x, Known | Foreign):
+            return x.function if isinstance(x, Known) else x.example
+        return x if is_constant(x) else np.empty(0) if isinstance(x, Array) else 0.0 if isinstance(x, Number) else ()
+
+    def load(self, source: Source, x: Any) -> Any:
+        if source not in self.loaded:
+            self.consulted.append(x)
+            self.loaded[source] = self._load(source, x)
+        return self.loaded[source]
+
+    def _load(self, source: Source, x: Any) -> Any:
+        kind = type(x)
+        if is_number(x) or kind in (str, bytes):
+            varies = source in self.volatile or (is_argument(source) and not self._is_static(source))
+            if varies and is_number(x) and not (kind is int and not INT_MIN <= x <= INT_MAX):
+                return self._number(source, x)
+            if not isinstance(source, Fixed):
+                self.assume(Equal(source, x))
+            return x
+        if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
+            return self._array(source, x)
+        if self.b.backend == "xla" and devices.is_resident(x) and x.dtype in DTYPES:
+            self.assume(Typed(source, kind))
+            seen = devices.on_host(source)
+            return self._array(seen, seen.function(x))
+        if kind in (np.ndarray, np.memmap) and x.dtype.newbyteorder() in DTYPES:
+            self.assume(Typed(source, kind))
+            return self._array(Computed(source, _swapped), _swapped(x))
+        if is_foreign_array(kind):
+            self.assume(Typed(source, kind))
+            return Foreign(x, source)
+        if kind in (np.random.Generator, np.random.RandomState):
+            return Stream(kind, self.address(source, x))
+        if isinstance(x, Staged):
+            self.is_now(source, x)
+            self.debug_nans |= x._debugs_nans
+            inner = self._staged(x._target)
+            if isinstance(inner, Known):
+                self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
+            return inner
+        if module_name(kind).startswith("numba.") and (source_function := _under_numba(x)):
+            self.is_now(source, x)
+            function = self.literal(source_function)
+            return function if hasattr(x, "py_func") else Partial(kind, prelude.elementwise, (function,))
+        if kind is FunctionType and not in_library(x.__globals__.get("__name__")):
+            return self._function(source, x)
+        if kind is tuple or (isinstance(x, tuple) and hasattr(x, "_fields")):
+            self.assume(Typed(source, kind))
+            require_plain_tuple(kind)
+            if kind.__dictoffset__:
+                self.assume(Keyed(Attribute(source, "__dict__"), tuple(vars(x))))
+                self.left_out.update((kind, name) for name in vars(x))
+            return tuple.__new__(kind, self._items(source, x))
+        if kind in (slice, range, functools.partial) or (kind is MethodType and not registry.is_registered(x)):
+            self.assume(Typed(source, kind))
+            return self._record(source, x)
+        if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED:
+            return self._object(source, x)
+        self.is_now(source, x)
+        ours = registry.stand_in(x)
+        return x if ours is None else self.literal(ours)
+
+    def _is_static(self, source: Source) -> bool:
+        return source in self.static or (not isinstance(source, Argument | Fixed) and self._is_static(source.of))
+
+    def _staged(self, target: Any) -> Any:
+        if isinstance(target, Gradient):
+            return Gradient(target.argnums, target.has_aux, target.with_value, self._staged(target.function))
+        return self.load(Fixed(target), target)
+
+    def _items(self, source: Source, x: Any) -> tuple[Any, ...]:
+        self.assume(Sized(source, len(x)))
+        return tuple(self.load(Item(source, k), item) for k, item in enumerate(x))
+
+    def _entries(self, source: Source, x: dict[Any, Any]) -> Fields:
+        self.assume(Keyed(source, tuple(x)))
+        return Fields.of({key: self.load(Entry(source, key), value) for key, value in x.items()})
+
+    def attribute(self, source: Source, x: Any, name: str) -> Any:
+        return self.load(Attribute(source, name), getattr(x, name))
+
+    def _record(self, source: Source, x: Any) -> Any:
+        part = functools.partial(self.attribute, source, x)
+        if isinstance(x, slice | range):
+            return (slice if isinstance(x, slice) else Range)(part("start"), part("stop"), part("step"))
+        if isinstance(x, MethodType):
+            return Partial(MethodType, part("__func__"), (part("__self__"),))
+        return Partial(
+            functools.partial, part("func"), part("args"), self._entries(Attribute(source, "keywords"), x.keywords)
+        )
+
+    def _function(self, source: Source, x: FunctionType) -> Known:
+        # A closure is known by its code, so that a new one of the same `def` needs no compiling.
+        if isinstance(source, Fixed) or not (x.__closure__ or is_argument(source)):
+            source = self.is_now(source, x)
+        else:
+            self.assume(Typed(source, FunctionType))
+            self.is_now(Attribute(source, "__globals__"), x.__globals__)
+        self.is_now(Attribute(source, "__code__"), x.__code__)
+        return Known(x, source)
+
+    def _object(self, source: Source, x: Any) -> Obj:
+        if known := self.objects.get(id(x)):
+            assert known.source
+            self.assume(Same(source, known.source))
+            return known
+        if not isinstance(source, Fixed):
+            self.assume(Typed(source, type(x)))
+        obj = self.objects[id(x)] = Obj(ADOPTED[type(x)][0] if type(x) in ADOPTED else type(x), source)
+        self.actual[obj] = x
+        return obj
+
+    def original(self, obj: Obj) -> Any:
+        """What an object held when the call began. It is read, and guarded, only if it is looked into."""
+        if obj not in self.originals:
+            assert obj.source
+            self.originals[obj] = self._contents(obj.source, self.actual[obj])
+        return self.originals[obj]
+
+    def _contents(self, source: Source, x: Any) -> Any:
+        if type(x) is list and is_argument(source) and not self._is_static(source) and (split := Columns.like(x)):
+            made = Computed(source, split)
+            self.assume(Typed(made, tuple))
+            arrays = [self._array(Item(made, k), column).ref for k, column in enumerate(split(x) or ())]
+            with self.b.inside(self.b.root):
+                return as_list(self.b, arrays, kind_of(x[0], self.b, None))
+        if type(x) is list:
+            return Listed(self._items(source, x))
+        if type(x) is dict:
+            return self._entries(source, x)
+        if type(x) is CellType:
+            try:
+                return self.load(Contents(source), x.cell_contents)
+            except ValueError:
+                self.assume(Absent(Contents(source)))
+                return UNDEFINED
+        if type(x) in ADOPTED:
+            return Fields.of({ours: self.attribute(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
+        filled = {name: _has_slot(x, name) for name in slot_names(type(x))}
+        for name, is_filled in filled.items():
+            if not is_filled or hasattr(type(x), "__getattr__"):  # otherwise, to read it is test enough
+                self.assume(Equal(Computed(source, Lookup(_has_slot, name)), is_filled))
+        slots = {name: self.attribute(source, x, name) for name, is_filled in filled.items() if is_filled}
+        entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
+        return Fields.of(slots | entries)
+
+    def overlapping(self) -> tuple[tuple[int, int], ...]:
+        """The pairs of parameters that may share memory in this call."""
+        arrays = [(k, x) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray)]
+        return tuple((i, j) for (i, x), (j, y) in itertools.combinations(arrays, 2) if np.may_share_memory(x, y))
+
+    def _parameter(self, assumption: Input, x: Any, extents: list[Affine] | None = None) -> Any:
+        self.assumptions.append(assumption)
+        self.examples.append(x)
+        self.sources.append(assumption.source)
+        return self.b.parameter(self.b.root, assumption.type, extents)
+
+    def _atom(self, axis: int | None, example: int, low: int, high: int) -> Affine:
+        if abs(example) <= _MODEST:
+            low, high = max(low, -_MODEST), _MODEST
+        return Affine.of(Atom(len(self.examples), axis, low, high, example))
+
+    def address(self, source: Source, x: Any) -> Number:
+        """An object as a number that only Python can make use of. Another of its class needs no new version."""
+        given = Input(source, type(x), Scalar(np.dtype(np.uint64)), by_address=True)
+        if given not in self.assumptions:
+            self._parameter(given, np.uint64(id(x)))
+        k = [x for x in self.assumptions if isinstance(x, Input)].index(given)
+        return Number(self.b.root.parameters[k], weak=False)
+
+    def _number(self, source: Source, x: Any) -> Number:
+        dtype = dtype_of(x)
+        form = self._atom(None, int(x), INT_MIN, INT_MAX) if dtype == np.int64 else None
+        value = self._parameter(Input(source, type(x), Scalar(dtype)), dtype.type(x))
+        if form:
+            value.form = form
+        return Number(value, is_weak(x))
+
+    def _array(self, source: Source, x: np.ndarray[Any, Any]) -> Array:
+        extents = [
+            Affine(n) if n <= STATIC_EXTENT else self._atom(k, n, STATIC_EXTENT + 1, MAX_EXTENT)
+            for k, n in enumerate(x.shape)
+        ]
+        ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
+        return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
+
+
+def _has_slot(x: Any, name: str) -> bool:
+    """`hasattr`, without asking `__getattr__`."""
+    try:
+        object.__getattribute__(x, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def _swapped(x: np.ndarray[Any, Any]) -> Any:
+    """A copy in this machine's byte order, read-only since a write would be lost. None if it has that order already."""
+    if x.dtype.isnative:
+        return None
+    copy = np.array(x, x.dtype.newbyteorder())
+    copy.flags.writeable = False
+    return copy
+
+
+def _under_numba(x: Any) -> FunctionType | None:
+    """The Python function under `@njit` or `@vectorize`. Numba's other code does not mean what its source says."""
+    if module_name(type(x)).startswith("numba.typed."):
+        raise CompileError(f"Numba's typed `{type(x).__name__}` can't be compiled", "Use a list, a dict or an array.")
+    if type(x).__name__ == "GUFunc":
+        raise CompileError("a function under `guvectorize` can't be compiled", "Return the result, and use `tj.vmap`.")
+    function = getattr(getattr(x, "_dispatcher", x), "py_func", None)
+    return function if isinstance(function, FunctionType) else None
+
+
+def _is_plain(x: Any) -> bool:
+    return not isinstance(x, type | ModuleType) and is_plain_class(type(x))

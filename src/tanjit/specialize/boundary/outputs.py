@@ -1,0 +1,119 @@
+"""Turn the function's result into the program's results, and a plan that makes Python objects of those."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tanjit.core.boundary import results
+from tanjit.core.boundary.interface import Built, Fixed, Output, Plan
+from tanjit.core.nodes import Value
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.lib.numpy.random import streams
+from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.values import Array, Mixed, Number, plain, type_name
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.objects import (
+    Caught,
+    Fields,
+    Foreign,
+    Growing,
+    Known,
+    Listed,
+    Obj,
+    Owned,
+    Raised,
+    Range,
+    Stream,
+    Text,
+    Union,
+    is_constant,
+)
+
+
+class Outputs:
+    def __init__(self, m: Machine, values: Sequence[Value] = (), by_value: bool = False) -> None:
+        self.m, self.values = m, list(values)
+        self.by_value = by_value
+        """Even an object from outside is made anew, from what the store has for it."""
+        self.plans: dict[Obj, Plan | None] = {}
+
+    def _output(self, value: Value, weak: bool = False) -> Output:
+        if value not in self.values:
+            self.values.append(value)
+        return Output(self.values.index(value), weak)
+
+    def _built(self, parts: Sequence[Any], make: Any = None) -> Built:
+        return Built(tuple(map(self.plan, parts)), make)
+
+    def plan(self, x: Any) -> Plan:
+        match x:
+            case Mixed():
+                return self._number(x.options, x.flags)
+            case Number(value, weak):
+                return self._output(value, weak)
+            case Array(ref, writable):
+                return self._output(ref) if writable is not False else Built((self._output(ref),), results.read_only)
+            case Obj(source=source) | Known(source=source) if source and not (self.by_value and isinstance(x, Obj)):
+                return source
+            case Foreign(source=source):
+                return source
+            case Obj() if x not in self.plans:
+                self.plans[x] = None
+                plan = self.plans[x] = self.contents(x.stands_for, self.m.store[x])
+                return plan
+            case Obj() if shared := self.plans[x]:
+                return shared
+            case Owned(kind, _, contents):
+                return self.contents(kind, contents)
+            case Union():
+                return self.choice(x, self.plan)
+            case Caught(_, fault, _, details):
+                return self._built(details, lambda *values: fault.exception(values))
+            case Text(template, numbers):
+                return self._built((template, *numbers), results.text)
+            case Range() | slice():
+                return self._built((x.start, x.stop, x.step), range if isinstance(x, Range) else slice)
+            case Stream(kind, held):
+                return self._built((kind, held), streams.revived)
+            case Raised(kind, args):
+                return self._built(args, kind)
+            case _ if is_constant(x):
+                return Fixed(x)
+            case tuple():
+                return self._built(x) if type(x) is tuple else self._built((type(x), *x), results.record)
+        raise CompileError(
+            f"returning this `{type_name(x)}` can't be compiled", "Return numbers, arrays and containers of them."
+        )
+
+    def _number(self, options: Sequence[Any], flags: Sequence[Value]) -> Plan:
+        first = self.plan(plain(options[0]))
+        if not flags:
+            return first
+        later = self._number(options[1:], flags[1:])
+        return Built((self._output(flags[0], weak=True), first, later), results.choose)
+
+    def choice(self, x: Union, plan: Callable[[Any], Plan]) -> Plan:
+        return Built((self._output(x.tag, weak=True), *map(plan, x.options)), results.choose)
+
+    def contents(self, kind: type, contents: Any) -> Plan:
+        """A new object of this class."""
+        if kind in ORIGINALS:
+            raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
+        match contents:
+            case Union():
+                return self.choice(contents, functools.partial(self.contents, kind))
+            case Listed(items):
+                return self._built(items, intrinsics.make_list)
+            case Growing(items, element):
+                record = Outputs(self.m, [self.m.b.value(self.m.b.root, type) for type in items.fields])
+                plan = record.plan(joins.rebuild(element, iter(list(record.values))))
+                return Built((self._output(items),), results.Rows(plan))
+            case Fields(keys, values):
+                if kind is dict:
+                    return self._built([part for pair in zip(keys, values) for part in pair], intrinsics.make_dict)
+                return self._built((kind, keys, *values), results.instance)
+        raise CompileError(f"returning a `{kind.__name__}` can't be compiled", "Make a list of it.")

@@ -1,0 +1,1 @@
+"""`grad`, `vmap` and the other transforms, inside compiled code."""

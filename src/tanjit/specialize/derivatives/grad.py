@@ -1,0 +1,203 @@
+"""Take a derivative inside compiled code. The function is compiled into a `grad` region, on copies of its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tanjit.core.nodes import Region, Value
+from tanjit.core.types import FLOAT, is_inexact
+from tanjit.errors import CompileError
+from tanjit.lib.staging import differentiating, refuse_derivative
+from tanjit.lib.values import (
+    Array,
+    Mixed,
+    Number,
+    Throw,
+    constant,
+    dtype_of,
+    has_dtypes,
+    is_number,
+    is_weak,
+    mixed,
+    rank_of,
+    scalar,
+    type_name,
+    value_of,
+)
+from tanjit.specialize.interpreter.machine import DeadEnd, Machine
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values import joins, pytrees
+from tanjit.specialize.values.columns import as_columns, as_list
+from tanjit.specialize.values.objects import Fields, Gradient, Growing, Obj, Union, now
+from tanjit.specialize.values.pytrees import rebuilt
+
+
+def _is_differentiable(x: Any) -> bool:
+    if isinstance(x, Growing):
+        if len({is_inexact(field) for field in x.items.fields}) > 1:
+            raise CompileError("a long list that mixes floats and ints is differentiated", "Pass the floats apart.")
+        return is_inexact(x.items.type)
+    return (is_number(x) or isinstance(x, Array)) and dtype_of(x).kind in "fc"
+
+
+def _positions(argnums: int | tuple[int, ...], args: tuple[Any, ...]) -> list[int]:
+    wanted = argnums if isinstance(argnums, tuple) else (argnums,)
+    for k in wanted:
+        if not -len(args) <= k < len(args):
+            raise Throw(TypeError(f"argnums has {k}, but the function is called with {len(args)} positional arguments"))
+        x = args[k]
+        if not isinstance(x, tuple | Obj | Union) and not _is_differentiable(x):
+            what = f"an array of {dtype_of(x)}" if isinstance(x, Array) else f"of type {type_name(x)}"
+            raise Throw(TypeError(f"a derivative needs a float or an array of floats, and argument {k} is {what}"))
+    return [k % len(args) for k in wanted]
+
+
+def _objective(m: Machine, x: Any) -> Number:
+    if (is_number(x) or isinstance(x, Array)) and not rank_of(x) and dtype_of(x).kind != "c":
+        value = m.b.read(x.ref) if isinstance(x, Array) else scalar(m.b, x)
+        return Number(value if value.dtype.kind == "f" else m.b.cast(value, FLOAT), is_weak(x))
+    what = (
+        f"an array of rank {rank_of(x)}" if rank_of(x) else "complex" if _is_differentiable(x) else f"a {type_name(x)}"
+    )
+    raise Throw(TypeError(f"grad needs a function whose result is one real number, and it is {what}"))
+
+
+class _Derivative:
+    """A `grad` region under construction, with private copies of the arguments as its parameters."""
+
+    def __init__(self, m: Machine, positions: list[int], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.m, self.b, self.body = m, m.b, Region(m.b.region)
+        self.before, self.since = dict(m.store.contents), now()
+        self.operands: list[Value] = []
+        self.columns: dict[Value, list[Value]] = {}
+        self.templates = list(args)
+        variables: list[dict[Obj, Obj]] = []  # each argument has its own, even where two are one object
+        for k in dict.fromkeys(positions):
+            variables.append({})
+            self.templates[k] = rebuilt(m, args[k], self._variable, variables[-1])
+        self.count = len(self.operands)
+        m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
+        copies: dict[Obj, Obj] = {}
+        self.args, self.keywords = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies)
+        originals = {template: x for made in variables for x, template in made.items()}
+        m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
+
+    def _variable(self, x: Any) -> Any:
+        """A derivative has one dtype, so a number that may have several is taken in their promotion."""
+        if isinstance(x, Growing):
+            x = joins.as_growing(self.b, x, joins.promoted(x.element))
+        own = self.private(x) if _is_differentiable(x) else x
+        if own is not x and isinstance(x, Mixed) and not has_dtypes(x):
+            return mixed(own.value, [Number(own.value, option.weak) for option in x.options], x.flags)
+        return own
+
+    def private(self, x: Any) -> Any:
+        b, body = self.b, self.body
+        if isinstance(x, Growing):
+            own = [self.private(Array(column)).ref for column in as_columns(b, x.items)]
+            with b.inside(body):
+                copy = as_list(b, own, x.element)
+            self.columns[copy.items] = own
+            return copy
+        self.operands.append(value_of(b, x))
+        parameter = b.parameter(body, self.operands[-1].type, self.operands[-1].extents)
+        return Array(parameter, x.writable) if isinstance(x, Array) else Number(parameter, is_weak(x))
+
+    def _constant(self, x: Any) -> Any:
+        """Arrays that are not differentiated are private too, so that the caller sees no write."""
+        held = x.ref if isinstance(x, Array) else x.items if isinstance(x, Growing) else None
+        return self.private(x) if held and held.region is not self.body else x
+
+    def run(self, function: Any, split: Callable[[Any], tuple[Any, Any]], forward: bool) -> tuple[Any, list[Value]]:
+        """`split` gives the floats to differentiate of a result, and what else is wanted of it.
+
+        Give the latter, and the statement's results for the former and then for their derivatives.
+        """
+        m, b, outer, position = self.m, self.b, self.b.region, self.b.position
+        untouched = dict(m.store.contents)
+        m.derivatives += 1
+        with b.inside(self.body):
+            try:
+                end = m.attempt(
+                    lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
+                    conditional=False,
+                )
+            finally:
+                m.derivatives -= 1
+            slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)
+            shared = [key for key in slots if isinstance(key, Obj) and key.age > self.since and not key.source]
+            floats, rest = slots.pop(0), (slots.pop(1), *map(slots.pop, shared))
+            if m.store.differs(slots, self.before, b):
+                cause = "a differentiated function changes a list, a dict or an object that it captures"
+                raise CompileError(cause, "Return the new values with has_aux=True.", position)
+            kind = joins.kind_of(rest, b, outer)
+            outputs = [value_of(b, y) for y in floats]
+            self.body.yields = (*outputs, *joins.flatten(b, kind, rest))
+        b.position, m.store.contents = position, untouched
+        results = b.close_grad(self.operands, self.body, self.count, len(outputs) if forward else None)
+        if end is None:
+            raise DeadEnd
+        wanted, *contents = m.store.attach(joins.rebuild(kind, iter(results[len(outputs) :])))
+        m.store.contents |= zip(shared, contents)
+        return wanted, [*results[: len(outputs)], *results[len(self.body.yields) :]]
+
+
+def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    positions = _positions(gradient.argnums, args)
+    region = _Derivative(m, positions, args, keywords)
+
+    def split(result: Any) -> tuple[Any, Any]:
+        if gradient.has_aux and not (isinstance(result, tuple) and len(result) == 2):
+            raise Throw(TypeError("with has_aux=True the function must return a pair: the result, and anything else"))
+        value, aux = result if gradient.has_aux else (result, None)
+        value = m.split(value, lambda option: _objective(m, option))
+        return (value,), (value if gradient.with_value else None, aux)
+
+    (value, aux), (_, *results) = region.run(gradient.function, split, forward=False)
+    slopes = dict(zip(region.body.parameters, results))
+
+    def slope(x: Any) -> Any:
+        if isinstance(x, Growing) and x.items in region.columns:
+            return as_list(m.b, [slopes[column] for column in region.columns[x.items]], x.element)
+        if isinstance(x, Growing):
+            cause = "a long list of ints is part of what is differentiated"
+            raise CompileError(cause, "Pass it as an argument of its own.")
+        if not _is_differentiable(x):
+            return None
+        return Array(slopes[x.ref]) if isinstance(x, Array) else Number(slopes[x.value], x.weak)
+
+    gradients = tuple(rebuilt(m, region.templates[k], slope, {}) for k in positions)
+    answer = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
+    if gradient.with_value:
+        return ((value, aux) if gradient.has_aux else value), answer
+    return (answer, aux) if gradient.has_aux else answer
+
+
+def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: Any, keywords: Obj) -> tuple[Any, Any]:
+    positions = _positions(constant(m.b, argnums, "`argnums`"), args)
+    if len(tangents) != len(positions) or len(set(positions)) < len(positions):
+        raise Throw(
+            TypeError(f"jvp needs one tangent for each of {len(set(positions))} arguments, and got {len(tangents)}")
+        )
+    apart = {k for k, tangent in zip(positions, tangents) if not pytrees.shares_alike(m, tangent, args[k])}
+    args = tuple(pytrees.unshared(m, x) if k in apart else x for k, x in enumerate(args))
+    given = [x for k, t in zip(positions, tangents) for x in pytrees.matched(m, "a tangent", t, args[k], project=False)]
+    region = _Derivative(m, positions, args, m.store[keywords].as_dict())
+    for tangent in given:
+        region.private(tangent)
+    out, results = region.run(function, lambda result: (tuple(pytrees.selected(m, result)), result), forward=True)
+    pairs = zip(pytrees.selected(m, out), results[len(results) // 2 :], strict=True)
+    slopes = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
+    return out, pytrees.replaced(m, out, slopes, keep=False)
+
+
+@handles(differentiating)
+def _differentiating(m: Machine) -> bool:
+    return bool(m.derivatives)
+
+
+@handles(refuse_derivative)
+def _refuse_derivative(m: Machine, cause: str, remedy: str) -> None:
+    if m.derivatives:
+        raise CompileError(cause, remedy)

@@ -1,0 +1,88 @@
+"""Jacobians, as a batch of directions or of cotangents. This is Python that is compiled with the user's function."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tanjit.specialize.derivatives.requests import AT_MOST, FLOATS, GRADIENT, PUSH_FORWARD, STACKED, WITH_FLOATS
+from tanjit.specialize.derivatives.vjp import evaluate, pull_back, repeated
+
+COMPILED = True
+
+
+def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
+    positions = argnums if isinstance(argnums, tuple) else (argnums,)
+    chosen = tuple([args[k] for k in positions])
+    out, journal, changes = evaluate(f, args, keywords)
+    xs, ys = _variables(chosen), FLOATS(out)
+    if not all([FLOATS(x) != () for x in chosen]):
+        raise TypeError("a Jacobian needs arguments that are floats or arrays of floats")
+    if any([np.iscomplexobj(leaf) for leaf in (*xs, *ys)]):
+        raise TypeError("a Jacobian needs real arguments and results: use jvp or vjp for complex ones")
+    again = repeated(f, journal, tuple([np.copy(y) for y in ys]) if changes else ())
+
+    def column(k: int) -> Any:
+        return FLOATS(PUSH_FORWARD(again, args, _with_variables(chosen, _unit(xs, k)), positions, keywords)[1])
+
+    def floats(*args: Any, **keywords: Any) -> Any:
+        return FLOATS(again(*args, **keywords))
+
+    def row(k: int) -> Any:
+        return _variables(pull_back(floats, positions, args, _unit(ys, k), keywords))
+
+    if mode == "forward" or (mode == "either" and AT_MOST(_starts(xs)[-1], _starts(ys)[-1])):
+        columns = STACKED(_starts(xs)[-1], column, "directions", True)
+        blocks = [
+            [_block(np.moveaxis(part, 0, -1), y, x) for x, part in zip(xs, _cut(stack, xs))]
+            for y, stack in zip(ys, columns)
+        ]
+    else:
+        parts = [_cut(stack, ys) for stack in STACKED(_starts(ys)[-1], row, "directions")]
+        blocks = [[_block(cut[i], y, x) for x, cut in zip(xs, parts)] for i, y in enumerate(ys)]
+    shaped = [_with_variables(chosen, of_one) for of_one in blocks]
+    return WITH_FLOATS(out, [of_one if isinstance(argnums, tuple) else of_one[0] for of_one in shaped])
+
+
+def hessian(f: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
+    return jacobian("forward", GRADIENT(f, argnums), argnums, *args, **keywords)
+
+
+def _variables(args: Any) -> Any:
+    """The floats of each argument in turn. Two arguments are two variables, even if they are one object."""
+    return tuple([x for arg in args for x in FLOATS(arg)])
+
+
+def _with_variables(args: Any, leaves: Any) -> Any:
+    made, start = [], 0
+    for arg in args:
+        stop = start + len(FLOATS(arg))
+        made.append(WITH_FLOATS(arg, leaves[start:stop]))
+        start = stop
+    return tuple(made)
+
+
+def _starts(leaves: Any) -> Any:
+    """Where each leaf begins when all are laid end to end, and where the last one ends."""
+    starts = [0]
+    for leaf in leaves:
+        starts.append(starts[-1] + np.size(leaf))
+    return tuple(starts)
+
+
+def _cut(stack: Any, leaves: Any) -> Any:
+    starts = _starts(leaves)
+    return (stack,) if len(leaves) == 1 else tuple([stack[starts[j] : starts[j + 1]] for j, _ in enumerate(leaves)])
+
+
+def _unit(leaves: Any, k: int) -> Any:
+    """True at place `k` of all the leaves, and False elsewhere."""
+    return [
+        np.arange(start, start + np.size(leaf)).reshape(np.shape(leaf)) == k
+        for leaf, start in zip(leaves, _starts(leaves))
+    ]
+
+
+def _block(part: Any, y: Any, x: Any) -> Any:
+    return np.array(part, np.result_type(x, y), order="C").reshape(np.shape(y) + np.shape(x))[()]

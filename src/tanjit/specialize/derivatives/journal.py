@@ -1,0 +1,129 @@
+"""Run a function again without repeating what the world can notice.
+
+The first run writes the results of its prints, callbacks and random draws to a journal, and later runs read them from
+it. A journal is one flat array for each dtype, so it can leave compiled code and come back. Most are empty.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.analysis.alias import Aliases
+from tanjit.analysis.memory import nested
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import ONE, ZERO, Function, Program, Region, Statement, Value, next_id
+from tanjit.core.routines import Identity, Routine
+from tanjit.core.types import INT, DType, List, Scalar
+from tanjit.errors import CompileError
+from tanjit.lib import arrays
+from tanjit.lib.numpy import indexing
+from tanjit.lib.values import Array
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values.columns import as_columns
+from tanjit.specialize.values.objects import Fields, Obj
+
+CHANGED = "something that the function reads has changed since its first run"
+Handler = Callable[[Routine, Sequence[Value]], tuple[Value, ...]]
+
+
+def record(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> tuple[Any, Obj, bool]:
+    """The result, the journal, and whether `f` writes to an array that was there before it."""
+    b, home, start, first = m.b, m.b.region, len(m.b.region.statements), next_id()
+    outer, logs = b.on_effect, dict[DType, Value]()
+
+    def note(x: Value) -> None:
+        if x.dtype not in logs:
+            with b.inside(home):
+                logs[x.dtype] = b.emit(ops.LIST, type=List((Scalar(x.dtype),)))
+        b.perform(ops.PUSH, logs[x.dtype], b.emit(ew.DETACH, x) if x.dtype.kind in "fc" else x)
+
+    def perform(routine: Routine, operands: Sequence[Value]) -> tuple[Value, ...]:
+        with _handling(m, outer):
+            results = b.perform(ops.EFFECT, *operands, routine=routine)
+        for x in results:
+            for n in b.shape(x):
+                note(n)
+            indexing.for_each(b, b.shape(x), lambda at, x=x: note(b.read(x, *at) if x.is_memory else x))
+        return results
+
+    m.derivatives += 1  # later runs are differentiated, and a custom rule's effects may differ from its function's
+    try:
+        with _handling(m, perform):
+            result = m.call(f, *args, **keywords)
+    finally:
+        m.derivatives -= 1
+    changes = _writes_to_older(home.statements[start:], first, b.root.parameters)
+    journal = Fields.of({dtype.name: Array(as_columns(b, log)[0]) for dtype, log in logs.items()})
+    return result, m.store.new(dict, journal), changes
+
+
+def replay(m: Machine, journal: Obj, f: Any, /, *args: Any, **keywords: Any) -> Any:
+    b = m.b
+    logs = {np.dtype(name): log.ref for name, log in m.store[journal].as_dict().items()}
+    cursors = {dtype: b.new(ZERO) for dtype in logs}
+
+    def take(dtype: DType, count: Value) -> Value:
+        log = logs.get(dtype) or b.alloc([ZERO], dtype)
+        start = b.read(cursors[dtype]) if dtype in cursors else ZERO
+        end = b.add(start, count)
+        for low, high in ((ZERO, count), (count, b.shape(log)[0]), (end, b.shape(log)[0])):
+            b.check(b.emit(ew.LESS_EQUAL, low, high), RuntimeError, CHANGED)
+        if dtype in cursors:
+            b.write(cursors[dtype], end)
+        return b.view(ops.Window(log, (0,), (start,), (ONE,), (count,)))
+
+    def recall(routine: Routine, operands: Sequence[Value]) -> tuple[Value, ...]:
+        results = []
+        for type, known in routine.infer(operands):
+            assert not isinstance(type, List)
+            logged = [b.read(take(INT, ONE), ZERO) for _ in known]
+            extents = [
+                b.emit(ew.MAXIMUM, n, ZERO) if form is None else b.integer(form) for n, form in zip(logged, known)
+            ]
+            flat = take(type.dtype, arrays.size_of(b, extents))
+            is_number = isinstance(type, Scalar)
+            results.append(b.read(flat, ZERO) if is_number else b.emit(ops.RESHAPE, b.new(b.read(flat)), *extents))
+        if not results:
+            return ()
+        # They depend on the operands as the routine's own did, so that no derivative is lost without a word.
+        stand_in = Identity(name=routine.name, gives=(), count=len(results))
+        return b.perform(ops.EXTERN, *results, *routine.inputs(operands), routine=stand_in)
+
+    outer, b.replaying = b.replaying, True
+    try:
+        with _handling(m, recall):
+            return m.call(f, *args, **keywords)
+    finally:
+        b.replaying = outer
+
+
+def without_effects(m: Machine, what: str, f: Any, /, *args: Any, **keywords: Any) -> Any:
+    def refuse(routine: Routine, _: Sequence[Value]) -> tuple[Value, ...]:
+        cause = f"{what} runs its function more than once, and so would repeat `{routine.name}`"
+        raise CompileError(cause, "Do that outside the function, and pass its result in.")
+
+    with _handling(m, refuse):
+        return m.call(f, *args, **keywords)
+
+
+@contextlib.contextmanager
+def _handling(m: Machine, handler: Handler | None) -> Iterator[None]:
+    outer, m.b.on_effect = m.b.on_effect, handler
+    try:
+        yield
+    finally:
+        m.b.on_effect = outer
+
+
+def _writes_to_older(statements: list[Statement], first: int, inputs: list[Value]) -> bool:
+    part = Region(None)
+    part.statements = statements
+    aliases = Aliases(Program(Function("part", part)))
+    stores = (inner for s in statements for inner in nested(s) if inner.op in (ops.WRITE, ops.ACCUMULATE))
+    roots = (root for group in {aliases[s.operands[0]] for s in stores} for root in group.roots)
+    return any(root.id < first or root in inputs for root in roots)

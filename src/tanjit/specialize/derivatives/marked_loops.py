@@ -1,0 +1,75 @@
+"""Loops that carry a mark for a later pass: the lanes of `vmap` and of a Jacobian, and the one trip of `checkpoint`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import ONE, ZERO, Region, Value
+from tanjit.core.types import Layout, List, Ref, c_order
+from tanjit.lib import arrays
+from tanjit.lib.values import Array, dtype_of, index, number
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values import pytrees
+
+_NO_LANES = "vmap needs at least one lane, to learn the shape of the result"
+
+
+def checkpointed(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> Any:
+    if not m.derivatives:
+        return m.call(f, *args, **keywords)
+    return _loop(m, ONE, lambda _: m.call(f, *args, **keywords), {ops.CHECKPOINT: True})
+
+
+def stacked(m: Machine, count: Any, f: Any, kind: str, lanes_last: bool = False) -> Any:
+    """What `f(k)` gives for each k below `count`, with every leaf stacked along a new first axis.
+
+    `kind` is the value of the mark. With `lanes_last`, that axis is the fastest in memory.
+    """
+    b, home, lanes = m.b, m.b.region, index(m.b, count)
+
+    def lane(k: Value) -> Any:
+        out = pytrees.unshared(m, m.call(f, number(k, weak=True)))
+        leaves = [pytrees.settled(m, y) for y in pytrees.selected(m, out, pytrees.is_data)]
+        return pytrees.replaced(m, out, [_stack(b, home, lanes, k, y, lanes_last) for y in leaves], pytrees.is_data)
+
+    return _loop(m, lanes, lane, {ops.LANES: kind})
+
+
+def _loop(m: Machine, limit: Value, step: Callable[[Value], Any], marks: dict[str, Any]) -> Any:
+    end = m.loop(limit, {}, (), lambda k, _: {0: step(k)}, marks=marks)
+    if 0 not in end:  # every trip raises
+        m.fail(Fault(ValueError, (_NO_LANES,)))
+    return end[0]
+
+
+def _stack(b: Builder, home: Region, lanes: Value, k: Value, y: Any, lanes_last: bool) -> Array:
+    """Write `y` as row `k` of an array that all lanes share."""
+    forms = y.ref.extents if isinstance(y, Array) else ()
+    order = (*range(1, len(forms) + 1), 0) if lanes_last else c_order(len(forms) + 1)
+    if all(home.sees(b.source(atom)[0]) for form in forms for atom in form.terms):
+        with b.inside(home):
+            out = b.alloc([lanes, *map(b.integer, forms)], dtype_of(y), order)
+    else:
+        out = _made_by_first_lane(b, home, lanes, k, y.ref, order)
+    b.write(arrays.row_of(b, out, k), arrays.tensor(b, y, dtype_of(y)))
+    return Array(out)
+
+
+def _made_by_first_lane(b: Builder, home: Region, lanes: Value, k: Value, y: Value, order: tuple[int, ...]) -> Value:
+    with b.inside(home):
+        b.check(b.emit(ew.LESS, ZERO, lanes), ValueError, _NO_LANES)
+        type = Ref(y.dtype, (None,) * len(order), Layout.packed(order))
+        holder = b.emit(ops.LIST, type=List((type,)))
+    allocate = functools.partial(b.alloc, [lanes, *b.shape(y)], y.dtype, order)
+    b.branch(b.emit(ew.EQUAL, k, ZERO), lambda: b.perform(ops.PUSH, holder, allocate()))
+    out = b.emit(ops.GET, holder, ZERO)
+    for first, own in zip(b.shape(out)[1:], b.shape(y)):
+        message = "vmap needs results of one shape, and got extents of {} and {}"
+        arrays.require_equal(b, first, own, message, first, own)
+    return out

@@ -1,0 +1,128 @@
+"""The transforms that are made of `grad` and `jvp`. This is Python that is compiled with the user's function.
+
+A pullback runs its function again, from a journal of the first run's effects.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from tanjit.specialize.derivatives.journal import CHANGED
+from tanjit.specialize.derivatives.requests import (
+    CHECKPOINTED,
+    CONFORMING,
+    FLOATS,
+    GRADIENT,
+    PUSH_FORWARD,
+    RECORDED,
+    REPLAYED,
+    UNSHARED,
+    WITH_FLOATS,
+    WITH_RULE,
+)
+
+COMPILED = True
+
+
+def jvp(f: Any, argnums: Any, primals: Any, tangents: Any) -> Any:
+    return PUSH_FORWARD(f, tuple(primals), tuple(tangents), argnums, {})
+
+
+def slope_along(f: Any, argnums: Any, tangents: Any, /, *args: Any) -> Any:
+    return jvp(f, argnums, args, tangents)[1]
+
+
+def hvp(f: Any, x: Any, v: Any, /, *args: Any, **keywords: Any) -> Any:
+    return PUSH_FORWARD(GRADIENT(f, 0), (x, *args), (v,), (0,), keywords)[1]
+
+
+def _inner(weights: Any, values: Any) -> Any:
+    total = 0.0
+    for w, y in zip(weights, values):
+        total += np.sum(np.real(np.conj(w) * y))
+    return total
+
+
+def pull_back(f: Any, argnums: Any, args: Any, cotangent: Any, keywords: Any) -> Any:
+    def weighted(*args: Any) -> Any:
+        out = UNSHARED(f(*args, **keywords))
+        return _inner(CONFORMING(out, "the cotangent", cotangent), FLOATS(out))
+
+    return GRADIENT(weighted, argnums)(*args)
+
+
+def evaluate(f: Any, args: Any, keywords: Any) -> Any:
+    """Run `f` on copies. Give its result, its journal, and whether it writes to an array that it captures."""
+
+    def on_copies() -> Any:
+        positional, named = copy.deepcopy((args, keywords))
+        return f(*positional, **named)
+
+    return RECORDED(on_copies)
+
+
+def repeated(f: Any, journal: Any, expected: Any) -> Any:
+    """`f` with the effects of an earlier run. It raises unless the floats that it gives begin with `expected`."""
+
+    def again(*args: Any, **keywords: Any) -> Any:
+        out = REPLAYED(journal, f, *args, **keywords)
+        for y, old in zip(FLOATS(out), expected):
+            if np.shape(y) != np.shape(old) or np.any(np.abs(y - old) > tolerance(old)):
+                raise RuntimeError(CHANGED)
+        return out
+
+    return again
+
+
+def tolerance(x: Any) -> Any:
+    return np.sqrt(np.finfo(np.asarray(x).dtype).eps) * np.max(np.abs(x), initial=0.0)
+
+
+def vjp(f: Any, argnums: Any, *primals: Any) -> Any:
+    """The result, and what `pullback` needs after `f`."""
+    out, journal, _ = evaluate(f, primals, {})
+    return out, (argnums, copy.deepcopy(primals), journal, copy.deepcopy(FLOATS(out)))
+
+
+def pullback(f: Any, argnums: Any, primals: Any, journal: Any, expected: Any, cotangent: Any) -> Any:
+    return pull_back(repeated(f, journal, expected), argnums, primals, cotangent, {})
+
+
+def _all_of(args: Any) -> Any:
+    """The positions of the arguments that have floats in them."""
+    return tuple([k for k, arg in enumerate(args) if FLOATS(arg) != ()])
+
+
+def _spread(positions: Any, slopes: Any, args: Any) -> Any:
+    given = dict(zip(positions, slopes))
+    return tuple([given.get(k) for k, _ in enumerate(args)])
+
+
+def checkpoint(f: Any, /, *args: Any, **keywords: Any) -> Any:
+    return CHECKPOINTED(f, *args, **keywords)
+
+
+def with_jvp_rule(f: Any, rules: Any, /, *args: Any) -> Any:
+    """The rule is linear in the tangents, so its own pullback is the function's."""
+
+    def forward(*args: Any) -> Any:
+        return f(*args), args
+
+    def push(args: Any, tangents: Any, out: Any) -> Any:
+        name, pair = getattr(f, "__name__", "function"), rules[0](args, tangents)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"the rule of `{name}` must return a pair: the result, and its tangent")
+        return WITH_FLOATS(out, CONFORMING(out, f"the tangent from the rule of `{name}`", pair[1]))
+
+    def backward(args: Any, cotangent: Any) -> Any:
+        def linear(*tangents: Any) -> Any:
+            return push(args, _spread(positions, tangents, args), cotangent)
+
+        positions = _all_of(args)
+        zeros = [WITH_FLOATS(args[k], CONFORMING(args[k], "zero", None)) for k in positions]
+        return _spread(positions, pull_back(linear, _all_of(zeros), zeros, cotangent, {}), args)
+
+    return WITH_RULE(f, (forward, backward, push) if rules else (), *args, key=rules)

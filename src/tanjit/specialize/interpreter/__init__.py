@@ -1,0 +1,1 @@
+"""The abstract interpreter: control flow, calls and constants."""

@@ -1,0 +1,303 @@
+"""Decide what a call is: code to inline, a call to fold, a builtin's handler, or an emitter of the library."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import operator
+import re
+import sys
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.boundary.classes import is_compiled, is_plain_class, is_users
+from tanjit.core.boundary.interface import Fixed, Item
+from tanjit.core.nodes import CoreError
+from tanjit.errors import CompileError
+from tanjit.frontend.lower import lower
+from tanjit.ir import intrinsics
+from tanjit.ir.dynamos import Dynamo
+from tanjit.ir.function import Closure, IRFunction
+from tanjit.ir.guards import Guarded
+from tanjit.ir.nodes import Definition
+from tanjit.ir.primitive import Primitive
+from tanjit.lib.python.collections import ORIGINALS, transposed
+from tanjit.lib.registry import EMITTERS, REWRITTEN, TABLES, load_imported
+from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
+from tanjit.lib.values import Mixed, NeedsConstant, Throw, is_number, type_name, type_of
+from tanjit.naming import module_name, qualified_name, short_name
+from tanjit.specialize.boundary import foreign
+from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
+from tanjit.specialize.derivatives.grad import call_gradient
+from tanjit.specialize.interpreter.inlining import call_code
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.python import comparisons, instances, special_methods
+from tanjit.specialize.python.classes import owner_of
+from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
+from tanjit.specialize.staged import Constexpr
+from tanjit.specialize.values.library_values import (
+    HoldsUnion,
+    for_library,
+    from_library,
+    operands_for,
+    union_in,
+    with_option,
+)
+from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
+from tanjit.specialize.values.objects import Func, Gradient, Known, Obj, Partial, Union, is_constant, leaves
+
+_PURE = {
+    abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,
+    pow, repr, round, str, sum, intrinsics.formatted, intrinsics.is_in, np.dtype, np.finfo, np.iinfo, np.result_type,
+    np.issubdtype, np.promote_types, np.can_cast,
+}  # fmt: skip
+_CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
+_WAYS_OUT = {
+    "np.lib.stride_tricks.": "Use slices, `np.broadcast_to` or `sliding_window_view`.",
+    "jax.": "Use NumPy's function, or bring a JAX program in with `tj.from_stablehlo`.",
+    "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
+    "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
+    "scipy.interpolate.": "Use `np.interp`, or make a `CubicSpline` inside the compiled function.",
+    "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
+}
+"""By the start of a function's name. These are seldom called on what is known outside the compiled function."""
+
+_MEMOISED = type(functools.cache(abs))
+
+
+def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+    if OVERLOADS and (replacement := _overload_of(m, fn)):
+        fn = replacement
+    match fn:
+        case Union():
+            return m.split(fn, lambda option: call(m, option, *args, **keywords))
+        case Partial():
+            return call(m, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
+        case Gradient():
+            return call_gradient(m, fn, args, keywords)
+        case Known() | Func() | Closure() | Definition() | IRFunction():
+            return call_code(m, fn, args, keywords)
+        case Constexpr():
+            return call_constexpr(m, fn, args, keywords)
+        case _ if type(fn) is _MEMOISED:
+            cause = f"`{short_name(fn)}` is under a cache, whose results may be older than what the function reads"
+            raise CompileError(cause, "Take the cache off, or put `tanjit.constexpr` in its place.")
+        case Dynamo():
+            return _call_dynamo(m, fn, *args, **keywords)
+        case Guarded() if args and isinstance(args[0], Union):
+            return m.split(args[0], lambda option: call(m, fn, option, *args[1:], **keywords))
+        case Guarded():
+            fn.check(*(m.inputs.example_of(x) for x in args))
+            return call(m, fn.builtin, *args, **keywords)
+        case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
+            return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
+    if not callable(fn) or not is_constant(fn):
+        raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
+    if not isinstance(fn, Hashable):
+        raise _unknown(fn)
+    if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (
+        type,
+        "numba.misc.special",
+        "prange",
+    ):
+        return call(m, range, *args, **keywords)
+    if (result := foreign.intercept(m, fn, args, keywords)) is not NotImplemented:
+        return result
+    if fn not in HANDLERS and fn not in EMITTERS and fn not in REWRITTEN:
+        load_imported()
+    if fn in TABLES:
+        return call_table(m, fn, args, keywords)
+    if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
+        return _call_rewritten(m, fn, args, keywords)
+    # Without an emitter, only the first operands are computed with. To split on the rest would take exponential time.
+    computed = len(args) + len(keywords) if fn in EMITTERS else 2 * (fn in HANDLERS)
+    for k, x in enumerate(args[:1] if fn in PASSIVE else (*args, *keywords.values())):
+        if (k < computed or not isinstance(x, Mixed)) and (union := _find_union(m, x, fn)) is not None:
+            return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
+    return _call_builtin(m, fn, args, keywords)
+
+
+def _call_rewritten(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
+    ours: Any = REWRITTEN[fn]
+    if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
+        raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
+    return call_code(m, Known(ours, Fixed(ours)), args, keywords)
+
+
+def _misfit(fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
+    """Why the signature of `fn` does not take these arguments."""
+    try:
+        inspect.signature(fn).bind(*args, **keywords)
+    except TypeError as error:
+        return str(error)
+    except ValueError:  # it has no signature
+        pass
+    return None
+
+
+def _overload_of(m: Machine, fn: Any) -> Any:
+    """What the user has asked to be called in place of `fn`, unless that is what is calling it."""
+    key = id(fn.function if isinstance(fn, Known) else fn)
+    if key not in OVERLOADS:
+        return None
+    replacement = m.inputs.load(Item(Fixed(OVERLOADS[key]), 1), OVERLOADS[key][1])
+    running = isinstance(replacement, Known) and any(
+        a.definition is lower(replacement.function).definition for a in m.stack
+    )
+    return None if running else replacement
+
+
+def _find_union(m: Machine, x: Any, fn: Any) -> Any:
+    """What the callee can't take without a split."""
+    if fn not in PASSIVE and (varying := iteration.varying_source(m, x)) is not None:
+        return varying
+    is_receiver = hasattr(fn, "__objclass__")
+    return x if m.varies(x) and (fn not in PASSIVE or is_receiver) else None
+
+
+def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any, option: Any) -> Any:
+    return call(
+        m, fn, *with_option(args, union, option), **{k: with_option(x, union, option) for k, x in keywords.items()}
+    )
+
+
+def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if not keywords and (result := special_methods.dispatch(m, fn, args)) is not NotImplemented:
+        return result
+    if fn in HANDLERS and (result := _invoke(HANDLERS[fn], m, fn, args, keywords)) is not NotImplemented:
+        return result
+    if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not NotImplemented:
+        return folded
+    if module_name(fn) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
+        cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
+        raise CompileError(cause, "Make a list, a dict or an array of it first.")
+    if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not NotImplemented:
+        return result
+    if fn in (np.array, np.copy) and args and type_of(args[0]) is np.flatiter and FLAT_IS_NEVER_COPIED:
+        fn, args, keywords = np.array, args[: 2 if fn is np.array else 1], keywords | {"copy": None}
+    if fn in EMITTERS:
+        if (union := union_in(m, (*args, *keywords.values()))) is not None:
+            return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
+        args = operands_for(fn, args)
+        try:
+            plain, named = (
+                [for_library(m, x) for x in args],
+                {name: for_library(m, x) for name, x in keywords.items()},
+            )
+        except HoldsUnion as held:
+            return held.retry(m, lambda: call(m, fn, *args, **keywords))
+
+        def emit(*given: Any) -> Any:
+            options = dict(zip(named, given[len(plain) :]))
+            return from_library(m, _invoke(EMITTERS[fn], m.b, fn, given[: len(plain)], options))
+
+        return with_settled_dtypes(m, (*plain, *named.values()), emit)
+    if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
+        return instances.instantiate(m, fn, *args, **keywords)
+    if isinstance(fn, FunctionType) and is_compiled(fn):
+        return call_code(m, Known(fn, Fixed(fn)), args, keywords)
+    raise _unknown(fn)
+
+
+def _name(fn: Any) -> str:
+    if isinstance(fn, Primitive):
+        return repr(fn)
+    module, name = module_name(fn), qualified_name(fn)
+    if module.startswith("scipy."):
+        module = module.partition("._")[0]  # the public one
+    elif isinstance(fn, np.ufunc) and getattr(sys.modules.get("scipy.special"), name, None) is fn:
+        module = "scipy.special"  # its ufuncs name no module
+    if module in ("", "builtins"):
+        return name
+    return f"{re.sub('^numpy', 'np', module.replace('_operator', 'operator'))}.{name}"
+
+
+def _unknown(fn: Any) -> CompileError:
+    name = _name(fn)
+    remedy = next((remedy for start, remedy in _WAYS_OUT.items() if name.startswith(start)), _CALL_OUTSIDE)
+    return CompileError(f"`{name}` can't be compiled", remedy)
+
+
+def _invoke(implementation: Callable[..., Any], context: Any, fn: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    try:
+        return implementation(context, *args, **keywords)
+    except CoreError as error:  # a type rule has no case for these dtypes
+        if isinstance(fn, Primitive):
+            raise  # the IR itself is at fault, and the walker knows where
+        raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {error}", "Use another dtype.") from None
+    except TypeError as error:
+        # Only the call itself can have failed to bind: follow it through any wrappers that pass their arguments on.
+        if not _is_binding_error(error):
+            raise
+        reason = str(error).partition("() ")[2]
+        raise CompileError(
+            f"this call of `{_name(fn)}` can't be compiled: it {reason}", "Leave that argument out."
+        ) from None
+
+
+def _is_binding_error(error: TypeError) -> bool:
+    phrases = ("() got ", "() takes ", "() missing ")
+    return any(phrase in str(error) for phrase in phrases)
+
+
+def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Call a pure function of constants now."""
+    pure = fn in _PURE or module_name(fn) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
+    pure = pure or getattr(fn, "__objclass__", None) in (str, int, float, complex, np.dtype)
+    pure = pure or (isinstance(fn, type) and issubclass(fn, np.generic | enum.Enum))
+    if not pure or not all(map(_is_immutable, args)):
+        return NotImplemented
+    try:
+        with np.errstate(all="ignore"):
+            asks = any(map(is_users, (fn, *leaves(args))))
+            result = m.inputs.ask(functools.partial(fn, **keywords), *args) if asks else fn(*args, **keywords)
+    except Exception as error:
+        raise Throw(error) from None
+    return NotImplemented if isinstance(result, np.ndarray) else from_library(m, result)
+
+
+def _is_immutable(x: Any) -> bool:
+    if isinstance(x, tuple):
+        return all(map(_is_immutable, x))
+    plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | None
+    return is_number(x) or isinstance(x, (plain, frozenset)) or x is ... or inspect.isroutine(x)
+
+
+@handles(intrinsics.apply)
+def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
+    keywords: dict[str, Any] = {}
+    for k, mapping in enumerate(mappings):
+        if type_of(mapping) is not dict and isinstance(mapping, Obj) and hasattr(type_of(mapping), "keys"):
+            return call(m, intrinsics.apply, fn, args, *mappings[:k], call(m, dict, mapping), *mappings[k + 1 :])
+        if type_of(mapping) is not dict:
+            raise Throw(TypeError(f"argument after ** must be a mapping, not {type_name(mapping)}"))
+        if twice := keywords.keys() & set(m.store[mapping].keys):
+            raise Throw(TypeError(f"got multiple values for keyword argument '{twice.pop()}'"))
+        keywords |= m.store[mapping].as_dict()
+    try:
+        positional = iteration.spelled(m, args)
+    except NeedsConstant:
+        if fn is not zip or keywords or type_of(args) is not list:
+            raise
+        return call(m, transposed, args)
+    return call(m, fn, *positional, **keywords)
+
+
+def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+    if isinstance(fn, Partial):
+        return _call_dynamo(m, dynamo, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
+    if isinstance(fn, Obj) and "__call__" in dir(fn.stands_for):
+        return _call_dynamo(m, dynamo, call(m, getattr, fn, "__call__"), *args, **keywords)
+    if isinstance(fn, Known | Func | Closure | Definition | IRFunction):
+        return call_code(m, fn, args, keywords, dynamo.rewrite)
+    return (
+        m.split(fn, lambda one: _call_dynamo(m, dynamo, one, *args, **keywords))
+        if isinstance(fn, Union)
+        else call(m, fn, *args, **keywords)
+    )

@@ -1,0 +1,227 @@
+"""`try`, with no exceptions in Core.
+
+Inside the body, a check that a handler would catch becomes an `escape` that carries the store. When the body is done,
+the escapes become exit selectors:
+
+    check %ok                 %tag, %y = if %ok: %y = f %x; yield 0, %y
+    %y = f %x        =>                  else:              yield 1, 0.0
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import TRUE, ZERO, Const, Effect, Function, Op, Program, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.types import INT, List, Scalar, Type
+from tanjit.errors import CompileError, Position
+from tanjit.ir import intrinsics
+from tanjit.lib.values import Array, Throw, number
+from tanjit.specialize.interpreter.machine import DeadEnd, Machine
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.joins import ABSENT, Kind
+from tanjit.specialize.values.objects import Caught, Union, leaves, now
+from tanjit.specialize.values.store import Slots
+
+_ESCAPE = Op("escape", Effect.RAISE, lambda *_, exit: [], lambda *_, exit: None)
+"""Leaves the body of a `try`. It exists only until that body is done."""
+_OUTCOME = "outcome"
+
+
+@dataclass(eq=False)
+class _Exit:
+    """One way out of the body. Its statement's operands are the details of the fault, and then the slots."""
+
+    owner: _Try
+    slots: dict[Any, Kind]
+    fault: Fault | None = None
+    details: Sequence[Type] = ()
+    position: Position = ()
+
+
+@dataclass(eq=False)
+class _Try:
+    m: Machine
+    classes: Any
+    outer: Region
+    body: Region
+    fallback: Callable[[Value, Sequence[Value], Fault], None] | None
+    since: int = field(default_factory=now)
+
+    def on_check(self, condition: Value, details: Sequence[Value], fault: Fault) -> None:
+        b = self.m.b
+        if fault.kind is not CompileError and issubclass(fault.kind, self.classes):
+            b.branch(b.emit(ew.NOT, condition), lambda: self.leave({}, fault, details))
+        elif self.fallback:
+            self.fallback(condition, details, fault)
+        else:
+            b.perform(ops.CHECK, condition, *details, fault=fault)
+
+    def leave(self, variables: Slots, fault: Fault | None = None, details: Sequence[Value] = ()) -> tuple[()]:
+        b, slots = self.m.b, self.m.store.leaving(variables, self.since)
+        found = {key: joins.kind_of(x, b, self.outer) for key, x in slots.items()}
+        values = [v for key, kind in found.items() for v in joins.flatten(b, kind, slots[key])]
+        b.perform(_ESCAPE, *details, *values, exit=_Exit(self, found, fault, [x.type for x in details], b.position))
+        return ()
+
+
+@handles(intrinsics.attempt)
+def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, ...]:
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in leaves(classes)):
+        raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
+    b, position, start = m.b, m.b.position, dict(m.store.contents)
+    block = _Try(m, classes, b.region, Region(b.region), b.on_check)
+    b.on_check, b.handled = block.on_check, (*b.handled, classes)
+    try:
+        with b.inside(block.body):
+            m.attempt(lambda: dict(block.leave({_OUTCOME: m.call(body)})), conditional=False)
+    finally:
+        b.on_check, b.position, m.store.contents = block.fallback, position, start
+        b.handled = b.handled[:-1]
+    removal = _Removal(block)
+    tag, *results = removal.sequence(block.body.statements, (), ())
+    b.position = position
+    m.windows[:] = [(removal(base), removal(copy)) for base, copy in m.windows]
+    if not removal.exits:
+        raise DeadEnd
+    rest = iter(results)
+    errors = [_caught(exit, [next(rest) for _ in exit.details]) for exit in removal.exits]
+    outcome = m.store.enter({key: joins.rebuild(kind, rest) for key, kind in removal.slots.items()}).get(_OUTCOME)
+    error = (
+        errors[max(int(tag.value) - 1, 0)]
+        if isinstance(tag, Const)
+        else Union(b.subtract(tag, const(1)), tuple(errors))
+    )
+    return (errors[0] if len(errors) == 1 else error), *(outcome or (0, None))
+
+
+def _caught(exit: _Exit, details: list[Value]) -> Caught | None:
+    if exit.fault is None:
+        return None
+    if any(isinstance(x.type, List) for x in details):
+        cause = "catching an exception that holds a list of run-time length can't be compiled"
+        raise CompileError(cause, "Put an array in it.", exit.position)
+    values = tuple(Array(x) if x.is_memory else number(x) for x in details)
+    return Caught(exit.fault.kind, exit.fault, exit.position, values)
+
+
+class _Removal(Rewriter):
+    """Each region yields a tag, which is 0 unless it escaped; then what every exit carries; then its own values."""
+
+    def __init__(self, block: _Try) -> None:
+        m = block.m
+        super().__init__(Program(Function("", block.body), m.b.facts))
+        self.owner, self.store = block, m.store
+        self.b: Builder = m.b
+        self.exits: list[_Exit] = [s["exit"] for s in block.body.walk() if self._is_ours(s)]
+        self.slots: dict[Any, Kind] = {}
+        for key in {key: None for exit in self.exits for key in exit.slots}:
+            options = [exit.slots.get(key) or self._unchanged(key) for exit in self.exits]
+            self.slots[key] = functools.reduce(functools.partial(joins.unify, m.b), filter(None, options))
+        self.types = [type for exit in self.exits for type in exit.details]
+        self.types += [type for kind in self.slots.values() for type, _ in joins.slots(kind)]
+
+    def _unchanged(self, key: Any) -> Kind | None:
+        x = self.store.lookup({}, key)
+        return None if x is ABSENT else joins.kind_of(x, self.b, self.b.region)
+
+    def _is_ours(self, s: Statement) -> bool:
+        return s.op is _ESCAPE and s["exit"].owner is self.owner
+
+    def _escapes(self, s: Statement) -> bool:
+        bodies = [function.body for function in ([s["callee"]] if s.op is ops.CALL else ())]
+        found = any(self._is_ours(inner) for region in (*s.regions, *bodies) for inner in region.walk())
+        if found and s.op in (ops.CALL, ops.GRAD):
+            cause = "catching an exception from inside a recursive function or a derivative can't be compiled"
+            raise CompileError(cause, "Catch it inside that function, or outside the compiled one.", s.position)
+        return found
+
+    def __call__(self, old: Value) -> Value:
+        return self.values.get(old, old)
+
+    def function(self, old: Function) -> Function:
+        """A recursive function still sees the values around it, so it moves with them."""
+        if old not in self.functions and not self.owner.body.encloses(old.body):
+            return old
+        if old not in self.functions:
+            body = Region(self.b.region)
+            self.functions[old] = Function(old.name, body, old.result_types)
+            self.bind(old.body.parameters, [self.b.parameter(body, x.type) for x in old.body.parameters])
+            with self.b.inside(body):
+                body.yields = self.block(old.body)
+        return self.functions[old]
+
+    def copy(self, s: Statement) -> None:
+        intercept, self.b.on_check = self.b.on_check, None  # these checks have been looked at
+        super().copy(s)
+        self.b.on_check = intercept
+
+    def _stand_ins(self, types: Sequence[Type]) -> list[Value]:
+        return [self.b.stand_in(type) for type in types]
+
+    def _payload(self, s: Statement) -> list[Value]:
+        exit, operands = s["exit"], iter(self.all(s.operands))
+        details = [
+            x
+            for e in self.exits
+            for x in ([next(operands) for _ in e.details] if e is exit else self._stand_ins(e.details))
+        ]
+        slots = {key: joins.rebuild(kind, operands) for key, kind in exit.slots.items()}
+        carried = [
+            x for key, kind in self.slots.items() for x in joins.flatten(self.b, kind, self.store.lookup(slots, key))
+        ]
+        return [const(self.exits.index(exit) + 1), *details, *carried]
+
+    def sequence(self, statements: Sequence[Statement], yields: Sequence[Value], types: Sequence[Type]) -> list[Value]:
+        b = self.b
+        for k, s in enumerate(statements):
+            b.position = s.position
+            if self._is_ours(s):
+                return self._payload(s) + self._stand_ins(types)
+            if not self._escapes(s):
+                self.copy(s)
+                continue
+            results = self._branch(s) if s.op is ops.IF else self._repeat(s)
+            escaped, rest = results[: 1 + len(self.types)], statements[k + 1 :]
+            self.bind(s.results, results[len(escaped) :])
+            # A tensor can't enter a region, so those that are still needed go through memory.
+            tensors = {x: b.new(self(x)) for later in rest for x in later.operands if x.is_tensor and x in self.values}
+
+            def onward(rest: Sequence[Statement] = rest, tensors: dict[Value, Value] = tensors) -> list[Value]:
+                self.values |= {x: b.read(ref) for x, ref in tensors.items()}
+                return self.sequence(rest, yields, types)
+
+            stopped = escaped + self._stand_ins(types)
+            return list(b.branch(b.emit(ew.EQUAL, escaped[0], ZERO), onward, stopped.copy))
+        return [ZERO, *self._stand_ins(self.types), *self.all(yields)]
+
+    def _branch(self, s: Statement) -> list[Value]:
+        arms = (
+            functools.partial(self.sequence, arm.statements, arm.yields, [x.type for x in s.results])
+            for arm in s.regions
+        )
+        return list(self.b.branch(self(s.operands[0]), *arms))
+
+    def _repeat(self, s: Statement) -> list[Value]:
+        b, (old,), (limit, *first) = self.b, s.regions, self.all(s.operands)
+        body, count = b.loop_body(limit), 1 + len(self.types)
+        for type in (Scalar(INT), *self.types):
+            b.parameter(body, type)
+        carried = [
+            b.parameter(body, x.type, steady_extents(x, y, z))
+            for x, y, z in zip(old.parameters[1:], s.operands[1:], first)
+        ]
+        self.bind(old.parameters, [body.parameters[0], *carried])
+        with b.inside(body):
+            results = self.sequence(old.statements, old.yields, [TRUE.type, *(x.type for x in carried)])
+            body.yields = (results[count], *results[:count], *results[count + 1 :])  # the stand-in for `again` is false
+        trips, *last = b.close_loop(limit, [ZERO, *self._stand_ins(self.types), *first], body)
+        return [*last[:count], trips, *last[count:]]

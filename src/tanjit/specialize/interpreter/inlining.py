@@ -1,0 +1,129 @@
+"""Call a function that has code: bind its arguments as Python does, and walk its IR in place of the call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from tanjit.core.boundary.classes import in_library, is_ours
+from tanjit.core.boundary.interface import Absent, Entry, Fixed
+from tanjit.errors import PACKAGE, CompileError, Line
+from tanjit.frontend.lower import lower
+from tanjit.frontend.structure import Structured, structure
+from tanjit.ir.evaluate import signature_of
+from tanjit.ir.function import IRFunction
+from tanjit.ir.nodes import Definition
+from tanjit.ir.verifier import verify
+from tanjit.lib.values import Throw
+from tanjit.specialize.interpreter import recursion
+from tanjit.specialize.interpreter.machine import Activation, Machine
+from tanjit.specialize.interpreter.walker import Walker
+from tanjit.specialize.values.objects import Fields, Func, Known, Obj
+
+_MAX_INLINED = 48
+_structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
+
+
+def _definition(m: Machine, fn: Any) -> Definition:
+    if isinstance(fn, Known):
+        lowered, namespace = lower(fn.function), fn.function.__globals__
+        for name, value in () if in_library(namespace.get("__name__")) else lowered.assumed.items():
+            place = Entry(Fixed(namespace), name)
+            m.inputs.is_now(place, value) if name in namespace else m.inputs.assume(Absent(place))
+        return lowered.definition
+    definition: Definition = fn if isinstance(fn, Definition) else fn.definition
+    if not isinstance(fn, Func) and definition not in _structures:
+        verify(definition.ir)
+    return definition
+
+
+def _defaults(fn: Any) -> Mapping[str, Any]:
+    """By name. They are the code's own, whatever a `__signature__` claims."""
+    if not isinstance(fn, FunctionType):
+        return fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
+    positional = fn.__code__.co_varnames[: fn.__code__.co_argcount]
+    return dict(zip(positional[::-1], (fn.__defaults__ or ())[::-1])) | (fn.__kwdefaults__ or {})
+
+
+def _default(m: Machine, fn: Any, name: str) -> Any:
+    if isinstance(fn, Known):
+        f = fn.function
+        if is_ours(f.__globals__.get("__name__")):
+            return m.inputs.literal(_defaults(f)[name])
+        positional = f.__code__.co_varnames[: f.__code__.co_argcount]
+        if name in positional:
+            return m.inputs.attribute(fn.source, f, "__defaults__")[positional.index(name) - len(positional)]
+        return m.store[m.inputs.attribute(fn.source, f, "__kwdefaults__")].as_dict()[name]
+    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(fn.defaults[name])
+
+
+def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+    """A value for each argument of the IR."""
+    if isinstance(fn, IRFunction) or (isinstance(fn, Definition) and not keywords):
+        values = list(args) if isinstance(fn, IRFunction) else [fn, *args]
+        if keywords or len(values) != len(definition.ir.block(1).arguments):
+            raise Throw(
+                TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
+            )
+        return values
+    signature = signature_of(definition, _defaults(fn.function if isinstance(fn, Known) else fn))
+    try:
+        given = signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise Throw(TypeError(f"{definition.name}() {error}")) from None
+
+    def value(parameter: inspect.Parameter) -> Any:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return m.store.new(dict, Fields.of(given.get(parameter.name, {})))
+        if parameter.kind is parameter.VAR_POSITIONAL or parameter.name in given:
+            return given.get(parameter.name, ())
+        return _default(m, fn, parameter.name)
+
+    return [fn, *map(value, signature.parameters.values())]
+
+
+def call_code(
+    m: Machine,
+    fn: Any,
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    rewrite: Callable[[Definition], Definition] | None = None,
+) -> Any:
+    try:
+        definition = _definition(m, fn)
+    except CompileError as error:
+        error.position = (*m.b.position, *error.position)
+        raise
+    values = _bind(m, fn, definition, args, keywords)
+    definition = rewrite(definition) if rewrite else definition
+    visible = not _is_ours(definition)
+    run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, Known | Func))
+    earlier = [activation for activation in m.stack if activation.definition is definition]
+    if earlier and visible:
+        # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.
+        earlier[0].reentered += not any(isinstance(x, tuple | Obj) for x in values)
+        spent = max(len(earlier), earlier[0].reentered) > _MAX_INLINED
+        if earlier[-1].region is not m.b.region or spent or definition in m.recursions:
+            return recursion.call(m, definition, values, run)
+    return run(values)
+
+
+def _is_ours(definition: Definition) -> bool:
+    """Our own Python is left out of the chain of calls that an error shows, and never recurses without end."""
+    line = definition.ir.block(1).branches[-1].line
+    return isinstance(line, Line) and line.file.startswith(PACKAGE)
+
+
+def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Any]) -> Any:
+    if definition not in _structures:
+        _structures[definition] = structure(definition.ir)
+    position = m.b.position
+    m.stack.append(Activation(definition, m.b.region, edited))
+    result = Walker(m, _structures[definition], visible).run(values)
+    m.stack.pop()
+    m.b.position = position
+    return result

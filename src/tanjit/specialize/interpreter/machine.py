@@ -1,0 +1,317 @@
+"""The state of one specialisation, and run-time control flow over it: branches and loops that join the store.
+
+A path that can't go on, because it raises or can't be compiled, emits a failing `check` and ends in `DeadEnd`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from types import CellType
+from typing import Any, NoReturn
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.faults import Fault, literal
+from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const, next_id
+from tanjit.core.symbolic import ranges
+from tanjit.errors import CompileError
+from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.ir.nodes import Definition, Var
+from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain, unchecked
+from tanjit.specialize.boundary.inputs import Inputs
+from tanjit.specialize.interpreter.constant_evaluation import Knowledge, changed_later
+from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
+from tanjit.specialize.limits import Effort, PastLimit
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
+from tanjit.specialize.values.objects import Obj, Union, is_constant, now
+from tanjit.specialize.values.store import Slots, Store
+
+_MAX_ROUNDS = 24
+
+
+class DeadEnd(Exception):
+    """The path being compiled never gets past this point."""
+
+
+class PrefersConstant(Exception):
+    """A short loop should be unrolled, so that an index into a list or a tuple is constant."""
+
+
+class ChangedInList(Exception):
+    """An object of the class `args[0]` changes, but a list holds it by value. Specialisation starts again."""
+
+
+@dataclass
+class Activation:
+    """A call that is being inlined."""
+
+    definition: Definition
+    region: Region
+    edited: bool = False
+    """Its IR may not be what the front end made."""
+    reentered: int = 0
+    """How often it has called itself, at any depth."""
+    site: Var | None = None
+    """The statement that it has reached."""
+    first_value: int = field(default_factory=next_id)
+    """No Core value that it makes has a lesser id."""
+
+
+@dataclass
+class Machine:
+    b: Builder
+    inputs: Inputs
+    store: Store
+    call: Callable[..., Any] = field(init=False)
+    """`call(function, *args, **keywords)`, for any callable value."""
+    stack: list[Activation] = field(default_factory=list)
+    recursions: dict[Definition, Any] = field(default_factory=dict)
+    unrollable: int = 0
+    """How many of the enclosing loops could be unrolled, and how many of those are short."""
+    short: int = 0
+    effort: Effort = field(default_factory=Effort)
+    mutated: set[Obj] = field(default_factory=set)
+    """The objects from outside that are changed anywhere."""
+    derivatives: int = 0
+    """How many derivatives are being taken of the code at this point."""
+    ruled: dict[Any, int] = field(default_factory=dict)
+    """For each custom rule that is being compiled, how many derivatives may still be taken of a call inside it."""
+    loop_start: int = -1
+    """The age at which the innermost loop began."""
+
+    kept_apart: set[type] = field(default_factory=set)
+    """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
+    windows: list[tuple[Value, Value]] = field(default_factory=list)
+    """Each array that `sliding_window_view` was given, with the copy that stands for its windows."""
+
+    def __post_init__(self) -> None:
+        self.known = Knowledge(self.inputs)
+        self.b.as_constant = self.known.as_constant
+
+    def mutate(self, obj: Obj, contents: Any) -> None:
+        if obj in self.store.frozen:
+            if obj.stands_for not in self.kept_apart:
+                raise ChangedInList(obj.stands_for)
+            cause = f"changing a `{obj.stands_for.__name__}` that is in a list of run-time length can't be compiled"
+            raise NeedsConstant(cause, "Use an array, or finish the item before it goes into the list.")
+        self.mutated.update([obj] if obj.source else [])
+        self.store.change(obj, contents)
+
+    def fail(self, fault: Fault, *details: Value) -> NoReturn:
+        self.b.perform(ops.CHECK, FALSE, *details, fault=fault)
+        raise DeadEnd
+
+    def attempt(self, run: Callable[[], Slots], *, conditional: bool = True) -> Slots | None:
+        """What `run` gives, or None if the path ends. On a conditional path, a `CompileError` waits for run time."""
+        depth = len(self.stack)
+        try:
+            return run()
+        except DeadEnd:
+            pass
+        except Throw as thrown:
+            args = tuple(
+                literal(arg) if isinstance(arg, str) else arg for arg in thrown.error.args or [str(thrown.error)]
+            )
+            self.b.perform(ops.CHECK, FALSE, fault=Fault(type(thrown.error), args))
+        except CompileError as error:
+            error.position = error.position or self.b.position
+            if not conditional or (isinstance(error, NeedsConstant) and self.unrollable):
+                raise
+            if isinstance(error, Mismatch | PastLimit):
+                raise
+            self.b.position = error.position
+            self.b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(error.cause), literal(error.remedy))))
+        finally:
+            del self.stack[depth:]
+        return None
+
+    def _path(self, region: Region, start: Slots, run: Callable[[Slots], Slots]) -> Slots | None:
+        since, position = now(), self.b.position
+        with self.b.inside(region):
+            variables = self.store.enter(start)
+            end = self.attempt(lambda: run(variables))
+        self.b.position = position
+        return None if end is None else self.store.leaving(end, since)
+
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Slots],
+        otherwise: Callable[[], Slots],
+        merge: Callable[[Value, Region, Region], Sequence[Value]] | None = None,
+    ) -> Slots:
+        """Run both ways, and join their variables and their stores. `merge` may emit the two as one."""
+        if isinstance(condition, Const):
+            return then() if condition.value else otherwise()
+        b, start, windows = self.b, dict(self.store.contents), len(self.windows)
+        arms = b.arm(condition, True), b.arm(condition, False)
+        first = self._path(arms[0], start, lambda _: then())
+        if first is None:
+            self._guard(condition, *arms)
+            self.store.contents = start
+            return otherwise()
+        second = self._path(arms[1], start, lambda _: otherwise())
+        ends = [first, {} if second is None else second]
+        joined: Slots = {}
+        carried: dict[Any, Kind] = {}
+        for key in first | ends[1]:
+            values = [first.get(key, ABSENT)] if second is None else [self.store.lookup(end, key) for end in ends]
+            if values[0] is values[-1] is start.get(key):
+                joined[key] = values[0]
+            else:
+                carried[key] = self._unify(key, [joins.kind_of(x, b, b.region) for x in values if x is not ABSENT])
+        for arm, end in zip(arms, ends):
+            with b.inside(arm):
+                arm.yields = self._flatten(carried, end)
+        results = iter((merge if merge and len(self.windows) == windows else b.choose)(condition, *arms))
+        return self.store.enter(joined | {key: joins.rebuild(kind, results) for key, kind in carried.items()})
+
+    def _guard(self, condition: Value, failing: Region, passing: Region) -> None:
+        """Leave the path that raises on its own, so that what follows is not nested in a branch."""
+        b = self.b
+        if [s.op for s in failing.statements] == [ops.CHECK]:
+            check, position = failing.statements[0], b.position
+            b.position = check.position
+            b.perform(ops.CHECK, b.emit(ew.NOT, condition), *check.operands[1:], **check.attributes)
+            b.position = position
+        else:
+            b.close_if(condition, failing, passing)
+            b.region.known += ranges.implied(condition, False)
+
+    def _unify(self, key: Any, options: Sequence[Kind]) -> Kind:
+        try:
+            return functools.reduce(functools.partial(joins.unify, self.b), options)
+        except Mismatch as mismatch:
+            mismatch.variable = key
+            raise
+
+    def _flatten(self, carried: dict[Any, Kind], slots: Slots) -> tuple[Value, ...]:
+        return tuple(
+            v for key, kind in carried.items() for v in joins.flatten(self.b, kind, self.store.lookup(slots, key))
+        )
+
+    def choose(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return self.branch(condition, lambda: {0: then()}, lambda: {0: otherwise()})[0]
+
+    def varies(self, x: Any) -> bool:
+        """Whether using `x` takes a `split`."""
+        contents = self.store.contents.get(x) if isinstance(x, Obj) and x.stands_for is not CellType else x
+        return isinstance(contents, Union | Mixed)
+
+    def split(self, x: Any, use: Callable[[Any], Any]) -> Any:
+        """`use(x)`, with a branch for each option if it is a union."""
+        return self.split_slots(x, lambda option: {0: use(option)})[0]
+
+    def split_slots(self, x: Any, use: Callable[[Any], Slots]) -> Slots:
+        if isinstance(x, Obj) and self.varies(x):  # an object whose keys or attributes depend on the path
+
+            def holding(contents: Any) -> Slots:
+                self.store.contents[x] = contents
+                return use(x)
+
+            return self.split_slots(self.store[x], holding)
+        if isinstance(x, Mixed):
+            return self._split_number(x, use)
+        if not isinstance(x, Union):
+            return use(x)
+        # `None` and the like go first: they tend to raise, which leaves the rest outside any branch.
+        order = sorted(range(len(x.options)), key=lambda k: x.options[k] is not None and x.options[k] is not UNDEFINED)
+
+        def cases(k: int, *rest: int) -> Slots:
+            if not rest:
+                return self.split_slots(x.options[k], use)
+            return self.branch(self.b.emit(ew.EQUAL, x.tag, const(k)), lambda: cases(k), lambda: cases(*rest))
+
+        return cases(*order)
+
+    def _split_number(self, x: Mixed, use: Callable[[Any], Slots], first: int = 0) -> Slots:
+        b, option, dtype = self.b, x.options[first], x.value.dtype
+        known = {x.value: unchecked(b, plain(option), dtype)} if is_constant(plain(option)) else {}
+
+        def folded(y: Any) -> Any:
+            """What follows from a constant is one too. So `1 / max(x, 0.1) ** 2` needs no test for a zero."""
+            value = substituted(b, y.value, known) if type(y) is Number and known else None
+            return Number(value, y.weak, promoted=y.value) if isinstance(value, Const) else y
+
+        def own() -> Slots:
+            return {key: folded(y) for key, y in use(option).items()}
+
+        if first == len(x.flags):
+            return use(option)
+        merge = functools.partial(merge_arms, b, later=x.flags[first + 1 :], known=known)
+        return self.branch(x.flags[first], lambda: self._split_number(x, use, first + 1), own, merge)
+
+    def loop(
+        self,
+        limit: Value,
+        variables: Slots,
+        varying: Iterable[Any],
+        step: Callable[[Value, Slots], Slots],
+        again: Callable[[Slots], Value] = lambda _: TRUE,
+        marks: dict[str, Any] | None = None,
+    ) -> Slots:
+        """Run `step(counter, variables)` up to `limit` times, while `again`. It is compiled until the kinds of all
+        that it changes stop widening. `varying` is a first guess at the variables among those."""
+        b, outer, since = self.b, self.b.region, now()
+        start = variables | self.store.contents
+        carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
+        for _ in range(_MAX_ROUNDS):
+            body = b.loop_body(limit)
+            entry = start | self._parameters(body, carried)
+            enclosing, self.loop_start = self.loop_start, since
+            try:
+                end = self._path(body, entry, functools.partial(step, body.parameters[0]))
+            finally:
+                self.loop_start = enclosing
+            if any(isinstance(key, Obj) and key.age > since and not key.source for key in end or ()):
+                cause = "a loop carries a new list, dict or object under more than one name"
+                raise CompileError(cause, "Make it before the loop, or use a tuple.")
+            with b.inside(body):
+                widened, outputs = self._widen(carried, start, end or {}, outer)
+            if widened == carried:
+                break
+            carried = widened
+        else:
+            raise CompileError("a variable's type keeps changing in this loop", "Give it one type before the loop.")
+        self._parameters(body, outputs)
+        with b.inside(body):
+            go = FALSE if end is None else again(end)
+            body.yields = (go, *self._flatten(carried | outputs, entry | (end or {})))
+        carried |= outputs
+        results = iter(b.close_loop(limit, self._flatten(carried, start), body, **marks or {})[1:])
+        if self.known.is_changed_in(body):
+            outer.statements.pop()  # the loop may yet be unrolled in its place
+            raise changed_later()
+        last = {key: joins.rebuild(kind, results) for key, kind in carried.items()}
+        narrow = {key: joins.narrowed(x, (end or {}).get(key)) for key, x in last.items()}
+        if any(narrow[key] is not x for key, x in last.items()) and b.proves(limit.form - 1, wish=True):
+            last = narrow  # it runs at least once, so `total = 0` has become what the body makes of it
+        return self.store.enter(start | last)
+
+    def _parameters(self, body: Region, carried: dict[Any, Kind]) -> Slots:
+        return {
+            key: joins.rebuild(kind, iter([self.b.parameter(body, *slot) for slot in joins.slots(kind)]))
+            for key, kind in carried.items()
+        }
+
+    def _widen(
+        self, carried: dict[Any, Kind], start: Slots, end: Slots, outer: Region
+    ) -> tuple[dict[Any, Kind], dict[Any, Kind]]:
+        """The kinds of what the loop reads and changes, and of what it only hands to the code after it."""
+        b, widened, outputs = self.b, dict(carried), {}
+        for key, x in end.items():
+            before = self.store.lookup(start, key)
+            if x is before and key not in carried:
+                continue
+            kind = joins.kind_of(x, b, outer)
+            if before is ABSENT:
+                outputs[key] = kind
+                continue
+            old = carried.get(key) or joins.kind_of(before, b, outer)
+            if (new := self._unify(key, [old, kind])) != old or joins.tags(x) != joins.tags(before):
+                widened[key] = new
+        return widened, outputs

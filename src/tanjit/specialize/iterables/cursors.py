@@ -1,0 +1,62 @@
+"""A cursor that is advanced anywhere but at the head of its own loop, as edited IR may do.
+
+It is an object in the store that holds its position and its item, so any loop or branch can carry it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core.nodes import ONE
+from tanjit.ir import intrinsics
+from tanjit.lib.values import Items, Throw, number, scalar, type_name
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import Composite, Obj
+
+
+@dataclass(frozen=True, eq=False)
+class _Place(Composite):
+    items: Items
+    finish: Callable[[], None]
+    taken: Any
+    item: Any
+    static = 2
+
+
+def open_cursor(m: Machine, source: Any, /) -> Any:
+    def opened(option: Any) -> Obj:
+        items, finish = iteration.begin(m, option)
+        return m.store.new(intrinsics.Cursor, _Place(iteration.as_items(m, items), finish, 0, intrinsics.UNDEFINED))
+
+    return m.split(source, opened)
+
+
+def _place(m: Machine, cursor: Any) -> _Place:
+    if not isinstance(cursor, Obj) or not isinstance(place := m.store[cursor], _Place):
+        raise Throw(AttributeError(f"a '{type_name(cursor)}' object is not a cursor"))
+    return place
+
+
+@handles(intrinsics.advance)
+def _advance(m: Machine, cursor: Any) -> Any:
+    b, place = m.b, _place(m, cursor)
+    i = scalar(b, place.taken)
+    more = b.emit(ew.LESS, i, place.items.length)
+
+    def exhausted() -> Any:
+        place.finish()
+        return intrinsics.UNDEFINED
+
+    item = m.choose(more, lambda: place.items.get(i), exhausted)
+    m.mutate(cursor, _Place(place.items, place.finish, number(b.where(more, b.add(i, ONE), i), weak=True), item))
+    return number(more, weak=True)
+
+
+@handles(intrinsics.current)
+def _current(m: Machine, cursor: Any) -> Any:
+    return _place(m, cursor).item

@@ -1,0 +1,328 @@
+"""What a `for` loop or an unpacking sees of an iterable: run-time `Items`, or its items one by one."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.boundary.interface import Fixed, Passes
+from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.lib import arrays
+from tanjit.lib.numpy import indexing
+from tanjit.lib.values import (
+    Array,
+    Items,
+    Mixed,
+    Throw,
+    constant,
+    index,
+    is_number,
+    is_weak,
+    number,
+    type_name,
+    type_of,
+)
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Union
+
+LONG = 16
+"""A longer tuple or list of like numbers is looped over, and not unrolled."""
+SHORT_LOOP = 32
+"""A loop of up to so many iterations is unrolled if its body indexes a tuple or a list with the counter."""
+_MAX_SPELLED = 1024
+_LARGEST_BOUND = 2**59
+Thunks = Sequence[Callable[[], Any]]
+_CHANGED = "a list changes its length while a loop runs over it"
+
+
+@dataclass(frozen=True, eq=False)
+class Cursor(Composite):
+    source: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy(Composite):
+    """Items that follow from other values: a view of a dict, or what an iterator holds until it is used up."""
+
+    stands_for: type
+    view: Callable[..., Items | Thunks]
+    sources: tuple[Any, ...]
+    static = 2
+
+
+@dataclass(frozen=True)
+class Iterated(Items):
+    """The items of an iterator."""
+
+    loops: Callable[[], Items] | None = None
+    """The same items for a `for` loop, which may take them from loops inside it: `get` gives an `Inner` for each."""
+    ending: Callable[[], None] | None = None
+    """What Python works out as it finds that there are no more."""
+
+
+@dataclass(frozen=True)
+class Sparse(Iterated):
+    """Items of which some are left out: `get` gives `SKIP` for those."""
+
+
+@dataclass(frozen=True)
+class Inner:
+    items: Items
+
+
+class _EndingThunks(list[Callable[[], Any]]):
+    ending: Callable[[], None]
+
+
+def ending_of(items: Items | Thunks) -> Callable[[], None] | None:
+    return items.ending if isinstance(items, Iterated | _EndingThunks) else None
+
+
+def with_ending(items: Items | Thunks, ending: Callable[[], None] | None) -> Items | Thunks:
+    if ending is None:
+        return items
+    if isinstance(items, Items):
+        return replace(items if isinstance(items, Iterated) else Iterated(items.length, items.get), ending=ending)
+    thunks = _EndingThunks(items)
+    thunks.ending = ending
+    return thunks
+
+
+def run_out(items: Items | Thunks) -> None:
+    """For whatever takes all the items, and then asks for another."""
+    if ending := ending_of(items):
+        ending()
+
+
+SPENT, SKIP = object(), object()
+
+
+@handles(intrinsics.iterate, passive=True)
+def _iterate(m: Machine, source: Any) -> Cursor:
+    return Cursor(source)
+
+
+def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
+    """With `sparse`, the caller can take `Sparse` items."""
+    b = m.b
+    if isinstance(x, Array):
+        return indexing.rows(b, x)
+    if isinstance(x, Range):
+        start, stop, step = (index(b, bound) for bound in (x.start, x.stop, x.step))
+        start, stop = _moderate(m, start), _moderate(m, stop)
+        return Items(
+            indexing.steps_between(b, start, stop, step), lambda i: number(b.add(start, b.multiply(i, step)), weak=True)
+        )
+    if isinstance(x, tuple | str):
+        return _as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
+    if type(x) in (set, frozenset):  # from outside, so Python has settled its order
+        members = tuple(x)
+        if type(x) is set:
+            m.inputs.assume(Passes(Fixed(x), functools.partial(_has_members, members)))
+        return consume(m, m.inputs.literal(members))
+    contents = m.store[x] if isinstance(x, Obj) else x
+    if isinstance(contents, Union) or varying_source(m, x) is not None:
+        raise CompileError("iterating over a value whose type varies can't be compiled here", "Give it one type.")
+    if isinstance(contents, Lazy):
+        if isinstance(x, Obj):
+            m.mutate(x, SPENT)
+        found = contents.view(m, *contents.sources)
+        if isinstance(found, Sparse) and not sparse:
+            raise CompileError("what is filtered can only be looped over or listed", "Make a list of it first.")
+        return found
+    if contents is SPENT:
+        raise CompileError(
+            f"a `{type_name(x)}` is used after a loop or another iterator has taken it", "Make a list of it first."
+        )
+    if isinstance(x, type) and issubclass(x, enum.Enum):
+        return consume(m, tuple(x))
+    if type_of(x) is dict:
+        return consume(m, m.store[x].keys)
+    if type_of(x) is list:
+        length = list_length(m, x)
+        if isinstance(contents, Listed) and not _as_table(m, contents.items):
+            return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
+        return Items(length, functools.partial(_live_item, m, x, length))
+    if (iterator := _iterator_of(m, x)) is not x:
+        return consume(m, iterator, sparse)
+    if (not hasattr(type_of(x), "__iter__") and not hasattr(type_of(x), "__getitem__")) or is_number(x):
+        raise Throw(TypeError(f"'{type_name(x)}' object is not iterable"))
+    raise CompileError(
+        f"iterating over a `{type_name(x)}` can't be compiled", "Use an array, a list, a tuple or a range."
+    )
+
+
+def _has_members(members: tuple[Any, ...], x: set[Any]) -> bool:
+    return len(x) == len(members) and all(map(operator.is_, x, members))
+
+
+def varying_source(m: Machine, x: Any) -> Obj | None:
+    """An object under a view or an iterator whose keys depend on the path, so that a loop over that takes a split."""
+    return next((obj for obj in _under(m, x) if obj is not x and m.varies(obj)), None)
+
+
+def _moderate(m: Machine, bound: Value) -> Value:
+    """A bound of a range, known to be small enough that no arithmetic on the counter wraps around."""
+    b = m.b
+    if not bound.form.terms or max(-bound.form.low, bound.form.high) <= _LARGEST_BOUND:
+        return bound
+    clamped = b.emit(ew.MINIMUM, b.emit(ew.MAXIMUM, bound, const(-_LARGEST_BOUND)), const(_LARGEST_BOUND))
+    b.check(b.emit(ew.EQUAL, clamped, bound), OverflowError, "the bound {} of a range is too large", bound)
+    return clamped
+
+
+def begin(m: Machine, x: Any, sparse: bool = False) -> tuple[Items | Thunks, Callable[[], None]]:
+    """The items for a loop, and what to do when they run out: Python would see a container that has changed since."""
+    x = _iterator_of(m, x)
+    under = [obj for obj in _under(m, x) if not m.varies(obj)]
+    lengths = {obj: list_length(m, obj) for obj in under if obj.stands_for is list}
+    keys = {obj: m.store[obj].keys for obj in under if obj.stands_for is dict}
+
+    items = consume(m, x, sparse)
+
+    def finish() -> None:
+        run_out(items)
+        for obj, length in lengths.items():
+            require_length(m, obj, length)
+        for obj in keys:
+            m.split(obj, lambda entries: require_keys(m, entries, keys[entries]))
+
+    return items, finish
+
+
+def _iterator_of(m: Machine, x: Any) -> Any:
+    if type_of(x) in (list, dict) or not isinstance(x, Obj) or hasattr(x.stands_for, "__next__"):
+        return x
+    return _iterator_of(m, m.call(m.call(getattr, x, "__iter__"))) if hasattr(x.stands_for, "__iter__") else x
+
+
+def _under(m: Machine, x: Any) -> list[Obj]:
+    """The objects that a view or an iterator reads as it goes."""
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else x
+    if isinstance(contents, Lazy):
+        return [obj for source in contents.sources for obj in _under(m, source)]
+    return [x] if isinstance(x, Obj) else []
+
+
+def require_keys(m: Machine, x: Obj, keys: tuple[Any, ...]) -> None:
+    if not m.varies(x) and len(m.store[x].keys) != len(keys):
+        raise Throw(RuntimeError("dictionary changed size during iteration"))
+    if m.varies(x) or m.store[x].keys != keys:
+        raise CompileError("a dict gains or loses a key while a loop runs over it", "Loop over a copy.")
+
+
+def list_length(m: Machine, x: Obj) -> Value:
+    contents = m.store[x]
+    return m.b.emit(ops.LENGTH, contents.items) if isinstance(contents, Growing) else const(len(contents.items))
+
+
+def require_length(m: Machine, x: Obj, length: Value) -> None:
+    m.b.check(m.b.emit(ew.EQUAL, list_length(m, x), length), CompileError, _CHANGED)
+
+
+def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
+    require_length(m, x, length)
+    contents = m.store[x]
+    if isinstance(contents, Growing):
+        return m.store.attach(joins.fetch(m.b, contents, i), frozen=True)
+    if const(len(contents.items)) is not length:
+        raise CompileError(_CHANGED, "Loop over a copy.")
+    return pick(m, contents.items, i)
+
+
+def _as_table(m: Machine, items: Sequence[Any], least: int = LONG + 1) -> Items | None:
+    """Numbers of one type, as an array to be indexed."""
+    alike = (is_number(x) and not isinstance(x, Mixed) and type_of(x) is type_of(items[0]) for x in items)
+    if len(items) < least or not all(alike):
+        return None
+    table = arrays.as_array(m.b, tuple(items)).ref
+    return Items(const(len(items)), lambda i: number(m.b.read(table, i), is_weak(items[0])))
+
+
+def pick(m: Machine, items: Sequence[Any], i: Value, first: int = 0) -> Any:
+    """The item at an index that is in range."""
+    if i.form.static is not None or first == len(items) - 1:
+        return items[first if i.form.terms else i.form.constant]
+    if table := _as_table(m, items, 2):
+        return table.get(i)
+    return m.choose(m.b.emit(ew.EQUAL, i, const(first)), lambda: items[first], lambda: pick(m, items, i, first + 1))
+
+
+def as_items(m: Machine, items: Items | Thunks) -> Items:
+    if isinstance(items, Items):
+        return Items(indexing.at_least_zero(m.b, items.length), items.get)
+    return Items(const(len(items)), functools.partial(_one_of, m, items))
+
+
+def _one_of(m: Machine, items: Thunks, i: Value, first: int = 0) -> Any:
+    """Only the item that is asked for is worked out, since that may have effects."""
+    if not items:
+        raise Throw(IndexError("index out of range"))
+    if i.form.static is not None or first == len(items) - 1:
+        return items[first if i.form.terms else min(i.form.constant, len(items) - 1)]()
+    return m.choose(m.b.emit(ew.EQUAL, i, const(first)), items[first], lambda: _one_of(m, items, i, first + 1))
+
+
+def as_thunks(m: Machine, items: Items | Thunks) -> Thunks:
+    if not isinstance(items, Items):
+        return items
+    count = constant(m.b, number(items.length), "the length of this sequence")
+    if count > _MAX_SPELLED:
+        raise CompileError(f"a sequence of {count} items is too long to take apart", "Use an array, or a loop.")
+    return [functools.partial(items.get, const(k)) for k in range(count)]
+
+
+def spelled(m: Machine, x: Any) -> tuple[Any, ...]:
+    """All the items, whose number must be known now."""
+    if isinstance(x, tuple) or (type_of(x) is list and isinstance(m.store[x], Listed)):
+        return tuple(x if isinstance(x, tuple) else m.store[x].items)
+    items = consume(m, x)
+    found = tuple(get() for get in as_thunks(m, items))
+    run_out(items)
+    return found
+
+
+@handles(intrinsics.unpack)
+def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tuple[Any, ...]:
+    b = m.b
+    found = source = () if isinstance(values, tuple) else consume(m, values)
+    if isinstance(found, Items) and star is None and found.length.form.terms:
+        length = as_items(m, found).length
+        if not b.equal(length.form, const(count).form, wish=True):
+            b.check(
+                b.emit(ew.LESS_EQUAL, length, const(count)), ValueError, f"too many values to unpack (expected {count})"
+            )
+            b.check(
+                b.emit(ew.EQUAL, length, const(count)),
+                ValueError,
+                f"not enough values to unpack (expected {count}, got {{}})",
+                length,
+            )
+        found = Items(const(count), found.get)
+    try:
+        items = intrinsics.unpack(
+            values if isinstance(values, tuple) else [get() for get in as_thunks(m, found)], count, star
+        )
+    except ValueError as error:
+        raise Throw(error) from None
+    run_out(source)
+    return tuple(m.store.new(list, Listed(tuple(x))) if k == star else x for k, x in enumerate(items))
+
+
+@handles(range)
+def _range(m: Machine, *bounds: Any) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        raise Throw(TypeError(f"range expected 1 to 3 arguments, got {len(bounds)}"))
+    start, stop, step = (*([ZERO] if len(bounds) == 1 else []), *(index(m.b, x) for x in bounds), ONE)[:3]
+    m.b.check(m.b.emit(ew.NOT_EQUAL, step, ZERO), ValueError, "range() arg 3 must not be zero")
+    return Range(*(number(x, weak=True) for x in (start, stop, step)))

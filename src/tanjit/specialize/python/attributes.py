@@ -1,0 +1,264 @@
+"""Attributes, methods and properties, by Python's rules of lookup."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import logging
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.boundary.classes import in_library, is_users, slot_names
+from tanjit.core.boundary.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
+from tanjit.errors import CompileError
+from tanjit.lazy_imports import resolved
+from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.registry import PROPERTIES, is_registered
+from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
+from tanjit.naming import module_name
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import array_iterators
+from tanjit.specialize.python import classes, prelude
+from tanjit.specialize.python.messages import arguments_of
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import (
+    Caught,
+    Composite,
+    Fields,
+    Func,
+    Known,
+    Obj,
+    Partial,
+    Raised,
+    Range,
+    Staged,
+    Stream,
+    is_constant,
+)
+
+_MISSING = object()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Super(Composite):
+    after: type
+    instance: Any
+    static = 1
+
+
+@handles(super)
+def _super(m: Machine, after: type, instance: Any, /) -> _Super:
+    return _Super(after, instance)
+
+
+def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: Any, kind: type) -> Any:
+    owner = next((base for base in bases if name in vars(base)), None)
+    if owner is None:
+        return _MISSING
+    member = vars(owner)[name]
+    if isinstance(member, staticmethod | classmethod | property):
+        m.inputs.member(owner, name)
+    if isinstance(member, staticmethod | classmethod):
+        function = m.inputs.literal(member.__func__)
+        return function if isinstance(member, staticmethod) else Partial(MethodType, function, (kind,))
+    if isinstance(member, property) and instance is not _MISSING:
+        return m.call(m.inputs.literal(member.fget), instance)
+    if isinstance(member, functools.cached_property) and isinstance(instance, Obj) and kind.__dictoffset__:
+        value = m.call(m.inputs.literal(m.inputs.member(owner, name).func), instance)
+        m.split(instance, lambda _: _set_field(m, instance, name, value))
+        return value
+    if inspect.isdatadescriptor(member) and instance is not _MISSING:
+        return _MISSING
+    binds = isinstance(member, FunctionType | Staged) or (inspect.isroutine(member) and callable(member))
+    if hasattr(type(member), "__get__") and not binds and instance is not _MISSING:
+        raise classes.descriptor_refusal(name)
+    value = (
+        m.inputs.load(Attribute(Fixed(owner), name), member)
+        if not in_library(module_name(owner))
+        else m.inputs.literal(member)
+    )
+    return Partial(MethodType, value, (instance,)) if binds and instance is not _MISSING else value
+
+
+def _lookup(m: Machine, x: Any, name: str) -> Any:
+    kind = type_of(x)
+    if isinstance(x, _Super):
+        of_class = isinstance(x.instance, type) and issubclass(x.instance, x.after)
+        bases = (x.instance if of_class else type_of(x.instance)).__mro__
+        if x.after not in bases:
+            raise Throw(TypeError("super(type, obj): obj must be an instance or subtype of type"))
+        later = bases[bases.index(x.after) + 1 :]
+        return _class_attribute(m, later, name, _MISSING if of_class else x.instance, bases[0])
+    if name == "__class__":
+        return ORIGINALS.get(kind, kind)
+    if isinstance(x, Array) or (is_number(x) and not (is_constant(x) and is_weak(x))):
+        if not hasattr(kind, name):
+            return _MISSING
+        if name == "flat":
+            return array_iterators.flat(m, x)
+        if name in PROPERTIES:
+            return PROPERTIES[name](m.b, x)
+        if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
+            return Partial(BuiltinMethodType, method, (x,))
+    elif isinstance(x, Obj):
+        classes.require_inherited(kind, "__getattribute__")
+        classes.require_plain_attribute(kind, name)
+        fields = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
+        if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
+            return fields[name]
+        found = _class_attribute(m, kind.__mro__, name, x, kind)
+        lacking = kind in ORIGINALS and hasattr(ORIGINALS[kind], name)
+        if found is not _MISSING or not (lacking or hasattr(kind, "__getattr__") or name == "__dict__"):
+            return found
+    elif isinstance(x, tuple) and (kind, name) in m.inputs.left_out:
+        raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
+    elif isinstance(x, tuple):
+        names = getattr(x, "_fields", ())
+        if names and name in prelude.NAMED_TUPLE_METHODS and module_name(getattr(kind, name)) == "collections":
+            return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
+        return x[names.index(name)] if _is_field(kind, name) else _class_attribute(m, kind.__mro__, name, x, kind)
+    elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
+        return getattr(x, name)
+    elif isinstance(x, Raised | Caught) and name == "args":
+        return arguments_of(m, x)
+    elif isinstance(x, Func) and name == "__name__":
+        return x.definition.name
+    elif isinstance(x, logging.Logger) and inspect.isfunction(method := getattr(logging.Logger, name, None)):
+        return Partial(MethodType, method, (x,))
+    elif isinstance(x, Stream) and (callable(method := getattr(kind, name, _MISSING)) or method is _MISSING):
+        return method if method is _MISSING else Partial(MethodType, method, (x,))
+    elif isinstance(x, Known) and (x.function, name) in m.inputs.left_out:
+        raise CompileError(f"the attribute `{name}` of a compiled function can't be compiled", "Make it a global.")
+    elif isinstance(x, Known):
+        if hasattr(x.function, name):
+            return m.inputs.attribute(x.source, x.function, name)
+        return _at_each_call(m, x.source, x.function, name)
+    elif isinstance(x, type) and not in_library(module_name(x)) and not issubclass(x, enum.Enum) and name != "__name__":
+        found = _class_attribute(m, x.__mro__, name, _MISSING, x)
+        return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
+    elif is_constant(x):
+        return _constant_attribute(m, x, name)
+    raise CompileError(
+        f"the attribute `{name}` of a `{type_name(x)}` can't be compiled", "Work it out before the call."
+    )
+
+
+def _at_each_call(m: Machine, source: Source, x: Any, name: str) -> Any:
+    """Leave the lookup to Python, which may run a property or a `__getattr__`."""
+    value = getattr(x, name, _MISSING)
+    if value is _MISSING:
+        m.inputs.assume(Equal(Computed(source, Lookup(hasattr, name)), False))
+        return value
+    if isinstance(value, BuiltinMethodType) and value.__self__ is x:
+        return _builtin_method(m, x, name, value)
+    return m.inputs.load(Computed(source, Lookup(getattr, name)), value)
+
+
+def _builtin_method(m: Machine, x: Any, name: str, method: Any) -> Any:
+    if isinstance(x, ModuleType | type):
+        return m.inputs.literal(method)
+    return Partial(BuiltinMethodType, getattr(type(x), name), (x,))
+
+
+def _is_fixed_by_enum(x: Any, name: str) -> bool:
+    if isinstance(x, enum.EnumType):
+        return name in x.__members__
+    return isinstance(x, enum.Enum) and name in ("name", "value")
+
+
+def _is_property(x: Any, name: str) -> bool:
+    return isinstance(x, Obj | tuple) and isinstance(inspect.getattr_static(type_of(x), name, None), property)
+
+
+def _is_field(kind: type, name: str) -> bool:
+    return name in vars(classes.owner_of(kind, name) or object).get("_fields", ())
+
+
+def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
+    if isinstance(x, ModuleType) and not in_library(module_name(x)) and name in vars(x):
+        return m.inputs.load(Entry(Fixed(vars(x)), name), resolved(vars(x), name))
+    # An object such as `scipy.stats.norm` has its methods registered as they are bound.
+    registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
+    if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):
+        return MethodType(method, x)
+    settled = (
+        ModuleType
+        | type
+        | np.dtype
+        | np.finfo
+        | np.iinfo
+        | np.ufunc
+        | np.generic
+        | enum.Enum
+        | str
+        | int
+        | float
+        | complex
+        | None
+    )
+    if not isinstance(x, settled):
+        raise CompileError(
+            f"a `{type(x).__qualname__}` can't be used in compiled code", "Pass the numbers or arrays that it holds."
+        )
+    if is_users(x) and name != "__name__" and not _is_fixed_by_enum(x, name):
+        return _at_each_call(m, Fixed(x), x, name)
+    value = getattr(x, name, _MISSING)
+    # A library's variable may be this process's own.
+    if is_users(x) or (isinstance(x, ModuleType) and not callable(value) and not isinstance(value, ModuleType)):
+        value = m.inputs.ask(getattr, x, name) if m.inputs.ask(hasattr, x, name) else _MISSING
+    if isinstance(value, BuiltinMethodType) and value.__self__ is x:
+        return _builtin_method(m, x, name, value)
+    return value if value is _MISSING else m.inputs.literal(value)
+
+
+@handles(getattr)
+def get_attribute(m: Machine, x: Any, name: Any, default: Any = _MISSING, /) -> Any:
+    if default is not _MISSING and _is_property(x, name):
+        return m.call(prelude.property_or, x, name, default)
+    found = _lookup(m, x, constant(m.b, name, "an attribute's name"))
+    if found is _MISSING and default is _MISSING:
+        raise Throw(AttributeError(f"'{type_name(x)}' object has no attribute '{name}'"))
+    return default if found is _MISSING else found
+
+
+@handles(hasattr)
+def _hasattr(m: Machine, x: Any, name: Any, /) -> Any:
+    kind = type_of(x)
+    inherited = classes.owner_of(kind, name) is not None
+    if isinstance(x, Array) or is_number(x):
+        return inherited
+    if _is_property(x, name):
+        return m.call(prelude.has_property, x, name)
+    if isinstance(x, Obj | tuple) and inherited and name not in slot_names(kind):
+        return True
+    return _lookup(m, x, name) is not _MISSING
+
+
+@handles(setattr)
+def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
+    kind = type_of(x)
+    if not isinstance(x, Obj) or not isinstance(m.store[x], Fields) or kind is dict or (x.source and kind in ORIGINALS):
+        raise CompileError(f"setting an attribute of a `{type_name(x)}` can't be compiled", "Set it before the call.")
+    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        raise Throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+    m.call(get_attribute(m, x, "__setattr__"), name, value)
+
+
+@handles(object.__setattr__, SimpleNamespace.__setattr__, passive=True)
+def _plain_setattr(m: Machine, x: Obj, name: str, value: Any, /) -> None:
+    classes.require_plain_attribute(x.stands_for, name)
+    member = inspect.getattr_static(x.stands_for, name, None)
+    if isinstance(member, property) and member.fset:
+        m.call(m.inputs.literal(m.inputs.member(x.stands_for, name).fset), x, value)
+    elif isinstance(member, property) or (member is None and not x.stands_for.__dictoffset__):
+        raise Throw(AttributeError(f"can't set attribute '{name}' of '{type_name(x)}' object"))
+    else:
+        _set_field(m, x, name, value)
+
+
+def _set_field(m: Machine, x: Obj, name: str, value: Any) -> None:
+    m.mutate(x, Fields.of(m.store[x].as_dict() | {name: value}))

@@ -1,0 +1,67 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+from __future__ import annotations
+
+import copy
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tanjit.errors import CompileError
+from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.values import Array, Items, type_of
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.python import containers
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, compose, decompose
+
+_CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__next__")
+
+
+def _require_plain(x: Obj) -> None:
+    kind = x.stands_for
+    bases = () if kind in (list, dict, SimpleNamespace) else kind.__mro__[:-1]
+    if any(name in vars(base) for base in bases for name in _CUSTOM):
+        raise CompileError(
+            f"copying a `{kind.__name__}`, which has its own way of that, can't be compiled", "Copy its fields."
+        )
+
+
+@handles(copy.copy)
+def _copy(m: Machine, x: Any) -> Any:
+    if not isinstance(x, Obj):
+        return m.call(np.copy, x) if isinstance(x, Array) else x
+    _require_plain(x)
+    if x.stands_for in ORIGINALS:  # what holds its items is a part of it
+        fields = m.store[x]
+        return m.store.new(x.stands_for, Fields(fields.keys, tuple(_copy(m, part) for part in fields.values)))
+    return m.call(list, x) if type_of(x) is list else m.store.new(x.stands_for, m.store[x])
+
+
+@handles(copy.deepcopy)
+def _deepcopy(m: Machine, x: Any) -> Any:
+    return _deep(m, x, {})
+
+
+def _deep(m: Machine, x: Any, copies: dict[Any, Any]) -> Any:
+    def one(x: Any) -> Any:
+        if isinstance(x, tuple | Listed | Fields) and (split := decompose(x)):
+            return compose(split[0], tuple(_deep(m, part, copies) for part in split[1]))
+        if not isinstance(x, Obj | Array) or x in copies:
+            return copies[x] if isinstance(x, Obj | Array) else x
+        if isinstance(x, Array):
+            copies[x] = m.call(np.copy, x)
+        elif isinstance(m.store[x], Growing):
+            items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), containers.new_list(m)
+            containers.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
+        else:
+            _require_plain(x)
+            copies[x] = m.store.copy_of(x)
+            contents = _deep(m, m.store[x], copies)
+            m.store.contents[copies[x]] = contents
+        return copies[x]
+
+    # A copy made in one branch can't be shared with what follows the branch.
+    return m.split(x, lambda option: one(x) if option is x else _deep(m, option, dict(copies)))

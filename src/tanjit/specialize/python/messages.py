@@ -1,0 +1,205 @@
+"""Exceptions and their messages. Run-time numbers in a message are formatted only if it is raised."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+import re
+import string
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tanjit.core.boundary.interface import Fixed, sources_in
+from tanjit.core.faults import Fault, Payload, literal
+from tanjit.core.nodes import Value
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, has_dtypes, number, type_name, type_of, value_of
+from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.classes import require_inherited
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.objects import Caught, Raised, Text, Union, is_constant
+
+_PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
+
+
+def _shifted(template: str, by: int) -> str:
+    """The template with its fields renumbered."""
+    return "".join(
+        literal(text)
+        + ("" if field is None else f"{{{int(field) + by}{f'!{conversion}' if conversion else ''}:{spec}}}")
+        for text, field, spec, conversion in string.Formatter().parse(template)
+    )
+
+
+def _for_each_option(m: Machine, parts: tuple[Any, ...], k: int, union: Union, use: Callable[..., Any]) -> Any:
+    """`use(parts)`, in a branch for each thing that part `k` may be."""
+    return m.split(union, lambda option: use((*parts[:k], option, *parts[k + 1 :])))
+
+
+@handles(intrinsics.join_text)
+def _join(m: Machine, *parts: Any) -> Any:
+    template, numbers = "", ()
+    for k, part in enumerate(parts):
+        if isinstance(part, Union):
+            return _for_each_option(m, parts, k, part, lambda parts: _join(m, *parts))
+        if not isinstance(part, str | Text):
+            raise Throw(TypeError(f"expected a string, and got a {type_name(part)}"))
+        template += _shifted(part.template, len(numbers)) if isinstance(part, Text) else literal(part)
+        numbers += part.numbers if isinstance(part, Text) else ()
+    return Text(template, numbers) if numbers else template.format()
+
+
+@handles(intrinsics.formatted)
+def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
+    if is_constant(x) and is_constant(spec):
+        return NotImplemented
+    if isinstance(x, Array) and not x.ref.rank:
+        x = Number(m.b.read(x.ref), weak=False)
+    if isinstance(x, Raised | Caught) and not spec and conversion != "r":
+        args = arguments_of(m, x)
+        return m.call(intrinsics.formatted, args[0] if len(args) == 1 else args or "", "", "")
+    if isinstance(x, Array):
+        x = m.call(np.copy, x)
+    if isinstance(x, Number | Array) and isinstance(spec, str) and not set(spec) & set("{}"):
+        return Text(f"{{0{f'!{conversion}' if conversion else ''}:{spec}}}", (x,))
+    if isinstance(x, Text) and not spec and conversion in ("", "s"):
+        return x
+    if type_of(x) in (tuple, list) and not spec:
+        items = [part for item in m.call(tuple, x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
+        return _join(m, "(", *items, ",)" if len(x) == 1 else ")") if type(x) is tuple else _join(m, "[", *items, "]")
+    raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
+
+
+def arguments_of(m: Machine, error: Raised | Caught) -> tuple[Any, ...]:
+    require_inherited(error.stands_for, "__init__", "__str__")
+    if isinstance(error, Raised):
+        return error.args
+    operands = [value_of(m.b, x) for x in error.details]
+    details = tuple(Array(x) if x.is_memory else number(x, weak=x.dtype in PYTHON_TYPES) for x in operands)
+
+    def argument(arg: Any) -> Any:
+        if isinstance(arg, Payload):
+            return m.store.attach(arg.revive(operands))
+        if isinstance(arg, str):
+            has_fields = any(field is not None for _, field, _, _ in string.Formatter().parse(arg))
+            return Text(arg, details) if has_fields else arg.format()
+        return details[arg[0]] if isinstance(arg, tuple) else arg
+
+    return tuple(map(argument, error.fault.args))
+
+
+@handles(repr)
+def _repr(m: Machine, x: Any, /) -> Any:
+    return _formatted(m, x, "r")
+
+
+@handles(str.join)
+def _join_with(m: Machine, separator: Any, parts: Any, /) -> Any:
+    return _join(m, *[piece for part in m.call(tuple, parts) for piece in (separator, part)][1:])
+
+
+@handles(str, format)
+def _str(m: Machine, x: Any = "", spec: Any = "", /) -> Any:
+    return NotImplemented if is_constant(x) else _formatted(m, x, "", spec)
+
+
+@handles(str.format)
+def _format(m: Machine, template: Any, /, *args: Any, **keywords: Any) -> Any:
+    if is_constant((template, args, tuple(keywords.values()))):
+        return NotImplemented
+    parts, named, automatic = [], keywords | {str(k): x for k, x in enumerate(args)}, iter(range(len(template)))
+    for text, field, spec, conversion in string.Formatter().parse(template):
+        parts.append(text)
+        if field is not None:
+            if (name := field or str(next(automatic))) not in named:
+                raise CompileError(f"the field `{{{field}}}` can't be compiled", "Use an f-string.")
+            parts.append(m.call(intrinsics.formatted, named[name], conversion or "", spec))
+    return _join(m, *parts)
+
+
+def _as_format(spec: str, kind: str) -> str:
+    """What `format` takes for one field of a `%` template."""
+    size = spec.lstrip("-+ 0#")
+    flags = spec[: len(spec) - len(size)]
+    if kind in "sr":
+        return size and ("<" if "-" in flags else ">") + size
+    sign = "+" if "+" in flags else " " * (" " in flags)
+    padding = "0" * ("0" in flags and "-" not in flags)
+    return "<" * ("-" in flags) + sign + "#" * ("#" in flags) + padding + size + kind.replace("i", "d")
+
+
+@handles(operator.mod)
+def _percent(m: Machine, template: Any, values: Any, /) -> Any:
+    if not isinstance(template, str) or is_constant(values):
+        return NotImplemented
+    args = list(values) if isinstance(values, tuple) else [values]
+    pieces = _PERCENT.split(template)
+    if any("%" in text for text in pieces[::3]) or len(args) != sum(kind != "%" for kind in pieces[2::3]):
+        raise CompileError("this use of `%` on a string can't be compiled", "Use an f-string.")
+    parts = [pieces[0]]
+    for spec, kind, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
+        if kind != "%":
+            x = m.call(int, args.pop(0)) if kind in "di" else args.pop(0)
+            parts.append(m.call(intrinsics.formatted, x, kind if kind in "sr" else "", _as_format(spec, kind)))
+        parts.append("%" + text if kind == "%" else text)
+    return _join(m, *parts)
+
+
+@handles(intrinsics.throw)
+def _throw(m: Machine, error: Any) -> Any:
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = Raised(error, ())
+    if isinstance(error, Caught):
+        m.b.position = error.position
+        m.fail(dataclasses.replace(error.fault, recover=None), *(value_of(m.b, x) for x in error.details))
+    if not isinstance(error, Raised):
+        raise Throw(
+            error if isinstance(error, BaseException) else TypeError("exceptions must derive from BaseException")
+        )
+    args: list[Any] = []
+    operands: list[Value] = []
+    for k, arg in enumerate(error.args):
+        if isinstance(arg, Union):
+            return _for_each_option(m, error.args, k, arg, lambda args: _throw(m, Raised(error.stands_for, args)))
+        if isinstance(arg, Text):
+            args.append(_shifted(arg.template, len(operands)))
+            if (j := next((j for j, x in enumerate(arg.numbers) if has_dtypes(x)), None)) is not None:
+                return m.split(arg.numbers[j], functools.partial(_throw_with_number, m, error, k, j))
+            operands += [value_of(m.b, x) for x in arg.numbers]
+        elif isinstance(arg, Array) or (type(arg) is Number and arg.weak):
+            args.append((len(operands),))
+            operands.append(value_of(m.b, arg))
+        elif is_constant(arg) and not isinstance(arg, tuple):
+            args.append(literal(arg) if isinstance(arg, str) else arg)
+        else:
+            args.append(_payload(m, arg, operands))
+    m.fail(Fault(error.stands_for, tuple(args)), *operands)
+
+
+def _throw_with_number(m: Machine, error: Raised, k: int, j: int, option: Any) -> Any:
+    text = error.args[k]
+    text = Text(text.template, (*text.numbers[:j], option, *text.numbers[j + 1 :]))
+    return _throw(m, Raised(error.stands_for, (*error.args[:k], text, *error.args[k + 1 :])))
+
+
+def _payload(m: Machine, x: Any, operands: list[Value]) -> Payload:
+    """Any value, as a copy. What carries it is added to `operands`."""
+    b, start, x = m.b, len(operands), m.store.by_value(x)
+    kind = joins.kind_of(x, b, None)
+    operands += joins.flatten(b, kind, x)
+    stand_ins = [b.value(b.root, value.type) for value in operands]
+    plan = Outputs(m, stand_ins).plan(joins.rebuild(kind, iter(stand_ins[start:])))
+    if not all(isinstance(source, Fixed) for source in sources_in(plan)):
+        raise CompileError(f"an exception with this `{type_name(x)}` in it can't be compiled", "Put numbers in it.")
+    return Payload(plan, lambda values: joins.rebuild(kind, iter(values[start:])))
+
+
+@handles(intrinsics.unsupported)
+def _unsupported(m: Machine, cause: str, remedy: str) -> NoReturn:
+    raise CompileError(cause, remedy)

@@ -1,0 +1,315 @@
+"""Builtins that are best said in Python. They are compiled in place of the originals."""
+
+from __future__ import annotations
+
+import bisect
+import copy
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tanjit.lib.python import ties
+from tanjit.lib.python.collections import in_any_order
+from tanjit.lib.registry import rewrites
+from tanjit.lib.staging import differentiating, present
+
+COMPILED = True
+
+
+@rewrites(sum)
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+@rewrites(math.prod)
+def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@rewrites(any)
+def _any(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@rewrites(all)
+def _all(iterable: Any, /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def _with_tie(best: Any, item: Any, tied: float) -> tuple[Any, float]:
+    """`best`, which stands for `tied` equal items, and that count, once it has been compared with one more."""
+    if differentiating():
+        if isinstance(best, (float, np.floating)) and isinstance(item, (float, np.floating, int, np.integer)):
+            return ties.share(best, item, item == best, tied)
+        if isinstance(best, (int, np.integer)) and isinstance(item, (float, np.floating)) and item == best:
+            return ties.share(best, item, True, tied)
+    return best, tied
+
+
+def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
+    if key is None and len(args) == 2:
+        first, _ = _with_tie(args[0], args[1], 1.0)
+        return args[1] if (args[1] > args[0] if largest else args[1] < args[0]) else first
+    best, top, tied = None, None, 1.0
+    for item in args if len(args) != 1 else in_any_order(args[0]) if key is None else args[0]:
+        score = item if key is None else key(item)
+        if top is None or (score > top if largest else score < top):
+            best, top, tied = item, score, 1.0
+        elif key is None:
+            best, tied = _with_tie(best, item, tied)
+    if top is not None:
+        return present(best) if key is None else best
+    if default is ...:
+        raise ValueError(("max" if largest else "min") + "() arg is an empty sequence")
+    return default
+
+
+@rewrites(max)
+def _max(*args: Any, key: Any = None, default: Any = ...) -> Any:
+    return _extreme(True, args, key, default)
+
+
+@rewrites(min)
+def _min(*args: Any, key: Any = None, default: Any = ...) -> Any:
+    return _extreme(False, args, key, default)
+
+
+@rewrites(functools.reduce)
+def _reduce(function: Any, iterable: Any, total: Any = ..., /) -> Any:
+    for item in iterable:
+        total = item if total is ... else function(total, item)
+    if total is ...:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total
+
+
+@rewrites(sorted)
+def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    items = list(in_any_order(iterable) if key is None else iterable)
+    order = sorting_order(items if key is None else [key(item) for item in items], reverse)
+    return [items[k] for k in order]
+
+
+@rewrites(list.sort)
+def _sort(items: list[Any], /, *, key: Any = None, reverse: Any = False) -> None:
+    items[:] = sorted(items, key=key, reverse=reverse)
+
+
+def sorting_order(keys: Any, reverse: Any) -> Any:
+    """A stable merge sort of the positions."""
+    n = len(keys)
+    order, merged = np.arange(n), np.empty(n, np.int64)
+    width = 1
+    while width < n:
+        for start in range(0, n, 2 * width):
+            i, middle, end = start, min(start + width, n), min(start + 2 * width, n)
+            j = middle
+            for k in range(start, end):
+                take = i == middle
+                if not take and j < end:
+                    first, second = keys[order[i]], keys[order[j]]
+                    take = bool(first < second if reverse else second < first)
+                merged[k] = order[j if take else i]
+                i, j = (i, j + 1) if take else (i + 1, j)
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@rewrites(list.index, tuple.index)
+def _index(items: Any, value: Any, /) -> int:
+    for k, item in enumerate(items):
+        if matches(item, value):
+            return k
+    raise ValueError("the value is not in the sequence")
+
+
+@rewrites(list.count, tuple.count)
+def _count(items: Any, value: Any, /) -> int:
+    return sum(1 for item in items if matches(item, value))
+
+
+@rewrites(list.insert)
+def _insert(items: list[Any], where: int, value: Any, /) -> None:
+    items[:] = items[:where] + [value] + items[where:]  # noqa: RUF005
+
+
+def pop_at(items: list[Any], where: int) -> Any:
+    """`list.pop`, where the place or the length is known only at run time."""
+    item, k = items[where], where % len(items)
+    items[:] = items[:k] + items[k + 1 :]
+    return item
+
+
+@rewrites(list.remove)
+def _remove(items: list[Any], value: Any, /) -> None:
+    del items[items.index(value)]
+
+
+def _bisection(right: bool, a: Any, x: Any, lo: int, hi: Any, key: Any) -> int:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    hi = len(a) if hi is None or hi == -1 else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        lo, hi = (middle + 1, hi) if (not x < item if right else item < x) else (lo, middle)
+    return int(lo)
+
+
+@rewrites(bisect.bisect_right)
+def _bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _bisection(True, a, x, lo, hi, key)
+
+
+@rewrites(bisect.bisect_left)
+def _bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+    return _bisection(False, a, x, lo, hi, key)
+
+
+@rewrites(dict.fromkeys)
+def _fromkeys(iterable: Any, value: Any = None, /) -> dict[Any, Any]:
+    return {key: value for key in iterable}
+
+
+def matches(x: Any, y: Any) -> bool:
+    """How a container compares its items."""
+    return x is y or bool(x == y)
+
+
+def same_items(left: Any, right: Any) -> bool:
+    return all(matches(x, y) for x, y in zip(left, right))
+
+
+def same_entries(left: dict[Any, Any], right: dict[Any, Any]) -> bool:
+    if len(left) != len(right):
+        return False
+    return all(key in right and matches(value, right[key]) for key, value in left.items())
+
+
+@rewrites(list.reverse)
+def _reverse(items: list[Any], /) -> None:
+    items[:] = items[::-1]
+
+
+@rewrites(list.clear)
+def _clear(items: list[Any], /) -> None:
+    items[:] = []
+
+
+@rewrites(dict.setdefault)
+def _setdefault(entries: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+    if key not in entries:
+        entries[key] = default
+    return entries[key]
+
+
+@rewrites(dict.pop)
+def _pop(entries: dict[Any, Any], key: Any, *default: Any) -> Any:
+    if default and key not in entries:
+        return default[0]
+    value = entries[key]
+    del entries[key]
+    return value
+
+
+def entries_of(mapping: Any) -> dict[Any, Any]:
+    """The dict of any object that has `keys`."""
+    return {key: mapping[key] for key in mapping.keys()}  # noqa: SIM118
+
+
+def contains(items: Any, value: Any) -> bool:
+    return any(matches(item, value) for item in items)
+
+
+def precedes(left: Any, right: Any, or_equal: bool) -> Any:
+    """The order of two tuples or two lists."""
+    for x, y in zip(left, right):
+        if not matches(x, y):
+            return x <= y if or_equal else x < y
+    return len(left) <= len(right) if or_equal else len(left) < len(right)
+
+
+def elementwise(function: Any, *args: Any) -> Any:
+    """A function of numbers under `numba.vectorize`."""
+    if all([np.ndim(x) == 0 for x in args]):
+        return np.asarray(function(*args))[()]
+    spread = np.broadcast_arrays(*args)
+    return np.array([function(*row) for row in zip(*[x.ravel() for x in spread])]).reshape(spread[0].shape)
+
+
+def property_or(owner: Any, name: str, default: Any) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        return default
+
+
+def has_property(owner: Any, name: str) -> bool:
+    try:
+        getattr(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def fetch_each(get: Any, keys: Any, owner: Any) -> Any:
+    """What `itemgetter` and `attrgetter` make."""
+    return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])
+
+
+def _replace_fields(record: Any, /, **changes: Any) -> Any:
+    return type(record)(**{**as_dict(record), **changes})
+
+
+def as_dict(record: Any, /) -> Any:
+    return dict(zip(record._fields, record))
+
+
+def field_names(x: Any) -> tuple[str, ...] | None:
+    """None unless it is an instance of a dataclass."""
+    return tuple(field.name for field in dataclasses.fields(x)) if dataclasses.is_dataclass(type(x)) else None
+
+
+def _unpacked(x: Any, make: Any) -> Any:
+    """A deep copy, with `make(pairs of name and value)` for each instance of a dataclass."""
+    if (names := field_names(x)) is not None:
+        return make([(name, _unpacked(getattr(x, name), make)) for name in names])
+    if isinstance(x, (list, tuple)):
+        items = [_unpacked(item, make) for item in x]
+        return type(x)(*items) if hasattr(x, "_fields") else type(x)(items)
+    return {key: _unpacked(item, make) for key, item in x.items()} if type(x) is dict else copy.deepcopy(x)
+
+
+@rewrites(dataclasses.asdict)
+def _asdict(obj: Any, *, dict_factory: Any = dict) -> Any:
+    if field_names(obj) is None:
+        raise TypeError("asdict() should be called on dataclass instances")
+    return _unpacked(obj, dict_factory)
+
+
+@rewrites(dataclasses.astuple)
+def _astuple(obj: Any, *, tuple_factory: Any = tuple) -> Any:
+    if field_names(obj) is None:
+        raise TypeError("astuple() should be called on dataclass instances")
+    return _unpacked(obj, lambda pairs: tuple_factory([value for _, value in pairs]))
+
+
+NAMED_TUPLE_METHODS = {"_replace": _replace_fields, "_asdict": as_dict}
+
+
+@rewrites(float.is_integer)
+def _is_integer(x: float, /) -> bool:
+    return math.isfinite(x) and x % 1.0 == 0.0

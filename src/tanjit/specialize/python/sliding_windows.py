@@ -1,0 +1,65 @@
+"""`sliding_window_view` is compiled as a copy. This refuses each program that could tell the copy from a view.
+
+w = sliding_window_view(x, 3)          w = sliding_window_view(x, 3)
+x[1:-1] = w.mean(1)      # fine        x[0] = 0.0
+                                       w.sum()                  # refused
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tanjit.analysis.alias import Aliases, root_of
+from tanjit.core.nodes import Effect, Program, Region, Statement, Value, callees, uses
+from tanjit.errors import CompileError
+from tanjit.lib.registry import EMITTERS
+from tanjit.lib.values import Array
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.library_values import for_library
+
+
+@handles(sliding_window_view)
+def _windows(m: Machine, x: Any, *args: Any, **keywords: Any) -> Any:
+    def of(base: Array) -> Array:
+        named = {name: for_library(m, option) for name, option in keywords.items()}
+        copy: Array = EMITTERS[sliding_window_view](m.b, base, *for_library(m, args), **named)
+        m.windows.append((base.ref, copy.ref))
+        return copy
+
+    return m.split(m.call(np.asarray, x), of)
+
+
+def confirm(program: Program, windows: Sequence[tuple[Value, Value]]) -> None:
+    """For the finished program. Windows that are not in it were made in a try that was given up."""
+    if not windows:
+        return
+    aliases, statements = Aliases(program), set(program.walk())
+    for base, copy in windows:
+        if (made := copy.statement) is None or made not in statements:
+            continue
+        if aliases[copy].returned:
+            raise CompileError("returning sliding windows can't be compiled", "Return a copy of them.", made.position)
+        meanwhile = _while_in_use(copy) if aliases[copy].is_local else statements
+        if any(s.op.effect is Effect.WRITE and aliases[s.operands[0]] is aliases[base] for s in meanwhile):
+            cause = "writing to an array while its sliding windows are in use can't be compiled"
+            raise CompileError(cause, "Take the windows again after the write, or take them of a copy.", made.position)
+
+
+def _while_in_use(copy: Value) -> Iterable[Statement]:
+    assert copy.region and copy.statement
+    later = [_within(s) for s in copy.region.statements[copy.region.statements.index(copy.statement) :]]
+    users = (k for k, part in enumerate(later) for s in part for x in uses(s) if x.is_memory and root_of(x) is copy)
+    last = len(later) if any(x.is_memory and root_of(x) is copy for x in copy.region.yields) else max(users, default=0)
+    return [s for part in later[: last + 1] for s in part]
+
+
+def _within(s: Statement) -> list[Statement]:
+    """It, and all that it may run."""
+    part = Region(None)
+    part.statements = [s]
+    return [inner for region in (part, *(function.body for function in callees(part))) for inner in region.walk()]

@@ -1,0 +1,101 @@
+"""Operators and builtins on instances of users' classes, by Python's rules for whose method is asked, and when.
+
+They come before every other meaning, so a named tuple's own `__add__` is not taken for a concatenation.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.boundary.classes import in_library
+from tanjit.errors import CompileError
+from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.values import is_number, type_name, type_of
+from tanjit.naming import module_name
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.classes import is_generated, owner_of
+
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_OF_THE_FIRST = ("neg", "pos", "invert", "abs", "index", "contains", "getitem", "setitem", "delitem")
+_BUILTINS: tuple[Any, ...] = (abs, len, float, int, complex, round, reversed, math.floor, math.ceil, math.trunc)
+
+_METHODS: dict[Any, tuple[str | None, str, str | None]] = {
+    **{fn: (None, fn.__name__, None) for fn in (*_BUILTINS, *(getattr(operator, name) for name in _OF_THE_FIRST))},
+    **{getattr(operator, name): (None, name, mirrored) for name, mirrored in _MIRRORED.items()},
+    **{getattr(operator, f"__{name}__"): (None, name, f"r{name}") for name in _BINARY},
+    **{getattr(operator, f"i{name}"): (f"i{name}", name, f"r{name}") for name in _BINARY},
+    pow: (None, "pow", "rpow"),
+    divmod: (None, "divmod", "rdivmod"),
+}
+"""For each function, the methods that it tries: in place, of the left operand, and of the right."""
+
+_GENERATED = {"eq": operator.eq, "lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
+
+
+def defines(x: Any, name: str) -> bool:
+    """Whether the special method `name` of `x` is code to compile."""
+    owner = owner_of(type_of(x), f"__{name}__")
+    return owner is not None and (owner in ORIGINALS or not in_library(module_name(owner)))
+
+
+def dispatch(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
+    """What the operands' own methods give for `fn(*args)`, or `NotImplemented`."""
+    if fn not in _METHODS or not args:
+        return NotImplemented
+    in_place, forward, reflected = _METHODS[fn]
+    attempts = [(name, args) for name in (in_place, forward) if name]
+    if reflected and len(args) == 2 and _answers(args[1], reflected):
+        x, y = args
+        left, right = type_of(x), type_of(y)
+        if issubclass(left, np.ndarray | np.generic) and not _outranks_arrays(right, in_place):
+            return _under_numpy(m, fn, x, y)
+        overridden = forward in _MIRRORED or owner_of(left, f"__{reflected}__") is not owner_of(
+            right, f"__{reflected}__"
+        )
+        if right is not left and issubclass(right, left) and overridden:
+            attempts.insert(-1, (reflected, (y, x)))
+        elif right is not left or forward in _MIRRORED:
+            attempts.append((reflected, (y, x)))
+    for name, (receiver, *rest) in attempts:
+        if _answers(receiver, name) and (result := _ask(m, receiver, name, *rest)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _answers(x: Any, name: str) -> bool:
+    return defines(x, name) or (name == "ne" and owner_of(type_of(x), "__ne__") is object and defines(x, "eq"))
+
+
+def _ask(m: Machine, x: Any, name: str, *rest: Any) -> Any:
+    if not defines(x, name):  # `!=` follows from `==`
+        equal = _ask(m, x, "eq", *rest)
+        return equal if equal is NotImplemented else m.call(operator.not_, equal)
+    kind = type_of(x)
+    if name in _GENERATED and is_generated(kind, f"__{name}__"):
+        if type_of(rest[0]) is not kind:
+            return NotImplemented
+        compared = [field.name for field in dataclasses.fields(owner_of(kind, f"__{name}__") or kind) if field.compare]
+        return m.call(_GENERATED[name], *(tuple(m.call(getattr, z, field) for field in compared) for z in (x, *rest)))
+    return m.call(m.call(getattr, x, f"__{name}__"), *rest)
+
+
+def _outranks_arrays(kind: type, in_place: str | None) -> bool:
+    if hasattr(kind, "__array_ufunc__"):
+        return kind.__array_ufunc__ is None and not in_place
+    return bool(getattr(kind, "__array_priority__", 0) > 0)
+
+
+def _under_numpy(m: Machine, fn: Any, x: Any, y: Any) -> Any:
+    """NumPy goes first, and makes an array of `y`: of its items, or else of the object."""
+    if isinstance(y, tuple):
+        return m.call(fn, x, m.call(np.asarray, y))
+    if is_number(x) and not any(hasattr(type_of(y), name) for name in ("__getitem__", "__array__", "__array_ufunc__")):
+        return m.call(fn, m.call(np.ndarray.item, x), y)
+    cause = f"NumPy would make an array of this `{type_name(y)}` and not call its method, which can't be compiled"
+    raise CompileError(cause, "Put it on the left, or set `__array_ufunc__ = None` in its class.")

@@ -1,0 +1,1 @@
+"""Compile typed IR again."""

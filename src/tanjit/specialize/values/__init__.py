@@ -1,0 +1,1 @@
+"""The specialiser's values, and what becomes of them where paths join."""

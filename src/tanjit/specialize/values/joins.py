@@ -1,0 +1,342 @@
+"""What values have in common where paths meet, and how they cross such an edge as Core values.
+
+`kind_of` describes one value, and `unify` two kinds. A kind then `flatten`s any value that it covers,
+and `rebuild`s one from as many Core values.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import Region, Value, const
+from tanjit.core.symbolic.affine import Affine
+from tanjit.core.types import INT, List, Ref, Scalar, Type, join
+from tanjit.errors import CompileError
+from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.lib.values import Array, Mixed, Number, is_number, plain
+from tanjit.specialize.values import number_kinds
+from tanjit.specialize.values.number_kinds import MixedKind, NumberKind
+from tanjit.specialize.values.objects import Caught, Growing, Listed, Obj, Owned, Text, Union, compose, decompose
+
+_MAX_OPTIONS = 6
+ABSENT = object()
+"""In place of a value, on a path where there is none and none is used."""
+
+
+@dataclass(frozen=True, eq=False)
+class Same:
+    """One value on every path, which needs no carrying."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and _identical(self.value, other.value)
+
+
+@dataclass(frozen=True)
+class ArrayKind:
+    type: Ref
+    writable: bool | None
+    extents: tuple[Affine | None, ...]
+
+
+@dataclass(frozen=True)
+class GrowingKind:
+    element: Kind
+
+
+@dataclass(frozen=True)
+class Compound:
+    tag: Any
+    parts: tuple[Kind, ...]
+
+
+@dataclass(frozen=True)
+class Either:
+    options: tuple[Kind, ...]
+
+
+Kind = Same | NumberKind | MixedKind | ArrayKind | GrowingKind | Compound | Either
+
+
+class Mismatch(CompileError):
+    """Two values that no variable can hold in turn."""
+
+    def __init__(self, first: str, second: str) -> None:
+        super().__init__(
+            f"a value is {first} on one path and {second} on another",
+            "Give it one type. `None` is allowed beside any type.",
+        )
+        self.variable: Any = None
+
+
+def _identical(x: Any, y: Any) -> bool:
+    if x is y or type(x) is not type(y):
+        return x is y
+    if isinstance(x, float | complex | np.generic):
+        return repr(x) == repr(y)
+    if isinstance(x, Growing):
+        return x.items is y.items
+    return isinstance(x, Number | Array | int | str | bytes | np.dtype) and bool(x == y)
+
+
+def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
+    """What `scope` can see stays the `Same`. With no scope, numbers are opened up even if they are constant."""
+    if isinstance(x, Union):
+        return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
+    if split := decompose(x):
+        return Compound(split[0], tuple(kind_of(part, b, scope) for part in split[1]))
+    x = plain(x)
+    if scope is not None and all(map(scope.sees, _held(x))):
+        return Same(x)
+    opened = _open(x)
+    if scope is None and isinstance(opened, NumberKind | MixedKind):
+        return opened.opened()
+    if isinstance(opened, ArrayKind):
+        outside = [
+            n if n and all((scope or b.root).sees(b.source(atom)[0]) for atom in n.terms) else None
+            for n in opened.extents
+        ]
+        return ArrayKind(opened.type, opened.writable, tuple(outside))
+    return opened
+
+
+def _held(x: Any) -> list[Value]:
+    if isinstance(x, Mixed):
+        return [x.value, *x.flags, *(v for option in x.options for v in _held(option))]
+    if isinstance(x, Number):
+        return [x.value]
+    return [x.ref] if isinstance(x, Array) else [x.items] if isinstance(x, Growing) else []
+
+
+def tags(x: Any) -> list[Value]:
+    """What chooses among the options in `x`. Its kind does not say, so two values of one kind may differ in these."""
+    if isinstance(x, Union):
+        return [x.tag, *(tag for option in x.options for tag in tags(option))]
+    return [tag for part in (decompose(x) or ((), ()))[1] for tag in tags(part)]
+
+
+def is_unchanged(b: Builder, x: Any, old: Any) -> bool:
+    return x is old or (kind_of(x, b, b.region) == kind_of(old, b, b.region) and tags(x) == tags(old))
+
+
+def _open(x: Any) -> Kind:
+    """The kind of any value like `x`."""
+    if is_number(x):
+        return number_kinds.of(x)
+    if isinstance(x, Array):
+        return ArrayKind(x.ref.ref, x.writable, x.ref.extents)
+    return GrowingKind(x.element) if isinstance(x, Growing) else Same(x)
+
+
+def opened(kind: Kind, *, keep_extents: bool = True) -> Kind:
+    """The kind with its numbers and arrays free to change."""
+    match kind:
+        case Same(x) if not isinstance(inner := _open(x), Same):
+            return opened(inner, keep_extents=keep_extents)
+        case NumberKind() | MixedKind():
+            return kind.opened()
+        case ArrayKind(type, writable, extents) if not keep_extents:
+            return ArrayKind(type, writable, (None,) * len(extents))
+        case Compound(tag, parts):
+            return Compound(tag, tuple(opened(part, keep_extents=keep_extents) for part in parts))
+        case Either(options):
+            return Either(tuple(opened(option, keep_extents=keep_extents) for option in options))
+    return kind
+
+
+def _family(kind: Kind) -> Any:
+    """Kinds of one family merge into one kind. Others stay apart, as options."""
+    if isinstance(kind, Same):
+        kind = _open(kind.value)
+    match kind:
+        case NumberKind() | MixedKind():
+            return "a number"
+        case ArrayKind(type):
+            return f"a {len(type.shape)}-dimensional {type.dtype} array"
+        case GrowingKind():
+            return "a list"
+        case Compound(tag):
+            return "a list" if tag[0] is Listed else tag
+    return kind
+
+
+def _options(kind: Kind) -> tuple[Kind, ...]:
+    return kind.options if isinstance(kind, Either) else (kind,)
+
+
+def unify(b: Builder, first: Kind, second: Kind) -> Kind:
+    if first == second:
+        return first
+    options = list(_options(first))
+    for new in _options(second):
+        match = next((k for k, old in enumerate(options) if _family(old) == _family(new)), None)
+        if match is not None:
+            options[match] = _merge(b, options[match], new)
+            continue
+        clash = next((old for old in options if {_sort(old), _sort(new)} == {"text", "data"}), None)
+        if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= _MAX_OPTIONS):
+            raise Mismatch(describe(clash or options[0]), describe(new))
+        options.append(new)
+    return options[0] if len(options) == 1 else Either(tuple(options))
+
+
+def _sort(kind: Kind) -> str:
+    if isinstance(kind, Same) and (kind.value is None or kind.value is UNDEFINED):
+        return "nothing"
+    if describe(kind) == "a string":
+        return "text"
+    family = _family(kind)
+    return "other" if isinstance(family, Same) or family[0] is Caught else "data"
+
+
+def describe(kind: Kind) -> str:
+    family = _family(kind)
+    if isinstance(family, str):
+        return family
+    held = type(family.value) if isinstance(family, Same) else family[1] if family[0] is Owned else family[0]
+    held = family.value.stands_for if held is Obj else held
+    return "a string" if held in (str, Text) else f"a tuple of {family[1]}" if held is tuple else f"a `{held.__name__}`"
+
+
+def _merge(b: Builder, first: Kind, second: Kind) -> Kind:
+    if first == second:
+        return first
+    x, y = (_open(kind.value) if isinstance(kind, Same) else kind for kind in (first, second))
+    if isinstance(x, NumberKind | MixedKind) and isinstance(y, NumberKind | MixedKind):
+        return number_kinds.join(x, y)
+    if isinstance(x, ArrayKind) and isinstance(y, ArrayKind):
+        extents = tuple(m if m and n and b.equal(m, n, wish=True) else None for m, n in zip(x.extents, y.extents))
+        type = join(x.type, y.type)
+        assert isinstance(type, Ref)
+        return ArrayKind(type, x.writable if x.writable == y.writable else None, extents)
+    if isinstance(x, Compound) and isinstance(y, Compound) and x.tag == y.tag:
+        return Compound(x.tag, tuple(unify(b, p, q) for p, q in zip(x.parts, y.parts)))
+    elements = [part for kind in (x, y) for part in (kind.parts if isinstance(kind, Compound) else [kind.element])]  # type: ignore[union-attr]
+    return GrowingKind(element_kind(b, elements))
+
+
+def element_kind(b: Builder, elements: Sequence[Kind]) -> Kind:
+    return opened(functools.reduce(functools.partial(unify, b), elements), keep_extents=False)
+
+
+def _subkinds(kind: Kind) -> Iterator[Kind]:
+    yield kind
+    for part in kind.parts if isinstance(kind, Compound) else kind.options if isinstance(kind, Either) else ():
+        yield from _subkinds(part)
+
+
+def mixes_dtypes(kind: Kind) -> bool:
+    """Whether it is a number of several dtypes, or a tuple with one."""
+    if isinstance(kind, Compound):
+        return issubclass(kind.tag[0], tuple) and any(map(mixes_dtypes, kind.parts))
+    return isinstance(kind, MixedKind) and len({option.dtype for option in kind.options}) > 1
+
+
+def promoted(kind: Kind) -> Kind:
+    """The kind in which each mixed number has the type that its options promote to."""
+    if isinstance(kind, Compound):
+        return Compound(kind.tag, tuple(map(promoted, kind.parts)))
+    return kind.promoted if isinstance(kind, MixedKind) else kind
+
+
+def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
+    """The type of each Core value that carries the kind, with the extents that never change."""
+    found: list[tuple[Type, Sequence[Affine | None] | None]] = []
+    for part in _subkinds(kind):
+        if isinstance(part, NumberKind | MixedKind):
+            found += [(Scalar(dtype), None) for dtype in part.dtypes]
+        elif isinstance(part, Either):
+            found.append((Scalar(INT), None))
+        elif isinstance(part, ArrayKind):
+            found.append((part.type, [n if k is None else Affine(k) for n, k in zip(part.extents, part.type.shape)]))
+        elif isinstance(part, GrowingKind):
+            found.append((List(tuple(type for type, _ in slots(part.element))), None))
+    return found
+
+
+def flatten(b: Builder, kind: Kind, x: Any) -> list[Value]:
+    if x is ABSENT:
+        return [b.stand_in(type) for type, _ in slots(kind)]
+    if isinstance(x, Union):
+        return list(_case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
+    match kind:
+        case NumberKind() | MixedKind():
+            return kind.flatten(b, x)
+        case ArrayKind():
+            return [x.ref]
+        case GrowingKind(element):
+            return [as_growing(b, x, element).items]
+        case Compound(_, parts):
+            return [v for part, item in zip(parts, (decompose(x) or ((), ()))[1]) for v in flatten(b, part, item)]
+        case Either(options):
+            family = _family(kind_of(x, b, b.region))
+            chosen = [_family(option) == family for option in options].index(True)
+            carried = (flatten(b, option, x if k == chosen else ABSENT) for k, option in enumerate(options))
+            return [const(chosen), *(v for values in carried for v in values)]
+    return []
+
+
+def _case_split(
+    b: Builder, tag: Value, cases: Sequence[Callable[[], Sequence[Value]]], first: int = 0
+) -> Sequence[Value]:
+    if first == len(cases) - 1:
+        return cases[first]()
+    return b.branch(b.emit(ew.EQUAL, tag, const(first)), cases[first], lambda: _case_split(b, tag, cases, first + 1))
+
+
+def rebuild(kind: Kind, values: Iterator[Value]) -> Any:
+    match kind:
+        case Same(x):
+            return x
+        case NumberKind() | MixedKind():
+            return kind.rebuild(values)
+        case ArrayKind(_, writable, _):
+            return Array(next(values), writable)
+        case GrowingKind(element):
+            return Growing(next(values), element)
+        case Compound(tag, parts):
+            return compose(tag, tuple(rebuild(part, values) for part in parts))
+    tag = next(values)
+    options = tuple(rebuild(option, values) for option in kind.options)
+    return Union(tag, options) if tag.form.terms else options[tag.form.constant]
+
+
+def narrowed(x: Any, like: Any) -> Any:
+    """`x`, which is known to be a value `like` the other, with only the types of number that this one has."""
+    if isinstance(x, Mixed) and is_number(like):
+        return number_kinds.narrowed(x, like)
+    ours, theirs = decompose(x), decompose(like)
+    if ours is None or theirs is None or ours[0] != theirs[0]:
+        return x
+    parts = tuple(map(narrowed, ours[1], theirs[1]))
+    return x if all(map(operator.is_, parts, ours[1])) else compose(ours[0], parts)
+
+
+def fetch(b: Builder, contents: Growing, i: Value) -> Any:
+    return rebuild(contents.element, iter(b.perform(ops.GET, contents.items, i)))
+
+
+def as_growing(b: Builder, contents: Listed | Growing, element: Kind) -> Growing:
+    """The same items in a run-time list of `element`."""
+    if isinstance(contents, Growing) and contents.element == element:
+        return contents
+    items = b.emit(ops.LIST, type=slots(GrowingKind(element))[0][0])
+
+    def push(x: Any) -> None:
+        b.perform(ops.PUSH, items, *flatten(b, element, x))
+
+    if isinstance(contents, Growing):
+        b.repeat(b.emit(ops.LENGTH, contents.items), lambda i: push(fetch(b, contents, i)))
+    for x in contents.items if isinstance(contents, Listed) else ():
+        push(x)
+    return Growing(items, element)

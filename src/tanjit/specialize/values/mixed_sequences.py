@@ -1,0 +1,84 @@
+"""NumPy finds a list's dtype from the types of its items. Where those depend on the path, so may the dtype.
+
+The library is called once for each dtype that the list can have, and not for each choice of its items' types.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import FALSE, TRUE, ZERO, Value
+from tanjit.core.types import FLOAT, DType
+from tanjit.lib.values import Array, Items, Mixed, dtype_of, has_dtypes, is_number, number, unchecked
+from tanjit.specialize.interpreter.machine import Machine
+
+Presence = dict[DType, Value]
+"""For each dtype, whether some item has it."""
+
+
+@dataclass(frozen=True)
+class MixedItems(Items):
+    """A run-time list whose items may differ in dtype."""
+
+
+def with_settled_dtypes(m: Machine, args: Sequence[Any], use: Callable[..., Any]) -> Any:
+    """`use(*args)`, where the mixed numbers of each sequence have the dtype that NumPy would find for it."""
+    k = next((k for k, x in enumerate(args) if _is_unsettled(x)), None)
+    if k is None:
+        return use(*args)
+    b, present = m.b, _presence(m.b, args[k])
+
+    def decide(found: list[DType], undecided: list[DType]) -> Any:
+        left = [x for x in undecided if not found or np.result_type(*found, x) != np.result_type(*found)]
+        if len(left) > (0 if found else 1):
+            first, *rest = left
+            return m.choose(present[first], lambda: decide([*found, first], rest), lambda: decide(found, rest))
+        settled = _converted(b, args[k], np.result_type(*found, *left))
+        return with_settled_dtypes(m, (*args[:k], settled, *args[k + 1 :]), use)
+
+    return decide([], sorted(present, key=lambda x: (present[x] is TRUE, "buifc".index(x.kind), x.itemsize))[::-1])
+
+
+def _is_unsettled(x: Any) -> bool:
+    return any(map(_is_unsettled, x)) if isinstance(x, tuple | list) else isinstance(x, MixedItems) or has_dtypes(x)
+
+
+def _presence(b: Builder, x: Any) -> Presence:
+    if isinstance(x, Mixed):
+        bounds = zip((TRUE, *x.flags), (*x.flags, FALSE))
+        chosen = (b.emit(ew.AND, reached, b.emit(ew.NOT, passed)) for reached, passed in bounds)
+        return _any(b, *({dtype_of(option): is_it} for option, is_it in zip(x.options, chosen)))
+    if isinstance(x, Items):
+        some = b.emit(ew.LESS, ZERO, x.length)
+        with b.inside(b.arm(some, True)):  # only to see what an item is like
+            dtypes = list(_presence(b, x.get(ZERO)))
+
+        def step(i: Value, *so_far: Value) -> list[Value]:
+            return list(_any(b, dict(zip(dtypes, so_far)), _presence(b, x.get(i))).values())
+
+        found = dict(zip(dtypes, b.repeat(x.length, step, *[FALSE] * len(dtypes))))
+        return _any(b, found, {FLOAT: b.emit(ew.NOT, some)} if FLOAT in found else {})
+    if isinstance(x, tuple | list):
+        return _any(b, *(_presence(b, item) for item in x))
+    return {dtype_of(x): TRUE} if is_number(x) or isinstance(x, Array) else {}
+
+
+def _any(b: Builder, *parts: Presence) -> Presence:
+    either = functools.partial(b.emit, ew.OR)
+    dtypes = dict.fromkeys(dtype for part in parts for dtype in part)
+    return {dtype: functools.reduce(either, [part[dtype] for part in parts if dtype in part]) for dtype in dtypes}
+
+
+def _converted(b: Builder, x: Any, dtype: DType) -> Any:
+    if isinstance(x, Mixed):
+        return number(unchecked(b, x, dtype))
+    if isinstance(x, Items):
+        return Items(x.length, lambda i: _converted(b, x.get(i), dtype))
+    return type(x)(_converted(b, item, dtype) for item in x) if isinstance(x, tuple | list) else x

@@ -1,0 +1,230 @@
+"""The compile-time forms of Python's objects, beyond numbers and arrays.
+
+A mutable object is an `Obj`, which is only an identity: what it holds is in the store, which branches join and
+loops carry. Everything else is immutable, and a `Composite` is taken apart like a tuple wherever paths meet.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, ClassVar
+
+from tanjit.core.boundary.interface import Source, told_apart
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import Value
+from tanjit.errors import CompileError, Position
+from tanjit.ir.nodes import Definition
+from tanjit.lib.values import Array, Number
+from tanjit.specialize.staged import Composite as Composite
+from tanjit.specialize.staged import Gradient as Gradient
+from tanjit.specialize.staged import Staged as Staged
+
+_ages = itertools.count()
+
+
+def now() -> int:
+    """Every object made from here on has a greater `age`."""
+    return next(_ages)
+
+
+@dataclass(frozen=True, eq=False)
+class Obj:
+    stands_for: type
+    source: Source | None = None
+    """Where it comes from, if it existed before the call."""
+    age: int = field(default_factory=now)
+
+
+@dataclass(frozen=True, eq=False)
+class Growing:
+    """What a list holds once its length is known only at run time."""
+
+    items: Value
+    element: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """A Python function that existed before the call."""
+
+    function: FunctionType
+    source: Source
+    stands_for: ClassVar[type] = FunctionType
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """An array of another class than NumPy's own, which existed before the call."""
+
+    example: Any
+    source: Source
+
+    @property
+    def stands_for(self) -> type:
+        return type(self.example)
+
+    def refusal(self) -> CompileError:
+        cause = f"a `{self.stands_for.__name__}` has rules of its own, and computing with it can't be compiled"
+        return CompileError(cause, "If only its numbers matter, use `np.asarray` of it, here or before the call.")
+
+    def __bool__(self) -> bool:
+        raise self.refusal()
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Composite):
+    """What a list holds while its length is constant."""
+
+    items: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Fields(Composite):
+    """What a dict or an instance holds."""
+
+    keys: tuple[Any, ...]
+    values: tuple[Any, ...]
+    static = 1
+
+    @staticmethod
+    def of(mapping: dict[Any, Any]) -> Fields:
+        return Fields(tuple(mapping), tuple(mapping.values()))
+
+    def as_dict(self) -> dict[Any, Any]:
+        return dict(zip(self.keys, self.values))
+
+
+@dataclass(frozen=True, eq=False)
+class Owned(Composite):
+    """A new object with one reference to it, on its way through a join. There it is just its contents."""
+
+    stands_for: type
+    frozen: bool
+    contents: Any
+    static = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Func(Composite):
+    """A function that the compiled code made."""
+
+    definition: Definition
+    defaults: Fields
+    cells: tuple[Obj, ...]
+    static = 1
+    stands_for: ClassVar[type] = FunctionType
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(Composite):
+    """A function with its first arguments: a bound method, or what `functools.partial` makes."""
+
+    stands_for: type
+    function: Any
+    args: tuple[Any, ...]
+    keywords: Fields = Fields((), ())
+    static = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Composite):
+    start: Any
+    stop: Any
+    step: Any
+    stands_for: ClassVar[type] = range
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Composite):
+    """A string made of run-time numbers and arrays. It is formatted only if it is raised or returned."""
+
+    template: str
+    numbers: tuple[Any, ...]
+    static = 1
+    stands_for: ClassVar[type] = str
+
+
+@dataclass(frozen=True, eq=False)
+class Raised(Composite):
+    """An exception."""
+
+    stands_for: type
+    args: tuple[Any, ...]
+    static = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Caught(Composite):
+    """The exception of a check that failed inside a `try`."""
+
+    stands_for: type
+    fault: Fault
+    position: Position
+    details: tuple[Any, ...]
+    static = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Stream(Composite):
+    """A `Generator` or a `RandomState`: the address of one from outside, or the state of one that was made inside."""
+
+    stands_for: type
+    held: Number | Array
+    static = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    """One of `options`, as `tag` says at run time. Using it compiles the use once for each."""
+
+    tag: Value
+    options: tuple[Any, ...]
+
+
+def decompose(x: Any) -> tuple[Any, tuple[Any, ...]] | None:
+    """A tag and the parts, for a value that has parts."""
+    if isinstance(x, Listed):
+        return (Listed, len(x.items)), x.items
+    if isinstance(x, Fields):
+        return (Fields, x.keys, told_apart(x.keys)), (x.values,)
+    if isinstance(x, Composite):
+        values = tuple(getattr(x, f.name) for f in dataclasses.fields(x))
+        return (type(x), *values[: x.static]), values[x.static :]
+    if isinstance(x, tuple):
+        return (type(x), len(x)), tuple(x)
+    return ((slice,), (x.start, x.stop, x.step)) if isinstance(x, slice) else None
+
+
+def compose(tag: Any, parts: tuple[Any, ...]) -> Any:
+    kind, *static = tag
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, parts)
+    return Listed(parts) if kind is Listed else kind(*static[: getattr(kind, "static", 0)], *parts)
+
+
+def leaves(x: Any) -> Iterator[Any]:
+    if isinstance(x, Union):
+        yield Number(x.tag, weak=True)
+    split = (None, x.options) if isinstance(x, Union) else decompose(x)
+    if split is None:
+        yield x
+    for part in split[1] if split else ():
+        yield from leaves(part)
+
+
+def map_leaves(change: Callable[[Any], Any], x: Any) -> Any:
+    if isinstance(x, Union):
+        return Union(x.tag, tuple(map_leaves(change, option) for option in x.options))
+    split = decompose(x)
+    return change(x) if split is None else compose(split[0], tuple(map_leaves(change, part) for part in split[1]))
+
+
+def is_constant(x: Any) -> bool:
+    """Whether it is the very value that Python would have."""
+    if isinstance(x, tuple | slice):
+        return all(map(is_constant, (decompose(x) or ((), ()))[1]))
+    return not isinstance(x, Number | Array | Obj | Growing | Known | Foreign | Composite | Union)

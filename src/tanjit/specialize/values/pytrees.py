@@ -1,0 +1,173 @@
+"""The floats in a nest of tuples, lists, dicts and objects, which is what a derivative sees of it.
+
+An object that a nest has in several places counts once, as tied weights should. Where each place is to count, as for a
+cotangent, the nest is `unshared` first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.types import Scalar
+from tanjit.errors import CompileError
+from tanjit.lib import arrays
+from tanjit.lib.values import Array, Mixed, Number, Throw, dtype_of, is_number, is_weak, rank_of, scalar, type_name
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Union, compose, decompose
+
+
+def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj]) -> Any:
+    """A deep copy of the data in `x`, with `leaf` applied to the rest."""
+    if isinstance(x, Obj):
+        if x not in copies:
+            copies[x] = m.store.copy_of(x)
+            m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies)
+        return copies[x]
+    split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
+    if isinstance(x, Union):
+        x = settled(m, x)
+    if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):
+        raise CompileError("a transform can't take a list of arrays whose length varies", "Stack it into one array.")
+    return compose(split[0], tuple(rebuilt(m, part, leaf, copies) for part in split[1])) if split else leaf(x)
+
+
+def unshared(m: Machine, x: Any) -> Any:
+    """`x`, with a twin for each place of an object that has several. A cycle stays one."""
+    made: list[tuple[Obj, Obj]] = []
+
+    def copy(x: Any, around: dict[Obj, Obj]) -> Any:
+        if isinstance(x, Obj) and x not in around:
+            m.effort.spend(1, len(around), m.b.position)
+            made.append((x, own := m.store.copy_of(x)))
+            m.store.contents[own] = copy(m.store[x], around | {x: own})
+            return own
+        split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
+        if split is None:
+            return around[x] if isinstance(x, Obj) else x
+        return compose(split[0], tuple(copy(part, around) for part in split[1]))
+
+    tree = copy(x, {})
+    if len(dict(made)) == len(made):
+        return x
+    m.store.entwine(made)
+    return tree
+
+
+def shares_alike(m: Machine, given: Any, like: Any) -> bool:
+    """Whether `given` has one object wherever `like` has."""
+    partners: dict[Obj, Any] = {}
+
+    def visit(given: Any, like: Any) -> bool:
+        if isinstance(like, Obj):
+            if like in partners:
+                return partners[like] is given
+            partners[like] = given
+        return all(visit(*pair) for pair in _counterparts(m, given, like) or ())
+
+    return visit(given, like)
+
+
+def varies_in_dtype(x: Any) -> bool:
+    """Whether it is a number or an array of which only the dtype depends on the path."""
+    if isinstance(x, Union):
+        return all(isinstance(y, Array) and rank_of(y) == rank_of(x.options[0]) for y in x.options)
+    return isinstance(x, Mixed)
+
+
+def settled(m: Machine, x: Any) -> Any:
+    """A leaf with one dtype, as a tangent or a stack of lanes needs: that to which its options promote."""
+    if not isinstance(x, Union | Mixed):
+        return x
+    if not varies_in_dtype(x):
+        raise CompileError("a transform can't take a value whose type varies", "Give it one type.")
+    dtype = np.result_type(*map(dtype_of, x.options))  # it holds any Python int among them
+    if isinstance(x, Mixed):
+        return Number(scalar(m.b, x, dtype_of(x) if is_float(x) else dtype), x.weak)
+    return m.split(x, lambda y: arrays.as_array(m.b, y, dtype))
+
+
+def is_data(x: Any) -> bool:
+    if isinstance(x, Growing):
+        raise CompileError("this transform can't take a list of run-time length", "Make an array of it.")
+    return is_number(x) or isinstance(x, Array)
+
+
+def is_float(x: Any) -> bool:
+    return is_data(x) and dtype_of(x).kind in "fc"
+
+
+def selected(m: Machine, x: Any, wanted: Callable[[Any], bool] = is_float) -> list[Any]:
+    found: list[Any] = []
+    rebuilt(m, x, lambda leaf: found.append(leaf) if wanted(leaf) else None, {})
+    return found
+
+
+def replaced(
+    m: Machine, x: Any, new: Sequence[Any], wanted: Callable[[Any], bool] = is_float, *, keep: bool = True
+) -> Any:
+    """`x` with `new` for the leaves that are `wanted`. Without `keep`, the others become None."""
+    rest = iter(new)
+    return rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, {})
+
+
+def matched(m: Machine, what: str, given: Any, like: Any, *, project: bool = True) -> list[Any]:
+    """For each float that is `selected` of `like`, its counterpart in `given`, with the same dtype and shape.
+
+    None stands for zeros. Only with `project` may a complex value stand for its real part, as is right for a cotangent.
+    """
+    b, seen = m.b, set[Obj]()
+
+    def visit(given: Any, like: Any) -> list[Any]:
+        given, like = (settled(m, x) if isinstance(x, Union) else x for x in (given, like))
+        if isinstance(like, Obj) and like in seen:
+            return []
+        seen.update([like] if isinstance(like, Obj) else [])
+        if is_float(like) and given is None:
+            return [_as(m, 0, like)]
+        if is_float(like) and is_data(given) and rank_of(given) == rank_of(like):
+            if not project and dtype_of(given).kind == "c" and dtype_of(like).kind != "c":
+                raise Throw(TypeError(f"{what} is complex, where a real value was expected"))
+            for found, wanted in zip(arrays.shape_of(b, given), arrays.shape_of(b, like)):
+                message = f"{what} has an extent of {{}}, where {{}} was expected"
+                arrays.require_equal(b, found, wanted, message, found, wanted)
+            return [_as(m, given, like)]
+        pairs = _counterparts(m, given, like)
+        if pairs is None and selected(m, like):
+            raise Throw(TypeError(f"{what} has {_described(m, given)}, where {_described(m, like)} was expected"))
+        return [x for pair in pairs or () for x in visit(*pair)]
+
+    return visit(given, like)
+
+
+def _parts(m: Machine, x: Any) -> Any:
+    contents = m.store[x] if isinstance(x, Obj) else x
+    return contents.items if isinstance(contents, Listed) else contents
+
+
+def _counterparts(m: Machine, given: Any, like: Any) -> list[tuple[Any, Any]] | None:
+    """Each part of `like`, after that of `given`. None unless the two have one structure, or `given` is None."""
+    theirs, ours = _parts(m, given), _parts(m, like)
+    if given is None and isinstance(ours, tuple | Fields):
+        return [(None, part) for part in (ours.values if isinstance(ours, Fields) else ours)]
+    if isinstance(ours, Fields) and isinstance(theirs, Fields) and set(ours.keys) == set(theirs.keys):
+        return list(zip(map(theirs.as_dict().get, ours.keys), ours.values))
+    if isinstance(ours, tuple) and isinstance(theirs, tuple) and len(ours) == len(theirs):
+        return list(zip(theirs, ours))
+    return None
+
+
+def _as(m: Machine, x: Any, like: Any) -> Any:
+    value = arrays.tensor(m.b, x, dtype_of(like))
+    return Array(m.b.new(m.b.spread(value, like.ref))) if isinstance(like, Array) else Number(value, is_weak(like))
+
+
+def _described(m: Machine, x: Any) -> str:
+    contents = _parts(m, x)
+    if isinstance(contents, Fields):
+        return f"a {type_name(x)} with {list(contents.keys)}"
+    if isinstance(x, Array):
+        return f"an array of rank {rank_of(x)}"
+    return f"a {type_name(x)}" + (f" of {len(contents)}" if isinstance(contents, tuple) else "")

@@ -1,0 +1,165 @@
+"""Find what depends on the arguments of a derivative: scalars and tensors one by one, memory by alias class."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from tanjit.analysis.alias import AliasClass, Aliases, record_of
+from tanjit.analysis.graphs import reachable
+from tanjit.analysis.memory import nested
+from tanjit.analysis.precision import widened
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core import special as sp
+from tanjit.core.nodes import Effect, Op, Region, Statement, Value
+from tanjit.core.types import DType, List, Type, is_inexact
+from tanjit.transforms.autodiff.partials import PARTIALS
+
+
+class Activity:
+    def __init__(
+        self,
+        body: Region,
+        aliases: Aliases,
+        statements: Sequence[Statement],
+        sources: Sequence[Value],
+        outputs: Sequence[Value],
+    ) -> None:
+        self.aliases, self.body, self._statements, self._outputs = aliases, body, statements, outputs
+        self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for s in statements:
+            self._visit(s)
+        self._active = self._downstream(sources)
+        self.wide: set[Hashable] = set()
+        """The values and the alias classes whose derivatives are kept in double precision."""
+
+    @staticmethod
+    def of(grad: Statement, aliases: Aliases) -> Activity:
+        (body,), pushed = grad.regions, grad["pushed"]
+        outputs = body.yields[: 1 if pushed is None else pushed]
+        return Activity(body, aliases, nested(grad)[1:], body.parameters[: grad["count"]], outputs)
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, Value) and is_inexact(value.type) and self.node(value) in self._active
+
+    def is_needed(self, value: Value) -> bool:
+        """Whether it is active, and the differentiated result depends on it."""
+        return value in self and self.node(value) in self._needed
+
+    @functools.cached_property
+    def _needed(self) -> set[Hashable]:
+        return self._upstream(self._outputs)
+
+    def _downstream(self, sources: Sequence[Value]) -> set[Hashable]:
+        return reachable(map(self.node, sources), self._flows)
+
+    def _upstream(self, outputs: Sequence[Value]) -> set[Hashable]:
+        sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        for source, targets in self._flows.items():
+            for target in targets:
+                sources[target].append(source)
+        return reachable(map(self.node, outputs), sources)
+
+    @functools.cached_property
+    def lost(self) -> set[Statement]:
+        """Those that make a float which the result needs out of integers that hold the bits of an active one.
+
+        An integer has no derivative. That is right for `int(x)`, which is a step function, and wrong for these.
+        """
+        statements = self._statements
+        if not any(s.op in (sp.TO_BITS, sp.FROM_BITS) for s in statements):
+            return set()
+        flows = _IntegerFlows(self.body, self.aliases, statements, (), ())._flows
+
+        def made_by(*sources: Op) -> set[Hashable]:
+            return reachable((s.result for s in statements if s.op in sources and s.operands[0] in self), flows)
+
+        ways = {ew.CAST: made_by(sp.TO_BITS), sp.FROM_BITS: made_by(sp.TO_BITS, ew.CAST)}
+        return {s for s in statements if s.op in ways and s.operands[0] in ways[s.op] and s.result in self._needed}
+
+    def shadowed_fields(self, items: Value) -> list[int]:
+        """The fields of an active list that its shadow has too."""
+        return self._shadowed(items.fields, self.aliases[items])
+
+    def shadow_type(self, type: Type, group: AliasClass) -> Type:
+        if not isinstance(type, List):
+            return replace(type, dtype=widened(type.dtype)) if group in self.wide else type
+        return List(tuple(self.shadow_type(type.fields[k], group.holds(k)) for k in self._shadowed(type.fields, group)))
+
+    def derivative_dtype(self, value: Value) -> DType:
+        return widened(value.dtype) if self.node(value) in self.wide else value.dtype
+
+    def _shadowed(self, fields: Sequence[Type], group: AliasClass) -> list[int]:
+        return [k for k, type in enumerate(fields) if is_inexact(type) and group.holds(k) in self._active]
+
+    def _carries(self, type: Type) -> bool:
+        return is_inexact(type)
+
+    def node(self, value: Value) -> Hashable:
+        return self.aliases[value] if value.is_memory else value
+
+    def _flow(self, sources: Iterable[Value], targets: Sequence[Value]) -> None:
+        nodes = [self.node(x) for x in targets if self._carries(x.type)]
+        for source in sources:
+            if nodes and self._carries(source.type):
+                self._flows[self.node(source)] += nodes
+
+    def _pairwise(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
+        for source, target in zip(sources, targets):
+            if not target.is_memory:
+                self._flow([source], [target])
+
+    def _visit(self, s: Statement) -> None:
+        if s.op is ops.IF:
+            for arm in s.regions:
+                self._pairwise(arm.yields, s.results)
+        elif s.op is ops.LOOP:
+            body = s.regions[0]
+            for values in (s.operands, body.yields):
+                self._pairwise(values, body.parameters)
+            self._pairwise(body.parameters, s.results)
+        elif s.op is ops.CALL:
+            self._pairwise(s.operands, s["callee"].body.parameters)
+            self._pairwise(s["callee"].body.yields, s.results)
+        elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
+            for k, item in enumerate(record_of(s)):
+                if self._carries(item.type):
+                    field = self.aliases[s.operands[0]].holds(k)
+                    self._flows[field].append(self.aliases[s.operands[0]])
+                    if not item.is_memory:
+                        source, target = (field, item) if s.results else (item, field)
+                        self._flows[source].append(target)
+        elif s.op.effect is Effect.WRITE:
+            self._flow(s.operands[1:], s.operands[:1])
+        else:
+            self._flow(self._followed(s), s.results)
+
+    def _followed(self, s: Statement) -> Sequence[Value]:
+        """The operands from which activity passes to the results."""
+        if s.op in ops.EXTERNS:
+            inputs: Sequence[Value] = s["routine"].inputs(s.operands)
+            return inputs
+        if s.op is ew.SURROGATE:
+            return s.operands[1:]
+        is_constant = isinstance(s.op, ew.Elementwise) and s.op not in PARTIALS and s.op not in (ew.WHERE, ew.CONJUGATE)
+        return () if is_constant else s.operands
+
+
+class _IntegerFlows(Activity):
+    """Where the values of integers go. An index or an extent only chooses, and is no part of what it gives."""
+
+    def _carries(self, type: Type) -> bool:
+        return any(map(self._carries, type.fields)) if isinstance(type, List) else type.dtype.kind in "iu"
+
+    def _visit(self, s: Statement) -> None:
+        if isinstance(s.op, ew.Elementwise):
+            self._flow(() if s.op is ew.DETACH else s.operands, s.results)
+        elif s.op in (ops.WRITE, ops.ACCUMULATE):
+            self._flow(s.operands[1:2], s.operands[:1])
+        elif s.op in (ops.READ, ops.EXPAND, *ops.VIEWS):
+            self._flow(s.operands[:1], s.results)
+        elif s.op not in (ops.DIM, ops.LENGTH, ops.ALLOC):
+            super()._visit(s)

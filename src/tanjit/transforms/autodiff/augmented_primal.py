@@ -1,0 +1,197 @@
+"""The forward half of reverse mode: the original code, with shadows travelling beside the refs that need them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tanjit.analysis.alias import AliasClass, record_of
+from tanjit.analysis.memory import footprint, nested
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import TRUE, ZERO, Effect, Function, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.types import List, Type
+from tanjit.errors import CompileError
+from tanjit.transforms.autodiff import externs
+from tanjit.transforms.autodiff.activity import Activity
+from tanjit.transforms.autodiff.carried import value_classes
+from tanjit.transforms.autodiff.undo import Keeping
+
+
+def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]) -> Value:
+    """Of a new base, the view that an old ref is of its own."""
+    view = ref.made_by(ops.VIEW)
+    return b.emit(ops.VIEW, base, *map(new, view.operands[1:]), **view.attributes) if view else base
+
+
+class ForwardSweep(Rewriter):
+    def __init__(self, outer: Rewriter, activity: Activity, keeping: Keeping) -> None:
+        super().__init__(outer.program)
+        self.outer, self.b, self.values = outer, outer.b, dict(outer.values)
+        self.activity, self.undone, self.leaders = activity, keeping.undone, keeping.snapshots
+        self.copies: dict[Statement, Value] = {}
+        """The snapshot that is taken before each leading read."""
+        self.shadows: dict[Value, Value] = {}
+        self.regions: dict[Region, Region] = {}
+        """The forward region for each old one that has a reverse."""
+        self.overwritten: dict[Statement, Value] = {}
+        self.snapshots: dict[tuple[Statement, Value], Value] = {}
+        """Copies of the refs that an extern took or gave, where they may be written later."""
+        self.derived: dict[Function, Function] = {}
+        self.calls: list[tuple[Statement, Region]] = []
+
+    def function(self, old: Function) -> Function:
+        return self.outer.function(old)
+
+    def marks(self, loop: Statement) -> dict[str, Any]:
+        """The attributes of an old loop's counterpart in this sweep."""
+        return {ops.PAIR: loop.regions[0].parameters[0].id, ops.CHECKPOINT: loop.attributes.get(ops.CHECKPOINT)}
+
+    def has_reverse(self, s: Statement) -> bool:
+        return any(
+            inner in self.undone
+            or inner in self.activity.lost
+            or any(x in self.activity for x in inner.results)
+            or (inner.op.effect is Effect.WRITE and inner.operands[0] in self.activity)
+            for inner in nested(s)
+        )
+
+    def travels(self, value: Value) -> bool:
+        """Whether the value's shadow exists in the forward sweep. That of a local buffer is made in the reverse."""
+        if not value.is_memory or value not in self.activity:
+            return False
+        if isinstance(value.type, List) or value in self.shadows:
+            return True
+        return not self.activity.aliases[value].is_local and not self.is_value(value)
+
+    def is_value(self, ref: Value) -> bool:
+        """Whether it is active, and a reverse loop will carry its shadow."""
+        return ref in self.activity and self.activity.aliases[ref] in self._value_classes
+
+    @functools.cached_property
+    def _value_classes(self) -> set[AliasClass]:
+        return value_classes(self.activity.body, self.activity.aliases)
+
+    def shadow_type(self, value: Value) -> Type:
+        return self.activity.shadow_type(value.type, self.activity.aliases[value])
+
+    def zero_shadow(self, old: Value) -> Value:
+        ref = self(old)
+        shadow = self.b.alloc(self.b.shape(ref), self.activity.derivative_dtype(old), ref.ref.order)
+        self.b.write(shadow, const(0, shadow.dtype))
+        return shadow
+
+    def shadow(self, value: Value, like: Type) -> Value:
+        if value.made_by(ops.UNDEFINED):
+            return self.b.stand_in(like)
+        if view := value.made_by(*ops.VIEWS):
+            return self.b.emit(
+                view.op, self.shadow(view.operands[0], like), *self.all(view.operands[1:]), **view.attributes
+            )
+        return self.shadows[value]
+
+    def _with_shadows(self, values: Sequence[Value], places: Sequence[Value]) -> tuple[Value, ...]:
+        shadows = [self.shadow(x, self.shadow_type(place)) for x, place in zip(values, places) if self.travels(place)]
+        return (*self.all(values), *shadows)
+
+    def _bind_shadows(self, old: Sequence[Value], new: Sequence[Value]) -> None:
+        self.bind(old, new[: len(old)])
+        self.shadows.update(zip(filter(self.travels, old), new[len(old) :], strict=True))
+
+    def statement(self, s: Statement) -> None:
+        b = self.b
+        if s in self.activity.lost:
+            cause = "the result depends on the arguments through the bits of a float, where the derivative is lost"
+            remedy = "Give that part a rule with `tanjit.custom_vjp`, or export the gradient that JAX takes."
+            externs.refuse(self, s, cause, remedy)
+        if s.op in (ops.IF, ops.LOOP, ops.CALL) and self.has_reverse(s):
+            build = (
+                self._forward_if if s.op is ops.IF else self._forward_loop if s.op is ops.LOOP else self._forward_call
+            )
+            self._bind_shadows(s.results, build(s))
+            return
+        if s.op in ops.EXTERNS:
+            externs.forward(self, s)
+            return
+        if leader := self.leaders.get(s):
+            base = footprint(s.operands[0]).base
+            if leader is s:
+                self.copies[s] = b.new(b.read(self(base)), base.ref.order)
+            self.values[s.result] = b.read(same_view(b, s.operands[0], self.copies[leader], self))
+            return
+        if s in self.undone:
+            old = b.read(self(s.operands[0]), *self.all(s.operands[2:]))
+            self.overwritten[s] = b.new(old, s.operands[0].ref.order) if old.rank else old
+        self.copy(s)
+        if s.op.effect is Effect.FRESH and self.travels(s.result):
+            made = b.emit(ops.LIST, type=self.shadow_type(s.result)) if s.op is ops.LIST else self.zero_shadow(s.result)
+            self.shadows[s.result] = made
+        elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET) and s.operands[0] in self.activity:
+            self._mirror(s)
+
+    def _mirror(self, s: Statement) -> None:
+        """Do to the shadow list what was done to the list."""
+        items, record = s.operands[0], record_of(s)
+        if items not in self.shadows:
+            cause = "a list that was made outside the differentiated function gets values that depend on its argument"
+            raise CompileError(cause, "Make the list inside the function, and return it with has_aux=True.", s.position)
+        shadowed = [record[k] for k in self.activity.shadowed_fields(items)]
+        head = [self.shadows[items], *self.all(s.operands[1:2] if s.op in (ops.SET, ops.GET) else ())]
+        if s.op in (ops.PUSH, ops.SET):
+            self.b.perform(s.op, *head, *map(self.stored, shadowed, head[0].fields))
+        else:
+            self.shadows.update(pair for pair in zip(shadowed, self.b.perform(s.op, *head)) if self.travels(pair[0]))
+
+    def stored(self, value: Value, like: Type) -> Value:
+        """What goes into a shadow list beside `value`."""
+        return self.shadow(value, like) if value.is_memory else self.b.stand_in(like)
+
+    def _fill(self, old: Region, new: Region, places: Sequence[Value]) -> None:
+        self.regions[old] = new
+        with self.b.inside(new):
+            self.block(old)
+            new.yields = self._with_shadows(old.yields, places)
+
+    def _forward_if(self, s: Statement) -> Sequence[Value]:
+        condition = self(s.operands[0])
+        arms = self.b.arm(condition, True), self.b.arm(condition, False)
+        for old, new in zip(s.regions, arms):
+            self._fill(old, new, s.results)
+        self.b.position = s.position
+        return self.b.close_if(condition, *arms)
+
+    def _forward_loop(self, s: Statement) -> Sequence[Value]:
+        b, (old,) = self.b, s.regions
+        limit, *first = self._with_shadows(s.operands, s.results)
+        body = b.loop_body(limit)
+        carried = list(zip(old.parameters[1:], s.operands[1:]))
+        for x, old_first in carried:
+            b.parameter(body, x.type, steady_extents(x, old_first, self(old_first)))
+        for x, old_first in carried:
+            if self.travels(x):
+                b.parameter(body, self.shadow_type(x), steady_extents(x, old_first, self(old_first)))
+        self._bind_shadows(old.parameters, body.parameters)
+        self._fill(old, body, s.results)
+        b.position = s.position
+        trips, *last = b.close_loop(limit, first, body, **self.marks(s))
+        return [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else trips, *last]
+
+    def _forward_call(self, s: Statement) -> Sequence[Value]:
+        old: Function = s["callee"]
+        parameters = old.body.parameters
+        if old not in self.derived:
+            outer, self.b = self.b, Builder(self.program.facts)
+            body = self.b.root
+            types = (*old.result_types, *(self.shadow_type(x) for x in s.results if self.travels(x)))
+            self.derived[old] = Function(f"{old.name}.forward", body, types)
+            for type in (*(x.type for x in parameters), *(self.shadow_type(x) for x in parameters if self.travels(x))):
+                self.b.parameter(body, type)
+            self._bind_shadows(parameters, body.parameters)
+            self._fill(old.body, body, s.results)
+            self.b = outer
+        results = self.b.perform(ops.CALL, *self._with_shadows(s.operands, parameters), callee=self.derived[old])
+        self.calls.append((self.b.region.statements[-1], self.b.root))
+        return results

@@ -1,0 +1,147 @@
+"""Decide how the reverse sweep gets what was read from memory that is later overwritten.
+
+It can save each value that it needs. It can undo the writes, and read again: for `A[i, j] -= A[i, :j] @ A[:j, j]` that
+keeps one number a step, where saving would keep 2j. Or it can read from a snapshot of the whole array, which serves
+all the terms of a stencil and, unlike undoing, is not copied back.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from tanjit.analysis import sizes
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.memory import accesses, captured_memory, footprint
+from tanjit.core import ops
+from tanjit.core.nodes import Region, Statement, Value, callees
+from tanjit.opt.scalar.scalarize import is_small
+from tanjit.transforms.autodiff.carried import open_classes
+
+_GUESS = 16
+"""Stands for a trip count or an extent that is not known."""
+
+
+@dataclass(frozen=True)
+class Keeping:
+    undone: set[Statement]
+    snapshots: dict[Statement, Statement]
+    """For each read that goes to a snapshot, the read before which that is taken."""
+
+
+def _size(x: Value) -> int:
+    return max(sizes.elements(x), 1)
+
+
+class Writes:
+    """The writes inside a differentiated region, and the reads that each may spoil."""
+
+    def __init__(self, body: Region, aliases: Aliases) -> None:
+        self.body, self.aliases, self.open = body, aliases, open_classes(body, aliases)
+        self.places: dict[Statement, int] = {}
+        self.regions: dict[Statement, Region] = {}
+        self.by_class: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
+        for region in (body, *(function.body for function in callees(body))):
+            self._number(region)
+        outside = [x for x in (*captured_memory(body), *body.yields) if x.is_memory]
+        self.observed = {group for x in outside for group in (aliases[x], *aliases.contents(x))}
+        """Classes that are seen after the derivative, and so must not be rewound."""
+
+    def _number(self, region: Region) -> None:
+        for s in region.statements:
+            self.places[s], self.regions[s] = len(self.places), region
+            for inner in s.regions:
+                self._number(inner)
+            if not s.regions and s.op is not ops.CALL:
+                for access in accesses(s):
+                    if access.writes:
+                        self.by_class[self.aliases[access.ref]].append(s)
+
+    def after(self, read: Statement) -> list[Statement]:
+        """The writes to the memory of `read` that may run after it."""
+        root = root_of(read.operands[0])
+        home = root.region if self.aliases[root].is_local or self._is_closed(root) else None
+        return [write for write in self._spoilers(root) if not self._always_before(write, read, home)]
+
+    def _is_closed(self, root: Value) -> bool:
+        group = self.aliases[root]
+        return not (group in self.open or group.listed or group.passed)
+
+    def _spoilers(self, root: Value) -> list[Statement]:
+        writes = self.by_class[self.aliases[root]]
+        return [s for s in writes if root_of(s.operands[0]) is root] if self._is_closed(root) else writes
+
+    def _always_before(self, write: Statement, read: Statement, home: Region | None) -> bool:
+        if self.places[write] > self.places[read]:
+            return False
+        region: Region | None = self.regions[read]
+        if home is None and not (self.body.encloses(region) and self.body.encloses(self.regions[write])):
+            return False
+        while region is not None and region is not home and region is not self.body:
+            if region.repeats and region.encloses(self.regions[write]):
+                return False
+            region = region.parent
+        return True
+
+    def between(self, read: Statement, consumer: Statement) -> bool:
+        """Whether the memory of `read` may be written after it and by the end of `consumer`, in the same region."""
+        last = max(
+            (self.places[s] for region in consumer.regions for s in region.walk()), default=self.places[consumer]
+        )
+        return any(
+            self.places[read] < self.places[write] <= last for write in self._spoilers(root_of(read.operands[0]))
+        )
+
+    def can_undo(self, write: Statement) -> bool:
+        plain = write.op in (ops.WRITE, ops.ACCUMULATE) and not any(index.rank for index in write.operands[2:])
+        return (
+            plain and self.body.encloses(self.regions[write]) and self.aliases[write.operands[0]] not in self.observed
+        )
+
+    def is_wide(self, read: Statement) -> bool:
+        """Whether it takes most of an array at once."""
+        base = footprint(read.operands[0]).base
+        return (
+            len(read.operands) == 1 and base.rank > 0 and not is_small(base) and _size(base) <= 2 * _size(read.result)
+        )
+
+    def cheapest(self, wanted: Mapping[Statement, Collection[Value]]) -> Keeping:
+        """`wanted` has each read that could be done again, and the values that would have to be saved in its place."""
+        reads: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
+        for read in sorted(wanted, key=self.places.__getitem__):
+            reads[self.aliases[read.operands[0]]].append(read)
+        chosen = Keeping(set(), {})
+        for group in reads.values():
+            ends = {x.statement: x for read in group for x in wanted[read] if x.statement}
+            saved = min(
+                sum(self._volume(s, x) for s, x in part) for part in (ends.items(), ((s, s.result) for s in group))
+            )
+            writes = {write for read in group for write in self.after(read)}
+            undone = sum(self._volume(w, w.operands[0] if len(w.operands) == 2 else None) for w in writes)
+            undone = undone if all(map(self.can_undo, writes)) else saved
+            leaders = self._leaders(group) if all(map(self.is_wide, group)) else {}
+            copied = sum(self._volume(s, s.result) for s in set(leaders.values())) if leaders else saved
+            if copied < saved and copied <= 1.5 * undone:
+                chosen.snapshots.update(leaders)
+            elif undone < saved:
+                chosen.undone.update(writes)
+        return chosen
+
+    def _leaders(self, reads: list[Statement]) -> dict[Statement, Statement]:
+        """For each read, the first in its region that sees the same array in the same state."""
+        leaders, latest = {}, dict[tuple[Region, Value], Statement]()
+        for read in reads:
+            key = self.regions[read], footprint(read.operands[0]).base
+            if key not in latest or self.between(latest[key], read):
+                latest[key] = read
+            leaders[read] = latest[key]
+        return leaders
+
+    def _volume(self, s: Statement, moved: Value | None) -> int:
+        volume = math.prod(n.static or _GUESS for n in moved.extents) if moved else 1
+        region: Region | None = self.regions[s]
+        while region is not None and region is not self.body:
+            volume, region = volume * (_GUESS if region.repeats else 1), region.parent
+        return volume

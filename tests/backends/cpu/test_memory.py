@@ -1,0 +1,107 @@
+"""Calls leak neither references nor buffers, whether they return or raise."""
+
+import contextlib
+import gc
+import os
+import sys
+import weakref
+
+import numpy as np
+import pytest
+from oracle import uniform
+
+import tanjit as tj
+from tanjit.backends.cpu.engine import engine
+
+CAPTURED = uniform(50_000, seed=1)
+
+
+def busy(x, i):
+    rows, best = [], None
+    for k in range(4):
+        rows.append(np.sin(x) * k + CAPTURED)
+        best = rows[-1][1:] if k % 2 else best
+    return rows[i].sum(), (x, x[1:], CAPTURED, rows, best, {"k": k, "none": None})
+
+
+def resident():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def call_often(compiled, x, i, times):
+    for _ in range(times):
+        with contextlib.suppress(IndexError):
+            compiled(x, i)
+    gc.collect()
+
+
+CASES = pytest.mark.parametrize(
+    ("compiled", "i"), [(f, i) for f in (tj.jit(busy), tj.grad(busy, has_aux=True)) for i in (1, 9)], ids=str
+)
+
+
+@CASES
+def test_calls_leave_no_references_or_objects_behind(compiled, i):
+    x = uniform(1)
+    watched = (x, CAPTURED, x.dtype, busy)
+    call_often(compiled, x, i, 300)  # Python's own caches fill first
+    counts, blocks = list(map(sys.getrefcount, watched)), sys.getallocatedblocks()
+    call_often(compiled, x, i, 200)
+    assert list(map(sys.getrefcount, watched)) == counts
+    assert sys.getallocatedblocks() - blocks < 100
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@CASES
+def test_calls_leave_no_buffers_behind(compiled, i):
+    x = uniform(50_000)
+    call_often(compiled, x, i, 20)
+    before = resident()
+    call_often(compiled, x, i, 200)
+    assert resident() - before < 25 * x.nbytes
+
+
+def test_a_loop_frees_its_temporaries_as_it_goes():
+    def iterate(x, steps):
+        for i in range(steps):
+            x = np.cos(x[::-1]) if i % 3 else x[::-1] + np.array([x, x]).sum(0)
+        return x
+
+    compiled = tj.jit(iterate)
+    engine().peak_bytes.value = 0
+    compiled(CAPTURED, 200)
+    assert 0 < engine().peak_bytes.value < 10 * CAPTURED.nbytes
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_million_calls_and_many_that_fail_leave_nothing_behind():
+    compiled, x = tj.jit(lambda x, i: (x[i], 2 * x)), uniform(9)
+
+    def calls(times):
+        for _ in range(times):
+            compiled(x, 1)
+        call_often(compiled, x, 9, times // 100)
+
+    calls(100_000)
+    before = resident()
+    calls(1_000_000)
+    assert resident() - before < 500_000
+
+
+def test_a_dead_function_frees_its_code_and_what_it_captured(monkeypatch):
+    libraries, load = [], engine().load
+
+    def watched(*args):
+        libraries.append(weakref.ref(library := load(*args)))
+        return library
+
+    monkeypatch.setattr(engine(), "load", watched)
+
+    def once(weights):
+        return tj.grad(lambda x: np.sum(x * x * weights))(np.ones(9)), weakref.ref(weights)
+
+    result, weights = once(np.arange(9.0))
+    gc.collect()
+    assert [library() for library in libraries] == [None] and weights() is None
+    assert list(result) == list(range(0, 18, 2))

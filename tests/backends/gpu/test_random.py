@@ -1,0 +1,33 @@
+"""Random programs against Python. TANJIT_RANDOM_PROGRAMS sets how many."""
+
+import os
+
+import pytest
+from on_device import on_device
+from random_programs import checks
+from random_programs.generator import generate
+
+import tanjit as tj
+from tanjit.backends.gpu.plan import Appetite
+
+COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "4"))
+SEEDS = [seed for seed in range(4, 4 + 2 * COUNT) if "def descend" not in generate(seed)][:COUNT]
+"""Recursion on numbers alone is refused."""
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_program_and_its_gradient(seed, chosen, monkeypatch):
+    if seed % 2:  # these arrays are small, so their nests would seldom be launched
+        monkeypatch.setattr(chosen, "appetite", Appetite(trips=1, items=1))
+    module, calls = checks.load(generate(seed)), checks.calls(seed)[:2]
+    slope = tj.value_and_grad(module["loss"], checks._FLOATS)
+    compared = 0
+    for f, plain in ((module["program"], module["program"]), (slope, module["loss"])):
+        compiled = on_device(f)
+        for call in (call for call in calls if checks._is_stable(plain, call)):
+            found, expected = (checks._outcome(g, call.arguments()) for g in (compiled, f))
+            size = 1 if expected[0] is IndexError else None  # a call that raises writes nothing
+            checks._require("on the device", found[:size], expected[:size])
+            compared += 1
+    if not compared:
+        pytest.skip("it is too sensitive to rounding to compare")
