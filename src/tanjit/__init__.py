@@ -4,10 +4,12 @@ Importing the package loads what it takes to decorate a function and to run it f
 imported when there is something to compile, and each of the other names when it is first used.
 """
 
+import functools
 import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from tanjit import hooks as _hooks
 from tanjit.former_modules import Finder as _Finder
 from tanjit.lazy_imports import keep_ours_eager
 
@@ -87,6 +89,20 @@ _ON_FIRST_USE = {
     }.items()
     for name in names.split()
 }
+
+
+def _provided(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(f"tanjit.{module}"), name)
+
+
+for _module, _names in {
+    "frontend.lower": "lower",
+    "core.typed_ir.export": "primitives",
+    "inspect.dump": "dumping",
+    "inspect.recompiling": "warn_of_versions warn_of_modules",
+}.items():
+    for _name in _names.split():
+        getattr(_hooks, _name).provider = functools.partial(_provided, _module, _name)
 
 if not TYPE_CHECKING:  # which would let any misspelling pass
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
-import importlib
 import inspect
 import sys
 from collections import Counter
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tanjit import environment
+from tanjit import environment, hooks
 from tanjit.api.budget import default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.targets import Entry, target
@@ -82,7 +81,7 @@ class Call:
     def dumping(self) -> contextlib.AbstractContextManager[None]:
         """Compile inside this, for `TANJIT_DUMP_TO`."""
         root = environment.path("TANJIT_DUMP_TO")
-        return importlib.import_module("tanjit.inspect.dump").dumping(self, root) if root else contextlib.nullcontext()
+        return hooks.dumping(self, root) if root else contextlib.nullcontext()
 
 
 @dataclass(frozen=True)
@@ -183,7 +182,7 @@ class Compiled(Staged):
         self._entries.append(version.link(_no_fit))
         self.__call__ = version.link(self._missed if is_full else self.__call__)
         if len(self._versions) in WARN_AT:
-            importlib.import_module("tanjit.inspect.recompiling").warn_of_versions(call)
+            hooks.warn_of_versions(call)
         return version.link(_unfit)
 
     def _static(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> set[Source]:

@@ -17,9 +17,10 @@ from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
+from tanjit import hooks
 from tanjit.ir import intrinsics
 from tanjit.ir.evaluate import bind, call, run, signature_of
-from tanjit.ir.function import Closure, IRFunction, definition_of
+from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.nodes import IR, Definition, Expr, Global, IRError, Var
 from tanjit.ir.verifier import verify
 from tanjit.ir.walks import body_of, rewrite_operands
@@ -105,7 +106,7 @@ class Dynamo:
             case Closure():
                 definition, signature = fn.definition, fn.__signature__
             case FunctionType():
-                definition = definition_of(fn)
+                definition = hooks.lower(fn).definition
                 positional = fn.__code__.co_varnames[: fn.__code__.co_argcount]
                 defaults = dict(zip(positional[::-1], (fn.__defaults__ or ())[::-1])) | (fn.__kwdefaults__ or {})
                 signature = signature_of(definition, defaults)

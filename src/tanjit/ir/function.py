@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import CellType, FunctionType
-from typing import Any, cast
+from types import CellType
+from typing import Any
 
 from tanjit.ir.evaluate import bind, evalir, run, signature_of
 from tanjit.ir.nodes import IR, Definition, IRError
@@ -76,9 +75,3 @@ def func(ir: IR, name: str = "func") -> IRFunction:
     if not isinstance(ir, IR):
         raise IRError(f"expected IR, and got a {type(ir).__name__}")
     return IRFunction(ir.copy(), name)
-
-
-def definition_of(function: FunctionType) -> Definition:
-    """The code of a Python function. It is shared, and must not be edited."""
-    lower = importlib.import_module("tanjit.frontend.lower").lower  # the front end stands above this package
-    return cast(Definition, lower(function).definition)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -31,10 +30,3 @@ def register(primitive: Primitive) -> Primitive:
     if PRIMITIVES.setdefault(primitive.name, primitive) is not primitive:
         raise ValueError(f"there is already a primitive named {primitive.name!r}")
     return primitive
-
-
-def primitives() -> dict[str, Primitive]:
-    """All of them. The modules that register them stand above this package, and may not have been imported yet."""
-    for module in ("tanjit.core.typed_ir.primitives", "tanjit.core.boundary.results"):
-        importlib.import_module(module)
-    return PRIMITIVES

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tanjit import hooks
 from tanjit.api.compiled import WARN_AT, Call, Compiled, deep_recursion, optimized
 from tanjit.api.targets import Entry, Version
 from tanjit.api.transforms import options_of
@@ -146,7 +147,7 @@ def version(call: Call) -> Version:
                 with LOCK, (again := Call(function, args, keywords)).dumping():
                     program.builds[key] = program.build(binding)
                 if (count := len(program.builds)) in WARN_AT:
-                    importlib.import_module("tanjit.inspect.recompiling").warn_of_modules(again, count)
+                    hooks.warn_of_modules(again, count)
             return program.run(binding, key)
 
         return entry

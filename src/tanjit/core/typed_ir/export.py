@@ -25,7 +25,7 @@ from tanjit.core.symbolic.affine import Affine
 from tanjit.core.typed_ir.primitives import ASSUME, PRIMITIVES, PYTHON, SCHEDULE, public_type
 from tanjit.core.types import BOOL, FLOAT, INT, List, Scalar, Type
 from tanjit.errors import Innermost
-from tanjit.ir import intrinsics, nodes, types
+from tanjit.ir import intrinsics, nodes, primitive, types
 from tanjit.ir.nodes import IR, Definition, Expr, Global, Var
 from tanjit.ir.passes import renumber
 from tanjit.ir.primitive import Primitive
@@ -60,6 +60,11 @@ def to_ir(program: Program, interface: abi.Interface, takes_itself: bool = True)
     result = boundary.build(interface.result, outputs)
     writer.block.ret(result)
     return renumber(writer.ir)
+
+
+def primitives() -> dict[str, Primitive]:
+    """By name. To import this module is to register each one that it can write."""
+    return primitive.PRIMITIVES
 
 
 class _Boundary:

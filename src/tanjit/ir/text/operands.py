@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tanjit import hooks
 from tanjit.ir import names
 from tanjit.ir.guards import GUARDED
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Definition, Global, Var
-from tanjit.ir.primitive import primitives
 from tanjit.ir.text.literals import MAX_ARRAY
 from tanjit.ir.text.tokens import Token, Tokens
 from tanjit.ir.types import ArrayType, ListType, ScalarType, TupleType, Type, dtype_named
@@ -132,8 +132,8 @@ class Operands(Tokens):
             return GUARDED[name]
         if name in names.known():
             return names.known()[name]
-        if path[0] == "core" and ".".join(path[1:]) in primitives():
-            return primitives()[".".join(path[1:])]
+        if path[0] == "core" and ".".join(path[1:]) in hooks.primitives():
+            return hooks.primitives()[".".join(path[1:])]
         explicit = path[0] == "global" and len(path) == 2
         if explicit or (len(path) == 1 and name not in names.RESERVED):
             if path[-1] in self.namespace:
