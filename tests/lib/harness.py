@@ -44,6 +44,7 @@ The arguments are copied for each call, and NumPy's global generator is seeded, 
 """
 
 import copy
+import dataclasses
 import importlib
 import itertools
 import warnings
@@ -58,7 +59,7 @@ from tanjit.core import ops
 from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
 from tanjit.core.verify import verify
-from tanjit.lib.registry import EMITTERS, PROPERTIES, REWRITTEN, SUBSCRIPTS, load_installed
+from tanjit.lib.registry import RULES, load_installed, rule_of
 from tanjit.specialize.entry import specialize
 from tanjit.specialize.interpreter import inlining
 
@@ -249,16 +250,16 @@ def _watch(patch, targets):
         return lambda *args, **keywords: (reached.add(target), emitter(*args, **keywords))[1]
 
     def lower(function, original=inlining.lower):
-        reached.update(target for target in targets if REWRITTEN.get(target) is function)
+        reached.update(target for target in targets if rule_of(target).rewrite is function)
         return original(function)
 
     patch.setattr(inlining, "lower", lower)
     for target in targets:
-        table, key = (PROPERTIES, target[1:]) if isinstance(target, str) else (EMITTERS, target)
-        table = SUBSCRIPTS if target in SUBSCRIPTS else table
-        if key in table:
-            patch.setitem(table, key, watched(target, table[key]))
-        elif target not in REWRITTEN:
+        rule = rule_of(target)
+        way = "subscript" if rule.subscript else "emitter"
+        if emitter := getattr(rule, way):
+            patch.setitem(RULES, target, dataclasses.replace(rule, **{way: watched(target, emitter)}))
+        elif not rule.rewrite:
             reached.add(target)  # the specialiser handles it, out of the registry's sight
     return reached
 

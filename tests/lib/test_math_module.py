@@ -8,9 +8,13 @@ import pytest
 from oracle import agree
 
 import tanjit as tj
-from tanjit.lib.registry import EMITTERS
+from tanjit.lib.registry import RULES, load_required
 
-FUNCTIONS = sorted((f for f in EMITTERS if getattr(f, "__module__", "") == "math"), key=lambda f: f.__name__)
+load_required()
+FUNCTIONS = sorted(
+    (f for f, rule in RULES.items() if rule.emitter and getattr(f, "__module__", "") == "math"),
+    key=lambda f: f.__name__,
+)
 ONLY_BINARY = [math.atan2, math.copysign, math.fmod, math.pow, math.remainder, math.nextafter, math.isclose]
 ONLY_BINARY += [math.comb, math.ldexp]
 BINARY = [*ONLY_BINARY, math.hypot, math.log]

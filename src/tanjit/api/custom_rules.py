@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tanjit.lib.registry import declare
 from tanjit.specialize.derivatives import custom_rules, vjp
 from tanjit.specialize.pickling import reduced
-from tanjit.specialize.registry import HANDLERS
 from tanjit.specialize.staged import Staged
 
 T = TypeVar("T")
@@ -64,5 +64,6 @@ class custom_vjp(_Ruled):
         self._rules[:] = forward, backward
 
 
-HANDLERS.update({stop_gradient: custom_rules.stop_gradient, _call: custom_rules.call_with_rule})
-HANDLERS[_call_with_jvp] = lambda m, *args: m.call(vjp.with_jvp_rule, *args)
+declare(stop_gradient, handler=custom_rules.stop_gradient)
+declare(_call, handler=custom_rules.call_with_rule)
+declare(_call_with_jvp, handler=lambda m, *args: m.call(vjp.with_jvp_rule, *args))

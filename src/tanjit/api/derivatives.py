@@ -10,13 +10,14 @@ from typing import Any
 
 from tanjit.api.compiled import Compiled, Options
 from tanjit.api.transforms import options_of, positions_of
+from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, constant
 from tanjit.specialize.derivatives import implicit as implicit_roots
 from tanjit.specialize.derivatives import jacobians
 from tanjit.specialize.derivatives import vjp as derived
 from tanjit.specialize.derivatives import vmap as mapping
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Partial
 
 Function = Callable[..., Any]
@@ -47,7 +48,7 @@ def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
             raise Throw(error) from None
         return Partial(functools.partial, function, tuple(first))
 
-    HANDLERS[transform] = inside
+    declare(transform, handler=inside)
     return transform
 
 

@@ -11,7 +11,8 @@ from tanjit import environment
 from tanjit.api import targets
 from tanjit.api.budget import checked_budget
 from tanjit.api.compiled import Compiled, Options
-from tanjit.specialize.registry import HANDLERS, OVERLOADS, handles
+from tanjit.lib.registry import declare
+from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Gradient
 
 if TYPE_CHECKING:
@@ -125,4 +126,5 @@ def _gradient(with_value: bool, m: Machine, f: Any, argnums: Any = 0, has_aux: A
     return Gradient(positions, bool(constant(m.b, has_aux, "`has_aux`")), with_value, f)
 
 
-HANDLERS.update({grad: functools.partial(_gradient, False), value_and_grad: functools.partial(_gradient, True)})
+declare(grad, handler=functools.partial(_gradient, False))
+declare(value_and_grad, handler=functools.partial(_gradient, True))

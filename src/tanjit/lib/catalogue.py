@@ -61,9 +61,11 @@ def _elsewhere(target: Any) -> tuple[str, str] | None:
 def entries() -> list[Entry]:
     registry.load_installed()
     namespaces = list(_namespaces())
-    calls_python = registry.CALLS_PYTHON
-    pending = {*registry.EMITTERS, *registry.REWRITTEN, *registry.SUBSCRIPTS, *registry.TABLES, *calls_python}
-    found = [Entry(f".{name}", "numpy.ndarray", (name,), compiled=True) for name in registry.PROPERTIES]
+    rules = registry.RULES.items()
+    calls_python = {target for target, rule in rules if rule.calls_python}
+    pending = {x for x, rule in rules if rule.emitter or rule.rewrite or rule.subscript or rule.at_compile_time}
+    found = [Entry(x, "numpy.ndarray", (x[1:],), compiled=True) for x in pending if isinstance(x, str)]
+    pending |= calls_python
     for owner, members in namespaces:
         names: dict[Any, list[str]] = {}
         for name, member in sorted(members.items()):

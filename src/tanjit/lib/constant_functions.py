@@ -7,9 +7,13 @@ from __future__ import annotations
 
 from numpy import polynomial
 
-from tanjit.lib.registry import TABLES
+from tanjit.lib.registry import declare
 
-TABLES.update((
-    polynomial.chebyshev.chebgauss, polynomial.hermite.hermgauss, polynomial.hermite_e.hermegauss,
-    polynomial.laguerre.laggauss, polynomial.legendre.leggauss,
-))  # fmt: skip
+declare(
+    polynomial.chebyshev.chebgauss,
+    polynomial.hermite.hermgauss,
+    polynomial.hermite_e.hermegauss,
+    polynomial.laguerre.laggauss,
+    polynomial.legendre.leggauss,
+    at_compile_time=True,
+)

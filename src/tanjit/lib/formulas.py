@@ -20,7 +20,7 @@ from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.numpy.math.ufuncs import KERNELS, Kernel, call_ufunc
-from tanjit.lib.registry import EMITTERS
+from tanjit.lib.registry import declare
 from tanjit.lib.values import dtype_of
 
 
@@ -140,7 +140,8 @@ def in_double(formula: Formula) -> Formula:
 
 def define(ufunc: np.ufunc, formula: Formula) -> None:
     """Compile a ufunc as a formula in operands of its loop's dtypes."""
-    KERNELS[ufunc], EMITTERS[ufunc] = kernel(formula), functools.partial(call_ufunc, ufunc)
+    KERNELS[ufunc] = kernel(formula)
+    declare(ufunc, emitter=functools.partial(call_ufunc, ufunc))
 
 
 def real_operands(b: Builder, name: str, *args: Any) -> list[Expression]:

@@ -17,7 +17,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Const, Value
 from tanjit.core.ops import Window
 from tanjit.core.types import c_order
-from tanjit.lib.registry import EMITTERS
+from tanjit.lib.registry import declare, emitter_of
 from tanjit.lib.values import Array, Items, Number, number
 
 Order = tuple[int, ...]
@@ -136,7 +136,7 @@ def as_original(b: Builder, result: Any, original: Callable[..., Any], /, *args:
 def follow_originals(*targets: Any) -> None:
     """Have the emitters of these functions, which give new arrays or `out`, lay them out as the originals do."""
     for target in targets:
-        EMITTERS[target] = functools.partial(_following, target, EMITTERS[target])
+        declare(target, emitter=functools.partial(_following, target, emitter_of(target)))
 
 
 def _following(target: Any, emitter: Callable[..., Any], b: Builder, /, *args: Any, **keywords: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The functions of NumPy and `math` that compile, keyed by the objects themselves."""
+"""How each callable compiles, keyed by the object itself. `specialize/interpreter/calls.py` follows the rules."""
 
 from __future__ import annotations
 
@@ -7,26 +7,89 @@ import importlib
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-EMITTERS: dict[Any, Callable[..., Any]] = {}
-"""Python that runs at compile time. It takes a builder and then the call's values, and emits Core."""
-REWRITTEN: dict[Any, Callable[..., Any]] = {}
-"""Python that is compiled in the function's place."""
-TABLES: set[Any] = set()
-"""Pure functions that Python runs at compile time, on arguments that are known then."""
-CALLS_PYTHON: set[Any] = set()
-"""The registered functions that Python runs, so that a call of one takes the GIL."""
-PROPERTIES: dict[str, Callable[..., Any]] = {}
-"""Emitters for the attributes of arrays and numbers."""
-STAND_INS: dict[type, Callable[[Any], Any]] = {}
-"""From a library's object that never changes to one of ours that is compiled in its place, or to None."""
-SUBSCRIPTS: dict[Any, Callable[..., Any]] = {}
-"""Emitters for `target[key]`, where the target is an object such as `np.r_`."""
+Implementation = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
 _SCIPY = "tanjit.lib.scipy"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The ways to compile a call, in the order in which they are tried, and then what else is known of it."""
+
+    at_compile_time: bool = False
+    """It is pure, and Python runs it while its caller is compiled. Its arguments must be known then."""
+    rewrite: Implementation | None = None
+    """Python that is compiled in its place."""
+    handler: Implementation | None = None
+    """It takes the specialiser's machine and then the call's values, and may pass with `NotImplemented`."""
+    folds: bool = False
+    """A call on constants is made at compile time."""
+    emitter: Implementation | None = None
+    """It takes a builder and then the call's values, and emits Core. Its derivative is that of the Core."""
+
+    passive: bool = False
+    """It only moves values about, and so takes a union as it is."""
+    calls_python: bool = False
+    """Python runs it, so a call takes the GIL."""
+    converts: bool = False
+    """It sees only `np.asarray` of its first argument, which may therefore be another library's array."""
+    subscript: Implementation | None = None
+    """For an object such as `np.r_`, the emitter of `it[key]`."""
+    stand_in: Implementation | None = None
+    """For a class whose instances never change: from one to an object of ours that is compiled for it, or to None."""
+
+
+RULES: dict[Any, Rule] = {}
+"""A method is there as, for example, `np.ndarray.sum`, and an attribute of arrays and numbers as ".shape"."""
+NO_RULE = Rule()
+
+
+def rule_of(target: Any) -> Rule:
+    try:
+        if target not in RULES:
+            load_imported()
+    except TypeError:  # it can't be hashed
+        return NO_RULE
+    return RULES.get(target, NO_RULE)
+
+
+def emitter_of(target: Any) -> Implementation:
+    found = RULES[target].emitter
+    assert found
+    return found
+
+
+def is_registered(target: Any) -> bool:
+    rule = rule_of(target)
+    return bool(rule.emitter or rule.rewrite)
+
+
+def declare(*targets: Any, **facts: Any) -> None:
+    RULES.update({target: replace(RULES.get(target, NO_RULE), **facts) for target in targets})
+
+
+def registering(way: str, *targets: Any, **facts: Any) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        declare(*targets, **{way: function}, **facts)
+        return function
+
+    return register
+
+
+def emits(*targets: Any) -> Callable[[F], F]:
+    return registering("emitter", *targets)
+
+
+def rewrites(*targets: Any) -> Callable[[F], F]:
+    return registering("rewrite", *targets)
+
+
+def attribute(name: str) -> Callable[[F], F]:
+    return emits(f".{name}")
 
 
 def load(name: str) -> None:
@@ -52,16 +115,6 @@ def load_required() -> None:
         load(f"tanjit.lib.{name}")
 
 
-def is_registered(target: Any) -> bool:
-    load_imported()
-    return isinstance(target, Hashable) and (target in EMITTERS or target in REWRITTEN)
-
-
-def stand_in(x: Any) -> Any:
-    load_imported()
-    return STAND_INS[type(x)](x) if type(x) in STAND_INS else None
-
-
 def load_installed() -> None:
     """Register every function, and so import the modules of SciPy if it is installed."""
     load_required()
@@ -69,24 +122,3 @@ def load_installed() -> None:
         if importlib.util.find_spec(f"scipy.{name}"):
             importlib.import_module(f"scipy.{name}")
     load_imported()
-
-
-def emits(*targets: Any) -> Callable[[F], F]:
-    """Register an emitter. A method is registered as, for example, `np.ndarray.sum`."""
-    return _registering(EMITTERS, targets)
-
-
-def rewrites(*targets: Any) -> Callable[[F], F]:
-    return _registering(REWRITTEN, targets)
-
-
-def attribute(name: str) -> Callable[[F], F]:
-    return _registering(PROPERTIES, (name,))
-
-
-def _registering(table: dict[Any, Callable[..., Any]], keys: tuple[Any, ...]) -> Callable[[F], F]:
-    def register(function: F) -> F:
-        table.update(dict.fromkeys(keys, function))
-        return function
-
-    return register

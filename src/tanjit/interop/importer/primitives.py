@@ -16,9 +16,8 @@ from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.core.types import INT, DType, Layout, c_order
 from tanjit.interop.importer.module import Shape
 from tanjit.lib import arrays
-from tanjit.lib.registry import emits, rewrites
+from tanjit.lib.registry import declare, emits, rewrites
 from tanjit.lib.values import Array, Throw, dtype_of, is_number, is_weak, number, promote, rank_of, scalar, type_name
-from tanjit.specialize.boundary.foreign import CONVERTING
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,7 +42,7 @@ def argument(x: Any, position: int, dtype: type, shape: Shape) -> Any:
     return x if shape else dtype(x)
 
 
-CONVERTING.add(argument)
+declare(argument, converts=True)
 
 
 @emits(argument)

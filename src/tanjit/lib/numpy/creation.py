@@ -19,7 +19,7 @@ from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.python.operators import as_number
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import (
     Array,
     Throw,
@@ -113,7 +113,7 @@ def _fill_with(make: Any, fill: int, b: Builder, *args: Any, **options: Any) -> 
 for _function, _make, _fill in (
     (np.zeros, _empty, 0), (np.ones, _empty, 1), (np.zeros_like, _empty_like, 0), (np.ones_like, _empty_like, 1)
 ):  # fmt: skip
-    EMITTERS[_function] = functools.partial(_fill_with, _make, _fill)
+    declare(_function, emitter=functools.partial(_fill_with, _make, _fill))
 
 
 @emits(np.full)
@@ -216,7 +216,7 @@ def _convert(dtype: DType, b: Builder, x: Any, /) -> Any:
 
 # `np.int64` and `np.longlong` are two classes, though their dtypes are equal.
 for _dtype in (*DTYPES, *map(canonical, DTYPES)):
-    EMITTERS[_dtype.type] = functools.partial(_convert, canonical(_dtype))
+    declare(_dtype.type, emitter=functools.partial(_convert, canonical(_dtype)))
 
 
 @emits(np.arange)

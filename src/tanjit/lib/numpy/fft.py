@@ -21,7 +21,7 @@ from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.python_calls import call_python
-from tanjit.lib.registry import CALLS_PYTHON, EMITTERS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import Array, Number, Throw, constant, dtype_of, index, is_number, number, scalar
 
 Transform = Callable[..., Any]
@@ -120,12 +120,12 @@ def _over(
 
 
 def _hfft(b: Builder, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
-    mirrored = EMITTERS[np.conjugate](b, arrays.as_array(b, a))
+    mirrored = emitter_of(np.conjugate)(b, arrays.as_array(b, a))
     return _along(np.fft.irfft, b, mirrored, n, axis, _OPPOSITE[_checked_norm(norm)])
 
 
 def _ihfft(b: Builder, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
-    return EMITTERS[np.conjugate](b, _along(np.fft.rfft, b, a, n, axis, _OPPOSITE[_checked_norm(norm)]))
+    return emitter_of(np.conjugate)(b, _along(np.fft.rfft, b, a, n, axis, _OPPOSITE[_checked_norm(norm)]))
 
 
 _TRANSFORMS: dict[Any, Callable[..., Any]] = {np.fft.hfft: _hfft, np.fft.ihfft: _ihfft}
@@ -133,20 +133,21 @@ for _transform in _ADJOINT:
     _TRANSFORMS[_transform] = functools.partial(_along, _transform)
     _TRANSFORMS[getattr(np.fft, f"{_transform.__name__}2")] = functools.partial(_over, _transform, (-2, -1))
     _TRANSFORMS[getattr(np.fft, f"{_transform.__name__}n")] = functools.partial(_over, _transform, None)
-EMITTERS.update(_TRANSFORMS)
-CALLS_PYTHON.update(_TRANSFORMS)
+for _target, _emitter in _TRANSFORMS.items():
+    declare(_target, emitter=_emitter)
+declare(*_TRANSFORMS, calls_python=True)
 
 
 def _frequencies(b: Builder, n: Any, d: Any, real: bool) -> Any:
     if not is_number(n) or dtype_of(n).kind not in "iu":
         raise Throw(ValueError("n should be an integer"))
     count = index(b, n)
-    step = EMITTERS[operator.truediv](b, 1.0, EMITTERS[operator.mul](b, n, d))
+    step = emitter_of(operator.truediv)(b, 1.0, emitter_of(operator.mul)(b, n, d))
     size = b.emit(ew.MAXIMUM, b.add(_half(b, count), ONE), ZERO) if real else count
     b.check(b.emit(ew.LESS_EQUAL, ZERO, size), ValueError, "negative dimensions are not allowed")
     k = b.emit(ops.IOTA, size)
     k = k if real else b.where(b.emit(ew.LESS, b.multiply(k, _TWO), count), k, b.subtract(k, count))
-    return EMITTERS[np.multiply](b, Array(b.new(k)), step)
+    return emitter_of(np.multiply)(b, Array(b.new(k)), step)
 
 
 @emits(np.fft.fftfreq)
@@ -172,4 +173,5 @@ def _shift(inverse: bool, b: Builder, x: Any, axes: Any = None) -> Array:
     return Array(b.new(b.read(ref), ref.ref.order))
 
 
-EMITTERS.update({np.fft.fftshift: functools.partial(_shift, False), np.fft.ifftshift: functools.partial(_shift, True)})
+declare(np.fft.fftshift, emitter=functools.partial(_shift, False))
+declare(np.fft.ifftshift, emitter=functools.partial(_shift, True))

@@ -19,7 +19,7 @@ from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
 from tanjit.lib.numpy.math.ufuncs import call_ufunc
 from tanjit.lib.python import operators
-from tanjit.lib.registry import EMITTERS, SUBSCRIPTS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import Array, Items, Throw, constant, dtype_of, is_number, promote, scalar
 
 
@@ -100,7 +100,7 @@ def _grid_axis(b: Builder, start: Any, stop: Any, step: Any, counted: bool, dtyp
 def _grid(sparse: bool, b: Builder, key: Any) -> Any:
     bounds = [_bounds(b, part) for part in (key if isinstance(key, tuple) else (key,))]
     if not isinstance(key, tuple) and not bounds[0][3]:
-        return EMITTERS[np.arange](b, *bounds[0][:3])
+        return emitter_of(np.arange)(b, *bounds[0][:3])
     dtype, vectors = promote(0, *(x for part in bounds for x in part[:3])), []
     for part in bounds:
         count, first, stride = _grid_axis(b, *part, dtype)
@@ -114,8 +114,8 @@ def _grid(sparse: bool, b: Builder, key: Any) -> Any:
 def _span(b: Builder, part: slice) -> Any:
     start, stop, step, counted = _bounds(b, part)
     if counted:
-        return EMITTERS[np.linspace](b, start, stop, operators.to_int(b, step))
-    return EMITTERS[np.arange](b, start, stop, step)
+        return emitter_of(np.linspace)(b, start, stop, operators.to_int(b, step))
+    return emitter_of(np.arange)(b, start, stop, step)
 
 
 def _concatenated(columns: bool, b: Builder, key: Any) -> Any:
@@ -128,16 +128,12 @@ def _concatenated(columns: bool, b: Builder, key: Any) -> Any:
     return joining.concatenate(b, [rearranging.at_least(1, b, x) for x in parts])
 
 
-SUBSCRIPTS.update(
-    {
-        np.mgrid: functools.partial(_grid, False),
-        np.ogrid: functools.partial(_grid, True),
-        np.r_: functools.partial(_concatenated, False),
-        np.c_: functools.partial(_concatenated, True),
-        np.s_: lambda b, key: key,
-        np.index_exp: lambda b, key: key if isinstance(key, tuple) else (key,),
-    }
-)
+declare(np.mgrid, subscript=functools.partial(_grid, False))
+declare(np.ogrid, subscript=functools.partial(_grid, True))
+declare(np.r_, subscript=functools.partial(_concatenated, False))
+declare(np.c_, subscript=functools.partial(_concatenated, True))
+declare(np.s_, subscript=lambda b, key: key)
+declare(np.index_exp, subscript=lambda b, key: key if isinstance(key, tuple) else (key,))
 
 
 def _as_dtype(b: Builder, y: Array, dtype: Any) -> Array:
@@ -157,7 +153,7 @@ def _logspace(
 ) -> Array:
     if not is_number(base):
         raise CompileError("np.logspace with an array of bases can't be compiled", "Use `base ** np.linspace(...)`.")
-    exponents = EMITTERS[np.linspace](b, start, stop, num, endpoint, axis=axis)
+    exponents = emitter_of(np.linspace)(b, start, stop, num, endpoint, axis=axis)
     return _as_dtype(b, call_ufunc(np.power, b, base, exponents), dtype)
 
 

@@ -17,7 +17,7 @@ from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, INT
 from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import masks
-from tanjit.lib.registry import SUBSCRIPTS, emits
+from tanjit.lib.registry import emits, rule_of
 from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {axis} with size {}"
@@ -229,7 +229,7 @@ def _gathered_order(selection: _Selection, rank: int) -> tuple[int, ...]:
 @emits(operator.getitem)
 def getitem(b: Builder, a: Any, key: Any) -> Any:
     if not isinstance(a, Array):
-        if emitter := next((SUBSCRIPTS[target] for target in SUBSCRIPTS if target is a), None):
+        if emitter := rule_of(a).subscript:
             return emitter(b, key)
         if isinstance(a, Number) and a.weak:
             raise Throw(TypeError("a Python number is not subscriptable"))

@@ -16,7 +16,7 @@ from tanjit.lib import arrays
 from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.math.ufuncs import call_ufunc, is_finite, is_nan
 from tanjit.lib.python import operators
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import (
     PYTHON_TYPES,
     Array,
@@ -91,18 +91,18 @@ def _has_complex_dtype(wanted: bool, b: Builder, x: Any) -> bool:
     return (not (x is None or isinstance(x, str)) and dtype_of(arrays.as_operand(b, x)).kind == "c") == wanted
 
 
-EMITTERS[np.iscomplexobj] = functools.partial(_has_complex_dtype, True)
-EMITTERS[np.isrealobj] = functools.partial(_has_complex_dtype, False)
+declare(np.iscomplexobj, emitter=functools.partial(_has_complex_dtype, True))
+declare(np.isrealobj, emitter=functools.partial(_has_complex_dtype, False))
 
 
 @emits(np.iscomplex)
 def _iscomplex(b: Builder, x: Any) -> Any:
-    return call_ufunc(np.not_equal, b, EMITTERS[np.imag](b, x), 0)
+    return call_ufunc(np.not_equal, b, emitter_of(np.imag)(b, x), 0)
 
 
 @emits(np.isreal)
 def _isreal(b: Builder, x: Any) -> Any:
-    return operators.apply(np.equal, b, EMITTERS[np.imag](b, x), 0)
+    return operators.apply(np.equal, b, emitter_of(np.imag)(b, x), 0)
 
 
 def _of_dtypes(function: Callable[..., Any], b: Builder, *args: Any, **options: Any) -> Any:
@@ -119,20 +119,21 @@ def _of_dtypes(function: Callable[..., Any], b: Builder, *args: Any, **options: 
         raise Throw(error) from None
 
 
-EMITTERS.update({f: functools.partial(_of_dtypes, f) for f in (np.result_type, np.can_cast, np.common_type)})
+for _f in (np.result_type, np.can_cast, np.common_type):
+    declare(_f, emitter=functools.partial(_of_dtypes, _f))
 
 
 @emits(np.angle)
 def _angle(b: Builder, z: Any, deg: Any = False) -> Any:
     x = arrays.as_array(b, z)
-    imaginary = EMITTERS[np.imag](b, x) if x.ref.dtype.kind == "c" else 0
-    radians = call_ufunc(np.arctan2, b, imaginary, EMITTERS[np.real](b, x))
+    imaginary = emitter_of(np.imag)(b, x) if x.ref.dtype.kind == "c" else 0
+    radians = call_ufunc(np.arctan2, b, imaginary, emitter_of(np.real)(b, x))
     return call_ufunc(np.degrees, b, radians) if constant(b, deg, "`deg`") else radians
 
 
 @emits(np.nan_to_num)
 def _nan_to_num(b: Builder, x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    a = EMITTERS[np.array](b, x, copy=constant(b, copy, "`copy`"))
+    a = emitter_of(np.array)(b, x, copy=constant(b, copy, "`copy`"))
 
     def finite(part: Value) -> Value:
         limits, extents = np.finfo(part.dtype), b.shape(part)
@@ -153,6 +154,6 @@ def _nan_to_num(b: Builder, x: Any, copy: Any = True, nan: Any = 0.0, posinf: An
 
 @emits(np.asarray_chkfinite)
 def _asarray_chkfinite(b: Builder, a: Any, dtype: Any = None, order: Any = None) -> Any:
-    x = EMITTERS[np.asarray](b, a, dtype, order)
+    x = emitter_of(np.asarray)(b, a, dtype, order)
     axis_slices.require_all(b, is_finite(b, b.read(x.ref)), ValueError, "array must not contain infs or NaNs")
     return x

@@ -16,7 +16,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import axis_slices, indexing, masks
 from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import (
     Array,
     Items,
@@ -183,7 +183,8 @@ def flat_as_array(b: Builder, a: Array) -> Array:
 
 
 # The specialiser calls these as it does NumPy's functions, which gives them lists as the library takes them.
-EMITTERS.update({get_flat: get_flat, set_flat: set_flat})
+declare(get_flat, emitter=get_flat)
+declare(set_flat, emitter=set_flat)
 
 
 def _masked_places(b: Builder, a: Any, mask: Any) -> Value:
@@ -314,7 +315,7 @@ def _argwhere(b: Builder, a: Any) -> Array:
 
 @emits(np.count_nonzero)
 def _count_nonzero(b: Builder, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    count = EMITTERS[np.sum](b, arrays.as_array(b, a, BOOL), axis, keepdims=keepdims)
+    count = emitter_of(np.sum)(b, arrays.as_array(b, a, BOOL), axis, keepdims=keepdims)
     sample: object = np.count_nonzero([])  # a Python int before NumPy 2.3
     is_int = axis is None and is_number(count) and type(sample) is int
     return number(scalar(b, count), weak=True) if is_int else count

@@ -17,7 +17,7 @@ from tanjit.core.types import FLOAT, INT
 from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import axis_slices, creation, indexing, masks, taking
 from tanjit.lib.numpy.manipulation import shaping
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import Array, Throw, constant, index, number
 
 
@@ -58,7 +58,7 @@ def diagonal(b: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1
 def trace(
     b: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return EMITTERS[np.sum](b, diagonal(b, a, offset, axis1, axis2), -1, dtype, out)
+    return emitter_of(np.sum)(b, diagonal(b, a, offset, axis1, axis2), -1, dtype, out)
 
 
 @emits(np.diag)
@@ -145,7 +145,8 @@ for _emitter, _below, _above in (
     (_triangle_indices, np.tril_indices, np.triu_indices),
     (_triangle_indices_from, np.tril_indices_from, np.triu_indices_from),
 ):
-    EMITTERS[_below], EMITTERS[_above] = functools.partial(_emitter, True), functools.partial(_emitter, False)
+    declare(_below, emitter=functools.partial(_emitter, True))
+    declare(_above, emitter=functools.partial(_emitter, False))
 
 
 @emits(np.diag_indices)

@@ -14,7 +14,7 @@ from tanjit.core.nodes import FALSE, ONE, ZERO, Const, Op, Value, const
 from tanjit.core.types import BOOL, COMPLEX, FLOAT, INT, DType
 from tanjit.lib import arrays
 from tanjit.lib.numpy.math.ufuncs import KERNELS, call_ufunc, comparable, is_finite, is_inf, is_nan, power
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import (
     Array,
     Items,
@@ -70,10 +70,11 @@ def _in_place(ufunc: np.ufunc, b: Builder, x: Any, y: Any) -> Any:
 
 
 for _name, _ufunc in (_BINARY | _COMPARISONS | _UNARY).items():
-    EMITTERS[getattr(operator, f"__{_name}__")] = functools.partial(apply, _ufunc)
+    declare(getattr(operator, f"__{_name}__"), emitter=functools.partial(apply, _ufunc))
 for _name, _ufunc in _BINARY.items():
-    EMITTERS[getattr(operator, f"i{_name}")] = functools.partial(_in_place, _ufunc)
-EMITTERS[abs], EMITTERS[pow] = EMITTERS[operator.abs], EMITTERS[operator.pow]
+    declare(getattr(operator, f"i{_name}"), emitter=functools.partial(_in_place, _ufunc))
+declare(abs, emitter=emitter_of(operator.abs))
+declare(pow, emitter=emitter_of(operator.pow))
 
 
 def _unsupported(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Throw:

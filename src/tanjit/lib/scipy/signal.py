@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import scipy.signal
 
-from tanjit.lib.registry import TABLES, rewrites
+from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.staging import in_c_order, laid_out, refuse
 
 COMPILED = True
 _DESIGNS = ("bessel", "butter", "cheby1", "cheby2", "ellip", "firwin", "get_window", "iirnotch", "savgol_coeffs")
-TABLES.update(getattr(scipy.signal, name) for name in _DESIGNS)
-TABLES.update(getattr(scipy.signal.windows, name) for name in ("blackman", "hamming", "hann", "tukey"))
+declare(*(getattr(scipy.signal, name) for name in _DESIGNS), at_compile_time=True)
+declare(
+    *(getattr(scipy.signal.windows, name) for name in ("blackman", "hamming", "hann", "tukey")), at_compile_time=True
+)
 
 
 def _filtered(b: Any, a: Any, x: Any, axis: Any, zi: Any) -> Any:

@@ -21,12 +21,11 @@ from tanjit.ir import intrinsics
 from tanjit.ir.function import closure
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.python_calls import call_python
-from tanjit.lib.registry import CALLS_PYTHON
+from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Number, type_name
 from tanjit.naming import short_name
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.registry import HANDLERS
 from tanjit.specialize.values.objects import (
     Fields,
     Foreign,
@@ -151,5 +150,5 @@ def _new_stream(kind: type, m: Machine, seed: Any = None) -> Stream:
 
 
 for _maker, _kind in ((np.random.default_rng, np.random.Generator), (np.random.RandomState, np.random.RandomState)):
-    HANDLERS[_maker] = functools.partial(_new_stream, _kind)
-    CALLS_PYTHON.add(_maker)
+    declare(_maker, handler=functools.partial(_new_stream, _kind))
+    declare(_maker, calls_python=True)

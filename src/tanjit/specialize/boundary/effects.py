@@ -16,10 +16,11 @@ from tanjit.core.boundary.results import assemble
 from tanjit.core.types import List
 from tanjit.errors import CompileError, Position
 from tanjit.lib.python_calls import call_python
+from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Number
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.registry import HANDLERS, PASSIVE, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields
 
 _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
@@ -64,5 +65,5 @@ def _errstate(m: Machine, **settings: Any) -> None:
 
 
 for _function in (print, *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)):
-    HANDLERS[_function] = functools.partial(_in_python, _function)
-    PASSIVE.add(_function)
+    declare(_function, handler=functools.partial(_in_python, _function))
+    declare(_function, passive=True)

@@ -18,15 +18,13 @@ from tanjit.core.types import DTYPES
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.primitive import Primitive
-from tanjit.lib.registry import EMITTERS
+from tanjit.lib.registry import Rule, declare, rule_of
 from tanjit.lib.values import Array, Throw
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.registry import PASSIVE
 from tanjit.specialize.values.objects import Foreign, Partial
 
-CONVERTING: set[Any] = {np.asarray, np.array, np.ascontiguousarray, np.asfortranarray}
-"""The functions that see only `np.asarray` of their first argument."""
+declare(np.asarray, np.array, np.ascontiguousarray, np.asfortranarray, converts=True)
 _HARMLESS = (isinstance, type, operator.is_, operator.is_not, intrinsics.bound)
 
 
@@ -48,18 +46,18 @@ def _converted(m: Machine, x: Foreign) -> Array:
 
 def _hands_on(fn: Any) -> bool:
     """Whether it is a transform or Python of ours, which only hands its arguments on to other calls."""
-    is_operation = fn in EMITTERS or isinstance(fn, Primitive) or module_name(fn) == intrinsics.__name__
+    is_operation = rule_of(fn).emitter or isinstance(fn, Primitive) or module_name(fn) == intrinsics.__name__
     return is_ours(module_name(fn)) and not is_operation
 
 
-def intercept(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def intercept(m: Machine, fn: Any, rule: Rule, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """For a call that is not of the user's code: its result, or `NotImplemented` if it can go on as usual."""
     x = next((x for x in (*args, *keywords.values()) if isinstance(x, Foreign)), None)
     if x is None or fn in _HARMLESS or _hands_on(fn):
         return NotImplemented
-    if fn in PASSIVE and fn not in (intrinsics.iterate, print):
+    if rule.passive and fn not in (intrinsics.iterate, print):
         return NotImplemented
-    if args and args[0] is x and fn in CONVERTING:
+    if args and args[0] is x and rule.converts:
         return m.call(fn, _converted(m, x), *args[1:], **keywords)
     if fn is getattr and args[1:] == ("to_numpy",) and module_name(x.stands_for).startswith("pandas"):
         return Partial(MethodType, np.asarray, (x,))

@@ -231,7 +231,7 @@ class Inputs:
         if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED:
             return self._object(source, x)
         self.is_now(source, x)
-        ours = registry.stand_in(x)
+        ours = stand_in(x) if (stand_in := registry.rule_of(kind).stand_in) else None
         return x if ours is None else self.literal(ours)
 
     def _is_static(self, source: Source) -> bool:

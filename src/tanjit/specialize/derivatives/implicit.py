@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.lib.registry import declare
 from tanjit.lib.scipy import roots
 from tanjit.lib.staging import chained
 from tanjit.specialize.derivatives import jacobians
 from tanjit.specialize.derivatives.custom_rules import stop_gradient
 from tanjit.specialize.derivatives.requests import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY, WITH_LEAVES, request
-from tanjit.specialize.registry import HANDLERS
 
 COMPILED = True
 _HELD = request(stop_gradient)
@@ -54,7 +54,7 @@ def as_root(found: Any, residual: Any) -> Any:
     return _unflattened(x, found)
 
 
-HANDLERS[roots.as_root] = lambda m, found, residual: m.call(as_root, found, residual)
+declare(roots.as_root, handler=lambda m, found, residual: m.call(as_root, found, residual))
 
 
 def _is_one_number(x: Any) -> bool:

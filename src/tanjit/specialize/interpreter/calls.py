@@ -26,7 +26,7 @@ from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.python.collections import ORIGINALS, transposed
-from tanjit.lib.registry import EMITTERS, REWRITTEN, TABLES, load_imported
+from tanjit.lib.registry import Rule, declare, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.values import Mixed, NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.naming import module_name, qualified_name, short_name
@@ -38,7 +38,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
-from tanjit.specialize.registry import HANDLERS, OVERLOADS, PASSIVE, handles
+from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
 from tanjit.specialize.values.library_values import (
     HoldsUnion,
@@ -51,11 +51,11 @@ from tanjit.specialize.values.library_values import (
 from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
 from tanjit.specialize.values.objects import Func, Gradient, Known, Obj, Partial, Union, is_constant, leaves
 
-_PURE = {
+declare(
     abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,
     pow, repr, round, str, sum, intrinsics.formatted, intrinsics.is_in, np.dtype, np.finfo, np.iinfo, np.result_type,
-    np.issubdtype, np.promote_types, np.can_cast,
-}  # fmt: skip
+    np.issubdtype, np.promote_types, np.can_cast, folds=True,
+)  # fmt: skip
 _CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
 _WAYS_OUT = {
     "np.lib.stride_tricks.": "Use slices, `np.broadcast_to` or `sliding_window_view`.",
@@ -106,25 +106,23 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         "prange",
     ):
         return call(m, range, *args, **keywords)
-    if (result := foreign.intercept(m, fn, args, keywords)) is not NotImplemented:
+    rule = rule_of(fn)
+    if (result := foreign.intercept(m, fn, rule, args, keywords)) is not NotImplemented:
         return result
-    if fn not in HANDLERS and fn not in EMITTERS and fn not in REWRITTEN:
-        load_imported()
-    if fn in TABLES:
+    if rule.at_compile_time:
         return call_table(m, fn, args, keywords)
-    if fn in REWRITTEN and not (fn in _PURE and is_constant(args) and not keywords):
-        return _call_rewritten(m, fn, args, keywords)
+    if rule.rewrite and not (rule.folds and is_constant(args) and not keywords):
+        return _call_rewritten(m, fn, rule.rewrite, args, keywords)
     # Without an emitter, only the first operands are computed with. To split on the rest would take exponential time.
-    computed = len(args) + len(keywords) if fn in EMITTERS else 2 * (fn in HANDLERS)
-    for k, x in enumerate(args[:1] if fn in PASSIVE else (*args, *keywords.values())):
-        if (k < computed or not isinstance(x, Mixed)) and (union := _find_union(m, x, fn)) is not None:
+    computed = len(args) + len(keywords) if rule.emitter else 2 * bool(rule.handler)
+    for k, x in enumerate(args[:1] if rule.passive else (*args, *keywords.values())):
+        if (k < computed or not isinstance(x, Mixed)) and (union := _find_union(m, x, fn, rule)) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
-    return _call_builtin(m, fn, args, keywords)
+    return _call_builtin(m, fn, rule, args, keywords)
 
 
-def _call_rewritten(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _call_rewritten(m: Machine, fn: Any, ours: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
-    ours: Any = REWRITTEN[fn]
     if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
         raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
     return call_code(m, Known(ours, Fixed(ours)), args, keywords)
@@ -153,12 +151,12 @@ def _overload_of(m: Machine, fn: Any) -> Any:
     return None if running else replacement
 
 
-def _find_union(m: Machine, x: Any, fn: Any) -> Any:
+def _find_union(m: Machine, x: Any, fn: Any, rule: Rule) -> Any:
     """What the callee can't take without a split."""
-    if fn not in PASSIVE and (varying := iteration.varying_source(m, x)) is not None:
+    if not rule.passive and (varying := iteration.varying_source(m, x)) is not None:
         return varying
     is_receiver = hasattr(fn, "__objclass__")
-    return x if m.varies(x) and (fn not in PASSIVE or is_receiver) else None
+    return x if m.varies(x) and (not rule.passive or is_receiver) else None
 
 
 def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any, option: Any) -> Any:
@@ -167,10 +165,10 @@ def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any,
     )
 
 
-def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _call_builtin(m: Machine, fn: Any, rule: Rule, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if not keywords and (result := special_methods.dispatch(m, fn, args)) is not NotImplemented:
         return result
-    if fn in HANDLERS and (result := _invoke(HANDLERS[fn], m, fn, args, keywords)) is not NotImplemented:
+    if rule.handler and (result := _invoke(rule.handler, m, fn, args, keywords)) is not NotImplemented:
         return result
     if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not NotImplemented:
         return folded
@@ -181,7 +179,7 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
         return result
     if fn in (np.array, np.copy) and args and type_of(args[0]) is np.flatiter and FLAT_IS_NEVER_COPIED:
         fn, args, keywords = np.array, args[: 2 if fn is np.array else 1], keywords | {"copy": None}
-    if fn in EMITTERS:
+    if emitter := rule.emitter:
         if (union := union_in(m, (*args, *keywords.values()))) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
         args = operands_for(fn, args)
@@ -195,7 +193,7 @@ def _call_builtin(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str
 
         def emit(*given: Any) -> Any:
             options = dict(zip(named, given[len(plain) :]))
-            return from_library(m, _invoke(EMITTERS[fn], m.b, fn, given[: len(plain)], options))
+            return from_library(m, _invoke(emitter, m.b, fn, given[: len(plain)], options))
 
         return with_settled_dtypes(m, (*plain, *named.values()), emit)
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
@@ -248,7 +246,7 @@ def _is_binding_error(error: TypeError) -> bool:
 
 def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call a pure function of constants now."""
-    pure = fn in _PURE or module_name(fn) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
+    pure = rule_of(fn).folds or module_name(fn) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
     pure = pure or getattr(fn, "__objclass__", None) in (str, int, float, complex, np.dtype)
     pure = pure or (isinstance(fn, type) and issubclass(fn, np.generic | enum.Enum))
     if not pure or not all(map(_is_immutable, args)):

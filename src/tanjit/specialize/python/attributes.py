@@ -17,7 +17,7 @@ from tanjit.core.boundary.interface import Attribute, Computed, Entry, Equal, Fi
 from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
 from tanjit.lib.python.collections import ORIGINALS
-from tanjit.lib.registry import PROPERTIES, is_registered
+from tanjit.lib.registry import is_registered, rule_of
 from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
@@ -100,8 +100,8 @@ def _lookup(m: Machine, x: Any, name: str) -> Any:
             return _MISSING
         if name == "flat":
             return array_iterators.flat(m, x)
-        if name in PROPERTIES:
-            return PROPERTIES[name](m.b, x)
+        if emitter := rule_of(f".{name}").emitter:
+            return emitter(m.b, x)
         if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
             return Partial(BuiltinMethodType, method, (x,))
     elif isinstance(x, Obj):

@@ -10,6 +10,7 @@ import numpy as np
 
 from tanjit.core.boundary.classes import in_library
 from tanjit.errors import CompileError
+from tanjit.lib.registry import declare
 from tanjit.lib.values import (
     Throw,
     dtype_of,
@@ -23,7 +24,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.containers import is_dict, is_list
-from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Listed, Obj, is_constant
 
 _CLOSED = (str, tuple, list, dict, range)
@@ -91,9 +92,10 @@ def _order(swapped: bool, or_equal: bool, m: Machine, x: Any, y: Any, /) -> Any:
     return m.call(prelude.precedes, *((y, x) if swapped else (x, y)), or_equal)
 
 
-HANDLERS[operator.eq], HANDLERS[operator.ne] = functools.partial(_compare, False), functools.partial(_compare, True)
+declare(operator.eq, handler=functools.partial(_compare, False))
+declare(operator.ne, handler=functools.partial(_compare, True))
 for _k, _comparison in enumerate((operator.lt, operator.le, operator.gt, operator.ge)):
-    HANDLERS[_comparison] = functools.partial(_order, _k > 1, _k % 2 == 1)
+    declare(_comparison, handler=functools.partial(_order, _k > 1, _k % 2 == 1))
 
 
 @handles(prelude.sorting_order)

@@ -15,6 +15,7 @@ from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Value, const
 from tanjit.ir import intrinsics
 from tanjit.lib.numpy import indexing, taking
+from tanjit.lib.registry import declare
 from tanjit.lib.values import (
     Array,
     Items,
@@ -32,7 +33,7 @@ from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import array_iterators, iteration
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Range, is_constant, leaves
 
@@ -301,7 +302,7 @@ def _view(kind: type, part: slice | int, m: Machine, x: Obj) -> iteration.Lazy:
 
 
 for _method, _part in ((dict.keys, 0), (dict.values, 1), (dict.items, slice(None))):
-    HANDLERS[_method] = functools.partial(_view, type(_method({})), _part)
+    declare(_method, handler=functools.partial(_view, type(_method({})), _part))
 
 
 @handles(operator.delitem)
@@ -363,4 +364,5 @@ _OPERATORS: list[tuple[Callable[..., Any], Any, Any]] = [
     (_merge, operator.or_, operator.ior),
 ]
 for _handler, _plain, _variant in _OPERATORS:
-    HANDLERS.update({_plain: functools.partial(_handler, False), _variant: functools.partial(_handler, True)})
+    declare(_plain, handler=functools.partial(_handler, False))
+    declare(_variant, handler=functools.partial(_handler, True))

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, callees, uses
 from tanjit.errors import CompileError
-from tanjit.lib.registry import EMITTERS
+from tanjit.lib.registry import emitter_of
 from tanjit.lib.values import Array
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
@@ -27,7 +27,7 @@ from tanjit.specialize.values.library_values import for_library
 def _windows(m: Machine, x: Any, *args: Any, **keywords: Any) -> Any:
     def of(base: Array) -> Array:
         named = {name: for_library(m, option) for name, option in keywords.items()}
-        copy: Array = EMITTERS[sliding_window_view](m.b, base, *for_library(m, args), **named)
+        copy: Array = emitter_of(sliding_window_view)(m.b, base, *for_library(m, args), **named)
         m.windows.append((base.ref, copy.ref))
         return copy
 

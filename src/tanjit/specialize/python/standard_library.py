@@ -11,10 +11,11 @@ from typing import Any
 
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import prelude
-from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Obj, Partial
 
 
@@ -29,7 +30,7 @@ def _imitate(imitation: type, m: Machine, /, *args: Any, **keywords: Any) -> Any
 
 for _imitation, _original in ORIGINALS.items():
     if _original is not tuple:  # whose length is nearly always known
-        HANDLERS[_original] = functools.partial(_imitate, _imitation)
+        declare(_original, handler=functools.partial(_imitate, _imitation))
 
 
 @handles(SimpleNamespace, passive=True)

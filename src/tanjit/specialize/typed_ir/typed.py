@@ -27,10 +27,11 @@ from tanjit.errors import CompileError
 from tanjit.ir.nodes import IRError
 from tanjit.lib import arrays
 from tanjit.lib.numpy import creation, indexing
+from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Throw, is_number, scalar, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.predicates import truth
-from tanjit.specialize.registry import HANDLERS, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.number_kinds import NumberKind
 from tanjit.specialize.values.objects import Growing, Union
@@ -364,7 +365,7 @@ def _extern(op: Op, b: Builder, *operands: Value, routine: Routine) -> Sequence[
 _RULES |= {op: functools.partial(_extern, op) for op in ops.EXTERNS}
 
 for _op, _primitive in primitives.PRIMITIVES.items():
-    HANDLERS[_primitive] = functools.partial(_compile_view if _op in ops.VIEWS else _compile, _op)
+    declare(_primitive, handler=functools.partial(_compile_view if _op in ops.VIEWS else _compile, _op))
 
 
 @handles(primitives.ASSUME)

@@ -29,7 +29,7 @@ from tanjit.lib.numpy.linalg.stacks import (
     result_dtype,
     squares,
 )
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import emits, emitter_of
 from tanjit.lib.values import Array, Throw, constant
 
 
@@ -170,7 +170,7 @@ def qr(b: Builder, a: Any, mode: Any = "reduced") -> Any:
 def _multi_dot(b: Builder, factors: Any, /, *, out: Any = None) -> Any:
     if not isinstance(factors, tuple | list):
         raise CompileError("`multi_dot` needs a list of a fixed length", "Multiply in a loop.")
-    chain, dot = [arrays.as_array(b, x) for x in factors], EMITTERS[np.dot]
+    chain, dot = [arrays.as_array(b, x) for x in factors], emitter_of(np.dot)
     if len(chain) < 2:
         raise Throw(ValueError("Expecting at least two arrays."))
     if len(chain) == 2:
@@ -205,7 +205,7 @@ def _cheapest_cuts(chain: Sequence[Array]) -> dict[tuple[int, int], int]:
 
 @emits(np.linalg.matmul)
 def _matmul(b: Builder, x1: Any, x2: Any, /) -> Any:
-    return EMITTERS[np.matmul](b, x1, x2)
+    return emitter_of(np.matmul)(b, x1, x2)
 
 
 layouts.follow_originals(np.linalg.qr)

@@ -17,7 +17,7 @@ from tanjit.lib.numpy.linalg import decompositions, solving
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.stacks import flag, for_each_matrix, matrices, result_dtype, squares
 from tanjit.lib.numpy.manipulation import shaping
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import emits, emitter_of
 from tanjit.lib.values import Array, Number, Throw, constant, is_number, number, scalar
 
 _NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
@@ -144,8 +144,8 @@ def _matrix_rank(b: Builder, A: Any, tol: Any = None, hermitian: Any = False, *,
             b.check(b.emit(ew.LESS, ZERO, s.shape[-1]), ValueError, _NO_IDENTITY.format("maximum"))
         longest = a.of(b.emit(ew.MAXIMUM, *a.shape[-2:])).to(FLOAT)
         rtol = number((longest * float(np.finfo(s.dtype).eps)).value) if rtol is None else rtol
-        tol = EMITTERS[np.multiply](b, arrays.result(b, s.reduce("maximum", last).value), rtol)
-    above = EMITTERS[np.greater](b, Array(s.ref), EMITTERS[np.expand_dims](b, tol, -1))
+        tol = emitter_of(np.multiply)(b, arrays.result(b, s.reduce("maximum", last).value), rtol)
+    above = emitter_of(np.greater)(b, Array(s.ref), emitter_of(np.expand_dims)(b, tol, -1))
     return arrays.result(b, a.of(above.ref).count(above.ref.rank - 1).value)
 
 

@@ -17,7 +17,7 @@ from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import axis_slices, creation, indexing
 from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.python import operators
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import (
     Array,
     Items,
@@ -259,9 +259,10 @@ def _split_along(axis: int, least: int, b: Builder, ary: Any, indices_or_section
     return _split(True, b, x, indices_or_sections, min(axis, x.ref.rank - 1))
 
 
-EMITTERS[np.split], EMITTERS[np.array_split] = functools.partial(_split, True), functools.partial(_split, False)
+declare(np.split, emitter=functools.partial(_split, True))
+declare(np.array_split, emitter=functools.partial(_split, False))
 for _function, _axis, _least in ((np.vsplit, 0, 2), (np.hsplit, 1, 1), (np.dsplit, 2, 3)):
-    EMITTERS[_function] = functools.partial(_split_along, _axis, _least)
+    declare(_function, emitter=functools.partial(_split_along, _axis, _least))
 
 
 @emits(np.ndarray.tolist)

@@ -14,7 +14,7 @@ from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.numpy import axis_slices, creation
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import emits, emitter_of
 from tanjit.lib.values import Array, Throw, dtype_of, index, is_number, number, promote, scalar
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean}
@@ -114,6 +114,6 @@ def _statistic(b: Builder, mode: str, length: Any, inner: Value, axis: int, side
     n = b.shape(inner)[axis]
     count = n if length is None else b.emit(ew.MINIMUM, n, axis_slices.extent(b, index(b, length)))
     sample = Array(axis_slices.slab(b, inner, axis, b.subtract(n, count) if side else ZERO, count))
-    found = EMITTERS[_STATISTICS[mode]](b, sample, axis, keepdims=True)
+    found = emitter_of(_STATISTICS[mode])(b, sample, axis, keepdims=True)
     value = arrays.tensor(b, found, found.ref.dtype, shape)
     return b.cast(b.emit(ew.RINT, value) if inner.dtype.kind in "iu" and value.dtype == FLOAT else value, inner.dtype)

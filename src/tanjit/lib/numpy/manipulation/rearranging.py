@@ -12,7 +12,7 @@ from tanjit.core.nodes import ONE, const
 from tanjit.lib import arrays
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
-from tanjit.lib.registry import EMITTERS, attribute, emits
+from tanjit.lib.registry import attribute, declare, emits
 from tanjit.lib.values import Array, Throw, constant, dtype_of, number
 
 
@@ -33,7 +33,8 @@ def _flip_along(axis: int, b: Builder, m: Any) -> Any:
     return _flip(b, x, axis)
 
 
-EMITTERS[np.flipud], EMITTERS[np.fliplr] = functools.partial(_flip_along, 0), functools.partial(_flip_along, 1)
+declare(np.flipud, emitter=functools.partial(_flip_along, 0))
+declare(np.fliplr, emitter=functools.partial(_flip_along, 1))
 
 
 @emits(np.rot90)
@@ -86,7 +87,7 @@ def _each_at_least(rank: int, b: Builder, *arys: Any) -> Any:
 
 
 for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
-    EMITTERS[_function] = functools.partial(_each_at_least, _rank)
+    declare(_function, emitter=functools.partial(_each_at_least, _rank))
 
 
 @emits(np.broadcast_arrays)
@@ -118,7 +119,7 @@ def _unstack(b: Builder, x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
 
 
 if hasattr(np, "unstack"):  # since NumPy 2.1
-    EMITTERS[np.unstack] = _unstack
+    declare(np.unstack, emitter=_unstack)
 
 
 @attribute("nbytes")

@@ -20,7 +20,7 @@ from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, kernel, 
 from tanjit.lib.numpy.math.ufuncs import KERNELS, Kernel
 from tanjit.lib.python.math.elementary import DOMAIN, RANGE
 from tanjit.lib.python.operators import as_float, as_number
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import number, scalar
 
 _joined = functools.partial(apply, ew.MAKE_COMPLEX)
@@ -96,7 +96,8 @@ def _phase(z: Expression) -> Expression:
 _FUNCTIONS: dict[str, Formula] = {
     name: functools.partial(_checked, getattr(np, name), error) for name, error in _AT_INFINITY.items()
 } | {"phase": _phase, "isnan": lambda z: z.is_nan, "isinf": lambda z: z.is_inf, "isfinite": lambda z: z.is_finite}
-EMITTERS.update({getattr(cmath, name): functools.partial(_call, name, f) for name, f in _FUNCTIONS.items()})
+for _name, _f in _FUNCTIONS.items():
+    declare(getattr(cmath, _name), emitter=functools.partial(_call, _name, _f))
 
 
 @emits(cmath.log)

@@ -19,7 +19,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
 from tanjit.lib.formulas import Expression, apply, define, in_double, log1p, where
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
-from tanjit.lib.registry import EMITTERS
+from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, rank_of
 
 Pair = tuple[Expression, Expression]
@@ -109,4 +109,4 @@ def _divmod(x: Expression, y: Expression) -> Pair:
 
 
 for _ufunc, _formula in ((np.frexp, frexp), (np.modf, modf), (np.divmod, _divmod)):
-    EMITTERS[_ufunc] = functools.partial(_call_with_two_results, _ufunc, _formula)
+    declare(_ufunc, emitter=functools.partial(_call_with_two_results, _ufunc, _formula))

@@ -19,7 +19,7 @@ from tanjit.lib import arrays, layouts
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.ufuncs import KERNELS, is_nan
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, promote, scalar
 
 
@@ -262,7 +262,7 @@ for _emitter, _option, _names in (
     (_quantify, "maximum", "any"), (_quantify, "minimum", "all"),
 ):  # fmt: skip
     _targets = [getattr(owner, name) for name in _names.split() for owner in (np, np.ndarray) if hasattr(owner, name)]
-    EMITTERS.update(dict.fromkeys(_targets, functools.partial(_emitter, _option)))  # type: ignore[arg-type]
+    declare(*_targets, emitter=functools.partial(_emitter, _option))
 
 
 def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out: Value | None = None) -> Value:
@@ -334,5 +334,5 @@ def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: An
     return Array(steps) if out is None else _deliver(b, b.read(steps), out, ufunc.__name__)
 
 
-EMITTERS.update(dict.fromkeys((np.cumsum, np.ndarray.cumsum), functools.partial(_cumulative, np.add)))
-EMITTERS.update(dict.fromkeys((np.cumprod, np.ndarray.cumprod), functools.partial(_cumulative, np.multiply)))
+declare(np.cumsum, np.ndarray.cumsum, emitter=functools.partial(_cumulative, np.add))
+declare(np.cumprod, np.ndarray.cumprod, emitter=functools.partial(_cumulative, np.multiply))

@@ -21,7 +21,7 @@ from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.numpy.math.reductions import Reduction
 from tanjit.lib.numpy.math.ufuncs import KERNELS, loop_dtypes, run_kernel
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import emits, emitter_of, rule_of
 from tanjit.lib.values import Array, Throw, canonical, constant, dtype_of, number
 
 _AS_FUNCTION: dict[np.ufunc, Any] = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
@@ -81,11 +81,11 @@ def _reduce(
     x, axis, start = arrays.as_array(b, x, kind), axis if x.ref.rank else None, None if initial is ... else initial
     if ufunc in _AS_FUNCTION and initial is not None:
         typed = {"dtype": kind} if ufunc is np.add else {}
-        return EMITTERS[_AS_FUNCTION[ufunc]](
+        return emitter_of(_AS_FUNCTION[ufunc])(
             b, x, axis, out=out, keepdims=keepdims, initial=start, where=where, **typed
         )
     if ufunc in (np.logical_and, np.logical_or) and initial is ...:
-        return EMITTERS[np.all if ufunc is np.logical_and else np.any](b, x, axis, out, keepdims, where=where)
+        return emitter_of(np.all if ufunc is np.logical_and else np.any)(b, x, axis, out, keepdims, where=where)
     r = Reduction.of(b, x, axis, keepdims)
     identity = None if ufunc.identity is None or initial is None else np.asarray(ufunc.identity).astype(kind)[()]
     start = identity if start is None else start
@@ -164,10 +164,10 @@ def _reduceat(
 def _outer(b: Builder, ufunc: np.ufunc, first: Any, second: Any, /, **options: Any) -> Any:
     if ufunc.nin != 2:
         raise Throw(ValueError("outer product only supported for binary functions"))
-    if ufunc.signature or ufunc not in EMITTERS:
+    if ufunc.signature or not rule_of(ufunc).emitter:
         _require_kernel(ufunc, "outer")
     x, y = arrays.as_array(b, first), arrays.as_array(b, second)
-    return EMITTERS[ufunc](b, axis_slices.with_ones(b, x, 0, y.ref.rank), y, **options)
+    return emitter_of(ufunc)(b, axis_slices.with_ones(b, x, 0, y.ref.rank), y, **options)
 
 
 @emits(np.ufunc.at)

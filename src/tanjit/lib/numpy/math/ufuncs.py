@@ -15,7 +15,7 @@ from tanjit.core.nodes import FALSE, Const, CoreError, Op, Value, const
 from tanjit.core.types import BOOL, INT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, releases
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, canonical, dtype_of, is_weak, promote, rank_of
 
 Kernel = Callable[..., Value]
@@ -220,13 +220,14 @@ def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: 
     return target
 
 
-EMITTERS.update({ufunc: functools.partial(call_ufunc, ufunc) for ufunc in KERNELS})
+for _ufunc in KERNELS:
+    declare(_ufunc, emitter=functools.partial(call_ufunc, _ufunc))
 
 
 @emits(np.where)
 def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
     if not choices:
-        return EMITTERS[np.nonzero](b, condition)
+        return emitter_of(np.nonzero)(b, condition)
     if len(choices) != 2:
         raise Throw(ValueError("either both or neither of x and y should be given"))
     operands = [arrays.as_operand(b, z) for z in (condition, *choices)]

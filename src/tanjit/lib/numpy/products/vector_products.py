@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.registry import REWRITTEN
+from tanjit.lib.registry import declare
 
 COMPILED = True
 
@@ -36,4 +36,6 @@ def _vecmat(x1: Any, x2: Any, /, out: Any = None) -> Any:
     return _delivered((row[..., None, :] @ matrix)[..., 0, :], out)
 
 
-REWRITTEN.update({getattr(np, name): f for name, f in (("matvec", _matvec), ("vecmat", _vecmat)) if hasattr(np, name)})
+for _name, _f in (("matvec", _matvec), ("vecmat", _vecmat)):
+    if hasattr(np, _name):
+        declare(getattr(np, _name), rewrite=_f)

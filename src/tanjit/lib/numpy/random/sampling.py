@@ -24,7 +24,7 @@ from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.random import native_draws
 from tanjit.lib.numpy.random.streams import Generator, RandomState, Stream, draw
 from tanjit.lib.python_calls import call_python
-from tanjit.lib.registry import CALLS_PYTHON, EMITTERS
+from tanjit.lib.registry import declare, emitter_of
 from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of, type_name
 
 _BOTH = (Generator, RandomState)
@@ -42,8 +42,8 @@ _STANDARD = {"standard_normal": "", "standard_exponential": "", "standard_gamma"
 
 def _register(name: str, emitter: Callable[..., Any], kinds: Sequence[type] = _BOTH) -> None:
     for kind in kinds:
-        EMITTERS[getattr(kind, name)] = emitter
-        CALLS_PYTHON.add(getattr(kind, name))
+        declare(getattr(kind, name), emitter=emitter)
+        declare(getattr(kind, name), calls_python=True)
 
 
 def _bound(name: str, names: Sequence[str], args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +113,7 @@ for _name, _parameters in _STANDARD.items():
     _options = "dtype method out" if _name == "standard_exponential" else "dtype out"
     _register(_name, functools.partial(_elementwise, _name, _parameters, _options, 0.0), [Generator])
     _register(_name, functools.partial(_elementwise, _name, _parameters, "", 0.0), [RandomState])
-_register("random_sample", EMITTERS[RandomState.random], [RandomState])
+_register("random_sample", emitter_of(RandomState.random), [RandomState])
 _register(
     "integers", functools.partial(_elementwise, "integers", "low high", "dtype endpoint", np.int64(0)), [Generator]
 )
@@ -278,7 +278,7 @@ _NATIVE = {
     for name in ("random", "random_sample", "rand", "uniform", "integers", "randint", "standard_normal", "randn",
                  "normal", "lognormal", "standard_exponential", "exponential")
 } | {Generator.poisson, Generator.standard_gamma, Generator.gamma}  # fmt: skip
-CALLS_PYTHON.difference_update(_NATIVE)
+declare(*_NATIVE - {None}, calls_python=False)
 
 
 def _seed(b: Builder, seed: Any = None) -> None:
@@ -289,6 +289,6 @@ def _reseed(b: Builder, stream: Stream, /, seed: Any = None) -> None:
     draw(b, stream, "seed", RandomState.seed, [seed], None)
 
 
-EMITTERS[np.random.seed] = _seed
-CALLS_PYTHON.add(np.random.seed)
+declare(np.random.seed, emitter=_seed)
+declare(np.random.seed, calls_python=True)
 _register("seed", _reseed, [RandomState])

@@ -15,7 +15,7 @@ from tanjit.core.nodes import Op, Value, const
 from tanjit.core.types import FLOAT
 from tanjit.lib.numpy.math.ufuncs import KERNELS, is_finite, is_inf, is_nan
 from tanjit.lib.python.operators import as_float, as_number, to_int
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Number, dtype_of, number
 
 DOMAIN, RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
@@ -54,9 +54,8 @@ def _call(name: str, on_nan: Error | None, on_inf: Error | None, b: Builder, *ar
 
 
 for _functions, _on_nan, _on_inf in _FUNCTIONS:
-    EMITTERS.update(
-        {function: functools.partial(_call, function.__name__, _on_nan, _on_inf) for function in _functions}
-    )
+    for _function in _functions:
+        declare(_function, emitter=functools.partial(_call, _function.__name__, _on_nan, _on_inf))
 
 
 @emits(math.log)
@@ -88,4 +87,5 @@ def _rounding(op: Op, b: Builder, x: Any, /) -> Any:
     return to_int(b, Number(b.emit(op, as_float(b, x, op.name)), weak=True) if dtype_of(x).kind in "fc" else x)
 
 
-EMITTERS.update({getattr(math, op.name): functools.partial(_rounding, op) for op in (ew.FLOOR, ew.CEIL, ew.TRUNC)})
+for _op in (ew.FLOOR, ew.CEIL, ew.TRUNC):
+    declare(getattr(math, _op.name), emitter=functools.partial(_rounding, _op))

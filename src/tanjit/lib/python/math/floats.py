@@ -22,7 +22,7 @@ from tanjit.lib.numpy.math.complex_forms import as_complex
 from tanjit.lib.numpy.math.ufuncs import call_ufunc
 from tanjit.lib.python.math.elementary import DOMAIN, RANGE
 from tanjit.lib.python.operators import as_float
-from tanjit.lib.registry import EMITTERS, emits
+from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Array, Throw, dtype_of, is_weak, number, scalar
 
 
@@ -43,7 +43,8 @@ def _gamma(op: Op, b: Builder, x: Any, /) -> Any:
     return _python(y)
 
 
-EMITTERS[math.gamma], EMITTERS[math.lgamma] = (functools.partial(_gamma, op) for op in (sp.TGAMMA, sp.LGAMMA))
+declare(math.gamma, emitter=functools.partial(_gamma, sp.TGAMMA))
+declare(math.lgamma, emitter=functools.partial(_gamma, sp.LGAMMA))
 
 
 @emits(math.ldexp)
@@ -96,7 +97,8 @@ def _is_close(take: Any, builder: Builder, /, a: Any, b: Any, *, rel_tol: Any = 
     return _python(x.equals(y) | (near & ~x.is_inf & ~y.is_inf))
 
 
-EMITTERS[math.isclose], EMITTERS[cmath.isclose] = (functools.partial(_is_close, take) for take in (_real, as_complex))
+declare(math.isclose, emitter=functools.partial(_is_close, _real))
+declare(cmath.isclose, emitter=functools.partial(_is_close, as_complex))
 
 
 @emits(np.i0)
@@ -124,4 +126,5 @@ def _is_infinity(infinity: float, b: Builder, x: Any, out: Any = None) -> Any:
     return call_ufunc(np.equal, b, operand, infinity, out=out)
 
 
-EMITTERS[np.isposinf], EMITTERS[np.isneginf] = (functools.partial(_is_infinity, x) for x in (math.inf, -math.inf))
+declare(np.isposinf, emitter=functools.partial(_is_infinity, math.inf))
+declare(np.isneginf, emitter=functools.partial(_is_infinity, -math.inf))

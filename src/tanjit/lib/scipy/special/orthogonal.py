@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from tanjit.lib.registry import TABLES, rewrites
+from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.staging import refuse
 
 COMPILED = True
 
-TABLES.update(getattr(scipy.special, f"roots_{name}") for name in ("hermite", "jacobi", "laguerre", "legendre"))
+declare(
+    *(getattr(scipy.special, f"roots_{name}") for name in ("hermite", "jacobi", "laguerre", "legendre")),
+    at_compile_time=True,
+)
 
 
 @rewrites(scipy.special.eval_legendre)

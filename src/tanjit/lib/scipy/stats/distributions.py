@@ -32,7 +32,7 @@ from tanjit.lib.formulas import (
     weighted,
     where,
 )
-from tanjit.lib.registry import EMITTERS, REWRITTEN, STAND_INS
+from tanjit.lib.registry import NO_RULE, RULES, declare
 from tanjit.lib.scipy import stirling
 from tanjit.lib.scipy.stats.frozen import Frozen, freezer
 from tanjit.lib.scipy.stirling import LARGE, gammaln, polynomial
@@ -277,7 +277,7 @@ def _call(method: Any, formula: Formula, builder: Builder, /, *args: Any, **keyw
 def _stand_in(frozen: Any) -> Frozen | None:
     """A frozen distribution holds a private copy of its family's object, and we know only the public one."""
     distribution: Any = getattr(stats, frozen.dist.name, None)
-    if distribution not in REWRITTEN or type(distribution) is not type(frozen.dist):
+    if not RULES.get(distribution, NO_RULE).rewrite or type(distribution) is not type(frozen.dist):
         return None
     if (distribution.a, distribution.b) != (frozen.dist.a, frozen.dist.b):
         return None
@@ -286,8 +286,8 @@ def _stand_in(frozen: Any) -> Frozen | None:
 
 for _name in (*_CONTINUOUS, *_DISCRETE):
     _distribution = getattr(stats, _name)
-    REWRITTEN[_distribution] = freezer(_distribution)
+    declare(_distribution, rewrite=freezer(_distribution))
     for _method, _formula in _methods(_name).items():
         _target = getattr(_distribution, _method)
-        EMITTERS[_target] = functools.partial(_call, _target, _formula)
-STAND_INS.update(dict.fromkeys((type(stats.norm()), type(stats.poisson(1))), _stand_in))
+        declare(_target, emitter=functools.partial(_call, _target, _formula))
+declare(type(stats.norm()), type(stats.poisson(1)), stand_in=_stand_in)

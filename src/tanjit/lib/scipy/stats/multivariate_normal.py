@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from tanjit.lib.registry import STAND_INS, rewrites
+from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.scipy.stats.frozen import Frozen
 
 COMPILED = True
@@ -81,4 +81,6 @@ def _freeze(mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Froz
     return Frozen(multivariate_normal, (centre, spread.copy(), allow_singular), {})
 
 
-STAND_INS[type(multivariate_normal())] = lambda x: Frozen(multivariate_normal, (x.mean, x.cov, x.allow_singular), {})
+declare(
+    type(multivariate_normal()), stand_in=lambda x: Frozen(multivariate_normal, (x.mean, x.cov, x.allow_singular), {})
+)
