@@ -17,7 +17,6 @@ from tanjit.core.faults import Fault
 from tanjit.core.fold import DROP, fold
 from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
 from tanjit.core.ops import Window
-from tanjit.core.routines import Routine
 from tanjit.core.symbolic import ranges
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.symbolic.facts import Facts
@@ -34,10 +33,6 @@ class Builder:
         self.position: Position = ()
         self.as_constant: Callable[[Value], Value | None] = lambda value: None
         """While a call is being specialised, the way to learn a scalar that follows from what may be assumed."""
-        self.on_check: Callable[[Value, Sequence[Value], Fault], None] | None = None
-        """If set, it emits each check in the builder's place."""
-        self.on_effect: Callable[[Routine, Sequence[Value]], tuple[Value, ...]] | None = None
-        """If set, it emits each effect in the builder's place."""
         self.backend: str | None = None
         """What the program is for, if that is settled. The library may then use that back end's own routines."""
         self.replaying = False
@@ -55,16 +50,6 @@ class Builder:
         folded = fold(self, op, operands, attributes)
         if folded is not None:
             return () if folded is DROP else (folded,)
-        if op is ops.CHECK and (intercept := self.on_check):
-            self.on_check = None
-            try:
-                intercept(operands[0], operands[1:], attributes["fault"])
-            finally:
-                self.on_check = intercept
-            self.region.known += ranges.implied(operands[0], True)
-            return ()
-        if op is ops.EFFECT and self.on_effect:
-            return self.on_effect(attributes["routine"], operands)
         region, effect = self.region, op.effect
         key = (op, operands, tuple(attributes.items())) if effect is Effect.PURE or op is ops.READ else None
         if op is ops.READ and key in region.loaded:

@@ -9,7 +9,6 @@ from typing import Any
 
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
 from tanjit.core.boundary.results import choose
-from tanjit.core.builder import Builder
 from tanjit.core.nodes import Function, Program
 from tanjit.core.symbolic.facts import Facts
 from tanjit.errors import reporting_faults
@@ -18,6 +17,7 @@ from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter import calls, recursion
+from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
 from tanjit.specialize.python import (
     sliding_windows,
@@ -73,7 +73,7 @@ def _specialize(
     backend: str | None,
     kept_apart: set[type],
 ) -> Specialized:
-    b, interface = Builder(Facts(speculate)), Interface(len(args) + len(keywords), tuple(keywords))
+    b, interface = InterceptingBuilder(Facts(speculate)), Interface(len(args) + len(keywords), tuple(keywords))
     b.backend = backend
     inputs = Inputs(b, interface.assumptions, volatile, static)
     m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)

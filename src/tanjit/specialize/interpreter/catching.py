@@ -16,7 +16,6 @@ from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import TRUE, ZERO, Const, Effect, Function, Op, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, steady_extents
@@ -24,6 +23,7 @@ from tanjit.core.types import INT, List, Scalar, Type
 from tanjit.errors import CompileError, Position
 from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Throw, number
+from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
@@ -120,7 +120,7 @@ class _Removal(Rewriter):
         m = block.m
         super().__init__(Program(Function("", block.body), m.b.facts))
         self.owner, self.store = block, m.store
-        self.b: Builder = m.b
+        self.b: InterceptingBuilder = m.b
         self.exits: list[_Exit] = [s["exit"] for s in block.body.walk() if self._is_ours(s)]
         self.slots: dict[Any, Kind] = {}
         for key in {key: None for exit in self.exits for key in exit.slots}:

@@ -13,7 +13,6 @@ from typing import Any, NoReturn
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault, literal
 from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const, next_id
 from tanjit.core.symbolic import ranges
@@ -23,6 +22,7 @@ from tanjit.ir.nodes import Definition, Var
 from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain, unchecked
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.interpreter.constant_evaluation import Knowledge, changed_later
+from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins
@@ -63,7 +63,7 @@ class Activation:
 
 @dataclass
 class Machine:
-    b: Builder
+    b: InterceptingBuilder
     inputs: Inputs
     store: Store
     call: Callable[..., Any] = field(init=False)

@@ -22,6 +22,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, TRUE, Effect, Function, Program, Region, Statement, Value
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Scalar
+from tanjit.specialize.interpreter.interception import InterceptingBuilder
 
 Step = tuple[Statement | None, Statement | None]
 """A statement of either arm, or one of each."""
@@ -30,7 +31,13 @@ _TAKE_ANY_SCALAR = (ops.WRITE, ops.ACCUMULATE, ops.PUSH, ops.SET, ops.PACK)
 
 
 def merge_arms(
-    b: Builder, flag: Value, then: Region, otherwise: Region, *, later: Sequence[Value], known: dict[Value, Value]
+    b: InterceptingBuilder,
+    flag: Value,
+    then: Region,
+    otherwise: Region,
+    *,
+    later: Sequence[Value],
+    known: dict[Value, Value],
 ) -> tuple[Value, ...]:
     """Give what the arms yield. Each of the `later` flags implies `flag`, and `known` has constants for `otherwise`."""
     steps = _Matching().steps(then, otherwise)

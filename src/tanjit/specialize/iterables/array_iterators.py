@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -59,3 +60,11 @@ def _ndindex(m: Machine, *shape: Any) -> Obj:
 @handles(np.ndenumerate)
 def _ndenumerate(m: Machine, arr: Any) -> Obj:
     return m.store.new(np.ndenumerate, Lazy(np.ndenumerate, _both, (m.call(np.asarray, arr),)))
+
+
+def _on_base(function: Any, m: Machine, iterator: Obj, /, *args: Any) -> Any:
+    return m.call(function, base_of(m, iterator), *args)
+
+
+for _name, _function in (("__len__", np.size), ("__getitem__", taking.get_flat), ("__setitem__", taking.set_flat)):
+    handles(getattr(np.flatiter, _name))(functools.partial(_on_base, _function))

@@ -18,7 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import is_registered, rule_of
-from tanjit.lib.values import Array, Throw, constant, is_number, is_weak, type_name, type_of
+from tanjit.lib.values import Array, Number, Throw, constant, is_number, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators
@@ -85,66 +85,120 @@ def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: A
 
 
 def _lookup(m: Machine, x: Any, name: str) -> Any:
-    kind = type_of(x)
-    if isinstance(x, _Super):
-        of_class = isinstance(x.instance, type) and issubclass(x.instance, x.after)
-        bases = (x.instance if of_class else type_of(x.instance)).__mro__
-        if x.after not in bases:
-            raise Throw(TypeError("super(type, obj): obj must be an instance or subtype of type"))
-        later = bases[bases.index(x.after) + 1 :]
-        return _class_attribute(m, later, name, _MISSING if of_class else x.instance, bases[0])
-    if name == "__class__":
-        return ORIGINALS.get(kind, kind)
-    if isinstance(x, Array) or (is_number(x) and not (is_constant(x) and is_weak(x))):
-        if not hasattr(kind, name):
-            return _MISSING
-        if name == "flat":
-            return array_iterators.flat(m, x)
-        if emitter := rule_of(f".{name}").emitter:
-            return emitter(m.b, x)
-        if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
-            return Partial(BuiltinMethodType, method, (x,))
-    elif isinstance(x, Obj):
-        classes.require_inherited(kind, "__getattribute__")
-        classes.require_plain_attribute(kind, name)
-        fields = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
-        if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
-            return fields[name]
-        found = _class_attribute(m, kind.__mro__, name, x, kind)
-        lacking = kind in ORIGINALS and hasattr(ORIGINALS[kind], name)
-        if found is not _MISSING or not (lacking or hasattr(kind, "__getattr__") or name == "__dict__"):
-            return found
-    elif isinstance(x, tuple) and (kind, name) in m.inputs.left_out:
+    """The attribute, or `_MISSING`."""
+    if name == "__class__" and not isinstance(x, _Super):
+        return ORIGINALS.get(type_of(x), type_of(x))
+    return _attribute(x, m, name)
+
+
+def _refusal(x: Any, name: str) -> CompileError:
+    cause = f"the attribute `{name}` of a `{type_name(x)}` can't be compiled"
+    return CompileError(cause, "Work it out before the call.")
+
+
+@functools.singledispatch
+def _attribute(x: Any, m: Machine, name: str) -> Any:
+    if not is_constant(x):
+        raise _refusal(x, name)
+    return _constant_attribute(m, x, name)
+
+
+_otherwise = _attribute.dispatch(object)
+
+
+@_attribute.register
+def _of_super(x: _Super, m: Machine, name: str) -> Any:
+    of_class = isinstance(x.instance, type) and issubclass(x.instance, x.after)
+    bases = (x.instance if of_class else type_of(x.instance)).__mro__
+    if x.after not in bases:
+        raise Throw(TypeError("super(type, obj): obj must be an instance or subtype of type"))
+    later = bases[bases.index(x.after) + 1 :]
+    return _class_attribute(m, later, name, _MISSING if of_class else x.instance, bases[0])
+
+
+@_attribute.register(Array | Number | np.generic)
+def _of_numbers(x: Any, m: Machine, name: str) -> Any:
+    if not (isinstance(x, Array) or is_number(x)):
+        return _otherwise(x, m, name)
+    if not hasattr(type_of(x), name):
+        return _MISSING
+    if name == "flat":
+        return array_iterators.flat(m, x)
+    if emitter := rule_of(f".{name}").emitter:
+        return emitter(m.b, x)
+    if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
+        return Partial(BuiltinMethodType, method, (x,))
+    raise _refusal(x, name)
+
+
+@_attribute.register
+def _of_object(x: Obj, m: Machine, name: str) -> Any:
+    kind = x.stands_for
+    classes.require_inherited(kind, "__getattribute__")
+    classes.require_plain_attribute(kind, name)
+    fields = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
+    if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
+        return fields[name]
+    found = _class_attribute(m, kind.__mro__, name, x, kind)
+    lacking = kind in ORIGINALS and hasattr(ORIGINALS[kind], name)
+    if found is _MISSING and (lacking or hasattr(kind, "__getattr__") or name == "__dict__"):
+        raise _refusal(x, name)
+    return found
+
+
+@_attribute.register(tuple)
+def _of_tuple(x: tuple[Any, ...], m: Machine, name: str) -> Any:
+    kind, names = type(x), getattr(x, "_fields", ())
+    if (kind, name) in m.inputs.left_out:
         raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
-    elif isinstance(x, tuple):
-        names = getattr(x, "_fields", ())
-        if names and name in prelude.NAMED_TUPLE_METHODS and module_name(getattr(kind, name)) == "collections":
-            return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
-        return x[names.index(name)] if _is_field(kind, name) else _class_attribute(m, kind.__mro__, name, x, kind)
-    elif isinstance(x, Range | slice) and name in ("start", "stop", "step"):
-        return getattr(x, name)
-    elif isinstance(x, Raised | Caught) and name == "args":
-        return arguments_of(m, x)
-    elif isinstance(x, Func) and name == "__name__":
-        return x.definition.name
-    elif isinstance(x, logging.Logger) and inspect.isfunction(method := getattr(logging.Logger, name, None)):
-        return Partial(MethodType, method, (x,))
-    elif isinstance(x, Stream) and (callable(method := getattr(kind, name, _MISSING)) or method is _MISSING):
-        return method if method is _MISSING else Partial(MethodType, method, (x,))
-    elif isinstance(x, Known) and (x.function, name) in m.inputs.left_out:
+    if names and name in prelude.NAMED_TUPLE_METHODS and module_name(getattr(kind, name)) == "collections":
+        return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
+    return x[names.index(name)] if _is_field(kind, name) else _class_attribute(m, kind.__mro__, name, x, kind)
+
+
+@_attribute.register
+def _of_bounds(x: Range | slice, m: Machine, name: str) -> Any:
+    return getattr(x, name) if name in ("start", "stop", "step") else _otherwise(x, m, name)
+
+
+@_attribute.register
+def _of_exception(x: Raised | Caught, m: Machine, name: str) -> Any:
+    return arguments_of(m, x) if name == "args" else _otherwise(x, m, name)
+
+
+@_attribute.register
+def _of_logger(x: logging.Logger, m: Machine, name: str) -> Any:
+    method = getattr(logging.Logger, name, None)
+    return Partial(MethodType, method, (x,)) if inspect.isfunction(method) else _otherwise(x, m, name)
+
+
+@_attribute.register
+def _of_stream(x: Stream, m: Machine, name: str) -> Any:
+    if (method := getattr(x.stands_for, name, _MISSING)) is _MISSING:
+        return method
+    return Partial(MethodType, method, (x,)) if callable(method) else _otherwise(x, m, name)
+
+
+@_attribute.register
+def _of_closure(x: Func, m: Machine, name: str) -> Any:
+    return x.definition.name if name == "__name__" else _otherwise(x, m, name)
+
+
+@_attribute.register
+def _of_function(x: Known, m: Machine, name: str) -> Any:
+    if (x.function, name) in m.inputs.left_out:
         raise CompileError(f"the attribute `{name}` of a compiled function can't be compiled", "Make it a global.")
-    elif isinstance(x, Known):
-        if hasattr(x.function, name):
-            return m.inputs.attribute(x.source, x.function, name)
-        return _at_each_call(m, x.source, x.function, name)
-    elif isinstance(x, type) and not in_library(module_name(x)) and not issubclass(x, enum.Enum) and name != "__name__":
-        found = _class_attribute(m, x.__mro__, name, _MISSING, x)
-        return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
-    elif is_constant(x):
-        return _constant_attribute(m, x, name)
-    raise CompileError(
-        f"the attribute `{name}` of a `{type_name(x)}` can't be compiled", "Work it out before the call."
-    )
+    if hasattr(x.function, name):
+        return m.inputs.attribute(x.source, x.function, name)
+    return _at_each_call(m, x.source, x.function, name)
+
+
+@_attribute.register
+def _of_class(x: type, m: Machine, name: str) -> Any:
+    if in_library(module_name(x)) or issubclass(x, enum.Enum) or name == "__name__":
+        return _otherwise(x, m, name)
+    found = _class_attribute(m, x.__mro__, name, _MISSING, x)
+    return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
 
 
 def _at_each_call(m: Machine, source: Source, x: Any, name: str) -> Any:

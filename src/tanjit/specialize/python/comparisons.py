@@ -23,7 +23,8 @@ from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.python.containers import is_dict, is_list
+from tanjit.specialize.python.dicts import is_dict
+from tanjit.specialize.python.lists import is_list
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Listed, Obj, is_constant
 

@@ -13,7 +13,7 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import Array, Items, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
-from tanjit.specialize.python import containers
+from tanjit.specialize.python import lists
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, compose, decompose
 
@@ -54,8 +54,8 @@ def _deep(m: Machine, x: Any, copies: dict[Any, Any]) -> Any:
         if isinstance(x, Array):
             copies[x] = m.call(np.copy, x)
         elif isinstance(m.store[x], Growing):
-            items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), containers.new_list(m)
-            containers.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
+            items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), lists.new_list(m)
+            lists.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
         else:
             _require_plain(x)
             copies[x] = m.store.copy_of(x)

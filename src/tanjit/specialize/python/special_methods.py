@@ -44,12 +44,18 @@ def defines(x: Any, name: str) -> bool:
     return owner is not None and (owner in ORIGINALS or not in_library(module_name(owner)))
 
 
+def attempts(fn: Any, args: tuple[Any, ...]) -> list[tuple[str, tuple[Any, ...]]]:
+    """The special methods that Python tries for `fn(*args)`, each with its receiver and its other operands."""
+    in_place, forward, reflected = _METHODS[fn]
+    return [(name, args[::-1] if name is reflected else args) for name in (in_place, forward, reflected) if name]
+
+
 def dispatch(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
     """What the operands' own methods give for `fn(*args)`, or `NotImplemented`."""
     if fn not in _METHODS or not args:
         return NotImplemented
     in_place, forward, reflected = _METHODS[fn]
-    attempts = [(name, args) for name in (in_place, forward) if name]
+    tries = [(name, args) for name in (in_place, forward) if name]
     if reflected and len(args) == 2 and _answers(args[1], reflected):
         x, y = args
         left, right = type_of(x), type_of(y)
@@ -59,10 +65,10 @@ def dispatch(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
             right, f"__{reflected}__"
         )
         if right is not left and issubclass(right, left) and overridden:
-            attempts.insert(-1, (reflected, (y, x)))
+            tries.insert(-1, (reflected, (y, x)))
         elif right is not left or forward in _MIRRORED:
-            attempts.append((reflected, (y, x)))
-    for name, (receiver, *rest) in attempts:
+            tries.append((reflected, (y, x)))
+    for name, (receiver, *rest) in tries:
         if _answers(receiver, name) and (result := _ask(m, receiver, name, *rest)) is not NotImplemented:
             return result
     return NotImplemented

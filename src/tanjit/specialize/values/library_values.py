@@ -15,7 +15,7 @@ from tanjit.lib.values import Array, Items, Mixed, Throw, is_enum_number, is_num
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators, iteration
-from tanjit.specialize.python import containers
+from tanjit.specialize.python import lists
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.mixed_sequences import MixedItems
 from tanjit.specialize.values.objects import Foreign, Growing, Listed, Obj, Range, Text, compose, decompose
@@ -107,7 +107,7 @@ def _is_convertible(x: Any) -> bool:
 
 def from_library(m: Machine, x: Any) -> Any:
     if isinstance(x, Items):
-        containers.append_all(m, made := containers.new_list(m), x)
+        lists.append_all(m, made := lists.new_list(m), x)
         return made
     if isinstance(x, list):
         return m.store.new(list, Listed(tuple(from_library(m, item) for item in x)))

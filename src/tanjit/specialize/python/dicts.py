@@ -1,0 +1,108 @@
+"""Dicts, whose keys are known at compile time."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tanjit.ir import intrinsics
+from tanjit.lib.registry import declare
+from tanjit.lib.values import (
+    NeedsConstant,
+    Throw,
+    constant,
+)
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables.iteration import spelled
+from tanjit.specialize.python import prelude
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import Fields, Obj, is_constant
+
+
+def is_dict(x: Any) -> bool:
+    return isinstance(x, Obj) and x.stands_for is dict
+
+
+def _key(m: Machine, key: Any) -> Any:
+    known = key if is_constant(key) else constant(m.b, key, "a dict's key")
+    if not is_constant(known):
+        raise NeedsConstant("a dict's key must be known at compile time", "Use literal keys, or an array.")
+    return known
+
+
+@handles(intrinsics.make_dict, passive=True)
+def _make_dict(m: Machine, *pairs: Any) -> Obj:
+    return m.store.new(dict, Fields.of({_key(m, key): x for key, x in zip(pairs[::2], pairs[1::2])}))
+
+
+@handles(dict, dict.copy)
+def _dict(m: Machine, pairs: Any = (), /, **more: Any) -> Obj:
+    if isinstance(pairs, Obj) and not is_dict(pairs) and hasattr(pairs.stands_for, "keys"):
+        made: Obj = m.call(dict, m.call(prelude.entries_of, pairs), **more)
+        return made
+    given = m.store[pairs].as_dict() if is_dict(pairs) else dict(spelled(m, pair) for pair in spelled(m, pairs))
+    return m.store.new(dict, Fields.of({_key(m, key): x for key, x in given.items()} | more))
+
+
+@handles(dict.__len__)
+def _length(m: Machine, x: Obj, /) -> int:
+    return len(m.store[x].keys)
+
+
+@handles(dict.__getitem__)
+def _getitem(m: Machine, x: Obj, key: Any, /) -> Any:
+    entries = m.store[x].as_dict()
+    if (key := _key(m, key)) not in entries:
+        raise Throw(KeyError(key))
+    return entries[key]
+
+
+@handles(dict.__setitem__)
+def _setitem(m: Machine, x: Obj, key: Any, value: Any, /) -> None:
+    m.mutate(x, Fields.of(m.store[x].as_dict() | {_key(m, key): value}))
+
+
+@handles(dict.__delitem__)
+def _delitem(m: Machine, x: Obj, key: Any, /) -> None:
+    _getitem(m, x, key)
+    m.mutate(x, Fields.of({k: value for k, value in m.store[x].as_dict().items() if k != _key(m, key)}))
+
+
+def _entries(m: Machine, x: Obj, part: slice | int) -> iteration.Thunks:
+    keys = m.store[x].keys
+
+    def get(key: Any) -> Any:
+        iteration.require_keys(m, x, keys)
+        return (key, m.store[x].as_dict()[key])[part]
+
+    return [functools.partial(get, key) for key in keys]
+
+
+def _view(kind: type, part: slice | int, m: Machine, x: Obj) -> iteration.Lazy:
+    return iteration.Lazy(kind, _entries, (x, part))
+
+
+for _method, _part in ((dict.keys, 0), (dict.values, 1), (dict.items, slice(None))):
+    declare(_method, handler=functools.partial(_view, type(_method({})), _part))
+
+
+@handles(dict.get, passive=True)
+def _get(m: Machine, x: Obj, key: Any, default: Any = None, /) -> Any:
+    return m.store[x].as_dict().get(_key(m, key), default)
+
+
+@handles(dict.update)
+def _update(m: Machine, x: Obj, pairs: Any = (), /, **more: Any) -> None:
+    m.split(_dict(m, pairs, **more), lambda new: m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[new].as_dict())))
+
+
+@handles(dict.__ior__)
+def _updated(m: Machine, x: Obj, y: Any, /) -> Obj:
+    _update(m, x, y)
+    return x
+
+
+@handles(dict.__or__)
+def _merged(m: Machine, x: Obj, y: Any, /) -> Any:
+    return _updated(m, _dict(m, x), y) if is_dict(y) else NotImplemented

@@ -1,0 +1,114 @@
+"""Tuples, ranges and strings, and the indexing that lists share with them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tanjit.core.nodes import Value, const
+from tanjit.ir import intrinsics
+from tanjit.lib.numpy import indexing
+from tanjit.lib.values import (
+    Throw,
+    constant,
+    index,
+    is_enum_number,
+    is_number,
+    number,
+    type_name,
+    type_of,
+)
+from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables.iteration import spelled
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import Range
+
+
+def position_in(m: Machine, key: Any, length: Value, owner: Any) -> Value:
+    if not hasattr(type_of(key), "__index__"):
+        raise Throw(TypeError(f"{type_name(owner)} indices must be integers or slices, not {type_name(key)}"))
+    i, message = index(m.b, key), f"{type_name(owner)} index out of range"
+    if not length.form.terms and not isinstance(owner, Range):
+        if i.form.terms and m.short:
+            raise PrefersConstant
+        if not length.form.constant or (
+            i.form.static is not None and not -length.form.constant <= i.form.constant < length.form.constant
+        ):
+            raise Throw(IndexError(message))
+    return indexing.position(m.b, i, length, message)
+
+
+def item_at(m: Machine, x: Any, items: tuple[Any, ...] | None, key: Any) -> Any:
+    """`x[key]` for an index. `items` are all of them, if their number is known."""
+    if items is not None:
+        return iteration.pick(m, items, position_in(m, key, const(len(items)), x))
+    sequence = iteration.as_items(m, iteration.consume(m, x))
+    return sequence.get(position_in(m, key, sequence.length, x))
+
+
+def sliced(m: Machine, items: tuple[Any, ...], key: slice) -> tuple[Any, ...]:
+    return items[slice(*constant(m.b, (key.start, key.stop, key.step), "a slice of a tuple"))]
+
+
+def repetitions(m: Machine, count: Any) -> Value | None:
+    return index(m.b, count) if is_number(count) or is_enum_number(count) else None
+
+
+@handles(intrinsics.make_tuple, passive=True)
+def _make_tuple(m: Machine, *items: Any) -> tuple[Any, ...]:
+    return items
+
+
+@handles(slice)
+def _slice(m: Machine, *bounds: Any) -> slice:
+    return slice(*bounds)
+
+
+@handles(tuple)
+def _tuple(m: Machine, iterable: Any = (), /) -> tuple[Any, ...]:
+    return spelled(m, iterable)
+
+
+@handles(tuple.__len__)
+def _tuple_length(m: Machine, x: tuple[Any, ...], /) -> int:
+    return len(x)
+
+
+@handles(tuple.__getitem__)
+def _tuple_item(m: Machine, x: tuple[Any, ...], key: Any, /) -> Any:
+    return sliced(m, tuple(x), key) if isinstance(key, slice) else item_at(m, x, x, key)
+
+
+@handles(tuple.__add__)
+def _join_tuples(m: Machine, x: tuple[Any, ...], y: Any, /) -> Any:
+    return (*x, *y) if isinstance(y, tuple) else NotImplemented
+
+
+@handles(str.__add__)
+def _join_strings(m: Machine, x: Any, y: Any, /) -> Any:
+    return m.call(intrinsics.join_text, x, y) if type_of(x) is type_of(y) is str else NotImplemented
+
+
+@handles(tuple.__mul__, tuple.__rmul__, str.__mul__, str.__rmul__)
+def _repeat(m: Machine, x: Any, count: Any, /) -> Any:
+    if not isinstance(x, tuple | str) or (times := repetitions(m, count)) is None:
+        return NotImplemented
+    items = x if isinstance(x, str) else tuple(x)
+    return items * constant(m.b, number(times, weak=True), "how often a tuple or a string is repeated")
+
+
+@handles(range.__len__, *(type(view).__len__ for view in ({}.keys(), {}.values(), {}.items())))
+def _count(m: Machine, x: Any, /) -> Any:
+    if not isinstance(x, Range | iteration.Lazy):
+        return NotImplemented
+    return number(iteration.as_items(m, iteration.consume(m, x)).length, weak=True)
+
+
+@handles(range.__getitem__)
+def _range_item(m: Machine, x: Range, key: Any, /) -> Any:
+    if not isinstance(key, slice):
+        return item_at(m, x, None, key)
+    b, sequence = m.b, iteration.as_items(m, iteration.consume(m, x))
+    start, step, count = indexing.resolve_slice(b, key, sequence.length)
+    first, stride = sequence.get(start), b.multiply(index(b, x.step), step)
+    return Range(first, number(b.add(index(b, first), b.multiply(count, stride)), weak=True), number(stride, weak=True))
