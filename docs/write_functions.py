@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import tanjit.specialize.entry  # noqa: F401  (it registers the makers of random generators)
-from tanjit.lib.catalogue import Entry, entries
+from tanjit.lib.catalogue import Listing, entries
 
 PAGE = Path(__file__).with_name("functions.md")
 
@@ -29,22 +29,22 @@ entry against the original and against finite differences. `python docs/write_fu
 """
 
 
-def _names(group: Iterable[Entry]) -> str:
-    def spelled(entry: Entry) -> str:
+def _names(group: Iterable[Listing]) -> str:
+    def spelled(entry: Listing) -> str:
         own, *aliases = (f"`{name}`" for name in entry.names)
         return f"{own} ({', '.join(aliases)})" if aliases else own
 
     return ", ".join(map(spelled, group))
 
 
-def _section(entry: Entry) -> str:
+def _section(entry: Listing) -> str:
     return "scipy.stats" if entry.owner.startswith("scipy.stats") else entry.owner
 
 
-def _rows(section: str, group: list[Entry]) -> list[str]:
+def _rows(section: str, group: list[Listing]) -> list[str]:
     """One row for each initial, or for each distribution, so that a name can be found and a change is a small diff."""
 
-    def heading(entry: Entry) -> str:
+    def heading(entry: Listing) -> str:
         if entry.owner != section:
             return f"`{entry.owner.rpartition('.')[2]}`"
         return entry.names[0][0].upper() if len(group) > 40 else ""

@@ -132,8 +132,8 @@ def check_gradient(f: Callable[..., Any], *args: Any, order: int = 1) -> None:
     if order > 1:
         first = tj.grad(f, argnums[0])
 
-        def slope(*xs: Any) -> Any:
+        def derivative(*xs: Any) -> Any:
             gradient = first(*xs)
             return np.sum(np.sin(gradient.real + 0.3 * gradient.imag))
 
-        check_gradient(slope, *args, order=order - 1)
+        check_gradient(derivative, *args, order=order - 1)

@@ -1,7 +1,7 @@
 """NPBench's JAX ports, and their gradients.
 
 JAX differentiates only loops whose trip counts are constants. So sizes are constants here, and a loop whose count
-still varies runs the most trips that it ever needs on these inputs, of which the spare ones do nothing.
+still varies runs the most iterations that it ever needs on these inputs, of which the spare ones do nothing.
 """
 
 from __future__ import annotations
@@ -101,13 +101,14 @@ def _vary(*bounds: Any) -> bool:
 
 
 class _Loops:
-    """Stand-ins for JAX's loops: the counted ones note the most trips of each body, which the padded ones then run."""
+    """Stand-ins for JAX's loops: the counted ones note the most iterations of each body, which the padded ones then
+    run."""
 
     def __init__(self) -> None:
         self.most: Counter[Any] = Counter()
 
-    def _note(self, body: Function, trips: Any) -> None:
-        self.most[body.__code__] = max(self.most[body.__code__], int(trips))
+    def _note(self, body: Function, iterations: Any) -> None:
+        self.most[body.__code__] = max(self.most[body.__code__], int(iterations))
 
     def counted_for(self, lower: Any, upper: Any, body: Function, state: Any) -> Any:
         if _vary(lower, upper):
@@ -115,16 +116,18 @@ class _Loops:
         return _FOR(lower, upper, body, state)
 
     def counted_while(self, go: Function, body: Function, state: Any) -> Any:
-        trips, state = _WHILE(lambda both: go(both[1]), lambda both: (both[0] + 1, body(both[1])), (0, state))
-        jax.debug.callback(partial(self._note, body), trips)
+        iterations, state = _WHILE(lambda both: go(both[1]), lambda both: (both[0] + 1, body(both[1])), (0, state))
+        jax.debug.callback(partial(self._note, body), iterations)
         return state
 
     def padded_for(self, lower: Any, upper: Any, body: Function, state: Any) -> Any:
-        def trip(k: Any, state: Any) -> Any:
+        def iteration(k: Any, state: Any) -> Any:
             return jax.lax.cond(lower + k < upper, partial(body, lower + k), lambda same: same, state)
 
         return (
-            _FOR(0, self.most[body.__code__], trip, state) if _vary(lower, upper) else _FOR(lower, upper, body, state)
+            _FOR(0, self.most[body.__code__], iteration, state)
+            if _vary(lower, upper)
+            else _FOR(lower, upper, body, state)
         )
 
     def padded_while(self, go: Function, body: Function, state: Any) -> Any:

@@ -20,7 +20,7 @@ import pytest
 from oracle import assert_same
 
 import tanjit as tj
-from tanjit.api.cache.versions import Shelf
+from tanjit.api.cache.versions import VersionCache
 from tanjit.api.compiled import Call, Compiled, Options
 from tanjit.backends import disk
 from tanjit.specialize import entry
@@ -209,7 +209,7 @@ def test_a_static_argument_is_part_of_the_key(start):
 
 def test_every_option_and_variable_is_part_of_the_key(monkeypatch):
     def key(**changes):
-        return Shelf(Call(Compiled(np.sin, np.sin, Options(**changes)), (X,), {})).key
+        return VersionCache(Call(Compiled(np.sin, np.sin, Options(**changes)), (X,), {})).key
 
     changed = [field.name for field in dataclasses.fields(Options) if field.name != "cache"]
     keys = [key(), *(key(**{name: (7,)}) for name in changed)]

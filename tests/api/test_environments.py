@@ -131,7 +131,7 @@ def test_functions_typed_at_pythons_prompt(tmp_path):
         *("import tanjit as tj", "def helper(x):", "    return x * x", "", "first = helper"),
         *("def helper(*x):", "    return x * x", ""),
         *("@tj.grad", "def f(", "    x,", "):", "    return 5 * first(x)", ""),
-        "print('slopes', f(3.0), tj.grad(lambda x: 7 * x)(1.0))",
+        "print('derivatives', f(3.0), tj.grad(lambda x: 7 * x)(1.0))",
     ]
     environment = os.environ | {"HOME": str(tmp_path), "PYTHON_BASIC_REPL": "1"}
     python = pexpect.spawn(sys.executable, env=environment, encoding="utf-8", timeout=120)
@@ -142,7 +142,7 @@ def test_functions_typed_at_pythons_prompt(tmp_path):
         python.expect_exact(">>> ")
     finally:
         python.close(force=True)
-    assert "slopes 30.0 7.0" in python.before
+    assert "derivatives 30.0 7.0" in python.before
 
 
 def test_windows_is_refused_plainly(tmp_path):

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import tanjit as tj
-from tanjit.api.cache.fingerprint import Survey
+from tanjit.api.cache.fingerprint import Fingerprint
 
 ODD = [None, 7, property()]  # the class of Cython's functions has a descriptor
 
 
 def described(x):
-    survey = Survey()
+    survey = Fingerprint()
     survey.add(x)
     return survey.key()
 

@@ -108,11 +108,11 @@ def power(x, n=2):
 
 @tj.grad
 @tj.jit
-def slope(x):
+def derivative(x):
     return power(steep(x), size()) * Weight().value
 
 def check(each):
-    for f, expected in [(power, [1, 4]), (slope, [60, 240]), (tj.grad(power), [2, 4])]:
+    for f, expected in [(power, [1, 4]), (derivative, [60, 240]), (tj.grad(power), [2, 4])]:
         assert list(each(f, [1.0, 2.0])) == expected
     try:
         each(power, ["text"])

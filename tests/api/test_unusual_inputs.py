@@ -52,14 +52,14 @@ def increment(x):
         x[i] += i
 
 
-slopes = tj.grad(measure)
+derivatives = tj.grad(measure)
 
 
 @pytest.mark.parametrize("name", ARRAYS)
 def test_an_array_is_read_and_written_where_it_lies(name, tmp_path):
     x = ARRAYS[name](tmp_path)
     assert_allclose(measure(x), measure.__wrapped__(x))
-    assert_allclose(slopes(x), slopes(np.array(x)))
+    assert_allclose(derivatives(x), derivatives(np.array(x)))
     if x.flags.writeable:
         increment(x)
         found = np.array(x)
@@ -91,7 +91,7 @@ def test_an_array_whose_elements_overlap_is_read_only():
 def test_a_byte_swapped_array_is_read_as_a_read_only_copy():
     swapped, native = X.astype(X.dtype.newbyteorder()), X.copy()
     assert_allclose(measure(swapped), measure(X))
-    assert_allclose(slopes(swapped), slopes(X))
+    assert_allclose(derivatives(swapped), derivatives(X))
     assert_array_equal(tj.jit(lambda x: x[::2])(swapped), X[::2])
     with pytest.raises(ValueError, match="read-only"):
         increment(swapped)
@@ -126,8 +126,8 @@ def test_an_array_with_rules_of_its_own_is_refused_until_it_is_converted(name):
 
     f = tj.grad(misfit, has_aux=True)
     for x in (X, 2 * X):
-        slope, (is_array, is_none, same) = f(1.0, data := FOREIGN[name](x))
-        assert (slope, is_array, is_none) == (x @ x, name != "Series", False) and same is data
+        derivative, (is_array, is_none, same) = f(1.0, data := FOREIGN[name](x))
+        assert (derivative, is_array, is_none) == (x @ x, name != "Series", False) and same is data
     assert len(f.signatures) == 1
 
 

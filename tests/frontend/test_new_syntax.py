@@ -159,9 +159,9 @@ def own(x, plot=None):
 sys.set_lazy_imports_filter(lambda *_: True)
 assert abs(library(0.5) - 2.3158591777) < 1e-9
 print("compiled" if "tanjit.specialize.entry" in sys.modules else "cached")
-slope = tj.jit(tj.grad(own))
-assert abs(slope(0.7) - 0.8712513067) < 1e-6, slope(0.7)
-assert slope(0.8) and len(slope.signatures) == len(library.signatures) == 1
+derivative = tj.jit(tj.grad(own))
+assert abs(derivative(0.7) - 0.8712513067) < 1e-6, derivative(0.7)
+assert derivative(0.8) and len(derivative.signatures) == len(library.signatures) == 1
 assert "np.sin" in str(tj.code_ir(library))
 """
 

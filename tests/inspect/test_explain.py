@@ -37,7 +37,7 @@ def test_fusion_vectors_and_threads():
 
     lines = f"lines {line_of(f, 'y =')} and {line_of(f, 'return')}"
     assert said(tj.explain(f, LARGE), "return") == f"  - {lines} fused into one loop, vectorised, threaded"
-    assert "on one thread (50 trips is too little work to share)" in tj.explain(f, SMALL)
+    assert "on one thread (50 iterations is too little work to share)" in tj.explain(f, SMALL)
     assert "not vectorised (it has float16" in tj.explain(f, LARGE.astype(np.float16))
     tj.set_num_threads(1)
     assert "the number of threads is set to 1" in tj.explain(f, LARGE)
@@ -49,7 +49,7 @@ def test_why_fusion_stopped():
         return e / e.sum()
 
     text = tj.explain(softmax, LARGE)
-    assert "! stores a temporary array: it is dear to compute, and is needed more than once" in said(text, "e =")
+    assert "! stores a temporary array: it is expensive to compute, and is needed more than once" in said(text, "e =")
     assert re.search(r"! not fused with the loop before at line \d+: it needs the finished total", said(text, "return"))
 
 
@@ -76,9 +76,12 @@ def test_why_a_loop_runs_in_order():
 
     text = tj.explain(f, SMALL.copy(), np.arange(50), np.zeros(50))
     slow = "  ! a loop, not vectorised, on one thread: "
-    assert said(text, "for i") == f"{slow}one trip may write what another uses at line {line_of(f, 'x[i] =')}"
-    assert said(text, "for j") == f"{slow}one trip may write what another uses at line {line_of(f, 'counts[')}"
-    assert said(text, "for _") == f"{slow}each trip needs a value from the trip before at line {line_of(f, 'np.cos')}"
+    assert said(text, "for i") == f"{slow}one iteration may write what another uses at line {line_of(f, 'x[i] =')}"
+    assert said(text, "for j") == f"{slow}one iteration may write what another uses at line {line_of(f, 'counts[')}"
+    assert (
+        said(text, "for _")
+        == f"{slow}each iteration needs a value from the iteration before at line {line_of(f, 'np.cos')}"
+    )
     assert said(text, "while").startswith(f"{slow}its trip count is not known")
 
 

@@ -14,7 +14,7 @@ import tanjit as tj
 from tanjit.api.listings import call_of
 from tanjit.inspect.explanation import report_of
 from tanjit.inspect.page import page_of
-from tanjit.inspect.stages import travel
+from tanjit.inspect.stages import all_stages
 
 X = np.linspace(1, 2, 50)
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
@@ -163,10 +163,10 @@ def test_light_and_dark_follow_the_system_and_a_key(visit):
 
 
 def test_a_long_stage_puts_only_what_is_in_view_on_the_page(visit):
-    journey = travel(call_of(model, (X, X + 1), {}))
-    last = journey.stages[-1]
-    journey.stages[-1] = replace(last, contents=last.contents * (1 + 20_000 // last.contents.count("\n")))
-    page = visit(page_of(journey, report_of(journey)).html)
+    compilation = all_stages(call_of(model, (X, X + 1), {}))
+    last = compilation.stages[-1]
+    compilation.stages[-1] = replace(last, contents=last.contents * (1 + 20_000 // last.contents.count("\n")))
+    page = visit(page_of(compilation, report_of(compilation)).html)
     pick(page, "a / y")
     pane(page, "native.s").locator(".scroller").press("End")
     assert int(pane(page, "native.s").locator(".row.cursor").get_attribute("data-row")) >= 20_000

@@ -105,7 +105,7 @@ def test_random_numbers_are_jaxs():
     agree(lambda seed: jax.random.normal(jax.random.key(seed), (5,)), np.int64(3))
 
 
-def test_a_loop_whose_trips_depend_on_data():
+def test_a_loop_whose_iterations_depend_on_data():
     root = agree(lambda a: lax.while_loop(lambda x: abs(x * x - a) > 1e-14, lambda x: (x + a / x) / 2, a), 2.0)
     assert_allclose(tj.grad(root)(2.0), 0.5 / np.sqrt(2))
 

@@ -77,8 +77,8 @@ def test_containers_numbers_and_traced_counts():
         assert out["rest"][:2] == ["m", None]
         return out["total"].sum(), out["rest"][2]
 
-    slopes, place = jax.jit(jax.grad(g, has_aux=True))(X, 5)
-    assert_allclose(slopes, [10, 10, 0, 0, 0, 0])
+    derivatives, place = jax.jit(jax.grad(g, has_aux=True))(X, 5)
+    assert_allclose(derivatives, [10, 10, 0, 0, 0, 0])
     assert place == 0
 
 
@@ -127,9 +127,9 @@ def test_a_trajectory_that_widens_its_dtype():
             states.append(u)
         return u, np.array(states).reshape(steps, len(u))
 
-    slopes = jax.jit(jax.grad(lambda u: sum(map(jnp.sum, f(u, 40)))))(X.astype(np.float32))
+    derivatives = jax.jit(jax.grad(lambda u: sum(map(jnp.sum, f(u, 40)))))(X.astype(np.float32))
     powers = np.linspace(0.5, 1, 6) ** np.arange(1, 41)[:, None]
-    assert_allclose(slopes, powers.sum(0) + powers[-1], rtol=1e-6)
+    assert_allclose(derivatives, powers.sum(0) + powers[-1], rtol=1e-6)
 
 
 def test_shard_map_must_not_track_what_varies():

@@ -71,10 +71,10 @@ def test_writes_to_a_tensor_are_kept_and_differentiated():
 
 def test_writes_to_an_array_are_kept_and_backward_starts_from_the_old_contents():
     rate, u, v = X[3].clone().requires_grad_(), X.numpy().copy(), X.numpy().copy()
-    slope = tj.grad(lambda rate: decay(rate, {"u": v.copy()})["energy"])(0.7)
+    derivative = tj.grad(lambda rate: decay(rate, {"u": v.copy()})["energy"])(0.7)
     to_torch(decay)(rate, {"u": u})["energy"].backward()
     decay(0.7, {"u": v})
-    assert_close((rate.grad.item(), u), (slope, v))
+    assert_close((rate.grad.item(), u), (derivative, v))
 
 
 def test_a_write_to_a_leaf_or_to_overlapping_arguments_is_refused():

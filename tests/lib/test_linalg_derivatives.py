@@ -47,8 +47,8 @@ def test_operands_and_results_may_be_overwritten_afterwards():
             x[:] = np.fft.fft(y).real + x
         return np.sum(x * x)
 
-    slope = np.sum(tj.grad(f)(A, W[0]) * W)
-    assert slope == pytest.approx(differences(lambda a: f(a, W[0].copy()), A, W), rel=1e-6)
+    derivative = np.sum(tj.grad(f)(A, W[0]) * W)
+    assert derivative == pytest.approx(differences(lambda a: f(a, W[0].copy()), A, W), rel=1e-6)
 
 
 @pytest.mark.parametrize("decompose", [lambda z: la.eigh(z)[1], lambda z: la.svd(z)[0], lambda z: la.eig(z)[1]])
@@ -70,8 +70,8 @@ def test_least_squares_has_a_derivative_at_equal_singular_values():
 
 def test_the_derivative_of_a_long_fit_takes_no_square_of_its_length():
     x = np.linspace(-1, 1, 400_000)
-    slope = tj.grad(lambda x, y: np.polyfit(x, y, 1)[0])(x, 3 * x)
-    np.testing.assert_allclose(slope, -3 * x / (x @ x), atol=1e-15)
+    derivative = tj.grad(lambda x, y: np.polyfit(x, y, 1)[0])(x, 3 * x)
+    np.testing.assert_allclose(derivative, -3 * x / (x @ x), atol=1e-15)
 
 
 def test_a_singular_matrix_raises_even_if_the_result_is_unused():

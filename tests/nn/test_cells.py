@@ -61,12 +61,12 @@ def test_a_gradient_is_a_cell_of_the_same_class():
 
 def test_a_gradient_goes_through_every_layer():
     net, step = network(3), 1e-6
-    slope = tj.grad(lambda net, x: (net(x) ** 2).sum())(net, X).cells[0].weight[1, 2]
+    derivative = tj.grad(lambda net, x: (net(x) ** 2).sum())(net, X).cells[0].weight[1, 2]
     values = []
     for change in (step, -2 * step):
         net.cells[0].weight[1, 2] += change
         values.append((by_hand(net, X) ** 2).sum())
-    assert slope == pytest.approx((values[0] - values[1]) / (2 * step), rel=1e-6)
+    assert derivative == pytest.approx((values[0] - values[1]) / (2 * step), rel=1e-6)
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])

@@ -44,21 +44,21 @@ def test_two_sweeps_of_a_large_matrix_share_each_row():
 
 
 def test_a_shadow_is_not_zeroed_before_it_is_filled():
-    slope = tj.grad(lambda x: np.sum(np.sin(x)))
-    assert len(statements(ops.WRITE, slope, uniform(50))) == 1
-    assert not statements(ops.ACCUMULATE, slope, uniform(50))
+    derivative = tj.grad(lambda x: np.sum(np.sin(x)))
+    assert len(statements(ops.WRITE, derivative, uniform(50))) == 1
+    assert not statements(ops.ACCUMULATE, derivative, uniform(50))
 
 
-def test_the_adjoint_of_independent_trips_has_no_tape_and_walks_upwards():
+def test_the_adjoint_of_independent_iterations_has_no_tape_and_walks_upwards():
     def energy(x):
         total = 0.0
         for i in range(len(x)):
             total += np.exp(x[i]) if x[i] > 0 else x[i] ** 2
         return total
 
-    slope = tj.grad(energy)
-    assert not statements(ops.PUSH, slope, uniform(50))
-    updates = statements(ops.ACCUMULATE, slope, uniform(50))
+    derivative = tj.grad(energy)
+    assert not statements(ops.PUSH, derivative, uniform(50))
+    updates = statements(ops.ACCUMULATE, derivative, uniform(50))
     assert {tuple(s.operands[2].form.terms.values()) for s in updates} == {(1,)}
     check_gradient(energy, uniform(50))
 

@@ -136,7 +136,7 @@ class Vitals:
     limits: list = field(default_factory=lambda: [0.0, 6.0])
 
     def __post_init__(self):
-        assert len(self.survival) == 2, "an intercept and a slope"
+        assert len(self.survival) == 2, "an intercept and a derivative"
 
     def kernel(self, n=20):
         edges, h = np.linspace(*self.limits, n + 1, retstep=True)
@@ -178,9 +178,9 @@ class PID:
     def __call__(self, error, dt):
         kp, ki, kd = self.gains
         self._integral += error * dt
-        slope = 0 if self._last is None else (error - self._last) / dt
+        derivative = 0 if self._last is None else (error - self._last) / dt
         self._last = error
-        u = kp * error + ki * self._integral + kd * slope
+        u = kp * error + ki * self._integral + kd * derivative
         return u if self.limit is None else np.clip(u, -self.limit, self.limit)
 
 

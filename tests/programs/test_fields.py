@@ -35,5 +35,5 @@ def test_the_gradient_matches_finite_differences(case):
         for _ in range(3):
             steps = [1e-6 * x * rng.normal(size=np.shape(x)) for x in leaves(args()[k])]
             up, down = (f(*args()[:k], moved(args()[k], (s * h for h in steps)), *args()[k + 1 :]) for s in (1, -1))
-            slope = sum(np.sum(g * h) for g, h in zip(leaves(gradient), steps, strict=True))
-            np.testing.assert_allclose(slope, (up - down) / 2, rtol=1e-5)
+            derivative = sum(np.sum(g * h) for g, h in zip(leaves(gradient), steps, strict=True))
+            np.testing.assert_allclose(derivative, (up - down) / 2, rtol=1e-5)

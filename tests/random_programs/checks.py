@@ -29,7 +29,7 @@ LANES = -1
 
 _FLOATS = tuple(range(len(ARGUMENTS) + 1))
 _SECOND_ORDER = f"""
-def slope({PARAMETERS}):
+def derivative({PARAMETERS}):
     gradients = tj.grad(loss, {_FLOATS})({PARAMETERS})
     return {" + ".join(f"np.sum(np.sin(gradients[{k}] * 0.1 + 0.{k + 1}))" for k in _FLOATS)}
 def waves({PARAMETERS}):
@@ -213,7 +213,7 @@ def check_values(f: Callable[..., Any], cases: list[Call], ways: Collection[str]
     return len(stable)
 
 
-def _finite_slope(f: Callable[..., Any], call: Call) -> float | None:
+def _finite_derivative(f: Callable[..., Any], call: Call) -> float | None:
     """Along `_direction`; None if two step sizes or the two sides disagree, as they do across a jump or a kink."""
     try:
         centre, *sides = (float(f(*_moved(call, h))) for h in (0, 2e-6, -2e-6, 4e-6, -4e-6))
@@ -230,7 +230,7 @@ def check_gradient(
     """Hold the value and gradient of `f` against `oracle`, which has its values. Give the number of calls compared."""
     compiled, count = tj.value_and_grad(f, _FLOATS), 0
     for call in cases:
-        if call.overlapping or not _is_stable(oracle, call) or (slope := _finite_slope(oracle, call)) is None:
+        if call.overlapping or not _is_stable(oracle, call) or (derivative := _finite_derivative(oracle, call)) is None:
             continue
         value, size = oracle(*call.arguments()), len(_FLOATS)
         try:
@@ -243,8 +243,8 @@ def check_gradient(
             where = f"gradient after {stage.split()[1]}"
             _require(where, [found[0], *found[1 + size :]], [np.array(value), *map(np.array, call.arguments())])
             along = sum(np.sum(g * d) for g, d in zip(found[1 : 1 + size], _direction(call)))
-            if not abs(along - slope) < 2e-6 * (1 + abs(slope)):
-                raise Disagreement(where, f"the slope is {along}, and finite differences give {slope}")
+            if not abs(along - derivative) < 2e-6 * (1 + abs(derivative)):
+                raise Disagreement(where, f"the derivative is {along}, and finite differences give {derivative}")
             _require(where, found, next(iter(outcomes.values())))
         count += 1
     return count
@@ -253,12 +253,12 @@ def check_gradient(
 def check_lanes(module: dict[str, Any], cases: list[Call]) -> int:
     """Hold both Jacobians and `vmap` against `grad`, which takes one lane at a time."""
     stable = [x for x in cases if x.layouts is None and not x.overlapping and _is_stable(module["loss"], x)]
-    call = next((x for x in stable if x.n < 100 and _finite_slope(module["loss"], x) is not None), None)
+    call = next((x for x in stable if x.n < 100 and _finite_derivative(module["loss"], x) is not None), None)
     if call is None:
         return 0
     both = tj.value_and_grad(module["on_copies"], _FLOATS)
-    value, slopes = both(*call.arguments())
-    rows = [np.multiply.outer(np.arange(5) * np.cos(value * np.arange(5)), slope) for slope in slopes]
+    value, derivatives = both(*call.arguments())
+    rows = [np.multiply.outer(np.arange(5) * np.cos(value * np.arange(5)), derivative) for derivative in derivatives]
     for transform in (tj.jacfwd, tj.jacrev):
         _require(transform.__name__, list(map(np.array, transform(module["waves"], _FLOATS)(*call.arguments()))), rows)
     mapped = [k for k in _FLOATS if (call.seed + 1) >> k & 1] or [0]
@@ -282,4 +282,4 @@ def check(source: str, cases: list[Call], order: int, ways: Collection[str] = WA
     if order == LANES:
         return check_lanes(module, cases)
     smooth = [call for call in cases if _is_stable(module["loss"], call)]
-    return check_gradient(module["slope"], module["slope"], smooth, ways)
+    return check_gradient(module["derivative"], module["derivative"], smooth, ways)

@@ -11,7 +11,7 @@ THRESHOLDS = [
     (independence, "_WORK_PER_SUM", 0),
     (unroll_and_jam, "_LEAST_WORK", 0),
     (unroll_and_jam, "_SHORTEST", 0),
-    (unroll_and_jam, "_DEAREST_TRIP", 1000),
+    (unroll_and_jam, "_MOST_WORK", 1000),
     (loops_to_arrays, "_SHORTEST_FOR_BLAS", 0),
     (schedule, "_MANY", 2),
     (loop_fusion, "_CACHED_BYTES", 0),

@@ -120,7 +120,7 @@ def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> i
     return count
 
 
-def _check_slopes(module: dict[str, Any], cases: list[MixedCall]) -> int:
+def _check_derivatives(module: dict[str, Any], cases: list[MixedCall]) -> int:
     count = 0
     for call in (call for call in cases if not call.extreme):
         args = call.arguments(module["State"])
@@ -132,14 +132,14 @@ def _check_slopes(module: dict[str, Any], cases: list[MixedCall]) -> int:
         if isinstance(expected, Exception) or not np.isfinite(expected):
             continue
         tangents = tuple(1.0 if k == 4 else np.full_like(args[k], 1)[()] for k in argnums)
-        slopes = tj.grad(module["loss"], argnums)(*args)
+        derivatives = tj.grad(module["loss"], argnums)(*args)
         _, forward = tj.jvp(module["loss"], tuple(args), tangents, argnums)
         _require("arguments after a derivative", args[:7], call.arguments(module["State"])[:7])
-        terms = np.concatenate([np.ravel(np.real(x)).astype(float) for x in slopes])
+        terms = np.concatenate([np.ravel(np.real(x)).astype(float) for x in derivatives])
         narrow = [np.finfo(x.dtype).eps for x in _floats(module, call)]
         tolerance = 200 * float(max([1e-12, *narrow])) * (1 + np.sum(np.abs(terms)))
         if np.isfinite([forward, tolerance]).all() and not abs(np.sum(terms) - forward) <= tolerance:
-            raise Disagreement("slopes", f"reverse mode gives {np.sum(terms)}, and forward mode {forward}")
+            raise Disagreement("derivatives", f"reverse mode gives {np.sum(terms)}, and forward mode {forward}")
         count += 1
     return count
 
@@ -150,8 +150,8 @@ def _floats(module: dict[str, Any], call: MixedCall) -> list[Any]:
 
 
 def check(source: str, cases: list[MixedCall], order: int, ways: Collection[str] = ("native",)) -> int:
-    """Check the values (order 0) or the slopes. Give the number of calls that were compared."""
+    """Check the values (order 0) or the derivatives. Give the number of calls that were compared."""
     module = load_text(source + _LOSS)
     if order:
-        return _check_slopes(module, cases)
+        return _check_derivatives(module, cases)
     return sum(_check_values(module, cases, way) for way in ways if way in ("native", "xla", "spirv"))

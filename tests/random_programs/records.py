@@ -150,7 +150,7 @@ def _check_transforms(module: dict[str, Any], cases: list[RecordCall]) -> None:
     """Along a direction that moves each object alike in all its places, every transform must see what Python does."""
     f, dice = lambda pair, third, s: module["program"](pair, third, s, {})[:3], np.random.default_rng(0)
     jacobians = [transform(f, (0, 1, 2)) for transform in (tj.jacfwd, tj.jacrev)]
-    lanes = tj.vmap(f, in_axes=(None, None, 0))
+    members = tj.vmap(f, in_axes=(None, None, 0))
     for call in cases:
         args = tuple(call.arguments(module)[:3])
         direction = _mapped(lambda _: float(dice.normal()), args, {})
@@ -171,7 +171,7 @@ def _check_transforms(module: dict[str, Any], cases: list[RecordCall]) -> None:
         forward, reverse = (_floats(jacobian(*args)) for jacobian in jacobians)
         _require("jacfwd against jacrev", forward, reverse, 1e-10)
         ours, theirs, s = call.arguments(module)[:2], call.arguments(module)[:2], np.array([0.3, -0.2, 0.6])
-        _require("vmap", _floats(lanes(*ours, s)).T, [_floats(f(*theirs, x)) for x in s])
+        _require("vmap", _floats(members(*ours, s)).T, [_floats(f(*theirs, x)) for x in s])
         _require("vmap's writes", _floats(ours), _floats(theirs))
 
 

@@ -56,10 +56,10 @@ def test_twenty_programs_over_every_dtype_do_what_python_does(first):
     assert sum(compared) >= 15  # in the rest, Python casts a NaN to an int
 
 
-@pytest.mark.parametrize("way", ["slopes", "xla"])
+@pytest.mark.parametrize("way", ["derivatives", "xla"])
 def test_programs_over_every_dtype_agree_in_both_modes_and_on_xla(way):
     compared = [
-        mixed_checks.check(mixed.generate(seed), mixed_inputs.calls(seed)[:1], way == "slopes", [way])
+        mixed_checks.check(mixed.generate(seed), mixed_inputs.calls(seed)[:1], way == "derivatives", [way])
         for seed in range(COUNT)
     ]
     assert sum(compared) >= COUNT // 2
@@ -87,7 +87,7 @@ def test_a_fault_of_the_compilers_is_not_taken_for_a_refusal_or_for_the_programs
 
 PLANTED = {
     "values after fuse": (schedule._Planner, "endangered", lambda *_: set()),
-    "values after forward_reads": (store_forwarding._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
+    "values after forward_stores": (store_forwarding._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
     "values after remove_dead_stores": (dead_stores, "accesses", lambda s: accesses(s) if s.regions else []),
     "values after merge_fills": (fills._Merge, "_meets", lambda *_: False),
     "gradient after expand_gradients": (Writes, "after", lambda *_: []),

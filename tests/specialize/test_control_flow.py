@@ -63,12 +63,12 @@ def a_layout_depends_on_the_path(x, n):
 
 
 @program
-def a_buffer_outlives_the_trip_that_made_it(x, n):
+def a_buffer_outlives_the_iteration_that_made_it(x, n):
     previous = current = x
     for _ in range(n):
         previous, current = current, np.sin(current)
         previous[0] = current[1] * previous[2]
-        current[1:] += 0.25 * previous[:-1]  # undamped, 20 trips turn one ULP of `x` into thousands
+        current[1:] += 0.25 * previous[:-1]  # undamped, 20 iterations turn one ULP of `x` into thousands
     return previous @ current + x.sum()
 
 

@@ -153,13 +153,13 @@ def test_what_an_imitation_lacks_is_refused(f):
 
 
 @np.vectorize
-def ramp(x, slope=2.0):
-    return slope * x if x > 0 else 0.1 * x * x
+def ramp(x, derivative=2.0):
+    return derivative * x if x > 0 else 0.1 * x * x
 
 
 def test_vectorize_broadcasts_and_differentiates():
     def f(x, k):
-        return ramp(x), ramp(x[:, None], slope=x), ramp(k), np.vectorize(divmod)(x, k)
+        return ramp(x), ramp(x[:, None], derivative=x), ramp(k), np.vectorize(divmod)(x, k)
 
     agree(f, (uniform(6), 3), (uniform(6).astype(np.float32), 3), (uniform(0), 3), (uniform(6), 0), raises=True)
     check_gradient(lambda x: ramp(x, x[0]).sum(), uniform(6))

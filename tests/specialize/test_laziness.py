@@ -25,7 +25,7 @@ def test_extend_appends_each_item_before_the_next_is_made():
     agree(f, (1,))
 
 
-def test_a_list_that_grows_in_the_last_trip_of_an_iterator_is_refused():
+def test_a_list_that_grows_in_the_last_iteration_of_an_iterator_is_refused():
     def f(t):
         queue = [t]
         for _, x in enumerate(queue):

@@ -25,11 +25,11 @@ X = np.array([0.5, -1.5, 2.0, 0.25, 3.0, -0.75])
 PROGRAMS = []
 
 
-def program(*calls, slope=False):
-    """Each of `calls` is a tuple of arguments. With `slope`, the first argument is differentiated too."""
+def program(*calls, derivative=False):
+    """Each of `calls` is a tuple of arguments. With `derivative`, the first argument is differentiated too."""
 
     def add(f):
-        PROGRAMS.append(pytest.param(f, calls, slope, id=f.__name__))
+        PROGRAMS.append(pytest.param(f, calls, derivative, id=f.__name__))
         return f
 
     return add
@@ -115,7 +115,7 @@ class Scheme(enum.Enum):
 # Exceptions
 
 
-@program((X, 2), (X, 17), (X, -1), slope=True)
+@program((X, 2), (X, 17), (X, -1), derivative=True)
 def catches_a_bad_index(x, k):
     total = x[0] ** 2
     try:
@@ -130,7 +130,7 @@ def catches_a_bad_index(x, k):
     return total
 
 
-@program((X,), (-X,), slope=True)
+@program((X,), (-X,), derivative=True)
 def catches_inside_a_loop(x):
     total = 0.0
     for v in x:
@@ -147,7 +147,7 @@ def catches_inside_a_loop(x):
     return total
 
 
-@program((X, 4), (X, 9), slope=True)
+@program((X, 4), (X, 9), derivative=True)
 def catches_from_a_loop(x, n):
     y, count = x.copy(), 0
     try:
@@ -244,7 +244,7 @@ def changes_lists_and_dicts(items, entries, v):
     return len(entries)
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def makes_objects_in_a_loop(x):
     body = Body(1.0)
     for v in x:
@@ -254,7 +254,7 @@ def makes_objects_in_a_loop(x):
     return body.mass * np.sum(body.place) + np.sum(twin.place)
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def keeps_rows_in_a_list(x):
     rows = []
     for v in x:
@@ -267,7 +267,7 @@ def uses_enums(x, scheme):
     return x * scheme.value if scheme is Scheme.EULER else x + len(scheme.name) + sum(s.value for s in Scheme)
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def counts_with_nonlocal(x):
     total = 0
 
@@ -283,7 +283,7 @@ def counts_with_nonlocal(x):
 # Iteration
 
 
-@program((X,), (-X,), slope=True)
+@program((X,), (-X,), derivative=True)
 def searches_with_generators(x):
     first = next((v for v in x if v > 2.5), -1.0)
     total = first + any(v > 2.5 for v in x) + 2 * all(abs(v) < 9 for v in x)
@@ -295,7 +295,7 @@ def searches_with_generators(x):
     return total + functools.reduce(lambda a, b: a * 0.5 + b, squares, 0.0)
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def uses_itertools(x):
     total = sum(x[i] * x[j] ** 2 for i, j in itertools.product(range(len(x)), range(2)))
     total += sum(a * b for a, b in itertools.pairwise(x)) + sum(a * a * b for a, b in itertools.combinations(x, 2))
@@ -303,7 +303,7 @@ def uses_itertools(x):
     return total + max(itertools.accumulate(x)) + sum(itertools.islice(reversed(x), 1, 4))
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def steps_an_iterator(x):
     values = iter(x)
     total = next(values) * 10
@@ -345,7 +345,7 @@ def reads_a_variable_that_may_be_unset(x, level):
     return last
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def filters_lazily(x):
     y, total = x.copy(), 0.0
     for k in filter(lambda k: y[k] > 0, range(len(y))):
@@ -379,7 +379,7 @@ def descend(v, depth, visited, tank):
     descend(v + 1, depth - 1, visited, tank)
 
 
-@program((X, 3), (X, 0), slope=True)
+@program((X, 3), (X, 0), derivative=True)
 def recursion_changes_objects(x, depth):
     visited, tank = [], Tank(x[1])
     descend(x[0], depth, visited, tank)
@@ -394,7 +394,7 @@ def uses_records(point, body):
     return space.a, operator.attrgetter("b")(space), operator.itemgetter(1, 0)(rows), np.float32(2).item()
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def sets_a_shape(x):
     y = x * x
     z = y
@@ -403,7 +403,7 @@ def sets_a_shape(x):
     return np.sum(z[1] * held[0][0])
 
 
-@program((X,), slope=True)
+@program((X,), derivative=True)
 def swaps_objects_in_a_loop(x):
     first, second = Tank(50.0), Tank(60.0)
     for v in x:
@@ -428,15 +428,15 @@ def test_a_long_list_is_one_signature_and_has_a_gradient():
     assert len(gradient.signatures) == 1
 
 
-@pytest.mark.parametrize(("f", "calls", "slope"), PROGRAMS)
-def test_it_does_what_python_does(f, calls, slope):
+@pytest.mark.parametrize(("f", "calls", "derivative"), PROGRAMS)
+def test_it_does_what_python_does(f, calls, derivative):
     compiled, ir = tj.jit(f), tj.code_ir(f)
     for args in calls:
         with np.errstate(all="ignore"):
             expected = outcome(f, args)
             assert outcome(functools.partial(evalir, ir, f), args) == expected
         assert outcome(compiled, args) == expected
-    for x, *rest in calls if slope else ():
+    for x, *rest in calls if derivative else ():
         steps = 1e-6 * np.eye(len(x))
         differences = [(f(x + step, *rest) - f(x - step, *rest)) / 2e-6 for step in steps]
         np.testing.assert_allclose(tj.grad(f)(x, *rest), differences, rtol=1e-5, atol=1e-6)

@@ -24,7 +24,7 @@ def written_between(x, y, n):
     return w.sum()
 
 
-def written_in_an_earlier_trip(x, y, n):
+def written_in_an_earlier_iteration(x, y, n):
     w, total = sliding_window_view(x, 3), 0.0
     for i in range(n):
         total += w[i].sum()
@@ -32,7 +32,7 @@ def written_in_an_earlier_trip(x, y, n):
     return total
 
 
-def carried_to_the_next_trip(x, y, n):
+def carried_to_the_next_iteration(x, y, n):
     w, total = np.zeros((1, 3)), 0.0
     for _ in range(n):
         x += 1
@@ -55,7 +55,7 @@ def returned(x, y, n):
 
 
 @pytest.mark.parametrize(
-    "f", [written_between, written_in_an_earlier_trip, carried_to_the_next_trip, written_in_a_try, returned]
+    "f", [written_between, written_in_an_earlier_iteration, carried_to_the_next_iteration, written_in_a_try, returned]
 )
 def test_what_could_tell_the_copy_from_a_view_is_refused(f):
     x = uniform(8)

@@ -1,4 +1,4 @@
-"""Jacobians and `vmap` run their lanes together where they can, and one by one where they must."""
+"""Jacobians and `vmap` run their members together where they can, and one by one where they must."""
 
 import numpy as np
 import pytest
@@ -99,7 +99,7 @@ def test_a_jacobian_refuses_a_function_that_changes_from_run_to_run():
     assert_allclose(tj.jacfwd(overwrites)(x), np.diag(np.sin(x) + x * np.cos(x)))
 
 
-def test_lanes_keep_their_writes_their_order_and_their_errors(capsys):
+def test_members_keep_their_writes_their_order_and_their_errors(capsys):
     def tally(row, total, k):
         print(k)
         total += row
@@ -114,7 +114,7 @@ def test_lanes_keep_their_writes_their_order_and_their_errors(capsys):
         tj.vmap(lambda x, k: (W @ x)[k])(ROWS, np.arange(300) % 9 + 9 * (np.arange(300) == 290))
 
 
-def test_vmap_takes_nested_axes_and_no_lanes():
+def test_vmap_takes_nested_axes_and_no_members():
     mapped = tj.vmap(lambda p: {"y": p["w"] @ p["x"][0] + p["x"][1]}, ({"w": None, "x": (1, 0)},), {"y": 1})
     assert_allclose(mapped({"w": W, "x": (ROWS.T, ROWS[:, 0])})["y"], W @ ROWS.T + ROWS[:, 0])
     assert tj.vmap(lambda x: W @ x)(ROWS[:0]).shape == (0, 9)
@@ -124,7 +124,7 @@ def test_vmap_takes_nested_axes_and_no_lanes():
     ("call", "message"),
     [
         (lambda: tj.vmap(lambda x: x[x > 0])(ROWS), "results of one shape"),
-        (lambda: tj.vmap(lambda x: x[x > 0])(ROWS[:0]), "at least one lane"),
+        (lambda: tj.vmap(lambda x: x[x > 0])(ROWS[:0]), "at least one member"),
         (lambda: tj.vmap(np.add)(ROWS, 1.0), "rank 0"),
         (lambda: tj.vmap(np.add, ((0, 0), 0))(ROWS, ROWS), "a tuple of as many"),
     ],

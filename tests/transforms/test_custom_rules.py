@@ -58,7 +58,7 @@ def test_a_second_derivative_goes_through_arguments_and_results():
 
 
 def test_a_second_derivative_through_another_residual_is_refused():
-    ruled = with_rule(np.sin, lambda x: (np.sin(x), np.cos(x)), lambda slope, g: (slope * g,))
+    ruled = with_rule(np.sin, lambda x: (np.sin(x), np.cos(x)), lambda derivative, g: (derivative * g,))
     assert tj.grad(ruled)(0.5) == np.cos(0.5)
     with pytest.raises(tj.CompileError, match="residual"):
         tj.grad(tj.grad(ruled))(0.5)
@@ -76,10 +76,10 @@ def test_a_rule_that_gives_the_wrong_shape_is_an_error(backward, error):
 
 def test_a_rule_that_is_given_later_takes_effect():
     ruled = tj.custom_vjp(lambda x: x * x)
-    slope = tj.grad(ruled)
-    assert slope(3.0) == 6.0
+    derivative = tj.grad(ruled)
+    assert derivative(3.0) == 6.0
     ruled.defvjp(lambda x: (x * x, None), lambda _, g: (g,))
-    assert slope(3.0) == 1.0
+    assert derivative(3.0) == 1.0
 
 
 @tj.custom_jvp

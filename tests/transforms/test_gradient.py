@@ -14,7 +14,7 @@ from tanjit.backends.cpu.engine import engine
 
 @pytest.mark.parametrize("repeats", [1, 20])
 @pytest.mark.parametrize(
-    ("f", "x", "slope"),
+    ("f", "x", "derivative"),
     [
         (lambda x: np.where(x > 0, np.sqrt(x), x), [-1.0, 0.0, 4.0], [1, 1, 0.25]),
         (lambda x: np.where(x > 0, x * np.log(x), 0), [-1.0, 0.0, 1.0], [0, 0, 1]),
@@ -30,9 +30,9 @@ from tanjit.backends.cpu.engine import engine
     ],
     ids=source_of,
 )
-def test_slopes_at_kinks_and_poles(f, x, slope, repeats):
+def test_derivatives_at_kinks_and_poles(f, x, derivative, repeats):
     found = tj.grad(lambda x: np.sum(f(x)))(np.tile(x, repeats))
-    np.testing.assert_array_equal(found, np.tile(slope, repeats))
+    np.testing.assert_array_equal(found, np.tile(derivative, repeats))
 
 
 @pytest.mark.parametrize("n", [4, 40])
@@ -145,9 +145,9 @@ def test_nested_derivatives_keep_their_variables_apart():
 
 def test_a_gradient_inside_a_compiled_loop():
     def descend(x, target, steps):
-        slope = tj.grad(lambda x: np.sum(np.cosh(x - target)))
+        derivative = tj.grad(lambda x: np.sum(np.cosh(x - target)))
         for _ in range(steps):
-            x -= 0.1 * slope(x)
+            x -= 0.1 * derivative(x)
         return np.sum(x**2)
 
     agree(descend, (uniform(7), uniform(7, seed=1), 5), (uniform(2), uniform(2, seed=1), 0))

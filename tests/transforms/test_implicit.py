@@ -20,12 +20,12 @@ def test_a_root_has_derivatives_of_every_order_by_what_its_function_captures():
     assert_allclose(tj.grad(tj.grad(tj.grad(cube_root)))(8.0), 10 / 27 * 8 ** (-8 / 3), 1e-10)
 
 
-def test_a_solver_that_starts_at_the_root_and_takes_no_step_has_its_slope():
-    slope = tj.grad(lambda a: optimize.newton(lambda x: x * x - a, 2.0, lambda x: 2 * x))
-    assert slope(4.0) == 0.25
+def test_a_solver_that_starts_at_the_root_and_takes_no_step_has_its_derivative():
+    derivative = tj.grad(lambda a: optimize.newton(lambda x: x * x - a, 2.0, lambda x: 2 * x))
+    assert derivative(4.0) == 0.25
 
 
-def test_a_double_root_keeps_its_value_and_has_an_infinite_slope():
+def test_a_double_root_keeps_its_value_and_has_an_infinite_derivative():
     square_root = tj.implicit(lambda x, a: x * x - a, lambda a: np.sqrt(a))
     assert tj.value_and_grad(square_root)(0.0) == (0.0, np.inf)
 
@@ -40,9 +40,9 @@ def test_the_solver_may_be_python_and_the_unknowns_any_structure():
 
     solved = tj.implicit(residual, lambda a, b: tj.callback(by_hand, {"pair": a, "scale": b}, a, b))
     a, weights = np.array([1.0, 2.0]), np.array([0.3, -0.8])
-    slopes = tj.grad(lambda a, b: weights @ solved(a, b)["pair"], (0, 1))(a, 9.0)
-    assert_allclose(slopes[0], weights / 3 - weights @ a / 27)
-    assert_allclose(slopes[1], -(weights @ a) / 81)
+    derivatives = tj.grad(lambda a, b: weights @ solved(a, b)["pair"], (0, 1))(a, 9.0)
+    assert_allclose(derivatives[0], weights / 3 - weights @ a / 27)
+    assert_allclose(derivatives[1], -(weights @ a) / 81)
 
 
 def test_a_coupling_counts_however_weak_it_is():
@@ -79,7 +79,7 @@ def test_a_second_derivative_that_is_zero_between_kinks_does_not_warn():
         assert tj.grad(tj.grad(lambda x: np.maximum(x, 0.0) + (x if x < 3 else 3.0)))(1.0) == 0.0
 
 
-def test_a_root_has_its_slope_in_a_program_that_uses_only_grad(tmp_path):
+def test_a_root_has_its_derivative_in_a_program_that_uses_only_grad(tmp_path):
     (script := tmp_path / "root.py").write_text(
         "from scipy.optimize import bisect\n"
         "from tanjit import grad\n"

@@ -140,7 +140,7 @@ def test_one_container_has_an_axis_for_each_place():
     assert_same([rows[0], columns[0]], [grid["x"] ** 2, grid["x"].T ** 2])
 
 
-def test_lanes_see_each_others_changes_to_what_is_not_mapped():
+def test_members_see_each_others_changes_to_what_is_not_mapped():
     def count(x, state, log):
         state.x += 1
         log.append(x)
@@ -151,7 +151,7 @@ def test_lanes_see_each_others_changes_to_what_is_not_mapped():
     assert (state.x, log) == (40, [2.0] * 40)
 
 
-def test_lanes_change_the_rest_of_a_container_that_is_mapped_in_part():
+def test_members_change_the_rest_of_a_container_that_is_mapped_in_part():
     def count(batch):
         batch["calls"] += 1
         return batch["x"] * batch["calls"]

@@ -15,19 +15,19 @@ def valley(x, steepness):
     return total
 
 
-SLOPE, BOTH, HESSIAN, PRODUCT = tj.grad(valley), tj.value_and_grad(valley), tj.hessian(valley), tj.hvp(valley)
+DERIVATIVE, BOTH, HESSIAN, PRODUCT = tj.grad(valley), tj.value_and_grad(valley), tj.hessian(valley), tj.hvp(valley)
 
 
 @pytest.mark.parametrize(
     ("method", "f", "derivatives"),
     [
         ("L-BFGS-B", BOTH, {"jac": True}),
-        ("BFGS", valley, {"jac": SLOPE}),
+        ("BFGS", valley, {"jac": DERIVATIVE}),
         ("trust-exact", BOTH, {"jac": True, "hess": HESSIAN}),
         ("Newton-CG", BOTH, {"jac": True, "hessp": PRODUCT}),
-        ("trust-krylov", valley, {"jac": SLOPE, "hessp": PRODUCT}),
+        ("trust-krylov", valley, {"jac": DERIVATIVE, "hessp": PRODUCT}),
         # It learns the Hessian's dtype from a product with zeros of int8.
-        ("trust-constr", valley, {"jac": SLOPE, "hessp": PRODUCT}),
+        ("trust-constr", valley, {"jac": DERIVATIVE, "hessp": PRODUCT}),
     ],
 )
 def test_minimize(method, f, derivatives):

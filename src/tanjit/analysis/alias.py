@@ -141,7 +141,7 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
     if a is b:
         return False
     older, newer = sorted((a, b), key=lambda value: value.id)
-    if loop := newer.made_by(ops.LOOP):  # what a loop gives is what it would have taken on one more trip
+    if loop := newer.made_by(ops.LOOP):  # what a loop gives is what it would have taken on one more iteration
         carried = dict(zip(loop.results, loop.regions[0].parameters))
         is_inside = loop.regions[0].encloses(older.region)
         return not is_inside and _distinct(carried.get(older, older), carried[newer], assumed)
@@ -152,7 +152,7 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
         return False
     if (older, newer) in assumed:
         return True
-    # By induction: distinct on entry, and still distinct after a trip. So rotated buffers stay apart.
+    # By induction: distinct on entry, and still distinct after an iteration. So rotated buffers stay apart.
     assumed.add((older, newer))
     loop = next(s for s in body.parent.statements if body in s.regions)
 

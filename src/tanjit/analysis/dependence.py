@@ -1,7 +1,7 @@
-"""Whether the trips of a loop can meet: in what it carries, or in memory.
+"""Whether the iterations of a loop can meet: in what it carries, or in memory.
 
-They can't if all that it carries are sums, and each trip keeps to a slab of its own in the memory that the loop
-writes. What else a trip may do, such as raise or allocate, is for the caller to judge.
+They can't if all that it carries are sums, and each iteration keeps to a slab of its own in the memory that the loop
+writes. What else an iteration may do, such as raise or allocate, is for the caller to judge.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
 _MOST_BUFFERS = 12
 
 
-class Trips:
+class Dependences:
     def __init__(self, program: Program) -> None:
         self.aliases, self.facts = Aliases(program), program.facts
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
@@ -33,7 +33,7 @@ class Trips:
         return body.yields[0] is TRUE and all(map(self.is_sum, body.parameters[1:], body.yields[1:]))
 
     def is_free(self, loop: Statement) -> bool:
-        """Whether its trips may run in any order, as far as what they carry and their memory go."""
+        """Whether its iterations may run in any order, as far as what they carry and their memory go."""
         return self.only_sum(loop) and all(map(only_adds, self.contended(loop)))
 
     def is_private(self, memory: Value, body: Region) -> bool:
@@ -41,9 +41,9 @@ class Trips:
         return all(body.encloses(root.region) for root in self.aliases[memory].roots)
 
     def _contended(self, loop: Statement, outer: Statement | None = None) -> list[list[Statement]]:
-        """For each class of memory in which two trips may meet, the statements that touch it.
+        """For each class of memory in which two iterations may meet, the statements that touch it.
 
-        With `outer`, a loop around this one, the two may also belong to different trips of that.
+        With `outer`, a loop around this one, the two may also belong to different iterations of that.
         """
         return self._meetings({(outer or loop).regions[0]: loop.regions[0]})
 

@@ -1,4 +1,4 @@
-"""Prove that the trips of a loop keep to slabs of their own in an array, one after another along some axis."""
+"""Prove that the iterations of a loop keep to slabs of their own in an array, one after another along some axis."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ class Touch:
     region: Region
     access: Access
     counter: Atom
-    """Of the loop whose trips are in question."""
+    """Of the loop whose iterations are in question."""
 
 
 class Slabs:
-    """Whatever is defined in `scopes` may differ between the two trips."""
+    """Whatever is defined in `scopes` may differ between the two iterations."""
 
     def __init__(self, scopes: Sequence[Region], facts: Facts) -> None:
         self.scopes, self.facts = scopes, facts

@@ -37,4 +37,4 @@ def needs_widening(dtype: DType, counts: Sequence[Affine], facts: Facts, leeway:
     if room < 1:
         return True
     goals = [-n + int(guess * room ** (1 / varying)) for n, guess in zip(counts, typical) if n.terms]
-    return not facts.prove(goals, wish=True)
+    return not facts.prove(goals, speculate=True)

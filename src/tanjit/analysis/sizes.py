@@ -21,7 +21,7 @@ def elements(x: Value) -> int:
     return math.prod(map(typical, x.extents))
 
 
-def trips_of(loop: Statement) -> int:
+def trip_count_of(loop: Statement) -> int:
     count = typical(loop.operands[0].form)
     return count if loop.regions[0].yields[0].region is None else min(count, _UNKNOWN)
 
@@ -35,7 +35,7 @@ def own_cost(s: Statement) -> int:
 
 def work_of(region: Region) -> int:
     return sum(
-        own_cost(s) + (trips_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
+        own_cost(s) + (trip_count_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
         for s in region.statements
     )
 

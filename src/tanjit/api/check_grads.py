@@ -86,10 +86,10 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
         tolerance = 10 * np.cbrt(np.finfo(np.float32 if _is_short(args) else float).eps) * np.linalg.norm(terms)
         if not any(abs(terms.sum() - estimate) <= tolerance + 1e-9 * abs(along(0.0)) for estimate in estimates):
             raise AssertionError(
-                f"{mode} mode gives a slope of {terms.sum():.9g}, and finite differences {estimates[0]:.9g}"
+                f"{mode} mode gives a derivative of {terms.sum():.9g}, and finite differences {estimates[0]:.9g}"
             )
     if order > 1:
-        check_grads(functools.partial(derived.slope_along, f, positions, tangents), args, positions, order - 1)
+        check_grads(functools.partial(derived.derivative_along, f, positions, tangents), args, positions, order - 1)
 
 
 def _is_short(args: Sequence[Any]) -> bool:

@@ -11,41 +11,41 @@ from tanjit.core.types import Ref
 from tanjit.opt.arrays.bufferize import bufferize
 from tanjit.opt.arrays.fills import merge_fills
 from tanjit.opt.arrays.fuse import fuse
-from tanjit.opt.arrays.loops_to_arrays import raise_loops
+from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.zeros import allocate_zeros
 from tanjit.opt.loops.independence import mark_independent
-from tanjit.opt.loops.loop_fusion import merge_rows
-from tanjit.opt.loops.loop_reversal import walk_upwards
+from tanjit.opt.loops.loop_fusion import fuse_loops
+from tanjit.opt.loops.loop_reversal import reverse_loops
 from tanjit.opt.loops.promote import promote_totals
-from tanjit.opt.loops.unroll_and_jam import jam_rows
+from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
 from tanjit.opt.scalar.bounds import hoist_bounds
 from tanjit.opt.scalar.counters import trust_counters
 from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.opt.scalar.dead_stores import remove_dead_stores
 from tanjit.opt.scalar.flags import count_flags
 from tanjit.opt.scalar.scalarize import scalarize
-from tanjit.opt.scalar.store_forwarding import forward_reads
+from tanjit.opt.scalar.store_forwarding import forward_stores
 from tanjit.opt.scalar.unroll import unroll_short_loops
 from tanjit.transforms.autodiff.ambiguities import has_ambiguities, probe_ambiguities
 from tanjit.transforms.autodiff.cautions import defer_cautions, has_cautions
 from tanjit.transforms.autodiff.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.autodiff.identities import drop_identities, has_identities
 from tanjit.transforms.autodiff.seams import smooth_seams
-from tanjit.transforms.batching import batch_lanes, has_lanes
+from tanjit.transforms.batching import batch_loops, has_batches
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
 from tanjit.transforms.squares import smooth_squares
 
 Pass = Callable[[Program], Program]
 
-_SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_reads, scalarize, forward_reads, remove_dead_code)
+_SIMPLIFY: tuple[Pass, ...] = (remove_dead_code, forward_stores, scalarize, forward_stores, remove_dead_code)
 _PREPARE: tuple[Pass, ...] = (
     remove_dead_code,
     count_flags,
     trust_counters,
     unroll_short_loops,
     *_SIMPLIFY[1:],
-    raise_loops,
+    loops_to_arrays,
     remove_dead_code,
 )
 _SMOOTH: tuple[Pass, ...] = (smooth_squares, smooth_seams)
@@ -63,7 +63,14 @@ _LOWER: tuple[Pass, ...] = (
     hoist_bounds,
     remove_dead_code,
 )
-_FOR_CPU: tuple[Pass, ...] = (walk_upwards, merge_rows, remove_dead_code, mark_independent, jam_rows, remove_dead_code)
+_FOR_CPU: tuple[Pass, ...] = (
+    reverse_loops,
+    fuse_loops,
+    remove_dead_code,
+    mark_independent,
+    unroll_and_jam,
+    remove_dead_code,
+)
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:
@@ -81,8 +88,8 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
     while True:  # from the inside out, so that a derivative sees batched code, and a batch sees derivatives
         for name, program in _run(program, passes):  # noqa: B020
             yield name, program
-        if has_lanes(program):
-            passes = (batch_lanes, *_SIMPLIFY)
+        if has_batches(program):
+            passes = (batch_loops, *_SIMPLIFY)
         elif has_gradients(program):
             probe = (probe_ambiguities,) if has_ambiguities(program) else ()
             passes, expand = (*probe, expand, *_SIMPLIFY), expand_outer_gradients

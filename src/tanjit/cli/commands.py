@@ -32,12 +32,12 @@ from tanjit.inspect.explanation import report_of
 from tanjit.inspect.findings import counted, size
 from tanjit.inspect.functions import name_of
 from tanjit.inspect.page import page_of
-from tanjit.inspect.stages import Core, Journey, Stage, through_core, travel
+from tanjit.inspect.stages import Compilation, Core, Stage, all_stages, through_core
 
 
 def show(options: Namespace) -> None:
     wanted, seen = options.stage, []
-    for stage in _stages(Journey(_call(options)), wanted):
+    for stage in _stages(Compilation(_call(options)), wanted):
         if wanted in (stage.name, stage.name.rpartition(".")[0]):
             break
         seen.append(stage.name)
@@ -51,26 +51,26 @@ def show(options: Namespace) -> None:
         sys.stdout.buffer.write(stage.contents)
 
 
-def _stages(journey: Journey, wanted: str) -> Iterator[Stage]:
+def _stages(compilation: Compilation, wanted: str) -> Iterator[Stage]:
     """The stages before an error can be had. So `lowered` needs no arguments."""
     passes = re.compile(re.escape(wanted.removeprefix("after-").split(".")[0])) if "after-" in wanted else None
     try:
-        _require_result(through_core(journey, every_pass=bool(passes)))
+        _require_result(through_core(compilation, every_pass=bool(passes)))
     except Exception:
-        yield from journey.stages[: 1 if journey.core else None]
+        yield from compilation.stages[: 1 if compilation.core else None]
         raise
-    yield from journey.stages
-    yield from journey.back_end(passes)
+    yield from compilation.stages
+    yield from compilation.back_end(passes)
 
 
 def explore(options: Namespace) -> None:
     with inputs.guarded(options.output) as output:
-        journey = travel(_call(options))
-    if journey.failure:
-        raise journey.failure
-    _require_result(journey.core)
-    page = page_of(journey, report_of(journey))
-    path = output.path() if output else _new_file(file_name(name_of(journey.call)))
+        compilation = all_stages(_call(options))
+    if compilation.failure:
+        raise compilation.failure
+    _require_result(compilation.core)
+    page = page_of(compilation, report_of(compilation))
+    path = output.path() if output else _new_file(file_name(name_of(compilation.call)))
     page.save(path)
     print(Path(output.name) if output else path)
     if options.open and not webbrowser.open(path.absolute().as_uri()):
@@ -87,9 +87,9 @@ def _new_file(stem: str) -> Path:
 
 
 def explain(options: Namespace) -> None:
-    journey = Journey(_call(options))
-    _require_result(through_core(journey))
-    terminal.say(str(report_of(journey)), terminal.EXPLANATION)
+    compilation = Compilation(_call(options))
+    _require_result(through_core(compilation))
+    terminal.say(str(report_of(compilation)), terminal.EXPLANATION)
 
 
 def _call(options: Namespace) -> Call:

@@ -213,8 +213,8 @@ class Builder:
         self, operands: Sequence[Value], body: Region, count: int, pushed: int | None = None
     ) -> tuple[Value, ...]:
         specified = [self._joined([x]) for x in body.yields]
-        sloped = [(x.type, x.extents) for x in operands[:count]] if pushed is None else specified[:pushed]
-        specified += [(copied(type), extents) for type, extents in sloped]
+        differentiated = [(x.type, x.extents) for x in operands[:count]] if pushed is None else specified[:pushed]
+        specified += [(copied(type), extents) for type, extents in differentiated]
         attributes = {"count": count, "pushed": pushed}
         results = self._append(self.region, ops.GRAD, operands, attributes, specified, (body,)).results
         for result in results:
@@ -224,12 +224,12 @@ class Builder:
 
     # Symbolic integers
 
-    def proves(self, *goals: Affine, wish: bool = False) -> bool:
-        """Whether all are non-negative here. With `wish`, the program may be specialised to make them so."""
-        return self.facts.prove(goals, self.region.known, wish=wish)
+    def proves(self, *goals: Affine, speculate: bool = False) -> bool:
+        """Whether all are non-negative here. With `speculate`, the program may be specialised to make them so."""
+        return self.facts.prove(goals, self.region.known, speculate=speculate)
 
-    def equal(self, a: Affine, b: Affine, *, wish: bool = False) -> bool:
-        return self.facts.equal(a, b, self.region.known, wish=wish)
+    def equal(self, a: Affine, b: Affine, *, speculate: bool = False) -> bool:
+        return self.facts.equal(a, b, self.region.known, speculate=speculate)
 
     def source(self, atom: Atom) -> tuple[Value, int | None]:
         return self.root.parameters[atom.source] if isinstance(atom.source, int) else atom.source, atom.axis

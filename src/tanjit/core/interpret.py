@@ -33,10 +33,10 @@ def _step(s: Statement, operands: list[Any], values: dict[Value, Any]) -> Sequen
     if s.op is ops.CALL:
         return _run(s["callee"].body, operands, {})
     if s.op is ops.LOOP:
-        trips, again, (limit, *carried) = np.int64(0), True, operands
-        while again and trips < limit:
-            again, *carried = _run(s.regions[0], [trips, *carried], values)
-            trips += 1
-        return [trips, *carried]
+        iterations, again, (limit, *carried) = np.int64(0), True, operands
+        while again and iterations < limit:
+            again, *carried = _run(s.regions[0], [iterations, *carried], values)
+            iterations += 1
+        return [iterations, *carried]
     result = s.op.evaluate(*operands, **s.attributes)
     return [result] if len(s.results) == 1 else result or ()

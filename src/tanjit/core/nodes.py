@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.symbolic.affine import Affine, Atom
-from tanjit.core.symbolic.facts import Facts, Known
+from tanjit.core.symbolic.facts import Facts, Inequalities
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
 
@@ -151,7 +151,7 @@ class Region:
         # What a builder knows at the end of the region.
         self.shared: dict[Any, Value] = {}
         self.loaded: dict[Any, Value] = {}
-        self.known: Known = Known(parent.known if parent else None)
+        self.known: Inequalities = Inequalities(parent.known if parent else None)
 
     def walk(self) -> Iterator[Statement]:
         """Every statement, each before those nested in it."""

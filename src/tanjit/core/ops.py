@@ -384,13 +384,14 @@ def _structured(*_: Any, **__: Any) -> NoReturn:
 CHECK = _op("check", Effect.RAISE, lambda *_, fault: [], _check)
 IF = _op("if", Effect.CONTROL, _structured, _structured)
 LOOP = _op("loop", Effect.CONTROL, _structured, _structured)
-"""`trips, *last = loop(limit, *first)`, whose body takes `(i, *carried)` and yields `(again, *next)`."""
+"""`iterations, *last = loop(limit, *first)`, whose body takes `(i, *carried)` and yields `(again, *next)`."""
 PAIR = "pair"
-"""A loop's attribute: the two loops that have the same number are a forward loop and its reverse, trip for trip."""
+"""A loop's attribute: the two loops that have the same number are a forward loop and its reverse, iteration for
+iteration."""
 CHECKPOINT = "checkpoint"
 """A loop's attribute: whatever the budget, it keeps a snapshot and no tape."""
-LANES = "lanes"
-"""A loop's attribute, until it is batched: its trips are "lanes" of `vmap`, or "directions" of a Jacobian."""
+BATCH = "batch"
+"""A loop's attribute, until it is batched: its iterations are "batch" of `vmap`, or "directions" of a Jacobian."""
 CALL = _op("call", Effect.CONTROL, lambda *_, callee: [opaque(type) for type in callee.result_types], _structured)
 GRAD = _op("grad", Effect.CONTROL, _structured, _structured)
 """Runs its region on private copies of the operands. It gives what the region yields, and then

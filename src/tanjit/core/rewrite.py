@@ -102,9 +102,9 @@ class Rewriter:
         with b.inside(body):
             body.yields = self.block(old)
         b.position = s.position
-        trips, *last = b.close_loop(limit, first, body, **s.attributes)
+        iterations, *last = b.close_loop(limit, first, body, **s.attributes)
         last = [x if y is p else end for x, end, p, y in zip(first, last, old.parameters[1:], old.yields[1:])]
-        return (b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else trips, *last)
+        return (b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last)
 
     def _grad(self, s: Statement) -> tuple[Value, ...]:
         b, (old,), operands = self.b, s.regions, self.all(s.operands)

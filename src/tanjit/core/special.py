@@ -100,7 +100,7 @@ EXPN = _scipy("expn", 2)
 POLYGAMMA = _series("polygamma", series.polygamma)
 BESSEL_I = _series("bessel_i", series.bessel_i)
 GAMMA_DENSITY = _series("gamma_density", series.gamma_density)
-GAMMAINC_SLOPE = _series("gammainc_slope", functools.partial(series.gammainc_in_shape, False))
+GAMMAINC_DERIVATIVE = _series("gammainc_derivative", functools.partial(series.gammainc_in_shape, False))
 GAMMAINC_BEND = _series("gammainc_bend", functools.partial(series.gammainc_in_shape, True))
 
 # These three have the C library's names and special values.

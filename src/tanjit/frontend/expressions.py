@@ -36,7 +36,7 @@ _READ_THE_FRAME = (locals, globals, vars, dir, super)
 
 
 @dataclass
-class Module:
+class SourceModule:
     """What the functions of one piece of source share."""
 
     file: str
@@ -47,7 +47,7 @@ class Module:
 
 
 @dataclass(frozen=True)
-class Variable:
+class LocalVariable:
     key: str
     in_cell: bool
 
@@ -55,12 +55,12 @@ class Variable:
 class Expressions:
     """The expression half of lowering a function."""
 
-    def __init__(self, module: Module, node: FunctionNode, draft: Draft) -> None:
+    def __init__(self, module: SourceModule, node: FunctionNode, draft: Draft) -> None:
         self.module, self.draft = module, draft
         self.name = getattr(node, "name", "<lambda>")
         self.receiver = next((a.arg for a in [*node.args.posonlyargs, *node.args.args]), None)
         self.line = self.line_of(node)
-        self.variables: dict[str, Variable] = {}
+        self.variables: dict[str, LocalVariable] = {}
         self.temporaries = 0
 
     def assign(self, target: ast.expr, value: Any) -> None:
@@ -350,7 +350,7 @@ class Expressions:
         self.variables = enclosing
 
     def declare(self, name: str, key: str, in_cell: bool, value: Any = intrinsics.UNDEFINED) -> None:
-        self.variables[name] = Variable(key, in_cell)
+        self.variables[name] = LocalVariable(key, in_cell)
         self.draft.assign(key, self.call(intrinsics.make_cell, value) if in_cell else value)
 
 

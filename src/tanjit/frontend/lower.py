@@ -19,7 +19,7 @@ import numpy as np
 
 from tanjit.frontend import scopes
 from tanjit.frontend.desugar import desugar
-from tanjit.frontend.expressions import BINARY, Expressions, Module, Variable
+from tanjit.frontend.expressions import BINARY, Expressions, LocalVariable, SourceModule
 from tanjit.frontend.grammar import unknown_syntax
 from tanjit.frontend.imports import imported
 from tanjit.frontend.source import FunctionNode, find_source
@@ -51,7 +51,7 @@ def lower(function: FunctionType) -> Lowered:
         if code is function.__code__ and all(current[name] is value for name, value in lowered.assumed.items()):
             return lowered
     source, code = find_source(function), function.__code__
-    module = Module(code.co_filename, function.__globals__, source.owner)
+    module = SourceModule(code.co_filename, function.__globals__, source.owner)
     lowered = Lowered(_Function(module, desugar(source.node), code.co_freevars).definition(), module.assumed)
     if len(_cache) >= _MOST_CACHED:
         del _cache[next(iter(_cache))]
@@ -67,7 +67,7 @@ def _lookup(name: str, function: FunctionType) -> Any:
 
 
 class _Function(Expressions):
-    def __init__(self, module: Module, node: FunctionNode, captures: tuple[str, ...]) -> None:
+    def __init__(self, module: SourceModule, node: FunctionNode, captures: tuple[str, ...]) -> None:
         super().__init__(module, node, Draft(1 + len(scopes.parameters_of(node))))
         self.node, self.captures = node, captures
         self.loops: list[tuple[Label, Label]] = []
@@ -76,7 +76,7 @@ class _Function(Expressions):
         body, names = scopes.body_of(self.node), scopes.locals_of(self.node)
         itself, *arguments = self.draft.parameters
         for name in self.captures:
-            self.variables[name] = Variable(name, in_cell=True)
+            self.variables[name] = LocalVariable(name, in_cell=True)
             self.draft.assign(name, self.call(intrinsics.captured, itself, name))
         given, captured = dict(zip(scopes.parameters_of(self.node), arguments)), scopes.captured_in(body)
         for name in names:

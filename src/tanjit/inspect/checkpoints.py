@@ -8,7 +8,7 @@ from tanjit.core.nodes import Program
 from tanjit.core.ops import CHECKPOINT
 from tanjit.errors import Position
 from tanjit.inspect.findings import Finding, size
-from tanjit.transforms.checkpoints.pairs import Survey, Unrepeatable
+from tanjit.transforms.checkpoints.pairs import LoopPairs, Unrepeatable
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def taped_loops(typed: Program) -> list[TapedLoop]:
     """Those that are under a budget."""
     if typed.tape_budget is None:
         return []
-    survey, found = Survey(typed), []
+    survey, found = LoopPairs(typed), []
     for token, (loop, _) in survey.loops.items():
         if tapes := survey.tapes(token):
             try:

@@ -17,7 +17,7 @@ from tanjit.errors import SettingError
 from tanjit.inspect.explanation import report_of
 from tanjit.inspect.functions import name_of
 from tanjit.inspect.page import page_of
-from tanjit.inspect.stages import Journey, travel
+from tanjit.inspect.stages import Compilation, all_stages
 
 _LONGEST_NAME = 80
 
@@ -35,13 +35,13 @@ def dumping(call: Call, root: str) -> Iterator[None]:
         yield
     except Exception:
         with _writing(root):
-            _write(travel(call, passes), folder, passes)
+            _write(all_stages(call, passes), folder, passes)
         raise
-    journey = travel(call, passes)
+    compilation = all_stages(call, passes)
     with _writing(root):
-        _write(journey, folder, passes)
-    if journey.failure:
-        warnings.warn(f"the dump in {folder} stops early: {journey.failure}", RuntimeWarning, stacklevel=4)
+        _write(compilation, folder, passes)
+    if compilation.failure:
+        warnings.warn(f"the dump in {folder} stops early: {compilation.failure}", RuntimeWarning, stacklevel=4)
 
 
 def _pass_pattern() -> re.Pattern[str] | None:
@@ -77,16 +77,16 @@ def _new_folder(root: Path, name: str) -> Path:
     return folder
 
 
-def _write(journey: Journey, folder: Path, passes: re.Pattern[str] | None) -> None:
-    stages = [x for x in journey.stages if x.pass_name is None or (passes and passes.search(x.pass_name))]
+def _write(compilation: Compilation, folder: Path, passes: re.Pattern[str] | None) -> None:
+    stages = [x for x in compilation.stages if x.pass_name is None or (passes and passes.search(x.pass_name))]
     digits = max(2, len(str(len(stages))))
     files = {f"{k:0{digits}}-{file_name(x.name)}": x.contents for k, x in enumerate(stages, 1)}
-    report = report_of(journey, dumping=True)
-    if journey.failure:
-        files["error.txt"] = f"{type(journey.failure).__name__}: {journey.failure}\n"
+    report = report_of(compilation, dumping=True)
+    if compilation.failure:
+        files["error.txt"] = f"{type(compilation.failure).__name__}: {compilation.failure}\n"
     else:
-        files |= {"target.json": json.dumps(journey.hardware(), indent=2) + "\n", "explain.txt": f"{report}\n"}
-    files["index.html"] = page_of(journey, report).html
+        files |= {"target.json": json.dumps(compilation.hardware(), indent=2) + "\n", "explain.txt": f"{report}\n"}
+    files["index.html"] = page_of(compilation, report).html
     for name, contents in files.items():
         (folder / name).write_bytes(
             contents.encode(errors="backslashreplace") if isinstance(contents, str) else contents

@@ -17,7 +17,7 @@ from tanjit.core.nodes import TRUE, Const, Program, Region, Statement, Value
 from tanjit.core.symbolic.affine import Affine, Atom
 
 _SAMPLES = (8, 4)
-"""How many trips stand for all, at each depth of a nest. Deeper down it is the middle one."""
+"""How many iterations stand for all, at each depth of a nest. Deeper down it is the middle one."""
 Known = dict[Value, Any]
 
 
@@ -73,11 +73,11 @@ class Estimates:
         body = bodies[depth]
         if body.yields[0] is not TRUE:
             raise _Unknown
-        trips = max(int(self._value(self.owners[body].operands[0], known)), 0)
-        samples = min(trips, _SAMPLES[depth] if depth < len(_SAMPLES) else 1)
-        counters = [np.int64((2 * k + 1) * trips // (2 * samples)) for k in range(samples)]
+        iterations = max(int(self._value(self.owners[body].operands[0], known)), 0)
+        samples = min(iterations, _SAMPLES[depth] if depth < len(_SAMPLES) else 1)
+        counters = [np.int64((2 * k + 1) * iterations // (2 * samples)) for k in range(samples)]
         total = sum(self._sum(bodies, depth + 1, known | {body.parameters[0]: i}, weight) for i in counters)
-        return total * trips / max(samples, 1)
+        return total * iterations / max(samples, 1)
 
     def _form(self, form: Affine, known: Known) -> int:
         return form.constant + sum(k * self._atom(atom, known) for atom, k in form.terms.items())

@@ -16,9 +16,9 @@ from tanjit.inspect.certain_errors import certain_error, refusals
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, place
 from tanjit.inspect.loops import Loops, fused_by_xla, unfused
-from tanjit.inspect.memory import Memory
+from tanjit.inspect.memory import MemoryReport
 from tanjit.inspect.origins import vectorised_by_llvm
-from tanjit.inspect.stages import Core, Journey, quietly, through_core
+from tanjit.inspect.stages import Compilation, Core, quietly, through_core
 from tanjit.inspect.versions import NEW_MODULE, Versions
 
 
@@ -39,9 +39,9 @@ def explain(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Explanatio
     It tells what is fused, vectorised or threaded and what is not, what allocates in a loop, what calls back into
     Python, and what a gradient's tape holds. A `!` marks what may be slow.
     """
-    journey = Journey(call_of(f, args, keywords))
-    through_core(journey)
-    return Explanation(report_of(journey))
+    compilation = Compilation(call_of(f, args, keywords))
+    through_core(compilation)
+    return Explanation(report_of(compilation))
 
 
 @dataclass(frozen=True)
@@ -60,46 +60,46 @@ class Report:
         return "\n\n".join(parts)
 
 
-def report_of(journey: Journey, *, dumping: bool = False) -> Report:
+def report_of(compilation: Compilation, *, dumping: bool = False) -> Report:
     """With `dumping`, the call is one that has just been compiled and is not yet among the function's versions."""
-    title, core = f"{journey.title} on {journey.call.options.backend}", journey.core
-    if core is None or journey.failure:
-        return Report(title, [f"{type(journey.failure).__name__}: {journey.failure}"], [])
+    title, core = f"{compilation.title} on {compilation.call.options.backend}", compilation.core
+    if core is None or compilation.failure:
+        return Report(title, [f"{type(compilation.failure).__name__}: {compilation.failure}"], [])
     with deep_recursion():
-        findings, notes = _findings(journey, core)
-    return Report(title, [*notes, *_versions(journey, dumping)], _by_line(findings))
+        findings, notes = _findings(compilation, core)
+    return Report(title, [*notes, *_versions(compilation, dumping)], _by_line(findings))
 
 
-def _findings(journey: Journey, core: Core) -> tuple[list[Finding], list[str]]:
+def _findings(compilation: Compilation, core: Core) -> tuple[list[Finding], list[str]]:
     estimates = Estimates(core.final, core.specialized.examples)
-    memory = Memory(core.final, estimates)
+    memory = MemoryReport(core.final, estimates)
     tapes, summary = memory.tape_findings(core.taped_loops)
     if core.with_lists is not core.final:
-        with_lists = Memory(core.with_lists, Estimates(core.with_lists, core.specialized.examples))
+        with_lists = MemoryReport(core.with_lists, Estimates(core.with_lists, core.specialized.examples))
         tapes, summary = with_lists.tape_findings(core.taped_loops)
     findings, notes = [*tapes, *memory.calls(), *refusals(core.final)], [summary] if summary else []
     if error := certain_error(core.final):
         notes.append(f"With these arguments it raises {type(error).__name__}: {error}")
 
     def by_llvm() -> set[str]:
-        return vectorised_by_llvm(journey.text("final.ll"))
+        return vectorised_by_llvm(compilation.text("final.ll"))
 
-    if journey.call.options.backend == "cpu":
+    if compilation.call.options.backend == "cpu":
         findings += [*Loops(core, estimates, by_llvm).findings(), *unfused(core.unfused), *memory.allocations()]
-    elif journey.call.options.backend == "spirv":
+    elif compilation.call.options.backend == "spirv":
         from tanjit.api.targets.spirv import placements
 
         with quietly():
-            findings += [Finding(position, how, "one-item" in how) for position, how in placements(journey.call)]
+            findings += [Finding(position, how, "one-item" in how) for position, how in placements(compilation.call)]
         findings += unfused(core.unfused)
     else:
-        findings += fused_by_xla(journey.text("final.hlo"), journey.positions)
+        findings += fused_by_xla(compilation.text("final.hlo"), compilation.positions)
     return findings, notes
 
 
-def _versions(journey: Journey, dumping: bool) -> Iterator[str]:
-    versions, premises = Versions(journey.call, journey.functions), journey.premises
-    if premises and dumping and journey.call.options.backend == "xla" and versions.fits(premises):
+def _versions(compilation: Compilation, dumping: bool) -> Iterator[str]:
+    versions, premises = Versions(compilation.call, compilation.functions), compilation.premises
+    if premises and dumping and compilation.call.options.backend == "xla" and versions.fits(premises):
         yield f"It compiled again because {NEW_MODULE}."
     elif premises and versions.history and dumping:
         yield f"It compiled again because {versions.reason(versions.history, premises)}."

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import Memory
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.engine import engine
@@ -29,7 +29,7 @@ from tanjit.inspect.listing import Positions
 from tanjit.inspect.origins import Reader
 from tanjit.inspect.stages import Core
 from tanjit.opt.arrays.schedule import Nest, is_sink, schedule
-from tanjit.opt.loops.independence import Obstacle, against_lanes, against_threads, dependences
+from tanjit.opt.loops.independence import Obstacle, against_lanes, against_threads, carried_dependences
 
 _LISTS = (ops.LIST, ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH)
 
@@ -96,8 +96,8 @@ class Loops:
     def __init__(self, core: Core, estimates: Estimates, by_llvm: Callable[[], Collection[str]]) -> None:
         """`by_llvm` gives the labels of the statements that LLVM's own vectoriser took."""
         self.program, self.estimates, self.by_llvm = core.final, estimates, functools.cache(by_llvm)
-        self.trips = Trips(core.final)
-        self.emitter = Emitter(Unit(Module(engine().vector_bytes), self.trips))
+        self.dependences = Dependences(core.final)
+        self.emitter = Emitter(Unit(Module(engine().vector_bytes), self.dependences))
         # A position is one object through all passes, so this tells a loop from a nest on the same line.
         self.written = {id(s.position) for s in core.unfused.walk() if s.op is ops.LOOP}
 
@@ -106,7 +106,7 @@ class Loops:
             if s.op is ops.GEMM:
                 yield Finding(s.position, "the matrix product goes to BLAS")
             elif s.op is ops.LOOP and id(s.position) in self.written:
-                yield from () if s.operands[0].form == 1 else self._loop(s)  # a `checkpoint` is a loop of one trip
+                yield from () if s.operands[0].form == 1 else self._loop(s)  # a `checkpoint` is a loop of one iteration
             elif s.op is ops.LOOP and all(id(x.position) in self.written for x in self.estimates.loops_around(s)):
                 yield from self._nest(s)
 
@@ -126,7 +126,7 @@ class Loops:
 
     def _loop(self, loop: Statement) -> Iterator[Finding]:
         innermost = not any(s.op is ops.LOOP for s in loop.regions[0].walk())
-        if loop.attributes or not (why := _said(loop, dependences(loop, self.trips))):
+        if loop.attributes or not (why := _said(loop, carried_dependences(loop, self.dependences))):
             yield self._joined(
                 loop.position,
                 "a loop",
@@ -137,7 +137,7 @@ class Loops:
             yield Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
         else:
             # Steps in time are in order by their nature, and the work is in the loops that they hold.
-            text = "a loop, not vectorised, on one thread" if innermost else "a loop, whose trips run in order"
+            text = "a loop, not vectorised, on one thread" if innermost else "a loop, whose iterations run in order"
             yield Finding(loop.position, f"{text}: {why}", costly=innermost)
 
     @staticmethod
@@ -158,7 +158,7 @@ class Loops:
             return "with its short last axis unrolled" + ", vectorised by LLVM" * by_llvm, False
         if by_llvm:
             return "vectorised by LLVM", False
-        against = (against_lanes if loop.attributes else dependences)(loop, self.trips)
+        against = (against_lanes if loop.attributes else carried_dependences)(loop, self.dependences)
         why = _said(loop, against) or "it has float16"
         return f"not vectorised ({why})", True
 
@@ -166,14 +166,17 @@ class Loops:
         around = self.estimates.loops_around(loop)
         if any(outer.attributes.get("parallel") for outer in around):
             return None
-        trips = self.estimates.mean(loop, loop.operands[0])
-        small = trips is not None and trips * sizes.work_of(loop.regions[0]) < parallel.GRAIN
+        count = self.estimates.mean(loop, loop.operands[0])
+        small = count is not None and count * sizes.work_of(loop.regions[0]) < parallel.GRAIN
         self.emitter.loop_depth = len(around)
         if small or not parallel.is_worthwhile(self.emitter, loop):
-            return f"on one thread ({counted(trips, 'trip') + ' is ' if trips else ''}too little work to share)", False
+            return (
+                f"on one thread ({counted(count, 'iteration') + ' is ' if count else ''}too little work to share)",
+                False,
+            )
         if not loop.attributes.get("parallel"):
-            against = (against_threads if loop.attributes else dependences)(loop, self.trips)
+            against = (against_threads if loop.attributes else carried_dependences)(loop, self.dependences)
             return f"on one thread ({_said(loop, against) or 'a loop inside it has the threads'})", True
         if thread_count.in_force() == 1:
             return "on one thread (the number of threads is set to 1)", False
-        return ("threaded" if trips else "threaded if it has enough trips"), False
+        return ("threaded" if count else "threaded if it has enough iterations"), False

@@ -21,7 +21,7 @@ from tanjit.inspect.findings import Finding, at, counted, listed, size
 _MAKE_ARRAYS = (ops.ALLOC, ops.PACK, *ops.EXTERNS)
 
 
-class Memory:
+class MemoryReport:
     def __init__(self, program: Program, estimates: Estimates) -> None:
         self.program, self.estimates, self.aliases = program, estimates, Aliases(program)
         read_back = [s for s in program.walk() if s.op in (ops.POP, ops.GET) and isinstance(s.position, Reverse)]

@@ -27,7 +27,7 @@ from tanjit.inspect.diffs import diff
 from tanjit.inspect.explanation import Report, report_of
 from tanjit.inspect.findings import Finding
 from tanjit.inspect.origins import Reader, Row
-from tanjit.inspect.stages import Journey, travel
+from tanjit.inspect.stages import Compilation, all_stages
 
 _SCRIPTS = ("listing.js", "graph.js", "explorer.js")
 Place = tuple[str, int]
@@ -53,20 +53,20 @@ class Page:
 
 def explore(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Page:
     """A page with the source of `f` beside every stage of its compilation for these arguments. Nothing runs."""
-    journey = travel(call_of(f, args, keywords))
-    if journey.failure:
-        raise journey.failure
-    return page_of(journey, report_of(journey))
+    compilation = all_stages(call_of(f, args, keywords))
+    if compilation.failure:
+        raise compilation.failure
+    return page_of(compilation, report_of(compilation))
 
 
-def page_of(journey: Journey, report: Report) -> Page:
+def page_of(compilation: Compilation, report: Report) -> Page:
     files = importlib.resources.files(__package__) / "assets"
     script = "\n".join((files / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     parts = {
         "style": (files / "explorer.css").read_text(encoding="utf-8"),
         "script": script,
         "hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "data": json.dumps(_data(journey, report), separators=(",", ":")).replace("<", "\\u003c"),
+        "data": json.dumps(_data(compilation, report), separators=(",", ":")).replace("<", "\\u003c"),
     }
     template = (files / "explorer.html").read_text(encoding="utf-8")
     return Page(report.title, re.sub(r"\{\{(\w+)\}\}", lambda found: parts[found[1]], template))
@@ -76,19 +76,19 @@ def _place(line: Line) -> Place:
     return line.file, int(line)
 
 
-def _data(journey: Journey, report: Report) -> dict[str, Any]:
+def _data(compilation: Compilation, report: Report) -> dict[str, Any]:
     """A source line is known by its row. An origin is `[reverse, *rows]`, outermost call first."""
-    source = list(_source(journey))
+    source = list(_source(compilation))
     rows = {place: k for k, (place, _) in enumerate(source) if place}
     origins = {
         label: [int(isinstance(position, Reverse)), *(rows[_place(line)] for line in position)]
-        for label, position in journey.positions.items()
+        for label, position in compilation.positions.items()
     }
     numbers = {label: k for k, label in enumerate(origins)}
     groups: dict[tuple[str, ...], int] = {(): 0}
     reader, stages, passes = Reader(origins), [], []
     latest: dict[str, list[str]] = {}
-    for stage in journey.stages:
+    for stage in compilation.stages:
         if isinstance(stage.contents, bytes):
             continue
         read, kind = reader.rows(stage.name, stage.contents), stage.name.rpartition(".")[2]
@@ -126,14 +126,14 @@ def _texts(rows: list[Row]) -> list[str]:
     return [row.text.expandtabs(8) for row in rows]
 
 
-def _source(journey: Journey) -> Iterator[tuple[Place | None, str]]:
+def _source(compilation: Compilation) -> Iterator[tuple[Place | None, str]]:
     """The functions that were compiled and no more, with each file's name above its lines."""
     shown: defaultdict[str, set[int]] = defaultdict(set)
-    for code in (f.__code__ for f in journey.functions if isinstance(f, FunctionType)):
+    for code in (f.__code__ for f in compilation.functions if isinstance(f, FunctionType)):
         rest = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
         length = 1 if code.co_name == "<lambda>" else len(inspect.getblock(rest)) if rest else 0
         shown[code.co_filename].update(range(code.co_firstlineno, code.co_firstlineno + length))
-    for line in (line for position in journey.positions.values() for line in position):
+    for line in (line for position in compilation.positions.values() for line in position):
         shown[line.file].add(int(line))
     for file, numbers in shown.items():
         yield None, os.path.basename(file)

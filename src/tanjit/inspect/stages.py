@@ -55,7 +55,7 @@ class Core:
 
 
 @dataclass
-class Journey:
+class Compilation:
     call: Call
     stages: list[Stage] = field(default_factory=list)
     positions: Positions = field(default_factory=dict)
@@ -99,34 +99,34 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def travel(call: Call, passes: re.Pattern[str] | None = None) -> Journey:
+def all_stages(call: Call, passes: re.Pattern[str] | None = None) -> Compilation:
     """Every stage, with all of our passes and those of the back end that match."""
-    journey = Journey(call)
+    compilation = Compilation(call)
     try:
-        through_core(journey, every_pass=True)
-        for stage in journey.back_end(passes):
-            journey.stages.append(stage)
+        through_core(compilation, every_pass=True)
+        for stage in compilation.back_end(passes):
+            compilation.stages.append(stage)
     except Exception as error:
-        journey.failure = error
-    return journey
+        compilation.failure = error
+    return compilation
 
 
-def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
+def through_core(compilation: Compilation, *, every_pass: bool = False) -> Core:
     """Add the stages as far as `optimized.ir`."""
-    call, specialized = journey.call, None
+    call, specialized = compilation.call, None
     with quietly():
         start = time.perf_counter()
         try:
             specialized = call.specialize()
             seconds = time.perf_counter() - start
         finally:
-            journey.functions = functions_of(call, specialized)
-            journey.stages.append(Stage("lowered.ir", _lowered(journey)))
+            compilation.functions = functions_of(call, specialized)
+            compilation.stages.append(Stage("lowered.ir", _lowered(compilation)))
         specialized.interface.apart = pipeline.must_stay_apart(specialized.program)
 
         def keep(name: str, program: Program, seconds: float | None = None) -> None:
             ir = to_ir(program, specialized.interface, not isinstance(subject(call), IRFunction))
-            journey.stages.append(Stage(name, listing(ir, journey.positions), seconds))
+            compilation.stages.append(Stage(name, listing(ir, compilation.positions), seconds))
 
         with deep_recursion():
             if every_pass:
@@ -146,15 +146,15 @@ def through_core(journey: Journey, *, every_pass: bool = False) -> Core:
             plain = programs if typed is checkpointed else list(pipeline.stages(replace(typed, tape_budget=None)))
             programs = programs if indexed is checkpointed else plain
     unfused = next(before for (_, before), (name, _) in itertools.pairwise(programs) if name == "fuse")
-    journey.core = Core(specialized, unfused, programs[-1][1], plain[-1][1], taped)
-    return journey.core
+    compilation.core = Core(specialized, unfused, programs[-1][1], plain[-1][1], taped)
+    return compilation.core
 
 
-def _lowered(journey: Journey) -> str:
+def _lowered(compilation: Compilation) -> str:
     definitions = []
-    for f in journey.functions:
+    for f in compilation.functions:
         with contextlib.suppress(CompileError):  # one without source is an error only if it is called
             definitions.append(f.definition if isinstance(f, IRFunction) else lower(f).definition)
     if not definitions:
         return "# No Python source is compiled here.\n"
-    return listing(definitions[0].ir, journey.positions, definitions[1:])
+    return listing(definitions[0].ir, compilation.positions, definitions[1:])

@@ -95,13 +95,13 @@ def _jvp(primals: Any, tangents: Any, *, flat: Flat, types: Types, linear: Linea
     results = _bind(flat, primals, types, linear)
     active = tuple(k for k, t in enumerate(tangents) if not isinstance(t, ad.Zero) and t.dtype != jax.dtypes.float0)
     floats = [k for k, (_, dtype) in enumerate(types) if dtype.kind in "fc" and active]
-    slopes = _bind(
+    derivatives = _bind(
         flat.then(recipes.pushed, active),
         [*primals, *(tangents[k] for k in active)],
         tuple(types[k] for k in floats),
         Linear(len(primals), flat.then(recipes.pulled, active, len(primals))),
     )
-    found = dict(zip(floats, slopes))
+    found = dict(zip(floats, derivatives))
     return results, [found.get(k, ad.Zero(jax.typeof(y).to_tangent_aval())) for k, y in enumerate(results)]
 
 
@@ -110,13 +110,13 @@ def _transpose(cotangents: Any, *operands: Any, flat: Flat, types: Types, linear
     if linear is None or any(map(ad.is_undefined_primal, operands[: linear.count_fixed])):
         raise TypeError(f"`{flat}` is not known to be linear: use jax.vjp")
     fixed, varying = operands[: linear.count_fixed], operands[linear.count_fixed :]
-    slopes = _bind(
+    derivatives = _bind(
         linear.adjoint,
         [*fixed, *(jnp.conj(ad.instantiate_zeros(x)) for x in cotangents)],
         _types_of([x.aval if ad.is_undefined_primal(x) else x for x in varying]),
         Linear(len(fixed), flat),
     )
-    wanted = [jnp.conj(t) if ad.is_undefined_primal(x) else None for x, t in zip(varying, slopes)]
+    wanted = [jnp.conj(t) if ad.is_undefined_primal(x) else None for x, t in zip(varying, derivatives)]
     return [*[None] * len(fixed), *wanted]
 
 
@@ -125,7 +125,7 @@ def _batch(operands: Any, axes: Any, *, flat: Flat, types: Types, linear: Linear
     types = tuple(((size, *shape), dtype) for shape, dtype in types)
     if not size:
         return [jnp.zeros(*x) for x in types], [0] * len(types)
-    if linear:  # with a lane for every tangent, the adjoint of the batch is the batch of the adjoint
+    if linear:  # with a member for every tangent, the adjoint of the batch is the batch of the adjoint
         count = linear.count_fixed
         varying = [
             jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)

@@ -15,7 +15,7 @@ from tanjit.interop import templates
 from tanjit.lib import arrays
 from tanjit.lib.values import Array, dtype_of, type_name
 from tanjit.specialize.derivatives.requests import request
-from tanjit.specialize.interpreter.constant_evaluation import Obstacle
+from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
 from tanjit.specialize.values.objects import is_constant
@@ -28,7 +28,7 @@ def _settled(m: Machine, x: Any) -> Any:
 
 def _extent(m: Machine, n: Value) -> int:
     known = m.known.learn(n)
-    if isinstance(known, Obstacle):
+    if isinstance(known, Unknown):
         cause = "the shape of the result is known only at run time, and JAX must know it beforehand"
         raise CompileError(cause, "End with a `reshape` to sizes that follow from shapes and untraced Python ints.")
     return int(known)

@@ -84,8 +84,10 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         needed, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
         active = tuple(k for k, is_needed in enumerate(needed) if is_needed)
         flat = ctx.flat.then(recipes.repeated, len(needed)) if len(saved) > len(needed) else ctx.flat
-        slopes = _apply(flat.then(recipes.pulled, active, len(saved)), [*saved, *(cotangents[k] for k in ctx.floats)])
-        return None, None, *_spread(active, [t.to(saved[k].device) for k, t in zip(active, slopes)], len(needed))
+        derivatives = _apply(
+            flat.then(recipes.pulled, active, len(saved)), [*saved, *(cotangents[k] for k in ctx.floats)]
+        )
+        return None, None, *_spread(active, [t.to(saved[k].device) for k, t in zip(active, derivatives)], len(needed))
 
     @staticmethod
     def jvp(ctx: Any, flat: None, is_users: None, *tangents: Any) -> tuple[Any, ...]:

@@ -152,7 +152,7 @@ def truncated(b: Builder, x: Value) -> Value:
 
 
 def require_equal(b: Builder, m: Value, n: Value, message: str, *details: Value) -> None:
-    if not b.equal(m.form, n.form, wish=True):
+    if not b.equal(m.form, n.form, speculate=True):
         b.check(b.emit(ew.EQUAL, m, n), ValueError, message, *details)
 
 
@@ -226,7 +226,7 @@ def broadcast_shape(
             m = result[axis]
             if m is ONE and into is None:
                 result[axis] = n
-            elif n is not ONE and not b.equal(m.form, n.form, wish=True):
+            elif n is not ONE and not b.equal(m.form, n.form, speculate=True):
                 stretches = [b.emit(ew.EQUAL, k, ONE) for k in ([n] if into is not None else [n, m])]
                 allowed = functools.reduce(functools.partial(b.emit, ew.OR), stretches, b.emit(ew.EQUAL, m, n))
                 b.check(allowed, error, message, *details)

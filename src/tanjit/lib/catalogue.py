@@ -21,7 +21,7 @@ _CLASSES = (np.ndarray, np.ufunc, np.random.Generator, np.random.RandomState)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Listing:
     target: Any
     """The key of the registry, or ".name" for an attribute of arrays."""
     owner: str
@@ -58,13 +58,13 @@ def _elsewhere(target: Any) -> tuple[str, str] | None:
     return None
 
 
-def entries() -> list[Entry]:
+def entries() -> list[Listing]:
     registry.load_installed()
     namespaces = list(_namespaces())
     rules = registry.RULES.items()
     calls_python = {target for target, rule in rules if rule.calls_python}
     pending = {x for x, rule in rules if rule.emitter or rule.rewrite or rule.subscript or rule.at_compile_time}
-    found = [Entry(x, "numpy.ndarray", (x[1:],), compiled=True) for x in pending if isinstance(x, str)]
+    found = [Listing(x, "numpy.ndarray", (x[1:],), compiled=True) for x in pending if isinstance(x, str)]
     pending |= calls_python
     for owner, members in namespaces:
         names: dict[Any, list[str]] = {}
@@ -73,9 +73,9 @@ def entries() -> list[Entry]:
                 names.setdefault(member, []).append(name)
         for target, aliases in names.items():
             own = sorted(aliases, key=short_name(target, "").__ne__)
-            found.append(Entry(target, owner, tuple(own), target not in calls_python))
+            found.append(Listing(target, owner, tuple(own), target not in calls_python))
         pending -= names.keys()
     for target in pending:
         if place := _elsewhere(target):
-            found.append(Entry(target, place[0], (place[1],), target not in calls_python))
+            found.append(Listing(target, place[0], (place[1],), target not in calls_python))
     return sorted(found, key=lambda entry: (entry.owner, entry.names[0].lower(), entry.names))

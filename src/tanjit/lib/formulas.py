@@ -113,7 +113,7 @@ exp, expm1, log, log1p = (functools.partial(apply, op) for op in (ew.EXP, ew.EXP
 
 
 def weighted(weight: Expression, x: Expression) -> Expression:
-    """A product that is zero where `weight` is, even if `x` is infinite, and keeps its slope in `weight` there."""
+    """A product that is zero where `weight` is, even if `x` is infinite, and keeps its derivative in `weight` there."""
     return where(weight.equals(0), apply(ew.CHAIN, weight, x), weight * x)
 
 

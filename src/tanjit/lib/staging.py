@@ -47,7 +47,7 @@ def is_known_empty(a: Any) -> bool:
 @emits(is_known_empty)
 def _is_known_empty(b: Builder, a: Array) -> bool:
     n = b.shape(a.ref)[0].form
-    return not b.proves(n - 1, wish=True) and b.proves(-n, wish=True)
+    return not b.proves(n - 1, speculate=True) and b.proves(-n, speculate=True)
 
 
 def likes_loops() -> bool:

@@ -18,7 +18,7 @@ class PastLimit(CompileError):
 @dataclass
 class Effort:
     operations: int = 0
-    """Statements of the IR that have been walked, counting each inlined call, unrolled trip and second try."""
+    """Statements of the IR that have been walked, counting each inlined call, unrolled iteration and second try."""
 
     def spend(self, operations: int, depth: int, position: Position) -> None:
         self.operations += operations

@@ -142,7 +142,7 @@ def test_sigint_stops_a_forked_child():
     assert process.exitcode == 0
 
 
-def test_blocks_of_a_vector_loop_cover_each_trip_once():
+def test_blocks_of_a_vector_loop_cover_each_iteration_once():
     agree(lambda n: np.sum(np.arange(n) * 3), *[(n,) for n in (0, 5, 2**16 - 1, 2**16, 2**16 + 1, 3 * 2**16 + 7)])
 
 

@@ -107,8 +107,8 @@ def test_a_zero_beats_an_infinity_in_any_lane():
     for place in (0, 9, 20):
         x = uniform(21) + 2
         x[place] = 0.0
-        slope = tj.grad(lambda x: np.sum(np.sqrt(x) * x))(x)
-        np.testing.assert_allclose(slope, 1.5 * np.sqrt(x))
+        derivative = tj.grad(lambda x: np.sum(np.sqrt(x) * x))(x)
+        np.testing.assert_allclose(derivative, 1.5 * np.sqrt(x))
 
 
 def test_the_adjoint_of_a_loop_over_pairs_is_right():

@@ -80,7 +80,7 @@ def test_the_host_reshapes_where_numpy_does():
         assert not is_view or all(n == 1 or a == b for n, a, b in zip(shape, found.strides, x.reshape(shape).strides))
 
 
-def test_the_error_is_that_of_the_first_trip_to_fail_and_nothing_runs_after_it():
+def test_the_error_is_that_of_the_first_iteration_to_fail_and_nothing_runs_after_it():
     def gather(x, at):
         out = np.zeros(len(at))
         for i in range(len(at)):

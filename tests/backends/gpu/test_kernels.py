@@ -7,7 +7,7 @@ import pytest
 from on_device import agrees, assert_same, on_device, placed
 
 import tanjit as tj
-from tanjit.backends.gpu.plan import Appetite
+from tanjit.backends.gpu.plan import Occupancy
 
 random = np.random.default_rng(0).standard_normal
 LINE, PLANE, SPACE = (f"a {n}-dimensional kernel" for n in (1, 2, 3))
@@ -85,7 +85,7 @@ def test_a_users_independent_loops_are_a_kernel_whatever_is_inside():
     assert placed(escape_times, *args) == [TREE]
 
 
-def test_trips_that_meet_run_in_turn():
+def test_iterations_that_meet_run_in_turn():
     def recur(x, a):
         for i in range(1, len(x)):
             x[i] += 0.5 * x[i - 1]
@@ -98,7 +98,7 @@ def test_trips_that_meet_run_in_turn():
     assert {SEQUENTIAL, LINE} <= set(placed(recur, *args))
 
 
-def test_a_trip_may_make_arrays_and_lists_of_any_size():
+def test_an_iteration_may_make_arrays_and_lists_of_any_size():
     def rows(a, out):
         for i in range(len(a)):
             v, found = np.cumsum(a[i]), []
@@ -111,7 +111,7 @@ def test_a_trip_may_make_arrays_and_lists_of_any_size():
     assert placed(rows, random((5000, 10)), np.zeros(5000)) == [LINE]
 
 
-@pytest.mark.parametrize("appetite", [Appetite(trips=1, items=10**9), Appetite(trips=10**9, items=10**9)])
+@pytest.mark.parametrize("appetite", [Occupancy(iterations=1, items=10**9), Occupancy(iterations=10**9, items=10**9)])
 def test_a_loop_gives_the_same_as_one_launch_and_as_many(appetite, chosen, monkeypatch):
     def factor(a):
         for i in range(len(a)):
@@ -155,9 +155,9 @@ def test_buffers_on_a_tape_do_not_hold_the_lanes_up():
             u[i] = np.sin(u[i - 1] * u[i])
         return np.sum(u)
 
-    slope = tj.grad(lambda x: np.sum(tj.vmap(chain)(x)))
-    agrees(slope, (random((300, 9)),))
-    assert not any("one-item" in how for how in placed(slope, random((5000, 9))))
+    derivative = tj.grad(lambda x: np.sum(tj.vmap(chain)(x)))
+    agrees(derivative, (random((300, 9)),))
+    assert not any("one-item" in how for how in placed(derivative, random((5000, 9))))
 
 
 def test_a_tape_of_unknown_length_outgrows_its_heap():

@@ -8,7 +8,7 @@ from random_programs import checks
 from random_programs.generator import generate
 
 import tanjit as tj
-from tanjit.backends.gpu.plan import Appetite
+from tanjit.backends.gpu.plan import Occupancy
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "4"))
 SEEDS = [seed for seed in range(4, 4 + 2 * COUNT) if "def descend" not in generate(seed)][:COUNT]
@@ -18,11 +18,11 @@ SEEDS = [seed for seed in range(4, 4 + 2 * COUNT) if "def descend" not in genera
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program_and_its_gradient(seed, chosen, monkeypatch):
     if seed % 2:  # these arrays are small, so their nests would seldom be launched
-        monkeypatch.setattr(chosen, "appetite", Appetite(trips=1, items=1))
+        monkeypatch.setattr(chosen, "appetite", Occupancy(iterations=1, items=1))
     module, calls = checks.load(generate(seed)), checks.calls(seed)[:2]
-    slope = tj.value_and_grad(module["loss"], checks._FLOATS)
+    derivative = tj.value_and_grad(module["loss"], checks._FLOATS)
     compared = 0
-    for f, plain in ((module["program"], module["program"]), (slope, module["loss"])):
+    for f, plain in ((module["program"], module["program"]), (derivative, module["loss"])):
         compiled = on_device(f)
         for call in (call for call in calls if checks._is_stable(plain, call)):
             found, expected = (checks._outcome(g, call.arguments()) for g in (compiled, f))

@@ -21,7 +21,7 @@ def agree(f, *calls):
     return compiled
 
 
-def slopes_agree(f, *args):
+def derivatives_agree(f, *args):
     value, gradient = tj.jit(tj.value_and_grad(f), backend="xla")(*args)
     np.testing.assert_allclose(value, f(*twin(args)), 1e-12)
     np.testing.assert_allclose(gradient, finite_gradient(f, args), 1e-6, 1e-8)
@@ -38,7 +38,7 @@ def factor(a):
 def test_slices_whose_length_varies_are_masked():
     a = uniform(6, 6) + 3 * np.eye(6)
     agree(factor, (a,), (np.asfortranarray(a[:5, :5]),))
-    slopes_agree(factor, a)
+    derivatives_agree(factor, a)
 
 
 def test_what_lies_beyond_a_masked_slice_does_no_harm():
@@ -61,7 +61,7 @@ def test_buffers_that_a_loop_rotates_keep_their_identity():
         return first[2, 2] + np.sum(u * u)
 
     agree(f, *((uniform(5, 6), uniform(5, 6, seed=1), steps) for steps in (0, 3, 4)))
-    slopes_agree(f, uniform(5, 6), uniform(5, 6, seed=1), 3)
+    derivatives_agree(f, uniform(5, 6), uniform(5, 6, seed=1), 3)
 
 
 def test_a_write_through_a_chosen_or_listed_array_reaches_the_original():
@@ -120,9 +120,9 @@ def test_a_tape_outgrows_its_first_guess():
             x *= a
         return x
 
-    slope = tj.jit(tj.value_and_grad(f), backend="xla")
+    derivative = tj.jit(tj.value_and_grad(f), backend="xla")
     for a in (1.5, 1.001, 1.5):
-        value, gradient = slope(a, 20.0)
+        value, gradient = derivative(a, 20.0)
         assert gradient == pytest.approx(math.ceil(math.log(20, a)) * value / a)
 
 
@@ -142,7 +142,7 @@ def test_arrays_that_grow_and_shrink_in_a_loop():
 
     agree(f, (uniform(8), 7))
     agree(lambda x, n: f(x, n)[0], (uniform(90), 80))
-    slopes_agree(lambda x, n: np.sum(np.append(*f(x, n))), uniform(8), 5)
+    derivatives_agree(lambda x, n: np.sum(np.append(*f(x, n))), uniform(8), 5)
 
 
 def test_lists_come_back():
@@ -243,7 +243,7 @@ def test_solves_factorisations_and_transforms():
         spectrum = np.fft.irfft(np.fft.rfft(b, 8, norm="ortho") * np.fft.fft(root[-1]))
         return np.sum(np.linalg.solve(a, b) * root[-1]) + np.linalg.slogdet(a)[1] + spectrum[1]
 
-    slopes_agree(f, uniform(5, 5), uniform(5))
+    derivatives_agree(f, uniform(5, 5), uniform(5))
     for g in (np.linalg.inv, np.linalg.cholesky):
         with pytest.raises(np.linalg.LinAlgError):
             tj.jit(lambda a: g(a), backend="xla")(np.ones((5, 5)))
@@ -257,7 +257,7 @@ def test_a_maximum_finds_its_own_element_in_the_reverse_sweep():
             total += np.max(product + z[i]) + np.sum(product)
         return total
 
-    slopes_agree(f, *(uniform(16, 8, seed=k) for k in range(3)))
+    derivatives_agree(f, *(uniform(16, 8, seed=k) for k in range(3)))
 
 
 def test_sorting_is_stable_and_puts_nan_last():
@@ -295,7 +295,7 @@ def test_an_arm_that_is_not_taken_leaves_no_trace():
                 x[places[i]] *= math.sqrt(len(x) - places[i]) + x[-1]
         return np.sum(x)
 
-    slopes_agree(f, uniform(6), np.array([0, 40, 5, 6, 2]))
+    derivatives_agree(f, uniform(6), np.array([0, 40, 5, 6, 2]))
 
 
 def test_rows_of_a_sparse_matrix_may_be_longer_than_the_first_guess():

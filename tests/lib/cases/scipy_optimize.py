@@ -7,7 +7,7 @@ def kepler(x, e, mean):
     return x - e * np.sin(x) - mean
 
 
-def slope(x, e, mean):
+def derivative(x, e, mean):
     return 1 - e * np.cos(x)
 
 
@@ -27,18 +27,18 @@ def bracketed(e, mean, top):
 
 def opened(e, mean, steps):
     secant = optimize.newton(kepler, 1.0, args=(e, mean), maxiter=steps)
-    root, report = optimize.newton(kepler, 1, slope, (e, mean), fprime2=bend, full_output=True)
+    root, report = optimize.newton(kepler, 1, derivative, (e, mean), fprime2=bend, full_output=True)
     return secant, root, reported(report)
 
 
 def elementwise(e, means):
-    tangents = optimize.newton(kepler, means, slope, (e, means))
+    tangents = optimize.newton(kepler, means, derivative, (e, means))
     return tangents, optimize.newton(kepler, means, args=(e, means), tol=1e-11)
 
 
 def chosen(e, mean):
     within = optimize.root_scalar(kepler, (e, mean), bracket=[0, 4])
-    return reported(within), reported(optimize.root_scalar(kepler, (e, mean), x0=1.0, fprime=slope))
+    return reported(within), reported(optimize.root_scalar(kepler, (e, mean), x0=1.0, fprime=derivative))
 
 
 CASES = [

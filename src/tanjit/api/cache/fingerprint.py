@@ -1,7 +1,7 @@
 """Describe all that the compiler could see from a call, without running the compiler or any of the user's code.
 
 Two calls with one description have the same code, classes and constants within reach, in the same arrangement. So an
-object's place in one survey stands for the object at that place in the other, in another process too.
+object's place in one fingerprint stands for the object at that place in the other, in another process too.
 
 What the entry point tests at every call is left out: the numbers in arguments, and the sizes and contents of arrays.
 An object of a kind that is not known here is described by its class alone and gets no place, which keeps any version
@@ -61,10 +61,10 @@ class TooLarge(Exception):
     pass
 
 
-class Survey:
-    def __init__(self, within: Survey | None = None) -> None:
+class Fingerprint:
+    def __init__(self, within: Fingerprint | None = None) -> None:
         self.within = within
-        """Makes this a survey of values, down to the contents of arrays, that may be objects of another."""
+        """Makes this a fingerprint of values, down to the contents of arrays, that may be objects of another."""
         self.objects: list[Any] = []
         self.places: dict[int, int] = {}
         self.unknown: list[Any] = []

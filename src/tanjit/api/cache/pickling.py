@@ -1,7 +1,7 @@
 """Write the Python objects of a version so that another process gets their counterparts.
 
-The user's objects are written as their places in a survey, and the libraries' as their names. What the compiler made
-is written out. Anything else is refused.
+The user's objects are written as their places in a fingerprint, and the libraries' as their names. What the compiler
+made is written out. Anything else is refused.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.api.cache.fingerprint import Survey
+from tanjit.api.cache.fingerprint import Fingerprint
 from tanjit.api.cache.names import find, home_of, name_of
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.boundary.interface import Interface
@@ -33,17 +33,17 @@ class Unfindable(Exception):
     """Another process would have no sure way to this object."""
 
 
-def require_findable(objects: Iterable[Any], survey: Survey) -> None:
-    """Each must be covered by the survey's key, or follow from the compiler and its libraries."""
+def require_findable(objects: Iterable[Any], fingerprint: Fingerprint) -> None:
+    """Each must be covered by the fingerprint's key, or follow from the compiler and its libraries."""
     for x in objects:
-        if id(x) in survey.places:
+        if id(x) in fingerprint.places:
             continue
         if isinstance(x, tuple):
-            require_findable((type(x), *x), survey)
+            require_findable((type(x), *x), fingerprint)
         elif isinstance(x, slice | range):
-            require_findable((x.start, x.stop, x.step), survey)
+            require_findable((x.start, x.stop, x.step), fingerprint)
         elif isinstance(x, MethodType):
-            require_findable((x.__func__, x.__self__), survey)
+            require_findable((x.__func__, x.__self__), fingerprint)
         elif not _is_unchanging(x) and not name_of(x):
             raise Unfindable(x)
 
@@ -52,31 +52,31 @@ def _is_unchanging(x: Any) -> bool:
     return isinstance(x, _UNCHANGING) and home_of(x).partition(".")[0] in ("builtins", "numpy", "types", "typing")
 
 
-def dumps(x: Any, survey: Survey) -> bytes:
-    _Pickler(file := io.BytesIO(), survey).dump(x)
+def dumps(x: Any, fingerprint: Fingerprint) -> bytes:
+    _Pickler(file := io.BytesIO(), fingerprint).dump(x)
     return file.getvalue()
 
 
-def loads(data: bytes, survey: Survey) -> Any:
-    return _Unpickler(io.BytesIO(data), survey).load()
+def loads(data: bytes, fingerprint: Fingerprint) -> Any:
+    return _Unpickler(io.BytesIO(data), fingerprint).load()
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, survey: Survey) -> None:
+    def __init__(self, file: io.BytesIO, fingerprint: Fingerprint) -> None:
         super().__init__(file)
-        self.survey = survey
+        self.fingerprint = fingerprint
 
     def persistent_load(self, place: int) -> Any:
-        return self.survey.objects[place]
+        return self.fingerprint.objects[place]
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, survey: Survey) -> None:
+    def __init__(self, file: io.BytesIO, fingerprint: Fingerprint) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.survey = survey
+        self.fingerprint = fingerprint
 
     def persistent_id(self, x: Any) -> int | None:
-        return self.survey.places.get(id(x))
+        return self.fingerprint.places.get(id(x))
 
     def reducer_override(self, x: Any) -> Any:
         """Asked of all but Python's own numbers, strings and containers."""

@@ -1,7 +1,7 @@
 """Keep whole versions on disk, so that a later process runs neither the compiler nor LLVM.
 
-An entry has the versions that were compiled for calls with one survey. A version is used only if its own entry point
-finds that the call fits, and Python still gives each answer that it gave to the compiler.
+An entry has the versions that were compiled for calls with one fingerprint. A version is used only if its own entry
+point finds that the call fits, and Python still gives each answer that it gave to the compiler.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 
 from tanjit import environment
 from tanjit.api.cache import pickling
-from tanjit.api.cache.fingerprint import Survey
+from tanjit.api.cache.fingerprint import Fingerprint
 from tanjit.api.compiled import Call, Premises
 from tanjit.api.targets import Version
 from tanjit.backends import disk
@@ -49,19 +49,19 @@ class _Kept(NamedTuple):
     """It was compiled to assume less, because earlier versions had not fitted."""
 
 
-class Shelf:
+class VersionCache:
     """The versions on disk that may fit one call."""
 
     def __init__(self, call: Call) -> None:
-        self.call, self.survey = call, Survey()
+        self.call, self.fingerprint = call, Fingerprint()
         # Under -O the bytecode has no `assert`, and so does not stand for the source.
         usable = call.options.cache and not sys.flags.optimize and disk.is_usable()
-        self.key = _key(call, self.survey) if usable else None
+        self.key = _key(call, self.fingerprint) if usable else None
 
     def find(self) -> Version | None:
         for data in self._stored():
             try:
-                kept: _Kept = pickling.loads(data, self.survey)
+                kept: _Kept = pickling.loads(data, self.fingerprint)
                 version = self._if_fit(kept)
             except Exception:  # whatever is wrong with it, a compile mends that
                 continue
@@ -74,13 +74,13 @@ class Shelf:
 
     def keep(self, specialized: Specialized, linkage: Linkage, image: str, notices: Sequence[Notice]) -> None:
         # Another thread, or a compile-time function, may have changed what the compiler went on to read.
-        if not self.key or self.key != _key(self.call, Survey()) or disk.source_stamp() != disk.SOURCE:
+        if not self.key or self.key != _key(self.call, Fingerprint()) or disk.source_stamp() != disk.SOURCE:
             return
         try:
-            pickling.require_findable(specialized.consulted, self.survey)
+            pickling.require_findable(specialized.consulted, self.fingerprint)
             questions = [Question(x.function, x.args, self._summary(x.answer)) for x in specialized.questions]
             kept = _Kept(image, self.call.premises[-1], linkage, questions, notices, specialized.is_general)
-            data = pickling.dumps(kept, self.survey)
+            data = pickling.dumps(kept, self.fingerprint)
         except Exception:  # most often `Unfindable`, and never a reason for the call to fail
             return
         others = [other for other in self._stored() if other != data]
@@ -109,23 +109,23 @@ class Shelf:
         return Version(kept.premises.interface, link) if all(tests()) else None
 
     def _summary(self, answer: object) -> str:
-        survey = Survey(within=self.survey)
-        survey.add(answer)
-        return survey.key()
+        fingerprint = Fingerprint(within=self.fingerprint)
+        fingerprint.add(answer)
+        return fingerprint.key()
 
 
-def _key(call: Call, survey: Survey) -> str | None:
+def _key(call: Call, fingerprint: Fingerprint) -> str | None:
     options, static = call.options, call.function._static(call.args, call.keywords)
     try:
-        survey.mention(OVERLOADS)
-        survey.add([entry[0] for entry in OVERLOADS.values()])
-        if survey.unknown:
+        fingerprint.mention(OVERLOADS)
+        fingerprint.add([entry[0] for entry in OVERLOADS.values()])
+        if fingerprint.unknown:
             return None
         for x in (*OVERLOADS.values(), call.function, call.function.__name__, tuple(call.keywords)):
-            survey.add(x)
+            fingerprint.add(x)
         for k, x in enumerate((*call.args, *call.keywords.values())):
-            survey.add(x, exact=Argument(k) in static)
-        found = survey.key()
+            fingerprint.add(x, exact=Argument(k) in static)
+        found = fingerprint.key()
     except Exception:  # too large, too deep, changed by another thread, or an object that resists being looked at
         return None
     return disk.key_of(_process(), repr(options), found)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
-from tanjit.api.cache.versions import Shelf
+from tanjit.api.cache.versions import VersionCache
 from tanjit.api.compiled import Call, deep_recursion, optimized
 from tanjit.api.targets import Version
 from tanjit.backends.cpu.engine import engine
@@ -29,14 +29,14 @@ def translated(specialized: Specialized, *, labelled: bool = False) -> Translati
 
 
 def version(call: Call) -> Version:
-    shelf = Shelf(call)
-    if found := shelf.find():
+    cache = VersionCache(call)
+    if found := cache.find():
         return found
     with notices.recording() as issued:
         specialized = call.specialize()
         translation = translated(specialized)
     link = translation.load(cache=call.options.cache)
-    shelf.keep(specialized, translation.linkage, engine().key(translation.text), issued)
+    cache.keep(specialized, translation.linkage, engine().key(translation.text), issued)
     return Version(specialized.interface, link)
 
 

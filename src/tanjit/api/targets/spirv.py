@@ -24,7 +24,7 @@ from tanjit.backends.gpu.launching import Failed
 from tanjit.backends.gpu.opencl import assembler, device
 from tanjit.backends.gpu.opencl.device import Device
 from tanjit.backends.gpu.plan import plan
-from tanjit.backends.gpu.steps import Either, Launch, Plan, Product
+from tanjit.backends.gpu.steps import Conditional, Launch, Plan, Product
 from tanjit.backends.llvm.labels import Labels
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement
@@ -45,10 +45,10 @@ def _translated(specialized: Specialized, on: Device | None, *, labelled: bool =
     """With no device, for a typical GPU."""
     _drop_recoveries(specialized.program)
     program = optimized(specialized)
-    appetite, tile = (on.appetite, on.tile) if on else (device.GPU, products.LARGEST_TILE)
+    occupancy, tile = (on.occupancy, on.tile) if on else (device.GPU, products.LARGEST_TILE)
     with deep_recursion():
         program = remove_dead_code(index_tapes(program))
-        steps = plan(program, appetite)
+        steps = plan(program, occupancy)
         return _Translation(program, steps, kernels.write(program, steps, tile, labelled=labelled))
 
 
@@ -109,7 +109,7 @@ def placements(call: Call) -> list[tuple[Position, str]]:
     """How each piece of the program runs on the device, in the order of the program."""
     found: list[tuple[Position, str]] = []
     steps = [step for block in _translated(call.specialize(), _device_if_any()).plan.values() for step in block.walk()]
-    if_small = {step.whole for step in steps if isinstance(step, Either)}
+    if_small = {step.whole for step in steps if isinstance(step, Conditional)}
     for step in steps:
         if isinstance(step, Product):
             found.append((step.statement.position, "a matrix product, tiled in local memory"))

@@ -1,6 +1,6 @@
-"""Emit a loop marked `parallel` as a function over a range of its trips, for the thread pool.
+"""Emit a loop marked `parallel` as a function over a range of its iterations, for the thread pool.
 
-How the trips are cut into chunks depends only on the size and the number of threads, and what the chunks add up is
+How the iterations are cut into chunks depends only on the size and the number of threads, and what the chunks add up is
 combined in order, so a result is the same from run to run. Each chunk allocates in a context of its own, and borrows
 the arrays from around the loop without counting references. If several chunks fail, the first one's error is raised.
 """
@@ -41,7 +41,7 @@ def is_worthwhile(e: Emitter, loop: Statement) -> bool:
     if e.loop_depth < 2 or any(s.op is ops.LOOP for s in body.statements):
         return loop.operands[0].form.high * _most_work(body) >= GRAIN
     # A row inside two loops is usually short, and even a direct call would show.
-    return sizes.trips_of(loop) * sizes.work_of(body) >= GRAIN // 8
+    return sizes.trip_count_of(loop) * sizes.work_of(body) >= GRAIN // 8
 
 
 def _most_work(region: Region) -> int:
@@ -60,14 +60,14 @@ def _work(e: Emitter, region: Region, body: Region) -> V:
             count, part = s.operands[0], _work(e, inner, body)
             if s.op is ops.LOOP:
                 is_known = inner.yields[0] is TRUE and not body.encloses(count.region)
-                part = w.mul(part, w.convert("sitofp", e(count), "double") if is_known else sizes.trips_of(s))
+                part = w.mul(part, w.convert("sitofp", e(count), "double") if is_known else sizes.trip_count_of(s))
             total = w.add(total, part)
     return total
 
 
-def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
+def emit(e: Emitter, kernel: Emitter, loop: Statement, iterations: V) -> list[Any]:
     w, (body,) = e.w, loop.regions
-    sums = [group[0].operands[0] for group in e.unit.trips.contended(loop)] if loop.attributes.get("sums") else []
+    sums = [group[0].operands[0] for group in e.unit.dependences.contended(loop)] if loop.attributes.get("sums") else []
     captured, parts = body.free_values(), Record([*(x.type for x in loop.results[1:]), *(copied(x.type) for x in sums)])
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
@@ -84,10 +84,10 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, trips: V) -> list[Any]:
     if may_fail:
         w.store(environment, e.status(first_site), _SITES)
     shared.store(w, w.offset(environment, _SHARED), e.all(captured))
-    work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", trips, "double")), 1 / GRAIN)
+    work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", iterations, "double")), 1 / GRAIN)
     grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
     entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
-    chunks = w.call("tj_parallel", "i64", entry, environment, trips, grains, cheap, polled)
+    chunks = w.call("tj_parallel", "i64", entry, environment, iterations, grains, cheap, polled)
 
     if may_fail:
         with w.counting(literal(0), chunks) as chunk:
@@ -152,7 +152,9 @@ def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[V
     key = w.essence()  # nests that differ only in their arrays share one kernel
     if key not in e.unit.kernels:
         name = e.unit.kernels[key] = f"kernel{len(e.unit.kernels)}"
-        w.module.definitions[f"{name}.trips"] = w.define(f"internal i32 @{name}.trips", parameters, "alwaysinline")
+        w.module.definitions[f"{name}.iterations"] = w.define(
+            f"internal i32 @{name}.iterations", parameters, "alwaysinline"
+        )
         _define_entry(w.module.writer(), name, parts, needs_context=len(e.unit.sites) > first_site)
     return e.unit.kernels[key]
 
@@ -170,7 +172,7 @@ def _define_entry(w: Writer, name: str, parts: Record, needs_context: bool) -> N
         context = w.call("tj_context_of", "ptr", context, chunk)
         with w.when(w.compare("ne", chunk, 0)):
             w.store(context, w.offset(report, _PARTS + parts.size), DETAILS)
-    status = w.call(f"{name}.trips", "i32", context, w.offset(environment, _SHARED), report, *parameters[1:])
+    status = w.call(f"{name}.iterations", "i32", context, w.offset(environment, _SHARED), report, *parameters[1:])
     w.store(report, status, _STATUS)
     w.do("ret void")
     w.module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")

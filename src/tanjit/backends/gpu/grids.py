@@ -1,10 +1,10 @@
-"""Find the loops of a nest whose trips can be work-items.
+"""Find the loops of a nest whose iterations can be work-items.
 
     loop i < %m:                              for each j < %n at once:
       loop j < %n:                      =>      loop i < %m:
         accumulate %s[j], %a[i, j]                accumulate %s[j], %a[i, j]
 
-A loop qualifies if fusion marked it, or if its trips never meet. Trips that meet only to accumulate, as in a
+A loop qualifies if fusion marked it, or if its iterations never meet. Dependences that meet only to accumulate, as in a
 scatter-add, do so atomically. Unlike the CPU's threads, a work-item may raise and allocate.
 """
 
@@ -13,7 +13,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import accesses
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -34,20 +34,22 @@ class Grid:
     atomic: frozenset[Statement] = frozenset()
 
 
-def grid_of(loop: Statement, trips: Trips) -> Grid | None:
-    (body,), reductions = loop.regions, _reductions(loop, trips)
+def grid_of(loop: Statement, dependences: Dependences) -> Grid | None:
+    (body,), reductions = loop.regions, _reductions(loop, dependences)
     lists = [x for s in body.walk() for x in s.results if isinstance(x.type, List)]
-    if reductions is None or not all(trips.is_private(x, body) for x in lists):  # a shared list's count would race
+    if reductions is None or not all(
+        dependences.is_private(x, body) for x in lists
+    ):  # a shared list's count would race
         return None
     nest = [loop]
-    while inner := _only_loop(nest[-1], loop, reductions, trips):
+    while inner := _only_loop(nest[-1], loop, reductions, dependences):
         nest.append(inner)
-    meetings = [[] if "reductions" in level.attributes else _meetings(level, trips) for level in nest]
+    meetings = [[] if "reductions" in level.attributes else _meetings(level, dependences) for level in nest]
     in_order = bool(reductions) or any(s.op is ops.CHECK for s in body.walk())
     outermost = next((k for k, groups in enumerate(meetings) if groups), len(nest))
     levels = nest[:outermost]
     if not in_order:
-        levels += [level for level in nest[outermost:] if not trips.contended(level, loop)]
+        levels += [level for level in nest[outermost:] if not dependences.contended(level, loop)]
     atomic: list[Statement] = []
     for level, groups in zip(nest, meetings) if not levels else ():
         if not all(map(_can_be_atomic, groups)):
@@ -59,55 +61,61 @@ def grid_of(loop: Statement, trips: Trips) -> Grid | None:
     return Grid(loop, tuple(levels), reductions, frozenset(atomic)) if levels else None
 
 
-def _meetings(loop: Statement, trips: Trips) -> list[list[Statement]]:
-    """Trips don't meet in a class of memory of which each writes only the buffers that it has made itself."""
+def _meetings(loop: Statement, dependences: Dependences) -> list[list[Statement]]:
+    """Dependences don't meet in a class of memory of which each writes only the buffers that it has made itself."""
 
     def is_new(ref: Value) -> bool:
         return bool(root_of(ref).made_by(ops.ALLOC, ops.PACK)) and loop.regions[0].encloses(root_of(ref).region)
 
     return [
         group
-        for group in trips.contended(loop)
+        for group in dependences.contended(loop)
         if not all(is_new(access.ref) for s in group for access in accesses(s) if access.writes)
     ]
 
 
-def _reductions(loop: Statement, trips: Trips) -> tuple[str, ...] | None:
+def _reductions(loop: Statement, dependences: Dependences) -> tuple[str, ...] | None:
     if "reductions" in loop.attributes:
         return tuple(loop["reductions"])
-    if trips.only_sum(loop):
+    if dependences.only_sum(loop):
         return ("add",) * len(loop.results[1:])
     (body,), found = loop.regions, []
     for before, after in zip(body.parameters[1:], body.yields[1:]):
         step = after.made_by(ew.ADD, ew.MAXIMUM, ew.MINIMUM)
-        unseen = step and before in step.operands and trips.use_counts[before] == trips.use_counts[after] == 1
+        unseen = (
+            step and before in step.operands and dependences.use_counts[before] == dependences.use_counts[after] == 1
+        )
         if not step or not unseen or (step.op is ew.ADD and before.dtype.char in "efF"):  # the order would show
             return None
         found.append(step.op.name)
     return tuple(found) if body.yields[0] is TRUE else None
 
 
-def _only_loop(outer: Statement, head: Statement, reductions: tuple[str, ...], trips: Trips) -> Statement | None:
+def _only_loop(
+    outer: Statement, head: Statement, reductions: tuple[str, ...], dependences: Dependences
+) -> Statement | None:
     """The loop in `outer`, if all else there may be done again by each work-item that has a part of that loop."""
     (body,), (scope,) = outer.regions, head.regions
     inner = next((s for s in body.statements if s.op is ops.LOOP), None)
     if inner is None or scope.encloses(inner.operands[0].region) or inner.regions[0].yields[0] is not TRUE:
         return None
-    written = {trips.aliases[access.ref] for access in accesses(head) if access.writes}
+    written = {dependences.aliases[access.ref] for access in accesses(head) if access.writes}
     place = body.statements.index(inner)
     repeatable = all(
         s.op.effect is Effect.PURE
         or s.op is ops.CHECK
-        or (s.op in (ops.READ, ops.READ_IF) and trips.aliases[s.operands[0]] not in written)
+        or (s.op in (ops.READ, ops.READ_IF) and dependences.aliases[s.operands[0]] not in written)
         for s in body.statements[:place]
     ) and all(s.op.effect is Effect.PURE for s in body.statements[place + 1 :])
-    return inner if repeatable and _passes_totals_on(outer, inner, reductions, trips) else None
+    return inner if repeatable and _passes_totals_on(outer, inner, reductions, dependences) else None
 
 
-def _passes_totals_on(outer: Statement, inner: Statement, reductions: tuple[str, ...], trips: Trips) -> bool:
+def _passes_totals_on(
+    outer: Statement, inner: Statement, reductions: tuple[str, ...], dependences: Dependences
+) -> bool:
     """Whether each total of `outer` gets its terms from the same total of `inner`, and none from elsewhere."""
     (body,) = outer.regions
-    if _reductions(inner, trips) != reductions:
+    if _reductions(inner, dependences) != reductions:
         return False
     rows = zip(reductions, body.parameters[1:], body.yields[1:], inner.operands[1:], inner.results[1:])
     for by, before, after, first, last in rows:
@@ -115,7 +123,7 @@ def _passes_totals_on(outer: Statement, inner: Statement, reductions: tuple[str,
         joined = after.made_by(op)
         continued = first is before and after is last
         restarted = joined and {*joined.operands} == {before, last} and is_const(first, ew.identity_of(op, first.dtype))
-        if trips.use_counts[last] != 1 or not (continued or restarted):
+        if dependences.use_counts[last] != 1 or not (continued or restarted):
             return False
     return True
 

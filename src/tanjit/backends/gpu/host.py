@@ -15,10 +15,10 @@ import numpy as np
 from tanjit.backends.gpu import spans, transfer
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
-from tanjit.backends.gpu.launching import Built, Failed, Heaps, Launcher, ListCell
+from tanjit.backends.gpu.launching import BuiltKernels, Failed, Heaps, Launcher, ListCell
 from tanjit.backends.gpu.opencl.device import Device
 from tanjit.backends.gpu.spans import Origin, Span
-from tanjit.backends.gpu.steps import Block, Either, Launch, OnHost, Plan, Product, Step
+from tanjit.backends.gpu.steps import Conditional, Launch, OnHost, Plan, Product, Step, StepList
 from tanjit.backends.llvm.emitter import Site
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -35,7 +35,7 @@ class Executable:
         self.main, self.plan, self.kernels, self.device = program.main, plan, kernels, device
         compiled = device.build(module)
         names = {kernels.release, *(name for x in kernels.of_step.values() for name in (x.name, x.combiner))}
-        self.built = {name: Built(device, compiled, name) for name in names if name}
+        self.built = {name: BuiltKernels(device, compiled, name) for name in names if name}
         self.heaps = Heaps()
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
@@ -100,7 +100,7 @@ class _Call:
 
     # Steps
 
-    def block(self, block: Block, values: Values) -> list[Any]:
+    def block(self, block: StepList, values: Values) -> list[Any]:
         for step in block.steps:
             self.step(step, values)
             for x in block.dying.get(step, ()):
@@ -123,9 +123,11 @@ class _Call:
                 values.update(zip(s.results, self._on_host(step, operands, values)))
             case Product(s):
                 self.launcher.multiply(step, _all(s.operands, values))
-            case Either(whole, parts, _, arrays):
+            case Conditional(whole, parts, _, arrays):
                 longest = max((n for x in arrays for n in values[x].shape), default=0)
-                at_once = self.executable.device.appetite.takes_whole(step, lambda n: self._integer(n, values), longest)
+                at_once = self.executable.device.occupancy.takes_whole(
+                    step, lambda n: self._integer(n, values), longest
+                )
                 self.step(whole if at_once else parts, values)
 
     def _integer(self, x: Value, values: Values) -> int:
@@ -150,15 +152,15 @@ class _Call:
             case ops.IF:
                 return self._inner(step.blocks[0 if number(operands[0]) else 1], values)
             case ops.LOOP:
-                trips, again, limit, carried = 0, True, number(operands[0]), operands[1:]
+                iterations, again, limit, carried = 0, True, number(operands[0]), operands[1:]
                 operands.clear()
-                while trips < limit and number(again):
-                    values.update(zip(s.regions[0].parameters, [np.int64(trips), *carried]))
+                while iterations < limit and number(again):
+                    values.update(zip(s.regions[0].parameters, [np.int64(iterations), *carried]))
                     again, *carried = self._inner(step.blocks[0], values)
-                    trips += 1
+                    iterations += 1
                 for x in s.regions[0].parameters:
                     values.pop(x, None)
-                return [np.int64(trips), *carried]
+                return [np.int64(iterations), *carried]
             case ops.CALL:
                 return self._call(s, operands)
             case ops.GET | ops.SET:
@@ -166,7 +168,7 @@ class _Call:
         result = s.op.evaluate(*operands, **s.attributes)  # on a list of arrays
         return [result] if len(s.results) == 1 else result or ()
 
-    def _inner(self, block: Block, values: Values) -> list[Any]:
+    def _inner(self, block: StepList, values: Values) -> list[Any]:
         results = self.block(block, values)
         for x in block.leaving:
             values.pop(x, None)

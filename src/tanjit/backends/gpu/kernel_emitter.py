@@ -25,7 +25,7 @@ from tanjit.errors import Position
 PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
 HEAP_IS_FULL = Fault(MemoryError, ("unable to allocate an array on the device",))
 FAILED = "failed"
-"""The block that a work-item goes to when a check fails, with its `Failure` filled in."""
+"""The block that a work-item goes to when a check fails, with its `FailureSlot` filled in."""
 _PRIVATE_BYTES = 512
 _FLOAT32_BUILTINS = {
     op: name
@@ -35,7 +35,7 @@ _FLOAT32_BUILTINS = {
 """The CPU works these out in float64, which a GPU has little of. C's `remainder` is not NumPy's."""
 
 
-class Failure:
+class FailureSlot:
     """The variables in which a work-item holds a failed check, until it logs it."""
 
     def __init__(self, w: KernelWriter) -> None:
@@ -43,17 +43,17 @@ class Failure:
         self.words: list[V] = []
         """Those of a record in the log. There are none if nothing can fail."""
 
-    def set(self, trip: V, site: int, details: Sequence[Any]) -> None:
-        words = [trip, literal(site), *(word for x in details for word in (*_to_words(self.w, x), literal(0))[:2])]
+    def set(self, iteration: V, site: int, details: Sequence[Any]) -> None:
+        words = [iteration, literal(site), *(word for x in details for word in (*_to_words(self.w, x), literal(0))[:2])]
         self.words += [self.w.alloca("i64") for _ in words[len(self.words) :]]
         for slot, word in zip(self.words, words):
             self.w.store(slot, word)
 
     def log(self, record_size: int) -> None:
-        """Only a trip that is earlier than all which have failed so far needs to."""
+        """Only an iteration that is earlier than all which have failed so far needs to."""
         w, words = self.w, [self.w.load(slot, "i64") for slot in self.words]
-        trip = w.convert("trunc", w.intrinsic("umin", words[0], layout.LAST_TRIP), "i32")
-        with w.when(w.compare("sle", trip, w.atomic("min", literal(layout.EARLIEST_TRIP), trip))):
+        iteration = w.convert("trunc", w.intrinsic("umin", words[0], layout.LAST_ITERATION), "i32")
+        with w.when(w.compare("sle", iteration, w.atomic("min", literal(layout.EARLIEST_ITERATION), iteration))):
             w.store(literal(layout.FAILED_LAUNCH), PREAMBLE["launch"])
             ticket = w.convert("zext", w.atomic("add", literal(layout.LOGGED), literal(1, "i32")), "i64")
             with w.when(w.compare("ult", ticket, layout.LOG_LENGTH)):
@@ -82,12 +82,12 @@ class KernelEmitter(Emitter):
     w: KernelWriter
 
     def __init__(self, unit: Unit, module: KernelModule, grid: Grid | None = None, *, loops: bool = False) -> None:
-        """With `loops`, a work-item takes several trips of each level of the grid."""
+        """With `loops`, a work-item takes several iterations of each level of the grid."""
         super().__init__(unit)
         self.w, self.grid, self.loops = module.writer(), grid, loops
-        self.failure = Failure(self.w)
-        self.trip = literal(0)
-        """The place of the grid's current trip in the order in which Python would have made them."""
+        self.failure = FailureSlot(self.w)
+        self.iteration = literal(0)
+        """The place of the grid's current iteration in the order in which Python would have made them."""
 
     def tag(self, memory: Value, part: str = "") -> str:
         return ""
@@ -103,7 +103,7 @@ class KernelEmitter(Emitter):
         w = self.w
         self.unit.sites.append(Site(fault, tuple(x.type for x in details), position))
         with w.when(w.invert(condition)):
-            self.failure.set(self.trip, len(self.unit.sites), self.all(details))
+            self.failure.set(self.iteration, len(self.unit.sites), self.all(details))
             w.leave(f"br label %{FAILED}")
 
     def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
@@ -125,26 +125,26 @@ class KernelEmitter(Emitter):
 
     def _level(self, s: Statement, levels: Sequence[Statement], limit: V, first: Sequence[Any]) -> list[Any]:
         w, (body,), inner = self.w, s.regions, levels[levels.index(s) + 1 :]
-        totals, outer_trip = Slots(w, [x.type for x in s.results[1:]]), self.trip
+        totals, outer_iteration = Slots(w, [x.type for x in s.results[1:]]), self.iteration
         totals.set(first)
         with self._share(len(inner)) as i, w.when(w.compare("slt", i, limit)):
             step = i
             for level in inner:
                 step = w.mul(step, w.intrinsic("smax", self(level.operands[0]), 1))
-            self.trip = w.add(outer_trip, step)
+            self.iteration = w.add(outer_iteration, step)
             self.bind(body.parameters, [i, *totals.get()])
             totals.set(self.region(body)[1:])
-        self.trip = outer_trip
+        self.iteration = outer_iteration
         return totals.get()
 
     @contextlib.contextmanager
     def _share(self, dimension: int) -> Iterator[V]:
-        """A group has a stretch of the trips, in which neighbouring work-items take neighbouring ones."""
+        """A group has a stretch of the iterations, in which neighbouring work-items take neighbouring ones."""
         w = self.w
         if not self.loops:
             yield w.ask("global_id", dimension)
             return
-        count, size = PREAMBLE[f"trips_{'xyz'[dimension]}"], w.ask("local_size", dimension)
+        count, size = PREAMBLE[f"iterations_{'xyz'[dimension]}"], w.ask("local_size", dimension)
         start = w.add(w.mul(w.mul(w.ask("group_id", dimension), count), size), w.ask("local_id", dimension))
         with w.counting(literal(0), count) as k:
             yield w.add(start, w.mul(k, size))

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import nested
 from tanjit.backends.gpu import layout, products, runtime
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
@@ -37,7 +37,7 @@ class Kernel:
     name: str
     uses_heap: bool = False
     loops: bool = False
-    """Whether the host may give a work-item several trips. It must if each needs a heap."""
+    """Whether the host may give a work-item several iterations. It must if each needs a heap."""
     combiner: str = ""
     """For a reduction, the kernel that combines the totals of its groups."""
 
@@ -73,7 +73,7 @@ def write(program: Program, plan: Plan, tile: int, *, labelled: bool = False) ->
 class _Writing:
     def __init__(self, program: Program, launches: list[Launch], labelled: bool) -> None:
         self.module = KernelModule(labelled=labelled)
-        self.unit = Unit(self.module, Trips(program))
+        self.unit = Unit(self.module, Dependences(program))
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))
         self.record_size = layout.CELL * max((len(s.operands) for s in checks), default=1)
@@ -145,7 +145,7 @@ class _Writing:
         w, rows, count = self.module.writer(), V("%rows", "i64"), V("%count", "i64")
         own, size = Slots(w, [Scalar(dtype) for _, dtype in totals]), w.ask("local_size", 0)
         own.set(_identities(totals))
-        with w.counting(literal(0), PREAMBLE["trips_x"]) as k:
+        with w.counting(literal(0), PREAMBLE["iterations_x"]) as k:
             row = w.add(w.mul(k, size), w.ask("local_id", 0))
             with w.when(w.compare("slt", row, count)):
                 start = w.add(rows, w.mul(row, layout.CELL * len(totals)))

@@ -23,7 +23,7 @@ from tanjit.backends.llvm.values import HEADER, Record, unknown_strides
 from tanjit.core.types import DType, List, Ref, Scalar, Type, real_dtype
 
 _WORD, _MASK = struct.Struct("Q").pack, 2**64 - 1
-_GROUPS_PER_UNIT, _TRIPS_PER_ITEM = 8, 64
+_GROUPS_PER_UNIT, _ITERATIONS_PER_ITEM = 8, 64
 _REDUCING_GROUP = 32
 """On a CPU the items of a group take turns, and each strides through the group's stretch. It must stay in the cache."""
 _ALL_HEAPS = 2**28
@@ -37,7 +37,7 @@ class Failed(Exception):
         self.site, self.details, self.wanted, self.shared = site, details, wanted, shared
 
 
-class Cell:
+class DeviceScalar:
     """A number on the device, which the host fetches only if it has to."""
 
     __slots__ = ("number", "start", "stretch", "type")
@@ -47,14 +47,14 @@ class Cell:
         self.number: Any = None
 
 
-class ListCell(Cell):
+class ListCell(DeviceScalar):
     """The address of a list in the shared heap, with one reference to it."""
 
     __slots__ = ("dropped",)
-    dropped: list[Cell]
+    dropped: list[DeviceScalar]
 
     def __del__(self) -> None:
-        self.dropped.append(Cell(self.stretch, self.start, self.type))
+        self.dropped.append(DeviceScalar(self.stretch, self.start, self.type))
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Heaps:
     own: int = 2**12
 
 
-class Built:
+class BuiltKernels:
     """A kernel that the driver has compiled, and the arguments that it was last given."""
 
     def __init__(self, device: Device, program: Any, name: str) -> None:
@@ -80,19 +80,21 @@ class Built:
 
 
 class Launcher:
-    def __init__(self, device: Device, kernels: Kernels, built: dict[str, Built], heaps: Heaps, expected: int) -> None:
+    def __init__(
+        self, device: Device, kernels: Kernels, built: dict[str, BuiltKernels], heaps: Heaps, expected: int
+    ) -> None:
         self.device, self.arena, self.kernels, self.built, self.heaps = device, device.arena, kernels, built, heaps
         self.launches = self.checked = 0
         self.heap: Stretch | None = None
-        self.dropped: list[Cell] = []
+        self.dropped: list[DeviceScalar] = []
         self.with_own_heaps: set[int] = set()
         """The launches in which each work-item had one."""
         self.arena.open(layout.LOG + layout.LOG_LENGTH * kernels.record_size, expected)
-        self.arena.write_soon(layout.FAILED_LAUNCH, struct.pack("qii", layout.NEVER, layout.LAST_TRIP, 0))
+        self.arena.write_soon(layout.FAILED_LAUNCH, struct.pack("qii", layout.NEVER, layout.LAST_ITERATION, 0))
 
     # Launches
 
-    def launch(self, step: Launch, inputs: Sequence[Any], counts: Sequence[int]) -> list[Cell]:
+    def launch(self, step: Launch, inputs: Sequence[Any], counts: Sequence[int]) -> list[DeviceScalar]:
         """`counts` are those of the grid's levels, innermost first."""
         kernel, alive = self.kernels.of_step[step], list[Any]()
         words = [
@@ -118,28 +120,28 @@ class Launcher:
         most_items = max(_ALL_HEAPS // self.heaps.own, 1) if kernel.uses_heap else layout.NEVER
         most_in_group = min(most_items, _REDUCING_GROUP) if totals and self.device.is_cpu else most_items
         sides = self._sides(self.built[kernel.name], counts, most_in_group)
-        groups, trips = [-(-n // side) for n, side in zip(counts, sides)], [1, 1, 1]
+        groups, iterations = [-(-n // side) for n, side in zip(counts, sides)], [1, 1, 1]
         if kernel.loops:
             if not kernel.uses_heap:  # a short stretch for each group stays in its cache
-                most_groups = max(most_groups, math.prod(groups) // _TRIPS_PER_ITEM)
+                most_groups = max(most_groups, math.prod(groups) // _ITERATIONS_PER_ITEM)
             most_groups = min(most_groups, most_items // math.prod(sides))
             for d, needed in reversed(list(enumerate(groups))):
-                trips[d] = -(-needed // min(needed, most_groups))
-                groups[d] = -(-needed // trips[d])
+                iterations[d] = -(-needed // min(needed, most_groups))
+                groups[d] = -(-needed // iterations[d])
                 most_groups //= groups[d]
         count = math.prod(groups)
         rows = self.arena.take(CELL * totals * count) if totals and count > 1 else None
         heaps = self.arena.take(self.heaps.own * count * math.prod(sides)) if kernel.uses_heap else None
-        preamble = Preamble(0, rows.start if rows else cells, heaps.start if heaps else 0, self.heaps.own, *trips)
+        preamble = Preamble(0, rows.start if rows else cells, heaps.start if heaps else 0, self.heaps.own, *iterations)
         if heaps:
             self.with_own_heaps.add(self.launches + 1)
         self._enqueue(kernel.name, preamble, words, groups, sides)
         if rows:
             side = min(self.built[kernel.combiner].largest_group, self.device.largest_sides[0], _ceiling(count))
-            preamble = Preamble(cells=cells, trips_x=-(-count // _floor(side)))
+            preamble = Preamble(cells=cells, iterations_x=-(-count // _floor(side)))
             self._enqueue(kernel.combiner, preamble, [rows.start, count], (1,), (_floor(side),))
 
-    def _sides(self, built: Built, counts: Sequence[int], most_items: int) -> list[int]:
+    def _sides(self, built: BuiltKernels, counts: Sequence[int], most_items: int) -> list[int]:
         """Those of a group: as large as the kernel allows, unless that would leave compute units idle."""
         share = max(math.prod(counts) // (_GROUPS_PER_UNIT * self.device.units), built.smallest_group)
         room, sides = _floor(min(built.largest_group, share, most_items)), []
@@ -189,9 +191,9 @@ class Launcher:
 
     # Values on their way there
 
-    def _cell(self, stretch: Stretch, start: int, type: Type) -> Cell:
+    def _cell(self, stretch: Stretch, start: int, type: Type) -> DeviceScalar:
         if not isinstance(type, List):
-            return Cell(stretch, start, type)
+            return DeviceScalar(stretch, start, type)
         cell = ListCell(stretch, start, type)
         cell.dropped = self.dropped
         return cell
@@ -199,7 +201,7 @@ class Launcher:
     def _words(self, type: Type, held: Any, in_cell: bool, alive: list[Any]) -> list[int]:
         if isinstance(type, Ref):
             return _geometry(type, held)
-        if in_cell and isinstance(held, Cell):
+        if in_cell and isinstance(held, DeviceScalar):
             return [held.start]
         if in_cell:
             alive.append(stretch := self.arena.take(CELL))
@@ -214,7 +216,7 @@ class Launcher:
     # Values on their way back
 
     def number(self, held: Any) -> Any:
-        if not isinstance(held, Cell):
+        if not isinstance(held, DeviceScalar):
             return held
         if held.number is None:
             assert isinstance(held.type, Scalar)
@@ -222,7 +224,7 @@ class Launcher:
             held.number = self.arena.read(held.start, np.empty(1, held.type.dtype))[0]
         return held.number
 
-    def records(self, cell: Cell) -> list[tuple[Any, ...]] | None:
+    def records(self, cell: DeviceScalar) -> list[tuple[Any, ...]] | None:
         """What a list of numbers holds."""
         assert isinstance(cell.type, List)
         (items,), record = self._read_words(cell.start, 1), Record(cell.type.fields)

@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 FAILED_LAUNCH = 0
 """The number of the launch in which a check failed, or `NEVER`. Later launches do nothing."""
-EARLIEST_TRIP, LOGGED = 8, 12
-"""32 bits each: the first trip that is known to have failed, and how many failures asked for a place in the log."""
+EARLIEST_ITERATION, LOGGED = 8, 12
+"""32 bits each: the first iteration that is known to have failed, and how many failures asked for a place in the
+log."""
 WANTED = 16
 """The size of an allocation that did not fit its heap."""
 ZEROS = 1024
 """A page that stands in for an array on a path where it is never used."""
 LOG, LOG_LENGTH = 2048, 256
-"""Failures: the trip, the number of the site and a cell for each detail."""
+"""Failures: the iteration, the number of the site and a cell for each detail."""
 
-NEVER, LAST_TRIP = 2**63 - 1, 2**31 - 1
+NEVER, LAST_ITERATION = 2**63 - 1, 2**31 - 1
 CELL = 16
 """The bytes that hold one number, or the address of a list."""
 
@@ -41,7 +42,7 @@ class Preamble(NamedTuple):
     heap: int = 0
     heap_size: int = 0
     """Of each work-item, if they have one each."""
-    trips_x: int = 1
-    """How many trips a work-item takes along each dimension, in a kernel that `loops`."""
-    trips_y: int = 1
-    trips_z: int = 1
+    iterations_x: int = 1
+    """How many iterations a work-item takes along each dimension, in a kernel that `loops`."""
+    iterations_y: int = 1
+    iterations_z: int = 1

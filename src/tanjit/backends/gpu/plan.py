@@ -5,7 +5,7 @@
       loop i < %n, parallel:      =>      launch %n work-items:  write %u[i], read %u[i] * %c
         write %u[i], read %u[i] * %c
 
-The host keeps the books: it counts trips, gives out buffers and follows the control flow around kernels. It never
+The host keeps the books: it counts iterations, gives out buffers and follows the control flow around kernels. It never
 touches an element or a float. Views, index arithmetic and cheap float arithmetic have no place of their own: each
 side works them out where it needs them.
 """
@@ -17,43 +17,54 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import accesses, nested
 from tanjit.backends.gpu.grids import Grid, grid_of
 from tanjit.backends.gpu.opencl.writer import ON_CPU
-from tanjit.backends.gpu.steps import Block, Either, Launch, OnHost, Plan, Product, Step, gives, needs, stays_on_host
+from tanjit.backends.gpu.steps import (
+    Conditional,
+    Launch,
+    OnHost,
+    Plan,
+    Product,
+    Step,
+    StepList,
+    gives,
+    needs,
+    stays_on_host,
+)
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Effect, Program, Region, Statement, Value
 from tanjit.core.types import Layout, List, Ref, Scalar, c_order, is_inexact
 from tanjit.errors import CompileError
 
-_FEW_TRIPS = 64
-"""So few that launching the nests of each trip costs little, however small they are."""
+_FEW_ITERATIONS = 64
+"""So few that launching the nests of each iteration costs little, however small they are."""
 
 
 @dataclass(frozen=True)
-class Appetite:
+class Occupancy:
     """How much work a device needs."""
 
-    trips: int
-    """The trips that one work-item makes in the time of a launch."""
+    iterations: int
+    """The iterations that one work-item makes in the time of a launch."""
     items: int
     """The work-items that keep it busy."""
 
     def is_filled(self, grid: Grid, size: Callable[[Value], int]) -> bool:
         return math.prod(size(level.operands[0]) for level in grid.levels) >= self.items
 
-    def takes_whole(self, either: Either, size: Callable[[Value], int], longest: int) -> bool:
+    def takes_whole(self, either: Conditional, size: Callable[[Value], int], longest: int) -> bool:
         grid, loop = either.whole.grid, either.parts.statement
         if grid and self.is_filled(grid, size):
             return True
-        small = all(math.prod(size(n) if n else longest for n in nest) < self.trips for nest in either.nests)
-        return small and (bool(grid) or either.repeated or size(loop.operands[0]) >= _FEW_TRIPS)
+        small = all(math.prod(size(n) if n else longest for n in nest) < self.iterations for nest in either.nests)
+        return small and (bool(grid) or either.repeated or size(loop.operands[0]) >= _FEW_ITERATIONS)
 
 
-def plan(program: Program, appetite: Appetite) -> Plan:
-    planner = _Planner(program, appetite)
+def plan(program: Program, occupancy: Occupancy) -> Plan:
+    planner = _Planner(program, occupancy)
     for s in program.walk():
         planner.admit(s)
     blocks = {f: planner.block(f.body, _Scope(set(), repeated=f is not program.main)) for f in program.functions()}
@@ -66,11 +77,11 @@ def plan(program: Program, appetite: Appetite) -> Plan:
     return blocks
 
 
-def _find_deaths(block: Block) -> None:
+def _find_deaths(block: StepList) -> None:
     last: dict[Value, Step] = {}
     for step in block.steps:
         last |= {x: step for x in needs(step) if x in last} | dict.fromkeys(gives(step), step)
-        host = step.parts if isinstance(step, Either) else step
+        host = step.parts if isinstance(step, Conditional) else step
         for inner in host.blocks if isinstance(host, OnHost) else ():
             _find_deaths(inner)
     for x, step in last.items():
@@ -89,8 +100,8 @@ class _Scope:
 
 
 class _Planner:
-    def __init__(self, program: Program, appetite: Appetite) -> None:
-        self.program, self.appetite, self.trips = program, appetite, Trips(program)
+    def __init__(self, program: Program, occupancy: Occupancy) -> None:
+        self.program, self.occupancy, self.dependences = program, occupancy, Dependences(program)
         self.grid = functools.cache(self._grid)
         self.floating: dict[Value, int] = {}
         """The values that are worked out where they are needed, each with the cost of its float arithmetic."""
@@ -108,7 +119,7 @@ class _Planner:
     # What can run where
 
     def _grid(self, s: Statement) -> Grid | None:
-        return grid_of(s, self.trips) if s.op is ops.LOOP and _fits_a_kernel(s) else None
+        return grid_of(s, self.dependences) if s.op is ops.LOOP and _fits_a_kernel(s) else None
 
     def _is_parallel(self, s: Statement) -> bool:
         return s.op is ops.GEMM or self.grid(s) is not None
@@ -137,7 +148,7 @@ class _Planner:
 
     # Blocks
 
-    def block(self, region: Region, scope: _Scope) -> Block:
+    def block(self, region: Region, scope: _Scope) -> StepList:
         for s in region.statements:
             if not self._floats(s):
                 self._place(s, scope)
@@ -145,7 +156,7 @@ class _Planner:
             self.from_device.update(x for x in region.yields if x in self.floating and x not in scope.known)
         self._need(region.yields, scope)
         self._flush(scope)
-        return Block(scope.steps, region.yields)
+        return StepList(scope.steps, region.yields)
 
     def _place(self, s: Statement, scope: _Scope) -> None:
         if s.op is ops.GEMM:
@@ -184,11 +195,11 @@ class _Planner:
         inner = self._nests(grid.levels[-1].regions[0] if grid else body)
         nests = [[None if n is None or body.encloses(n.region) else n for n in nest] for nest in inner]
         arrays = [x for x in whole.inputs if isinstance(x.type, Ref)]
-        either = Either(whole, OnHost(loop), nests, arrays, scope.repeated)
+        either = Conditional(whole, OnHost(loop), nests, arrays, scope.repeated)
         # Where the call being compiled shows which form is needed, the other is left out if that can cost only little.
-        if not nests or (grid and self.appetite.is_filled(grid, lambda n: n.form.example or 0)):
+        if not nests or (grid and self.occupancy.is_filled(grid, lambda n: n.form.example or 0)):
             scope.steps.append(whole)
-        elif not grid and not self.appetite.takes_whole(either, _expected, _expected_longest(arrays)):
+        elif not grid and not self.occupancy.takes_whole(either, _expected, _expected_longest(arrays)):
             scope.steps.append(self._on_host(loop, scope))
             return
         else:
@@ -244,14 +255,14 @@ class _Planner:
             if not isinstance(x.type, Ref)
             and (x in self.from_device or x.is_memory or (is_inexact(x.type) and x not in parameters))
         ]
-        aliases = self.trips.aliases
+        aliases = self.dependences.aliases
         targets = {access.ref for s in core for access in accesses(s) if access.writes}
         written = [x for x in inputs if isinstance(x.type, Ref) and any(aliases.may_alias(x, y) for y in targets)]
         return Launch(list(statements), list(inputs), frozenset(in_cells), grid, list(outputs), written)
 
 
 def _expected(count: Value) -> int:
-    return _FEW_TRIPS if count.form.example is None else count.form.example
+    return _FEW_ITERATIONS if count.form.example is None else count.form.example
 
 
 def _expected_longest(arrays: list[Value]) -> int:

@@ -38,11 +38,11 @@ class OnHost:
     """Bookkeeping: a statement on indices, views, buffers or lists of them, or control flow around kernels."""
 
     statement: Statement
-    blocks: tuple[Block, ...] = ()
+    blocks: tuple[StepList, ...] = ()
 
 
 @dataclass(eq=False)
-class Either:
+class Conditional:
     """A loop with nests inside, which is one launch unless they are large enough to be launched themselves."""
 
     whole: Launch
@@ -54,11 +54,11 @@ class Either:
     """Whether the host runs it in a loop."""
 
 
-Step = Launch | Product | OnHost | Either
+Step = Launch | Product | OnHost | Conditional
 
 
 @dataclass(eq=False)
-class Block:
+class StepList:
     steps: list[Step]
     yields: tuple[Value, ...]
     dying: dict[Step, list[Value]] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class Block:
 
 def _within(step: Step) -> Iterator[Step]:
     yield step
-    if isinstance(step, Either):
+    if isinstance(step, Conditional):
         yield step.whole
         yield from _within(step.parts)
     elif isinstance(step, OnHost):
@@ -81,7 +81,7 @@ def _within(step: Step) -> Iterator[Step]:
             yield from block.walk()
 
 
-Plan = dict[Function, Block]
+Plan = dict[Function, StepList]
 
 
 def stays_on_host(type: Type) -> bool:
@@ -94,7 +94,7 @@ def needs(step: Step) -> list[Value]:
     match step:
         case Launch(_, inputs, _, grid):
             return [*inputs, *(level.operands[0] for level in ((grid.loop, *grid.levels) if grid else ()))]
-        case Either(whole, parts, nests, arrays):
+        case Conditional(whole, parts, nests, arrays):
             return [*needs(whole), *needs(parts), *arrays, *(n for nest in nests for n in nest if n)]
         case OnHost(s, blocks):
             inner = [x for block in blocks for part in block.steps for x in needs(part)]
@@ -106,6 +106,6 @@ def gives(step: Step) -> list[Value]:
     match step:
         case Launch(_, _, _, grid, outputs):
             return [*outputs, *(grid.loop.results[:1] if grid else ())]
-        case Either():
+        case Conditional():
             return gives(step.parts)
     return list(step.statement.results)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import is_transpose
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.outlining import Pieces
@@ -67,7 +67,7 @@ class Unit:
     """What the functions of one program share."""
 
     module: Module
-    trips: Trips
+    dependences: Dependences
     is_interruptible: bool = False
     polls: int = 0
     """How many places look for signals so far."""
@@ -78,12 +78,12 @@ class Unit:
 
     @property
     def aliases(self) -> Aliases:
-        return self.trips.aliases
+        return self.dependences.aliases
 
 
 def emit_program(module: Module, program: Program) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
-    unit = Unit(module, Trips(program), is_interruptible=True)
+    unit = Unit(module, Dependences(program), is_interruptible=True)
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
     for function in unit.names:
         Emitter(unit).function(function)
@@ -207,11 +207,11 @@ class Emitter:
         return results.get()
 
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
-        trips = self.w.intrinsic("smax", limit, 0)
+        iterations = self.w.intrinsic("smax", limit, 0)
         if s.attributes.get("parallel") and parallel.is_worthwhile(self, s):
-            return [trips, *parallel.emit(self, Emitter(self.unit), s, trips)]
+            return [iterations, *parallel.emit(self, Emitter(self.unit), s, iterations)]
         if s.regions[0].yields[0] is TRUE:
-            return [trips, *self.counted(s, literal(0), limit, first)]
+            return [iterations, *self.counted(s, literal(0), limit, first)]
         taken, done = Variable(self.w, literal(0)), self.w.name("broken")
         last = self.counted(s, literal(0), limit, first, (taken, done))
         return [taken.get(), *last]
@@ -219,7 +219,7 @@ class Emitter:
     def counted(
         self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: tuple[Variable, str] | None = None
     ) -> list[Any]:
-        """Trips `start` to `stop` of a loop."""
+        """Dependences `start` to `stop` of a loop."""
         w, (body,) = self.w, s.regions
         w.at(s.position)
         is_long = self.unit.is_interruptible and interrupts.may_be_long(s)

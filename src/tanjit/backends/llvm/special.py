@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tanjit.backends.llvm import elementary
-from tanjit.backends.llvm.elementary import PURE, Routine
+from tanjit.backends.llvm.elementary import PURE, Elementary
 from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal
 from tanjit.core import special as sp
 from tanjit.core.nodes import Op
@@ -116,12 +116,12 @@ def _scale(w: Writer, x: V, n: V) -> V:
     return w.call("ldexp", "double", x, w.convert("fptosi", bounded, "i32"), attributes=PURE)
 
 
-ON_DOUBLES: dict[Op, Routine] = {
-    **{op: Routine(name, functools.partial(_from_scipy, name)) for op, name in sp.FROM_SCIPY.items()},
-    **{op: Routine(op.name, functools.partial(_from_series, op)) for op in sp.FROM_SERIES},
+ON_DOUBLES: dict[Op, Elementary] = {
+    **{op: Elementary(name, functools.partial(_from_scipy, name)) for op, name in sp.FROM_SCIPY.items()},
+    **{op: Elementary(op.name, functools.partial(_from_series, op)) for op in sp.FROM_SERIES},
     sp.LGAMMA: elementary.from_c("lgamma"),
     sp.NEAREST_REMAINDER: elementary.from_c("remainder"),
-    sp.SCALE: Routine("ldexp", _scale),
+    sp.SCALE: Elementary("ldexp", _scale),
 }
 
 

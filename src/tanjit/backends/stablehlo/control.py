@@ -15,10 +15,10 @@ from dataclasses import replace
 from typing import Protocol
 
 from tanjit.analysis.alias import root_of
-from tanjit.backends.stablehlo.arrays import Array, anything, finish, operation, parameter, select
-from tanjit.backends.stablehlo.carried_values import Joint, Parcel, either, flattened, types_of, unflattened
-from tanjit.backends.stablehlo.memory import Held, Memory, Reference
-from tanjit.backends.stablehlo.state import FAULT, Cell, State, Unreachable
+from tanjit.backends.stablehlo.arrays import HloValue, anything, finish, operation, parameter, select
+from tanjit.backends.stablehlo.carried_values import Carried, Joint, either, flattened, types_of, unflattened
+from tanjit.backends.stablehlo.memory import Held, Reference, TensorMemory
+from tanjit.backends.stablehlo.state import FAULT, State, StateKey, Unreachable
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Block
 from tanjit.core import ops
@@ -26,15 +26,15 @@ from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, List, Ref, static_size
 
-Parcels = list[Parcel | None]
+CarriedValues = list[Carried | None]
 _TINY, _CHEAP, _UNROLLED = 16, 200, 64
 _STORES = (ops.WRITE, ops.ACCUMULATE)
-_DEAR = (ops.LOOP, ops.CALL, ops.SET, ops.LIST, *ops.EXTERNS)
+_EXPENSIVE = (ops.LOOP, ops.CALL, ops.SET, ops.LIST, *ops.EXTERNS)
 
 
-class Translator(Protocol):
+class RegionTranslator(Protocol):
     state: State
-    memory: Memory
+    memory: TensorMemory
     values: dict[Value, Held]
     parameters: list[Value]
     exact: bool
@@ -42,21 +42,21 @@ class Translator(Protocol):
     branches: int
 
     def __call__(self, value: Value) -> Held: ...
-    def scalar(self, value: Value) -> Array: ...
+    def scalar(self, value: Value) -> HloValue: ...
     def ref(self, value: Value) -> Reference: ...
-    def extents(self, value: Value) -> Sequence[Array]: ...
+    def extents(self, value: Value) -> Sequence[HloValue]: ...
     def run(self, region: Region) -> None: ...
 
 
-def _packed(t: Translator, values: Sequence[Value]) -> Parcels:
+def _packed(t: RegionTranslator, values: Sequence[Value]) -> CarriedValues:
     return [t.memory.pack(x, t(x)) for x in values]
 
 
-def _unpack(t: Translator, values: Sequence[Value], parcels: Sequence[Parcel | None]) -> None:
-    t.values.update({x: t.memory.unpack(x, parcel) for x, parcel in zip(values, parcels)})
+def _unpack(t: RegionTranslator, values: Sequence[Value], carried_values: Sequence[Carried | None]) -> None:
+    t.values.update({x: t.memory.unpack(x, carried) for x, carried in zip(values, carried_values)})
 
 
-def branch(t: Translator, s: Statement) -> None:
+def branch(t: RegionTranslator, s: Statement) -> None:
     state, w, condition = t.state, t.state.w, t.scalar(s.operands[0])
     if condition.known is not None:
         arm = s.regions[0 if condition.known else 1]
@@ -64,7 +64,7 @@ def branch(t: Translator, s: Statement) -> None:
         t.values.update(zip(s.results, [t(x) for x in arm.yields]))
         return
     before, blocks = state.cells, (w.nested(), w.nested())
-    ends: list[tuple[Parcels | None, dict[Cell, Array]]] = []
+    ends: list[tuple[CarriedValues | None, dict[StateKey, HloValue]]] = []
     for arm, block in zip(s.regions, blocks):
         state.cells, t.branches = dict(before), t.branches + 1
         with w.inside(block):
@@ -79,7 +79,7 @@ def branch(t: Translator, s: Statement) -> None:
         c for c in after if (c in before or c[0] is FAULT) and any(end.get(c) is not before.get(c) for _, end in ends)
     ]
     sides = [
-        [*(yields or [None] * len(s.results)), *(Parcel.of(cells.get(c) or after[c].like(0)) for c in changed)]
+        [*(yields or [None] * len(s.results)), *(Carried.of(cells.get(c) or after[c].like(0)) for c in changed)]
         for yields, cells in ends
     ]
     patterns = list(map(either, *sides))
@@ -100,13 +100,13 @@ def is_cheap(s: Statement) -> bool:
     small = all(
         isinstance(x.type, List) or (static_size(x.type.shape) or _TINY + 1) <= _TINY for x in (*touched, *s.results)
     )
-    return small and len(inner) <= _CHEAP and not any(x.op in _DEAR for x in inner)
+    return small and len(inner) <= _CHEAP and not any(x.op in _EXPENSIVE for x in inner)
 
 
-def run_both(t: Translator, s: Statement) -> None:
+def run_both(t: RegionTranslator, s: Statement) -> None:
     """Each arm changes the state only where it is the one taken."""
     state, condition, outer = t.state, t.scalar(s.operands[0]), t.state.active
-    sides: list[Parcels | None] = []
+    sides: list[CarriedValues | None] = []
     for arm, taken in zip(s.regions, (condition, ~condition)):
         state.active, t.branches = outer & taken, t.branches + 1
         try:
@@ -123,7 +123,9 @@ def run_both(t: Translator, s: Statement) -> None:
     _unpack(t, s.results, unflattened(patterns, chosen))
 
 
-def _choose(condition: Array, blocks: Sequence[Block], sides: Sequence[Parcels], patterns: Parcels) -> list[Array]:
+def _choose(
+    condition: HloValue, blocks: Sequence[Block], sides: Sequence[CarriedValues], patterns: CarriedValues
+) -> list[HloValue]:
     w, likes, given = condition.w, types_of(patterns), []
     for block, side in zip(blocks, sides):
         with w.inside(block):
@@ -132,7 +134,7 @@ def _choose(condition: Array, blocks: Sequence[Block], sides: Sequence[Parcels],
     return operation(w, "if", [condition], likes, "", blocks) if likes else []
 
 
-def _changed_cells(t: Translator, body: Region) -> list[Cell]:
+def _changed_cells(t: RegionTranslator, body: Region) -> list[StateKey]:
     memory, owners = t.memory, set[Hashable]()
     for s in body.walk():
         if s.op.effect is Effect.WRITE:
@@ -144,50 +146,50 @@ def _changed_cells(t: Translator, body: Region) -> list[Cell]:
     return [cell for cell in t.state.cells if cell[0] in owners]
 
 
-def _anchored(x: Array) -> Array:
-    """So that its drift over a trip shows."""
+def _anchored(x: HloValue) -> HloValue:
+    """So that its drift over an iteration shows."""
     return x.within(x.low, x.high, {object(): (0, 0)})
 
 
-def _pattern(joint: Joint | None, first: Parcel | None) -> Parcel | None:
+def _pattern(joint: Joint | None, first: Carried | None) -> Carried | None:
     """That of a scalar or a cell is anything of its type."""
     if joint:
         learnt = joint.pattern()
         return learnt and replace(learnt, extents=tuple(map(_anchored, learnt.extents)))
     assert first
     like = anything(first.leaves[0])
-    return Parcel.of(_anchored(like) if first.numbers else like)
+    return Carried.of(_anchored(like) if first.numbers else like)
 
 
-def _after(trips: Array, first: Array, start: Array, end: Array, last: Array) -> Array:
-    """A carried integer's `last` value, with what follows from those at the start and the end of a trip."""
+def _after(iterations: HloValue, first: HloValue, start: HloValue, end: HloValue, last: HloValue) -> HloValue:
+    """A carried integer's `last` value, with what follows from those at the start and the end of an iteration."""
     known = last.within(min(first.low, end.low), max(first.high, end.high), {})
     step = end.drift.get(next(iter(start.drift)))
     if step is None:
         return known
-    moves = [k * n for k in step for n in (trips.low, trips.high)]
+    moves = [k * n for k in step for n in (iterations.low, iterations.high)]
     drift = {anchor: (low + min(moves), high + max(moves)) for anchor, (low, high) in first.drift.items()}
     low, high = first.low + min(moves), first.high + max(moves)
     return known.within(low, high, drift) if low >= INT_MIN and high <= INT_MAX else replace(known, drift=drift)
 
 
-def can_unroll(s: Statement, limit: Array) -> bool:
+def can_unroll(s: Statement, limit: HloValue) -> bool:
     return limit.known is not None and limit.high <= _UNROLLED and s.regions[0].yields[0] is TRUE
 
 
-def unroll(t: Translator, s: Statement, limit: Array) -> None:
+def unroll(t: RegionTranslator, s: Statement, limit: HloValue) -> None:
     (body,), carried = s.regions, _packed(t, s.operands[1:])
     for i in range(limit.high):
-        _unpack(t, body.parameters, [Parcel.of(limit.like(i)), *carried])
+        _unpack(t, body.parameters, [Carried.of(limit.like(i)), *carried])
         t.run(body)
         carried = _packed(t, body.yields[1:])
-    _unpack(t, s.results, [Parcel.of(limit), *carried])
+    _unpack(t, s.results, [Carried.of(limit), *carried])
 
 
 class _Carried:
     """What a loop carries: its own values, and then the cells that it changes."""
 
-    def __init__(self, t: Translator, s: Statement) -> None:
+    def __init__(self, t: RegionTranslator, s: Statement) -> None:
         self.t, self.values, self.cells = t, s.regions[0].parameters[1:], _changed_cells(t, s.regions[0])
         refs = [
             t.memory.joint(x, x.type, t.memory.aliases[x]) if isinstance(x.type, Ref) else None for x in self.values
@@ -196,16 +198,20 @@ class _Carried:
         self.first = self.pack(s.operands[1:])
         self.patterns = list(map(_pattern, self.joints, self.first))
 
-    def pack(self, values: Sequence[Value]) -> Parcels:
-        parcels = [joint.admit(x) if joint else x for joint, x in zip(self.joints, _packed(self.t, values))]
-        return [*parcels, *(Parcel.of(self.t.state.cells[cell]) for cell in self.cells)]
+    def pack(self, values: Sequence[Value]) -> CarriedValues:
+        carried_values = [joint.admit(x) if joint else x for joint, x in zip(self.joints, _packed(self.t, values))]
+        return [*carried_values, *(Carried.of(self.t.state.cells[cell]) for cell in self.cells)]
 
-    def unpack(self, values: Sequence[Value], parcels: Parcels) -> None:
-        self.t.state.cells.update({cell: x.leaves[0] for cell, x in zip(self.cells, parcels[len(values) :]) if x})
-        _unpack(self.t, values, parcels)
+    def unpack(self, values: Sequence[Value], carried_values: CarriedValues) -> None:
+        self.t.state.cells.update(
+            {cell: x.leaves[0] for cell, x in zip(self.cells, carried_values[len(values) :]) if x}
+        )
+        _unpack(self.t, values, carried_values)
 
-    def narrowed(self, trips: Array, starts: Parcels, ends: Parcels, last: Parcels) -> Iterator[Parcel | None]:
-        after = functools.partial(_after, trips)
+    def narrowed(
+        self, iterations: HloValue, starts: CarriedValues, ends: CarriedValues, last: CarriedValues
+    ) -> Iterator[Carried | None]:
+        after = functools.partial(_after, iterations)
         for joint, first, start, end, x in zip(self.joints, self.first, starts, ends, last):
             if not (first and start and end and x):
                 yield x
@@ -215,7 +221,9 @@ class _Carried:
                 yield replace(x, numbers=tuple(map(after, first.numbers, start.numbers, end.numbers, x.numbers)))
 
 
-def _trip(t: Translator, s: Statement, limit: Array, carried: _Carried, starts: Parcels) -> tuple[Parcels, Array]:
+def _iteration(
+    t: RegionTranslator, s: Statement, limit: HloValue, carried: _Carried, starts: CarriedValues
+) -> tuple[CarriedValues, HloValue]:
     """What it passes on, and whether another may follow."""
     (body,) = s.regions
     carried.unpack(carried.values, starts)
@@ -229,16 +237,18 @@ def _trip(t: Translator, s: Statement, limit: Array, carried: _Carried, starts: 
         t.memory.loops.pop()
 
 
-def loop(t: Translator, s: Statement, limit: Array) -> None:
-    """Only one that can end early carries a flag, and with it the failure. So XLA sees the trips of the rest."""
+def loop(t: RegionTranslator, s: Statement, limit: HloValue) -> None:
+    """Only one that can end early carries a flag, and with it the failure. So XLA sees the iterations of the rest."""
     state, w, (body,) = t.state, t.state.w, s.regions
     carried, counter, outside = _Carried(t, s), anything(limit), t.state.cells
-    state.cells = {cell: x for cell, x in outside.items() if cell[0] is not FAULT}  # no trip starts after a failure
-    with w.inside(w.nested()) as trip:
+    state.cells = {
+        cell: x for cell, x in outside.items() if cell[0] is not FAULT
+    }  # no iteration starts after a failure
+    with w.inside(w.nested()) as iteration:
         i = parameter(counter)
         t.values[body.parameters[0]] = Padded(i.within(0, limit.high - 1))
         starts = unflattened(carried.patterns, [parameter(x) for x in types_of(carried.patterns)])
-        ends, again = _trip(t, s, limit, carried, starts)
+        ends, again = _iteration(t, s, limit, carried, starts)
         faults = {cell: x for cell, x in state.cells.items() if cell[0] is FAULT}
         flags = [] if again.equals(True) else [again, *faults.values()]
         for x in flags:
@@ -253,11 +263,11 @@ def loop(t: Translator, s: Statement, limit: Array) -> None:
     with w.inside(w.nested()) as test:
         given = [parameter(x) for x in likes]
         finish(w, [(given[0] < stop) & (given[-len(flags)] if flags else True)])
-    count, *last = operation(w, "while", first, likes, "", (test, trip))
-    trips = limit if body.yields[0] is TRUE else count.within(0, limit.high)
+    count, *last = operation(w, "while", first, likes, "", (test, iteration))
+    iterations = limit if body.yields[0] is TRUE else count.within(0, limit.high)
     state.cells.update(zip(faults, last[len(last) - len(faults) :]) if flags else ())
-    t.values[s.results[0]] = Padded(trips)
-    results = list(carried.narrowed(trips, starts, ends, unflattened(carried.patterns, last)))
+    t.values[s.results[0]] = Padded(iterations)
+    results = list(carried.narrowed(iterations, starts, ends, unflattened(carried.patterns, last)))
     carried.unpack(s.results[1:], results)
     if any(n.known is None for x in results if x for n in x.extents):
         t.resizing.append(s)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import Array, apply, broadcast, constant, emit, maximum, minimum, select
+from tanjit.backends.stablehlo.arrays import HloValue, apply, broadcast, constant, emit, maximum, minimum, select
 from tanjit.core import elementwise as ew
 from tanjit.core import ops, special
 from tanjit.core.nodes import Const, Op, Program
@@ -23,7 +23,9 @@ from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
 
 
-def elementwise(op: Op, xs: Sequence[Array], dtype: DType, attributes: dict[str, Any], exact: bool = False) -> Array:
+def elementwise(
+    op: Op, xs: Sequence[HloValue], dtype: DType, attributes: dict[str, Any], exact: bool = False
+) -> HloValue:
     """The operands are scalars, or have one shape. With `exact`, a product has the same bits wherever it is used."""
     shape = max((x.shape for x in xs), key=len)
     if all(x.known is not None for x in xs) and not any(x.drift for x in xs):
@@ -53,7 +55,7 @@ def has_rule(op: Op) -> bool:
     return op in _RULES
 
 
-def _named(name: str) -> Callable[..., Array]:
+def _named(name: str) -> Callable[..., HloValue]:
     return functools.partial(apply, name)
 
 
@@ -61,66 +63,66 @@ sqrt, log, log1p, exp, expm1 = map(_named, ("sqrt", "log", "log_plus_one", "expo
 atan2, floor, fmod = map(_named, ("atan2", "floor", "remainder"))
 
 
-def real(z: Array) -> Array:
+def real(z: HloValue) -> HloValue:
     return apply("real", z, dtype=real_dtype(z.dtype), fold=np.real)
 
 
-def imag(z: Array) -> Array:
+def imag(z: HloValue) -> HloValue:
     return apply("imag", z, dtype=real_dtype(z.dtype), fold=np.imag)
 
 
-def make_complex(x: Array, y: Array) -> Array:
+def make_complex(x: HloValue, y: HloValue) -> HloValue:
     return apply("complex", x, y, dtype=np.result_type(x.dtype, np.complex64))
 
 
-def conjugate(z: Array) -> Array:
+def conjugate(z: HloValue) -> HloValue:
     return make_complex(real(z), -imag(z)) if z.dtype.kind == "c" else z
 
 
-def chain(x: Array, y: Array) -> Array:
+def chain(x: HloValue, y: HloValue) -> HloValue:
     product = x * y
     if any(z.known is not None and np.isfinite(z.known) and z.known != 0 for z in (x, y)):
         return product
     return select(product.ne(product) & (x.eq(0) | y.eq(0)), 0, product)
 
 
-def rounded(product: Array) -> Array:
+def rounded(product: HloValue) -> HloValue:
     """The same number, which can no longer be fused with a sum. XLA drops any barrier that would say so."""
     return select(product.ne(product), math.nan, product)
 
 
-def opaque_divisor(x: Array, y: Array) -> Array:
+def opaque_divisor(x: HloValue, y: HloValue) -> HloValue:
     """It gives the same quotient, and XLA's simplifier can't see that `x / y` might be `x * (1 / y)`."""
     is_power_of_two = y.known is not None and abs(np.frexp(y.known)[0]) == 0.5
     return y if is_power_of_two else select(x.ne(x), x, y)
 
 
-def _bits(x: Array, dtype: DType | None = None) -> Array:
+def _bits(x: HloValue, dtype: DType | None = None) -> HloValue:
     return emit("bitcast_convert", [x], dtype or np.dtype(f"i{x.dtype.itemsize}"), x.shape)
 
 
-def _signbit(x: Array) -> Array:
+def _signbit(x: HloValue) -> HloValue:
     return _bits(x) < 0
 
 
-def _copysign(x: Array, y: Array) -> Array:
+def _copysign(x: HloValue, y: HloValue) -> HloValue:
     return select(_signbit(y), -abs(x), abs(x))
 
 
-def _divisor(y: Array) -> Array:
+def _divisor(y: HloValue) -> HloValue:
     """NumPy gives 0 for a division by zero, and the least integer over -1 must not trap."""
     return select(y.eq(0) | y.eq(-1) if y.dtype.kind == "i" else y.eq(0), 1, y)
 
 
-def _fmod(x: Array, y: Array) -> Array:
+def _fmod(x: HloValue, y: HloValue) -> HloValue:
     return fmod(x, y if x.dtype.kind == "f" else _divisor(y))
 
 
-def _opposed(rest: Array, y: Array) -> Array:
+def _opposed(rest: HloValue, y: HloValue) -> HloValue:
     return rest.ne(0) & (rest < 0).ne(y < 0)
 
 
-def _remainder(x: Array, y: Array) -> Array:
+def _remainder(x: HloValue, y: HloValue) -> HloValue:
     rest = _fmod(x, y)
     if x.dtype == INT and y.low > 0:
         return (rest if x.low >= 0 else select(rest < 0, rest + y, rest)).within(0, y.high - 1, {})
@@ -128,7 +130,7 @@ def _remainder(x: Array, y: Array) -> Array:
     return select(rest.eq(0), _copysign(x.like(0), y), wrapped) if x.dtype.kind == "f" else wrapped
 
 
-def _floor_divide(x: Array, y: Array) -> Array:
+def _floor_divide(x: HloValue, y: HloValue) -> HloValue:
     if x.dtype == INT and x.low >= 0 and y.low > 0:
         return x / y
     rest = _fmod(x, y)
@@ -142,17 +144,17 @@ def _floor_divide(x: Array, y: Array) -> Array:
     return select(y.eq(0), x / y, select(near.eq(0), _copysign(x.like(0), x / y), whole))
 
 
-def _gcd(x: Array, y: Array) -> Array:
-    def step(a: Array, b: Array) -> list[Array]:
+def _gcd(x: HloValue, y: HloValue) -> HloValue:
+    def step(a: HloValue, b: HloValue) -> list[HloValue]:
         return [select(b.eq(0), a, b), _fmod(a, b)]
 
-    def goes_on(a: Array, b: Array) -> Array:
+    def goes_on(a: HloValue, b: HloValue) -> HloValue:
         return shapes.reduce(b.ne(0), "maximum", range(b.rank))
 
     return abs(shapes.iterate(goes_on, step, *(shapes.resize(z, x.shape or y.shape) for z in (x, y)))[0])
 
 
-def _power(x: Array, y: Array) -> Array:
+def _power(x: HloValue, y: HloValue) -> HloValue:
     if x.dtype.kind in "fc":
         return apply("power", x, y)
     y = maximum(y, 0)
@@ -163,15 +165,15 @@ def _power(x: Array, y: Array) -> Array:
     return result
 
 
-def _sign(x: Array) -> Array:
+def _sign(x: HloValue) -> HloValue:
     return x.ne(0).to(x.dtype) if x.dtype.kind == "u" else select(x.eq(0), 0, apply("sign", x))
 
 
-def _absolute(x: Array) -> Array:
+def _absolute(x: HloValue) -> HloValue:
     return abs(x).within(0, max(-x.low, x.high)) if x.low > INT_MIN else abs(x)
 
 
-def _cast(x: Array, dtype: DType) -> Array:
+def _cast(x: HloValue, dtype: DType) -> HloValue:
     if dtype == BOOL:
         return x.ne(0)
     if dtype.kind == "c" and x.dtype.kind != "c":
@@ -183,8 +185,8 @@ def _cast(x: Array, dtype: DType) -> Array:
     return select(x < 0, wrapped, x.to(dtype)) if dtype.itemsize == 8 else wrapped
 
 
-def _overflows(combine: Callable[[Any, Any], Any], test: Callable[[Array, Array, Array], Array]) -> Any:
-    def rule(x: Array, y: Array) -> Array:
+def _overflows(combine: Callable[[Any, Any], Any], test: Callable[[HloValue, HloValue, HloValue], HloValue]) -> Any:
+    def rule(x: HloValue, y: HloValue) -> HloValue:
         corners = [combine(a, b) for a in (x.low, x.high) for b in (y.low, y.high)]
         safe = min(corners) >= INT_MIN and max(corners) <= INT_MAX
         return constant(x.w, False, BOOL) if safe else test(x, y, combine(x, y))
@@ -192,7 +194,7 @@ def _overflows(combine: Callable[[Any, Any], Any], test: Callable[[Array, Array,
     return rule
 
 
-def _hypot(x: Array, y: Array) -> Array:
+def _hypot(x: HloValue, y: HloValue) -> HloValue:
     large, small = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     # Scaling by a power of two is exact, so the sides 3 and 4 give exactly 5.
     far = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 8)
@@ -201,36 +203,36 @@ def _hypot(x: Array, y: Array) -> Array:
     return select(abs(x).eq(math.inf) | abs(y).eq(math.inf), math.inf, length)
 
 
-def _cosh(x: Array) -> Array:
+def _cosh(x: HloValue) -> HloValue:
     root = exp(abs(x) * 0.5)  # its square may overflow where half of that does not
     return select(x.eq(0), 1, root * 0.5 * root + x.like(0.5) / root / root)
 
 
-def _sinh(x: Array) -> Array:
+def _sinh(x: HloValue) -> HloValue:
     t = expm1(abs(x))
     return _copysign(select(abs(x) < 20, (t + t / (t + 1)) * 0.5, _cosh(x)), x)
 
 
-def _far_out(x: Array, near: Array) -> Array:
+def _far_out(x: HloValue, near: HloValue) -> HloValue:
     return select(x > 2.0 ** (np.finfo(x.dtype).nmant // 2 + 2), log(x) + math.log(2), near)
 
 
-def _arcsinh(x: Array) -> Array:
+def _arcsinh(x: HloValue) -> HloValue:
     return _copysign(_far_out(abs(x), log1p(abs(x) + x * x / (sqrt(x * x + 1) + 1))), x)
 
 
-def _arccosh(x: Array) -> Array:
+def _arccosh(x: HloValue) -> HloValue:
     return _far_out(x, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
 
 
-def _other_side(x: Array) -> Array:
+def _other_side(x: HloValue) -> HloValue:
     return sqrt((x.like(1) - x) * (x + 1))
 
 
-def _logarithm(base: int) -> Callable[[Array], Array]:
+def _logarithm(base: int) -> Callable[[HloValue], HloValue]:
     """Exact at the powers of the base, since such a result often becomes an integer."""
 
-    def rule(x: Array) -> Array:
+    def rule(x: HloValue) -> HloValue:
         near = log(x) * (1 / math.log(base))
         whole = apply("round_nearest_even", near)
         return select(apply("power", x.like(base), whole).eq(x), whole, near)
@@ -238,10 +240,10 @@ def _logarithm(base: int) -> Callable[[Array], Array]:
     return rule
 
 
-def _widened(formula: Callable[..., Array], complex_name: str = "") -> Callable[..., Array]:
+def _widened(formula: Callable[..., HloValue], complex_name: str = "") -> Callable[..., HloValue]:
     """A formula for real numbers, which float16 is too narrow for."""
 
-    def rule(*xs: Array) -> Array:
+    def rule(*xs: HloValue) -> HloValue:
         dtype = xs[0].dtype
         if dtype.kind == "c":
             return apply(f"chlo.{complex_name}", *xs)
@@ -250,11 +252,11 @@ def _widened(formula: Callable[..., Array], complex_name: str = "") -> Callable[
     return rule
 
 
-def _right_shift(x: Array, y: Array) -> Array:
+def _right_shift(x: HloValue, y: HloValue) -> HloValue:
     return apply("shift_right_arithmetic" if x.dtype.kind == "i" else "shift_right_logical", x, y)
 
 
-def _scale(x: Array, n: Array) -> Array:
+def _scale(x: HloValue, n: HloValue) -> HloValue:
     """In three steps, each by a power of two that is a normal number."""
     wide, rest = x.to(FLOAT), maximum(minimum(n.to(FLOAT), 3000), -3000).to(INT)
     for _ in range(3):
@@ -263,7 +265,7 @@ def _scale(x: Array, n: Array) -> Array:
     return wide.to(x.dtype)
 
 
-def _logb(x: Array) -> Array:
+def _logb(x: HloValue) -> HloValue:
     bits = _bits(abs(x).to(FLOAT))
     exponent = (_right_shift(bits, bits.like(52)) - 1023).to(x.dtype)
     return select(x.eq(0), -math.inf, select(abs(x) < math.inf, exponent, abs(x)))
@@ -277,7 +279,7 @@ _SAME = {
     special.LGAMMA: "chlo.lgamma", special.GAMMALN: "chlo.lgamma", special.PSI: "chlo.digamma",
 }  # fmt: skip
 
-_RULES: dict[Op, Callable[..., Array]] = {
+_RULES: dict[Op, Callable[..., HloValue]] = {
     **{op: _named(name) for op, name in _SAME.items()},
     ew.ADD: operator.add,
     ew.SUBTRACT: operator.sub,
@@ -311,8 +313,8 @@ _RULES: dict[Op, Callable[..., Array]] = {
     ew.XOR: operator.xor,
     ew.NOT: operator.invert,
     ew.RIGHT_SHIFT: _right_shift,
-    ew.EQUAL: Array.eq,
-    ew.NOT_EQUAL: Array.ne,
+    ew.EQUAL: HloValue.eq,
+    ew.NOT_EQUAL: HloValue.ne,
     ew.LESS: operator.lt,
     ew.LESS_EQUAL: operator.le,
     ew.SIGNBIT: _signbit,

@@ -14,13 +14,13 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, constant, maximum, select
-from tanjit.backends.stablehlo.carried_values import Joint, Parcel
-from tanjit.backends.stablehlo.places import Place
+from tanjit.backends.stablehlo.arrays import HloValue, Shape, broadcast, constant, maximum, select
+from tanjit.backends.stablehlo.carried_values import Carried, Joint
+from tanjit.backends.stablehlo.places import Placement
 from tanjit.backends.stablehlo.sharing import Sharing, is_list
-from tanjit.backends.stablehlo.state import Cell, State
+from tanjit.backends.stablehlo.state import State, StateKey
 from tanjit.backends.stablehlo.tensors import Padded
-from tanjit.backends.stablehlo.views import Reshape, View, Window
+from tanjit.backends.stablehlo.views import Reshape, View, WindowView
 from tanjit.core.nodes import TRUE, Region, Statement, Value
 from tanjit.core.types import INT, List, Ref, Scalar, Type
 from tanjit.errors import CompileError
@@ -28,9 +28,9 @@ from tanjit.errors import CompileError
 
 @dataclass(frozen=True)
 class Reference:
-    cell: Cell
+    cell: StateKey
     view: View
-    place: Place
+    place: Placement
     blank: bool = False
     """It stands in on a path where it is never used."""
 
@@ -39,18 +39,18 @@ Held = Padded | Reference
 """A list is held as the number of its slot."""
 
 
-class Memory:
+class TensorMemory:
     def __init__(self, state: State, sharing: Sharing, pooled: Collection[AliasClass], placed: Collection[AliasClass]):
         self.state, self.w, self.lessons = state, state.w, state.lessons
         self.sharing, self.aliases, self.pooled = sharing, sharing.aliases, pooled
         self.placed = {*placed, *pooled}
         """The classes whose buffers have distinct addresses."""
-        self.loops: list[tuple[Statement, Array]] = []
+        self.loops: list[tuple[Statement, HloValue]] = []
         """Those that are open, with their limits."""
         self._homes: dict[AliasClass, Region] = {}
-        self._taken: Counter[Cell] = Counter()
-        self._guessed: defaultdict[Cell, set[Hashable]] = defaultdict(set)
-        """For each capacity, the loops whose trips it guesses."""
+        self._taken: Counter[StateKey] = Counter()
+        self._guessed: defaultdict[StateKey, set[Hashable]] = defaultdict(set)
+        """For each capacity, the loops whose iterations it guesses."""
 
     def enter(self, region: Region) -> None:
         """Lay out the pools and lists that live in a region."""
@@ -72,8 +72,8 @@ class Memory:
 
     # Capacity
 
-    def _take(self, cell: Cell, amount: int, since: Region | None, end: Array) -> None:
-        """Count `amount` once for each trip of the loops inside `since`. What is in use now reaches `end`."""
+    def _take(self, cell: StateKey, amount: int, since: Region | None, end: HloValue) -> None:
+        """Count `amount` once for each iteration of the loops inside `since`. What is in use now reaches `end`."""
         room, sure, unsure, loops = self.state.room, 1, 1, []
         for loop, limit in self.loops:
             (body,) = loop.regions
@@ -92,7 +92,7 @@ class Memory:
         if self.lessons.most((cell, "guessed")):
             self.state.require(end <= self.lessons.most(cell), self._guessed[cell], always=True)
 
-    def reserve(self, group: AliasClass, amount: Array) -> Array:
+    def reserve(self, group: AliasClass, amount: HloValue) -> HloValue:
         """The address of so many new elements, or the number of a new slot."""
         if group not in self.placed and not is_list(group):
             return constant(self.w, 0)
@@ -104,11 +104,11 @@ class Memory:
 
     # Refs
 
-    def create(self, root: Value, x: Padded, place: Place | None = None) -> Reference:
+    def create(self, root: Value, x: Padded, place: Placement | None = None) -> Reference:
         group = self.aliases[root]
         extents = tuple(n.within(0, m) for n, m in zip(x.extents, x.data.shape))
         if place is None:
-            place = Place.packed(constant(self.w, 0), extents, root.ref.order)
+            place = Placement.packed(constant(self.w, 0), extents, root.ref.order)
             place = replace(place, address=self.reserve(group, maximum(place.size, 1)))
         made = self._at(root, place, x.data)
         if group in self.pooled:
@@ -121,18 +121,18 @@ class Memory:
         data = constant(self.w, 0, root.dtype, tuple(n or 0 for n in root.ref.shape))
         extents = [constant(self.w, n) for n in data.shape]
         self.state.cells[root,] = data
-        place = Place.packed(constant(self.w, 0), extents, root.ref.order)
-        return Reference((root,), View((Window.whole(extents, data.shape),)), place, blank=True)
+        place = Placement.packed(constant(self.w, 0), extents, root.ref.order)
+        return Reference((root,), View((WindowView.whole(extents, data.shape),)), place, blank=True)
 
-    def _at(self, root: Value, place: Place, data: Array | None) -> Reference:
+    def _at(self, root: Value, place: Placement, data: HloValue | None) -> Reference:
         group, bounds = self.aliases[root], tuple(n.high for n in place.extents)
         if group in self.pooled:
             return Reference((group, "pool"), View((place.on_line(bounds),)), place)
         assert data
         self.state.cells[root,] = shapes.resize(data, bounds)
-        return Reference((root,), View((Window.whole(place.extents, bounds),)), place)
+        return Reference((root,), View((WindowView.whole(place.extents, bounds),)), place)
 
-    def reshaped(self, ref: Reference, extents: Sequence[Array], bounds: Shape) -> Reference:
+    def reshaped(self, ref: Reference, extents: Sequence[HloValue], bounds: Shape) -> Reference:
         place = ref.place.reshaped(extents)
         if ref.cell[-1] == "pool":
             return replace(ref, view=replace(ref.view, lenses=(place.on_line(bounds),)), place=place)
@@ -140,7 +140,7 @@ class Memory:
 
     def _unfolded(self, ref: Reference, indices: Sequence[Padded]) -> View:
         line = ref.view.lenses[0]
-        if indices or ref.cell[-1] != "pool" or not isinstance(line, Window) or not (lenses := line.unfolded()):
+        if indices or ref.cell[-1] != "pool" or not isinstance(line, WindowView) or not (lenses := line.unfolded()):
             return ref.view
         self.lessons.learn((ref.cell[0], "slack"), 0, lenses[0].bounds[0])  # the stretch may end past the last buffer
         return replace(ref.view, lenses=lenses)
@@ -149,7 +149,7 @@ class Memory:
         return self._unfolded(ref, indices).read(self.state.cells[ref.cell], indices)
 
     def write(
-        self, ref: Reference, x: Padded, indices: Sequence[Padded] = (), by: str = "", where: Array | None = None
+        self, ref: Reference, x: Padded, indices: Sequence[Padded] = (), by: str = "", where: HloValue | None = None
     ) -> None:
         cells, active = self.state.cells, self.state.active
         if not active.equals(True):
@@ -160,7 +160,7 @@ class Memory:
             cells[ref.cell], x, indices, by, where or active.like(True)
         )
 
-    # Parcels
+    # CarriedValues
 
     def joint(self, key: Hashable, type: Type, group: AliasClass | None) -> Joint:
         if isinstance(type, Ref):
@@ -170,24 +170,24 @@ class Memory:
             return Joint(self.state, key, None, count=1)
         return Joint(self.state, key, type.dtype)
 
-    def pack(self, value: Value, x: Held) -> Parcel | None:
+    def pack(self, value: Value, x: Held) -> Carried | None:
         if isinstance(x, Padded):
-            return Parcel.of(x.data)
+            return Carried.of(x.data)
         if x.blank:
             return None
         group, place = self.aliases[value], x.place
         if x.view.part is not None and group in self.placed:
             raise _mixed()
         address = place.address if group in self.placed else constant(self.w, 0)
-        return Parcel(None if group in self.pooled else self.read(x).data, place.extents, (address, *place.strides))
+        return Carried(None if group in self.pooled else self.read(x).data, place.extents, (address, *place.strides))
 
-    def unpack(self, root: Value, parcel: Parcel | None) -> Held:
+    def unpack(self, root: Value, carried: Carried | None) -> Held:
         if not isinstance(root.type, Ref):
             dtype = root.dtype if isinstance(root.type, Scalar) else INT
-            return Padded(parcel.leaves[0] if parcel else constant(self.w, 0, dtype))
-        if parcel is None:
+            return Padded(carried.leaves[0] if carried else constant(self.w, 0, dtype))
+        if carried is None:
             return self.stand_in(root)
-        return self._at(root, Place(parcel.numbers[0], parcel.numbers[1:], parcel.extents), parcel.data)
+        return self._at(root, Placement(carried.numbers[0], carried.numbers[1:], carried.extents), carried.data)
 
     # Lists
 
@@ -195,15 +195,15 @@ class Memory:
         types = enumerate(group.roots[0].fields)
         return [self.joint((group, k), t, None if isinstance(t, Scalar) else group.holds(k)) for k, t in types]
 
-    def new_list(self, group: AliasClass) -> Array:
+    def new_list(self, group: AliasClass) -> HloValue:
         return constant(self.w, 0) if _is_single(group) else self.reserve(group, constant(self.w, 1))
 
-    def length(self, group: AliasClass, slot: Array) -> Array:
+    def length(self, group: AliasClass, slot: HloValue) -> HloValue:
         lengths = self.state.cells[group, "length"]
         length = shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
         return length.within(0, self.lessons.most((group, "length")))
 
-    def _resize(self, group: AliasClass, slot: Array, by: int) -> Array:
+    def _resize(self, group: AliasClass, slot: HloValue, by: int) -> HloValue:
         """Gives the new length. In an arm that is not taken it stays, so that what is pushed lies beyond the end."""
         lengths = self.state.cells[group, "length"]
         old = shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
@@ -213,20 +213,20 @@ class Memory:
         )
         return old + by
 
-    def push(self, items: Value, slot: Array, record: Sequence[Parcel | None]) -> None:
+    def push(self, items: Value, slot: HloValue, record: Sequence[Carried | None]) -> None:
         group = self.aliases[items]
         length = self._resize(group, slot, 1)
         made = items.statement is not None and not items.statement.operands and not items.statement.regions
         self._take((group, "length"), 1, items.region if made else self._homes[group], length)
         self.set(group, slot, length - 1, record)
 
-    def pop(self, group: AliasClass, slot: Array) -> list[Parcel | None]:
+    def pop(self, group: AliasClass, slot: HloValue) -> list[Carried | None]:
         return self.get(group, slot, self._resize(group, slot, -1))
 
-    def _row(self, group: AliasClass, slot: Array, index: Array, like: Array) -> list[Array]:
+    def _row(self, group: AliasClass, slot: HloValue, index: HloValue, like: HloValue) -> list[HloValue]:
         return [slot * self.lessons.most((group, "length")) + index, *[index.like(0)] * like.rank]
 
-    def set(self, group: AliasClass, slot: Array, index: Array, record: Sequence[Parcel | None]) -> None:
+    def set(self, group: AliasClass, slot: HloValue, index: HloValue, record: Sequence[Carried | None]) -> None:
         cells = self.state.cells
         for k, (joint, given) in enumerate(zip(self.fields(group), record)):
             admitted, pattern = joint.admit(given), joint.pattern()
@@ -234,8 +234,8 @@ class Memory:
                 row = shapes.reshape(x, (1, *x.shape))
                 cells[group, k, j] = shapes.update(cells[group, k, j], row, self._row(group, slot, index, x))
 
-    def get(self, group: AliasClass, slot: Array, index: Array) -> list[Parcel | None]:
-        def fetch(cell: Cell, like: Array) -> Array:
+    def get(self, group: AliasClass, slot: HloValue, index: HloValue) -> list[Carried | None]:
+        def fetch(cell: StateKey, like: HloValue) -> HloValue:
             if not self.lessons.hold:  # the tensors were laid out for other lessons, and this text is thrown away
                 return replace(like, name="%0")
             row = shapes.block(self.state.cells[cell], self._row(group, slot, index, like), (1, *like.shape))

@@ -16,13 +16,13 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tanjit.analysis.alias import AliasClass
-from tanjit.backends.stablehlo.arrays import Array, Shape, constant, finish, parameter, tabulated, total
-from tanjit.backends.stablehlo.carried_values import Parcel
-from tanjit.backends.stablehlo.memory import Memory
-from tanjit.backends.stablehlo.places import Place
+from tanjit.backends.stablehlo.arrays import HloValue, Shape, constant, finish, parameter, tabulated, total
+from tanjit.backends.stablehlo.carried_values import Carried
+from tanjit.backends.stablehlo.memory import TensorMemory
+from tanjit.backends.stablehlo.places import Placement
 from tanjit.backends.stablehlo.sharing import Sharing
 from tanjit.backends.stablehlo.sizes import Lessons, Room, sizing_parameters
-from tanjit.backends.stablehlo.state import FAULT, Cell, Failure, State, Unreachable
+from tanjit.backends.stablehlo.state import FAULT, Failure, State, StateKey, Unreachable
 from tanjit.backends.stablehlo.statements import Translator
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Writer
@@ -90,7 +90,7 @@ class Module:
     tables: dict[AliasClass, Table] = field(default_factory=dict)
     pools: dict[AliasClass, Outlet] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
-    faults: dict[Cell, Outlet] = field(default_factory=dict)
+    faults: dict[StateKey, Outlet] = field(default_factory=dict)
 
 
 class Exporter:
@@ -163,10 +163,10 @@ class _Main:
         self.overlaps = exporter.overlaps(inputs)
         tangled = {group for k, group in groups.items() if self._is_written(k) and _repeats_elements(inputs[k])}
         placed = sharing.compared | (set() if self.standalone else sharing.exposed)
-        self.memory = Memory(state, sharing, sharing.pooled | tangled, placed)
+        self.memory = TensorMemory(state, sharing, sharing.pooled | tangled, placed)
         self.t = Translator(self.memory, exporter.program, self._overlapping)
         self.made = Module(failures=state.failures)
-        self.outputs: list[Array] = []
+        self.outputs: list[HloValue] = []
 
     def _is_written(self, k: int) -> bool:
         return self.exporter.groups[k].written and bool(self.inputs[k].flags.writeable)
@@ -217,15 +217,15 @@ class _Main:
         if k in self.constants:
             x = tabulated(w, given) if value.is_memory else constant(w, given, value.dtype)
         else:
-            x = parameter(Array(w, value.dtype, given.shape))
+            x = parameter(HloValue(w, value.dtype, given.shape))
             x = x.within(value.form.low, value.form.high) if value.is_index and not self.standalone else x
             self.made.inputs.append(k)
         if not value.is_memory:
             self.t.values[value] = Padded(x)
             return
         extents, strides = (tuple(constant(w, n) for n in part) for part in (given.shape, strides_of(given)))
-        place = Place(constant(w, self.made.addresses[k]), strides, extents)
-        place = Place.packed(place.address, extents, range(value.rank)) if k in self.exporter.resident else place
+        place = Placement(constant(w, self.made.addresses[k]), strides, extents)
+        place = Placement.packed(place.address, extents, range(value.rank)) if k in self.exporter.resident else place
         self.t.values[value] = self.memory.create(value, Padded(x, extents), place)
 
     def _test(self, guard: Affine) -> None:
@@ -240,13 +240,13 @@ class _Main:
 
     # Results
 
-    def _outlet(self, x: Array, anew: bool = False) -> Outlet:
+    def _outlet(self, x: HloValue, anew: bool = False) -> Outlet:
         if anew or x not in self.outputs:
             self.outputs.append(x)
             return Outlet(len(self.outputs) - 1)
         return Outlet(self.outputs.index(x))
 
-    def _leaf(self, x: Array) -> Leaf:
+    def _leaf(self, x: HloValue) -> Leaf:
         return self._outlet(x) if x.known is None else x.known
 
     def _give(self, yields: Sequence[Value]) -> None:
@@ -270,7 +270,7 @@ class _Main:
             else:
                 made.results.append(outlet)
 
-    def _whole(self, value: Value) -> Array:
+    def _whole(self, value: Value) -> HloValue:
         x = self.t.tensor(value)
         if any(n.known is None for n in x.extents):
             for loop in self.t.resizing:
@@ -293,7 +293,7 @@ class _Main:
             self.made.tables[group] = Table(self._outlet(cells[group, "length"]), capacity, fields)
         return ListResult(group, slot)
 
-    def _field(self, group: AliasClass, k: int, type: Any, pattern: Parcel) -> Result:
+    def _field(self, group: AliasClass, k: int, type: Any, pattern: Carried) -> Result:
         columns = (self._outlet(self.state.cells[group, k, j]) for j in itertools.count())
         leaves: list[Leaf] = [next(columns) if x.known is None else x.known for x in pattern.leaves]
         if isinstance(type, Scalar):

@@ -5,61 +5,63 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tanjit.backends.stablehlo.arrays import Array, Shape, constant, every, maximum, minimum, product, select, total
-from tanjit.backends.stablehlo.views import Reshape, Window
+from tanjit.backends.stablehlo.arrays import HloValue, Shape, constant, every, maximum, minimum, product, select, total
+from tanjit.backends.stablehlo.views import Reshape, WindowView
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     """In elements."""
 
-    address: Array
-    strides: tuple[Array, ...]
-    extents: tuple[Array, ...]
+    address: HloValue
+    strides: tuple[HloValue, ...]
+    extents: tuple[HloValue, ...]
 
     @staticmethod
-    def packed(address: Array, extents: Sequence[Array], order: Sequence[int]) -> Place:
+    def packed(address: HloValue, extents: Sequence[HloValue], order: Sequence[int]) -> Placement:
         after = [order[order.index(axis) + 1 :] for axis in range(len(extents))]
-        return Place(address, tuple(product(address.w, (extents[k] for k in axes)) for axes in after), tuple(extents))
+        return Placement(
+            address, tuple(product(address.w, (extents[k] for k in axes)) for axes in after), tuple(extents)
+        )
 
     @property
-    def size(self) -> Array:
+    def size(self) -> HloValue:
         return product(self.address.w, self.extents)
 
-    def on_line(self, bounds: Shape) -> Window:
-        return Window((self.address,), (self.strides,), self.extents, bounds)
+    def on_line(self, bounds: Shape) -> WindowView:
+        return WindowView((self.address,), (self.strides,), self.extents, bounds)
 
-    def through(self, window: Window) -> Place:
+    def through(self, window: WindowView) -> Placement:
         line = self.on_line(()).then(window)
-        return Place(line.starts[0], line.steps[0], window.extents)
+        return Placement(line.starts[0], line.steps[0], window.extents)
 
-    def _in_c_order(self) -> tuple[Array, ...]:
-        return Place.packed(self.address, self.extents, range(len(self.extents))).strides
+    def _in_c_order(self) -> tuple[HloValue, ...]:
+        return Placement.packed(self.address, self.extents, range(len(self.extents))).strides
 
-    def is_contiguous(self) -> Array:
+    def is_contiguous(self) -> HloValue:
         axes = zip(self.extents, self.strides, self._in_c_order())
         return self.size.eq(0) | every(self.address.w, (n.eq(1) | stride.eq(packed) for n, stride, packed in axes))
 
-    def can_become(self, extents: Sequence[Array]) -> Array:
+    def can_become(self, extents: Sequence[HloValue]) -> HloValue:
         """Whether a view in C order has these extents: they must part wherever the elements are not evenly spaced."""
-        w, partings = self.address.w, Place(self.address, (), tuple(extents))._in_c_order()
+        w, partings = self.address.w, Placement(self.address, (), tuple(extents))._in_c_order()
         tests, following = [], constant(w, 0)
         for n, stride, inner in reversed(list(zip(self.extents, self.strides, self._in_c_order()))):
             tests.append(n.eq(1) | inner.eq(1) | stride.eq(following) | ~every(w, (inner.ne(k) for k in partings)))
             following = select(n.eq(1), following, stride * n)
         return self.size.eq(0) | every(w, tests)
 
-    def reshaped(self, extents: Sequence[Array]) -> Place:
+    def reshaped(self, extents: Sequence[HloValue]) -> Placement:
         w, whole = self.address.w, Reshape(self.extents, (self.size,), ())
-        steps = (whole.source([k]) for k in Place(self.address, (), tuple(extents))._in_c_order())
+        steps = (whole.source([k]) for k in Placement(self.address, (), tuple(extents))._in_c_order())
         strides = tuple(total(w, (i * stride for i, stride in zip(step, self.strides))) for step in steps)
-        return Place(self.address, strides, tuple(extents))
+        return Placement(self.address, strides, tuple(extents))
 
-    def _ends(self) -> tuple[Array, Array]:
+    def _ends(self) -> tuple[HloValue, HloValue]:
         reaches = [stride * (n - 1) for stride, n in zip(self.strides, self.extents)]
         low, high = (self.address + total(self.address.w, (pick(k, 0) for k in reaches)) for pick in (minimum, maximum))
         return low, high
 
-    def overlaps(self, other: Place) -> Array:
+    def overlaps(self, other: Placement) -> HloValue:
         (low, high), (other_low, other_high) = self._ends(), other._ends()
         return (self.size > 0) & (other.size > 0) & (low <= other_high) & (other_low <= high)

@@ -17,7 +17,7 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import accesses
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value
@@ -26,8 +26,8 @@ from tanjit.core.types import List, Ref
 
 class Sharing:
     def __init__(self, program: Program) -> None:
-        self.trips, body = Trips(program), program.main.body
-        self.aliases = self.trips.aliases
+        self.dependences, body = Dependences(program), program.main.body
+        self.aliases = self.dependences.aliases
         self.pooled = _Copies(self.aliases).conflicts(program)
         self.compared = {self.aliases[x] for s in body.walk() if s.op is ops.OVERLAPS for x in s.operands}
         """The classes of which the program asks whether two members overlap."""

@@ -18,7 +18,7 @@ from tanjit.core.types import Ref, Scalar
 
 Span = tuple[int, int]
 EXTENTS = "extents"
-"""The guess that is shared by all extents. The other guesses are numbers of trips, each under its loop."""
+"""The guess that is shared by all extents. The other guesses are numbers of iterations, each under its loop."""
 SEGMENTS = "segments"
 """The guess for slices whose ends a loop reads from arrays, as a sparse matrix's rows are."""
 _PATIENCE = 3
@@ -33,8 +33,8 @@ class Room:
         """A range up to here is used as a bound. A wider one probably says only that nothing is known."""
         self.padded = max(2**27, 16 * largest)
         """The most elements that a tensor may be padded to."""
-        trips = min(max(_GUESSED_ELEMENTS // max(largest, 1), 16), 1024)
-        self.guesses: defaultdict[Hashable, int] = defaultdict(lambda: trips)
+        iterations = min(max(_GUESSED_ELEMENTS // max(largest, 1), 16), 1024)
+        self.guesses: defaultdict[Hashable, int] = defaultdict(lambda: iterations)
         self.guesses[SEGMENTS] = 32
         self.guesses[EXTENTS] = max([64, *(n for shape in shapes for n in shape)])
 

@@ -10,17 +10,17 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.backends.stablehlo.arrays import Array, constant, select
+from tanjit.backends.stablehlo.arrays import HloValue, constant, select
 from tanjit.backends.stablehlo.sizes import EXTENTS, Lessons, Room
 from tanjit.backends.stablehlo.text import Writer
 from tanjit.core.faults import Fault
 from tanjit.core.types import BOOL
 from tanjit.errors import Position
 
-Cell = tuple[Hashable, ...]
+StateKey = tuple[Hashable, ...]
 """Its first item is its owner: a ref, a class of refs or lists, or `FAULT`."""
 FAULT = "fault"
-CODE: Cell = (FAULT,)
+CODE: StateKey = (FAULT,)
 """Zero, or the number of the failure, counting from 1."""
 
 
@@ -42,17 +42,21 @@ class State:
         self.standalone = standalone
         """The module is for others to run: it keeps every loop and branch, and calls nothing of JAX's."""
         self.w, self.room, self.lessons = w, room, lessons
-        self.cells: dict[Cell, Array] = {}
+        self.cells: dict[StateKey, HloValue] = {}
         self.failures: list[Failure] = []
         self.active = constant(w, True, BOOL)
         """Whether the open arms are the ones taken, of the branches that run both."""
 
     @property
-    def code(self) -> Array:
+    def code(self) -> HloValue:
         return self.cells.get(CODE) or constant(self.w, 0)
 
     def require(
-        self, condition: Array, cause: Fault | Collection[Hashable], details: Sequence[Array] = (), always: bool = False
+        self,
+        condition: HloValue,
+        cause: Fault | Collection[Hashable],
+        details: Sequence[HloValue] = (),
+        always: bool = False,
     ) -> None:
         """With `always`, even in an arm that is not taken."""
         failed = ~condition if always else ~condition & self.active
@@ -66,13 +70,13 @@ class State:
         if condition.equals(False):
             raise Unreachable
 
-    def adopt(self, faults: dict[Cell, Array]) -> None:
+    def adopt(self, faults: dict[StateKey, HloValue]) -> None:
         """A code, which may be zero, and its details. They count only if nothing has failed before."""
         sound = self.code.eq(0)
         for cell, x in faults.items():
             self.cells[cell] = select(sound, x, self.cells[cell]) if cell in self.cells else x
 
-    def bounded(self, n: Array, most: int | None = None) -> Array:
+    def bounded(self, n: HloValue, most: int | None = None) -> HloValue:
         """An extent, with a range whose top can serve as a size. It is sure not to exceed `most`."""
         n = n.within(0, n.high if most is None else most) if n.known is None else n
         if n.known is not None:
@@ -80,6 +84,6 @@ class State:
         trusted = most is not None or n.high <= max(self.room.trusted, self.room.guesses[EXTENTS])
         return n if trusted else self.limited(n, max(self.room.guesses[EXTENTS], n.low))
 
-    def limited(self, n: Array, guess: int, name: str = EXTENTS) -> Array:
+    def limited(self, n: HloValue, guess: int, name: str = EXTENTS) -> HloValue:
         self.require(n <= guess, (name,), [n])
         return n.within(0, guess)

@@ -11,13 +11,13 @@ from dataclasses import replace
 
 from tanjit.analysis.alias import record_of
 from tanjit.backends.stablehlo import control, routines, shapes, tensors, vectorize_loops
-from tanjit.backends.stablehlo.arrays import Array, Shape, constant, maximum
-from tanjit.backends.stablehlo.carried_values import Parcel
+from tanjit.backends.stablehlo.arrays import HloValue, Shape, constant, maximum
+from tanjit.backends.stablehlo.carried_values import Carried
 from tanjit.backends.stablehlo.elementwise import elementwise, looks_for_ties, opaque_divisor
-from tanjit.backends.stablehlo.memory import Held, Memory, Reference
+from tanjit.backends.stablehlo.memory import Held, Reference, TensorMemory
 from tanjit.backends.stablehlo.sizes import SEGMENTS
 from tanjit.backends.stablehlo.tensors import Padded
-from tanjit.backends.stablehlo.views import Window
+from tanjit.backends.stablehlo.views import WindowView
 from tanjit.core import elementwise as ew
 from tanjit.core import faults, ops
 from tanjit.core.faults import Fault
@@ -27,7 +27,7 @@ from tanjit.errors import CompileError
 
 
 class Translator:
-    def __init__(self, memory: Memory, program: Program, overlapping: Callable[[Value, Value], bool]):
+    def __init__(self, memory: TensorMemory, program: Program, overlapping: Callable[[Value, Value], bool]):
         """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
         self.parameters, self.exact = program.main.body.parameters, looks_for_ties(program)
         self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
@@ -44,7 +44,7 @@ class Translator:
         held = self(value)
         return held if isinstance(held, Padded) else self.memory.read(held)
 
-    def scalar(self, value: Value) -> Array:
+    def scalar(self, value: Value) -> HloValue:
         return self.tensor(value).data
 
     def ref(self, value: Value) -> Reference:
@@ -52,7 +52,7 @@ class Translator:
         assert isinstance(held, Reference)
         return held
 
-    def extents(self, value: Value) -> Sequence[Array]:
+    def extents(self, value: Value) -> Sequence[HloValue]:
         held = self(value)
         return held.extents if isinstance(held, Padded) else held.place.extents
 
@@ -68,7 +68,7 @@ class Translator:
                     else _RULES.get(s.op, Translator._refuse)
                 )
                 if (result := rule(self, s)) is not None:
-                    self.values[s.result] = Padded(result) if isinstance(result, Array) else self._modest(result)
+                    self.values[s.result] = Padded(result) if isinstance(result, HloValue) else self._modest(result)
             except CompileError as error:
                 error.position = error.position or self.w.position
                 if not self.branches:
@@ -79,7 +79,8 @@ class Translator:
                 )
 
     def _modest(self, x: Held) -> Held:
-        """Extents that grow and shrink together have bounds whose product is vast. In one trip they may be constant."""
+        """Extents that grow and shrink together have bounds whose product is vast. In one iteration they may be
+        constant."""
         bounds, extents = (x.data.shape, x.extents) if isinstance(x, Padded) else (x.view.bounds, x.view.extents)
         if math.prod(bounds) <= self.state.room.padded or all(n.known is not None for n in extents):
             return x
@@ -92,7 +93,7 @@ class Translator:
             raise CompileError("XLA has no recursion", "Write it as a loop, or use the CPU back end.")
         raise CompileError(f"XLA has no `{s.op.name}`", "Use the CPU back end.")
 
-    def _extents(self, values: Sequence[Value]) -> tuple[tuple[Array, ...], Shape]:
+    def _extents(self, values: Sequence[Value]) -> tuple[tuple[HloValue, ...], Shape]:
         extents = tuple(self.state.bounded(self.scalar(n)) for n in values)
         return extents, tuple(n.high for n in extents)
 
@@ -128,13 +129,13 @@ class Translator:
     def _reduce(self, s: Statement) -> Padded:
         x, product = self.tensor(s.operands[0]), s.operands[0].made_by(ew.MULTIPLY, ew.CHAIN)
         if product and s["by"] == "add":
-            scales: list[Array] = []
+            scales: list[HloValue] = []
             factors = [self._factor(y, scales if product.op is ew.MULTIPLY else None) for y in product.operands]
             if found := tensors.contract(x, factors, s["axes"], product.op is ew.CHAIN):
                 return Padded(functools.reduce(operator.mul, scales, found.data), found.extents)
         return tensors.reduce(x, s["by"], s["axes"])
 
-    def _factor(self, x: Value, scales: list[Array] | None) -> tuple[Padded, Sequence[int | None]]:
+    def _factor(self, x: Value, scales: list[HloValue] | None) -> tuple[Padded, Sequence[int | None]]:
         """A tensor and the axes that it is expanded to. A number that scales a matrix is put in `scales` instead."""
         if spread := x.made_by(ops.EXPAND):
             return self.tensor(spread.operands[0]), spread["axes"]
@@ -147,8 +148,8 @@ class Translator:
     def _matmul(self, s: Statement) -> Padded:
         return tensors.matmul(self.tensor(s.operands[0]), self.tensor(s.operands[1]), s["chained"])
 
-    def _dim(self, s: Statement) -> Array:
-        extent: Array = self.extents(s.operands[0])[s["axis"]]
+    def _dim(self, s: Statement) -> HloValue:
+        extent: HloValue = self.extents(s.operands[0])[s["axis"]]
         return extent
 
     # Views
@@ -164,7 +165,7 @@ class Translator:
             guess = self.state.room.guesses[SEGMENTS]
             if self.memory.loops and extents[j].high > 16 * guess and not self.state.standalone and _is_read(n):
                 extents[j] = self.state.limited(extents[j], max(guess, extents[j].low), SEGMENTS)
-        window = Window.of(starts, steps, given.axes, extents, tuple(n.high for n in extents))
+        window = WindowView.of(starts, steps, given.axes, extents, tuple(n.high for n in extents))
         return replace(base, view=base.view.through(window), place=base.place.through(window))
 
     def _reshape(self, s: Statement) -> Reference:
@@ -177,14 +178,14 @@ class Translator:
         base = self.ref(s.operands[0])
         return replace(base, view=replace(base.view, part=s["imaginary"]))
 
-    def _contiguous(self, s: Statement) -> Array:
+    def _contiguous(self, s: Statement) -> HloValue:
         x = self.ref(s.operands[0])
         return x.place.is_contiguous() if x.view.part is None else x.place.size <= 1
 
-    def _reshapable(self, s: Statement) -> Array:
+    def _reshapable(self, s: Statement) -> HloValue:
         return self.ref(s.operands[0]).place.can_become([self.scalar(n) for n in s.operands[1:]])
 
-    def _overlaps(self, s: Statement) -> Array:
+    def _overlaps(self, s: Statement) -> HloValue:
         a, b = s.operands
         if self.memory.aliases[a] is self.memory.aliases[b]:
             return self.ref(a).place.overlaps(self.ref(b).place)
@@ -216,15 +217,15 @@ class Translator:
 
     # Lists
 
-    def _list(self, s: Statement) -> Array:
+    def _list(self, s: Statement) -> HloValue:
         return self.memory.new_list(self.memory.aliases[s.result])
 
-    def _length(self, s: Statement) -> Array:
+    def _length(self, s: Statement) -> HloValue:
         return self.memory.length(self.memory.aliases[s.operands[0]], self.scalar(s.operands[0]))
 
     def _store(self, s: Statement) -> None:
         items, slot = s.operands[0], self.scalar(s.operands[0])
-        record: list[Parcel | None] = [self.memory.pack(x, self(x)) for x in record_of(s)]
+        record: list[Carried | None] = [self.memory.pack(x, self(x)) for x in record_of(s)]
         if s.op is ops.PUSH:
             self.memory.push(items, slot, record)
         else:
@@ -233,7 +234,7 @@ class Translator:
     def _fetch(self, s: Statement) -> None:
         memory, group, slot = self.memory, self.memory.aliases[s.operands[0]], self.scalar(s.operands[0])
         record = memory.pop(group, slot) if s.op is ops.POP else memory.get(group, slot, self.scalar(s.operands[1]))
-        self.values.update({x: memory.unpack(x, parcel) for x, parcel in zip(s.results, record)})
+        self.values.update({x: memory.unpack(x, carried) for x, carried in zip(s.results, record)})
 
     # The rest
 
@@ -269,7 +270,7 @@ def _is_read(n: Value, depth: int = 8) -> bool:
     return any(_is_read(x, depth - 1) for x in s.operands)
 
 
-_RULES: dict[Op, Callable[[Translator, Statement], Held | Array | None]] = {
+_RULES: dict[Op, Callable[[Translator, Statement], Held | HloValue | None]] = {
     ops.IOTA: Translator._iota,
     ops.EXPAND: Translator._expand,
     ops.SHIFT: Translator._shift,

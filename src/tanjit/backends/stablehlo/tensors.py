@@ -17,7 +17,7 @@ import numpy as np
 
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import (
-    Array,
+    HloValue,
     Shape,
     anything,
     broadcast,
@@ -38,23 +38,23 @@ _DOT, _CHECKED_DOT = 32, 4096
 class Padded:
     """A tensor, or with no extents a scalar."""
 
-    data: Array
-    extents: tuple[Array, ...] = ()
+    data: HloValue
+    extents: tuple[HloValue, ...] = ()
 
-    def fitted(self, shape: Shape) -> Array:
+    def fitted(self, shape: Shape) -> HloValue:
         return shapes.resize(self.data, shape) if self.extents else self.data
 
-    def masked(self, by: str, axes: Sequence[int]) -> Array:
+    def masked(self, by: str, axes: Sequence[int]) -> HloValue:
         """With the padding along `axes` made harmless to a reduction."""
         inside = mask(self.data.w, self.data.shape, {k: self.extents[k] for k in axes})
         return select(inside, self.data, shapes.identity(self.data, by))
 
 
-def mask(w: Writer, shape: Shape, extents: dict[int, Array]) -> Array:
+def mask(w: Writer, shape: Shape, extents: dict[int, HloValue]) -> HloValue:
     return every(w, (shapes.iota(w, shape, k) < n for k, n in extents.items() if n.low < shape[k]))
 
 
-def common(xs: Sequence[Padded]) -> tuple[Shape, tuple[Array, ...]]:
+def common(xs: Sequence[Padded]) -> tuple[Shape, tuple[HloValue, ...]]:
     """The least bounds, and the best known extents, of tensors that have one shape when they are used."""
     tensors = [x for x in xs if x.extents]
     extents = tuple(min(ns, key=lambda n: n.high - n.low) for ns in zip(*(x.extents for x in tensors)))
@@ -62,7 +62,7 @@ def common(xs: Sequence[Padded]) -> tuple[Shape, tuple[Array, ...]]:
     return tuple(m if n.static is None else max(n.static, 0) for m, n in zip(bounds, extents)), extents
 
 
-def expand(x: Padded, axes: Sequence[int | None], extents: Sequence[Array], bounds: Shape) -> Padded:
+def expand(x: Padded, axes: Sequence[int | None], extents: Sequence[HloValue], bounds: Shape) -> Padded:
     kept = [axis for axis in axes if axis is not None]
     data = shapes.resize(x.data, [1 if axis is None else bounds[axis] for axis in axes])
     data = shapes.reshape(data, [bounds[axis] for axis in kept])
@@ -70,7 +70,7 @@ def expand(x: Padded, axes: Sequence[int | None], extents: Sequence[Array], boun
     return Padded(broadcast(data, bounds, sorted(kept)), tuple(extents))
 
 
-def shift(x: Padded, offsets: Sequence[int], extents: Sequence[Array], bounds: Shape) -> Padded:
+def shift(x: Padded, offsets: Sequence[int], extents: Sequence[HloValue], bounds: Shape) -> Padded:
     moved = shapes.pad(x.masked("add", range(len(bounds))), offsets, [0] * len(bounds))
     spare = [max(m - n, 0) for m, n in zip(bounds, moved.shape)]
     return Padded(shapes.resize(shapes.pad(moved, [0] * len(bounds), spare), bounds), tuple(extents))
@@ -88,14 +88,14 @@ def sorting_indices(x: Padded) -> Padded:
         return Padded(shapes.iota(w, shape, axis), x.extents)
     operands = [select(mask(w, shape, {axis: x.extents[axis]}), x.data, _last(x.data)), shapes.iota(w, shape, axis)]
     with w.inside(w.nested(isolated=True)) as precedes:
-        a, b, _, _ = (parameter(Array(w, y.dtype, ())) for y in operands for _ in range(2))
+        a, b, _, _ = (parameter(HloValue(w, y.dtype, ())) for y in operands for _ in range(2))
         finish(w, [~(b <= a) & a.eq(a)])
     attributes = f"dimension = {axis} : i64, is_stable = true"
     _, order = operation(w, "sort", operands, list(map(anything, operands)), attributes, [precedes])
     return Padded(order.within(0, shape[axis] - 1), x.extents)
 
 
-def _last(x: Array) -> Any:
+def _last(x: HloValue) -> Any:
     return math.nan if x.dtype.kind == "f" else np.iinfo(x.dtype).max
 
 
@@ -118,14 +118,14 @@ def contract(
     total = shapes.dot(operands[0], operands[1], left, right)
     total = shapes.transpose(total, sorted(range(len(kept)), key=kept.__getitem__))
 
-    def by_terms() -> Array:
+    def by_terms() -> HloValue:
         x, y = (expand(Padded(z), own, (), bounds).data for z, own in zip(operands, labels))
         return shapes.reduce(chain(x, y), "add", summed)
 
     return Padded(_unless_nan(total, by_terms) if chained else total, tuple(product.extents[k] for k in sorted(kept)))
 
 
-def _unless_nan(x: Array, otherwise: Callable[[], Array]) -> Array:
+def _unless_nan(x: HloValue, otherwise: Callable[[], HloValue]) -> HloValue:
     """In a derivative zero beats infinity, which no `dot_general` knows. So a NaN is looked at again."""
     return x if x.known is not None else shapes.unless(shapes.reduce(x.ne(x), "maximum", range(x.rank)), x, otherwise)
 
@@ -137,7 +137,7 @@ def matmul(a: Padded, b: Padded, chained: bool) -> Padded:
     right = Padded(b.fitted((k, n)), b.extents).masked("add", [0])
     product = shapes.dot(left, right, [1], [0])
 
-    def add_term(i: Array, total: Array) -> list[Array]:
+    def add_term(i: HloValue, total: HloValue) -> list[HloValue]:
         column, row = shapes.block(left, [i.like(0), i], [m, 1]), shapes.block(right, [i, i.like(0)], [1, n])
         return [total + chain(broadcast(column, (m, n), (0, 1)), broadcast(row, (m, n), (0, 1)))]
 

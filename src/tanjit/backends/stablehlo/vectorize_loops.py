@@ -1,10 +1,11 @@
-"""Run all the trips of a scalar loop at once, each in a lane of a tensor. XLA pays for every trip of a `while`.
+"""Run all the iterations of a scalar loop at once, each in a lane of a tensor. XLA pays for every iteration of a
+`while`.
 
     for i in 0..n, %k = 0:                  %k = exclusive_sum %mask
       if read %mask[i]:             =>      scatter %out[%k], iota n  where %mask
         write %out[%k], i;  %k + 1
 
-The loop may carry only sums, and a trip may not read what another writes. Boolean masks, assignment through index
+The loop may carry only sums, and an iteration may not read what another writes. Boolean masks, assignment through index
 arrays, searching and counting into bins are all such loops.
 """
 
@@ -17,13 +18,13 @@ from dataclasses import replace
 
 from tanjit.analysis.memory import accesses
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import Array, broadcast, constant, select, total
-from tanjit.backends.stablehlo.control import Translator
+from tanjit.backends.stablehlo.arrays import HloValue, broadcast, constant, select, total
+from tanjit.backends.stablehlo.control import RegionTranslator
 from tanjit.backends.stablehlo.elementwise import elementwise, has_rule
 from tanjit.backends.stablehlo.memory import Reference
 from tanjit.backends.stablehlo.state import CODE, FAULT, State, Unreachable
 from tanjit.backends.stablehlo.tensors import Padded
-from tanjit.backends.stablehlo.views import Window
+from tanjit.backends.stablehlo.views import WindowView
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, Effect, Region, Statement, Value, uses
@@ -32,14 +33,15 @@ from tanjit.core.types import INT, Scalar
 
 _FEW = 4
 _CHEAP = 1024
-"""So many lanes cost no more than a few trips, so it does not matter how many of them are idle."""
+"""So many lanes cost no more than a few iterations, so it does not matter how many of them are idle."""
 _MOST = 2**24
 _SPARSE = 16
-"""Finding the last write to each element takes a pass over the array, which is worth it up to this many a trip."""
+"""Finding the last write to each element takes a pass over the array, which is worth it up to this many an
+iteration."""
 
 
 def _is_scalar(s: Statement, inner: bool) -> bool:
-    """An `inner` loop's trips stay in order, and so it can't write."""
+    """An `inner` loop's iterations stay in order, and so it can't write."""
     if any(not isinstance(x.type, Scalar) for x in s.results):
         return False
     if s.op in (ops.IF, ops.LOOP):
@@ -66,7 +68,7 @@ class _Sums:
             if self.chain.isdisjoint(s.results) or s.op is ops.IF
         ]
         self.watched = not self.chain.isdisjoint(looks) or not self.tainted <= self.chain
-        """A trip may look at a sum so far."""
+        """An iteration may look at a sum so far."""
 
     def _spread(self, region: Region, rereads: set[Statement]) -> None:
         for s in region.statements:
@@ -104,7 +106,7 @@ def _is_counted_off(write: Statement, body: Region) -> bool:
     return False
 
 
-def _is_worthwhile(t: Translator, s: Statement, limit: Array) -> bool:
+def _is_worthwhile(t: RegionTranslator, s: Statement, limit: HloValue) -> bool:
     if not _FEW < limit.high <= min(_MOST, t.state.room.trusted):
         return False
     here = s.results[0].region
@@ -115,14 +117,14 @@ def _is_worthwhile(t: Translator, s: Statement, limit: Array) -> bool:
     return limit.known is not None or limit.high <= _CHEAP or not t.memory.loops or any(paid)
 
 
-def spread(t: Translator, s: Statement, limit: Array) -> bool:
+def spread(t: RegionTranslator, s: Statement, limit: HloValue) -> bool:
     """Translate the loop, if it is of that kind."""
     (body,), aliases = s.regions, t.memory.aliases
     scalar = all(_is_scalar(x, False) for x in body.statements) and not any(x.is_memory for x in body.parameters)
     if body.yields[0] is not TRUE or not scalar or not _is_worthwhile(t, s, limit):
         return False
     racing = set()
-    for first, *others in t.memory.sharing.trips.contended(s):
+    for first, *others in t.memory.sharing.dependences.contended(s):
         if first.op is ops.WRITE and not others:
             racing |= set() if _is_counted_off(first, body) else {first}
         elif any(x.op is not ops.ACCUMULATE or x["by"] != first["by"] for x in (first, *others)):
@@ -140,13 +142,13 @@ def spread(t: Translator, s: Statement, limit: Array) -> bool:
     return True
 
 
-def _spread(t: Translator, s: Statement, limit: Array, watched: bool, racing: set[Statement]) -> None:
+def _spread(t: RegionTranslator, s: Statement, limit: HloValue, watched: bool, racing: set[Statement]) -> None:
     (body,), firsts = s.regions, [t.scalar(x) for x in s.operands[1:]]
     lanes = _Lanes(t, body, limit, racing, effects=not watched)
-    terms = lanes.trips([x.like(0) for x in firsts])
+    terms = lanes.iterations([x.like(0) for x in firsts])
     if watched:
         lanes = _Lanes(t, body, limit, racing, effects=True)
-        lanes.trips([x + (shapes.running_total(term) - term) for x, term in zip(firsts, terms)])
+        lanes.iterations([x + (shapes.running_total(term) - term) for x, term in zip(firsts, terms)])
     lanes.report()
     totals = [x + shapes.reduce(term, "add", [0]) for x, term in zip(firsts, terms)]
     t.values.update(zip(s.results, map(Padded, [limit, *totals])))
@@ -155,7 +157,9 @@ def _spread(t: Translator, s: Statement, limit: Array, watched: bool, racing: se
 class _Lanes:
     """A value is a scalar where all lanes agree on it. So is each cell of `faults`."""
 
-    def __init__(self, t: Translator, body: Region, limit: Array, racing: set[Statement], effects: bool) -> None:
+    def __init__(
+        self, t: RegionTranslator, body: Region, limit: HloValue, racing: set[Statement], effects: bool
+    ) -> None:
         self.t, self.w, self.body, self.limit, self.racing, self.effects = t, t.state.w, body, limit, racing, effects
         self.shape, self.counter = (limit.high,), shapes.iota(t.state.w, (limit.high,), 0)
         self.values = {body.parameters[0]: self.counter}
@@ -163,19 +167,19 @@ class _Lanes:
         self.faults.failures = t.state.failures
         self.unchecked = not any(s.op is ops.CHECK for s in body.walk())
 
-    def __call__(self, value: Value) -> Array:
+    def __call__(self, value: Value) -> HloValue:
         return self.values.get(value) or self.t.scalar(value)
 
-    def each(self, x: Array) -> Array:
+    def each(self, x: HloValue) -> HloValue:
         return x if x.rank else broadcast(x, self.shape)
 
-    def trips(self, carried: Sequence[Array]) -> list[Array]:
+    def iterations(self, carried: Sequence[HloValue]) -> list[HloValue]:
         self.values.update(zip(self.body.parameters[1:], carried))
         active = self.counter < self.limit
         return [select(active, self.each(x), 0) for x in self.region(self.body, active)[1:]]
 
     def report(self) -> None:
-        """The failure of the earliest trip becomes the program's."""
+        """The failure of the earliest iteration becomes the program's."""
         state = self.t.state
         if self.faults.cells:
             failed = self.each(self.faults.code).ne(0)
@@ -183,13 +187,13 @@ class _Lanes:
             found = {cell: shapes.gather(self.each(x), [lane], ()) for cell, x in self.faults.cells.items()}
             state.adopt(found)
 
-    def region(self, region: Region, active: Array) -> list[Array]:
+    def region(self, region: Region, active: HloValue) -> list[HloValue]:
         for s in region.statements:
             self.w.position = s.position or self.w.position
             self.values.update(zip(s.results, self.statement(s, active)))
         return [self(x) for x in region.yields]
 
-    def statement(self, s: Statement, active: Array) -> Sequence[Array]:
+    def statement(self, s: Statement, active: HloValue) -> Sequence[HloValue]:
         if s.op is ops.IF:
             condition = self(s.operands[0])
             sides = [self.region(arm, active & side) for arm, side in zip(s.regions, (condition, ~condition))]
@@ -209,11 +213,11 @@ class _Lanes:
             self._write(s, active)
         return ()
 
-    def _padded(self, x: Array) -> Padded:
+    def _padded(self, x: HloValue) -> Padded:
         return Padded(x, (self.limit,) if x.rank else ())
 
-    def _start(self, form: Affine) -> Array | None:
-        """Its value in the first trip, if only the counter moves it."""
+    def _start(self, form: Affine) -> HloValue | None:
+        """Its value in the first iteration, if only the counter moves it."""
         terms = [constant(self.w, form.constant)]
         for atom, k in form.terms.items():
             source = self.t.parameters[atom.source] if isinstance(atom.source, int) else atom.source
@@ -225,17 +229,17 @@ class _Lanes:
         return total(self.w, terms)
 
     def _place(self, s: Statement, indices: Sequence[Value]) -> tuple[Reference, list[Padded]]:
-        """A slice, where every trip is sure to touch its own element, and else indices."""
+        """A slice, where every iteration is sure to touch its own element, and else indices."""
         ref, counter = self.t.ref(s.operands[0]), self.body.parameters[0].form.newest
         steps = [k.form.terms.get(counter, 0) for k in indices]
         starts = [start for k in indices if (start := self._start(k.form))]
         if not (self.unchecked and s in self.body.statements and any(steps) and len(starts) == len(indices)):
             return ref, [self._padded(self(k)) for k in indices]
         axes = tuple(0 if k else None for k in steps)
-        window = Window.of(starts, [constant(self.w, k) for k in steps], axes, [self.limit], self.shape)
+        window = WindowView.of(starts, [constant(self.w, k) for k in steps], axes, [self.limit], self.shape)
         return replace(ref, view=ref.view.through(window)), []
 
-    def _write(self, s: Statement, active: Array) -> None:
+    def _write(self, s: Statement, active: HloValue) -> None:
         ref, indices = self._place(s, s.operands[2:])
         indices = [self._padded(self.each(k.data)) for k in indices]
         if indices and s in self.racing:  # StableHLO leaves open which of two writes wins
@@ -244,7 +248,7 @@ class _Lanes:
             active &= shapes.gather(latest, places, self.shape).eq(self.counter)
         self.t.memory.write(ref, self._padded(self(s.operands[1])), indices, s.attributes.get("by", ""), active)
 
-    def _loop(self, s: Statement, active: Array) -> Sequence[Array]:
+    def _loop(self, s: Statement, active: HloValue) -> Sequence[HloValue]:
         """It goes on while any lane does."""
         (body,), faults, limit = s.regions, self.faults, self(s.operands[0])
         for check in (x for x in body.walk() if x.op is ops.CHECK):
@@ -253,7 +257,7 @@ class _Lanes:
                 faults.cells.setdefault((FAULT, k, x.dtype), constant(self.w, 0, x.dtype))
         cells = list(faults.cells)
 
-        def trip(i: Array, going: Array, *rest: Array) -> list[Array]:
+        def iteration(i: HloValue, going: HloValue, *rest: HloValue) -> list[HloValue]:
             faults.cells = dict(zip(cells, rest))
             count, *carried = rest[len(cells) :]
             self.values.update(zip(body.parameters, [i.within(0, limit.high - 1), *carried]))
@@ -266,7 +270,7 @@ class _Lanes:
         first = [going, *faults.cells.values(), constant(self.w, 0), *map(self, s.operands[1:])]
         last = shapes.iterate(
             lambda _, going, *__: shapes.reduce(going, "maximum", [0]),
-            trip,
+            iteration,
             constant(self.w, 0),
             *map(self.each, first),
         )[2:]

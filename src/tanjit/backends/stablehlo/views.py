@@ -14,7 +14,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tanjit.backends.stablehlo import shapes, tensors
-from tanjit.backends.stablehlo.arrays import Array, Shape, broadcast, constant, every, maximum, minimum, select, total
+from tanjit.backends.stablehlo.arrays import (
+    HloValue,
+    Shape,
+    broadcast,
+    constant,
+    every,
+    maximum,
+    minimum,
+    select,
+    total,
+)
 from tanjit.backends.stablehlo.elementwise import imag, make_complex, real
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Writer
@@ -28,9 +38,9 @@ class _Run:
     axis: int | None
     step: int
     count: int
-    start: Array
+    start: HloValue
     size: int
-    offset: Array
+    offset: HloValue
     """How far into the block the run starts. A padded run may reach outside the source, where a block can't."""
 
     @property
@@ -38,7 +48,7 @@ class _Run:
         return (self.count - 1) * abs(self.step) + 1
 
 
-def _shifted(x: Array, offsets: Sequence[Array], sizes: Sequence[int]) -> Array:
+def _shifted(x: HloValue, offsets: Sequence[HloValue], sizes: Sequence[int]) -> HloValue:
     """A block that may reach outside `x`, by no more than its own size."""
     before = [min(max(-k.low, 0), n) for k, n in zip(offsets, sizes)]
     after = [min(max(k.high + n - m, 0), n) for k, n, m in zip(offsets, sizes, x.shape)]
@@ -46,37 +56,37 @@ def _shifted(x: Array, offsets: Sequence[Array], sizes: Sequence[int]) -> Array:
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowView:
     """Index k of the source is `starts[k]`, plus `steps[k][j] * i[j]` for each j."""
 
-    starts: tuple[Array, ...]
-    steps: tuple[tuple[Array, ...], ...]
-    extents: tuple[Array, ...]
+    starts: tuple[HloValue, ...]
+    steps: tuple[tuple[HloValue, ...], ...]
+    extents: tuple[HloValue, ...]
     bounds: Shape
 
     @staticmethod
     def of(
-        starts: Sequence[Array], steps: Sequence[Array], axes: Axes, extents: Sequence[Array], bounds: Shape
-    ) -> Window:
+        starts: Sequence[HloValue], steps: Sequence[HloValue], axes: Axes, extents: Sequence[HloValue], bounds: Shape
+    ) -> WindowView:
         rows = [tuple(k if j == axis else k.like(0) for j in range(len(bounds))) for k, axis in zip(steps, axes)]
-        return Window(tuple(starts), tuple(rows), tuple(extents), bounds)
+        return WindowView(tuple(starts), tuple(rows), tuple(extents), bounds)
 
     @staticmethod
-    def whole(extents: Sequence[Array], bounds: Shape) -> Window:
+    def whole(extents: Sequence[HloValue], bounds: Shape) -> WindowView:
         starts, steps = ([constant(n.w, k) for n in extents] for k in (0, 1))
-        return Window.of(starts, steps, tuple(range(len(bounds))), extents, bounds)
+        return WindowView.of(starts, steps, tuple(range(len(bounds))), extents, bounds)
 
-    def source(self, index: Sequence[Array]) -> list[Array]:
+    def source(self, index: Sequence[HloValue]) -> list[HloValue]:
         return [
             start + total(start.w, [i * k for i, k in zip(index, row)]) for start, row in zip(self.starts, self.steps)
         ]
 
-    def then(self, inner: Window) -> Window:
+    def then(self, inner: WindowView) -> WindowView:
         steps = [
             tuple(total(start.w, [k * by[j] for k, by in zip(row, inner.steps)]) for j in range(len(inner.bounds)))
             for start, row in zip(self.starts, self.steps)
         ]
-        return Window(tuple(self.source(inner.starts)), tuple(steps), inner.extents, inner.bounds)
+        return WindowView(tuple(self.source(inner.starts)), tuple(steps), inner.extents, inner.bounds)
 
     @functools.cached_property
     def _moves(self) -> list[tuple[int | None, int]] | None:
@@ -99,7 +109,7 @@ class Window:
         used = [j for j, _ in self._moves or ()]
         return [j for j, n in enumerate(self.bounds) if n > 1 and j not in used]
 
-    def unfolded(self) -> tuple[Window, Reshape, Window] | None:
+    def unfolded(self) -> tuple[WindowView, Reshape, WindowView] | None:
         """A window on a line, with constant strides that nest, as a block of a stretch that is folded into a grid."""
         (start,), (row,), w = self.starts, self.steps, self.starts[0].w
         moving = [j for j, k in enumerate(row) if not k.equals(0) and self.bounds[j] > 1]
@@ -114,9 +124,9 @@ class Window:
         grid = (self.bounds[moving[0]], *(far // near for far, near in itertools.pairwise(steps)), steps[-1])
         size, zero, one = constant(w, math.prod(grid)), constant(w, 0), constant(w, 1)
         return (
-            Window.of([start], [one], (0,), [size], (math.prod(grid),)),
+            WindowView.of([start], [one], (0,), [size], (math.prod(grid),)),
             Reshape((size,), tuple(constant(w, n) for n in grid), grid),
-            Window.of([zero] * len(grid), [one] * len(grid), (*moving, None), self.extents, self.bounds),
+            WindowView.of([zero] * len(grid), [one] * len(grid), (*moving, None), self.extents, self.bounds),
         )
 
     def _runs(self, shape: Shape) -> list[_Run]:
@@ -133,7 +143,7 @@ class Window:
             runs.append(_Run(j, step, count, inside, min(span, n), lowest - inside))
         return runs
 
-    def get(self, x: Array) -> Array:
+    def get(self, x: HloValue) -> HloValue:
         runs = self._runs(x.shape)
         x = shapes.block(x, [run.start for run in runs], [run.size for run in runs])
         x = _shifted(x, [run.offset for run in runs], [run.span for run in runs])
@@ -141,7 +151,7 @@ class Window:
         x = shapes.reverse(x, [k for k, run in enumerate(runs) if run.step < 0])
         return tensors.expand(Padded(x), [run.axis for run in runs], self.extents, self.bounds).data
 
-    def put(self, x: Array, values: Array, by: str) -> Array:
+    def put(self, x: HloValue, values: HloValue, by: str) -> HloValue:
         runs = self._runs(x.shape)
         if self.repeated:
             kept = [j for j in range(values.rank) if j not in self.repeated]
@@ -159,7 +169,7 @@ class Window:
             values = select(covered, values if by == "add" and old.equals(0) else shapes.COMBINE[by](old, values), old)
         return shapes.update(x, values, starts)
 
-    def _covered(self, w: Writer, runs: Sequence[_Run], sizes: Shape) -> Array:
+    def _covered(self, w: Writer, runs: Sequence[_Run], sizes: Shape) -> HloValue:
         """Which elements of the block are the window's."""
         used = [run.axis for run in runs]
         tests = [n > 0 for j, n in enumerate(self.extents) if j not in used]
@@ -177,16 +187,16 @@ class Window:
 class Reshape:
     """The elements of the source in C order, under other extents."""
 
-    before: tuple[Array, ...]
-    extents: tuple[Array, ...]
+    before: tuple[HloValue, ...]
+    extents: tuple[HloValue, ...]
     bounds: Shape
     repeated = ()
 
-    def source(self, index: Sequence[Array]) -> list[Array]:
+    def source(self, index: Sequence[HloValue]) -> list[HloValue]:
         if not self.before:
             return []
         flat = constant(self.before[0].w, 0)
-        found: list[Array] = []
+        found: list[HloValue] = []
         for i, n in zip(index, self.extents):
             flat = flat * n + i
         for n in reversed(self.before[1:]):
@@ -199,40 +209,40 @@ class Reshape:
         sizes = [[n.static for n in extents] for extents in (self.before, self.extents)]
         return None not in (*sizes[0], *sizes[1]) and len({math.prod(max(n or 0, 0) for n in s) for s in sizes}) == 1
 
-    def get(self, x: Array) -> Array:
+    def get(self, x: HloValue) -> HloValue:
         return shapes.reshape(x, self.bounds)
 
-    def put(self, x: Array, values: Array, by: str) -> Array:
+    def put(self, x: HloValue, values: HloValue, by: str) -> HloValue:
         return shapes.COMBINE[by](x, shapes.reshape(values, x.shape))
 
 
 @dataclass(frozen=True)
 class View:
-    lenses: tuple[Window | Reshape, ...]
+    lenses: tuple[WindowView | Reshape, ...]
     """Each is a view of the one before. The first is a window."""
     part: bool | None = None
     """For one part of complex numbers, whether it is the imaginary one."""
 
     @property
-    def extents(self) -> tuple[Array, ...]:
+    def extents(self) -> tuple[HloValue, ...]:
         return self.lenses[-1].extents
 
     @property
     def bounds(self) -> Shape:
         return self.lenses[-1].bounds
 
-    def through(self, lens: Window | Reshape) -> View:
+    def through(self, lens: WindowView | Reshape) -> View:
         *rest, last = self.lenses
-        if isinstance(last, Window) and isinstance(lens, Window):
+        if isinstance(last, WindowView) and isinstance(lens, WindowView):
             return replace(self, lenses=(*rest, last.then(lens)))
         return replace(self, lenses=(*self.lenses, lens))
 
-    def _source(self, index: Sequence[Array]) -> Sequence[Array]:
+    def _source(self, index: Sequence[HloValue]) -> Sequence[HloValue]:
         for lens in reversed(self.lenses):
             index = lens.source(index)
         return index
 
-    def _places(self, w: Writer, indices: Sequence[Padded]) -> tuple[Sequence[Array], Shape, tuple[Array, ...]]:
+    def _places(self, w: Writer, indices: Sequence[Padded]) -> tuple[Sequence[HloValue], Shape, tuple[HloValue, ...]]:
         """The index in the tensor of each element that is accessed, with the bounds and extents of those."""
         if not indices:
             return (
@@ -243,7 +253,7 @@ class View:
         bounds, extents = tensors.common(indices)
         return self._source([k.fitted(bounds) for k in indices]), bounds, extents
 
-    def read(self, data: Array, indices: Sequence[Padded] = ()) -> Padded:
+    def read(self, data: HloValue, indices: Sequence[Padded] = ()) -> Padded:
         if not indices and not math.prod(self.bounds):
             found = Padded(broadcast(data.like(0), self.bounds), self.extents)
         elif not indices and all(lens.is_direct for lens in self.lenses):
@@ -253,7 +263,7 @@ class View:
             found = Padded(shapes.gather(data, index, bounds), extents)
         return found if self.part is None else Padded((imag if self.part else real)(found.data), found.extents)
 
-    def write(self, data: Array, x: Padded, indices: Sequence[Padded], by: str, where: Array) -> Array:
+    def write(self, data: HloValue, x: Padded, indices: Sequence[Padded], by: str, where: HloValue) -> HloValue:
         """The tensor afterwards. With `by`, what is there is combined with `x`. `where` is a mask for `indices`."""
         if self.part is not None:
             parts = [real(data), imag(data)]
@@ -277,6 +287,6 @@ class View:
         return shapes.reshape(spread, data.shape)
 
 
-def _put(lenses: Sequence[Window | Reshape], x: Array, values: Array, by: str) -> Array:
+def _put(lenses: Sequence[WindowView | Reshape], x: HloValue, values: HloValue, by: str) -> HloValue:
     first, *rest = lenses
     return first.put(x, _put(rest, first.get(x), values, by), "") if rest else first.put(x, values, by)

@@ -23,7 +23,7 @@ def integer_dtype() -> DType:
 
 
 @dataclass(frozen=True)
-class Argument:
+class FortranArgument:
     """Passed by reference: an operand, or else a result."""
 
     index: int
@@ -36,7 +36,7 @@ class Fortran(Routine):
     """For each result, the operand that it starts as a copy of."""
     symbol: str | None = None
     """With none, nothing is called: the copies are the results, and the routine is there for its `pullback`."""
-    arguments: tuple[Argument | str, ...] = ()
+    arguments: tuple[FortranArgument | str, ...] = ()
 
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)[::-1]

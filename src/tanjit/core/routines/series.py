@@ -157,18 +157,18 @@ def gamma_density(m: Arithmetic, a: Real, x: Real) -> Real:
 def gammainc_in_shape(second: bool, m: Arithmetic, a: Real, x: Real) -> Real:
     """The first or second derivative in `a` of the regularised lower incomplete gamma function."""
 
-    def logarithmic_slope(shape: Real) -> Real:
+    def logarithmic_derivative(shape: Real) -> Real:
         """That of `gamma_density` in its shape."""
         far, rest = _digamma_parts(m, shape)
         return _log_ratio(m, x, far) + rest
 
     def series(density: Real) -> Real:
         # The function is the sum of gamma_density(c, x) for c = a + 1, a + 2, ...
-        def step(c: Real, term: Real, slope: Real, bend: Real, total: Real) -> Sequence[Real]:
-            total = total + term * (slope * slope - bend if second else slope)
-            return c + 1, term * x / c, slope - 1 / c, bend - 1 / (c * c), total
+        def step(c: Real, term: Real, derivative: Real, bend: Real, total: Real) -> Sequence[Real]:
+            total = total + term * (derivative * derivative - bend if second else derivative)
+            return c + 1, term * x / c, derivative - 1 / c, bend - 1 / (c * c), total
 
-        start = a + 1, 1.0, logarithmic_slope(a + 1), _hurwitz(m, 2.0, a + 1) if second else 0.0, 0.0
+        start = a + 1, 1.0, logarithmic_derivative(a + 1), _hurwitz(m, 2.0, a + 1) if second else 0.0, 0.0
         return density / a * x * m.iterate(lambda c, term, *_: term > _NEGLIGIBLE, step, *start)[-1]
 
     def fraction(density: Real) -> Real:
@@ -182,7 +182,7 @@ def gammainc_in_shape(second: bool, m: Arithmetic, a: Real, x: Real) -> Real:
         depth = m.call("floor", 16 + 140 / x + 12 * m.call("cbrt", a))
         _, f, df, ddf = m.iterate(lambda k, *_: k > 0, step, depth, (x - a) + (2 * depth + 1), -1.0, 0.0)
         # log x - digamma(a) is written with its pole apart, which cancels in the second derivative.
-        rest = logarithmic_slope(a + 1) - df / f
+        rest = logarithmic_derivative(a + 1) - df / f
         bend = _hurwitz(m, 2.0, a + 1) + ddf / f - (df / f) * (df / f) if second else 0.0
         return -density * x / f * (rest * (rest + 2 / a) - bend if second else rest + 1 / a)
 
@@ -191,7 +191,7 @@ def gammainc_in_shape(second: bool, m: Arithmetic, a: Real, x: Real) -> Real:
         u = (x - a) / a
         speed = _horner(u, [1.0, *((-1) ** (k + 1) / (k * (k + 1)) for k in range(1, 7))]) + 1 / (6 * a)
         change = -(_horner(u, [(-1) ** k / (k + 2) for k in range(6)]) * (1 + u) + 1 / (6 * a)) / a
-        return -density * (speed * logarithmic_slope(a) + change if second else speed)
+        return -density * (speed * logarithmic_derivative(a) + change if second else speed)
 
     def inside() -> Real:
         density = gamma_density(m, a, x)

@@ -17,13 +17,13 @@ from tanjit.core.symbolic.affine import Affine, Atom
 _STEPS = 300
 
 
-class Known:
+class Inequalities:
     """The forms that are non-negative at some point of a program."""
 
-    def __init__(self, around: Known | None = None) -> None:
+    def __init__(self, around: Inequalities | None = None) -> None:
         self.by_newest: dict[Atom, tuple[Affine, ...]] = dict(around.by_newest) if around else {}
 
-    def __iadd__(self, forms: Iterable[Affine]) -> Known:
+    def __iadd__(self, forms: Iterable[Affine]) -> Inequalities:
         for form in forms:
             self.by_newest[form.newest] = (*self.by_newest.get(form.newest, ()), form)
         return self
@@ -32,7 +32,7 @@ class Known:
         return (form for forms in self.by_newest.values() for form in forms)
 
 
-_NOTHING = Known()
+_NOTHING = Inequalities()
 
 
 class Facts:
@@ -41,12 +41,12 @@ class Facts:
         self.guards: list[Affine] = []
         """Forms over the inputs that the code takes to be non-negative."""
 
-    def prove(self, goals: Sequence[Affine], known: Known = _NOTHING, *, wish: bool = False) -> bool:
-        """Whether all `goals` are non-negative, given that `known` are. With `wish`, guards may be added."""
+    def prove(self, goals: Sequence[Affine], known: Inequalities = _NOTHING, *, speculate: bool = False) -> bool:
+        """Whether all `goals` are non-negative, given that `known` are. With `speculate`, guards may be added."""
         wanted: list[Affine] = []
         for goal in goals:
             if _Search(known, assume=False).run(goal) is None:
-                more = _Search(known, assume=True).run(goal) if wish and self.speculate else None
+                more = _Search(known, assume=True).run(goal) if speculate and self.speculate else None
                 if more is None:
                     return False
                 wanted += more
@@ -54,8 +54,8 @@ class Facts:
             self._guard(guard)
         return True
 
-    def equal(self, a: Affine, b: Affine, known: Known = _NOTHING, *, wish: bool = False) -> bool:
-        return a == b or self.prove([a - b, b - a], known, wish=wish)
+    def equal(self, a: Affine, b: Affine, known: Inequalities = _NOTHING, *, speculate: bool = False) -> bool:
+        return a == b or self.prove([a - b, b - a], known, speculate=speculate)
 
     def pin(self, form: Affine) -> int | None:
         """Specialise on the value that `form` has in this call, if it depends on inputs alone."""
@@ -76,7 +76,7 @@ class Facts:
 class _Search:
     """Fourier-Motzkin elimination of the newest atom, one constraint at a time."""
 
-    def __init__(self, known: Known, assume: bool) -> None:
+    def __init__(self, known: Inequalities, assume: bool) -> None:
         self.known, self.assume, self.steps = known.by_newest, assume, _STEPS
 
     def run(self, goal: Affine) -> list[Affine] | None:

@@ -273,7 +273,7 @@ class _Writer:
         more = self.push(operator.lt, header.arguments[0], limit, type=Scalar(BOOL))
         self.block = inside = self.ir.add_block()
         if marks := {
-            name: x for name, x in s.attributes.items() if x and name not in (ops.PAIR, ops.CHECKPOINT, ops.LANES)
+            name: x for name, x in s.attributes.items() if x and name not in (ops.PAIR, ops.CHECKPOINT, ops.BATCH)
         }:
             self.push(SCHEDULE, **marks)
         again, *following = self.region(body)

@@ -172,7 +172,7 @@ def complex_log1p(z: Any) -> Any:
 
 @kernel
 def reduce_precision(x: Any, unsigned: Any, dropped: int, smallest: float, beyond: float) -> Any:
-    """Round off the last bits, ties to even, and flush what is out of range. The slope is 1."""
+    """Round off the last bits, ties to even, and flush what is out of range. The derivative is 1."""
     fixed = stop_gradient(x)
     bits = bitcast(fixed, unsigned)
     if dropped > 0:

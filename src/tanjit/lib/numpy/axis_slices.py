@@ -49,7 +49,7 @@ def gathered(b: Builder, ref: Value, axis: int, places: Value) -> Value:
 
 
 def require_natural(b: Builder, n: Value, message: str, error: type[Exception] = ValueError) -> None:
-    if not b.proves(n.form, wish=True):
+    if not b.proves(n.form, speculate=True):
         b.check(b.emit(ew.LESS_EQUAL, ZERO, n), error, message)
 
 

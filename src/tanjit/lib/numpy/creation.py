@@ -52,7 +52,7 @@ def layout_for(order: Any, rank: int, like: Value | None = None) -> tuple[int, .
 
 def allocate(b: Builder, extents: Sequence[Value], dtype: DType, order: tuple[int, ...] | None = None) -> Array:
     for n in extents:
-        if not b.proves(n.form, wish=True):
+        if not b.proves(n.form, speculate=True):
             b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "negative dimensions are not allowed")
         b.check(b.emit(ew.LESS_EQUAL, n, const(INT_MAX // dtype.itemsize)), ValueError, "the array is too big")
         b.check(b.emit(ew.LESS_EQUAL, n, const(MAX_EXTENT)), MemoryError, "an extent of {} can't be allocated", n)

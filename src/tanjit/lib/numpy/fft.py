@@ -54,13 +54,13 @@ def _run(b: Builder, transform: Transform, x: Value, n: Value, axis: int, norm: 
     def pullback(r: Reversal) -> dict[int, Value]:
         b, (source, count), cotangent = r.b, r.operands[:2], r.cotangents[0]
         assert cotangent
-        slope = _run(b, _ADJOINT[transform], b.new(cotangent), count, axis, _OPPOSITE[norm])
+        gradient = _run(b, _ADJOINT[transform], b.new(cotangent), count, axis, _OPPOSITE[norm])
         if transform is np.fft.irfft:  # a frequency stands for its mirror image too, unless it is its own
-            k = axis_slices.coordinate(b, b.shape(slope), axis)
+            k = axis_slices.coordinate(b, b.shape(gradient), axis)
             paired = b.emit(ew.AND, b.emit(ew.LESS, ZERO, k), b.emit(ew.LESS, b.multiply(k, _TWO), count))
-            once = b.read(slope)
-            slope = b.new(b.where(paired, b.add(once, once), once))
-        return {0: b.read(_resized(b, slope, axis, b.shape(source)[axis]))}
+            once = b.read(gradient)
+            gradient = b.new(b.where(paired, b.add(once, once), once))
+        return {0: b.read(_resized(b, gradient, axis, b.shape(source)[axis]))}
 
     try:
         dtype = transform(np.zeros(2, x.dtype)).dtype

@@ -25,11 +25,11 @@ _OUT_OF_BOUNDS = "index {} is out of bounds for axis {axis} with size {}"
 
 def from_end(b: Builder, i: Value, n: Value) -> Value:
     """Count a negative index from the end."""
-    if not i.rank and b.proves(i.form, wish=True):
+    if not i.rank and b.proves(i.form, speculate=True):
         return i
     return (
         b.add(i, n)
-        if not i.rank and b.proves(-i.form - 1, wish=True)
+        if not i.rank and b.proves(-i.form - 1, speculate=True)
         else b.where(b.emit(ew.LESS, i, ZERO), b.add(i, n), i)
     )
 
@@ -45,7 +45,7 @@ def position(b: Builder, i: Value, n: Value, message: str, unused: Value = FALSE
         culprit = b.reduce(b.where(bad, i, const(-(2**63))), "maximum", range(i.rank))
         fine = b.emit(ew.NOT, b.reduce(bad, "maximum", range(i.rank)))
         b.check(b.emit(ew.OR, fine, unused), IndexError, message, culprit, n)
-    elif not b.proves(k.form, n.form - 1 - k.form, wish=True):
+    elif not b.proves(k.form, n.form - 1 - k.form, speculate=True):
         b.check(b.emit(ew.WITHIN, k, n), IndexError, message, i, n)
     return k
 
@@ -54,14 +54,14 @@ def _bound(b: Builder, x: Any, n: Value, low: Value, high: Value, default: Value
     if x is None:
         return default
     k = from_end(b, index(b, max(-(2**62), min(x, 2**62)) if type(x) is int else x), n)
-    if not b.proves(k.form - low.form, wish=True):
+    if not b.proves(k.form - low.form, speculate=True):
         k = b.emit(ew.MAXIMUM, k, low)
-    return k if b.proves(high.form - k.form, wish=True) else b.emit(ew.MINIMUM, k, high)
+    return k if b.proves(high.form - k.form, speculate=True) else b.emit(ew.MINIMUM, k, high)
 
 
 def steps_between(b: Builder, start: Value, stop: Value, step: Value) -> Value:
     """How many of `start, start + step, ...` come before `stop`; zero or less if none."""
-    forward = TRUE if b.proves(step.form - 1, wish=True) else b.emit(ew.LESS, ZERO, step)
+    forward = TRUE if b.proves(step.form - 1, speculate=True) else b.emit(ew.LESS, ZERO, step)
     span = b.where(forward, b.subtract(stop, start), b.subtract(start, stop))
     wraps = b.emit(ew.OR, b.emit(ew.SUBTRACT_OVERFLOWS, stop, start), b.emit(ew.SUBTRACT_OVERFLOWS, start, stop))
     b.check(b.emit(ew.NOT, wraps), OverflowError, "the ends of this range are too far apart for 64 bits")
@@ -70,13 +70,13 @@ def steps_between(b: Builder, start: Value, stop: Value, step: Value) -> Value:
 
 
 def at_least_zero(b: Builder, n: Value) -> Value:
-    return n if b.proves(n.form, wish=True) else b.emit(ew.MAXIMUM, n, ZERO)
+    return n if b.proves(n.form, speculate=True) else b.emit(ew.MAXIMUM, n, ZERO)
 
 
 def resolve_slice(b: Builder, part: slice, n: Value) -> tuple[Value, Value, Value]:
     """The start, the step and the number of elements."""
     step = ONE if part.step is None else index(b, part.step)
-    forward = TRUE if b.proves(step.form - 1, wish=True) else b.emit(ew.LESS, ZERO, step)
+    forward = TRUE if b.proves(step.form - 1, speculate=True) else b.emit(ew.LESS, ZERO, step)
     b.check(b.emit(ew.NOT_EQUAL, step, ZERO), ValueError, "slice step cannot be zero")
     low, high = b.where(forward, ZERO, const(-1)), b.where(forward, n, b.subtract(n, ONE))
     start = _bound(b, part.start, n, low, high, b.where(forward, low, high))
@@ -171,7 +171,7 @@ def _select(b: Builder, ref: Value, key: Any) -> _Selection:
 
 def _mask_indices(b: Builder, mask: Array, shape: Sequence[Value]) -> tuple[Array, ...]:
     for m, n in zip(b.shape(mask.ref), shape):
-        if not b.equal(m.form, n.form, wish=True):
+        if not b.equal(m.form, n.form, speculate=True):
             message = "boolean index did not match indexed array: size of axis is {} but size of boolean axis is {}"
             b.check(b.emit(ew.EQUAL, m, n), IndexError, message, n, m)
     return tuple(map(Array, masks.shared_positions(b, mask.ref)))

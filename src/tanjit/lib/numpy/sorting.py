@@ -111,9 +111,9 @@ def _sorted_rows(b: Builder, rows: Value, *, indices: bool) -> Value:
 def _unsorted(r: Reversal) -> dict[int, Value]:
     b, rows, (cotangent,) = r.b, r.operands[0], r.cotangents
     assert cotangent is not None
-    slope = b.new(b.spread(const(0, rows.dtype), rows))
-    b.accumulate(slope, b.spread(cotangent, rows), *_places(b, _sorted_rows(b, rows, indices=True), rows.rank - 1))
-    return {0: b.read(slope)}
+    gradient = b.new(b.spread(const(0, rows.dtype), rows))
+    b.accumulate(gradient, b.spread(cotangent, rows), *_places(b, _sorted_rows(b, rows, indices=True), rows.rank - 1))
+    return {0: b.read(gradient)}
 
 
 def _sorted_alike(b: Builder, operands: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:

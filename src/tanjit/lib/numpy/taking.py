@@ -178,7 +178,7 @@ def set_flat(b: Builder, a: Array, key: Any, values: Any) -> None:
 def flat_as_array(b: Builder, a: Array) -> Array:
     """`np.asarray(a.flat)`: a view, or else a read-only copy."""
     axes, flat = layouts.long_axes(a.ref), shaping.ravel(b, a)
-    is_copy = axes != sorted(axes) and b.proves(*(a.ref.extents[axis] - 2 for axis in axes), wish=True)
+    is_copy = axes != sorted(axes) and b.proves(*(a.ref.extents[axis] - 2 for axis in axes), speculate=True)
     return Array(flat.ref, writable=False) if is_copy else flat
 
 

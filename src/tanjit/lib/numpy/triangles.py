@@ -24,14 +24,14 @@ from tanjit.lib.values import Array, Throw, constant, index, number
 def _offset(b: Builder, k: Any) -> Value:
     """The number of a diagonal. One that is beyond any array is brought nearer, so that sums with it can't wrap."""
     value, far = index(b, k), MAX_EXTENT + 1
-    if b.proves(value.form + far, -value.form + far, wish=True):
+    if b.proves(value.form + far, -value.form + far, speculate=True):
         return value
     return b.emit(ew.MINIMUM, b.emit(ew.MAXIMUM, value, const(-far)), const(far))
 
 
 def _smaller(b: Builder, m: Value, n: Value) -> Value:
     for low, high in ((m, n), (n, m)):
-        if b.proves(high.form - low.form, wish=True):
+        if b.proves(high.form - low.form, speculate=True):
             return low
     return b.emit(ew.MINIMUM, m, n)
 

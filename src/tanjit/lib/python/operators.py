@@ -150,7 +150,7 @@ def _power_of_ints(b: Builder, base: Any, exponent: Any) -> Any:
     def fractional() -> tuple[Value, Value]:
         return ZERO, _float_power(b, scalar(b, base, FLOAT), b.cast(y, FLOAT))
 
-    negative = FALSE if b.proves(y.form, wish=True) else b.emit(ew.LESS, y, ZERO)
+    negative = FALSE if b.proves(y.form, speculate=True) else b.emit(ew.LESS, y, ZERO)
     as_int, as_float = b.branch(negative, fractional, whole)
     return mixed(as_float, [Number(as_int, weak=True), Number(as_float, weak=True)], [negative])
 

@@ -4,7 +4,7 @@
     accumulate %d[:], %g      =>      write %d[:], %g + where(outside 1:-1, read %d[:], 0.0)
 
 Shadows start as zeros and are cleared again after each write, so this halves the passes of most adjoints. A fill at the
-end of a loop's body is put off until the next trip. What the caller can see is never put off.
+end of a loop's body is put off until the next iteration. What the caller can see is never put off.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class _Merge(Rewriter):
         self.memory = Memory(self.aliases, program.facts)
         self.fills: list[_Fill] = []
         self.rotated: dict[Region, list[_Fill]] = {}
-        """For the body of a loop, the fills that each trip leaves to the next."""
+        """For the body of a loop, the fills that each iteration leaves to the next."""
 
     def block(self, region: Region) -> tuple[Value, ...]:
         b, outer, rotated = self.b, self.fills, self.rotated.get(region, [])
@@ -148,15 +148,15 @@ class _Merge(Rewriter):
 
     def _rotate(self, loop: Statement) -> None:
         (body,), b = loop.regions, self.b
-        late = [fill for s in body.statements if _is_fill(s) and (fill := self._for_next_trip(s, body))]
+        late = [fill for s in body.statements if _is_fill(s) and (fill := self._for_next_iteration(s, body))]
         self.rotated[body] = late
         self.copy(loop)
         for fill in late:
             base = loop.results[body.parameters.index(fill.base)] if fill.base.region is body else fill.base
             self.fills.append(_Fill(fill.statement, base, b.emit(ew.LESS, ZERO, self(loop.results[0]))))
 
-    def _for_next_trip(self, s: Statement, body: Region) -> _Fill | None:
-        """If nothing after this fill meets it, and what first does in the next trip can be merged with it."""
+    def _for_next_iteration(self, s: Statement, body: Region) -> _Fill | None:
+        """If nothing after this fill meets it, and what first does in the next iteration can be merged with it."""
         ref, base = s.operands[0], footprint(s.operands[0]).base
         window = uses(ref.statement)[1:] if ref is not base and ref.statement else ()
         if self.aliases[ref].given or any(x.region is body for x in window):

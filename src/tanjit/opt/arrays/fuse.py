@@ -3,8 +3,9 @@
     %t = multiply (read %x), 2.0          loop i < %n, vector, parallel:
     write %y, (exp %t)              =>      write %y[i], exp(read %x[i] * 2.0)
 
-A loop is marked `vector` or `parallel` only if its trips are independent, but for the `reductions` that it carries.
-A nest that shifts an array in place travels towards what it reads, and is `vector` since lanes load and then store.
+A loop is marked `vector` or `parallel` only if its iterations are independent, but for the `reductions` that it
+carries. A nest that shifts an array in place travels towards what it reads, and is `vector` since lanes load and then
+store.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tanjit.analysis import sizes
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
@@ -40,7 +40,7 @@ class _Grid:
     axes: Axes
 
 
-def raise_loops(program: Program) -> Program:
+def loops_to_arrays(program: Program) -> Program:
     candidates = {s for s in program.walk() if _is_candidate(s)}
     return _Raise(program, candidates).run() if candidates else program
 
@@ -71,7 +71,7 @@ def _indices(s: Statement) -> tuple[Value, ...]:
 class _Raise(Rewriter):
     def __init__(self, program: Program, candidates: set[Statement]) -> None:
         super().__init__(program)
-        self.candidates, self.trips = candidates, Trips(program)
+        self.candidates, self.dependences = candidates, Dependences(program)
         self.differentiated = {inner for s in program.walk() if s.op is ops.GRAD for inner in s.regions[0].walk()}
 
     def statement(self, s: Statement) -> None:
@@ -88,7 +88,7 @@ class _Raise(Rewriter):
 
     def _is_free(self, outermost: Statement) -> bool:
         loops = [s for s in (outermost, *outermost.regions[0].walk()) if s.op is ops.LOOP]
-        return all(map(self.trips.is_free, loops))
+        return all(map(self.dependences.is_free, loops))
 
     def _gains(self, loop: Statement) -> bool:
         """On the CPU, one loop alone is as good as it is, unless it is a stencil that will be differentiated."""
@@ -194,18 +194,18 @@ class _Nest:
         x = self._of(s.operands[1])
         if moving != space:
             x = self._sum(x, tuple(axis for axis in space if axis not in moving))
-            self._need_trips(space)
+            self._need_iterations(space)
         self.written.add(moving)
         b.perform(s.op, self._view(s.operands[0], indices, moving), self._along(x, moving), **s.attributes)
 
     def _read(self, ref: Value, indices: list[tuple[Atom | None, int, Affine]], moving: Axes, space: Axes) -> _Grid:
         if moving != space:
-            self._need_trips(space)
+            self._need_iterations(space)
         return _Grid(self.b.read(self._view(ref, indices, moving)), moving)
 
-    def _need_trips(self, space: Axes) -> None:
+    def _need_iterations(self, space: Axes) -> None:
         """An access is only known to be within its array if the loops around it run."""
-        if not self.b.proves(*(self.counts[axis].form - 1 for axis in space), wish=True):
+        if not self.b.proves(*(self.counts[axis].form - 1 for axis in space), speculate=True):
             raise _Stays
 
     def _affine(self, form: Affine) -> tuple[Atom | None, int, Affine]:

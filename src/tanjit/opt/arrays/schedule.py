@@ -2,7 +2,7 @@
 
 A tensor is computed where it is used, inside the nest of each *sink* that needs it: a write, an accumulation or
 a reduction. Sinks over one shape that follow each other share a nest, if they meet in memory only at the same index.
-A tensor is stored when a write would change what it reads before it is used, or when it is dear to compute twice.
+A tensor is stored when a write would change what it reads before it is used, or when it is expensive to compute twice.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from tanjit.errors import Position
 from tanjit.opt.scalar.scalarize import is_small
 
 _MAX_SINKS = 16
-_MANY, _DEAR_FOR_MANY = 64, 4
+_MANY, _EXPENSIVE_FOR_MANY = 64, 4
 """A tensor that is broadcast to this many copies is stored from this cost."""
 
 
@@ -89,7 +89,7 @@ def is_sink(s: Statement) -> bool:
 
 
 def schedule(region: Region, memory: Memory, in_order: bool) -> Schedule:
-    """With `in_order`, a nest may rely on the order of its trips."""
+    """With `in_order`, a nest may rely on the order of its iterations."""
     planner = _Planner(region, memory, in_order)
     while True:
         steps = planner.group()
@@ -97,7 +97,7 @@ def schedule(region: Region, memory: Memory, in_order: bool) -> Schedule:
         if more := planner.endangered(nests):
             planner.stored |= dict.fromkeys(more, "what it reads is overwritten before it is used")
         elif more := planner.recomputed(nests):
-            planner.stored |= dict.fromkeys(more, "it is dear to compute, and is needed more than once")
+            planner.stored |= dict.fromkeys(more, "it is expensive to compute, and is needed more than once")
         else:
             return Schedule(steps, planner.stored, planner.places, planner.leaves, planner.directions)
 
@@ -244,7 +244,7 @@ class _Planner:
         return found
 
     def recomputed(self, nests: list[Nest]) -> set[Value]:
-        """Tensors to store because they are dear, and would be computed more than once."""
+        """Tensors to store because they are expensive, and would be computed more than once."""
         costs: dict[Value, int] = defaultdict(int)
         for s in self.statements:
             if s.results and s.results[0].is_tensor:
@@ -261,7 +261,7 @@ class _Planner:
             elif s.results and s.results[0].is_tensor:
                 here = uses[s.result]
                 copies = max((math.prod(map(_copies, path)) for _, path in here), default=1)
-                least = _DEAR_FOR_MANY if copies >= _MANY and not is_small(s.result) else ew.EXPENSIVE
+                least = _EXPENSIVE_FOR_MANY if copies >= _MANY and not is_small(s.result) else ew.EXPENSIVE
                 if (len(here) > 1 or copies > 1) and costs[s.result] >= least and _keeps_index(s):
                     found.add(s.result)
                     here = {(min(nest for nest, _ in here), ())}
@@ -281,5 +281,5 @@ def _copies(s: Statement) -> int:
 
 def _own_cost(s: Statement) -> int:
     if s.op is ops.READ:  # lanes take strided elements one by one
-        return 1 if s.operands[0].ref.layout.unit else _DEAR_FOR_MANY
+        return 1 if s.operands[0].ref.layout.unit else _EXPENSIVE_FOR_MANY
     return s.op.cost if isinstance(s.op, ew.Elementwise) else 0

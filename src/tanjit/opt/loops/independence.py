@@ -1,12 +1,12 @@
-"""Mark loops `vector` and `parallel` where their trips are proved independent.
+"""Mark loops `vector` and `parallel` where their iterations are proved independent.
 
     loop i < %n:                       loop i < %n, vector, parallel, reductions=(add,):
       write %y[i], exp(%x[i])    =>      the same
       %s = add %s, %y[i]
 
-Trips are independent if all that the loop carries are sums, and they meet in memory only to add to it. Where they do
-that, the loop is also marked `sums`. A check must still raise as if the trips had run in order: so on lanes it has to
-come before every write, and on threads the loop may write nothing that the caller could see afterwards.
+Iterations are independent if all that the loop carries are sums, and they meet in memory only to add to it. Where they
+do that, the loop is also marked `sums`. A check must still raise as if the iterations had run in order: so on lanes it
+has to come before every write, and on threads the loop may write nothing that the caller could see afterwards.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tanjit.analysis import sizes
-from tanjit.analysis.dependence import Trips, only_adds
+from tanjit.analysis.dependence import Dependences, only_adds
 from tanjit.analysis.memory import accesses, captured_memory, nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -26,7 +26,7 @@ from tanjit.errors import Rare
 from tanjit.opt.scalar.scalarize import is_small
 
 _SHORT = 6
-"""Fewer trips than this do not fill a vector."""
+"""Fewer iterations than this do not fill a vector."""
 _WORK_PER_SUM = 24
 """Each thread adds into arrays of its own. That pays with this much work for each of their elements."""
 _LARGEST_ON_ONE_THREAD = 4096
@@ -35,7 +35,7 @@ _LARGEST_ON_ONE_THREAD = 4096
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Why a loop's trips must run in order, in words for `explain`."""
+    """Why a loop's iterations must run in order, in words for `explain`."""
 
     cause: str
     """Empty where it is the effect of the statement."""
@@ -43,32 +43,32 @@ class Obstacle:
 
 
 def mark_independent(program: Program) -> Program:
-    trips = Trips(program)
+    dependences = Dependences(program)
     for function in program.functions():
-        _mark(function.body, trips, threaded=False)
+        _mark(function.body, dependences, threaded=False)
     return program
 
 
-def _mark(region: Region, trips: Trips, threaded: bool) -> None:
+def _mark(region: Region, dependences: Dependences, threaded: bool) -> None:
     """The outermost loop that can have them gets the threads, and the innermost that is long enough the lanes."""
     for s in region.statements:
         if s.op is ops.LOOP and isinstance(s.position, Rare):
             s.attributes = {}
-            _mark(s.regions[0], trips, threaded)
+            _mark(s.regions[0], dependences, threaded)
             continue
-        is_free = s.op is ops.LOOP and not s.attributes and not any(dependences(s, trips))
+        is_free = s.op is ops.LOOP and not s.attributes and not any(carried_dependences(s, dependences))
         if is_free:
             s.attributes = {
-                "parallel": not threaded and not any(against_threads(s, trips)),
+                "parallel": not threaded and not any(against_threads(s, dependences)),
                 "reductions": ("add",) * len(s.results[1:]),
-                "sums": bool(trips.contended(s)),
+                "sums": bool(dependences.contended(s)),
             }
         if threaded and s.attributes.get("parallel"):
             s.attributes = s.attributes | {"parallel": False}
         for inner in s.regions:
-            _mark(inner, trips, threaded or bool(s.attributes.get("parallel")))
+            _mark(inner, dependences, threaded or bool(s.attributes.get("parallel")))
         if is_free:
-            s.attributes["vector"] = not any(against_lanes(s, trips))
+            s.attributes["vector"] = not any(against_lanes(s, dependences))
         elif s.attributes.get("vector") is False and _is_worth_strides(s.regions[0]):
             s.attributes = s.attributes | {"vector": True}
 
@@ -79,26 +79,26 @@ def _is_worth_strides(body: Region) -> bool:
     return plain and any(sizes.own_cost(s) >= ew.EXPENSIVE for s in body.statements)
 
 
-def dependences(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
+def carried_dependences(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     (body,) = loop.regions
     if body.yields[0] is not TRUE:
         yield Obstacle("its trip count is not known when it starts", body.yields[0].statement)
     for x, y in zip(body.parameters[1:], body.yields[1:]):
-        if not trips.is_sum(x, y):
-            yield Obstacle("each trip needs a value from the trip before", y.statement)
+        if not dependences.is_sum(x, y):
+            yield Obstacle("each iteration needs a value from the iteration before", y.statement)
     yield from (Obstacle("", s) for s in nested(loop) if s.op is ops.EFFECT)
-    for group in trips.contended(loop):
+    for group in dependences.contended(loop):
         if not only_adds(group):
             writer = next(s for s in group if any(access.writes for access in accesses(s)))
-            yield Obstacle("one trip may write what another uses" if writer.op in ops.ACCESSES else "", writer)
+            yield Obstacle("one iteration may write what another uses" if writer.op in ops.ACCESSES else "", writer)
 
 
-def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
+def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     """For a loop that has no dependences."""
     (body,) = loop.regions
     written = False
     for s in body.walk():
-        private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and trips.aliases[s.result].is_local
+        private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and dependences.aliases[s.result].is_local
         private &= "zeroed" not in s.attributes
         plain = isinstance(s.op, ew.Elementwise) or s.op in (*ops.ACCESSES, ops.CHECK)
         if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
@@ -107,7 +107,7 @@ def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
             yield Obstacle("a loop inside it has the lanes", s)
         inside = [s, *s.regions[0].walk()] if s.op is ops.LOOP else [s]
         written |= any(
-            x.op in (ops.WRITE, ops.ACCUMULATE) and not trips.is_private(x.operands[0], body) for x in inside
+            x.op in (ops.WRITE, ops.ACCUMULATE) and not dependences.is_private(x.operands[0], body) for x in inside
         )
         if written and (check := next((x for x in inside if x.op is ops.CHECK), None)):
             yield Obstacle("it may raise after it has written", check)
@@ -115,11 +115,11 @@ def against_lanes(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
 
 def _is_better_outside(inner: Statement, outer: Statement) -> bool:
     """Whether the inner loop is too short for lanes, or goes down columns that the outer one has side by side."""
-    if sizes.trips_of(outer) < _SHORT:
+    if sizes.trip_count_of(outer) < _SHORT:
         return False
     inside = [s for s in inner.regions[0].walk() if s.op in ops.ACCESSES]
     ours, theirs = (sum(_is_strided(s, loop) for s in inside) for loop in (inner, outer))
-    return sizes.trips_of(inner) < _SHORT or theirs < ours
+    return sizes.trip_count_of(inner) < _SHORT or theirs < ours
 
 
 def _is_strided(access: Statement, loop: Statement) -> bool:
@@ -139,9 +139,9 @@ def _is_strided(access: Statement, loop: Statement) -> bool:
     return not ref.ref.layout.unit or steps != {ref.ref.order[-1]: 1}
 
 
-def against_threads(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
+def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     """For a loop that has no dependences."""
-    (body,), aliases, inside = loop.regions, trips.aliases, nested(loop)
+    (body,), aliases, inside = loop.regions, dependences.aliases, nested(loop)
     seen = any(a.writes and aliases[a.ref].given for a in accesses(loop))
     lists = {x for x in captured_memory(body) if isinstance(x.type, List)}
     for s in inside:
@@ -153,11 +153,11 @@ def against_threads(loop: Statement, trips: Trips) -> Iterator[Obstacle]:
             yield Obstacle("", s)
         elif s.op in (ops.EXTERN, ops.GEMM) and max(map(sizes.elements, s.operands)) > _LARGEST_ON_ONE_THREAD:
             yield Obstacle("BLAS has the threads", s)
-    for group in trips.contended(loop):
+    for group in dependences.contended(loop):
         target = group[0].operands[0]
         is_one = not body.encloses(target.region) and all(s.operands[0] is target for s in group)
-        if not is_one or sizes.elements(target) * _WORK_PER_SUM > sizes.trips_of(loop) * sizes.work_of(body):
-            yield Obstacle("several trips may add to one element", group[0])
+        if not is_one or sizes.elements(target) * _WORK_PER_SUM > sizes.trip_count_of(loop) * sizes.work_of(body):
+            yield Obstacle("several iterations may add to one element", group[0])
 
 
 def _needs_the_caller(s: Statement, lists: set[Value]) -> bool:

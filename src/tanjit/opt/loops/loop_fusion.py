@@ -3,7 +3,7 @@
     loop i < %m: %t[i] = dot(%a[i], %x)              loop i < %m:
     loop i < %m: %y[:] += %t[i] * %a[i]      =>        %t[i] = dot(%a[i], %x);  %y[:] += %t[i] * %a[i]
 
-A temporary that then lives in one loop, a row for each trip, shrinks to that row.
+A temporary that then lives in one loop, a row for each iteration, shrinks to that row.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, root_of
-from tanjit.analysis.dependence import Trips, only_adds
+from tanjit.analysis.dependence import Dependences, only_adds
 from tanjit.analysis.memory import accesses, nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -25,7 +25,7 @@ _FARTHEST = 60
 """Statements between two loops."""
 
 
-def merge_rows(program: Program) -> Program:
+def fuse_loops(program: Program) -> Program:
     """Each round goes one level deeper."""
     while sum(map(_is_sweep, program.walk())) > 1:
         merger = _Merge(program)
@@ -69,7 +69,7 @@ class _Footing:
 class _Merge(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.trips, self.has_merged = Trips(program), False
+        self.dependences, self.has_merged = Dependences(program), False
 
     def block(self, region: Region) -> tuple[Value, ...]:
         rest = list(region.statements)
@@ -86,7 +86,9 @@ class _Merge(Rewriter):
 
     def _footing(self, statements: list[Statement]) -> _Footing:
         touched = [access for s in statements for access in accesses(s)]
-        read, written = ({self.trips.aliases[a.ref] for a in touched if a.writes is writes} for writes in (False, True))
+        read, written = (
+            {self.dependences.aliases[a.ref] for a in touched if a.writes is writes} for writes in (False, True)
+        )
         used = {x for s in statements for inner in nested(s) for x in uses(inner)}
         return _Footing({x for s in statements for x in s.results}, used, read, written)
 
@@ -116,9 +118,9 @@ class _Merge(Rewriter):
             return False
         if not any(_large_arrays(other) & _large_arrays(loop) for other in group):
             return False
-        if not all(map(self.trips.only_sum, loops)):
+        if not all(map(self.dependences.only_sum, loops)):
             return False
-        return all(only_adds(meeting) for meeting in self.trips.contended_together(loops))
+        return all(only_adds(meeting) for meeting in self.dependences.contended_together(loops))
 
     def _emit(self, group: list[Statement]) -> None:
         b = self.b
@@ -154,7 +156,7 @@ class _Shrink(Rewriter):
         self.homes: defaultdict[Region, list[Statement]] = defaultdict(list)
         for s in program.walk():
             is_temporary = s.op is ops.ALLOC and s.result.rank > 1 and s.result not in results
-            if is_temporary and (found := _one_row_a_trip(s.result, users[s.result])):
+            if is_temporary and (found := _one_row_an_iteration(s.result, users[s.result])):
                 self.axes[s.result] = found[1]
                 self.homes[found[0]].append(s)
 
@@ -178,7 +180,7 @@ def _without(values: tuple[Value, ...], k: int) -> tuple[Value, ...]:
     return (*values[:k], *values[k + 1 :])
 
 
-def _one_row_a_trip(ref: Value, users: list[Statement]) -> tuple[Region, int] | None:
+def _one_row_an_iteration(ref: Value, users: list[Statement]) -> tuple[Region, int] | None:
     """The body of a loop, and an axis along which every use of the buffer is at that loop's counter."""
     if not users or not all(s.op in ops.ACCESSES for s in users):
         return None

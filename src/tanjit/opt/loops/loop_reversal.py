@@ -1,4 +1,4 @@
-"""Turn round a loop that walks down its arrays, if its trips may run in any order.
+"""Turn round a loop that walks down its arrays, if its iterations may run in any order.
 
     loop i < %n:                             loop i < %n:
       accumulate %d[%n - 1 - i], %g    =>      accumulate %d[i], %g
@@ -8,19 +8,19 @@ A reverse sweep leaves many. Lanes then need no shuffles.
 
 from __future__ import annotations
 
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import nested
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, Effect, Program, Region, Statement, Value
 from tanjit.core.rewrite import Rewriter
 
 
-def walk_upwards(program: Program) -> Program:
+def reverse_loops(program: Program) -> Program:
     downward = [s for s in program.walk() if s.op is ops.LOOP and not s.attributes and _walks_down(s)]
     if not downward:
         return program
-    trips = Trips(program)
-    turned = {s.regions[0]: s for s in downward if not _may_raise(s) and trips.is_free(s)}
+    dependences = Dependences(program)
+    turned = {s.regions[0]: s for s in downward if not _may_raise(s) and dependences.is_free(s)}
     return _Turn(program, turned).run() if turned else program
 
 

@@ -1,4 +1,4 @@
-"""Unroll an outer loop of independent trips by four, and jam the copies of its inner loops together.
+"""Unroll an outer loop of independent iterations by four, and jam the copies of its inner loops together.
 
     loop i < %m:                          loop i < %m / 4:
       loop j: %y[j] += %a[i, j]    =>       loop j: %y[j] += %a[4i, j] + %a[4i + 1, j] + %a[4i + 2, j] + %a[4i + 3, j]
@@ -20,18 +20,18 @@ from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 
 _ROWS = 4
-_LEAST_WORK, _SHORTEST, _DEAREST_TRIP = 100_000, 12, 14
+_LEAST_WORK, _SHORTEST, _MOST_WORK = 100_000, 12, 14
 Copy = dict[Value, Value]
 
 
-def jam_rows(program: Program) -> Program:
+def unroll_and_jam(program: Program) -> Program:
     chosen = {s for function in program.functions() for s in _chosen(function.body, 1)}
     return _Jam(program, chosen).run() if chosen else program
 
 
 def _chosen(region: Region, runs: int) -> Iterator[Statement]:
     for s in region.statements:
-        count = runs * sizes.trips_of(s) if s.op is ops.LOOP else runs
+        count = runs * sizes.trip_count_of(s) if s.op is ops.LOOP else runs
         if s.op is ops.LOOP and _gains(s) and count * sizes.work_of(s.regions[0]) >= _LEAST_WORK:
             yield s
         else:
@@ -41,7 +41,7 @@ def _chosen(region: Region, runs: int) -> Iterator[Statement]:
 def _gains(loop: Statement) -> bool:
     (body,) = loop.regions
     inner = [s for s in body.statements if s.regions]
-    if "reductions" not in loop.attributes or loop["vector"] or sizes.trips_of(loop) < _SHORTEST:
+    if "reductions" not in loop.attributes or loop["vector"] or sizes.trip_count_of(loop) < _SHORTEST:
         return False
     if any(s.op is ops.CHECK for s in body.walk()) or not all(_is_light(s, body) for s in inner):
         return False
@@ -49,13 +49,13 @@ def _gains(loop: Statement) -> bool:
 
 
 def _is_light(s: Statement, outer: Region) -> bool:
-    if not s.attributes.get("vector") or s.operands[0].region is outer or sizes.trips_of(s) < _SHORTEST:
+    if not s.attributes.get("vector") or s.operands[0].region is outer or sizes.trip_count_of(s) < _SHORTEST:
         return False
-    return sizes.work_of(s.regions[0]) <= _DEAREST_TRIP and not any(x.regions for x in s.regions[0].statements)
+    return sizes.work_of(s.regions[0]) <= _MOST_WORK and not any(x.regions for x in s.regions[0].statements)
 
 
 def _is_shared(s: Statement, outer: Region) -> bool:
-    """Whether it moves along a row that all trips of the outer loop take."""
+    """Whether it moves along a row that all iterations of the outer loop take."""
     if s.op not in (ops.READ, ops.ACCUMULATE) or not s.operands[0].rank or outer.encloses(s.operands[0].region):
         return False
     atoms = (atom.source for x in s.operands[-s.operands[0].rank :] for atom in x.form.terms)
@@ -102,7 +102,7 @@ class _Jam(Rewriter):
         return view
 
     def _in_step(self, region: Region, copies: list[Copy]) -> list[tuple[Value, ...]]:
-        """Emit each statement for all the copies, and give what each hands to its next trip."""
+        """Emit each statement for all the copies, and give what each hands to its next iteration."""
         b, rows = self.b, list(map(self._as, copies))
         for s in region.statements:
             b.position = s.position

@@ -21,10 +21,10 @@ _MAX_STATEMENTS = 200
 
 
 def hoist_bounds(program: Program) -> Program:
-    return _Hoist(program).run() if any(s.op is ops.LOOP and _wishes(s) for s in program.walk()) else program
+    return _Hoist(program).run() if any(s.op is ops.LOOP and _speculations(s) for s in program.walk()) else program
 
 
-def _wishes(loop: Statement) -> list[Affine]:
+def _speculations(loop: Statement) -> list[Affine]:
     """Forms, known before an innermost loop, that would settle its tests of indices if they were non-negative."""
     (body,) = loop.regions
     statements = list(body.walk())
@@ -55,5 +55,5 @@ def _is_invariant(form: Affine, body: Region) -> bool:
 class _Hoist(Rewriter):
     def _loop(self, s: Statement) -> tuple[Value, ...]:
         b, copy = self.b, functools.partial(super()._loop, s)
-        tests = [b.emit(ew.LESS_EQUAL, ZERO, self.integer(form)) for form in _wishes(s)]
+        tests = [b.emit(ew.LESS_EQUAL, ZERO, self.integer(form)) for form in _speculations(s)]
         return b.branch(functools.reduce(functools.partial(b.emit, ew.AND), tests, TRUE), copy, copy)

@@ -30,7 +30,7 @@ def _sweep(region: Region, aliases: Aliases, read_later: set[AliasClass]) -> Non
         kept.append(s)
         read = {aliases[access.ref] for access in accesses(s) if not access.writes}
         for inner in s.regions:
-            # A later trip reads only the buffers that outlive this one.
+            # A later iteration reads only the buffers that outlive this one.
             again = (
                 {x for x in read if x.is_local and not inner.encloses(x.roots[0].region)} if inner.repeats else set()
             )

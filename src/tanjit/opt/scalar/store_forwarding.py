@@ -22,7 +22,7 @@ from tanjit.opt.scalar.scalarize import indices_of, is_small
 Contents = dict[tuple[int, ...], Value]
 
 
-def forward_reads(program: Program) -> Program:
+def forward_stores(program: Program) -> Program:
     return _Forward(program).run()
 
 

@@ -32,11 +32,11 @@ from tanjit.specialize.values.objects import (
     Func,
     Gradient,
     Growing,
-    Known,
+    KnownFunction,
     Listed,
     Obj,
     Partial,
-    Stream,
+    RandomStream,
     leaves,
 )
 
@@ -68,7 +68,7 @@ def _partial(keywords: dict[str, Any], function: Any, *args: Any) -> Any:
 class _Handed(Outputs):
     def plan(self, x: Any) -> Plan:
         match x:
-            case Known(itself, source) | Foreign(itself, source):
+            case KnownFunction(itself, source) | Foreign(itself, source):
                 return self._itself(source, itself)
             case Obj(source=source) if source and not self._is_changed(x, set()):
                 return self._itself(source, self.m.inputs.actual[x])
@@ -76,7 +76,7 @@ class _Handed(Outputs):
                 return Built((Fixed(definition), self.contents(dict, defaults), *map(self.plan, cells)), _function)
             case Partial(_, function, args, keywords):
                 return Built((self.contents(dict, keywords), *map(self.plan, (function, *args))), _partial)
-            case Gradient() | Stream(held=Array()):
+            case Gradient() | RandomStream(held=Array()):
                 cause = f"a `{type_name(x)}` that compiled code has made can't be passed to a callback"
                 raise CompileError(cause, "Make it outside the compiled function, or inside the callback.")
         return super().plan(x)
@@ -118,7 +118,7 @@ def _stored(m: Machine, x: Any) -> Any:
 
 
 def _name(fn: Any) -> str:
-    if isinstance(fn, Partial | Known):
+    if isinstance(fn, Partial | KnownFunction):
         return _name(fn.function)
     return fn.definition.name if isinstance(fn, Func) else short_name(fn, type_name(fn))
 
@@ -143,10 +143,10 @@ def call_back(m: Machine, fn: Any, result_like: Any, /, *args: Any) -> Any:
     return _stored(m, call_python(m.b, run, operands, _plain(m, result_like), effectful=True, name=name))
 
 
-def _new_stream(kind: type, m: Machine, seed: Any = None) -> Stream:
-    if isinstance(seed, Stream) and seed.stands_for is kind is np.random.Generator:
+def _new_stream(kind: type, m: Machine, seed: Any = None) -> RandomStream:
+    if isinstance(seed, RandomStream) and seed.stands_for is kind is np.random.Generator:
         return seed
-    return Stream(kind, streams.new_state(m.b, kind, _plain(m, seed)))
+    return RandomStream(kind, streams.new_state(m.b, kind, _plain(m, seed)))
 
 
 for _maker, _kind in ((np.random.default_rng, np.random.Generator), (np.random.RandomState, np.random.RandomState)):

@@ -26,7 +26,7 @@ from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import Array, Mixed, NeedsConstant, Number, type_name
-from tanjit.specialize.interpreter.constant_evaluation import Obstacle
+from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.staged import Constexpr
 from tanjit.specialize.values import joins
@@ -35,7 +35,7 @@ from tanjit.specialize.values.objects import (
     Foreign,
     Func,
     Growing,
-    Known,
+    KnownFunction,
     Listed,
     Obj,
     Partial,
@@ -248,7 +248,7 @@ class _Reader:
                 return None if chosen is None else self(options[chosen])
             case Obj():
                 return self.made[x] if x in self.made else self._object(x)
-            case Known(itself, source) | Foreign(itself, source):
+            case KnownFunction(itself, source) | Foreign(itself, source):
                 self.m.inputs.is_now(source, itself)
                 return itself
             case tuple():
@@ -291,12 +291,12 @@ class _Reader:
 
     def _learn(self, value: Any) -> Any:
         found = self.m.known.learn(value)
-        if found is Obstacle.DIFFERENTIATED:
+        if found is Unknown.DIFFERENTIATED:
             cause = f"the compile-time function `{self.name}` is given a number that is being differentiated"
             raise CompileError(cause, "Its derivative would be lost. Use an ordinary function for this number.")
-        if found is Obstacle.LOOP and self.m.unrollable:
+        if found is Unknown.LOOP and self.m.unrollable:
             raise NeedsConstant(f"`{self.name}` is given a value that changes in a loop", "Call it before the loop.")
-        if isinstance(found, Obstacle):
+        if isinstance(found, Unknown):
             self.unknown += 1
             return None
         return found

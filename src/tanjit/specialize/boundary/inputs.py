@@ -55,13 +55,13 @@ from tanjit.specialize.values.objects import (
     Fields,
     Foreign,
     Gradient,
-    Known,
+    KnownFunction,
     Listed,
     Obj,
     Partial,
+    RandomStream,
     Range,
     Staged,
-    Stream,
     is_constant,
 )
 
@@ -172,8 +172,8 @@ class Inputs:
         """A Python object that is like `x`, for questions about its class."""
         if isinstance(x, Obj) and x in self.actual:
             return self.actual[x]
-        if isinstance(x, Known | Foreign):
-            return x.function if isinstance(x, Known) else x.example
+        if isinstance(x, KnownFunction | Foreign):
+            return x.function if isinstance(x, KnownFunction) else x.example
         return x if is_constant(x) else np.empty(0) if isinstance(x, Array) else 0.0 if isinstance(x, Number) else ()
 
     def load(self, source: Source, x: Any) -> Any:
@@ -204,12 +204,12 @@ class Inputs:
             self.assume(Typed(source, kind))
             return Foreign(x, source)
         if kind in (np.random.Generator, np.random.RandomState):
-            return Stream(kind, self.address(source, x))
+            return RandomStream(kind, self.address(source, x))
         if isinstance(x, Staged):
             self.is_now(source, x)
             self.debug_nans |= x._debugs_nans
             inner = self._staged(x._target)
-            if isinstance(inner, Known):
+            if isinstance(inner, KnownFunction):
                 self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
             return inner
         if module_name(kind).startswith("numba.") and (source_function := _under_numba(x)):
@@ -263,7 +263,7 @@ class Inputs:
             functools.partial, part("func"), part("args"), self._entries(Attribute(source, "keywords"), x.keywords)
         )
 
-    def _function(self, source: Source, x: FunctionType) -> Known:
+    def _function(self, source: Source, x: FunctionType) -> KnownFunction:
         # A closure is known by its code, so that a new one of the same `def` needs no compiling.
         if isinstance(source, Fixed) or not (x.__closure__ or is_argument(source)):
             source = self.is_now(source, x)
@@ -271,7 +271,7 @@ class Inputs:
             self.assume(Typed(source, FunctionType))
             self.is_now(Attribute(source, "__globals__"), x.__globals__)
         self.is_now(Attribute(source, "__code__"), x.__code__)
-        return Known(x, source)
+        return KnownFunction(x, source)
 
     def _object(self, source: Source, x: Any) -> Obj:
         if known := self.objects.get(id(x)):

@@ -21,13 +21,13 @@ from tanjit.specialize.values.objects import (
     Fields,
     Foreign,
     Growing,
-    Known,
+    KnownFunction,
     Listed,
     Obj,
     Owned,
     Raised,
+    RandomStream,
     Range,
-    Stream,
     Text,
     Union,
     is_constant,
@@ -57,7 +57,9 @@ class Outputs:
                 return self._output(value, weak)
             case Array(ref, writable):
                 return self._output(ref) if writable is not False else Built((self._output(ref),), results.read_only)
-            case Obj(source=source) | Known(source=source) if source and not (self.by_value and isinstance(x, Obj)):
+            case Obj(source=source) | KnownFunction(source=source) if source and not (
+                self.by_value and isinstance(x, Obj)
+            ):
                 return source
             case Foreign(source=source):
                 return source
@@ -77,7 +79,7 @@ class Outputs:
                 return self._built((template, *numbers), results.text)
             case Range() | slice():
                 return self._built((x.start, x.stop, x.step), range if isinstance(x, Range) else slice)
-            case Stream(kind, held):
+            case RandomStream(kind, held):
                 return self._built((kind, held), streams.revived)
             case Raised(kind, args):
                 return self._built(args, kind)

@@ -118,11 +118,11 @@ def _compile_rule(m: Machine, body: Region, what: str, like: Any, run: Any) -> N
     try:
         with b.inside(body):
             try:
-                slopes = run()
+                derivatives = run()
             except DeadEnd:  # the rule always raises, and the failing check stays in it
-                slopes, m.store.contents = None, dict(before)
+                derivatives, m.store.contents = None, dict(before)
                 del m.stack[depth:]
-            body.yields = tuple(value_of(b, x) for x in matched(m, f"what {what} gives", slopes, like))
+            body.yields = tuple(value_of(b, x) for x in matched(m, f"what {what} gives", derivatives, like))
     finally:
         (b.on_check, b.on_effect, b.replaying), b.position = intercepts, position
     outside = [root_of(a.ref) for s in body.statements for a in accesses(s) if a.writes]
@@ -150,9 +150,9 @@ def _replay(
 
 def _pull(body: Region, free: Sequence[Value], r: Reversal) -> dict[int, Value]:
     cotangents = [r.b.spread(x or const(0, y.dtype), y) for x, y in zip(r.cotangents, r.results)]
-    slopes = _replay(r.b, body, [*r.results, *cotangents], free, r.operands)
+    derivatives = _replay(r.b, body, [*r.results, *cotangents], free, r.operands)
     # The results' own cotangents go on as well, to whatever the function captures.
-    return dict(enumerate([*cotangents, *slopes]))
+    return dict(enumerate([*cotangents, *derivatives]))
 
 
 def _push(

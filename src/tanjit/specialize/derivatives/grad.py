@@ -155,19 +155,19 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
         return (value,), (value if gradient.with_value else None, aux)
 
     (value, aux), (_, *results) = region.run(gradient.function, split, forward=False)
-    slopes = dict(zip(region.body.parameters, results))
+    derivatives = dict(zip(region.body.parameters, results))
 
-    def slope(x: Any) -> Any:
+    def derivative(x: Any) -> Any:
         if isinstance(x, Growing) and x.items in region.columns:
-            return as_list(m.b, [slopes[column] for column in region.columns[x.items]], x.element)
+            return as_list(m.b, [derivatives[column] for column in region.columns[x.items]], x.element)
         if isinstance(x, Growing):
             cause = "a long list of ints is part of what is differentiated"
             raise CompileError(cause, "Pass it as an argument of its own.")
         if not _is_differentiable(x):
             return None
-        return Array(slopes[x.ref]) if isinstance(x, Array) else Number(slopes[x.value], x.weak)
+        return Array(derivatives[x.ref]) if isinstance(x, Array) else Number(derivatives[x.value], x.weak)
 
-    gradients = tuple(rebuilt(m, region.templates[k], slope, {}) for k in positions)
+    gradients = tuple(rebuilt(m, region.templates[k], derivative, {}) for k in positions)
     answer = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
     if gradient.with_value:
         return ((value, aux) if gradient.has_aux else value), answer
@@ -188,8 +188,8 @@ def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: A
         region.private(tangent)
     out, results = region.run(function, lambda result: (tuple(pytrees.selected(m, result)), result), forward=True)
     pairs = zip(pytrees.selected(m, out), results[len(results) // 2 :], strict=True)
-    slopes = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
-    return out, pytrees.replaced(m, out, slopes, keep=False)
+    derivatives = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
+    return out, pytrees.replaced(m, out, derivatives, keep=False)
 
 
 @handles(differentiating)

@@ -46,7 +46,7 @@ def as_root(found: Any, residual: Any) -> Any:
         return r
 
     x = _flattened(_HELD(found))
-    diagonal, matrix = _slopes(flat, x, _is_one_number(found))
+    diagonal, matrix = _derivatives(flat, x, _is_one_number(found))
     for _ in (None,) * _ORDER():
         r = flat(x)
         zero = r - _HELD(r)
@@ -84,7 +84,7 @@ def _unflattened(x: Any, like: Any) -> Any:
     return WITH_LEAVES(like, leaves)
 
 
-def _slopes(residual: Any, x: Any, alone: bool) -> Any:
+def _derivatives(residual: Any, x: Any, alone: bool) -> Any:
     """The diagonal of the Jacobian and None, held fixed. If that is not all of it, the second is the matrix."""
 
     def along(direction: Any) -> Any:

@@ -1,4 +1,5 @@
-"""Loops that carry a mark for a later pass: the lanes of `vmap` and of a Jacobian, and the one trip of `checkpoint`."""
+"""Loops that carry a mark for a later pass: the members of `vmap` and of a Jacobian, and the one iteration of
+`checkpoint`."""
 
 from __future__ import annotations
 
@@ -17,7 +18,7 @@ from tanjit.lib.values import Array, dtype_of, index, number
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
 
-_NO_LANES = "vmap needs at least one lane, to learn the shape of the result"
+_NO_MEMBERS = "vmap needs at least one member, to learn the shape of the result"
 
 
 def checkpointed(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -26,47 +27,49 @@ def checkpointed(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> Any:
     return _loop(m, ONE, lambda _: m.call(f, *args, **keywords), {ops.CHECKPOINT: True})
 
 
-def stacked(m: Machine, count: Any, f: Any, kind: str, lanes_last: bool = False) -> Any:
+def stacked(m: Machine, count: Any, f: Any, kind: str, members_last: bool = False) -> Any:
     """What `f(k)` gives for each k below `count`, with every leaf stacked along a new first axis.
 
-    `kind` is the value of the mark. With `lanes_last`, that axis is the fastest in memory.
+    `kind` is the value of the mark. With `members_last`, that axis is the fastest in memory.
     """
-    b, home, lanes = m.b, m.b.region, index(m.b, count)
+    b, home, members = m.b, m.b.region, index(m.b, count)
 
-    def lane(k: Value) -> Any:
+    def member(k: Value) -> Any:
         out = pytrees.unshared(m, m.call(f, number(k, weak=True)))
         leaves = [pytrees.settled(m, y) for y in pytrees.selected(m, out, pytrees.is_data)]
-        return pytrees.replaced(m, out, [_stack(b, home, lanes, k, y, lanes_last) for y in leaves], pytrees.is_data)
+        return pytrees.replaced(m, out, [_stack(b, home, members, k, y, members_last) for y in leaves], pytrees.is_data)
 
-    return _loop(m, lanes, lane, {ops.LANES: kind})
+    return _loop(m, members, member, {ops.BATCH: kind})
 
 
 def _loop(m: Machine, limit: Value, step: Callable[[Value], Any], marks: dict[str, Any]) -> Any:
     end = m.loop(limit, {}, (), lambda k, _: {0: step(k)}, marks=marks)
-    if 0 not in end:  # every trip raises
-        m.fail(Fault(ValueError, (_NO_LANES,)))
+    if 0 not in end:  # every iteration raises
+        m.fail(Fault(ValueError, (_NO_MEMBERS,)))
     return end[0]
 
 
-def _stack(b: Builder, home: Region, lanes: Value, k: Value, y: Any, lanes_last: bool) -> Array:
-    """Write `y` as row `k` of an array that all lanes share."""
+def _stack(b: Builder, home: Region, members: Value, k: Value, y: Any, members_last: bool) -> Array:
+    """Write `y` as row `k` of an array that all members share."""
     forms = y.ref.extents if isinstance(y, Array) else ()
-    order = (*range(1, len(forms) + 1), 0) if lanes_last else c_order(len(forms) + 1)
+    order = (*range(1, len(forms) + 1), 0) if members_last else c_order(len(forms) + 1)
     if all(home.sees(b.source(atom)[0]) for form in forms for atom in form.terms):
         with b.inside(home):
-            out = b.alloc([lanes, *map(b.integer, forms)], dtype_of(y), order)
+            out = b.alloc([members, *map(b.integer, forms)], dtype_of(y), order)
     else:
-        out = _made_by_first_lane(b, home, lanes, k, y.ref, order)
+        out = _made_by_first_member(b, home, members, k, y.ref, order)
     b.write(arrays.row_of(b, out, k), arrays.tensor(b, y, dtype_of(y)))
     return Array(out)
 
 
-def _made_by_first_lane(b: Builder, home: Region, lanes: Value, k: Value, y: Value, order: tuple[int, ...]) -> Value:
+def _made_by_first_member(
+    b: Builder, home: Region, members: Value, k: Value, y: Value, order: tuple[int, ...]
+) -> Value:
     with b.inside(home):
-        b.check(b.emit(ew.LESS, ZERO, lanes), ValueError, _NO_LANES)
+        b.check(b.emit(ew.LESS, ZERO, members), ValueError, _NO_MEMBERS)
         type = Ref(y.dtype, (None,) * len(order), Layout.packed(order))
         holder = b.emit(ops.LIST, type=List((type,)))
-    allocate = functools.partial(b.alloc, [lanes, *b.shape(y)], y.dtype, order)
+    allocate = functools.partial(b.alloc, [members, *b.shape(y)], y.dtype, order)
     b.branch(b.emit(ew.EQUAL, k, ZERO), lambda: b.perform(ops.PUSH, holder, allocate()))
     out = b.emit(ops.GET, holder, ZERO)
     for first, own in zip(b.shape(out)[1:], b.shape(y)):

@@ -36,7 +36,7 @@ def _at_most(m: Machine, x: Any, y: Any) -> Any:
     b = m.b
     low, high = index(b, x), index(b, y)
     for answer, goal in ((True, high.form - low.form), (False, low.form - high.form - 1)):
-        if b.proves(goal, wish=True):
+        if b.proves(goal, speculate=True):
             return answer
     return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
 

@@ -31,7 +31,7 @@ def jvp(f: Any, argnums: Any, primals: Any, tangents: Any) -> Any:
     return PUSH_FORWARD(f, tuple(primals), tuple(tangents), argnums, {})
 
 
-def slope_along(f: Any, argnums: Any, tangents: Any, /, *args: Any) -> Any:
+def derivative_along(f: Any, argnums: Any, tangents: Any, /, *args: Any) -> Any:
     return jvp(f, argnums, args, tangents)[1]
 
 
@@ -96,8 +96,8 @@ def _all_of(args: Any) -> Any:
     return tuple([k for k, arg in enumerate(args) if FLOATS(arg) != ()])
 
 
-def _spread(positions: Any, slopes: Any, args: Any) -> Any:
-    given = dict(zip(positions, slopes))
+def _spread(positions: Any, derivatives: Any, args: Any) -> Any:
+    given = dict(zip(positions, derivatives))
     return tuple([given.get(k) for k, _ in enumerate(args)])
 
 

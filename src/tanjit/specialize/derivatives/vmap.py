@@ -14,7 +14,7 @@ COMPILED = True
 def vmap(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(in_axes, tuple) and len(in_axes) != len(args):
         raise ValueError(f"vmap has {len(in_axes)} in_axes for {len(args)} arguments")
-    stacks = _along("in_axes", in_axes, args, _lanes_first)
+    stacks = _along("in_axes", in_axes, args, _members_first)
     lengths = [len(x) for x in _mapped(in_axes, stacks)]
     if not lengths:
         raise ValueError("vmap needs an argument to map over")
@@ -22,18 +22,18 @@ def vmap(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **keywords: Any) ->
         if length != lengths[0]:
             raise ValueError(f"vmap needs axes of one length, and got {lengths[0]} and {length}")
 
-    def lane(k: int) -> Any:
+    def member(k: int) -> Any:
         own = _along("in_axes", in_axes, stacks, lambda x, _: x[k])
         result = f(*own, **keywords)
         _hand_on(in_axes, own, stacks)
         return result
 
-    out = STACKED(lengths[0], lane, "lanes")
+    out = STACKED(lengths[0], member, "members")
     _hand_on(in_axes, stacks, args)
     return _along("out_axes", out_axes, out, lambda y, axis: np.moveaxis(y, 0, axis))
 
 
-def _lanes_first(x: Any, axis: int) -> Any:
+def _members_first(x: Any, axis: int) -> Any:
     if not -np.ndim(x) <= axis < np.ndim(x):
         raise ValueError(f"vmap is to map axis {axis} of an argument of rank {np.ndim(x)}: give it None in in_axes")
     return np.moveaxis(x, axis, 0)
@@ -42,7 +42,7 @@ def _lanes_first(x: Any, axis: int) -> Any:
 def _along(name: str, axes: Any, tree: Any, change: Any) -> Any:
     """`tree`, with `change(leaf, axis)` for each leaf. One axis stands for all the leaves under its place.
 
-    What has no axis stays the very object that it is, so all lanes see each other's changes to it.
+    What has no axis stays the very object that it is, so all members see each other's changes to it.
     """
     if axes is None:
         if name == "out_axes" and LEAVES(tree) != ():

@@ -49,7 +49,7 @@ from tanjit.specialize.values.library_values import (
     with_option,
 )
 from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
-from tanjit.specialize.values.objects import Func, Gradient, Known, Obj, Partial, Union, is_constant, leaves
+from tanjit.specialize.values.objects import Func, Gradient, KnownFunction, Obj, Partial, Union, is_constant, leaves
 
 declare(
     abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,
@@ -80,7 +80,7 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
             return call(m, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
         case Gradient():
             return call_gradient(m, fn, args, keywords)
-        case Known() | Func() | Closure() | Definition() | IRFunction():
+        case KnownFunction() | Func() | Closure() | Definition() | IRFunction():
             return call_code(m, fn, args, keywords)
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
@@ -125,7 +125,7 @@ def _call_rewritten(m: Machine, fn: Any, ours: Any, args: tuple[Any, ...], keywo
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
     if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
         raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
-    return call_code(m, Known(ours, Fixed(ours)), args, keywords)
+    return call_code(m, KnownFunction(ours, Fixed(ours)), args, keywords)
 
 
 def _misfit(fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
@@ -141,11 +141,11 @@ def _misfit(fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str | N
 
 def _overload_of(m: Machine, fn: Any) -> Any:
     """What the user has asked to be called in place of `fn`, unless that is what is calling it."""
-    key = id(fn.function if isinstance(fn, Known) else fn)
+    key = id(fn.function if isinstance(fn, KnownFunction) else fn)
     if key not in OVERLOADS:
         return None
     replacement = m.inputs.load(Item(Fixed(OVERLOADS[key]), 1), OVERLOADS[key][1])
-    running = isinstance(replacement, Known) and any(
+    running = isinstance(replacement, KnownFunction) and any(
         a.definition is lower(replacement.function).definition for a in m.stack
     )
     return None if running else replacement
@@ -199,7 +199,7 @@ def _call_builtin(m: Machine, fn: Any, rule: Rule, args: tuple[Any, ...], keywor
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return instances.instantiate(m, fn, *args, **keywords)
     if isinstance(fn, FunctionType) and is_compiled(fn):
-        return call_code(m, Known(fn, Fixed(fn)), args, keywords)
+        return call_code(m, KnownFunction(fn, Fixed(fn)), args, keywords)
     raise _unknown(fn)
 
 
@@ -292,7 +292,7 @@ def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Any, /, *args: Any, **keywords:
         return _call_dynamo(m, dynamo, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
     if isinstance(fn, Obj) and "__call__" in dir(fn.stands_for):
         return _call_dynamo(m, dynamo, call(m, getattr, fn, "__call__"), *args, **keywords)
-    if isinstance(fn, Known | Func | Closure | Definition | IRFunction):
+    if isinstance(fn, KnownFunction | Func | Closure | Definition | IRFunction):
         return call_code(m, fn, args, keywords, dynamo.rewrite)
     return (
         m.split(fn, lambda one: _call_dynamo(m, dynamo, one, *args, **keywords))

@@ -223,5 +223,5 @@ class _Removal(Rewriter):
         with b.inside(body):
             results = self.sequence(old.statements, old.yields, [TRUE.type, *(x.type for x in carried)])
             body.yields = (results[count], *results[:count], *results[count + 1 :])  # the stand-in for `again` is false
-        trips, *last = b.close_loop(limit, [ZERO, *self._stand_ins(self.types), *first], body)
-        return [*last[:count], trips, *last[count:]]
+        iterations, *last = b.close_loop(limit, [ZERO, *self._stand_ins(self.types), *first], body)
+        return [*last[:count], iterations, *last[count:]]

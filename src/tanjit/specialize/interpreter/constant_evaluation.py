@@ -30,7 +30,7 @@ _MAX_STEPS = 1_000_000
 _ON_STRIDES = (ops.RESHAPABLE, ops.CONTIGUOUS, ops.BLAS_READY)
 
 
-class Obstacle(enum.IntEnum):
+class Unknown(enum.IntEnum):
     """Why a value is not known. Of several reasons, the greatest counts."""
 
     DIFFERENTIATED = 1
@@ -51,7 +51,7 @@ class Knowledge:
         self._unwritten: dict[Region, list[Value]] = {}
 
     def learn(self, value: Value) -> Any:
-        """A NumPy scalar, a copy of an array, a list of records, or the `Obstacle`."""
+        """A NumPy scalar, a copy of an array, a list of records, or the `Unknown`."""
         if isinstance(value, Const):
             return value.value
         if value.is_index and (pinned := self.b.facts.pin(value.form)) is not None:
@@ -62,7 +62,7 @@ class Knowledge:
         try:
             found = part.run(value)
         except _TooLong:
-            return Obstacle.RUN_TIME
+            return Unknown.RUN_TIME
         except (ArithmeticError, IndexError, MemoryError, TypeError, ValueError) as error:
             found = Throw(error)  # a check that is not in the slice stops the program before this point
         self._rely_on(part)
@@ -72,7 +72,7 @@ class Knowledge:
 
     def as_constant(self, value: Value) -> Const | None:
         found = self.learn(value)
-        return None if isinstance(found, Obstacle) else const(found, value.dtype)
+        return None if isinstance(found, Unknown) else const(found, value.dtype)
 
     def _rely_on(self, part: _Slice) -> None:
         given = [x for x in self.inputs.assumptions if isinstance(x, Input)]
@@ -154,7 +154,7 @@ class _Slice:
         self.owners: dict[Region, list[Statement]] = {}
         for k, (region, s) in enumerate(self.top):
             self._index(k, region, s)
-        self.obstacle: Obstacle | None = None
+        self.obstacle: Unknown | None = None
         self.values: set[Value] = set()
         self.statements: set[Statement] = set()
         self.forms: list[Affine] = []
@@ -164,11 +164,11 @@ class _Slice:
         self.pending, self.steps = [value], 0
         if value.is_memory:
             self._contents(value, len(self.top), self.open[-1])
-        while self.pending and self.obstacle is not Obstacle.RUN_TIME:
+        while self.pending and self.obstacle is not Unknown.RUN_TIME:
             self._value(self.pending.pop())
         gapped = any(x.is_memory and x in self.values and not x.ref.layout.dense for x in self.open[0].parameters)
         if gapped and any(s.op in _ON_STRIDES for s in self.statements):
-            self._stop(Obstacle.RUN_TIME)
+            self._stop(Unknown.RUN_TIME)
 
     @functools.cached_property
     def aliases(self) -> Aliases:
@@ -182,7 +182,7 @@ class _Slice:
             for nested in inner.statements if is_new else ():
                 self._index(k, inner, nested)
 
-    def _stop(self, obstacle: Obstacle) -> None:
+    def _stop(self, obstacle: Unknown) -> None:
         self.obstacle = max(self.obstacle or obstacle, obstacle)
 
     def _value(self, x: Value) -> None:
@@ -195,7 +195,7 @@ class _Slice:
         elif s is None:
             self._parameter(x)
         elif s not in self.place:
-            self._stop(Obstacle.RUN_TIME)
+            self._stop(Unknown.RUN_TIME)
         else:
             self._statement(s)
             k = s.results.index(x)
@@ -211,9 +211,9 @@ class _Slice:
         if region is self.open[0]:
             self.forms += x.extents
         elif x in self.knowledge.differentiated:
-            self._stop(Obstacle.DIFFERENTIATED)
+            self._stop(Unknown.DIFFERENTIATED)
         elif region is None or region in self.open or region not in self.owners:
-            self._stop(Obstacle.LOOP if region and region.repeats else Obstacle.RUN_TIME)
+            self._stop(Unknown.LOOP if region and region.repeats else Unknown.RUN_TIME)
         else:
             k = region.parameters.index(x)
             for owner in self.owners[region]:
@@ -232,7 +232,7 @@ class _Slice:
         elif s.op is ops.LOOP:
             self.pending += [s.operands[0], s.regions[0].yields[0]]
         elif s.regions or s.op.effect is Effect.RAISE or (s.op is ops.CALL and s["callee"].body in self.open):
-            self._stop(Obstacle.RUN_TIME)
+            self._stop(Unknown.RUN_TIME)
         elif s.op is not ops.CALL:
             self.pending += s.operands
             for x in s.operands if s.op.effect in (Effect.READ, Effect.WRITE) else ():
@@ -248,23 +248,23 @@ class _Slice:
             if again and not all(around.encloses(root.region) for root in group.roots):
                 self.unwritten.append((around, ref))
                 if around.repeats and _writes_to(around, [ref], self.aliases):
-                    self._stop(Obstacle.RUN_TIME if group.given else Obstacle.LOOP)
+                    self._stop(Unknown.RUN_TIME if group.given else Unknown.LOOP)
         parameters, root = self.open[0].parameters, root_of(ref)
         for x, source in zip(parameters, self.inputs.sources):
             if x is root or (root not in parameters and x in group.roots):
                 self.captured.add(x)
                 if not _is_captured(source):
-                    self._stop(Obstacle.RUN_TIME)
+                    self._stop(Unknown.RUN_TIME)
         if self.horizons.get(group, -1) >= horizon:
             return
         self.horizons[group] = horizon
         if isinstance(ref.type, List) and any(not isinstance(field, Scalar) for field in ref.fields):
-            self._stop(Obstacle.RUN_TIME)
+            self._stop(Unknown.RUN_TIME)
         for s, (k, _) in self.place.items():
             if k <= horizon and s.op.effect is Effect.WRITE and self.aliases[s.operands[0]] is group:
                 self._statement(s)
                 if group.given:
-                    self._stop(Obstacle.RUN_TIME)
+                    self._stop(Unknown.RUN_TIME)
 
     def run(self, value: Value) -> Any:
         held: dict[Value, Any] = dict(zip(self.open[0].parameters, self.inputs.examples))
@@ -284,11 +284,11 @@ class _Slice:
             elif s.op is ops.CALL:
                 results = self._region(s["callee"].body, operands, dict(held))
             elif s.op is ops.LOOP:
-                trips, again, (limit, *carried) = np.int64(0), True, operands
-                while again and trips < limit:
-                    again, *carried = self._region(s.regions[0], [trips, *carried], held)
-                    trips += 1
-                results = [trips, *carried]
+                iterations, again, (limit, *carried) = np.int64(0), True, operands
+                while again and iterations < limit:
+                    again, *carried = self._region(s.regions[0], [iterations, *carried], held)
+                    iterations += 1
+                results = [iterations, *carried]
             else:
                 result = s.op.evaluate(*operands, **s.attributes)
                 results = [result] if len(s.results) == 1 else result or []

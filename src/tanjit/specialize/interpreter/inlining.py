@@ -22,14 +22,14 @@ from tanjit.lib.values import Throw
 from tanjit.specialize.interpreter import recursion
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.walker import Walker
-from tanjit.specialize.values.objects import Fields, Func, Known, Obj
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj
 
 _MAX_INLINED = 48
 _structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
 
 
 def _definition(m: Machine, fn: Any) -> Definition:
-    if isinstance(fn, Known):
+    if isinstance(fn, KnownFunction):
         lowered, namespace = lower(fn.function), fn.function.__globals__
         for name, value in () if in_library(namespace.get("__name__")) else lowered.assumed.items():
             place = Entry(Fixed(namespace), name)
@@ -50,7 +50,7 @@ def _defaults(fn: Any) -> Mapping[str, Any]:
 
 
 def _default(m: Machine, fn: Any, name: str) -> Any:
-    if isinstance(fn, Known):
+    if isinstance(fn, KnownFunction):
         f = fn.function
         if is_ours(f.__globals__.get("__name__")):
             return m.inputs.literal(_defaults(f)[name])
@@ -70,7 +70,7 @@ def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], ke
                 TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
             )
         return values
-    signature = signature_of(definition, _defaults(fn.function if isinstance(fn, Known) else fn))
+    signature = signature_of(definition, _defaults(fn.function if isinstance(fn, KnownFunction) else fn))
     try:
         given = signature.bind(*args, **keywords).arguments
     except TypeError as error:
@@ -101,7 +101,7 @@ def call_code(
     values = _bind(m, fn, definition, args, keywords)
     definition = rewrite(definition) if rewrite else definition
     visible = not _is_ours(definition)
-    run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, Known | Func))
+    run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, KnownFunction | Func))
     earlier = [activation for activation in m.stack if activation.definition is definition]
     if earlier and visible:
         # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.

@@ -288,7 +288,7 @@ class Machine:
             raise changed_later()
         last = {key: joins.rebuild(kind, results) for key, kind in carried.items()}
         narrow = {key: joins.narrowed(x, (end or {}).get(key)) for key, x in last.items()}
-        if any(narrow[key] is not x for key, x in last.items()) and b.proves(limit.form - 1, wish=True):
+        if any(narrow[key] is not x for key, x in last.items()) and b.proves(limit.form - 1, speculate=True):
             last = narrow  # it runs at least once, so `total = 0` has become what the body makes of it
         return self.store.enter(start | last)
 

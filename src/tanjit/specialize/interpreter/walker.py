@@ -215,15 +215,15 @@ class Walker:
     def _for(self, node: tree.For, env: Slots, targets: Targets) -> Slots:
         m, header = self.m, node.header
 
-        def trip(item: Any, env: Slots, found: Targets) -> Slots:
+        def run_body(item: Any, env: Slots, found: Targets) -> Slots:
             if item is iteration.SKIP:
                 found.add(header.id)
                 return self._pruned(env, {header.id})
             if isinstance(item, iteration.Inner):
                 found.add(header.id)
-                return self._counted(header, item.items, env, trip, found)
+                return self._counted(header, item.items, env, run_body, found)
             if isinstance(item, Union) and any(option is iteration.SKIP for option in item.options):
-                return m.split_slots(item, lambda option: trip(option, dict(env), found))
+                return m.split_slots(item, lambda option: run_body(option, dict(env), found))
             return self.node(node.body, env | {node.test: True, (_ITEM, node.cursor): item}, found)
 
         def over(source: Any) -> Slots:
@@ -233,9 +233,9 @@ class Walker:
             (items, finish), found = iteration.begin(m, source, sparse=True), {header.id}
             items = items.loops() if isinstance(items, iteration.Iterated) and items.loops else items
             end = (
-                self._counted(header, items, dict(env), trip, found)
+                self._counted(header, items, dict(env), run_body, found)
                 if isinstance(items, Items)
-                else self._unrolled(header, items, dict(env), trip, found)
+                else self._unrolled(header, items, dict(env), run_body, found)
             )
 
             def exhausted(env: Slots, found: Targets) -> Slots:
@@ -248,13 +248,15 @@ class Walker:
 
         return m.split_slots(env[node.cursor], lambda cursor: m.split_slots(cursor.source, over))
 
-    def _counted(self, header: Block, items: Items, env: Slots, trip: Callable[..., Slots], targets: Targets) -> Slots:
+    def _counted(
+        self, header: Block, items: Items, env: Slots, run_body: Callable[..., Slots], targets: Targets
+    ) -> Slots:
         m, count, before = self.m, items.length.form, dict(self.m.store.contents)
         unrollable = count.example is not None and count.example <= _MAX_UNROLLED
         short = count.static is not None and count.static <= iteration.SHORT_LOOP
         m.unrollable, m.short = m.unrollable + unrollable, m.short + short
         try:
-            end, found = self._repeat(header, items.length, env, lambda i, *state: trip(items.get(i), *state))
+            end, found = self._repeat(header, items.length, env, lambda i, *state: run_body(items.get(i), *state))
             targets |= found
             return end
         except (NeedsConstant, PrefersConstant) as need:
@@ -263,9 +265,9 @@ class Walker:
         finally:
             m.unrollable, m.short = m.unrollable - unrollable, m.short - short
         m.store.contents = before
-        trips = constant(self.b, number(items.length), "a trip count")
+        count_now = constant(self.b, number(items.length), "a trip count")
         return self._unrolled(
-            header, [functools.partial(items.get, const(k)) for k in range(trips)], env, trip, targets
+            header, [functools.partial(items.get, const(k)) for k in range(count_now)], env, run_body, targets
         )
 
     def _unrolled(
@@ -273,14 +275,14 @@ class Walker:
         header: Block,
         items: Sequence[Callable[[], Any]],
         env: Slots,
-        trip: Callable[..., Slots],
+        run_body: Callable[..., Slots],
         targets: Targets,
     ) -> Slots:
         env = self._pruned(env, {header.id})
         effort, position, least = self.m.effort, self.b.position, INT_MAX
         for k, item in enumerate(items):
             before = effort.operations
-            env = self._resume(header.id, lambda *state, item=item: trip(item(), *state), env, targets)
+            env = self._resume(header.id, lambda *state, item=item: run_body(item(), *state), env, targets)
             least = min(least, effort.operations - before)
             if k and header.id in targets:
                 effort.foresee(least * len(items), position)

@@ -46,7 +46,7 @@ _CHANGED = "a list changes its length while a loop runs over it"
 
 
 @dataclass(frozen=True, eq=False)
-class Cursor(Composite):
+class LoopSource(Composite):
     source: Any
 
 
@@ -108,8 +108,8 @@ SPENT, SKIP = object(), object()
 
 
 @handles(intrinsics.iterate, passive=True)
-def _iterate(m: Machine, source: Any) -> Cursor:
-    return Cursor(source)
+def _iterate(m: Machine, source: Any) -> LoopSource:
+    return LoopSource(source)
 
 
 def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
@@ -298,7 +298,7 @@ def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tup
     found = source = () if isinstance(values, tuple) else consume(m, values)
     if isinstance(found, Items) and star is None and found.length.form.terms:
         length = as_items(m, found).length
-        if not b.equal(length.form, const(count).form, wish=True):
+        if not b.equal(length.form, const(count).form, speculate=True):
             b.check(
                 b.emit(ew.LESS_EQUAL, length, const(count)), ValueError, f"too many values to unpack (expected {count})"
             )

@@ -113,8 +113,8 @@ def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
         arrays.require_equal(b, lengths[0], other, "zip() arguments have different lengths")
     length = lengths[0] if lengths else ZERO
     for other in lengths[1:]:
-        if not b.proves(other.form - length.form, wish=True):
-            length = other if b.proves(length.form - other.form, wish=True) else b.emit(ew.MINIMUM, length, other)
+        if not b.proves(other.form - length.form, speculate=True):
+            length = other if b.proves(length.form - other.form, speculate=True) else b.emit(ew.MINIMUM, length, other)
 
     def look_further(k: int = 0) -> None:
         """Python takes one more item from each source that comes before the first to run out."""

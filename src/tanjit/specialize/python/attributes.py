@@ -30,13 +30,13 @@ from tanjit.specialize.values.objects import (
     Composite,
     Fields,
     Func,
-    Known,
+    KnownFunction,
     Obj,
     Partial,
     Raised,
+    RandomStream,
     Range,
     Staged,
-    Stream,
     is_constant,
 )
 
@@ -173,7 +173,7 @@ def _of_logger(x: logging.Logger, m: Machine, name: str) -> Any:
 
 
 @_attribute.register
-def _of_stream(x: Stream, m: Machine, name: str) -> Any:
+def _of_stream(x: RandomStream, m: Machine, name: str) -> Any:
     if (method := getattr(x.stands_for, name, _MISSING)) is _MISSING:
         return method
     return Partial(MethodType, method, (x,)) if callable(method) else _otherwise(x, m, name)
@@ -185,7 +185,7 @@ def _of_closure(x: Func, m: Machine, name: str) -> Any:
 
 
 @_attribute.register
-def _of_function(x: Known, m: Machine, name: str) -> Any:
+def _of_function(x: KnownFunction, m: Machine, name: str) -> Any:
     if (x.function, name) in m.inputs.left_out:
         raise CompileError(f"the attribute `{name}` of a compiled function can't be compiled", "Make it a global.")
     if hasattr(x.function, name):

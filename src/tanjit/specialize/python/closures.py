@@ -13,7 +13,7 @@ from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Throw, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Fields, Func, Known, Obj, Partial
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial
 
 
 @handles(closure, passive=True)
@@ -30,7 +30,7 @@ def _partial(m: Machine, function: Any, /, *args: Any, **keywords: Any) -> Parti
 def _captured(m: Machine, function: Any, name: str) -> Any:
     if isinstance(function, Func) and name in function.definition.captures:
         return function.cells[function.definition.captures.index(name)]
-    if isinstance(function, Known) and name in function.function.__code__.co_freevars:
+    if isinstance(function, KnownFunction) and name in function.function.__code__.co_freevars:
         k = function.function.__code__.co_freevars.index(name)
         cell = (function.function.__closure__ or ())[k]
         place = (

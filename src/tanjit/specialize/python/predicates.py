@@ -26,7 +26,7 @@ from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Fields, Known, Obj, Range, Text, is_constant, leaves
+from tanjit.specialize.values.objects import Fields, KnownFunction, Obj, Range, Text, is_constant, leaves
 
 
 def truth(m: Machine, x: Any) -> Value:
@@ -80,8 +80,8 @@ def _is(m: Machine, x: Any, y: Any, /) -> Any:
         return False
     if type_of(x) is bool:
         return m.call(operator.eq, x, y)
-    if isinstance(x, Obj | Known) and isinstance(y, Obj | Known):
-        same = isinstance(x, Known) and isinstance(y, Known) and x.function is y.function
+    if isinstance(x, Obj | KnownFunction) and isinstance(y, Obj | KnownFunction):
+        same = isinstance(x, KnownFunction) and isinstance(y, KnownFunction) and x.function is y.function
         if x.source and y.source:
             m.inputs.assume(Same(x.source, y.source, negated=not same))
         return same

@@ -23,6 +23,8 @@ from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Range
 
+_VIEWS: tuple[Any, ...] = (dict.keys, dict.values, dict.items)
+
 
 def position_in(m: Machine, key: Any, length: Value, owner: Any) -> Value:
     if not hasattr(type_of(key), "__index__"):
@@ -97,7 +99,7 @@ def _repeat(m: Machine, x: Any, count: Any, /) -> Any:
     return items * constant(m.b, number(times, weak=True), "how often a tuple or a string is repeated")
 
 
-@handles(range.__len__, *(type(view).__len__ for view in ({}.keys(), {}.values(), {}.items())))
+@handles(range.__len__, *(type(view({})).__len__ for view in _VIEWS))
 def _count(m: Machine, x: Any, /) -> Any:
     if not isinstance(x, Range | iteration.Lazy):
         return NotImplemented

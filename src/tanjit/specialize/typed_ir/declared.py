@@ -44,7 +44,7 @@ def _has_type(m: Machine, x: Any, declared: Type, error: IRError) -> bool:
             if any(n.form.static is not None and n is not wanted for n, wanted in pairs):
                 return False
             for n, wanted in pairs:
-                if not b.equal(n.form, wanted.form, wish=True):
+                if not b.equal(n.form, wanted.form, speculate=True):
                     b.check(b.emit(ew.EQUAL, n, wanted), IRError, literal(str(error)))
             return True
         case TupleType(items) if isinstance(x, tuple) and len(x) == len(items):

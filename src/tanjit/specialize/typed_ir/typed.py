@@ -114,17 +114,17 @@ def _require(b: Builder, condition: Value, error: type[Exception], message: str)
 
 
 def _equal(b: Builder, m: Value, n: Value) -> Value:
-    return TRUE if b.equal(m.form, n.form, wish=True) else b.emit(ew.EQUAL, m, n)
+    return TRUE if b.equal(m.form, n.form, speculate=True) else b.emit(ew.EQUAL, m, n)
 
 
 def _at_most(b: Builder, m: Value, n: Value) -> Value:
-    return TRUE if b.proves(n.form - m.form, wish=True) else b.emit(ew.LESS_EQUAL, m, n)
+    return TRUE if b.proves(n.form - m.form, speculate=True) else b.emit(ew.LESS_EQUAL, m, n)
 
 
 def _within(b: Builder, i: Value, n: Value) -> Value:
     if i.rank:
         return b.reduce(b.emit(ew.WITHIN, i, n), "minimum", range(i.rank))
-    return TRUE if b.proves(i.form, n.form - 1 - i.form, wish=True) else b.emit(ew.WITHIN, i, n)
+    return TRUE if b.proves(i.form, n.form - 1 - i.form, speculate=True) else b.emit(ew.WITHIN, i, n)
 
 
 def _all(b: Builder, conditions: Sequence[Value]) -> Value:

@@ -33,13 +33,13 @@ ABSENT = object()
 
 
 @dataclass(frozen=True, eq=False)
-class Same:
+class Invariant:
     """One value on every path, which needs no carrying."""
 
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and _identical(self.value, other.value)
+        return isinstance(other, Invariant) and _identical(self.value, other.value)
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Compound:
 
 
 @dataclass(frozen=True)
-class Either:
+class UnionKind:
     options: tuple[Kind, ...]
 
 
-Kind = Same | NumberKind | MixedKind | ArrayKind | GrowingKind | Compound | Either
+Kind = Invariant | NumberKind | MixedKind | ArrayKind | GrowingKind | Compound | UnionKind
 
 
 class Mismatch(CompileError):
@@ -90,14 +90,14 @@ def _identical(x: Any, y: Any) -> bool:
 
 
 def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
-    """What `scope` can see stays the `Same`. With no scope, numbers are opened up even if they are constant."""
+    """What `scope` can see stays the `Invariant`. With no scope, numbers are opened up even if they are constant."""
     if isinstance(x, Union):
         return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
     if split := decompose(x):
         return Compound(split[0], tuple(kind_of(part, b, scope) for part in split[1]))
     x = plain(x)
     if scope is not None and all(map(scope.sees, _held(x))):
-        return Same(x)
+        return Invariant(x)
     opened = _open(x)
     if scope is None and isinstance(opened, NumberKind | MixedKind):
         return opened.opened()
@@ -135,13 +135,13 @@ def _open(x: Any) -> Kind:
         return number_kinds.of(x)
     if isinstance(x, Array):
         return ArrayKind(x.ref.ref, x.writable, x.ref.extents)
-    return GrowingKind(x.element) if isinstance(x, Growing) else Same(x)
+    return GrowingKind(x.element) if isinstance(x, Growing) else Invariant(x)
 
 
 def opened(kind: Kind, *, keep_extents: bool = True) -> Kind:
     """The kind with its numbers and arrays free to change."""
     match kind:
-        case Same(x) if not isinstance(inner := _open(x), Same):
+        case Invariant(x) if not isinstance(inner := _open(x), Invariant):
             return opened(inner, keep_extents=keep_extents)
         case NumberKind() | MixedKind():
             return kind.opened()
@@ -149,14 +149,14 @@ def opened(kind: Kind, *, keep_extents: bool = True) -> Kind:
             return ArrayKind(type, writable, (None,) * len(extents))
         case Compound(tag, parts):
             return Compound(tag, tuple(opened(part, keep_extents=keep_extents) for part in parts))
-        case Either(options):
-            return Either(tuple(opened(option, keep_extents=keep_extents) for option in options))
+        case UnionKind(options):
+            return UnionKind(tuple(opened(option, keep_extents=keep_extents) for option in options))
     return kind
 
 
 def _family(kind: Kind) -> Any:
     """Kinds of one family merge into one kind. Others stay apart, as options."""
-    if isinstance(kind, Same):
+    if isinstance(kind, Invariant):
         kind = _open(kind.value)
     match kind:
         case NumberKind() | MixedKind():
@@ -171,7 +171,7 @@ def _family(kind: Kind) -> Any:
 
 
 def _options(kind: Kind) -> tuple[Kind, ...]:
-    return kind.options if isinstance(kind, Either) else (kind,)
+    return kind.options if isinstance(kind, UnionKind) else (kind,)
 
 
 def unify(b: Builder, first: Kind, second: Kind) -> Kind:
@@ -187,23 +187,23 @@ def unify(b: Builder, first: Kind, second: Kind) -> Kind:
         if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= _MAX_OPTIONS):
             raise Mismatch(describe(clash or options[0]), describe(new))
         options.append(new)
-    return options[0] if len(options) == 1 else Either(tuple(options))
+    return options[0] if len(options) == 1 else UnionKind(tuple(options))
 
 
 def _sort(kind: Kind) -> str:
-    if isinstance(kind, Same) and (kind.value is None or kind.value is UNDEFINED):
+    if isinstance(kind, Invariant) and (kind.value is None or kind.value is UNDEFINED):
         return "nothing"
     if describe(kind) == "a string":
         return "text"
     family = _family(kind)
-    return "other" if isinstance(family, Same) or family[0] is Caught else "data"
+    return "other" if isinstance(family, Invariant) or family[0] is Caught else "data"
 
 
 def describe(kind: Kind) -> str:
     family = _family(kind)
     if isinstance(family, str):
         return family
-    held = type(family.value) if isinstance(family, Same) else family[1] if family[0] is Owned else family[0]
+    held = type(family.value) if isinstance(family, Invariant) else family[1] if family[0] is Owned else family[0]
     held = family.value.stands_for if held is Obj else held
     return "a string" if held in (str, Text) else f"a tuple of {family[1]}" if held is tuple else f"a `{held.__name__}`"
 
@@ -211,11 +211,11 @@ def describe(kind: Kind) -> str:
 def _merge(b: Builder, first: Kind, second: Kind) -> Kind:
     if first == second:
         return first
-    x, y = (_open(kind.value) if isinstance(kind, Same) else kind for kind in (first, second))
+    x, y = (_open(kind.value) if isinstance(kind, Invariant) else kind for kind in (first, second))
     if isinstance(x, NumberKind | MixedKind) and isinstance(y, NumberKind | MixedKind):
         return number_kinds.join(x, y)
     if isinstance(x, ArrayKind) and isinstance(y, ArrayKind):
-        extents = tuple(m if m and n and b.equal(m, n, wish=True) else None for m, n in zip(x.extents, y.extents))
+        extents = tuple(m if m and n and b.equal(m, n, speculate=True) else None for m, n in zip(x.extents, y.extents))
         type = join(x.type, y.type)
         assert isinstance(type, Ref)
         return ArrayKind(type, x.writable if x.writable == y.writable else None, extents)
@@ -231,7 +231,7 @@ def element_kind(b: Builder, elements: Sequence[Kind]) -> Kind:
 
 def _subkinds(kind: Kind) -> Iterator[Kind]:
     yield kind
-    for part in kind.parts if isinstance(kind, Compound) else kind.options if isinstance(kind, Either) else ():
+    for part in kind.parts if isinstance(kind, Compound) else kind.options if isinstance(kind, UnionKind) else ():
         yield from _subkinds(part)
 
 
@@ -255,7 +255,7 @@ def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
     for part in _subkinds(kind):
         if isinstance(part, NumberKind | MixedKind):
             found += [(Scalar(dtype), None) for dtype in part.dtypes]
-        elif isinstance(part, Either):
+        elif isinstance(part, UnionKind):
             found.append((Scalar(INT), None))
         elif isinstance(part, ArrayKind):
             found.append((part.type, [n if k is None else Affine(k) for n, k in zip(part.extents, part.type.shape)]))
@@ -278,7 +278,7 @@ def flatten(b: Builder, kind: Kind, x: Any) -> list[Value]:
             return [as_growing(b, x, element).items]
         case Compound(_, parts):
             return [v for part, item in zip(parts, (decompose(x) or ((), ()))[1]) for v in flatten(b, part, item)]
-        case Either(options):
+        case UnionKind(options):
             family = _family(kind_of(x, b, b.region))
             chosen = [_family(option) == family for option in options].index(True)
             carried = (flatten(b, option, x if k == chosen else ABSENT) for k, option in enumerate(options))
@@ -296,7 +296,7 @@ def _case_split(
 
 def rebuild(kind: Kind, values: Iterator[Value]) -> Any:
     match kind:
-        case Same(x):
+        case Invariant(x):
             return x
         case NumberKind() | MixedKind():
             return kind.rebuild(values)

@@ -48,7 +48,7 @@ class Growing:
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class KnownFunction:
     """A Python function that existed before the call."""
 
     function: FunctionType
@@ -169,7 +169,7 @@ class Caught(Composite):
 
 
 @dataclass(frozen=True, eq=False)
-class Stream(Composite):
+class RandomStream(Composite):
     """A `Generator` or a `RandomState`: the address of one from outside, or the state of one that was made inside."""
 
     stands_for: type
@@ -227,4 +227,4 @@ def is_constant(x: Any) -> bool:
     """Whether it is the very value that Python would have."""
     if isinstance(x, tuple | slice):
         return all(map(is_constant, (decompose(x) or ((), ()))[1]))
-    return not isinstance(x, Number | Array | Obj | Growing | Known | Foreign | Composite | Union)
+    return not isinstance(x, Number | Array | Obj | Growing | KnownFunction | Foreign | Composite | Union)

@@ -78,7 +78,7 @@ def varies_in_dtype(x: Any) -> bool:
 
 
 def settled(m: Machine, x: Any) -> Any:
-    """A leaf with one dtype, as a tangent or a stack of lanes needs: that to which its options promote."""
+    """A leaf with one dtype, as a tangent or a stack of members needs: that to which its options promote."""
     if not isinstance(x, Union | Mixed):
         return x
     if not varies_in_dtype(x):

@@ -176,8 +176,8 @@ class ForwardSweep(Rewriter):
         self._bind_shadows(old.parameters, body.parameters)
         self._fill(old, body, s.results)
         b.position = s.position
-        trips, *last = b.close_loop(limit, first, body, **self.marks(s))
-        return [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else trips, *last]
+        iterations, *last = b.close_loop(limit, first, body, **self.marks(s))
+        return [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last]
 
     def _forward_call(self, s: Statement) -> Sequence[Value]:
         old: Function = s["callee"]

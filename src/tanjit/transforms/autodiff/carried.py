@@ -1,8 +1,8 @@
 """Arrays that a loop carries, where its reverse can carry their shadows and needs no tape for them.
 
 u, v = v, u          The reverse loop swaps them back, so they stay known to be different buffers.
-u = u + f(u)         Nobody writes these, so they are values: each reverse trip makes the cotangent of the one before.
-v[1:] = f(u); u = v  So are these, if each trip makes its own `v`, and has filled it before it gets another name.
+u = u + f(u)         Nobody writes these, so they are values: each reverse step makes the previous cotangent.
+v[1:] = f(u); u = v  So are these, if each iteration makes its own `v`, and has filled it before it gets another name.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ def open_classes(body: Region, aliases: Aliases) -> set[AliasClass]:
 
 
 def value_classes(body: Region, aliases: Aliases) -> set[AliasClass]:
-    """Those that are not open, and that cross no edge but whole, from one trip of a loop to the next."""
+    """Those that are not open, and that cross no edge but whole, from one iteration of a loop to the next."""
     fitting: defaultdict[AliasClass, list[bool]] = defaultdict(list)
     for s in body.walk():
         for k, x in enumerate(s.results if s.regions else ()):

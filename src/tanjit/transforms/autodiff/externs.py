@@ -74,15 +74,15 @@ def reverse(sweep: ReverseSweep, s: Statement) -> None:
         return
     operands, results = list(map(as_it_was, s.operands)), list(map(as_it_was, s.results))
     wanted = [x in sweep.activity for x in s.operands]
-    for k, slope in routine.pullback(Reversal(b, operands, results, cotangents, wanted)).items():
+    for k, derivative in routine.pullback(Reversal(b, operands, results, cotangents, wanted)).items():
         x = s.operands[k]
         if wanted[k] and x.is_memory:
             if sweep.forward.program.debug_nans:
-                forbid_nan(b, slope, "derivative")
+                forbid_nan(b, derivative, "derivative")
             shadow = sweep.settled(x)
-            b.perform(ops.ACCUMULATE, shadow, b.cast(slope, shadow.dtype), by="add", adjoint=True)
+            b.perform(ops.ACCUMULATE, shadow, b.cast(derivative, shadow.dtype), by="add", adjoint=True)
         elif wanted[k]:
-            sweep.add(x, slope)
+            sweep.add(x, derivative)
 
 
 def push_forward(sweep: TangentSweep, s: Statement) -> None:
@@ -102,14 +102,16 @@ def push_forward(sweep: TangentSweep, s: Statement) -> None:
             given = {x: b.parameter(body, zero.type, zero.extents) for x, zero in zip(active, zeros)}
             cotangents = [(b.read(given[x]) if x.is_memory else given[x]) if x in given else None for x in s.results]
             total: Value = const(0, FLOAT)
-            for k, slope in routine.pullback(
+            for k, derivative in routine.pullback(
                 Reversal(b, sweep.all(s.operands), sweep.all(s.results), cotangents, wanted)
             ).items():
                 if wanted[k]:
                     tangent = sweep.tangent(s.operands[k])
-                    slope = b.cast(slope, tangent.dtype)
+                    derivative = b.cast(derivative, tangent.dtype)
                     product = b.emit(
-                        ew.CHAIN, b.emit(ew.CONJUGATE, slope) if slope.dtype.kind == "c" else slope, tangent
+                        ew.CHAIN,
+                        b.emit(ew.CONJUGATE, derivative) if derivative.dtype.kind == "c" else derivative,
+                        tangent,
                     )
                     total = b.add(total, b.reduce(b.cast(product, FLOAT), "add", range(product.rank)))
             body.yields = (total,)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import itertools
 
 from tanjit.analysis.alias import Aliases, root_of
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import captured_memory, nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -46,8 +46,8 @@ def expand_outer_gradients(program: Program) -> Program:
 class _Expand(Rewriter):
     def __init__(self, program: Program, first_order: bool) -> None:
         super().__init__(program)
-        self.trips, self.first_order = Trips(program), first_order
-        self.aliases = self.trips.aliases
+        self.dependences, self.first_order = Dependences(program), first_order
+        self.aliases = self.dependences.aliases
 
     def statement(self, s: Statement) -> None:
         inner = [other for other in nested(s)[1:] if other.op is ops.GRAD] if s.op is ops.GRAD else None
@@ -112,7 +112,7 @@ class _Expand(Rewriter):
         results = forward.block(body)
 
         top = Frame(b, b.region, b.region)
-        residuals = Residuals(forward, writes, top, self.trips, trial=keeping is None)
+        residuals = Residuals(forward, writes, top, self.dependences, trial=keeping is None)
         sweep, middle = ReverseSweep(residuals, top), len(b.region.statements)
         sweep.run(body, [(body.yields[0], const(1, body.yields[0].dtype))])
         parameters = body.parameters[: s["count"]]

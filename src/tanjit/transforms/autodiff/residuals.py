@@ -2,7 +2,8 @@
 
 The first that applies: the value is still in scope; it is recomputed from indices, views and cheap arithmetic;
 it is read again from memory that is unchanged or has been rewound; it is pushed on its region's tape.
-In a loop whose trips could run side by side, even dear values are recomputed, as a tape would put them in order.
+In a loop whose iterations could run side by side, even expensive values are recomputed, as a tape would put them in
+order.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import footprint
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -68,10 +69,12 @@ class Frame:
 
 
 class Residuals:
-    def __init__(self, forward: ForwardSweep, writes: Writes, top: Frame, trips: Trips, trial: bool) -> None:
+    def __init__(
+        self, forward: ForwardSweep, writes: Writes, top: Frame, dependences: Dependences, trial: bool
+    ) -> None:
         self.forward, self.writes, self.top, self.trial = forward, writes, top, trial
         self.frames = {writes.body: top}
-        self.trips = trips
+        self.dependences = dependences
         self.wanted: defaultdict[Statement, set[Value]] = defaultdict(set)
         """On a trial, the reads that were repeated as if that were free, each with what it was needed for."""
         self.asked: Value | None = None
@@ -80,8 +83,8 @@ class Residuals:
 
     def enter_loop(self, loop: Statement) -> None:
         (body,) = loop.regions
-        is_plain = sizes.trips_of(loop) >= _FEWEST_TAPELESS and all(map(_is_scalar_code, body.walk()))
-        if is_plain and self.trips.is_free(loop):
+        is_plain = sizes.trip_count_of(loop) >= _FEWEST_TAPELESS and all(map(_is_scalar_code, body.walk()))
+        if is_plain and self.dependences.is_free(loop):
             self.tapeless.update([body, *(inner for s in body.walk() for inner in s.regions)])
 
     def frame_of(self, value: Value) -> Frame:

@@ -258,12 +258,12 @@ class ReverseSweep:
     def _loop(self, s: Statement) -> None:
         b, (old,) = self.b, s.regions
         counted = old.yields[0] is TRUE
-        trips = self.primal(s.operands[0] if counted else s.results[0])
-        carried, body = self._numbers(old.parameters), b.loop_body(trips)
+        iterations = self.primal(s.operands[0] if counted else s.results[0])
+        carried, body = self._numbers(old.parameters), b.loop_body(iterations)
         sweep = self._inner(old, body)
         self.residuals.enter_loop(s)
         with b.inside(body):
-            sweep.frame.known[old.parameters[0]] = b.subtract(b.subtract(trips, ONE), body.parameters[0])
+            sweep.frame.known[old.parameters[0]] = b.subtract(b.subtract(iterations, ONE), body.parameters[0])
         first = [b.cast(self.take(s.results[k]), self.activity.derivative_dtype(old.parameters[k])) for k in carried]
         seeds = [(old.yields[k], b.parameter(body, x.type)) for k, x in zip(carried, first)]
         turning, values = self._turn_back(s, sweep, first), self._hand_back(s, sweep, first)
@@ -275,7 +275,7 @@ class ReverseSweep:
             following += [b.add(b.parameter(body, term.type), term) for term in map(sweep.take, outer)]
         body.yields = (TRUE, *following)
         b.position = s.position
-        last = b.close_loop(trips, [*first, *map(self.take, outer)], body, **self.forward.marks(s))[1:]
+        last = b.close_loop(iterations, [*first, *map(self.take, outer)], body, **self.forward.marks(s))[1:]
         for k, shadow in zip(values, last[len(first) - len(values) :]):
             x = s.operands[k]
             b.perform(ops.ACCUMULATE, self.settled(x), b.read(self._shaped(shadow, x)), by="add", adjoint=True)

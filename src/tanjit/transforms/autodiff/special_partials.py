@@ -90,13 +90,13 @@ def _betainc(a: Term, b: Term, x: Term, y: Term) -> tuple[Term, Term, Term]:
 
 
 def _gammainc(sign: int) -> Row:
-    return lambda a, x, y: (sign * apply(sp.GAMMAINC_SLOPE, a, x), sign * apply(sp.GAMMA_DENSITY, a, x))
+    return lambda a, x, y: (sign * apply(sp.GAMMAINC_DERIVATIVE, a, x), sign * apply(sp.GAMMA_DENSITY, a, x))
 
 
 def _gammaincinv(sign: int) -> Row:
     def partials(a: Term, p: Term, x: Term) -> tuple[Term, Term]:
         per_probability = 1 / apply(sp.GAMMA_DENSITY, a, x)
-        return -apply(ew.CHAIN, apply(sp.GAMMAINC_SLOPE, a, x), per_probability), sign * per_probability
+        return -apply(ew.CHAIN, apply(sp.GAMMAINC_DERIVATIVE, a, x), per_probability), sign * per_probability
 
     return partials
 
@@ -111,7 +111,7 @@ def _gamma_density(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
     return apply(ew.CHAIN, y, _score(a, x)), lowered - y
 
 
-def _gammainc_slope(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
+def _gammainc_derivative(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
     return apply(sp.GAMMAINC_BEND, a, x), apply(ew.CHAIN, apply(sp.GAMMA_DENSITY, a, x), _score(a, x))
 
 
@@ -122,24 +122,29 @@ def _gammainc_bend(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
 
 
 def _bessel(op: Op, lower: int, higher: int, scaling: Callable[[Term], Operand] | None = None) -> Row:
-    """By the neighbouring orders, with their signs. `scaling` is the slope of the exponent in a scaled function."""
+    """By the neighbouring orders, with their signs. `scaling` is the derivative of the exponent in a scaled
+    function."""
 
     def partials(v: Term, x: Term, y: Term) -> tuple[Term, Term]:
-        slope = 0.5 * lower * apply(op, v - 1, x) + 0.5 * higher * apply(op, v + 1, x)
-        return _lacking(v, f"`scipy.special.{op.name}` in its order"), slope + y * scaling(x) if scaling else slope
+        derivative = 0.5 * lower * apply(op, v - 1, x) + 0.5 * higher * apply(op, v + 1, x)
+        return _lacking(v, f"`scipy.special.{op.name}` in its order"), derivative + y * scaling(
+            x
+        ) if scaling else derivative
 
     return partials
 
 
 def _scaled(growing: bool, order: int, x: Term, plain: Term) -> tuple[Term]:
-    """The slope of a scaled I or K. Far out the terms of `plain` cancel, so Hankel's series is differentiated."""
+    """The derivative of a scaled I or K. Far out the terms of `plain` cancel, so Hankel's series is differentiated."""
     size = apply(ew.ABSOLUTE, x) if growing else x
-    coefficient, slopes = 1 / _ROOT_2PI if growing else _ROOT_2PI / 2, []
+    coefficient, derivatives = 1 / _ROOT_2PI if growing else _ROOT_2PI / 2, []
     for k in range(14):
-        slopes.append(-(k + 0.5) * coefficient)
+        derivatives.append(-(k + 0.5) * coefficient)
         coefficient *= (4 * order**2 - (2 * k + 1) ** 2) / (8 * (k + 1)) * (-1 if growing else 1)
     r = 1 / size
-    far = functools.reduce(lambda total, c: (total + c) * r, slopes[-2::-1], slopes[-1] * r) * apply(ew.SQRT, r)
+    far = functools.reduce(lambda total, c: (total + c) * r, derivatives[-2::-1], derivatives[-1] * r) * apply(
+        ew.SQRT, r
+    )
     return (_where(_below(50, size), far if order else far * apply(ew.SIGN, x), plain),)
 
 
@@ -175,7 +180,7 @@ PARTIALS |= {
     sp.GAMMAINCINV: _gammaincinv(1),
     sp.GAMMAINCCINV: _gammaincinv(-1),
     sp.GAMMA_DENSITY: _gamma_density,
-    sp.GAMMAINC_SLOPE: _gammainc_slope,
+    sp.GAMMAINC_DERIVATIVE: _gammainc_derivative,
     sp.GAMMAINC_BEND: _gammainc_bend,
     sp.J0: lambda x, y: (-apply(sp.J1, x),),
     sp.J1: lambda x, y: (0.5 * (apply(sp.J0, x) - apply(sp.JV, 2, x)),),

@@ -1,12 +1,12 @@
-"""Run the lanes of `vmap`, or the directions of a Jacobian, together: each value that differs gets a last axis.
+"""Run the members of `vmap`, or the directions of a Jacobian, together: each value that differs gets a last axis.
 
-    loop k < %n, lanes:                       loop c < %n / 64:
+    loop k < %n, members:                       loop c < %n / 64:
       %e = exp %a                               %e = exp %a
       %y = reduce (%w * %x[k]), add     =>      %y = matmul %w, %x[64c : 64c + 64].T
       write %out[k], %y * %e                    write %out[64c : 64c + 64].T, %y * %e
 
-What is the same in all lanes is done once for a chunk of them, and a chunk is short enough to stay in the cache.
-A loop whose lanes take different paths stays a plain loop, and so does one that would gain nothing.
+What is the same in all members is done once for a chunk of them, and a chunk is short enough to stay in the cache.
+A loop whose members take different paths stays a plain loop, and so does one that would gain nothing.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import contextlib
 import math
 from collections.abc import Iterable
 
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -23,40 +23,40 @@ from tanjit.core.nodes import ZERO, Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List
 from tanjit.opt.scalar.scalarize import is_small
-from tanjit.transforms.batching.rules import Lanes, as_matrix_product
+from tanjit.transforms.batching.rules import BatchedBody, as_matrix_product
 from tanjit.transforms.batching.varying import Divergent, Varying
 
 _SPELLED_OUT = 4
-"""This many lanes or fewer, if the number is constant, become scalar code."""
+"""This many members or fewer, if the number is constant, become scalar code."""
 _CACHED_ELEMENTS = 1 << 16
 _TYPICAL_EXTENT = 256
 
 
-def has_lanes(program: Program) -> bool:
+def has_batches(program: Program) -> bool:
     return any(map(_is_ready, program.walk()))
 
 
-def batch_lanes(program: Program) -> Program:
-    """Settle each loop over lanes that has no other inside it, and no `grad`."""
+def batch_loops(program: Program) -> Program:
+    """Settle each loop over members that has no other inside it, and no `grad`."""
     return _Batch(program, set(filter(_is_ready, program.walk()))).run()
 
 
 def _is_ready(s: Statement) -> bool:
-    if ops.LANES not in s.attributes:
+    if ops.BATCH not in s.attributes:
         return False
-    return not any(x is not s and (x.op is ops.GRAD or ops.LANES in x.attributes) for x in nested(s))
+    return not any(x is not s and (x.op is ops.GRAD or ops.BATCH in x.attributes) for x in nested(s))
 
 
 class _Batch(Rewriter):
     def __init__(self, program: Program, ready: set[Statement]) -> None:
         super().__init__(program)
-        self.ready, self.trips = ready, Trips(program)
+        self.ready, self.dependences = ready, Dependences(program)
 
     def statement(self, s: Statement) -> None:
         if s in self.ready:
-            directions, s.attributes = s[ops.LANES] == "directions", {}
+            directions, s.attributes = s[ops.BATCH] == "directions", {}
             with contextlib.suppress(Divergent):  # what was emitted by then is in a region that is thrown away
-                varying = Varying(s, self.trips)
+                varying = Varying(s, self.dependences)
                 if width := _chunk_width(s, varying, directions):
                     self._in_chunks(s, varying, width)
                     return
@@ -71,7 +71,7 @@ class _Batch(Rewriter):
         def chunk(c: Value) -> None:
             start = ZERO if few else b.multiply(c, const(width))
             size = count if few else b.emit(ew.MINIMUM, b.subtract(count, start), const(width))
-            Lanes(self, varying, start, size).block(s.regions[0])
+            BatchedBody(self, varying, start, size).block(s.regions[0])
             b.position = s.position
 
         b.repeat(b.emit(ew.FLOOR_DIVIDE, b.add(count, const(width - 1)), const(width)), chunk)
@@ -79,7 +79,7 @@ class _Batch(Rewriter):
 
 
 def _chunk_width(loop: Statement, varying: Varying, directions: bool) -> int | None:
-    """None where a plain loop is as good: each lane has arrays of its own that are long enough to fill a vector."""
+    """None where a plain loop is as good: each member has arrays of its own that are long enough to fill a vector."""
     statements = list(loop.regions[0].walk())
     products = {s for s in statements if as_matrix_product(s, varying)}
     inside = {x for s in products for x in _terms(s)}

@@ -1,6 +1,6 @@
-"""Emit the body of a loop for several of its trips at once.
+"""Emit the body of a loop for several of its iterations at once.
 
-A varying number becomes a tensor with one element for each lane, and a varying tensor or ref gets the lanes as its
+A varying number becomes a tensor with one element for each member, and a varying tensor or ref gets the members as its
 last axis. Since a tensor can't leave its region, such a number crosses the edge of one in a buffer.
 """
 
@@ -25,7 +25,7 @@ _SCALAR_ONLY = (ew.ADD_OVERFLOWS, ew.SUBTRACT_OVERFLOWS, ew.MULTIPLY_OVERFLOWS)
 
 
 def as_matrix_product(s: Statement, varying: Varying) -> tuple[Value, Value] | None:
-    """The two factors, the shared one first, if `s` multiplies a matrix that all lanes share by one of their own."""
+    """The two factors, the shared one first, if `s` multiplies a matrix that all members share by one of their own."""
     if s.op is ops.MATMUL:
         shared, own = sorted(s.operands, key=varying.__contains__)
         return (shared, own) if own in varying and shared not in varying else None
@@ -39,7 +39,7 @@ def as_matrix_product(s: Statement, varying: Varying) -> tuple[Value, Value] | N
     return matrix, expand.operands[0]
 
 
-class Lanes(Rewriter):
+class BatchedBody(Rewriter):
     def __init__(self, outer: Rewriter, varying: Varying, start: Value, size: Value) -> None:
         super().__init__(outer.program)
         self.outer, self.b, self.values = outer, outer.b, dict(outer.values)
@@ -53,18 +53,18 @@ class Lanes(Rewriter):
         if old not in self.varying or old.is_memory:
             return super().__call__(old)
         b = self.b
-        if old.is_index and (slope := self.varying.slope(old)) is not None:
-            return b.add(b.multiply(b.emit(ops.IOTA, self.size), const(slope)), self._first(old))
+        if old.is_index and (derivative := self.varying.derivative(old)) is not None:
+            return b.add(b.multiply(b.emit(ops.IOTA, self.size), const(derivative)), self._first(old))
         return self.values[old] if self.values[old].region is b.region else b.read(self._buffer(old))
 
     def _first(self, old: Value) -> Value:
-        """In the first lane, an int that grows evenly."""
+        """In the first member, an int that grows evenly."""
         counter = self.varying.counter.form.newest
         rest = self.integer(old.form.substitute(counter, Affine(0)) if counter in old.form.terms else old.form)
         return self.b.add(self.b.multiply(self.start, const(old.form.terms.get(counter, 0))), rest)
 
     def _buffer(self, old: Value) -> Value:
-        if old.is_index and self.varying.slope(old) is not None:
+        if old.is_index and self.varying.derivative(old) is not None:
             return self.b.new(self(old))
         if old not in self.buffers:
             with self.b.inside(self.values[old].region or self.b.region):
@@ -75,7 +75,8 @@ class Lanes(Rewriter):
         return (*self.b.shape(self(old))[: old.rank], self.size)
 
     def _spread(self, old: Value, shape: Sequence[Value]) -> Value:
-        """A number or a tensor as an operand of that shape, whose last axis is the lanes. A shared number stays one."""
+        """A number or a tensor as an operand of that shape, whose last axis is the members. A shared number stays
+        one."""
         axes = (*range(old.rank), *([len(shape) - 1] if old in self.varying else []))
         return self.b.emit(ops.EXPAND, self(old), *shape, axes=axes) if axes else self(old)
 
@@ -84,7 +85,7 @@ class Lanes(Rewriter):
         return x if old in self.varying else self.b.emit(ops.EXPAND, x, *shape, axes=c_order(old.rank))
 
     def _ref(self, old: Value) -> Value:
-        """With an axis for the lanes, which does not move if they share the ref."""
+        """With an axis for the members, which does not move if they share the ref."""
         return self(old) if old in self.varying else self.b.rearranged(self(old), c_order(old.rank), self._shape(old))
 
     # Statements
@@ -96,7 +97,7 @@ class Lanes(Rewriter):
         elif s.regions or s.op is ops.DIM:
             self.copy(s)
         elif any(x in varying for x in s.operands):
-            if not (s.results and s.results[0].is_index and varying.slope(s.results[0]) is not None):
+            if not (s.results and s.results[0].is_index and varying.derivative(s.results[0]) is not None):
                 self.bind(s.results, self._together(s))
         elif s.op is ops.ALLOC and s.result in varying:
             self.values[s.result] = b.alloc(
@@ -146,16 +147,18 @@ class Lanes(Rewriter):
         return self._full(max(s.operands, key=lambda y: y.rank))
 
     def _view(self, w: Window) -> Value:
-        b, lane, own = self.b, len(w.extents), w.base in self.varying
+        b, member, own = self.b, len(w.extents), w.base in self.varying
         axes, starts, steps = list(w.axes), [], list(self.all(w.steps))
         for k, start in enumerate(w.starts):
             if start in self.varying:
-                slope = self.varying.slope(start)
-                if slope is None or axes[k] is not None:
+                derivative = self.varying.derivative(start)
+                if derivative is None or axes[k] is not None:
                     raise Divergent
-                axes[k], steps[k] = lane, const(slope)
+                axes[k], steps[k] = member, const(derivative)
             starts.append(self._first(start) if start in self.varying else self(start))
-        places = ((*axes, lane), (*starts, ZERO), (*steps, ONE)) if own else (tuple(axes), tuple(starts), tuple(steps))
+        places = (
+            ((*axes, member), (*starts, ZERO), (*steps, ONE)) if own else (tuple(axes), tuple(starts), tuple(steps))
+        )
         return b.view(Window(self(w.base), *places, (*self.all(w.extents), self.size)))
 
     def _place(self, ref: Value, indices: Sequence[Value]) -> Sequence[Value]:
@@ -163,12 +166,12 @@ class Lanes(Rewriter):
         b = self.b
         if not indices:
             return [self._ref(ref)]
-        if all(not x.rank and (x not in self.varying or self.varying.slope(x) is not None) for x in indices):
+        if all(not x.rank and (x not in self.varying or self.varying.derivative(x) is not None) for x in indices):
             return [self._view(Window(ref, (None,) * len(indices), tuple(indices), (ZERO,) * len(indices), ()))]
         shape = self._shape(max(indices, key=lambda x: x.rank))
-        lanes = b.emit(ops.EXPAND, b.emit(ops.IOTA, self.size), *shape, axes=(len(shape) - 1,))
-        at = [b.spread(self._spread(x, shape), lanes) for x in indices]
-        return [self(ref), *at, *([lanes] if ref in self.varying else [])]
+        members = b.emit(ops.EXPAND, b.emit(ops.IOTA, self.size), *shape, axes=(len(shape) - 1,))
+        at = [b.spread(self._spread(x, shape), members) for x in indices]
+        return [self(ref), *at, *([members] if ref in self.varying else [])]
 
     def _pack(self, s: Statement) -> Value:
         b, shape = self.b, s["shape"]
@@ -200,13 +203,13 @@ class Lanes(Rewriter):
         stored = {x: self(x) if x.is_memory else b.new(self(x)) for x in s.operands if x in varying or x.is_tensor}
         outs: list[Value] = []
 
-        def of_lane(ref: Value, k: Value) -> Value:
+        def of_member(ref: Value, k: Value) -> Value:
             rank = ref.rank - 1
             places = (*range(rank), None), (*[ZERO] * rank, k), (*[ONE] * rank, ZERO)
             return b.view(Window(ref, *places, b.shape(ref)[:rank]))
 
-        def lane(k: Value) -> None:
-            held = {x: of_lane(ref, k) if x in varying else ref for x, ref in stored.items()}
+        def member(k: Value) -> None:
+            held = {x: of_member(ref, k) if x in varying else ref for x, ref in stored.items()}
             operands = [self(x) if x not in held else held[x] if x.is_memory else b.read(held[x]) for x in s.operands]
             for y in b.perform(s.op, *operands, **s.attributes):
                 if not all(home.sees(b.source(atom)[0]) for n in y.extents for atom in n.terms):
@@ -215,9 +218,9 @@ class Lanes(Rewriter):
                     outs.append(
                         b.alloc([*b.shape(y), self.size], y.dtype, (*y.ref.order, y.rank) if y.is_memory else None)
                     )
-                b.write(of_lane(outs[-1], k), b.read(y) if y.is_memory else y)
+                b.write(of_member(outs[-1], k), b.read(y) if y.is_memory else y)
 
-        b.repeat(self.size, lane)
+        b.repeat(self.size, member)
         return [out if x.is_memory else b.read(out) for x, out in zip(s.results, outs)]
 
     # Edges
@@ -253,7 +256,7 @@ class Lanes(Rewriter):
         return b.new(b.read(ref), type.order)
 
     def _received(self, old: Value, new: Value) -> Value:
-        """The lanes are as many as ever, whatever the edge has forgotten."""
+        """The members are as many as ever, whatever the edge has forgotten."""
         if old not in self.varying or not isinstance(new.type, Ref):
             return new
         shape = (*self.b.shape(new)[:-1], self.size)
@@ -303,16 +306,16 @@ class Lanes(Rewriter):
         body, carried = b.loop_body(limit), [k for k in range(1, len(s.results)) if k not in cells]
         for k, x in zip(carried, first):
             place = old.parameters[k]
-            lanes = [self.size.form] if place in self.varying and isinstance(place.type, Ref) else []
-            b.parameter(body, self._declared(place), [*steady_extents(place, s.operands[k], x), *lanes])
+            members = [self.size.form] if place in self.varying and isinstance(place.type, Ref) else []
+            b.parameter(body, self._declared(place), [*steady_extents(place, s.operands[k], x), *members])
         with b.inside(body):
             self.bind(old.parameters, self._arrived(old.parameters, body.parameters, cells))
             self.block(old)
             b.position = s.position
             body.yields = self._across(old.yields, s.results, cells)
-        trips, *last = b.close_loop(limit, first, body, **s.attributes)
+        iterations, *last = b.close_loop(limit, first, body, **s.attributes)
         return self._arrived(
-            s.results, [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else trips, *last], cells
+            s.results, [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last], cells
         )
 
     def _list(self, s: Statement) -> None:

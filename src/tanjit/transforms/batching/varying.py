@@ -1,4 +1,5 @@
-"""Find what differs from lane to lane: numbers, tensors and refs one by one, and the fields of lists by alias class."""
+"""Find what differs from member to member: numbers, tensors and refs one by one, and the fields of lists by alias
+class."""
 
 from __future__ import annotations
 
@@ -6,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from tanjit.analysis.alias import AliasClass, record_of
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.graphs import reachable
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Statement, Value
@@ -14,16 +15,16 @@ from tanjit.core.types import List, Ref
 
 
 class Divergent(Exception):
-    """The lanes can't run in step."""
+    """The members can't run in step."""
 
 
 class Varying:
-    def __init__(self, loop: Statement, trips: Trips) -> None:
-        (self.body,), self.aliases = loop.regions, trips.aliases
+    def __init__(self, loop: Statement, dependences: Dependences) -> None:
+        (self.body,), self.aliases = loop.regions, dependences.aliases
         self.counter = self.body.parameters[0]
-        if self.body.yields != (TRUE,) or trips.contended(loop):
+        if self.body.yields != (TRUE,) or dependences.contended(loop):
             raise Divergent
-        self._trips = trips
+        self._dependences = dependences
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         for s in self.body.walk():
             self._visit(s)
@@ -37,8 +38,8 @@ class Varying:
     def has_field(self, items: AliasClass, k: int) -> bool:
         return (items, k) in self._found
 
-    def slope(self, x: Value) -> int | None:
-        """How much an int grows from lane to lane, if that is constant."""
+    def derivative(self, x: Value) -> int | None:
+        """How much an int grows from member to member, if that is constant."""
         atom = self.counter.form.newest
         others = (other.source for other in x.form.terms if other is not atom and other.axis is None)
         return None if any(source in self for source in others) else x.form.terms.get(atom, 0)
@@ -65,7 +66,7 @@ class Varying:
                 field = self.aliases[s.operands[0]], k
                 self._flow([field], [item]) if s.results else self._flow([item], [field])
         elif s.op in (ops.WRITE, ops.ACCUMULATE):
-            if self._trips.is_private(s.operands[0], self.body):
+            if self._dependences.is_private(s.operands[0], self.body):
                 group = self.aliases[s.operands[0]]
                 self._flow(s.operands, [group])
                 self._flows[group] = list(group.roots)
@@ -84,10 +85,10 @@ class Varying:
             shared = s.operands[1 + len(s["axes"]) :]
         elif s.op in (ops.GET, ops.SET):
             shared = s.operands[1:2]
-        opaque = s.op in (ops.CALL, ops.CHECK) and any(map(self._holds_lanes, (*s.operands, *s.results)))
+        opaque = s.op in (ops.CALL, ops.CHECK) and any(map(self._holds_members, (*s.operands, *s.results)))
         return s.op is ops.EFFECT or opaque or any(x in self for x in shared)
 
-    def _holds_lanes(self, x: Value) -> bool:
+    def _holds_members(self, x: Value) -> bool:
         if not isinstance(x.type, List):
             return isinstance(x.type, Ref) and x in self
         groups = (self.aliases[x], *self.aliases.contents(x))

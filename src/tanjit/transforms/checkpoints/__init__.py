@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tanjit.analysis import sizes
-from tanjit.analysis.dependence import Trips
+from tanjit.analysis.dependence import Dependences
 from tanjit.core import ops
 from tanjit.core.boundary import notices
 from tanjit.core.nodes import Program, Statement
 from tanjit.core.ops import CHECKPOINT, PAIR
-from tanjit.transforms.checkpoints.pairs import Pair, Survey, Unrepeatable
+from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
 from tanjit.transforms.checkpoints.tapes import Path, countable, index_tapes
@@ -17,10 +17,10 @@ _FEWEST_INDEXED = 8
 
 
 def index_short_tapes(program: Program) -> Program:
-    """Where a loop needs no checkpoints, and only its tape keeps its trips in order."""
+    """Where a loop needs no checkpoints, and only its tape keeps its iterations in order."""
     if program.tape_budget is None or not any(PAIR in s.attributes for s in program.walk()):
         return program
-    survey, trips, budget = Survey(program), Trips(program), program.tape_budget
+    survey, dependences, budget = LoopPairs(program), Dependences(program), program.tape_budget
 
     def choose(filling: Path, emptying: Path) -> int:
         best = 0
@@ -30,7 +30,11 @@ def index_short_tapes(program: Program) -> Program:
                 survey, forward[PAIR], budget
             ):
                 break
-            if trips.only_sum(forward) and sizes.trips_of(forward) >= _FEWEST_INDEXED and _works_on_few(forward):
+            if (
+                dependences.only_sum(forward)
+                and sizes.trip_count_of(forward) >= _FEWEST_INDEXED
+                and _works_on_few(forward)
+            ):
                 best = depth
         return best
 
@@ -38,12 +42,12 @@ def index_short_tapes(program: Program) -> Program:
 
 
 def _works_on_few(loop: Statement) -> bool:
-    """Steps on whole grids have lanes and threads of their own, and each has a buffer that stays in the cache."""
+    """Steps on whole grids have members and threads of their own, and each has a buffer that stays in the cache."""
     return all(x.rank < 2 for s in loop.regions[0].walk() for x in s.results if x.is_tensor)
 
 
 def checkpoint_loops(program: Program) -> Program:
-    """It runs after every derivative has been taken, so the budget covers tangents and lanes too."""
+    """It runs after every derivative has been taken, so the budget covers tangents and members too."""
     if program.tape_budget is not None and any(PAIR in s.attributes for s in program.walk()):
         program = _checkpoint(program, program.tape_budget)
     for s in program.walk():
@@ -53,7 +57,7 @@ def checkpoint_loops(program: Program) -> Program:
 
 
 def _checkpoint(program: Program, budget: int) -> Program:
-    survey = Survey(program)
+    survey = LoopPairs(program)
     tapes = {token: survey.tapes(token) for token in survey.loops}
     pending = [token for token in survey.loops if tapes[token] and _may_outgrow(survey, token, budget)]
     while pending:  # innermost first, so that an outer loop sees what was done to the inner ones as ordinary code
@@ -73,11 +77,11 @@ def _checkpoint(program: Program, budget: int) -> Program:
                 token: [*rewriter.all(tapes[token]), *(rewriter.handovers[pair] for pair in outer[token])]
                 for token in pending
             }
-            survey = Survey(program)
+            survey = LoopPairs(program)
     return program
 
 
-def _may_outgrow(survey: Survey, token: int, budget: int) -> bool:
+def _may_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
     if survey.loops[token][0][CHECKPOINT]:
         return True
     size = TapeSize(survey, token, survey.tapes(token))

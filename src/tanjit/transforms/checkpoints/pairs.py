@@ -36,7 +36,7 @@ class Pair:
     """What a replay leaves out: checks, effects, and writes and pushes that nothing in the two loops looks at."""
 
 
-class Survey:
+class LoopPairs:
     def __init__(self, program: Program) -> None:
         self.aliases, self.facts = Aliases(program), program.facts
         self.statements = list(program.main.body.walk())

@@ -1,13 +1,13 @@
 """Rewrite a forward loop and its reverse so that their tape stays within a budget.
 
     loop t:                    loop t:
-      push %tape, …              past the budget: drop the last trip's tape, and now and then take a snapshot
+      push %tape, …              past the budget: drop the last iteration's tape, and now and then take a snapshot
     loop t, backwards:   =>      push %tape, …
       … = pop %tape            loop t, backwards:
-                                 if trip t has no tape: run the forward trips again, from the latest snapshot
+                                 if iteration t has no tape: run the forward iterations again, from the latest snapshot
                                  … = pop %tape
 
-When the snapshots fill their share of the budget, every other one goes. A replay tapes only as many trips as fit,
+When the snapshots fill their share of the budget, every other one goes. A replay tapes only as many iterations as fit,
 and takes new snapshots on its way to them. So memory is bounded, and time grows with the logarithm of the excess.
 The results of effects are logged, and a replay reads the log.
 """
@@ -54,15 +54,15 @@ class _Ledger:
     """What one run of the forward loop leaves for its reverse."""
 
     head: Value
-    """The trips before this one kept their tape."""
+    """The iterations before this one kept their tape."""
     span: Value
-    """How many trips' tape fits."""
+    """How many iterations' tape fits."""
     slots: Value
     """How many snapshots fit."""
     snapshots: Value
-    """Of `(trip, *places in the logs, *carried, *copies of the state)`."""
+    """Of `(iteration, *places in the logs, *carried, *copies of the state)`."""
     boundary: Value
-    """The carried shadows, as the trips that have been reversed know them."""
+    """The carried shadows, as the iterations that have been reversed know them."""
     logs: tuple[Value, ...]
 
     def flat(self) -> list[Value]:
@@ -148,27 +148,27 @@ class _Loops:
             sizes = (b.multiply(b.subtract(n, mark.get()), const(record_bytes(tape))) for tape, n, mark in tapes)
             return functools.reduce(b.add, sizes, used.get())
 
-        def begin_dropping(trip: Value) -> None:
+        def begin_dropping(iteration: Value) -> None:
             size = self._most(taped(), ONE)
-            head.set(trip)
-            due.set(trip)
+            head.set(iteration)
+            due.set(iteration)
             room.set(self._over(self._most(b.subtract(const(new.budget), size), const(new.budget // 4)), const(2)))
-            each, snapshot = self._over(size, trip), self._snapshot_bytes()
+            each, snapshot = self._over(size, iteration), self._snapshot_bytes()
             span.set(self._over(room.get(), each))
             slots.set(b.multiply(self._over(room.get(), b.multiply(snapshot, const(2))), const(2)))
             segment = self._most(b.multiply(snapshot, const(_STATES_PER_SEGMENT)), const(_LEAST_SEGMENT))
             gap = b.emit(ew.MINIMUM, self._over(segment, each), span.get())
-            stride.set(self._most(gap, self._shared(b.subtract(limit, trip), slots.get())) if counted else gap)
+            stride.set(self._most(gap, self._shared(b.subtract(limit, iteration), slots.get())) if counted else gap)
             used.set(ZERO)
             for mark, n in zip(marks, self._lengths()):
                 mark.set(n)
 
-        def drop_last_trip() -> None:
+        def drop_last_iteration() -> None:
             span.set(b.emit(ew.MINIMUM, span.get(), self._over(room.get(), self._most(taped(), ONE))))
             self._truncate([mark.get() for mark in marks])
             used.set(ZERO)
 
-        def take_snapshot(trip: Value) -> None:
+        def take_snapshot(iteration: Value) -> None:
             def thin() -> None:
                 half = self._over(slots.get(), const(2))
                 b.repeat(half, lambda k: b.perform(ops.SET, snapshots, k, *b.perform(ops.GET, snapshots, b.add(k, k))))
@@ -176,23 +176,23 @@ class _Loops:
                 stride.set(b.multiply(stride.get(), const(2)))
 
             self._when(b.emit(ew.EQUAL, b.emit(ops.LENGTH, snapshots), slots.get()), thin)
-            self._snapshot(snapshots, trip, [b.emit(ops.LENGTH, log) for log in logs])
-            due.set(b.add(trip, stride.get()))
+            self._snapshot(snapshots, iteration, [b.emit(ops.LENGTH, log) for log in logs])
+            due.set(b.add(iteration, stride.get()))
 
         def is_dropping() -> Value:
             return b.emit(ew.NOT_EQUAL, head.get(), _NEVER)
 
         def prologue() -> None:
-            b.position, trip = loop.position, new(self.body.parameters[0])
+            b.position, iteration = loop.position, new(self.body.parameters[0])
 
             def watch() -> None:
-                size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), trip, limit, const(new.budget)))
+                size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), iteration, limit, const(new.budget)))
                 done, total = (done, total) if counted else (const(1, FLOAT), const(2, FLOAT))
                 over = b.emit(ew.LESS, b.multiply(budget, done), b.multiply(size, total))
-                self._when(TRUE if loop[ops.CHECKPOINT] else over, lambda: begin_dropping(trip))
+                self._when(TRUE if loop[ops.CHECKPOINT] else over, lambda: begin_dropping(iteration))
 
-            self._when(is_dropping(), drop_last_trip, watch)
-            self._when(b.emit(ew.EQUAL, trip, due.get()), lambda: take_snapshot(trip))
+            self._when(is_dropping(), drop_last_iteration, watch)
+            self._when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
 
         def handle(s: Statement) -> None:
             new.copy(s)
@@ -204,7 +204,7 @@ class _Loops:
                 self._when(is_dropping(), lambda: b.perform(ops.PUSH, log, *map(self._kept, self.logged[s])))
 
         def finish() -> None:
-            drop_last_trip()
+            drop_last_iteration()
             b.perform(ops.PUSH, boundary, *(new(loop.results[1 + k]) for k in self.shadows))
 
         new.prologues[self.body] = prologue
@@ -225,18 +225,18 @@ class _Loops:
 
     def reverse(self) -> None:
         b, new, loop = self.b, self.new, self.pair.reverse
-        ledger, trips = self.ledger, new(loop.operands[0])
+        ledger, iterations = self.ledger, new(loop.operands[0])
         if self.pair in new.handovers:
             record, count = b.perform(ops.POP, new.handovers[self.pair]), len(ledger.flat())
             ledger = _Ledger.of(record[:count])
             new.bind(self.unseen, list(map(self._shaped, record[count:], self.unseen)))
             for s in self.rebuilt:
                 new.copy(s)
-        taped_from = _Cell(b, trips)
+        taped_from = _Cell(b, iterations)
 
         def prologue() -> None:
             b.position = loop.position
-            stop = b.subtract(trips, new(loop.regions[0].parameters[0]))
+            stop = b.subtract(iterations, new(loop.regions[0].parameters[0]))
             missing = b.emit(ew.AND, b.emit(ew.EQUAL, stop, taped_from.get()), b.emit(ew.LESS, ledger.head, stop))
             self._when(missing, lambda: taped_from.set(self._replay(ledger, stop)))
 
@@ -244,7 +244,7 @@ class _Loops:
         new.copy(loop)
 
     def _replay(self, ledger: _Ledger, stop: Value) -> Value:
-        """Tape the last trips before `stop`, and give the first of them."""
+        """Tape the last iterations before `stop`, and give the first of them."""
         b, new, snapshots = self.b, self.new, ledger.snapshots
         count = b.emit(ops.LENGTH, snapshots)
         start, *record = b.perform(ops.GET, snapshots, b.subtract(count, ONE))
@@ -265,32 +265,32 @@ class _Loops:
         for (x, ref), saved in zip(refs.items(), record, strict=True):
             self._restore(ref, saved, x)
 
-        def prologue(trip: Value) -> None:
+        def prologue(iteration: Value) -> None:
             def take_snapshot() -> None:
-                self._snapshot(snapshots, trip, [cursor.get() for cursor in cursors])
-                due.set(b.add(trip, stride))
+                self._snapshot(snapshots, iteration, [cursor.get() for cursor in cursors])
+                due.set(b.add(iteration, stride))
 
             def pass_over() -> None:
                 self._truncate(marks)
                 shadows = [new(self.carried[k]) for k in self.shadows]
                 self._when(
-                    b.emit(ew.EQUAL, trip, taped_from),
+                    b.emit(ew.EQUAL, iteration, taped_from),
                     lambda: b.perform(ops.PUSH, ledger.boundary, *shadows),
-                    lambda: self._when(b.emit(ew.EQUAL, trip, due.get()), take_snapshot),
+                    lambda: self._when(b.emit(ew.EQUAL, iteration, due.get()), take_snapshot),
                 )
 
-            self._when(b.emit(ew.LESS_EQUAL, trip, taped_from), pass_over)
+            self._when(b.emit(ew.LESS_EQUAL, iteration, taped_from), pass_over)
 
         handle = functools.partial(self._from_log, dict(zip(self.logged, zip(ledger.logs, cursors))))
         new.handlers |= {s: handle if s in self.pair.skipped else new.copy for s in self.body.walk()}
-        last = self._trips(start, stop, first, prologue)
+        last = self._iterations(start, stop, first, prologue)
         for k, shadow in zip(self.shadows, earlier, strict=True):
             self._copy(last[k], shadow)
         for x, saved in current.items():
             self._restore(refs[x], saved, x)
         return taped_from
 
-    def _trips(
+    def _iterations(
         self, start: Value, stop: Value, first: Sequence[Value], prologue: Callable[[Value], None]
     ) -> Sequence[Value]:
         b, new, count = self.b, self.new, self.b.subtract(stop, start)
@@ -298,8 +298,8 @@ class _Loops:
         for x, old, given in zip(self.carried, self.pair.forward.operands[1:], first):
             new.values[x] = b.parameter(body, x.type, steady_extents(x, old, given))
         with b.inside(body):
-            trip = new.values[self.body.parameters[0]] = b.add(start, body.parameters[0])
-            prologue(trip)
+            iteration = new.values[self.body.parameters[0]] = b.add(start, body.parameters[0])
+            prologue(iteration)
             body.yields = (TRUE, *new.block(self.body)[1:])
         b.position = self.pair.forward.position
         return b.close_loop(count, first, body)[1:]
@@ -321,10 +321,10 @@ class _Loops:
 
     # Snapshots
 
-    def _snapshot(self, snapshots: Value, trip: Value, places: Sequence[Value]) -> None:
+    def _snapshot(self, snapshots: Value, iteration: Value, places: Sequence[Value]) -> None:
         b, new = self.b, self.new
         copies = [b.new(b.read(new(x)), x.ref.order) for x in self.pair.state]
-        b.perform(ops.PUSH, snapshots, trip, *places, *new.all(self.carried), *copies)
+        b.perform(ops.PUSH, snapshots, iteration, *places, *new.all(self.carried), *copies)
 
     def _snapshot_bytes(self) -> Value:
         refs = [x for x in (*self.carried, *self.pair.state) if isinstance(x.type, Ref)]

@@ -16,7 +16,7 @@ from tanjit.core.nodes import Effect, Region, Statement, Value
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import List, Ref, Scalar
-from tanjit.transforms.checkpoints.pairs import Survey
+from tanjit.transforms.checkpoints.pairs import LoopPairs
 
 BUFFER_BYTES = 320
 """What a buffer takes besides its elements, at most."""
@@ -37,7 +37,7 @@ def made_by(s: Statement) -> list[Value]:
 
 
 class TapeSize:
-    def __init__(self, survey: Survey, token: int, tapes: list[Value]) -> None:
+    def __init__(self, survey: LoopPairs, token: int, tapes: list[Value]) -> None:
         self.loop, self.tapes, self.facts = survey.loops[token][0], tapes, survey.facts
         held = survey.held(tapes)
         self.kept = {x for s in self.loop.regions[0].walk() for x in made_by(s) if survey.aliases[x] in held}
@@ -64,8 +64,8 @@ class TapeSize:
 
     def _statement(self, s: Statement, ranges: _Ranges) -> float:
         if s.op is ops.LOOP:
-            trip = self._region(s.regions[0], ranges)
-            return trip and trip * max(ranges.high(s.operands[0].form), 1)
+            iteration = self._region(s.regions[0], ranges)
+            return iteration and iteration * max(ranges.high(s.operands[0].form), 1)
         if s.op is ops.IF:
             return max(self._region(arm, ranges) for arm in s.regions)
         if s.op is ops.CALL:
@@ -92,7 +92,7 @@ class _Ranges:
         self._most = functools.cache(self._extreme)
 
     def guard(self, facts: Facts) -> bool:
-        return facts.prove(self.assumed, wish=True)
+        return facts.prove(self.assumed, speculate=True)
 
     def high(self, form: Affine) -> int:
         return form.constant + sum(abs(k) * self._most(atom, 1 if k > 0 else -1) for atom, k in form.terms.items())

@@ -1,12 +1,12 @@
-"""Turn the tapes of counted loops into arrays, so that the trips no longer depend on each other through them.
+"""Turn the tapes of counted loops into arrays, so that the iterations no longer depend on each other through them.
 
     %t = list                              %t = alloc %n
     loop i < %n: push %t, %x       =>      loop i < %n: write %t[i], %x
     loop j < %n: %y = pop %t               loop j < %n: %y = read %t[%n - 1 - j]
 
 The tape must have one `push` and one `pop`, inside loops of the same counts that are known before the first starts.
-A buffer that a trip makes and pushes becomes a row of a larger one. If only the inner loops are like that, each run of
-them fills arrays, and the tape keeps those.
+A buffer that an iteration makes and pushes becomes a row of a larger one. If only the inner loops are like that, each
+run of them fills arrays, and the tape keeps those.
 """
 
 from __future__ import annotations
@@ -100,7 +100,7 @@ def _unclamped(limit: Value) -> Value:
 
 
 def _can_be_stacked(x: Value, push: Statement, body: Region) -> bool:
-    """Whether it is a number, or a buffer of one shape that each trip makes for the tape to keep."""
+    """Whether it is a number, or a buffer of one shape that each iteration makes for the tape to keep."""
     if not x.made_by(ops.ALLOC, ops.NEW) or x.region is None:
         return not x.is_memory
     pushes = [y for s in x.region.walk() if s.op is ops.PUSH for y in s.operands if y is x]
@@ -110,7 +110,7 @@ def _can_be_stacked(x: Value, push: Statement, body: Region) -> bool:
 
 
 def _is_column(x: Value) -> bool:
-    """Whether it only copies elements that lie apart. Those of the next trip are then likely beside them."""
+    """Whether it only copies elements that lie apart. Those of the next iteration are then likely beside them."""
     read = new.operands[0].made_by(ops.READ) if (new := x.made_by(ops.NEW)) else None
     only_kept = x.region and sum(x in uses(s) for s in x.region.walk()) == 1 and x not in x.region.yields
     return bool(read and x.rank == 1 and not read.operands[0].ref.layout.unit and only_kept)

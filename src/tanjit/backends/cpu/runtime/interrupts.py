@@ -1,7 +1,7 @@
 """Where compiled code looks whether Python has a signal to handle, such as Ctrl-C. `interrupts.ll` does the rest.
 
-It looks at each recursive call, and at each trip of a loop that could run for long. A loop that does a little for each
-element of an array is left as it is: like a NumPy function, it ends soon.
+It looks at each recursive call, and at each iteration of a loop that could run for long. A loop that does a little for
+each element of an array is left as it is: like a NumPy function, it ends soon.
 """
 
 from __future__ import annotations
@@ -20,18 +20,18 @@ from tanjit.core.symbolic.affine import Atom
 if TYPE_CHECKING:
     from tanjit.backends.llvm.emitter import Emitter
 
-FEW_TRIPS = 1024
+FEW_ITERATIONS = 1024
 _LITTLE_WORK = 64
 """In additions. Beside more than this, looking is free."""
 _BLOCK = 2**16
 _FIRST_INDEX = {ops.READ: 1, ops.READ_IF: 2, ops.WRITE: 2, ops.ACCUMULATE: 2}
 
 
-def may_be_long(loop: Statement, counters: Sequence[Atom] = (), trips: int = 1) -> bool:
-    """The loops around it have these `counters`, beside the short ones, which make so many `trips`."""
+def may_be_long(loop: Statement, counters: Sequence[Atom] = (), iterations: int = 1) -> bool:
+    """The loops around it have these `counters`, beside the short ones, which make so many `iterations`."""
     (body,), most = loop.regions, max(loop.operands[0].form.high, 1)
-    if trips * most <= FEW_TRIPS:
-        trips *= most
+    if iterations * most <= FEW_ITERATIONS:
+        iterations *= most
     else:
         counters = [*counters, body.parameters[0].form.newest]
     own, inner, regions = list[Statement](), list[Statement](), [body]
@@ -42,13 +42,13 @@ def may_be_long(loop: Statement, counters: Sequence[Atom] = (), trips: int = 1) 
     if any(s.op is ops.GEMM or s.op in ops.EXTERNS for s in own):
         return True
     if inner or not counters:
-        return any(may_be_long(s, counters, trips) for s in inner)
+        return any(may_be_long(s, counters, iterations) for s in inner)
     is_light = loop.attributes.get("vector") or sum(map(sizes.own_cost, own)) <= _LITTLE_WORK
     return not (is_light and body.yields[0] is TRUE and any(_moves_with(s, counters) for s in body.statements))
 
 
 def _moves_with(s: Statement, counters: Sequence[Atom]) -> bool:
-    """Whether it touches another element in each trip."""
+    """Whether it touches another element in each iteration."""
     if s.op in (ops.PUSH, ops.POP):
         return len(counters) == 1
     indices = [x.form for x in s.operands[_FIRST_INDEX.get(s.op, len(s.operands)) :] if x.is_index]
@@ -71,7 +71,7 @@ def poll(e: Emitter) -> None:
 def in_blocks(
     e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any], run: Callable[..., Sequence[Any]]
 ) -> list[Any]:
-    """Run a loop on SIMD lanes a block of trips at a time, and look between the blocks."""
+    """Run a loop on SIMD lanes a block of iterations at a time, and look between the blocks."""
     w, carried = e.w, Slots(e.w, [x.type for x in loop.results[1:]])
     carried.set(first)
     last = w.binary("sdiv", w.sub(w.sub(w.intrinsic("smax", stop, start), start), 1), _BLOCK)

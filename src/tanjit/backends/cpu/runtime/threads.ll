@@ -21,7 +21,7 @@ declare i64 @llvm.cttz.i64(i64, i1)
 
 @tj_threads = external global i64
 @tj_thread_ceiling = external global ptr
-@job = internal global [8 x i64] zeroinitializer, align 64  ; number, kernel, environment, trips, chunks, team
+@job = internal global [8 x i64] zeroinitializer, align 64  ; number, kernel, environment, iterations, chunks, team
 @finished = internal global [8 x i64] zeroinitializer, align 64
 @flags = internal global [64 x [8 x i64]] zeroinitializer, align 64
 @busy = internal global i64 0, align 64
@@ -39,11 +39,11 @@ define void @tj_reset_threads() nounwind {
   ret void
 }
 
-; Chunks of a long loop start at a multiple of 32 trips, so that only the last has a ragged end.
-define internal i64 @boundary(i64 %chunk, i64 %trips, i64 %chunks) alwaysinline {
-  %scaled = mul i64 %chunk, %trips
+; Chunks of a long loop start at a multiple of 32 iterations, so that only the last has a ragged end.
+define internal i64 @boundary(i64 %chunk, i64 %iterations, i64 %chunks) alwaysinline {
+  %scaled = mul i64 %chunk, %iterations
   %even = udiv i64 %scaled, %chunks
-  %long = icmp sge i64 %trips, 8192
+  %long = icmp sge i64 %iterations, 8192
   %inner = icmp slt i64 %chunk, %chunks
   %rounds = and i1 %long, %inner
   %rounded = and i64 %even, -32
@@ -51,10 +51,10 @@ define internal i64 @boundary(i64 %chunk, i64 %trips, i64 %chunks) alwaysinline 
   ret i64 %result
 }
 
-define internal void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %trips, i64 %chunks) {
+define internal void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %iterations, i64 %chunks) {
   %next = add i64 %chunk, 1
-  %from = call i64 @boundary(i64 %chunk, i64 %trips, i64 %chunks)
-  %to = call i64 @boundary(i64 %next, i64 %trips, i64 %chunks)
+  %from = call i64 @boundary(i64 %chunk, i64 %iterations, i64 %chunks)
+  %to = call i64 @boundary(i64 %next, i64 %iterations, i64 %chunks)
   call void %kernel(ptr %environment, i64 %from, i64 %to, i64 %chunk)
   ret void
 }
@@ -80,9 +80,9 @@ claim:
 run:
   %kernel = load ptr, ptr getelementptr (i64, ptr @job, i64 1)
   %environment = load ptr, ptr getelementptr (i64, ptr @job, i64 2)
-  %trips = load i64, ptr getelementptr (i64, ptr @job, i64 3)
+  %iterations = load i64, ptr getelementptr (i64, ptr @job, i64 3)
   %chunks = load i64, ptr getelementptr (i64, ptr @job, i64 4)
-  call void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %trips, i64 %chunks)
+  call void @run_chunk(ptr %kernel, ptr %environment, i64 %chunk, i64 %iterations, i64 %chunks)
   atomicrmw add ptr @finished, i64 1 release
   br label %onward
 onward:
@@ -196,13 +196,13 @@ done:
   ret void
 }
 
-; Run a kernel over its trips, and give the number of chunks. `grains` is its work, in units that pay for a thread.
+; Run a kernel over its iterations, and give the number of chunks. `grains` is its work, in units that pay for a thread.
 ; If chunks are `cheap`, a long loop gets several for each thread, which evens out their loads.
 ; `polled` is the context if the kernel can be interrupted, which must go on working while the caller waits.
-define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %trips, i64 %grains, i1 %cheap, ptr %polled) nounwind {
+define i64 @tj_parallel(ptr %kernel, ptr %environment, i64 %iterations, i64 %grains, i1 %cheap, ptr %polled) nounwind {
 start:
   %setting = load atomic i64, ptr @tj_threads monotonic, align 8
-  %least = call i64 @llvm.smin.i64(i64 %setting, i64 %trips)
+  %least = call i64 @llvm.smin.i64(i64 %setting, i64 %iterations)
   %alone = icmp sle i64 %least, 1
   %small = icmp slt i64 %grains, 1
   %serial = or i1 %alone, %small
@@ -212,7 +212,7 @@ large:
   %several = icmp sgt i64 %threads, 1
   br i1 %several, label %cut, label %whole
 whole:
-  call void %kernel(ptr %environment, i64 0, i64 %trips, i64 0)
+  call void %kernel(ptr %environment, i64 0, i64 %iterations, i64 0)
   ret i64 1
 cut:
   %long = icmp sge i64 %grains, 32
@@ -221,14 +221,14 @@ cut:
   %desired = select i1 %ample, i64 %spare, i64 %threads
   %afforded = add i64 %grains, 1
   %limit.0 = call i64 @llvm.smin.i64(i64 %desired, i64 %afforded)
-  %limit.1 = call i64 @llvm.smin.i64(i64 %limit.0, i64 %trips)
+  %limit.1 = call i64 @llvm.smin.i64(i64 %limit.0, i64 %iterations)
   %chunks = call i64 @llvm.smin.i64(i64 %limit.1, i64 64)
   %pair = cmpxchg ptr @busy, i64 0, i64 1 acquire monotonic
   %free = extractvalue {i64, i1} %pair, 1
   br i1 %free, label %post, label %unaided
 unaided:
   %own = phi i64 [0, %cut], [%own.next, %unaided]
-  call void @run_chunk(ptr %kernel, ptr %environment, i64 %own, i64 %trips, i64 %chunks)
+  call void @run_chunk(ptr %kernel, ptr %environment, i64 %own, i64 %iterations, i64 %chunks)
   %own.next = add i64 %own, 1
   %left = icmp slt i64 %own.next, %chunks
   br i1 %left, label %unaided, label %done
@@ -239,7 +239,7 @@ post:
   %number = add i64 %previous, 1
   store ptr %kernel, ptr getelementptr (i64, ptr @job, i64 1)
   store ptr %environment, ptr getelementptr (i64, ptr @job, i64 2)
-  store i64 %trips, ptr getelementptr (i64, ptr @job, i64 3)
+  store i64 %iterations, ptr getelementptr (i64, ptr @job, i64 3)
   store atomic i64 %chunks, ptr getelementptr (i64, ptr @job, i64 4) monotonic, align 8
   store atomic i64 %team, ptr getelementptr (i64, ptr @job, i64 5) monotonic, align 8
   store atomic i64 0, ptr @finished monotonic, align 8

@@ -1,4 +1,4 @@
-"""One pass over a loop's body, for several trips at once. Branches and inner loops run under masks.
+"""One pass over a loop's body, for several iterations at once. Branches and inner loops run under masks.
 
 What is the same in all lanes stays a scalar. A region is entered only if some lane is active in it.
 """
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit.analysis import sizes
-from tanjit.analysis.uniformity import Slopes, diverges, indices_of
+from tanjit.analysis.uniformity import Increments, diverges, indices_of
 from tanjit.backends.cpu.runtime import interrupts
 from tanjit.backends.cpu.simd.lane_memory import Place, Ramp, across, each_part, lane_numbers
 from tanjit.backends.llvm import arithmetic
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _CHEAP_ARM = 12
 
 
-class Cell:
+class LaneVariable:
     """A variable for a real or a complex number, on any number of lanes."""
 
     def __init__(self, w: Writer, first: Any, width: int) -> None:
@@ -59,15 +59,15 @@ class Shortcuts:
 
 
 @dataclass(eq=False)
-class Lanes:
+class VectorBody:
     e: Emitter
-    slopes: Slopes
+    increments: Increments
     width: int
     mask: V | None
-    totals: dict[Statement, tuple[Cell, Variable]]
+    totals: dict[Statement, tuple[LaneVariable, Variable]]
     """For each accumulation into one fixed element, the sum so far, and whether there is any."""
     retreat: str
-    """Where to go, before anything is written, if these trips must be done in another way."""
+    """Where to go, before anything is written, if these iterations must be done in another way."""
     shortcuts: Shortcuts = field(default_factory=Shortcuts)
 
     def __post_init__(self) -> None:
@@ -83,7 +83,7 @@ class Lanes:
         x = self(value)
         return self.w.add(x.first, self.w.mul(lane_numbers(self.width), x.step)) if isinstance(x, Ramp) else x
 
-    def run(self, body: Region, k: V, carried: Sequence[Cell]) -> None:
+    def run(self, body: Region, k: V, carried: Sequence[LaneVariable]) -> None:
         w, outer = self.w, self.w.comment
         self.held |= dict(zip(body.parameters, [Ramp(k, literal(1)), *(cell.get() for cell in carried)]))
         self.sums.update(body.parameters[1:])
@@ -128,8 +128,8 @@ class Lanes:
         if s.op is ew.WHERE and xs[0] == YES:
             return xs[1]
         if ramp := self._ramp(s, xs):
-            slope = self.slopes[s.result]  # a constant one is what made an access count as contiguous
-            return ramp if slope is None else Ramp(ramp.first, literal(slope))
+            increment = self.increments[s.result]  # a constant one is what made an access count as contiguous
+            return ramp if increment is None else Ramp(ramp.first, literal(increment))
         if s in self.shortcuts.plain:
             return w.mul(*xs)
         if s.op is ew.ADD and s.operands[0] in self.sums:
@@ -167,7 +167,7 @@ class Lanes:
         return ref
 
     def _place(self, ref: Value, indices: list[Any]) -> Place:
-        own = [Ramp(literal(0), literal(1))] if ref in self.slopes else []
+        own = [Ramp(literal(0), literal(1))] if ref in self.increments else []
         return Place(self.w, self(ref), [*indices, *own], ref.dtype, self.width, self.e.tag(ref))
 
     def _access(self, s: Statement) -> Any:
@@ -180,7 +180,7 @@ class Lanes:
         place = self._place(ref, indices)
         if s.op is ops.READ_IF and (condition := self(s.operands[1])) != YES:
             mask = w.splat(self._within(condition), self.width)
-        if ref in self.slopes and place.direction:  # so that LLVM can keep it in registers
+        if ref in self.increments and place.direction:  # so that LLVM can keep it in registers
             return self._in_private(s, place, mask)
         if s.results and place.is_shared:
             zeros = w.alloca("[16 x i8]") if mask and mask is not self.mask else None
@@ -218,11 +218,11 @@ class Lanes:
         yield
         self.mask = outer
 
-    def _cell(self, place: Value, first: Any) -> Cell:
-        return Cell(self.w, first, self.width if place in self.slopes else 1)
+    def _cell(self, place: Value, first: Any) -> LaneVariable:
+        return LaneVariable(self.w, first, self.width if place in self.increments else 1)
 
     def _if(self, s: Statement) -> list[Any]:
-        w, condition, split = self.w, self(s.operands[0]), diverges(s, self.slopes)
+        w, condition, split = self.w, self(s.operands[0]), diverges(s, self.increments)
         cells = [self._cell(x, arithmetic.constant(x.dtype.type(0), x.dtype)) for x in s.results]
         for arm, taken in zip(s.regions, (condition, w.invert(condition))):
             mask = w.splat(self._within(taken), self.width) if split else self.mask
@@ -236,15 +236,15 @@ class Lanes:
         return [cell.get() for cell in cells]
 
     def _loop(self, s: Statement) -> list[Any]:
-        w, (body,), split = self.w, s.regions, diverges(s, self.slopes)
+        w, (body,), split = self.w, s.regions, diverges(s, self.increments)
         limit, counter = self.full(s.operands[0]), Variable(w, literal(0))
-        trips, *cells = (
+        iterations, *cells = (
             self._cell(x, first) for x, first in zip(s.results, [literal(0), *map(self.full, s.operands[1:])])
         )
-        going = Cell(w, (self.mask or YES) if split else YES, self.width if split else 1)
+        going = LaneVariable(w, (self.mask or YES) if split else YES, self.width if split else 1)
         head, inside, done = w.name("head"), w.name("body"), w.name("done")
         is_long = self.e.unit.is_interruptible and interrupts.may_be_long(s)
-        if self.e.unit.is_interruptible and not is_long and s.operands[0].form.high > interrupts.FEW_TRIPS:
+        if self.e.unit.is_interruptible and not is_long and s.operands[0].form.high > interrupts.FEW_ITERATIONS:
             interrupts.poll(self.e)  # a block of the loop around this one may be long
         w.jump(head)
         w.place(head)
@@ -257,10 +257,10 @@ class Lanes:
         with self._under(active if split else self.mask):
             again, *following = self._region(body)
         counter.set(after := w.binary("add nsw", i, 1))
-        for cell, x in zip((trips, *cells), (after, *following)):
+        for cell, x in zip((iterations, *cells), (after, *following)):
             cell.set(x, active if split else None)
         if body.yields[0] is not TRUE:
             going.set(w.both(active, again))
         w.jump(head)
         w.place(done)
-        return [cell.get() for cell in (trips, *cells)]
+        return [cell.get() for cell in (iterations, *cells)]

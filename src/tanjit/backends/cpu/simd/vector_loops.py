@@ -2,7 +2,7 @@
 
 The fast form has no mask. It runs where a whole vector lies inside the loop and inside every shifted operand, and it
 tries a derivative's products as ordinary ones. The masked form takes the edges, and what gave a NaN in the fast one.
-The scalar form takes the edges of a loop with strides, and the trips among which one is about to raise.
+The scalar form takes the edges of a loop with strides, and the iterations among which one is about to raise.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tanjit.analysis.uniformity import Slopes, indices_of, is_contiguous, slopes_of
-from tanjit.backends.cpu.simd.body import Cell, Lanes, Shortcuts
+from tanjit.analysis.uniformity import Increments, increments_of, indices_of, is_contiguous
+from tanjit.backends.cpu.simd.body import LaneVariable, Shortcuts, VectorBody
 from tanjit.backends.cpu.simd.lane_memory import across, lane_numbers
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.text import NO, V, Variable, Writer
@@ -32,30 +32,33 @@ def is_possible(body: Region) -> bool:
 
 
 def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
-    w, (body,), slopes = e.w, loop.regions, slopes_of(loop.regions[0])
+    w, (body,), increments = e.w, loop.regions, increments_of(loop.regions[0])
     inside = list(body.walk())
     accesses, raises = [s for s in inside if s.op in ops.ACCESSES], any(s.op is ops.CHECK for s in inside)
     straight = not any(s.regions for s in body.statements)
-    masked = not straight or (not raises and all(is_contiguous(s, slopes) for s in accesses))
-    numbers = [x for x in slopes if not x.is_index] + [s.operands[0] for s in accesses]
+    masked = not straight or (not raises and all(is_contiguous(s, increments) for s in accesses))
+    numbers = [x for x in increments if not x.is_index] + [s.operands[0] for s in accesses]
     width = min(w.module.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
     combiners = [(ew.TABLE[name], x.dtype) for name, x in zip(loop["reductions"], loop.results[1:])]
     only_sums = [
         s for s in (loop, *inside) if s.op is ops.LOOP and len(s.results) == 2 and len(s.regions[0].statements) < 12
     ]
-    if only_sums and all(is_contiguous(s, slopes) for s in accesses) and masked and len(inside) < 24:
+    if only_sums and all(is_contiguous(s, increments) for s in accesses) and masked and len(inside) < 24:
         width *= 2  # two registers hide the latency of the sum
     starts = [arithmetic.constant(dtype.type(ew.identity_of(op, dtype)), dtype) for op, dtype in combiners]
-    carried, singles = [Cell(w, x, width) for x in starts], [Cell(w, x, 1) for x in first]
+    carried, singles = [LaneVariable(w, x, width) for x in starts], [LaneVariable(w, x, 1) for x in first]
     totals = {
-        s: (Cell(w, arithmetic.constant(-s.operands[0].dtype.type(0), s.operands[0].dtype), width), Variable(w, NO))
+        s: (
+            LaneVariable(w, arithmetic.constant(-s.operands[0].dtype.type(0), s.operands[0].dtype), width),
+            Variable(w, NO),
+        )
         for s in accesses
         if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[s.operands[0]].given)
     }
 
     outer, e.in_nest = e.in_nest, True
     counter, (head, edge, scalar, done) = Variable(w, start), map(w.name, ("head", "edge", "scalar", "done"))
-    low, high, edges = _interior(e, body, slopes, start, stop) if straight else (start, stop, [])
+    low, high, edges = _interior(e, body, increments, start, stop) if straight else (start, stop, [])
     shortcuts = Shortcuts(edges, *_plain_products(e, body)) if straight else Shortcuts()
     last = w.sub(high, width)
     w.jump(head)
@@ -64,7 +67,7 @@ def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -
         fast, rest, retreat = w.name("fast"), w.name("rest"), edge if masked else scalar
         w.fork(w.both(w.compare("sge", counter.get(), low), w.compare("sle", counter.get(), last)), fast, rest)
         w.place(fast)
-        Lanes(e, slopes, width, None, totals, retreat, shortcuts).run(body, k := counter.get(), carried)
+        VectorBody(e, increments, width, None, totals, retreat, shortcuts).run(body, k := counter.get(), carried)
         counter.set(k := w.binary("add nsw", k, width))
         w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{_as_it_is(w)}")
         w.place(rest)
@@ -73,7 +76,7 @@ def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -
     if masked:
         w.place(edge)
         mask = w.compare("slt", lane_numbers(width), w.sub(stop, k := counter.get()))
-        Lanes(e, slopes, width, mask, totals, scalar).run(body, k, carried)
+        VectorBody(e, increments, width, mask, totals, scalar).run(body, k, carried)
         counter.set(w.binary("add nsw", k, width))
         w.jump(*((head, _as_it_is(w)) if returns else (done,)))
     if raises or not masked:
@@ -134,7 +137,7 @@ def _plain_products(e: Emitter, body: Region) -> tuple[frozenset[Statement], lis
     return plain, [x for x in reached if x in body.yields or any(not user.results for user in users[x])]
 
 
-def _interior(e: Emitter, body: Region, slopes: Slopes, low: V, high: V) -> tuple[V, V, list[Value]]:
+def _interior(e: Emitter, body: Region, increments: Increments, low: V, high: V) -> tuple[V, V, list[Value]]:
     """The range of the counter over which the `within` tests of shifted operands hold, and those tests."""
     w, counter, edges = e.w, body.parameters[0], []
     masks = [s.operands[1] for s in body.statements if s.op is ops.READ_IF]

@@ -15,11 +15,11 @@ from tanjit import environment
 from tanjit.backends.gpu import products
 from tanjit.backends.gpu.arena import Arena
 from tanjit.backends.gpu.opencl import intel_cpu
-from tanjit.backends.gpu.plan import Appetite
+from tanjit.backends.gpu.plan import Occupancy
 from tanjit.errors import CompileError, Position
 
 VARIABLE = "TANJIT_SPIRV_DEVICE"
-GPU = Appetite(trips=256, items=4096)
+GPU = Occupancy(iterations=256, items=4096)
 _GET_A_DRIVER = (
     "Install your GPU's OpenCL driver, or one for the CPU: `pip install intel-opencl-rt intel-cmplr-lib-rt`"
     " on x86-64 Linux, or conda-forge's `pocl-cpu`."
@@ -51,7 +51,7 @@ class Device:
         self.units: int = raw.max_compute_units
         self.largest_sides: list[int] = raw.max_work_item_sizes
         self.is_cpu = bool(raw.type & cl.device_type.CPU)
-        self.appetite = Appetite(trips=8192, items=4 * self.units) if self.is_cpu else GPU
+        self.occupancy = Occupancy(iterations=8192, items=4 * self.units) if self.is_cpu else GPU
         self.tile = products.LARGEST_TILE
         while self.tile > 1 and (
             self.tile**2 > raw.max_work_group_size

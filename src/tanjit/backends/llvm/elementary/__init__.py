@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tanjit.backends.cpu import processor
 from tanjit.backends.llvm.elementary import circular, complexes, exponentials, logarithms, powers, statistical
-from tanjit.backends.llvm.elementary.notation import Formula, Partial, Traced
+from tanjit.backends.llvm.elementary.notation import Formula, PartialResult, Traced
 from tanjit.backends.llvm.text import YES, V, Variable, Writer, bits, float_of, literal, suffix
 
 FORMULAS: dict[str, Formula] = {
@@ -39,7 +39,7 @@ _MOST_PASTED = 24
 PURE = "memory(none) willreturn"
 
 
-class Routine(NamedTuple):
+class Elementary(NamedTuple):
     """A library's form of a function, on one lane of doubles."""
 
     name: str
@@ -48,16 +48,16 @@ class Routine(NamedTuple):
     """Of the result. With two, `call` gives a record."""
 
 
-def from_c(name: str) -> Routine:
-    return Routine(name, lambda w, *xs: w.call(name, "double", *xs, attributes=PURE))
+def from_c(name: str) -> Elementary:
+    return Elementary(name, lambda w, *xs: w.call(name, "double", *xs, attributes=PURE))
 
 
-def complex_from_c(name: str) -> Routine:
+def complex_from_c(name: str) -> Elementary:
     """The C library takes and gives a double complex as two doubles, on x86-64 and on Arm."""
-    return Routine(name, lambda w, *xs: w.call(name, "{double, double}", *xs, attributes=PURE), 2)
+    return Elementary(name, lambda w, *xs: w.call(name, "{double, double}", *xs, attributes=PURE), 2)
 
 
-def emit(w: Writer, routine: Routine, xs: Sequence[V], wanted: V | None = None) -> list[V]:
+def emit(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V | None = None) -> list[V]:
     """The parts of the result, for floats or doubles.
 
     In a vector loop, `wanted` says which lanes count, and even one lane gets the bits that a vector would.
@@ -77,7 +77,7 @@ def emit(w: Writer, routine: Routine, xs: Sequence[V], wanted: V | None = None) 
 
 
 def _call(
-    w: Writer, name: str, formula: Formula | None, routine: Routine, xs: Sequence[V], wanted: V, how: str
+    w: Writer, name: str, formula: Formula | None, routine: Elementary, xs: Sequence[V], wanted: V, how: str
 ) -> list[V]:
     """Call a helper, defined once, that computes the formula, or with none asks the library."""
     like = xs[0]
@@ -106,11 +106,11 @@ def _members(w: Writer, y: V, like: V, count: int) -> list[V]:
     return [w.let(f"extractvalue {y}, {k}", like.element, like.width) for k in range(count)]
 
 
-def _evaluate(w: Writer, name: str, formula: Formula, routine: Routine, xs: Sequence[V], wanted: V) -> list[V]:
+def _evaluate(w: Writer, name: str, formula: Formula, routine: Elementary, xs: Sequence[V], wanted: V) -> list[V]:
     result = formula(*(Traced(w, x) for x in xs))
-    easy = result.easy if isinstance(result, Partial) else result
+    easy = result.easy if isinstance(result, PartialResult) else result
     parts = [part.value for part in (easy if isinstance(easy, tuple) else [easy])]
-    if not isinstance(result, Partial):
+    if not isinstance(result, PartialResult):
         return parts
     variables, hard = [Variable(w, part) for part in parts], w.both(result.hard.value, wanted)
     with w.when(w.any(hard), likely=False):
@@ -120,12 +120,12 @@ def _evaluate(w: Writer, name: str, formula: Formula, routine: Routine, xs: Sequ
     return [variable.get() for variable in variables]
 
 
-def _ask(w: Writer, routine: Routine, xs: Sequence[V]) -> list[V]:
+def _ask(w: Writer, routine: Elementary, xs: Sequence[V]) -> list[V]:
     wide = [w.convert("fpext", x, "double") for x in xs]
     return [w.convert("fptrunc", y, xs[0].element) for y in _members(w, routine.call(w, *wide), wide[0], routine.parts)]
 
 
-def _ask_each(w: Writer, routine: Routine, xs: Sequence[V], wanted: V) -> list[V]:
+def _ask_each(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V) -> list[V]:
     if wanted.width == 1:
         return _ask(w, routine, xs)
     # In memory, since a call would spill the vectors each time.

@@ -6,7 +6,7 @@ import math
 
 from tanjit.backends.llvm.elementary.coefficients import ASIN, ATAN, COS, HALF_PI, SIN
 from tanjit.backends.llvm.elementary.notation import (
-    Partial,
+    PartialResult,
     Traced,
     copysign,
     fma,
@@ -43,17 +43,17 @@ def cos_and_sin(x: Traced) -> tuple[Traced, Traced]:
     )
 
 
-def cos(x: Traced) -> Partial:
-    return Partial(cos_and_sin(x)[0], is_large_angle(x))
+def cos(x: Traced) -> PartialResult:
+    return PartialResult(cos_and_sin(x)[0], is_large_angle(x))
 
 
-def sin(x: Traced) -> Partial:
-    return Partial(cos_and_sin(x)[1], is_large_angle(x))
+def sin(x: Traced) -> PartialResult:
+    return PartialResult(cos_and_sin(x)[1], is_large_angle(x))
 
 
-def tan(x: Traced) -> Partial:
+def tan(x: Traced) -> PartialResult:
     cosine, sine = cos_and_sin(x)
-    return Partial(sine / cosine, is_large_angle(x))
+    return PartialResult(sine / cosine, is_large_angle(x))
 
 
 def _folded_arcsin(x: Traced) -> tuple[Traced, Traced]:
@@ -96,6 +96,6 @@ def angle_of(y: Traced, x: Traced) -> Traced:
     return copysign(where(x < 0, math.pi - angle, angle), y)
 
 
-def arctan2(y: Traced, x: Traced) -> Partial:
+def arctan2(y: Traced, x: Traced) -> PartialResult:
     size, least = abs(x) + abs(y), x.format.least_normal * x.format.whole
-    return Partial(angle_of(y, x), ~((size > least) & (size < math.inf)))
+    return PartialResult(angle_of(y, x), ~((size > least) & (size < math.inf)))

@@ -5,14 +5,22 @@ from __future__ import annotations
 import math
 
 from tanjit.backends.llvm.elementary import circular, exponentials, logarithms, powers
-from tanjit.backends.llvm.elementary.notation import Partial, Traced, copysign, exact_product, exact_sum, fma, where
+from tanjit.backends.llvm.elementary.notation import (
+    PartialResult,
+    Traced,
+    copysign,
+    exact_product,
+    exact_sum,
+    fma,
+    where,
+)
 from tanjit.backends.llvm.elementary.notation import sqrt as real_sqrt
 
 
-def exp(x: Traced, y: Traced) -> Partial:
+def exp(x: Traced, y: Traced) -> PartialResult:
     size, (cosine, sine) = exponentials.exp(x), circular.cos_and_sin(y)
     hard = ~(x < exponentials.largest_argument(x)) | circular.is_large_angle(y) | ~y.equals(y)
-    return Partial((size * cosine, size * sine), hard)
+    return PartialResult((size * cosine, size * sine), hard)
 
 
 def _log_of_size(x: Traced, y: Traced) -> tuple[Traced, Traced, Traced]:
@@ -26,20 +34,22 @@ def _log_of_size(x: Traced, y: Traced) -> tuple[Traced, Traced, Traced]:
     return logarithms.natural(e, f) * 0.5, ~powers.is_moderate(square), cancelled
 
 
-def log(x: Traced, y: Traced) -> Partial:
+def log(x: Traced, y: Traced) -> PartialResult:
     real, extreme, cancelled = _log_of_size(x, y)
-    return Partial((real, circular.angle_of(y, x)), extreme | cancelled)
+    return PartialResult((real, circular.angle_of(y, x)), extreme | cancelled)
 
 
-def sqrt(x: Traced, y: Traced) -> Partial:
+def sqrt(x: Traced, y: Traced) -> PartialResult:
     square = fma(x, x, y * y)
     large = real_sqrt((abs(x) + real_sqrt(square)) * 0.5)
     small, left = abs(y) / (large + large), x < 0
-    return Partial((where(left, small, large), copysign(where(left, large, small), y)), ~powers.is_moderate(square))
+    return PartialResult(
+        (where(left, small, large), copysign(where(left, large, small), y)), ~powers.is_moderate(square)
+    )
 
 
-def power(x: Traced, y: Traced, a: Traced, b: Traced) -> Partial:
+def power(x: Traced, y: Traced, a: Traced, b: Traced) -> PartialResult:
     """exp((a + i b) log(z)), as in the C library: the error grows with the size of that product."""
     (real, extreme, _), angle = _log_of_size(x, y), circular.angle_of(y, x)
     result = exp(a * real - b * angle, a * angle + b * real)
-    return Partial(result.easy, result.hard | extreme | ~(abs(a) + abs(b) < math.inf))
+    return PartialResult(result.easy, result.hard | extreme | ~(abs(a) + abs(b) < math.inf))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tanjit.backends.llvm.elementary.coefficients import EXP, LN2
-from tanjit.backends.llvm.elementary.notation import Partial, Traced, copysign, fma, nearest_whole, polynomial
+from tanjit.backends.llvm.elementary.notation import PartialResult, Traced, copysign, fma, nearest_whole, polynomial
 
 _LN2 = math.log(2)
 
@@ -65,8 +65,8 @@ def moderate_expm1(x: Traced) -> Traced:
     return fma(scale, near_zero(r), scale - 1)
 
 
-def expm1(x: Traced) -> Partial:
-    return Partial(copysign(moderate_expm1(x.at_least(-saturation(x))), x), x > largest_argument(x))
+def expm1(x: Traced) -> PartialResult:
+    return PartialResult(copysign(moderate_expm1(x.at_least(-saturation(x))), x), x > largest_argument(x))
 
 
 def tanh(x: Traced) -> Traced:
@@ -74,7 +74,7 @@ def tanh(x: Traced) -> Traced:
     return copysign(t / (t + 2), x)
 
 
-def _hyperbolic(x: Traced, odd: bool) -> Partial:
+def _hyperbolic(x: Traced, odd: bool) -> PartialResult:
     """By the addition theorem, from the even and the odd terms of exp(r)."""
     size, terms, bias = abs(x), x.row(EXP), x.format.bias
     r, n = reduce(size, bias - 1)
@@ -83,12 +83,12 @@ def _hyperbolic(x: Traced, odd: bool) -> Partial:
     sinh_r, cosh_r_less_1 = fma(r * z, polynomial(z, terms[1::2]), r), z * polynomial(z, terms[::2])
     along, across = (up - down, up + down) if odd else (up + down, up - down)
     y = fma(along, cosh_r_less_1, fma(across, sinh_r, along))
-    return Partial(copysign(y, x) if odd else y, size > largest_argument(x))
+    return PartialResult(copysign(y, x) if odd else y, size > largest_argument(x))
 
 
-def sinh(x: Traced) -> Partial:
+def sinh(x: Traced) -> PartialResult:
     return _hyperbolic(x, odd=True)
 
 
-def cosh(x: Traced) -> Partial:
+def cosh(x: Traced) -> PartialResult:
     return _hyperbolic(x, odd=False)

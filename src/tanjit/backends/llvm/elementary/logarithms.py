@@ -6,7 +6,16 @@ import math
 from collections.abc import Callable
 
 from tanjit.backends.llvm.elementary.coefficients import LN2, LOG, LOG10_2
-from tanjit.backends.llvm.elementary.notation import Formula, Partial, Traced, copysign, fma, polynomial, sqrt, where
+from tanjit.backends.llvm.elementary.notation import (
+    Formula,
+    PartialResult,
+    Traced,
+    copysign,
+    fma,
+    polynomial,
+    sqrt,
+    where,
+)
 
 
 def _exponent_bits(x: Traced) -> Traced:
@@ -66,7 +75,7 @@ def _logarithm(of_parts: Callable[[Traced, Traced], Traced]) -> Formula:
         y = of_parts(where(tiny, e - x.format.fraction_bits, e), f)
         return where((x > 0) & (x < math.inf), y, where(x.equals(0), -math.inf, where(x < 0, math.nan, x)))
 
-    return lambda x: Partial(of_parts(*split(x)), is_unusual(x), anywhere)
+    return lambda x: PartialResult(of_parts(*split(x)), is_unusual(x), anywhere)
 
 
 log, log2, log10 = map(_logarithm, (natural, _binary, _decimal))
@@ -83,24 +92,24 @@ def _huge(x: Traced) -> float:
     return math.ldexp(1, x.format.bias // 2 - 1)
 
 
-def log1p(x: Traced) -> Partial:
-    return Partial(copysign(moderate_log1p(x), x), ~((x > -1) & (x < _huge(x))))
+def log1p(x: Traced) -> PartialResult:
+    return PartialResult(copysign(moderate_log1p(x), x), ~((x > -1) & (x < _huge(x))))
 
 
-def arcsinh(x: Traced) -> Partial:
+def arcsinh(x: Traced) -> PartialResult:
     size = abs(x)
     y = moderate_log1p(fma(size, size / (sqrt(fma(x, x, 1)) + 1), size))
-    return Partial(copysign(y, x), ~(size < _huge(x)))
+    return PartialResult(copysign(y, x), ~(size < _huge(x)))
 
 
-def arccosh(x: Traced) -> Partial:
+def arccosh(x: Traced) -> PartialResult:
     t = x - 1
-    return Partial(moderate_log1p(t + sqrt(fma(t, t, t + t))), ~((x >= 1) & (x < _huge(x))))
+    return PartialResult(moderate_log1p(t + sqrt(fma(t, t, t + t))), ~((x >= 1) & (x < _huge(x))))
 
 
-def arctanh(x: Traced) -> Partial:
+def arctanh(x: Traced) -> PartialResult:
     size = abs(x)
     twice = size + size
     # 2 x / (1 - x), in a form that leaves little to the rounded quotient where the logarithm would not damp its error.
     y = moderate_log1p(fma(twice, size / (1 - size), twice))
-    return Partial(copysign(y * 0.5, x), ~(size < 1))
+    return PartialResult(copysign(y * 0.5, x), ~(size < 1))

@@ -116,7 +116,7 @@ Values = Traced | tuple[Traced, ...]
 
 
 @dataclass(frozen=True)
-class Partial:
+class PartialResult:
     """A result that holds except in the `hard` lanes. Those go to `otherwise`, or failing that to a library."""
 
     easy: Values
@@ -124,7 +124,7 @@ class Partial:
     otherwise: Formula | None = None
 
 
-Formula = Callable[..., Values | Partial]
+Formula = Callable[..., Values | PartialResult]
 
 
 def _operand(x: Term) -> Operand:

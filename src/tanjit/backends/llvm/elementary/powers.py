@@ -11,7 +11,7 @@ from tanjit.backends.llvm.elementary.coefficients import CBRT, EXP, FINE_LOG, LN
 from tanjit.backends.llvm.elementary.notation import (
     Format,
     Formula,
-    Partial,
+    PartialResult,
     Traced,
     copysign,
     exact_product,
@@ -55,7 +55,7 @@ def _positive_power(x: Traced, y: Traced) -> tuple[Traced, Traced]:
     return mantissa * exponentials.two_to(n), ~trusted
 
 
-def _signed_power(x: Traced, y: Traced) -> Partial:
+def _signed_power(x: Traced, y: Traced) -> PartialResult:
     size, half = abs(x), y * 0.5
     value, untrusted = _positive_power(size, y)
     is_end = (size.equals(0) | size.equals(math.inf)) & y.differs(0)
@@ -63,12 +63,12 @@ def _signed_power(x: Traced, y: Traced) -> Partial:
     is_whole = trunc(y).equals(y)
     value = where(is_whole & trunc(half).differs(half), copysign(value, x), value)
     value = where((x < 0) & ~is_whole & ~is_end, math.nan, value)
-    return Partial(value, (untrusted | logarithms.is_unusual(size)) & ~is_end)
+    return PartialResult(value, (untrusted | logarithms.is_unusual(size)) & ~is_end)
 
 
-def power(x: Traced, y: Traced) -> Partial:
+def power(x: Traced, y: Traced) -> PartialResult:
     value, untrusted = _positive_power(x, y)
-    return Partial(value, untrusted | logarithms.is_unusual(x), _signed_power)
+    return PartialResult(value, untrusted | logarithms.is_unusual(x), _signed_power)
 
 
 def _whole_power(x: Traced, n: int, roundings: int) -> Traced:
@@ -83,7 +83,7 @@ def _whole_power(x: Traced, n: int, roundings: int) -> Traced:
     return high if n - 1 <= roundings else where(low.differs(0), high + low, high)
 
 
-def _by_products(x: Traced, y: Traced, exponent: float) -> Partial:
+def _by_products(x: Traced, y: Traced, exponent: float) -> PartialResult:
     n, is_whole = int(abs(exponent)), exponent.is_integer()
     if is_whole:
         value = _whole_power(x, n, _PLAIN_ROUNDINGS) if n else x.like(1)
@@ -93,21 +93,23 @@ def _by_products(x: Traced, y: Traced, exponent: float) -> Partial:
     # Products and their errors must stay normal, unless x is a plain 0 or infinity.
     size, limit = abs(x), 2 ** ((x.format.bias - 2 * x.format.fraction_bits) / max(abs(exponent), 1))
     hard = ((size < 1 / limit) & (size > 0)) | ((size > limit) & (x < math.inf))
-    return Partial(1 / value if exponent < 0 else value, hard)
+    return PartialResult(1 / value if exponent < 0 else value, hard)
 
 
-def _by_square_roots(x: Traced, y: Traced, quarters: int) -> Partial:
+def _by_square_roots(x: Traced, y: Traced, quarters: int) -> PartialResult:
     half = sqrt(x + 0.0)
     quarter = sqrt(half)
-    return Partial(half * quarter if quarters == 3 else quarter if quarters == 1 else 1 / quarter, x.equals(-math.inf))
+    return PartialResult(
+        half * quarter if quarters == 3 else quarter if quarters == 1 else 1 / quarter, x.equals(-math.inf)
+    )
 
 
-def _by_cube_root(x: Traced, y: Traced, thirds: int, excess: float) -> Partial:
+def _by_cube_root(x: Traced, y: Traced, thirds: int, excess: float) -> PartialResult:
     """The exponent is a number of thirds but for a tiny `excess`, for which a rough logarithm makes up."""
     root, (e, f) = _normal_cbrt(x), logarithms.split(x)
     value = {-2: root / x, -1: 1 / root, 1: root, 2: x / root, 4: x * root}[thirds]
     correction = fma(e, excess * math.log(2), f * excess)
-    return Partial(fma(value, correction, value), ~is_moderate(x * abs(x)), _signed_power)
+    return PartialResult(fma(value, correction, value), ~is_moderate(x * abs(x)), _signed_power)
 
 
 def constant_power(exponent: float, format: Format) -> Formula | None:
@@ -146,8 +148,8 @@ def _any_cbrt(x: Traced) -> Traced:
     return where((size > 0) & (size < math.inf), copysign(where(tiny, root / shift, root), x), x)
 
 
-def cbrt(x: Traced) -> Partial:
-    return Partial(copysign(_normal_cbrt(abs(x)), x), logarithms.is_unusual(abs(x)), _any_cbrt)
+def cbrt(x: Traced) -> PartialResult:
+    return PartialResult(copysign(_normal_cbrt(abs(x)), x), logarithms.is_unusual(abs(x)), _any_cbrt)
 
 
 def is_moderate(square: Traced) -> Traced:
@@ -156,15 +158,15 @@ def is_moderate(square: Traced) -> Traced:
     return (square > least) & (square < 1 / least)
 
 
-def hypot(x: Traced, y: Traced) -> Partial:
+def hypot(x: Traced, y: Traced) -> PartialResult:
     square = fma(x, x, y * y)
-    return Partial(sqrt(square), ~(is_moderate(square) | (abs(x) + abs(y)).equals(0)))
+    return PartialResult(sqrt(square), ~(is_moderate(square) | (abs(x) + abs(y)).equals(0)))
 
 
-def fmod(x: Traced, y: Traced) -> Partial:
+def fmod(x: Traced, y: Traced) -> PartialResult:
     """Exact. The rounded quotient is the true one or one more."""
     size, divisor = abs(x), abs(y)
     quotient = size / divisor
     rest = fma(-trunc(quotient), divisor, size)
     easy = (quotient < x.format.whole) & (divisor < math.inf)
-    return Partial(copysign(where(rest < 0, rest + divisor, rest), x), ~easy)
+    return PartialResult(copysign(where(rest < 0, rest + divisor, rest), x), ~easy)

@@ -15,7 +15,7 @@ from tanjit.backends.llvm.elementary.coefficients import (
     STIRLING,
 )
 from tanjit.backends.llvm.elementary.notation import (
-    Partial,
+    PartialResult,
     Traced,
     copysign,
     exact_product,
@@ -71,21 +71,21 @@ def erfc(x: Traced) -> Traced:
     return where(x < 0, 2 - tail, tail)
 
 
-def erfcx(x: Traced) -> Partial:
+def erfcx(x: Traced) -> PartialResult:
     size = abs(x)
     square, low = exact_product(x, x)
     growth, tail = exponentials.exp(square), _over_line(_erfcx_excess(size), size)
     easy = (x > -math.sqrt(exponentials.largest_argument(x))) & (x < x.format.whole)
-    return Partial(where(x < 0, fma(fma(growth, low, growth), 2, -tail), tail), ~easy)
+    return PartialResult(where(x < 0, fma(fma(growth, low, growth), 2, -tail), tail), ~easy)
 
 
-def log_ndtr(x: Traced) -> Partial:
+def log_ndtr(x: Traced) -> PartialResult:
     size = abs(x) * math.sqrt(0.5)
     excess = _erfcx_excess(size)
     left = fma(x * -0.5, x, logarithms.natural(*logarithms.split((excess + 1) / fma(size, 4, 2))))
     tail = _times_bell(excess, size, 0.5, x.at_most(math.sqrt(2) * _vanishing(x)).at_least(0))
     right = copysign(logarithms.moderate_log1p(tail * -0.5), x.like(-1))
-    return Partial(where(x < 0, left, right), ~(size < x.format.whole))
+    return PartialResult(where(x < 0, left, right), ~(size < x.format.whole))
 
 
 def _stepped(x: Traced) -> tuple[Traced, Traced, Traced, Traced]:
@@ -106,23 +106,23 @@ def _is_extreme(x: Traced) -> Traced:
     return ~((x > x.format.least_normal) & (x < x.format.whole))
 
 
-def log_gamma(x: Traced) -> Partial:
+def log_gamma(x: Traced) -> PartialResult:
     (below, t, product, _), far, inverse = _stepped(x), x >= _FAR, 1 / x
     logarithm = logarithms.natural(*logarithms.split(where(far, x, product)))
     rest = fma(inverse, polynomial(inverse * inverse, STIRLING), math.log(2 * math.pi) / 2 - 0.5)
     near = fma(t, horner(t, LGAMMA, 2), where(below, 0 - logarithm, logarithm))
-    return Partial(where(far, fma(x - 0.5, logarithm - 1, rest), near), _is_extreme(x))
+    return PartialResult(where(far, fma(x - 0.5, logarithm - 1, rest), near), _is_extreme(x))
 
 
-def digamma(x: Traced) -> Partial:
+def digamma(x: Traced) -> PartialResult:
     (below, t, product, slope), far, (high, low) = _stepped(x), x >= _FAR, x.row(DIGAMMA_ROOT)
     ratio = where(far, 1, slope) / where(far, x, product)
     rest = ratio * fma(ratio, polynomial(ratio * ratio, FAR_DIGAMMA), -0.5)
     near = fma(t - high - low, horner(t, DIGAMMA, 2), where(below, -ratio, ratio))
-    return Partial(where(far, logarithms.natural(*logarithms.split(x)) + rest, near), _is_extreme(x))
+    return PartialResult(where(far, logarithms.natural(*logarithms.split(x)) + rest, near), _is_extreme(x))
 
 
-def polygamma(order: Traced, x: Traced) -> Partial:
+def polygamma(order: Traced, x: Traced) -> PartialResult:
     """Only of order 0, which is the slope of `log_gamma`."""
     first = digamma(x)
-    return Partial(first.easy, first.hard | ~order.equals(0))
+    return PartialResult(first.easy, first.hard | ~order.equals(0))

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tanjit.backends.stablehlo import shapes, tensors
-from tanjit.backends.stablehlo.arrays import Array, anything, broadcast, constant, emit, operation, select
+from tanjit.backends.stablehlo.arrays import HloValue, anything, broadcast, constant, emit, operation, select
 from tanjit.backends.stablehlo.elementwise import elementwise, imag, real
 from tanjit.backends.stablehlo.routines import fourier
 from tanjit.backends.stablehlo.state import State
@@ -63,26 +63,26 @@ class _Argument:
     def __init__(self, has_jax: bool, x: Padded) -> None:
         self.has_jax, self.data, self.extents = has_jax, x.data, x.extents
 
-    def unpadded(self) -> Array:
+    def unpadded(self) -> HloValue:
         if any(n.known is None for n in self.extents):
             raise CompileError("on XLA, the size of this matrix must be a constant", "Use the CPU back end.")
         return self.data
 
-    def completed(self, shape: Sequence[int] = ()) -> Array:
+    def completed(self, shape: Sequence[int] = ()) -> HloValue:
         x = shapes.resize(self.data, shape or self.data.shape)
         inside = tensors.mask(x.w, x.shape, dict(enumerate(self.extents)))
         return select(inside, x, _index(x, 0).eq(_index(x, 1)).to(x.dtype))
 
-    def zero_padded(self) -> Array:
+    def zero_padded(self) -> HloValue:
         return Padded(self.data, self.extents).masked("add", [0, 1])
 
-    def store(self, x: Array) -> None:
+    def store(self, x: HloValue) -> None:
         self.data = elementwise(
             ew.CAST, [shapes.resize(x, self.data.shape)], self.data.dtype, {"dtype": self.data.dtype}
         )
 
 
-def _from_jax(name: str, operands: Sequence[Array], results: Sequence[Array], **options: bool) -> list[Array]:
+def _from_jax(name: str, operands: Sequence[HloValue], results: Sequence[HloValue], **options: bool) -> list[HloValue]:
     """`pjrt` puts the routine in the place of this call. Of `results`, only the types count."""
     if not math.prod(operands[-1].shape):
         return [constant(x.w, 0, x.dtype, x.shape) for x in results]
@@ -92,33 +92,33 @@ def _from_jax(name: str, operands: Sequence[Array], results: Sequence[Array], **
     )
 
 
-def _index(x: Array, axis: int) -> Array:
+def _index(x: HloValue, axis: int) -> HloValue:
     return shapes.iota(x.w, x.shape, axis)
 
 
-def _first(flags: Array, otherwise: int) -> Array:
+def _first(flags: HloValue, otherwise: int) -> HloValue:
     return shapes.reduce(select(flags, _index(flags, 0), otherwise), "minimum", range(flags.rank)).within(0, otherwise)
 
 
-def _status(bad: Array) -> Array:
+def _status(bad: HloValue) -> HloValue:
     """The first row that is marked on the diagonal, counting from 1, or else 0."""
     rows = bad.shape[0]
     first = _first(bad & _index(bad, 0).eq(_index(bad, 1)), rows)
     return select(first < rows, first + 1, 0) if math.prod(bad.shape) else constant(bad.w, 0)
 
 
-def _row(x: Array, i: Array) -> Array:
+def _row(x: HloValue, i: HloValue) -> HloValue:
     return shapes.block(x, [i, i.like(0)], [1, x.shape[1]])
 
 
-def _swapped(x: Array, i: Array, j: Array) -> Array:
+def _swapped(x: HloValue, i: HloValue, j: HloValue) -> HloValue:
     return shapes.update(shapes.update(x, _row(x, j), [i, i.like(0)]), _row(x, i), [j, j.like(0)])
 
 
 def _getrf(_m: Any, _n: Any, a: _Argument, _leading: Any, pivots: _Argument, status: _Argument) -> None:
     (m, n), count = a.data.shape, min(a.data.shape)
 
-    def eliminate(k: Array, x: Array, swaps: Array) -> list[Array]:
+    def eliminate(k: HloValue, x: HloValue, swaps: HloValue) -> list[HloValue]:
         column = shapes.block(x, [k.like(0), k], [m, 1])
         size = abs(real(column)) + abs(imag(column)) if x.dtype.kind == "c" else abs(column)
         size = select((_index(size, 0) >= k) & size.eq(size), size, -1)
@@ -138,10 +138,10 @@ def _getrf(_m: Any, _n: Any, a: _Argument, _leading: Any, pivots: _Argument, sta
     status.store(_status(lu.eq(0) & tensors.mask(lu.w, lu.shape, dict(enumerate(a.extents)))))
 
 
-def _permuted(x: Array, pivots: _Argument, back: bool) -> Array:
+def _permuted(x: HloValue, pivots: _Argument, back: bool) -> HloValue:
     (count,), (rows, _) = pivots.data.shape, x.shape
 
-    def swap(step: Array, order: Array) -> list[Array]:
+    def swap(step: HloValue, order: HloValue) -> list[HloValue]:
         k = step.like(count - 1) - step if back else step
         other = shapes.gather(pivots.data, [k], ()).to(INT) - 1
         return [_swapped(order, k, select(k < pivots.extents[0], other, k))]
@@ -154,7 +154,7 @@ def _laswp(_n: Any, x: _Argument, _leading: Any, _first: Any, _last: Any, pivots
     x.store(_permuted(x.data, pivots, back=step.data.equals(-1)))
 
 
-def _solved(a: _Argument, rhs: Array, lower: bool, adjoint: bool, unit: bool) -> Array:
+def _solved(a: _Argument, rhs: HloValue, lower: bool, adjoint: bool, unit: bool) -> HloValue:
     operands = [a.completed([rhs.shape[0]] * 2), rhs]
     if a.has_jax:
         return _from_jax("solve", operands, [rhs], lower=lower, adjoint=adjoint, unit=unit)[0]
@@ -192,7 +192,7 @@ def _fill(outputs: Sequence[_Argument], name: str, *inputs: _Argument, **options
         output.store(x)
 
 
-def _has_nan(values: _Argument) -> Array:
+def _has_nan(values: _Argument) -> HloValue:
     """JAX's sign that a routine did not converge."""
     return shapes.reduce(values.data.ne(values.data), "maximum", [0])
 

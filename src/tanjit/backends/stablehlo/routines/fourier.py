@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import Array, emit
+from tanjit.backends.stablehlo.arrays import HloValue, emit
 from tanjit.backends.stablehlo.elementwise import elementwise
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import integers
@@ -15,7 +15,7 @@ from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError
 
 
-def transform(kind: str, axis: int, norm: str | None, x: Padded, count: Array, result: Value) -> Padded:
+def transform(kind: str, axis: int, norm: str | None, x: Padded, count: HloValue, result: Value) -> Padded:
     if count.known is None or x.extents[axis].known is None:
         raise CompileError("on XLA, the length of a Fourier transform can't depend on data", "Use the CPU back end.")
     n, rank = count.low, x.data.rank

@@ -12,7 +12,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.faults import Caution
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.routines import Ambiguity, Gives, Reversal, blas_symbols
-from tanjit.core.routines.lapack import Argument, Fortran, integer_dtype
+from tanjit.core.routines.lapack import Fortran, FortranArgument, integer_dtype
 from tanjit.core.types import DType
 from tanjit.lib.numpy.linalg.algebra import Formula
 
@@ -76,7 +76,7 @@ def lapack(
     gives: list[Gives] = []
     starts: list[int | None] = []
     kept: list[int] = []
-    passed: list[Argument | str] = []
+    passed: list[FortranArgument | str] = []
 
     def operand(x: Value) -> int:
         operands.append(x)
@@ -91,9 +91,9 @@ def lapack(
         if isinstance(x, str):
             passed.append(x)
         elif isinstance(x, Value | Formula):
-            passed.append(Argument(place(x) if isinstance(x, Formula) else operand(_integer(b, x, symbol))))
+            passed.append(FortranArgument(place(x) if isinstance(x, Formula) else operand(_integer(b, x, symbol))))
         else:
-            passed.append(Argument(len(gives), is_result=True))
+            passed.append(FortranArgument(len(gives), is_result=True))
             kept += [] if isinstance(x, Work) else [len(gives)]
             starts.append(place(x.x) if isinstance(x, Overwritten) else None)
             like = Out(x.x.dtype, x.x.shape or None) if isinstance(x, Overwritten) else x
@@ -102,12 +102,12 @@ def lapack(
     seen = [place(x) for x in inputs]
 
     def formulas(r: Reversal) -> tuple[Sequence[Formula], Sequence[Formula], Cotangents]:
-        cotangents = [Formula(r.b, slope) if slope else None for slope in (r.cotangents[k] for k in kept)]
+        cotangents = [Formula(r.b, gradient) if gradient else None for gradient in (r.cotangents[k] for k in kept)]
         return [Formula(r.b, r.operands[k]) for k in seen], [Formula(r.b, r.results[k]) for k in kept], cotangents
 
     def pullback(r: Reversal) -> dict[int, Value]:
         assert rule
-        return {k: slope.value for k, slope in zip(seen, rule(*formulas(r))) if slope}
+        return {k: gradient.value for k, gradient in zip(seen, rule(*formulas(r))) if gradient}
 
     routine = Fortran(
         name=symbol or "tie",

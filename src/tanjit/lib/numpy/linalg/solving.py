@@ -23,9 +23,9 @@ def require_success(info: Formula, message: str) -> None:
     info.b.check(info.equals(0).value, np.linalg.LinAlgError, message, info.value)
 
 
-def _outer_adjoint(slope: Formula, x: Formula, adjoint: bool) -> Formula:
-    """The cotangent of A, where A x or else A' x was solved for, and `slope` is that of the right-hand side."""
-    return -(x @ slope.H if adjoint else slope @ x.H)
+def _outer_adjoint(gradient: Formula, x: Formula, adjoint: bool) -> Formula:
+    """The cotangent of A, where A x or else A' x was solved for, and `gradient` is that of the right-hand side."""
+    return -(x @ gradient.H if adjoint else gradient @ x.H)
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Factored:
     def solve(self, rhs: Formula, adjoint: bool = False) -> Formula:
         def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
             assert cotangents[0]
-            slope = Factored(inputs[0], *inputs[2:]).solve(cotangents[0], not adjoint)
-            return _outer_adjoint(slope, results[0], adjoint), slope
+            gradient = Factored(inputs[0], *inputs[2:]).solve(cotangents[0], not adjoint)
+            return _outer_adjoint(gradient, results[0], adjoint), gradient
 
         lu, rhs = self.lu, rhs.to(self.lu.dtype)
         return lapack(
@@ -56,11 +56,11 @@ class Factored:
         """L and U in one matrix, as a function of a square `a`."""
 
         def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
-            (lu,), (slope,) = results, cotangents
-            assert slope
+            (lu,), (gradient,) = results, cotangents
+            assert gradient
             lower, upper = lu.triangle(True, strict=True) + lu.identity(), lu.triangle(False)
-            inner = (lower.H @ slope.triangle(True, strict=True)).triangle(True, strict=True)
-            inner = inner + (slope.triangle(False) @ upper.H).triangle(False)
+            inner = (lower.H @ gradient.triangle(True, strict=True)).triangle(True, strict=True)
+            inner = inner + (gradient.triangle(False) @ upper.H).triangle(False)
             left = solve_triangular(lu, inner, lower=True, adjoint=True, unit=True)
             return [swapped(solve_triangular(lu, left.H, lower=False).H, inputs[1], back=True)]
 
@@ -135,8 +135,8 @@ def solve_triangular(a: Formula, rhs: Formula, *, lower: bool, adjoint: bool = F
 
     def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
         assert cotangents[0]
-        slope = solve_triangular(inputs[0], cotangents[0], lower=lower, adjoint=not adjoint, unit=unit)
-        return _outer_adjoint(slope, results[0], adjoint).triangle(lower, strict=unit), slope
+        gradient = solve_triangular(inputs[0], cotangents[0], lower=lower, adjoint=not adjoint, unit=unit)
+        return _outer_adjoint(gradient, results[0], adjoint).triangle(lower, strict=unit), gradient
 
     rhs, form = rhs.to(a.dtype), ("L", "L" if lower else "U", "C" if adjoint else "N", "U" if unit else "N")
     return lapack(
@@ -145,9 +145,9 @@ def solve_triangular(a: Formula, rhs: Formula, *, lower: bool, adjoint: bool = F
     )[0]  # fmt: skip
 
 
-def folded(slope: Formula, lower: bool) -> Formula:
+def folded(gradient: Formula, lower: bool) -> Formula:
     """The cotangent of a matrix of which one triangle was read, from that of the Hermitian matrix that it stood for."""
-    return slope.on_diagonal().choose(slope.real, (slope + slope.H).triangle(lower))
+    return gradient.on_diagonal().choose(gradient.real, (gradient + gradient.H).triangle(lower))
 
 
 def cholesky(a: Formula, message: str) -> Formula:

@@ -23,7 +23,7 @@ Result = tuple[DType, Sequence[Value]]
 def require_same(b: Builder, m: Value, n: Value, error: type[Exception], message: str) -> None:
     if None not in (m.form.static, n.form.static) and m is not n:
         raise Throw(error(message.format(m.form.static, n.form.static)))
-    if not b.equal(m.form, n.form, wish=True):
+    if not b.equal(m.form, n.form, speculate=True):
         b.check(b.emit(ew.EQUAL, m, n), error, message, m, n)
 
 

@@ -25,7 +25,7 @@ def _matrix_power(a: Any, n: Any) -> Any:
     if n < 0:
         a, n = np.linalg.inv(a), -n
     # The identity is not multiplied in: its zeros would make NaN of an infinity.
-    # With a bound on their trips, these loops need no code for checkpoints.
+    # With a bound on their iterations, these loops need no code for checkpoints.
     for _ in range(64):
         if n % 2:
             break

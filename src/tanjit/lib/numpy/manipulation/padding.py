@@ -62,7 +62,7 @@ def _pad(b: Builder, array: Any, pad_width: Any, mode: Any = "constant", **optio
         regions.insert(0, axis_slices.slab(b, regions[0], k, widths[k][0], shape[k]))
     b.write(regions[0], b.read(x))
     for k, (n, (before, after)) in enumerate(zip(shape, widths) if mode != "empty" else ()):
-        if mode != "constant" and not b.proves(n.form - 1, wish=True):
+        if mode != "constant" and not b.proves(n.form - 1, speculate=True):
             fine = b.emit(ew.OR, b.emit(ew.LESS, ZERO, n), b.emit(ew.EQUAL, b.add(before, after), ZERO))
             b.check(fine, ValueError, f"can't extend empty axis {k} using modes other than 'constant' or 'empty'")
         for side, (start, width) in enumerate(((ZERO, before), (b.add(before, n), after))):

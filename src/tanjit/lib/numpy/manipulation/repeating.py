@@ -116,7 +116,7 @@ def _roll(b: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
 def _wrapped(b: Builder, shift: Value, n: Value) -> Value:
     """A shift between 0 and `n` that does the same. For the small shifts of a stencil it is affine."""
     for candidate in (shift, b.add(shift, n)) if shift.form.static is not None else ():
-        if b.proves(candidate.form, n.form - candidate.form, wish=True):
+        if b.proves(candidate.form, n.form - candidate.form, speculate=True):
             return candidate
     return b.emit(ew.REMAINDER, shift, b.emit(ew.MAXIMUM, n, ONE))
 

@@ -156,7 +156,7 @@ def _regrouped(b: Builder, a: Array, extents: Sequence[Value]) -> Array | None:
         return None
     places: dict[int, list[int]] = {}
     for end in (0, -1):
-        while len(old) > 1 and len(new) > 1 and b.equal(shape[old[end]].form, extents[new[end]].form, wish=True):
+        while len(old) > 1 and len(new) > 1 and b.equal(shape[old[end]].form, extents[new[end]].form, speculate=True):
             places[old.pop(end)] = [new.pop(end)]
     first = stored.index(old[0])
     if stored[first : first + len(old)] != old or not (len(old) == 1 or a.ref.ref.layout.dense):
@@ -183,12 +183,12 @@ def reshape(b: Builder, a: Any, shape: Any, order: Any = "C") -> Array:
         f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}",
         (size, *extents),
     )
-    unknown = [k for k, n in enumerate(extents) if b.proves(-n.form - 1, wish=True)]
+    unknown = [k for k, n in enumerate(extents) if b.proves(-n.form - 1, speculate=True)]
     if len(unknown) > 1:
         raise Throw(ValueError("can only specify one unknown dimension"))
     known = ONE
     for n in (n for k, n in enumerate(extents) if k not in unknown):
-        if not b.proves(n.form, wish=True):
+        if not b.proves(n.form, speculate=True):
             b.check(b.emit(ew.LESS_EQUAL, ZERO, n), CompileError, "the -1 of a reshape must be known at compile time")
         b.check(b.emit(ew.NOT, b.emit(ew.MULTIPLY_OVERFLOWS, known, n)), ValueError, message, *details)
         known = b.multiply(known, n)
@@ -251,7 +251,7 @@ def _squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
     shape = b.shape(x.ref)
     if axis is None:
         sure = [
-            n if b.proves(n.form - 2, wish=True) else const(constant(b, number(n), "an extent that may be 1"))
+            n if b.proves(n.form - 2, speculate=True) else const(constant(b, number(n), "an extent that may be 1"))
             for n in shape
         ]
         dropped = tuple(k for k, n in enumerate(sure) if is_const(n, 1))

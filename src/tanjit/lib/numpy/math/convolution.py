@@ -27,7 +27,7 @@ def _sequence(b: Builder, x: Array, name: str) -> Value:
     if x.ref.rank != 1:
         raise Throw(ValueError(f"`{name}` must be 1-dimensional"))
     (n,) = b.shape(x.ref)
-    if not b.proves(n.form - 1, wish=True):
+    if not b.proves(n.form - 1, speculate=True):
         b.check(b.emit(ew.LESS, ZERO, n), ValueError, f"{name} cannot be empty")
     return x.ref
 
@@ -39,8 +39,8 @@ def _convolution(b: Builder, x: Value, y: Value, mode: Any, *, mirrored: bool) -
         raise Throw(ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})"))
     mode = mode if isinstance(mode, str) else _MODES[mode]
     (m,), (n,), dtype = b.shape(x), b.shape(y), np.result_type(x.dtype, y.dtype)
-    if not b.proves(m.form - n.form, wish=True):
-        b.proves(n.form - m.form - 1, wish=True)  # so that only one of the two orders is compiled
+    if not b.proves(m.form - n.form, speculate=True):
+        b.proves(n.form - m.form - 1, speculate=True)  # so that only one of the two orders is compiled
     swapped = b.emit(ew.LESS, m, n)
     longer, overhang = b.emit(ew.MAXIMUM, m, n), b.subtract(b.emit(ew.MINIMUM, m, n), ONE)
     if mode == "same":

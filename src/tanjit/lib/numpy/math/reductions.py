@@ -89,7 +89,7 @@ class Reduction:
     def require_some(self, message: str) -> None:
         for axis in self.axes:
             n = self.b.shape(self.array.ref)[axis]
-            if not self.b.proves(n.form - 1, wish=True):
+            if not self.b.proves(n.form - 1, speculate=True):
                 self.b.check(self.b.emit(ew.LESS, ZERO, n), ValueError, message)
 
 
@@ -262,7 +262,7 @@ for _emitter, _option, _names in (
     (_quantify, "maximum", "any"), (_quantify, "minimum", "all"),
 ):  # fmt: skip
     _targets = [getattr(owner, name) for name in _names.split() for owner in (np, np.ndarray) if hasattr(owner, name)]
-    declare(*_targets, emitter=functools.partial(_emitter, _option))
+    declare(*_targets, emitter=functools.partial(_emitter, _option))  # type: ignore[arg-type]
 
 
 def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out: Value | None = None) -> Value:

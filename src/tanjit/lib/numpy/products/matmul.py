@@ -174,7 +174,7 @@ def _components(b: Builder, x: Array) -> list[Any]:
     n, message = b.shape(x.ref)[-1], "incompatible dimensions for cross product (dimension must be 2 or 3)"
     if not releases.CROSS_TAKES_PAIRS:
         message = "Both input arrays must be (arrays of) 3-dimensional vectors"
-    elif b.equal(n.form, const(2).form, wish=True):
+    elif b.equal(n.form, const(2).form, speculate=True):
         return [indexing.getitem(b, x, (..., k)) for k in range(2)]
     else:
         unknown = "np.cross of 2-vectors needs their length at compile time: pad them to 3"

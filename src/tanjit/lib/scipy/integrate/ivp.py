@@ -55,12 +55,12 @@ def _rms(x: Any) -> Any:
     return np.sqrt(np.mean(x * x))
 
 
-def _first_step(rate: Callable[..., Any], t: Any, y: Any, slope: Any, span: Any, scale: Any, power: float) -> Any:
+def _first_step(rate: Callable[..., Any], t: Any, y: Any, derivative: Any, span: Any, scale: Any, power: float) -> Any:
     """From the curvature over one small Euler step: Hairer, Norsett and Wanner, section II.4."""
-    size, speed = _rms(y / scale), _rms(slope / scale)
+    size, speed = _rms(y / scale), _rms(derivative / scale)
     probe = min(1e-6 if size < 1e-5 or speed < 1e-5 else 0.01 * size / speed, abs(span))
     h = probe * np.sign(span)
-    change = max(speed, _rms((rate(t + h, y + h * slope) - slope) / scale) / probe)
+    change = max(speed, _rms((rate(t + h, y + h * derivative) - derivative) / scale) / probe)
     return min(100 * probe, max(1e-6, probe * 1e-3) if change <= 1e-15 else (0.01 / change) ** power, abs(span))
 
 
@@ -87,7 +87,7 @@ def _solve_ivp(
     max_step: Any = math.inf,
 ) -> Any:
     refuse_derivative(
-        "a derivative through `solve_ivp` can't be compiled: its steps are chosen for the solution, not for its slopes",
+        "a derivative through `solve_ivp` can't be compiled: its steps are chosen for the solution alone",
         "Write fixed steps as a loop.",
     )
     if method not in ("RK45", "RK23"):

@@ -18,7 +18,7 @@ _PADE = tuple(math.comb(_DEGREE, k) / math.perm(2 * _DEGREE, k) for k in range(_
 _REACH = 1.0
 """Up to this 1-norm the denominator's diagonal dominates, so the solve exchanges no rows and keeps zeros and scales."""
 _MOST_HALVINGS = 1025
-"""Of a finite number. With a bound on their trips, the loops need no code for checkpoints."""
+"""Of a finite number. With a bound on their iterations, the loops need no code for checkpoints."""
 
 
 @rewrites(scipy.linalg.expm)

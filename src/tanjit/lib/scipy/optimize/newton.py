@@ -42,21 +42,21 @@ def _newton(
         raise ValueError(f"tol too small ({tol:g} <= 0)")
     if operator.index(maxiter) < 1:
         raise ValueError("maxiter must be greater than 0")
-    f, slope, bend = _with(args, func), _with(args, fprime), _with(args, fprime2)
+    f, derivative, bend = _with(args, func), _with(args, fprime), _with(args, fprime2)
     full_output, start = known(full_output, "`full_output`"), np.asarray(x0)
     if start.size > 1:
-        x, converged, flat = _elementwise(f, slope, bend, start, tol, maxiter)
+        x, converged, flat = _elementwise(f, derivative, bend, start, tol, maxiter)
         roots = Roots(*[laid_out(y, np.copy, start) for y in (as_root(x, f), converged, flat)])
         return roots if full_output else roots.root
 
     def close(new: Any, old: Any) -> Any:
         return np.isclose(new, old, rtol=rtol, atol=tol)
 
-    if slope is None:
+    if derivative is None:
         x, iterations, calls, converged = _secant(f, start[()] * 1.0, x1, close, maxiter, disp)
     else:
-        x, iterations, calls, converged = _tangent(f, slope, bend, start[()] * 1.0, close, maxiter, disp)
-    root, method = as_root(x, f), "secant" if slope is None else "newton" if bend is None else "halley"
+        x, iterations, calls, converged = _tangent(f, derivative, bend, start[()] * 1.0, close, maxiter, disp)
+    root, method = as_root(x, f), "secant" if derivative is None else "newton" if bend is None else "halley"
     return (root, RootResults(root, iterations, calls, converged, method)) if full_output else root
 
 
@@ -73,13 +73,13 @@ def _give_up(cause: str, iterations: int, x: Any, disp: Any) -> None:
         warnings.warn(cause, RuntimeWarning, stacklevel=1)
 
 
-def _tangent(f: Any, slope: Any, bend: Any, x: Any, close: Any, maxiter: int, disp: Any) -> Found:
+def _tangent(f: Any, derivative: Any, bend: Any, x: Any, close: Any, maxiter: int, disp: Any) -> Found:
     each = 2 if bend is None else 3
     for done in range(maxiter):
         y = f(x)
         if y == 0:
             return x, done, each * done + 1, True
-        dy = slope(x)
+        dy = derivative(x)
         if dy == 0:
             _give_up("Derivative was zero.", done + 1, x, disp)
             return x, done + 1, each * done + 2, False
@@ -129,16 +129,16 @@ def _is_ahead(x: Any) -> Any:
     return (np.real(x) > 0) | ((np.real(x) == 0) & (np.imag(x) >= 0))
 
 
-def _elementwise(f: Any, slope: Any, bend: Any, start: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any]:
+def _elementwise(f: Any, derivative: Any, bend: Any, start: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any]:
     """The points, which of them converged, and which stopped where the function is flat. All step until all stop."""
     x = start.astype(np.result_type(start, np.float64))
-    if slope is None:
+    if derivative is None:
         x, failed, flat, gaps = _all_secants(f, x, tol, maxiter)
     else:
-        x, failed, flat = _all_tangents(f, slope, bend, x, tol, maxiter)
+        x, failed, flat = _all_tangents(f, derivative, bend, x, tol, maxiter)
     flat &= failed
     if flat.any():
-        if slope is not None:
+        if derivative is not None:
             warnings.warn(f"{'all' if flat.all() else 'some'} derivatives were zero", RuntimeWarning, stacklevel=1)
         elif gaps[flat].any():
             warnings.warn(f"RMS of {np.linalg.norm(gaps[flat]):g} reached", RuntimeWarning, stacklevel=1)
@@ -149,14 +149,14 @@ def _elementwise(f: Any, slope: Any, bend: Any, start: Any, tol: Any, maxiter: i
     return x, ~failed, flat
 
 
-def _all_tangents(f: Any, slope: Any, bend: Any, x: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any]:
+def _all_tangents(f: Any, derivative: Any, bend: Any, x: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any]:
     failed, flat = np.ones(x.shape, bool), np.zeros(x.shape, bool)
     for _ in range(maxiter):
         y = np.asarray(f(x))
         if not y.any():
             failed[...] = False
             break
-        dy = np.asarray(slope(x))
+        dy = np.asarray(derivative(x))
         flat[...] = dy == 0
         step = y / dy
         if bend is not None:
@@ -180,7 +180,7 @@ def _all_secants(f: Any, a: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any,
             a = (a + b) / 2.0
             break
         step = fb * (b - a) / (fb - fa)
-        # A pair with no slope between them moves to its middle, once.
+        # A pair with no derivative between them moves to its middle, once.
         a = np.where(flat, np.where(settled, a, (a + b) / 2.0), b - step)
         settled |= flat
         failed[...] = np.where(flat, failed, np.abs(step) >= tol)

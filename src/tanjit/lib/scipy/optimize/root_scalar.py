@@ -30,12 +30,12 @@ def _root_scalar(
     options: Any = None,
 ) -> Any:
     args = args if isinstance(args, tuple) else (args,)
-    slope, bend = _derivative(f, fprime, fprime2, 1), _derivative(f, fprime2, fprime2, 2)
+    derivative, bend = _derivative(f, fprime, fprime2, 1), _derivative(f, fprime2, fprime2, 2)
     value = (lambda x, *rest: f(x, *rest)[0]) if _is_returned(fprime) or _is_returned(fprime2) else f
     if not method and bracket is None and x0 is None:
         raise ValueError("Unable to select a solver as neither bracket nor starting point provided.")
     open_method = (
-        ("secant" if x1 is not None else "newton") if slope is None else "newton" if bend is None else "halley"
+        ("secant" if x1 is not None else "newton") if derivative is None else "newton" if bend is None else "halley"
     )
     method = known(method, "`method`").lower() if method else open_method if bracket is None else "brentq"
     given = {"xtol": xtol, "rtol": rtol, "maxiter": maxiter}
@@ -57,10 +57,12 @@ def _root_scalar(
     if method == "secant":
         return scipy.optimize.newton(value, x0, args=args, x1=x1, **settings)[1]
     if method == "newton":
-        return scipy.optimize.newton(value, x0, _difference(value) if slope is None else slope, args, **settings)[1]
-    if slope is None or bend is None:
-        raise ValueError(f"{'fprime' if slope is None else 'fprime2'} must be specified for {method}")
-    return scipy.optimize.newton(value, x0, slope, args, fprime2=bend, **settings)[1]
+        return scipy.optimize.newton(
+            value, x0, _difference(value) if derivative is None else derivative, args, **settings
+        )[1]
+    if derivative is None or bend is None:
+        raise ValueError(f"{'fprime' if derivative is None else 'fprime2'} must be specified for {method}")
+    return scipy.optimize.newton(value, x0, derivative, args, fprime2=bend, **settings)[1]
 
 
 def _is_returned(derivative: Any) -> Any:
@@ -75,8 +77,8 @@ def _derivative(f: Any, own: Any, higher: Any, order: int) -> Any:
 
 
 def _difference(f: Any) -> Any:
-    def slope(x: Any, *rest: Any) -> Any:
+    def derivative(x: Any, *rest: Any) -> Any:
         ahead = x + np.sqrt(np.finfo(float).eps) * max(1.0, abs(x)) * (1.0 if x >= 0 else -1.0)
         return (f(ahead, *rest) - f(x, *rest)) / (ahead - x)
 
-    return slope
+    return derivative

@@ -28,7 +28,7 @@ from tanjit.lib.values import Array, Throw, constant, dtype_of, number, promote,
 
 
 def _decay(x: Expression) -> Expression:
-    """exp(-|x|), by `where` and not by `abs`, whose slope of 0 at 0 would be wrong for a smooth function."""
+    """exp(-|x|), by `where` and not by `abs`, whose derivative of 0 at 0 would be wrong for a smooth function."""
     return exp(where(x < 0, x, -x))
 
 
