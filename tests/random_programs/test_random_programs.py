@@ -9,7 +9,7 @@ from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
 from tanjit import errors
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.api import pipeline
 from tanjit.core import ops
 from tanjit.opt.arrays import fills, schedule

@@ -12,11 +12,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.effects import accesses
 from tanjit.analysis.footprints import Slabs, Touch
-from tanjit.analysis.memory import Access, accesses
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
+from tanjit.core.operands import Access
 
 _MOST_BUFFERS = 12
 
@@ -58,7 +59,7 @@ class Dependences:
             for region in (scope, *(inner for s in scope.walk() for inner in s.regions)):
                 for s in region.statements:
                     for access in () if s.regions else accesses(s):
-                        exact = Access(access.ref, s.operands[2:], writes=False) if s.op is ops.READ_IF else access
+                        exact = Access.of(s) if s.op is ops.READ_IF else access
                         touched[self.aliases[access.ref]].append(Touch(s, region, exact, counter))
         return [
             [touch.statement for touch in group]

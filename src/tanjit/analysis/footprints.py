@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tanjit.analysis.memory import Access, footprint
+from tanjit.analysis.memory import footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Access
 from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.symbolic.facts import Facts
 

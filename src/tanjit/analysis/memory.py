@@ -1,4 +1,4 @@
-"""What memory a statement touches, and whether two accesses can meet."""
+"""Whether two accesses can meet."""
 
 from __future__ import annotations
 
@@ -6,32 +6,13 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, ZERO, Effect, Program, Region, Statement, Value, uses, walk_with_callees
+from tanjit.core.nodes import ONE, ZERO, Program, Region, Statement, Value, uses, walk_with_callees
+from tanjit.core.operands import Access
 from tanjit.core.ops import Window
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.symbolic.facts import Facts
 
 _REACH = 8
-
-
-@dataclass(frozen=True)
-class Access:
-    ref: Value
-    indices: tuple[Value, ...]
-    writes: bool
-
-
-def accesses(statement: Statement) -> list[Access]:
-    """Those of the statement, of all nested in it, and of the functions that it calls."""
-    if statement.op.effect is not Effect.CONTROL:
-        return _own_accesses(statement)
-    return [access for inner in nested(statement) for access in _own_accesses(inner)]
-
-
-def nested(statement: Statement) -> list[Statement]:
-    """A statement with every other that may run as part of it."""
-    regions = [statement["callee"].body] if statement.op is ops.CALL else list(statement.regions)
-    return [statement, *walk_with_callees(regions)]
 
 
 def differentiated(program: Program) -> set[Statement]:
@@ -43,18 +24,6 @@ def captured_memory(region: Region) -> list[Value]:
     """The refs and lists from outside a region that it may touch, and not just measure."""
     used = {x for s in region.walk() if s.op is not ops.DIM for x in uses(s)} | set(region.yields)
     return [x for x in region.free_values() if x.is_memory and x in used]
-
-
-def _own_accesses(s: Statement) -> list[Access]:
-    if s.op is ops.READ:
-        return [Access(s.operands[0], s.operands[1:], writes=False)]
-    if s.op in (ops.WRITE, ops.ACCUMULATE):
-        return [Access(s.operands[0], s.operands[2:], writes=True)]
-    if s.op.effect in (Effect.READ, Effect.WRITE) or s.op in (ops.GRAD, ops.EFFECT, ops.CHECK):
-        stored = s.op in (ops.PUSH, ops.SET)
-        touched = s.operands[:1] if stored else [x for x in s.operands if x.is_memory]
-        return [Access(x, (), writes=k == 0 and s.op.effect is Effect.WRITE) for k, x in enumerate(touched)]
-    return []
 
 
 @dataclass(frozen=True)

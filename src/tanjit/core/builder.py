@@ -15,6 +15,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.fold import DROP, fold
+from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.symbolic import ranges
@@ -91,9 +92,10 @@ class Builder:
         attributes: dict[str, Any],
         specified: Sequence[Result],
         regions: tuple[Region, ...] = (),
+        marks: Marks = UNMARKED,
     ) -> Statement:
         results = tuple([_value(region, *result) for result in specified])
-        statement = Statement(op, tuple(operands), attributes, results, self.position, regions)
+        statement = Statement(op, tuple(operands), attributes, results, self.position, regions, marks)
         for result in results:
             result.statement = statement
         region.statements.append(statement)
@@ -187,11 +189,11 @@ class Builder:
         counter.form.newest.constraints = [limit.form - 1 - counter.form]
         return body
 
-    def close_loop(self, limit: Value, first: Sequence[Value], body: Region, **attributes: Any) -> tuple[Value, ...]:
+    def close_loop(self, limit: Value, first: Sequence[Value], body: Region, marks: Marks) -> tuple[Value, ...]:
         specified: list[Result] = [(Scalar(INT), ())]
         for carried in body.parameters[1:]:
             specified.append((carried.type, tuple(n if self._in_scope(n) else None for n in carried.extents)))
-        results = self._append(self.region, ops.LOOP, [limit, *first], attributes, specified, (body,)).results
+        results = self._append(self.region, ops.LOOP, [limit, *first], {}, specified, (body,), marks).results
         for result in results[1:]:
             if result.is_index:
                 result.form = ranges.unknown(result)
@@ -199,7 +201,7 @@ class Builder:
         return results
 
     def repeat(
-        self, limit: Value, step: Callable[..., Sequence[Value] | None], *first: Value, **attributes: Any
+        self, limit: Value, step: Callable[..., Sequence[Value] | None], *first: Value, marks: Marks = UNMARKED
     ) -> tuple[Value, ...]:
         """A counted loop: `step(i, *carried)` gives the next carried values."""
         body = self.loop_body(limit)
@@ -207,7 +209,7 @@ class Builder:
             self.parameter(body, x.type)
         with self.inside(body):
             body.yields = (TRUE, *(step(*body.parameters) or ()))
-        return self.close_loop(limit, first, body, **attributes)[1:]
+        return self.close_loop(limit, first, body, marks)[1:]
 
     def close_grad(
         self, operands: Sequence[Value], body: Region, count: int, pushed: int | None = None

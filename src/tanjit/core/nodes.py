@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.symbolic.facts import Facts, Inequalities
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
@@ -131,6 +132,7 @@ class Statement:
     results: tuple[Value, ...]
     position: Position
     regions: tuple[Region, ...] = ()
+    marks: Marks = UNMARKED
 
     def __getitem__(self, attribute: str) -> Any:
         return self.attributes[attribute]

@@ -361,11 +361,12 @@ def _extern(*operands: Any, routine: Routine) -> Any:
 
 
 EXTERN = _op("extern", Effect.READ, _infer_extern, _extern)
-"""Runs a routine that only reads its operands and gives new values. It is dropped if those are unused."""
+"""Runs a routine that reads its operands and gives new values. It is dropped if it has no use and can't raise."""
 EFFECT = _op("effect", Effect.RAISE, _infer_extern, _extern)
 """An `extern` that the world can notice. Like a check, it runs exactly once, in its place."""
 ACCESSES = (READ, READ_IF, WRITE, ACCUMULATE)
 """After fusion, each of these takes one element."""
+LIST_ACCESSES = (PUSH, POP, GET, SET)
 EXTERNS = (EXTERN, EFFECT)
 
 
@@ -385,13 +386,6 @@ CHECK = _op("check", Effect.RAISE, lambda *_, fault: [], _check)
 IF = _op("if", Effect.CONTROL, _structured, _structured)
 LOOP = _op("loop", Effect.CONTROL, _structured, _structured)
 """`iterations, *last = loop(limit, *first)`, whose body takes `(i, *carried)` and yields `(again, *next)`."""
-PAIR = "pair"
-"""A loop's attribute: the two loops that have the same number are a forward loop and its reverse, iteration for
-iteration."""
-CHECKPOINT = "checkpoint"
-"""A loop's attribute: whatever the budget, it keeps a snapshot and no tape."""
-BATCH = "batch"
-"""A loop's attribute, until it is batched: its iterations are "batch" of `vmap`, or "directions" of a Jacobian."""
 CALL = _op("call", Effect.CONTROL, lambda *_, callee: [opaque(type) for type in callee.result_types], _structured)
 GRAD = _op("grad", Effect.CONTROL, _structured, _structured)
 """Runs its region on private copies of the operands. It gives what the region yields, and then

@@ -102,7 +102,7 @@ class Rewriter:
         with b.inside(body):
             body.yields = self.block(old)
         b.position = s.position
-        iterations, *last = b.close_loop(limit, first, body, **s.attributes)
+        iterations, *last = b.close_loop(limit, first, body, s.marks)
         last = [x if y is p else end for x, end, p, y in zip(first, last, old.parameters[1:], old.yields[1:])]
         return (b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last)
 

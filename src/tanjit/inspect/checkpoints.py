@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tanjit.core.nodes import Program
-from tanjit.core.ops import CHECKPOINT
 from tanjit.errors import Position
 from tanjit.inspect.findings import Finding, size
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Unrepeatable
@@ -49,5 +48,5 @@ def taped_loops(typed: Program) -> list[TapedLoop]:
                 obstacle = ""
             except Unrepeatable as reason:
                 obstacle = str(reason)
-            found.append(TapedLoop(loop.position, typed.tape_budget, bool(loop[CHECKPOINT]), obstacle))
+            found.append(TapedLoop(loop.position, typed.tape_budget, loop.marks.checkpoint, obstacle))
     return found

@@ -121,16 +121,16 @@ class Loops:
             shape = f"{lines(sources, nest.position)} fused into {shape}"
         elif len(work) > 1:
             shape = f"fused into {shape}"
-        threaded = next((loop for loop in loops if loop.attributes.get("parallel")), nest)
+        threaded = next((loop for loop in loops if loop.marks.parallel), nest)
         yield self._joined(nest.position, shape, self._lanes(loops[-1]), self._threads(threaded))
 
     def _loop(self, loop: Statement) -> Iterator[Finding]:
         innermost = not any(s.op is ops.LOOP for s in loop.regions[0].walk())
-        if loop.attributes or not (why := _said(loop, carried_dependences(loop, self.dependences))):
+        if loop.marks.independent or not (why := _said(loop, carried_dependences(loop, self.dependences))):
             yield self._joined(
                 loop.position,
                 "a loop",
-                self._lanes(loop) if innermost or loop.attributes.get("vector") else None,
+                self._lanes(loop) if innermost or loop.marks.vector else None,
                 self._threads(loop),
             )
         elif innermost and self._taken_by_llvm(loop):
@@ -151,20 +151,20 @@ class Loops:
 
     def _lanes(self, loop: Statement) -> tuple[str, bool]:
         (body,) = loop.regions
-        if loop.attributes.get("vector") and vector_loops.is_possible(body):
+        if loop.marks.vector and vector_loops.is_possible(body):
             return "vectorised", False
         by_llvm = self._taken_by_llvm(loop)
-        if loop.attributes and not loop.attributes["vector"] and all(map(_is_straight, body.statements)):
+        if loop.marks.independent and not loop.marks.vector and all(map(_is_straight, body.statements)):
             return "with its short last axis unrolled" + ", vectorised by LLVM" * by_llvm, False
         if by_llvm:
             return "vectorised by LLVM", False
-        against = (against_lanes if loop.attributes else carried_dependences)(loop, self.dependences)
+        against = (against_lanes if loop.marks.independent else carried_dependences)(loop, self.dependences)
         why = _said(loop, against) or "it has float16"
         return f"not vectorised ({why})", True
 
     def _threads(self, loop: Statement) -> tuple[str, bool] | None:
         around = self.estimates.loops_around(loop)
-        if any(outer.attributes.get("parallel") for outer in around):
+        if any(outer.marks.parallel for outer in around):
             return None
         count = self.estimates.mean(loop, loop.operands[0])
         small = count is not None and count * sizes.work_of(loop.regions[0]) < parallel.GRAIN
@@ -174,8 +174,8 @@ class Loops:
                 f"on one thread ({counted(count, 'iteration') + ' is ' if count else ''}too little work to share)",
                 False,
             )
-        if not loop.attributes.get("parallel"):
-            against = (against_threads if loop.attributes else carried_dependences)(loop, self.dependences)
+        if not loop.marks.parallel:
+            against = (against_threads if loop.marks.independent else carried_dependences)(loop, self.dependences)
             return f"on one thread ({_said(loop, against) or 'a loop inside it has the threads'})", True
         if thread_count.in_force() == 1:
             return "on one thread (the number of threads is set to 1)", False

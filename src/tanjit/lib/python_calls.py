@@ -40,8 +40,8 @@ def call_python(
     """Emit `fn(*args)`, and give its result.
 
     `args` are numbers, arrays and constants, and tuples, lists, dicts and slices of those. So is `result_like`, where
-    a NumPy array will do too, and None means that the result is dropped. A call that is not `effectful` is left out if
-    its result is unused. `extents` are those of the first result, if that is an array and they are known beforehand.
+    a NumPy array will do too, and None means that the result is dropped. A call that may raise is `effectful`; another
+    is left out if it has no use. `extents` are those of the first result, if it is an array and they are known.
     The operands that `pullback` sees are the numbers and arrays in `args` that are not constants, and then `extents`.
     """
     name = name or qualified_name(fn)
@@ -62,7 +62,9 @@ def call_python(
     function = (lambda *values: (fn(*values[:count]),)) if as_given and isinstance(pattern, Gives) else in_general
     if b.handled:
         function = functools.partial(_uncatchable, function, b.handled, name)
-    routine = kind(name=name, gives=tuple(gives), pullback=pullback, function=function, fourier=fourier)
+    routine = kind(
+        name=name, gives=tuple(gives), pullback=pullback, function=function, fourier=fourier, may_raise=effectful
+    )
     results = b.perform(ops.EFFECT if effectful else ops.EXTERN, *operands, routine=routine)
     return _filled(result_like, iter(results))
 

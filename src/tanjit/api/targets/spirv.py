@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.analysis.memory import nested
+from tanjit.analysis.effects import nested
 from tanjit.api.compiled import Call, deep_recursion, optimized
 from tanjit.api.listings import call_of
 from tanjit.api.targets import Version

@@ -67,7 +67,7 @@ def _work(e: Emitter, region: Region, body: Region) -> V:
 
 def emit(e: Emitter, kernel: Emitter, loop: Statement, iterations: V) -> list[Any]:
     w, (body,) = e.w, loop.regions
-    sums = [group[0].operands[0] for group in e.unit.dependences.contended(loop)] if loop.attributes.get("sums") else []
+    sums = [group[0].operands[0] for group in e.unit.dependences.contended(loop)] if loop.marks.sums else []
     captured, parts = body.free_values(), Record([*(x.type for x in loop.results[1:]), *(copied(x.type) for x in sums)])
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
@@ -101,7 +101,7 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, iterations: V) -> list[An
     if parts.types:
         with w.counting(literal(0), chunks) as chunk:
             found = parts.load(w, w.offset(reports, w.add(w.mul(chunk, report_size), _PARTS)))
-            steps = zip(loop["reductions"], loop.results[1:], totals.get(), found)
+            steps = zip(loop.marks.reductions or (), loop.results[1:], totals.get(), found)
             totals.set([arithmetic.emit(w, ew.TABLE[by], x.dtype, [total, part]) for by, x, total, part in steps])
             for x, part in zip(sums, found[len(loop.results) - 1 :]):
                 with w.when(w.compare("ne", chunk, 0)):
@@ -144,7 +144,7 @@ def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[V
             made.set([zeros])
         e.bind([x], [replace(target.get()[0], owner=NULL)])
         own += made.get()
-    pairs = zip(loop["reductions"], loop.results[1:])
+    pairs = zip(loop.marks.reductions or (), loop.results[1:])
     first = [arithmetic.constant(x.dtype.type(ew.identity_of(ew.TABLE[by], x.dtype)), x.dtype) for by, x in pairs]
     parts.store(w, w.offset(report, _PARTS), [*e.counted(loop, start, stop, first), *own])
     w.do("ret i32 0")

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from tanjit.analysis.alias import root_of
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Effect, Statement, Value, is_const
@@ -44,7 +44,7 @@ def grid_of(loop: Statement, dependences: Dependences) -> Grid | None:
     nest = [loop]
     while inner := _only_loop(nest[-1], loop, reductions, dependences):
         nest.append(inner)
-    meetings = [[] if "reductions" in level.attributes else _meetings(level, dependences) for level in nest]
+    meetings = [[] if level.marks.independent else _meetings(level, dependences) for level in nest]
     in_order = bool(reductions) or any(s.op is ops.CHECK for s in body.walk())
     outermost = next((k for k, groups in enumerate(meetings) if groups), len(nest))
     levels = nest[:outermost]
@@ -75,8 +75,8 @@ def _meetings(loop: Statement, dependences: Dependences) -> list[list[Statement]
 
 
 def _reductions(loop: Statement, dependences: Dependences) -> tuple[str, ...] | None:
-    if "reductions" in loop.attributes:
-        return tuple(loop["reductions"])
+    if loop.marks.independent:
+        return loop.marks.reductions
     if dependences.only_sum(loop):
         return ("add",) * len(loop.results[1:])
     (body,), found = loop.regions, []

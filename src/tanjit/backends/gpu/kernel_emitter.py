@@ -18,6 +18,7 @@ from tanjit.backends.llvm.text import NO, YES, V, Variable, bits, literal
 from tanjit.backends.llvm.values import Slots, Strided, address, load_element, store_element
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
+from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.types import COMPLEX, Scalar, real_dtype, static_size
 from tanjit.errors import Position
@@ -121,7 +122,7 @@ class KernelEmitter(Emitter):
         w = self.w
         if self.grid and s in self.grid.levels:
             return [w.intrinsic("smax", limit, 0), *self._level(s, self.grid.levels, limit, first)]
-        return super()._loop(dataclasses.replace(s, attributes={}), limit, *first)  # with no threads or vectors
+        return super()._loop(dataclasses.replace(s, marks=UNMARKED), limit, *first)  # with no threads or vectors
 
     def _level(self, s: Statement, levels: Sequence[Statement], limit: V, first: Sequence[Any]) -> list[Any]:
         w, (body,), inner = self.w, s.regions, levels[levels.index(s) + 1 :]

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import nested
+from tanjit.analysis.effects import nested
 from tanjit.backends.gpu import layout, products, runtime
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
 from tanjit.backends.gpu.opencl.writer import ARENA, HEAP, KernelModule, KernelWriter

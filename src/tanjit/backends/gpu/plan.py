@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import accesses, nested
+from tanjit.analysis.effects import accesses, nested
 from tanjit.backends.gpu.grids import Grid, grid_of
 from tanjit.backends.gpu.opencl.writer import ON_CPU
 from tanjit.backends.gpu.steps import (

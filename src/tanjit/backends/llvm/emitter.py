@@ -208,7 +208,7 @@ class Emitter:
 
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
         iterations = self.w.intrinsic("smax", limit, 0)
-        if s.attributes.get("parallel") and parallel.is_worthwhile(self, s):
+        if s.marks.parallel and parallel.is_worthwhile(self, s):
             return [iterations, *parallel.emit(self, Emitter(self.unit), s, iterations)]
         if s.regions[0].yields[0] is TRUE:
             return [iterations, *self.counted(s, literal(0), limit, first)]
@@ -223,7 +223,7 @@ class Emitter:
         w, (body,) = self.w, s.regions
         w.at(s.position)
         is_long = self.unit.is_interruptible and interrupts.may_be_long(s)
-        if s.attributes.get("vector") and vector_loops.is_possible(body):
+        if s.marks.vector and vector_loops.is_possible(body):
             if is_long:
                 return interrupts.in_blocks(self, s, start, stop, first, vector_loops.emit)
             return vector_loops.emit(self, s, start, stop, first)

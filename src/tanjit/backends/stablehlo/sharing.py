@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value
 from tanjit.core.types import List, Ref

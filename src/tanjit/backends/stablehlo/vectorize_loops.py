@@ -16,7 +16,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import HloValue, broadcast, constant, select, total
 from tanjit.backends.stablehlo.control import RegionTranslator

@@ -77,6 +77,8 @@ class Routine:
     varies_with: tuple[int, ...] | None = None
     """The operands that a derivative is taken by, if not all."""
     ambiguity: Ambiguity | None = None
+    may_raise: bool = True
+    """False if the checks before it leave it no way to fail. It may then be moved past a write, or dropped."""
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
@@ -112,6 +114,7 @@ class Identity(Routine):
     """Gives copies of its first operands. It is there only for its rule, or for its lack of one."""
 
     count: int
+    may_raise: bool = False
 
     def infer(self, operands: Sequence[Value]) -> list[Result]:
         return [

@@ -37,6 +37,7 @@ class Fortran(Routine):
     symbol: str | None = None
     """With none, nothing is called: the copies are the results, and the routine is there for its `pullback`."""
     arguments: tuple[FortranArgument | str, ...] = ()
+    may_raise: bool = False
 
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)[::-1]

@@ -24,6 +24,7 @@ class Sort(Routine):
     """Along the last axis of its first operand. The others are the extents. Indices keep the order of ties."""
 
     indices: bool
+    may_raise: bool = False
 
     def run(self, *operands: Any) -> Sequence[Any]:
         return [np.ascontiguousarray(np.argsort(operands[0], kind="stable") if self.indices else np.sort(operands[0]))]

@@ -272,9 +272,8 @@ class _Writer:
         self.receive(body.parameters)
         more = self.push(operator.lt, header.arguments[0], limit, type=Scalar(BOOL))
         self.block = inside = self.ir.add_block()
-        if marks := {
-            name: x for name, x in s.attributes.items() if x and name not in (ops.PAIR, ops.CHECKPOINT, ops.BATCH)
-        }:
+        names = "vector parallel reductions" if s.marks.fused else "parallel reductions sums vector"
+        if marks := {name: x for name in names.split() if (x := getattr(s.marks, name))}:
             self.push(SCHEDULE, **marks)
         again, *following = self.region(body)
         last, count = self.block, self.push(operator.add, header.arguments[0], 1, type=Scalar(INT))

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections import Counter
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement, Value, const

@@ -12,10 +12,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import Access, Memory, accesses, footprint, moves, offsets
+from tanjit.analysis.effects import accesses
+from tanjit.analysis.memory import Memory, footprint, moves, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, ZERO, Const, Program, Region, Statement, Value, const, is_const, uses
+from tanjit.core.operands import Access
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import BOOL, List
 
@@ -98,7 +100,7 @@ class _Merge(Rewriter):
         if isinstance(access.ref.type, List):  # an error may hand the list to the caller
             return self.aliases[fill.base].returned and self.aliases[fill.base] in self.aliases.contents(access.ref)
         if fill.base is footprint(fill.ref).base:
-            return self.memory.may_overlap(Access(fill.ref, (), writes=True), access)
+            return self.memory.may_overlap(Access.whole(fill.ref, writes=True), access)
         return self.aliases.may_alias(fill.base, access.ref)
 
     def _target(self, fill: _Fill) -> Value:

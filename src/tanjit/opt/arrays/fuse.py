@@ -18,6 +18,7 @@ from tanjit.analysis.memory import Memory, footprint, ignores, moves
 from tanjit.analysis.precision import needs_widening, widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import DType, Layout, c_order
@@ -228,11 +229,11 @@ class _Nest:
             for k in range(count):
                 totals = tuple(step(const(k), *totals))
             return dict(zip(carried, totals))
-        marks: dict[str, object] = {}
+        marks = UNMARKED
         if self._independent(depth) and (innermost or not self.direction):
             outermost = not self.direction and all(self.extents[outer].form == 1 for outer in self.order[:depth])
-            marks = {"vector": innermost, "parallel": outermost, "reductions": tuple(op.name for op in combiners)}
-        return dict(zip(carried, b.repeat(self.extents[axis], step, *totals, **marks)))
+            marks = Marks(tuple(op.name for op in combiners), vector=innermost, parallel=outermost, fused=True)
+        return dict(zip(carried, b.repeat(self.extents[axis], step, *totals, marks=marks)))
 
     def _finish(self, totals: dict[Sink, Value], index: Index) -> None:
         for sink, total in totals.items():

@@ -46,7 +46,7 @@ def loops_to_arrays(program: Program) -> Program:
 
 
 def _is_candidate(loop: Statement) -> bool:
-    if loop.op is not ops.LOOP or loop.attributes:
+    if loop.op is not ops.LOOP or loop.marks.reserved:
         return False
     (body,) = loop.regions
     return all(_fits(s, body) for s in body.walk()) and any(s.op in _ACCESSES for s in body.walk())
@@ -54,7 +54,7 @@ def _is_candidate(loop: Statement) -> bool:
 
 def _fits(s: Statement, body: Region) -> bool:
     if s.op is ops.LOOP:
-        return not s.attributes and not body.encloses(s.operands[0].region)
+        return not s.marks.reserved and not body.encloses(s.operands[0].region)
     if s.op is ops.IF:
         return all(isinstance(x.op, ew.Elementwise) for arm in s.regions for x in arm.statements) and not any(
             x.rank for x in s.results

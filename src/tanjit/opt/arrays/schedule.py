@@ -13,10 +13,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
-from tanjit.analysis.memory import Access, Memory, accesses, footprint, offsets
+from tanjit.analysis.effects import accesses, may_raise
+from tanjit.analysis.memory import Memory, footprint, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Region, Statement, Value
+from tanjit.core.operands import Access
 from tanjit.core.symbolic.affine import Affine
 from tanjit.errors import Position
 from tanjit.opt.scalar.scalarize import is_small
@@ -165,10 +167,11 @@ class _Planner:
             return False
         if s.op is ops.EFFECT:
             return False
-        if s.op.effect is Effect.RAISE:  # writes that the caller can see must come first
+        if may_raise(s):  # writes that the caller can see must come first
             seen = [self.memory.aliases[sink.target] for sink in nest.sinks if sink.target]
-            return not any(group.given or (group.returned and self.accesses[s]) for group in seen)
-        if not self.accesses[s]:
+            if any(group.given or (group.returned and self.accesses[s]) for group in seen):
+                return False
+        if s.op is ops.CHECK or not self.accesses[s]:  # what a check reads counts as returned
             return True
         theirs = [access for sink in nest.sinks for access, _ in self._touches(sink)]
         return not any(self.memory.conflict(a, b) for a in self.accesses[s] for b in theirs)

@@ -12,7 +12,8 @@ import functools
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import accesses, footprint, offsets
+from tanjit.analysis.effects import accesses, may_raise
+from tanjit.analysis.memory import footprint, offsets
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, const
 from tanjit.core.ops import Window
@@ -53,7 +54,7 @@ class _Gather(Rewriter):
             if _is_scatter(s):
                 self._add(stencils, s)
                 continue
-            barrier = s.op.effect in (Effect.WRITE, Effect.RAISE, Effect.CONTROL) and s.op is not ops.ACCUMULATE
+            barrier = (s.op.effect in (Effect.WRITE, Effect.CONTROL) and s.op is not ops.ACCUMULATE) or may_raise(s)
             touched = [] if barrier else [self.aliases[access.ref] for access in accesses(s)]
             for terms in [t for t in stencils if barrier or self.aliases[t[0].ref] in touched]:
                 self._flush(terms)

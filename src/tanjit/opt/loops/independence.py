@@ -12,14 +12,17 @@ has to come before every write, and on threads the loop may write nothing that t
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences, only_adds
-from tanjit.analysis.memory import accesses, captured_memory, nested
+from tanjit.analysis.effects import accesses, nested, raises_itself
+from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
+from tanjit.core.operands import Loop
 from tanjit.core.routines import Python
 from tanjit.core.types import List
 from tanjit.errors import Rare
@@ -53,24 +56,21 @@ def _mark(region: Region, dependences: Dependences, threaded: bool) -> None:
     """The outermost loop that can have them gets the threads, and the innermost that is long enough the lanes."""
     for s in region.statements:
         if s.op is ops.LOOP and isinstance(s.position, Rare):
-            s.attributes = {}
+            s.marks = UNMARKED
             _mark(s.regions[0], dependences, threaded)
             continue
-        is_free = s.op is ops.LOOP and not s.attributes and not any(carried_dependences(s, dependences))
+        is_free = s.op is ops.LOOP and not s.marks.independent and not any(carried_dependences(s, dependences))
         if is_free:
-            s.attributes = {
-                "parallel": not threaded and not any(against_threads(s, dependences)),
-                "reductions": ("add",) * len(s.results[1:]),
-                "sums": bool(dependences.contended(s)),
-            }
-        if threaded and s.attributes.get("parallel"):
-            s.attributes = s.attributes | {"parallel": False}
+            parallel = not threaded and not any(against_threads(s, dependences))
+            s.marks = Marks(("add",) * len(Loop.of(s).results), parallel=parallel, sums=bool(dependences.contended(s)))
+        if threaded and s.marks.parallel:
+            s.marks = replace(s.marks, parallel=False)
         for inner in s.regions:
-            _mark(inner, dependences, threaded or bool(s.attributes.get("parallel")))
+            _mark(inner, dependences, threaded or s.marks.parallel)
         if is_free:
-            s.attributes["vector"] = not any(against_lanes(s, dependences))
-        elif s.attributes.get("vector") is False and _is_worth_strides(s.regions[0]):
-            s.attributes = s.attributes | {"vector": True}
+            s.marks = replace(s.marks, vector=not any(against_lanes(s, dependences)))
+        elif s.marks.independent and not s.marks.vector and _is_worth_strides(s.regions[0]):
+            s.marks = replace(s.marks, vector=True)
 
 
 def _is_worth_strides(body: Region) -> bool:
@@ -103,13 +103,13 @@ def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacl
         plain = isinstance(s.op, ew.Elementwise) or s.op in (*ops.ACCESSES, ops.CHECK)
         if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
             yield Obstacle("", s)
-        elif s.attributes.get("vector") and not _is_better_outside(s, loop):
+        elif s.marks.vector and not _is_better_outside(s, loop):
             yield Obstacle("a loop inside it has the lanes", s)
         inside = [s, *s.regions[0].walk()] if s.op is ops.LOOP else [s]
         written |= any(
             x.op in (ops.WRITE, ops.ACCUMULATE) and not dependences.is_private(x.operands[0], body) for x in inside
         )
-        if written and (check := next((x for x in inside if x.op is ops.CHECK), None)):
+        if written and (check := next((x for x in inside if raises_itself(x)), None)):
             yield Obstacle("it may raise after it has written", check)
 
 
@@ -145,7 +145,7 @@ def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obsta
     seen = any(a.writes and aliases[a.ref].given for a in accesses(loop))
     lists = {x for x in captured_memory(body) if isinstance(x.type, List)}
     for s in inside:
-        if s.op in (ops.CHECK, ops.CALL, ops.EXTERN) and seen:
+        if seen and raises_itself(s):
             yield Obstacle("it writes to an argument, and may raise", s)
         elif s.op is ops.CALL and loop in nested(s):  # after a RecursionError, each other chunk would start again
             yield Obstacle("it calls the function that it is in", s)

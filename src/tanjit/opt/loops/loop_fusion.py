@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, root_of
 from tanjit.analysis.dependence import Dependences, only_adds
-from tanjit.analysis.memory import accesses, nested
+from tanjit.analysis.effects import accesses, may_raise, nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, ZERO, Effect, Program, Region, Statement, Value, uses
@@ -104,8 +104,7 @@ class _Merge(Rewriter):
             if _is_sweep(s) and not late.must_precede(own) and not ours.made & own.used and self._can_join(group, s):
                 return before, s, after
             waits = ours.must_precede(own) or late.must_precede(own)
-            raises = any(x.op.effect is Effect.RAISE or x.op in (ops.CALL, ops.EXTERN) for x in nested(s))
-            if raises and (waits or any(x.given or x.returned for x in ours.written | late.written)):
+            if may_raise(s) and (waits or any(x.given or x.returned for x in ours.written | late.written)):
                 return None
             (after if waits else before).append(s)
             if waits:

@@ -9,18 +9,18 @@ A reverse sweep leaves many. Lanes then need no shuffles.
 from __future__ import annotations
 
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import nested
+from tanjit.analysis.effects import may_raise
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, TRUE, Effect, Program, Region, Statement, Value
+from tanjit.core.nodes import ONE, TRUE, Program, Region, Statement, Value
 from tanjit.core.rewrite import Rewriter
 
 
 def reverse_loops(program: Program) -> Program:
-    downward = [s for s in program.walk() if s.op is ops.LOOP and not s.attributes and _walks_down(s)]
+    downward = [s for s in program.walk() if s.op is ops.LOOP and not s.marks.independent and _walks_down(s)]
     if not downward:
         return program
     dependences = Dependences(program)
-    turned = {s.regions[0]: s for s in downward if not _may_raise(s) and dependences.is_free(s)}
+    turned = {s.regions[0]: s for s in downward if not may_raise(s) and dependences.is_free(s)}
     return _Turn(program, turned).run() if turned else program
 
 
@@ -33,10 +33,6 @@ def _walks_down(loop: Statement) -> bool:
         if s.op in ops.ACCESSES and s.operands[0].rank
     )
     return body.yields[0] is TRUE and sum(step for x in indices if abs(step := x.form.terms.get(counter, 0)) == 1) < 0
-
-
-def _may_raise(loop: Statement) -> bool:
-    return any(s.op.effect is Effect.RAISE or s.op in ops.EXTERNS for s in nested(loop))
 
 
 class _Turn(Rewriter):

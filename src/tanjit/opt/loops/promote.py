@@ -12,10 +12,10 @@ from __future__ import annotations
 from collections import Counter
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import accesses, nested
+from tanjit.analysis.effects import accesses, may_raise
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ZERO, Effect, Program, Statement, Value, const
+from tanjit.core.nodes import ZERO, Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Scalar
 
@@ -35,10 +35,10 @@ def _totals(loop: Statement, aliases: Aliases) -> list[Statement]:
         and s["by"] == "add"
         and not any(x.region is body for x in (s.operands[0], *s.operands[2:]))
     ]
-    if not candidates or loop.attributes:
+    if not candidates or loop.marks.independent:
         return []
     touches = Counter(aliases[access.ref] for access in accesses(loop))
-    raises = any(s.op.effect is Effect.RAISE or s.op is ops.EXTERN for s in nested(loop))
+    raises = may_raise(loop)
     return [s for s in candidates if touches[group := aliases[s.operands[0]]] == 1 and not (raises and group.given)]
 
 

@@ -11,9 +11,11 @@ from __future__ import annotations
 import functools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import cast
 
 from tanjit.analysis import sizes
+from tanjit.analysis.effects import may_raise
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
@@ -41,15 +43,15 @@ def _chosen(region: Region, runs: int) -> Iterator[Statement]:
 def _gains(loop: Statement) -> bool:
     (body,) = loop.regions
     inner = [s for s in body.statements if s.regions]
-    if "reductions" not in loop.attributes or loop["vector"] or sizes.trip_count_of(loop) < _SHORTEST:
+    if not loop.marks.independent or loop.marks.vector or sizes.trip_count_of(loop) < _SHORTEST:
         return False
-    if any(s.op is ops.CHECK for s in body.walk()) or not all(_is_light(s, body) for s in inner):
+    if may_raise(loop) or not all(_is_light(s, body) for s in inner):
         return False
     return any(_is_shared(x, body) for s in inner for x in s.regions[0].statements)
 
 
 def _is_light(s: Statement, outer: Region) -> bool:
-    if not s.attributes.get("vector") or s.operands[0].region is outer or sizes.trip_count_of(s) < _SHORTEST:
+    if not s.marks.vector or s.operands[0].region is outer or sizes.trip_count_of(s) < _SHORTEST:
         return False
     return sizes.work_of(s.regions[0]) <= _MOST_WORK and not any(x.regions for x in s.regions[0].statements)
 
@@ -73,15 +75,15 @@ class _Jam(Rewriter):
             return super()._loop(s)
         b, (body,), count = self.b, s.regions, self.b.emit(ew.MAXIMUM, self(s.operands[0]), ZERO)
         groups = b.emit(ew.FLOOR_DIVIDE, count, const(_ROWS))
-        done = b.multiply(groups, const(_ROWS))
+        done, reductions = b.multiply(groups, const(_ROWS)), s.marks.reductions or ()
 
         def group(g: Value, *totals: Value) -> Sequence[Value]:
-            starts = [const(ew.identity_of(ew.TABLE[by], x.dtype), x.dtype) for by, x in zip(s["reductions"], totals)]
+            starts = [const(ew.identity_of(ew.TABLE[by], x.dtype), x.dtype) for by, x in zip(reductions, totals)]
             copies = [
                 dict(zip(body.parameters, [b.add(b.multiply(g, const(_ROWS)), const(k)), *starts]))
                 for k in range(_ROWS)
             ]
-            parts = zip(s["reductions"], totals, zip(*self._in_step(body, copies)))
+            parts = zip(reductions, totals, zip(*self._in_step(body, copies)))
             b.position = s.position
             return [
                 functools.reduce(functools.partial(b.emit, ew.TABLE[by]), found, total) for by, total, found in parts
@@ -93,8 +95,8 @@ class _Jam(Rewriter):
             b.position = s.position
             return following
 
-        totals = b.repeat(groups, group, *self.all(s.operands[1:]), **s.attributes)
-        return (count, *b.repeat(b.subtract(count, done), single, *totals, **s.attributes | {"parallel": False}))
+        totals = b.repeat(groups, group, *self.all(s.operands[1:]), marks=s.marks)
+        return (count, *b.repeat(b.subtract(count, done), single, *totals, marks=replace(s.marks, parallel=False)))
 
     def _as(self, copy: Copy) -> Rewriter:
         view = Rewriter(self.program)
@@ -130,8 +132,7 @@ class _Jam(Rewriter):
             return following
 
         first = [x for copy in copies for x in self._as(copy).all(s.operands[1:])]
-        last = b.repeat(
-            limit, step, *first, **s.attributes | {"reductions": s["reductions"] * _ROWS, "parallel": False}
-        )
+        marks = replace(s.marks, reductions=(s.marks.reductions or ()) * _ROWS, parallel=False)
+        last = b.repeat(limit, step, *first, marks=marks)
         for k, copy in enumerate(copies):
             copy.update(zip(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *last[k * width : (k + 1) * width]]))

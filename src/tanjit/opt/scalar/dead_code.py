@@ -14,10 +14,10 @@ from collections.abc import Container, Hashable, Sequence
 from typing import TypeVar
 
 from tanjit.analysis.alias import Aliases, record_of
+from tanjit.analysis.effects import accesses, raises_itself
 from tanjit.analysis.graphs import reachable
-from tanjit.analysis.memory import accesses
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import Program, Region, Statement, Value, uses
 from tanjit.core.types import List
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class _Needs:
             elif s.op is ops.GRAD:
                 ends = (*s.operands, *s.regions[0].yields)
                 needs[s] += [*ends, *(aliases[x] for x in ends if x.is_memory)]
-            elif s.op.effect is Effect.RAISE:
+            elif raises_itself(s):
                 needs[_EXIT].append(s)
                 needs[s] += [group for x in s.operands if x.is_memory for group in (aliases[x], *aliases.contents(x))]
                 needs[s] += [aliases[access.ref] for access in accesses(s)]

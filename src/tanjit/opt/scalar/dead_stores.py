@@ -9,7 +9,7 @@ A reverse sweep leaves many: it clears the shadows and rewinds the arrays that i
 from __future__ import annotations
 
 from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Region
 

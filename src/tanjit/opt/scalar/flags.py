@@ -124,7 +124,7 @@ class _Count(Rewriter):
             b.position = s.position
             hits = [self(x) if sinks[result] is TRUE else b.emit(ew.NOT, self(x)) for result, x in counted]
             body.yields = (*yields, *(b.add(count, b.cast(hit, INT)) for count, hit in zip(counts, hits)))
-        iterations, *last = b.close_loop(limit, [*first, *[ZERO] * len(counts)], body, **s.attributes)
+        iterations, *last = b.close_loop(limit, [*first, *[ZERO] * len(counts)], body, s.marks)
         self.values[s.results[0]] = b.emit(ew.MAXIMUM, limit, ZERO) if yields[0] is TRUE else iterations
         times = {result: count for (result, _), count in zip(counted, last[len(first) :])}
         for result, start, x in zip(s.results[1:], first, last):

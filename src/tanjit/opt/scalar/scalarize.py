@@ -182,7 +182,7 @@ class _Scalarize(Rewriter):
             again, *following = self._edge(old.yields, self.block(old), s.results)
             body.yields = (again, *self._split(following, plan))
         b.position = s.position
-        iterations, *last = b.close_loop(limit, first, body, **s.attributes)
+        iterations, *last = b.close_loop(limit, first, body, s.marks)
         return (b.emit(ew.MAXIMUM, limit, ZERO) if again is TRUE else iterations, *self._gather(last, plan))
 
     def _record_plan(self, items: List, group: AliasClass) -> list[Ref | None]:

@@ -11,7 +11,7 @@ arrays through writes, and drops a copy of memory that nobody writes.
 from __future__ import annotations
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Program, Statement, Value, uses

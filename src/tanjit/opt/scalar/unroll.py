@@ -23,7 +23,7 @@ def unroll_short_loops(program: Program) -> Program:
 def _unrolled_size(s: Statement) -> float:
     if s.op is ops.LOOP:
         count, (body,) = s.operands[0].form.static, s.regions
-        if count is None or count > _MOST_ITERATIONS or s.attributes or body.yields[0] is not TRUE:
+        if count is None or count > _MOST_ITERATIONS or s.marks.reserved or body.yields[0] is not TRUE:
             return float("inf")
         return max(count, 1) * sum(map(_unrolled_size, body.statements))
     is_large = s.op in (ops.GRAD, ops.CALL) or any(x.is_tensor and None in x.type.shape for x in s.results)  # type: ignore[union-attr]

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.memory import accesses
+from tanjit.analysis.effects import accesses
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder

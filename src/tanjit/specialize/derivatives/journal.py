@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import nested
+from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, ZERO, Function, Program, Region, Statement, Value, next_id

@@ -11,6 +11,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault
+from tanjit.core.marks import Marks
 from tanjit.core.nodes import ONE, ZERO, Region, Value
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.lib import arrays
@@ -24,7 +25,7 @@ _NO_MEMBERS = "vmap needs at least one member, to learn the shape of the result"
 def checkpointed(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> Any:
     if not m.derivatives:
         return m.call(f, *args, **keywords)
-    return _loop(m, ONE, lambda _: m.call(f, *args, **keywords), {ops.CHECKPOINT: True})
+    return _loop(m, ONE, lambda _: m.call(f, *args, **keywords), Marks(checkpoint=True))
 
 
 def stacked(m: Machine, count: Any, f: Any, kind: str, members_last: bool = False) -> Any:
@@ -39,10 +40,10 @@ def stacked(m: Machine, count: Any, f: Any, kind: str, members_last: bool = Fals
         leaves = [pytrees.settled(m, y) for y in pytrees.selected(m, out, pytrees.is_data)]
         return pytrees.replaced(m, out, [_stack(b, home, members, k, y, members_last) for y in leaves], pytrees.is_data)
 
-    return _loop(m, members, member, {ops.BATCH: kind})
+    return _loop(m, members, member, Marks(batch=kind))
 
 
-def _loop(m: Machine, limit: Value, step: Callable[[Value], Any], marks: dict[str, Any]) -> Any:
+def _loop(m: Machine, limit: Value, step: Callable[[Value], Any], marks: Marks) -> Any:
     end = m.loop(limit, {}, (), lambda k, _: {0: step(k)}, marks=marks)
     if 0 not in end:  # every iteration raises
         m.fail(Fault(ValueError, (_NO_MEMBERS,)))

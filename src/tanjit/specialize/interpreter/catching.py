@@ -17,6 +17,7 @@ from typing import Any
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault
+from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import TRUE, ZERO, Const, Effect, Function, Op, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import INT, List, Scalar, Type
@@ -223,5 +224,5 @@ class _Removal(Rewriter):
         with b.inside(body):
             results = self.sequence(old.statements, old.yields, [TRUE.type, *(x.type for x in carried)])
             body.yields = (results[count], *results[:count], *results[count + 1 :])  # the stand-in for `again` is false
-        iterations, *last = b.close_loop(limit, [ZERO, *self._stand_ins(self.types), *first], body)
+        iterations, *last = b.close_loop(limit, [ZERO, *self._stand_ins(self.types), *first], body, UNMARKED)
         return [*last[:count], iterations, *last[count:]]

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault, literal
+from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import FALSE, TRUE, Const, Region, Value, const, next_id
 from tanjit.core.symbolic import ranges
 from tanjit.errors import CompileError
@@ -252,7 +253,7 @@ class Machine:
         varying: Iterable[Any],
         step: Callable[[Value, Slots], Slots],
         again: Callable[[Slots], Value] = lambda _: TRUE,
-        marks: dict[str, Any] | None = None,
+        marks: Marks = UNMARKED,
     ) -> Slots:
         """Run `step(counter, variables)` up to `limit` times, while `again`. It is compiled until the kinds of all
         that it changes stop widening. `varying` is a first guess at the variables among those."""
@@ -282,7 +283,7 @@ class Machine:
             go = FALSE if end is None else again(end)
             body.yields = (go, *self._flatten(carried | outputs, entry | (end or {})))
         carried |= outputs
-        results = iter(b.close_loop(limit, self._flatten(carried, start), body, **marks or {})[1:])
+        results = iter(b.close_loop(limit, self._flatten(carried, start), body, marks)[1:])
         if self.known.is_changed_in(body):
             outer.statements.pop()  # the loop may yet be unrolled in its place
             raise changed_later()

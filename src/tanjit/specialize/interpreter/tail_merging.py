@@ -105,7 +105,8 @@ class _Matching:
         if s.op is ops.CHECK:  # each has a function of its own to hand back the same changes
             equal, selecting = (s["fault"].kind, s["fault"].args) == (t["fault"].kind, t["fault"].args), False
         else:
-            equal = s.attributes == t.attributes and [x.type for x in s.results] == [x.type for x in t.results]
+            equal = (s.attributes, s.marks) == (t.attributes, t.marks)
+            equal &= [x.type for x in s.results] == [x.type for x in t.results]
         any_scalar = isinstance(s.op, ew.Elementwise) or s.op in _TAKE_ANY_SCALAR
 
         def fit(x: Value, y: Value) -> bool:

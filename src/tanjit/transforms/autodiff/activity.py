@@ -8,8 +8,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from tanjit.analysis.alias import AliasClass, Aliases, record_of
+from tanjit.analysis.effects import nested
 from tanjit.analysis.graphs import reachable
-from tanjit.analysis.memory import nested
 from tanjit.analysis.precision import widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops

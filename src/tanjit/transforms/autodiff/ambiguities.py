@@ -20,7 +20,8 @@ import functools
 import math
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.memory import accesses, captured_memory, nested
+from tanjit.analysis.effects import accesses, nested
+from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tanjit.analysis.alias import AliasClass, record_of
-from tanjit.analysis.memory import footprint, nested
+from tanjit.analysis.effects import nested
+from tanjit.analysis.memory import footprint
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
+from tanjit.core.marks import Marks
 from tanjit.core.nodes import TRUE, ZERO, Effect, Function, Region, Statement, Value, const
+from tanjit.core.operands import Loop
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import List, Type
 from tanjit.errors import CompileError
@@ -46,9 +48,9 @@ class ForwardSweep(Rewriter):
     def function(self, old: Function) -> Function:
         return self.outer.function(old)
 
-    def marks(self, loop: Statement) -> dict[str, Any]:
-        """The attributes of an old loop's counterpart in this sweep."""
-        return {ops.PAIR: loop.regions[0].parameters[0].id, ops.CHECKPOINT: loop.attributes.get(ops.CHECKPOINT)}
+    def marks(self, loop: Statement) -> Marks:
+        """Those of an old loop's counterpart in this sweep."""
+        return Marks(pair=Loop.of(loop).counter.id, checkpoint=loop.marks.checkpoint)
 
     def has_reverse(self, s: Statement) -> bool:
         return any(
@@ -176,7 +178,7 @@ class ForwardSweep(Rewriter):
         self._bind_shadows(old.parameters, body.parameters)
         self._fill(old, body, s.results)
         b.position = s.position
-        iterations, *last = b.close_loop(limit, first, body, **self.marks(s))
+        iterations, *last = b.close_loop(limit, first, body, self.marks(s))
         return [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last]
 
     def _forward_call(self, s: Statement) -> Sequence[Value]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.memory import nested
+from tanjit.analysis.effects import nested
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.types import Layout, Ref, c_order

@@ -9,10 +9,10 @@ The tangent of a ref or a list is a shadow, as in reverse mode, and both modes r
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.marks import Marks
 from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import Effect, Statement, Value, const
 from tanjit.core.types import DType, List, Scalar, Type
@@ -22,8 +22,8 @@ from tanjit.transforms.autodiff.partials import partials_of
 
 
 class TangentSweep(ForwardSweep):
-    def marks(self, loop: Statement) -> dict[str, Any]:
-        return loop.attributes
+    def marks(self, loop: Statement) -> Marks:
+        return loop.marks
 
     def travels(self, value: Value) -> bool:
         return value in self.activity

@@ -13,7 +13,8 @@ import itertools
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import captured_memory, nested
+from tanjit.analysis.effects import nested
+from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary import notices

@@ -275,7 +275,7 @@ class ReverseSweep:
             following += [b.add(b.parameter(body, term.type), term) for term in map(sweep.take, outer)]
         body.yields = (TRUE, *following)
         b.position = s.position
-        last = b.close_loop(iterations, [*first, *map(self.take, outer)], body, **self.forward.marks(s))[1:]
+        last = b.close_loop(iterations, [*first, *map(self.take, outer)], body, self.forward.marks(s))[1:]
         for k, shadow in zip(values, last[len(first) - len(values) :]):
             x = s.operands[k]
             b.perform(ops.ACCUMULATE, self.settled(x), b.read(self._shaped(shadow, x)), by="add", adjoint=True)

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.memory import accesses, captured_memory, footprint
+from tanjit.analysis.effects import accesses
+from tanjit.analysis.memory import captured_memory, footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
 from tanjit.opt.scalar.scalarize import is_small

@@ -16,9 +16,10 @@ import math
 from collections.abc import Iterable
 
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import nested
+from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import ZERO, Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List
@@ -42,9 +43,9 @@ def batch_loops(program: Program) -> Program:
 
 
 def _is_ready(s: Statement) -> bool:
-    if ops.BATCH not in s.attributes:
+    if not s.marks.batch:
         return False
-    return not any(x is not s and (x.op is ops.GRAD or ops.BATCH in x.attributes) for x in nested(s))
+    return not any(x is not s and (x.op is ops.GRAD or x.marks.batch) for x in nested(s))
 
 
 class _Batch(Rewriter):
@@ -54,7 +55,7 @@ class _Batch(Rewriter):
 
     def statement(self, s: Statement) -> None:
         if s in self.ready:
-            directions, s.attributes = s[ops.BATCH] == "directions", {}
+            directions, s.marks = s.marks.batch == "directions", UNMARKED
             with contextlib.suppress(Divergent):  # what was emitted by then is in a region that is thrown away
                 varying = Varying(s, self.dependences)
                 if width := _chunk_width(s, varying, directions):

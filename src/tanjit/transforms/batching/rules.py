@@ -313,7 +313,7 @@ class BatchedBody(Rewriter):
             self.block(old)
             b.position = s.position
             body.yields = self._across(old.yields, s.results, cells)
-        iterations, *last = b.close_loop(limit, first, body, **s.attributes)
+        iterations, *last = b.close_loop(limit, first, body, s.marks)
         return self._arrived(
             s.results, [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last], cells
         )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences
 from tanjit.core import ops
 from tanjit.core.boundary import notices
 from tanjit.core.nodes import Program, Statement
-from tanjit.core.ops import CHECKPOINT, PAIR
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
@@ -18,17 +19,17 @@ _FEWEST_INDEXED = 8
 
 def index_short_tapes(program: Program) -> Program:
     """Where a loop needs no checkpoints, and only its tape keeps its iterations in order."""
-    if program.tape_budget is None or not any(PAIR in s.attributes for s in program.walk()):
+    if program.tape_budget is None or not any(s.marks.pair is not None for s in program.walk()):
         return program
     survey, dependences, budget = LoopPairs(program), Dependences(program), program.tape_budget
 
     def choose(filling: Path, emptying: Path) -> int:
         best = 0
         for depth in range(1, min(countable(filling), len(emptying)) + 1):
-            forward, token = filling[-depth], filling[-depth].attributes.get(PAIR)
-            if survey.loops.get(token or -1) != [forward, emptying[-depth]] or _may_outgrow(
-                survey, forward[PAIR], budget
-            ):
+            forward, token = filling[-depth], filling[-depth].marks.pair
+            if token is None or survey.loops.get(token) != [forward, emptying[-depth]]:
+                break
+            if _may_outgrow(survey, token, budget):
                 break
             if (
                 dependences.only_sum(forward)
@@ -48,11 +49,11 @@ def _works_on_few(loop: Statement) -> bool:
 
 def checkpoint_loops(program: Program) -> Program:
     """It runs after every derivative has been taken, so the budget covers tangents and members too."""
-    if program.tape_budget is not None and any(PAIR in s.attributes for s in program.walk()):
+    if program.tape_budget is not None and any(s.marks.pair is not None for s in program.walk()):
         program = _checkpoint(program, program.tape_budget)
     for s in program.walk():
         if s.op is ops.LOOP:
-            s.attributes = {name: x for name, x in s.attributes.items() if name not in (PAIR, CHECKPOINT)}
+            s.marks = replace(s.marks, pair=None, checkpoint=False)
     return program
 
 
@@ -82,7 +83,7 @@ def _checkpoint(program: Program, budget: int) -> Program:
 
 
 def _may_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
-    if survey.loops[token][0][CHECKPOINT]:
+    if survey.loops[token][0].marks.checkpoint:
         return True
     size = TapeSize(survey, token, survey.tapes(token))
     if size.now is None and not size.holds_arrays and any(survey.is_inside(token, other) for other in survey.loops):
@@ -91,7 +92,9 @@ def _may_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
 
 
 def _warn(loop: Statement, reason: str, size: int | None, budget: int) -> None:
-    if loop.position and (loop[CHECKPOINT] or (size is not None and size > budget)):
+    if loop.position and (loop.marks.checkpoint or (size is not None and size > budget)):
         bound = f", of up to {size / 1e6:.3g} MB," if size else ""
-        message = f"this {'checkpoint' if loop[CHECKPOINT] else 'loop'} keeps its whole tape{bound} because {reason}"
+        message = (
+            f"this {'checkpoint' if loop.marks.checkpoint else 'loop'} keeps its whole tape{bound} because {reason}"
+        )
         notices.warn(message, UserWarning, loop.position)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.memory import accesses, captured_memory, nested
+from tanjit.analysis.effects import accesses, nested
+from tanjit.analysis.memory import captured_memory
 from tanjit.core import ops
 from tanjit.core.nodes import Op, Program, Region, Statement, Value, uses
-from tanjit.core.ops import CHECKPOINT, PAIR
 from tanjit.core.types import List, Ref
 
 
@@ -44,8 +44,8 @@ class LoopPairs:
         self.owners = {region: s for s in self.statements for region in s.regions}
         found: defaultdict[int, list[Statement]] = defaultdict(list)
         for s in self.statements:
-            if s.op is ops.LOOP and PAIR in s.attributes:
-                found[s[PAIR]].append(s)
+            if s.marks.pair is not None:
+                found[s.marks.pair].append(s)
         self.loops = {token: loops for token, loops in found.items() if len(loops) == 2}
         self._list_uses: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
         for s in program.walk():
@@ -98,7 +98,7 @@ class LoopPairs:
         ends = [body.yields[body.parameters.index(x)] for x in carried]
         inputs = {x for s in own for x in uses(s)} | set(body.yields)
         carried = [x for x in carried if x in inputs]  # the rest only hand a result to the code after the loop
-        if any(map(self._may_be_unset, (*roots, *ends, *(carried if forward[CHECKPOINT] else ())))):
+        if any(map(self._may_be_unset, (*roots, *ends, *(carried if forward.marks.checkpoint else ())))):
             raise Unrepeatable("one of its arrays is set on some paths only: give it a value before the loop")
         watched = self._touched(self._from(reverse), writes=False) | {g for g in state if g.given or g.returned}
         refs = [*roots, *(x for x in carried if aliases[x] in state)]

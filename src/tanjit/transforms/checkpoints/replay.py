@@ -23,6 +23,7 @@ from tanjit.analysis.alias import Aliases
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
+from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import INT_MAX
@@ -189,7 +190,7 @@ class _Loops:
                 size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), iteration, limit, const(new.budget)))
                 done, total = (done, total) if counted else (const(1, FLOAT), const(2, FLOAT))
                 over = b.emit(ew.LESS, b.multiply(budget, done), b.multiply(size, total))
-                self._when(TRUE if loop[ops.CHECKPOINT] else over, lambda: begin_dropping(iteration))
+                self._when(TRUE if loop.marks.checkpoint else over, lambda: begin_dropping(iteration))
 
             self._when(is_dropping(), drop_last_iteration, watch)
             self._when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
@@ -302,7 +303,7 @@ class _Loops:
             prologue(iteration)
             body.yields = (TRUE, *new.block(self.body)[1:])
         b.position = self.pair.forward.position
-        return b.close_loop(count, first, body)[1:]
+        return b.close_loop(count, first, body, UNMARKED)[1:]
 
     def _from_log(self, logs: dict[Statement, tuple[Value, _Cell]], s: Statement) -> None:
         if s not in logs:

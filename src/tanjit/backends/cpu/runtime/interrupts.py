@@ -43,7 +43,7 @@ def may_be_long(loop: Statement, counters: Sequence[Atom] = (), iterations: int 
         return True
     if inner or not counters:
         return any(may_be_long(s, counters, iterations) for s in inner)
-    is_light = loop.attributes.get("vector") or sum(map(sizes.own_cost, own)) <= _LITTLE_WORK
+    is_light = loop.marks.vector or sum(map(sizes.own_cost, own)) <= _LITTLE_WORK
     return not (is_light and body.yields[0] is TRUE and any(_moves_with(s, counters) for s in body.statements))
 
 

@@ -1,0 +1,33 @@
+"""What passes note of a loop, for later passes and for the back ends."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Marks:
+    reductions: tuple[str, ...] | None = None
+    """Once its iterations are known to be independent, the operation that combines each value that it carries."""
+    vector: bool = False
+    parallel: bool = False
+    sums: bool = False
+    """Its iterations meet in memory, but only to add to it."""
+    fused: bool = False
+    """It runs over an axis of an array expression, so it is independent by construction."""
+    pair: int | None = None
+    """The two loops that have the same number are a forward loop and its reverse, iteration for iteration."""
+    checkpoint: bool = False
+    """Whatever the budget, it keeps a snapshot and no tape."""
+    batch: str | None = None
+    """Until it is batched: its iterations are the "batch" of `vmap`, or the "directions" of a Jacobian."""
+
+    @property
+    def independent(self) -> bool:
+        return self.reductions is not None
+
+    @property
+    def reserved(self) -> bool:
+        """Batching or checkpointing has yet to find it, so it must stay a loop."""
+        return self.pair is not None or self.checkpoint or self.batch is not None
+
+
+UNMARKED = Marks()
