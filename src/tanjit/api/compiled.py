@@ -18,7 +18,7 @@ import numpy as np
 from tanjit import environment, hooks
 from tanjit.api.budget import default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
-from tanjit.api.targets import Entry, target
+from tanjit.api.targets import Entry, backend
 from tanjit.backends.cpu.engine import LOCK
 from tanjit.core.boundary.interface import Argument, Input, Interface, Source, changed_constants
 from tanjit.errors import CompileError, reporting_faults
@@ -173,7 +173,7 @@ class Compiled(Staged):
 
     def _add_version(self, call: Call) -> Entry:
         with call.dumping():
-            version = target(self._options.backend).version(call)
+            version = backend(self._options.backend).version(call)
         self._versions.append(signature_of(version.interface))
         self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
         is_full = len(self._entries) - len(self._unchained) == _LONGEST_CHAIN
@@ -204,7 +204,7 @@ class Compiled(Staged):
         from tanjit.specialize.entry import specialize
 
         speculate = max(Counter(self._versions).values(), default=0) < _SPECULATIVE_VERSIONS
-        static = self._static(args, keywords)
+        static, target = self._static(args, keywords), backend(self._options.backend).target()
         while True:
             with deep_recursion():
                 result = specialize(
@@ -215,12 +215,11 @@ class Compiled(Staged):
                     static=static,
                     volatile=self._volatile,
                     speculate=speculate,
-                    backend=self._options.backend,
+                    target=target,
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
-                result.program.backend = self._options.backend
-                result.program.tape_budget = self._options.tape_budget if self._options.backend == "cpu" else None
+                result.program.tape_budget = self._options.tape_budget if target.checkpoints else None
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
 

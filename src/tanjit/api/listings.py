@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -15,7 +16,6 @@ from tanjit.errors import CompileError, Line
 from tanjit.frontend.lower import lower
 from tanjit.ir import IR, intrinsics
 from tanjit.ir.function import Closure, IRFunction
-from tanjit.specialize.entry import Specialized
 from tanjit.specialize.staged import Gradient
 
 
@@ -56,14 +56,18 @@ def call_of(f: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, An
     return Call(f if isinstance(f, Compiled) else Compiled(f, f, Options()), args, keywords)
 
 
-def _specialized(f: Callable[..., Any], args: tuple[Any, ...]) -> Specialized:
-    return call_of(f, args, {}).specialize()
+def call_on(backend: str, f: Callable[..., Any], args: tuple[Any, ...]) -> Call:
+    """The call that would compile `f` for a back end, which need not be its own."""
+    call = call_of(f, args, {})
+    if call.options.backend == backend:
+        return call
+    return Call(Compiled(call.function, call.function, replace(call.options, backend=backend)), call.args, {})
 
 
 @with_large_stack
 def _typed_ir(f: Callable[..., Any], args: tuple[Any, ...], until: str | None) -> IR:
     with LOCK:
-        specialized = _specialized(f, args)
+        specialized = call_of(f, args, {}).specialize()
         return to_ir(optimized(specialized, until), specialized.interface, not isinstance(_innermost(f), IRFunction))
 
 
@@ -81,7 +85,7 @@ def code_optimized(f: Callable[..., Any], /, *args: Any) -> IR:
 def code_llvm(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> str:
     """The LLVM module, after LLVM's own passes or before them."""
     with LOCK:
-        text = translated(_specialized(f, args)).text
+        text = translated(call_on("cpu", f, args).specialize()).text
         return str(engine().optimized(text)) if optimized else text
 
 
@@ -89,4 +93,5 @@ def code_llvm(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> s
 def code_native(f: Callable[..., Any], /, *args: Any) -> str:
     """The assembly for this machine."""
     with LOCK:
-        return str(engine().machine.emit_assembly(engine().optimized(translated(_specialized(f, args)).text)))
+        text = translated(call_on("cpu", f, args).specialize()).text
+        return str(engine().machine.emit_assembly(engine().optimized(text)))

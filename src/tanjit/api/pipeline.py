@@ -49,7 +49,7 @@ _PREPARE: tuple[Pass, ...] = (
     remove_dead_code,
 )
 _SMOOTH: tuple[Pass, ...] = (smooth_squares, smooth_seams)
-_LOWER: tuple[Pass, ...] = (
+_FUSION: tuple[Pass, ...] = (
     index_short_tapes,
     checkpoint_loops,
     remove_dead_stores,
@@ -63,7 +63,7 @@ _LOWER: tuple[Pass, ...] = (
     hoist_bounds,
     remove_dead_code,
 )
-_FOR_CPU: tuple[Pass, ...] = (
+_SCHEDULING: tuple[Pass, ...] = (
     reverse_loops,
     fuse_loops,
     remove_dead_code,
@@ -71,6 +71,7 @@ _FOR_CPU: tuple[Pass, ...] = (
     unroll_and_jam,
     remove_dead_code,
 )
+_PHASES = {"fusion": _FUSION, "scheduling": _SCHEDULING}
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:
@@ -99,7 +100,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
     for name, program in _run(program, (*passes, *_SIMPLIFY) if passes else ()):  # noqa: B020
         yield name, program
     yield "typed", program
-    yield from _run(program, _LOWER + _FOR_CPU * (program.backend == "cpu"))
+    yield from _run(program, tuple(step for phase in program.target.passes for step in _PHASES[phase]))
 
 
 def must_stay_apart(program: Program) -> list[tuple[int, int]]:

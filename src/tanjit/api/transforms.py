@@ -43,7 +43,7 @@ def jit(
     """
     if backend not in targets.NAMES:
         raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
-    if backend != "xla" and not (in_shardings is None and out_shardings is None):
+    if not ((in_shardings is None and out_shardings is None) or targets.backend(backend).target().device_arrays):
         raise ValueError("in_shardings and out_shardings need backend='xla'")
     listed = static_argnums if isinstance(static_argnums, Iterable) else (static_argnums,)
     numbers = tuple(map(operator.index, listed))

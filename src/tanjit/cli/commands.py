@@ -20,7 +20,7 @@ import numpy as np
 import tanjit
 from tanjit.api.compiled import Call, Compiled
 from tanjit.api.listings import call_of
-from tanjit.api.targets import NAMES, target
+from tanjit.api.targets import NAMES, backend
 from tanjit.api.transforms import options_of
 from tanjit.backends import disk
 from tanjit.cli import inputs, loading, terminal
@@ -160,7 +160,7 @@ def devices(options: Namespace) -> None:
     found: dict[str, dict[str, Any]] = {}
     for name in NAMES:
         try:
-            found[name] = target(name).hardware()
+            found[name] = backend(name).hardware()
         except (CompileError, ImportError, RuntimeError) as error:
             found[name] = {"unavailable": " ".join(str(error).split())}
     if options.json:

@@ -21,6 +21,7 @@ from tanjit.core.ops import Window
 from tanjit.core.symbolic import ranges
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.symbolic.facts import Facts
+from tanjit.core.target import PORTABLE, Target
 from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position, Rare
 
@@ -28,14 +29,12 @@ _is_tensor = operator.attrgetter("is_tensor")
 
 
 class Builder:
-    def __init__(self, facts: Facts, root: Region | None = None) -> None:
-        self.facts = facts
+    def __init__(self, facts: Facts, root: Region | None = None, target: Target = PORTABLE) -> None:
+        self.facts, self.target = facts, target
         self.root = self.region = root or Region(None)
         self.position: Position = ()
         self.as_constant: Callable[[Value], Value | None] = lambda value: None
         """While a call is being specialised, the way to learn a scalar that follows from what may be assumed."""
-        self.backend: str | None = None
-        """What the program is for, if that is settled. The library may then use that back end's own routines."""
         self.replaying = False
         """The code being emitted has run before, and its effects are only recalled."""
         self.handled: tuple[Any, ...] = ()

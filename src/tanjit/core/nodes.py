@@ -14,6 +14,7 @@ import numpy as np
 from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.symbolic.facts import Facts, Inequalities
+from tanjit.core.target import PORTABLE, Target
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
 
@@ -201,7 +202,7 @@ class Program:
     facts: Facts = field(default_factory=Facts)
     overlapping: tuple[tuple[int, int], ...] = ()
     """Pairs of parameters that may share memory. The entry point guards that no other pair does, if one is written."""
-    backend: str = "cpu"
+    target: Target = PORTABLE
     tape_budget: int | None = None
     """The bytes of tape past which a loop keeps snapshots instead."""
     debug_nans: bool = False

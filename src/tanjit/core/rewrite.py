@@ -16,7 +16,7 @@ from tanjit.core.types import copied
 class Rewriter:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.b = Builder(program.facts)
+        self.b = Builder(program.facts, target=program.target)
         self.old = program.main.body
         """The region that the statement being rewritten comes from."""
         self.values: dict[Value, Value] = {}
@@ -45,7 +45,7 @@ class Rewriter:
 
     def function(self, old: Function) -> Function:
         if old not in self.functions:
-            outer, self.b = self.b, Builder(self.program.facts)
+            outer, self.b = self.b, Builder(self.program.facts, target=self.program.target)
             body = self.b.root
             self.functions[old] = Function(old.name, body, old.result_types)
             is_main = old is self.program.main  # its parameters' atoms are the inputs, which all stages share

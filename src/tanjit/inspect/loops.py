@@ -14,11 +14,8 @@ from tanjit.analysis.alias import Aliases
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import Memory
 from tanjit.backends.cpu import parallel
-from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.runtime import thread_count
 from tanjit.backends.cpu.simd import vector_loops
-from tanjit.backends.llvm.emitter import Emitter, Unit
-from tanjit.backends.llvm.text import Module
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement
@@ -41,7 +38,7 @@ def unfused(program: Program) -> Iterator[Finding]:
     for region in regions:
         if not any(map(is_sink, region.statements)):
             continue
-        plan = schedule(region, memory, program.backend == "cpu")
+        plan = schedule(region, memory, program.target)
         for x, reason in sorted(plan.stored.items(), key=lambda pair: pair[0].id):
             assert x.statement
             yield Finding(x.statement.position, f"stores a temporary array: {reason}", costly=True)
@@ -97,7 +94,6 @@ class Loops:
         """`by_llvm` gives the labels of the statements that LLVM's own vectoriser took."""
         self.program, self.estimates, self.by_llvm = core.final, estimates, functools.cache(by_llvm)
         self.dependences = Dependences(core.final)
-        self.emitter = Emitter(Unit(Module(engine().vector_bytes), self.dependences))
         # A position is one object through all passes, so this tells a loop from a nest on the same line.
         self.written = {id(s.position) for s in core.unfused.walk() if s.op is ops.LOOP}
 
@@ -167,9 +163,9 @@ class Loops:
         if any(outer.marks.parallel for outer in around):
             return None
         count = self.estimates.mean(loop, loop.operands[0])
-        small = count is not None and count * sizes.work_of(loop.regions[0]) < parallel.GRAIN
-        self.emitter.loop_depth = len(around)
-        if small or not parallel.is_worthwhile(self.emitter, loop):
+        target = self.dependences.target
+        small = count is not None and count * sizes.work_of(loop.regions[0]) < target.thresholds.work_per_thread
+        if small or not parallel.is_worthwhile(loop, len(around), target):
             return (
                 f"on one thread ({counted(count, 'iteration') + ' is ' if count else ''}too little work to share)",
                 False,

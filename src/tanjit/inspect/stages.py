@@ -16,7 +16,7 @@ from typing import Any
 
 from tanjit.api import pipeline
 from tanjit.api.compiled import Call, Premises, deep_recursion, signature_of
-from tanjit.api.targets import target
+from tanjit.api.targets import backend
 from tanjit.backends.cpu.engine import LOCK
 from tanjit.core.nodes import Program
 from tanjit.core.typed_ir.export import to_ir
@@ -73,8 +73,8 @@ class Compilation:
         return Premises.of(self.core.specialized) if self.core else None
 
     def hardware(self) -> dict[str, Any]:
-        backend = self.call.options.backend
-        return {"backend": backend, **target(backend).hardware()}
+        name = self.call.options.backend
+        return {"backend": name, **backend(name).hardware()}
 
     def text(self, name: str) -> str:
         """Of one stage. The back end runs for it, if it has not yet."""
@@ -83,7 +83,7 @@ class Compilation:
     def back_end(self, passes: re.Pattern[str] | None = None) -> Iterator[Stage]:
         start = None  # the time for the first would take in all of ours again
         with quietly():
-            for name, contents in target(self.call.options.backend).artifacts(self.call, passes):
+            for name, contents in backend(self.call.options.backend).artifacts(self.call, passes):
                 stage = Stage(name, contents)
                 if stage.pass_name:  # it is over before we see it, so its time goes to the next stage
                     yield stage

@@ -50,14 +50,14 @@ def _is_known_empty(b: Builder, a: Array) -> bool:
     return not b.proves(n - 1, speculate=True) and b.proves(-n, speculate=True)
 
 
-def likes_loops() -> bool:
-    """Whether a sequential loop over elements is fast on the back end."""
+def has_fast_loops() -> bool:
+    """Whether a sequential loop over elements is fast on the target."""
     return True
 
 
-@emits(likes_loops)
-def _likes_loops(b: Builder) -> bool:
-    return b.backend not in ("xla", "spirv")
+@emits(has_fast_loops)
+def _has_fast_loops(b: Builder) -> bool:
+    return b.target.fast_loops
 
 
 def refuse(cause: str, remedy: str) -> NoReturn:

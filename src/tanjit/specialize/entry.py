@@ -11,6 +11,7 @@ from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Qu
 from tanjit.core.boundary.results import choose
 from tanjit.core.nodes import Function, Program
 from tanjit.core.symbolic.facts import Facts
+from tanjit.core.target import PORTABLE, Target
 from tanjit.errors import reporting_faults
 from tanjit.lib import registry
 from tanjit.specialize.boundary import sharing, write_back
@@ -52,12 +53,12 @@ def specialize(
     static: Collection[Source] = (),
     volatile: Collection[Source] = (),
     speculate: bool = True,
-    backend: str | None = None,
+    target: Target = PORTABLE,
 ) -> Specialized:
     kept_apart: set[type] = set()
     while True:
         try:
-            return _specialize(function, name, args, keywords, static, volatile, speculate, backend, kept_apart)
+            return _specialize(function, name, args, keywords, static, volatile, speculate, target, kept_apart)
         except ChangedInList as changed:
             kept_apart.add(changed.args[0])
 
@@ -70,11 +71,11 @@ def _specialize(
     static: Collection[Source],
     volatile: Collection[Source],
     speculate: bool,
-    backend: str | None,
+    target: Target,
     kept_apart: set[type],
 ) -> Specialized:
-    b, interface = InterceptingBuilder(Facts(speculate)), Interface(len(args) + len(keywords), tuple(keywords))
-    b.backend = backend
+    b = InterceptingBuilder(Facts(speculate), target=target)
+    interface = Interface(len(args) + len(keywords), tuple(keywords))
     inputs = Inputs(b, interface.assumptions, volatile, static)
     m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)
     m.call = functools.partial(calls.call, m)
@@ -99,7 +100,7 @@ def _specialize(
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()
-    program = Program(Function(name, b.root), b.facts, overlapping, debug_nans=inputs.debug_nans)
+    program = Program(Function(name, b.root), b.facts, overlapping, target, debug_nans=inputs.debug_nans)
     sliding_windows.confirm(program, m.windows)
     program = recursion.lift(program)
     consulted = [x for x in inputs.consulted if id(x) not in m.known.private]

@@ -10,7 +10,6 @@ from scipy import special
 
 import tanjit as tj
 from tanjit.backends.cpu import outlining, processor
-from tanjit.backends.cpu.engine import engine
 from tanjit.backends.llvm import elementary
 from tanjit.backends.llvm.elementary import coefficients
 
@@ -35,7 +34,7 @@ def fresh(f):
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 def test_the_width_does_not_matter(vector_bytes, monkeypatch):
     expected = tj.jit(several)(X)
-    monkeypatch.setattr(engine(), "vector_bytes", vector_bytes)
+    monkeypatch.setattr(processor, "vector_bytes", lambda: vector_bytes)
     assert f"<{vector_bytes // 8} x double>" in tj.code_llvm(fresh(several), X, optimized=False)
     assert same_bits(fresh(several)(X), expected)
 

@@ -12,6 +12,7 @@ from tanjit.core.boundary.interface import Interface
 
 if TYPE_CHECKING:
     from tanjit.api.compiled import Call
+    from tanjit.core.target import Target
 
 NAMES = ("cpu", "xla", "spirv")
 Entry = Callable[..., Any]
@@ -24,7 +25,10 @@ class Version:
     """Gives an entry point, which hands a call that it does not fit to the fallback that it was given."""
 
 
-class Target(Protocol):
+class Backend(Protocol):
+    def target(self) -> Target:
+        """What the passes and the library may know of it."""
+
     def version(self, call: Call) -> Version:
         """Compile for this call."""
 
@@ -35,5 +39,5 @@ class Target(Protocol):
         """What the code is made for, as JSON."""
 
 
-def target(name: str) -> Target:
-    return cast(Target, importlib.import_module(f"{__name__}.{name}"))
+def backend(name: str) -> Backend:
+    return cast(Backend, importlib.import_module(f"{__name__}.{name}"))

@@ -17,7 +17,25 @@ from tanjit.core.boundary import notices
 
 if TYPE_CHECKING:
     from tanjit.backends.cpu.entry.translation import Translation
+    from tanjit.core.target import Target
     from tanjit.specialize.entry import Specialized
+
+
+def target() -> Target:
+    from tanjit.backends.cpu import processor
+    from tanjit.core.target import Target
+
+    return Target(
+        passes=("fusion", "scheduling"),
+        ordered_nests=True,
+        cheap_doubles=True,
+        zeroed_memory=True,
+        checkpoints=True,
+        calls_python=True,
+        numpy_sorts=True,
+        vector_bytes=processor.vector_bytes(),
+        has_fma=processor.has_fma(),
+    )
 
 
 def translated(specialized: Specialized, *, labelled: bool = False) -> Translation:
@@ -54,5 +72,5 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 def hardware() -> dict[str, Any]:
     from tanjit.backends.cpu.processor import caches
 
-    sizes = {"vector_bytes": engine().vector_bytes, "threads": thread_count.in_force(), "caches": caches()}
+    sizes = {"vector_bytes": target().vector_bytes, "threads": thread_count.in_force(), "caches": caches()}
     return {"cpu": llvm.get_host_cpu_name(), **sizes}

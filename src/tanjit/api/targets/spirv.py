@@ -28,10 +28,15 @@ from tanjit.backends.gpu.steps import Conditional, Launch, Plan, Product
 from tanjit.backends.llvm.labels import Labels
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement
+from tanjit.core.target import Target
 from tanjit.errors import CompileError, Position, label
 from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.specialize.entry import Specialized
 from tanjit.transforms.checkpoints.tapes import index_tapes
+
+
+def target() -> Target:
+    return Target(fast_loops=False)
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ def _translated(specialized: Specialized, on: Device | None, *, labelled: bool =
     program = optimized(specialized)
     occupancy, tile = (on.occupancy, on.tile) if on else (device.GPU, products.LARGEST_TILE)
     with deep_recursion():
-        program = remove_dead_code(index_tapes(program))
+        program = dataclasses.replace(remove_dead_code(index_tapes(program)), target=target())
         steps = plan(program, occupancy)
         return _Translation(program, steps, kernels.write(program, steps, tile, labelled=labelled))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit import hooks
-from tanjit.api.compiled import WARN_AT, Call, Compiled, deep_recursion, optimized
+from tanjit.api.compiled import WARN_AT, Call, deep_recursion, optimized
+from tanjit.api.listings import call_on
 from tanjit.api.targets import Entry, Version
-from tanjit.api.transforms import options_of
 from tanjit.backends.binding import Binder, Binding
 from tanjit.backends.cpu.engine import LOCK
 from tanjit.backends.stablehlo.module import Exporter, Module, Outlet, RefResult
@@ -25,6 +24,7 @@ from tanjit.backends.stablehlo.state import CODE, Failure
 from tanjit.core.boundary import devices, notices
 from tanjit.core.boundary.interface import Equal, Input, is_argument
 from tanjit.core.faults import Caution, Fault
+from tanjit.core.target import Target
 from tanjit.errors import CompileError
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.scalar.dead_code import remove_dead_code
@@ -33,6 +33,10 @@ if TYPE_CHECKING:
     from tanjit.backends.stablehlo.runtime.pjrt import Executable
 
 _MAX_GUESS = 2**28
+
+
+def target() -> Target:
+    return Target(fast_loops=False, prefers_arrays=True, sorted_kinds="iuf", device_arrays=True)
 
 
 def _pjrt() -> Any:
@@ -166,10 +170,6 @@ def hardware() -> dict[str, Any]:
     return dict(_pjrt().hardware())
 
 
-def _call(f: Callable[..., Any], args: tuple[Any, ...]) -> Call:
-    return Call(Compiled(f, f, dataclasses.replace(options_of(f), backend="xla")), args, {})
-
-
 def code_stablehlo(f: Callable[..., Any], /, *args: Any) -> str:
     """A StableHLO module for these shapes. It needs no JAX.
 
@@ -177,13 +177,13 @@ def code_stablehlo(f: Callable[..., Any], /, *args: Any) -> str:
     then the arguments that `f` writes to, and then, if anything can go wrong, a code that is zero if nothing did.
     """
     with LOCK:
-        program, binding = _example(_call(f, args))
+        program, binding = _example(call_on("xla", f, args))
         return program.module(binding, standalone=True).text
 
 
 def code_hlo(f: Callable[..., Any], /, *args: Any, optimized: bool = True) -> str:
     """XLA's HLO, after its own passes or before them."""
     with LOCK:
-        program, binding = _example(_call(f, args))
+        program, binding = _example(call_on("xla", f, args))
         build = program.build(binding)
         return str(build.executable.hlo(program.operands(build.module, binding), optimized))

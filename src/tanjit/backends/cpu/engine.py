@@ -46,7 +46,6 @@ class Engine:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         features = llvm.get_host_cpu_features()
-        self.vector_bytes = 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
         processor = llvm.get_host_cpu_name(), features.flatten()
         self.machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=processor[0], features=processor[1], opt=2, reloc="pic", codemodel="small"

@@ -21,13 +21,12 @@ from tanjit.backends.llvm.values import Record, Slots, Strided, address, each_in
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Region, Statement, Value
+from tanjit.core.target import Target
 from tanjit.core.types import Ref, copied
 
 if TYPE_CHECKING:
     from tanjit.backends.llvm.emitter import Emitter
 
-GRAIN = 100_000
-"""The work, roughly in additions, that pays for a second thread."""
 _MAX_CHUNKS = 64
 _SITES, _SHARED = 24, 32
 """Places in the environment."""
@@ -35,13 +34,13 @@ _STATUS, _PARTS = 0, 8
 """Places in a chunk's report. The details of its error come after its parts of the sums."""
 
 
-def is_worthwhile(e: Emitter, loop: Statement) -> bool:
+def is_worthwhile(loop: Statement, depth: int, target: Target) -> bool:
     """Whether it should be able to use threads. The sizes of each call then decide whether it does."""
-    (body,) = loop.regions
-    if e.loop_depth < 2 or any(s.op is ops.LOOP for s in body.statements):
-        return loop.operands[0].form.high * _most_work(body) >= GRAIN
+    (body,), grain = loop.regions, target.thresholds.work_per_thread
+    if depth < 2 or any(s.op is ops.LOOP for s in body.statements):
+        return loop.operands[0].form.high * _most_work(body) >= grain
     # A row inside two loops is usually short, and even a direct call would show.
-    return sizes.trip_count_of(loop) * sizes.work_of(body) >= GRAIN // 8
+    return sizes.trip_count_of(loop) * sizes.work_of(body) >= grain // 8
 
 
 def _most_work(region: Region) -> int:
@@ -84,7 +83,8 @@ def emit(e: Emitter, kernel: Emitter, loop: Statement, iterations: V) -> list[An
     if may_fail:
         w.store(environment, e.status(first_site), _SITES)
     shared.store(w, w.offset(environment, _SHARED), e.all(captured))
-    work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", iterations, "double")), 1 / GRAIN)
+    grain = w.module.target.thresholds.work_per_thread
+    work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", iterations, "double")), 1 / grain)
     grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
     entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
     chunks = w.call("tj_parallel", "i64", entry, environment, iterations, grains, cheap, polled)

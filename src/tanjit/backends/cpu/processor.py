@@ -19,6 +19,12 @@ def has_fma() -> bool:
     return platform.machine() != "x86_64" or bool(llvm.get_host_cpu_features().get("fma"))
 
 
+@functools.cache
+def vector_bytes() -> int:
+    features = llvm.get_host_cpu_features()
+    return 64 if features.get("avx512vl") else 32 if features.get("avx") else 16
+
+
 def caches() -> dict[str, int]:
     """The bytes in each cache that the first core sees. It is empty where the system does not say."""
     try:

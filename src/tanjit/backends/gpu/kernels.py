@@ -72,7 +72,7 @@ def write(program: Program, plan: Plan, tile: int, *, labelled: bool = False) ->
 
 class _Writing:
     def __init__(self, program: Program, launches: list[Launch], labelled: bool) -> None:
-        self.module = KernelModule(labelled=labelled)
+        self.module = KernelModule(program.target, labelled=labelled)
         self.unit = Unit(self.module, Dependences(program))
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))

@@ -86,7 +86,7 @@ def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], wanted: V | None = None
         return Complex(*xs)
     xs = w.alike(*xs)
     if dtype.kind == "f" and op in (ew.FLOOR_DIVIDE, ew.REMAINDER):
-        on_device = not w.module.vector_bytes  # which may have no doubles for the library's way
+        on_device = not w.module.target.vector_bytes  # which may have no doubles for the library's way
         rest = w.binary("rem", *xs) if on_device else emit(w, ew.FMOD, dtype, xs, wanted)
         return _float_divmod(w, xs[0], xs[1], rest)[op is ew.REMAINDER]
     rule = (_FLOAT if dtype.kind == "f" else _SIGNED if dtype.kind == "i" else _UNSIGNED).get(op)

@@ -208,7 +208,7 @@ class Emitter:
 
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
         iterations = self.w.intrinsic("smax", limit, 0)
-        if s.marks.parallel and parallel.is_worthwhile(self, s):
+        if s.marks.parallel and parallel.is_worthwhile(s, self.loop_depth, self.unit.module.target):
             return [iterations, *parallel.emit(self, Emitter(self.unit), s, iterations)]
         if s.regions[0].yields[0] is TRUE:
             return [iterations, *self.counted(s, literal(0), limit, first)]

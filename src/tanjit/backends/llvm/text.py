@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tanjit.core.target import Target
 from tanjit.errors import Position, label
 
 FLOATS = {"half": 16, "float": 32, "double": 64}
@@ -72,8 +73,8 @@ def float_of(x: V) -> float | None:
 
 
 class Module:
-    def __init__(self, vector_bytes: int, *, labelled: bool = False) -> None:
-        self.vector_bytes = vector_bytes
+    def __init__(self, target: Target, *, labelled: bool = False) -> None:
+        self.target = target
         self.labelled = labelled
         """Whether each instruction ends in a comment with its source position. `labels.py` takes those through LLVM."""
         self.declarations: dict[str, str] = {}

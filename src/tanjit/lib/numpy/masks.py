@@ -41,7 +41,7 @@ def positions(b: Builder, mask: Value, *, interleaved: bool = False) -> list[Val
     def visit(at: tuple[Value, ...], total: Value) -> Sequence[Value]:
         if len(at) < len(outer):
             return b.repeat(outer[len(at)], lambda i, so_far: visit((*at, i), so_far), total)
-        if b.backend != "cpu" or n.form.high < 1 << _BLOCK_BITS:
+        if not b.target.vector_bytes or n.form.high < 1 << _BLOCK_BITS:
             return scan(at, ZERO, n, total)
 
         def block(k: Value, total: Value) -> Sequence[Value]:

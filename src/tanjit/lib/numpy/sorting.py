@@ -123,7 +123,7 @@ def _sorted_alike(b: Builder, operands: Sequence[Value], tangents: Sequence[Valu
 
 
 def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
-    if (b.backend == "cpu" and sorts.is_available(x.ref.dtype)) or (b.backend == "xla" and x.ref.dtype.kind in "iuf"):
+    if (b.target.numpy_sorts and sorts.is_available(x.ref.dtype)) or x.ref.dtype.kind in b.target.sorted_kinds:
         return Array(b.new(b.read(_by_routine(b, x, axis, indices=True).ref)))
     out = Array(b.alloc(b.shape(x.ref), INT))
     order = [*(k for k in range(x.ref.rank) if k != axis), axis]
@@ -148,7 +148,7 @@ def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
 
 def _sorted_values(b: Builder, x: Array, axis: int, *, stable: bool = False) -> Value:
     """Among numbers, only the signs of zeros show whether a sort is `stable`."""
-    if b.backend == "cpu" and sorts.is_available(x.ref.dtype) and not (stable and x.ref.dtype.kind == "f"):
+    if b.target.numpy_sorts and sorts.is_available(x.ref.dtype) and not (stable and x.ref.dtype.kind == "f"):
         return b.read(_by_routine(b, x, axis, indices=False).ref)
     return _picked(b, x, sorting_indices(b, x, axis), axis)
 

@@ -10,7 +10,7 @@ from scipy.spatial import distance
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.precision import doubles
-from tanjit.lib.staging import in_c_order, likes_loops, refuse
+from tanjit.lib.staging import has_fast_loops, in_c_order, refuse
 
 COMPILED = True
 _ROWS = 64
@@ -47,7 +47,7 @@ def _pairs_of(i: int, n: int) -> slice:
 
 def _upper(square: Any) -> Any:
     n = len(square)
-    if not likes_loops():
+    if not has_fast_loops():
         return square[np.triu_indices(n, 1)]
     pairs = np.empty(n * (n - 1) // 2, square.dtype)
     for i in range(n):
@@ -59,7 +59,7 @@ def _upper(square: Any) -> Any:
 def _pdist(X: Any, metric: Any = "euclidean") -> Any:
     x = _points(X)
     n = len(x)
-    if not likes_loops():
+    if not has_fast_loops():
         return _upper(_length(x[:, None] - x, metric))
     # Broadcasting stores no differences, in a derivative either, and a block of rows wastes little on the lower half.
     pairs = np.empty(n * (n - 1) // 2)
@@ -78,7 +78,7 @@ def _squareform(X: Any, *, checks: Any = True) -> Any:
         if n * (n - 1) != 2 * len(x):
             raise ValueError("the length of the vector must be the number of pairs of some number of points")
         square = np.zeros((n, n), x.dtype)
-        if likes_loops():
+        if has_fast_loops():
             for i in range(n):
                 square[i, i + 1 :] = square[i + 1 :, i] = x[_pairs_of(i, n)]
         else:

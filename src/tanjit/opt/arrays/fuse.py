@@ -48,7 +48,7 @@ class _Fuse(Rewriter):
     def block(self, region: Region) -> tuple[Value, ...]:
         if not any(map(is_sink, region.statements)):
             return super().block(region)
-        plan = schedule(region, self.memory, self.program.backend == "cpu")
+        plan = schedule(region, self.memory, self.program.target)
         for step in plan.steps:
             self.b.position = step.position
             if isinstance(step, Nest):

@@ -23,7 +23,6 @@ from tanjit.core.rewrite import Rewriter
 from tanjit.core.symbolic.affine import Affine, Atom
 
 _ACCESSES = (ops.READ, ops.WRITE, ops.ACCUMULATE)
-_SHORTEST_FOR_BLAS = 12
 Axes = tuple[Atom, ...]
 """Counters, outermost first."""
 
@@ -93,7 +92,7 @@ class _Raise(Rewriter):
     def _gains(self, loop: Statement) -> bool:
         """On the CPU, one loop alone is as good as it is, unless it is a stencil that will be differentiated."""
         inside = list(loop.regions[0].walk())
-        if self.program.backend == "xla" or any(s.op is ops.LOOP for s in inside):
+        if self.program.target.prefers_arrays or any(s.op is ops.LOOP for s in inside):
             return True
         arrays = [s.operands[0] for s in inside if s.op is ops.READ]
         return loop in self.differentiated and len(set(arrays)) < len(arrays)
@@ -154,7 +153,7 @@ class _Nest:
         kept = tuple(axis for axis in axes if axis not in over)
         if (factors := self.products.get(x.tensor)) and len(over) == 1 and len(kept) == 2:
             left, right = sorted(factors, key=lambda factor: kept[1] in factor.axes)
-            is_long = all(sizes.typical(self.counts[axis].form) >= _SHORTEST_FOR_BLAS for axis in axes)
+            is_long = all(sizes.typical(self.counts[axis].form) >= b.target.thresholds.blas_extent for axis in axes)
             if is_long and {*left.axes} == {kept[0], *over} and {*right.axes} == {kept[1], *over}:
                 operands = self._along(left, (kept[0], *over)), self._along(right, (*over, kept[1]))
                 return _Grid(b.emit(ops.MATMUL, *operands, chained=False), kept)

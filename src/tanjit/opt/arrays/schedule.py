@@ -20,12 +20,13 @@ from tanjit.core import ops
 from tanjit.core.nodes import Effect, Region, Statement, Value
 from tanjit.core.operands import Access
 from tanjit.core.symbolic.affine import Affine
+from tanjit.core.target import Target
 from tanjit.errors import Position
 from tanjit.opt.scalar.scalarize import is_small
 
 _MAX_SINKS = 16
-_MANY, _EXPENSIVE_FOR_MANY = 64, 4
-"""A tensor that is broadcast to this many copies is stored from this cost."""
+_EXPENSIVE_FOR_MANY = 4
+"""A tensor that is broadcast to many copies is stored from this cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +91,8 @@ def is_sink(s: Statement) -> bool:
     return s.op is ops.REDUCE
 
 
-def schedule(region: Region, memory: Memory, in_order: bool) -> Schedule:
-    """With `in_order`, a nest may rely on the order of its iterations."""
-    planner = _Planner(region, memory, in_order)
+def schedule(region: Region, memory: Memory, target: Target) -> Schedule:
+    planner = _Planner(region, memory, target)
     while True:
         steps = planner.group()
         nests = [step for step in steps if isinstance(step, Nest)]
@@ -109,8 +109,8 @@ def _keeps_index(s: Statement) -> bool:
 
 
 class _Planner:
-    def __init__(self, region: Region, memory: Memory, in_order: bool) -> None:
-        self.statements, self.memory, self.in_order = region.statements, memory, in_order
+    def __init__(self, region: Region, memory: Memory, target: Target) -> None:
+        self.statements, self.memory, self.target = region.statements, memory, target
         self.directions: dict[Statement, int] = {}
         self.places = {s: k for k, s in enumerate(region.statements)}
         self.accesses = {s: accesses(s) for s in region.statements}
@@ -223,7 +223,8 @@ class _Planner:
 
     def _can_travel(self, read: Value, writer: Statement) -> bool:
         """Whether what is read lies ahead of what is written, in a direction that suits the sink's other reads too."""
-        found = offsets(footprint(read), footprint(writer.operands[0]), self.memory.facts) if self.in_order else None
+        in_order = self.target.ordered_nests
+        found = offsets(footprint(read), footprint(writer.operands[0]), self.memory.facts) if in_order else None
         signs = (
             {1 if start > 0 else -1 for start in found[0] if start} if found and len(found[0]) == read.rank else set()
         )
@@ -264,7 +265,8 @@ class _Planner:
             elif s.results and s.results[0].is_tensor:
                 here = uses[s.result]
                 copies = max((math.prod(map(_copies, path)) for _, path in here), default=1)
-                least = _EXPENSIVE_FOR_MANY if copies >= _MANY and not is_small(s.result) else ew.EXPENSIVE
+                is_many = copies >= self.target.thresholds.broadcast_copies and not is_small(s.result)
+                least = _EXPENSIVE_FOR_MANY if is_many else ew.EXPENSIVE
                 if (len(here) > 1 or copies > 1) and costs[s.result] >= least and _keeps_index(s):
                     found.add(s.result)
                     here = {(min(nest for nest, _ in here), ())}

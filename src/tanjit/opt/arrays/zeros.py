@@ -19,19 +19,18 @@ from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Const, Program, Region, Statement, Value, const, uses
 from tanjit.core.rewrite import Rewriter
 
-_LEAST_BYTES = 2**16
-"""An array that is sure to be smaller is filled like any other."""
-
 
 def allocate_zeros(program: Program) -> Program:
-    regions = {s.result.region for s in program.walk() if _may_be_large(s)} if program.backend == "cpu" else ()
-    found = {s for region in regions if region for s in _replaceable(region)}
+    least = program.target.thresholds.zeroed_bytes
+    large = {s for s in program.walk() if _may_be_large(s, least)} if program.target.zeroed_memory else set()
+    regions = {s.result.region for s in large}
+    found = {s for region in regions if region for s in _replaceable(region, large)}
     return _Allocate(program, found).run() if found else program
 
 
-def _replaceable(region: Region) -> Iterator[Statement]:
+def _replaceable(region: Region, large: set[Statement]) -> Iterator[Statement]:
     """Each `alloc` with its fill, and each `new` of an identity matrix."""
-    users: dict[Value, list[Statement]] = {s.result: [] for s in region.statements if _may_be_large(s)}
+    users: dict[Value, list[Statement]] = {s.result: [] for s in region.statements if s in large}
     for s in region.statements:
         if s.op is not ops.DIM and s.op not in ops.VIEWS:
             inside = [s, *(inner for arm in s.regions for inner in arm.walk())]
@@ -43,10 +42,10 @@ def _replaceable(region: Region) -> Iterator[Statement]:
             yield from (ref.statement, *fill)
 
 
-def _may_be_large(s: Statement) -> bool:
+def _may_be_large(s: Statement, least: int) -> bool:
     if s.op is not ops.ALLOC and not (s.op is ops.NEW and _diagonal_of(s.operands[0])):
         return False
-    return math.prod(n.high for n in s.result.extents) * s.result.dtype.itemsize >= _LEAST_BYTES
+    return math.prod(n.high for n in s.result.extents) * s.result.dtype.itemsize >= least
 
 
 def _is_whole(s: Statement, ref: Value) -> bool:

@@ -30,8 +30,6 @@ from tanjit.opt.scalar.scalarize import is_small
 
 _SHORT = 6
 """Fewer iterations than this do not fill a vector."""
-_WORK_PER_SUM = 24
-"""Each thread adds into arrays of its own. That pays with this much work for each of their elements."""
 _LARGEST_ON_ONE_THREAD = 4096
 """Elements. On smaller matrices, BLAS starts no threads of its own."""
 
@@ -156,7 +154,8 @@ def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obsta
     for group in dependences.contended(loop):
         target = group[0].operands[0]
         is_one = not body.encloses(target.region) and all(s.operands[0] is target for s in group)
-        if not is_one or sizes.elements(target) * _WORK_PER_SUM > sizes.trip_count_of(loop) * sizes.work_of(body):
+        overhead = sizes.elements(target) * dependences.target.thresholds.work_per_private_sum
+        if not is_one or overhead > sizes.trip_count_of(loop) * sizes.work_of(body):
             yield Obstacle("several iterations may add to one element", group[0])
 
 

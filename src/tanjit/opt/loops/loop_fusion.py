@@ -19,15 +19,15 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, ZERO, Effect, Program, Region, Statement, Value, uses
 from tanjit.core.rewrite import Rewriter
+from tanjit.core.target import Target
 
-_CACHED_BYTES = 400_000
 _FARTHEST = 60
 """Statements between two loops."""
 
 
 def fuse_loops(program: Program) -> Program:
     """Each round goes one level deeper."""
-    while sum(map(_is_sweep, program.walk())) > 1:
+    while sum(_is_sweep(s, program.target) for s in program.walk()) > 1:
         merger = _Merge(program)
         merged = merger.run()
         if not merger.has_merged:
@@ -36,16 +36,16 @@ def fuse_loops(program: Program) -> Program:
     return program
 
 
-def _large_arrays(loop: Statement) -> set[Value]:
+def _large_arrays(loop: Statement, target: Target) -> set[Value]:
     roots = {root_of(access.ref) for access in accesses(loop)}
-    return {x for x in roots if x.rank > 1 and sizes.elements(x) * x.dtype.itemsize > _CACHED_BYTES}
+    return {x for x in roots if x.rank > 1 and sizes.elements(x) * x.dtype.itemsize > target.cache_bytes}
 
 
-def _is_sweep(s: Statement) -> bool:
+def _is_sweep(s: Statement, target: Target) -> bool:
     if s.op is not ops.LOOP or not any(inner.op is ops.LOOP for inner in s.regions[0].statements):
         return False
     plain = all(x.op.effect in (Effect.PURE, Effect.FRESH) or x.op in (*ops.ACCESSES, ops.LOOP) for x in nested(s))
-    return plain and s.regions[0].yields[0] is TRUE and bool(_large_arrays(s))
+    return plain and s.regions[0].yields[0] is TRUE and bool(_large_arrays(s, target))
 
 
 @dataclass
@@ -75,7 +75,7 @@ class _Merge(Rewriter):
         rest = list(region.statements)
         while rest:
             group = [rest.pop(0)]
-            while _is_sweep(group[0]) and (found := self._partner(group, rest)):
+            while _is_sweep(group[0], self.b.target) and (found := self._partner(group, rest)):
                 before, loop, after = found
                 rest = [*after, *rest[rest.index(loop) + 1 :]]
                 group.append(loop)
@@ -101,7 +101,8 @@ class _Merge(Rewriter):
         ours, late = self._footing(group), self._footing([])
         for s in rest[:_FARTHEST]:
             own = self._footing([s])
-            if _is_sweep(s) and not late.must_precede(own) and not ours.made & own.used and self._can_join(group, s):
+            is_next = _is_sweep(s, self.b.target) and not late.must_precede(own)
+            if is_next and not ours.made & own.used and self._can_join(group, s):
                 return before, s, after
             waits = ours.must_precede(own) or late.must_precede(own)
             if may_raise(s) and (waits or any(x.given or x.returned for x in ours.written | late.written)):
@@ -115,7 +116,7 @@ class _Merge(Rewriter):
         loops = [*group, loop]
         if not self.program.facts.equal(group[0].operands[0].form, loop.operands[0].form):
             return False
-        if not any(_large_arrays(other) & _large_arrays(loop) for other in group):
+        if not any(_large_arrays(other, self.b.target) & _large_arrays(loop, self.b.target) for other in group):
             return False
         if not all(map(self.dependences.only_sum, loops)):
             return False

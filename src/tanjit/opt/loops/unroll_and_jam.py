@@ -20,40 +20,40 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
+from tanjit.core.target import Thresholds
 
 _ROWS = 4
-_LEAST_WORK, _SHORTEST, _MOST_WORK = 100_000, 12, 14
 Copy = dict[Value, Value]
 
 
 def unroll_and_jam(program: Program) -> Program:
-    chosen = {s for function in program.functions() for s in _chosen(function.body, 1)}
+    chosen = {s for function in program.functions() for s in _chosen(function.body, 1, program.target.thresholds)}
     return _Jam(program, chosen).run() if chosen else program
 
 
-def _chosen(region: Region, runs: int) -> Iterator[Statement]:
+def _chosen(region: Region, runs: int, limits: Thresholds) -> Iterator[Statement]:
     for s in region.statements:
         count = runs * sizes.trip_count_of(s) if s.op is ops.LOOP else runs
-        if s.op is ops.LOOP and _gains(s) and count * sizes.work_of(s.regions[0]) >= _LEAST_WORK:
+        if s.op is ops.LOOP and _gains(s, limits) and count * sizes.work_of(s.regions[0]) >= limits.jam_work:
             yield s
         else:
-            yield from (found for inner in s.regions for found in _chosen(inner, count))
+            yield from (found for inner in s.regions for found in _chosen(inner, count, limits))
 
 
-def _gains(loop: Statement) -> bool:
+def _gains(loop: Statement, limits: Thresholds) -> bool:
     (body,) = loop.regions
     inner = [s for s in body.statements if s.regions]
-    if not loop.marks.independent or loop.marks.vector or sizes.trip_count_of(loop) < _SHORTEST:
+    if not loop.marks.independent or loop.marks.vector or sizes.trip_count_of(loop) < limits.jam_iterations:
         return False
-    if may_raise(loop) or not all(_is_light(s, body) for s in inner):
+    if may_raise(loop) or not all(_is_light(s, body, limits) for s in inner):
         return False
     return any(_is_shared(x, body) for s in inner for x in s.regions[0].statements)
 
 
-def _is_light(s: Statement, outer: Region) -> bool:
-    if not s.marks.vector or s.operands[0].region is outer or sizes.trip_count_of(s) < _SHORTEST:
+def _is_light(s: Statement, outer: Region, limits: Thresholds) -> bool:
+    if not s.marks.vector or s.operands[0].region is outer or sizes.trip_count_of(s) < limits.jam_iterations:
         return False
-    return sizes.work_of(s.regions[0]) <= _MOST_WORK and not any(x.regions for x in s.regions[0].statements)
+    return sizes.work_of(s.regions[0]) <= limits.jam_most_work and not any(x.regions for x in s.regions[0].statements)
 
 
 def _is_shared(s: Statement, outer: Region) -> bool:

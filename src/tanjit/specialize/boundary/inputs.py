@@ -193,7 +193,7 @@ class Inputs:
             return x
         if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
             return self._array(source, x)
-        if self.b.backend == "xla" and devices.is_resident(x) and x.dtype in DTYPES:
+        if self.b.target.device_arrays and devices.is_resident(x) and x.dtype in DTYPES:
             self.assume(Typed(source, kind))
             seen = devices.on_host(source)
             return self._array(seen, seen.function(x))

@@ -185,7 +185,7 @@ class ForwardSweep(Rewriter):
         old: Function = s["callee"]
         parameters = old.body.parameters
         if old not in self.derived:
-            outer, self.b = self.b, Builder(self.program.facts)
+            outer, self.b = self.b, Builder(self.program.facts, target=self.program.target)
             body = self.b.root
             types = (*old.result_types, *(self.shadow_type(x) for x in s.results if self.travels(x)))
             self.derived[old] = Function(f"{old.name}.forward", body, types)

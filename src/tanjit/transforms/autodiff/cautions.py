@@ -61,12 +61,12 @@ class _Defer(Rewriter):
             b.accumulate(self.counts[s], b.cast(b.emit(ew.NOT, self(s.operands[0])), INT))
         elif not _is_caution(s):
             self.copy(s)
-        elif self.program.backend == "cpu":  # a recursive function can't reach the counts
+        elif b.target.calls_python:  # a recursive function can't reach the counts
             self._warn_unless(self(s.operands[0]), s)
 
     def _warn_unless(self, condition: Value, check: Statement) -> None:
         b = self.b
-        if self.program.backend == "cpu":
+        if b.target.calls_python:
             issue = functools.partial(_issue, check["fault"], tuple(check.position))
             routine = Python(name="warn", gives=(), function=issue)
             b.branch(b.emit(ew.NOT, condition), lambda: b.perform(ops.EFFECT, routine=routine))

@@ -71,8 +71,8 @@ class _Search:
         return isinstance(x.type, Scalar) and is_short(x.dtype) and x in self.activity
 
     def _is_long(self, x: Value, loops: Sequence[Statement]) -> bool:
-        """One double costs a CPU no more than a float, so there it takes no guard. A device may have no doubles."""
-        if self.program.backend == "cpu" and not x.is_memory:
+        """Where doubles are cheap, one number takes no guard."""
+        if self.program.target.cheap_doubles and not x.is_memory:
             return True
         leeway = _FOR_STATE if x.is_memory else 1
         return needs_widening(x.dtype, [loop.operands[0].form for loop in loops], self.program.facts, leeway)

@@ -27,7 +27,6 @@ from tanjit.transforms.autodiff.augmented_primal import ForwardSweep, same_view
 from tanjit.transforms.autodiff.undo import Writes
 
 _MAX_RECOMPUTED = 24
-_FEWEST_TAPELESS = 8
 
 
 def _is_scalar_code(s: Statement) -> bool:
@@ -83,8 +82,8 @@ class Residuals:
 
     def enter_loop(self, loop: Statement) -> None:
         (body,) = loop.regions
-        is_plain = sizes.trip_count_of(loop) >= _FEWEST_TAPELESS and all(map(_is_scalar_code, body.walk()))
-        if is_plain and self.dependences.is_free(loop):
+        is_long = sizes.trip_count_of(loop) >= self.forward.program.target.thresholds.tapeless_iterations
+        if is_long and all(map(_is_scalar_code, body.walk())) and self.dependences.is_free(loop):
             self.tapeless.update([body, *(inner for s in body.walk() for inner in s.regions)])
 
     def frame_of(self, value: Value) -> Frame:

@@ -319,7 +319,7 @@ class ReverseSweep:
         parameters = old.body.parameters
         inputs, outputs = self._numbers(parameters), self._numbers(old.body.yields)
         if old not in self.derived:
-            b = Builder(self.b.facts)
+            b = Builder(self.b.facts, target=self.b.target)
             self.derived[old] = Function(f"{old.name}.reverse", b.root, tuple(parameters[k].type for k in inputs))
             sweep = self._inner(old.body, b.root, b)
             sweep.run(old.body, [(old.body.yields[k], b.parameter(b.root, s.results[k].type)) for k in outputs])

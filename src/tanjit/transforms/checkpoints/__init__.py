@@ -14,8 +14,6 @@ from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
 from tanjit.transforms.checkpoints.tapes import Path, countable, index_tapes
 
-_FEWEST_INDEXED = 8
-
 
 def index_short_tapes(program: Program) -> Program:
     """Where a loop needs no checkpoints, and only its tape keeps its iterations in order."""
@@ -33,7 +31,7 @@ def index_short_tapes(program: Program) -> Program:
                 break
             if (
                 dependences.only_sum(forward)
-                and sizes.trip_count_of(forward) >= _FEWEST_INDEXED
+                and sizes.trip_count_of(forward) >= program.target.thresholds.indexed_tape_iterations
                 and _works_on_few(forward)
             ):
                 best = depth

@@ -38,7 +38,7 @@ class Translation:
 
 
 def translate(program: Program, interface: Interface, *, labelled: bool = False) -> Translation:
-    module = Module(engine().vector_bytes, labelled=labelled)
+    module = Module(program.target, labelled=labelled)
     sites = emitter.emit_program(module, program)
     w = Writer(module)
     unboxer = Unboxer(w)

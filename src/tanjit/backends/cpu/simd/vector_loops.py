@@ -38,7 +38,7 @@ def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -
     straight = not any(s.regions for s in body.statements)
     masked = not straight or (not raises and all(is_contiguous(s, increments) for s in accesses))
     numbers = [x for x in increments if not x.is_index] + [s.operands[0] for s in accesses]
-    width = min(w.module.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
+    width = min(w.module.target.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
     combiners = [(ew.TABLE[name], x.dtype) for name, x in zip(loop.marks.reductions or (), loop.results[1:])]
     only_sums = [
         s for s in (loop, *inside) if s.op is ops.LOOP and len(s.results) == 2 and len(s.regions[0].statements) < 12

@@ -9,6 +9,7 @@ from __future__ import annotations
 from tanjit.backends.gpu import layout
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, Module, Operand, V, Writer, bits, literal
+from tanjit.core.target import Target
 from tanjit.errors import CompileError, Position
 
 GLOBAL, LOCAL = "ptr addrspace(1)", "ptr addrspace(3)"
@@ -32,8 +33,8 @@ def plain(x: V) -> V:
 
 
 class KernelModule(Module):
-    def __init__(self, *, labelled: bool = False) -> None:
-        super().__init__(0, labelled=labelled)
+    def __init__(self, target: Target, *, labelled: bool = False) -> None:
+        super().__init__(target, labelled=labelled)
         self.position: Position = ()
         self.extensions: dict[str, Position] = {}
         """Those that a device must have, each with the first line that needs it."""

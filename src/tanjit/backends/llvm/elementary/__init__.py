@@ -11,7 +11,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tanjit.backends.cpu import processor
 from tanjit.backends.llvm.elementary import circular, complexes, exponentials, logarithms, powers, statistical
 from tanjit.backends.llvm.elementary.notation import Formula, PartialResult, Traced
 from tanjit.backends.llvm.text import YES, V, Variable, Writer, bits, float_of, literal, suffix
@@ -67,7 +66,7 @@ def emit(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V | None = Non
     exponent = float_of(xs[1]) if name == "pow" else None
     if exponent is not None and (quicker := powers.constant_power(exponent, Traced(w, xs[0]).format)):
         name, formula = f"pow.{exponent}", quicker
-    if not w.module.vector_bytes or not processor.has_fma():
+    if not w.module.target.has_fma:
         formula = None
     if width == 1 and not formula:
         return _ask(w, routine, xs)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
-from tanjit.lib.staging import is_known_empty, known, likes_loops, refuse
+from tanjit.lib.staging import has_fast_loops, is_known_empty, known, refuse
 
 COMPILED = True
 _BLOCK = 2048
@@ -134,7 +134,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     edges = _edges(a, bins, range)
     count, dtype = max(len(edges) - 1, 0), np.dtype(np.intp) if weights is None else weights.dtype
     totals = np.zeros(count, np.result_type(dtype, np.float64) if dtype.kind in "fc" else np.intp)
-    if count and not likes_loops():
+    if count and not has_fast_loops():
         inside = (edges[0] <= a) & (a <= edges[-1])
         places = np.searchsorted(edges[1:-1], a, "right")
         np.add.at(totals, places, np.where(inside, 1 if weights is None else weights, 0).astype(totals.dtype))

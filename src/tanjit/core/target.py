@@ -1,0 +1,62 @@
+"""What the compiler may know of the machine that a program is for. Nothing above a back end asks for it by name.
+
+Each module of `api/targets` gives one of these. The defaults ask nothing of a back end but Core itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The sizes from which a pass acts. Work is counted roughly in additions. No value changes what is computed."""
+
+    work_per_thread: int = 100_000
+    work_per_private_sum: int = 24
+    """Each thread adds into arrays of its own. That pays with this much work for each of their elements."""
+    jam_work: int = 100_000
+    jam_iterations: int = 12
+    jam_most_work: int = 14
+    """An inner loop whose body has more than this gains nothing from unroll and jam."""
+    blas_extent: int = 12
+    broadcast_copies: int = 64
+    """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""
+    zeroed_bytes: int = 2**16
+    indexed_tape_iterations: int = 8
+    tapeless_iterations: int = 8
+
+
+@dataclass(frozen=True)
+class Target:
+    passes: tuple[str, ...] = ("fusion",)
+    """The phases of `api/pipeline.py` that follow the derivatives."""
+
+    fast_loops: bool = True
+    """A sequential loop over elements is fast."""
+    ordered_nests: bool = False
+    """A fused nest may rely on the order of its iterations."""
+    prefers_arrays: bool = False
+    """Array operations are faster than any loop that does the same."""
+    cheap_doubles: bool = False
+    """One double costs no more than a float. A device may have none."""
+    zeroed_memory: bool = False
+    """The allocator can give zeros for less than a fill."""
+    checkpoints: bool = False
+    calls_python: bool = False
+    numpy_sorts: bool = False
+    """It can call NumPy's own sorts."""
+    sorted_kinds: str = ""
+    """The kinds of dtype whose sorting indices it has a routine of its own for."""
+    device_arrays: bool = False
+    """Arguments and results may stay on devices, and be sharded."""
+
+    vector_bytes: int = 0
+    """Zero where Core's loops do not run on SIMD lanes."""
+    has_fma: bool = False
+    cache_bytes: int = 400_000
+    """An array of this size is taken to stay in the cache from one loop to the next."""
+    thresholds: Thresholds = Thresholds()
+
+
+PORTABLE = Target()
