@@ -69,6 +69,8 @@ def tanjit(capsys):
         ("x.npy", "core.schedule(vector=True"),
         ("[1.5,2] --grad -1e-3 -s typed.ir", "(reverse)"),
         ("x.npy scale=2 -s after-fuse", "%3 :: int"),
+        ("x.npy scale=2 -s after-unroll_and_jam", "%3 :: int"),
+        ("x.npy scale=2 -s after-jam_rows.ir", "%3 :: int"),
         ("x.npy -s final.ll", "fmul"),
         ("x.npy --grad -s native", "a_model.py:7 > a_model.py:4"),
     ],

@@ -105,6 +105,12 @@ def test_a_pattern_adds_the_passes_that_match(folder, monkeypatch):
     ]
 
 
+def test_a_pattern_finds_a_pass_by_its_former_name(folder, monkeypatch):
+    monkeypatch.setenv("TANJIT_DUMP_PASS_RE", "^raise_loops$")
+    tj.jit(model)(X)
+    assert names(folder / "0001-model")[:3] == ["01-lowered.ir", "02-after-loops_to_arrays.ir", "03-typed.ir"]
+
+
 def test_a_function_that_is_refused_leaves_what_there_is(folder):
     def refused(x):
         with open("file"):

@@ -15,7 +15,7 @@ from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.zeros import allocate_zeros
 from tanjit.opt.loops.independence import mark_independent
-from tanjit.opt.loops.loop_fusion import fuse_loops
+from tanjit.opt.loops.loop_fusion import merge_nests
 from tanjit.opt.loops.loop_reversal import reverse_loops
 from tanjit.opt.loops.promote import promote_totals
 from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
@@ -65,7 +65,7 @@ _FUSION: tuple[Pass, ...] = (
 )
 _SCHEDULING: tuple[Pass, ...] = (
     reverse_loops,
-    fuse_loops,
+    merge_nests,
     remove_dead_code,
     mark_independent,
     unroll_and_jam,

@@ -38,7 +38,7 @@ from tanjit.inspect.stages import Compilation, Core, Stage, all_stages, through_
 def show(options: Namespace) -> None:
     wanted, seen = options.stage, []
     for stage in _stages(Compilation(_call(options)), wanted):
-        if wanted in (stage.name, stage.name.rpartition(".")[0]):
+        if stage.is_called(wanted):
             break
         seen.append(stage.name)
     else:

@@ -78,7 +78,9 @@ def _new_folder(root: Path, name: str) -> Path:
 
 
 def _write(compilation: Compilation, folder: Path, passes: re.Pattern[str] | None) -> None:
-    stages = [x for x in compilation.stages if x.pass_name is None or (passes and passes.search(x.pass_name))]
+    stages = [
+        x for x in compilation.stages if x.pass_name is None or (passes and any(map(passes.search, x.pass_names)))
+    ]
     digits = max(2, len(str(len(stages))))
     files = {f"{k:0{digits}}-{file_name(x.name)}": x.contents for k, x in enumerate(stages, 1)}
     report = report_of(compilation, dumping=True)

@@ -28,6 +28,16 @@ from tanjit.inspect.listing import Positions, listing
 from tanjit.ir.function import IRFunction
 from tanjit.specialize.entry import Specialized
 
+_FORMER_NAMES = {
+    "batch_loops": "batch_lanes",
+    "forward_stores": "forward_reads",
+    "merge_nests": "merge_rows",
+    "loops_to_arrays": "raise_loops",
+    "reverse_loops": "walk_upwards",
+    "unroll_and_jam": "jam_rows",
+}
+"""Of passes. They still select them."""
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -40,6 +50,14 @@ class Stage:
     @property
     def pass_name(self) -> str | None:
         return self.name.removeprefix("after-").rpartition(".")[0] if self.name.startswith("after-") else None
+
+    @property
+    def pass_names(self) -> list[str]:
+        return [name for name in (self.pass_name, _FORMER_NAMES.get(self.pass_name or "")) if name]
+
+    def is_called(self, wanted: str) -> bool:
+        stem, _, suffix = self.name.rpartition(".")
+        return any(wanted in (x, f"{x}.{suffix}") for x in (stem, *(f"after-{name}" for name in self.pass_names)))
 
 
 @dataclass(frozen=True)

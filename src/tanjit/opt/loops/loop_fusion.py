@@ -25,7 +25,7 @@ _FARTHEST = 60
 """Statements between two loops."""
 
 
-def fuse_loops(program: Program) -> Program:
+def merge_nests(program: Program) -> Program:
     """Each round goes one level deeper."""
     while sum(_is_sweep(s, program.target) for s in program.walk()) > 1:
         merger = _Merge(program)
