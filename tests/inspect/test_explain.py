@@ -50,7 +50,7 @@ def test_why_fusion_stopped():
 
     text = tj.explain(softmax, LARGE)
     assert "! stores a temporary array: it is expensive to compute, and is needed more than once" in said(text, "e =")
-    assert re.search(r"! not fused with the loop before at line \d+: it needs the finished total", said(text, "return"))
+    assert re.search(r"! not fused with the loop before at line \d+: it depends on a reduction", said(text, "return"))
 
 
 def test_arrays_of_other_shapes_are_not_expected_to_fuse():
@@ -164,7 +164,7 @@ def scaled(x, out, n=1, mode="a"):
     ("args", "keywords", "reason"),
     [
         (lambda x, y: (x.astype("f4"), y, 5, "a"), {}, "`x` is float32[?], and was float64[?]"),
-        (lambda x, y: (x[::2], y, 5, "a"), {}, "`x` is float64[?] with gaps, and was float64[?]"),
+        (lambda x, y: (x[::2], y, 5, "a"), {}, "`x` is float64[?] (non-contiguous), and was float64[?]"),
         (lambda x, y: (x[:3], y, 2, "a"), {}, "(an extent up to 4 is part of the type)"),
         (lambda x, y: (x, y, 5, "b"), {}, "`mode` is 'b', and was 'a'"),
         (lambda x, y: (y, y, 5, "a"), {}, "`x` and `out` share memory"),

@@ -41,7 +41,7 @@ class Layout:
     unit: bool
     """The last axis of `order` has the stride of one element."""
     dense: bool
-    """There are no gaps: the strides follow from the extents."""
+    """It is contiguous: the strides follow from the extents."""
 
     @staticmethod
     def packed(order: tuple[int, ...]) -> Layout:
@@ -101,7 +101,7 @@ def join(a: Type, b: Type) -> Type | None:
 
 
 def copied(type: Type) -> Type:
-    """The type of a copy: a ref keeps its order and loses its gaps."""
+    """The type of a copy: a ref keeps its order and becomes contiguous."""
     return Ref(type.dtype, type.shape, Layout.packed(type.order)) if isinstance(type, Ref) else type
 
 

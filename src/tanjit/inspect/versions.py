@@ -187,7 +187,9 @@ def _layout(ref: Ref) -> str:
     if ref.layout == Layout.packed(plain):
         return ""
     order = "" if ref.order == plain else " in Fortran order" if ref.order == plain[::-1] else f" in order {ref.order}"
-    return order + ("" if ref.layout.dense else " with gaps between rows" if ref.layout.unit else " with gaps")
+    return order + (
+        "" if ref.layout.dense else " (only its rows contiguous)" if ref.layout.unit else " (non-contiguous)"
+    )
 
 
 def _relation(terms: dict[str, int], constant: int) -> str:

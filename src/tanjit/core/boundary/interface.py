@@ -175,7 +175,7 @@ class Input:
 
 @dataclass(frozen=True, eq=False)
 class Holds:
-    """An `Input` with no gaps has the shape and the bytes of this array."""
+    """A contiguous `Input` has the shape and the bytes of this array."""
 
     source: Source
     contents: Any

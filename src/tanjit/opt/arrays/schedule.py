@@ -185,7 +185,7 @@ class _Planner:
             return f"a loop gives at most {_MAX_SINKS} results"
         produced = {x for member in nest.sinks for x in member.statement.results}
         if produced & self.scalars[sink.statement]:
-            return "it needs the finished total"
+            return "it depends on a reduction"
         if any(leaf.value in produced and not leaf.aligned for leaf in self.leaves[sink.statement]):
             return "it needs that result at other indices"
         theirs = [touch for member in nest.sinks for touch in self._touches(member)]

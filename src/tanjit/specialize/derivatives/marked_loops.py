@@ -19,7 +19,7 @@ from tanjit.lib.values import Array, dtype_of, index, number
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
 
-_NO_MEMBERS = "vmap needs at least one member, to learn the shape of the result"
+_NO_MEMBERS = "vmap needs a batch of at least one, to learn the shape of the result"
 
 
 def checkpointed(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> Any:

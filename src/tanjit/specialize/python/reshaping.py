@@ -37,7 +37,7 @@ def set_shape(m: Machine, variables: Slots, array: Array, shape: Any) -> None:
         raise CompileError("this array's `shape` can't be set here", "Write `a = a.reshape(...)`.")
     reshaped = m.call(np.reshape, array, shape)
     if root_of(reshaped.ref) is not root_of(array.ref):
-        raise CompileError("the `shape` of an array with gaps can't be set here", "Write `a = a.reshape(...)`.")
+        raise CompileError("the `shape` of a non-contiguous array can't be set here", "Write `a = a.reshape(...)`.")
     for table in tables:
         for key, value in table.items():
             if any(x is array for x in leaves(value)):

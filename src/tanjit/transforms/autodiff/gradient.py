@@ -172,7 +172,7 @@ def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
 
 
 def _refuse_reshaped_writes(grad: Statement, aliases: Aliases) -> None:
-    """The private copy of an argument has no gaps, so reshaping it gives a view where NumPy may give a copy."""
+    """The private copy of an argument is contiguous, so reshaping it gives a view where NumPy may copy."""
     pairs = zip(grad.regions[0].parameters, grad.operands)
     gapped = {aliases[p] for p, x in pairs if isinstance(x.type, Ref) and not x.type.layout.dense}
     for s in nested(grad) if gapped else ():
