@@ -1,7 +1,7 @@
-"""Whether the iterations of a loop can meet: in what it carries, or in memory.
+"""What the iterations of a loop need of each other: in the values that it carries, and in memory.
 
-They can't if all that it carries are sums, and each iteration keeps to a slab of its own in the memory that the loop
-writes. What else an iteration may do, such as raise or allocate, is for the caller to judge.
+They are independent if all that it carries are sums, and every dependence in memory has the distance zero or only adds.
+What else an iteration may do, such as raise or allocate, is for the caller to judge.
 """
 
 from __future__ import annotations
@@ -9,29 +9,38 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.effects import accesses
-from tanjit.analysis.footprints import Slabs, Touch
+from tanjit.analysis.footprints import Distances, Nest, Touch
+from tanjit.analysis.reductions import Reduction
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
-from tanjit.core.operands import Access
+from tanjit.core.nodes import Op, Program, Region, Statement, Value, uses
+from tanjit.core.operands import Carried, Loop
 
 _MOST_BUFFERS = 12
 
 
 class Dependences:
     def __init__(self, program: Program) -> None:
-        self.aliases, self.facts, self.target = Aliases(program), program.facts, program.target
+        self.aliases, self.facts = Aliases(program), program.facts
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
+        self.reorderable: dict[Op, str] = {ew.ADD: "dDlq"}
+        """The reductions that may be done in any order, with the characters of their dtypes."""
         self.contended = functools.cache(self._contended)
 
-    def only_sum(self, loop: Statement) -> bool:
+    def combiner(self, x: Carried) -> Op | None:
+        """The operation of the reduction that it is, if its terms may come in any order."""
+        if x.first.is_memory:
+            return None
+        fitting = (op for op, dtypes in self.reorderable.items() if x.first.dtype.char in dtypes)
+        return next((op for op in fitting if Reduction(x, op).is_unobserved(self.use_counts)), None)
+
+    def only_sum(self, s: Statement) -> bool:
         """Whether the loop never leaves early, and carries nothing but sums."""
-        (body,) = loop.regions
-        return body.yields[0] is TRUE and all(map(self.is_sum, body.parameters[1:], body.yields[1:]))
+        loop = Loop.of(s)
+        return loop.is_counted and all(self.combiner(x) is ew.ADD for x in loop.carried)
 
     def is_free(self, loop: Statement) -> bool:
         """Whether its iterations may run in any order, as far as what they carry and their memory go."""
@@ -41,91 +50,32 @@ class Dependences:
         """Whether it is made anew each time that `body` runs, and is not seen outside."""
         return all(body.encloses(root.region) for root in self.aliases[memory].roots)
 
-    def _contended(self, loop: Statement, outer: Statement | None = None) -> list[list[Statement]]:
-        """For each class of memory in which two iterations may meet, the statements that touch it.
+    def _contended(self, *loops: Statement) -> list[list[Statement]]:
+        """For each array in which two iterations may meet, the statements that touch it. Several loops count as one."""
+        return [group for group, distances in self.in_nest([loops]) if distances != (0,)]
 
-        With `outer`, a loop around this one, the two may also belong to different iterations of that.
-        """
-        return self._meetings({(outer or loop).regions[0]: loop.regions[0]})
+    def in_nest(self, levels: Sequence[Sequence[Statement]]) -> Iterator[tuple[list[Statement], Distances | None]]:
+        """For each array that a nest writes, the statements that touch it, and the distances from its writes to all."""
+        nest = Nest([[Loop.of(s).body for s in loops] for loops in levels], self.facts)
+        touched = defaultdict[AliasClass, list[Touch]](list)
+        for touch in nest.touches():
+            touched[self.aliases[touch.access.ref]].append(touch)
+        for touches in (touches for touches in touched.values() if any(x.access.writes for x in touches)):
+            if not any(self.is_private(touches[0].access.ref, body) for body in nest.levels[0]):
+                for group in self._by_buffer(touches, nest):
+                    if writes := [x for x in group if x.access.writes]:
+                        yield [x.statement for x in group], nest.distances(writes, group)
 
-    def contended_together(self, loops: Sequence[Statement]) -> list[list[Statement]]:
-        """The same, for loops that were made into one."""
-        return self._meetings({loop.regions[0]: loop.regions[0] for loop in loops})
-
-    def _meetings(self, bodies: dict[Region, Region]) -> list[list[Statement]]:
-        slabs, touched = Slabs(list(bodies), self.facts), defaultdict[AliasClass, list[Touch]](list)
-        for scope, body in bodies.items():
-            counter = body.parameters[0].form.newest
-            for region in (scope, *(inner for s in scope.walk() for inner in s.regions)):
-                for s in region.statements:
-                    for access in () if s.regions else accesses(s):
-                        exact = Access.of(s) if s.op is ops.READ_IF else access
-                        touched[self.aliases[access.ref]].append(Touch(s, region, exact, counter))
-        return [
-            [touch.statement for touch in group]
-            for touches in touched.values()
-            if any(touch.access.writes for touch in touches)
-            and not any(self.is_private(touches[0].access.ref, body) for body in bodies.values())
-            for group in self._by_buffer(touches, slabs)
-            if any(touch.access.writes for touch in group) and not slabs.are_apart(group)
-        ]
-
-    def _by_buffer(self, touches: list[Touch], slabs: Slabs) -> list[list[Touch]]:
+    def _by_buffer(self, touches: list[Touch], nest: Nest) -> list[list[Touch]]:
         """Split the accesses to one class, if they are to a few buffers that are known to be different."""
         groups: defaultdict[Value, list[Touch]] = defaultdict(list)
         for touch in touches:
             groups[root_of(touch.access.ref)].append(touch)
-        if len(groups) > _MOST_BUFFERS or any(map(slabs.is_inner, groups)):
+        if len(groups) > _MOST_BUFFERS or any(map(nest.is_inner, groups)):
             return [touches]
         apart = not any(self.aliases.may_alias(a, b) for a, b in itertools.combinations(groups, 2))
         return list(groups.values()) if apart else [touches]
 
-    def is_sum(self, first: Value, last: Value) -> bool:
-        """Whether `last` is `first` plus terms, and nothing looks at the total on the way."""
-        if first.is_memory or first.dtype.char not in "dDlq":
-            return False
-        chain = _Chain(first)
-        return chain.reaches(last) and all(self.use_counts[x] == n for x, n in chain.uses_from(last).items())
-
 
 def only_adds(group: list[Statement]) -> bool:
     return all(s.op is ops.ACCUMULATE and s["by"] == "add" for s in group)
-
-
-class _Chain:
-    """The running totals that lead from one that a loop carries to its next value."""
-
-    def __init__(self, first: Value) -> None:
-        self.body = first.region
-        self.before: dict[Value, Sequence[Value] | None] = {first: ()}
-
-    def reaches(self, x: Value) -> bool:
-        if x not in self.before:
-            self.before[x] = self._sources(x) if self.body and self.body.encloses(x.region) else None
-        return self.before[x] is not None
-
-    def _sources(self, x: Value) -> Sequence[Value] | None:
-        s = x.statement
-        if s is None:
-            return None
-        options: list[Sequence[Value]] = []
-        if s.op in (ew.ADD, ew.SUBTRACT):
-            options = [[y] for y in s.operands[: 2 if s.op is ew.ADD else 1]]
-        elif s.op is ew.WHERE:
-            options = [s.operands[1:]]
-        elif s.op is ops.IF:
-            options = [[arm.yields[s.results.index(x)] for arm in s.regions]]
-        elif s.op is ops.LOOP and (k := s.results.index(x)):
-            inner, last = _Chain(s.regions[0].parameters[k]), s.regions[0].yields[k]
-            if inner.reaches(last) and self.reaches(s.operands[k]):
-                self.before |= {y: sources for y, sources in inner.before.items() if sources is not None}
-                return [s.operands[k], last]
-        return next((option for option in options if all(map(self.reaches, option))), None)
-
-    def uses_from(self, last: Value) -> Counter[Value]:
-        counts, pending = Counter([last]), [last]
-        while pending:
-            for x in self.before[pending.pop()] or ():
-                pending += [] if counts[x] else [x]
-                counts[x] += 1
-        return counts

@@ -1,58 +1,48 @@
-"""How each value of a loop's body changes from lane to lane, when its iterations run side by side."""
+"""Which values of a loop's body differ between iterations that run side by side. The rest are uniform."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 
+from tanjit.analysis.flow import deciders, flows
+from tanjit.analysis.graphs import reachable
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Access
 
 Increments = dict[Value, int | None]
 """For each value that differs between lanes, its constant growth if it has one. An array in it is each lane's own."""
 
 
-def indices_of(s: Statement) -> tuple[Value, ...]:
-    return s.operands[1:] if s.op is ops.READ else s.operands[2:]
+def influences(s: Statement) -> list[tuple[Value, Value]]:
+    """Pairs of a value, and one that `s` defines and that may change with it. Memory is left to the caller."""
+    chosen = [*s.results, *(x for inner in s.regions for x in inner.parameters[1:])]
+    return flows(s) + [(x, y) for x in (deciders(s) if s.regions or s.op is ops.DIM else s.operands) for y in chosen]
+
+
+def varying(body: Region, seeds: Iterable[Value], through: Iterable[tuple[Hashable, Hashable]] = ()) -> set[Hashable]:
+    """All that differs if the `seeds` do. `through` has more pairs like those of `influences`, for memory."""
+    edges = defaultdict[Hashable, list[Hashable]](list)
+    for source, target in (*through, *(pair for s in body.walk() for pair in influences(s))):
+        edges[source].append(target)
+    return reachable(seeds, edges)
 
 
 def increments_of(body: Region) -> Increments:
-    increments: Increments = dict.fromkeys(body.parameters) | {body.parameters[0]: 1}
-    count = 0
-    while count < len(increments):  # what an inner loop carries may turn out to differ on a later iteration
-        count = len(increments)
-        _visit(body, increments)
-        if not any(s.op is ops.LOOP for s in body.walk()):
-            break
+    own = [s.result for s in body.walk() if s.op in (ops.ALLOC, ops.PACK)]
+    increments: Increments = {x: None for x in varying(body, [*body.parameters, *own]) if isinstance(x, Value)}
+    increments[body.parameters[0]] = 1
+    for s in body.walk():
+        if isinstance(s.op, ew.Elementwise) and s.result in increments:
+            increments[s.result] = _increment(s, [increments.get(x, 0) for x in s.operands])
     return increments
 
 
 def diverges(s: Statement, increments: Increments) -> bool:
     """Whether lanes may take different ways through an `if` or a loop."""
-    return s.operands[0] in increments or (s.op is ops.LOOP and s.regions[0].yields[0] in increments)
-
-
-def _visit(region: Region, increments: Increments) -> None:
-    def differ(values: Iterable[Value]) -> None:
-        increments.update(dict.fromkeys(values))
-
-    for s in region.statements:
-        for inner in s.regions:
-            _visit(inner, increments)
-        if s.op is ops.IF:
-            sources = zip(s.results, *(arm.yields for arm in s.regions))
-            differ(x for x, a, b in sources if a in increments or b in increments or diverges(s, increments))
-        elif s.op is ops.LOOP:
-            (body,) = s.regions
-            differ(s.results if diverges(s, increments) else ())
-            for first, carried, following, last in list(zip(s.operands, body.parameters, body.yields, s.results))[1:]:
-                differ(
-                    (carried, last) if first in increments or following in increments or diverges(s, increments) else ()
-                )
-        elif s.op in (ops.ALLOC, ops.PACK):
-            differ(s.results)
-        elif s.results and any(x in increments for x in s.operands):
-            increments[s.result] = _increment(s, [increments.get(x, 0) for x in s.operands])
+    return any(x in increments for x in deciders(s))
 
 
 def _increment(s: Statement, increments: list[int | None]) -> int | None:
@@ -68,6 +58,6 @@ def _increment(s: Statement, increments: list[int | None]) -> int | None:
 
 def is_contiguous(s: Statement, increments: Increments) -> bool:
     """Whether the lanes' elements are side by side, in either direction, or are one and the same."""
-    moving = [(axis, increments[x]) for axis, x in enumerate(indices_of(s)) if x in increments]
-    type = s.operands[0].ref
+    access = Access.of(s)
+    moving, type = [(k, increments[x]) for k, x in enumerate(access.indices) if x in increments], access.ref.ref
     return not moving or (type.layout.unit and moving in ([(type.order[-1], 1)], [(type.order[-1], -1)]))

@@ -4,7 +4,7 @@
       loop j < %n:                      =>      loop i < %m:
         accumulate %s[j], %a[i, j]                accumulate %s[j], %a[i, j]
 
-A loop qualifies if fusion marked it, or if its iterations never meet. Dependences that meet only to accumulate, as in a
+A loop qualifies if fusion marked it, or if its iterations never meet. Iterations that meet only to accumulate, as in a
 scatter-add, do so atomically. Unlike the CPU's threads, a work-item may raise and allocate.
 """
 
@@ -14,10 +14,12 @@ from dataclasses import dataclass
 
 from tanjit.analysis.alias import root_of
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import writes
+from tanjit.analysis.reductions import Reduction
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Effect, Statement, Value, is_const
+from tanjit.core.nodes import Effect, Statement, Value, is_const
+from tanjit.core.operands import Access, Loop
 from tanjit.core.types import List, real_dtype
 
 DIMENSIONS = 3
@@ -37,9 +39,8 @@ class Grid:
 def grid_of(loop: Statement, dependences: Dependences) -> Grid | None:
     (body,), reductions = loop.regions, _reductions(loop, dependences)
     lists = [x for s in body.walk() for x in s.results if isinstance(x.type, List)]
-    if reductions is None or not all(
-        dependences.is_private(x, body) for x in lists
-    ):  # a shared list's count would race
+    # A shared list's count would race.
+    if reductions is None or not all(dependences.is_private(x, body) for x in lists):
         return None
     nest = [loop]
     while inner := _only_loop(nest[-1], loop, reductions, dependences):
@@ -48,8 +49,9 @@ def grid_of(loop: Statement, dependences: Dependences) -> Grid | None:
     in_order = bool(reductions) or any(s.op is ops.CHECK for s in body.walk())
     outermost = next((k for k, groups in enumerate(meetings) if groups), len(nest))
     levels = nest[:outermost]
-    if not in_order:
-        levels += [level for level in nest[outermost:] if not dependences.contended(level, loop)]
+    if not in_order and outermost < len(nest):
+        vectors = [distances for _, distances in dependences.in_nest([[level] for level in nest]) if distances]
+        levels += [nest[k] for k in range(outermost, len(nest)) if all(distances[k] == 0 for distances in vectors)]
     atomic: list[Statement] = []
     for level, groups in zip(nest, meetings) if not levels else ():
         if not all(map(_can_be_atomic, groups)):
@@ -62,49 +64,43 @@ def grid_of(loop: Statement, dependences: Dependences) -> Grid | None:
 
 
 def _meetings(loop: Statement, dependences: Dependences) -> list[list[Statement]]:
-    """Dependences don't meet in a class of memory of which each writes only the buffers that it has made itself."""
+    """Iterations don't meet in a class of memory of which each writes only the buffers that it has made itself."""
 
     def is_new(ref: Value) -> bool:
         return bool(root_of(ref).made_by(ops.ALLOC, ops.PACK)) and loop.regions[0].encloses(root_of(ref).region)
 
-    return [
-        group
-        for group in dependences.contended(loop)
-        if not all(is_new(access.ref) for s in group for access in accesses(s) if access.writes)
+    return [group for group in dependences.contended(loop) if not all(is_new(x) for s in group for x in writes(s))]
+
+
+def _reductions(s: Statement, dependences: Dependences) -> tuple[str, ...] | None:
+    """Besides plain sums, a device takes the reductions that are one operation an iteration."""
+    loop = Loop.of(s)
+    if s.marks.independent or dependences.only_sum(s):
+        return s.marks.reductions or ("add",) * len(loop.results)
+    found = [
+        step.op.name
+        for x in loop.carried
+        if (step := x.next.made_by(ew.ADD, ew.MAXIMUM, ew.MINIMUM)) and x.parameter in step.operands
+        if step.op is not ew.ADD or x.next.dtype.char not in "efF"  # the order would show
+        if Reduction(x, step.op).is_unobserved(dependences.use_counts)
     ]
-
-
-def _reductions(loop: Statement, dependences: Dependences) -> tuple[str, ...] | None:
-    if loop.marks.independent:
-        return loop.marks.reductions
-    if dependences.only_sum(loop):
-        return ("add",) * len(loop.results[1:])
-    (body,), found = loop.regions, []
-    for before, after in zip(body.parameters[1:], body.yields[1:]):
-        step = after.made_by(ew.ADD, ew.MAXIMUM, ew.MINIMUM)
-        unseen = (
-            step and before in step.operands and dependences.use_counts[before] == dependences.use_counts[after] == 1
-        )
-        if not step or not unseen or (step.op is ew.ADD and before.dtype.char in "efF"):  # the order would show
-            return None
-        found.append(step.op.name)
-    return tuple(found) if body.yields[0] is TRUE else None
+    return tuple(found) if loop.is_counted and len(found) == len(loop.results) else None
 
 
 def _only_loop(
     outer: Statement, head: Statement, reductions: tuple[str, ...], dependences: Dependences
 ) -> Statement | None:
     """The loop in `outer`, if all else there may be done again by each work-item that has a part of that loop."""
-    (body,), (scope,) = outer.regions, head.regions
+    body, scope = Loop.of(outer).body, Loop.of(head).body
     inner = next((s for s in body.statements if s.op is ops.LOOP), None)
-    if inner is None or scope.encloses(inner.operands[0].region) or inner.regions[0].yields[0] is not TRUE:
+    if inner is None or scope.encloses(Loop.of(inner).limit.region) or not Loop.of(inner).is_counted:
         return None
-    written = {dependences.aliases[access.ref] for access in accesses(head) if access.writes}
+    written = {dependences.aliases[ref] for ref in writes(head)}
     place = body.statements.index(inner)
     repeatable = all(
         s.op.effect is Effect.PURE
         or s.op is ops.CHECK
-        or (s.op in (ops.READ, ops.READ_IF) and dependences.aliases[s.operands[0]] not in written)
+        or (s.op in (ops.READ, ops.READ_IF) and dependences.aliases[Access.of(s).ref] not in written)
         for s in body.statements[:place]
     ) and all(s.op.effect is Effect.PURE for s in body.statements[place + 1 :])
     return inner if repeatable and _passes_totals_on(outer, inner, reductions, dependences) else None
@@ -114,11 +110,10 @@ def _passes_totals_on(
     outer: Statement, inner: Statement, reductions: tuple[str, ...], dependences: Dependences
 ) -> bool:
     """Whether each total of `outer` gets its terms from the same total of `inner`, and none from elsewhere."""
-    (body,) = outer.regions
     if _reductions(inner, dependences) != reductions:
         return False
-    rows = zip(reductions, body.parameters[1:], body.yields[1:], inner.operands[1:], inner.results[1:])
-    for by, before, after, first, last in rows:
+    rows = zip(reductions, Loop.of(outer).carried, Loop.of(inner).carried)
+    for by, (_, before, after, _), (first, _, _, last) in rows:
         op = ew.TABLE[by]
         joined = after.made_by(op)
         continued = first is before and after is last
@@ -130,6 +125,6 @@ def _passes_totals_on(
 
 def _can_be_atomic(group: list[Statement]) -> bool:
     return all(
-        s.op is ops.ACCUMULATE and s["by"] == group[0]["by"] and real_dtype(s.operands[0].dtype).itemsize >= 4
+        s.op is ops.ACCUMULATE and s["by"] == group[0]["by"] and real_dtype(Access.of(s).ref.dtype).itemsize >= 4
         for s in group
     )

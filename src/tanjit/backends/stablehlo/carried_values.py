@@ -17,7 +17,7 @@ from tanjit.core.types import INT, DType
 class Carried:
     """A scalar is its `data` or its one number. A ref has its address and strides as numbers, and a list its slot.
 
-    Where a carried is expected, None is a stand-in.
+    Where one is expected, None is a stand-in.
     """
 
     data: HloValue | None = None

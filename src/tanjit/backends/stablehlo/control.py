@@ -9,21 +9,24 @@ XLA may copy whole arrays on their way through an `if`, so a cheap one in a loop
 
 from __future__ import annotations
 
+import abc
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from tanjit.analysis.alias import root_of
-from tanjit.backends.stablehlo.arrays import HloValue, anything, finish, operation, parameter, select
+from tanjit.analysis.effects import target_of
+from tanjit.backends.stablehlo.arrays import HloValue, anything, constant, finish, operation, parameter, select
 from tanjit.backends.stablehlo.carried_values import Carried, Joint, either, flattened, types_of, unflattened
+from tanjit.backends.stablehlo.elementwise import looks_for_ties
 from tanjit.backends.stablehlo.memory import Held, Reference, TensorMemory
-from tanjit.backends.stablehlo.state import FAULT, State, StateKey, Unreachable
+from tanjit.backends.stablehlo.state import FAULT, StateKey, Unreachable
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.text import Block
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Effect, Region, Statement, Value
-from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
+from tanjit.core.nodes import Const, Effect, Program, Region, Statement, Value
+from tanjit.core.operands import Access, If, ListAccess, Loop
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, Affine
 from tanjit.core.types import BOOL, List, Ref, static_size
 
 CarriedValues = list[Carried | None]
@@ -32,19 +35,44 @@ _STORES = (ops.WRITE, ops.ACCUMULATE)
 _EXPENSIVE = (ops.LOOP, ops.CALL, ops.SET, ops.LIST, *ops.EXTERNS)
 
 
-class RegionTranslator(Protocol):
-    state: State
-    memory: TensorMemory
-    values: dict[Value, Held]
-    parameters: list[Value]
-    exact: bool
-    resizing: list[Statement]
-    branches: int
+class RegionTranslator(abc.ABC):
+    """What Core's values have become so far."""
 
-    def __call__(self, value: Value) -> Held: ...
-    def scalar(self, value: Value) -> HloValue: ...
-    def ref(self, value: Value) -> Reference: ...
-    def extents(self, value: Value) -> Sequence[HloValue]: ...
+    def __init__(self, memory: TensorMemory, program: Program, overlapping: Callable[[Value, Value], bool]):
+        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
+        self.parameters, self.exact = program.main.body.parameters, looks_for_ties(program)
+        self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
+        self.values: dict[Value, Held] = {}
+        self.resizing: list[Statement] = []
+        """The loops after which the size of an array is not known. Unrolling them may show it."""
+        self.branches = 0
+        """The number of open arms whose condition is not known."""
+
+    def __call__(self, value: Value) -> Held:
+        return Padded(constant(self.w, value.value, value.dtype)) if isinstance(value, Const) else self.values[value]
+
+    def tensor(self, value: Value) -> Padded:
+        held = self(value)
+        return held if isinstance(held, Padded) else self.memory.read(held)
+
+    def scalar(self, value: Value) -> HloValue:
+        return self.tensor(value).data
+
+    def ref(self, value: Value) -> Reference:
+        held = self(value)
+        assert isinstance(held, Reference)
+        return held
+
+    def extents(self, value: Value) -> Sequence[HloValue]:
+        held = self(value)
+        return held.extents if isinstance(held, Padded) else held.place.extents
+
+    def terms(self, form: Affine) -> Iterator[HloValue]:
+        for atom, k in form.terms.items():
+            x = self.parameters[atom.source] if isinstance(atom.source, int) else atom.source
+            yield (self.scalar(x) if atom.axis is None else self.extents(x)[atom.axis]) * k
+
+    @abc.abstractmethod
     def run(self, region: Region) -> None: ...
 
 
@@ -57,7 +85,7 @@ def _unpack(t: RegionTranslator, values: Sequence[Value], carried_values: Sequen
 
 
 def branch(t: RegionTranslator, s: Statement) -> None:
-    state, w, condition = t.state, t.state.w, t.scalar(s.operands[0])
+    state, w, condition = t.state, t.state.w, t.scalar(If.of(s).condition)
     if condition.known is not None:
         arm = s.regions[0 if condition.known else 1]
         t.run(arm)
@@ -93,10 +121,9 @@ def branch(t: RegionTranslator, s: Statement) -> None:
 def is_cheap(s: Statement) -> bool:
     """Whether both arms together do only a little work, on numbers and tiny arrays."""
     inner = [x for arm in s.regions for x in arm.walk()]
-    touched = [
-        y for x in inner for y in (*x.results, *(x.operands[:1] if len(x.operands) == 2 and x.op in _STORES else ()))
-    ]
-    touched += [y for x in inner if x.op is ops.PUSH for y in x.operands[1:]]
+    touched = [y for x in inner for y in x.results]
+    touched += [Access.of(x).ref for x in inner if x.op in _STORES and not Access.of(x).indices]
+    touched += [y for x in inner if x.op is ops.PUSH for y in ListAccess.of(x).record]
     small = all(
         isinstance(x.type, List) or (static_size(x.type.shape) or _TINY + 1) <= _TINY for x in (*touched, *s.results)
     )
@@ -105,7 +132,7 @@ def is_cheap(s: Statement) -> bool:
 
 def run_both(t: RegionTranslator, s: Statement) -> None:
     """Each arm changes the state only where it is the one taken."""
-    state, condition, outer = t.state, t.scalar(s.operands[0]), t.state.active
+    state, condition, outer = t.state, t.scalar(If.of(s).condition), t.state.active
     sides: list[CarriedValues | None] = []
     for arm, taken in zip(s.regions, (condition, ~condition)):
         state.active, t.branches = outer & taken, t.branches + 1
@@ -137,8 +164,8 @@ def _choose(
 def _changed_cells(t: RegionTranslator, body: Region) -> list[StateKey]:
     memory, owners = t.memory, set[Hashable]()
     for s in body.walk():
-        if s.op.effect is Effect.WRITE:
-            root = root_of(s.operands[0])
+        if target := target_of(s):
+            root = root_of(target)
             held = None if body.encloses(root.region) else t(root)
             owners |= {memory.aliases[root], held.cell[0] if isinstance(held, Reference) else None}
         elif s.op.effect is Effect.FRESH or s.op in ops.EXTERNS:
@@ -174,28 +201,28 @@ def _after(iterations: HloValue, first: HloValue, start: HloValue, end: HloValue
 
 
 def can_unroll(s: Statement, limit: HloValue) -> bool:
-    return limit.known is not None and limit.high <= _UNROLLED and s.regions[0].yields[0] is TRUE
+    return limit.known is not None and limit.high <= _UNROLLED and Loop.of(s).is_counted
 
 
 def unroll(t: RegionTranslator, s: Statement, limit: HloValue) -> None:
-    (body,), carried = s.regions, _packed(t, s.operands[1:])
+    (body,), carried = s.regions, _packed(t, Loop.of(s).first)
     for i in range(limit.high):
         _unpack(t, body.parameters, [Carried.of(limit.like(i)), *carried])
         t.run(body)
-        carried = _packed(t, body.yields[1:])
+        carried = _packed(t, Loop.of(s).next)
     _unpack(t, s.results, [Carried.of(limit), *carried])
 
 
 class _Carried:
     """What a loop carries: its own values, and then the cells that it changes."""
 
-    def __init__(self, t: RegionTranslator, s: Statement) -> None:
-        self.t, self.values, self.cells = t, s.regions[0].parameters[1:], _changed_cells(t, s.regions[0])
+    def __init__(self, t: RegionTranslator, loop: Loop) -> None:
+        self.t, self.values, self.cells = t, loop.parameters, _changed_cells(t, loop.body)
         refs = [
             t.memory.joint(x, x.type, t.memory.aliases[x]) if isinstance(x.type, Ref) else None for x in self.values
         ]
         self.joints = [*refs, *[None] * len(self.cells)]
-        self.first = self.pack(s.operands[1:])
+        self.first = self.pack(loop.first)
         self.patterns = list(map(_pattern, self.joints, self.first))
 
     def pack(self, values: Sequence[Value]) -> CarriedValues:
@@ -225,12 +252,12 @@ def _iteration(
     t: RegionTranslator, s: Statement, limit: HloValue, carried: _Carried, starts: CarriedValues
 ) -> tuple[CarriedValues, HloValue]:
     """What it passes on, and whether another may follow."""
-    (body,) = s.regions
+    loop = Loop.of(s)
     carried.unpack(carried.values, starts)
     t.memory.loops.append((s, limit))
     try:
-        t.run(body)
-        return carried.pack(body.yields[1:]), t.scalar(body.yields[0]) & t.state.code.eq(0)
+        t.run(loop.body)
+        return carried.pack(loop.next), t.scalar(loop.again) & t.state.code.eq(0)
     except Unreachable:
         return starts, limit.like(0).to(BOOL)
     finally:
@@ -238,15 +265,14 @@ def _iteration(
 
 
 def loop(t: RegionTranslator, s: Statement, limit: HloValue) -> None:
-    """Only one that can end early carries a flag, and with it the failure. So XLA sees the iterations of the rest."""
-    state, w, (body,) = t.state, t.state.w, s.regions
-    carried, counter, outside = _Carried(t, s), anything(limit), t.state.cells
-    state.cells = {
-        cell: x for cell, x in outside.items() if cell[0] is not FAULT
-    }  # no iteration starts after a failure
+    """Only one that can end early carries a flag, and with it the failure. So XLA sees the trip count of the rest."""
+    state, w, loop = t.state, t.state.w, Loop.of(s)
+    carried, counter, outside = _Carried(t, loop), anything(limit), t.state.cells
+    # No iteration starts after a failure.
+    state.cells = {cell: x for cell, x in outside.items() if cell[0] is not FAULT}
     with w.inside(w.nested()) as iteration:
         i = parameter(counter)
-        t.values[body.parameters[0]] = Padded(i.within(0, limit.high - 1))
+        t.values[loop.counter] = Padded(i.within(0, limit.high - 1))
         starts = unflattened(carried.patterns, [parameter(x) for x in types_of(carried.patterns)])
         ends, again = _iteration(t, s, limit, carried, starts)
         faults = {cell: x for cell, x in state.cells.items() if cell[0] is FAULT}
@@ -264,10 +290,10 @@ def loop(t: RegionTranslator, s: Statement, limit: HloValue) -> None:
         given = [parameter(x) for x in likes]
         finish(w, [(given[0] < stop) & (given[-len(flags)] if flags else True)])
     count, *last = operation(w, "while", first, likes, "", (test, iteration))
-    iterations = limit if body.yields[0] is TRUE else count.within(0, limit.high)
+    iterations = limit if loop.is_counted else count.within(0, limit.high)
     state.cells.update(zip(faults, last[len(last) - len(faults) :]) if flags else ())
-    t.values[s.results[0]] = Padded(iterations)
+    t.values[loop.iterations] = Padded(iterations)
     results = list(carried.narrowed(iterations, starts, ends, unflattened(carried.patterns, last)))
-    carried.unpack(s.results[1:], results)
+    carried.unpack(loop.results, results)
     if any(n.known is None for x in results if x for n in x.extents):
         t.resizing.append(s)

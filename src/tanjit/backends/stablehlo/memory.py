@@ -21,7 +21,8 @@ from tanjit.backends.stablehlo.sharing import Sharing, is_list
 from tanjit.backends.stablehlo.state import State, StateKey
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.views import Reshape, View, WindowView
-from tanjit.core.nodes import TRUE, Region, Statement, Value
+from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Loop
 from tanjit.core.types import INT, List, Ref, Scalar, Type
 from tanjit.errors import CompileError
 
@@ -76,10 +77,9 @@ class TensorMemory:
         """Count `amount` once for each iteration of the loops inside `since`. What is in use now reaches `end`."""
         room, sure, unsure, loops = self.state.room, 1, 1, []
         for loop, limit in self.loops:
-            (body,) = loop.regions
-            if since is not None and body.encloses(since):
+            if since is not None and Loop.of(loop).body.encloses(since):
                 continue
-            if body.yields[0] is TRUE and (limit.known is not None or limit.high <= room.trusted):
+            if Loop.of(loop).is_counted and (limit.known is not None or limit.high <= room.trusted):
                 sure *= limit.high
             else:
                 unsure *= limit.high
@@ -160,7 +160,7 @@ class TensorMemory:
             cells[ref.cell], x, indices, by, where or active.like(True)
         )
 
-    # CarriedValues
+    # Carried values
 
     def joint(self, key: Hashable, type: Type, group: AliasClass | None) -> Joint:
         if isinstance(type, Ref):

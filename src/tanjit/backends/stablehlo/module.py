@@ -230,12 +230,7 @@ class _Main:
 
     def _test(self, guard: Affine) -> None:
         """No entry point stands before a standalone module, and checks were dropped on the strength of this."""
-        t, parameters = self.t, self.exporter.parameters
-        terms = (
-            (t.scalar(parameters[atom.source]) if atom.axis is None else t.extents(parameters[atom.source])[atom.axis])
-            * k
-            for atom, k in guard.terms.items()
-        )
+        terms = self.t.terms(guard)
         self.state.require(total(self.w, terms) + guard.constant >= 0, Fault(ValueError, (_NOT_ASSUMED,)))
 
     # Results

@@ -16,11 +16,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
-from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import accesses
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value
+from tanjit.core.operands import ListAccess
 from tanjit.core.types import List, Ref
 
 
@@ -132,7 +133,7 @@ class _Copies:
             self.found.update(self.aliases[x] for x, name in fetched.items() if name in twins.stale)
             return self._copied(twins, fetched, s.results) if fetched else twins
         if s.op in (ops.PUSH, ops.SET):
-            for x in filter(self._matters, record_of(s)):
+            for x in filter(self._matters, ListAccess.of(s).record):
                 self._use(twins, x)
                 listed = self.aliases[x]
                 kin = {root_of(x), *twins.of(root_of(x))} - {listed}

@@ -11,9 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from tanjit.analysis.alias import root_of
+from tanjit.analysis.graphs import reachable
 from tanjit.backends.stablehlo.sharing import Sharing
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement, Value
+from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import Ref, Scalar
 
 Span = tuple[int, int]
@@ -82,7 +84,7 @@ def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:
     A float is among them only if the size is that of a result: it may well differ in every call.
     """
     body, aliases = program.main.body, sharing.aliases
-    feeds: defaultdict[Value, list[Value]] = defaultdict(list)
+    feeds: defaultdict[Hashable, list[Value]] = defaultdict(list)
     sizes: list[Value] = []
     returned: list[Value] = []
     for s in body.walk():
@@ -93,22 +95,22 @@ def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:
             for result, carried, x, y in zip(s.results, s.regions[0].parameters, s.operands, s.regions[0].yields):
                 feeds[result].append(carried)
                 feeds[carried] += [x, y] if result is not s.results[0] else [x]
-            sizes += s.operands[:1] if any(_takes_room(inner, sharing) for inner in s.regions[0].walk()) else ()
+            sizes += [Loop.of(s).limit] if any(_takes_room(x, sharing) for x in Loop.of(s).body.walk()) else ()
         elif s.op.effect is Effect.PURE and isinstance(s.result.type, Scalar):
             feeds[s.result] += s.operands
         elif s.op in (ops.PUSH, ops.SET):
-            feeds[root_of(s.operands[0])] += s.operands[1:]
+            feeds[root_of(ListAccess.of(s).items)] += s.operands[1:]
         elif s.op in (ops.GET, ops.POP):
             for result in s.results:
-                feeds[result].append(root_of(s.operands[0]))
+                feeds[result].append(root_of(ListAccess.of(s).items))
         elif s.op in (ops.IOTA, ops.EXPAND, ops.SHIFT, ops.ALLOC, ops.RESHAPE, *ops.EXTERNS):
             sizes += s.operands
         elif s.op is ops.VIEW:
-            sizes += s.operands[1 + len(s["axes"]) :]
+            sizes += (*ops.Window.of(s).steps, *ops.Window.of(s).extents)
     for x in (x for x in body.yields if isinstance(x.type, Ref)):
         forms = [n for root in (x, *aliases[x].roots) for n in root.extents]
         returned += [atom.source for n in forms for atom in n.terms if isinstance(atom.source, Value)]
-    counts, outward = _reached([x for x in sizes if x.is_index], feeds), _reached(returned, feeds)
+    counts, outward = reachable([x for x in sizes if x.is_index], feeds), reachable(returned, feeds)
     return [
         k
         for k, x in enumerate(body.parameters)
@@ -118,12 +120,3 @@ def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:
 
 def _takes_room(s: Statement, sharing: Sharing) -> bool:
     return s.op in (ops.PUSH, ops.LIST) or (s.op.effect is Effect.FRESH and sharing.aliases[s.result] in sharing.pooled)
-
-
-def _reached(pending: list[Value], feeds: dict[Value, list[Value]]) -> set[Value]:
-    found: set[Value] = set()
-    while pending:
-        if (x := pending.pop()) not in found:
-            found.add(x)
-            pending += feeds.get(x, ())
-    return found

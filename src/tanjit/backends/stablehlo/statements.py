@@ -1,4 +1,4 @@
-"""Translate Core's statements, one at a time."""
+"""Translate Core's statements, one at a time, each by the method that has the name of its operation."""
 
 from __future__ import annotations
 
@@ -6,68 +6,34 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from tanjit.analysis.alias import record_of
 from tanjit.backends.stablehlo import control, routines, shapes, tensors, vectorize_loops
 from tanjit.backends.stablehlo.arrays import HloValue, Shape, constant, maximum
-from tanjit.backends.stablehlo.carried_values import Carried
-from tanjit.backends.stablehlo.elementwise import elementwise, looks_for_ties, opaque_divisor
-from tanjit.backends.stablehlo.memory import Held, Reference, TensorMemory
+from tanjit.backends.stablehlo.elementwise import elementwise, opaque_divisor
+from tanjit.backends.stablehlo.memory import Held, Reference
 from tanjit.backends.stablehlo.sizes import SEGMENTS
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.views import WindowView
 from tanjit.core import elementwise as ew
 from tanjit.core import faults, ops
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Const, Op, Program, Region, Statement, Value
+from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Access, Check, If, ListAccess, Loop
 from tanjit.core.types import BOOL, List
 from tanjit.errors import CompileError
 
 
-class Translator:
-    def __init__(self, memory: TensorMemory, program: Program, overlapping: Callable[[Value, Value], bool]):
-        """`overlapping` says whether refs of two classes may meet, as arguments that are only read can."""
-        self.parameters, self.exact = program.main.body.parameters, looks_for_ties(program)
-        self.memory, self.state, self.w, self.overlapping = memory, memory.state, memory.w, overlapping
-        self.values: dict[Value, Held] = {}
-        self.resizing: list[Statement] = []
-        """The loops after which the size of an array is not known. Unrolling them may show it."""
-        self.branches = 0
-        """The number of open arms whose condition is not known."""
-
-    def __call__(self, value: Value) -> Held:
-        return Padded(constant(self.w, value.value, value.dtype)) if isinstance(value, Const) else self.values[value]
-
-    def tensor(self, value: Value) -> Padded:
-        held = self(value)
-        return held if isinstance(held, Padded) else self.memory.read(held)
-
-    def scalar(self, value: Value) -> HloValue:
-        return self.tensor(value).data
-
-    def ref(self, value: Value) -> Reference:
-        held = self(value)
-        assert isinstance(held, Reference)
-        return held
-
-    def extents(self, value: Value) -> Sequence[HloValue]:
-        held = self(value)
-        return held.extents if isinstance(held, Padded) else held.place.extents
-
+class Translator(control.RegionTranslator):
     def run(self, region: Region) -> None:
         if region.parent:
             self.memory.enter(region)
         for s in region.statements:
             self.w.position = s.position or self.w.position
             try:
-                rule = (
-                    Translator._elementwise
-                    if isinstance(s.op, ew.Elementwise)
-                    else _RULES.get(s.op, Translator._refuse)
-                )
-                if (result := rule(self, s)) is not None:
+                name = "elementwise" if isinstance(s.op, ew.Elementwise) else s.op.name
+                if (result := getattr(self, f"_{name}", self._refuse)(s)) is not None:
                     self.values[s.result] = Padded(result) if isinstance(result, HloValue) else self._modest(result)
             except CompileError as error:
                 error.position = error.position or self.w.position
@@ -209,11 +175,14 @@ class Translator:
         return Padded(constant(self.w, 0)) if isinstance(s["type"], List) else self.memory.stand_in(s.result)
 
     def _read(self, s: Statement) -> Padded:
-        return self.memory.read(self.ref(s.operands[0]), [self.tensor(k) for k in s.operands[1:]])
+        return self.memory.read(self.ref(Access.of(s).ref), [self.tensor(k) for k in Access.of(s).indices])
 
     def _write(self, s: Statement) -> None:
-        x, *indices = map(self.tensor, s.operands[1:])
-        self.memory.write(self.ref(s.operands[0]), x, indices, s.attributes.get("by", ""))
+        access = Access.of(s)
+        x, *indices = map(self.tensor, (access.value, *access.indices))
+        self.memory.write(self.ref(access.ref), x, indices, s.attributes.get("by", ""))
+
+    _accumulate = _write
 
     # Lists
 
@@ -223,29 +192,28 @@ class Translator:
     def _length(self, s: Statement) -> HloValue:
         return self.memory.length(self.memory.aliases[s.operands[0]], self.scalar(s.operands[0]))
 
-    def _store(self, s: Statement) -> None:
-        items, slot = s.operands[0], self.scalar(s.operands[0])
-        record: list[Carried | None] = [self.memory.pack(x, self(x)) for x in record_of(s)]
-        if s.op is ops.PUSH:
-            self.memory.push(items, slot, record)
+    def _use_list(self, s: Statement) -> None:
+        memory, access = self.memory, ListAccess.of(s)
+        group, slot, index = memory.aliases[access.items], self.scalar(access.items), access.index
+        if access.stores:
+            record = [memory.pack(x, self(x)) for x in access.record]
+            memory.set(group, slot, self.scalar(index), record) if index else memory.push(access.items, slot, record)
         else:
-            self.memory.set(self.memory.aliases[items], slot, self.scalar(s.operands[1]), record)
+            record = memory.get(group, slot, self.scalar(index)) if index else memory.pop(group, slot)
+            self.values.update({x: memory.unpack(x, carried) for x, carried in zip(access.record, record)})
 
-    def _fetch(self, s: Statement) -> None:
-        memory, group, slot = self.memory, self.memory.aliases[s.operands[0]], self.scalar(s.operands[0])
-        record = memory.pop(group, slot) if s.op is ops.POP else memory.get(group, slot, self.scalar(s.operands[1]))
-        self.values.update({x: memory.unpack(x, carried) for x, carried in zip(s.results, record)})
+    _push = _pop = _get = _set = _use_list
 
     # The rest
 
     def _if(self, s: Statement) -> None:
-        unsure = self.scalar(s.operands[0]).known is None and bool(self.memory.loops) and not self.state.standalone
+        unsure = self.scalar(If.of(s).condition).known is None and bool(self.memory.loops) and not self.state.standalone
         (control.run_both if unsure and control.is_cheap(s) else control.branch)(self, s)
 
     def _loop(self, s: Statement) -> None:
-        limit = maximum(self.scalar(s.operands[0]), 0)
+        limit = maximum(self.scalar(Loop.of(s).limit), 0)
         if limit.equals(0):
-            self.values.update(zip(s.results, [Padded(limit), *map(self, s.operands[1:])]))
+            self.values.update(zip(s.results, [Padded(limit), *map(self, Loop.of(s).first)]))
         elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
             control.unroll(self, s, limit)
         elif self.state.standalone or not vectorize_loops.spread(self, s, limit):
@@ -255,11 +223,13 @@ class Translator:
         for value, x in zip(s.results, routines.results(self.state, s, self.tensor)):
             self.values[value] = self.memory.create(value, x) if value.is_memory else x
 
+    _effect = _extern
+
     def _check(self, s: Statement) -> None:
         """What the program had changed by then is not handed back."""
-        condition, *details = s.operands
-        numbers = [self.scalar(x) for x in itertools.takewhile(lambda x: not x.is_memory, details)]
-        self.state.require(self.scalar(condition), replace(s["fault"], recover=None), numbers)
+        check = Check.of(s)
+        numbers = [self.scalar(x) for x in itertools.takewhile(lambda x: not x.is_memory, check.details)]
+        self.state.require(self.scalar(check.condition), replace(check.fault, recover=None), numbers)
 
 
 def _is_read(n: Value, depth: int = 8) -> bool:
@@ -268,33 +238,3 @@ def _is_read(n: Value, depth: int = 8) -> bool:
     if s is None or not depth or not isinstance(s.op, ew.Elementwise):
         return s is not None and s.op is ops.READ
     return any(_is_read(x, depth - 1) for x in s.operands)
-
-
-_RULES: dict[Op, Callable[[Translator, Statement], Held | HloValue | None]] = {
-    ops.IOTA: Translator._iota,
-    ops.EXPAND: Translator._expand,
-    ops.SHIFT: Translator._shift,
-    ops.REDUCE: Translator._reduce,
-    ops.MATMUL: Translator._matmul,
-    ops.DIM: Translator._dim,
-    ops.VIEW: Translator._view,
-    ops.RESHAPE: Translator._reshape,
-    ops.PART: Translator._part,
-    ops.CONTIGUOUS: Translator._contiguous,
-    ops.RESHAPABLE: Translator._reshapable,
-    ops.OVERLAPS: Translator._overlaps,
-    ops.ALLOC: Translator._alloc,
-    ops.NEW: Translator._new,
-    ops.PACK: Translator._pack,
-    ops.UNDEFINED: Translator._undefined,
-    ops.READ: Translator._read,
-    **dict.fromkeys((ops.WRITE, ops.ACCUMULATE), Translator._write),
-    ops.LIST: Translator._list,
-    ops.LENGTH: Translator._length,
-    **dict.fromkeys((ops.PUSH, ops.SET), Translator._store),
-    **dict.fromkeys((ops.POP, ops.GET), Translator._fetch),
-    **dict.fromkeys(ops.EXTERNS, Translator._extern),
-    ops.CHECK: Translator._check,
-    ops.IF: Translator._if,
-    ops.LOOP: Translator._loop,
-}

@@ -16,7 +16,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import accesses, writes
+from tanjit.analysis.reductions import Reduction, carried_to, choice
+from tanjit.analysis.uniformity import varying
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import HloValue, broadcast, constant, select, total
 from tanjit.backends.stablehlo.control import RegionTranslator
@@ -27,7 +29,8 @@ from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.backends.stablehlo.views import WindowView
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, TRUE, Effect, Region, Statement, Value, uses
+from tanjit.core.nodes import ONE, Effect, Region, Statement, Value
+from tanjit.core.operands import Access, Check, If, Loop
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import INT, Scalar
 
@@ -52,56 +55,13 @@ def _is_scalar(s: Statement, inner: bool) -> bool:
     return (s.op in (ops.READ, ops.CHECK) or has_rule(s.op)) and all(isinstance(x.type, Scalar) for x in numbers)
 
 
-class _Sums:
-    """What depends on the values that a loop carries."""
-
-    def __init__(self, body: Region, rereads: set[Statement]) -> None:
-        self.tainted = set(body.parameters[1:])
-        self._spread(body, rereads)
-        self.chain: set[Value] = set()
-        self.hold = all(map(self._is_sum, body.parameters[1:], body.yields[1:]))
-        """Each is its value before, plus terms that depend on none of them."""
-        looks = [
-            x
-            for s in body.walk()
-            for x in (s.operands if s.op is ops.IF else uses(s))
-            if self.chain.isdisjoint(s.results) or s.op is ops.IF
-        ]
-        self.watched = not self.chain.isdisjoint(looks) or not self.tainted <= self.chain
-        """An iteration may look at a sum so far."""
-
-    def _spread(self, region: Region, rereads: set[Statement]) -> None:
-        for s in region.statements:
-            for inner in s.regions:
-                self._spread(inner, rereads)
-            if s.op is ops.IF:
-                sources = [(s.operands[0], *pair) for pair in zip(*(arm.yields for arm in s.regions))]
-            else:
-                sources = [(*s.operands, *(x for inner in s.regions for x in inner.free_values()))] * len(s.results)
-            if self.tainted:
-                self.tainted.update(x for x, ys in zip(s.results, sources) if s in rereads or self.tainted & set(ys))
-
-    def _is_sum(self, first: Value, x: Value) -> bool:
-        s = x.statement
-        if x is first or s is None or x not in self.tainted:
-            self.chain.add(first)
-            return x is first
-        self.chain.add(x)
-        if s.op is ops.IF or s.op is ew.WHERE:
-            sides = [arm.yields[s.results.index(x)] for arm in s.regions] or s.operands[1:]
-            return s.operands[0] not in self.tainted and all(self._is_sum(first, y) for y in sides)
-        pairs = [s.operands, s.operands[::-1]] if s.op is ew.ADD else [s.operands] if s.op is ew.SUBTRACT else []
-        return any(term not in self.tainted and self._is_sum(first, rest) for rest, term in pairs)
-
-
-def _is_counted_off(write: Statement, body: Region) -> bool:
+def _is_counted_off(write: Statement, loop: Loop) -> bool:
     """Whether it goes to the place that a carried count names, and the count then goes up by one."""
-    for k, count in enumerate(body.parameters):
-        s = body.yields[k].made_by(ops.IF)
-        if k and s and count in write.operands[2:] and write in s.regions[0].statements:
-            more, same = (arm.yields[s.results.index(body.yields[k])] for arm in s.regions)
-            step = more.made_by(ew.ADD)
-            if same is count and step and step.operands == (count, ONE):
+    for _, count, following, _ in loop.carried:
+        s = following.made_by(ops.IF)
+        if s and count in Access.of(write).indices and write in If.of(s).then.statements:
+            _, more, same = choice(following)
+            if same is count and (step := more.made_by(ew.ADD)) and step.operands == (count, ONE):
                 return True
     return False
 
@@ -109,41 +69,46 @@ def _is_counted_off(write: Statement, body: Region) -> bool:
 def _is_worthwhile(t: RegionTranslator, s: Statement, limit: HloValue) -> bool:
     if not _FEW < limit.high <= min(_MOST, t.state.room.trusted):
         return False
-    here = s.results[0].region
-    paid = (
-        x.ref.region is here and x.ref.made_by(ops.NEW, ops.ALLOC) and s.operands[0].form in x.ref.extents
-        for x in accesses(s)
-    )
+    here, count = Loop.of(s).iterations.region, Loop.of(s).limit.form
+    paid = (x.ref.region is here and x.ref.made_by(ops.NEW, ops.ALLOC) and count in x.ref.extents for x in accesses(s))
     return limit.known is not None or limit.high <= _CHEAP or not t.memory.loops or any(paid)
 
 
 def spread(t: RegionTranslator, s: Statement, limit: HloValue) -> bool:
     """Translate the loop, if it is of that kind."""
-    (body,), aliases = s.regions, t.memory.aliases
+    loop, dependences = Loop.of(s), t.memory.sharing.dependences
+    body, aliases = loop.body, dependences.aliases
     scalar = all(_is_scalar(x, False) for x in body.statements) and not any(x.is_memory for x in body.parameters)
-    if body.yields[0] is not TRUE or not scalar or not _is_worthwhile(t, s, limit):
+    if not loop.is_counted or not scalar or not _is_worthwhile(t, s, limit):
         return False
     racing = set()
-    for first, *others in t.memory.sharing.dependences.contended(s):
+    for first, *others in dependences.contended(s):
         if first.op is ops.WRITE and not others:
-            racing |= set() if _is_counted_off(first, body) else {first}
+            racing |= set() if _is_counted_off(first, loop) else {first}
         elif any(x.op is not ops.ACCUMULATE or x["by"] != first["by"] for x in (first, *others)):
             return False
-    written = {aliases[x.ref] for x in accesses(s) if x.writes}
-    sums = _Sums(body, {x for x in body.walk() if x.op is ops.READ and aliases[x.operands[0]] in written})
-    kinds = "l" if sums.watched else "ldD"  # a long sum in float32 depends too much on its order
-    if not sums.hold or any(x.dtype != INT and x.dtype.char not in kinds for x in body.parameters):
+    written = {aliases[x] for x in writes(s)}
+    rereads = [x.result for x in body.walk() if x.op is ops.READ and aliases[Access.of(x).ref] in written]
+    # A scan takes a first pass, which finds the terms with no sum so far and nothing written.
+    unknown = varying(body, [*loop.parameters, *rereads]) if loop.parameters else set()
+    sums = [Reduction(x, ew.ADD) for x in loop.carried]
+    totals = {x for found in sums for x in found.totals}
+    if not all(found.totals and unknown.isdisjoint(found.inputs()) for found in sums) or any(map(carried_to, totals)):
         return False
-    if sums.watched and any(x.op is ops.LOOP for x in body.walk()):
+    watched = not unknown <= totals or not all(found.is_unobserved(dependences.use_counts) for found in sums)
+    kinds = "l" if watched else "ldD"  # a long sum in float32 depends too much on its order
+    if any(x.dtype != INT and x.dtype.char not in kinds for x in loop.parameters):
         return False
-    if any(math.prod(t.ref(x.operands[0]).view.bounds) > _SPARSE * max(limit.high, _CHEAP) for x in racing):
+    if watched and any(x.op is ops.LOOP for x in body.walk()):
         return False
-    _spread(t, s, limit, sums.watched, racing)
+    if any(math.prod(t.ref(Access.of(x).ref).view.bounds) > _SPARSE * max(limit.high, _CHEAP) for x in racing):
+        return False
+    _spread(t, s, limit, watched, racing)
     return True
 
 
 def _spread(t: RegionTranslator, s: Statement, limit: HloValue, watched: bool, racing: set[Statement]) -> None:
-    (body,), firsts = s.regions, [t.scalar(x) for x in s.operands[1:]]
+    (body,), firsts = s.regions, [t.scalar(x) for x in Loop.of(s).first]
     lanes = _Lanes(t, body, limit, racing, effects=not watched)
     terms = lanes.iterations([x.like(0) for x in firsts])
     if watched:
@@ -195,20 +160,21 @@ class _Lanes:
 
     def statement(self, s: Statement, active: HloValue) -> Sequence[HloValue]:
         if s.op is ops.IF:
-            condition = self(s.operands[0])
+            condition = self(If.of(s).condition)
             sides = [self.region(arm, active & side) for arm, side in zip(s.regions, (condition, ~condition))]
             return [select(condition, x, y) for x, y in zip(*sides)]
         if s.op is ops.LOOP:
             return self._loop(s, active)
         if s.op is ops.READ:
-            ref, indices = self._place(s, s.operands[1:])
+            ref, indices = self._place(s)
             return [self.t.memory.read(ref, indices).fitted(self.shape)]
         if s.op.effect is Effect.PURE:
             return [elementwise(s.op, [self(x) for x in s.operands], s.result.dtype, s.attributes, self.t.exact)]
         if self.effects and s.op is ops.CHECK:
-            condition, *details = map(self, s.operands)
+            check = Check.of(s)
+            holds, details = self(check.condition) | ~active, list(map(self, check.details))
             with contextlib.suppress(Unreachable):
-                self.faults.require(condition | ~active, replace(s["fault"], recover=None), details)
+                self.faults.require(holds, replace(check.fault, recover=None), details)
         elif self.effects:
             self._write(s, active)
         return ()
@@ -218,19 +184,14 @@ class _Lanes:
 
     def _start(self, form: Affine) -> HloValue | None:
         """Its value in the first iteration, if only the counter moves it."""
-        terms = [constant(self.w, form.constant)]
-        for atom, k in form.terms.items():
-            source = self.t.parameters[atom.source] if isinstance(atom.source, int) else atom.source
-            if source is self.body.parameters[0]:
-                continue
-            if self.body.encloses(source.region):
-                return None
-            terms.append((self.t.scalar(source) if atom.axis is None else self.t.extents(source)[atom.axis]) * k)
-        return total(self.w, terms)
+        counter = self.body.parameters[0].form.newest
+        rest = form - Affine.of(counter) * form.terms.get(counter, 0)
+        moves = any(not isinstance(atom.source, int) and self.body.encloses(atom.source.region) for atom in rest.terms)
+        return None if moves else total(self.w, [constant(self.w, rest.constant), *self.t.terms(rest)])
 
-    def _place(self, s: Statement, indices: Sequence[Value]) -> tuple[Reference, list[Padded]]:
+    def _place(self, s: Statement) -> tuple[Reference, list[Padded]]:
         """A slice, where every iteration is sure to touch its own element, and else indices."""
-        ref, counter = self.t.ref(s.operands[0]), self.body.parameters[0].form.newest
+        ref, indices, counter = self.t.ref(Access.of(s).ref), Access.of(s).indices, self.body.parameters[0].form.newest
         steps = [k.form.terms.get(counter, 0) for k in indices]
         starts = [start for k in indices if (start := self._start(k.form))]
         if not (self.unchecked and s in self.body.statements and any(steps) and len(starts) == len(indices)):
@@ -240,20 +201,21 @@ class _Lanes:
         return replace(ref, view=ref.view.through(window)), []
 
     def _write(self, s: Statement, active: HloValue) -> None:
-        ref, indices = self._place(s, s.operands[2:])
+        ref, indices = self._place(s)
         indices = [self._padded(self.each(k.data)) for k in indices]
         if indices and s in self.racing:  # StableHLO leaves open which of two writes wins
             places, mine = [k.data for k in indices], select(active, self.counter, -1)
             latest = shapes.scatter(constant(self.w, -1, INT, ref.view.bounds), places, mine, "maximum")
             active &= shapes.gather(latest, places, self.shape).eq(self.counter)
-        self.t.memory.write(ref, self._padded(self(s.operands[1])), indices, s.attributes.get("by", ""), active)
+        self.t.memory.write(ref, self._padded(self(Access.of(s).value)), indices, s.attributes.get("by", ""), active)
 
     def _loop(self, s: Statement, active: HloValue) -> Sequence[HloValue]:
         """It goes on while any lane does."""
-        (body,), faults, limit = s.regions, self.faults, self(s.operands[0])
-        for check in (x for x in body.walk() if x.op is ops.CHECK):
+        loop, faults = Loop.of(s), self.faults
+        body, limit = loop.body, self(loop.limit)
+        for check in (Check.of(x) for x in body.walk() if x.op is ops.CHECK):
             faults.cells.setdefault(CODE, faults.code)
-            for k, x in enumerate(check.operands[1:]):
+            for k, x in enumerate(check.details):
                 faults.cells.setdefault((FAULT, k, x.dtype), constant(self.w, 0, x.dtype))
         cells = list(faults.cells)
 
@@ -267,7 +229,7 @@ class _Lanes:
             return [i + 1, *map(self.each, [more, *(faults.cells[cell] for cell in cells), *kept])]
 
         going = active & (limit > 0) & faults.code.eq(0) & self.t.state.code.eq(0)
-        first = [going, *faults.cells.values(), constant(self.w, 0), *map(self, s.operands[1:])]
+        first = [going, *faults.cells.values(), constant(self.w, 0), *map(self, loop.first)]
         last = shapes.iterate(
             lambda _, going, *__: shapes.reduce(going, "maximum", [0]),
             iteration,

@@ -81,9 +81,9 @@ def carried_dependences(loop: Statement, dependences: Dependences) -> Iterator[O
     (body,) = loop.regions
     if body.yields[0] is not TRUE:
         yield Obstacle("its trip count is not known when it starts", body.yields[0].statement)
-    for x, y in zip(body.parameters[1:], body.yields[1:]):
-        if not dependences.is_sum(x, y):
-            yield Obstacle("each iteration needs a value from the iteration before", y.statement)
+    for x in Loop.of(loop).carried:
+        if not dependences.combiner(x):
+            yield Obstacle("each iteration needs a value from the iteration before", x.next.statement)
     yield from (Obstacle("", s) for s in nested(loop) if s.op is ops.EFFECT)
     for group in dependences.contended(loop):
         if not only_adds(group):

@@ -120,7 +120,7 @@ class _Merge(Rewriter):
             return False
         if not all(map(self.dependences.only_sum, loops)):
             return False
-        return all(only_adds(meeting) for meeting in self.dependences.contended_together(loops))
+        return all(only_adds(meeting) for meeting in self.dependences.contended(*loops))
 
     def _emit(self, group: list[Statement]) -> None:
         b = self.b

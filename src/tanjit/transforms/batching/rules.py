@@ -53,8 +53,8 @@ class BatchedBody(Rewriter):
         if old not in self.varying or old.is_memory:
             return super().__call__(old)
         b = self.b
-        if old.is_index and (derivative := self.varying.derivative(old)) is not None:
-            return b.add(b.multiply(b.emit(ops.IOTA, self.size), const(derivative)), self._first(old))
+        if old.is_index and (increment := self.varying.increment(old)) is not None:
+            return b.add(b.multiply(b.emit(ops.IOTA, self.size), const(increment)), self._first(old))
         return self.values[old] if self.values[old].region is b.region else b.read(self._buffer(old))
 
     def _first(self, old: Value) -> Value:
@@ -64,7 +64,7 @@ class BatchedBody(Rewriter):
         return self.b.add(self.b.multiply(self.start, const(old.form.terms.get(counter, 0))), rest)
 
     def _buffer(self, old: Value) -> Value:
-        if old.is_index and self.varying.derivative(old) is not None:
+        if old.is_index and self.varying.increment(old) is not None:
             return self.b.new(self(old))
         if old not in self.buffers:
             with self.b.inside(self.values[old].region or self.b.region):
@@ -97,7 +97,7 @@ class BatchedBody(Rewriter):
         elif s.regions or s.op is ops.DIM:
             self.copy(s)
         elif any(x in varying for x in s.operands):
-            if not (s.results and s.results[0].is_index and varying.derivative(s.results[0]) is not None):
+            if not (s.results and s.results[0].is_index and varying.increment(s.results[0]) is not None):
                 self.bind(s.results, self._together(s))
         elif s.op is ops.ALLOC and s.result in varying:
             self.values[s.result] = b.alloc(
@@ -151,10 +151,10 @@ class BatchedBody(Rewriter):
         axes, starts, steps = list(w.axes), [], list(self.all(w.steps))
         for k, start in enumerate(w.starts):
             if start in self.varying:
-                derivative = self.varying.derivative(start)
-                if derivative is None or axes[k] is not None:
+                increment = self.varying.increment(start)
+                if increment is None or axes[k] is not None:
                     raise Divergent
-                axes[k], steps[k] = member, const(derivative)
+                axes[k], steps[k] = member, const(increment)
             starts.append(self._first(start) if start in self.varying else self(start))
         places = (
             ((*axes, member), (*starts, ZERO), (*steps, ONE)) if own else (tuple(axes), tuple(starts), tuple(steps))
@@ -166,7 +166,7 @@ class BatchedBody(Rewriter):
         b = self.b
         if not indices:
             return [self._ref(ref)]
-        if all(not x.rank and (x not in self.varying or self.varying.derivative(x) is not None) for x in indices):
+        if all(not x.rank and (x not in self.varying or self.varying.increment(x) is not None) for x in indices):
             return [self._view(Window(ref, (None,) * len(indices), tuple(indices), (ZERO,) * len(indices), ()))]
         shape = self._shape(max(indices, key=lambda x: x.rank))
         members = b.emit(ops.EXPAND, b.emit(ops.IOTA, self.size), *shape, axes=(len(shape) - 1,))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit.analysis import sizes
-from tanjit.analysis.uniformity import Increments, diverges, indices_of
+from tanjit.analysis.uniformity import Increments, diverges
 from tanjit.backends.cpu.runtime import interrupts
 from tanjit.backends.cpu.simd.lane_memory import Place, Ramp, across, each_part, lane_numbers
 from tanjit.backends.llvm import arithmetic
@@ -25,6 +25,7 @@ from tanjit.backends.llvm.values import Strided, load_element, packed_strides, t
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Region, Statement, Value
+from tanjit.core.operands import Access
 
 if TYPE_CHECKING:
     from tanjit.backends.llvm.emitter import Emitter
@@ -171,7 +172,7 @@ class VectorBody:
         return Place(self.w, self(ref), [*indices, *own], ref.dtype, self.width, self.e.tag(ref))
 
     def _access(self, s: Statement) -> Any:
-        w, ref, mask, indices = self.w, s.operands[0], self.mask, list(map(self, indices_of(s)))
+        w, ref, mask, indices = self.w, s.operands[0], self.mask, list(map(self, Access.of(s).indices))
         if s in self.totals:
             total, touched = self.totals[s]
             total.set(arithmetic.emit(w, ew.ADD, ref.dtype, [total.get(), self.full(s.operands[1])]), mask)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tanjit.analysis.uniformity import Increments, increments_of, indices_of, is_contiguous
+from tanjit.analysis.uniformity import Increments, increments_of, is_contiguous
 from tanjit.backends.cpu.simd.body import LaneVariable, Shortcuts, VectorBody
 from tanjit.backends.cpu.simd.lane_memory import across, lane_numbers
 from tanjit.backends.llvm import arithmetic
@@ -19,6 +19,7 @@ from tanjit.backends.llvm.text import NO, V, Variable, Writer
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Region, Statement, Value
+from tanjit.core.operands import Access
 from tanjit.core.types import real_dtype
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -
     for s, (total, touched) in totals.items():
         with w.when(touched.get()):
             e.accumulate(
-                s, e(s.operands[0]), across(w, ew.ADD, s.operands[0].dtype, total.get()), *e.all(indices_of(s))
+                s, e(s.operands[0]), across(w, ew.ADD, s.operands[0].dtype, total.get()), *e.all(Access.of(s).indices)
             )
     return [
         arithmetic.emit(w, op, dtype, [single.get(), across(w, op, dtype, total.get())])
@@ -105,7 +106,7 @@ def _as_it_is(w: Writer) -> str:
 
 
 def _adds_to_one_element(s: Statement, body: Region) -> bool:
-    fixed = not any(body.encloses(x.region) for x in (s.operands[0], *indices_of(s)))
+    fixed = not any(body.encloses(x.region) for x in (s.operands[0], *Access.of(s).indices))
     return s.op is ops.ACCUMULATE and s["by"] == "add" and fixed
 
 

@@ -1,0 +1,59 @@
+"""What the recogniser makes of the value that a loop carries."""
+
+import numpy as np
+import pytest
+from oracle import uniform
+
+import tanjit as tj
+from tanjit.analysis.dependence import Dependences
+from tanjit.analysis.reductions import Reduction
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.operands import Loop
+from tanjit.opt.scalar.dead_code import remove_dead_code
+
+
+def kind_of(step):
+    def fold(x):
+        total = x[0]
+        for i in range(len(x)):
+            total = step(total, x, i)
+        return total
+
+    program = remove_dead_code(tj.jit(fold)._specialize((uniform(9),), {}).program)
+    (carried,) = Loop.of(next(s for s in program.walk() if s.op is ops.LOOP)).carried
+    for op in (ew.ADD, ew.MULTIPLY, ew.MAXIMUM, ew.MINIMUM):
+        if (found := Reduction(carried, op)).totals:
+            return op.name if found.is_unobserved(Dependences(program).use_counts) else f"observed {op.name}"
+    return None
+
+
+def inner_loop(total, x, i):
+    for j in range(i):
+        total += x[j]
+    return total
+
+
+def scan(total, x, i):
+    x[i] = total = total + x[i]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("step", "kind"),
+    [
+        (lambda t, x, i: x[i] + t - 1, "add"),
+        (lambda t, x, i: t + np.exp(x[i]) if x[i] > 0 else t, "add"),
+        (inner_loop, "add"),
+        (lambda t, x, i: t * x[i], "multiply"),
+        (lambda t, x, i: np.minimum(x[i], t), "minimum"),
+        (scan, "observed add"),
+        (lambda t, x, i: t + t * x[i], "observed add"),
+        (lambda t, x, i: t + x[i] if t < 1 else t, "observed add"),
+        (lambda t, x, i: x[i] - t, None),
+        (lambda t, x, i: 0.5 * t + x[i], None),
+        (lambda t, x, i: t + x[i] if x[i] > 0 else x[0], None),
+    ],
+)
+def test_a_reduction_is_told_from_a_scan_and_a_recurrence(step, kind):
+    assert kind_of(step) == kind
