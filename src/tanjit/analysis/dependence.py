@@ -24,7 +24,7 @@ _MOST_BUFFERS = 12
 
 class Dependences:
     def __init__(self, program: Program) -> None:
-        self.aliases, self.facts = Aliases(program), program.facts
+        self.aliases, self.facts, self.target = Aliases(program), program.facts, program.target
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
         self.reorderable: dict[Op, str] = {ew.ADD: "dDlq"}
         """The reductions that may be done in any order, with the characters of their dtypes."""
