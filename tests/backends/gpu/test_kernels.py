@@ -111,8 +111,8 @@ def test_an_iteration_may_make_arrays_and_lists_of_any_size():
     assert placed(rows, random((5000, 10)), np.zeros(5000)) == [LINE]
 
 
-@pytest.mark.parametrize("appetite", [Occupancy(iterations=1, items=10**9), Occupancy(iterations=10**9, items=10**9)])
-def test_a_loop_gives_the_same_as_one_launch_and_as_many(appetite, chosen, monkeypatch):
+@pytest.mark.parametrize("occupancy", [Occupancy(iterations=1, items=10**9), Occupancy(iterations=10**9, items=10**9)])
+def test_a_loop_gives_the_same_as_one_launch_and_as_many(occupancy, chosen, monkeypatch):
     def factor(a):
         for i in range(len(a)):
             for j in range(i):
@@ -120,7 +120,7 @@ def test_a_loop_gives_the_same_as_one_launch_and_as_many(appetite, chosen, monke
             a[i, i:] -= a[i, :i] @ a[:i, i:]
         return np.sum(a * a)
 
-    monkeypatch.setattr(chosen, "appetite", appetite)
+    monkeypatch.setattr(chosen, "occupancy", occupancy)
     agrees(tj.value_and_grad(factor), (random((9, 9)) + 9 * np.eye(9),))
 
 

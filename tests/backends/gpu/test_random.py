@@ -18,7 +18,7 @@ SEEDS = [seed for seed in range(4, 4 + 2 * COUNT) if "def descend" not in genera
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_program_and_its_gradient(seed, chosen, monkeypatch):
     if seed % 2:  # these arrays are small, so their nests would seldom be launched
-        monkeypatch.setattr(chosen, "appetite", Occupancy(iterations=1, items=1))
+        monkeypatch.setattr(chosen, "occupancy", Occupancy(iterations=1, items=1))
     module, calls = checks.load(generate(seed)), checks.calls(seed)[:2]
     derivative = tj.value_and_grad(module["loss"], checks._FLOATS)
     compared = 0

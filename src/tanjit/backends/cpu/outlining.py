@@ -14,16 +14,15 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
+from tanjit.backends.cpu.functions import FunctionEmitter
+from tanjit.backends.llvm.emitter import Step
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import V, Writer, bits, literal
 from tanjit.backends.llvm.values import Record
 from tanjit.core.nodes import Statement, Value
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 LONGEST_WHOLE = 1500
 """Statements, with the nested ones. A region up to this size is not cut."""
@@ -32,7 +31,6 @@ _FRAME, _TABLE = V("%frame", "ptr"), V("%table", "ptr")
 _CALL = "call of a piece that has no name yet"
 
 Run = list[Statement]
-Step = Callable[["Emitter", Statement], None]
 
 
 def _size(s: Statement) -> int:
@@ -63,7 +61,7 @@ def _runs(statements: Run, sizes: dict[Statement, int], depth: int) -> Iterator[
 class Pieces(dict[Value, Any]):
     """The pieces of one function. It is also what that function holds, and loads a value that a piece made."""
 
-    def __init__(self, outer: Emitter) -> None:
+    def __init__(self, outer: FunctionEmitter) -> None:
         self.outer, self.size = outer, 0
         self.made: list[_Piece] = []
         self.places: dict[Value, int] = {}

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tanjit.analysis import sizes
+from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.outlining import Pieces
 from tanjit.backends.cpu.runtime import interrupts
 from tanjit.backends.llvm import arithmetic
@@ -23,9 +24,6 @@ from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Region, Statement, Value
 from tanjit.core.target import Target
 from tanjit.core.types import Ref, copied
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 _MAX_CHUNKS = 64
 _SITES, _SHARED = 24, 32
@@ -50,7 +48,7 @@ def _most_work(region: Region) -> int:
     )
 
 
-def _work(e: Emitter, region: Region, body: Region) -> V:
+def _work(e: FunctionEmitter, region: Region, body: Region) -> V:
     """Of one run of a region inside `body`, by the counts that are known before the loop, and guesses for the rest."""
     w = e.w
     total = literal(sum(map(sizes.own_cost, region.statements)) + 1, "double")
@@ -64,7 +62,7 @@ def _work(e: Emitter, region: Region, body: Region) -> V:
     return total
 
 
-def emit(e: Emitter, kernel: Emitter, loop: Statement, iterations: V) -> list[Any]:
+def emit(e: FunctionEmitter, kernel: FunctionEmitter, loop: Statement, iterations: V) -> list[Any]:
     w, (body,) = e.w, loop.regions
     sums = [group[0].operands[0] for group in e.unit.dependences.contended(loop)] if loop.marks.sums else []
     captured, parts = body.free_values(), Record([*(x.type for x in loop.results[1:]), *(copied(x.type) for x in sums)])
@@ -118,7 +116,7 @@ def _add_up(w: Writer, total: Strided, part: Strided, type: Ref) -> None:
         store_element(w, address(w, total, at), arithmetic.emit(w, ew.ADD, type.dtype, terms), type.dtype)
 
 
-def _define(e: Emitter, loop: Statement, captured: list[Value], sums: Sequence[Value], parts: Record) -> str:
+def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Sequence[Value], parts: Record) -> str:
     """The first chunk adds to the arrays in `sums` themselves, and each other chunk to zeros of its own."""
     w, first_site = e.w, len(e.unit.sites)
     parameters = _, shared, report, start, stop, chunk = (

@@ -1,24 +1,22 @@
-"""The CPU's emitter, with what a work-item does differently: its share of a loop, a failed check, an atomic update."""
+"""The scalar emitter for a work-item: its share of a loop, a failed check, an atomic update."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tanjit.analysis.alias import Aliases
 from tanjit.backends.gpu import complex_math, layout
 from tanjit.backends.gpu.grids import Grid
-from tanjit.backends.gpu.opencl.writer import MATH, KernelModule, KernelWriter
+from tanjit.backends.gpu.opencl.writer import MATH, KernelWriter
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.arithmetic import Complex
-from tanjit.backends.llvm.emitter import Emitter, Site, Unit
+from tanjit.backends.llvm.emitter import Emitter, Unit
 from tanjit.backends.llvm.text import NO, YES, V, Variable, bits, literal
 from tanjit.backends.llvm.values import Slots, Strided, address, load_element, store_element
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
-from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.types import COMPLEX, Scalar, real_dtype, static_size
 from tanjit.errors import Position
@@ -82,30 +80,21 @@ def is_private(made: Value, aliases: Aliases) -> bool:
 class KernelEmitter(Emitter):
     w: KernelWriter
 
-    def __init__(self, unit: Unit, module: KernelModule, grid: Grid | None = None, *, loops: bool = False) -> None:
+    def __init__(self, unit: Unit, grid: Grid | None = None, *, loops: bool = False) -> None:
         """With `loops`, a work-item takes several iterations of each level of the grid."""
         super().__init__(unit)
-        self.w, self.grid, self.loops = module.writer(), grid, loops
+        self.grid, self.loops = grid, loops
         self.failure = FailureSlot(self.w)
         self.iteration = literal(0)
         """The place of the grid's current iteration in the order in which Python would have made them."""
 
-    def tag(self, memory: Value, part: str = "") -> str:
-        return ""
+    def check_memory(self, condition: V, position: Position, purpose: str = "") -> None:
+        self.check(condition, HEAP_IS_FULL, position)
 
-    def check(self, condition: V, fault: Fault, position: Position, details: Sequence[Value] = ()) -> None:
-        """The emitter's own checks are all of allocations."""
-        self._fail_unless(condition, HEAP_IS_FULL, position, ())
-
-    def _check(self, s: Statement, condition: V, *_: Any) -> None:
-        self._fail_unless(condition, s["fault"], s.position, s.operands[1:])
-
-    def _fail_unless(self, condition: V, fault: Fault, position: Position, details: Sequence[Value]) -> None:
-        w = self.w
-        self.unit.sites.append(Site(fault, tuple(x.type for x in details), position))
-        with w.when(w.invert(condition)):
-            self.failure.set(self.iteration, len(self.unit.sites), self.all(details))
-            w.leave(f"br label %{FAILED}")
+    def fail_unless(self, condition: V, site: int, details: Sequence[Value]) -> None:
+        with self.w.when(self.w.invert(condition)):
+            self.failure.set(self.iteration, site, self.all(details))
+            self.w.leave(f"br label %{FAILED}")
 
     def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
         if s.op in _FLOAT32_BUILTINS and s.result.dtype.char == s.operands[0].dtype.char == "f":
@@ -122,7 +111,7 @@ class KernelEmitter(Emitter):
         w = self.w
         if self.grid and s in self.grid.levels:
             return [w.intrinsic("smax", limit, 0), *self._level(s, self.grid.levels, limit, first)]
-        return super()._loop(dataclasses.replace(s, marks=UNMARKED), limit, *first)  # with no threads or vectors
+        return super()._loop(s, limit, *first)
 
     def _level(self, s: Statement, levels: Sequence[Statement], limit: V, first: Sequence[Any]) -> list[Any]:
         w, (body,), inner = self.w, s.regions, levels[levels.index(s) + 1 :]

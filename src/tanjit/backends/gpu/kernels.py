@@ -108,7 +108,7 @@ class _Writing:
     def launch(self, launch: Launch) -> Kernel:
         grid, uses_heap = launch.grid, self._uses_heap(launch)
         loops = bool(grid and (grid.reductions or uses_heap))
-        e = KernelEmitter(self.unit, self.module, grid, loops=loops)
+        e = KernelEmitter(self.unit, grid, loops=loops)
         w, (*before, last) = e.w, launch.statements
         w.at(last.position)
         self._unless_failed(w)

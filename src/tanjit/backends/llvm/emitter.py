@@ -1,8 +1,7 @@
-"""Emit fused Core as LLVM functions.
+"""Emit fused Core as scalar LLVM code. The CPU's emitter and the GPU's extend it, each with its own way to fail.
 
-A function takes the context, then a pointer for its results, then its parameters. It returns 0, or the number of the
-check that failed, or -1 if Python raised; what it had allocated is then released with the context. A region owns the
-buffers that it makes or is handed, and releases each after its last use.
+A statement is emitted by the method that has its operation's name. A region owns the buffers that it makes or is
+handed, and releases each after its last use.
 """
 
 from __future__ import annotations
@@ -13,44 +12,34 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.memory import is_transpose
-from tanjit.backends.cpu import parallel
-from tanjit.backends.cpu.outlining import Pieces
-from tanjit.backends.cpu.routines import blas, draws, lapack, python_calls, sorts
-from tanjit.backends.cpu.runtime import interrupts, stacks
-from tanjit.backends.cpu.simd import vector_loops
 from tanjit.backends.llvm import arithmetic, geometry, heap
-from tanjit.backends.llvm.heap import CONTEXT, DETAILS
-from tanjit.backends.llvm.text import NULL, YES, Module, V, Variable, Writer, literal
+from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.text import NULL, Module, V, Variable, literal
 from tanjit.backends.llvm.values import (
     HEADER,
     Record,
     Slots,
     Strided,
     address,
-    flatten,
     load_element,
     packed_strides,
-    parts_of,
-    rebuild,
     stand_in,
     store_element,
-)  # fmt: skip
+)
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import TRUE, Const, Effect, Function, Program, Region, Statement, Value, uses
-from tanjit.core.routines import Python
-from tanjit.core.routines.draws import Draw
-from tanjit.core.routines.lapack import Fortran
-from tanjit.core.routines.sorts import Sort
+from tanjit.core.nodes import Const, Effect, Region, Statement, Value, uses
+from tanjit.core.operands import Check, Loop
 from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, static_size
 from tanjit.errors import Position
 
-_ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
 STACK_BYTES = 1024
+Step = Callable[["Emitter", Statement], None]
+Exit = tuple[Variable, str]
+"""Of a loop that may leave early: the number of iterations so far, and the block after it."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +57,7 @@ class Unit:
 
     module: Module
     dependences: Dependences
-    is_interruptible: bool = False
-    polls: int = 0
-    """How many places look for signals so far."""
     sites: list[Site] = field(default_factory=list)
-    names: dict[Function, str] = field(default_factory=dict)
-    classes: dict[AliasClass, int] = field(default_factory=dict)
     kernels: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -81,36 +65,15 @@ class Unit:
         return self.dependences.aliases
 
 
-def emit_program(module: Module, program: Program) -> list[Site]:
-    """Define `@main`, and give the sites that its status counts from 1."""
-    unit = Unit(module, Dependences(program), is_interruptible=True)
-    unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
-    for function in unit.names:
-        Emitter(unit).function(function)
-    return unit.sites
-
-
-def result_types(function: Function) -> Sequence[Type]:
-    return function.result_types or [x.type for x in function.body.yields]
-
-
 class Emitter:
     def __init__(self, unit: Unit) -> None:
-        self.unit, self.w = unit, Writer(unit.module)
+        self.unit, self.w = unit, unit.module.writer()
         self.held: dict[Value, Any] = {}
-        self.loop_depth = 0
-        self.in_nest = False
         self.stack: Callable[[int], V] = lambda size: self.w.alloca(f"[{size} x i8]")
         """Room for a small array."""
-        self.hole: Callable[[V], V] = lambda constant: constant
-        """A constant in which code that is otherwise the same may differ."""
-        self.status: Callable[[int], V] = lambda site: self.hole(literal(site, "i32"))
 
     def __call__(self, value: Value) -> Any:
-        if not isinstance(value, Const):
-            return self.held[value]
-        constant = arithmetic.constant(value.value, value.dtype)
-        return self.hole(constant) if isinstance(constant, V) and constant.is_float else constant
+        return arithmetic.constant(value.value, value.dtype) if isinstance(value, Const) else self.held[value]
 
     def all(self, values: Sequence[Value]) -> list[Any]:
         return [self(x) for x in values]
@@ -119,29 +82,18 @@ class Emitter:
         self.held.update(zip(values, held, strict=True))
 
     def tag(self, memory: Value, part: str = "") -> str:
-        classes = self.unit.classes
-        return heap.tag(self.w, f"class{classes.setdefault(self.unit.aliases[memory], len(classes))}{part}")
-
-    def function(self, function: Function) -> None:
-        w, body, out = self.w, function.body, V("%out", "ptr")
-        parameters = [
-            V(f"%p{k}", element) for k, element in enumerate(e for x in body.parameters for e in parts_of(x.type))
-        ]
-        parts = iter(parameters)
-        self.held = pieces = Pieces(self)
-        self.bind(body.parameters, [rebuild(w, x.type, parts) for x in body.parameters])
-        Record(result_types(function)).store(w, out, self.region(body))
-        w.do("ret i32 0")
-        pieces.finish()
-        name = self.unit.names[function]
-        self.unit.module.definitions[name] = w.define(f"internal i32 @{name}", [CONTEXT, out, *parameters], "noinline")
+        """What to tell LLVM of the memory that an access may touch."""
+        return ""
 
     def check(self, condition: V, fault: Fault, position: Position, details: Sequence[Value] = ()) -> None:
-        w, record = self.w, Record([x.type for x in details])
-        self.unit.sites.append(Site(fault, tuple(record.types), position))
-        with w.when(w.invert(condition), likely=False):
-            record.store(w, w.load(CONTEXT, "ptr", DETAILS), self.all(details))
-            w.leave(f"ret {self.status(len(self.unit.sites))}")
+        self.unit.sites.append(Site(fault, tuple(x.type for x in details), position))
+        self.fail_unless(condition, len(self.unit.sites), details)
+
+    def fail_unless(self, condition: V, site: int, details: Sequence[Value]) -> None:
+        raise NotImplementedError
+
+    def check_memory(self, condition: V, position: Position, purpose: str = "allocate an array") -> None:
+        self.check(condition, Fault(MemoryError, (f"unable to {purpose}",)), position)
 
     # Regions
 
@@ -167,11 +119,7 @@ class Emitter:
 
         outer = self.w.comment
         step(self, None)
-        if isinstance(self.held, Pieces) and not self.in_nest:
-            self.held.emit(region.statements, step)
-        else:
-            for s in region.statements:
-                step(self, s)
+        self.in_turn(region.statements, step)
         self.w.comment = outer
         for x in region.yields:
             if x.is_memory and root_of(x) in kept:
@@ -179,6 +127,10 @@ class Emitter:
             else:
                 heap.retain(self.w, x.type, self(x))
         return self.all(region.yields)
+
+    def in_turn(self, statements: list[Statement], step: Step) -> None:
+        for s in statements:
+            step(self, s)
 
     def statement(self, s: Statement) -> None:
         self.w.at(s.position)
@@ -193,7 +145,7 @@ class Emitter:
             return arithmetic.cast(self.w, operands[0], s.operands[0].dtype, s.result.dtype)
         if s.op is ew.POWER and isinstance(exponent := s.operands[1], Const):  # no hole, since it picks the formula
             operands = [operands[0], arithmetic.constant(exponent.value, exponent.dtype)]
-        return arithmetic.emit(self.w, s.op, s.operands[-1].dtype, operands, (mask or YES) if self.in_nest else None)
+        return arithmetic.emit(self.w, s.op, s.operands[-1].dtype, operands, mask)
 
     def _if(self, s: Statement, condition: V) -> list[Any]:
         w, results = self.w, Slots(self.w, [x.type for x in s.results])
@@ -208,68 +160,45 @@ class Emitter:
 
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
         iterations = self.w.intrinsic("smax", limit, 0)
-        if s.marks.parallel and parallel.is_worthwhile(s, self.loop_depth, self.unit.module.target):
-            return [iterations, *parallel.emit(self, Emitter(self.unit), s, iterations)]
-        if s.regions[0].yields[0] is TRUE:
+        if Loop.of(s).is_counted:
             return [iterations, *self.counted(s, literal(0), limit, first)]
         taken, done = Variable(self.w, literal(0)), self.w.name("broken")
         last = self.counted(s, literal(0), limit, first, (taken, done))
         return [taken.get(), *last]
 
-    def counted(
-        self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: tuple[Variable, str] | None = None
-    ) -> list[Any]:
-        """Dependences `start` to `stop` of a loop."""
-        w, (body,) = self.w, s.regions
+    def counted(self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: Exit | None = None) -> list[Any]:
+        """Iterations `start` to `stop` of a loop."""
+        w, loop = self.w, Loop.of(s)
         w.at(s.position)
-        is_long = self.unit.is_interruptible and interrupts.may_be_long(s)
-        if s.marks.vector and vector_loops.is_possible(body):
-            if is_long:
-                return interrupts.in_blocks(self, s, start, stop, first, vector_loops.emit)
-            return vector_loops.emit(self, s, start, stop, first)
-        carried = Slots(w, [x.type for x in s.results[1:]])
-        for x, held in zip(s.results[1:], first):
+        carried = Slots(w, [x.type for x in loop.results])
+        for x, held in zip(loop.results, first):
             heap.retain(w, x.type, held)
         carried.set(first)
-        self.loop_depth += 1
         with w.counting(start, stop) as i:
-            if is_long:
-                interrupts.poll(self)
-            self.bind(body.parameters, [i, *carried.get()])
-            again, *following = self.region(body, body.parameters)
+            self.start_iteration(s)
+            self.bind(loop.body.parameters, [i, *carried.get()])
+            again, *following = self.region(loop.body, loop.parameters)
             carried.set(following)
             if exit:
                 exit[0].set(w.add(i, 1))
                 w.fork(again, onward := w.name("again"), exit[1])
                 w.place(onward)
-        self.loop_depth -= 1
         if exit:
             w.jump(exit[1])
             w.place(exit[1])
         return carried.get()
 
-    def _call(self, s: Statement, *args: Any) -> list[Any]:
-        w, callee = self.w, s["callee"]
-        interrupts.poll(self)
-        record = Record(result_types(callee))
-        out = w.scratch(record.size)
-        parts = [v for x, held in zip(callee.body.parameters, args) for v in flatten(x.type, held)]
-        stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
-        return record.load(w, out)
+    def start_iteration(self, loop: Statement) -> None:
+        pass
 
     def _check(self, s: Statement, condition: V, *_: Any) -> None:
-        self.check(condition, s["fault"], s.position, s.operands[1:])
-
-    def _extern(self, s: Statement, *operands: Any) -> list[Any]:
-        return _ROUTINES[type(s["routine"])](self, s, operands)
-
-    _effect = _extern
+        self.check(condition, s["fault"], s.position, Check.of(s).details)
 
     # Refs
 
     def _allocate(self, s: Statement, size: V, *, zeroed: bool = False) -> V:
         header = self.w.call("tj_allocate_zeros" if zeroed else "tj_allocate", "ptr", CONTEXT, size)
-        self.check(self.w.compare("ne", header, NULL), Fault(MemoryError, ("unable to allocate an array",)), s.position)
+        self.check_memory(self.w.compare("ne", header, NULL), s.position)
         return header
 
     def _alloc(self, s: Statement, *extents: V) -> Strided:
@@ -312,9 +241,6 @@ class Emitter:
             return Strided(base.owner, base.data, extents, packed_strides(self.w, extents, order, size))
         return geometry.reshaped(self.w, base, extents, size)[0]
 
-    def _reshapable(self, s: Statement, base: Strided, *extents: V) -> V:
-        return geometry.reshaped(self.w, base, extents, s.operands[0].dtype.itemsize)[1]
-
     def _part(self, s: Statement, z: Strided) -> Strided:
         return Strided(z.owner, self.w.offset(z.data, s["imaginary"] * s.result.dtype.itemsize), z.extents, z.strides)
 
@@ -324,19 +250,8 @@ class Emitter:
     def _overlaps(self, s: Statement, *refs: Strided) -> V:
         return geometry.overlaps(self.w, *((ref, x.dtype.itemsize) for ref, x in zip(refs, s.operands)))
 
-    def _blas_ready(self, s: Statement, ref: Strided) -> V:
-        return blas.is_ready(self.w, ref, s.operands[0].dtype.itemsize)
-
-    def _gemm(self, s: Statement, out: Strided, a: Strided, b: Strided) -> None:
-        blas.gemm(self.w, out, a, b, s.operands[0].dtype, is_gram=is_transpose(*s.operands[1:]))
-
     def _read(self, s: Statement, ref: Strided, *indices: V) -> Any:
         return load_element(self.w, address(self.w, ref, indices), s.result.dtype, self.tag(s.operands[0]))
-
-    def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
-        zeros: Any = stand_in(self.w, s.operands[0].type)
-        pointer = self.w.select(condition, address(self.w, ref, indices), zeros.data)
-        return load_element(self.w, pointer, s.result.dtype, self.tag(s.operands[0]))
 
     def _write(self, s: Statement, ref: Strided, x: Any, *indices: V) -> None:
         w, dtype, tag = self.w, s.operands[0].dtype, self.tag(s.operands[0])
@@ -379,7 +294,7 @@ class Emitter:
             likely=False,
         ):
             grown = w.call("tj_grow", "i1", CONTEXT, items, literal(Record(s.operands[0].fields).size))
-            self.check(grown, Fault(MemoryError, ("unable to grow a list or a tape",)), s.position)
+            self.check_memory(grown, s.position, "grow a list or a tape")
         self._put(s, items, n, values)
         w.store(items, w.add(n, 1), heap.LENGTH, tag=self.tag(s.operands[0], "length"))
 

@@ -9,12 +9,13 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tanjit.backends.cpu import emitter
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.entry.boxing import Boxer
 from tanjit.backends.cpu.entry.linking import Entry, Linkage, only_test
 from tanjit.backends.cpu.entry.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
 from tanjit.backends.cpu.runtime import stacks
-from tanjit.backends.llvm import emitter, special
+from tanjit.backends.llvm import special
 from tanjit.backends.llvm.emitter import Site
 from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.text import Module, Writer, literal
@@ -85,7 +86,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
     w.do(f"{CONTEXT.text} = call ptr @tj_enter()")
     details = w.alloca(f"[{max((Record(site.details).size for site in sites), default=0)} x i8]")
     w.store(CONTEXT, details, DETAILS)
-    results = Record(emitter.result_types(main))
+    results = emitter.results_of(main)
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
     if recurses := len(program.functions()) > 1:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tanjit.backends.llvm import heap
+from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.text import V, literal
 from tanjit.backends.llvm.values import Strided, copy_elements, load_element, store_element
 from tanjit.core.nodes import Statement
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.types import Layout, Ref
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 
 def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:

@@ -11,23 +11,21 @@ import functools
 import sys
 from collections.abc import Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tanjit.backends.cpu.entry import cpython as py
+from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import HEADER, Strided, copy_elements, load_element, packed_strides, store_element
 from tanjit.core.boundary.classes import is_ours
-from tanjit.core.faults import Fault, traceback_of
+from tanjit.core.faults import traceback_of
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.routines import Gives, Python
 from tanjit.core.types import FLOAT, c_order
 from tanjit.errors import Position
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 
 def _raise_at(position: Position, error: BaseException, traceback: TracebackType | None) -> NoReturn:
@@ -170,5 +168,5 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     w.call("Py_DecRef", "void", given.get())
     w.call("PyGILState_Release", "void", gil)
     if any(x.is_memory for x in s.results):
-        e.check(allocated.get(), Fault(MemoryError, ("unable to allocate an array",)), s.position)
+        e.check_memory(allocated.get(), s.position)
     return results

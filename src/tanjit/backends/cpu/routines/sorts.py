@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tanjit.backends.llvm import heap
+from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.text import NULL, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import copy_elements, load_element
 from tanjit.core.nodes import Statement
 from tanjit.core.types import DType, Layout, Ref, c_order
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 
 def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:

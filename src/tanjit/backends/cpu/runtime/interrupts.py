@@ -7,18 +7,16 @@ each element of an array is left as it is: like a NumPy function, it ends soon.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tanjit.analysis import sizes
+from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.llvm.heap import CONTEXT, tag
 from tanjit.backends.llvm.text import V, literal
 from tanjit.backends.llvm.values import Slots
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Statement
 from tanjit.core.symbolic.affine import Atom
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 FEW_ITERATIONS = 1024
 _LITTLE_WORK = 64
@@ -56,7 +54,7 @@ def _moves_with(s: Statement, counters: Sequence[Atom]) -> bool:
     return None not in axes and len(axes) == len(counters)
 
 
-def poll(e: Emitter) -> None:
+def poll(e: FunctionEmitter) -> None:
     w = e.w
     e.unit.polls += 1
     w.module.declarations["tj_alarm"] = "@tj_alarm = external global i8"
@@ -69,7 +67,7 @@ def poll(e: Emitter) -> None:
 
 
 def in_blocks(
-    e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any], run: Callable[..., Sequence[Any]]
+    e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence[Any], run: Callable[..., Sequence[Any]]
 ) -> list[Any]:
     """Run a loop on SIMD lanes a block of iterations at a time, and look between the blocks."""
     w, carried = e.w, Slots(e.w, [x.type for x in loop.results[1:]])

@@ -9,15 +9,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
+from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, SEGMENT
 from tanjit.backends.llvm.text import Module, V, Variable, Writer, literal
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP
 from tanjit.errors import Position
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 _SPAN = 8 * 2**20
 """The bytes of a segment in which recursive calls may start."""
@@ -61,7 +58,7 @@ def read_recursion_limit(w: Writer) -> None:
     w.store(_deepest(w), w.intrinsic("smax", limit, MAX_DEPTH))
 
 
-def call_recursive(e: Emitter, name: str, arguments: Sequence[V], position: Position) -> None:
+def call_recursive(e: FunctionEmitter, name: str, arguments: Sequence[V], position: Position) -> None:
     w = e.w
     depth = w.load(CONTEXT, "i64", DEPTH)
     e.check(w.compare("slt", depth, w.load(_deepest(w), "i64")), TOO_DEEP, position)

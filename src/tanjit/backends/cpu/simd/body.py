@@ -10,12 +10,13 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tanjit.analysis import sizes
 from tanjit.analysis.uniformity import Increments, diverges
+from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.runtime import interrupts
 from tanjit.backends.cpu.simd.lane_memory import Place, Ramp, across, each_part, lane_numbers
 from tanjit.backends.llvm import arithmetic
@@ -26,9 +27,6 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Region, Statement, Value
 from tanjit.core.operands import Access
-
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
 
 _CHEAP_ARM = 12
 
@@ -61,7 +59,7 @@ class Shortcuts:
 
 @dataclass(eq=False)
 class VectorBody:
-    e: Emitter
+    e: FunctionEmitter
     increments: Increments
     width: int
     mask: V | None
@@ -244,8 +242,8 @@ class VectorBody:
         )
         going = LaneVariable(w, (self.mask or YES) if split else YES, self.width if split else 1)
         head, inside, done = w.name("head"), w.name("body"), w.name("done")
-        is_long = self.e.unit.is_interruptible and interrupts.may_be_long(s)
-        if self.e.unit.is_interruptible and not is_long and s.operands[0].form.high > interrupts.FEW_ITERATIONS:
+        is_long = interrupts.may_be_long(s)
+        if not is_long and s.operands[0].form.high > interrupts.FEW_ITERATIONS:
             interrupts.poll(self.e)  # a block of the loop around this one may be long
         w.jump(head)
         w.place(head)

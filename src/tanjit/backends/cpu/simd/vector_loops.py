@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tanjit.analysis.uniformity import Increments, increments_of, is_contiguous
+from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.simd.body import LaneVariable, Shortcuts, VectorBody
 from tanjit.backends.cpu.simd.lane_memory import across, lane_numbers
 from tanjit.backends.llvm import arithmetic
@@ -22,9 +23,6 @@ from tanjit.core.nodes import Const, Region, Statement, Value
 from tanjit.core.operands import Access
 from tanjit.core.types import real_dtype
 
-if TYPE_CHECKING:
-    from tanjit.backends.llvm.emitter import Emitter
-
 _KEEP_A_NAN = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE, ew.DIVIDE, ew.CHAIN, ew.WHERE)
 
 
@@ -32,7 +30,7 @@ def is_possible(body: Region) -> bool:
     return not any(not x.is_memory and x.dtype.char == "e" for s in body.walk() for x in (*s.operands, *s.results))
 
 
-def emit(e: Emitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
+def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
     w, (body,), increments = e.w, loop.regions, increments_of(loop.regions[0])
     inside = list(body.walk())
     accesses, raises = [s for s in inside if s.op in ops.ACCESSES], any(s.op is ops.CHECK for s in inside)
@@ -110,7 +108,7 @@ def _adds_to_one_element(s: Statement, body: Region) -> bool:
     return s.op is ops.ACCUMULATE and s["by"] == "add" and fixed
 
 
-def _plain_products(e: Emitter, body: Region) -> tuple[frozenset[Statement], list[Value]]:
+def _plain_products(e: FunctionEmitter, body: Region) -> tuple[frozenset[Statement], list[Value]]:
     """The `chain`s whose NaN would show in what the body stores or carries, and those places.
 
     The body's writes must be able to wait until its end.
@@ -138,7 +136,7 @@ def _plain_products(e: Emitter, body: Region) -> tuple[frozenset[Statement], lis
     return plain, [x for x in reached if x in body.yields or any(not user.results for user in users[x])]
 
 
-def _interior(e: Emitter, body: Region, increments: Increments, low: V, high: V) -> tuple[V, V, list[Value]]:
+def _interior(e: FunctionEmitter, body: Region, increments: Increments, low: V, high: V) -> tuple[V, V, list[Value]]:
     """The range of the counter over which the `within` tests of shifted operands hold, and those tests."""
     w, counter, edges = e.w, body.parameters[0], []
     masks = [s.operands[1] for s in body.statements if s.op is ops.READ_IF]

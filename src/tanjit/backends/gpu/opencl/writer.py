@@ -1,4 +1,4 @@
-"""LLVM text in the dialect that LLVM's SPIR-V target takes, so that the CPU's emitter can write kernels.
+"""LLVM text in the dialect that LLVM's SPIR-V target takes, so that the scalar emitter can write kernels.
 
 What the emitter takes for a pointer is an offset into the arena here, the C library is OpenCL's built-in functions,
 and a truth value is widened before it is used as a number, since SPIR-V's has no bits.

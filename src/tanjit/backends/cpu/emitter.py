@@ -1,0 +1,112 @@
+"""Emit a program for the CPU: choose threads or SIMD for each loop, and call the libraries.
+
+After the context, a function takes a pointer for its results, and then its parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tanjit.analysis.dependence import Dependences
+from tanjit.analysis.memory import is_transpose
+from tanjit.backends.cpu import parallel
+from tanjit.backends.cpu.functions import CpuUnit, FunctionEmitter
+from tanjit.backends.cpu.outlining import Pieces
+from tanjit.backends.cpu.routines import blas, draws, lapack, python_calls, sorts
+from tanjit.backends.cpu.runtime import interrupts, stacks
+from tanjit.backends.cpu.simd import vector_loops
+from tanjit.backends.llvm import geometry
+from tanjit.backends.llvm.emitter import Exit, Site, Step
+from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.text import Module, V
+from tanjit.backends.llvm.values import Record, Strided, address, flatten, load_element, parts_of, rebuild, stand_in
+from tanjit.core.nodes import Function, Program, Statement
+from tanjit.core.operands import Loop
+from tanjit.core.routines import Python
+from tanjit.core.routines.draws import Draw
+from tanjit.core.routines.lapack import Fortran
+from tanjit.core.routines.sorts import Sort
+
+_ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
+
+
+def emit_program(module: Module, program: Program) -> list[Site]:
+    """Define `@main`, and give the sites that its status counts from 1."""
+    unit = CpuUnit(module, Dependences(program))
+    unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
+    for function in unit.names:
+        CpuEmitter(unit).function(function)
+    return unit.sites
+
+
+def results_of(function: Function) -> Record:
+    return Record(function.result_types or [x.type for x in function.body.yields])
+
+
+class CpuEmitter(FunctionEmitter):
+    def function(self, function: Function) -> None:
+        w, body, out, name = self.w, function.body, V("%out", "ptr"), self.unit.names[function]
+        elements = [element for x in body.parameters for element in parts_of(x.type)]
+        parameters = [V(f"%p{k}", element) for k, element in enumerate(elements)]
+        parts = iter(parameters)
+        self.held = pieces = Pieces(self)
+        self.bind(body.parameters, [rebuild(w, x.type, parts) for x in body.parameters])
+        results_of(function).store(w, out, self.region(body))
+        w.do("ret i32 0")
+        pieces.finish()
+        w.module.definitions[name] = w.define(f"internal i32 @{name}", [CONTEXT, out, *parameters], "noinline")
+
+    def in_turn(self, statements: list[Statement], step: Step) -> None:
+        if isinstance(self.held, Pieces) and not self.in_nest:
+            self.held.emit(statements, step)
+        else:
+            super().in_turn(statements, step)
+
+    def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
+        if s.marks.parallel and parallel.is_worthwhile(s, self.loop_depth, self.w.module.target):
+            iterations = self.w.intrinsic("smax", limit, 0)
+            return [iterations, *parallel.emit(self, CpuEmitter(self.unit), s, iterations)]
+        return super()._loop(s, limit, *first)
+
+    def counted(self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: Exit | None = None) -> list[Any]:
+        if s.marks.vector and vector_loops.is_possible(Loop.of(s).body):
+            self.w.at(s.position)
+            if interrupts.may_be_long(s):
+                return interrupts.in_blocks(self, s, start, stop, first, vector_loops.emit)
+            return vector_loops.emit(self, s, start, stop, first)
+        self.loop_depth += 1
+        last = super().counted(s, start, stop, first, exit)
+        self.loop_depth -= 1
+        return last
+
+    def start_iteration(self, loop: Statement) -> None:
+        if interrupts.may_be_long(loop):
+            interrupts.poll(self)
+
+    def _call(self, s: Statement, *args: Any) -> list[Any]:
+        w, callee, results = self.w, s["callee"], results_of(s["callee"])
+        interrupts.poll(self)
+        out = w.scratch(results.size)
+        parts = [v for x, held in zip(callee.body.parameters, args) for v in flatten(x.type, held)]
+        stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
+        return results.load(w, out)
+
+    def _extern(self, s: Statement, *operands: Any) -> list[Any]:
+        return _ROUTINES[type(s["routine"])](self, s, operands)
+
+    _effect = _extern
+
+    def _reshapable(self, s: Statement, base: Strided, *extents: V) -> V:
+        return geometry.reshaped(self.w, base, extents, s.operands[0].dtype.itemsize)[1]
+
+    def _blas_ready(self, s: Statement, ref: Strided) -> V:
+        return blas.is_ready(self.w, ref, s.operands[0].dtype.itemsize)
+
+    def _gemm(self, s: Statement, out: Strided, a: Strided, b: Strided) -> None:
+        blas.gemm(self.w, out, a, b, s.operands[0].dtype, is_gram=is_transpose(*s.operands[1:]))
+
+    def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
+        zeros: Any = stand_in(self.w, s.operands[0].type)
+        pointer = self.w.select(condition, address(self.w, ref, indices), zeros.data)
+        return load_element(self.w, pointer, s.result.dtype, self.tag(s.operands[0]))

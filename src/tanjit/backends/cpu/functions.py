@@ -1,0 +1,55 @@
+"""What every function for the CPU has in common. Threads, SIMD, outlining and interrupts are written against this.
+
+A function takes the context. It returns 0, or the number of the check that failed, or -1 if Python raised; what it
+had allocated is then released with the context.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tanjit.analysis.alias import AliasClass
+from tanjit.backends.llvm import heap
+from tanjit.backends.llvm.emitter import Emitter, Unit
+from tanjit.backends.llvm.text import YES, V, literal
+from tanjit.backends.llvm.values import Record
+from tanjit.core.nodes import Const, Function, Statement, Value
+
+
+@dataclass
+class CpuUnit(Unit):
+    names: dict[Function, str] = field(default_factory=dict)
+    classes: dict[AliasClass, int] = field(default_factory=dict)
+    polls: int = 0
+    """How many places look for signals so far."""
+
+
+class FunctionEmitter(Emitter):
+    unit: CpuUnit
+
+    def __init__(self, unit: CpuUnit) -> None:
+        super().__init__(unit)
+        self.loop_depth = 0
+        self.in_nest = False
+        self.hole: Callable[[V], V] = lambda constant: constant
+        """A constant in which code that is otherwise the same may differ."""
+        self.status: Callable[[int], V] = lambda site: self.hole(literal(site, "i32"))
+
+    def __call__(self, value: Value) -> Any:
+        held = super().__call__(value)
+        return self.hole(held) if isinstance(value, Const) and isinstance(held, V) and held.is_float else held
+
+    def tag(self, memory: Value, part: str = "") -> str:
+        classes = self.unit.classes
+        return heap.tag(self.w, f"class{classes.setdefault(self.unit.aliases[memory], len(classes))}{part}")
+
+    def fail_unless(self, condition: V, site: int, details: Sequence[Value]) -> None:
+        w = self.w
+        with w.when(w.invert(condition), likely=False):
+            Record([x.type for x in details]).store(w, w.load(heap.CONTEXT, "ptr", heap.DETAILS), self.all(details))
+            w.leave(f"ret {self.status(site)}")
+
+    def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
+        return super().elementwise(s, operands, (mask or YES) if self.in_nest else None)
