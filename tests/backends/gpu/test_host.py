@@ -9,7 +9,7 @@ from on_device import agrees, assert_same, on_device
 
 import tanjit as tj
 from tanjit.backends.gpu import spans
-from tanjit.backends.gpu.arena import Arena
+from tanjit.backends.gpu.arena import Arena, arena_of
 from tanjit.backends.gpu.transfer import on_host
 from tanjit.core import ops
 
@@ -26,11 +26,11 @@ def test_arrays_move_once_each_way_and_buffers_are_used_again(chosen, monkeypatc
     u, moved = random(10_000), []
     for name in ("read", "write"):
         move = getattr(Arena, name)
-        monkeypatch.setattr(Arena, name, lambda *args, move=move: moved.append(args[2].nbytes) or move(*args))
+        monkeypatch.setattr(Arena, name, lambda *xs, move=move: moved.append(memoryview(xs[2]).nbytes) or move(*xs))
     agrees(tj.grad(react), (u, 20))
     assert [size for size in moved if size > 100] == [u.nbytes, u.nbytes]
     agrees(react, (u, 300))
-    assert chosen.arena.top < 8 * u.nbytes
+    assert arena_of(chosen).top < 8 * u.nbytes
 
 
 def test_the_host_follows_conditions_on_what_kernels_found():
@@ -129,7 +129,7 @@ def test_lists_that_are_dropped_give_their_memory_back(chosen):
         return u
 
     agrees(tj.jit(descend), (1.0, np.zeros(9000)))
-    assert chosen.arena.top < 2**21
+    assert arena_of(chosen).top < 2**21
 
 
 def test_threads_take_turns():

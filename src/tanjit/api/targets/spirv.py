@@ -23,6 +23,7 @@ from tanjit.backends.gpu.host import Executable
 from tanjit.backends.gpu.launching import Failed
 from tanjit.backends.gpu.opencl import assembler, device
 from tanjit.backends.gpu.opencl.device import Device
+from tanjit.backends.gpu.opencl.writer import OpenCLWriter
 from tanjit.backends.gpu.plan import plan
 from tanjit.backends.gpu.steps import Conditional, Launch, Plan, Product
 from tanjit.backends.llvm.labels import Labels
@@ -54,7 +55,7 @@ def _translated(specialized: Specialized, on: Device | None, *, labelled: bool =
     with deep_recursion():
         program = dataclasses.replace(remove_dead_code(index_tapes(program)), target=target())
         steps = plan(program, occupancy)
-        return _Translation(program, steps, kernels.write(program, steps, tile, labelled=labelled))
+        return _Translation(program, steps, kernels.write(program, steps, OpenCLWriter, tile, labelled=labelled))
 
 
 def _drop_recoveries(program: Program) -> None:

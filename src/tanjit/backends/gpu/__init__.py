@@ -1,5 +1,5 @@
-"""Loop nests as SPIR-V kernels, run through OpenCL.
+"""Loop nests as kernels on a device.
 
-`plan` divides a program between the host and kernels, `kernels` writes those as LLVM text with the CPU's emitter,
-`assembler` turns the text into SPIR-V, and `host` follows the plan on a `device`.
+`plan` divides a program between the host and kernels, `kernels` writes those as LLVM text, and `host` follows the plan.
+All that is particular to one kind of device is behind `writer.KernelWriter` and `driver.Driver`.
 """

@@ -6,10 +6,14 @@ that use it are still waiting to run.
 
 from __future__ import annotations
 
+import functools
+import threading
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
+
+from tanjit.backends.gpu.driver import Driver
 
 _ALIGNMENT, _SMALLEST, _KEPT = 128, 2**20, 2**30
 
@@ -25,11 +29,11 @@ class Stretch:
 
 
 class Arena:
-    def __init__(self, cl: Any, queue: Any, limit: int) -> None:
-        self.cl, self.queue, self.limit = cl, queue, limit
+    def __init__(self, driver: Driver) -> None:
+        self.driver, self.limit = driver, driver.largest_buffer
+        self.lock = threading.Lock()
+        """A call holds it from start to end."""
         self.buffer: Any = None
-        self.generation = 0
-        """Goes up when the buffer is replaced."""
         self.capacity = self.top = 0
         self.free: defaultdict[int, list[int]] = defaultdict(list)
 
@@ -58,24 +62,22 @@ class Arena:
 
     def _make_room(self, size: int) -> None:
         if size > self.capacity:
-            cl, capacity = self.cl, min(max(size, 2 * self.capacity, _SMALLEST), self.limit)
-            larger = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, capacity)
+            capacity = min(max(size, 2 * self.capacity, _SMALLEST), self.limit)
+            larger = self.driver.allocate(capacity)
             if self.top:
-                cl.enqueue_copy(self.queue, larger, self.buffer, byte_count=self.top)
-            self.buffer, self.capacity, self.generation = larger, capacity, self.generation + 1
+                self.driver.copy(larger, self.buffer, self.top)
+            self.buffer, self.capacity = larger, capacity
 
-    def write(self, start: int, data: np.ndarray[Any, Any]) -> None:
-        if data.size:
-            self.cl.enqueue_copy(self.queue, self.buffer, data, dst_offset=start)
-
-    def write_soon(self, start: int, data: bytes) -> None:
-        """Without waiting for the queue. The length is a power of two, up to 128."""
-        self.cl.enqueue_fill_buffer(self.queue, self.buffer, data, start, len(data))
+    def write(self, start: int, data: np.ndarray[Any, Any] | bytes) -> None:
+        self.driver.write(self.buffer, start, data)
 
     def read(self, start: int, into: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         if into.size:
-            self.cl.enqueue_copy(self.queue, into, self.buffer, src_offset=start)
+            self.driver.read(self.buffer, start, into)
         return into
+
+
+arena_of = functools.cache(Arena)
 
 
 def _rounded(size: int) -> int:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from tanjit.backends.gpu import spans, transfer
+from tanjit.backends.gpu.arena import arena_of
+from tanjit.backends.gpu.driver import Driver
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
-from tanjit.backends.gpu.launching import BuiltKernels, Failed, Heaps, Launcher, ListCell
-from tanjit.backends.gpu.opencl.device import Device
+from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell
 from tanjit.backends.gpu.spans import Origin, Span
 from tanjit.backends.gpu.steps import Conditional, Launch, OnHost, Plan, Product, Step, StepList
 from tanjit.backends.llvm.emitter import Site
@@ -27,22 +28,19 @@ from tanjit.core.nodes import Const, Program, Statement, Value
 from tanjit.errors import Position
 
 Values = dict[Value, Any]
-"""A NumPy scalar, a `Cell`, a `Span` or a list of records for each value that the host has."""
+"""A NumPy scalar, a `DeviceScalar`, a `Span` or a list of records for each value that the host has."""
 
 
 class Executable:
-    def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Device) -> None:
-        self.main, self.plan, self.kernels, self.device = program.main, plan, kernels, device
-        compiled = device.build(module)
+    def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Driver) -> None:
+        self.main, self.plan, self.kernels, self.arena = program.main, plan, kernels, arena_of(device)
         names = {kernels.release, *(name for x in kernels.of_step.values() for name in (x.name, x.combiner))}
-        self.built = {name: BuiltKernels(device, compiled, name) for name in names if name}
+        self.built = device.build(module, filter(None, names))
         self.heaps = Heaps()
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The program's results. Raises `Failed` if one of its checks fails."""
-        device = self.device
-        device.require_own_process()
-        with device.lock, np.errstate(all="ignore"):
+        with self.arena.driver.calling(), self.arena.lock, np.errstate(all="ignore"):
             try:
                 while True:
                     try:
@@ -51,13 +49,11 @@ class Executable:
                         if failure.site.fault is not HEAP_IS_FULL or not self._enlarge(failure):
                             self.heaps = Heaps()
                             raise
-            except device.cl.MemoryError as error:
-                raise MemoryError(f"the device {device.name!r} is out of memory: {error}") from None
             finally:
-                device.arena.close()
+                self.arena.close()
 
     def _enlarge(self, failure: Failed) -> bool:
-        which, most = "shared" if failure.shared else "own", self.device.arena.limit // 2
+        which, most = "shared" if failure.shared else "own", self.arena.limit // 2
         size = getattr(self.heaps, which)
         larger = min(max(4 * size, 4 << failure.wanted.bit_length()), 1 << (most.bit_length() - 1))
         setattr(self.heaps, which, larger)
@@ -66,9 +62,9 @@ class Executable:
 
 class _Call:
     def __init__(self, executable: Executable, inputs: Sequence[Any]) -> None:
-        self.executable, self.inputs, self.arena = executable, inputs, executable.device.arena
+        self.executable, self.inputs, self.arena = executable, inputs, executable.arena
         expected = sum(x.nbytes for x in inputs)
-        self.launcher = Launcher(executable.device, executable.kernels, executable.built, executable.heaps, expected)
+        self.launcher = Launcher(self.arena, executable.kernels, executable.built, executable.heaps, expected)
         self.depth = 0
         self.position: Position = ()
 
@@ -125,9 +121,7 @@ class _Call:
                 self.launcher.multiply(step, _all(s.operands, values))
             case Conditional(whole, parts, _, arrays):
                 longest = max((n for x in arrays for n in values[x].shape), default=0)
-                at_once = self.executable.device.occupancy.takes_whole(
-                    step, lambda n: self._integer(n, values), longest
-                )
+                at_once = self.arena.driver.occupancy.takes_whole(step, lambda n: self._integer(n, values), longest)
                 self.step(whole if at_once else parts, values)
 
     def _integer(self, x: Value, values: Values) -> int:

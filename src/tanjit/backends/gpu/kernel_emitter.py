@@ -9,7 +9,7 @@ from typing import Any
 from tanjit.analysis.alias import Aliases
 from tanjit.backends.gpu import complex_math, layout
 from tanjit.backends.gpu.grids import Grid
-from tanjit.backends.gpu.opencl.writer import MATH, KernelWriter
+from tanjit.backends.gpu.writer import MATH, KernelWriter
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.arithmetic import Complex
 from tanjit.backends.llvm.emitter import Emitter, Unit

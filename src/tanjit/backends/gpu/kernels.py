@@ -9,15 +9,15 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import nested
 from tanjit.backends.gpu import layout, products, runtime
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
-from tanjit.backends.gpu.opencl.writer import ARENA, HEAP, KernelModule, KernelWriter
 from tanjit.backends.gpu.steps import Launch, Plan, Product
+from tanjit.backends.gpu.writer import ARENA, HEAP, KernelModule, KernelWriter
 from tanjit.backends.llvm import arithmetic, heap
 from tanjit.backends.llvm.emitter import Site, Unit
 from tanjit.backends.llvm.text import NULL, V, literal
@@ -52,28 +52,28 @@ class Kernels:
     sites: list[Site]
     record_size: int
     """Of the log."""
-    extensions: dict[str, Position] = field(default_factory=dict)
+    extensions: dict[str, Position]
 
 
-def write(program: Program, plan: Plan, tile: int, *, labelled: bool = False) -> Kernels:
+def write(program: Program, plan: Plan, dialect: type[KernelWriter], tile: int, *, labelled: bool = False) -> Kernels:
     steps = [step for block in plan.values() for step in block.walk() if isinstance(step, Launch | Product)]
-    writing = _Writing(program, [step for step in steps if isinstance(step, Launch)], labelled)
+    module = KernelModule(program.target, dialect, labelled=labelled)
+    launches = [step for step in steps if isinstance(step, Launch)]
+    writing = _Writing(program, launches, module)
     of_step = {
         step: writing.launch(step) if isinstance(step, Launch) else writing.product(step, tile) for step in steps
     }
-    has_lists = any(isinstance(x.type, List) for step in steps if isinstance(step, Launch) for x in step.outputs)
+    has_lists = any(isinstance(x.type, List) for step in launches for x in step.outputs)
     release = writing.release() if has_lists else ""
     if not steps:  # a module must have a kernel
-        writing.define(writing.module.writer(), "idle", [])
-    module = writing.module
+        writing.define(module.writer(), "idle", [])
     runtime.define(module)
     return Kernels(str(module), of_step, release, tile, writing.unit.sites, writing.record_size, module.extensions)
 
 
 class _Writing:
-    def __init__(self, program: Program, launches: list[Launch], labelled: bool) -> None:
-        self.module = KernelModule(program.target, labelled=labelled)
-        self.unit = Unit(self.module, Dependences(program))
+    def __init__(self, program: Program, launches: list[Launch], module: KernelModule) -> None:
+        self.module, self.unit = module, Unit(module, Dependences(program))
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))
         self.record_size = layout.CELL * max((len(s.operands) for s in checks), default=1)
@@ -96,7 +96,7 @@ class _Writing:
         key = re.sub(r"  ; .*", "", w.define("", parameters))
         if key not in self.unit.kernels:
             name = self.unit.kernels[key] = f"{kind}{len(self.unit.kernels)}"
-            self.module.definitions[name] = w.define(f"spir_kernel void @{name}", parameters, attributes)
+            self.module.definitions[name] = w.define(f"{w.convention} void @{name}", parameters, attributes)
         return self.unit.kernels[key]
 
     def _unless_failed(self, w: KernelWriter) -> None:
@@ -162,8 +162,7 @@ class _Writing:
         words = [V(f"%w{k}", "i64") for k in range(sum(len(parts_of(type)) - 1 for type in types))]
         given = iter(words)
         products.emit(w, *(_ref(w, type, given) for type in types), dtype=types[0].dtype, tile=tile)
-        group = self.module.node(f"i32 {tile}, i32 {tile}, i32 1")
-        return Kernel(self.define(w, "product", words, f"!reqd_work_group_size {group}"))
+        return Kernel(self.define(w, "product", words, w.fixed_group(tile)))
 
     def release(self) -> str:
         w = self.module.writer()

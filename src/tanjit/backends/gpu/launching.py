@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tanjit.backends.gpu import layout, products
-from tanjit.backends.gpu.arena import Stretch
+from tanjit.backends.gpu.arena import Arena, Stretch
+from tanjit.backends.gpu.driver import BuiltKernel
 from tanjit.backends.gpu.kernels import Kernel, Kernels
 from tanjit.backends.gpu.layout import CELL, Preamble
-from tanjit.backends.gpu.opencl.device import Device
 from tanjit.backends.gpu.spans import Span
 from tanjit.backends.gpu.steps import Launch, Product
 from tanjit.backends.llvm import heap
@@ -22,7 +22,6 @@ from tanjit.backends.llvm.emitter import Site
 from tanjit.backends.llvm.values import HEADER, Record, unknown_strides
 from tanjit.core.types import DType, List, Ref, Scalar, Type, real_dtype
 
-_WORD, _MASK = struct.Struct("Q").pack, 2**64 - 1
 _GROUPS_PER_UNIT, _ITERATIONS_PER_ITEM = 8, 64
 _REDUCING_GROUP = 32
 """On a CPU the items of a group take turns, and each strides through the group's stretch. It must stay in the cache."""
@@ -65,32 +64,17 @@ class Heaps:
     own: int = 2**12
 
 
-class BuiltKernels:
-    """A kernel that the driver has compiled, and the arguments that it was last given."""
-
-    def __init__(self, device: Device, program: Any, name: str) -> None:
-        cl = device.cl
-        self.kernel, self.generation = cl.Kernel(program, name), -1
-        self.words: list[int | None] = [None] * (self.kernel.num_args - 1)
-        info = cl.kernel_work_group_info
-        self.largest_group = _floor(
-            min(self.kernel.get_work_group_info(info.WORK_GROUP_SIZE, device.raw), layout.MAX_GROUP)
-        )
-        self.smallest_group = self.kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device.raw)
-
-
 class Launcher:
-    def __init__(
-        self, device: Device, kernels: Kernels, built: dict[str, BuiltKernels], heaps: Heaps, expected: int
-    ) -> None:
-        self.device, self.arena, self.kernels, self.built, self.heaps = device, device.arena, kernels, built, heaps
+    def __init__(self, arena: Arena, kernels: Kernels, built: dict[str, BuiltKernel], heaps: Heaps, size: int) -> None:
+        """`size` is that of the call's arguments."""
+        self.device, self.arena, self.kernels, self.built, self.heaps = arena.driver, arena, kernels, built, heaps
         self.launches = self.checked = 0
         self.heap: Stretch | None = None
         self.dropped: list[DeviceScalar] = []
         self.with_own_heaps: set[int] = set()
         """The launches in which each work-item had one."""
-        self.arena.open(layout.LOG + layout.LOG_LENGTH * kernels.record_size, expected)
-        self.arena.write_soon(layout.FAILED_LAUNCH, struct.pack("qii", layout.NEVER, layout.LAST_ITERATION, 0))
+        self.arena.open(layout.LOG + layout.LOG_LENGTH * kernels.record_size, size)
+        self.arena.write(layout.FAILED_LAUNCH, struct.pack("qii", layout.NEVER, layout.LAST_ITERATION, 0))
 
     # Launches
 
@@ -104,7 +88,7 @@ class Launcher:
         ]
         if len(words) > layout.MAX_WORDS:
             alive.append(spilled := self.arena.take(8 * len(words)))
-            self.arena.write(spilled.start, np.array([word & _MASK for word in words], np.uint64))
+            self.arena.write(spilled.start, np.array([word % 2**64 for word in words], np.uint64))
             words = [spilled.start]
         row = self.arena.take(CELL * len(step.outputs)) if step.outputs else None
         cells = row.start if row else 0
@@ -137,14 +121,15 @@ class Launcher:
             self.with_own_heaps.add(self.launches + 1)
         self._enqueue(kernel.name, preamble, words, groups, sides)
         if rows:
-            side = min(self.built[kernel.combiner].largest_group, self.device.largest_sides[0], _ceiling(count))
-            preamble = Preamble(cells=cells, iterations_x=-(-count // _floor(side)))
-            self._enqueue(kernel.combiner, preamble, [rows.start, count], (1,), (_floor(side),))
+            largest = min(self.built[kernel.combiner].largest_group, layout.MAX_GROUP, self.device.largest_sides[0])
+            side = min(_floor(largest), _ceiling(count))
+            preamble = Preamble(cells=cells, iterations_x=-(-count // side))
+            self._enqueue(kernel.combiner, preamble, [rows.start, count], (1,), (side,))
 
-    def _sides(self, built: BuiltKernels, counts: Sequence[int], most_items: int) -> list[int]:
+    def _sides(self, built: BuiltKernel, counts: Sequence[int], most_items: int) -> list[int]:
         """Those of a group: as large as the kernel allows, unless that would leave compute units idle."""
         share = max(math.prod(counts) // (_GROUPS_PER_UNIT * self.device.units), built.smallest_group)
-        room, sides = _floor(min(built.largest_group, share, most_items)), []
+        room, sides = _floor(min(built.largest_group, layout.MAX_GROUP, share, most_items)), []
         for n, largest in zip(counts, self.device.largest_sides):
             sides.append(min(_ceiling(n), room, _floor(largest)))
             room //= sides[-1]
@@ -160,20 +145,10 @@ class Launcher:
     def _enqueue(
         self, name: str, preamble: Preamble, words: Sequence[int], groups: Sequence[int], sides: Sequence[int]
     ) -> None:
-        built, arena = self.built[name], self.arena
         self.launches += 1
-        if built.generation != arena.generation:
-            built.kernel.set_arg(0, arena.buffer)
-            built.generation = arena.generation
-        for k, word in enumerate((self.launches, *preamble[1:], *words)):
-            if word != built.words[k]:
-                built.words[k] = None  # in case of an interrupt
-                built.kernel.set_arg(k + 1, _WORD(word & _MASK))
-                built.words[k] = word
-        size = tuple([n * side for n, side in zip(groups, sides)])
-        self.device.cl.enqueue_nd_range_kernel(self.device.queue, built.kernel, size, tuple(sides))
+        self.built[name].launch(self.arena.buffer, (self.launches, *preamble[1:], *words), groups, sides)
         if self.launches % _LAUNCHES_AHEAD == 0:
-            self.device.queue.finish()
+            self.device.wait()
             self.check()
 
     def _shared_heap(self) -> int:
@@ -205,7 +180,7 @@ class Launcher:
             return [held.start]
         if in_cell:
             alive.append(stretch := self.arena.take(CELL))
-            self.arena.write_soon(stretch.start, (b"" if held is None else held.tobytes()).ljust(CELL, b"\0"))
+            self.arena.write(stretch.start, (b"" if held is None else held.tobytes()).ljust(CELL, b"\0"))
             return [stretch.start]
         number = self.number(held)
         if number.dtype.kind not in "fc":
@@ -267,7 +242,7 @@ def _geometry(type: Ref, span: Span) -> list[int]:
 
 
 def _number(dtype: DType, words: Sequence[int]) -> Any:
-    data = b"".join(_WORD(word)[: real_dtype(dtype).itemsize] for word in words[:2])
+    data = b"".join(word.to_bytes(8, "little")[: real_dtype(dtype).itemsize] for word in words[:2])
     return np.frombuffer(data, dtype, 1)[0]
 
 

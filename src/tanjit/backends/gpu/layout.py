@@ -1,7 +1,7 @@
 """What the host and the kernels agree on.
 
-All that a call keeps on the device lies in one buffer, the arena, and an address is an offset into it. OpenCL may move
-a buffer between launches, so offsets are the only addresses that a kernel can store. The arena starts with:
+All that a call keeps on the device lies in one buffer, the arena, and an address is an offset into it. A driver may
+move a buffer between launches, so offsets are the only addresses that a kernel can store. The arena starts with:
 """
 
 from __future__ import annotations

@@ -20,7 +20,6 @@ from dataclasses import dataclass
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import accesses, nested
 from tanjit.backends.gpu.grids import Grid, grid_of
-from tanjit.backends.gpu.opencl.writer import ON_CPU
 from tanjit.backends.gpu.steps import (
     Conditional,
     Launch,
@@ -33,6 +32,7 @@ from tanjit.backends.gpu.steps import (
     needs,
     stays_on_host,
 )
+from tanjit.backends.gpu.writer import ON_CPU
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Effect, Program, Region, Statement, Value
@@ -110,10 +110,10 @@ class _Planner:
 
     def admit(self, s: Statement) -> None:
         if s.op in ops.EXTERNS:
-            cause = f"`{s['routine'].name}` runs in Python or in LAPACK, which an OpenCL device can't call"
+            cause = f"`{s['routine'].name}` runs in Python or in LAPACK, which the device can't call"
             raise CompileError(cause, ON_CPU, s.position)
         if s.op is ops.CALL and not any(map(self._is_parallel, nested(s))):
-            cause = "an OpenCL device can't recurse, and this function has no work on arrays that the host could launch"
+            cause = "the device can't recurse, and this function has no work on arrays that the host could launch"
             raise CompileError(cause, "Write it as a loop, or use backend='cpu'.", s.position)
 
     # What can run where

@@ -8,9 +8,10 @@ holds zeros.
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
-from tanjit.backends.gpu.opencl.writer import LOCAL, KernelWriter
+from tanjit.backends.gpu.writer import LOCAL, KernelWriter
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.text import YES, V, literal
 from tanjit.backends.llvm.values import Slots, Strided, address, load_element, store_element
@@ -21,8 +22,9 @@ ROWS, COLUMNS = 2, 2
 LARGEST_TILE = 16
 
 
-def local_bytes(tile: int, itemsize: int) -> int:
-    return (ROWS + COLUMNS) * tile * tile * itemsize
+def largest_tile(side: int, local_bytes: int) -> int:
+    """For a device whose groups can be a square of this side, with strips of the largest dtype."""
+    return 1 << max(min(LARGEST_TILE, side, math.isqrt(local_bytes // (16 * (ROWS + COLUMNS)))).bit_length() - 1, 0)
 
 
 class _Strip:

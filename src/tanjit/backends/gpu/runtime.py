@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tanjit.backends.gpu import layout
-from tanjit.backends.gpu.opencl.writer import ARENA, HEAP, KernelModule
+from tanjit.backends.gpu.writer import ARENA, HEAP, KernelModule
 from tanjit.backends.llvm import heap
 from tanjit.backends.llvm.text import NO, YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import HEADER

@@ -1,25 +1,29 @@
-"""Choose an OpenCL device that takes SPIR-V, and build modules for it."""
+"""Choose an OpenCL device that takes SPIR-V, and be its `Driver`."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
+import math
 import os
-import threading
+import struct
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tanjit import environment
 from tanjit.backends.gpu import products
-from tanjit.backends.gpu.arena import Arena
+from tanjit.backends.gpu.driver import BuiltKernel
 from tanjit.backends.gpu.opencl import intel_cpu
 from tanjit.backends.gpu.plan import Occupancy
 from tanjit.errors import CompileError, Position
 
 VARIABLE = "TANJIT_SPIRV_DEVICE"
 GPU = Occupancy(iterations=256, items=4096)
+_WORD, _MASK = struct.Struct("Q").pack, 2**64 - 1
 _GET_A_DRIVER = (
     "Install your GPU's OpenCL driver, or one for the CPU: `pip install intel-opencl-rt intel-cmplr-lib-rt`"
     " on x86-64 Linux, or conda-forge's `pocl-cpu`."
@@ -44,21 +48,15 @@ class Device:
         self.raw, self.name, self.process = raw, raw.name.strip(), os.getpid()
         self.context = intel_cpu.sound_context(cl, raw)
         self.queue = cl.CommandQueue(self.context)
-        self.lock = threading.Lock()
-        """A call holds it from start to end, since it has the arena to itself."""
-        self.arena = Arena(cl, self.queue, raw.max_mem_alloc_size)
+        self.allocations = 0
+        self.largest_buffer: int = raw.max_mem_alloc_size
         self.extensions = set(raw.extensions.split())
         self.units: int = raw.max_compute_units
         self.largest_sides: list[int] = raw.max_work_item_sizes
         self.is_cpu = bool(raw.type & cl.device_type.CPU)
         self.occupancy = Occupancy(iterations=8192, items=4 * self.units) if self.is_cpu else GPU
-        self.tile = products.LARGEST_TILE
-        while self.tile > 1 and (
-            self.tile**2 > raw.max_work_group_size
-            or self.tile > min(self.largest_sides[:2])
-            or products.local_bytes(self.tile, 16) > raw.local_mem_size
-        ):
-            self.tile //= 2
+        side = min(math.isqrt(raw.max_work_group_size), *self.largest_sides[:2])
+        self.tile = products.largest_tile(side, raw.local_mem_size)
 
     def description(self) -> dict[str, Any]:
         raw = self.raw
@@ -88,24 +86,70 @@ class Device:
                 remedy = f"{hint}Name a device that has {extension} in {VARIABLE}, or use backend='cpu'."
                 raise CompileError(f"the device {self.name!r} has no {what}", remedy, position)
 
-    def require_own_process(self) -> None:
+    @contextlib.contextmanager
+    def calling(self) -> Iterator[None]:
         if os.getpid() != self.process:
-            remedy = "Start processes with multiprocessing's 'spawn' method."
-            raise CompileError(
-                "an OpenCL driver does not work in a process that was forked after its first use", remedy
-            )
+            cause = "an OpenCL driver does not work in a process that was forked after its first use"
+            raise CompileError(cause, "Start processes with multiprocessing's 'spawn' method.")
+        try:
+            yield
+        except self.cl.MemoryError as error:
+            raise MemoryError(f"the device {self.name!r} is out of memory: {error}") from None
 
-    def build(self, module: bytes) -> Any:
+    def allocate(self, size: int) -> Any:
+        self.allocations += 1
+        return self.cl.Buffer(self.context, self.cl.mem_flags.READ_WRITE, size)
+
+    def copy(self, target: Any, source: Any, size: int) -> None:
+        self.cl.enqueue_copy(self.queue, target, source, byte_count=size)
+
+    def write(self, buffer: Any, start: int, data: np.ndarray[Any, Any] | bytes) -> None:
+        if isinstance(data, bytes):
+            self.cl.enqueue_fill_buffer(self.queue, buffer, data, start, len(data))
+        else:
+            self.cl.enqueue_copy(self.queue, buffer, data, dst_offset=start)
+
+    def read(self, buffer: Any, start: int, into: np.ndarray[Any, Any]) -> None:
+        self.cl.enqueue_copy(self.queue, into, buffer, src_offset=start)
+
+    def wait(self) -> None:
+        self.queue.finish()
+
+    def build(self, module: bytes, names: Iterable[str]) -> dict[str, BuiltKernel]:
         cl = self.cl
-        self.require_own_process()
         exact = self.raw.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", cl.CompilerWarning)  # a driver may log its success
-                return cl.Program(self.context, module).build(["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact))
+            # A driver may log its success.
+            with self.calling(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                built = cl.Program(self.context, module).build(["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact))
         except cl.Error as error:
             remedy = f"Upgrade the driver, name another device in {VARIABLE}, or use backend='cpu'."
             raise CompileError(f"the driver of {self.name!r} could not build the kernels: {error}", remedy) from None
+        return {name: _Kernel(self, cl.Kernel(built, name)) for name in names}
+
+
+class _Kernel:
+    """It sets only the arguments that have changed since its last launch."""
+
+    def __init__(self, device: Device, raw: Any) -> None:
+        self.device, self.raw, self.allocations = device, raw, 0
+        self.words: list[int | None] = [None] * (raw.num_args - 1)
+        info = device.cl.kernel_work_group_info
+        self.largest_group = raw.get_work_group_info(info.WORK_GROUP_SIZE, device.raw)
+        self.smallest_group = raw.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device.raw)
+
+    def launch(self, buffer: Any, words: Sequence[int], groups: Sequence[int], sides: Sequence[int]) -> None:
+        device = self.device
+        if self.allocations != device.allocations:
+            self.raw.set_arg(0, buffer)
+            self.allocations = device.allocations
+        for k, word in enumerate(words):
+            if word != self.words[k]:
+                self.words[k] = None  # in case of an interrupt
+                self.raw.set_arg(k + 1, _WORD(word & _MASK))
+                self.words[k] = word
+        size = tuple([n * side for n, side in zip(groups, sides)])
+        device.cl.enqueue_nd_range_kernel(device.queue, self.raw, size, tuple(sides))
 
 
 def chosen() -> Device:

@@ -53,8 +53,7 @@ def sound_context(cl: Any, raw: Any) -> Any:
         return cl.Context([raw])
     os.environ.setdefault(TARGET, "core-avx2")
     context = cl.Context([raw])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cl.CompilerWarning)
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         probe = cl.Kernel(cl.Program(context, _PROBE).build(cache_dir=False), "probe")
     queue, out, found = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 8), np.zeros(1, np.int64)
     probe.set_args(out, np.int64(6), np.int64(1))
