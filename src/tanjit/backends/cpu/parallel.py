@@ -21,7 +21,8 @@ from tanjit.backends.llvm.text import NULL, V, Writer, literal
 from tanjit.backends.llvm.values import Record, Slots, Strided, address, each_index, load_element, store_element
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Region, Statement, Value
+from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Access, Loop
 from tanjit.core.target import Target
 from tanjit.core.types import Ref, copied
 
@@ -30,20 +31,21 @@ _SITES, _SHARED = 24, 32
 """Places in the environment."""
 _STATUS, _PARTS = 0, 8
 """Places in a chunk's report. The details of its error come after its parts of the sums."""
+_RANGE = V("%from", "i64"), V("%to", "i64"), V("%chunk", "i64")
 
 
-def is_worthwhile(loop: Statement, depth: int, target: Target) -> bool:
+def is_worthwhile(s: Statement, depth: int, target: Target) -> bool:
     """Whether it should be able to use threads. The sizes of each call then decide whether it does."""
-    (body,), grain = loop.regions, target.thresholds.work_per_thread
-    if depth < 2 or any(s.op is ops.LOOP for s in body.statements):
-        return loop.operands[0].form.high * _most_work(body) >= grain
+    loop, grain = Loop.of(s), target.thresholds.work_per_thread
+    if depth < 2 or any(inner.op is ops.LOOP for inner in loop.body.statements):
+        return loop.limit.form.high * _most_work(loop.body) >= grain
     # A row inside two loops is usually short, and even a direct call would show.
-    return sizes.trip_count_of(loop) * sizes.work_of(body) >= grain // 8
+    return sizes.trip_count_of(s) * sizes.work_of(loop.body) >= grain // 8
 
 
 def _most_work(region: Region) -> int:
     return sum(
-        sizes.own_cost(s) + (s.operands[0].form.high if s.op is ops.LOOP else 1) * sum(map(_most_work, s.regions))
+        sizes.own_cost(s) + (Loop.of(s).limit.form.high if s.op is ops.LOOP else 1) * sum(map(_most_work, s.regions))
         for s in region.statements
     )
 
@@ -54,21 +56,23 @@ def _work(e: FunctionEmitter, region: Region, body: Region) -> V:
     total = literal(sum(map(sizes.own_cost, region.statements)) + 1, "double")
     for s in region.statements:
         for inner in s.regions:
-            count, part = s.operands[0], _work(e, inner, body)
+            part = _work(e, inner, body)
             if s.op is ops.LOOP:
-                is_known = inner.yields[0] is TRUE and not body.encloses(count.region)
-                part = w.mul(part, w.convert("sitofp", e(count), "double") if is_known else sizes.trip_count_of(s))
+                loop = Loop.of(s)
+                is_known = loop.is_counted and not body.encloses(loop.limit.region)
+                part = w.mul(part, w.convert("sitofp", e(loop.limit), "double") if is_known else sizes.trip_count_of(s))
             total = w.add(total, part)
     return total
 
 
-def emit(e: FunctionEmitter, kernel: FunctionEmitter, loop: Statement, iterations: V) -> list[Any]:
-    w, (body,) = e.w, loop.regions
-    sums = [group[0].operands[0] for group in e.unit.dependences.contended(loop)] if loop.marks.sums else []
-    captured, parts = body.free_values(), Record([*(x.type for x in loop.results[1:]), *(copied(x.type) for x in sums)])
+def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: V) -> list[Any]:
+    w, loop = e.w, Loop.of(s)
+    sums = [Access.of(group[0]).ref for group in e.unit.dependences.contended(s)] if s.marks.sums else []
+    captured = loop.body.free_values()
+    parts = Record([*(x.type for x in loop.results), *(copied(x.type) for x in sums)])
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
-    name = _define(kernel, loop, captured, sums, parts)
+    name = _define(kernel, s, captured, sums, parts)
     polled = CONTEXT if e.unit.polls > polls else NULL
     details = max((Record(site.details).size for site in e.unit.sites[first_site:]), default=0)
     may_fail, report_size = len(e.unit.sites) > first_site, _PARTS + parts.size + details + -details % 8
@@ -82,7 +86,7 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, loop: Statement, iteration
         w.store(environment, e.status(first_site), _SITES)
     shared.store(w, w.offset(environment, _SHARED), e.all(captured))
     grain = w.module.target.thresholds.work_per_thread
-    work = w.mul(w.mul(_work(e, body, body), w.convert("sitofp", iterations, "double")), 1 / grain)
+    work = w.mul(w.mul(_work(e, loop.body, loop.body), w.convert("sitofp", iterations, "double")), 1 / grain)
     grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
     entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
     chunks = w.call("tj_parallel", "i64", entry, environment, iterations, grains, cheap, polled)
@@ -94,14 +98,13 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, loop: Statement, iteration
                 place = w.offset(report, _PARTS + parts.size)
                 w.call("tj_take_over", "void", CONTEXT, chunk, chunks, place, literal(details))
                 w.leave(f"ret {status}")
-    totals = Slots(w, [x.type for x in loop.results[1:]])
-    totals.set(e.all(loop.operands[1:]))
+    totals = Slots(w, [x.type for x in loop.results], e.all(loop.first))
     if parts.types:
         with w.counting(literal(0), chunks) as chunk:
             found = parts.load(w, w.offset(reports, w.add(w.mul(chunk, report_size), _PARTS)))
-            steps = zip(loop.marks.reductions or (), loop.results[1:], totals.get(), found)
+            steps = zip(s.marks.reductions or (), loop.results, totals.get(), found)
             totals.set([arithmetic.emit(w, ew.TABLE[by], x.dtype, [total, part]) for by, x, total, part in steps])
-            for x, part in zip(sums, found[len(loop.results) - 1 :]):
+            for x, part in zip(sums, found[len(loop.results) :]):
                 with w.when(w.compare("ne", chunk, 0)):
                     _add_up(w, e(x), part, x.ref)
                     w.call("tj_free", "void", w.call("tj_context_of", "ptr", CONTEXT, chunk), part.owner)
@@ -119,11 +122,7 @@ def _add_up(w: Writer, total: Strided, part: Strided, type: Ref) -> None:
 def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Sequence[Value], parts: Record) -> str:
     """The first chunk adds to the arrays in `sums` themselves, and each other chunk to zeros of its own."""
     w, first_site = e.w, len(e.unit.sites)
-    parameters = _, shared, report, start, stop, chunk = (
-        CONTEXT,
-        *(V(f"%{name}", "ptr") for name in ("shared", "report")),
-        *(V(f"%{name}", "i64") for name in ("from", "to", "chunk")),
-    )
+    parameters = _, shared, report, start, stop, chunk = CONTEXT, V("%shared", "ptr"), V("%report", "ptr"), *_RANGE
     e.held = pieces = Pieces(e)
     # Counted from the first, its sites don't set it apart from a kernel that is otherwise the same.
     e.status = lambda site: w.add(w.load(shared, "i32", _SITES - _SHARED), site - first_site)
@@ -142,8 +141,7 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
             made.set([zeros])
         e.bind([x], [replace(target.get()[0], owner=NULL)])
         own += made.get()
-    pairs = zip(loop.marks.reductions or (), loop.results[1:])
-    first = [arithmetic.constant(x.dtype.type(ew.identity_of(ew.TABLE[by], x.dtype)), x.dtype) for by, x in pairs]
+    first = [arithmetic.identity(by, x.dtype) for by, x in zip(loop.marks.reductions or (), Loop.of(loop).results)]
     parts.store(w, w.offset(report, _PARTS), [*e.counted(loop, start, stop, first), *own])
     w.do("ret i32 0")
     pieces.finish()
@@ -158,12 +156,7 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
 
 
 def _define_entry(w: Writer, name: str, parts: Record, needs_context: bool) -> None:
-    parameters = environment, *_, chunk = (
-        V("%environment", "ptr"),
-        V("%from", "i64"),
-        V("%to", "i64"),
-        V("%chunk", "i64"),
-    )
+    parameters = environment, *_, chunk = V("%environment", "ptr"), *_RANGE
     report = w.offset(w.load(environment, "ptr", 8), w.mul(w.load(environment, "i64", 16), chunk))
     context = w.load(environment, "ptr")
     if needs_context:

@@ -25,6 +25,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
 from tanjit.core.nodes import Const, Program, Statement, Value
+from tanjit.core.operands import Loop
 from tanjit.errors import Position
 
 Values = dict[Value, Any]
@@ -107,12 +108,13 @@ class _Call:
         match step:
             case Launch(statements, inputs, _, grid, outputs, written):
                 self.position = statements[-1].position
-                counts = [self._integer(level.operands[0], values) for level in grid.levels[::-1]] if grid else []
+                counts = [self._integer(Loop.of(s).limit, values) for s in grid.levels[::-1]] if grid else []
                 values.update(zip(outputs, self.launcher.launch(step, _all(inputs, values), counts)))
                 for origin in filter(None, (values[x].origin for x in written)):
                     origin.written = True
                 if grid:
-                    values[grid.loop.results[0]] = np.int64(max(self._integer(grid.loop.operands[0], values), 0))
+                    loop = Loop.of(grid.loop)
+                    values[loop.iterations] = np.int64(max(self._integer(loop.limit, values), 0))
             case OnHost(s):
                 self.position = s.position
                 operands = [] if s.op is ops.PACK else _all(s.operands, values)
@@ -136,9 +138,8 @@ class _Call:
             return [spans.OPERATIONS[s.op](*given, **s.attributes)]
         match s.op:
             case ops.ALLOC | ops.PACK:
-                return [
-                    self._allocate(s, s["shape"] if s.op is ops.PACK else [max(int(number(n)), 0) for n in operands])
-                ]
+                shape = s["shape"] if s.op is ops.PACK else [max(int(number(n)), 0) for n in operands]
+                return [self._allocate(s, shape)]
             case ops.CHECK:
                 if not number(operands[0]):
                     raise Failed(Site(s["fault"], (), s.position), list(map(number, operands[1:])))
@@ -171,9 +172,8 @@ class _Call:
     def _allocate(self, s: Statement, shape: Sequence[int]) -> Span:
         type = s.result.ref
         stretch = self.arena.take(math.prod(shape) * type.dtype.itemsize)
-        whole = Span(
-            None, type.dtype, stretch.start, tuple(shape), spans.packed_strides(shape, type.order, type.dtype.itemsize)
-        )
+        strides = spans.packed_strides(shape, type.order, type.dtype.itemsize)
+        whole = Span(None, type.dtype, stretch.start, tuple(shape), strides)
         return Span(Origin(stretch, whole), *whole[1:])
 
     def _call(self, s: Statement, operands: Sequence[Any]) -> list[Any]:

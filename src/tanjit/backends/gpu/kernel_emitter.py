@@ -18,6 +18,7 @@ from tanjit.backends.llvm.values import Slots, Strided, address, load_element, s
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Statement, Value
+from tanjit.core.operands import Access, Loop
 from tanjit.core.types import COMPLEX, Scalar, real_dtype, static_size
 from tanjit.errors import Position
 
@@ -26,11 +27,7 @@ HEAP_IS_FULL = Fault(MemoryError, ("unable to allocate an array on the device",)
 FAILED = "failed"
 """The block that a work-item goes to when a check fails, with its `FailureSlot` filled in."""
 _PRIVATE_BYTES = 512
-_FLOAT32_BUILTINS = {
-    op: name
-    for op in ew.TABLE.values()
-    if op is not ew.REMAINDER and (name := "pow" if op is ew.POWER else op.name.replace("arc", "a")) in MATH
-}
+_FLOAT32_BUILTINS = {op for op in ew.TABLE.values() if op is not ew.REMAINDER and arithmetic.c_name(op) in MATH}
 """The CPU works these out in float64, which a GPU has little of. C's `remainder` is not NumPy's."""
 
 
@@ -63,7 +60,7 @@ class FailureSlot:
 
 def _to_words(w: KernelWriter, x: Any) -> list[V]:
     """A number as the words whose low bits are those of its parts."""
-    parts = x if isinstance(x, Complex) else [x]
+    parts = arithmetic.split(x)
     return [w.convert("zext", w.convert("bitcast", part, f"i{bits(part.element)}"), "i64") for part in parts]
 
 
@@ -98,7 +95,7 @@ class KernelEmitter(Emitter):
 
     def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
         if s.op in _FLOAT32_BUILTINS and s.result.dtype.char == s.operands[0].dtype.char == "f":
-            return self.w.call(_FLOAT32_BUILTINS[s.op], "float", *operands)
+            return self.w.call(arithmetic.c_name(s.op), "float", *operands)
         if s.op in complex_math.FUNCTIONS and s.result.dtype.kind == "c":
             wide = arithmetic.cast(self.w, operands[0], s.result.dtype, COMPLEX)
             assert isinstance(wide, Complex)
@@ -114,16 +111,15 @@ class KernelEmitter(Emitter):
         return super()._loop(s, limit, *first)
 
     def _level(self, s: Statement, levels: Sequence[Statement], limit: V, first: Sequence[Any]) -> list[Any]:
-        w, (body,), inner = self.w, s.regions, levels[levels.index(s) + 1 :]
-        totals, outer_iteration = Slots(w, [x.type for x in s.results[1:]]), self.iteration
-        totals.set(first)
+        w, loop, inner = self.w, Loop.of(s), levels[levels.index(s) + 1 :]
+        totals, outer_iteration = Slots(w, [x.type for x in loop.results], first), self.iteration
         with self._share(len(inner)) as i, w.when(w.compare("slt", i, limit)):
             step = i
             for level in inner:
-                step = w.mul(step, w.intrinsic("smax", self(level.operands[0]), 1))
+                step = w.mul(step, w.intrinsic("smax", self(Loop.of(level).limit), 1))
             self.iteration = w.add(outer_iteration, step)
-            self.bind(body.parameters, [i, *totals.get()])
-            totals.set(self.region(body)[1:])
+            self.bind(loop.body.parameters, [i, *totals.get()])
+            totals.set(self.region(loop.body)[1:])
         self.iteration = outer_iteration
         return totals.get()
 
@@ -155,7 +151,7 @@ class KernelEmitter(Emitter):
         w, dtype, zero = self.w, s.operands[0].dtype, literal(0)
         total = Slots(w, [Scalar(dtype)])
         with w.counting(zero, out.extents[0]) as i, w.counting(zero, out.extents[1]) as j:
-            total.set([arithmetic.constant(dtype.type(0), dtype)])
+            total.set([arithmetic.constant(0, dtype)])
             with w.counting(zero, a.extents[1]) as k:
                 factors = [load_element(w, address(w, ref, at), dtype) for ref, at in ((a, (i, k)), (b, (k, j)))]
                 term = arithmetic.emit(w, ew.MULTIPLY, dtype, factors)
@@ -163,8 +159,7 @@ class KernelEmitter(Emitter):
             store_element(w, address(w, out, (i, j)), total.get()[0], dtype)
 
     def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
-        result = Slots(self.w, [s.result.type])
-        result.set([arithmetic.constant(s.result.dtype.type(0), s.result.dtype)])
+        result = Slots(self.w, [s.result.type], [arithmetic.constant(0, s.result.dtype)])
         with self.w.when(condition):
             result.set([self._read(s, ref, *indices)])
         return result.get()[0]
@@ -172,8 +167,8 @@ class KernelEmitter(Emitter):
     def _accumulate(self, s: Statement, ref: Strided, x: Any, *indices: V) -> None:
         if not self.grid or s not in self.grid.atomic:
             return self._write(s, ref, x, *indices)
-        w, dtype = self.w, real_dtype(s.operands[0].dtype)
-        for k, part in enumerate(x if isinstance(x, Complex) else [x]):
+        w, dtype = self.w, real_dtype(Access.of(s).ref.dtype)
+        for k, part in enumerate(arithmetic.split(x)):
             place, whole = w.offset(address(w, ref, indices), k * dtype.itemsize), f"i{8 * dtype.itemsize}"
             seen, again, done = Variable(w, w.load(place, whole)), w.name("swap"), w.name("swapped")
             w.jump(again)

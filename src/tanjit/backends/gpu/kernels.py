@@ -25,6 +25,7 @@ from tanjit.backends.llvm.values import Slots, load_element, parts_of, rebuild, 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement, Value
+from tanjit.core.operands import Check, Loop
 from tanjit.core.types import DType, List, Ref, Scalar
 from tanjit.errors import Position
 
@@ -76,7 +77,7 @@ class _Writing:
         self.module, self.unit = module, Unit(module, Dependences(program))
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))
-        self.record_size = layout.CELL * max((len(s.operands) for s in checks), default=1)
+        self.record_size = layout.CELL * (1 + max((len(Check.of(s).details) for s in checks), default=0))
 
     def _uses_heap(self, launch: Launch) -> bool:
         return any(
@@ -117,16 +118,15 @@ class _Writing:
         if grid and uses_heap:
             runtime.open_heap(w, HEAP, PREAMBLE["heap_size"])
         totals = [(by, x.dtype) for by, x in zip(grid.reductions, launch.outputs)] if grid else []
-        own = Slots(w, [Scalar(dtype) for _, dtype in totals])
-        own.set(_identities(totals))
+        own = Slots(w, [Scalar(dtype) for _, dtype in totals], _identities(totals))
         for s in before:
             e.statement(s)
         if totals:
             is_first = w.compare("eq", _item(w), 0)
-            firsts = zip(totals, e.all(last.operands[1:]), _identities(totals))
+            firsts = zip(totals, e.all(Loop.of(last).first), _identities(totals))
             first = [arithmetic.emit(w, ew.WHERE, dtype, [is_first, x, y]) for (_, dtype), x, y in firsts]
             w.at(last.position)
-            own.set(e._loop(last, e(last.operands[0]), *first)[1:])
+            own.set(e._loop(last, e(Loop.of(last).limit), *first)[1:])
         else:
             e.statement(last)
             for k, x in enumerate(launch.outputs):
@@ -221,7 +221,7 @@ def _item(w: KernelWriter) -> V:
 
 
 def _identities(totals: Sequence[Total]) -> list[Any]:
-    return [arithmetic.constant(dtype.type(ew.identity_of(ew.TABLE[by], dtype)), dtype) for by, dtype in totals]
+    return [arithmetic.identity(by, dtype) for by, dtype in totals]
 
 
 def _combined(w: KernelWriter, total: Total, x: Any, y: Any) -> Any:

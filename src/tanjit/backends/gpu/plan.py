@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tanjit.analysis.dependence import Dependences
-from tanjit.analysis.effects import accesses, nested
+from tanjit.analysis.effects import nested, writes
 from tanjit.backends.gpu.grids import Grid, grid_of
 from tanjit.backends.gpu.steps import (
     Conditional,
@@ -36,6 +36,7 @@ from tanjit.backends.gpu.writer import ON_CPU
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Effect, Program, Region, Statement, Value
+from tanjit.core.operands import Loop
 from tanjit.core.types import Layout, List, Ref, Scalar, c_order, is_inexact
 from tanjit.errors import CompileError
 
@@ -53,14 +54,14 @@ class Occupancy:
     """The work-items that keep it busy."""
 
     def is_filled(self, grid: Grid, size: Callable[[Value], int]) -> bool:
-        return math.prod(size(level.operands[0]) for level in grid.levels) >= self.items
+        return math.prod(size(Loop.of(level).limit) for level in grid.levels) >= self.items
 
     def takes_whole(self, either: Conditional, size: Callable[[Value], int], longest: int) -> bool:
         grid, loop = either.whole.grid, either.parts.statement
         if grid and self.is_filled(grid, size):
             return True
         small = all(math.prod(size(n) if n else longest for n in nest) < self.iterations for nest in either.nests)
-        return small and (bool(grid) or either.repeated or size(loop.operands[0]) >= _FEW_ITERATIONS)
+        return small and (bool(grid) or either.repeated or size(Loop.of(loop).limit) >= _FEW_ITERATIONS)
 
 
 def plan(program: Program, occupancy: Occupancy) -> Plan:
@@ -188,11 +189,11 @@ class _Planner:
 
     def _spread(self, loop: Statement, scope: _Scope) -> None:
         """A loop that is parallel, or has parallel work inside, or both."""
-        grid, (body,) = self.grid(loop), loop.regions
-        self._need([level.operands[0] for level in (loop, *(grid.levels if grid else ()))], scope)
+        grid, body = self.grid(loop), Loop.of(loop).body
+        self._need([Loop.of(level).limit for level in (loop, *(grid.levels if grid else ()))], scope)
         self._flush(scope)
-        whole = self._launch([loop], loop.results[1:] if grid else loop.results, grid)
-        inner = self._nests(grid.levels[-1].regions[0] if grid else body)
+        whole = self._launch([loop], Loop.of(loop).results if grid else loop.results, grid)
+        inner = self._nests(Loop.of(grid.levels[-1]).body if grid else body)
         nests = [[None if n is None or body.encloses(n.region) else n for n in nest] for nest in inner]
         arrays = [x for x in whole.inputs if isinstance(x.type, Ref)]
         either = Conditional(whole, OnHost(loop), nests, arrays, scope.repeated)
@@ -256,7 +257,7 @@ class _Planner:
             and (x in self.from_device or x.is_memory or (is_inexact(x.type) and x not in parameters))
         ]
         aliases = self.dependences.aliases
-        targets = {access.ref for s in core for access in accesses(s) if access.writes}
+        targets = {ref for s in core for ref in writes(s)}
         written = [x for x in inputs if isinstance(x.type, Ref) and any(aliases.may_alias(x, y) for y in targets)]
         return Launch(list(statements), list(inputs), frozenset(in_cells), grid, list(outputs), written)
 
@@ -288,5 +289,5 @@ def _counts(s: Statement) -> Iterator[list[Value | None]]:
         yield [None] * 3
     below = [counts for region in s.regions for inner in region.statements for counts in _counts(inner)]
     for counts in (below or [[]]) if s.op is ops.LOOP else ():
-        yield [s.operands[0], *counts]
+        yield [Loop.of(s).limit, *counts]
     yield from below if s.op is ops.IF else ()

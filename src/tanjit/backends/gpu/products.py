@@ -45,8 +45,7 @@ class _Strip:
 
     def bring(self, i: V, j: V, source: Strided, top: V, left: V, *, at_edge: bool) -> None:
         w, at = self.w, (self.w.add(top, i), self.w.add(left, j))
-        found = Slots(w, [Scalar(self.dtype)])
-        found.set([_zero(self.dtype)])
+        found = Slots(w, [Scalar(self.dtype)], [arithmetic.constant(0, self.dtype)])
         with w.when(_is_inside(w, source, at) if at_edge else YES):
             found.set([load_element(w, address(w, source, at), self.dtype)])
         store_element(w, self._place(i, j), found.get()[0], self.dtype)
@@ -58,8 +57,7 @@ def emit(w: KernelWriter, out: Strided, a: Strided, b: Strided, *, dtype: DType,
     rows, columns = [w.add(y, k * tile) for k in range(ROWS)], [w.add(x, k * tile) for k in range(COLUMNS)]
     top, left = w.mul(w.ask("group_id", 1), ROWS * tile), w.mul(w.ask("group_id", 0), COLUMNS * tile)
     corner = w.add(top, ROWS * tile - 1), w.add(left, COLUMNS * tile - 1)
-    totals = Slots(w, [Scalar(dtype)] * (ROWS * COLUMNS))
-    totals.set([_zero(dtype)] * (ROWS * COLUMNS))
+    totals = Slots(w, [Scalar(dtype)] * (ROWS * COLUMNS), [arithmetic.constant(0, dtype)] * (ROWS * COLUMNS))
     with w.counting(literal(0), w.binary("sdiv", w.add(a.extents[1], tile - 1), tile)) as step:
         start = w.mul(step, tile)
         inside = w.both(_is_inside(w, out, corner), w.compare("sle", w.add(start, tile), a.extents[1]))
@@ -80,10 +78,6 @@ def emit(w: KernelWriter, out: Strided, a: Strided, b: Strided, *, dtype: DType,
         at = w.add(top, i), w.add(left, j)
         with w.when(_is_inside(w, out, at)):
             store_element(w, address(w, out, at), total, dtype)
-
-
-def _zero(dtype: DType) -> Any:
-    return arithmetic.constant(dtype.type(0), dtype)
 
 
 def _is_inside(w: KernelWriter, ref: Strided, at: tuple[V, V]) -> V:

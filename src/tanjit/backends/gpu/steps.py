@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tanjit.backends.gpu.grids import Grid
 from tanjit.core import ops
 from tanjit.core.nodes import Function, Statement, Value
+from tanjit.core.operands import Loop
 from tanjit.core.types import List, Ref, Type
 
 
@@ -93,7 +94,7 @@ def needs(step: Step) -> list[Value]:
     """The values that a step reads, at any depth."""
     match step:
         case Launch(_, inputs, _, grid):
-            return [*inputs, *(level.operands[0] for level in ((grid.loop, *grid.levels) if grid else ()))]
+            return [*inputs, *(Loop.of(level).limit for level in ((grid.loop, *grid.levels) if grid else ()))]
         case Conditional(whole, parts, nests, arrays):
             return [*needs(whole), *needs(parts), *arrays, *(n for nest in nests for n in nest if n)]
         case OnHost(s, blocks):
@@ -105,7 +106,7 @@ def needs(step: Step) -> list[Value]:
 def gives(step: Step) -> list[Value]:
     match step:
         case Launch(_, _, _, grid, outputs):
-            return [*outputs, *(grid.loop.results[:1] if grid else ())]
+            return [*outputs, *([Loop.of(grid.loop).iterations] if grid else ())]
         case Conditional():
             return gives(step.parts)
     return list(step.statement.results)

@@ -32,11 +32,19 @@ def element_of(dtype: DType) -> str:
 
 def constant(value: Any, dtype: DType) -> Number:
     element = element_of(dtype)
-    return (
-        Complex(literal(value.real, element), literal(value.imag, element))
-        if dtype.kind == "c"
-        else literal(value, element)
-    )
+    if dtype.kind == "c":
+        return Complex(literal(value.real, element), literal(value.imag, element))
+    return literal(value, element)
+
+
+def identity(by: str, dtype: DType) -> Number:
+    """What a reduction starts from."""
+    return constant(dtype.type(ew.identity_of(ew.TABLE[by], dtype)), dtype)
+
+
+def split(x: Number) -> list[V]:
+    """Its real and imaginary parts, or itself."""
+    return list(x) if isinstance(x, Complex) else [x]
 
 
 def resize_float(w: Writer, x: V, element: str) -> V:
@@ -92,13 +100,13 @@ def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], wanted: V | None = None
     rule = (_FLOAT if dtype.kind == "f" else _SIGNED if dtype.kind == "i" else _UNSIGNED).get(op)
     if rule:
         return rule(w, *xs)
-    routine = special.ON_DOUBLES.get(op) or elementary.from_c(_c_name(op))
+    routine = special.ON_DOUBLES.get(op) or elementary.from_c(c_name(op))
     element = "double" if op in special.ON_DOUBLES or xs[0].element == "half" else xs[0].element
     (y,) = elementary.emit(w, routine, [resize_float(w, x, element) for x in xs], wanted)
     return resize_float(w, y, xs[0].element)
 
 
-def _c_name(op: Op) -> str:
+def c_name(op: Op) -> str:
     return "pow" if op is ew.POWER else op.name.replace("arc", "a")
 
 
@@ -241,7 +249,7 @@ _SIGNED: dict[Op, Rule] = _INTEGER | {
     ew.POWER: _integer_power(signed=True),
     sp.GCD: functools.partial(special.gcd, True),
     sp.BIT_COUNT: functools.partial(special.bit_count, True),
-    ew.ABSOLUTE: lambda w, x: w.select(w.compare("slt", x, 0), w.neg(x), x),
+    ew.ABSOLUTE: functools.partial(special.magnitude, True),
     ew.SIGN: _sign("slt", "sgt"),
     ew.MAXIMUM: _intrinsic("smax"),
     ew.MINIMUM: _intrinsic("smin"),
@@ -301,7 +309,7 @@ def _complex(w: Writer, op: Op, xs: list[Any], wanted: V | None = None) -> Any:
             size = _complex(w, ew.ABSOLUTE, xs)
             return Complex(*(w.select(_is_zero(w, size), 0, w.binary("div", part, size)) for part in x))
     parts = w.alike(*(part for z in xs for part in z))
-    result = elementary.emit(w, elementary.complex_from_c("c" + _c_name(op)), parts, wanted)
+    result = elementary.emit(w, elementary.complex_from_c("c" + c_name(op)), parts, wanted)
     if op is ew.POWER:
         trivial = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
         result = [w.select(trivial, one, part) for one, part in zip((1, 0), result)]

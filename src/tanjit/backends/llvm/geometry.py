@@ -25,17 +25,13 @@ def reshaped(w: Writer, base: Strided, extents: Sequence[V], itemsize: int) -> t
     """The view in C order, and whether there is one."""
 
     def spilled(xs: Sequence[V]) -> V:
-        slot = w.alloca(f"[{len(xs) + 1} x i64]")
-        for k, x in enumerate(xs):
-            w.store(slot, x, 8 * k)
-        return slot
+        return w.spill(f"[{len(xs) + 1} x i64]", xs)
 
     out = spilled(packed_strides(w, extents, range(len(extents)), itemsize))
     old = literal(len(base.extents)), spilled(base.extents), spilled(base.strides)
     possible = w.call("tj_reshape", "i1", *old, literal(len(extents)), spilled(extents), out)
-    return Strided(
-        base.owner, base.data, tuple(extents), tuple(w.load(out, "i64", 8 * k) for k in range(len(extents)))
-    ), possible
+    strides = tuple(w.load(out, "i64", 8 * k) for k in range(len(extents)))
+    return Strided(base.owner, base.data, tuple(extents), strides), possible
 
 
 def is_empty(w: Writer, ref: Strided) -> V:

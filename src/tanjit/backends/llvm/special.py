@@ -10,6 +10,7 @@ from typing import Any
 
 from tanjit.backends.llvm import elementary
 from tanjit.backends.llvm.elementary import PURE, Elementary
+from tanjit.backends.llvm.elementary.notation import Traced
 from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal
 from tanjit.core import special as sp
 from tanjit.core.nodes import Op
@@ -34,29 +35,8 @@ def address(name: str) -> int:
     raise CompileError(f"this version of SciPy has no `{name}` that native code can call", "Upgrade SciPy.")
 
 
-class _Traced:
-    """A double or a truth value, whose operators write instructions."""
-
-    def __init__(self, w: Writer, value: V) -> None:
-        self.w, self.value = w, value
-
-    def __neg__(self) -> _Traced:
-        return _Traced(self.w, self.w.neg(self.value))
-
-
 def _untraced(x: Any) -> V:
-    return x.value if isinstance(x, _Traced) else literal(x, "double")
-
-
-def _operator(write: Callable[[Writer, str, V, V], V], name: str, order: int = 1) -> Callable[[_Traced, Any], _Traced]:
-    return lambda x, y: _Traced(x.w, write(x.w, name, *(x.value, _untraced(y))[::order]))
-
-
-for _method, _name in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "and": "and", "or": "or"}.items():
-    setattr(_Traced, f"__{_method}__", _operator(Writer.binary, _name))
-    setattr(_Traced, f"__r{_method}__", _operator(Writer.binary, _name, -1))
-for _method in ("lt", "le", "gt", "ge", "eq"):
-    setattr(_Traced, f"__{_method}__", _operator(Writer.compare, f"o{_method}"))
+    return x.value if isinstance(x, Traced) else literal(x, "double")
 
 
 class _Tracing:
@@ -65,18 +45,18 @@ class _Tracing:
     def __init__(self, w: Writer) -> None:
         self.w = w
 
-    def call(self, name: str, *xs: Any) -> _Traced:
-        return _Traced(self.w, elementary.from_c(name).call(self.w, *map(_untraced, xs)))
+    def call(self, name: str, *xs: Any) -> Traced:
+        return Traced(self.w, elementary.from_c(name).call(self.w, *map(_untraced, xs)))
 
-    def branch(self, condition: _Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> _Traced:
+    def branch(self, condition: Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Traced:
         w = self.w
         result = Variable(w, literal(0, "double"))
         for taken, arm in ((condition.value, then), (w.invert(condition.value), otherwise)):
             with w.when(taken):
                 result.set(_untraced(arm()))
-        return _Traced(w, result.get())
+        return Traced(w, result.get())
 
-    def iterate(self, going: Callable[..., _Traced], step: Callable[..., Sequence[Any]], *state: Any) -> Sequence[Any]:
+    def iterate(self, going: Callable[..., Traced], step: Callable[..., Sequence[Any]], *state: Any) -> Sequence[Any]:
         w = self.w
         variables, (head, body, done) = (
             [Variable(w, _untraced(x)) for x in state],
@@ -84,7 +64,7 @@ class _Tracing:
         )
         w.jump(head)
         w.place(head)
-        current = [_Traced(w, variable.get()) for variable in variables]
+        current = [Traced(w, variable.get()) for variable in variables]
         w.fork(going(*current).value, body, done)
         w.place(body)
         for variable, x in zip(variables, step(*current), strict=True):
@@ -92,10 +72,6 @@ class _Tracing:
         w.jump(head)
         w.place(done)
         return current
-
-
-def _by_lane(w: Writer, call: Callable[..., V], *xs: V) -> V:
-    return w.from_lanes([call(*(w.lane(x, k) for x in xs)) for k in range(xs[0].width)])
 
 
 def _from_scipy(name: str, w: Writer, *xs: V) -> V:
@@ -106,7 +82,7 @@ def _from_series(op: Op, w: Writer, *xs: V) -> V:
     parameters = [V(f"%x{k}", "double") for k in range(len(xs))]
 
     def build(f: Writer) -> None:
-        f.do(f"ret {_untraced(sp.FROM_SERIES[op](_Tracing(f), *(_Traced(f, x) for x in parameters)))}")
+        f.do(f"ret {_untraced(sp.FROM_SERIES[op](_Tracing(f), *(Traced(f, x) for x in parameters)))}")
 
     return w.call(w.module.helper(f"series.{op.name}", "double", parameters, build, f"noinline {PURE}"), "double", *xs)
 
@@ -134,12 +110,12 @@ def next_after(w: Writer, x: V, toward: V) -> V:
     return w.select(w.compare("one", x, toward), y, w.select(w.compare("uno", x, x), x, toward))
 
 
-def _magnitude(w: Writer, x: V, signed: bool) -> V:
+def magnitude(signed: bool, w: Writer, x: V) -> V:
     return w.select(w.compare("slt", x, 0), w.neg(x), x) if signed else x
 
 
 def bit_count(signed: bool, w: Writer, x: V) -> V:
-    return w.intrinsic("ctpop", _magnitude(w, x, signed))
+    return w.intrinsic("ctpop", magnitude(signed, w, x))
 
 
 def gcd(signed: bool, w: Writer, x: V, y: V) -> V:
@@ -159,4 +135,5 @@ def gcd(signed: bool, w: Writer, x: V, y: V) -> V:
         f.do(f"ret {dividend}")
 
     helper = w.module.helper(f"gcd.{x.element}", x.element, parameters, build, "")
-    return _by_lane(w, lambda *lane: w.call(helper, x.element, *lane), *(_magnitude(w, z, signed) for z in (x, y)))
+    x, y = (magnitude(signed, w, z) for z in (x, y))
+    return w.from_lanes([w.call(helper, x.element, w.lane(x, k), w.lane(y, k)) for k in range(x.width)])

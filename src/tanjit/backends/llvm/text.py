@@ -253,6 +253,13 @@ class Writer:
         self.allocas.append(f"  {slot.text} = alloca {type}, align 16")
         return slot
 
+    def spill(self, type: str, words: Sequence[V]) -> V:
+        """A slot that holds them, eight bytes apart."""
+        slot = self.alloca(type)
+        for k, x in enumerate(words):
+            self.store(slot, x, 8 * k)
+        return slot
+
     def scratch(self, size: int) -> V:
         """Room in the frame for one statement alone. All share it, which keeps the frame small."""
         self.scratch_size = max(self.scratch_size or 0, size)

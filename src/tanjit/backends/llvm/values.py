@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.backends.llvm.arithmetic import Complex, Number, element_of
+from tanjit.backends.llvm.arithmetic import Complex, Number, element_of, split
 from tanjit.backends.llvm.text import NULL, V, Writer, bits, literal
-from tanjit.core.types import DType, Layout, List, Ref, Scalar, Type
+from tanjit.core.types import DType, List, Ref, Scalar, Type
 
 OWNING_OBJECT, HEADER = 32, 64
 """Places in a buffer, whose layout `runtime.ll` gives: its data starts after the header."""
@@ -45,7 +45,7 @@ def packed_strides(w: Writer, extents: Sequence[V], order: Sequence[int], itemsi
 
 
 def unknown_strides(type: Ref) -> list[int]:
-    layout: Layout = type.layout
+    layout = type.layout
     return [] if layout.dense else [k for k in range(len(type.shape)) if not (layout.unit and k == type.order[-1])]
 
 
@@ -60,7 +60,7 @@ def flatten(type: Type, x: Any) -> list[V]:
     if isinstance(type, Ref):
         extents = [n for n, known in zip(x.extents, type.shape) if known is None]
         return [x.owner, x.data, *extents, *(x.strides[k] for k in unknown_strides(type))]
-    return list(x) if isinstance(x, Complex) else [x]
+    return split(x)
 
 
 def rebuild(w: Writer, type: Type, parts: Iterator[V]) -> Held:
@@ -83,14 +83,15 @@ def stand_in(w: Writer, type: Type) -> Held:
 class Slots:
     """Stack slots for values that flow together."""
 
-    def __init__(self, w: Writer, types: Sequence[Type]) -> None:
+    def __init__(self, w: Writer, types: Sequence[Type], first: Sequence[Any] = ()) -> None:
         self.w, self.types = w, types
         self.slots = [(w.alloca(element), element) for type in self.types for element in parts_of(type)]
+        if first:
+            self.set(first)
 
     def set(self, held: Sequence[Any]) -> None:
-        for (slot, _), part in zip(
-            self.slots, [part for type, x in zip(self.types, held) for part in flatten(type, x)], strict=True
-        ):
+        parts = [part for type, x in zip(self.types, held) for part in flatten(type, x)]
+        for (slot, _), part in zip(self.slots, parts, strict=True):
             self.w.store(slot, part)
 
     def get(self) -> list[Any]:
@@ -162,5 +163,5 @@ def load_element(w: Writer, pointer: V, dtype: DType, tag: str = "") -> Number:
 
 
 def store_element(w: Writer, pointer: V, x: Number, dtype: DType, tag: str = "") -> None:
-    for k, part in enumerate(x if isinstance(x, Complex) else [x]):
+    for k, part in enumerate(split(x)):
         w.store(pointer, w.convert("zext", part, stored_element(dtype)), k * dtype.itemsize // 2, tag=tag)

@@ -105,25 +105,14 @@ class Boxer:
         w, rank = self.w, len(type.shape)
         result = Variable(w, base := self._made("tj_export", CONTEXT, ref.owner))
         with w.when(w.invert(self._is_whole(base, type, ref))):
-            geometry = w.alloca(f"[{2 * rank + 1} x i64]")
-            for k, x in enumerate(ref.extents + ref.strides):
-                w.store(geometry, x, 8 * k)
+            extents = w.spill(f"[{2 * rank + 1} x i64]", ref.extents + ref.strides)
             kind, descriptor = self.constant(np.ndarray), self._shared(self.constant(type.dtype))
             inherited = Variable(w, literal(py.WRITEABLE, "i32"))
             with w.when(w.compare("sgt", w.load(ref.owner, "i64"), ARGUMENT_COUNT // 2)):
                 inherited.set(w.binary("and", w.load(base, "i32", py.FLAGS), py.WRITEABLE))
             flags = inherited.get()
-            array = self._made(
-                "PyArray_NewFromDescr",
-                kind,
-                descriptor,
-                literal(rank, "i32"),
-                geometry,
-                w.offset(geometry, 8 * rank),
-                ref.data,
-                flags,
-                NULL,
-            )
+            geometry = literal(rank, "i32"), extents, w.offset(extents, 8 * rank)
+            array = self._made("PyArray_NewFromDescr", kind, descriptor, *geometry, ref.data, flags, NULL)
             w.call("PyArray_SetBaseObject", "i32", array, base)
             result.set(array)
         return result.get()

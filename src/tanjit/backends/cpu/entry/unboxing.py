@@ -26,6 +26,13 @@ _TAKEN_APART = (tuple, frozenset, float, complex, np.generic)
 """Two equal keys of one such type may still differ."""
 
 
+def load_geometry(w: Writer, array: V, rank: int) -> list[tuple[V, ...]]:
+    """The extents and the strides of an `ndarray`."""
+    return [
+        tuple(w.load(w.load(array, "ptr", at), "i64", 8 * k) for k in range(rank)) for at in (py.EXTENTS, py.STRIDES)
+    ]
+
+
 class Unboxer:
     """Every object but those `made` is borrowed, and every failed test jumps to `MISMATCH`."""
 
@@ -202,10 +209,7 @@ class Unboxer:
         self.expect("eq", w.load(descriptor, "i64", py.ITEM_SIZE), size)
         self.expect("ne", w.load(descriptor, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<"))
         can_write = w.compare("ne", w.binary("and", flags, py.WRITEABLE), 0)
-        extents, strides = (
-            tuple(w.load(w.load(found, "ptr", at), "i64", 8 * k) for k in range(rank))
-            for at in (py.EXTENTS, py.STRIDES)
-        )
+        extents, strides = load_geometry(w, found, rank)
         for n, known in zip(extents, type.shape):
             if known is not None:
                 self.expect("eq", n, known)

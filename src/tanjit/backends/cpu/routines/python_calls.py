@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tanjit.backends.cpu.entry import cpython as py
+from tanjit.backends.cpu.entry.unboxing import load_geometry
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
@@ -51,16 +52,12 @@ def _object(w: Writer, x: Any) -> V:
 
 
 def _call(w: Writer, function: Any, *args: V) -> V:
-    vector = w.alloca(f"[{len(args)} x ptr]")
-    for k, x in enumerate(args):
-        w.store(vector, x, 8 * k)
+    vector = w.spill(f"[{len(args)} x ptr]", args)
     return w.call("tj_call_python", "ptr", _object(w, function), vector, literal(len(args)))
 
 
 def _strided(w: Writer, array: V, rank: int) -> Strided:
-    extents, strides = (
-        tuple(w.load(w.load(array, "ptr", at), "i64", 8 * k) for k in range(rank)) for at in (py.EXTENTS, py.STRIDES)
-    )
+    extents, strides = load_geometry(w, array, rank)
     return Strided(NULL, w.load(array, "ptr", py.DATA), extents, strides)
 
 
@@ -70,9 +67,7 @@ def _boxed(w: Writer, x: Value, held: Any) -> V:
     if not x.is_memory:
         store_element(w, slot := w.alloca("[2 x i64]"), held, x.dtype)
         return w.call("PyArray_Scalar", "ptr", slot, dtype, NULL)
-    extents = w.alloca(f"[{x.rank} x i64]")
-    for k, n in enumerate(held.extents):
-        w.store(extents, n, 8 * k)
+    extents = w.spill(f"[{x.rank} x i64]", held.extents)
     fortran = x.rank > 1 and x.ref.order == c_order(x.rank)[::-1]
     w.call("Py_IncRef", "void", dtype)
     rank, flags = literal(x.rank, "i32"), literal(fortran, "i32")

@@ -15,23 +15,24 @@ from tanjit.backends.llvm.heap import CONTEXT, tag
 from tanjit.backends.llvm.text import V, literal
 from tanjit.backends.llvm.values import Slots
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Statement
+from tanjit.core.nodes import Statement
+from tanjit.core.operands import Access, Loop
 from tanjit.core.symbolic.affine import Atom
 
 FEW_ITERATIONS = 1024
 _LITTLE_WORK = 64
 """In additions. Beside more than this, looking is free."""
 _BLOCK = 2**16
-_FIRST_INDEX = {ops.READ: 1, ops.READ_IF: 2, ops.WRITE: 2, ops.ACCUMULATE: 2}
 
 
 def may_be_long(loop: Statement, counters: Sequence[Atom] = (), iterations: int = 1) -> bool:
     """The loops around it have these `counters`, beside the short ones, which make so many `iterations`."""
-    (body,), most = loop.regions, max(loop.operands[0].form.high, 1)
+    parts = Loop.of(loop)
+    body, most = parts.body, max(parts.limit.form.high, 1)
     if iterations * most <= FEW_ITERATIONS:
         iterations *= most
     else:
-        counters = [*counters, body.parameters[0].form.newest]
+        counters = [*counters, parts.counter.form.newest]
     own, inner, regions = list[Statement](), list[Statement](), [body]
     for region in regions:
         for s in region.statements:
@@ -42,14 +43,14 @@ def may_be_long(loop: Statement, counters: Sequence[Atom] = (), iterations: int 
     if inner or not counters:
         return any(may_be_long(s, counters, iterations) for s in inner)
     is_light = loop.marks.vector or sum(map(sizes.own_cost, own)) <= _LITTLE_WORK
-    return not (is_light and body.yields[0] is TRUE and any(_moves_with(s, counters) for s in body.statements))
+    return not (is_light and parts.is_counted and any(_moves_with(s, counters) for s in body.statements))
 
 
 def _moves_with(s: Statement, counters: Sequence[Atom]) -> bool:
     """Whether it touches another element in each iteration."""
     if s.op in (ops.PUSH, ops.POP):
         return len(counters) == 1
-    indices = [x.form for x in s.operands[_FIRST_INDEX.get(s.op, len(s.operands)) :] if x.is_index]
+    indices = [x.form for x in Access.of(s).indices if x.is_index] if s.op in ops.ACCESSES else []
     axes = {next((k for k, form in enumerate(indices) if counter in form.terms), None) for counter in counters}
     return None not in axes and len(axes) == len(counters)
 
@@ -70,8 +71,7 @@ def in_blocks(
     e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence[Any], run: Callable[..., Sequence[Any]]
 ) -> list[Any]:
     """Run a loop on SIMD lanes a block of iterations at a time, and look between the blocks."""
-    w, carried = e.w, Slots(e.w, [x.type for x in loop.results[1:]])
-    carried.set(first)
+    w, carried = e.w, Slots(e.w, [x.type for x in Loop.of(loop).results], first)
     last = w.binary("sdiv", w.sub(w.sub(w.intrinsic("smax", stop, start), start), 1), _BLOCK)
     with w.counting(literal(0), w.add(last, 1)) as block:
         poll(e)

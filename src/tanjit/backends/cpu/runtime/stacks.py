@@ -89,9 +89,7 @@ def _on_segment(w: Writer, name: str, arguments: Sequence[V], refusal: V) -> V:
         w.do(f"ret {w.call(name, 'i32', *(w.load(_ARGUMENTS, x.element, 8 * k) for k, x in enumerate(parameters)))}")
 
     def pack(w: Writer) -> None:
-        packed = w.alloca(f"[{8 * len(parameters)} x i8]")
-        for k, x in enumerate(parameters):
-            w.store(packed, x, 8 * k)
+        packed = w.spill(f"[{8 * len(parameters)} x i8]", parameters)
         function = V("@" + w.module.helper(f"{name}.unpacked", "i32", [_ARGUMENTS], unpack, "noinline"), "ptr")
         w.do(f"ret {w.call('tj_on_segment', 'i32', parameters[0], function, packed, w.load(_FRAMES, 'i64'), status)}")
 

@@ -25,8 +25,8 @@ from tanjit.backends.llvm.text import YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import Strided, load_element, packed_strides, times
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Region, Statement, Value
-from tanjit.core.operands import Access
+from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Access, Check, If, Loop
 
 _CHEAP_ARM = 12
 
@@ -36,13 +36,13 @@ class LaneVariable:
 
     def __init__(self, w: Writer, first: Any, width: int) -> None:
         self.w, self.width = w, width
-        self.parts = [Variable(w, w.splat(part, width)) for part in (first if isinstance(first, Complex) else [first])]
+        self.parts = [Variable(w, w.splat(part, width)) for part in arithmetic.split(first)]
 
     def get(self) -> Any:
         return Complex(*(part.get() for part in self.parts)) if len(self.parts) == 2 else self.parts[0].get()
 
     def set(self, x: Any, mask: V | None = None) -> None:
-        for variable, part in zip(self.parts, x if isinstance(x, Complex) else [x]):
+        for variable, part in zip(self.parts, arithmetic.split(x)):
             variable.set(self.w.select(mask, part, variable.get()) if mask else self.w.splat(part, self.width))
 
 
@@ -104,18 +104,15 @@ class VectorBody:
             if s.op is ops.IF or s.op is ops.LOOP:
                 self.held |= dict(zip(s.results, self._if(s) if s.op is ops.IF else self._loop(s)))
             elif s.op is ops.CHECK:
-                self.w.require(
-                    self.w.invert(self.w.any(self._within(self.w.invert(self(s.operands[0]))))), self.retreat
-                )
+                failing = self._within(self.w.invert(self(Check.of(s).condition)))
+                self.w.require(self.w.invert(self.w.any(failing)), self.retreat)
             elif not s.results and self.put_off is not None:
                 self.put_off.append(s)
             elif not s.results:
                 self._access(s)
             elif s.result not in self.shortcuts.certain:
-                make = (
-                    self._access if s.op in ops.ACCESSES else self._private if s.result.is_memory else self._elementwise
-                )
-                self.held[s.result] = make(s)
+                make = self._private if s.result.is_memory else self._elementwise
+                self.held[s.result] = self._access(s) if s.op in ops.ACCESSES else make(s)
         return list(map(self.full, region.yields))
 
     # Arithmetic
@@ -170,14 +167,15 @@ class VectorBody:
         return Place(self.w, self(ref), [*indices, *own], ref.dtype, self.width, self.e.tag(ref))
 
     def _access(self, s: Statement) -> Any:
-        w, ref, mask, indices = self.w, s.operands[0], self.mask, list(map(self, Access.of(s).indices))
+        access = Access.of(s)
+        w, ref, mask, indices = self.w, access.ref, self.mask, list(map(self, access.indices))
         if s in self.totals:
             total, touched = self.totals[s]
-            total.set(arithmetic.emit(w, ew.ADD, ref.dtype, [total.get(), self.full(s.operands[1])]), mask)
+            total.set(arithmetic.emit(w, ew.ADD, ref.dtype, [total.get(), self.full(access.value)]), mask)
             touched.set(YES)
             return None
         place = self._place(ref, indices)
-        if s.op is ops.READ_IF and (condition := self(s.operands[1])) != YES:
+        if (condition := self(access.condition)) != YES:
             mask = w.splat(self._within(condition), self.width)
         if ref in self.increments and place.direction:  # so that LLVM can keep it in registers
             return self._in_private(s, place, mask)
@@ -187,7 +185,7 @@ class VectorBody:
             return load_element(w, pointer, ref.dtype, place.tag)
         if s.results:
             return place.load(mask)
-        x = self.full(s.operands[1])
+        x = self.full(access.value)
         if s.op is ops.WRITE:
             place.store(x, mask)
         elif place.is_shared and s["by"] == "add":
@@ -201,7 +199,7 @@ class VectorBody:
         old = place.load(None)
         if s.results:
             return old
-        x = self.full(s.operands[1])
+        x = self.full(Access.of(s).value)
         x = arithmetic.emit(self.w, ew.TABLE[s["by"]], place.dtype, [old, x]) if s.op is ops.ACCUMULATE else x
         place.store(each_part(functools.partial(self.w.select, mask), x, old) if mask else x, None)
         return None
@@ -221,8 +219,8 @@ class VectorBody:
         return LaneVariable(self.w, first, self.width if place in self.increments else 1)
 
     def _if(self, s: Statement) -> list[Any]:
-        w, condition, split = self.w, self(s.operands[0]), diverges(s, self.increments)
-        cells = [self._cell(x, arithmetic.constant(x.dtype.type(0), x.dtype)) for x in s.results]
+        w, condition, split = self.w, self(If.of(s).condition), diverges(s, self.increments)
+        cells = [self._cell(x, arithmetic.constant(0, x.dtype)) for x in s.results]
         for arm, taken in zip(s.regions, (condition, w.invert(condition))):
             mask = w.splat(self._within(taken), self.width) if split else self.mask
             is_cheap = sizes.work_of(arm) <= _CHEAP_ARM and all(
@@ -235,15 +233,13 @@ class VectorBody:
         return [cell.get() for cell in cells]
 
     def _loop(self, s: Statement) -> list[Any]:
-        w, (body,), split = self.w, s.regions, diverges(s, self.increments)
-        limit, counter = self.full(s.operands[0]), Variable(w, literal(0))
-        iterations, *cells = (
-            self._cell(x, first) for x, first in zip(s.results, [literal(0), *map(self.full, s.operands[1:])])
-        )
+        w, loop, split = self.w, Loop.of(s), diverges(s, self.increments)
+        limit, counter = self.full(loop.limit), Variable(w, literal(0))
+        iterations, *cells = map(self._cell, s.results, [literal(0), *map(self.full, loop.first)])
         going = LaneVariable(w, (self.mask or YES) if split else YES, self.width if split else 1)
         head, inside, done = w.name("head"), w.name("body"), w.name("done")
         is_long = interrupts.may_be_long(s)
-        if not is_long and s.operands[0].form.high > interrupts.FEW_ITERATIONS:
+        if not is_long and loop.limit.form.high > interrupts.FEW_ITERATIONS:
             interrupts.poll(self.e)  # a block of the loop around this one may be long
         w.jump(head)
         w.place(head)
@@ -252,13 +248,13 @@ class VectorBody:
         w.place(inside)
         if is_long:
             interrupts.poll(self.e)
-        self.held |= dict(zip(body.parameters, [i, *(cell.get() for cell in cells)]))
+        self.held |= dict(zip(loop.body.parameters, [i, *(cell.get() for cell in cells)]))
         with self._under(active if split else self.mask):
-            again, *following = self._region(body)
+            again, *following = self._region(loop.body)
         counter.set(after := w.binary("add nsw", i, 1))
         for cell, x in zip((iterations, *cells), (after, *following)):
             cell.set(x, active if split else None)
-        if body.yields[0] is not TRUE:
+        if not loop.is_counted:
             going.set(w.both(active, again))
         w.jump(head)
         w.place(done)

@@ -20,7 +20,7 @@ from tanjit.backends.llvm.text import NO, V, Variable, Writer
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Region, Statement, Value
-from tanjit.core.operands import Access
+from tanjit.core.operands import Access, Loop
 from tanjit.core.types import real_dtype
 
 _KEEP_A_NAN = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE, ew.DIVIDE, ew.CHAIN, ew.WHERE)
@@ -31,28 +31,25 @@ def is_possible(body: Region) -> bool:
 
 
 def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
-    w, (body,), increments = e.w, loop.regions, increments_of(loop.regions[0])
-    inside = list(body.walk())
-    accesses, raises = [s for s in inside if s.op in ops.ACCESSES], any(s.op is ops.CHECK for s in inside)
+    w, body, results = e.w, Loop.of(loop).body, Loop.of(loop).results
+    increments, inside = increments_of(body), list(body.walk())
+    accesses = {s: Access.of(s) for s in inside if s.op in ops.ACCESSES}
+    raises = any(s.op is ops.CHECK for s in inside)
     straight = not any(s.regions for s in body.statements)
     masked = not straight or (not raises and all(is_contiguous(s, increments) for s in accesses))
-    numbers = [x for x in increments if not x.is_index] + [s.operands[0] for s in accesses]
+    numbers = [x for x in increments if not x.is_index] + [access.ref for access in accesses.values()]
     width = min(w.module.target.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
-    combiners = [(ew.TABLE[name], x.dtype) for name, x in zip(loop.marks.reductions or (), loop.results[1:])]
-    only_sums = [
-        s for s in (loop, *inside) if s.op is ops.LOOP and len(s.results) == 2 and len(s.regions[0].statements) < 12
-    ]
+    combiners = [(by, x.dtype) for by, x in zip(loop.marks.reductions or (), results)]
+    loops = [Loop.of(s) for s in (loop, *inside) if s.op is ops.LOOP]
+    only_sums = any(len(each.results) == 1 and len(each.body.statements) < 12 for each in loops)
     if only_sums and all(is_contiguous(s, increments) for s in accesses) and masked and len(inside) < 24:
         width *= 2  # two registers hide the latency of the sum
-    starts = [arithmetic.constant(dtype.type(ew.identity_of(op, dtype)), dtype) for op, dtype in combiners]
+    starts = [arithmetic.identity(by, dtype) for by, dtype in combiners]
     carried, singles = [LaneVariable(w, x, width) for x in starts], [LaneVariable(w, x, 1) for x in first]
     totals = {
-        s: (
-            LaneVariable(w, arithmetic.constant(-s.operands[0].dtype.type(0), s.operands[0].dtype), width),
-            Variable(w, NO),
-        )
-        for s in accesses
-        if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[s.operands[0]].given)
+        s: (LaneVariable(w, arithmetic.constant(-x.ref.dtype.type(0), x.ref.dtype), width), Variable(w, NO))
+        for s, x in accesses.items()
+        if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[x.ref].given)
     }
 
     outer, e.in_nest = e.in_nest, True
@@ -89,12 +86,11 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     e.in_nest = outer
     for s, (total, touched) in totals.items():
         with w.when(touched.get()):
-            e.accumulate(
-                s, e(s.operands[0]), across(w, ew.ADD, s.operands[0].dtype, total.get()), *e.all(Access.of(s).indices)
-            )
+            ref, indices = accesses[s].ref, accesses[s].indices
+            e.accumulate(s, e(ref), across(w, ew.ADD, ref.dtype, total.get()), *e.all(indices))
     return [
-        arithmetic.emit(w, op, dtype, [single.get(), across(w, op, dtype, total.get())])
-        for (op, dtype), total, single in zip(combiners, carried, singles)
+        arithmetic.emit(w, ew.TABLE[by], dtype, [single.get(), across(w, ew.TABLE[by], dtype, total.get())])
+        for (by, dtype), total, single in zip(combiners, carried, singles)
     ]
 
 
@@ -104,7 +100,7 @@ def _as_it_is(w: Writer) -> str:
 
 
 def _adds_to_one_element(s: Statement, body: Region) -> bool:
-    fixed = not any(body.encloses(x.region) for x in (s.operands[0], *Access.of(s).indices))
+    fixed = not any(body.encloses(x.region) for x in (Access.of(s).ref, *Access.of(s).indices))
     return s.op is ops.ACCUMULATE and s["by"] == "add" and fixed
 
 
@@ -119,8 +115,8 @@ def _plain_products(e: FunctionEmitter, body: Region) -> tuple[frozenset[Stateme
         for x in s.operands:
             users[x].append(s)
         if s.op in (ops.WRITE, ops.ACCUMULATE):
-            written.add(e.unit.aliases[s.operands[0]])
-        elif s.op in (ops.READ, ops.READ_IF) and e.unit.aliases[s.operands[0]] in written:
+            written.add(e.unit.aliases[Access.of(s).ref])
+        elif s.op in (ops.READ, ops.READ_IF) and e.unit.aliases[Access.of(s).ref] in written:
             return frozenset(), []
     shows: set[Value] = set()
     for s in reversed(body.statements):
@@ -139,7 +135,7 @@ def _plain_products(e: FunctionEmitter, body: Region) -> tuple[frozenset[Stateme
 def _interior(e: FunctionEmitter, body: Region, increments: Increments, low: V, high: V) -> tuple[V, V, list[Value]]:
     """The range of the counter over which the `within` tests of shifted operands hold, and those tests."""
     w, counter, edges = e.w, body.parameters[0], []
-    masks = [s.operands[1] for s in body.statements if s.op is ops.READ_IF]
+    masks = [Access.of(s).condition for s in body.statements if s.op is ops.READ_IF]
     masks += [s.operands[0] for s in body.statements if s.op is ew.WHERE and _is_edge_test(s.operands[0])]
     seen = set()
     while masks:
@@ -155,10 +151,8 @@ def _interior(e: FunctionEmitter, body: Region, increments: Increments, low: V, 
         elif (test := mask.made_by(ew.WITHIN)) and test.operands[1].region is not body:
             shift = (counter.form - test.operands[0].form).static
             if shift is not None:
-                low, high = (
-                    w.intrinsic("smax", low, shift),
-                    w.intrinsic("smin", high, w.add(e(test.operands[1]), shift)),
-                )
+                low = w.intrinsic("smax", low, shift)
+                high = w.intrinsic("smin", high, w.add(e(test.operands[1]), shift))
                 edges.append(mask)
     return low, high, edges
 

@@ -44,7 +44,7 @@ def _compare(predicate: str) -> Callable[[Traced, Term], Traced]:
     return lambda x, y: Traced(x.w, x.w.compare(predicate, x.value, _operand(y)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Traced:
     """Floats, their bits, or truth values. A comparison is of floats, and is false for a NaN."""
 
@@ -59,6 +59,7 @@ class Traced:
     __lshift__, __rshift__ = _binary("shl"), _binary("lshr")
     __lt__, __le__, __gt__, __ge__ = _compare("olt"), _compare("ole"), _compare("ogt"), _compare("oge")
     equals, differs = _compare("oeq"), _compare("one")
+    __eq__ = equals  # type: ignore[assignment]
     unsigned_at_least = _compare("uge")
 
     def __neg__(self) -> Traced:
