@@ -9,7 +9,8 @@ from oracle import source_of, uniform
 
 import tanjit as tj
 from tanjit.backends.cpu.engine import engine
-from tanjit.core.routines import blas_symbols, lapack
+from tanjit.core import blas_symbols
+from tanjit.core.routines import lapack
 
 # The places of the workspaces whose length can be asked for. Each is followed by that length.
 WORKSPACES = {

@@ -8,7 +8,7 @@ import sys
 
 from tanjit import environment
 from tanjit.backends.cpu.runtime import cores, thread_count
-from tanjit.core.routines import blas_symbols
+from tanjit.core import blas_symbols
 
 _OF_BLAS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS")
 

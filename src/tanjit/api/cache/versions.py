@@ -23,9 +23,9 @@ from tanjit.api.targets import Version
 from tanjit.backends import disk
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.entry.linking import Linkage, only_test
+from tanjit.core import blas_symbols
 from tanjit.core.boundary.interface import Argument, Question, changed_constants
 from tanjit.core.boundary.notices import Notice
-from tanjit.core.routines import blas_symbols
 from tanjit.specialize.registry import OVERLOADS
 
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.routines import Routine, blas_symbols
+from tanjit.core import blas_symbols
+from tanjit.core.routines import Routine
 from tanjit.core.routines.lapack_sizes import require_room
 from tanjit.core.types import INT, DType, c_order
 

@@ -20,11 +20,11 @@ from tanjit.backends.llvm.emitter import Site
 from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.text import Module, Writer, literal
 from tanjit.backends.llvm.values import Record, flatten
-from tanjit.core import ops
+from tanjit.core import blas_symbols, ops
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.faults import Fault, raise_at
 from tanjit.core.nodes import Program
-from tanjit.core.routines import blas_symbols, draws, sorts
+from tanjit.core.routines import draws, sorts
 from tanjit.core.types import INT, Scalar
 
 

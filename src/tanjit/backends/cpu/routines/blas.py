@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tanjit.backends.llvm.arithmetic import constant
 from tanjit.backends.llvm.text import V, Writer, literal
 from tanjit.backends.llvm.values import Strided, address, load_element, store_element
-from tanjit.core.routines import blas_symbols
+from tanjit.core import blas_symbols
 from tanjit.core.types import DType
 
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}

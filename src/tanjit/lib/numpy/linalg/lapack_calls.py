@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tanjit.core import blas_symbols, ops
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Caution
 from tanjit.core.nodes import ONE, Value, const
-from tanjit.core.routines import Ambiguity, Gives, Reversal, blas_symbols
+from tanjit.core.routines import Ambiguity, Gives, Reversal
 from tanjit.core.routines.lapack import Fortran, FortranArgument, integer_dtype
 from tanjit.core.types import DType
 from tanjit.lib.numpy.linalg.algebra import Formula

@@ -6,9 +6,9 @@ the size of the matrix or of a result.
 
 from __future__ import annotations
 
+from tanjit.core import blas_symbols
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import Value, const
-from tanjit.core.routines import blas_symbols
 from tanjit.lib.numpy.linalg.algebra import Formula
 
 _BLOCK = 64
