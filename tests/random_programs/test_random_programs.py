@@ -9,7 +9,7 @@ from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
 from tanjit import errors
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import reads
 from tanjit.api import pipeline
 from tanjit.core import ops
 from tanjit.opt.arrays import fills, schedule
@@ -88,7 +88,7 @@ def test_a_fault_of_the_compilers_is_not_taken_for_a_refusal_or_for_the_programs
 PLANTED = {
     "values after fuse": (schedule._Planner, "endangered", lambda *_: set()),
     "values after forward_stores": (store_forwarding._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
-    "values after remove_dead_stores": (dead_stores, "accesses", lambda s: accesses(s) if s.regions else []),
+    "values after remove_dead_stores": (dead_stores, "reads", lambda s: reads(s) if s.regions else []),
     "values after merge_fills": (fills._Merge, "_meets", lambda *_: False),
     "gradient after expand_gradients": (Writes, "after", lambda *_: []),
 }

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tanjit.analysis.effects import is_fresh, target_of
+from tanjit.analysis.flow import flows
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement, Value
+from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import List
 
 
@@ -32,11 +35,7 @@ class AliasClass:
     def is_local(self) -> bool:
         """It is one allocation, reached only through views of it."""
         statement = self.roots[0].statement if len(self.roots) == 1 else None
-        return bool(statement and _is_fresh(statement) and not self.listed and not self.returned)
-
-
-def _is_fresh(s: Statement) -> bool:
-    return s.op.effect is Effect.FRESH or s.op in ops.EXTERNS
+        return bool(statement and is_fresh(statement) and not self.listed and not self.returned)
 
 
 def root_of(ref: Value) -> Value:
@@ -52,20 +51,15 @@ class Aliases:
             self._visit(statement)
         parameters = program.main.body.parameters
         for i, j in program.overlapping:
-            self._unite([parameters[i]], [parameters[j]])
-        for parameter in parameters:
-            if parameter.is_memory:
-                self[parameter].given = True
-        for group in [
-            inner for x in self._classes if isinstance(x.type, List) and self[x].passed for inner in self.contents(x)
-        ]:
-            group.passed = True
+            _merge(self[parameters[i]], self[parameters[j]])
+        for parameter in (x for x in parameters if x.is_memory):
+            self[parameter].given = True
+        for items in [x for x in self._classes if isinstance(x.type, List) and self[x].passed]:
+            for group in self.contents(items):
+                group.passed = True
         reported = [x for s in program.walk() if s.op is ops.CHECK for x in s.operands]
-        for result in (*program.main.body.yields, *reported):
-            if result.is_memory:
-                self[result].returned = True
-                for inner in self.contents(result):
-                    inner.returned = True
+        for group in self.within((*program.main.body.yields, *reported)):
+            group.returned = True
 
     def __getitem__(self, value: Value) -> AliasClass:
         root = root_of(value)
@@ -80,34 +74,27 @@ class Aliases:
             found += {_find(inner) for inner in group.contents.values()} - set(found)
         return found[1:]
 
+    def within(self, values: Iterable[Value]) -> list[AliasClass]:
+        """The classes of all the memory that can be reached through some values."""
+        return [group for x in values if x.is_memory for group in (self[x], *self.contents(x))]
+
     def may_alias(self, a: Value, b: Value) -> bool:
         return self[a] is self[b] and (self[a].passed or not _distinct(root_of(a), root_of(b), set()))
 
     def _visit(self, s: Statement) -> None:
-        if s.op.effect is Effect.WRITE:
-            self[s.operands[0]].written = True
-        if s.op is ops.IF:
-            for arm in s.regions:
-                self._unite(s.results, arm.yields)
-        elif s.op is ops.LOOP:
-            for values in (s.operands, s.regions[0].parameters, s.regions[0].yields):
-                self._unite(s.results, values)
-        elif s.op is ops.CALL:
-            self._unite(s.operands, s["callee"].body.parameters)
-            self._unite(s.results, s["callee"].body.yields)
-            for x in (x for x in (*s.operands, *s.results) if x.is_memory):
+        if changed := target_of(s):
+            self[changed].written = True
+        if s.op.effect is Effect.CONTROL:
+            for source, target in zip(s.body.yields, s.results) if s.op is ops.GRAD else flows(s):
+                if source.is_memory and not source.made_by(ops.UNDEFINED):
+                    _merge(self[target], self[source])
+            for x in (x for x in (*s.operands, *s.results) if x.is_memory) if s.op is ops.CALL else ():
                 self[x].passed = True
-        elif s.op is ops.GRAD:
-            self._unite(s.results, s.regions[0].yields)
-        elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
-            for k, item in enumerate(record_of(s)):
+        elif s.op in ops.LIST_ACCESSES:
+            access = ListAccess.of(s)
+            for k, item in enumerate(access.record):
                 if item.is_memory and not item.made_by(ops.UNDEFINED):
-                    _merge(self[s.operands[0]].holds(k), self[item])
-
-    def _unite(self, these: Iterable[Value], those: Iterable[Value]) -> None:
-        for a, b in zip(these, those):
-            if a.is_memory and not a.made_by(ops.UNDEFINED) and not b.made_by(ops.UNDEFINED):
-                _merge(self[a], self[b])
+                    _merge(self[access.items].holds(k), self[item])
 
 
 def record_of(s: Statement) -> tuple[Value, ...]:
@@ -142,11 +129,11 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
         return False
     older, newer = sorted((a, b), key=lambda value: value.id)
     if loop := newer.made_by(ops.LOOP):  # what a loop gives is what it would have taken on one more iteration
-        carried = dict(zip(loop.results, loop.regions[0].parameters))
-        is_inside = loop.regions[0].encloses(older.region)
+        carried = dict(zip(loop.results, loop.body.parameters))
+        is_inside = loop.body.encloses(older.region)
         return not is_inside and _distinct(carried.get(older, older), carried[newer], assumed)
     if newer.statement:
-        return _is_fresh(newer.statement)
+        return is_fresh(newer.statement)
     body = newer.region
     if body is None or not body.repeats or body.parent is None:
         return False
@@ -155,11 +142,5 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
     # By induction: distinct on entry, and still distinct after an iteration. So rotated buffers stay apart.
     assumed.add((older, newer))
     loop = next(s for s in body.parent.statements if body in s.regions)
-
-    def flows(value: Value) -> tuple[Value, Value]:
-        if value not in body.parameters:
-            return value, value
-        k = body.parameters.index(value)
-        return root_of(loop.operands[k]), root_of(body.yields[k])
-
-    return all(_distinct(x, y, assumed) for x, y in zip(flows(older), flows(newer)))
+    sources = {x.parameter: (root_of(x.first), root_of(x.next)) for x in Loop.of(loop).carried}
+    return all(_distinct(x, y, assumed) for x, y in zip(*(sources.get(z, (z, z)) for z in (older, newer))))

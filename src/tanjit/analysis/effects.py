@@ -33,7 +33,7 @@ def accesses(statement: Statement) -> list[Access]:
 
 
 def reads(s: Statement) -> list[Value]:
-    """The refs and lists that it may read and does not write there, as an `accumulate` or a `pop` does."""
+    """The refs and lists that it may read without changing them: an `accumulate` or a `pop` only `writes`."""
     return [access.ref for access in accesses(s) if not access.writes]
 
 
@@ -45,6 +45,11 @@ def writes(s: Statement) -> list[Value]:
 def target_of(s: Statement) -> Value | None:
     """The ref or list that it changes itself, what is nested in it aside."""
     return s.operands[0] if s.op.effect is Effect.WRITE else None
+
+
+def is_fresh(s: Statement) -> bool:
+    """Whether each ref or list that it gives is a new one."""
+    return s.op.effect is Effect.FRESH or s.op in ops.EXTERNS
 
 
 def _own_accesses(s: Statement) -> list[Access]:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+Node = TypeVar("Node")
+Target = TypeVar("Target")
 
 
-def reachable(roots: Iterable[Hashable], edges: Mapping[Hashable, Iterable[Hashable]]) -> set[Hashable]:
-    found: set[Hashable] = set()
+def successors(edges: Iterable[tuple[Node, Target]]) -> dict[Node, list[Target]]:
+    found: dict[Node, list[Target]] = {}
+    for source, target in edges:
+        found.setdefault(source, []).append(target)
+    return found
+
+
+def reachable(roots: Iterable[Node], edges: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    found: set[Node] = set()
     pending = list(roots)
     while pending:
         node = pending.pop()

@@ -17,7 +17,7 @@ _REACH = 8
 
 def differentiated(program: Program) -> set[Statement]:
     """The statements that a derivative which is still to be expanded runs."""
-    return set(walk_with_callees([s.regions[0] for s in program.walk() if s.op is ops.GRAD]))
+    return set(walk_with_callees([s.body for s in program.walk() if s.op is ops.GRAD]))
 
 
 def captured_memory(region: Region) -> list[Value]:

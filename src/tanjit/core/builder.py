@@ -292,6 +292,14 @@ class Builder:
         steps = tuple(ZERO if axis is None else ONE for axis in axes)
         return self.view(Window(ref, tuple(axes), (ZERO,) * len(axes), steps, tuple(extents)))
 
+    def indexed(self, ref: Value, at: dict[int, Value]) -> Value:
+        """The view of a ref at one index along some of its axes."""
+        every, shape = range(ref.rank), self.shape(ref)
+        kept = [k for k in every if k not in at]
+        axes = tuple(None if k in at else kept.index(k) for k in every)
+        starts, steps = tuple(at.get(k, ZERO) for k in every), tuple(ZERO if k in at else ONE for k in every)
+        return self.view(Window(ref, axes, starts, steps, tuple(shape[k] for k in kept)))
+
     def alloc(self, extents: Sequence[Value], dtype: DType, order: tuple[int, ...] | None = None) -> Value:
         return self.emit(ops.ALLOC, *extents, dtype=dtype, order=order or c_order(len(extents)))
 

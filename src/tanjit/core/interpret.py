@@ -35,7 +35,7 @@ def _step(s: Statement, operands: list[Any], values: dict[Value, Any]) -> Sequen
     if s.op is ops.LOOP:
         iterations, again, (limit, *carried) = np.int64(0), True, operands
         while again and iterations < limit:
-            again, *carried = _run(s.regions[0], [iterations, *carried], values)
+            again, *carried = _run(s.body, [iterations, *carried], values)
             iterations += 1
         return [iterations, *carried]
     result = s.op.evaluate(*operands, **s.attributes)

@@ -143,6 +143,16 @@ class Statement:
         (result,) = self.results
         return result
 
+    @property
+    def body(self) -> Region:
+        """Of a loop or a `grad`."""
+        (body,) = self.regions
+        return body
+
+
+Path = tuple[Statement, ...]
+"""A statement, after those that it is nested in."""
+
 
 class Region:
     def __init__(self, parent: Region | None, *, repeats: bool = False) -> None:
@@ -167,6 +177,17 @@ class Region:
                     break
             else:
                 pending.pop()
+
+    def paths(self, outer: Path = ()) -> Iterator[Path]:
+        """As `walk`, with what each is nested in."""
+        for statement in self.statements:
+            yield (*outer, statement)
+            for inner in statement.regions:
+                yield from inner.paths((*outer, statement))
+
+    def varies(self, form: Affine) -> bool:
+        """Whether the form depends on a value that is defined inside it."""
+        return any(self.encloses(atom.region) for atom in form.terms)
 
     def encloses(self, inner: Region | None) -> bool:
         while inner is not None and inner.depth > self.depth:

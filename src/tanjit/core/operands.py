@@ -1,4 +1,4 @@
-"""Statements by the names of their parts. Only this module and the builder know the order of their operands.
+"""Statements by the names of their parts. The type rules in `ops.py` take them in the same order.
 
     loop = Loop.of(s)
     for x in loop.carried:
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tanjit.core import ops
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import TRUE, Region, Statement, Value
+from tanjit.core.nodes import TRUE, Op, Region, Statement, Value
 
 
 @dataclass(slots=True)
@@ -37,12 +37,17 @@ class Access:
             return Access(operands[0], operands[1:], False, s.results[0])
         if s.op is ops.READ_IF:
             return Access(operands[0], operands[2:], False, s.results[0], operands[1])
-        assert s.op is ops.WRITE or s.op is ops.ACCUMULATE
+        assert s.op in ops.STORES
         return Access(operands[0], operands[2:], True, operands[1])
 
     @staticmethod
     def whole(ref: Value, *, writes: bool) -> Access:
         return Access(ref, (), writes, ref)
+
+
+def whole_ref(s: Statement | None, *kinds: Op) -> Value | None:
+    """The ref of an access of one of these kinds that has no indices."""
+    return s.operands[0] if s and s.op in kinds and not Access.of(s).indices else None
 
 
 @dataclass(slots=True)
@@ -61,6 +66,11 @@ class ListAccess:
         indexed, stores = s.op is ops.GET or s.op is ops.SET, s.op is ops.PUSH or s.op is ops.SET
         record = s.operands[1 + indexed :] if stores else s.results
         return ListAccess(s.operands[0], s.operands[1] if indexed else None, record, stores)
+
+    @property
+    def place(self) -> tuple[Value, ...]:
+        """The operands that come before the record."""
+        return (self.items, self.index) if self.index else (self.items,)
 
 
 @dataclass(slots=True)
@@ -113,8 +123,7 @@ class Loop:
 
     @staticmethod
     def of(s: Statement) -> Loop:
-        (body,) = s.regions
-        given, taken, yields, results = s.operands, body.parameters, body.yields, s.results
+        given, taken, yields, results = s.operands, (body := s.body).parameters, body.yields, s.results
         return Loop(given[0], body, taken[0], yields[0], results[0], given[1:], taken[1:], yields[1:], results[1:])
 
     @property

@@ -366,6 +366,7 @@ EFFECT = _op("effect", Effect.RAISE, _infer_extern, _extern)
 """An `extern` that the world can notice. Like a check, it runs exactly once, in its place."""
 ACCESSES = (READ, READ_IF, WRITE, ACCUMULATE)
 """After fusion, each of these takes one element."""
+STORES = (WRITE, ACCUMULATE)
 LIST_ACCESSES = (PUSH, POP, GET, SET)
 EXTERNS = (EXTERN, EFFECT)
 

@@ -1,25 +1,28 @@
-"""Rebuild a program through the builder. A pass overrides `statement`, and leaves the rest to `copy`."""
+"""Rebuild a program through the builder. A pass gives `rewrite` a rule, or overrides `Rewriter.statement`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
+from tanjit.core.marks import Marks
 from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, const, is_const
+from tanjit.core.operands import If, Loop
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import copied
 
 
 class Rewriter:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.b = Builder(program.facts, target=program.target)
+    def __init__(self, program: Program, outer: Rewriter | None = None) -> None:
+        """With `outer`, it emits another copy of some code where that one has got to."""
+        self.program, self.outer = program, outer
+        self.b: Builder = outer.b if outer else Builder(program.facts, target=program.target)
         self.old = program.main.body
         """The region that the statement being rewritten comes from."""
-        self.values: dict[Value, Value] = {}
+        self.values: dict[Value, Value] = dict(outer.values) if outer else {}
         self.functions: dict[Function, Function] = {}
 
     def run(self) -> Program:
@@ -44,6 +47,8 @@ class Rewriter:
         self.values.update(zip(old, new, strict=True))
 
     def function(self, old: Function) -> Function:
+        if self.outer:
+            return self.outer.function(old)
         if old not in self.functions:
             outer, self.b = self.b, Builder(self.program.facts, target=self.program.target)
             body = self.b.root
@@ -68,19 +73,22 @@ class Rewriter:
         self.b.position = position
         return self.all(region.yields)
 
+    def iteration(self, loop: Statement, counter: Value, carried: Sequence[Value]) -> tuple[Value, ...]:
+        """Emit the body of an old loop that has no early exit, and give the next carried values."""
+        self.bind(loop.body.parameters, [counter, *carried])
+        return self.block(loop.body)[1:]
+
     def statement(self, statement: Statement) -> None:
         self.copy(statement)
 
-    def copy(self, s: Statement) -> None:
-        if s.op is ops.IF:
-            self.bind(s.results, self._if(s))
-        elif s.op is ops.LOOP:
-            self.bind(s.results, self._loop(s))
-        elif s.op is ops.GRAD:
-            self.bind(s.results, self._grad(s))
+    def copy(self, s: Statement) -> tuple[Value, ...]:
+        if s.regions:
+            results = (self._if if s.op is ops.IF else self._loop if s.op is ops.LOOP else self._grad)(s)
         else:
             attributes = {"callee": self.function(s["callee"])} if s.op is ops.CALL else s.attributes
-            self.bind(s.results, self.b.perform(s.op, *self.all(s.operands), **attributes))
+            results = self.b.perform(s.op, *self.all(s.operands), **attributes)
+        self.bind(s.results, results)
+        return results
 
     def _if(self, s: Statement) -> tuple[Value, ...]:
         def arm(region: Region) -> tuple[Value, ...]:
@@ -88,32 +96,65 @@ class Rewriter:
             self.b.position = s.position
             return yields
 
-        return self.b.branch(self(s.operands[0]), lambda: arm(s.regions[0]), lambda: arm(s.regions[1]))
+        branch = If.of(s)
+        return self.b.branch(self(branch.condition), lambda: arm(branch.then), lambda: arm(branch.otherwise))
 
     def _loop(self, s: Statement) -> tuple[Value, ...]:
-        b, (old,), (limit, *first) = self.b, s.regions, self.all(s.operands)
+        b, old, (limit, *first) = self.b, Loop.of(s), self.all(s.operands)
         if is_const(limit, 0):
             return (ZERO, *first)
-        body = b.loop_body(limit)
-        self.values[old.parameters[0]] = body.parameters[0]
-        for carried, following, old_first, x in zip(old.parameters[1:], old.yields[1:], s.operands[1:], first):
-            new = b.parameter(body, carried.type, steady_extents(carried, old_first, x))
-            self.values[carried] = x if following is carried else new
+        body, carried = b.loop_body(limit), old.carried
+        self.values[old.counter] = body.parameters[0]
+        for x, start in zip(carried, first):
+            new = b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, start))
+            self.values[x.parameter] = start if x.next is x.parameter else new
         with b.inside(body):
-            body.yields = self.block(old)
-        b.position = s.position
-        iterations, *last = b.close_loop(limit, first, body, s.marks)
-        last = [x if y is p else end for x, end, p, y in zip(first, last, old.parameters[1:], old.yields[1:])]
-        return (b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last)
+            body.yields = self.block(old.body)
+        iterations, *last = self.close_loop(s, limit, first, body)
+        return (iterations, *(start if x.next is x.parameter else end for x, start, end in zip(carried, first, last)))
+
+    def marks(self, loop: Statement) -> Marks:
+        """Those of an old loop's counterpart."""
+        return loop.marks
+
+    def close_loop(self, old: Statement, limit: Value, first: Sequence[Value], body: Region) -> tuple[Value, ...]:
+        """End the counterpart of an old loop. If it has no early exit, its count of iterations is plain arithmetic."""
+        self.b.position = old.position
+        iterations, *last = self.b.close_loop(limit, first, body, self.marks(old))
+        return (self.b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last)
 
     def _grad(self, s: Statement) -> tuple[Value, ...]:
-        b, (old,), operands = self.b, s.regions, self.all(s.operands)
+        b, old, operands = self.b, s.body, self.all(s.operands)
         body = Region(b.region)
         self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
         with b.inside(body):
             body.yields = self.block(old)
         b.position = s.position
         return b.close_grad(operands, body, **s.attributes)
+
+
+Rule = Callable[[Rewriter, Statement], Sequence[Value]]
+"""Emits what takes the place of an old statement, and gives its results."""
+
+
+def rewrite(program: Program, chosen: Collection[Statement], rule: Rule) -> Program:
+    """The pass that replaces some statements, and copies the rest."""
+    return _Replace(program, chosen, rule).run() if chosen else program
+
+
+class _Replace(Rewriter):
+    def __init__(self, program: Program, chosen: Collection[Statement], rule: Rule) -> None:
+        super().__init__(program)
+        self.chosen, self.rule = chosen, rule
+
+    def statement(self, s: Statement) -> None:
+        self.bind(s.results, self.rule(self, s)) if s in self.chosen else self.copy(s)
+
+
+def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]) -> Value:
+    """Of a new base, the view that an old ref is of its own."""
+    view = ref.made_by(ops.VIEW)
+    return b.emit(ops.VIEW, base, *map(new, view.operands[1:]), **view.attributes) if view else base
 
 
 def steady_extents(carried: Value, old_first: Value, first: Value) -> list[Affine | None]:

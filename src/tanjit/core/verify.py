@@ -57,14 +57,12 @@ def _types(s: Statement) -> None:
         for arm in s.regions:
             _match(arm.yields, results, "an arm")
     elif s.op is ops.LOOP:
-        (body,) = s.regions
-        for values, what in ((s.operands, "the first values"), (body.parameters, "the parameters")):
+        for values, what in ((s.operands, "the first values"), (s.body.parameters, "the parameters")):
             _match(values, [Scalar(INT), *results[1:]], what)
-        _match(body.yields, [Scalar(BOOL), *results[1:]], "the next values")
+        _match(s.body.yields, [Scalar(BOOL), *results[1:]], "the next values")
     elif s.op is ops.GRAD:
-        (body,) = s.regions
-        _match(body.parameters, [copied(x.type) for x in s.operands], "the copies of the arguments")
-        _match(body.yields, results[: len(body.yields)], "the results")
+        _match(s.body.parameters, [copied(x.type) for x in s.operands], "the copies of the arguments")
+        _match(s.body.yields, results[: len(s.body.yields)], "the results")
     else:
         if s.op is ops.CALL:
             _match(s.operands, [x.type for x in s["callee"].body.parameters], "the arguments")

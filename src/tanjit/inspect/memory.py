@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tanjit.analysis.alias import AliasClass, Aliases, record_of, root_of
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.backends.llvm.emitter import STACK_BYTES
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement, Value
+from tanjit.core.operands import ListAccess
 from tanjit.core.routines import Python
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
@@ -72,7 +73,7 @@ class MemoryReport:
             s = root_of(x).statement
             return "flag" if x.type == Scalar(BOOL) else noun, at(s.position if s else (), position, "from")
 
-        return Counter(map(described, record_of(push)))
+        return Counter(map(described, ListAccess.of(push).record))
 
     def _tape_bytes(self, push: Statement) -> float | None:
         """At its fullest. An array counts for the first tape that keeps it alive."""

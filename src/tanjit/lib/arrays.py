@@ -114,8 +114,7 @@ def _set_row(b: Builder, out: Value, i: Value, row: Array) -> None:
 
 
 def row_of(b: Builder, ref: Value, i: Value) -> Value:
-    rest = ref.rank - 1
-    return b.view(Window(ref, (None, *range(rest)), (i, *[ZERO] * rest), (ZERO, *[ONE] * rest), b.shape(ref)[1:]))
+    return b.indexed(ref, {0: i})
 
 
 def element(b: Builder, x: Any, dtype: DType) -> Value:

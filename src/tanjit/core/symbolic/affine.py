@@ -34,6 +34,11 @@ class Atom:
     """If any, it equals one of these."""
     id: int = field(default_factory=lambda: next(_ids))
 
+    @property
+    def region(self) -> Any:
+        """Where it is defined: None for an input of the program."""
+        return None if isinstance(self.source, int) else self.source.region
+
 
 class Affine:
     __slots__ = ("constant", "terms")

@@ -20,7 +20,8 @@ from tanjit.core import ops
 from tanjit.core.boundary import interface as abi
 from tanjit.core.boundary import results
 from tanjit.core.boundary.addresses import lend
-from tanjit.core.nodes import TRUE, Const, Function, Op, Program, Region, Statement, Value
+from tanjit.core.nodes import Const, Function, Op, Program, Region, Statement, Value
+from tanjit.core.operands import If, Loop
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.typed_ir.primitives import ASSUME, PRIMITIVES, PYTHON, SCHEDULE, public_type
 from tanjit.core.types import BOOL, FLOAT, INT, List, Scalar, Type
@@ -218,9 +219,9 @@ class _Writer:
         if s.op is ops.CALL:
             fn, keywords = self._definition(s["callee"]), {}
         elif s.op is ops.GRAD:
-            captured = s.regions[0].free_values()
+            captured = s.body.free_values()
             fn, operands = _GRAD, (*operands, *captured)
-            keywords["of"] = self._definition(Function("differentiated", s.regions[0]), captured)
+            keywords["of"] = self._definition(Function("differentiated", s.body), captured)
         else:
             fn = _SYMBOLS[s.op] if _is_plain(s) else PRIMITIVES[s.op]
         if s.op is ops.CHECK:
@@ -257,7 +258,7 @@ class _Writer:
             firsts.append(self.block)
             yields = self.region(arm)
             ends.append((self.block, yields))
-        start.branch(firsts[1], unless=self(s.operands[0]), line=self.line)
+        start.branch(firsts[1], unless=self(If.of(s).condition), line=self.line)
         start.branch(firsts[0], line=self.line)
         self.block = self.ir.add_block()
         self.receive(s.results)
@@ -265,7 +266,7 @@ class _Writer:
             block.branch(self.block, *yields, line=self.line)
 
     def _loop(self, s: Statement) -> None:
-        (body,), (limit, *first) = s.regions, [self(x) for x in s.operands]
+        body, (limit, *first) = s.body, [self(x) for x in s.operands]
         header = self.ir.add_block()
         self.block.branch(header, 0, *first, line=self.line)
         self.block = header
@@ -281,7 +282,7 @@ class _Writer:
         self.receive(s.results)
         header.branch(self.block, *header.arguments, unless=more, line=self.line)
         header.branch(inside, line=self.line)
-        if body.yields[0] is not TRUE:
+        if not Loop.of(s).is_counted:
             last.branch(self.block, count, *following, unless=again, line=self.line)
         last.branch(header, count, *following, line=self.line)
 

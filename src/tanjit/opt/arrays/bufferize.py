@@ -11,10 +11,11 @@ from __future__ import annotations
 from collections import Counter
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import writes
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement, Value, const
+from tanjit.core.operands import whole_ref
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Layout, c_order
 
@@ -86,11 +87,10 @@ class _Bufferize(Rewriter):
             return self.buffers[x]
         if (expand := x.made_by(ops.EXPAND)) and expand["axes"] == (1, 0):
             return self.b.rearranged(self._as_ref(expand.operands[0], consumer), (1, 0), self.all(expand.operands[1:]))
-        read = x.made_by(ops.READ)
-        if read and len(read.operands) == 1:
-            statements, ref = self.old.statements, read.operands[0]
+        if (read := x.statement) and (ref := whole_ref(read, ops.READ)):
+            statements = self.old.statements
             between = statements[statements.index(read) : statements.index(consumer)]
-            if not any(a.writes and self.aliases.may_alias(a.ref, ref) for s in between for a in accesses(s)):
+            if not any(self.aliases.may_alias(other, ref) for s in between for other in writes(s)):
                 return self(ref)
         self.buffers[x] = self._store(self(x))  # an adjoint takes the same operand twice
         return self.buffers[x]

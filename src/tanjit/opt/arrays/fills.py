@@ -17,8 +17,8 @@ from tanjit.analysis.memory import Memory, footprint, moves, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, ZERO, Const, Program, Region, Statement, Value, const, is_const, uses
-from tanjit.core.operands import Access
-from tanjit.core.rewrite import Rewriter
+from tanjit.core.operands import Access, Loop, whole_ref
+from tanjit.core.rewrite import Rewriter, same_view
 from tanjit.core.types import BOOL, List
 
 
@@ -27,12 +27,12 @@ def merge_fills(program: Program) -> Program:
 
 
 def _is_fill(s: Statement) -> bool:
-    return s.op is ops.WRITE and len(s.operands) == 2 and s.operands[0].rank > 0 and isinstance(s.operands[1], Const)
+    return bool((ref := whole_ref(s, ops.WRITE)) and ref.rank and isinstance(Access.of(s).value, Const))
 
 
 def _is_whole(s: Statement) -> bool:
     """A write or an accumulation that takes every element of its ref once."""
-    ref = s.operands[0] if s.op in (ops.WRITE, ops.ACCUMULATE) and len(s.operands) == 2 else None
+    ref = whole_ref(s, *ops.STORES)
     return ref is not None and all(moves(ref, axis) or n == 1 for axis, n in enumerate(ref.extents))
 
 
@@ -46,11 +46,11 @@ class _Fill:
 
     @property
     def ref(self) -> Value:
-        return self.statement.operands[0]
+        return Access.of(self.statement).ref
 
     @property
     def constant(self) -> Value:
-        return self.statement.operands[1]
+        return Access.of(self.statement).value
 
 
 def _is_first_term(s: Statement, fill: _Fill) -> bool:
@@ -89,8 +89,8 @@ class _Merge(Rewriter):
             self._emit(fill)
         if merged and s.op is ops.ACCUMULATE:
             self._merge(merged, s)
-        elif _is_fill(s) and not self.aliases[s.operands[0]].given:
-            self.fills.append(_Fill(s, footprint(s.operands[0]).base))
+        elif _is_fill(s) and not self.aliases[ref := Access.of(s).ref].given:
+            self.fills.append(_Fill(s, footprint(ref).base))
         elif s.op is ops.LOOP:
             self._rotate(s)
         else:
@@ -104,9 +104,7 @@ class _Merge(Rewriter):
         return self.aliases.may_alias(fill.base, access.ref)
 
     def _target(self, fill: _Fill) -> Value:
-        view = fill.ref.made_by(ops.VIEW)
-        base = self(fill.base)
-        return self.b.emit(ops.VIEW, base, *self.all(view.operands[1:]), **view.attributes) if view else base
+        return same_view(self.b, fill.ref, self(fill.base), self)
 
     def _emit(self, fill: _Fill) -> None:
         b, position = self.b, self.b.position
@@ -122,7 +120,7 @@ class _Merge(Rewriter):
         return offsets(footprint(ref), filled, self.program.facts) if ref.rank == fill.ref.rank else None
 
     def _can_merge(self, fill: _Fill, s: Statement) -> bool:
-        margins = self._margins(fill, s.operands[0]) if _is_whole(s) and _is_whole(fill.statement) else None
+        margins = self._margins(fill, Access.of(s).ref) if _is_whole(s) and _is_whole(fill.statement) else None
         if margins is None:
             return False
         covers = all(start <= 0 <= end for start, end in zip(*margins))
@@ -131,7 +129,7 @@ class _Merge(Rewriter):
 
     def _merge(self, fill: _Fill, s: Statement) -> None:
         b, (ref, x), filled, combine = self.b, self.all(s.operands), self._target(fill), ew.TABLE[s["by"]]
-        starts, ends = self._margins(fill, s.operands[0]) or ((), ())
+        starts, ends = self._margins(fill, Access.of(s).ref) or ((), ())
         old, is_plain = fill.constant, _is_first_term(s, fill)
         if any(start > 0 or end < 0 for start, end in zip(starts, ends)):
             ref, x = filled, b.emit(ops.SHIFT, b.spread(x, ref), *map(const, starts), *b.shape(filled))
@@ -149,17 +147,17 @@ class _Merge(Rewriter):
     # Loops
 
     def _rotate(self, loop: Statement) -> None:
-        (body,), b = loop.regions, self.b
+        body, b = loop.body, self.b
         late = [fill for s in body.statements if _is_fill(s) and (fill := self._for_next_iteration(s, body))]
         self.rotated[body] = late
         self.copy(loop)
         for fill in late:
             base = loop.results[body.parameters.index(fill.base)] if fill.base.region is body else fill.base
-            self.fills.append(_Fill(fill.statement, base, b.emit(ew.LESS, ZERO, self(loop.results[0]))))
+            self.fills.append(_Fill(fill.statement, base, b.emit(ew.LESS, ZERO, self(Loop.of(loop).iterations))))
 
     def _for_next_iteration(self, s: Statement, body: Region) -> _Fill | None:
         """If nothing after this fill meets it, and what first does in the next iteration can be merged with it."""
-        ref, base = s.operands[0], footprint(s.operands[0]).base
+        base = footprint(ref := Access.of(s).ref).base
         window = uses(ref.statement)[1:] if ref is not base and ref.statement else ()
         if self.aliases[ref].given or any(x.region is body for x in window):
             return None

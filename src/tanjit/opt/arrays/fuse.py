@@ -20,6 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
+from tanjit.core.operands import Access, whole_ref
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import DType, Layout, c_order
 from tanjit.opt.arrays.schedule import Nest, Schedule, Sink, is_sink, schedule
@@ -78,13 +79,11 @@ class _Nest:
     def __init__(self, fuser: _Fuse, plan: Schedule, nest: Nest) -> None:
         sinks, self.position = nest.sinks, nest.position
         self.fuser, self.b, self.plan, self.sinks = fuser, fuser.b, plan, sinks
-        first = sinks[0].statement
-        indices = [x for x in first.operands[2:] if x.rank] if sinks[0].scatters else []
-        self.extents = fuser.shape(first.result if sinks[0].stores else (indices or first.operands)[0])
+        self.extents = fuser.shape(sinks[0].like)
         self.places = list(self._places())
         self.order = self._loop_order()
         self.flat = False
-        self.direction = plan.directions.get(first, 0)
+        self.direction = plan.directions.get(sinks[0].statement, 0)
         self.elements: dict[tuple[Value, Index, Value], Value] = {}
         self.totals: dict[Sink, Value] = {}
 
@@ -100,8 +99,8 @@ class _Nest:
         seen = set(pending)
         while pending:
             s, axes = pending.pop()
-            if s.op in (ops.READ, ops.WRITE, ops.ACCUMULATE):
-                yield s.operands[0] if len(s.operands) <= (1 if s.op is ops.READ else 2) else None, axes
+            if s.op in ops.ACCESSES:
+                yield whole_ref(s, s.op), axes
             elif s.op in (ops.IOTA, ops.SHIFT) or (s.op is ops.EXPAND and s["axes"]):
                 yield None, axes
             inner = tuple(None if axis is None else axes[axis] for axis in s["axes"]) if s.op is ops.EXPAND else axes
@@ -135,15 +134,15 @@ class _Nest:
     def _carries(self, sink: Sink, depth: int) -> bool:
         """Whether the loops from `depth` inward all reduce into one element."""
         s = sink.statement
-        if s.op is ops.ACCUMULATE and not sink.scatters and not self.flat:
-            return depth < len(self.order) and all(ignores(s.operands[0], axis) for axis in self.order[depth:])
+        if s.op is ops.ACCUMULATE and not sink.indices and not self.flat:
+            return depth < len(self.order) and all(ignores(Access.of(s).ref, axis) for axis in self.order[depth:])
         return s.op is ops.REDUCE
 
     def _independent(self, depth: int) -> bool:
         return self.flat or all(
             sink.target is None
             or self._carries(sink, depth)
-            or (not sink.scatters and moves(sink.target, self.order[depth]))
+            or (not sink.indices and moves(sink.target, self.order[depth]))
             for sink in self.sinks
         )
 
@@ -168,7 +167,7 @@ class _Nest:
     def _summed(self, sink: Sink) -> list[int]:
         """The axes along which terms meet in one element of the target."""
         is_sum = sink.target and sink.statement.op is ops.ACCUMULATE and sink.statement["by"] == "add"
-        if not sink.target or not is_sum or sink.scatters or self.flat:
+        if not sink.target or not is_sum or sink.indices or self.flat:
             return []
         return [axis for axis in self.order if ignores(sink.target, axis)]
 
@@ -176,7 +175,7 @@ class _Nest:
         """Whether many terms would meet in the target, besides those that inner loops carry."""
         axes = [axis for axis in self._summed(sink) if not self._carries(sink, self.order.index(axis))]
         counts = [self.extents[axis].form for axis in axes]
-        return bool(counts) and needs_widening(sink.statement.operands[0].dtype, counts, self.b.facts)
+        return bool(counts) and needs_widening(Access.of(sink.statement).ref.dtype, counts, self.b.facts)
 
     def _wide_totals(self, sink: Sink) -> Value:
         """Zeros that stand in for the target while the nest runs."""
@@ -186,7 +185,7 @@ class _Nest:
         return totals
 
     def _round(self, sink: Sink, totals: Value, index: Index) -> None:
-        b, target = self.b, self.fuser(sink.statement.operands[0])
+        b, target = self.b, self.fuser(Access.of(sink.statement).ref)
         b.accumulate(target, b.cast(b.read(totals, *index), target.dtype), *index)
 
     def _for_each_total(self, sink: Sink, emit: Callable[[Index], None]) -> None:
@@ -201,7 +200,7 @@ class _Nest:
         level({})
 
     def _target(self, sink: Sink) -> Value:
-        return self.totals.get(sink) or self.fuser(sink.statement.operands[0])
+        return self.totals.get(sink) or self.fuser(Access.of(sink.statement).ref)
 
     # Loops
 
@@ -261,18 +260,18 @@ class _Nest:
                 x = self.elements[s.result, index, TRUE] = self._compute(s, index, TRUE)
                 b.write(self._addressed(self.fuser.buffers[s.result]), x, *index)
                 continue
-            x = self._element(s.operands[1 if sink.target else 0], index, TRUE)
+            x = self._element(Access.of(s).value if sink.target else s.operands[0], index, TRUE)
             if sink.target is None or self._carries(sink, len(self.order) - 1):
                 parts[sink] = b.cast(x, _total_dtype(sink))
                 continue
             for read in (read for read in reads if self.fuser.memory.aliases.may_alias(read.operands[0], sink.target)):
                 if plan.places[read] < plan.places[s]:  # a snapshot from before this write sees the old element
                     self._element(read.result, index, TRUE)
-                elif s.op is ops.WRITE and read.operands == (sink.target,):  # a masked store is slow to load again
+                elif s.op is ops.WRITE and whole_ref(read, ops.READ) is sink.target:  # reloading a masked store is slow
                     self.elements[read.result, index, TRUE] = x
                 else:
                     self.elements.pop((read.result, index, TRUE), None)
-            at = [self._element(k, index, TRUE) for k in s.operands[2:]] or index
+            at = [self._element(k, index, TRUE) for k in sink.indices] or index
             target = self._addressed(self._target(sink))
             b.perform(s.op, target, b.cast(x, target.dtype), *at, **s.attributes)
         return parts
@@ -301,7 +300,7 @@ class _Nest:
         if s.op is ops.EXPAND:
             return self._element(x, tuple(ZERO if axis is None else index[axis] for axis in s["axes"]), valid)
         if s.op is ops.READ:
-            at = [self._element(k, index, valid) for k in s.operands[1:]] or index
+            at = [self._element(k, index, valid) for k in Access.of(s).indices] or index
             return b.emit(ops.READ_IF, self._addressed(self.fuser(x)), valid, *at)
         if s.op is ops.SHIFT:
             inner = tuple(map(b.subtract, index, self.fuser.all(s.operands[1 : 1 + x.rank])))

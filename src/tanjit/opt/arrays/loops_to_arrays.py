@@ -16,13 +16,14 @@ from dataclasses import dataclass
 
 from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences
+from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
+from tanjit.core.operands import Access, If, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.symbolic.affine import Affine, Atom
 
-_ACCESSES = (ops.READ, ops.WRITE, ops.ACCUMULATE)
 Axes = tuple[Atom, ...]
 """Counters, outermost first."""
 
@@ -47,31 +48,26 @@ def loops_to_arrays(program: Program) -> Program:
 def _is_candidate(loop: Statement) -> bool:
     if loop.op is not ops.LOOP or loop.marks.reserved:
         return False
-    (body,) = loop.regions
-    return all(_fits(s, body) for s in body.walk()) and any(s.op in _ACCESSES for s in body.walk())
+    return all(_fits(s, loop.body) for s in loop.body.walk()) and any(s.op in ops.ACCESSES for s in loop.body.walk())
 
 
 def _fits(s: Statement, body: Region) -> bool:
     if s.op is ops.LOOP:
-        return not s.marks.reserved and not body.encloses(s.operands[0].region)
+        return not s.marks.reserved and not body.encloses(Loop.of(s).limit.region)
     if s.op is ops.IF:
-        return all(isinstance(x.op, ew.Elementwise) for arm in s.regions for x in arm.statements) and not any(
-            x.rank for x in s.results
-        )
-    if s.op in _ACCESSES:
-        return len(_indices(s)) == s.operands[0].rank and not any(x.rank for x in s.operands[1:])
+        plain = all(isinstance(x.op, ew.Elementwise) for arm in s.regions for x in arm.statements)
+        return plain and not any(x.rank for x in s.results)
+    if s.op in (ops.READ, *ops.STORES):
+        access = Access.of(s)
+        return len(access.indices) == access.ref.rank and not any(x.rank for x in (access.value, *access.indices))
     return isinstance(s.op, ew.Elementwise) and not s.result.rank and not s.op.name.endswith("_overflows")
-
-
-def _indices(s: Statement) -> tuple[Value, ...]:
-    return s.operands[1:] if s.op is ops.READ else s.operands[2:]
 
 
 class _Raise(Rewriter):
     def __init__(self, program: Program, candidates: set[Statement]) -> None:
         super().__init__(program)
         self.candidates, self.dependences = candidates, Dependences(program)
-        self.differentiated = {inner for s in program.walk() if s.op is ops.GRAD for inner in s.regions[0].walk()}
+        self.differentiated = {inner for s in program.walk() if s.op is ops.GRAD for inner in s.body.walk()}
 
     def statement(self, s: Statement) -> None:
         if s in self.candidates and self._is_free(s) and self._gains(s):
@@ -86,21 +82,20 @@ class _Raise(Rewriter):
         self.copy(s)
 
     def _is_free(self, outermost: Statement) -> bool:
-        loops = [s for s in (outermost, *outermost.regions[0].walk()) if s.op is ops.LOOP]
-        return all(map(self.dependences.is_free, loops))
+        return all(self.dependences.is_free(s) for s in nested(outermost) if s.op is ops.LOOP)
 
     def _gains(self, loop: Statement) -> bool:
         """On the CPU, one loop alone is as good as it is, unless it is a stencil that will be differentiated."""
-        inside = list(loop.regions[0].walk())
+        inside = list(loop.body.walk())
         if self.program.target.prefers_arrays or any(s.op is ops.LOOP for s in inside):
             return True
-        arrays = [s.operands[0] for s in inside if s.op is ops.READ]
+        arrays = [Access.of(s).ref for s in inside if s.op is ops.READ]
         return loop in self.differentiated and len(set(arrays)) < len(arrays)
 
 
 class _Nest:
     def __init__(self, new: _Raise, loop: Statement) -> None:
-        self.new, self.b, self.loop, self.scope = new, new.b, loop, loop.regions[0]
+        self.new, self.b, self.loop, self.scope = new, new.b, loop, loop.body
         self.counts: dict[Atom, Value] = {}
         self.grids: dict[Value, _Grid] = {}
         self.totals: dict[Value, list[tuple[_Grid, bool]]] = {}
@@ -131,14 +126,14 @@ class _Nest:
         return _Grid(self.b.emit(op, *(self._along(x, axes) for x in xs), **attributes), axes)
 
     def _loop(self, s: Statement, outer: Axes) -> None:
-        b, (body,) = self.b, s.regions
-        counter = body.parameters[0].form.newest
-        count = self.counts[counter] = b.emit(ew.MAXIMUM, self.new(s.operands[0]), ZERO)
-        self.grids |= {body.parameters[0]: _Grid(b.emit(ops.IOTA, count), (counter,)), s.results[0]: _Grid(count, ())}
-        self.totals |= {x: [] for x in body.parameters[1:]}
-        self._region(body, (*outer, counter))
+        b, loop = self.b, Loop.of(s)
+        counter = loop.counter.form.newest
+        count = self.counts[counter] = b.emit(ew.MAXIMUM, self.new(loop.limit), ZERO)
+        self.grids |= {loop.counter: _Grid(b.emit(ops.IOTA, count), (counter,)), loop.iterations: _Grid(count, ())}
+        self.totals |= {x: [] for x in loop.parameters}
+        self._region(loop.body, (*outer, counter))
         b.position = s.position
-        for first, following, last in list(zip(s.operands, body.yields, s.results))[1:]:
+        for first, _, following, last in loop.carried:
             terms = [(self._sum(term, (counter,)), is_added) for term, is_added in self.totals[following]]
             if first in self.totals:
                 self.totals[last] = [*self.totals[first], *terms]
@@ -170,8 +165,8 @@ class _Nest:
                 for arm in s.regions:
                     self._region(arm, space)
                 for x, *options in zip(s.results, *(arm.yields for arm in s.regions)):
-                    self.grids[x] = self._apply(ew.WHERE, [self._of(y) for y in (s.operands[0], *options)])
-            elif s.op in _ACCESSES:
+                    self.grids[x] = self._apply(ew.WHERE, [self._of(y) for y in (If.of(s).condition, *options)])
+            elif s.op in ops.ACCESSES:
                 self._access(s, space)
             elif s.op in (ew.ADD, ew.SUBTRACT) and any(x in self.totals for x in s.operands):
                 total, term = s.operands if s.operands[0] in self.totals else s.operands[::-1]
@@ -184,34 +179,25 @@ class _Nest:
                     self.products[self.grids[s.result].tensor] = xs[0], xs[1]
 
     def _access(self, s: Statement, space: Axes) -> None:
-        b, indices = self.b, [self._affine(x.form) for x in _indices(s)]
+        b, access = self.b, Access.of(s)
+        indices = [self._affine(x.form) for x in access.indices]
         moving = tuple(axis for axis in space if any(axis is counter for counter, _, _ in indices))
         self.spans.add(frozenset(moving))
-        if s.op is ops.READ:
-            self.grids[s.result] = self._read(s.operands[0], indices, moving, space)
+        # An access is only known to be within its array if the loops around it run.
+        if moving != space and not b.proves(*(self.counts[axis].form - 1 for axis in space), speculate=True):
+            raise _Stays
+        if not access.writes:
+            self.grids[s.result] = _Grid(b.read(self._view(access.ref, indices, moving)), moving)
             return
-        x = self._of(s.operands[1])
+        x = self._of(access.value)
         if moving != space:
             x = self._sum(x, tuple(axis for axis in space if axis not in moving))
-            self._need_iterations(space)
         self.written.add(moving)
-        b.perform(s.op, self._view(s.operands[0], indices, moving), self._along(x, moving), **s.attributes)
-
-    def _read(self, ref: Value, indices: list[tuple[Atom | None, int, Affine]], moving: Axes, space: Axes) -> _Grid:
-        if moving != space:
-            self._need_iterations(space)
-        return _Grid(self.b.read(self._view(ref, indices, moving)), moving)
-
-    def _need_iterations(self, space: Axes) -> None:
-        """An access is only known to be within its array if the loops around it run."""
-        if not self.b.proves(*(self.counts[axis].form - 1 for axis in space), speculate=True):
-            raise _Stays
+        b.perform(s.op, self._view(access.ref, indices, moving), self._along(x, moving), **s.attributes)
 
     def _affine(self, form: Affine) -> tuple[Atom | None, int, Affine]:
         """The one counter in an index, its step, and the rest."""
-        inner = [
-            atom for atom in form.terms if not isinstance(atom.source, int) and self.scope.encloses(atom.source.region)
-        ]
+        inner = [atom for atom in form.terms if self.scope.encloses(atom.region)]
         if len(inner) > 1 or any(atom not in self.counts for atom in inner):
             raise _Stays
         return (inner[0], form.terms[inner[0]], form.substitute(inner[0], Affine(0))) if inner else (None, 0, form)

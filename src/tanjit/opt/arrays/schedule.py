@@ -13,7 +13,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
-from tanjit.analysis.effects import accesses, may_raise
+from tanjit.analysis.effects import accesses, may_raise, target_of
 from tanjit.analysis.memory import Memory, footprint, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -40,16 +40,22 @@ class Sink:
 
     @property
     def target(self) -> Value | None:
-        return None if self.statement.results else self.statement.operands[0]
+        return target_of(self.statement)
 
     @property
-    def scatters(self) -> bool:
-        return self.target is not None and len(self.statement.operands) > 2
+    def indices(self) -> tuple[Value, ...]:
+        """Those of a scatter."""
+        return Access.of(self.statement).indices if self.target else ()
+
+    @property
+    def like(self) -> Value:
+        """A tensor or a ref with the shape of its nest."""
+        s = self.statement
+        return s.result if self.stores else next((x for x in self.indices if x.rank), s.operands[0])
 
     @property
     def space(self) -> tuple[Affine, ...]:
-        s = self.statement
-        return s.result.extents if self.stores else ew.common_extents(s.operands[2:]) or s.operands[0].extents
+        return ew.common_extents(self.indices) or self.like.extents
 
 
 @dataclass(frozen=True)
@@ -86,8 +92,9 @@ class Schedule:
 
 
 def is_sink(s: Statement) -> bool:
-    if s.op in (ops.WRITE, ops.ACCUMULATE):
-        return any(x.rank for x in s.operands[2:] or s.operands[:1])
+    if s.op in ops.STORES:
+        store = Access.of(s)
+        return any(x.rank for x in store.indices or [store.ref])
     return s.op is ops.REDUCE
 
 
@@ -121,7 +128,7 @@ class _Planner:
 
     def _trace(self, s: Statement) -> None:
         """Note what evaluating `s` in a nest takes from memory, and from scalars."""
-        leaves: set[Leaf] = {Leaf(s.result, aligned=len(s.operands) == 1)} if s.op is ops.READ else set()
+        leaves: set[Leaf] = {Leaf(s.result, aligned=not Access.of(s).indices)} if s.op is ops.READ else set()
         scalars = {x for x in s.operands if not x.is_tensor}
         for x in s.operands:
             if x.is_tensor and x.statement:
@@ -153,19 +160,17 @@ class _Planner:
         """Its accesses, each with whether it is made at the index of the nest."""
         own = sink.statement.result if sink.stores else None
         reads = [
-            (self.accesses[leaf.value.statement][0], leaf.aligned)
+            (Access.of(read), leaf.aligned)
             for leaf in self.leaves[sink.statement]
-            if leaf.value.statement
-            and leaf.value.statement.op is ops.READ
-            and (leaf.value is own or leaf.value not in self.stored)
+            if (read := leaf.value.made_by(ops.READ)) and (leaf.value is own or leaf.value not in self.stored)
         ]
-        return [*reads, (self.accesses[sink.statement][0], not sink.scatters)] if sink.target else reads
+        return [*reads, (Access.of(sink.statement), not sink.indices)] if sink.target else reads
 
     def _passes(self, s: Statement, nest: Nest) -> bool:
         """Whether `s` may run before the nest that it follows."""
-        if s.op.effect is Effect.CONTROL or any(x in sink.statement.results for sink in nest.sinks for x in s.operands):
+        if s.op.effect is Effect.CONTROL or s.op is ops.EFFECT:
             return False
-        if s.op is ops.EFFECT:
+        if any(x in sink.statement.results for sink in nest.sinks for x in s.operands):
             return False
         if may_raise(s):  # writes that the caller can see must come first
             seen = [self.memory.aliases[sink.target] for sink in nest.sinks if sink.target]
@@ -202,7 +207,7 @@ class _Planner:
         self.directions = {}
         write_places = [self.places[s] for s in self.writers]
         for nest in nests:
-            members = {sink.statement for sink in nest.sinks if not sink.scatters}
+            members = {sink.statement for sink in nest.sinks if not sink.indices}
             for sink in nest.sinks:
                 for leaf in self.leaves[sink.statement]:
                     read = leaf.value.made_by(ops.READ)
@@ -224,10 +229,9 @@ class _Planner:
     def _can_travel(self, read: Value, writer: Statement) -> bool:
         """Whether what is read lies ahead of what is written, in a direction that suits the sink's other reads too."""
         in_order = self.target.ordered_nests
-        found = offsets(footprint(read), footprint(writer.operands[0]), self.memory.facts) if in_order else None
-        signs = (
-            {1 if start > 0 else -1 for start in found[0] if start} if found and len(found[0]) == read.rank else set()
-        )
+        found = offsets(footprint(read), footprint(Access.of(writer).ref), self.memory.facts) if in_order else None
+        starts = found[0] if found and len(found[0]) == read.rank else []
+        signs = {1 if start > 0 else -1 for start in starts if start}
         return len(signs) == 1 and {self.directions.setdefault(writer, *signs)} == signs
 
     def _last_before(self, sink: Statement, leaf: Value, place: int) -> set[Value]:
@@ -286,5 +290,5 @@ def _copies(s: Statement) -> int:
 
 def _own_cost(s: Statement) -> int:
     if s.op is ops.READ:  # lanes take strided elements one by one
-        return 1 if s.operands[0].ref.layout.unit else _EXPENSIVE_FOR_MANY
+        return 1 if Access.of(s).ref.ref.layout.unit else _EXPENSIVE_FOR_MANY
     return s.op.cost if isinstance(s.op, ew.Elementwise) else 0

@@ -16,6 +16,7 @@ from tanjit.analysis.effects import accesses, may_raise
 from tanjit.analysis.memory import footprint, offsets
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, const
+from tanjit.core.operands import whole_ref
 from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter
 from tanjit.errors import Position
@@ -26,11 +27,11 @@ def gather_stencils(program: Program) -> Program:
 
 
 def _is_scatter(s: Statement) -> bool:
-    if s.op is not ops.ACCUMULATE or len(s.operands) > 2 or not s.attributes.get("adjoint") or not s.operands[0].rank:
+    if not ((ref := whole_ref(s, ops.ACCUMULATE)) and s.attributes.get("adjoint") and ref.rank):
         return False
-    place = footprint(s.operands[0])
+    place = footprint(ref)
     moving = sorted(axis for axis, step in zip(place.axes, place.steps) if axis is not None and step == 1)
-    return moving == list(range(s.operands[0].rank)) and len(moving) == len(place.axes) - place.axes.count(None)
+    return moving == list(range(ref.rank)) and len(moving) == len(place.axes) - place.axes.count(None)
 
 
 @dataclass(frozen=True)

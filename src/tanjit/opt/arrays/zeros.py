@@ -14,10 +14,12 @@ import math
 from collections.abc import Iterator
 
 from tanjit.analysis.alias import root_of
+from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Const, Program, Region, Statement, Value, const, uses
-from tanjit.core.rewrite import Rewriter
+from tanjit.core.operands import Access, whole_ref
+from tanjit.core.rewrite import Rewriter, rewrite
 
 
 def allocate_zeros(program: Program) -> Program:
@@ -25,7 +27,7 @@ def allocate_zeros(program: Program) -> Program:
     large = {s for s in program.walk() if _may_be_large(s, least)} if program.target.zeroed_memory else set()
     regions = {s.result.region for s in large}
     found = {s for region in regions if region for s in _replaceable(region, large)}
-    return _Allocate(program, found).run() if found else program
+    return rewrite(program, found, _allocate)
 
 
 def _replaceable(region: Region, large: set[Statement]) -> Iterator[Statement]:
@@ -33,12 +35,12 @@ def _replaceable(region: Region, large: set[Statement]) -> Iterator[Statement]:
     users: dict[Value, list[Statement]] = {s.result: [] for s in region.statements if s in large}
     for s in region.statements:
         if s.op is not ops.DIM and s.op not in ops.VIEWS:
-            inside = [s, *(inner for arm in s.regions for inner in arm.walk())]
-            for root in {root_of(x) for user in inside for x in uses(user) if x.is_memory} & users.keys():
+            for root in {root_of(x) for user in nested(s) for x in uses(user) if x.is_memory} & users.keys():
                 users[root].append(s)
     for ref, found in users.items():
         fill = [found.pop(0)] if ref.made_by(ops.ALLOC) and found and _clears(found[0], ref) else []
-        if ref.statement and (fill or ref.made_by(ops.NEW)) and not (found and _is_whole(found[0], ref)):
+        is_used_whole = found and whole_ref(found[0], *ops.ACCESSES) is ref
+        if ref.statement and (fill or ref.made_by(ops.NEW)) and not is_used_whole:
             yield from (ref.statement, *fill)
 
 
@@ -48,14 +50,9 @@ def _may_be_large(s: Statement, least: int) -> bool:
     return math.prod(n.high for n in s.result.extents) * s.result.dtype.itemsize >= least
 
 
-def _is_whole(s: Statement, ref: Value) -> bool:
-    return s.op in ops.ACCESSES and s.operands[0] is ref and len(s.operands) == (1 if s.op is ops.READ else 2)
-
-
 def _clears(s: Statement, ref: Value) -> bool:
     """Every bit, which `-0.0` does not."""
-    is_fill = s.op is ops.WRITE and _is_whole(s, ref)
-    return is_fill and isinstance(x := s.operands[1], Const) and not any(x.value.tobytes())
+    return whole_ref(s, ops.WRITE) is ref and isinstance(x := Access.of(s).value, Const) and not any(x.value.tobytes())
 
 
 def _diagonal_of(x: Value) -> Value | None:
@@ -73,26 +70,17 @@ def _is_coordinate(x: Value, axis: int) -> bool:
     return bool(expand and expand["axes"] == (axis,) and expand.operands[0].made_by(ops.IOTA))
 
 
-class _Allocate(Rewriter):
-    def __init__(self, program: Program, found: set[Statement]) -> None:
-        super().__init__(program)
-        self.found = found
+def _allocate(new: Rewriter, s: Statement) -> list[Value]:
+    b = new.b
+    if s.op is not ops.NEW:  # an `alloc`, or its fill
+        return [b.emit(ops.ALLOC, *new.all(s.operands), **s.attributes | {"zeroed": True}) for _ in s.results]
+    (matrix,) = s.operands
+    k, (rows, columns) = new(_diagonal_of(matrix) or ZERO), b.shape(new(matrix))
+    ref = b.emit(ops.ALLOC, rows, columns, dtype=matrix.dtype, order=s["order"], zeroed=True)
 
-    def statement(self, s: Statement) -> None:
-        if s not in self.found:
-            self.copy(s)
-        elif s.op is ops.ALLOC:
-            self.values[s.result] = self.b.emit(ops.ALLOC, *self.all(s.operands), **s.attributes | {"zeroed": True})
-        elif s.op is ops.NEW and (k := _diagonal_of(s.operands[0])):
-            self.values[s.result] = self._identity(self(s.operands[0]), self(k), s["order"])
+    def mark(i: Value) -> tuple[Value, ...]:
+        j = b.add(i, k)
+        return b.branch(b.emit(ew.WITHIN, j, columns), lambda: b.perform(ops.WRITE, ref, const(1, ref.dtype), i, j))
 
-    def _identity(self, matrix: Value, k: Value, order: tuple[int, ...]) -> Value:
-        b, (rows, columns) = self.b, self.b.shape(matrix)
-        ref = b.emit(ops.ALLOC, rows, columns, dtype=matrix.dtype, order=order, zeroed=True)
-
-        def mark(i: Value) -> tuple[Value, ...]:
-            j = b.add(i, k)
-            return b.branch(b.emit(ew.WITHIN, j, columns), lambda: b.perform(ops.WRITE, ref, const(1, ref.dtype), i, j))
-
-        b.repeat(rows, mark)
-        return ref
+    b.repeat(rows, mark)
+    return [ref]

@@ -16,13 +16,13 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences, only_adds
-from tanjit.analysis.effects import accesses, nested, raises_itself
+from tanjit.analysis.effects import nested, raises_itself, target_of, writes
 from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.marks import UNMARKED, Marks
-from tanjit.core.nodes import TRUE, Program, Region, Statement, Value, uses
-from tanjit.core.operands import Loop
+from tanjit.core.nodes import Program, Region, Statement, Value, uses
+from tanjit.core.operands import Access, Loop
 from tanjit.core.routines import Python
 from tanjit.core.types import List
 from tanjit.errors import Rare
@@ -55,7 +55,7 @@ def _mark(region: Region, dependences: Dependences, threaded: bool) -> None:
     for s in region.statements:
         if s.op is ops.LOOP and isinstance(s.position, Rare):
             s.marks = UNMARKED
-            _mark(s.regions[0], dependences, threaded)
+            _mark(s.body, dependences, threaded)
             continue
         is_free = s.op is ops.LOOP and not s.marks.independent and not any(carried_dependences(s, dependences))
         if is_free:
@@ -67,7 +67,7 @@ def _mark(region: Region, dependences: Dependences, threaded: bool) -> None:
             _mark(inner, dependences, threaded or s.marks.parallel)
         if is_free:
             s.marks = replace(s.marks, vector=not any(against_lanes(s, dependences)))
-        elif s.marks.independent and not s.marks.vector and _is_worth_strides(s.regions[0]):
+        elif s.marks.independent and not s.marks.vector and _is_worth_strides(s.body):
             s.marks = replace(s.marks, vector=True)
 
 
@@ -78,24 +78,23 @@ def _is_worth_strides(body: Region) -> bool:
 
 
 def carried_dependences(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
-    (body,) = loop.regions
-    if body.yields[0] is not TRUE:
-        yield Obstacle("its trip count is not known when it starts", body.yields[0].statement)
-    for x in Loop.of(loop).carried:
+    parts = Loop.of(loop)
+    if not parts.is_counted:
+        yield Obstacle("its trip count is not known when it starts", parts.again.statement)
+    for x in parts.carried:
         if not dependences.combiner(x):
             yield Obstacle("each iteration needs a value from the iteration before", x.next.statement)
     yield from (Obstacle("", s) for s in nested(loop) if s.op is ops.EFFECT)
     for group in dependences.contended(loop):
         if not only_adds(group):
-            writer = next(s for s in group if any(access.writes for access in accesses(s)))
+            writer = next(s for s in group if writes(s))
             yield Obstacle("one iteration may write what another uses" if writer.op in ops.ACCESSES else "", writer)
 
 
 def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     """For a loop that has no dependences."""
-    (body,) = loop.regions
     written = False
-    for s in body.walk():
+    for s in loop.body.walk():
         private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and dependences.aliases[s.result].is_local
         private &= "zeroed" not in s.attributes
         plain = isinstance(s.op, ew.Elementwise) or s.op in (*ops.ACCESSES, ops.CHECK)
@@ -103,10 +102,8 @@ def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacl
             yield Obstacle("", s)
         elif s.marks.vector and not _is_better_outside(s, loop):
             yield Obstacle("a loop inside it has the lanes", s)
-        inside = [s, *s.regions[0].walk()] if s.op is ops.LOOP else [s]
-        written |= any(
-            x.op in (ops.WRITE, ops.ACCUMULATE) and not dependences.is_private(x.operands[0], body) for x in inside
-        )
+        inside = [s, *s.body.walk()] if s.op is ops.LOOP else [s]
+        written |= any(x.op in ops.STORES and not dependences.is_private(Access.of(x).ref, loop.body) for x in inside)
         if written and (check := next((x for x in inside if raises_itself(x)), None)):
             yield Obstacle("it may raise after it has written", check)
 
@@ -115,21 +112,17 @@ def _is_better_outside(inner: Statement, outer: Statement) -> bool:
     """Whether the inner loop is too short for lanes, or goes down columns that the outer one has side by side."""
     if sizes.trip_count_of(outer) < _SHORT:
         return False
-    inside = [s for s in inner.regions[0].walk() if s.op in ops.ACCESSES]
+    inside = [s for s in inner.body.walk() if s.op in ops.ACCESSES]
     ours, theirs = (sum(_is_strided(s, loop) for s in inside) for loop in (inner, outer))
     return sizes.trip_count_of(inner) < _SHORT or theirs < ours
 
 
 def _is_strided(access: Statement, loop: Statement) -> bool:
     """Whether lanes of this loop would take their elements one by one."""
-    ref, (body,) = access.operands[0], loop.regions
-    counter = body.parameters[0].form.newest
+    ref, counter = Access.of(access).ref, Loop.of(loop).counter.form.newest
     steps: dict[int, int] = {}
-    for axis, x in enumerate(access.operands[len(access.operands) - ref.rank :]):
-        if any(
-            not isinstance(a.source, int) and a.source.statement and body.encloses(a.source.region)
-            for a in x.form.terms
-        ):
+    for axis, x in enumerate(Access.of(access).indices):
+        if any(loop.body.encloses(atom.region) and atom.source.statement for atom in x.form.terms):
             return True
         steps |= {axis: abs(x.form.terms[counter])} if counter in x.form.terms else {}
     if not steps:
@@ -139,8 +132,8 @@ def _is_strided(access: Statement, loop: Statement) -> bool:
 
 def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     """For a loop that has no dependences."""
-    (body,), aliases, inside = loop.regions, dependences.aliases, nested(loop)
-    seen = any(a.writes and aliases[a.ref].given for a in accesses(loop))
+    body, aliases, inside = loop.body, dependences.aliases, nested(loop)
+    seen = any(aliases[x].given for x in writes(loop))
     lists = {x for x in captured_memory(body) if isinstance(x.type, List)}
     for s in inside:
         if seen and raises_itself(s):
@@ -152,8 +145,8 @@ def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obsta
         elif s.op in (ops.EXTERN, ops.GEMM) and max(map(sizes.elements, s.operands)) > _LARGEST_ON_ONE_THREAD:
             yield Obstacle("BLAS has the threads", s)
     for group in dependences.contended(loop):
-        target = group[0].operands[0]
-        is_one = not body.encloses(target.region) and all(s.operands[0] is target for s in group)
+        target = Access.of(group[0]).ref
+        is_one = not body.encloses(target.region) and all(target_of(s) is target for s in group)
         overhead = sizes.elements(target) * dependences.target.thresholds.work_per_private_sum
         if not is_one or overhead > sizes.trip_count_of(loop) * sizes.work_of(body):
             yield Obstacle("several iterations may add to one element", group[0])

@@ -14,10 +14,12 @@ from dataclasses import dataclass
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, root_of
 from tanjit.analysis.dependence import Dependences, only_adds
-from tanjit.analysis.effects import accesses, may_raise, nested
+from tanjit.analysis.effects import accesses, may_raise, nested, reads, writes
+from tanjit.analysis.graphs import successors
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, ZERO, Effect, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import ZERO, Effect, Program, Region, Statement, Value, uses
+from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.target import Target
 
@@ -42,14 +44,14 @@ def _large_arrays(loop: Statement, target: Target) -> set[Value]:
 
 
 def _is_sweep(s: Statement, target: Target) -> bool:
-    if s.op is not ops.LOOP or not any(inner.op is ops.LOOP for inner in s.regions[0].statements):
+    if s.op is not ops.LOOP or not any(inner.op is ops.LOOP for inner in s.body.statements):
         return False
     plain = all(x.op.effect in (Effect.PURE, Effect.FRESH) or x.op in (*ops.ACCESSES, ops.LOOP) for x in nested(s))
-    return plain and s.regions[0].yields[0] is TRUE and bool(_large_arrays(s, target))
+    return plain and Loop.of(s).is_counted and bool(_large_arrays(s, target))
 
 
 @dataclass
-class _Footing:
+class _Uses:
     """What some statements define, use, read and write."""
 
     made: set[Value]
@@ -57,11 +59,11 @@ class _Footing:
     read: set[AliasClass]
     written: set[AliasClass]
 
-    def must_precede(self, later: _Footing) -> bool:
+    def must_precede(self, later: _Uses) -> bool:
         clash = self.written & (later.read | later.written) or self.read & later.written
         return bool(clash or self.made & later.used)
 
-    def add(self, other: _Footing) -> None:
+    def add(self, other: _Uses) -> None:
         self.made, self.used = self.made | other.made, self.used | other.used
         self.read, self.written = self.read | other.read, self.written | other.written
 
@@ -84,13 +86,11 @@ class _Merge(Rewriter):
             self._emit(group)
         return self.all(region.yields)
 
-    def _footing(self, statements: list[Statement]) -> _Footing:
-        touched = [access for s in statements for access in accesses(s)]
-        read, written = (
-            {self.dependences.aliases[a.ref] for a in touched if a.writes is writes} for writes in (False, True)
-        )
+    def _uses(self, statements: list[Statement]) -> _Uses:
+        aliases = self.dependences.aliases
+        read, written = ({aliases[x] for s in statements for x in touched(s)} for touched in (reads, writes))
         used = {x for s in statements for inner in nested(s) for x in uses(inner)}
-        return _Footing({x for s in statements for x in s.results}, used, read, written)
+        return _Uses({x for s in statements for x in s.results}, used, read, written)
 
     def _partner(
         self, group: list[Statement], rest: list[Statement]
@@ -98,9 +98,9 @@ class _Merge(Rewriter):
         """The next loop that can join, between the statements that then go before and after the group."""
         before: list[Statement] = []
         after: list[Statement] = []
-        ours, late = self._footing(group), self._footing([])
+        ours, late = self._uses(group), self._uses([])
         for s in rest[:_FARTHEST]:
-            own = self._footing([s])
+            own = self._uses([s])
             is_next = _is_sweep(s, self.b.target) and not late.must_precede(own)
             if is_next and not ours.made & own.used and self._can_join(group, s):
                 return before, s, after
@@ -114,7 +114,7 @@ class _Merge(Rewriter):
 
     def _can_join(self, group: list[Statement], loop: Statement) -> bool:
         loops = [*group, loop]
-        if not self.program.facts.equal(group[0].operands[0].form, loop.operands[0].form):
+        if not self.program.facts.equal(Loop.of(group[0]).limit.form, Loop.of(loop).limit.form):
             return False
         if not any(_large_arrays(other, self.b.target) & _large_arrays(loop, self.b.target) for other in group):
             return False
@@ -129,17 +129,18 @@ class _Merge(Rewriter):
             self.copy(group[0])
             return
 
+        loops = list(map(Loop.of, group))
+
         def step(i: Value, *carried: Value) -> list[Value]:
             rest = iter(carried)
             following: list[Value] = []
-            for (body,) in (s.regions for s in group):
-                self.bind(body.parameters, [i, *(next(rest) for _ in body.parameters[1:])])
-                following += Rewriter.block(self, body)[1:]
-            b.position = group[0].position
+            for old in loops:
+                self.bind(old.body.parameters, [i, *(next(rest) for _ in old.parameters)])
+                following += Rewriter.block(self, old.body)[1:]
             return following
 
-        self.has_merged, limit = True, self(group[0].operands[0])
-        last = iter(b.repeat(limit, step, *(self(x) for s in group for x in s.operands[1:])))
+        self.has_merged, limit = True, self(loops[0].limit)
+        last = iter(b.repeat(limit, step, *(self(x) for old in loops for x in old.first)))
         for s in group:
             self.bind(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *(next(last) for _ in s.results[1:])])
 
@@ -147,16 +148,13 @@ class _Merge(Rewriter):
 class _Shrink(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        users: defaultdict[Value, list[Statement]] = defaultdict(list)
-        for s in program.walk():
-            for x in uses(s):
-                users[x].append(s)
+        users = successors((x, s) for s in program.walk() for x in uses(s))
         results = {x for function in program.functions() for x in function.body.yields}
         self.axes: dict[Value, int] = {}
         self.homes: defaultdict[Region, list[Statement]] = defaultdict(list)
         for s in program.walk():
             is_temporary = s.op is ops.ALLOC and s.result.rank > 1 and s.result not in results
-            if is_temporary and (found := _one_row_an_iteration(s.result, users[s.result])):
+            if is_temporary and (found := _one_row_an_iteration(s.result, users.get(s.result, []))):
                 self.axes[s.result] = found[1]
                 self.homes[found[0]].append(s)
 
@@ -169,7 +167,7 @@ class _Shrink(Rewriter):
         return super().block(region)
 
     def statement(self, s: Statement) -> None:
-        if s.op in ops.ACCESSES and (ref := s.operands[0]) in self.axes:
+        if s.op in ops.ACCESSES and (ref := Access.of(s).ref) in self.axes:
             operands = _without(self.all(s.operands), len(s.operands) - ref.rank + self.axes[ref])
             self.bind(s.results, self.b.perform(s.op, *operands, **s.attributes))
         elif not (s.op is ops.ALLOC and s.result in self.axes):
@@ -184,7 +182,7 @@ def _one_row_an_iteration(ref: Value, users: list[Statement]) -> tuple[Region, i
     """The body of a loop, and an axis along which every use of the buffer is at that loop's counter."""
     if not users or not all(s.op in ops.ACCESSES for s in users):
         return None
-    for axis, (i, *others) in enumerate(zip(*(s.operands[-ref.rank :] for s in users))):
+    for axis, (i, *others) in enumerate(zip(*(Access.of(s).indices for s in users))):
         body = i.region
         if body and body.parent is ref.region and body.repeats and i is body.parameters[0] and set(others) <= {i}:
             return body, axis

@@ -11,7 +11,8 @@ from __future__ import annotations
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import may_raise
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, TRUE, Program, Region, Statement, Value
+from tanjit.core.nodes import ONE, Program, Region, Statement, Value
+from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter
 
 
@@ -20,28 +21,23 @@ def reverse_loops(program: Program) -> Program:
     if not downward:
         return program
     dependences = Dependences(program)
-    turned = {s.regions[0]: s for s in downward if not may_raise(s) and dependences.is_free(s)}
+    turned = {s.body: Loop.of(s) for s in downward if not may_raise(s) and dependences.is_free(s)}
     return _Turn(program, turned).run() if turned else program
 
 
-def _walks_down(loop: Statement) -> bool:
-    (body,) = loop.regions
-    counter = body.parameters[0].form.newest
-    indices = (
-        s.operands[s.operands[0].ref.order[-1] - s.operands[0].rank]
-        for s in body.walk()
-        if s.op in ops.ACCESSES and s.operands[0].rank
-    )
-    return body.yields[0] is TRUE and sum(step for x in indices if abs(step := x.form.terms.get(counter, 0)) == 1) < 0
+def _walks_down(s: Statement) -> bool:
+    loop = Loop.of(s)
+    inside = (Access.of(x) for x in loop.body.walk() if x.op in ops.ACCESSES)
+    steps = (x.indices[x.ref.ref.order[-1]].form.terms.get(loop.counter.form.newest, 0) for x in inside if x.indices)
+    return loop.is_counted and sum(step for step in steps if abs(step) == 1) < 0
 
 
 class _Turn(Rewriter):
-    def __init__(self, program: Program, turned: dict[Region, Statement]) -> None:
+    def __init__(self, program: Program, turned: dict[Region, Loop]) -> None:
         super().__init__(program)
         self.turned = turned
 
     def block(self, region: Region) -> tuple[Value, ...]:
         if loop := self.turned.get(region):
-            counter, last = region.parameters[0], self.b.subtract(self(loop.operands[0]), ONE)
-            self.values[counter] = self.b.subtract(last, self(counter))
+            self.values[loop.counter] = self.b.subtract(self.b.subtract(self(loop.limit), ONE), self(loop.counter))
         return super().block(region)

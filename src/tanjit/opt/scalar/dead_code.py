@@ -13,11 +13,13 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Sequence
 from typing import TypeVar
 
-from tanjit.analysis.alias import Aliases, record_of
+from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import accesses, raises_itself
+from tanjit.analysis.flow import deciders, flows
 from tanjit.analysis.graphs import reachable
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Region, Statement, Value, uses
+from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import List
 
 T = TypeVar("T")
@@ -31,10 +33,7 @@ def remove_dead_code(program: Program) -> Program:
     for function in program.functions():
         graph.region(function.body, function)
         graph.needs[function] += function.body.yields
-    graph.needs[_EXIT] += [program.main, *(aliases[x] for x in program.main.body.parameters if x.is_memory)]
-    for result in program.main.body.yields:
-        if result.is_memory:
-            graph.needs[_EXIT] += [aliases[result], *aliases.contents(result)]
+    graph.needs[_EXIT] += [program.main, *aliases.within((*program.main.body.parameters, *program.main.body.yields))]
     live = reachable([_EXIT], graph.needs)
     for function in program.functions():
         _sweep(function.body, live, stacks)
@@ -59,21 +58,14 @@ class _Needs:
 
     def _statement(self, s: Statement) -> None:
         needs, aliases = self.needs, self.aliases
-        if s.op is ops.IF:
-            needs[s].append(s.operands[0])
-            for k, result in enumerate(s.results):
-                needs[result] += [arm.yields[k] for arm in s.regions]
-        elif s.op is ops.LOOP:
-            body = s.regions[0]
-            needs[s] += [s.operands[0], body.yields[0]]
-            for first, carried, following, last in list(zip(s.operands, body.parameters, body.yields, s.results))[1:]:
-                needs[last].append(carried)
-                needs[carried] += [first, following]
-        elif s.op in (ops.PUSH, ops.POP) and s.operands[0] in self.stacks:
-            items = s.operands[0]
+        if s.op in (ops.IF, ops.LOOP):
+            needs[s] += deciders(s)
+            for source, target in flows(s):
+                needs[target].append(source)
+        elif s.op in (ops.PUSH, ops.POP) and (items := ListAccess.of(s).items) in self.stacks:
             needs[s].append(items)
             needs[items].append(s)
-            for k, item in enumerate(record_of(s)):
+            for k, item in enumerate(ListAccess.of(s).record):
                 if s.op is ops.PUSH:
                     needs[items, k].append(item)
                 else:
@@ -84,12 +76,11 @@ class _Needs:
                 needs[s].append(s["callee"])
                 needs[s["callee"]].append(s)
             elif s.op is ops.GRAD:
-                ends = (*s.operands, *s.regions[0].yields)
+                ends = (*s.operands, *s.body.yields)
                 needs[s] += [*ends, *(aliases[x] for x in ends if x.is_memory)]
             elif raises_itself(s):
                 needs[_EXIT].append(s)
-                needs[s] += [group for x in s.operands if x.is_memory for group in (aliases[x], *aliases.contents(x))]
-                needs[s] += [aliases[access.ref] for access in accesses(s)]
+                needs[s] += aliases.within(s.operands)
             else:
                 for access in accesses(s):
                     if access.writes:
@@ -123,8 +114,7 @@ def _sweep(region: Region, live: set[Hashable], stacks: dict[Value, list[bool]])
             for arm in s.regions:
                 arm.yields = _kept(arm.yields, keep)
         elif s.op is ops.LOOP:
-            body = s.regions[0]
-            keep = [True, *(carried in live for carried in body.parameters[1:])]
+            body, keep = s.body, [True, *(x in live for x in Loop.of(s).parameters)]
             s.operands, s.results, body.yields = (_kept(xs, keep) for xs in (s.operands, s.results, body.yields))
             body.parameters = list(_kept(body.parameters, keep))
         elif s.op is ops.LIST and s.result in stacks:
@@ -132,7 +122,7 @@ def _sweep(region: Region, live: set[Hashable], stacks: dict[Value, list[bool]])
             stacks[s.result] = [(s.result, k) in live for k in range(len(fields))]
             s.result.type = List(_kept(fields, stacks[s.result]))
             s.attributes = {"type": s.result.type}
-        elif s.op is ops.PUSH and s.operands[0] in stacks:
-            s.operands = _kept(s.operands, [True, *stacks[s.operands[0]]])
-        elif s.op is ops.POP and s.operands[0] in stacks:
-            s.results = _kept(s.results, stacks[s.operands[0]])
+        elif s.op is ops.PUSH and (items := ListAccess.of(s).items) in stacks:
+            s.operands = _kept(s.operands, [True, *stacks[items]])
+        elif s.op is ops.POP and (items := ListAccess.of(s).items) in stacks:
+            s.results = _kept(s.results, stacks[items])

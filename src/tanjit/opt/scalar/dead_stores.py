@@ -9,9 +9,10 @@ A reverse sweep leaves many: it clears the shadows and rewinds the arrays that i
 from __future__ import annotations
 
 from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import reads
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Region
+from tanjit.core.operands import Access
 
 
 def remove_dead_stores(program: Program) -> Program:
@@ -24,16 +25,14 @@ def remove_dead_stores(program: Program) -> Program:
 def _sweep(region: Region, aliases: Aliases, read_later: set[AliasClass]) -> None:
     kept = []
     for s in reversed(region.statements):
-        group = aliases[s.operands[0]] if s.op in (ops.WRITE, ops.ACCUMULATE) else None
+        group = aliases[Access.of(s).ref] if s.op in ops.STORES else None
         if group and group.is_local and group not in read_later:
             continue
         kept.append(s)
-        read = {aliases[access.ref] for access in accesses(s) if not access.writes}
+        read = {aliases[x] for x in reads(s)}
         for inner in s.regions:
             # A later iteration reads only the buffers that outlive this one.
-            again = (
-                {x for x in read if x.is_local and not inner.encloses(x.roots[0].region)} if inner.repeats else set()
-            )
+            again = {x for x in read if inner.repeats and x.is_local and not inner.encloses(x.roots[0].region)}
             _sweep(inner, aliases, read_later | again)
         read_later |= read
     region.statements = kept[::-1]

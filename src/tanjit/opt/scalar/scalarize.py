@@ -20,7 +20,8 @@ from tanjit.analysis.alias import AliasClass, Aliases
 from tanjit.analysis.memory import differentiated
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, ZERO, Op, Program, Region, Statement, Value, const
+from tanjit.core.nodes import Op, Program, Region, Statement, Value, const
+from tanjit.core.operands import Access, If, ListAccess, Loop, whole_ref
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import List, Ref, Scalar, Tensor, Type, static_size
 
@@ -50,13 +51,6 @@ class _Scalarize(Rewriter):
         self.aliases = Aliases(program)
         self.grids: dict[Value, Any] = {}
         self.differentiated = differentiated(program)
-        self.passed = {
-            self.aliases[x]
-            for s in program.walk()
-            if s.op is ops.CALL
-            for x in (*s.operands, *s.results)
-            if x.is_memory
-        }
 
     def __call__(self, old: Value) -> Value:
         if old in self.grids and old not in self.values:
@@ -80,13 +74,8 @@ class _Scalarize(Rewriter):
 
     def statement(self, s: Statement) -> None:
         b, tensors = self.b, [x for x in (*s.operands, *s.results) if x.is_tensor]
-        if (
-            s.op in (ops.WRITE, ops.ACCUMULATE)
-            and len(s.operands) == 2
-            and all(map(is_small, [s.operands[0], *tensors]))
-        ):
-            ref = s.operands[0]
-            grid = np.broadcast_to(self._grid(s.operands[1]), ref.ref.shape)  # type: ignore[arg-type]
+        if (ref := whole_ref(s, *ops.STORES)) and all(map(is_small, [ref, *tensors])):
+            grid = np.broadcast_to(self._grid(Access.of(s).value), ref.ref.shape)  # type: ignore[arg-type]
             for index in indices_of(ref):
                 b.perform(s.op, self(ref), grid[index], *map(const, index), **s.attributes)
         elif tensors and all(map(is_small, tensors)) and (grid := self._spell(s)) is not None:
@@ -94,7 +83,9 @@ class _Scalarize(Rewriter):
                 self.grids[s.result] = grid
             else:
                 self.values[s.result] = np.asarray(grid, object).item()
-        elif s.op in (ops.LIST, ops.PUSH, ops.SET, ops.POP, ops.GET):
+        elif s.op is ops.LIST:
+            self.values[s.result] = b.emit(ops.LIST, type=self._retyped(s.result))
+        elif s.op in ops.LIST_ACCESSES:
             self._list(s)
         else:
             self.copy(s)
@@ -104,10 +95,10 @@ class _Scalarize(Rewriter):
         if isinstance(s.op, ew.Elementwise):
             each = np.frompyfunc(lambda *xs: b.emit(s.op, *xs, **s.attributes), len(s.operands), 1)
             return each(*map(self._grid, s.operands))
-        if s.op is ops.READ and len(s.operands) == 1:
-            return self._elements(self(s.operands[0]), s.result.type)
         if s.op is ops.READ:
-            ref, indices = self(s.operands[0]), s.operands[1:]
+            ref, indices = self(Access.of(s).ref), Access.of(s).indices
+            if not indices:
+                return self._elements(ref, s.result.type)
             return np.frompyfunc(lambda *at: b.read(ref, *at), len(indices), 1)(*map(self._grid, indices))
         if s.op is ops.IOTA:
             return np.array([const(k) for (k,) in indices_of(s.result)], object)
@@ -156,11 +147,12 @@ class _Scalarize(Rewriter):
 
     def _if(self, s: Statement) -> tuple[Value, ...]:
         plan = self._plan(s.results)
-        then, otherwise = (functools.partial(self._arm, arm, plan, s.results) for arm in s.regions)
-        return tuple(self._gather(self.b.branch(self(s.operands[0]), then, otherwise), plan))
 
-    def _arm(self, arm: Region, plan: Sequence[Ref | None], like: Sequence[Value]) -> list[Value]:
-        return self._split(self._edge(arm.yields, self.block(arm), like), plan)
+        def arm(old: Region) -> list[Value]:
+            return self._split(self._edge(old.yields, self.block(old), s.results), plan)
+
+        arms = (functools.partial(arm, old) for old in s.regions)
+        return tuple(self._gather(self.b.branch(self(If.of(s).condition), *arms), plan))
 
     def _edge(self, old: Sequence[Value], new: Sequence[Value], like: Sequence[Value]) -> list[Value]:
         """Stand-ins are shared between classes, so each takes the new type of the place that it goes to."""
@@ -168,25 +160,24 @@ class _Scalarize(Rewriter):
         return [self.b.stand_in(self._retyped(to)) if x.made_by(ops.UNDEFINED) else y for x, y, to in triples]
 
     def _loop(self, s: Statement) -> tuple[Value, ...]:
-        b, (old,), (limit, *first) = self.b, s.regions, self._edge(s.operands, self.all(s.operands), s.results)
-        plan = self._plan(old.parameters[1:])
-        body = b.loop_body(limit)
-        for carried, old_first, x, type in zip(old.parameters[1:], s.operands[1:], first, plan):
+        b, old, (limit, *first) = self.b, Loop.of(s), self._edge(s.operands, self.all(s.operands), s.results)
+        plan, body = self._plan(old.parameters), b.loop_body(limit)
+        for x, start, type in zip(old.carried, first, plan):
             if type is None:
-                b.parameter(body, self._retyped(carried), steady_extents(carried, old_first, x))
-            for _ in indices_of(carried) if type else ():
-                b.parameter(body, Scalar(carried.dtype))
+                b.parameter(body, self._retyped(x.parameter), steady_extents(x.parameter, x.first, start))
+            for _ in indices_of(x.parameter) if type else ():
+                b.parameter(body, Scalar(x.parameter.dtype))
         first = self._split(first, plan)
         with b.inside(body):
-            self.bind(old.parameters, [body.parameters[0], *self._gather(body.parameters[1:], plan)])
-            again, *following = self._edge(old.yields, self.block(old), s.results)
+            counter, *carried = body.parameters
+            self.bind(old.body.parameters, [counter, *self._gather(carried, plan)])
+            again, *following = self._edge(old.body.yields, self.block(old.body), s.results)
             body.yields = (again, *self._split(following, plan))
-        b.position = s.position
-        iterations, *last = b.close_loop(limit, first, body, s.marks)
-        return (b.emit(ew.MAXIMUM, limit, ZERO) if again is TRUE else iterations, *self._gather(last, plan))
+        iterations, *last = self.close_loop(s, limit, first, body)
+        return (iterations, *self._gather(last, plan))
 
     def _record_plan(self, items: List, group: AliasClass) -> list[Ref | None]:
-        movable = group not in self.passed and not group.returned
+        movable = not group.passed and not group.returned
         return [
             type if movable and isinstance(type, Ref) and self._dissolves(type, group.holds(k)) else None
             for k, type in enumerate(items.fields)
@@ -200,21 +191,13 @@ class _Scalarize(Rewriter):
             return type
         fields: list[Type] = []
         for k, (field, split) in enumerate(zip(type.fields, self._record_plan(type, group))):
-            fields += (
-                [Scalar(split.dtype)] * (static_size(split.shape) or 0)
-                if split
-                else [self._list_type(field, group.holds(k))]
-            )
+            elements = [Scalar(split.dtype)] * (static_size(split.shape) or 0) if split else []
+            fields += elements or [self._list_type(field, group.holds(k))]
         return List(tuple(fields))
 
     def _list(self, s: Statement) -> None:
-        if s.op is ops.LIST:
-            self.values[s.result] = self.b.emit(ops.LIST, type=self._retyped(s.result))
-            return
-        plan, count = (
-            self._record_plan(List(s.operands[0].fields), self.aliases[s.operands[0]]),
-            2 if s.op in (ops.SET, ops.GET) else 1,
-        )
-        operands = self.all(s.operands)
-        results = self.b.perform(s.op, *operands[:count], *self._split(operands[count:], plan))
+        access = ListAccess.of(s)
+        plan = self._record_plan(List(access.items.fields), self.aliases[access.items])
+        stored = self._split(self.all(access.record), plan) if access.stores else ()
+        results = self.b.perform(s.op, *self.all(access.place), *stored)
         self.bind(s.results, self._gather(results, plan) if s.results else ())

@@ -11,10 +11,11 @@ arrays through writes, and drops a copy of memory that nobody writes.
 from __future__ import annotations
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import writes
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Program, Statement, Value, uses
+from tanjit.core.operands import Access, whole_ref
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import fits
 from tanjit.opt.scalar.scalarize import indices_of, is_small
@@ -34,13 +35,12 @@ class _Forward(Rewriter):
         self.contents: dict[Value, Contents] = {}
 
     def statement(self, s: Statement) -> None:
-        if (s.op is ops.NEW and s.result not in self.pinned) or (
-            s.op is ops.READ and s.operands[0].made_by(ops.NEW) and s.operands[0] not in self.pinned
-        ):
+        ref = s.result if s.op is ops.NEW else Access.of(s).ref if s.op is ops.READ else None
+        if ref and ref.made_by(ops.NEW) and ref not in self.pinned:
             self.values[s.result] = self(s.operands[0])
         elif s.op is ops.NEW and (original := self._needless_copy(s)):
             self.values[s.result] = self(original)
-        elif s.op is ops.READ and (known := self._element(s.operands[0], s.operands[1:])):
+        elif s.op is ops.READ and (known := self._element(Access.of(s))):
             self.values[s.result] = known
         else:
             self._follow_writes(s)
@@ -48,33 +48,34 @@ class _Forward(Rewriter):
             self._note(s)
 
     def _needless_copy(self, s: Statement) -> Value | None:
-        read, copy = s.operands[0].made_by(ops.READ), self.aliases[s.result]
-        if read is None or len(read.operands) > 1 or copy.written or copy.returned:
+        original, copy = whole_ref(s.operands[0].statement, ops.READ), self.aliases[s.result]
+        if original is None or copy.written or copy.returned:
             return None
-        original = read.operands[0]
         return original if not self.aliases[original].written and fits(self(original).type, s.result.type) else None
 
-    def _key(self, ref: Value, indices: tuple[Value, ...]) -> tuple[int, ...] | None:
-        known = [int(x.value) for x in self.all(indices) if isinstance(x, Const)]
-        return tuple(known) if len(known) == ref.rank else None
+    def _key(self, access: Access) -> tuple[int, ...] | None:
+        """Which element it takes, if that is one that is followed."""
+        if access.ref not in self.contents:
+            return None
+        known = [int(x.value) for x in self.all(access.indices) if isinstance(x, Const)]
+        return tuple(known) if len(known) == access.ref.rank else None
 
-    def _element(self, ref: Value, indices: tuple[Value, ...]) -> Value | None:
-        key = self._key(ref, indices) if ref in self.contents else None
-        return None if key is None else self.contents[ref].get(key)
+    def _element(self, read: Access) -> Value | None:
+        return None if (key := self._key(read)) is None else self.contents[read.ref].get(key)
 
     def _follow_writes(self, s: Statement) -> None:
         if not self.contents:
             return
-        ref = s.operands[0] if s.op in (ops.WRITE, ops.ACCUMULATE) else None
-        if ref in self.contents and ref.region is self.old and (key := self._key(ref, s.operands[2:])) is not None:
-            old, x = self.contents[ref].pop(key, None), self(s.operands[1])
-            if s.op is ops.WRITE or old:
-                self.contents[ref][key] = (
-                    self.b.emit(ew.TABLE[s["by"]], old, x) if s.op is ops.ACCUMULATE and old else x
-                )
+        store = Access.of(s) if s.op in ops.STORES else None
+        if store and store.ref.region is self.old and (key := self._key(store)) is not None:
+            old, x = self.contents[store.ref].pop(key, None), self(store.value)
+            if s.op is ops.WRITE:
+                self.contents[store.ref][key] = x
+            elif old:
+                self.contents[store.ref][key] = self.b.emit(ew.TABLE[s["by"]], old, x)
             return
-        for access in accesses(s):
-            if access.writes and (group := self.aliases[access.ref]).is_local:
+        for ref in writes(s):
+            if (group := self.aliases[ref]).is_local:
                 self.contents.get(group.roots[0], {}).clear()
 
     def _note(self, s: Statement) -> None:
@@ -89,6 +90,6 @@ def _needed_as_refs(program: Program) -> set[Value]:
     """The refs that are used in any way but to be read whole in their own region."""
     pinned = {x for function in program.functions() for x in function.body.yields}
     for s in program.walk():
-        if not (s.op is ops.READ and len(s.operands) == 1 and s.result.region is s.operands[0].region):
+        if not ((ref := whole_ref(s, ops.READ)) and s.result.region is ref.region):
             pinned.update(uses(s))
     return pinned

@@ -14,11 +14,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import TRUE, ZERO, Const, Effect, Function, Op, Program, Region, Statement, Value, const
+from tanjit.core.operands import If, Loop
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import INT, List, Scalar, Type
 from tanjit.errors import CompileError, Position
@@ -138,8 +140,7 @@ class _Removal(Rewriter):
         return s.op is _ESCAPE and s["exit"].owner is self.owner
 
     def _escapes(self, s: Statement) -> bool:
-        bodies = [function.body for function in ([s["callee"]] if s.op is ops.CALL else ())]
-        found = any(self._is_ours(inner) for region in (*s.regions, *bodies) for inner in region.walk())
+        found = any(map(self._is_ours, nested(s)[1:]))
         if found and s.op in (ops.CALL, ops.GRAD):
             cause = "catching an exception from inside a recursive function or a derivative can't be compiled"
             raise CompileError(cause, "Catch it inside that function, or outside the compiled one.", s.position)
@@ -160,10 +161,11 @@ class _Removal(Rewriter):
                 body.yields = self.block(old.body)
         return self.functions[old]
 
-    def copy(self, s: Statement) -> None:
+    def copy(self, s: Statement) -> tuple[Value, ...]:
         intercept, self.b.on_check = self.b.on_check, None  # these checks have been looked at
-        super().copy(s)
+        results = super().copy(s)
         self.b.on_check = intercept
+        return results
 
     def _stand_ins(self, types: Sequence[Type]) -> list[Value]:
         return [self.b.stand_in(type) for type in types]
@@ -209,17 +211,15 @@ class _Removal(Rewriter):
             functools.partial(self.sequence, arm.statements, arm.yields, [x.type for x in s.results])
             for arm in s.regions
         )
-        return list(self.b.branch(self(s.operands[0]), *arms))
+        return list(self.b.branch(self(If.of(s).condition), *arms))
 
     def _repeat(self, s: Statement) -> list[Value]:
-        b, (old,), (limit, *first) = self.b, s.regions, self.all(s.operands)
+        b, old, (limit, *first) = self.b, s.body, self.all(s.operands)
         body, count = b.loop_body(limit), 1 + len(self.types)
         for type in (Scalar(INT), *self.types):
             b.parameter(body, type)
-        carried = [
-            b.parameter(body, x.type, steady_extents(x, y, z))
-            for x, y, z in zip(old.parameters[1:], s.operands[1:], first)
-        ]
+        pairs = zip(Loop.of(s).carried, first)
+        carried = [b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, y)) for x, y in pairs]
         self.bind(old.parameters, [body.parameters[0], *carried])
         with b.inside(body):
             results = self.sequence(old.statements, old.yields, [TRUE.type, *(x.type for x in carried)])

@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.effects import target_of, writes
+from tanjit.analysis.flow import deciders
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Argument, Contents, Equal, Fixed, Holds, Input, Passes, Source
 from tanjit.core.nodes import Const, Effect, Function, Program, Region, Statement, Value, callees, const
@@ -135,8 +137,7 @@ def _is_captured(source: Source) -> bool:
 
 def _writes_to(region: Region, refs: Sequence[Value], aliases: Aliases) -> bool:
     groups = {aliases[ref] for ref in refs}
-    statements = (s for body in (region, *(function.body for function in callees(region))) for s in body.walk())
-    return any(s.op.effect is Effect.WRITE and aliases[s.operands[0]] in groups for s in statements)
+    return any(aliases[x] in groups for s in region.statements for x in writes(s))
 
 
 class _TooLong(Exception):
@@ -204,7 +205,7 @@ class _Slice:
             elif s.op is ops.CALL and s["callee"].body not in self.open:
                 self.pending.append(s["callee"].body.yields[k])
             elif s.op is ops.LOOP and k:
-                self.pending.append(s.regions[0].parameters[k])
+                self.pending.append(s.body.parameters[k])
 
     def _parameter(self, x: Value) -> None:
         region = x.region
@@ -227,10 +228,8 @@ class _Slice:
         k, region = self.place[s]
         for owner in () if region in self.open else self.owners[region]:
             self._statement(owner)
-        if s.op is ops.IF:
-            self.pending.append(s.operands[0])
-        elif s.op is ops.LOOP:
-            self.pending += [s.operands[0], s.regions[0].yields[0]]
+        if s.op in (ops.IF, ops.LOOP):
+            self.pending += deciders(s)
         elif s.regions or s.op.effect is Effect.RAISE or (s.op is ops.CALL and s["callee"].body in self.open):
             self._stop(Unknown.RUN_TIME)
         elif s.op is not ops.CALL:
@@ -261,7 +260,7 @@ class _Slice:
         if isinstance(ref.type, List) and any(not isinstance(field, Scalar) for field in ref.fields):
             self._stop(Unknown.RUN_TIME)
         for s, (k, _) in self.place.items():
-            if k <= horizon and s.op.effect is Effect.WRITE and self.aliases[s.operands[0]] is group:
+            if k <= horizon and (target := target_of(s)) and self.aliases[target] is group:
                 self._statement(s)
                 if group.given:
                     self._stop(Unknown.RUN_TIME)
@@ -286,7 +285,7 @@ class _Slice:
             elif s.op is ops.LOOP:
                 iterations, again, (limit, *carried) = np.int64(0), True, operands
                 while again and iterations < limit:
-                    again, *carried = self._region(s.regions[0], [iterations, *carried], held)
+                    again, *carried = self._region(s.body, [iterations, *carried], held)
                     iterations += 1
                 results = [iterations, *carried]
             else:

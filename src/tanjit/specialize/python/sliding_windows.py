@@ -14,7 +14,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tanjit.analysis.alias import Aliases, root_of
-from tanjit.core.nodes import Effect, Program, Region, Statement, Value, callees, uses
+from tanjit.analysis.effects import nested, target_of
+from tanjit.core.nodes import Program, Statement, Value, uses
 from tanjit.errors import CompileError
 from tanjit.lib.registry import emitter_of
 from tanjit.lib.values import Array
@@ -45,21 +46,14 @@ def confirm(program: Program, windows: Sequence[tuple[Value, Value]]) -> None:
         if aliases[copy].returned:
             raise CompileError("returning sliding windows can't be compiled", "Return a copy of them.", made.position)
         meanwhile = _while_in_use(copy) if aliases[copy].is_local else statements
-        if any(s.op.effect is Effect.WRITE and aliases[s.operands[0]] is aliases[base] for s in meanwhile):
+        if any(x and aliases[x] is aliases[base] for x in map(target_of, meanwhile)):
             cause = "writing to an array while its sliding windows are in use can't be compiled"
             raise CompileError(cause, "Take the windows again after the write, or take them of a copy.", made.position)
 
 
 def _while_in_use(copy: Value) -> Iterable[Statement]:
     assert copy.region and copy.statement
-    later = [_within(s) for s in copy.region.statements[copy.region.statements.index(copy.statement) :]]
+    later = [nested(s) for s in copy.region.statements[copy.region.statements.index(copy.statement) :]]
     users = (k for k, part in enumerate(later) for s in part for x in uses(s) if x.is_memory and root_of(x) is copy)
     last = len(later) if any(x.is_memory and root_of(x) is copy for x in copy.region.yields) else max(users, default=0)
     return [s for part in later[: last + 1] for s in part]
-
-
-def _within(s: Statement) -> list[Statement]:
-    """It, and all that it may run."""
-    part = Region(None)
-    part.statements = [s]
-    return [inner for region in (part, *(function.body for function in callees(part))) for inner in region.walk()]

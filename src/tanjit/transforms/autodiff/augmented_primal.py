@@ -31,8 +31,7 @@ def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]
 
 class ForwardSweep(Rewriter):
     def __init__(self, outer: Rewriter, activity: Activity, keeping: Keeping) -> None:
-        super().__init__(outer.program)
-        self.outer, self.b, self.values = outer, outer.b, dict(outer.values)
+        super().__init__(outer.program, outer)
         self.activity, self.undone, self.leaders = activity, keeping.undone, keeping.snapshots
         self.copies: dict[Statement, Value] = {}
         """The snapshot that is taken before each leading read."""
@@ -44,9 +43,6 @@ class ForwardSweep(Rewriter):
         """Copies of the refs that an extern took or gave, where they may be written later."""
         self.derived: dict[Function, Function] = {}
         self.calls: list[tuple[Statement, Region]] = []
-
-    def function(self, old: Function) -> Function:
-        return self.outer.function(old)
 
     def marks(self, loop: Statement) -> Marks:
         """Those of an old loop's counterpart in this sweep."""

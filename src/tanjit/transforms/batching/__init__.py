@@ -12,6 +12,7 @@ A loop whose members take different paths stays a plain loop, and so does one th
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterable
 
@@ -21,7 +22,8 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import ZERO, Program, Statement, Value, const
-from tanjit.core.rewrite import Rewriter
+from tanjit.core.operands import Loop
+from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.types import List
 from tanjit.opt.scalar.scalarize import is_small
 from tanjit.transforms.batching.rules import BatchedBody, as_matrix_product
@@ -39,7 +41,7 @@ def has_batches(program: Program) -> bool:
 
 def batch_loops(program: Program) -> Program:
     """Settle each loop over members that has no other inside it, and no `grad`."""
-    return _Batch(program, set(filter(_is_ready, program.walk()))).run()
+    return rewrite(program, set(filter(_is_ready, program.walk())), functools.partial(_batch, Dependences(program)))
 
 
 def _is_ready(s: Statement) -> bool:
@@ -48,40 +50,34 @@ def _is_ready(s: Statement) -> bool:
     return not any(x is not s and (x.op is ops.GRAD or x.marks.batch) for x in nested(s))
 
 
-class _Batch(Rewriter):
-    def __init__(self, program: Program, ready: set[Statement]) -> None:
-        super().__init__(program)
-        self.ready, self.dependences = ready, Dependences(program)
+def _batch(dependences: Dependences, new: Rewriter, s: Statement) -> tuple[Value, ...]:
+    directions, s.marks = s.marks.batch == "directions", UNMARKED
+    with contextlib.suppress(Divergent):  # what was emitted by then is in a region that is thrown away
+        varying = Varying(s, dependences)
+        if width := _chunk_width(s, varying, directions):
+            return (_in_chunks(new, s, varying, width),)
+    new.b.position = s.position
+    return new.copy(s)
 
-    def statement(self, s: Statement) -> None:
-        if s in self.ready:
-            directions, s.marks = s.marks.batch == "directions", UNMARKED
-            with contextlib.suppress(Divergent):  # what was emitted by then is in a region that is thrown away
-                varying = Varying(s, self.dependences)
-                if width := _chunk_width(s, varying, directions):
-                    self._in_chunks(s, varying, width)
-                    return
-            self.b.position = s.position
-        self.copy(s)
 
-    def _in_chunks(self, s: Statement, varying: Varying, width: int) -> None:
-        b = self.b
-        count = b.emit(ew.MAXIMUM, self(s.operands[0]), ZERO)
-        few = count.form.static is not None and 0 < count.form.constant <= _SPELLED_OUT
+def _in_chunks(new: Rewriter, s: Statement, varying: Varying, width: int) -> Value:
+    b = new.b
+    count = b.emit(ew.MAXIMUM, new(Loop.of(s).limit), ZERO)
+    few = count.form.static is not None and 0 < count.form.constant <= _SPELLED_OUT
 
-        def chunk(c: Value) -> None:
-            start = ZERO if few else b.multiply(c, const(width))
-            size = count if few else b.emit(ew.MINIMUM, b.subtract(count, start), const(width))
-            BatchedBody(self, varying, start, size).block(s.regions[0])
-            b.position = s.position
+    def chunk(c: Value) -> None:
+        start = ZERO if few else b.multiply(c, const(width))
+        size = count if few else b.emit(ew.MINIMUM, b.subtract(count, start), const(width))
+        BatchedBody(new, varying, start, size).block(s.body)
+        b.position = s.position
 
-        b.repeat(b.emit(ew.FLOOR_DIVIDE, b.add(count, const(width - 1)), const(width)), chunk)
-        self.values[s.results[0]] = count
+    b.repeat(b.emit(ew.FLOOR_DIVIDE, b.add(count, const(width - 1)), const(width)), chunk)
+    return count
 
 
 def _chunk_width(loop: Statement, varying: Varying, directions: bool) -> int | None:
     """None where a plain loop is as good: each member has arrays of its own that are long enough to fill a vector."""
-    statements = list(loop.regions[0].walk())
+    statements = list(loop.body.walk())
     products = {s for s in statements if as_matrix_product(s, varying)}
     inside = {x for s in products for x in _terms(s)}
     arrays = [x for s in statements for x in s.results if x in varying and x.rank and x not in inside]

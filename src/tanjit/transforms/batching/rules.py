@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tanjit.analysis.alias import AliasClass, record_of
+from tanjit.analysis.alias import AliasClass
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, TRUE, ZERO, Function, Region, Statement, Value, const
+from tanjit.core.nodes import ONE, ZERO, Region, Statement, Value, const
+from tanjit.core.operands import Access, If, ListAccess
 from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import Affine
@@ -41,13 +42,9 @@ def as_matrix_product(s: Statement, varying: Varying) -> tuple[Value, Value] | N
 
 class BatchedBody(Rewriter):
     def __init__(self, outer: Rewriter, varying: Varying, start: Value, size: Value) -> None:
-        super().__init__(outer.program)
-        self.outer, self.b, self.values = outer, outer.b, dict(outer.values)
+        super().__init__(outer.program, outer)
         self.varying, self.aliases, self.start, self.size = varying, varying.aliases, start, size
         self.buffers: dict[Value, Value] = {}
-
-    def function(self, old: Function) -> Function:
-        return self.outer.function(old)
 
     def __call__(self, old: Value) -> Value:
         if old not in self.varying or old.is_memory:
@@ -92,7 +89,9 @@ class BatchedBody(Rewriter):
 
     def statement(self, s: Statement) -> None:
         b, varying = self.b, self.varying
-        if s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET, ops.LIST):
+        if s.op is ops.LIST:
+            self.values[s.result] = b.emit(ops.LIST, type=self._declared(s.result))
+        elif s.op in ops.LIST_ACCESSES:
             self._list(s)
         elif s.regions or s.op is ops.DIM:
             self.copy(s)
@@ -100,9 +99,8 @@ class BatchedBody(Rewriter):
             if not (s.results and s.results[0].is_index and varying.increment(s.results[0]) is not None):
                 self.bind(s.results, self._together(s))
         elif s.op is ops.ALLOC and s.result in varying:
-            self.values[s.result] = b.alloc(
-                [*self.all(s.operands), self.size], s["dtype"], (*s["order"], s.result.rank)
-            )
+            order = (*s["order"], s.result.rank)
+            self.values[s.result] = b.alloc([*self.all(s.operands), self.size], s["dtype"], order)
         else:
             self.copy(s)
             for x in (x for x in s.results if x in varying):  # it is to be overwritten
@@ -114,10 +112,9 @@ class BatchedBody(Rewriter):
         if factors := as_matrix_product(s, self.varying):
             return [self._product(s, *factors)]
         if isinstance(s.op, ew.Elementwise) and s.op not in _SCALAR_ONLY:
-            shape = self._shape(max(s.operands, key=lambda y: y.rank))
-            return [
-                b.spread(b.emit(s.op, *(self._spread(y, shape) for y in s.operands), **s.attributes), self._like(s))
-            ]
+            shape = self._shape(like := max(s.operands, key=lambda y: y.rank))
+            result = b.emit(s.op, *(self._spread(y, shape) for y in s.operands), **s.attributes)
+            return [b.spread(result, self._full(like))]
         if s.op is ops.EXPAND:
             return [b.emit(ops.EXPAND, self(x), *self.all(rest), self.size, axes=(*s["axes"], len(rest)))]
         if s.op in (ops.REDUCE, ops.PART):
@@ -132,19 +129,14 @@ class BatchedBody(Rewriter):
             return [self._pack(s)]
         if s.op is ops.READ:
             return [b.read(*self._place(x, rest))]
-        if s.op in (ops.WRITE, ops.ACCUMULATE):
-            ref, *indices = self._place(x, rest[1:])
+        if s.op in ops.STORES:
+            ref, *indices = self._place(x, Access.of(s).indices)
             if not indices or s.op is ops.ACCUMULATE:
-                return b.perform(
-                    s.op, ref, self._spread(rest[0], b.shape((*indices, ref)[0])), *indices, **s.attributes
-                )
+                stored = self._spread(Access.of(s).value, b.shape((*indices, ref)[0]))
+                return b.perform(s.op, ref, stored, *indices, **s.attributes)
         if s.op is ops.CHECK and x in self.varying:
             return b.branch(b.reduce(b.emit(ew.NOT, self(x)), "maximum", [0]), lambda: self._one_by_one(s))
         return self._one_by_one(s)
-
-    def _like(self, s: Statement) -> Value:
-        """Some tensor with the shape of an elementwise result."""
-        return self._full(max(s.operands, key=lambda y: y.rank))
 
     def _view(self, w: Window) -> Value:
         b, member, own = self.b, len(w.extents), w.base in self.varying
@@ -156,10 +148,9 @@ class BatchedBody(Rewriter):
                     raise Divergent
                 axes[k], steps[k] = member, const(increment)
             starts.append(self._first(start) if start in self.varying else self(start))
-        places = (
-            ((*axes, member), (*starts, ZERO), (*steps, ONE)) if own else (tuple(axes), tuple(starts), tuple(steps))
-        )
-        return b.view(Window(self(w.base), *places, (*self.all(w.extents), self.size)))
+        if own:
+            axes, starts, steps = [*axes, member], [*starts, ZERO], [*steps, ONE]
+        return b.view(Window(self(w.base), tuple(axes), tuple(starts), tuple(steps), (*self.all(w.extents), self.size)))
 
     def _place(self, ref: Value, indices: Sequence[Value]) -> Sequence[Value]:
         """A view of what is accessed; or else the ref, and a tensor of indices for each of its axes."""
@@ -177,8 +168,7 @@ class BatchedBody(Rewriter):
         b, shape = self.b, s["shape"]
         out = b.alloc([*map(const, shape), self.size], s.result.dtype, (*s["order"], len(shape)))
         for index, x in zip(np.ndindex(shape), s.operands):
-            starts, steps = (*map(const, index), ZERO), (*[ZERO] * len(shape), ONE)
-            b.write(b.view(Window(out, (*[None] * len(shape), 0), starts, steps, (self.size,))), self(x))
+            b.write(b.indexed(out, dict(enumerate(map(const, index)))), self(x))
         return out
 
     def _product(self, s: Statement, shared: Value, own: Value) -> Value:
@@ -204,9 +194,7 @@ class BatchedBody(Rewriter):
         outs: list[Value] = []
 
         def of_member(ref: Value, k: Value) -> Value:
-            rank = ref.rank - 1
-            places = (*range(rank), None), (*[ZERO] * rank, k), (*[ONE] * rank, ZERO)
-            return b.view(Window(ref, *places, b.shape(ref)[:rank]))
+            return b.indexed(ref, {ref.rank - 1: k})
 
         def member(k: Value) -> None:
             held = {x: of_member(ref, k) if x in varying else ref for x, ref in stored.items()}
@@ -214,10 +202,9 @@ class BatchedBody(Rewriter):
             for y in b.perform(s.op, *operands, **s.attributes):
                 if not all(home.sees(b.source(atom)[0]) for n in y.extents for atom in n.terms):
                     raise Divergent
+                order = (*y.ref.order, y.rank) if y.is_memory else None
                 with b.inside(home):
-                    outs.append(
-                        b.alloc([*b.shape(y), self.size], y.dtype, (*y.ref.order, y.rank) if y.is_memory else None)
-                    )
+                    outs.append(b.alloc([*b.shape(y), self.size], y.dtype, order))
                 b.write(of_member(outs[-1], k), b.read(y) if y.is_memory else y)
 
         b.repeat(self.size, member)
@@ -297,11 +284,11 @@ class BatchedBody(Rewriter):
             self.b.position = s.position
             return self._across(region.yields, s.results, cells)
 
-        given = self.b.branch(self(s.operands[0]), *(functools.partial(arm, region) for region in s.regions))
+        given = self.b.branch(self(If.of(s).condition), *(functools.partial(arm, region) for region in s.regions))
         return self._arrived(s.results, given, cells)
 
     def _loop(self, s: Statement) -> tuple[Value, ...]:
-        b, (old,), cells = self.b, s.regions, self._cells(s.results)
+        b, old, cells = self.b, s.body, self._cells(s.results)
         limit, *first = self._across(s.operands, s.results, cells)
         body, carried = b.loop_body(limit), [k for k in range(1, len(s.results)) if k not in cells]
         for k, x in zip(carried, first):
@@ -313,20 +300,11 @@ class BatchedBody(Rewriter):
             self.block(old)
             b.position = s.position
             body.yields = self._across(old.yields, s.results, cells)
-        iterations, *last = b.close_loop(limit, first, body, s.marks)
-        return self._arrived(
-            s.results, [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last], cells
-        )
+        return self._arrived(s.results, self.close_loop(s, limit, first, body), cells)
 
     def _list(self, s: Statement) -> None:
-        if s.op is ops.LIST:
-            self.values[s.result] = self.b.emit(ops.LIST, type=self._declared(s.result))
-            return
-        group, head = self.aliases[s.operands[0]], self.all(s.operands[: 2 if s.op in (ops.GET, ops.SET) else 1])
-        if s.results:
-            self.bind(s.results, list(map(self._received, s.results, self.b.perform(s.op, *head))))
-        else:
-            fields = enumerate(zip(record_of(s), head[0].fields))
-            self.b.perform(
-                s.op, *head, *(self._handed(x, to, self.varying.has_field(group, k)) for k, (x, to) in fields)
-            )
+        access = ListAccess.of(s)
+        group, place = self.aliases[access.items], self.all(access.place)
+        fields = enumerate(zip(access.record, self(access.items).fields)) if access.stores else ()
+        stored = (self._handed(x, to, self.varying.has_field(group, k)) for k, (x, to) in fields)
+        self.bind(s.results, list(map(self._received, s.results, self.b.perform(s.op, *place, *stored))))

@@ -11,7 +11,8 @@ from tanjit.analysis.flow import deciders
 from tanjit.analysis.uniformity import varying
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Statement, Value
-from tanjit.core.operands import Access, ListAccess
+from tanjit.core.operands import Access, ListAccess, Loop
+from tanjit.core.ops import Window
 from tanjit.core.types import List, Ref
 
 
@@ -21,8 +22,7 @@ class Divergent(Exception):
 
 class Varying:
     def __init__(self, loop: Statement, dependences: Dependences) -> None:
-        (self.body,), self.aliases = loop.regions, dependences.aliases
-        self.counter = self.body.parameters[0]
+        self.body, self.counter, self.aliases = loop.body, Loop.of(loop).counter, dependences.aliases
         if self.body.yields != (TRUE,) or dependences.contended(loop):
             raise Divergent
         through = [pair for s in self.body.walk() for pair in self._through_memory(s, dependences)]
@@ -43,30 +43,30 @@ class Varying:
         return None if any(source in self for source in others) else x.form.terms.get(atom, 0)
 
     def _through_memory(self, s: Statement, dependences: Dependences) -> Iterator[tuple[Hashable, Hashable]]:
-        if s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
+        if s.op in ops.LIST_ACCESSES:
             access = ListAccess.of(s)
             for k, item in enumerate(access.record):
                 field = self.aliases[access.items], k
                 yield (item, field) if access.stores else (field, item)
-        elif s.op in (ops.WRITE, ops.ACCUMULATE) and dependences.is_private(ref := Access.of(s).ref, self.body):
+        elif s.op in ops.STORES and dependences.is_private(ref := Access.of(s).ref, self.body):
             yield from ((x, self.aliases[ref]) for x in s.operands)
             yield from ((self.aliases[ref], root) for root in self.aliases[ref].roots)
 
     def _diverges(self, s: Statement) -> bool:
-        shared = deciders(s)
+        shared: tuple[Value | None, ...] = deciders(s)
         if s.op in (ops.ALLOC, ops.IOTA, ops.CONTIGUOUS, ops.CALL):
             shared = s.operands
         elif s.op in (ops.EXPAND, ops.RESHAPE, ops.RESHAPABLE):
             shared = s.operands[1:]
         elif s.op is ops.VIEW:
-            shared = s.operands[1 + len(s["axes"]) :]
+            shared = (*Window.of(s).steps, *Window.of(s).extents)
         elif s.op in (ops.GET, ops.SET):
-            shared = s.operands[1:2]
+            shared = (ListAccess.of(s).index,)
         opaque = s.op in (ops.CALL, ops.CHECK) and any(map(self._holds_members, (*s.operands, *s.results)))
         return s.op is ops.EFFECT or opaque or any(x in self for x in shared)
 
     def _holds_members(self, x: Value) -> bool:
         if not isinstance(x.type, List):
             return isinstance(x.type, Ref) and x in self
-        groups = (self.aliases[x], *self.aliases.contents(x))
+        groups = self.aliases.within([x])
         return any(isinstance(node, tuple) and node[0] in groups for node in self._found)

@@ -8,11 +8,12 @@ from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences
 from tanjit.core import ops
 from tanjit.core.boundary import notices
-from tanjit.core.nodes import Program, Statement
+from tanjit.core.nodes import Path, Program, Statement
+from tanjit.core.operands import Loop
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
-from tanjit.transforms.checkpoints.tapes import Path, countable, index_tapes
+from tanjit.transforms.checkpoints.tapes import countable, index_tapes
 
 
 def index_short_tapes(program: Program) -> Program:
@@ -29,11 +30,8 @@ def index_short_tapes(program: Program) -> Program:
                 break
             if _may_outgrow(survey, token, budget):
                 break
-            if (
-                dependences.only_sum(forward)
-                and sizes.trip_count_of(forward) >= program.target.thresholds.indexed_tape_iterations
-                and _works_on_few(forward)
-            ):
+            is_long = sizes.trip_count_of(forward) >= program.target.thresholds.indexed_tape_iterations
+            if is_long and dependences.only_sum(forward) and _works_on_few(forward):
                 best = depth
         return best
 
@@ -41,8 +39,8 @@ def index_short_tapes(program: Program) -> Program:
 
 
 def _works_on_few(loop: Statement) -> bool:
-    """Steps on whole grids have members and threads of their own, and each has a buffer that stays in the cache."""
-    return all(x.rank < 2 for s in loop.regions[0].walk() for x in s.results if x.is_tensor)
+    """Steps on whole grids have lanes and threads of their own, and each has a buffer that stays in the cache."""
+    return all(x.rank < 2 for s in loop.body.walk() for x in s.results if x.is_tensor)
 
 
 def checkpoint_loops(program: Program) -> Program:
@@ -86,7 +84,7 @@ def _may_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
     size = TapeSize(survey, token, survey.tapes(token))
     if size.now is None and not size.holds_arrays and any(survey.is_inside(token, other) for other in survey.loops):
         return False  # a short iteration inside a time step: the outer loop's checkpoints serve for both
-    return survey.loops[token][0].operands[0].form.high > 1 and not size.is_kept_within(budget)
+    return Loop.of(survey.loops[token][0]).limit.form.high > 1 and not size.is_kept_within(budget)
 
 
 def _warn(loop: Statement, reason: str, size: int | None, budget: int) -> None:

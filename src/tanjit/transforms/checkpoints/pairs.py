@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.effects import accesses, nested
+from tanjit.analysis.effects import nested, reads, target_of, writes
+from tanjit.analysis.flow import flows
+from tanjit.analysis.graphs import reachable, successors
 from tanjit.analysis.memory import captured_memory
 from tanjit.core import ops
-from tanjit.core.nodes import Op, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import Op, Program, Statement, Value, uses
+from tanjit.core.operands import Access, Loop
 from tanjit.core.types import List, Ref
 
 
@@ -42,53 +45,43 @@ class LoopPairs:
         self.statements = list(program.main.body.walk())
         self.places = {s: k for k, s in enumerate(self.statements)}
         self.owners = {region: s for s in self.statements for region in s.regions}
-        found: defaultdict[int, list[Statement]] = defaultdict(list)
-        for s in self.statements:
-            if s.marks.pair is not None:
-                found[s.marks.pair].append(s)
+        found = successors((s.marks.pair, s) for s in self.statements if s.marks.pair is not None)
         self.loops = {token: loops for token, loops in found.items() if len(loops) == 2}
-        self._list_uses: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
-        for s in program.walk():
-            if s.op in (ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH):
-                self._list_uses[self.aliases[s.operands[0]]].append(s)
+        uses_of_lists = (s for s in program.walk() if s.op in ops.LIST_ACCESSES or s.op is ops.LENGTH)
+        self._list_uses = successors((self.aliases[s.operands[0]], s) for s in uses_of_lists)
 
     def is_inside(self, inner: int, outer: int) -> bool:
-        return inner != outer and self.loops[outer][0].regions[0].encloses(self.loops[inner][0].regions[0])
+        return inner != outer and self.loops[outer][0].body.encloses(self.loops[inner][0].body)
 
     def tapes(self, token: int) -> list[Value]:
         """The lists that only the forward loop pushes on, and only its reverse pops."""
         forward, reverse = self.loops[token]
         allowed: dict[Op, set[Statement]] = {ops.PUSH: set(nested(forward)), ops.POP: set(nested(reverse))}
-        lists = [x for x in captured_memory(forward.regions[0]) if x.made_by(ops.LIST)]
-        return [
-            x
-            for x in lists
-            if {s.op for s in self._list_uses[self.aliases[x]]} == allowed.keys()
-            and all(s in allowed[s.op] for s in self._list_uses[self.aliases[x]])
-            and not self.aliases[x].returned
-        ]
+        lists = [x for x in captured_memory(forward.body) if x.made_by(ops.LIST)]
+        users = {x: self._list_uses.get(self.aliases[x], []) for x in lists if not self.aliases[x].returned}
+        both = (x for x, found in users.items() if {s.op for s in found} == allowed.keys())
+        return [x for x in both if all(s in allowed[s.op] for s in users[x])]
 
     def held(self, tapes: Iterable[Value]) -> set[AliasClass]:
         return {group for tape in tapes for group in self.aliases.contents(tape)}
 
     def pair(self, token: int, tapes: list[Value]) -> Pair:
         (forward, reverse), aliases = self.loops[token], self.aliases
-        (body,) = forward.regions
-        own = set(body.walk())
+        body, own = forward.body, set(forward.body.walk())
         called = [s for s in nested(forward)[1:] if s not in own]
         if any(s.op is ops.EFFECT for s in called):
             raise Unrepeatable("it calls a recursive function that prints, calls back or draws random numbers")
-        read, changed = self._touched([forward], writes=False), self._touched(self._from(forward), writes=True)
-        read |= self._touched(called, writes=True)
-        used = read | self._touched([reverse], writes=True) | self._touched([reverse], writes=False)
+        read = self._touched([forward], reads) | self._touched(called, writes)
+        changed = self._touched(self._from(forward), writes)
+        used = read | self._touched([reverse], writes) | self._touched([reverse], reads)
         state, shadows = read & changed, used - read
 
         free = captured_memory(body)
         skipped = {s for s in own if s.op in (ops.CHECK, ops.EFFECT)}
-        skipped |= {s for s in own if s.op in (ops.WRITE, ops.ACCUMULATE) and aliases[s.operands[0]] not in used}
+        skipped |= {s for s in own if s.op in ops.STORES and aliases[Access.of(s).ref] not in used}
         for items in (x for x in (*free, *body.parameters) if isinstance(x.type, List) and x not in tapes):
             users = [s for s in own if items in uses(s) and s.op is not ops.CHECK]
-            if items in free and all(s.op is ops.PUSH and s.operands[0] is items for s in users):
+            if items in free and all(s.op is ops.PUSH and target_of(s) is items for s in users):
                 skipped.update(users)
             elif aliases[items] in changed or not state.isdisjoint(aliases.contents(items)):
                 raise Unrepeatable("it reads a list that changes: keep the current state in a variable of its own")
@@ -100,42 +93,27 @@ class LoopPairs:
         carried = [x for x in carried if x in inputs]  # the rest only hand a result to the code after the loop
         if any(map(self._may_be_unset, (*roots, *ends, *(carried if forward.marks.checkpoint else ())))):
             raise Unrepeatable("one of its arrays is set on some paths only: give it a value before the loop")
-        watched = self._touched(self._from(reverse), writes=False) | {g for g in state if g.given or g.returned}
+        watched = self._touched(self._from(reverse), reads) | {g for g in state if g.given or g.returned}
         refs = [*roots, *(x for x in carried if aliases[x] in state)]
         return Pair(token, forward, reverse, tapes, self.held(tapes), refs, watched, shadows, skipped)
 
-    def _touched(self, statements: Iterable[Statement], *, writes: bool) -> set[AliasClass]:
-        found = set()
-        for s in statements:
-            for access in accesses(s):
-                if access.writes == writes:
-                    found.add(self.aliases[access.ref])
-        return found
+    def _touched(self, statements: Iterable[Statement], how: Callable[[Statement], list[Value]]) -> set[AliasClass]:
+        return {self.aliases[x] for s in statements for x in how(s)}
 
     def _from(self, loop: Statement) -> Iterator[Statement]:
         """The statements without regions that may run once `loop` has begun."""
-        first, region = loop, loop.regions[0].parent
+        first, region = loop, loop.body.parent
         while region is not None and region.parent is not None:
             first, region = self.owners[region] if region.repeats else first, region.parent
         return (s for s in self.statements[self.places[first] :] if not s.regions)
 
     def _may_be_unset(self, ref: Value) -> bool:
-        seen, pending = set(), [ref]
-        while pending:
-            x = root_of(pending.pop())
-            if x not in seen:
-                seen.add(x)
-                if x.made_by(ops.UNDEFINED, ops.GET, ops.POP, ops.CALL):
-                    return True
-                pending += self._sources(x)
-        return False
+        origins = reachable([root_of(ref)], self._sources)
+        return any(x.made_by(ops.UNDEFINED, ops.GET, ops.POP, ops.CALL) for x in origins)
 
-    def _sources(self, x: Value) -> list[Value]:
-        if x.statement:
-            s, k = x.statement, x.statement.results.index(x)
-        elif isinstance(x.region, Region) and x.region in self.owners:
-            s, k = self.owners[x.region], x.region.parameters.index(x)
-        else:
-            return []
-        from_first = s.op is ops.LOOP and not (x.statement and s.operands[0].form.low > 0)
-        return [*(region.yields[k] for region in s.regions), *([s.operands[k]] if from_first else [])]
+    @functools.cached_property
+    def _sources(self) -> dict[Value, list[Value]]:
+        """For what a branch or a loop gives or carries, the roots that it may be."""
+        sources = successors((target, root_of(x)) for s in self.statements if s.regions for x, target in flows(s))
+        running = (s for s in self.statements if s.op is ops.LOOP and Loop.of(s).limit.form.low > 0)
+        return sources | {x.result: [root_of(x.next)] for s in running for x in Loop.of(s).carried}

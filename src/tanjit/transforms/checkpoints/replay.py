@@ -25,6 +25,7 @@ from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.marks import UNMARKED
 from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statement, Value, const
+from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.core.types import FLOAT, INT, Layout, List, Ref, Scalar, c_order, copied, fits
@@ -84,7 +85,7 @@ class Checkpointer(Rewriter):
         self.handovers: dict[Pair, Value] = {}
         """For loops in different regions, the list on which each run of the forward one leaves its ledger."""
         self.prologues: dict[Region, Callable[[], None]] = {}
-        self.handlers: dict[Statement, Callable[[Statement], None]] = {}
+        self.handlers: dict[Statement, Callable[[Statement], object]] = {}
 
     def block(self, region: Region) -> tuple[Value, ...]:
         if prologue := self.prologues.pop(region, None):
@@ -100,11 +101,12 @@ class Checkpointer(Rewriter):
 
 class _Loops:
     def __init__(self, rewriter: Checkpointer, pair: Pair) -> None:
-        self.new, self.pair, self.aliases, self.body = rewriter, pair, rewriter.aliases, pair.forward.regions[0]
-        self.carried = self.body.parameters[1:]
+        self.new, self.pair, self.aliases, self.body = rewriter, pair, rewriter.aliases, pair.forward.body
+        self.loop = Loop.of(pair.forward)
+        self.carried = self.loop.parameters
         self.shadows = [k for k, x in enumerate(self.carried) if self._is_shadow(x)]
         self.logged = {s: kept for s in self.body.walk() if s in pair.skipped and (kept := self._to_log(s))}
-        self.home = pair.reverse.regions[0].parent or self.body
+        self.home = pair.reverse.body.parent or self.body
         self.unseen: list[Value] = []
         """The free values that the reverse loop can't see, and can't work out."""
         self.rebuilt: list[Statement] = []
@@ -119,7 +121,7 @@ class _Loops:
         return isinstance(x.type, Ref) and self.aliases[x] in self.pair.shadows
 
     def _to_log(self, s: Statement) -> list[Value]:
-        return list(s.results) if s.op is not ops.PUSH else list(filter(self._is_shadow, s.operands[1:]))
+        return list(s.results) if s.op is not ops.PUSH else list(filter(self._is_shadow, ListAccess.of(s).record))
 
     def _need(self, x: Value) -> None:
         if self.home.sees(x) or x in self.unseen or x.statement in self.rebuilt:
@@ -142,7 +144,7 @@ class _Loops:
         logs = tuple(self._list([x.type for x in kept]) for kept in self.logged.values())
         head, span, slots, room, stride, due = (_Cell(b, x) for x in (_NEVER, _NEVER, ONE, ZERO, ONE, _NEVER))
         used, marks = _Cell(b, ZERO), [_Cell(b, n) for n in self._lengths()]
-        counted, limit = self.body.yields[0] is TRUE, new(loop.operands[0])
+        counted, limit = self.loop.is_counted, new(self.loop.limit)
 
         def taped() -> Value:
             tapes = zip(self.pair.tapes, self._lengths(), marks)
@@ -184,7 +186,7 @@ class _Loops:
             return b.emit(ew.NOT_EQUAL, head.get(), _NEVER)
 
         def prologue() -> None:
-            b.position, iteration = loop.position, new(self.body.parameters[0])
+            b.position, iteration = loop.position, new(self.loop.counter)
 
             def watch() -> None:
                 size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), iteration, limit, const(new.budget)))
@@ -206,7 +208,7 @@ class _Loops:
 
         def finish() -> None:
             drop_last_iteration()
-            b.perform(ops.PUSH, boundary, *(new(loop.results[1 + k]) for k in self.shadows))
+            b.perform(ops.PUSH, boundary, *(new(self.loop.results[k]) for k in self.shadows))
 
         new.prologues[self.body] = prologue
         new.handlers |= dict.fromkeys((s for s in self.body.walk() if not s.regions), handle)
@@ -226,7 +228,7 @@ class _Loops:
 
     def reverse(self) -> None:
         b, new, loop = self.b, self.new, self.pair.reverse
-        ledger, iterations = self.ledger, new(loop.operands[0])
+        ledger, iterations = self.ledger, new(Loop.of(loop).limit)
         if self.pair in new.handovers:
             record, count = b.perform(ops.POP, new.handovers[self.pair]), len(ledger.flat())
             ledger = _Ledger.of(record[:count])
@@ -237,11 +239,11 @@ class _Loops:
 
         def prologue() -> None:
             b.position = loop.position
-            stop = b.subtract(iterations, new(loop.regions[0].parameters[0]))
+            stop = b.subtract(iterations, new(Loop.of(loop).counter))
             missing = b.emit(ew.AND, b.emit(ew.EQUAL, stop, taped_from.get()), b.emit(ew.LESS, ledger.head, stop))
             self._when(missing, lambda: taped_from.set(self._replay(ledger, stop)))
 
-        new.prologues[loop.regions[0]] = prologue
+        new.prologues[loop.body] = prologue
         new.copy(loop)
 
     def _replay(self, ledger: _Ledger, stop: Value) -> Value:
@@ -296,12 +298,12 @@ class _Loops:
     ) -> Sequence[Value]:
         b, new, count = self.b, self.new, self.b.subtract(stop, start)
         body = b.loop_body(count)
-        for x, old, given in zip(self.carried, self.pair.forward.operands[1:], first):
-            new.values[x] = b.parameter(body, x.type, steady_extents(x, old, given))
+        for x, old, given in zip(self.carried, self.loop.first, first):
+            b.parameter(body, x.type, steady_extents(x, old, given))
         with b.inside(body):
-            iteration = new.values[self.body.parameters[0]] = b.add(start, body.parameters[0])
-            prologue(iteration)
-            body.yields = (TRUE, *new.block(self.body)[1:])
+            counter, *carried = body.parameters
+            new.prologues[self.body] = functools.partial(prologue, iteration := b.add(start, counter))
+            body.yields = (TRUE, *new.iteration(self.pair.forward, iteration, carried))
         b.position = self.pair.forward.position
         return b.close_loop(count, first, body, UNMARKED)[1:]
 

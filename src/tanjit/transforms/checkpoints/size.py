@@ -10,9 +10,11 @@ import functools
 import math
 from collections.abc import Callable
 
+from tanjit.analysis.effects import is_fresh
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Region, Statement, Value
+from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import List, Ref, Scalar
@@ -32,15 +34,14 @@ def record_bytes(items: Value) -> int:
 
 def made_by(s: Statement) -> list[Value]:
     """The buffers that a statement allocates."""
-    fresh = s.op.effect is Effect.FRESH or s.op in ops.EXTERNS
-    return [x for x in s.results if fresh and isinstance(x.type, Ref)]
+    return [x for x in s.results if is_fresh(s) and isinstance(x.type, Ref)]
 
 
 class TapeSize:
     def __init__(self, survey: LoopPairs, token: int, tapes: list[Value]) -> None:
         self.loop, self.tapes, self.facts = survey.loops[token][0], tapes, survey.facts
         held = survey.held(tapes)
-        self.kept = {x for s in self.loop.regions[0].walk() for x in made_by(s) if survey.aliases[x] in held}
+        self.kept = {x for s in self.loop.body.walk() for x in made_by(s) if survey.aliases[x] in held}
         self.holds_arrays = any(None in x.ref.shape or math.prod(n or 1 for n in x.ref.shape) > 64 for x in self.kept)
 
     @functools.cached_property
@@ -64,14 +65,14 @@ class TapeSize:
 
     def _statement(self, s: Statement, ranges: _Ranges) -> float:
         if s.op is ops.LOOP:
-            iteration = self._region(s.regions[0], ranges)
-            return iteration and iteration * max(ranges.high(s.operands[0].form), 1)
+            iteration = self._region(s.body, ranges)
+            return iteration and iteration * max(ranges.high(Loop.of(s).limit.form), 1)
         if s.op is ops.IF:
             return max(self._region(arm, ranges) for arm in s.regions)
         if s.op is ops.CALL:
             return math.inf if any(x in self.tapes for x in s.operands) else 0
-        if s.op is ops.PUSH and s.operands[0] in self.tapes:
-            return record_bytes(s.operands[0])
+        if s.op is ops.PUSH and (tape := ListAccess.of(s).items) in self.tapes:
+            return record_bytes(tape)
         return sum(
             BUFFER_BYTES + x.dtype.itemsize * math.prod(max(ranges.high(n), 0) for n in x.extents)
             for x in s.results

@@ -11,18 +11,16 @@ run of them fills arrays, and the tape keeps those.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from tanjit.analysis.graphs import successors
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import ONE, ZERO, Path, Program, Region, Statement, Value, uses
+from tanjit.core.operands import Access, ListAccess, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Layout, List, Ref
-
-Path = tuple[Statement, ...]
-"""A statement, after those that it is nested in."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ Choice = Callable[[Path, Path], int]
 
 def all_or_none(filling: Path, emptying: Path) -> int:
     alike = len(filling) == len(emptying) and all(
-        _unclamped(a.operands[0]).form == _unclamped(b.operands[0]).form
+        _unclamped(Loop.of(a).limit).form == _unclamped(Loop.of(b).limit).form
         for a, b in zip(filling, emptying)
         if a.op is b.op is ops.LOOP
     )
@@ -52,33 +50,18 @@ def all_or_none(filling: Path, emptying: Path) -> int:
 def countable(path: Path) -> int:
     """How many of the innermost are counted loops whose counts are known before the outermost of them."""
     for depth, s in enumerate(reversed(path)):
-        inner = path[len(path) - depth :]
-        if (
-            s.op is not ops.LOOP
-            or s.regions[0].yields[0] is not TRUE
-            or any(s.regions[0].encloses(x.operands[0].region) for x in inner)
-        ):
+        limits = (Loop.of(x).limit for x in path[len(path) - depth :])
+        if s.op is not ops.LOOP or not Loop.of(s).is_counted or any(s.body.encloses(n.region) for n in limits):
             return depth
     return len(path)
 
 
 def index_tapes(program: Program, choose: Choice = all_or_none) -> Program:
-    users: defaultdict[Value, list[Path]] = defaultdict(list)
-    for function in program.functions():
-        for path in _paths(function.body, ()):
-            for x in uses(path[-1]):
-                if isinstance(x.type, List):
-                    users[x].append(path)
+    every = (path for function in program.functions() for path in function.body.paths())
+    users = successors((x, path) for path in every for x in uses(path[-1]) if isinstance(x.type, List))
     returned = {x for function in program.functions() for x in function.body.yields}
     tapes = [tape for items, paths in users.items() if items not in returned and (tape := _tape(items, paths, choose))]
     return _Index(program, tapes).run() if tapes else program
-
-
-def _paths(region: Region, outer: Path) -> Iterator[Path]:
-    for s in region.statements:
-        yield (*outer, s)
-        for inner in s.regions:
-            yield from _paths(inner, (*outer, s))
 
 
 def _tape(items: Value, paths: list[Path], choose: Choice) -> _Tape | None:
@@ -89,9 +72,10 @@ def _tape(items: Value, paths: list[Path], choose: Choice) -> _Tape | None:
     depth, push = choose(filling, emptying), paths[0][-1]
     if not depth or filling[-depth] is emptying[-depth]:
         return None
-    if not all(_can_be_stacked(x, push, filling[-depth].regions[0]) for x in push.operands[1:]):
+    record = ListAccess.of(push).record
+    if not all(_can_be_stacked(x, push, filling[-depth].body) for x in record):
         return None
-    return _Tape(items, push.operands[1:], filling[-depth:], emptying[-depth:], depth == len(filling) == len(emptying))
+    return _Tape(items, record, filling[-depth:], emptying[-depth:], depth == len(filling) == len(emptying))
 
 
 def _unclamped(limit: Value) -> Value:
@@ -104,16 +88,14 @@ def _can_be_stacked(x: Value, push: Statement, body: Region) -> bool:
     if not x.made_by(ops.ALLOC, ops.NEW) or x.region is None:
         return not x.is_memory
     pushes = [y for s in x.region.walk() if s.op is ops.PUSH for y in s.operands if y is x]
-    sources = (atom.source for n in x.extents for atom in n.terms)
-    steady = all(isinstance(source, int) or not body.encloses(source.region) for source in sources)
-    return push in x.region.statements and len(pushes) == 1 and steady
+    return push in x.region.statements and len(pushes) == 1 and not any(map(body.varies, x.extents))
 
 
 def _is_column(x: Value) -> bool:
     """Whether it only copies elements that lie apart. Those of the next iteration are then likely beside them."""
     read = new.operands[0].made_by(ops.READ) if (new := x.made_by(ops.NEW)) else None
     only_kept = x.region and sum(x in uses(s) for s in x.region.walk()) == 1 and x not in x.region.yields
-    return bool(read and x.rank == 1 and not read.operands[0].ref.layout.unit and only_kept)
+    return bool(read and x.rank == 1 and not Access.of(read).ref.ref.layout.unit and only_kept)
 
 
 class _Index(Rewriter):
@@ -125,6 +107,7 @@ class _Index(Rewriter):
 
     def statement(self, s: Statement) -> None:
         b = self.b
+        tape: _Tape | None
         for tape in self.tapes.values() if s.op is ops.LOOP else ():
             if tape.filling[0] is s:
                 self._begin(tape)
@@ -132,22 +115,20 @@ class _Index(Rewriter):
                 self.arrays[tape.items] = list(b.perform(ops.POP, self(tape.items)))
         if s.op in (ops.ALLOC, ops.NEW) and s.result in self.stacked:
             tape, k = self.stacked[s.result]
-            row = self.values[s.result] = self._row(self.arrays[tape.items][k], self._counters(tape.filling))
+            at = dict(enumerate(self._counters(tape.filling)))
+            row = self.values[s.result] = b.indexed(self.arrays[tape.items][k], at)
             if s.op is ops.NEW:
                 b.write(row, self(s.operands[0]))
-        elif s.op is ops.PUSH and s.operands[0] in self.tapes:
-            tape = self.tapes[s.operands[0]]
+        elif s.op is ops.PUSH and (tape := self.tapes.get(ListAccess.of(s).items)):
             for array, x in zip(self.arrays[tape.items], tape.record):
                 if not x.is_memory:
                     b.write(array, self(x), *self._counters(tape.filling))
-        elif s.op is ops.POP and s.operands[0] in self.tapes:
-            tape = self.tapes[s.operands[0]]
-            limits = (self(loop.operands[0]) for loop in tape.emptying)
+        elif s.op is ops.POP and (tape := self.tapes.get(ListAccess.of(s).items)):
+            limits = (self(Loop.of(loop).limit) for loop in tape.emptying)
             index = [b.subtract(b.subtract(n, ONE), j) for n, j in zip(limits, self._counters(tape.emptying))]
             for x, array in zip(s.results, self.arrays[tape.items]):
-                self.values[x] = self._row(array, index) if x.is_memory else b.read(array, *index)
-        elif s.op is ops.LIST and s.result in self.tapes:
-            tape = self.tapes[s.result]
+                self.values[x] = b.indexed(array, dict(enumerate(index))) if x.is_memory else b.read(array, *index)
+        elif s.op is ops.LIST and (tape := self.tapes.get(s.result)):
             types = (
                 Ref(x.dtype, (None,) * len(tape.filling) + x.type.shape, Layout.packed(self._order(tape, x)))
                 for x in tape.record
@@ -159,14 +140,14 @@ class _Index(Rewriter):
 
     def _begin(self, tape: _Tape) -> None:
         b = self.b
-        counts = [b.emit(ew.MAXIMUM, self(loop.operands[0]), ZERO) for loop in tape.filling]
+        counts = [b.emit(ew.MAXIMUM, self(Loop.of(loop).limit), ZERO) for loop in tape.filling]
         arrays = [b.alloc([*counts, *map(self.integer, x.extents)], x.dtype, self._order(tape, x)) for x in tape.record]
         self.arrays[tape.items] = arrays
         if not tape.is_whole:
             b.perform(ops.PUSH, self(tape.items), *arrays)
 
     def _counters(self, loops: Path) -> list[Value]:
-        return [self(loop.regions[0].parameters[0]) for loop in loops]
+        return [self(Loop.of(loop).counter) for loop in loops]
 
     @staticmethod
     def _order(tape: _Tape, x: Value) -> tuple[int, ...]:
@@ -174,9 +155,3 @@ class _Index(Rewriter):
         if _is_column(x):
             return (*range(outer - 1), outer, outer - 1)
         return (*range(outer), *(outer + axis for axis in (x.ref.order if x.is_memory else ())))
-
-    def _row(self, array: Value, index: list[Value]) -> Value:
-        outer, inner = len(index), array.rank - len(index)
-        axes = (*[None] * outer, *range(inner))
-        starts, steps = (*index, *[ZERO] * inner), (*[ZERO] * outer, *[ONE] * inner)
-        return self.b.view(ops.Window(array, axes, starts, steps, self.b.shape(array)[outer:]))

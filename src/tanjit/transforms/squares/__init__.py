@@ -18,7 +18,7 @@ from dataclasses import replace
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Function, Program, Statement, Value, const
+from tanjit.core.nodes import Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Type
 from tanjit.opt.scalar.dead_code import remove_dead_code
@@ -43,9 +43,7 @@ class _Squares(TangentSweep):
     def __init__(self, program: Program, magnitudes: Magnitudes) -> None:
         super().__init__(Rewriter(program), magnitudes, Keeping(set(), {}))
         self.magnitudes = magnitudes
-
-    def function(self, old: Function) -> Function:
-        return Rewriter.function(self, old)
+        self.outer = None  # it rewrites the whole program, functions and all
 
     def has_reverse(self, s: Statement) -> bool:
         return True

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.effects import target_of
 from tanjit.analysis.graphs import reachable
 from tanjit.analysis.memory import differentiated
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Const, Effect, Program, Statement, Value, is_const
+from tanjit.core.nodes import Const, Program, Statement, Value, is_const
 from tanjit.transforms.autodiff.activity import Activity
 
 _DEEPEST, _MOST_PAIRS = 8, 3
@@ -106,13 +107,12 @@ def _is_steep(x: Value) -> bool:
     return False
 
 
-def _closed(program: Program, aliases: Aliases) -> Iterator[AliasClass]:
+def _closed(program: Program, aliases: Aliases) -> list[AliasClass]:
     """The memory that can't keep the squares of its elements beside them, since it is not only made and written."""
     found = list(program.main.body.parameters)
     for s in program.walk():
         if s.op is ops.GRAD or s.op in ops.EXTERNS:
             found += [*s.results, *(x for region in s.regions for x in region.parameters)]
-        elif s.op is ops.PART or (s.op.effect is Effect.WRITE and s.op not in (ops.WRITE, ops.PUSH, ops.SET, ops.POP)):
+        elif s.op is ops.PART or (target_of(s) and s.op is not ops.WRITE and s.op not in ops.LIST_ACCESSES):
             found.append(s.operands[0])
-    for x in found:
-        yield from (aliases[x], *aliases.contents(x)) if x.is_memory else ()
+    return aliases.within(found)
