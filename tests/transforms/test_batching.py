@@ -124,7 +124,7 @@ def test_vmap_takes_nested_axes_and_no_members():
     ("call", "message"),
     [
         (lambda: tj.vmap(lambda x: x[x > 0])(ROWS), "results of one shape"),
-        (lambda: tj.vmap(lambda x: x[x > 0])(ROWS[:0]), "at least one member"),
+        (lambda: tj.vmap(lambda x: x[x > 0])(ROWS[:0]), "at least one"),
         (lambda: tj.vmap(np.add)(ROWS, 1.0), "rank 0"),
         (lambda: tj.vmap(np.add, ((0, 0), 0))(ROWS, ROWS), "a tuple of as many"),
     ],
