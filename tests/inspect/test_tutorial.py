@@ -10,6 +10,7 @@ MACHINE = {
     r"^ +[vf]?(add|mul)(pd|\.2d)? .*  [#;] ": r"\1 ",  # the instruction set, and its registers
     r" *%[\w.]+": "%",
     r"(?<=[a-z])\.\d+\b": "",  # XLA's numbers
+    r"(?<=fadd) contract": "",  # which newer releases of XLA allow
     r"<\d+ x |\.v\d+f64": "",
 }
 
