@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lib.harness import complexes, floats, interpreted
+from lib.harness import assert_same, complexes, floats, interpreted
 from numpy import linalg as la
 
 import tanjit as tj
@@ -58,6 +58,21 @@ def test_a_second_derivative_follows_the_phases_where_the_first_is_zero(decompos
     gradient = interpreted(tj.grad(lambda z: np.sum((decompose(z) - target).imag ** 2)))
     product = interpreted(tj.hvp(lambda z: np.sum((decompose(z) - target).imag ** 2)))
     np.testing.assert_allclose(product(z, v), differences(gradient, z, v), rtol=1e-5, atol=1e-8)
+
+
+def test_eigenvalues_are_real_where_numpy_makes_them_so():
+    def f(a):
+        return np.sum(la.eigvals(a) ** 3)
+
+    real, turning = np.array([[1.0, 2], [3, -1.5]]), np.array([[1.0, -2], [3, 0.5]])
+    compiled_f, jacobian = tj.jit(f), tj.jacobian(lambda a: {"values": la.eigvals(a)})
+    for a in (real, turning):
+        assert_same(compiled_f(a), f(a))
+    if np.isrealobj(f(real)):
+        np.testing.assert_allclose(tj.grad(f)(real), 3 * (real @ real).T)
+        np.testing.assert_allclose(jacobian(real)["values"].sum(0), np.eye(2), atol=1e-14)
+    with pytest.raises(TypeError, match="real arguments and results"):
+        jacobian(turning)
 
 
 def test_least_squares_has_a_derivative_at_equal_singular_values():

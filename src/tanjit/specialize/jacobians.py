@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from tanjit.specialize.derived import evaluate, pull_back, repeated
-from tanjit.specialize.transform_calls import AT_MOST, FLOATS, GRADIENT, PUSH_FORWARD, STACKED, WITH_FLOATS
+from tanjit.specialize.transform_calls import AT_MOST, FLOATS, GRADIENT, KEPT_REAL, PUSH_FORWARD, STACKED, WITH_FLOATS
+
+_COMPLEX = "a Jacobian needs real arguments and results: use jvp or vjp for complex ones"
 
 
-def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
+def jacobian(mode: str, function: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
+    def f(*args: Any, **keywords: Any) -> Any:
+        return KEPT_REAL(function(*args, **keywords), _COMPLEX)
+
     positions = argnums if isinstance(argnums, tuple) else (argnums,)
     chosen = tuple([args[k] for k in positions])
     out, journal, changes = evaluate(f, args, keywords)
@@ -18,7 +23,7 @@ def jacobian(mode: str, f: Any, argnums: Any, /, *args: Any, **keywords: Any) ->
     if not all([FLOATS(x) != () for x in chosen]):
         raise TypeError("a Jacobian needs arguments that are floats or arrays of floats")
     if any([np.iscomplexobj(leaf) for leaf in (*xs, *ys)]):
-        raise TypeError("a Jacobian needs real arguments and results: use jvp or vjp for complex ones")
+        raise TypeError(_COMPLEX)
     again = repeated(f, journal, tuple([np.copy(y) for y in ys]) if changes else ())
 
     def column(k: int) -> Any:

@@ -82,5 +82,6 @@ WITH_FLOATS = _with(trees.is_float, keep=False)
 WITH_LEAVES = _with(_is_leaf, keep=True)
 CONFORMING = _on_tree(_conforming)
 """`(like, what, given)` gives the counterpart in `given` of each float in `like`."""
+KEPT_REAL = request(trees.kept_real, passive=True)
 UNSHARED = request(trees.unshared, passive=True)
 IS_UNCHANGED = request(lambda m, x, old: kinds.is_unchanged(m.b, x, old), passive=True)

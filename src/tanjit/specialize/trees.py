@@ -19,19 +19,21 @@ from tanjit.specialize.machine import Machine
 from tanjit.specialize.objects import Fields, Growing, Listed, Obj, Union, compose, decompose
 
 
-def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj]) -> Any:
-    """A deep copy of the data in `x`, with `leaf` applied to the rest."""
+def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj], settle: bool = True) -> Any:
+    """A deep copy of the data in `x`, with `leaf` applied to the rest. A union is first `settled`, if it is to be."""
     if isinstance(x, Obj):
         if x not in copies:
             copies[x] = m.store.copy_of(x)
-            m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies)
+            m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies, settle)
         return copies[x]
     split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
-    if isinstance(x, Union):
+    if settle and isinstance(x, Union):
         x = settled(m, x)
     if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):
         raise CompileError("a transform can't take a list of arrays whose length varies", "Stack it into one array.")
-    return compose(split[0], tuple(rebuilt(m, part, leaf, copies) for part in split[1])) if split else leaf(x)
+    if not split:
+        return leaf(x)
+    return compose(split[0], tuple(rebuilt(m, part, leaf, copies, settle) for part in split[1]))
 
 
 def unshared(m: Machine, x: Any) -> Any:
@@ -87,6 +89,21 @@ def settled(m: Machine, x: Any) -> Any:
     if isinstance(x, Mixed):
         return Number(scalar(m.b, x, dtype_of(x) if is_float(x) else dtype), x.weak)
     return m.split(x, lambda y: arrays.as_array(m.b, y, dtype))
+
+
+def kept_real(m: Machine, x: Any, message: str) -> Any:
+    """`x`, or a `TypeError` on the paths where a leaf is complex. Eigenvalues, for one, are real on some."""
+
+    def real(y: Any) -> Any:
+        if dtype_of(y).kind == "c":
+            raise Throw(TypeError(message))
+        return y
+
+    def narrowed(leaf: Any) -> Any:
+        may_be_complex = varies_in_dtype(leaf) and any(dtype_of(y).kind == "c" for y in leaf.options)
+        return m.split(leaf, real) if may_be_complex else leaf
+
+    return rebuilt(m, x, narrowed, {}, settle=False)
 
 
 def is_data(x: Any) -> bool:
