@@ -31,6 +31,7 @@ from tanjit.lib.linalg.stacks import (
     require_same,
     result_dtype,
 )
+from tanjit.lib.linalg.ties import Ties
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Array, Throw, constant, index, is_number, number, scalar
@@ -57,7 +58,8 @@ def _pseudoinverse(a: Formula, cutoff: Formula, rounding: Rounding) -> tuple[For
     threshold = s.reduce("maximum") * cutoff
     kept = s > threshold
     p = vh.H @ (u.H * kept.choose(1 / s, 0).per_row(u.H))
-    truncates = (~kept).any() & (cutoff > rounding.doubtful)
+    # What is dropped matters unless it is zero. Under a wide cutoff it may grow from zero, as a second derivative sees.
+    truncates = (~kept & (~Ties(s, rounding).zero | (cutoff > rounding.significant))).any()
     return tie([p], rule, a, threshold, truncates)[0], kept.count(), s
 
 
