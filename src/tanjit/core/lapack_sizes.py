@@ -25,6 +25,11 @@ def _getrs(_: str, n: int, count: int, a: Any, lda: int, pivots: Any, b: Any, ld
     return bool(inside and _matrix(a, lda, n, n) and _matrix(b, ldb, n, count))
 
 
+def _laswp(n: int, a: Any, lda: int, first: int, last: int, pivots: Any, step: Any) -> bool:
+    inside = first == 1 and pivots.size >= last and np.all((pivots >= 1) & (pivots <= last))
+    return bool(inside and step.size == 1 and step in (1, -1) and _matrix(a, lda, last, n))
+
+
 def _gesdd(job: str, m: int, n: int, a: Any, lda: int, s: Any, u: Any, ldu: int, v: Any, ldv: int, *rest: Any) -> bool:
     (work, length, *reals, integers, _), k = rest, min(m, n)
     left, right = {"A": ((m, m), (n, n)), "S": ((m, k), (k, n))}.get(job, ((0, 0), (0, 0)))
@@ -52,6 +57,7 @@ def _geev(left: str, right: str, n: int, a: Any, lda: int, *rest: Any) -> bool:
 _TABLE: dict[str, tuple[str, Callable[..., bool]]] = {
     "getrf": ("iidiII", lambda m, n, a, lda, pivots, _: _matrix(a, lda, m, n) and pivots.size >= min(m, n)),
     "getrs": ("ciidiIdiI", _getrs),
+    "laswp": ("idiiiII", _laswp),
     "potrf": ("cidiI", lambda _, n, a, lda, info: _matrix(a, lda, n, n)),
     "trsm": (
         "cccciiddidi",
