@@ -39,6 +39,10 @@ class Fortran(Routine):
     """With none, nothing is called: the copies are the results, and the routine is there for its `pullback`."""
     arguments: tuple[Argument | str, ...] = ()
 
+    @property
+    def copies(self) -> Sequence[int] | None:
+        return None if self.symbol else [k for k in self.starts if k is not None]
+
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)[::-1]
 

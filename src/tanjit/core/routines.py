@@ -81,6 +81,11 @@ class Routine:
     def __repr__(self) -> str:
         return f"<{self.name}>"
 
+    @property
+    def copies(self) -> Sequence[int] | None:
+        """If it is there only for its rule, the operand of which each result is a copy."""
+        return None
+
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)
 
@@ -112,6 +117,10 @@ class Identity(Routine):
     """Gives copies of its first operands. It is there only for its rule, or for its lack of one."""
 
     count: int
+
+    @property
+    def copies(self) -> Sequence[int]:
+        return range(self.count)
 
     def infer(self, operands: Sequence[Value]) -> list[Result]:
         return [

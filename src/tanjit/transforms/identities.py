@@ -10,7 +10,6 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement
 from tanjit.core.rewrite import Rewriter
-from tanjit.core.routines import Identity
 
 
 def has_identities(program: Program) -> bool:
@@ -22,7 +21,7 @@ def drop_identities(program: Program) -> Program:
 
 
 def _is_identity(s: Statement) -> bool:
-    return s.op is ew.SURROGATE or (s.op is ops.EXTERN and isinstance(s["routine"], Identity))
+    return s.op is ew.SURROGATE or (s.op is ops.EXTERN and s["routine"].copies is not None)
 
 
 class _Drop(Rewriter):
@@ -31,7 +30,8 @@ class _Drop(Rewriter):
             value, surrogate = self.all(s.operands)
             self.values[s.result] = self.b.spread(value, surrogate)
         elif _is_identity(s):
-            given = self.all(s.operands[: len(s.results)])
-            self.bind(s.results, [self.b.new(self.b.read(x)) if x.is_memory else x for x in given])
+            for result, k in zip(s.results, s["routine"].copies, strict=True):
+                x = self(s.operands[k])
+                self.values[result] = self.b.new(self.b.read(x), result.ref.order) if x.is_memory else x
         else:
             self.copy(s)
