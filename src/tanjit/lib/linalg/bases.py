@@ -83,12 +83,12 @@ def qr(a: Formula, complete: bool, rounding: Rounding) -> Sequence[Formula]:
     )  # fmt: skip
 
     def arises(results: Sequence[Formula]) -> Formula:
-        return _Factors(*results, rounding).negligible().any()
+        return _Factors(results, rounding).negligible().any()
 
-    choice = Choice(_DEFICIENT, arises, lambda _, results, cotangents: _Factors(*results, rounding).audit(*cotangents))
+    choice = Choice(_DEFICIENT, arises, lambda _, results, cotangents: _Factors(results, rounding).audit(*cotangents))
     q, r = tie(
         [q, packed.block([width, n]).triangle(lower=False)],
-        lambda _, results, cotangents: [_Factors(*results, rounding).pullback(*cotangents)],
+        lambda _, results, cotangents: [_Factors(results, rounding).pullback(*cotangents)],
         a,
         choice=choice,
     )
@@ -98,7 +98,8 @@ def qr(a: Formula, complete: bool, rounding: Rounding) -> Sequence[Formula]:
 class _Factors:
     """`A = Q R`, in the reduced form. The first columns of a wide A decide Q."""
 
-    def __init__(self, q: Formula, r: Formula, rounding: Rounding) -> None:
+    def __init__(self, factors: Sequence[Formula], rounding: Rounding) -> None:
+        q, r = factors
         m, n = q.shape[0], r.shape[1]
         k = q.b.emit(ew.MINIMUM, m, n)
         self.q, self.r, self.square, self.rounding = q.block([m, k]), r.block([k, n]), r.block([k, k]), rounding
