@@ -47,6 +47,12 @@ def test_each_element_and_its_derivative_are_accurate(name, with_derivative):
     np.testing.assert_allclose(derivative, both[:5, 5:], rtol=1e-9, atol=0)
 
 
+def test_the_diagonal_of_a_triangular_matrix_is_exact():
+    rates = np.array([-700, 1e7j, 600 + 3e4j])
+    found = tj.jit(lambda a: scipy.linalg.expm(a))(np.diag(rates) + np.eye(3, k=-1))
+    np.testing.assert_allclose(np.diag(found), np.exp(rates), rtol=1e-14)
+
+
 def test_the_gradient_of_a_log_survival_probability():
     def f(rate):
         return np.log(scipy.linalg.expm(rate * np.array([[-1.0, 1], [0, 0]]))[0, 0])

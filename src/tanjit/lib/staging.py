@@ -106,6 +106,17 @@ def _in_c_order(b: Builder, result: Array) -> Array:
     return layouts.stored(b, result, c_order(result.ref.rank))
 
 
+def corrected(a: Any, value: Any) -> Any:
+    """`value`, a more accurate form of the array `a`, with the derivatives of `a`. They have one shape and dtype."""
+    return value
+
+
+@emits(corrected)
+def _corrected(b: Builder, a: Any, value: Any) -> Array:
+    dtype, extents = dtype_of(a), arrays.shape_of(b, a)
+    return Array(b.new(b.emit(ew.SURROGATE, *(arrays.tensor(b, z, dtype, extents) for z in (value, a)))))
+
+
 def axes_of(a: Any, axis: Any) -> tuple[int, ...]:
     """The axes that `axis` names, as constants that are not negative. `None` names them all."""
     return tuple(range(np.ndim(a))) if axis is None else normalize_axis_tuple(axis, np.ndim(a))

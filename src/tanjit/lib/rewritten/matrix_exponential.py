@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from tanjit.lib.registry import rewrites
-from tanjit.lib.staging import refuse
+from tanjit.lib.staging import corrected, refuse
 
 _DEGREE = 13
 _PADE = tuple(math.comb(_DEGREE, k) / math.perm(2 * _DEGREE, k) for k in range(_DEGREE + 1))
@@ -41,8 +41,10 @@ def _expm(A: Any) -> Any:
     even = a6 @ (c[12] * a6 + c[10] * a4 + c[8] * a2) + c[6] * a6 + c[4] * a4 + c[2] * a2 + one
     change = np.linalg.solve(even - odd, 2 * odd)
     # A diagonal element near 1 is squared as its difference from 1, and any other as it is. So a slow mode keeps its
-    # digits through the squarings that a fast one needs, and the fast one keeps its own as it decays.
+    # digits through the squarings that a fast one needs, and the fast one keeps its own as it decays. That of a
+    # triangular matrix is known exactly.
     power, excess = one + change, np.diag(change).copy()
+    rates, is_triangular = np.diag(a).copy(), not (np.any(np.tril(a, -1)) and np.any(np.triu(a, 1)))
     for k in range(_MOST_HALVINGS):
         if k >= halvings:
             break
@@ -51,5 +53,6 @@ def _expm(A: Any) -> Any:
         power = power @ power
         is_slow = np.abs(excess) < 0.5
         excess = np.where(is_slow, excess, np.diag(power) - 1)
-        power = np.where((one == 1) & is_slow, 1 + excess, power)
+        diagonal, rates = np.where(is_slow, 1 + excess, np.diag(power)), 2 * rates
+        power = np.where(one == 1, corrected(diagonal, np.where(is_triangular, np.exp(rates), diagonal)), power)
     return power.astype(given.dtype if given.dtype.char in "fF" else a.dtype)
