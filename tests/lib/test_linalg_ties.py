@@ -81,6 +81,7 @@ WARNED = {
     "a near tie": (lambda a: np.sum(W * spectral(np.exp, a)), Q @ np.diag([1e-13, 3e-13, 1, 2, 3]) @ Q.T),
     "single precision": (lambda a: np.sum(W * spectral(np.sqrt, a, sl.eigh)), ROUNDED.astype("f")),
     "one tied value": (lambda a: la.eigvalsh(a)[1], EXACT, ROUNDED),
+    "the largest value": (lambda a: np.max(la.eigvalsh(a)), np.eye(5), Q @ Q.T, -ROUNDED @ ROUNDED + 2 * ROUNDED),
     "one tied vector": (lambda a: la.eigh(a)[1][1, 1] ** 2, EXACT, ROUNDED),
     "a loose phase": (lambda a: la.eigh(a)[1][2, 2].imag, np.diag(np.arange(5.0)) + 0j),
     "a general logarithm": (logarithm_by_eig, EXACT, W @ EXACT @ la.inv(W)),

@@ -121,14 +121,14 @@ class _Probe(Rewriter):
         return ()
 
     def statement(self, s: Statement) -> None:
-        if s in self.sites:
-            routine, operands = s["routine"], self.all(s.operands)
-            with self.b.rarely():
+        with self.b.rarely():
+            if s in self.sites:
+                routine, operands = s["routine"], self.all(s.operands)
                 varied = routine.ambiguity.vary(self.b, operands) if routine.ambiguity.vary else operands
-            settled = dataclasses.replace(_auditing(routine), ambiguity=None)
-            self.bind(s.results, self.b.perform(s.op, *varied, routine=settled))
-        elif s.op is not ops.EFFECT and not _is_for_an_audit(s):
-            self.copy(s)
+                settled = dataclasses.replace(_auditing(routine), ambiguity=None)
+                self.bind(s.results, self.b.perform(s.op, *varied, routine=settled))
+            elif s.op is not ops.EFFECT and not _is_for_an_audit(s):
+                self.copy(s)
 
 
 def _is_for_an_audit(s: Statement) -> bool:

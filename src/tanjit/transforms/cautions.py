@@ -10,6 +10,7 @@ A back end that can't call Python gets a last check instead, and its host warns.
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 
 from tanjit.core import elementwise as ew
 from tanjit.core import notices, ops
@@ -18,7 +19,7 @@ from tanjit.core.nodes import ZERO, Program, Region, Statement, Value
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Python
 from tanjit.core.types import INT
-from tanjit.errors import Position
+from tanjit.errors import Position, label
 
 
 def has_cautions(program: Program) -> bool:
@@ -47,11 +48,15 @@ class _Defer(Rewriter):
         if region is not self.program.main.body:
             return super().block(region)
         b = self.b
-        self.counts = {s: b.new(ZERO) for s in region.walk() if _is_caution(s)}
+        alike: defaultdict[tuple[Caution, str], list[Statement]] = defaultdict(list)
+        for s in filter(_is_caution, region.walk()):
+            alike[s["fault"], label(tuple(s.position))].append(s)
+        for checks in alike.values():
+            self.counts.update(dict.fromkeys(checks, b.new(ZERO)))
         results = super().block(region)
-        for s, count in self.counts.items():
-            b.position = s.position
-            self._warn_unless(b.emit(ew.EQUAL, b.read(count), ZERO), s)
+        for first, *_ in alike.values():
+            b.position = first.position
+            self._warn_unless(b.emit(ew.EQUAL, b.read(self.counts[first]), ZERO), first)
         return results
 
     def statement(self, s: Statement) -> None:

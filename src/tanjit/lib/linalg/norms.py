@@ -80,14 +80,8 @@ def _matrix_norm(x: Formula, order: Any, rows: int, columns: int) -> Formula:
         raise Throw(ValueError("Invalid norm order for matrices."))
     batch = [axis for axis in range(x.held.rank) if axis not in (rows, columns)]
     s = x.of(functions.singular_values(b, shaping.permuted(b, Array(x.ref), [*batch, rows, columns])).ref)
-    last = len(batch)
-    if order == "nuc":
-        norm = s.sum(last)
-    else:
-        # One value is picked, and not the largest of equal ones, so that a tie is seen to matter.
-        picked = s.indices(last).equals(0 if order > 0 else s.of(s.shape[last]) - 1)
-        norm = _extreme(picked.choose(s, -1.0 if order > 0 else math.inf), order > 0, last)
-    return s.sum(last).equals(0).choose(0, norm)
+    norm = s.sum(len(batch)) if order == "nuc" else _extreme(s, order > 0, len(batch))
+    return s.sum(len(batch)).equals(0).choose(0, norm)
 
 
 def _inexact(b: Builder, x: Any) -> Formula:

@@ -66,16 +66,19 @@ class Ties:
         return starts.choose(same.indices(0), 0).reduce("maximum", 0)
 
     def made_exact(self, ordered: bool = True, zeros: bool = False) -> Formula:
-        """The values, with each cluster's made equal and moved a little. With `zeros`, those near zero become zero.
+        """The values, with each cluster's moved a little and made equal. With `zeros`, those near zero become zero.
 
         A result that is stationary at a tie has only rounding error for cotangents, which could not be judged.
+        The first of a cluster differs in its last bit, or `max` would share its derivative and pass for smooth.
         """
-        values = self.values
-        shared = values.of(values.b.read(values.ref, self.leaders(ordered).value))
-        exact = self.tied.any(0).choose(shared * (1 - math.sqrt(self.rounding.epsilon)), values)
+        values, leaders, epsilon = self.values, self.leaders(ordered), self.rounding.epsilon
+        shared = values.of(values.b.read(values.ref, leaders.value)) * (1 - math.sqrt(epsilon))
+        exact = self.tied.any(0).choose(
+            leaders.equals(leaders.indices(0)).choose(shared * (1 + epsilon), shared), values
+        )
         if not zeros:
             return exact
-        first, second = self.pairs(self.leaders(ordered))
+        first, second = self.pairs(leaders)
         return (first.equals(second) & self.zero.per_row(first)).any(0).choose(0, exact)
 
     def rotation(self, dtype: DType, ordered: bool = True) -> Formula:
