@@ -1,6 +1,7 @@
 """A derivative through the bits of a float, or through JAX's approximation of a function, is right or is refused."""
 
 import pickle
+import re
 import struct
 from fractions import Fraction
 
@@ -181,10 +182,10 @@ def test_a_special_function_is_found_in_a_loop_and_of_a_spread_scalar(dtype, x64
     assert tj.grad(g)(dtype(0)) == pytest.approx(4)
 
 
-def test_arithmetic_that_differs_by_one_coefficient_is_not_taken_for_the_function():
+def test_arithmetic_with_other_coefficients_is_not_taken_for_the_function():
     text = jax.jit(jax.scipy.special.i0e).lower(1.0).as_text()
-    edited = text.replace("dense<5.000000e-01>", "dense<2.500000e-01>")
-    assert edited != text and abs(tj.from_stablehlo(edited)(1.0) - tj.from_stablehlo(text)(1.0)) > 0.01
+    edited = re.sub(r"(dense<-?\d\.\d{5})\d", r"\g<1>5", text)
+    assert 1e-9 < abs(tj.from_stablehlo(edited)(1.0) - tj.from_stablehlo(text)(1.0)) < 0.01
 
 
 def test_a_call_of_jaxs_own_kernel_is_the_function():
