@@ -8,6 +8,7 @@ Core is interpreted, since a layout is settled before any pass runs.
 import copy
 import inspect
 import itertools
+import operator
 import warnings
 
 import numpy as np
@@ -81,11 +82,12 @@ def _stacked(operands, lead, is_chosen):
     return _mapped(lambda a: np.tile(a, (*lead, *[1] * a.ndim)) if is_chosen(a) else a, operands)
 
 
-def _reshaped(operands):
-    """As they are, as stacks of up to three axes, and with the vectors made matrices."""
+def _reshaped(fn, operands):
+    """As they are, as stacks with two axes to spare, and with the vectors made matrices."""
     rank = max((a.ndim for a in _arrays(operands)), default=0)
     yield operands
-    for lead in {1: [(3,), (2, 3)], 2: [(2,)]}.get(rank, ()):
+    of_matrices = getattr(fn, "__module__", "") == "numpy.linalg" or fn in (np.matmul, operator.matmul)
+    for lead in {1: [(3,), (2, 3)], 2: [(2, 3) if of_matrices else (2,)]}.get(rank, ()):
         yield _stacked(operands, lead, lambda a: a.ndim == rank)
         yield _stacked(operands, lead, lambda a: a is _arrays(operands)[0])
     if rank == 2:
@@ -118,7 +120,7 @@ def _along_each_axis(fn, operands):
 
 def _variants(fn, operands):
     """For each: its name, and what makes its arguments afresh."""
-    shapes = list(_reshaped(operands))
+    shapes = list(_reshaped(fn, operands))
     deepest = max(shapes, key=lambda shaped: _arrays(shaped)[0].ndim if _arrays(shaped) else 0)
     variants = [
         *itertools.product(shapes, ("C", "F")),

@@ -9,7 +9,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from scipy import stats
@@ -17,6 +17,7 @@ from scipy import stats
 from tanjit.core import elementwise as ew
 from tanjit.core import special as sp
 from tanjit.core.builder import Builder
+from tanjit.core.nodes import Value
 from tanjit.lib import arrays, stirling
 from tanjit.lib.formulas import (
     Expression,
@@ -35,7 +36,7 @@ from tanjit.lib.formulas import (
 from tanjit.lib.registry import EMITTERS, REWRITTEN, STAND_INS
 from tanjit.lib.rewritten.frozen import Frozen, freezer
 from tanjit.lib.stirling import LARGE, gammaln, polynomial
-from tanjit.lib.values import Throw
+from tanjit.lib.values import Array, Throw, number
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 _betaln = functools.partial(apply, sp.BETALN)
@@ -57,24 +58,38 @@ class Family:
     valid: Callable[..., list[Expression]] = _positive
     cdf: Formula | None = None
     sf: Formula | None = None
+    large: tuple[Formula, Formula] | None = None
+    """Where the terms of `logarithm` are so large that it loses its digits, and what takes its place there."""
+
+    def everywhere(self) -> Family:
+        """With a `logarithm` that is right there too."""
+        assert self.large
+        (is_large, careful), plain = self.large, self.logarithm
+
+        def either(power: Power, *xs: Expression) -> Expression:
+            return where(is_large(*xs), careful(power, *xs), plain(power, *xs))
+
+        return replace(self, logarithm=either, large=None)
 
 
 def _lognorm(_: Power, z: Expression, s: Expression) -> Expression:
     return -0.5 * (log(z) / s) * (log(z) / s) - log(z) - log(s) - _LOG_ROOT_2PI
 
 
-def _events(power: Power, shape: Expression, mean: Expression, k: Expression, excess: Expression) -> Expression:
-    """The Poisson probability of `k`, which is `shape - 1` and `mean + excess`."""
-    plain = power(mean, log(mean), k) - mean - gammaln(shape)
-    return where(stirling.is_near_peak(k, excess), stirling.poisson(k, excess), plain)
-
-
 def _gamma(power: Power, z: Expression, a: Expression) -> Expression:
-    return _events(power, a, z, a - 1, a - z - 1)
+    return power(z, log(z), a - 1) - z - gammaln(a)
 
 
-def _poisson(power: Power, k: Expression, mu: Expression) -> Expression:
-    return _events(power, k + 1, mu, k, k - mu)
+def _gamma_is_large(z: Expression, a: Expression) -> Expression:
+    return stirling.is_near_peak(a - 1, a - z - 1)
+
+
+def _large_gamma(_: Power, z: Expression, a: Expression) -> Expression:
+    return stirling.poisson(a - 1, a - z - 1)
+
+
+def _as_chi2(gamma: Formula) -> Formula:
+    return lambda power, z, df: gamma(power, z / 2, df / 2) - math.log(2)
 
 
 def _trials(power: Power, successes: Expression, failures: Expression, p: Expression) -> tuple[Expression, Expression]:
@@ -82,9 +97,12 @@ def _trials(power: Power, successes: Expression, failures: Expression, p: Expres
 
 
 def _beta(power: Power, z: Expression, a: Expression, b: Expression) -> Expression:
-    powers = _trials(power, a - 1, b - 1, z)
-    plain = gammaln(a + b) - gammaln(a) - gammaln(b) + powers[0] + powers[1]
-    return where(a + b - 2 >= LARGE, stirling.binomial(a, b, z, powers) + log(a + b - 1), plain)
+    left, right = _trials(power, a - 1, b - 1, z)
+    return gammaln(a + b) - gammaln(a) - gammaln(b) + (left + right)
+
+
+def _large_beta(power: Power, z: Expression, a: Expression, b: Expression) -> Expression:
+    return stirling.binomial(a, b, z, _trials(power, a - 1, b - 1, z)) + log(a + b - 1)
 
 
 def _normal(z: Expression) -> Expression:
@@ -109,9 +127,12 @@ def _laplace_cdf(z: Expression) -> Expression:
 
 
 def _binom(power: Power, k: Expression, n: Expression, p: Expression) -> Expression:
-    powers = _trials(power, k, n - k, p)
-    plain = gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1)) + (powers[0] + powers[1])
-    return where(n >= LARGE, stirling.binomial(k + 1, n - k + 1, p, powers), plain)
+    successes, failures = _trials(power, k, n - k, p)
+    return gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1)) + (successes + failures)
+
+
+def _large_binom(power: Power, k: Expression, n: Expression, p: Expression) -> Expression:
+    return stirling.binomial(k + 1, n - k + 1, p, _trials(power, k, n - k, p))
 
 
 def _bernoulli(power: Power, k: Expression, p: Expression) -> Expression:
@@ -120,10 +141,12 @@ def _bernoulli(power: Power, k: Expression, p: Expression) -> Expression:
 
 
 def _nbinom(power: Power, k: Expression, n: Expression, p: Expression) -> Expression:
-    failures = power(1 - p, log1p(-p), k)
-    plain = gammaln(n + k) - gammaln(k + 1) - gammaln(n) + (n * log(p) + failures)
-    before_last = stirling.binomial(n, k + 1, p, ((n - 1) * log(p), failures))
-    return where(n + k - 1 >= LARGE, before_last + log(p), plain)
+    return gammaln(n + k) - gammaln(k + 1) - gammaln(n) + (n * log(p) + power(1 - p, log1p(-p), k))
+
+
+def _large_nbinom(power: Power, k: Expression, n: Expression, p: Expression) -> Expression:
+    """The trials before the last success, and then that."""
+    return stirling.binomial(n, k + 1, p, ((n - 1) * log(p), power(1 - p, log1p(-p), k))) + log(p)
 
 
 def _is_whole(x: Expression) -> Expression:
@@ -154,16 +177,23 @@ _CONTINUOUS = {
     "gamma": Family(
         _gamma,
         _half_line,
+        large=(_gamma_is_large, _large_gamma),
         cdf=lambda z, a: apply(sp.GAMMAINC, a, _clipped(z)),
         sf=lambda z, a: apply(sp.GAMMAINCC, a, _clipped(z)),
     ),
     "chi2": Family(
-        lambda power, z, df: _gamma(power, z / 2, df / 2) - math.log(2),
+        _as_chi2(_gamma),
         _half_line,
+        large=(lambda z, df: _gamma_is_large(z / 2, df / 2), _as_chi2(_large_gamma)),
         cdf=lambda z, df: apply(sp.GAMMAINC, df / 2, _clipped(z) / 2),
         sf=lambda z, df: apply(sp.GAMMAINCC, df / 2, _clipped(z) / 2),
     ),
-    "beta": Family(_beta, _unit, cdf=lambda z, a, b: apply(sp.BETAINC, a, b, _clipped(z, 1))),
+    "beta": Family(
+        _beta,
+        _unit,
+        large=(lambda z, a, b: a + b - 2 >= LARGE, _large_beta),
+        cdf=lambda z, a, b: apply(sp.BETAINC, a, b, _clipped(z, 1)),
+    ),
     "t": Family(_student),
     "cauchy": Family(
         _cauchy, cdf=lambda z: apply(ew.ARCTAN2, 1, -z) / math.pi, sf=lambda z: apply(ew.ARCTAN2, 1, z) / math.pi
@@ -174,10 +204,25 @@ _CONTINUOUS = {
     ),
 }
 _DISCRETE = {
-    "poisson": Family(_poisson, _half_line, lambda mu: [mu >= 0]),
-    "binom": Family(_binom, lambda k, n, p: [k >= 0, k <= n], lambda n, p: [n >= 0, _is_whole(n), *_unit(p)]),
+    "poisson": Family(
+        lambda power, k, mu: power(mu, log(mu), k) - gammaln(k + 1) - mu,
+        _half_line,
+        lambda mu: [mu >= 0],
+        large=(lambda k, mu: stirling.is_near_peak(k, k - mu), lambda _, k, mu: stirling.poisson(k, k - mu)),
+    ),
+    "binom": Family(
+        _binom,
+        lambda k, n, p: [k >= 0, k <= n],
+        lambda n, p: [n >= 0, _is_whole(n), *_unit(p)],
+        large=(lambda k, n, p: n >= LARGE, _large_binom),
+    ),
     "bernoulli": Family(_bernoulli, _unit, _unit),
-    "nbinom": Family(_nbinom, _half_line, lambda n, p: [n > 0, p > 0, p <= 1]),
+    "nbinom": Family(
+        _nbinom,
+        _half_line,
+        lambda n, p: [n > 0, p > 0, p <= 1],
+        large=(lambda k, n, p: n + k - 1 >= LARGE, _large_nbinom),
+    ),
 }
 
 
@@ -238,11 +283,15 @@ def _normal_quantile(sign: int, q: Expression, loc: Expression, scale: Expressio
     return where(scale > 0, sign * apply(sp.NDTRI, q) * scale + loc, math.nan)
 
 
-def _methods(name: str) -> dict[str, Formula]:
+def _standardised(name: str, x: Expression, *parameters: Expression) -> list[Expression]:
     if name in _DISCRETE:
-        mass = functools.partial(_mass, _DISCRETE[name])
-        return {"logpmf": functools.partial(mass, True), "pmf": functools.partial(mass, False)}
-    family = _CONTINUOUS[name]
+        return [x - parameters[-1], *parameters[:-1]]
+    return [(x - parameters[-2]) / parameters[-1], *parameters[:-2]]
+
+
+def _methods(name: str, family: Family) -> dict[str, Formula]:
+    if name in _DISCRETE:
+        return {"logpmf": functools.partial(_mass, family, True), "pmf": functools.partial(_mass, family, False)}
     density, tails = functools.partial(_density, family), {"cdf": family.cdf, "sf": family.sf}
     if name == "norm":
         tails |= {"logcdf": lambda z: apply(sp.LOG_NDTR, z), "logsf": lambda z: apply(sp.LOG_NDTR, -z)}
@@ -267,10 +316,26 @@ def _bound(distribution: Any, first: str, args: Any, keywords: dict[str, Any]) -
     return list(bound.args)
 
 
-def _call(method: Any, formula: Formula, builder: Builder, /, *args: Any, **keywords: Any) -> Any:
+def _call(family: Family, method: Any, builder: Builder, /, *args: Any, **keywords: Any) -> Any:
     distribution, first = method.__self__, next(iter(inspect.signature(method).parameters))
-    operands = _bound(distribution, first, args, keywords)
-    return arrays.result(builder, formula(*real_operands(builder, distribution.name, *operands)).value)
+    name, given = (
+        distribution.name,
+        [arrays.as_operand(builder, x) for x in _bound(distribution, first, args, keywords)],
+    )
+
+    def by(formulas: Family) -> list[Value]:
+        y = _methods(name, formulas)[method.__name__](*real_operands(builder, name, *given)).value
+        return [builder.new(y) if y.rank else y]
+
+    if not family.large or method.__name__ in ("cdf", "sf"):
+        (y,) = by(family)
+    elif builder.backend != "cpu":
+        (y,) = by(family.everywhere())
+    else:  # the formulas for large counts take three times as long, and most data have no such count
+        is_large = family.large[0](*_standardised(name, *real_operands(builder, name, *given))).value
+        some = builder.reduce(is_large, "maximum", range(is_large.rank))
+        (y,) = builder.branch(some, lambda: by(family.everywhere()), lambda: by(family))
+    return Array(y) if y.is_memory else number(y)
 
 
 def _stand_in(frozen: Any) -> Frozen | None:
@@ -283,10 +348,10 @@ def _stand_in(frozen: Any) -> Frozen | None:
     return Frozen(distribution, frozen.args, frozen.kwds)
 
 
-for _name in (*_CONTINUOUS, *_DISCRETE):
+for _name, _family in (_CONTINUOUS | _DISCRETE).items():
     _distribution = getattr(stats, _name)
     REWRITTEN[_distribution] = freezer(_distribution)
-    for _method, _formula in _methods(_name).items():
+    for _method in _methods(_name, _family):
         _target = getattr(_distribution, _method)
-        EMITTERS[_target] = functools.partial(_call, _target, _formula)
+        EMITTERS[_target] = functools.partial(_call, _family, _target)
 STAND_INS.update(dict.fromkeys((type(stats.norm()), type(stats.poisson(1))), _stand_in))
