@@ -208,5 +208,4 @@ def _matmul(b: Builder, x1: Any, x2: Any, /) -> Any:
     return EMITTERS[np.matmul](b, x1, x2)
 
 
-layouts.follow_originals(np.linalg.solve, np.linalg.inv, np.linalg.det, np.linalg.slogdet, np.linalg.cholesky)
-layouts.follow_originals(np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.svdvals, np.linalg.qr)
+layouts.follow_originals(np.linalg.qr)

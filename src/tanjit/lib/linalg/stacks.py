@@ -11,7 +11,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value
 from tanjit.core.types import COMPLEX, FLOAT, DType, c_order
-from tanjit.lib import arrays, indexing
+from tanjit.lib import arrays, indexing, layouts
 from tanjit.lib.linalg.algebra import Formula
 from tanjit.lib.values import Array, Throw, constant
 
@@ -78,7 +78,9 @@ def for_each_matrix(
     if not batch:
         return [arrays.result(b, x) for x in in_double(b, stacks, dtypes, work)]
     sources = [arrays.stretched(b, x, [*batch, *b.shape(x)[-2:]]) for x in stacks]
-    targets = [b.alloc([*batch, *shape], kind) for kind, shape in results]
+    rank = len(batch)
+    order = layouts.elementwise([Array(b.rearranged(x, [*range(rank), None, None], batch)) for x in sources], rank)
+    targets = [b.alloc([*batch, *shape], kind, (*order, *range(rank, rank + len(shape)))) for kind, shape in results]
 
     def visit(at: Sequence[Value]) -> None:
         refs = [*sources, *targets]

@@ -10,6 +10,7 @@ from numpy.linalg._linalg import EigResult
 from tanjit.lib.linalg.functions import complex_eig, identities_like
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import EIG_MAY_BE_REAL
+from tanjit.lib.staging import laid_out
 
 
 @rewrites(np.linalg.matrix_power)
@@ -19,7 +20,8 @@ def _matrix_power(a: Any, n: Any) -> Any:
     if not isinstance(n, (int, np.integer)):
         raise TypeError("exponent must be an integer")
     if n == 0:
-        return power
+        return laid_out(power, np.copy, a)
+    given, is_product = a, n > 1 or n < -1
     if n < 0:
         a, n = np.linalg.inv(a), -n
     # The identity is not multiplied in: its zeros would make NaN of an infinity.
@@ -35,7 +37,7 @@ def _matrix_power(a: Any, n: Any) -> Any:
         a, n = a @ a, n // 2
         if n % 2:
             power = power @ a
-    return power
+    return laid_out(power, np.matmul, given, given) if is_product else power
 
 
 @rewrites(np.linalg.eigvals)
