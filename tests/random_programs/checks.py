@@ -56,6 +56,8 @@ class Call:
     layouts: int | None = None
     """A seed for layouts other than C order."""
     overlapping: bool = False
+    levels: tuple[float, ...] = ()
+    """If there are any, the only values that the floats take."""
 
     def arguments(self) -> list[Any]:
         values, layouts = np.random.default_rng(self.seed), np.random.default_rng(self.layouts or 0)
@@ -75,9 +77,13 @@ class Call:
             x, line = arrays["x"], np.empty(self.n + 1)
             pairs = [(x, x), (x, x[::-1]), (line[1:], line[:-1]), (arrays["A"][1], arrays["Q"][:, 1])]
             arrays["x"], arrays["y"] = pairs[self.seed % len(pairs)]
+
+        def draw(shape: tuple[int, ...] | None = None) -> Any:
+            return values.choice(self.levels, shape) if self.levels else values.uniform(-1, 1, shape)
+
         for array in arrays.values():
-            array[...] = values.uniform(-1, 1, array.shape)
-        return [*arrays.values(), values.uniform(-1, 1), int(values.integers(3)), values.integers(-2, self.n, self.n)]
+            array[...] = draw(array.shape)
+        return [*arrays.values(), float(draw()), int(values.integers(3)), values.integers(-2, self.n, self.n)]
 
 
 def calls(seed: int) -> list[Call]:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests, records
+from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests, records, seams
 from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
@@ -12,8 +12,9 @@ from tanjit import errors
 from tanjit.analysis.memory import accesses
 from tanjit.api import pipeline
 from tanjit.core import ops
+from tanjit.lib import ties
 from tanjit.opt import dead_stores, fills, forward, schedule
-from tanjit.transforms import batching
+from tanjit.transforms import batching, squares
 from tanjit.transforms.undo import Writes
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "8"))
@@ -44,6 +45,28 @@ def test_a_random_nest_does_what_python_does(seed, monkeypatch):
     lower_thresholds(monkeypatch.setattr)
     for order in (0, 1):
         assert checks.check(nests.generate(seed), checks.nest_calls(seed), order, ["native"])
+
+
+@pytest.mark.parametrize("seed", range(3, 3 + COUNT // 4))
+def test_a_smooth_program_has_its_derivatives_at_exact_zeros_and_ties(seed):
+    for order in (1, 2):
+        assert checks.check(seams.generate(seed), seams.calls(seed)[:1], order, ["native"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "order", "fault"),
+    [
+        ("softplus(x[0] - y[0])", 1, (ties, "where", lambda _, mean, kept: kept)),
+        ("np.linalg.norm(x) ** 2", 2, (squares, "is_magnitude", lambda _: False)),
+    ],
+    ids=["the first of a tie takes all", "squares keep their roots"],
+)
+def test_a_fault_that_shows_only_at_zeros_and_ties_is_caught(formula, order, fault, monkeypatch):
+    monkeypatch.setattr(*fault)
+    source = f"{seams.generate(0)}def loss({PARAMETERS}):\n    return {formula}\n"
+    assert checks.check(source, checks.calls(0)[:1], order, ["native"])
+    with pytest.raises(checks.Disagreement):
+        checks.check(source, seams.calls(0), order, ["native"])
 
 
 @pytest.mark.parametrize("first", range(0, 30 * COUNT, 20))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.stats
 from numpy.linalg import norm
 from numpy.testing import assert_allclose
 from oracle import source_of, uniform
@@ -95,6 +96,7 @@ SUMS_OF_SQUARES = [
     lambda r: np.sum(tj.vmap(norm)(r.reshape(3, 2)) ** 2),
     lambda r: np.sum(abs(r) ** np.full(6, 2)),
     lambda r: norm(r, WEIGHTS[1]) ** WEIGHTS[1],
+    lambda r: -2 * scipy.stats.norm.logpdf(norm(r)),
     by_element,
     through_a_table,
     through_a_list,

@@ -139,6 +139,6 @@ class _Squares(TangentSweep):
         if s.op in (ew.MAXIMUM, ew.MINIMUM):
             x, y = sorted(s.operands, key=lambda operand: operand not in self.activity)
             return b.where(b.emit(ew.EQUAL, self(s.result), self(x)), square(x), square(y))
-        if s.op in (ew.NEGATIVE, ew.CAST, ew.SURROGATE):
-            return square(s.operands[-1], s.result.dtype)
+        if s.op is ew.SURROGATE or factors(s):
+            return square(s.operands[s.op is ew.SURROGATE], s.result.dtype)
         return super()._linearised(s)

@@ -34,7 +34,8 @@ def is_root(x: Value) -> bool:
 
 def factors(s: Statement) -> Sequence[Value]:
     """The operands to which its result is proportional."""
-    if s.op in (ew.MULTIPLY, ew.NEGATIVE, ew.CAST, ew.DIVIDE) and s.result.dtype.kind in "fc":
+    adds_nothing = s.op in (ew.ADD, ew.SUBTRACT) and is_const(s.operands[1], 0)
+    if (adds_nothing or s.op in (ew.MULTIPLY, ew.NEGATIVE, ew.CAST, ew.DIVIDE)) and s.result.dtype.kind in "fc":
         return s.operands if s.op is ew.MULTIPLY else s.operands[:1]
     return ()
 
