@@ -83,6 +83,11 @@ class Routine:
     def __repr__(self) -> str:
         return f"<{self.name}>"
 
+    @property
+    def copies(self) -> Sequence[int] | None:
+        """If it is there only for its rule, the operand of which each result is a copy."""
+        return None
+
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)
 
@@ -115,6 +120,10 @@ class Identity(Routine):
 
     count: int
     may_raise: bool = False
+
+    @property
+    def copies(self) -> Sequence[int]:
+        return range(self.count)
 
     def infer(self, operands: Sequence[Value]) -> list[Result]:
         return [

@@ -40,6 +40,10 @@ class Fortran(Routine):
     arguments: tuple[FortranArgument | str, ...] = ()
     may_raise: bool = False
 
+    @property
+    def copies(self) -> Sequence[int] | None:
+        return None if self.symbol else [k for k in self.starts if k is not None]
+
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)[::-1]
 
