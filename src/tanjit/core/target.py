@@ -48,6 +48,8 @@ class Target:
     """It can call NumPy's own sorts."""
     sorted_kinds: str = ""
     """The kinds of dtype whose sorting indices it has a routine of its own for."""
+    static_shapes: bool = False
+    """One version is compiled again for each shape."""
     device_arrays: bool = False
     """Arguments and results may stay on devices, and be sharded."""
 

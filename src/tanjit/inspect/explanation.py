@@ -11,6 +11,7 @@ from typing import Any
 from tanjit.api.compiled import deep_recursion
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.listings import call_of
+from tanjit.api.targets import backend
 from tanjit.errors import Line, Reverse
 from tanjit.inspect.certain_errors import certain_error, refusals
 from tanjit.inspect.estimates import Estimates
@@ -84,22 +85,23 @@ def _findings(compilation: Compilation, core: Core) -> tuple[list[Finding], list
     def by_llvm() -> set[str]:
         return vectorised_by_llvm(compilation.text("final.ll"))
 
-    if compilation.call.options.backend == "cpu":
+    call, target = compilation.call, core.final.target
+    if target.vector_bytes:
         findings += [*Loops(core, estimates, by_llvm).findings(), *unfused(core.unfused), *memory.allocations()]
-    elif compilation.call.options.backend == "spirv":
-        from tanjit.api.targets.spirv import placements
-
-        with quietly():
-            findings += [Finding(position, how, "one-item" in how) for position, how in placements(compilation.call)]
-        findings += unfused(core.unfused)
-    else:
+    elif target.prefers_arrays:
         findings += fused_by_xla(compilation.text("final.hlo"), compilation.positions)
+    else:
+        with quietly():
+            placements = backend(call.options.backend).placements(call)
+        findings += [Finding(position, how, "one-item" in how) for position, how in placements]
+        findings += unfused(core.unfused)
     return findings, notes
 
 
 def _versions(compilation: Compilation, dumping: bool) -> Iterator[str]:
     versions, premises = Versions(compilation.call, compilation.functions), compilation.premises
-    if premises and dumping and compilation.call.options.backend == "xla" and versions.fits(premises):
+    per_shape = compilation.core and compilation.core.final.target.static_shapes
+    if premises and dumping and per_shape and versions.fits(premises):
         yield f"It compiled again because {NEW_MODULE}."
     elif premises and versions.history and dumping:
         yield f"It compiled again because {versions.reason(versions.history, premises)}."

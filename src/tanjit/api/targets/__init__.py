@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from tanjit.core.boundary.interface import Interface
+from tanjit.errors import Position
 
 if TYPE_CHECKING:
     from tanjit.api.compiled import Call
@@ -37,6 +38,9 @@ class Backend(Protocol):
 
     def hardware(self) -> dict[str, Any]:
         """What the code is made for, as JSON."""
+
+    def placements(self, call: Call) -> list[tuple[Position, str]]:
+        """How each piece of the program runs, in order. Only a back end that launches kernels is asked."""
 
 
 def backend(name: str) -> Backend:

@@ -14,7 +14,7 @@ from typing import Any
 
 from tanjit.analysis.effects import nested
 from tanjit.api.compiled import Call, deep_recursion, optimized
-from tanjit.api.listings import call_of
+from tanjit.api.listings import call_on
 from tanjit.api.targets import Version
 from tanjit.backends.binding import Binder, Binding
 from tanjit.backends.cpu.engine import LOCK
@@ -53,7 +53,7 @@ def _translated(specialized: Specialized, on: Device | None, *, labelled: bool =
     program = optimized(specialized)
     occupancy, tile = (on.occupancy, on.tile) if on else (device.GPU, products.LARGEST_TILE)
     with deep_recursion():
-        program = dataclasses.replace(remove_dead_code(index_tapes(program)), target=target())
+        program = remove_dead_code(index_tapes(program))
         steps = plan(program, occupancy)
         return _Translation(program, steps, kernels.write(program, steps, OpenCLWriter, tile, labelled=labelled))
 
@@ -112,7 +112,6 @@ def hardware() -> dict[str, Any]:
 
 
 def placements(call: Call) -> list[tuple[Position, str]]:
-    """How each piece of the program runs on the device, in the order of the program."""
     found: list[tuple[Position, str]] = []
     steps = [step for block in _translated(call.specialize(), _device_if_any()).plan.values() for step in block.walk()]
     if_small = {step.whole for step in steps if isinstance(step, Conditional)}
@@ -143,5 +142,5 @@ def _position(s: Statement) -> Position:
 def code_spirv(f: Callable[..., Any], /, *args: Any) -> bytes:
     """The SPIR-V module with the kernels of `f` for these arguments' types. It needs no driver."""
     with LOCK:
-        specialized = call_of(f, args, {}).specialize()
+        specialized = call_on("spirv", f, args).specialize()
         return assembler.assemble(_translated(specialized, _device_if_any()).kernels.text)

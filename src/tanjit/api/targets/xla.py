@@ -36,7 +36,8 @@ _MAX_GUESS = 2**28
 
 
 def target() -> Target:
-    return Target(fast_loops=False, prefers_arrays=True, sorted_kinds="iuf", device_arrays=True)
+    """XLA starts from typed Core. Our own fusion runs only for what `inspect` shows."""
+    return Target(fast_loops=False, prefers_arrays=True, sorted_kinds="iuf", static_shapes=True, device_arrays=True)
 
 
 def _pjrt() -> Any:

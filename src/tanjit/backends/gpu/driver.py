@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -19,7 +19,7 @@ class BuiltKernel(Protocol):
         """Enqueue it, with the newest buffer and some 64-bit words as its arguments."""
 
 
-class Driver(Protocol):
+class Driver(Hashable, Protocol):
     is_cpu: bool
     units: int
     largest_sides: list[int]
