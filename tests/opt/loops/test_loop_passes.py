@@ -1,0 +1,184 @@
+"""Each pass on loops: where it acts, and where it must not."""
+
+import numpy as np
+from one_pass import leaves, rewrites
+from oracle import uniform
+
+from tanjit.opt.loops.independence import mark_independent
+from tanjit.opt.loops.loop_fusion import merge_nests
+from tanjit.opt.loops.loop_reversal import reverse_loops
+from tanjit.opt.loops.promote import promote_totals
+from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
+
+X = uniform(20)
+LARGE, SMALL = (uniform(600, 600), uniform(600)), (uniform(7, 7), uniform(7))
+
+
+def test_independent_iterations_are_marked():
+    def f(x):
+        for i in range(len(x)):
+            x[i] = np.exp(x[i])
+
+    rewrites(
+        mark_independent,
+        f,
+        X,
+        before="""
+            loop(%x.shape[0]) as i:
+              write(%x, exp(read(%x, i)), i)
+        """,
+        after="""
+            loop.vector.parallel(%x.shape[0]) as i:
+              write(%x, exp(read(%x, i)), i)
+        """,
+    )
+
+
+def test_a_recurrence_is_not_marked():
+    def f(x):
+        for i in range(len(x) - 1):
+            x[i + 1] = np.sin(x[i])
+
+    leaves(mark_independent, f, X)
+
+
+def test_a_loop_that_walks_down_is_turned_round():
+    def f(x):
+        for i in range(len(x)):
+            x[len(x) - 1 - i] = i
+
+    rewrites(
+        reverse_loops,
+        f,
+        X,
+        before="""
+            loop(%x.shape[0]) as i:
+              write(%x, cast(i), (%x.shape[0] - 1) - i)
+        """,
+        after="""
+            loop(%x.shape[0]) as i:
+              write(%x, cast((%x.shape[0] - 1) - i), i)
+        """,
+    )
+
+
+def test_a_recurrence_keeps_its_direction():
+    def f(x):
+        for i in range(len(x) - 1, 0, -1):
+            x[i - 1] = np.sin(x[i])
+
+    leaves(reverse_loops, f, X)
+
+
+def test_a_total_in_one_element_is_carried():
+    def f(x, y):
+        for v in x:
+            y[0] += v
+
+    rewrites(
+        promote_totals,
+        f,
+        X,
+        X.copy(),
+        before="""
+            loop(%x.shape[0]) as i:
+              accumulate(%y, read(%x, i), 0)
+        """,
+        after="""
+            %1 = loop(%x.shape[0], -0.0) as i, %2:
+              yield %2 + read(%x, i)
+            accumulate(%y, %1, 0)
+        """,
+    )
+
+
+def test_a_total_in_an_array_that_the_loop_reads_stays_in_memory():
+    def f(x):
+        for v in x:
+            x[3] += v
+
+    leaves(promote_totals, f, X)
+
+
+def test_two_sweeps_of_a_large_matrix_become_one():
+    rewrites(
+        merge_nests,
+        lambda a, x: (a @ x) @ a,
+        *LARGE,
+        small=SMALL,
+        before="""
+            %1 = alloc(%x.shape[0])
+            loop.vector.parallel.fused(%x.shape[0]) as i:
+              write(%1, 0.0, i)
+            %2 = alloc(%x.shape[1])
+            loop.parallel.fused(%x.shape[0]) as j:
+              %3 = loop.vector.fused(%x.shape[1], 0.0) as k, %4:
+                yield %4 + (read(%x, j, k) * read(%y, k))
+              accumulate(%1, %3, j)
+            loop.vector.parallel.fused(%x.shape[1]) as l:
+              write(%2, 0.0, l)
+            loop(%x.shape[0]) as m:
+              loop.vector.fused(%x.shape[1]) as n:
+                accumulate(%2, read(%1, m) * read(%x, m, n), n)
+            yield %2
+        """,
+        after="""
+            %1 = alloc(%x.shape[0])
+            loop.vector.parallel.fused(%x.shape[0]) as i:
+              write(%1, 0.0, i)
+            %2 = alloc(%x.shape[1])
+            loop.vector.parallel.fused(%x.shape[1]) as j:
+              write(%2, 0.0, j)
+            loop(%x.shape[0]) as k:
+              %3 = loop.vector.fused(%x.shape[1], 0.0) as l, %4:
+                yield %4 + (read(%x, k, l) * read(%y, l))
+              accumulate(%1, %3, k)
+              loop.vector.fused(%x.shape[1]) as m:
+                accumulate(%2, read(%1, k) * read(%x, k, m), m)
+            yield %2
+        """,
+    )
+
+
+def test_a_sweep_that_needs_all_of_the_one_before_stays_apart():
+    leaves(merge_nests, lambda a, x: a @ (a @ x), *LARGE, small=SMALL)
+
+
+def test_four_rows_share_a_pass_over_a_vector():
+    rewrites(
+        unroll_and_jam,
+        lambda a, x: x @ a,
+        *LARGE,
+        small=SMALL,
+        before="""
+            %1 = alloc(%x.shape[1])
+            loop.vector.parallel.fused(%x.shape[1]) as i:
+              write(%1, 0.0, i)
+            loop.parallel.sums(%y.shape[0]) as j:
+              loop.vector.fused(%x.shape[1]) as k:
+                accumulate(%1, read(%y, j) * read(%x, j, k), k)
+            yield %1
+        """,
+        after="""
+            %1 = alloc(%x.shape[1])
+            loop.vector.parallel.fused(%x.shape[1]) as i:
+              write(%1, 0.0, i)
+            %2 = floor_divide(%y.shape[0], 4)
+            loop.parallel.sums(%2) as j:
+              loop.vector.fused(%x.shape[1]) as k:
+                %3 = read(%y, (j * 4) + 1) * read(%x, (j * 4) + 1, k)
+                %4 = read(%y, (j * 4) + 2) * read(%x, (j * 4) + 2, k)
+                %5 = read(%y, (j * 4) + 3) * read(%x, (j * 4) + 3, k)
+                %6 = ((read(%y, j * 4) * read(%x, j * 4, k)) + %3) + %4
+                accumulate(%1, %6 + %5, k)
+            loop.sums(%y.shape[0] - (%2 * 4)) as l:
+              loop.vector.fused(%x.shape[1]) as m:
+                %7 = read(%y, (%2 * 4) + l) * read(%x, (%2 * 4) + l, m)
+                accumulate(%1, %7, m)
+            yield %1
+        """,
+    )
+
+
+def test_rows_that_share_nothing_are_not_jammed():
+    leaves(unroll_and_jam, lambda a, x: a.sum(axis=1), *LARGE, small=SMALL)
