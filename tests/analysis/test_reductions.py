@@ -39,6 +39,19 @@ def scan(total, x, i):
     return total
 
 
+def overwrites_its_term(best, x, i):
+    seen = x[i]
+    x[i // 2] = 0.0
+    return x[i] if seen > best else best
+
+
+def records(best, x, i):
+    v = x[i]
+    if v > best:
+        best, x[0] = v, i
+    return best
+
+
 @pytest.mark.parametrize(
     ("step", "kind"),
     [
@@ -47,6 +60,12 @@ def scan(total, x, i):
         (inner_loop, "add"),
         (lambda t, x, i: t * x[i], "multiply"),
         (lambda t, x, i: np.minimum(x[i], t), "minimum"),
+        (lambda t, x, i: max(t, x[i]), "maximum"),
+        (lambda t, x, i: max(x[i], t), "maximum"),
+        (lambda t, x, i: abs(x[i]) if abs(x[i]) <= t else t, "minimum"),
+        (lambda t, x, i: x[i] if x[i - 1] > t else t, None),
+        (overwrites_its_term, None),
+        (records, "observed maximum"),
         (scan, "observed add"),
         (lambda t, x, i: t + t * x[i], "observed add"),
         (lambda t, x, i: t + x[i] if t < 1 else t, "observed add"),

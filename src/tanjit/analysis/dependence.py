@@ -28,6 +28,8 @@ class Dependences:
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
         self.reorderable: dict[Op, str] = {ew.ADD: "dDlq"}
         """The reductions that may be done in any order, with the characters of their dtypes."""
+        if program.fastmath:
+            self.reorderable = {ew.ADD: "fFdDlq", ew.MULTIPLY: "fdilq", ew.MAXIMUM: "fdilq", ew.MINIMUM: "fdilq"}
         self.contended = functools.cache(self._contended)
 
     def combiner(self, x: Carried) -> Op | None:

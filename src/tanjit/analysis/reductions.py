@@ -13,10 +13,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from tanjit.analysis.effects import writes
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Op, Value
+from tanjit.core.nodes import Op, Statement, Value
 from tanjit.core.operands import Carried, If, Loop
+
+_EXTREMES = (ew.MAXIMUM, ew.MINIMUM)
 
 
 def choice(x: Value) -> tuple[Value, ...]:
@@ -34,7 +37,7 @@ def carried_to(x: Value) -> Carried | None:
 
 class Reduction:
     def __init__(self, x: Carried, op: Op) -> None:
-        self.op, self._body = op, x.parameter.region
+        self.op, self.carried, self._body = op, x, x.parameter.region
         self._before: dict[Value, Sequence[Value] | None] = {x.parameter: ()}
         self.totals = Counter[Value]()
         """The running totals, with how often each is used to make the next. Empty if it is no reduction by `op`."""
@@ -52,6 +55,24 @@ class Reduction:
         made = ((s.operands, self._before[x]) for x in self.totals if (s := x.statement))
         return {y for operands, before in made for y in Counter(operands) - Counter(before)}
 
+    def sets(self, flag: Carried, constant: Value) -> bool:
+        """For a maximum or a minimum, whether `flag` is set to `constant` just when it takes a strictly better term."""
+        assumed = {(flag.parameter, self.carried.parameter)}
+
+        def in_step(x: Value, total: Value) -> bool:
+            if (x, total) in assumed:
+                return True
+            assumed.add((x, total))
+            if (p := carried_to(x)) and (q := carried_to(total)):
+                assumed.add((p.parameter, q.parameter))
+                return x.statement is total.statement and in_step(p.first, q.first) and in_step(p.next, q.next)
+            a, b = choice(x), choice(total)
+            if not (a and b and a[0] is b[0] and in_step(a[2], b[2])):
+                return False
+            return in_step(a[1], b[1]) if b[1] in self.totals else a[1] is constant and bool(a[0].made_by(ew.LESS))
+
+        return bool(self.totals) and in_step(flag.next, self.carried.next)
+
     def _reaches(self, x: Value) -> bool:
         if x not in self._before:
             options = self._options(x) if self._body and self._body.encloses(x.region) else []
@@ -68,4 +89,27 @@ class Reduction:
         if carried and self._reaches(carried.first) and (inner := Reduction(carried, self.op)).totals:
             self._before |= {y: inner._before[y] for y in inner.totals}
             return [[carried.first, carried.next]]
-        return [sides[1:]] if (sides := choice(x)) else []
+        if self.op in _EXTREMES and (s := x.made_by(ew.LESS, ew.LESS_EQUAL)):  # the condition of a step, below
+            return [[y] for y in s.operands]
+        return [sides[1:], *self._steps(x, *sides)] if (sides := choice(x)) else []
+
+    def _steps(self, x: Value, condition: Value, *sides: Value) -> list[Sequence[Value]]:
+        """If `x` is the larger or the smaller of two, as `max(m, y)` and `if y > m: m = y` make it."""
+        s, test = x.statement, condition.made_by(ew.LESS, ew.LESS_EQUAL)
+        if not s or not test or self.op not in _EXTREMES:
+            return []
+        picks = all(map(self._same, sides, test.operands[:: -1 if self.op is ew.MAXIMUM else 1]))
+        alone = len(s.results) == 1 and all(_is_plain(y) for arm in s.regions for y in arm.statements)
+        return [[total, condition] if alone else [total] for total in sides] if picks else []
+
+    def _same(self, x: Value, y: Value) -> bool:
+        """An arm reads again what its condition has read, which is the same if the loop writes nothing."""
+        s, t, body = x.statement, y.statement, self._body
+        if x is y or not (s and t and body and body.encloses(x.region) and body.encloses(y.region)):
+            return x is y
+        alike = (s.op, s.attributes) == (t.op, t.attributes) and _is_plain(s) and not any(map(writes, body.statements))
+        return alike and all(map(self._same, s.operands, t.operands))
+
+
+def _is_plain(s: Statement) -> bool:
+    return isinstance(s.op, ew.Elementwise) or s.op is ops.READ

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from tanjit.analysis.flow import deciders, flows
-from tanjit.analysis.graphs import reachable
+from tanjit.analysis.graphs import reachable, successors
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
@@ -24,10 +23,7 @@ def influences(s: Statement) -> list[tuple[Value, Value]]:
 
 def varying(body: Region, seeds: Iterable[Value], through: Iterable[tuple[Hashable, Hashable]] = ()) -> set[Hashable]:
     """All that differs if the `seeds` do. `through` has more pairs like those of `influences`, for memory."""
-    edges = defaultdict[Hashable, list[Hashable]](list)
-    for source, target in (*through, *(pair for s in body.walk() for pair in influences(s))):
-        edges[source].append(target)
-    return reachable(seeds, edges)
+    return reachable(seeds, successors([*through, *(pair for s in body.walk() for pair in influences(s))]))
 
 
 def increments_of(body: Region) -> Increments:

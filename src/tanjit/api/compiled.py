@@ -220,6 +220,7 @@ class Compiled(Staged):
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
                 result.program.tape_budget = self._options.tape_budget if target.checkpoints else None
+                result.program.fastmath = self._options.fastmath
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again
 

@@ -37,7 +37,7 @@ def jit(
     """Compile `f` to native code, at its first call with each new combination of types.
 
     The arguments named by `static_argnums` and `static_argnames` become constants, so each value compiles anew.
-    `fastmath` gives permission to relax IEEE rules. With `cache`, code is kept on disk for later processes.
+    `fastmath` lets reductions be reordered, and allows FMA and reciprocals. `cache` keeps code on disk.
     With `debug_nans`, the first NaN in a value or a derivative raises `FloatingPointError`.
     A loop whose tape would take more than `tape_budget` bytes keeps snapshots, and is run again for its derivative.
     """

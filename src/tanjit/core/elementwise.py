@@ -169,8 +169,8 @@ CAST = TABLE["cast"] = Elementwise("cast", Effect.PURE, _infer_cast, lambda x, d
 
 def identity_of(op: Op, dtype: DType) -> Any:
     """Where a reduction by `op` starts."""
-    if op is ADD:
-        return 0
+    if op is ADD or op is MULTIPLY:
+        return int(op is MULTIPLY)
     if dtype.kind == "b":
         return op is MINIMUM
     low, high = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -228,6 +228,8 @@ class Program:
     """The bytes of tape past which a loop keeps snapshots instead."""
     debug_nans: bool = False
     """Derivatives are to be tested for NaN, as its values already are."""
+    fastmath: bool = False
+    """Reductions may be reordered, and arithmetic that decides nothing may be rounded in another way."""
 
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tanjit.analysis.dependence import Dependences
+from tanjit.analysis.fastmath import relaxed_arithmetic
 from tanjit.analysis.memory import is_transpose
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.functions import CpuUnit, FunctionEmitter
@@ -34,6 +35,7 @@ _ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, 
 def emit_program(module: Module, program: Program) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
     unit = CpuUnit(module, Dependences(program))
+    unit.relaxed = relaxed_arithmetic(program, unit.aliases) if program.fastmath else set()
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
     for function in unit.names:
         CpuEmitter(unit).function(function)

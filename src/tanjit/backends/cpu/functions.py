@@ -22,6 +22,8 @@ from tanjit.core.nodes import Const, Function, Statement, Value
 class CpuUnit(Unit):
     names: dict[Function, str] = field(default_factory=dict)
     classes: dict[AliasClass, int] = field(default_factory=dict)
+    relaxed: set[Statement] = field(default_factory=set)
+    """The arithmetic that LLVM may contract, or do with a reciprocal."""
     polls: int = 0
     """How many places look for signals so far."""
 
@@ -52,4 +54,6 @@ class FunctionEmitter(Emitter):
             w.leave(f"ret {self.status(site)}")
 
     def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
+        if s in self.unit.relaxed:
+            return self.w.binary(f"f{s.op.name[:3]} contract arcp", *operands)
         return super().elementwise(s, operands, (mask or YES) if self.in_nest else None)

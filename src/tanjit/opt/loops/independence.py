@@ -60,7 +60,8 @@ def _mark(region: Region, dependences: Dependences, threaded: bool) -> None:
         is_free = s.op is ops.LOOP and not s.marks.independent and not any(carried_dependences(s, dependences))
         if is_free:
             parallel = not threaded and not any(against_threads(s, dependences))
-            s.marks = Marks(("add",) * len(Loop.of(s).results), parallel=parallel, sums=bool(dependences.contended(s)))
+            reductions = tuple(op.name for x in Loop.of(s).carried if (op := dependences.combiner(x)))
+            s.marks = Marks(reductions, parallel=parallel, sums=bool(dependences.contended(s)))
         if threaded and s.marks.parallel:
             s.marks = replace(s.marks, parallel=False)
         for inner in s.regions:

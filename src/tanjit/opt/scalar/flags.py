@@ -15,6 +15,7 @@ from collections import ChainMap
 
 from tanjit.analysis.flow import deciders, flows
 from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.reductions import Reduction, carried_to, choice
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import FALSE, TRUE, ZERO, Const, Program, Statement, Value, const, uses
@@ -46,16 +47,15 @@ def _constant(x: Value, known: dict[Value, Value | None]) -> Value | None:
     if isinstance(x, Const) or x in known or s is None:
         return x if isinstance(x, Const) else known.get(x)
     found: Value | None = None
-    if s.op is ew.WHERE or s.op is ops.IF:
-        sides = s.operands[1:] if s.op is ew.WHERE else [arm.yields[s.results.index(x)] for arm in s.regions]
-        condition = _constant(s.operands[0], known)
+    if sides := choice(x):
+        condition, sides = _constant(sides[0], known), sides[1:]
         taken = {_constant(side, known) for side, other in zip(sides, (FALSE, TRUE)) if condition is not other}
         found = taken.pop() if len(taken) == 1 else None
     elif s.op in (ew.OR, ew.AND) and x.dtype == BOOL:
         absorbing = TRUE if s.op is ew.OR else FALSE
         found = absorbing if any(_constant(y, known) is absorbing for y in s.operands) else None
-    elif s.op is ops.LOOP and x is not Loop.of(s).iterations:
-        first, parameter, following, _ = Loop.of(s).carried[s.results.index(x) - 1]
+    elif carried := carried_to(x):
+        first, parameter, following, _ = carried
         found = _constant(first, known)
         found = found if found and _constant(following, known | {parameter: found}) is found else None
     known[x] = found
@@ -78,6 +78,16 @@ def _only_sets_itself(onward: dict[object, list[object]], loop: Loop, x: Carried
     """Whether nothing in the loop depends on it but its own next value."""
     reached = reachable([x.parameter], ChainMap[object, list[object]]({x.result: []}, onward))
     return reached.isdisjoint({_ELSEWHERE, *loop.parameters} - {x.parameter})
+
+
+def _from_extreme(new: Rewriter, flag: Carried, last: dict[Carried, Value]) -> Value | None:
+    """With `fastmath`, a flag that a new maximum or minimum sets follows from that alone, which frees it to reorder."""
+    if new.program.fastmath and (sink := _sink(flag)):
+        for x in (x for x in last if not x.first.is_memory and x.first.dtype.kind in "fi"):
+            for op, ends in ((ew.MAXIMUM, (new(x.first), last[x])), (ew.MINIMUM, (last[x], new(x.first)))):
+                if Reduction(x, op).sets(flag, sink):
+                    return new.b.where(new.b.emit(ew.LESS, *ends), sink, new(flag.first))
+    return None
 
 
 def _count(onward: dict[object, list[object]], new: Rewriter, s: Statement) -> list[Value]:
@@ -107,5 +117,5 @@ def _count(onward: dict[object, list[object]], new: Rewriter, s: Statement) -> l
         sink = sinks.get(x)
         if sink and sink is not start:
             sink = b.where(b.emit(ew.LESS, ZERO, times.get(x, limit)), sink, start)
-        results.append(sink or end)
+        results.append(_from_extreme(new, x, dict(zip(old.carried, last))) or sink or end)
     return results

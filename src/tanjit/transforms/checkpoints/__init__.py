@@ -68,7 +68,8 @@ def _checkpoint(program: Program, budget: int) -> Program:
         pending = [token for token in pending if token not in ready]
         rewriter = Checkpointer(program, survey.aliases, pairs, budget)
         outer = {token: [pair for pair in pairs if survey.is_inside(pair.token, token)] for token in pending}
-        program = rewriter.run() if pairs else program
+        # A replay has no checks, so it must compute what the first run did.
+        program = replace(rewriter.run(), fastmath=False) if pairs else program
         if pairs and pending:
             tapes = {
                 token: [*rewriter.all(tapes[token]), *(rewriter.handovers[pair] for pair in outer[token])]
