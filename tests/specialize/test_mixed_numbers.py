@@ -137,6 +137,34 @@ def test_a_record_of_many_mixed_numbers_is_made_once():
     agree(rectified, (uniform(20),))
 
 
+def rectified(x):
+    return np.array([max(v, 0) for v in x])
+
+
+def fails_with(a):
+    raise ValueError(f"bad {a}")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: np.column_stack([rectified(x - k) for k in (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13)]),
+        lambda x: np.array([np.arange(2) * max(v, 0) for v in x]),
+        lambda x: np.concatenate([np.arange(2) * max(v, 0) for v in x]),
+        lambda x: [k * p * q for k, (p, q) in enumerate(zip(rectified(x), reversed(rectified(x))))],
+        lambda x: np.lib.stride_tricks.sliding_window_view(rectified(x), 2).sum(1),
+        lambda x: fails_with(rectified(x)),
+    ],
+    ids=source_of,
+)
+def test_an_array_whose_dtype_depends_on_its_items_is_like_any_other(use):
+    agree(use, (uniform(7),), (-np.ones(7),), raises=True)
+
+
+def test_a_mixed_number_that_follows_from_the_arguments_is_a_key():
+    agree(lambda k: {1: "one", 2: 2.5}[min(k, 2)], (np.int64(1),), (np.int64(5),))
+
+
 def hinge(w, x):
     loss = 0
     for row in x:

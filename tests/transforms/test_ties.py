@@ -127,3 +127,26 @@ def test_the_value_under_a_derivative_is_the_one_that_python_picks(pick):
 
 def test_a_key_picks_one_item():
     assert_same(tj.grad(lambda x: max(x, key=abs))(np.array([-2.0, 2.0])), np.array([1.0, 0.0]))
+
+
+@pytest.mark.parametrize(
+    ("f", "curvature"),
+    [
+        (lambda w: max(w @ w, 0.0), 2),
+        (lambda w: np.exp(-max(0, w @ w) / 2), -1),
+        (lambda w: np.sum(np.maximum(w * w, 0)), 2),
+        (lambda w: min(np.cos(w[0]), 1.0), -1),
+        (lambda w: np.clip(np.cos(w[0]), -1, 1), -1),
+        (lambda w: max(1 - np.cos(w[0]) ** 2, 0.0), 2),
+        (lambda w: np.sqrt(max(w @ w, 0.0)) ** 2, 2),
+        (lambda w: max(np.linalg.norm(w), 0) ** 2, 2),
+        (lambda w: max(w[0], -w[0]) ** 2, 2),
+        (lambda w: max(w[0], 0) ** 2 + min(w[0], 0) ** 2, 2),
+        (lambda w: (max(w[0], w[1]) - min(w[0], w[1])) ** 2, 2),
+        (lambda w: max(w[0], w[1]) + np.log1p(np.exp(min(w[0], w[1]) - max(w[0], w[1]))), 0.25),
+    ],
+    ids=source_of,
+)
+@pytest.mark.parametrize("size", [2, 20])
+def test_a_smooth_function_keeps_its_curvature_at_a_tie(f, curvature, size):
+    assert tj.hessian(f)(np.zeros(size))[0, 0] == pytest.approx(curvature)

@@ -31,6 +31,7 @@ from tanjit.transforms.ambiguities import has_ambiguities, probe_ambiguities
 from tanjit.transforms.batching import batch_lanes, has_lanes
 from tanjit.transforms.cautions import defer_cautions, has_cautions
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
+from tanjit.transforms.clamps import drop_clamps
 from tanjit.transforms.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.identities import drop_identities, has_identities
 from tanjit.transforms.seams import smooth_seams
@@ -48,7 +49,7 @@ _PREPARE: tuple[Pass, ...] = (
     raise_loops,
     remove_dead_code,
 )
-_SMOOTH: tuple[Pass, ...] = (smooth_squares, smooth_seams)
+_SMOOTH: tuple[Pass, ...] = (drop_clamps, smooth_squares, smooth_seams)
 _LOWER: tuple[Pass, ...] = (
     index_short_tapes,
     checkpoint_loops,

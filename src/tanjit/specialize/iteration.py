@@ -31,7 +31,7 @@ from tanjit.lib.values import (
 )
 from tanjit.specialize import kinds
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Composite, Growing, Listed, Obj, Range, Union
+from tanjit.specialize.objects import Composite, Growing, Listed, Obj, Range, Union, is_array_choice
 from tanjit.specialize.registry import handles
 
 LONG = 16
@@ -116,6 +116,8 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
     b = m.b
     if isinstance(x, Array):
         return indexing.rows(b, x)
+    if is_array_choice(x):
+        return Items(index(b, m.call(len, x)), lambda i: m.split(x, lambda option: indexing.rows(b, option).get(i)))
     if isinstance(x, Range):
         start, stop, step = (index(b, bound) for bound in (x.start, x.stop, x.step))
         start, stop = _moderate(m, start), _moderate(m, stop)

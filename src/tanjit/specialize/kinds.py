@@ -236,7 +236,10 @@ def _subkinds(kind: Kind) -> Iterator[Kind]:
 
 
 def mixes_dtypes(kind: Kind) -> bool:
-    """Whether it is a number of several dtypes, or a tuple with one."""
+    """Whether it is a number or an array of several dtypes, or a tuple with one."""
+    if isinstance(kind, Either):
+        ranks = {len(x.type.shape) if isinstance(x, ArrayKind) else None for x in kind.options}
+        return len(ranks) == 1 and None not in ranks
     if isinstance(kind, Compound):
         return issubclass(kind.tag[0], tuple) and any(map(mixes_dtypes, kind.parts))
     return isinstance(kind, MixedKind) and len({option.dtype for option in kind.options}) > 1

@@ -25,6 +25,7 @@ from tanjit.specialize.objects import (
     Text,
     compose,
     decompose,
+    is_array_choice,
 )
 
 _CONVERSIONS = ("__array__", "__float__", "__index__", "__complex__")
@@ -44,9 +45,12 @@ def operands_for(fn: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def union_in(m: Machine, x: Any) -> Any:
-    """What takes a split in a nest of tuples and slices. The library takes a mixed number there as it is."""
+    """What takes a split in a nest of tuples and slices. `with_settled_dtypes` sees to the rest: to mixed numbers,
+    and to arrays of varying dtype where they are so many that to split on each would take exponential time."""
     if isinstance(x, tuple | slice):
-        found = (union_in(m, part) for part in (decompose(x) or ((), ()))[1])
+        parts = (decompose(x) or ((), ()))[1]
+        others = [part for part in parts if not is_array_choice(part)]
+        found = (union_in(m, part) for part in (others if len(parts) - len(others) > 2 else parts))
         return next((union for union in found if union is not None), None)
     return x if m.varies(x) and not isinstance(x, Mixed) else iteration.varying_source(m, x)
 

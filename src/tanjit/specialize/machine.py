@@ -242,7 +242,14 @@ class Machine:
         if first == len(x.flags):
             return use(option)
         merge = functools.partial(merge_arms, b, later=x.flags[first + 1 :], known=known)
-        return self.branch(x.flags[first], lambda: self._split_number(x, use, first + 1), own, merge)
+        later, start = functools.partial(self._split_number, x, use, first + 1), dict(self.store.contents)
+        try:
+            return self.branch(x.flags[first], later, own, merge)
+        except Mismatch:  # as a dict's key it may pick a string or a number, so the version is for one option
+            if (flag := b.as_constant(x.flags[first])) is None:
+                raise
+            self.store.contents = start
+            return self.branch(flag, later, own)
 
     def loop(
         self,

@@ -169,7 +169,9 @@ def _throw(m: Machine, error: Any) -> Any:
             return _for_each_option(m, error.args, k, arg, lambda args: _throw(m, Raised(error.stands_for, args)))
         if isinstance(arg, Text):
             args.append(_shifted(arg.template, len(operands)))
-            if (j := next((j for j, x in enumerate(arg.numbers) if has_dtypes(x)), None)) is not None:
+            if (
+                j := next((j for j, x in enumerate(arg.numbers) if has_dtypes(x) or isinstance(x, Union)), None)
+            ) is not None:
                 return m.split(arg.numbers[j], functools.partial(_throw_with_number, m, error, k, j))
             operands += [value_of(m.b, x) for x in arg.numbers]
         elif isinstance(arg, Array) or (type(arg) is Number and arg.weak):

@@ -14,10 +14,12 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import FALSE, TRUE, ZERO, Value
+from tanjit.core.nodes import FALSE, TRUE, ZERO, Value, const
 from tanjit.core.types import FLOAT, DType
+from tanjit.lib import arrays
 from tanjit.lib.values import Array, Items, Mixed, dtype_of, has_dtypes, is_number, number, unchecked
 from tanjit.specialize.machine import Machine
+from tanjit.specialize.objects import is_array_choice
 
 Presence = dict[DType, Value]
 """For each dtype, whether some item has it."""
@@ -33,21 +35,23 @@ def with_settled_dtypes(m: Machine, args: Sequence[Any], use: Callable[..., Any]
     k = next((k for k, x in enumerate(args) if _is_unsettled(x)), None)
     if k is None:
         return use(*args)
-    b, present = m.b, _presence(m.b, args[k])
+    present = _presence(m.b, args[k])
 
     def decide(found: list[DType], undecided: list[DType]) -> Any:
         left = [x for x in undecided if not found or np.result_type(*found, x) != np.result_type(*found)]
         if len(left) > (0 if found else 1):
             first, *rest = left
             return m.choose(present[first], lambda: decide([*found, first], rest), lambda: decide(found, rest))
-        settled = _converted(b, args[k], np.result_type(*found, *left))
+        settled = _converted(m, args[k], np.result_type(*found, *left))
         return with_settled_dtypes(m, (*args[:k], settled, *args[k + 1 :]), use)
 
     return decide([], sorted(present, key=lambda x: (present[x] is TRUE, "buifc".index(x.kind), x.itemsize))[::-1])
 
 
 def _is_unsettled(x: Any) -> bool:
-    return any(map(_is_unsettled, x)) if isinstance(x, tuple | list) else isinstance(x, MixedItems) or has_dtypes(x)
+    if isinstance(x, tuple | list):
+        return any(map(_is_unsettled, x))
+    return isinstance(x, MixedItems) or has_dtypes(x) or is_array_choice(x)
 
 
 def _presence(b: Builder, x: Any) -> Presence:
@@ -55,6 +59,8 @@ def _presence(b: Builder, x: Any) -> Presence:
         bounds = zip((TRUE, *x.flags), (*x.flags, FALSE))
         chosen = (b.emit(ew.AND, reached, b.emit(ew.NOT, passed)) for reached, passed in bounds)
         return _any(b, *({dtype_of(option): is_it} for option, is_it in zip(x.options, chosen)))
+    if is_array_choice(x):
+        return _any(b, *({dtype_of(option): b.emit(ew.EQUAL, x.tag, const(k))} for k, option in enumerate(x.options)))
     if isinstance(x, Items):
         some = b.emit(ew.LESS, ZERO, x.length)
         with b.inside(b.arm(some, True)):  # only to see what an item is like
@@ -76,9 +82,11 @@ def _any(b: Builder, *parts: Presence) -> Presence:
     return {dtype: functools.reduce(either, [part[dtype] for part in parts if dtype in part]) for dtype in dtypes}
 
 
-def _converted(b: Builder, x: Any, dtype: DType) -> Any:
+def _converted(m: Machine, x: Any, dtype: DType) -> Any:
     if isinstance(x, Mixed):
-        return number(unchecked(b, x, dtype))
+        return number(unchecked(m.b, x, dtype))
+    if is_array_choice(x):
+        return m.split(x, lambda option: arrays.as_array(m.b, option, dtype))
     if isinstance(x, Items):
-        return Items(x.length, lambda i: _converted(b, x.get(i), dtype))
-    return type(x)(_converted(b, item, dtype) for item in x) if isinstance(x, tuple | list) else x
+        return Items(x.length, lambda i: _converted(m, x.get(i), dtype))
+    return type(x)(_converted(m, item, dtype) for item in x) if isinstance(x, tuple | list) else x

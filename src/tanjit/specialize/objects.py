@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 from tanjit.core.faults import Fault
 from tanjit.core.interface import Source, told_apart
@@ -183,6 +183,11 @@ class Union:
 
     tag: Value
     options: tuple[Any, ...]
+
+
+def is_array_choice(x: Any) -> TypeGuard[Union]:
+    """Whether it is an array of which only the dtype depends on the path."""
+    return isinstance(x, Union) and all(isinstance(y, Array) and y.ref.rank == x.options[0].ref.rank for y in x.options)
 
 
 def decompose(x: Any) -> tuple[Any, tuple[Any, ...]] | None:

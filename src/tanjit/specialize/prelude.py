@@ -47,19 +47,19 @@ def _all(iterable: Any, /) -> bool:
     return True
 
 
-def _with_tie(best: Any, item: Any, tied: float) -> tuple[Any, float]:
+def _with_tie(largest: bool, best: Any, item: Any, tied: float) -> tuple[Any, float]:
     """`best`, which stands for `tied` equal items, and that count, once it has been compared with one more."""
     if differentiating():
         if isinstance(best, (float, np.floating)) and isinstance(item, (float, np.floating, int, np.integer)):
-            return ties.share(best, item, item == best, tied)
+            return ties.share(largest, best, item, item == best, tied)
         if isinstance(best, (int, np.integer)) and isinstance(item, (float, np.floating)) and item == best:
-            return ties.share(best, item, True, tied)
+            return ties.share(largest, best, item, True, tied)
     return best, tied
 
 
 def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
     if key is None and len(args) == 2:
-        first, _ = _with_tie(args[0], args[1], 1.0)
+        first, _ = _with_tie(largest, args[0], args[1], 1.0)
         return args[1] if (args[1] > args[0] if largest else args[1] < args[0]) else first
     best, top, tied = None, None, 1.0
     for item in args if len(args) != 1 else in_any_order(args[0]) if key is None else args[0]:
@@ -67,7 +67,7 @@ def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
         if top is None or (score > top if largest else score < top):
             best, top, tied = item, score, 1.0
         elif key is None:
-            best, tied = _with_tie(best, item, tied)
+            best, tied = _with_tie(largest, best, item, tied)
     if top is not None:
         return present(best) if key is None else best
     if default is ...:

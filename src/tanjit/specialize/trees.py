@@ -16,7 +16,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.values import Array, Mixed, Number, Throw, dtype_of, is_number, is_weak, rank_of, scalar, type_name
 from tanjit.specialize.machine import Machine
-from tanjit.specialize.objects import Fields, Growing, Listed, Obj, Union, compose, decompose
+from tanjit.specialize.objects import Fields, Growing, Listed, Obj, Union, compose, decompose, is_array_choice
 
 
 def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj], settle: bool = True) -> Any:
@@ -74,9 +74,7 @@ def shares_alike(m: Machine, given: Any, like: Any) -> bool:
 
 def varies_in_dtype(x: Any) -> bool:
     """Whether it is a number or an array of which only the dtype depends on the path."""
-    if isinstance(x, Union):
-        return all(isinstance(y, Array) and rank_of(y) == rank_of(x.options[0]) for y in x.options)
-    return isinstance(x, Mixed)
+    return is_array_choice(x) or isinstance(x, Mixed)
 
 
 def settled(m: Machine, x: Any) -> Any:

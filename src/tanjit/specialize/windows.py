@@ -44,7 +44,7 @@ def confirm(program: Program, windows: Sequence[tuple[Value, Value]]) -> None:
             continue
         if aliases[copy].returned:
             raise CompileError("returning sliding windows can't be compiled", "Return a copy of them.", made.position)
-        meanwhile = _while_in_use(copy) if aliases[copy].is_local else statements
+        meanwhile = _while_in_use(copy) if aliases[copy].is_local else _from_then_on(program, copy)
         if any(s.op.effect is Effect.WRITE and aliases[s.operands[0]] is aliases[base] for s in meanwhile):
             cause = "writing to an array while its sliding windows are in use can't be compiled"
             raise CompileError(cause, "Take the windows again after the write, or take them of a copy.", made.position)
@@ -56,6 +56,15 @@ def _while_in_use(copy: Value) -> Iterable[Statement]:
     users = (k for k, part in enumerate(later) for s in part for x in uses(s) if x.is_memory and root_of(x) is copy)
     last = len(later) if any(x.is_memory and root_of(x) is copy for x in copy.region.yields) else max(users, default=0)
     return [s for part in later[: last + 1] for s in part]
+
+
+def _from_then_on(program: Program, copy: Value) -> Iterable[Statement]:
+    """All that may run after it is made."""
+    statements = list(program.main.body.walk()) if len(program.functions()) == 1 else []
+    for k, s in enumerate(statements):
+        if s is copy.statement or any(region.repeats and region.encloses(copy.region) for region in s.regions):
+            return statements[k:]
+    return program.walk()
 
 
 def _within(s: Statement) -> list[Statement]:
