@@ -29,6 +29,7 @@ from tanjit.opt.scalar.store_forwarding import forward_stores
 from tanjit.opt.scalar.unroll import unroll_short_loops
 from tanjit.transforms.autodiff.ambiguities import has_ambiguities, probe_ambiguities
 from tanjit.transforms.autodiff.cautions import defer_cautions, has_cautions
+from tanjit.transforms.autodiff.clamps import drop_clamps
 from tanjit.transforms.autodiff.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.autodiff.identities import drop_identities, has_identities
 from tanjit.transforms.autodiff.seams import smooth_seams
@@ -48,7 +49,7 @@ _PREPARE: tuple[Pass, ...] = (
     loops_to_arrays,
     remove_dead_code,
 )
-_SMOOTH: tuple[Pass, ...] = (smooth_squares, smooth_seams)
+_SMOOTH: tuple[Pass, ...] = (drop_clamps, smooth_squares, smooth_seams)
 _FUSION: tuple[Pass, ...] = (
     index_short_tapes,
     checkpoint_loops,
