@@ -97,11 +97,6 @@ class Aliases:
                     _merge(self[access.items].holds(k), self[item])
 
 
-def record_of(s: Statement) -> tuple[Value, ...]:
-    """What a list operation stores or fetches."""
-    return s.operands[1:] if s.op is ops.PUSH else s.operands[2:] if s.op is ops.SET else s.results
-
-
 def _find(group: AliasClass) -> AliasClass:
     while group.merged:
         group = group.merged

@@ -244,6 +244,13 @@ class Builder:
             total = self.subtract(total, value) if k == -1 else self.add(self.multiply(value, const(k)), total)
         return total
 
+    def linear(self, form: Affine, value_of: Callable[[Atom], Value]) -> Value:
+        """The value of a form over another program's atoms."""
+        total: Value = const(form.constant)
+        for atom, k in form.terms.items():
+            total = self.add(self.multiply(value_of(atom), const(k)), total)
+        return total
+
     def shape(self, x: Value) -> tuple[Value, ...]:
         return tuple(map(self.integer, x.extents))
 
@@ -260,6 +267,9 @@ class Builder:
 
     def where(self, condition: Value, x: Value, y: Value) -> Value:
         return self.emit(ew.WHERE, condition, x, y)
+
+    def conjugate(self, x: Value) -> Value:
+        return self.emit(ew.CONJUGATE, x) if x.dtype.kind == "c" else x
 
     def cast(self, x: Value, dtype: DType) -> Value:
         """Convert as NumPy's `astype` does."""

@@ -9,9 +9,9 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.marks import Marks
-from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, const, is_const
+from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, is_const
 from tanjit.core.operands import If, Loop
-from tanjit.core.symbolic.affine import Affine
+from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.types import copied
 
 
@@ -36,12 +36,11 @@ class Rewriter:
 
     def integer(self, form: Affine) -> Value:
         """The new value of a form over the old program's atoms."""
-        b = self.b
-        total: Value = const(form.constant)
-        for atom, k in form.terms.items():
-            x = b.source(atom)[0] if isinstance(atom.source, int) else self(atom.source)
-            total = b.add(b.multiply(x if atom.axis is None else b.emit(ops.DIM, x, axis=atom.axis), const(k)), total)
-        return total
+        return self.b.linear(form, self.atom)
+
+    def atom(self, old: Atom) -> Value:
+        x = self.b.source(old)[0] if isinstance(old.source, int) else self(old.source)
+        return x if old.axis is None else self.b.emit(ops.DIM, x, axis=old.axis)
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         self.values.update(zip(old, new, strict=True))

@@ -7,14 +7,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from tanjit.analysis.alias import AliasClass, Aliases, record_of
-from tanjit.analysis.effects import nested
-from tanjit.analysis.graphs import reachable
+from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.effects import nested, target_of
+from tanjit.analysis.flow import flows
+from tanjit.analysis.graphs import reachable, successors
 from tanjit.analysis.precision import widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core import special as sp
-from tanjit.core.nodes import Effect, Op, Region, Statement, Value
+from tanjit.core.nodes import Op, Region, Statement, Value
+from tanjit.core.operands import Access, ListAccess
 from tanjit.core.types import DType, List, Type, is_inexact
 from tanjit.transforms.autodiff.partials import PARTIALS
 
@@ -38,7 +40,7 @@ class Activity:
 
     @staticmethod
     def of(grad: Statement, aliases: Aliases) -> Activity:
-        (body,), pushed = grad.regions, grad["pushed"]
+        body, pushed = grad.body, grad["pushed"]
         outputs = body.yields[: 1 if pushed is None else pushed]
         return Activity(body, aliases, nested(grad)[1:], body.parameters[: grad["count"]], outputs)
 
@@ -57,10 +59,7 @@ class Activity:
         return reachable(map(self.node, sources), self._flows)
 
     def _upstream(self, outputs: Sequence[Value]) -> set[Hashable]:
-        sources: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
-        for source, targets in self._flows.items():
-            for target in targets:
-                sources[target].append(source)
+        sources = successors((target, source) for source, targets in self._flows.items() for target in targets)
         return reachable(map(self.node, outputs), sources)
 
     @functools.cached_property
@@ -107,33 +106,21 @@ class Activity:
             if nodes and self._carries(source.type):
                 self._flows[self.node(source)] += nodes
 
-    def _pairwise(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
-        for source, target in zip(sources, targets):
-            if not target.is_memory:
-                self._flow([source], [target])
-
     def _visit(self, s: Statement) -> None:
-        if s.op is ops.IF:
-            for arm in s.regions:
-                self._pairwise(arm.yields, s.results)
-        elif s.op is ops.LOOP:
-            body = s.regions[0]
-            for values in (s.operands, body.yields):
-                self._pairwise(values, body.parameters)
-            self._pairwise(body.parameters, s.results)
-        elif s.op is ops.CALL:
-            self._pairwise(s.operands, s["callee"].body.parameters)
-            self._pairwise(s["callee"].body.yields, s.results)
-        elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET):
-            for k, item in enumerate(record_of(s)):
+        if s.op in (ops.IF, ops.LOOP, ops.CALL):
+            for source, target in flows(s):
+                if not target.is_memory:
+                    self._flow([source], [target])
+        elif s.op in ops.LIST_ACCESSES:
+            access = ListAccess.of(s)
+            for k, item in enumerate(access.record):
                 if self._carries(item.type):
-                    field = self.aliases[s.operands[0]].holds(k)
-                    self._flows[field].append(self.aliases[s.operands[0]])
+                    field = self.aliases[access.items].holds(k)
+                    self._flows[field].append(self.aliases[access.items])
                     if not item.is_memory:
-                        source, target = (field, item) if s.results else (item, field)
-                        self._flows[source].append(target)
-        elif s.op.effect is Effect.WRITE:
-            self._flow(s.operands[1:], s.operands[:1])
+                        self._flows[item if access.stores else field].append(field if access.stores else item)
+        elif changed := target_of(s):
+            self._flow(s.operands[1:], [changed])
         else:
             self._flow(self._followed(s), s.results)
 
@@ -157,8 +144,8 @@ class _IntegerFlows(Activity):
     def _visit(self, s: Statement) -> None:
         if isinstance(s.op, ew.Elementwise):
             self._flow(() if s.op is ew.DETACH else s.operands, s.results)
-        elif s.op in (ops.WRITE, ops.ACCUMULATE):
-            self._flow(s.operands[1:2], s.operands[:1])
+        elif s.op in ops.STORES:
+            self._flow([Access.of(s).value], [Access.of(s).ref])
         elif s.op in (ops.READ, ops.EXPAND, *ops.VIEWS):
             self._flow(s.operands[:1], s.results)
         elif s.op not in (ops.DIM, ops.LENGTH, ops.ALLOC):

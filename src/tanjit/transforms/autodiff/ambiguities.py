@@ -106,9 +106,8 @@ def _can_run_twice(grad: Statement, aliases: Aliases) -> bool:
 
 class _Probe(Rewriter):
     def __init__(self, outer: Rewriter, sites: set[Statement]) -> None:
-        super().__init__(outer.program)
-        self.outer, self.b, self.values, self.sites = outer, outer.b, dict(outer.values), sites
-        self.functions = outer.functions
+        super().__init__(outer.program, outer)
+        self.sites = sites
 
     def emit(self, grad: Statement) -> tuple[()]:
         b, (old,), operands = self.b, grad.regions, [_detached(self.b, x) for x in self.all(grad.operands)]

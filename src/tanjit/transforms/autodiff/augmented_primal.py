@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tanjit.analysis.alias import AliasClass, record_of
-from tanjit.analysis.effects import nested
+from tanjit.analysis.alias import AliasClass
+from tanjit.analysis.effects import nested, target_of
 from tanjit.analysis.memory import footprint
-from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.marks import Marks
-from tanjit.core.nodes import TRUE, ZERO, Effect, Function, Region, Statement, Value, const
-from tanjit.core.operands import Loop
-from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.nodes import Effect, Function, Region, Statement, Value, const
+from tanjit.core.operands import Access, If, ListAccess, Loop
+from tanjit.core.rewrite import Rewriter, same_view, steady_extents
 from tanjit.core.types import List, Type
 from tanjit.errors import CompileError
 from tanjit.transforms.autodiff import externs
 from tanjit.transforms.autodiff.activity import Activity
 from tanjit.transforms.autodiff.carried import value_classes
 from tanjit.transforms.autodiff.undo import Keeping
-
-
-def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]) -> Value:
-    """Of a new base, the view that an old ref is of its own."""
-    view = ref.made_by(ops.VIEW)
-    return b.emit(ops.VIEW, base, *map(new, view.operands[1:]), **view.attributes) if view else base
 
 
 class ForwardSweep(Rewriter):
@@ -45,7 +38,6 @@ class ForwardSweep(Rewriter):
         self.calls: list[tuple[Statement, Region]] = []
 
     def marks(self, loop: Statement) -> Marks:
-        """Those of an old loop's counterpart in this sweep."""
         return Marks(pair=Loop.of(loop).counter.id, checkpoint=loop.marks.checkpoint)
 
     def has_reverse(self, s: Statement) -> bool:
@@ -53,7 +45,7 @@ class ForwardSweep(Rewriter):
             inner in self.undone
             or inner in self.activity.lost
             or any(x in self.activity for x in inner.results)
-            or (inner.op.effect is Effect.WRITE and inner.operands[0] in self.activity)
+            or target_of(inner) in self.activity
             for inner in nested(s)
         )
 
@@ -106,39 +98,38 @@ class ForwardSweep(Rewriter):
             remedy = "Give that part a rule with `tanjit.custom_vjp`, or export the gradient that JAX takes."
             externs.refuse(self, s, cause, remedy)
         if s.op in (ops.IF, ops.LOOP, ops.CALL) and self.has_reverse(s):
-            build = (
-                self._forward_if if s.op is ops.IF else self._forward_loop if s.op is ops.LOOP else self._forward_call
-            )
+            build = {ops.IF: self._forward_if, ops.LOOP: self._forward_loop, ops.CALL: self._forward_call}[s.op]
             self._bind_shadows(s.results, build(s))
             return
         if s.op in ops.EXTERNS:
             externs.forward(self, s)
             return
         if leader := self.leaders.get(s):
-            base = footprint(s.operands[0]).base
+            base = footprint(ref := Access.of(s).ref).base
             if leader is s:
                 self.copies[s] = b.new(b.read(self(base)), base.ref.order)
-            self.values[s.result] = b.read(same_view(b, s.operands[0], self.copies[leader], self))
+            self.values[s.result] = b.read(same_view(b, ref, self.copies[leader], self))
             return
         if s in self.undone:
-            old = b.read(self(s.operands[0]), *self.all(s.operands[2:]))
-            self.overwritten[s] = b.new(old, s.operands[0].ref.order) if old.rank else old
+            store = Access.of(s)
+            old = b.read(self(store.ref), *self.all(store.indices))
+            self.overwritten[s] = b.new(old, store.ref.ref.order) if old.rank else old
         self.copy(s)
         if s.op.effect is Effect.FRESH and self.travels(s.result):
             made = b.emit(ops.LIST, type=self.shadow_type(s.result)) if s.op is ops.LIST else self.zero_shadow(s.result)
             self.shadows[s.result] = made
-        elif s.op in (ops.PUSH, ops.SET, ops.POP, ops.GET) and s.operands[0] in self.activity:
+        elif s.op in ops.LIST_ACCESSES and ListAccess.of(s).items in self.activity:
             self._mirror(s)
 
     def _mirror(self, s: Statement) -> None:
         """Do to the shadow list what was done to the list."""
-        items, record = s.operands[0], record_of(s)
-        if items not in self.shadows:
+        access = ListAccess.of(s)
+        if access.items not in self.shadows:
             cause = "a list that was made outside the differentiated function gets values that depend on its argument"
             raise CompileError(cause, "Make the list inside the function, and return it with has_aux=True.", s.position)
-        shadowed = [record[k] for k in self.activity.shadowed_fields(items)]
-        head = [self.shadows[items], *self.all(s.operands[1:2] if s.op in (ops.SET, ops.GET) else ())]
-        if s.op in (ops.PUSH, ops.SET):
+        shadowed = [access.record[k] for k in self.activity.shadowed_fields(access.items)]
+        head = [self.shadows[access.items], *self.all([access.index] if access.index else ())]
+        if access.stores:
             self.b.perform(s.op, *head, *map(self.stored, shadowed, head[0].fields))
         else:
             self.shadows.update(pair for pair in zip(shadowed, self.b.perform(s.op, *head)) if self.travels(pair[0]))
@@ -154,7 +145,7 @@ class ForwardSweep(Rewriter):
             new.yields = self._with_shadows(old.yields, places)
 
     def _forward_if(self, s: Statement) -> Sequence[Value]:
-        condition = self(s.operands[0])
+        condition = self(If.of(s).condition)
         arms = self.b.arm(condition, True), self.b.arm(condition, False)
         for old, new in zip(s.regions, arms):
             self._fill(old, new, s.results)
@@ -162,20 +153,15 @@ class ForwardSweep(Rewriter):
         return self.b.close_if(condition, *arms)
 
     def _forward_loop(self, s: Statement) -> Sequence[Value]:
-        b, (old,) = self.b, s.regions
+        b, carried = self.b, Loop.of(s).carried
         limit, *first = self._with_shadows(s.operands, s.results)
         body = b.loop_body(limit)
-        carried = list(zip(old.parameters[1:], s.operands[1:]))
-        for x, old_first in carried:
-            b.parameter(body, x.type, steady_extents(x, old_first, self(old_first)))
-        for x, old_first in carried:
-            if self.travels(x):
-                b.parameter(body, self.shadow_type(x), steady_extents(x, old_first, self(old_first)))
-        self._bind_shadows(old.parameters, body.parameters)
-        self._fill(old, body, s.results)
-        b.position = s.position
-        iterations, *last = b.close_loop(limit, first, body, self.marks(s))
-        return [b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last]
+        shadows = [(x, self.shadow_type(x.parameter)) for x in carried if self.travels(x.parameter)]
+        for x, type in (*((x, x.parameter.type) for x in carried), *shadows):
+            b.parameter(body, type, steady_extents(x.parameter, x.first, self(x.first)))
+        self._bind_shadows(s.body.parameters, body.parameters)
+        self._fill(s.body, body, s.results)
+        return self.close_loop(s, limit, first, body)
 
     def _forward_call(self, s: Statement) -> Sequence[Value]:
         old: Function = s["callee"]

@@ -102,17 +102,11 @@ def push_forward(sweep: TangentSweep, s: Statement) -> None:
             given = {x: b.parameter(body, zero.type, zero.extents) for x, zero in zip(active, zeros)}
             cotangents = [(b.read(given[x]) if x.is_memory else given[x]) if x in given else None for x in s.results]
             total: Value = const(0, FLOAT)
-            for k, derivative in routine.pullback(
-                Reversal(b, sweep.all(s.operands), sweep.all(s.results), cotangents, wanted)
-            ).items():
+            reversal = Reversal(b, sweep.all(s.operands), sweep.all(s.results), cotangents, wanted)
+            for k, derivative in routine.pullback(reversal).items():
                 if wanted[k]:
                     tangent = sweep.tangent(s.operands[k])
-                    derivative = b.cast(derivative, tangent.dtype)
-                    product = b.emit(
-                        ew.CHAIN,
-                        b.emit(ew.CONJUGATE, derivative) if derivative.dtype.kind == "c" else derivative,
-                        tangent,
-                    )
+                    product = b.emit(ew.CHAIN, b.conjugate(b.cast(derivative, tangent.dtype)), tangent)
                     total = b.add(total, b.reduce(b.cast(product, FLOAT), "add", range(product.rank)))
             body.yields = (total,)
         zeros = list(b.close_grad(zeros, body, len(zeros))[1:])

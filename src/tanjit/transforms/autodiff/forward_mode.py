@@ -57,7 +57,7 @@ class TangentSweep(ForwardSweep):
         b = self.b
         if s.op in ops.EXTERNS:
             externs.push_forward(self, s)
-        elif s.op in (ops.WRITE, ops.ACCUMULATE):
+        elif s.op in ops.STORES:
             self.copy(s)
             ref, x, *indices = s.operands
             if ref in self.activity and (s.op is ops.WRITE or x in self.activity):

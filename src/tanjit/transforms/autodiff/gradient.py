@@ -57,7 +57,7 @@ class _Expand(Rewriter):
         if inner or inner is None:
             self.copy(s)
             return
-        activity, writes = Activity.of(s, self.aliases), Writes(s.regions[0], self.aliases)
+        activity, writes = Activity.of(s, self.aliases), Writes(s.body, self.aliases)
         self._refuse_overlaps(s)
         _refuse_reshaped_writes(s, self.aliases)
         activity.wide = long_sums(self.program, activity, forward=s["pushed"] is not None)
@@ -67,13 +67,13 @@ class _Expand(Rewriter):
         if self.first_order:
             _warn_if_only_compared(s, activity)
         keeping = Keeping(set(), {})
-        if any(other.op is ops.READ and writes.after(other) for other in s.regions[0].walk()):
+        if any(other.op is ops.READ and writes.after(other) for other in s.body.walk()):
             with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
                 keeping = writes.cheapest(self._differentiate(s, activity, writes, None).wanted)
         self._differentiate(s, activity, writes, keeping)
 
     def _refuse_overlaps(self, s: Statement) -> None:
-        b, body = self.b, s.regions[0]
+        b, body = self.b, s.body
         # The function never sees the tangents, which come last.
         primals = s.operands if s["pushed"] is None else s.operands[: len(s.operands) - s["count"]]
         arguments = [(x, self.aliases[p].written) for x, p in zip(primals, body.parameters) if isinstance(x.type, Ref)]
@@ -82,12 +82,11 @@ class _Expand(Rewriter):
         for (x, written), (y, also) in pairs:
             if written or also:
                 apart = b.emit(ew.NOT, b.emit(ops.OVERLAPS, self(x), self(y)))
-                b.check(
-                    apart, ValueError, "an array that the function writes to overlaps another that it uses: pass a copy"
-                )
+                message = "an array that the function writes to overlaps another that it uses: pass a copy"
+                b.check(apart, ValueError, message)
 
     def _enter(self, s: Statement, sweep: ForwardSweep) -> None:
-        b, parameters = self.b, s.regions[0].parameters
+        b, parameters = self.b, s.body.parameters
         for parameter, x in zip(parameters, self.all(s.operands)):
             sweep.values[parameter] = b.new(b.read(x), parameter.ref.order) if isinstance(x.type, Ref) else x
         for root in (*parameters, *self._captured_roots(s, sweep.activity)):
@@ -95,7 +94,7 @@ class _Expand(Rewriter):
                 sweep.shadows[root] = sweep.zero_shadow(root)
 
     def _push_forward(self, s: Statement, activity: Activity) -> None:
-        b, body, count = self.b, s.regions[0], s["count"]
+        b, body, count = self.b, s.body, s["count"]
         sweep = TangentSweep(self, activity, Keeping(set(), {}))
         self._enter(s, sweep)
         for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
@@ -106,7 +105,7 @@ class _Expand(Rewriter):
         self.bind(s.results, [*results, *tangents])
 
     def _differentiate(self, s: Statement, activity: Activity, writes: Writes, keeping: Keeping | None) -> Residuals:
-        b, body = self.b, s.regions[0]
+        b, body = self.b, s.body
         start = len(b.region.statements)
         forward = ForwardSweep(self, activity, keeping or Keeping(set(), {}))
         self._enter(s, forward)
@@ -125,7 +124,7 @@ class _Expand(Rewriter):
         return residuals
 
     def _captured_roots(self, s: Statement, activity: Activity) -> list[Value]:
-        free = captured_memory(s.regions[0])
+        free = captured_memory(s.body)
         roots = [x for x in dict.fromkeys(map(root_of, free)) if isinstance(x.type, Ref) and x in activity]
         for x, y in itertools.combinations(roots, 2):
             if self.aliases[x].written and self.aliases.may_alias(x, y):
@@ -146,9 +145,8 @@ class _Expand(Rewriter):
                 tapes |= {body: b.parameter(body, tapes[b.root].type) for body in functions}
                 for call, caller in forward.calls:
                     call.operands += (tapes[caller],)
-            frame.forward.statements.append(
-                Statement(ops.PUSH, (tapes[_root(frame.forward)], *frame.taped), {}, (), ())
-            )
+            push = Statement(ops.PUSH, (tapes[_root(frame.forward)], *frame.taped), {}, (), ())
+            frame.forward.statements.append(push)
             pop = Statement(ops.POP, (tapes[_root(frame.reverse)],), {}, tuple(frame.taped.values()), ())
             frame.reverse.statements.insert(0, pop)
             for result in pop.results:
@@ -164,7 +162,7 @@ def _mark_reverse(statements: list[Statement]) -> None:
 
 def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
     """Bisection and the like give a result that moves with an argument, and whose own derivative is zero."""
-    arguments = s.regions[0].parameters[: s["count"]]
+    arguments = s.body.parameters[: s["count"]]
     tests = [x for x in nested(s) if x.op in (ew.LESS, ew.LESS_EQUAL) and any(y in activity for y in x.operands)]
     if tests and tests[0].position and not any(map(activity.is_needed, arguments)):
         message = "the argument reaches the result only through a comparison, so the gradient is zero"
@@ -173,10 +171,10 @@ def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
 
 def _refuse_reshaped_writes(grad: Statement, aliases: Aliases) -> None:
     """The private copy of an argument is contiguous, so reshaping it gives a view where NumPy may copy."""
-    pairs = zip(grad.regions[0].parameters, grad.operands)
-    gapped = {aliases[p] for p, x in pairs if isinstance(x.type, Ref) and not x.type.layout.dense}
-    for s in nested(grad) if gapped else ():
-        if s.op in (ops.RESHAPABLE, ops.CONTIGUOUS) and (group := aliases[s.operands[0]]) in gapped and group.written:
+    pairs = zip(grad.body.parameters, grad.operands)
+    strided = {aliases[p] for p, x in pairs if isinstance(x.type, Ref) and not x.type.layout.dense}
+    for s in nested(grad) if strided else ():
+        if s.op in (ops.RESHAPABLE, ops.CONTIGUOUS) and (group := aliases[s.operands[0]]) in strided and group.written:
             cause = "a differentiated function both reshapes and writes to an argument that is not contiguous"
             raise CompileError(cause, "Pass np.ascontiguousarray of it.", s.position)
 

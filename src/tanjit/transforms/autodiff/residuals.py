@@ -19,26 +19,21 @@ from tanjit.analysis.memory import footprint
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import Const, Effect, Region, Statement, Value, const
-from tanjit.core.symbolic.affine import Affine, Atom
+from tanjit.core.nodes import Effect, Region, Statement, Value
+from tanjit.core.operands import Access, If, whole_ref
+from tanjit.core.rewrite import same_view
+from tanjit.core.symbolic.affine import Atom
 from tanjit.core.types import BOOL, INT, Scalar, c_order
 from tanjit.opt.scalar.scalarize import is_small
-from tanjit.transforms.autodiff.augmented_primal import ForwardSweep, same_view
+from tanjit.transforms.autodiff.augmented_primal import ForwardSweep
 from tanjit.transforms.autodiff.undo import Writes
 
 _MAX_RECOMPUTED = 24
 
 
 def _is_scalar_code(s: Statement) -> bool:
-    plain = isinstance(s.op, ew.Elementwise) or s.op in (
-        ops.READ,
-        ops.WRITE,
-        ops.ACCUMULATE,
-        ops.CHECK,
-        ops.IF,
-        ops.LOOP,
-    )
-    return plain and not any(x.rank for x in s.results) and (s.op is not ops.WRITE or len(s.operands) > 2)
+    plain = isinstance(s.op, ew.Elementwise) or s.op in (ops.READ, *ops.STORES, ops.CHECK, ops.IF, ops.LOOP)
+    return plain and not any(x.rank for x in s.results) and not whole_ref(s, ops.WRITE)
 
 
 @dataclass(eq=False)
@@ -56,11 +51,7 @@ class Frame:
 
     def restore(self, value: Value) -> Value:
         """A forward value of this region, in the reverse one."""
-        if (
-            self.forward is self.reverse
-            or isinstance(value, Const)
-            or (value.region and value.region.encloses(self.reverse))
-        ):
+        if self.forward is self.reverse or self.reverse.sees(value):
             return value
         if value not in self.taped:
             self.taped[value] = self.b.value(self.reverse, value.type)
@@ -81,7 +72,7 @@ class Residuals:
         self._free: dict[Value, bool] = {}
 
     def enter_loop(self, loop: Statement) -> None:
-        (body,) = loop.regions
+        body = loop.body
         is_long = sizes.trip_count_of(loop) >= self.forward.program.target.thresholds.tapeless_iterations
         if is_long and all(map(_is_scalar_code, body.walk())) and self.dependences.is_free(loop):
             self.tapeless.update([body, *(inner for s in body.walk() for inner in s.regions)])
@@ -103,7 +94,7 @@ class Residuals:
         return frame.known[value]
 
     def shape(self, value: Value, b: Builder) -> tuple[Value, ...]:
-        return tuple(self._integer(extent, b) for extent in value.extents)
+        return tuple(b.linear(extent, self._atom) for extent in value.extents)
 
     def restore_ref(self, frame: Frame, saved: Value, like: Value) -> Value:
         """A ref from the tape, with the symbolic extents of the old value that it has the shape of."""
@@ -115,10 +106,11 @@ class Residuals:
     def _obtain(self, value: Value, frame: Frame) -> Value:
         s, b, forward = value.statement, frame.b, self.forward(value)
         if s and s.op is ops.DIM:
-            return self._integer(value.form, b)
+            return b.linear(value.form, self._atom)
         if s and (leader := self.forward.leaders.get(s)):
-            snapshot = self.restore_ref(frame, self.forward.copies[leader], footprint(s.operands[0]).base)
-            return b.read(same_view(b, s.operands[0], snapshot, self.primal))
+            ref = Access.of(s).ref
+            snapshot = self.restore_ref(frame, self.forward.copies[leader], footprint(ref).base)
+            return b.read(same_view(b, ref, snapshot, self.primal))
         if s and s.op is ops.IF and self._is_free(value):
             return self._branch_again(s, frame)[s.results.index(value)]
         if s and (self._is_free(value) or self._worth_recomputing(s, frame)):
@@ -148,8 +140,10 @@ class Residuals:
     def _stays(self, read: Statement) -> bool:
         """Whether the element is the same throughout the loop, and will be so again for the reverse one."""
         later = self.writes.after(read)
-        undone = all(map(self.writes.can_undo, later)) if self.trial else self.forward.undone.issuperset(later)
-        return undone and not any(self.writes.regions[write] in self.tapeless for write in later)
+        return self._are_undone(later) and not any(self.writes.regions[write] in self.tapeless for write in later)
+
+    def _are_undone(self, writes: list[Statement]) -> bool:
+        return all(map(self.writes.can_undo, writes)) if self.trial else self.forward.undone.issuperset(writes)
 
     def _branch_again(self, s: Statement, frame: Frame) -> dict[int, Value]:
         b, free = frame.b, [k for k, x in enumerate(s.results) if self._is_free(x)]
@@ -161,7 +155,8 @@ class Residuals:
             finally:
                 self.frames.pop(old) if outer is None else self.frames.update({old: outer})
 
-        results = dict(zip(free, b.branch(self.primal(s.operands[0]), *(functools.partial(arm, x) for x in s.regions))))
+        arms = (functools.partial(arm, x) for x in s.regions)
+        results = dict(zip(free, b.branch(self.primal(If.of(s).condition), *arms)))
         frame.known |= {s.results[k]: x for k, x in results.items()}
         return results
 
@@ -174,12 +169,6 @@ class Residuals:
         statements.insert(statements.index(tensor.statement) + 1, statements.pop())
         return copy
 
-    def _integer(self, form: Affine, b: Builder) -> Value:
-        total: Value = const(form.constant)
-        for atom, k in form.terms.items():
-            total = b.add(b.multiply(self._atom(atom), const(k)), total)
-        return total
-
     def _atom(self, atom: Atom) -> Value:
         if atom.axis is None and not isinstance(atom.source, int):
             return self.primal(atom.source)
@@ -187,16 +176,13 @@ class Residuals:
         if atom not in frame.known:
             b = frame.b
             if frame is self.top:
-                source, axis = b.source(atom)
                 with b.inside(frame.reverse):
-                    known = source if isinstance(atom.source, int) else self.forward(source)
-                    frame.known[atom] = known if axis is None else b.emit(ops.DIM, known, axis=axis)
+                    frame.known[atom] = self.forward.atom(atom)
             else:
                 # The forward region is closed, so nothing may be shared with or hoisted to the code around it.
                 extent = b.value(frame.forward, Scalar(INT))
-                frame.forward.statements.append(
-                    Statement(ops.DIM, (self.forward(atom.source),), {"axis": atom.axis}, (extent,), ())
-                )
+                measure = Statement(ops.DIM, (self.forward(atom.source),), {"axis": atom.axis}, (extent,), ())
+                frame.forward.statements.append(measure)
                 frame.known[atom] = frame.restore(extent)
         return frame.known[atom]
 
@@ -210,13 +196,8 @@ class Residuals:
         pending, missing = list(s.operands), 0
         while pending:
             x = pending.pop()
-            if (
-                x in seen
-                or x in frame.known
-                or x.region is not s.result.region
-                or x.is_memory
-                or (frame is self.top and not x.is_tensor)
-            ):
+            is_at_hand = x in frame.known or x.is_memory or (frame is self.top and not x.is_tensor)
+            if x in seen or is_at_hand or x.region is not s.result.region:
                 continue
             seen.add(x)
             if x.statement and len(seen) < _MAX_RECOMPUTED and self._repeatable(x.statement, frame):
@@ -233,7 +214,7 @@ class Residuals:
         return s.op.effect is Effect.PURE and s.op not in (ops.REDUCE, ops.MATMUL, ops.UNDEFINED)
 
     def _can_read_again(self, read: Statement, frame: Frame) -> bool:
-        root = root_of(read.operands[0])
+        root = root_of(Access.of(read).ref)
         if self.frame_of(root) is not self.top and (
             is_small(root) or (root.region is read.result.region and not read.result.rank)
         ):
@@ -241,5 +222,4 @@ class Residuals:
         later = self.writes.after(read)
         if not later or read in self.forward.leaders or (self.trial and self.writes.is_wide(read)):
             return True
-        undone = all(map(self.writes.can_undo, later)) if self.trial else self.forward.undone.issuperset(later)
-        return undone and frame.cursor is not None and not self.writes.between(read, frame.cursor)
+        return self._are_undone(later) and frame.cursor is not None and not self.writes.between(read, frame.cursor)

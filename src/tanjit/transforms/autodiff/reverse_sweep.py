@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tanjit.analysis.alias import AliasClass, record_of
+from tanjit.analysis.alias import AliasClass
 from tanjit.analysis.memory import moves
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import ONE, TRUE, Function, Op, Region, Statement, Value, const
+from tanjit.core.operands import Access, Carried, If, ListAccess, Loop
 from tanjit.core.rewrite import steady_extents
-from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import Scalar
 from tanjit.opt.scalar.scalarize import indices_of
 from tanjit.transforms.autodiff import externs
@@ -93,13 +93,10 @@ class ReverseSweep:
     def _shape(self, value: Value) -> tuple[Value, ...]:
         return self.residuals.shape(value, self.b)
 
-    def _conjugate(self, x: Value) -> Value:
-        return self.b.emit(ew.CONJUGATE, x) if x.dtype.kind == "c" else x
-
     def _elementwise(self, s: Statement, cotangent: Value) -> None:
         b = self.b
         for x, partial in partials_of(b, s, self.primal, self.activity, cotangent.dtype):
-            self.add(x, b.emit(ew.CHAIN, b.cast(cotangent, partial.dtype), self._conjugate(partial)))
+            self.add(x, b.emit(ew.CHAIN, b.cast(cotangent, partial.dtype), b.conjugate(partial)))
 
     def _where(self, s: Statement, cotangent: Value) -> None:
         condition, zero = self.primal(s.operands[0]), const(0, cotangent.dtype)
@@ -130,7 +127,7 @@ class ReverseSweep:
         b, (left, right) = self.b, s.operands
 
         def adjoint(x: Value) -> Value:
-            return self._conjugate(b.emit(ops.EXPAND, self.primal(x), *self._shape(x)[::-1], axes=(1, 0)))
+            return b.conjugate(b.emit(ops.EXPAND, self.primal(x), *self._shape(x)[::-1], axes=(1, 0)))
 
         if left in self.activity:
             self.add(left, b.emit(ops.MATMUL, cotangent, adjoint(right), chained=True))
@@ -168,15 +165,13 @@ class ReverseSweep:
         self.clears.clear()
 
     def _undo(self, s: Statement) -> None:
-        ref, old = s.operands[0], self.forward.overwritten[s]
-        old = (
-            self.b.read(self.residuals.restore_ref(self.frame, old, ref)) if old.is_memory else self.frame.restore(old)
-        )
-        self.b.write(self.primal(ref), old, *map(self.primal, s.operands[2:]))
+        b, x, old = self.b, Access.of(s), self.forward.overwritten[s]
+        old = b.read(self.residuals.restore_ref(self.frame, old, x.ref)) if old.is_memory else self.frame.restore(old)
+        b.write(self.primal(x.ref), old, *map(self.primal, x.indices))
 
     def _read(self, s: Statement, cotangent: Value) -> None:
-        ref, indices, group = s.operands[0], s.operands[1:], self.activity.aliases[s.operands[0]]
-        shadow = self.shadow(ref)
+        ref, indices = Access.of(s).ref, Access.of(s).indices
+        shadow, group = self.shadow(ref), self.activity.aliases[ref]
         cotangent = self.b.cast(cotangent, shadow.dtype)
         if not indices and self.clears.get(group) is shadow and all(moves(ref, axis) for axis in range(ref.rank)):
             self.b.write(self.clears.pop(group), cotangent)
@@ -187,14 +182,14 @@ class ReverseSweep:
                 forbid_nan(self.b, self.b.read(shadow, *at), "derivative")
 
     def _store(self, s: Statement) -> None:
-        ref, x = s.operands[:2]
-        shadow, indices = self.settled(ref), [self.primal(index) for index in s.operands[2:]]
-        if x in self.activity:
-            self.add(x, self.b.read(shadow, *indices))
+        store = Access.of(s)
+        shadow, indices = self.settled(store.ref), [self.primal(index) for index in store.indices]
+        if store.value in self.activity:
+            self.add(store.value, self.b.read(shadow, *indices))
         if s.op is ops.WRITE and indices:
             self.b.write(shadow, const(0, shadow.dtype), *indices)
         elif s.op is ops.WRITE:
-            self.clears[self.activity.aliases[ref]] = shadow
+            self.clears[self.activity.aliases[store.ref]] = shadow
 
     def _made(self, s: Statement) -> None:
         if s.result not in self.shadows and s.result not in self.forward.shadows:
@@ -206,20 +201,17 @@ class ReverseSweep:
 
     def _list(self, s: Statement) -> None:
         """Numbers go back through the shadow list. The shadows of refs in it were shared in the forward sweep."""
-        b, items = self.b, s.operands[0]
-        record = [record_of(s)[k] for k in self.activity.shadowed_fields(items)]
+        b, access = self.b, ListAccess.of(s)
+        record = [access.record[k] for k in self.activity.shadowed_fields(access.items)]
         if all(x.is_memory for x in record):
             return
-        shadow = self.shadow(items)
+        shadow = self.shadow(access.items)
         if s.op is ops.POP:
             fields = zip(record, shadow.fields)
-            b.perform(
-                ops.PUSH,
-                shadow,
-                *(b.cast(self.take(x), t.dtype) if isinstance(t, Scalar) else b.stand_in(t) for x, t in fields),
-            )
+            pushed = (b.cast(self.take(x), t.dtype) if isinstance(t, Scalar) else b.stand_in(t) for x, t in fields)
+            b.perform(ops.PUSH, shadow, *pushed)
             return
-        at = [self.primal(index) for index in s.operands[1:2] if s.op is not ops.PUSH]
+        at = [self.primal(access.index)] if access.index else []
         held = list(b.perform(ops.GET if at else ops.POP, shadow, *at))
         for k, x in enumerate(record):
             if not x.is_memory and s.op is ops.GET:
@@ -240,76 +232,63 @@ class ReverseSweep:
         return [k for k, x in enumerate(values) if isinstance(x.type, Scalar) and x in self.activity]
 
     def _if(self, s: Statement) -> None:
-        b, condition = self.b, self.primal(s.operands[0])
+        b, condition = self.b, self.primal(If.of(s).condition)
         seeds = [self.cotangents.pop(x, None) for x in s.results]
         sweeps = [self._inner(old, b.arm(condition, truth)) for old, truth in zip(s.regions, (True, False))]
         for sweep, old in zip(sweeps, s.regions):
             sweep.run(old, list(zip(old.yields, seeds)))
-        outer = list(dict.fromkeys(x for sweep in sweeps for x in sweep.cotangents if self._is_outside(x, s)))
+        outer = list(dict.fromkeys(x for sweep in sweeps for x in sweep.cotangents if x.region not in s.regions))
         for sweep in sweeps:
             sweep.frame.reverse.yields = tuple(map(sweep.take, outer))
         for x, cotangent in zip(outer, b.close_if(condition, *(sweep.frame.reverse for sweep in sweeps))):
             self.add(x, cotangent)
 
-    @staticmethod
-    def _is_outside(value: Value, s: Statement) -> bool:
-        return value.region not in s.regions
-
     def _loop(self, s: Statement) -> None:
-        b, (old,) = self.b, s.regions
-        counted = old.yields[0] is TRUE
-        iterations = self.primal(s.operands[0] if counted else s.results[0])
-        carried, body = self._numbers(old.parameters), b.loop_body(iterations)
-        sweep = self._inner(old, body)
+        b, old = self.b, Loop.of(s)
+        iterations = self.primal(old.limit if old.is_counted else old.iterations)
+        numbers, body = [old.carried[k] for k in self._numbers(old.parameters)], b.loop_body(iterations)
+        sweep = self._inner(old.body, body)
         self.residuals.enter_loop(s)
         with b.inside(body):
-            sweep.frame.known[old.parameters[0]] = b.subtract(b.subtract(iterations, ONE), body.parameters[0])
-        first = [b.cast(self.take(s.results[k]), self.activity.derivative_dtype(old.parameters[k])) for k in carried]
-        seeds = [(old.yields[k], b.parameter(body, x.type)) for k, x in zip(carried, first)]
-        turning, values = self._turn_back(s, sweep, first), self._hand_back(s, sweep, first)
-        sweep.run(old, seeds)
-        following = [sweep.take(old.parameters[k]) for k in carried]
-        following += [*turning, *(sweep.shadow(old.parameters[k]) for k in values)]
-        outer = [x for x in sweep.cotangents if self._is_outside(x, s)]
+            sweep.frame.known[old.counter] = b.subtract(b.subtract(iterations, ONE), body.parameters[0])
+        first = [b.cast(self.take(x.result), self.activity.derivative_dtype(x.parameter)) for x in numbers]
+        seeds = [(x.next, b.parameter(body, start.type)) for x, start in zip(numbers, first)]
+        turning, values = self._turn_back(old, sweep, first), self._hand_back(old, sweep, first)
+        sweep.run(old.body, seeds)
+        following = [sweep.take(x.parameter) for x in numbers] + turning + [sweep.shadow(x.parameter) for x in values]
+        outer = [x for x in sweep.cotangents if x.region is not old.body]
         with b.inside(body):
             following += [b.add(b.parameter(body, term.type), term) for term in map(sweep.take, outer)]
         body.yields = (TRUE, *following)
         b.position = s.position
         last = b.close_loop(iterations, [*first, *map(self.take, outer)], body, self.forward.marks(s))[1:]
-        for k, shadow in zip(values, last[len(first) - len(values) :]):
-            x = s.operands[k]
+        for (x, *_), shadow in zip(values, last[len(first) - len(values) :]):
             b.perform(ops.ACCUMULATE, self.settled(x), b.read(self._shaped(shadow, x)), by="add", adjoint=True)
-        for x, cotangent in zip(
-            [*(s.operands[k] for k in carried), *outer], (*last[: len(carried)], *last[len(first) :])
-        ):
+        for x, cotangent in (*zip([x.first for x in numbers], last), *zip(outer, last[len(first) :])):
             self.add(x, cotangent)
 
-    def _turn_back(self, s: Statement, sweep: ReverseSweep, first: list[Value]) -> list[Value]:
+    def _turn_back(self, old: Loop, sweep: ReverseSweep, first: list[Value]) -> list[Value]:
         """Carry the refs that go round, and their shadows. Add their first values, and give their next ones."""
-        (old,), body, sources, following = s.regions, sweep.frame.reverse, rotated(s), []
-        shadowed = {k: j for k, j in sources.items() if self.forward.travels(s.results[k])}
+        body, sources, following = sweep.frame.reverse, rotated(old), []
+        shadowed = {x: y for x, y in sources.items() if self.forward.travels(x.result)}
         for places, find, known in ((sources, self.primal, sweep.frame.known), (shadowed, self.shadow, self.shadows)):
-            for k, j in places.items():
-                first.append(find(s.results[k]))
-                type = replace(s.results[k].ref, dtype=first[-1].dtype)
-                known[old.parameters[j]] = self.b.parameter(body, type, self._steady(first[-1], s, k))
-            following += [known[old.parameters[k]] for k in places]
+            for x, source in places.items():
+                first.append(start := find(x.result))
+                type = replace(x.result.ref, dtype=start.dtype)
+                known[source.parameter] = self.b.parameter(body, type, steady_extents(x.parameter, x.first, start))
+            following += [known[x.parameter] for x in places]
         return following
 
-    def _hand_back(self, s: Statement, sweep: ReverseSweep, first: list[Value]) -> list[int]:
-        """Carry the shadows of the arrays that are values. Add their first values, and give their places."""
-        (old,), body = s.regions, sweep.frame.reverse
-        places = [k for k, x in enumerate(s.results) if x.is_memory and self.forward.is_value(x)]
-        for k in places:
-            first.append(self.settled(s.results[k]))
-            shadow = self.b.parameter(body, self.forward.shadow_type(s.results[k]), self._steady(first[-1], s, k))
-            with self.b.inside(body):
-                self.shadows[old.yields[k]] = sweep._shaped(shadow, old.yields[k])
-        return places
-
-    @staticmethod
-    def _steady(first: Value, loop: Statement, k: int) -> list[Affine | None]:
-        return steady_extents(loop.regions[0].parameters[k], loop.operands[k], first)
+    def _hand_back(self, old: Loop, sweep: ReverseSweep, first: list[Value]) -> list[Carried]:
+        """Carry the shadows of the arrays that are values. Add their first values, and give those arrays."""
+        values = [x for x in old.carried if x.result.is_memory and self.forward.is_value(x.result)]
+        for x in values:
+            first.append(start := self.settled(x.result))
+            extents = steady_extents(x.parameter, x.first, start)
+            with self.b.inside(sweep.frame.reverse) as body:
+                shadow = self.b.parameter(body, self.forward.shadow_type(x.result), extents)
+                self.shadows[x.next] = sweep._shaped(shadow, x.next)
+        return values
 
     def _shaped(self, ref: Value, like: Value) -> Value:
         return self.b.emit(ops.RESHAPE, ref, *self._shape(like))
@@ -341,9 +320,9 @@ _TRANSPOSES: dict[Op, Callable[[ReverseSweep, Statement, Value], None]] = {
 """For statements whose result has a cotangent."""
 
 _RULES: dict[Op, Callable[[ReverseSweep, Statement], None]] = {
-    **dict.fromkeys((ops.WRITE, ops.ACCUMULATE), ReverseSweep._store),
+    **dict.fromkeys(ops.STORES, ReverseSweep._store),
     **dict.fromkeys((ops.NEW, ops.PACK), ReverseSweep._made),
-    **dict.fromkeys((ops.PUSH, ops.POP, ops.GET, ops.SET), ReverseSweep._list),
+    **dict.fromkeys(ops.LIST_ACCESSES, ReverseSweep._list),
     ops.IF: ReverseSweep._if,
     ops.LOOP: ReverseSweep._loop,
     ops.CALL: ReverseSweep._call,

@@ -14,10 +14,12 @@ from dataclasses import dataclass
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.effects import accesses
+from tanjit.analysis.effects import target_of
+from tanjit.analysis.graphs import successors
 from tanjit.analysis.memory import captured_memory, footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
+from tanjit.core.operands import Access, whole_ref
 from tanjit.opt.scalar.scalarize import is_small
 from tanjit.transforms.autodiff.carried import open_classes
 
@@ -46,8 +48,7 @@ class Writes:
         self.by_class: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
         for region in (body, *(function.body for function in callees(body))):
             self._number(region)
-        outside = [x for x in (*captured_memory(body), *body.yields) if x.is_memory]
-        self.observed = {group for x in outside for group in (aliases[x], *aliases.contents(x))}
+        self.observed = set(aliases.within((*captured_memory(body), *body.yields)))
         """Classes that are seen after the derivative, and so must not be rewound."""
 
     def _number(self, region: Region) -> None:
@@ -55,14 +56,12 @@ class Writes:
             self.places[s], self.regions[s] = len(self.places), region
             for inner in s.regions:
                 self._number(inner)
-            if not s.regions and s.op is not ops.CALL:
-                for access in accesses(s):
-                    if access.writes:
-                        self.by_class[self.aliases[access.ref]].append(s)
+            if changed := target_of(s):
+                self.by_class[self.aliases[changed]].append(s)
 
     def after(self, read: Statement) -> list[Statement]:
         """The writes to the memory of `read` that may run after it."""
-        root = root_of(read.operands[0])
+        root = root_of(Access.of(read).ref)
         home = root.region if self.aliases[root].is_local or self._is_closed(root) else None
         return [write for write in self._spoilers(root) if not self._always_before(write, read, home)]
 
@@ -88,39 +87,31 @@ class Writes:
 
     def between(self, read: Statement, consumer: Statement) -> bool:
         """Whether the memory of `read` may be written after it and by the end of `consumer`, in the same region."""
-        last = max(
-            (self.places[s] for region in consumer.regions for s in region.walk()), default=self.places[consumer]
-        )
-        return any(
-            self.places[read] < self.places[write] <= last for write in self._spoilers(root_of(read.operands[0]))
-        )
+        inside = (self.places[s] for region in consumer.regions for s in region.walk())
+        first, last = self.places[read], max(inside, default=self.places[consumer])
+        return any(first < self.places[write] <= last for write in self._spoilers(root_of(Access.of(read).ref)))
 
     def can_undo(self, write: Statement) -> bool:
-        plain = write.op in (ops.WRITE, ops.ACCUMULATE) and not any(index.rank for index in write.operands[2:])
-        return (
-            plain and self.body.encloses(self.regions[write]) and self.aliases[write.operands[0]] not in self.observed
-        )
+        if write.op not in ops.STORES or any(index.rank for index in Access.of(write).indices):
+            return False
+        return self.body.encloses(self.regions[write]) and self.aliases[Access.of(write).ref] not in self.observed
 
     def is_wide(self, read: Statement) -> bool:
         """Whether it takes most of an array at once."""
-        base = footprint(read.operands[0]).base
-        return (
-            len(read.operands) == 1 and base.rank > 0 and not is_small(base) and _size(base) <= 2 * _size(read.result)
-        )
+        base = (ref := whole_ref(read, ops.READ)) and footprint(ref).base
+        return base is not None and base.rank > 0 and not is_small(base) and _size(base) <= 2 * _size(read.result)
 
     def cheapest(self, wanted: Mapping[Statement, Collection[Value]]) -> Keeping:
         """`wanted` has each read that could be done again, and the values that would have to be saved in its place."""
-        reads: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
-        for read in sorted(wanted, key=self.places.__getitem__):
-            reads[self.aliases[read.operands[0]]].append(read)
+        in_order = sorted(wanted, key=self.places.__getitem__)
+        reads = successors((self.aliases[Access.of(read).ref], read) for read in in_order)
         chosen = Keeping(set(), {})
         for group in reads.values():
             ends = {x.statement: x for read in group for x in wanted[read] if x.statement}
-            saved = min(
-                sum(self._volume(s, x) for s, x in part) for part in (ends.items(), ((s, s.result) for s in group))
-            )
+            by_ends = sum(self._volume(s, x) for s, x in ends.items())
+            saved = min(by_ends, sum(self._volume(s, s.result) for s in group))
             writes = {write for read in group for write in self.after(read)}
-            undone = sum(self._volume(w, w.operands[0] if len(w.operands) == 2 else None) for w in writes)
+            undone = sum(self._volume(w, whole_ref(w, *ops.STORES)) for w in writes)
             undone = undone if all(map(self.can_undo, writes)) else saved
             leaders = self._leaders(group) if all(map(self.is_wide, group)) else {}
             copied = sum(self._volume(s, s.result) for s in set(leaders.values())) if leaders else saved
@@ -134,7 +125,7 @@ class Writes:
         """For each read, the first in its region that sees the same array in the same state."""
         leaders, latest = {}, dict[tuple[Region, Value], Statement]()
         for read in reads:
-            key = self.regions[read], footprint(read.operands[0]).base
+            key = self.regions[read], footprint(Access.of(read).ref).base
             if key not in latest or self.between(latest[key], read):
                 latest[key] = read
             leaders[read] = latest[key]
