@@ -70,7 +70,7 @@ def _predicate(name: str, arity: int, kinds: str, evaluate: Callable[..., Any] |
     return row(name, arity, kinds, gives=lambda _: BOOL, evaluate=evaluate)
 
 
-def _from_math(function: Callable[[float], float]) -> Callable[[Any], Any]:
+def from_math(function: Callable[[float], float]) -> Callable[[Any], Any]:
     def total(x: float) -> float:
         try:
             return function(x)
@@ -118,7 +118,7 @@ TAN, ARCTAN = (row(name, 1, "fc", 30) for name in ("tan", "arctan"))
 ARCSINH, ARCCOSH, ARCTANH = (row(name, 1, "fc", 40) for name in ("arcsinh", "arccosh", "arctanh"))
 EXP2, EXPM1, LOG2, LOG10, LOG1P = (row(name, 1, "f", 20) for name in ("exp2", "expm1", "log2", "log10", "log1p"))
 CBRT = row("cbrt", 1, "f", 35)
-ERF, ERFC = (row(name, 1, "f", 60, evaluate=_from_math(getattr(math, name))) for name in ("erf", "erfc"))
+ERF, ERFC = (row(name, 1, "f", 60, evaluate=from_math(getattr(math, name))) for name in ("erf", "erfc"))
 ARCTAN2, HYPOT = row("arctan2", 2, "f", 40), row("hypot", 2, "f", 20)
 
 AND, OR, XOR = (row(name, 2, BITS) for name in ("bitwise_and", "bitwise_or", "bitwise_xor"))

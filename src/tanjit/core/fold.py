@@ -281,7 +281,7 @@ def _store(op: Op) -> Rule:
     return rule
 
 
-_RULES |= {op: _store(op) for op in (ops.WRITE, ops.ACCUMULATE)}
+_RULES |= {op: _store(op) for op in ops.STORES}
 
 
 @_rule(ops.CHECK)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,19 +24,21 @@ def _run(region: Region, inputs: Sequence[Any], values: dict[Value, Any]) -> lis
 
     values.update(zip(region.parameters, inputs, strict=True))
     for s in region.statements:
-        values.update(zip(s.results, _step(s, [get(x) for x in s.operands], values), strict=True))
+        run = functools.partial(_run, values={} if s.op is ops.CALL else values)
+        values.update(zip(s.results, step(s, [get(x) for x in s.operands], run), strict=True))
     return [get(x) for x in region.yields]
 
 
-def _step(s: Statement, operands: list[Any], values: dict[Value, Any]) -> Sequence[Any]:
+def step(s: Statement, operands: list[Any], run: Callable[[Region, Sequence[Any]], list[Any]]) -> Sequence[Any]:
+    """The results of one statement. `run` gives what a region yields for some inputs."""
     if s.op is ops.IF:
-        return _run(s.regions[0 if operands[0] else 1], (), values)
+        return run(s.regions[0 if operands[0] else 1], ())
     if s.op is ops.CALL:
-        return _run(s["callee"].body, operands, {})
+        return run(s["callee"].body, operands)
     if s.op is ops.LOOP:
         iterations, again, (limit, *carried) = np.int64(0), True, operands
         while again and iterations < limit:
-            again, *carried = _run(s.body, [iterations, *carried], values)
+            again, *carried = run(s.body, [iterations, *carried])
             iterations += 1
         return [iterations, *carried]
     result = s.op.evaluate(*operands, **s.attributes)

@@ -125,6 +125,11 @@ class CoreError(RuntimeError):
     """Malformed Core."""
 
 
+def need(condition: object, message: str) -> None:
+    if not condition:
+        raise CoreError(message)
+
+
 @dataclass(eq=False, slots=True)
 class Statement:
     op: Op

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 from tanjit.core import elementwise as ew
 from tanjit.core.elementwise import array_result, common_extents
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import CoreError, Effect, Op, Result, Statement, Value, is_const
+from tanjit.core.nodes import CoreError, Effect, Op, Result, Statement, Value, is_const, need
 from tanjit.core.routines import Routine
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import BOOL, INT, DType, Layout, List, Ref, Scalar, Type, c_order, fits, real_dtype
@@ -31,18 +31,13 @@ def _op(name: str, effect: Effect, infer: Callable[..., Sequence[Result]], evalu
     return TABLE[name]
 
 
-def _need(condition: object, message: str) -> None:
-    if not condition:
-        raise CoreError(message)
-
-
 def _forms(integers: Sequence[Value]) -> tuple[Affine, ...]:
-    _need(all(x.is_index for x in integers), "an extent or an offset must be an int")
+    need(all(x.is_index for x in integers), "an extent or an offset must be an int")
     return tuple(x.form for x in integers)
 
 
 def _ref(value: Value) -> Ref:
-    _need(isinstance(value.type, Ref), "a ref is expected")
+    need(isinstance(value.type, Ref), "a ref is expected")
     return value.ref
 
 
@@ -62,7 +57,7 @@ def _gives(dtype: DType) -> Callable[..., list[Result]]:
 
 
 def _infer_expand(x: Value, *extents: Value, axes: Axes) -> list[Result]:
-    _need(not x.is_memory and len(axes) == x.rank, "expand needs a place for each axis")
+    need(not x.is_memory and len(axes) == x.rank, "expand needs a place for each axis")
     return array_result(x.dtype, _forms(extents))
 
 
@@ -73,7 +68,7 @@ def _expand(x: Any, *extents: int, axes: Axes) -> Any:
 
 
 def _infer_shift(x: Value, *offsets_and_extents: Value) -> list[Result]:
-    _need(x.is_tensor and len(offsets_and_extents) == 2 * x.rank, "shift needs an offset and an extent for each axis")
+    need(x.is_tensor and len(offsets_and_extents) == 2 * x.rank, "shift needs an offset and an extent for each axis")
     return array_result(x.dtype, _forms(offsets_and_extents)[x.rank :])
 
 
@@ -84,7 +79,7 @@ def _shift(x: Any, *offsets_and_extents: int) -> Any:
 
 
 def _infer_reduce(x: Value, *, by: str, axes: tuple[int, ...]) -> list[Result]:
-    _need(x.is_tensor and by in ("add", "maximum", "minimum"), "reduce takes a tensor, by add, maximum or minimum")
+    need(x.is_tensor and by in ("add", "maximum", "minimum"), "reduce takes a tensor, by add, maximum or minimum")
     return array_result(x.dtype, [extent for axis, extent in enumerate(x.extents) if axis not in axes])
 
 
@@ -93,7 +88,7 @@ def _reduce(x: Any, *, by: str, axes: tuple[int, ...]) -> Any:
 
 
 def _infer_matmul(a: Value, b: Value, *, chained: bool) -> list[Result]:
-    _need(a.is_tensor and b.is_tensor and a.rank == b.rank == 2 and a.dtype == b.dtype, "matmul takes two matrices")
+    need(a.is_tensor and b.is_tensor and a.rank == b.rank == 2 and a.dtype == b.dtype, "matmul takes two matrices")
     return array_result(a.dtype, (a.extents[0], b.extents[1]))
 
 
@@ -163,7 +158,7 @@ class Window:
 
 def _infer_view(*operands: Value, axes: Axes) -> list[Result]:
     window = Window.decode(*operands, axes=axes)
-    _need(len(_ref(window.base).shape) == len(axes) == len(window.steps), "view needs a start and a step for each axis")
+    need(len(_ref(window.base).shape) == len(axes) == len(window.steps), "view needs a start and a step for each axis")
     _forms(operands[1:])
     return _ref_result(window.base.dtype, _forms(window.extents), window.layout())
 
@@ -208,7 +203,7 @@ def _infer_reshape(x: Value, *extents: Value) -> list[Result]:
 
 
 def _infer_part(z: Value, *, imaginary: bool) -> list[Result]:
-    _need(_ref(z).dtype.kind == "c", "only a complex ref has parts")
+    need(_ref(z).dtype.kind == "c", "only a complex ref has parts")
     return _ref_result(real_dtype(z.dtype), z.extents, Layout(z.ref.layout.order, unit=False, dense=False))
 
 
@@ -233,7 +228,7 @@ BLAS_READY = _op("blas_ready", Effect.PURE, _gives(BOOL), _blas_ready)
 
 
 def _infer_alloc(*extents: Value, dtype: DType, order: tuple[int, ...], zeroed: bool = False) -> list[Result]:
-    _need(sorted(order) == list(range(len(extents))), "an order names each axis once")
+    need(sorted(order) == list(range(len(extents))), "an order names each axis once")
     return _ref_result(dtype, _forms(extents), Layout.packed(order))
 
 
@@ -242,7 +237,7 @@ def _alloc(*extents: int, dtype: DType, order: tuple[int, ...], zeroed: bool = F
 
 
 def _infer_new(x: Value, *, order: tuple[int, ...]) -> list[Result]:
-    _need(not x.is_memory and sorted(order) == list(range(x.rank)), "new takes a scalar or a tensor, and its order")
+    need(not x.is_memory and sorted(order) == list(range(x.rank)), "new takes a scalar or a tensor, and its order")
     return _ref_result(x.dtype, x.extents, Layout.packed(order))
 
 
@@ -253,8 +248,8 @@ def _new(x: Any, *, order: tuple[int, ...]) -> Any:
 
 
 def _infer_pack(*items: Value, shape: tuple[int, ...], order: tuple[int, ...]) -> list[Result]:
-    _need(items and len(items) == np.prod(shape), "pack needs one item for each element")
-    _need(all(x.type == Scalar(items[0].dtype) for x in items), "pack takes scalars of one dtype")
+    need(items and len(items) == np.prod(shape), "pack needs one item for each element")
+    need(all(x.type == Scalar(items[0].dtype) for x in items), "pack takes scalars of one dtype")
     return _ref_result(items[0].dtype, [Affine(n) for n in shape], Layout.packed(order))
 
 
@@ -263,15 +258,15 @@ def _undefined(*, type: Type) -> Any:
 
 
 def _accessed(ref: Value, indices: Sequence[Value]) -> tuple[Affine, ...]:
-    _need(len(indices) in (0, len(_ref(ref).shape)), "an access takes no index, or one for each axis")
-    _need(all(not x.is_memory and x.dtype == INT for x in indices), "an index must be an int")
+    need(len(indices) in (0, len(_ref(ref).shape)), "an access takes no index, or one for each axis")
+    need(all(not x.is_memory and x.dtype == INT for x in indices), "an index must be an int")
     return common_extents(indices) if indices else ref.extents
 
 
 def _infer_write(ref: Value, x: Value, *indices: Value, by: str = "", adjoint: bool = False) -> list[Result]:
     rank = len(_accessed(ref, indices))
-    _need(not x.is_memory and x.dtype == ref.dtype and x.rank in (0, rank), "what is stored must fit the ref")
-    _need(by or not indices or not rank, "only accumulate takes tensors as indices")
+    need(not x.is_memory and x.dtype == ref.dtype and x.rank in (0, rank), "what is stored must fit the ref")
+    need(by or not indices or not rank, "only accumulate takes tensors as indices")
     return []
 
 
@@ -322,13 +317,13 @@ GEMM = _op("gemm", Effect.WRITE, lambda out, a, b: [], _gemm)
 
 
 def _record(items: Value) -> list[Result]:
-    _need(isinstance(items.type, List), "a list is expected")
+    need(isinstance(items.type, List), "a list is expected")
     return [opaque(field) for field in items.fields]
 
 
 def _infer_store(items: Value, *record: Value) -> list[Result]:
     fields = [field for field, _ in _record(items)]
-    _need(len(record) == len(fields) and all(fits(x.type, t) for x, t in zip(record, fields)), "the record must fit")
+    need(len(record) == len(fields) and all(fits(x.type, t) for x, t in zip(record, fields)), "the record must fit")
     return []
 
 
@@ -352,7 +347,7 @@ SET = _op("set", Effect.WRITE, lambda items, index, *record: _infer_store(items,
 
 
 def _infer_extern(*operands: Value, routine: Routine) -> list[Result]:
-    _need(isinstance(routine, Routine), "an extern needs a routine")
+    need(isinstance(routine, Routine), "an extern needs a routine")
     return routine.infer(operands)
 
 

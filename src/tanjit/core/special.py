@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.elementwise import Elementwise, row
+from tanjit.core.elementwise import Elementwise, from_math, row
 from tanjit.core.nodes import CoreError, Op
 from tanjit.core.routines import series
 from tanjit.core.types import DType
@@ -49,13 +49,6 @@ def _series(name: str, function: Callable[..., Any]) -> Elementwise:
     op = row(name, 2, "f", _COST, evaluate=_each(functools.partial(function, series.Floats())))
     FROM_SERIES[op] = function
     return op
-
-
-def _lgamma(x: float) -> float:
-    try:
-        return math.lgamma(x)
-    except (ValueError, OverflowError):
-        return math.inf
 
 
 def _nearest_remainder(x: float, y: float) -> float:
@@ -105,7 +98,7 @@ GAMMAINC_BEND = _series("gammainc_bend", functools.partial(series.gammainc_in_sh
 
 # These three have the C library's names and special values.
 TGAMMA = row("tgamma", 1, "f", _COST, evaluate=_each(functools.partial(series.Floats().call, "tgamma")))
-LGAMMA = row("lgamma", 1, "f", _VECTOR_COSTS["gammaln"], evaluate=_each(_lgamma))
+LGAMMA = row("lgamma", 1, "f", _VECTOR_COSTS["gammaln"], evaluate=from_math(math.lgamma))
 LOGB = row("logb", 1, "f", 10, evaluate=_logb)
 
 NEAREST_REMAINDER = row("nearest_remainder", 2, "f", 12, evaluate=_each(_nearest_remainder))

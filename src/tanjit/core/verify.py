@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tanjit.core import ops
-from tanjit.core.nodes import Const, CoreError, Program, Region, Statement, Value
+from tanjit.core.nodes import Const, CoreError, Program, Region, Statement, Value, need
 from tanjit.core.types import BOOL, INT, Scalar, Type, copied, fits
 
 
@@ -22,16 +22,14 @@ def _region(region: Region, outer: set[Value]) -> None:
         try:
             _uses(statement.operands, region, defined)
             for inner in statement.regions:
-                if inner.parent is not region:
-                    raise CoreError("a region has the wrong parent")
+                need(inner.parent is region, "a region has the wrong parent")
                 _region(inner, defined)
             _types(statement)
         except CoreError as error:
             raise CoreError(f"{error}\n  in {statement.results} = {statement.op}{statement.operands}") from None
         defined.update(statement.results)
     _uses(region.yields, region, defined)
-    if any(x.is_tensor for x in (*region.parameters, *region.yields)):
-        raise CoreError("a tensor crosses the edge of a region")
+    need(not any(x.is_tensor for x in (*region.parameters, *region.yields)), "a tensor crosses the edge of a region")
 
 
 def _uses(values: Sequence[Value], region: Region, defined: set[Value]) -> None:

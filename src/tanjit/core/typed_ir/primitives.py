@@ -16,7 +16,7 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core import ops, special  # noqa: F401 - `special` adds rows to the table
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import CoreError, Op, Value
+from tanjit.core.nodes import CoreError, Op, Value, need
 from tanjit.core.routines import Routine
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine
 from tanjit.core.types import BOOL, COMPLEX, DTYPES, FLOAT, INT, Layout, List, Ref, Scalar, Tensor, Type
@@ -84,7 +84,7 @@ def core_type(type: Any) -> Type:
         case types.ListType(fields):
             return List(tuple(map(core_type, fields)))
         case types.ArrayType(dtype, shape) if dtype in DTYPES and _integers(shape, holes=True):
-            _need(all((n or 0) <= MAX_EXTENT for n in shape) and len(shape) <= _MAX_RANK, "the shape is too large")
+            need(all((n or 0) <= MAX_EXTENT for n in shape) and len(shape) <= _MAX_RANK, "the shape is too large")
             return Ref(dtype, shape, ANY_LAYOUT)
         case types.ScalarType(dtype) if dtype in DTYPES:
             return Scalar(dtype)
@@ -95,24 +95,19 @@ def attributes_of(keywords: dict[str, Any]) -> dict[str, Any]:
     attributes: dict[str, Any] = {name: core_type(x) if name == "type" else x for name, x in keywords.items()}
     if "error" in attributes:
         kind, args = attributes.pop("error"), attributes.pop("args", ())
-        _need(isinstance(kind, type) and issubclass(kind, BaseException), "`error` must be an exception class")
-        _need(type(args) is tuple, "`args` must be a tuple")
+        need(isinstance(kind, type) and issubclass(kind, BaseException), "`error` must be an exception class")
+        need(type(args) is tuple, "`args` must be a tuple")
         attributes["fault"] = Fault(kind, args)
     for name, x in attributes.items():
-        _need(name in _ATTRIBUTES and _ATTRIBUTES[name](x), f"`{name}` can't be {x!r}")
+        need(name in _ATTRIBUTES and _ATTRIBUTES[name](x), f"`{name}` can't be {x!r}")
     return attributes
-
-
-def _need(condition: object, message: str) -> None:
-    if not condition:
-        raise CoreError(message)
 
 
 def roles(op: Op, count: int) -> str:
     letters = _OPERANDS.get(op, "d*")
     if letters.endswith("*"):
         letters = letters[:-2] + letters[-2] * (count - len(letters) + 2)
-    _need(len(letters) == count, f"core.{op.name} can't take {count} operands")
+    need(len(letters) == count, f"core.{op.name} can't take {count} operands")
     return letters
 
 
@@ -126,9 +121,9 @@ def typecheck(op: Op, given: tuple[Type, ...], attributes: dict[str, Any]) -> No
 
 def _check_message(fault: Fault, count: int) -> None:
     try:
-        _need(not any(isinstance(arg, str) and follows_attributes(arg) for arg in fault.args), "a message has a `.`")
+        need(not any(isinstance(arg, str) and follows_attributes(arg) for arg in fault.args), "a message has a `.`")
         for arg in fault.args:
-            _need(not (type(arg) is tuple and len(arg) == 1 and type(arg[0]) is int) or 0 <= arg[0] < count, _FEW)
+            need(not (type(arg) is tuple and len(arg) == 1 and type(arg[0]) is int) or 0 <= arg[0] < count, _FEW)
             if isinstance(arg, str):
                 arg.format(*[0] * count)
     except (LookupError, TypeError, ValueError):
@@ -139,18 +134,18 @@ def _check_message(fault: Fault, count: int) -> None:
 def _typecheck(op: Op, given: tuple[Type, ...], named: tuple[tuple[str, Any], ...]) -> None:
     attributes, operands = dict(named), []
     for k, (role, type) in enumerate(zip(roles(op, len(given)), given)):
-        _need(_ROLES[role][1](type), f"operand {k + 1} of core.{op.name} must be {_ROLES[role][0]}")
+        need(_ROLES[role][1](type), f"operand {k + 1} of core.{op.name} must be {_ROLES[role][0]}")
         read = Tensor(type.dtype, type.shape) if role == "d" and isinstance(type, Ref) else type
         operands.append(Value(read, None, () if isinstance(type, List) else (Affine(1),) * len(type.shape)))
         operands[-1].form = Affine(1)
-    _need(len(given) <= 3 * _MAX_RANK or op in (ops.PACK, ops.PUSH, ops.SET, ops.CHECK), "there are too many axes")
+    need(len(given) <= 3 * _MAX_RANK or op in (ops.PACK, ops.PUSH, ops.SET, ops.CHECK), "there are too many axes")
     try:
         for rule in (op.infer, op.evaluate):
             if not isinstance(op, ew.Elementwise) or rule is op.infer:
                 inspect.signature(rule).bind(*operands, **attributes)
     except TypeError as error:
         raise CoreError(f"core.{op.name} is called wrongly: {error}") from None
-    _need(_fits(op, operands, attributes), f"the operands and the attributes of core.{op.name} do not fit")
+    need(_fits(op, operands, attributes), f"the operands and the attributes of core.{op.name} do not fit")
     if op not in (ops.PUSH, ops.SET):
         op.infer(*operands, **attributes)
 
@@ -204,9 +199,9 @@ def agreeing(
     if op in (ops.MATMUL, ops.GEMM):
         (m, k), (j, n) = shapes[-2:]
         return [(k, j), *(zip(shapes[0], (m, n)) if op is ops.GEMM else ())]
-    if op is ops.READ or (op in (ops.WRITE, ops.ACCUMULATE) and len(operands) > 2):
+    if op is ops.READ or (op in ops.STORES and len(operands) > 2):
         shapes = shapes[1:]
-    elif not isinstance(op, ew.Elementwise) and op not in (ops.WRITE, ops.ACCUMULATE):
+    elif not isinstance(op, ew.Elementwise) and op not in ops.STORES:
         return []
     full = [shape for shape in shapes if shape]
     return [pair for shape in full[1:] for pair in zip(full[0], shape)]
@@ -238,7 +233,7 @@ def _as_operand(x: Any) -> tuple[Any, Type]:
         return x, x.type
     if isinstance(x, ops.Outside):
         raise IndexError(ops.OUTSIDE)
-    _need(
+    need(
         (isinstance(x, np.generic) or kind in (np.ndarray, np.memmap)) and x.dtype in DTYPES,
         f"an operation of Core can't take a `{kind.__name__}`",
     )
@@ -289,7 +284,7 @@ def _perform(op: Op, operands: list[Any], attributes: dict[str, Any]) -> Any:
         room = zip(operands[1:], first.shape, operands[1 + first.ndim :])
         if not all(0 <= offset <= int(extent) - n for offset, n, extent in room):
             raise IndexError(ops.OUTSIDE)
-    if op in (ops.WRITE, ops.ACCUMULATE) and first is not None:
+    if op in ops.STORES and first is not None:
         if not first.flags.writeable:
             raise ValueError("assignment destination is read-only")
         operands[1:] = [x.copy() for x in operands[1:]]

@@ -22,6 +22,7 @@ from tanjit.analysis.effects import target_of, writes
 from tanjit.analysis.flow import deciders
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Argument, Contents, Equal, Fixed, Holds, Input, Passes, Source
+from tanjit.core.interpret import step
 from tanjit.core.nodes import Const, Effect, Function, Program, Region, Statement, Value, callees, const
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import List, Scalar
@@ -277,20 +278,8 @@ class _Slice:
             if s not in self.statements:
                 continue
             self.steps += 1
-            operands = _get(s.operands, held)
-            if s.op is ops.IF:
-                results = self._region(s.regions[0 if operands[0] else 1], (), held)
-            elif s.op is ops.CALL:
-                results = self._region(s["callee"].body, operands, dict(held))
-            elif s.op is ops.LOOP:
-                iterations, again, (limit, *carried) = np.int64(0), True, operands
-                while again and iterations < limit:
-                    again, *carried = self._region(s.body, [iterations, *carried], held)
-                    iterations += 1
-                results = [iterations, *carried]
-            else:
-                result = s.op.evaluate(*operands, **s.attributes)
-                results = [result] if len(s.results) == 1 else result or []
+            run = functools.partial(self._region, held=dict(held) if s.op is ops.CALL else held)
+            results = step(s, _get(s.operands, held), run)
             held.update((x, result) for x, result in zip(s.results, results) if result is not None)
 
     def _region(self, region: Region, given: Sequence[Any], held: dict[Value, Any]) -> list[Any]:

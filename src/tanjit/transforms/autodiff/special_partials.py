@@ -127,9 +127,8 @@ def _bessel(op: Op, lower: int, higher: int, scaling: Callable[[Term], Operand] 
 
     def partials(v: Term, x: Term, y: Term) -> tuple[Term, Term]:
         derivative = 0.5 * lower * apply(op, v - 1, x) + 0.5 * higher * apply(op, v + 1, x)
-        return _lacking(v, f"`scipy.special.{op.name}` in its order"), derivative + y * scaling(
-            x
-        ) if scaling else derivative
+        in_order = _lacking(v, f"`scipy.special.{op.name}` in its order")
+        return in_order, derivative + y * scaling(x) if scaling else derivative
 
     return partials
 
@@ -142,9 +141,8 @@ def _scaled(growing: bool, order: int, x: Term, plain: Term) -> tuple[Term]:
         derivatives.append(-(k + 0.5) * coefficient)
         coefficient *= (4 * order**2 - (2 * k + 1) ** 2) / (8 * (k + 1)) * (-1 if growing else 1)
     r = 1 / size
-    far = functools.reduce(lambda total, c: (total + c) * r, derivatives[-2::-1], derivatives[-1] * r) * apply(
-        ew.SQRT, r
-    )
+    series = functools.reduce(lambda total, c: (total + c) * r, derivatives[-2::-1], derivatives[-1] * r)
+    far = series * apply(ew.SQRT, r)
     return (_where(_below(50, size), far if order else far * apply(ew.SIGN, x), plain),)
 
 
