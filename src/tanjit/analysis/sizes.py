@@ -7,6 +7,7 @@ import math
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.operands import Loop
 from tanjit.core.symbolic.affine import Affine, Atom
 
 _UNKNOWN = 32
@@ -22,8 +23,8 @@ def elements(x: Value) -> int:
 
 
 def trip_count_of(loop: Statement) -> int:
-    count = typical(loop.operands[0].form)
-    return count if loop.regions[0].yields[0].region is None else min(count, _UNKNOWN)
+    count = typical(Loop.of(loop).limit.form)
+    return count if Loop.of(loop).again.region is None else min(count, _UNKNOWN)
 
 
 def own_cost(s: Statement) -> int:
@@ -48,7 +49,7 @@ def _atom(atom: Atom) -> int:
     x = atom.source
     if atom.example is not None or isinstance(x, int) or atom.axis is not None:
         return _UNKNOWN if atom.example is None else atom.example
-    if x.region and x.region.repeats and x is x.region.parameters[0] and atom.constraints:
+    if x.region and x.region.repeats and x is x.region.counter and atom.constraints:
         return min(_signed(atom.constraints[0] + Affine.of(atom)), 2**32) // 2
     if s := x.made_by(ew.MULTIPLY, ew.FLOOR_DIVIDE, ew.MINIMUM, ew.MAXIMUM):
         a, b = (_signed(operand.form) for operand in s.operands)

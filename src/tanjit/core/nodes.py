@@ -171,6 +171,11 @@ class Region:
         self.loaded: dict[Any, Value] = {}
         self.known: Inequalities = Inequalities(parent.known if parent else None)
 
+    @property
+    def counter(self) -> Value:
+        """Of a loop's body."""
+        return self.parameters[0]
+
     def walk(self) -> Iterator[Statement]:
         """Every statement, each before those nested in it."""
         pending = [iter(self.statements)]  # nested generators would pass each statement up through every level

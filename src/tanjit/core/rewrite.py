@@ -103,7 +103,7 @@ class Rewriter:
         if is_const(limit, 0):
             return (ZERO, *first)
         body, carried = b.loop_body(limit), old.carried
-        self.values[old.counter] = body.parameters[0]
+        self.values[old.counter] = body.counter
         for x, start in zip(carried, first):
             new = b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, start))
             self.values[x.parameter] = start if x.next is x.parameter else new

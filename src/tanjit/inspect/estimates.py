@@ -63,7 +63,7 @@ class Estimates:
         if not self.main.encloses(self.homes[s]):
             return None
         try:
-            return self._sum([loop.regions[0] for loop in self.loops_around(s)], 0, dict(self.given), weight)
+            return self._sum([loop.body for loop in self.loops_around(s)], 0, dict(self.given), weight)
         except _Unknown:
             return None
 
@@ -76,7 +76,7 @@ class Estimates:
         iterations = max(int(self._value(self.owners[body].operands[0], known)), 0)
         samples = min(iterations, _SAMPLES[depth] if depth < len(_SAMPLES) else 1)
         counters = [np.int64((2 * k + 1) * iterations // (2 * samples)) for k in range(samples)]
-        total = sum(self._sum(bodies, depth + 1, known | {body.parameters[0]: i}, weight) for i in counters)
+        total = sum(self._sum(bodies, depth + 1, known | {body.counter: i}, weight) for i in counters)
         return total * iterations / max(samples, 1)
 
     def _form(self, form: Affine, known: Known) -> int:

@@ -107,7 +107,7 @@ class Loops:
                 yield from self._nest(s)
 
     def _nest(self, nest: Statement) -> Iterator[Finding]:
-        inside = list(nest.regions[0].walk())
+        inside = list(nest.body.walk())
         loops = [nest, *(s for s in inside if s.op is ops.LOOP)]
         work = [s for s in inside if isinstance(s.op, ew.Elementwise) and not s.result.is_index]
         stores = [s for s in inside if s.op in (ops.WRITE, ops.ACCUMULATE)]
@@ -121,7 +121,7 @@ class Loops:
         yield self._joined(nest.position, shape, self._lanes(loops[-1]), self._threads(threaded))
 
     def _loop(self, loop: Statement) -> Iterator[Finding]:
-        innermost = not any(s.op is ops.LOOP for s in loop.regions[0].walk())
+        innermost = not any(s.op is ops.LOOP for s in loop.body.walk())
         if loop.marks.independent or not (why := _said(loop, carried_dependences(loop, self.dependences))):
             yield self._joined(
                 loop.position,
@@ -142,11 +142,11 @@ class Loops:
         return Finding(position, ", ".join([subject, *(text for text, _ in said)]), any(costly for _, costly in said))
 
     def _taken_by_llvm(self, loop: Statement) -> bool:
-        work = [s for s in loop.regions[0].walk() if not (s.results and s.results[0].is_index)]
+        work = [s for s in loop.body.walk() if not (s.results and s.results[0].is_index)]
         return any(label(s.position) in self.by_llvm() for s in work)
 
     def _lanes(self, loop: Statement) -> tuple[str, bool]:
-        (body,) = loop.regions
+        body = loop.body
         if loop.marks.vector and vector_loops.is_possible(body):
             return "vectorised", False
         by_llvm = self._taken_by_llvm(loop)
@@ -164,7 +164,7 @@ class Loops:
             return None
         count = self.estimates.mean(loop, loop.operands[0])
         target = self.dependences.target
-        small = count is not None and count * sizes.work_of(loop.regions[0]) < target.thresholds.work_per_thread
+        small = count is not None and count * sizes.work_of(loop.body) < target.thresholds.work_per_thread
         if small or not parallel.is_worthwhile(loop, len(around), target):
             return (
                 f"on one thread ({counted(count, 'iteration') + ' is ' if count else ''}too little work to share)",

@@ -70,7 +70,7 @@ class _Merge(Rewriter):
     def block(self, region: Region) -> tuple[Value, ...]:
         b, outer, rotated = self.b, self.fills, self.rotated.get(region, [])
         if rotated:  # a form that the vector emitter knows to hold everywhere or nowhere
-            due = b.emit(ew.WITHIN, b.subtract(self(region.parameters[0]), ONE), const(2**62))
+            due = b.emit(ew.WITHIN, b.subtract(self(region.counter), ONE), const(2**62))
             rotated = [replace(fill, due=due) for fill in rotated]
         self.fills = list(rotated)
         yields = super().block(region)
@@ -169,4 +169,4 @@ class _Merge(Rewriter):
         fill = _Fill(s, body.parameters[body.yields.index(base)] if base.region is body else base)
         first = next((x for x in body.statements if any(self._meets(fill, access) for access in accesses(x))), None)
         mergeable = first and first is not s and first.op is ops.ACCUMULATE
-        return fill if first and mergeable and self._can_merge(replace(fill, due=body.parameters[0]), first) else None
+        return fill if first and mergeable and self._can_merge(replace(fill, due=body.counter), first) else None

@@ -184,6 +184,6 @@ def _one_row_an_iteration(ref: Value, users: list[Statement]) -> tuple[Region, i
         return None
     for axis, (i, *others) in enumerate(zip(*(Access.of(s).indices for s in users))):
         body = i.region
-        if body and body.parent is ref.region and body.repeats and i is body.parameters[0] and set(others) <= {i}:
+        if body and body.parent is ref.region and body.repeats and i is body.counter and set(others) <= {i}:
             return body, axis
     return None

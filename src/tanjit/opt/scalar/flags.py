@@ -93,7 +93,7 @@ def _from_extreme(new: Rewriter, flag: Carried, last: dict[Carried, Value]) -> V
 def _count(onward: dict[object, list[object]], new: Rewriter, s: Statement) -> list[Value]:
     b, old, (limit, *first) = new.b, Loop.of(s), new.all(s.operands)
     body = b.loop_body(limit)
-    new.values[old.counter] = body.parameters[0]
+    new.values[old.counter] = body.counter
     sinks: dict[Carried, Value] = {}
     counted: list[Carried] = []
     for x, start in zip(old.carried, first):

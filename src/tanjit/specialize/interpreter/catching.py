@@ -220,7 +220,7 @@ class _Removal(Rewriter):
             b.parameter(body, type)
         pairs = zip(Loop.of(s).carried, first)
         carried = [b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, y)) for x, y in pairs]
-        self.bind(old.parameters, [body.parameters[0], *carried])
+        self.bind(old.parameters, [body.counter, *carried])
         with b.inside(body):
             results = self.sequence(old.statements, old.yields, [TRUE.type, *(x.type for x in carried)])
             body.yields = (results[count], *results[:count], *results[count + 1 :])  # the stand-in for `again` is false

@@ -265,7 +265,7 @@ class Machine:
             entry = start | self._parameters(body, carried)
             enclosing, self.loop_start = self.loop_start, since
             try:
-                end = self._path(body, entry, functools.partial(step, body.parameters[0]))
+                end = self._path(body, entry, functools.partial(step, body.counter))
             finally:
                 self.loop_start = enclosing
             if any(isinstance(key, Obj) and key.age > since and not key.source for key in end or ()):

@@ -130,7 +130,7 @@ class Residuals:
             return False
         if value not in self._free:
             if s is None:
-                self._free[value] = value is region.parameters[0]
+                self._free[value] = value is region.counter
             else:
                 inputs = (*s.operands, *(arm.yields[s.results.index(value)] for arm in s.regions))
                 plain = s.op is ops.IF or isinstance(s.op, ew.Elementwise) or (s.op is ops.READ and self._stays(s))

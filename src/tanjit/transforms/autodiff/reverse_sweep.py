@@ -250,7 +250,7 @@ class ReverseSweep:
         sweep = self._inner(old.body, body)
         self.residuals.enter_loop(s)
         with b.inside(body):
-            sweep.frame.known[old.counter] = b.subtract(b.subtract(iterations, ONE), body.parameters[0])
+            sweep.frame.known[old.counter] = b.subtract(b.subtract(iterations, ONE), body.counter)
         first = [b.cast(self.take(x.result), self.activity.derivative_dtype(x.parameter)) for x in numbers]
         seeds = [(x.next, b.parameter(body, start.type)) for x, start in zip(numbers, first)]
         turning, values = self._turn_back(old, sweep, first), self._hand_back(old, sweep, first)
