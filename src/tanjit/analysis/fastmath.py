@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from tanjit.analysis.alias import AliasClass, Aliases
 from tanjit.analysis.effects import target_of
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.uniformity import influences
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -28,5 +28,5 @@ def relaxed_arithmetic(program: Program, aliases: Aliases) -> set[Statement]:
     numbers = [(s, x) for s in statements for x in s.results if not x.is_memory]
     decisive = [x for s, x in numbers if x.dtype.kind not in "fc" or s.op in _JUMPS]
     decisive += [x for s in statements if s.op in ops.EXTERNS for x in s.operands]
-    exact = reachable(map(node, decisive), successors((node(user), node(source)) for source, user in pairs))
+    exact = reachable(map(node, decisive), grouped((node(user), node(source)) for source, user in pairs))
     return {s for s, x in numbers if s.op in _ARITHMETIC and x.dtype.char in "fd" and x not in exact}

@@ -9,7 +9,8 @@ Node = TypeVar("Node")
 Target = TypeVar("Target")
 
 
-def successors(edges: Iterable[tuple[Node, Target]]) -> dict[Node, list[Target]]:
+def grouped(edges: Iterable[tuple[Node, Target]]) -> dict[Node, list[Target]]:
+    """The targets of each source, in order."""
     found: dict[Node, list[Target]] = {}
     for source, target in edges:
         found.setdefault(source, []).append(target)

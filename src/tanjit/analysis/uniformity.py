@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from tanjit.analysis.flow import deciders, flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
@@ -23,7 +23,7 @@ def influences(s: Statement) -> list[tuple[Value, Value]]:
 
 def varying(body: Region, seeds: Iterable[Value], through: Iterable[tuple[Hashable, Hashable]] = ()) -> set[Hashable]:
     """All that differs if the `seeds` do. `through` has more pairs like those of `influences`, for memory."""
-    return reachable(seeds, successors([*through, *(pair for s in body.walk() for pair in influences(s))]))
+    return reachable(seeds, grouped([*through, *(pair for s in body.walk() for pair in influences(s))]))
 
 
 def increments_of(body: Region) -> Increments:

@@ -15,7 +15,7 @@ from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, root_of
 from tanjit.analysis.dependence import Dependences, only_adds
 from tanjit.analysis.effects import accesses, may_raise, nested, reads, writes
-from tanjit.analysis.graphs import successors
+from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Effect, Program, Region, Statement, Value, uses
@@ -148,7 +148,7 @@ class _Merge(Rewriter):
 class _Shrink(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        users = successors((x, s) for s in program.walk() for x in uses(s))
+        users = grouped((x, s) for s in program.walk() for x in uses(s))
         results = {x for function in program.functions() for x in function.body.yields}
         self.axes: dict[Value, int] = {}
         self.homes: defaultdict[Region, list[Statement]] = defaultdict(list)

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from tanjit.analysis import sizes
 from tanjit.analysis.effects import may_raise
-from tanjit.analysis.graphs import successors
+from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
@@ -92,7 +92,7 @@ def _in_step(loop: Statement, rows: list[Rewriter]) -> list[tuple[Value, ...]]:
             _together(s, rows)
         elif s.op is ops.ACCUMULATE and s["by"] == "add":
             x = Access.of(s)
-            terms = successors((row.all((x.ref, *x.indices)), row(x.value)) for row in rows)
+            terms = grouped((row.all((x.ref, *x.indices)), row(x.value)) for row in rows)
             for (ref, *indices), found in terms.items():
                 b.perform(s.op, ref, functools.reduce(b.add, found), *indices, **s.attributes)
         else:

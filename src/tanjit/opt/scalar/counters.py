@@ -6,7 +6,7 @@ It starts far from the ends of its range, and would need 2**62 steps to get ther
 from __future__ import annotations
 
 from tanjit.analysis.flow import flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import FALSE, Program, Value
 from tanjit.core.rewrite import rewrite
@@ -35,5 +35,5 @@ def _counters(program: Program) -> set[Value]:
             edges += [(x, s.result) for x in s.operands[1:]]
         elif s.op in _STEPS.values() and s.result.is_index and _is_within(s.operands[1].form, 1):
             edges.append((s.operands[0], s.result))
-    onward, derived = successors(edges), {target for _, target in edges}
+    onward, derived = grouped(edges), {target for _, target in edges}
     return derived - reachable((x for x in onward if x not in derived and not _is_within(x.form, 2**62)), onward)

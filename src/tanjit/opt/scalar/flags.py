@@ -14,7 +14,7 @@ import functools
 from collections import ChainMap
 
 from tanjit.analysis.flow import deciders, flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.reductions import Reduction, carried_to, choice
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -71,7 +71,7 @@ def _onward(program: Program) -> dict[object, list[object]]:
         else:
             is_arithmetic = isinstance(s.op, ew.Elementwise) and not s.result.rank
             edges += [(x, s.result if is_arithmetic else _ELSEWHERE) for x in uses(s)]
-    return successors(edges)
+    return grouped(edges)
 
 
 def _only_sets_itself(onward: dict[object, list[object]], loop: Loop, x: Carried) -> bool:

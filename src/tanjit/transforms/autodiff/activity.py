@@ -10,7 +10,7 @@ from dataclasses import replace
 from tanjit.analysis.alias import AliasClass, Aliases
 from tanjit.analysis.effects import nested, target_of
 from tanjit.analysis.flow import flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.precision import widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -59,7 +59,7 @@ class Activity:
         return reachable(map(self.node, sources), self._flows)
 
     def _upstream(self, outputs: Sequence[Value]) -> set[Hashable]:
-        sources = successors((target, source) for source, targets in self._flows.items() for target in targets)
+        sources = grouped((target, source) for source, targets in self._flows.items() for target in targets)
         return reachable(map(self.node, outputs), sources)
 
     @functools.cached_property

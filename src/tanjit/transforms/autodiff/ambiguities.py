@@ -20,7 +20,7 @@ import functools
 import math
 
 from tanjit.analysis.alias import Aliases
-from tanjit.analysis.effects import accesses, nested
+from tanjit.analysis.effects import nested, writes
 from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -64,7 +64,7 @@ class _Watch(Rewriter):
         for grad in filter(_is_innermost, program.walk()):
             activity, is_forward = Activity.of(grad, aliases), grad["pushed"] is not None
             sites = {s for s in nested(grad) if _is_ambiguous(s) and any(map(activity.is_needed, s.results))}
-            reachable = sites & set(grad.regions[0].walk()) if sites and _can_run_twice(grad, aliases) else set()
+            reachable = sites & set(grad.body.walk()) if sites and _can_run_twice(grad, aliases) else set()
             self.probed[grad] = {s for s in reachable if is_forward or s["routine"].ambiguity.vary}
             (self.doubted if is_forward else self.audited).update(sites - self.probed[grad])
 
@@ -92,10 +92,10 @@ class _Watch(Rewriter):
 
 def _can_run_twice(grad: Statement, aliases: Aliases) -> bool:
     """A user's rule is not seen until it is expanded. It may have effects, or suit one mode alone."""
-    outside = {aliases[x] for x in captured_memory(grad.regions[0])}
-    if any(access.writes and aliases[access.ref] in outside for access in accesses(grad)):
+    outside = {aliases[x] for x in captured_memory(grad.body)}
+    if any(aliases[x] in outside for x in writes(grad)):
         return False
-    own = set(grad.regions[0].walk())
+    own = set(grad.body.walk())
     for s in nested(grad):
         if s.op is ops.EFFECT and (s.results or s not in own):
             return False
@@ -110,7 +110,7 @@ class _Probe(Rewriter):
         self.sites = sites
 
     def emit(self, grad: Statement) -> tuple[()]:
-        b, (old,), operands = self.b, grad.regions, [_detached(self.b, x) for x in self.all(grad.operands)]
+        b, old, operands = self.b, grad.body, [_detached(self.b, x) for x in self.all(grad.operands)]
         body = Region(b.region)
         self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
         with b.inside(body):

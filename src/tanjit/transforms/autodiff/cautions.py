@@ -10,13 +10,14 @@ A back end that can't call Python gets a last check instead, and its host warns.
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 
+from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary import notices
 from tanjit.core.faults import Caution
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value
+from tanjit.core.operands import Check
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Python
 from tanjit.core.types import INT
@@ -49,9 +50,7 @@ class _Defer(Rewriter):
         if region is not self.program.main.body:
             return super().block(region)
         b = self.b
-        alike: defaultdict[tuple[Caution, str], list[Statement]] = defaultdict(list)
-        for s in filter(_is_caution, region.walk()):
-            alike[s["fault"], label(tuple(s.position))].append(s)
+        alike = grouped(((s["fault"], label(tuple(s.position))), s) for s in filter(_is_caution, region.walk()))
         for checks in alike.values():
             self.counts.update(dict.fromkeys(checks, b.new(ZERO)))
         results = super().block(region)
@@ -63,11 +62,11 @@ class _Defer(Rewriter):
     def statement(self, s: Statement) -> None:
         b = self.b
         if s in self.counts:
-            b.accumulate(self.counts[s], b.cast(b.emit(ew.NOT, self(s.operands[0])), INT))
+            b.accumulate(self.counts[s], b.cast(b.emit(ew.NOT, self(Check.of(s).condition)), INT))
         elif not _is_caution(s):
             self.copy(s)
         elif b.target.calls_python:  # a recursive function can't reach the counts
-            self._warn_unless(self(s.operands[0]), s)
+            self._warn_unless(self(Check.of(s).condition), s)
 
     def _warn_unless(self, condition: Value, check: Statement) -> None:
         b = self.b

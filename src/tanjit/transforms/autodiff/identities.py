@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Program, Statement
-from tanjit.core.rewrite import Rewriter
+from tanjit.core.nodes import Program, Statement, Value
+from tanjit.core.rewrite import Rewriter, rewrite
 
 
 def has_identities(program: Program) -> bool:
@@ -17,21 +17,16 @@ def has_identities(program: Program) -> bool:
 
 
 def drop_identities(program: Program) -> Program:
-    return _Drop(program).run()
+    return rewrite(program, set(filter(_is_identity, program.walk())), _drop)
 
 
 def _is_identity(s: Statement) -> bool:
     return s.op is ew.SURROGATE or (s.op is ops.EXTERN and s["routine"].copies is not None)
 
 
-class _Drop(Rewriter):
-    def statement(self, s: Statement) -> None:
-        if s.op is ew.SURROGATE:
-            value, surrogate = self.all(s.operands)
-            self.values[s.result] = self.b.spread(value, surrogate)
-        elif _is_identity(s):
-            for result, k in zip(s.results, s["routine"].copies, strict=True):
-                x = self(s.operands[k])
-                self.values[result] = self.b.new(self.b.read(x), result.ref.order) if x.is_memory else x
-        else:
-            self.copy(s)
+def _drop(new: Rewriter, s: Statement) -> list[Value]:
+    b, operands = new.b, new.all(s.operands)
+    if s.op is ew.SURROGATE:
+        return [b.spread(*operands)]
+    copies = zip(s.results, (operands[k] for k in s["routine"].copies), strict=True)
+    return [b.new(b.read(x), result.ref.order) if x.is_memory else x for result, x in copies]

@@ -14,7 +14,7 @@ from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, root_of
 from tanjit.analysis.effects import is_fresh
 from tanjit.analysis.flow import flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.memory import footprint, ignores, moves
 from tanjit.analysis.precision import is_short, needs_widening
 from tanjit.core import elementwise as ew
@@ -121,7 +121,7 @@ class _Search:
         handed = [edge for s in statements for edge in flows(s) if not edge[0].is_memory]
         handed += [(x, s.result) for s in statements if not s.regions for x in s.operands]
         edges = [(node(x), node(y)) for x, y in handed if x in self.activity and is_short(x.dtype)]
-        onward, back = successors(edges), successors((y, x) for x, y in edges)
+        onward, back = grouped(edges), grouped((y, x) for x, y in edges)
         carried = [(s, x) for s in statements if s.op is ops.LOOP for x in Loop.of(s).carried]
         for loop, (_, x, _, _) in carried:
             cycle = reachable(onward.get(node(x), ()), onward) & reachable([node(x)], back)

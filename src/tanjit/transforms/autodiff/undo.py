@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import target_of
-from tanjit.analysis.graphs import successors
+from tanjit.analysis.graphs import grouped
 from tanjit.analysis.memory import captured_memory, footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
@@ -104,7 +104,7 @@ class Writes:
     def cheapest(self, wanted: Mapping[Statement, Collection[Value]]) -> Keeping:
         """`wanted` has each read that could be done again, and the values that would have to be saved in its place."""
         in_order = sorted(wanted, key=self.places.__getitem__)
-        reads = successors((self.aliases[Access.of(read).ref], read) for read in in_order)
+        reads = grouped((self.aliases[Access.of(read).ref], read) for read in in_order)
         chosen = Keeping(set(), {})
         for group in reads.values():
             ends = {x.statement: x for read in group for x in wanted[read] if x.statement}

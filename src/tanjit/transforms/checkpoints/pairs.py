@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import nested, reads, target_of, writes
 from tanjit.analysis.flow import flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.memory import captured_memory
 from tanjit.core import ops
 from tanjit.core.nodes import Op, Program, Statement, Value, uses
@@ -45,10 +45,10 @@ class LoopPairs:
         self.statements = list(program.main.body.walk())
         self.places = {s: k for k, s in enumerate(self.statements)}
         self.owners = {region: s for s in self.statements for region in s.regions}
-        found = successors((s.marks.pair, s) for s in self.statements if s.marks.pair is not None)
+        found = grouped((s.marks.pair, s) for s in self.statements if s.marks.pair is not None)
         self.loops = {token: loops for token, loops in found.items() if len(loops) == 2}
         uses_of_lists = (s for s in program.walk() if s.op in ops.LIST_ACCESSES or s.op is ops.LENGTH)
-        self._list_uses = successors((self.aliases[s.operands[0]], s) for s in uses_of_lists)
+        self._list_uses = grouped((self.aliases[s.operands[0]], s) for s in uses_of_lists)
 
     def is_inside(self, inner: int, outer: int) -> bool:
         return inner != outer and self.loops[outer][0].body.encloses(self.loops[inner][0].body)
@@ -114,6 +114,6 @@ class LoopPairs:
     @functools.cached_property
     def _sources(self) -> dict[Value, list[Value]]:
         """For what a branch or a loop gives or carries, the roots that it may be."""
-        sources = successors((target, root_of(x)) for s in self.statements if s.regions for x, target in flows(s))
+        sources = grouped((target, root_of(x)) for s in self.statements if s.regions for x, target in flows(s))
         running = (s for s in self.statements if s.op is ops.LOOP and Loop.of(s).limit.form.low > 0)
         return sources | {x.result: [root_of(x.next)] for s in running for x in Loop.of(s).carried}

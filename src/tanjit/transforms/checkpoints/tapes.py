@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tanjit.analysis.graphs import successors
+from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, ZERO, Path, Program, Region, Statement, Value, uses
@@ -58,7 +58,7 @@ def countable(path: Path) -> int:
 
 def index_tapes(program: Program, choose: Choice = all_or_none) -> Program:
     every = (path for function in program.functions() for path in function.body.paths())
-    users = successors((x, path) for path in every for x in uses(path[-1]) if isinstance(x.type, List))
+    users = grouped((x, path) for path in every for x in uses(path[-1]) if isinstance(x.type, List))
     returned = {x for function in program.functions() for x in function.body.yields}
     tapes = [tape for items, paths in users.items() if items not in returned and (tape := _tape(items, paths, choose))]
     return _Index(program, tapes).run() if tapes else program
