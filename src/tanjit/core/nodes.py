@@ -125,6 +125,11 @@ class CoreError(RuntimeError):
     """Malformed Core."""
 
 
+def need(condition: object, message: str) -> None:
+    if not condition:
+        raise CoreError(message)
+
+
 @dataclass(eq=False, slots=True)
 class Statement:
     op: Op
@@ -165,6 +170,11 @@ class Region:
         self.shared: dict[Any, Value] = {}
         self.loaded: dict[Any, Value] = {}
         self.known: Inequalities = Inequalities(parent.known if parent else None)
+
+    @property
+    def counter(self) -> Value:
+        """Of a loop's body."""
+        return self.parameters[0]
 
     def walk(self) -> Iterator[Statement]:
         """Every statement, each before those nested in it."""

@@ -14,7 +14,7 @@ import functools
 from collections import ChainMap
 
 from tanjit.analysis.flow import deciders, flows
-from tanjit.analysis.graphs import reachable, successors
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.reductions import Reduction, carried_to, choice
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -71,7 +71,7 @@ def _onward(program: Program) -> dict[object, list[object]]:
         else:
             is_arithmetic = isinstance(s.op, ew.Elementwise) and not s.result.rank
             edges += [(x, s.result if is_arithmetic else _ELSEWHERE) for x in uses(s)]
-    return successors(edges)
+    return grouped(edges)
 
 
 def _only_sets_itself(onward: dict[object, list[object]], loop: Loop, x: Carried) -> bool:
@@ -93,7 +93,7 @@ def _from_extreme(new: Rewriter, flag: Carried, last: dict[Carried, Value]) -> V
 def _count(onward: dict[object, list[object]], new: Rewriter, s: Statement) -> list[Value]:
     b, old, (limit, *first) = new.b, Loop.of(s), new.all(s.operands)
     body = b.loop_body(limit)
-    new.values[old.counter] = body.parameters[0]
+    new.values[old.counter] = body.counter
     sinks: dict[Carried, Value] = {}
     counted: list[Carried] = []
     for x, start in zip(old.carried, first):
