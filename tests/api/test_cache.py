@@ -306,7 +306,7 @@ def test_processes_share_a_cache_and_the_next_imports_no_compiler(tmp_path):
     (script := tmp_path / "fit.py").write_text(
         HEADER
         + "def loss(x, a): return np.sum(np.linalg.solve(a, np.sin(x)) ** 2)\n"
-        + "print(tj.grad(loss)(np.zeros(6) + np.pi / 4, np.eye(6)).round(9), 'tanjit.lib' in sys.modules)"
+        + "print(tj.grad(loss)(np.zeros(6) + np.pi / 4, np.eye(6)).round(9), 'tanjit.lib.arrays' in sys.modules)"
     )
 
     def launch():

@@ -55,6 +55,7 @@ import pytest
 
 import tanjit as tj
 from tanjit.api.compiled import optimized
+from tanjit.api.targets import cpu
 from tanjit.core import ops
 from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
@@ -356,7 +357,7 @@ def interpreted(function):
     """It goes through the compiler as far as the derivatives. One that draws needs native code, for its generator."""
 
     def run(*args):
-        specialized = specialize(function, "f", list(args), {})
+        specialized = specialize(function, "f", list(args), {}, target=cpu.target())
         verify(program := optimized(specialized, "typed"))
         if any(s.op is ops.EFFECT and s.operands for s in program.walk()):
             return tj.jit(function)(*args)

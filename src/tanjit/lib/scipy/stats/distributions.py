@@ -330,7 +330,7 @@ def _call(family: Family, method: Any, builder: Builder, /, *args: Any, **keywor
 
     if not family.large or method.__name__ in ("cdf", "sf"):
         (y,) = by(family)
-    elif builder.backend != "cpu":
+    elif not builder.target.fast_loops:  # a device would wait for the answer
         (y,) = by(family.everywhere())
     else:  # the formulas for large counts take three times as long, and most data have no such count
         is_large = family.large[0](*_standardised(name, *real_operands(builder, name, *given))).value
