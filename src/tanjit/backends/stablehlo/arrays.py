@@ -259,18 +259,15 @@ def select(condition: HloValue, x: Any, y: Any) -> HloValue:
     return apply("select", condition, x, y).within(min(x.low, y.low), max(x.high, y.high), common_drift(x, y))
 
 
-def minimum(x: HloValue, other: Any) -> HloValue:
+def _extremum(name: str, pick: Callable[[int, int], int], x: HloValue, other: Any) -> HloValue:
     y = x.like(other)
     if x.dtype == INT and (x.high <= y.low or y.high <= x.low):
-        return select(x.like(x.high <= y.low).to(BOOL), x, y)
-    return apply("minimum", x, y, fold=np.minimum).within(min(x.low, y.low), min(x.high, y.high), common_drift(x, y))
+        return select(x.like(x.high <= y.low if pick is min else y.high <= x.low).to(BOOL), x, y)
+    result = apply(name, x, y, fold=getattr(np, name))
+    return result.within(pick(x.low, y.low), pick(x.high, y.high), common_drift(x, y))
 
 
-def maximum(x: HloValue, other: Any) -> HloValue:
-    y = x.like(other)
-    if x.dtype == INT and (x.high <= y.low or y.high <= x.low):
-        return select(x.like(y.high <= x.low).to(BOOL), x, y)
-    return apply("maximum", x, y, fold=np.maximum).within(max(x.low, y.low), max(x.high, y.high), common_drift(x, y))
+minimum, maximum = functools.partial(_extremum, "minimum", min), functools.partial(_extremum, "maximum", max)
 
 
 def common_drift(x: HloValue, y: HloValue) -> Drift:

@@ -6,12 +6,14 @@ checked as the module runs; a call that outgrows a guess compiles again with mor
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.graphs import reachable
+from tanjit.analysis.flow import flows
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.backends.stablehlo.sharing import Sharing
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Statement, Value
@@ -84,32 +86,26 @@ def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:
     A float is among them only if the size is that of a result: it may well differ in every call.
     """
     body, aliases = program.main.body, sharing.aliases
-    feeds: defaultdict[Hashable, list[Value]] = defaultdict(list)
+    pairs: list[tuple[Value, Value]] = []
     sizes: list[Value] = []
-    returned: list[Value] = []
     for s in body.walk():
-        for region in s.regions:
-            for result, x in zip(s.results, region.yields):
-                feeds[result] += [x, s.operands[0]]
         if s.op is ops.LOOP:
-            for result, carried, x, y in zip(s.results, s.regions[0].parameters, s.operands, s.regions[0].yields):
-                feeds[result].append(carried)
-                feeds[carried] += [x, y] if result is not s.results[0] else [x]
-            sizes += [Loop.of(s).limit] if any(_takes_room(x, sharing) for x in Loop.of(s).body.walk()) else ()
-        elif s.op.effect is Effect.PURE and isinstance(s.result.type, Scalar):
-            feeds[s.result] += s.operands
-        elif s.op in (ops.PUSH, ops.SET):
-            feeds[root_of(ListAccess.of(s).items)] += s.operands[1:]
-        elif s.op in (ops.GET, ops.POP):
-            for result in s.results:
-                feeds[result].append(root_of(ListAccess.of(s).items))
+            loop = Loop.of(s)
+            pairs += [*flows(s), (loop.again, loop.iterations), *((loop.limit, x) for x in (loop.counter, *s.results))]
+            sizes += [loop.limit] if any(_takes_room(x, sharing) for x in loop.body.walk()) else ()
+        elif s.op is ops.IF or (s.op.effect is Effect.PURE and isinstance(s.result.type, Scalar)):
+            pairs += [*flows(s), *itertools.product(s.operands, s.results)]
+        elif s.op in (ops.PUSH, ops.SET, ops.GET, ops.POP):
+            access = ListAccess.of(s)
+            items = root_of(access.items)
+            pairs += [(x, items) for x in s.operands[1:]] if access.stores else [(items, x) for x in access.record]
         elif s.op in (ops.IOTA, ops.EXPAND, ops.SHIFT, ops.ALLOC, ops.RESHAPE, *ops.EXTERNS):
             sizes += s.operands
         elif s.op is ops.VIEW:
             sizes += (*ops.Window.of(s).steps, *ops.Window.of(s).extents)
-    for x in (x for x in body.yields if isinstance(x.type, Ref)):
-        forms = [n for root in (x, *aliases[x].roots) for n in root.extents]
-        returned += [atom.source for n in forms for atom in n.terms if isinstance(atom.source, Value)]
+    arrays = [root for x in body.yields if isinstance(x.type, Ref) for root in (x, *aliases[x].roots)]
+    returned = [atom.source for x in arrays for n in x.extents for atom in n.terms if isinstance(atom.source, Value)]
+    feeds = grouped((target, source) for source, target in pairs)
     counts, outward = reachable([x for x in sizes if x.is_index], feeds), reachable(returned, feeds)
     return [
         k

@@ -20,7 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import faults, ops
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Region, Statement, Value
-from tanjit.core.operands import Access, Check, If, ListAccess, Loop
+from tanjit.core.operands import ListAccess
 from tanjit.core.types import BOOL, List
 from tanjit.errors import CompileError
 
@@ -33,7 +33,7 @@ class Translator(control.RegionTranslator):
             self.w.position = s.position or self.w.position
             try:
                 name = "elementwise" if isinstance(s.op, ew.Elementwise) else s.op.name
-                if (result := getattr(self, f"_{name}", self._refuse)(s)) is not None:
+                if (result := getattr(self, f"_{name}", self._refuse)(s, *s.operands)) is not None:
                     self.values[s.result] = Padded(result) if isinstance(result, HloValue) else self._modest(result)
             except CompileError as error:
                 error.position = error.position or self.w.position
@@ -54,7 +54,7 @@ class Translator(control.RegionTranslator):
             self.state.lessons.learn((loop, "unrolled"), 0, 1)
         raise CompileError(f"XLA needs constant shapes, and this would be padded to {bounds}", "Use the CPU back end.")
 
-    def _refuse(self, s: Statement) -> None:
+    def _refuse(self, s: Statement, *_: Value) -> None:
         if s.op is ops.CALL:
             raise CompileError("XLA has no recursion", "Write it as a loop, or use the CPU back end.")
         raise CompileError(f"XLA has no `{s.op.name}`", "Use the CPU back end.")
@@ -65,35 +65,32 @@ class Translator(control.RegionTranslator):
 
     # Tensors
 
-    def _elementwise(self, s: Statement) -> Padded:
-        xs = [self.tensor(x) for x in s.operands]
+    def _elementwise(self, s: Statement, *values: Value) -> Padded:
+        xs = [self.tensor(x) for x in values]
         bounds, extents = tensors.common(xs)
         operands = [x.fitted(bounds) for x in xs]
         if self.state.standalone and s.op is ew.DIVIDE and s.result.dtype.kind == "f":  # others choose its options
             operands[1] = opaque_divisor(*operands)
         return Padded(elementwise(s.op, operands, s.result.dtype, s.attributes, self.exact), extents)
 
-    def _iota(self, s: Statement) -> Padded:
-        extents, bounds = self._extents(s.operands)
+    def _iota(self, s: Statement, n: Value) -> Padded:
+        extents, bounds = self._extents([n])
         return Padded(shapes.iota(self.w, bounds, 0), extents)
 
-    def _expand(self, s: Statement) -> Padded:
-        x, axes = self.tensor(s.operands[0]), s["axes"]
-        extents = [
-            x.extents[axes.index(k)] if k in axes else self._extents([n])[0][0] for k, n in enumerate(s.operands[1:])
-        ]
+    def _expand(self, s: Statement, source: Value, *shape: Value) -> Padded:
+        x, axes = self.tensor(source), s["axes"]
+        extents = [x.extents[axes.index(k)] if k in axes else self._extents([n])[0][0] for k, n in enumerate(shape)]
         bounds = tuple(x.data.shape[axes.index(k)] if k in axes else n.high for k, n in enumerate(extents))
         return tensors.expand(x, axes, extents, bounds)
 
-    def _shift(self, s: Statement) -> Padded:
-        x, *rest = s.operands
+    def _shift(self, s: Statement, x: Value, *rest: Value) -> Padded:
         offsets = [self.scalar(k) for k in rest[: x.rank]]
         if any(k.known is None for k in offsets):
             self._refuse(s)
         return tensors.shift(self.tensor(x), [k.low for k in offsets], *self._extents(rest[x.rank :]))
 
-    def _reduce(self, s: Statement) -> Padded:
-        x, product = self.tensor(s.operands[0]), s.operands[0].made_by(ew.MULTIPLY, ew.CHAIN)
+    def _reduce(self, s: Statement, terms: Value) -> Padded:
+        x, product = self.tensor(terms), terms.made_by(ew.MULTIPLY, ew.CHAIN)
         if product and s["by"] == "add":
             scales: list[HloValue] = []
             factors = [self._factor(y, scales if product.op is ew.MULTIPLY else None) for y in product.operands]
@@ -111,17 +108,17 @@ class Translator(control.RegionTranslator):
             scales.append(self.scalar(number))
         return self.tensor(x), tuple(range(x.rank))
 
-    def _matmul(self, s: Statement) -> Padded:
-        return tensors.matmul(self.tensor(s.operands[0]), self.tensor(s.operands[1]), s["chained"])
+    def _matmul(self, s: Statement, a: Value, b: Value) -> Padded:
+        return tensors.matmul(self.tensor(a), self.tensor(b), s["chained"])
 
-    def _dim(self, s: Statement) -> HloValue:
-        extent: HloValue = self.extents(s.operands[0])[s["axis"]]
+    def _dim(self, s: Statement, x: Value) -> HloValue:
+        extent: HloValue = self.extents(x)[s["axis"]]
         return extent
 
     # Views
 
-    def _view(self, s: Statement) -> Reference:
-        given, base = ops.Window.of(s), self.ref(s.operands[0])
+    def _view(self, s: Statement, ref: Value, *_: Value) -> Reference:
+        given, base = ops.Window.of(s), self.ref(ref)
         starts, steps = ([self.scalar(x) for x in part] for part in (given.starts, given.steps))
         extents = []
         for j, n in enumerate(given.extents):
@@ -134,53 +131,50 @@ class Translator(control.RegionTranslator):
         window = WindowView.of(starts, steps, given.axes, extents, tuple(n.high for n in extents))
         return replace(base, view=base.view.through(window), place=base.place.through(window))
 
-    def _reshape(self, s: Statement) -> Reference:
-        base = self.ref(s.operands[0])
+    def _reshape(self, s: Statement, ref: Value, *shape: Value) -> Reference:
+        base = self.ref(ref)
         most = math.prod(base.view.bounds) if base.place.size.low > 0 else None
-        extents = [self.state.bounded(self.scalar(n), most) for n in s.operands[1:]]
+        extents = [self.state.bounded(self.scalar(n), most) for n in shape]
         return self.memory.reshaped(base, extents, tuple(n.high for n in extents))
 
-    def _part(self, s: Statement) -> Reference:
-        base = self.ref(s.operands[0])
+    def _part(self, s: Statement, ref: Value) -> Reference:
+        base = self.ref(ref)
         return replace(base, view=replace(base.view, part=s["imaginary"]))
 
-    def _contiguous(self, s: Statement) -> HloValue:
-        x = self.ref(s.operands[0])
+    def _contiguous(self, s: Statement, ref: Value) -> HloValue:
+        x = self.ref(ref)
         return x.place.is_contiguous() if x.view.part is None else x.place.size <= 1
 
-    def _reshapable(self, s: Statement) -> HloValue:
-        return self.ref(s.operands[0]).place.can_become([self.scalar(n) for n in s.operands[1:]])
+    def _reshapable(self, s: Statement, ref: Value, *shape: Value) -> HloValue:
+        return self.ref(ref).place.can_become([self.scalar(n) for n in shape])
 
-    def _overlaps(self, s: Statement) -> HloValue:
-        a, b = s.operands
+    def _overlaps(self, s: Statement, a: Value, b: Value) -> HloValue:
         if self.memory.aliases[a] is self.memory.aliases[b]:
             return self.ref(a).place.overlaps(self.ref(b).place)
         return constant(self.w, self.overlapping(a, b), BOOL)
 
     # Memory
 
-    def _alloc(self, s: Statement) -> Reference:
-        extents, bounds = self._extents(s.operands)
+    def _alloc(self, s: Statement, *shape: Value) -> Reference:
+        extents, bounds = self._extents(shape)
         return self.memory.create(s.result, Padded(constant(self.w, 0, s.result.dtype, bounds), extents))
 
-    def _new(self, s: Statement) -> Reference:
-        return self.memory.create(s.result, self.tensor(s.operands[0]))
+    def _new(self, s: Statement, x: Value) -> Reference:
+        return self.memory.create(s.result, self.tensor(x))
 
-    def _pack(self, s: Statement) -> Reference:
-        line = shapes.concatenate([shapes.reshape(self.scalar(x), [1]) for x in s.operands], 0)
+    def _pack(self, s: Statement, *items: Value) -> Reference:
+        line = shapes.concatenate([shapes.reshape(self.scalar(x), [1]) for x in items], 0)
         extents = tuple(constant(self.w, n) for n in s["shape"])
         return self.memory.create(s.result, Padded(shapes.reshape(line, s["shape"]), extents))
 
     def _undefined(self, s: Statement) -> Held:
         return Padded(constant(self.w, 0)) if isinstance(s["type"], List) else self.memory.stand_in(s.result)
 
-    def _read(self, s: Statement) -> Padded:
-        return self.memory.read(self.ref(Access.of(s).ref), [self.tensor(k) for k in Access.of(s).indices])
+    def _read(self, s: Statement, ref: Value, *indices: Value) -> Padded:
+        return self.memory.read(self.ref(ref), [self.tensor(k) for k in indices])
 
-    def _write(self, s: Statement) -> None:
-        access = Access.of(s)
-        x, *indices = map(self.tensor, (access.value, *access.indices))
-        self.memory.write(self.ref(access.ref), x, indices, s.attributes.get("by", ""))
+    def _write(self, s: Statement, ref: Value, x: Value, *indices: Value) -> None:
+        self.memory.write(self.ref(ref), self.tensor(x), [self.tensor(k) for k in indices], s.attributes.get("by", ""))
 
     _accumulate = _write
 
@@ -189,10 +183,10 @@ class Translator(control.RegionTranslator):
     def _list(self, s: Statement) -> HloValue:
         return self.memory.new_list(self.memory.aliases[s.result])
 
-    def _length(self, s: Statement) -> HloValue:
-        return self.memory.length(self.memory.aliases[s.operands[0]], self.scalar(s.operands[0]))
+    def _length(self, s: Statement, items: Value) -> HloValue:
+        return self.memory.length(self.memory.aliases[items], self.scalar(items))
 
-    def _use_list(self, s: Statement) -> None:
+    def _use_list(self, s: Statement, *_: Value) -> None:
         memory, access = self.memory, ListAccess.of(s)
         group, slot, index = memory.aliases[access.items], self.scalar(access.items), access.index
         if access.stores:
@@ -206,30 +200,29 @@ class Translator(control.RegionTranslator):
 
     # The rest
 
-    def _if(self, s: Statement) -> None:
-        unsure = self.scalar(If.of(s).condition).known is None and bool(self.memory.loops) and not self.state.standalone
+    def _if(self, s: Statement, condition: Value) -> None:
+        unsure = self.scalar(condition).known is None and bool(self.memory.loops) and not self.state.standalone
         (control.run_both if unsure and control.is_cheap(s) else control.branch)(self, s)
 
-    def _loop(self, s: Statement) -> None:
-        limit = maximum(self.scalar(Loop.of(s).limit), 0)
+    def _loop(self, s: Statement, most: Value, *first: Value) -> None:
+        limit = maximum(self.scalar(most), 0)
         if limit.equals(0):
-            self.values.update(zip(s.results, [Padded(limit), *map(self, Loop.of(s).first)]))
+            self.values.update(zip(s.results, [Padded(limit), *map(self, first)]))
         elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
             control.unroll(self, s, limit)
         elif self.state.standalone or not vectorize_loops.spread(self, s, limit):
             control.loop(self, s, limit)
 
-    def _extern(self, s: Statement) -> None:
+    def _extern(self, s: Statement, *_: Value) -> None:
         for value, x in zip(s.results, routines.results(self.state, s, self.tensor)):
             self.values[value] = self.memory.create(value, x) if value.is_memory else x
 
     _effect = _extern
 
-    def _check(self, s: Statement) -> None:
+    def _check(self, s: Statement, condition: Value, *details: Value) -> None:
         """What the program had changed by then is not handed back."""
-        check = Check.of(s)
-        numbers = [self.scalar(x) for x in itertools.takewhile(lambda x: not x.is_memory, check.details)]
-        self.state.require(self.scalar(check.condition), replace(check.fault, recover=None), numbers)
+        numbers = [self.scalar(x) for x in itertools.takewhile(lambda x: not x.is_memory, details)]
+        self.state.require(self.scalar(condition), replace(s["fault"], recover=None), numbers)
 
 
 def _is_read(n: Value, depth: int = 8) -> bool:

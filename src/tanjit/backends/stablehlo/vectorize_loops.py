@@ -127,7 +127,7 @@ class _Lanes:
     ) -> None:
         self.t, self.w, self.body, self.limit, self.racing, self.effects = t, t.state.w, body, limit, racing, effects
         self.shape, self.counter = (limit.high,), shapes.iota(t.state.w, (limit.high,), 0)
-        self.values = {body.parameters[0]: self.counter}
+        self.values, self.atom = {body.parameters[0]: self.counter}, body.parameters[0].form.newest
         self.faults = State(self.w, t.state.room, t.state.lessons)
         self.faults.failures = t.state.failures
         self.unchecked = not any(s.op is ops.CHECK for s in body.walk())
@@ -184,15 +184,14 @@ class _Lanes:
 
     def _start(self, form: Affine) -> HloValue | None:
         """Its value in the first iteration, if only the counter moves it."""
-        counter = self.body.parameters[0].form.newest
-        rest = form - Affine.of(counter) * form.terms.get(counter, 0)
+        rest = form - Affine.of(self.atom) * form.terms.get(self.atom, 0)
         moves = any(not isinstance(atom.source, int) and self.body.encloses(atom.source.region) for atom in rest.terms)
         return None if moves else total(self.w, [constant(self.w, rest.constant), *self.t.terms(rest)])
 
     def _place(self, s: Statement) -> tuple[Reference, list[Padded]]:
         """A slice, where every iteration is sure to touch its own element, and else indices."""
-        ref, indices, counter = self.t.ref(Access.of(s).ref), Access.of(s).indices, self.body.parameters[0].form.newest
-        steps = [k.form.terms.get(counter, 0) for k in indices]
+        ref, indices = self.t.ref(Access.of(s).ref), Access.of(s).indices
+        steps = [k.form.terms.get(self.atom, 0) for k in indices]
         starts = [start for k in indices if (start := self._start(k.form))]
         if not (self.unchecked and s in self.body.statements and any(steps) and len(starts) == len(indices)):
             return ref, [self._padded(self(k)) for k in indices]
