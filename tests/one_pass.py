@@ -122,8 +122,8 @@ def _run(step, f, args, start, small, only):
 def rewrites(step, f, *args, before, after, start=None, small=None, only=(), gives=None):
     """A pass that waits for large sizes gets those in `args`, and its code is then run on the `small` arguments."""
     old, new, found = _run(step, f, args, start, small, only)
-    assert old == textwrap.dedent(before).strip()
-    assert new == textwrap.dedent(after).strip()
+    assert old == textwrap.dedent(before).strip(), f"before, it is\n{old}"
+    assert new == textwrap.dedent(after).strip(), f"after, it is\n{new}"
     assert old != new
     if gives is not None:
         np.testing.assert_allclose(found[0], gives, 1e-12)
@@ -131,4 +131,4 @@ def rewrites(step, f, *args, before, after, start=None, small=None, only=(), giv
 
 def leaves(step, f, *args, start=None, small=None):
     old, new, _ = _run(step, f, args, start, small, ())
-    assert new == old
+    assert new == old, f"{old}\nbecomes\n{new}"

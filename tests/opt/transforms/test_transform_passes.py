@@ -7,6 +7,7 @@ from oracle import uniform
 import tanjit as tj
 from tanjit.transforms.autodiff.ambiguities import probe_ambiguities
 from tanjit.transforms.autodiff.cautions import defer_cautions
+from tanjit.transforms.autodiff.clamps import drop_clamps
 from tanjit.transforms.autodiff.gradient import expand_gradients, expand_outer_gradients
 from tanjit.transforms.autodiff.identities import drop_identities
 from tanjit.transforms.autodiff.seams import smooth_seams
@@ -58,6 +59,30 @@ def test_an_outer_gradient_takes_the_sweeps_of_the_inner_one():
 
 def test_sweeps_are_not_expanded_again():
     leaves(expand_outer_gradients, tj.grad(lambda x: np.sin(x)), 0.5, start="typed")
+
+
+def test_a_clamp_that_is_never_crossed_is_dropped():
+    rewrites(
+        drop_clamps,
+        tj.grad(lambda x: np.maximum(x * x, 0.0)),
+        0.5,
+        gives=1.0,
+        before="""
+            %1, %2 = grad(%x) as %3:
+              yield maximum(%3 * %3, 0.0)
+            yield %2
+        """,
+        after="""
+            %1, %2 = grad(%x) as %3:
+              %4 = %3 * %3
+              yield %4
+            yield %2
+        """,
+    )
+
+
+def test_a_clamp_that_may_be_crossed_stays():
+    leaves(drop_clamps, tj.grad(lambda x: np.maximum(x * x - 1, 0.0)), 0.5)
 
 
 def test_a_squared_magnitude_gets_a_smooth_surrogate():
@@ -287,10 +312,6 @@ def test_a_warning_waits_for_the_end_of_the_call():
         after="""
             if
               if
-            if
-              effect
-            if
-              effect
             if
               effect
         """,
