@@ -16,8 +16,9 @@ from collections.abc import Sequence
 from tanjit.analysis.effects import writes
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Op, Statement, Value
+from tanjit.core.nodes import Op, Region, Statement, Value
 from tanjit.core.operands import Carried, If, Loop
+from tanjit.core.types import Scalar
 
 _EXTREMES = (ew.MAXIMUM, ew.MINIMUM)
 
@@ -33,6 +34,16 @@ def carried_to(x: Value) -> Carried | None:
     """What a loop carries to make `x`."""
     s = x.made_by(ops.LOOP)
     return next((carried for carried in Loop.of(s).carried if carried.result is x), None) if s else None
+
+
+def earlier_total(x: Value, region: Region) -> Value | None:
+    """If on some path `x` only adds to a number that `region` sees, that number."""
+    while not region.sees(x):
+        s, carried = x.made_by(ew.ADD, ew.SUBTRACT), carried_to(x)
+        if not (before := s.operands[:1] if s else (carried.first,) if carried else choice(x)):
+            return None
+        x = before[-1]
+    return x if x.region and isinstance(x.type, Scalar) else None
 
 
 class Reduction:

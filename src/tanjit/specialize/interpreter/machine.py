@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from types import CellType
 from typing import Any, NoReturn
 
+from tanjit.analysis.reductions import earlier_total
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault, literal
@@ -168,8 +169,19 @@ class Machine:
         for arm, end in zip(arms, ends):
             with b.inside(arm):
                 arm.yields = self._flatten(carried, end)
+        if second is not None:
+            self._keep_sums(carried, arms, ends)
         results = iter((merge if merge and len(self.windows) == windows else b.choose)(condition, *arms))
         return self.store.enter(joined | {key: joins.rebuild(kind, results) for key, kind in carried.items()})
+
+    def _keep_sums(self, carried: dict[Any, Kind], arms: tuple[Region, Region], ends: list[Slots]) -> None:
+        """An arm that lacks a total, as after `continue`, gives the total so far. Any other stand-in hides the sum."""
+        keys = [key for key, kind in carried.items() for _ in joins.slots(kind)]
+        for arm, other, end in zip(arms, arms[::-1], ends):
+            arm.yields = tuple(
+                (self.store.lookup(end, key) is ABSENT and earlier_total(x, self.b.region)) or own
+                for key, own, x in zip(keys, arm.yields, other.yields, strict=True)
+            )
 
     def _guard(self, condition: Value, failing: Region, passing: Region) -> None:
         """Leave the path that raises on its own, so that what follows is not nested in a branch."""
