@@ -33,14 +33,7 @@ def _raise_at(position: Position, error: BaseException, traceback: TracebackType
     """With the user's lines in place of our own frames."""
     while traceback and is_ours(traceback.tb_frame.f_globals.get("__name__")):
         traceback = traceback.tb_next
-    raise error.with_traceback(_joined(traceback_of(position), traceback))
-
-
-def _joined(outer: TracebackType | None, inner: TracebackType | None) -> TracebackType | None:
-    if outer is None:
-        return inner
-    outer.tb_next = _joined(outer.tb_next, inner)
-    return outer
+    raise error.with_traceback(traceback_of(position, traceback))
 
 
 def _object(w: Writer, x: Any) -> V:
