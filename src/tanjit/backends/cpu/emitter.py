@@ -23,7 +23,6 @@ from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import Module, V
 from tanjit.backends.llvm.values import Record, Strided, address, flatten, load_element, parts_of, rebuild, stand_in
 from tanjit.core.nodes import Function, Program, Statement
-from tanjit.core.operands import Loop
 from tanjit.core.routines import Python
 from tanjit.core.routines.draws import Draw
 from tanjit.core.routines.lapack import Fortran
@@ -72,7 +71,7 @@ class CpuEmitter(FunctionEmitter):
         return super()._loop(s, limit, *first)
 
     def counted(self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: Exit | None = None) -> list[Any]:
-        if s.marks.vector and vector_loops.is_possible(Loop.of(s).body):
+        if s.marks.vector and vector_loops.is_possible(s.body):
             self.w.at(s.position)
             if interrupts.may_be_long(s):
                 return interrupts.in_blocks(self, s, start, stop, first, vector_loops.emit)

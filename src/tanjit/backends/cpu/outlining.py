@@ -17,6 +17,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tanjit.analysis.graphs import grouped
 from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.llvm.emitter import Step
 from tanjit.backends.llvm.heap import CONTEXT
@@ -100,10 +101,7 @@ class Pieces(dict[Value, Any]):
 
     def finish(self) -> None:
         """Only now is it known what each piece must store."""
-        alike: dict[str, list[_Piece]] = {}
-        for piece in self.made:
-            alike.setdefault(piece.finished(), []).append(piece)
-        for group in alike.values():
+        for group in grouped((piece.finished(), piece) for piece in self.made).values():
             _define(group, self.outer.w)
         if self.made:
             self.outer.w.allocas.append(f"  {_FRAME.text} = alloca [{self.size} x i8], align 16")

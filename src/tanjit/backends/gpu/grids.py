@@ -37,7 +37,7 @@ class Grid:
 
 
 def grid_of(loop: Statement, dependences: Dependences) -> Grid | None:
-    (body,), reductions = loop.regions, _reductions(loop, dependences)
+    body, reductions = loop.body, _reductions(loop, dependences)
     lists = [x for s in body.walk() for x in s.results if isinstance(x.type, List)]
     # A shared list's count would race.
     if reductions is None or not all(dependences.is_private(x, body) for x in lists):
@@ -67,7 +67,7 @@ def _meetings(loop: Statement, dependences: Dependences) -> list[list[Statement]
     """Iterations don't meet in a class of memory of which each writes only the buffers that it has made itself."""
 
     def is_new(ref: Value) -> bool:
-        return bool(root_of(ref).made_by(ops.ALLOC, ops.PACK)) and loop.regions[0].encloses(root_of(ref).region)
+        return bool(root_of(ref).made_by(ops.ALLOC, ops.PACK)) and loop.body.encloses(root_of(ref).region)
 
     return [group for group in dependences.contended(loop) if not all(is_new(x) for s in group for x in writes(s))]
 
@@ -91,7 +91,7 @@ def _only_loop(
     outer: Statement, head: Statement, reductions: tuple[str, ...], dependences: Dependences
 ) -> Statement | None:
     """The loop in `outer`, if all else there may be done again by each work-item that has a part of that loop."""
-    body, scope = Loop.of(outer).body, Loop.of(head).body
+    body, scope = outer.body, head.body
     inner = next((s for s in body.statements if s.op is ops.LOOP), None)
     if inner is None or scope.encloses(Loop.of(inner).limit.region) or not Loop.of(inner).is_counted:
         return None
@@ -112,13 +112,12 @@ def _passes_totals_on(
     """Whether each total of `outer` gets its terms from the same total of `inner`, and none from elsewhere."""
     if _reductions(inner, dependences) != reductions:
         return False
-    rows = zip(reductions, Loop.of(outer).carried, Loop.of(inner).carried)
-    for by, (_, before, after, _), (first, _, _, last) in rows:
+    for by, total, part in zip(reductions, Loop.of(outer).carried, Loop.of(inner).carried):
         op = ew.TABLE[by]
-        joined = after.made_by(op)
-        continued = first is before and after is last
-        restarted = joined and {*joined.operands} == {before, last} and is_const(first, ew.identity_of(op, first.dtype))
-        if dependences.use_counts[last] != 1 or not (continued or restarted):
+        continued = part.first is total.parameter and total.next is part.result
+        joined = (step := total.next.made_by(op)) and {*step.operands} == {total.parameter, part.result}
+        restarted = joined and is_const(part.first, ew.identity_of(op, part.first.dtype))
+        if dependences.use_counts[part.result] != 1 or not (continued or restarted):
             return False
     return True
 

@@ -150,10 +150,10 @@ class _Call:
                 iterations, again, limit, carried = 0, True, number(operands[0]), operands[1:]
                 operands.clear()
                 while iterations < limit and number(again):
-                    values.update(zip(s.regions[0].parameters, [np.int64(iterations), *carried]))
+                    values.update(zip(s.body.parameters, [np.int64(iterations), *carried]))
                     again, *carried = self._inner(step.blocks[0], values)
                     iterations += 1
-                for x in s.regions[0].parameters:
+                for x in s.body.parameters:
                     values.pop(x, None)
                 return [np.int64(iterations), *carried]
             case ops.CALL:

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import nested, writes
+from tanjit.analysis.graphs import grouped
 from tanjit.backends.gpu.grids import Grid, grid_of
 from tanjit.backends.gpu.steps import (
     Conditional,
@@ -85,8 +86,8 @@ def _find_deaths(block: StepList) -> None:
         host = step.parts if isinstance(step, Conditional) else step
         for inner in host.blocks if isinstance(host, OnHost) else ():
             _find_deaths(inner)
-    for x, step in last.items():
-        (block.leaving if x in block.yields else block.dying.setdefault(step, [])).append(x)
+    block.leaving = [x for x in last if x in block.yields]
+    block.dying = grouped((step, x) for x, step in last.items() if x not in block.yields)
 
 
 class _Scope:
@@ -189,11 +190,11 @@ class _Planner:
 
     def _spread(self, loop: Statement, scope: _Scope) -> None:
         """A loop that is parallel, or has parallel work inside, or both."""
-        grid, body = self.grid(loop), Loop.of(loop).body
+        grid, body = self.grid(loop), loop.body
         self._need([Loop.of(level).limit for level in (loop, *(grid.levels if grid else ()))], scope)
         self._flush(scope)
         whole = self._launch([loop], Loop.of(loop).results if grid else loop.results, grid)
-        inner = self._nests(Loop.of(grid.levels[-1]).body if grid else body)
+        inner = self._nests(grid.levels[-1].body if grid else body)
         nests = [[None if n is None or body.encloses(n.region) else n for n in nest] for nest in inner]
         arrays = [x for x in whole.inputs if isinstance(x.type, Ref)]
         either = Conditional(whole, OnHost(loop), nests, arrays, scope.repeated)

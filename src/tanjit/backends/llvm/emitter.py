@@ -14,6 +14,7 @@ import numpy as np
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.dependence import Dependences
+from tanjit.analysis.graphs import grouped
 from tanjit.backends.llvm import arithmetic, geometry, heap
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, Module, V, Variable, literal
@@ -107,9 +108,7 @@ class Emitter:
                 root: s for user in (s, *nested) for x in uses(user) if x.is_memory and (root := root_of(x)) in last
             }
         kept = {root_of(x) for x in region.yields if x.is_memory} & last.keys()
-        dying: dict[Statement | None, list[Value]] = {}
-        for x in (x for x in last if x not in kept):
-            dying.setdefault(last[x], []).append(x)
+        dying = grouped((s, x) for x, s in last.items() if x not in kept)
 
         def step(e: Emitter, s: Statement | None) -> None:
             if s:

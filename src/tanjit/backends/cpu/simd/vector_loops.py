@@ -7,10 +7,10 @@ The scalar form takes the edges of a loop with strides, and the iterations among
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from tanjit.analysis.graphs import grouped
 from tanjit.analysis.uniformity import Increments, increments_of, is_contiguous
 from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.simd.body import LaneVariable, Shortcuts, VectorBody
@@ -31,7 +31,7 @@ def is_possible(body: Region) -> bool:
 
 
 def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence[Any]) -> list[Any]:
-    w, body, results = e.w, Loop.of(loop).body, Loop.of(loop).results
+    w, body, results = e.w, loop.body, Loop.of(loop).results
     increments, inside = increments_of(body), list(body.walk())
     accesses = {s: Access.of(s) for s in inside if s.op in ops.ACCESSES}
     raises = any(s.op is ops.CHECK for s in inside)
@@ -109,18 +109,16 @@ def _plain_products(e: FunctionEmitter, body: Region) -> tuple[frozenset[Stateme
 
     The body's writes must be able to wait until its end.
     """
-    users: defaultdict[Value, list[Statement]] = defaultdict(list)
+    users = grouped((x, s) for s in body.statements for x in s.operands)
     written = set()
     for s in body.statements:
-        for x in s.operands:
-            users[x].append(s)
-        if s.op in (ops.WRITE, ops.ACCUMULATE):
+        if s.op in ops.STORES:
             written.add(e.unit.aliases[Access.of(s).ref])
         elif s.op in (ops.READ, ops.READ_IF) and e.unit.aliases[Access.of(s).ref] in written:
             return frozenset(), []
     shows: set[Value] = set()
     for s in reversed(body.statements):
-        if s.op in _KEEP_A_NAN and all(not user.results or user.result in shows for user in users[s.result]):
+        if s.op in _KEEP_A_NAN and all(not user.results or user.result in shows for user in users.get(s.result, ())):
             shows.add(s.result)
     plain = frozenset(
         s for s in body.statements if s.op is ew.CHAIN and s.result in shows and s.result.dtype.kind == "f"
@@ -129,12 +127,12 @@ def _plain_products(e: FunctionEmitter, body: Region) -> tuple[frozenset[Stateme
     for s in body.statements:
         if s.results and (s in plain or any(x in reached for x in s.operands)):
             reached[s.result] = None
-    return plain, [x for x in reached if x in body.yields or any(not user.results for user in users[x])]
+    return plain, [x for x in reached if x in body.yields or any(not user.results for user in users.get(x, ()))]
 
 
 def _interior(e: FunctionEmitter, body: Region, increments: Increments, low: V, high: V) -> tuple[V, V, list[Value]]:
     """The range of the counter over which the `within` tests of shifted operands hold, and those tests."""
-    w, counter, edges = e.w, body.parameters[0], []
+    w, counter, edges = e.w, body.counter, []
     masks = [Access.of(s).condition for s in body.statements if s.op is ops.READ_IF]
     masks += [s.operands[0] for s in body.statements if s.op is ew.WHERE and _is_edge_test(s.operands[0])]
     seen = set()
