@@ -130,9 +130,7 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
     e.bind(captured, [replace(x, owner=NULL) if isinstance(x, Strided) else x for x in held])
     own = []
     for x in sums:
-        target, made = Slots(w, [x.type]), Slots(w, [copied(x.type)])
-        target.set([e(x)])
-        made.set([e(x)])
+        target, made = Slots(w, [x.type], [e(x)]), Slots(w, [copied(x.type)], [e(x)])
         with w.when(w.compare("ne", chunk, 0)):
             zeros = e.buffer(loop, x.ref, e(x).extents, local=False)
             with each_index(w, zeros.extents, x.ref.order) as at:

@@ -91,6 +91,11 @@ class Module:
         key = contents.replace("{self}", f"!{len(self.metadata)}")
         return f"!{self.metadata.setdefault(key, len(self.metadata))}"
 
+    def external(self, name: str, element: str = "i8") -> V:
+        """The address of a variable that is defined elsewhere."""
+        self.declarations[name] = f"@{name} = external global {element}"
+        return V(f"@{name}", "ptr")
+
     def helper(
         self,
         name: str,

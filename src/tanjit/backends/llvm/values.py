@@ -75,8 +75,7 @@ def rebuild(w: Writer, type: Type, parts: Iterator[V]) -> Held:
 
 def stand_in(w: Writer, type: Type) -> Held:
     """Its data is a page of zeros, since a small array may be loaded on a path where it is never used."""
-    w.module.declarations["tj_zeros"] = "@tj_zeros = external global i8"
-    parts = [NULL, V("@tj_zeros", "ptr"), *[literal(0)] * len(parts_of(type))]
+    parts = [NULL, w.module.external("tj_zeros"), *[literal(0)] * len(parts_of(type))]
     return rebuild(w, type, iter(parts))
 
 
@@ -165,3 +164,9 @@ def load_element(w: Writer, pointer: V, dtype: DType, tag: str = "") -> Number:
 def store_element(w: Writer, pointer: V, x: Number, dtype: DType, tag: str = "") -> None:
     for k, part in enumerate(split(x)):
         w.store(pointer, w.convert("zext", part, stored_element(dtype)), k * dtype.itemsize // 2, tag=tag)
+
+
+def spill_element(w: Writer, x: Number, dtype: DType) -> V:
+    """A slot that holds it, for a routine that takes a number by its address."""
+    store_element(w, slot := w.alloca("[2 x i64]"), x, dtype)
+    return slot

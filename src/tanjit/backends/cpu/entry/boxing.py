@@ -11,9 +11,10 @@ import numpy as np
 from tanjit.backends.cpu.entry import cpython as py
 from tanjit.backends.cpu.entry.unboxing import ARGUMENT_COUNT, Unboxer
 from tanjit.backends.llvm import heap
+from tanjit.backends.llvm.arithmetic import split
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import Record, Strided, store_element
+from tanjit.backends.llvm.values import Record, Strided, spill_element
 from tanjit.core.boundary import interface as abi
 from tanjit.core.boundary import results
 from tanjit.core.types import List, Ref, Type
@@ -86,12 +87,11 @@ class Boxer:
                 result.set(self._array(type, x) if isinstance(type, Ref) else self._list(type, x))
             return result.get()
         if not weak:
-            store_element(w, slot := w.alloca("[2 x i64]"), x, type.dtype)
-            return self._made("PyArray_Scalar", slot, self.constant(type.dtype), NULL)
+            return self._made("PyArray_Scalar", spill_element(w, x, type.dtype), self.constant(type.dtype), NULL)
         if type.dtype == np.bool:
             return self._shared(w.select(x, self.constant(True), self.constant(False)))
         makers = {"i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble", "c": "PyComplex_FromDoubles"}
-        return self._made(makers[type.dtype.kind], *([x] if isinstance(x, V) else x))
+        return self._made(makers[type.dtype.kind], *split(x))
 
     def _list(self, type: List, items: V) -> V:
         w, length = self.w, heap.length(self.w, items)

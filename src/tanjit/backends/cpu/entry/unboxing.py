@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from tanjit.backends.llvm.values import OWNING_OBJECT, Strided, load_element
 from tanjit.core.boundary import interface as abi
 from tanjit.core.nodes import Program
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, Affine
-from tanjit.core.types import Layout, Ref, c_order
+from tanjit.core.types import DType, Layout, Ref, c_order
 
 SELF, ARGS, COUNT, NAMES = V("%self", "ptr"), V("%args", "ptr"), V("%count", "i64"), V("%names", "ptr")
 MISMATCH = "mismatch"
@@ -31,6 +32,14 @@ def load_geometry(w: Writer, array: V, rank: int) -> list[tuple[V, ...]]:
     return [
         tuple(w.load(w.load(array, "ptr", at), "i64", 8 * k) for k in range(rank)) for at in (py.EXTENTS, py.STRIDES)
     ]
+
+
+def array_tests(w: Writer, array: V, descriptor: V, rank: int, dtype: DType) -> Iterator[V]:
+    """All hold if an `ndarray` has this rank and dtype. Each is emitted when it is asked for."""
+    yield w.compare("eq", w.load(array, "i32", py.RANK), rank)
+    yield w.compare("eq", w.load(descriptor, "i8", py.KIND), ord(dtype.kind))
+    yield w.compare("eq", w.load(descriptor, "i64", py.ITEM_SIZE), dtype.itemsize)
+    yield w.compare("ne", w.load(descriptor, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<"))
 
 
 class Unboxer:
@@ -204,10 +213,8 @@ class Unboxer:
     def _array(self, found: V, type: Ref, writable: bool) -> Strided:
         w, rank, size = self.w, len(type.shape), type.dtype.itemsize
         descriptor, flags = w.load(found, "ptr", py.DESCRIPTOR), w.load(found, "i32", py.FLAGS)
-        self.expect("eq", w.load(found, "i32", py.RANK), rank)
-        self.expect("eq", w.load(descriptor, "i8", py.KIND), ord(type.dtype.kind))
-        self.expect("eq", w.load(descriptor, "i64", py.ITEM_SIZE), size)
-        self.expect("ne", w.load(descriptor, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<"))
+        for test in array_tests(w, found, descriptor, rank, type.dtype):
+            w.require(test, MISMATCH)
         can_write = w.compare("ne", w.binary("and", flags, py.WRITEABLE), 0)
         extents, strides = load_geometry(w, found, rank)
         for n, known in zip(extents, type.shape):

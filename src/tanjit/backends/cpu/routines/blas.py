@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tanjit.backends.llvm.arithmetic import constant
 from tanjit.backends.llvm.text import V, Writer, literal
-from tanjit.backends.llvm.values import Strided, address, load_element, store_element
+from tanjit.backends.llvm.values import Strided, address, load_element, spill_element, store_element
 from tanjit.core import blas_symbols
 from tanjit.core.types import DType
 
@@ -106,8 +106,7 @@ def _call(
         return slot
 
     def factor(value: int) -> V:
-        store_element(w, slot := w.alloca("[2 x i64]"), constant(dtype.type(value), dtype), dtype)
-        return slot
+        return spill_element(w, constant(dtype.type(value), dtype), dtype)
 
     def stride(leading: V) -> V:
         return by_reference(w.intrinsic("smin", leading, _largest()) if row else leading)

@@ -8,7 +8,7 @@ from typing import Any
 from tanjit.backends.llvm import heap
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.text import V, literal
-from tanjit.backends.llvm.values import Strided, copy_elements, load_element, store_element
+from tanjit.backends.llvm.values import Strided, copy_elements, load_element, spill_element
 from tanjit.core.nodes import Statement
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.types import Layout, Ref
@@ -25,16 +25,13 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
             if start is not None:
                 copy_elements(w, results[-1], operands[start], x.dtype, x.ref.order)
         else:
-            results.append(w.alloca("[2 x i64]"))
-            if start is not None:
-                store_element(w, results[-1], operands[start], x.dtype)
+            results.append(w.alloca("[2 x i64]") if start is None else spill_element(w, operands[start], x.dtype))
     temporaries: list[tuple[Ref, Strided]] = []
 
     def by_reference(k: int) -> V:
         x, held = s.operands[k], operands[k]
         if not x.is_memory:
-            store_element(w, slot := w.alloca("[2 x i64]"), held, x.dtype)
-            return slot
+            return spill_element(w, held, x.dtype)
         packed = Ref(x.dtype, x.ref.shape, Layout.packed(routine.order(x.rank)))
         if x.type != packed:
             temporaries.append((packed, held := e.buffer(s, packed, held.extents, local=True)))

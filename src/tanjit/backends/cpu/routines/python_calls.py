@@ -8,7 +8,6 @@ stays set in the thread while the functions return, and the entry point lets it 
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, NoReturn
@@ -16,11 +15,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tanjit.backends.cpu.entry import cpython as py
-from tanjit.backends.cpu.entry.unboxing import load_geometry
+from tanjit.backends.cpu.entry.unboxing import array_tests, load_geometry
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import HEADER, Strided, copy_elements, load_element, packed_strides, store_element
+from tanjit.backends.llvm.values import HEADER, Strided, copy_elements, load_element, packed_strides, spill_element
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import traceback_of
 from tanjit.core.nodes import Statement, Value
@@ -40,8 +39,7 @@ def _object(w: Writer, x: Any) -> V:
     known = (name for name, held in w.module.objects.items() if held is x)
     symbol = next(known, f"python.{len(w.module.objects)}")
     w.module.objects[symbol] = x
-    w.module.declarations[symbol] = f"@{symbol} = external global i8"
-    return V(f"@{symbol}", "ptr")
+    return w.module.external(symbol)
 
 
 def _call(w: Writer, function: Any, *args: V) -> V:
@@ -58,8 +56,7 @@ def _boxed(w: Writer, x: Value, held: Any) -> V:
     """A NumPy scalar or a read-only array, or null if there is no memory for it."""
     dtype = _object(w, x.dtype)
     if not x.is_memory:
-        store_element(w, slot := w.alloca("[2 x i64]"), held, x.dtype)
-        return w.call("PyArray_Scalar", "ptr", slot, dtype, NULL)
+        return w.call("PyArray_Scalar", "ptr", spill_element(w, held, x.dtype), dtype, NULL)
     extents = w.spill(f"[{x.rank} x i64]", held.extents)
     fortran = x.rank > 1 and x.ref.order == c_order(x.rank)[::-1]
     w.call("Py_IncRef", "void", dtype)
@@ -80,13 +77,7 @@ def _is_exact(w: Writer, found: V, gives: Gives, operands: Sequence[Any]) -> V:
         return functools.reduce(w.either, (w.compare("eq", kind, _object(w, option)) for option in kinds))
     exact = Variable(w, w.compare("eq", kind, _object(w, np.ndarray)))
     with w.when(exact.get()):
-        dtype = w.load(found, "ptr", py.DESCRIPTOR)
-        tests = [
-            w.compare("eq", w.load(found, "i32", py.RANK), len(gives.extents)),
-            w.compare("eq", w.load(dtype, "i8", py.KIND), ord(gives.dtype.kind)),
-            w.compare("eq", w.load(dtype, "i64", py.ITEM_SIZE), gives.dtype.itemsize),
-            w.compare("ne", w.load(dtype, "i8", py.BYTE_ORDER), ord(">" if sys.byteorder == "little" else "<")),
-        ]
+        tests = list(array_tests(w, found, w.load(found, "ptr", py.DESCRIPTOR), len(gives.extents), gives.dtype))
         exact.set(functools.reduce(w.both, tests))
     with w.when(exact.get()):
         pairs = zip(gives.extents, _strided(w, found, len(gives.extents)).extents)

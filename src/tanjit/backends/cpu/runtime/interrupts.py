@@ -58,8 +58,7 @@ def _moves_with(s: Statement, counters: Sequence[Atom]) -> bool:
 def poll(e: FunctionEmitter) -> None:
     w = e.w
     e.unit.polls += 1
-    w.module.declarations["tj_alarm"] = "@tj_alarm = external global i8"
-    alarm = w.let(f"load volatile i8, ptr @tj_alarm{tag(w, 'alarm')}", "i8")
+    alarm = w.let(f"load volatile i8, {w.module.external('tj_alarm')}{tag(w, 'alarm')}", "i8")
     with w.when(w.compare("ne", alarm, 0), likely=False):
         # It touches nothing that this code does, so what is in registers may stay there.
         stop = w.call("tj_attend", "i1", CONTEXT, attributes="cold memory(inaccessiblemem: readwrite)")

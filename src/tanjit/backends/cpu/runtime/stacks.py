@@ -24,8 +24,7 @@ _ARGUMENTS, _FRAMES = V("%arguments", "ptr"), V("@frames", "ptr")
 
 
 def _deepest(w: Writer) -> V:
-    w.module.declarations["tj_deepest"] = "@tj_deepest = external global i64"
-    return V("@tj_deepest", "ptr")
+    return w.module.external("tj_deepest", "i64")
 
 
 def has_large_frames(module: Module) -> bool:
