@@ -175,7 +175,7 @@ class Compiled(Staged):
         with call.dumping():
             version = backend(self._options.backend).version(call)
         self._versions.append(signature_of(version.interface))
-        self._premises.append(call.premises[-1] if call.premises else Premises(version.interface))
+        self._premises.append(call.premises[-1])
         is_full = len(self._entries) - len(self._unchained) == _LONGEST_CHAIN
         if is_full:
             self._unchained = self._entries[::-1]

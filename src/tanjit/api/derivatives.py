@@ -26,6 +26,11 @@ Recipe = tuple[Any, ...]
 """A function that is compiled with the user's, and its first arguments."""
 
 
+def _option(m: Machine, x: Any, what: str) -> Any:
+    """Its value, where a transform is called inside compiled code."""
+    return constant(m.b, m.call(tuple, x) if m.call(isinstance, x, list) else x, what)
+
+
 def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
     """The public function for a recipe, which also works inside compiled code."""
 
@@ -36,11 +41,7 @@ def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
 
     def inside(m: Machine, *args: Any, **keywords: Any) -> Partial:
         def known(x: Any) -> Any:
-            return (
-                x
-                if m.call(callable, x)
-                else constant(m.b, m.call(tuple, x) if m.call(isinstance, x, list) else x, "this option")
-            )
+            return x if m.call(callable, x) else _option(m, x, "this option")
 
         try:
             function, *first = recipe(*map(known, args), **{name: known(x) for name, x in keywords.items()})
@@ -142,9 +143,7 @@ def vjp(f: Function, *primals: Any, argnums: Argnums | None = None) -> tuple[Any
 
 
 def _wanted_inside(m: Machine, argnums: Any, count: int) -> tuple[int, ...]:
-    return _wanted(
-        constant(m.b, m.call(tuple, argnums) if m.call(isinstance, argnums, list) else argnums, "`argnums`"), count
-    )
+    return _wanted(_option(m, argnums, "`argnums`"), count)
 
 
 @handles(jvp)

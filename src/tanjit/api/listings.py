@@ -7,9 +7,10 @@ from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
-from tanjit.api.compiled import Call, Compiled, Options, optimized
+from tanjit.api.compiled import Call, Compiled, optimized
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.targets.cpu import translated
+from tanjit.api.transforms import options_of
 from tanjit.backends.cpu.engine import LOCK, engine
 from tanjit.core.typed_ir.export import to_ir
 from tanjit.errors import CompileError, Line
@@ -51,9 +52,7 @@ def call_of(f: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, An
     """The call that would compile `f`, which need not be under `jit`."""
     if isinstance(f, MethodType) and isinstance(f.__func__, Compiled):
         return Call(f.__func__, (f.__self__, *args), keywords)
-    if not callable(f):
-        raise TypeError(f"expected a function, and got a {type(f).__name__}")
-    return Call(f if isinstance(f, Compiled) else Compiled(f, f, Options()), args, keywords)
+    return Call(f if isinstance(f, Compiled) else Compiled(f, f, options_of(f)), args, keywords)
 
 
 def call_on(backend: str, f: Callable[..., Any], args: tuple[Any, ...]) -> Call:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core.nodes import Program
@@ -75,10 +75,11 @@ _SCHEDULING: tuple[Pass, ...] = (
 _PHASES = {"fusion": _FUSION, "scheduling": _SCHEDULING}
 
 
-def _run(program: Program, passes: tuple[Pass, ...]) -> Iterator[tuple[str, Program]]:
+def _run(program: Program, passes: tuple[Pass, ...]) -> Generator[tuple[str, Program], None, Program]:
     for step in passes:
         program = step(program)
         yield step.__name__, program
+    return program
 
 
 def stages(program: Program) -> Iterator[tuple[str, Program]]:
@@ -88,8 +89,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
     """
     passes, expand = _PREPARE + _SMOOTH * has_gradients(program), expand_gradients
     while True:  # from the inside out, so that a derivative sees batched code, and a batch sees derivatives
-        for name, program in _run(program, passes):  # noqa: B020
-            yield name, program
+        program = yield from _run(program, passes)
         if has_batches(program):
             passes = (batch_loops, *_SIMPLIFY)
         elif has_gradients(program):
@@ -98,8 +98,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
         else:
             break
     passes = (drop_identities,) * has_identities(program) + (defer_cautions,) * has_cautions(program)
-    for name, program in _run(program, (*passes, *_SIMPLIFY) if passes else ()):  # noqa: B020
-        yield name, program
+    program = yield from _run(program, (*passes, *_SIMPLIFY) if passes else ())
     yield "typed", program
     yield from _run(program, tuple(step for phase in program.target.passes for step in _PHASES[phase]))
 

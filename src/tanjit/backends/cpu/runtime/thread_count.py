@@ -12,13 +12,9 @@ ceiling = ctypes.c_void_p()
 """Null, or a C function that gives a further limit. Only a loop that is large enough to share calls it."""
 
 
-def chosen_by_user() -> int | None:
-    return environment.whole_number("TANJIT_NUM_THREADS", least=1)
-
-
 @functools.cache
 def _count() -> ctypes.c_int64:
-    return ctypes.c_int64(_clamped(chosen_by_user() or cores.available()))
+    return ctypes.c_int64(_clamped(environment.whole_number("TANJIT_NUM_THREADS", least=1) or cores.available()))
 
 
 def _clamped(n: int) -> int:
