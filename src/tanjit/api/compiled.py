@@ -107,10 +107,10 @@ class Premises:
     """All that a version holds under, kept so that `explain` can say why another was needed."""
 
     interface: Interface
-    guards: Sequence[Affine] = ()
-    atoms: Sequence[Atom] = ()
+    guards: Sequence[Affine]
+    atoms: Sequence[Atom]
     """The sizes and int arguments, each with its range and its value in the call that was compiled."""
-    overlapping: Sequence[tuple[int, int]] = ()
+    overlapping: Sequence[tuple[int, int]]
 
     @staticmethod
     def of(specialized: Specialized) -> Premises:

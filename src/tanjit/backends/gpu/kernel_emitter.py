@@ -77,7 +77,7 @@ def is_private(made: Value, aliases: Aliases) -> bool:
 class KernelEmitter(Emitter):
     w: KernelWriter
 
-    def __init__(self, unit: Unit, grid: Grid | None = None, *, loops: bool = False) -> None:
+    def __init__(self, unit: Unit, grid: Grid | None, *, loops: bool) -> None:
         """With `loops`, a work-item takes several iterations of each level of the grid."""
         super().__init__(unit)
         self.grid, self.loops = grid, loops

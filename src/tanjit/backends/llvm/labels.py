@@ -71,7 +71,7 @@ class Labels:
                 lines.append(line)
         return "\n".join(lines)
 
-    def in_assembly(self, text: str, comment: str = "#") -> str:
+    def in_assembly(self, text: str) -> str:
         """The assembly for `located`, with labels in place of its line table."""
         lines, name, debugging = [], "", False
         for line in text.split("\n"):
@@ -82,5 +82,5 @@ class Labels:
                 name = self._names[int(words[2])] if words[0] == ".loc" else ""
             if not debugging and not _DEBUG_ASSEMBLY.match(line):
                 instruction = line.startswith("\t") and not line.startswith("\t.")
-                lines.append(f"{line}  {comment} {name}" if name and instruction else line)
+                lines.append(f"{line}  # {name}" if name and instruction else line)
         return "\n".join(lines)

@@ -35,7 +35,7 @@ def is_ready(w: Writer, ref: Strided, itemsize: int) -> V:
     return w.either(_rows_packed(w, ref, 1, itemsize), _rows_packed(w, ref, 0, itemsize))
 
 
-def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType, is_gram: bool = False) -> None:
+def gemm(w: Writer, out: Strided, a: Strided, b: Strided, dtype: DType, *, is_gram: bool) -> None:
     """With `is_gram`, `b` is `a` transposed."""
     a, b = (_settled(w, x, dtype.itemsize) for x in (a, b))
     if blas_symbols.integer_type() == "i64":
