@@ -174,6 +174,15 @@ class Builder:
                 arm.yields = tuple(build())
         return self.choose(condition, *arms)
 
+    def when(self, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] = tuple) -> None:
+        """A branch that has no results, whatever its arms return."""
+
+        def arm(build: Callable[[], object]) -> tuple[()]:
+            build()
+            return ()
+
+        self.branch(condition, lambda: arm(then), lambda: arm(otherwise))
+
     def choose(self, condition: Value, then: Region, otherwise: Region) -> tuple[Value, ...]:
         """Close an `if`, or select between scalars if its arms are empty."""
         if then.statements or otherwise.statements or any(x.is_memory for x in then.yields):

@@ -70,16 +70,15 @@ class _Bufferize(Rewriter):
         out = b.alloc([m, n], left.dtype)
         b.perform(ops.GEMM, out, left, right)
 
-        def again_with_care() -> tuple[()]:
+        def again_with_care() -> None:
             # BLAS lets an infinity beat a zero.
             factors = (b.read(b.rearranged(x, axes, [m, k, n])) for x, axes in ((left, (0, 1)), (right, (1, 2))))
             b.write(out, const(0, out.dtype))
             b.accumulate(b.rearranged(out, (0, 2), [m, k, n]), b.emit(ew.CHAIN, *factors))
-            return ()
 
         if s["chained"]:
             total = b.reduce(b.read(out), "add", (0, 1))
-            b.branch(b.emit(ew.NOT_EQUAL, total, total), again_with_care)
+            b.when(b.emit(ew.NOT_EQUAL, total, total), again_with_care)
         return out
 
     def _as_ref(self, x: Value, consumer: Statement) -> Value:

@@ -109,7 +109,7 @@ class _Merge(Rewriter):
     def _emit(self, fill: _Fill) -> None:
         b, position = self.b, self.b.position
         b.position = fill.statement.position
-        b.branch(fill.due, lambda: b.perform(ops.WRITE, self._target(fill), fill.constant))
+        b.when(fill.due, lambda: b.write(self._target(fill), fill.constant))
         b.position = position
 
     # Merging

@@ -78,9 +78,9 @@ def _allocate(new: Rewriter, s: Statement) -> list[Value]:
     k, (rows, columns) = new(_diagonal_of(matrix) or ZERO), b.shape(new(matrix))
     ref = b.emit(ops.ALLOC, rows, columns, dtype=matrix.dtype, order=s["order"], zeroed=True)
 
-    def mark(i: Value) -> tuple[Value, ...]:
+    def mark(i: Value) -> None:
         j = b.add(i, k)
-        return b.branch(b.emit(ew.WITHIN, j, columns), lambda: b.perform(ops.WRITE, ref, const(1, ref.dtype), i, j))
+        b.when(b.emit(ew.WITHIN, j, columns), lambda: b.write(ref, const(1, ref.dtype), i, j))
 
     b.repeat(rows, mark)
     return [ref]

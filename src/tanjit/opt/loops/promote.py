@@ -50,10 +50,9 @@ def _promote(new: Rewriter, s: Statement, updates: list[Statement]) -> tuple[Val
         sums[-1].statement = loop
         loop.operands, loop.results = (*loop.operands, const(-0.0, term.dtype)), (*loop.results, sums[-1])
 
-    def add_up() -> tuple[()]:
+    def add_up() -> None:
         for update, total in zip(map(Access.of, updates), sums):
             b.accumulate(new(update.ref), total, *new.all(update.indices))
-        return ()
 
-    b.branch(b.emit(ew.LESS, ZERO, iterations), add_up)
+    b.when(b.emit(ew.LESS, ZERO, iterations), add_up)
     return results

@@ -75,7 +75,7 @@ class _Watch(Rewriter):
             self.counts.update(dict.fromkeys(sites, count))
             self.copy(s)
             with b.rarely():
-                b.branch(b.emit(ew.LESS, ZERO, b.read(count)), lambda: _Probe(self, sites).emit(s))
+                b.when(b.emit(ew.LESS, ZERO, b.read(count)), lambda: _Probe(self, sites).emit(s))
             return
         if s in self.audited:
             self.bind(s.results, b.perform(s.op, *self.all(s.operands), routine=_auditing(s["routine"])))
@@ -109,7 +109,7 @@ class _Probe(Rewriter):
         super().__init__(outer.program, outer)
         self.sites = sites
 
-    def emit(self, grad: Statement) -> tuple[()]:
+    def emit(self, grad: Statement) -> None:
         b, old, operands = self.b, grad.body, [_detached(self.b, x) for x in self.all(grad.operands)]
         body = Region(b.region)
         self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
@@ -118,7 +118,6 @@ class _Probe(Rewriter):
             terms = (_weighted_sum(b, b.read(y) if y.is_memory else y, k) for k, y in enumerate(outputs))
             body.yields = (functools.reduce(b.add, terms),)
         b.close_grad(operands, body, grad["count"])
-        return ()
 
     def statement(self, s: Statement) -> None:
         with self.b.rarely():
@@ -165,10 +164,9 @@ def _audited(ambiguity: Ambiguity, pullback: Pullback, r: Reversal) -> dict[int,
     b = r.b
     stored = [b.new(x) if x and x.is_tensor else x for x in r.cotangents]
 
-    def audit() -> tuple[()]:
+    def audit() -> None:
         ambiguity.audit(dataclasses.replace(r, cotangents=[b.read(x) if x and x.is_memory else x for x in stored]))
-        return ()
 
     with b.rarely():
-        b.branch(ambiguity.arises(b, r.operands), audit)
+        b.when(ambiguity.arises(b, r.operands), audit)
     return pullback(r)

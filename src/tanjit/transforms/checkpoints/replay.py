@@ -178,7 +178,7 @@ class _Loops:
                 self._cut(snapshots, half)
                 stride.set(b.multiply(stride.get(), const(2)))
 
-            self._when(b.emit(ew.EQUAL, b.emit(ops.LENGTH, snapshots), slots.get()), thin)
+            b.when(b.emit(ew.EQUAL, b.emit(ops.LENGTH, snapshots), slots.get()), thin)
             self._snapshot(snapshots, iteration, [b.emit(ops.LENGTH, log) for log in logs])
             due.set(b.add(iteration, stride.get()))
 
@@ -192,10 +192,10 @@ class _Loops:
                 size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), iteration, limit, const(new.budget)))
                 done, total = (done, total) if counted else (const(1, FLOAT), const(2, FLOAT))
                 over = b.emit(ew.LESS, b.multiply(budget, done), b.multiply(size, total))
-                self._when(TRUE if loop.marks.checkpoint else over, lambda: begin_dropping(iteration))
+                b.when(TRUE if loop.marks.checkpoint else over, lambda: begin_dropping(iteration))
 
-            self._when(is_dropping(), drop_last_iteration, watch)
-            self._when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
+            b.when(is_dropping(), drop_last_iteration, watch)
+            b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
 
         def handle(s: Statement) -> None:
             new.copy(s)
@@ -204,7 +204,7 @@ class _Loops:
                     b.accumulate(used.ref, self._bytes(new(x)))
             if s in self.logged:
                 log = logs[list(self.logged).index(s)]
-                self._when(is_dropping(), lambda: b.perform(ops.PUSH, log, *map(self._kept, self.logged[s])))
+                b.when(is_dropping(), lambda: b.perform(ops.PUSH, log, *map(self._kept, self.logged[s])))
 
         def finish() -> None:
             drop_last_iteration()
@@ -213,7 +213,7 @@ class _Loops:
         new.prologues[self.body] = prologue
         new.handlers |= dict.fromkeys((s for s in self.body.walk() if not s.regions), handle)
         new.copy(loop)
-        self._when(is_dropping(), finish)
+        b.when(is_dropping(), finish)
         self._hand_over(_Ledger(head.get(), span.get(), slots.get(), snapshots, boundary, logs))
 
     def _hand_over(self, ledger: _Ledger) -> None:
@@ -241,7 +241,7 @@ class _Loops:
             b.position = loop.position
             stop = b.subtract(iterations, new(Loop.of(loop).counter))
             missing = b.emit(ew.AND, b.emit(ew.EQUAL, stop, taped_from.get()), b.emit(ew.LESS, ledger.head, stop))
-            self._when(missing, lambda: taped_from.set(self._replay(ledger, stop)))
+            b.when(missing, lambda: taped_from.set(self._replay(ledger, stop)))
 
         new.prologues[loop.body] = prologue
         new.copy(loop)
@@ -254,7 +254,7 @@ class _Loops:
         cursors = [_Cell(b, record.pop(0)) for _ in ledger.logs]
         first = [self._shaped(record.pop(0), x) for x in self.carried]
         taped_from = self._most(start, b.subtract(stop, ledger.span))
-        self._when(b.emit(ew.EQUAL, taped_from, start), lambda: b.perform(ops.POP, snapshots))
+        b.when(b.emit(ew.EQUAL, taped_from, start), lambda: b.perform(ops.POP, snapshots))
         parts = self._most(b.add(b.subtract(ledger.slots, count), ONE), const(2))
         stride = self._most(ledger.span, self._shared(b.subtract(taped_from, start), parts))
         due, marks = _Cell(b, b.add(start, stride)), self._lengths()
@@ -276,13 +276,13 @@ class _Loops:
             def pass_over() -> None:
                 self._truncate(marks)
                 shadows = [new(self.carried[k]) for k in self.shadows]
-                self._when(
+                b.when(
                     b.emit(ew.EQUAL, iteration, taped_from),
                     lambda: b.perform(ops.PUSH, ledger.boundary, *shadows),
-                    lambda: self._when(b.emit(ew.EQUAL, iteration, due.get()), take_snapshot),
+                    lambda: b.when(b.emit(ew.EQUAL, iteration, due.get()), take_snapshot),
                 )
 
-            self._when(b.emit(ew.LESS_EQUAL, iteration, taped_from), pass_over)
+            b.when(b.emit(ew.LESS_EQUAL, iteration, taped_from), pass_over)
 
         handle = functools.partial(self._from_log, dict(zip(self.logged, zip(ledger.logs, cursors))))
         new.handlers |= {s: handle if s in self.pair.skipped else new.copy for s in self.body.walk()}
@@ -354,7 +354,7 @@ class _Loops:
         x, y = b.read(target), b.read(b.rearranged(source, c_order(target.rank), b.shape(target)))
         either = b.emit(ew.OR, b.emit(ew.EQUAL, x, x), b.emit(ew.EQUAL, y, y))
         differs = b.emit(ew.AND, b.emit(ew.NOT_EQUAL, x, y), either)
-        self._when(b.reduce(differs, "maximum", range(target.rank)), lambda: self._copy(target, source))
+        b.when(b.reduce(differs, "maximum", range(target.rank)), lambda: self._copy(target, source))
 
     def _shaped(self, x: Value, old: Value) -> Value:
         """A ref from a list, with what was known of the extents of the value that it stands for."""
@@ -389,9 +389,6 @@ class _Loops:
         b = self.b
         return b.add(functools.reduce(b.multiply, [const(ref.dtype.itemsize), *b.shape(ref)]), const(BUFFER_BYTES))
 
-    def _when(self, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] = tuple) -> None:
-        self.b.branch(condition, *(functools.partial(_for_effect, arm) for arm in (then, otherwise)))
-
     def _most(self, x: Value, y: Value) -> Value:
         return self.b.emit(ew.MAXIMUM, x, y)
 
@@ -402,8 +399,3 @@ class _Loops:
     def _shared(self, x: Value, parts: Value) -> Value:
         """The quotient, rounded up."""
         return self._over(self.b.add(x, self.b.subtract(parts, ONE)), parts)
-
-
-def _for_effect(run: Callable[[], object]) -> tuple[()]:
-    run()
-    return ()
