@@ -132,6 +132,8 @@ WITHIN = _predicate("within", 2, "i", lambda index, extent: (index >= 0) & (inde
 ADD_OVERFLOWS = _predicate("add_overflows", 2, "i", _overflows(int.__add__))
 SUBTRACT_OVERFLOWS = _predicate("subtract_overflows", 2, "i", _overflows(int.__sub__))
 MULTIPLY_OVERFLOWS = _predicate("multiply_overflows", 2, "i", _overflows(int.__mul__))
+OVERFLOW_TESTS: dict[Op, Op] = {ADD_OVERFLOWS: ADD, SUBTRACT_OVERFLOWS: SUBTRACT, MULTIPLY_OVERFLOWS: MULTIPLY}
+"""Each with the operation that it tests. They take only scalars."""
 
 CONJUGATE = row("conjugate", 1, "c")
 REAL_PART, IMAG_PART = (row(name, 1, "c", 0, real_dtype) for name in ("real", "imag"))

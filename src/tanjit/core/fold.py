@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,11 +89,11 @@ def _multiply(b: Builder, x: Value, y: Value) -> Value | None:
     return None
 
 
-def _involution(op: Op) -> Rule:
-    return lambda b, x: inner.operands[0] if (inner := x.made_by(op)) else None
+def _involution(op: Op, b: Builder, x: Value) -> Value | None:
+    return inner.operands[0] if (inner := x.made_by(op)) else None
 
 
-_RULES |= {op: _involution(op) for op in (ew.NEGATIVE, ew.NOT, ew.CONJUGATE)}
+_RULES |= {op: partial(_involution, op) for op in (ew.NEGATIVE, ew.NOT, ew.CONJUGATE)}
 
 
 @_rule(ew.DIVIDE)
@@ -133,52 +134,39 @@ def _cast(b: Builder, x: Value, dtype: Any) -> Value | None:
     return x if x.dtype == dtype else None
 
 
-def _logical(absorbing: Value) -> Rule:
-    def rule(b: Builder, x: Value, y: Value) -> Value | None:
-        if x.dtype == BOOL and (isinstance(x, Const) or isinstance(y, Const)):
-            return absorbing if absorbing in (x, y) else y if isinstance(x, Const) else x
+def _logical(absorbing: Value, b: Builder, x: Value, y: Value) -> Value | None:
+    if x.dtype == BOOL and (isinstance(x, Const) or isinstance(y, Const)):
+        return absorbing if absorbing in (x, y) else y if isinstance(x, Const) else x
+    return None
+
+
+def _comparison(op: Op, b: Builder, x: Value, y: Value) -> Value | None:
+    if not (x.is_index and y.is_index):
         return None
-
-    return rule
-
-
-def _comparison(op: Op) -> Rule:
-    def rule(b: Builder, x: Value, y: Value) -> Value | None:
-        if not (x.is_index and y.is_index):
-            return None
-        for truth in (True, False):
-            if (goals := ranges.meaning(op, x.form, y.form, truth)) is not None:
-                if b.proves(*goals):
-                    return const(truth, BOOL)
-                if len(goals) > 1 and any(b.proves(-goal - 1) for goal in goals):
-                    return const(not truth, BOOL)
-        return None
-
-    return rule
+    for truth in (True, False):
+        if (goals := ranges.meaning(op, x.form, y.form, truth)) is not None:
+            if b.proves(*goals):
+                return const(truth, BOOL)
+            if len(goals) > 1 and any(b.proves(-goal - 1) for goal in goals):
+                return const(not truth, BOOL)
+    return None
 
 
-def _extremum(sign: int) -> Rule:
-    def rule(b: Builder, x: Value, y: Value) -> Value | None:
-        if x.is_index and y.is_index:
-            return next((p for p, q in ((x, y), (y, x)) if b.proves((p.form - q.form) * sign)), None)
-        return None
-
-    return rule
+def _extremum(sign: int, b: Builder, x: Value, y: Value) -> Value | None:
+    if x.is_index and y.is_index:
+        return next((p for p, q in ((x, y), (y, x)) if b.proves((p.form - q.form) * sign)), None)
+    return None
 
 
-def _overflow(op: Op) -> Rule:
-    def rule(b: Builder, x: Value, y: Value) -> Value | None:
-        safe = ranges.product_range(x.form, y.form) if op is ew.MULTIPLY else ranges.exact(op, x.form, y.form)
-        return FALSE if safe else None
-
-    return rule
+def _overflow(op: Op, b: Builder, x: Value, y: Value) -> Value | None:
+    safe = ranges.product_range(x.form, y.form) if op is ew.MULTIPLY else ranges.exact(op, x.form, y.form)
+    return FALSE if safe else None
 
 
-_RULES |= {ew.AND: _logical(FALSE), ew.OR: _logical(TRUE), ew.MAXIMUM: _extremum(1), ew.MINIMUM: _extremum(-1)}
-_RULES |= {op: _comparison(op) for op in (ew.LESS, ew.LESS_EQUAL, ew.EQUAL, ew.NOT_EQUAL, ew.WITHIN)}
-_RULES[ew.ADD_OVERFLOWS] = _overflow(ew.ADD)
-_RULES[ew.SUBTRACT_OVERFLOWS] = _overflow(ew.SUBTRACT)
-_RULES[ew.MULTIPLY_OVERFLOWS] = _overflow(ew.MULTIPLY)
+_RULES |= {ew.AND: partial(_logical, FALSE), ew.OR: partial(_logical, TRUE)}
+_RULES |= {ew.MAXIMUM: partial(_extremum, 1), ew.MINIMUM: partial(_extremum, -1)}
+_RULES |= {op: partial(_comparison, op) for op in (ew.LESS, ew.LESS_EQUAL, ew.EQUAL, ew.NOT_EQUAL, ew.WITHIN)}
+_RULES |= {test: partial(_overflow, op) for test, op in ew.OVERFLOW_TESTS.items()}
 
 
 @_rule(ops.DIM)
@@ -262,26 +250,23 @@ def _read_if(b: Builder, ref: Value, condition: Value, *indices: Value) -> Value
     return b.emit(ops.READ_IF, place[0], condition, *place[1:]) if place else None
 
 
-def _store(op: Op) -> Rule:
-    def rule(b: Builder, ref: Value, x: Value, *indices: Value, **attributes: Any) -> Value | None:
-        place = _in_base(b, ref, indices)
-        if place or _unexpanded(x) is not x:
-            base, *inner = place or (ref, *indices)
-            b.perform(op, base, _unexpanded(x), *inner, **attributes)
-            return DROP
-        old = b.region.loaded.get((ops.READ, (ref, *indices), ())) if op is ops.WRITE else None
-        if old is x:
-            return DROP
-        if old and (update := x.made_by(ew.ADD, ew.SUBTRACT)) and update.operands[0] is old:
-            change = update.operands[1]
-            b.accumulate(ref, change if update.op is ew.ADD else b.emit(ew.NEGATIVE, change), *indices)
-            return DROP
-        return None
-
-    return rule
+def _store(op: Op, b: Builder, ref: Value, x: Value, *indices: Value, **attributes: Any) -> Value | None:
+    place = _in_base(b, ref, indices)
+    if place or _unexpanded(x) is not x:
+        base, *inner = place or (ref, *indices)
+        b.perform(op, base, _unexpanded(x), *inner, **attributes)
+        return DROP
+    old = b.region.loaded.get((ops.READ, (ref, *indices), ())) if op is ops.WRITE else None
+    if old is x:
+        return DROP
+    if old and (update := x.made_by(ew.ADD, ew.SUBTRACT)) and update.operands[0] is old:
+        change = update.operands[1]
+        b.accumulate(ref, change if update.op is ew.ADD else b.emit(ew.NEGATIVE, change), *indices)
+        return DROP
+    return None
 
 
-_RULES |= {op: _store(op) for op in ops.STORES}
+_RULES |= {op: partial(_store, op) for op in ops.STORES}
 
 
 @_rule(ops.CHECK)

@@ -42,7 +42,7 @@ _OPERANDS = {
     ops.READ: "rd*", ops.READ_IF: "rbi*", ops.WRITE: "rdi*", ops.ACCUMULATE: "rdd*", ops.GEMM: "rdd",
     ops.LIST: "", ops.LENGTH: "l", ops.PUSH: "la*", ops.POP: "l", ops.GET: "li", ops.SET: "lia*", ops.CHECK: "ba*",
     ops.EXTERN: "a*", ops.EFFECT: "a*",
-    ew.ADD_OVERFLOWS: "ii", ew.SUBTRACT_OVERFLOWS: "ii", ew.MULTIPLY_OVERFLOWS: "ii",
+    **dict.fromkeys(ew.OVERFLOW_TESTS, "ii"),
 }  # fmt: skip
 _ROLES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "i": ("an int", lambda type: type == Scalar(INT)),

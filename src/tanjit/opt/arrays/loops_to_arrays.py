@@ -60,7 +60,7 @@ def _fits(s: Statement, body: Region) -> bool:
     if s.op in (ops.READ, *ops.STORES):
         access = Access.of(s)
         return len(access.indices) == access.ref.rank and not any(x.rank for x in (access.value, *access.indices))
-    return isinstance(s.op, ew.Elementwise) and not s.result.rank and not s.op.name.endswith("_overflows")
+    return isinstance(s.op, ew.Elementwise) and not s.result.rank and s.op not in ew.OVERFLOW_TESTS
 
 
 class _Raise(Rewriter):

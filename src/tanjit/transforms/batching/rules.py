@@ -22,8 +22,6 @@ from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import Layout, List, Ref, Scalar, Type, c_order, fits
 from tanjit.transforms.batching.varying import Divergent, Varying
 
-_SCALAR_ONLY = (ew.ADD_OVERFLOWS, ew.SUBTRACT_OVERFLOWS, ew.MULTIPLY_OVERFLOWS)
-
 
 def as_matrix_product(s: Statement, varying: Varying) -> tuple[Value, Value] | None:
     """The two factors, the shared one first, if `s` multiplies a matrix that all members share by one of their own."""
@@ -111,7 +109,7 @@ class BatchedBody(Rewriter):
         b, (x, *rest) = self.b, s.operands
         if factors := as_matrix_product(s, self.varying):
             return [self._product(s, *factors)]
-        if isinstance(s.op, ew.Elementwise) and s.op not in _SCALAR_ONLY:
+        if isinstance(s.op, ew.Elementwise) and s.op not in ew.OVERFLOW_TESTS:
             shape = self._shape(like := max(s.operands, key=lambda y: y.rank))
             result = b.emit(s.op, *(self._spread(y, shape) for y in s.operands), **s.attributes)
             return [b.spread(result, self._full(like))]
