@@ -90,8 +90,7 @@ def structure(ir: IR) -> Structured:
 
     inside: dict[int, list[int]] = {block: [] for block in order}
     after: dict[int, list[int]] = {header: [] for header in loops}
-    for block in list(order)[1:]:
-        parent = max(above[block] - {block}, key=order.__getitem__)
+    for block, parent in cfg.immediate_dominators(ir).items():
         left = [header for header, body in loops.items() if parent in body and block not in body]
         if left and not _stays_in_loop(ir.block(block), entries[block], left):
             after[min(left, key=order.__getitem__)].append(block)

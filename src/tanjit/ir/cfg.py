@@ -44,15 +44,9 @@ def predecessors(ir: IR) -> dict[int, list[int]]:
 
 def dominators(ir: IR) -> dict[int, set[int]]:
     """For each block, those that every path from the entry to it passes, itself included."""
-    order, sources = reverse_postorder(ir), predecessors(ir)
     found = {1: {1}}
-    changed = True
-    while changed:
-        changed = False
-        for block in order[1:]:
-            new = set.intersection(*(found[p] for p in sources[block] if p in found)) | {block}
-            changed |= found.get(block) != new
-            found[block] = new
+    for block, parent in immediate_dominators(ir).items():
+        found[block] = found[parent] | {block}
     return found
 
 
