@@ -67,6 +67,10 @@ class Aliases:
             self._classes[root] = AliasClass([root])
         return _find(self._classes[root])
 
+    def node(self, value: Value) -> Value | AliasClass:
+        """What stands for it in a graph of flows: memory goes by its class."""
+        return self[value] if value.is_memory else value
+
     def contents(self, items: Value) -> list[AliasClass]:
         """The classes of what a list holds, at any depth."""
         found = [self[items]]

@@ -6,23 +6,20 @@ and not the other, so whatever decides something keeps its bits, and a gradient 
 
 from __future__ import annotations
 
-from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import target_of
 from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.uniformity import influences
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Program, Statement, Value
+from tanjit.core.nodes import Program, Statement
 
 _ARITHMETIC = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.DIVIDE)
 _JUMPS = (ew.FLOOR, ew.CEIL, ew.TRUNC, ew.RINT, ew.SIGN, ew.COPYSIGN, ew.FLOOR_DIVIDE, ew.REMAINDER, ew.FMOD)
 
 
 def relaxed_arithmetic(program: Program, aliases: Aliases) -> set[Statement]:
-    def node(x: Value) -> Value | AliasClass:
-        return aliases[x] if x.is_memory else x
-
-    statements = list(program.walk())
+    statements, node = list(program.walk()), aliases.node
     pairs = [pair for s in statements for pair in influences(s)]
     pairs += [(x, target) for s in statements if (target := target_of(s)) for x in s.operands]
     numbers = [(s, x) for s in statements for x in s.results if not x.is_memory]

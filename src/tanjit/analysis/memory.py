@@ -81,7 +81,7 @@ class Memory:
         same = (
             p.base is q.base and p.axes == q.axes and all(map(self.facts.equal, p.starts + p.steps, q.starts + q.steps))
         )
-        return same and all(moves(a, axis) or a.extents[axis] == 1 for axis in range(a.rank))
+        return same and is_injective(a)
 
 
 def moves(ref: Value, axis: int) -> bool:
@@ -89,6 +89,11 @@ def moves(ref: Value, axis: int) -> bool:
     place = footprint(ref)
     steps = [step for target, step in zip(place.axes, place.steps) if target == axis]
     return any(step.low > 0 or step.high < 0 for step in steps)
+
+
+def is_injective(ref: Value) -> bool:
+    """Whether it is sure to have no element twice."""
+    return all(moves(ref, axis) or n == 1 for axis, n in enumerate(ref.extents))
 
 
 def ignores(ref: Value, axis: int) -> bool:

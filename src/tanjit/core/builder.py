@@ -22,7 +22,7 @@ from tanjit.core.symbolic import ranges
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.symbolic.facts import Facts
 from tanjit.core.target import PORTABLE, Target
-from tanjit.core.types import BOOL, INT, DType, Scalar, Type, c_order, copied, join
+from tanjit.core.types import BOOL, INT, DType, Layout, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position, Rare
 
 _is_tensor = operator.attrgetter("is_tensor")
@@ -310,6 +310,12 @@ class Builder:
         """The view of a ref that `expand` would give of a tensor."""
         steps = tuple(ZERO if axis is None else ONE for axis in axes)
         return self.view(Window(ref, tuple(axes), (ZERO,) * len(axes), steps, tuple(extents)))
+
+    def with_extents(self, ref: Value, extents: Sequence[Value]) -> Value:
+        """The same ref, with the symbolic extents that an edge or a list has forgotten."""
+        axes = c_order(ref.rank)
+        packed = ref.ref.layout == Layout.packed(axes)
+        return self.emit(ops.RESHAPE, ref, *extents) if packed else self.rearranged(ref, axes, extents)
 
     def indexed(self, ref: Value, at: dict[int, Value]) -> Value:
         """The view of a ref at one index along some of its axes."""

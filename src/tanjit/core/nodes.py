@@ -244,6 +244,10 @@ class Program:
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]
 
+    def returned(self) -> set[Value]:
+        """What any of its functions gives."""
+        return {x for function in self.functions() for x in function.body.yields}
+
     def given_atoms(self) -> list[Atom]:
         """The sizes and ints that a call gives, each of which an entry point must find within its range."""
         forms = [form for x in self.main.body.parameters for form in ([x.form] if x.is_index else x.extents)]

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import accesses
-from tanjit.analysis.memory import Memory, footprint, moves, offsets
+from tanjit.analysis.memory import Memory, footprint, is_injective, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, ZERO, Const, Program, Region, Statement, Value, const, is_const, uses
@@ -33,7 +33,7 @@ def _is_fill(s: Statement) -> bool:
 def _is_whole(s: Statement) -> bool:
     """A write or an accumulation that takes every element of its ref once."""
     ref = whole_ref(s, *ops.STORES)
-    return ref is not None and all(moves(ref, axis) or n == 1 for axis, n in enumerate(ref.extents))
+    return ref is not None and is_injective(ref)
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class _Shrink(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         users = grouped((x, s) for s in program.walk() for x in uses(s))
-        results = {x for function in program.functions() for x in function.body.yields}
+        results = program.returned()
         self.axes: dict[Value, int] = {}
         self.homes: defaultdict[Region, list[Statement]] = defaultdict(list)
         for s in program.walk():

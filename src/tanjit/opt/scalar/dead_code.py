@@ -94,8 +94,7 @@ def _stacks(program: Program) -> dict[Value, list[bool]]:
     made = [s.result for s in program.walk() if s.op is ops.LIST]
     if not made:
         return {}
-    others = {x for s in program.walk() for x in uses(s)[s.op in (ops.PUSH, ops.POP) :]}
-    others.update(x for function in program.functions() for x in function.body.yields)
+    others = {x for s in program.walk() for x in uses(s)[s.op in (ops.PUSH, ops.POP) :]} | program.returned()
     return {items: [] for items in made if items not in others}
 
 

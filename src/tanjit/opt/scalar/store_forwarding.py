@@ -88,7 +88,7 @@ class _Forward(Rewriter):
 
 def _needed_as_refs(program: Program) -> set[Value]:
     """The refs that are used in any way but to be read whole in their own region."""
-    pinned = {x for function in program.functions() for x in function.body.yields}
+    pinned = program.returned()
     for s in program.walk():
         if not ((ref := whole_ref(s, ops.READ)) and s.result.region is ref.region):
             pinned.update(uses(s))

@@ -45,22 +45,22 @@ class Activity:
         return Activity(body, aliases, nested(grad)[1:], body.parameters[: grad["count"]], outputs)
 
     def __contains__(self, value: object) -> bool:
-        return isinstance(value, Value) and is_inexact(value.type) and self.node(value) in self._active
+        return isinstance(value, Value) and is_inexact(value.type) and self.aliases.node(value) in self._active
 
     def is_needed(self, value: Value) -> bool:
         """Whether it is active, and the differentiated result depends on it."""
-        return value in self and self.node(value) in self._needed
+        return value in self and self.aliases.node(value) in self._needed
 
     @functools.cached_property
     def _needed(self) -> set[Hashable]:
         return self._upstream(self._outputs)
 
     def _downstream(self, sources: Sequence[Value]) -> set[Hashable]:
-        return reachable(map(self.node, sources), self._flows)
+        return reachable(map(self.aliases.node, sources), self._flows)
 
     def _upstream(self, outputs: Sequence[Value]) -> set[Hashable]:
         sources = grouped((target, source) for source, targets in self._flows.items() for target in targets)
-        return reachable(map(self.node, outputs), sources)
+        return reachable(map(self.aliases.node, outputs), sources)
 
     @functools.cached_property
     def lost(self) -> set[Statement]:
@@ -89,7 +89,7 @@ class Activity:
         return List(tuple(self.shadow_type(type.fields[k], group.holds(k)) for k in self._shadowed(type.fields, group)))
 
     def derivative_dtype(self, value: Value) -> DType:
-        return widened(value.dtype) if self.node(value) in self.wide else value.dtype
+        return widened(value.dtype) if self.aliases.node(value) in self.wide else value.dtype
 
     def _shadowed(self, fields: Sequence[Type], group: AliasClass) -> list[int]:
         return [k for k, type in enumerate(fields) if is_inexact(type) and group.holds(k) in self._active]
@@ -97,14 +97,11 @@ class Activity:
     def _carries(self, type: Type) -> bool:
         return is_inexact(type)
 
-    def node(self, value: Value) -> Hashable:
-        return self.aliases[value] if value.is_memory else value
-
     def _flow(self, sources: Iterable[Value], targets: Sequence[Value]) -> None:
-        nodes = [self.node(x) for x in targets if self._carries(x.type)]
+        nodes = [self.aliases.node(x) for x in targets if self._carries(x.type)]
         for source in sources:
             if nodes and self._carries(source.type):
-                self._flows[self.node(source)] += nodes
+                self._flows[self.aliases.node(source)] += nodes
 
     def _visit(self, s: Statement) -> None:
         if s.op in (ops.IF, ops.LOOP, ops.CALL):

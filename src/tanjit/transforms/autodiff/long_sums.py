@@ -116,7 +116,7 @@ class _Search:
 
     def note_running_totals(self, statements: Sequence[Statement]) -> None:
         """The values through which a derivative can go round a loop, with terms added on the way."""
-        node = self.activity.node
+        node = self.aliases.node
         # Memory stays within its alias class, so control flow adds nothing to it.
         handed = [edge for s in statements for edge in flows(s) if not edge[0].is_memory]
         handed += [(x, s.result) for s in statements if not s.regions for x in s.operands]

@@ -244,9 +244,7 @@ class BatchedBody(Rewriter):
         """The members are as many as ever, whatever the edge has forgotten."""
         if old not in self.varying or not isinstance(new.type, Ref):
             return new
-        shape = (*self.b.shape(new)[:-1], self.size)
-        packed = new.ref.layout == Layout.packed(c_order(new.rank))
-        ref = self.b.emit(ops.RESHAPE, new, *shape) if packed else self.b.rearranged(new, c_order(new.rank), shape)
+        ref = self.b.with_extents(new, (*self.b.shape(new)[:-1], self.size))
         return ref if old.is_memory else self.b.read(ref)
 
     def _cells(self, places: Sequence[Value]) -> dict[int, Value]:

@@ -28,7 +28,7 @@ from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statemen
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import INT_MAX
-from tanjit.core.types import FLOAT, INT, Layout, List, Ref, Scalar, c_order, copied, fits
+from tanjit.core.types import FLOAT, INT, List, Ref, Scalar, c_order, copied, fits
 from tanjit.transforms.checkpoints.pairs import Pair
 from tanjit.transforms.checkpoints.size import BUFFER_BYTES, made_by, record_bytes
 
@@ -365,8 +365,7 @@ class _Loops:
             new.integer(n) if all(isinstance(a.source, int) or self.home.sees(a.source) for a in n.terms) else own
             for n, own in zip(old.extents, b.shape(x))
         ]
-        packed = x.type.layout == Layout.packed(c_order(x.rank)) and x.rank
-        shaped = b.emit(ops.RESHAPE, x, *extents) if packed else b.rearranged(x, c_order(x.rank), extents)
+        shaped = b.with_extents(x, extents)
         return shaped if fits(shaped.type, x.type) else x
 
     # Shorthands

@@ -59,7 +59,7 @@ def countable(path: Path) -> int:
 def index_tapes(program: Program, choose: Choice = all_or_none) -> Program:
     every = (path for function in program.functions() for path in function.body.paths())
     users = grouped((x, path) for path in every for x in uses(path[-1]) if isinstance(x.type, List))
-    returned = {x for function in program.functions() for x in function.body.yields}
+    returned = program.returned()
     tapes = [tape for items, paths in users.items() if items not in returned and (tape := _tape(items, paths, choose))]
     return _Index(program, tapes).run() if tapes else program
 
