@@ -217,7 +217,7 @@ class _Planner:
                     first, last = (bisect.bisect(write_places, self.places[s]) for s in (read, sink.statement))
                     for writer in self.writers[first:last]:
                         together = leaf.aligned and writer in members
-                        if together and self.memory.in_step(access.ref, writer.operands[0]):
+                        if together and self.memory.in_step(access.ref, Access.of(writer).ref):
                             continue
                         if any(self.memory.conflict(access, other) for other in self.accesses[writer]):
                             if together and len(nest.sinks) == 1 and self._can_travel(access.ref, writer):

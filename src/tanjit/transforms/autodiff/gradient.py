@@ -66,7 +66,7 @@ class _Expand(Rewriter):
             return
         if self.first_order:
             _warn_if_only_compared(s, activity)
-        keeping = Keeping(set(), {})
+        keeping = Keeping()
         if any(other.op is ops.READ and writes.after(other) for other in s.body.walk()):
             with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
                 keeping = writes.cheapest(self._differentiate(s, activity, writes, None).wanted)
@@ -95,7 +95,7 @@ class _Expand(Rewriter):
 
     def _push_forward(self, s: Statement, activity: Activity) -> None:
         b, body, count = self.b, s.body, s["count"]
-        sweep = TangentSweep(self, activity, Keeping(set(), {}))
+        sweep = TangentSweep(self, activity, Keeping())
         self._enter(s, sweep)
         for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
             sweep.set_tangent(x, b.read(tangent) if x.is_memory else tangent)
@@ -107,7 +107,7 @@ class _Expand(Rewriter):
     def _differentiate(self, s: Statement, activity: Activity, writes: Writes, keeping: Keeping | None) -> Residuals:
         b, body = self.b, s.body
         start = len(b.region.statements)
-        forward = ForwardSweep(self, activity, keeping or Keeping(set(), {}))
+        forward = ForwardSweep(self, activity, keeping or Keeping())
         self._enter(s, forward)
         results = forward.block(body)
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
@@ -29,8 +29,8 @@ _GUESS = 16
 
 @dataclass(frozen=True)
 class Keeping:
-    undone: set[Statement]
-    snapshots: dict[Statement, Statement]
+    undone: set[Statement] = field(default_factory=set)
+    snapshots: dict[Statement, Statement] = field(default_factory=dict)
     """For each read that goes to a snapshot, the read before which that is taken."""
 
 
@@ -105,7 +105,7 @@ class Writes:
         """`wanted` has each read that could be done again, and the values that would have to be saved in its place."""
         in_order = sorted(wanted, key=self.places.__getitem__)
         reads = grouped((self.aliases[Access.of(read).ref], read) for read in in_order)
-        chosen = Keeping(set(), {})
+        chosen = Keeping()
         for group in reads.values():
             ends = {x.statement: x for read in group for x in wanted[read] if x.statement}
             by_ends = sum(self._volume(s, x) for s, x in ends.items())

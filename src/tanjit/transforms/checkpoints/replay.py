@@ -16,8 +16,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core import elementwise as ew
@@ -28,7 +27,7 @@ from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statemen
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import INT_MAX
-from tanjit.core.types import FLOAT, INT, List, Ref, Scalar, c_order, copied, fits
+from tanjit.core.types import FLOAT, INT, List, Ref, Scalar, Type, c_order, copied, fits
 from tanjit.transforms.checkpoints.pairs import Pair
 from tanjit.transforms.checkpoints.size import BUFFER_BYTES, made_by, record_bytes
 
@@ -68,7 +67,7 @@ class _Ledger:
     logs: tuple[Value, ...]
 
     def flat(self) -> list[Value]:
-        return [*(getattr(self, field.name) for field in fields(self)[:-1]), *self.logs]
+        return [self.head, self.span, self.slots, self.snapshots, self.boundary, *self.logs]
 
     @staticmethod
     def of(flat: Sequence[Value]) -> _Ledger:
@@ -80,7 +79,7 @@ class Checkpointer(Rewriter):
     def __init__(self, program: Program, aliases: Aliases, pairs: Sequence[Pair], budget: int) -> None:
         super().__init__(program)
         self.aliases, self.budget = aliases, budget
-        self.loops = {loop: _Loops(self, pair) for pair in pairs for loop in (pair.forward,)}
+        self.loops = {pair.forward: _Loops(self, pair) for pair in pairs}
         self.loops |= {loops.pair.reverse: loops for loops in self.loops.values()}
         self.handovers: dict[Pair, Value] = {}
         """For loops in different regions, the list on which each run of the forward one leaves its ledger."""
@@ -370,7 +369,7 @@ class _Loops:
 
     # Shorthands
 
-    def _list(self, types: Sequence[Any]) -> Value:
+    def _list(self, types: Sequence[Type]) -> Value:
         return self.b.emit(ops.LIST, type=List(tuple(types)))
 
     def _lengths(self) -> list[Value]:

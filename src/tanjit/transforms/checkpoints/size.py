@@ -16,7 +16,6 @@ from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
-from tanjit.core.symbolic.facts import Facts
 from tanjit.core.types import List, Ref, Scalar
 from tanjit.transforms.checkpoints.pairs import LoopPairs
 
@@ -57,7 +56,7 @@ class TapeSize:
         for factor, floor in (*((4, 2**k) for k in range(40, 0, -1)), (2, 0), (1, 0)):
             ranges = _Ranges(functools.partial(_limit, factor, floor))
             if self._statement(self.loop, ranges) <= budget:
-                return ranges.guard(self.facts)
+                return self.facts.prove(ranges.assumed, speculate=True)
         return False
 
     def _region(self, region: Region, ranges: _Ranges) -> float:
@@ -91,9 +90,6 @@ class _Ranges:
         self.limit = limit
         self.assumed: list[Affine] = []
         self._most = functools.cache(self._extreme)
-
-    def guard(self, facts: Facts) -> bool:
-        return facts.prove(self.assumed, speculate=True)
 
     def high(self, form: Affine) -> int:
         return form.constant + sum(abs(k) * self._most(atom, 1 if k > 0 else -1) for atom, k in form.terms.items())

@@ -41,7 +41,7 @@ class _Squares(TangentSweep):
     """The shadow of a value is its square."""
 
     def __init__(self, program: Program, magnitudes: Magnitudes) -> None:
-        super().__init__(Rewriter(program), magnitudes, Keeping(set(), {}))
+        super().__init__(Rewriter(program), magnitudes, Keeping())
         self.magnitudes = magnitudes
         self.outer = None  # it rewrites the whole program, functions and all
 
