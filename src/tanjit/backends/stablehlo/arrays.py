@@ -172,6 +172,11 @@ def anything(like: HloValue) -> HloValue:
     return HloValue(like.w, like.dtype, like.shape)
 
 
+def bounds_of(extents: Iterable[HloValue]) -> Shape:
+    """The shape that a tensor of these extents is padded to."""
+    return tuple(n.high for n in extents)
+
+
 def total(w: Writer, terms: Iterable[HloValue]) -> HloValue:
     return functools.reduce(operator.add, terms, constant(w, 0))
 

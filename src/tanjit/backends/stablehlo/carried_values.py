@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import HloValue, anything, common_drift, constant
+from tanjit.backends.stablehlo.arrays import HloValue, anything, bounds_of, common_drift, constant
 from tanjit.backends.stablehlo.sizes import EXTENTS
 from tanjit.backends.stablehlo.state import State
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
@@ -91,7 +91,7 @@ class Joint:
         if self.state.lessons.recall(self.key) is None:
             return None
         extents = self._recalled("extent", self.rank)
-        data = None if self.dtype is None else HloValue(self.state.w, self.dtype, tuple(n.high for n in extents))
+        data = None if self.dtype is None else HloValue(self.state.w, self.dtype, bounds_of(extents))
         return Carried(data, extents, self._recalled("number", self.count))
 
     def _recalled(self, kind: str, count: int) -> tuple[HloValue, ...]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.stablehlo import shapes
-from tanjit.backends.stablehlo.arrays import HloValue, Shape, broadcast, constant, maximum, select
+from tanjit.backends.stablehlo.arrays import HloValue, bounds_of, broadcast, constant, maximum, select
 from tanjit.backends.stablehlo.carried_values import Carried, Joint
 from tanjit.backends.stablehlo.places import Placement
 from tanjit.backends.stablehlo.sharing import Sharing, is_list
@@ -122,21 +122,21 @@ class TensorMemory:
         extents = [constant(self.w, n) for n in data.shape]
         self.state.cells[root,] = data
         place = Placement.packed(constant(self.w, 0), extents, root.ref.order)
-        return Reference((root,), View((WindowView.whole(extents, data.shape),)), place, blank=True)
+        return Reference((root,), View((WindowView.whole(extents),)), place, blank=True)
 
     def _at(self, root: Value, place: Placement, data: HloValue | None) -> Reference:
-        group, bounds = self.aliases[root], tuple(n.high for n in place.extents)
+        group = self.aliases[root]
         if group in self.pooled:
-            return Reference((group, "pool"), View((place.on_line(bounds),)), place)
+            return Reference((group, "pool"), View((place.on_line(),)), place)
         assert data
-        self.state.cells[root,] = shapes.resize(data, bounds)
-        return Reference((root,), View((WindowView.whole(place.extents, bounds),)), place)
+        self.state.cells[root,] = shapes.resize(data, bounds_of(place.extents))
+        return Reference((root,), View((WindowView.whole(place.extents),)), place)
 
-    def reshaped(self, ref: Reference, extents: Sequence[HloValue], bounds: Shape) -> Reference:
+    def reshaped(self, ref: Reference, extents: Sequence[HloValue]) -> Reference:
         place = ref.place.reshaped(extents)
         if ref.cell[-1] == "pool":
-            return replace(ref, view=replace(ref.view, lenses=(place.on_line(bounds),)), place=place)
-        return replace(ref, view=ref.view.through(Reshape(ref.view.extents, tuple(extents), bounds)), place=place)
+            return replace(ref, view=replace(ref.view, lenses=(place.on_line(),)), place=place)
+        return replace(ref, view=ref.view.through(Reshape(ref.view.extents, tuple(extents))), place=place)
 
     def _unfolded(self, ref: Reference, indices: Sequence[Padded]) -> View:
         line = ref.view.lenses[0]

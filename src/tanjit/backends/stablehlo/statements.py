@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tanjit.backends.stablehlo import control, routines, shapes, tensors, vectorize_loops
-from tanjit.backends.stablehlo.arrays import HloValue, Shape, constant, maximum
+from tanjit.backends.stablehlo.arrays import HloValue, bounds_of, constant, maximum
 from tanjit.backends.stablehlo.elementwise import elementwise, opaque_divisor
 from tanjit.backends.stablehlo.memory import Held, Reference
 from tanjit.backends.stablehlo.sizes import SEGMENTS
@@ -59,9 +59,8 @@ class Translator(control.RegionTranslator):
             raise CompileError("XLA has no recursion", "Write it as a loop, or use the CPU back end.")
         raise CompileError(f"XLA has no `{s.op.name}`", "Use the CPU back end.")
 
-    def _extents(self, values: Sequence[Value]) -> tuple[tuple[HloValue, ...], Shape]:
-        extents = tuple(self.state.bounded(self.scalar(n)) for n in values)
-        return extents, tuple(n.high for n in extents)
+    def _extents(self, values: Sequence[Value], most: int | None = None) -> tuple[HloValue, ...]:
+        return tuple(self.state.bounded(self.scalar(n), most) for n in values)
 
     # Tensors
 
@@ -74,12 +73,12 @@ class Translator(control.RegionTranslator):
         return Padded(elementwise(s.op, operands, s.result.dtype, s.attributes, self.exact), extents)
 
     def _iota(self, s: Statement, n: Value) -> Padded:
-        extents, bounds = self._extents([n])
-        return Padded(shapes.iota(self.w, bounds, 0), extents)
+        extents = self._extents([n])
+        return Padded(shapes.iota(self.w, bounds_of(extents), 0), extents)
 
     def _expand(self, s: Statement, source: Value, *shape: Value) -> Padded:
         x, axes = self.tensor(source), s["axes"]
-        extents = [x.extents[axes.index(k)] if k in axes else self._extents([n])[0][0] for k, n in enumerate(shape)]
+        extents = [x.extents[axes.index(k)] if k in axes else self._extents([n])[0] for k, n in enumerate(shape)]
         bounds = tuple(x.data.shape[axes.index(k)] if k in axes else n.high for k, n in enumerate(extents))
         return tensors.expand(x, axes, extents, bounds)
 
@@ -87,7 +86,7 @@ class Translator(control.RegionTranslator):
         offsets = [self.scalar(k) for k in rest[: x.rank]]
         if any(k.known is None for k in offsets):
             self._refuse(s)
-        return tensors.shift(self.tensor(x), [k.low for k in offsets], *self._extents(rest[x.rank :]))
+        return tensors.shift(self.tensor(x), [k.low for k in offsets], self._extents(rest[x.rank :]))
 
     def _reduce(self, s: Statement, terms: Value) -> Padded:
         x, product = self.tensor(terms), terms.made_by(ew.MULTIPLY, ew.CHAIN)
@@ -128,14 +127,13 @@ class Translator(control.RegionTranslator):
             guess = self.state.room.guesses[SEGMENTS]
             if self.memory.loops and extents[j].high > 16 * guess and not self.state.standalone and _is_read(n):
                 extents[j] = self.state.limited(extents[j], max(guess, extents[j].low), SEGMENTS)
-        window = WindowView.of(starts, steps, given.axes, extents, tuple(n.high for n in extents))
+        window = WindowView.of(starts, steps, given.axes, extents)
         return replace(base, view=base.view.through(window), place=base.place.through(window))
 
     def _reshape(self, s: Statement, ref: Value, *shape: Value) -> Reference:
         base = self.ref(ref)
         most = math.prod(base.view.bounds) if base.place.size.low > 0 else None
-        extents = [self.state.bounded(self.scalar(n), most) for n in shape]
-        return self.memory.reshaped(base, extents, tuple(n.high for n in extents))
+        return self.memory.reshaped(base, self._extents(shape, most))
 
     def _part(self, s: Statement, ref: Value) -> Reference:
         base = self.ref(ref)
@@ -156,8 +154,8 @@ class Translator(control.RegionTranslator):
     # Memory
 
     def _alloc(self, s: Statement, *shape: Value) -> Reference:
-        extents, bounds = self._extents(shape)
-        return self.memory.create(s.result, Padded(constant(self.w, 0, s.result.dtype, bounds), extents))
+        extents = self._extents(shape)
+        return self.memory.create(s.result, Padded(constant(self.w, 0, s.result.dtype, bounds_of(extents)), extents))
 
     def _new(self, s: Statement, x: Value) -> Reference:
         return self.memory.create(s.result, self.tensor(x))

@@ -20,6 +20,7 @@ from tanjit.backends.stablehlo.arrays import (
     HloValue,
     Shape,
     anything,
+    bounds_of,
     broadcast,
     every,
     finish,
@@ -70,7 +71,8 @@ def expand(x: Padded, axes: Sequence[int | None], extents: Sequence[HloValue], b
     return Padded(broadcast(data, bounds, sorted(kept)), tuple(extents))
 
 
-def shift(x: Padded, offsets: Sequence[int], extents: Sequence[HloValue], bounds: Shape) -> Padded:
+def shift(x: Padded, offsets: Sequence[int], extents: Sequence[HloValue]) -> Padded:
+    bounds = bounds_of(extents)
     moved = shapes.pad(x.masked("add", range(len(bounds))), offsets, [0] * len(bounds))
     spare = [max(m - n, 0) for m, n in zip(bounds, moved.shape)]
     return Padded(shapes.resize(shapes.pad(moved, [0] * len(bounds), spare), bounds), tuple(extents))

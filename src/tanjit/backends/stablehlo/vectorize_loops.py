@@ -196,7 +196,7 @@ class _Lanes:
         if not (self.unchecked and s in self.body.statements and any(steps) and len(starts) == len(indices)):
             return ref, [self._padded(self(k)) for k in indices]
         axes = tuple(0 if k else None for k in steps)
-        window = WindowView.of(starts, [constant(self.w, k) for k in steps], axes, [self.limit], self.shape)
+        window = WindowView.of(starts, [constant(self.w, k) for k in steps], axes, [self.limit])
         return replace(ref, view=ref.view.through(window)), []
 
     def _write(self, s: Statement, active: HloValue) -> None:

@@ -17,6 +17,7 @@ from tanjit.backends.stablehlo import shapes, tensors
 from tanjit.backends.stablehlo.arrays import (
     HloValue,
     Shape,
+    bounds_of,
     broadcast,
     constant,
     every,
@@ -62,19 +63,22 @@ class WindowView:
     starts: tuple[HloValue, ...]
     steps: tuple[tuple[HloValue, ...], ...]
     extents: tuple[HloValue, ...]
-    bounds: Shape
 
     @staticmethod
     def of(
-        starts: Sequence[HloValue], steps: Sequence[HloValue], axes: Axes, extents: Sequence[HloValue], bounds: Shape
+        starts: Sequence[HloValue], steps: Sequence[HloValue], axes: Axes, extents: Sequence[HloValue]
     ) -> WindowView:
-        rows = [tuple(k if j == axis else k.like(0) for j in range(len(bounds))) for k, axis in zip(steps, axes)]
-        return WindowView(tuple(starts), tuple(rows), tuple(extents), bounds)
+        rows = [tuple(k if j == axis else k.like(0) for j in range(len(extents))) for k, axis in zip(steps, axes)]
+        return WindowView(tuple(starts), tuple(rows), tuple(extents))
 
     @staticmethod
-    def whole(extents: Sequence[HloValue], bounds: Shape) -> WindowView:
+    def whole(extents: Sequence[HloValue]) -> WindowView:
         starts, steps = ([constant(n.w, k) for n in extents] for k in (0, 1))
-        return WindowView.of(starts, steps, tuple(range(len(bounds))), extents, bounds)
+        return WindowView.of(starts, steps, tuple(range(len(extents))), extents)
+
+    @functools.cached_property
+    def bounds(self) -> Shape:
+        return bounds_of(self.extents)
 
     def source(self, index: Sequence[HloValue]) -> list[HloValue]:
         return [
@@ -83,10 +87,10 @@ class WindowView:
 
     def then(self, inner: WindowView) -> WindowView:
         steps = [
-            tuple(total(start.w, [k * by[j] for k, by in zip(row, inner.steps)]) for j in range(len(inner.bounds)))
+            tuple(total(start.w, [k * by[j] for k, by in zip(row, inner.steps)]) for j in range(len(inner.extents)))
             for start, row in zip(self.starts, self.steps)
         ]
-        return WindowView(tuple(self.source(inner.starts)), tuple(steps), inner.extents, inner.bounds)
+        return WindowView(tuple(self.source(inner.starts)), tuple(steps), inner.extents)
 
     @functools.cached_property
     def _moves(self) -> list[tuple[int | None, int]] | None:
@@ -124,9 +128,9 @@ class WindowView:
         grid = (self.bounds[moving[0]], *(far // near for far, near in itertools.pairwise(steps)), steps[-1])
         size, zero, one = constant(w, math.prod(grid)), constant(w, 0), constant(w, 1)
         return (
-            WindowView.of([start], [one], (0,), [size], (math.prod(grid),)),
-            Reshape((size,), tuple(constant(w, n) for n in grid), grid),
-            WindowView.of([zero] * len(grid), [one] * len(grid), (*moving, None), self.extents, self.bounds),
+            WindowView.of([start], [one], (0,), [size]),
+            Reshape((size,), tuple(constant(w, n) for n in grid)),
+            WindowView.of([zero] * len(grid), [one] * len(grid), (*moving, None), self.extents),
         )
 
     def _runs(self, shape: Shape) -> list[_Run]:
@@ -189,7 +193,6 @@ class Reshape:
 
     before: tuple[HloValue, ...]
     extents: tuple[HloValue, ...]
-    bounds: Shape
     repeated = ()
 
     def source(self, index: Sequence[HloValue]) -> list[HloValue]:
@@ -210,7 +213,7 @@ class Reshape:
         return None not in (*sizes[0], *sizes[1]) and len({math.prod(max(n or 0, 0) for n in s) for s in sizes}) == 1
 
     def get(self, x: HloValue) -> HloValue:
-        return shapes.reshape(x, self.bounds)
+        return shapes.reshape(x, bounds_of(self.extents))
 
     def put(self, x: HloValue, values: HloValue, by: str) -> HloValue:
         return shapes.COMBINE[by](x, shapes.reshape(values, x.shape))
@@ -229,7 +232,7 @@ class View:
 
     @property
     def bounds(self) -> Shape:
-        return self.lenses[-1].bounds
+        return bounds_of(self.extents)
 
     def through(self, lens: WindowView | Reshape) -> View:
         *rest, last = self.lenses
@@ -245,11 +248,8 @@ class View:
     def _places(self, w: Writer, indices: Sequence[Padded]) -> tuple[Sequence[HloValue], Shape, tuple[HloValue, ...]]:
         """The index in the tensor of each element that is accessed, with the bounds and extents of those."""
         if not indices:
-            return (
-                self._source([shapes.iota(w, self.bounds, k) for k in range(len(self.bounds))]),
-                self.bounds,
-                self.extents,
-            )
+            index = [shapes.iota(w, self.bounds, k) for k in range(len(self.bounds))]
+            return self._source(index), self.bounds, self.extents
         bounds, extents = tensors.common(indices)
         return self._source([k.fitted(bounds) for k in indices]), bounds, extents
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tanjit.backends.stablehlo import shapes, tensors
-from tanjit.backends.stablehlo.arrays import HloValue, anything, broadcast, constant, emit, operation, select
+from tanjit.backends.stablehlo.arrays import HloValue, anything, bounds_of, broadcast, constant, emit, operation, select
 from tanjit.backends.stablehlo.elementwise import elementwise, imag, real
 from tanjit.backends.stablehlo.routines import fourier
 from tanjit.backends.stablehlo.state import State
@@ -45,7 +45,7 @@ def results(state: State, s: Statement, tensor: Callable[[Value], Padded]) -> Se
     for gives, start in zip(routine.gives, routine.starts):
         if start is None:
             extents = tuple(state.bounded(tensor(s.operands[k or 0]).data) for k in gives.extents or ())
-            outputs.append(argument(Padded(constant(state.w, 0, gives.dtype, tuple(n.high for n in extents)), extents)))
+            outputs.append(argument(Padded(constant(state.w, 0, gives.dtype, bounds_of(extents)), extents)))
         else:
             outputs.append(argument(tensor(s.operands[start])))
     rule(
