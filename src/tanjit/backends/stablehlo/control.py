@@ -15,23 +15,21 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.effects import target_of
+from tanjit.analysis.effects import is_fresh, target_of
 from tanjit.backends.stablehlo.arrays import HloValue, anything, constant, finish, operation, parameter, select
 from tanjit.backends.stablehlo.carried_values import Carried, Joint, either, flattened, types_of, unflattened
 from tanjit.backends.stablehlo.elementwise import looks_for_ties
 from tanjit.backends.stablehlo.memory import Held, Reference, TensorMemory
 from tanjit.backends.stablehlo.state import FAULT, StateKey, Unreachable
 from tanjit.backends.stablehlo.tensors import Padded
-from tanjit.backends.stablehlo.text import Block
 from tanjit.core import ops
-from tanjit.core.nodes import Const, Effect, Program, Region, Statement, Value
-from tanjit.core.operands import Access, If, ListAccess, Loop
+from tanjit.core.nodes import Const, Program, Region, Statement, Value
+from tanjit.core.operands import If, ListAccess, Loop, whole_ref
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, Affine
 from tanjit.core.types import BOOL, List, Ref, static_size
 
 CarriedValues = list[Carried | None]
 _TINY, _CHEAP, _UNROLLED = 16, 200, 64
-_STORES = (ops.WRITE, ops.ACCUMULATE)
 _EXPENSIVE = (ops.LOOP, ops.CALL, ops.SET, ops.LIST, *ops.EXTERNS)
 
 
@@ -111,7 +109,11 @@ def branch(t: RegionTranslator, s: Statement) -> None:
         for yields, cells in ends
     ]
     patterns = list(map(either, *sides))
-    results = unflattened(patterns, _choose(condition, blocks, sides, patterns))
+    for block, side in zip(blocks, sides):
+        with w.inside(block):
+            finish(w, flattened(patterns, side))
+    likes = types_of(patterns)
+    results = unflattened(patterns, operation(w, "if", [condition], likes, "", blocks) if likes else [])
     state.cells = before | {cell: x.leaves[0] for cell, x in zip(changed, results[len(s.results) :]) if x}
     if all(yields is None for yields, _ in ends):
         raise Unreachable
@@ -122,7 +124,7 @@ def is_cheap(s: Statement) -> bool:
     """Whether both arms together do only a little work, on numbers and tiny arrays."""
     inner = [x for arm in s.regions for x in arm.walk()]
     touched = [y for x in inner for y in x.results]
-    touched += [Access.of(x).ref for x in inner if x.op in _STORES and not Access.of(x).indices]
+    touched += [ref for x in inner if (ref := whole_ref(x, *ops.STORES))]
     touched += [y for x in inner if x.op is ops.PUSH for y in ListAccess.of(x).record]
     small = all(
         isinstance(x.type, List) or (static_size(x.type.shape) or _TINY + 1) <= _TINY for x in (*touched, *s.results)
@@ -150,17 +152,6 @@ def run_both(t: RegionTranslator, s: Statement) -> None:
     _unpack(t, s.results, unflattened(patterns, chosen))
 
 
-def _choose(
-    condition: HloValue, blocks: Sequence[Block], sides: Sequence[CarriedValues], patterns: CarriedValues
-) -> list[HloValue]:
-    w, likes, given = condition.w, types_of(patterns), []
-    for block, side in zip(blocks, sides):
-        with w.inside(block):
-            given.append(flattened(patterns, side))
-            finish(w, given[-1])
-    return operation(w, "if", [condition], likes, "", blocks) if likes else []
-
-
 def _changed_cells(t: RegionTranslator, body: Region) -> list[StateKey]:
     memory, owners = t.memory, set[Hashable]()
     for s in body.walk():
@@ -168,7 +159,7 @@ def _changed_cells(t: RegionTranslator, body: Region) -> list[StateKey]:
             root = root_of(target)
             held = None if body.encloses(root.region) else t(root)
             owners |= {memory.aliases[root], held.cell[0] if isinstance(held, Reference) else None}
-        elif s.op.effect is Effect.FRESH or s.op in ops.EXTERNS:
+        elif is_fresh(s):
             owners.update(memory.aliases[x] for x in s.results if x.is_memory)
     return [cell for cell in t.state.cells if cell[0] in owners]
 
@@ -200,17 +191,17 @@ def _after(iterations: HloValue, first: HloValue, start: HloValue, end: HloValue
     return known.within(low, high, drift) if low >= INT_MIN and high <= INT_MAX else replace(known, drift=drift)
 
 
-def can_unroll(s: Statement, limit: HloValue) -> bool:
-    return limit.known is not None and limit.high <= _UNROLLED and Loop.of(s).is_counted
+def can_unroll(loop: Loop, limit: HloValue) -> bool:
+    return limit.known is not None and limit.high <= _UNROLLED and loop.is_counted
 
 
-def unroll(t: RegionTranslator, s: Statement, limit: HloValue) -> None:
-    (body,), carried = s.regions, _packed(t, Loop.of(s).first)
+def unroll(t: RegionTranslator, loop: Loop, limit: HloValue) -> None:
+    carried = _packed(t, loop.first)
     for i in range(limit.high):
-        _unpack(t, body.parameters, [Carried.of(limit.like(i)), *carried])
-        t.run(body)
-        carried = _packed(t, Loop.of(s).next)
-    _unpack(t, s.results, [Carried.of(limit), *carried])
+        _unpack(t, [loop.counter, *loop.parameters], [Carried.of(limit.like(i)), *carried])
+        t.run(loop.body)
+        carried = _packed(t, loop.next)
+    _unpack(t, [loop.iterations, *loop.results], [Carried.of(limit), *carried])
 
 
 class _Carried:

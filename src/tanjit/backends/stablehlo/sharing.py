@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import accesses
+from tanjit.analysis.graphs import grouped
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value
 from tanjit.core.operands import ListAccess
@@ -40,14 +41,9 @@ class Sharing:
         """For each region, the classes that nothing outside it can reach."""
 
     def _homes(self, body: Region) -> dict[Region, list[AliasClass]]:
-        regions: defaultdict[AliasClass, list[Region]] = defaultdict(list)
-        for x in (*body.parameters, *(x for s in body.walk() for x in s.results)):
-            for group in (self.aliases[x], *self.aliases.contents(x)) if x.is_memory and x.region else ():
-                regions[group].append(x.region or body)
-        homes: defaultdict[Region, list[AliasClass]] = defaultdict(list)
-        for group, found in regions.items():
-            homes[functools.reduce(_around, found)].append(group)
-        return homes
+        values = (*body.parameters, *(x for s in body.walk() for x in s.results))
+        regions = grouped((group, x.region) for x in values if x.region for group in self.aliases.within([x]))
+        return grouped((functools.reduce(_around, found), group) for group, found in regions.items())
 
 
 def is_list(group: AliasClass) -> bool:
@@ -151,7 +147,7 @@ class _Copies:
         return self._passed(twins, targets, region.yields).without(local)
 
     def _loop(self, s: Statement, twins: _Twins) -> _Twins:
-        (body,) = s.regions
+        body = s.body
         entry = self.entries[s] | self._passed(twins, body.parameters, s.operands)
         while (wider := entry | self._leave(body, self._region(body, entry), body.parameters)) != entry:
             entry = wider

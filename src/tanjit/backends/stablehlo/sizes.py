@@ -95,7 +95,7 @@ def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:
             sizes += [loop.limit] if any(_takes_room(x, sharing) for x in loop.body.walk()) else ()
         elif s.op is ops.IF or (s.op.effect is Effect.PURE and isinstance(s.result.type, Scalar)):
             pairs += [*flows(s), *itertools.product(s.operands, s.results)]
-        elif s.op in (ops.PUSH, ops.SET, ops.GET, ops.POP):
+        elif s.op in ops.LIST_ACCESSES:
             access = ListAccess.of(s)
             items = root_of(access.items)
             pairs += [(x, items) for x in s.operands[1:]] if access.stores else [(items, x) for x in access.record]

@@ -20,7 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import faults, ops
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Region, Statement, Value
-from tanjit.core.operands import ListAccess
+from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import BOOL, List
 from tanjit.errors import CompileError
 
@@ -206,8 +206,8 @@ class Translator(control.RegionTranslator):
         limit = maximum(self.scalar(most), 0)
         if limit.equals(0):
             self.values.update(zip(s.results, [Padded(limit), *map(self, first)]))
-        elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(s, limit):
-            control.unroll(self, s, limit)
+        elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(Loop.of(s), limit):
+            control.unroll(self, Loop.of(s), limit)
         elif self.state.standalone or not vectorize_loops.spread(self, s, limit):
             control.loop(self, s, limit)
 

@@ -49,9 +49,10 @@ def _is_scalar(s: Statement, inner: bool) -> bool:
         return False
     if s.op in (ops.IF, ops.LOOP):
         return all(_is_scalar(x, inner or s.op is ops.LOOP) for region in s.regions for x in region.statements)
-    numbers = s.operands[s.op in (ops.READ, ops.WRITE, ops.ACCUMULATE) :]
-    if s.op in (ops.WRITE, ops.ACCUMULATE):
-        return not inner and len(numbers) > 1 and not any(x.rank for x in numbers)
+    if s.op in ops.STORES:
+        store = Access.of(s)
+        return not inner and bool(store.indices) and not any(x.rank for x in (store.value, *store.indices))
+    numbers = Access.of(s).indices if s.op is ops.READ else s.operands
     return (s.op in (ops.READ, ops.CHECK) or has_rule(s.op)) and all(isinstance(x.type, Scalar) for x in numbers)
 
 
@@ -103,20 +104,20 @@ def spread(t: RegionTranslator, s: Statement, limit: HloValue) -> bool:
         return False
     if any(math.prod(t.ref(Access.of(x).ref).view.bounds) > _SPARSE * max(limit.high, _CHEAP) for x in racing):
         return False
-    _spread(t, s, limit, watched, racing)
+    _spread(t, loop, limit, watched, racing)
     return True
 
 
-def _spread(t: RegionTranslator, s: Statement, limit: HloValue, watched: bool, racing: set[Statement]) -> None:
-    (body,), firsts = s.regions, [t.scalar(x) for x in Loop.of(s).first]
-    lanes = _Lanes(t, body, limit, racing, effects=not watched)
+def _spread(t: RegionTranslator, loop: Loop, limit: HloValue, watched: bool, racing: set[Statement]) -> None:
+    firsts = [t.scalar(x) for x in loop.first]
+    lanes = _Lanes(t, loop.body, limit, racing, effects=not watched)
     terms = lanes.iterations([x.like(0) for x in firsts])
     if watched:
-        lanes = _Lanes(t, body, limit, racing, effects=True)
+        lanes = _Lanes(t, loop.body, limit, racing, effects=True)
         lanes.iterations([x + (shapes.running_total(term) - term) for x, term in zip(firsts, terms)])
     lanes.report()
     totals = [x + shapes.reduce(term, "add", [0]) for x, term in zip(firsts, terms)]
-    t.values.update(zip(s.results, map(Padded, [limit, *totals])))
+    t.values.update(zip([loop.iterations, *loop.results], map(Padded, [limit, *totals])))
 
 
 class _Lanes:
@@ -125,9 +126,9 @@ class _Lanes:
     def __init__(
         self, t: RegionTranslator, body: Region, limit: HloValue, racing: set[Statement], effects: bool
     ) -> None:
-        self.t, self.w, self.body, self.limit, self.racing, self.effects = t, t.state.w, body, limit, racing, effects
-        self.shape, self.counter = (limit.high,), shapes.iota(t.state.w, (limit.high,), 0)
-        self.values, self.atom = {body.parameters[0]: self.counter}, body.parameters[0].form.newest
+        self.t, self.w, self.body, self.limit, self.racing, self.effects = t, t.w, body, limit, racing, effects
+        self.shape, self.counter = (limit.high,), shapes.iota(t.w, (limit.high,), 0)
+        self.values, self.atom = {body.counter: self.counter}, body.counter.form.newest
         self.faults = State(self.w, t.state.room, t.state.lessons)
         self.faults.failures = t.state.failures
         self.unchecked = not any(s.op is ops.CHECK for s in body.walk())
@@ -145,12 +146,10 @@ class _Lanes:
 
     def report(self) -> None:
         """The failure of the earliest iteration becomes the program's."""
-        state = self.t.state
         if self.faults.cells:
             failed = self.each(self.faults.code).ne(0)
             lane = shapes.reduce(select(failed, self.counter, self.shape[0]), "minimum", [0])
-            found = {cell: shapes.gather(self.each(x), [lane], ()) for cell, x in self.faults.cells.items()}
-            state.adopt(found)
+            self.t.state.adopt({cell: shapes.gather(self.each(x), [lane], ()) for cell, x in self.faults.cells.items()})
 
     def region(self, region: Region, active: HloValue) -> list[HloValue]:
         for s in region.statements:
@@ -185,8 +184,7 @@ class _Lanes:
     def _start(self, form: Affine) -> HloValue | None:
         """Its value in the first iteration, if only the counter moves it."""
         rest = form - Affine.of(self.atom) * form.terms.get(self.atom, 0)
-        moves = any(not isinstance(atom.source, int) and self.body.encloses(atom.source.region) for atom in rest.terms)
-        return None if moves else total(self.w, [constant(self.w, rest.constant), *self.t.terms(rest)])
+        return None if self.body.varies(rest) else total(self.w, [constant(self.w, rest.constant), *self.t.terms(rest)])
 
     def _place(self, s: Statement) -> tuple[Reference, list[Padded]]:
         """A slice, where every iteration is sure to touch its own element, and else indices."""
