@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.types import DType, real_dtype
+from tanjit.core.types import DTYPES, DType, real_dtype
 from tanjit.errors import Position, label
 
 _NAME = re.compile(r"%\d+")
@@ -26,6 +26,10 @@ def _element_type(dtype: DType) -> str:
     if dtype.kind == "c":
         return f"complex<{_element_type(real_dtype(dtype))}>"
     return "i1" if dtype.kind == "b" else f"{'ui' if dtype.kind == 'u' else dtype.kind}{8 * dtype.itemsize}"
+
+
+ELEMENT_TYPES = {_element_type(dtype): np.dtype(dtype.name) for dtype in DTYPES}
+"""By MLIR's name."""
 
 
 def literal(x: Any) -> str:

@@ -16,6 +16,7 @@ from jax.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from tanjit.backends.stablehlo.text import ELEMENT_TYPES
 from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError, Line
 from tanjit.interop.importer.module import Block, Module, Op, Tensor
@@ -23,13 +24,6 @@ from tanjit.interop.importer.scope import RULES
 
 _BYTECODE = b"ML\xefR"
 _TEXT = "<stablehlo>"
-_DTYPES = {
-    "i1": np.dtype(bool),
-    **{f"i{n}": np.dtype(f"int{n}") for n in (8, 16, 32, 64)},
-    **{f"ui{n}": np.dtype(f"uint{n}") for n in (8, 16, 32, 64)},
-    **{f"f{n}": np.dtype(f"float{n}") for n in (16, 32, 64)},
-    **{f"complex<f{n}>": np.dtype(f"complex{2 * n}") for n in (32, 64)},
-}
 _HANDING_ON = {
     *("stablehlo.optimization_barrier", "sdy.sharding_constraint", "sdy.reshard"),
     *("@Sharding", "@LayoutConstraint", "@annotate_device_placement"),
@@ -97,10 +91,10 @@ def _tensor(type: Any, what: str, line: Line, maker: Op | None = None) -> Tensor
         remedy = "Use plain tensors, and pass them one by one."
     elif not type.has_static_shape:
         remedy = "Export the function for shapes that are fixed."
-    elif str(type.element_type) not in _DTYPES:
+    elif str(type.element_type) not in ELEMENT_TYPES:
         remedy = "Use bools, integers of 8 to 64 bits, f16, f32, f64 or complex numbers."
     else:
-        return Tensor(_DTYPES[str(type.element_type)], tuple(type.shape), maker)
+        return Tensor(ELEMENT_TYPES[str(type.element_type)], tuple(type.shape), maker)
     raise CompileError(f"{what} has the type `{type}`, which can't be imported", remedy, (line,))
 
 

@@ -12,8 +12,7 @@ from jax.interpreters import mlir
 from jax.lax import linalg
 
 from tanjit.backends.stablehlo.routines import JAX_CALL
-
-_DTYPES = {"f64": np.float64, "complex<f64>": np.complex128, "i64": np.int64}
+from tanjit.backends.stablehlo.text import ELEMENT_TYPES
 
 
 def _lu(a: Any) -> Sequence[Any]:
@@ -47,7 +46,7 @@ _ROUTINES: dict[str, Callable[..., Sequence[Any]]] = {
 
 
 def _abstract(values: Sequence[Any]) -> list[Any]:
-    return [jax.core.ShapedArray(x.type.shape, _DTYPES[str(x.type.element_type)]) for x in values]
+    return [jax.core.ShapedArray(x.type.shape, ELEMENT_TYPES[str(x.type.element_type)]) for x in values]
 
 
 def link_routines(context: Any, function: Any) -> None:
