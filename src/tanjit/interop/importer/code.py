@@ -15,7 +15,7 @@ import numpy as np
 from tanjit.errors import Line
 from tanjit.interop.importer import primitives
 from tanjit.interop.importer.module import Shape
-from tanjit.ir import IR, Block, Definition, Statement, Var, intrinsics, prune, renumber, xcall
+from tanjit.ir import IR, Definition, Statement, Var, intrinsics, prune, renumber, xcall
 
 Operand = Any
 """A variable of the IR, or a constant."""
@@ -59,10 +59,6 @@ class Code:
     def copy(self, x: Operand) -> Var:
         return self.call(np.ndarray.copy, x)
 
-    def scalar(self, x: Operand) -> Var:
-        """The element of an array of rank 0."""
-        return self.call(operator.getitem, x, ())
-
     def full(self, shape: Shape, x: Operand) -> Operand:
         return self.call(primitives.expand, x, shape, ()) if shape else x
 
@@ -71,7 +67,7 @@ class Code:
         if not sizes:
             return x
         view = self.call(primitives.window, x, tuple(sizes), tuple(steps) or (1,) * len(sizes), *starts)
-        return self.scalar(view) if all(n is None for n in sizes) else view
+        return self.call(operator.getitem, view, ()) if all(n is None for n in sizes) else view
 
     def element(self, x: Operand, index: Operands) -> Operand:
         return self.window(x, index, [None] * len(index))
@@ -89,37 +85,36 @@ class Code:
 
     # Control flow
 
-    def _jump(self, to: Block, args: Operands = (), unless: Operand = None) -> None:
-        self.block.branch(to, *args, unless=unless, line=self.line)
-
-    def _begin(self, count: int = 0) -> tuple[Block, list[Var]]:
-        block = self.ir.add_block()
-        return block, [block.add_argument() for _ in range(count)]
+    def _begin(self, count: int = 0) -> list[Var]:
+        """Go on in a new block, and give its arguments."""
+        self.block = self.ir.add_block()
+        return [self.block.add_argument() for _ in range(count)]
 
     def choose(self, condition: Operand, then: Callable[[], Operands], otherwise: Callable[[], Operands]) -> list[Var]:
         """Each arm must give arrays that it owns."""
         fork, arms, ends = self.block, [], []
         for build in (then, otherwise):
-            self.block, _ = self._begin()
+            self._begin()
             arms.append(self.block)
             yields = build()
             ends.append((self.block, yields))
         fork.branch(arms[1], unless=condition, line=self.line)
         fork.branch(arms[0], line=self.line)
-        self.block, results = self._begin(len(yields))
+        results = self._begin(len(yields))
         for end, yields in ends:
             end.branch(self.block, *yields, line=self.line)
         return results
 
     def repeat(self, first: Operands, test: Callable[..., Operand], step: Callable[..., Operands]) -> list[Var]:
         """While `test(*carried)`, go on with `step(*carried)`. The loop must own the arrays that it carries."""
-        header, carried = self._begin(len(first))
-        self._jump(header, first)
-        self.block = header
+        before, carried = self.block, self._begin(len(first))
+        header = self.block
+        before.branch(header, *first, line=self.line)
         condition, fork = test(*carried), self.block
-        body, _ = self.block, _ = self._begin()
-        self._jump(header, step(*carried))
-        self.block, _ = self._begin()
+        self._begin()
+        body, following = self.block, step(*carried)
+        self.block.branch(header, *following, line=self.line)
+        self._begin()
         fork.branch(self.block, unless=condition, line=self.line)
         fork.branch(body, line=self.line)
         return carried

@@ -10,8 +10,8 @@ derivative is not the function's. The patterns come from the JAX that is install
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator
 from dataclasses import replace
 
 import jax
@@ -43,10 +43,7 @@ def with_special_functions(main: Block, is_exported: bool) -> Block:
 
 @functools.cache
 def _patterns(dtype: str, x64: bool, is_exported: bool) -> list[tuple[str, Block]]:
-    return list(_traced(dtype, x64, is_exported))
-
-
-def _traced(dtype: str, x64: bool, is_exported: bool) -> Iterator[tuple[str, Block]]:
+    patterns = []
     for name in EXPANDED:
         if theirs := getattr(jax.scipy.special, name, None):
             function, x = jax.jit(theirs), jax.ShapeDtypeStruct((), dtype)
@@ -55,10 +52,9 @@ def _traced(dtype: str, x64: bool, is_exported: bool) -> Iterator[tuple[str, Blo
                     text = jax.export.export(function, platforms=["cpu"])(x).mlir_module()
                 else:
                     text = function.trace(x).lower(lowering_platforms=("cpu",)).as_text()
-            try:
-                yield name, read(text).main
-            except CompileError:  # then no module that has it can be read
-                continue
+            with contextlib.suppress(CompileError):  # then no module that has it can be read
+                patterns.append((name, read(text).main))
+    return patterns
 
 
 def _replaced(block: Block, patterns: list[tuple[str, Block]]) -> Block:
