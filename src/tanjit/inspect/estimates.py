@@ -6,14 +6,15 @@ What depends on the contents of an array is unknown. Both arms of an `if` count 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Const, Program, Region, Statement, Value
+from tanjit.core.nodes import Const, Program, Statement, Value
+from tanjit.core.operands import Loop
 from tanjit.core.symbolic.affine import Affine, Atom
 
 _SAMPLES = (8, 4)
@@ -27,23 +28,18 @@ class _Unknown(Exception):
 
 class Estimates:
     def __init__(self, program: Program, examples: Sequence[Any]) -> None:
-        self.main = program.main.body
-        self.given: Known = {x: example for x, example in zip(self.main.parameters, examples) if not x.is_memory}
-        self.owners = {region: s for s in program.walk() for region in s.regions}
-        bodies = [*(function.body for function in program.functions()), *self.owners]
-        self.homes = {s: region for region in bodies for s in region.statements}
-
-    def around(self, s: Statement) -> Iterator[Statement]:
-        """The statements that hold `s`, innermost first."""
-        while owner := self.owners.get(self.homes[s]):
-            yield (s := owner)
+        main = program.main.body
+        self.given: Known = {x: example for x, example in zip(main.parameters, examples) if not x.is_memory}
+        self.around = {path[-1]: path[:-1] for function in program.functions() for path in function.body.paths()}
+        """For each statement, those that hold it, outermost first."""
+        self.in_main = set(main.walk())
 
     def loops_around(self, s: Statement) -> list[Statement]:
         """Outermost first."""
-        return [owner for owner in self.around(s) if owner.op is ops.LOOP][::-1]
+        return [owner for owner in self.around[s] if owner.op is ops.LOOP]
 
     def repeats(self, s: Statement) -> bool:
-        return bool(self.loops_around(s)) or not self.main.encloses(self.homes[s])
+        return bool(self.loops_around(s)) or s not in self.in_main
 
     def runs(self, s: Statement) -> float | None:
         return self._total(s, lambda known: 1)
@@ -60,23 +56,23 @@ class Estimates:
         return total / runs if total is not None and runs else None
 
     def _total(self, s: Statement, weight: Callable[[Known], float]) -> float | None:
-        if not self.main.encloses(self.homes[s]):
+        if s not in self.in_main:
             return None
         try:
-            return self._sum([loop.body for loop in self.loops_around(s)], 0, dict(self.given), weight)
+            return self._sum([Loop.of(loop) for loop in self.loops_around(s)], 0, dict(self.given), weight)
         except _Unknown:
             return None
 
-    def _sum(self, bodies: list[Region], depth: int, known: Known, weight: Callable[[Known], float]) -> float:
-        if depth == len(bodies):
+    def _sum(self, loops: list[Loop], depth: int, known: Known, weight: Callable[[Known], float]) -> float:
+        if depth == len(loops):
             return weight(known)
-        body = bodies[depth]
-        if body.yields[0] is not TRUE:
+        loop = loops[depth]
+        if not loop.is_counted:
             raise _Unknown
-        iterations = max(int(self._value(self.owners[body].operands[0], known)), 0)
+        iterations = max(int(self._value(loop.limit, known)), 0)
         samples = min(iterations, _SAMPLES[depth] if depth < len(_SAMPLES) else 1)
         counters = [np.int64((2 * k + 1) * iterations // (2 * samples)) for k in range(samples)]
-        total = sum(self._sum(bodies, depth + 1, known | {body.counter: i}, weight) for i in counters)
+        total = sum(self._sum(loops, depth + 1, known | {loop.counter: i}, weight) for i in counters)
         return total * iterations / max(samples, 1)
 
     def _form(self, form: Affine, known: Known) -> int:

@@ -19,6 +19,7 @@ from tanjit.backends.cpu.simd import vector_loops
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement
+from tanjit.core.operands import Loop
 from tanjit.errors import Position, label
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, lines
@@ -28,7 +29,7 @@ from tanjit.inspect.stages import Core
 from tanjit.opt.arrays.schedule import Nest, is_sink, schedule
 from tanjit.opt.loops.independence import Obstacle, against_lanes, against_threads, carried_dependences
 
-_LISTS = (ops.LIST, ops.PUSH, ops.POP, ops.GET, ops.SET, ops.LENGTH)
+_LISTS = (ops.LIST, ops.LENGTH, *ops.LIST_ACCESSES)
 
 
 def unfused(program: Program) -> Iterator[Finding]:
@@ -102,15 +103,16 @@ class Loops:
             if s.op is ops.GEMM:
                 yield Finding(s.position, "the matrix product goes to BLAS")
             elif s.op is ops.LOOP and id(s.position) in self.written:
-                yield from () if s.operands[0].form == 1 else self._loop(s)  # a `checkpoint` is a loop of one iteration
+                if Loop.of(s).limit.form != 1:  # a `checkpoint` is a loop of one iteration
+                    yield self._loop(s)
             elif s.op is ops.LOOP and all(id(x.position) in self.written for x in self.estimates.loops_around(s)):
-                yield from self._nest(s)
+                yield self._nest(s)
 
-    def _nest(self, nest: Statement) -> Iterator[Finding]:
+    def _nest(self, nest: Statement) -> Finding:
         inside = list(nest.body.walk())
         loops = [nest, *(s for s in inside if s.op is ops.LOOP)]
         work = [s for s in inside if isinstance(s.op, ew.Elementwise) and not s.result.is_index]
-        stores = [s for s in inside if s.op in (ops.WRITE, ops.ACCUMULATE)]
+        stores = [s for s in inside if s.op in ops.STORES]
         sources = {s.position[-1:] for s in (*work, *stores, nest)}
         shape = "one loop" if len(loops) == 1 else f"one nest of {len(loops)} loops"
         if len(sources) > 1:
@@ -118,23 +120,18 @@ class Loops:
         elif len(work) > 1:
             shape = f"fused into {shape}"
         threaded = next((loop for loop in loops if loop.marks.parallel), nest)
-        yield self._joined(nest.position, shape, self._lanes(loops[-1]), self._threads(threaded))
+        return self._joined(nest.position, shape, self._lanes(loops[-1]), self._threads(threaded))
 
-    def _loop(self, loop: Statement) -> Iterator[Finding]:
+    def _loop(self, loop: Statement) -> Finding:
         innermost = not any(s.op is ops.LOOP for s in loop.body.walk())
         if loop.marks.independent or not (why := _said(loop, carried_dependences(loop, self.dependences))):
-            yield self._joined(
-                loop.position,
-                "a loop",
-                self._lanes(loop) if innermost or loop.marks.vector else None,
-                self._threads(loop),
-            )
-        elif innermost and self._taken_by_llvm(loop):
-            yield Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
-        else:
-            # Steps in time are in order by their nature, and the work is in the loops that they hold.
-            text = "a loop, not vectorised, on one thread" if innermost else "a loop, whose iterations run in order"
-            yield Finding(loop.position, f"{text}: {why}", costly=innermost)
+            lanes = self._lanes(loop) if innermost or loop.marks.vector else None
+            return self._joined(loop.position, "a loop", lanes, self._threads(loop))
+        if innermost and self._taken_by_llvm(loop):
+            return Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
+        # Steps in time are in order by their nature, and the work is in the loops that they hold.
+        text = "a loop, not vectorised, on one thread" if innermost else "a loop, whose iterations run in order"
+        return Finding(loop.position, f"{text}: {why}", costly=innermost)
 
     @staticmethod
     def _joined(position: Position, subject: str, *parts: tuple[str, bool] | None) -> Finding:
@@ -162,7 +159,7 @@ class Loops:
         around = self.estimates.loops_around(loop)
         if any(outer.marks.parallel for outer in around):
             return None
-        count = self.estimates.mean(loop, loop.operands[0])
+        count = self.estimates.mean(loop, Loop.of(loop).limit)
         target = self.dependences.target
         small = count is not None and count * sizes.work_of(loop.body) < target.thresholds.work_per_thread
         if small or not parallel.is_worthwhile(loop, len(around), target):

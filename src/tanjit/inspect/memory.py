@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
-from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.alias import Aliases, root_of
+from tanjit.analysis.graphs import grouped
 from tanjit.backends.llvm.emitter import STACK_BYTES
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
@@ -26,19 +27,18 @@ class MemoryReport:
     def __init__(self, program: Program, estimates: Estimates) -> None:
         self.program, self.estimates, self.aliases = program, estimates, Aliases(program)
         read_back = [s for s in program.walk() if s.op in (ops.POP, ops.GET) and isinstance(s.position, Reverse)]
-        self.tapes = {self.aliases[s.operands[0]] for s in read_back}
+        self.tapes = {self.aliases[ListAccess.of(s).items] for s in read_back}
         """A tape is a list that the reverse part reads."""
-        self.made: defaultdict[AliasClass, list[Value]] = defaultdict(list)
-        """The arrays that are made again and again."""
-        for s in program.walk():
-            for x in s.results if s.op in _MAKE_ARRAYS and estimates.repeats(s) else ():
-                if x.is_memory:
-                    self.made[self.aliases[x]].append(x)
+        repeated = (s for s in program.walk() if s.op in _MAKE_ARRAYS and estimates.repeats(s))
+        self.made = grouped((self.aliases[x], x) for s in repeated for x in s.results if x.is_memory)
+        """The arrays that are made again and again, by class."""
         self.kept: set[Value] = set()
 
     def tape_findings(self, loops: list[TapedLoop]) -> tuple[list[Finding], str | None]:
         """One for each place that saves something or has checkpoints, and a summary if there is a reverse part."""
-        pushes = [s for s in self.program.walk() if s.op is ops.PUSH and self.aliases[s.operands[0]] in self.tapes]
+        pushes = [
+            s for s in self.program.walk() if s.op is ops.PUSH and self.aliases[ListAccess.of(s).items] in self.tapes
+        ]
         sizes = {push: self._tape_bytes(push) for push in pushes}
         findings: list[Finding] = []
         held: set[Statement] = set()
@@ -48,7 +48,7 @@ class MemoryReport:
             held.update(inside if loop.is_held(total) else ())
             findings += filter(None, [loop.finding(total) if inside else None])
         for push, count in sizes.items():
-            position = next((s.position for s in (push, *self.estimates.around(push)) if s.position), ())
+            position = next((s.position for s in (push, *reversed(self.estimates.around[push])) if s.position), ())
             taken = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
             amount = "its size is known only at run time" if count is None else f"about {size(count)} in all"
             text = f"the tape takes, each time, {taken}: {amount}{' if it were kept whole' * (push in held)}"
@@ -77,15 +77,15 @@ class MemoryReport:
 
     def _tape_bytes(self, push: Statement) -> float | None:
         """At its fullest. An array counts for the first tape that keeps it alive."""
-        estimates, tape = self.estimates, push.operands[0]
-        arrays = [x for group in self.aliases.contents(tape) for x in self.made[group] if x not in self.kept]
+        estimates, tape = self.estimates, ListAccess.of(push).items
+        arrays = [x for group in self.aliases.contents(tape) for x in self.made.get(group, ()) if x not in self.kept]
         self.kept.update(arrays)
         pushes = estimates.runs(push)
-        parts = [estimates.bytes_made(x.statement, x) for x in arrays if x.statement]
-        if pushes is None or None in parts:
+        kept = _total([estimates.bytes_made(x.statement, x) for x in arrays if x.statement])
+        if pushes is None or kept is None:
             return None
         lifetimes = tape.statement and estimates.runs(tape.statement)
-        return (pushes * Record(tape.fields).size + sum(filter(None, parts))) / (lifetimes or 1)
+        return (pushes * Record(tape.fields).size + kept) / (lifetimes or 1)
 
     def allocations(self) -> Iterator[Finding]:
         """Ask for the tapes first, so that it is known which arrays they keep."""
@@ -113,7 +113,7 @@ class MemoryReport:
     def _times(self, s: Statement) -> str:
         if not self.estimates.repeats(s):
             return ""
-        runs, maybe = self.estimates.runs(s), any(x.op is ops.IF for x in self.estimates.around(s))
+        runs, maybe = self.estimates.runs(s), any(x.op is ops.IF for x in self.estimates.around[s])
         return ", each time" if runs is None else f", {'up to ' * maybe}{counted(runs, 'time')}"
 
 
