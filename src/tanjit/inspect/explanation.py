@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tanjit.api.compiled import deep_recursion
+from tanjit.analysis.graphs import grouped
+from tanjit.api.compiled import Premises, deep_recursion
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.listings import call_of
 from tanjit.api.targets import backend
@@ -68,7 +69,7 @@ def report_of(compilation: Compilation, *, dumping: bool = False) -> Report:
         return Report(title, [f"{type(compilation.failure).__name__}: {compilation.failure}"], [])
     with deep_recursion():
         findings, notes = _findings(compilation, core)
-    return Report(title, [*notes, *_versions(compilation, dumping)], _by_line(findings))
+    return Report(title, [*notes, *_versions(compilation, core, dumping)], _by_line(findings))
 
 
 def _findings(compilation: Compilation, core: Core) -> tuple[list[Finding], list[str]]:
@@ -98,23 +99,21 @@ def _findings(compilation: Compilation, core: Core) -> tuple[list[Finding], list
     return findings, notes
 
 
-def _versions(compilation: Compilation, dumping: bool) -> Iterator[str]:
-    versions, premises = Versions(compilation.call, compilation.functions), compilation.premises
-    per_shape = compilation.core and compilation.core.final.target.static_shapes
-    if premises and dumping and per_shape and versions.fits(premises):
+def _versions(compilation: Compilation, core: Core, dumping: bool) -> Iterator[str]:
+    versions, premises = Versions(compilation.call, compilation.functions), Premises.of(core.specialized)
+    if dumping and core.final.target.static_shapes and versions.fits(premises):
         yield f"It compiled again because {NEW_MODULE}."
-    elif premises and versions.history and dumping:
+    elif versions.history and dumping:
         yield f"It compiled again because {versions.reason(versions.history, premises)}."
-    elif premises and versions.history:
+    elif versions.history:
         yield from versions.so_far()
         if not versions.fits(premises):
             yield f"This call would compile it again, because {versions.reason(versions.history, premises)}."
 
 
 def _by_line(findings: list[Finding]) -> list[tuple[Line | None, list[Finding]]]:
-    groups: dict[tuple[str, int], list[Finding]] = {}
-    for x in sorted(findings, key=lambda x: isinstance(x.position, Reverse)):
-        groups.setdefault((x.position[-1].file, x.position[-1]) if x.position else ("", 0), []).append(x)
+    ordered = sorted(findings, key=lambda x: isinstance(x.position, Reverse))
+    groups = grouped(((x.position[-1].file, int(x.position[-1])) if x.position else ("", 0), x) for x in ordered)
     return [
         (group[0].position[-1] if number else None, _merged(group)) for (_, number), group in sorted(groups.items())
     ]

@@ -30,8 +30,7 @@ def subject(call: Call) -> Any:
 
 
 def name_of(call: Call) -> str:
-    f = subject(call)
-    return short_name(f)
+    return short_name(subject(call))
 
 
 def title_of(call: Call) -> str:

@@ -37,7 +37,7 @@ class Reader:
 
     def __init__(self, known: Collection[str]) -> None:
         self.known = known
-        self.named: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self.named: dict[str, tuple[str, ...]] = {}
         """The labels under each of HLO's instructions."""
         self.llvm: list[Row] = []
         """The latest LLVM IR."""
@@ -74,7 +74,7 @@ class Reader:
             if instruction := _INSTRUCTION.match(line):
                 for callee in re.findall(r"\bcalls=%?([\w.-]+)", line):  # a fusion stands for all that is in it
                     labels = tuple(dict.fromkeys([*labels, *inside[callee]]))
-                self.named[instruction[1]] = dict.fromkeys(labels)
+                self.named[instruction[1]] = labels
                 inside[computation] |= dict.fromkeys(labels)
             rows.append(Row(_METADATA.sub("", line), labels))
         return rows
@@ -86,7 +86,7 @@ class Reader:
             if header := _DEFINE.match(row.text):  # a kernel's own functions follow it
                 kernel, inside = kernel if row.text.startswith("define internal") else header[1], True
             if inside:
-                rows[k] = Row(row.text, tuple(self.named[kernel]))
+                rows[k] = Row(row.text, self.named.get(kernel, ()))
             inside = inside and row.text != "}"
         return rows
 

@@ -26,7 +26,7 @@ from tanjit.errors import Line, Reverse
 from tanjit.inspect.diffs import diff
 from tanjit.inspect.explanation import Report, report_of
 from tanjit.inspect.findings import Finding
-from tanjit.inspect.origins import Reader, Row
+from tanjit.inspect.origins import Reader
 from tanjit.inspect.stages import Compilation, all_stages
 
 _SCRIPTS = ("listing.js", "graph.js", "explorer.js")
@@ -92,16 +92,17 @@ def _data(compilation: Compilation, report: Report) -> dict[str, Any]:
         if isinstance(stage.contents, bytes):
             continue
         read, kind = reader.rows(stage.name, stage.contents), stage.name.rpartition(".")[2]
+        texts = [row.text.expandtabs(8) for row in read]
         if not stage.pass_name:
             group = [groups.setdefault(row.labels, len(groups)) for row in read]
-            stages.append({"name": stage.name, "lines": _texts(read), "groups": group})
+            stages.append({"name": stage.name, "lines": texts, "groups": group})
         if stage.pass_name or stage.seconds is not None:
             # A stage in a new language has no diff.
-            changes = diff(latest[kind], _texts(read)) if kind in latest else None
+            changes = diff(latest[kind], texts) if kind in latest else None
             passes.append(
                 {"name": stage.pass_name or stage.name, "seconds": stage.seconds, "diff": changes, "size": len(read)}
             )
-        latest[kind] = _texts(read)
+        latest[kind] = texts
     return {
         "title": report.title,
         "notes": report.notes,
@@ -120,10 +121,6 @@ def _data(compilation: Compilation, report: Report) -> dict[str, Any]:
 
 def _said(finding: Finding) -> str:
     return str(finding) if finding.position else f"on entry or exit: {finding}"
-
-
-def _texts(rows: list[Row]) -> list[str]:
-    return [row.text.expandtabs(8) for row in rows]
 
 
 def _source(compilation: Compilation) -> Iterator[tuple[Place | None, str]]:

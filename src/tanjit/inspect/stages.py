@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tanjit.api import pipeline
-from tanjit.api.compiled import Call, Premises, deep_recursion, signature_of
+from tanjit.api.compiled import Call, deep_recursion, signature_of
 from tanjit.api.targets import backend
 from tanjit.backends.cpu.engine import LOCK
 from tanjit.core.nodes import Program
@@ -85,10 +85,6 @@ class Compilation:
     @property
     def title(self) -> str:
         return title_of(self.call) + (repr(signature_of(self.core.specialized.interface)) if self.core else "")
-
-    @property
-    def premises(self) -> Premises | None:
-        return Premises.of(self.core.specialized) if self.core else None
 
     def hardware(self) -> dict[str, Any]:
         name = self.call.options.backend
