@@ -10,8 +10,9 @@ from typing import Any
 
 from tanjit.api.compiled import Compiled, Options
 from tanjit.api.transforms import options_of, positions_of
+from tanjit.lib.conversions import constant
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Throw, constant
+from tanjit.lib.values import Throw
 from tanjit.specialize.derivatives import implicit as implicit_roots
 from tanjit.specialize.derivatives import jacobians
 from tanjit.specialize.derivatives import vjp as derived
@@ -148,10 +149,10 @@ def _wanted_inside(m: Machine, argnums: Any, count: int) -> tuple[int, ...]:
 
 @handles(jvp)
 def _jvp(m: Machine, f: Any, primals: Any, tangents: Any, argnums: Any = None) -> Any:
-    return m.call(derived.jvp, f, _wanted_inside(m, argnums, len(m.call(tuple, primals))), primals, tangents)
+    return m.call(derived.jvp, f, _wanted_inside(m, argnums, len(m.tuple_of(primals))), primals, tangents)
 
 
 @handles(vjp)
 def _vjp(m: Machine, f: Any, *primals: Any, argnums: Any = None) -> Any:
-    out, saved = m.call(derived.vjp, f, _wanted_inside(m, argnums, len(primals)), *primals)
-    return out, Partial(functools.partial, derived.pullback, (f, *saved))
+    out, saved = m.tuple_of(m.call(derived.vjp, f, _wanted_inside(m, argnums, len(primals)), *primals))
+    return out, Partial(functools.partial, derived.pullback, (f, *m.tuple_of(saved)))

@@ -116,7 +116,8 @@ def _jit(m: Machine, f: Any = None, **options: Any) -> Any:
 
 
 def _gradient(with_value: bool, m: Machine, f: Any, argnums: Any = 0, has_aux: Any = False) -> Gradient:
-    from tanjit.lib.values import Throw, constant
+    from tanjit.lib.conversions import constant
+    from tanjit.lib.values import Throw
 
     listed = m.call(tuple, argnums) if m.call(isinstance, argnums, (list, range)) else argnums
     try:

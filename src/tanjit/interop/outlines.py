@@ -41,7 +41,7 @@ def _described(m: Machine, out: Any, given: tuple[Array, ...], with_shapes: bool
     types: list[Any] = []
 
     def leaf(x: Any) -> Any:
-        if pytrees.is_data(x):
+        if pytrees.is_leaf(x):
             types.append((tuple(_extent(m, n) for n in arrays.shape_of(m.b, x) if with_shapes), dtype_of(x).char))
             return templates.hole(len(types) - 1)
         if not is_constant(x):

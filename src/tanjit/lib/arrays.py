@@ -16,39 +16,26 @@ from tanjit.core.ops import Window
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import layouts, releases
-from tanjit.lib.values import (
-    Array,
-    Items,
-    Number,
-    Throw,
-    canonical,
-    constant,
-    dtype_of,
-    index,
-    is_number,
-    is_weak,
-    number,
-    scalar,
-    type_name,
-)  # fmt: skip
+from tanjit.lib import layouts, releases, values
+from tanjit.lib.conversions import index, known_index, known_int, scalar, spelled_out
+from tanjit.lib.values import Arg, Array, Data, Items, Num, Number, Throw, dtype_of, is_number, is_weak, type_name
 
 
-def as_dtype(dtype: Any) -> DType:
+def as_dtype(dtype: Arg) -> DType:
     if isinstance(dtype, Array | Number) or hasattr(dtype, "stands_for"):
         raise Throw(TypeError(f"Cannot interpret a {type_name(dtype)} as a data type"))
     try:
-        return canonical(np.dtype(dtype))
+        return values.canonical(np.dtype(dtype))  # type: ignore[arg-type]
     except TypeError as error:
         raise Throw(error) from None
 
 
-def as_operand(b: Builder, x: Any) -> Any:
+def as_operand(b: Builder, x: Arg) -> Data:
     """A number or an array, for any array-like."""
-    return x if is_number(x) or isinstance(x, Array) else as_array(b, x)
+    return x if values.is_data(x) else as_array(b, x)
 
 
-def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
+def as_array(b: Builder, x: Arg, dtype: DType | None = None) -> Array:
     """`np.asarray`."""
     if isinstance(x, Array):
         if dtype is None or dtype == x.ref.dtype:  # by `is`, since NumPy holds float64 equal to None
@@ -75,7 +62,7 @@ def as_array(b: Builder, x: Any, dtype: DType | None = None) -> Array:
     return Array(out)
 
 
-def _as_row(b: Builder, x: Any, dtype: DType | None) -> Array:
+def _as_row(b: Builder, x: Arg, dtype: DType | None) -> Array:
     return Array(b.new(element(b, x, dtype or dtype_of(x)))) if is_number(x) else as_array(b, x, dtype)
 
 
@@ -87,7 +74,7 @@ def _nesting(x: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
     return tuple(shape), leaves
 
 
-def as_index_array(b: Builder, x: tuple[Any, ...] | list[Any] | Items) -> Array:
+def as_index_array(b: Builder, x: tuple[Arg, ...] | list[Arg] | Items) -> Array:
     """An empty sequence gives ints here, and not floats."""
     return _from_items(b, x, None, INT) if isinstance(x, Items) else as_array(b, x, None if x else INT)
 
@@ -117,7 +104,7 @@ def row_of(b: Builder, ref: Value, i: Value) -> Value:
     return b.indexed(ref, {0: i})
 
 
-def element(b: Builder, x: Any, dtype: DType) -> Value:
+def element(b: Builder, x: Num, dtype: DType) -> Value:
     """A number as it is stored in an array of `dtype`."""
     source = dtype_of(x)
     if source.kind == "c" and dtype.kind in "iuf" and is_weak(x):
@@ -125,16 +112,16 @@ def element(b: Builder, x: Any, dtype: DType) -> Value:
     if source.kind == "f" and type(x) is not float and (dtype.kind == "i" or (is_weak(x) and dtype.kind == "u")):
         x = Number(truncated(b, scalar(b, x)), weak=True)
     elif source.kind in "iu" and dtype.kind == "i" and not is_weak(x) and not np.can_cast(source, dtype):
-        x = number(index(b, x), weak=True)
+        x = values.number(index(b, x), weak=True)
     return scalar(b, x, dtype)
 
 
-def converted(b: Builder, x: Any, dtype: DType) -> Value:
+def converted(b: Builder, x: Num, dtype: DType) -> Value:
     """A number as `np.asarray` converts it: Python's is checked, and NumPy's is cast."""
     return element(b, x, dtype) if is_weak(x) else scalar(b, x, dtype)
 
 
-def wrapping(x: Any) -> Any:
+def wrapping(x: Data) -> Data:
     """A Python int as an int64, for the functions that cast one to their result's dtype with no check."""
     if isinstance(x, Number) and x.weak and dtype_of(x) == INT:
         return Number(x.value, weak=False)
@@ -160,7 +147,7 @@ def shape_text(rank: int) -> str:
     return "({},)" if rank == 1 else f"({','.join(['{}'] * rank)})"
 
 
-def shape_of(b: Builder, x: Any) -> tuple[Value, ...]:
+def shape_of(b: Builder, x: object) -> tuple[Value, ...]:
     return b.shape(x.ref) if isinstance(x, Array) else ()
 
 
@@ -168,34 +155,34 @@ def size_of(b: Builder, extents: Sequence[Value]) -> Value:
     return functools.reduce(b.multiply, extents, ONE)
 
 
-def one_or_several(b: Builder, x: Any, what: str) -> Sequence[Any]:
+def one_or_several(b: Builder, x: Arg, what: str) -> Sequence[Arg]:
     if isinstance(x, Items):
-        return [x.get(const(k)) for k in range(constant(b, number(x.length), f"the length of {what}"))]
+        return spelled_out(b, x, f"the length of {what}")
     return x if isinstance(x, tuple | list) else [x]
 
 
-def as_shape(b: Builder, shape: Any) -> list[Value]:
+def as_shape(b: Builder, shape: Arg) -> list[Value]:
     if isinstance(shape, Array) and shape.ref.rank == 1:
-        count = constant(b, number(b.shape(shape.ref)[0]), "the length of a shape")
+        count = known_int(b, b.shape(shape.ref)[0], "the length of a shape")
         shape = [Number(b.read(shape.ref, const(k)), weak=False) for k in range(count)]
     return [index(b, n) for n in one_or_several(b, shape, "a shape")]
 
 
-def as_mask(b: Builder, where: Any) -> Any:
+def as_mask(b: Builder, where: Arg) -> Data:
     """The `where=` of a ufunc or a reduction."""
     if isinstance(where, Array):
         require_cast(where.ref.dtype, BOOL, "safe")
     return as_operand(b, where)
 
 
-def as_axis(b: Builder, axis: Any, rank: int) -> int:
-    k = int(constant(b, number(index(b, axis)), "an axis"))
+def as_axis(b: Builder, axis: Arg, rank: int) -> int:
+    k = known_index(b, axis, "an axis")
     if not -rank <= k < rank:
         raise Throw(np.exceptions.AxisError(f"axis {k} is out of bounds for array of dimension {rank}"))
     return k % rank
 
 
-def as_axes(b: Builder, axis: Any, rank: int) -> tuple[int, ...]:
+def as_axes(b: Builder, axis: Arg, rank: int) -> tuple[int, ...]:
     if axis is None:
         return c_order(rank)
     axes = [as_axis(b, k, rank) for k in one_or_several(b, axis, "a list of axes")]
@@ -248,7 +235,7 @@ def stretched(b: Builder, ref: Value, extents: Sequence[Value]) -> Value:
     return b.view(Window(ref, axes, (ZERO,) * ref.rank, tuple(steps), tuple(extents)))
 
 
-def tensor(b: Builder, x: Any, dtype: DType, extents: Sequence[Value] | None = None) -> Value:
+def tensor(b: Builder, x: Data, dtype: DType, extents: Sequence[Value] | None = None) -> Value:
     """The contents of a number or an array, broadcast to `extents`. A number stays a scalar."""
     if not isinstance(x, Array):
         return scalar(b, x, dtype)
@@ -262,9 +249,9 @@ def tensor(b: Builder, x: Any, dtype: DType, extents: Sequence[Value] | None = N
     return b.emit(ops.EXPAND, b.cast(b.read(x.ref), dtype), *extents, axes=axes)
 
 
-def result(b: Builder, x: Value, order: tuple[int, ...] | None = None) -> Any:
+def result(b: Builder, x: Value, order: tuple[int, ...] | None = None) -> Data:
     """A new array, or a NumPy scalar."""
-    return Array(b.new(x, order)) if x.rank else number(x)
+    return Array(b.new(x, order)) if x.rank else values.number(x)
 
 
 def writable(x: Array) -> Value:
@@ -275,7 +262,7 @@ def writable(x: Array) -> Value:
     return x.ref
 
 
-def assigned(b: Builder, x: Any, dtype: DType, extents: Sequence[Value]) -> Value:
+def assigned(b: Builder, x: Arg, dtype: DType, extents: Sequence[Value]) -> Value:
     """What `target[...] = x` stores in a target of this dtype and shape."""
     if is_number(x):
         return element(b, x, dtype)
@@ -289,20 +276,20 @@ def assigned(b: Builder, x: Any, dtype: DType, extents: Sequence[Value]) -> Valu
     return tensor(b, Array(ref), dtype, extents)
 
 
-def assigned_element(b: Builder, x: Any, dtype: DType) -> Value:
+def assigned_element(b: Builder, x: Arg, dtype: DType) -> Value:
     """What `target[i] = x` stores. Unlike a view with no axes, an element takes an array only as a truth value."""
     if not is_number(x) and as_array(b, x).ref.rank and not (releases.ELEMENT_TAKES_ARRAY or dtype == BOOL):
         raise Throw(ValueError("setting an array element with a sequence."))
     return assigned(b, x, dtype, ())
 
 
-def assign(b: Builder, target: Array, x: Any) -> None:
+def assign(b: Builder, target: Array, x: Arg) -> None:
     ref = writable(target)
     if not (isinstance(x, Array) and x.ref is ref):
         b.write(ref, assigned(b, x, ref.dtype, b.shape(ref)))
 
 
-def deliver(b: Builder, x: Value, out: Any, name: str, order: tuple[int, ...] | None = None) -> Any:
+def deliver(b: Builder, x: Value, out: Arg, name: str, order: tuple[int, ...] | None = None) -> Data:
     """Give a function's result, in `out` if that was passed."""
     if out is None:
         return result(b, x, order)
@@ -316,7 +303,7 @@ def deliver(b: Builder, x: Value, out: Any, name: str, order: tuple[int, ...] | 
     return target
 
 
-def output(out: Any) -> Array:
+def output(out: Arg) -> Array:
     target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if not isinstance(target, Array):
         raise Throw(TypeError("return arrays must be of ArrayType"))
@@ -339,7 +326,7 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
         raise Throw(TypeError(f"Cannot cast array data from {source!r} to {target!r} under the rule {casting!r}"))
 
 
-def as_integers(b: Builder, x: Any, casting: str = "same_kind") -> Value:
+def as_integers(b: Builder, x: Arg, casting: str = "same_kind") -> Value:
     """Counts or indices, as int64. NumPy converts Python's numbers, and casts an array only by the rule."""
     if isinstance(x, Array):
         require_cast(x.ref.dtype, INT, casting)

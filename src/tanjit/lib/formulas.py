@@ -9,7 +9,6 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -19,39 +18,21 @@ from tanjit.core.nodes import Op, Value, const
 from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
+from tanjit.lib.notation import Operators
 from tanjit.lib.numpy.math.ufuncs import KERNELS, Kernel, call_ufunc
 from tanjit.lib.registry import declare
-from tanjit.lib.values import dtype_of
-
-
-def _operator(op: Op, order: int = 1) -> Callable[[Expression, Operand], Expression]:
-    return lambda x, y: apply(op, *(x, y)[::order])
+from tanjit.lib.values import Arg, dtype_of
 
 
 @dataclass(frozen=True)
-class Expression:
+class Expression(Operators):
     """A scalar or a tensor, whose operators emit Core. A Python number beside it takes its dtype."""
 
     b: Builder
     value: Value
 
-    __add__, __radd__ = _operator(ew.ADD), _operator(ew.ADD, -1)
-    __sub__, __rsub__ = _operator(ew.SUBTRACT), _operator(ew.SUBTRACT, -1)
-    __mul__, __rmul__ = _operator(ew.MULTIPLY), _operator(ew.MULTIPLY, -1)
-    __truediv__, __rtruediv__ = _operator(ew.DIVIDE), _operator(ew.DIVIDE, -1)
-    __lt__, __gt__ = _operator(ew.LESS), _operator(ew.LESS, -1)
-    __le__, __ge__ = _operator(ew.LESS_EQUAL), _operator(ew.LESS_EQUAL, -1)
-    __and__, __or__ = _operator(ew.AND), _operator(ew.OR)
-    equals = _operator(ew.EQUAL)
-
-    def __neg__(self) -> Expression:
-        return apply(ew.NEGATIVE, self)
-
-    def __invert__(self) -> Expression:
-        return apply(ew.NOT, self)
-
-    def __abs__(self) -> Expression:
-        return apply(ew.ABSOLUTE, self)
+    def emit(self, op: Op, *operands: Operand) -> Expression:
+        return apply(op, *operands)
 
     def __bool__(self) -> bool:
         raise TypeError("an expression has no value until run time")
@@ -144,7 +125,7 @@ def define(ufunc: np.ufunc, formula: Formula) -> None:
     declare(ufunc, emitter=functools.partial(call_ufunc, ufunc))
 
 
-def real_operands(b: Builder, name: str, *args: Any) -> list[Expression]:
+def real_operands(b: Builder, name: str, *args: Arg) -> list[Expression]:
     """Array-likes as doubles, broadcast against each other."""
     operands = [arrays.as_operand(b, x) for x in args]
     if any(dtype_of(x).kind == "c" for x in operands):

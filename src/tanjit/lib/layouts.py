@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from tanjit.core.nodes import Const, Value
 from tanjit.core.ops import Window
 from tanjit.core.types import c_order
 from tanjit.lib.registry import declare, emitter_of
-from tanjit.lib.values import Array, Items, Number, number
+from tanjit.lib.values import Arg, Array, Items, Number, number
 
+T = TypeVar("T", bound=Arg)
 Order = tuple[int, ...]
 """The axes, from the outermost in memory to the innermost."""
 
@@ -83,7 +84,7 @@ def is_fortran(ref: Value) -> bool:
     return ref.ref.layout.dense and len(axes) > 1 and axes == sorted(axes, reverse=True)
 
 
-def elementwise(operands: Sequence[Any], rank: int) -> Order:
+def elementwise(operands: Sequence[object], rank: int) -> Order:
     """That of a ufunc's result."""
     refs = [x.ref for x in operands if isinstance(x, Array)]
     if _is_plain(refs):
@@ -110,7 +111,7 @@ def stored(b: Builder, x: Array, order: Order) -> Array:
     return x if is_so else Array(b.new(b.read(x.ref), order), x.writable)
 
 
-def _has_order(x: Any) -> bool:
+def _has_order(x: object) -> bool:
     return any(map(_has_order, x)) if isinstance(x, tuple) else isinstance(x, Array) and len(long_axes(x.ref)) > 1
 
 
@@ -120,7 +121,7 @@ def _stored_as(b: Builder, ours: Any, theirs: Any) -> Any:
     return stored(b, ours, _order_of(theirs)) if _has_order(ours) and np.ndim(theirs) == ours.ref.rank else ours
 
 
-def as_original(b: Builder, result: Any, original: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+def as_original(b: Builder, result: T, original: Callable[..., Any], /, *args: Arg, **keywords: Arg) -> T:
     """A new array or a tuple of them, laid out as `original(*args, **keywords)` would be."""
     if not _has_order(result):
         return result
@@ -130,7 +131,7 @@ def as_original(b: Builder, result: Any, original: Callable[..., Any], /, *args:
             theirs = original(*examples, **named)
     except (ValueError, TypeError, IndexError):  # these arguments have no miniature, as when two extents must differ
         return result
-    return _stored_as(b, result, theirs)
+    return cast(T, _stored_as(b, result, theirs))
 
 
 def follow_originals(*targets: Any) -> None:
@@ -139,7 +140,7 @@ def follow_originals(*targets: Any) -> None:
         declare(target, emitter=functools.partial(_following, target, emitter_of(target)))
 
 
-def _following(target: Any, emitter: Callable[..., Any], b: Builder, /, *args: Any, **keywords: Any) -> Any:
+def _following(target: Any, emitter: Callable[..., Arg], b: Builder, /, *args: Arg, **keywords: Arg) -> Arg:
     result = emitter(b, *args, **keywords)
     given = [y for x in (*args, *keywords.values()) for y in (x if isinstance(x, tuple) else (x,))]
     return result if any(result is x for x in given) else as_original(b, result, target, *args, **keywords)

@@ -9,10 +9,15 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from tanjit.lib.values import Arg
 
 Implementation = Callable[..., Any]
+Emitter = Callable[..., "Arg"]
 F = TypeVar("F", bound=Implementation)
+E = TypeVar("E", bound=Emitter)
 _SCIPY = "tanjit.lib.scipy"
 
 
@@ -25,10 +30,10 @@ class Rule:
     rewrite: Implementation | None = None
     """Python that is compiled in its place."""
     handler: Implementation | None = None
-    """It takes the specialiser's machine and then the call's values, and may pass with `NotImplemented`."""
+    """It takes the specialiser's machine and then the call's values, and may give `DECLINED`."""
     folds: bool = False
     """A call on constants is made at compile time."""
-    emitter: Implementation | None = None
+    emitter: Emitter | None = None
     """It takes a builder and then the call's values, and emits Core. Its derivative is that of the Core."""
 
     passive: bool = False
@@ -37,7 +42,7 @@ class Rule:
     """Python runs it, so a call takes the GIL."""
     converts: bool = False
     """It sees only `np.asarray` of its first argument, which may therefore be another library's array."""
-    subscript: Implementation | None = None
+    subscript: Emitter | None = None
     """For an object such as `np.r_`, the emitter of `it[key]`."""
     stand_in: Implementation | None = None
     """For a class whose instances never change: from one to an object of ours that is compiled for it, or to None."""
@@ -48,7 +53,7 @@ RULES: dict[Any, Rule] = {}
 NO_RULE = Rule()
 
 
-def rule_of(target: Any) -> Rule:
+def rule_of(target: object) -> Rule:
     try:
         if target not in RULES:
             load_imported()
@@ -57,22 +62,22 @@ def rule_of(target: Any) -> Rule:
     return RULES.get(target, NO_RULE)
 
 
-def emitter_of(target: Any) -> Implementation:
+def emitter_of(target: object) -> Emitter:
     found = RULES[target].emitter
     assert found
     return found
 
 
-def is_registered(target: Any) -> bool:
+def is_registered(target: object) -> bool:
     rule = rule_of(target)
     return bool(rule.emitter or rule.rewrite)
 
 
-def declare(*targets: Any, **facts: Any) -> None:
+def declare(*targets: object, **facts: Any) -> None:
     RULES.update({target: replace(RULES.get(target, NO_RULE), **facts) for target in targets})
 
 
-def registering(way: str, *targets: Any, **facts: Any) -> Callable[[F], F]:
+def registering(way: str, *targets: object, **facts: Any) -> Callable[[F], F]:
     def register(function: F) -> F:
         declare(*targets, **{way: function}, **facts)
         return function
@@ -80,15 +85,15 @@ def registering(way: str, *targets: Any, **facts: Any) -> Callable[[F], F]:
     return register
 
 
-def emits(*targets: Any) -> Callable[[F], F]:
+def emits(*targets: object) -> Callable[[E], E]:
     return registering("emitter", *targets)
 
 
-def rewrites(*targets: Any) -> Callable[[F], F]:
+def rewrites(*targets: object) -> Callable[[F], F]:
     return registering("rewrite", *targets)
 
 
-def attribute(name: str) -> Callable[[F], F]:
+def attribute(name: str) -> Callable[[E], E]:
     return emits(f".{name}")
 
 

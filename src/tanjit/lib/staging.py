@@ -14,11 +14,12 @@ from tanjit.core.builder import Builder
 from tanjit.core.types import c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import constant
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.reductions import Reduction
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, constant, dtype_of, number
+from tanjit.lib.values import Arg, Array, Data, Num, dtype_of, number
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ def known(value: T, what: str) -> T:
 
 
 @emits(known)
-def _known(b: Builder, value: Any, what: str) -> Any:
+def _known(b: Builder, value: Arg, what: str) -> Arg:
     return constant(b, value, what)
 
 
@@ -85,7 +86,7 @@ def chained(a: Any, b: Any) -> Any:
 
 
 @emits(chained)
-def _chained(b: Builder, x: Any, y: Any) -> Array:
+def _chained(b: Builder, x: Data, y: Data) -> Array:
     dtype, extents = np.result_type(dtype_of(x), dtype_of(y)), arrays.shape_of(b, x)
     return Array(b.new(b.emit(ew.CHAIN, *(arrays.tensor(b, z, dtype, extents) for z in (x, y)))))
 
@@ -125,7 +126,7 @@ def axes_of(a: Any, axis: Any) -> tuple[int, ...]:
 
 
 @emits(axes_of)
-def _axes_of(b: Builder, a: Any, axis: Any) -> tuple[int, ...]:
+def _axes_of(b: Builder, a: Arg, axis: Arg) -> tuple[int, ...]:
     return arrays.as_axes(b, axis, arrays.as_array(b, a).ref.rank)
 
 
@@ -135,8 +136,8 @@ def along(a: Any, axis: int, key: Any) -> Any:
 
 
 @emits(along)
-def _along(b: Builder, a: Any, axis: Any, key: Any) -> Any:
-    return indexing.getitem(b, a, (*[slice(None)] * arrays.as_axis(b, axis, a.ref.rank), key))
+def _along(b: Builder, a: Array, axis: Arg, key: Arg) -> Data:
+    return indexing.indexed(b, a, (*[slice(None)] * arrays.as_axis(b, axis, a.ref.rank), key))
 
 
 def as_rows(a: Any, axis: Any, keepdims: Any) -> tuple[Any, tuple[int, ...]]:
@@ -148,7 +149,7 @@ def as_rows(a: Any, axis: Any, keepdims: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 @emits(as_rows)
-def _as_rows(b: Builder, a: Any, axis: Any, keepdims: Any) -> tuple[Any, tuple[Any, ...]]:
+def _as_rows(b: Builder, a: Array, axis: Arg, keepdims: Arg) -> tuple[Array, tuple[Num, ...]]:
     r = Reduction.of(b, a, axis, keepdims)
     sizes = arrays.size_of(b, [b.shape(a.ref)[k] for k in r.kept]), r.count
     rows = shaping.reshape(b, shaping.permuted(b, a, [*r.kept, *r.axes]), [number(n, weak=True) for n in sizes])

@@ -20,9 +20,7 @@ from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter import calls, recursion
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
-from tanjit.specialize.python import (
-    sliding_windows,
-)
+from tanjit.specialize.python import sliding_windows
 from tanjit.specialize.registry import OVERLOADS
 from tanjit.specialize.values.store import Store
 
@@ -57,27 +55,24 @@ def specialize(
 ) -> Specialized:
     kept_apart: set[type] = set()
     while True:
+        b = InterceptingBuilder(Facts(speculate), target=target)
+        interface = Interface(len(args) + len(keywords), tuple(keywords))
+        inputs = Inputs(b, interface.assumptions, volatile, static)
+        m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)
         try:
-            return _specialize(function, name, args, keywords, static, volatile, speculate, target, kept_apart)
+            program = _program(m, interface, function, name, args, keywords)
         except ChangedInList as changed:
             kept_apart.add(changed.args[0])
+            continue
+        consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
+        is_general = bool(volatile) or not speculate
+        return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)
 
 
-def _specialize(
-    function: Any,
-    name: str,
-    args: Sequence[Any],
-    keywords: dict[str, Any],
-    static: Collection[Source],
-    volatile: Collection[Source],
-    speculate: bool,
-    target: Target,
-    kept_apart: set[type],
-) -> Specialized:
-    b = InterceptingBuilder(Facts(speculate), target=target)
-    interface = Interface(len(args) + len(keywords), tuple(keywords))
-    inputs = Inputs(b, interface.assumptions, volatile, static)
-    m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)
+def _program(
+    m: Machine, interface: Interface, function: Any, name: str, args: Sequence[Any], keywords: dict[str, Any]
+) -> Program:
+    b, inputs = m.b, m.inputs
     m.call = functools.partial(calls.call, m)
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
     outputs = Outputs(m)
@@ -100,9 +95,6 @@ def _specialize(
     b.root.yields = tuple(outputs.values)
     m.known.confirm()
     overlapping = inputs.overlapping()
-    program = Program(Function(name, b.root), b.facts, overlapping, target, debug_nans=inputs.debug_nans)
+    program = Program(Function(name, b.root), b.facts, overlapping, b.target, debug_nans=inputs.debug_nans)
     sliding_windows.confirm(program, m.windows)
-    program = recursion.lift(program)
-    consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
-    is_general = bool(volatile) or not speculate
-    return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)
+    return recursion.lift(program)

@@ -16,8 +16,9 @@ from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.core.types import INT, DType, Layout, c_order
 from tanjit.interop.importer.module import Shape
 from tanjit.lib import arrays
+from tanjit.lib.conversions import scalar
 from tanjit.lib.registry import declare, emits, rewrites
-from tanjit.lib.values import Array, Throw, dtype_of, is_number, is_weak, number, promote, rank_of, scalar, type_name
+from tanjit.lib.values import Array, Throw, dtype_of, has_axes, is_data, is_weak, number, promote, rank_of, type_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,13 +49,13 @@ declare(argument, converts=True)
 @emits(argument)
 def _argument(b: Builder, x: Any, position: int, dtype: type, shape: Shape) -> Any:
     wanted = _wanted(position, dtype, shape)
-    if not (is_number(x) or isinstance(x, Array)):
+    if not is_data(x):
         raise Throw(TypeError(f"{wanted}, and is a {type_name(x)}"))
     if (promote(x, dtype(0)) if is_weak(x) else dtype_of(x)) != dtype:
         raise Throw(TypeError(f"{wanted}, and is {dtype_of(x)}"))
     if rank_of(x) != len(shape):
         raise Throw(ValueError(f"{wanted}, and has rank {rank_of(x)}"))
-    if not shape:
+    if not has_axes(x):
         return number(arrays.tensor(b, x, np.dtype(dtype)))
     found = b.shape(x.ref)
     for n, size in zip(found, shape):

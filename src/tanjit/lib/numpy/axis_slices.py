@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -12,8 +11,9 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.symbolic.affine import MAX_EXTENT
 from tanjit.core.types import c_order
+from tanjit.lib.conversions import spelled_out
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Array, Items, constant, number
+from tanjit.lib.values import Arg, Array, Items, number
 
 
 def replaced(items: Sequence[Value], axis: int, *new: Value) -> list[Value]:
@@ -73,10 +73,10 @@ def extent_product(b: Builder, m: Value, n: Value) -> Value:
     return extent(b, b.multiply(m, n))
 
 
-def spelled(b: Builder, x: Any, what: str) -> Any:
+def spelled(b: Builder, x: Arg, what: str) -> Arg:
     """Nested lists of numbers, for a small array-like such as a list of widths. Its shape must be known now."""
     if isinstance(x, Array):
         return spelled(b, indexing.rows(b, x), what) if x.ref.rank else number(b.read(x.ref))
     if isinstance(x, Items):
-        x = [x.get(const(k)) for k in range(constant(b, number(x.length), f"the length of {what}"))]
+        x = spelled_out(b, x, f"the length of {what}")
     return [spelled(b, item, what) for item in x] if isinstance(x, tuple | list) else x

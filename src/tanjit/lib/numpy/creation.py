@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,28 +15,16 @@ from tanjit.core.symbolic.affine import INT_MAX, MAX_EXTENT
 from tanjit.core.types import DTYPES, FLOAT, INT, DType, Layout, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import as_number, constant, flag, index, known_index, scalar
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
-from tanjit.lib.python.operators import as_number
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import (
-    Array,
-    Throw,
-    canonical,
-    constant,
-    dtype_of,
-    index,
-    is_number,
-    is_weak,
-    number,
-    promote,
-    scalar,
-)
+from tanjit.lib.values import Arg, Array, Data, Throw, canonical, dtype_of, is_number, is_weak, number, promote
 
 _MUST_COPY = "Unable to avoid copy while creating an array as requested."
 
 
-def layout_for(order: Any, rank: int, like: Value | None = None) -> tuple[int, ...]:
+def layout_for(order: Arg, rank: int, like: Value | None = None) -> tuple[int, ...]:
     """The order of the axes in memory, for NumPy's `order=`."""
     if not isinstance(order, str | None):
         raise Throw(TypeError("order must be a str"))
@@ -52,21 +39,20 @@ def layout_for(order: Any, rank: int, like: Value | None = None) -> tuple[int, .
 
 def allocate(b: Builder, extents: Sequence[Value], dtype: DType, order: tuple[int, ...] | None = None) -> Array:
     for n in extents:
-        if not b.proves(n.form, speculate=True):
-            b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "negative dimensions are not allowed")
+        axis_slices.require_natural(b, n, "negative dimensions are not allowed")
         b.check(b.emit(ew.LESS_EQUAL, n, const(INT_MAX // dtype.itemsize)), ValueError, "the array is too big")
         b.check(b.emit(ew.LESS_EQUAL, n, const(MAX_EXTENT)), MemoryError, "an extent of {} can't be allocated", n)
     return Array(b.alloc(extents, dtype, order))
 
 
-def _on_cpu(device: Any, like: Any = None) -> None:
+def _on_cpu(device: Arg, like: Arg = None) -> None:
     if device not in (None, "cpu") or like is not None:
         raise CompileError("only NumPy's own arrays can be made", "Drop `device=` and `like=`.")
 
 
 @emits(np.empty)
 def _empty(
-    b: Builder, shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+    b: Builder, shape: Arg, dtype: Arg = None, order: Arg = "C", *, device: Arg = None, like: Arg = None
 ) -> Array:
     _on_cpu(device, like)
     if order in ("A", "K"):
@@ -76,37 +62,36 @@ def _empty(
 
 
 @emits(np.ndarray)
-def _ndarray(b: Builder, shape: Any, dtype: Any = None, *, order: Any = None) -> Array:
+def _ndarray(b: Builder, shape: Arg, dtype: Arg = None, *, order: Arg = None) -> Array:
     return _empty(b, shape, dtype, order)
 
 
 @emits(np.empty_like)
 def _empty_like(
     b: Builder,
-    prototype: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: Any = True,
-    shape: Any = None,
+    prototype: Arg,
+    dtype: Arg = None,
+    order: Arg = "K",
+    subok: Arg = True,
+    shape: Arg = None,
     *,
-    device: Any = None,
+    device: Arg = None,
 ) -> Array:
     _on_cpu(device)
     like = arrays.as_array(b, prototype).ref
     extents = b.shape(like) if shape is None else arrays.as_shape(b, shape)
-    return allocate(
-        b, extents, like.dtype if dtype is None else arrays.as_dtype(dtype), layout_for(order, len(extents), like)
-    )
+    kind = like.dtype if dtype is None else arrays.as_dtype(dtype)
+    return allocate(b, extents, kind, layout_for(order, len(extents), like))
 
 
-def _filled(b: Builder, out: Array, fill: Any) -> Array:
+def _filled(b: Builder, out: Array, fill: Arg) -> Array:
     """Only a Python int must fit. Any other number is cast."""
     is_checked = is_weak(fill) and dtype_of(fill) == INT
     arrays.assign(b, out, fill if is_checked or not is_number(fill) else number(b.cast(scalar(b, fill), out.ref.dtype)))
     return out
 
 
-def _fill_with(make: Any, fill: int, b: Builder, *args: Any, **options: Any) -> Array:
+def _fill_with(make: Callable[..., Array], fill: int, b: Builder, *args: Arg, **options: Arg) -> Array:
     return _filled(b, make(b, *args, **options), fill)
 
 
@@ -117,35 +102,35 @@ for _function, _make, _fill in (
 
 
 @emits(np.full)
-def _full(b: Builder, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", **options: Any) -> Array:
+def _full(b: Builder, shape: Arg, fill_value: Arg, dtype: Arg = None, order: Arg = "C", **options: Arg) -> Array:
     fill = arrays.as_operand(b, fill_value)
     return _filled(b, _empty(b, shape, dtype_of(fill) if dtype is None else dtype, order, **options), fill)
 
 
 @emits(np.full_like)
-def _full_like(b: Builder, a: Any, fill_value: Any, *args: Any, **options: Any) -> Array:
+def _full_like(b: Builder, a: Arg, fill_value: Arg, *args: Arg, **options: Arg) -> Array:
     return _filled(b, _empty_like(b, a, *args, **options), fill_value)
 
 
 @emits(np.ndarray.fill)
-def _fill_method(b: Builder, a: Array, value: Any) -> None:
+def _fill_method(b: Builder, a: Array, value: Arg) -> None:
     arrays.assign(b, a, as_number(b, value, "fill"))
 
 
 @emits(np.array)
 def _array(
     b: Builder,
-    object: Any,
-    dtype: Any = None,
+    object: Arg,
+    dtype: Arg = None,
     *,
-    copy: Any = True,
-    order: Any = "K",
-    subok: Any = False,
-    ndmin: Any = 0,
-    like: Any = None,
+    copy: Arg = True,
+    order: Arg = "K",
+    subok: Arg = False,
+    ndmin: Arg = 0,
+    like: Arg = None,
 ) -> Array:
     _on_cpu(None, like)
-    copy, ndmin = constant(b, copy, "`copy`"), constant(b, ndmin, "`ndmin`")
+    copy, ndmin = constant(b, copy, "`copy`"), known_index(b, ndmin, "`ndmin`")
     x = arrays.as_array(b, object, None if dtype is None else arrays.as_dtype(dtype))
     layout = layout_for(order, x.ref.rank, x.ref)
     if copy and x is object:
@@ -155,9 +140,7 @@ def _array(
     elif copy is False and x is not object:
         raise Throw(ValueError(_MUST_COPY))
     lead = max(ndmin - x.ref.rank, 0)
-    if not lead:
-        return x
-    return Array(b.rearranged(x.ref, range(lead, lead + x.ref.rank), [*[ONE] * lead, *b.shape(x.ref)]), x.writable)
+    return axis_slices.with_ones(b, x, lead) if lead else x
 
 
 def _packed(b: Builder, x: Array, layout: tuple[int, ...], may_copy: bool) -> Array:
@@ -176,38 +159,38 @@ def _packed(b: Builder, x: Array, layout: tuple[int, ...], may_copy: bool) -> Ar
 
 
 @emits(np.asarray, np.asanyarray)
-def _asarray(b: Builder, a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Array:
+def _asarray(b: Builder, a: Arg, dtype: Arg = None, order: Arg = None, *, copy: Arg = None) -> Array:
     return _array(b, a, dtype, copy=copy, order=order)
 
 
 @emits(np.ascontiguousarray)
-def _ascontiguousarray(b: Builder, a: Any, dtype: Any = None) -> Array:
+def _ascontiguousarray(b: Builder, a: Arg, dtype: Arg = None) -> Array:
     return _array(b, a, dtype, copy=None, order="C", ndmin=1)
 
 
 @emits(np.asfortranarray)
-def _asfortranarray(b: Builder, a: Any, dtype: Any = None) -> Array:
+def _asfortranarray(b: Builder, a: Arg, dtype: Arg = None) -> Array:
     return _array(b, a, dtype, copy=None, order="F", ndmin=1)
 
 
 @emits(np.copy)
-def _copy(b: Builder, a: Any, order: Any = "K", subok: Any = False) -> Array:
+def _copy(b: Builder, a: Arg, order: Arg = "K", subok: Arg = False) -> Array:
     return _array(b, a, order=order)
 
 
 @emits(np.ndarray.copy)
-def _copy_method(b: Builder, a: Any, order: Any = "C") -> Any:
+def _copy_method(b: Builder, a: Arg, order: Arg = "C") -> Data:
     return a if is_number(a) else _array(b, a, order=order)
 
 
 @emits(np.ndarray.astype, np.astype)
-def _astype(b: Builder, a: Any, dtype: Any, order: Any = "K", *, copy: Any = True) -> Any:
+def _astype(b: Builder, a: Arg, dtype: Arg, order: Arg = "K", *, copy: Arg = True) -> Data:
     if is_number(a):
         return number(b.cast(scalar(b, a), arrays.as_dtype(dtype)))
     return _array(b, a, arrays.as_dtype(dtype), copy=constant(b, copy, "`copy`") or None, order=order)
 
 
-def _convert(dtype: DType, b: Builder, x: Any, /) -> Any:
+def _convert(dtype: DType, b: Builder, x: Arg, /) -> Data:
     if not is_number(x):
         converted = arrays.as_array(b, x, dtype)
         return converted if converted.ref.rank else number(b.read(converted.ref))
@@ -222,13 +205,13 @@ for _dtype in (*DTYPES, *map(canonical, DTYPES)):
 @emits(np.arange)
 def _arange(
     b: Builder,
-    start: Any = None,
-    stop: Any = None,
-    step: Any = None,
-    dtype: Any = None,
+    start: Arg = None,
+    stop: Arg = None,
+    step: Arg = None,
+    dtype: Arg = None,
     *,
-    device: Any = None,
-    like: Any = None,
+    device: Arg = None,
+    like: Arg = None,
 ) -> Array:
     _on_cpu(device, like)
     given = (0, start) if stop is None else (0 if start is None else start, stop)
@@ -254,19 +237,19 @@ def _arange(
 @emits(np.linspace)
 def _linspace(
     b: Builder,
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    start: Arg,
+    stop: Arg,
+    num: Arg = 50,
+    endpoint: Arg = True,
+    retstep: Arg = False,
+    dtype: Arg = None,
+    axis: Arg = 0,
     *,
-    device: Any = None,
-) -> Any:
+    device: Arg = None,
+) -> Arg:
     _on_cpu(device)
     ends, count = [arrays.as_operand(b, x) for x in (start, stop)], index(b, num)
-    closed, kind = constant(b, endpoint, "`endpoint`"), promote(*ends, 1.0)
+    closed, kind = flag(b, endpoint, "endpoint"), promote(*ends, 1.0)
     b.check(
         b.emit(ew.WITHIN, count, const(MAX_EXTENT)), ValueError, "Number of samples, {}, must be non-negative.", count
     )
@@ -288,17 +271,17 @@ def _linspace(
     if dtype is not None:
         y = b.cast(b.emit(ew.FLOOR, y) if arrays.as_dtype(dtype).kind in "iu" else y, arrays.as_dtype(dtype))
     samples = Array(b.new(y))
-    if shape and constant(b, retstep, "`retstep`"):
+    if shape and flag(b, retstep, "retstep"):
         b.check(
             some, CompileError, "the step of np.linspace is a float, and not an array, without two points: test `num`"
         )
-    retstep = constant(b, retstep, "`retstep`")
+    retstep = flag(b, retstep, "retstep")
     results = (samples, arrays.result(b, b.where(some, step, const(np.nan, kind)))) if retstep else samples
     return layouts.as_original(b, results, np.linspace, *ends, 2, retstep=retstep, axis=place)
 
 
 @emits(np.eye)
-def _eye(b: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT, order: Any = "C") -> Array:
+def _eye(b: Builder, N: Arg, M: Arg = None, k: Arg = 0, dtype: Arg = FLOAT, order: Arg = "C") -> Array:
     out = _empty(b, (N, N if M is None else M), dtype, order)
     extents = b.shape(out.ref)
     i, j = (axis_slices.coordinate(b, extents, axis) for axis in range(2))
@@ -306,5 +289,5 @@ def _eye(b: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT, orde
 
 
 @emits(np.identity)
-def _identity(b: Builder, n: Any, dtype: Any = None) -> Array:
+def _identity(b: Builder, n: Arg, dtype: Arg = None) -> Array:
     return _eye(b, n, dtype=dtype)

@@ -18,11 +18,12 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines import Reversal
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import constant, index, scalar
 from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.python_calls import call_python
-from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import Array, Number, Throw, constant, dtype_of, index, is_number, number, scalar
+from tanjit.lib.registry import declare, emitter_of
+from tanjit.lib.values import Arg, Array, Number, Throw, dtype_of, is_number, number, type_name
 
 Transform = Callable[..., Any]
 _TWO = const(2)
@@ -76,13 +77,13 @@ def _run(b: Builder, transform: Transform, x: Value, n: Value, axis: int, norm: 
     return result.ref
 
 
-def _checked_norm(norm: Any) -> Any:
+def _checked_norm(norm: Arg) -> str | None:
     if not isinstance(norm, str | None) or norm not in _OPPOSITE:
         raise Throw(ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".'))
     return norm
 
 
-def _along(transform: Transform, b: Builder, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def _along(transform: Transform, b: Builder, a: Arg, n: Arg = None, axis: Arg = -1, norm: Arg = None) -> Array:
     x = arrays.as_array(b, a).ref
     k = arrays.as_axis(b, axis, x.rank)
     own = b.shape(x)[k]
@@ -96,13 +97,15 @@ def _along(transform: Transform, b: Builder, a: Any, n: Any = None, axis: Any = 
 
 
 def _over(
-    transform: Transform, default: Any, b: Builder, a: Any, s: Any = None, axes: Any = ..., norm: Any = None
+    transform: Transform, default: Arg, b: Builder, a: Arg, s: Arg = None, axes: Arg = ..., norm: Arg = None
 ) -> Array:
     """A real transform takes the last of the axes, and complex ones the rest."""
     x = arrays.as_array(b, a)
     lengths = None if s is None else [number(n, weak=True) for n in arrays.as_shape(b, s)]
     axes = default if axes is ... else axes
     axes = range(-(x.ref.rank if lengths is None else len(lengths)), 0) if axes is None else constant(b, axes, "`axes`")
+    if not isinstance(axes, tuple | range):
+        raise Throw(TypeError(f"`axes` must be a sequence, and not a {type_name(axes)}"))
     if lengths is not None and len(lengths) != len(axes):
         raise Throw(ValueError("Shape and axes have different lengths."))
     steps = []
@@ -119,12 +122,12 @@ def _over(
     return x
 
 
-def _hfft(b: Builder, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Array:
+def _hfft(b: Builder, a: Arg, n: Arg = None, axis: Arg = -1, norm: Arg = None) -> Array:
     mirrored = emitter_of(np.conjugate)(b, arrays.as_array(b, a))
     return _along(np.fft.irfft, b, mirrored, n, axis, _OPPOSITE[_checked_norm(norm)])
 
 
-def _ihfft(b: Builder, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+def _ihfft(b: Builder, a: Arg, n: Arg = None, axis: Arg = -1, norm: Arg = None) -> Arg:
     return emitter_of(np.conjugate)(b, _along(np.fft.rfft, b, a, n, axis, _OPPOSITE[_checked_norm(norm)]))
 
 
@@ -134,11 +137,10 @@ for _transform in _ADJOINT:
     _TRANSFORMS[getattr(np.fft, f"{_transform.__name__}2")] = functools.partial(_over, _transform, (-2, -1))
     _TRANSFORMS[getattr(np.fft, f"{_transform.__name__}n")] = functools.partial(_over, _transform, None)
 for _target, _emitter in _TRANSFORMS.items():
-    declare(_target, emitter=_emitter)
-declare(*_TRANSFORMS, calls_python=True)
+    declare(_target, emitter=_emitter, calls_python=True)
 
 
-def _frequencies(b: Builder, n: Any, d: Any, real: bool) -> Any:
+def _frequencies(real: bool, b: Builder, n: Arg, d: Arg = 1.0) -> Arg:
     if not is_number(n) or dtype_of(n).kind not in "iu":
         raise Throw(ValueError("n should be an integer"))
     count = index(b, n)
@@ -150,17 +152,11 @@ def _frequencies(b: Builder, n: Any, d: Any, real: bool) -> Any:
     return emitter_of(np.multiply)(b, Array(b.new(k)), step)
 
 
-@emits(np.fft.fftfreq)
-def _fftfreq(b: Builder, n: Any, d: Any = 1.0) -> Any:
-    return _frequencies(b, n, d, real=False)
+declare(np.fft.fftfreq, emitter=functools.partial(_frequencies, False))
+declare(np.fft.rfftfreq, emitter=functools.partial(_frequencies, True))
 
 
-@emits(np.fft.rfftfreq)
-def _rfftfreq(b: Builder, n: Any, d: Any = 1.0) -> Any:
-    return _frequencies(b, n, d, real=True)
-
-
-def _shift(inverse: bool, b: Builder, x: Any, axes: Any = None) -> Array:
+def _shift(inverse: bool, b: Builder, x: Arg, axes: Arg = None) -> Array:
     ref = arrays.as_array(b, x).ref
     for axis in range(ref.rank) if axes is None else axes if isinstance(axes, tuple | list) else [axes]:
         k = arrays.as_axis(b, axis, ref.rank)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tanjit.lib.python.collections import imitates
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, DTypeLike, Function
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
@@ -19,11 +21,11 @@ class _Vectorize:
 
     def __init__(
         self,
-        pyfunc: Any,
+        pyfunc: Function,
         otypes: Any = None,
         doc: Any = None,
         excluded: Any = None,
-        cache: Any = False,
+        cache: bool = False,
         signature: Any = None,
     ) -> None:
         self.pyfunc, self.otypes, self.cache, self.signature = pyfunc, otypes, cache, signature
@@ -64,7 +66,7 @@ def _store(outs: Any, k: int, results: Any) -> None:
 
 
 @rewrites(np.piecewise)
-def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+def _piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x = np.asarray(x)
     alone = np.isscalar(condlist) or (not isinstance(condlist[0], (list, np.ndarray)) and x.ndim != 0)
     conditions = np.asarray([condlist] if alone else condlist, bool)
@@ -82,7 +84,7 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> A
 
 
 @rewrites(np.fromiter)
-def _fromiter(iter: Any, dtype: Any) -> Any:
+def _fromiter(iter: Iterable[Any], dtype: DTypeLike) -> Any:
     return np.array(list(iter), dtype)
 
 
@@ -92,7 +94,7 @@ def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **keywords: 
 
 
 @rewrites(np.apply_along_axis)
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **keywords: Any) -> Any:
+def _apply_along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: Any, **keywords: Any) -> Any:
     moved = np.moveaxis(np.asarray(arr), axis, -1)
     if 0 in moved.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import as_number, flag, scalar
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
 from tanjit.lib.numpy.math.ufuncs import call_ufunc
 from tanjit.lib.python import operators
 from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import Array, Items, Throw, constant, dtype_of, is_number, promote, scalar
+from tanjit.lib.values import Arg, Array, Items, Num, Throw, dtype_of, is_number, promote
 
 
 def _open(b: Builder, vectors: Sequence[Array], axes: Sequence[int] | None = None) -> list[Array]:
@@ -30,10 +31,10 @@ def _open(b: Builder, vectors: Sequence[Array], axes: Sequence[int] | None = Non
 
 
 @emits(np.meshgrid)
-def _meshgrid(b: Builder, *xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+def _meshgrid(b: Builder, *xi: Arg, copy: Arg = True, sparse: Arg = False, indexing: Arg = "xy") -> Arg:
     if indexing not in ("xy", "ij"):
         raise Throw(ValueError("Valid values for `indexing` are 'xy' and 'ij'."))
-    copy, sparse = constant(b, (copy, sparse), "`copy` and `sparse`")
+    copy, sparse = flag(b, copy, "copy"), flag(b, sparse, "sparse")
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else None
     views = _open(b, [shaping.reshape(b, x, -1) for x in xi], axes)
     grids = views if sparse else rearranging.broadcast_arrays(b, *views)
@@ -41,7 +42,7 @@ def _meshgrid(b: Builder, *xi: Any, copy: Any = True, sparse: Any = False, index
 
 
 @emits(np.ix_)
-def _ix(b: Builder, *args: Any) -> tuple[Array, ...]:
+def _ix(b: Builder, *args: Arg) -> tuple[Array, ...]:
     vectors = [
         arrays.as_index_array(b, x) if isinstance(x, tuple | list | Items) else arrays.as_array(b, x) for x in args
     ]
@@ -60,27 +61,27 @@ def _stacked(b: Builder, vectors: Sequence[Array], dtype: DType) -> Array:
 
 
 @emits(np.indices)
-def _indices(b: Builder, dimensions: Any, dtype: Any = INT, sparse: Any = False) -> Any:
+def _indices(b: Builder, dimensions: Arg, dtype: Arg = INT, sparse: Arg = False) -> Arg:
     if is_number(dimensions):
         raise Throw(TypeError("the dimensions must be a sequence"))
     kind = arrays.as_dtype(dtype)
     vectors = [
         Array(b.new(b.cast(b.emit(ops.IOTA, axis_slices.extent(b, n)), kind))) for n in arrays.as_shape(b, dimensions)
     ]
-    return tuple(_open(b, vectors)) if constant(b, sparse, "`sparse`") else _stacked(b, vectors, kind)
+    return tuple(_open(b, vectors)) if flag(b, sparse, "sparse") else _stacked(b, vectors, kind)
 
 
-def _bounds(b: Builder, part: Any) -> tuple[Any, Any, Any, bool]:
+def _bounds(b: Builder, part: Arg) -> tuple[Num, Num, Num, bool]:
     """A slice's start, stop and step, and whether the step is imaginary and so stands for a number of points."""
     if not isinstance(part, slice):
         raise Throw(AttributeError("a grid is indexed by slices"))
     given = (0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step)
-    start, stop, step = (operators.as_number(b, x, "a grid's slice") for x in given)
+    start, stop, step = (as_number(b, x, "a grid's slice") for x in given)
     counted = dtype_of(step).kind == "c"
-    return start, stop, operators.apply(np.absolute, b, step) if counted else step, counted
+    return start, stop, cast(Num, operators.apply(np.absolute, b, step)) if counted else step, counted
 
 
-def _grid_axis(b: Builder, start: Any, stop: Any, step: Any, counted: bool, dtype: DType) -> tuple[Value, ...]:
+def _grid_axis(b: Builder, start: Num, stop: Num, step: Num, counted: bool, dtype: DType) -> tuple[Value, ...]:
     """The number of points, the first, and the step."""
     first, last, stride = (scalar(b, x, dtype) for x in (start, stop, step))
     if counted:
@@ -97,7 +98,7 @@ def _grid_axis(b: Builder, start: Any, stop: Any, step: Any, counted: bool, dtyp
     return count, first, stride
 
 
-def _grid(sparse: bool, b: Builder, key: Any) -> Any:
+def _grid(sparse: bool, b: Builder, key: Arg) -> Arg:
     bounds = [_bounds(b, part) for part in (key if isinstance(key, tuple) else (key,))]
     if not isinstance(key, tuple) and not bounds[0][3]:
         return emitter_of(np.arange)(b, *bounds[0][:3])
@@ -111,14 +112,14 @@ def _grid(sparse: bool, b: Builder, key: Any) -> Any:
     return tuple(_open(b, vectors)) if sparse else _stacked(b, vectors, dtype)
 
 
-def _span(b: Builder, part: slice) -> Any:
+def _span(b: Builder, part: slice) -> Arg:
     start, stop, step, counted = _bounds(b, part)
     if counted:
         return emitter_of(np.linspace)(b, start, stop, operators.to_int(b, step))
     return emitter_of(np.arange)(b, start, stop, step)
 
 
-def _concatenated(columns: bool, b: Builder, key: Any) -> Any:
+def _concatenated(columns: bool, b: Builder, key: Arg) -> Array:
     items = key if isinstance(key, tuple) else (key,)
     if any(isinstance(item, str) for item in items):
         raise CompileError("a string directive in np.r_ or np.c_ can't be compiled", "Use np.concatenate or np.stack.")
@@ -136,30 +137,30 @@ declare(np.s_, subscript=lambda b, key: key)
 declare(np.index_exp, subscript=lambda b, key: key if isinstance(key, tuple) else (key,))
 
 
-def _as_dtype(b: Builder, y: Array, dtype: Any) -> Array:
+def _as_dtype(b: Builder, y: Array, dtype: Arg) -> Array:
     return y if dtype is None else arrays.as_array(b, y, arrays.as_dtype(dtype))
 
 
 @emits(np.logspace)
 def _logspace(
     b: Builder,
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: Any = 0,
+    start: Arg,
+    stop: Arg,
+    num: Arg = 50,
+    endpoint: Arg = True,
+    base: Arg = 10.0,
+    dtype: Arg = None,
+    axis: Arg = 0,
 ) -> Array:
     if not is_number(base):
         raise CompileError("np.logspace with an array of bases can't be compiled", "Use `base ** np.linspace(...)`.")
     exponents = emitter_of(np.linspace)(b, start, stop, num, endpoint, axis=axis)
-    return _as_dtype(b, call_ufunc(np.power, b, base, exponents), dtype)
+    return _as_dtype(b, arrays.as_array(b, call_ufunc(np.power, b, base, exponents)), dtype)
 
 
 @emits(np.geomspace)
 def _geomspace(
-    b: Builder, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0
+    b: Builder, start: Arg, stop: Arg, num: Arg = 50, endpoint: Arg = True, dtype: Arg = None, axis: Arg = 0
 ) -> Array:
     given = [arrays.as_array(b, x) for x in (start, stop)]
     kind = np.result_type(*map(dtype_of, given), FLOAT if dtype is None else arrays.as_dtype(dtype), 1.0)
@@ -178,7 +179,7 @@ def _geomspace(
 
     # The ends are exact, as the powers of their logarithms would not be.
     i, y = axis_slices.coordinate(b, extents, 0), b.multiply(b.read(powers), spread(sign))
-    if constant(b, endpoint, "`endpoint`"):
+    if flag(b, endpoint, "endpoint"):
         y = b.where(b.emit(ew.EQUAL, i, b.subtract(extents[0], ONE)), spread(last), y)
     y = b.where(b.cast(i, BOOL), y, spread(first))
     samples = layouts.as_original(b, Array(b.new(y)), np.geomspace, *given, 2)

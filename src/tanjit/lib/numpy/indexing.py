@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import EllipsisType
+from typing import TypeGuard
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from tanjit.core.nodes import FALSE, ONE, TRUE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import BOOL, INT
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import index
 from tanjit.lib.numpy import masks
 from tanjit.lib.registry import emits, rule_of
-from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of
+from tanjit.lib.values import Arg, Array, Data, Items, Number, Throw, dtype_of, has_axes, is_data, is_number, number
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis {axis} with size {}"
 
@@ -50,7 +52,7 @@ def position(b: Builder, i: Value, n: Value, message: str, unused: Value = FALSE
     return k
 
 
-def _bound(b: Builder, x: Any, n: Value, low: Value, high: Value, default: Value) -> Value:
+def _bound(b: Builder, x: Arg, n: Value, low: Value, high: Value, default: Value) -> Value:
     if x is None:
         return default
     k = from_end(b, index(b, max(-(2**62), min(x, 2**62)) if type(x) is int else x), n)
@@ -98,12 +100,12 @@ class _Selection:
     """A 0-d array selects as an int does, but gives a copy."""
 
 
-def _parts(b: Builder, key: Any) -> list[Any]:
-    parts = []
+def _parts(b: Builder, key: Arg) -> list[Data | slice | EllipsisType | None]:
+    parts: list[Data | slice | EllipsisType | None] = []
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, tuple | list | Items):
             part = arrays.as_index_array(b, part)
-        if is_number(part) or isinstance(part, Array):
+        if is_data(part):
             if dtype_of(part).kind in "biu":
                 parts.append(arrays.as_array(b, part) if dtype_of(part) == BOOL else part)
                 continue
@@ -115,22 +117,22 @@ def _parts(b: Builder, key: Any) -> list[Any]:
     return parts
 
 
-def _width(part: Any) -> int:
+def _width(part: Arg) -> int:
     return 0 if part is None or part is Ellipsis else part.ref.rank if _is_mask(part) else 1
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: Arg) -> TypeGuard[Array]:
     return isinstance(part, Array) and part.ref.dtype == BOOL
 
 
-def _select(b: Builder, ref: Value, key: Any) -> _Selection:
+def _select(b: Builder, ref: Value, key: Arg) -> _Selection:
     parts, shape = _parts(b, key), b.shape(ref)
     used, dots = sum(map(_width, parts)), sum(part is Ellipsis for part in parts)
     if dots > 1:
         raise Throw(IndexError("an index can only have a single ellipsis ('...')"))
     if used > ref.rank:
         raise Throw(IndexError(f"too many indices for array: array is {ref.rank}-dimensional, but {used} were indexed"))
-    places = [k for k, part in enumerate(parts) if is_number(part) or isinstance(part, Array)]
+    places = [k for k, part in enumerate(parts) if is_data(part)]
     axes: list[tuple[int | None, Value, Value]] = []
     extents: list[Value] = []
     picks: dict[int, Array] = {}
@@ -152,7 +154,7 @@ def _select(b: Builder, ref: Value, key: Any) -> _Selection:
         elif _is_mask(part) and not part.ref.rank:  # it adds an axis, from which it takes one element or none
             picks[len(extents)] = Array(b.new(b.emit(ops.IOTA, b.cast(b.read(part.ref), INT))))
             extents.append(ONE)
-        elif not rank_of(part):
+        elif not has_axes(part):
             axes.append(
                 (None, position(b, index(b, part), shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis))), ZERO)
             )
@@ -178,14 +180,14 @@ def _mask_indices(b: Builder, mask: Array, shape: Sequence[Value]) -> tuple[Arra
 
 
 @emits(np.nonzero, np.ndarray.nonzero)
-def nonzero(b: Builder, a: Any) -> tuple[Array, ...]:
+def nonzero(b: Builder, a: Arg) -> tuple[Array, ...]:
     mask = arrays.as_array(b, a, BOOL).ref
     if not mask.rank:
         raise Throw(ValueError("Calling nonzero on 0d arrays is not allowed."))
     return tuple(map(Array, masks.positions(b, mask, interleaved=True)))
 
 
-def coordinates(b: Builder, ref: Value, key: Any) -> tuple[Value, list[Value], list[Value]]:
+def coordinates(b: Builder, ref: Value, key: Arg) -> tuple[Value, list[Value], list[Value]]:
     """A view, a tensor of indices for each of its axes, and the shape of those tensors."""
     return _coordinates(b, _select(b, ref, key))
 
@@ -227,13 +229,16 @@ def _gathered_order(selection: _Selection, rank: int) -> tuple[int, ...]:
 
 
 @emits(operator.getitem)
-def getitem(b: Builder, a: Any, key: Any) -> Any:
+def getitem(b: Builder, a: Arg, key: Arg) -> Arg:
     if not isinstance(a, Array):
         if emitter := rule_of(a).subscript:
             return emitter(b, key)
         if isinstance(a, Number) and a.weak:
             raise Throw(TypeError("a Python number is not subscriptable"))
-        a = arrays.as_array(b, a)
+    return indexed(b, arrays.as_array(b, a), key)
+
+
+def indexed(b: Builder, a: Array, key: Arg) -> Data:
     selection = _select(b, a.ref, key)
     if selection.picks:
         view, indices, extents = _coordinates(b, selection)
@@ -246,7 +251,7 @@ def getitem(b: Builder, a: Any, key: Any) -> Any:
 
 
 @emits(operator.setitem)
-def setitem(b: Builder, a: Any, key: Any, x: Any) -> None:
+def setitem(b: Builder, a: Arg, key: Arg, x: Arg) -> None:
     if not isinstance(a, Array):
         raise Throw(TypeError("a number does not support item assignment"))
     ref = arrays.writable(a)
@@ -284,7 +289,9 @@ def by_element(b: Builder, x: Value) -> Callable[[Sequence[Value]], Value]:
     return lambda at: b.read(stored, *at)
 
 
-def for_each(b: Builder, extents: Sequence[Value], visit: Any, at: tuple[Value, ...] = ()) -> None:
+def for_each(
+    b: Builder, extents: Sequence[Value], visit: Callable[[tuple[Value, ...]], object], at: tuple[Value, ...] = ()
+) -> None:
     if len(at) == len(extents):
         visit(at)
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,25 +13,17 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, TRUE, Value, const
 from tanjit.core.types import BOOL
 from tanjit.lib import arrays
+from tanjit.lib.conversions import constant, flag
 from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.math.ufuncs import call_ufunc, is_finite, is_nan
 from tanjit.lib.python import operators
 from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import (
-    PYTHON_TYPES,
-    Array,
-    Number,
-    Throw,
-    constant,
-    dtype_of,
-    is_weak,
-    number,
-)
+from tanjit.lib.values import PYTHON_TYPES, Arg, Array, Data, Num, Number, Throw, dtype_of, is_weak, number
 
 
 @emits(np.isclose)
-def _isclose(builder: Builder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
-    def apply(ufunc: np.ufunc, *operands: Any) -> Any:
+def _isclose(builder: Builder, a: Arg, b: Arg, rtol: Arg = 1e-5, atol: Arg = 1e-8, equal_nan: Arg = False) -> Data:
+    def apply(ufunc: np.ufunc, *operands: Arg) -> Data:
         weak = all(map(is_weak, operands))
         return operators.apply(ufunc, builder, *operands) if weak else call_ufunc(ufunc, builder, *operands)
 
@@ -42,21 +34,21 @@ def _isclose(builder: Builder, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-
     close = apply(
         np.bitwise_or, apply(np.bitwise_and, near, call_ufunc(np.isfinite, builder, y)), apply(np.equal, x, y)
     )
-    if not constant(builder, equal_nan, "`equal_nan`"):
+    if not flag(builder, equal_nan, "equal_nan"):
         return close
     return apply(np.bitwise_or, close, apply(np.bitwise_and, apply(np.not_equal, x, x), apply(np.not_equal, y, y)))
 
 
-def _everywhere(b: Builder, x: Any) -> Value:
+def _everywhere(b: Builder, x: Data) -> Value:
     return b.reduce(holds := arrays.tensor(b, x, BOOL), "minimum", range(holds.rank))
 
 
 @emits(np.allclose)
-def _allclose(builder: Builder, *args: Any, **options: Any) -> Any:
+def _allclose(builder: Builder, *args: Arg, **options: Arg) -> Num:
     return number(_everywhere(builder, _isclose(builder, *args, **options)), weak=True)
 
 
-def _equal_if(b: Builder, fits: list[Value], x: Array, y: Array, equal_nan: bool = False) -> Any:
+def _equal_if(b: Builder, fits: list[Value], x: Array, y: Array, equal_nan: bool = False) -> Num:
     """Whether all elements are equal, if the shapes fit."""
 
     def compare() -> list[Value]:
@@ -71,14 +63,14 @@ def _equal_if(b: Builder, fits: list[Value], x: Array, y: Array, equal_nan: bool
 
 
 @emits(np.array_equal)
-def _array_equal(b: Builder, a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def _array_equal(b: Builder, a1: Arg, a2: Arg, equal_nan: Arg = False) -> Data:
     x, y = arrays.as_array(b, a1), arrays.as_array(b, a2)
     fits = [b.emit(ew.EQUAL, m, n) for m, n in zip(b.shape(x.ref), b.shape(y.ref))]
-    return x.ref.rank == y.ref.rank and _equal_if(b, fits, x, y, constant(b, equal_nan, "`equal_nan`"))
+    return x.ref.rank == y.ref.rank and _equal_if(b, fits, x, y, flag(b, equal_nan, "equal_nan"))
 
 
 @emits(np.array_equiv)
-def _array_equiv(b: Builder, a1: Any, a2: Any) -> Any:
+def _array_equiv(b: Builder, a1: Arg, a2: Arg) -> Num:
     x, y = arrays.as_array(b, a1), arrays.as_array(b, a2)
     fits = [
         b.emit(ew.OR, b.emit(ew.EQUAL, m, n), b.emit(ew.OR, b.emit(ew.EQUAL, m, ONE), b.emit(ew.EQUAL, n, ONE)))
@@ -87,7 +79,7 @@ def _array_equiv(b: Builder, a1: Any, a2: Any) -> Any:
     return _equal_if(b, fits, x, y)
 
 
-def _has_complex_dtype(wanted: bool, b: Builder, x: Any) -> bool:
+def _has_complex_dtype(wanted: bool, b: Builder, x: Arg) -> bool:
     return (not (x is None or isinstance(x, str)) and dtype_of(arrays.as_operand(b, x)).kind == "c") == wanted
 
 
@@ -96,12 +88,12 @@ declare(np.isrealobj, emitter=functools.partial(_has_complex_dtype, False))
 
 
 @emits(np.iscomplex)
-def _iscomplex(b: Builder, x: Any) -> Any:
+def _iscomplex(b: Builder, x: Arg) -> Data:
     return call_ufunc(np.not_equal, b, emitter_of(np.imag)(b, x), 0)
 
 
 @emits(np.isreal)
-def _isreal(b: Builder, x: Any) -> Any:
+def _isreal(b: Builder, x: Arg) -> Data:
     return operators.apply(np.equal, b, emitter_of(np.imag)(b, x), 0)
 
 
@@ -124,16 +116,16 @@ for _f in (np.result_type, np.can_cast, np.common_type):
 
 
 @emits(np.angle)
-def _angle(b: Builder, z: Any, deg: Any = False) -> Any:
+def _angle(b: Builder, z: Arg, deg: Arg = False) -> Data:
     x = arrays.as_array(b, z)
     imaginary = emitter_of(np.imag)(b, x) if x.ref.dtype.kind == "c" else 0
     radians = call_ufunc(np.arctan2, b, imaginary, emitter_of(np.real)(b, x))
-    return call_ufunc(np.degrees, b, radians) if constant(b, deg, "`deg`") else radians
+    return call_ufunc(np.degrees, b, radians) if flag(b, deg, "deg") else radians
 
 
 @emits(np.nan_to_num)
-def _nan_to_num(b: Builder, x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    a = emitter_of(np.array)(b, x, copy=constant(b, copy, "`copy`"))
+def _nan_to_num(b: Builder, x: Arg, copy: Arg = True, nan: Arg = 0.0, posinf: Arg = None, neginf: Arg = None) -> Data:
+    a = cast(Array, emitter_of(np.array)(b, x, copy=constant(b, copy, "`copy`")))
 
     def finite(part: Value) -> Value:
         limits, extents = np.finfo(part.dtype), b.shape(part)
@@ -153,7 +145,7 @@ def _nan_to_num(b: Builder, x: Any, copy: Any = True, nan: Any = 0.0, posinf: An
 
 
 @emits(np.asarray_chkfinite)
-def _asarray_chkfinite(b: Builder, a: Any, dtype: Any = None, order: Any = None) -> Any:
-    x = emitter_of(np.asarray)(b, a, dtype, order)
+def _asarray_chkfinite(b: Builder, a: Arg, dtype: Arg = None, order: Arg = None) -> Data:
+    x = cast(Array, emitter_of(np.asarray)(b, a, dtype, order))
     axis_slices.require_all(b, is_finite(b, b.read(x.ref)), ValueError, "array must not contain infs or NaNs")
     return x

@@ -9,13 +9,14 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, 
 
 from tanjit.lib.python.collections import imitates
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, Function, MaybeArray, NDArray
 from tanjit.lib.staging import is_known_empty, known, refuse
 
 COMPILED = True
 
 
 @rewrites(np.polyval)
-def _polyval(p: Any, x: Any) -> Any:
+def _polyval(p: ArrayLike, x: ArrayLike) -> Any:
     p, x = np.asarray(p), np.asarray(x)
     if p.ndim and is_known_empty(p):
         return np.zeros_like(x)
@@ -25,7 +26,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return y
 
 
-def _order(m: Any) -> int:
+def _order(m: int) -> int:
     m = known(m, "the order of a polynomial's derivative or integral")
     if m < 0:
         raise ValueError("the order of a derivative or an integral must not be negative")
@@ -33,13 +34,13 @@ def _order(m: Any) -> int:
 
 
 @rewrites(np.polyder)
-def _polyder(p: Any, m: Any = 1) -> Any:
+def _polyder(p: ArrayLike, m: int = 1) -> Any:
     p, m = np.asarray(p), _order(m)
     return _polyder(p[:-1] * np.arange(len(p) - 1, 0, -1), m - 1) if m else p
 
 
 @rewrites(np.polyint)
-def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+def _polyint(p: ArrayLike, m: int = 1, k: Any = None) -> Any:
     p, m, constants = np.asarray(p), _order(m), np.ravel(0.0 if k is None else k)
     if len(constants) < m and len(constants) != 1:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
@@ -49,14 +50,14 @@ def _polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
     return _polyint(integral, m - 1, constants[min(1, len(constants) - 1) :])
 
 
-def _aligned(a1: Any, a2: Any) -> tuple[Any, Any]:
+def _aligned(a1: ArrayLike, a2: ArrayLike) -> tuple[Any, Any]:
     """Both, with leading zeros up to one length."""
     p, q = np.array(a1, copy=None, ndmin=1), np.array(a2, copy=None, ndmin=1)
     n = max(len(p), len(q))
     return _lengthened(p, n), _lengthened(q, n)
 
 
-def _lengthened(p: Any, n: int) -> Any:
+def _lengthened(p: NDArray, n: int) -> Any:
     if p.ndim == 1:
         return np.concatenate((np.zeros(n - len(p), p.dtype), p))
     if len(p) != n:
@@ -65,18 +66,18 @@ def _lengthened(p: Any, n: int) -> Any:
 
 
 @rewrites(np.polyadd)
-def _polyadd(a1: Any, a2: Any) -> Any:
+def _polyadd(a1: ArrayLike, a2: ArrayLike) -> Any:
     p, q = _aligned(a1, a2)
     return p + q
 
 
 @rewrites(np.polysub)
-def _polysub(a1: Any, a2: Any) -> Any:
+def _polysub(a1: ArrayLike, a2: ArrayLike) -> Any:
     p, q = _aligned(a1, a2)
     return p - q
 
 
-def _trimmed(a: Any) -> Any:
+def _trimmed(a: ArrayLike) -> Any:
     """Without leading zeros, but with at least one coefficient."""
     p = np.array(a, copy=None, ndmin=1)
     if p.ndim > 1:
@@ -87,11 +88,11 @@ def _trimmed(a: Any) -> Any:
 
 
 @rewrites(np.polymul)
-def _polymul(a1: Any, a2: Any) -> Any:
+def _polymul(a1: ArrayLike, a2: ArrayLike) -> Any:
     return np.convolve(_trimmed(a1), _trimmed(a2))
 
 
-def _series(x: Any, c: Any, tensor: Any) -> tuple[Any, Any]:
+def _series(x: Any, c: Any, tensor: bool) -> tuple[Any, Any]:
     """The points and the coefficients, shaped so that `c[k] * x` is a term."""
     c = np.array(c, copy=None, ndmin=1)
     c = c.astype(np.float64) if c.dtype.kind in "biu" else c
@@ -100,7 +101,7 @@ def _series(x: Any, c: Any, tensor: Any) -> tuple[Any, Any]:
 
 
 @rewrites(polynomial.polyval)
-def _power_series(x: Any, c: Any, tensor: Any = True) -> Any:
+def _power_series(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Any:
     x, c = _series(x, c, tensor)
     y = c[-1] + x * 0
     for k in range(len(c) - 2, -1, -1):
@@ -108,7 +109,7 @@ def _power_series(x: Any, c: Any, tensor: Any = True) -> Any:
     return y
 
 
-def _clenshaw(x: Any, c: Any, tensor: Any, recurrence: Any) -> Any:
+def _clenshaw(x: ArrayLike, c: ArrayLike, tensor: bool, recurrence: Function) -> Any:
     """A series in the polynomials P[k + 1] = (u x + v) P[k] - w P[k - 1], where `u, v, w = recurrence(k)`."""
     x, c = _series(x, c, tensor)
     if len(c) == 1:
@@ -122,27 +123,27 @@ def _clenshaw(x: Any, c: Any, tensor: Any, recurrence: Any) -> Any:
 
 
 @rewrites(chebyshev.chebval)
-def _chebval(x: Any, c: Any, tensor: Any = True) -> Any:
+def _chebval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Any:
     return _clenshaw(x, c, tensor, lambda k: (2.0 if k else 1.0, 0.0, 1.0))
 
 
 @rewrites(legendre.legval)
-def _legval(x: Any, c: Any, tensor: Any = True) -> Any:
+def _legval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Any:
     return _clenshaw(x, c, tensor, lambda k: ((2 * k + 1) / (k + 1), 0.0, k / (k + 1)))
 
 
 @rewrites(laguerre.lagval)
-def _lagval(x: Any, c: Any, tensor: Any = True) -> Any:
+def _lagval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Any:
     return _clenshaw(x, c, tensor, lambda k: (-1 / (k + 1), (2 * k + 1) / (k + 1), k / (k + 1)))
 
 
 @rewrites(hermite.hermval)
-def _hermval(x: Any, c: Any, tensor: Any = True) -> Any:
+def _hermval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Any:
     return _clenshaw(x, c, tensor, lambda k: (2.0, 0.0, 2.0 * k))
 
 
 @rewrites(hermite_e.hermeval)
-def _hermeval(x: Any, c: Any, tensor: Any = True) -> Any:
+def _hermeval(x: ArrayLike, c: ArrayLike, tensor: bool = True) -> Any:
     return _clenshaw(x, c, tensor, lambda k: (1.0, 0.0, 1.0 * k))
 
 
@@ -150,7 +151,7 @@ def _hermeval(x: Any, c: Any, tensor: Any = True) -> Any:
 class _Poly1d:
     """It keeps its leading zeros, since they have derivatives."""
 
-    def __init__(self, c_or_r: Any) -> None:
+    def __init__(self, c_or_r: ArrayLike) -> None:
         self._coefficients = np.atleast_1d(c_or_r)
         if self._coefficients.ndim > 1:
             raise ValueError("Polynomial must be 1d only.")
@@ -169,10 +170,10 @@ class _Poly1d:
     def __iter__(self) -> Any:
         refuse("iterating over a `poly1d` can't be compiled", "Use the array of its coefficients.")
 
-    def deriv(self, m: Any = 1) -> _Poly1d:
+    def deriv(self, m: int = 1) -> _Poly1d:
         return _Poly1d(np.polyder(self._coefficients, m))
 
-    def integ(self, m: Any = 1, k: Any = 0) -> _Poly1d:
+    def integ(self, m: int = 1, k: Any = 0) -> _Poly1d:
         return _Poly1d(np.polyint(self._coefficients, m, k))
 
 
@@ -183,14 +184,14 @@ class _Series:
     window: Any
     _value: Any
 
-    def __init__(self, coef: Any, domain: Any = None, window: Any = None) -> None:
+    def __init__(self, coef: ArrayLike, domain: MaybeArray = None, window: MaybeArray = None) -> None:
         self.coef = _as_series(coef)
         if domain is not None:
             self.domain = _as_interval(domain)
         if window is not None:
             self.window = _as_interval(window)
 
-    def __call__(self, arg: Any) -> Any:
+    def __call__(self, arg: ArrayLike) -> Any:
         (low, high), (left, right) = self.domain, self.window
         offset, scale = (high * left - low * right) / (high - low), (right - left) / (high - low)
         return self._value(offset + scale * np.asarray(arg), self.coef)
@@ -205,14 +206,14 @@ class _Series:
         return len(self.coef) - 1
 
 
-def _as_series(c: Any) -> Any:
+def _as_series(c: ArrayLike) -> Any:
     c = np.array(c, ndmin=1)
     if c.ndim != 1 or not len(c) or c.dtype.kind == "b":
         raise ValueError("the coefficients must be a vector of numbers that is not empty")
     return c.astype(np.float64) if c.dtype.kind in "iu" else c
 
 
-def _as_interval(ends: Any) -> Any:
+def _as_interval(ends: ArrayLike) -> Any:
     ends = _as_series(ends)
     if len(ends) != 2:
         raise ValueError("a domain or a window must have two elements")

@@ -8,18 +8,19 @@ import numpy as np
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import IS_2_0_0
+from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import axes_of, known, refuse
 
 COMPILED = True
 
 
-def _starts(ranked: Any, equal_nan: Any) -> Any:
+def _starts(ranked: NDArray, equal_nan: bool) -> Any:
     starts = np.ones(len(ranked), np.bool_)
     starts[1:] = (ranked[1:] != ranked[:-1]) & ~(np.isnan(ranked[:-1]) & bool(equal_nan))
     return starts
 
 
-def _runs(a: Any, equal_nan: Any) -> tuple[Any, Any]:
+def _runs(a: NDArray, equal_nan: Any) -> tuple[Any, Any]:
     """The order that sorts the items of `a`, and where in that order a new item starts."""
     if a.ndim == 1:
         order = np.argsort(a)
@@ -37,14 +38,14 @@ def _runs(a: Any, equal_nan: Any) -> tuple[Any, Any]:
 
 @rewrites(np.unique)
 def _unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
     *,
-    equal_nan: Any = True,
-    sorted: Any = True,
+    equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
     ar = np.asarray(ar)
     items = ar.ravel() if axis is None else np.moveaxis(ar, axes_of(ar, axis)[0], 0)
@@ -72,7 +73,12 @@ def _unique(
 
 @rewrites(np.isin)
 def _isin(
-    element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
 ) -> Any:
     if kind not in (None, "sort", "table"):
         raise ValueError("`kind` must be None, 'sort' or 'table'")
@@ -88,23 +94,23 @@ def _isin(
     return np.asarray(found != bool(invert))
 
 
-def _distinct(a: Any, assume_unique: Any) -> Any:
+def _distinct(a: ArrayLike, assume_unique: bool) -> Any:
     return np.ravel(a) if known(assume_unique, "`assume_unique`") else np.unique(a)
 
 
 @rewrites(np.union1d)
-def _union1d(ar1: Any, ar2: Any) -> Any:
+def _union1d(ar1: ArrayLike, ar2: ArrayLike) -> Any:
     return np.unique(np.concatenate((np.ravel(ar1), np.ravel(ar2))))
 
 
 @rewrites(np.setdiff1d)
-def _setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+def _setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Any:
     values = _distinct(ar1, assume_unique)
     return values[np.isin(values, ar2, invert=True)]
 
 
 @rewrites(np.setxor1d)
-def _setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+def _setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Any:
     both = np.sort(np.concatenate((_distinct(ar1, assume_unique), _distinct(ar2, assume_unique))))
     borders = np.ones(len(both) + 1, np.bool_)
     borders[1:-1] = both[1:] != both[:-1]
@@ -112,7 +118,7 @@ def _setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
 
 
 @rewrites(np.intersect1d)
-def _intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+def _intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False) -> Any:
     x, in_first = np.unique(ar1, return_index=True)
     y, in_second = np.unique(ar2, return_index=True)
     both = np.concatenate((x, y))

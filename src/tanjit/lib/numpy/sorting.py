@@ -19,11 +19,12 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines import Gives, Reversal, sorts
 from tanjit.core.types import INT
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import constant
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.ufuncs import is_nan
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, dtype_of, number
+from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, number
 
 _TWO = const(2)
 
@@ -153,9 +154,9 @@ def _sorted_values(b: Builder, x: Array, axis: int, *, stable: bool = False) -> 
     return _picked(b, x, sorting_indices(b, x, axis), axis)
 
 
-def _check_options(b: Builder, **options: Any) -> bool:
+def _check_options(b: Builder, **options: Arg) -> bool:
     """Let NumPy judge the options, and say whether they ask for a particular kind of sort."""
-    known = {name: constant(b, option, f"`{name}`") for name, option in options.items()}
+    known: dict[str, Any] = {name: constant(b, option, f"`{name}`") for name, option in options.items()}
     try:
         np.argsort(np.zeros(1), **known)
     except (TypeError, ValueError) as error:
@@ -164,13 +165,13 @@ def _check_options(b: Builder, **options: Any) -> bool:
 
 
 @emits(np.argsort, np.ndarray.argsort)
-def _argsort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
+def _argsort(b: Builder, a: Arg, axis: Arg = -1, kind: Arg = None, order: Arg = None, *, stable: Arg = None) -> Array:
     _check_options(b, kind=kind, order=order, stable=stable)
     return sorting_indices(b, *shaping.flat_or_along(b, a, axis, scalars=True))
 
 
 @emits(np.sort)
-def _sort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
+def _sort(b: Builder, a: Arg, axis: Arg = -1, kind: Arg = None, order: Arg = None, *, stable: Arg = None) -> Array:
     stable = _check_options(b, kind=kind, order=order, stable=stable)
     x, k = shaping.flat_or_along(b, a, axis)
     return Array(b.new(_sorted_values(b, x, k, stable=stable), layouts.like(x.ref)))
@@ -178,13 +179,13 @@ def _sort(b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = Non
 
 @emits(np.ndarray.sort)
 def _sort_in_place(
-    b: Builder, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    b: Builder, a: Arg, axis: Arg = -1, kind: Arg = None, order: Arg = None, *, stable: Arg = None
 ) -> None:
     x = arrays.as_array(b, a)
     arrays.assign(b, x, _sort(b, x, arrays.as_axis(b, axis, x.ref.rank), kind, order, stable=stable))
 
 
-def _partitioned(b: Builder, a: Any, kth: Any, axis: Any, kind: Any, order: Any) -> tuple[Array, int]:
+def _partitioned(b: Builder, a: Arg, kth: Arg, axis: Arg, kind: Arg, order: Arg) -> tuple[Array, int]:
     """Check the arguments of a partition. A sorted array is partitioned at every place."""
     _check_options(b, order=order)
     if kind != "introselect":
@@ -202,24 +203,24 @@ def _partitioned(b: Builder, a: Any, kth: Any, axis: Any, kind: Any, order: Any)
 
 
 @emits(np.partition)
-def _partition(b: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Array:
+def _partition(b: Builder, a: Arg, kth: Arg, axis: Arg = -1, kind: Arg = "introselect", order: Arg = None) -> Array:
     return _sort(b, *_partitioned(b, a, kth, axis, kind, order))
 
 
 @emits(np.ndarray.partition)
 def _partition_in_place(
-    b: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+    b: Builder, a: Arg, kth: Arg, axis: Arg = -1, kind: Arg = "introselect", order: Arg = None
 ) -> None:
     _sort_in_place(b, _partitioned(b, a, kth, axis, kind, order)[0], axis)
 
 
 @emits(np.argpartition, np.ndarray.argpartition)
-def _argpartition(b: Builder, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Array:
+def _argpartition(b: Builder, a: Arg, kth: Arg, axis: Arg = -1, kind: Arg = "introselect", order: Arg = None) -> Array:
     return sorting_indices(b, *_partitioned(b, a, kth, axis, kind, order))
 
 
 @emits(np.lexsort)
-def _lexsort(b: Builder, keys: Any, axis: Any = -1) -> Any:
+def _lexsort(b: Builder, keys: Arg, axis: Arg = -1) -> Data:
     message, shapes_differ = "need sequence of keys with len > 0 in lexsort", "all keys need to be the same shape"
     if isinstance(keys, tuple | list):
         if not keys:
@@ -252,7 +253,7 @@ def _lexsort(b: Builder, keys: Any, axis: Any = -1) -> Any:
 
 
 @emits(np.searchsorted, np.ndarray.searchsorted)
-def _searchsorted(b: Builder, a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+def _searchsorted(b: Builder, a: Arg, v: Arg, side: Arg = "left", sorter: Arg = None) -> Data:
     if side not in ("left", "right"):
         raise Throw(ValueError(f"search side must be 'left' or 'right' (got {side!r})"))
     table, wanted = arrays.as_array(b, a).ref, arrays.as_array(b, v).ref

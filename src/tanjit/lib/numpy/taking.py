@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -14,25 +14,16 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import scalar, spelled_out
 from tanjit.lib.numpy import axis_slices, indexing, masks
 from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
 from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import (
-    Array,
-    Items,
-    Throw,
-    constant,
-    dtype_of,
-    is_number,
-    is_weak,
-    number,
-    promote,
-    rank_of,
-    scalar,
-)
+from tanjit.lib.values import Arg, Array, Data, Items, Throw, dtype_of, is_number, is_weak, number, promote, rank_of
+
+T = TypeVar("T")
 
 
-def _placed(b: Builder, i: Value, n: Value, mode: Any, invalid: str | None = None) -> Value:
+def _placed(b: Builder, i: Value, n: Value, mode: Arg, invalid: str | None = None) -> Value:
     """Indices brought within `n` by NumPy's `mode`. With `invalid`, a negative one is that ValueError too."""
     if mode not in ("raise", "wrap", "clip", None):
         raise Throw(ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})"))
@@ -53,19 +44,19 @@ def _placed(b: Builder, i: Value, n: Value, mode: Any, invalid: str | None = Non
 
 
 @emits(np.take, np.ndarray.take)
-def _take(b: Builder, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+def _take(b: Builder, a: Arg, indices: Arg, axis: Arg = None, out: Arg = None, mode: Arg = "raise") -> Data:
     x, place = shaping.flat_or_along(b, a, axis, scalars=True)
     places = _placed(b, arrays.as_integers(b, indices), b.shape(x.ref)[place], mode)
     return _delivered(b, axis_slices.gathered(b, x.ref, place, places), out, "take")
 
 
-def _delivered(b: Builder, x: Value, out: Any, name: str) -> Any:
+def _delivered(b: Builder, x: Value, out: Arg, name: str) -> Data:
     if out is not None and dtype_of(arrays.output(out)) != x.dtype:
         raise CompileError(f"np.{name} into an `out` of another dtype can't be compiled", "Assign its result instead.")
     return arrays.deliver(b, x, out, name)
 
 
-def _along_axis(b: Builder, x: Array, indices: Any, axis: Any) -> tuple[Array, ...]:
+def _along_axis(b: Builder, x: Array, indices: Arg, axis: Arg) -> tuple[Array, ...]:
     """The key that pairs `indices` with every other axis's own indices."""
     picks, shape = arrays.as_array(b, indices), b.shape(x.ref)
     place = arrays.as_axis(b, axis, len(shape))
@@ -80,19 +71,19 @@ def _along_axis(b: Builder, x: Array, indices: Any, axis: Any) -> tuple[Array, .
 
 
 @emits(np.take_along_axis)
-def _take_along_axis(b: Builder, arr: Any, indices: Any, axis: Any = -1) -> Any:
+def _take_along_axis(b: Builder, arr: Arg, indices: Arg, axis: Arg = -1) -> Data:
     x = shaping.ravel(b, arr) if axis is None else arrays.as_array(b, arr)
-    return indexing.getitem(b, x, _along_axis(b, x, indices, 0 if axis is None else axis))
+    return indexing.indexed(b, x, _along_axis(b, x, indices, 0 if axis is None else axis))
 
 
 @emits(np.put_along_axis)
-def _put_along_axis(b: Builder, arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def _put_along_axis(b: Builder, arr: Arg, indices: Arg, values: Arg, axis: Arg) -> None:
     if axis is None:
         raise CompileError("np.put_along_axis without an axis can't be compiled", "Use np.put.")
     indexing.setitem(b, arr, _along_axis(b, _destination(arr), indices, axis), values)
 
 
-def _destination(a: Any) -> Array:
+def _destination(a: Arg) -> Array:
     if not isinstance(a, Array):
         raise Throw(TypeError("the destination must be a numpy.ndarray"))
     arrays.writable(a)
@@ -121,7 +112,7 @@ def _store(b: Builder, ref: Value, places: Value, source: Value, by_place: bool 
     b.repeat(b.where(b.emit(ew.LESS, ZERO, size), b.shape(targets)[0], ZERO), step)
 
 
-def _snapshot(b: Builder, values: Any, like: Value) -> Value:
+def _snapshot(b: Builder, values: Arg, like: Value) -> Value:
     """A flat copy, for the functions that read their values before they write any. `flat` does not."""
     return b.new(b.read(shaping.ravel(b, arrays.as_array(b, values, like.dtype)).ref))
 
@@ -131,40 +122,41 @@ def _vector(b: Builder, x: Value) -> Value:
 
 
 @emits(np.put)
-def _put(b: Builder, a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+def _put(b: Builder, a: Arg, ind: Arg, v: Arg, mode: Arg = "raise") -> None:
     ref = _destination(a).ref
     places = _vector(b, arrays.as_integers(b, ind, "safe"))
     _store(b, ref, _placed(b, places, arrays.size_of(b, b.shape(ref)), mode), _snapshot(b, v, ref))
 
 
 @emits(np.ndarray.put)
-def _put_method(b: Builder, a: Any, indices: Any, values: Any, mode: Any = "raise") -> None:
+def _put_method(b: Builder, a: Arg, indices: Arg, values: Arg, mode: Arg = "raise") -> None:
     _put(b, a, indices, values, mode)
 
 
-def _flat_places(b: Builder, a: Array, key: Any) -> Value:
+def _flat_places(b: Builder, a: Array, key: Arg) -> Value:
     size = arrays.size_of(b, b.shape(a.ref))
     key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
     if key is ... or isinstance(key, slice):
         start, step, count = indexing.resolve_slice(b, slice(None) if key is ... else key, size)
         return b.add(b.multiply(b.emit(ops.IOTA, count), step), start)
-    if isinstance(key, tuple) or key is None or dtype_of(key := arrays.as_operand(b, key)).kind not in "biu":
+    key = None if isinstance(key, tuple) or key is None else arrays.as_operand(b, key)
+    if key is None or dtype_of(key).kind not in "biu":
         raise Throw(IndexError("`flat` takes one integer, slice, or array of integers or bools"))
     if dtype_of(key) != BOOL:
         return _placed(b, arrays.tensor(b, key, INT), size, "raise")
-    if rank_of(key) != 1:
+    if not isinstance(key, Array) or key.ref.rank != 1:
         raise CompileError("`flat` with a mask that is not a vector can't be compiled", "Index the array itself.")
     b.check(b.emit(ew.EQUAL, b.shape(key.ref)[0], size), IndexError, "boolean index did not match the flat iterator")
     return b.read(indexing.nonzero(b, key)[0].ref)
 
 
-def get_flat(b: Builder, a: Array, key: Any) -> Any:
+def get_flat(b: Builder, a: Array, key: Arg) -> Data:
     """`a.flat[key]`."""
     ref = rearranging.at_least(1, b, a).ref
     return arrays.result(b, b.read(ref, *unravelled(b, _flat_places(b, a, key), b.shape(ref))))
 
 
-def set_flat(b: Builder, a: Array, key: Any, values: Any) -> None:
+def set_flat(b: Builder, a: Array, key: Arg, values: Arg) -> None:
     """`a.flat[key] = values`."""
     ref = _destination(a).ref
     if key is ... and is_number(values):
@@ -187,36 +179,34 @@ declare(get_flat, emitter=get_flat)
 declare(set_flat, emitter=set_flat)
 
 
-def _masked_places(b: Builder, a: Any, mask: Any) -> Value:
-    chosen = shaping.ravel(b, mask)
-    size = arrays.size_of(b, b.shape(_destination(a).ref))
+def _masked(b: Builder, a: Arg, mask: Arg, values: Arg) -> tuple[Value, Value, Value]:
+    """The destination, the places that `mask` selects, and a flat copy of the values."""
+    chosen, ref = shaping.ravel(b, mask), _destination(a).ref
+    size = arrays.size_of(b, b.shape(ref))
     arrays.require_equal(b, b.shape(chosen.ref)[0], size, "mask and data must be the same size")
-    return b.read(indexing.nonzero(b, chosen)[0].ref)
+    places = b.read(indexing.nonzero(b, chosen)[0].ref)
+    if isinstance(values, Array):
+        arrays.require_cast(values.ref.dtype, ref.dtype, "safe")
+    return ref, places, _snapshot(b, values, ref)
 
 
 @emits(np.putmask)
-def _putmask(b: Builder, a: Any, /, mask: Any, values: Any) -> None:
-    places = _masked_places(b, a, mask)
-    if isinstance(values, Array):
-        arrays.require_cast(values.ref.dtype, a.ref.dtype, "safe")
-    _store(b, a.ref, places, _snapshot(b, values, a.ref), by_place=True)
+def _putmask(b: Builder, a: Arg, /, mask: Arg, values: Arg) -> None:
+    _store(b, *_masked(b, a, mask, values), by_place=True)
 
 
 @emits(np.place)
-def _place(b: Builder, arr: Any, mask: Any, vals: Any) -> None:
-    places = _masked_places(b, arr, mask)
-    if isinstance(vals, Array):
-        arrays.require_cast(vals.ref.dtype, arr.ref.dtype, "safe")
-    values = _snapshot(b, vals, arr.ref)
+def _place(b: Builder, arr: Arg, mask: Arg, vals: Arg) -> None:
+    ref, places, values = _masked(b, arr, mask, vals)
     enough = b.emit(ew.OR, b.emit(ew.LESS, ZERO, *b.shape(values)), b.emit(ew.EQUAL, ZERO, *b.shape(places)))
     b.check(enough, ValueError, "Cannot insert from an empty array!")
-    _store(b, arr.ref, places, values)
+    _store(b, ref, places, values)
 
 
 @emits(np.copyto)
-def _copyto(b: Builder, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def _copyto(b: Builder, dst: Arg, src: Arg, casting: Arg = "same_kind", where: Arg = True) -> None:
     ref, source, mask = _destination(dst).ref, arrays.as_operand(b, src), arrays.as_mask(b, where)
-    arrays.require_cast(promote(dst, source) if is_weak(source) else dtype_of(source), ref.dtype, casting)
+    arrays.require_cast(promote(Array(ref), source) if is_weak(source) else dtype_of(source), ref.dtype, casting)
     extents = b.shape(ref)
     values = arrays.assigned(b, source, ref.dtype, extents) if rank_of(source) else arrays.tensor(b, source, ref.dtype)
     if where is not True:
@@ -225,7 +215,7 @@ def _copyto(b: Builder, dst: Any, src: Any, casting: Any = "same_kind", where: A
 
 
 @emits(np.compress)
-def _compress(b: Builder, condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+def _compress(b: Builder, condition: Arg, a: Arg, axis: Arg = None, out: Arg = None) -> Data:
     mask = arrays.as_array(b, condition)
     if mask.ref.rank != 1:
         raise Throw(ValueError("condition must be a 1-d array"))
@@ -233,21 +223,19 @@ def _compress(b: Builder, condition: Any, a: Any, axis: Any = None, out: Any = N
 
 
 @emits(np.ndarray.compress)
-def _compress_method(b: Builder, a: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
+def _compress_method(b: Builder, a: Arg, condition: Arg, axis: Arg = None, out: Arg = None) -> Data:
     return _compress(b, condition, a, axis, out)
 
 
 @emits(np.extract)
-def _extract(b: Builder, condition: Any, arr: Any) -> Any:
+def _extract(b: Builder, condition: Arg, arr: Arg) -> Data:
     return _compress(b, shaping.ravel(b, condition), arr)
 
 
 @emits(np.choose, np.ndarray.choose)
-def _choose(b: Builder, a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
-    picks, invalid = (
-        Array(b.new(arrays.as_integers(b, arrays.as_array(b, a), "safe"))),
-        "invalid entry in choice array",
-    )
+def _choose(b: Builder, a: Arg, choices: Arg, out: Arg = None, mode: Arg = "raise") -> Data:
+    picks = Array(b.new(arrays.as_integers(b, arrays.as_array(b, a), "safe")))
+    invalid = "invalid entry in choice array"
     if not isinstance(choices, tuple | list):
         table = arrays.as_array(b, choices)
         if not table.ref.rank:
@@ -273,7 +261,7 @@ def _choose(b: Builder, a: Any, choices: Any, out: Any = None, mode: Any = "rais
 
 
 @emits(np.select)
-def _select(b: Builder, condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+def _select(b: Builder, condlist: Arg, choicelist: Arg, default: Arg = 0) -> Array:
     tests, options = ([arrays.as_operand(b, x) for x in _items(b, given)] for given in (condlist, choicelist))
     if len(tests) != len(options) or not tests:
         raise Throw(ValueError("there must be as many choices as conditions, and at least one"))
@@ -290,23 +278,23 @@ def _select(b: Builder, condlist: Any, choicelist: Any, default: Any = 0) -> Arr
     return Array(b.new(chosen))
 
 
-def _items(b: Builder, x: Any) -> Sequence[Any]:
+def _items(b: Builder, x: Arg) -> Sequence[Arg]:
     if isinstance(x, tuple | list):
         return x
     items = x if isinstance(x, Items) else indexing.rows(b, arrays.as_array(b, x))
-    return [items.get(const(k)) for k in range(constant(b, number(items.length), "the number of arrays"))]
+    return spelled_out(b, items, "the number of arrays")
 
 
 # Where elements are
 
 
 @emits(np.flatnonzero)
-def _flatnonzero(b: Builder, a: Any) -> Array:
+def _flatnonzero(b: Builder, a: Arg) -> Array:
     return indexing.nonzero(b, shaping.ravel(b, a))[0]
 
 
 @emits(np.argwhere)
-def _argwhere(b: Builder, a: Any) -> Array:
+def _argwhere(b: Builder, a: Arg) -> Array:
     x = arrays.as_array(b, a)
     mask = arrays.as_array(b, rearranging.at_least(1, b, x), BOOL).ref
     found = joining.stack(b, list(map(Array, masks.positions(b, mask))))
@@ -314,14 +302,13 @@ def _argwhere(b: Builder, a: Any) -> Array:
 
 
 @emits(np.count_nonzero)
-def _count_nonzero(b: Builder, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _count_nonzero(b: Builder, a: Arg, axis: Arg = None, *, keepdims: Arg = False) -> Arg:
     count = emitter_of(np.sum)(b, arrays.as_array(b, a, BOOL), axis, keepdims=keepdims)
     sample: object = np.count_nonzero([])  # a Python int before NumPy 2.3
-    is_int = axis is None and is_number(count) and type(sample) is int
-    return number(scalar(b, count), weak=True) if is_int else count
+    return number(scalar(b, count), weak=True) if axis is None and is_number(count) and type(sample) is int else count
 
 
-def _in_c_order(items: Sequence[Any], order: Any) -> Sequence[Any]:
+def _in_c_order(items: Sequence[T], order: Arg) -> Sequence[T]:
     if order not in ("C", "F"):
         raise Throw(ValueError("only 'C' or 'F' order is permitted"))
     return items if order == "C" else items[::-1]
@@ -336,7 +323,7 @@ def checked_size(b: Builder, shape: Sequence[Value]) -> Value:
     return size
 
 
-def _indices(b: Builder, x: Any) -> Array:
+def _indices(b: Builder, x: Arg) -> Array:
     given = arrays.as_array(b, x)
     if given.ref.dtype.kind not in "biu":
         raise Throw(TypeError("only int indices permitted"))
@@ -344,7 +331,7 @@ def _indices(b: Builder, x: Any) -> Array:
 
 
 @emits(np.unravel_index)
-def _unravel_index(b: Builder, indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
+def _unravel_index(b: Builder, indices: Arg, shape: Arg, order: Arg = "C") -> tuple[Arg, ...]:
     extents, given = _in_c_order(arrays.as_shape(b, shape), order), _indices(b, indices)
     flat = arrays.tensor(b, given, INT)
     if flat.rank and not extents:
@@ -356,14 +343,14 @@ def _unravel_index(b: Builder, indices: Any, shape: Any, order: Any = "C") -> tu
     # As in NumPy, they are views of one array, along its innermost axis.
     layout = (*layouts.elementwise([given], flat.rank), flat.rank)
     table = Array(b.alloc([*b.shape(flat), const(len(found))], INT, layout))
-    columns = tuple(indexing.getitem(b, table, (..., k)) for k in range(len(found)))
+    columns = tuple(cast(Array, indexing.indexed(b, table, (..., k))) for k in range(len(found)))
     for column, i in zip(columns, found):
         b.write(column.ref, i)
     return columns
 
 
 @emits(np.ravel_multi_index)
-def _ravel_multi_index(b: Builder, multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+def _ravel_multi_index(b: Builder, multi_index: Arg, dims: Arg, mode: Arg = "raise", order: Arg = "C") -> Data:
     shape, parts = arrays.as_shape(b, dims), [_indices(b, x) for x in _items(b, multi_index)]
     modes = mode if isinstance(mode, tuple | list) else [mode] * len(shape)
     if not len(parts) == len(modes) == len(shape):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from tanjit.core.ops import Window
 from tanjit.core.symbolic.affine import MAX_EXTENT
 from tanjit.core.types import FLOAT, INT
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import flag, index, known_index
 from tanjit.lib.numpy import axis_slices, creation, indexing, masks, taking
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import Array, Throw, constant, index, number
+from tanjit.lib.values import Arg, Array, Throw, number, type_name
 
 
-def _offset(b: Builder, k: Any) -> Value:
+def _offset(b: Builder, k: Arg) -> Value:
     """The number of a diagonal. One that is beyond any array is brought nearer, so that sums with it can't wrap."""
     value, far = index(b, k), MAX_EXTENT + 1
     if b.proves(value.form + far, -value.form + far, speculate=True):
@@ -47,7 +48,7 @@ def _diagonal_view(b: Builder, ref: Value, offset: Value, first: int = 0, second
 
 
 @emits(np.diagonal, np.ndarray.diagonal)
-def diagonal(b: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+def diagonal(b: Builder, a: Arg, offset: Arg = 0, axis1: Arg = 0, axis2: Arg = 1) -> Array:
     ref = arrays.as_array(b, a).ref
     if ref.rank < 2:
         raise Throw(ValueError("diag requires an array of at least two dimensions"))
@@ -56,13 +57,13 @@ def diagonal(b: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1
 
 @emits(np.trace, np.ndarray.trace)
 def trace(
-    b: Builder, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
-) -> Any:
+    b: Builder, a: Arg, offset: Arg = 0, axis1: Arg = 0, axis2: Arg = 1, dtype: Arg = None, out: Arg = None
+) -> Arg:
     return emitter_of(np.sum)(b, diagonal(b, a, offset, axis1, axis2), -1, dtype, out)
 
 
 @emits(np.diag)
-def _diag(b: Builder, v: Any, k: Any = 0) -> Array:
+def _diag(b: Builder, v: Arg, k: Arg = 0) -> Array:
     x = arrays.as_array(b, v)
     if x.ref.rank == 2:
         return diagonal(b, x, k)
@@ -79,7 +80,7 @@ def _diag(b: Builder, v: Any, k: Any = 0) -> Array:
 
 
 @emits(np.diagflat)
-def _diagflat(b: Builder, v: Any, k: Any = 0) -> Array:
+def _diagflat(b: Builder, v: Arg, k: Arg = 0) -> Array:
     return _diag(b, shaping.ravel(b, v), k)
 
 
@@ -89,37 +90,39 @@ def _require_cube(b: Builder, ref: Value) -> None:
 
 
 @emits(np.fill_diagonal)
-def _fill_diagonal(b: Builder, a: Any, val: Any, wrap: Any = False) -> None:
+def _fill_diagonal(b: Builder, a: Arg, val: Arg, wrap: Arg = False) -> None:
     ref = arrays.as_array(b, a).ref
     if ref.rank < 2:
         raise Throw(ValueError("array must be at least 2-d"))
+    if not isinstance(a, Array):
+        raise Throw(AttributeError(f"'{type_name(a)}' object has no attribute 'ndim'"))
     shape = b.shape(ref)
     if ref.rank > 2:
         _require_cube(b, ref)
-    elif constant(b, wrap, "`wrap`"):
+    elif flag(b, wrap, "wrap"):
         return taking.set_flat(b, a, slice(None, None, number(b.add(shape[1], ONE))), val)
     view = Window(ref, (0,) * ref.rank, (ZERO,) * ref.rank, (ONE,) * ref.rank, (_smaller(b, *shape[:2]),))
     return taking.set_flat(b, Array(b.view(view), a.writable), ..., val)
 
 
-def _triangle(b: Builder, lower: bool, extents: Any, k: Any) -> Value:
+def _triangle(b: Builder, lower: bool, extents: Sequence[Value], k: Arg) -> Value:
     """Where the last two indices are on or below diagonal `k`, or on or above it."""
     i, j = (axis_slices.coordinate(b, extents, len(extents) - back) for back in (2, 1))
     border = b.add(i, _offset(b, k))
     return b.emit(ew.LESS_EQUAL, *((j, border) if lower else (border, j)))
 
 
-def _matrix_shape(b: Builder, rows: Any, columns: Any) -> list[Value]:
+def _matrix_shape(b: Builder, rows: Arg, columns: Arg) -> list[Value]:
     given = (rows, rows if columns is None else columns)
     return [axis_slices.extent(b, indexing.at_least_zero(b, index(b, n))) for n in given]
 
 
 @emits(np.tri)
-def _tri(b: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = FLOAT) -> Array:
+def _tri(b: Builder, N: Arg, M: Arg = None, k: Arg = 0, dtype: Arg = FLOAT) -> Array:
     return Array(b.new(b.cast(_triangle(b, True, _matrix_shape(b, N, M), k), arrays.as_dtype(dtype))))
 
 
-def _keep_triangle(lower: bool, b: Builder, m: Any, k: Any = 0) -> Any:
+def _keep_triangle(lower: bool, b: Builder, m: Arg, k: Arg = 0) -> Array:
     x = arrays.as_array(b, m)
     if not x.ref.rank:
         raise Throw(TypeError("a triangle needs an array of at least one dimension"))
@@ -129,11 +132,11 @@ def _keep_triangle(lower: bool, b: Builder, m: Any, k: Any = 0) -> Any:
     return layouts.as_original(b, kept, np.tril, x)
 
 
-def _triangle_indices(lower: bool, b: Builder, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
+def _triangle_indices(lower: bool, b: Builder, n: Arg, k: Arg = 0, m: Arg = None) -> tuple[Array, ...]:
     return tuple(map(Array, masks.positions(b, b.new(_triangle(b, lower, _matrix_shape(b, n, m), k)))))
 
 
-def _triangle_indices_from(lower: bool, b: Builder, arr: Any, k: Any = 0) -> tuple[Array, ...]:
+def _triangle_indices_from(lower: bool, b: Builder, arr: Arg, k: Arg = 0) -> tuple[Array, ...]:
     shape = arrays.shape_of(b, arr)
     if len(shape) != 2:
         raise Throw(ValueError("input array must be 2-d"))
@@ -150,13 +153,13 @@ for _emitter, _below, _above in (
 
 
 @emits(np.diag_indices)
-def _diag_indices(b: Builder, n: Any, ndim: Any = 2) -> tuple[Array, ...]:
+def _diag_indices(b: Builder, n: Arg, ndim: Arg = 2) -> tuple[Array, ...]:
     places = Array(b.new(b.emit(ops.IOTA, _matrix_shape(b, n, None)[0])))
-    return (places,) * int(constant(b, ndim, "`ndim`"))
+    return (places,) * known_index(b, ndim, "`ndim`")
 
 
 @emits(np.diag_indices_from)
-def _diag_indices_from(b: Builder, arr: Any) -> tuple[Array, ...]:
+def _diag_indices_from(b: Builder, arr: Arg) -> tuple[Array, ...]:
     ref = arrays.as_array(b, arr).ref
     if ref.rank < 2:
         raise Throw(ValueError("input array must be at least 2-d"))
@@ -165,14 +168,14 @@ def _diag_indices_from(b: Builder, arr: Any) -> tuple[Array, ...]:
 
 
 @emits(np.vander)
-def _vander(b: Builder, x: Any, N: Any = None, increasing: Any = False) -> Array:
+def _vander(b: Builder, x: Arg, N: Arg = None, increasing: Arg = False) -> Array:
     base = arrays.as_array(b, x).ref
     if base.rank != 1:
         raise Throw(ValueError("x must be a one-dimensional array or sequence."))
     (rows,), dtype = b.shape(base), np.promote_types(base.dtype, INT)
     count = rows if N is None else index(b, N)
     out = creation.allocate(b, [rows, count], dtype)
-    rising = constant(b, increasing, "`increasing`")
+    rising = flag(b, increasing, "increasing")
 
     def fill(i: Value) -> None:
         def step(j: Value, power: Value) -> list[Value]:

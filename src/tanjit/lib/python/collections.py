@@ -7,9 +7,10 @@ original would. What it lacks of the original is refused, and so is handing it b
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
+from tanjit.lib.signatures import Function
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
@@ -38,11 +39,11 @@ def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
 class Set:
     """Of constants. It can't be iterated over, since Python's order follows from hashes and from the set's history."""
 
-    def __init__(self, iterable: Any = (), /) -> None:
+    def __init__(self, iterable: Iterable[Any] = (), /) -> None:
         self.members: dict[Any, None] = {}
         self.update(iterable)
 
-    def add(self, member: Any, /) -> None:
+    def add(self, member: Hashable, /) -> None:
         self.members[known(member, "a member of a set")] = None
 
     def update(self, *others: Any) -> None:
@@ -50,10 +51,10 @@ class Set:
             for member in in_any_order(other):
                 self.add(member)
 
-    def discard(self, member: Any, /) -> None:
+    def discard(self, member: Hashable, /) -> None:
         self.members.pop(member, None)
 
-    def remove(self, member: Any, /) -> None:
+    def remove(self, member: Hashable, /) -> None:
         del self.members[member]
 
     def union(self, *others: Any) -> Set:
@@ -61,54 +62,54 @@ class Set:
         both.update(*others)
         return both
 
-    def intersection(self, other: Any, /) -> Set:
+    def intersection(self, other: Iterable[Any], /) -> Set:
         return self.difference(self.difference(other))
 
-    def difference(self, other: Any, /) -> Set:
+    def difference(self, other: Iterable[Any], /) -> Set:
         others = Set(other)
         return Set([member for member in self.members if member not in others])
 
-    def issubset(self, other: Any, /) -> bool:
+    def issubset(self, other: Iterable[Any], /) -> bool:
         return not self.difference(other)
 
-    def issuperset(self, other: Any, /) -> bool:
+    def issuperset(self, other: Iterable[Any], /) -> bool:
         return Set(other).issubset(self)
 
-    def __or__(self, other: Any) -> Any:
+    def __or__(self, other: object) -> Any:
         return self.union(other) if isinstance(other, Set) else NotImplemented
 
-    def __and__(self, other: Any) -> Any:
+    def __and__(self, other: object) -> Any:
         return self.intersection(other) if isinstance(other, Set) else NotImplemented
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: object) -> Any:
         return self.difference(other) if isinstance(other, Set) else NotImplemented
 
-    def __ior__(self, other: Any) -> Any:
+    def __ior__(self, other: object) -> Any:
         return self._become(self | other)
 
-    def __iand__(self, other: Any) -> Any:
+    def __iand__(self, other: object) -> Any:
         return self._become(self & other)
 
-    def __isub__(self, other: Any) -> Any:
+    def __isub__(self, other: object) -> Any:
         return self._become(self - other)
 
     def _become(self, other: Set) -> Set:
         self.members = other.members
         return self
 
-    def __le__(self, other: Any) -> Any:
+    def __le__(self, other: object) -> Any:
         return self.issubset(other) if isinstance(other, Set) else NotImplemented
 
-    def __ge__(self, other: Any) -> Any:
+    def __ge__(self, other: object) -> Any:
         return self.issuperset(other) if isinstance(other, Set) else NotImplemented
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> Any:
         return self <= other and self >= other if isinstance(other, Set) else NotImplemented
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self, other: object) -> Any:
         return not (self <= other and self >= other) if isinstance(other, Set) else NotImplemented
 
-    def __contains__(self, member: Any) -> bool:
+    def __contains__(self, member: Hashable) -> bool:
         return member in self.members
 
     def __len__(self) -> int:
@@ -118,30 +119,30 @@ class Set:
         refuse("the order of a set's members can't be compiled", "Use `sorted` on it first.")
 
 
-def in_any_order(iterable: Any) -> Any:
+def in_any_order(iterable: Iterable[Any]) -> Any:
     """For a caller whose result does not depend on the order."""
     return iterable.members if isinstance(iterable, Set) else iterable
 
 
 @imitates(defaultdict)
 class DefaultDict:
-    def __init__(self, default_factory: Any = None, pairs: Any = (), /, **more: Any) -> None:
+    def __init__(self, default_factory: Function | None = None, pairs: Any = (), /, **more: Any) -> None:
         if default_factory is not None and not callable(default_factory):
             raise TypeError("first argument must be callable or None")
         self.default_factory, self._entries = default_factory, dict(pairs, **more)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Hashable) -> Any:
         if self.default_factory is not None and key not in self._entries:
             self._entries[key] = self.default_factory()
         return self._entries[key]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Hashable, value: Any) -> None:
         self._entries[key] = value
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: Hashable) -> None:
         del self._entries[key]
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
 
     def __len__(self) -> int:
@@ -159,10 +160,10 @@ class DefaultDict:
     def items(self) -> Any:
         return self._entries.items()
 
-    def get(self, key: Any, default: Any = None, /) -> Any:
+    def get(self, key: Hashable, default: Any = None, /) -> Any:
         return self._entries.get(key, default)
 
-    def pop(self, key: Any, /, *default: Any) -> Any:
+    def pop(self, key: Hashable, /, *default: Any) -> Any:
         return self._entries.pop(key, *default)
 
     def update(self, pairs: Any = (), /, **more: Any) -> None:
@@ -173,7 +174,7 @@ class DefaultDict:
 class Deque:
     """A list, so a change at the left end moves every item."""
 
-    def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+    def __init__(self, iterable: Iterable[Any] = (), maxlen: int | None = None) -> None:
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         items = list(iterable)
@@ -192,7 +193,7 @@ class Deque:
         if self.maxlen is not None and len(self._items) > self.maxlen:
             self.pop()
 
-    def extend(self, iterable: Any, /) -> None:
+    def extend(self, iterable: Iterable[Any], /) -> None:
         for item in list(iterable):
             self.append(item)
 
@@ -210,14 +211,14 @@ class Deque:
         self._items[:] = self._items[1:]
         return first
 
-    def __iadd__(self, iterable: Any) -> Deque:
+    def __iadd__(self, iterable: Iterable[Any]) -> Deque:
         self.extend(iterable)
         return self
 
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: int | slice) -> Any:
         return self._items[_not_a_slice(k)]
 
-    def __setitem__(self, k: Any, item: Any) -> None:
+    def __setitem__(self, k: int | slice, item: Any) -> None:
         self._items[_not_a_slice(k)] = item
 
     def __len__(self) -> int:
@@ -234,7 +235,7 @@ class Deque:
         return map(checked, self._items)
 
 
-def _not_a_slice(k: Any) -> Any:
+def _not_a_slice(k: int | slice) -> Any:
     if isinstance(k, slice):
         raise TypeError("sequence index must be integer, not 'slice'")
     return k
@@ -247,7 +248,7 @@ class LongTuple:
     def __init__(self, items: list[Any]) -> None:
         self._items = items
 
-    def __getitem__(self, k: Any) -> Any:
+    def __getitem__(self, k: int | slice) -> Any:
         return LongTuple(self._items[k]) if isinstance(k, slice) else self._items[k]
 
     def __len__(self) -> int:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -12,22 +13,24 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, ZERO, Const, Op, Value, const
 from tanjit.core.types import BOOL, COMPLEX, FLOAT, INT, DType
-from tanjit.lib import arrays
+from tanjit.lib import arrays, values
+from tanjit.lib.conversions import as_number, index, scalar
 from tanjit.lib.numpy.math.ufuncs import KERNELS, call_ufunc, comparable, is_finite, is_inf, is_nan, power
 from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import (
+    Arg,
     Array,
+    Data,
     Items,
+    Num,
     Number,
     Throw,
     dtype_of,
-    index,
+    is_data,
     is_number,
     is_weak,
     mixed,
     number,
-    scalar,
-    type_name,
 )
 
 _BINARY = {
@@ -45,27 +48,24 @@ _INTEGER_ONLY = (*_BITWISE, np.left_shift, np.right_shift, np.invert)
 TOO_LARGE = "the result does not fit in a 64-bit integer"
 
 
-def apply(ufunc: np.ufunc, b: Builder, *operands: Any) -> Any:
+def apply(ufunc: np.ufunc, b: Builder, *operands: Arg) -> Data:
     first, last = operands[0], operands[-1]
     if is_weak(first) and dtype_of(first) == COMPLEX and is_number(last) and dtype_of(last) == FLOAT:
         operands = first, number(scalar(b, last), weak=True)  # np.float64 is a float, so complex's operator takes it
     if all(map(is_weak, operands)):
-        return _python(b, ufunc, operands)
+        return _python(b, ufunc, cast(Sequence[Num], operands))
     if ufunc is np.power and isinstance(first, Array) and dtype_of(first) == BOOL and isinstance(last, Number):
         last = number(b.as_constant(last.value) or last.value, last.weak) if dtype_of(last) == INT else last
     if ufunc is np.power and isinstance(first, Array) and type(last) is int and last == 2:
         return call_ufunc(np.square, b, operands[0])  # as NumPy's operator does: bools then give int8
-    array_like = (
-        Array | tuple | list | Items
-        if any(isinstance(x, Array) or (not is_weak(x) and is_number(x)) for x in operands)
-        else ()
-    )
+    by_numpy = any(is_data(x) and not is_weak(x) for x in operands)
+    array_like = Array | tuple | list | Items if by_numpy else ()
     if all(is_number(x) or isinstance(x, array_like) for x in operands):
         return call_ufunc(ufunc, b, *operands)
     raise _unsupported(ufunc, operands)
 
 
-def _in_place(ufunc: np.ufunc, b: Builder, x: Any, y: Any) -> Any:
+def _in_place(ufunc: np.ufunc, b: Builder, x: Arg, y: Arg) -> Data:
     return call_ufunc(ufunc, b, x, y, out=x) if isinstance(x, Array) else apply(ufunc, b, x, y)
 
 
@@ -77,14 +77,14 @@ declare(abs, emitter=emitter_of(operator.abs))
 declare(pow, emitter=emitter_of(operator.pow))
 
 
-def _unsupported(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Throw:
-    names = " and ".join(repr(type_name(x)) for x in operands)
+def _unsupported(ufunc: np.ufunc, operands: Sequence[Arg]) -> Throw:
+    names = " and ".join(repr(values.type_name(x)) for x in operands)
     return Throw(TypeError(f"unsupported operand type(s) for {ufunc.__name__}: {names}"))
 
 
-def _python(b: Builder, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+def _python(b: Builder, ufunc: np.ufunc, operands: Sequence[Num]) -> Num:
     if ufunc in _COMPARISONS.values():
-        operands = tuple(map(comparable, operands, operands[::-1]))
+        operands = [cast(Num, comparable(x, other)) for x, other in zip(operands, operands[::-1])]
     dtype: DType = np.result_type(*map(dtype_of, operands), BOOL if ufunc in _BITWISE else INT)
     ordering = ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.floor_divide, np.remainder)
     if (dtype.kind in "fc" and ufunc in _INTEGER_ONLY) or (dtype == COMPLEX and ordering):
@@ -106,7 +106,7 @@ def _python(b: Builder, ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     return number(KERNELS[ufunc](b, *xs), weak=True)
 
 
-def _exactly_ordered(b: Builder, operands: tuple[Any, ...], xs: list[Value]) -> list[Value]:
+def _exactly_ordered(b: Builder, operands: Sequence[Num], xs: list[Value]) -> list[Value]:
     """Floats in the same order as an int and a float, even where rounding the int made the two equal."""
     for k, x in enumerate(operands):
         n = x.value if isinstance(x, Number) else const(x) if type(x) is int and abs(x) < 2**63 else None
@@ -139,7 +139,7 @@ def checked_product(b: Builder, x: Value, y: Value) -> Value:
     return b.multiply(x, y)
 
 
-def _power_of_ints(b: Builder, base: Any, exponent: Any) -> Any:
+def _power_of_ints(b: Builder, base: Num, exponent: Num) -> Num:
     """An int, or a float if the exponent is negative."""
     y = scalar(b, exponent, INT)
 
@@ -195,32 +195,24 @@ def only_element(b: Builder, x: Array, error: type[Exception], message: str) -> 
     return Number(b.read(x.ref, *[ZERO] * x.ref.rank), weak=False)
 
 
-def truth(b: Builder, x: Any) -> Value:
+def truth(b: Builder, x: Data) -> Value:
     if isinstance(x, Array):
         message = "The truth value of an array without exactly one element is ambiguous. Use a.any() or a.all()"
         x = only_element(b, x, ValueError, message)
     return scalar(b, x, BOOL)
 
 
-def as_number(b: Builder, x: Any, function: str) -> Any:
-    if isinstance(x, Array) and not x.ref.rank:
-        return Number(b.read(x.ref), weak=False)
-    if not is_number(x):
-        raise Throw(TypeError(f"{function}() argument must be a number, not '{type_name(x)}'"))
-    return x
-
-
-def as_float(b: Builder, x: Any, function: str) -> Value:
+def as_float(b: Builder, x: Arg, function: str) -> Value:
     return arrays.element(b, as_number(b, x, function), FLOAT)
 
 
 @emits(float)
-def _float(b: Builder, x: Any, /) -> Any:
+def _float(b: Builder, x: Arg, /) -> Num:
     return number(as_float(b, x, "float"), weak=True)
 
 
 @emits(int)
-def to_int(b: Builder, x: Any, /) -> Any:
+def to_int(b: Builder, x: Arg, /) -> Num:
     x = as_number(b, x, "int")
     if dtype_of(x).kind in "fc":
         return number(arrays.truncated(b, as_float(b, x, "int")), weak=True)
@@ -231,12 +223,12 @@ def to_int(b: Builder, x: Any, /) -> Any:
 
 
 @emits(operator.index)
-def _index(b: Builder, x: Any, /) -> Any:
+def _index(b: Builder, x: Arg, /) -> Num:
     return number(index(b, x), weak=True)
 
 
 @emits(complex)
-def _complex(b: Builder, real: Any = 0, imag: Any = 0) -> Any:
+def _complex(b: Builder, real: Arg = 0, imag: Arg = 0) -> Num:
     x, y = (as_number(b, part, "complex") for part in (real, imag))
     if "c" in (dtype_of(x).kind, dtype_of(y).kind):
         return number(b.add(scalar(b, x, COMPLEX), b.multiply(scalar(b, y, COMPLEX), const(1j, COMPLEX))), weak=True)
@@ -244,5 +236,5 @@ def _complex(b: Builder, real: Any = 0, imag: Any = 0) -> Any:
 
 
 @emits(divmod)
-def _divmod(b: Builder, x: Any, y: Any, /) -> tuple[Any, Any]:
+def _divmod(b: Builder, x: Arg, y: Arg, /) -> tuple[Arg, Arg]:
     return apply(np.floor_divide, b, x, y), apply(np.remainder, b, x, y)

@@ -7,9 +7,10 @@ from typing import Any
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.types import FLOAT
+from tanjit.lib.conversions import scalar
 from tanjit.lib.formulas import Expression, apply, where
 from tanjit.lib.registry import emits
-from tanjit.lib.values import dtype_of, is_weak, number, scalar
+from tanjit.lib.values import Num, dtype_of, is_weak, number
 
 
 def share(largest: bool, best: Any, item: Any, is_tie: Any, tied: float) -> tuple[Any, float]:
@@ -18,7 +19,7 @@ def share(largest: bool, best: Any, item: Any, is_tie: Any, tied: float) -> tupl
 
 
 @emits(share)
-def _share(b: Builder, largest: bool, best: Any, item: Any, is_tie: Any, tied: Any) -> tuple[Any, Any]:
+def _share(b: Builder, largest: bool, best: Num, item: Num, is_tie: Num, tied: Num) -> tuple[Num, Num]:
     dtype = dtype_of(best) if dtype_of(best).kind == "f" else FLOAT
     kept, other = (Expression(b, scalar(b, x, dtype)) for x in (best, item))
     tie, before = Expression(b, scalar(b, is_tie)), Expression(b, scalar(b, tied))

@@ -11,6 +11,7 @@ import scipy.linalg
 from tanjit.lib.python.collections import imitates
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
@@ -22,7 +23,7 @@ class Spline:
 
     axis = 0
 
-    def __init__(self, x: Any, c: Any, extrapolate: bool) -> None:
+    def __init__(self, x: NDArray, c: NDArray, extrapolate: bool) -> None:
         self.x, self.c, self.extrapolate = x, c, extrapolate
 
     def __call__(self, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
@@ -48,7 +49,7 @@ def _as_flag(extrapolate: Any) -> bool:
     return bool(extrapolate)
 
 
-def _end(kind: Any, widths: Any, chords: Any) -> tuple[Any, Any, Any]:
+def _end(kind: Any, widths: NDArray, chords: NDArray) -> tuple[Any, Any, Any]:
     """The equation at the first knot: the factors of its slope and of the next one, and the right side."""
     if not isinstance(kind, str) or kind not in ("not-a-knot", "natural", "clamped"):
         refuse("this `bc_type` can't be compiled", "Use not-a-knot, natural or clamped.")
@@ -63,7 +64,9 @@ def _end(kind: Any, widths: Any, chords: Any) -> tuple[Any, Any, Any]:
 
 
 @rewrites(scipy.interpolate.CubicSpline)
-def _cubic_spline(x: Any, y: Any, axis: Any = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Any:
+def _cubic_spline(
+    x: ArrayLike, y: ArrayLike, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
+) -> Any:
     x, y = doubles(x, "biuf").copy(), doubles(y, "biuf")
     if x.ndim != 1 or not y.ndim or len(x) < 2 or len(x) != y.shape[axis]:
         raise ValueError("`x` must be a vector of at least 2 points, with one `y` for each")

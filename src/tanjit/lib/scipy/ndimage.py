@@ -9,12 +9,13 @@ import scipy.ndimage
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import refuse
 
 COMPILED = True
 
 
-def _extended(x: Any, before: Any, after: Any, mode: Any, cval: Any) -> Any:
+def _extended(x: NDArray, before: int, after: int, mode: str, cval: float) -> Any:
     """With a border at each end of the last axis. NumPy has other names for the same rules."""
     widths = ((0, 0),) * (x.ndim - 1) + ((before, after),)
     if mode == "constant":
@@ -25,7 +26,7 @@ def _extended(x: Any, before: Any, after: Any, mode: Any, cval: Any) -> Any:
     return np.pad(x, widths, names[mode])
 
 
-def _correlated(image: Any, weights: Any, axis: Any, mode: Any, cval: Any) -> Any:
+def _correlated(image: ArrayLike, weights: NDArray, axis: int, mode: str, cval: float) -> Any:
     x = np.moveaxis(doubles(image, ""), axis, -1)
     total, taps = np.zeros(x.shape), len(weights)
     if x.size:
@@ -37,7 +38,7 @@ def _correlated(image: Any, weights: Any, axis: Any, mode: Any, cval: Any) -> An
 
 @rewrites(scipy.ndimage.gaussian_filter1d)
 def _gaussian_filter1d(
-    input: Any, sigma: Any, axis: Any = -1, *, mode: Any = "reflect", cval: Any = 0.0, truncate: Any = 4.0
+    input: ArrayLike, sigma: Any, axis: int = -1, *, mode: str = "reflect", cval: float = 0.0, truncate: Any = 4.0
 ) -> Any:
     if not sigma > 0 or truncate < 0:
         refuse("a Gaussian filter of no width can't be compiled", "Make `sigma` and `truncate` positive.")
@@ -47,7 +48,9 @@ def _gaussian_filter1d(
 
 
 @rewrites(scipy.ndimage.gaussian_filter)
-def _gaussian_filter(input: Any, sigma: Any, *, mode: Any = "reflect", cval: Any = 0.0, truncate: Any = 4.0) -> Any:
+def _gaussian_filter(
+    input: ArrayLike, sigma: ArrayLike, *, mode: str = "reflect", cval: float = 0.0, truncate: float = 4.0
+) -> Any:
     x = doubles(input, "").copy()
     if np.ndim(sigma) and np.shape(sigma) != (x.ndim,):
         raise RuntimeError("there must be one sigma, or one for each axis")
@@ -59,7 +62,7 @@ def _gaussian_filter(input: Any, sigma: Any, *, mode: Any = "reflect", cval: Any
 
 
 @rewrites(scipy.ndimage.laplace)
-def _laplace(input: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+def _laplace(input: ArrayLike, *, mode: str = "reflect", cval: float = 0.0) -> Any:
     x = doubles(input, "")
     total = np.zeros(x.shape) if x.ndim else x.copy()
     for axis in tuple(range(x.ndim)):

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.lib.signatures import ArrayLike
 from tanjit.lib.staging import refuse
 
 COMPILED = True
 
 
-def doubles(x: Any, kinds: str = "iu") -> Any:
+def doubles(x: ArrayLike, kinds: str = "iu") -> Any:
     """`x` as a float64 array. `kinds` names the kinds of dtype that SciPy would convert to that."""
     x = np.asarray(x)
     if x.dtype != np.float64 and x.dtype.kind not in kinds:

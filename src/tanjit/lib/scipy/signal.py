@@ -9,6 +9,7 @@ import scipy.signal
 
 from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.signatures import ArrayLike, MaybeArray, NDArray
 from tanjit.lib.staging import in_c_order, laid_out, refuse
 
 COMPILED = True
@@ -19,7 +20,7 @@ declare(
 )
 
 
-def _filtered(b: Any, a: Any, x: Any, axis: Any, zi: Any) -> Any:
+def _filtered(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int, zi: Any) -> Any:
     b, a, x = np.atleast_1d(b), np.atleast_1d(a), np.moveaxis(np.asarray(x), axis, 0)
     if b.ndim != 1 or a.ndim != 1 or not len(b) or not len(a):
         raise ValueError("the coefficients must be non-empty 1d arrays")
@@ -47,12 +48,12 @@ def _filtered(b: Any, a: Any, x: Any, axis: Any, zi: Any) -> Any:
 
 
 @rewrites(scipy.signal.lfilter)
-def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
+def _lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: MaybeArray = None) -> Any:
     y, delays = _filtered(b, a, x, axis, zi)
     return in_c_order(y) if zi is None else (in_c_order(y), in_c_order(delays))
 
 
-def _settled(b: Any, a: Any) -> Any:
+def _settled(b: NDArray, a: NDArray) -> Any:
     """The delays once the input has been 1 for a long time."""
     if np.sum(a) == 0:
         refuse("`filtfilt` with a filter that never settles can't be compiled", "Use `lfilter` in each direction.")
@@ -63,7 +64,7 @@ def _settled(b: Any, a: Any) -> Any:
 
 
 @rewrites(scipy.signal.filtfilt)
-def _filtfilt(b: Any, a: Any, x: Any, axis: Any = -1, *, padlen: Any = None) -> Any:
+def _filtfilt(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, *, padlen: int | None = None) -> Any:
     b, a, y = np.atleast_1d(doubles(b)), np.atleast_1d(doubles(a)), np.moveaxis(doubles(x, "i"), axis, -1)
     taps = max(len(a), len(b))
     edge = 3 * taps if padlen is None else padlen
@@ -79,7 +80,7 @@ def _filtfilt(b: Any, a: Any, x: Any, axis: Any = -1, *, padlen: Any = None) -> 
 
 
 @rewrites(scipy.signal.hilbert)
-def _hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
+def _hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
     rows = np.moveaxis(doubles(x), axis, -1)
     n = rows.shape[-1] if N is None else N
     if n <= 0:
@@ -91,7 +92,7 @@ def _hilbert(x: Any, N: Any = None, axis: Any = -1) -> Any:
 
 
 @rewrites(scipy.signal.detrend)
-def _detrend(data: Any, axis: Any = -1, type: Any = "linear") -> Any:
+def _detrend(data: ArrayLike, axis: int = -1, type: str = "linear") -> Any:
     if type not in ("linear", "l", "constant", "c"):
         raise ValueError("Trend type must be 'linear' or 'constant'.")
     x = np.moveaxis(doubles(data, "biu"), axis, -1)

@@ -10,19 +10,20 @@ from scipy.spatial import distance
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import has_fast_loops, in_c_order, refuse
 
 COMPILED = True
 _ROWS = 64
 
 
-def _points(x: Any) -> Any:
+def _points(x: ArrayLike) -> Any:
     if np.ndim(x) != 2:
         raise ValueError("the points must be a 2-dimensional array")
     return doubles(x, "biuf")
 
 
-def _length(gaps: Any, metric: Any) -> Any:
+def _length(gaps: NDArray, metric: str) -> Any:
     if metric not in ("euclidean", "sqeuclidean", "cityblock"):
         refuse("only the metrics euclidean, sqeuclidean and cityblock can be compiled", "Write this one in NumPy.")
     if metric == "cityblock":
@@ -32,7 +33,7 @@ def _length(gaps: Any, metric: Any) -> Any:
 
 
 @rewrites(distance.cdist)
-def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
+def _cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean") -> Any:
     a, b = _points(XA), _points(XB)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
@@ -45,7 +46,7 @@ def _pairs_of(i: int, n: int) -> slice:
     return slice(start, start + n - i - 1)
 
 
-def _upper(square: Any) -> Any:
+def _upper(square: NDArray) -> Any:
     n = len(square)
     if not has_fast_loops():
         return square[np.triu_indices(n, 1)]
@@ -56,7 +57,7 @@ def _upper(square: Any) -> Any:
 
 
 @rewrites(distance.pdist)
-def _pdist(X: Any, metric: Any = "euclidean") -> Any:
+def _pdist(X: ArrayLike, metric: str = "euclidean") -> Any:
     x = _points(X)
     n = len(x)
     if not has_fast_loops():
@@ -71,7 +72,7 @@ def _pdist(X: Any, metric: Any = "euclidean") -> Any:
 
 
 @rewrites(distance.squareform)
-def _squareform(X: Any, *, checks: Any = True) -> Any:
+def _squareform(X: ArrayLike, *, checks: bool = True) -> Any:
     x = np.asarray(X)
     if x.ndim == 1:
         n = (1 + math.isqrt(1 + 8 * len(x))) // 2

@@ -19,6 +19,7 @@ from tanjit.core.types import List
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.function import closure
+from tanjit.ir.nodes import Definition
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare
@@ -26,19 +27,8 @@ from tanjit.lib.values import Array, Number, type_name
 from tanjit.naming import short_name
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import (
-    Fields,
-    Foreign,
-    Func,
-    Gradient,
-    Growing,
-    KnownFunction,
-    Listed,
-    Obj,
-    Partial,
-    RandomStream,
-    leaves,
-)
+from tanjit.specialize.values import objects
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Listed, Obj, Partial, RandomStream, Term
 
 _COPIES = Argument(-1)
 """Stands in a plan for the list of the copies that have been made, each with what it held."""
@@ -57,7 +47,7 @@ def _remembered(copy: Any, copies: list[tuple[Any, list[Any]]]) -> Any:
     return copy
 
 
-def _function(definition: Any, defaults: dict[str, Any], *cells: CellType) -> Any:
+def _function(definition: Definition, defaults: dict[str, Any], *cells: CellType) -> Any:
     return closure(definition, *cells, **defaults)
 
 
@@ -66,9 +56,9 @@ def _partial(keywords: dict[str, Any], function: Any, *args: Any) -> Any:
 
 
 class _Handed(Outputs):
-    def plan(self, x: Any) -> Plan:
+    def plan(self, x: Term) -> Plan:
         match x:
-            case KnownFunction(itself, source) | Foreign(itself, source):
+            case KnownFunction(itself, source) | objects.Foreign(itself, source):
                 return self._itself(source, itself)
             case Obj(source=source) if source and not self._is_changed(x, set()):
                 return self._itself(source, self.m.inputs.actual[x])
@@ -76,40 +66,40 @@ class _Handed(Outputs):
                 return Built((Fixed(definition), self.contents(dict, defaults), *map(self.plan, cells)), _function)
             case Partial(_, function, args, keywords):
                 return Built((self.contents(dict, keywords), *map(self.plan, (function, *args))), _partial)
-            case Gradient() | RandomStream(held=Array()):
+            case objects.Gradient() | RandomStream(held=Array()):
                 cause = f"a `{type_name(x)}` that compiled code has made can't be passed to a callback"
                 raise CompileError(cause, "Make it outside the compiled function, or inside the callback.")
         return super().plan(x)
 
-    def contents(self, kind: type, contents: Any) -> Plan:
+    def contents(self, kind: type, contents: Term) -> Plan:
         made = self._built([contents], intrinsics.make_cell) if kind is CellType else super().contents(kind, contents)
         return Built((made, _COPIES), _remembered)
 
-    def _itself(self, source: Source, x: Any) -> Plan:
+    def _itself(self, source: Source, x: object) -> Plan:
         if isinstance(source, Fixed):
             return source
         return self._built([self.m.inputs.address(source, x)], at_address)
 
     def _is_changed(self, x: Obj, seen: set[Obj]) -> bool:
         seen.add(x)
-        inner = leaves(self.m.inputs.originals.get(x))
+        inner = objects.leaves(self.m.inputs.originals.get(x))
         changed = x in self.m.mutated and x in self.m.store.contents
         return changed or any(isinstance(y, Obj) and y not in seen and self._is_changed(y, seen) for y in inner)
 
 
-def _plain(m: Machine, like: Any) -> Any:
+def _plain(m: Machine, like: Term) -> Any:
     """With Python's own lists and dicts in place of those in the store."""
     contents = m.store[like] if isinstance(like, Obj) and like.stands_for in (list, dict) else None
     if isinstance(contents, Listed):
         return [_plain(m, item) for item in contents.items]
     if isinstance(contents, Fields):
         return {key: _plain(m, item) for key, item in contents.as_dict().items()}
-    if isinstance(contents, Growing):
+    if isinstance(contents, objects.Growing):
         raise CompileError("a callback can't give a list of run-time length", "Have it give an array.")
     return tuple.__new__(type(like), [_plain(m, item) for item in like]) if isinstance(like, tuple) else like
 
 
-def _stored(m: Machine, x: Any) -> Any:
+def _stored(m: Machine, x: Any) -> Term:
     if isinstance(x, list):
         return m.store.new(list, Listed(tuple(_stored(m, item) for item in x)))
     if isinstance(x, dict):
@@ -117,13 +107,13 @@ def _stored(m: Machine, x: Any) -> Any:
     return tuple.__new__(type(x), [_stored(m, item) for item in x]) if isinstance(x, tuple) else x
 
 
-def _name(fn: Any) -> str:
+def _name(fn: Term) -> str:
     if isinstance(fn, Partial | KnownFunction):
         return _name(fn.function)
     return fn.definition.name if isinstance(fn, Func) else short_name(fn, type_name(fn))
 
 
-def call_back(m: Machine, fn: Any, result_like: Any, /, *args: Any) -> Any:
+def call_back(m: Machine, fn: Term, result_like: Term, /, *args: Term) -> Term:
     handed, name = _Handed(m, by_value=True), _name(fn)
     plan = handed.plan((fn, *args))
     if any(isinstance(x.type, List) for x in handed.values):
@@ -143,12 +133,11 @@ def call_back(m: Machine, fn: Any, result_like: Any, /, *args: Any) -> Any:
     return _stored(m, call_python(m.b, run, operands, _plain(m, result_like), effectful=True, name=name))
 
 
-def _new_stream(kind: type, m: Machine, seed: Any = None) -> RandomStream:
+def _new_stream(kind: type, m: Machine, seed: Term = None) -> RandomStream:
     if isinstance(seed, RandomStream) and seed.stands_for is kind is np.random.Generator:
         return seed
     return RandomStream(kind, streams.new_state(m.b, kind, _plain(m, seed)))
 
 
 for _maker, _kind in ((np.random.default_rng, np.random.Generator), (np.random.RandomState, np.random.RandomState)):
-    declare(_maker, handler=functools.partial(_new_stream, _kind))
-    declare(_maker, calls_python=True)
+    declare(_maker, handler=functools.partial(_new_stream, _kind), calls_python=True)

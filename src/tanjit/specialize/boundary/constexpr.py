@@ -11,7 +11,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import CellType, MethodType, SimpleNamespace, TracebackType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tanjit.core.boundary import notices
 from tanjit.core.boundary.classes import attributes_of, is_plain_class
 from tanjit.core.boundary.interface import Fixed, Passes
 from tanjit.core.faults import Fault, literal
-from tanjit.core.nodes import const
+from tanjit.core.nodes import Value, const
 from tanjit.core.types import DTYPES
 from tanjit.errors import CompileError, UnknownValueWarning
 from tanjit.ir import intrinsics
@@ -29,22 +29,8 @@ from tanjit.lib.values import Array, Mixed, NeedsConstant, Number, type_name
 from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.staged import Constexpr
-from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import (
-    Fields,
-    Foreign,
-    Func,
-    Growing,
-    KnownFunction,
-    Listed,
-    Obj,
-    Partial,
-    Raised,
-    Range,
-    Text,
-    Union,
-    is_constant,
-)
+from tanjit.specialize.values import joins, objects
+from tanjit.specialize.values.objects import Fields, Func, Listed, Obj, Partial, Raised, Range, Term, Text, Union
 
 
 @dataclass(frozen=True)
@@ -58,7 +44,7 @@ class _Reraise(Fault):
         return self.error.with_traceback(self.traceback)
 
 
-def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     reader = _Reader(m, fn.__name__)
     given, named = reader(args), {name: reader(x) for name, x in keywords.items()}
     if any(m.b.facts.prove([-fact - 1]) for fact in m.b.region.known):
@@ -79,7 +65,7 @@ def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Any, ...], keywords: d
     return _adopt(m, result, {})
 
 
-def call_table(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call_table(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     """A library's function as a compile-time one. It would take None for a default, so all must be known."""
     reader = _Reader(m, fn.__name__)
     reader((args, tuple(keywords.values())))
@@ -126,11 +112,11 @@ def _result(fn: Constexpr, args: tuple[Any, ...], keywords: dict[str, Any]) -> A
     return result
 
 
-def _is_record(x: Any) -> bool:
+def _is_record(x: object) -> bool:
     return type(x) is SimpleNamespace or (not isinstance(x, type) and is_plain_class(type(x)))
 
 
-def _is_tuple(x: Any) -> bool:
+def _is_tuple(x: object) -> bool:
     return type(x) is tuple or (isinstance(x, tuple) and hasattr(x, "_fields"))
 
 
@@ -167,7 +153,7 @@ def _key(x: Any, seen: dict[int, Any], inside_objects: bool = True) -> Any:
     return Fixed(x) if _is_record(x) else (kind, x)
 
 
-def _identity(x: Any) -> Hashable:
+def _identity(x: object) -> Hashable:
     """An object with no attributes and no methods is a marker, and equals only itself."""
     methods = [member for base in type(x).__mro__[:-1] for member in vars(base).values() if callable(member)]
     return None if methods or attributes_of(x) else Fixed(x)
@@ -191,12 +177,12 @@ def _detached(x: Any, copies: dict[int, Any]) -> Any:
     return copies.get(id(x), x)
 
 
-def _adopt(m: Machine, x: Any, made: dict[int, Any]) -> Any:
+def _adopt(m: Machine, x: Any, made: dict[int, Term]) -> Term:
     """The result as compiled code holds it. What can be changed is made anew, as a call in Python would."""
     if id(x) in made:
         return made[id(x)]
     if _is_tuple(x):
-        return tuple.__new__(type(x), [_adopt(m, item, made) for item in x])
+        return cast(Term, tuple.__new__(type(x), [_adopt(m, item, made) for item in x]))
     if type(x) is np.ndarray and x.dtype in DTYPES:
         made[id(x)] = _constant_array(m, x)
     elif type(x) in (list, dict) or (_is_record(x) and attributes_of(x)):
@@ -216,7 +202,7 @@ def _constant_array(m: Machine, x: np.ndarray[Any, Any]) -> Array:
         frozen = m.known.folded[Fixed(x)] = np.array(x, order="K")
         frozen.flags.writeable = False
         m.known.private[id(frozen)] = frozen
-    array: Array = m.inputs.literal(m.known.folded[Fixed(x)])
+    array = cast(Array, m.inputs.literal(m.known.folded[Fixed(x)]))
     # The copy is optimised away unless the code writes to it or returns it.
     return Array(m.b.new(m.b.read(array.ref), array.ref.ref.order)) if x.flags.writeable else array
 
@@ -230,7 +216,7 @@ class _Reader:
         self.unknown = 0
         """How many values have become None."""
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Term) -> Any:
         match x:
             case Mixed(options=options, flags=flags):
                 reached = self._whole(lambda *flags: sum(flags), *(Number(flag, weak=True) for flag in flags))
@@ -248,7 +234,7 @@ class _Reader:
                 return None if chosen is None else self(options[chosen])
             case Obj():
                 return self.made[x] if x in self.made else self._object(x)
-            case KnownFunction(itself, source) | Foreign(itself, source):
+            case objects.KnownFunction(itself, source) | objects.Foreign(itself, source):
                 self.m.inputs.is_now(source, itself)
                 return itself
             case tuple():
@@ -275,21 +261,21 @@ class _Reader:
             case set() | bytearray() | np.ndarray():
                 key = _key(x, {})
                 self.m.inputs.assume(Passes(Fixed(x), lambda now: _key(now, {}) == key))
-        if not is_constant(x):
+        if not objects.is_constant(x):
             raise self._unfit(x)
         return x
 
-    def _unfit(self, x: Any) -> CompileError:
+    def _unfit(self, x: Term) -> CompileError:
         cause = f"this `{type_name(x)}` can't be passed to the compile-time function `{self.name}`"
         return CompileError(cause, "Pass numbers, arrays, functions, and tuples, lists or dicts of them.")
 
-    def _whole(self, make: Callable[..., Any], *parts: Any) -> Any:
+    def _whole(self, make: Callable[..., Any], *parts: Term) -> Any:
         """A value that makes no sense with None for a part."""
         before = self.unknown
         found = [self(part) for part in parts]
         return make(*found) if self.unknown == before else None
 
-    def _learn(self, value: Any) -> Any:
+    def _learn(self, value: Value) -> Any:
         found = self.m.known.learn(value)
         if found is Unknown.DIFFERENTIATED:
             cause = f"the compile-time function `{self.name}` is given a number that is being differentiated"
@@ -307,7 +293,7 @@ class _Reader:
             self.made[x] = CellType()
             if contents is not intrinsics.UNDEFINED:
                 self.made[x].cell_contents = self(contents)
-        elif isinstance(contents, Growing):
+        elif isinstance(contents, objects.Growing):
             rows = self._learn(contents.items)
             records = ((const(field, field.dtype) for field in row) for row in rows or ())
             self.made[x] = rows and [self(joins.rebuild(contents.element, record)) for record in records]

@@ -21,12 +21,12 @@ from tanjit.lib.values import Array, Number
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Fields
+from tanjit.specialize.values.objects import Fields, Term
 
 _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 
 
-def _in_python(fn: Callable[..., Any], m: Machine, /, *args: Any, **keywords: Any) -> None:
+def _in_python(fn: Callable[..., Any], m: Machine, /, *args: Term, **keywords: Term) -> None:
     """Have Python call `fn` on copies of the values, for its effect alone."""
     outputs = Outputs(m, by_value=True)
     plan = outputs.plan((args, m.store.new(dict, Fields.of(keywords))))
@@ -49,21 +49,22 @@ def _warn_at(position: Position, message: Any, category: Any = None, stacklevel:
 
 
 @handles(warnings.warn, passive=True)
-def _warn(m: Machine, *args: Any, **keywords: Any) -> None:
+def _warn(m: Machine, *args: Term, **keywords: Term) -> None:
     _in_python(functools.partial(_warn_at, m.b.position) if m.b.position else warnings.warn, m, *args, **keywords)
 
 
 @handles(logging.getLogger)
-def _get_logger(m: Machine, name: Any = None) -> logging.Logger:
+def _get_logger(m: Machine, name: Term = None) -> logging.Logger:
+    if not isinstance(name, str | None):
+        raise CompileError("the name of a logger must be a constant string", "Get the logger before the call.")
     return logging.getLogger(name)
 
 
 @handles(np.errstate)
-def _errstate(m: Machine, **settings: Any) -> None:
+def _errstate(m: Machine, **settings: Term) -> None:
     if not all(setting in ("ignore", "warn", None) for setting in settings.values()):
         raise CompileError("np.errstate can only 'ignore' or 'warn' here", "Test the result with np.isfinite.")
 
 
 for _function in (print, *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)):
-    declare(_function, handler=functools.partial(_in_python, _function))
-    declare(_function, passive=True)
+    declare(_function, handler=functools.partial(_in_python, _function), passive=True)

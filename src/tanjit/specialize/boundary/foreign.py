@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from types import MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from tanjit.lib.registry import Rule, declare, rule_of
 from tanjit.lib.values import Array, Throw
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import Foreign, Partial
+from tanjit.specialize.registry import DECLINED
+from tanjit.specialize.values.objects import Foreign, Partial, Term
 
 declare(np.asarray, np.array, np.ascontiguousarray, np.asfortranarray, converts=True)
 _HARMLESS = (isinstance, type, operator.is_, operator.is_not, intrinsics.bound)
@@ -40,23 +41,22 @@ def _converted(m: Machine, x: Foreign) -> Array:
     if example.dtype.newbyteorder("=") not in DTYPES:
         cause = f"this `{x.stands_for.__name__}` holds {example.dtype}, which can't be compiled"
         raise CompileError(cause, "Convert it to numbers before the call.")
-    array: Array = m.inputs.load(Computed(x.source, _as_array), example)
-    return array
+    return cast(Array, m.inputs.load(Computed(x.source, _as_array), example))
 
 
-def _hands_on(fn: Any) -> bool:
+def _hands_on(fn: Term) -> bool:
     """Whether it is a transform or Python of ours, which only hands its arguments on to other calls."""
     is_operation = rule_of(fn).emitter or isinstance(fn, Primitive) or module_name(fn) == intrinsics.__name__
     return is_ours(module_name(fn)) and not is_operation
 
 
-def intercept(m: Machine, fn: Any, rule: Rule, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """For a call that is not of the user's code: its result, or `NotImplemented` if it can go on as usual."""
+def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """For a call that is not of the user's code: its result, or `DECLINED` if it can go on as usual."""
     x = next((x for x in (*args, *keywords.values()) if isinstance(x, Foreign)), None)
     if x is None or fn in _HARMLESS or _hands_on(fn):
-        return NotImplemented
+        return DECLINED
     if rule.passive and fn not in (intrinsics.iterate, print):
-        return NotImplemented
+        return DECLINED
     if args and args[0] is x and rule.converts:
         return m.call(fn, _converted(m, x), *args[1:], **keywords)
     if fn is getattr and args[1:] == ("to_numpy",) and module_name(x.stands_for).startswith("pandas"):

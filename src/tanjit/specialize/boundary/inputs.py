@@ -10,32 +10,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary import devices
+from tanjit.core.boundary import devices, interface
 from tanjit.core.boundary.classes import in_library, is_foreign_array, is_ours, namespace_of, slot_names
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
-from tanjit.core.boundary.interface import (
-    Absent,
-    Argument,
-    Assumption,
-    Attribute,
-    Computed,
-    Contents,
-    Entry,
-    Equal,
-    Fixed,
-    Input,
-    Item,
-    Keyed,
-    Lookup,
-    Members,
-    Question,
-    Same,
-    Sized,
-    Source,
-    Typed,
-)
+from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
 from tanjit.core.boundary.interface import is_argument as is_argument
 from tanjit.core.builder import Builder
+from tanjit.core.nodes import Value
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
 from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order, is_writable
 from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
@@ -45,32 +26,21 @@ from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry
 from tanjit.lib.python.collections import ADOPTED
-from tanjit.lib.values import Array, Number, Throw, canonical, dtype_of, is_number, is_weak
+from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.naming import module_name
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.classes import owner_of, require_plain_tuple
+from tanjit.specialize.values import objects
 from tanjit.specialize.values.columns import Columns, as_list
 from tanjit.specialize.values.joins import kind_of
-from tanjit.specialize.values.objects import (
-    Fields,
-    Foreign,
-    Gradient,
-    KnownFunction,
-    Listed,
-    Obj,
-    Partial,
-    RandomStream,
-    Range,
-    Staged,
-    is_constant,
-)
+from tanjit.specialize.values.objects import Fields, Foreign, Gradient, KnownFunction, Obj, Partial, Term, is_constant
 
 _MODEST = 2**31
 """An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
 _IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})
 
 
-def _is_immutable(x: Any) -> bool:
+def _is_immutable(x: object) -> bool:
     return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
 
 
@@ -94,7 +64,7 @@ class Inputs:
         """The value of each parameter of the program in this call."""
         self.sources: list[Source] = []
         self.assumed: dict[Source, list[Assumption]] = {}
-        self.loaded: dict[Source, Any] = {}
+        self.loaded: dict[Source, Term] = {}
         self.objects: dict[int, Obj] = {}
         self.actual: dict[Obj, Any] = {}
         self.originals: dict[Obj, Any] = {}
@@ -104,7 +74,7 @@ class Inputs:
         """Some function that has been reached asks for it."""
         self.consulted: list[Any] = []
         """Every object of Python's that has been looked at, whether or not an assumption speaks of it."""
-        self.questions: list[Question] = []
+        self.questions: list[interface.Question] = []
 
     def assume(self, assumption: Assumption) -> None:
         alike = self.assumed.setdefault(assumption.source, [])
@@ -112,10 +82,10 @@ class Inputs:
             alike.append(assumption)
             self.assumptions.append(assumption)
 
-    def is_now(self, source: Source, x: Any) -> Source:
+    def is_now(self, source: Source, x: object) -> Source:
         """Assume that the source keeps giving `x`, and give the short way to it."""
         if not isinstance(source, Fixed):
-            self.assume(Same(source, Fixed(x)))
+            self.assume(interface.Same(source, Fixed(x)))
         return Fixed(x)
 
     def ask(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -125,15 +95,15 @@ class Inputs:
         except Exception as error:
             self.consulted.append(error)  # which no other process has, so the version is not kept
             raise
-        self.questions.append(Question(function, args, answer))
+        self.questions.append(interface.Question(function, args, answer))
         return answer
 
-    def global_(self, name: Global) -> Any:
+    def global_(self, name: Global) -> Term:
         place = Entry(Fixed(name.namespace), name.name)
         try:
             x = name.resolve()
         except NameError as error:
-            self.assume(Absent(place))
+            self.assume(interface.Absent(place))
             raise Throw(error) from None
         except ImportError as error:
             raise Throw(error) from None
@@ -146,14 +116,14 @@ class Inputs:
         if is_ours(name.namespace.get("__name__")):  # these never change
             return self.literal(x)
         if name.name not in name.namespace:
-            self.assume(Absent(place))
+            self.assume(interface.Absent(place))
         return self.load(place if name.name in name.namespace else Fixed(x), x)
 
     def member(self, kind: type, name: str) -> Any:
         """What the class or a base has under this name, before any binding, or None."""
         owner = owner_of(kind, name)
         if owner and not in_library(module_name(owner)):
-            self.is_now(Entry(Members(namespace_of(owner), owner), name), vars(owner)[name])
+            self.is_now(Entry(interface.Members(namespace_of(owner), owner), name), vars(owner)[name])
         return owner and vars(owner)[name]
 
     def watch_classes(self) -> None:
@@ -162,13 +132,13 @@ class Inputs:
         for kind in kinds.values():
             for base in kind.__mro__ if is_plain_class(kind) or issubclass(kind, tuple | type) else ():
                 if not in_library(module_name(base)):
-                    self.assume(Keyed(Members(namespace_of(base), base), tuple(vars(base))))
+                    self.assume(Keyed(interface.Members(namespace_of(base), base), tuple(vars(base))))
 
-    def literal(self, x: Any) -> Any:
+    def literal(self, x: object) -> Term:
         """A constant operand of the IR."""
-        return x if _is_immutable(x) else self.load(Fixed(x), x)
+        return cast(Term, x) if _is_immutable(x) else self.load(Fixed(x), x)
 
-    def example_of(self, x: Any) -> Any:
+    def example_of(self, x: Term) -> object:
         """A Python object that is like `x`, for questions about its class."""
         if isinstance(x, Obj) and x in self.actual:
             return self.actual[x]
@@ -176,21 +146,21 @@ class Inputs:
             return x.function if isinstance(x, KnownFunction) else x.example
         return x if is_constant(x) else np.empty(0) if isinstance(x, Array) else 0.0 if isinstance(x, Number) else ()
 
-    def load(self, source: Source, x: Any) -> Any:
+    def load(self, source: Source, x: object) -> Term:
         if source not in self.loaded:
             self.consulted.append(x)
             self.loaded[source] = self._load(source, x)
         return self.loaded[source]
 
-    def _load(self, source: Source, x: Any) -> Any:
+    def _load(self, source: Source, x: Any) -> Term:
         kind = type(x)
         if is_number(x) or kind in (str, bytes):
             varies = source in self.volatile or (is_argument(source) and not self._is_static(source))
-            if varies and is_number(x) and not (kind is int and not INT_MIN <= x <= INT_MAX):
+            if varies and is_number(x) and not (type(x) is int and not INT_MIN <= x <= INT_MAX):
                 return self._number(source, x)
             if not isinstance(source, Fixed):
-                self.assume(Equal(source, x))
-            return x
+                self.assume(interface.Equal(source, x))
+            return cast(Term, x)
         if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
             return self._array(source, x)
         if self.b.target.device_arrays and devices.is_resident(x) and x.dtype in DTYPES:
@@ -199,13 +169,13 @@ class Inputs:
             return self._array(seen, seen.function(x))
         if kind in (np.ndarray, np.memmap) and x.dtype.newbyteorder() in DTYPES:
             self.assume(Typed(source, kind))
-            return self._array(Computed(source, _swapped), _swapped(x))
+            return self._array(interface.Computed(source, _swapped), _swapped(x))
         if is_foreign_array(kind):
             self.assume(Typed(source, kind))
             return Foreign(x, source)
         if kind in (np.random.Generator, np.random.RandomState):
-            return RandomStream(kind, self.address(source, x))
-        if isinstance(x, Staged):
+            return objects.RandomStream(kind, self.address(source, x))
+        if isinstance(x, objects.Staged):
             self.is_now(source, x)
             self.debug_nans |= x._debugs_nans
             inner = self._staged(x._target)
@@ -224,7 +194,7 @@ class Inputs:
             if kind.__dictoffset__:
                 self.assume(Keyed(Attribute(source, "__dict__"), tuple(vars(x))))
                 self.left_out.update((kind, name) for name in vars(x))
-            return tuple.__new__(kind, self._items(source, x))
+            return cast(Term, tuple.__new__(kind, self._items(source, x)))
         if kind in (slice, range, functools.partial) or (kind is MethodType and not registry.is_registered(x)):
             self.assume(Typed(source, kind))
             return self._record(source, x)
@@ -237,31 +207,31 @@ class Inputs:
     def _is_static(self, source: Source) -> bool:
         return source in self.static or (not isinstance(source, Argument | Fixed) and self._is_static(source.of))
 
-    def _staged(self, target: Any) -> Any:
+    def _staged(self, target: Any) -> Term:
         if isinstance(target, Gradient):
             return Gradient(target.argnums, target.has_aux, target.with_value, self._staged(target.function))
         return self.load(Fixed(target), target)
 
-    def _items(self, source: Source, x: Any) -> tuple[Any, ...]:
-        self.assume(Sized(source, len(x)))
-        return tuple(self.load(Item(source, k), item) for k, item in enumerate(x))
+    def _items(self, source: Source, x: Any) -> tuple[Term, ...]:
+        self.assume(interface.Sized(source, len(x)))
+        return tuple(self.load(interface.Item(source, k), item) for k, item in enumerate(x))
 
     def _entries(self, source: Source, x: dict[Any, Any]) -> Fields:
         self.assume(Keyed(source, tuple(x)))
         return Fields.of({key: self.load(Entry(source, key), value) for key, value in x.items()})
 
-    def attribute(self, source: Source, x: Any, name: str) -> Any:
+    def attribute(self, source: Source, x: object, name: str) -> Term:
         return self.load(Attribute(source, name), getattr(x, name))
 
-    def _record(self, source: Source, x: Any) -> Any:
+    def _record(self, source: Source, x: Any) -> Term:
         part = functools.partial(self.attribute, source, x)
         if isinstance(x, slice | range):
-            return (slice if isinstance(x, slice) else Range)(part("start"), part("stop"), part("step"))
+            bounds: list[Any] = [part("start"), part("stop"), part("step")]  # mypy would try each triple of kinds
+            return slice(*bounds) if isinstance(x, slice) else objects.Range(*bounds)
         if isinstance(x, MethodType):
             return Partial(MethodType, part("__func__"), (part("__self__"),))
-        return Partial(
-            functools.partial, part("func"), part("args"), self._entries(Attribute(source, "keywords"), x.keywords)
-        )
+        function, args = part("func"), cast(tuple[Term, ...], part("args"))
+        return Partial(functools.partial, function, args, self._entries(Attribute(source, "keywords"), x.keywords))
 
     def _function(self, source: Source, x: FunctionType) -> KnownFunction:
         # A closure is known by its code, so that a new one of the same `def` needs no compiling.
@@ -273,10 +243,10 @@ class Inputs:
         self.is_now(Attribute(source, "__code__"), x.__code__)
         return KnownFunction(x, source)
 
-    def _object(self, source: Source, x: Any) -> Obj:
+    def _object(self, source: Source, x: object) -> Obj:
         if known := self.objects.get(id(x)):
             assert known.source
-            self.assume(Same(source, known.source))
+            self.assume(interface.Same(source, known.source))
             return known
         if not isinstance(source, Fixed):
             self.assume(Typed(source, type(x)))
@@ -293,27 +263,27 @@ class Inputs:
 
     def _contents(self, source: Source, x: Any) -> Any:
         if type(x) is list and is_argument(source) and not self._is_static(source) and (split := Columns.like(x)):
-            made = Computed(source, split)
+            made = interface.Computed(source, split)
             self.assume(Typed(made, tuple))
-            arrays = [self._array(Item(made, k), column).ref for k, column in enumerate(split(x) or ())]
+            arrays = [self._array(interface.Item(made, k), column).ref for k, column in enumerate(split(x) or ())]
             with self.b.inside(self.b.root):
                 return as_list(self.b, arrays, kind_of(x[0], self.b, None))
         if type(x) is list:
-            return Listed(self._items(source, x))
+            return objects.Listed(self._items(source, x))
         if type(x) is dict:
             return self._entries(source, x)
         if type(x) is CellType:
             try:
-                return self.load(Contents(source), x.cell_contents)
+                return self.load(interface.Contents(source), x.cell_contents)
             except ValueError:
-                self.assume(Absent(Contents(source)))
+                self.assume(interface.Absent(interface.Contents(source)))
                 return UNDEFINED
         if type(x) in ADOPTED:
             return Fields.of({ours: self.attribute(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
         filled = {name: _has_slot(x, name) for name in slot_names(type(x))}
         for name, is_filled in filled.items():
             if not is_filled or hasattr(type(x), "__getattr__"):  # otherwise, to read it is test enough
-                self.assume(Equal(Computed(source, Lookup(_has_slot, name)), is_filled))
+                self.assume(interface.Equal(interface.Computed(source, interface.Lookup(_has_slot, name)), is_filled))
         slots = {name: self.attribute(source, x, name) for name, is_filled in filled.items() if is_filled}
         entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
         return Fields.of(slots | entries)
@@ -323,7 +293,7 @@ class Inputs:
         arrays = [(k, x) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray)]
         return tuple((i, j) for (i, x), (j, y) in itertools.combinations(arrays, 2) if np.may_share_memory(x, y))
 
-    def _parameter(self, assumption: Input, x: Any, extents: list[Affine] | None = None) -> Any:
+    def _parameter(self, assumption: Input, x: object, extents: list[Affine] | None = None) -> Value:
         self.assumptions.append(assumption)
         self.examples.append(x)
         self.sources.append(assumption.source)
@@ -334,7 +304,7 @@ class Inputs:
             low, high = max(low, -_MODEST), _MODEST
         return Affine.of(Atom(len(self.examples), axis, low, high, example))
 
-    def address(self, source: Source, x: Any) -> Number:
+    def address(self, source: Source, x: object) -> Number:
         """An object as a number that only Python can make use of. Another of its class needs no new version."""
         given = Input(source, type(x), Scalar(np.dtype(np.uint64)), by_address=True)
         if given not in self.assumptions:
@@ -342,9 +312,9 @@ class Inputs:
         k = [x for x in self.assumptions if isinstance(x, Input)].index(given)
         return Number(self.b.root.parameters[k], weak=False)
 
-    def _number(self, source: Source, x: Any) -> Number:
+    def _number(self, source: Source, x: Num) -> Number:
         dtype = dtype_of(x)
-        form = self._atom(None, int(x), INT_MIN, INT_MAX) if dtype == np.int64 else None
+        form = self._atom(None, int(cast(int, x)), INT_MIN, INT_MAX) if dtype == np.int64 else None
         value = self._parameter(Input(source, type(x), Scalar(dtype)), dtype.type(x))
         if form:
             value.form = form
@@ -359,7 +329,7 @@ class Inputs:
         return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
 
 
-def _has_slot(x: Any, name: str) -> bool:
+def _has_slot(x: object, name: str) -> bool:
     """`hasattr`, without asking `__getattr__`."""
     try:
         object.__getattribute__(x, name)
@@ -377,7 +347,7 @@ def _swapped(x: np.ndarray[Any, Any]) -> Any:
     return copy
 
 
-def _under_numba(x: Any) -> FunctionType | None:
+def _under_numba(x: object) -> FunctionType | None:
     """The Python function under `@njit` or `@vectorize`. Numba's other code does not mean what its source says."""
     if module_name(type(x)).startswith("numba.typed."):
         raise CompileError(f"Numba's typed `{type(x).__name__}` can't be compiled", "Use a list, a dict or an array.")
@@ -387,5 +357,5 @@ def _under_numba(x: Any) -> FunctionType | None:
     return function if isinstance(function, FunctionType) else None
 
 
-def _is_plain(x: Any) -> bool:
+def _is_plain(x: object) -> bool:
     return not isinstance(x, type | ModuleType) and is_plain_class(type(x))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tanjit.core.boundary import results
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan
@@ -13,25 +12,10 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.python.collections import ORIGINALS
-from tanjit.lib.values import Array, Mixed, Number, plain, type_name
+from tanjit.lib.values import Array, Mixed, Num, Number, plain, type_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import (
-    Caught,
-    Fields,
-    Foreign,
-    Growing,
-    KnownFunction,
-    Listed,
-    Obj,
-    Owned,
-    Raised,
-    RandomStream,
-    Range,
-    Text,
-    Union,
-    is_constant,
-)
+from tanjit.specialize.values import joins, objects
+from tanjit.specialize.values.objects import Caught, Fields, Listed, Obj, Owned, Raised, Range, Term, Text, Union
 
 
 class Outputs:
@@ -46,10 +30,10 @@ class Outputs:
             self.values.append(value)
         return Output(self.values.index(value), weak)
 
-    def _built(self, parts: Sequence[Any], make: Any = None) -> Built:
+    def _built(self, parts: Sequence[Term], make: Callable[..., object] | None = None) -> Built:
         return Built(tuple(map(self.plan, parts)), make)
 
-    def plan(self, x: Any) -> Plan:
+    def plan(self, x: Term) -> Plan:
         match x:
             case Mixed():
                 return self._number(x.options, x.flags)
@@ -57,11 +41,11 @@ class Outputs:
                 return self._output(value, weak)
             case Array(ref, writable):
                 return self._output(ref) if writable is not False else Built((self._output(ref),), results.read_only)
-            case Obj(source=source) | KnownFunction(source=source) if source and not (
+            case Obj(source=source) | objects.KnownFunction(source=source) if source and not (
                 self.by_value and isinstance(x, Obj)
             ):
                 return source
-            case Foreign(source=source):
+            case objects.Foreign(source=source):
                 return source
             case Obj() if x not in self.plans:
                 self.plans[x] = None
@@ -79,11 +63,11 @@ class Outputs:
                 return self._built((template, *numbers), results.text)
             case Range() | slice():
                 return self._built((x.start, x.stop, x.step), range if isinstance(x, Range) else slice)
-            case RandomStream(kind, held):
+            case objects.RandomStream(kind, held):
                 return self._built((kind, held), streams.revived)
             case Raised(kind, args):
                 return self._built(args, kind)
-            case _ if is_constant(x):
+            case _ if objects.is_constant(x):
                 return Fixed(x)
             case tuple():
                 return self._built(x) if type(x) is tuple else self._built((type(x), *x), results.record)
@@ -91,17 +75,17 @@ class Outputs:
             f"returning this `{type_name(x)}` can't be compiled", "Return numbers, arrays and containers of them."
         )
 
-    def _number(self, options: Sequence[Any], flags: Sequence[Value]) -> Plan:
+    def _number(self, options: Sequence[Num], flags: Sequence[Value]) -> Plan:
         first = self.plan(plain(options[0]))
         if not flags:
             return first
         later = self._number(options[1:], flags[1:])
         return Built((self._output(flags[0], weak=True), first, later), results.choose)
 
-    def choice(self, x: Union, plan: Callable[[Any], Plan]) -> Plan:
+    def choice(self, x: Union, plan: Callable[[Term], Plan]) -> Plan:
         return Built((self._output(x.tag, weak=True), *map(plan, x.options)), results.choose)
 
-    def contents(self, kind: type, contents: Any) -> Plan:
+    def contents(self, kind: type, contents: Term) -> Plan:
         """A new object of this class."""
         if kind in ORIGINALS:
             raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
@@ -110,7 +94,7 @@ class Outputs:
                 return self.choice(contents, functools.partial(self.contents, kind))
             case Listed(items):
                 return self._built(items, intrinsics.make_list)
-            case Growing(items, element):
+            case objects.Growing(items, element):
                 record = Outputs(self.m, [self.m.b.value(self.m.b.root, type) for type in items.fields])
                 plan = record.plan(joins.rebuild(element, iter(list(record.values))))
                 return Built((self._output(items),), results.Rows(plan))

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from types import CellType
-from typing import Any
 
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Built, Interface, Plan, sources_in
@@ -16,7 +15,7 @@ from tanjit.core.nodes import Value
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import Fields, Growing, Obj, Union
+from tanjit.specialize.values.objects import Fields, Growing, Obj, Term, Union
 
 
 def changes(m: Machine, outputs: Outputs) -> list[Plan]:
@@ -31,7 +30,7 @@ def changes(m: Machine, outputs: Outputs) -> list[Plan]:
     return plans
 
 
-def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Any) -> Plan:
+def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Term) -> Plan:
     if isinstance(contents, Union) and obj.stands_for is not CellType:
         return outputs.choice(contents, functools.partial(_update, m, outputs, obj))
     if isinstance(contents, Fields) and obj.stands_for is not dict:

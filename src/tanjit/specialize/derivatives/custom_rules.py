@@ -8,8 +8,8 @@ For `custom_jvp` the rule itself is compiled too, and forward mode replays that.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from tanjit.analysis.alias import root_of
 from tanjit.analysis.effects import accesses
@@ -21,48 +21,51 @@ from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Identity, Reversal
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
-from tanjit.lib.values import Array, Number, Throw, is_weak, scalar, value_of
+from tanjit.lib.conversions import scalar, value_of
+from tanjit.lib.values import Array, Data, Number, Throw, is_weak
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
+from tanjit.specialize.values.objects import Term
 from tanjit.specialize.values.pytrees import is_float, matched, rebuilt, replaced, selected, unshared
 
 
-def _like(x: Any, value: Value) -> Any:
+def _like(x: Data, value: Value) -> Data:
     return Array(value) if isinstance(x, Array) else Number(value, is_weak(x))
 
 
-def _held(b: Builder, x: Any) -> Any:
+def _held(b: Builder, x: Term) -> Term:
     if not is_float(x):
         return x
     value = b.emit(ew.DETACH, b.read(x.ref) if isinstance(x, Array) else scalar(b, x))
     return Array(b.new(value, x.ref.ref.order), writable=False) if isinstance(x, Array) else _like(x, value)
 
 
-def stop_gradient(m: Machine, x: Any) -> Any:
+def stop_gradient(m: Machine, x: Term) -> Term:
     return rebuilt(m, x, lambda leaf: m.split(leaf, functools.partial(_held, m.b)), {})
 
 
-def call_with_rule(m: Machine, function: Any, rules: Any, /, *args: Any, key: Any = None) -> Any:
+def call_with_rule(m: Machine, function: Term, rules: Term, /, *args: Term, key: Term = None) -> Term:
     """`rules` are `forward`, `backward` and perhaps `push(args, tangents, result)`, which gives the result's tangent.
 
     `key` tells this function from others with rules, where `rules` itself is made anew for each call.
     """
-    given, key = m.call(tuple, rules), key or rules
+    given, key = m.tuple_of(rules), key or rules
     outer, stack, orders = m.ruled, m.stack, m.ruled.get(key, m.derivatives)
     if not orders or not given:
         return m.call(function, *args)
     try:
         m.ruled = outer | {key: 0}  # a rule may call the function that it is for
-        args = unshared(m, args)  # a rule speaks of each place
-        fixed = stop_gradient(m, args)
+        args = cast(tuple[Term, ...], unshared(m, args))  # a rule speaks of each place
+        fixed = cast(tuple[Term, ...], stop_gradient(m, args))
         outcome = m.call(given[0], *fixed)
         m.ruled = outer | {key: orders - 1}
         m.stack = [] if key in outer else stack  # a rule that is reached from itself is no recursion
-        return _attach(m, m.call(getattr, function, "__name__", "function"), given[1:], args, fixed, outcome)
+        name = str(m.call(getattr, function, "__name__", "function"))
+        return _attach(m, name, given[1:], args, fixed, outcome)
     finally:
         m.ruled, m.stack = outer, stack
 
 
-def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], fixed: Any, outcome: Any) -> Any:
+def _attach(m: Machine, name: str, rules: Sequence[Term], args: tuple[Term, ...], fixed: Term, outcome: Term) -> Term:
     b = m.b
     if not isinstance(outcome, tuple) or len(outcome) != 2:
         raise Throw(TypeError(f"the forward rule of `{name}` must return a pair: the result, and the residuals"))
@@ -71,7 +74,7 @@ def _attach(m: Machine, name: str, rules: Sequence[Any], args: tuple[Any, ...], 
     body = Region(b.region)
     results, cotangents = ([_like(y, _parameter(b, body, value_of(b, y))) for y in ys] for _ in range(2))
 
-    def residual(x: Any) -> Any:
+    def residual(x: Term) -> Term:
         """A second derivative goes through the residuals, and only arguments and results have a known one."""
         for original, copy in (*zip(selected(m, args), selected(m, fixed)), *zip(results, ys)):
             if copy is x:
@@ -101,7 +104,7 @@ def _parameter(b: Builder, body: Region, like: Value) -> Value:
     return b.parameter(body, packed, like.extents)
 
 
-def _compile_push(m: Machine, push: Any, name: str, args: tuple[Any, ...], out: Any) -> Region:
+def _compile_push(m: Machine, push: Term, name: str, args: tuple[Term, ...], out: Term) -> Region:
     b, body = m.b, Region(m.b.region)
     tangents = [_like(x, _parameter(b, body, value_of(b, x))) for x in selected(m, args)]
     _compile_rule(
@@ -110,7 +113,7 @@ def _compile_push(m: Machine, push: Any, name: str, args: tuple[Any, ...], out: 
     return body
 
 
-def _compile_rule(m: Machine, body: Region, what: str, like: Any, run: Any) -> None:
+def _compile_rule(m: Machine, body: Region, what: str, like: Term, run: Callable[[], Term]) -> None:
     """Fill `body` so that it yields what `run` gives for each float in `like`."""
     b, before, position, depth = m.b, dict(m.store.contents), m.b.position, len(m.stack)
     intercepts, b.on_check, b.on_effect = (b.on_check, b.on_effect, b.replaying), None, None

@@ -3,45 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar, cast
 
 from tanjit.core.nodes import Region, Value
 from tanjit.core.types import FLOAT, copied, is_inexact
 from tanjit.errors import CompileError
+from tanjit.lib import values
+from tanjit.lib.conversions import constant, scalar, value_of
 from tanjit.lib.staging import differentiating, refuse_derivative
-from tanjit.lib.values import (
-    Array,
-    Mixed,
-    Number,
-    Throw,
-    constant,
-    dtype_of,
-    has_dtypes,
-    is_number,
-    is_weak,
-    mixed,
-    rank_of,
-    scalar,
-    type_name,
-    value_of,
-)
+from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
 from tanjit.specialize.values.columns import as_columns, as_list
-from tanjit.specialize.values.objects import Fields, Gradient, Growing, Obj, Union, now
+from tanjit.specialize.values.objects import Fields, Gradient, Growing, Obj, Term, Union, now
 from tanjit.specialize.values.pytrees import rebuilt
 
+T = TypeVar("T", bound=Term)
 
-def _is_differentiable(x: Any) -> bool:
+
+def _is_differentiable(x: Term) -> bool:
     if isinstance(x, Growing):
         if len({is_inexact(field) for field in x.items.fields}) > 1:
             raise CompileError("a long list that mixes floats and ints is differentiated", "Pass the floats apart.")
         return is_inexact(x.items.type)
-    return (is_number(x) or isinstance(x, Array)) and dtype_of(x).kind in "fc"
+    return is_data(x) and dtype_of(x).kind in "fc"
 
 
-def _positions(argnums: int | tuple[int, ...], args: tuple[Any, ...]) -> list[int]:
+def known_argnums(m: Machine, argnums: Term) -> int | tuple[int, ...]:
+    return cast(int | tuple[int, ...], constant(m.b, argnums, "`argnums`"))
+
+
+def _positions(argnums: int | tuple[int, ...], args: tuple[Term, ...]) -> list[int]:
     wanted = argnums if isinstance(argnums, tuple) else (argnums,)
     for k in wanted:
         if not -len(args) <= k < len(args):
@@ -53,8 +46,8 @@ def _positions(argnums: int | tuple[int, ...], args: tuple[Any, ...]) -> list[in
     return [k % len(args) for k in wanted]
 
 
-def _objective(m: Machine, x: Any) -> Number:
-    if (is_number(x) or isinstance(x, Array)) and not rank_of(x) and dtype_of(x).kind != "c":
+def _objective(m: Machine, x: Term) -> Number:
+    if is_data(x) and not rank_of(x) and dtype_of(x).kind != "c":
         value = m.b.read(x.ref) if isinstance(x, Array) else scalar(m.b, x)
         return Number(value if value.dtype.kind == "f" else m.b.cast(value, FLOAT), is_weak(x))
     what = (
@@ -66,7 +59,7 @@ def _objective(m: Machine, x: Any) -> Number:
 class _Derivative:
     """A `grad` region under construction, with private copies of the arguments as its parameters."""
 
-    def __init__(self, m: Machine, positions: list[int], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def __init__(self, m: Machine, positions: list[int], args: tuple[Term, ...], keywords: dict[str, Term]) -> None:
         self.m, self.b, self.body = m, m.b, Region(m.b.region)
         self.before, self.since = dict(m.store.contents), now()
         self.operands: list[Value] = []
@@ -79,37 +72,38 @@ class _Derivative:
         self.count = len(self.operands)
         m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
         copies: dict[Obj, Obj] = {}
-        self.args, self.keywords = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies)
+        both = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies)
+        self.args, self.keywords = cast(tuple[tuple[Term, ...], Fields], both)
         originals = {template: x for made in variables for x, template in made.items()}
         m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
 
-    def _variable(self, x: Any) -> Any:
+    def _variable(self, x: Term) -> Term:
         """A derivative has one dtype, so a number that may have several is taken in their promotion."""
         if isinstance(x, Growing):
             x = joins.as_growing(self.b, x, joins.promoted(x.element))
         own = self.private(x) if _is_differentiable(x) else x
-        if own is not x and isinstance(x, Mixed) and not has_dtypes(x):
-            return mixed(own.value, [Number(own.value, option.weak) for option in x.options], x.flags)
+        if own is not x and isinstance(own, Number) and isinstance(x, Mixed) and not values.has_dtypes(x):
+            return mixed(own.value, [Number(own.value, is_weak(option)) for option in x.options], x.flags)
         return own
 
-    def private(self, x: Any) -> Any:
+    def private(self, x: Term) -> Term:
         b, body = self.b, self.body
         if isinstance(x, Growing):
-            own = [self.private(Array(column)).ref for column in as_columns(b, x.items)]
+            own = [cast(Array, self.private(Array(column))).ref for column in as_columns(b, x.items)]
             with b.inside(body):
                 copy = as_list(b, own, x.element)
             self.columns[copy.items] = own
             return copy
-        self.operands.append(value_of(b, x))
+        self.operands.append(value_of(b, cast(Data, x)))
         parameter = b.parameter(body, copied(self.operands[-1].type), self.operands[-1].extents)
         return Array(parameter, x.writable) if isinstance(x, Array) else Number(parameter, is_weak(x))
 
-    def _constant(self, x: Any) -> Any:
+    def _constant(self, x: Term) -> Term:
         """Arrays that are not differentiated are private too, so that the caller sees no write."""
         held = x.ref if isinstance(x, Array) else x.items if isinstance(x, Growing) else None
         return self.private(x) if held and held.region is not self.body else x
 
-    def run(self, function: Any, split: Callable[[Any], tuple[Any, Any]], forward: bool) -> tuple[Any, list[Value]]:
+    def run(self, function: Term, split: Callable[[Term], tuple[Term, T]], forward: bool) -> tuple[T, list[Value]]:
         """`split` gives the floats to differentiate of a result, and what else is wanted of it.
 
         Give the latter, and the statement's results for the former and then for their derivatives.
@@ -138,32 +132,32 @@ class _Derivative:
         results = b.close_grad(self.operands, self.body, self.count, len(outputs) if forward else None)
         if end is None:
             raise DeadEnd
-        wanted, *contents = m.store.attach(joins.rebuild(kind, iter(results[len(outputs) :])))
+        wanted, *contents = cast(tuple[Term, ...], m.store.attach(joins.rebuild(kind, iter(results[len(outputs) :]))))
         m.store.contents |= zip(shared, contents)
-        return wanted, [*results[: len(outputs)], *results[len(self.body.yields) :]]
+        return cast(T, wanted), [*results[: len(outputs)], *results[len(self.body.yields) :]]
 
 
-def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call_gradient(m: Machine, gradient: Gradient, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     positions = _positions(gradient.argnums, args)
     region = _Derivative(m, positions, args, keywords)
 
-    def split(result: Any) -> tuple[Any, Any]:
+    def split(result: Term) -> tuple[Term, tuple[Term, Term]]:
         if gradient.has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise Throw(TypeError("with has_aux=True the function must return a pair: the result, and anything else"))
-        value, aux = result if gradient.has_aux else (result, None)
+        value, aux = cast(tuple[Term, Term], result) if gradient.has_aux else (result, None)
         value = m.split(value, lambda option: _objective(m, option))
         return (value,), (value if gradient.with_value else None, aux)
 
     (value, aux), (_, *results) = region.run(gradient.function, split, forward=False)
     derivatives = dict(zip(region.body.parameters, results))
 
-    def derivative(x: Any) -> Any:
+    def derivative(x: Term) -> Term:
         if isinstance(x, Growing) and x.items in region.columns:
             return as_list(m.b, [derivatives[column] for column in region.columns[x.items]], x.element)
         if isinstance(x, Growing):
             cause = "a long list of ints is part of what is differentiated"
             raise CompileError(cause, "Pass it as an argument of its own.")
-        if not _is_differentiable(x):
+        if not isinstance(x, Array | Number) or not _is_differentiable(x):
             return None
         return Array(derivatives[x.ref]) if isinstance(x, Array) else Number(derivatives[x.value], x.weak)
 
@@ -174,8 +168,10 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Any, ...], keyword
     return (answer, aux) if gradient.has_aux else answer
 
 
-def push_forward(m: Machine, function: Any, args: Any, tangents: Any, argnums: Any, keywords: Obj) -> tuple[Any, Any]:
-    positions = _positions(constant(m.b, argnums, "`argnums`"), args)
+def push_forward(
+    m: Machine, function: Term, args: tuple[Term, ...], tangents: tuple[Term, ...], argnums: Term, keywords: Obj
+) -> tuple[Term, Term]:
+    positions = _positions(known_argnums(m, argnums), args)
     if len(tangents) != len(positions) or len(set(positions)) < len(positions):
         raise Throw(
             TypeError(f"jvp needs one tangent for each of {len(set(positions))} arguments, and got {len(tangents)}")

@@ -16,6 +16,7 @@ import numpy as np
 
 from tanjit.lib.registry import declare
 from tanjit.lib.scipy import roots
+from tanjit.lib.signatures import Function
 from tanjit.lib.staging import chained
 from tanjit.specialize.derivatives import jacobians
 from tanjit.specialize.derivatives.custom_rules import stop_gradient
@@ -27,13 +28,13 @@ _ORDER = request(lambda m: m.derivatives)
 """The number of derivatives round this place."""
 
 
-def implicit(residual: Any, solve: Any, /, *parameters: Any) -> Any:
+def implicit(residual: Function, solve: Function, /, *parameters: Any) -> Any:
     if not _ORDER():
         return solve(*parameters)
     return as_root(solve(*_HELD(parameters)), lambda x: residual(x, *parameters))
 
 
-def as_root(found: Any, residual: Any) -> Any:
+def as_root(found: Any, residual: Function) -> Any:
     if not _ORDER():
         return found
     if len(FLOATS(found)) != len(LEAVES(found)) or not FLOATS(found):
@@ -84,7 +85,7 @@ def _unflattened(x: Any, like: Any) -> Any:
     return WITH_LEAVES(like, leaves)
 
 
-def _derivatives(residual: Any, x: Any, alone: bool) -> Any:
+def _derivatives(residual: Function, x: Any, alone: bool) -> Any:
     """The diagonal of the Jacobian and None, held fixed. If that is not all of it, the second is the matrix."""
 
     def along(direction: Any) -> Any:
@@ -96,7 +97,7 @@ def _derivatives(residual: Any, x: Any, alone: bool) -> Any:
     return diagonal, None
 
 
-def _is_coupled(along: Any, x: Any) -> bool:
+def _is_coupled(along: Function, x: Any) -> bool:
     """Whether an unknown moves another's equation at all. Any two differ in some bit of their places."""
     places = np.arange(len(x))
     weights = (2 + np.cos(places)).astype(x.dtype)  # irregular, so that two couplings do not cancel

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tanjit.lib.signatures import Argnums, Function
 from tanjit.specialize.derivatives.requests import (
     AT_MOST,
     FLOATS,
@@ -21,7 +23,7 @@ COMPILED = True
 _COMPLEX = "a Jacobian needs real arguments and results: use jvp or vjp for complex ones"
 
 
-def jacobian(mode: str, function: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
+def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **keywords: Any) -> Any:
     def f(*args: Any, **keywords: Any) -> Any:
         return KEPT_REAL(function(*args, **keywords), _COMPLEX)
 
@@ -57,16 +59,16 @@ def jacobian(mode: str, function: Any, argnums: Any, /, *args: Any, **keywords: 
     return WITH_FLOATS(out, [of_one if isinstance(argnums, tuple) else of_one[0] for of_one in shaped])
 
 
-def hessian(f: Any, argnums: Any, /, *args: Any, **keywords: Any) -> Any:
+def hessian(f: Function, argnums: Argnums, /, *args: Any, **keywords: Any) -> Any:
     return jacobian("forward", GRADIENT(f, argnums), argnums, *args, **keywords)
 
 
-def _variables(args: Any) -> Any:
+def _variables(args: Sequence[Any]) -> Any:
     """The floats of each argument in turn. Two arguments are two variables, even if they are one object."""
     return tuple([x for arg in args for x in FLOATS(arg)])
 
 
-def _with_variables(args: Any, leaves: Any) -> Any:
+def _with_variables(args: Sequence[Any], leaves: Sequence[Any]) -> Any:
     made, start = [], 0
     for arg in args:
         stop = start + len(FLOATS(arg))
@@ -75,7 +77,7 @@ def _with_variables(args: Any, leaves: Any) -> Any:
     return tuple(made)
 
 
-def _starts(leaves: Any) -> Any:
+def _starts(leaves: Sequence[Any]) -> Any:
     """Where each leaf begins when all are laid end to end, and where the last one ends."""
     starts = [0]
     for leaf in leaves:
@@ -83,12 +85,12 @@ def _starts(leaves: Any) -> Any:
     return tuple(starts)
 
 
-def _cut(stack: Any, leaves: Any) -> Any:
+def _cut(stack: Any, leaves: Sequence[Any]) -> Any:
     starts = _starts(leaves)
     return (stack,) if len(leaves) == 1 else tuple([stack[starts[j] : starts[j + 1]] for j, _ in enumerate(leaves)])
 
 
-def _unit(leaves: Any, k: int) -> Any:
+def _unit(leaves: Sequence[Any], k: int) -> Any:
     """True at place `k` of all the leaves, and False elsewhere."""
     return [
         np.arange(start, start + np.size(leaf)).reshape(np.shape(leaf)) == k

@@ -7,8 +7,8 @@ it. A journal is one flat array for each dtype, so it can leave compiled code an
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -25,13 +25,13 @@ from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.columns import as_columns
-from tanjit.specialize.values.objects import Fields, Obj
+from tanjit.specialize.values.objects import Fields, Obj, Term
 
 CHANGED = "something that the function reads has changed since its first run"
 Handler = Callable[[Routine, Sequence[Value]], tuple[Value, ...]]
 
 
-def record(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> tuple[Any, Obj, bool]:
+def record(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> tuple[Term, Obj, bool]:
     """The result, the journal, and whether `f` writes to an array that was there before it."""
     b, home, start, first = m.b, m.b.region, len(m.b.region.statements), next_id()
     outer, logs = b.on_effect, dict[DType, Value]()
@@ -42,13 +42,16 @@ def record(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> tuple[Any, Obj
                 logs[x.dtype] = b.emit(ops.LIST, type=List((Scalar(x.dtype),)))
         b.perform(ops.PUSH, logs[x.dtype], b.emit(ew.DETACH, x) if x.dtype.kind in "fc" else x)
 
+    def note_element(x: Value, at: Sequence[Value]) -> None:
+        note(b.read(x, *at) if x.is_memory else x)
+
     def perform(routine: Routine, operands: Sequence[Value]) -> tuple[Value, ...]:
         with _handling(m, outer):
             results = b.perform(ops.EFFECT, *operands, routine=routine)
         for x in results:
             for n in b.shape(x):
                 note(n)
-            indexing.for_each(b, b.shape(x), lambda at, x=x: note(b.read(x, *at) if x.is_memory else x))
+            indexing.for_each(b, b.shape(x), functools.partial(note_element, x))
         return results
 
     m.derivatives += 1  # later runs are differentiated, and a custom rule's effects may differ from its function's
@@ -62,7 +65,7 @@ def record(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> tuple[Any, Obj
     return result, m.store.new(dict, journal), changes
 
 
-def replay(m: Machine, journal: Obj, f: Any, /, *args: Any, **keywords: Any) -> Any:
+def replay(m: Machine, journal: Obj, f: Term, /, *args: Term, **keywords: Term) -> Term:
     b = m.b
     logs = {np.dtype(name): log.ref for name, log in m.store[journal].as_dict().items()}
     cursors = {dtype: b.new(ZERO) for dtype in logs}
@@ -102,7 +105,7 @@ def replay(m: Machine, journal: Obj, f: Any, /, *args: Any, **keywords: Any) -> 
         b.replaying = outer
 
 
-def without_effects(m: Machine, what: str, f: Any, /, *args: Any, **keywords: Any) -> Any:
+def without_effects(m: Machine, what: str, f: Term, /, *args: Term, **keywords: Term) -> Term:
     def refuse(routine: Routine, _: Sequence[Value]) -> tuple[Value, ...]:
         cause = f"{what} runs its function more than once, and so would repeat `{routine.name}`"
         raise CompileError(cause, "Do that outside the function, and pass its result in.")

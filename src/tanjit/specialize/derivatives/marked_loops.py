@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -15,42 +15,44 @@ from tanjit.core.marks import Marks
 from tanjit.core.nodes import ONE, ZERO, Region, Value
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.lib import arrays
-from tanjit.lib.values import Array, dtype_of, index, number
+from tanjit.lib.conversions import index, value_of
+from tanjit.lib.values import Array, Data, dtype_of, number
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
+from tanjit.specialize.values.objects import Term
 
 _NO_MEMBERS = "vmap needs a batch of at least one, to learn the shape of the result"
 
 
-def checkpointed(m: Machine, f: Any, /, *args: Any, **keywords: Any) -> Any:
+def checkpointed(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> Term:
     if not m.derivatives:
         return m.call(f, *args, **keywords)
     return _loop(m, ONE, lambda _: m.call(f, *args, **keywords), Marks(checkpoint=True))
 
 
-def stacked(m: Machine, count: Any, f: Any, kind: str, members_last: bool = False) -> Any:
+def stacked(m: Machine, count: Term, f: Term, kind: str, members_last: bool = False) -> Term:
     """What `f(k)` gives for each k below `count`, with every leaf stacked along a new first axis.
 
     `kind` is the value of the mark. With `members_last`, that axis is the fastest in memory.
     """
     b, home, members = m.b, m.b.region, index(m.b, count)
 
-    def member(k: Value) -> Any:
+    def member(k: Value) -> Term:
         out = pytrees.unshared(m, m.call(f, number(k, weak=True)))
-        leaves = [pytrees.settled(m, y) for y in pytrees.selected(m, out, pytrees.is_data)]
-        return pytrees.replaced(m, out, [_stack(b, home, members, k, y, members_last) for y in leaves], pytrees.is_data)
+        leaves = [cast(Data, pytrees.settled(m, y)) for y in pytrees.selected(m, out, pytrees.is_leaf)]
+        return pytrees.replaced(m, out, [_stack(b, home, members, k, y, members_last) for y in leaves], pytrees.is_leaf)
 
     return _loop(m, members, member, Marks(batch=kind))
 
 
-def _loop(m: Machine, limit: Value, step: Callable[[Value], Any], marks: Marks) -> Any:
+def _loop(m: Machine, limit: Value, step: Callable[[Value], Term], marks: Marks) -> Term:
     end = m.loop(limit, {}, (), lambda k, _: {0: step(k)}, marks=marks)
     if 0 not in end:  # every iteration raises
         m.fail(Fault(ValueError, (_NO_MEMBERS,)))
-    return end[0]
+    return cast(Term, end[0])
 
 
-def _stack(b: Builder, home: Region, members: Value, k: Value, y: Any, members_last: bool) -> Array:
+def _stack(b: Builder, home: Region, members: Value, k: Value, y: Data, members_last: bool) -> Array:
     """Write `y` as row `k` of an array that all members share."""
     forms = y.ref.extents if isinstance(y, Array) else ()
     order = (*range(1, len(forms) + 1), 0) if members_last else c_order(len(forms) + 1)
@@ -58,7 +60,7 @@ def _stack(b: Builder, home: Region, members: Value, k: Value, y: Any, members_l
         with b.inside(home):
             out = b.alloc([members, *map(b.integer, forms)], dtype_of(y), order)
     else:
-        out = _made_by_first_member(b, home, members, k, y.ref, order)
+        out = _made_by_first_member(b, home, members, k, value_of(b, y), order)
     b.write(arrays.row_of(b, out, k), arrays.tensor(b, y, dtype_of(y)))
     return Array(out)
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tanjit.core import elementwise as ew
-from tanjit.lib.values import constant, index, number
+from tanjit.lib.conversions import index
+from tanjit.lib.values import number
 from tanjit.specialize.derivatives import custom_rules, grad, journal, marked_loops
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
-from tanjit.specialize.values.objects import Foreign, Gradient
+from tanjit.specialize.values.objects import Foreign, Gradient, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ def request(handler: Callable[..., Any], passive: bool = False) -> _Request:
     return target
 
 
-def _at_most(m: Machine, x: Any, y: Any) -> Any:
+def _at_most(m: Machine, x: Term, y: Term) -> Term:
     """Where sizes decide, this version is only for calls on which they decide alike."""
     b = m.b
     low, high = index(b, x), index(b, y)
@@ -41,35 +42,35 @@ def _at_most(m: Machine, x: Any, y: Any) -> Any:
     return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
 
 
-def _is_leaf(x: Any) -> bool:
+def _is_leaf(x: Term) -> bool:
     """Another library's array is one too, so that to map over it is refused and not passed over."""
-    return isinstance(x, Foreign) or pytrees.is_data(x)
+    return isinstance(x, Foreign) or pytrees.is_leaf(x)
 
 
 def _on_tree(handler: Callable[..., Any]) -> _Request:
     """A request about a nest, its first argument. A leaf whose dtype varies takes no split."""
 
-    def on_tree(m: Machine, x: Any, *rest: Any) -> Any:
+    def on_tree(m: Machine, x: Term, *rest: Term) -> Term:
         return handler(m, x, *rest) if pytrees.varies_in_dtype(x) else m.split(x, lambda y: handler(m, y, *rest))
 
     return request(on_tree, passive=True)
 
 
-def _selecting(wanted: Callable[[Any], bool]) -> _Request:
+def _selecting(wanted: Callable[[Term], bool]) -> _Request:
     return _on_tree(lambda m, x: tuple(pytrees.settled(m, leaf) for leaf in pytrees.selected(m, x, wanted)))
 
 
-def _with(wanted: Callable[[Any], bool], keep: bool) -> _Request:
-    return _on_tree(lambda m, x, leaves: pytrees.replaced(m, x, m.call(tuple, leaves), wanted, keep=keep))
+def _with(wanted: Callable[[Term], bool], keep: bool) -> _Request:
+    return _on_tree(lambda m, x, leaves: pytrees.replaced(m, x, m.tuple_of(leaves), wanted, keep=keep))
 
 
-def _conforming(m: Machine, like: Any, what: str, given: Any) -> Any:
+def _conforming(m: Machine, like: Term, what: str, given: Term) -> Term:
     return m.split(given, lambda option: tuple(pytrees.matched(m, what, option, like)))
 
 
 PUSH_FORWARD = request(grad.push_forward)
 """`(f, args, tangents, argnums, keywords)` gives the result and its tangent."""
-GRADIENT = request(lambda m, f, argnums: Gradient(constant(m.b, argnums, "`argnums`"), False, False, f))
+GRADIENT = request(lambda m, f, argnums: Gradient(grad.known_argnums(m, argnums), False, False, f))
 WITH_RULE = request(custom_rules.call_with_rule, passive=True)
 RECORDED = request(journal.record, passive=True)
 REPLAYED = request(journal.replay, passive=True)

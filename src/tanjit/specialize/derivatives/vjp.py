@@ -6,10 +6,12 @@ A pullback runs its function again, from a journal of the first run's effects.
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tanjit.lib.signatures import Argnums, Function
 from tanjit.specialize.derivatives.journal import CHANGED
 from tanjit.specialize.derivatives.requests import (
     CHECKPOINTED,
@@ -27,15 +29,15 @@ from tanjit.specialize.derivatives.requests import (
 COMPILED = True
 
 
-def jvp(f: Any, argnums: Any, primals: Any, tangents: Any) -> Any:
+def jvp(f: Function, argnums: Argnums, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     return PUSH_FORWARD(f, tuple(primals), tuple(tangents), argnums, {})
 
 
-def derivative_along(f: Any, argnums: Any, tangents: Any, /, *args: Any) -> Any:
+def derivative_along(f: Function, argnums: Argnums, tangents: Sequence[Any], /, *args: Any) -> Any:
     return jvp(f, argnums, args, tangents)[1]
 
 
-def hvp(f: Any, x: Any, v: Any, /, *args: Any, **keywords: Any) -> Any:
+def hvp(f: Function, x: Any, v: Any, /, *args: Any, **keywords: Any) -> Any:
     return PUSH_FORWARD(GRADIENT(f, 0), (x, *args), (v,), (0,), keywords)[1]
 
 
@@ -46,7 +48,7 @@ def _inner(weights: Any, values: Any) -> Any:
     return total
 
 
-def pull_back(f: Any, argnums: Any, args: Any, cotangent: Any, keywords: Any) -> Any:
+def pull_back(f: Function, argnums: Argnums, args: Sequence[Any], cotangent: Any, keywords: dict[str, Any]) -> Any:
     def weighted(*args: Any) -> Any:
         out = UNSHARED(f(*args, **keywords))
         return _inner(CONFORMING(out, "the cotangent", cotangent), FLOATS(out))
@@ -54,7 +56,7 @@ def pull_back(f: Any, argnums: Any, args: Any, cotangent: Any, keywords: Any) ->
     return GRADIENT(weighted, argnums)(*args)
 
 
-def evaluate(f: Any, args: Any, keywords: Any) -> Any:
+def evaluate(f: Function, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Run `f` on copies. Give its result, its journal, and whether it writes to an array that it captures."""
 
     def on_copies() -> Any:
@@ -64,7 +66,7 @@ def evaluate(f: Any, args: Any, keywords: Any) -> Any:
     return RECORDED(on_copies)
 
 
-def repeated(f: Any, journal: Any, expected: Any) -> Any:
+def repeated(f: Function, journal: Any, expected: Sequence[Any]) -> Any:
     """`f` with the effects of an earlier run. It raises unless the floats that it gives begin with `expected`."""
 
     def again(*args: Any, **keywords: Any) -> Any:
@@ -81,43 +83,45 @@ def tolerance(x: Any) -> Any:
     return np.sqrt(np.finfo(np.asarray(x).dtype).eps) * np.max(np.abs(x), initial=0.0)
 
 
-def vjp(f: Any, argnums: Any, *primals: Any) -> Any:
+def vjp(f: Function, argnums: Argnums, *primals: Any) -> Any:
     """The result, and what `pullback` needs after `f`."""
     out, journal, _ = evaluate(f, primals, {})
     return out, (argnums, copy.deepcopy(primals), journal, copy.deepcopy(FLOATS(out)))
 
 
-def pullback(f: Any, argnums: Any, primals: Any, journal: Any, expected: Any, cotangent: Any) -> Any:
+def pullback(
+    f: Function, argnums: Argnums, primals: Sequence[Any], journal: Any, expected: Sequence[Any], cotangent: Any
+) -> Any:
     return pull_back(repeated(f, journal, expected), argnums, primals, cotangent, {})
 
 
-def _all_of(args: Any) -> Any:
+def _all_of(args: Sequence[Any]) -> Any:
     """The positions of the arguments that have floats in them."""
     return tuple([k for k, arg in enumerate(args) if FLOATS(arg) != ()])
 
 
-def _spread(positions: Any, derivatives: Any, args: Any) -> Any:
+def _spread(positions: Sequence[Any], derivatives: Sequence[Any], args: Sequence[Any]) -> Any:
     given = dict(zip(positions, derivatives))
     return tuple([given.get(k) for k, _ in enumerate(args)])
 
 
-def checkpoint(f: Any, /, *args: Any, **keywords: Any) -> Any:
+def checkpoint(f: Function, /, *args: Any, **keywords: Any) -> Any:
     return CHECKPOINTED(f, *args, **keywords)
 
 
-def with_jvp_rule(f: Any, rules: Any, /, *args: Any) -> Any:
+def with_jvp_rule(f: Function, rules: Any, /, *args: Any) -> Any:
     """The rule is linear in the tangents, so its own pullback is the function's."""
 
     def forward(*args: Any) -> Any:
         return f(*args), args
 
-    def push(args: Any, tangents: Any, out: Any) -> Any:
+    def push(args: Sequence[Any], tangents: Sequence[Any], out: Any) -> Any:
         name, pair = getattr(f, "__name__", "function"), rules[0](args, tangents)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"the rule of `{name}` must return a pair: the result, and its tangent")
         return WITH_FLOATS(out, CONFORMING(out, f"the tangent from the rule of `{name}`", pair[1]))
 
-    def backward(args: Any, cotangent: Any) -> Any:
+    def backward(args: Sequence[Any], cotangent: Any) -> Any:
         def linear(*tangents: Any) -> Any:
             return push(args, _spread(positions, tangents, args), cotangent)
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.lib.signatures import Function
 from tanjit.specialize.derivatives.requests import IS_UNCHANGED, LEAVES, STACKED, WITH_LEAVES
 
 COMPILED = True
 
 
-def vmap(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **keywords: Any) -> Any:
+def vmap(f: Function, in_axes: Any, out_axes: Any, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(in_axes, tuple) and len(in_axes) != len(args):
         raise ValueError(f"vmap has {len(in_axes)} in_axes for {len(args)} arguments")
     stacks = _along("in_axes", in_axes, args, _members_first)
@@ -39,7 +40,7 @@ def _members_first(x: Any, axis: int) -> Any:
     return np.moveaxis(x, axis, 0)
 
 
-def _along(name: str, axes: Any, tree: Any, change: Any) -> Any:
+def _along(name: str, axes: Any, tree: Any, change: Function) -> Any:
     """`tree`, with `change(leaf, axis)` for each leaf. One axis stands for all the leaves under its place.
 
     What has no axis stays the very object that it is, so all members see each other's changes to it.

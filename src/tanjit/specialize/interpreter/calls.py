@@ -8,14 +8,15 @@ import inspect
 import operator
 import re
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tanjit.core.boundary.classes import is_compiled, is_plain_class, is_users
 from tanjit.core.boundary.interface import Fixed, Item
+from tanjit.core.builder import Builder
 from tanjit.core.nodes import CoreError
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
@@ -28,7 +29,7 @@ from tanjit.ir.primitive import Primitive
 from tanjit.lib.python.collections import ORIGINALS, transposed
 from tanjit.lib.registry import Rule, declare, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
-from tanjit.lib.values import Mixed, NeedsConstant, Throw, is_number, type_name, type_of
+from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, is_number, type_name, type_of
 from tanjit.naming import module_name, qualified_name, short_name
 from tanjit.specialize.boundary import foreign
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
@@ -38,18 +39,12 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
-from tanjit.specialize.registry import OVERLOADS, handles
+from tanjit.specialize.registry import DECLINED, OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
-from tanjit.specialize.values.library_values import (
-    HoldsUnion,
-    for_library,
-    from_library,
-    operands_for,
-    union_in,
-    with_option,
-)
+from tanjit.specialize.values import library_values, objects
+from tanjit.specialize.values.library_values import HoldsUnion, for_library, from_library, union_in, with_option
 from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
-from tanjit.specialize.values.objects import Func, Gradient, KnownFunction, Obj, Partial, Union, is_constant, leaves
+from tanjit.specialize.values.objects import Func, Gradient, KnownFunction, Obj, Partial, Term, Union, is_constant
 
 declare(
     abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,
@@ -70,7 +65,7 @@ _WAYS_OUT = {
 _MEMOISED = type(functools.cache(abs))
 
 
-def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if OVERLOADS and (replacement := _overload_of(m, fn)):
         fn = replacement
     match fn:
@@ -100,14 +95,10 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
         raise _unknown(fn)
-    if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (
-        type,
-        "numba.misc.special",
-        "prange",
-    ):
+    if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (type, "numba.misc.special", "prange"):
         return call(m, range, *args, **keywords)
     rule = rule_of(fn)
-    if (result := foreign.intercept(m, fn, rule, args, keywords)) is not NotImplemented:
+    if (result := foreign.intercept(m, fn, rule, args, keywords)) is not DECLINED:
         return result
     if rule.at_compile_time:
         return call_table(m, fn, args, keywords)
@@ -121,14 +112,16 @@ def call(m: Machine, fn: Any, /, *args: Any, **keywords: Any) -> Any:
     return _call_builtin(m, fn, rule, args, keywords)
 
 
-def _call_rewritten(m: Machine, fn: Any, ours: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _call_rewritten(
+    m: Machine, fn: Callable[..., Any], ours: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]
+) -> Term:
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
     if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
         raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
-    return call_code(m, KnownFunction(ours, Fixed(ours)), args, keywords)
+    return call_code(m, KnownFunction(cast(FunctionType, ours), Fixed(ours)), args, keywords)
 
 
-def _misfit(fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str | None:
+def _misfit(fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> str | None:
     """Why the signature of `fn` does not take these arguments."""
     try:
         inspect.signature(fn).bind(*args, **keywords)
@@ -139,7 +132,7 @@ def _misfit(fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> str | N
     return None
 
 
-def _overload_of(m: Machine, fn: Any) -> Any:
+def _overload_of(m: Machine, fn: Term) -> Term:
     """What the user has asked to be called in place of `fn`, unless that is what is calling it."""
     key = id(fn.function if isinstance(fn, KnownFunction) else fn)
     if key not in OVERLOADS:
@@ -151,7 +144,7 @@ def _overload_of(m: Machine, fn: Any) -> Any:
     return None if running else replacement
 
 
-def _find_union(m: Machine, x: Any, fn: Any, rule: Rule) -> Any:
+def _find_union(m: Machine, x: Term, fn: Callable[..., Any], rule: Rule) -> Term:
     """What the callee can't take without a split."""
     if not rule.passive and (varying := iteration.varying_source(m, x)) is not None:
         return varying
@@ -159,39 +152,40 @@ def _find_union(m: Machine, x: Any, fn: Any, rule: Rule) -> Any:
     return x if m.varies(x) and (not rule.passive or is_receiver) else None
 
 
-def _call_with_option(m: Machine, fn: Any, args: Any, keywords: Any, union: Any, option: Any) -> Any:
-    return call(
-        m, fn, *with_option(args, union, option), **{k: with_option(x, union, option) for k, x in keywords.items()}
-    )
+def _call_with_option(
+    m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term], union: Term, option: Term
+) -> Term:
+    chosen = functools.partial(with_option, union=union, option=option)
+    return call(m, fn, *map(chosen, args), **{name: chosen(x) for name, x in keywords.items()})
 
 
-def _call_builtin(m: Machine, fn: Any, rule: Rule, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if not keywords and (result := special_methods.dispatch(m, fn, args)) is not NotImplemented:
+def _call_builtin(
+    m: Machine, fn: Callable[..., Any], rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]
+) -> Term:
+    if not keywords and (result := special_methods.dispatch(m, fn, args)) is not DECLINED:
         return result
-    if rule.handler and (result := _invoke(rule.handler, m, fn, args, keywords)) is not NotImplemented:
+    if rule.handler and (result := _invoke(rule.handler, m, fn, args, keywords)) is not DECLINED:
         return result
-    if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not NotImplemented:
+    if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not DECLINED:
         return folded
     if module_name(fn) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
         cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
         raise CompileError(cause, "Make a list, a dict or an array of it first.")
-    if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not NotImplemented:
+    if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not DECLINED:
         return result
     if fn in (np.array, np.copy) and args and type_of(args[0]) is np.flatiter and FLAT_IS_NEVER_COPIED:
         fn, args, keywords = np.array, args[: 2 if fn is np.array else 1], keywords | {"copy": None}
     if emitter := rule.emitter:
         if (union := union_in(m, (*args, *keywords.values()))) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
-        args = operands_for(fn, args)
+        args = library_values.operands_for(fn, args)
         try:
-            plain, named = (
-                [for_library(m, x) for x in args],
-                {name: for_library(m, x) for name, x in keywords.items()},
-            )
+            plain = [for_library(m, x) for x in args]
+            named = {name: for_library(m, x) for name, x in keywords.items()}
         except HoldsUnion as held:
             return held.retry(m, lambda: call(m, fn, *args, **keywords))
 
-        def emit(*given: Any) -> Any:
+        def emit(*given: Arg) -> Term:
             options = dict(zip(named, given[len(plain) :]))
             return from_library(m, _invoke(emitter, m.b, fn, given[: len(plain)], options))
 
@@ -203,7 +197,7 @@ def _call_builtin(m: Machine, fn: Any, rule: Rule, args: tuple[Any, ...], keywor
     raise _unknown(fn)
 
 
-def _name(fn: Any) -> str:
+def _name(fn: Callable[..., Any]) -> str:
     if isinstance(fn, Primitive):
         return repr(fn)
     module, name = module_name(fn), qualified_name(fn)
@@ -216,13 +210,19 @@ def _name(fn: Any) -> str:
     return f"{re.sub('^numpy', 'np', module.replace('_operator', 'operator'))}.{name}"
 
 
-def _unknown(fn: Any) -> CompileError:
+def _unknown(fn: Callable[..., Any]) -> CompileError:
     name = _name(fn)
     remedy = next((remedy for start, remedy in _WAYS_OUT.items() if name.startswith(start)), _CALL_OUTSIDE)
     return CompileError(f"`{name}` can't be compiled", remedy)
 
 
-def _invoke(implementation: Callable[..., Any], context: Any, fn: Any, args: Any, keywords: dict[str, Any]) -> Any:
+def _invoke(
+    implementation: Callable[..., Any],
+    context: Machine | Builder,
+    fn: Callable[..., Any],
+    args: Sequence[object],
+    keywords: Mapping[str, object],
+) -> Any:
     try:
         return implementation(context, *args, **keywords)
     except CoreError as error:  # a type rule has no case for these dtypes
@@ -244,23 +244,23 @@ def _is_binding_error(error: TypeError) -> bool:
     return any(phrase in str(error) for phrase in phrases)
 
 
-def _fold(m: Machine, fn: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def _fold(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     """Call a pure function of constants now."""
     pure = rule_of(fn).folds or module_name(fn) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
     pure = pure or getattr(fn, "__objclass__", None) in (str, int, float, complex, np.dtype)
     pure = pure or (isinstance(fn, type) and issubclass(fn, np.generic | enum.Enum))
     if not pure or not all(map(_is_immutable, args)):
-        return NotImplemented
+        return DECLINED
     try:
         with np.errstate(all="ignore"):
-            asks = any(map(is_users, (fn, *leaves(args))))
+            asks = any(map(is_users, (fn, *objects.leaves(args))))
             result = m.inputs.ask(functools.partial(fn, **keywords), *args) if asks else fn(*args, **keywords)
     except Exception as error:
         raise Throw(error) from None
-    return NotImplemented if isinstance(result, np.ndarray) else from_library(m, result)
+    return DECLINED if isinstance(result, np.ndarray) else from_library(m, result)
 
 
-def _is_immutable(x: Any) -> bool:
+def _is_immutable(x: Term) -> bool:
     if isinstance(x, tuple):
         return all(map(_is_immutable, x))
     plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | None
@@ -268,12 +268,12 @@ def _is_immutable(x: Any) -> bool:
 
 
 @handles(intrinsics.apply)
-def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
+def _apply(m: Machine, fn: Term, args: Term, *mappings: Term) -> Term:
     keywords: dict[str, Any] = {}
     for k, mapping in enumerate(mappings):
         if type_of(mapping) is not dict and isinstance(mapping, Obj) and hasattr(type_of(mapping), "keys"):
             return call(m, intrinsics.apply, fn, args, *mappings[:k], call(m, dict, mapping), *mappings[k + 1 :])
-        if type_of(mapping) is not dict:
+        if not objects.is_dict(mapping):
             raise Throw(TypeError(f"argument after ** must be a mapping, not {type_name(mapping)}"))
         if twice := keywords.keys() & set(m.store[mapping].keys):
             raise Throw(TypeError(f"got multiple values for keyword argument '{twice.pop()}'"))
@@ -287,7 +287,7 @@ def _apply(m: Machine, fn: Any, args: Any, *mappings: Any) -> Any:
     return call(m, fn, *positional, **keywords)
 
 
-def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Any, /, *args: Any, **keywords: Any) -> Any:
+def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if isinstance(fn, Partial):
         return _call_dynamo(m, dynamo, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
     if isinstance(fn, Obj) and "__call__" in dir(fn.stands_for):

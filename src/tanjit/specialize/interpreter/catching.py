@@ -10,7 +10,7 @@ the escapes become exit selectors:
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +31,7 @@ from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.joins import ABSENT, Kind
-from tanjit.specialize.values.objects import Caught, Union, leaves, now
+from tanjit.specialize.values.objects import Caught, Term, Union, leaves, now
 from tanjit.specialize.values.store import Slots
 
 _ESCAPE = Op("escape", Effect.RAISE, lambda *_, exit: [], lambda *_, exit: None)
@@ -77,7 +77,7 @@ class _Try:
 
 
 @handles(intrinsics.attempt)
-def _attempt(m: Machine, body: Any, classes: Any) -> tuple[Any, ...]:
+def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in leaves(classes)):
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
@@ -132,7 +132,7 @@ class _Removal(Rewriter):
         self.types = [type for exit in self.exits for type in exit.details]
         self.types += [type for kind in self.slots.values() for type, _ in joins.slots(kind)]
 
-    def _unchanged(self, key: Any) -> Kind | None:
+    def _unchanged(self, key: Hashable) -> Kind | None:
         x = self.store.lookup({}, key)
         return None if x is ABSENT else joins.kind_of(x, self.b, self.b.region)
 

@@ -7,7 +7,7 @@ import inspect
 import weakref
 from collections.abc import Callable, Mapping
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 from tanjit.core.boundary.classes import in_library, is_ours
 from tanjit.core.boundary.interface import Absent, Entry, Fixed
@@ -15,20 +15,21 @@ from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.frontend.lower import lower
 from tanjit.frontend.structure import Structured, structure
 from tanjit.ir.evaluate import signature_of
-from tanjit.ir.function import IRFunction
+from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.nodes import Definition
 from tanjit.ir.verifier import verify
-from tanjit.lib.values import Throw
+from tanjit.lib.values import Opaque, Throw
 from tanjit.specialize.interpreter import recursion
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.walker import Walker
-from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Term
 
+Code = KnownFunction | Func | Closure | Definition | IRFunction
 _MAX_INLINED = 48
 _structures: weakref.WeakKeyDictionary[Definition, Structured] = weakref.WeakKeyDictionary()
 
 
-def _definition(m: Machine, fn: Any) -> Definition:
+def _definition(m: Machine, fn: Code) -> Definition:
     if isinstance(fn, KnownFunction):
         lowered, namespace = lower(fn.function), fn.function.__globals__
         for name, value in () if in_library(namespace.get("__name__")) else lowered.assumed.items():
@@ -41,7 +42,7 @@ def _definition(m: Machine, fn: Any) -> Definition:
     return definition
 
 
-def _defaults(fn: Any) -> Mapping[str, Any]:
+def _defaults(fn: Code | FunctionType) -> Mapping[str, Any]:
     """By name. They are the code's own, whatever a `__signature__` claims."""
     if not isinstance(fn, FunctionType):
         return fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
@@ -49,22 +50,25 @@ def _defaults(fn: Any) -> Mapping[str, Any]:
     return dict(zip(positional[::-1], (fn.__defaults__ or ())[::-1])) | (fn.__kwdefaults__ or {})
 
 
-def _default(m: Machine, fn: Any, name: str) -> Any:
+def _default(m: Machine, fn: Code, name: str) -> Term:
     if isinstance(fn, KnownFunction):
         f = fn.function
         if is_ours(f.__globals__.get("__name__")):
             return m.inputs.literal(_defaults(f)[name])
         positional = f.__code__.co_varnames[: f.__code__.co_argcount]
         if name in positional:
-            return m.inputs.attribute(fn.source, f, "__defaults__")[positional.index(name) - len(positional)]
-        return m.store[m.inputs.attribute(fn.source, f, "__kwdefaults__")].as_dict()[name]
-    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(fn.defaults[name])
+            defaults = cast(tuple[Term, ...], m.inputs.attribute(fn.source, f, "__defaults__"))
+            return defaults[positional.index(name) - len(positional)]
+        return cast(Fields, m.store[cast(Obj, m.inputs.attribute(fn.source, f, "__kwdefaults__"))]).as_dict()[name]
+    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(_defaults(fn)[name])
 
 
-def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+def _bind(
+    m: Machine, fn: Code, definition: Definition, args: tuple[Term, ...], keywords: dict[str, Term]
+) -> list[Term]:
     """A value for each argument of the IR."""
     if isinstance(fn, IRFunction) or (isinstance(fn, Definition) and not keywords):
-        values = list(args) if isinstance(fn, IRFunction) else [fn, *args]
+        values: list[Term] = list(args) if isinstance(fn, IRFunction) else [Opaque(fn), *args]
         if keywords or len(values) != len(definition.ir.block(1).arguments):
             raise Throw(
                 TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
@@ -76,23 +80,23 @@ def _bind(m: Machine, fn: Any, definition: Definition, args: tuple[Any, ...], ke
     except TypeError as error:
         raise Throw(TypeError(f"{definition.name}() {error}")) from None
 
-    def value(parameter: inspect.Parameter) -> Any:
+    def value(parameter: inspect.Parameter) -> Term:
         if parameter.kind is parameter.VAR_KEYWORD:
             return m.store.new(dict, Fields.of(given.get(parameter.name, {})))
         if parameter.kind is parameter.VAR_POSITIONAL or parameter.name in given:
-            return given.get(parameter.name, ())
+            return cast(Term, given.get(parameter.name, ()))
         return _default(m, fn, parameter.name)
 
-    return [fn, *map(value, signature.parameters.values())]
+    return [cast(Term, fn), *map(value, signature.parameters.values())]
 
 
 def call_code(
     m: Machine,
-    fn: Any,
-    args: tuple[Any, ...],
-    keywords: dict[str, Any],
+    fn: Code,
+    args: tuple[Term, ...],
+    keywords: dict[str, Term],
     rewrite: Callable[[Definition], Definition] | None = None,
-) -> Any:
+) -> Term:
     try:
         definition = _definition(m, fn)
     except CompileError as error:
@@ -118,7 +122,7 @@ def _is_ours(definition: Definition) -> bool:
     return isinstance(line, Line) and line.file.startswith(PACKAGE)
 
 
-def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Any]) -> Any:
+def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Term]) -> Term:
     if definition not in _structures:
         _structures[definition] = structure(definition.ir)
     position = m.b.position

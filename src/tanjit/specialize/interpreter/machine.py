@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from tanjit.analysis.reductions import earlier_total
 from tanjit.core import elementwise as ew
@@ -21,7 +21,8 @@ from tanjit.core.symbolic import ranges
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Definition, Var
-from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain, unchecked
+from tanjit.lib.conversions import unchecked
+from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.interpreter.constant_evaluation import Knowledge, changed_later
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
@@ -29,7 +30,7 @@ from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
-from tanjit.specialize.values.objects import Obj, Union, is_constant, now
+from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, now
 from tanjit.specialize.values.store import Slots, Store
 
 _MAX_ROUNDS = 24
@@ -68,7 +69,7 @@ class Machine:
     b: InterceptingBuilder
     inputs: Inputs
     store: Store
-    call: Callable[..., Any] = field(init=False)
+    call: Callable[..., Term] = field(init=False)
     """`call(function, *args, **keywords)`, for any callable value."""
     stack: list[Activation] = field(default_factory=list)
     recursions: dict[Definition, Any] = field(default_factory=dict)
@@ -94,7 +95,7 @@ class Machine:
         self.known = Knowledge(self.inputs)
         self.b.as_constant = self.known.as_constant
 
-    def mutate(self, obj: Obj, contents: Any) -> None:
+    def mutate(self, obj: Obj, contents: Term) -> None:
         if obj in self.store.frozen:
             if obj.stands_for not in self.kept_apart:
                 raise ChangedInList(obj.stands_for)
@@ -207,22 +208,27 @@ class Machine:
             v for key, kind in carried.items() for v in joins.flatten(self.b, kind, self.store.lookup(slots, key))
         )
 
-    def choose(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        return self.branch(condition, lambda: {0: then()}, lambda: {0: otherwise()})[0]
+    def choose(self, condition: Value, then: Callable[[], Term], otherwise: Callable[[], Term]) -> Term:
+        return cast(Term, self.branch(condition, lambda: {0: then()}, lambda: {0: otherwise()})[0])
 
-    def varies(self, x: Any) -> bool:
+    def tuple_of(self, x: Term) -> tuple[Term, ...]:
+        if not isinstance(items := self.call(tuple, x), tuple):
+            raise CompileError("the length of this sequence depends on the path taken", "Give it one length.")
+        return items
+
+    def varies(self, x: Term) -> bool:
         """Whether using `x` takes a `split`."""
         contents = self.store.contents.get(x) if isinstance(x, Obj) and x.stands_for is not CellType else x
         return isinstance(contents, Union | Mixed)
 
-    def split(self, x: Any, use: Callable[[Any], Any]) -> Any:
+    def split(self, x: Term, use: Callable[[Term], Term]) -> Term:
         """`use(x)`, with a branch for each option if it is a union."""
-        return self.split_slots(x, lambda option: {0: use(option)})[0]
+        return cast(Term, self.split_slots(x, lambda option: {0: use(option)})[0])
 
-    def split_slots(self, x: Any, use: Callable[[Any], Slots]) -> Slots:
+    def split_slots(self, x: Term, use: Callable[[Term], Slots]) -> Slots:
         if isinstance(x, Obj) and self.varies(x):  # an object whose keys or attributes depend on the path
 
-            def holding(contents: Any) -> Slots:
+            def holding(contents: Term) -> Slots:
                 self.store.contents[x] = contents
                 return use(x)
 
@@ -241,13 +247,15 @@ class Machine:
 
         return cases(*order)
 
-    def _split_number(self, x: Mixed, use: Callable[[Any], Slots], first: int = 0) -> Slots:
+    def _split_number(self, x: Mixed, use: Callable[[Term], Slots], first: int = 0) -> Slots:
         b, option, dtype = self.b, x.options[first], x.value.dtype
         known = {x.value: unchecked(b, plain(option), dtype)} if is_constant(plain(option)) else {}
 
-        def folded(y: Any) -> Any:
+        def folded(y: Term) -> Term:
             """What follows from a constant is one too. So `1 / max(x, 0.1) ** 2` needs no test for a zero."""
-            value = substituted(b, y.value, known) if type(y) is Number and known else None
+            if type(y) is not Number or not known:
+                return y
+            value = substituted(b, y.value, known)
             return Number(value, y.weak, promoted=y.value) if isinstance(value, Const) else y
 
         def own() -> Slots:

@@ -6,7 +6,6 @@ So NaN as a marker of missing data may be stored, indexed and given to `np.nanme
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
@@ -15,11 +14,12 @@ from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import Statement, next_id
 from tanjit.lib.values import Array, Number
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values.objects import Term
 
 _MOVES = (ew.WHERE, ew.CAST, ew.DETACH)
 
 
-def watched(m: Machine, call: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+def watched(m: Machine, call: Callable[..., Term], /, *args: Term, **keywords: Term) -> Term:
     b, position, start, first = m.b, m.b.position, len(m.b.region.statements), next_id()
     result = call(*args, **keywords)
     parts = [x for x in (result if isinstance(result, tuple) else [result]) if isinstance(x, Array | Number)]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import cast
 
 from tanjit.core import ops
 from tanjit.core.faults import TOO_DEEP
@@ -19,7 +19,7 @@ from tanjit.ir.nodes import Definition
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.joins import Kind
-from tanjit.specialize.values.objects import Obj, leaves, now
+from tanjit.specialize.values.objects import Obj, Term, leaves, now
 from tanjit.specialize.values.store import Slots
 
 _MAX_ROUNDS = 24
@@ -51,11 +51,11 @@ class _Signature:
     def with_state(self, kind: Kind) -> Kind:
         return joins.Compound((tuple, 1 + len(self.state)), (kind, *self.state.values()))
 
-    def flatten(self, m: Machine, kind: Kind, x: Any, slots: Slots) -> list[Value]:
+    def flatten(self, m: Machine, kind: Kind, x: Term, slots: Slots) -> list[Value]:
         return joins.flatten(m.b, self.with_state(kind), (x, *(m.store.lookup(slots, obj) for obj in self.state)))
 
-    def enter(self, m: Machine, kind: Kind, values: Sequence[Value]) -> Any:
-        x, *contents = m.store.attach(joins.rebuild(self.with_state(kind), iter(values)))
+    def enter(self, m: Machine, kind: Kind, values: Sequence[Value]) -> Term:
+        x, *contents = cast(tuple[Term, ...], m.store.attach(joins.rebuild(self.with_state(kind), iter(values))))
         m.store.contents |= dict(zip(self.state, contents))
         return x
 
@@ -65,11 +65,11 @@ class _Widened(Exception):
         self.signature = signature
 
 
-def _is_new(x: Any, signature: _Signature) -> bool:
+def _is_new(x: Term, signature: _Signature) -> bool:
     return isinstance(x, Obj) and x.age > signature.since and not x.source
 
 
-def call(m: Machine, definition: Definition, args: list[Any], run: Callable[[list[Any]], Any]) -> Any:
+def call(m: Machine, definition: Definition, args: list[Term], run: Callable[[list[Term]], Term]) -> Term:
     b = m.b
     signature: _Signature | None = m.recursions.get(definition)
     if signature is None:
@@ -93,7 +93,9 @@ def call(m: Machine, definition: Definition, args: list[Any], run: Callable[[lis
     return signature.enter(m, signature.result, results)
 
 
-def _compile(m: Machine, definition: Definition, args: tuple[Any, ...], run: Callable[[list[Any]], Any]) -> _Signature:
+def _compile(
+    m: Machine, definition: Definition, args: tuple[Term, ...], run: Callable[[list[Term]], Term]
+) -> _Signature:
     b, before, position = m.b, dict(m.store.contents), m.b.position
     signature = _Signature(
         Function(definition.name, b.region), b.region, now(), joins.kind_of(args, b, b.region), None, before
@@ -116,14 +118,16 @@ def _compile(m: Machine, definition: Definition, args: tuple[Any, ...], run: Cal
         m.store.contents, b.position = before, position
 
 
-def _round(m: Machine, signature: _Signature, run: Callable[[list[Any]], Any]) -> bool:
+def _round(m: Machine, signature: _Signature, run: Callable[[list[Term]], Term]) -> bool:
     """Compile the body once, and say whether its result and its changes were as assumed."""
     b, body, since = m.b, Region(signature.scope), now()
     types = tuple(type for type, _ in joins.slots(signature.with_state(signature.result))) if signature.result else ()
     signature.function = Function(signature.function.name, body, types)
     parameters = [b.parameter(body, type) for type, _ in joins.slots(signature.with_state(signature.arguments))]
     with b.inside(body):
-        end = m.attempt(lambda: {0: run(list(signature.enter(m, signature.arguments, parameters)))})
+        end = m.attempt(
+            lambda: {0: run(list(cast(Sequence[Term], signature.enter(m, signature.arguments, parameters))))}
+        )
         if end is None:
             body.yields = tuple(map(b.stand_in, types))
             return True

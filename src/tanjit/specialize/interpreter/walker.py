@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
@@ -19,7 +19,8 @@ from tanjit.frontend import structure as tree
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Block, Branch, Definition, Global, Var
 from tanjit.ir.verifier import fault
-from tanjit.lib.values import Array, Items, NeedsConstant, constant, number, scalar
+from tanjit.lib.conversions import known_int, scalar
+from tanjit.lib.values import Array, Items, NeedsConstant, Opaque
 from tanjit.specialize.interpreter import nan_checks
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
@@ -28,7 +29,7 @@ from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.python.reshaping import set_shape
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Union
+from tanjit.specialize.values.objects import Term, Union
 from tanjit.specialize.values.store import Slots
 
 _GOTO, _RESULT, _ITEM = "goto", "result", "item"
@@ -48,10 +49,11 @@ class Walker:
         self.visible = visible
         self.edited = any(call.edited for call in m.stack)
 
-    def run(self, args: Sequence[Any]) -> Any:
+    def run(self, args: Sequence[Term]) -> Term:
         try:
             first = self.code.ir.block(1)
-            return self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), set())[_RESULT]
+            end = self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), set())
+            return cast(Term, end[_RESULT])
         except Mismatch as mismatch:
             raise self._explained(mismatch) from None
 
@@ -72,11 +74,11 @@ class Walker:
         if self.visible and line is not None:
             self.b.position = (*self.caller, line if isinstance(line, Line) else Line(line))
 
-    def operand(self, x: Any, env: Slots) -> Any:
+    def operand(self, x: object, env: Slots) -> Term:
         if isinstance(x, Var):
-            return env[x]
+            return cast(Term, env[x])
         if isinstance(x, Definition):  # part of this code, and no object from outside
-            return x
+            return Opaque(x)
         return self.m.inputs.global_(x) if isinstance(x, Global) else self.m.inputs.literal(x)
 
     def node(self, node: tree.Node, env: Slots, targets: Targets) -> Slots:
@@ -215,7 +217,7 @@ class Walker:
     def _for(self, node: tree.For, env: Slots, targets: Targets) -> Slots:
         m, header = self.m, node.header
 
-        def run_body(item: Any, env: Slots, found: Targets) -> Slots:
+        def run_body(item: Term, env: Slots, found: Targets) -> Slots:
             if item is iteration.SKIP:
                 found.add(header.id)
                 return self._pruned(env, {header.id})
@@ -226,7 +228,7 @@ class Walker:
                 return m.split_slots(item, lambda option: run_body(option, dict(env), found))
             return self.node(node.body, env | {node.test: True, (_ITEM, node.cursor): item}, found)
 
-        def over(source: Any) -> Slots:
+        def over(source: Term) -> Slots:
             if (varying := iteration.varying_source(m, source)) is not None:
                 return m.split_slots(varying, lambda _: over(source))
             self._at(header.statements[node.test].line)
@@ -246,7 +248,9 @@ class Walker:
             targets.update(found)
             return end
 
-        return m.split_slots(env[node.cursor], lambda cursor: m.split_slots(cursor.source, over))
+        return m.split_slots(
+            env[node.cursor], lambda cursor: m.split_slots(cast(iteration.LoopSource, cursor).source, over)
+        )
 
     def _counted(
         self, header: Block, items: Items, env: Slots, run_body: Callable[..., Slots], targets: Targets
@@ -265,7 +269,7 @@ class Walker:
         finally:
             m.unrollable, m.short = m.unrollable - unrollable, m.short - short
         m.store.contents = before
-        count_now = constant(self.b, number(items.length), "a trip count")
+        count_now = known_int(self.b, items.length, "a trip count")
         return self._unrolled(
             header, [functools.partial(items.get, const(k)) for k in range(count_now)], env, run_body, targets
         )
@@ -273,7 +277,7 @@ class Walker:
     def _unrolled(
         self,
         header: Block,
-        items: Sequence[Callable[[], Any]],
+        items: Sequence[Callable[[], Term]],
         env: Slots,
         run_body: Callable[..., Slots],
         targets: Targets,

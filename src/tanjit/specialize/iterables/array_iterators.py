@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.numpy import axis_slices, taking
-from tanjit.lib.values import Array, Items, number
+from tanjit.lib.values import Arg, Array, Data, Items, Num, number
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.combinatorics import Indices, grid
 from tanjit.specialize.iterables.iteration import Lazy
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Obj
+from tanjit.specialize.values.objects import Obj, Term
 
 
-def _place(at: Indices) -> tuple[Any, ...]:
+def _place(at: Indices) -> tuple[Term, ...]:
     return tuple(number(k, weak=True) for k in at)
 
 
-def _places(m: Machine, *extents: Any) -> Items:
+def _places(m: Machine, *extents: Num) -> Items:
     b, shape = m.b, arrays.as_shape(m.b, extents)
     return grid(b, shape, taking.checked_size(b, shape), _place)
 
@@ -37,7 +37,7 @@ def _both(m: Machine, a: Array) -> Items:
     return grid(b, shape, arrays.size_of(b, shape), lambda at: (_place(at), number(b.read(a.ref, *at))))
 
 
-def flat(m: Machine, a: Any) -> Obj:
+def flat(m: Machine, a: Data) -> Obj:
     return m.store.new(np.flatiter, Lazy(np.flatiter, _elements, (arrays.as_array(m.b, a),)))
 
 
@@ -46,23 +46,22 @@ def base_of(m: Machine, iterator: Obj) -> Array:
     contents = m.store[iterator]
     if not isinstance(contents, Lazy) or contents.view is not _elements:
         raise CompileError("an array's `flat` is used after it has been iterated over", "Take `flat` again.")
-    base: Array = contents.sources[0]
-    return base
+    return cast(Array, contents.sources[0])
 
 
 @handles(np.ndindex)
-def _ndindex(m: Machine, *shape: Any) -> Obj:
+def _ndindex(m: Machine, *shape: Term) -> Obj:
     given = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    extents = tuple(number(axis_slices.extent(m.b, n)) for n in arrays.as_shape(m.b, given))
+    extents = tuple(number(axis_slices.extent(m.b, n)) for n in arrays.as_shape(m.b, cast(Arg, given)))
     return m.store.new(np.ndindex, Lazy(np.ndindex, _places, extents))
 
 
 @handles(np.ndenumerate)
-def _ndenumerate(m: Machine, arr: Any) -> Obj:
+def _ndenumerate(m: Machine, arr: Term) -> Obj:
     return m.store.new(np.ndenumerate, Lazy(np.ndenumerate, _both, (m.call(np.asarray, arr),)))
 
 
-def _on_base(function: Any, m: Machine, iterator: Obj, /, *args: Any) -> Any:
+def _on_base(function: Term, m: Machine, iterator: Obj, /, *args: Term) -> Term:
     return m.call(function, base_of(m, iterator), *args)
 
 

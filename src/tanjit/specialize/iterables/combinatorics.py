@@ -10,20 +10,21 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, TRUE, ZERO, Value, const
+from tanjit.lib.conversions import index, known_index
 from tanjit.lib.numpy import indexing, taking
-from tanjit.lib.values import Array, Items, Throw, constant, index, is_number, number, type_of
+from tanjit.lib.values import Array, Items, Num, Throw, is_number, number, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import SHORT_LOOP, Inner, Iterated, Thunks, as_items, as_thunks, consume
 from tanjit.specialize.iterables.iterators import ENDLESS, Memory, in_order, new_iterator
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Obj
+from tanjit.specialize.values.objects import Obj, Term
 
 _DEEPEST_NEST = 4
 """A loop may be compiled twice, with all the loops inside it."""
@@ -31,15 +32,15 @@ _MOST_SPELLED = 1024
 Indices = tuple[Value, ...]
 
 
-def _pool(m: Machine, source: Any) -> Any:
+def _pool(m: Machine, source: Term) -> Term:
     """The items as they are now. Those of a matrix are views, which see later writes."""
     if isinstance(source, Array) and source.ref.rank:
         return m.call(np.copy, source) if source.ref.rank == 1 else source
     return source if type_of(source) in (range, tuple) else m.call(list, source)
 
 
-def _width(m: Machine, r: Any, name: str) -> int:
-    width: int = constant(m.b, number(index(m.b, r), weak=True), f"`{name}`")
+def _width(m: Machine, r: Term, name: str) -> int:
+    width = known_index(m.b, r, f"`{name}`")
     if width < 0:
         raise Throw(ValueError(f"{name} must be non-negative"))
     return width
@@ -53,7 +54,7 @@ def _saturated(b: Builder, x: Value, y: Value, divisor: int = 1) -> Value:
     return b.where(b.emit(ew.MULTIPLY_OVERFLOWS, x, y), ENDLESS, exact)
 
 
-def _spelled(rows: Iterable[Sequence[Callable[[], Any]]]) -> Thunks:
+def _spelled(rows: Iterable[Sequence[Callable[[], Term]]]) -> Thunks:
     return [functools.partial(lambda row: tuple(get() for get in row), row) for row in rows]
 
 
@@ -63,7 +64,7 @@ def _is_worth_spelling(pool: Thunks, count: int) -> bool:
 
 
 def _with_loops(
-    items: Items, sizes: Sequence[Value], extent: Callable[[Indices], Value], item: Callable[[Indices], Any]
+    items: Items, sizes: Sequence[Value], extent: Callable[[Indices], Value], item: Callable[[Indices], Term]
 ) -> Items:
     """`items`, which are also `item(counters)` in a nest of loops. `extent` is given the counters of the outer ones.
 
@@ -80,13 +81,13 @@ def _with_loops(
     return Iterated(items.length, items.get, loops=lambda: level(()))
 
 
-def grid(b: Builder, shape: Sequence[Value], length: Value, item: Callable[[Indices], Any]) -> Items:
+def grid(b: Builder, shape: Sequence[Value], length: Value, item: Callable[[Indices], Term]) -> Items:
     """An item for each index of a shape, in C order."""
     flat = Items(length, lambda i: item(tuple(taking.unravelled(b, i, shape))))
     return _with_loops(flat, shape, lambda outer: shape[len(outer)], item)
 
 
-def _product_of(m: Machine, *pools: Any) -> Items | Thunks:
+def _product_of(m: Machine, *pools: Term) -> Items | Thunks:
     b, found = m.b, [consume(m, x) for x in pools]
     if not any(isinstance(part, Items) for part in found):
         return _spelled(itertools.product(*(as_thunks(m, part) for part in found)))
@@ -96,15 +97,15 @@ def _product_of(m: Machine, *pools: Any) -> Items | Thunks:
     return grid(b, shape, length, lambda at: tuple(part.get(k) for part, k in zip(parts, at)))
 
 
-def _permutations_of(m: Machine, source: Any, r: Any) -> Items | Thunks:
-    b, found, width = m.b, consume(m, source), constant(m.b, r, "`r`")
+def _permutations_of(m: Machine, source: Term, r: Term) -> Items | Thunks:
+    b, found, width = m.b, consume(m, source), known_index(m.b, r, "`r`")
     if not isinstance(found, Items) and _is_worth_spelling(found, math.perm(len(found), width)):
         return _spelled(itertools.permutations(found, width))
     pool = as_items(m, found)
     if not pool.length.form.terms and pool.length.form.constant < width:
         return []
 
-    def item(ranks: Indices) -> tuple[Any, ...]:
+    def item(ranks: Indices) -> tuple[Term, ...]:
         """Each rank counts among the items that those before it have left."""
         places: list[Value] = []
         for rank in reversed(ranks):
@@ -116,9 +117,10 @@ def _permutations_of(m: Machine, source: Any, r: Any) -> Items | Thunks:
 
 
 @in_order
-def _combinations_of(m: Machine, source: Any, memory: Memory, gap: Any) -> Items | Thunks:
+def _combinations_of(m: Machine, source: Term, memory: Memory, gap: Term) -> Items | Thunks:
     """Each index is at least `gap` more than the one before. `memory` has those of the next item."""
-    b, found, width, gap = m.b, consume(m, source), len(memory.recall(m)), constant(m.b, gap, "a kind of combination")
+    b, found, width = m.b, consume(m, source), len(cast(tuple[Num, ...], memory.recall(m)))
+    gap = known_index(b, gap, "a kind of combination")
     if not isinstance(found, Items):
         count = math.comb(max(len(found) + (1 - gap) * (width - 1), 0), width)
         if _is_worth_spelling(found, count):
@@ -130,8 +132,8 @@ def _combinations_of(m: Machine, source: Any, memory: Memory, gap: Any) -> Items
         factor = b.where(b.emit(ew.LESS, ZERO, stops[0]), b.add(stops[0], const(k)), ZERO)
         length = _saturated(b, length, factor, k + 1)
 
-    def get(_: Value) -> tuple[Any, ...]:
-        at = tuple(index(b, k) for k in memory.recall(m))
+    def get(_: Value) -> tuple[Term, ...]:
+        at = tuple(index(b, k) for k in cast(tuple[Num, ...], memory.recall(m)))
         memory.keep(m, tuple(number(k, weak=True) for k in _successor(b, at, stops, gap)))
         return tuple(map(pool.get, at))
 
@@ -157,28 +159,22 @@ def _successor(b: Builder, at: Indices, stops: Sequence[Value], gap: int) -> lis
 
 
 @handles(itertools.product)
-def _product(m: Machine, *sources: Any, repeat: Any = 1) -> Obj:
+def _product(m: Machine, *sources: Term, repeat: Term = 1) -> Obj:
     times = _width(m, repeat, "repeat")
     return new_iterator(m, itertools.product, _product_of, *[_pool(m, x) for x in sources if times] * times)
 
 
 @handles(itertools.permutations)
-def _permutations(m: Machine, iterable: Any, r: Any = None) -> Obj:
+def _permutations(m: Machine, iterable: Term, r: Term = None) -> Obj:
     pool = _pool(m, iterable)
     width = _width(m, m.call(len, pool) if r is None else r, "r")
     return new_iterator(m, itertools.permutations, _permutations_of, pool, width)
 
 
-def _combinations(m: Machine, kind: type, gap: int, iterable: Any, r: Any) -> Obj:
+def _combinations(kind: type, gap: int, m: Machine, iterable: Term, r: Term) -> Obj:
     pool, first = _pool(m, iterable), tuple(gap * k for k in range(_width(m, r, "r")))
     return new_iterator(m, kind, _combinations_of, pool, Memory.of(m, first), gap)
 
 
-@handles(itertools.combinations)
-def _without_replacement(m: Machine, iterable: Any, r: Any) -> Obj:
-    return _combinations(m, itertools.combinations, 1, iterable, r)
-
-
-@handles(itertools.combinations_with_replacement)
-def _with_replacement(m: Machine, iterable: Any, r: Any) -> Obj:
-    return _combinations(m, itertools.combinations_with_replacement, 0, iterable, r)
+for _kind, _gap in ((itertools.combinations, 1), (itertools.combinations_with_replacement, 0)):
+    handles(_kind)(functools.partial(_combinations, _kind, _gap))

@@ -7,56 +7,58 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE
 from tanjit.ir import intrinsics
-from tanjit.lib.values import Items, Throw, number, scalar, type_name
+from tanjit.lib.conversions import scalar
+from tanjit.lib.values import Items, Num, Throw, number, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Composite, Obj
+from tanjit.specialize.values.objects import Composite, Obj, Term
 
 
 @dataclass(frozen=True, eq=False)
 class _Place(Composite):
     items: Items
     finish: Callable[[], None]
-    taken: Any
-    item: Any
+    taken: Num
+    item: Term
     static = 2
 
 
-def open_cursor(m: Machine, source: Any, /) -> Any:
-    def opened(option: Any) -> Obj:
+def open_cursor(m: Machine, source: Term, /) -> Term:
+    def opened(option: Term) -> Obj:
         items, finish = iteration.begin(m, option)
         return m.store.new(intrinsics.Cursor, _Place(iteration.as_items(m, items), finish, 0, intrinsics.UNDEFINED))
 
     return m.split(source, opened)
 
 
-def _place(m: Machine, cursor: Any) -> _Place:
+def _place(m: Machine, cursor: Term) -> _Place:
     if not isinstance(cursor, Obj) or not isinstance(place := m.store[cursor], _Place):
         raise Throw(AttributeError(f"a '{type_name(cursor)}' object is not a cursor"))
     return place
 
 
 @handles(intrinsics.advance)
-def _advance(m: Machine, cursor: Any) -> Any:
+def _advance(m: Machine, cursor: Term) -> Term:
     b, place = m.b, _place(m, cursor)
     i = scalar(b, place.taken)
     more = b.emit(ew.LESS, i, place.items.length)
 
-    def exhausted() -> Any:
+    def exhausted() -> Term:
         place.finish()
         return intrinsics.UNDEFINED
 
     item = m.choose(more, lambda: place.items.get(i), exhausted)
-    m.mutate(cursor, _Place(place.items, place.finish, number(b.where(more, b.add(i, ONE), i), weak=True), item))
+    taken = number(b.where(more, b.add(i, ONE), i), weak=True)
+    m.mutate(cast(Obj, cursor), _Place(place.items, place.finish, taken, item))
     return number(more, weak=True)
 
 
 @handles(intrinsics.current)
-def _current(m: Machine, cursor: Any) -> Any:
+def _current(m: Machine, cursor: Term) -> Term:
     return _place(m, cursor).item

@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -16,24 +16,13 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import arrays
+from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import (
-    Array,
-    Items,
-    Mixed,
-    Throw,
-    constant,
-    index,
-    is_number,
-    is_weak,
-    number,
-    type_name,
-    type_of,
-)
+from tanjit.lib.values import Array, Items, Mixed, Num, Opaque, Throw, is_number, is_weak, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Union, is_array_choice
+from tanjit.specialize.values import joins, objects
+from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Term, Union, is_dict, is_list
 
 LONG = 16
 """A longer tuple or list of like numbers is looped over, and not unrolled."""
@@ -41,13 +30,13 @@ SHORT_LOOP = 32
 """A loop of up to so many iterations is unrolled if its body indexes a tuple or a list with the counter."""
 _MAX_SPELLED = 1024
 _LARGEST_BOUND = 2**59
-Thunks = Sequence[Callable[[], Any]]
+Thunks = Sequence[Callable[[], Term]]
 _CHANGED = "a list changes its length while a loop runs over it"
 
 
 @dataclass(frozen=True, eq=False)
 class LoopSource(Composite):
-    source: Any
+    source: Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +45,7 @@ class Lazy(Composite):
 
     stands_for: type
     view: Callable[..., Items | Thunks]
-    sources: tuple[Any, ...]
+    sources: tuple[Term, ...]
     static = 2
 
 
@@ -80,7 +69,7 @@ class Inner:
     items: Items
 
 
-class _EndingThunks(list[Callable[[], Any]]):
+class _EndingThunks(list[Callable[[], Term]]):
     ending: Callable[[], None]
 
 
@@ -104,21 +93,21 @@ def run_out(items: Items | Thunks) -> None:
         ending()
 
 
-SPENT, SKIP = object(), object()
+SPENT, SKIP = Opaque(object()), Opaque(object())
 
 
 @handles(intrinsics.iterate, passive=True)
-def _iterate(m: Machine, source: Any) -> LoopSource:
+def _iterate(m: Machine, source: Term) -> LoopSource:
     return LoopSource(source)
 
 
-def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
+def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
     """With `sparse`, the caller can take `Sparse` items."""
     b = m.b
     if isinstance(x, Array):
         return indexing.rows(b, x)
-    if is_array_choice(x):
-        return Items(index(b, m.call(len, x)), lambda i: m.split(x, lambda option: indexing.rows(b, option).get(i)))
+    if objects.is_array_choice(x):
+        return Items(index(b, m.call(len, x)), lambda i: m.split(x, lambda y: indexing.rows(b, cast(Array, y)).get(i)))
     if isinstance(x, Range):
         start, stop, step = (index(b, bound) for bound in (x.start, x.stop, x.step))
         start, stop = _moderate(m, start), _moderate(m, stop)
@@ -127,9 +116,9 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
         )
     if isinstance(x, tuple | str):
         return _as_table(m, x) or [functools.partial(lambda item: item, item) for item in x]
-    if type(x) in (set, frozenset):  # from outside, so Python has settled its order
-        members = tuple(x)
-        if type(x) is set:
+    if not isinstance(x, Obj) and type_of(x) in (set, frozenset):  # from outside, so Python has settled its order
+        members = tuple(cast(set[object], x))
+        if type_of(x) is set:
             m.inputs.assume(Passes(Fixed(x), functools.partial(_has_members, members)))
         return consume(m, m.inputs.literal(members))
     contents = m.store[x] if isinstance(x, Obj) else x
@@ -147,10 +136,10 @@ def consume(m: Machine, x: Any, sparse: bool = False) -> Items | Thunks:
             f"a `{type_name(x)}` is used after a loop or another iterator has taken it", "Make a list of it first."
         )
     if isinstance(x, type) and issubclass(x, enum.Enum):
-        return consume(m, tuple(x))
-    if type_of(x) is dict:
+        return consume(m, tuple(cast(Iterable[enum.Enum], x)))
+    if is_dict(x):
         return consume(m, m.store[x].keys)
-    if type_of(x) is list:
+    if is_list(x):
         length = list_length(m, x)
         if isinstance(contents, Listed) and not _as_table(m, contents.items):
             return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
@@ -168,7 +157,7 @@ def _has_members(members: tuple[Any, ...], x: set[Any]) -> bool:
     return len(x) == len(members) and all(map(operator.is_, x, members))
 
 
-def varying_source(m: Machine, x: Any) -> Obj | None:
+def varying_source(m: Machine, x: Term) -> Obj | None:
     """An object under a view or an iterator whose keys depend on the path, so that a loop over that takes a split."""
     return next((obj for obj in _under(m, x) if obj is not x and m.varies(obj)), None)
 
@@ -183,7 +172,7 @@ def _moderate(m: Machine, bound: Value) -> Value:
     return clamped
 
 
-def begin(m: Machine, x: Any, sparse: bool = False) -> tuple[Items | Thunks, Callable[[], None]]:
+def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Callable[[], None]]:
     """The items for a loop, and what to do when they run out: Python would see a container that has changed since."""
     x = _iterator_of(m, x)
     under = [obj for obj in _under(m, x) if not m.varies(obj)]
@@ -192,23 +181,26 @@ def begin(m: Machine, x: Any, sparse: bool = False) -> tuple[Items | Thunks, Cal
 
     items = consume(m, x, sparse)
 
+    def same_keys(obj: Obj, _: Term) -> None:
+        require_keys(m, obj, keys[obj])
+
     def finish() -> None:
         run_out(items)
         for obj, length in lengths.items():
             require_length(m, obj, length)
         for obj in keys:
-            m.split(obj, lambda entries: require_keys(m, entries, keys[entries]))
+            m.split(obj, functools.partial(same_keys, obj))
 
     return items, finish
 
 
-def _iterator_of(m: Machine, x: Any) -> Any:
+def _iterator_of(m: Machine, x: Term) -> Term:
     if type_of(x) in (list, dict) or not isinstance(x, Obj) or hasattr(x.stands_for, "__next__"):
         return x
     return _iterator_of(m, m.call(m.call(getattr, x, "__iter__"))) if hasattr(x.stands_for, "__iter__") else x
 
 
-def _under(m: Machine, x: Any) -> list[Obj]:
+def _under(m: Machine, x: Term) -> list[Obj]:
     """The objects that a view or an iterator reads as it goes."""
     contents = m.store.contents.get(x) if isinstance(x, Obj) else x
     if isinstance(contents, Lazy):
@@ -216,7 +208,7 @@ def _under(m: Machine, x: Any) -> list[Obj]:
     return [x] if isinstance(x, Obj) else []
 
 
-def require_keys(m: Machine, x: Obj, keys: tuple[Any, ...]) -> None:
+def require_keys(m: Machine, x: Obj, keys: tuple[Term, ...]) -> None:
     if not m.varies(x) and len(m.store[x].keys) != len(keys):
         raise Throw(RuntimeError("dictionary changed size during iteration"))
     if m.varies(x) or m.store[x].keys != keys:
@@ -232,7 +224,7 @@ def require_length(m: Machine, x: Obj, length: Value) -> None:
     m.b.check(m.b.emit(ew.EQUAL, list_length(m, x), length), CompileError, _CHANGED)
 
 
-def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
+def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Term:
     require_length(m, x, length)
     contents = m.store[x]
     if isinstance(contents, Growing):
@@ -242,21 +234,21 @@ def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Any:
     return pick(m, contents.items, i)
 
 
-def _as_table(m: Machine, items: Sequence[Any], least: int = LONG + 1) -> Items | None:
+def _as_table(m: Machine, items: Sequence[Term], least: int = LONG + 1) -> Items | None:
     """Numbers of one type, as an array to be indexed."""
     alike = (is_number(x) and not isinstance(x, Mixed) and type_of(x) is type_of(items[0]) for x in items)
     if len(items) < least or not all(alike):
         return None
-    table = arrays.as_array(m.b, tuple(items)).ref
+    table = arrays.as_array(m.b, tuple(cast(Sequence[Num], items))).ref
     return Items(const(len(items)), lambda i: number(m.b.read(table, i), is_weak(items[0])))
 
 
-def pick(m: Machine, items: Sequence[Any], i: Value, first: int = 0) -> Any:
+def pick(m: Machine, items: Sequence[Term], i: Value, first: int = 0) -> Term:
     """The item at an index that is in range."""
     if i.form.static is not None or first == len(items) - 1:
         return items[first if i.form.terms else i.form.constant]
     if table := _as_table(m, items, 2):
-        return table.get(i)
+        return cast(Term, table.get(i))
     return m.choose(m.b.emit(ew.EQUAL, i, const(first)), lambda: items[first], lambda: pick(m, items, i, first + 1))
 
 
@@ -266,7 +258,7 @@ def as_items(m: Machine, items: Items | Thunks) -> Items:
     return Items(const(len(items)), functools.partial(_one_of, m, items))
 
 
-def _one_of(m: Machine, items: Thunks, i: Value, first: int = 0) -> Any:
+def _one_of(m: Machine, items: Thunks, i: Value, first: int = 0) -> Term:
     """Only the item that is asked for is worked out, since that may have effects."""
     if not items:
         raise Throw(IndexError("index out of range"))
@@ -278,16 +270,18 @@ def _one_of(m: Machine, items: Thunks, i: Value, first: int = 0) -> Any:
 def as_thunks(m: Machine, items: Items | Thunks) -> Thunks:
     if not isinstance(items, Items):
         return items
-    count = constant(m.b, number(items.length), "the length of this sequence")
+    count = known_int(m.b, items.length, "the length of this sequence")
     if count > _MAX_SPELLED:
         raise CompileError(f"a sequence of {count} items is too long to take apart", "Use an array, or a loop.")
     return [functools.partial(items.get, const(k)) for k in range(count)]
 
 
-def spelled(m: Machine, x: Any) -> tuple[Any, ...]:
+def spelled(m: Machine, x: Term) -> tuple[Term, ...]:
     """All the items, whose number must be known now."""
-    if isinstance(x, tuple) or (type_of(x) is list and isinstance(m.store[x], Listed)):
-        return tuple(x if isinstance(x, tuple) else m.store[x].items)
+    if isinstance(x, tuple):
+        return tuple(x)
+    if is_list(x) and isinstance(contents := m.store[x], Listed):
+        return contents.items
     items = consume(m, x)
     found = tuple(get() for get in as_thunks(m, items))
     run_out(items)
@@ -295,7 +289,7 @@ def spelled(m: Machine, x: Any) -> tuple[Any, ...]:
 
 
 @handles(intrinsics.unpack)
-def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tuple[Any, ...]:
+def _unpack(m: Machine, values: Term, count: int, star: int | None = None) -> tuple[Term, ...]:
     b = m.b
     found = source = () if isinstance(values, tuple) else consume(m, values)
     if isinstance(found, Items) and star is None and found.length.form.terms:
@@ -322,7 +316,7 @@ def _unpack(m: Machine, values: Any, count: int, star: int | None = None) -> tup
 
 
 @handles(range)
-def _range(m: Machine, *bounds: Any) -> Range:
+def _range(m: Machine, *bounds: Term) -> Range:
     if not 1 <= len(bounds) <= 3:
         raise Throw(TypeError(f"range expected 1 to 3 arguments, got {len(bounds)}"))
     start, stop, step = (*([ZERO] if len(bounds) == 1 else []), *(index(m.b, x) for x in bounds), ONE)[:3]

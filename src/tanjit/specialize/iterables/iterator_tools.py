@@ -5,44 +5,36 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from typing import Any
+from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.lib.conversions import index
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Array, Items, index, number, type_of
+from tanjit.lib.values import Array, Items, number, type_of
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import iterators
 from tanjit.specialize.iterables.iteration import Thunks, as_items, as_thunks, consume, ending_of, run_out, with_ending
-from tanjit.specialize.iterables.iterators import (
-    ENDLESS,
-    NOTHING,
-    Memory,
-    in_order,
-    is_filtered,
-    is_in_order,
-    mapped,
-    new_iterator,
-    sliced,
-    when,
-)
+from tanjit.specialize.iterables.iterators import ENDLESS, NOTHING, Memory, in_order, new_iterator, sliced, when
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Obj
+from tanjit.specialize.values.objects import Obj, Term
+from tanjit.specialize.values.store import Slots
 
 _LONGEST_CHAINED = 256
 """A part of a `chain` whose length is constant is taken item by item, up to so many."""
 
 
-def _unfiltered(m: Machine, source: Any) -> Any:
+def _unfiltered(m: Machine, source: Term) -> Term:
     """For a view that must know how many items its source has."""
-    return m.call(list, source) if is_filtered(m, source) else source
+    return m.call(list, source) if iterators.is_filtered(m, source) else source
 
 
-def _padded(m: Machine, fill: tuple[Any], *sources: Any) -> Items | Thunks:
+def _padded(m: Machine, fill: tuple[Term], *sources: Term) -> Items | Thunks:
     b, found = m.b, [consume(m, x) for x in sources]
     parts = [as_items(m, part) for part in found]
     length = functools.reduce(functools.partial(b.emit, ew.MAXIMUM), (part.length for part in parts), ZERO)
 
-    def item(k: int, i: Value) -> Any:
+    def item(k: int, i: Value) -> Term:
         if ending_of(found[k]):
             when(m, b.emit(ew.EQUAL, i, parts[k].length), lambda: run_out(found[k]))
         return m.choose(b.emit(ew.LESS, i, parts[k].length), lambda: parts[k].get(i), lambda: fill[0])
@@ -63,14 +55,14 @@ def _like(m: Machine, items: Items, *sources: Items | Thunks) -> Items | Thunks:
 
 
 @in_order
-def _starred(m: Machine, function: Any, source: Any) -> Items | Thunks:
-    return mapped(consume(m, source), lambda _, row: m.call(function, *m.call(tuple, row)))
+def _starred(m: Machine, function: Term, source: Term) -> Items | Thunks:
+    return iterators.mapped(consume(m, source), lambda _, row: m.call(function, *m.tuple_of(row)))
 
 
-def _thinned(m: Machine, source: Any, part: slice) -> Items | Thunks:
+def _thinned(m: Machine, source: Term, part: slice) -> Items | Thunks:
     """`islice` works out the items that it skips too, also those after the last that it gives."""
     items, b = consume(m, source), m.b
-    if not is_in_order(m, source):
+    if not iterators.is_in_order(m, source):
         return sliced(m, items, part)
     whole = as_items(m, items)
     start, step, count = indexing.resolve_slice(b, part, whole.length)
@@ -81,7 +73,7 @@ def _thinned(m: Machine, source: Any, part: slice) -> Items | Thunks:
     def skip_to(place: Value, given: Value) -> None:
         taken = b.where(b.emit(ew.EQUAL, given, ZERO), ZERO, b.add(place_of(b.subtract(given, ONE)), ONE))
 
-        def skip(k: Value, variables: Any) -> Any:
+        def skip(k: Value, variables: Slots) -> Slots:
             whole.get(b.add(taken, k))
             return variables
 
@@ -91,9 +83,9 @@ def _thinned(m: Machine, source: Any, part: slice) -> Items | Thunks:
     def place_of(i: Value) -> Value:
         return b.add(start, b.multiply(i, step))
 
-    def get(i: Value) -> Any:
+    def get(i: Value) -> Term:
         skip_to(place_of(i), i)
-        return whole.get(place_of(i))
+        return cast(Term, whole.get(place_of(i)))
 
     def ending() -> None:
         if skips:
@@ -104,7 +96,7 @@ def _thinned(m: Machine, source: Any, part: slice) -> Items | Thunks:
     return with_ending(Items(count, get) if skips else sliced(m, items, part), ending)
 
 
-def _paired(m: Machine, source: Any) -> Items | Thunks:
+def _paired(m: Machine, source: Term) -> Items | Thunks:
     """For a source whose items never change."""
     items, b = consume(m, source), m.b
     if isinstance(items, Items):
@@ -113,11 +105,11 @@ def _paired(m: Machine, source: Any) -> Items | Thunks:
 
 
 @in_order
-def _paired_once(m: Machine, source: Any, last: Memory) -> Items | Thunks:
+def _paired_once(m: Machine, source: Term, last: Memory) -> Items | Thunks:
     b, found = m.b, consume(m, source)
     items = as_items(m, found)
 
-    def get(i: Value) -> tuple[Any, Any]:
+    def get(i: Value) -> tuple[Term, Term]:
         first = m.split(last.recall(m), lambda x: items.get(i) if x is NOTHING else x)
         last.keep(m, second := items.get(b.add(i, ONE)))
         return first, second
@@ -127,24 +119,24 @@ def _paired_once(m: Machine, source: Any, last: Memory) -> Items | Thunks:
         run_out(found)
 
     pairs = _like(m, Items(b.subtract(items.length, ONE), get), found)
-    return with_ending(pairs, ending if is_in_order(m, source) else None)
+    return with_ending(pairs, ending if iterators.is_in_order(m, source) else None)
 
 
 @in_order
-def _accumulated(m: Machine, source: Any, function: Any, total: Memory, initial: tuple[Any, ...]) -> Items | Thunks:
+def _accumulated(m: Machine, source: Term, function: Term, total: Memory, initial: tuple[Term, ...]) -> Items | Thunks:
     b, found = m.b, consume(m, source)
     items, lead = as_items(m, found), const(len(initial))
 
-    def following(i: Value) -> Any:
+    def following(i: Value) -> Term:
         x = items.get(b.subtract(i, lead))
         return m.split(total.recall(m), lambda old: x if old is NOTHING else m.call(function, old, x))
 
-    def first(i: Value) -> Any:
+    def first(i: Value) -> Term:
         """Where it joins what a loop makes, an object goes by value, as those do."""
         is_itself = not i.form.terms or m.kept_apart
         return initial[0] if is_itself else m.store.attach(m.store.freeze(initial[0]), frozen=True)
 
-    def get(i: Value) -> Any:
+    def get(i: Value) -> Term:
         x = m.choose(b.emit(ew.LESS, i, lead), lambda: first(i), lambda: following(i)) if initial else following(i)
         total.keep(m, x)
         return x
@@ -152,7 +144,7 @@ def _accumulated(m: Machine, source: Any, function: Any, total: Memory, initial:
     return with_ending(_like(m, Items(b.add(items.length, lead), get), found), ending_of(found))
 
 
-def _chained(m: Machine, *sources: Any) -> Items | Thunks:
+def _chained(m: Machine, *sources: Term) -> Items | Thunks:
     b, parts = m.b, [consume(m, x) for x in sources]
     lengths = [part.length.form for part in parts if isinstance(part, Items)]
     if not any(map(ending_of, parts)) and not any(n.terms or n.constant > _LONGEST_CHAINED for n in lengths):
@@ -161,12 +153,12 @@ def _chained(m: Machine, *sources: Any) -> Items | Thunks:
     def follow(before: Items | Thunks, after: Items | Thunks) -> Items | Thunks:
         first, second = as_items(m, before), as_items(m, after)
 
-        def later(i: Value) -> Any:
+        def later(i: Value) -> Term:
             if ending_of(before):
                 when(m, b.emit(ew.EQUAL, i, first.length), lambda: run_out(before))
-            return second.get(b.subtract(i, first.length))
+            return cast(Term, second.get(b.subtract(i, first.length)))
 
-        def get(i: Value) -> Any:
+        def get(i: Value) -> Term:
             return m.choose(b.emit(ew.LESS, i, first.length), lambda: first.get(i), lambda: later(i))
 
         def ending() -> None:
@@ -179,60 +171,60 @@ def _chained(m: Machine, *sources: Any) -> Items | Thunks:
     return functools.reduce(follow, parts)
 
 
-def _counted(m: Machine, start: Any, step: Any) -> Items:
+def _counted(m: Machine, start: Term, step: Term) -> Items:
     return Items(ENDLESS, lambda i: m.call(operator.add, start, m.call(operator.mul, number(i, weak=True), step)))
 
 
-def _repeated(m: Machine, boxed: tuple[Any], times: Any) -> Items:
+def _repeated(m: Machine, boxed: tuple[Term], times: Term) -> Items:
     return Items(ENDLESS if times is None else index(m.b, times), lambda _: boxed[0])
 
 
 @handles(itertools.starmap)
-def _starmap(m: Machine, function: Any, source: Any, /) -> Obj:
+def _starmap(m: Machine, function: Term, source: Term, /) -> Obj:
     return new_iterator(m, itertools.starmap, _starred, function, source)
 
 
 @handles(itertools.islice)
-def _islice(m: Machine, source: Any, *bounds: Any) -> Obj:
+def _islice(m: Machine, source: Term, *bounds: Term) -> Obj:
     for bound in (x for x in bounds if x is not None):
         m.b.check(m.b.emit(ew.LESS_EQUAL, ZERO, index(m.b, bound)), ValueError, "islice() takes no negative numbers")
     return new_iterator(m, itertools.islice, _thinned, source, slice(*bounds))
 
 
 @handles(itertools.pairwise)
-def _pairwise(m: Machine, source: Any, /) -> Obj:
+def _pairwise(m: Machine, source: Term, /) -> Obj:
     if type_of(source) in (range, tuple, str) or (isinstance(source, Array) and source.ref.rank > 1):
         return new_iterator(m, itertools.pairwise, _paired, source)
     return new_iterator(m, itertools.pairwise, _paired_once, _unfiltered(m, source), Memory.of(m, NOTHING))
 
 
 @handles(itertools.accumulate)
-def _accumulate(m: Machine, iterable: Any, func: Any = None, *, initial: Any = None) -> Obj:
+def _accumulate(m: Machine, iterable: Term, func: Term = None, *, initial: Term = None) -> Obj:
     function, first = operator.add if func is None else func, () if initial is None else (initial,)
     source = _unfiltered(m, iterable)
     return new_iterator(m, itertools.accumulate, _accumulated, source, function, Memory.of(m, NOTHING), first)
 
 
 @handles(itertools.zip_longest)
-def _zip_longest(m: Machine, *sources: Any, fillvalue: Any = None) -> Obj:
+def _zip_longest(m: Machine, *sources: Term, fillvalue: Term = None) -> Obj:
     return new_iterator(m, itertools.zip_longest, _padded, (fillvalue,), *(_unfiltered(m, x) for x in sources))
 
 
 @handles(itertools.chain)
-def _chain(m: Machine, *sources: Any) -> Obj:
+def _chain(m: Machine, *sources: Term) -> Obj:
     return new_iterator(m, itertools.chain, _chained, *sources)
 
 
 @handles(itertools.chain.from_iterable)
-def _chain_all(m: Machine, sources: Any, /) -> Obj:
-    return _chain(m, *m.call(tuple, sources))
+def _chain_all(m: Machine, sources: Term, /) -> Obj:
+    return _chain(m, *m.tuple_of(sources))
 
 
 @handles(itertools.count)
-def _count(m: Machine, start: Any = 0, step: Any = 1) -> Obj:
+def _count(m: Machine, start: Term = 0, step: Term = 1) -> Obj:
     return new_iterator(m, itertools.count, _counted, start, step)
 
 
 @handles(itertools.repeat)
-def _repeat(m: Machine, object: Any, times: Any = None) -> Obj:
+def _repeat(m: Machine, object: Term, times: Term = None) -> Obj:
     return new_iterator(m, itertools.repeat, _repeated, (object,), times)

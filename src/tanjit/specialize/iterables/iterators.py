@@ -10,35 +10,23 @@ import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.lib import arrays
+from tanjit.lib.conversions import flag, index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Items, Throw, constant, index, number, type_name, type_of
+from tanjit.lib.values import Items, Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.iterables.iteration import (
-    SKIP,
-    SPENT,
-    Inner,
-    Iterated,
-    Lazy,
-    Sparse,
-    Thunks,
-    as_items,
-    consume,
-    ending_of,
-    require_length,
-    run_out,
-    with_ending,
-)
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, as_items, consume, ending_of, run_out
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Composite, Obj, map_leaves
+from tanjit.specialize.values.objects import Composite, Obj, Term, is_list, map_leaves
 
 ENDLESS = const(2**60)
-NOTHING = object()
+NOTHING = Opaque(object())
 View = Callable[..., Items | Thunks]
 _IN_ORDER: set[View] = set()
 
@@ -55,16 +43,16 @@ class Memory(Composite):
     cell: Obj
 
     @staticmethod
-    def of(m: Machine, first: Any) -> Memory:
+    def of(m: Machine, first: Term) -> Memory:
         return Memory(m.store.new(Memory, (first,)))
 
-    def recall(self, m: Machine) -> Any:
+    def recall(self, m: Machine) -> Term:
         return m.store.attach(m.store[self.cell][0], frozen=True)
 
-    def keep(self, m: Machine, x: Any) -> None:
+    def keep(self, m: Machine, x: Term) -> None:
         """A loop carries an object that it made under one name only. So that is held by value, unless it changes."""
 
-        def held(leaf: Any) -> Any:
+        def held(leaf: Term) -> Term:
             is_new = isinstance(leaf, Obj) and not leaf.source and leaf.age > m.loop_start > self.cell.age
             return m.store.freeze(leaf) if is_new and not m.kept_apart else leaf
 
@@ -78,35 +66,35 @@ def when(m: Machine, condition: Value, then: Callable[[], object], otherwise: Ca
     m.choose(condition, lambda: run(then), lambda: run(otherwise))
 
 
-def _is_made_with(m: Machine, views: set[View], x: Any) -> bool:
+def _is_made_with(m: Machine, views: set[View], x: Term) -> bool:
     contents = m.store.contents.get(x) if isinstance(x, Obj) else x
     return isinstance(contents, Lazy) and (
         contents.view in views or any(_is_made_with(m, views, source) for source in contents.sources)
     )
 
 
-def is_in_order(m: Machine, x: Any) -> bool:
+def is_in_order(m: Machine, x: Term) -> bool:
     return _is_made_with(m, _IN_ORDER, x)
 
 
-def is_filtered(m: Machine, x: Any) -> bool:
+def is_filtered(m: Machine, x: Term) -> bool:
     return _is_made_with(m, {_filtered}, x)
 
 
-def new_iterator(m: Machine, kind: type, view: View, *sources: Any) -> Obj:
+def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
     """It takes over the iterators that it is made from, which nothing else may use from then on."""
 
-    def taken(x: Any) -> Any:
-        contents = m.store.contents.get(x) if isinstance(x, Obj) else None
-        if isinstance(contents, Lazy):
-            m.mutate(x, SPENT)
-        return contents if isinstance(contents, Lazy) else x
+    def taken(x: Term) -> Term:
+        if isinstance(x, Obj) and isinstance(contents := m.store.contents.get(x), Lazy):
+            m.mutate(x, iteration.SPENT)
+            return contents
+        return x
 
     # With its place from the start, it has one form whether or not a path has called `next`.
     return m.store.new(kind, Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0)))
 
 
-def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
+def _zipped(m: Machine, strict: bool, *sources: Term) -> Items | Thunks:
     b, parts = m.b, [consume(m, x) for x in sources]
     lengths = [as_items(m, part).length for part in parts]
     for other in lengths[1:] if strict else ():
@@ -133,63 +121,63 @@ def _zipped(m: Machine, strict: bool, *sources: Any) -> Items | Thunks:
 
     ending = look_further if any(is_in_order(m, x) for x in sources) else None
     if parts and all(isinstance(part, Items) for part in parts):
-        return with_ending(Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts)), ending)
+        return iteration.with_ending(Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts)), ending)
 
-    def row(k: int) -> tuple[Any, ...]:
+    def row(k: int) -> tuple[Term, ...]:
         return tuple(part.get(const(k)) if isinstance(part, Items) else part[k]() for part in parts)
 
-    count = constant(b, number(length), "the length of this `zip`")
-    return with_ending([functools.partial(row, k) for k in range(count)], ending)
+    count = known_int(b, length, "the length of this `zip`")
+    return iteration.with_ending([functools.partial(row, k) for k in range(count)], ending)
 
 
-def mapped(items: Items | Thunks, change: Callable[[Value, Any], Any]) -> Items | Thunks:
+def mapped(items: Items | Thunks, change: Callable[[Value, Term], Term]) -> Items | Thunks:
     if isinstance(items, Items):
-        return with_ending(Items(items.length, lambda i: change(i, items.get(i))), ending_of(items))
+        return iteration.with_ending(Items(items.length, lambda i: change(i, items.get(i))), ending_of(items))
     thunks = [functools.partial(lambda k, get: change(const(k), get()), k, get) for k, get in enumerate(items)]
-    return with_ending(thunks, ending_of(items))
+    return iteration.with_ending(thunks, ending_of(items))
 
 
-def _enumerated(m: Machine, source: Any, start: Any) -> Items | Thunks:
+def _enumerated(m: Machine, source: Term, start: Term) -> Items | Thunks:
     return mapped(consume(m, source), lambda i, x: (m.call(operator.add, start, number(i, weak=True)), x))
 
 
-def _each(m: Machine, items: Items | Thunks, change: Callable[[Any], Any]) -> Items | Thunks:
+def _each(m: Machine, items: Items | Thunks, change: Callable[[Term], Term]) -> Items | Thunks:
     if isinstance(items, Sparse):
-        return replace(items, get=lambda i: m.split(items.get(i), lambda x: x if x is SKIP else change(x)))
+        return replace(items, get=lambda i: m.split(items.get(i), lambda x: x if x is iteration.SKIP else change(x)))
 
     def level(outer: Items) -> Items:
         return Items(
             outer.length, lambda i: Inner(level(x.items)) if isinstance(x := outer.get(i), Inner) else change(x)
         )
 
-    if isinstance(items, Iterated) and (loops := items.loops):
+    if isinstance(items, iteration.Iterated) and (loops := items.loops):
         return replace(items, get=lambda i: change(items.get(i)), loops=lambda: level(loops()))
     return mapped(items, lambda _, x: change(x))
 
 
 @in_order
-def _applied(m: Machine, function: Any, *sources: Any) -> Items | Thunks:
+def _applied(m: Machine, function: Term, *sources: Term) -> Items | Thunks:
     if len(sources) == 1:
         return _each(m, consume(m, sources[0], sparse=True), functools.partial(m.call, function))
-    return mapped(_zipped(m, False, *sources), lambda _, row: m.call(function, *row))
+    return mapped(_zipped(m, False, *sources), lambda _, row: m.call(function, *cast(tuple[Term, ...], row)))
 
 
-def _filtered(m: Machine, function: Any, source: Any) -> Sparse:
-    def keep(x: Any) -> Any:
-        return m.choose(truth(m, x if function is None else m.call(function, x)), lambda: x, lambda: SKIP)
+def _filtered(m: Machine, function: Term, source: Term) -> Sparse:
+    def keep(x: Term) -> Term:
+        return m.choose(truth(m, x if function is None else m.call(function, x)), lambda: x, lambda: iteration.SKIP)
 
     kept = as_items(m, tested := _each(m, consume(m, source, sparse=True), keep))
     return Sparse(kept.length, kept.get, ending=ending_of(tested))
 
 
 @handles(filter)
-def _filter(m: Machine, function: Any, source: Any, /) -> Obj:
+def _filter(m: Machine, function: Term, source: Term, /) -> Obj:
     return new_iterator(m, filter, _filtered, function, source)
 
 
-def _backwards(m: Machine, source: Any, length: Any) -> Items | Thunks:
-    if length is not None:
-        require_length(m, source, index(m.b, length))
+def _backwards(m: Machine, source: Term, length: Term) -> Items | Thunks:
+    if length is not None and is_list(source):
+        iteration.require_length(m, source, index(m.b, length))
     items, b = consume(m, source), m.b
     if isinstance(items, Items):
         return Items(items.length, lambda i: items.get(b.subtract(b.subtract(items.length, ONE), i)))
@@ -205,7 +193,7 @@ def sliced(m: Machine, items: Items | Thunks, part: slice) -> Items | Thunks:
     return Items(count, lambda i: whole.get(b.add(start, b.multiply(i, step))))
 
 
-def _rest(m: Machine, source: Any, taken: Any) -> Items | Thunks:
+def _rest(m: Machine, source: Term, taken: Term) -> Items | Thunks:
     if index(m.b, taken) is ZERO:
         return consume(m, source, sparse=True)
     items = consume(m, source)
@@ -214,47 +202,47 @@ def _rest(m: Machine, source: Any, taken: Any) -> Items | Thunks:
         """Unless `next` has found the end already, which counts as an item taken."""
         when(m, m.b.emit(ew.LESS_EQUAL, index(m.b, taken), as_items(m, items).length), lambda: run_out(items))
 
-    return with_ending(sliced(m, items, slice(taken, None)), ending if ending_of(items) else None)
+    return iteration.with_ending(sliced(m, items, slice(taken, None)), ending if ending_of(items) else None)
 
 
 @handles(zip)
-def _zip(m: Machine, *sources: Any, strict: Any = False) -> Obj:
-    return new_iterator(m, zip, _zipped, constant(m.b, strict, "`strict`"), *sources)
+def _zip(m: Machine, *sources: Term, strict: Term = False) -> Obj:
+    return new_iterator(m, zip, _zipped, flag(m.b, strict, "strict"), *sources)
 
 
 @handles(enumerate)
-def _enumerate(m: Machine, iterable: Any, start: Any = 0) -> Obj:
+def _enumerate(m: Machine, iterable: Term, start: Term = 0) -> Obj:
     return new_iterator(m, enumerate, _enumerated, iterable, number(index(m.b, start), weak=True))
 
 
 @handles(map)
-def _map(m: Machine, function: Any, *sources: Any) -> Obj:
+def _map(m: Machine, function: Term, *sources: Term) -> Obj:
     return new_iterator(m, map, _applied, function, *sources)
 
 
 @handles(reversed)
-def _reversed(m: Machine, source: Any, /) -> Obj:
+def _reversed(m: Machine, source: Term, /) -> Obj:
     if not hasattr(type_of(source), "__len__"):
         raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
     return new_iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
 
 
 @handles(iter)
-def _iter(m: Machine, source: Any, /) -> Obj:
+def _iter(m: Machine, source: Term, /) -> Term:
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
 
 @handles(next)
-def _next(m: Machine, iterator: Any, default: Any = NOTHING, /) -> Any:
+def _next(m: Machine, iterator: Term, default: Term = NOTHING, /) -> Term:
     if not hasattr(type_of(iterator), "__next__"):
         raise Throw(TypeError(f"'{type_name(iterator)}' object is not an iterator"))
     b, contents = m.b, m.store[iterator] if isinstance(iterator, Obj) else None
     source, taken = contents.sources if isinstance(contents, Lazy) and contents.view is _rest else (contents, 0)
     found = consume(m, source if isinstance(contents, Lazy) else iterator)
     items, i = as_items(m, found), index(b, taken)
-    m.mutate(iterator, Lazy(iterator.stands_for, _rest, (source, number(b.add(i, ONE), weak=True))))
+    m.mutate(cast(Obj, iterator), Lazy(type_of(iterator), _rest, (source, number(b.add(i, ONE), weak=True))))
 
-    def stop() -> Any:
+    def stop() -> Term:
         if ending_of(found):
             when(m, b.emit(ew.EQUAL, i, items.length), lambda: run_out(found))
         if default is NOTHING:

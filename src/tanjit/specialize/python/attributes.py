@@ -8,7 +8,7 @@ import functools
 import inspect
 import logging
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -16,46 +16,37 @@ from tanjit.core.boundary.classes import in_library, is_users, slot_names
 from tanjit.core.boundary.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
 from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
+from tanjit.lib.conversions import constant
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import is_registered, rule_of
-from tanjit.lib.values import Array, Number, Throw, constant, is_number, type_name, type_of
+from tanjit.lib.values import Array, NeedsConstant, Number, Opaque, Throw, is_data, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators
 from tanjit.specialize.python import classes, prelude
 from tanjit.specialize.python.messages import arguments_of
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import (
-    Caught,
-    Composite,
-    Fields,
-    Func,
-    KnownFunction,
-    Obj,
-    Partial,
-    Raised,
-    RandomStream,
-    Range,
-    Staged,
-    is_constant,
-)
+from tanjit.specialize.values import objects
+from tanjit.specialize.values.objects import Caught, Composite, Fields, Func, Obj, Partial, Raised, Range, Staged, Term
 
-_MISSING = object()
+_MISSING = Opaque(object())
+_OF_NUMPY = (np.dtype, np.finfo, np.iinfo, np.ufunc, np.generic)
+_SETTLED = (*_OF_NUMPY, ModuleType, type, enum.Enum, str, int, float, complex, type(None))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Super(Composite):
     after: type
-    instance: Any
+    instance: Term
     static = 1
 
 
 @handles(super)
-def _super(m: Machine, after: type, instance: Any, /) -> _Super:
+def _super(m: Machine, after: type, instance: Term, /) -> _Super:
     return _Super(after, instance)
 
 
-def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: Any, kind: type) -> Any:
+def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: Term, kind: type) -> Term:
     owner = next((base for base in bases if name in vars(base)), None)
     if owner is None:
         return _MISSING
@@ -84,21 +75,21 @@ def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: A
     return Partial(MethodType, value, (instance,)) if binds and instance is not _MISSING else value
 
 
-def _lookup(m: Machine, x: Any, name: str) -> Any:
+def _lookup(m: Machine, x: Term, name: str) -> Term:
     """The attribute, or `_MISSING`."""
     if name == "__class__" and not isinstance(x, _Super):
         return ORIGINALS.get(type_of(x), type_of(x))
     return _attribute(x, m, name)
 
 
-def _refusal(x: Any, name: str) -> CompileError:
+def _refusal(x: object, name: str) -> CompileError:
     cause = f"the attribute `{name}` of a `{type_name(x)}` can't be compiled"
     return CompileError(cause, "Work it out before the call.")
 
 
 @functools.singledispatch
-def _attribute(x: Any, m: Machine, name: str) -> Any:
-    if not is_constant(x):
+def _attribute(x: object, m: Machine, name: str) -> Term:
+    if not objects.is_constant(x):
         raise _refusal(x, name)
     return _constant_attribute(m, x, name)
 
@@ -107,9 +98,9 @@ _otherwise = _attribute.dispatch(object)
 
 
 @_attribute.register
-def _of_super(x: _Super, m: Machine, name: str) -> Any:
+def _of_super(x: _Super, m: Machine, name: str) -> Term:
     of_class = isinstance(x.instance, type) and issubclass(x.instance, x.after)
-    bases = (x.instance if of_class else type_of(x.instance)).__mro__
+    bases = (cast(type, x.instance) if of_class else type_of(x.instance)).__mro__
     if x.after not in bases:
         raise Throw(TypeError("super(type, obj): obj must be an instance or subtype of type"))
     later = bases[bases.index(x.after) + 1 :]
@@ -117,26 +108,26 @@ def _of_super(x: _Super, m: Machine, name: str) -> Any:
 
 
 @_attribute.register(Array | Number | np.generic)
-def _of_numbers(x: Any, m: Machine, name: str) -> Any:
-    if not (isinstance(x, Array) or is_number(x)):
+def _of_numbers(x: Term, m: Machine, name: str) -> Term:
+    if not is_data(x):
         return _otherwise(x, m, name)
     if not hasattr(type_of(x), name):
         return _MISSING
     if name == "flat":
         return array_iterators.flat(m, x)
     if emitter := rule_of(f".{name}").emitter:
-        return emitter(m.b, x)
+        return cast(Term, emitter(m.b, x))
     if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
         return Partial(BuiltinMethodType, method, (x,))
     raise _refusal(x, name)
 
 
 @_attribute.register
-def _of_object(x: Obj, m: Machine, name: str) -> Any:
+def _of_object(x: Obj, m: Machine, name: str) -> Term:
     kind = x.stands_for
     classes.require_inherited(kind, "__getattribute__")
     classes.require_plain_attribute(kind, name)
-    fields = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
+    fields: dict[str, Term] = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
     if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
         return fields[name]
     found = _class_attribute(m, kind.__mro__, name, x, kind)
@@ -147,7 +138,7 @@ def _of_object(x: Obj, m: Machine, name: str) -> Any:
 
 
 @_attribute.register(tuple)
-def _of_tuple(x: tuple[Any, ...], m: Machine, name: str) -> Any:
+def _of_tuple(x: tuple[Term, ...], m: Machine, name: str) -> Term:
     kind, names = type(x), getattr(x, "_fields", ())
     if (kind, name) in m.inputs.left_out:
         raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
@@ -157,35 +148,35 @@ def _of_tuple(x: tuple[Any, ...], m: Machine, name: str) -> Any:
 
 
 @_attribute.register
-def _of_bounds(x: Range | slice, m: Machine, name: str) -> Any:
+def _of_bounds(x: Range | slice, m: Machine, name: str) -> Term:
     return getattr(x, name) if name in ("start", "stop", "step") else _otherwise(x, m, name)
 
 
 @_attribute.register
-def _of_exception(x: Raised | Caught, m: Machine, name: str) -> Any:
+def _of_exception(x: Raised | Caught, m: Machine, name: str) -> Term:
     return arguments_of(m, x) if name == "args" else _otherwise(x, m, name)
 
 
 @_attribute.register
-def _of_logger(x: logging.Logger, m: Machine, name: str) -> Any:
+def _of_logger(x: logging.Logger, m: Machine, name: str) -> Term:
     method = getattr(logging.Logger, name, None)
-    return Partial(MethodType, method, (x,)) if inspect.isfunction(method) else _otherwise(x, m, name)
+    return Partial(MethodType, method, (Opaque(x),)) if inspect.isfunction(method) else _otherwise(x, m, name)
 
 
 @_attribute.register
-def _of_stream(x: RandomStream, m: Machine, name: str) -> Any:
+def _of_stream(x: objects.RandomStream, m: Machine, name: str) -> Term:
     if (method := getattr(x.stands_for, name, _MISSING)) is _MISSING:
-        return method
+        return _MISSING
     return Partial(MethodType, method, (x,)) if callable(method) else _otherwise(x, m, name)
 
 
 @_attribute.register
-def _of_closure(x: Func, m: Machine, name: str) -> Any:
+def _of_closure(x: Func, m: Machine, name: str) -> Term:
     return x.definition.name if name == "__name__" else _otherwise(x, m, name)
 
 
 @_attribute.register
-def _of_function(x: KnownFunction, m: Machine, name: str) -> Any:
+def _of_function(x: objects.KnownFunction, m: Machine, name: str) -> Term:
     if (x.function, name) in m.inputs.left_out:
         raise CompileError(f"the attribute `{name}` of a compiled function can't be compiled", "Make it a global.")
     if hasattr(x.function, name):
@@ -194,37 +185,37 @@ def _of_function(x: KnownFunction, m: Machine, name: str) -> Any:
 
 
 @_attribute.register
-def _of_class(x: type, m: Machine, name: str) -> Any:
+def _of_class(x: type, m: Machine, name: str) -> Term:
     if in_library(module_name(x)) or issubclass(x, enum.Enum) or name == "__name__":
         return _otherwise(x, m, name)
     found = _class_attribute(m, x.__mro__, name, _MISSING, x)
     return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
 
 
-def _at_each_call(m: Machine, source: Source, x: Any, name: str) -> Any:
+def _at_each_call(m: Machine, source: Source, x: object, name: str) -> Term:
     """Leave the lookup to Python, which may run a property or a `__getattr__`."""
     value = getattr(x, name, _MISSING)
     if value is _MISSING:
         m.inputs.assume(Equal(Computed(source, Lookup(hasattr, name)), False))
-        return value
+        return _MISSING
     if isinstance(value, BuiltinMethodType) and value.__self__ is x:
         return _builtin_method(m, x, name, value)
     return m.inputs.load(Computed(source, Lookup(getattr, name)), value)
 
 
-def _builtin_method(m: Machine, x: Any, name: str, method: Any) -> Any:
+def _builtin_method(m: Machine, x: object, name: str, method: object) -> Term:
     if isinstance(x, ModuleType | type):
         return m.inputs.literal(method)
-    return Partial(BuiltinMethodType, getattr(type(x), name), (x,))
+    return Partial(BuiltinMethodType, getattr(type(x), name), (Opaque(x),))
 
 
-def _is_fixed_by_enum(x: Any, name: str) -> bool:
+def _is_fixed_by_enum(x: object, name: str) -> bool:
     if isinstance(x, enum.EnumType):
         return name in x.__members__
     return isinstance(x, enum.Enum) and name in ("name", "value")
 
 
-def _is_property(x: Any, name: str) -> bool:
+def _is_property(x: Term, name: str) -> bool:
     return isinstance(x, Obj | tuple) and isinstance(inspect.getattr_static(type_of(x), name, None), property)
 
 
@@ -232,29 +223,14 @@ def _is_field(kind: type, name: str) -> bool:
     return name in vars(classes.owner_of(kind, name) or object).get("_fields", ())
 
 
-def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
+def _constant_attribute(m: Machine, x: object, name: str) -> Term:
     if isinstance(x, ModuleType) and not in_library(module_name(x)) and name in vars(x):
         return m.inputs.load(Entry(Fixed(vars(x)), name), resolved(vars(x), name))
     # An object such as `scipy.stats.norm` has its methods registered as they are bound.
     registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
     if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):
         return MethodType(method, x)
-    settled = (
-        ModuleType
-        | type
-        | np.dtype
-        | np.finfo
-        | np.iinfo
-        | np.ufunc
-        | np.generic
-        | enum.Enum
-        | str
-        | int
-        | float
-        | complex
-        | None
-    )
-    if not isinstance(x, settled):
+    if not isinstance(x, _SETTLED):
         raise CompileError(
             f"a `{type(x).__qualname__}` can't be used in compiled code", "Pass the numbers or arrays that it holds."
         )
@@ -266,24 +242,33 @@ def _constant_attribute(m: Machine, x: Any, name: str) -> Any:
         value = m.inputs.ask(getattr, x, name) if m.inputs.ask(hasattr, x, name) else _MISSING
     if isinstance(value, BuiltinMethodType) and value.__self__ is x:
         return _builtin_method(m, x, name, value)
-    return value if value is _MISSING else m.inputs.literal(value)
+    return _MISSING if value is _MISSING else m.inputs.literal(value)
+
+
+def _as_name(m: Machine, name: Term) -> str:
+    if isinstance(known := constant(m.b, name, "an attribute's name"), str):
+        return known
+    if type_of(name) is str:
+        raise NeedsConstant("an attribute's name must be known at compile time", "Use a literal.")
+    raise Throw(TypeError(f"attribute name must be string, not '{type_name(name)}'"))
 
 
 @handles(getattr)
-def get_attribute(m: Machine, x: Any, name: Any, default: Any = _MISSING, /) -> Any:
+def get_attribute(m: Machine, x: Term, name: Term, default: Term = _MISSING, /) -> Term:
+    name = _as_name(m, name)
     if default is not _MISSING and _is_property(x, name):
         return m.call(prelude.property_or, x, name, default)
-    found = _lookup(m, x, constant(m.b, name, "an attribute's name"))
+    found = _lookup(m, x, name)
     if found is _MISSING and default is _MISSING:
         raise Throw(AttributeError(f"'{type_name(x)}' object has no attribute '{name}'"))
     return default if found is _MISSING else found
 
 
 @handles(hasattr)
-def _hasattr(m: Machine, x: Any, name: Any, /) -> Any:
-    kind = type_of(x)
+def _hasattr(m: Machine, x: Term, name: Term, /) -> Term:
+    kind, name = type_of(x), _as_name(m, name)
     inherited = classes.owner_of(kind, name) is not None
-    if isinstance(x, Array) or is_number(x):
+    if is_data(x):
         return inherited
     if _is_property(x, name):
         return m.call(prelude.has_property, x, name)
@@ -293,7 +278,7 @@ def _hasattr(m: Machine, x: Any, name: Any, /) -> Any:
 
 
 @handles(setattr)
-def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
+def _setattr(m: Machine, x: Term, name: Term, value: Term, /) -> None:
     kind = type_of(x)
     if not isinstance(x, Obj) or not isinstance(m.store[x], Fields) or kind is dict or (x.source and kind in ORIGINALS):
         raise CompileError(f"setting an attribute of a `{type_name(x)}` can't be compiled", "Set it before the call.")
@@ -303,7 +288,7 @@ def _setattr(m: Machine, x: Any, name: Any, value: Any, /) -> None:
 
 
 @handles(object.__setattr__, SimpleNamespace.__setattr__, passive=True)
-def _plain_setattr(m: Machine, x: Obj, name: str, value: Any, /) -> None:
+def _plain_setattr(m: Machine, x: Obj, name: str, value: Term, /) -> None:
     classes.require_plain_attribute(x.stands_for, name)
     member = inspect.getattr_static(x.stands_for, name, None)
     if isinstance(member, property) and member.fset:
@@ -314,5 +299,5 @@ def _plain_setattr(m: Machine, x: Obj, name: str, value: Any, /) -> None:
         _set_field(m, x, name, value)
 
 
-def _set_field(m: Machine, x: Obj, name: str, value: Any) -> None:
+def _set_field(m: Machine, x: Obj, name: str, value: Term) -> None:
     m.mutate(x, Fields.of(m.store[x].as_dict() | {name: value}))

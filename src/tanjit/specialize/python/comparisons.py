@@ -4,66 +4,58 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from tanjit.core.boundary.classes import in_library
 from tanjit.errors import CompileError
 from tanjit.lib.registry import declare
-from tanjit.lib.values import (
-    Throw,
-    dtype_of,
-    is_enum_number,
-    is_number,
-    type_name,
-    type_of,
-)
+from tanjit.lib.values import Throw, dtype_of, is_enum_number, is_number, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.python.dicts import is_dict
-from tanjit.specialize.python.lists import is_list
-from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Listed, Obj, is_constant
+from tanjit.specialize.registry import DECLINED, handles
+from tanjit.specialize.values.objects import Listed, Obj, Term, is_constant, is_dict, is_list
 
 _CLOSED = (str, tuple, list, dict, range)
 """Classes whose instances equal only their own kind."""
 
 
-def _compare(unequal: bool, m: Machine, x: Any, y: Any, /) -> Any:
+def _compare(unequal: bool, m: Machine, x: Term, y: Term, /) -> Term:
     if (isinstance(x, tuple) and isinstance(y, tuple)) or (is_list(x) and is_list(y)):
         equal = _same_items(m, spelled(m, x), spelled(m, y))
     elif is_dict(x) and is_dict(y):
         equal = m.call(prelude.same_entries, x, y)
     else:
-        return NotImplemented
+        return DECLINED
     return m.call(operator.not_, equal) if unequal else equal
 
 
-def _same_items(m: Machine, left: tuple[Any, ...], right: tuple[Any, ...]) -> Any:
+def _same_items(m: Machine, left: tuple[Term, ...], right: tuple[Term, ...]) -> Term:
     if len(left) != len(right):
         return False
     if not all(map(is_number, (*left, *right))):  # a later pair may raise, so it waits for the earlier ones
         return m.call(prelude.same_items, left, right)
     tests = (_matches(m, p, q) for p, q in zip(left, right))
-    return functools.reduce(functools.partial(m.call, operator.and_), tests, True)
+    return functools.reduce(functools.partial(m.call, operator.and_), tests, cast(Term, True))
 
 
 @handles(prelude.matches)
-def _matches(m: Machine, x: Any, y: Any) -> Any:
+def _matches(m: Machine, x: Term, y: Term) -> Term:
     return x is y or m.call(bool, m.call(operator.eq, x, y))
 
 
-def unlike(m: Machine, fn: Any, x: Any, y: Any) -> Any:
-    """`==` or `!=` once no method, container or constant has answered. `NotImplemented` leaves it to the library."""
+def unlike(m: Machine, fn: Callable[..., Term], x: Term, y: Term) -> Term:
+    """`==` or `!=` once no method, container or constant has answered. `DECLINED` leaves it to the library."""
     numeric = [is_number(z) or is_enum_number(z) for z in (x, y)]
     if all(numeric):
-        return NotImplemented
+        return DECLINED
     for own, other in ((x, y), (y, x)):
         if issubclass(type_of(own), np.ndarray | np.generic | np.flatiter):
-            return _against_nothing(m, fn, own, other) if other is None or type(other) is str else NotImplemented
+            return _against_nothing(m, fn, own, other) if other is None or type(other) is str else DECLINED
     families = [float if is_numeric else _family(z) for z, is_numeric in zip((x, y), numeric)]
     if None not in families and (families[0] is not families[1] or families[0] is object):
         return m.call(operator.is_ if fn is operator.eq else operator.is_not, x, y)
@@ -73,23 +65,23 @@ def unlike(m: Machine, fn: Any, x: Any, y: Any) -> Any:
     raise CompileError(cause, "Compare the numbers that they hold.")
 
 
-def _family(x: Any) -> type | None:
+def _family(x: Term) -> type | None:
     """The class whose `==` it falls back on, if we know what that does."""
     inherited = (base for base in type_of(x).__mro__ if "__eq__" in vars(base) and in_library(module_name(base)))
     base = next(inherited)
     return base if base in (*_CLOSED, object) else None
 
 
-def _against_nothing(m: Machine, fn: Any, a: Any, other: str | None) -> Any:
+def _against_nothing(m: Machine, fn: Callable[..., Term], a: Term, other: str | None) -> Term:
     """No element equals None or a string."""
     if is_number(a):
         return fn(dtype_of(a).type(), other)
     return m.call(operator.getitem, m.call(np.full, m.call(np.shape, a), fn is operator.ne), ())
 
 
-def _order(swapped: bool, or_equal: bool, m: Machine, x: Any, y: Any, /) -> Any:
+def _order(swapped: bool, or_equal: bool, m: Machine, x: Term, y: Term, /) -> Term:
     if not (isinstance(x, tuple) and isinstance(y, tuple)) and not (is_list(x) and is_list(y)):
-        return NotImplemented
+        return DECLINED
     return m.call(prelude.precedes, *((y, x) if swapped else (x, y)), or_equal)
 
 
@@ -100,11 +92,12 @@ for _k, _comparison in enumerate((operator.lt, operator.le, operator.gt, operato
 
 
 @handles(prelude.sorting_order)
-def _sorting_order(m: Machine, keys: Obj, reverse: Any) -> Any:
+def _sorting_order(m: Machine, keys: Obj, reverse: Term) -> Term:
     known = m.store[keys]
     if not isinstance(known, Listed) or not is_constant((known.items, reverse)):
-        return NotImplemented
+        return DECLINED
+    items: tuple[Any, ...] = known.items
     try:
-        return tuple(sorted(range(len(known.items)), key=known.items.__getitem__, reverse=bool(reverse)))
+        return tuple(sorted(range(len(items)), key=items.__getitem__, reverse=bool(reverse)))
     except TypeError as error:
         raise Throw(error) from None

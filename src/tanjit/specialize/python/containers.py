@@ -8,22 +8,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tanjit.lib.registry import declare, rule_of
-from tanjit.lib.values import (
-    Array,
-    Throw,
-    number,
-    type_name,
-    type_of,
-)
+from tanjit.lib.values import Array, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.special_methods import attempts
-from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Obj
+from tanjit.specialize.registry import DECLINED, handles
+from tanjit.specialize.values.objects import Obj, Term
 
 _LACKING = {
     len: ("__len__", "object of type '{}' has no len()"),
@@ -31,33 +25,28 @@ _LACKING = {
 }
 
 
-def _dispatch(fn: Callable[..., Any], m: Machine, /, *args: Any) -> Any:
+def _dispatch(fn: Callable[..., Any], m: Machine, /, *args: Term) -> Term:
     for name, operands in attempts(fn, args):
         receiver = operands[0]
         # An instance of a subclass of `list` or `dict` is not in the store.
         in_reach = isinstance(receiver, Obj) or not issubclass(type_of(receiver), list | dict)
         handler = rule_of(getattr(type_of(receiver), f"__{name}__", None)).handler if in_reach else None
-        if handler and (result := handler(m, *operands)) is not NotImplemented:
-            return result
+        if handler and (result := handler(m, *operands)) is not DECLINED:
+            return cast(Term, result)
     if fn is operator.getitem and args[0] is None:
         raise Throw(TypeError("'NoneType' object is not subscriptable"))
     if fn in _LACKING and not hasattr(type_of(args[0]), _LACKING[fn][0]):
         raise Throw(TypeError(_LACKING[fn][1].format(type_name(args[0]))))
-    return NotImplemented
+    return DECLINED
 
 
-for _function in (
-    len,
-    *(
-        getattr(operator, name)
-        for name in ["getitem", "setitem", "delitem", "add", "iadd", "mul", "imul", "or_", "ior"]
-    ),
-):
+_OPERATORS = ("getitem", "setitem", "delitem", "add", "iadd", "mul", "imul", "or_", "ior")
+for _function in (len, *(getattr(operator, name) for name in _OPERATORS)):
     declare(_function, handler=functools.partial(_dispatch, _function))
 
 
 @handles(np.ndarray.__len__)
-def _array_length(m: Machine, x: Any, /) -> Any:
+def _array_length(m: Machine, x: Term, /) -> Term:
     if isinstance(x, Array) and not x.ref.rank:
         raise Throw(TypeError("len() of unsized object"))
-    return number(m.b.shape(x.ref)[0], weak=True) if isinstance(x, Array) else NotImplemented
+    return number(m.b.shape(x.ref)[0], weak=True) if isinstance(x, Array) else DECLINED

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import lists
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, compose, decompose
+from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, compose, decompose
 
 _CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__next__")
 
@@ -30,7 +30,7 @@ def _require_plain(x: Obj) -> None:
 
 
 @handles(copy.copy)
-def _copy(m: Machine, x: Any) -> Any:
+def _copy(m: Machine, x: Term) -> Term:
     if not isinstance(x, Obj):
         return m.call(np.copy, x) if isinstance(x, Array) else x
     _require_plain(x)
@@ -41,12 +41,12 @@ def _copy(m: Machine, x: Any) -> Any:
 
 
 @handles(copy.deepcopy)
-def _deepcopy(m: Machine, x: Any) -> Any:
+def _deepcopy(m: Machine, x: Term) -> Term:
     return _deep(m, x, {})
 
 
-def _deep(m: Machine, x: Any, copies: dict[Any, Any]) -> Any:
-    def one(x: Any) -> Any:
+def _deep(m: Machine, x: Term, copies: dict[Any, Any]) -> Term:
+    def one(x: Term) -> Term:
         if isinstance(x, tuple | Listed | Fields) and (split := decompose(x)):
             return compose(split[0], tuple(_deep(m, part, copies) for part in split[1]))
         if not isinstance(x, Obj | Array) or x in copies:
@@ -61,7 +61,7 @@ def _deep(m: Machine, x: Any, copies: dict[Any, Any]) -> Any:
             copies[x] = m.store.copy_of(x)
             contents = _deep(m, m.store[x], copies)
             m.store.contents[copies[x]] = contents
-        return copies[x]
+        return cast(Term, copies[x])
 
     # A copy made in one branch can't be shared with what follows the branch.
     return m.split(x, lambda option: one(x) if option is x else _deep(m, option, dict(copies)))

@@ -15,10 +15,10 @@ from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import classes
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Fields, Obj, Raised
+from tanjit.specialize.values.objects import Fields, Obj, Raised, Term
 
 
-def instantiate(m: Machine, kind: type, /, *args: Any, **keywords: Any) -> Any:
+def instantiate(m: Machine, kind: type, /, *args: Term, **keywords: Term) -> Term:
     if issubclass(kind, BaseException):
         if keywords:
             raise CompileError("making an exception with keywords can't be compiled", "Pass them by position.")
@@ -41,7 +41,7 @@ def instantiate(m: Machine, kind: type, /, *args: Any, **keywords: Any) -> Any:
     return obj
 
 
-def _fill(m: Machine, obj: Obj, dataclass: Any, given: dict[str, Any]) -> None:
+def _fill(m: Machine, obj: Obj, dataclass: Any, given: dict[str, Term]) -> None:
     assign = object.__setattr__ if dataclass.__dataclass_params__.frozen else setattr
     for field in dataclasses.fields(dataclass):
         if field.name in given:
@@ -54,7 +54,7 @@ def _fill(m: Machine, obj: Obj, dataclass: Any, given: dict[str, Any]) -> None:
         m.call(m.call(getattr, obj, "__post_init__"), *given.values())
 
 
-def _bound(m: Machine, kind: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+def _bound(m: Machine, kind: type, args: tuple[Term, ...], keywords: dict[str, Term]) -> dict[str, Term]:
     """The arguments of a generated constructor by name, with the defaults that are plain values."""
     constructor = m.inputs.member(kind, "__new__" if issubclass(kind, tuple) else "__init__")
     constructor = getattr(constructor, "__func__", constructor)

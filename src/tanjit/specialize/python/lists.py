@@ -4,54 +4,43 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Value, const
 from tanjit.ir import intrinsics
+from tanjit.lib.conversions import constant, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import (
-    Array,
-    Items,
-    NeedsConstant,
-    Throw,
-    constant,
-    is_number,
-    number,
-    type_name,
-)
+from tanjit.lib.values import Array, Items, NeedsConstant, Throw, is_number, number, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.python.sequences import item_at, position_in, repetitions, sliced
-from tanjit.specialize.registry import handles
+from tanjit.specialize.python.sequences import item_at, known_slice, position_in, repetitions, sliced
+from tanjit.specialize.registry import DECLINED, handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import Growing, Listed, Obj, is_constant, leaves
+from tanjit.specialize.values.objects import Growing, Listed, Obj, Term, is_constant, is_list, leaves
+from tanjit.specialize.values.store import Slots
 
 
-def new_list(m: Machine, items: Any = ()) -> Obj:
+def new_list(m: Machine, items: Iterable[Term] = ()) -> Obj:
     return m.store.new(list, Listed(tuple(items)))
 
 
-def is_list(x: Any) -> bool:
-    return isinstance(x, Obj) and x.stands_for is list
-
-
 @handles(intrinsics.make_list, passive=True)
-def _make_list(m: Machine, *items: Any) -> Obj:
+def _make_list(m: Machine, *items: Term) -> Obj:
     return new_list(m, items)
 
 
 @handles(list, list.copy)
-def _list(m: Machine, iterable: Any = (), /) -> Obj:
+def _list(m: Machine, iterable: Term = (), /) -> Obj:
     _extend(m, made := new_list(m), iterable)
     return made
 
 
-def _growing(m: Machine, x: Obj, item: Any) -> tuple[Value, list[Value]]:
+def _growing(m: Machine, x: Obj, item: Term) -> tuple[Value, list[Value]]:
     """The list as a run-time list that can also hold `item`, and the record for that."""
     b, contents = m.b, m.store[x]
     new = list(leaves(item))
@@ -59,7 +48,7 @@ def _growing(m: Machine, x: Obj, item: Any) -> tuple[Value, list[Value]]:
         if obj.source or (obj.age < m.loop_start and any(leaf is obj for leaf in new)):
             cause = f"a list of run-time length can't hold a `{type_name(obj)}` that was made before the loop"
             raise NeedsConstant(cause, "Store numbers, arrays, tuples, or a copy.")
-    contents, item = m.store.freeze(contents), m.store.freeze(item)
+    contents, item = cast(Listed | Growing, m.store.freeze(contents)), m.store.freeze(item)
     given = [joins.kind_of(y, b, None) for y in (*(contents.items if isinstance(contents, Listed) else ()), item)]
     grown = joins.as_growing(
         b, contents, joins.element_kind(b, [contents.element, *given] if isinstance(contents, Growing) else given)
@@ -69,12 +58,12 @@ def _growing(m: Machine, x: Obj, item: Any) -> tuple[Value, list[Value]]:
 
 
 @handles(list.__len__)
-def _length(m: Machine, x: Obj, /) -> Any:
+def _length(m: Machine, x: Obj, /) -> Term:
     return number(iteration.list_length(m, x), weak=True)
 
 
 @handles(list.__getitem__)
-def _getitem(m: Machine, x: Obj, key: Any, /) -> Any:
+def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
     b, items = m.b, m.store[x].items if isinstance(m.store[x], Listed) else None
     if not isinstance(key, slice):
         return item_at(m, x, items, key)
@@ -87,13 +76,13 @@ def _getitem(m: Machine, x: Obj, key: Any, /) -> Any:
 
 
 @handles(list.__setitem__)
-def _setitem(m: Machine, x: Obj, key: Any, value: Any, /) -> None:
+def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
     if isinstance(key, slice) and key == slice(None):
         m.mutate(x, m.store[_list(m, value)])
     elif isinstance(key, slice):
         items = list(spelled(m, x))
         try:
-            items[slice(*constant(m.b, (key.start, key.stop, key.step), "a slice of a list"))] = spelled(m, value)
+            items[known_slice(m, key, "a slice of a list")] = spelled(m, value)
         except ValueError as error:
             raise Throw(error) from None
         m.mutate(x, Listed(tuple(items)))
@@ -110,24 +99,24 @@ def _setitem(m: Machine, x: Obj, key: Any, value: Any, /) -> None:
 
 
 @handles(list.__delitem__)
-def _delitem(m: Machine, x: Obj, key: Any, /) -> None:
+def _delitem(m: Machine, x: Obj, key: Term, /) -> None:
     _setitem(m, x, key, ()) if isinstance(key, slice) else _pop(m, x, key)
 
 
-def _stored(m: Machine, i: Value, k: int, new: Any, old: Any) -> Any:
+def _stored(m: Machine, i: Value, k: int, new: Term, old: Term) -> Term:
     """Item `k` of a list, after `new` is stored at `i`. Unless both are numbers, the version is only for this `i`."""
     if not (is_number(new) and is_number(old)):
-        return new if constant(m.b, number(i), "the index of a list") == k else old
+        return new if known_int(m.b, i, "the index of a list") == k else old
     return m.choose(m.b.emit(ew.EQUAL, i, const(k)), lambda: new, lambda: old)
 
 
-def _holds_any(m: Machine, x: Any, classes: set[type], seen: set[Obj]) -> bool:
+def _holds_any(m: Machine, x: Term, classes: set[type], seen: set[Obj]) -> bool:
     new = {leaf for leaf in leaves(x) if isinstance(leaf, Obj) and not leaf.source} - seen
     return any(obj.stands_for in classes or _holds_any(m, m.store[obj], classes, seen | new) for obj in new)
 
 
 @handles(list.append, passive=True)
-def _append(m: Machine, x: Obj, item: Any, /) -> None:
+def _append(m: Machine, x: Obj, item: Term, /) -> None:
     if m.unrollable and x.age < m.loop_start and m.kept_apart and _holds_any(m, item, m.kept_apart, set()):
         raise NeedsConstant("the length of a list whose items change must be known at compile time", "Use an array.")
     contents = m.store[x]
@@ -153,10 +142,10 @@ def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
 
 
 @handles(list.extend)
-def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
+def _extend(m: Machine, x: Obj, iterable: Term, /) -> None:
     items = iteration.consume(m, _list(m, x) if iterable is x else iterable, sparse=True)
 
-    def step(get: Callable[[Value], Any], i: Value, variables: Any) -> Any:
+    def step(get: Callable[[Value], Term], i: Value, variables: Slots) -> Slots:
         m.split(get(i), lambda item: None if item is iteration.SKIP else _append(m, x, item))
         return variables
 
@@ -168,7 +157,7 @@ def _extend(m: Machine, x: Obj, iterable: Any, /) -> None:
 
 
 @handles(list.pop)
-def _pop(m: Machine, x: Obj, where: Any = -1, /) -> Any:
+def _pop(m: Machine, x: Obj, where: Term = -1, /) -> Term:
     b, contents = m.b, m.store[x]
     try:
         k = constant(b, where, "the index of `pop`")
@@ -182,32 +171,32 @@ def _pop(m: Machine, x: Obj, where: Any = -1, /) -> Any:
         b.check(b.emit(ew.LESS, ZERO, iteration.list_length(m, x)), IndexError, "pop from empty list")
         m.mutate(x, contents)
         return m.store.attach(joins.rebuild(contents.element, iter(b.perform(ops.POP, contents.items))), frozen=True)
-    items = list(contents.items)
+    items: list[Term] = list(contents.items)
     try:
-        item = items.pop(k)
-    except IndexError as error:
+        item = items.pop(cast(int, k))
+    except (IndexError, TypeError) as error:
         raise Throw(error) from None
     m.mutate(x, Listed(tuple(items)))
     return item
 
 
 @handles(list.__iadd__)
-def _extended(m: Machine, x: Obj, y: Any, /) -> Any:
+def _extended(m: Machine, x: Obj, y: Term, /) -> Term:
     if isinstance(y, Array):
-        return NotImplemented
+        return DECLINED
     _extend(m, x, y)
     return x
 
 
 @handles(list.__add__)
-def _concatenated(m: Machine, x: Obj, y: Any, /) -> Any:
-    return _extended(m, _list(m, x), y) if is_list(y) else NotImplemented
+def _concatenated(m: Machine, x: Obj, y: Term, /) -> Term:
+    return _extended(m, _list(m, x), y) if is_list(y) else DECLINED
 
 
 @handles(list.__mul__, list.__rmul__)
-def _repeated(m: Machine, x: Obj, count: Any, /) -> Any:
+def _repeated(m: Machine, x: Obj, count: Term, /) -> Term:
     if (times := repetitions(m, count)) is None:
-        return NotImplemented
+        return DECLINED
     items, made = spelled(m, x), new_list(m)
     total = m.b.multiply(times, const(len(items)))
     append_all(m, made, Items(total, lambda i: iteration.pick(m, items, m.b.emit(ew.REMAINDER, i, const(len(items))))))
@@ -215,8 +204,8 @@ def _repeated(m: Machine, x: Obj, count: Any, /) -> Any:
 
 
 @handles(list.__imul__)
-def _repeat_in_place(m: Machine, x: Obj, count: Any, /) -> Any:
-    if (made := _repeated(m, x, count)) is NotImplemented:
+def _repeat_in_place(m: Machine, x: Obj, count: Term, /) -> Term:
+    if not is_list(made := _repeated(m, x, count)):
         return made
     m.mutate(x, m.store[made])
     return x

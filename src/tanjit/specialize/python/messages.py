@@ -8,7 +8,7 @@ import operator
 import re
 import string
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from tanjit.core.faults import Fault, Payload, literal
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
-from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, has_dtypes, number, type_name, type_of, value_of
+from tanjit.lib.conversions import value_of
+from tanjit.lib.values import PYTHON_TYPES, Array, Data, Num, Number, Throw, has_dtypes, number, type_name, type_of
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import require_inherited
-from tanjit.specialize.registry import handles
+from tanjit.specialize.registry import DECLINED, handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import Caught, Raised, Text, Union, is_constant
+from tanjit.specialize.values.objects import Caught, Raised, Term, Text, Union, is_constant
 
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
 
@@ -37,14 +38,14 @@ def _shifted(template: str, by: int) -> str:
     )
 
 
-def _for_each_option(m: Machine, parts: tuple[Any, ...], k: int, union: Union, use: Callable[..., Any]) -> Any:
+def _for_each_option(m: Machine, parts: tuple[Term, ...], k: int, union: Union, use: Callable[..., Any]) -> Term:
     """`use(parts)`, in a branch for each thing that part `k` may be."""
     return m.split(union, lambda option: use((*parts[:k], option, *parts[k + 1 :])))
 
 
 @handles(intrinsics.join_text)
-def _join(m: Machine, *parts: Any) -> Any:
-    template, numbers = "", ()
+def _join(m: Machine, *parts: Term) -> Term:
+    template, numbers = "", tuple[Data, ...]()
     for k, part in enumerate(parts):
         if isinstance(part, Union):
             return _for_each_option(m, parts, k, part, lambda parts: _join(m, *parts))
@@ -56,9 +57,9 @@ def _join(m: Machine, *parts: Any) -> Any:
 
 
 @handles(intrinsics.formatted)
-def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
+def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Term:
     if is_constant(x) and is_constant(spec):
-        return NotImplemented
+        return DECLINED
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(m.b.read(x.ref), weak=False)
     if isinstance(x, Raised | Caught) and not spec and conversion != "r":
@@ -71,49 +72,52 @@ def _formatted(m: Machine, x: Any, conversion: str = "", spec: Any = "") -> Any:
     if isinstance(x, Text) and not spec and conversion in ("", "s"):
         return x
     if type_of(x) in (tuple, list) and not spec:
-        items = [part for item in m.call(tuple, x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
+        items = [part for item in m.tuple_of(x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
         return _join(m, "(", *items, ",)" if len(x) == 1 else ")") if type(x) is tuple else _join(m, "[", *items, "]")
     raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
 
 
-def arguments_of(m: Machine, error: Raised | Caught) -> tuple[Any, ...]:
+def arguments_of(m: Machine, error: Raised | Caught) -> tuple[Term, ...]:
     require_inherited(error.stands_for, "__init__", "__str__")
     if isinstance(error, Raised):
         return error.args
     operands = [value_of(m.b, x) for x in error.details]
     details = tuple(Array(x) if x.is_memory else number(x, weak=x.dtype in PYTHON_TYPES) for x in operands)
 
-    def argument(arg: Any) -> Any:
+    def argument(arg: Any) -> Term:
         if isinstance(arg, Payload):
             return m.store.attach(arg.revive(operands))
         if isinstance(arg, str):
             has_fields = any(field is not None for _, field, _, _ in string.Formatter().parse(arg))
             return Text(arg, details) if has_fields else arg.format()
-        return details[arg[0]] if isinstance(arg, tuple) else arg
+        return cast(Term, details[arg[0]] if isinstance(arg, tuple) else arg)
 
     return tuple(map(argument, error.fault.args))
 
 
 @handles(repr)
-def _repr(m: Machine, x: Any, /) -> Any:
+def _repr(m: Machine, x: Term, /) -> Term:
     return _formatted(m, x, "r")
 
 
 @handles(str.join)
-def _join_with(m: Machine, separator: Any, parts: Any, /) -> Any:
-    return _join(m, *[piece for part in m.call(tuple, parts) for piece in (separator, part)][1:])
+def _join_with(m: Machine, separator: Term, parts: Term, /) -> Term:
+    return _join(m, *[piece for part in m.tuple_of(parts) for piece in (separator, part)][1:])
 
 
 @handles(str, format)
-def _str(m: Machine, x: Any = "", spec: Any = "", /) -> Any:
-    return NotImplemented if is_constant(x) else _formatted(m, x, "", spec)
+def _str(m: Machine, x: Term = "", spec: Term = "", /) -> Term:
+    return DECLINED if is_constant(x) else _formatted(m, x, "", spec)
 
 
 @handles(str.format)
-def _format(m: Machine, template: Any, /, *args: Any, **keywords: Any) -> Any:
+def _format(m: Machine, template: Term, /, *args: Term, **keywords: Term) -> Term:
     if is_constant((template, args, tuple(keywords.values()))):
-        return NotImplemented
-    parts, named, automatic = [], keywords | {str(k): x for k, x in enumerate(args)}, iter(range(len(template)))
+        return DECLINED
+    if not isinstance(template, str):
+        raise CompileError("`format` on a string that holds run-time numbers can't be compiled", "Use an f-string.")
+    parts: list[Term] = []
+    named, automatic = keywords | {str(k): x for k, x in enumerate(args)}, iter(range(len(template)))
     for text, field, spec, conversion in string.Formatter().parse(template):
         parts.append(text)
         if field is not None:
@@ -135,14 +139,14 @@ def _as_format(spec: str, kind: str) -> str:
 
 
 @handles(operator.mod)
-def _percent(m: Machine, template: Any, values: Any, /) -> Any:
+def _percent(m: Machine, template: Term, values: Term, /) -> Term:
     if not isinstance(template, str) or is_constant(values):
-        return NotImplemented
+        return DECLINED
     args = list(values) if isinstance(values, tuple) else [values]
     pieces = _PERCENT.split(template)
     if any("%" in text for text in pieces[::3]) or len(args) != sum(kind != "%" for kind in pieces[2::3]):
         raise CompileError("this use of `%` on a string can't be compiled", "Use an f-string.")
-    parts = [pieces[0]]
+    parts: list[Term] = [pieces[0]]
     for spec, kind, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):
         if kind != "%":
             x = m.call(int, args.pop(0)) if kind in "di" else args.pop(0)
@@ -152,7 +156,7 @@ def _percent(m: Machine, template: Any, values: Any, /) -> Any:
 
 
 @handles(intrinsics.throw)
-def _throw(m: Machine, error: Any) -> Any:
+def _throw(m: Machine, error: Term) -> Term:
     if isinstance(error, type) and issubclass(error, BaseException):
         error = Raised(error, ())
     if isinstance(error, Caught):
@@ -184,13 +188,13 @@ def _throw(m: Machine, error: Any) -> Any:
     m.fail(Fault(error.stands_for, tuple(args)), *operands)
 
 
-def _throw_with_number(m: Machine, error: Raised, k: int, j: int, option: Any) -> Any:
-    text = error.args[k]
-    text = Text(text.template, (*text.numbers[:j], option, *text.numbers[j + 1 :]))
+def _throw_with_number(m: Machine, error: Raised, k: int, j: int, option: Term) -> Term:
+    text = cast(Text, error.args[k])
+    text = Text(text.template, (*text.numbers[:j], cast(Num, option), *text.numbers[j + 1 :]))
     return _throw(m, Raised(error.stands_for, (*error.args[:k], text, *error.args[k + 1 :])))
 
 
-def _payload(m: Machine, x: Any, operands: list[Value]) -> Payload:
+def _payload(m: Machine, x: Term, operands: list[Value]) -> Payload:
     """Any value, as a copy. What carries it is added to `operands`."""
     b, start, x = m.b, len(operands), m.store.by_value(x)
     kind = joins.kind_of(x, b, None)

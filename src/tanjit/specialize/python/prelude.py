@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import functools
 import math
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,28 @@ import numpy as np
 from tanjit.lib.python import ties
 from tanjit.lib.python.collections import in_any_order
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import Function
 from tanjit.lib.staging import differentiating, present
 
 COMPILED = True
 
 
 @rewrites(sum)
-def _sum(iterable: Any, /, start: Any = 0) -> Any:
+def _sum(iterable: Iterable[Any], /, start: Any = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
 
 
 @rewrites(math.prod)
-def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
+def _prod(iterable: Iterable[Any], /, *, start: Any = 1) -> Any:
     for item in iterable:
         start = start * item
     return start
 
 
 @rewrites(any)
-def _any(iterable: Any, /) -> bool:
+def _any(iterable: Iterable[Any], /) -> bool:
     for item in iterable:  # noqa: SIM110
         if item:
             return True
@@ -42,7 +44,7 @@ def _any(iterable: Any, /) -> bool:
 
 
 @rewrites(all)
-def _all(iterable: Any, /) -> bool:
+def _all(iterable: Iterable[Any], /) -> bool:
     for item in iterable:  # noqa: SIM110
         if not item:
             return False
@@ -59,7 +61,7 @@ def _with_tie(largest: bool, best: Any, item: Any, tied: float) -> tuple[Any, fl
     return best, tied
 
 
-def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
+def _extreme(largest: bool, args: Sequence[Any], key: Function | None, default: Any) -> Any:
     if key is None and len(args) == 2:
         first, _ = _with_tie(largest, args[0], args[1], 1.0)
         return args[1] if (args[1] > args[0] if largest else args[1] < args[0]) else first
@@ -78,17 +80,17 @@ def _extreme(largest: bool, args: Any, key: Any, default: Any) -> Any:
 
 
 @rewrites(max)
-def _max(*args: Any, key: Any = None, default: Any = ...) -> Any:
+def _max(*args: Any, key: Function | None = None, default: Any = ...) -> Any:
     return _extreme(True, args, key, default)
 
 
 @rewrites(min)
-def _min(*args: Any, key: Any = None, default: Any = ...) -> Any:
+def _min(*args: Any, key: Function | None = None, default: Any = ...) -> Any:
     return _extreme(False, args, key, default)
 
 
 @rewrites(functools.reduce)
-def _reduce(function: Any, iterable: Any, total: Any = ..., /) -> Any:
+def _reduce(function: Function, iterable: Iterable[Any], total: Any = ..., /) -> Any:
     for item in iterable:
         total = item if total is ... else function(total, item)
     if total is ...:
@@ -97,18 +99,18 @@ def _reduce(function: Any, iterable: Any, total: Any = ..., /) -> Any:
 
 
 @rewrites(sorted)
-def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+def _sorted(iterable: Iterable[Any], /, *, key: Function | None = None, reverse: bool = False) -> list[Any]:
     items = list(in_any_order(iterable) if key is None else iterable)
     order = sorting_order(items if key is None else [key(item) for item in items], reverse)
     return [items[k] for k in order]
 
 
 @rewrites(list.sort)
-def _sort(items: list[Any], /, *, key: Any = None, reverse: Any = False) -> None:
+def _sort(items: list[Any], /, *, key: Function | None = None, reverse: bool = False) -> None:
     items[:] = sorted(items, key=key, reverse=reverse)
 
 
-def sorting_order(keys: Any, reverse: Any) -> Any:
+def sorting_order(keys: Sequence[Any], reverse: bool) -> Any:
     """A stable merge sort of the positions."""
     n = len(keys)
     order, merged = np.arange(n), np.empty(n, np.int64)
@@ -129,7 +131,7 @@ def sorting_order(keys: Any, reverse: Any) -> Any:
 
 
 @rewrites(list.index, tuple.index)
-def _index(items: Any, value: Any, /) -> int:
+def _index(items: Sequence[Any], value: Any, /) -> int:
     for k, item in enumerate(items):
         if matches(item, value):
             return k
@@ -137,7 +139,7 @@ def _index(items: Any, value: Any, /) -> int:
 
 
 @rewrites(list.count, tuple.count)
-def _count(items: Any, value: Any, /) -> int:
+def _count(items: Sequence[Any], value: Any, /) -> int:
     return sum(1 for item in items if matches(item, value))
 
 
@@ -158,7 +160,7 @@ def _remove(items: list[Any], value: Any, /) -> None:
     del items[items.index(value)]
 
 
-def _bisection(right: bool, a: Any, x: Any, lo: int, hi: Any, key: Any) -> int:
+def _bisection(right: bool, a: Sequence[Any], x: Any, lo: int, hi: int | None, key: Function | None) -> int:
     if lo < 0:
         raise ValueError("lo must be non-negative")
     hi = len(a) if hi is None or hi == -1 else hi
@@ -170,17 +172,17 @@ def _bisection(right: bool, a: Any, x: Any, lo: int, hi: Any, key: Any) -> int:
 
 
 @rewrites(bisect.bisect_right)
-def _bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+def _bisect_right(a: Sequence[Any], x: Any, lo: int = 0, hi: int | None = None, *, key: Function | None = None) -> int:
     return _bisection(True, a, x, lo, hi, key)
 
 
 @rewrites(bisect.bisect_left)
-def _bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
+def _bisect_left(a: Sequence[Any], x: Any, lo: int = 0, hi: int | None = None, *, key: Function | None = None) -> int:
     return _bisection(False, a, x, lo, hi, key)
 
 
 @rewrites(dict.fromkeys)
-def _fromkeys(iterable: Any, value: Any = None, /) -> dict[Any, Any]:
+def _fromkeys(iterable: Iterable[Any], value: Any = None, /) -> dict[Any, Any]:
     return {key: value for key in iterable}
 
 
@@ -189,7 +191,7 @@ def matches(x: Any, y: Any) -> bool:
     return x is y or bool(x == y)
 
 
-def same_items(left: Any, right: Any) -> bool:
+def same_items(left: Sequence[Any], right: Sequence[Any]) -> bool:
     return all(matches(x, y) for x, y in zip(left, right))
 
 
@@ -210,14 +212,14 @@ def _clear(items: list[Any], /) -> None:
 
 
 @rewrites(dict.setdefault)
-def _setdefault(entries: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+def _setdefault(entries: dict[Any, Any], key: Hashable, default: Any = None, /) -> Any:
     if key not in entries:
         entries[key] = default
     return entries[key]
 
 
 @rewrites(dict.pop)
-def _pop(entries: dict[Any, Any], key: Any, *default: Any) -> Any:
+def _pop(entries: dict[Any, Any], key: Hashable, *default: Any) -> Any:
     if default and key not in entries:
         return default[0]
     value = entries[key]
@@ -230,11 +232,11 @@ def entries_of(mapping: Any) -> dict[Any, Any]:
     return {key: mapping[key] for key in mapping.keys()}  # noqa: SIM118
 
 
-def contains(items: Any, value: Any) -> bool:
+def contains(items: Iterable[Any], value: Any) -> bool:
     return any(matches(item, value) for item in items)
 
 
-def precedes(left: Any, right: Any, or_equal: bool) -> Any:
+def precedes(left: Sequence[Any], right: Sequence[Any], or_equal: bool) -> Any:
     """The order of two tuples or two lists."""
     for x, y in zip(left, right):
         if not matches(x, y):
@@ -242,7 +244,7 @@ def precedes(left: Any, right: Any, or_equal: bool) -> Any:
     return len(left) <= len(right) if or_equal else len(left) < len(right)
 
 
-def elementwise(function: Any, *args: Any) -> Any:
+def elementwise(function: Function, *args: Any) -> Any:
     """A function of numbers under `numba.vectorize`."""
     if all([np.ndim(x) == 0 for x in args]):
         return np.asarray(function(*args))[()]
@@ -250,14 +252,14 @@ def elementwise(function: Any, *args: Any) -> Any:
     return np.array([function(*row) for row in zip(*[x.ravel() for x in spread])]).reshape(spread[0].shape)
 
 
-def property_or(owner: Any, name: str, default: Any) -> Any:
+def property_or(owner: object, name: str, default: Any) -> Any:
     try:
         return getattr(owner, name)
     except AttributeError:
         return default
 
 
-def has_property(owner: Any, name: str) -> bool:
+def has_property(owner: object, name: str) -> bool:
     try:
         getattr(owner, name)
     except AttributeError:
@@ -265,7 +267,7 @@ def has_property(owner: Any, name: str) -> bool:
     return True
 
 
-def fetch_each(get: Any, keys: Any, owner: Any) -> Any:
+def fetch_each(get: Function, keys: Sequence[Any], owner: object) -> Any:
     """What `itemgetter` and `attrgetter` make."""
     return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])
 
@@ -283,7 +285,7 @@ def field_names(x: Any) -> tuple[str, ...] | None:
     return tuple(field.name for field in dataclasses.fields(x)) if dataclasses.is_dataclass(type(x)) else None
 
 
-def _unpacked(x: Any, make: Any) -> Any:
+def _unpacked(x: Any, make: Function) -> Any:
     """A deep copy, with `make(pairs of name and value)` for each instance of a dataclass."""
     if (names := field_names(x)) is not None:
         return make([(name, _unpacked(getattr(x, name), make)) for name in names])
@@ -294,14 +296,14 @@ def _unpacked(x: Any, make: Any) -> Any:
 
 
 @rewrites(dataclasses.asdict)
-def _asdict(obj: Any, *, dict_factory: Any = dict) -> Any:
+def _asdict(obj: object, *, dict_factory: Function = dict) -> Any:
     if field_names(obj) is None:
         raise TypeError("asdict() should be called on dataclass instances")
     return _unpacked(obj, dict_factory)
 
 
 @rewrites(dataclasses.astuple)
-def _astuple(obj: Any, *, tuple_factory: Any = tuple) -> Any:
+def _astuple(obj: object, *, tuple_factory: Function = tuple) -> Any:
     if field_names(obj) is None:
         raise TypeError("astuple() should be called on dataclass instances")
     return _unpacked(obj, lambda pairs: tuple_factory([value for _, value in pairs]))

@@ -6,7 +6,7 @@ or list has had it since.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from tanjit.core.nodes import Effect, uses
 from tanjit.errors import CompileError
 from tanjit.lib.values import Array
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import leaves, map_leaves
+from tanjit.specialize.values.objects import Term, leaves, map_leaves
 from tanjit.specialize.values.store import Slots
 
 
-def set_shape(m: Machine, variables: Slots, array: Array, shape: Any) -> None:
+def set_shape(m: Machine, variables: Slots, array: Array, shape: Term) -> None:
     b, made, tables = m.b, root_of(array.ref).statement, (variables, m.store.contents)
     fresh = made and made.op.effect is Effect.FRESH and made.result.region is b.region
     passed_on = (
@@ -35,7 +35,7 @@ def set_shape(m: Machine, variables: Slots, array: Array, shape: Any) -> None:
     )
     if not fresh or array.ref.id < m.stack[-1].first_value or array.ref in passed_on or array in twins:
         raise CompileError("this array's `shape` can't be set here", "Write `a = a.reshape(...)`.")
-    reshaped = m.call(np.reshape, array, shape)
+    reshaped = cast(Array, m.call(np.reshape, array, shape))
     if root_of(reshaped.ref) is not root_of(array.ref):
         raise CompileError("the `shape` of a non-contiguous array can't be set here", "Write `a = a.reshape(...)`.")
     for table in tables:

@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from tanjit.core.nodes import Value, const
 from tanjit.ir import intrinsics
+from tanjit.lib.conversions import constant, index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import (
-    Throw,
-    constant,
-    index,
-    is_enum_number,
-    is_number,
-    number,
-    type_name,
-    type_of,
-)
+from tanjit.lib.values import Throw, is_enum_number, is_number, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
-from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Range
+from tanjit.specialize.registry import DECLINED, handles
+from tanjit.specialize.values.objects import Range, Term
 
 _VIEWS: tuple[Any, ...] = (dict.keys, dict.values, dict.items)
 
 
-def position_in(m: Machine, key: Any, length: Value, owner: Any) -> Value:
+def position_in(m: Machine, key: Term, length: Value, owner: Term) -> Value:
     if not hasattr(type_of(key), "__index__"):
         raise Throw(TypeError(f"{type_name(owner)} indices must be integers or slices, not {type_name(key)}"))
     i, message = index(m.b, key), f"{type_name(owner)} index out of range"
@@ -40,74 +32,83 @@ def position_in(m: Machine, key: Any, length: Value, owner: Any) -> Value:
     return indexing.position(m.b, i, length, message)
 
 
-def item_at(m: Machine, x: Any, items: tuple[Any, ...] | None, key: Any) -> Any:
+def item_at(m: Machine, x: Term, items: tuple[Term, ...] | None, key: Term) -> Term:
     """`x[key]` for an index. `items` are all of them, if their number is known."""
     if items is not None:
         return iteration.pick(m, items, position_in(m, key, const(len(items)), x))
     sequence = iteration.as_items(m, iteration.consume(m, x))
-    return sequence.get(position_in(m, key, sequence.length, x))
+    return cast(Term, sequence.get(position_in(m, key, sequence.length, x)))
 
 
-def sliced(m: Machine, items: tuple[Any, ...], key: slice) -> tuple[Any, ...]:
-    return items[slice(*constant(m.b, (key.start, key.stop, key.step), "a slice of a tuple"))]
+def known_slice(m: Machine, key: slice, what: str) -> slice:
+    bounds: list[Any] = [constant(m.b, x, what) for x in (key.start, key.stop, key.step)]
+    try:
+        slice(*bounds).indices(0)
+    except (TypeError, ValueError) as error:
+        raise Throw(error) from None
+    return slice(*bounds)
 
 
-def repetitions(m: Machine, count: Any) -> Value | None:
+def sliced(m: Machine, items: tuple[Term, ...], key: slice) -> tuple[Term, ...]:
+    return items[known_slice(m, key, "a slice of a tuple")]
+
+
+def repetitions(m: Machine, count: Term) -> Value | None:
     return index(m.b, count) if is_number(count) or is_enum_number(count) else None
 
 
 @handles(intrinsics.make_tuple, passive=True)
-def _make_tuple(m: Machine, *items: Any) -> tuple[Any, ...]:
+def _make_tuple(m: Machine, *items: Term) -> tuple[Term, ...]:
     return items
 
 
 @handles(slice)
-def _slice(m: Machine, *bounds: Any) -> slice:
+def _slice(m: Machine, *bounds: Term) -> slice:
     return slice(*bounds)
 
 
 @handles(tuple)
-def _tuple(m: Machine, iterable: Any = (), /) -> tuple[Any, ...]:
+def _tuple(m: Machine, iterable: Term = (), /) -> tuple[Term, ...]:
     return spelled(m, iterable)
 
 
 @handles(tuple.__len__)
-def _tuple_length(m: Machine, x: tuple[Any, ...], /) -> int:
+def _tuple_length(m: Machine, x: tuple[Term, ...], /) -> int:
     return len(x)
 
 
 @handles(tuple.__getitem__)
-def _tuple_item(m: Machine, x: tuple[Any, ...], key: Any, /) -> Any:
+def _tuple_item(m: Machine, x: tuple[Term, ...], key: Term, /) -> Term:
     return sliced(m, tuple(x), key) if isinstance(key, slice) else item_at(m, x, x, key)
 
 
 @handles(tuple.__add__)
-def _join_tuples(m: Machine, x: tuple[Any, ...], y: Any, /) -> Any:
-    return (*x, *y) if isinstance(y, tuple) else NotImplemented
+def _join_tuples(m: Machine, x: tuple[Term, ...], y: Term, /) -> Term:
+    return (*x, *y) if isinstance(y, tuple) else DECLINED
 
 
 @handles(str.__add__)
-def _join_strings(m: Machine, x: Any, y: Any, /) -> Any:
-    return m.call(intrinsics.join_text, x, y) if type_of(x) is type_of(y) is str else NotImplemented
+def _join_strings(m: Machine, x: Term, y: Term, /) -> Term:
+    return m.call(intrinsics.join_text, x, y) if type_of(x) is type_of(y) is str else DECLINED
 
 
 @handles(tuple.__mul__, tuple.__rmul__, str.__mul__, str.__rmul__)
-def _repeat(m: Machine, x: Any, count: Any, /) -> Any:
+def _repeat(m: Machine, x: Term, count: Term, /) -> Term:
     if not isinstance(x, tuple | str) or (times := repetitions(m, count)) is None:
-        return NotImplemented
+        return DECLINED
     items = x if isinstance(x, str) else tuple(x)
-    return items * constant(m.b, number(times, weak=True), "how often a tuple or a string is repeated")
+    return items * known_int(m.b, times, "how often a tuple or a string is repeated")
 
 
 @handles(range.__len__, *(type(view({})).__len__ for view in _VIEWS))
-def _count(m: Machine, x: Any, /) -> Any:
+def _count(m: Machine, x: Term, /) -> Term:
     if not isinstance(x, Range | iteration.Lazy):
-        return NotImplemented
+        return DECLINED
     return number(iteration.as_items(m, iteration.consume(m, x)).length, weak=True)
 
 
 @handles(range.__getitem__)
-def _range_item(m: Machine, x: Range, key: Any, /) -> Any:
+def _range_item(m: Machine, x: Range, key: Term, /) -> Term:
     if not isinstance(key, slice):
         return item_at(m, x, None, key)
     b, sequence = m.b, iteration.as_items(m, iteration.consume(m, x))

@@ -8,7 +8,7 @@ x[1:-1] = w.mean(1)      # fine        x[0] = 0.0
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,13 +22,15 @@ from tanjit.lib.values import Array
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.library_values import for_library
+from tanjit.specialize.values.objects import Term
 
 
 @handles(sliding_window_view)
-def _windows(m: Machine, x: Any, *args: Any, **keywords: Any) -> Any:
-    def of(base: Array) -> Array:
-        named = {name: for_library(m, option) for name, option in keywords.items()}
-        copy: Array = emitter_of(sliding_window_view)(m.b, base, *for_library(m, args), **named)
+def _windows(m: Machine, x: Term, *args: Term, **keywords: Term) -> Term:
+    def of(option: Term) -> Array:
+        base, given = cast(Array, option), [for_library(m, arg) for arg in args]
+        named = {name: for_library(m, arg) for name, arg in keywords.items()}
+        copy = cast(Array, emitter_of(sliding_window_view)(m.b, base, *given, **named))
         m.windows.append((base.ref, copy.ref))
         return copy
 

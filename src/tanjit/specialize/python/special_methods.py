@@ -19,6 +19,8 @@ from tanjit.lib.values import is_number, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import is_generated, owner_of
+from tanjit.specialize.registry import DECLINED
+from tanjit.specialize.values.objects import Term
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -38,22 +40,22 @@ _METHODS: dict[Any, tuple[str | None, str, str | None]] = {
 _GENERATED = {"eq": operator.eq, "lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 
 
-def defines(x: Any, name: str) -> bool:
+def defines(x: Term, name: str) -> bool:
     """Whether the special method `name` of `x` is code to compile."""
     owner = owner_of(type_of(x), f"__{name}__")
     return owner is not None and (owner in ORIGINALS or not in_library(module_name(owner)))
 
 
-def attempts(fn: Any, args: tuple[Any, ...]) -> list[tuple[str, tuple[Any, ...]]]:
+def attempts(fn: Term, args: tuple[Term, ...]) -> list[tuple[str, tuple[Term, ...]]]:
     """The special methods that Python tries for `fn(*args)`, each with its receiver and its other operands."""
     in_place, forward, reflected = _METHODS[fn]
     return [(name, args[::-1] if name is reflected else args) for name in (in_place, forward, reflected) if name]
 
 
-def dispatch(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
-    """What the operands' own methods give for `fn(*args)`, or `NotImplemented`."""
+def dispatch(m: Machine, fn: Term, args: tuple[Term, ...]) -> Term:
+    """What the operands' own methods give for `fn(*args)`, or `DECLINED`."""
     if fn not in _METHODS or not args:
-        return NotImplemented
+        return DECLINED
     in_place, forward, reflected = _METHODS[fn]
     tries = [(name, args) for name in (in_place, forward) if name]
     if reflected and len(args) == 2 and _answers(args[1], reflected):
@@ -69,23 +71,23 @@ def dispatch(m: Machine, fn: Any, args: tuple[Any, ...]) -> Any:
         elif right is not left or forward in _MIRRORED:
             tries.append((reflected, (y, x)))
     for name, (receiver, *rest) in tries:
-        if _answers(receiver, name) and (result := _ask(m, receiver, name, *rest)) is not NotImplemented:
+        if _answers(receiver, name) and (result := _ask(m, receiver, name, *rest)) is not DECLINED:
             return result
-    return NotImplemented
+    return DECLINED
 
 
-def _answers(x: Any, name: str) -> bool:
+def _answers(x: Term, name: str) -> bool:
     return defines(x, name) or (name == "ne" and owner_of(type_of(x), "__ne__") is object and defines(x, "eq"))
 
 
-def _ask(m: Machine, x: Any, name: str, *rest: Any) -> Any:
+def _ask(m: Machine, x: Term, name: str, *rest: Term) -> Term:
     if not defines(x, name):  # `!=` follows from `==`
         equal = _ask(m, x, "eq", *rest)
-        return equal if equal is NotImplemented else m.call(operator.not_, equal)
+        return equal if equal is DECLINED else m.call(operator.not_, equal)
     kind = type_of(x)
     if name in _GENERATED and is_generated(kind, f"__{name}__"):
         if type_of(rest[0]) is not kind:
-            return NotImplemented
+            return DECLINED
         compared = [field.name for field in dataclasses.fields(owner_of(kind, f"__{name}__") or kind) if field.compare]
         return m.call(_GENERATED[name], *(tuple(m.call(getattr, z, field) for field in compared) for z in (x, *rest)))
     return m.call(m.call(getattr, x, f"__{name}__"), *rest)
@@ -97,7 +99,7 @@ def _outranks_arrays(kind: type, in_place: str | None) -> bool:
     return bool(getattr(kind, "__array_priority__", 0) > 0)
 
 
-def _under_numpy(m: Machine, fn: Any, x: Any, y: Any) -> Any:
+def _under_numpy(m: Machine, fn: Term, x: Term, y: Term) -> Term:
     """NumPy goes first, and makes an array of `y`: of its items, or else of the object."""
     if isinstance(y, tuple):
         return m.call(fn, x, m.call(np.asarray, y))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import literal
@@ -11,13 +11,13 @@ from tanjit.core.typed_ir.primitives import public_type
 from tanjit.ir.nodes import Block, IRError, Var
 from tanjit.ir.types import ArrayType, ListType, ScalarType, TupleType, Type
 from tanjit.ir.verifier import fault
-from tanjit.lib.values import Array, Mixed, Throw, dtype_of, is_number, type_name, type_of
+from tanjit.lib.values import Array, Mixed, Throw, dtype_of, is_number, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
-from tanjit.specialize.values.objects import Growing, Listed, Union
+from tanjit.specialize.values.objects import Growing, Listed, Term, Union, is_list
 
 
-def require_type(m: Machine, x: Any, declared: Type | None, block: Block, variable: Var) -> None:
+def require_type(m: Machine, x: Term, declared: Type | None, block: Block, variable: Var) -> None:
     if declared is not None:
         actual = public_type(x.ref.type) if isinstance(x, Array) else type_name(x)
         actual = "not always that" if isinstance(x, Union | Mixed) else f"of type {actual}"
@@ -26,10 +26,10 @@ def require_type(m: Machine, x: Any, declared: Type | None, block: Block, variab
             raise error
 
 
-def _has_type(m: Machine, x: Any, declared: Type, error: IRError) -> bool:
+def _has_type(m: Machine, x: Term, declared: Type, error: IRError) -> bool:
     b = m.b
 
-    def on_this_path(option: Any, wanted: Type) -> None:
+    def on_this_path(option: Term, wanted: Type) -> None:
         if not _has_type(m, option, wanted, error):
             raise Throw(error)
 
@@ -51,9 +51,9 @@ def _has_type(m: Machine, x: Any, declared: Type, error: IRError) -> bool:
             return all(_has_type(m, item, wanted, error) for item, wanted in zip(x, items))
         case ListType() if isinstance(x, Growing):
             return public_type(x.items.type) == declared
-        case ListType(fields) if type_of(x) is list:
+        case ListType(fields) if is_list(x):
 
-            def row(item: Any) -> None:
+            def row(item: Term) -> None:
                 bare = len(fields) == 1 and not (isinstance(item, tuple) and len(item) == 1)
                 on_this_path(item, fields[0] if bare else TupleType(fields))
 
@@ -62,6 +62,6 @@ def _has_type(m: Machine, x: Any, declared: Type, error: IRError) -> bool:
                     m.split(item, row)
             else:
                 rows = iteration.as_items(m, iteration.consume(m, x))
-                m.loop(rows.length, {}, (), lambda i, _: m.split(rows.get(i), row) or {})
+                m.loop(rows.length, {}, (), lambda i, _: cast(None, m.split(rows.get(i), row)) or {})
             return True
     return False

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -22,19 +22,20 @@ from tanjit.core.routines import Python, Routine
 from tanjit.core.symbolic.affine import MAX_EXTENT
 from tanjit.core.typed_ir import primitives
 from tanjit.core.typed_ir.primitives import MISFIT
-from tanjit.core.types import FLOAT, INT, List, Ref, Type, c_order
+from tanjit.core.types import FLOAT, INT, DType, List, Ref, Type, c_order
 from tanjit.errors import CompileError
 from tanjit.ir.nodes import IRError
 from tanjit.lib import arrays
+from tanjit.lib.conversions import scalar
 from tanjit.lib.numpy import creation, indexing
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Array, Throw, is_number, scalar, type_name
+from tanjit.lib.values import Array, Num, Opaque, Throw, is_number, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.number_kinds import NumberKind
-from tanjit.specialize.values.objects import Growing, Union
+from tanjit.specialize.values.objects import Growing, Term, Union
 
 Rule = Callable[..., Sequence[Value] | Value | None]
 R = TypeVar("R", bound=Rule)
@@ -44,7 +45,7 @@ _RULES: dict[Op, Rule] = {}
 class _Outside:
     """What `ops.Outside` is to `evalir`."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
 
 
@@ -59,11 +60,11 @@ def _kind(type: Type) -> joins.Kind:
     return NumberKind(type.dtype, weak=False)
 
 
-def _held(b: Builder, x: Value) -> Any:
+def _held(b: Builder, x: Value) -> Term:
     return Array(b.new(x)) if x.is_tensor else joins.rebuild(_kind(x.type), iter([x]))
 
 
-def _value(b: Builder, x: Any) -> Value:
+def _value(b: Builder, x: Term) -> Value:
     if isinstance(x, _Outside):
         raise Throw(IndexError(ops.OUTSIDE))
     if isinstance(x, Array | Growing):
@@ -73,7 +74,9 @@ def _value(b: Builder, x: Any) -> Value:
     return scalar(b, x)
 
 
-def _checked(b: Builder, op: Op, given: Sequence[Any], keywords: dict[str, Any]) -> tuple[list[Value], dict[str, Any]]:
+def _checked(
+    b: Builder, op: Op, given: Sequence[Term], keywords: dict[str, Term]
+) -> tuple[list[Value], dict[str, Any]]:
     values, attributes = [_value(b, x) for x in given], primitives.attributes_of(keywords)
     primitives.typecheck(op, tuple(x.type for x in values), attributes)
     for m, n in primitives.agreeing(op, values, [b.shape(x) for x in values], attributes, ONE):
@@ -82,16 +85,16 @@ def _checked(b: Builder, op: Op, given: Sequence[Any], keywords: dict[str, Any])
     return [b.read(x) if role == "d" and x.is_memory else x for role, x in zip(roles, values)], attributes
 
 
-def _compile(op: Op, m: Machine, /, *given: Any, **keywords: Any) -> Any:
+def _compile(op: Op, m: Machine, /, *given: Term, **keywords: Term) -> Term:
     b = m.b
     if op is ops.READ_IF and len(given) > 1 and isinstance(given[0], _Outside):
         _require(b, b.emit(ew.NOT, truth(m, given[1])), IndexError, ops.OUTSIDE)
-        return given[0].dtype.type(0)
+        return cast(Num, given[0].dtype.type(0))
     if op in (ops.PUSH, ops.SET):
         given = tuple(_listable(b, x) for x in given)
     operands, attributes = _checked(b, op, given, keywords)
     if op in (ops.WRITE, ops.ACCUMULATE, ops.GEMM):
-        arrays.writable(given[0])
+        arrays.writable(cast(Array, given[0]))
     if op is ops.CHECK and operands[0] is FALSE:
         m.fail(attributes["fault"], *operands[1:])
     made = _RULES[op](b, *operands, **attributes) if op in _RULES else b.perform(op, *operands, **attributes)
@@ -177,20 +180,20 @@ def _reshapable(b: Builder, ref: Value, *extents: Value) -> Value:
     return b.branch(plausible, lambda: [b.emit(ops.RESHAPABLE, ref, *extents)], lambda: [FALSE])[0]
 
 
-def _compile_view(op: Op, m: Machine, /, *given: Any, **keywords: Any) -> Any:
+def _compile_view(op: Op, m: Machine, /, *given: Term, **keywords: Term) -> Term:
     b = m.b
     if given and isinstance(given[0], _Outside):
-        return given[0]
+        return Opaque(given[0])
     operands, attributes = _checked(b, op, given, keywords)
     if op is ops.VIEW:
         valid, make = _view(b, *operands, **attributes)
     else:
         valid = _reshapable(b, *operands) if op is ops.RESHAPE else TRUE
         make = functools.partial(b.emit, op, *operands, **attributes)
-    outside = _outside(operands[0].dtype)
+    outside = Opaque(_outside(operands[0].dtype))
     if valid is FALSE:
         return outside
-    view = Array(make(), given[0].writable)
+    view = Array(make(), cast(Array, given[0]).writable)
     return view if valid is TRUE else Union(b.cast(valid, INT), (outside, view))
 
 
@@ -214,7 +217,7 @@ def _expand(b: Builder, x: Value, *extents: Value, axes: ops.Axes) -> Value:
 
 
 @_rule(ops.ALLOC)
-def _alloc(b: Builder, *extents: Value, dtype: Any, order: tuple[int, ...], zeroed: bool = True) -> Value:
+def _alloc(b: Builder, *extents: Value, dtype: DType, order: tuple[int, ...], zeroed: bool = True) -> Value:
     _require_possible(b, extents)
     ref = creation.allocate(b, extents, dtype, order).ref
     b.write(ref, const(0, dtype))
@@ -308,7 +311,7 @@ def _gemm(b: Builder, out: Value, left: Value, right: Value) -> None:
 # Lists
 
 
-def _listable(b: Builder, x: Any) -> Any:
+def _listable(b: Builder, x: Term) -> Term:
     """What comes out of a list may be written to, so a read-only array goes in as a copy."""
     if isinstance(x, Array) and x.writable is None:
         raise CompileError("an array that is read-only on some paths is put in a list", "Copy it first.")
@@ -369,10 +372,10 @@ for _op, _primitive in primitives.PRIMITIVES.items():
 
 
 @handles(primitives.ASSUME)
-def _assume(m: Machine, condition: Any, /) -> None:
+def _assume(m: Machine, condition: Term, /) -> None:
     _require(m.b, truth(m, condition), IRError, primitives.NOT_ASSUMED)
 
 
 @handles(primitives.SCHEDULE)
-def _schedule(m: Machine, /, **marks: Any) -> None:
+def _schedule(m: Machine, /, **marks: Term) -> None:
     return None

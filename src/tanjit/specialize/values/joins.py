@@ -10,7 +10,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,13 +22,13 @@ from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import INT, List, Ref, Scalar, Type, join
 from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
-from tanjit.lib.values import Array, Mixed, Number, is_number, plain
+from tanjit.lib.values import Array, Mixed, Num, Number, Opaque, is_number, plain
 from tanjit.specialize.values import number_kinds
 from tanjit.specialize.values.number_kinds import MixedKind, NumberKind
-from tanjit.specialize.values.objects import Caught, Growing, Listed, Obj, Owned, Text, Union, compose, decompose
+from tanjit.specialize.values.objects import Caught, Growing, Listed, Obj, Owned, Term, Text, Union, compose, decompose
 
 _MAX_OPTIONS = 6
-ABSENT = object()
+ABSENT = Opaque(object())
 """In place of a value, on a path where there is none and none is used."""
 
 
@@ -36,7 +36,7 @@ ABSENT = object()
 class Invariant:
     """One value on every path, which needs no carrying."""
 
-    value: Any
+    value: Term
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Invariant) and _identical(self.value, other.value)
@@ -79,17 +79,17 @@ class Mismatch(CompileError):
         self.variable: Any = None
 
 
-def _identical(x: Any, y: Any) -> bool:
+def _identical(x: Term, y: Term) -> bool:
     if x is y or type(x) is not type(y):
         return x is y
     if isinstance(x, float | complex | np.generic):
         return repr(x) == repr(y)
-    if isinstance(x, Growing):
+    if isinstance(x, Growing) and isinstance(y, Growing):
         return x.items is y.items
     return isinstance(x, Number | Array | int | str | bytes | np.dtype) and bool(x == y)
 
 
-def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
+def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
     """What `scope` can see stays the `Invariant`. With no scope, numbers are opened up even if they are constant."""
     if isinstance(x, Union):
         return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
@@ -110,7 +110,7 @@ def kind_of(x: Any, b: Builder, scope: Region | None) -> Kind:
     return opened
 
 
-def _held(x: Any) -> list[Value]:
+def _held(x: Term) -> list[Value]:
     if isinstance(x, Mixed):
         return [x.value, *x.flags, *(v for option in x.options for v in _held(option))]
     if isinstance(x, Number):
@@ -118,18 +118,18 @@ def _held(x: Any) -> list[Value]:
     return [x.ref] if isinstance(x, Array) else [x.items] if isinstance(x, Growing) else []
 
 
-def tags(x: Any) -> list[Value]:
+def tags(x: Term) -> list[Value]:
     """What chooses among the options in `x`. Its kind does not say, so two values of one kind may differ in these."""
     if isinstance(x, Union):
         return [x.tag, *(tag for option in x.options for tag in tags(option))]
     return [tag for part in (decompose(x) or ((), ()))[1] for tag in tags(part)]
 
 
-def is_unchanged(b: Builder, x: Any, old: Any) -> bool:
+def is_unchanged(b: Builder, x: Term, old: Term) -> bool:
     return x is old or (kind_of(x, b, b.region) == kind_of(old, b, b.region) and tags(x) == tags(old))
 
 
-def _open(x: Any) -> Kind:
+def _open(x: Term) -> Kind:
     """The kind of any value like `x`."""
     if is_number(x):
         return number_kinds.of(x)
@@ -267,18 +267,18 @@ def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
     return found
 
 
-def flatten(b: Builder, kind: Kind, x: Any) -> list[Value]:
+def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
     if x is ABSENT:
         return [b.stand_in(type) for type, _ in slots(kind)]
     if isinstance(x, Union):
         return list(_case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
     match kind:
         case NumberKind() | MixedKind():
-            return kind.flatten(b, x)
+            return kind.flatten(b, cast(Num, x))
         case ArrayKind():
-            return [x.ref]
+            return [cast(Array, x).ref]
         case GrowingKind(element):
-            return [as_growing(b, x, element).items]
+            return [as_growing(b, cast(Listed | Growing, x), element).items]
         case Compound(_, parts):
             return [v for part, item in zip(parts, (decompose(x) or ((), ()))[1]) for v in flatten(b, part, item)]
         case UnionKind(options):
@@ -297,7 +297,7 @@ def _case_split(
     return b.branch(b.emit(ew.EQUAL, tag, const(first)), cases[first], lambda: _case_split(b, tag, cases, first + 1))
 
 
-def rebuild(kind: Kind, values: Iterator[Value]) -> Any:
+def rebuild(kind: Kind, values: Iterator[Value]) -> Term:
     match kind:
         case Invariant(x):
             return x
@@ -314,7 +314,7 @@ def rebuild(kind: Kind, values: Iterator[Value]) -> Any:
     return Union(tag, options) if tag.form.terms else options[tag.form.constant]
 
 
-def narrowed(x: Any, like: Any) -> Any:
+def narrowed(x: Term, like: Term) -> Term:
     """`x`, which is known to be a value `like` the other, with only the types of number that this one has."""
     if isinstance(x, Mixed) and is_number(like):
         return number_kinds.narrowed(x, like)
@@ -325,7 +325,7 @@ def narrowed(x: Any, like: Any) -> Any:
     return x if all(map(operator.is_, parts, ours[1])) else compose(ours[0], parts)
 
 
-def fetch(b: Builder, contents: Growing, i: Value) -> Any:
+def fetch(b: Builder, contents: Growing, i: Value) -> Term:
     return rebuild(contents.element, iter(b.perform(ops.GET, contents.items, i)))
 
 
@@ -335,7 +335,7 @@ def as_growing(b: Builder, contents: Listed | Growing, element: Kind) -> Growing
         return contents
     items = b.emit(ops.LIST, type=slots(GrowingKind(element))[0][0])
 
-    def push(x: Any) -> None:
+    def push(x: Term) -> None:
         b.perform(ops.PUSH, items, *flatten(b, element, x))
 
     if isinstance(contents, Growing):

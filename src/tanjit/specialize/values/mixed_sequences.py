@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, TRUE, ZERO, Value, const
 from tanjit.core.types import FLOAT, DType
 from tanjit.lib import arrays
-from tanjit.lib.values import Array, Items, Mixed, dtype_of, has_dtypes, is_number, number, unchecked
+from tanjit.lib.conversions import unchecked
+from tanjit.lib.values import Arg, Array, Items, Mixed, dtype_of, has_dtypes, is_data, number
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import is_array_choice
+from tanjit.specialize.values.objects import Term, is_array_choice
 
 Presence = dict[DType, Value]
 """For each dtype, whether some item has it."""
@@ -30,14 +31,14 @@ class MixedItems(Items):
     """A run-time list whose items may differ in dtype."""
 
 
-def with_settled_dtypes(m: Machine, args: Sequence[Any], use: Callable[..., Any]) -> Any:
+def with_settled_dtypes(m: Machine, args: Sequence[Arg], use: Callable[..., Term]) -> Term:
     """`use(*args)`, where the mixed numbers of each sequence have the dtype that NumPy would find for it."""
     k = next((k for k, x in enumerate(args) if _is_unsettled(x)), None)
     if k is None:
         return use(*args)
     present = _presence(m.b, args[k])
 
-    def decide(found: list[DType], undecided: list[DType]) -> Any:
+    def decide(found: list[DType], undecided: list[DType]) -> Term:
         left = [x for x in undecided if not found or np.result_type(*found, x) != np.result_type(*found)]
         if len(left) > (0 if found else 1):
             first, *rest = left
@@ -48,19 +49,21 @@ def with_settled_dtypes(m: Machine, args: Sequence[Any], use: Callable[..., Any]
     return decide([], sorted(present, key=lambda x: (present[x] is TRUE, "buifc".index(x.kind), x.itemsize))[::-1])
 
 
-def _is_unsettled(x: Any) -> bool:
+def _is_unsettled(x: Arg) -> bool:
     if isinstance(x, tuple | list):
         return any(map(_is_unsettled, x))
     return isinstance(x, MixedItems) or has_dtypes(x) or is_array_choice(x)
 
 
-def _presence(b: Builder, x: Any) -> Presence:
+def _presence(b: Builder, x: object) -> Presence:
     if isinstance(x, Mixed):
         bounds = zip((TRUE, *x.flags), (*x.flags, FALSE))
         chosen = (b.emit(ew.AND, reached, b.emit(ew.NOT, passed)) for reached, passed in bounds)
         return _any(b, *({dtype_of(option): is_it} for option, is_it in zip(x.options, chosen)))
     if is_array_choice(x):
-        return _any(b, *({dtype_of(option): b.emit(ew.EQUAL, x.tag, const(k))} for k, option in enumerate(x.options)))
+        return _any(
+            b, *({dtype_of(cast(Array, y)): b.emit(ew.EQUAL, x.tag, const(k))} for k, y in enumerate(x.options))
+        )
     if isinstance(x, Items):
         some = b.emit(ew.LESS, ZERO, x.length)
         with b.inside(b.arm(some, True)):  # only to see what an item is like
@@ -73,7 +76,7 @@ def _presence(b: Builder, x: Any) -> Presence:
         return _any(b, found, {FLOAT: b.emit(ew.NOT, some)} if FLOAT in found else {})
     if isinstance(x, tuple | list):
         return _any(b, *(_presence(b, item) for item in x))
-    return {dtype_of(x): TRUE} if is_number(x) or isinstance(x, Array) else {}
+    return {dtype_of(x): TRUE} if is_data(x) else {}
 
 
 def _any(b: Builder, *parts: Presence) -> Presence:
@@ -82,11 +85,11 @@ def _any(b: Builder, *parts: Presence) -> Presence:
     return {dtype: functools.reduce(either, [part[dtype] for part in parts if dtype in part]) for dtype in dtypes}
 
 
-def _converted(m: Machine, x: Any, dtype: DType) -> Any:
+def _converted(m: Machine, x: Arg, dtype: DType) -> Arg:
     if isinstance(x, Mixed):
         return number(unchecked(m.b, x, dtype))
     if is_array_choice(x):
-        return m.split(x, lambda option: arrays.as_array(m.b, option, dtype))
+        return cast(Arg, m.split(x, lambda option: arrays.as_array(m.b, cast(Array, option), dtype)))
     if isinstance(x, Items):
         return Items(x.length, lambda i: _converted(m, x.get(i), dtype))
     return type(x)(_converted(m, item, dtype) for item in x) if isinstance(x, tuple | list) else x

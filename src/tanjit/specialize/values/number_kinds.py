@@ -18,7 +18,8 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, TRUE, Const, Value, const
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.core.types import BOOL, DType
-from tanjit.lib.values import PYTHON_TYPES, Mixed, Number, dtype_of, is_weak, mixed, number, plain, scalar, unchecked
+from tanjit.lib.conversions import scalar, unchecked
+from tanjit.lib.values import PYTHON_TYPES, Mixed, Num, Number, dtype_of, is_weak, mixed, number, plain
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ class NumberKind:
     def opened(self) -> NumberKind:
         return replace(self, constant=None) if self.constant else self
 
-    def flatten(self, b: Builder, x: Any) -> list[Value]:
+    def flatten(self, b: Builder, x: Num) -> list[Value]:
         return [scalar(b, x, dtype) for dtype in self.dtypes]
 
-    def rebuild(self, values: Iterator[Value]) -> Any:
+    def rebuild(self, values: Iterator[Value]) -> Num:
         return self.wide or number(self.constant or next(values), self.weak)
 
 
@@ -75,7 +76,7 @@ class MixedKind:
     def opened(self) -> MixedKind:
         return MixedKind(tuple(option.opened() for option in self.options))
 
-    def flatten(self, b: Builder, x: Any) -> list[Value]:
+    def flatten(self, b: Builder, x: Num) -> list[Value]:
         given = _by_rank(x)
         flags = (TRUE, *(x.flags if isinstance(x, Mixed) else ()), FALSE)
         reached = [flags[sum(rank < option.rank for rank in given)] for option in self.options[1:]]
@@ -85,17 +86,17 @@ class MixedKind:
         ]
         return [unchecked(b, x, self.promoted.dtype), *reached, *own]
 
-    def rebuild(self, values: Iterator[Value]) -> Any:
+    def rebuild(self, values: Iterator[Value]) -> Num:
         value, flags = next(values), [next(values) for _ in self.options[1:]]
         own = {option: next(values) for option in self._apart}
         return mixed(value, [x.wide or Number(x.constant or own.get(x, value), x.weak) for x in self.options], flags)
 
 
-def of(x: Any) -> NumberKind | MixedKind:
+def of(x: Num) -> NumberKind | MixedKind:
     return MixedKind(tuple(map(_of_option, x.options))) if isinstance(x, Mixed) else _of_option(x)
 
 
-def _of_option(x: Any) -> NumberKind:
+def _of_option(x: Num) -> NumberKind:
     dtype = dtype_of(x)
     if type(x) is int and not INT_MIN <= x <= INT_MAX:
         return NumberKind(dtype, weak=True, wide=x)
@@ -103,7 +104,7 @@ def _of_option(x: Any) -> NumberKind:
     return NumberKind(dtype, is_weak(x), value if isinstance(value, Const) else None)
 
 
-def _by_rank(x: Any) -> dict[tuple[Any, ...], Any]:
+def _by_rank(x: Num) -> dict[tuple[Any, ...], Num]:
     return {_of_option(option).rank: option for option in (x.options if isinstance(x, Mixed) else (x,))}
 
 
@@ -115,7 +116,7 @@ def join(first: NumberKind | MixedKind, second: NumberKind | MixedKind) -> Numbe
     return MixedKind(options) if len(options) > 1 else options[0]
 
 
-def narrowed(x: Mixed, like: Any) -> Any:
+def narrowed(x: Mixed, like: Num) -> Num:
     """`x`, without the options that `like` lacks."""
     wanted = _by_rank(like)
     kept = [k for k, rank in enumerate(_by_rank(x)) if rank in wanted]

@@ -8,20 +8,23 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, ClassVar, TypeGuard
+from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
 from tanjit.core.boundary.interface import Source, told_apart
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError, Position
 from tanjit.ir.nodes import Definition
-from tanjit.lib.values import Array, Number
+from tanjit.lib.values import Array, Data, Inert, Num, Number, rank_of
 from tanjit.specialize.staged import Composite as Composite
 from tanjit.specialize.staged import Gradient as Gradient
 from tanjit.specialize.staged import Staged as Staged
+
+if TYPE_CHECKING:
+    from tanjit.specialize.values.joins import Kind
 
 _ages = itertools.count()
 
@@ -44,7 +47,7 @@ class Growing:
     """What a list holds once its length is known only at run time."""
 
     items: Value
-    element: Any
+    element: Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,7 @@ class Foreign:
 class Listed(Composite):
     """What a list holds while its length is constant."""
 
-    items: tuple[Any, ...]
+    items: tuple[Term, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +90,14 @@ class Fields(Composite):
     """What a dict or an instance holds."""
 
     keys: tuple[Any, ...]
-    values: tuple[Any, ...]
+    values: tuple[Term, ...]
     static = 1
 
     @staticmethod
-    def of(mapping: dict[Any, Any]) -> Fields:
+    def of(mapping: Mapping[Any, Term]) -> Fields:
         return Fields(tuple(mapping), tuple(mapping.values()))
 
-    def as_dict(self) -> dict[Any, Any]:
+    def as_dict(self) -> dict[Any, Term]:
         return dict(zip(self.keys, self.values))
 
 
@@ -124,17 +127,17 @@ class Partial(Composite):
     """A function with its first arguments: a bound method, or what `functools.partial` makes."""
 
     stands_for: type
-    function: Any
-    args: tuple[Any, ...]
+    function: Term
+    args: tuple[Term, ...]
     keywords: Fields = Fields((), ())
     static = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Range(Composite):
-    start: Any
-    stop: Any
-    step: Any
+    start: Num
+    stop: Num
+    step: Num
     stands_for: ClassVar[type] = range
 
 
@@ -143,7 +146,7 @@ class Text(Composite):
     """A string made of run-time numbers and arrays. It is formatted only if it is raised or returned."""
 
     template: str
-    numbers: tuple[Any, ...]
+    numbers: tuple[Data, ...]
     static = 1
     stands_for: ClassVar[type] = str
 
@@ -153,7 +156,7 @@ class Raised(Composite):
     """An exception."""
 
     stands_for: type
-    args: tuple[Any, ...]
+    args: tuple[Term, ...]
     static = 1
 
 
@@ -164,7 +167,7 @@ class Caught(Composite):
     stands_for: type
     fault: Fault
     position: Position
-    details: tuple[Any, ...]
+    details: tuple[Data, ...]
     static = 3
 
 
@@ -182,15 +185,19 @@ class Union:
     """One of `options`, as `tag` says at run time. Using it compiles the use once for each."""
 
     tag: Value
-    options: tuple[Any, ...]
+    options: tuple[Term, ...]
 
 
-def is_array_choice(x: Any) -> TypeGuard[Union]:
+Term = Data | Inert | slice | tuple["Term", ...] | Obj | Growing | KnownFunction | Foreign | Composite | Union
+"""Any value of the specialiser, or what an object holds. `library_values.py` converts it to an `Arg` and back."""
+
+
+def is_array_choice(x: object) -> TypeGuard[Union]:
     """Whether it is an array of which only the dtype depends on the path."""
-    return isinstance(x, Union) and all(isinstance(y, Array) and y.ref.rank == x.options[0].ref.rank for y in x.options)
+    return isinstance(x, Union) and all(isinstance(y, Array) and y.ref.rank == rank_of(x.options[0]) for y in x.options)
 
 
-def decompose(x: Any) -> tuple[Any, tuple[Any, ...]] | None:
+def decompose(x: Term) -> tuple[Any, tuple[Term, ...]] | None:
     """A tag and the parts, for a value that has parts."""
     if isinstance(x, Listed):
         return (Listed, len(x.items)), x.items
@@ -204,14 +211,14 @@ def decompose(x: Any) -> tuple[Any, tuple[Any, ...]] | None:
     return ((slice,), (x.start, x.stop, x.step)) if isinstance(x, slice) else None
 
 
-def compose(tag: Any, parts: tuple[Any, ...]) -> Any:
+def compose(tag: Any, parts: tuple[Term, ...]) -> Term:
     kind, *static = tag
     if issubclass(kind, tuple):
-        return tuple.__new__(kind, parts)
+        return cast(Term, tuple.__new__(kind, parts))
     return Listed(parts) if kind is Listed else kind(*static[: getattr(kind, "static", 0)], *parts)
 
 
-def leaves(x: Any) -> Iterator[Any]:
+def leaves(x: Term) -> Iterator[Term]:
     if isinstance(x, Union):
         yield Number(x.tag, weak=True)
     split = (None, x.options) if isinstance(x, Union) else decompose(x)
@@ -221,14 +228,22 @@ def leaves(x: Any) -> Iterator[Any]:
         yield from leaves(part)
 
 
-def map_leaves(change: Callable[[Any], Any], x: Any) -> Any:
+def map_leaves(change: Callable[[Term], Term], x: Term) -> Term:
     if isinstance(x, Union):
         return Union(x.tag, tuple(map_leaves(change, option) for option in x.options))
     split = decompose(x)
     return change(x) if split is None else compose(split[0], tuple(map_leaves(change, part) for part in split[1]))
 
 
-def is_constant(x: Any) -> bool:
+def is_list(x: object) -> TypeGuard[Obj]:
+    return isinstance(x, Obj) and x.stands_for is list
+
+
+def is_dict(x: object) -> TypeGuard[Obj]:
+    return isinstance(x, Obj) and x.stands_for is dict
+
+
+def is_constant(x: object) -> bool:
     """Whether it is the very value that Python would have."""
     if isinstance(x, tuple | slice):
         return all(map(is_constant, (decompose(x) or ((), ()))[1]))

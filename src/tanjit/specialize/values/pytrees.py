@@ -7,19 +7,21 @@ cotangent, the nest is `unshared` first.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
 from tanjit.core.types import Scalar
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
-from tanjit.lib.values import Array, Mixed, Number, Throw, dtype_of, is_number, is_weak, rank_of, scalar, type_name
+from tanjit.lib.conversions import scalar
+from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, rank_of, type_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Union, compose, decompose, is_array_choice
+from tanjit.specialize.values import objects
+from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, Union, compose, decompose
 
 
-def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Obj], settle: bool = True) -> Any:
+def rebuilt(m: Machine, x: Term, leaf: Callable[[Term], Term], copies: dict[Obj, Obj], settle: bool = True) -> Term:
     """A deep copy of the data in `x`, with `leaf` applied to the rest. A union is first `settled`, if it is to be."""
     if isinstance(x, Obj):
         if x not in copies:
@@ -36,11 +38,11 @@ def rebuilt(m: Machine, x: Any, leaf: Callable[[Any], Any], copies: dict[Obj, Ob
     return compose(split[0], tuple(rebuilt(m, part, leaf, copies, settle) for part in split[1]))
 
 
-def unshared(m: Machine, x: Any) -> Any:
+def unshared(m: Machine, x: Term) -> Term:
     """`x`, with a twin for each place of an object that has several. A cycle stays one."""
     made: list[tuple[Obj, Obj]] = []
 
-    def copy(x: Any, around: dict[Obj, Obj]) -> Any:
+    def copy(x: Term, around: dict[Obj, Obj]) -> Term:
         if isinstance(x, Obj) and x not in around:
             m.effort.spend(1, len(around), m.b.position)
             made.append((x, own := m.store.copy_of(x)))
@@ -58,11 +60,11 @@ def unshared(m: Machine, x: Any) -> Any:
     return tree
 
 
-def shares_alike(m: Machine, given: Any, like: Any) -> bool:
+def shares_alike(m: Machine, given: Term, like: Term) -> bool:
     """Whether `given` has one object wherever `like` has."""
     partners: dict[Obj, Any] = {}
 
-    def visit(given: Any, like: Any) -> bool:
+    def visit(given: Term, like: Term) -> bool:
         if isinstance(like, Obj):
             if like in partners:
                 return partners[like] is given
@@ -72,77 +74,80 @@ def shares_alike(m: Machine, given: Any, like: Any) -> bool:
     return visit(given, like)
 
 
-def varies_in_dtype(x: Any) -> bool:
+def varies_in_dtype(x: Term) -> TypeGuard[Union | Mixed]:
     """Whether it is a number or an array of which only the dtype depends on the path."""
-    return is_array_choice(x) or isinstance(x, Mixed)
+    return objects.is_array_choice(x) or isinstance(x, Mixed)
 
 
-def settled(m: Machine, x: Any) -> Any:
+def settled(m: Machine, x: Term) -> Term:
     """A leaf with one dtype, as a tangent or a stack of members needs: that to which its options promote."""
     if not isinstance(x, Union | Mixed):
         return x
     if not varies_in_dtype(x):
         raise CompileError("a transform can't take a value whose type varies", "Give it one type.")
-    dtype = np.result_type(*map(dtype_of, x.options))  # it holds any Python int among them
+    dtype = np.result_type(*(dtype_of(cast(Data, y)) for y in x.options))  # it holds any Python int among them
     if isinstance(x, Mixed):
         return Number(scalar(m.b, x, dtype_of(x) if is_float(x) else dtype), x.weak)
-    return m.split(x, lambda y: arrays.as_array(m.b, y, dtype))
+    return m.split(x, lambda y: arrays.as_array(m.b, cast(Array, y), dtype))
 
 
-def kept_real(m: Machine, x: Any, message: str) -> Any:
+def kept_real(m: Machine, x: Term, message: str) -> Term:
     """`x`, or a `TypeError` on the paths where a leaf is complex. Eigenvalues, for one, are real on some."""
 
-    def real(y: Any) -> Any:
-        if dtype_of(y).kind == "c":
+    def is_complex(y: Term) -> bool:
+        return is_data(y) and dtype_of(y).kind == "c"
+
+    def real(y: Term) -> Term:
+        if is_complex(y):
             raise Throw(TypeError(message))
         return y
 
-    def narrowed(leaf: Any) -> Any:
-        may_be_complex = varies_in_dtype(leaf) and any(dtype_of(y).kind == "c" for y in leaf.options)
+    def narrowed(leaf: Term) -> Term:
+        may_be_complex = varies_in_dtype(leaf) and any(map(is_complex, leaf.options))
         return m.split(leaf, real) if may_be_complex else leaf
 
     return rebuilt(m, x, narrowed, {}, settle=False)
 
 
-def is_data(x: Any) -> bool:
+def is_leaf(x: Term) -> TypeGuard[Data]:
     if isinstance(x, Growing):
         raise CompileError("this transform can't take a list of run-time length", "Make an array of it.")
-    return is_number(x) or isinstance(x, Array)
+    return is_data(x)
 
 
-def is_float(x: Any) -> bool:
-    return is_data(x) and dtype_of(x).kind in "fc"
+def is_float(x: Term) -> TypeGuard[Data]:
+    return is_leaf(x) and dtype_of(x).kind in "fc"
 
 
-def selected(m: Machine, x: Any, wanted: Callable[[Any], bool] = is_float) -> list[Any]:
+def selected(m: Machine, x: Term, wanted: Callable[[Term], bool] = is_float) -> list[Data]:
     found: list[Any] = []
     rebuilt(m, x, lambda leaf: found.append(leaf) if wanted(leaf) else None, {})
     return found
 
 
 def replaced(
-    m: Machine, x: Any, new: Sequence[Any], wanted: Callable[[Any], bool] = is_float, *, keep: bool = True
-) -> Any:
+    m: Machine, x: Term, new: Sequence[Term], wanted: Callable[[Term], bool] = is_float, *, keep: bool = True
+) -> Term:
     """`x` with `new` for the leaves that are `wanted`. Without `keep`, the others become None."""
     rest = iter(new)
     return rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, {})
 
 
-def matched(m: Machine, what: str, given: Any, like: Any, *, project: bool = True) -> list[Any]:
+def matched(m: Machine, what: str, given: Term, like: Term, *, project: bool = True) -> list[Data]:
     """For each float that is `selected` of `like`, its counterpart in `given`, with the same dtype and shape.
 
     None stands for zeros. Only with `project` may a complex value stand for its real part, as is right for a cotangent.
     """
     b, seen = m.b, set[Obj]()
 
-    def visit(given: Any, like: Any) -> list[Any]:
+    def visit(given: Term, like: Term) -> list[Data]:
         given, like = (settled(m, x) if isinstance(x, Union) else x for x in (given, like))
         if isinstance(like, Obj) and like in seen:
             return []
         seen.update([like] if isinstance(like, Obj) else [])
         if is_float(like) and given is None:
             return [_as(m, 0, like)]
-        if is_float(like) and is_data(given) and rank_of(given) == rank_of(like):
+        if is_float(like) and is_leaf(given) and rank_of(given) == rank_of(like):
             if not project and dtype_of(given).kind == "c" and dtype_of(like).kind != "c":
                 raise Throw(TypeError(f"{what} is complex, where a real value was expected"))
             for found, wanted in zip(arrays.shape_of(b, given), arrays.shape_of(b, like)):
@@ -157,12 +162,12 @@ def matched(m: Machine, what: str, given: Any, like: Any, *, project: bool = Tru
     return visit(given, like)
 
 
-def _parts(m: Machine, x: Any) -> Any:
+def _parts(m: Machine, x: Term) -> object:
     contents = m.store[x] if isinstance(x, Obj) else x
     return contents.items if isinstance(contents, Listed) else contents
 
 
-def _counterparts(m: Machine, given: Any, like: Any) -> list[tuple[Any, Any]] | None:
+def _counterparts(m: Machine, given: Term, like: Term) -> list[tuple[Term, Term]] | None:
     """Each part of `like`, after that of `given`. None unless the two have one structure, or `given` is None."""
     theirs, ours = _parts(m, given), _parts(m, like)
     if given is None and isinstance(ours, tuple | Fields):
@@ -174,12 +179,12 @@ def _counterparts(m: Machine, given: Any, like: Any) -> list[tuple[Any, Any]] | 
     return None
 
 
-def _as(m: Machine, x: Any, like: Any) -> Any:
+def _as(m: Machine, x: Data, like: Data) -> Data:
     value = arrays.tensor(m.b, x, dtype_of(like))
     return Array(m.b.new(m.b.spread(value, like.ref))) if isinstance(like, Array) else Number(value, is_weak(like))
 
 
-def _described(m: Machine, x: Any) -> str:
+def _described(m: Machine, x: Term) -> str:
     contents = _parts(m, x)
     if isinstance(contents, Fields):
         return f"a {type_name(x)} with {list(contents.keys)}"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeGuard
 
 from tanjit.core.builder import Builder
+from tanjit.specialize.values import objects
 from tanjit.specialize.values.joins import ABSENT, is_unchanged
-from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Union, compose, decompose, leaves, map_leaves
+from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
 
 Slots = dict[Any, Any]
 """Values by variable, and contents by object."""
@@ -29,7 +30,7 @@ class Store:
     def __getitem__(self, obj: Obj) -> Any:
         return self.contents[obj] if obj in self.contents else self.original(obj)
 
-    def new(self, kind: type, contents: Any) -> Obj:
+    def new(self, kind: type, contents: Term) -> Obj:
         obj = Obj(kind)
         self.contents[obj] = contents
         return obj
@@ -46,13 +47,13 @@ class Store:
             groups[self.twins.get(original, [original])[0]].append(copy)
         self.twins |= {copy: group for group in groups.values() if len(group) > 1 for copy in group}
 
-    def change(self, obj: Obj, contents: Any) -> None:
+    def change(self, obj: Obj, contents: Term) -> None:
         for twin in self.twins.get(obj, ()):
             if twin is not obj and twin in self.contents:
                 self.contents[twin] = _changed_alike(self.contents[twin], self[obj], contents)
         self.contents[obj] = contents
 
-    def lookup(self, slots: Slots, key: Any) -> Any:
+    def lookup(self, slots: Slots, key: Hashable) -> Any:
         if key in slots:
             return slots[key]
         return self.original(key) if isinstance(key, Obj) and key.source else ABSENT
@@ -61,7 +62,7 @@ class Store:
         """All that is live at the end of a region. Objects made `since` it began are dropped if nothing refers
         to them, and become `Owned` if one thing does."""
 
-        def is_new(x: Any) -> bool:
+        def is_new(x: Term) -> TypeGuard[Obj]:
             return isinstance(x, Obj) and x.age > since and x.source is None
 
         slots = variables | {obj: x for obj, x in self.contents.items() if not is_new(obj)}
@@ -74,7 +75,7 @@ class Store:
                 references[obj] += 1
                 pending += [self.contents[obj]] if references[obj] == 1 else []
 
-        def detach(x: Any) -> Any:
+        def detach(x: Term) -> Term:
             if not is_new(x) or references[x] > 1:
                 return x
             return Owned(x.stands_for, x in self.frozen, map_leaves(detach, self.contents[x]))
@@ -93,7 +94,7 @@ class Store:
         self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj)}
         return {key: x for key, x in slots.items() if not isinstance(key, Obj)}
 
-    def by_value(self, x: Any, taken: set[Obj] | None = None) -> Any:
+    def by_value(self, x: Term, taken: set[Obj] | None = None) -> Term:
         """The value with each object in it replaced by what it holds. Those objects are added to `taken`."""
         if isinstance(x, Owned) or not any(isinstance(y, Obj) for y in leaves(x)):
             return x
@@ -103,15 +104,15 @@ class Store:
             taken.add(x)
         return Owned(x.stands_for, False, self.by_value(self[x], taken))
 
-    def freeze(self, x: Any) -> Any:
+    def freeze(self, x: Term) -> Term:
         return self.by_value(x, self.frozen)
 
-    def attach(self, x: Any, frozen: bool = False) -> Any:
+    def attach(self, x: Term, frozen: bool = False) -> Term:
         if isinstance(x, Owned):
             obj = self.new(x.stands_for, self.attach(x.contents, frozen))
             self.frozen.update([obj] if frozen or x.frozen else [])
             return obj
-        split = (None, x.options) if isinstance(x, Union) else decompose(x)
+        split = (None, x.options) if isinstance(x, Union) else objects.decompose(x)
         if split is None:
             return x
         parts = tuple(self.attach(part, frozen) for part in split[1])
@@ -120,7 +121,7 @@ class Store:
         return Union(x.tag, parts) if isinstance(x, Union) else compose(split[0], parts)
 
 
-def _changed_alike(own: Any, old: Any, new: Any) -> Any:
+def _changed_alike(own: Term, old: Term, new: Term) -> Term:
     """The contents `own`, with the entries that differ between `old` and `new`."""
     if isinstance(own, Fields) and isinstance(old, Fields) and isinstance(new, Fields):
         before, ours = old.as_dict(), own.as_dict()

@@ -1,4 +1,4 @@
-"""Core's scalars, vectors and matrices with Python's operators, so that a formula reads as it does on paper."""
+"""Core's scalars, vectors and matrices, with the operators and the methods that linear algebra is written in."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Op, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.types import INT, DType, c_order, static_size
+from tanjit.lib.notation import Operators
 from tanjit.lib.numpy.math.ufuncs import is_finite
 from tanjit.lib.numpy.products.contraction import INLINE_VOLUME
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class Formula(Operators):
     """Operands are promoted to one dtype. Only scalars broadcast: a vector is spread by `per_row` or `per_column`."""
 
     b: Builder
@@ -51,50 +52,11 @@ class Formula:
     def to(self, dtype: DType) -> Formula:
         return self if dtype == self.dtype else self.of(self.b.cast(self.value, dtype))
 
+    def emit(self, op: Op, *operands: Operand) -> Formula:
+        return self.of(self.b.emit(op, *_promoted(self.b, *operands)))
+
     def apply(self, op: Op, *others: Operand) -> Formula:
-        return self.of(self.b.emit(op, *_promoted(self.b, self, *others)))
-
-    def __add__(self, other: Operand) -> Formula:
-        return self.apply(ew.ADD, other)
-
-    def __sub__(self, other: Operand) -> Formula:
-        return self.apply(ew.SUBTRACT, other)
-
-    def __mul__(self, other: Operand) -> Formula:
-        return self.apply(ew.MULTIPLY, other)
-
-    def __truediv__(self, other: Operand) -> Formula:
-        return self.apply(ew.DIVIDE, other)
-
-    def __rtruediv__(self, other: Operand) -> Formula:
-        return self.of(self.b.emit(ew.DIVIDE, *_promoted(self.b, other, self)))
-
-    def __neg__(self) -> Formula:
-        return self.apply(ew.NEGATIVE)
-
-    def __abs__(self) -> Formula:
-        return self.apply(ew.ABSOLUTE)
-
-    def __lt__(self, other: Operand) -> Formula:
-        return self.apply(ew.LESS, other)
-
-    def __gt__(self, other: Operand) -> Formula:
-        return self.of(self.b.emit(ew.LESS, *_promoted(self.b, other, self)))
-
-    def __le__(self, other: Operand) -> Formula:
-        return self.apply(ew.LESS_EQUAL, other)
-
-    def __and__(self, other: Formula) -> Formula:
-        return self.apply(ew.AND, other)
-
-    def __or__(self, other: Formula) -> Formula:
-        return self.apply(ew.OR, other)
-
-    def __invert__(self) -> Formula:
-        return self.apply(ew.NOT)
-
-    def equals(self, other: Operand) -> Formula:
-        return self.apply(ew.EQUAL, other)
+        return self.emit(op, self, *others)
 
     def chain(self, other: Operand) -> Formula:
         """The product in which an exact zero beats an infinity."""

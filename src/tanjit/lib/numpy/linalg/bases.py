@@ -7,21 +7,9 @@ from collections.abc import Sequence
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ZERO, Value
 from tanjit.errors import CompileError
-from tanjit.lib.numpy.linalg import workspaces
+from tanjit.lib.numpy.linalg import lapack_calls, workspaces
 from tanjit.lib.numpy.linalg.algebra import Formula, side_by_side, zeros
-from tanjit.lib.numpy.linalg.lapack_calls import (
-    Choice,
-    Cotangents,
-    Out,
-    Overwritten,
-    Work,
-    lapack,
-    leading,
-    named,
-    status,
-    tie,
-    warn_if,
-)
+from tanjit.lib.numpy.linalg.lapack_calls import Choice, Cotangents, Out, Overwritten, Work, leading, named, status, tie
 from tanjit.lib.numpy.linalg.rounding import Rounding
 from tanjit.lib.numpy.linalg.solving import solve_triangular
 
@@ -70,14 +58,14 @@ def qr(a: Formula, complete: bool, rounding: Rounding) -> Sequence[Formula]:
     b, (m, n) = a.b, a.shape
     a, k = a.of(a.ref), b.emit(ew.MINIMUM, m, n)
     width, room = m if complete else k, workspaces.for_reflectors(a.of(n), a.of(k))
-    packed, scales, _ = lapack(
+    packed, scales, _ = lapack_calls.lapack(
         b, named(a, "geqrf"), m, n, Overwritten(a), leading(a), Out(a.dtype, [k]), Work(a.dtype, room), room, status()
     )
     reflectors = packed.block([m, k])
     if complete:
         reflectors = side_by_side(reflectors, zeros(b, [m, b.subtract(m, k)], a.dtype))
     room = workspaces.for_reflectors(a.of(width), a.of(k))
-    q, _ = lapack(
+    q, _ = lapack_calls.lapack(
         b, named(a, "orgqr", "ungqr"), m, width, k, Overwritten(reflectors), leading(a), scales, Work(a.dtype, room),
         room, status(),
     )  # fmt: skip
@@ -146,4 +134,4 @@ class _Factors:
         if not has_q:  # a pivot is the length of what is left of its column, which has a kink at zero
             is_length = doubts.indices(0) + 1 < doubts.of(self.q.shape[0])
             doubts = doubts | (is_length & (abs(by_r.diagonal()) > by_r.largest() * self.rounding.significant))
-        warn_if(self.negligible() & doubts, _DEFICIENT)
+        lapack_calls.warn_if(self.negligible() & doubts, _DEFICIENT)

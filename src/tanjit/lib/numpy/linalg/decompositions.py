@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.linalg._linalg import EighResult, QRResult, SlogdetResult, SVDResult
@@ -15,26 +15,23 @@ from tanjit.core.nodes import Value
 from tanjit.core.types import real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.numpy.linalg import bases, solving, spectra
+from tanjit.lib.conversions import constant, flag
+from tanjit.lib.numpy.linalg import bases, solving, spectra, stacks
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.determinants import determinant
 from tanjit.lib.numpy.linalg.rounding import Rounding
-from tanjit.lib.numpy.linalg.stacks import (
-    as_column,
-    first_column,
-    flag,
-    for_each_matrix,
-    matrices,
-    require_same,
-    result_dtype,
-    squares,
-)
+from tanjit.lib.numpy.linalg.stacks import as_column, for_each_matrix, matrices, require_same, result_dtype, squares
 from tanjit.lib.registry import emits, emitter_of
-from tanjit.lib.values import Array, Throw, constant
+from tanjit.lib.values import Arg, Array, Data, Throw
+
+
+def _record(kind: type, fields: Sequence[Data]) -> tuple[Data, ...]:
+    """One of NumPy's named tuples."""
+    return tuple.__new__(kind, fields)
 
 
 @emits(np.linalg.solve)
-def solve(builder: Builder, a: Any, b: Any) -> Any:
+def solve(builder: Builder, a: Arg, b: Arg) -> Data:
     x, y = squares(builder, a), arrays.as_array(builder, b).ref
     if not y.rank:
         raise Throw(ValueError("solve: the right-hand side does not have enough dimensions"))
@@ -44,30 +41,30 @@ def solve(builder: Builder, a: Any, b: Any) -> Any:
     require_same(builder, builder.shape(x)[-1], shape[0], ValueError, message)
     results = [(result_dtype(x, y), shape)]
     (solution,) = for_each_matrix(builder, [x, rhs], results, lambda m, v: [solving.regular(m).solve(v)])
-    return first_column(builder, solution) if y.rank == 1 else solution
+    return stacks.first_column(builder, solution) if y.rank == 1 else solution
 
 
 @emits(np.linalg.inv)
-def inv(b: Builder, a: Any) -> Any:
+def inv(b: Builder, a: Arg) -> Data:
     x = squares(b, a)
     return for_each_matrix(b, [x], [(result_dtype(x), b.shape(x)[-2:])], lambda m: [solving.regular(m).inverse()])[0]
 
 
 @emits(np.linalg.det)
-def det(b: Builder, a: Any) -> Any:
+def det(b: Builder, a: Arg) -> Data:
     x = squares(b, a)
     return for_each_matrix(b, [x], [(result_dtype(x), ())], lambda m: [determinant(solving.factor(m)[0])])[0]
 
 
 @emits(np.linalg.slogdet)
-def _slogdet(b: Builder, a: Any) -> Any:
+def _slogdet(b: Builder, a: Arg) -> Arg:
     x = squares(b, a)
     results = [(result_dtype(x), ()), (real_dtype(result_dtype(x)), ())]
-    return SlogdetResult(*for_each_matrix(b, [x], results, lambda m: solving.factor(m)[0].sign_and_log()))
+    return _record(SlogdetResult, for_each_matrix(b, [x], results, lambda m: solving.factor(m)[0].sign_and_log()))
 
 
 @emits(np.linalg.cholesky)
-def cholesky(b: Builder, a: Any, /, *, upper: Any = False) -> Any:
+def cholesky(b: Builder, a: Arg, /, *, upper: Arg = False) -> Data:
     x, flipped = squares(b, a), flag(b, upper, "upper")
 
     def root(m: Formula) -> list[Formula]:
@@ -81,22 +78,22 @@ def _rounding(ref: Value) -> Rounding:
     return Rounding.of(result_dtype(ref))
 
 
-def _is_lower(triangle: Any) -> bool:
-    if triangle.upper() not in ("L", "U"):
+def _is_lower(triangle: Arg) -> bool:
+    if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):
         raise Throw(ValueError("UPLO argument must be 'L' or 'U'"))
-    return bool(triangle.upper() == "L")
+    return triangle.upper() == "L"
 
 
 @emits(np.linalg.eigh)
-def eigh(b: Builder, a: Any, UPLO: Any = "L") -> Any:
+def eigh(b: Builder, a: Arg, UPLO: Arg = "L") -> Arg:
     lower, x = _is_lower(UPLO), squares(b, a)
     shape, dtype = b.shape(x)[-2:], result_dtype(x)
     results = [(real_dtype(dtype), shape[:1]), (dtype, shape)]
-    return EighResult(*for_each_matrix(b, [x], results, lambda m: spectra.eigh(m, lower, _rounding(x))))
+    return _record(EighResult, for_each_matrix(b, [x], results, lambda m: spectra.eigh(m, lower, _rounding(x))))
 
 
 @emits(np.linalg.eigvalsh)
-def eigvalsh(b: Builder, a: Any, UPLO: Any = "L") -> Any:
+def eigvalsh(b: Builder, a: Arg, UPLO: Arg = "L") -> Data:
     lower, x = _is_lower(UPLO), squares(b, a)
     results = [(real_dtype(result_dtype(x)), b.shape(x)[-1:])]
     return for_each_matrix(b, [x], results, lambda m: [spectra.eigvalsh(m, lower, _rounding(x))])[0]
@@ -109,7 +106,7 @@ def complex_eig(a: Any, vectors: bool) -> Any:
 
 
 @emits(complex_eig)
-def _complex_eig(b: Builder, a: Any, vectors: bool) -> list[Any]:
+def _complex_eig(b: Builder, a: Arg, vectors: bool) -> list[Data]:
     x = squares(b, a)
     shape, dtype = b.shape(x)[-2:], np.result_type(result_dtype(x), np.complex64)
     results = [(dtype, shape[:1]), (dtype, shape)][: 1 + vectors]
@@ -124,18 +121,18 @@ def identities_like(a: Any) -> Any:
 
 
 @emits(identities_like)
-def _identities_like(b: Builder, a: Any) -> Array:
+def _identities_like(b: Builder, a: Arg) -> Array:
     x = Formula(b, squares(b, a))
     return Array(b.new(x.indices(x.held.rank - 1).equals(x.indices(x.held.rank - 2)).to(x.dtype).value))
 
 
-def refuse_hermitian(b: Builder, hermitian: Any) -> None:
+def refuse_hermitian(b: Builder, hermitian: Arg) -> None:
     if flag(b, hermitian, "hermitian"):
         raise CompileError("`hermitian=True` can't be compiled", "Leave it out: it only saves time.")
 
 
 @emits(np.linalg.svd)
-def svd(b: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
+def svd(b: Builder, a: Arg, full_matrices: Arg = True, compute_uv: Arg = True, hermitian: Arg = False) -> Arg:
     refuse_hermitian(b, hermitian)
     if not flag(b, compute_uv, "compute_uv"):
         return singular_values(b, a)
@@ -143,31 +140,33 @@ def svd(b: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = True, h
     (m, n), dtype = b.shape(x)[-2:], result_dtype(x)
     k = b.emit(ew.MINIMUM, m, n)
     results = [(dtype, [m, m if full else k]), (real_dtype(dtype), [k]), (dtype, [n if full else k, n])]
-    return SVDResult(*for_each_matrix(b, [x], results, lambda m: spectra.svd(m, "A" if full else "S", _rounding(x))))
+    return _record(
+        SVDResult, for_each_matrix(b, [x], results, lambda m: spectra.svd(m, "A" if full else "S", _rounding(x)))
+    )
 
 
 @emits(np.linalg.svdvals)
-def singular_values(b: Builder, x: Any, /) -> Any:
+def singular_values(b: Builder, x: Arg, /) -> Array:
     ref = matrices(b, x)
     results = [(real_dtype(result_dtype(ref)), [b.emit(ew.MINIMUM, *b.shape(ref)[-2:])])]
-    return for_each_matrix(b, [ref], results, lambda m: spectra.svd(m, "N", _rounding(ref))[1:2])[0]
+    return cast(Array, for_each_matrix(b, [ref], results, lambda m: spectra.svd(m, "N", _rounding(ref))[1:2])[0])
 
 
 @emits(np.linalg.qr)
-def qr(b: Builder, a: Any, mode: Any = "reduced") -> Any:
+def qr(b: Builder, a: Arg, mode: Arg = "reduced") -> Arg:
     if constant(b, mode, "`mode`") in ("raw", "full", "f", "economic", "e"):
         raise CompileError(f"`qr` with mode={mode!r} can't be compiled", "Use 'reduced', 'complete' or 'r'.")
     if mode not in ("reduced", "complete", "r"):
-        raise Throw(ValueError(f"Unrecognized mode '{mode}'"))
+        raise Throw(ValueError(f"Unrecognized mode {mode!r}"))
     x, complete = matrices(b, a), mode == "complete"
     (m, n), dtype = b.shape(x)[-2:], result_dtype(x)
     k = m if complete else b.emit(ew.MINIMUM, m, n)
     q, r = for_each_matrix(b, [x], [(dtype, [m, k]), (dtype, [k, n])], lambda m: bases.qr(m, complete, _rounding(x)))
-    return r if mode == "r" else QRResult(q, r)
+    return r if mode == "r" else _record(QRResult, [q, r])
 
 
 @emits(np.linalg.multi_dot)
-def _multi_dot(b: Builder, factors: Any, /, *, out: Any = None) -> Any:
+def _multi_dot(b: Builder, factors: Arg, /, *, out: Arg = None) -> Arg:
     if not isinstance(factors, tuple | list):
         raise CompileError("`multi_dot` needs a list of a fixed length", "Multiply in a loop.")
     chain, dot = [arrays.as_array(b, x) for x in factors], emitter_of(np.dot)
@@ -180,7 +179,7 @@ def _multi_dot(b: Builder, factors: Any, /, *, out: Any = None) -> Any:
             raise Throw(np.linalg.LinAlgError(f"{x.ref.rank}-dimensional array given. Array must be two-dimensional"))
     cuts = _cheapest_cuts(chain)
 
-    def product(i: int, j: int, target: Any = None) -> Any:
+    def product(i: int, j: int, target: Arg = None) -> Arg:
         return chain[i] if j == i + 1 else dot(b, product(i, cuts[i, j]), product(cuts[i, j], j), out=target)
 
     return product(0, len(chain), out)
@@ -204,7 +203,7 @@ def _cheapest_cuts(chain: Sequence[Array]) -> dict[tuple[int, int], int]:
 
 
 @emits(np.linalg.matmul)
-def _matmul(b: Builder, x1: Any, x2: Any, /) -> Any:
+def _matmul(b: Builder, x1: Arg, x2: Arg, /) -> Arg:
     return emitter_of(np.matmul)(b, x1, x2)
 
 

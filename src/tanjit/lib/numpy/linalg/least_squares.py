@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,27 +16,19 @@ from tanjit.core.ops import Window
 from tanjit.core.types import FLOAT, INT, real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
-from tanjit.lib.numpy.linalg import decompositions, solving, spectra
+from tanjit.lib.conversions import constant, flag, index, scalar, value_of
+from tanjit.lib.numpy.linalg import decompositions, solving, spectra, stacks
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, tie
 from tanjit.lib.numpy.linalg.rounding import DOUBLE, Rounding
-from tanjit.lib.numpy.linalg.stacks import (
-    as_column,
-    first_column,
-    flag,
-    for_each_matrix,
-    in_double,
-    matrices,
-    require_same,
-    result_dtype,
-)
+from tanjit.lib.numpy.linalg.stacks import as_column, first_column, in_double, matrices, require_same, result_dtype
 from tanjit.lib.numpy.linalg.ties import Ties
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, index, is_number, number, scalar
+from tanjit.lib.values import Arg, Array, Data, Opaque, Throw, is_number, number
 
 _EPSILON = float(np.finfo(FLOAT).eps)
-_UNSET = object()
+_UNSET = Opaque(object())
 
 
 def _pseudoinverse(a: Formula, cutoff: Formula, rounding: Rounding) -> tuple[Formula, Formula, Formula]:
@@ -80,7 +71,7 @@ def _through_truncation(x: Formula, cotangent: Formula, threshold: Formula, roun
     return cotangent + u @ (mixing * dropped * 0.5) @ vh
 
 
-def tolerance(b: Builder, x: Any) -> Formula:
+def tolerance(b: Builder, x: Arg) -> Formula:
     if not is_number(x):
         raise CompileError("a tolerance that is an array can't be compiled", "Pass one number.")
     return Formula(b, scalar(b, x, FLOAT))
@@ -91,7 +82,7 @@ def longest(b: Builder, ref: Value) -> Formula:
 
 
 @emits(np.linalg.pinv)
-def _pinv(b: Builder, a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = _UNSET) -> Any:
+def _pinv(b: Builder, a: Arg, rcond: Arg = None, hermitian: Arg = False, *, rtol: Arg = _UNSET) -> Data:
     decompositions.refuse_hermitian(b, hermitian)
     if rcond is not None and rtol is not _UNSET:
         raise Throw(ValueError("`rtol` and `rcond` can't be both set."))
@@ -99,11 +90,11 @@ def _pinv(b: Builder, a: Any, rcond: Any = None, hermitian: Any = False, *, rtol
     dtype, given = result_dtype(x), rcond if rcond is not None else 1e-15 if rtol is _UNSET else rtol
     cutoff = longest(b, x) * float(np.finfo(dtype).eps) if given is None else tolerance(b, given)
     results, rounding = [(dtype, b.shape(x)[:-3:-1])], Rounding.of(dtype)
-    return for_each_matrix(b, [x], results, lambda m: _pseudoinverse(m, cutoff, rounding)[:1])[0]
+    return stacks.for_each_matrix(b, [x], results, lambda m: _pseudoinverse(m, cutoff, rounding)[:1])[0]
 
 
 @emits(np.linalg.lstsq)
-def _lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+def _lstsq(builder: Builder, a: Arg, b: Arg, rcond: Arg = None) -> tuple[Arg, ...]:
     x, y = arrays.as_array(builder, a).ref, arrays.as_array(builder, b).ref
     rhs = as_column(builder, y) if y.rank == 1 else y
     for ref in (x, rhs):
@@ -122,10 +113,12 @@ def _lstsq(builder: Builder, a: Any, b: Any, rcond: Any = None) -> tuple[Any, ..
     real = real_dtype(dtype)
     fitted = in_double(builder, [x, rhs], [dtype, real, INT, real], fit)
     solution, misfit, rank, s = (arrays.result(builder, v) for v in fitted)
-    told = builder.emit(ew.AND, builder.emit(ew.EQUAL, scalar(builder, rank), n), builder.emit(ew.LESS, n, m))
-    misfit = Array(builder.view(Window(misfit.ref, (0,), (ZERO,), (ONE,), (builder.where(told, count, ZERO),))))
+    told = builder.emit(ew.AND, builder.emit(ew.EQUAL, value_of(builder, rank), n), builder.emit(ew.LESS, n, m))
+    misfit = Array(
+        builder.view(Window(value_of(builder, misfit), (0,), (ZERO,), (ONE,), (builder.where(told, count, ZERO),)))
+    )
     solution = first_column(builder, solution) if y.rank == 1 else solution
-    return solution, misfit, number(scalar(builder, rank, np.dtype(np.int32))), s
+    return solution, misfit, number(arrays.tensor(builder, rank, np.dtype(np.int32))), s
 
 
 def _warn_of_rank() -> None:
@@ -134,8 +127,8 @@ def _warn_of_rank() -> None:
 
 @emits(np.polyfit)
 def _polyfit(
-    b: Builder, x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
-) -> Any:
+    b: Builder, x: Arg, y: Arg, deg: Arg, rcond: Arg = None, full: Arg = False, w: Arg = None, cov: Arg = False
+) -> Arg:
     if flag(b, full, "full"):
         raise CompileError("`polyfit` with full=True can't be compiled", "Call `np.linalg.lstsq` for the residuals.")
     points, data, order = arrays.as_array(b, x).ref, arrays.as_array(b, y).ref, b.add(index(b, deg), ONE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import FLOAT, INT, c_order, real_dtype
 from tanjit.lib import arrays, layouts, releases
+from tanjit.lib.conversions import constant, flag, scalar
 from tanjit.lib.numpy.linalg import decompositions, solving
 from tanjit.lib.numpy.linalg.algebra import Formula
-from tanjit.lib.numpy.linalg.stacks import flag, for_each_matrix, matrices, result_dtype, squares
+from tanjit.lib.numpy.linalg.stacks import for_each_matrix, matrices, result_dtype, squares
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import emits, emitter_of
-from tanjit.lib.values import Array, Number, Throw, constant, is_number, number, scalar
+from tanjit.lib.values import Arg, Array, Data, Number, Throw, is_number, number
 
 _NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
 
@@ -41,13 +42,14 @@ def _power_norm(x: Formula, p: Formula | float, axes: Sequence[int]) -> Formula:
     return abs(x).apply(ew.POWER, p).sum(*axes).apply(ew.POWER, 1 / p)
 
 
-def _vector_norm(x: Formula, order: Any, axes: Sequence[int]) -> Formula:
+def _vector_norm(x: Formula, order: Arg, axes: Sequence[int]) -> Formula:
     if isinstance(order, Number):
         return _varying_norm(x.of(x.ref), x.of(scalar(x.b, order, real_dtype(x.dtype))), axes, (math.inf, -math.inf, 0))
     if order is not None and not is_number(order):
         raise Throw(ValueError(f"Invalid norm order '{order}' for vectors"))
     if order in (None, 2):
         return _length(x, axes)
+    order = cast(float, order)
     if order in (math.inf, -math.inf):
         return _extreme(abs(x), order > 0, *axes)
     if order == 0:
@@ -70,27 +72,28 @@ def _varying_norm(x: Formula, p: Formula, axes: Sequence[int], special: Sequence
     return x.of(norm)
 
 
-def _matrix_norm(x: Formula, order: Any, rows: int, columns: int) -> Formula:
+def _matrix_norm(x: Formula, order: Arg, rows: int, columns: int) -> Formula:
     b, order = x.b, constant(x.b, order, "the order of a matrix norm")
     if order in (None, "fro", "f"):
         return _length(x, sorted((rows, columns)))
+    largest = order in (1, 2, math.inf)
     if order in (1, -1, math.inf, -math.inf):
-        summed, other = (rows, columns) if abs(order) == 1 else (columns, rows)
-        return _extreme(abs(x).sum(summed), order > 0, other - (other > summed))
+        summed, other = (rows, columns) if order in (1, -1) else (columns, rows)
+        return _extreme(abs(x).sum(summed), largest, other - (other > summed))
     if order not in (2, -2, "nuc"):
         raise Throw(ValueError("Invalid norm order for matrices."))
     batch = [axis for axis in range(x.held.rank) if axis not in (rows, columns)]
     s = x.of(decompositions.singular_values(b, shaping.permuted(b, Array(x.ref), [*batch, rows, columns])).ref)
-    norm = s.sum(len(batch)) if order == "nuc" else _extreme(s, order > 0, len(batch))
+    norm = s.sum(len(batch)) if order == "nuc" else _extreme(s, largest, len(batch))
     return s.sum(len(batch)).equals(0).choose(0, norm)
 
 
-def _inexact(b: Builder, x: Any) -> Formula:
+def _inexact(b: Builder, x: Arg) -> Formula:
     ref = arrays.as_array(b, x).ref
     return Formula(b, ref).to(ref.dtype if ref.dtype.kind in "fc" else FLOAT)
 
 
-def _delivered(x: Formula, norm: Formula, axes: Sequence[int], keepdims: Any) -> Any:
+def _delivered(x: Formula, norm: Formula, axes: Sequence[int], keepdims: Arg) -> Data:
     if flag(x.b, keepdims, "keepdims") and axes:
         shape = [ONE if axis in axes else n for axis, n in enumerate(x.shape)]
         norm = norm.expand(shape, *(axis for axis in range(len(shape)) if axis not in axes))
@@ -98,7 +101,7 @@ def _delivered(x: Formula, norm: Formula, axes: Sequence[int], keepdims: Any) ->
 
 
 @emits(np.linalg.norm)
-def norm(b: Builder, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+def norm(b: Builder, x: Arg, ord: Arg = None, axis: Arg = None, keepdims: Arg = False) -> Data:
     a = _inexact(b, x)
     axes = arrays.as_axes(b, axis, a.held.rank)
     if axis is None and ord is None:
@@ -109,7 +112,7 @@ def norm(b: Builder, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = 
 
 
 @emits(np.linalg.vector_norm)
-def _named_vector_norm(b: Builder, x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+def _named_vector_norm(b: Builder, x: Arg, /, *, axis: Arg = None, keepdims: Arg = False, ord: Arg = 2) -> Data:
     a = _inexact(b, x)
     axes = sorted(arrays.as_axes(b, axis, a.held.rank))
     if a.held.rank and not axes:
@@ -120,12 +123,12 @@ def _named_vector_norm(b: Builder, x: Any, /, *, axis: Any = None, keepdims: Any
 
 
 @emits(np.linalg.matrix_norm)
-def _named_matrix_norm(b: Builder, x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+def _named_matrix_norm(b: Builder, x: Arg, /, *, keepdims: Arg = False, ord: Arg = "fro") -> Data:
     return norm(b, x, ord, (-2, -1), keepdims)
 
 
 @emits(np.linalg.matrix_rank)
-def _matrix_rank(b: Builder, A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
+def _matrix_rank(b: Builder, A: Arg, tol: Arg = None, hermitian: Arg = False, *, rtol: Arg = None) -> Data:
     if tol is not None and rtol is not None:
         raise Throw(ValueError("`tol` and `rtol` can't be both set."))
     a = Formula(b, arrays.as_array(b, A).ref)
@@ -139,12 +142,12 @@ def _matrix_rank(b: Builder, A: Any, tol: Any = None, hermitian: Any = False, *,
         longest = a.of(b.emit(ew.MAXIMUM, *a.shape[-2:])).to(FLOAT)
         rtol = number((longest * float(np.finfo(s.dtype).eps)).value) if rtol is None else rtol
         tol = emitter_of(np.multiply)(b, arrays.result(b, s.reduce("maximum", last).value), rtol)
-    above = emitter_of(np.greater)(b, Array(s.ref), emitter_of(np.expand_dims)(b, tol, -1))
+    above = cast(Array, emitter_of(np.greater)(b, Array(s.ref), emitter_of(np.expand_dims)(b, tol, -1)))
     return arrays.result(b, a.of(above.ref).count(above.ref.rank - 1).value)
 
 
 @emits(np.linalg.cond)
-def _cond(b: Builder, x: Any, p: Any = None) -> Any:
+def _cond(b: Builder, x: Arg, p: Arg = None) -> Data:
     order = constant(b, p, "`p`")
     ref = matrices(b, x) if order in (None, 2, -2) else squares(b, x)
     some = b.emit(ew.LESS, ZERO, b.emit(ew.MINIMUM, *b.shape(ref)[-2:]))

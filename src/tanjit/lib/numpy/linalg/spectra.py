@@ -14,21 +14,10 @@ from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines.lapack import integer_dtype
 from tanjit.core.types import COMPLEX, FLOAT
-from tanjit.lib.numpy.linalg import perturbation, workspaces
+from tanjit.lib.numpy.linalg import lapack_calls, perturbation, workspaces
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.bases import completed
-from tanjit.lib.numpy.linalg.lapack_calls import (
-    Choice,
-    Cotangents,
-    Out,
-    Overwritten,
-    Work,
-    lapack,
-    leading,
-    named,
-    status,
-    tie,
-)
+from tanjit.lib.numpy.linalg.lapack_calls import Choice, Cotangents, Out, Overwritten, Work, leading, named, status, tie
 from tanjit.lib.numpy.linalg.perturbation import EQUAL_EIGENVALUES, EQUAL_SINGULAR_VALUES
 from tanjit.lib.numpy.linalg.rounding import Rounding
 from tanjit.lib.numpy.linalg.solving import folded, require_success
@@ -92,14 +81,14 @@ def _eigh(a: Formula, lower: bool, vectors: bool, robust: bool) -> Sequence[Form
     reals = (Work(FLOAT, room), room) if a.is_complex else ()
     if robust:
         unused, whole = a.of(const(0, FLOAT)), integer_dtype()
-        _, _, w, v, info = lapack(
+        _, _, w, v, info = lapack_calls.lapack(
             b, named(a, "syevr", "heevr"), "V", "A", "L" if lower else "U", n.value, Overwritten(a), leading(a), unused,
             unused, ONE, n.value, unused, Out(whole), Out(FLOAT, [n.value]), Out(a.dtype, a.shape), leading(a),
             Work(whole, room), Work(a.dtype, room), room, *reals, Work(whole, room), room, status(),
         )  # fmt: skip
         require_success(info, "Eigenvalues did not converge")
         return v, w
-    v, w, info = lapack(
+    v, w, info = lapack_calls.lapack(
         b, named(a, "syevd", "heevd"), "V" if vectors else "N", "L" if lower else "U", n.value, Overwritten(a),
         leading(a), Out(FLOAT, [n.value]), Work(a.dtype, room), room, *reals, Work(integer_dtype(), integers),
         integers, status(),
@@ -161,7 +150,7 @@ def _svd(a: Formula, job: str) -> Sequence[Formula]:
     k = small.value
     shapes = {"A": ([m, m], [n, n]), "S": ([m, k], [k, n]), "N": ([ONE, ONE], [ONE, ONE])}[job]
     room, reals = workspaces.for_svd(small, large, job, a.is_complex)
-    _, s, u, vh, info = lapack(
+    _, s, u, vh, info = lapack_calls.lapack(
         b, named(a, "gesdd"), job, m, n, Overwritten(a), leading(a), Out(FLOAT, [k]),
         Out(a.dtype, shapes[0]), b.emit(ew.MAXIMUM, shapes[0][0], ONE),
         Out(a.dtype, shapes[1]), b.emit(ew.MAXIMUM, shapes[1][0], ONE),
@@ -221,7 +210,7 @@ def _eig(a: Formula, vectors: bool) -> Sequence[Formula]:
     b, n = a.b, a.shape[0]
     b.check(a.is_finite().value, np.linalg.LinAlgError, "Array must not contain infs or NaNs")
     room, size = (a.of(n) * 136 + 4200).value, n if vectors else ONE
-    *parts, v, info = lapack(
+    *parts, v, info = lapack_calls.lapack(
         b, named(a, "geev"), "N", "V" if vectors else "N", n, Overwritten(a), leading(a),
         *[Out(a.dtype, [n])] * (1 if a.is_complex else 2), Work(a.dtype, ONE), ONE, Out(a.dtype, [size, size]),
         b.emit(ew.MAXIMUM, size, ONE), Work(a.dtype, room), room, *([Work(FLOAT, room)] if a.is_complex else ()),

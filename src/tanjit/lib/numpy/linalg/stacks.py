@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value
 from tanjit.core.types import COMPLEX, FLOAT, DType, c_order
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import value_of
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.linalg.algebra import Formula
-from tanjit.lib.values import Array, Throw, constant
+from tanjit.lib.values import Arg, Array, Data, Throw
 
 Result = tuple[DType, Sequence[Value]]
 """The dtype and the shape of what one matrix gives."""
@@ -27,14 +27,14 @@ def require_same(b: Builder, m: Value, n: Value, error: type[Exception], message
         b.check(b.emit(ew.EQUAL, m, n), error, message, m, n)
 
 
-def matrices(b: Builder, a: Any, error: type[Exception] = np.linalg.LinAlgError) -> Value:
+def matrices(b: Builder, a: Arg, error: type[Exception] = np.linalg.LinAlgError) -> Value:
     ref = arrays.as_array(b, a).ref
     if ref.rank < 2:
         raise Throw(error(f"{ref.rank}-dimensional array given. Array must be at least two-dimensional"))
     return ref
 
 
-def squares(b: Builder, a: Any, error: type[Exception] = np.linalg.LinAlgError) -> Value:
+def squares(b: Builder, a: Arg, error: type[Exception] = np.linalg.LinAlgError) -> Value:
     ref = matrices(b, a, error)
     *batch, m, n = b.shape(ref)
     require_same(b, m, n, error, "Last 2 dimensions of the array must be square")
@@ -48,17 +48,14 @@ def result_dtype(*refs: Value) -> DType:
     return np.result_type(*(x.dtype if x.dtype.kind in "fc" else FLOAT for x in refs))
 
 
-def flag(b: Builder, x: Any, name: str) -> bool:
-    return bool(constant(b, x, f"`{name}`"))
-
-
 def as_column(b: Builder, ref: Value) -> Value:
     return b.rearranged(ref, [0], [*b.shape(ref), ONE])
 
 
-def first_column(b: Builder, x: Array) -> Array:
+def first_column(b: Builder, x: Data) -> Array:
     """Drop a last axis of extent 1."""
-    return Array(b.rearranged(x.ref, [*range(x.ref.rank - 1), None], b.shape(x.ref)[:-1]))
+    ref = value_of(b, x)
+    return Array(b.rearranged(ref, [*range(ref.rank - 1), None], b.shape(ref)[:-1]))
 
 
 def in_double(
@@ -72,7 +69,7 @@ def in_double(
 
 def for_each_matrix(
     b: Builder, stacks: Sequence[Value], results: Sequence[Result], work: Callable[..., Sequence[Formula]]
-) -> list[Any]:
+) -> list[Data]:
     """The stacks are broadcast together, and `work` gets a matrix of each."""
     dtypes = [dtype for dtype, _ in results]
     batch = arrays.broadcast_shape(b, [b.shape(x)[:-2] for x in stacks])

@@ -10,13 +10,14 @@ from numpy.linalg._linalg import EigResult
 from tanjit.lib.numpy.linalg.decompositions import complex_eig, identities_like
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import EIG_MAY_BE_REAL
+from tanjit.lib.signatures import ArrayLike
 from tanjit.lib.staging import laid_out
 
 COMPILED = True
 
 
 @rewrites(np.linalg.matrix_power)
-def _matrix_power(a: Any, n: Any) -> Any:
+def _matrix_power(a: ArrayLike, n: int) -> Any:
     a = np.asarray(a)
     power = identities_like(a)
     if not isinstance(n, (int, np.integer)):
@@ -43,14 +44,14 @@ def _matrix_power(a: Any, n: Any) -> Any:
 
 
 @rewrites(np.linalg.eigvals)
-def _eigvals(a: Any) -> Any:
+def _eigvals(a: ArrayLike) -> Any:
     a = np.asarray(a)
     (values,) = complex_eig(a, False)
     return values.real if EIG_MAY_BE_REAL and a.dtype.kind != "c" and np.all(values.imag == 0) else values
 
 
 @rewrites(np.linalg.eig)
-def _eig(a: Any) -> Any:
+def _eig(a: ArrayLike) -> Any:
     a = np.asarray(a)
     values, vectors = complex_eig(a, True)
     if EIG_MAY_BE_REAL and a.dtype.kind != "c" and np.all(values.imag == 0):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tanjit.core import elementwise as ew
@@ -13,20 +11,21 @@ from tanjit.core.nodes import FALSE, ONE, TRUE, ZERO, Value
 from tanjit.core.types import BOOL, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import index
 from tanjit.lib.numpy import axis_slices, creation, indexing
 from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Items, Throw, dtype_of, index, is_number, number, rank_of
+from tanjit.lib.values import Arg, Array, Data, Items, Throw, dtype_of, is_number, number, rank_of
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for an axis with size {}"
 
 
-def _along(b: Builder, arr: Any, axis: Any) -> tuple[Value, int, Value]:
+def _along(b: Builder, arr: Arg, axis: Arg) -> tuple[Value, int, Value]:
     x, place = shaping.flat_or_along(b, arr, axis)
     return x.ref, place, b.shape(x.ref)[place]
 
 
-def _as_key(b: Builder, obj: Any) -> Any:
+def _as_key(b: Builder, obj: Arg) -> Data:
     return arrays.as_index_array(b, obj) if isinstance(obj, tuple | list | Items) else arrays.as_operand(b, obj)
 
 
@@ -36,7 +35,7 @@ def _around(b: Builder, ref: Value, axis: int, stop: Value, start: Value) -> tup
     return Array(axis_slices.slab(b, ref, axis, ZERO, stop)), Array(axis_slices.slab(b, ref, axis, start, rest))
 
 
-def _others(b: Builder, n: Value, key: Any) -> Array:
+def _others(b: Builder, n: Value, key: Arg) -> Array:
     """The places below `n` that `key` does not select."""
     kept = Array(b.new(b.emit(ops.EXPAND, TRUE, n, axes=())))
     indexing.setitem(b, kept, key, number(FALSE))
@@ -44,12 +43,12 @@ def _others(b: Builder, n: Value, key: Any) -> Array:
 
 
 @emits(np.delete)
-def _delete(b: Builder, arr: Any, obj: Any, axis: Any = None) -> Any:
+def _delete(b: Builder, arr: Arg, obj: Arg, axis: Arg = None) -> Array:
     ref, place, n = _along(b, arr, axis)
     key = obj if isinstance(obj, slice) else _as_key(b, obj)
     if not isinstance(key, slice) and dtype_of(key) == BOOL:
         message = "a boolean `obj` must be one dimensional and match the axis length"
-        if rank_of(key) != 1:
+        if not isinstance(key, Array) or key.ref.rank != 1:
             raise Throw(ValueError(message))
         arrays.require_equal(b, b.shape(key.ref)[0], n, message)
     if is_number(key) and dtype_of(key).kind in "iu":
@@ -66,7 +65,7 @@ def _c_or_fortran(b: Builder, edited: Array, source: Value) -> Array:
 
 
 @emits(np.insert)
-def _insert(b: Builder, arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+def _insert(b: Builder, arr: Arg, obj: Arg, values: Arg, axis: Arg = None) -> Array:
     ref, place, n = _along(b, arr, axis)
     if isinstance(obj, slice):
         start, step, count = indexing.resolve_slice(b, obj, n)
@@ -128,16 +127,15 @@ def _insert_each(b: Builder, ref: Value, axis: int, places: Value, new: Array) -
 
 
 @emits(np.trim_zeros)
-def _trim_zeros(b: Builder, filt: Any, trim: Any = "fb") -> Array:
-    if rank_of(filt) != 1:
+def _trim_zeros(b: Builder, filt: Arg, trim: Arg = "fb") -> Data:
+    if not isinstance(filt, Array) or filt.ref.rank != 1:
         raise CompileError(
             "np.trim_zeros compiles only for a one-dimensional array", "Pass one, or slice by np.nonzero."
         )
-    if trim.lower() not in ("fb", "bf", "f", "b"):
+    if not isinstance(trim, str) or trim.lower() not in ("fb", "bf", "f", "b"):
         raise Throw(ValueError(f"unexpected character(s) in `trim`: {trim!r}"))
     (n,), kept = b.shape(filt.ref), b.cast(b.read(filt.ref), BOOL)
     i = b.emit(ops.IOTA, n)
     start = b.emit(ew.MINIMUM, b.reduce(b.where(kept, i, n), "minimum", [0]), n) if "f" in trim.lower() else ZERO
     stop = b.emit(ew.MAXIMUM, b.reduce(b.where(kept, b.add(i, ONE), ZERO), "maximum", [0]), ZERO)
-    trimmed: Array = indexing.getitem(b, filt, slice(number(start), number(stop) if "b" in trim.lower() else None))
-    return trimmed
+    return indexing.indexed(b, filt, slice(number(start), number(stop) if "b" in trim.lower() else None))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -13,31 +13,20 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import INT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, layouts
+from tanjit.lib import arrays, layouts, values
+from tanjit.lib.conversions import index, known_index, known_int, spelled_out
 from tanjit.lib.numpy import axis_slices, creation, indexing
 from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.python import operators
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import (
-    Array,
-    Items,
-    Throw,
-    constant,
-    dtype_of,
-    index,
-    is_number,
-    number,
-    promote,
-    rank_of,
-    type_name,
-)
+from tanjit.lib.values import Arg, Array, Data, Items, Throw, dtype_of, is_number, number, promote, rank_of, type_name
 
 Parts = list[Array] | Items
 _SPELLED = 16
 _NONE = "need at least one array to concatenate"
 
 
-def _parts(b: Builder, sequence: Any, shaped: Callable[[Array], Array] = lambda part: part) -> Parts:
+def _parts(b: Builder, sequence: Arg, shaped: Callable[[Array], Array] = lambda part: part) -> Parts:
     """The items as arrays. There is at least one."""
     if isinstance(sequence, Array):
         sequence = indexing.rows(b, sequence)
@@ -70,7 +59,7 @@ def _walk(b: Builder, parts: Parts, axis: int, visit: Callable[[Value, Value], N
     return functools.reduce(lambda offset, part: step(part, offset), parts, ZERO)
 
 
-def _join(b: Builder, parts: Parts, axis: Any, out: Any = None, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _join(b: Builder, parts: Parts, axis: Arg, out: Arg = None, dtype: Arg = None, casting: Arg = "same_kind") -> Array:
     samples = _samples(parts)
     shape = b.shape(samples[0].ref)
     if out is not None and dtype is not None:
@@ -98,13 +87,13 @@ def _join(b: Builder, parts: Parts, axis: Any, out: Any = None, dtype: Any = Non
         b.write(axis_slices.slab(b, joined.ref, place, offset, b.shape(part)[place]), b.cast(b.read(part), kind))
 
     _walk(b, parts, place, store)
-    return joined if out is None else arrays.deliver(b, b.read(joined.ref), out, "concatenate")
+    return joined if out is None else arrays.output(arrays.deliver(b, b.read(joined.ref), out, "concatenate"))
 
 
 @emits(np.concatenate)
 def concatenate(
-    b: Builder, sequence: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
+    b: Builder, sequence: Arg, /, axis: Arg = 0, out: Arg = None, *, dtype: Arg = None, casting: Arg = "same_kind"
+) -> Array:
     if axis is not None:
         return _join(b, _parts(b, sequence), axis, out, dtype, casting)
     if isinstance(sequence, tuple | list) and any(map(is_number, sequence)):
@@ -112,7 +101,7 @@ def concatenate(
     return _join(b, _parts(b, sequence, functools.partial(shaping.ravel, b)), 0, out, dtype, casting)
 
 
-def weakly_promoted(b: Builder, items: Sequence[Any], wrap: bool = False) -> list[Array]:
+def weakly_promoted(b: Builder, items: Sequence[Arg], wrap: bool = False) -> list[Array]:
     """Arrays, in which each Python number has the dtype that it takes beside the others."""
     operands = [arrays.as_operand(b, x) for x in items]
     common = promote(*operands)
@@ -121,9 +110,9 @@ def weakly_promoted(b: Builder, items: Sequence[Any], wrap: bool = False) -> lis
     ]
 
 
-def _stack(b: Builder, sequence: Any, axis: Any, out: Any, **options: Any) -> Any:
+def _stack(b: Builder, sequence: Arg, axis: Arg, out: Arg, **options: Arg) -> Array:
     def lifted(part: Array) -> Array:
-        return Array(b.rearranged(part.ref, *_new_axis(b, part.ref, arrays.as_axis(b, axis, part.ref.rank + 1))))
+        return shaping.expand_dims(b, part, arrays.as_axis(b, axis, part.ref.rank + 1))
 
     if isinstance(sequence, tuple | list):
         sequence = [arrays.as_array(b, part) for part in sequence]
@@ -132,29 +121,24 @@ def _stack(b: Builder, sequence: Any, axis: Any, out: Any, **options: Any) -> An
     return _join(b, _parts(b, sequence, lifted), axis, out, **options)
 
 
-def _new_axis(b: Builder, ref: Value, place: int) -> tuple[list[int], list[Value]]:
-    shape = b.shape(ref)
-    return [k + (k >= place) for k in range(ref.rank)], [*shape[:place], ONE, *shape[place:]]
-
-
 @emits(np.stack)
-def stack(b: Builder, arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
+def stack(b: Builder, arrays: Arg, axis: Arg = 0, out: Arg = None, **options: Arg) -> Array:
     return _stack(b, arrays, axis, out, **options)
 
 
 @emits(np.vstack)
-def _vstack(b: Builder, tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _vstack(b: Builder, tup: Arg, *, dtype: Arg = None, casting: Arg = "same_kind") -> Array:
     return _join(b, _parts(b, tup, functools.partial(rearranging.at_least, 2, b)), 0, None, dtype, casting)
 
 
 @emits(np.hstack)
-def _hstack(b: Builder, tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def _hstack(b: Builder, tup: Arg, *, dtype: Arg = None, casting: Arg = "same_kind") -> Array:
     parts = _parts(b, tup, functools.partial(rearranging.at_least, 1, b))
     return _join(b, parts, int(_samples(parts)[0].ref.rank > 1), None, dtype, casting)
 
 
 @emits(np.dstack)
-def _dstack(b: Builder, tup: Any) -> Any:
+def _dstack(b: Builder, tup: Arg) -> Array:
     return _join(b, _parts(b, tup, functools.partial(rearranging.at_least, 3, b)), 2)
 
 
@@ -163,16 +147,16 @@ def as_column(b: Builder, a: Array) -> Array:
 
 
 @emits(np.column_stack)
-def _column_stack(b: Builder, tup: Any) -> Any:
+def _column_stack(b: Builder, tup: Arg) -> Array:
     return _join(b, _parts(b, tup, functools.partial(as_column, b)), 1)
 
 
 @emits(np.append)
-def _append(b: Builder, arr: Any, values: Any, axis: Any = None) -> Any:
+def _append(b: Builder, arr: Arg, values: Arg, axis: Arg = None) -> Array:
     return concatenate(b, [arrays.as_array(b, arr), arrays.as_array(b, values)], axis)
 
 
-def _survey(b: Builder, blocks: Any) -> tuple[int, int]:
+def _survey(b: Builder, blocks: Arg) -> tuple[int, int]:
     """How deep the lists of `np.block` are nested, and the largest rank in them."""
     if isinstance(blocks, tuple):
         raise Throw(TypeError("only lists can be used to arrange blocks, and not tuples"))
@@ -188,41 +172,41 @@ def _survey(b: Builder, blocks: Any) -> tuple[int, int]:
 
 
 @emits(np.block)
-def block(b: Builder, arrays: Any) -> Array:
+def block(b: Builder, arrays: Arg) -> Array:
     depth, rank = _survey(b, arrays)
     whole = _assembled(b, arrays, depth, max(depth, rank))
     return whole if depth else Array(b.new(b.read(whole.ref), layouts.like(whole.ref)))
 
 
-def _assembled(b: Builder, blocks: Any, depth: int, rank: int) -> Array:
+def _assembled(b: Builder, blocks: Arg, depth: int, rank: int) -> Array:
     if not depth:
         x = arrays.as_array(b, blocks)
         return axis_slices.with_ones(b, x, rank - x.ref.rank)
     inner = functools.partial(_assembled, b, depth=depth - 1, rank=rank)
-    parts = Items(blocks.length, lambda i: inner(blocks.get(i))) if isinstance(blocks, Items) else [*map(inner, blocks)]
-    joined: Array = _join(b, parts, -depth)
-    return joined
+    if isinstance(blocks, Items):
+        return _join(b, Items(blocks.length, lambda i: inner(blocks.get(i))), -depth)
+    return _join(b, [*map(inner, cast(list[Arg], blocks))], -depth)
 
 
 # Splitting
 
 
-def listed(b: Builder, items: Items) -> list[Any] | Items:
+def listed(b: Builder, items: Items) -> list[Arg] | Items:
     """A list to give back: spelled out if it is short and its length follows from the arguments."""
     count = items.length.form.example
     if count is None or count > _SPELLED:
         return items
-    return [items.get(const(k)) for k in range(constant(b, number(items.length), "the length of a list"))]
+    return spelled_out(b, items, "the length of a list")
 
 
-def _split(equal: bool, b: Builder, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any] | Items:
+def _split(equal: bool, b: Builder, ary: Arg, indices_or_sections: Arg, axis: Arg = 0) -> list[Arg] | Items:
     x, cuts = arrays.as_array(b, ary), indices_or_sections
-    if not -x.ref.rank <= constant(b, axis, "an axis") < x.ref.rank:
+    if not -x.ref.rank <= known_index(b, axis, "an axis") < x.ref.rank:
         raise Throw(IndexError("the axis to split along is out of range"))
     place = arrays.as_axis(b, axis, x.ref.rank)
     n = b.shape(x.ref)[place]
 
-    def between(start: Any, stop: Any) -> Array:
+    def between(start: Arg, stop: Arg) -> Array:
         first, _, count = indexing.resolve_slice(b, slice(start, stop), n)
         return Array(axis_slices.slab(b, x.ref, place, first, count), x.writable)
 
@@ -237,7 +221,7 @@ def _split(equal: bool, b: Builder, ary: Any, indices_or_sections: Any, axis: An
         b.check(b.emit(ew.NOT_EQUAL, sections, ZERO), ZeroDivisionError, "integer modulo by zero")
     axis_slices.require_positive(b, sections, "number sections must be larger than 0.")
     if sections.form.example is not None and sections.form.example <= _SPELLED:
-        sections = const(constant(b, number(sections), "the number of sections"))
+        sections = const(known_int(b, sections, "the number of sections"))
     size, spare = b.emit(ew.FLOOR_DIVIDE, n, sections), b.emit(ew.REMAINDER, n, sections)
     if equal:
         b.check(b.emit(ew.EQUAL, spare, ZERO), ValueError, "array split does not result in an equal division")
@@ -252,7 +236,7 @@ def _split(equal: bool, b: Builder, ary: Any, indices_or_sections: Any, axis: An
     return listed(b, Items(sections, section))
 
 
-def _split_along(axis: int, least: int, b: Builder, ary: Any, indices_or_sections: Any) -> list[Any] | Items:
+def _split_along(axis: int, least: int, b: Builder, ary: Arg, indices_or_sections: Arg) -> list[Arg] | Items:
     x = arrays.as_array(b, ary)
     if x.ref.rank < least:
         raise Throw(ValueError(f"this split only works on arrays of {least} or more dimensions"))
@@ -266,13 +250,13 @@ for _function, _axis, _least in ((np.vsplit, 0, 2), (np.hsplit, 1, 1), (np.dspli
 
 
 @emits(np.ndarray.tolist)
-def _tolist(b: Builder, a: Any) -> Any:
-    if not rank_of(a):
+def _tolist(b: Builder, a: Data) -> Arg:
+    if not values.has_axes(a):
         return shaping.item(b, a)
     rows = indexing.rows(b, a)
     count = rows.length.form.static
     if a.ref.rank > 1:  # a list of lists can't be made at run time
-        count = constant(b, number(rows.length), "the number of rows for `tolist`")
+        count = known_int(b, rows.length, "the number of rows for `tolist`")
     if count is None or (a.ref.rank == 1 and count > _SPELLED):
         return Items(rows.length, lambda i: _tolist(b, rows.get(i)))
     if count > _SPELLED**2:

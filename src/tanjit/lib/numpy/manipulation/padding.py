@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
+from tanjit.lib.conversions import as_number, index, scalar
 from tanjit.lib.numpy import axis_slices, creation
 from tanjit.lib.registry import emits, emitter_of
-from tanjit.lib.values import Array, Throw, dtype_of, index, is_number, number, promote, scalar
+from tanjit.lib.values import Arg, Array, Throw, dtype_of, is_number, number, promote
 
 _STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean}
 _OPTIONS = {
@@ -24,7 +26,7 @@ _OPTIONS = {
 }  # fmt: skip
 
 
-def _pairs(b: Builder, x: Any, rank: int, what: str) -> list[list[Any]]:
+def _pairs(b: Builder, x: Arg, rank: int, what: str) -> list[list[Arg]]:
     """For each axis, a value for before and one for after."""
     try:
         pairs: list[list[Any]] = np.broadcast_to(np.array(axis_slices.spelled(b, x, what), object), (rank, 2)).tolist()
@@ -35,7 +37,7 @@ def _pairs(b: Builder, x: Any, rank: int, what: str) -> list[list[Any]]:
     return pairs
 
 
-def _width(b: Builder, x: Any) -> Value:
+def _width(b: Builder, x: Arg) -> Value:
     if not is_number(x):
         raise CompileError("this `pad_width` can't be compiled", "Give a number, a pair, or a pair for each axis.")
     if dtype_of(x).kind != "i":
@@ -44,7 +46,7 @@ def _width(b: Builder, x: Any) -> Value:
 
 
 @emits(np.pad)
-def _pad(b: Builder, array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
+def _pad(b: Builder, array: Arg, pad_width: Arg, mode: Arg = "constant", **options: Arg) -> Array:
     x = arrays.as_array(b, array).ref
     if not isinstance(mode, str):
         raise CompileError("padding by a function can't be compiled", "Pad with zeros, and then fill the margins.")
@@ -76,16 +78,17 @@ def _pad(b: Builder, array: Any, pad_width: Any, mode: Any = "constant", **optio
     return out
 
 
-def _margin(b: Builder, mode: str, setting: Any, inner: Value, axis: int, side: int, shape: tuple[Value, ...]) -> Value:
+def _margin(b: Builder, mode: str, setting: Arg, inner: Value, axis: int, side: int, shape: tuple[Value, ...]) -> Value:
     """What goes before (side 0) or after `inner`, which is not empty along `axis`."""
     dtype, n, width = inner.dtype, b.shape(inner)[axis], shape[axis]
     if mode == "constant":
-        return arrays.element(b, number(scalar(b, setting)), dtype)
+        return arrays.element(b, number(scalar(b, as_number(b, setting, "pad"))), dtype)
     last = b.subtract(n, ONE)
     edge = arrays.tensor(b, Array(axis_slices.slab(b, inner, axis, last if side else ZERO, ONE)), dtype, shape)
     if mode == "edge":
         return edge
     if mode == "linear_ramp":
+        setting = as_number(b, setting, "pad")
         wide = promote(Array(inner), setting, 1.0)
         end, i = scalar(b, setting, wide), axis_slices.coordinate(b, shape, axis)
         slope = b.emit(ew.DIVIDE, b.subtract(b.cast(edge, wide), end), b.cast(width, wide))
@@ -108,12 +111,12 @@ def _margin(b: Builder, mode: str, setting: Any, inner: Value, axis: int, side: 
     return b.cast(b.subtract(b.add(edge, edge), b.cast(mirrored, wide)), dtype)
 
 
-def _statistic(b: Builder, mode: str, length: Any, inner: Value, axis: int, side: int, shape: Any) -> Value:
+def _statistic(b: Builder, mode: str, length: Arg, inner: Value, axis: int, side: int, shape: Sequence[Value]) -> Value:
     if mode not in _STATISTICS:
         raise CompileError(f"padding by the {mode} can't be compiled", "Work it out, and pass it as `constant_values`.")
     n = b.shape(inner)[axis]
     count = n if length is None else b.emit(ew.MINIMUM, n, axis_slices.extent(b, index(b, length)))
     sample = Array(axis_slices.slab(b, inner, axis, b.subtract(n, count) if side else ZERO, count))
-    found = emitter_of(_STATISTICS[mode])(b, sample, axis, keepdims=True)
+    found = cast(Array, emitter_of(_STATISTICS[mode])(b, sample, axis, keepdims=True))
     value = arrays.tensor(b, found, found.ref.dtype, shape)
     return b.cast(b.emit(ew.RINT, value) if inner.dtype.kind in "iu" and value.dtype == FLOAT else value, inner.dtype)

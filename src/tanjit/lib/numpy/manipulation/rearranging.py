@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, const
 from tanjit.lib import arrays
+from tanjit.lib.conversions import known_index, spelled_out
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import attribute, declare, emits
-from tanjit.lib.values import Array, Throw, constant, dtype_of, number
+from tanjit.lib.values import Arg, Array, Data, Num, Throw, dtype_of, number
 
 
 @emits(np.flip)
-def _flip(b: Builder, m: Any, axis: Any = None) -> Any:
+def _flip(b: Builder, m: Arg, axis: Arg = None) -> Data:
     x = arrays.as_array(b, m)
     ref = x.ref
     for k in arrays.as_axes(b, axis, ref.rank):
@@ -26,7 +26,7 @@ def _flip(b: Builder, m: Any, axis: Any = None) -> Any:
     return Array(ref, x.writable) if ref.rank else number(b.read(ref))
 
 
-def _flip_along(axis: int, b: Builder, m: Any) -> Any:
+def _flip_along(axis: int, b: Builder, m: Arg) -> Data:
     x = arrays.as_array(b, m)
     if x.ref.rank <= axis:
         raise Throw(ValueError(f"Input must be >= {axis + 1}-d."))
@@ -38,9 +38,10 @@ declare(np.fliplr, emitter=functools.partial(_flip_along, 1))
 
 
 @emits(np.rot90)
-def _rot90(b: Builder, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
-    x, plane = arrays.as_array(b, m), constant(b, axes, "`axes`")
-    rank, turns = x.ref.rank, constant(b, k, "the number of turns") % 4
+def _rot90(b: Builder, m: Arg, k: Arg = 1, axes: Arg = (0, 1)) -> Array:
+    x = arrays.as_array(b, m)
+    plane = tuple(known_index(b, axis, "`axes`") for axis in arrays.one_or_several(b, axes, "`axes`"))
+    rank, turns = x.ref.rank, known_index(b, k, "the number of turns") % 4
     if len(plane) != 2 or not all(-rank <= axis < rank for axis in plane) or (plane[0] - plane[1]) % rank == 0:
         raise Throw(ValueError(f"axes={plane} must be two different axes of an array of {rank} dimensions"))
     for _ in range(turns):
@@ -49,7 +50,7 @@ def _rot90(b: Builder, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 
 @emits(np.moveaxis)
-def moveaxis(b: Builder, a: Any, source: Any, destination: Any) -> Array:
+def moveaxis(b: Builder, a: Arg, source: Arg, destination: Arg) -> Array:
     x = arrays.as_array(b, a)
     old, new = (arrays.as_axes(b, axes, x.ref.rank) for axes in (source, destination))
     if len(old) != len(new):
@@ -59,8 +60,8 @@ def moveaxis(b: Builder, a: Any, source: Any, destination: Any) -> Array:
 
 
 @emits(np.rollaxis)
-def _rollaxis(b: Builder, a: Any, axis: Any, start: Any = 0) -> Array:
-    x, before = arrays.as_array(b, a), constant(b, start, "`start`")
+def _rollaxis(b: Builder, a: Arg, axis: Arg, start: Arg = 0) -> Array:
+    x, before = arrays.as_array(b, a), known_index(b, start, "`start`")
     source = arrays.as_axis(b, axis, x.ref.rank)
     before = before if before == x.ref.rank else arrays.as_axis(b, before, x.ref.rank)
     return moveaxis(b, x, source, before - (source < before))
@@ -68,7 +69,7 @@ def _rollaxis(b: Builder, a: Any, axis: Any, start: Any = 0) -> Array:
 
 @attribute("mT")
 @emits(np.matrix_transpose, np.linalg.matrix_transpose)
-def _matrix_transpose(b: Builder, x: Any, /) -> Array:
+def _matrix_transpose(b: Builder, x: Arg, /) -> Array:
     a = arrays.as_array(b, x)
     if a.ref.rank < 2:
         raise Throw(ValueError("matrix transpose with ndim < 2 is undefined"))
@@ -81,7 +82,7 @@ def at_least(rank: int, b: Builder, a: Array) -> Array:
     return axis_slices.with_ones(b, a, missing - after, after)
 
 
-def _each_at_least(rank: int, b: Builder, *arys: Any) -> Any:
+def _each_at_least(rank: int, b: Builder, *arys: Arg) -> Arg:
     results = tuple(at_least(rank, b, arrays.as_array(b, a)) for a in arys)
     return results[0] if len(results) == 1 else results
 
@@ -91,7 +92,7 @@ for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d),
 
 
 @emits(np.broadcast_arrays)
-def broadcast_arrays(b: Builder, *args: Any, subok: Any = False) -> tuple[Array, ...]:
+def broadcast_arrays(b: Builder, *args: Arg, subok: Arg = False) -> tuple[Array, ...]:
     xs = [arrays.as_array(b, x) for x in args]
     extents = arrays.broadcast_shape(b, [b.shape(x.ref) for x in xs])
 
@@ -105,17 +106,17 @@ def broadcast_arrays(b: Builder, *args: Any, subok: Any = False) -> tuple[Array,
 
 
 @emits(np.broadcast_shapes)
-def _broadcast_shapes(b: Builder, *args: Any) -> tuple[Any, ...]:
+def _broadcast_shapes(b: Builder, *args: Arg) -> tuple[Num, ...]:
     shapes = [[axis_slices.extent(b, n) for n in arrays.as_shape(b, shape)] for shape in args]
     return tuple(number(n, weak=True) for n in arrays.broadcast_shape(b, shapes))
 
 
-def _unstack(b: Builder, x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+def _unstack(b: Builder, x: Arg, /, *, axis: Arg = 0) -> tuple[Arg, ...]:
     a = arrays.as_array(b, x)
     if not a.ref.rank:
         raise Throw(ValueError("Input array must be at least 1-d."))
     rows = indexing.rows(b, moveaxis(b, a, axis, 0))
-    return tuple(rows.get(const(k)) for k in range(constant(b, number(rows.length), "the number of parts")))
+    return tuple(spelled_out(b, rows, "the number of parts"))
 
 
 if hasattr(np, "unstack"):  # since NumPy 2.1
@@ -123,5 +124,5 @@ if hasattr(np, "unstack"):  # since NumPy 2.1
 
 
 @attribute("nbytes")
-def _nbytes(b: Builder, a: Any) -> Any:
+def _nbytes(b: Builder, a: Data) -> Num:
     return number(arrays.size_of(b, [const(dtype_of(a).itemsize), *arrays.shape_of(b, a)]), weak=True)

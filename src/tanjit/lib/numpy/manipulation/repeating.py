@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -15,15 +13,16 @@ from tanjit.core.symbolic.affine import MAX_EXTENT
 from tanjit.core.types import INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import flag, index
 from tanjit.lib.numpy import axis_slices, creation
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.python import operators
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, index
+from tanjit.lib.values import Arg, Array, Throw
 
 
 @emits(np.tile)
-def _tile(b: Builder, A: Any, reps: Any) -> Array:
+def _tile(b: Builder, A: Arg, reps: Arg) -> Array:
     x, counts = arrays.as_array(b, A), [axis_slices.extent(b, n) for n in arrays.as_shape(b, reps)]
     x = axis_slices.with_ones(b, x, max(len(counts) - x.ref.rank, 0))
     pairs = list(zip([*[ONE] * (x.ref.rank - len(counts)), *counts], b.shape(x.ref)))
@@ -34,7 +33,7 @@ def _tile(b: Builder, A: Any, reps: Any) -> Array:
 
 
 @emits(np.repeat, np.ndarray.repeat)
-def _repeat(b: Builder, a: Any, repeats: Any, axis: Any = None) -> Array:
+def _repeat(b: Builder, a: Arg, repeats: Arg, axis: Arg = None) -> Array:
     x, place = shaping.flat_or_along(b, a, axis, scalars=True)
     counts, shape = arrays.as_integers(b, repeats, "safe"), b.shape(x.ref)
     n = shape[place]
@@ -69,7 +68,7 @@ def _cycled(b: Builder, values: Value, places: Value) -> Value:
 
 
 @emits(np.resize)
-def _resize(b: Builder, a: Any, new_shape: Any) -> Array:
+def _resize(b: Builder, a: Arg, new_shape: Arg) -> Array:
     values = shaping.ravel(b, a).ref
     out = creation.allocate(b, arrays.as_shape(b, new_shape), values.dtype)
     flat = shaping.ravel(b, out).ref
@@ -86,12 +85,12 @@ def _resize(b: Builder, a: Any, new_shape: Any) -> Array:
 
 
 @emits(np.roll)
-def _roll(b: Builder, a: Any, shift: Any, axis: Any = None) -> Array:
+def _roll(b: Builder, a: Arg, shift: Arg, axis: Arg = None) -> Array:
     x = arrays.as_array(b, a)
     if axis is None:
         return Array(b.emit(ops.RESHAPE, _roll(b, shaping.ravel(b, x), shift, 0).ref, *b.shape(x.ref)))
-    shifts, axes = (axis_slices.spelled(b, z, "a shift") for z in (shift, axis))
-    shifts, axes = (z if isinstance(z, list) else [z] for z in (shifts, axes))
+    given = (axis_slices.spelled(b, z, "a shift") for z in (shift, axis))
+    shifts, axes = (z if isinstance(z, list) else [z] for z in given)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise Throw(ValueError("`shift` and `axis` cannot be broadcast together"))
     shape, moves = b.shape(x.ref), dict[int, Value]()
@@ -123,10 +122,10 @@ def _wrapped(b: Builder, shift: Value, n: Value) -> Value:
 
 @emits(sliding_window_view)
 def _windows(
-    b: Builder, x: Array, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
+    b: Builder, x: Array, window_shape: Arg, axis: Arg = None, *, subok: Arg = False, writeable: Arg = False
 ) -> Array:
     """A copy, since no view of Core has overlapping elements. `sliding_windows.py` sees that none can tell."""
-    if constant(b, writeable, "`writeable`"):
+    if flag(b, writeable, "writeable"):
         raise CompileError("windows that can be written to can't be compiled", "Write to slices of the array.")
     widths, extents = arrays.as_shape(b, window_shape), list(b.shape(x.ref))
     rank, given = len(extents), range(len(extents)) if axis is None else arrays.one_or_several(b, axis, "`axis`")

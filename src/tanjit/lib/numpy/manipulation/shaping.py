@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,72 +10,62 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const, is_const
-from tanjit.core.types import Layout, c_order
+from tanjit.core.types import DType, Layout, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import known_int, scalar
 from tanjit.lib.python.operators import only_element, to_int
 from tanjit.lib.registry import attribute, emits
-from tanjit.lib.values import (
-    PYTHON_TYPES,
-    Array,
-    Throw,
-    constant,
-    dtype_of,
-    is_number,
-    is_weak,
-    number,
-    rank_of,
-    scalar,
-)
+from tanjit.lib.values import PYTHON_TYPES, Arg, Array, Data, Num, Throw, dtype_of, is_number, is_weak, number, rank_of
 
 
 @attribute("shape")
 @emits(np.shape)
-def _shape(b: Builder, a: Any) -> tuple[Any, ...]:
+def _shape(b: Builder, a: Arg) -> tuple[Num, ...]:
     return tuple(number(n, weak=True) for n in arrays.shape_of(b, arrays.as_operand(b, a)))
 
 
 @attribute("ndim")
 @emits(np.ndim)
-def _ndim(b: Builder, a: Any) -> int:
+def _ndim(b: Builder, a: Arg) -> int:
     return rank_of(arrays.as_operand(b, a))
 
 
 @attribute("size")
 @emits(np.size)
-def _size(b: Builder, a: Any, axis: Any = None) -> Any:
+def _size(b: Builder, a: Arg, axis: Arg = None) -> Num:
     shape = arrays.shape_of(b, arrays.as_operand(b, a))
     return number(arrays.size_of(b, [shape[k] for k in arrays.as_axes(b, axis, len(shape))]), weak=True)
 
 
 @attribute("dtype")
-def _dtype(b: Builder, a: Any) -> Any:
+def _dtype(b: Builder, a: Data) -> DType:
     return dtype_of(a)
 
 
 @attribute("itemsize")
-def _itemsize(b: Builder, a: Any) -> int:
+def _itemsize(b: Builder, a: Data) -> int:
     return dtype_of(a).itemsize
 
 
 @attribute("real")
 @emits(np.real)
-def _real(b: Builder, val: Any) -> Any:
+def _real(b: Builder, val: Arg) -> Data:
     return _part(b, arrays.as_operand(b, val), imaginary=False)
 
 
 @attribute("imag")
 @emits(np.imag)
-def _imag(b: Builder, val: Any) -> Any:
+def _imag(b: Builder, val: Arg) -> Data:
     return _part(b, arrays.as_operand(b, val), imaginary=True)
 
 
-def _as_int(b: Builder, z: Any) -> Any:
+def _as_int(b: Builder, z: Data) -> Data:
     """The parts of a Python bool are ints."""
     return to_int(b, z) if is_weak(z) and dtype_of(z).kind == "b" else z
 
 
-def _part(b: Builder, z: Any, imaginary: bool) -> Any:
+def _part(b: Builder, z: Data, imaginary: bool) -> Data:
     z = _as_int(b, z)
     if dtype_of(z).kind == "c":
         if isinstance(z, Array):
@@ -89,7 +78,7 @@ def _part(b: Builder, z: Any, imaginary: bool) -> Any:
 
 
 @emits(np.ndarray.conj, np.ndarray.conjugate)
-def _conjugate(b: Builder, a: Any) -> Any:
+def _conjugate(b: Builder, a: Data) -> Data:
     if dtype_of(a).kind != "c":
         return _as_int(b, a)
     z = b.emit(ew.CONJUGATE, arrays.tensor(b, a, dtype_of(a)))
@@ -97,7 +86,7 @@ def _conjugate(b: Builder, a: Any) -> Any:
 
 
 @emits(np.ndarray.item)
-def item(b: Builder, a: Any) -> Any:
+def item(b: Builder, a: Data) -> Num:
     x = a if is_number(a) else only_element(b, a, ValueError, "can only convert an array of size 1 to a Python scalar")
     if dtype_of(x).kind == "u":
         return to_int(b, x)
@@ -114,7 +103,7 @@ def permuted(b: Builder, a: Array, order: Sequence[int]) -> Array:
 
 @attribute("T")
 @emits(np.transpose)
-def _transpose(b: Builder, a: Any, axes: Any = None) -> Any:
+def _transpose(b: Builder, a: Arg, axes: Arg = None) -> Data:
     if is_number(a) and not is_weak(a):
         return a
     x = arrays.as_array(b, a)
@@ -125,12 +114,12 @@ def _transpose(b: Builder, a: Any, axes: Any = None) -> Any:
 
 
 @emits(np.ndarray.transpose)
-def _transpose_method(b: Builder, a: Any, *axes: Any) -> Any:
+def _transpose_method(b: Builder, a: Arg, *axes: Arg) -> Data:
     return _transpose(b, a, axes[0] if len(axes) == 1 else axes or None)
 
 
 @emits(np.swapaxes, np.ndarray.swapaxes)
-def swapaxes(b: Builder, a: Any, axis1: Any, axis2: Any) -> Array:
+def swapaxes(b: Builder, a: Arg, axis1: Arg, axis2: Arg) -> Array:
     x = arrays.as_array(b, a)
     i, j = (arrays.as_axis(b, axis, x.ref.rank) for axis in (axis1, axis2))
     return permuted(b, x, [j if k == i else i if k == j else k for k in range(x.ref.rank)])
@@ -167,7 +156,7 @@ def _regrouped(b: Builder, a: Array, extents: Sequence[Value]) -> Array | None:
     return Array(b.rearranged(view, order, extents), a.writable)
 
 
-def _in_order(b: Builder, a: Any, order: Any) -> Array:
+def _in_order(b: Builder, a: Arg, order: Arg) -> Array:
     """The array with its axes turned so that C order visits it in NumPy's `order`."""
     if order not in ("C", "F", None):
         raise CompileError(f"order={order!r} can't be compiled here", "Use 'C' or 'F'.")
@@ -176,13 +165,11 @@ def _in_order(b: Builder, a: Any, order: Any) -> Array:
 
 
 @emits(np.reshape)
-def reshape(b: Builder, a: Any, shape: Any, order: Any = "C") -> Array:
+def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C") -> Array:
     x, extents = _in_order(b, a, order), arrays.as_shape(b, shape)
     size = arrays.size_of(b, b.shape(x.ref))
-    message, details = (
-        f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}",
-        (size, *extents),
-    )
+    message = f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}"
+    details = (size, *extents)
     unknown = [k for k, n in enumerate(extents) if b.proves(-n.form - 1, speculate=True)]
     if len(unknown) > 1:
         raise Throw(ValueError("can only specify one unknown dimension"))
@@ -206,13 +193,13 @@ def reshape(b: Builder, a: Any, shape: Any, order: Any = "C") -> Array:
 
 
 @emits(np.ndarray.reshape)
-def _reshape_method(b: Builder, a: Any, *shape: Any, order: Any = "C") -> Any:
+def _reshape_method(b: Builder, a: Arg, *shape: Arg, order: Arg = "C") -> Data:
     y = reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
     return a if is_number(a) and not y.ref.rank else y
 
 
 @emits(np.ravel, np.ndarray.ravel)
-def ravel(b: Builder, a: Any, order: Any = "C") -> Array:
+def ravel(b: Builder, a: Arg, order: Arg = "C") -> Array:
     x = _in_order(b, a, order)
     size = arrays.size_of(b, b.shape(x.ref))
     if _is_packed(x):
@@ -220,7 +207,7 @@ def ravel(b: Builder, a: Any, order: Any = "C") -> Array:
     return _view_or_copy(b, x, [size], b.emit(ops.CONTIGUOUS, x.ref))
 
 
-def flat_or_along(b: Builder, a: Any, axis: Any, *, scalars: bool = False) -> tuple[Array, int]:
+def flat_or_along(b: Builder, a: Arg, axis: Arg, *, scalars: bool = False) -> tuple[Array, int]:
     """The array and the axis, for a function that flattens when `axis` is None. With `scalars`, one has an axis too."""
     x = arrays.as_array(b, a)
     if axis is None or (scalars and not x.ref.rank):
@@ -229,12 +216,12 @@ def flat_or_along(b: Builder, a: Any, axis: Any, *, scalars: bool = False) -> tu
 
 
 @emits(np.ndarray.flatten)
-def _flatten(b: Builder, a: Any, order: Any = "C") -> Array:
+def _flatten(b: Builder, a: Arg, order: Arg = "C") -> Array:
     return ravel(b, Array(b.new(b.read(_in_order(b, a, order).ref))))
 
 
 @emits(np.expand_dims)
-def _expand_dims(b: Builder, a: Any, axis: Any) -> Array:
+def expand_dims(b: Builder, a: Arg, axis: Arg) -> Array:
     x = arrays.as_array(b, a)
     rank = x.ref.rank + len(arrays.one_or_several(b, axis, "a list of axes"))
     added, own = arrays.as_axes(b, axis, rank), iter(b.shape(x.ref))
@@ -243,7 +230,7 @@ def _expand_dims(b: Builder, a: Any, axis: Any) -> Array:
 
 
 @emits(np.squeeze, np.ndarray.squeeze)
-def _squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
+def _squeeze(b: Builder, a: Arg, axis: Arg = None) -> Data:
     x = arrays.as_array(b, a)
     if not x.ref.rank and (axis is None or is_number(axis)):
         arrays.as_axes(b, axis, 1)  # NumPy grants a scalar one axis
@@ -251,7 +238,7 @@ def _squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
     shape = b.shape(x.ref)
     if axis is None:
         sure = [
-            n if b.proves(n.form - 2, speculate=True) else const(constant(b, number(n), "an extent that may be 1"))
+            n if b.proves(n.form - 2, speculate=True) else const(known_int(b, n, "an extent that may be 1"))
             for n in shape
         ]
         dropped = tuple(k for k, n in enumerate(sure) if is_const(n, 1))
@@ -265,7 +252,7 @@ def _squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
 
 
 @emits(np.broadcast_to)
-def _broadcast_to(b: Builder, array: Any, shape: Any) -> Array:
+def _broadcast_to(b: Builder, array: Arg, shape: Arg) -> Array:
     x, extents = arrays.as_array(b, array), arrays.as_shape(b, shape)
     for n in extents:
         b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "all elements of broadcast shape must be non-negative")

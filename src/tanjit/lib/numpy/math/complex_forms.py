@@ -9,19 +9,19 @@ import cmath
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.types import COMPLEX
+from tanjit.lib.conversions import as_number, scalar
 from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, kernel, log, where
-from tanjit.lib.numpy.math.ufuncs import KERNELS, Kernel
+from tanjit.lib.numpy.math.ufuncs import KERNELS, for_kinds
 from tanjit.lib.python.math.elementary import DOMAIN, RANGE
-from tanjit.lib.python.operators import as_float, as_number
+from tanjit.lib.python.operators import as_float
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import number, scalar
+from tanjit.lib.values import Arg, Num, number
 
 _joined = functools.partial(apply, ew.MAKE_COMPLEX)
 
@@ -59,11 +59,7 @@ _FORMS: dict[np.ufunc, Formula] = {
 }
 
 
-def _by_kind(if_complex: Kernel, otherwise: Kernel) -> Kernel:
-    return lambda b, x, *rest: (if_complex if x.dtype.kind == "c" else otherwise)(b, x, *rest)
-
-
-KERNELS.update({ufunc: _by_kind(kernel(formula), KERNELS[ufunc]) for ufunc, formula in _FORMS.items()})
+KERNELS.update({ufunc: for_kinds("c", kernel(formula), KERNELS[ufunc]) for ufunc, formula in _FORMS.items()})
 
 
 # cmath raises where C gives a NaN for numbers, or an infinity for finite ones.
@@ -74,7 +70,7 @@ _AT_INFINITY = {
 }
 
 
-def as_complex(b: Builder, x: Any, name: str) -> Expression:
+def as_complex(b: Builder, x: Arg, name: str) -> Expression:
     return Expression(b, scalar(b, as_number(b, x, name), COMPLEX))
 
 
@@ -85,7 +81,7 @@ def _checked(ufunc: np.ufunc, at_infinity: tuple[type[Exception], str], z: Expre
     return y
 
 
-def _call(name: str, formula: Callable[[Expression], Expression], b: Builder, z: Any, /) -> Any:
+def _call(name: str, formula: Callable[[Expression], Expression], b: Builder, z: Arg, /) -> Num:
     return number(formula(as_complex(b, z, name)).value, weak=True)
 
 
@@ -101,7 +97,7 @@ for _name, _f in _FUNCTIONS.items():
 
 
 @emits(cmath.log)
-def _log(b: Builder, z: Any, base: Any = None, /) -> Any:
+def _log(b: Builder, z: Arg, base: Arg = None, /) -> Num:
     y = _checked(np.log, DOMAIN, as_complex(b, z, "log"))
     if base is not None:
         divisor = _checked(np.log, DOMAIN, as_complex(b, base, "log"))
@@ -111,14 +107,14 @@ def _log(b: Builder, z: Any, base: Any = None, /) -> Any:
 
 
 @emits(cmath.polar)
-def _polar(b: Builder, z: Any, /) -> tuple[Any, Any]:
+def _polar(b: Builder, z: Arg, /) -> tuple[Num, Num]:
     x = as_complex(b, z, "polar")
     (abs(x).is_finite | ~x.is_finite).require(*RANGE)
     return number(abs(x).value, weak=True), number(_phase(x).value, weak=True)
 
 
 @emits(cmath.rect)
-def _rect(b: Builder, r: Any, phi: Any, /) -> Any:
+def _rect(b: Builder, r: Arg, phi: Arg, /) -> Num:
     size, angle = (Expression(b, as_float(b, x, "rect")) for x in (r, phi))
     (~angle.is_inf | size.equals(0) | size.is_nan).require(*DOMAIN)
     # A zero factor wins here too: there is no direction at the origin, and no height on the real axis.

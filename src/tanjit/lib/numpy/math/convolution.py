@@ -5,7 +5,7 @@ Only the products that NumPy forms are formed, so an infinity never meets a zero
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL
 from tanjit.lib import arrays
+from tanjit.lib.conversions import constant
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.ufuncs import KERNELS, call_ufunc
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant
+from tanjit.lib.values import Arg, Array, Throw
 
 _MODES = ("valid", "same", "full")
 
@@ -32,12 +33,12 @@ def _sequence(b: Builder, x: Array, name: str) -> Value:
     return x.ref
 
 
-def _convolution(b: Builder, x: Value, y: Value, mode: Any, *, mirrored: bool) -> Array:
+def _convolution(b: Builder, x: Value, y: Value, mode: Arg, *, mirrored: bool) -> Array:
     """With `mirrored`, a centre that falls between two elements goes to the later one when `y` is the longer."""
     mode = constant(b, mode, "`mode`")
     if mode not in (*_MODES, *range(len(_MODES))):
         raise Throw(ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})"))
-    mode = mode if isinstance(mode, str) else _MODES[mode]
+    mode = mode if isinstance(mode, str) else _MODES[cast(int, mode)]
     (m,), (n,), dtype = b.shape(x), b.shape(y), np.result_type(x.dtype, y.dtype)
     if not b.proves(m.form - n.form, speculate=True):
         b.proves(n.form - m.form - 1, speculate=True)  # so that only one of the two orders is compiled
@@ -69,14 +70,14 @@ def _convolution(b: Builder, x: Value, y: Value, mode: Any, *, mirrored: bool) -
 
 
 @emits(np.convolve)
-def _convolve(b: Builder, a: Any, v: Any, mode: Any = "full") -> Array:
+def _convolve(b: Builder, a: Arg, v: Arg, mode: Arg = "full") -> Array:
     x, y = (z if z.ref.rank else shaping.ravel(b, z) for z in (arrays.as_array(b, a), arrays.as_array(b, v)))
     return _convolution(b, _sequence(b, x, "a"), _sequence(b, y, "v"), mode, mirrored=False)
 
 
 @emits(np.correlate)
-def _correlate(b: Builder, a: Any, v: Any, mode: Any = "valid") -> Array:
+def _correlate(b: Builder, a: Arg, v: Arg, mode: Arg = "valid") -> Array:
     x, y = _sequence(b, arrays.as_array(b, a), "a"), _sequence(b, arrays.as_array(b, v), "v")
-    backwards = indexing.getitem(b, Array(y), slice(None, None, -1))
+    backwards = indexing.indexed(b, Array(y), slice(None, None, -1))
     taps = call_ufunc(np.conjugate, b, backwards) if y.dtype.kind == "c" else backwards
-    return _convolution(b, x, taps.ref, mode, mirrored=True)
+    return _convolution(b, x, arrays.as_array(b, taps).ref, mode, mirrored=True)

@@ -8,29 +8,30 @@ import numpy as np
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import INTERP_TAKES_NOTHING
+from tanjit.lib.signatures import ArrayLike, Axes, MaybeArray, NDArray
 from tanjit.lib.staging import along, axes_of, known
 
 COMPILED = True
 
 
-def _neighbours(a: Any, axis: Any) -> tuple[Any, Any]:
+def _neighbours(a: ArrayLike, axis: int) -> tuple[Any, Any]:
     """Each element but the last, and the one that follows it."""
     return along(a, axis, slice(None, -1)), along(a, axis, slice(1, None))
 
 
-def _difference(a: Any, axis: Any) -> Any:
+def _difference(a: NDArray, axis: int) -> Any:
     before, after = _neighbours(a, axis)
     return after != before if a.dtype.kind == "b" else after - before
 
 
-def _edge(value: Any, a: Any, axis: Any) -> Any:
+def _edge(value: Any, a: NDArray, axis: int) -> Any:
     """What is joined to one end of `a`: a number fills one slice."""
     (k,) = axes_of(a, axis)
     return value if np.ndim(value) else np.broadcast_to(value, (*a.shape[:k], 1, *a.shape[k + 1 :]))
 
 
 @rewrites(np.diff)
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: MaybeArray = None, append: MaybeArray = None) -> Any:
     n = known(n, "the order of np.diff")
     if n == 0:
         return a
@@ -62,7 +63,7 @@ def _end(value: Any, dtype: Any) -> Any:
 
 
 @rewrites(np.ediff1d)
-def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+def _ediff1d(ary: ArrayLike, to_end: MaybeArray = None, to_begin: MaybeArray = None) -> Any:
     before, after = _neighbours(np.ravel(ary), 0)
     if to_begin is None and to_end is None:
         return after - before
@@ -75,7 +76,7 @@ def _parabola_slope(at: Any, left: Any, right: Any, f0: Any, f1: Any, f2: Any) -
     return first + (second - first) * ((2 * at + left) / (left + right))
 
 
-def _slopes(f: Any, axis: int, spacing: Any, edge_order: Any) -> Any:
+def _slopes(f: NDArray, axis: int, spacing: Any, edge_order: int) -> Any:
     out = np.empty_like(f)
     y, slope = np.swapaxes(f, axis, -1), np.swapaxes(out, axis, -1)
     n = y.shape[-1]
@@ -104,19 +105,19 @@ def _slopes(f: Any, axis: int, spacing: Any, edge_order: Any) -> Any:
     return out
 
 
-def _inexact(a: Any) -> Any:
+def _inexact(a: ArrayLike) -> Any:
     a = np.asarray(a)
     return a.astype(np.float64) if a.dtype.kind in "iu" else a
 
 
-def _each_slope(f: Any, axes: tuple[int, ...], spacings: tuple[Any, ...], edge_order: Any) -> tuple[Any, ...]:
+def _each_slope(f: NDArray, axes: tuple[int, ...], spacings: tuple[Any, ...], edge_order: int) -> tuple[Any, ...]:
     if not axes:
         return ()
     return (_slopes(f, axes[0], spacings[0], edge_order), *_each_slope(f, axes[1:], spacings[1:], edge_order))
 
 
 @rewrites(np.gradient)
-def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def _gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
     f, edge_order = _inexact(f), known(edge_order, "`edge_order`")
     axes, spacings = axes_of(f, axis), varargs or (1.0,)
     if len(spacings) == 1 and not np.ndim(spacings[0]):
@@ -130,7 +131,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> A
 
 
 @rewrites(np.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def _trapezoid(y: ArrayLike, x: MaybeArray = None, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
     y = np.asarray(y)
     if x is not None and np.ndim(x) == 1:
         (k,) = axes_of(y, axis)
@@ -142,7 +143,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 
 
 @rewrites(np.unwrap)
-def _unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+def _unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * np.pi) -> Any:
     p = np.asarray(p)
     jump = np.diff(p, axis=axis)
     dtype = (jump + period).dtype
@@ -172,7 +173,14 @@ def _as_table(values: Any, dtype: Any) -> Any:
 
 
 @rewrites(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+def _interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: MaybeArray = None,
+    right: MaybeArray = None,
+    period: float | None = None,
+) -> Any:
     dtype = np.result_type(np.asarray(fp).dtype, np.float64)
     x, xp, fp = _as_table(x, np.float64), _as_table(xp, np.float64), _as_table(fp, dtype)
     if xp.ndim != 1 or fp.ndim != 1:

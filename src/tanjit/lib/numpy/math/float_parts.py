@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from tanjit.lib import arrays, layouts
 from tanjit.lib.formulas import Expression, apply, define, in_double, log1p, where
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Throw, rank_of
+from tanjit.lib.values import Arg, Throw, rank_of
 
 Pair = tuple[Expression, Expression]
 
@@ -75,8 +74,8 @@ define(np.logaddexp2, in_double(_logaddexp2))
 
 
 def _call_with_two_results(
-    ufunc: np.ufunc, formula: Callable[..., Pair], b: Builder, *args: Any, out: Any = None, where: Any = True
-) -> tuple[Any, ...]:
+    ufunc: np.ufunc, formula: Callable[..., Pair], b: Builder, *args: Arg, out: Arg = None, where: Arg = True
+) -> tuple[Arg, ...]:
     name, given = ufunc.__name__, args[ufunc.nin :]
     if not ufunc.nin <= len(args) <= ufunc.nargs or (given and out is not None):
         raise Throw(TypeError(f"{name}() takes {ufunc.nin} operands, and each of its two outputs once"))

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, Axes, DTypeLike, NDArray, Out
 
 COMPILED = True
 
 
-def _filled(a: Any, value: Any) -> Any:
+def _filled(a: ArrayLike, value: Any) -> Any:
     a = np.asarray(a)
     return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
-def _counted(a: Any, where: Any, dtype: Any, out: Any) -> Any:
+def _counted(a: NDArray, where: ArrayLike, dtype: DTypeLike, out: Out) -> Any:
     """The mask of the elements that a mean or a variance takes in."""
     if a.dtype.kind not in "fc":
         return where
@@ -26,44 +27,34 @@ def _counted(a: Any, where: Any, dtype: Any, out: Any) -> Any:
 
 
 @rewrites(np.nansum)
-def _nansum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return np.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
+def _nansum(a: ArrayLike, *args: Any, **options: Any) -> Any:
+    return np.sum(_filled(a, 0), *args, **options)
 
 
 @rewrites(np.nanprod)
-def _nanprod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    return np.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
+def _nanprod(a: ArrayLike, *args: Any, **options: Any) -> Any:
+    return np.prod(_filled(a, 1), *args, **options)
 
 
 @rewrites(np.nancumsum)
-def _nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     return np.cumsum(_filled(a, 0), axis, dtype, out)
 
 
 @rewrites(np.nancumprod)
-def _nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     return np.cumprod(_filled(a, 1), axis, dtype, out)
 
 
 @rewrites(np.nanmean)
 def _nanmean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Any:
     a = np.asarray(a)
     return np.mean(a, axis, dtype, out, keepdims, where=_counted(a, where, dtype, out))
@@ -97,7 +88,7 @@ def _nanstd(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args:
     return np.sqrt(np.nanvar(a, axis, dtype, out, *args, **options), out=out)
 
 
-def _contenders(a: Any, loser: float, axis: Any) -> Any:
+def _contenders(a: ArrayLike, loser: float, axis: int | None) -> Any:
     a = np.asarray(a)
     if a.size and np.any(np.all(np.isnan(a), axis)):
         raise ValueError("All-NaN slice encountered")
@@ -105,10 +96,10 @@ def _contenders(a: Any, loser: float, axis: Any) -> Any:
 
 
 @rewrites(np.nanargmax)
-def _nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def _nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: Any = False) -> Any:
     return np.argmax(_contenders(a, -np.inf, axis), axis, out, keepdims=keepdims)
 
 
 @rewrites(np.nanargmin)
-def _nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def _nanargmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: Any = False) -> Any:
     return np.argmin(_contenders(a, np.inf, axis), axis, out, keepdims=keepdims)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType, real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import as_number, flag, scalar
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.ufuncs import KERNELS, is_nan
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, promote, scalar
+from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, is_number, promote
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,12 @@ class Reduction:
     keepdims: bool
 
     @staticmethod
-    def of(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
+    def of(b: Builder, a: Arg, axis: Arg, keepdims: Arg) -> Reduction:
         x = arrays.as_array(b, a)
         if not x.ref.rank and is_number(axis):
             arrays.as_axis(b, axis, 1)  # NumPy grants a scalar one axis
             axis = None
-        return Reduction(
-            b, x, tuple(sorted(arrays.as_axes(b, axis, x.ref.rank))), bool(constant(b, keepdims, "`keepdims`"))
-        )
+        return Reduction(b, x, tuple(sorted(arrays.as_axes(b, axis, x.ref.rank))), flag(b, keepdims, "keepdims"))
 
     @property
     def kept(self) -> tuple[int, ...]:
@@ -58,7 +56,7 @@ class Reduction:
     def values(self, dtype: DType) -> Value:
         return arrays.tensor(self.b, self.array, dtype)
 
-    def masked(self, x: Value, where: Any, fill: Any) -> Value:
+    def masked(self, x: Value, where: Arg, fill: object) -> Value:
         if where is True:
             return x
         b, mask = self.b, arrays.as_mask(self.b, where)
@@ -77,7 +75,7 @@ class Reduction:
         """A reduced value, repeated along the axes again."""
         return self.b.emit(ops.EXPAND, y, *self.b.shape(self.array.ref), axes=self.kept)
 
-    def deliver(self, y: Value, out: Any, name: str, where: Any = True, c_ordered: bool = False) -> Any:
+    def deliver(self, y: Value, out: Arg, name: str, where: Arg = True, c_ordered: bool = False) -> Data:
         """The axes that are left keep their order in memory, which decides whether a `ravel` of them is a view."""
         order = layouts.elementwise([] if c_ordered else [self.array, where], self.array.ref.rank)
         if self.keepdims:
@@ -99,12 +97,12 @@ def _may_be_minus_zero(x: Value) -> bool:
     return x.dtype.kind in "fc" and not is_square and not x.made_by(ew.ABSOLUTE, ew.EXP)
 
 
-def _deliver(b: Builder, y: Value, out: Any, name: str, order: tuple[int, ...] | None = None) -> Any:
+def _deliver(b: Builder, y: Value, out: Arg, name: str, order: tuple[int, ...] | None = None) -> Data:
     """Unlike an elementwise function, a reduction converts its result to any dtype of `out`."""
     return arrays.deliver(b, y if out is None else b.cast(y, dtype_of(arrays.output(out))), out, name, order)
 
 
-def _total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
+def _total_dtype(a: Array, dtype: Arg, out: Arg = None) -> DType:
     if dtype is not None:
         return arrays.as_dtype(dtype)
     own = a.ref.dtype
@@ -113,41 +111,49 @@ def _total_dtype(a: Array, dtype: Any, out: Any = None) -> DType:
     return INT if own.kind in "bi" else np.dtype(np.uint64) if own.kind == "u" else own
 
 
-@emits(np.sum, np.ndarray.sum)
-def _sum(
+def _total(
+    ufunc: np.ufunc,
     b: Builder,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    a: Arg,
+    axis: Arg = None,
+    dtype: Arg = None,
+    out: Arg = None,
+    keepdims: Arg = False,
+    initial: Arg = None,
+    where: Arg = True,
+) -> Data:
     r = Reduction.of(b, a, axis, keepdims)
-    y = r.reduce(r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 0), "add")
-    return r.deliver(
-        y if initial is None else KERNELS[np.add](b, y, arrays.element(b, initial, y.dtype)), out, "add", where
-    )
+    y = r.masked(r.values(_total_dtype(r.array, dtype, out)), where, ufunc.identity)
+    if ufunc is np.add:
+        y = r.reduce(y, "add")
+    else:
+        for k in reversed(r.axes):
+            y = _running(ufunc, b, Array(b.new(y)), k, y.dtype)
+    return r.deliver(_with_initial(b, ufunc, y, initial), out, ufunc.__name__, where)
 
 
-def _sample(b: Builder, a: Any, axis: Any, keepdims: Any) -> Reduction:
+def _with_initial(b: Builder, ufunc: np.ufunc, y: Value, initial: Arg) -> Value:
+    return y if initial is None else KERNELS[ufunc](b, y, arrays.element(b, as_number(b, initial, "reduce"), y.dtype))
+
+
+def _sample(b: Builder, a: Arg, axis: Arg, keepdims: Arg) -> Reduction:
     """A statistic, unlike a sum, does not grant a scalar an axis."""
     r = Reduction.of(b, a, axis, keepdims)
     arrays.as_axes(b, axis, r.array.ref.rank)
     return r
 
 
-def _mean_dtype(r: Reduction, dtype: Any) -> DType:
+def _mean_dtype(r: Reduction, dtype: Arg) -> DType:
     own = r.array.ref.dtype
     return arrays.as_dtype(dtype) if dtype is not None else own if own.kind in "fc" else FLOAT
 
 
-def _average(r: Reduction, x: Value, where: Any = True, ddof: Any = 0) -> Value:
+def _average(r: Reduction, x: Value, where: Arg = True, ddof: Arg = 0) -> Value:
     b = r.b
     count = r.count if where is True else r.reduce(r.masked(b.spread(ONE, x), where, 0), "add")
     wide = np.result_type(x.dtype, FLOAT)
-    divisor = b.emit(ew.MAXIMUM, b.subtract(b.cast(count, FLOAT), scalar(b, ddof, FLOAT)), const(0, FLOAT))
+    freedom = b.subtract(b.cast(count, FLOAT), scalar(b, as_number(b, ddof, "var"), FLOAT))
+    divisor = b.emit(ew.MAXIMUM, freedom, const(0, FLOAT))
     total = r.reduce(b.cast(r.masked(x, where, 0), wide if x.dtype == np.float16 else x.dtype), "add")
     return b.cast(b.emit(ew.DIVIDE, b.cast(total, wide), b.cast(divisor, wide)), x.dtype)
 
@@ -155,14 +161,14 @@ def _average(r: Reduction, x: Value, where: Any = True, ddof: Any = 0) -> Value:
 @emits(np.mean, np.ndarray.mean)
 def _mean(
     b: Builder,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
+    a: Arg,
+    axis: Arg = None,
+    dtype: Arg = None,
+    out: Arg = None,
+    keepdims: Arg = False,
     *,
-    where: Any = True,
-) -> Any:
+    where: Arg = True,
+) -> Data:
     r = _sample(b, a, axis, keepdims)
     return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean", where)
 
@@ -170,17 +176,17 @@ def _mean(
 def _spread(
     root: bool,
     b: Builder,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: Arg,
+    axis: Arg = None,
+    dtype: Arg = None,
+    out: Arg = None,
+    ddof: Arg = 0,
+    keepdims: Arg = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Any:
+    where: Arg = True,
+    mean: Arg = None,
+    correction: Arg = None,
+) -> Data:
     r = _sample(b, a, axis, keepdims)
     if correction is not None and ddof != 0:
         raise Throw(ValueError("ddof and correction can't be provided simultaneously."))
@@ -209,13 +215,13 @@ def _ordered(r: Reduction) -> Value:
 def _extreme(
     ufunc: np.ufunc,
     b: Builder,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    a: Arg,
+    axis: Arg = None,
+    out: Arg = None,
+    keepdims: Arg = False,
+    initial: Arg = None,
+    where: Arg = True,
+) -> Data:
     r = Reduction.of(b, a, axis, keepdims)
     by = "maximum" if ufunc in (np.maximum, np.fmax) else "minimum"
     if initial is None and where is not True:
@@ -230,12 +236,10 @@ def _extreme(
         y = b.where(r.reduce(is_nan(b, x), "minimum"), const(np.nan, x.dtype), y)
     else:
         y = r.reduce(r.masked(x, where, identity), by)
-    return r.deliver(
-        y if initial is None else KERNELS[ufunc](b, y, arrays.element(b, initial, y.dtype)), out, by, where
-    )
+    return r.deliver(_with_initial(b, ufunc, y, initial), out, by, where)
 
 
-def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+def _arg_extreme(by: str, b: Builder, a: Arg, axis: Arg = None, out: Arg = None, *, keepdims: Arg = False) -> Data:
     if isinstance(axis, tuple | list):
         raise Throw(TypeError(f"arg{by[:3]} takes one axis, or None"))
     r = Reduction.of(b, a, axis, keepdims)
@@ -248,13 +252,14 @@ def _arg_extreme(by: str, b: Builder, a: Any, axis: Any = None, out: Any = None,
 
 
 def _quantify(
-    by: str, b: Builder, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
-) -> Any:
+    by: str, b: Builder, a: Arg, axis: Arg = None, out: Arg = None, keepdims: Arg = False, *, where: Arg = True
+) -> Data:
     r = Reduction.of(b, a, axis, keepdims)
     return r.deliver(r.reduce(r.masked(r.values(BOOL), where, by == "minimum"), by), out, by, where)
 
 
 for _emitter, _option, _names in (
+    (_total, np.add, "sum"), (_total, np.multiply, "prod"),
     (_spread, False, "var"), (_spread, True, "std"),
     (_extreme, np.maximum, "max amax"), (_extreme, np.minimum, "min amin"),
     (_extreme, np.fmax, "nanmax"), (_extreme, np.fmin, "nanmin"),
@@ -304,30 +309,7 @@ def _running_by_rows(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DT
     return b.read(totals)
 
 
-@emits(np.prod, np.ndarray.prod)
-def _prod(
-    b: Builder,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    r = Reduction.of(b, a, axis, keepdims)
-    y = r.masked(r.values(_total_dtype(r.array, dtype, out)), where, 1)
-    for k in reversed(r.axes):
-        y = _running(np.multiply, b, Array(b.new(y)), k, y.dtype)
-    return r.deliver(
-        y if initial is None else KERNELS[np.multiply](b, y, arrays.element(b, initial, y.dtype)),
-        out,
-        "multiply",
-        where,
-    )
-
-
-def _cumulative(ufunc: np.ufunc, b: Builder, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+def _cumulative(ufunc: np.ufunc, b: Builder, a: Arg, axis: Arg = None, dtype: Arg = None, out: Arg = None) -> Data:
     x, k = shaping.flat_or_along(b, a, axis, scalars=True)
     steps = b.alloc(b.shape(x.ref), _total_dtype(x, dtype, out), layouts.elementwise([x], x.ref.rank))
     _running(ufunc, b, x, k, steps.dtype, steps)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tanjit.core import elementwise as ew
@@ -12,28 +10,17 @@ from tanjit.core.nodes import Value, const
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, releases
+from tanjit.lib.conversions import known_index, scalar
 from tanjit.lib.numpy.math.ufuncs import is_finite
 from tanjit.lib.python import operators
 from tanjit.lib.registry import emits
-from tanjit.lib.values import (
-    Array,
-    Number,
-    Throw,
-    constant,
-    dtype_of,
-    index,
-    is_number,
-    is_weak,
-    number,
-    scalar,
-    type_name,
-)
+from tanjit.lib.values import Arg, Array, Data, Num, Number, Throw, dtype_of, is_number, is_weak, number, type_name
 
 _EXACT_DIGITS = 15
 
 
-def _digits(b: Builder, x: Any) -> int:
-    return int(constant(b, number(index(b, x)), "the number of decimals"))
+def _digits(b: Builder, x: Arg) -> int:
+    return known_index(b, x, "the number of decimals")
 
 
 def _scaled(b: Builder, x: Value, digits: int) -> Value:
@@ -48,7 +35,7 @@ def _scaled(b: Builder, x: Value, digits: int) -> Value:
 
 
 @emits(np.round, np.around, np.ndarray.round)
-def _round(b: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
+def _round(b: Builder, a: Arg, decimals: Arg = 0, out: Arg = None) -> Data:
     x, digits = arrays.as_operand(b, a), _digits(b, decimals)
     dtype = dtype_of(x)
     if dtype.kind == "b" and digits:
@@ -61,7 +48,7 @@ def _round(b: Builder, a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 
 @emits(round)
-def _builtin_round(b: Builder, number: Any, ndigits: Any = None) -> Any:
+def _builtin_round(b: Builder, number: Arg, ndigits: Arg = None) -> Data:
     if not is_number(number) or dtype_of(number).kind == "c" or (dtype_of(number).kind == "b" and not is_weak(number)):
         raise Throw(TypeError(f"type {type_name(number)} doesn't define __round__ method"))
     is_float = dtype_of(number).kind == "f"
@@ -70,7 +57,7 @@ def _builtin_round(b: Builder, number: Any, ndigits: Any = None) -> Any:
     return _python_round(b, number, _digits(b, ndigits)) if is_weak(number) else _round(b, number, ndigits)
 
 
-def _python_round(b: Builder, x: Any, digits: int) -> Any:
+def _python_round(b: Builder, x: Num, digits: int) -> Data:
     is_float = dtype_of(x) == FLOAT
     if not is_float and digits >= 0:
         return operators.to_int(b, x)

@@ -6,7 +6,7 @@ NumPy itself, asked about an array of one element, tells the dtype of a reductio
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,18 +17,19 @@ from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import BOOL, DType, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import as_number, constant
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.numpy.math.reductions import Reduction
 from tanjit.lib.numpy.math.ufuncs import KERNELS, loop_dtypes, run_kernel
 from tanjit.lib.registry import emits, emitter_of, rule_of
-from tanjit.lib.values import Array, Throw, canonical, constant, dtype_of, number
+from tanjit.lib.values import Arg, Array, Data, Num, Throw, canonical, dtype_of, number
 
 _AS_FUNCTION: dict[np.ufunc, Any] = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
 """The reductions that Core has itself, and so fuses."""
 
 
-def _tried(ufunc: np.ufunc, method: str, x: Array, *args: Any, dtype: Any, out: Any, **options: Any) -> DType:
+def _tried(ufunc: np.ufunc, method: str, x: Array, *args: Arg, dtype: Arg, out: Arg, **options: Arg) -> DType:
     """The dtype in which a method works."""
     _require_kernel(ufunc, method)
     if dtype is not None or out is not None:
@@ -68,14 +69,14 @@ def _row(b: Builder, rows: Value, dtype: DType, offset: Value = ZERO) -> Callabl
 def _reduce(
     b: Builder,
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = ...,
-    where: Any = True,
-) -> Any:
+    array: Arg,
+    axis: Arg = 0,
+    dtype: Arg = None,
+    out: Arg = None,
+    keepdims: Arg = False,
+    initial: Arg = ...,
+    where: Arg = True,
+) -> Arg:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
     kind = _tried(ufunc, "reduce", x, axis=axis, dtype=dtype, out=out)
     x, axis, start = arrays.as_array(b, x, kind), axis if x.ref.rank else None, None if initial is ... else initial
@@ -88,7 +89,7 @@ def _reduce(
         return emitter_of(np.all if ufunc is np.logical_and else np.any)(b, x, axis, out, keepdims, where=where)
     r = Reduction.of(b, x, axis, keepdims)
     identity = None if ufunc.identity is None or initial is None else np.asarray(ufunc.identity).astype(kind)[()]
-    start = identity if start is None else start
+    start = cast(Num | None, identity) if start is None else as_number(b, start, "reduce")
     if where is not True:
         if identity is None:
             raise CompileError(
@@ -109,12 +110,12 @@ def _reduce(
     return r.deliver(y, out, ufunc.__name__, where)
 
 
-def _axis_first(b: Builder, ref: Value, axis: Any) -> Value:
+def _axis_first(b: Builder, ref: Value, axis: Arg) -> Value:
     return rearranging.moveaxis(b, Array(ref), 0 if axis is None else axis, 0).ref
 
 
 @emits(np.ufunc.accumulate)
-def _accumulate(b: Builder, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+def _accumulate(b: Builder, ufunc: np.ufunc, array: Arg, axis: Arg = 0, dtype: Arg = None, out: Arg = None) -> Data:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
     kind = _tried(ufunc, "accumulate", x, axis=axis, dtype=dtype, out=out)
     made = b.alloc(b.shape(x.ref), kind, layouts.elementwise([x], x.ref.rank))
@@ -133,8 +134,8 @@ def _accumulate(b: Builder, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: A
 
 @emits(np.ufunc.reduceat)
 def _reduceat(
-    b: Builder, ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
-) -> Any:
+    b: Builder, ufunc: np.ufunc, array: Arg, indices: Arg, axis: Arg = 0, dtype: Arg = None, out: Arg = None
+) -> Data:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
     kind = _tried(ufunc, "reduceat", x, [0], axis=axis, dtype=dtype, out=out)
     rows, starts = _axis_first(b, x.ref, axis), b.new(arrays.as_integers(b, indices, "safe"))
@@ -161,7 +162,7 @@ def _reduceat(
 
 
 @emits(np.ufunc.outer)
-def _outer(b: Builder, ufunc: np.ufunc, first: Any, second: Any, /, **options: Any) -> Any:
+def _outer(b: Builder, ufunc: np.ufunc, first: Arg, second: Arg, /, **options: Arg) -> Arg:
     if ufunc.nin != 2:
         raise Throw(ValueError("outer product only supported for binary functions"))
     if ufunc.signature or not rule_of(ufunc).emitter:
@@ -171,7 +172,7 @@ def _outer(b: Builder, ufunc: np.ufunc, first: Any, second: Any, /, **options: A
 
 
 @emits(np.ufunc.at)
-def _at(b: Builder, ufunc: np.ufunc, a: Any, key: Any, values: Any = None, /) -> None:
+def _at(b: Builder, ufunc: np.ufunc, a: Arg, key: Arg, values: Arg = None, /) -> None:
     _require_kernel(ufunc, "at")
     if not isinstance(a, Array):
         raise Throw(TypeError("first operand must be array"))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, Const, CoreError, Op, Value, const
 from tanjit.core.types import BOOL, INT, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, layouts, releases
+from tanjit.lib import arrays, layouts, releases, values
 from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import PYTHON_TYPES, Array, Number, Throw, canonical, dtype_of, is_weak, promote, rank_of
+from tanjit.lib.values import PYTHON_TYPES, Arg, Array, Data, Number, Throw, dtype_of, is_weak, promote, rank_of
 
 Kernel = Callable[..., Value]
 """From a builder and operands of the loop's dtypes to the result."""
@@ -26,7 +26,7 @@ def _op(op: Op, for_bools: Op | None = None) -> Kernel:
     return lambda b, *xs: b.emit(for_bools if for_bools and xs[0].dtype == BOOL else op, *xs)
 
 
-def _only(kinds: str, kernel: Kernel, otherwise: Kernel = lambda b, x: x) -> Kernel:
+def for_kinds(kinds: str, kernel: Kernel, otherwise: Kernel = lambda b, x: x) -> Kernel:
     return lambda b, x, *rest: (kernel if x.dtype.kind in kinds else otherwise)(b, x, *rest)
 
 
@@ -121,14 +121,14 @@ KERNELS |= {
     np.add: _op(ew.ADD, ew.OR),
     np.multiply: _op(ew.MULTIPLY, ew.AND),
     np.positive: lambda b, x: x,
-    np.absolute: _only("ifc", _op(ew.ABSOLUTE)),
+    np.absolute: for_kinds("ifc", _op(ew.ABSOLUTE)),
     np.fabs: _op(ew.ABSOLUTE),
-    np.sign: _only("c", _complex_sign, _op(ew.SIGN)),
-    np.conjugate: _only("c", _op(ew.CONJUGATE)),
-    np.floor: _only("fc", _op(ew.FLOOR)),
-    np.ceil: _only("fc", _op(ew.CEIL)),
-    np.trunc: _only("fc", _op(ew.TRUNC)),
-    np.rint: _only("fc", _op(ew.RINT)),
+    np.sign: for_kinds("c", _complex_sign, _op(ew.SIGN)),
+    np.conjugate: for_kinds("c", _op(ew.CONJUGATE)),
+    np.floor: for_kinds("fc", _op(ew.FLOOR)),
+    np.ceil: for_kinds("fc", _op(ew.CEIL)),
+    np.trunc: for_kinds("fc", _op(ew.TRUNC)),
+    np.rint: for_kinds("fc", _op(ew.RINT)),
     np.greater: _swapped(ew.LESS),
     np.greater_equal: _swapped(ew.LESS_EQUAL),
     np.logical_and: _logical(ew.AND),
@@ -153,7 +153,7 @@ KERNELS |= {
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
-def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> list[DType]:
+def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Data], dtype: Arg = None) -> list[DType]:
     """The dtypes of the operands in the loop that NumPy would pick."""
     given = [PYTHON_TYPES[dtype_of(x)] if is_weak(x) and dtype_of(x) != BOOL else dtype_of(x) for x in operands]
     if ufunc in _COMPARISONS and all(dtype_of(x).kind in "biu" for x in operands):
@@ -165,7 +165,7 @@ def loop_dtypes(ufunc: np.ufunc, operands: list[Any], dtype: Any = None) -> list
         resolved = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **signature)  # type: ignore[arg-type]
     except TypeError as error:
         raise Throw(TypeError(str(error))) from None
-    return [canonical(dtype) for dtype in resolved[: ufunc.nin]]
+    return [values.canonical(dtype) for dtype in resolved[: ufunc.nin]]
 
 
 def _compare_across_signs(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:
@@ -176,7 +176,7 @@ def _compare_across_signs(b: Builder, ufunc: np.ufunc, operands: list[Value]) ->
     return b.where(b.emit(ew.LESS, signed, const(0, signed.dtype)), if_negative, otherwise)
 
 
-def comparable(x: Any, other: Any) -> Any:
+def comparable(x: Data, other: Data) -> Data:
     """A Python int beyond the range of an integer operand compares as an infinity does."""
     if type(x) is not int or dtype_of(other).kind not in "biu":
         return x
@@ -194,7 +194,7 @@ def run_kernel(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:
         raise CompileError(f"`{ufunc.__name__}` of {dtypes} can't be compiled", "Convert to float64 first.") from None
 
 
-def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Arg, out: Arg = None, where: Arg = True, dtype: Arg = None) -> Data:
     if len(args) == ufunc.nin + 1 and out is None:
         args, out = args[:-1], args[-1]
     if len(args) != ufunc.nin:
@@ -225,7 +225,7 @@ for _ufunc in KERNELS:
 
 
 @emits(np.where)
-def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
+def _where(b: Builder, condition: Arg, /, *choices: Arg) -> Arg:
     if not choices:
         return emitter_of(np.nonzero)(b, condition)
     if len(choices) != 2:
@@ -238,21 +238,21 @@ def _where(b: Builder, condition: Any, /, *choices: Any) -> Any:
     return Array(b.new(chosen, layouts.elementwise(operands, len(extents))))
 
 
-def _within(b: Builder, bound: Any, dtype: DType, upper: bool) -> Any:
+def _within(b: Builder, bound: Arg, dtype: DType, upper: bool) -> Arg:
     """A Python int that no element can pass becomes the dtype's own limit, so that it does not overflow."""
     if not (releases.CLIP_TAKES_WIDE_BOUNDS and dtype.kind in "iu" and is_weak(bound) and dtype_of(bound) == INT):
         return bound
     limit = np.iinfo(dtype).max if upper else np.iinfo(dtype).min
     if not isinstance(bound, Number):
-        return (min if upper else max)(bound, limit)
+        return (min if upper else max)(cast(int, bound), limit)
     nearer = b.emit(ew.MINIMUM if upper else ew.MAXIMUM, bound.value, const(min(limit, np.iinfo(INT).max)))
     return Number(nearer, weak=True)
 
 
 @emits(np.clip, np.ndarray.clip)
 def _clip(
-    b: Builder, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
-) -> Any:
+    b: Builder, a: Arg, a_min: Arg = None, a_max: Arg = None, out: Arg = None, *, min: Arg = None, max: Arg = None
+) -> Data:
     x = arrays.as_array(b, a) if is_weak(a) else arrays.as_operand(b, a)
     low = _within(b, min if a_min is None else a_min, dtype_of(x), upper=False)
     high = _within(b, max if a_max is None else a_max, dtype_of(x), upper=True)

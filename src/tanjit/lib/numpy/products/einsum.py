@@ -8,7 +8,7 @@ from __future__ import annotations
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import constant
 from tanjit.lib.numpy.creation import layout_for
 from tanjit.lib.numpy.products.contraction import Factor, Labels, contract_all
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, number, type_of
+from tanjit.lib.values import Arg, Array, Data, Throw, number, type_of
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -28,18 +29,18 @@ def _invalid(reason: str) -> Throw:
     return Throw(ValueError(f"einsum: {reason}"))
 
 
-def _as_text(b: Builder, args: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+def _as_text(b: Builder, args: Sequence[Arg]) -> tuple[str, Sequence[Arg]]:
     """The subscripts and the operands, also of a call that gives a list of numbers after each operand."""
     if args and isinstance(args[0], str):
         return args[0].replace(" ", ""), args[1:]
     if args and type_of(args[0]) is str:
         raise CompileError("the subscripts of np.einsum must be known at compile time", "Use a literal.")
 
-    def term(numbers: Any) -> str:
+    def term(numbers: Arg) -> str:
         known = constant(b, numbers, "the subscripts of np.einsum")
         if not isinstance(known, tuple) or not all(k is ... or k in range(len(_LETTERS)) for k in known):
             raise _invalid(f"a subscript must be an ellipsis or an int in [0, {len(_LETTERS)})")
-        return "".join("..." if k is ... else _LETTERS[k] for k in known)
+        return "".join("..." if k is ... else _LETTERS[cast(int, k)] for k in known)
 
     output = f"->{term(args[-1])}" if len(args) % 2 else ""
     return ",".join(map(term, args[1::2])) + output, args[: len(args) - len(args) % 2 : 2]
@@ -82,13 +83,13 @@ def _diagonal(b: Builder, x: Array, labels: Labels, wanted: Labels) -> Array:
 @emits(np.einsum)
 def _einsum(
     b: Builder,
-    *args: Any,
-    out: Any = None,
-    optimize: Any = False,
-    dtype: Any = None,
-    order: Any = "K",
-    casting: Any = "safe",
-) -> Any:
+    *args: Arg,
+    out: Arg = None,
+    optimize: Arg = False,
+    dtype: Arg = None,
+    order: Arg = "K",
+    casting: Arg = "safe",
+) -> Data:
     subscripts, given = _as_text(b, args)
     operands = [arrays.as_array(b, x) for x in given]
     inputs, output = _parse(subscripts, [x.ref.rank for x in operands])
@@ -100,7 +101,7 @@ def _einsum(
     targets = [] if out is None else [arrays.output(out).ref.dtype]
     kind = np.result_type(*sources, *targets) if dtype is None else arrays.as_dtype(dtype)
     for source, target in [*((source, kind) for source in sources), *((kind, target) for target in targets)]:
-        if not np.can_cast(source, target, casting):
+        if not np.can_cast(source, target, casting):  # type: ignore[arg-type]
             raise Throw(TypeError(f"einsum: can't cast from {source} to {target} by the rule {casting!r}"))
 
     distinct = [tuple(dict.fromkeys(labels)) for labels in inputs]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -14,12 +14,13 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, releases
+from tanjit.lib.conversions import constant, flag, known_index
 from tanjit.lib.numpy import indexing
-from tanjit.lib.numpy.manipulation import shaping
+from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.numpy.math.ufuncs import KERNELS, call_ufunc
 from tanjit.lib.numpy.products.contraction import Factor, contract
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, dtype_of, is_number, number, rank_of
+from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, number, rank_of
 
 
 def _aligned(b: Builder, x: Value, y: Value, name: str) -> None:
@@ -41,7 +42,7 @@ def _product(b: Builder, x: Value, y: Value) -> Value:
 
 
 @emits(np.dot, np.ndarray.dot)
-def _dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
+def _dot(builder: Builder, a: Arg, b: Arg, out: Arg = None) -> Data:
     x, y = arrays.as_array(builder, a), arrays.as_array(builder, b)
     if not x.ref.rank or not y.ref.rank:
         return call_ufunc(np.multiply, builder, x, y, out=out)
@@ -52,7 +53,7 @@ def _dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
 
 
 @emits(np.matmul, operator.matmul)
-def _matmul(b: Builder, x1: Any, x2: Any, /, out: Any = None) -> Any:
+def _matmul(b: Builder, x1: Arg, x2: Arg, /, out: Arg = None) -> Data:
     x, y = arrays.as_array(b, x1).ref, arrays.as_array(b, x2).ref
     if not x.rank or not y.rank:
         raise Throw(ValueError("matmul: an operand does not have enough dimensions"))
@@ -80,24 +81,24 @@ def _matmul(b: Builder, x1: Any, x2: Any, /, out: Any = None) -> Any:
 
 
 @emits(operator.imatmul)
-def _imatmul(b: Builder, x: Any, y: Any) -> Any:
+def _imatmul(b: Builder, x: Arg, y: Arg) -> Data:
     return _matmul(b, x, y, out=x if rank_of(x) else None)
 
 
 @emits(np.outer)
-def _outer(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
+def _outer(builder: Builder, a: Arg, b: Arg, out: Arg = None) -> Data:
     x, y = shaping.ravel(builder, a).ref, shaping.ravel(builder, b)
     return call_ufunc(np.multiply, builder, Array(builder.rearranged(x, [0], [*builder.shape(x), ONE])), y, out=out)
 
 
 @emits(np.vdot)
-def _vdot(b: Builder, x: Any, y: Any, /) -> Any:
+def _vdot(b: Builder, x: Arg, y: Arg, /) -> Data:
     left = shaping.ravel(b, x)
     return _dot(b, call_ufunc(np.conjugate, b, left) if dtype_of(left).kind == "c" else left, shaping.ravel(b, y))
 
 
 @emits(np.inner)
-def _inner(b: Builder, x1: Any, x2: Any, /) -> Any:
+def _inner(b: Builder, x1: Arg, x2: Arg, /) -> Data:
     x, y = arrays.as_array(b, x1).ref, arrays.as_array(b, x2).ref
     if not x.rank or not y.rank:
         return call_ufunc(np.multiply, b, Array(x), Array(y))
@@ -107,10 +108,12 @@ def _inner(b: Builder, x1: Any, x2: Any, /) -> Any:
 
 
 @emits(np.tensordot)
-def tensordot(builder: Builder, a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(builder: Builder, a: Arg, b: Arg, axes: Arg = 2) -> Array:
     x, y = arrays.as_array(builder, a).ref, arrays.as_array(builder, b).ref
-    axes = constant(builder, axes, "`axes`")
-    sides = (tuple(range(-axes, 0)), tuple(range(axes))) if is_number(axes) else axes
+    sides = constant(builder, axes, "`axes`")
+    if not isinstance(sides, tuple):
+        count = known_index(builder, sides, "`axes`")
+        sides = tuple(range(-count, 0)), tuple(range(count))
     if len(sides) != 2:
         raise Throw(ValueError("`axes` must be an int, or give the axes of each of two arrays"))
     left, right = (arrays.as_axes(builder, side, z.rank) for side, z in zip(sides, (x, y)))
@@ -121,17 +124,15 @@ def tensordot(builder: Builder, a: Any, b: Any, axes: Any = 2) -> Array:
     return Array(builder.new(_summed(builder, x, y, list(zip(left, right)))))
 
 
-def _last(b: Builder, x: Any, axis: Any) -> Array:
-    """A view with that axis moved to the end."""
+def _last(b: Builder, x: Arg, axis: Arg) -> Array:
     array = arrays.as_array(b, x)
-    moved = arrays.as_axis(b, axis, array.ref.rank)
-    return shaping.permuted(b, array, [*(k for k in range(array.ref.rank) if k != moved), moved])
+    return rearranging.moveaxis(b, array, arrays.as_axis(b, axis, array.ref.rank), -1)
 
 
 @emits(np.vecdot)
 def vecdot(
-    b: Builder, x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, keepdims: Any = False, dtype: Any = None
-) -> Any:
+    b: Builder, x1: Arg, x2: Arg, /, out: Arg = None, *, axis: Arg = -1, keepdims: Arg = False, dtype: Arg = None
+) -> Data:
     x, y = _last(b, x1, axis), _last(b, x2, axis)
     m, n = b.shape(x.ref)[-1], b.shape(y.ref)[-1]
     arrays.require_equal(b, m, n, "vecdot: the vectors have lengths {} and {}", m, n)
@@ -142,7 +143,7 @@ def vecdot(
     left, right = (arrays.tensor(b, z, kind, extents) for z in (x, y))
     labels = tuple(range(len(extents)))
     total = contract(b, Factor(KERNELS[np.conjugate](b, left), labels), Factor(right, labels), labels[:-1]).tensor
-    if constant(b, keepdims, "`keepdims`"):
+    if flag(b, keepdims, "keepdims"):
         place = arrays.as_axis(b, axis, len(extents))
         shape = [*extents[:place], ONE, *extents[place:-1]]
         total = b.emit(ops.EXPAND, total, *shape, axes=tuple(k for k in labels if k != place))
@@ -150,9 +151,10 @@ def vecdot(
 
 
 @emits(np.kron)
-def _kron(builder: Builder, a: Any, b: Any) -> Any:
-    if not rank_of(a := arrays.as_array(builder, a)) or not rank_of(b := arrays.as_array(builder, b)):
-        return call_ufunc(np.multiply, builder, a, arrays.as_array(builder, b))
+def _kron(builder: Builder, a: Arg, b: Arg) -> Data:
+    a, b = arrays.as_array(builder, a), arrays.as_array(builder, b)
+    if not a.ref.rank or not b.ref.rank:
+        return call_ufunc(np.multiply, builder, a, b)
     rank, dtype = max(a.ref.rank, b.ref.rank), np.result_type(a.ref.dtype, b.ref.dtype)
     pairs = list(zip(*([*[ONE] * (rank - z.ref.rank), *builder.shape(z.ref)] for z in (a, b))))
     extents = [n for pair in pairs for n in pair]
@@ -169,23 +171,23 @@ def _kron(builder: Builder, a: Any, b: Any) -> Any:
     return Array(builder.emit(ops.RESHAPE, blocks, *(builder.multiply(m, n) for m, n in pairs)))
 
 
-def _components(b: Builder, x: Array) -> list[Any]:
+def _components(b: Builder, x: Array) -> list[Data]:
     """The two or three coordinates of a stack of vectors."""
     n, message = b.shape(x.ref)[-1], "incompatible dimensions for cross product (dimension must be 2 or 3)"
     if not releases.CROSS_TAKES_PAIRS:
         message = "Both input arrays must be (arrays of) 3-dimensional vectors"
     elif b.equal(n.form, const(2).form, speculate=True):
-        return [indexing.getitem(b, x, (..., k)) for k in range(2)]
+        return [indexing.indexed(b, x, (..., k)) for k in range(2)]
     else:
         unknown = "np.cross of 2-vectors needs their length at compile time: pad them to 3"
         b.check(b.emit(ew.NOT_EQUAL, n, const(2)), CompileError, unknown)
     arrays.require_equal(b, n, const(3), message)
-    return [indexing.getitem(b, x, (..., k)) for k in range(3)]
+    return [indexing.indexed(b, x, (..., k)) for k in range(3)]
 
 
 @emits(np.cross)
 def cross(
-    builder: Builder, a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+    builder: Builder, a: Arg, b: Arg, axisa: Arg = -1, axisb: Arg = -1, axisc: Arg = -1, axis: Arg = None
 ) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
@@ -209,7 +211,7 @@ def cross(
         return arrays.as_array(builder, list(map(number, parts)))
     out = Array(builder.alloc([*extents, const(3)], dtype))
     for k, part in enumerate(parts):
-        builder.write(indexing.getitem(builder, out, (..., k)).ref, part)
+        builder.write(cast(Array, indexing.indexed(builder, out, (..., k))).ref, part)
     return shaping.permuted(builder, out, [*range(place), len(extents), *range(place, len(extents))])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from tanjit.core.nodes import ZERO, Value, const
 from tanjit.core.routines.draws import Draw, is_native
 from tanjit.core.types import FLOAT, INT
 from tanjit.lib import arrays
+from tanjit.lib.conversions import scalar
 from tanjit.lib.numpy.random.streams import RandomState, Stream, draw
-from tanjit.lib.values import Array, Number, dtype_of, is_number, scalar
+from tanjit.lib.values import Arg, Array, Data, Num, Number, dtype_of, is_number
 
 _STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential", "gamma": "standard_gamma"}
 """`draws.py` asks for these only at location 0 and scale 1."""
@@ -24,29 +25,29 @@ _LARGEST_RATE = float(np.iinfo(INT).max - 10 * np.sqrt(np.iinfo(INT).max))
 
 
 def drawn(
-    b: Builder, stream: Stream, method: str, given: dict[str, Any], shape: Sequence[Value] | None, like: Any
-) -> Any:
+    b: Builder, stream: Stream, method: str, given: dict[str, Arg], shape: Sequence[Value] | None, like: Any
+) -> Data | None:
     """The draw, or None if Python has to make it."""
-    name, legacy = (
-        "integers" if method == "randint" else _STANDARD.get(method, method),
-        stream.stands_for is RandomState,
-    )
+    name = "integers" if method == "randint" else _STANDARD.get(method, method)
+    legacy = stream.stands_for is RandomState
     given = {key: x for key, x in given.items() if key != "size" and not (key == "high" and x is None)}
     if not is_native(name, legacy=legacy) or (legacy and isinstance(stream.held, Array)) or shape == []:
         return None
-    if tuple(given) not in (_PARAMETERS.get(name, ()), ("low",)) or not all(_fits(x, name) for x in given.values()):
+    numbers = [x for x in given.values() if _fits(x, name)]
+    if tuple(given) not in (_PARAMETERS.get(name, ()), ("low",)) or len(numbers) < len(given):
         return None
-    parameters = _checked(b, name, [scalar(b, x, INT if name == "integers" else FLOAT) for x in given.values()], shape)
+    parameters = _checked(b, name, [scalar(b, x, INT if name == "integers" else FLOAT) for x in numbers], shape)
     count, method = len(parameters), method if name == "integers" else name
 
     def take(source: Any, *numbers: Any) -> Any:
         return getattr(source, method)(*numbers[:count], size=numbers[count:] or None)
 
     args = [Number(x, weak=False) for x in (*parameters, *(shape or ()))]
-    return draw(b, stream, method, take, args, like, shape, functools.partial(Draw, distribution=name, legacy=legacy))
+    routine = functools.partial(Draw, distribution=name, legacy=legacy)
+    return cast(Data, draw(b, stream, method, take, args, like, shape, routine))
 
 
-def _fits(x: Any, name: str) -> bool:
+def _fits(x: Arg, name: str) -> TypeGuard[Num]:
     if not is_number(x) or (type(x) is int and not -(2**63) <= x < 2**63):
         return False
     return dtype_of(x).kind in ("i" if name == "integers" else "if")

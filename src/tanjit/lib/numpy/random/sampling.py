@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,14 +18,15 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ZERO, Value
 from tanjit.core.types import FLOAT, INT, c_order
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, layouts
+from tanjit.lib import arrays, layouts, values
+from tanjit.lib.conversions import index
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.random import native_draws
 from tanjit.lib.numpy.random.streams import Generator, RandomState, Stream, draw
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare, emitter_of
-from tanjit.lib.values import Array, Items, Number, Throw, dtype_of, index, is_number, number, rank_of, type_name
+from tanjit.lib.values import Arg, Array, Data, Items, Num, Throw, dtype_of, has_axes, number, rank_of, type_name
 
 _BOTH = (Generator, RandomState)
 _SHAPED = {
@@ -42,23 +43,22 @@ _STANDARD = {"standard_normal": "", "standard_exponential": "", "standard_gamma"
 
 def _register(name: str, emitter: Callable[..., Any], kinds: Sequence[type] = _BOTH) -> None:
     for kind in kinds:
-        declare(getattr(kind, name), emitter=emitter)
-        declare(getattr(kind, name), calls_python=True)
+        declare(getattr(kind, name), emitter=emitter, calls_python=True)
 
 
-def _bound(name: str, names: Sequence[str], args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+def _bound(name: str, names: Sequence[str], args: Sequence[Arg], keywords: dict[str, Arg]) -> dict[str, Arg]:
     given = dict(zip(names, args))
     if len(args) > len(names) or not keywords.keys() <= set(names) - given.keys():
         raise Throw(TypeError(f"{name}() takes the arguments {', '.join(names)}"))
     return given | keywords
 
 
-def _operand(b: Builder, x: Any) -> Any:
+def _operand(b: Builder, x: Arg) -> Arg:
     """A Python int stays one, since a bound may be too large for any dtype."""
     return x if x is None else arrays.as_operand(b, x)
 
 
-def _shape(b: Builder, size: Any, parameters: Sequence[Any]) -> list[Value] | None:
+def _shape(b: Builder, size: Arg, parameters: Sequence[Arg]) -> list[Value] | None:
     """None for a single number."""
     shapes = [arrays.shape_of(b, x) for x in parameters]
     if size is None:
@@ -70,8 +70,8 @@ def _shape(b: Builder, size: Any, parameters: Sequence[Any]) -> list[Value] | No
 
 
 def _drawn(
-    b: Builder, stream: Stream, name: str, given: dict[str, Any], shape: Sequence[Value] | None, one: Any
-) -> Any:
+    b: Builder, stream: Stream, name: str, given: dict[str, Arg], shape: Sequence[Value] | None, one: Num
+) -> Data:
     """`one` is like a single draw."""
 
     def take(source: Any, keywords: dict[str, Any]) -> Any:
@@ -80,18 +80,18 @@ def _drawn(
     like = one if shape is None else np.empty([0] * len(shape), dtype_of(one))
     if (native := native_draws.drawn(b, stream, name, given, shape, like)) is not None:
         return native
-    if all(x is None or (is_number(x) and not isinstance(x, Number)) for x in given.values()):
-        return draw(b, stream, name, operator.methodcaller(name, **given), [], like, shape)
-    return draw(b, stream, name, take, [given], like, shape)
+    if all(x is None or (values.is_number(x) and not isinstance(x, values.Number)) for x in given.values()):
+        return cast(Data, draw(b, stream, name, operator.methodcaller(name, **given), [], like, shape))
+    return cast(Data, draw(b, stream, name, take, [given], like, shape))
 
 
-def _sized(shape: Sequence[Value] | None) -> dict[str, Any]:
+def _sized(shape: Sequence[Value] | None) -> dict[str, Arg]:
     return {"size": None if shape is None else tuple(number(n, weak=True) for n in shape)}
 
 
 def _elementwise(
-    name: str, parameters: str, options: str, one: Any, b: Builder, stream: Stream, /, *args: Any, **keywords: Any
-) -> Any:
+    name: str, parameters: str, options: str, one: Num, b: Builder, stream: Stream, /, *args: Arg, **keywords: Arg
+) -> Data:
     given = _bound(name, [*parameters.split(), "size", *options.split()], args, keywords)
     given |= {key: _operand(b, given[key]) for key in parameters.split() if key in given}
     out, size = given.pop("out", None), given.get("size")
@@ -103,7 +103,7 @@ def _elementwise(
         if isinstance(one, float):  # one float32 comes as a Python float
             one = one if shape is None else dtype.type(0)
         else:
-            one = given["dtype"]() if given["dtype"] in (int, bool) else dtype.type(0)
+            one = 0 if given["dtype"] is int else False if given["dtype"] is bool else dtype.type(0)
     return _drawn(b, stream, name, given | ({} if size is None else _sized(shape)), shape, one)
 
 
@@ -130,7 +130,7 @@ for _name, _standard in (("rand", "random"), ("randn", "standard_normal")):
 class _Rescaled:
     """A draw that is a standard one, moved and stretched."""
 
-    def __init__(self, b: Builder, stream: Stream, size: Any, *parameters: Any) -> None:
+    def __init__(self, b: Builder, stream: Stream, size: Arg, *parameters: Arg) -> None:
         self.b, self.stream = b, stream
         self.given = [arrays.as_operand(b, x) for x in parameters]
         if any(dtype_of(x).kind == "c" for x in self.given):
@@ -143,39 +143,39 @@ class _Rescaled:
         negative = scale.apply(ew.SIGNBIT).apply(ew.AND, scale.equals(scale))
         self.b.check((~negative).all().value, ValueError, "scale < 0")
 
-    def standard(self, name: str, **given: Any) -> Formula:
+    def standard(self, name: str, **given: Arg) -> Formula:
         x = _drawn(self.b, self.stream, name, given | _sized(self.shape), self.shape, 0.0)
         return Formula(self.b, arrays.tensor(self.b, x, FLOAT))
 
-    def result(self, x: Formula) -> Any:
+    def result(self, x: Formula) -> Data:
         return number(x.value, weak=True) if self.shape is None else Array(self.b.new(x.value))
 
 
-def _located(name: str, b: Builder, stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+def _located(name: str, b: Builder, stream: Stream, /, loc: Arg = 0.0, scale: Arg = 1.0, size: Arg = None) -> Data:
     r = _Rescaled(b, stream, size, loc, scale)
     r.require_scale(1)
     return r.result(r.parameters[0] + r.parameters[1] * r.standard(name))
 
 
-def _scaled(name: str, b: Builder, stream: Stream, /, scale: Any = 1.0, size: Any = None) -> Any:
+def _scaled(name: str, b: Builder, stream: Stream, /, scale: Arg = 1.0, size: Arg = None) -> Data:
     r = _Rescaled(b, stream, size, scale)
     r.require_scale(0)
     return r.result(r.parameters[0] * r.standard(name))
 
 
-def _lognormal(b: Builder, stream: Stream, /, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+def _lognormal(b: Builder, stream: Stream, /, mean: Arg = 0.0, sigma: Arg = 1.0, size: Arg = None) -> Data:
     r = _Rescaled(b, stream, size, mean, sigma)
     r.require_scale(1)
     return r.result((r.parameters[0] + r.parameters[1] * r.standard("normal")).apply(ew.EXP))
 
 
-def _gamma(b: Builder, stream: Stream, /, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+def _gamma(b: Builder, stream: Stream, /, shape: Arg, scale: Arg = 1.0, size: Arg = None) -> Data:
     r = _Rescaled(b, stream, size, shape, scale)
     r.require_scale(1)
     return r.result(r.parameters[1] * r.standard("gamma", shape=r.given[0]))
 
 
-def _uniform(b: Builder, stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+def _uniform(b: Builder, stream: Stream, /, low: Arg = 0.0, high: Arg = 1.0, size: Arg = None) -> Data:
     r = _Rescaled(b, stream, size, low, high)
     width = r.parameters[1] - r.parameters[0]
     b.check(width.is_finite().value, OverflowError, "high - low range exceeds valid bounds")
@@ -197,8 +197,8 @@ _register("uniform", _uniform)
 
 
 def _vectors(
-    name: str, names: str, vector: str, one: Any, b: Builder, stream: Stream, /, *args: Any, **keywords: Any
-) -> Any:
+    name: str, names: str, vector: str, one: Num, b: Builder, stream: Stream, /, *args: Arg, **keywords: Arg
+) -> Data:
     given = _bound(name, names.split(), args, keywords)
     given |= {key: arrays.as_array(b, x) for key, x in given.items() if isinstance(x, Items | list) and key != "size"}
     if vector not in given:
@@ -221,27 +221,28 @@ _register(
 # Choices. NumPy picks positions, and compiled code fetches what is there, so the population has a derivative.
 
 
-def _picked(b: Builder, population: Array, positions: Any, axis: int) -> Any:
-    return indexing.getitem(b, population, (*[slice(None)] * axis, positions))
+def _picked(b: Builder, population: Array, positions: Arg, axis: int) -> Data:
+    return indexing.indexed(b, population, (*[slice(None)] * axis, positions))
 
 
 def _choice(
-    b: Builder, stream: Stream, /, a: Any, size: Any = None, replace: Any = True, p: Any = None, **options: Any
-) -> Any:
+    b: Builder, stream: Stream, /, a: Arg, size: Arg = None, replace: Arg = True, p: Arg = None, **options: Arg
+) -> Data:
     if options.keys() - ({"axis", "shuffle"} if stream.stands_for is Generator else set()):
         raise Throw(TypeError("choice() got an unexpected keyword argument"))
     population = arrays.as_operand(b, a)
     if rank_of(population) > 1 and stream.stands_for is RandomState:
         raise Throw(ValueError("a must be 1-dimensional"))
     axis = arrays.as_axis(b, options.pop("axis", 0), rank_of(population)) if rank_of(population) else 0
-    count = number(b.shape(population.ref)[axis], weak=True) if rank_of(population) else population
+    count = number(b.shape(population.ref)[axis], weak=True) if has_axes(population) else population
     shape = _shape(b, size, ())
     given = {"a": count, "replace": replace, "p": _operand(b, p), **options, **_sized(shape)}
     positions = _drawn(b, stream, "choice", given, shape, 0)
-    if not rank_of(population):
+    if not has_axes(population):
         return positions
     picked = _picked(b, population, positions, axis)
-    return picked if shape is None else layouts.stored(b, picked, c_order(rank_of(picked)))  # as `take` gives it
+    # In C order, as `take` gives it.
+    return picked if shape is None else layouts.stored(b, cast(Array, picked), c_order(rank_of(picked)))
 
 
 def _order(b: Builder, stream: Stream, n: Value) -> Array:
@@ -250,15 +251,15 @@ def _order(b: Builder, stream: Stream, n: Value) -> Array:
     return order
 
 
-def _permutation(b: Builder, stream: Stream, /, x: Any, axis: Any = 0) -> Any:
-    if is_number(x) and dtype_of(x).kind in "iu":
+def _permutation(b: Builder, stream: Stream, /, x: Arg, axis: Arg = 0) -> Data:
+    if values.is_number(x) and dtype_of(x).kind in "iu":
         return _order(b, stream, index(b, x))
     population = arrays.as_array(b, x)
     k = arrays.as_axis(b, axis, population.ref.rank)
     return _picked(b, population, _order(b, stream, b.shape(population.ref)[k]), k)
 
 
-def _shuffle(b: Builder, stream: Stream, /, x: Any, axis: Any = 0) -> None:
+def _shuffle(b: Builder, stream: Stream, /, x: Arg, axis: Arg = 0) -> None:
     if not isinstance(x, Array):
         raise CompileError(
             f"shuffling a `{type_name(x)}` can't be compiled", "Make an array of it, or use `permutation`."
@@ -281,14 +282,13 @@ _NATIVE = {
 declare(*_NATIVE - {None}, calls_python=False)
 
 
-def _seed(b: Builder, seed: Any = None) -> None:
+def _seed(b: Builder, seed: Arg = None) -> None:
     call_python(b, np.random.seed, [seed], None, effectful=True)
 
 
-def _reseed(b: Builder, stream: Stream, /, seed: Any = None) -> None:
+def _reseed(b: Builder, stream: Stream, /, seed: Arg = None) -> None:
     draw(b, stream, "seed", RandomState.seed, [seed], None)
 
 
-declare(np.random.seed, emitter=_seed)
-declare(np.random.seed, calls_python=True)
+declare(np.random.seed, emitter=_seed, calls_python=True)
 _register("seed", _reseed, [RandomState])

@@ -19,7 +19,7 @@ from tanjit.core.routines import Python
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.python_calls import call_python
-from tanjit.lib.values import Array, Items, Number, is_number, type_name
+from tanjit.lib.values import Arg, Array, Items, Number, is_number, type_name
 
 Generator, RandomState = np.random.Generator, np.random.RandomState
 _WORDS: dict[type, int] = {Generator: 6, RandomState: 627}
@@ -68,7 +68,7 @@ def revived(kind: type, held: Any) -> Any:
     return _restored(_seeded(kind, 0), held) if isinstance(held, np.ndarray) else at_address(held)
 
 
-def new_state(b: Builder, kind: type, seed: Any) -> Array:
+def new_state(b: Builder, kind: type, seed: Arg) -> Array:
     if not (seed is None or is_number(seed) or isinstance(seed, Array | Items | tuple | list)):
         cause = f"seeding with a `{type_name(seed)}` can't be compiled"
         raise CompileError(cause, "Seed with ints, or make the generator outside and pass it in.")

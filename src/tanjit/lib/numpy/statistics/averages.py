@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, Axes, DTypeLike, MaybeArray, NDArray, Out
 from tanjit.lib.staging import axes_of, known
 
 COMPILED = True
 
 
 @rewrites(np.ptp)
-def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def _ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Any:
     return np.subtract(np.max(a, axis, keepdims=keepdims), np.min(a, axis, keepdims=keepdims), out=out)
 
 
-def _spread_weights(weights: Any, a: Any, axis: Any) -> Any:
+def _spread_weights(weights: NDArray, a: NDArray, axis: Axes) -> Any:
     """Weights for the axes that are averaged, as a view that broadcasts against `a`."""
     if axis is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
@@ -29,7 +30,9 @@ def _spread_weights(weights: Any, a: Any, axis: Any) -> Any:
 
 
 @rewrites(np.average)
-def _average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
+def _average(
+    a: ArrayLike, axis: Axes = None, weights: MaybeArray = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
     a, returned = np.asarray(a), known(returned, "`returned`")
     if weights is None:
         mean = np.mean(a, axis, keepdims=keepdims)
@@ -47,7 +50,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: Any = Fals
     return (mean, np.full(np.shape(mean), total, mean.dtype)[()]) if returned else mean
 
 
-def _variables(m: Any, rowvar: Any, dtype: Any) -> Any:
+def _variables(m: ArrayLike, rowvar: bool, dtype: DTypeLike) -> Any:
     """A matrix with one row for each variable."""
     if np.ndim(m) > 2:
         raise ValueError("the observations have more than 2 dimensions")
@@ -55,7 +58,7 @@ def _variables(m: Any, rowvar: Any, dtype: Any) -> Any:
     return rows if rowvar or np.ndim(m) < 2 else rows.T
 
 
-def _sample_weights(weights: Any, n: int) -> Any:
+def _sample_weights(weights: ArrayLike, n: int) -> Any:
     weights = np.asarray(weights, np.float64)
     if weights.ndim != 1 or len(weights) != n:
         raise RuntimeError("there must be one weight for each observation")
@@ -66,15 +69,15 @@ def _sample_weights(weights: Any, n: int) -> Any:
 
 @rewrites(np.cov)
 def _cov(
-    m: Any,
+    m: ArrayLike,
     y: Any = None,
-    rowvar: Any = True,
-    bias: Any = False,
-    ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: float | None = None,
+    fweights: MaybeArray = None,
+    aweights: MaybeArray = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
 ) -> Any:
     if ddof is None:
         ddof = 0 if bias else 1

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, MaybeArray, NDArray
 from tanjit.lib.staging import has_fast_loops, is_known_empty, known, refuse
 
 COMPILED = True
@@ -17,7 +18,7 @@ _BLOCK = 2048
 
 
 @rewrites(np.bincount)
-def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(x: ArrayLike, /, weights: MaybeArray = None, minlength: int = 0) -> Any:
     x = np.asarray(x, np.intp) if isinstance(x, (list, tuple)) else np.asarray(x)
     if x.ndim != 1:
         raise ValueError("np.bincount takes a 1-dimensional array")
@@ -43,7 +44,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 @rewrites(np.digitize)
-def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
+def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     bins = np.asarray(bins)
     if np.asarray(x).dtype.kind == "c" or bins.dtype.kind == "c":
         raise TypeError("x may not be complex")
@@ -57,7 +58,7 @@ def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
     return len(bins) - np.searchsorted(bins[::-1], x, side)
 
 
-def _samples(a: Any, weights: Any) -> tuple[Any, Any]:
+def _samples(a: ArrayLike, weights: Any) -> tuple[Any, Any]:
     a = np.asarray(a)
     if a.dtype.kind == "c":
         refuse("a histogram of complex numbers can't be compiled", "Count their `abs` or their real parts.")
@@ -79,7 +80,7 @@ def _limits(a: Any, given: Any) -> tuple[Any, Any]:
     return (low - 0.5, high + 0.5) if low == high else (low, high)
 
 
-def _edges(a: Any, bins: Any, given: Any) -> Any:
+def _edges(a: ArrayLike, bins: Any, given: Any) -> Any:
     if isinstance(bins, str):
         refuse("a rule for the number of bins can't be compiled", "Pass their number or their edges.")
     if np.ndim(bins):
@@ -104,7 +105,7 @@ def _edges(a: Any, bins: Any, given: Any) -> Any:
 
 
 @rewrites(np.histogram_bin_edges)
-def _histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+def _histogram_bin_edges(a: ArrayLike, bins: ArrayLike = 10, range: Any = None, weights: MaybeArray = None) -> Any:
     return _edges(_samples(a, weights)[0], bins, range)
 
 
@@ -119,7 +120,7 @@ def _even_bin(x: Any, edges: Any, scale: Any) -> int:
     return k
 
 
-def _clear_bins(a: Any, edges: Any, scale: Any) -> Any:
+def _clear_bins(a: NDArray, edges: NDArray, scale: Any) -> Any:
     """For even edges, the bin of each value that is inside and farther from an edge than rounding reaches, else -1."""
     count, precision = len(edges) - 1, np.finfo(edges.dtype)
     reach = np.float64(precision.eps) * max(abs(edges[0]), abs(edges[-1])) + count * np.float64(precision.tiny)
@@ -129,7 +130,9 @@ def _clear_bins(a: Any, edges: Any, scale: Any) -> Any:
 
 
 @rewrites(np.histogram)
-def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def _histogram(
+    a: ArrayLike, bins: ArrayLike = 10, range: Any = None, density: bool | None = None, weights: MaybeArray = None
+) -> Any:
     a, weights = _samples(a, weights)
     edges = _edges(a, bins, range)
     count, dtype = max(len(edges) - 1, 0), np.dtype(np.intp) if weights is None else weights.dtype

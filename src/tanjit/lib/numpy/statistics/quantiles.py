@@ -8,6 +8,7 @@ import numpy as np
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import IS_2_0_0
+from tanjit.lib.signatures import ArrayLike, Axes, MaybeArray, NDArray, Out
 from tanjit.lib.staging import as_rows, laid_out, refuse
 
 COMPILED = True
@@ -21,7 +22,7 @@ _PLOTTING_POSITIONS = {
 """Hyndman and Fan's alpha and beta."""
 
 
-def _ranked(a: Any, axis: Any, keepdims: Any, skip_nan: bool) -> tuple[Any, Any, Any]:
+def _ranked(a: NDArray, axis: Axes, keepdims: bool, skip_nan: bool) -> tuple[Any, Any, Any]:
     """Sorted rows of at least one element, how many of each row count, and the shape of a result for each row."""
     rows, shape = as_rows(a, axis, keepdims)
     rows = np.sort(rows) if rows.shape[1] else np.zeros((len(rows), 1), rows.dtype)
@@ -29,12 +30,12 @@ def _ranked(a: Any, axis: Any, keepdims: Any, skip_nan: bool) -> tuple[Any, Any,
     return rows, counts if skip_nan else np.where(counts < rows.shape[1], 0, counts), shape
 
 
-def _element(rows: Any, counts: Any, place: Any) -> Any:
+def _element(rows: NDArray, counts: NDArray, place: NDArray) -> Any:
     """From each row, the element at a whole `place`, or at the nearer end."""
     return rows[np.arange(len(rows)), np.maximum(np.minimum(place.astype(np.intp), counts - 1), 0)]
 
 
-def _delivered(values: Any, counts: Any, shape: Any, out: Any) -> Any:
+def _delivered(values: NDArray, counts: NDArray, shape: Any, out: Out) -> Any:
     values = (np.where(counts > 0, values, np.nan) if values.dtype.kind in "fc" else values).reshape(shape)
     if out is None:
         return values[()]
@@ -43,7 +44,7 @@ def _delivered(values: Any, counts: Any, shape: Any, out: Any) -> Any:
     return np.positive(values, out=out)
 
 
-def _middle(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
+def _middle(a: ArrayLike, axis: Axes, out: Out, keepdims: bool, skip_nan: bool) -> Any:
     rows, counts, shape = _ranked(np.asarray(a), axis, keepdims, skip_nan)
     dtype = rows.dtype if rows.dtype.kind in "fc" else np.dtype(np.float64)
     wide = np.result_type(dtype, np.float32)
@@ -54,16 +55,20 @@ def _middle(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
 
 
 @rewrites(np.median)
-def _median(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False) -> Any:
+def _median(
+    a: ArrayLike, axis: Axes = None, out: Out = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Any:
     return _middle(a, axis, out, keepdims, skip_nan=False)
 
 
 @rewrites(np.nanmedian)
-def _nanmedian(a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False) -> Any:
+def _nanmedian(
+    a: ArrayLike, axis: Axes = None, out: Out = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Any:
     return _middle(a, axis, out, keepdims, skip_nan=True)
 
 
-def _place(method: str, n: Any, q: Any) -> tuple[Any, bool]:
+def _place(method: str, n: Any, q: NDArray) -> tuple[Any, bool]:
     """Where among `n` sorted values the quantile lies, and whether that may be between two."""
     linear = (n - 1) * q
     if method == "linear":
@@ -90,15 +95,15 @@ def _place(method: str, n: Any, q: Any) -> tuple[Any, bool]:
 
 def _quantiles(
     skip_nan: bool,
-    q: Any,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: Any = "linear",
-    keepdims: Any = False,
+    q: ArrayLike,
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Out = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
     *,
-    weights: Any = None,
+    weights: MaybeArray = None,
 ) -> Any:
     if weights is not None:
         refuse("weighted quantiles can't be compiled", "Search the cumulative sum of the sorted weights.")
@@ -127,20 +132,20 @@ def _fraction(percent: Any) -> Any:
 
 
 @rewrites(np.quantile)
-def _quantile(a: Any, q: Any, *args: Any, **options: Any) -> Any:
+def _quantile(a: ArrayLike, q: ArrayLike, *args: Any, **options: Any) -> Any:
     return _quantiles(False, q, a, *args, **options)
 
 
 @rewrites(np.nanquantile)
-def _nanquantile(a: Any, q: Any, *args: Any, **options: Any) -> Any:
+def _nanquantile(a: ArrayLike, q: ArrayLike, *args: Any, **options: Any) -> Any:
     return _quantiles(True, q, a, *args, **options)
 
 
 @rewrites(np.percentile)
-def _percentile(a: Any, q: Any, *args: Any, **options: Any) -> Any:
+def _percentile(a: ArrayLike, q: ArrayLike, *args: Any, **options: Any) -> Any:
     return _quantiles(False, _fraction(q), a, *args, **options)
 
 
 @rewrites(np.nanpercentile)
-def _nanpercentile(a: Any, q: Any, *args: Any, **options: Any) -> Any:
+def _nanpercentile(a: ArrayLike, q: ArrayLike, *args: Any, **options: Any) -> Any:
     return _quantiles(True, _fraction(q), a, *args, **options)

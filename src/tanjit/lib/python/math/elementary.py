@@ -13,10 +13,11 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Op, Value, const
 from tanjit.core.types import FLOAT
+from tanjit.lib.conversions import as_number
 from tanjit.lib.numpy.math.ufuncs import KERNELS, is_finite, is_inf, is_nan
-from tanjit.lib.python.operators import as_float, as_number, to_int
+from tanjit.lib.python.operators import as_float, to_int
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import Number, dtype_of, number
+from tanjit.lib.values import Arg, Num, Number, dtype_of, number
 
 DOMAIN, RANGE = (ValueError, "math domain error"), (OverflowError, "math range error")
 Error = tuple[type[Exception], str]
@@ -36,7 +37,7 @@ def _kernel(name: str) -> Callable[..., Value]:
     return KERNELS[ufunc] if ufunc else lambda b, x: b.emit(ew.TABLE[name], x)
 
 
-def _call(name: str, on_nan: Error | None, on_inf: Error | None, b: Builder, *args: Any) -> Any:
+def _call(name: str, on_nan: Error | None, on_inf: Error | None, b: Builder, *args: Arg) -> Num:
     xs = [as_float(b, x, name) for x in args]
     y = _kernel(name)(b, *xs)
     for error, bad, excused in (
@@ -44,12 +45,8 @@ def _call(name: str, on_nan: Error | None, on_inf: Error | None, b: Builder, *ar
         (on_inf, is_inf, lambda b, x: b.emit(ew.NOT, is_finite(b, x))),
     ):
         if error:
-            b.check(
-                functools.reduce(
-                    functools.partial(b.emit, ew.OR), [excused(b, x) for x in xs], b.emit(ew.NOT, bad(b, y))
-                ),
-                *error,
-            )
+            excuses = [excused(b, x) for x in xs]
+            b.check(functools.reduce(functools.partial(b.emit, ew.OR), excuses, b.emit(ew.NOT, bad(b, y))), *error)
     return number(y, weak=True)
 
 
@@ -59,7 +56,7 @@ for _functions, _on_nan, _on_inf in _FUNCTIONS:
 
 
 @emits(math.log)
-def _log(b: Builder, x: Any, base: Any = None, /) -> Any:
+def _log(b: Builder, x: Arg, base: Arg = None, /) -> Num:
     y = _call("log", DOMAIN, DOMAIN, b, x)
     if base is None:
         return y
@@ -69,7 +66,7 @@ def _log(b: Builder, x: Any, base: Any = None, /) -> Any:
 
 
 @emits(math.pow)
-def _pow(b: Builder, x: Any, y: Any, /) -> Any:
+def _pow(b: Builder, x: Arg, y: Arg, /) -> Num:
     base, exponent, zero = as_float(b, x, "pow"), as_float(b, y, "pow"), const(0, FLOAT)
     pole = b.emit(ew.AND, b.emit(ew.EQUAL, base, zero), b.emit(ew.LESS, exponent, zero))
     b.check(b.emit(ew.NOT, b.emit(ew.AND, pole, is_finite(b, exponent))), *DOMAIN)
@@ -77,12 +74,12 @@ def _pow(b: Builder, x: Any, y: Any, /) -> Any:
 
 
 @emits(math.hypot)
-def _hypot(b: Builder, *coordinates: Any) -> Any:
+def _hypot(b: Builder, *coordinates: Arg) -> Num:
     xs = [as_float(b, x, "hypot") for x in coordinates]
     return number(functools.reduce(functools.partial(b.emit, ew.HYPOT), xs[1:], b.emit(ew.ABSOLUTE, xs[0])), weak=True)
 
 
-def _rounding(op: Op, b: Builder, x: Any, /) -> Any:
+def _rounding(op: Op, b: Builder, x: Arg, /) -> Num:
     x = as_number(b, x, op.name)
     return to_int(b, Number(b.emit(op, as_float(b, x, op.name)), weak=True) if dtype_of(x).kind in "fc" else x)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import NDArray
 
 COMPILED = True
 _MOST_PIECES = 2100
@@ -21,7 +23,7 @@ def _split_sum(x: float, y: float) -> tuple[float, float]:
     return rounded, small - (rounded - large)
 
 
-def _rounded(pieces: Any, count: int) -> float:
+def _rounded(pieces: NDArray, count: int) -> float:
     total, lost = 0.0, 0.0
     while count > 0 and lost == 0:
         count -= 1
@@ -33,7 +35,7 @@ def _rounded(pieces: Any, count: int) -> float:
 
 
 @rewrites(math.fsum)
-def _fsum(seq: Any, /) -> float:
+def _fsum(seq: Iterable[Any], /) -> float:
     # The sum so far is exactly that of the pieces, which grow in size. The last is kept even if it is zero,
     # because it carries the derivative.
     pieces, count = np.empty(_MOST_PIECES), 0
@@ -59,7 +61,7 @@ def _fsum(seq: Any, /) -> float:
 
 
 @rewrites(math.dist)
-def _dist(p: Any, q: Any, /) -> float:
+def _dist(p: Sequence[float], q: Sequence[float], /) -> float:
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
     total = 0.0

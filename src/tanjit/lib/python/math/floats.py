@@ -6,7 +6,7 @@ import cmath
 import functools
 import math
 import sys
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Op
 from tanjit.core.types import FLOAT, INT
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import scalar
 from tanjit.lib.formulas import Expression, apply, where
 from tanjit.lib.numpy.math import float_parts
 from tanjit.lib.numpy.math.complex_forms import as_complex
@@ -23,18 +24,18 @@ from tanjit.lib.numpy.math.ufuncs import call_ufunc
 from tanjit.lib.python.math.elementary import DOMAIN, RANGE
 from tanjit.lib.python.operators import as_float
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import Array, Throw, dtype_of, is_weak, number, scalar
+from tanjit.lib.values import Arg, Array, Data, Num, Throw, dtype_of, is_weak, number
 
 
-def _real(b: Builder, x: Any, name: str) -> Expression:
+def _real(b: Builder, x: Arg, name: str) -> Expression:
     return Expression(b, as_float(b, x, name))
 
 
-def _python(x: Expression) -> Any:
+def _python(x: Expression) -> Num:
     return number(x.value, weak=True)
 
 
-def _gamma(op: Op, b: Builder, x: Any, /) -> Any:
+def _gamma(op: Op, b: Builder, x: Arg, /) -> Num:
     z = _real(b, x, "gamma")
     pole = (z <= 0) & z.equals(apply(ew.FLOOR, z))
     (~(pole if op is sp.TGAMMA else pole & z.is_finite)).require(*DOMAIN)
@@ -48,7 +49,7 @@ declare(math.lgamma, emitter=functools.partial(_gamma, sp.LGAMMA))
 
 
 @emits(math.ldexp)
-def _ldexp(b: Builder, x: Any, i: Any, /) -> Any:
+def _ldexp(b: Builder, x: Arg, i: Arg, /) -> Num:
     if not is_weak(i) or dtype_of(i).kind not in "bi":
         raise Throw(TypeError("Expected an int as second argument to ldexp."))
     z = _real(b, x, "ldexp")
@@ -58,18 +59,18 @@ def _ldexp(b: Builder, x: Any, i: Any, /) -> Any:
 
 
 @emits(math.frexp)
-def _frexp(b: Builder, x: Any, /) -> tuple[Any, Any]:
+def _frexp(b: Builder, x: Arg, /) -> tuple[Num, Num]:
     mantissa, exponent = float_parts.frexp(_real(b, x, "frexp"))
     return _python(mantissa), _python(exponent.astype(INT))
 
 
 @emits(math.modf)
-def _modf(b: Builder, x: Any, /) -> tuple[Any, ...]:
+def _modf(b: Builder, x: Arg, /) -> tuple[Num, ...]:
     return tuple(map(_python, float_parts.modf(_real(b, x, "modf"))))
 
 
 @emits(math.remainder)
-def _remainder(b: Builder, x: Any, y: Any, /) -> Any:
+def _remainder(b: Builder, x: Arg, y: Arg, /) -> Num:
     dividend, divisor = _real(b, x, "remainder"), _real(b, y, "remainder")
     rest = apply(sp.NEAREST_REMAINDER, dividend, divisor)
     (~rest.is_nan | dividend.is_nan | divisor.is_nan).require(*DOMAIN)
@@ -77,18 +78,20 @@ def _remainder(b: Builder, x: Any, y: Any, /) -> Any:
 
 
 @emits(math.nextafter)
-def _nextafter(b: Builder, x: Any, y: Any, /) -> Any:
+def _nextafter(b: Builder, x: Arg, y: Arg, /) -> Num:
     return _python(apply(sp.NEXTAFTER, _real(b, x, "nextafter"), _real(b, y, "nextafter")))
 
 
 @emits(math.ulp)
-def _ulp(b: Builder, x: Any, /) -> Any:
+def _ulp(b: Builder, x: Arg, /) -> Num:
     size = abs(_real(b, x, "ulp"))
     step = abs(apply(sp.NEXTAFTER, size, where(size < sys.float_info.max, math.inf, 0)) - size)
     return _python(apply(ew.DETACH, step))
 
 
-def _is_close(take: Any, builder: Builder, /, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _is_close(
+    take: Callable[..., Expression], builder: Builder, /, a: Arg, b: Arg, *, rel_tol: Arg = 1e-9, abs_tol: Arg = 0.0
+) -> Num:
     x, y = take(builder, a, "isclose"), take(builder, b, "isclose")
     relative, absolute = _real(builder, rel_tol, "isclose"), _real(builder, abs_tol, "isclose")
     (~((relative < 0) | (absolute < 0))).require(ValueError, "tolerances must be non-negative")
@@ -102,7 +105,7 @@ declare(cmath.isclose, emitter=functools.partial(_is_close, as_complex))
 
 
 @emits(np.i0)
-def _i0(b: Builder, x: Any) -> Array:
+def _i0(b: Builder, x: Arg) -> Array:
     operand = arrays.as_operand(b, x)
     dtype = dtype_of(operand)
     if dtype.kind == "c":
@@ -113,11 +116,11 @@ def _i0(b: Builder, x: Any) -> Array:
 
 
 @emits(np.fix)
-def _fix(b: Builder, x: Any, out: Any = None) -> Any:
+def _fix(b: Builder, x: Arg, out: Arg = None) -> Data:
     return call_ufunc(np.trunc, b, x, out=out)
 
 
-def _is_infinity(infinity: float, b: Builder, x: Any, out: Any = None) -> Any:
+def _is_infinity(infinity: float, b: Builder, x: Arg, out: Arg = None) -> Data:
     operand = arrays.as_operand(b, x)
     if dtype_of(operand).kind == "c":
         raise Throw(

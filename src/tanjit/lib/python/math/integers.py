@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import special as sp
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
 from tanjit.core.types import FLOAT, INT
+from tanjit.lib.conversions import index
 from tanjit.lib.formulas import Expression, apply, where
 from tanjit.lib.python.operators import TOO_LARGE, checked_product
 from tanjit.lib.registry import emits
-from tanjit.lib.values import index, number
+from tanjit.lib.values import Arg, Num, number
 
 
-def integer(b: Builder, x: Any) -> Expression:
+def integer(b: Builder, x: Arg) -> Expression:
     return Expression(b, index(b, x))
 
 
-def _natural(b: Builder, x: Any, message: str) -> Expression:
+def _natural(b: Builder, x: Arg, message: str) -> Expression:
     n = integer(b, x)
     (n >= 0).require(ValueError, message)
     return n
@@ -57,39 +57,39 @@ def comb(n: Expression, k: Expression) -> Expression:
 
 
 @emits(math.factorial)
-def _factorial(b: Builder, n: Any, /) -> Any:
+def _factorial(b: Builder, n: Arg, /) -> Num:
     return number(factorial(_natural(b, n, "factorial() not defined for negative values")).value, weak=True)
 
 
-def _counts(b: Builder, n: Any, k: Any) -> tuple[Expression, Expression]:
+def _counts(b: Builder, n: Arg, k: Arg) -> tuple[Expression, Expression]:
     return _natural(b, n, "n must be a non-negative integer"), _natural(b, k, "k must be a non-negative integer")
 
 
 @emits(math.comb)
-def _comb(b: Builder, n: Any, k: Any, /) -> Any:
+def _comb(b: Builder, n: Arg, k: Arg, /) -> Num:
     return number(comb(*_counts(b, n, k)).value, weak=True)
 
 
 @emits(math.perm)
-def _perm(b: Builder, n: Any, k: Any = None, /) -> Any:
+def _perm(b: Builder, n: Arg, k: Arg = None, /) -> Num:
     size, count = _counts(b, n, n if k is None else k)
     return number(where(count > size, 0, _falling(size, where(count > size, 0, count))).value, weak=True)
 
 
-def _fitting(magnitude: Expression) -> Any:
+def _fitting(magnitude: Expression) -> Num:
     """The magnitude of the least integer wraps around to itself."""
     (magnitude >= 0).require(OverflowError, TOO_LARGE)
     return number(magnitude.value, weak=True)
 
 
 @emits(math.gcd)
-def _gcd(b: Builder, *integers: Any) -> Any:
+def _gcd(b: Builder, *integers: Arg) -> Num:
     xs = [integer(b, x) for x in integers]
     return _fitting(functools.reduce(functools.partial(apply, sp.GCD), xs, Expression(b, ZERO)))
 
 
 @emits(math.lcm)
-def _lcm(b: Builder, *integers: Any) -> Any:
+def _lcm(b: Builder, *integers: Arg) -> Num:
     xs = [integer(b, x) for x in integers]
     total = Expression(b, ONE)
     for x in xs:  # a zero anywhere settles it, and must not come too late to prevent an overflow
@@ -100,7 +100,7 @@ def _lcm(b: Builder, *integers: Any) -> Any:
 
 
 @emits(math.isqrt)
-def _isqrt(b: Builder, n: Any, /) -> Any:
+def _isqrt(b: Builder, n: Arg, /) -> Num:
     x = _natural(b, n, "isqrt() argument must be nonnegative")
     # Rounding to a float can reach the next square, but never falls below a square that the integer has reached.
     root = apply(ew.SQRT, x.astype(FLOAT)).astype(INT)

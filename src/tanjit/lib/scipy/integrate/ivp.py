@@ -7,7 +7,6 @@ at any tolerance. With the steps held fixed, so does a stiff equation at the def
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from scipy.integrate._ivp.ivp import OdeResult
 from tanjit.lib.python.collections import imitates
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.signatures import ArrayLike, Function, MaybeArray, NDArray
 from tanjit.lib.staging import refuse, refuse_derivative
 
 COMPILED = True
@@ -38,7 +38,7 @@ class Solution:
     sol = t_events = y_events = None
     njev = nlu = 0
 
-    def __init__(self, t: Any, y: Any, nfev: int, success: bool) -> None:
+    def __init__(self, t: NDArray, y: NDArray, nfev: int, success: bool) -> None:
         self.t, self.y, self.nfev, self.success, self.status = t, y, nfev, success, 0 if success else -1
 
     @property
@@ -51,11 +51,13 @@ class Solution:
         return getattr(self, name)
 
 
-def _rms(x: Any) -> Any:
+def _rms(x: NDArray) -> Any:
     return np.sqrt(np.mean(x * x))
 
 
-def _first_step(rate: Callable[..., Any], t: Any, y: Any, derivative: Any, span: Any, scale: Any, power: float) -> Any:
+def _first_step(
+    rate: Function, t: float, y: NDArray, derivative: NDArray, span: float, scale: NDArray, power: float
+) -> Any:
     """From the curvature over one small Euler step: Hairer, Norsett and Wanner, section II.4."""
     size, speed = _rms(y / scale), _rms(derivative / scale)
     probe = min(1e-6 if size < 1e-5 or speed < 1e-5 else 0.01 * size / speed, abs(span))
@@ -64,7 +66,7 @@ def _first_step(rate: Callable[..., Any], t: Any, y: Any, derivative: Any, span:
     return min(100 * probe, max(1e-6, probe * 1e-3) if change <= 1e-15 else (0.01 / change) ** power, abs(span))
 
 
-def _checked_times(t_eval: Any, start: Any, end: Any) -> Any:
+def _checked_times(t_eval: ArrayLike, start: float, end: float) -> Any:
     times = doubles(t_eval)
     if times.ndim != 1 or np.any(times < min(start, end)) or np.any(times > max(start, end)):
         raise ValueError("`t_eval` must be a vector of times within `t_span`")
@@ -75,16 +77,16 @@ def _checked_times(t_eval: Any, start: Any, end: Any) -> Any:
 
 @rewrites(scipy.integrate.solve_ivp)
 def _solve_ivp(
-    fun: Any,
+    fun: Function,
     t_span: Any,
-    y0: Any,
-    method: Any = "RK45",
-    t_eval: Any = None,
+    y0: ArrayLike,
+    method: str = "RK45",
+    t_eval: MaybeArray = None,
     *,
     args: Any = None,
     rtol: Any = 1e-3,
     atol: Any = 1e-6,
-    max_step: Any = math.inf,
+    max_step: float = math.inf,
 ) -> Any:
     refuse_derivative(
         "a derivative through `solve_ivp` can't be compiled: its steps are chosen for the solution alone",
@@ -103,7 +105,7 @@ def _solve_ivp(
         refuse("`solve_ivp` with nothing to solve, or an `rtol` near rounding, can't be compiled", "Avoid the case.")
     wanted = np.empty(0) if t_eval is None else _checked_times(t_eval, start, end)
 
-    def rate(t: Any, y: Any) -> Any:
+    def rate(t: float, y: ArrayLike) -> Any:
         return doubles(fun(t, y, *(() if args is None else args)), "biuf")
 
     rates, direction = np.zeros((len(times), len(y))), np.sign(end - start)

@@ -8,18 +8,21 @@ import numpy as np
 import scipy.integrate
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, MaybeArray, NDArray
 from tanjit.lib.staging import refuse
 
 COMPILED = True
 
 
 @rewrites(scipy.integrate.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return np.trapezoid(y, x, dx, axis)
 
 
 @rewrites(scipy.integrate.cumulative_trapezoid)
-def _cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, initial: Any = None) -> Any:
+def _cumulative_trapezoid(
+    y: ArrayLike, x: MaybeArray = None, dx: ArrayLike = 1.0, axis: int = -1, initial: Any = None
+) -> Any:
     y = np.moveaxis(np.asarray(y), axis, -1)
     if not y.shape[-1]:
         raise ValueError("At least one point is required along `axis`.")
@@ -44,7 +47,7 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return np.where(bottom != 0, top / bottom, 0.0)
 
 
-def _parabolas(y: Any, steps: Any) -> Any:
+def _parabolas(y: NDArray, steps: NDArray) -> Any:
     """The integral over an even number of intervals, by a parabola through each pair."""
     left, right = steps[..., ::2], steps[..., 1::2]
     width = left + right
@@ -52,7 +55,7 @@ def _parabolas(y: Any, steps: Any) -> Any:
     return np.sum(width / 6 * (ends + y[..., 1::2] * width * _ratio(width, left * right)), -1)
 
 
-def _last_interval(y: Any, before: Any, last: Any) -> Any:
+def _last_interval(y: NDArray, before: Any, last: Any) -> Any:
     """Under the parabola through the last three samples."""
     width = before + last
     near, middle = _ratio(2 * last + 3 * before, width), _ratio(last + 3 * before, before)
@@ -60,7 +63,7 @@ def _last_interval(y: Any, before: Any, last: Any) -> Any:
 
 
 @rewrites(scipy.integrate.simpson)
-def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: Any = -1) -> Any:
+def _simpson(y: ArrayLike, x: MaybeArray = None, *, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
     y = np.moveaxis(np.asarray(y), axis, -1)
     if y.dtype.char in "?efF":
         refuse("`simpson` can be compiled only for ints and in double precision", "Convert the samples to float64.")

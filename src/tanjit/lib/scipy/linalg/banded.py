@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike
 from tanjit.lib.staging import refuse
 
 COMPILED = True
@@ -15,7 +16,12 @@ COMPILED = True
 
 @rewrites(scipy.linalg.solve_banded)
 def _solve_banded(
-    l_and_u: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, check_finite: Any = True
+    l_and_u: Any,
+    ab: ArrayLike,
+    b: ArrayLike,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
 ) -> Any:
     (lower, upper), ab, b = l_and_u, np.asarray(ab), np.asarray(b)
     dtype = np.result_type(ab, b)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import scipy.linalg as sl
@@ -19,21 +18,22 @@ from tanjit.core.routines.lapack import integer_dtype
 from tanjit.core.types import FLOAT, INT, real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
+from tanjit.lib.conversions import constant, flag
 from tanjit.lib.numpy.linalg import decompositions, norms, solving, spectra
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.determinants import determinant
 from tanjit.lib.numpy.linalg.rounding import Rounding
-from tanjit.lib.numpy.linalg.stacks import as_column, first_column, flag, in_double, require_same, result_dtype, squares
+from tanjit.lib.numpy.linalg.stacks import as_column, first_column, in_double, require_same, result_dtype, squares
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, number, scalar
+from tanjit.lib.values import Arg, Array, Data, Num, Throw, number
 
 _NOT_POSITIVE = "{}-th leading minor of the array is not positive definite"
 _KEEPS_OTHER_TRIANGLE = sl.cho_factor(np.eye(2) + 1)[0].all()
 """Whether the installed `cho_factor` does. From SciPy 1.18 on it has zeros there."""
 
 
-def _taken(b: Builder, x: Any, check_finite: Any) -> Value:
+def _taken(b: Builder, x: Arg, check_finite: Arg) -> Value:
     ref = arrays.as_array(b, x).ref
     if ref.dtype.itemsize < 4:
         raise CompileError(f"`scipy.linalg` on {ref.dtype} can't be compiled", "Convert to float32 or float64.")
@@ -48,14 +48,14 @@ def _single(ref: Value) -> Value:
     return ref
 
 
-def _square(b: Builder, a: Any, check_finite: Any) -> Value:
+def _square(b: Builder, a: Arg, check_finite: Arg) -> Value:
     ref = _single(_taken(b, a, check_finite))
     if ref.rank < 2 and all(n.static == 1 for n in ref.extents):
         raise CompileError("`scipy.linalg` on a single number can't be compiled", "Pass it through `np.atleast_2d`.")
     return squares(b, Array(ref), ValueError)
 
 
-def _solved(b: Builder, a: Value, rhs: Any, check_finite: Any, work: Callable[[Formula, Formula], Formula]) -> Any:
+def _solved(b: Builder, a: Value, rhs: Arg, check_finite: Arg, work: Callable[[Formula, Formula], Formula]) -> Data:
     given = _single(_taken(b, rhs, check_finite))
     if not given.rank:
         raise CompileError("a right-hand side that is a number can't be compiled", "Pass it through `np.atleast_1d`.")
@@ -87,7 +87,7 @@ def _by_root(root: Formula, rhs: Formula, lower: bool) -> Formula:
     return solving.solve_triangular(root, half, lower=lower, adjoint=lower)
 
 
-def _transposition(b: Builder, trans: Any) -> int:
+def _transposition(b: Builder, trans: Arg) -> int:
     found = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}.get(constant(b, trans, "`trans`"))
     if found is None:
         raise Throw(ValueError("`trans` must be 0, 1 or 2"))
@@ -96,9 +96,9 @@ def _transposition(b: Builder, trans: Any) -> int:
 
 @emits(sl.solve)
 def _solve(
-    builder: Builder, a: Any, b: Any, lower: Any = False, overwrite_a: Any = False, overwrite_b: Any = False,
-    check_finite: Any = True, assume_a: Any = None, transposed: Any = False,
-) -> Any:  # fmt: skip
+    builder: Builder, a: Arg, b: Arg, lower: Arg = False, overwrite_a: Arg = False, overwrite_b: Arg = False,
+    check_finite: Arg = True, assume_a: Arg = None, transposed: Arg = False,
+) -> Data:  # fmt: skip
     below, flipped = flag(builder, lower, "lower"), flag(builder, transposed, "transposed")
 
     def work(m: Formula, v: Formula) -> Formula:
@@ -107,9 +107,9 @@ def _solve(
         if assume_a in ("pos", "positive definite"):
             return _by_root(_root(m, below), v, below)
         if assume_a in ("upper triangular", "lower triangular"):
-            return _triangular(m, v, assume_a.startswith("lower"), flipped)
+            return _triangular(m, v, assume_a == "lower triangular", flipped)
         if assume_a in ("sym", "symmetric", "her", "hermitian"):
-            m = _mirrored(m, below, conjugate=assume_a.startswith("her"))
+            m = _mirrored(m, below, conjugate=assume_a in ("her", "hermitian"))
         elif assume_a not in (None, "gen", "general"):
             raise CompileError(f"assume_a={assume_a!r} can't be compiled", "Leave it out.")
         return solving.regular(m).solve(v, adjoint=flipped)
@@ -119,21 +119,21 @@ def _solve(
 
 @emits(sl.solve_triangular)
 def _solve_triangular(
-    builder: Builder, a: Any, b: Any, trans: Any = 0, lower: Any = False, unit_diagonal: Any = False,
-    overwrite_b: Any = False, check_finite: Any = True,
-) -> Any:  # fmt: skip
+    builder: Builder, a: Arg, b: Arg, trans: Arg = 0, lower: Arg = False, unit_diagonal: Arg = False,
+    overwrite_b: Arg = False, check_finite: Arg = True,
+) -> Data:  # fmt: skip
     form = flag(builder, lower, "lower"), _transposition(builder, trans), flag(builder, unit_diagonal, "unit_diagonal")
     return _solved(builder, _square(builder, a, check_finite), b, check_finite, lambda m, v: _triangular(m, v, *form))
 
 
 @emits(sl.cholesky)
-def _cholesky(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def _cholesky(b: Builder, a: Arg, lower: Arg = False, overwrite_a: Arg = False, check_finite: Arg = True) -> Data:
     x, below = _square(b, a, check_finite), flag(b, lower, "lower")
     return arrays.result(b, in_double(b, [x], [result_dtype(x)], lambda m: [_root(m, below)])[0])
 
 
 @emits(sl.cho_factor)
-def _cho_factor(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def _cho_factor(b: Builder, a: Arg, lower: Arg = False, overwrite_a: Arg = False, check_finite: Arg = True) -> Arg:
     x, below = _square(b, a, check_finite), flag(b, lower, "lower")
 
     def factor(m: Formula) -> list[Formula]:
@@ -144,20 +144,20 @@ def _cho_factor(b: Builder, a: Any, lower: Any = False, overwrite_a: Any = False
 
 
 @emits(sl.cho_solve)
-def _cho_solve(builder: Builder, c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+def _cho_solve(builder: Builder, c_and_lower: Arg, b: Arg, overwrite_b: Arg = False, check_finite: Arg = True) -> Data:
     root, lower = _pair(c_and_lower)
     work = functools.partial(_by_root, lower=flag(builder, lower, "lower"))
     return _solved(builder, _square(builder, root, check_finite), b, check_finite, work)
 
 
-def _pair(x: Any) -> Sequence[Any]:
+def _pair(x: Arg) -> Sequence[Arg]:
     if not isinstance(x, tuple | list) or len(x) != 2:
         raise Throw(ValueError("expected the pair that the factorisation gave"))
     return x
 
 
 @emits(sl.lu_factor)
-def _lu_factor(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def _lu_factor(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = True) -> Arg:
     x = _single(_taken(b, a, check_finite))
     if x.rank == 2:
         m, n = b.shape(x)
@@ -173,14 +173,12 @@ def _lu_factor(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any =
 
 @emits(sl.lu_solve)
 def _lu_solve(
-    builder: Builder, lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True
-) -> Any:
+    builder: Builder, lu_and_piv: Arg, b: Arg, trans: Arg = 0, overwrite_b: Arg = False, check_finite: Arg = True
+) -> Data:
     factors, swaps = _pair(lu_and_piv)
-    lu, rows, form = (
-        _square(builder, factors, False),
-        arrays.as_array(builder, swaps).ref,
-        _transposition(builder, trans),
-    )
+    lu = _square(builder, factors, False)
+    rows = arrays.as_array(builder, swaps).ref
+    form = _transposition(builder, trans)
     if rows.rank != 1 or rows.dtype.kind not in "iu":
         raise Throw(ValueError("the pivots must be a vector of ints"))
     n, given = builder.shape(lu)[0], Formula(builder, rows).to(INT)
@@ -202,12 +200,12 @@ def _lu_solve(
 
 
 @emits(sl.inv)
-def _inv(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def _inv(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = True) -> Data:
     return decompositions.inv(b, Array(_square(b, a, check_finite)))
 
 
 @emits(sl.det)
-def _det(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def _det(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = True) -> Num:
     x = _square(b, a, check_finite)
     dtypes = [np.result_type(x.dtype, FLOAT)]
     return number(in_double(b, [x], dtypes, lambda m: [determinant(solving.factor(m)[0])])[0])
@@ -215,9 +213,9 @@ def _det(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True)
 
 @emits(sl.eigh)
 def _eigh(
-    builder: Builder, a: Any, b: Any = None, *, lower: Any = True, eigvals_only: Any = False, overwrite_a: Any = False,
-    overwrite_b: Any = False, check_finite: Any = True,
-) -> Any:  # fmt: skip
+    builder: Builder, a: Arg, b: Arg = None, *, lower: Arg = True, eigvals_only: Arg = False, overwrite_a: Arg = False,
+    overwrite_b: Arg = False, check_finite: Arg = True,
+) -> Arg:  # fmt: skip
     refs = [_square(builder, x, check_finite) for x in ([a] if b is None else [a, b])]
     sizes = [builder.shape(x)[0] for x in refs]
     require_same(builder, sizes[0], sizes[-1], ValueError, "the matrices have the sizes {} and {}")
@@ -244,14 +242,14 @@ def _eigh(
 
 
 @emits(sl.eigvalsh)
-def _eigvalsh(builder: Builder, a: Any, b: Any = None, **options: Any) -> Any:
+def _eigvalsh(builder: Builder, a: Arg, b: Arg = None, **options: Arg) -> Arg:
     return _eigh(builder, a, b, eigvals_only=True, **options)
 
 
 @emits(sl.norm)
 def _norm(
-    b: Builder, a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True
-) -> Any:
+    b: Builder, a: Arg, ord: Arg = None, axis: Arg = None, keepdims: Arg = False, check_finite: Arg = True
+) -> Data:
     x = Formula(b, _taken(b, a, check_finite))
     plain = (
         all(n.static != 0 for n in x.held.extents)
@@ -262,7 +260,7 @@ def _norm(
     if not (plain and x.held.rank == 1 and ord in (None, 2)):
         norm = norms.norm(b, Array(x.ref), ord, axis, keepdims)
         by_lapack = plain and x.held.rank == 2 and ord in (1, np.inf) and x.ref.ref.layout.dense
-        return number(scalar(b, norm, FLOAT), weak=True) if by_lapack else norm
+        return number(arrays.tensor(b, norm, FLOAT), weak=True) if by_lapack else norm
     # SciPy's length of a vector is a Python float, and its squares neither overflow nor vanish.
     x = x.to(np.result_type(x.dtype, FLOAT))
     largest = abs(x).reduce("maximum")
@@ -273,21 +271,21 @@ def _norm(
 
 
 @emits(sl.svdvals)
-def _svdvals(b: Builder, a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+def _svdvals(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = True) -> Array:
     return decompositions.singular_values(b, Array(_single(_taken(b, a, check_finite))))
 
 
 @emits(sl.svd)
 def _svd(
-    b: Builder, a: Any, full_matrices: Any = True, compute_uv: Any = True, overwrite_a: Any = False,
-    check_finite: Any = True,
-) -> Any:  # fmt: skip
+    b: Builder, a: Arg, full_matrices: Arg = True, compute_uv: Arg = True, overwrite_a: Arg = False,
+    check_finite: Arg = True,
+) -> Arg:  # fmt: skip
     result = decompositions.svd(b, Array(_single(_taken(b, a, check_finite))), full_matrices, compute_uv)
     return tuple(result) if isinstance(result, tuple) else result
 
 
 @emits(sl.block_diag)
-def _block_diag(b: Builder, *blocks: Any) -> Array:
+def _block_diag(b: Builder, *blocks: Arg) -> Array:
     given = [Formula(b, _single(arrays.as_array(b, x).ref)) for x in blocks or [()]]
     parts = [x.expand([*[const(1)] * (2 - x.held.rank), *x.shape], *range(2 - x.held.rank, 2)) for x in given]
     corners: list[Sequence[Value]] = [(ZERO, ZERO)]
@@ -300,14 +298,14 @@ def _block_diag(b: Builder, *blocks: Any) -> Array:
     return Array(whole.ref)
 
 
-def _vector(b: Builder, x: Any) -> Formula:
+def _vector(b: Builder, x: Arg) -> Formula:
     if arrays.as_array(b, x).ref.rank > 1:
         raise CompileError("a matrix made from a stack of vectors can't be compiled", "Pass one vector.")
     return Formula(b, shaping.ravel(b, x).ref)
 
 
 @emits(sl.toeplitz)
-def _toeplitz(b: Builder, c: Any, r: Any = None) -> Any:
+def _toeplitz(b: Builder, c: Arg, r: Arg = None) -> Data:
     column = _vector(b, c)
     row = column.conjugate() if r is None else _vector(b, r)
     grid = column.expand([*column.shape, *row.shape], 0)
@@ -317,7 +315,7 @@ def _toeplitz(b: Builder, c: Any, r: Any = None) -> Any:
 
 
 @emits(sl.circulant)
-def _circulant(b: Builder, c: Any) -> Any:
+def _circulant(b: Builder, c: Arg) -> Data:
     column = _vector(b, c)
     grid = column.expand(column.shape * 2, 0)
     lag = grid.indices(0) - grid.indices(1)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike
 from tanjit.lib.staging import corrected, refuse
 
 COMPILED = True
@@ -22,7 +23,7 @@ _MOST_HALVINGS = 1025
 
 
 @rewrites(scipy.linalg.expm)
-def _expm(A: Any) -> Any:
+def _expm(A: ArrayLike) -> Any:
     given = np.asarray(A)
     if given.ndim != 2:
         refuse("`expm` can be compiled only for one matrix", "Pass a two-dimensional array, in a loop if need be.")

@@ -17,6 +17,7 @@ import scipy.optimize
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.roots import RootResults, as_root
+from tanjit.lib.signatures import Function
 from tanjit.lib.staging import known
 
 COMPILED = True
@@ -24,7 +25,7 @@ Found = tuple[Any, int, int, bool]
 _LEAST_RTOL = 4 * float(np.finfo(float).eps)
 
 
-def _bisect(value: Any, a: Any, fa: Any, b: Any, fb: Any, xtol: Any, rtol: Any, maxiter: int) -> Found:
+def _bisect(value: Function, a: float, fa: float, b: float, fb: float, xtol: float, rtol: float, maxiter: int) -> Found:
     width = b - a
     for count in range(1, maxiter + 1):
         width /= 2
@@ -37,7 +38,9 @@ def _bisect(value: Any, a: Any, fa: Any, b: Any, fb: Any, xtol: Any, rtol: Any, 
     return a, maxiter, maxiter, False
 
 
-def _brent(curve: Any, value: Any, a: Any, fa: Any, b: Any, fb: Any, xtol: Any, rtol: Any, maxiter: int) -> Found:
+def _brent(
+    curve: Function, value: Function, a: float, fa: float, b: float, fb: float, xtol: float, rtol: float, maxiter: int
+) -> Found:
     """`b` is the best point, `a` the one before it, and the root lies between `b` and `c`."""
     c, fc = a, fa
     step = earlier = b - a
@@ -61,25 +64,25 @@ def _brent(curve: Any, value: Any, a: Any, fa: Any, b: Any, fb: Any, xtol: Any, 
     return b, maxiter, maxiter, False
 
 
-def _inverse_parabola(fa: Any, fb: Any, fc: Any, slope_a: Any, slope_c: Any) -> Any:
+def _inverse_parabola(fa: float, fb: float, fc: float, slope_a: float, slope_c: float) -> float:
     return -fb * (fc * slope_c - fa * slope_a) / (slope_c * slope_a * (fc - fa))
 
 
-def _hyperbola(fa: Any, fb: Any, fc: Any, slope_a: Any, slope_c: Any) -> Any:
+def _hyperbola(fa: float, fb: float, fc: float, slope_a: float, slope_c: float) -> float:
     return -fb * (fc - fa) / (fc * slope_a - fa * slope_c)
 
 
-def _solver(name: str, search: Callable[..., Found]) -> Callable[..., Any]:
+def _solver(name: str, search: Callable[..., Found]) -> Function:
     def solve(
-        f: Any,
-        a: Any,
-        b: Any,
+        f: Function,
+        a: float,
+        b: float,
         args: Any = (),
-        xtol: Any = 2e-12,
-        rtol: Any = _LEAST_RTOL,
-        maxiter: Any = 100,
-        full_output: Any = False,
-        disp: Any = True,
+        xtol: float = 2e-12,
+        rtol: float = _LEAST_RTOL,
+        maxiter: int = 100,
+        full_output: bool = False,
+        disp: bool = True,
     ) -> Any:
         rest, maxiter = args if isinstance(args, tuple) else (args,), operator.index(maxiter)
         if xtol <= 0:
@@ -89,7 +92,7 @@ def _solver(name: str, search: Callable[..., Found]) -> Callable[..., Any]:
         if maxiter < 0:
             raise ValueError("maxiter must be >= 0")
 
-        def value(x: Any) -> Any:
+        def value(x: float) -> float:
             """A NumPy float, which can be divided by zero."""
             y = float(f(float(x), *rest))
             if math.isnan(y):

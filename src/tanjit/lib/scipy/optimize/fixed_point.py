@@ -9,13 +9,16 @@ import scipy.optimize
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.roots import as_root
+from tanjit.lib.signatures import ArrayLike, Function
 from tanjit.lib.staging import known
 
 COMPILED = True
 
 
 @rewrites(scipy.optimize.fixed_point)
-def _fixed_point(func: Any, x0: Any, args: Any = (), xtol: Any = 1e-8, maxiter: Any = 500, method: Any = "del2") -> Any:
+def _fixed_point(
+    func: Function, x0: ArrayLike, args: Any = (), xtol: float = 1e-8, maxiter: int = 500, method: str = "del2"
+) -> Any:
     accelerated = {"del2": True, "iteration": False}[known(method, "`method`")]
     x = np.asarray(x0)
     if not np.isfinite(x).all():

@@ -11,6 +11,7 @@ import scipy.optimize
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.roots import RootResults, as_root
+from tanjit.lib.signatures import ArrayLike, Function
 from tanjit.lib.staging import known, laid_out
 
 COMPILED = True
@@ -26,17 +27,17 @@ class Roots(NamedTuple):
 
 @rewrites(scipy.optimize.newton)
 def _newton(
-    func: Any,
-    x0: Any,
-    fprime: Any = None,
+    func: Function,
+    x0: ArrayLike,
+    fprime: Function | None = None,
     args: Any = (),
-    tol: Any = 1.48e-8,
-    maxiter: Any = 50,
-    fprime2: Any = None,
+    tol: float = 1.48e-8,
+    maxiter: int = 50,
+    fprime2: Function | None = None,
     x1: Any = None,
-    rtol: Any = 0.0,
-    full_output: Any = False,
-    disp: Any = True,
+    rtol: float = 0.0,
+    full_output: bool = False,
+    disp: bool = True,
 ) -> Any:
     if tol <= 0:
         raise ValueError(f"tol too small ({tol:g} <= 0)")
@@ -60,11 +61,11 @@ def _newton(
     return (root, RootResults(root, iterations, calls, converged, method)) if full_output else root
 
 
-def _with(args: Any, f: Any) -> Any:
+def _with(args: Any, f: Function | None) -> Any:
     return None if f is None else lambda x: f(x, *args)
 
 
-def _give_up(cause: str, iterations: int, x: Any, disp: Any) -> None:
+def _give_up(cause: str, iterations: int, x: Any, disp: bool) -> None:
     if disp:
         raise RuntimeError(
             f"{cause}{' ' if cause else ''}Failed to converge after {iterations} iterations, value is {x}."
@@ -73,7 +74,9 @@ def _give_up(cause: str, iterations: int, x: Any, disp: Any) -> None:
         warnings.warn(cause, RuntimeWarning, stacklevel=1)
 
 
-def _tangent(f: Any, derivative: Any, bend: Any, x: Any, close: Any, maxiter: int, disp: Any) -> Found:
+def _tangent(
+    f: Function, derivative: Function, bend: Function | None, x: Any, close: Function, maxiter: int, disp: bool
+) -> Found:
     each = 2 if bend is None else 3
     for done in range(maxiter):
         y = f(x)
@@ -96,7 +99,7 @@ def _tangent(f: Any, derivative: Any, bend: Any, x: Any, close: Any, maxiter: in
     return x, maxiter, each * maxiter, False
 
 
-def _secant(f: Any, a: Any, b: Any, close: Any, maxiter: int, disp: Any) -> Found:
+def _secant(f: Function, a: Any, b: Any, close: Function, maxiter: int, disp: bool) -> Found:
     if b is None:
         b = a * (1 + 1e-4)
         b = b + (1e-4 if _is_ahead(b) else -1e-4)
@@ -129,7 +132,9 @@ def _is_ahead(x: Any) -> Any:
     return (np.real(x) > 0) | ((np.real(x) == 0) & (np.imag(x) >= 0))
 
 
-def _elementwise(f: Any, derivative: Any, bend: Any, start: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any]:
+def _elementwise(
+    f: Function, derivative: Function | None, bend: Function | None, start: Any, tol: float, maxiter: int
+) -> tuple[Any, Any, Any]:
     """The points, which of them converged, and which stopped where the function is flat. All step until all stop."""
     x = start.astype(np.result_type(start, np.float64))
     if derivative is None:
@@ -149,7 +154,9 @@ def _elementwise(f: Any, derivative: Any, bend: Any, start: Any, tol: Any, maxit
     return x, ~failed, flat
 
 
-def _all_tangents(f: Any, derivative: Any, bend: Any, x: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any]:
+def _all_tangents(
+    f: Function, derivative: Function, bend: Function | None, x: Any, tol: float, maxiter: int
+) -> tuple[Any, Any, Any]:
     failed, flat = np.ones(x.shape, bool), np.zeros(x.shape, bool)
     for _ in range(maxiter):
         y = np.asarray(f(x))
@@ -168,7 +175,7 @@ def _all_tangents(f: Any, derivative: Any, bend: Any, x: Any, tol: Any, maxiter:
     return x, failed, flat
 
 
-def _all_secants(f: Any, a: Any, tol: Any, maxiter: int) -> tuple[Any, Any, Any, Any]:
+def _all_secants(f: Function, a: Any, tol: float, maxiter: int) -> tuple[Any, Any, Any, Any]:
     """Last in the result is the distance between each pair of points."""
     failed, flat, settled = np.ones(a.shape, bool), np.zeros(a.shape, bool), np.zeros(a.shape, bool)
     nudge = np.finfo(float).eps ** 0.33

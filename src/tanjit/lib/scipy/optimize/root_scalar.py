@@ -8,6 +8,7 @@ import numpy as np
 import scipy.optimize
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import Function, MaybeArray
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
@@ -16,17 +17,17 @@ _BRACKETING = {"bisect": scipy.optimize.bisect, "brentq": scipy.optimize.brentq,
 
 @rewrites(scipy.optimize.root_scalar)
 def _root_scalar(
-    f: Any,
+    f: Function,
     args: Any = (),
-    method: Any = None,
+    method: str | None = None,
     bracket: Any = None,
-    fprime: Any = None,
-    fprime2: Any = None,
-    x0: Any = None,
+    fprime: Function | bool | None = None,
+    fprime2: Function | bool | None = None,
+    x0: MaybeArray = None,
     x1: Any = None,
-    xtol: Any = None,
-    rtol: Any = None,
-    maxiter: Any = None,
+    xtol: float | None = None,
+    rtol: float | None = None,
+    maxiter: int | None = None,
     options: Any = None,
 ) -> Any:
     args = args if isinstance(args, tuple) else (args,)
@@ -65,18 +66,18 @@ def _root_scalar(
     return scipy.optimize.newton(value, x0, derivative, args, fprime2=bend, **settings)[1]
 
 
-def _is_returned(derivative: Any) -> Any:
+def _is_returned(derivative: Function | bool | None) -> Any:
     """True in place of a derivative says that the function returns it after its value."""
     return not callable(derivative) and known(derivative, "a flag for a derivative")
 
 
-def _derivative(f: Any, own: Any, higher: Any, order: int) -> Any:
+def _derivative(f: Function, own: Function | bool | None, higher: Function | bool | None, order: int) -> Any:
     if _is_returned(own) or _is_returned(higher):
         return lambda x, *rest: f(x, *rest)[order]
     return own if callable(own) else None
 
 
-def _difference(f: Any) -> Any:
+def _difference(f: Function) -> Any:
     def derivative(x: Any, *rest: Any) -> Any:
         ahead = x + np.sqrt(np.finfo(float).eps) * max(1.0, abs(x)) * (1.0 if x >= 0 else -1.0)
         return (f(ahead, *rest) - f(x, *rest)) / (ahead - x)

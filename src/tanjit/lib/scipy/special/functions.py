@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -19,12 +18,13 @@ from tanjit.core.nodes import ONE, Op
 from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, formulas, layouts
+from tanjit.lib.conversions import flag
 from tanjit.lib.formulas import Expression, apply, exp, log, log1p, real_operands, weighted, where, xlogy
 from tanjit.lib.numpy.math.reductions import Reduction
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
 from tanjit.lib.python.math import integers
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Array, Throw, constant, dtype_of, number, promote, rank_of
+from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, number, promote, rank_of
 
 
 def _decay(x: Expression) -> Expression:
@@ -82,13 +82,13 @@ formulas.define(special.erf, functools.partial(apply, ew.ERF))
 formulas.define(special.erfc, functools.partial(apply, ew.ERFC))
 
 
-def _loop_dtype(ufunc: np.ufunc, b: Builder, *args: Any) -> DType:
+def _loop_dtype(ufunc: np.ufunc, b: Builder, *args: Arg) -> DType:
     """The result's dtype, for arguments that SciPy makes into arrays first."""
     return loop_dtypes(ufunc, [dtype_of(arrays.as_operand(b, x)).type(0) for x in args])[-1]
 
 
 @emits(special.polygamma)
-def _polygamma(b: Builder, n: Any, x: Any) -> Array:
+def _polygamma(b: Builder, n: Arg, x: Arg) -> Array:
     order, z = real_operands(b, "polygamma", n, x)
     dtypes = [dtype_of(arrays.as_operand(b, operand)) for operand in (n, x)]
     dtype = np.result_type(dtypes[0].type(0) + 1.0, _loop_dtype(special.psi, b, x), np.float32)
@@ -96,7 +96,7 @@ def _polygamma(b: Builder, n: Any, x: Any) -> Array:
     return Array(b.new(y.astype(dtype).value))
 
 
-def _one_integer(b: Builder, name: str, x: Any) -> Expression:
+def _one_integer(b: Builder, name: str, x: Arg) -> Expression:
     operand = arrays.as_operand(b, x)
     if rank_of(operand) or dtype_of(operand).kind not in "iu":
         raise CompileError(f"`{name}` with `exact=True` compiles only for single integers", "Leave `exact` out.")
@@ -104,8 +104,8 @@ def _one_integer(b: Builder, name: str, x: Any) -> Expression:
 
 
 @emits(special.factorial)
-def _factorial(b: Builder, n: Any, exact: Any = False) -> Any:
-    if constant(b, exact, "`exact`"):
+def _factorial(b: Builder, n: Arg, exact: Arg = False) -> Data:
+    if flag(b, exact, "exact"):
         whole = _one_integer(b, "factorial", n)
         return number(where(whole < 0, 0, integers.factorial(where(whole < 0, 0, whole))).value, weak=True)
     operand = arrays.as_operand(b, n)
@@ -117,8 +117,8 @@ def _factorial(b: Builder, n: Any, exact: Any = False) -> Any:
 
 
 @emits(special.comb)
-def _comb(b: Builder, N: Any, k: Any, *, exact: Any = False, repetition: Any = False) -> Any:
-    exact, repetition = constant(b, exact, "`exact`"), constant(b, repetition, "`repetition`")
+def _comb(b: Builder, N: Arg, k: Arg, *, exact: Arg = False, repetition: Arg = False) -> Data:
+    exact, repetition = flag(b, exact, "exact"), flag(b, repetition, "repetition")
     kinds, chosen = [_one_integer(b, "comb", x) for x in (N, k)] if exact else real_operands(b, "comb", N, k)
     n = kinds + chosen - 1 if repetition else kinds
     valid = (chosen <= n) & (chosen >= 0)
@@ -153,7 +153,7 @@ def _peak(r: Reduction, x: Expression) -> Expression:
     return apply(ew.DETACH, _over(r, "maximum", x))
 
 
-def _centred(b: Builder, name: str, x: Any, axis: Any, always: bool) -> tuple[Reduction, Expression]:
+def _centred(b: Builder, name: str, x: Arg, axis: Arg, always: bool) -> tuple[Reduction, Expression]:
     r = Reduction.of(b, x, axis, keepdims=False)
     r.require_some("zero-size array to reduction operation maximum which has no identity")
     values = _floats(r, name, loop_dtypes(np.exp, [r.array])[0])
@@ -162,21 +162,21 @@ def _centred(b: Builder, name: str, x: Any, axis: Any, always: bool) -> tuple[Re
 
 
 @emits(special.softmax)
-def _softmax(b: Builder, x: Any, axis: Any = None) -> Any:
+def _softmax(b: Builder, x: Arg, axis: Arg = None) -> Data:
     r, centred = _centred(b, "softmax", x, axis, always=True)
     return arrays.result(b, (exp(centred) / _back(r, _over(r, "add", exp(centred)))).value)
 
 
 @emits(special.log_softmax)
-def _log_softmax(b: Builder, x: Any, axis: Any = None) -> Any:
+def _log_softmax(b: Builder, x: Arg, axis: Arg = None) -> Data:
     r, centred = _centred(b, "log_softmax", x, axis, always=False)
     return arrays.result(b, (centred - _back(r, log(_over(r, "add", exp(centred))))).value)
 
 
 @emits(special.logsumexp)
 def _logsumexp(
-    builder: Builder, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
-) -> Any:
+    builder: Builder, /, a: Arg, axis: Arg = None, b: Arg = None, keepdims: Arg = False, return_sign: Arg = False
+) -> Arg:
     operands = [arrays.as_operand(builder, x) for x in ((a,) if b is None else (a, b))]
     dtype = promote(*operands, 0.0)
     extents = arrays.broadcast_shape(builder, [arrays.shape_of(builder, x) for x in operands]) or [ONE]
@@ -195,7 +195,7 @@ def _logsumexp(
     leading, rest = _over(r, "add", tops), _over(r, "add", terms - tops)
     total = leading + rest
     y = where(leading.equals(1) & (rest > -0.5), log1p(rest), log(abs(total))) + shift
-    if constant(builder, return_sign, "`return_sign`"):
+    if flag(builder, return_sign, "return_sign"):
         empty = Expression(builder, r.count).equals(0)
         sign = where(empty, -1, apply(ew.SIGN, total))
         return r.deliver(y.value, None, "logsumexp"), r.deliver(sign.value, None, "logsumexp")

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 
 from tanjit.lib.registry import declare, rewrites
+from tanjit.lib.signatures import ArrayLike
 from tanjit.lib.staging import refuse
 
 COMPILED = True
@@ -19,7 +20,7 @@ declare(
 
 
 @rewrites(scipy.special.eval_legendre)
-def _eval_legendre(n: Any, x: Any, /) -> Any:
+def _eval_legendre(n: Any, x: ArrayLike, /) -> Any:
     if np.ndim(n) or np.asarray(n).dtype.kind != "i" or np.asarray(x).dtype != np.float64:
         refuse("`eval_legendre` can be compiled only for one int degree and float64 points", "Convert them, or loop.")
     x = np.asarray(x)[()]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,26 +18,13 @@ from tanjit.core import elementwise as ew
 from tanjit.core import special as sp
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
-from tanjit.lib import arrays
-from tanjit.lib.formulas import (
-    Expression,
-    Formula,
-    Operand,
-    apply,
-    exp,
-    expm1,
-    log,
-    log1p,
-    ndtr,
-    real_operands,
-    weighted,
-    where,
-)
+from tanjit.lib import arrays, formulas
+from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, log, log1p, ndtr, real_operands, weighted, where
 from tanjit.lib.registry import NO_RULE, RULES, declare
 from tanjit.lib.scipy import stirling
 from tanjit.lib.scipy.stats.frozen import Frozen, freezer
 from tanjit.lib.scipy.stirling import LARGE, gammaln, polynomial
-from tanjit.lib.values import Array, Throw, number
+from tanjit.lib.values import Arg, Array, Data, Throw, number
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 _betaln = functools.partial(apply, sp.BETALN)
@@ -247,8 +234,8 @@ def _exponential(logarithm: Callable[[Power], Expression]) -> Expression:
     y = exp(logarithm(power))
     if not factors:
         return y
-    base: Operand = 1
-    exponent: Operand = 1
+    base: formulas.Operand = 1
+    exponent: formulas.Operand = 1
     for apart, its_base, its_exponent in factors:
         base, exponent = where(apart, its_base, base), where(apart, its_exponent, exponent)
     return where(y.is_nan, y, apply(ew.CHAIN, y, apply(ew.POWER, base, exponent)))  # the rest may have overflowed
@@ -303,7 +290,7 @@ def _methods(name: str, family: Family) -> dict[str, Formula]:
     return methods
 
 
-def _bound(distribution: Any, first: str, args: Any, keywords: dict[str, Any]) -> list[Any]:
+def _bound(distribution: Any, first: str, args: Sequence[Arg], keywords: dict[str, Arg]) -> list[Arg]:
     """The values of `first`, the shapes, `loc` and any `scale`."""
     names = [first, *(distribution.shapes or "").replace(",", " ").split()]
     defaults = {"loc": 0} if isinstance(distribution, stats.rv_discrete) else {"loc": 0, "scale": 1}
@@ -317,12 +304,10 @@ def _bound(distribution: Any, first: str, args: Any, keywords: dict[str, Any]) -
     return list(bound.args)
 
 
-def _call(family: Family, method: Any, builder: Builder, /, *args: Any, **keywords: Any) -> Any:
+def _call(family: Family, method: Any, builder: Builder, /, *args: Arg, **keywords: Arg) -> Data:
     distribution, first = method.__self__, next(iter(inspect.signature(method).parameters))
-    name, given = (
-        distribution.name,
-        [arrays.as_operand(builder, x) for x in _bound(distribution, first, args, keywords)],
-    )
+    name = distribution.name
+    given = [arrays.as_operand(builder, x) for x in _bound(distribution, first, args, keywords)]
 
     def by(formulas: Family) -> list[Value]:
         y = _methods(name, formulas)[method.__name__](*real_operands(builder, name, *given)).value

@@ -10,12 +10,13 @@ import scipy.special
 import scipy.stats
 
 from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike, MaybeArray
 
 COMPILED = True
 
 
 @rewrites(scipy.stats.entropy)
-def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
+def _entropy(pk: ArrayLike, qk: MaybeArray = None, base: float | None = None, axis: int | None = 0) -> Any:
     if base is not None and base <= 0:
         raise ValueError("`base` must be a positive number or `None`.")
     if qk is None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tanjit.lib.signatures import Function
+
 COMPILED = True
 
 
-def _passed_on(name: str) -> Callable[..., Any]:
+def _passed_on(name: str) -> Function:
     def method(self: Frozen, *given: Any, **named: Any) -> Any:
         (x,) = (*given, *named.values())  # it is called x, q or k
         return getattr(self.dist, name)(x, *self.args, **self.kwds)

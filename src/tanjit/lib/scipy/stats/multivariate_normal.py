@@ -14,6 +14,7 @@ from scipy.stats import multivariate_normal
 
 from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.scipy.stats.frozen import Frozen
+from tanjit.lib.signatures import ArrayLike, MaybeArray, NDArray
 
 COMPILED = True
 _LOG_2PI = math.log(2 * math.pi)
@@ -21,7 +22,7 @@ _NEGLIGIBLE = 1e6 * float(np.finfo(float).eps)
 """An eigenvalue counts as zero below this share of the largest."""
 
 
-def _parameters(mean: Any, cov: Any) -> tuple[Any, Any]:
+def _parameters(mean: Any, cov: ArrayLike) -> tuple[Any, Any]:
     """A vector and a matrix, from any of the shorter ways to give them."""
     spread = np.asarray(1.0 if cov is None else cov, dtype=float)
     centre = np.zeros(spread.shape[0] if spread.ndim > 1 else 1) if mean is None else np.asarray(mean, dtype=float)
@@ -35,7 +36,7 @@ def _parameters(mean: Any, cov: Any) -> tuple[Any, Any]:
     return centre, spread if spread.ndim == 2 else spread * np.eye(size)
 
 
-def _on_subspace(deviations: Any, cov: Any, floor: float) -> Any:
+def _on_subspace(deviations: ArrayLike, cov: NDArray, floor: float) -> Any:
     variances, axes = np.linalg.eigh(cov)
     spanned, squares = variances > floor, (deviations @ axes) ** 2
     terms = np.where(spanned, _LOG_2PI + np.log(variances) + squares / variances, 0.0)
@@ -43,7 +44,7 @@ def _on_subspace(deviations: Any, cov: Any, floor: float) -> Any:
     return np.where(distances < 1e3 * floor, -0.5 * np.sum(terms, axis=1), -np.inf)
 
 
-def _of_rows(deviations: Any, cov: Any, allow_singular: Any) -> Any:
+def _of_rows(deviations: NDArray, cov: NDArray, allow_singular: bool) -> Any:
     if not np.all(np.isfinite(cov)):
         raise ValueError("array must not contain infs or NaNs")
     variances = np.linalg.eigvalsh(cov)
@@ -60,7 +61,7 @@ def _of_rows(deviations: Any, cov: Any, allow_singular: Any) -> Any:
 
 
 @rewrites(multivariate_normal.logpdf)
-def _logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+def _logpdf(x: ArrayLike, mean: MaybeArray = None, cov: ArrayLike = 1, allow_singular: bool = False) -> Any:
     centre, spread = _parameters(mean, cov)
     points, size = np.asarray(x, dtype=float), len(centre)
     deviations = (points[:, None] if points.ndim == 1 and size == 1 else points) - centre
@@ -71,12 +72,12 @@ def _logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False)
 
 
 @rewrites(multivariate_normal.pdf)
-def _pdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+def _pdf(x: ArrayLike, mean: MaybeArray = None, cov: ArrayLike = 1, allow_singular: bool = False) -> Any:
     return np.exp(_logpdf(x, mean, cov, allow_singular))
 
 
 @rewrites(multivariate_normal)
-def _freeze(mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Frozen:
+def _freeze(mean: MaybeArray = None, cov: ArrayLike = 1, allow_singular: bool = False) -> Frozen:
     centre, spread = _parameters(mean, cov)
     return Frozen(multivariate_normal, (centre, spread.copy(), allow_singular), {})
 
