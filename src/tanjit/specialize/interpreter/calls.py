@@ -175,6 +175,7 @@ def _call_builtin(
         return result
     if fn in (np.array, np.copy) and args and type_of(args[0]) is np.flatiter and FLAT_IS_NEVER_COPIED:
         fn, args, keywords = np.array, args[: 2 if fn is np.array else 1], keywords | {"copy": None}
+        rule = rule_of(fn)
     if emitter := rule.emitter:
         if (union := union_in(m, (*args, *keywords.values()))) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
