@@ -1,5 +1,7 @@
 import functools
+import importlib.util
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -55,6 +57,14 @@ def test_calls_are_followed_only_on_request():
 )
 def test_every_kind_of_call_is_followed_except_into_libraries(f, expected):
     assert deep(f) == expected
+
+
+def test_a_users_module_with_a_standard_name_is_followed(tmp_path, monkeypatch):
+    (tmp_path / "wave.py").write_text("def speed(x):\n    return x * 10\n")
+    spec = importlib.util.spec_from_file_location("wave", tmp_path / "wave.py")
+    monkeypatch.setitem(sys.modules, "wave", wave := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(wave)
+    assert deep(lambda: wave.speed(3)) == 13
 
 
 def test_a_closure_keeps_its_cells():

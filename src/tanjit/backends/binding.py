@@ -1,6 +1,6 @@
 """An entry point in Python, for the back ends that have no native one.
 
-`Binder.bind` tests what a version assumes of a call, exactly as `llvm/unboxing.py` does, and finds the program's
+`Binder.bind` tests what a version assumes of a call, exactly as `cpu/entry/unboxing.py` does, and finds the program's
 parameters. The `Binding` that it gives makes the caller's result of the program's, or raises what a check found.
 """
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,9 +23,7 @@ from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.nodes import IR, Definition, Expr, Global, IRError, Var
 from tanjit.ir.verifier import verify
 from tanjit.ir.walks import body_of, rewrite_operands
-from tanjit.naming import short_name
-
-_LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
+from tanjit.naming import in_library, short_name
 
 
 def this_dynamo(*args: Any, **keywords: Any) -> NoReturn:
@@ -41,7 +38,7 @@ def is_transformable(fn: Any) -> bool:
     if isinstance(fn, MethodType | functools.partial):
         return is_transformable(fn.__func__ if isinstance(fn, MethodType) else fn.func)
     code = fn if isinstance(fn, FunctionType) else type(fn).__call__
-    return isinstance(code, FunctionType) and str(code.__globals__.get("__name__")).split(".")[0] not in _LIBRARIES
+    return isinstance(code, FunctionType) and not in_library(code.__globals__.get("__name__"))
 
 
 def recurse(ir: IR) -> IR:

@@ -40,7 +40,7 @@ def test_cached_code_is_not_linked_to_a_blas_of_another_width(run, tmp_path, ord
         a = rng.normal(size=(40, 40))
         for found, expected in zip(tj.jit(f)(a), f(a)):
             np.testing.assert_allclose(found, expected, 1e-6)
-        print("tanjit.lib" in sys.modules)
+        print("tanjit.specialize.entry" in sys.modules)
     """
     compiles = [run(source, width, TANJIT_CACHE_DIR=str(tmp_path / "cache")) for width in order * 2]
     assert compiles[0] == "True" and compiles[2:] == ["False", "False"]

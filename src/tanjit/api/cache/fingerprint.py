@@ -25,10 +25,10 @@ import numpy as np
 
 from tanjit.api.cache.names import home_of, name_of, release_of
 from tanjit.backends.disk import key_of
-from tanjit.core.boundary.classes import in_library, is_plain_class, namespace_of
+from tanjit.core.boundary.classes import is_plain_class, namespace_of
 from tanjit.core.types import DTYPES, STATIC_EXTENT
 from tanjit.lazy_imports import peek
-from tanjit.naming import module_name, short_name
+from tanjit.naming import in_library, module_name, short_name
 from tanjit.specialize.staged import Constexpr, Gradient, Staged
 
 _MOST_WORDS = 50_000

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any
 
-from tanjit.core.boundary.classes import in_library
-from tanjit.naming import module_name, qualified_name
+from tanjit.naming import in_library, module_name, qualified_name
 
 Name = tuple[str, str]
 """A module, and the dotted way from there."""

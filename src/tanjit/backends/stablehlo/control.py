@@ -82,6 +82,18 @@ def _unpack(t: RegionTranslator, values: Sequence[Value], carried_values: Sequen
     t.values.update({x: t.memory.unpack(x, carried) for x, carried in zip(values, carried_values)})
 
 
+def _run_arm(t: RegionTranslator, arm: Region, active: HloValue) -> CarriedValues | None:
+    """What it yields, or None if it never gets that far."""
+    outer, t.state.active, t.branches = t.state.active, active, t.branches + 1
+    try:
+        t.run(arm)
+        return _packed(t, arm.yields)
+    except Unreachable:
+        return None
+    finally:
+        t.state.active, t.branches = outer, t.branches - 1
+
+
 def branch(t: RegionTranslator, s: Statement) -> None:
     state, w, condition = t.state, t.state.w, t.scalar(If.of(s).condition)
     if condition.known is not None:
@@ -92,14 +104,14 @@ def branch(t: RegionTranslator, s: Statement) -> None:
     before, blocks = state.cells, (w.nested(), w.nested())
     ends: list[tuple[CarriedValues | None, dict[StateKey, HloValue]]] = []
     for arm, block in zip(s.regions, blocks):
-        state.cells, t.branches = dict(before), t.branches + 1
-        with w.inside(block):
-            try:
-                t.run(arm)
-                ends.append((_packed(t, arm.yields), state.cells))
-            except Unreachable:
-                ends.append((None, before | {cell: x for cell, x in state.cells.items() if cell[0] is FAULT}))
-        t.branches -= 1
+        state.cells = dict(before)
+        try:
+            with w.inside(block):
+                yields = _run_arm(t, arm, state.active)
+            kept = {cell: x for cell, x in state.cells.items() if yields is not None or cell[0] is FAULT}
+            ends.append((yields, before | kept))
+        finally:
+            state.cells = before
     after = ends[0][1] | ends[1][1]
     changed = [
         c for c in after if (c in before or c[0] is FAULT) and any(end.get(c) is not before.get(c) for _, end in ends)
@@ -134,16 +146,8 @@ def is_cheap(s: Statement) -> bool:
 
 def run_both(t: RegionTranslator, s: Statement) -> None:
     """Each arm changes the state only where it is the one taken."""
-    state, condition, outer = t.state, t.scalar(If.of(s).condition), t.state.active
-    sides: list[CarriedValues | None] = []
-    for arm, taken in zip(s.regions, (condition, ~condition)):
-        state.active, t.branches = outer & taken, t.branches + 1
-        try:
-            t.run(arm)
-            sides.append(_packed(t, arm.yields))
-        except Unreachable:
-            sides.append(None)
-        state.active, t.branches = outer, t.branches - 1
+    condition = t.scalar(If.of(s).condition)
+    sides = [_run_arm(t, arm, t.state.active & taken) for arm, taken in zip(s.regions, (condition, ~condition))]
     if sides == [None, None]:
         raise Unreachable
     then, otherwise = (side or [None] * len(s.results) for side in sides)

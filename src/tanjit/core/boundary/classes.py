@@ -1,30 +1,18 @@
-"""Which of Python's modules are libraries, and which classes are no more than their attributes."""
+"""Whose an object is, and which classes are no more than their attributes."""
 
 from __future__ import annotations
 
 import enum
 import gc
-import os
 import sys
 from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 
 _OF_ARRAYS = frozenset({"dask", "jax", "jaxlib", "pandas", "pint", "polars", "torch", "xarray"})
-_LIBRARIES = frozenset({"numpy", "scipy", "tanjit"}) | sys.stdlib_module_names - {"__main__"}
-_STANDARD = os.path.dirname(os.__file__) + os.sep
-
-
-def in_library(module: object) -> bool:
-    """Whether its contents follow from a version number. A user's `wave.py` only has the name of such a module."""
-    package = module.partition(".")[0] if isinstance(module, str) else ""
-    if package not in sys.stdlib_module_names:
-        return package in _LIBRARIES
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package in _LIBRARIES and (not file.endswith(".py") or file.startswith(_STANDARD))
 
 
 def is_ours(module: object) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.core.boundary import devices, interface
-from tanjit.core.boundary.classes import in_library, is_foreign_array, is_ours, namespace_of, slot_names
+from tanjit.core.boundary.classes import is_foreign_array, is_ours, namespace_of, slot_names
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
 from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
 from tanjit.core.boundary.interface import is_argument as is_argument
@@ -27,7 +27,7 @@ from tanjit.ir.nodes import Global
 from tanjit.lib import registry
 from tanjit.lib.python.collections import ADOPTED
 from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is_number, is_weak
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.classes import owner_of, require_plain_tuple
 from tanjit.specialize.values import objects

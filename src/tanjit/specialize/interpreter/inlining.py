@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, cast
 
-from tanjit.core.boundary.classes import in_library, is_ours
+from tanjit.core.boundary.classes import is_ours
 from tanjit.core.boundary.interface import Absent, Entry, Fixed
 from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.frontend.lower import lower
@@ -19,6 +19,7 @@ from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.nodes import Definition
 from tanjit.ir.verifier import verify
 from tanjit.lib.values import Opaque, Throw
+from tanjit.naming import in_library
 from tanjit.specialize.interpreter import recursion
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.walker import Walker

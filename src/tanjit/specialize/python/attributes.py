@@ -12,7 +12,7 @@ from typing import cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import in_library, is_users, slot_names
+from tanjit.core.boundary.classes import is_users, slot_names
 from tanjit.core.boundary.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
 from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
@@ -20,7 +20,7 @@ from tanjit.lib.conversions import constant
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import is_registered, rule_of
 from tanjit.lib.values import Array, NeedsConstant, Number, Opaque, Throw, is_data, type_name, type_of
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators
 from tanjit.specialize.python import classes, prelude

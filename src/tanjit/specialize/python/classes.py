@@ -6,9 +6,8 @@ import dataclasses
 import inspect
 from types import GetSetDescriptorType, MemberDescriptorType
 
-from tanjit.core.boundary.classes import in_library
 from tanjit.errors import CompileError
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 
 
 def owner_of(kind: type, name: str) -> type | None:

@@ -9,11 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import in_library
 from tanjit.errors import CompileError
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, dtype_of, is_enum_number, is_number, type_name, type_of
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude

@@ -7,11 +7,11 @@ import inspect
 from types import FunctionType, MethodType
 from typing import Any
 
-from tanjit.core.boundary.classes import in_library, slot_names
+from tanjit.core.boundary.classes import slot_names
 from tanjit.core.boundary.interface import Attribute, Fixed
 from tanjit.errors import CompileError
 from tanjit.lib.values import Throw
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import classes
 from tanjit.specialize.registry import handles

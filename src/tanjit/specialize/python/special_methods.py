@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.core.boundary.classes import in_library
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import is_number, type_name, type_of
-from tanjit.naming import module_name
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import is_generated, owner_of
 from tanjit.specialize.registry import DECLINED
