@@ -1,7 +1,7 @@
 """What an object says that it is called, always as a string, and whether that makes it a library's.
 
-Python does not promise a string. A callable object may have no `__name__`, a function's `__module__` may be None, and the
-class of Cython's functions has a descriptor there. Only the names of a class or a plain function can be read directly.
+Python does not promise a string. A callable object may have no `__name__`, a function's `__module__` may be None, and
+the class of Cython's functions has a descriptor there. Only a class's or a plain function's names can be read directly.
 """
 
 from __future__ import annotations

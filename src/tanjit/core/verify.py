@@ -59,7 +59,8 @@ def _types(s: Statement) -> None:
             _match(values, [Scalar(INT), *results[1:]], what)
         _match(s.body.yields, [Scalar(BOOL), *results[1:]], "the next values")
     elif s.op is ops.GRAD:
-        _match(s.body.parameters, [copied(x.type) for x in s.operands], "the copies of the arguments")
+        if not all(fits(copied(x.type), p.type) for x, p in zip(s.operands, s.body.parameters, strict=True)):
+            raise CoreError("the copies of the arguments do not fit the parameters")
         _match(s.body.yields, results[: len(s.body.yields)], "the results")
     else:
         if s.op is ops.CALL:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from tanjit.core.nodes import Region, Value
-from tanjit.core.types import FLOAT, copied, is_inexact
+from tanjit.core.types import FLOAT, is_inexact
 from tanjit.errors import CompileError
 from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
@@ -95,7 +95,7 @@ class _Derivative:
             self.columns[copy.items] = own
             return copy
         self.operands.append(value_of(b, cast(Data, x)))
-        parameter = b.parameter(body, copied(self.operands[-1].type), self.operands[-1].extents)
+        parameter = b.parameter(body, self.operands[-1].type, self.operands[-1].extents)
         return Array(parameter, x.writable) if isinstance(x, Array) else Number(parameter, is_weak(x))
 
     def _constant(self, x: Term) -> Term:
