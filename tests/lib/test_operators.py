@@ -84,10 +84,13 @@ def test_numpy_numbers_wrap_and_divide_by_zero_quietly():
     agree(lambda x, y: (x * 4, x / y, x // y, x % y), *calls)
 
 
-@pytest.mark.parametrize(("x", "y"), [(2, -1), (-8.0, 0.5)])
-def test_a_power_that_would_change_type_is_a_value_error(x, y):
+def test_an_int_to_a_negative_power_is_a_float():
+    agree(lambda x, y: x**y, (2, -1), (2, 3))
+
+
+def test_a_power_that_would_be_complex_is_a_value_error():
     with pytest.raises(ValueError, match="write"):
-        tj.jit(lambda x, y: x**y)(x, y)
+        tj.jit(lambda x, y: x**y)(-8.0, 0.5)
 
 
 def test_a_python_number_is_weak_beside_numpy():

@@ -169,7 +169,7 @@ def test_polygamma_of_any_order():
 def test_the_interpreter_agrees_with_native_code():
     a, x = (z.ravel() for z in np.meshgrid([0.5, 2.0, 30.0, 2e8], [0.0, 0.3, 29.0, 2e8, np.inf, np.nan]))
     native = slope(sc.gammainc)(a, x), slope(sc.gammainc, 1)(a, x), slope(slope(sc.gammainc))(a, x)
-    for op, expected in zip((special.GAMMAINC_SLOPE, special.GAMMA_DENSITY, special.GAMMAINC_BEND), native):
+    for op, expected in zip((special.GAMMAINC_DERIVATIVE, special.GAMMA_DENSITY, special.GAMMAINC_CURVATURE), native):
         np.testing.assert_allclose(op.evaluate(a, x), expected, 1e-11)
 
 

@@ -94,7 +94,7 @@ POLYGAMMA = _series("polygamma", series.polygamma)
 BESSEL_I = _series("bessel_i", series.bessel_i)
 GAMMA_DENSITY = _series("gamma_density", series.gamma_density)
 GAMMAINC_DERIVATIVE = _series("gammainc_derivative", functools.partial(series.gammainc_in_shape, False))
-GAMMAINC_BEND = _series("gammainc_bend", functools.partial(series.gammainc_in_shape, True))
+GAMMAINC_CURVATURE = _series("gammainc_curvature", functools.partial(series.gammainc_in_shape, True))
 
 # These three have the C library's names and special values.
 TGAMMA = row("tgamma", 1, "f", _COST, evaluate=_each(functools.partial(series.Floats().call, "tgamma")))

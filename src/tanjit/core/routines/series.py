@@ -164,9 +164,9 @@ def gammainc_in_shape(second: bool, m: Arithmetic, a: Real, x: Real) -> Real:
 
     def series(density: Real) -> Real:
         # The function is the sum of gamma_density(c, x) for c = a + 1, a + 2, ...
-        def step(c: Real, term: Real, derivative: Real, bend: Real, total: Real) -> Sequence[Real]:
-            total = total + term * (derivative * derivative - bend if second else derivative)
-            return c + 1, term * x / c, derivative - 1 / c, bend - 1 / (c * c), total
+        def step(c: Real, term: Real, derivative: Real, curvature: Real, total: Real) -> Sequence[Real]:
+            total = total + term * (derivative * derivative - curvature if second else derivative)
+            return c + 1, term * x / c, derivative - 1 / c, curvature - 1 / (c * c), total
 
         start = a + 1, 1.0, logarithmic_derivative(a + 1), _hurwitz(m, 2.0, a + 1) if second else 0.0, 0.0
         return density / a * x * m.iterate(lambda c, term, *_: term > _NEGLIGIBLE, step, *start)[-1]
@@ -183,8 +183,8 @@ def gammainc_in_shape(second: bool, m: Arithmetic, a: Real, x: Real) -> Real:
         _, f, df, ddf = m.iterate(lambda k, *_: k > 0, step, depth, (x - a) + (2 * depth + 1), -1.0, 0.0)
         # log x - digamma(a) is written with its pole apart, which cancels in the second derivative.
         rest = logarithmic_derivative(a + 1) - df / f
-        bend = _hurwitz(m, 2.0, a + 1) + ddf / f - (df / f) * (df / f) if second else 0.0
-        return -density * x / f * (rest * (rest + 2 / a) - bend if second else rest + 1 / a)
+        curvature = _hurwitz(m, 2.0, a + 1) + ddf / f - (df / f) * (df / f) if second else 0.0
+        return -density * x / f * (rest * (rest + 2 / a) - curvature if second else rest + 1 / a)
 
     def asymptotic(density: Real) -> Real:
         # How fast a quantile moves with `a`. The density is not zero, so |u| < 0.004.

@@ -112,10 +112,10 @@ def _gamma_density(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
 
 
 def _gammainc_derivative(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
-    return apply(sp.GAMMAINC_BEND, a, x), apply(ew.CHAIN, apply(sp.GAMMA_DENSITY, a, x), _score(a, x))
+    return apply(sp.GAMMAINC_CURVATURE, a, x), apply(ew.CHAIN, apply(sp.GAMMA_DENSITY, a, x), _score(a, x))
 
 
-def _gammainc_bend(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
+def _gammainc_curvature(a: Term, x: Term, y: Term) -> tuple[Term, Term]:
     third = _lacking(a, "third order of `scipy.special.gammainc` and its kin in their first argument")
     score = _score(a, x)
     return third, apply(ew.CHAIN, apply(sp.GAMMA_DENSITY, a, x), score * score - apply(sp.POLYGAMMA, 1, a))
@@ -179,7 +179,7 @@ PARTIALS |= {
     sp.GAMMAINCCINV: _gammaincinv(-1),
     sp.GAMMA_DENSITY: _gamma_density,
     sp.GAMMAINC_DERIVATIVE: _gammainc_derivative,
-    sp.GAMMAINC_BEND: _gammainc_bend,
+    sp.GAMMAINC_CURVATURE: _gammainc_curvature,
     sp.J0: lambda x, y: (-apply(sp.J1, x),),
     sp.J1: lambda x, y: (0.5 * (apply(sp.J0, x) - apply(sp.JV, 2, x)),),
     sp.Y0: lambda x, y: (-apply(sp.Y1, x),),
