@@ -43,7 +43,7 @@ def _outcome(f: Callable[..., Any], args: list[Any]) -> tuple[Any, list[Any]]:
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             result = f(*args)
-        except (ArithmeticError, LookupError, ValueError, AssertionError, TypeError) as error:
+        except (ArithmeticError, LookupError, ValueError, AssertionError, TypeError, AttributeError) as error:
             if is_compiler_fault(error):
                 raise
             result = error
