@@ -128,10 +128,14 @@ def test_an_array_of_many_mixed_numbers_compiles_once_for_each_dtype():
 
 def test_a_record_of_many_mixed_numbers_is_made_once():
     names = "abcdefghijklmnopqrst"
-    record, fields = collections.namedtuple("Record", list(names)), dataclasses.make_dataclass("Fields", names)
+    record = collections.namedtuple("Record", list(names))
+    fields = dataclasses.make_dataclass("Fields", names, namespace={"__module__": __name__})
+
+    def ten(x):
+        return [max(0, x[k]) for k in (0, 1, 2, 3, 4, 5, 6, 7, 8, 9)]
 
     def rectified(x):
-        values = [max(0, x[k]) for k in tuple(range(20))]
+        values = ten(x[:10]) + ten(x[10:])
         return record(*values), fields(*values).t, dict(**dict(zip(names, values)))
 
     agree(rectified, (uniform(20),))
