@@ -4,8 +4,8 @@
       write %y[i], exp(%x[i])    =>      the same
       %s = add %s, %y[i]
 
-Iterations are independent if all that the loop carries are sums, and they meet in memory only to add to it. Where they
-do that, the loop is also marked `sums`. A check must still raise as if the iterations had run in order: so on lanes it
+Iterations are independent if the loop carries only reductions that may be reordered, and they meet in memory only to
+add to it, which marks the loop `sums`. A check must still raise as if the iterations had run in order: so on lanes it
 has to come before every write, and on threads the loop may write nothing that the caller could see afterwards.
 """
 

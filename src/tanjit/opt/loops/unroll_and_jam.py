@@ -3,7 +3,7 @@
     loop i < %m:                          loop i < %m / 4:
       loop j: %y[j] += %a[i, j]    =>       loop j: %y[j] += %a[4i, j] + %a[4i + 1, j] + %a[4i + 2, j] + %a[4i + 3, j]
 
-What the rows share is loaded and stored once for four of them, and four streams from memory are faster than one.
+What the copies share is loaded and stored once for all four, and four streams from memory are faster than one.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ def _jam(new: Rewriter, s: Statement) -> tuple[Value, ...]:
 
 
 def _in_step(loop: Statement, rows: list[Rewriter]) -> list[tuple[Value, ...]]:
-    """Emit each statement of the body for all the rows, and give what each hands to its next iteration."""
+    """Emit each statement of the body for all the copies, and give what each hands to its next iteration."""
     b = rows[0].b
     for s in loop.body.statements:
         b.position = s.position

@@ -1,4 +1,4 @@
-"""What the Python of `derived.py`, `jacobians.py`, `mapping.py` and `implicit.py` can ask of the specialiser."""
+"""What the Python of `vjp.py`, `jacobians.py`, `vmap.py` and `implicit.py` can ask of the specialiser."""
 
 from __future__ import annotations
 

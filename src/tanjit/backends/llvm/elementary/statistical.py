@@ -123,6 +123,6 @@ def digamma(x: Traced) -> PartialResult:
 
 
 def polygamma(order: Traced, x: Traced) -> PartialResult:
-    """Only of order 0, which is the slope of `log_gamma`."""
+    """Only of order 0, which is the derivative of `log_gamma`."""
     first = digamma(x)
     return PartialResult(first.easy, first.hard | ~order.equals(0))
