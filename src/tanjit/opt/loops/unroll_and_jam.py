@@ -3,7 +3,7 @@
     loop i < %m:                          loop i < %m / 4:
       loop j: %y[j] += %a[i, j]    =>       loop j: %y[j] += %a[4i, j] + %a[4i + 1, j] + %a[4i + 2, j] + %a[4i + 3, j]
 
-What the copies share is loaded and stored once for all four, and four streams from memory are faster than one.
+What the iterations share is loaded and stored once for four of them, and four streams from memory are faster than one.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.target import Thresholds
 
-_ROWS = 4
+_FACTOR = 4
 
 
 def unroll_and_jam(program: Program) -> Program:
@@ -65,15 +65,15 @@ def _is_shared(s: Statement, outer: Region) -> bool:
 def _jam(new: Rewriter, s: Statement) -> tuple[Value, ...]:
     b, old, combiners = new.b, Loop.of(s), [ew.TABLE[by] for by in s.marks.reductions or ()]
     count = b.emit(ew.MAXIMUM, new(old.limit), ZERO)
-    groups = b.emit(ew.FLOOR_DIVIDE, count, const(_ROWS))
-    done = b.multiply(groups, const(_ROWS))
+    groups = b.emit(ew.FLOOR_DIVIDE, count, const(_FACTOR))
+    done = b.multiply(groups, const(_FACTOR))
 
     def group(g: Value, *totals: Value) -> Sequence[Value]:
         starts = [const(ew.identity_of(op, x.dtype), x.dtype) for op, x in zip(combiners, totals)]
-        rows = [Rewriter(new.program, new) for _ in range(_ROWS)]
-        for k, row in enumerate(rows):
-            row.bind(old.body.parameters, [b.add(b.multiply(g, const(_ROWS)), const(k)), *starts])
-        parts = zip(combiners, totals, zip(*_in_step(s, rows)))
+        iterations = [Rewriter(new.program, new) for _ in range(_FACTOR)]
+        for k, each in enumerate(iterations):
+            each.bind(old.body.parameters, [b.add(b.multiply(g, const(_FACTOR)), const(k)), *starts])
+        parts = zip(combiners, totals, zip(*_in_step(s, iterations)))
         return [functools.reduce(functools.partial(b.emit, op), found, total) for op, total, found in parts]
 
     def single(k: Value, *totals: Value) -> Sequence[Value]:
@@ -83,35 +83,35 @@ def _jam(new: Rewriter, s: Statement) -> tuple[Value, ...]:
     return (count, *b.repeat(b.subtract(count, done), single, *totals, marks=replace(s.marks, parallel=False)))
 
 
-def _in_step(loop: Statement, rows: list[Rewriter]) -> list[tuple[Value, ...]]:
-    """Emit each statement of the body for all the copies, and give what each hands to its next iteration."""
-    b = rows[0].b
+def _in_step(loop: Statement, iterations: list[Rewriter]) -> list[tuple[Value, ...]]:
+    """Emit each statement of the body for all the iterations, and give what each hands to its next iteration."""
+    b = iterations[0].b
     for s in loop.body.statements:
         b.position = s.position
         if s.op is ops.LOOP:
-            _together(s, rows)
+            _together(s, iterations)
         elif s.op is ops.ACCUMULATE and s["by"] == "add":
             x = Access.of(s)
-            terms = grouped((row.all((x.ref, *x.indices)), row(x.value)) for row in rows)
+            terms = grouped((each.all((x.ref, *x.indices)), each(x.value)) for each in iterations)
             for (ref, *indices), found in terms.items():
                 b.perform(s.op, ref, functools.reduce(b.add, found), *indices, **s.attributes)
         else:
-            for row in rows:
-                row.copy(s)
+            for each in iterations:
+                each.copy(s)
     b.position = loop.position
-    return [row.all(Loop.of(loop).next) for row in rows]
+    return [each.all(Loop.of(loop).next) for each in iterations]
 
 
-def _together(s: Statement, rows: list[Rewriter]) -> None:
-    b, old = rows[0].b, Loop.of(s)
-    limit, width = rows[0](old.limit), len(old.first)
+def _together(s: Statement, iterations: list[Rewriter]) -> None:
+    b, old = iterations[0].b, Loop.of(s)
+    limit, width = iterations[0](old.limit), len(old.first)
 
     def step(j: Value, *carried: Value) -> list[Value]:
-        for k, row in enumerate(rows):
-            row.bind(old.body.parameters, [j, *carried[k * width : (k + 1) * width]])
-        return [x for part in _in_step(s, rows) for x in part]
+        for k, each in enumerate(iterations):
+            each.bind(old.body.parameters, [j, *carried[k * width : (k + 1) * width]])
+        return [x for part in _in_step(s, iterations) for x in part]
 
-    marks = replace(s.marks, reductions=(s.marks.reductions or ()) * _ROWS, parallel=False)
-    last = b.repeat(limit, step, *(x for row in rows for x in row.all(old.first)), marks=marks)
-    for k, row in enumerate(rows):
-        row.bind(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *last[k * width : (k + 1) * width]])
+    marks = replace(s.marks, reductions=(s.marks.reductions or ()) * _FACTOR, parallel=False)
+    last = b.repeat(limit, step, *(x for each in iterations for x in each.all(old.first)), marks=marks)
+    for k, each in enumerate(iterations):
+        each.bind(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *last[k * width : (k + 1) * width]])
