@@ -145,6 +145,27 @@ def rectified(x):
     return np.array([max(v, 0) for v in x])
 
 
+def test_the_shape_of_an_array_of_mixed_numbers_is_set_under_every_name():
+    def square(x):
+        a = np.array([max(v, 0) for v in x])
+        same, held, total = np.asarray(a), [a], a.sum()
+        a.shape = (2, -1)
+        return a, same, held[0], total
+
+    agree(square, (uniform(4),), (-np.ones(4),), (np.ones(3),), raises=True)
+
+
+def test_the_shape_of_an_array_that_may_have_another_name_is_not_set():
+    def square(x):
+        a = np.array([max(v, 0) for v in x])
+        other = a if x[0] > 0 else x
+        a.shape = (2, -1)
+        return other
+
+    with pytest.raises(tj.CompileError, match="can't be set here"):
+        tj.jit(square)(uniform(4))
+
+
 def fails_with(a):
     raise ValueError(f"bad {a}")
 

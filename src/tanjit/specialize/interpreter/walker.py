@@ -29,7 +29,7 @@ from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.python.reshaping import set_shape
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Term, Union
+from tanjit.specialize.values.objects import Term, Union, is_array_choice
 from tanjit.specialize.values.store import Slots
 
 _GOTO, _RESULT, _ITEM = "goto", "result", "item"
@@ -117,7 +117,12 @@ class Walker:
                 env[v] = env[_ITEM, *expr.args]
                 continue
             fn, *args = (self.operand(x, env) for x in (expr.fn, *expr.args))
-            if fn is setattr and len(args) == 3 and isinstance(args[0], Array) and args[1] == "shape":
+            if (
+                fn is setattr
+                and len(args) == 3
+                and (isinstance(args[0], Array) or is_array_choice(args[0]))
+                and args[1] == "shape"
+            ):
                 env[v] = None
                 set_shape(self.m, env, args[0], args[2])
                 continue
