@@ -6,12 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tanjit.lib.registry import F, registering
-from tanjit.lib.values import Opaque
 
 OVERLOADS: dict[int, list[Any]] = {}
 """Users' stand-ins, by the id of the function that each replaces: that function, and the stand-in."""
-DECLINED = Opaque(NotImplemented)
-"""What a handler gives to leave a call to the next rule. It is what a user's special method gives for that too."""
 
 
 def handles(*targets: object, passive: bool = False) -> Callable[[F], F]:

@@ -22,8 +22,7 @@ from tanjit.lib.registry import Rule, declare, rule_of
 from tanjit.lib.values import Array, Throw
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.registry import DECLINED
-from tanjit.specialize.values.objects import Foreign, Partial, Term
+from tanjit.specialize.values.objects import DECLINED, Foreign, Partial, Term
 
 declare(np.asarray, np.array, np.ascontiguousarray, np.asfortranarray, converts=True)
 _HARMLESS = (isinstance, type, operator.is_, operator.is_not, intrinsics.bound)

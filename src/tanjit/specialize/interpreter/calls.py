@@ -39,12 +39,22 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
-from tanjit.specialize.registry import DECLINED, OVERLOADS, handles
+from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
 from tanjit.specialize.values import library_values, objects
 from tanjit.specialize.values.library_values import HoldsUnion, for_library, from_library, union_in, with_option
 from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
-from tanjit.specialize.values.objects import Func, Gradient, KnownFunction, Obj, Partial, Term, Union, is_constant
+from tanjit.specialize.values.objects import (
+    DECLINED,
+    Func,
+    Gradient,
+    KnownFunction,
+    Obj,
+    Partial,
+    Term,
+    Union,
+    is_constant,
+)
 
 declare(
     abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,

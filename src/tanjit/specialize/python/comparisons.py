@@ -16,8 +16,8 @@ from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.registry import DECLINED, handles
-from tanjit.specialize.values.objects import Listed, Obj, Term, is_constant, is_dict, is_list
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import DECLINED, Listed, Obj, Term, is_constant, is_dict, is_list
 
 _CLOSED = (str, tuple, list, dict, range)
 """Classes whose instances equal only their own kind."""

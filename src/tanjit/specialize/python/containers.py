@@ -16,8 +16,8 @@ from tanjit.lib.registry import declare, rule_of
 from tanjit.lib.values import Array, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.special_methods import attempts
-from tanjit.specialize.registry import DECLINED, handles
-from tanjit.specialize.values.objects import Obj, Term
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import DECLINED, Obj, Term
 
 _LACKING = {
     len: ("__len__", "object of type '{}' has no len()"),

@@ -13,8 +13,8 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.registry import DECLINED, handles
-from tanjit.specialize.values.objects import Fields, Obj, Term, is_constant, is_dict
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, is_constant, is_dict
 
 
 def _key(m: Machine, key: Term) -> Term:

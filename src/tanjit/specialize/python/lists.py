@@ -19,9 +19,9 @@ from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.sequences import item_at, known_slice, position_in, repetitions, sliced
-from tanjit.specialize.registry import DECLINED, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import Growing, Listed, Obj, Term, is_constant, is_list, leaves
+from tanjit.specialize.values.objects import DECLINED, Growing, Listed, Obj, Term, is_constant, is_list, leaves
 from tanjit.specialize.values.store import Slots
 
 

@@ -22,9 +22,9 @@ from tanjit.lib.values import PYTHON_TYPES, Array, Data, Num, Number, Throw, has
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import require_inherited
-from tanjit.specialize.registry import DECLINED, handles
+from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import Caught, Raised, Term, Text, Union, is_constant
+from tanjit.specialize.values.objects import DECLINED, Caught, Raised, Term, Text, Union, is_constant
 
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
 

@@ -26,8 +26,19 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.special_methods import defines
-from tanjit.specialize.registry import DECLINED, handles
-from tanjit.specialize.values.objects import Fields, KnownFunction, Obj, Range, Term, Text, is_constant, is_dict, leaves
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import (
+    DECLINED,
+    Fields,
+    KnownFunction,
+    Obj,
+    Range,
+    Term,
+    Text,
+    is_constant,
+    is_dict,
+    leaves,
+)
 
 
 def truth(m: Machine, x: Term) -> Value:

@@ -12,8 +12,8 @@ from tanjit.lib.values import Throw, is_enum_number, is_number, number, type_nam
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
-from tanjit.specialize.registry import DECLINED, handles
-from tanjit.specialize.values.objects import Range, Term
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import DECLINED, Range, Term
 
 _VIEWS: tuple[Any, ...] = (dict.keys, dict.values, dict.items)
 

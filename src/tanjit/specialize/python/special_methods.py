@@ -18,8 +18,7 @@ from tanjit.lib.values import is_number, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import is_generated, owner_of
-from tanjit.specialize.registry import DECLINED
-from tanjit.specialize.values.objects import Term
+from tanjit.specialize.values.objects import DECLINED, Term
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}

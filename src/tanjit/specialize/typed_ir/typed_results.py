@@ -14,8 +14,8 @@ from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Num, is_number, number, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
-from tanjit.specialize.registry import DECLINED, handles
-from tanjit.specialize.values.objects import Fields, Obj, Term, Text, is_dict, is_list
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, Text, is_dict, is_list
 
 
 def _hand_back(m: Machine, target: Term, update: Term) -> None:

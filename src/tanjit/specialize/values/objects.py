@@ -18,7 +18,7 @@ from tanjit.core.faults import Fault
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError, Position
 from tanjit.ir.nodes import Definition
-from tanjit.lib.values import Array, Data, Inert, Num, Number, rank_of
+from tanjit.lib.values import Array, Data, Inert, Num, Number, Opaque, rank_of
 from tanjit.specialize.staged import Composite as Composite
 from tanjit.specialize.staged import Gradient as Gradient
 from tanjit.specialize.staged import Staged as Staged
@@ -190,6 +190,8 @@ class Union:
 
 Term = Data | Inert | slice | tuple["Term", ...] | Obj | Growing | KnownFunction | Foreign | Composite | Union
 """Any value of the specialiser, or what an object holds. `library_values.py` converts it to an `Arg` and back."""
+DECLINED = Opaque(NotImplemented)
+"""What a handler gives to leave a call to the next rule. It is what a user's special method gives for that too."""
 
 
 def is_array_choice(x: object) -> TypeGuard[Union]:
