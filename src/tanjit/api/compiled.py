@@ -57,6 +57,7 @@ class Options:
     in_shardings: Any = None
     out_shardings: Any = None
     tape_budget: int = field(default_factory=default_tape_budget)
+    strict: bool = False
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ def jit(
     in_shardings: Any = None,
     out_shardings: Any = None,
     tape_budget: float | None = None,
+    strict: bool = False,
 ) -> Any:
     """Compile `f` to native code, at its first call with each new combination of types.
 
@@ -40,6 +41,7 @@ def jit(
     `fastmath` lets reductions be reordered, and allows FMA and reciprocals. `cache` keeps code on disk.
     With `debug_nans`, the first NaN in a value or a derivative raises `FloatingPointError`.
     A loop whose tape would take more than `tape_budget` bytes keeps snapshots, and is run again for its derivative.
+    With `strict`, a call that only Python could make is a `CompileError`.
     """
     if backend not in targets.NAMES:
         raise ValueError(f"the backend {backend!r} is not available: use one of {', '.join(map(repr, targets.NAMES))}")
@@ -63,6 +65,7 @@ def jit(
             in_shardings,
             out_shardings,
             inner.tape_budget if tape_budget is None else checked_budget(tape_budget),
+            bool(strict) or inner.strict,
         )
         return Compiled(f, f, options)
 

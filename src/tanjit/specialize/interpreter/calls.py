@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import inspect
 import operator
@@ -14,7 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_compiled, is_plain_class, is_users
+from tanjit.core.boundary.classes import is_plain_class
 from tanjit.core.boundary.interface import Fixed, Item
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import CoreError
@@ -27,14 +26,16 @@ from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.python.collections import ORIGINALS, transposed
-from tanjit.lib.registry import Rule, declare, rule_of
+from tanjit.lib.registry import Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
-from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, is_number, type_name, type_of
+from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
 from tanjit.naming import module_name, qualified_name, short_name
 from tanjit.specialize.boundary import foreign
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivatives.grad import call_gradient
+from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
+from tanjit.specialize.interpreter.library_source import source_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
@@ -56,11 +57,6 @@ from tanjit.specialize.values.objects import (
     is_constant,
 )
 
-declare(
-    abs, all, any, ascii, bin, bool, chr, complex, divmod, float, format, hex, int, len, max, min, oct, ord,
-    pow, repr, round, str, sum, intrinsics.formatted, intrinsics.is_in, np.dtype, np.finfo, np.iinfo, np.result_type,
-    np.issubdtype, np.promote_types, np.can_cast, folds=True,
-)  # fmt: skip
 _CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
 _WAYS_OUT = {
     "np.lib.stride_tricks.": "Use slices, `np.broadcast_to` or `sliding_window_view`.",
@@ -176,7 +172,7 @@ def _call_builtin(
         return result
     if rule.handler and (result := _invoke(rule.handler, m, fn, args, keywords)) is not DECLINED:
         return result
-    if is_constant((args, tuple(keywords.values()))) and (folded := _fold(m, fn, args, keywords)) is not DECLINED:
+    if (folded := fold(m, fn, args, keywords)) is not DECLINED:
         return folded
     if module_name(fn) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
         cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
@@ -203,8 +199,8 @@ def _call_builtin(
         return with_settled_dtypes(m, (*plain, *named.values()), emit)
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return instances.instantiate(m, fn, *args, **keywords)
-    if isinstance(fn, FunctionType) and is_compiled(fn):
-        return call_code(m, KnownFunction(fn, Fixed(fn)), args, keywords)
+    if function := source_of(m, fn):
+        return call_code(m, KnownFunction(function, Fixed(function)), args, keywords)
     raise _unknown(fn)
 
 
@@ -253,29 +249,6 @@ def _invoke(
 def _is_binding_error(error: TypeError) -> bool:
     phrases = ("() got ", "() takes ", "() missing ")
     return any(phrase in str(error) for phrase in phrases)
-
-
-def _fold(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
-    """Call a pure function of constants now."""
-    pure = rule_of(fn).folds or module_name(fn) in ("_operator", "math", "cmath") or isinstance(fn, np.ufunc)
-    pure = pure or getattr(fn, "__objclass__", None) in (str, int, float, complex, np.dtype)
-    pure = pure or (isinstance(fn, type) and issubclass(fn, np.generic | enum.Enum))
-    if not pure or not all(map(_is_immutable, args)):
-        return DECLINED
-    try:
-        with np.errstate(all="ignore"):
-            asks = any(map(is_users, (fn, *objects.leaves(args))))
-            result = m.inputs.ask(functools.partial(fn, **keywords), *args) if asks else fn(*args, **keywords)
-    except Exception as error:
-        raise Throw(error) from None
-    return DECLINED if isinstance(result, np.ndarray) else from_library(m, result)
-
-
-def _is_immutable(x: Term) -> bool:
-    if isinstance(x, tuple):
-        return all(map(_is_immutable, x))
-    plain = str | bytes | slice | type | enum.Enum | np.dtype | np.ufunc | None
-    return is_number(x) or isinstance(x, (plain, frozenset)) or x is ... or inspect.isroutine(x)
 
 
 @handles(intrinsics.apply)
