@@ -261,8 +261,15 @@ def test_unsupported_syntax_is_an_error_only_where_it_is_reached():
     assert evalir(ir, f, 0) == 0
     with pytest.raises(CompileError, match="`eval`"):
         evalir(ir, f, 1)
-    with pytest.raises(CompileError, match="global `SCALE`"):
-        evalir(lower(rebind).definition.ir, rebind)
+
+
+def test_a_global_is_read_and_assigned_in_pythons_order(monkeypatch):
+    def f():
+        return SCALE + rebind() + SCALE
+
+    monkeypatch.setitem(globals(), "SCALE", 10)
+    assert evalir(lower(rebind).definition.ir, rebind) == 0
+    assert evalir(lower(f).definition.ir, f) == 11 + 12
 
 
 def test_rebinding_a_library_name_lowers_the_function_again(monkeypatch):

@@ -42,6 +42,7 @@ class SourceModule:
     file: str
     namespace: dict[str, Any]
     owner: str | None
+    rebound: frozenset[str]
     assumed: dict[str, Any] = field(default_factory=dict)
     """Global names that were resolved now, since they are bound to a library or to one of its functions."""
 
@@ -166,6 +167,8 @@ class Expressions:
         if variable := self.variables.get(name):
             held = self.draft.read(variable.key, self.line, name)
             return self.call(intrinsics.load, held, name) if variable.in_cell else held
+        if name in self.module.rebound:  # a call later in the expression may assign to it
+            return self.call(intrinsics.bound, Global(name, self.module.namespace), name)
         value = peek(self.module.namespace, name, vars(builtins).get(name))
         if _in_library(value):
             self.module.assumed[name] = value

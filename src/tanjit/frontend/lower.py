@@ -51,7 +51,7 @@ def lower(function: FunctionType) -> Lowered:
         if code is function.__code__ and all(current[name] is value for name, value in lowered.assumed.items()):
             return lowered
     source, code = find_source(function), function.__code__
-    module = SourceModule(code.co_filename, function.__globals__, source.owner)
+    module = SourceModule(code.co_filename, function.__globals__, source.owner, source.rebound)
     lowered = Lowered(_Function(module, desugar(source.node), code.co_freevars).definition(), module.assumed)
     if len(_cache) >= _MOST_CACHED:
         del _cache[next(iter(_cache))]
@@ -142,7 +142,7 @@ class _Function(Expressions):
                 self.require(test, holds, truth=False)
                 self._throw(self.call(AssertionError, self.value(message)) if message else AssertionError)
                 draft.place(holds, self.line)
-            case ast.Delete(targets) if all(isinstance(target, ast.Name | ast.Subscript) for target in targets):
+            case ast.Delete(targets):
                 for deleted in targets:
                     self._delete(deleted)
             case ast.Import() | ast.ImportFrom():
@@ -159,11 +159,17 @@ class _Function(Expressions):
                 self.refuse(f"a `{keyword}` statement" if keyword else f"`{ast.unparse(node).splitlines()[0]}`")
 
     def _delete(self, target: ast.expr) -> None:
-        if isinstance(target, ast.Subscript):
-            self.call(operator.delitem, self.value(target.value), self.value(target.slice))
-        else:
-            self.value(target)
-            self.assign(target, intrinsics.UNDEFINED)
+        match target:
+            case ast.Subscript(container, index):
+                self.call(operator.delitem, self.value(container), self.value(index))
+            case ast.Attribute(owner, attribute):
+                self.call(delattr, self.value(owner), self.mangle(attribute))
+            case ast.Tuple(parts) | ast.List(parts):
+                for part in parts:
+                    self._delete(part)
+            case _:
+                self.value(target)
+                self.assign(target, intrinsics.UNDEFINED)
 
     def _throw(self, error: Any) -> None:
         self.draft.leave(self.call(intrinsics.throw, error), self.line)
@@ -246,7 +252,7 @@ class _Function(Expressions):
     def _bind(self, name: str, value: Any) -> None:
         variable = self.variables.get(name)
         if variable is None:
-            self.refuse(f"assigning to the global `{name}`", "Return the value, or write it into an array.")
+            self.call(intrinsics.store_global, self.module.namespace, self.mangle(name), value)
         elif variable.in_cell:
             self.call(intrinsics.store, self.draft.read(variable.key, self.line), value)
         else:

@@ -10,7 +10,7 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -25,6 +25,8 @@ class Source:
     node: FunctionNode
     owner: str | None
     """The class that the function stands in, which private names are mangled with."""
+    rebound: frozenset[str] = frozenset()
+    """The names that any function of its file declares `global`."""
 
 
 def find_source(function: FunctionType) -> Source:
@@ -53,8 +55,14 @@ def _locate(text: str, code: CodeType) -> Source | None:
         candidates = [source for source in _functions(statement, None) if _could_be(source.node, code)]
         # A notebook compiles each statement alone, which gives other bytecode than the whole file does.
         if candidates and any(_holds(_compile(unit, flags), code) for unit in (module, statement)):
-            return candidates[-1]  # of nested lambdas that all cover the code, the innermost
+            # Of nested lambdas that all cover the code, the innermost.
+            return replace(candidates[-1], rebound=_declared_global(module))
     return None
+
+
+@functools.lru_cache(maxsize=32)
+def _declared_global(module: ast.Module) -> frozenset[str]:
+    return frozenset(name for node in ast.walk(module) if isinstance(node, ast.Global) for name in node.names)
 
 
 @functools.lru_cache(maxsize=32)

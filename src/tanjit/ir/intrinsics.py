@@ -112,6 +112,14 @@ def store(cell: CellType, value: Any) -> None:
         cell.cell_contents = value
 
 
+def store_global(namespace: dict[str, Any], name: str, value: Any) -> None:
+    """Assign to a name that is declared `global`, or delete it if `value` is undefined."""
+    if value is not UNDEFINED:
+        namespace[name] = value
+    elif namespace.pop(name, UNDEFINED) is UNDEFINED:
+        raise NameError(f"name {name!r} is not defined")
+
+
 def captured(function: Any, name: str) -> CellType:
     """The cell through which `function` sees an enclosing function's variable."""
     if isinstance(function, FunctionType):

@@ -23,7 +23,7 @@ from tanjit.lib.conversions import known_int, scalar
 from tanjit.lib.values import Array, Items, NeedsConstant, Opaque
 from tanjit.specialize.interpreter import nan_checks
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
-from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables import iteration, stepping
 from tanjit.specialize.iterables.cursors import open_cursor
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.python.reshaping import set_shape
@@ -36,6 +36,7 @@ _GOTO, _RESULT, _ITEM = "goto", "result", "item"
 _RETURN = 0
 _MAX_UNROLLED = 256
 Targets = set[int]
+"""Blocks by number. The negative of a loop's header is the way out of it when its iterator has no more items."""
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
 """What a handler raises for operands that lowered source would never give it."""
 
@@ -116,6 +117,9 @@ class Walker:
             if expr.fn is intrinsics.current and (_ITEM, *expr.args) in env:
                 env[v] = env[_ITEM, *expr.args]
                 continue
+            if expr.fn is intrinsics.store_global:  # the namespace is not a dict to be read
+                env[v] = self.m.call(expr.fn, Opaque(expr.args[0]), *(self.operand(x, env) for x in expr.args[1:]))
+                continue
             fn, *args = (self.operand(x, env) for x in (expr.fn, *expr.args))
             if (
                 fn is setattr
@@ -153,7 +157,7 @@ class Walker:
 
     def _pruned(self, env: Slots, targets: Targets) -> Slots:
         live: set[Any] = {_GOTO}
-        for target in targets:
+        for target in map(abs, targets):
             live.update([*self.code.live[target], *self.code.ir.block(target).arguments] if target else [_RESULT])
         kept = {key: x for key, x in env.items() if key in live}
         return kept | {_GOTO: min(targets)} if len(targets) == 1 else kept
@@ -212,8 +216,13 @@ class Walker:
         return self.m.loop(limit, start, header.arguments, step, functools.partial(self._goes_to, header.id)), found
 
     def _while(self, node: tree.Loop, env: Slots, targets: Targets) -> Slots:
-        env, found = self._repeat(node.header, const(INT_MAX), env, lambda _, *state: self.node(node.body, *state))
-        found.discard(node.header.id)
+        return self._endless(node.header, env, lambda _, *state: self.node(node.body, *state), targets)
+
+    def _endless(
+        self, header: Block, env: Slots, run: Callable[[Value, Slots, Targets], Slots], targets: Targets
+    ) -> Slots:
+        env, found = self._repeat(header, const(INT_MAX), env, run)
+        found.discard(header.id)
         if not found:
             self.m.fail(Fault(RuntimeError, ("this loop never ends",)))
         targets |= found
@@ -236,7 +245,8 @@ class Walker:
         def over(source: Term) -> Slots:
             if (varying := iteration.varying_source(m, source)) is not None:
                 return m.split_slots(varying, lambda _: over(source))
-            self._at(header.statements[node.test].line)
+            if stepping.is_stepped(source):
+                return self._stepped(node, source, env, run_body, targets)
             (items, finish), found = iteration.begin(m, source, sparse=True), {header.id}
             items = items.loops() if isinstance(items, iteration.Iterated) and items.loops else items
             end = (
@@ -253,9 +263,33 @@ class Walker:
             targets.update(found)
             return end
 
+        def start(source: Term) -> Slots:
+            self._at(header.statements[node.test].line)
+            return m.split_slots(stepping.opened(m, source), over)
+
         return m.split_slots(
-            env[node.cursor], lambda cursor: m.split_slots(cast(iteration.LoopSource, cursor).source, over)
+            env[node.cursor], lambda cursor: m.split_slots(cast(iteration.LoopSource, cursor).source, start)
         )
+
+    def _stepped(
+        self, node: tree.For, iterator: Term, env: Slots, run_body: Callable[..., Slots], targets: Targets
+    ) -> Slots:
+        header = node.header
+
+        def stop(env: Slots, found: Targets) -> Slots:
+            found.add(-header.id)
+            return self._pruned(env, {-header.id})
+
+        def step(_: Value, env: Slots, found: Targets) -> Slots:
+            self._at(header.statements[node.test].line)
+            more, item = stepping.pull(self.m, iterator)
+            return self._either(more, env, found, functools.partial(run_body, item), stop)
+
+        found: Targets = set()
+        end = self._endless(header, env, step, found)
+        end = self._resume(-header.id, lambda env, found: self.node(node.exhausted, env, found), end, found)
+        targets |= found
+        return end
 
     def _counted(
         self, header: Block, items: Items, env: Slots, run_body: Callable[..., Slots], targets: Targets

@@ -20,6 +20,8 @@ from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, Mixed, Num, Opaque, Throw, is_number, is_weak, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import stepwise
+from tanjit.specialize.iterables.stepping import Opened, is_stepped, opened
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Term, Union, is_dict, is_list
@@ -144,7 +146,10 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
         if isinstance(contents, Listed) and not _as_table(m, contents.items):
             return [functools.partial(_live_item, m, x, length, const(k)) for k in range(len(contents.items))]
         return Items(length, functools.partial(_live_item, m, x, length))
-    if (iterator := _iterator_of(m, x)) is not x:
+    iterator = opened(m, x)
+    if is_stepped(iterator):  # whatever is lazy about such items has stepped them itself
+        return consume(m, m.call(stepwise.listed, Opened(iterator)))
+    if iterator is not x:
         return consume(m, iterator, sparse)
     if (not hasattr(type_of(x), "__iter__") and not hasattr(type_of(x), "__getitem__")) or is_number(x):
         raise Throw(TypeError(f"'{type_name(x)}' object is not iterable"))
@@ -174,7 +179,6 @@ def _moderate(m: Machine, bound: Value) -> Value:
 
 def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Callable[[], None]]:
     """The items for a loop, and what to do when they run out: Python would see a container that has changed since."""
-    x = _iterator_of(m, x)
     under = [obj for obj in _under(m, x) if not m.varies(obj)]
     lengths = {obj: list_length(m, obj) for obj in under if obj.stands_for is list}
     keys = {obj: m.store[obj].keys for obj in under if obj.stands_for is dict}
@@ -192,12 +196,6 @@ def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Ca
             m.split(obj, functools.partial(same_keys, obj))
 
     return items, finish
-
-
-def _iterator_of(m: Machine, x: Term) -> Term:
-    if type_of(x) in (list, dict) or not isinstance(x, Obj) or hasattr(x.stands_for, "__next__"):
-        return x
-    return _iterator_of(m, m.call(m.call(getattr, x, "__iter__"))) if hasattr(x.stands_for, "__iter__") else x
 
 
 def _under(m: Machine, x: Term) -> list[Obj]:

@@ -14,14 +14,17 @@ from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import flag, index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Items, Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables import iteration, stepwise
 from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, as_items, consume, ending_of, run_out
+from tanjit.specialize.iterables.stepping import has_own_iter, is_stepped, opened
 from tanjit.specialize.python.predicates import truth
+from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Composite, Obj, Term, is_list, map_leaves
 
@@ -85,6 +88,8 @@ def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
     """It takes over the iterators that it is made from, which nothing else may use from then on."""
 
     def taken(x: Term) -> Term:
+        if is_stepped(x := opened(m, x)):
+            raise CompileError(f"`{kind.__name__}` of a `{type_name(x)}` can't be compiled", "Make a list of it first.")
         if isinstance(x, Obj) and isinstance(contents := m.store.contents.get(x), Lazy):
             m.mutate(x, iteration.SPENT)
             return contents
@@ -229,6 +234,8 @@ def _reversed(m: Machine, source: Term, /) -> Obj:
 
 @handles(iter)
 def _iter(m: Machine, source: Term, /) -> Term:
+    if has_own_iter(source):
+        return opened(m, source)
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
 
@@ -236,6 +243,10 @@ def _iter(m: Machine, source: Term, /) -> Term:
 def _next(m: Machine, iterator: Term, default: Term = NOTHING, /) -> Term:
     if not hasattr(type_of(iterator), "__next__"):
         raise Throw(TypeError(f"'{type_name(iterator)}' object is not an iterator"))
+    if defines(iterator, "next"):
+        if default is NOTHING:
+            return m.call(m.call(getattr, iterator, "__next__"))
+        return m.call(stepwise.next_or, iterator, default)
     b, contents = m.b, m.store[iterator] if isinstance(iterator, Obj) else None
     source, taken = contents.sources if isinstance(contents, Lazy) and contents.view is _rest else (contents, 0)
     found = consume(m, source if isinstance(contents, Lazy) else iterator)
