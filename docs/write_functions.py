@@ -21,8 +21,9 @@ NumPy or SciPy. A name in brackets is an alias, and is not counted. Python's own
   filter designs and windows, are worked out at compile time.
 - Those that **call NumPy or SciPy** run that library's own function from the compiled code, and hold the GIL meanwhile.
 
-Any other function, or an argument that one of these does not take, is a `CompileError`. `pytest tests/lib` holds each
-entry against the original and against finite differences. `python docs/write_functions.py` writes this page.
+Any other function of NumPy, SciPy or the standard library is compiled from its installed Python source, where that
+comes down to these. `pytest tests/lib` holds each entry against the original and against finite differences.
+`python docs/write_functions.py` writes this page.
 
 | module or class | compiled | calls NumPy or SciPy |
 |---|--:|--:|

@@ -73,7 +73,7 @@ def test_a_loop_that_needs_constants_is_unrolled_up_to_the_limit():
         tj.jit(loop(257))(1.0)
 
 
-def test_an_option_that_a_rewrite_lacks_is_refused_and_is_no_type_error():
+def test_an_option_that_a_rewrite_lacks_is_left_to_the_source_and_is_no_type_error():
     stats = pytest.importorskip("scipy.stats")
 
     def attempt(p, **options):
@@ -82,6 +82,5 @@ def test_an_option_that_a_rewrite_lacks_is_refused_and_is_no_type_error():
         except TypeError:
             return -1.0
 
-    with pytest.raises(tj.CompileError, match="nan_policy"):
-        tj.jit(attempt)(np.ones(3), nan_policy="omit")
+    assert tj.jit(attempt)(np.ones(3), nan_policy="omit") == pytest.approx(np.log(3))
     assert tj.jit(attempt)(np.ones(3), bass=2) == attempt(np.ones(3), bass=2) == -1.0

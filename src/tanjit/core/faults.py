@@ -47,6 +47,14 @@ class Caution(Fault):
     """Of a check that only warns. `transforms/autodiff/cautions.py` rewrites those, so native code never sees one."""
 
 
+@dataclass(frozen=True)
+class IfActive(Caution):
+    """It counts only once a derivative is taken by something that the check's other operands depend on.
+
+    With `CompileError` for its kind, it refuses that derivative.
+    """
+
+
 TOO_DEEP = Fault(RecursionError, ("maximum recursion depth exceeded",))
 MAX_DEPTH = 2000
 """Of recursive calls. On the CPU, Python's own limit holds where that is higher."""

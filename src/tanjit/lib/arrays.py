@@ -310,10 +310,10 @@ def output(out: Arg) -> Array:
     return target
 
 
-def require_castable(source: DType, target: DType, name: str) -> None:
-    if not np.can_cast(source, target, "same_kind"):
+def require_castable(source: DType, target: DType, name: str, casting: Any = "same_kind") -> None:
+    if not np.can_cast(source, target, casting):
         raise Throw(
-            TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule 'same_kind'")
+            TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule {casting!r}")
         )
 
 

@@ -5,6 +5,7 @@ Each is pure, so the library itself runs it while its caller is compiled. Its ar
 
 from __future__ import annotations
 
+import numpy as np
 from numpy import polynomial
 
 from tanjit.lib.registry import declare
@@ -17,3 +18,4 @@ declare(
     polynomial.legendre.leggauss,
     at_compile_time=True,
 )
+declare(np.isdtype, np.mintypecode, folds=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tanjit.errors import CompileError, Position
@@ -19,6 +21,20 @@ class PastLimit(CompileError):
 class Effort:
     operations: int = 0
     """Statements of the IR that have been walked, counting each inlined call, unrolled iteration and second try."""
+    allowed: float = float("inf")
+    """A lower limit than the program's, for the part that is being compiled."""
+
+    @property
+    def is_spent(self) -> bool:
+        return self.operations > min(self.allowed, MOST_OPERATIONS)
+
+    @contextlib.contextmanager
+    def within(self, operations: int) -> Iterator[None]:
+        outer, self.allowed = self.allowed, min(self.allowed, self.operations + operations)
+        try:
+            yield
+        finally:
+            self.allowed = outer
 
     def spend(self, operations: int, depth: int, position: Position) -> None:
         self.operations += operations
@@ -26,7 +42,7 @@ class Effort:
             cause = f"calls, branches and loops are nested more than {DEEPEST} deep here"
             remedy = "Each `elif` and early `return` is a level. Use a loop, or look the case up in an array."
             raise PastLimit(cause, remedy, position[:_LINES_SHOWN])
-        if self.operations > MOST_OPERATIONS:
+        if self.is_spent:
             raise _too_large(position)
 
     def foresee(self, operations: int, position: Position) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Sequence
 
@@ -131,6 +132,7 @@ def _array(
 ) -> Array:
     _on_cpu(None, like)
     copy, ndmin = constant(b, copy, "`copy`"), known_index(b, ndmin, "`ndmin`")
+    copy = (False, True, None)[copy.value] if isinstance(copy, enum.Enum) else copy  # NumPy's `_CopyMode`
     x = arrays.as_array(b, object, None if dtype is None else arrays.as_dtype(dtype))
     layout = layout_for(order, x.ref.rank, x.ref)
     if copy and x is object:
@@ -159,7 +161,10 @@ def _packed(b: Builder, x: Array, layout: tuple[int, ...], may_copy: bool) -> Ar
 
 
 @emits(np.asarray, np.asanyarray)
-def _asarray(b: Builder, a: Arg, dtype: Arg = None, order: Arg = None, *, copy: Arg = None) -> Array:
+def _asarray(
+    b: Builder, a: Arg, dtype: Arg = None, order: Arg = None, *, device: Arg = None, copy: Arg = None, like: Arg = None
+) -> Array:
+    _on_cpu(device, like)
     return _array(b, a, dtype, copy=copy, order=order)
 
 
@@ -184,7 +189,10 @@ def _copy_method(b: Builder, a: Arg, order: Arg = "C") -> Data:
 
 
 @emits(np.ndarray.astype, np.astype)
-def _astype(b: Builder, a: Arg, dtype: Arg, order: Arg = "K", *, copy: Arg = True) -> Data:
+def _astype(
+    b: Builder, a: Data, dtype: Arg, order: Arg = "K", casting: Arg = "unsafe", subok: Arg = True, copy: Arg = True
+) -> Data:
+    arrays.require_cast(dtype_of(a), arrays.as_dtype(dtype), casting)
     if is_number(a):
         return number(b.cast(scalar(b, a), arrays.as_dtype(dtype)))
     return _array(b, a, arrays.as_dtype(dtype), copy=constant(b, copy, "`copy`") or None, order=order)
@@ -281,8 +289,8 @@ def _linspace(
 
 
 @emits(np.eye)
-def _eye(b: Builder, N: Arg, M: Arg = None, k: Arg = 0, dtype: Arg = FLOAT, order: Arg = "C") -> Array:
-    out = _empty(b, (N, N if M is None else M), dtype, order)
+def _eye(b: Builder, N: Arg, M: Arg = None, k: Arg = 0, dtype: Arg = FLOAT, order: Arg = "C", **options: Arg) -> Array:
+    out = _empty(b, (N, N if M is None else M), dtype, order, **options)
     extents = b.shape(out.ref)
     i, j = (axis_slices.coordinate(b, extents, axis) for axis in range(2))
     return Array(b.new(b.cast(b.emit(ew.EQUAL, b.add(i, index(b, k)), j), out.ref.dtype), out.ref.ref.order))

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.core.boundary import devices, interface
-from tanjit.core.boundary.classes import is_foreign_array, is_ours, namespace_of, slot_names
+from tanjit.core.boundary.classes import is_foreign_array, namespace_of, slot_names
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
 from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
 from tanjit.core.boundary.interface import is_argument as is_argument
@@ -113,8 +113,8 @@ class Inputs:
             if origin and not in_library(origin.get("__name__")):
                 return self.load(Entry(Fixed(origin), cast(Imported, name.namespace).member), x)
             return self.load(Fixed(x), x)
-        if is_ours(name.namespace.get("__name__")):  # these never change
-            return self.literal(x)
+        if str(name.namespace.get("__name__")).partition(".")[0] in ("numpy", "scipy", "tanjit"):  # these never change
+            return self.of_library(x)
         if name.name not in name.namespace:
             self.assume(interface.Absent(place))
         return self.load(place if name.name in name.namespace else Fixed(x), x)
@@ -137,6 +137,10 @@ class Inputs:
     def literal(self, x: object) -> Term:
         """A constant operand of the IR."""
         return cast(Term, x) if _is_immutable(x) else self.load(Fixed(x), x)
+
+    def of_library(self, x: object) -> Term:
+        """What a library's code refers to. A function of a library follows from its release, and needs no guard."""
+        return x if type(x) is FunctionType and in_library(x.__globals__.get("__name__")) else self.literal(x)
 
     def example_of(self, x: Term) -> object:
         """A Python object that is like `x`, for questions about its class."""

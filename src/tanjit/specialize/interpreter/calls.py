@@ -29,13 +29,14 @@ from tanjit.lib.python.collections import ORIGINALS, transposed
 from tanjit.lib.registry import Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
-from tanjit.naming import module_name, qualified_name, short_name
+from tanjit.naming import in_library, module_name, qualified_name, short_name
 from tanjit.specialize.boundary import foreign
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
+from tanjit.specialize.derivatives import special_cases
 from tanjit.specialize.derivatives.grad import call_gradient
 from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
-from tanjit.specialize.interpreter.library_source import source_of
+from tanjit.specialize.interpreter.library_source import call_source, source_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
@@ -85,7 +86,7 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
             return call_code(m, fn, args, keywords)
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
-        case _ if type(fn) is _MEMOISED:
+        case _ if type(fn) is _MEMOISED and not in_library(module_name(fn)):
             cause = f"`{short_name(fn)}` is under a cache, whose results may be older than what the function reads"
             raise CompileError(cause, "Take the cache off, or put `tanjit.constexpr` in its place.")
         case Dynamo():
@@ -104,6 +105,8 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (type, "numba.misc.special", "prange"):
         return call(m, range, *args, **keywords)
     rule = rule_of(fn)
+    if m.derivatives:
+        special_cases.watch(m, fn, args)
     if (result := foreign.intercept(m, fn, rule, args, keywords)) is not DECLINED:
         return result
     if rule.at_compile_time:
@@ -123,6 +126,8 @@ def _call_rewritten(
 ) -> Term:
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
     if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
+        if function := source_of(fn):
+            return call_source(m, function, _name(fn), args, keywords)
         raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
     return call_code(m, KnownFunction(cast(FunctionType, ours), Fixed(ours)), args, keywords)
 
@@ -199,8 +204,8 @@ def _call_builtin(
         return with_settled_dtypes(m, (*plain, *named.values()), emit)
     if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
         return instances.instantiate(m, fn, *args, **keywords)
-    if function := source_of(m, fn):
-        return call_code(m, KnownFunction(function, Fixed(function)), args, keywords)
+    if function := source_of(fn):
+        return call_source(m, function, _name(fn), args, keywords)
     raise _unknown(fn)
 
 

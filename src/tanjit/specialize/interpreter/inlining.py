@@ -43,7 +43,7 @@ def _definition(m: Machine, fn: Code) -> Definition:
     return definition
 
 
-def _defaults(fn: Code | FunctionType) -> Mapping[str, Any]:
+def defaults_of(fn: Code | FunctionType) -> Mapping[str, Any]:
     """By name. They are the code's own, whatever a `__signature__` claims."""
     if not isinstance(fn, FunctionType):
         return fn.defaults.as_dict() if isinstance(fn, Func) else getattr(fn, "defaults", {})
@@ -55,13 +55,13 @@ def _default(m: Machine, fn: Code, name: str) -> Term:
     if isinstance(fn, KnownFunction):
         f = fn.function
         if is_ours(f.__globals__.get("__name__")):
-            return m.inputs.literal(_defaults(f)[name])
+            return m.inputs.literal(defaults_of(f)[name])
         positional = f.__code__.co_varnames[: f.__code__.co_argcount]
         if name in positional:
             defaults = cast(tuple[Term, ...], m.inputs.attribute(fn.source, f, "__defaults__"))
             return defaults[positional.index(name) - len(positional)]
         return cast(Fields, m.store[cast(Obj, m.inputs.attribute(fn.source, f, "__kwdefaults__"))]).as_dict()[name]
-    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(_defaults(fn)[name])
+    return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(defaults_of(fn)[name])
 
 
 def _bind(
@@ -75,7 +75,7 @@ def _bind(
                 TypeError(f"{definition.name}() takes {len(definition.ir.block(1).arguments)} arguments, %1 too")
             )
         return values
-    signature = signature_of(definition, _defaults(fn.function if isinstance(fn, KnownFunction) else fn))
+    signature = signature_of(definition, defaults_of(fn.function if isinstance(fn, KnownFunction) else fn))
     try:
         given = signature.bind(*args, **keywords).arguments
     except TypeError as error:

@@ -10,6 +10,7 @@ from tanjit.analysis.effects import nested, target_of
 from tanjit.analysis.memory import footprint
 from tanjit.core import ops
 from tanjit.core.builder import Builder
+from tanjit.core.faults import Caution, IfActive
 from tanjit.core.marks import Marks
 from tanjit.core.nodes import Effect, Function, Region, Statement, Value, const
 from tanjit.core.operands import Access, If, ListAccess, Loop
@@ -97,6 +98,11 @@ class ForwardSweep(Rewriter):
             cause = "the result depends on the arguments through the bits of a float, where the derivative is lost"
             remedy = "Give that part a rule with `tanjit.custom_vjp`, or export the gradient that JAX takes."
             externs.refuse(self, s, cause, remedy)
+        if s.op is ops.CHECK and isinstance(s["fault"], IfActive) and any(x in self.activity for x in s.operands):
+            if s["fault"].kind is CompileError:
+                raise CompileError(*s["fault"].args, s.position)
+            b.perform(ops.CHECK, self(s.operands[0]), fault=Caution(s["fault"].kind, s["fault"].args))
+            return
         if s.op in (ops.IF, ops.LOOP, ops.CALL) and self.has_reverse(s):
             build = {ops.IF: self._forward_if, ops.LOOP: self._forward_loop, ops.CALL: self._forward_call}[s.op]
             self._bind_shadows(s.results, build(s))

@@ -15,7 +15,7 @@ from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary import notices
-from tanjit.core.faults import Caution
+from tanjit.core.faults import Caution, IfActive
 from tanjit.core.nodes import ZERO, Program, Region, Statement, Value
 from tanjit.core.operands import Check
 from tanjit.core.rewrite import Rewriter
@@ -50,7 +50,8 @@ class _Defer(Rewriter):
         if region is not self.program.main.body:
             return super().block(region)
         b = self.b
-        alike = grouped(((s["fault"], label(tuple(s.position))), s) for s in filter(_is_caution, region.walk()))
+        cautions = (s for s in filter(_is_caution, region.walk()) if not isinstance(s["fault"], IfActive))
+        alike = grouped(((s["fault"], label(tuple(s.position))), s) for s in cautions)
         for checks in alike.values():
             self.counts.update(dict.fromkeys(checks, b.new(ZERO)))
         results = super().block(region)
@@ -65,7 +66,9 @@ class _Defer(Rewriter):
             b.accumulate(self.counts[s], b.cast(b.emit(ew.NOT, self(Check.of(s).condition)), INT))
         elif not _is_caution(s):
             self.copy(s)
-        elif b.target.calls_python:  # a recursive function can't reach the counts
+        elif b.target.calls_python and not isinstance(
+            s["fault"], IfActive
+        ):  # a recursive function can't reach the counts
             self._warn_unless(self(Check.of(s).condition), s)
 
     def _warn_unless(self, condition: Value, check: Statement) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -13,7 +14,7 @@ from tanjit.core.nodes import ONE, ZERO, Value, const, is_const
 from tanjit.core.types import DType, Layout, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.conversions import known_int, scalar
+from tanjit.lib.conversions import flag, known_index, known_int, scalar
 from tanjit.lib.python.operators import only_element, to_int
 from tanjit.lib.registry import attribute, emits
 from tanjit.lib.values import PYTHON_TYPES, Arg, Array, Data, Num, Throw, dtype_of, is_number, is_weak, number, rank_of
@@ -46,6 +47,28 @@ def _dtype(b: Builder, a: Data) -> DType:
 @attribute("itemsize")
 def _itemsize(b: Builder, a: Data) -> int:
     return dtype_of(a).itemsize
+
+
+@attribute("device")
+def _device(b: Builder, a: Data) -> str:
+    return "cpu"
+
+
+@emits(normalize_axis_index)
+def _normalize_axis_index(b: Builder, axis: Arg, ndim: Arg, msg_prefix: Arg = None) -> int:
+    return arrays.as_axis(b, axis, known_index(b, ndim, "a rank"))
+
+
+@emits(normalize_axis_tuple)
+def _normalize_axis_tuple(b: Builder, axis: Arg, ndim: Arg, argname: Arg = None, allow_duplicate: Arg = False) -> Arg:
+    rank = known_index(b, ndim, "a rank")
+    axes = [arrays.as_axis(b, k, rank) for k in arrays.one_or_several(b, axis, "a list of axes")]
+    return tuple(axes) if flag(b, allow_duplicate, "allow_duplicate") else arrays.as_axes(b, axes, rank)
+
+
+@emits(np.ndarray.__array_wrap__)
+def _wrap(b: Builder, a: Data, array: Array, context: Arg = None, return_scalar: Arg = False, /) -> Data:
+    return number(b.read(array.ref)) if not array.ref.rank and flag(b, return_scalar, "return_scalar") else array
 
 
 @attribute("real")
@@ -252,7 +275,7 @@ def _squeeze(b: Builder, a: Arg, axis: Arg = None) -> Data:
 
 
 @emits(np.broadcast_to)
-def _broadcast_to(b: Builder, array: Arg, shape: Arg) -> Array:
+def _broadcast_to(b: Builder, array: Arg, shape: Arg, subok: Arg = False) -> Array:
     x, extents = arrays.as_array(b, array), arrays.as_shape(b, shape)
     for n in extents:
         b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "all elements of broadcast shape must be non-negative")

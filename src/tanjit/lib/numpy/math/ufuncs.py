@@ -153,7 +153,9 @@ KERNELS |= {
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
-def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Data], dtype: Arg = None) -> list[DType]:
+def loop_dtypes(
+    ufunc: np.ufunc, operands: Sequence[Data], dtype: Arg = None, casting: Arg = "same_kind"
+) -> list[DType]:
     """The dtypes of the operands in the loop that NumPy would pick."""
     given = [PYTHON_TYPES[dtype_of(x)] if is_weak(x) and dtype_of(x) != BOOL else dtype_of(x) for x in operands]
     if ufunc in _COMPARISONS and all(dtype_of(x).kind in "biu" for x in operands):
@@ -162,9 +164,9 @@ def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Data], dtype: Arg = None) ->
             return [np.dtype(np.uint64)] * 2
     signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, arrays.as_dtype(dtype))}
     try:
-        resolved = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **signature)  # type: ignore[arg-type]
-    except TypeError as error:
-        raise Throw(TypeError(str(error))) from None
+        resolved = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **signature)  # type: ignore[arg-type]
+    except (TypeError, ValueError) as error:
+        raise Throw((TypeError if isinstance(error, TypeError) else ValueError)(str(error))) from None
     return [values.canonical(dtype) for dtype in resolved[: ufunc.nin]]
 
 
@@ -194,7 +196,16 @@ def run_kernel(b: Builder, ufunc: np.ufunc, operands: list[Value]) -> Value:
         raise CompileError(f"`{ufunc.__name__}` of {dtypes} can't be compiled", "Convert to float64 first.") from None
 
 
-def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Arg, out: Arg = None, where: Arg = True, dtype: Arg = None) -> Data:
+def call_ufunc(
+    ufunc: np.ufunc,
+    b: Builder,
+    *args: Arg,
+    out: Arg = None,
+    where: Arg = True,
+    dtype: Arg = None,
+    casting: Arg = "same_kind",
+    subok: Arg = True,
+) -> Data:
     if len(args) == ufunc.nin + 1 and out is None:
         args, out = args[:-1], args[-1]
     if len(args) != ufunc.nin:
@@ -204,15 +215,17 @@ def call_ufunc(ufunc: np.ufunc, b: Builder, *args: Arg, out: Arg = None, where: 
     operands, mask = [arrays.as_operand(b, x) for x in args], arrays.as_mask(b, where)
     if ufunc in _COMPARISONS:
         operands = list(map(comparable, operands, operands[::-1]))
-    dtypes, target = loop_dtypes(ufunc, operands, dtype), None if out is None else arrays.output(out)
+    dtypes = loop_dtypes(ufunc, operands, dtype, casting)
+    target = None if out is None or out is ... else arrays.output(out)
     if where is not True and target is None:
         raise CompileError("`where=` without `out=` leaves elements unset", "Pass `out=`, or use np.where.")
     shapes = [arrays.shape_of(b, x) for x in (*operands, mask) if rank_of(x)]
     extents = arrays.broadcast_shape(b, shapes, into=b.shape(target.ref) if target else None)
     value = run_kernel(b, ufunc, [arrays.tensor(b, x, t, extents) for x, t in zip(operands, dtypes)])
     if target is None:
-        return arrays.result(b, value, layouts.elementwise(operands, value.rank))
-    arrays.require_castable(value.dtype, target.ref.dtype, ufunc.__name__)
+        order = layouts.elementwise(operands, value.rank)
+        return Array(b.new(value, order)) if out is ... else arrays.result(b, value, order)
+    arrays.require_castable(value.dtype, target.ref.dtype, ufunc.__name__, casting)
     value = b.cast(value, target.ref.dtype)
     if where is not True:
         value = b.where(arrays.tensor(b, mask, BOOL, extents), value, b.read(target.ref))

@@ -1,0 +1,80 @@
+"""Where there is no rule, the libraries' own Python is compiled."""
+
+import colorsys
+import warnings
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.optimize
+import scipy.signal
+import scipy.spatial.distance
+import scipy.stats
+from numpy.polynomial import polynomial
+from oracle import assert_same, finite_gradient, source_of, uniform
+
+import tanjit as tj
+
+X, A = uniform(6) + 1.5, uniform(6, 5)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, a: np.emath.power(x, 1.5) + np.linalg.outer(x, x)[0],
+        lambda x, a: polynomial.polyvander(x, 3) @ polynomial.polyder(x[:5]),
+        lambda x, a: scipy.linalg.pinv(a) @ x,
+        lambda x, a: scipy.signal.fftconvolve(x, x[:3], "same"),
+        lambda x, a: scipy.spatial.distance.cosine(x, a[:, 0]) + scipy.optimize.rosen(a[0]),
+        lambda x, a: scipy.stats.gmean(x) * scipy.stats.sem(a * x[0], axis=1, keepdims=True),
+        lambda x, a: colorsys.rgb_to_hsv(x[0], x[1], x[2])[1],
+    ],
+    ids=source_of,
+)
+def test_values_and_gradients_are_the_librarys_own(f):
+    def loss(x):
+        y = f(x, A)
+        return np.sum(np.sin(y)), y
+
+    (_, y), gradient = tj.jit(tj.value_and_grad(loss, has_aux=True), strict=True)(X)
+    assert_same(y, f(X, A), ulps=1e3)
+    np.testing.assert_allclose(gradient, finite_gradient(lambda x: loss(x)[0], (X,)), rtol=1e-6, atol=1e-9)
+
+
+def test_a_statistic_propagates_nan_by_slice():
+    a = A.copy()
+    a[1, 2] = np.nan
+    assert_same(tj.jit(lambda a: scipy.stats.hmean(a + 2, axis=1), strict=True)(a), scipy.stats.hmean(a + 2, axis=1))
+
+
+def test_the_librarys_exception_is_raised():
+    with pytest.raises(ValueError, match="number of columns"):
+        tj.jit(lambda a: scipy.linalg.khatri_rao(a, a.T), strict=True)(A)
+
+
+def test_a_refusal_names_the_public_function_and_the_users_line():
+    def f(a):
+        return scipy.linalg.schur(a)
+
+    with pytest.raises(tj.CompileError, match=r"`scipy\.linalg\.schur` can't be compiled") as caught:
+        tj.jit(f, strict=True)(A[:5])
+    assert [line.text for line in caught.value.position] == ["return scipy.linalg.schur(a)"]
+
+
+def test_the_steps_of_a_solver_are_not_differentiated():
+    def f(t):
+        return scipy.optimize.bracket(lambda u: (u - 9 * t) ** 2)[1]
+
+    with pytest.raises(tj.CompileError, match=r"scipy\.optimize\.bracket.*converged"):
+        tj.jit(tj.grad(f), strict=True)(0.5)
+
+
+def test_a_derivative_through_a_special_case_warns():
+    def f(c, d):
+        return np.sum(polynomial.polymul(c, d) ** 2 + polynomial.polymul(c, d))
+
+    gradient, trailing = tj.grad(f), np.array([1.0, 2.0, 0.0])
+    with pytest.warns(RuntimeWarning, match="exactly equal"):
+        gradient(trailing, X[:3])
+    with warnings.catch_warnings(action="error"):
+        gradient(X[:3], trailing)  # these zeros are not being differentiated
