@@ -465,7 +465,7 @@ def test_one_list_under_two_names_is_one_list():
     assert (bump([1.0], [1.0]), bump(same, same), bump([1.0], [1.0])) == (1.0, 2.0, 1.0)
 
 
-def test_changing_a_row_of_a_run_time_list_is_refused():
+def test_a_row_of_a_run_time_list_changes():
     def table(n):
         rows = []
         while len(rows) < n:
@@ -473,8 +473,7 @@ def test_changing_a_row_of_a_run_time_list_is_refused():
         rows[0][0] = 1.0
         return rows[0][0]
 
-    with pytest.raises(tj.CompileError, match="list of run-time length"):
-        tj.jit(table)(3)
+    agree(table, (3,))
 
 
 def test_printing_happens_in_order_and_once_under_grad(capsys):

@@ -12,7 +12,7 @@ from tanjit.core.boundary.results import choose
 from tanjit.core.nodes import Function, Program
 from tanjit.core.symbolic.facts import Facts
 from tanjit.core.target import PORTABLE, Target
-from tanjit.errors import reporting_faults
+from tanjit.errors import CompileError, reporting_faults
 from tanjit.lib import registry
 from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.inputs import Inputs
@@ -22,6 +22,7 @@ from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
 from tanjit.specialize.python import sliding_windows
 from tanjit.specialize.registry import OVERLOADS
+from tanjit.specialize.values.origins import Origins, Restart
 from tanjit.specialize.values.store import Store
 
 registry.load_required()
@@ -54,15 +55,19 @@ def specialize(
     target: Target = PORTABLE,
 ) -> Specialized:
     kept_apart: set[type] = set()
+    origins = Origins(enabled=target.fast_loops)
     while True:
         b = InterceptingBuilder(Facts(speculate), target=target)
         interface = Interface(len(args) + len(keywords), tuple(keywords))
         inputs = Inputs(b, interface.assumptions, volatile, static)
-        m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart)
+        m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart, origins=origins)
         try:
             program = _program(m, interface, function, name, args, keywords)
         except ChangedInList as changed:
             kept_apart.add(changed.args[0])
+            continue
+        except (Restart, CompileError) as error:
+            origins.recover(error)
             continue
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate

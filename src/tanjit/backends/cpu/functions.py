@@ -13,8 +13,9 @@ from typing import Any
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.llvm import heap
 from tanjit.backends.llvm.emitter import Emitter, Unit
-from tanjit.backends.llvm.text import YES, V, literal
+from tanjit.backends.llvm.text import NULL, YES, V, literal
 from tanjit.backends.llvm.values import Record
+from tanjit.core import ops
 from tanjit.core.nodes import Const, Function, Statement, Value
 
 
@@ -52,6 +53,11 @@ class FunctionEmitter(Emitter):
         with w.when(w.invert(condition), likely=False):
             Record([x.type for x in details]).store(w, w.load(heap.CONTEXT, "ptr", heap.DETAILS), self.all(details))
             w.leave(f"ret {self.status(site)}")
+
+    def _length(self, s: Statement, items: V) -> V:
+        if s.op is ops.LENGTH and not s.operands[0].made_by(ops.LIST):  # a stand-in is empty, so that it can be copied
+            items = self.w.select(self.w.compare("eq", items, NULL), self.w.module.external("tj_zeros"), items)
+        return super()._length(s, items)
 
     def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
         if s in self.unit.relaxed:

@@ -58,14 +58,39 @@ def hand_back(target: Any, update: Any, /) -> None:
         target.cell_contents = update
 
 
+Records = Sequence[Sequence[Any]]
+
+
 @dataclass(frozen=True)
 class Rows:
-    """Makes a list, by following `plan` for each record."""
+    """Makes a list, by following `plan` for each record. Its outputs are the record's fields, and then the `shared`."""
 
     plan: Plan
 
-    def __call__(self, records: Sequence[Sequence[Any]] | None) -> list[Any]:
-        return [assemble(self.plan, fields) for fields in records or ()]
+    def __call__(self, records: Records | None, *shared: Any) -> list[Any]:
+        if isinstance(self.plan, Output) and records and len(records[0]) == 1 > self.plan.index:
+            return [x.item() for (x,) in records] if self.plan.weak else [x for (x,) in records]
+        return [assemble(self.plan, (*fields, *shared)) for fields in records or ()]
+
+
+@dataclass(frozen=True)
+class Unboxed:
+    """Makes the object of a box, once however often the box is met."""
+
+    rows: Rows
+    is_list: bool
+    """The records are the items of a list. Otherwise the only one is the object."""
+
+    def __call__(self, made: dict[int, Any], box: Records | None, *shared: Any) -> Any:
+        if box is not None and id(box) not in made:
+            items = self.rows(box, *shared)
+            made[id(box)] = box, items if self.is_list else items[0]
+        return None if box is None else made[id(box)][1]
+
+
+def original(imitation: Any, /) -> Any:
+    """The object of Python's that one of our classes stands for."""
+    return imitation.as_original()
 
 
 def assemble(plan: Plan, results: Sequence[Any], found: Mapping[Source, Any] | None = None) -> Any:

@@ -1,7 +1,7 @@
 """Python's containers in terms of lists and dicts, and the table of all such imitations of a class.
 
 Compiled code makes one of these where Python would make the original, and answers questions about its type as the
-original would. What it lacks of the original is refused, and so is handing it back to Python.
+original would. What it lacks of the original is refused. One that has `as_original` can be handed back to Python.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from tanjit.lib.signatures import Function
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
+_SPARE = 32
 T = TypeVar("T", bound=type)
 
 ORIGINALS: dict[type, type] = {}
@@ -172,70 +173,140 @@ class DefaultDict:
 
 @imitates(deque)
 class Deque:
-    """A list, so a change at the left end moves every item."""
+    """The end of a list. The room before it is dropped or made in steps that grow with the length."""
 
     def __init__(self, iterable: Iterable[Any] = (), maxlen: int | None = None) -> None:
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         items = list(iterable)
-        self.maxlen, self._changes = maxlen, 0
+        self.maxlen, self._changes, self._first = maxlen, 0, 0
         self._items = items if maxlen is None or len(items) <= maxlen else items[len(items) - maxlen :]
+
+    def as_original(self) -> deque[Any]:
+        return deque(self._items[self._first :], self.maxlen)
+
+    def _become(self, items: list[Any]) -> None:
+        self._items[:], self._first, self._changes = items, 0, self._changes + 1
 
     def append(self, item: Any, /) -> None:
         self._changes += 1
         self._items.append(item)
-        if self.maxlen is not None and len(self._items) > self.maxlen:
+        if self.maxlen is not None and len(self) > self.maxlen:
             self.popleft()
 
     def appendleft(self, item: Any, /) -> None:
-        self._changes += 1
-        self._items.insert(0, item)
-        if self.maxlen is not None and len(self._items) > self.maxlen:
+        if not self._first:
+            self._first = len(self._items) + 1
+            self._items[:] = [item] * self._first + self._items
+        self._changes, self._first = self._changes + 1, self._first - 1
+        self._items[self._first] = item
+        if self.maxlen is not None and len(self) > self.maxlen:
             self.pop()
 
     def extend(self, iterable: Iterable[Any], /) -> None:
         for item in list(iterable):
             self.append(item)
 
+    def extendleft(self, iterable: Iterable[Any], /) -> None:
+        for item in list(iterable):
+            self.appendleft(item)
+
+    def insert(self, k: int, item: Any, /) -> None:
+        if len(self) == self.maxlen:
+            raise IndexError("deque already at its maximum size")
+        self._changes += 1
+        self._items.insert(self._first + (k if k >= 0 else max(k + len(self), 0)), item)
+
     def pop(self) -> Any:
-        if not self._items:
+        if not self:
             raise IndexError("pop from an empty deque")
         self._changes += 1
         return self._items.pop()
 
     def popleft(self) -> Any:
-        if not self._items:
+        if not self:
             raise IndexError("pop from an empty deque")
-        self._changes += 1
-        first = self._items[0]
-        self._items[:] = self._items[1:]
-        return first
+        item = self._items[self._first]
+        self._changes, self._first = self._changes + 1, self._first + 1
+        if self._first > 2 * len(self) + _SPARE:
+            del self._items[: self._first]
+            self._first = 0
+        return item
 
-    def __iadd__(self, iterable: Iterable[Any]) -> Deque:
+    def remove(self, item: Any, /) -> None:
+        del self[self.index(item)]
+
+    def clear(self) -> None:
+        self._become([])
+
+    def reverse(self) -> None:
+        self._become(list(self)[::-1])
+
+    def rotate(self, n: int = 1, /) -> None:
+        steps = n % len(self) if self else 0
+        if 2 * steps <= len(self):
+            for _ in range(steps):
+                self.appendleft(self.pop())
+        else:
+            for _ in range(len(self) - steps):
+                self.append(self.popleft())
+
+    def copy(self) -> Deque:
+        return Deque(self, self.maxlen)
+
+    def count(self, item: Any, /) -> int:
+        return list(self).count(item)
+
+    def index(self, item: Any, /) -> int:
+        return list(self).index(item)
+
+    def _place(self, k: int | slice) -> int:
+        k = _not_a_slice(k)
+        if not -len(self) <= k < len(self):
+            raise IndexError("deque index out of range")
+        return int(k if k < 0 else self._first + k)
+
+    def __getitem__(self, k: int | slice) -> Any:
+        return self._items[self._place(k)]
+
+    def __setitem__(self, k: int | slice, item: Any) -> None:
+        self._items[self._place(k)] = item
+
+    def __delitem__(self, k: int | slice) -> None:
+        del self._items[self._place(k)]
+        self._changes += 1
+
+    def __len__(self) -> int:
+        return len(self._items) - self._first
+
+    def __iadd__(self, iterable: Any) -> Deque:
         self.extend(iterable)
         return self
 
-    def __getitem__(self, k: int | slice) -> Any:
-        return self._items[_not_a_slice(k)]
+    def __add__(self, other: object) -> Any:
+        return self.copy().__iadd__(other) if isinstance(other, Deque) else NotImplemented
 
-    def __setitem__(self, k: int | slice, item: Any) -> None:
-        self._items[_not_a_slice(k)] = item
+    def __eq__(self, other: object) -> Any:
+        return isinstance(other, Deque) and list(self) == list(other)
 
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __iter__(self) -> Any:
+    def _at(self, places: Iterable[int]) -> Any:
         changes = self._changes
 
-        def checked(item: Any) -> Any:
+        def checked(k: int) -> Any:
             if self._changes != changes:
                 raise RuntimeError("deque mutated during iteration")
-            return item
+            return self._items[k]
 
-        return map(checked, self._items)
+        return map(checked, places)
+
+    def __iter__(self) -> Any:
+        return self._at(range(self._first, len(self._items)))
+
+    def __reversed__(self) -> Any:
+        return self._at(range(self._first, len(self._items))[::-1])
 
 
-def _not_a_slice(k: int | slice) -> Any:
+def _not_a_slice(k: int | slice) -> int:
     if isinstance(k, slice):
         raise TypeError("sequence index must be integer, not 'slice'")
     return k

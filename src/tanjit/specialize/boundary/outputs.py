@@ -24,6 +24,8 @@ class Outputs:
         self.by_value = by_value
         """Even an object from outside is made anew, from what the store has for it."""
         self.plans: dict[Obj, Plan | None] = {}
+        self.unboxed: Plan = Built((), dict)
+        """The objects that have been made of boxes so far."""
 
     def _output(self, value: Value, weak: bool = False) -> Output:
         if value not in self.values:
@@ -47,12 +49,14 @@ class Outputs:
                 return source
             case objects.Foreign(source=source):
                 return source
+            case Obj(box=Value() as box):
+                return self._unboxed(x.stands_for, box, self.m.store.boxes.layout(x))
             case Obj() if x not in self.plans:
                 self.plans[x] = None
                 plan = self.plans[x] = self.contents(x.stands_for, self.m.store[x])
                 return plan
-            case Obj() if shared := self.plans[x]:
-                return shared
+            case Obj() if known := self.plans[x]:
+                return known
             case Owned(kind, _, contents):
                 return self.contents(kind, contents)
             case Union():
@@ -75,6 +79,11 @@ class Outputs:
             f"returning this `{type_name(x)}` can't be compiled", "Return numbers, arrays and containers of them."
         )
 
+    def _unboxed(self, kind: type, box: Value, layout: joins.Kind) -> Plan:
+        element = layout.element if isinstance(layout, joins.GrowingKind) else None
+        rows, shared = _Record(self, box).rows(element or layout, None if element else kind)
+        return Built((self.unboxed, self._output(box), *shared), results.Unboxed(rows, is_list=bool(element)))
+
     def _number(self, options: Sequence[Num], flags: Sequence[Value]) -> Plan:
         first = self.plan(plain(options[0]))
         if not flags:
@@ -87,7 +96,7 @@ class Outputs:
 
     def contents(self, kind: type, contents: Term) -> Plan:
         """A new object of this class."""
-        if kind in ORIGINALS:
+        if kind in ORIGINALS and not hasattr(kind, "as_original"):
             raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
         match contents:
             case Union():
@@ -95,11 +104,36 @@ class Outputs:
             case Listed(items):
                 return self._built(items, intrinsics.make_list)
             case objects.Growing(items, element):
-                record = Outputs(self.m, [self.m.b.value(self.m.b.root, type) for type in items.fields])
-                plan = record.plan(joins.rebuild(element, iter(list(record.values))))
-                return Built((self._output(items),), results.Rows(plan))
+                rows, shared = _Record(self, items).rows(element)
+                return Built((self._output(items), *shared), rows)
             case Fields(keys, values):
                 if kind is dict:
                     return self._built([part for pair in zip(keys, values) for part in pair], intrinsics.make_dict)
-                return self._built((kind, keys, *values), results.instance)
+                made = self._built((kind, keys, *values), results.instance)
+                return Built((made,), results.original) if kind in ORIGINALS else made
         raise CompileError(f"returning a `{kind.__name__}` can't be compiled", "Make a list of it.")
+
+
+class _Record(Outputs):
+    """Plans one record of a run-time list. What is not in the record is planned by the `owner`, and handed in."""
+
+    def __init__(self, owner: Outputs, items: Value) -> None:
+        super().__init__(owner.m, [owner.m.b.value(owner.m.b.root, type) for type in items.fields])
+        self.owner = owner
+        self.shared: list[Plan] = []
+
+    def rows(self, kind: joins.Kind, stands_for: type | None = None) -> tuple[results.Rows, list[Plan]]:
+        """With `stands_for`, the record has the contents of an object of that class."""
+        if any(isinstance(part, joins.BoxKind) for part in joins.all_kinds(kind)):
+            self.unboxed = self._handed_in(self.owner.unboxed)
+        x = joins.rebuild(kind, iter(self.values))
+        return results.Rows(self.contents(stands_for, x) if stands_for else self.plan(x)), self.shared
+
+    def plan(self, x: Term) -> Plan:
+        if isinstance(x, Obj | objects.KnownFunction | objects.Foreign) and not getattr(x, "box", None):
+            return self._handed_in(self.owner.plan(x))
+        return super().plan(x)
+
+    def _handed_in(self, plan: Plan) -> Output:
+        self.shared.append(plan)
+        return Output(len(self.values) + len(self.shared) - 1)

@@ -6,7 +6,7 @@ A path that can't go on, because it raises or can't be compiled, emits a failing
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import CellType
 from typing import Any, NoReturn, cast
@@ -29,8 +29,10 @@ from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins
+from tanjit.specialize.values.boxes import Boxes
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
-from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, now
+from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, now
+from tanjit.specialize.values.origins import Origins
 from tanjit.specialize.values.store import Slots, Store
 
 _MAX_ROUNDS = 24
@@ -88,15 +90,23 @@ class Machine:
 
     kept_apart: set[type] = field(default_factory=set)
     """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
+    origins: Origins = field(default_factory=Origins)
     windows: list[tuple[Value, Value]] = field(default_factory=list)
     """Each array that `sliding_window_view` was given, with the copy that stands for its windows."""
 
     def __post_init__(self) -> None:
         self.known = Knowledge(self.inputs)
         self.b.as_constant = self.known.as_constant
+        self.store.boxes = Boxes(
+            self.b, self.origins, self._place, self.store.__getitem__, self.inputs.loaded.get, self.inputs.load
+        )
+
+    def _place(self) -> Hashable:
+        return tuple((call.definition, call.site) for call in self.stack)
 
     def mutate(self, obj: Obj, contents: Term) -> None:
         if obj in self.store.frozen:
+            self.store.boxes.require(obj, contents)
             if obj.stands_for not in self.kept_apart:
                 raise ChangedInList(obj.stands_for)
             cause = f"changing a `{obj.stands_for.__name__}` that is in a list of run-time length can't be compiled"
@@ -200,6 +210,8 @@ class Machine:
         try:
             return functools.reduce(functools.partial(joins.unify, self.b), options)
         except Mismatch as mismatch:
+            if is_dict(key):  # it has too many choices of keys
+                self.origins.require_table(self.store.boxes.origin_of(key))
             mismatch.variable = key
             raise
 
@@ -295,7 +307,8 @@ class Machine:
                 end = self._path(body, entry, functools.partial(step, body.counter))
             finally:
                 self.loop_start = enclosing
-            if any(isinstance(key, Obj) and key.age > since and not key.source for key in end or ()):
+            if shared := [key for key in end or () if isinstance(key, Obj) and key.age > since and not key.source]:
+                self.store.boxes.require(shared[0])
                 cause = "a loop carries a new list, dict or object under more than one name"
                 raise CompileError(cause, "Make it before the loop, or use a tuple.")
             with b.inside(body):

@@ -9,13 +9,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from tanjit.core.nodes import FALSE, TRUE
 from tanjit.errors import CompileError
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Throw, dtype_of, is_enum_number, is_number, type_name, type_of
+from tanjit.lib.values import Throw, dtype_of, is_enum_number, is_number, number, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
+from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import DECLINED, Listed, Obj, Term, is_constant, is_dict, is_list
 
@@ -24,7 +26,9 @@ _CLOSED = (str, tuple, list, dict, range)
 
 
 def _compare(unequal: bool, m: Machine, x: Term, y: Term, /) -> Term:
-    if (isinstance(x, tuple) and isinstance(y, tuple)) or (is_list(x) and is_list(y)):
+    if is_list(x) and is_list(y) and not all(isinstance(m.store[z], Listed) for z in (x, y)):
+        equal = m.call(prelude.same_items, x, y)
+    elif (isinstance(x, tuple) and isinstance(y, tuple)) or (is_list(x) and is_list(y)):
         equal = _same_items(m, spelled(m, x), spelled(m, y))
     elif is_dict(x) and is_dict(y):
         equal = m.call(prelude.same_entries, x, y)
@@ -81,7 +85,19 @@ def _against_nothing(m: Machine, fn: Callable[..., Term], a: Term, other: str | 
 def _order(swapped: bool, or_equal: bool, m: Machine, x: Term, y: Term, /) -> Term:
     if not (isinstance(x, tuple) and isinstance(y, tuple)) and not (is_list(x) and is_list(y)):
         return DECLINED
-    return m.call(prelude.precedes, *((y, x) if swapped else (x, y)), or_equal)
+    x, y = (y, x) if swapped else (x, y)
+    if not isinstance(x, tuple) or not isinstance(y, tuple) or len(x) != len(y) or not all(map(_is_real, (*x, *y))):
+        return m.call(prelude.precedes, x, y, or_equal)
+    b, answer, by_numpy = m.b, TRUE if or_equal else FALSE, FALSE
+    for p, q in zip(x[::-1], y[::-1]):  # with no branch, since a heap or a sort could not foresee which way it goes
+        equal, less = _matches(m, p, q), m.call(operator.lt, p, q)
+        tie, is_numpys = truth(m, equal), truth(m, m.call(isinstance, less, np.bool))
+        answer, by_numpy = b.where(tie, answer, truth(m, less)), b.where(tie, by_numpy, is_numpys)
+    return m.choose(by_numpy, lambda: number(answer), lambda: number(answer, weak=True))
+
+
+def _is_real(x: Term) -> bool:
+    return is_number(x) and dtype_of(x).kind != "c"
 
 
 declare(operator.eq, handler=functools.partial(_compare, False))

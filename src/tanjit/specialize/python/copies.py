@@ -33,6 +33,8 @@ def _require_plain(x: Obj) -> None:
 def _copy(m: Machine, x: Term) -> Term:
     if not isinstance(x, Obj):
         return m.call(np.copy, x) if isinstance(x, Array) else x
+    if x.stands_for in ORIGINALS and hasattr(x.stands_for, "copy"):
+        return m.call(m.call(getattr, x, "copy"))
     _require_plain(x)
     if x.stands_for in ORIGINALS:  # what holds its items is a part of it
         fields = m.store[x]
@@ -54,13 +56,13 @@ def _deep(m: Machine, x: Term, copies: dict[Any, Any]) -> Term:
         if isinstance(x, Array):
             copies[x] = m.call(np.copy, x)
         elif isinstance(m.store[x], Growing):
-            items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), lists.new_list(m)
+            items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), m.store.copy_of(x)
+            m.store.fill(copies[x], Listed(()))
             lists.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
         else:
             _require_plain(x)
             copies[x] = m.store.copy_of(x)
-            contents = _deep(m, m.store[x], copies)
-            m.store.contents[copies[x]] = contents
+            m.store.fill(copies[x], _deep(m, m.store[x], copies))
         return cast(Term, copies[x])
 
     # A copy made in one branch can't be shared with what follows the branch.

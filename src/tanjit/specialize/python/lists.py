@@ -9,16 +9,16 @@ from typing import cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ZERO, Value, const
+from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.ir import intrinsics
-from tanjit.lib.conversions import constant, known_int
+from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, NeedsConstant, Throw, is_number, number, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
-from tanjit.specialize.python.sequences import item_at, known_slice, position_in, repetitions, sliced
+from tanjit.specialize.python.sequences import is_known, item_at, known_slice, position_in, repetitions, sliced
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import DECLINED, Growing, Listed, Obj, Term, is_constant, is_list, leaves
@@ -44,8 +44,13 @@ def _growing(m: Machine, x: Obj, item: Term) -> tuple[Value, list[Value]]:
     """The list as a run-time list that can also hold `item`, and the record for that."""
     b, contents = m.b, m.store[x]
     new = list(leaves(item))
-    for obj in (leaf for leaf in (*new, *leaves(contents)) if isinstance(leaf, Obj)):
-        if obj.source or (obj.age < m.loop_start and any(leaf is obj for leaf in new)):
+    held = [leaf for leaf in (*new, *leaves(contents)) if isinstance(leaf, Obj) and not leaf.box]
+    by_name = m.origins.enabled and len({obj for obj in held if obj.source}) <= iteration.LONG
+    for obj in held:
+        if (obj.source and not by_name) or (
+            not obj.source and obj.age < m.loop_start and any(leaf is obj for leaf in new)
+        ):
+            m.store.boxes.require(obj)
             cause = f"a list of run-time length can't hold a `{type_name(obj)}` that was made before the loop"
             raise NeedsConstant(cause, "Store numbers, arrays, tuples, or a copy.")
     contents, item = cast(Listed | Growing, m.store.freeze(contents)), m.store.freeze(item)
@@ -64,7 +69,11 @@ def _length(m: Machine, x: Obj, /) -> Term:
 
 @handles(list.__getitem__)
 def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
-    b, items = m.b, m.store[x].items if isinstance(m.store[x], Listed) else None
+    b, contents = m.b, m.store[x]
+    items = contents.items if isinstance(contents, Listed) else None
+    if isinstance(contents, Growing) and not isinstance(key, slice):
+        i = position_in(m, key, b.emit(ops.LENGTH, contents.items), x)
+        return m.store.attach(joins.fetch(b, contents, i), frozen=True)
     if not isinstance(key, slice):
         return item_at(m, x, items, key)
     if items is not None and is_constant(key):
@@ -79,6 +88,8 @@ def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
 def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
     if isinstance(key, slice) and key == slice(None):
         m.mutate(x, m.store[_list(m, value)])
+    elif isinstance(key, slice) and key.step is None and not _is_spelled(m, x, value := _list(m, value), key):
+        m.call(prelude.splice, x, key, value)
     elif isinstance(key, slice):
         items = list(spelled(m, x))
         try:
@@ -98,9 +109,23 @@ def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
             m.b.perform(ops.SET, held, i, *record)
 
 
+def _is_spelled(m: Machine, x: Obj, other: Obj, key: slice) -> bool:
+    """Whether a slice of one list can take the other's items at compile time."""
+    bounds = [index(m.b, bound) for bound in (key.start, key.stop) if bound is not None]
+    return all(isinstance(m.store[y], Listed) for y in (x, other)) and all(is_known(m, bound) for bound in bounds)
+
+
 @handles(list.__delitem__)
 def _delitem(m: Machine, x: Obj, key: Term, /) -> None:
-    _setitem(m, x, key, ()) if isinstance(key, slice) else _pop(m, x, key)
+    if not isinstance(key, slice):
+        _pop(m, x, key)
+    elif key.step is not None:
+        m.call(prelude.delete_slice, x, key)
+    elif _is_spelled(m, x, x, key):
+        _setitem(m, x, key, ())
+    elif (length := iteration.list_length(m, x)) is not ZERO:
+        start, _, count = indexing.resolve_slice(m.b, key, length)
+        _remove(m, _at_run_time(m, x).items, start, count)
 
 
 def _stored(m: Machine, i: Value, k: int, new: Term, old: Term) -> Term:
@@ -111,7 +136,7 @@ def _stored(m: Machine, i: Value, k: int, new: Term, old: Term) -> Term:
 
 
 def _holds_any(m: Machine, x: Term, classes: set[type], seen: set[Obj]) -> bool:
-    new = {leaf for leaf in leaves(x) if isinstance(leaf, Obj) and not leaf.source} - seen
+    new = {leaf for leaf in leaves(x) if isinstance(leaf, Obj) and not leaf.source and not leaf.box} - seen
     return any(obj.stands_for in classes or _holds_any(m, m.store[obj], classes, seen | new) for obj in new)
 
 
@@ -133,12 +158,18 @@ def _longest_list() -> int:
 
 
 def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
+    def append(get: Callable[[], Term]) -> Slots:
+        with m.store.making_items():
+            item = get()
+        _append(m, x, item)
+        return {}
+
     if isinstance(items, Items) and (items.length.form.static is None or items.length.form.static > iteration.LONG):
         m.b.check(m.b.emit(ew.LESS_EQUAL, items.length, const(_longest_list())), MemoryError, "the list is too long")
-        m.loop(items.length, {}, (), lambda i, _: _append(m, x, items.get(i)) or {})
+        m.loop(items.length, {}, (), lambda i, _: append(functools.partial(items.get, i)))
     else:
         for get in iteration.as_thunks(m, items):
-            _append(m, x, get())
+            append(get)
 
 
 @handles(list.extend)
@@ -156,28 +187,62 @@ def _extend(m: Machine, x: Obj, iterable: Term, /) -> None:
     iteration.run_out(items)
 
 
+def _move(m: Machine, items: Value, count: Value, place: Callable[[Value], Value], by: Value) -> None:
+    """Copy the record at each `place` so much further on."""
+    b = m.b
+    b.repeat(count, lambda k: b.perform(ops.SET, items, b.add(place(k), by), *b.perform(ops.GET, items, place(k))))
+
+
+def _remove(m: Machine, items: Value, start: Value, count: Value) -> None:
+    b, end = m.b, m.b.add(start, count)
+    _move(m, items, b.subtract(b.emit(ops.LENGTH, items), end), functools.partial(b.add, end), b.subtract(ZERO, count))
+    b.repeat(count, lambda _: b.perform(ops.POP, items)[:0])
+
+
+def _at_run_time(m: Machine, x: Obj) -> Growing:
+    """The contents of a list that is not empty, for a change in place."""
+    contents = m.store[x]
+    _growing(m, x, contents.items[0]) if isinstance(contents, Listed) else m.mutate(x, contents)
+    return cast(Growing, m.store[x])
+
+
 @handles(list.pop)
 def _pop(m: Machine, x: Obj, where: Term = -1, /) -> Term:
+    b, contents, i = m.b, m.store[x], index(m.b, where)
+    if isinstance(contents, Listed) and (not contents.items or is_known(m, i)):
+        items: list[Term] = list(contents.items)
+        try:
+            item = items.pop(known_int(b, i, "the index of `pop`") if items else -1)
+        except IndexError as error:
+            raise Throw(error) from None
+        m.mutate(x, Listed(tuple(items)))
+        return item
+    contents = _at_run_time(m, x)
+    length = b.emit(ops.LENGTH, contents.items)
+    b.check(b.emit(ew.LESS, ZERO, length), IndexError, "pop from empty list")
+    if i is const(-1):
+        record = b.perform(ops.POP, contents.items)
+    else:
+        i = indexing.position(b, i, length, "pop index out of range")
+        record = b.perform(ops.GET, contents.items, i)
+        _remove(m, contents.items, i, ONE)
+    return m.store.attach(joins.rebuild(contents.element, iter(record)), frozen=True)
+
+
+@handles(list.insert, passive=True)
+def _insert(m: Machine, x: Obj, where: Term, item: Term, /) -> None:
     b, contents = m.b, m.store[x]
-    try:
-        k = constant(b, where, "the index of `pop`")
-    except NeedsConstant:
-        if m.unrollable and isinstance(contents, Listed):
-            raise
-        k = None
-    if k is None or (isinstance(contents, Growing) and k != -1):
-        return m.call(prelude.pop_at, x, where)
-    if isinstance(contents, Growing):
-        b.check(b.emit(ew.LESS, ZERO, iteration.list_length(m, x)), IndexError, "pop from empty list")
-        m.mutate(x, contents)
-        return m.store.attach(joins.rebuild(contents.element, iter(b.perform(ops.POP, contents.items))), frozen=True)
-    items: list[Term] = list(contents.items)
-    try:
-        item = items.pop(cast(int, k))
-    except (IndexError, TypeError) as error:
-        raise Throw(error) from None
-    m.mutate(x, Listed(tuple(items)))
-    return item
+    i = index(b, m.split(where, lambda option: number(index(b, option))))
+    if isinstance(contents, Listed) and (not contents.items or is_known(m, i)):
+        k = known_int(b, i, "the index of `insert`") if contents.items else 0
+        m.mutate(x, Listed((*contents.items[:k], item, *contents.items[k:])))
+        return
+    length = iteration.list_length(m, x)
+    start, _, later = indexing.resolve_slice(b, slice(number(i), None), length)
+    held, record = _growing(m, x, item)
+    b.perform(ops.PUSH, held, *record)
+    _move(m, held, later, functools.partial(b.subtract, b.subtract(length, ONE)), ONE)
+    b.perform(ops.SET, held, start, *record)
 
 
 @handles(list.__iadd__)
@@ -197,6 +262,8 @@ def _concatenated(m: Machine, x: Obj, y: Term, /) -> Term:
 def _repeated(m: Machine, x: Obj, count: Term, /) -> Term:
     if (times := repetitions(m, count)) is None:
         return DECLINED
+    if isinstance(m.store[x], Growing):
+        return m.call(prelude.repeated, x, count)
     items, made = spelled(m, x), new_list(m)
     total = m.b.multiply(times, const(len(items)))
     append_all(m, made, Items(total, lambda i: iteration.pick(m, items, m.b.emit(ew.REMAINDER, i, const(len(items))))))

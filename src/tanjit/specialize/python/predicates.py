@@ -92,6 +92,8 @@ def _is(m: Machine, x: Term, y: Term, /) -> Term:
         return False
     if type_of(x) is bool:
         return m.call(operator.eq, x, y)
+    if isinstance(x, Obj) and isinstance(y, Obj) and (same_object := m.store.are_one(x, y)):
+        return number(same_object, weak=True)
     if isinstance(x, Obj | KnownFunction) and isinstance(y, Obj | KnownFunction):
         same = isinstance(x, KnownFunction) and isinstance(y, KnownFunction) and x.function is y.function
         if x.source and y.source:

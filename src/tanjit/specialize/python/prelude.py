@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import copy
 import dataclasses
 import functools
@@ -143,42 +142,29 @@ def _count(items: Sequence[Any], value: Any, /) -> int:
     return sum(1 for item in items if matches(item, value))
 
 
-@rewrites(list.insert)
-def _insert(items: list[Any], where: int, value: Any, /) -> None:
-    items[:] = items[:where] + [value] + items[where:]  # noqa: RUF005
+def splice(items: list[Any], part: slice, new: list[Any]) -> None:
+    """Assignment to a slice without a step, where its bounds or a length are known only at run time."""
+    places = range(len(items))[part]
+    rest = items[places.start + len(places) :]
+    del items[places.start :]
+    items.extend(new)
+    items.extend(rest)
 
 
-def pop_at(items: list[Any], where: int) -> Any:
-    """`list.pop`, where the place or the length is known only at run time."""
-    item, k = items[where], where % len(items)
-    items[:] = items[:k] + items[k + 1 :]
-    return item
+def delete_slice(items: list[Any], part: slice) -> None:
+    places = range(len(items))[part]
+    low, step = min(places.start, places.stop + 1), abs(places.step)
+    high = max(places.start + 1, places.stop) if places else low
+    items[:] = [item for k, item in enumerate(items) if not low <= k < high or (k - places.start) % step]
+
+
+def repeated(items: list[Any], count: int) -> list[Any]:
+    return [item for _ in range(count) for item in items]
 
 
 @rewrites(list.remove)
 def _remove(items: list[Any], value: Any, /) -> None:
     del items[items.index(value)]
-
-
-def _bisection(right: bool, a: Sequence[Any], x: Any, lo: int, hi: int | None, key: Function | None) -> int:
-    if lo < 0:
-        raise ValueError("lo must be non-negative")
-    hi = len(a) if hi is None or hi == -1 else hi
-    while lo < hi:
-        middle = (lo + hi) // 2
-        item = a[middle] if key is None else key(a[middle])
-        lo, hi = (middle + 1, hi) if (not x < item if right else item < x) else (lo, middle)
-    return int(lo)
-
-
-@rewrites(bisect.bisect_right)
-def _bisect_right(a: Sequence[Any], x: Any, lo: int = 0, hi: int | None = None, *, key: Function | None = None) -> int:
-    return _bisection(True, a, x, lo, hi, key)
-
-
-@rewrites(bisect.bisect_left)
-def _bisect_left(a: Sequence[Any], x: Any, lo: int = 0, hi: int | None = None, *, key: Function | None = None) -> int:
-    return _bisection(False, a, x, lo, hi, key)
 
 
 @rewrites(dict.fromkeys)
@@ -192,7 +178,7 @@ def matches(x: Any, y: Any) -> bool:
 
 
 def same_items(left: Sequence[Any], right: Sequence[Any]) -> bool:
-    return all(matches(x, y) for x, y in zip(left, right))
+    return len(left) == len(right) and all(matches(x, y) for x, y in zip(left, right))
 
 
 def same_entries(left: dict[Any, Any], right: dict[Any, Any]) -> bool:

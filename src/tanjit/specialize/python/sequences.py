@@ -8,7 +8,8 @@ from tanjit.core.nodes import Value, const
 from tanjit.ir import intrinsics
 from tanjit.lib.conversions import constant, index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Throw, is_enum_number, is_number, number, type_name, type_of
+from tanjit.lib.values import NeedsConstant, Throw, is_enum_number, is_number, number, type_name, type_of
+from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
@@ -16,6 +17,18 @@ from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import DECLINED, Range, Term
 
 _VIEWS: tuple[Any, ...] = (dict.keys, dict.values, dict.items)
+
+
+def is_known(m: Machine, value: Value) -> bool:
+    """Whether a scalar can be had at compile time. A short loop is unrolled if that would make it so."""
+    found = m.known.learn(value)
+    if found is Unknown.LOOP and m.short:
+        raise PrefersConstant
+    if found is Unknown.LOOP and m.unrollable:
+        if not m.origins.enabled:
+            raise NeedsConstant("an index or a key must be known at compile time", "Use a literal.")
+        m.origins.used = True
+    return not isinstance(found, Unknown)
 
 
 def position_in(m: Machine, key: Term, length: Value, owner: Term) -> Value:

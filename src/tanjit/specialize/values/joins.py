@@ -25,7 +25,22 @@ from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.lib.values import Array, Mixed, Num, Number, Opaque, is_number, plain
 from tanjit.specialize.values import number_kinds
 from tanjit.specialize.values.number_kinds import MixedKind, NumberKind
-from tanjit.specialize.values.objects import Caught, Growing, Listed, Obj, Owned, Term, Text, Union, compose, decompose
+from tanjit.specialize.values.objects import (
+    AGELESS,
+    Caught,
+    Growing,
+    KnownFunction,
+    Listed,
+    Obj,
+    Owned,
+    Term,
+    Text,
+    Union,
+    compose,
+    decompose,
+    leaves,
+)
+from tanjit.specialize.values.origins import Origin, Outside, Restart
 
 _MAX_OPTIONS = 6
 ABSENT = Opaque(object())
@@ -54,6 +69,15 @@ class GrowingKind:
     element: Kind
 
 
+@dataclass(frozen=True, eq=False)
+class BoxKind:
+    stands_for: type
+    origin: Origin
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BoxKind) and self.origin.root is other.origin.root
+
+
 @dataclass(frozen=True)
 class Compound:
     tag: Any
@@ -65,7 +89,7 @@ class UnionKind:
     options: tuple[Kind, ...]
 
 
-Kind = Invariant | NumberKind | MixedKind | ArrayKind | GrowingKind | Compound | UnionKind
+Kind = Invariant | NumberKind | MixedKind | ArrayKind | GrowingKind | BoxKind | Compound | UnionKind
 
 
 class Mismatch(CompileError):
@@ -86,7 +110,13 @@ def _identical(x: Term, y: Term) -> bool:
         return repr(x) == repr(y)
     if isinstance(x, Growing) and isinstance(y, Growing):
         return x.items is y.items
-    return isinstance(x, Number | Array | int | str | bytes | np.dtype) and bool(x == y)
+    if isinstance(x, Obj) and isinstance(y, Obj):
+        return x.box is not None and x.box is y.box
+    if isinstance(x, KnownFunction) and isinstance(y, KnownFunction):
+        return x.source == y.source
+    if isinstance(x, Origin) and isinstance(y, Origin):
+        return x.root is y.root
+    return isinstance(x, Number | Array | int | str | bytes | np.dtype | Outside) and bool(x == y)
 
 
 def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
@@ -115,6 +145,8 @@ def _held(x: Term) -> list[Value]:
         return [x.value, *x.flags, *(v for option in x.options for v in _held(option))]
     if isinstance(x, Number):
         return [x.value]
+    if isinstance(x, Obj):
+        return [x.box] if x.box else []
     return [x.ref] if isinstance(x, Array) else [x.items] if isinstance(x, Growing) else []
 
 
@@ -135,6 +167,8 @@ def _open(x: Term) -> Kind:
         return number_kinds.of(x)
     if isinstance(x, Array):
         return ArrayKind(x.ref.ref, x.writable, x.ref.extents)
+    if isinstance(x, Obj) and x.box and x.origin:
+        return BoxKind(x.stands_for, x.origin)
     return GrowingKind(x.element) if isinstance(x, Growing) else Invariant(x)
 
 
@@ -167,6 +201,10 @@ def _family(kind: Kind) -> Any:
             return "a list"
         case Compound(tag):
             return "a list" if tag[0] is Listed else tag
+        case BoxKind(stands_for):
+            return Owned, stands_for
+        case Invariant(Origin()):
+            return "an origin"
     return kind
 
 
@@ -204,7 +242,7 @@ def describe(kind: Kind) -> str:
     if isinstance(family, str):
         return family
     held = type(family.value) if isinstance(family, Invariant) else family[1] if family[0] is Owned else family[0]
-    held = family.value.stands_for if held is Obj else held
+    held = family.value.stands_for if held in (Obj, Outside) else held
     return "a string" if held in (str, Text) else f"a tuple of {family[1]}" if held is tuple else f"a `{held.__name__}`"
 
 
@@ -219,10 +257,25 @@ def _merge(b: Builder, first: Kind, second: Kind) -> Kind:
         type = join(x.type, y.type)
         assert isinstance(type, Ref)
         return ArrayKind(type, x.writable if x.writable == y.writable else None, extents)
+    if isinstance(x, BoxKind) and isinstance(y, BoxKind):
+        return BoxKind(x.stands_for, _merged(b, x.origin.root, y.origin.root))
+    if isinstance(x, Invariant) and isinstance(y, Invariant):
+        return Invariant(Opaque(_merged(b, cast(Origin, x.value).root, cast(Origin, y.value).root)))
     if isinstance(x, Compound) and isinstance(y, Compound) and x.tag == y.tag:
         return Compound(x.tag, tuple(unify(b, p, q) for p, q in zip(x.parts, y.parts)))
     elements = [part for kind in (x, y) for part in (kind.parts if isinstance(kind, Compound) else [kind.element])]  # type: ignore[union-attr]
     return GrowingKind(element_kind(b, elements))
+
+
+def _merged(b: Builder, x: Origin, y: Origin) -> Origin:
+    if x is y:
+        return x
+    layout = unify(b, x.layout, y.layout) if x.layout and y.layout else x.layout or y.layout
+    alike = (x.layout, x.hashed) == (y.layout, y.hashed)
+    x.layout, x.hashed, y.merged = layout, x.hashed or y.hashed, x
+    if not alike:
+        raise Restart
+    return x
 
 
 def element_kind(b: Builder, elements: Sequence[Kind]) -> Kind:
@@ -233,6 +286,41 @@ def _subkinds(kind: Kind) -> Iterator[Kind]:
     yield kind
     for part in kind.parts if isinstance(kind, Compound) else kind.options if isinstance(kind, UnionKind) else ():
         yield from _subkinds(part)
+
+
+def all_kinds(kind: Kind) -> Iterator[Kind]:
+    """It and those inside it, the elements of run-time lists included."""
+    for part in _subkinds(kind):
+        yield part
+        yield from all_kinds(part.element) if isinstance(part, GrowingKind) else ()
+
+
+def has_options(kind: Kind) -> bool:
+    return any(isinstance(part, UnionKind) for part in _subkinds(kind))
+
+
+def objects_in(x: Term) -> Iterator[Obj]:
+    """Its leaves that are objects, and those that a run-time list among its leaves may hold as they are."""
+    for leaf in leaves(x):
+        kinds = all_kinds(leaf.element) if isinstance(leaf, Growing) else [Invariant(leaf)]
+        yield from (kind.value for kind in kinds if isinstance(kind, Invariant) and isinstance(kind.value, Obj))
+
+
+def with_invariants(kind: Kind, change: Callable[[Term], Term]) -> Kind:
+    match kind:
+        case Invariant(x):
+            return Invariant(change(x))
+        case GrowingKind(element):
+            return GrowingKind(with_invariants(element, change))
+        case Compound(tag, parts):
+            return Compound(tag, tuple(with_invariants(part, change) for part in parts))
+        case UnionKind(options):
+            return UnionKind(tuple(with_invariants(option, change) for option in options))
+    return kind
+
+
+def box_type(layout: Kind) -> List:
+    return List(tuple(type for type, _ in slots(layout.element if isinstance(layout, GrowingKind) else layout)))
 
 
 def mixes_dtypes(kind: Kind) -> bool:
@@ -263,7 +351,9 @@ def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
         elif isinstance(part, ArrayKind):
             found.append((part.type, [n if k is None else Affine(k) for n, k in zip(part.extents, part.type.shape)]))
         elif isinstance(part, GrowingKind):
-            found.append((List(tuple(type for type, _ in slots(part.element))), None))
+            found.append((box_type(part), None))
+        elif isinstance(part, BoxKind):
+            found.append((box_type(cast(Kind, part.origin.root.layout)), None))
     return found
 
 
@@ -277,6 +367,8 @@ def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
             return kind.flatten(b, cast(Num, x))
         case ArrayKind():
             return [cast(Array, x).ref]
+        case BoxKind():
+            return [cast(Value, cast(Obj, x).box)]
         case GrowingKind(element):
             return [as_growing(b, cast(Listed | Growing, x), element).items]
         case Compound(_, parts):
@@ -307,6 +399,8 @@ def rebuild(kind: Kind, values: Iterator[Value]) -> Term:
             return Array(next(values), writable)
         case GrowingKind(element):
             return Growing(next(values), element)
+        case BoxKind(stands_for, origin):
+            return Obj(stands_for, age=AGELESS, origin=origin, box=next(values))
         case Compound(tag, parts):
             return compose(tag, tuple(rebuild(part, values) for part in parts))
     tag = next(values)

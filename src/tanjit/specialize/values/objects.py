@@ -22,11 +22,14 @@ from tanjit.lib.values import Array, Data, Inert, Num, Number, Opaque, rank_of
 from tanjit.specialize.staged import Composite as Composite
 from tanjit.specialize.staged import Gradient as Gradient
 from tanjit.specialize.staged import Staged as Staged
+from tanjit.specialize.values.origins import Origin
 
 if TYPE_CHECKING:
     from tanjit.specialize.values.joins import Kind
 
 _ages = itertools.count()
+AGELESS = -1
+"""The age of an object in a box, which may be older than any region."""
 
 
 def now() -> int:
@@ -34,12 +37,15 @@ def now() -> int:
     return next(_ages)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Obj:
     stands_for: type
     source: Source | None = None
     """Where it comes from, if it existed before the call."""
     age: int = field(default_factory=now)
+    origin: Origin | None = None
+    box: Value | None = None
+    """Where its contents are at run time, if they are not in the store. Then several of these may be one object."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +114,7 @@ class Owned(Composite):
     stands_for: type
     frozen: bool
     contents: Any
+    origin: Origin | None = None
     static = 2
 
 

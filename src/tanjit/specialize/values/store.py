@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeGuard
 
 from tanjit.core.builder import Builder
+from tanjit.core.nodes import Region, Value
+from tanjit.lib.values import NeedsConstant
 from tanjit.specialize.values import objects
-from tanjit.specialize.values.joins import ABSENT, is_unchanged
+from tanjit.specialize.values.boxes import Boxes
+from tanjit.specialize.values.joins import ABSENT, is_unchanged, objects_in
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
+from tanjit.specialize.values.origins import Origin
 
 Slots = dict[Any, Any]
 """Values by variable, and contents by object."""
+_DEEPEST = 4
 
 
 class Store:
+    boxes: Boxes
+    """The machine gives it these."""
+
     def __init__(self, original: Callable[[Obj], Any]) -> None:
         self.contents: dict[Obj, Any] = {}
         self.frozen: set[Obj] = set()
@@ -26,19 +35,58 @@ class Store:
         """Those whose deep copies, and so what shares with what, the program has."""
         self.twins: dict[Obj, list[Obj]] = {}
         """Copies of one object that a transform keeps apart. A change to one is made to all."""
+        self._unfinished: dict[Obj, Region] = {}
+        """Those that go into a box as soon as they are ready, each with the region that made it."""
+        self._nesting = 0
 
     def __getitem__(self, obj: Obj) -> Any:
+        if obj.box:
+            return self.boxes.read(obj)
         return self.contents[obj] if obj in self.contents else self.original(obj)
 
-    def new(self, kind: type, contents: Term) -> Obj:
-        obj = Obj(kind)
-        self.contents[obj] = contents
+    def origin(self, kind: type, contents: Term = None) -> Origin:
+        """That of a new object. One operation may make both a list and the lists in it, which need one each."""
+        boxes, depth = self.boxes, self._nesting
+        place, inner = boxes.place(), {x.origin.root for x in leaves(contents) if isinstance(x, Obj) and x.origin}
+        levels = [k for k in range(_DEEPEST if inner else 0) if boxes.origins.has((place, kind, depth, k), inner)]
+        return boxes.origins.at((place, kind, depth, max(levels, default=-1) + 1))
+
+    @contextlib.contextmanager
+    def making_items(self) -> Iterator[None]:
+        """The objects that are made meanwhile go inside one that the same operation has made."""
+        self._nesting += 1
+        try:
+            yield
+        finally:
+            self._nesting -= 1
+
+    def new(self, kind: type, contents: Term, origin: Origin | None = None) -> Obj:
+        obj = Obj(kind, origin=origin or self.origin(kind, contents))
+        self.fill(obj, contents)
         return obj
+
+    def fill(self, obj: Obj, contents: Term) -> None:
+        """Give a new object its first contents."""
+        self.contents[obj] = contents
+        if obj.origin and obj.origin.root.layout:
+            self._unfinished[obj] = self.boxes.b.region
+            self._finish(obj)
+
+    def _finish(self, obj: Obj) -> None:
+        """Box it if it is ready. That is done only in its own region, so that it has the box on every path."""
+        is_due = self._unfinished.get(obj) is self.boxes.b.region and obj in self.contents and obj not in self.frozen
+        if is_due and self.boxes.fits(obj, contents := self.contents[obj]):
+            del self._unfinished[obj]
+            for part in objects_in(contents):
+                self._finish(part)
+            obj.box, obj.age = self.boxes.make(obj, contents), objects.AGELESS
+            del self.contents[obj]
 
     def copy_of(self, obj: Obj) -> Obj:
         """A new object of its class, for the caller to fill."""
         self.copied.update([obj] if obj.source else [])
-        return self.new(obj.stands_for, None)
+        self.contents[copy := Obj(obj.stands_for, origin=self.boxes.origin_of(obj))] = None
+        return copy
 
     def entwine(self, copies: Iterable[tuple[Obj, Obj]]) -> None:
         """Make twins of the copies of each object. They come in pairs of an original and a copy."""
@@ -48,10 +96,25 @@ class Store:
         self.twins |= {copy: group for group in groups.values() if len(group) > 1 for copy in group}
 
     def change(self, obj: Obj, contents: Term) -> None:
+        if obj.box:
+            return self.boxes.write(obj, contents)
         for twin in self.twins.get(obj, ()):
             if twin is not obj and twin in self.contents:
                 self.contents[twin] = _changed_alike(self.contents[twin], self[obj], contents)
         self.contents[obj] = contents
+        return self._finish(obj)
+
+    def are_one(self, x: Obj, y: Obj) -> Value | None:
+        """Whether two objects are the same, if only the running program can tell."""
+        if not (x.origin and y.origin and x.origin.root is y.origin.root):
+            return None
+        if x.box and y.box:
+            return self.boxes.are_one(x.box, y.box)
+        if x in self.frozen and y in self.frozen:
+            self.boxes.require(x)
+            cause = f"`is` between two of `{x.stands_for.__name__}` in a list of run-time length can't be compiled"
+            raise NeedsConstant(cause, "Compare their indices.")
+        return None
 
     def lookup(self, slots: Slots, key: Hashable) -> Any:
         if key in slots:
@@ -71,14 +134,15 @@ class Store:
         references: Counter[Obj] = Counter()
         pending = list(slots.values())
         while pending:
-            for obj in filter(is_new, leaves(pending.pop())):
-                references[obj] += 1
-                pending += [self.contents[obj]] if references[obj] == 1 else []
+            for leaf in leaves(pending.pop()):
+                for obj in filter(is_new, objects_in(leaf)):
+                    pending += [] if references[obj] else [self.contents[obj]]
+                    references[obj] += 1 if obj is leaf else 2  # a run-time list names it in its kind
 
         def detach(x: Term) -> Term:
             if not is_new(x) or references[x] > 1:
                 return x
-            return Owned(x.stands_for, x in self.frozen, map_leaves(detach, self.contents[x]))
+            return Owned(x.stands_for, x in self.frozen, map_leaves(detach, self.contents[x]), x.origin)
 
         slots |= {obj: self.contents[obj] for obj, count in references.items() if count > 1}
         return {key: map_leaves(detach, x) for key, x in slots.items()} if references else slots
@@ -91,26 +155,34 @@ class Store:
         """Take the contents in `slots` as the store, and give the variables."""
         self.contents = {}
         slots = {key: self.attach(x) for key, x in slots.items()}
-        self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj)}
+        self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj) and not key.box}
+        for obj in list(self._unfinished):
+            self._finish(obj)
         return {key: x for key, x in slots.items() if not isinstance(key, Obj)}
 
-    def by_value(self, x: Term, taken: set[Obj] | None = None) -> Term:
-        """The value with each object in it replaced by what it holds. Those objects are added to `taken`."""
+    def by_value(self, x: Term, taken: set[Obj] | None = None, outside: bool = True) -> Term:
+        """The value with each object in it replaced by what it holds. Those objects are added to `taken`.
+
+        One in a box is a value already. Without `outside`, those from outside stay as they are too.
+        """
         if isinstance(x, Owned) or not any(isinstance(y, Obj) for y in leaves(x)):
             return x
         if not isinstance(x, Obj):
-            return map_leaves(lambda leaf: self.by_value(leaf, taken), x)
+            return map_leaves(lambda leaf: self.by_value(leaf, taken, outside), x)
+        if x.box or (x.source and not outside):
+            return x
         if taken is not None:
             taken.add(x)
-        return Owned(x.stands_for, False, self.by_value(self[x], taken))
+        return Owned(x.stands_for, False, self.by_value(self[x], taken, outside), self.boxes.origin_of(x))
 
     def freeze(self, x: Term) -> Term:
-        return self.by_value(x, self.frozen)
+        return self.by_value(x, self.frozen, outside=not self.boxes.origins.enabled)
 
     def attach(self, x: Term, frozen: bool = False) -> Term:
         if isinstance(x, Owned):
-            obj = self.new(x.stands_for, self.attach(x.contents, frozen))
+            obj = Obj(x.stands_for, origin=x.origin)
             self.frozen.update([obj] if frozen or x.frozen else [])
+            self.fill(obj, self.attach(x.contents, frozen))
             return obj
         split = (None, x.options) if isinstance(x, Union) else objects.decompose(x)
         if split is None:

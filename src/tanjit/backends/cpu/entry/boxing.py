@@ -23,6 +23,8 @@ from tanjit.core.types import List, Ref, Type
 class Boxer:
     def __init__(self, w: Writer, unboxer: Unboxer, failed: str) -> None:
         self.w, self.unboxer, self.constant, self.failed = w, unboxer, unboxer.constant, failed
+        self.lists = NULL
+        """A dict of the lists that have been made, by address. One that is met twice is one object."""
 
     def _made(self, name: str, *args: V) -> V:
         made = self.w.call(name, "ptr", *args)
@@ -36,6 +38,8 @@ class Boxer:
     def result(self, plan: abi.Plan, types: Sequence[Type], values: Sequence[Any]) -> V:
         w = self.w
         boxes: dict[object, V] = {}  # what the plan has twice is one object
+        if any(isinstance(type, List) for type in types):
+            self.lists = boxes[List] = self._made("PyDict_New")
 
         def follow(plan: abi.Plan) -> V:
             if not isinstance(plan, abi.Output | abi.Built):
@@ -94,6 +98,17 @@ class Boxer:
         return self._made(makers[type.dtype.kind], *split(x))
 
     def _list(self, type: List, items: V) -> V:
+        w, address = self.w, self._made("PyLong_FromVoidPtr", items)
+        result = Variable(w, w.call("PyDict_GetItem", "ptr", self.lists, address))
+        self._shared(result.get())
+        with w.when(w.compare("eq", result.get(), NULL)):
+            result.set(self._records(type, items))
+            stored = w.call("PyDict_SetItem", "i32", self.lists, address, result.get())
+            w.require(w.compare("eq", stored, 0), self.failed)
+        w.call("Py_DecRef", "void", address)
+        return result.get()
+
+    def _records(self, type: List, items: V) -> V:
         w, length = self.w, heap.length(self.w, items)
         made = self._made("PyList_New", length)
         with w.counting(literal(0), length) as i:

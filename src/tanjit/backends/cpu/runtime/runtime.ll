@@ -304,7 +304,10 @@ start:
   %capacity = load i64, ptr %capacity.at
   %old = load ptr, ptr %records.at
   %doubled = shl i64 %capacity, 1
-  %wanted = call i64 @llvm.smax.i64(i64 %doubled, i64 32)
+  %size = call i64 @llvm.smax.i64(i64 %record, i64 1)
+  %fitting = udiv i64 64, %size
+  %least = call i64 @llvm.smax.i64(i64 %fitting, i64 1)
+  %wanted = call i64 @llvm.smax.i64(i64 %doubled, i64 %least)
   %bytes = mul i64 %wanted, %record
   %new = call ptr @tj_allocate(ptr %context, i64 %bytes)
   %refused = icmp eq ptr %new, null

@@ -1,0 +1,178 @@
+"""Objects whose contents are in memory at run time, so that a run-time list can hold them and they can still change.
+
+    rows = [[] for _ in range(n)]          %row = get %rows, %i
+    rows[i].append(x)               =>     push %row, %x
+
+A box is a Core list, so it is counted, freed and differentiated as any other. That of a list whose length varies is the
+list itself. Any other has one record, with the contents in the layout of the object's origin. All the objects that a
+box holds are in boxes too, but for those from outside.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import CellType
+from typing import Any, cast
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.boundary.interface import Entry, Fixed, Source
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ZERO, Value
+from tanjit.errors import CompileError
+from tanjit.lib.values import Opaque
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.joins import BoxKind, Compound, GrowingKind, Invariant, Kind, UnionKind
+from tanjit.specialize.values.objects import Fields, Foreign, Growing, KnownFunction, Listed, Obj, Owned, Term, leaves
+from tanjit.specialize.values.origins import Origin, Origins, Outside, Restart
+
+
+@dataclass
+class Boxes:
+    b: Builder
+    origins: Origins
+    place: Callable[[], Hashable]
+    """Where the program has got to, in terms that are the same in each attempt."""
+    contents_of: Callable[[Obj], Any]
+    loaded: Callable[[Source], Term]
+    """The value that has been loaded from a source, or None."""
+    load: Callable[[Source, object], Term]
+    _widened: bool = False
+
+    def origin_of(self, obj: Obj) -> Origin | None:
+        return self.origins.at(obj.source) if obj.source else obj.origin and obj.origin.root
+
+    def require(self, obj: Obj, *later: Term) -> None:
+        """Start again with `obj` in a box, which can hold the `later` contents too. It returns if that can't help."""
+        if self.origins.enabled and obj.origin and not obj.source and _can_box(obj.stands_for):
+            self._cover(obj, self.contents_of(obj), *later)
+
+    def fits(self, obj: Obj, contents: Term) -> bool:
+        """Whether it is ready for its box, as an instance is once it has all its attributes."""
+        layout = self.layout(obj)
+        if obj.stands_for in (list, CellType) or not isinstance(layout, Compound):
+            return contents is not None or obj.stands_for is CellType
+        return isinstance(contents, Fields) and contents.keys == layout.tag[1]
+
+    def make(self, obj: Obj, contents: Term) -> Value:
+        b, layout, record = self.b, self.layout(obj), self._record(obj, contents)
+        if isinstance(layout, GrowingKind):
+            return record[0]
+        b.perform(ops.PUSH, box := b.emit(ops.LIST, type=joins.box_type(layout)), *record)
+        return box
+
+    def read(self, obj: Obj) -> Term:
+        layout, box = self.layout(obj), cast(Value, obj.box)
+        record = [box] if isinstance(layout, GrowingKind) else self.b.perform(ops.GET, box, ZERO)
+        return joins.rebuild(layout, iter(record))
+
+    def write(self, obj: Obj, contents: Term) -> None:
+        b, box = self.b, cast(Value, obj.box)
+        if isinstance(contents, Growing) and contents.items is box:
+            return
+        record = self._record(obj, contents)
+        if not isinstance(self.layout(obj), GrowingKind):
+            b.perform(ops.SET, box, ZERO, *record)
+            return
+        b.repeat(b.emit(ops.LENGTH, box), lambda _: b.perform(ops.POP, box)[:0])
+        b.repeat(b.emit(ops.LENGTH, record[0]), lambda i: b.perform(ops.PUSH, box, *b.perform(ops.GET, record[0], i)))
+
+    def are_one(self, x: Value, y: Value) -> Value:
+        """Whether two boxes are the same: then the second grows with the first."""
+        b = self.b
+        before = b.emit(ops.LENGTH, y)
+        b.perform(ops.PUSH, x, *map(b.stand_in, x.fields))
+        after = b.emit(ops.LENGTH, y)
+        b.perform(ops.POP, x)
+        return b.emit(ew.NOT_EQUAL, before, after)
+
+    def layout(self, obj: Obj) -> Kind:
+        """In the terms of this attempt."""
+        origin = cast(Origin, obj.origin).root
+        layout, name = cast(Kind, origin.layout), obj.stands_for.__name__
+        if _holds_itself(origin, origin, set()):
+            cause = f"a `{name}` that changes in a list of run-time length holds others of its own kind"
+            raise CompileError(cause, "Keep them all in one list, and refer to each by its index.")
+        if isinstance(layout, UnionKind) and obj.stands_for is not CellType:
+            if obj.stands_for is dict:
+                self.origins.require_table(origin)
+            cause = f"the attributes of a `{name}` that changes in a list of run-time length are not always the same"
+            raise CompileError(cause, "Set them all in `__init__`, in one order.")
+        return joins.with_invariants(layout, self._inside)
+
+    def _inside(self, x: Term) -> Term:
+        if not isinstance(x, Outside):
+            return x
+        if (found := self.loaded(x.source)) is not None:
+            return found
+        place = x.source.of if isinstance(x.source, Entry) else x.source
+        if not isinstance(place, Fixed):
+            cause = f"an object in a list of run-time length is given a `{x.stands_for.__name__}` from outside"
+            raise CompileError(cause, "Give it that when it is made.")
+        return self.load(x.source, place.value[x.source.key] if isinstance(x.source, Entry) else place.value)
+
+    def _record(self, obj: Obj, contents: Term) -> list[Value]:
+        self._cover(obj, contents)
+        for part in leaves(contents):
+            if isinstance(part, Obj) and not part.source and not part.box:
+                cause = (
+                    f"an object that changes in a list of run-time length can't hold this `{part.stands_for.__name__}`"
+                )
+                raise CompileError(cause, "Store numbers, arrays, and containers and plain objects of those.")
+        return joins.flatten(self.b, self.layout(obj), contents)
+
+    def _cover(self, obj: Obj, *contents: Term) -> None:
+        self._widened = False
+        for x in contents:
+            self._boxed(obj.stands_for, obj.origin, self._kind(x), ())
+        if self._widened:
+            raise Restart
+
+    def _kind(self, contents: Term) -> Kind:
+        return joins.opened(joins.kind_of(contents, self.b, None), keep_extents=False)
+
+    def _boxed(self, kind: type, origin: Origin | None, contents: Kind, around: tuple[Obj, ...]) -> Kind:
+        """Widen a layout to hold `contents`, and give the kind of its boxes."""
+        if origin is None or not _can_box(kind):
+            cause = f"an object that changes in a list of run-time length can't hold a `{kind.__name__}`"
+            raise CompileError(cause, "Make a list of it first.")
+        wanted = self._portable(contents, around)
+        known = origin.root.layout
+        layout = joins.unify(self.b, known, wanted) if known else wanted
+        if isinstance(layout, Compound) and layout.tag[0] is Listed and joins.has_options(layout):
+            layout = GrowingKind(joins.element_kind(self.b, layout.parts))  # a split needs a list that stays as it is
+        if layout != known:
+            origin.root.layout, self._widened = layout, True
+        return BoxKind(kind, origin)
+
+    def _portable(self, kind: Kind, around: tuple[Obj, ...]) -> Kind:
+        """The kind in terms that outlast this attempt."""
+        match kind:
+            case Invariant(Obj() | KnownFunction() | Foreign() as x) if x.source:
+                return Invariant(Opaque(Outside(x.source, x.stands_for)))
+            case Invariant(Obj() as x):
+                if x in around:
+                    return BoxKind(x.stands_for, cast(Origin, x.origin))
+                return self._boxed(x.stands_for, x.origin, self._kind(self.contents_of(x)), (*around, x))
+            case Compound(tag, (contents, Invariant(origin))) if tag[0] is Owned:
+                return self._boxed(tag[1], cast(Origin | None, origin), contents, around)
+            case Compound(tag, parts):
+                return Compound(tag, tuple(self._portable(part, around) for part in parts))
+            case GrowingKind(element):
+                return GrowingKind(self._portable(element, around))
+            case UnionKind(options):
+                unify = functools.partial(joins.unify, self.b)
+                return functools.reduce(unify, [self._portable(option, around) for option in options])
+        return kind
+
+
+def _can_box(kind: type) -> bool:
+    """An iterator's state is for the specialiser to see."""
+    return not hasattr(kind, "__next__")
+
+
+def _holds_itself(origin: Origin, wanted: Origin, seen: set[Origin]) -> bool:
+    inner = {part.origin.root for part in joins.all_kinds(cast(Kind, origin.layout)) if isinstance(part, BoxKind)}
+    return wanted in inner or any(_holds_itself(other, wanted, seen | inner) for other in inner - seen)

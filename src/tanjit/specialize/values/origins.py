@@ -1,0 +1,84 @@
+"""What is learnt of the objects that one place of the program makes. It outlives an attempt to specialise.
+
+An object starts out dissolved in the store, which costs nothing at run time. A use may need another form: a hash table
+for a run-time key, or a box for a change to an item of a run-time list. That is noted at the object's origin, and
+specialisation starts again, so that the object has that form from its birth. Origins whose objects meet are merged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from tanjit.core.boundary.interface import Source
+from tanjit.errors import CompileError
+
+if TYPE_CHECKING:
+    from tanjit.specialize.values.joins import Kind
+
+_MOST_ATTEMPTS = 200
+
+
+class Restart(Exception):
+    """An origin has changed, so the code that was emitted so far is of no use."""
+
+
+@dataclass(frozen=True)
+class Outside:
+    """In a layout, something that existed before the call. Each attempt has its own value for that."""
+
+    source: Source
+    stands_for: type
+
+
+@dataclass(eq=False)
+class Origin:
+    layout: Kind | None = None
+    """The kind of its objects' contents, if they are kept in boxes."""
+    hashed: bool = False
+    """Its dicts or sets are hash tables."""
+    merged: Origin | None = None
+
+    @property
+    def root(self) -> Origin:
+        """The one that speaks for all that it has been merged with."""
+        return self.merged.root if self.merged else self
+
+
+@dataclass
+class Origins:
+    enabled: bool = False
+    """Whether objects may have boxes and hash tables. Without, loops are unrolled until none needs one."""
+    by_place: dict[Hashable, Origin] = field(default_factory=dict)
+    attempts: int = 0
+    used: bool = False
+    failure: CompileError | None = None
+
+    def at(self, place: Hashable) -> Origin:
+        if place not in self.by_place:
+            self.by_place[place] = Origin()
+        return self.by_place[place].root
+
+    def has(self, place: Hashable, among: Container[Origin]) -> bool:
+        return place in self.by_place and self.by_place[place].root in among
+
+    def require_table(self, origin: Origin | None) -> None:
+        """Start again with hash tables from this origin. It returns if that can't help."""
+        if self.enabled and origin and not origin.root.hashed:
+            origin.root.hashed = True
+            for other in self.by_place.values():  # a layout may speak of what it made before
+                other.layout = None
+            raise Restart
+
+    def recover(self, error: Restart | CompileError) -> None:
+        """Get ready for another attempt, or raise. What fails with boxes and tables may yet compile unrolled."""
+        self.attempts += 1
+        if isinstance(error, Restart):
+            self.used = True
+            if self.attempts < _MOST_ATTEMPTS:
+                return
+            error = CompileError("the types in a list or a dict keep changing", "Give its items one type.")
+        if not (self.enabled and self.used):
+            raise self.failure or error
+        self.enabled, self.failure, self.by_place = False, error, {}
