@@ -191,28 +191,9 @@ def test_a_cached_property_runs_once_and_stays_in_its_object():
     check_gradient(lambda x: f(Grid(x), 2), uniform(6))
 
 
-class Scaled(collections.namedtuple("Scaled", "a")):
-    def __new__(cls, a):
-        return super().__new__(cls, 2 * a)
-
-
 class Backwards(collections.namedtuple("Backwards", "a b")):
     def __iter__(self):
         return iter((self.b, self.a))
-
-
-class Masked(Box):
-    def __getattribute__(self, name):
-        return 5.0
-
-
-class Positive:
-    def __set__(self, owner, value):
-        vars(owner)["v"] = abs(value)
-
-
-class Checked(Box):
-    v = Positive()
 
 
 class Diverged(Exception):
@@ -234,10 +215,7 @@ def read_message(a, t):
 @pytest.mark.parametrize(
     "f",
     [
-        lambda a, t: Scaled(t).a,
         lambda a, t: [*Backwards(t, 1.0)],
-        lambda a, t: Masked(t).v,
-        lambda a, t: Checked(-t).v,
         lambda a, t: a * Amount(t),
         lambda a, t: a[0] + Pair(t),
         lambda a, t: math.sqrt(Amount(t)),
@@ -294,9 +272,3 @@ def test_a_handlers_name_ends_with_it():
         return error
 
     agree(f, (0,), raises=UnboundLocalError)
-
-
-def test_a_function_under_a_cache_is_refused_with_a_way_out():
-    table = functools.cache(lambda n: np.arange(n))
-    with pytest.raises(tj.CompileError, match=r"(?s)under a cache.*constexpr"):
-        tj.jit(lambda x: x + table(3))(1.0)

@@ -1,18 +1,36 @@
-"""Whose an object is, and which classes are no more than their attributes."""
+"""Whose an object is, which classes are no more than their attributes, and how those are read and written raw."""
 
 from __future__ import annotations
 
 import enum
 import gc
 import sys
-from types import MemberDescriptorType, ModuleType
+import threading
+from contextvars import ContextVar
+from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.naming import in_library, module_name
 
 _OF_ARRAYS = frozenset({"dask", "jax", "jaxlib", "pandas", "pint", "polars", "torch", "xarray"})
+_OPEN_BASES = (object, dict, list, SimpleNamespace, threading.local)
+"""The classes written in C whose instances hold nothing that we can't see."""
+_OPEN_MODULES = frozenset({"collections", "collections.abc", "contextlib"})
+"""Those of the libraries whose classes are compiled as the user's are."""
+_VALUE_MODULES = frozenset({"fractions", "packaging.version", "typing"})
+_VALUE_CLASSES = frozenset({
+    "collections.abc._CallableGenericAlias", "dataclasses.Field", "inspect.Parameter", "inspect.Signature",
+    "numpy.finfo", "numpy.iinfo", "numpy.lib.NumpyVersion", "numpy.lib._version.NumpyVersion", "re.Match", "re.Pattern",
+    "types.GenericAlias", "types.UnionType",
+})  # fmt: skip
+
+ITEMS = "<items>"
+"""Among the attributes of an instance of a subclass of `dict` or `list`, the plain container with its items."""
+OWN_DICT = "<own dict>"
+"""Among them too, if it is its own `__dict__`."""
 
 
 def is_ours(module: object) -> bool:
@@ -40,10 +58,73 @@ def slot_names(kind: type) -> list[str]:
     return [name for name, x in members if isinstance(x, MemberDescriptorType) and name != "__dict__"]
 
 
+def native_base(kind: type) -> type:
+    """The nearest of `_OPEN_BASES`, whose `__new__` makes the instances."""
+    return next(base for base in kind.__mro__ if base in _OPEN_BASES)
+
+
+def has_dict(kind: type) -> bool:
+    return bool(kind.__dictoffset__) or issubclass(kind, threading.local)
+
+
+def stored(x: Any, name: str) -> Any:
+    """An attribute, past any `__getattribute__` and `__getattr__` of the user's."""
+    return native_base(type(x)).__getattribute__(x, name)
+
+
+def is_stored(x: object, name: str) -> bool:
+    try:
+        stored(x, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def items_of(x: Any) -> Any:
+    """The plain dict or list with the items of an instance of a subclass."""
+    return dict(dict.items(x)) if isinstance(x, dict) else list.copy(x)
+
+
 def attributes_of(x: object) -> dict[str, Any]:
     """Those that it stores, in slots or in a dict."""
-    slots = {name: getattr(x, name) for name in slot_names(type(x)) if hasattr(x, name)}
-    return slots | getattr(x, "__dict__", {})
+    found = {ITEMS: items_of(x)} if isinstance(x, dict | list) else {}
+    found |= {name: stored(x, name) for name in slot_names(type(x)) if is_stored(x, name)}
+    namespace = stored(x, "__dict__") if has_dict(type(x)) else {}
+    return found | ({OWN_DICT: True} if namespace is x else namespace)
+
+
+def blank(kind: Any) -> Any:
+    """An instance with no attributes. None of the class's own code runs."""
+    return native_base(kind).__new__(kind)
+
+
+def store(x: Any, name: str, value: Any) -> None:
+    """The inverse of `attributes_of`, past any descriptor and `__setattr__`. `UNDEFINED` removes the attribute."""
+    if name == ITEMS:
+        base: Any = native_base(type(x))
+        base.clear(x)
+        (dict.update if base is dict else list.extend)(x, value)
+    elif name == OWN_DICT:
+        object.__setattr__(x, "__dict__", x)
+    elif isinstance(x, ContextVar):
+        if value is not UNDEFINED:
+            x.set(value)
+    elif isinstance(x, type):
+        type.__setattr__(x, name, value)
+    elif name in slot_names(type(x)):
+        object.__delattr__(x, name) if value is UNDEFINED else object.__setattr__(x, name, value)
+    elif value is UNDEFINED:
+        stored(x, "__dict__").pop(name, None)
+    else:
+        stored(x, "__dict__")[name] = value
+
+
+def is_value_class(kind: type) -> bool:
+    """Whether its instances never change, and its methods have no effects."""
+    home = module_name(kind)
+    if home in _VALUE_MODULES:
+        return not issubclass(kind, BaseException)
+    return f"{home}.{kind.__name__}" in _VALUE_CLASSES or issubclass(kind, np.dtype)
 
 
 def is_foreign_array(kind: type) -> bool:
@@ -53,14 +134,12 @@ def is_foreign_array(kind: type) -> bool:
 
 
 def is_plain_class(kind: type) -> bool:
-    """Whether its instances are nothing but their attributes."""
-    native = any(not base.__flags__ & (1 << 9) for base in kind.__mro__[:-1])  # Py_TPFLAGS_HEAPTYPE
+    """Whether its instances are nothing but their attributes, and the items of a dict or a list that it extends."""
+    if kind in _OPEN_BASES:
+        return kind is threading.local
+    # Py_TPFLAGS_HEAPTYPE
+    native = any(not base.__flags__ & (1 << 9) and base not in _OPEN_BASES for base in kind.__mro__)
     # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
-    native = native or kind.__basicsize__ > object.__basicsize__ + 8 * (len(slot_names(kind)) + 2)
-    foreign = in_library(module_name(kind)) and not is_compiled(kind)
-    return (
-        kind is not object
-        and not native
-        and not (foreign or is_foreign_array(kind))
-        and not issubclass(kind, enum.Enum)
-    )
+    native = native or kind.__basicsize__ > native_base(kind).__basicsize__ + 8 * (len(slot_names(kind)) + 2)
+    closed = in_library(module_name(kind)) and not is_compiled(kind) and module_name(kind) not in _OPEN_MODULES
+    return not (native or closed or is_foreign_array(kind) or is_value_class(kind) or issubclass(kind, enum.Enum))

@@ -16,7 +16,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.core.boundary import notices
-from tanjit.core.boundary.classes import attributes_of, is_plain_class
+from tanjit.core.boundary.classes import attributes_of, blank, is_plain_class, store
 from tanjit.core.boundary.interface import Fixed, Passes
 from tanjit.core.faults import Fault, literal
 from tanjit.core.nodes import Value, const
@@ -309,7 +309,7 @@ class _Reader:
             self.made[x] = self.m.inputs.actual[x]
             self.m.inputs.is_now(x.source, self.made[x])
         else:
-            self.made[x] = kind.__new__(kind)  # type: ignore[call-overload]
+            self.made[x] = blank(kind)
             for name, value in zip(contents.keys, self(contents.values)):
-                object.__setattr__(self.made[x], name, value)
+                store(self.made[x], name, value)
         return self.made[x]

@@ -7,31 +7,45 @@ import enum
 import functools
 import inspect
 import logging
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import cast
+import threading
+from contextvars import ContextVar
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_users, slot_names
-from tanjit.core.boundary.interface import Attribute, Computed, Entry, Equal, Fixed, Lookup, Source
+from tanjit.core.boundary.classes import ITEMS, is_users, is_value_class, namespace_of
+from tanjit.core.boundary.interface import Computed, Entry, Equal, Fixed, Lookup, Members, Source
 from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
-from tanjit.lib.conversions import constant
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import is_registered, rule_of
 from tanjit.lib.values import Array, NeedsConstant, Number, Opaque, Throw, is_data, type_name, type_of
 from tanjit.naming import in_library, module_name
+from tanjit.specialize.interpreter.folding import NotConstant, adopted, constant_value
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.purity import is_immutable
 from tanjit.specialize.iterables import array_iterators
-from tanjit.specialize.python import classes, prelude
+from tanjit.specialize.python import classes
+from tanjit.specialize.python.closures import Attributed
 from tanjit.specialize.python.messages import arguments_of
+from tanjit.specialize.python.object_model import protocols, storage
+from tanjit.specialize.python.object_model.descriptors import FIELD, class_attribute, is_hooked, runs_code, special
+from tanjit.specialize.python.object_model.storage import MISSING
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import objects
-from tanjit.specialize.values.objects import Caught, Composite, Fields, Func, Obj, Partial, Raised, Range, Staged, Term
+from tanjit.specialize.values.objects import Caught, Composite, Func, Obj, Partial, Raised, Range, Term
 
-_MISSING = Opaque(object())
-_OF_NUMPY = (np.dtype, np.finfo, np.iinfo, np.ufunc, np.generic)
-_SETTLED = (*_OF_NUMPY, ModuleType, type, enum.Enum, str, int, float, complex, type(None))
+_WRAPPERS = (property, staticmethod, classmethod, type(functools.cache(abs)))
+"""What is read of these is read again at each call."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,37 +60,8 @@ def _super(m: Machine, after: type, instance: Term, /) -> _Super:
     return _Super(after, instance)
 
 
-def _class_attribute(m: Machine, bases: tuple[type, ...], name: str, instance: Term, kind: type) -> Term:
-    owner = next((base for base in bases if name in vars(base)), None)
-    if owner is None:
-        return _MISSING
-    member = vars(owner)[name]
-    if isinstance(member, staticmethod | classmethod | property):
-        m.inputs.member(owner, name)
-    if isinstance(member, staticmethod | classmethod):
-        function = m.inputs.literal(member.__func__)
-        return function if isinstance(member, staticmethod) else Partial(MethodType, function, (kind,))
-    if isinstance(member, property) and instance is not _MISSING:
-        return m.call(m.inputs.literal(member.fget), instance)
-    if isinstance(member, functools.cached_property) and isinstance(instance, Obj) and kind.__dictoffset__:
-        value = m.call(m.inputs.literal(m.inputs.member(owner, name).func), instance)
-        m.split(instance, lambda _: _set_field(m, instance, name, value))
-        return value
-    if inspect.isdatadescriptor(member) and instance is not _MISSING:
-        return _MISSING
-    binds = isinstance(member, FunctionType | Staged) or (inspect.isroutine(member) and callable(member))
-    if hasattr(type(member), "__get__") and not binds and instance is not _MISSING:
-        raise classes.descriptor_refusal(name)
-    value = (
-        m.inputs.load(Attribute(Fixed(owner), name), member)
-        if not in_library(module_name(owner))
-        else m.inputs.literal(member)
-    )
-    return Partial(MethodType, value, (instance,)) if binds and instance is not _MISSING else value
-
-
 def _lookup(m: Machine, x: Term, name: str) -> Term:
-    """The attribute, or `_MISSING`."""
+    """The attribute, or `MISSING`."""
     if name == "__class__" and not isinstance(x, _Super):
         return ORIGINALS.get(type_of(x), type_of(x))
     return _attribute(x, m, name)
@@ -89,9 +74,14 @@ def _refusal(x: object, name: str) -> CompileError:
 
 @functools.singledispatch
 def _attribute(x: object, m: Machine, name: str) -> Term:
-    if not objects.is_constant(x):
-        raise _refusal(x, name)
-    return _constant_attribute(m, x, name)
+    if objects.is_constant(x):
+        return _constant_attribute(m, x, name)
+    kind = type_of(x)
+    if inspect.ismethoddescriptor(method := classes.member_of(kind, name)):
+        return Partial(BuiltinMethodType, method, (cast(Term, x),))
+    if not classes.owner_of(kind, name) and not kind.__dictoffset__ and not classes.owner_of(kind, "__getattr__"):
+        return MISSING
+    raise _refusal(x, name)
 
 
 _otherwise = _attribute.dispatch(object)
@@ -103,8 +93,7 @@ def _of_super(x: _Super, m: Machine, name: str) -> Term:
     bases = (cast(type, x.instance) if of_class else type_of(x.instance)).__mro__
     if x.after not in bases:
         raise Throw(TypeError("super(type, obj): obj must be an instance or subtype of type"))
-    later = bases[bases.index(x.after) + 1 :]
-    return _class_attribute(m, later, name, _MISSING if of_class else x.instance, bases[0])
+    return m.split(x.instance, lambda y: class_attribute(m, bases[0], name, MISSING if of_class else y, x.after))
 
 
 @_attribute.register(Array | Number | np.generic)
@@ -112,39 +101,61 @@ def _of_numbers(x: Term, m: Machine, name: str) -> Term:
     if not is_data(x):
         return _otherwise(x, m, name)
     if not hasattr(type_of(x), name):
-        return _MISSING
+        return MISSING
     if name == "flat":
         return array_iterators.flat(m, x)
     if emitter := rule_of(f".{name}").emitter:
         return cast(Term, emitter(m.b, x))
-    if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None)):
+    if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None) or getattr(int, name, None)):
         return Partial(BuiltinMethodType, method, (x,))
     raise _refusal(x, name)
 
 
-@_attribute.register
-def _of_object(x: Obj, m: Machine, name: str) -> Term:
-    kind = x.stands_for
-    classes.require_inherited(kind, "__getattribute__")
-    classes.require_plain_attribute(kind, name)
-    fields: dict[str, Term] = m.store[x].as_dict() if isinstance(m.store[x], Fields) and kind is not dict else {}
-    if name in fields and not isinstance(inspect.getattr_static(kind, name, None), property):
-        return fields[name]
-    found = _class_attribute(m, kind.__mro__, name, x, kind)
-    lacking = kind in ORIGINALS and hasattr(ORIGINALS[kind], name)
-    if found is _MISSING and (lacking or hasattr(kind, "__getattr__") or name == "__dict__"):
+@_attribute.register(Obj | tuple)
+def _of_instance(x: Term, m: Machine, name: str) -> Term:
+    kind = type_of(x)
+    falls_back = classes.owner_of(kind, "__getattr__") is not None
+    if falls_back and _may_raise(x, name):
+        return m.call(protocols.attribute_or_hook, x, name)
+    if is_hooked(kind, "__getattribute__"):
+        return m.call(special(m, x, "__getattribute__"), name)
+    found = _plain_attribute(m, x, name)
+    return m.call(special(m, x, "__getattr__"), name) if found is MISSING and falls_back else found
+
+
+def _may_raise(x: Term, name: str) -> bool:
+    """Whether the first lookup of an instance's attribute runs Python."""
+    return is_hooked(type_of(x), "__getattribute__") or runs_code(classes.member_of(type_of(x), name))
+
+
+def _plain_attribute(m: Machine, x: Any, name: str) -> Term:
+    """What `object.__getattribute__` gives, or `MISSING`."""
+    kind = type_of(x)
+    if isinstance(x, tuple):
+        if (kind, name) in m.inputs.left_out or (name == "__dict__" and kind.__dictoffset__):
+            raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
+        if name in (names := vars(classes.owner_of(kind, name) or object).get("_fields", ())):
+            return cast(Term, x[names.index(name)])
+    member = classes.member_of(kind, name)
+    if isinstance(x, tuple) and isinstance(member, FIELD):  # as in `sys.float_info`
+        return m.inputs.literal(getattr(x, name))
+    if name == "__class__" and isinstance(member, FIELD):
+        return ORIGINALS.get(kind, kind)
+    if name == "__dict__" and isinstance(member, FIELD | None) and kind not in ORIGINALS:
+        return storage.namespace(m, x) if storage.is_instance(x, m) else MISSING
+    comes_first = hasattr(type(member), "__get__") and inspect.isdatadescriptor(member)
+    if not comes_first and name != ITEMS and (own := storage.read(m, x, name)) is not MISSING:
+        return own
+    found = class_attribute(m, kind, name, x)
+    if found is MISSING and kind in ORIGINALS and hasattr(ORIGINALS[kind], name):
         raise _refusal(x, name)
     return found
 
 
-@_attribute.register(tuple)
-def _of_tuple(x: tuple[Term, ...], m: Machine, name: str) -> Term:
-    kind, names = type(x), getattr(x, "_fields", ())
-    if (kind, name) in m.inputs.left_out:
-        raise CompileError(f"`{name}` is not a field of this `{kind.__name__}`", "Make it one, or use a dataclass.")
-    if names and name in prelude.NAMED_TUPLE_METHODS and module_name(getattr(kind, name)) == "collections":
-        return Partial(MethodType, prelude.NAMED_TUPLE_METHODS[name], (x,))
-    return x[names.index(name)] if _is_field(kind, name) else _class_attribute(m, kind.__mro__, name, x, kind)
+@handles(*(base.__getattribute__ for base in (object, SimpleNamespace, threading.local, tuple)))
+def _getattribute(m: Machine, x: Term, name: Term, /) -> Term:
+    name = as_name(m, name)
+    return _present(x, name, _plain_attribute(m, x, name) if isinstance(x, Obj | tuple) else _lookup(m, x, name))
 
 
 @_attribute.register
@@ -165,40 +176,74 @@ def _of_logger(x: logging.Logger, m: Machine, name: str) -> Term:
 
 @_attribute.register
 def _of_stream(x: objects.RandomStream, m: Machine, name: str) -> Term:
-    if (method := getattr(x.stands_for, name, _MISSING)) is _MISSING:
-        return _MISSING
+    if (method := getattr(x.stands_for, name, MISSING)) is MISSING:
+        return MISSING
     return Partial(MethodType, method, (x,)) if callable(method) else _otherwise(x, m, name)
 
 
 @_attribute.register
 def _of_closure(x: Func, m: Machine, name: str) -> Term:
-    return x.definition.name if name == "__name__" else _otherwise(x, m, name)
+    if isinstance(x, Attributed):
+        own = m.split(x.attributes, lambda attributes: storage.read(m, attributes, name))
+        if own is not MISSING:
+            return own
+        is_copied = name in functools.WRAPPER_ASSIGNMENTS or not classes.owner_of(FunctionType, name)
+        if is_copied and (wrapped := storage.read(m, x.attributes, "__wrapped__")) is not MISSING:
+            return m.split(wrapped, lambda function: _lookup(m, function, name))
+    if name in ("__name__", "__call__"):
+        return x.definition.name if name == "__name__" else x
+    if classes.owner_of(FunctionType, name) and name != "__get__":
+        raise _refusal(x, name)
+    return class_attribute(m, FunctionType, name, x)
 
 
 @_attribute.register
 def _of_function(x: objects.KnownFunction, m: Machine, name: str) -> Term:
     if (x.function, name) in m.inputs.left_out:
         raise CompileError(f"the attribute `{name}` of a compiled function can't be compiled", "Make it a global.")
+    if name in ("__call__", "__get__"):
+        return x if name == "__call__" else class_attribute(m, FunctionType, name, x)
+    if name in vars(x.function) and not name.startswith("__"):
+        m.inputs.is_now(x.source, x.function)  # compiled code may set it, by any name for the function
+        if (assigned := storage.variable(m, x.function, name)) is not MISSING:
+            return assigned
+        return m.inputs.attribute(Fixed(x.function), x.function, name)
     if hasattr(x.function, name):
         return m.inputs.attribute(x.source, x.function, name)
     return _at_each_call(m, x.source, x.function, name)
 
 
 @_attribute.register
+def _of_partial(x: Partial, m: Machine, name: str) -> Term:
+    if name == "__call__":
+        return x
+    if x.stands_for is functools.partial and name in ("func", "args", "keywords"):
+        return x.function if name == "func" else x.args if name == "args" else m.store.new(dict, x.keywords)
+    if x.stands_for in (MethodType, BuiltinMethodType) and x.function is not protocols.generated:
+        if name in ("__self__", "__func__"):
+            return x.args[0] if name == "__self__" else x.function
+        return m.split(x.function, lambda function: _lookup(m, function, name))
+    return _otherwise(x, m, name)
+
+
+@_attribute.register
 def _of_class(x: type, m: Machine, name: str) -> Term:
+    if name == "__dict__":
+        return m.call(dict, m.inputs.load(Members(namespace_of(x), x), namespace_of(x)))
     if in_library(module_name(x)) or issubclass(x, enum.Enum) or name == "__name__":
         return _otherwise(x, m, name)
-    found = _class_attribute(m, x.__mro__, name, _MISSING, x)
-    return _at_each_call(m, Fixed(x), x, name) if found is _MISSING else found  # its metaclass may have it
+    of_metaclass = inspect.isdatadescriptor(classes.member_of(type(x), name))
+    found = MISSING if of_metaclass else class_attribute(m, x, name)
+    return _at_each_call(m, Fixed(x), x, name) if found is MISSING else found
 
 
 def _at_each_call(m: Machine, source: Source, x: object, name: str) -> Term:
     """Leave the lookup to Python, which may run a property or a `__getattr__`."""
-    value = getattr(x, name, _MISSING)
-    if value is _MISSING:
+    value = getattr(x, name, MISSING)
+    if value is MISSING:
         m.inputs.assume(Equal(Computed(source, Lookup(hasattr, name)), False))
-        return _MISSING
-    if isinstance(value, BuiltinMethodType) and value.__self__ is x:
+        return MISSING
+    if isinstance(value, BuiltinMethodType | MethodWrapperType) and value.__self__ is x:
         return _builtin_method(m, x, name, value)
     return m.inputs.load(Computed(source, Lookup(getattr, name)), value)
 
@@ -211,16 +256,8 @@ def _builtin_method(m: Machine, x: object, name: str, method: object) -> Term:
 
 def _is_fixed_by_enum(x: object, name: str) -> bool:
     if isinstance(x, enum.EnumType):
-        return name in x.__members__
+        return name in x.__members__ or name == "__members__"
     return isinstance(x, enum.Enum) and name in ("name", "value")
-
-
-def _is_property(x: Term, name: str) -> bool:
-    return isinstance(x, Obj | tuple) and isinstance(inspect.getattr_static(type_of(x), name, None), property)
-
-
-def _is_field(kind: type, name: str) -> bool:
-    return name in vars(classes.owner_of(kind, name) or object).get("_fields", ())
 
 
 def _constant_attribute(m: Machine, x: object, name: str) -> Term:
@@ -230,74 +267,91 @@ def _constant_attribute(m: Machine, x: object, name: str) -> Term:
     registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
     if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):
         return MethodType(method, x)
-    if not isinstance(x, _SETTLED):
+    if isinstance(x, _WRAPPERS):
+        return _at_each_call(m, Fixed(x), x, name)
+    if isinstance(x, ContextVar) and name in ("get", "set", "reset"):
+        return _builtin_method(m, x, name, None)
+    if not is_immutable(x) and not isinstance(x, ModuleType | np.generic | str | int | float | complex):
+        if not classes.owner_of(type(x), "__getattr__") and inspect.getattr_static(x, name, MISSING) is MISSING:
+            return _at_each_call(m, Fixed(x), x, name)
         raise CompileError(
             f"a `{type(x).__qualname__}` can't be used in compiled code", "Pass the numbers or arrays that it holds."
         )
-    if is_users(x) and name != "__name__" and not _is_fixed_by_enum(x, name):
+    if is_users(x) and name != "__name__" and not _is_fixed_by_enum(x, name) and not is_value_class(type(x)):
         return _at_each_call(m, Fixed(x), x, name)
-    value = getattr(x, name, _MISSING)
+    value = getattr(x, name, MISSING)
+    if isinstance(value, MethodType) and value.__self__ is x:
+        return Partial(MethodType, value.__func__, (cast(Term, x),))
     # A library's variable may be this process's own.
     if is_users(x) or (isinstance(x, ModuleType) and not callable(value) and not isinstance(value, ModuleType)):
-        value = m.inputs.ask(getattr, x, name) if m.inputs.ask(hasattr, x, name) else _MISSING
-    if isinstance(value, BuiltinMethodType) and value.__self__ is x:
+        value = m.inputs.ask(getattr, x, name) if m.inputs.ask(hasattr, x, name) else MISSING
+    if isinstance(value, BuiltinMethodType | MethodWrapperType) and value.__self__ is x:
         return _builtin_method(m, x, name, value)
-    return _MISSING if value is _MISSING else m.inputs.literal(value)
+    if isinstance(value, MappingProxyType) or (type(value) is tuple and is_immutable(value)):
+        return adopted(m, value, m.inputs.literal)
+    return MISSING if value is MISSING else m.inputs.literal(value)
 
 
-def _as_name(m: Machine, name: Term) -> str:
-    if isinstance(known := constant(m.b, name, "an attribute's name"), str):
-        return known
-    if type_of(name) is str:
-        raise NeedsConstant("an attribute's name must be known at compile time", "Use a literal.")
-    raise Throw(TypeError(f"attribute name must be string, not '{type_name(name)}'"))
+def as_name(m: Machine, name: Term) -> str:
+    if not issubclass(type_of(name), str):
+        raise Throw(TypeError(f"attribute name must be string, not '{type_name(name)}'"))
+    try:
+        return str(constant_value(m, name))
+    except NotConstant:
+        raise NeedsConstant("an attribute's name must be known at compile time", "Use a literal.") from None
+
+
+def _present(x: Term, name: str, found: Term) -> Term:
+    if found is MISSING:
+        raise Throw(AttributeError(f"'{type_name(x)}' object has no attribute '{name}'"))
+    return found
+
+
+def _asks_python(x: Term, name: str) -> bool:
+    """Whether only a run of the lookup can tell if there is such an attribute."""
+    if isinstance(x, _Super):
+        return any(runs_code(vars(base).get(name)) for base in type_of(x.instance).__mro__)
+    return isinstance(x, Obj | tuple) and (_may_raise(x, name) or bool(classes.owner_of(type_of(x), "__getattr__")))
 
 
 @handles(getattr)
-def get_attribute(m: Machine, x: Term, name: Term, default: Term = _MISSING, /) -> Term:
-    name = _as_name(m, name)
-    if default is not _MISSING and _is_property(x, name):
-        return m.call(prelude.property_or, x, name, default)
+def get_attribute(m: Machine, x: Term, name: Term, default: Term = MISSING, /) -> Term:
+    name = as_name(m, name)
+    if default is not MISSING and _asks_python(x, name):
+        return m.call(protocols.attribute_or, x, name, default)
     found = _lookup(m, x, name)
-    if found is _MISSING and default is _MISSING:
-        raise Throw(AttributeError(f"'{type_name(x)}' object has no attribute '{name}'"))
-    return default if found is _MISSING else found
+    if isinstance(found, objects.Union) and any(option is MISSING for option in found.options):
+        return m.split(found, lambda one: _present(x, name, default if one is MISSING else one))
+    return _present(x, name, default if found is MISSING else found)
 
 
 @handles(hasattr)
 def _hasattr(m: Machine, x: Term, name: Term, /) -> Term:
-    kind, name = type_of(x), _as_name(m, name)
-    inherited = classes.owner_of(kind, name) is not None
-    if is_data(x):
-        return inherited
-    if _is_property(x, name):
-        return m.call(prelude.has_property, x, name)
-    if isinstance(x, Obj | tuple) and inherited and name not in slot_names(kind):
+    name = as_name(m, name)
+    if _asks_python(x, name):
+        return m.call(protocols.has_attribute, x, name)
+    kind = ORIGINALS.get(type_of(x), type_of(x))
+    owner = None if isinstance(x, type | _Super) else classes.owner_of(kind, name)
+    if is_data(x) or type_of(x) in ORIGINALS:
+        return owner is not None or (not is_data(x) and storage.read(m, x, name) is not MISSING and name[0] != "_")
+    is_certain = not objects.is_constant(x) or inspect.isroutine(classes.member_of(kind, name))
+    if owner and is_certain and not (isinstance(x, Obj) and isinstance(vars(owner)[name], FIELD)):
         return True
-    return _lookup(m, x, name) is not _MISSING
+    return m.split(_lookup(m, x, name), lambda found: found is not MISSING)
 
 
-@handles(setattr)
-def _setattr(m: Machine, x: Term, name: Term, value: Term, /) -> None:
-    kind = type_of(x)
-    if not isinstance(x, Obj) or not isinstance(m.store[x], Fields) or kind is dict or (x.source and kind in ORIGINALS):
-        raise CompileError(f"setting an attribute of a `{type_name(x)}` can't be compiled", "Set it before the call.")
-    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
-        raise Throw(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
-    m.call(get_attribute(m, x, "__setattr__"), name, value)
+@handles(vars)
+def _vars(m: Machine, x: Term, /) -> Term:
+    if (found := _lookup(m, x, "__dict__")) is MISSING:
+        raise Throw(TypeError("vars() argument must have __dict__ attribute"))
+    return found
 
 
-@handles(object.__setattr__, SimpleNamespace.__setattr__, passive=True)
-def _plain_setattr(m: Machine, x: Obj, name: str, value: Term, /) -> None:
-    classes.require_plain_attribute(x.stands_for, name)
-    member = inspect.getattr_static(x.stands_for, name, None)
-    if isinstance(member, property) and member.fset:
-        m.call(m.inputs.literal(m.inputs.member(x.stands_for, name).fset), x, value)
-    elif isinstance(member, property) or (member is None and not x.stands_for.__dictoffset__):
-        raise Throw(AttributeError(f"can't set attribute '{name}' of '{type_name(x)}' object"))
-    else:
-        _set_field(m, x, name, value)
-
-
-def _set_field(m: Machine, x: Obj, name: str, value: Term) -> None:
-    m.mutate(x, Fields.of(m.store[x].as_dict() | {name: value}))
+@handles(dir)
+def _dir(m: Machine, x: Term, /) -> Term:
+    if not storage.is_instance(x, m) or x.stands_for in ORIGINALS:
+        return objects.DECLINED
+    if is_hooked(x.stands_for, "__dir__"):
+        return m.call(sorted, m.call(special(m, x, "__dir__")))
+    own = (name for name in storage.fields_of(m, x) if name.isidentifier())
+    return adopted(m, sorted({*dir(x.stands_for), *own}))

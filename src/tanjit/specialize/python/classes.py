@@ -1,13 +1,13 @@
-"""What a user's class defines, and which of Python's hooks compiled code would pass over and so refuses."""
+"""What a class defines, and which of Python's hooks compiled code would pass over and so refuses."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
-from types import GetSetDescriptorType, MemberDescriptorType
+from typing import Any
 
 from tanjit.errors import CompileError
 from tanjit.naming import in_library, module_name
+from tanjit.specialize.values.objects import Obj
 
 
 def owner_of(kind: type, name: str) -> type | None:
@@ -15,16 +15,32 @@ def owner_of(kind: type, name: str) -> type | None:
     return next((base for base in kind.__mro__ if name in vars(base)), None)
 
 
+def member_of(kind: type, name: str) -> Any:
+    """What it finds there, before any binding, or None."""
+    owner = owner_of(kind, name)
+    return None if owner is None else vars(owner)[name]
+
+
 def is_generated(kind: type, name: str) -> bool:
-    """Whether `dataclass` wrote this method, which then has no source."""
-    code = getattr(inspect.unwrap(getattr(kind, name)), "__code__", None)
-    return dataclasses.is_dataclass(kind) and code is not None and code.co_filename == "<string>"
+    """Whether `dataclass` or `namedtuple` wrote this method."""
+    owner, member = owner_of(kind, name) or object, member_of(kind, name)
+    function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+    if not inspect.isfunction(function):
+        return False
+    if "_fields" in vars(owner) and issubclass(owner, tuple):
+        return str(function.__globals__.get("__name__")).startswith(("collections", "namedtuple_"))
+    return "__dataclass_fields__" in vars(owner) and inspect.unwrap(function).__code__.co_filename == "<string>"
+
+
+def extends_container(x: object) -> bool:
+    """Whether it is an instance of a subclass of `dict` or `list`."""
+    return isinstance(x, Obj) and x.stands_for not in (dict, list) and issubclass(x.stands_for, dict | list)
 
 
 def require_inherited(kind: type, *names: str) -> None:
     for name in names:
         owner = owner_of(kind, name)
-        if owner and not in_library(module_name(owner)) and "_fields" not in vars(owner):
+        if owner and not in_library(module_name(owner)):
             cause = f"a `{kind.__name__}` has its own `{name}`, which can't be compiled"
             raise CompileError(cause, "Use a function or an ordinary method in its place.")
 
@@ -34,15 +50,3 @@ def require_plain_tuple(kind: type) -> None:
     for name in ("__iter__", "__len__", "__getitem__"):
         if owner_of(kind, name) is not tuple:
             raise CompileError(f"a tuple with its own `{name}` can't be compiled", "Use a dataclass.")
-
-
-def require_plain_attribute(kind: type, name: str) -> None:
-    """A descriptor with `__set__` comes before an instance's own attributes."""
-    member = vars(owner_of(kind, name) or object).get(name)
-    builtin = isinstance(member, property | MemberDescriptorType | GetSetDescriptorType)
-    if inspect.isdatadescriptor(member) and not builtin:
-        raise descriptor_refusal(name)
-
-
-def descriptor_refusal(name: str) -> CompileError:
-    return CompileError(f"the descriptor `{name}` can't be compiled", "Make it a plain attribute or a property.")

@@ -3,26 +3,49 @@
 from __future__ import annotations
 
 import functools
-from types import CellType
+from dataclasses import dataclass
+from types import CellType, SimpleNamespace
 from typing import cast
 
 from tanjit.core.boundary.interface import Attribute, Fixed, Item
+from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure, closure
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Throw, type_name
-from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.machine import ChangedInList, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial, Term
 
 
+@dataclass(frozen=True, eq=False)
+class Attributed(Func):
+    """One on which the code sets attributes."""
+
+    attributes: Obj
+
+
 @handles(closure, passive=True)
 def _closure(m: Machine, definition: Definition, /, *cells: Obj, **defaults: Term) -> Func:
+    if definition in m.kept_apart:
+        return Attributed(definition, Fields.of(defaults), cells, m.store.new(SimpleNamespace, Fields((), ())))
     return Func(definition, Fields.of(defaults), cells)
+
+
+def attributes_for(m: Machine, function: Func) -> Obj:
+    """Most functions need no such object, so specialisation starts again for one that does."""
+    if isinstance(function, Attributed):
+        return function.attributes
+    if function.definition in m.kept_apart:
+        raise CompileError("setting an attribute of this function can't be compiled", "Set it before the call.")
+    raise ChangedInList(function.definition)
 
 
 @handles(functools.partial, passive=True)
 def _partial(m: Machine, function: Term, /, *args: Term, **keywords: Term) -> Partial:
+    if isinstance(function, Partial) and function.stands_for is functools.partial:
+        given = function.keywords.as_dict() | keywords
+        return Partial(functools.partial, function.function, (*function.args, *args), Fields.of(given))
     return Partial(functools.partial, function, args, Fields.of(keywords))
 
 

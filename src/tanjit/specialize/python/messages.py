@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import operator
@@ -20,12 +21,30 @@ from tanjit.ir import intrinsics
 from tanjit.lib.conversions import value_of
 from tanjit.lib.values import PYTHON_TYPES, Array, Data, Num, Number, Throw, has_dtypes, number, type_name, type_of
 from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import require_inherited
+from tanjit.specialize.python.object_model.descriptors import is_hooked, special
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import DECLINED, Caught, Raised, Term, Text, Union, is_constant
+from tanjit.specialize.values.objects import (
+    DECLINED,
+    Caught,
+    KnownFunction,
+    Obj,
+    Raised,
+    Range,
+    Term,
+    Text,
+    Union,
+    is_constant,
+    is_dict,
+    is_list,
+    leaves,
+)
 
+_FIELD_STEP = re.compile(r"\.([^.[]+)|\[([^]]+)]")
+_NAMED = re.compile(r"%%|%\((\w+)\)")
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
 
 
@@ -60,6 +79,15 @@ def _join(m: Machine, *parts: Term) -> Term:
 def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Term:
     if is_constant(x) and is_constant(spec):
         return DECLINED
+    if isinstance(x, Obj | tuple) and (text := _by_its_class(m, x, conversion, spec)) is not DECLINED:
+        return text
+    if isinstance(x, KnownFunction) and not spec:
+        m.inputs.is_now(x.source, x.function)
+        return m.inputs.ask(repr, x.function)
+    if isinstance(x, Range | Text) or is_list(x) or is_dict(x):
+        with contextlib.suppress(NotConstant):
+            if not any(isinstance(leaf, Number | Array) for leaf in leaves(x)):
+                return intrinsics.formatted(constant_value(m, x), conversion, constant_value(m, spec))
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(m.b.read(x.ref), weak=False)
     if isinstance(x, Raised | Caught) and not spec and conversion != "r":
@@ -71,10 +99,24 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
         return Text(f"{{0{f'!{conversion}' if conversion else ''}:{spec}}}", (x,))
     if isinstance(x, Text) and not spec and conversion in ("", "s"):
         return x
+    if is_dict(x) and not spec:
+        pairs = [m.tuple_of(pair) for pair in m.tuple_of(m.call(dict.items, x))]
+        items = [part for key, y in pairs for part in (", ", m.call(repr, key), ": ", m.call(repr, y))][1:]
+        return _join(m, "{", *items, "}")
     if type_of(x) in (tuple, list) and not spec:
         items = [part for item in m.tuple_of(x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
         return _join(m, "(", *items, ",)" if len(x) == 1 else ")") if type(x) is tuple else _join(m, "[", *items, "]")
     raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
+
+
+def _by_its_class(m: Machine, x: Term, conversion: str, spec: Term) -> Term:
+    """What an instance's own `__format__`, `__str__` or `__repr__` gives."""
+    if not conversion and is_hooked(type_of(x), "__format__"):
+        return m.call(special(m, x, "__format__"), spec)
+    for name in ("__repr__",) if conversion == "r" else ("__str__", "__repr__"):
+        if is_hooked(type_of(x), name) and conversion != "a" and (conversion or not spec):
+            return m.call(intrinsics.formatted, m.call(special(m, x, name)), "", spec)
+    return DECLINED
 
 
 def arguments_of(m: Machine, error: Raised | Caught) -> tuple[Term, ...]:
@@ -105,9 +147,16 @@ def _join_with(m: Machine, separator: Term, parts: Term, /) -> Term:
     return _join(m, *[piece for part in m.tuple_of(parts) for piece in (separator, part)][1:])
 
 
-@handles(str, format)
-def _str(m: Machine, x: Term = "", spec: Term = "", /) -> Term:
-    return DECLINED if is_constant(x) else _formatted(m, x, "", spec)
+@handles(str)
+def _str(m: Machine, x: Term = "", /, *args: Term, **keywords: Term) -> Term:
+    if is_constant(x) or args or keywords:
+        return DECLINED
+    return _formatted(m, x, "s" if isinstance(x, Obj | tuple) else "")
+
+
+@handles(format)
+def _format_one(m: Machine, x: Term, spec: Term = "", /) -> Term:
+    return _formatted(m, x, "", spec)
 
 
 @handles(str.format)
@@ -121,9 +170,17 @@ def _format(m: Machine, template: Term, /, *args: Term, **keywords: Term) -> Ter
     for text, field, spec, conversion in string.Formatter().parse(template):
         parts.append(text)
         if field is not None:
-            if (name := field or str(next(automatic))) not in named:
-                raise CompileError(f"the field `{{{field}}}` can't be compiled", "Use an f-string.")
-            parts.append(m.call(intrinsics.formatted, named[name], conversion or "", spec))
+            first, *steps = _FIELD_STEP.split(field)
+            if (name := first or str(next(automatic))) not in named:
+                raise Throw(IndexError("Replacement index out of range") if name.isdigit() else KeyError(name))
+            x = named[name]
+            for attribute, key in zip(steps[::3], steps[1::3]):
+                index = int(key) if key and key.isdigit() else key
+                x = m.call(getattr, x, attribute) if attribute else m.call(operator.getitem, x, index)
+            if "{}" in (spec or ""):
+                raise CompileError(f"the format `{spec}` can't be compiled", "Use an f-string.")
+            spec = m.call(str.format, spec, *args, **keywords) if "{" in (spec or "") else spec
+            parts.append(m.call(intrinsics.formatted, x, conversion or "", spec))
     return _join(m, *parts)
 
 
@@ -143,6 +200,9 @@ def _percent(m: Machine, template: Term, values: Term, /) -> Term:
     if not isinstance(template, str) or is_constant(values):
         return DECLINED
     args = list(values) if isinstance(values, tuple) else [values]
+    if is_dict(values) and (names := [name for name in _NAMED.findall(template) if name]):
+        args = [m.call(operator.getitem, values, name) for name in names]
+        template = _NAMED.sub(lambda found: "%" if found[1] else "%%", template)
     pieces = _PERCENT.split(template)
     if any("%" in text for text in pieces[::3]) or len(args) != sum(kind != "%" for kind in pieces[2::3]):
         raise CompileError("this use of `%` on a string can't be compiled", "Use an f-string.")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import enum
 import operator
+import typing
 from types import UnionType
-from typing import cast
+from typing import Any, cast, get_args, get_origin
 
 import numpy as np
 
+from tanjit.analysis.alias import root_of
+from tanjit.analysis.effects import is_fresh
 from tanjit.core import elementwise as ew
-from tanjit.core.boundary.classes import is_ours
+from tanjit.core.boundary.classes import is_ours, is_users
 from tanjit.core.boundary.interface import Computed, Fixed, Same
 from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.types import BOOL
@@ -22,21 +24,28 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.staging import present
 from tanjit.lib.values import Array, Num, Number, Throw, is_number, number, type_name, type_of
 from tanjit.naming import module_name
+from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.purity import has_immutable_instances
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import prelude
+from tanjit.specialize.python.classes import owner_of
+from tanjit.specialize.python.object_model.descriptors import special
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import (
     DECLINED,
     Fields,
+    Func,
     KnownFunction,
+    Listed,
     Obj,
     Range,
     Term,
     Text,
     is_constant,
     is_dict,
+    is_list,
     leaves,
 )
 
@@ -49,7 +58,7 @@ def truth(m: Machine, x: Term) -> Value:
         return operators.truth(b, x)
     kind = type_of(x)
     if isinstance(x, Obj | tuple) and defines(x, "bool"):
-        return truth(m, m.call(m.call(getattr, x, "__bool__")))
+        return truth(m, m.call(special(m, x, "__bool__")))
     if isinstance(x, Obj | Range | iteration.Lazy) and hasattr(kind, "__len__"):
         return truth(m, m.call(len, x))
     if isinstance(x, Text):
@@ -61,9 +70,7 @@ def truth(m: Machine, x: Term) -> Value:
 
 def _may_change_truth(x: Term) -> bool:
     """Whether it is an outside object that compiled code does not look into, such as a set or a deque."""
-    settled = is_number(x) or isinstance(
-        x, str | bytes | tuple | frozenset | range | type | enum.Enum | np.dtype | None
-    )
+    settled = isinstance(x, tuple | frozenset | type) or has_immutable_instances(type(x))
     return not (settled or is_ours(module_name(type(x)))) and (hasattr(x, "__len__") or hasattr(x, "__bool__"))
 
 
@@ -101,7 +108,31 @@ def _is(m: Machine, x: Term, y: Term, /) -> Term:
         return same
     if is_constant(x) and is_constant(y):
         return False
+    if isinstance(x, Array) and isinstance(y, Array) and (answer := _same_array(m, x.ref, y.ref)) is not None:
+        return answer
+    if isinstance(x, Func | KnownFunction) != isinstance(y, Func | KnownFunction) or (
+        isinstance(x, Func)
+        and isinstance(y, Func | KnownFunction)
+        and x.definition is not getattr(y, "definition", None)
+    ):
+        return False
     raise CompileError(f"`is` between two of `{type_name(x)}` can't be compiled", "Compare their values.")
+
+
+def _same_array(m: Machine, x: Value, y: Value) -> bool | None:
+    """Whether two refs are one object, if that is known. One ref may stand for several views of the same window."""
+    if (x.dtype, x.rank) != (y.dtype, y.rank):
+        return False
+    parameters, roots = m.b.root.parameters, (root_of(x), root_of(y))
+    if roots[0] is roots[1]:
+        return None
+    if x in parameters and y in parameters:
+        i, j = parameters.index(x), parameters.index(y)
+        same = m.inputs.examples[i] is m.inputs.examples[j]
+        m.inputs.assume(Same(m.inputs.sources[i], m.inputs.sources[j], negated=not same))
+        return same
+    new = [bool(root.statement and is_fresh(root.statement)) for root in roots]
+    return False if any(new) and all(is_new or root in parameters for is_new, root in zip(new, roots)) else None
 
 
 @handles(operator.is_not)
@@ -110,16 +141,55 @@ def _is_not(m: Machine, x: Term, y: Term, /) -> Term:
 
 
 @handles(isinstance)
-def _isinstance(m: Machine, x: Term, classes: Term, /) -> bool:
-    if not all(isinstance(kind, type | UnionType) for kind in leaves(classes)):
+def _isinstance(m: Machine, x: Term, classes: Term, /) -> Term:
+    options = _options(classes)
+    if any(_is_instance_by_class(m, x, kind) for kind in options if not _looks_at_instances(kind)):
+        return True
+    answer: Term = False
+    for kind in filter(_looks_at_instances, options):
+        answer = m.call(operator.or_, answer, _is_instance_by_value(m, x, kind))
+    return answer
+
+
+def _options(classes: Term) -> list[Any]:
+    if isinstance(classes, tuple):
+        return [kind for part in classes for kind in _options(part)]
+    if not is_constant(classes):
         raise Throw(TypeError("isinstance() arg 2 must be a type, a tuple of types, or a union"))
-    return any(_issubclass(m, kind, classes) for kind in (_type(m, x), type_of(x)))
+    return _options(get_args(classes)) if get_origin(classes) in (UnionType, typing.Union) else [classes]
+
+
+def _looks_at_instances(kind: object) -> bool:
+    checker = owner_of(type(kind), "__instancecheck__")
+    return isinstance(kind, type) and (is_users(checker) or bool(vars(kind).get("_is_protocol")))
+
+
+def _is_instance_by_class(m: Machine, x: Term, kind: Any) -> bool:
+    if not isinstance(kind, type):
+        try:
+            isinstance(None, kind)  # only an alias such as `typing.Sequence` passes
+        except TypeError as error:
+            raise Throw(error) from None
+    return any(_issubclass(m, own, kind) for own in dict.fromkeys((_type(m, x), type_of(x))))
+
+
+def _is_instance_by_value(m: Machine, x: Term, kind: Any) -> Term:
+    if type_of(x) is kind:
+        return True
+    if is_users(owner_of(type(kind), "__instancecheck__")):
+        return _bool(m, m.call(special(m, kind, "__instancecheck__"), x))
+    if not getattr(kind, "_is_runtime_protocol", False):
+        raise Throw(TypeError("Instance and class checks can only be used with @runtime_checkable protocols"))
+    members = getattr(kind, "__protocol_attrs__", None) or cast(Any, typing)._get_protocol_attrs(kind)
+    return kind in type_of(x).__mro__ or m.call(all, tuple(m.call(hasattr, x, name) for name in sorted(members)))
 
 
 @handles(issubclass)
 def _issubclass(m: Machine, kind: Term, classes: Term, /) -> Term:
     """An abstract class may have others registered with it, which nothing in either class shows."""
-    if not is_constant((kind, classes)):
+    if not is_constant(kind):
+        raise Throw(TypeError("issubclass() arg 1 must be a class"))
+    if not is_constant(classes):
         return DECLINED
     try:
         is_plain = all(type(base) is type for base in leaves(classes))
@@ -153,7 +223,13 @@ def _is_in(m: Machine, item: Term, container: Term, /) -> Term:
     if isinstance(container, Array):
         return _bool(m, m.call(np.any, m.call(operator.eq, container, item)))
     if defines(container, "contains"):
-        return _bool(m, m.call(m.call(getattr, container, "__contains__"), item))
+        return _bool(m, m.call(special(m, container, "__contains__"), item))
     if isinstance(container, str | Text):
         return DECLINED
+    if (folded := fold(m, operator.contains, (_as_tuple(m, container), item), {})) is not DECLINED:
+        return folded
     return m.call(prelude.contains, container, item)
+
+
+def _as_tuple(m: Machine, x: Term) -> Term:
+    return m.store[x].items if is_list(x) and isinstance(m.store[x], Listed) else x

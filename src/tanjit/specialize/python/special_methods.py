@@ -5,20 +5,22 @@ They come before every other meaning, so a named tuple's own `__add__` is not ta
 
 from __future__ import annotations
 
-import dataclasses
+import inspect
 import math
 import operator
 from typing import Any
 
 import numpy as np
 
+from tanjit.core.boundary.classes import is_value_class
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import is_number, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.python.classes import is_generated, owner_of
-from tanjit.specialize.values.objects import DECLINED, Term
+from tanjit.specialize.python.classes import extends_container, owner_of
+from tanjit.specialize.python.object_model import protocols
+from tanjit.specialize.values.objects import DECLINED, Obj, Term
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -35,13 +37,16 @@ _METHODS: dict[Any, tuple[str | None, str, str | None]] = {
 }
 """For each function, the methods that it tries: in place, of the left operand, and of the right."""
 
-_GENERATED = {"eq": operator.eq, "lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
-
 
 def defines(x: Term, name: str) -> bool:
     """Whether the special method `name` of `x` is code to compile."""
-    owner = owner_of(type_of(x), f"__{name}__")
-    return owner is not None and (owner in ORIGINALS or not in_library(module_name(owner)))
+    kind = type_of(x)
+    owner = owner_of(kind, f"__{name}__")
+    if owner is None or owner is object or is_value_class(kind):
+        return False
+    if isinstance(x, Obj) and (extends_container(x) or inspect.isfunction(vars(owner)[f"__{name}__"])):
+        return True
+    return owner in ORIGINALS or not in_library(module_name(owner))
 
 
 def attempts(fn: Term, args: tuple[Term, ...]) -> list[tuple[str, tuple[Term, ...]]]:
@@ -82,13 +87,7 @@ def _ask(m: Machine, x: Term, name: str, *rest: Term) -> Term:
     if not defines(x, name):  # `!=` follows from `==`
         equal = _ask(m, x, "eq", *rest)
         return equal if equal is DECLINED else m.call(operator.not_, equal)
-    kind = type_of(x)
-    if name in _GENERATED and is_generated(kind, f"__{name}__"):
-        if type_of(rest[0]) is not kind:
-            return DECLINED
-        compared = [field.name for field in dataclasses.fields(owner_of(kind, f"__{name}__") or kind) if field.compare]
-        return m.call(_GENERATED[name], *(tuple(m.call(getattr, z, field) for field in compared) for z in (x, *rest)))
-    return m.call(m.call(getattr, x, f"__{name}__"), *rest)
+    return m.call(m.call(protocols.special, x, f"__{name}__"), *rest)
 
 
 def _outranks_arrays(kind: type, in_place: str | None) -> bool:

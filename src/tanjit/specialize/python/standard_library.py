@@ -6,7 +6,9 @@ import dataclasses
 import functools
 import inspect
 import operator
+import typing
 from types import SimpleNamespace
+from typing import cast
 
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
@@ -14,6 +16,7 @@ from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import prelude
+from tanjit.specialize.python.object_model import protocols
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Obj, Partial, Term
 
@@ -28,7 +31,7 @@ def _imitate(imitation: type, m: Machine, /, *args: Term, **keywords: Term) -> T
 
 
 for _imitation, _original in ORIGINALS.items():
-    if _original is not tuple:  # whose length is nearly always known
+    if _original not in (tuple, dict):  # these are imitated only in special cases
         declare(_original, handler=functools.partial(_imitate, _imitation))
 
 
@@ -39,14 +42,40 @@ def _namespace(m: Machine, **fields: Term) -> Obj:
 
 @handles(operator.itemgetter)
 def _itemgetter(m: Machine, *keys: Term) -> Partial:
-    return Partial(operator.itemgetter, prelude.fetch_each, (operator.getitem, keys))
+    return Partial(operator.itemgetter, protocols.fetch_each, (operator.getitem, keys))
 
 
 @handles(operator.attrgetter)
 def _attrgetter(m: Machine, *names: Term) -> Partial:
-    if any(not isinstance(name, str) or "." in name for name in names):
-        raise CompileError("`attrgetter` of a dotted name can't be compiled", "Use a lambda.")
-    return Partial(operator.attrgetter, prelude.fetch_each, (getattr, names))
+    return Partial(operator.attrgetter, protocols.fetch_each, (protocols.follow, names))
+
+
+@handles(operator.methodcaller, passive=True)
+def _methodcaller(m: Machine, name: Term, /, *args: Term, **keywords: Term) -> Partial:
+    return Partial(operator.methodcaller, protocols.call_method, (name, args, m.store.new(dict, Fields.of(keywords))))
+
+
+@handles(operator.call, passive=True)
+def _call(m: Machine, function: Term, /, *args: Term, **keywords: Term) -> Term:
+    return m.call(function, *args, **keywords)
+
+
+@handles(typing.cast, passive=True)
+def _cast(m: Machine, typ: Term, val: Term) -> Term:
+    return val
+
+
+@handles(dataclasses.fields)
+def _fields(m: Machine, class_or_instance: Term) -> Term:
+    kind = class_or_instance if isinstance(class_or_instance, type) else type_of(class_or_instance)
+    if not dataclasses.is_dataclass(kind):
+        raise Throw(TypeError("must be called with a dataclass type or instance"))
+    return cast(Term, dataclasses.fields(kind))
+
+
+@handles(dataclasses.is_dataclass)
+def _is_dataclass(m: Machine, obj: Term) -> bool:
+    return dataclasses.is_dataclass(obj if isinstance(obj, type) else type_of(obj))
 
 
 @handles(prelude.field_names)
@@ -64,4 +93,5 @@ def _field_names(x: Term) -> list[str]:
 
 @handles(dataclasses.replace)
 def _replace(m: Machine, x: Term, /, **changes: Term) -> Term:
-    return m.call(type_of(x), **({name: m.call(getattr, x, name) for name in _field_names(x)} | changes))
+    kept = {name: m.call(getattr, x, name) for name in _field_names(x) if name not in changes}
+    return m.call(type_of(x), **kept, **changes)

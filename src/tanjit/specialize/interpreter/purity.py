@@ -1,0 +1,64 @@
+"""Which functions are known to be pure, and which values never change. The rules go by kind, and not by name."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import inspect
+import operator
+import struct
+import typing
+from types import EllipsisType, NoneType, NotImplementedType
+
+import numpy as np
+
+from tanjit.core.boundary.classes import is_value_class
+from tanjit.ir import intrinsics
+from tanjit.lib.registry import declare, rule_of
+from tanjit.naming import in_library, module_name, short_name
+
+declare(
+    abs, all, any, ascii, bin, chr, divmod, format, hash, hex, len, max, min, oct, ord, pow, repr, round, sum,
+    str.maketrans, intrinsics.formatted, intrinsics.is_in, collections.namedtuple, struct.calcsize, typing.get_args,
+    typing.get_origin, np.can_cast, np.isdtype, np.issubdtype, np.min_scalar_type, np.promote_types, np.result_type,
+    folds=True,
+)  # fmt: skip
+
+_PURE_MODULES = frozenset({
+    "_operator", "cmath", "keyword", "math", "packaging.version", "re", "scipy.constants._codata", "string", "textwrap",
+    "unicodedata",
+})  # fmt: skip
+"""No function of these has an effect, or reads anything that changes."""
+_ATOMS = (bool, int, float, complex, str, bytes, NoneType, EllipsisType, NotImplementedType)
+_MUTATORS = frozenset({"__delattr__", "__init__", "__setattr__", "__setstate__"})
+
+
+def has_immutable_instances(kind: type) -> bool:
+    if issubclass(kind, np.generic):
+        return not issubclass(kind, np.void | np.object_)
+    return kind in (*_ATOMS, frozenset, range, slice, tuple) or issubclass(kind, enum.Enum) or is_value_class(kind)
+
+
+def is_immutable(x: object) -> bool:
+    """For a constant. A class or a function counts, since what is read of one is guarded where it is read."""
+    if isinstance(x, tuple | frozenset):
+        return all(map(is_immutable, x))
+    if isinstance(x, slice):
+        return is_immutable((x.start, x.stop, x.step))
+    return has_immutable_instances(type(x)) or isinstance(x, type | np.ufunc) or inspect.isroutine(x)
+
+
+def is_pure(fn: object, receiver: object = None) -> bool:
+    """Whether it has no effect beyond its arguments, and always gives the same. A method goes by its `receiver`."""
+    if rule_of(fn).folds or isinstance(fn, np.ufunc):
+        return True
+    if isinstance(fn, type):
+        return has_immutable_instances(fn) and fn is not np.datetime64  # which can read the clock
+    if module_name(fn) in _PURE_MODULES and inspect.isroutine(fn) and "." not in getattr(fn, "__qualname__", "."):
+        return fn is not operator.call and (in_library(module_name(fn)) or "." in module_name(fn))
+    owner = getattr(fn, "__objclass__", None) or getattr(fn, "__self__", None)
+    if inspect.isfunction(fn) and is_value_class(kind := receiver if isinstance(receiver, type) else type(receiver)):
+        member = inspect.getattr_static(kind, fn.__name__, None)
+        owner = kind if getattr(member, "__func__", member) is fn else None
+    is_method = isinstance(owner, type) and has_immutable_instances(owner) and not issubclass(owner, np.generic)
+    return is_method and short_name(fn) not in _MUTATORS

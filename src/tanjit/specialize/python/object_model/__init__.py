@@ -1,0 +1,1 @@
+"""Instances of classes: descriptors, stored attributes, assignment, and subclasses of the containers."""
