@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from tanjit.core.boundary.classes import attributes_of, is_plain_class
+from tanjit.core.boundary.classes import attributes_of, blank, is_plain_class, store
 
 _HOLE = "\0array "
 
@@ -53,12 +53,12 @@ def _replaced(x: Any, wanted: Callable[[Any], bool], change: Callable[[Any], Any
         return tuple.__new__(kind, map(part, x))
     if id(x) in copies or not (kind in (list, dict, SimpleNamespace) or is_plain_class(kind)):
         return copies.get(id(x), x)
-    copy = copies[id(x)] = (kind if kind in (list, dict, SimpleNamespace) else object).__new__(kind)
+    copy = copies[id(x)] = blank(kind)
     if kind is list:
         copy.extend(map(part, x))
     elif kind is dict:
         copy.update(zip(x, map(part, x.values())))
     else:
         for name, value in attributes_of(x).items():
-            object.__setattr__(copy, name, part(value))
+            store(copy, name, part(value))
     return copy

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.boundary import classes
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan, Source
 from tanjit.ir import guards
 from tanjit.ir.intrinsics import UNDEFINED
@@ -17,9 +18,9 @@ from tanjit.ir.primitive import Primitive, register
 
 
 def instance(kind: Any, names: tuple[str, ...], /, *values: Any) -> Any:
-    made = kind.__new__(kind)
+    made = classes.blank(kind)
     for name, value in zip(names, values, strict=True):
-        object.__setattr__(made, name, value)
+        classes.store(made, name, value)
     return made
 
 
@@ -53,7 +54,7 @@ def hand_back(target: Any, update: Any, /) -> None:
         target.update(update)
     elif kind is not CellType:
         for name, value in update.items():
-            object.__setattr__(target, name, value)
+            classes.store(target, name, value)
     elif update is not UNDEFINED:
         target.cell_contents = update
 

@@ -20,6 +20,7 @@ from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Number
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.stdlib import warning_filters
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Term
 
@@ -66,5 +67,9 @@ def _errstate(m: Machine, **settings: Term) -> None:
         raise CompileError("np.errstate can only 'ignore' or 'warn' here", "Test the result with np.isfinite.")
 
 
-for _function in (print, *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)):
+for _function in (
+    print,
+    *warning_filters.IN_PYTHON,
+    *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS),
+):
     declare(_function, handler=functools.partial(_in_python, _function), passive=True)

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.core.boundary import devices, interface
-from tanjit.core.boundary.classes import is_foreign_array, namespace_of, slot_names
+from tanjit.core.boundary.classes import is_foreign_array, namespace_of
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
 from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
 from tanjit.core.boundary.interface import is_argument as is_argument
@@ -28,6 +28,7 @@ from tanjit.lib import registry
 from tanjit.lib.python.collections import ADOPTED
 from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.naming import in_library, module_name
+from tanjit.specialize.boundary.stored_attributes import load_attributes
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.classes import owner_of, require_plain_tuple
 from tanjit.specialize.values import objects
@@ -284,13 +285,7 @@ class Inputs:
                 return UNDEFINED
         if type(x) in ADOPTED:
             return Fields.of({ours: self.attribute(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
-        filled = {name: _has_slot(x, name) for name in slot_names(type(x))}
-        for name, is_filled in filled.items():
-            if not is_filled or hasattr(type(x), "__getattr__"):  # otherwise, to read it is test enough
-                self.assume(interface.Equal(interface.Computed(source, interface.Lookup(_has_slot, name)), is_filled))
-        slots = {name: self.attribute(source, x, name) for name, is_filled in filled.items() if is_filled}
-        entries = self._entries(Attribute(source, "__dict__"), vars(x)).as_dict() if hasattr(x, "__dict__") else {}
-        return Fields.of(slots | entries)
+        return load_attributes(self, source, x)
 
     def overlapping(self) -> tuple[tuple[int, int], ...]:
         """The pairs of parameters that may share memory in this call."""
@@ -331,15 +326,6 @@ class Inputs:
         ]
         ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
         return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
-
-
-def _has_slot(x: object, name: str) -> bool:
-    """`hasattr`, without asking `__getattr__`."""
-    try:
-        object.__getattribute__(x, name)
-    except AttributeError:
-        return False
-    return True
 
 
 def _swapped(x: np.ndarray[Any, Any]) -> Any:

@@ -9,10 +9,12 @@ from types import CellType
 
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Built, Interface, Plan, sources_in
-from tanjit.core.boundary.results import assemble, hand_back
+from tanjit.core.boundary.results import assemble
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Value
+from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.boundary.stored_attributes import handing_back
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Fields, Growing, Obj, Term, Union
@@ -26,7 +28,7 @@ def changes(m: Machine, outputs: Outputs) -> list[Plan]:
         if obj.source and (
             isinstance(contents, Growing) or not joins.is_unchanged(m.b, contents, m.store.original(obj))
         ):
-            plans.append(Built((obj.source, _update(m, outputs, obj, contents)), hand_back))
+            plans.append(handing_back(obj.source, _update(m, outputs, obj, contents)))
     return plans
 
 
@@ -40,7 +42,8 @@ def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Term) -> Plan:
             for key, x in contents.as_dict().items()
             if key not in before or not joins.is_unchanged(m.b, x, before[key])
         }
-        return outputs.contents(dict, Fields.of(changed))
+        removed = dict.fromkeys([key for key in before if key not in contents.keys], UNDEFINED)
+        return outputs.contents(dict, Fields.of(changed | removed))
     return outputs.plan(contents) if obj.stands_for is CellType else outputs.contents(obj.stands_for, contents)
 
 

@@ -29,7 +29,7 @@ from tanjit.lib.python.collections import ORIGINALS, transposed
 from tanjit.lib.registry import Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
-from tanjit.naming import in_library, module_name, qualified_name, short_name
+from tanjit.naming import in_library, module_name, qualified_name
 from tanjit.specialize.boundary import foreign
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivatives import special_cases
@@ -41,6 +41,8 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
+from tanjit.specialize.python.object_model import subclasses
+from tanjit.specialize.python.stdlib import memoisation, wrappers
 from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
 from tanjit.specialize.values import library_values, objects
@@ -69,8 +71,6 @@ _WAYS_OUT = {
 }
 """By the start of a function's name. These are seldom called on what is known outside the compiled function."""
 
-_MEMOISED = type(functools.cache(abs))
-
 
 def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if OVERLOADS and (replacement := _overload_of(m, fn)):
@@ -86,9 +86,10 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
             return call_code(m, fn, args, keywords)
         case Constexpr():
             return call_constexpr(m, fn, args, keywords)
-        case _ if type(fn) is _MEMOISED and not in_library(module_name(fn)):
-            cause = f"`{short_name(fn)}` is under a cache, whose results may be older than what the function reads"
-            raise CompileError(cause, "Take the cache off, or put `tanjit.constexpr` in its place.")
+        case _ if type(fn) is memoisation.MEMOISED and not in_library(module_name(fn)):
+            return memoisation.call_memoised(m, fn, args, keywords)
+        case _ if wrappers.is_generic(fn):
+            return wrappers.call_generic(m, fn, args, keywords)
         case Dynamo():
             return _call_dynamo(m, fn, *args, **keywords)
         case Guarded() if args and isinstance(args[0], Union):
@@ -102,6 +103,8 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
         raise _unknown(fn)
+    if subclasses.is_inherited(fn, args):
+        return subclasses.call_inherited(m, fn, *args, **keywords)
     if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (type, "numba.misc.special", "prange"):
         return call(m, range, *args, **keywords)
     rule = rule_of(fn)

@@ -14,6 +14,8 @@ from tanjit.lib.values import Array, Items, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import lists
+from tanjit.specialize.python.object_model import reconstruction
+from tanjit.specialize.python.object_model.descriptors import is_hooked, special
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, compose, decompose
 
@@ -35,6 +37,10 @@ def _copy(m: Machine, x: Term) -> Term:
         return m.call(np.copy, x) if isinstance(x, Array) else x
     if x.stands_for in ORIGINALS and hasattr(x.stands_for, "copy"):
         return m.call(m.call(getattr, x, "copy"))
+    if is_hooked(x.stands_for, "__copy__"):
+        return m.call(special(m, x, "__copy__"))
+    if reconstruction.takes_part(x):
+        return reconstruction.fill(m, reconstruction.blank_like(m, x), x, lambda part: part)
     _require_plain(x)
     if x.stands_for in ORIGINALS:  # what holds its items is a part of it
         fields = m.store[x]
@@ -59,6 +65,9 @@ def _deep(m: Machine, x: Term, copies: dict[Any, Any]) -> Term:
             items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), m.store.copy_of(x)
             m.store.fill(copies[x], Listed(()))
             lists.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))
+        elif reconstruction.takes_part(x) and not is_hooked(x.stands_for, "__deepcopy__"):
+            copies[x] = reconstruction.blank_like(m, x)
+            reconstruction.fill(m, copies[x], x, lambda part: _deep(m, part, copies))
         else:
             _require_plain(x)
             copies[x] = m.store.copy_of(x)

@@ -238,34 +238,6 @@ def elementwise(function: Function, *args: Any) -> Any:
     return np.array([function(*row) for row in zip(*[x.ravel() for x in spread])]).reshape(spread[0].shape)
 
 
-def property_or(owner: object, name: str, default: Any) -> Any:
-    try:
-        return getattr(owner, name)
-    except AttributeError:
-        return default
-
-
-def has_property(owner: object, name: str) -> bool:
-    try:
-        getattr(owner, name)
-    except AttributeError:
-        return False
-    return True
-
-
-def fetch_each(get: Function, keys: Sequence[Any], owner: object) -> Any:
-    """What `itemgetter` and `attrgetter` make."""
-    return get(owner, keys[0]) if len(keys) == 1 else tuple([get(owner, key) for key in keys])
-
-
-def _replace_fields(record: Any, /, **changes: Any) -> Any:
-    return type(record)(**{**as_dict(record), **changes})
-
-
-def as_dict(record: Any, /) -> Any:
-    return dict(zip(record._fields, record))
-
-
 def field_names(x: Any) -> tuple[str, ...] | None:
     """None unless it is an instance of a dataclass."""
     return tuple(field.name for field in dataclasses.fields(x)) if dataclasses.is_dataclass(type(x)) else None
@@ -293,9 +265,6 @@ def _astuple(obj: object, *, tuple_factory: Function = tuple) -> Any:
     if field_names(obj) is None:
         raise TypeError("astuple() should be called on dataclass instances")
     return _unpacked(obj, lambda pairs: tuple_factory([value for _, value in pairs]))
-
-
-NAMED_TUPLE_METHODS = {"_replace": _replace_fields, "_asdict": as_dict}
 
 
 @rewrites(float.is_integer)
