@@ -213,7 +213,7 @@ def test_unaligned_and_broadcast_arguments():
     "make",
     [
         lambda: np.ones(6, np.longdouble),
-        lambda: np.ones(6, object),
+        lambda: np.ones(600, object),
         lambda: np.ma.masked_array(np.ones(6)),
         lambda: np.array(["a"] * 6),
         lambda: fractions.Fraction(1, 3),

@@ -15,7 +15,8 @@ X = np.arange(1.0, 41.0)
 
 
 class Tagged(np.ndarray):
-    pass
+    def __neg__(self):
+        return self
 
 
 def in_records(*fields):

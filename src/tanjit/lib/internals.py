@@ -103,7 +103,7 @@ def _promote(*args: Any, broadcast: bool = False, force_floating: bool = False, 
 
 
 def _has_shape(x: Any, shape: tuple[int, ...]) -> bool:
-    return known(x.shape == shape, "whether an array is broadcast")
+    return bool(known(x.shape == shape, "whether an array is broadcast"))
 
 
 @replaces("scipy", "_length_nonmasked")

@@ -25,12 +25,12 @@ Order = tuple[int, ...]
 """The axes, from the outermost in memory to the innermost."""
 
 
-def _broadcast_axes(ref: Value) -> set[int]:
+def broadcast_axes(ref: Value) -> set[int]:
     """Those whose stride is zero."""
     if ref.statement is None or ref.statement.op is not ops.VIEW:
         return set()
     window = Window.of(ref.statement)
-    still = _broadcast_axes(window.base)
+    still = broadcast_axes(window.base)
     moving = {target for axis, target in enumerate(window.axes) if axis not in still}
     return {axis for axis, n in enumerate(ref.ref.shape) if axis not in moving and n != 1}
 
@@ -42,7 +42,7 @@ def long_axes(ref: Value, order: Order | None = None) -> list[int]:
 
 def _miniature(ref: Value) -> np.ndarray[Any, Any]:
     """Two elements along each axis. They suit most functions: positive, and positive definite as matrices."""
-    shape, still = [1 if n == 1 else 2 for n in ref.ref.shape], _broadcast_axes(ref)
+    shape, still = [1 if n == 1 else 2 for n in ref.ref.shape], broadcast_axes(ref)
     stored = [1 if axis in still else shape[axis] for axis in ref.ref.order]
     x = np.empty([*stored, 1 if ref.ref.layout.dense else 2], ref.dtype)[..., 0].transpose(np.argsort(ref.ref.order))
     values = 1 + np.eye(*x.shape[-2:]) if ref.rank > 1 else 1
@@ -50,9 +50,9 @@ def _miniature(ref: Value) -> np.ndarray[Any, Any]:
     return np.broadcast_to(x, shape) if still else x
 
 
-def _example(b: Builder, x: Any) -> Any:
+def example(b: Builder, x: Any) -> Any:
     if type(x) in (tuple, list):
-        return type(x)(_example(b, item) for item in x)
+        return type(x)(example(b, item) for item in x)
     if isinstance(x, Number) and x.value.dtype.kind in "biu":
         # An axis or a flag is settled by now, and the value of any other has no bearing.
         known = b.as_constant(x.value) if x.value.dtype.kind == "b" else None
@@ -75,7 +75,7 @@ def _is_plain(refs: Sequence[Value]) -> bool:
 
 def like(ref: Value) -> Order:
     """That of `np.empty_like` and of a copy in order "K"."""
-    return _order_of(np.empty_like(_miniature(ref))) if _broadcast_axes(ref) else ref.ref.order
+    return _order_of(np.empty_like(_miniature(ref))) if broadcast_axes(ref) else ref.ref.order
 
 
 def is_fortran(ref: Value) -> bool:
@@ -97,7 +97,7 @@ def elementwise(operands: Sequence[object], rank: int) -> Order:
 def joined(parts: Sequence[Array], axis: int) -> Order:
     """That of `np.concatenate`."""
     refs = list(dict.fromkeys(part.ref for part in parts))
-    if _is_plain(refs) and not any(map(_broadcast_axes, refs)):
+    if _is_plain(refs) and not any(map(broadcast_axes, refs)):
         return c_order(refs[0].rank)
     miniatures = list(map(_miniature, refs))
     # An extent that is 1 in one part is 1 in all, but along the axis.
@@ -125,7 +125,7 @@ def as_original(b: Builder, result: T, original: Callable[..., Any], /, *args: A
     """A new array or a tuple of them, laid out as `original(*args, **keywords)` would be."""
     if not _has_order(result):
         return result
-    examples, named = _example(b, args), {name: _example(b, x) for name, x in keywords.items()}
+    examples, named = example(b, args), {name: example(b, x) for name, x in keywords.items()}
     try:
         with np.errstate(all="ignore"):
             theirs = original(*examples, **named)

@@ -14,19 +14,19 @@ from tanjit.core.symbolic.facts import Facts
 from tanjit.core.target import PORTABLE, Target
 from tanjit.errors import CompileError, reporting_faults
 from tanjit.lib import registry
+from tanjit.specialize.arrays import records, windows
 from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter import calls, recursion
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
-from tanjit.specialize.python import sliding_windows
 from tanjit.specialize.registry import OVERLOADS
 from tanjit.specialize.values.origins import Origins, Restart
 from tanjit.specialize.values.store import Store
 
 registry.load_required()
-for _part in ("boundary", "derivatives", "interpreter", "iterables", "python", "typed_ir"):
+for _part in ("arrays", "boundary", "derivatives", "interpreter", "iterables", "python", "typed_ir"):
     registry.load(f"{__package__}.{_part}")
 
 
@@ -101,5 +101,6 @@ def _program(
     m.known.confirm()
     overlapping = inputs.overlapping()
     program = Program(Function(name, b.root), b.facts, overlapping, b.target, debug_nans=inputs.debug_nans)
-    sliding_windows.confirm(program, m.windows)
+    windows.confirm(program, m.windows)
+    records.confirm(program, interface.result)
     return recursion.lift(program)

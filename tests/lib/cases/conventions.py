@@ -12,4 +12,5 @@ CASES = [
          lambda a: (np.add(a, 1, np.zeros(a.shape, int), casting="unsafe"), a.astype(np.float32, casting="same_kind")),
          floats(5), without="nan", grad=False),
     Case(np.ndarray.astype, lambda a: a.astype(int, casting="safe"), floats(5), raises=TypeError),
+    Case(np.may_share_memory, lambda a: (np.may_share_memory(a, a[1:]), np.may_share_memory(a, a + 1)), floats(5)),
 ]  # fmt: skip

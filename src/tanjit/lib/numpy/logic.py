@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.core import elementwise as ew
+from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, TRUE, Value, const
 from tanjit.core.types import BOOL
@@ -149,3 +150,8 @@ def _asarray_chkfinite(b: Builder, a: Arg, dtype: Arg = None, order: Arg = None)
     x = cast(Array, emitter_of(np.asarray)(b, a, dtype, order))
     axis_slices.require_all(b, is_finite(b, b.read(x.ref)), ValueError, "array must not contain infs or NaNs")
     return x
+
+
+@emits(np.may_share_memory)
+def _may_share_memory(builder: Builder, a: Arg, b: Arg, /) -> Num:
+    return number(builder.emit(ops.OVERLAPS, *(arrays.as_array(builder, x).ref for x in (a, b))), weak=True)

@@ -28,6 +28,7 @@ from tanjit.lib import registry
 from tanjit.lib.python.collections import ADOPTED
 from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.naming import in_library, module_name
+from tanjit.specialize.arrays import forms
 from tanjit.specialize.boundary.stored_attributes import load_attributes
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.classes import owner_of, require_plain_tuple
@@ -175,6 +176,8 @@ class Inputs:
         if kind in (np.ndarray, np.memmap) and x.dtype.newbyteorder() in DTYPES:
             self.assume(Typed(source, kind))
             return self._array(interface.Computed(source, _swapped), _swapped(x))
+        if isinstance(x, np.ndarray | np.void) and (form := forms.load(self, source, x)) is not None:
+            return form
         if is_foreign_array(kind):
             self.assume(Typed(source, kind))
             return Foreign(x, source)

@@ -13,6 +13,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import Array, Mixed, Num, Number, plain, type_name
+from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.objects import Caught, Fields, Listed, Obj, Owned, Raised, Range, Term, Text, Union
@@ -59,6 +60,8 @@ class Outputs:
                 return known
             case Owned(kind, _, contents):
                 return self.contents(kind, contents)
+            case Form():
+                return x.plan(self)
             case Union():
                 return self.choice(x, self.plan)
             case Caught(_, fault, _, details):

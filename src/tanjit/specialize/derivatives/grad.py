@@ -12,6 +12,7 @@ from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
 from tanjit.lib.staging import differentiating, refuse_derivative
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
+from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
@@ -40,7 +41,7 @@ def _positions(argnums: int | tuple[int, ...], args: tuple[Term, ...]) -> list[i
         if not -len(args) <= k < len(args):
             raise Throw(TypeError(f"argnums has {k}, but the function is called with {len(args)} positional arguments"))
         x = args[k]
-        if not isinstance(x, tuple | Obj | Union) and not _is_differentiable(x):
+        if not isinstance(x, tuple | Obj | Union | Form) and not _is_differentiable(x):
             what = f"an array of {dtype_of(x)}" if isinstance(x, Array) else f"of type {type_name(x)}"
             raise Throw(TypeError(f"a derivative needs a float or an array of floats, and argument {k} is {what}"))
     return [k % len(args) for k in wanted]

@@ -30,6 +30,7 @@ from tanjit.lib.registry import Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
 from tanjit.naming import in_library, module_name, qualified_name
+from tanjit.specialize.arrays import forms
 from tanjit.specialize.boundary import foreign
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivatives import special_cases
@@ -62,7 +63,6 @@ from tanjit.specialize.values.objects import (
 
 _CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
 _WAYS_OUT = {
-    "np.lib.stride_tricks.": "Use slices, `np.broadcast_to` or `sliding_window_view`.",
     "jax.": "Use NumPy's function, or bring a JAX program in with `tj.from_stablehlo`.",
     "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
     "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
@@ -111,6 +111,8 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if m.derivatives:
         special_cases.watch(m, fn, args)
     if (result := foreign.intercept(m, fn, rule, args, keywords)) is not DECLINED:
+        return result
+    if (result := forms.intercept(m, fn, args, keywords)) is not DECLINED:
         return result
     if rule.at_compile_time:
         return call_table(m, fn, args, keywords)

@@ -20,16 +20,16 @@ from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Block, Branch, Definition, Global, Var
 from tanjit.ir.verifier import fault
 from tanjit.lib.conversions import known_int, scalar
-from tanjit.lib.values import Array, Items, NeedsConstant, Opaque
+from tanjit.lib.values import Items, NeedsConstant, Opaque
+from tanjit.specialize.arrays.reshaping import change_object
 from tanjit.specialize.interpreter import nan_checks
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration, stepping
 from tanjit.specialize.iterables.cursors import open_cursor
 from tanjit.specialize.python.predicates import truth
-from tanjit.specialize.python.reshaping import set_shape
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Term, Union, is_array_choice
+from tanjit.specialize.values.objects import Term, Union
 from tanjit.specialize.values.store import Slots
 
 _GOTO, _RESULT, _ITEM = "goto", "result", "item"
@@ -121,14 +121,9 @@ class Walker:
                 env[v] = self.m.call(expr.fn, Opaque(expr.args[0]), *(self.operand(x, env) for x in expr.args[1:]))
                 continue
             fn, *args = (self.operand(x, env) for x in (expr.fn, *expr.args))
-            if (
-                fn is setattr
-                and len(args) == 3
-                and (isinstance(args[0], Array) or is_array_choice(args[0]))
-                and args[1] == "shape"
-            ):
+            keywords = {name: self.operand(x, env) for name, x in expr.keywords}
+            if change_object(self.m, env, fn, args, keywords):
                 env[v] = None
-                set_shape(self.m, env, args[0], args[2])
                 continue
             call = (
                 functools.partial(open_cursor, self.m) if v in self.code.stepped else functools.partial(self.m.call, fn)
@@ -136,7 +131,7 @@ class Walker:
             if self.visible and self.m.inputs.debug_nans:
                 call = functools.partial(nan_checks.watched, self.m, call)
             try:
-                env[v] = call(*args, **{name: self.operand(x, env) for name, x in expr.keywords})
+                env[v] = call(*args, **keywords)
             except _MISUSE as error:
                 if not self.edited:
                     raise

@@ -19,6 +19,7 @@ from tanjit.lib import arrays
 from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, Mixed, Num, Opaque, Throw, is_number, is_weak, number, type_name, type_of
+from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
 from tanjit.specialize.iterables.stepping import Opened, is_stepped, opened
@@ -108,6 +109,8 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
     b = m.b
     if isinstance(x, Array):
         return indexing.rows(b, x)
+    if isinstance(x, Form):
+        return x.rows(m)
     if objects.is_array_choice(x):
         return Items(index(b, m.call(len, x)), lambda i: m.split(x, lambda y: indexing.rows(b, cast(Array, y)).get(i)))
     if isinstance(x, Range):

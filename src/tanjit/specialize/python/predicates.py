@@ -24,6 +24,7 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.staging import present
 from tanjit.lib.values import Array, Num, Number, Throw, is_number, number, type_name, type_of
 from tanjit.naming import module_name
+from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import has_immutable_instances
@@ -54,6 +55,7 @@ def truth(m: Machine, x: Term) -> Value:
     b = m.b
     if m.varies(x):
         return scalar(b, cast(Num, m.split(x, lambda option: number(truth(m, option), weak=True))))
+    x = x.plain(m) if isinstance(x, Form) else x
     if isinstance(x, Number | Array):
         return operators.truth(b, x)
     kind = type_of(x)

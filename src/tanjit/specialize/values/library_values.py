@@ -13,6 +13,7 @@ from tanjit.lib.numpy import taking
 from tanjit.lib.python.collections import ORIGINALS, Deque, LongTuple
 from tanjit.lib.values import Arg, Items, Mixed, Throw, is_data, is_enum_number, type_name, type_of
 from tanjit.naming import module_name
+from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators, iteration
 from tanjit.specialize.python import lists
@@ -74,6 +75,8 @@ def for_library(m: Machine, x: Term) -> Arg:
     """A list goes as a list of values, or as `Items`."""
     if isinstance(x, tuple):
         return tuple(for_library(m, item) for item in x)
+    if isinstance(x, Form):
+        return x.plain(m)
     if isinstance(x, Foreign):
         raise x.refusal()
     if type_of(x) is np.flatiter:

@@ -16,6 +16,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, rank_of, type_name
+from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, Union, compose, decompose
@@ -28,7 +29,8 @@ def rebuilt(m: Machine, x: Term, leaf: Callable[[Term], Term], copies: dict[Obj,
             copies[x] = m.store.copy_of(x)
             m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies, settle)
         return copies[x]
-    split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
+    x = x.as_tree(m) if isinstance(x, Form) else x
+    split = decompose(x) if isinstance(x, tuple | Listed | Fields | Form) else None
     if settle and isinstance(x, Union):
         x = settled(m, x)
     if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -11,9 +10,8 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.symbolic.affine import MAX_EXTENT
 from tanjit.core.types import INT
-from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.conversions import flag, index
+from tanjit.lib.conversions import index
 from tanjit.lib.numpy import axis_slices, creation
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.python import operators
@@ -118,27 +116,3 @@ def _wrapped(b: Builder, shift: Value, n: Value) -> Value:
         if b.proves(candidate.form, n.form - candidate.form, speculate=True):
             return candidate
     return b.emit(ew.REMAINDER, shift, b.emit(ew.MAXIMUM, n, ONE))
-
-
-@emits(sliding_window_view)
-def _windows(
-    b: Builder, x: Array, window_shape: Arg, axis: Arg = None, *, subok: Arg = False, writeable: Arg = False
-) -> Array:
-    """A copy, since no view of Core has overlapping elements. `sliding_windows.py` sees that none can tell."""
-    if flag(b, writeable, "writeable"):
-        raise CompileError("windows that can be written to can't be compiled", "Write to slices of the array.")
-    widths, extents = arrays.as_shape(b, window_shape), list(b.shape(x.ref))
-    rank, given = len(extents), range(len(extents)) if axis is None else arrays.one_or_several(b, axis, "`axis`")
-    axes = [arrays.as_axis(b, k, rank) for k in given]
-    if len(axes) != len(widths):
-        raise Throw(ValueError(f"`window_shape` has {len(widths)} elements, for {len(axes)} axes"))
-    for k, width in zip(axes, widths):
-        axis_slices.require_natural(b, width, "`window_shape` cannot contain negative values")
-        spare = b.subtract(extents[k], width)
-        axis_slices.require_natural(b, spare, "window shape cannot be larger than input array shape")
-        extents[k] = b.add(spare, ONE)
-    extents += widths
-    places = [axis_slices.coordinate(b, extents, k) for k in range(rank)]
-    for inner, k in enumerate(axes, rank):
-        places[k] = b.add(places[k], axis_slices.coordinate(b, extents, inner))
-    return Array(b.new(b.read(x.ref, *places)), writable=None)

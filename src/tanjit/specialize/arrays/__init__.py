@@ -1,0 +1,1 @@
+"""Arrays that Core has no type for, and what changes an array object itself."""

@@ -1,0 +1,112 @@
+"""`a.shape = ...` and `a.flags.writeable = ...`, which change the array object itself, and so every name for it.
+
+That is compiled only where all those names are in sight: the array was made in this function, and no branch, loop
+or list has passed it on since.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from tanjit.analysis.alias import root_of
+from tanjit.core import ops
+from tanjit.core.nodes import Effect, Region, Value, uses
+from tanjit.errors import CompileError
+from tanjit.lib.conversions import flag
+from tanjit.lib.layouts import broadcast_axes
+from tanjit.lib.values import Array, Throw
+from tanjit.specialize.arrays.flags import Flags
+from tanjit.specialize.arrays.forms import makes
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_array_choice, leaves, map_leaves
+from tanjit.specialize.values.store import Slots
+
+
+def _is_unshared(ref: Value, region: Region) -> bool:
+    """Whether it was made in `region`, or in each arm of a branch there, and no other statement has passed it on."""
+    made = root_of(ref).statement
+    passed_on = (
+        x for s in region.walk() if s.op.effect is Effect.CONTROL or s.op in (ops.PUSH, ops.SET) for x in uses(s)
+    )
+    if not made or root_of(ref).region is not region or ref in passed_on:
+        return False
+    if made.op is not ops.IF:
+        return made.op.effect is Effect.FRESH or made.op is ops.UNDEFINED
+    sides = ((arm, arm.yields[made.results.index(root_of(ref))]) for arm in made.regions)
+    return all(arm.yields.count(x) == 1 and _is_unshared(x, arm) for arm, x in sides)
+
+
+def _arrays(x: Term) -> list[Array]:
+    return [y for y in leaves(x) if isinstance(y, Array)]
+
+
+def change_object(m: Machine, variables: Slots, fn: Term, args: Sequence[Term], keywords: dict[str, Term]) -> bool:
+    """Make the call if it is one that changes an array object, and say whether it was."""
+    if fn is setattr and len(args) == 3:
+        if (isinstance(args[0], Array) or is_array_choice(args[0])) and args[1] == "shape":
+            _set_shape(m, variables, args[0], args[2])
+            return True
+        if isinstance(args[0], Flags) and args[1] == "writeable":
+            _set_writable(m, variables, args[0].array, args[2])
+            return True
+    elif isinstance(fn, Partial) and fn.function is np.ndarray.setflags and set(keywords) <= {"write"}:
+        match (*fn.args, *args, *keywords.values()):
+            case (Array() as array, value):
+                _set_writable(m, variables, array, value)
+                return True
+    return False
+
+
+def _has_no_other_name(m: Machine, variables: Slots, array: Term) -> bool:
+    own = {id(x): x for x in _arrays(array)}
+    held = [x for table in (variables, m.store.contents) for value in table.values() for x in _arrays(value)]
+    twins = [x for x in held if id(x) not in own]
+    return all(
+        x.ref.id >= m.stack[-1].first_value and _is_unshared(x.ref, m.b.region) and x not in twins for x in own.values()
+    )
+
+
+def _rebind(m: Machine, variables: Slots, changed: dict[int, Array]) -> None:
+    for table in (variables, m.store.contents):
+        for key, value in table.items():
+            if any(id(x) in changed for x in leaves(value)):
+                table[key] = map_leaves(lambda x: changed.get(id(x), x), value)
+
+
+def _set_writable(m: Machine, variables: Slots, array: Array, value: Term) -> None:
+    writable = flag(m.b, value, "writeable")
+    if writable == array.writable:
+        return
+    overlaps = writable and (array.writable is None or broadcast_axes(array.ref))
+    if overlaps or not _has_no_other_name(m, variables, array):
+        raise CompileError("whether this array is writable can't be set here", "Set that of a new copy.")
+    _rebind(m, variables, {id(array): Array(array.ref, writable)})
+
+
+def _set_shape(m: Machine, variables: Slots, array: Term, shape: Term) -> None:
+    """A union has one array for each dtype."""
+    if not _has_no_other_name(m, variables, array):
+        raise CompileError("this array's `shape` can't be set here", "Write `a = a.reshape(...)`.")
+
+    def view(x: Term) -> Array:
+        y = cast(Array, m.call(np.reshape, x, shape))
+        if root_of(y.ref) is not root_of(cast(Array, x).ref):
+            raise CompileError("the `shape` of a non-contiguous array can't be set here", "Write `a = a.reshape(...)`.")
+        return y
+
+    views = {y.ref.dtype: y for y in _arrays(m.split(array, view))}
+    _rebind(m, variables, {id(x): views.get(x.ref.dtype, x) for x in _arrays(array)})
+
+
+@makes(setattr)
+def _assign_part(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """These attributes are views, and to set one writes to the array."""
+    if len(args) != 3 or not isinstance(args[0], Array) or args[1] not in ("real", "imag", "flat"):
+        return DECLINED
+    if args[1] == "imag" and args[0].ref.dtype.kind != "c":
+        raise Throw(TypeError("array does not have imaginary part to set"))
+    return m.call(operator.setitem, m.call(getattr, *args[:2]), slice(None) if args[1] == "flat" else ..., args[2])

@@ -1,0 +1,171 @@
+"""Structured arrays, small arrays of objects, subclasses of `ndarray`, and an array's flags and strides."""
+
+import numpy as np
+import pytest
+from oracle import assert_same, source_of, uniform
+
+import tanjit as tj
+
+PARTICLE = np.dtype([("id", "i4"), ("mass", "f8"), ("position", "f8", (2,))])
+PAIR = np.dtype([("x", float), ("y", float)])
+
+
+def particles():
+    made = np.zeros(6, PARTICLE)
+    made["id"], made["mass"], made["position"] = [4, 1, 5, 0, 2, 3], 2 + uniform(6), uniform(6, 2)
+    return made
+
+
+def assert_alike(found, expected):
+    assert type(found) is type(expected)
+    if isinstance(expected, tuple | list):
+        for x, y in zip(found, expected, strict=True):
+            assert_alike(x, y)
+    elif isinstance(expected, np.ndarray | np.void) and expected.dtype.kind in "VO":
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        parts = (lambda a: [a[name] for name in a.dtype.names]) if expected.dtype.names else lambda a: list(a.flat)
+        assert_alike(parts(found), parts(expected))
+    else:
+        assert_same(found, expected)
+        assert getattr(found, "__dict__", None) == getattr(expected, "__dict__", None)
+
+
+def holds(f, make):
+    ours, theirs = make(), make()
+    assert_alike((tj.jit(f, strict=True)(ours), ours), (f(theirs), theirs))
+
+
+def moved(p):
+    for particle in p:
+        particle["position"] += particle["mass"]
+    p[0], p["mass"][p["id"] > 3] = (9, 1.0, (2.0, 3.0)), 0.0
+    p[1:3] = p[4:]
+    k, mass, _ = p[1]
+    return k, mass, len(p), p.shape, p.dtype.names, p["mass"].strides
+
+
+def made(p):
+    pairs = np.zeros(len(p), dtype=[("x", float), ("n", np.int32)])
+    pairs["x"] = p["mass"]
+    listed = np.array([(m, 2 * m) for m in p["mass"]], PAIR)
+    return pairs, np.concatenate([listed, np.ones(1, PAIR)]), np.sort(pairs, order="x"), listed[2].item()
+
+
+def by_attribute(p):
+    r = p.view(np.recarray)
+    r.mass = r.mass * r[1].mass
+    return r.position.sum(), r[::2]
+
+
+@pytest.mark.parametrize(
+    "f", [moved, made, by_attribute, lambda p: (p[p["mass"] > 2], p[[3, 0]].copy(), p[2], p[["mass", "id"]])]
+)
+def test_structured_arrays_do_what_numpys_do(f):
+    holds(f, particles)
+
+
+def test_views_of_a_structured_array_share_its_memory():
+    p = particles()
+    whole, part, field = tj.jit(lambda p: (p, p[1::2], p["mass"]))(p)
+    part["mass"], field[0] = -1.0, -2.0
+    assert whole is p
+    assert p["mass"][:2].tolist() == [-2.0, -1.0]
+    new, view = tj.jit(lambda: (a := np.zeros(3, PAIR), a["y"]))()
+    view[1] = 5.0
+    assert new[1].item() == (0.0, 5.0)
+    with pytest.raises(tj.CompileError, match="beside a view"):
+        tj.jit(lambda: (a := np.zeros(3, PARTICLE), a["mass"]))()
+
+
+def test_a_gradient_by_a_structured_array_is_one():
+    p = particles()
+    gradient = tj.grad(lambda p: np.sum(p["mass"] * p["position"][:, 0] ** 2))(p)
+    assert_same(gradient["mass"], p["position"][:, 0] ** 2)
+    assert_same(gradient["position"][:, 0], 2 * p["mass"] * p["position"][:, 0])
+
+
+def polynomials():
+    table = np.empty((2, 2), object)
+    for k in range(4):
+        table.flat[k] = uniform(k + 1)
+    return table
+
+
+def evaluated(table):
+    out, twice = np.empty(table.shape, dtype=object), table * 2
+    for i in range(table.shape[0]):
+        for j in range(table.shape[1]):
+            out[i, j] = np.polyval(twice.T[j][i], 0.5)
+    row = out[0]
+    row[1] = 7
+    return out, out.astype(float), table[1].tolist(), np.array([[None] * 2]).T, np.asarray(None).size, out.sum()
+
+
+def test_small_arrays_of_objects_do_what_numpys_do():
+    holds(evaluated, polynomials)
+    with pytest.raises(tj.CompileError, match="writing to an argument"):
+        tj.jit(lambda table: table.__class__ is np.ndarray and _cleared(table), strict=True)(polynomials())
+
+
+def _cleared(table):
+    table[0, 0] = None
+
+
+class Measured(np.ndarray):
+    def __new__(cls, values, unit):
+        made = np.asarray(values).view(cls)
+        made.unit = unit
+        return made
+
+    def __array_finalize__(self, template):
+        self.unit = getattr(template, "unit", None)
+
+    def doubled(self):
+        return Measured(2 * self, self.unit * 2)
+
+
+def relabelled(a):
+    a[0], a.unit = a.max(), "s"
+    a += 1
+    return a.unit if a.sum() > 0 else "", len(a), [x for x in a]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: (a[1:] + 1, a[0], np.sin(a).mean(), a.doubled(), a.T, isinstance(a, Measured)),
+        lambda a: (np.asarray(a), np.concatenate([a, a]), np.where(a > 0, a, 0), np.diff(a), a @ a, a.copy()),
+        relabelled,
+    ],
+    ids=source_of,
+)
+def test_a_subclass_is_kept_where_numpy_keeps_it(f):
+    holds(f, lambda: Measured(uniform(6), "m"))
+
+
+def test_a_gradient_goes_through_a_subclass():
+    assert_same(tj.grad(lambda x: np.sum(Measured(x, "m").doubled() ** 2).item())(uniform(5)), 8 * uniform(5))
+
+
+def layout(a):
+    views = (a, a.T, a[::2, None], a[1], a + 1)
+    return [(x.strides, x.flags.c_contiguous, x.flags["F_CONTIGUOUS"], x.flags.writeable) for x in views]
+
+
+@pytest.mark.parametrize("make", [lambda: uniform(6, 5), lambda: uniform(6, 10)[:, ::-2], lambda: uniform(5, 6).T])
+def test_flags_and_strides_are_numpys(make):
+    holds(layout, make)
+
+
+def test_a_new_array_can_be_made_read_only_or_writable():
+    def f(x):
+        square, frozen = np.outer(x, x), x + 0j
+        diagonal = np.diag(square)
+        diagonal.flags.writeable = True
+        diagonal[:] = 0
+        frozen.imag = x
+        frozen.setflags(write=False)
+        return square, frozen
+
+    holds(f, lambda: uniform(5))
+    assert not tj.jit(f)(uniform(5))[1].flags.writeable
