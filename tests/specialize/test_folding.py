@@ -3,10 +3,13 @@
 import collections
 import collections.abc
 import dataclasses
+import datetime
 import enum
 import fractions
 import functools
+import importlib
 import inspect
+import logging
 import numbers
 import operator
 import re
@@ -23,6 +26,7 @@ from scipy import constants
 import tanjit as tj
 
 WORD = re.compile(r"(?P<name>[a-z]+)(\d*)")
+EPOCH = datetime.datetime(2000, 1, 1, 12)
 Real = typing.Union[np.float32, np.float64]  # noqa: UP007
 
 
@@ -78,6 +82,8 @@ def bound(x, *args, **keywords):
         lambda a: ([f.name for f in dataclasses.fields(Spring(a))], list(inspect.signature(Spring).parameters)),
         lambda a: tuple(collections.namedtuple("Pair", "x y")(a, 1)._replace(y=2)),
         lambda a: (operator.methodcaller("sum", axis=0)(a), operator.attrgetter("k.ndim", "rest")(Spring(a))),
+        lambda a: ((EPOCH - datetime.datetime(1999, 1, 1)).days, EPOCH.timetuple().tm_yday, model.__code__.co_varnames),
+        lambda a: (importlib.import_module("math").pi, sorted([1, 2], key=functools.cmp_to_key(lambda p, q: q - p))),
         lambda a: (a is a + 1, a.copy() is not a, (lambda: 1) is model),
     ],
     ids=source_of,
@@ -110,6 +116,14 @@ def test_a_signature_follows_its_function():
     assert compiled() == 3
 
 
+def test_a_loggers_level_is_read_at_each_call():
+    logger = logging.getLogger("folding")
+    compiled = tj.jit(lambda: logger.isEnabledFor(logging.INFO), strict=True)
+    for level, expected in ((logging.DEBUG, True), (logging.ERROR, False), (logging.INFO, True)):
+        logger.setLevel(level)
+        assert compiled() is expected
+
+
 def test_whether_two_arguments_are_one_array_is_guarded():
     compiled, a = tj.jit(lambda x, y: x is y), uniform(6)
     assert [compiled(a, a), compiled(a, a[:]), compiled(a, a.copy()), compiled(a, a)] == [True, False, False, True]
@@ -119,6 +133,8 @@ def test_whether_two_arguments_are_one_array_is_guarded():
     "f",
     [
         lambda: time.time(),
+        lambda: datetime.datetime.now().second,
+        lambda: EPOCH.today().second,
         lambda: operator.call(time.time),
         lambda: np.datetime64("now").item().second,
         lambda: re.sub("a", time.strftime, "a"),

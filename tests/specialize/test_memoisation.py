@@ -62,6 +62,21 @@ def test_a_pure_function_of_run_time_values_is_compiled():
         tj.jit(lambda t: rate(t), strict=True)(2.0)
 
 
+def test_a_method_has_a_result_for_each_instance():
+    class Grid:
+        def __init__(self, size):
+            self.size = size
+
+        @functools.cache  # noqa: B019
+        def points(self):
+            return np.arange(self.size)
+
+    compiled, grids = tj.jit(lambda grid: grid.points().sum(), strict=True), [Grid(6), Grid(7)]
+    assert [compiled(grid) for grid in grids] == [15, 21]
+    grids[0].size = 9
+    assert compiled(grids[0]) == 15
+
+
 def test_recursion_keeps_its_complexity_and_an_error_its_class():
     @functools.cache
     def fibonacci(n):

@@ -5,6 +5,7 @@ import contextvars
 import copy
 import dataclasses
 import functools
+import math
 import threading
 import types
 
@@ -216,6 +217,55 @@ def _(x: list):
     return 2 * x[0]
 
 
+class Constant(float):
+    def __new__(cls, value, unit):
+        return super().__new__(cls, value)
+
+    def __init__(self, value, unit):
+        self.unit = unit
+
+
+GAS = Constant(8.3, "J/K")
+
+
+class Samples(tuple):
+    def mean(self):
+        return sum(self) / len(self)
+
+
+class Column:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.values, dtype)
+
+    def __float__(self):
+        return float(self.values[0])
+
+
+class Diverged(ValueError):
+    def __init__(self, error, steps=0):
+        super().__init__(f"after {steps} steps")
+        self.error = error
+
+
+def through_an_exception(t):
+    try:
+        if t > 1:
+            raise Diverged(t * t, steps=3)
+    except Diverged as failure:
+        return failure.error * len(str(failure))
+    return t
+
+
+def through_conversions(t):
+    column, z = Column([t, t * t]), np.zeros(2, complex)
+    z.real, z.imag = t, column.values
+    total = np.sum(np.sin(column)) + np.asarray(column, float)[1] + math.exp(column) + np.dot(Series([t, 1]), abs(z))
+    return total + GAS * t + (np.ones(2) * GAS)[0] + len(GAS.unit) + Samples((t, 1)).mean() + z.__abs__()[0]
+
+
 def through_properties(t):
     body, heavy = Body(t), Heavy(t)
     body.twice, heavy.twice = -t * t, t
@@ -280,6 +330,8 @@ def through_functions(t):
         through_dicts,
         through_lists,
         through_functions,
+        through_an_exception,
+        through_conversions,
         lambda t: Body(t).kick(t) + Body(t).scaled(t) + Body(t).scaled((t, 1)) + Body(t).push.__self__.mass,
         lambda t: Shape(Shape(t)).size + Doubled(t).x + hasattr(Doubled(t), "y") + Scaled(t).a + Scaled._make([t, 1]).a,
         lambda t: Thawed(t).x * Thawed(t).extra + (Rank(t) >= Rank(1.0)) + (Rank(t) <= Rank(1.0)),

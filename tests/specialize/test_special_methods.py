@@ -196,35 +196,16 @@ class Backwards(collections.namedtuple("Backwards", "a b")):
         return iter((self.b, self.a))
 
 
-class Diverged(Exception):
-    def __init__(self, step=0):
-        super().__init__(f"at step {step}")
-
-
-def diverge(a, t):
-    raise Diverged(step=t)
-
-
-def read_message(a, t):
-    try:
-        raise Diverged(t)
-    except Diverged as error:
-        return str(error)
-
-
 @pytest.mark.parametrize(
     "f",
     [
         lambda a, t: [*Backwards(t, 1.0)],
         lambda a, t: a * Amount(t),
         lambda a, t: a[0] + Pair(t),
-        lambda a, t: math.sqrt(Amount(t)),
         lambda a, t: [t, t][Amount(t)],
         lambda a, t: f"{t}" == "2.0",
         lambda a, t: repr(f"{t}"),
         lambda a, t: float(f"{t}"),
-        diverge,
-        read_message,
     ],
     ids=source_of,
 )

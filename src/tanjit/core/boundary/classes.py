@@ -20,9 +20,10 @@ _OPEN_BASES = (object, dict, list, SimpleNamespace, threading.local)
 """The classes written in C whose instances hold nothing that we can't see."""
 _OPEN_MODULES = frozenset({"collections", "collections.abc", "contextlib"})
 """Those of the libraries whose classes are compiled as the user's are."""
-_VALUE_MODULES = frozenset({"fractions", "packaging.version", "typing"})
+_VALUE_MODULES = frozenset({"datetime", "fractions", "packaging.version", "typing"})
 _VALUE_CLASSES = frozenset({
     "collections.abc._CallableGenericAlias", "dataclasses.Field", "inspect.Parameter", "inspect.Signature",
+    "builtins.code", "time.struct_time",
     "numpy.finfo", "numpy.iinfo", "numpy.lib.NumpyVersion", "numpy.lib._version.NumpyVersion", "re.Match", "re.Pattern",
     "types.GenericAlias", "types.UnionType",
 })  # fmt: skip
@@ -58,7 +59,7 @@ def slot_names(kind: type) -> list[str]:
     return [name for name, x in members if isinstance(x, MemberDescriptorType) and name != "__dict__"]
 
 
-def native_base(kind: type) -> type:
+def native_base(kind: type) -> Any:
     """The nearest of `_OPEN_BASES`, whose `__new__` makes the instances."""
     return next(base for base in kind.__mro__ if base in _OPEN_BASES)
 
@@ -101,7 +102,7 @@ def blank(kind: Any) -> Any:
 def store(x: Any, name: str, value: Any) -> None:
     """The inverse of `attributes_of`, past any descriptor and `__setattr__`. `UNDEFINED` removes the attribute."""
     if name == ITEMS:
-        base: Any = native_base(type(x))
+        base = native_base(type(x))
         base.clear(x)
         (dict.update if base is dict else list.extend)(x, value)
     elif name == OWN_DICT:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import collections
+import datetime
 import enum
 import inspect
 import operator
+import os
 import struct
 import typing
 from types import EllipsisType, NoneType, NotImplementedType
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_value_class
+from tanjit.core.boundary.classes import is_users, is_value_class
 from tanjit.ir import intrinsics
 from tanjit.lib.registry import declare, rule_of
 from tanjit.naming import in_library, module_name, short_name
@@ -21,7 +23,7 @@ declare(
     abs, all, any, ascii, bin, chr, divmod, format, hash, hex, len, max, min, oct, ord, pow, repr, round, sum,
     str.maketrans, intrinsics.formatted, intrinsics.is_in, collections.namedtuple, struct.calcsize, typing.get_args,
     typing.get_origin, np.can_cast, np.isdtype, np.issubdtype, np.min_scalar_type, np.promote_types, np.result_type,
-    folds=True,
+    os.fspath, folds=True,
 )  # fmt: skip
 
 _PURE_MODULES = frozenset({
@@ -30,7 +32,11 @@ _PURE_MODULES = frozenset({
 })  # fmt: skip
 """No function of these has an effect, or reads anything that changes."""
 _ATOMS = (bool, int, float, complex, str, bytes, NoneType, EllipsisType, NotImplementedType)
-_MUTATORS = frozenset({"__delattr__", "__init__", "__setattr__", "__setstate__"})
+_IMPURE_METHODS = frozenset({
+    "__delattr__", "__init__", "__setattr__", "__setstate__",
+    "astimezone", "fromtimestamp", "now", "strftime", "timestamp", "today", "utcnow",
+})  # fmt: skip
+"""Of immutable classes. These change an instance after all, or read the clock, the time zone or the locale."""
 
 
 def has_immutable_instances(kind: type) -> bool:
@@ -45,7 +51,17 @@ def is_immutable(x: object) -> bool:
         return all(map(is_immutable, x))
     if isinstance(x, slice):
         return is_immutable((x.start, x.stop, x.step))
+    if isinstance(x, datetime.datetime | datetime.time) and not is_immutable(x.tzinfo):
+        return False
+    if isinstance(x, str) and not any(name.endswith("__") and callable(member) for name, member in _own(type(x))):
+        return True
     return has_immutable_instances(type(x)) or isinstance(x, type | np.ufunc) or inspect.isroutine(x)
+
+
+def _own(kind: type) -> list[tuple[str, object]]:
+    """What the user's classes among its bases define, besides how an instance is made."""
+    members = (member for base in kind.__mro__ if is_users(base) for member in vars(base).items())
+    return [(name, member) for name, member in members if name not in ("__new__", "__init__")]
 
 
 def is_pure(fn: object, receiver: object = None) -> bool:
@@ -61,4 +77,4 @@ def is_pure(fn: object, receiver: object = None) -> bool:
         member = inspect.getattr_static(kind, fn.__name__, None)
         owner = kind if getattr(member, "__func__", member) is fn else None
     is_method = isinstance(owner, type) and has_immutable_instances(owner) and not issubclass(owner, np.generic)
-    return is_method and short_name(fn) not in _MUTATORS
+    return is_method and short_name(fn) not in _IMPURE_METHODS

@@ -7,6 +7,7 @@ import enum
 import functools
 import inspect
 import logging
+import operator
 import threading
 from contextvars import ContextVar
 from types import (
@@ -37,13 +38,14 @@ from tanjit.specialize.iterables import array_iterators
 from tanjit.specialize.python import classes
 from tanjit.specialize.python.closures import Attributed
 from tanjit.specialize.python.messages import arguments_of
-from tanjit.specialize.python.object_model import protocols, storage
+from tanjit.specialize.python.object_model import exceptions, protocols, storage
 from tanjit.specialize.python.object_model.descriptors import FIELD, class_attribute, is_hooked, runs_code, special
 from tanjit.specialize.python.object_model.storage import MISSING
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.objects import Caught, Composite, Func, Obj, Partial, Raised, Range, Term
 
+_OPERATORS = frozenset(name for name in vars(operator) if inspect.ismethoddescriptor(vars(np.ndarray).get(name)))
 _WRAPPERS = (property, staticmethod, classmethod, type(functools.cache(abs)))
 """What is read of these is read again at each call."""
 
@@ -106,8 +108,12 @@ def _of_numbers(x: Term, m: Machine, name: str) -> Term:
         return array_iterators.flat(m, x)
     if emitter := rule_of(f".{name}").emitter:
         return cast(Term, emitter(m.b, x))
+    if isinstance(x, Array) and name in _OPERATORS:
+        return Partial(BuiltinMethodType, getattr(operator, name), (x,))
     if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None) or getattr(int, name, None)):
         return Partial(BuiltinMethodType, method, (x,))
+    if name == "__array_priority__":
+        return float((np.empty(0) if isinstance(x, Array) else np.float64()).__array_priority__)
     raise _refusal(x, name)
 
 
@@ -152,7 +158,7 @@ def _plain_attribute(m: Machine, x: Any, name: str) -> Term:
     return found
 
 
-@handles(*(base.__getattribute__ for base in (object, SimpleNamespace, threading.local, tuple)))
+@handles(*(base.__getattribute__ for base in (object, BaseException, SimpleNamespace, threading.local, tuple)))
 def _getattribute(m: Machine, x: Term, name: Term, /) -> Term:
     name = as_name(m, name)
     return _present(x, name, _plain_attribute(m, x, name) if isinstance(x, Obj | tuple) else _lookup(m, x, name))
@@ -165,12 +171,16 @@ def _of_bounds(x: Range | slice, m: Machine, name: str) -> Term:
 
 @_attribute.register
 def _of_exception(x: Raised | Caught, m: Machine, name: str) -> Term:
-    return arguments_of(m, x) if name == "args" else _otherwise(x, m, name)
+    if name != "args" and isinstance(classes.member_of(x.stands_for, name), FIELD):
+        raise _refusal(x, name)
+    return _lookup(m, exceptions.initialised(m, x.stands_for, arguments_of(m, x)), name)
 
 
 @_attribute.register
 def _of_logger(x: logging.Logger, m: Machine, name: str) -> Term:
     method = getattr(logging.Logger, name, None)
+    if name in ("name", "level", "disabled"):
+        return _at_each_call(m, Fixed(x), x, name)
     return Partial(MethodType, method, (Opaque(x),)) if inspect.isfunction(method) else _otherwise(x, m, name)
 
 
@@ -349,6 +359,8 @@ def _vars(m: Machine, x: Term, /) -> Term:
 
 @handles(dir)
 def _dir(m: Machine, x: Term, /) -> Term:
+    if isinstance(x, type) and not is_hooked(type(x), "__dir__"):
+        return adopted(m, dir(x))
     if not storage.is_instance(x, m) or x.stands_for in ORIGINALS:
         return objects.DECLINED
     if is_hooked(x.stands_for, "__dir__"):

@@ -6,7 +6,6 @@ import inspect
 from typing import Any
 
 from tanjit.errors import CompileError
-from tanjit.naming import in_library, module_name
 from tanjit.specialize.values.objects import Obj
 
 
@@ -35,14 +34,6 @@ def is_generated(kind: type, name: str) -> bool:
 def extends_container(x: object) -> bool:
     """Whether it is an instance of a subclass of `dict` or `list`."""
     return isinstance(x, Obj) and x.stands_for not in (dict, list) and issubclass(x.stands_for, dict | list)
-
-
-def require_inherited(kind: type, *names: str) -> None:
-    for name in names:
-        owner = owner_of(kind, name)
-        if owner and not in_library(module_name(owner)):
-            cause = f"a `{kind.__name__}` has its own `{name}`, which can't be compiled"
-            raise CompileError(cause, "Use a function or an ordinary method in its place.")
 
 
 def require_plain_tuple(kind: type) -> None:

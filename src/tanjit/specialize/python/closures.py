@@ -13,9 +13,10 @@ from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure, closure
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Throw, type_name
-from tanjit.specialize.interpreter.machine import ChangedInList, Machine
+from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial, Term
+from tanjit.specialize.values.origins import Restart
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Attributed(Func):
 
 @handles(closure, passive=True)
 def _closure(m: Machine, definition: Definition, /, *cells: Obj, **defaults: Term) -> Func:
-    if definition in m.kept_apart:
+    if (Attributed, definition) in m.origins.by_place:
         return Attributed(definition, Fields.of(defaults), cells, m.store.new(SimpleNamespace, Fields((), ())))
     return Func(definition, Fields.of(defaults), cells)
 
@@ -36,9 +37,10 @@ def attributes_for(m: Machine, function: Func) -> Obj:
     """Most functions need no such object, so specialisation starts again for one that does."""
     if isinstance(function, Attributed):
         return function.attributes
-    if function.definition in m.kept_apart:
+    if (Attributed, function.definition) in m.origins.by_place:
         raise CompileError("setting an attribute of this function can't be compiled", "Set it before the call.")
-    raise ChangedInList(function.definition)
+    m.origins.at((Attributed, function.definition))
+    raise Restart
 
 
 @handles(functools.partial, passive=True)

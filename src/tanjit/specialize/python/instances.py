@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import inspect
 import operator
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, cast
 
-from tanjit.core.boundary.classes import ITEMS, is_plain_class, native_base, slot_names
+from tanjit.core.boundary.classes import ITEMS, is_plain_class, is_users, native_base, slot_names
 from tanjit.core.boundary.interface import Attribute, Fixed
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -16,19 +17,23 @@ from tanjit.lib.values import Throw, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import classes
-from tanjit.specialize.python.object_model import protocols, storage
+from tanjit.specialize.python.object_model import exceptions, protocols, storage
 from tanjit.specialize.python.object_model.descriptors import class_attribute, is_hooked, special
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Raised, Term
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term
 
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
+def can_make(kind: type) -> bool:
+    if issubclass(kind, tuple):
+        return (is_users(kind) or hasattr(kind, "_fields")) and not issubclass(kind, enum.Enum)
+    return kind is object or is_plain_class(kind) or issubclass(kind, BaseException)
+
+
 def instantiate(m: Machine, kind: type, /, *args: Term, **keywords: Term) -> Term:
     if issubclass(kind, BaseException):
-        if keywords:
-            raise CompileError("making an exception with keywords can't be compiled", "Pass them by position.")
-        return Raised(kind, args)
+        return exceptions.made(m, kind, args, keywords)
     if is_hooked(type(kind), "__call__"):
         return m.call(special(m, kind, "__call__"), *args, **keywords)
     return _construct(m, kind, *args, **keywords)
@@ -46,7 +51,7 @@ def _construct(m: Machine, kind: type, /, *args: Term, **keywords: Term) -> Term
 
 @handles(object.__new__, dict.__new__, list.__new__, SimpleNamespace.__new__, passive=True)
 def _allocate(m: Machine, kind: Term, /, *args: Term, **keywords: Term) -> Obj:
-    if not isinstance(kind, type) or not is_plain_class(kind):
+    if not isinstance(kind, type) or not (kind is object or is_plain_class(kind)):
         raise CompileError("`__new__` of this class can't be compiled", "Call the class.")
     base = native_base(kind)
     takes_none = classes.owner_of(kind, "__new__") is not object or classes.owner_of(kind, "__init__") is object
@@ -87,9 +92,9 @@ def _of_named_tuple(
     match name:
         case "__new__":
             return _allocate_tuple(m, x, tuple(_bound(m, owner, name, args, keywords).values()))
-        case "_make" if len(items := m.tuple_of(*args, *keywords.values())) != len(owner._fields):
-            raise Throw(TypeError(f"Expected {len(owner._fields)} arguments, got {len(items)}"))
         case "_make":
+            if len(items := m.tuple_of(*args, *keywords.values())) != len(owner._fields):
+                raise Throw(TypeError(f"Expected {len(owner._fields)} arguments, got {len(items)}"))
             return _allocate_tuple(m, x, items)
         case "_asdict":
             return m.store.new(dict, Fields(owner._fields, tuple(x)))
@@ -120,6 +125,9 @@ def _of_dataclass(
             return DECLINED
         rows = (tuple(m.call(getattr, y, field.name) for field in fields if field.compare) for y in (x, *args))
         return m.call(getattr(operator, name), *rows)
+    if name == "__hash__":
+        hashed = [field for field in fields if (field.compare if field.hash is None else field.hash)]
+        return m.call(hash, tuple(m.call(getattr, x, field.name) for field in hashed))
     if name == "__repr__":
         return _described(m, type_of(x).__qualname__, x, [field.name for field in fields if field.repr])
     raise _refusal(owner, name)

@@ -23,7 +23,7 @@ from tanjit.lib.values import PYTHON_TYPES, Array, Data, Num, Number, Throw, has
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.python.classes import require_inherited
+from tanjit.specialize.python.object_model import exceptions
 from tanjit.specialize.python.object_model.descriptors import is_hooked, special
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
@@ -83,15 +83,23 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
         return text
     if isinstance(x, KnownFunction) and not spec:
         m.inputs.is_now(x.source, x.function)
-        return m.inputs.ask(repr, x.function)
+        return str(m.inputs.ask(repr, x.function))
     if isinstance(x, Range | Text) or is_list(x) or is_dict(x):
         with contextlib.suppress(NotConstant):
             if not any(isinstance(leaf, Number | Array) for leaf in leaves(x)):
                 return intrinsics.formatted(constant_value(m, x), conversion, constant_value(m, spec))
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(m.b.read(x.ref), weak=False)
-    if isinstance(x, Raised | Caught) and not spec and conversion != "r":
-        args = arguments_of(m, x)
+    if isinstance(x, Raised | Caught) and not spec:
+        x = exceptions.initialised(m, x.stands_for, arguments_of(m, x))
+        if (text := _by_its_class(m, x, conversion or "s", "")) is not DECLINED:
+            return text
+        args = m.tuple_of(m.call(getattr, x, "args"))
+        if conversion == "r":
+            shown = [part for arg in args for part in (", ", m.call(repr, arg))][1:]
+            return _join(m, f"{x.stands_for.__name__}(", *shown, ")")
+        if issubclass(x.stands_for, KeyError) and len(args) == 1:
+            return m.call(repr, args[0])
         return m.call(intrinsics.formatted, args[0] if len(args) == 1 else args or "", "", "")
     if isinstance(x, Array):
         x = m.call(np.copy, x)
@@ -120,7 +128,7 @@ def _by_its_class(m: Machine, x: Term, conversion: str, spec: Term) -> Term:
 
 
 def arguments_of(m: Machine, error: Raised | Caught) -> tuple[Term, ...]:
-    require_inherited(error.stands_for, "__init__", "__str__")
+    """Those that it was made with."""
     if isinstance(error, Raised):
         return error.args
     operands = [value_of(m.b, x) for x in error.details]
@@ -179,8 +187,8 @@ def _format(m: Machine, template: Term, /, *args: Term, **keywords: Term) -> Ter
                 x = m.call(getattr, x, attribute) if attribute else m.call(operator.getitem, x, index)
             if "{}" in (spec or ""):
                 raise CompileError(f"the format `{spec}` can't be compiled", "Use an f-string.")
-            spec = m.call(str.format, spec, *args, **keywords) if "{" in (spec or "") else spec
-            parts.append(m.call(intrinsics.formatted, x, conversion or "", spec))
+            filled = m.call(str.format, spec, *args, **keywords) if "{" in (spec or "") else spec
+            parts.append(m.call(intrinsics.formatted, x, conversion or "", filled))
     return _join(m, *parts)
 
 

@@ -108,8 +108,14 @@ def _is(m: Machine, x: Term, y: Term, /) -> Term:
         if x.source and y.source:
             m.inputs.assume(Same(x.source, y.source, negated=not same))
         return same
-    if is_constant(x) and is_constant(y):
+    if (is_constant(x) and is_constant(y)) or any(isinstance(p, Obj) and is_constant(q) for p, q in ((x, y), (y, x))):
         return False
+    for given, other in ((x, y), (y, x)):  # as in `x is np.nan`
+        if type(given) is Number and given.value in m.b.root.parameters and isinstance(other, float):
+            source = m.inputs.sources[k := m.b.root.parameters.index(given.value)]
+            if not np.array_equal(m.inputs.examples[k], other, equal_nan=True):
+                m.inputs.assume(Same(source, Fixed(other), negated=True))
+                return False
     if isinstance(x, Array) and isinstance(y, Array) and (answer := _same_array(m, x.ref, y.ref)) is not None:
         return answer
     if isinstance(x, Func | KnownFunction) != isinstance(y, Func | KnownFunction) or (

@@ -25,7 +25,7 @@ from tanjit.specialize.values.objects import DECLINED, Obj, Term
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _OF_THE_FIRST = ("neg", "pos", "invert", "abs", "index", "contains", "getitem", "setitem", "delitem")
-_BUILTINS: tuple[Any, ...] = (abs, len, float, int, complex, round, reversed, math.floor, math.ceil, math.trunc)
+_BUILTINS: tuple[Any, ...] = (abs, len, float, int, complex, round, reversed, hash, math.floor, math.ceil, math.trunc)
 
 _METHODS: dict[Any, tuple[str | None, str, str | None]] = {
     **{fn: (None, fn.__name__, None) for fn in (*_BUILTINS, *(getattr(operator, name) for name in _OF_THE_FIRST))},
@@ -42,7 +42,7 @@ def defines(x: Term, name: str) -> bool:
     """Whether the special method `name` of `x` is code to compile."""
     kind = type_of(x)
     owner = owner_of(kind, f"__{name}__")
-    if owner is None or owner is object or is_value_class(kind):
+    if owner is None or owner is object or vars(owner)[f"__{name}__"] is None or is_value_class(kind):
         return False
     if isinstance(x, Obj) and (extends_container(x) or inspect.isfunction(vars(owner)[f"__{name}__"])):
         return True
@@ -75,7 +75,7 @@ def dispatch(m: Machine, fn: Term, args: tuple[Term, ...]) -> Term:
             tries.append((reflected, (y, x)))
     for name, (receiver, *rest) in tries:
         if _answers(receiver, name) and (result := _ask(m, receiver, name, *rest)) is not DECLINED:
-            return result
+            return m.call(fn, result) if fn in (float, complex) else result
     return DECLINED
 
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 import inspect
+import logging
 import operator
 import typing
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import cast
 
+from tanjit.core.boundary.interface import Computed, Fixed
 from tanjit.errors import CompileError
+from tanjit.frontend.imports import Imported
+from tanjit.ir.nodes import Global
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name, type_of
@@ -18,7 +23,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.object_model import protocols
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Fields, Obj, Partial, Term
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Partial, Term, is_constant
 
 
 def _imitate(imitation: type, m: Machine, /, *args: Term, **keywords: Term) -> Term:
@@ -58,6 +63,39 @@ def _methodcaller(m: Machine, name: Term, /, *args: Term, **keywords: Term) -> P
 @handles(operator.call, passive=True)
 def _call(m: Machine, function: Term, /, *args: Term, **keywords: Term) -> Term:
     return m.call(function, *args, **keywords)
+
+
+@handles(importlib.import_module)
+def _import_module(m: Machine, name: Term, package: Term = None) -> Term:
+    """As an `import` statement does."""
+    if not isinstance(name, str) or not isinstance(package, str | None):
+        return DECLINED
+    return m.inputs.global_(Global(name, Imported(name, name, package, "")))
+
+
+@handles(functools.cmp_to_key)
+def _cmp_to_key(m: Machine, mycmp: Term) -> Term:
+    return Partial(FunctionType, protocols.Ordered, (mycmp,))
+
+
+def _ask_logger(method: str, m: Machine, logger: logging.Logger, /, *args: Term) -> Term:
+    if not is_constant(args):
+        return DECLINED
+    question = _Question(method, args)
+    return m.inputs.load(Computed(Fixed(logger), question), question(logger))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Question:
+    method: str
+    args: tuple[Term, ...]
+
+    def __call__(self, x: object) -> object:
+        return getattr(x, self.method)(*self.args)
+
+
+for _method in ("getEffectiveLevel", "isEnabledFor"):
+    declare(getattr(logging.Logger, _method), handler=functools.partial(_ask_logger, _method))
 
 
 @handles(typing.cast, passive=True)

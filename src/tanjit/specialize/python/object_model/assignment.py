@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +13,7 @@ from tanjit.core.boundary.interface import Attribute, Fixed
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Throw, type_name, type_of
+from tanjit.lib.values import Array, Throw, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.attributes import as_name
 from tanjit.specialize.python.classes import member_of, owner_of
@@ -31,6 +32,10 @@ def _setattr(m: Machine, x: Term, name: Term, value: Term, /) -> Term:
 def _assign(m: Machine, x: Term, name: str, value: Term) -> None:
     if storage.is_instance(x, m) and not (x.source and x.stands_for in ORIGINALS):
         m.call(descriptors.special(m, x, "__setattr__"), name, value)
+    elif isinstance(x, Array) and name in ("real", "imag", "flat"):
+        if name == "imag" and x.ref.dtype.kind != "c":
+            raise Throw(TypeError("array does not have imaginary part to set"))
+        m.call(operator.setitem, m.call(getattr, x, name), slice(None) if name == "flat" else ..., value)
     elif isinstance(x, Func) and name not in ("__code__", "__defaults__", "__kwdefaults__", "__dict__"):
         storage.write(m, attributes_for(m, x), name, value)
     elif isinstance(x, KnownFunction) and not name.startswith("__") and (x.function, name) not in m.inputs.left_out:
@@ -96,6 +101,6 @@ def _become_own_dict(m: Machine, x: Obj, value: Term = None) -> None:
     m.mutate(x, Fields.of(fields | {OWN_DICT: True}))
 
 
-for _base in (object, SimpleNamespace, threading.local):
+for _base in (object, BaseException, SimpleNamespace, threading.local):
     declare(_base.__setattr__, handler=functools.partial(_plainly, "__set__"), passive=True)
     declare(_base.__delattr__, handler=functools.partial(_plainly, "__delete__"))

@@ -90,6 +90,22 @@ def call_method(name: str, args: Sequence[Any], keywords: dict[str, Any], owner:
     return getattr(owner, name)(*args, **keywords)
 
 
+class Ordered:
+    """A key that `cmp_to_key` makes."""
+
+    def __init__(self, compare: Function, obj: Any) -> None:
+        self.compare, self.obj = compare, obj
+
+    def __lt__(self, other: Ordered) -> Any:
+        return self.compare(self.obj, other.obj) < 0
+
+    def __le__(self, other: Ordered) -> Any:
+        return self.compare(self.obj, other.obj) <= 0
+
+    def __eq__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) == 0
+
+
 @imitates(dict)
 class Attributes:
     """What `vars` gives: a view through which an instance's attributes are read and changed."""

@@ -49,14 +49,14 @@ def _get(m: Machine, variable: ContextVar[Any], default: Term = UNDEFINED, /) ->
 
 
 @handles(ContextVar.set, passive=True)
-def _set(m: Machine, variable: ContextVar[Any], value: Term, /) -> Term:
+def _set(m: Machine, variable: Any, value: Term, /) -> Term:
     token = m.store.new(_Token, Fields.of({"var": variable, "_before": _current(m, variable), "_is_used": False}))
     storage.set_variable(m, variable, "value", value, _at_entry(m, variable))
     return token
 
 
 @handles(ContextVar.reset)
-def _reset(m: Machine, variable: ContextVar[Any], token: Any, /) -> None:
+def _reset(m: Machine, variable: Any, token: Any, /) -> None:
     if type_of(token) is not _Token or storage.read(m, token, "_is_used") is not False:
         raise CompileError("this `reset` of a context variable can't be compiled", "Reset it once, where it was set.")
     if storage.read(m, token, "var") is not variable:

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from tanjit.core.boundary.classes import is_users
 from tanjit.core.boundary.interface import Attribute, Entry, Fixed, Keyed, Same
@@ -100,7 +100,7 @@ def _getfullargspec(m: Machine, func: Term) -> Term:
     kept = [x and m.store.new(dict, Fields.of({k: m.inputs.literal(y) for k, y in x.items()})) for x in entries]
     names = (adopted(m, part) for part in (spec.args, spec.varargs, spec.varkw))
     parts = (*names, m.inputs.literal(spec.defaults), adopted(m, spec.kwonlyargs), kept[0], kept[1] or m.call(dict))
-    return tuple.__new__(inspect.FullArgSpec, parts)
+    return cast(Term, tuple.__new__(inspect.FullArgSpec, parts))
 
 
 def _bind(method: Callable[..., Any], m: Machine, signature: Any, /, *args: Term, **keywords: Term) -> Obj:

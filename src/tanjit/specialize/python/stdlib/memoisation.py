@@ -13,18 +13,15 @@ import functools
 import gc
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CellType
 from typing import Any
 
-from tanjit.analysis.effects import nested, writes
-from tanjit.core import ops
-from tanjit.core.boundary.interface import Computed, Fixed, Source, told_apart
-from tanjit.core.nodes import Region
+from tanjit.core.boundary.interface import Computed, Fixed, told_apart
 from tanjit.errors import CompileError
-from tanjit.lib.values import Array, Number
+from tanjit.lib.values import Array
 from tanjit.naming import short_name
 from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.trials import Trial, acts, trial_of
 from tanjit.specialize.values.objects import Foreign, KnownFunction, Obj, RandomStream, Term, is_constant, leaves
 
 MEMOISED = type(functools.cache(abs))
@@ -38,28 +35,11 @@ class _Lookup:
     types: Any
     """It tells `1` from `1.0`."""
 
-    def __call__(self, cached: Callable[..., Any]) -> Any:
-        return cached(*self.args, **dict(self.keywords))
+    method: Callable[..., Any] | None = None
+    """It is called on the object that the lookup is given, and else that object is the function."""
 
-
-@dataclass(frozen=True)
-class _Trial:
-    """What compiling the function, and then dropping the code, has shown."""
-
-    has_effects: bool
-    reads_variables: bool
-    """It reads an array, an object or a number from outside that may change within one version."""
-    gives_mutable: bool
-
-
-class _Watched(dict[Source, Term]):
-    def __init__(self, loaded: dict[Source, Term]) -> None:
-        super().__init__(loaded)
-        self.seen: list[Term] = []
-
-    def __getitem__(self, source: Source) -> Term:
-        self.seen.append(found := super().__getitem__(source))
-        return found
+    def __call__(self, x: Any) -> Any:
+        return (functools.partial(self.method, x) if self.method else x)(*self.args, **dict(self.keywords))
 
 
 def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
@@ -69,14 +49,14 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
         return m.call(function, *args, **keywords)
     given = (args, tuple(keywords.values()))
     if (_inline, cached) in m.known.folded:  # only a trial gets here
-        m.known.folded[_Trial, cached] = True
+        m.known.folded[Trial, cached] = True
         return m.call(function, *args, **keywords)
     if m.stack and is_constant(given) and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
-    trial = _try(m, inline)
-    is_recursive = (_Trial, cached) in m.known.folded
+    trial = trial_of(m, inline)
+    is_recursive = (Trial, cached) in m.known.folded
     is_keyed_by_value = not any(isinstance(x, Array | Obj | Foreign | RandomStream) for x in leaves(given))
-    if trial == _Trial(False, False, False) and is_keyed_by_value and not is_recursive and _is_fresh(cached):
+    if trial == Trial(False, False, False) and is_keyed_by_value and not is_recursive and _is_fresh(cached):
         return inline()
     if m.stack and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
@@ -103,25 +83,30 @@ def _looked_up(
             return x.function
         return constant_value(m, x, containers=False, ints=True)
 
+    receiver = args[0] if args and isinstance(args[0], Obj) and args[0].source and args[0] not in m.mutated else None
     try:
-        given, named = tuple(map(known, args)), tuple((name, known(x)) for name, x in keywords.items())
+        given, named = (
+            tuple(map(known, args[bool(receiver) :])),
+            tuple((name, known(x)) for name, x in keywords.items()),
+        )
     except NotConstant:
         return None
-    lookup = _Lookup(given, named, told_apart((given, named)))
-    source, asked = Computed(Fixed(cached), lookup), m.known.folded.setdefault((_Lookup, cached), set())
+    lookup = _Lookup(given, named, told_apart((given, named)), cached if receiver else None)
+    source = Computed(receiver.source if receiver and receiver.source else Fixed(cached), lookup)
+    asked = m.known.folded.setdefault((_Lookup, cached), set())
     if source in m.inputs.loaded:
         return (m.inputs.loaded[source],)
     if len(asked) == cached.cache_parameters()["maxsize"]:  # one would push another out
         return None
     if not _is_at_start(m):
-        trial = _try(m, inline)
+        trial = trial_of(m, inline)
         if trial is None or trial.has_effects or (trial.reads_variables and m.mutated):
             return None
     try:
-        result = lookup(cached)
+        result = lookup(m.inputs.actual[receiver] if receiver else cached)
     except Exception:  # which is not cached
         return (inline(),)
-    asked.add(lookup)
+    asked.add(source)
     return (m.inputs.load(source, result),)
 
 
@@ -130,43 +115,7 @@ def _is_at_start(m: Machine) -> bool:
     regions = m.known.open_regions()
     if m.mutated or any(region.known or region.repeats for region in regions[1:]) or len(regions) > 1 + m.derivatives:
         return False
-    return not any(_acts(m, region) for region in regions)
-
-
-def _acts(m: Machine, region: Region) -> bool:
-    """Whether it calls Python, or writes to an array from outside."""
-    if any(inner.op is ops.EFFECT for s in region.statements for inner in nested(s)):
-        return True
-    written = [ref for s in region.statements for ref in writes(s)]
-    aliases = m.known.aliases() if written else None
-    return any(aliases and aliases[ref].given for ref in written)
-
-
-def _try(m: Machine, run: Callable[[], Term]) -> _Trial | None:
-    """None if the function can't be compiled."""
-    b, inputs, scratch = m.b, m.inputs, Region(m.b.region)
-    before = dict(m.store.contents), b.position, m.mutated
-    m.mutated, inputs.loaded = set(), (watched := _Watched(outer := inputs.loaded))
-    try:
-        with b.inside(scratch):
-            end = m.attempt(lambda: {0: run()}, conditional=False)
-            has_effects = bool(m.mutated) or _acts(m, scratch)
-    except CompileError:
-        return None
-    finally:
-        m.store.contents, b.position, m.mutated = before
-        outer.update(watched)
-        inputs.loaded = outer
-    if isinstance(outer, _Watched):
-        outer.seen += watched.seen
-    if any(s.op is ops.CHECK and s["fault"].kind is CompileError for top in scratch.statements for s in nested(top)):
-        return None
-    read = [inputs.original(x) if isinstance(x, Obj) and x.stands_for is CellType else x for x in watched.seen]
-    return _Trial(
-        has_effects,
-        any(isinstance(x, Number | Array | Obj) for x in leaves(tuple(read))),
-        any(isinstance(x, Array | Obj) for x in leaves((end or {}).get(0))),
-    )
+    return not any(acts(m, region) for region in regions)
 
 
 def _is_fresh(cached: Any) -> bool:

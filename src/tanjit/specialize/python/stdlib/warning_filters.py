@@ -37,4 +37,10 @@ class CatchWarnings:
         restore_filters()
 
 
-IN_PYTHON = (save_filters, restore_filters, warnings.filterwarnings, warnings.resetwarnings, warnings.simplefilter)
+IN_PYTHON: tuple[Any, ...] = (
+    save_filters,
+    restore_filters,
+    warnings.filterwarnings,
+    warnings.resetwarnings,
+    warnings.simplefilter,
+)
