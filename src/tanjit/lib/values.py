@@ -94,8 +94,9 @@ def is_data(x: object) -> TypeIs[Data]:
 
 
 def is_enum_number(x: object) -> TypeGuard[int | float]:
-    """A member that is a number too, and whose arithmetic gives plain numbers, as a flag's does not."""
-    return isinstance(x, enum.Enum) and isinstance(x, int | float) and not isinstance(x, enum.Flag)
+    """An instance of a subclass of a number, as an enum's member may be, whose arithmetic gives plain numbers."""
+    is_subclassed = isinstance(x, int | float) and type(x) not in WEAK_DTYPES
+    return is_subclassed and not isinstance(x, enum.Flag | np.generic) and not hasattr(x, "__array_ufunc__")
 
 
 def is_weak(x: object) -> TypeGuard[Num]:

@@ -13,7 +13,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_plain_class
 from tanjit.core.boundary.interface import Fixed, Item
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import CoreError
@@ -42,7 +41,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
-from tanjit.specialize.python.object_model import subclasses
+from tanjit.specialize.python.object_model import conversions, subclasses
 from tanjit.specialize.python.stdlib import memoisation, wrappers
 from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
@@ -195,7 +194,7 @@ def _call_builtin(
     if emitter := rule.emitter:
         if (union := union_in(m, (*args, *keywords.values()))) is not None:
             return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
-        args = library_values.operands_for(fn, args)
+        args = library_values.operands_for(fn, conversions.operands(m, fn, args, keywords))
         try:
             plain = [for_library(m, x) for x in args]
             named = {name: for_library(m, x) for name, x in keywords.items()}
@@ -207,7 +206,7 @@ def _call_builtin(
             return from_library(m, _invoke(emitter, m.b, fn, given[: len(plain)], options))
 
         return with_settled_dtypes(m, (*plain, *named.values()), emit)
-    if isinstance(fn, type) and (is_plain_class(fn) or issubclass(fn, BaseException) or hasattr(fn, "_fields")):
+    if isinstance(fn, type) and instances.can_make(fn):
         return instances.instantiate(m, fn, *args, **keywords)
     if function := source_of(fn):
         return call_source(m, function, _name(fn), args, keywords)
