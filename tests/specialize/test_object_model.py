@@ -427,6 +427,24 @@ def test_each_thread_and_context_has_its_own_settings():
     assert (gain.get(), compiled(1.0)) == (4.0, 47.0)
 
 
+class System:
+    def __init__(self, gain):
+        self.gain, self.parts = gain * gain, [self]
+        self.update = lambda x, offset=gain, *, times=1: times * self.gain * x + offset
+        self.output, self.shifted = self.double, functools.partial(self.double, shift=gain)
+
+    def double(self, shift=0.0):
+        return 2 * self.gain + shift
+
+
+def test_closures_methods_and_cycles_are_returned():
+    system = tj.jit(lambda gain: System(gain), strict=True)(3.0)
+    assert system.parts[0] is system.output.__self__ is system
+    assert system.update.__code__ is System(3.0).update.__code__
+    system.gain = 5.0
+    assert (system.update(2.0, times=2), system.output(), system.shifted()) == (23.0, 10.0, 13.0)
+
+
 def test_objects_in_messages():
     def f(t):
         named = "{0.v:.1f} {1[0]:{width}}".format(Rank(t), [t], width=6), "%(t).2f%%" % {"t": t}  # noqa: UP031
