@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from types import CellType
 
 from tanjit.core.boundary import results
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan
@@ -12,8 +13,9 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.python.collections import ORIGINALS
-from tanjit.lib.values import Array, Mixed, Num, Number, plain, type_name
+from tanjit.lib.values import Array, Mixed, Num, Number, plain
 from tanjit.specialize.arrays.forms import Form
+from tanjit.specialize.boundary import returned_functions
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.objects import Caught, Fields, Listed, Obj, Owned, Raised, Range, Term, Text, Union
@@ -52,12 +54,10 @@ class Outputs:
                 return source
             case Obj(box=Value() as box):
                 return self._unboxed(x.stands_for, box, self.m.store.boxes.layout(x))
-            case Obj() if x not in self.plans:
-                self.plans[x] = None
-                plan = self.plans[x] = self.contents(x.stands_for, self.m.store[x])
-                return plan
-            case Obj() if known := self.plans[x]:
-                return known
+            case Obj():
+                return returned_functions.plan_object(self, x)
+            case objects.Func() | objects.Partial():
+                return returned_functions.plan_callable(self, x)
             case Owned(kind, _, contents):
                 return self.contents(kind, contents)
             case Form():
@@ -78,9 +78,7 @@ class Outputs:
                 return Fixed(x)
             case tuple():
                 return self._built(x) if type(x) is tuple else self._built((type(x), *x), results.record)
-        raise CompileError(
-            f"returning this `{type_name(x)}` can't be compiled", "Return numbers, arrays and containers of them."
-        )
+        raise returned_functions.refusal(x)
 
     def _unboxed(self, kind: type, box: Value, layout: joins.Kind) -> Plan:
         element = layout.element if isinstance(layout, joins.GrowingKind) else None
@@ -101,6 +99,8 @@ class Outputs:
         """A new object of this class."""
         if kind in ORIGINALS and not hasattr(kind, "as_original"):
             raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
+        if kind is CellType:
+            return self._built([contents], intrinsics.make_cell)
         match contents:
             case Union():
                 return self.choice(contents, functools.partial(self.contents, kind))
