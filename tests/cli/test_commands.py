@@ -27,8 +27,8 @@ def shift(x, by):
     return x[0], x[1]
 
 def refused(x):
-    with open("file"):
-        return x
+    names = locals()
+    return names
 
 constant = 3
 
@@ -145,7 +145,7 @@ def test_cache_shows_and_clears(tanjit, tmp_path, monkeypatch):
         ("show a_model.py:inner print(1)", 2, "is not a Python literal"),
         ("show a_model.py:inner [[1],2]", 2, "is not a Python literal"),
         ("show a_model.py:inner 1.0 --argnums x", 2, "--argnums takes positions"),
-        ("explain a_model.py:refused 1", 1, "a_model.py:14: a `with` statement can't be compiled. Move it"),
+        ("explain a_model.py:refused 1", 1, "a_model.py:14: `locals`, which looks at its caller's variables, can't be"),
         ("explain a_model.py:inner None", 1, "a_model.py:4: TypeError"),
         ("explore a_model.py:inner 1 -o absent/page.html", 1, "absent/page.html: No such file"),
         ("run a_model.py", 1, "a_model.py can't be read as IR: line 3"),

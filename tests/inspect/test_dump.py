@@ -113,10 +113,9 @@ def test_a_pattern_finds_a_pass_by_its_former_name(folder, monkeypatch):
 
 def test_a_function_that_is_refused_leaves_what_there_is(folder):
     def refused(x):
-        with open("file"):
-            return x
+        return locals()
 
-    with pytest.raises(tj.CompileError, match="`with`"):
+    with pytest.raises(tj.CompileError, match="`locals`"):
         tj.jit(refused)(1.0)
     assert names(folder / "0001-refused") == ["01-lowered.ir", "error.txt", "index.html"]
 

@@ -197,11 +197,10 @@ def test_why_each_version_was_compiled(monkeypatch):
 def test_errors_that_wait_for_run_time_are_told():
     def f(x):
         if x < 0:
-            with open("log"):
-                pass
+            x = len(locals())
         return x
 
-    assert "! may raise a CompileError: a `with`" in said(tj.explain(f, 1.0), "with open")
+    assert "! may raise a CompileError: `locals`" in said(tj.explain(f, 1.0), "len(locals")
     assert "With these arguments it raises TypeError: " in tj.explain(f)
 
 

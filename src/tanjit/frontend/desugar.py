@@ -5,8 +5,8 @@
     except ValueError:            elif exit == RETURN: return value
         handler
 
-A generator expression that is not used up on the spot becomes a `map` of a `filter`, and `match` a chain of `if`s.
-A comprehension that unpacks gets one more `for`.
+A `with` is a `try` round its body. A generator expression that is not used up on the spot becomes a `map` of a
+`filter`, or else a generator function. A comprehension that unpacks gets one more `for`.
 """
 
 from __future__ import annotations
@@ -14,24 +14,29 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
+from collections.abc import Callable
 from typing import Any, cast
+
+import numpy as np
 
 from tanjit.frontend import scopes
 from tanjit.frontend.source import FunctionNode
-from tanjit.ir import intrinsics
+from tanjit.ir import intrinsics, suspension
 
 _END, _RETURN, _BREAK, _CONTINUE = range(4)
 _ITEM = "_generator_item"
+_TEMPORARY = "try "
 _CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "next")
 """A generator expression that is the first argument of one of these is lowered as a loop."""
 
 
-def desugar(function: FunctionNode) -> FunctionNode:
+def desugar(function: FunctionNode, outside: Callable[[str], Any]) -> FunctionNode:
+    """`outside` gives what a name that the function does not bind is now, or None."""
     if not any(
-        isinstance(node, ast.Try | ast.GeneratorExp | ast.Match) or _unpacks(node) for node in ast.walk(function)
+        isinstance(node, ast.Try | ast.GeneratorExp | ast.With) or _unpacks(node) for node in ast.walk(function)
     ):
         return function
-    rewritten: FunctionNode = ast.fix_missing_locations(_Desugar().visit(copy.deepcopy(function)))
+    rewritten: FunctionNode = ast.fix_missing_locations(_Desugar(function, outside).visit(copy.deepcopy(function)))
     return rewritten
 
 
@@ -71,7 +76,7 @@ class _Exits(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> Any:
         match node:
-            case ast.FunctionDef() | ast.expr():
+            case ast.FunctionDef() | ast.ClassDef() | ast.expr():
                 return node
             case ast.Return(value):
                 return self._leave(node, _RETURN, value)
@@ -87,10 +92,13 @@ class _Exits(ast.NodeTransformer):
 
 
 class _Desugar(ast.NodeTransformer):
-    def __init__(self) -> None:
-        self.names = (f"try {k}" for k in itertools.count())
+    def __init__(self, function: FunctionNode, outside: Callable[[str], Any]) -> None:
+        inner = (node for node in ast.walk(function) if isinstance(node, FunctionNode))
+        self.outside, self.bound = outside, {name for node in inner for name in scopes.locals_of(node)}
+        self.names = (f"{_TEMPORARY}{k}" for k in itertools.count())
         self.function = "<lambda>"
         self.handling: str | None = None
+        self.globals: set[str] = set()
         self.in_place: list[ast.AST] = []
 
     def visit(self, node: ast.AST) -> Any:
@@ -111,10 +119,15 @@ class _Desugar(ast.NodeTransformer):
         node.generators.append(ast.comprehension(target, source, [], 0))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer = self.function, self.handling
-        self.function, self.handling = node.name, None
+        outer = self.function, self.handling, self.globals
+        self.function, self.handling, self.globals = node.name, None, scopes.declared(node, ast.Global)
+        declarations: list[ast.stmt] = [
+            ast.Global(sorted(self.globals)),
+            ast.Nonlocal(sorted(scopes.declared(node, ast.Nonlocal))),
+        ]
         self.generic_visit(node)
-        self.function, self.handling = outer
+        node.body[:0] = declarations  # they may have stood in what is now a function of its own
+        self.function, self.handling, self.globals = outer
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -131,9 +144,11 @@ class _Desugar(ast.NodeTransformer):
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         self.generic_visit(node)
         first, *more = node.generators
-        binds = any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
-        if node in self.in_place or more or binds or first.is_async:
+        binds = [inner.target.id for inner in scopes.walk_scope([node]) if isinstance(inner, ast.NamedExpr)]
+        if node in self.in_place or any(generator.is_async for generator in node.generators):
             return node
+        if more or binds:
+            return ast.copy_location(self._as_generator(node, binds), node)
 
         def of_item(result: ast.expr) -> ast.expr:
             body = [ast.Assign([copy.deepcopy(first.target)], _name(_ITEM)), ast.Return(result)]
@@ -144,16 +159,54 @@ class _Desugar(ast.NodeTransformer):
             items = _call(filter, of_item(test), items)
         return ast.copy_location(_call(map, of_item(node.elt), items), node)
 
-    def visit_Match(self, node: ast.Match) -> Any:
-        self.generic_visit(node)
-        subject, chain = next(self.names), list[ast.stmt]()
-        for case in reversed(node.cases):
-            test = _matches(case.pattern, subject)
-            if test is None:
-                return node
-            guarded = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
-            chain = [ast.copy_location(ast.If(guarded, case.body, chain), case.pattern)]
-        return [ast.copy_location(ast.Assign([_name(subject, store=True)], node.subject), node), *chain]
+    def _as_generator(self, node: ast.GeneratorExp, binds: list[str]) -> ast.expr:
+        first, statement = node.generators[0], cast(ast.stmt, ast.Expr(ast.Yield(node.elt)))
+        for generator in reversed(node.generators):
+            for test in reversed(generator.ifs):
+                statement = ast.If(test, [statement], [])
+            statement = ast.For(
+                generator.target, _name(_ITEM) if generator is first else generator.iter, [statement], []
+            )
+        function = scopes.Inline.of(self.function, [ast.Nonlocal(binds), statement], _ITEM)
+        made = ast.Call(function, [_call(iter, first.iter)], [])
+        # What `:=` binds is a variable of the function around it, which an assignment that never runs makes it.
+        declared = ast.Tuple([ast.NamedExpr(_name(name, store=True), ast.Constant(None)) for name in binds], ast.Load())
+        return ast.IfExp(ast.Constant(True), made, declared) if binds else made
+
+    def _is_errstate(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(name), "errstate")):
+                return name not in self.bound and self.outside(name) is np
+            case ast.Call(ast.Name(name)):
+                return name not in self.bound and self.outside(name) is np.errstate
+        return False
+
+    def visit_With(self, node: ast.With) -> list[ast.stmt]:
+        item, *more = node.items
+        inner: list[ast.stmt] = [ast.copy_location(ast.With(more, node.body), node)] if more else node.body
+        manager = self.visit(item.context_expr)
+        if self._is_errstate(manager) and not item.optional_vars:
+            # Floating-point warnings are never issued, so the settings only need looking at.
+            return _located([ast.Expr(manager), *self._all(inner)], node)
+        error = next(self.names)
+        enter, exit, classes, value = (f"{error} {part}" for part in ("enter", "leave", "classes", "entered"))
+        target = item.optional_vars if isinstance(item.optional_vars, ast.Name) else _name(value, store=True)
+        if item.optional_vars and item.optional_vars is not target:  # assigning to it may raise
+            inner = [ast.copy_location(ast.Assign([item.optional_vars], _name(value)), node), *inner]
+        start, onward = self._attempt(self._all(inner), _name(classes), error, [])
+        return _located(
+            [
+                _assign([enter, exit, classes], _call(suspension.context, manager)),
+                ast.Assign([target], ast.Call(_name(enter), [], [])),
+                *start,
+                _if_set(
+                    error,
+                    [ast.Expr(_call(suspension.leave, _name(exit), _name(error)))],
+                    [ast.Expr(_call(suspension.leave, _name(exit), ast.Constant(None))), *onward],
+                ),
+            ],
+            node,
+        )
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         node.exc = node.exc or (_name(self.handling) if self.handling else None)
@@ -170,7 +223,7 @@ class _Desugar(ast.NodeTransformer):
             error = next(self.names)
             start, onward = self._attempt(body, _constant(BaseException), error, [])
             body = [*start, *self._all(node.finalbody), _if_set(error, [ast.Raise(_name(error))], onward)]
-        return [statement if hasattr(statement, "lineno") else ast.copy_location(statement, node) for statement in body]
+        return _located(body, node)
 
     def _handled(self, node: ast.Try) -> list[ast.stmt]:
         error, body = next(self.names), self._all(node.body)
@@ -197,34 +250,34 @@ class _Desugar(ast.NodeTransformer):
     ) -> tuple[list[ast.stmt], list[ast.stmt]]:
         """The statements that run `body`, and those that go on from it if it raised nothing."""
         exits, exit, value = _Exits(), f"{error} exit", f"{error} value"
-        function = scopes.Inline.of(self.function, [*map(exits.visit, body), _outcome(_END)])
-        assigned = scopes.locals_of(function)
-        function.statements.insert(0, ast.Nonlocal(assigned))
+        function = scopes.Block.of(self.function, [*map(exits.visit, body), _outcome(_END)])
+        assigned = [
+            name for name in scopes.locals_of(function) if name not in self.globals and not name.startswith(_TEMPORARY)
+        ]
+        function.statements[:0] = [ast.Nonlocal(assigned), ast.Global(sorted(self.globals))]
         declarations = [ast.AnnAssign(_name(name, store=True), ast.Constant(None), None, 1) for name in assigned]
-        targets = ast.Tuple([_name(name, store=True) for name in (error, exit, value)], ast.Store())
         ways: dict[int, ast.stmt] = {_RETURN: ast.Return(_name(value)), _BREAK: ast.Break(), _CONTINUE: ast.Continue()}
         for way in sorted(exits.used):
             at_end = [ast.If(ast.Compare(_name(exit), [ast.Eq()], [ast.Constant(way)]), [ways[way]], at_end)]
-        return [*declarations, ast.Assign([targets], _call(intrinsics.attempt, function, classes))], at_end
+        if not scopes.yields(function.statements):
+            return [*declarations, _assign([error, exit, value], _call(intrinsics.attempt, function, classes))], at_end
+        frame, answer = f"{error} frame", f"{error} answer"
+        has_ended = ast.Compare(_name(exit), [ast.NotEq()], [ast.Constant(suspension.YIELDED)])
+        step: list[ast.stmt] = [
+            _assign([error, exit, value], _call(suspension.resume, _name(frame), _name(answer), classes)),
+            _if_set(error, [ast.Break()], [ast.If(has_ended, [ast.Break()], [])]),
+            ast.Assign([_name(answer, store=True)], scopes.Relay(_call(suspension.yielded, _name(frame)))),
+        ]
+        first = ast.Tuple([ast.Call(function, [], []), _constant(suspension.NO_ANSWER)], ast.Load())
+        return [*declarations, _assign([frame, answer], first), ast.While(ast.Constant(True), step, [])], at_end
 
 
-def _matches(pattern: ast.pattern, subject: str) -> ast.expr | None:
-    """The test for a pattern of constants, bare classes and names. Others are left to be refused."""
-    match pattern:
-        case ast.MatchValue(value):
-            return ast.Compare(_name(subject), [ast.Eq()], [value])
-        case ast.MatchSingleton(constant):
-            return ast.Compare(_name(subject), [ast.Is()], [ast.Constant(constant)])
-        case ast.MatchClass(kind, [], [], []):
-            return _call(isinstance, _name(subject), kind)
-        case ast.MatchOr(patterns) if all(tests := [_matches(inner, subject) for inner in patterns]):
-            return ast.BoolOp(ast.Or(), [test for test in tests if test])
-        case ast.MatchAs(None, None):
-            return ast.Constant(True)
-        case ast.MatchAs(None, str() as name):
-            binding = ast.NamedExpr(_name(name, store=True), _name(subject))
-            return ast.Subscript(ast.Tuple([binding, ast.Constant(True)], ast.Load()), ast.Constant(1), ast.Load())
-    return None
+def _assign(names: list[str], value: ast.expr) -> ast.Assign:
+    return ast.Assign([ast.Tuple([_name(name, store=True) for name in names], ast.Store())], value)
+
+
+def _located(statements: list[ast.stmt], node: ast.stmt) -> list[ast.stmt]:
+    return [x if hasattr(x, "lineno") else ast.copy_location(x, node) for x in statements]
 
 
 def _if_set(name: str, then: list[ast.stmt], otherwise: list[ast.stmt]) -> ast.If:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from tanjit.errors import Line
 from tanjit.frontend import scopes
 from tanjit.frontend.source import FunctionNode
 from tanjit.frontend.ssa import Draft, Label
-from tanjit.ir import intrinsics
+from tanjit.ir import intrinsics, suspension
 from tanjit.ir.nodes import Expr, Global, Var
 from tanjit.lazy_imports import peek, resolved
 from tanjit.naming import module_name, short_name
@@ -70,10 +71,10 @@ class Expressions:
     def define(self, node: FunctionNode) -> Any:
         raise NotImplementedError
 
-    def loop(self, target: ast.expr, values: Any, body: Callable[[Label], None], exhausted: Label) -> None:
+    def loop(self, take: Callable[[Any], None], values: Any, body: Callable[[Label], None], exhausted: Label) -> None:
         raise NotImplementedError
 
-    def line_of(self, node: ast.stmt | ast.expr) -> Line:
+    def line_of(self, node: ast.stmt | ast.expr | ast.pattern) -> Line:
         return Line(node.lineno, self.module.file, self.name)
 
     def call(self, fn: Any, *args: Any) -> Var:
@@ -155,11 +156,26 @@ class Expressions:
                 return self.call(intrinsics.formatted, self.value(shown), letter, self.value(spec) if spec else "")
             case ast.GeneratorExp():
                 return self.refuse("this generator expression", "Write it as a list comprehension, or as a loop.")
+            case ast.Yield(given):
+                answer = self.call(suspension.suspend, self.value(given) if given else None)
+                return answer if isinstance(node, scopes.Relay) else self.call(suspension.received, answer)
+            case ast.YieldFrom(source):
+                return self._delegate(self.value(source))
             case ast.Set(items):
                 return self.call(set, self._tuple(items))
             case ast.SetComp():
                 return self.call(set, self._comprehension(node))
         return self.refuse(f"the expression `{ast.unparse(node)}`")
+
+    def _delegate(self, values: Any) -> Var:
+        delegate, done = self.call(suspension.delegate, values), Label()
+
+        def relay(item: Any) -> None:
+            self.call(suspension.forward, delegate, self.call(suspension.suspend, item))
+
+        self.loop(relay, delegate, lambda _: None, done)
+        self.draft.place(done, self.line)
+        return self.call(suspension.returned, delegate)
 
     def read(self, name: str) -> Any:
         if name not in self.variables:
@@ -198,7 +214,7 @@ class Expressions:
         elif isinstance(node, ast.BoolOp):
             for part in node.values[:-1]:
                 draft.assign(result, value := self.value(part))
-                self._split(value, isinstance(node.op, ast.And), done)
+                self.split(value, isinstance(node.op, ast.And), done)
             draft.assign(result, self.value(node.values[-1]))
         else:
             left = self.value(node.left)
@@ -206,7 +222,7 @@ class Expressions:
                 right = self.value(comparator)
                 draft.assign(result, value := self._compare(op, left, right))
                 if comparator is not node.comparators[-1]:
-                    self._split(value, True, done)
+                    self.split(value, True, done)
                 left = right
         draft.place(done, self.line)
         return draft.read(result, self.line)
@@ -229,9 +245,9 @@ class Expressions:
                 if bool(constant) != truth:
                     self.draft.jump(otherwise, self.line)
             case _:
-                self._split(self.value(test), truth, otherwise)
+                self.split(self.value(test), truth, otherwise)
 
-    def _split(self, value: Any, truth: bool, otherwise: Label) -> None:
+    def split(self, value: Any, truth: bool, otherwise: Label) -> None:
         onward = Label()
         self.draft.jump(otherwise if truth else onward, self.line, unless=value)
         self.draft.jump(onward if truth else otherwise, self.line)
@@ -346,7 +362,7 @@ class Expressions:
                     visit(again)
 
             done = Label()
-            self.loop(generators[0].target, values, body, done)
+            self.loop(functools.partial(self.assign, generators[0].target), values, body, done)
             self.draft.place(done, self.line)
 
         nest(node.generators, outermost)

@@ -6,6 +6,7 @@ Syntax that the IR cannot express becomes a call of `unsupported`, so it is an e
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 import sys
 import weakref
@@ -15,20 +16,20 @@ from inspect import Parameter
 from types import CodeType, FunctionType
 from typing import Any
 
-import numpy as np
-
 from tanjit.frontend import scopes
 from tanjit.frontend.desugar import desugar
-from tanjit.frontend.expressions import BINARY, Expressions, LocalVariable, SourceModule
+from tanjit.frontend.expressions import BINARY, LocalVariable, SourceModule
 from tanjit.frontend.grammar import unknown_syntax
 from tanjit.frontend.imports import imported
+from tanjit.frontend.patterns import Patterns
 from tanjit.frontend.source import FunctionNode, find_source
 from tanjit.frontend.ssa import Draft, Label
-from tanjit.ir import intrinsics
+from tanjit.ir import intrinsics, suspension
 from tanjit.ir.function import closure
 from tanjit.ir.nodes import Definition, Expr, Global
+from tanjit.lazy_imports import peek
 
-_KEYWORDS = {ast.With: "with", ast.TryStar: "try ... except*", ast.Match: "match", ast.ClassDef: "class"}
+_KEYWORDS = {ast.TryStar: "try ... except*", ast.ClassDef: "class"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,11 @@ def lower(function: FunctionType) -> Lowered:
             return lowered
     source, code = find_source(function), function.__code__
     module = SourceModule(code.co_filename, function.__globals__, source.owner, source.rebound)
-    lowered = Lowered(_Function(module, desugar(source.node), code.co_freevars).definition(), module.assumed)
+
+    def outside(name: str) -> Any:
+        return None if name in code.co_freevars else peek(function.__globals__, name, None)
+
+    lowered = Lowered(_Function(module, desugar(source.node, outside), code.co_freevars).definition(), module.assumed)
     if len(_cache) >= _MOST_CACHED:
         del _cache[next(iter(_cache))]
     _cache[function] = code, lowered
@@ -66,7 +71,7 @@ def _lookup(name: str, function: FunctionType) -> Any:
         return None
 
 
-class _Function(Expressions):
+class _Function(Patterns):
     def __init__(self, module: SourceModule, node: FunctionNode, captures: tuple[str, ...]) -> None:
         super().__init__(module, node, Draft(1 + len(scopes.parameters_of(node))))
         self.node, self.captures = node, captures
@@ -81,13 +86,14 @@ class _Function(Expressions):
         given, captured = dict(zip(scopes.parameters_of(self.node), arguments)), scopes.captured_in(body)
         for name in names:
             self.declare(name, name, name in captured, given.get(name, intrinsics.UNDEFINED))
-        if yields := [node for node in scopes.walk_scope(body) if isinstance(node, ast.Yield | ast.YieldFrom)]:
-            self.line = self.line_of(yields[0])
-            self.refuse("`yield`", "Return an array or a list.")
         for node in scopes.walk_scope(body):
             if what := unknown_syntax(node):
                 self.line = self.line_of(node) if isinstance(node, ast.stmt | ast.expr) else self.line
                 self.refuse(what)
+        if scopes.yields(body):
+            self.call(suspension.suspend, None) if isinstance(self.node, scopes.Block) else self.call(
+                suspension.generator
+            )
         self.block(body)
         self.draft.leave(None, self.line)
         return Definition(self.name, self.draft.finish(names), _parameters(self.node.args), self.captures)
@@ -148,15 +154,24 @@ class _Function(Expressions):
             case ast.Import() | ast.ImportFrom():
                 for name, found in imported(node, self.module.namespace):
                     self._bind(name, self.call(intrinsics.bound, found, name))
-            case ast.With([ast.withitem(ast.Call(func, args, keywords) as manager, None)], body) if (
-                isinstance(func, ast.Name | ast.Attribute) and not args and keywords and self.value(func) is np.errstate
-            ):
-                # Floating-point warnings are never issued, so the settings only need looking at.
-                self.value(manager)
-                self.block(body)
+            case ast.Match():
+                self._match(node)
             case _:
                 keyword = _KEYWORDS.get(type(node))
                 self.refuse(f"a `{keyword}` statement" if keyword else f"`{ast.unparse(node).splitlines()[0]}`")
+
+    def _match(self, node: ast.Match) -> None:
+        subject, done, line = self._held(node.subject), Label(), self.line
+        for case in node.cases:
+            otherwise, self.line = Label(), self.line_of(case.pattern)
+            for name, value in self.match(case.pattern, subject, otherwise).items():
+                self._bind(name, value)
+            if case.guard:
+                self.require(case.guard, otherwise)
+            self.block(case.body)
+            self.draft.jump(done, self.line)
+            self.draft.place(otherwise, line)
+        self.draft.place(done, line)
 
     def _delete(self, target: ast.expr) -> None:
         match target:
@@ -196,7 +211,7 @@ class _Function(Expressions):
             self.generate(generator, self.value(generator.generators[0].iter), each)
             self.draft.jump(exhausted, line)
         elif isinstance(node, ast.For):
-            self.loop(node.target, self.value(node.iter), body, exhausted)
+            self.loop(functools.partial(self.assign, node.target), self.value(node.iter), body, exhausted)
         else:
             header = Label()
             self.draft.place(header, line)
@@ -208,11 +223,11 @@ class _Function(Expressions):
             self.block(node.orelse)
         self.draft.place(done, line)
 
-    def loop(self, target: ast.expr, values: Any, body: Callable[[Label], None], exhausted: Label) -> None:
+    def loop(self, take: Callable[[Any], None], values: Any, body: Callable[[Label], None], exhausted: Label) -> None:
         header, line, cursor = Label(), self.line, self.call(intrinsics.iterate, values)
         self.draft.place(header, line)
-        self._split(self.call(intrinsics.advance, cursor), True, exhausted)
-        self.assign(target, self.call(intrinsics.current, cursor))
+        self.split(self.call(intrinsics.advance, cursor), True, exhausted)
+        take(self.call(intrinsics.current, cursor))
         body(header)
         self.draft.jump(header, line)
 

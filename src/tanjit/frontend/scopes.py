@@ -17,12 +17,24 @@ class Inline(ast.Lambda):
     name: str
     statements: list[ast.stmt]
 
-    @staticmethod
-    def of(name: str, statements: list[ast.stmt], *parameters: str) -> Inline:
-        function = Inline.__new__(Inline)
+    @classmethod
+    def of(cls, name: str, statements: list[ast.stmt], *parameters: str) -> Inline:
+        function = cls.__new__(cls)
         function.args = ast.arguments([], [ast.arg(parameter) for parameter in parameters], None, [], [], None, [])
         function.name, function.statements = name, statements
         return function
+
+
+class Block(Inline):
+    """The body of a `try` or a `with`. If it yields, it does so for the function around it."""
+
+
+class Relay(ast.Yield):
+    """A `yield` whose value is what it is sent and what is thrown into it, as a pair."""
+
+
+def yields(statements: Iterable[ast.AST]) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in walk_scope(statements))
 
 
 def body_of(function: FunctionNode) -> list[ast.stmt]:
@@ -67,8 +79,10 @@ def locals_of(function: FunctionNode) -> list[str]:
             private += targets_of(node)
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) and node not in private:
             names.append(node.id)
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
-            names.append(node.name)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
+            names += [node.name] if node.name else []
+        elif isinstance(node, ast.MatchMapping) and node.rest:
+            names.append(node.rest)
         elif isinstance(node, ast.alias):
             names.append(node.asname or node.name.partition(".")[0])
     foreign = declared(function, ast.Global) | declared(function, ast.Nonlocal)

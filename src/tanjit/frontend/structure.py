@@ -5,12 +5,14 @@ Each block appears once: what several paths share follows the construct that the
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tanjit.errors import CompileError
 from tanjit.ir import cfg, intrinsics
-from tanjit.ir.nodes import IR, Block, Branch, Var
+from tanjit.ir.nodes import IR, Block, Branch, Statement, Var
+from tanjit.ir.suspension import suspends
 from tanjit.ir.walks import uses
 
 
@@ -24,10 +26,21 @@ class If:
 
 @dataclass(frozen=True)
 class Code:
-    """A block's statements, and then its branches."""
+    """A block's statements, as far as it runs without suspending, and what follows them."""
 
     block: Block
     exit: Node
+    part: tuple[tuple[Var, Statement], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Suspend:
+    """A `yield`, or the start of a generator. `onward` is the rest of its block."""
+
+    at: Var
+    statement: Statement
+    live: tuple[Var, ...]
+    onward: Node
 
 
 @dataclass(frozen=True)
@@ -65,16 +78,24 @@ class For:
     exhausted: Node
 
 
-Node = If | Code | Jump | Sequence | Loop | For
+Node = If | Code | Jump | Sequence | Loop | For | Suspend
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Structured:
     ir: IR
     root: Node
     live: dict[int, set[Var]]
     stepped: frozenset[Var]
     """The cursors that no `For` owns, which must be advanced item by item."""
+    cursors: frozenset[Var]
+    """Those that one does."""
+    suspending: frozenset[int]
+    """The headers of the loops that may suspend."""
+    always_suspending: frozenset[int]
+    """Of those that do in every iteration."""
+    routes: dict[Suspend, tuple[Node, ...]]
+    """The nodes from the root down to each."""
 
 
 def structure(ir: IR) -> Structured:
@@ -98,7 +119,8 @@ def structure(ir: IR) -> Structured:
             inside[parent].append(block)
     deferred = {block for blocks in [*inside.values(), *after.values()] for block in blocks}
 
-    users, stepped = uses(ir), {v for v, statement in ir if statement.expr.fn is intrinsics.iterate}
+    cursors = {v for v, statement in ir if statement.expr.fn is intrinsics.iterate}
+    users, stepped, live = uses(ir), set(cursors), cfg.liveness(ir)
 
     def followed(first: Node, blocks: list[int]) -> Node:
         return Sequence(first, tuple((block, tree(block)) for block in blocks)) if blocks else first
@@ -112,7 +134,7 @@ def structure(ir: IR) -> Structured:
     def tree(id: int) -> Node:
         block = ir.block(id)
         exit = exits(id, block.branches)
-        code = followed(Code(block, exit), inside[id])
+        code = followed(_code(block, exit, live), inside[id])
         if id not in loops:
             return code
         match list(block), exit:
@@ -126,7 +148,66 @@ def structure(ir: IR) -> Structured:
         return followed(code, after[id])
 
     root = tree(1)
-    return Structured(ir, root, cfg.liveness(ir), frozenset(stepped))
+    stops = {block.id for block in ir.blocks if any(map(suspends, block.statements.values()))}
+    suspending = frozenset(header for header, body in loops.items() if body & stops)
+    always = frozenset(header for header in suspending if not _may_repeat(ir, header, loops[header] - stops))
+    routes = dict(_routes(root, ())) if stops else {}
+    return Structured(ir, root, live, frozenset(stepped), frozenset(cursors - stepped), suspending, always, routes)
+
+
+def _may_repeat(ir: IR, header: int, blocks: set[int]) -> bool:
+    """Whether there is a way round the loop through `blocks` alone."""
+    seen, pending = set[int](), [header] if header in blocks else []
+    while pending:
+        following = {branch.to for branch in ir.block(pending.pop()).branches} & blocks - seen
+        seen |= following
+        pending += following
+    return header in seen
+
+
+def _code(block: Block, exit: Node, live: dict[int, set[Var]]) -> Code:
+    """The block, cut where it suspends."""
+    statements = tuple(block)
+    if not any(suspends(statement) for _, statement in statements):
+        return Code(block, exit, statements)
+    needed = {x for branch in block.branches for x in branch.operands if isinstance(x, Var)}
+    needed.update(*(live[branch.to] for branch in block.branches if branch.to))
+    end = len(statements)
+    for k, (v, statement) in reversed(list(enumerate(statements))):
+        needed.discard(v)
+        if suspends(statement):
+            onward = Code(block, exit, statements[k + 1 : end])
+            exit, end = Suspend(v, statement, tuple(sorted(needed, key=lambda x: x.id)), onward), k
+        needed |= {x for x in statement.expr.operands if isinstance(x, Var)}
+    return Code(block, exit, statements[:end])
+
+
+def _children(node: Node) -> list[Node]:
+    match node:
+        case If():
+            return [node.then, node.otherwise]
+        case Code():
+            return [node.exit]
+        case Jump() | Suspend():
+            return [node.onward] if node.onward else []
+        case Sequence():
+            return [node.first, *(code for _, code in node.joins)]
+    return [node.body]
+
+
+def _routes(node: Node, above: tuple[Node, ...]) -> Iterator[tuple[Suspend, tuple[Node, ...]]]:
+    route = (*above, node)
+    if isinstance(node, Suspend):
+        yield node, route
+    for child in _children(node):
+        yield from _routes(child, route)
+
+
+def following(parent: Node, child: Node) -> tuple[tuple[int, Node], ...]:
+    """The code that `parent` has for the paths that jump out of `child`, by their target."""
+    if isinstance(parent, Sequence):
+        return parent.joins[next(k for k, node in enumerate(_children(parent)) if node is child) :]
+    return ((parent.header.id, parent),) if isinstance(parent, Loop | For) else ()
 
 
 def _owns_cursor(

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.errors import CompileError
-from tanjit.ir import intrinsics
+from tanjit.ir import intrinsics, matching, suspension
 from tanjit.ir.nodes import IRError
 from tanjit.lazy_imports import peek
 
@@ -31,6 +31,8 @@ StopIteration TimeoutError TypeError UnboundLocalError UnicodeError UserWarning 
 
 _INTRINSICS = """advance apply attempt bound captured current formatted is_in iterate join_text load make_cell make_dict
 make_list make_tuple store throw unpack unsupported"""
+_MATCHING = "is_mapping is_sequence positional_names"
+_SUSPENSION = "context delegate forward generator leave received resume returned suspend yielded"
 
 _NUMPY = """all allclose amax amin angle any append apply_along_axis apply_over_axes arange argmax argmin argpartition
 argsort argwhere around array array_equal array_equiv array_split asanyarray asarray ascontiguousarray asfortranarray
@@ -79,6 +81,8 @@ def known() -> dict[str, Any]:
 
     table = {name: getattr(builtins, name) for name in _BUILTINS.split()}
     table |= {f"py.{name}": getattr(intrinsics, name) for name in _INTRINSICS.split()}
+    table |= {f"py.{name}": getattr(suspension, name) for name in _SUSPENSION.split()}
+    table |= {f"py.{name}": getattr(matching, name) for name in _MATCHING.split()}
     table |= {"py.closure": closure, "tanjit.CompileError": CompileError, "tanjit.IRError": IRError}
     ufuncs = [name for name in list(vars(np)) if isinstance(peek(vars(np), name, None), np.ufunc)]
     modules = [("np", np, [*_NUMPY.split(), *ufuncs]), ("math", math, dir(math)), ("cmath", cmath, dir(cmath))]

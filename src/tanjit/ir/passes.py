@@ -7,6 +7,7 @@ from typing import Any
 
 from tanjit.ir import cfg, intrinsics
 from tanjit.ir.nodes import IR, Block, Definition, Expr, Global, IRError, Statement, Var
+from tanjit.ir.suspension import suspends
 from tanjit.ir.verifier import fault, verify
 from tanjit.ir.walks import body_of, definitions, walk
 
@@ -114,6 +115,8 @@ def inline(ir: IR, call: Var, callee: IR | Definition) -> IR:
     block, statement = ir.block_of(call), ir[call]
     if isinstance(callee, Definition) and any(p.kind > p.POSITIONAL_OR_KEYWORD for p in callee.parameters):
         raise IRError(f"`{callee.name}` has parameters that are not positional, and can't be inlined")
+    if any(suspends(inner) for _, inner in body):
+        raise IRError("a generator can't be inlined")
     if statement.expr.keywords or len(statement.expr.operands) != len(body.arguments):
         raise fault(f"the callee takes {len(body.arguments) - 1} arguments, all by position", block, call)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import warnings
@@ -62,9 +63,10 @@ def _get_logger(m: Machine, name: Term = None) -> logging.Logger:
 
 
 @handles(np.errstate)
-def _errstate(m: Machine, **settings: Term) -> None:
+def _errstate(m: Machine, **settings: Term) -> Term:
     if not all(setting in ("ignore", "warn", None) for setting in settings.values()):
         raise CompileError("np.errstate can only 'ignore' or 'warn' here", "Test the result with np.isfinite.")
+    return m.call(contextlib.nullcontext)
 
 
 for _function in (

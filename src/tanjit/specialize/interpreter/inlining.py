@@ -17,6 +17,7 @@ from tanjit.frontend.structure import Structured, structure
 from tanjit.ir.evaluate import signature_of
 from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.nodes import Definition
+from tanjit.ir.suspension import is_generator
 from tanjit.ir.verifier import verify
 from tanjit.lib.values import Opaque, Throw
 from tanjit.naming import in_library
@@ -108,7 +109,7 @@ def call_code(
     visible = not _is_ours(definition)
     run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, KnownFunction | Func))
     earlier = [activation for activation in m.stack if activation.definition is definition]
-    if earlier and visible:
+    if earlier and visible and not is_generator(definition.ir):  # a call of which runs none of its code
         # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.
         earlier[0].reentered += not any(isinstance(x, tuple | Obj) for x in values)
         spent = max(len(earlier), earlier[0].reentered) > _MAX_INLINED

@@ -1,42 +1,54 @@
 """Walk one function's structured IR.
 
-A jump does not leave at once: it puts its target in `_GOTO`, and the construct that owns the target picks it up.
-Where paths with different targets meet, `_GOTO` becomes a run-time selector, so no code is compiled twice.
+A jump does not leave at once: it puts its target in `GOTO`, and the construct that owns the target picks it up.
+Where paths with different targets meet, `GOTO` becomes a run-time selector, so no code is compiled twice.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import CoreError, Value, const
+from tanjit.core.nodes import ZERO, CoreError, Value, const
 from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.errors import CompileError, Line, Position
 from tanjit.frontend import structure as tree
 from tanjit.ir import intrinsics
-from tanjit.ir.nodes import Block, Branch, Definition, Global, Var
+from tanjit.ir.nodes import Block, Branch, Definition, Global, Statement, Var
 from tanjit.ir.verifier import fault
-from tanjit.lib.conversions import known_int, scalar
-from tanjit.lib.values import Items, NeedsConstant, Opaque
+from tanjit.lib.conversions import scalar
+from tanjit.lib.values import Opaque
 from tanjit.specialize.arrays.reshaping import change_object
 from tanjit.specialize.interpreter import nan_checks
-from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
-from tanjit.specialize.iterables import iteration, stepping
+from tanjit.specialize.interpreter.for_loops import Consumer, ForLoop
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.selectors import (
+    FRAME,
+    GOTO,
+    ITEM,
+    RESULT,
+    RETURN,
+    SUSPENDED,
+    YIELDED,
+    Outer,
+    Targets,
+    Way,
+    suspends,
+)
+from tanjit.specialize.iterables import frames
 from tanjit.specialize.iterables.cursors import open_cursor
+from tanjit.specialize.iterables.frames import Frame, Site
+from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Term, Union
+from tanjit.specialize.values.objects import Term
 from tanjit.specialize.values.store import Slots
 
-_GOTO, _RESULT, _ITEM = "goto", "result", "item"
-_RETURN = 0
-_MAX_UNROLLED = 256
-Targets = set[int]
-"""Blocks by number. The negative of a loop's header is the way out of it when its iterator has no more items."""
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
 """What a handler raises for operands that lowered source would never give it."""
 
@@ -44,26 +56,57 @@ _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupErr
 class Walker:
     """Each method takes the variables on entry and gives them on exit, adding to `targets` where it may go."""
 
-    def __init__(self, m: Machine, code: tree.Structured, visible: bool) -> None:
+    def __init__(self, m: Machine, code: tree.Structured, visible: bool, consumer: Consumer | None = None) -> None:
         self.m, self.b, self.code = m, m.b, code
         self.caller: Position = m.b.position
         self.visible = visible
         self.edited = any(call.edited for call in m.stack)
+        self.consumer = consumer
+        """The loop whose body this generator runs at each `yield`."""
+        self.places: dict[Var, LoopSource | None] = {}
+        """How far each enclosing `for` has come, by its cursor."""
 
     def run(self, args: Sequence[Term]) -> Term:
+        def started(end: Slots, _: Targets) -> Slots:
+            return {RESULT: self.m.split(end[FRAME], lambda frame: frames.start(self.m, cast(Frame, frame)))}
+
         try:
-            first = self.code.ir.block(1)
-            end = self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), set())
-            return cast(Term, end[_RESULT])
+            first, found = self.code.ir.block(1), Targets()
+            end = self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), found)
+            return cast(Term, self.conclude(end, found, set(), lambda end, _: end, started)[RESULT])
         except Mismatch as mismatch:
             raise self._explained(mismatch) from None
+
+    def for_frame(self, frame: Frame, consumer: Consumer) -> Walker:
+        return Walker(self.m, frame.site.code, frame.site.visible, consumer)
+
+    def proceed(self, frame: Frame, outer: Slots, targets: Targets) -> Slots:
+        """Go on from where `frame` stopped: with the rest of each construct around that place, from the inside out."""
+        route = self.code.routes[frame.site.node]
+        try:
+            env = self.node(frame.site.node.onward, frame.variables() | outer, targets)
+            for child, parent in itertools.pairwise(reversed(route)):
+                for label, code in tree.following(parent, child):
+                    env = self.pick_up(label, functools.partial(self.node, code), env, targets)
+        except Mismatch as mismatch:
+            if not isinstance(mismatch.variable, Outer):
+                raise self._explained(mismatch) from None
+            mismatch.variable = mismatch.variable.key
+            raise
+        return env
+
+    def conclude(self, env: Slots, found: Targets, targets: Targets, returned: Way, suspended: Way) -> Slots:
+        """Go on from the end of the code, which has gone to any of `found`."""
+        if found == {RETURN} or RETURN not in found:
+            return (returned if RETURN in found else suspended)(env, targets)
+        return self.either(self._goes_to(RETURN, env), env, targets, returned, suspended)
 
     def _explained(self, mismatch: Mismatch) -> CompileError:
         """Name the lines that give the variable its values."""
         ir, lines = self.code.ir, []
         home = next((block for block in ir.blocks if mismatch.variable in block.arguments), None)
         for branch in (branch for block in ir.blocks for branch in block.branches):
-            if branch.to == (home.id if home else _RETURN) and (home or mismatch.variable == _RESULT):
+            if branch.to == (home.id if home else RETURN) and (home or mismatch.variable == RESULT):
                 given = branch.args[home.arguments.index(mismatch.variable) if home else 0]
                 lines.append(next((s.line for v, s in ir if isinstance(given, Var) and v == given), branch.line))
         places = [line for line in dict.fromkeys(lines) if isinstance(line, Line)]
@@ -71,7 +114,7 @@ class Walker:
             mismatch.cause, mismatch.remedy, (*self.caller, *places[::-1]) if places else self.b.position
         )
 
-    def _at(self, line: int | None) -> None:
+    def at(self, line: int | None) -> None:
         if self.visible and line is not None:
             self.b.position = (*self.caller, line if isinstance(line, Line) else Line(line))
 
@@ -85,37 +128,49 @@ class Walker:
     def node(self, node: tree.Node, env: Slots, targets: Targets) -> Slots:
         while True:
             match node:
-                case tree.Code(block, exit):
-                    self._statements(block, env)
+                case tree.Code(block, exit, part):
+                    self._statements(block, part, env)
                     node = exit
+                case tree.Suspend():
+                    return self._suspend(node, env, targets)
                 case tree.Jump(branch, onward) if onward:
                     env |= self._passed(branch, env)
                     node = onward
                 case tree.Jump(branch):
                     targets.add(branch.to)
-                    return self._pruned(env | self._passed(branch, env) | {_GOTO: branch.to}, {branch.to})
+                    return self.pruned(env | self._passed(branch, env) | {GOTO: branch.to}, {branch.to})
                 case tree.If():
                     return self._if(node, env, targets)
                 case tree.Sequence(first, joins):
                     inner: Targets = set()
                     env = self.node(first, env, inner)
                     for label, code in joins:
-                        env = self._resume(label, functools.partial(self.node, code), env, inner)
+                        env = self.pick_up(label, functools.partial(self.node, code), env, inner)
                     targets |= inner
                     return env
                 case tree.Loop():
                     return self._while(node, env, targets)
                 case tree.For():
-                    return self._for(node, env, targets)
+                    return ForLoop(self, node).run(env, targets)
 
-    def _statements(self, block: Block, env: Slots) -> None:
-        self.m.effort.spend(len(block.statements), len(self.m.stack) + self.b.region.depth, self.b.position)
-        for v, statement in block.statements.items():
-            self._at(statement.line)
+    def _suspend(self, node: tree.Suspend, env: Slots, targets: Targets) -> Slots:
+        self.at(node.statement.line)
+        item = next((self.operand(x, env) for x in node.statement.expr.args), None)
+        site = Site(self.m.stack[-1].definition, self.code, node, self.visible, self.m.stack[-1].edited)
+        frame = Frame.of(site, env | {cursor: place for cursor, place in self.places.items() if place})
+        if self.consumer:
+            return self.consumer.take(self, frame, item, env, targets)
+        targets.add(SUSPENDED)
+        return {GOTO: SUSPENDED, FRAME: frame, YIELDED: item}
+
+    def _statements(self, block: Block, part: Sequence[tuple[Var, Statement]], env: Slots) -> None:
+        self.m.effort.spend(len(part), len(self.m.stack) + self.b.region.depth, self.b.position)
+        for v, statement in part:
+            self.at(statement.line)
             self.m.stack[-1].site = v
             expr = statement.expr
-            if expr.fn is intrinsics.current and (_ITEM, *expr.args) in env:
-                env[v] = env[_ITEM, *expr.args]
+            if expr.fn is intrinsics.current and (ITEM, *expr.args) in env:
+                env[v] = env[ITEM, *expr.args]
                 continue
             if expr.fn is intrinsics.store_global:  # the namespace is not a dict to be read
                 env[v] = self.m.call(expr.fn, Opaque(expr.args[0]), *(self.operand(x, env) for x in expr.args[1:]))
@@ -139,8 +194,8 @@ class Walker:
             require_type(self.m, env[v], statement.type, block, v)
 
     def _passed(self, branch: Branch, env: Slots) -> Slots:
-        self._at(branch.line)
-        names = self.code.ir.block(branch.to).arguments if branch.to else [_RESULT]
+        self.at(branch.line)
+        names = self.code.ir.block(branch.to).arguments if branch.to else [RESULT]
         passed = {name: self.operand(x, env) for name, x in zip(names, branch.args)}
         return self._received(self.code.ir.block(branch.to), passed) if branch.to else passed
 
@@ -150,24 +205,25 @@ class Walker:
             require_type(self.m, passed[v], block.types.get(v), block, v)
         return passed
 
-    def _pruned(self, env: Slots, targets: Targets) -> Slots:
-        live: set[Any] = {_GOTO}
+    def pruned(self, env: Slots, targets: Targets) -> Slots:
+        live: set[Any] = {GOTO}
         for target in map(abs, targets):
-            live.update([*self.code.live[target], *self.code.ir.block(target).arguments] if target else [_RESULT])
-        kept = {key: x for key, x in env.items() if key in live}
-        return kept | {_GOTO: min(targets)} if len(targets) == 1 else kept
+            if target == RETURN or suspends(target):
+                live.update([FRAME, YIELDED] if target else [RESULT])
+            else:
+                live.update([*self.code.live[target], *self.code.ir.block(target).arguments])
+        kept = {key: x for key, x in env.items() if key in live or type(key) is Outer}
+        return kept | {GOTO: min(targets)} if len(targets) == 1 else kept
 
     def _if(self, node: tree.If, env: Slots, targets: Targets) -> Slots:
-        self._at(node.line)
+        self.at(node.line)
         condition, ways = truth(self.m, self.operand(node.condition, env)), [node.then, node.otherwise]
         if tree.only_raises(node.otherwise):
             condition, ways = self.b.emit(ew.NOT, condition), ways[::-1]
-        return self._either(condition, env, targets, *(functools.partial(self.node, way) for way in ways))
+        return self.either(condition, env, targets, *(functools.partial(self.node, way) for way in ways))
 
-    def _either(
-        self, condition: Value, env: Slots, targets: Targets, *ways: Callable[[Slots, Targets], Slots]
-    ) -> Slots:
-        def take(way: Callable[[Slots, Targets], Slots]) -> Slots:
+    def either(self, condition: Value, env: Slots, targets: Targets, *ways: Way) -> Slots:
+        def take(way: Way) -> Slots:
             found: Targets = set()
             end = way(dict(env), found)
             targets.update(found)
@@ -176,9 +232,9 @@ class Walker:
         return self.m.branch(condition, lambda: take(ways[0]), lambda: take(ways[1]))
 
     def _goes_to(self, label: int, env: Slots) -> Value:
-        return self.b.emit(ew.EQUAL, scalar(self.b, env[_GOTO]), const(label))
+        return self.b.emit(ew.EQUAL, scalar(self.b, env[GOTO]), const(label))
 
-    def _resume(self, label: int, run: Callable[[Slots, Targets], Slots], env: Slots, targets: Targets) -> Slots:
+    def pick_up(self, label: int, run: Way, env: Slots, targets: Targets) -> Slots:
         """Go on with `run` on the paths that jumped to `label`. `targets` holds all that are pending."""
         if label not in targets:
             return env
@@ -189,11 +245,11 @@ class Walker:
 
         def elsewhere(env: Slots, found: Targets) -> Slots:
             found |= others
-            return self._pruned(env, others)
+            return self.pruned(env, others)
 
-        return self._either(self._goes_to(label, env), env, targets, run, elsewhere)
+        return self.either(self._goes_to(label, env), env, targets, run, elsewhere)
 
-    def _repeat(
+    def repeat(
         self, header: Block, limit: Value, env: Slots, run: Callable[[Value, Slots, Targets], Slots]
     ) -> tuple[Slots, Targets]:
         found: Targets = set()
@@ -205,123 +261,31 @@ class Walker:
             found.update(exits)
             return end
 
-        start = self._pruned(env, {header.id})
+        start = self.pruned(env, {header.id})
         if limit.form == INT_MAX:  # it runs at least once, so it only hands its selector on
-            del start[_GOTO]
-        return self.m.loop(limit, start, header.arguments, step, functools.partial(self._goes_to, header.id)), found
+            del start[GOTO]
+        return self.m.loop(limit, start, self.varying(header), step, functools.partial(self._goes_to, header.id)), found
+
+    def runs_once(self, header: Block) -> bool:
+        """Whether the loop suspends before it can come to a second iteration."""
+        return self.consumer is None and header.id in self.code.always_suspending
+
+    def varying(self, header: Block) -> list[Hashable]:
+        """The variables that the loop may be expected to change."""
+        runs_body = self.consumer and header.id in self.code.suspending
+        return [*header.arguments, *(self.consumer.varying if self.consumer and runs_body else ())]
 
     def _while(self, node: tree.Loop, env: Slots, targets: Targets) -> Slots:
-        return self._endless(node.header, env, lambda _, *state: self.node(node.body, *state), targets)
+        return self.endless(node.header, env, lambda _, *state: self.node(node.body, *state), targets)
 
-    def _endless(
+    def endless(
         self, header: Block, env: Slots, run: Callable[[Value, Slots, Targets], Slots], targets: Targets
     ) -> Slots:
-        env, found = self._repeat(header, const(INT_MAX), env, run)
+        if self.runs_once(header):
+            return run(ZERO, env, targets)
+        env, found = self.repeat(header, const(INT_MAX), env, run)
         found.discard(header.id)
         if not found:
             self.m.fail(Fault(RuntimeError, ("this loop never ends",)))
         targets |= found
-        return self._pruned(env, found)
-
-    def _for(self, node: tree.For, env: Slots, targets: Targets) -> Slots:
-        m, header = self.m, node.header
-
-        def run_body(item: Term, env: Slots, found: Targets) -> Slots:
-            if item is iteration.SKIP:
-                found.add(header.id)
-                return self._pruned(env, {header.id})
-            if isinstance(item, iteration.Inner):
-                found.add(header.id)
-                return self._counted(header, item.items, env, run_body, found)
-            if isinstance(item, Union) and any(option is iteration.SKIP for option in item.options):
-                return m.split_slots(item, lambda option: run_body(option, dict(env), found))
-            return self.node(node.body, env | {node.test: True, (_ITEM, node.cursor): item}, found)
-
-        def over(source: Term) -> Slots:
-            if (varying := iteration.varying_source(m, source)) is not None:
-                return m.split_slots(varying, lambda _: over(source))
-            if stepping.is_stepped(source):
-                return self._stepped(node, source, env, run_body, targets)
-            (items, finish), found = iteration.begin(m, source, sparse=True), {header.id}
-            items = items.loops() if isinstance(items, iteration.Iterated) and items.loops else items
-            end = (
-                self._counted(header, items, dict(env), run_body, found)
-                if isinstance(items, Items)
-                else self._unrolled(header, items, dict(env), run_body, found)
-            )
-
-            def exhausted(env: Slots, found: Targets) -> Slots:
-                finish()
-                return self.node(node.exhausted, env | {node.test: False}, found)
-
-            end = self._resume(header.id, exhausted, end, found)
-            targets.update(found)
-            return end
-
-        def start(source: Term) -> Slots:
-            self._at(header.statements[node.test].line)
-            return m.split_slots(stepping.opened(m, source), over)
-
-        return m.split_slots(
-            env[node.cursor], lambda cursor: m.split_slots(cast(iteration.LoopSource, cursor).source, start)
-        )
-
-    def _stepped(
-        self, node: tree.For, iterator: Term, env: Slots, run_body: Callable[..., Slots], targets: Targets
-    ) -> Slots:
-        header = node.header
-
-        def stop(env: Slots, found: Targets) -> Slots:
-            found.add(-header.id)
-            return self._pruned(env, {-header.id})
-
-        def step(_: Value, env: Slots, found: Targets) -> Slots:
-            self._at(header.statements[node.test].line)
-            more, item = stepping.pull(self.m, iterator)
-            return self._either(more, env, found, functools.partial(run_body, item), stop)
-
-        found: Targets = set()
-        end = self._endless(header, env, step, found)
-        end = self._resume(-header.id, lambda env, found: self.node(node.exhausted, env, found), end, found)
-        targets |= found
-        return end
-
-    def _counted(
-        self, header: Block, items: Items, env: Slots, run_body: Callable[..., Slots], targets: Targets
-    ) -> Slots:
-        m, count, before = self.m, items.length.form, dict(self.m.store.contents)
-        unrollable = count.example is not None and count.example <= _MAX_UNROLLED
-        short = count.static is not None and count.static <= iteration.SHORT_LOOP
-        m.unrollable, m.short = m.unrollable + unrollable, m.short + short
-        try:
-            end, found = self._repeat(header, items.length, env, lambda i, *state: run_body(items.get(i), *state))
-            targets |= found
-            return end
-        except (NeedsConstant, PrefersConstant) as need:
-            if not (short if isinstance(need, PrefersConstant) else unrollable):
-                raise
-        finally:
-            m.unrollable, m.short = m.unrollable - unrollable, m.short - short
-        m.store.contents = before
-        count_now = known_int(self.b, items.length, "a trip count")
-        return self._unrolled(
-            header, [functools.partial(items.get, const(k)) for k in range(count_now)], env, run_body, targets
-        )
-
-    def _unrolled(
-        self,
-        header: Block,
-        items: Sequence[Callable[[], Term]],
-        env: Slots,
-        run_body: Callable[..., Slots],
-        targets: Targets,
-    ) -> Slots:
-        env = self._pruned(env, {header.id})
-        effort, position, least = self.m.effort, self.b.position, INT_MAX
-        for k, item in enumerate(items):
-            before = effort.operations
-            env = self._resume(header.id, lambda *state, item=item: run_body(item(), *state), env, targets)
-            least = min(least, effort.operations - before)
-            if k and header.id in targets:
-                effort.foresee(least * len(items), position)
-        return env
+        return self.pruned(env, found)

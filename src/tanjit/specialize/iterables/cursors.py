@@ -15,7 +15,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib.conversions import scalar
 from tanjit.lib.values import Items, Num, Throw, number, type_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables import iteration, stepping
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Composite, Obj, Term
 
@@ -29,16 +29,24 @@ class _Place(Composite):
     static = 2
 
 
+@dataclass(frozen=True, eq=False)
+class _Stepping(Composite):
+    iterator: Term
+    item: Term
+
+
 def open_cursor(m: Machine, source: Term, /) -> Term:
     def opened(option: Term) -> Obj:
+        if stepping.is_stepped(option):
+            return m.store.new(intrinsics.Cursor, _Stepping(option, intrinsics.UNDEFINED))
         items, finish = iteration.begin(m, option)
         return m.store.new(intrinsics.Cursor, _Place(iteration.as_items(m, items), finish, 0, intrinsics.UNDEFINED))
 
-    return m.split(source, opened)
+    return m.split(source, lambda x: m.split(stepping.opened(m, x), opened))
 
 
-def _place(m: Machine, cursor: Term) -> _Place:
-    if not isinstance(cursor, Obj) or not isinstance(place := m.store[cursor], _Place):
+def _place(m: Machine, cursor: Term) -> _Place | _Stepping:
+    if not isinstance(cursor, Obj) or not isinstance(place := m.store[cursor], _Place | _Stepping):
         raise Throw(AttributeError(f"a '{type_name(cursor)}' object is not a cursor"))
     return place
 
@@ -46,6 +54,10 @@ def _place(m: Machine, cursor: Term) -> _Place:
 @handles(intrinsics.advance)
 def _advance(m: Machine, cursor: Term) -> Term:
     b, place = m.b, _place(m, cursor)
+    if isinstance(place, _Stepping):
+        more, item = stepping.pull(m, place.iterator)
+        m.mutate(cast(Obj, cursor), _Stepping(place.iterator, item))
+        return number(more, weak=True)
     i = scalar(b, place.taken)
     more = b.emit(ew.LESS, i, place.items.length)
 

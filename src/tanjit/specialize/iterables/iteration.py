@@ -22,7 +22,7 @@ from tanjit.lib.values import Array, Items, Mixed, Num, Opaque, Throw, is_number
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
-from tanjit.specialize.iterables.stepping import Opened, is_stepped, opened
+from tanjit.specialize.iterables.stepping import is_stepped, opened, reopened
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Term, Union, is_dict, is_list
@@ -40,6 +40,8 @@ _CHANGED = "a list changes its length while a loop runs over it"
 @dataclass(frozen=True, eq=False)
 class LoopSource(Composite):
     source: Term
+    taken: Term = 0
+    """How many of its items the loop had taken when its generator suspended."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +153,7 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
         return Items(length, functools.partial(_live_item, m, x, length))
     iterator = opened(m, x)
     if is_stepped(iterator):  # whatever is lazy about such items has stepped them itself
-        return consume(m, m.call(stepwise.listed, Opened(iterator)))
+        return consume(m, m.call(stepwise.listed, reopened(iterator)))
     if iterator is not x:
         return consume(m, iterator, sparse)
     if (not hasattr(type_of(x), "__iter__") and not hasattr(type_of(x), "__getitem__")) or is_number(x):
@@ -199,6 +201,26 @@ def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Ca
             m.split(obj, functools.partial(same_keys, obj))
 
     return items, finish
+
+
+def view_in(m: Machine, x: Term) -> Term:
+    """What gives the items of `x` again, after a loop has taken `x` itself."""
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else None
+    return contents if isinstance(contents, Lazy) else x
+
+
+def numbered_from(m: Machine, items: Items | Thunks, taken: Value) -> Items | Thunks:
+    """All but the first `taken`, each in a pair with how many have then been taken."""
+    b = m.b
+    if not isinstance(items, Items) and taken.form.static is not None:
+        numbered = [functools.partial(lambda k, get: (k, get()), k, get) for k, get in enumerate(items, 1)]
+        return numbered[taken.form.static :]
+    whole = items if isinstance(items, Items) else as_items(m, items)
+
+    def get(i: Value) -> tuple[Term, Term]:
+        return number(b.add(b.add(taken, i), ONE), weak=True), whole.get(b.add(taken, i))
+
+    return Items(b.subtract(whole.length, taken), get)
 
 
 def _under(m: Machine, x: Term) -> list[Obj]:
@@ -291,7 +313,10 @@ def spelled(m: Machine, x: Term) -> tuple[Term, ...]:
 
 @handles(intrinsics.unpack)
 def _unpack(m: Machine, values: Term, count: int, star: int | None = None) -> tuple[Term, ...]:
-    b = m.b
+    b, values = m.b, opened(m, values)
+    if is_stepped(values) and star is None:
+        return cast(tuple[Term, ...], m.call(stepwise.unpack, reopened(values), count))
+    values = reopened(values) if is_stepped(values) else values
     found = source = () if isinstance(values, tuple) else consume(m, values)
     if isinstance(found, Items) and star is None and found.length.form.terms:
         length = as_items(m, found).length

@@ -13,20 +13,24 @@ from tanjit.lib.conversions import index
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, number, type_of
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.iterables import iterators
+from tanjit.specialize.iterables import iterators, stepwise
 from tanjit.specialize.iterables.iteration import Thunks, as_items, as_thunks, consume, ending_of, run_out, with_ending
-from tanjit.specialize.iterables.iterators import ENDLESS, NOTHING, Memory, in_order, new_iterator, sliced, when
+from tanjit.specialize.iterables.iterators import (
+    ENDLESS,
+    NOTHING,
+    Memory,
+    in_order,
+    new_iterator,
+    or_stepwise,
+    sliced,
+    when,
+)
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Obj, Term
 from tanjit.specialize.values.store import Slots
 
 _LONGEST_CHAINED = 256
 """A part of a `chain` whose length is constant is taken item by item, up to so many."""
-
-
-def _unfiltered(m: Machine, source: Term) -> Term:
-    """For a view that must know how many items its source has."""
-    return m.call(list, source) if iterators.is_filtered(m, source) else source
 
 
 def _padded(m: Machine, fill: tuple[Term], *sources: Term) -> Items | Thunks:
@@ -180,11 +184,13 @@ def _repeated(m: Machine, boxed: tuple[Term], times: Term) -> Items:
 
 
 @handles(itertools.starmap)
+@or_stepwise(stepwise.starred, slice(1, 2))
 def _starmap(m: Machine, function: Term, source: Term, /) -> Obj:
     return new_iterator(m, itertools.starmap, _starred, function, source)
 
 
 @handles(itertools.islice)
+@or_stepwise(stepwise.thinned, slice(1))
 def _islice(m: Machine, source: Term, *bounds: Term) -> Obj:
     for bound in (x for x in bounds if x is not None):
         m.b.check(m.b.emit(ew.LESS_EQUAL, ZERO, index(m.b, bound)), ValueError, "islice() takes no negative numbers")
@@ -192,32 +198,35 @@ def _islice(m: Machine, source: Term, *bounds: Term) -> Obj:
 
 
 @handles(itertools.pairwise)
+@or_stepwise(stepwise.paired)
 def _pairwise(m: Machine, source: Term, /) -> Obj:
     if type_of(source) in (range, tuple, str) or (isinstance(source, Array) and source.ref.rank > 1):
         return new_iterator(m, itertools.pairwise, _paired, source)
-    return new_iterator(m, itertools.pairwise, _paired_once, _unfiltered(m, source), Memory.of(m, NOTHING))
+    return new_iterator(m, itertools.pairwise, _paired_once, source, Memory.of(m, NOTHING))
 
 
 @handles(itertools.accumulate)
+@or_stepwise(stepwise.accumulated, slice(1))
 def _accumulate(m: Machine, iterable: Term, func: Term = None, *, initial: Term = None) -> Obj:
     function, first = operator.add if func is None else func, () if initial is None else (initial,)
-    source = _unfiltered(m, iterable)
-    return new_iterator(m, itertools.accumulate, _accumulated, source, function, Memory.of(m, NOTHING), first)
+    return new_iterator(m, itertools.accumulate, _accumulated, iterable, function, Memory.of(m, NOTHING), first)
 
 
 @handles(itertools.zip_longest)
+@or_stepwise(stepwise.padded)
 def _zip_longest(m: Machine, *sources: Term, fillvalue: Term = None) -> Obj:
-    return new_iterator(m, itertools.zip_longest, _padded, (fillvalue,), *(_unfiltered(m, x) for x in sources))
+    return new_iterator(m, itertools.zip_longest, _padded, (fillvalue,), *sources)
 
 
 @handles(itertools.chain)
+@or_stepwise(stepwise.chained)
 def _chain(m: Machine, *sources: Term) -> Obj:
     return new_iterator(m, itertools.chain, _chained, *sources)
 
 
 @handles(itertools.chain.from_iterable)
-def _chain_all(m: Machine, sources: Term, /) -> Obj:
-    return _chain(m, *m.tuple_of(sources))
+def _chain_all(m: Machine, sources: Term, /) -> Term:
+    return m.call(stepwise.flattened, sources)
 
 
 @handles(itertools.count)

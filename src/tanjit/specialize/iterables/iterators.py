@@ -22,15 +22,15 @@ from tanjit.lib.values import Items, Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration, stepwise
 from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, as_items, consume, ending_of, run_out
-from tanjit.specialize.iterables.stepping import has_own_iter, is_stepped, opened
+from tanjit.specialize.iterables.stepping import Opened, has_own_iter, is_stepped, opened, reopened
 from tanjit.specialize.python.predicates import truth
-from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Composite, Obj, Term, is_list, map_leaves
 
 ENDLESS = const(2**60)
 NOTHING = Opaque(object())
 View = Callable[..., Items | Thunks]
+Handler = Callable[..., Term]
 _IN_ORDER: set[View] = set()
 
 
@@ -97,6 +97,28 @@ def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
 
     # With its place from the start, it has one form whether or not a path has called `next`.
     return m.store.new(kind, Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0)))
+
+
+def or_stepwise(version: Callable[..., object], sources: slice = slice(None)) -> Callable[[Handler], Handler]:
+    """For a handler that makes a view of the arguments at `sources`. If one has no length, `version` is compiled."""
+
+    def decorate(handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        def handle(m: Machine, /, *args: Term, **keywords: Term) -> Term:
+            given = list(args)
+            given[sources] = [opened(m, x) for x in args[sources]]
+            if not any(is_stepped(x) or is_filtered(m, x) for x in given[sources]):
+                return handler(m, *given, **keywords)
+            given[sources] = [reopened(x) if is_stepped(x) else _as_iterator(m, x) for x in given[sources]]
+            return m.call(version, *given, **keywords)
+
+        return handle
+
+    return decorate
+
+
+def _as_iterator(m: Machine, x: Term) -> Term:
+    return m.call(stepwise.each, x) if is_filtered(m, x) else m.call(iter, x)
 
 
 def _zipped(m: Machine, strict: bool, *sources: Term) -> Items | Thunks:
@@ -176,6 +198,7 @@ def _filtered(m: Machine, function: Term, source: Term) -> Sparse:
 
 
 @handles(filter)
+@or_stepwise(stepwise.filtered, slice(1, 2))
 def _filter(m: Machine, function: Term, source: Term, /) -> Obj:
     return new_iterator(m, filter, _filtered, function, source)
 
@@ -211,16 +234,19 @@ def _rest(m: Machine, source: Term, taken: Term) -> Items | Thunks:
 
 
 @handles(zip)
+@or_stepwise(stepwise.zipped)
 def _zip(m: Machine, *sources: Term, strict: Term = False) -> Obj:
     return new_iterator(m, zip, _zipped, flag(m.b, strict, "strict"), *sources)
 
 
 @handles(enumerate)
+@or_stepwise(stepwise.enumerated, slice(1))
 def _enumerate(m: Machine, iterable: Term, start: Term = 0) -> Obj:
     return new_iterator(m, enumerate, _enumerated, iterable, number(index(m.b, start), weak=True))
 
 
 @handles(map)
+@or_stepwise(stepwise.mapped, slice(1, None))
 def _map(m: Machine, function: Term, *sources: Term) -> Obj:
     return new_iterator(m, map, _applied, function, *sources)
 
@@ -233,8 +259,10 @@ def _reversed(m: Machine, source: Term, /) -> Obj:
 
 
 @handles(iter)
-def _iter(m: Machine, source: Term, /) -> Term:
-    if has_own_iter(source):
+def _iter(m: Machine, source: Term, sentinel: Term = NOTHING, /) -> Term:
+    if sentinel is not NOTHING:
+        return m.call(stepwise.until, source, sentinel)
+    if has_own_iter(source) or isinstance(source, Opened):
         return opened(m, source)
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
@@ -243,7 +271,7 @@ def _iter(m: Machine, source: Term, /) -> Term:
 def _next(m: Machine, iterator: Term, default: Term = NOTHING, /) -> Term:
     if not hasattr(type_of(iterator), "__next__"):
         raise Throw(TypeError(f"'{type_name(iterator)}' object is not an iterator"))
-    if defines(iterator, "next"):
+    if is_stepped(iterator):
         if default is NOTHING:
             return m.call(m.call(getattr, iterator, "__next__"))
         return m.call(stepwise.next_or, iterator, default)

@@ -1,20 +1,25 @@
 """Iterators that have no length, and are stepped by calls of `next`.
 
-for x in items:               it = iter(items)
-    body             =>       while (x := next(it, DONE)) is not DONE:
-                                  body
+    for x in items:               it = iter(items)
+        body             =>       while (x := next(it, DONE)) is not DONE:
+                                      body
+
+They are generators, and instances of classes with a `__next__`.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import GeneratorType
 
-from tanjit.core import elementwise as ew
-from tanjit.core.nodes import FALSE, ONE, TRUE, Value, const
-from tanjit.lib.values import Opaque, Throw, type_name, type_of
+from tanjit.core.nodes import Value
+from tanjit.lib.values import Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.python.special_methods import defines
-from tanjit.specialize.values.objects import Composite, Obj, Term, Union
+from tanjit.specialize.iterables import stepwise
+from tanjit.core.boundary.classes import is_plain_class
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import Composite, Obj, Term
+from tanjit.specialize.values.options import without
 
 DONE = Opaque(object())
 
@@ -28,7 +33,11 @@ class Opened(Composite):
 
 def is_stepped(x: Term) -> bool:
     """Whether its items come from `iter` and `next`, and not from a view with a length."""
-    return isinstance(x, Obj) and defines(x, "next")
+    return isinstance(x, Obj) and (x.stands_for is GeneratorType or _has_own_next(x))
+
+
+def _has_own_next(x: Obj) -> bool:
+    return hasattr(x.stands_for, "__next__") and is_plain_class(x.stands_for)
 
 
 def has_own_iter(x: Term) -> bool:
@@ -36,7 +45,7 @@ def has_own_iter(x: Term) -> bool:
     kind = type_of(x)
     if not isinstance(x, Obj) or kind in (list, dict) or not hasattr(kind, "__iter__"):
         return False
-    return defines(x, "next") or not hasattr(kind, "__next__")
+    return _has_own_next(x) or not hasattr(kind, "__next__")
 
 
 def opened(m: Machine, x: Term) -> Term:
@@ -48,19 +57,23 @@ def opened(m: Machine, x: Term) -> Term:
     return m.split(m.call(m.call(getattr, x, "__iter__")), _as_iterator)
 
 
+def reopened(iterator: Term) -> Term:
+    """What `opened` gives `iterator` for."""
+    return iterator if type_of(iterator) is GeneratorType else Opened(iterator)
+
+
 def _as_iterator(x: Term) -> Term:
     if not (is_stepped(x) or hasattr(type_of(x), "__next__")):
         raise Throw(TypeError(f"iter() returned non-iterator of type '{type_name(x)}'"))
     return x
 
 
+@handles(stepwise.pulled, passive=True)
+def _pulled(m: Machine, iterator: Term, /) -> tuple[Term, Term]:
+    more, item = pull(m, iterator.iterator if isinstance(iterator, Opened) else iterator)
+    return number(more, weak=True), None if item is DONE else item
+
+
 def pull(m: Machine, iterator: Term) -> tuple[Value, Term]:
     """Whether there is another item, and what it is if so."""
-    b, item = m.b, m.call(next, iterator, DONE)
-    options = item.options if isinstance(item, Union) else ()
-    k = next((k for k, option in enumerate(options) if option is DONE), None)
-    if k is None or not isinstance(item, Union):
-        return FALSE if item is DONE else TRUE, item
-    others = (*options[:k], *options[k + 1 :])
-    tag = b.where(b.emit(ew.LESS, const(k), item.tag), b.subtract(item.tag, ONE), item.tag)
-    return b.emit(ew.NOT_EQUAL, item.tag, const(k)), Union(tag, others) if others[1:] else others[0]
+    return without(m.b, m.call(next, iterator, DONE), DONE)

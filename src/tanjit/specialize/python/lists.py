@@ -15,7 +15,7 @@ from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, NeedsConstant, Throw, is_number, number, type_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.iterables import iteration
+from tanjit.specialize.iterables import iteration, stepping, stepwise
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.sequences import is_known, item_at, known_slice, position_in, repetitions, sliced
@@ -174,6 +174,9 @@ def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
 
 @handles(list.extend)
 def _extend(m: Machine, x: Obj, iterable: Term, /) -> None:
+    if stepping.is_stepped(iterable):
+        m.call(stepwise.extend, x, iterable)
+        return
     items = iteration.consume(m, _list(m, x) if iterable is x else iterable, sparse=True)
 
     def step(get: Callable[[Value], Term], i: Value, variables: Slots) -> Slots:

@@ -234,7 +234,7 @@ def _sort(kind: Kind) -> str:
     if describe(kind) == "a string":
         return "text"
     family = _family(kind)
-    return "other" if isinstance(family, Invariant) or family[0] is Caught else "data"
+    return "other" if isinstance(family, Invariant) or family[0] is Caught or hasattr(family[0], "is_state") else "data"
 
 
 def describe(kind: Kind) -> str:

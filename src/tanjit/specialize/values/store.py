@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeGuard
@@ -134,10 +136,9 @@ class Store:
         references: Counter[Obj] = Counter()
         pending = list(slots.values())
         while pending:
-            for leaf in leaves(pending.pop()):
-                for obj in filter(is_new, objects_in(leaf)):
-                    pending += [] if references[obj] else [self.contents[obj]]
-                    references[obj] += 1 if obj is leaf else 2  # a run-time list names it in its kind
+            for obj in filter(is_new, _references(pending.pop())):
+                pending += [] if references[obj] else [self.contents[obj]]
+                references[obj] += 1
 
         def detach(x: Term) -> Term:
             if not is_new(x) or references[x] > 1:
@@ -191,6 +192,15 @@ class Store:
         if all(new is old for new, old in zip(parts, split[1])):
             return x
         return Union(x.tag, parts) if isinstance(x, Union) else compose(split[0], parts)
+
+
+def _references(x: Term) -> Iterable[Obj]:
+    """The objects in `x`, each as often as it can be there at once. Only one option of a union is."""
+    if isinstance(x, Union):
+        return functools.reduce(operator.or_, (Counter(_references(option)) for option in x.options)).elements()
+    if split := objects.decompose(x):
+        return [obj for part in split[1] for obj in _references(part)]
+    return [x] if isinstance(x, Obj) else [*objects_in(x)] * 2  # a run-time list names it in its kind
 
 
 def _changed_alike(own: Term, old: Term, new: Term) -> Term:
