@@ -12,11 +12,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from types import GeneratorType
 
+from tanjit.core.boundary.classes import is_plain_class
 from tanjit.core.nodes import Value
 from tanjit.lib.values import Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
-from tanjit.core.boundary.classes import is_plain_class
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Composite, Obj, Term
 from tanjit.specialize.values.options import without
