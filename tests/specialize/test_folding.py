@@ -20,7 +20,7 @@ import typing
 
 import numpy as np
 import pytest
-from oracle import assert_same, source_of, uniform
+from oracle import agree, assert_same, source_of, uniform
 from scipy import constants
 
 import tanjit as tj
@@ -122,6 +122,18 @@ def test_a_loggers_level_is_read_at_each_call():
     for level, expected in ((logging.DEBUG, True), (logging.ERROR, False), (logging.INFO, True)):
         logger.setLevel(level)
         assert compiled() is expected
+
+
+def test_the_length_of_a_list_is_known_without_its_items():
+    def f(a, n):
+        rows = []
+        for k in range(n):
+            rows.append(a * k)
+            if k % 3 == 2:
+                rows.pop()
+        return tuple(rows)
+
+    agree(f, (uniform(6), 20), (uniform(6), 4), (uniform(6), 0))
 
 
 def test_whether_two_arguments_are_one_array_is_guarded():

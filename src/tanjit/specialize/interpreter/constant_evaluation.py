@@ -159,10 +159,12 @@ class _Slice:
         self.obstacle: Unknown | None = None
         self.values: set[Value] = set()
         self.statements: set[Statement] = set()
+        self.counted: set[Statement] = set()
+        """Those of the `statements` that matter only for the length of a list, whatever they put in it."""
         self.forms: list[Affine] = []
         self.captured: set[Value] = set()
         self.unwritten: list[tuple[Region, Value]] = []
-        self.horizons: dict[AliasClass, int] = {}
+        self.horizons: dict[tuple[AliasClass, bool], int] = {}
         self.pending, self.steps = [value], 0
         if value.is_memory:
             self._contents(value, len(self.top), self.open[-1])
@@ -222,10 +224,11 @@ class _Slice:
                 self._statement(owner)
                 self.pending += [owner.operands[k], *([region.yields[k]] if owner.op is ops.LOOP else [])]
 
-    def _statement(self, s: Statement) -> None:
-        if s in self.statements:
+    def _statement(self, s: Statement, for_length: bool = False) -> None:
+        if s in self.statements and (for_length or s not in self.counted):
             return
         self.statements.add(s)
+        (self.counted.add if for_length else self.counted.discard)(s)
         k, region = self.place[s]
         for owner in () if region in self.open else self.owners[region]:
             self._statement(owner)
@@ -233,13 +236,16 @@ class _Slice:
             self.pending += deciders(s)
         elif s.regions or s.op.effect is Effect.RAISE or (s.op is ops.CALL and s["callee"].body in self.open):
             self._stop(Unknown.RUN_TIME)
+        elif for_length or s.op is ops.LENGTH:
+            self.pending.append(s.operands[0])
+            self._contents(s.operands[0], k, self.top[k][0], for_length=True)
         elif s.op is not ops.CALL:
             self.pending += s.operands
             for x in s.operands if s.op.effect in (Effect.READ, Effect.WRITE) else ():
                 if x.is_memory:
                     self._contents(x, k, self.top[k][0])
 
-    def _contents(self, ref: Value, horizon: int, region: Region) -> None:
+    def _contents(self, ref: Value, horizon: int, region: Region, for_length: bool = False) -> None:
         """Need what `ref` holds in the top statement number `horizon`, which is in the open `region`."""
         group = self.aliases[ref]
         for around in self.open[1 : region.depth + 1]:
@@ -255,14 +261,15 @@ class _Slice:
                 self.captured.add(x)
                 if not _is_captured(source):
                     self._stop(Unknown.RUN_TIME)
-        if self.horizons.get(group, -1) >= horizon:
+        if self.horizons.get((group, for_length), -1) >= horizon:
             return
-        self.horizons[group] = horizon
-        if isinstance(ref.type, List) and any(not isinstance(field, Scalar) for field in ref.fields):
+        self.horizons[group, for_length] = horizon
+        if isinstance(ref.type, List) and not for_length and any(not isinstance(field, Scalar) for field in ref.fields):
             self._stop(Unknown.RUN_TIME)
         for s, (k, _) in self.place.items():
             if k <= horizon and (target := target_of(s)) and self.aliases[target] is group:
-                self._statement(s)
+                if not (for_length and s.op is ops.SET):
+                    self._statement(s, for_length)
                 if group.given:
                     self._stop(Unknown.RUN_TIME)
 
