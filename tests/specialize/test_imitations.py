@@ -136,8 +136,7 @@ def test_objects_change_after_a_loop_has_listed_them():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: list({"a", "b"}),
-        lambda x: len(set(x)),
+        lambda x: list({"a", "b", "c"}),
         lambda x: len(deque(x) * 2),
         lambda x: (np.poly1d(x) * 2)(1.0),
         lambda x: np.poly1d(x, True)(1.0),

@@ -161,6 +161,14 @@ class Expressions:
                 return answer if isinstance(node, scopes.Relay) else self.call(suspension.received, answer)
             case ast.YieldFrom(source):
                 return self._delegate(self.value(source))
+            case ast.Set(items) if any(isinstance(item, ast.Starred) for item in items):
+                members = self.call(set)
+                for item in items:
+                    method, given = ("update", item.value) if isinstance(item, ast.Starred) else ("add", item)
+                    self.call(self.call(getattr, members, method), self.value(given))
+                return members
+            case ast.Set(items) if len(items) > 2 and not any(isinstance(x, ast.Name) for x in ast.walk(node)):
+                return self.call(set, self.call(frozenset, self._tuple(items)))  # as Python does, which sets the order
             case ast.Set(items):
                 return self.call(set, self._tuple(items))
             case ast.SetComp():

@@ -6,11 +6,12 @@ original would. What it lacks of the original is refused. One that has `as_origi
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from tanjit.lib.signatures import Function
+from tanjit.lib.registry import declare
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
@@ -28,6 +29,8 @@ ADOPTED: dict[type, tuple[type, dict[str, str]]] = {}
 def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
     def register(imitation: T) -> T:
         ORIGINALS[imitation] = original
+        if original.__module__ in ("builtins", "collections"):  # one copy of a method serves all an item's options
+            declare(*(method for _, method in inspect.getmembers(imitation, inspect.isfunction)), passive=True)
         if attributes:
             ADOPTED[original] = imitation, attributes
         imitation.__name__ = original.__name__  # messages name the user's class
@@ -36,139 +39,9 @@ def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
     return register
 
 
-@imitates(set)
-class Set:
-    """Of constants. It can't be iterated over, since Python's order follows from hashes and from the set's history."""
-
-    def __init__(self, iterable: Iterable[Any] = (), /) -> None:
-        self.members: dict[Any, None] = {}
-        self.update(iterable)
-
-    def add(self, member: Hashable, /) -> None:
-        self.members[known(member, "a member of a set")] = None
-
-    def update(self, *others: Any) -> None:
-        for other in others:
-            for member in in_any_order(other):
-                self.add(member)
-
-    def discard(self, member: Hashable, /) -> None:
-        self.members.pop(member, None)
-
-    def remove(self, member: Hashable, /) -> None:
-        del self.members[member]
-
-    def union(self, *others: Any) -> Set:
-        both = Set(self)
-        both.update(*others)
-        return both
-
-    def intersection(self, other: Iterable[Any], /) -> Set:
-        return self.difference(self.difference(other))
-
-    def difference(self, other: Iterable[Any], /) -> Set:
-        others = Set(other)
-        return Set([member for member in self.members if member not in others])
-
-    def issubset(self, other: Iterable[Any], /) -> bool:
-        return not self.difference(other)
-
-    def issuperset(self, other: Iterable[Any], /) -> bool:
-        return Set(other).issubset(self)
-
-    def __or__(self, other: object) -> Any:
-        return self.union(other) if isinstance(other, Set) else NotImplemented
-
-    def __and__(self, other: object) -> Any:
-        return self.intersection(other) if isinstance(other, Set) else NotImplemented
-
-    def __sub__(self, other: object) -> Any:
-        return self.difference(other) if isinstance(other, Set) else NotImplemented
-
-    def __ior__(self, other: object) -> Any:
-        return self._become(self | other)
-
-    def __iand__(self, other: object) -> Any:
-        return self._become(self & other)
-
-    def __isub__(self, other: object) -> Any:
-        return self._become(self - other)
-
-    def _become(self, other: Set) -> Set:
-        self.members = other.members
-        return self
-
-    def __le__(self, other: object) -> Any:
-        return self.issubset(other) if isinstance(other, Set) else NotImplemented
-
-    def __ge__(self, other: object) -> Any:
-        return self.issuperset(other) if isinstance(other, Set) else NotImplemented
-
-    def __eq__(self, other: object) -> Any:
-        return self <= other and self >= other if isinstance(other, Set) else NotImplemented
-
-    def __ne__(self, other: object) -> Any:
-        return not (self <= other and self >= other) if isinstance(other, Set) else NotImplemented
-
-    def __contains__(self, member: Hashable) -> bool:
-        return member in self.members
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    def __iter__(self) -> Any:
-        refuse("the order of a set's members can't be compiled", "Use `sorted` on it first.")
-
-
 def in_any_order(iterable: Iterable[Any]) -> Any:
-    """For a caller whose result does not depend on the order."""
-    return iterable.members if isinstance(iterable, Set) else iterable
-
-
-@imitates(defaultdict)
-class DefaultDict:
-    def __init__(self, default_factory: Function | None = None, pairs: Any = (), /, **more: Any) -> None:
-        if default_factory is not None and not callable(default_factory):
-            raise TypeError("first argument must be callable or None")
-        self.default_factory, self._entries = default_factory, dict(pairs, **more)
-
-    def __getitem__(self, key: Hashable) -> Any:
-        if self.default_factory is not None and key not in self._entries:
-            self._entries[key] = self.default_factory()
-        return self._entries[key]
-
-    def __setitem__(self, key: Hashable, value: Any) -> None:
-        self._entries[key] = value
-
-    def __delitem__(self, key: Hashable) -> None:
-        del self._entries[key]
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._entries
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __iter__(self) -> Any:
-        return self._entries.keys()
-
-    def keys(self) -> Any:
-        return self._entries.keys()
-
-    def values(self) -> Any:
-        return self._entries.values()
-
-    def items(self) -> Any:
-        return self._entries.items()
-
-    def get(self, key: Hashable, default: Any = None, /) -> Any:
-        return self._entries.get(key, default)
-
-    def pop(self, key: Hashable, /, *default: Any) -> Any:
-        return self._entries.pop(key, *default)
-
-    def update(self, pairs: Any = (), /, **more: Any) -> None:
-        self._entries.update(pairs, **more)
+    """For a caller whose result does not depend on the order. That of a set may not be known."""
+    return iterable
 
 
 @imitates(deque)
@@ -327,6 +200,36 @@ class LongTuple:
 
     def __iter__(self) -> Any:
         return iter(self._items)
+
+    def __add__(self, other: object) -> Any:
+        return LongTuple(self._items + list(other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: object) -> Any:
+        return LongTuple(list(other) + self._items) if isinstance(other, tuple) else NotImplemented
+
+    def __eq__(self, other: object) -> Any:
+        return self._items == list(other) if isinstance(other, tuple) else NotImplemented
+
+    def __lt__(self, other: object) -> Any:
+        return self._items < list(other) if isinstance(other, tuple) else NotImplemented
+
+    def __le__(self, other: object) -> Any:
+        return self._items <= list(other) if isinstance(other, tuple) else NotImplemented
+
+    def __gt__(self, other: object) -> Any:
+        return self._items > list(other) if isinstance(other, tuple) else NotImplemented
+
+    def __ge__(self, other: object) -> Any:
+        return self._items >= list(other) if isinstance(other, tuple) else NotImplemented
+
+    def count(self, item: Any, /) -> int:
+        return self._items.count(item)
+
+    def index(self, item: Any, /) -> int:
+        return self._items.index(item)
+
+    def as_original(self) -> tuple[Any, ...]:
+        return tuple(self._items)
 
 
 def transposed(rows: Any) -> Any:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tanjit.lib.registry import rewrites
+from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.signatures import Function
 
 COMPILED = True
@@ -40,6 +40,9 @@ def _place(heap: list[Any], item: Any, top: int, less: Function = operator.lt) -
             below += not less(heap[below], heap[below + 1])
         heap[hole], hole = heap[below], below
     _climb(heap, item, hole, top, less)
+
+
+declare(_climb, _place, passive=True)
 
 
 @rewrites(heapq.heappush)

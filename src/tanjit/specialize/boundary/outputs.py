@@ -104,6 +104,8 @@ class Outputs:
         match contents:
             case Union():
                 return self.choice(contents, functools.partial(self.contents, kind))
+            case objects.History():
+                return Built((Fixed(contents),), objects.History.made)
             case Listed(items):
                 return self._built(items, intrinsics.make_list)
             case objects.Growing(items, element):

@@ -25,6 +25,7 @@ from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.python.collections import ORIGINALS, transposed
+from tanjit.lib.python.hashed.mappings import Dict
 from tanjit.lib.registry import Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
@@ -41,6 +42,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
+from tanjit.specialize.python.hashed import tables
 from tanjit.specialize.python.object_model import conversions, subclasses
 from tanjit.specialize.python.stdlib import memoisation, wrappers
 from tanjit.specialize.registry import OVERLOADS, handles
@@ -102,6 +104,8 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
         raise _unknown(fn)
+    if (result := tables.intercept(m, fn, args, keywords)) is not DECLINED:
+        return result
     if subclasses.is_inherited(fn, args):
         return subclasses.call_inherited(m, fn, *args, **keywords)
     if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (type, "numba.misc.special", "prange"):
@@ -264,6 +268,8 @@ def _is_binding_error(error: TypeError) -> bool:
 def _apply(m: Machine, fn: Term, args: Term, *mappings: Term) -> Term:
     keywords: dict[str, Any] = {}
     for k, mapping in enumerate(mappings):
+        if type_of(mapping) is Dict:
+            raise NeedsConstant("the keys of a dict after `**` must be known at compile time", "Use literal keys.")
         if type_of(mapping) is not dict and isinstance(mapping, Obj) and hasattr(type_of(mapping), "keys"):
             return call(m, intrinsics.apply, fn, args, *mappings[:k], call(m, dict, mapping), *mappings[k + 1 :])
         if not objects.is_dict(mapping):

@@ -31,7 +31,7 @@ from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.boxes import Boxes
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
-from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, now
+from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, is_set, now
 from tanjit.specialize.values.origins import Origins
 from tanjit.specialize.values.store import Slots, Store
 
@@ -210,7 +210,7 @@ class Machine:
         try:
             return functools.reduce(functools.partial(joins.unify, self.b), options)
         except Mismatch as mismatch:
-            if is_dict(key):  # it has too many choices of keys
+            if is_dict(key) or is_set(key):  # it has too many choices of keys
                 self.origins.require_table(self.store.boxes.origin_of(key))
             mismatch.variable = key
             raise

@@ -11,17 +11,19 @@ import numpy as np
 
 from tanjit.core.nodes import FALSE, TRUE
 from tanjit.errors import CompileError
+from tanjit.lib.python.hashed import mappings
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, dtype_of, is_enum_number, is_number, number, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.iterables.iteration import spelled
-from tanjit.specialize.python import prelude
+from tanjit.specialize.iterables.iteration import Lazy, spelled
+from tanjit.specialize.python import containers, prelude
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Listed, Obj, Term, is_constant, is_dict, is_list
+from tanjit.specialize.values.objects import DECLINED, Listed, Obj, Term, is_constant, is_dict, is_list, is_set
 
-_CLOSED = (str, tuple, list, dict, range)
+_ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
+_CLOSED = (str, tuple, list, dict, range, set)
 """Classes whose instances equal only their own kind."""
 
 
@@ -31,10 +33,14 @@ def _compare(unequal: bool, m: Machine, x: Term, y: Term, /) -> Term:
     elif (isinstance(x, tuple) and isinstance(y, tuple)) or (is_list(x) and is_list(y)):
         equal = _same_items(m, spelled(m, x), spelled(m, y))
     elif is_dict(x) and is_dict(y):
-        equal = m.call(prelude.same_entries, x, y)
+        equal = m.call(mappings.same_entries, x, y)
     else:
-        return DECLINED
+        return _of_sets(m, operator.ne if unequal else operator.eq, x, y)
     return m.call(operator.not_, equal) if unequal else equal
+
+
+def _of_sets(m: Machine, fn: Callable[..., Any], x: Term, y: Term) -> Term:
+    return containers.dispatch(fn, m, x, y) if is_set(x) or is_set(y) or Lazy in (type(x), type(y)) else DECLINED
 
 
 def _same_items(m: Machine, left: tuple[Term, ...], right: tuple[Term, ...]) -> Term:
@@ -84,7 +90,7 @@ def _against_nothing(m: Machine, fn: Callable[..., Term], a: Term, other: str | 
 
 def _order(swapped: bool, or_equal: bool, m: Machine, x: Term, y: Term, /) -> Term:
     if not (isinstance(x, tuple) and isinstance(y, tuple)) and not (is_list(x) and is_list(y)):
-        return DECLINED
+        return _of_sets(m, _ORDERS[2 * swapped + or_equal], x, y)
     x, y = (y, x) if swapped else (x, y)
     if not isinstance(x, tuple) or not isinstance(y, tuple) or len(x) != len(y) or not all(map(_is_real, (*x, *y))):
         return m.call(prelude.precedes, x, y, or_equal)
@@ -102,7 +108,7 @@ def _is_real(x: Term) -> bool:
 
 declare(operator.eq, handler=functools.partial(_compare, False))
 declare(operator.ne, handler=functools.partial(_compare, True))
-for _k, _comparison in enumerate((operator.lt, operator.le, operator.gt, operator.ge)):
+for _k, _comparison in enumerate(_ORDERS):
     declare(_comparison, handler=functools.partial(_order, _k > 1, _k % 2 == 1))
 
 

@@ -25,7 +25,7 @@ _LACKING = {
 }
 
 
-def _dispatch(fn: Callable[..., Any], m: Machine, /, *args: Term) -> Term:
+def dispatch(fn: Callable[..., Any], m: Machine, /, *args: Term) -> Term:
     for name, operands in attempts(fn, args):
         receiver = operands[0]
         # An instance of a subclass of `list` or `dict` is not in the store.
@@ -40,9 +40,10 @@ def _dispatch(fn: Callable[..., Any], m: Machine, /, *args: Term) -> Term:
     return DECLINED
 
 
-_OPERATORS = ("getitem", "setitem", "delitem", "add", "iadd", "mul", "imul", "or_", "ior")
+_OPERATORS: tuple[str, ...] = ("getitem", "setitem", "delitem", "add", "iadd", "mul", "imul", "or_", "ior")
+_OPERATORS += ("and_", "iand", "sub", "isub", "xor", "ixor")
 for _function in (len, *(getattr(operator, name) for name in _OPERATORS)):
-    declare(_function, handler=functools.partial(_dispatch, _function))
+    declare(_function, handler=functools.partial(dispatch, _function))
 
 
 @handles(np.ndarray.__len__)

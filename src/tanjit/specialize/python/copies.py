@@ -24,7 +24,7 @@ _CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce
 
 def _require_plain(x: Obj) -> None:
     kind = x.stands_for
-    bases = () if kind in (list, dict, SimpleNamespace) else kind.__mro__[:-1]
+    bases = () if kind in (list, dict, set, SimpleNamespace) else kind.__mro__[:-1]
     if any(name in vars(base) for base in bases for name in _CUSTOM):
         raise CompileError(
             f"copying a `{kind.__name__}`, which has its own way of that, can't be compiled", "Copy its fields."
@@ -35,7 +35,7 @@ def _require_plain(x: Obj) -> None:
 def _copy(m: Machine, x: Term) -> Term:
     if not isinstance(x, Obj):
         return m.call(np.copy, x) if isinstance(x, Array) else x
-    if x.stands_for in ORIGINALS and hasattr(x.stands_for, "copy"):
+    if (x.stands_for in ORIGINALS or x.stands_for is set) and hasattr(x.stands_for, "copy"):
         return m.call(m.call(getattr, x, "copy"))
     if is_hooked(x.stands_for, "__copy__"):
         return m.call(special(m, x, "__copy__"))

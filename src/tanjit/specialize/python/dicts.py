@@ -1,46 +1,82 @@
-"""Dicts, whose keys are known at compile time."""
+"""Dicts whose keys are known at compile time. A key that is not makes hash tables of all the dicts from that origin."""
 
 from __future__ import annotations
 
 import functools
-from typing import cast
+import operator
+from typing import NoReturn, cast
 
 from tanjit.ir import intrinsics
-from tanjit.lib.conversions import constant
+from tanjit.lib.conversions import constant, known_int
+from tanjit.lib.python.hashed import mappings
 from tanjit.lib.registry import declare
-from tanjit.lib.values import NeedsConstant, Throw
+from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, dtype_of, plain, type_of
+from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
-from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.python import prelude
+from tanjit.specialize.python.hashed.hashes import require_hashable
+from tanjit.specialize.python.sequences import is_known
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, is_constant, is_dict
+from tanjit.specialize.values.joins import ABSENT
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, Text, is_constant, is_dict
 
 
-def _key(m: Machine, key: Term) -> Term:
-    known = key if is_constant(key) else constant(m.b, key, "a dict's key")
-    if not is_constant(known):
-        raise NeedsConstant("a dict's key must be known at compile time", "Use literal keys, or an array.")
-    return known
+def known_key(m: Machine, key: Term) -> Term:
+    """The key as a constant, or `ABSENT`."""
+    require_hashable(key)
+    if is_constant(key):
+        return key
+    if isinstance(key, Text):
+        try:
+            return cast(str, constant_value(m, key))
+        except NotConstant:
+            raise NeedsConstant("a string that is a key must be known at compile time", "Use the numbers.") from None
+    if isinstance(key, tuple):
+        parts = [known_key(m, part) for part in key]
+        return ABSENT if any(part is ABSENT for part in parts) else cast(Term, tuple.__new__(type(key), parts))
+    if isinstance(key, Mixed) and all(is_known(m, flag) for flag in key.flags):
+        return known_key(m, plain(key.options[sum(known_int(m.b, flag, "a key") for flag in key.flags)]))
+    if type(key) is Number and dtype_of(key).kind in "biu" and is_known(m, key.value):
+        return constant(m.b, key, "a key")
+    return ABSENT
 
 
-def _pair(m: Machine, x: Term) -> tuple[Term, Term]:
-    if len(items := spelled(m, x)) != 2:
-        raise Throw(ValueError(f"dictionary update sequence element has length {len(items)}; 2 is required"))
-    return items[0], items[1]
+def _as_table(m: Machine, x: Obj) -> NoReturn:
+    m.origins.require_table(m.store.boxes.origin_of(x))
+    raise NeedsConstant("a key of this dict must be known at compile time", "Use literal keys, or an array.")
+
+
+def _key(m: Machine, x: Obj, key: Term) -> Term:
+    return _as_table(m, x) if (known := known_key(m, key)) is ABSENT else known
+
+
+def _searched(m: Machine, x: Obj) -> tuple[Term, ...]:
+    """The pairs of a dict that is small enough for a run-time key to be compared with each of its own."""
+    if len(m.store[x].keys) > iteration.LONG:
+        _as_table(m, x)
+    m.origins.used = True
+    return tuple(m.store[x].as_dict().items())
 
 
 @handles(intrinsics.make_dict, passive=True)
-def _make_dict(m: Machine, *pairs: Term) -> Obj:
-    return m.store.new(dict, Fields.of({_key(m, key): x for key, x in zip(pairs[::2], pairs[1::2])}))
+def _make_dict(m: Machine, *pairs: Term) -> Term:
+    if (origin := m.store.origin(dict)).hashed:
+        return m.call(mappings.Dict, tuple(zip(pairs[::2], pairs[1::2])))
+    unborn = Obj(dict, origin=origin)
+    return m.store.new(dict, Fields.of({_key(m, unborn, key): x for key, x in zip(pairs[::2], pairs[1::2])}), origin)
 
 
 @handles(dict, dict.copy)
-def _dict(m: Machine, pairs: Term = (), /, **more: Term) -> Obj:
-    if isinstance(pairs, Obj) and not is_dict(pairs) and hasattr(pairs.stands_for, "keys"):
-        return cast(Obj, m.call(dict, m.call(prelude.entries_of, pairs), **more))
-    given = m.store[pairs].as_dict() if is_dict(pairs) else dict(_pair(m, pair) for pair in spelled(m, pairs))
-    return m.store.new(dict, Fields.of({_key(m, key): x for key, x in given.items()} | more))
+def _dict(m: Machine, pairs: Term = (), /, **more: Term) -> Term:
+    if type_of(pairs) is mappings.Dict and not more:
+        return m.call(mappings.Dict.copy, pairs)
+    if (origin := m.store.origin(dict)).hashed:
+        return m.call(mappings.Dict, pairs, **more)
+    if is_dict(pairs):
+        return m.store.new(dict, Fields.of(m.store[pairs].as_dict() | more), origin)
+    _update(m, made := m.store.new(dict, Fields((), ()), origin), pairs, **more)
+    return made
 
 
 @handles(dict.__len__)
@@ -48,23 +84,59 @@ def _length(m: Machine, x: Obj, /) -> int:
     return len(m.store[x].keys)
 
 
+@handles(dict.__contains__)
+def _contains(m: Machine, x: Obj, key: Term, /) -> Term:
+    if (known := known_key(m, key)) is ABSENT:
+        return m.call(prelude.has_key, tuple(cast(tuple[Term, Term], pair)[0] for pair in _searched(m, x)), key)
+    return known in m.store[x].keys
+
+
 @handles(dict.__getitem__)
 def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
+    if (known := known_key(m, key)) is ABSENT:
+        return m.call(prelude.look_up, _searched(m, x), key)
     entries: dict[Term, Term] = m.store[x].as_dict()
-    if (key := _key(m, key)) not in entries:
-        raise Throw(KeyError(key))
-    return entries[key]
+    if known not in entries:
+        raise Throw(KeyError(known))
+    return entries[known]
+
+
+@handles(dict.get, passive=True)
+def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
+    def one(option: Term) -> Term:
+        if (known := known_key(m, option)) is ABSENT:
+            return m.call(prelude.look_up, _searched(m, x), option, default)
+        return cast(Fields, m.store[x]).as_dict().get(known, default)
+
+    return m.split(key, one)
 
 
 @handles(dict.__setitem__)
 def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
-    m.mutate(x, Fields.of(m.store[x].as_dict() | {_key(m, key): value}))
+    key = _key(m, x, key)
+    m.mutate(x, Fields.of(m.store[x].as_dict() | {key: value}))
 
 
 @handles(dict.__delitem__)
 def _delitem(m: Machine, x: Obj, key: Term, /) -> None:
-    _getitem(m, x, key)
-    m.mutate(x, Fields.of({k: value for k, value in m.store[x].as_dict().items() if k != _key(m, key)}))
+    _getitem(m, x, key := _key(m, x, key))
+    entries = m.store[x].as_dict()
+    del entries[key]
+    m.mutate(x, Fields.of(entries))
+
+
+@handles(dict.clear)
+def _clear(m: Machine, x: Obj, /) -> None:
+    m.mutate(x, Fields((), ()))
+
+
+@handles(dict.popitem)
+def _popitem(m: Machine, x: Obj, /) -> Term:
+    if not (entries := m.store[x].as_dict()):
+        raise Throw(KeyError("popitem(): dictionary is empty"))
+    item: tuple[Term, Term] = entries.popitem()
+    m.mutate(x, Fields.of(entries))
+    return item
 
 
 def _entries(m: Machine, x: Obj, part: slice | int) -> iteration.Thunks:
@@ -85,15 +157,19 @@ for _method, _part in ((dict.keys, 0), (dict.values, 1), (dict.items, slice(None
     declare(_method, handler=functools.partial(_view, type(_method({})), _part))
 
 
-@handles(dict.get, passive=True)
-def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
-    return cast(Fields, m.store[x]).as_dict().get(_key(m, key), default)
+@handles(mappings.KEYS.__contains__)
+def _has_key(m: Machine, view: iteration.Lazy, key: Term, /) -> Term:
+    return m.call(intrinsics.is_in, key, view.sources[0])
 
 
 @handles(dict.update)
 def _update(m: Machine, x: Obj, pairs: Term = (), /, **more: Term) -> None:
-    new = _dict(m, pairs, **more)
-    m.split(new, lambda one: m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[cast(Obj, one)].as_dict())))
+    if is_dict(pairs):
+        m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[pairs].as_dict()))
+    elif pairs != ():
+        m.call(mappings.fill, x, pairs)
+    if more:
+        m.split(x, lambda _: m.mutate(x, Fields.of(m.store[x].as_dict() | more)))
 
 
 @handles(dict.__ior__)
@@ -104,4 +180,4 @@ def _updated(m: Machine, x: Obj, y: Term, /) -> Obj:
 
 @handles(dict.__or__)
 def _merged(m: Machine, x: Obj, y: Term, /) -> Term:
-    return _updated(m, _dict(m, x), y) if is_dict(y) else DECLINED
+    return m.call(operator.ior, _dict(m, x), y) if is_dict(y) else DECLINED

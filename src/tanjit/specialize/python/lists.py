@@ -40,7 +40,7 @@ def _list(m: Machine, iterable: Term = (), /) -> Obj:
     return made
 
 
-def _growing(m: Machine, x: Obj, item: Term) -> tuple[Value, list[Value]]:
+def growing(m: Machine, x: Obj, item: Term) -> tuple[Value, list[Value]]:
     """The list as a run-time list that can also hold `item`, and the record for that."""
     b, contents = m.b, m.store[x]
     new = list(leaves(item))
@@ -105,7 +105,7 @@ def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
             # The call decides the index, as in a decorator that changes one of `args`. The length stays known.
             m.mutate(x, Listed(tuple(_stored(m, i, k, value, item) for k, item in enumerate(contents.items))))
         else:
-            held, record = _growing(m, x, value)
+            held, record = growing(m, x, value)
             m.b.perform(ops.SET, held, i, *record)
 
 
@@ -148,7 +148,7 @@ def _append(m: Machine, x: Obj, item: Term, /) -> None:
     if isinstance(contents, Listed):
         m.mutate(x, Listed((*contents.items, item)))
     else:
-        held, record = _growing(m, x, item)
+        held, record = growing(m, x, item)
         m.b.perform(ops.PUSH, held, *record)
 
 
@@ -205,7 +205,7 @@ def _remove(m: Machine, items: Value, start: Value, count: Value) -> None:
 def _at_run_time(m: Machine, x: Obj) -> Growing:
     """The contents of a list that is not empty, for a change in place."""
     contents = m.store[x]
-    _growing(m, x, contents.items[0]) if isinstance(contents, Listed) else m.mutate(x, contents)
+    growing(m, x, contents.items[0]) if isinstance(contents, Listed) else m.mutate(x, contents)
     return cast(Growing, m.store[x])
 
 
@@ -242,7 +242,7 @@ def _insert(m: Machine, x: Obj, where: Term, item: Term, /) -> None:
         return
     length = iteration.list_length(m, x)
     start, _, later = indexing.resolve_slice(b, slice(number(i), None), length)
-    held, record = _growing(m, x, item)
+    held, record = growing(m, x, item)
     b.perform(ops.PUSH, held, *record)
     _move(m, held, later, functools.partial(b.subtract, b.subtract(length, ONE)), ONE)
     b.perform(ops.SET, held, start, *record)

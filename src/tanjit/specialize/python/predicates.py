@@ -21,6 +21,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib.conversions import scalar
 from tanjit.lib.python import operators
 from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.hashed.mappings import KEYS
 from tanjit.lib.staging import present
 from tanjit.lib.values import Array, Num, Number, Throw, is_number, number, type_name, type_of
 from tanjit.naming import module_name
@@ -36,7 +37,6 @@ from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import (
     DECLINED,
-    Fields,
     Func,
     KnownFunction,
     Listed,
@@ -45,7 +45,6 @@ from tanjit.specialize.values.objects import (
     Term,
     Text,
     is_constant,
-    is_dict,
     is_list,
     leaves,
 )
@@ -225,9 +224,8 @@ def _isscalar(m: Machine, element: Term) -> bool:
 
 @handles(intrinsics.is_in)
 def _is_in(m: Machine, item: Term, container: Term, /) -> Term:
-    if is_dict(container) and is_constant(item):
-        contents: Fields = m.store[container]
-        return item in contents.keys
+    if type_of(container) in (dict, set, KEYS) and not is_constant(container):
+        return m.call(type_of(container).__contains__, container, item)  # type: ignore[attr-defined]
     if isinstance(container, Array):
         return _bool(m, m.call(np.any, m.call(operator.eq, container, item)))
     if defines(container, "contains"):

@@ -6,13 +6,14 @@ import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from tanjit.lib.python import ties
 from tanjit.lib.python.collections import in_any_order
+from tanjit.lib.python.hashed.primitives import same_key, unordered
 from tanjit.lib.registry import rewrites
 from tanjit.lib.signatures import Function
 from tanjit.lib.staging import differentiating, present
@@ -22,7 +23,7 @@ COMPILED = True
 
 @rewrites(sum)
 def _sum(iterable: Iterable[Any], /, start: Any = 0) -> Any:
-    for item in iterable:
+    for item in in_any_order(iterable) if isinstance(start, int) else iterable:
         start = start + item
     return start
 
@@ -36,7 +37,7 @@ def _prod(iterable: Iterable[Any], /, *, start: Any = 1) -> Any:
 
 @rewrites(any)
 def _any(iterable: Iterable[Any], /) -> bool:
-    for item in iterable:  # noqa: SIM110
+    for item in in_any_order(iterable):  # noqa: SIM110
         if item:
             return True
     return False
@@ -44,7 +45,7 @@ def _any(iterable: Iterable[Any], /) -> bool:
 
 @rewrites(all)
 def _all(iterable: Iterable[Any], /) -> bool:
-    for item in iterable:  # noqa: SIM110
+    for item in in_any_order(iterable):  # noqa: SIM110
         if not item:
             return False
     return True
@@ -181,12 +182,6 @@ def same_items(left: Sequence[Any], right: Sequence[Any]) -> bool:
     return len(left) == len(right) and all(matches(x, y) for x, y in zip(left, right))
 
 
-def same_entries(left: dict[Any, Any], right: dict[Any, Any]) -> bool:
-    if len(left) != len(right):
-        return False
-    return all(key in right and matches(value, right[key]) for key, value in left.items())
-
-
 @rewrites(list.reverse)
 def _reverse(items: list[Any], /) -> None:
     items[:] = items[::-1]
@@ -213,9 +208,28 @@ def _pop(entries: dict[Any, Any], key: Hashable, *default: Any) -> Any:
     return value
 
 
-def entries_of(mapping: Any) -> dict[Any, Any]:
-    """The dict of any object that has `keys`."""
-    return {key: mapping[key] for key in mapping.keys()}  # noqa: SIM118
+def has_key(keys: tuple[Any, ...], key: Hashable) -> bool:
+    found = False
+    for known in keys:
+        found |= same_key(known, key)
+    return found
+
+
+def look_up(pairs: tuple[Any, ...], key: Hashable, *default: Any) -> Any:
+    for known, value in pairs:
+        if same_key(known, key):
+            return value
+    if not default:
+        raise KeyError(key)
+    return default[0]
+
+
+def combine_as_sets(method: str, view: Iterable[Any], other: Iterable[Any]) -> Any:
+    """An operator of a dict's keys or items. The result has no known order."""
+    if not isinstance(other, Set) and method.strip("_") in ("eq", "ne", "lt", "le", "gt", "ge"):
+        return NotImplemented
+    result = getattr(set(view), method)(set(in_any_order(other)))
+    return unordered(result) if isinstance(result, set) else result
 
 
 def contains(items: Iterable[Any], value: Any) -> bool:

@@ -8,13 +8,14 @@ from tanjit.core.nodes import Value, const
 from tanjit.ir import intrinsics
 from tanjit.lib.conversions import constant, index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import NeedsConstant, Throw, is_enum_number, is_number, number, type_name, type_of
+from tanjit.lib.python.collections import LongTuple
+from tanjit.lib.values import Items, NeedsConstant, Throw, is_enum_number, is_number, number, type_name, type_of
 from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.iterables.iteration import spelled
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Range, Term
+from tanjit.specialize.values.objects import DECLINED, Listed, Range, Term, is_list
 
 _VIEWS: tuple[Any, ...] = (dict.keys, dict.values, dict.items)
 
@@ -81,8 +82,17 @@ def _slice(m: Machine, *bounds: Term) -> slice:
 
 
 @handles(tuple)
-def _tuple(m: Machine, iterable: Term = (), /) -> tuple[Term, ...]:
-    return spelled(m, iterable)
+def _tuple(m: Machine, iterable: Term = (), /) -> Term:
+    if isinstance(iterable, tuple):
+        return tuple(iterable)
+    if is_list(iterable) and isinstance(m.store[iterable], Listed):
+        return spelled(m, iterable)
+    items = iteration.consume(m, iterable, sparse=True)
+    if isinstance(items, iteration.Sparse) or (isinstance(items, Items) and not is_known(m, items.length)):
+        return m.call(LongTuple, m.call(list, iteration.Lazy(list, lambda _: items, ())))
+    found = tuple(get() for get in iteration.as_thunks(m, items))
+    iteration.run_out(items)
+    return found
 
 
 @handles(tuple.__len__)

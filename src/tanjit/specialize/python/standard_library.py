@@ -36,7 +36,7 @@ def _imitate(imitation: type, m: Machine, /, *args: Term, **keywords: Term) -> T
 
 
 for _imitation, _original in ORIGINALS.items():
-    if _original not in (tuple, dict):  # these are imitated only in special cases
+    if _original not in (tuple, dict, set, frozenset):  # these are imitated only in special cases
         declare(_original, handler=functools.partial(_imitate, _imitation))
 
 

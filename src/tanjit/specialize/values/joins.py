@@ -121,6 +121,12 @@ def _identical(x: Term, y: Term) -> bool:
 
 def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
     """What `scope` can see stays the `Invariant`. With no scope, numbers are opened up even if they are constant."""
+    if strings := _strings(x):
+        return (
+            UnionKind(tuple(map(Invariant, distinct)))
+            if len(distinct := dict.fromkeys(strings)) > 1
+            else Invariant(strings[0])
+        )
     if isinstance(x, Union):
         return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
     if split := decompose(x):
@@ -138,6 +144,27 @@ def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
         ]
         return ArrayKind(opened.type, opened.writable, tuple(outside))
     return opened
+
+
+def _strings(x: Term) -> tuple[Term, ...]:
+    """The options of a choice among literal strings, of which there may be many."""
+    return x.options if isinstance(x, Union) and all(type(option) is str for option in x.options) else ()
+
+
+def _places(kind: Kind) -> dict[Term, int]:
+    """For a choice among literal strings, the tag of each."""
+    strings = [x.value for x in _options(kind) if isinstance(x, Invariant) and type(x.value) is str]
+    return {x: k for k, x in enumerate(strings)} if len(strings) == len(_options(kind)) else {}
+
+
+def by_tag(b: Builder, tag: Value, numbers: Sequence[int]) -> Value:
+    """The number for the option that is chosen."""
+    if list(numbers) == list(range(len(numbers))):
+        return tag
+    chosen: Value = const(numbers[0])
+    for k, number in enumerate(numbers[1:], 1):
+        chosen = b.where(b.emit(ew.EQUAL, tag, const(k)), const(number), chosen)
+    return chosen
 
 
 def _held(x: Term) -> list[Value]:
@@ -215,6 +242,8 @@ def _options(kind: Kind) -> tuple[Kind, ...]:
 def unify(b: Builder, first: Kind, second: Kind) -> Kind:
     if first == second:
         return first
+    if (ours := _places(first)) and (theirs := _places(second)):
+        return UnionKind(tuple(map(Invariant, ours | theirs)))
     options = list(_options(first))
     for new in _options(second):
         match = next((k for k, old in enumerate(options) if _family(old) == _family(new)), None)
@@ -360,6 +389,8 @@ def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
 def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
     if x is ABSENT:
         return [b.stand_in(type) for type, _ in slots(kind)]
+    if isinstance(x, Union) and _strings(x) and len(places := _places(kind)) > 1:
+        return [by_tag(b, x.tag, [places[option] for option in x.options])]
     if isinstance(x, Union):
         return list(_case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
     match kind:

@@ -108,6 +108,38 @@ class Fields(Composite):
 
 
 @dataclass(frozen=True, eq=False)
+class History(Composite):
+    """What a set of constants holds: the call that made it so, on constants and on other histories."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    identity: Any
+    """It tells apart what `==` does not, such as `1` and `1.0`."""
+    static = 3
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, History) and (self.function, self.identity) == (other.function, other.identity)
+
+    def __hash__(self) -> int:
+        return hash(self.function)
+
+    def made(self) -> Any:
+        args = [x.made() if isinstance(x, History) else x for x in self.args]
+        result = self.function(*args)
+        return args[0] if self.changes(self.function) else result
+
+    @staticmethod
+    def changes(method: Callable[..., Any]) -> bool:
+        """Whether a method of `set` changes its receiver."""
+        return hasattr(method, "__objclass__") and not hasattr(frozenset, method.__name__)
+
+    @staticmethod
+    def given(members: tuple[Any, ...]) -> set[Any]:
+        """A set from outside, which has its members in this order."""
+        return set(members)
+
+
+@dataclass(frozen=True, eq=False)
 class Owned(Composite):
     """A new object with one reference to it, on its way through a join. There it is just its contents."""
 
@@ -250,6 +282,10 @@ def is_list(x: object) -> TypeGuard[Obj]:
 
 def is_dict(x: object) -> TypeGuard[Obj]:
     return isinstance(x, Obj) and x.stands_for is dict
+
+
+def is_set(x: object) -> TypeGuard[Obj]:
+    return isinstance(x, Obj) and x.stands_for is set
 
 
 def is_constant(x: object) -> bool:

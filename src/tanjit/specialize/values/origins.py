@@ -51,6 +51,10 @@ class Origins:
     enabled: bool = False
     """Whether objects may have boxes and hash tables. Without, loops are unrolled until none needs one."""
     by_place: dict[Hashable, Origin] = field(default_factory=dict)
+    has_own_hashes: bool = False
+    """Some constant has been given a hash that is not Python's."""
+    shows_hashes: bool = False
+    """The program depends on hashes, as through the order of a set."""
     attempts: int = 0
     used: bool = False
     failure: CompileError | None = None
@@ -69,6 +73,11 @@ class Origins:
             origin.root.hashed = True
             for other in self.by_place.values():  # a layout may speak of what it made before
                 other.layout = None
+            raise Restart
+
+    def show_hashes(self) -> None:
+        was_shown, self.shows_hashes = self.shows_hashes, True
+        if self.has_own_hashes and not was_shown:
             raise Restart
 
     def recover(self, error: Restart | CompileError) -> None:

@@ -1,0 +1,1 @@
+"""What the hash tables of `lib/python/hashed` ask of the compiler, and the sets that need no table."""

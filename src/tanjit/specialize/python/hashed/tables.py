@@ -1,0 +1,95 @@
+"""The lists inside a hash table, its views, and the calls that reach it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tanjit.core import ops
+from tanjit.core.nodes import Value
+from tanjit.ir import intrinsics
+from tanjit.lib.conversions import index
+from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.hashed import primitives
+from tanjit.lib.values import Items, Throw, number
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import iteration
+from tanjit.specialize.python import lists
+from tanjit.specialize.python.predicates import truth
+from tanjit.specialize.python.special_methods import defines
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.objects import DECLINED, Growing, Listed, Obj, Term
+
+_BY_KEY = {operator.getitem: "getitem", operator.setitem: "setitem", operator.delitem: "delitem"}
+
+
+def intercept(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """A call that is an imitation's own: a method of the original, or a use of a key, which is taken with no split."""
+    args = args[::-1] if (is_test := fn is intrinsics.is_in) else args
+    if not args or not isinstance(x := args[0], Obj) or x.stands_for not in ORIGINALS or m.varies(x):
+        return DECLINED
+    if (name := "contains" if is_test else _BY_KEY.get(fn)) and defines(x, name):
+        result = m.call(m.call(getattr, x, f"__{name}__"), *args[1:])
+        return number(truth(m, result), weak=True) if is_test else result
+    if getattr(fn, "__objclass__", None) is ORIGINALS[x.stands_for] and fn.__name__ in dir(x.stands_for):
+        return m.call(m.call(getattr, x, fn.__name__), *args[1:], **keywords)
+    return DECLINED
+
+
+def _unless_empty(m: Machine, x: Obj) -> Listed | Growing:
+    """The contents of a list of a table's, on a path that takes an item of it."""
+    contents: Listed | Growing = m.store[x]
+    if isinstance(contents, Listed) and not contents.items:
+        raise Throw(IndexError("list index out of range"))
+    return contents
+
+
+@handles(primitives.at)
+def _at(m: Machine, x: Obj, k: Term) -> Term:
+    contents, i = _unless_empty(m, x), index(m.b, k)
+    if isinstance(contents, Listed):
+        return iteration.pick(m, contents.items, i)
+    return m.store.attach(joins.fetch(m.b, contents, i), frozen=True)
+
+
+@handles(primitives.put, passive=True)
+def _put(m: Machine, x: Obj, k: Term, item: Term) -> None:
+    _unless_empty(m, x)
+    items, record = lists.growing(m, x, item)
+    m.b.perform(ops.SET, items, index(m.b, k), *record)
+
+
+@handles(primitives.refill)
+def _refill(m: Machine, x: Obj, count: Term, item: Term) -> Obj:
+    b, (items, record) = m.b, lists.growing(m, x, item)
+    b.repeat(b.emit(ops.LENGTH, items), lambda _: b.perform(ops.POP, items)[:0])
+    b.repeat(index(b, count), lambda _: b.perform(ops.PUSH, items, *record))
+    return x
+
+
+@handles(primitives.at_run_time)
+def _at_run_time(m: Machine, x: Obj) -> Obj:
+    if isinstance(contents := m.store[x], Listed) and len(contents.items) > 1:
+        lists.growing(m, x, contents.items[0])
+    return x
+
+
+def _entries(m: Machine, table: Term, item: Term) -> Items | iteration.Thunks:
+    size, changes = m.call(len, table), m.call(getattr, table, "_changes")
+    found = _refill(m, lists.new_list(m), 1, -1)
+
+    def check() -> None:
+        m.call(m.call(getattr, table, "_require_unchanged"), size, changes)
+
+    def get(i: Value) -> Term:
+        check()
+        return m.call(item, table, m.call(m.call(getattr, table, "_number"), found, number(i, weak=True)))
+
+    return iteration.with_ending(Items(index(m.b, size), get), check)
+
+
+@handles(primitives.view)
+def _view(m: Machine, kind: type, table: Term, item: Term) -> Term:
+    return iteration.Lazy(kind, _entries, (table, item))
