@@ -3,6 +3,16 @@ import os
 # No folder can be made there, so every test runs the compiler, and none touches the user's cache.
 os.environ["TANJIT_CACHE_DIR"] = os.environ.get("TANJIT_TEST_CACHE_DIR", os.devnull)
 
+import pytest
+
+import tanjit.api.compiled
 import tanjit.errors
 
 tanjit.errors.REPORT_FAULTS = False
+tanjit.api.compiled.ALWAYS_STRICT = True
+
+
+@pytest.fixture
+def python_calls(monkeypatch):
+    """Let Python make the calls that can't be compiled, as it does for users."""
+    monkeypatch.setattr(tanjit.api.compiled, "ALWAYS_STRICT", False)

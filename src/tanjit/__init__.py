@@ -22,7 +22,7 @@ from tanjit.api.callback import callback
 from tanjit.api.compile_time import constexpr
 from tanjit.api.threads import get_num_threads, set_num_threads
 from tanjit.api.transforms import grad, jit, overload, value_and_grad
-from tanjit.errors import CompileError, UnknownValueWarning
+from tanjit.errors import CompileError, PythonCallWarning, UnknownValueWarning
 
 if TYPE_CHECKING:
     from tanjit.api.check_grads import check_grads
@@ -38,6 +38,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
+    "PythonCallWarning",
     "UnknownValueWarning",
     "callback",
     "check_grads",

@@ -64,6 +64,10 @@ class UnknownValueWarning(UserWarning):
     """A compile-time function got None for a value that is known only at run time."""
 
 
+class PythonCallWarning(UserWarning):
+    """A long call of a compiled function has spent most of its time in calls that Python makes."""
+
+
 class SettingError(ValueError):
     """An environment variable has a bad value."""
 
@@ -91,19 +95,27 @@ REPORT_FAULTS = True
 """The tests turn this off, so that a fault of ours can never pass for a refusal."""
 
 
+FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
 @contextlib.contextmanager
 def reporting_faults(position: Callable[[], Position] = tuple) -> Iterator[None]:
-    """Turn an exception that the compiler itself ran into, and did not mean to raise, into a `CompileError`."""
     try:
         yield
-    except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        if not REPORT_FAULTS or isinstance(error, SettingError) or not frame.f_code.co_filename.startswith(PACKAGE):
+    except FAULTS as error:
+        if (refusal := as_refusal(error)) is None:
             raise
-        if isinstance(error, RecursionError):
-            raise CompileError("this is nested too deeply to compile", "Use a loop.", position()) from None
-        place = f"{frame.f_code.co_filename.removeprefix(PACKAGE)}:{frame.f_lineno}"
-        cause = f"the compiler failed on this, with {type(error).__name__} at {place}: {error}"
-        raise CompileError(
-            cause, "That is a fault of tanjit's. Write the line another way, and report it.", position()
-        ) from None
+        refusal.position = position()
+        raise refusal from None
+
+
+def as_refusal(error: Exception) -> CompileError | None:
+    """For an exception that the compiler itself ran into, and did not mean to raise."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if not REPORT_FAULTS or isinstance(error, SettingError) or not frame.f_code.co_filename.startswith(PACKAGE):
+        return None
+    if isinstance(error, RecursionError):
+        return CompileError("this is nested too deeply to compile", "Use a loop.")
+    place = f"{frame.f_code.co_filename.removeprefix(PACKAGE)}:{frame.f_lineno}"
+    cause = f"the compiler failed on this, with {type(error).__name__} at {place}: {error}"
+    return CompileError(cause, "That is a fault of tanjit's. Write the line another way, and report it.")

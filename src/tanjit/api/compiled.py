@@ -18,12 +18,15 @@ import numpy as np
 from tanjit import environment, hooks
 from tanjit.api.budget import default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
-from tanjit.api.targets import Entry, backend
+from tanjit.api.reruns import linked
+from tanjit.api.targets import Entry, Version, backend
 from tanjit.backends.cpu.engine import LOCK
-from tanjit.core.boundary.interface import Argument, Input, Interface, Source, changed_constants
+from tanjit.core.boundary.interface import Argument, Input, Interface, Rerun, Source, changed_constants
 from tanjit.errors import CompileError, reporting_faults
 from tanjit.frontend import texts
 from tanjit.naming import short_name
+from tanjit.specialize.fallback.profile import Miss, Profile
+from tanjit.specialize.fallback.session import Session
 from tanjit.specialize.pickling import reduced
 from tanjit.specialize.staged import Staged
 
@@ -38,6 +41,9 @@ WARN_AT = (16, 64, 256, 1024)
 """Numbers of compilations."""
 _LONGEST_CHAIN = 32
 """Each link is one more call deep, and Python limits that depth. So older versions are tried in a loop."""
+_MOST_RUNS = 200
+ALWAYS_STRICT = False
+"""The tests turn this on, so that a call into Python can never pass for compiled code."""
 _NO_FIT = object()
 _STACK_DEPTH = 20_000
 _COLLECTIONS = (200_000, 10, 10**6)
@@ -69,13 +75,15 @@ class Call:
     keywords: dict[str, Any]
     premises: list[Premises] = field(default_factory=list)
     """One for each time that it has been specialised or found in the cache."""
+    session: Session | None = None
+    """Without one, nothing may run."""
 
     @property
     def options(self) -> Options:
         return self.function._options
 
     def specialize(self) -> Specialized:
-        specialized = self.function._specialize(self.args, self.keywords)
+        specialized = self.function._specialize(self.args, self.keywords, self.session)
         self.premises.append(Premises.of(specialized))
         return specialized
 
@@ -131,7 +139,10 @@ class Compiled(Staged):
         functools.update_wrapper(self, wrapped, updated=())
         self.__name__ = short_name(wrapped)
         self._target, self._options, self._debugs_nans = target, options, options.debug_nans
-        self._versions: list[Signature] = []
+        self._is_strict, self._profile = options.strict, Profile()
+        self._has_missed = False
+        """The disk cache may have the very version that did."""
+        self._versions: list[Version] = []
         self._premises: list[Premises] = []
         self._entries: list[Entry] = []
         """Of each version alone."""
@@ -145,7 +156,7 @@ class Compiled(Staged):
     @property
     def signatures(self) -> list[Signature]:
         """One entry for each version compiled so far."""
-        return list(self._versions)
+        return [signature_of(version.interface) for version in self._versions]
 
     def __repr__(self) -> str:
         return f"<compiled function {self.__name__}>"
@@ -161,30 +172,61 @@ class Compiled(Staged):
         for entry in self._unchained:
             if (result := entry(*args, **keywords)) is not _NO_FIT:
                 return result
-        try:
-            entry = self._entry_for(Call(self, args, keywords), tried)
-        except CompileError as error:
-            raise error.with_traceback(None) from None  # the compiler's own frames say nothing to the user
-        return entry(*args, **keywords)
+        return self._run(Session(self._profile, args, keywords), tried)
+
+    def _resume(self, session: Session, stale: Version, miss: Miss) -> Any:
+        self._recover(session, stale, miss)
+        return self._run(session, None)
+
+    def _recover(self, session: Session, stale: Version, miss: Miss) -> None:
+        with LOCK:
+            kept = [pair for pair in zip(self._versions, self._premises) if pair[0] is not stale]
+            self._versions, self._premises, self._entries, self._unchained = [], [], [], []
+            self.__call__, self._has_missed = self._missed, True
+            for pair in kept:
+                self._chain(*pair)
+        session.recover(miss)
+
+    def _run(self, session: Session, tried: Entry | None) -> Any:
+        """Compile for the call and run it, as often as it takes."""
+        args, keywords = session.args, session.keywords
+        for _ in range(_MOST_RUNS):
+            try:
+                version = self._version_for(Call(self, args, keywords, [], session), tried)
+            except CompileError as error:
+                raise error.with_traceback(None) from None  # the compiler's own frames say nothing to the user
+            if version is None:
+                return self(*args, **keywords)
+            if not version.interface.rerun and not session.journal:
+                return version.link(_unfit)(*args, **keywords)
+            try:
+                return session.run(version.link(_unfit), version.interface.rerun or Rerun())
+            except Miss as miss:
+                self._recover(session, version, miss)
+            tried = None
+        raise CompileError("this function's calls into Python keep doing new things", "Call them outside it.")
 
     @with_large_stack
-    def _entry_for(self, call: Call, tried: Entry) -> Entry:
+    def _version_for(self, call: Call, tried: Entry | None) -> Version | None:
         with LOCK:  # another thread may have compiled what this call needs while it waited here
-            return self._add_version(call) if self.__call__ is tried else self.__call__
+            return self._add_version(call) if tried is None or self.__call__ is tried else None
 
-    def _add_version(self, call: Call) -> Entry:
+    def _add_version(self, call: Call) -> Version:
         with call.dumping():
             version = backend(self._options.backend).version(call)
-        self._versions.append(signature_of(version.interface))
-        self._premises.append(call.premises[-1])
+        self._chain(version, call.premises[-1])
+        if len(self._versions) in WARN_AT:
+            hooks.warn_of_versions(call)
+        return version
+
+    def _chain(self, version: Version, premises: Premises) -> None:
+        self._versions.append(version)
+        self._premises.append(premises)
         is_full = len(self._entries) - len(self._unchained) == _LONGEST_CHAIN
         if is_full:
             self._unchained = self._entries[::-1]
-        self._entries.append(version.link(_no_fit))
-        self.__call__ = version.link(self._missed if is_full else self.__call__)
-        if len(self._versions) in WARN_AT:
-            hooks.warn_of_versions(call)
-        return version.link(_unfit)
+        self._entries.append(linked(version, _no_fit, self._profile, self._resume))
+        self.__call__ = linked(version, self._missed if is_full else self.__call__, self._profile, self._resume)
 
     def _static(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> set[Source]:
         numbers, names = self._options.static_argnums, self._options.static_argnames
@@ -201,10 +243,10 @@ class Compiled(Staged):
         given = [k in places for k in range(len(args))] + [name in named for name in keywords]
         return {Argument(k) for k, static in enumerate(given) if static}
 
-    def _specialize(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Specialized:
+    def _specialize(self, args: tuple[Any, ...], keywords: dict[str, Any], session: Session | None) -> Specialized:
         from tanjit.specialize.entry import specialize
 
-        speculate = max(Counter(self._versions).values(), default=0) < _SPECULATIVE_VERSIONS
+        speculate = max(Counter(self.signatures).values(), default=0) < _SPECULATIVE_VERSIONS
         static, target = self._static(args, keywords), backend(self._options.backend).target()
         while True:
             with deep_recursion():
@@ -217,6 +259,9 @@ class Compiled(Staged):
                     volatile=self._volatile,
                     speculate=speculate,
                     target=target,
+                    strict=self._options.strict or ALWAYS_STRICT,
+                    profile=self._profile,
+                    session=session,
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:

@@ -34,26 +34,10 @@ class _Found(dict[abi.Source, Any]):
 
     def __missing__(self, source: abi.Source) -> Any:
         try:
-            found = self[source] = self._look_up(source)
+            found = self[source] = abi.look_up(source, self.arguments, self.__getitem__)
         except (AttributeError, LookupError, ValueError):
             raise _Mismatch from None
         return found
-
-    def _look_up(self, source: abi.Source) -> Any:
-        match source:
-            case abi.Argument(index):
-                return self.arguments[index]
-            case abi.Fixed(value):
-                return value
-            case abi.Item(of, index):
-                return self[of][index]
-            case abi.Entry(of, key):
-                return dict.__getitem__(self[of], key)
-            case abi.Attribute(of, name):
-                return getattr(self[of], name)
-            case abi.Contents(of):
-                return self[of].cell_contents
-        return source.function(self[source.of])
 
     def lacks(self, source: abi.Entry | abi.Contents) -> bool:
         self[source.of]

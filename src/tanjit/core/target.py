@@ -44,6 +44,8 @@ class Target:
     """The allocator can give zeros for less than a fill."""
     checkpoints: bool = False
     calls_python: bool = False
+    reruns: bool = False
+    """A run can be stopped and made again, so Python can make the calls that have no compiled form."""
     numpy_sorts: bool = False
     """It can call NumPy's own sorts."""
     sorted_kinds: str = ""

@@ -103,10 +103,12 @@ class MemoryReport:
 
     def calls(self) -> Iterator[Finding]:
         for s in self.program.walk():
-            if s.op in ops.EXTERNS and type(s["routine"]) is Python:
+            if s.op in ops.EXTERNS and type(s["routine"]) is Python and not s["routine"].is_auxiliary:
                 copies = ", with copies of its arrays" * any(x.is_memory for x in (*s.operands, *s.results))
                 text = f"calls back into Python for `{s['routine'].name}`{self._times(s)}{copies}"
-                yield Finding(s.position, text, costly=True)
+                yield Finding(
+                    s.position, text + f", since {s['routine'].reason}" * bool(s["routine"].reason), costly=True
+                )
             elif s.op in ops.EXTERNS and isinstance(s["routine"], Fortran):
                 yield Finding(s.position, f"calls LAPACK for `{s['routine'].name}`{self._times(s)}")
 

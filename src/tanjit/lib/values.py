@@ -164,5 +164,8 @@ def type_of(x: object) -> type:
 
 
 def type_name(x: object) -> str:
+    """For an error. A rule that complains of an object which only Python can look into is refusing it."""
+    if getattr(type(x), "is_opaque", False) is True:
+        raise cast(Any, x).refusal()
     kind = type_of(x)
     return f"numpy.{kind.__name__}" if module_name(kind) == "numpy" else kind.__name__

@@ -18,9 +18,14 @@ from tanjit.specialize.arrays import records, windows
 from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.fallback import delegation, ownership
+from tanjit.specialize.fallback.profile import Profile
+from tanjit.specialize.fallback.session import Session
+from tanjit.specialize.fallback.state import Fallback, Learnt
 from tanjit.specialize.interpreter import calls, recursion
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
+from tanjit.specialize.python import global_variables
 from tanjit.specialize.registry import OVERLOADS
 from tanjit.specialize.values.origins import Origins, Restart
 from tanjit.specialize.values.store import Store
@@ -53,14 +58,19 @@ def specialize(
     volatile: Collection[Source] = (),
     speculate: bool = True,
     target: Target = PORTABLE,
+    strict: bool = True,
+    profile: Profile | None = None,
+    session: Session | None = None,
 ) -> Specialized:
     kept_apart: set[type] = set()
     origins = Origins(enabled=target.fast_loops)
+    profile = profile or Profile()
     while True:
         b = InterceptingBuilder(Facts(speculate), target=target)
         interface = Interface(len(args) + len(keywords), tuple(keywords))
-        inputs = Inputs(b, interface.assumptions, volatile, static)
-        m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart, origins=origins)
+        inputs = Inputs(b, interface.assumptions, volatile, static, profile)
+        fallback = Fallback(profile, session, target.reruns, strict or not target.reruns)
+        m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart, origins=origins, fallback=fallback)
         try:
             program = _program(m, interface, function, name, args, keywords)
         except ChangedInList as changed:
@@ -69,6 +79,11 @@ def specialize(
         except (Restart, CompileError) as error:
             origins.recover(error)
             continue
+        except Learnt:
+            continue
+        finally:
+            if session and fallback.rehearsal:
+                session.rewind()
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)
@@ -79,6 +94,8 @@ def _program(
 ) -> Program:
     b, inputs = m.b, m.inputs
     m.call = functools.partial(calls.call, m)
+    inputs.read_variable = functools.partial(global_variables.read, m)
+    b.journaled = functools.partial(delegation.journaled, m) if m.fallback.can_rerun else None
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
     outputs = Outputs(m)
 
@@ -92,7 +109,7 @@ def _program(
         return {}
 
     b.on_check = functools.partial(write_back.check, m, interface)
-    with reporting_faults(lambda: b.position):
+    with reporting_faults(lambda: b.position), delegation.listing_refusals(m):
         m.attempt(run, conditional=False)
     sharing.keep_apart(m)
     inputs.watch_classes()
@@ -103,4 +120,6 @@ def _program(
     program = Program(Function(name, b.root), b.facts, overlapping, b.target, debug_nans=inputs.debug_nans)
     windows.confirm(program, m.windows)
     records.confirm(program, interface.result)
-    return recursion.lift(program)
+    program = recursion.lift(program)
+    interface.rerun = ownership.settle(m, program) if m.fallback.can_rerun else None
+    return program

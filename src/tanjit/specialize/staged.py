@@ -17,6 +17,7 @@ class Staged:
 
     _target: Any
     _debugs_nans = False
+    _is_strict = False
 
 
 @dataclass(frozen=True, eq=False)

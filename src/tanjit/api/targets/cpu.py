@@ -32,6 +32,7 @@ def target() -> Target:
         zeroed_memory=True,
         checkpoints=True,
         calls_python=True,
+        reruns=True,
         numpy_sorts=True,
         vector_bytes=processor.vector_bytes(),
         has_fma=processor.has_fma(),
@@ -48,7 +49,7 @@ def translated(specialized: Specialized, *, labelled: bool = False) -> Translati
 
 def version(call: Call) -> Version:
     cache = VersionCache(call)
-    if found := cache.find():
+    if not call.function._has_missed and (found := cache.find()):
         return found
     with notices.recording() as issued:
         specialized = call.specialize()

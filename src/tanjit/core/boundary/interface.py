@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,6 +85,24 @@ class Lookup:
 
 
 Source = Argument | Fixed | Item | Entry | Attribute | Contents | Computed
+
+
+def look_up(source: Source, arguments: Sequence[Any], find: Callable[[Source], Any]) -> Any:
+    """Take the last step of a source. `find` gives the object that it starts from."""
+    match source:
+        case Argument(index):
+            return arguments[index]
+        case Fixed(value):
+            return value
+        case Item(of, index):
+            return find(of)[index]
+        case Entry(of, key):
+            return dict.__getitem__(find(of), key)
+        case Attribute(of, name):
+            return getattr(find(of), name)
+        case Contents(of):
+            return find(of).cell_contents
+    return source.function(find(source.of))
 
 
 def is_argument(source: Source) -> bool:
@@ -230,6 +248,23 @@ def sources_in(plan: Plan) -> list[Source]:
 
 
 @dataclass
+class Rerun:
+    """What it takes to stop a run and make it again with another version."""
+
+    needs_session: bool = False
+    """Something can happen before it stops that has to be undone or remembered."""
+    handed: list[Source] = field(default_factory=list)
+    """The objects that calls into Python are given."""
+    written: list[Source] = field(default_factory=list)
+    streams: list[Source] = field(default_factory=list)
+    steady: list[Source] = field(default_factory=list)
+    """With the next three, what compiled code reads and Python might change. Compiled code changes those second."""
+    changing: list[Source] = field(default_factory=list)
+    variables: list[Source] = field(default_factory=list)
+    assigned: set[Source] = field(default_factory=set)
+
+
+@dataclass
 class Interface:
     argument_count: int
     keywords: tuple[str, ...]
@@ -240,6 +275,8 @@ class Interface:
     """The objects that a failed check may need, to hand changes back to the caller."""
     apart: list[tuple[int, int]] = field(default_factory=list)
     """Pairs of parameters that must not share memory."""
+    rerun: Rerun | None = None
+    """For a version that can miss."""
 
 
 def changed_constants(interface: Interface, seen: dict[Source, Any]) -> set[Source]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tanjit.core.boundary import classes
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan, Source
+from tanjit.core.boundary.variables import Variable
 from tanjit.ir import guards
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import IRError
@@ -52,6 +53,8 @@ def hand_back(target: Any, update: Any, /) -> None:
     elif kind is dict:
         target.clear()
         target.update(update)
+    elif kind is Variable:
+        target.assign(update)
     elif kind is not CellType:
         for name, value in update.items():
             classes.store(target, name, value)

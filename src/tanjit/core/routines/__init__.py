@@ -77,6 +77,8 @@ class Routine:
     varies_with: tuple[int, ...] | None = None
     """The operands that a derivative is taken by, if not all."""
     ambiguity: Ambiguity | None = None
+    reason: str = ""
+    """Why Python runs it, if the user did not ask for that."""
     may_raise: bool = True
     """False if the checks before it leave it no way to fail. It may then be moved past a write, or dropped."""
 
@@ -141,6 +143,9 @@ class Python(Routine):
     """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""
     fourier: tuple[str, int, str | None] | None = None
     """If it is a transform of `np.fft`, its name, axis and norm, for a back end that has its own."""
+
+    is_auxiliary: bool = False
+    """It only serves another call into Python, or follows from one whose result is unknown."""
 
     def conformed(self, results: Sequence[Any], /, *operands: Any) -> tuple[Any, ...]:
         """NumPy scalars and plain arrays of exactly the declared types, which native code may then trust."""

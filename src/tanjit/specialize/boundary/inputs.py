@@ -15,6 +15,7 @@ from tanjit.core.boundary.classes import is_foreign_array, namespace_of
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
 from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
 from tanjit.core.boundary.interface import is_argument as is_argument
+from tanjit.core.boundary.variables import Variable, is_variable
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
 from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
@@ -30,10 +31,12 @@ from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.arrays import forms
 from tanjit.specialize.boundary.stored_attributes import load_attributes
+from tanjit.specialize.fallback.profile import Profile
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.classes import owner_of, require_plain_tuple
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.columns import Columns, as_list
+from tanjit.specialize.values.held import is_opaque_constant
 from tanjit.specialize.values.joins import kind_of
 from tanjit.specialize.values.objects import Fields, Foreign, Gradient, KnownFunction, Obj, Partial, Term, is_constant
 
@@ -57,9 +60,14 @@ def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
 
 class Inputs:
     def __init__(
-        self, b: Builder, assumptions: list[Assumption], volatile: Collection[Source], static: Collection[Source]
+        self,
+        b: Builder,
+        assumptions: list[Assumption],
+        volatile: Collection[Source],
+        static: Collection[Source],
+        profile: Profile,
     ) -> None:
-        self.b, self.assumptions = b, assumptions
+        self.b, self.assumptions, self.profile = b, assumptions, profile
         self.volatile, self.static = volatile, static
         """Captured numbers that have been seen to change, and arguments that are to be constants."""
         self.examples: list[Any] = []
@@ -77,6 +85,15 @@ class Inputs:
         self.consulted: list[Any] = []
         """Every object of Python's that has been looked at, whether or not an assumption speaks of it."""
         self.questions: list[interface.Question] = []
+        self.variables: dict[Source, Any] = {}
+        """The globals and attributes of classes that have been read, with their values."""
+        self.assigned: dict[Source, Obj] = {}
+        """The cell that stands for each global that compiled code assigns."""
+        self.read_variable: Callable[[Source], Term]
+        """For one that changes during the call."""
+        self.compiled: dict[int, tuple[Term, objects.Staged]] = {}
+        """By its identity, the term for each compiled function, with that function."""
+        self.strict_code: set[object] = set()
 
     def assume(self, assumption: Assumption) -> None:
         alike = self.assumed.setdefault(assumption.source, [])
@@ -102,6 +119,8 @@ class Inputs:
 
     def global_(self, name: Global) -> Term:
         place = Entry(Fixed(name.namespace), name.name)
+        if self._changes(place):
+            return self.read_variable(place)
         try:
             x = name.resolve()
         except NameError as error:
@@ -152,16 +171,30 @@ class Inputs:
             return x.function if isinstance(x, KnownFunction) else x.example
         return x if is_constant(x) else np.empty(0) if isinstance(x, Array) else 0.0 if isinstance(x, Number) else ()
 
+    def _changes(self, source: Source) -> bool:
+        return bool(self.assigned or self.profile.rebound) and (
+            source in self.assigned or source in self.profile.rebound
+        )
+
     def load(self, source: Source, x: object) -> Term:
+        return self.read_variable(source) if self._changes(source) else self._at_entry(source, x)
+
+    def _at_entry(self, source: Source, x: object) -> Term:
         if source not in self.loaded:
             self.consulted.append(x)
+            if is_variable(source):
+                self.variables[source] = x
             self.loaded[source] = self._load(source, x)
         return self.loaded[source]
 
     def _load(self, source: Source, x: Any) -> Term:
         kind = type(x)
+        if not is_number(x) and self._is_left_to_python(source, x):
+            self.assume(Typed(source, kind))
+            return Foreign(x, source)
         if is_number(x) or kind in (str, bytes):
-            varies = source in self.volatile or (is_argument(source) and not self._is_static(source))
+            varies = source in self.volatile or source in self.assigned
+            varies = varies or (is_argument(source) and not self._is_static(source))
             if varies and is_number(x) and not (type(x) is int and not INT_MIN <= x <= INT_MAX):
                 return self._number(source, x)
             if not isinstance(source, Fixed):
@@ -187,6 +220,9 @@ class Inputs:
             self.is_now(source, x)
             self.debug_nans |= x._debugs_nans
             inner = self._staged(x._target)
+            self.compiled[id(inner)] = inner, x
+            if x._is_strict:
+                self.strict_code.add(_innermost(inner))
             if isinstance(inner, KnownFunction):
                 self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
             return inner
@@ -211,6 +247,17 @@ class Inputs:
         self.is_now(source, x)
         ours = stand_in(x) if (stand_in := registry.rule_of(kind).stand_in) else None
         return x if ours is None else self.literal(ours)
+
+    def _is_left_to_python(self, source: Source, x: object) -> bool:
+        profile = self.profile
+        if profile.shared and source in profile.shared:
+            return not isinstance(x, str | bytes | tuple | None)
+        is_constant = bool(profile.constants) and (type(x) in (str, bytes) or self._stays_constant(x))
+        return is_constant and not self._is_static(source) and profile.keeps_changing(source, x)
+
+    def _stays_constant(self, x: object) -> bool:
+        is_native = type(x) in (list, dict, *ADOPTED) or (type(x) is np.ndarray and x.dtype in DTYPES)
+        return is_opaque_constant(x) and not (is_native or callable(x) or _is_plain(x))
 
     def _is_static(self, source: Source) -> bool:
         return source in self.static or (not isinstance(source, Argument | Fixed) and self._is_static(source.of))
@@ -280,6 +327,11 @@ class Inputs:
             return objects.Listed(self._items(source, x))
         if type(x) is dict:
             return self._entries(source, x)
+        if type(x) is Variable:
+            place = Entry(Fixed(x.owner), x.name)
+            if x.value is UNDEFINED:
+                self.assume(interface.Absent(place))
+            return UNDEFINED if x.value is UNDEFINED else self._at_entry(place, x.value)
         if type(x) is CellType:
             try:
                 return self.load(interface.Contents(source), x.cell_contents)
@@ -329,6 +381,12 @@ class Inputs:
         ]
         ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
         return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
+
+
+def _innermost(x: Term) -> object:
+    while isinstance(x, Gradient | Partial):
+        x = x.function
+    return x.function.__code__ if isinstance(x, KnownFunction) else None
 
 
 def _swapped(x: np.ndarray[Any, Any]) -> Any:

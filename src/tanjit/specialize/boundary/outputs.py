@@ -16,8 +16,10 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import Array, Mixed, Num, Number, plain
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.boundary import returned_functions
+from tanjit.specialize.fallback.session import held_object
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins, objects
+from tanjit.specialize.values.held import Escaped, Held
 from tanjit.specialize.values.objects import Caught, Fields, Listed, Obj, Owned, Raised, Range, Term, Text, Union
 
 
@@ -54,6 +56,10 @@ class Outputs:
                 return source
             case Obj(box=Value() as box):
                 return self._unboxed(x.stands_for, box, self.m.store.boxes.layout(x))
+            case Held(_, handle):
+                return self._built([handle], held_object)
+            case Obj() if self.m.store.has_escaped(x):
+                return self.contents(x.stands_for, self.m.store.contents[x])
             case Obj():
                 return returned_functions.plan_object(self, x)
             case objects.Func() | objects.Partial():
@@ -97,9 +103,11 @@ class Outputs:
 
     def contents(self, kind: type, contents: Term) -> Plan:
         """A new object of this class."""
+        if isinstance(contents, Escaped):
+            return self.plan(contents.held)
         if kind in ORIGINALS and not hasattr(kind, "as_original"):
             raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
-        if kind is CellType:
+        if kind is CellType and not any(isinstance(x, Escaped) for x in getattr(contents, "options", ())):
             return self._built([contents], intrinsics.make_cell)
         match contents:
             case Union():

@@ -15,14 +15,15 @@ from tanjit.core.nodes import Value
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.boundary.stored_attributes import handing_back
+from tanjit.specialize.fallback.state import Trap
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Fields, Growing, Obj, Term, Union
 
 
-def changes(m: Machine, outputs: Outputs) -> list[Plan]:
+def changes(m: Machine, outputs: Outputs) -> list[Built]:
     """Plans that, when they are followed, make the objects from outside hold what the store does."""
-    plans: list[Plan] = []
+    plans: list[Built] = []
     for obj in sorted(m.mutated, key=lambda obj: obj.age):
         contents = m.store[obj]
         if obj.source and (
@@ -50,7 +51,7 @@ def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Term) -> Plan:
 def check(m: Machine, interface: Interface, condition: Value, details: Sequence[Value], fault: Fault) -> None:
     """Emit a check that also carries the changes so far."""
     outputs = Outputs(m, details)
-    plans = changes(m, outputs) if m.mutated and not fault.recover else []
+    plans = changes(m, outputs) if m.mutated and not fault.recover and not isinstance(fault, Trap) else []
     if plans:
         plan = Built(tuple(plans))
         interface.touched += [source for source in dict.fromkeys(sources_in(plan)) if source not in interface.touched]

@@ -23,6 +23,7 @@ from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import scalar, value_of
 from tanjit.lib.values import Array, Data, Number, Throw, is_weak
+from tanjit.specialize.fallback import ownership
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.values.objects import Term
 from tanjit.specialize.values.pytrees import is_float, matched, rebuilt, replaced, selected, unshared
@@ -119,7 +120,7 @@ def _compile_rule(m: Machine, body: Region, what: str, like: Term, run: Callable
     intercepts, b.on_check, b.on_effect = (b.on_check, b.on_effect, b.replaying), None, None
     b.replaying, windows = False, len(m.windows)
     try:
-        with b.inside(body):
+        with b.inside(body), ownership.custom_rule(m, body):
             try:
                 derivatives = run()
             except DeadEnd:  # the rule always raises, and the failing check stays in it

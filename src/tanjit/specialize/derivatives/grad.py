@@ -13,10 +13,12 @@ from tanjit.lib.conversions import constant, scalar, value_of
 from tanjit.lib.staging import differentiating, refuse_derivative
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
+from tanjit.specialize.fallback import dependences
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
 from tanjit.specialize.values.columns import as_columns, as_list
+from tanjit.specialize.values.held import is_opaque, is_opaque_constant
 from tanjit.specialize.values.objects import Fields, Gradient, Growing, Obj, Term, Union, now
 from tanjit.specialize.values.pytrees import rebuilt
 
@@ -65,6 +67,7 @@ class _Derivative:
         self.before, self.since = dict(m.store.contents), now()
         self.operands: list[Value] = []
         self.columns: dict[Value, list[Value]] = {}
+        self.opaque: list[Term] = []
         self.templates = list(args)
         variables: list[dict[Obj, Obj]] = []  # each argument has its own, even where two are one object
         for k in dict.fromkeys(positions):
@@ -80,6 +83,7 @@ class _Derivative:
 
     def _variable(self, x: Term) -> Term:
         """A derivative has one dtype, so a number that may have several is taken in their promotion."""
+        self.opaque += [x] * (is_opaque(x) or is_opaque_constant(x))
         if isinstance(x, Growing):
             x = joins.as_growing(self.b, x, joins.promoted(x.element))
         own = self.private(x) if _is_differentiable(x) else x
@@ -112,7 +116,8 @@ class _Derivative:
         m, b, outer, position = self.m, self.b, self.b.region, self.b.position
         untouched = dict(m.store.contents)
         m.derivatives += 1
-        with b.inside(self.body):
+        b.starts_with(self.body, self.operands.copy)
+        with b.inside(self.body), dependences.tracked(m, self.opaque, self.body.parameters[: self.count]):
             try:
                 end = m.attempt(
                     lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
@@ -122,6 +127,7 @@ class _Derivative:
                 m.derivatives -= 1
             slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)
             shared = [key for key in slots if isinstance(key, Obj) and key.age > self.since and not key.source]
+            shared += [cell for cell in m.inputs.assigned.values() if cell in slots]
             floats, rest = slots.pop(0), (slots.pop(1), *map(slots.pop, shared))
             if m.store.differs(slots, self.before, b):
                 cause = "a differentiated function changes a list, a dict or an object that it captures"

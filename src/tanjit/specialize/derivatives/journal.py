@@ -23,6 +23,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array
+from tanjit.specialize.fallback.delegation import place_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.columns import as_columns
 from tanjit.specialize.values.objects import Fields, Obj, Term
@@ -116,11 +117,12 @@ def without_effects(m: Machine, what: str, f: Term, /, *args: Term, **keywords: 
 
 @contextlib.contextmanager
 def _handling(m: Machine, handler: Handler | None) -> Iterator[None]:
-    outer, m.b.on_effect = m.b.on_effect, handler
+    outer = m.b.on_effect, m.fallback.outside_journal
+    m.b.on_effect, m.fallback.outside_journal = handler, len(place_of(m.stack))
     try:
         yield
     finally:
-        m.b.on_effect = outer
+        m.b.on_effect, m.fallback.outside_journal = outer
 
 
 def _writes_to_older(statements: list[Statement], first: int, inputs: list[Value]) -> bool:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-import re
-import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, cast
@@ -29,12 +27,13 @@ from tanjit.lib.python.hashed.mappings import Dict
 from tanjit.lib.registry import Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
-from tanjit.naming import in_library, module_name, qualified_name
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.arrays import forms
-from tanjit.specialize.boundary import foreign
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivatives import special_cases
 from tanjit.specialize.derivatives.grad import call_gradient
+from tanjit.specialize.fallback import delegation, opaque
+from tanjit.specialize.fallback.opaque import public_name
 from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
 from tanjit.specialize.interpreter.library_source import call_source, source_of
@@ -48,10 +47,12 @@ from tanjit.specialize.python.stdlib import memoisation, wrappers
 from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
 from tanjit.specialize.values import library_values, objects
+from tanjit.specialize.values.held import Held, refusal_of
 from tanjit.specialize.values.library_values import HoldsUnion, for_library, from_library, union_in, with_option
 from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
 from tanjit.specialize.values.objects import (
     DECLINED,
+    Foreign,
     Func,
     Gradient,
     KnownFunction,
@@ -62,18 +63,15 @@ from tanjit.specialize.values.objects import (
     is_constant,
 )
 
-_CALL_OUTSIDE = "Call it outside the compiled function, and pass its result in."
-_WAYS_OUT = {
-    "jax.": "Use NumPy's function, or bring a JAX program in with `tj.from_stablehlo`.",
-    "scipy.optimize.": "Write the iteration as a loop, or wrap the solver in `tj.implicit` for its derivative.",
-    "scipy.integrate.": "Write the steps or the quadrature as a loop. `tj.callback` can run it, but has no derivative.",
-    "scipy.interpolate.": "Use `np.interp`, or make a `CubicSpline` inside the compiled function.",
-    "scipy.": "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative.",
-}
-"""By the start of a function's name. These are seldom called on what is known outside the compiled function."""
-
 
 def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
+    if m.fallback.has_escapes and not isinstance(fn, KnownFunction | Func) and not opaque.only_moves(fn):
+        fn, *given = (opaque.resolved(m, x) for x in (fn, *args))
+        args, keywords = tuple(given), {name: opaque.resolved(m, x) for name, x in keywords.items()}
+    return delegation.guarded(m, _compiled, fn, *args, **keywords)
+
+
+def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if OVERLOADS and (replacement := _overload_of(m, fn)):
         fn = replacement
     match fn:
@@ -98,12 +96,16 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         case Guarded():
             fn.check(*(m.inputs.example_of(x) for x in args))
             return call(m, fn.builtin, *args, **keywords)
+        case Held() | Foreign():
+            raise refusal_of(fn)
+        case opaque.Method():
+            raise opaque.unknown(fn)
         case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
             return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
     if not callable(fn) or not is_constant(fn):
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
-        raise _unknown(fn)
+        raise opaque.unknown(fn)
     if (result := tables.intercept(m, fn, args, keywords)) is not DECLINED:
         return result
     if subclasses.is_inherited(fn, args):
@@ -113,7 +115,7 @@ def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     rule = rule_of(fn)
     if m.derivatives:
         special_cases.watch(m, fn, args)
-    if (result := foreign.intercept(m, fn, rule, args, keywords)) is not DECLINED:
+    if (result := opaque.intercept(m, fn, rule, args, keywords)) is not DECLINED:
         return result
     if (result := forms.intercept(m, fn, args, keywords)) is not DECLINED:
         return result
@@ -135,8 +137,8 @@ def _call_rewritten(
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
     if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
         if function := source_of(fn):
-            return call_source(m, function, _name(fn), args, keywords)
-        raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
+            return call_source(m, function, public_name(fn), args, keywords)
+        raise CompileError(f"this call of `{public_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
     return call_code(m, KnownFunction(cast(FunctionType, ours), Fixed(ours)), args, keywords)
 
 
@@ -188,7 +190,7 @@ def _call_builtin(
     if (folded := fold(m, fn, args, keywords)) is not DECLINED:
         return folded
     if module_name(fn) == "_operator" and (imitated := [x for x in args if type_of(x) in ORIGINALS]):
-        cause = f"`{_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
+        cause = f"`{public_name(fn)}` of this `{type_name(imitated[0])}` can't be compiled"
         raise CompileError(cause, "Make a list, a dict or an array of it first.")
     if fn in (operator.eq, operator.ne) and (result := comparisons.unlike(m, fn, *args)) is not DECLINED:
         return result
@@ -213,27 +215,8 @@ def _call_builtin(
     if isinstance(fn, type) and instances.can_make(fn):
         return instances.instantiate(m, fn, *args, **keywords)
     if function := source_of(fn):
-        return call_source(m, function, _name(fn), args, keywords)
-    raise _unknown(fn)
-
-
-def _name(fn: Callable[..., Any]) -> str:
-    if isinstance(fn, Primitive):
-        return repr(fn)
-    module, name = module_name(fn), qualified_name(fn)
-    if module.startswith("scipy."):
-        module = module.partition("._")[0]  # the public one
-    elif isinstance(fn, np.ufunc) and getattr(sys.modules.get("scipy.special"), name, None) is fn:
-        module = "scipy.special"  # its ufuncs name no module
-    if module in ("", "builtins"):
-        return name
-    return f"{re.sub('^numpy', 'np', module.replace('_operator', 'operator'))}.{name}"
-
-
-def _unknown(fn: Callable[..., Any]) -> CompileError:
-    name = _name(fn)
-    remedy = next((remedy for start, remedy in _WAYS_OUT.items() if name.startswith(start)), _CALL_OUTSIDE)
-    return CompileError(f"`{name}` can't be compiled", remedy)
+        return call_source(m, function, public_name(fn), args, keywords)
+    raise opaque.unknown(fn)
 
 
 def _invoke(
@@ -248,14 +231,16 @@ def _invoke(
     except CoreError as error:  # a type rule has no case for these dtypes
         if isinstance(fn, Primitive):
             raise  # the IR itself is at fault, and the walker knows where
-        raise CompileError(f"this call of `{_name(fn)}` can't be compiled: {error}", "Use another dtype.") from None
+        raise CompileError(
+            f"this call of `{public_name(fn)}` can't be compiled: {error}", "Use another dtype."
+        ) from None
     except TypeError as error:
         # Only the call itself can have failed to bind: follow it through any wrappers that pass their arguments on.
         if not _is_binding_error(error):
             raise
         reason = str(error).partition("() ")[2]
         raise CompileError(
-            f"this call of `{_name(fn)}` can't be compiled: it {reason}", "Leave that argument out."
+            f"this call of `{public_name(fn)}` can't be compiled: it {reason}", "Leave that argument out."
         ) from None
 
 

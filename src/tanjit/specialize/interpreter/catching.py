@@ -25,11 +25,13 @@ from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import INT, List, Scalar, Type
 from tanjit.errors import CompileError, Position
 from tanjit.ir import intrinsics
-from tanjit.lib.values import Array, Throw, number
+from tanjit.lib.values import Array, Number, Throw, number
+from tanjit.specialize.fallback.state import FromPython
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
+from tanjit.specialize.values.held import Held
 from tanjit.specialize.values.joins import ABSENT, Kind
 from tanjit.specialize.values.objects import Caught, Term, Union, leaves, now
 from tanjit.specialize.values.store import Slots
@@ -106,9 +108,11 @@ def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
     return (errors[0] if len(errors) == 1 else error), *(outcome or (0, None))
 
 
-def _caught(exit: _Exit, details: list[Value]) -> Caught | None:
+def _caught(exit: _Exit, details: list[Value]) -> Caught | Held | None:
     if exit.fault is None:
         return None
+    if isinstance(exit.fault, FromPython):
+        return Held(exit.fault.kind, Number(details[0], weak=True))
     if any(isinstance(x.type, List) for x in details):
         cause = "catching an exception that holds a list of run-time length can't be compiled"
         raise CompileError(cause, "Put an array in it.", exit.position)

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.boundary.interface import Absent, Entry, Fixed
-from tanjit.errors import PACKAGE, CompileError, Line
+from tanjit.errors import PACKAGE, CompileError
 from tanjit.frontend.lower import lower
 from tanjit.frontend.structure import Structured, structure
 from tanjit.ir.evaluate import signature_of
@@ -21,6 +21,8 @@ from tanjit.ir.suspension import is_generator
 from tanjit.ir.verifier import verify
 from tanjit.lib.values import Opaque, Throw
 from tanjit.naming import in_library
+from tanjit.specialize.fallback import delegation
+from tanjit.specialize.fallback.state import file_of
 from tanjit.specialize.interpreter import recursion
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.walker import Walker
@@ -107,7 +109,9 @@ def call_code(
     values = _bind(m, fn, definition, args, keywords)
     definition = rewrite(definition) if rewrite else definition
     visible = not _is_ours(definition)
-    run = functools.partial(_inline, m, definition, visible, bool(rewrite) or not isinstance(fn, KnownFunction | Func))
+    is_strict = isinstance(fn, KnownFunction) and fn.function.__code__ in m.inputs.strict_code
+    edited = bool(rewrite) or not isinstance(fn, KnownFunction | Func)
+    run = functools.partial(_inline, m, definition, edited, is_strict)
     earlier = [activation for activation in m.stack if activation.definition is definition]
     if earlier and visible and not is_generator(definition.ir):  # a call of which runs none of its code
         # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.
@@ -120,16 +124,15 @@ def call_code(
 
 def _is_ours(definition: Definition) -> bool:
     """Our own Python is left out of the chain of calls that an error shows, and never recurses without end."""
-    line = definition.ir.block(1).branches[-1].line
-    return isinstance(line, Line) and line.file.startswith(PACKAGE)
+    return file_of(definition).startswith(PACKAGE)
 
 
-def _inline(m: Machine, definition: Definition, visible: bool, edited: bool, values: list[Term]) -> Term:
+def _inline(m: Machine, definition: Definition, edited: bool, is_strict: bool, values: list[Term]) -> Term:
     if definition not in _structures:
         _structures[definition] = structure(definition.ir)
     position = m.b.position
-    m.stack.append(Activation(definition, m.b.region, edited))
-    result = Walker(m, _structures[definition], visible).run(values)
+    m.stack.append(delegation.classified(m, Activation(definition, m.b.region, edited, is_strict=is_strict), values))
+    result = Walker(m, _structures[definition], not _is_ours(definition)).run(values)
     m.stack.pop()
     m.b.position = position
     return result

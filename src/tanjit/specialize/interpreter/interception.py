@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import TRUE, Op, Value
+from tanjit.core.nodes import TRUE, Op, Region, Value
 from tanjit.core.routines import Routine
 from tanjit.core.symbolic import ranges
+
+
+class Entrance(NamedTuple):
+    """How control comes into a region that is still being built."""
+
+    condition: tuple[Value, bool] | None = None
+    """A value, and whether it is to be positive or not."""
+    first: Callable[[], Sequence[Value]] | None = None
+    """Emits the first values of its parameters, a loop's counter aside."""
 
 
 class InterceptingBuilder(Builder):
@@ -19,7 +29,29 @@ class InterceptingBuilder(Builder):
     on_effect: Callable[[Routine, Sequence[Value]], tuple[Value, ...]] | None = None
     """If set, it emits each effect in the builder's place."""
 
+    journaled: Callable[[Routine], Routine] | None = None
+    """Gives an effect that a rerun does not repeat."""
+
+    @functools.cached_property
+    def entrances(self) -> dict[Region, Entrance]:
+        return {}
+
+    def arm(self, condition: Value, truth: bool) -> Region:
+        region = super().arm(condition, truth)
+        self.entrances[region] = Entrance((condition, truth))
+        return region
+
+    def loop_body(self, limit: Value) -> Region:
+        body = super().loop_body(limit)
+        self.entrances[body] = Entrance((limit, True))
+        return body
+
+    def starts_with(self, region: Region, first: Callable[[], Sequence[Value]]) -> None:
+        self.entrances[region] = self.entrances.get(region, Entrance())._replace(first=first)
+
     def perform(self, op: Op, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
+        if op is ops.EFFECT and self.journaled:
+            attributes["routine"] = self.journaled(attributes["routine"])
         if op is ops.EFFECT and self.on_effect:
             return self.on_effect(attributes["routine"], operands)
         if op is not ops.CHECK or operands[0] is TRUE or not (intercept := self.on_check):

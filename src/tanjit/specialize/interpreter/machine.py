@@ -24,6 +24,7 @@ from tanjit.ir.nodes import Definition, Var
 from tanjit.lib.conversions import unchecked
 from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain
 from tanjit.specialize.boundary.inputs import Inputs
+from tanjit.specialize.fallback.state import Fallback
 from tanjit.specialize.interpreter.constant_evaluation import Knowledge, changed_later
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
@@ -64,6 +65,12 @@ class Activation:
     """The statement that it has reached."""
     first_value: int = field(default_factory=next_id)
     """No Core value that it makes has a lesser id."""
+    package: str = ""
+    """The one that its code is installed with, if any."""
+    is_wrapper: bool = False
+    is_whole: bool = False
+    """If anything in it can't be compiled, Python makes the whole call."""
+    is_strict: bool = False
 
 
 @dataclass
@@ -94,6 +101,10 @@ class Machine:
     windows: list[tuple[Value, Value]] = field(default_factory=list)
     """Each array that `sliding_window_view` was given, with the copy that stands for its windows."""
 
+    fallback: Fallback = field(default_factory=Fallback)
+    deferring: int = 0
+    """How many of the enclosing paths are conditional."""
+
     def __post_init__(self) -> None:
         self.known = Knowledge(self.inputs)
         self.b.as_constant = self.known.as_constant
@@ -104,7 +115,16 @@ class Machine:
     def _place(self) -> Hashable:
         return tuple((call.definition, call.site) for call in self.stack)
 
+    def may_call_python(self) -> bool:
+        return not self.fallback.is_strict and not (self.stack and self.stack[-1].is_strict)
+
+    def is_conditional(self, outer: Region | None = None) -> bool:
+        """Whether there is a branch between that region and here."""
+        regions = self.known.open_regions()[outer.depth + 1 if outer else 0 :]
+        return any(not x.repeats and self.b.entrances.get(x, (None,))[0] for x in regions)
+
     def mutate(self, obj: Obj, contents: Term) -> None:
+        self.fallback.before_change(obj)
         if obj in self.store.frozen:
             self.store.boxes.require(obj, contents)
             if obj.stands_for not in self.kept_apart:
@@ -121,6 +141,7 @@ class Machine:
     def attempt(self, run: Callable[[], Slots], *, conditional: bool = True) -> Slots | None:
         """What `run` gives, or None if the path ends. On a conditional path, a `CompileError` waits for run time."""
         depth = len(self.stack)
+        self.deferring += conditional
         try:
             return run()
         except DeadEnd:
@@ -136,9 +157,13 @@ class Machine:
                 raise
             if isinstance(error, Mismatch | PastLimit):
                 raise
+            guard = self.fallback.guards[-1] if self.fallback.guards else None
+            if guard and guard.may_call and self.may_call_python() and not self.is_conditional(guard.region):
+                raise  # Python takes over now
             self.b.position = error.position
-            self.b.perform(ops.CHECK, FALSE, fault=Fault(CompileError, (literal(error.cause), literal(error.remedy))))
+            self.b.perform(ops.CHECK, FALSE, fault=self.fallback.deferred(error))
         finally:
+            self.deferring -= conditional
             del self.stack[depth:]
         return None
 
@@ -302,6 +327,7 @@ class Machine:
         for _ in range(_MAX_ROUNDS):
             body = b.loop_body(limit)
             entry = start | self._parameters(body, carried)
+            b.starts_with(body, functools.partial(self._flatten, carried, start))
             enclosing, self.loop_start = self.loop_start, since
             try:
                 end = self._path(body, entry, functools.partial(step, body.counter))

@@ -217,6 +217,8 @@ class Walker:
 
     def _if(self, node: tree.If, env: Slots, targets: Targets) -> Slots:
         self.at(node.line)
+        if isinstance(node.condition, Var):
+            self.m.stack[-1].site = node.condition
         condition, ways = truth(self.m, self.operand(node.condition, env)), [node.then, node.otherwise]
         if tree.only_raises(node.otherwise):
             condition, ways = self.b.emit(ew.NOT, condition), ways[::-1]

@@ -21,6 +21,7 @@ from tanjit.frontend.structure import Structured, Suspend
 from tanjit.ir import suspension
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Throw
+from tanjit.specialize.fallback.delegation import classified
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.values.objects import Composite, Obj, Term, Union, leaves
@@ -141,7 +142,8 @@ def running(m: Machine, owner: Obj) -> Iterator[Frame]:
         outer(condition, details, fault) if outer else b.perform(ops.CHECK, condition, *details, fault=fault)
 
     m.mutate(owner, FINISHED)
-    m.stack.append(_Running(frame.site.definition, b.region, frame.site.edited, owner=owner, given=frame.values))
+    running = _Running(frame.site.definition, b.region, frame.site.edited, owner=owner, given=frame.values)
+    m.stack.append(classified(m, running, ()))
     b.on_check = on_check if is_generator(owner) else outer
     try:
         yield frame

@@ -4,7 +4,7 @@
         body             =>       while (x := next(it, DONE)) is not DONE:
                                       body
 
-They are generators, and instances of classes with a `__next__`.
+They are generators, instances of classes with a `__next__`, and opaque objects.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from tanjit.lib.values import Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
 from tanjit.specialize.registry import handles
+from tanjit.specialize.values.held import is_iterated_by_python
 from tanjit.specialize.values.objects import Composite, Obj, Term
 from tanjit.specialize.values.options import without
 
@@ -33,7 +34,7 @@ class Opened(Composite):
 
 def is_stepped(x: Term) -> bool:
     """Whether its items come from `iter` and `next`, and not from a view with a length."""
-    return isinstance(x, Obj) and (x.stands_for is GeneratorType or _has_own_next(x))
+    return x.stands_for is GeneratorType or _has_own_next(x) if isinstance(x, Obj) else is_iterated_by_python(x)
 
 
 def _has_own_next(x: Obj) -> bool:
@@ -52,6 +53,8 @@ def opened(m: Machine, x: Term) -> Term:
     """What a loop over `x` takes its items from, once any `__iter__` of a user's has been called."""
     if isinstance(x, Opened):
         return x.iterator
+    if isinstance(x, Obj) and m.store.has_escaped(x):
+        return m.call(iter, x)
     if not has_own_iter(x):
         return m.call(iter, x) if is_stepped(x) and not isinstance(x, Obj) else x
     return m.split(m.call(m.call(getattr, x, "__iter__")), _as_iterator)

@@ -35,6 +35,7 @@ from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.object_model.descriptors import special
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
+from tanjit.specialize.values.held import is_opaque
 from tanjit.specialize.values.objects import (
     DECLINED,
     Func,
@@ -57,6 +58,8 @@ def truth(m: Machine, x: Term) -> Value:
     x = x.plain(m) if isinstance(x, Form) else x
     if isinstance(x, Number | Array):
         return operators.truth(b, x)
+    if is_opaque(x):
+        return truth(m, m.call(bool, x))
     kind = type_of(x)
     if isinstance(x, Obj | tuple) and defines(x, "bool"):
         return truth(m, m.call(special(m, x, "__bool__")))

@@ -18,8 +18,9 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators, iteration
 from tanjit.specialize.python import lists
 from tanjit.specialize.values import joins, objects
+from tanjit.specialize.values.held import is_opaque
 from tanjit.specialize.values.mixed_sequences import MixedItems
-from tanjit.specialize.values.objects import Foreign, Growing, Listed, Obj, Range, Term, Text, decompose, is_list
+from tanjit.specialize.values.objects import Growing, Listed, Obj, Range, Term, Text, decompose, is_list
 
 _CONVERSIONS = ("__array__", "__float__", "__index__", "__complex__")
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
@@ -77,7 +78,7 @@ def for_library(m: Machine, x: Term) -> Arg:
         return tuple(for_library(m, item) for item in x)
     if isinstance(x, Form):
         return x.plain(m)
-    if isinstance(x, Foreign):
+    if is_opaque(x):
         raise x.refusal()
     if type_of(x) is np.flatiter:
         return taking.flat_as_array(m.b, array_iterators.base_of(m, cast(Obj, x)))

@@ -67,10 +67,11 @@ class KnownFunction:
 
 @dataclass(frozen=True, eq=False)
 class Foreign:
-    """An array of another class than NumPy's own, which existed before the call."""
+    """An opaque object that existed before the call, such as an array of another class than NumPy's own."""
 
     example: Any
     source: Source
+    is_opaque = True
 
     @property
     def stands_for(self) -> type:

@@ -14,6 +14,7 @@ from tanjit.core.nodes import Region, Value
 from tanjit.lib.values import NeedsConstant
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.boxes import Boxes
+from tanjit.specialize.values.held import Escaped
 from tanjit.specialize.values.joins import ABSENT, is_unchanged, objects_in
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
 from tanjit.specialize.values.origins import Origin
@@ -44,7 +45,13 @@ class Store:
     def __getitem__(self, obj: Obj) -> Any:
         if obj.box:
             return self.boxes.read(obj)
-        return self.contents[obj] if obj in self.contents else self.original(obj)
+        contents = self.contents[obj] if obj in self.contents else self.original(obj)
+        if type(contents) is Escaped:
+            raise contents.held.refusal()
+        return contents
+
+    def has_escaped(self, obj: Obj) -> bool:
+        return type(self.contents.get(obj)) is Escaped
 
     def origin(self, kind: type, contents: Term = None) -> Origin:
         """That of a new object. One operation may make both a list and the lists in it, which need one each."""

@@ -39,6 +39,7 @@ def _run(sweep: ForwardSweep, s: Statement, carries: bool) -> None:
     routine = s["routine"]
     if carries and routine.pullback is None:
         cause = f"`{routine.name}` has no derivative, and the result depends on the arguments through it"
+        cause += f". Python runs it, since {routine.reason}" * bool(routine.reason)
         remedy = "Give it one with `tanjit.custom_vjp`, or pass its arguments through `tanjit.stop_gradient`."
         refuse(sweep, s, cause, remedy)
     sweep.copy(s)

@@ -34,7 +34,7 @@ class Stream(Protocol):
     def held(self) -> Number | Array: ...
 
 
-def _saved(source: Any) -> np.ndarray[Any, Any]:
+def saved(source: Any) -> np.ndarray[Any, Any]:
     if isinstance(source, Generator):
         state = source.bit_generator.state
         halves = [half for name in ("state", "inc") for half in divmod(state["state"][name], 2**64)]
@@ -74,7 +74,7 @@ def new_state(b: Builder, kind: type, seed: Arg) -> Array:
         raise CompileError(cause, "Seed with ints, or make the generator outside and pass it in.")
     seed = arrays.as_array(b, seed) if isinstance(seed, Items) else seed
     like, extents = np.empty(0, np.uint64), [const(_WORDS[kind])]
-    state: Array = call_python(b, lambda x: _saved(_seeded(kind, x)), [seed], like, effectful=True, extents=extents)
+    state: Array = call_python(b, lambda x: saved(_seeded(kind, x)), [seed], like, effectful=True, extents=extents)
     return state
 
 
@@ -99,7 +99,7 @@ def draw(
         if not hasattr(_spare, kind.__name__):
             setattr(_spare, kind.__name__, _seeded(kind, 0))
         source = _restored(getattr(_spare, kind.__name__), words)
-        return take(source, *rest), _saved(source)
+        return take(source, *rest), saved(source)
 
     if isinstance(held, Number):
         return call_python(b, by_address, [held, *args], like, effectful=True, name=name, extents=extents, kind=routine)

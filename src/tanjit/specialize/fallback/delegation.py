@@ -1,0 +1,312 @@
+"""Decide which call Python is to make, when something in it can't be compiled.
+
+In the user's code it is the one operation. In another package it is the whole call, as the user wrote it, except where
+that would lose a derivative. A function whose own statements are at fault goes whole, unless it was given to `jit`.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import dataclasses
+import functools
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.boundary.classes import is_ours
+from tanjit.core.nodes import const
+from tanjit.core.routines import Python, Routine
+from tanjit.core.types import FLOAT
+from tanjit.errors import FAULTS, CompileError, as_refusal
+from tanjit.ir import intrinsics
+from tanjit.ir.nodes import Definition
+from tanjit.lib.values import Array, NeedsConstant, Number, Throw, dtype_of, is_data, is_number, type_of
+from tanjit.naming import in_library, module_name
+from tanjit.specialize.fallback import opaque, rehearsal
+from tanjit.specialize.fallback.emission import call_in_python
+from tanjit.specialize.fallback.outcomes import Outcome, Unknown
+from tanjit.specialize.fallback.profile import Key, Place, StrictError
+from tanjit.specialize.fallback.rehearsal import Verdict
+from tanjit.specialize.fallback.session import Journaled, Origin
+from tanjit.specialize.fallback.site import Site
+from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of
+from tanjit.specialize.interpreter.machine import Activation, Machine
+from tanjit.specialize.limits import PastLimit
+from tanjit.specialize.values import objects
+from tanjit.specialize.values.held import Held, UnknownType, is_opaque, refusal_of
+from tanjit.specialize.values.objects import Func, Growing, KnownFunction, Obj, Term
+
+_UNTAKEN_BUDGET = 1_500
+"""Operations of another package, on a path that may never be taken."""
+_BUDGET = 40_000
+_WORTH_REMEMBERING = 200
+_LARGE_STORE = 256
+_LIBRARIES = ("numpy", "scipy", STANDARD)
+_OF_THE_FRAME = (eval, exec, globals, locals, super, sys._getframe, inspect.currentframe, inspect.stack, np.errstate)
+_OF_IDENTITY = (id, operator.is_, operator.is_not, np.shares_memory, np.may_share_memory, builtins.memoryview)
+_OF_MEMORY = (np.ndarray.setflags, np.ndarray.resize, setattr, delattr)
+_MEMORY_ATTRIBUTES = ("base", "ctypes", "data", "flags", "strides", "__array_interface__")
+_SYNTAX = (
+    intrinsics.apply, intrinsics.formatted, intrinsics.is_in, intrinsics.join_text, intrinsics.load,
+    intrinsics.make_dict, intrinsics.store, intrinsics.throw, intrinsics.unpack,
+)  # fmt: skip
+Native = Callable[..., Term]
+
+
+def place_of(stack: Sequence[Activation]) -> Place:
+    return tuple((x.definition.name, x.site.id if x.site else 0) for x in stack if x.package != "tanjit")
+
+
+class Guard:
+    """A call that is being compiled, with all that it takes to go back to its start."""
+
+    def __init__(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> None:
+        self.m, self.fn, self.args, self.keywords = m, fn, args, keywords
+        self.may_call, self.is_strict = m.may_call_python(), not m.may_call_python()
+        region, self.region, self.stack = m.b.region, m.b.region, m.stack
+        self.depth, self.position, self.operations = len(m.stack), m.b.position, m.effort.operations
+        self.sizes = len(region.statements), len(region.shared), len(m.inputs.originals), len(m.windows)
+        self.known = region.known.by_newest.copy()
+        self.contents = m.store.contents.copy() if len(m.store.contents) < _LARGE_STORE else None
+
+    @functools.cached_property
+    def key(self) -> Key:
+        operands = (*map(_described, self.args), *(f"{name}={_described(x)}" for name, x in self.keywords.items()))
+        return Key(place_of(self.stack[: self.depth]), opaque.name_of_call(self.fn, self.args), operands)
+
+    def roll_back(self) -> bool:
+        """False if only a new start can undo what has been done."""
+        m, region, (statements, shared, originals, windows) = self.m, self.region, self.sizes
+        del m.stack[self.depth :], m.windows[windows:]
+        m.b.position = self.position
+        if self.contents is None or (m.b.on_effect and len(region.statements) > statements):
+            return False
+        if any(obj.box for obj in self.contents):
+            return False
+        dropped = set(region.statements[statements:])
+        del region.statements[statements:]
+        while len(region.shared) > shared:
+            region.shared.popitem()
+        region.loaded.clear()
+        region.known.by_newest, m.store.contents = self.known.copy(), self.contents.copy()
+        loaded = (x for contents in list(m.inputs.originals.values())[originals:] for x in objects.leaves(contents))
+        values = (
+            x.items if isinstance(x, Growing) else x.ref if isinstance(x, Array) else getattr(x, "value", None)
+            for x in loaded
+        )
+        return not any(getattr(x, "statement", None) in dropped for x in values)
+
+    def delegate(self, reason: CompileError, expected: Outcome | None = None) -> Term:
+        fn, args = opaque.as_python_has_it(self.m, self.fn, self.args)
+        return call_in_python(self.m, self.key, reason, fn, args, self.keywords, expected)
+
+
+def _described(x: Term) -> str:
+    if isinstance(x, Array):
+        return f"{x.ref.dtype}[{x.ref.rank}]"
+    return repr(x) if isinstance(x, str) else type_of(x).__name__
+
+
+def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Term) -> Term:
+    """What `native` makes of the call, or else a call into Python."""
+    state = m.fallback
+    if not _is_delegable(m, fn, args, keywords):
+        return native(m, fn, *args, **keywords)
+    guard, profile = Guard(m, fn, args, keywords), state.profile
+    if guard.may_call and profile.delegated and guard.key in profile.delegated:
+        return _delegated(guard, profile.delegated[guard.key])
+    guard.may_call = guard.may_call and not (profile.undelegable and guard.key in profile.undelegable)
+    budget, calls = _budget(guard) if state.can_rerun else None, state.calls
+    state.guards.append(guard)
+    try:
+        if budget is None:
+            return native(m, fn, *args, **keywords)
+        with m.effort.within(budget):
+            return native(m, fn, *args, **keywords)
+    except PastLimit:
+        if budget is None or m.effort.is_spent:
+            raise
+        reason = CompileError(f"`{guard.key.name}` is too large to compile", "", guard.position)
+    except (CompileError, Throw, *FAULTS) as error:
+        reason, budget = _reason(guard, error), None
+    finally:
+        state.guards.pop()
+    if budget == _UNTAKEN_BUDGET:
+        return _if_taken(guard, reason, native)
+    if not guard.may_call:
+        return _refused(guard, reason)
+    if state.session and not state.session.forget_inside(guard.key, in_place=state.calls > calls):
+        raise reason
+    is_undone = guard.roll_back()
+    if not is_undone or m.effort.operations - guard.operations > _WORTH_REMEMBERING:
+        profile.delegated[guard.key] = reason
+    if not is_undone:
+        raise Learnt
+    return _delegated(guard, reason)
+
+
+def _reason(guard: Guard, error: Exception) -> CompileError:
+    """Why the call can't be compiled. An error that is no such reason is raised again."""
+    m, operands = guard.m, (*guard.args, *guard.keywords.values())
+    if isinstance(error, CompileError):
+        if isinstance(error, StrictError) or (isinstance(error, NeedsConstant) and m.unrollable):
+            raise error
+        reason = error
+    elif guard.may_call and not _is_code(guard.fn) and (x := opaque.first_within(m, operands)) is not None:
+        reason = refusal_of(x)  # what a rule makes of an object that it does not know can't be trusted
+    elif not isinstance(error, Throw) and guard.may_call and (fault := as_refusal(error)):
+        reason = fault
+    else:
+        raise error
+    reason.position = reason.position or m.b.position
+    return reason
+
+
+def _delegated(guard: Guard, reason: CompileError) -> Term:
+    profile = guard.m.fallback.profile
+    try:
+        return guard.delegate(reason)
+    except CompileError as error:
+        if error.position:  # the rehearsal has come upon it
+            raise
+        profile.undelegable.add(guard.key)
+        if profile.delegated.pop(guard.key, None):
+            raise Learnt from None
+        raise reason from None
+
+
+def _refused(guard: Guard, reason: CompileError) -> Term:
+    """Go on, with a result of unknown type, to find the other refusals."""
+    m = guard.m
+    if guard.is_strict and not m.fallback.is_strict:
+        raise StrictError(reason.cause, reason.remedy, reason.position)
+    if not guard.is_strict or m.deferring:
+        raise reason
+    if not isinstance(reason, UnknownType):
+        m.fallback.refusals.append(reason)
+    if not guard.roll_back():
+        raise reason
+    return Held(Unknown, Number(const(0, FLOAT), weak=True))
+
+
+@contextlib.contextmanager
+def listing_refusals(m: Machine) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        if not m.fallback.refusals:  # otherwise it may only follow from those
+            raise
+    if m.fallback.refusals:
+        first, *others = {str(error): error for error in m.fallback.refusals}.values()
+        remedy = "\n\n".join([first.remedy, *map(str, others)])
+        raise CompileError(first.cause, remedy, first.position) if others else first
+
+
+def journaled(m: Machine, routine: Routine) -> Routine:
+    if type(routine) is not Python or routine.is_auxiliary or isinstance(routine.function, Site | Journaled):
+        return routine
+    is_pure = routine.name.startswith(("np.", "scipy.")) and "random" not in routine.name
+    origin = Origin(place_of(m.stack), routine.name, m.b.position, is_pure)
+    return dataclasses.replace(routine, function=Journaled(routine.function, origin))
+
+
+def _budget(guard: Guard) -> int | None:
+    package = _package(guard.fn)
+    if package in ("", "tanjit") or package in guard.m.fallback.home:
+        return None
+    if guard.m.is_conditional() and guard.key not in guard.m.fallback.profile.reached and guard.m.fallback.session:
+        return _UNTAKEN_BUDGET
+    return _BUDGET if guard.may_call and not guard.m.derivatives else None
+
+
+def _if_taken(guard: Guard, reason: CompileError, native: Native) -> Term:
+    m = guard.m
+    is_undone = guard.roll_back()
+    if is_undone and rehearsal.reach(m, is_needed=False) is not Verdict.REACHED:
+        m.fail(Trap.of(guard.key, reason, delegates=False))
+    m.fallback.profile.reached.add(guard.key)
+    if not is_undone:
+        raise Learnt
+    return guarded(m, native, guard.fn, *guard.args, **guard.keywords)
+
+
+def _is_code(fn: Term) -> bool:
+    return isinstance(fn, KnownFunction | Func) or (isinstance(fn, type) and not in_library(module_name(fn)))
+
+
+def _package(fn: Term) -> str:
+    if isinstance(fn, Func):
+        return package_of(file_of(fn.definition))
+    fn = fn.function if isinstance(fn, KnownFunction) else fn
+    if isinstance(fn, FunctionType):
+        return package_of(fn.__code__.co_filename)
+    if is_ours(name := module_name(fn)):
+        return "tanjit"
+    return package_of(getattr(sys.modules.get(name), "__file__", None) or "") if isinstance(fn, type) else ""
+
+
+def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> bool:
+    caller = next((x for x in reversed(m.stack) if x.package != "tanjit"), None)
+    if caller is None or caller.is_whole:
+        return False
+    if caller is not m.stack[-1] and not any(map(is_opaque, (fn, *args, *keywords.values()))):
+        return False
+    if fn is intrinsics.apply and args:
+        return _is_delegable(m, args[0].function if isinstance(args[0], objects.Partial) else args[0], (), {})
+    if is_opaque(fn) or isinstance(fn, opaque.Method):
+        return True
+    if _is_code(fn):
+        return _package(fn) != "tanjit" and not all(x.is_wrapper for x in m.stack)
+    if not objects.is_constant(fn) or not callable(fn) or isinstance(fn, Definition) or _is_among(fn, _OF_THE_FRAME):
+        return False
+    if is_ours(module_name(fn)) or is_ours(module_name(type(fn))):
+        return _is_among(fn, _SYNTAX)
+    first = args[0] if args else None
+    if _is_among(fn, _OF_IDENTITY):  # a copy would give another answer
+        return any(map(is_opaque, args)) or (fn is id and isinstance(first, Obj) and bool(first.source))
+    if isinstance(first, Array):
+        return not _is_among(fn, _OF_MEMORY) and not (fn is getattr and args[1:2] and args[1] in _MEMORY_ATTRIBUTES)
+    return bool(args) or fn not in (vars, dir)
+
+
+def _is_among(fn: object, functions: tuple[Any, ...]) -> bool:
+    return any(fn is other for other in functions)
+
+
+def classified(m: Machine, activation: Activation, values: Sequence[Term]) -> Activation:
+    """Say whose code a call is, and whether it goes to Python whole if any of it must."""
+    package, state = package_of(file_of(activation.definition)), m.fallback
+    activation.package = package
+    activation.is_strict |= bool(m.stack) and m.stack[-1].is_strict
+    kinds = {parameter.kind for parameter in activation.definition.parameters}
+    is_generic = {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD} <= kinds
+    activation.is_wrapper = package == "tanjit" or is_generic
+    if package != "tanjit" and all(x.is_wrapper for x in m.stack):
+        state.home.add(package)
+    if package and package not in state.home:
+        caller = next((x for x in reversed(m.stack) if x.package != "tanjit"), None)
+        keeps_derivative = m.derivatives and package not in _LIBRARIES and _holds_floats(m, tuple(values), set())
+        is_resumed = type(activation) is not Activation  # no call is left that could go whole
+        activation.is_whole = not (keeps_derivative or is_resumed) or bool(caller and caller.is_whole)
+    return activation
+
+
+def _holds_floats(m: Machine, x: Term, seen: set[Obj]) -> bool:
+    for leaf in objects.leaves(x):
+        if isinstance(leaf, Growing) or (is_data(leaf) and not _is_literal(leaf) and dtype_of(leaf).kind in "fc"):
+            return True
+        if isinstance(leaf, Obj) and leaf not in seen:
+            seen.add(leaf)
+            if _holds_floats(m, m.store.contents.get(leaf), seen):
+                return True
+    return False
+
+
+def _is_literal(x: Term) -> bool:
+    return is_number(x) and not isinstance(x, Number)

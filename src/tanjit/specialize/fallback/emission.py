@@ -1,0 +1,243 @@
+"""Emit one call into Python, with a result for each outcome that it is known to have."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from types import CellType, MethodType
+from typing import cast
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.boundary.interface import Fixed
+from tanjit.core.nodes import Value, const
+from tanjit.core.routines import Gives, Python
+from tanjit.core.types import FLOAT, Ref
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.ir.nodes import Branch, Definition, Expr, Var
+from tanjit.lib.conversions import scalar
+from tanjit.lib.values import WEAK_DTYPES, Array, Number
+from tanjit.naming import module_name, qualified_name
+from tanjit.specialize.boundary import write_back
+from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.fallback import outcomes, rehearsal
+from tanjit.specialize.fallback.handover import Handover
+from tanjit.specialize.fallback.outcomes import Outcome
+from tanjit.specialize.fallback.profile import Key
+from tanjit.specialize.fallback.rehearsal import Verdict
+from tanjit.specialize.fallback.session import Origin, Session
+from tanjit.specialize.fallback.site import Site
+from tanjit.specialize.fallback.state import FromPython, Learnt, Trap
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values.held import Escaped, Held, UnknownType
+from tanjit.specialize.values.objects import Obj, Partial, Term, Union
+
+_COMPUTING = ("numpy", "scipy", "math", "cmath", "statistics", "json", "_struct", "zlib", "_operator")
+"""Given only data, their functions depend on nothing else."""
+_QUESTIONS = (getattr, hasattr, len, bool, isinstance, type, operator.getitem, operator.is_, intrinsics.is_in)
+_RESULTS: list[tuple[object, type]] = [
+    *((test, bool) for test in (bool, hasattr, isinstance, operator.is_, operator.is_not, intrinsics.is_in)),
+    *((text, str) for text in (str, repr, format, intrinsics.formatted, intrinsics.join_text)),
+    (len, int), (int, int), (float, float), (complex, complex),
+]  # fmt: skip
+
+
+def call_in_python(
+    m: Machine,
+    key: Key,
+    reason: CompileError,
+    fn: Term,
+    args: Sequence[Term],
+    keywords: dict[str, Term],
+    expected: Outcome | None = None,
+) -> Term:
+    """`expected` is the likely outcome, for where a rehearsal can't find it out."""
+    state = m.fallback
+    is_new = _in_any_run(m, key) not in state.profile.reached
+    if is_new and state.session and m.is_conditional():
+        verdict = rehearsal.reach(m, is_needed=False)
+        if verdict is Verdict.NOT_REACHED or (verdict is Verdict.UNKNOWN and not state.calls):
+            m.fail(Trap.of(_in_any_run(m, key), reason, delegates=False))
+    call = _Call(m, key, reason, Handover(m, fn, args, keywords), args, fn)
+    state.calls += 1
+    if state.session:
+        state.profile.reached.add(_in_any_run(m, key))
+    expected = expected or _expected(m, fn)
+    if m.b.replaying and call.behaviour in state.probed:
+        m.fail(Trap.of(key, reason, delegates=False))  # the first run has missed
+    if not call.behaviour.outcomes and state.session and not call.rehearsed():
+        if expected is None:
+            call.emit([])
+            state.probed.add(call.behaviour)
+            m.fail(Trap.of(key, reason, delegates=False))  # the call misses before this
+        call.behaviour.outcomes.append(expected)
+    return call.result()
+
+
+def _in_any_run(m: Machine, key: Key) -> Key:
+    """A function that a transform runs again is called from another place, and must find its results as they were."""
+    return key._replace(place=key.place[m.fallback.outside_journal :])
+
+
+def _expected(m: Machine, fn: Term) -> Outcome | None:
+    if (kind := next((kind for function, kind in _RESULTS if function is fn), None)) is not None:
+        return outcomes.NUMBERS.get(kind, Outcome("opaque", kind))
+    caller = m.stack[-1]
+    return outcomes.ANYTHING if caller.site and caller.site not in _used(caller.definition) else None
+
+
+@functools.lru_cache(maxsize=64)
+def _used(definition: Definition) -> set[Var]:
+    branches = (branch for block in definition.ir.blocks for branch in block.branches)
+    users: list[Expr | Branch] = [*(statement.expr for _, statement in definition.ir), *branches]
+    return {x for user in users for x in user.operands if isinstance(x, Var)}
+
+
+class _Call:
+    def __init__(
+        self, m: Machine, key: Key, reason: CompileError, handover: Handover, args: Sequence[Term], fn: Term
+    ) -> None:
+        self.m, self.key, self.reason, self.handover, self.args, self.fn = m, key, reason, handover, args, fn
+        self.behaviour = m.fallback.profile.behaviours[_in_any_run(m, key), len(handover.numbers)]
+        self.operands = handover.operands()
+        self.is_numerical = not handover.is_open and module_name(fn).partition(".")[0] in _COMPUTING
+
+    def emit(self, options: list[Outcome]) -> tuple[Site, Sequence[Value]]:
+        m, handover, behaviour, world = self.m, self.handover, self.behaviour, self.m.fallback.world
+        changed, kept = self._taken_over()
+        if lost := handover.lost(behaviour.changed, changed | kept):
+            raise CompileError(f"`{self.key.name}` {lost}, which can't be compiled", "Hand it a copy.", m.b.position)
+        written = [k for k in handover.arrays if k in behaviour.changed and options]
+        escaping = [k for k in handover.objects if k in changed | kept and options]
+        arguments, has_results = handover.arguments(), any(x != outcomes.NOTHING for x in options)
+        is_pure = self.is_numerical and (has_results or not options) and not _reaches_out(self.fn)
+        is_question = any(self.fn is question for question in _QUESTIONS)
+        origin = Origin(self.key.place, self.key.name, m.b.position, is_pure, is_question)
+        has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
+        extra = int(bool((world or m.b.on_effect) and options) and not is_pure and not is_question)
+        kept_arrays = [k for k in handover.arrays if k in (changed - {k}) | kept and k not in arguments.originals]
+        site = Site(
+            origin,
+            arguments,
+            behaviour,
+            options,
+            written,
+            escaping,
+            kept_arrays,
+            not (m.b.handled or has_changes),
+            extra,
+        )
+        m.inputs.consulted.append(site)  # no other process has it, so the version is not kept
+        refs = [handover.values[handover.arrays[k]] for k in written]
+        gives = [
+            *site.gives,
+            *(Gives(x.dtype, (None,) * x.rank) for x in refs),
+            *[Gives(FLOAT)] * (len(escaping) + extra),
+        ]
+        is_guess, reason = isinstance(self.reason, UnknownType), self.reason.cause
+        routine = Python(name=self.key.name, gives=tuple(gives), function=site, reason=reason, is_auxiliary=is_guess)
+        remembered = [scalar(m.b, m.store[world])] if world and not is_pure else []
+        return site, m.b.perform(ops.EFFECT, *self.operands, *remembered, routine=routine)
+
+    def rehearsed(self) -> bool:
+        """Make the call now, and learn from it, if the code so far leads to it."""
+        m, session = self.m, cast(Session, self.m.fallback.session)
+        if m.b.replaying:
+            cause = f"`{self.key.name}` runs in Python, where a pullback that has left compiled code can't follow it"
+            raise CompileError(cause, "Call `vjp` and its pullback in one compiled function.", m.b.position)
+        self.emit([])
+        is_reached = rehearsal.reach(m, is_needed=True) is Verdict.REACHED
+        if is_reached and session.journal[session.cursor].redo:
+            raise Learnt
+        m.b.region.statements.pop()
+        return is_reached
+
+    def _taken_over(self) -> tuple[set[int], set[int]]:
+        """What is in the objects that Python has changed, and what it keeps. A cell need not go over for being kept."""
+        handover, behaviour = self.handover, self.behaviour
+        kept = handover.within(behaviour.kept)
+        if not any(map(_assigns, handover.definitions)):
+            for k, obj in handover.objects.items():
+                if obj.stands_for is CellType and k in kept and k not in behaviour.changed:
+                    self.m.fallback.lent_cells[obj] = behaviour, k
+                    kept.remove(k)
+        return handover.within(behaviour.changed & handover.objects.keys()), kept
+
+    def result(self) -> Term:
+        m, b, handover, behaviour = self.m, self.m.b, self.handover, self.behaviour
+        options = list(map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else behaviour.outcomes)
+        if options and self.fn is next and len(self.args) == 2:  # each loop ends so, sooner or later
+            options += [x for x in [Outcome("operand", object, 1)] if x not in options and _is_marker(self.args[1])]
+        site, results = self.emit(options := options or [outcomes.ANYTHING])
+        rest = iter(results[len(site.gives) :])
+        for k in site.written:
+            self._write_back(handover.values[handover.arrays[k]], next(rest))
+        for k in site.escaping:
+            self._escape(handover.objects[k], next(rest))
+        if site.extra and m.fallback.world:
+            m.store.contents[m.fallback.world] = Number(next(rest), weak=True)
+        tag, terms = results[0] if site.has_tag else const(0), {}
+        for k, (option, start) in enumerate(zip(options, site.starts)):
+            if option.form != "error":
+                terms[k] = self._term(option, iter(results[start:]))
+            elif len(options) == 1 or (k == len(options) - 1 and not terms):
+                m.fail(FromPython(option.kind), results[start])
+            else:
+                b.perform(ops.CHECK, b.emit(ew.NOT_EQUAL, tag, const(k)), results[start], fault=FromPython(option.kind))
+        if len(terms) == 1:
+            return next(iter(terms.values()))
+        place = tag
+        for k in set(range(len(options))) - terms.keys():
+            place = b.subtract(place, b.cast(b.emit(ew.LESS, const(k), tag), tag.dtype))
+        return Union(place, tuple(terms.values()))
+
+    def _write_back(self, ref: Value, contents: Value) -> None:
+        b = self.m.b
+        for other in self.handover.values:
+            if other is not ref and isinstance(other.type, Ref) and other.dtype == ref.dtype:
+                cause = f"`{self.key.name}` writes to an array that overlaps another of its arguments"
+                b.check(b.emit(ew.NOT, b.emit(ops.OVERLAPS, ref, other)), CompileError, cause)
+        b.write(ref, b.read(b.rearranged(contents, range(ref.rank), b.shape(ref))))
+
+    def _escape(self, obj: Obj, handle: Value) -> None:
+        self.m.fallback.has_escapes = True
+        self.m.fallback.lent_cells.pop(obj, None)
+        self.m.mutate(obj, Escaped(Held(self.m.call(type, obj), Number(handle, weak=True))))  # type: ignore[arg-type]
+
+    def _term(self, option: Outcome, results: Iterator[Value]) -> Term:
+        match option.form:
+            case "number":
+                return Number(next(results), option.kind in WEAK_DTYPES)
+            case "array" | "borrowed":
+                return Array(next(results), option.detail[2])
+            case "constant":
+                return self.m.inputs.literal(option.detail.value if isinstance(option.detail, Fixed) else option.detail)
+            case "operand":
+                return self.args[int(option.detail)]
+            case "method":
+                return Partial(MethodType, self.m.inputs.literal(option.detail.value), (self.args[0],))
+            case "tuple":
+                return cast(Term, tuple.__new__(option.kind, [self._term(part, results) for part in option.detail]))
+        return Held(option.kind, Number(next(results), weak=True))
+
+
+def _is_marker(x: Term) -> bool:
+    return type(x) is object
+
+
+def _reaches_out(fn: Term) -> bool:
+    """Whether it may draw random numbers or use a file."""
+    is_random = "random" in module_name(fn) or module_name(fn).startswith(("scipy.io", "scipy.stats"))
+    return is_random or (
+        module_name(fn).startswith("numpy")
+        and qualified_name(fn).startswith(("load", "save", "from", "genfrom", "read", "write"))
+    )
+
+
+def _assigns(definition: Definition) -> bool:
+    """Whether its code, or that of a function that it makes, may assign to a variable that it has captured."""
+    expressions = [statement.expr for _, statement in definition.ir]
+    inner = (x for expr in expressions for x in expr.args if isinstance(x, Definition))
+    return any(expr.fn is intrinsics.store for expr in expressions) or any(map(_assigns, inner))

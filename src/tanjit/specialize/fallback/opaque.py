@@ -1,0 +1,206 @@
+"""Objects that compiled code holds and can't look into. It knows their class, and the rest is for Python to do."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import CellType, FunctionType, MethodDescriptorType, MethodType
+from typing import Any, cast
+
+import numpy as np
+
+from tanjit.core.boundary.classes import is_foreign_array, is_ours, is_plain_class
+from tanjit.core.boundary.interface import Computed
+from tanjit.core.types import DTYPES
+from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
+from tanjit.ir.function import closure
+from tanjit.ir.primitive import Primitive
+from tanjit.lib.registry import NO_RULE, Rule, declare, rule_of
+from tanjit.lib.values import Array, Throw, is_number, type_of
+from tanjit.naming import module_name, qualified_name
+from tanjit.specialize.fallback.outcomes import Unknown
+from tanjit.specialize.fallback.state import FromPython, package_of
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python import special_methods
+from tanjit.specialize.python.classes import owner_of
+from tanjit.specialize.values import objects
+from tanjit.specialize.values.held import (
+    Escaped,
+    Held,
+    is_iterated_by_python,
+    is_opaque,
+    is_opaque_constant,
+    refusal_of,
+)
+from tanjit.specialize.values.objects import DECLINED, Foreign, Func, Obj, Partial, Term, Union
+
+declare(np.asarray, np.array, np.ascontiguousarray, np.asfortranarray, converts=True)
+_ON_CELLS = (intrinsics.load, intrinsics.store)
+
+
+@dataclass(frozen=True)
+class Method:
+    """Looks a method up and calls it, in one call into Python."""
+
+    kind: type
+    name: str
+
+    def __call__(self, receiver: object, /, *args: Any, **keywords: Any) -> Any:
+        return getattr(receiver, self.name)(*args, **keywords)
+
+
+def public_name(fn: object) -> str:
+    if isinstance(fn, Primitive):
+        return repr(fn)
+    if isinstance(fn, Method):
+        return f"{fn.kind.__name__}.{fn.name}"
+    module, name = module_name(fn), qualified_name(fn)
+    if module.startswith(("scipy.", "numpy.")):
+        module = module.partition("._")[0]  # the public one
+    elif isinstance(fn, np.ufunc) and getattr(sys.modules.get("scipy.special"), name, None) is fn:
+        module = "scipy.special"  # its ufuncs name no module
+    if module in ("", "builtins") or is_ours(module):
+        return name
+    module = module.removeprefix("_") if module[1:] in sys.stdlib_module_names else module
+    return f"{re.sub('^numpy', 'np', module)}.{name}"
+
+
+def name_of_call(fn: Term, args: Sequence[Term]) -> str:
+    if isinstance(fn, Func):
+        return fn.definition.name
+    if fn is getattr and len(args) > 1 and isinstance(args[1], str):
+        return f"{type_of(args[0]).__name__}.{args[1]}"
+    if fn is intrinsics.apply and args:
+        return name_of_call(args[0].function if isinstance(args[0], Partial) else args[0], ())
+    if isinstance(fn, Held | Foreign):
+        return f"{fn.stands_for.__name__}.__call__"
+    return public_name(fn.function if isinstance(fn, objects.KnownFunction) else fn)
+
+
+def unknown(fn: object) -> CompileError:
+    remedy = "Python can make the call with backend='cpu' and without `strict`. `tj.overload` gives it a compiled form."
+    return CompileError(f"`{public_name(fn)}` can't be compiled", remedy)
+
+
+def as_python_has_it(m: Machine, fn: Term, args: tuple[Term, ...]) -> tuple[Term, tuple[Term, ...]]:
+    """Compiled code takes a number's methods from `ndarray`."""
+    if isinstance(fn, MethodDescriptorType) and args and is_number(args[0]):
+        return Method(type_of(args[0]), fn.__name__), args
+    return fn, args
+
+
+def resolved(m: Machine, x: Term) -> Term:
+    """The opaque object that one of compiled code's own has become."""
+    contents = m.store.contents.get(x) if isinstance(x, Obj) else None
+    return contents.held if isinstance(contents, Escaped) else x
+
+
+def first_within(m: Machine, x: Term, depth: int = 3) -> Term:
+    """An opaque object or constant in a nest of tuples, lists and dicts, or None."""
+    x = resolved(m, x)
+    if is_opaque(x) or is_opaque_constant(x):
+        return x
+    is_container = isinstance(x, Obj) and x.stands_for in (list, dict)
+    inner = m.store.contents.get(x, m.inputs.originals.get(x)) if isinstance(x, Obj) and is_container else x
+    parts = inner.options if isinstance(inner, Union) else (objects.decompose(inner) or ((), ()))[1]
+    found = (first_within(m, part, depth - is_container) for part in parts if depth)
+    return next((y for y in found if y is not None), None)
+
+
+def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """For a call that is not of the user's code: its result, or `DECLINED` if it can go on as usual."""
+    if m.fallback.has_escapes and any(fn is access for access in _ON_CELLS) and _may_have_escaped(m, args[0]):
+        return _on_each_path(m, fn, cast(Obj, args[0]), args[1:])
+    if (fn is iter or fn is next) and args and is_iterated_by_python(args[0]):
+        raise refusal_of(args[0])
+    x = next((x for x in (*args, *keywords.values()) if isinstance(x, Held | Foreign)), None)
+    if x is None or _hands_on(fn) or (rule.passive and not (x is args[0] and _has_receiver(fn))):
+        return DECLINED
+    is_first, kind = bool(args) and args[0] is x, x.stands_for
+    if kind is not Unknown and (result := _by_class(m, fn, x, args, keywords)) is not DECLINED:
+        return result
+    if fn is intrinsics.bound or (kind is not Unknown and fn in (isinstance, type, callable) and is_first):
+        return DECLINED
+    if isinstance(x, Foreign) and is_foreign_array(kind) and x.source not in m.fallback.profile.shared and is_first:
+        if rule.converts:
+            return m.call(fn, _converted(m, x), *args[1:], **keywords)
+        if fn is getattr and args[1:] == ("to_numpy",) and module_name(kind).startswith("pandas"):
+            return Partial(MethodType, np.asarray, (x,))
+    is_operation = rule is not NO_RULE or module_name(fn) in ("_operator", "builtins") or isinstance(fn, Method)
+    raise refusal_of(x) if is_operation else unknown(fn)
+
+
+def only_moves(fn: Term) -> bool:
+    return any(fn is other for other in (intrinsics.make_tuple, intrinsics.make_list, intrinsics.bound, closure))
+
+
+def _has_receiver(fn: Term) -> bool:
+    return hasattr(fn, "__objclass__") or any(fn is other for other in (*_ON_CELLS, setattr, operator.setitem))
+
+
+def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """What follows from the class alone. The methods of the user's own class are still compiled."""
+    kind = x.stands_for
+    is_compiled = is_plain_class(kind) and _package_of(kind) in ("", *m.fallback.home)
+    if fn in (operator.is_, operator.is_not) and len(args) == 2 and Unknown not in map(type_of, args):
+        if args[0] is args[1] or m.call(type, args[0]) is not m.call(type, args[1]):
+            return (args[0] is args[1]) == (fn is operator.is_)
+    elif fn is intrinsics.throw and isinstance(x, Held) and issubclass(kind, BaseException):
+        m.fail(FromPython(kind), x.handle.value)
+    elif fn is getattr and len(args) == 2 and args[0] is x and isinstance(name := args[1], str):
+        member = inspect.getattr_static(kind, name, None)
+        if is_compiled and type(member) is property and owner_of(kind, "__getattribute__") is object:
+            return m.call(m.inputs.literal(m.inputs.member(kind, name).fget), x)
+        if owner_of(kind, name) and not is_compiled and isinstance(member, FunctionType | MethodDescriptorType):
+            return Partial(MethodType, Method(kind, name), (x,))
+    elif is_compiled and not keywords and all(map(_is_plain, args)):
+        return special_methods.dispatch(m, fn, args)
+    return DECLINED
+
+
+def _is_plain(x: Term) -> bool:
+    return not isinstance(x, Array) and (not is_opaque(x) or is_plain_class(type_of(x)))
+
+
+def _package_of(kind: type) -> str:
+    return package_of(getattr(sys.modules.get(module_name(kind)), "__file__", None) or "")
+
+
+def _may_have_escaped(m: Machine, cell: Term) -> bool:
+    contents = m.store.contents.get(cell) if isinstance(cell, Obj) and cell.stands_for is CellType else None
+    return isinstance(contents, Union) and any(isinstance(x, Escaped) for x in contents.options)
+
+
+def _on_each_path(m: Machine, fn: Term, cell: Obj, rest: tuple[Term, ...]) -> Term:
+    def holding(contents: Term) -> Term:
+        m.store.contents[cell] = contents
+        return m.call(fn, cell, *rest)
+
+    return m.split(m.store.contents[cell], holding)
+
+
+def _hands_on(fn: Term) -> bool:
+    """Whether it is a transform or Python of ours, which only hands its arguments on to other calls."""
+    is_operation = rule_of(fn).emitter or isinstance(fn, Primitive | Method) or module_name(fn) == intrinsics.__name__
+    return is_ours(module_name(fn)) and not is_operation
+
+
+def _as_array(x: Any) -> Any:
+    return np.asarray(x)
+
+
+def _converted(m: Machine, x: Foreign) -> Array:
+    """Another library's array is converted as the call begins, which takes no call into Python."""
+    try:
+        example = _as_array(x.example)
+    except Exception as error:
+        raise Throw(error) from None
+    if example.dtype.newbyteorder("=") not in DTYPES:
+        cause = f"this `{x.stands_for.__name__}` holds {example.dtype}, which can't be compiled"
+        raise CompileError(cause, "Convert it to numbers before the call.")
+    return cast(Array, m.inputs.load(Computed(x.source, _as_array), example))

@@ -1,0 +1,81 @@
+"""What one compiled function has learnt of its calls into Python. It only grows, so a rerun takes the same way."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tanjit.core.boundary.interface import Fixed, Source
+from tanjit.errors import CompileError, Position
+from tanjit.specialize.fallback.outcomes import Outcome
+
+_MOST_STRINGS = 3
+Place = tuple[tuple[str, int], ...]
+"""A statement and the calls that lead to it, each as its function's name and its variable's number."""
+
+
+class Key(NamedTuple):
+    """A call, as each compilation of the function finds it again."""
+
+    place: Place
+    name: str
+    operands: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Behaviour:
+    """What a call has been seen to do. The things that it is handed are numbered by their `Handover`."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    changed: set[int] = field(default_factory=set)
+    kept: set[int] = field(default_factory=set)
+    lends: bool = False
+    """An array that it gives is someone else's too, and one of the two writes to it. So it stays opaque."""
+
+
+@dataclass
+class Profile:
+    behaviours: defaultdict[tuple[Key, int], Behaviour] = field(default_factory=lambda: defaultdict(Behaviour))
+    delegated: dict[Key, CompileError] = field(default_factory=dict)
+    """Calls that Python is to make whole, each with the reason."""
+    undelegable: set[Key] = field(default_factory=set)
+    reached: set[Key] = field(default_factory=set)
+    """Calls on a conditional path that a run has taken."""
+    shared: set[Source] = field(default_factory=set)
+    """Objects from outside that Python changes during a call. They are opaque."""
+    rebound: set[Source] = field(default_factory=set)
+    """The same for globals and attributes of classes, which Python then reads and assigns."""
+    constants: defaultdict[Source, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
+    """What each argument that is a string or an opaque constant has been, in versions that call Python."""
+    has_warned: bool = False
+
+    def keeps_changing(self, source: Source, x: object) -> bool:
+        """Whether this argument is better held as an opaque object than compiled for once more."""
+        seen = self.constants.get(source, ())
+        return identity_of(x) not in seen and len(seen) >= (_MOST_STRINGS if isinstance(x, str | bytes) else 1)
+
+
+def identity_of(x: object) -> Hashable:
+    return x if isinstance(x, str | bytes) else Fixed(x)
+
+
+class Miss(CompileError):
+    """The running version does not cover what has just happened. The user sees it only if no rerun is possible."""
+
+
+class LateMiss(Miss):
+    """It was noticed only after compiled code had gone on from it."""
+
+
+class StrictError(CompileError):
+    """A refusal in a strict function, which a caller must not get round by having Python call that."""
+
+
+class Untaken(Miss):
+    """A run has come to a call that was left out. `delegates` says that it is for Python to make, whole."""
+
+    def __init__(self, key: Key, delegates: bool, cause: str, remedy: str, position: Position = ()) -> None:
+        super().__init__(cause, remedy, position)
+        self.key, self.delegates = key, delegates

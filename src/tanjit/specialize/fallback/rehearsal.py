@@ -1,0 +1,210 @@
+"""Run the Core so far in NumPy, up to the point that is being compiled, to learn what a call into Python does there.
+
+It runs on the real arguments, and makes its calls for real. The session undoes the writes and keeps the calls' results
+for the native run. It enters each loop that is still open for its first iteration only.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tanjit.core import ops
+from tanjit.core.interpret import step
+from tanjit.core.nodes import Const, Effect, Region, Statement, Value
+from tanjit.core.routines import Python
+from tanjit.errors import CompileError
+from tanjit.specialize.fallback import ownership
+from tanjit.specialize.fallback.profile import Miss, Untaken
+from tanjit.specialize.fallback.session import Session
+from tanjit.specialize.fallback.site import Site, shared_array
+from tanjit.specialize.fallback.state import Learnt
+from tanjit.specialize.interpreter.machine import Machine
+
+_FIRST_STEPS = 2_000
+"""For a program that may make no call at all, and so has no time to lose."""
+_STEPS = 60_000
+_SECONDS = 1.0
+
+
+class Verdict(enum.Enum):
+    REACHED = enum.auto()
+    NOT_REACHED = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+class _Stop(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def reach(m: Machine, *, is_needed: bool) -> Verdict:
+    """Whether this call of the function comes to the end of the code so far. A last call that misses has been made."""
+    state = m.fallback
+    if state.session is None or m.b.replaying:
+        return Verdict.UNKNOWN
+    state.rehearsal = state.rehearsal or Rehearsal(m, state.session)
+    return state.rehearsal.reach(_STEPS if is_needed or state.calls else _FIRST_STEPS)
+
+
+class Rehearsal:
+    def __init__(self, m: Machine, session: Session) -> None:
+        self.m, self.session = m, session
+        self.steps, self.most, self.seconds, self.since = 0, 0, 0.0, 0.0
+        """Of loops, over all tries."""
+        self._begin()
+
+    def _begin(self) -> None:
+        self.session.rewind()
+        self.values: dict[Value, Any] = {}
+        self.done: dict[Region, list[Statement]] = {}
+        """For each region that it is in, the statements that have run."""
+        self.ended: tuple[Statement, Verdict] | None = None
+        self.copies: list[tuple[Site, bool, np.ndarray[Any, Any], bytes]] = []
+        """Arrays of which Python has a twin: whether each is borrowed, or else kept, and what it held."""
+
+    def reach(self, most: int) -> Verdict:
+        m, session, regions = self.m, self.session, self.m.known.open_regions()
+        if not self._can_go_on(regions):
+            self._begin()
+        if self.ended:
+            return self.ended[1]
+        self.values.update(zip(regions[0].parameters, m.inputs.examples))
+        session.prepare(ownership.so_far(m))
+        self.most, self.since, session.is_rehearsal = most, time.perf_counter(), True
+        try:
+            with session.entered():
+                for region in regions:
+                    if region not in self.done:
+                        self._enter(region, regions)
+                    self._finish(region)
+        except _Stop as stop:
+            return stop.verdict
+        finally:
+            session.is_rehearsal = False
+            self.seconds += time.perf_counter() - self.since
+        return Verdict.REACHED
+
+    def _can_go_on(self, regions: Sequence[Region]) -> bool:
+        """Whether what has run is still the start of the program."""
+        for (region, done), now in zip(self.done.items(), (*regions, None)):
+            if region is not now or region.statements[len(done) - 1 : len(done)] != done[-1:]:
+                return False
+        return not self.ended or any(self.ended[0] in region.statements for region in self.done)
+
+    def _enter(self, region: Region, regions: Sequence[Region]) -> None:
+        b = self.m.b
+        condition, start = b.entrances.get(region, (None, None))
+        if condition is not None and bool(self._get(condition[0]) > 0) != condition[1]:
+            raise _Stop(Verdict.NOT_REACHED)
+        given: list[Any] = [np.int64(0)] * region.repeats
+        if len(region.parameters) > len(given):
+            if start is None or region.parent is None:
+                raise _Stop(Verdict.UNKNOWN)
+            with b.inside(scratch := Region(region.parent)):
+                first = start()
+            for outer in regions[: regions.index(region)]:
+                self._finish(outer)
+            for s in scratch.statements:
+                self._statement(s, self.values)
+            copied = not region.repeats  # as for a derivative
+            given += [x.copy(order="K") if copied and isinstance(x, np.ndarray) else x for x in map(self._get, first)]
+        self.values.update(zip(region.parameters, given))
+        self.done[region] = []
+
+    def _get(self, x: Value, values: dict[Value, Any] | None = None) -> Any:
+        if isinstance(x, Const):
+            return x.value
+        try:
+            return (values or self.values)[x] if values is None or x in values else self.values[x]
+        except KeyError:
+            raise _Stop(Verdict.UNKNOWN) from None
+
+    def _finish(self, region: Region) -> None:
+        done = self.done[region]
+        for s in region.statements[len(done) :]:
+            try:
+                self._statement(s, self.values)
+            except Miss:
+                if region is self.m.b.region and s is region.statements[-1] and _is_probe(s):
+                    return
+                raise Learnt from None
+            except _Stop as stop:
+                self.ended = s, stop.verdict
+                raise
+            done.append(s)
+
+    def _statement(self, s: Statement, values: dict[Value, Any]) -> None:
+        operands = [self._get(x, values) for x in s.operands]
+        routine = s.attributes.get("routine")
+        if s.op is ops.GRAD or (s.op is ops.CALL and s["callee"].body in self.m.known.open_regions()):
+            raise _Stop(Verdict.UNKNOWN)
+        if s.op.effect is Effect.RAISE and s.op is not ops.EFFECT:
+            if s.op is ops.CHECK and operands[0]:
+                return
+            if s.op is ops.CHECK and isinstance(error := _trapped(s), Untaken):
+                self.session.recover(error)
+                raise Learnt
+            raise _Stop(Verdict.NOT_REACHED)
+        try:
+            if isinstance(routine, Python):
+                results = self._in_python(s, routine, operands)
+            elif s.op.effect is Effect.CONTROL:
+                results = step(
+                    s, operands, functools.partial(self._region, dict(values) if s.op is ops.CALL else values)
+                )
+            else:
+                with np.errstate(all="ignore"):
+                    results = step(s, operands, self._region)  # type: ignore[arg-type]
+        except (_Stop, Learnt, CompileError):
+            raise
+        except Exception:
+            raise _Stop(Verdict.NOT_REACHED if routine else Verdict.UNKNOWN) from None
+        values.update(zip(s.results, results))
+
+    def _region(self, values: dict[Value, Any], region: Region, given: Sequence[Any]) -> list[Any]:
+        if region.parameters:
+            self.steps += len(region.statements) + 1
+            if self.steps > self.most or self.seconds + time.perf_counter() - self.since > _SECONDS:
+                raise _Stop(Verdict.UNKNOWN)
+        values.update(zip(region.parameters, given))
+        for s in region.statements:
+            self._statement(s, values)
+        return [self._get(x, values) for x in region.yields]
+
+    def _in_python(self, s: Statement, routine: Python, operands: list[Any]) -> Sequence[Any]:
+        site, start = routine.function, time.perf_counter()
+        for keeper, is_borrowed, array, contents in self.copies if isinstance(site, Site) else ():
+            if array.tobytes() != contents:
+                if not is_borrowed:
+                    raise shared_array(keeper.origin)
+                keeper.behaviour.lends = True
+                raise Learnt
+        given = [x.copy(order="K") if isinstance(x, np.ndarray) else x for x in operands]
+        try:
+            results = [x.copy() for x in routine.conformed(site(*given), *given)]
+        finally:
+            self.since += time.perf_counter() - start
+        if isinstance(site, Site):
+            del self.copies[:-64]
+            self.copies += [(site, True, results[k], results[k].tobytes()) for k in ownership.borrowed(site)]
+            kept = (operands[site.arguments.arrays[k]] for k in site.kept_arrays if k not in site.written)
+            self.copies += [(site, False, x, x.tobytes()) for x in kept]
+        return results
+
+
+def _is_probe(s: Statement) -> bool:
+    site = getattr(s.attributes.get("routine"), "function", None)
+    return isinstance(site, Site) and not site.options
+
+
+def _trapped(s: Statement) -> BaseException | None:
+    error: BaseException | None = s["fault"].exception(()) if hasattr(s["fault"], "key") else None
+    if isinstance(error, CompileError):
+        error.position = s.position
+    return error

@@ -1,0 +1,258 @@
+"""One call of a compiled function, through as many runs as it takes, with all that lets a run be made again."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.boundary import notices
+from tanjit.core.boundary.interface import Rerun, Source, look_up
+from tanjit.core.boundary.variables import variable_at
+from tanjit.errors import CompileError, Position, PythonCallWarning
+from tanjit.specialize.fallback.outcomes import NOTHING, Outcome
+from tanjit.specialize.fallback.profile import Key, LateMiss, Miss, Place, Profile, Untaken
+from tanjit.specialize.fallback.watch import Snapshot, Watch
+
+JOURNAL_BYTES = 256 * 2**20
+_RECORD_BYTES = 128
+LONG_CALL = 0.5
+"""Seconds. A shorter one gets no warning."""
+CURRENT: contextvars.ContextVar[Session | None] = contextvars.ContextVar("session", default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A call that leaves compiled code."""
+
+    place: Place
+    name: str
+    position: Position
+    is_pure: bool = False
+    """It only computes with its operands."""
+    only_reads: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Record:
+    """What happened in one such call."""
+
+    origin: Origin
+    result: Any
+    outcome: Outcome = NOTHING
+    effects: Any = None
+    """What it did to the things that it was handed."""
+    redo: Sequence[Snapshot] = ()
+    """Changes that have been undone, and are to be made again when a run comes to this call."""
+    streams: Sequence[tuple[Any, Any]] = ()
+
+
+class Session:
+    def __init__(self, profile: Profile, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.profile, self.args, self.keywords = profile, args, keywords
+        self.journal: list[Record] = []
+        self.cursor, self.room = 0, JOURNAL_BYTES
+        self.is_in_python = False
+        self.is_rehearsal = False
+        self.streams: dict[int, tuple[Any, Any]] = {}
+        """Each random generator that native code draws from, with its first state."""
+        self.seconds: defaultdict[Origin, float] = defaultdict(float)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.objects: dict[float, Any] = {}
+        """The opaque objects of this run, by handle."""
+        self.outside: list[Any] = []
+        self.saved: dict[int, Snapshot] = {}
+        self._watch = Watch()
+        self._unwatched: Rerun | None = None
+
+    def find(self, source: Source) -> Any:
+        return look_up(source, (*self.args, *self.keywords.values()) if self.keywords else self.args, self.find)
+
+    def prepare(self, rerun: Rerun) -> None:
+        """For a run, or for more of one."""
+        self.outside += map(self.find, rerun.handed[len(self.outside) :])
+        for array in map(self.find, rerun.written):
+            if id(array) not in self.saved:
+                self.saved[id(array)] = Snapshot(np.asarray(array))
+        for stream in map(self.find, rerun.streams):
+            if id(stream) not in self.streams:
+                self.streams[id(stream)] = _state_of(stream)
+        self._unwatched = rerun
+
+    @property
+    def watch(self) -> Watch:
+        if rerun := self._unwatched:
+            self._unwatched, profile = None, self.profile
+            for sources, changing in ((rerun.steady, False), (rerun.changing, True)):
+                for source in sources:
+                    self._watch.add(self.find(source), functools.partial(profile.shared.add, source), changing=changing)
+            for source in rerun.variables:
+                blame = functools.partial(profile.rebound.add, source)
+                self._watch.add(variable_at(source), blame, changing=source in rerun.assigned)
+        return self._watch
+
+    def hold(self, x: object) -> float:
+        handle = len(self.objects) + 1.0
+        self.objects[handle] = x
+        return handle
+
+    def recall(self, origin: Origin) -> Record | None:
+        """The record of this call, if an earlier run has made it."""
+        if self.cursor >= len(self.journal):
+            return None
+        record = self.journal[self.cursor]
+        if record.origin.place != origin.place or record.origin.name != origin.name:
+            return None  # the earlier version did this natively, and so it is new to Python
+        for snapshot in record.redo:
+            snapshot.restore()
+        record.redo = ()
+        for stream, state in record.streams:
+            _restore(stream, state)
+        return record
+
+    def note(self, record: Record, size: int) -> None:
+        self.room -= size + _RECORD_BYTES
+        if self.streams:
+            record.streams = [_state_of(stream) for stream, _ in self.streams.values()]
+            self.room -= 2600 * len(self.streams)
+        if self.room > 0 or self.cursor < len(self.journal):
+            self.journal.insert(self.cursor, record)
+        else:
+            self.journal.clear()
+
+    def forget_inside(self, key: Key, *, in_place: bool) -> bool:
+        """Before Python makes a call whole that was compiled so far. False if to make its calls again would show.
+
+        With `in_place`, other calls of its statement count as inside it.
+        """
+        depth, inside, has_read = len(key.place), set[Record](), False
+        for record in self.journal:
+            origin = record.origin
+            if origin.place[:depth] == key.place and (origin.place[depth:] or (in_place and origin.name != key.name)):
+                inside.add(record)
+                has_read = has_read or origin.only_reads
+            if not (origin.is_pure or origin.only_reads) and (has_read or record in inside):
+                return False
+        self.cursor -= len(inside.intersection(self.journal[: self.cursor]))
+        self.journal[:] = [record for record in self.journal if record not in inside]
+        return True
+
+    def rewind(self) -> None:
+        for snapshot in reversed(self.saved.values()):
+            snapshot.restore()
+        for stream, state in self.streams.values():
+            _restore(stream, state)
+        self.cursor = 0
+        self._begin()
+
+    def recover(self, miss: Miss) -> None:
+        """Learn from it and rewind, or raise the error that the user is to see."""
+        can_rerun = self.room > 0 and not isinstance(miss, LateMiss)
+        if isinstance(miss, Untaken):
+            self.profile.reached.add(miss.key)
+            if miss.delegates:
+                self.profile.delegated[miss.key] = CompileError(miss.cause, miss.remedy, miss.position)
+                can_rerun = can_rerun and self.forget_inside(miss.key, in_place=True)
+        if not can_rerun:
+            cause = f"{miss.cause}, and this call has gone too far to be taken up in new code"
+            raise CompileError(cause, "Call the function again: it now allows for this.", miss.position) from None
+        self.rewind()
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        token = CURRENT.set(self)
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+
+    def run(self, entry: Callable[..., Any], rerun: Rerun) -> Any:
+        self.prepare(rerun)
+        token, start = CURRENT.set(self), time.perf_counter()
+        try:
+            result = entry(*self.args, **self.keywords)
+        finally:
+            CURRENT.reset(token)
+        if self.cursor < len(self.journal):
+            origin = self.journal[self.cursor].origin
+            cause = (
+                f"`{origin.name}` was called while this function was compiled, and the compiled code took another way"
+            )
+            raise CompileError(cause, "Call the function again.", origin.position)
+        self._watch.catch_up()
+        if (elapsed := time.perf_counter() - start) > LONG_CALL:
+            self._warn(elapsed)
+        return result
+
+    def _warn(self, elapsed: float) -> None:
+        if (share := min(sum(self.seconds.values()) / elapsed, 1)) > 0.5 and not self.profile.has_warned:
+            self.profile.has_warned, worst = True, max(self.seconds, key=self.seconds.__getitem__)
+            message = f"{share:.0%} of a compiled call went into calls that Python makes, above all `{worst.name}` here"
+            notices.warn_now(f"{message}. `tj.explain` lists them", worst.position, PythonCallWarning)
+
+
+def _state_of(stream: Any) -> tuple[Any, Any]:
+    return stream, stream.bit_generator.state if isinstance(stream, np.random.Generator) else stream.get_state(False)
+
+
+def _restore(stream: Any, state: Any) -> None:
+    if isinstance(stream, np.random.Generator):
+        stream.bit_generator.state = state
+    else:
+        stream.set_state(state)
+
+
+def current() -> Session:
+    session = CURRENT.get()
+    if session is None:
+        raise CompileError("a call into Python runs only as part of its compiled function", "Use `tj.callback`.")
+    return session
+
+
+def held_object(handle: float) -> Any:
+    """None for the stand-in on a path where there is no object."""
+    return current().objects.get(handle)
+
+
+def size_of(x: object) -> int:
+    if isinstance(x, tuple):
+        return sum(map(size_of, x))
+    return x.nbytes if isinstance(x, np.ndarray) else sys.getsizeof(x) if type(x) in (bytes, str, list, dict) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Journaled:
+    """The function of a print, a callback or the like, which a rerun must not call again."""
+
+    function: Callable[..., Sequence[Any]]
+    origin: Origin
+
+    def __call__(self, *values: Any) -> Sequence[Any]:
+        session = CURRENT.get()
+        if session is None or session.is_in_python:
+            return self.function(*values)
+        record = session.recall(self.origin)
+        if record is None:
+            session.is_in_python = True
+            try:
+                results = tuple([x.copy() if type(x) is np.ndarray else x for x in self.function(*values)])
+                record = Record(self.origin, results)
+            except Exception as error:
+                record = Record(self.origin, error, Outcome("error", type(error)))
+            finally:
+                session.is_in_python = False
+            session.note(record, size_of(record.result))
+        session.cursor += 1
+        if record.outcome.form == "error":
+            raise record.result
+        return record.result  # type: ignore[no-any-return]

@@ -1,0 +1,297 @@
+"""One call into Python, as it runs: make its arguments, call, see what it did, and encode that for compiled code."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tanjit.core.routines import Gives
+from tanjit.core.types import FLOAT, INT
+from tanjit.errors import CompileError
+from tanjit.specialize.fallback import outcomes
+from tanjit.specialize.fallback.outcomes import NUMBERS, Outcome
+from tanjit.specialize.fallback.profile import Behaviour, Miss
+from tanjit.specialize.fallback.session import Origin, Record, Session, current, size_of
+from tanjit.specialize.fallback.watch import Snapshot, changed_among, holders
+
+Reader = Callable[[list[Any], dict[int, Any], Session], Any]
+"""Makes an object from the operands. It puts each mutable one that it makes in the dict, under its number."""
+_slots = itertools.count(1)
+_MOST_REMEMBERED = 64
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """How the call's objects are made. Arrays and mutable objects are copies, which are numbered."""
+
+    call: Reader
+    """Gives the function, its positional arguments and its keywords."""
+    arrays: dict[int, int]
+    """The operand of each array."""
+    originals: dict[int, int]
+    """For an array that is the caller's own, and is handed as itself, its place among the session's objects."""
+    objects: frozenset[int]
+    nested: frozenset[int]
+    """The objects that have others in them which have no number."""
+    pending: Reader | None
+    """Gives each outside object that compiled code has changed so far, with a function that changes it so."""
+    afterwards: Sequence[Reader]
+    is_open: bool
+    """It may run the user's code, or reach the user's objects."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    made: dict[int, Any]
+    changed: set[int]
+    kept: set[int]
+    contents: dict[int, Snapshot]
+    """Of each array that was changed or kept, as the call left it."""
+
+
+@dataclass(eq=False)
+class Site:
+    origin: Origin
+    arguments: Arguments
+    behaviour: Behaviour
+    options: Sequence[Outcome]
+    written: Sequence[int]
+    """The arrays whose new contents it gives."""
+    escaping: Sequence[int]
+    """The objects whose handles it gives."""
+    kept_arrays: Sequence[int]
+    passes_errors: bool
+    """Nothing waits for an exception, so one needs no outcome."""
+    extra: int
+    """How many floats it gives that only carry a dependence."""
+    is_transient: bool = False
+    """Its opaque results are dead by the time that it runs again."""
+    needs_kept: set[int] = field(default_factory=set)
+    """The arrays that Python keeps and compiled code goes on to read."""
+
+    def __post_init__(self) -> None:
+        self.changed, self.kept = set(self.behaviour.changed), set(self.behaviour.kept)
+        self.has_tag = len(self.options) > 1
+        self.gives = [Gives(INT)] * self.has_tag
+        self.starts = []
+        for option in self.options:
+            self.starts.append(len(self.gives))
+            self.gives += map(_gives, outcomes.leaves(option))
+        self.blank = [
+            x.dtype.type() if x.extents is None else np.zeros((0,) * len(x.extents), x.dtype) for x in self.gives
+        ]
+        self.slots = [-float(next(_slots)) for _ in self.gives]
+        self.choices: dict[Outcome, int] = {}
+
+    def __call__(self, *values: Any) -> tuple[Any, ...]:
+        session = current()
+        record = session.recall(self.origin) or self._make(session, list(values))
+        if record.redo:
+            raise self._miss("changes an object that compiled code reads")
+        effects, seen = record.effects, record.outcome
+        is_free = seen.form == "error" and (self.passes_errors or issubclass(seen.kind, CompileError))
+        if is_free and effects is None and self.options and seen not in self.options:
+            session.cursor += 1
+            raise record.result
+        k = self.choices.get(seen)
+        if k is None or effects:
+            k = self._choice(session, record)
+        results = self._encoded(session, k, record.result)
+        if self.written or self.escaping or effects:
+            results += self._handed_back(session, effects, list(values))
+        session.cursor += 1
+        return (*results, *[0.0] * self.extra)
+
+    def _miss(self, what: str) -> Miss:
+        return Miss(f"`{self.origin.name}` {what}", "", self.origin.position)
+
+    def _choice(self, session: Session, record: Record) -> int:
+        """The option that covers what the call did. If there is none, the profile learns it."""
+        behaviour, seen, effects = self.behaviour, record.outcome, record.effects
+        if effects:
+            behaviour.changed |= effects.changed
+            behaviour.kept |= effects.kept
+        k = next((k for k, option in enumerate(self.options) if outcomes.covers(option, seen)), None)
+        known = map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else ()
+        if k is None and not any(outcomes.covers(option, seen) for option in (*behaviour.outcomes, *known)):
+            behaviour.outcomes.append(outcomes.generalised(seen, behaviour.outcomes))
+        if k is None:
+            raise self._miss(
+                f"{'raises' if seen.form == 'error' else 'gives'} a new type, `{type(record.result).__name__}`"
+            )
+        if effects and not (effects.changed <= self.changed and effects.kept <= self.kept):
+            raise self._miss("changes or keeps an argument, as it did not before")
+        if len(self.choices) < _MOST_REMEMBERED:
+            self.choices[seen] = k
+        return k
+
+    def _encoded(self, session: Session, k: int, result: Any) -> list[Any]:
+        results, at = self.blank.copy(), self.starts[k]
+        if self.has_tag:
+            results[0] = np.int64(k)
+        option = self.options[k]
+        for part, x in outcomes.matched(option, result) if option.form == "tuple" else ((option, result),):
+            form = part.form
+            if form == "number":
+                x = x if part.kind is float else self.gives[at].dtype.type(x)
+            elif form == "borrowed":
+                self._borrow(session, x)
+            elif form == "opaque" and self.is_transient:
+                session.objects[self.slots[at]], x = x, self.slots[at]
+            elif form in ("opaque", "error"):
+                x = session.hold(x)
+            elif form != "array":
+                continue
+            results[at] = x
+            at += 1
+        return results
+
+    def _borrow(self, session: Session, array: np.ndarray[Any, Any]) -> None:
+        """Compiled code gets a copy, which is right for as long as neither changes."""
+        blame = functools.partial(setattr, self.behaviour, "lends", True)
+        if not session.is_rehearsal and any(np.may_share_memory(array, x.holder) for x in session.saved.values()):
+            blame()
+            raise self._miss("gives an array that compiled code writes to")
+        session.watch.add(array, blame)
+
+    def _handed_back(self, session: Session, effects: Effects | None, values: list[Any]) -> list[Any]:
+        arrays, contents = self.arguments.arrays, effects.contents if effects else {}
+        for k in self.needs_kept & contents.keys():
+            if contents[k].has_changed():
+                self._refuse_sharing()
+            session.watch.add(contents[k].holder, self._refuse_sharing)
+        results = [values[arrays[k]] for k in self.written]
+        for j, k in enumerate(self.written):
+            if k in contents:
+                results[j] = np.frombuffer(contents[k].state, results[j].dtype).reshape(results[j].shape).copy()
+        made = effects.made if effects else {}
+        if not effects and self.escaping:
+            self.arguments.call(self._own(session, values), made, session)
+        return results + [session.hold(made[k]) for k in self.escaping]
+
+    def _refuse_sharing(self) -> None:
+        raise shared_array(self.origin)
+
+    def _own(self, session: Session, values: list[Any]) -> list[Any]:
+        for k, operand in self.arguments.arrays.items():
+            if k in self.arguments.originals:
+                values[operand] = session.outside[self.arguments.originals[k]]
+            else:
+                values[operand].setflags(True)
+        return values
+
+    def _make(self, session: Session, values: list[Any]) -> Record:
+        arguments, made = self.arguments, dict[int, Any]()
+        if arguments.arrays:
+            self._own(session, values)
+            made = {k: values[operand] for k, operand in arguments.arrays.items()}
+        function, args, keywords = arguments.call(values, made, session)
+        watch, undo = session.watch if arguments.is_open else None, list[Snapshot]()
+        for target, change in arguments.pending(values, made, session) if arguments.pending else ():
+            undo += map(Snapshot, holders(target))
+            change()
+        watched = watch.before(self, session.is_rehearsal or bool(undo)) if watch else ()
+        before = _Before(arguments, made) if made else None
+
+        session.is_in_python, start, raised = True, time.perf_counter(), False
+        try:
+            result = [function(*args, **keywords)]
+        except Exception as error:
+            result, raised = [error], True
+        finally:
+            session.is_in_python = False
+        session.seconds[self.origin] += time.perf_counter() - start
+
+        if raised and made and not self.passes_errors:
+            traceback.clear_frames(result[0].__traceback__)  # or it would seem to keep its arguments
+        counts = before.references() if before else []
+        if raised:
+            seen = Outcome("error", type(result[0]))
+        else:
+            seen = NUMBERS[float] if type(result[0]) is float else outcomes.observed(result, 0, args)
+        record = Record(self.origin, result[0], seen)
+        for read in arguments.afterwards:
+            read(values, made, session)
+        if before:
+            record.effects = before.effects(self, record, args, counts)
+        if watched and (changed := changed_among(watched)):
+            record.redo = [Snapshot(snapshot.holder) for snapshot in changed]
+            for snapshot in changed:
+                snapshot.blame()
+                snapshot.restore()
+        for snapshot in reversed(undo):
+            snapshot.restore()
+        session.note(record, size_of(record.result) + (before.size if before and record.effects else 0))
+        return record
+
+
+class _Before:
+    """What a call is handed, as it is just before."""
+
+    def __init__(self, arguments: Arguments, made: dict[int, Any]) -> None:
+        self.made = made
+        self.items = [
+            (k, x) for k, whole in made.items() for x in (_nested(whole) if k in arguments.nested else [whole])
+        ]
+        mutable = [(k, x) for k, x in self.items if k in arguments.objects or k in arguments.arrays]
+        self.snapshots = [(k, Snapshot(holder)) for k, x in mutable for holder in holders(x)]
+        self.forms = [(x, x.shape, x.dtype) for k, x in mutable if k in arguments.arrays]
+        self.size = sum(x.nbytes for x, _, _ in self.forms)
+        del mutable
+        self.counts = self.references()
+
+    def references(self) -> list[int]:
+        return [sys.getrefcount(x) for _, x in self.items]
+
+    def effects(self, site: Site, record: Record, args: Sequence[Any], counts: list[int]) -> Effects | None:
+        arguments, seen = site.arguments, record.outcome
+        returned = [id(x) for part, x in outcomes.matched(seen, record.result) if part.form in ("operand", "method")]
+        returned += [id(args[0])] * (seen.form == "method")
+        kept = {k for (k, x), old, new in zip(self.items, self.counts, counts) if new - returned.count(id(x)) > old}
+        if seen.form == "error" and site.passes_errors:
+            kept.clear()
+        kept.difference_update(arguments.originals)
+        if any(x.shape != shape or x.dtype != dtype for x, shape, dtype in self.forms):
+            cause = f"`{site.origin.name}` changes the shape or the dtype of an array, which can't be compiled"
+            raise CompileError(cause, "Make a new array.", site.origin.position)
+        changed = {k for k, snapshot in self.snapshots if snapshot.has_changed()}
+        if not changed and not kept:
+            return None
+        contents = {k: Snapshot(self.made[k]) for k in arguments.arrays if kept or k in changed}
+        for k, snapshot in self.snapshots:
+            if k in arguments.originals:
+                snapshot.restore()  # compiled code makes the write itself, where it expects it
+        return Effects(self.made, changed, kept, contents)
+
+
+def _nested(x: Any) -> list[Any]:
+    """It and the mutable things in it."""
+    found, pending, seen = [], [x], set()
+    while pending:
+        x = pending.pop()
+        if isinstance(x, tuple):
+            pending += x
+        elif type(x) not in NUMBERS and id(x) not in seen and not callable(x) and (own := holders(x)):
+            seen.add(id(x))
+            found.append(x)
+            pending += [y for holder in own if not isinstance(holder, np.ndarray) for y in Snapshot(holder).state]
+    return found
+
+
+def _gives(leaf: Outcome) -> Gives:
+    if leaf.form == "number":
+        return Gives(np.dtype(leaf.kind))
+    return Gives(leaf.detail[0], (None,) * leaf.detail[1]) if leaf.form in ("array", "borrowed") else Gives(FLOAT)
+
+
+def shared_array(origin: Origin) -> CompileError:
+    cause = f"`{origin.name}` keeps an array that compiled code has made, and then one of the two writes to it"
+    return CompileError(cause, "Hand it a copy, or make the array before the call and pass it in.", origin.position)

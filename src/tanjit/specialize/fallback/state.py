@@ -1,0 +1,115 @@
+"""What one specialisation keeps track of for its calls into Python."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from tanjit.core.boundary.interface import Source
+from tanjit.core.faults import Fault, literal
+from tanjit.errors import PACKAGE, CompileError, Line
+from tanjit.ir.nodes import Definition
+from tanjit.specialize.fallback.profile import Behaviour, Key, Profile, StrictError, Untaken
+from tanjit.specialize.fallback.session import Session, held_object
+from tanjit.specialize.values.objects import Obj
+
+if TYPE_CHECKING:
+    from tanjit.specialize.fallback.delegation import Guard
+    from tanjit.specialize.fallback.rehearsal import Rehearsal
+
+STANDARD = "python"
+_INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/]+)")
+
+
+class Learnt(Exception):
+    """The profile has learnt something that the code so far does not allow for."""
+
+
+@dataclass(frozen=True)
+class Trap(Fault):
+    """In place of a call that no run has come to."""
+
+    key: Key = Key((), "", ())  # noqa: RUF009
+    delegates: bool = False
+
+    @staticmethod
+    def of(key: Key, reason: CompileError, *, delegates: bool) -> Trap:
+        return Trap(CompileError, (literal(reason.cause), literal(reason.remedy)), key=key, delegates=delegates)
+
+    def exception(self, details: Sequence[Any]) -> BaseException:
+        return Untaken(self.key, self.delegates, *(text.format() for text in self.args))
+
+
+@dataclass(frozen=True)
+class FromPython(Fault):
+    """An exception that Python has made. The check's first operand is its handle."""
+
+    def exception(self, details: Sequence[Any]) -> BaseException:
+        error: BaseException = held_object(details[0])
+        return error
+
+
+@dataclass
+class Fallback:
+    profile: Profile = field(default_factory=Profile)
+    session: Session | None = None
+    """Without one, nothing may run, and the result of a call that is not in the profile is unknown."""
+    can_rerun: bool = False
+    is_strict: bool = True
+    guards: list[Guard] = field(default_factory=list)
+    """The calls that are being compiled, and that Python could make instead."""
+    refusals: list[CompileError] = field(default_factory=list)
+    home: set[str] = field(default_factory=set)
+    """The packages of the function that was given to `jit`, and of its wrappers."""
+    handed: dict[Source, int] = field(default_factory=dict)
+    """The objects from outside that calls are given, numbered."""
+    constants: dict[int, Any] = field(default_factory=dict)
+    """The opaque constants that they are given, by identity."""
+    lent_cells: dict[Obj, tuple[Behaviour, int]] = field(default_factory=dict)
+    """Cells of which Python keeps a copy, which is right while they don't change."""
+    world: Obj | None = None
+    """Inside a derivative, a cell with a float that stands for all that Python remembers."""
+    differentiated: dict[int, Any] = field(default_factory=dict)
+    """For each opaque object in a differentiated argument, an operand that makes a result depend on the arguments."""
+    outside_journal: int = 0
+    """How many steps of a place lead to the function whose effects are being recorded or replayed."""
+    probed: set[Behaviour] = field(default_factory=set)
+    """Those of the calls that are emitted only to be learnt from."""
+    misses_in_rules: bool = False
+    calls: int = 0
+    """How many have been emitted."""
+    has_escapes: bool = False
+    rehearsal: Rehearsal | None = None
+
+    def before_change(self, obj: Obj) -> None:
+        """If Python keeps a copy of an object that compiled code changes, that copy has to be the object."""
+        if obj in self.lent_cells:
+            behaviour, k = self.lent_cells[obj]
+            behaviour.changed.add(k)
+            raise Learnt
+
+    def deferred(self, error: CompileError) -> Fault:
+        """What a path that can't be compiled raises if it is taken."""
+        guard = next((guard for guard in reversed(self.guards) if guard.may_call), None)
+        if guard is None or isinstance(error, StrictError):
+            return Fault(CompileError, (literal(error.cause), literal(error.remedy)))
+        return Trap.of(guard.key, error, delegates=True)
+
+
+def file_of(definition: Definition) -> str:
+    line = definition.ir.block(1).branches[-1].line
+    return line.file if isinstance(line, Line) else ""
+
+
+@functools.cache
+def package_of(file: str) -> str:
+    """That of an installed file, or nothing for the user's own."""
+    if file.startswith(PACKAGE):
+        return "tanjit"
+    if installed := _INSTALLED.match(file):
+        return installed[1]
+    return STANDARD if file.startswith((os.path.dirname(os.__file__) + os.sep, "<frozen ")) else ""

@@ -1,0 +1,229 @@
+"""Python may write to, keep and give back what compiled code has, and each side sees what the other does."""
+
+import collections
+import types
+
+import numpy as np
+import pytest
+from in_python import as_in_python, note, sourceless
+
+import tanjit as tj
+
+pytestmark = pytest.mark.usefixtures("python_calls")
+double = sourceless(lambda x: np.multiply(x, 2, out=x))
+push = sourceless(lambda items, x: items.append(x))
+holder_of = sourceless(lambda x: types.SimpleNamespace(x=x))
+CALLS = 0
+BUFFER = np.zeros(3)
+
+
+class Model:
+    def __init__(self):
+        self.t, self.u = 0.0, np.ones(3)
+
+    def energy(self):
+        note("energy")
+        return self.t + self.u.sum()
+
+
+def test_python_writes_to_arguments_views_and_local_arrays():
+    def f(x):
+        y, old = x + 1, x * 3
+        same = double(x)
+        double(y[1:])
+        same[0] = 7
+        return y, old, x.sum()
+
+    as_in_python(f, (np.arange(4.0),))
+
+
+def test_python_writes_only_in_a_later_iteration():
+    sometimes = sourceless(lambda x, k: x.fill(k) if k == 2 else None)
+
+    def f(x):
+        y = x.copy()
+        for k in range(4):
+            x += 1
+            y += x
+            sometimes(x, k)
+            sometimes(y, k + 1)
+        return y
+
+    as_in_python(f, (np.arange(3.0),))
+
+
+def test_python_changes_lists_dicts_and_instances_of_compiled_code():
+    advance = sourceless(lambda model: setattr(model, "t", model.t + 1))
+
+    def f(n):
+        items, options, model = [1.0], {"a": 1}, Model()
+        if n > 1:
+            push(items, 2.0)
+        items.append(3.0)
+        sourceless_update(options, b=n)
+        advance(model)
+        model.t *= 2
+        return items, len(items), options["b"], model.energy(), model
+
+    sourceless_update = sourceless(dict.update)
+    as_in_python(f, (1,), (2,))
+
+
+def test_a_list_that_python_keeps_is_one_list():
+    def f(x):
+        items = [x]
+        holder = holder_of(items)
+        items.append(2.0)
+        holder.x.append(3.0)
+        return len(holder.x), items, holder.x is items
+
+    as_in_python(f, (1.0,))
+
+
+def test_lists_of_run_time_length_are_handed_over():
+    def f(n):
+        rows = []
+        for k in range(n):
+            rows.append((k, np.full(2, k / 2)))
+        note(rows)
+        push(rows, None)
+        return rows
+
+    as_in_python(f, (3,), (40,))
+
+
+def test_python_sees_the_changes_to_the_callers_objects_so_far():
+    def f(model, history):
+        for _ in range(3):
+            model.t += 0.5
+            model.u = model.u * 2
+            history.append(model.t)
+            note(model, history)
+
+    as_in_python(f, (Model(), []))
+
+
+def test_compiled_code_sees_pythons_changes_to_the_callers_objects():
+    advance = sourceless(lambda model, k: setattr(model, "t", model.t + k) if k else None)
+
+    def f(model):
+        total = 0.0
+        for k in range(4):
+            model.t *= 2
+            total += model.energy()
+            advance(model, k)
+        return total
+
+    as_in_python(f, (Model(),))
+
+
+def test_python_changes_globals_and_arrays_that_it_was_not_handed():
+    def count():
+        global CALLS
+        CALLS += 1
+        BUFFER[0] += CALLS
+
+    def f():
+        total = 0.0
+        for _ in range(3):
+            total += CALLS + BUFFER[0]
+            counted()
+        return total + CALLS
+
+    def twice(function):
+        global CALLS
+        CALLS, BUFFER[0] = 0, 0
+        return function(), function(), CALLS, BUFFER[0]
+
+    counted = sourceless(count)
+    assert twice(tj.jit(f)) == twice(f)
+
+
+def test_an_array_of_an_opaque_object_is_written_through_and_read_afresh():
+    def f(n):
+        holder = holder_of(np.zeros(n))
+        holder.x[0] = 5.0
+        note(holder)
+        other = holder_of(np.ones(n))
+        seen = other.x
+        first = seen.sum()
+        grow(other)
+        return first, seen.sum()
+
+    grow = sourceless(lambda holder: holder.x.__imul__(3) is None)
+    as_in_python(f, (3,))
+
+
+def test_python_keeps_the_callers_array_itself():
+    def f(x):
+        holder = holder_of(x)
+        x[0] = 4.0
+        note(holder)
+        return holder
+
+    x = np.zeros(2)
+    assert as_in_python(f, (x,))(x).x is x
+
+
+@pytest.mark.parametrize("writer", ["compiled", "python"])
+def test_a_local_array_that_both_go_on_to_use_is_refused(writer):
+    def f(x):
+        y = x + 1
+        holder = holder_of(y)
+        (y if writer == "compiled" else holder.x)[0] = 4.0
+        return y.sum() + holder.x.sum()
+
+    with pytest.raises(tj.CompileError, match="keeps an array"):
+        tj.jit(f)(np.zeros(2))
+
+
+def test_a_closure_that_python_calls_shares_its_variables():
+    repeat = sourceless(lambda function, n: [function(k) for k in range(n)][-1])
+
+    def f(x):
+        total = 0.0
+
+        def add(k):
+            nonlocal total
+            total += x * k
+
+        repeat(add, 4)
+        total += 1
+        later = holder_of(lambda: x)
+        x = x + 1
+        return total, later.x(), repeat(lambda k: x + k, 2)
+
+    as_in_python(f, (1.5,))
+
+
+def test_a_generator_made_inside_advances_in_python():
+    def f(seed):
+        rng = np.random.default_rng(seed)
+        return rng.random(), draw(rng), rng.random()
+
+    draw = sourceless(lambda rng: rng.dirichlet([1, 2]))
+    as_in_python(f, (3,))
+
+
+def test_the_truth_of_an_opaque_object_follows_its_changes():
+    def f(waiting):
+        count = 0
+        while waiting:
+            count += waiting.pop(0)
+        return count
+
+    as_in_python(f, (collections.UserList([1, 2, 3]),), (bytearray(b"ab"),))
+
+
+def test_assignment_to_a_global_is_native():
+    def f(x, n):
+        global CALLS
+        for _ in range(n):
+            CALLS += 1
+            x = x * CALLS
+        return x
+
+    global CALLS
+    CALLS = 0
+    compiled = tj.jit(f, strict=True)
+    assert [compiled(1.0, 2), compiled(1.0, 2), tj.grad(compiled)(1.0, 2), CALLS] == [2.0, 12.0, 30.0, 6]
