@@ -9,10 +9,14 @@ import tanjit.api.compiled
 import tanjit.errors
 
 tanjit.errors.REPORT_FAULTS = False
-tanjit.api.compiled.ALWAYS_STRICT = True
+
+
+@pytest.fixture(autouse=True)
+def strict(request, monkeypatch):
+    """A call into Python can't pass for compiled code, unless the test asks for `python_calls`."""
+    monkeypatch.setattr(tanjit.api.compiled, "ALWAYS_STRICT", "python_calls" not in request.fixturenames)
 
 
 @pytest.fixture
-def python_calls(monkeypatch):
+def python_calls():
     """Let Python make the calls that can't be compiled, as it does for users."""
-    monkeypatch.setattr(tanjit.api.compiled, "ALWAYS_STRICT", False)

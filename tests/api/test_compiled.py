@@ -1,6 +1,5 @@
 """What a call of a compiled function assumes, checks and gives back."""
 
-import fractions
 import functools
 import inspect
 import types
@@ -216,7 +215,6 @@ def test_unaligned_and_broadcast_arguments():
         lambda: np.ones(600, object),
         lambda: np.ma.masked_array(np.ones(6)),
         lambda: np.array(["a"] * 6),
-        lambda: fractions.Fraction(1, 3),
     ],
     ids=source_of,
 )

@@ -53,10 +53,10 @@ def call_in_python(
     keywords: dict[str, Term],
     expected: Outcome | None = None,
 ) -> Term:
-    """`expected` is the likely outcome, for where a rehearsal can't find it out."""
+    """An outcome that is `expected` spares the rehearsal."""
     state = m.fallback
     is_new = _in_any_run(m, key) not in state.profile.reached
-    if is_new and state.session and m.is_conditional():
+    if is_new and not expected and state.session and m.is_conditional():
         verdict = rehearsal.reach(m, is_needed=False)
         if verdict is Verdict.NOT_REACHED or (verdict is Verdict.UNKNOWN and not state.calls):
             m.fail(Trap.of(_in_any_run(m, key), reason, delegates=False))
@@ -64,11 +64,12 @@ def call_in_python(
     state.calls += 1
     if state.session:
         state.profile.reached.add(_in_any_run(m, key))
-    expected = expected or _expected(m, fn)
+    if expected and not call.behaviour.outcomes:
+        call.behaviour.outcomes.append(expected)
     if m.b.replaying and call.behaviour in state.probed:
         m.fail(Trap.of(key, reason, delegates=False))  # the first run has missed
     if not call.behaviour.outcomes and state.session and not call.rehearsed():
-        if expected is None:
+        if (expected := _expected(m, fn)) is None:
             call.emit([])
             state.probed.add(call.behaviour)
             m.fail(Trap.of(key, reason, delegates=False))  # the call misses before this

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, cast
@@ -32,7 +33,7 @@ from tanjit.specialize.arrays import forms
 from tanjit.specialize.boundary.constexpr import call_constexpr, call_table
 from tanjit.specialize.derivatives import special_cases
 from tanjit.specialize.derivatives.grad import call_gradient
-from tanjit.specialize.fallback import delegation, opaque
+from tanjit.specialize.fallback import delegation, opaque, progress_bars
 from tanjit.specialize.fallback.opaque import public_name
 from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
@@ -75,6 +76,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if OVERLOADS and (replacement := _overload_of(m, fn)):
         fn = replacement
     match fn:
+        case KnownFunction() | type() if "tqdm" in sys.modules and progress_bars.is_bar(fn):
+            return progress_bars.call(m, fn, args, keywords)
         case Union():
             return m.split(fn, lambda option: call(m, option, *args, **keywords))
         case Partial():

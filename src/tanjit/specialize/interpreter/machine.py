@@ -5,8 +5,9 @@ A path that can't go on, because it raises or can't be compiled, emits a failing
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CellType
 from typing import Any, NoReturn, cast
@@ -117,6 +118,17 @@ class Machine:
 
     def may_call_python(self) -> bool:
         return not self.fallback.is_strict and not (self.stack and self.stack[-1].is_strict)
+
+    @contextlib.contextmanager
+    def without_python(self) -> Iterator[None]:
+        """For code that is compiled only to be looked at."""
+        state = self.fallback
+        outer = state.is_strict, state.session, state.guards, self.deferring
+        state.is_strict, state.session, state.guards, self.deferring = True, None, [], self.deferring + 1
+        try:
+            yield
+        finally:
+            state.is_strict, state.session, state.guards, self.deferring = outer
 
     def is_conditional(self, outer: Region | None = None) -> bool:
         """Whether there is a branch between that region and here."""

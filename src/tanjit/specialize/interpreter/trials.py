@@ -51,7 +51,7 @@ def trial_of(m: Machine, run: Callable[[], Term]) -> Trial | None:
     before = dict(m.store.contents), b.position, m.mutated
     m.mutated, inputs.loaded = set(), (watched := _Watched(outer := inputs.loaded))
     try:
-        with b.inside(scratch):
+        with b.inside(scratch), m.without_python():
             end = m.attempt(lambda: {0: run()}, conditional=False)
             has_effects = bool(m.mutated) or acts(m, scratch)
     except CompileError:
