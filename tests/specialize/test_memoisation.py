@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from oracle import agree, check_gradient
 
 import tanjit as tj
 
@@ -77,6 +78,31 @@ def test_a_method_has_a_result_for_each_instance():
     assert compiled(grids[0]) == 15
 
 
+def test_a_cache_that_is_made_inside_a_function():
+    def price(up, n):
+        @functools.cache
+        def value(step, rises):
+            if step == n:
+                return max(up**rises - 2.0, 0.0)
+            return (value(step + 1, rises + 1) + value(step + 1, rises)) / 2
+
+        return value(0, 0)
+
+    def evictions(keys):
+        calls = []
+
+        @functools.lru_cache(maxsize=2)
+        def noted(key):
+            calls.append(key)
+            return 2 * key
+
+        return sum(noted(key) for key in keys), calls
+
+    assert tj.jit(price, strict=True)(1.03, 60) == pytest.approx(price(1.03, 60))
+    check_gradient(price, 1.03, 60)
+    agree(evictions, (np.array([1, 2, 1, 3, 2, 1, 1]),))
+
+
 def test_recursion_keeps_its_complexity_and_an_error_its_class():
     @functools.cache
     def fibonacci(n):
@@ -86,5 +112,8 @@ def test_recursion_keeps_its_complexity_and_an_error_its_class():
 
     compiled = tj.jit(lambda x, n: x * fibonacci(n), strict=True)
     assert compiled(2, 80) == 2 * 23416728348467685
+    assert tj.jit(lambda orders: [fibonacci(int(n)) for n in orders], strict=True)(np.array([3, 70]))[1] == fibonacci(
+        70
+    )
     with pytest.raises(ValueError, match="negative"):
         compiled(2, -1)

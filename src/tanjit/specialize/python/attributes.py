@@ -8,6 +8,7 @@ import functools
 import inspect
 import logging
 import operator
+import sys
 import threading
 from contextvars import ContextVar
 from types import (
@@ -275,6 +276,8 @@ def _is_fixed_by_enum(x: object, name: str) -> bool:
 def _constant_attribute(m: Machine, x: object, name: str) -> Term:
     if isinstance(x, ModuleType) and not in_library(module_name(x)) and name in vars(x):
         return m.inputs.load(Entry(Fixed(vars(x)), name), resolved(vars(x), name))
+    if x is sys and name == "modules":
+        return m.call(protocols.LoadedModules)
     # An object such as `scipy.stats.norm` has its methods registered as they are bound.
     registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
     if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -104,6 +105,25 @@ class Ordered:
 
     def __eq__(self, other: Any) -> Any:
         return self.compare(self.obj, other.obj) == 0
+
+
+def loaded_module(name: str) -> tuple[Any, ...]:
+    """It is empty if there is none."""
+    return (sys.modules[name],) if name in sys.modules else ()
+
+
+@imitates(dict)
+class LoadedModules:
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
+        return loaded_module(name)[0]
+
+    def __contains__(self, name: str) -> bool:
+        return bool(loaded_module(name))
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return (*loaded_module(name), default)[0]
 
 
 @imitates(dict)

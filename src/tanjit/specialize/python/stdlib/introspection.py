@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, cast
 
-from tanjit.core.boundary.classes import is_users
+from tanjit.core.boundary.classes import has_dict, is_users
 from tanjit.core.boundary.interface import Attribute, Entry, Fixed, Keyed, Same
 from tanjit.errors import CompileError
 from tanjit.ir.evaluate import signature_of
@@ -16,9 +16,11 @@ from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name
 from tanjit.specialize.interpreter.folding import NotConstant, adopted, constant_value
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.attributes import as_name
+from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.closures import Attributed
 from tanjit.specialize.python.object_model import storage
-from tanjit.specialize.python.object_model.descriptors import special
+from tanjit.specialize.python.object_model.descriptors import loaded, special
 from tanjit.specialize.python.object_model.storage import MISSING
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial, Term, is_constant
@@ -101,6 +103,21 @@ def _getfullargspec(m: Machine, func: Term) -> Term:
     names = (adopted(m, part) for part in (spec.args, spec.varargs, spec.varkw))
     parts = (*names, m.inputs.literal(spec.defaults), adopted(m, spec.kwonlyargs), kept[0], kept[1] or m.call(dict))
     return cast(Term, tuple.__new__(inspect.FullArgSpec, parts))
+
+
+@handles(inspect.getattr_static)
+def _getattr_static(m: Machine, obj: Term, attr: Term, default: Term = MISSING) -> Term:
+    name, kinds = as_name(m, attr), (obj, type(obj)) if isinstance(obj, type) else (cast(type, m.call(type, obj)),)
+    if has_dict(kinds[0]) and not isinstance(obj, type) and not storage.is_instance(obj, m):
+        if inspect.getattr_static(m.inputs.example_of(obj), name, MISSING) is not MISSING or isinstance(obj, Func):
+            raise CompileError(f"`getattr_static` of a `{type_name(obj)}` can't be compiled", "Use `getattr`.")
+        m.call(hasattr, obj, name)  # which guards against its being set
+    owner = next(filter(None, (owner_of(kind, name) for kind in kinds)), None)
+    own = MISSING if owner and inspect.isdatadescriptor(vars(owner)[name]) else storage.read(m, obj, name)
+    found = loaded(m, owner, name) if own is MISSING and owner else default if own is MISSING else own
+    if found is MISSING:
+        raise Throw(AttributeError(name))
+    return found
 
 
 def _bind(method: Callable[..., Any], m: Machine, signature: Any, /, *args: Term, **keywords: Term) -> Obj:

@@ -5,6 +5,7 @@ function reads, or an array that has been written to since. If it is not there y
 Python, which is allowed only where nothing can tell.
 
 Otherwise the function is compiled in the cache's place, if it only computes an immutable result from its arguments.
+One that calls itself gets a table of its own for each outermost call.
 """
 
 from __future__ import annotations
@@ -17,11 +18,12 @@ from typing import Any
 
 from tanjit.core.boundary.interface import Computed, Fixed, told_apart
 from tanjit.errors import CompileError
-from tanjit.lib.values import Array
+from tanjit.lib.values import Array, Number
 from tanjit.naming import short_name
 from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.trials import Trial, acts, trial_of
+from tanjit.specialize.python.stdlib.cached_functions import Cached
 from tanjit.specialize.values.objects import Foreign, KnownFunction, Obj, RandomStream, Term, is_constant, leaves
 
 MEMOISED = type(functools.cache(abs))
@@ -43,21 +45,23 @@ class _Lookup:
 
 
 def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
-    function = m.inputs.literal(cached.__wrapped__)
-    inline = functools.partial(_inline, m, cached, function, args, keywords)
+    function, given = m.inputs.literal(cached.__wrapped__), (args, tuple(keywords.values()))
     if cached.cache_parameters()["maxsize"] == 0:
         return m.call(function, *args, **keywords)
-    given = (args, tuple(keywords.values()))
-    if (_inline, cached) in m.known.folded:  # only a trial gets here
-        m.known.folded[Trial, cached] = True
-        return m.call(function, *args, **keywords)
+    if (_inline, cached) in m.known.folded:
+        m.known.folded[Cached, cached] = True  # it is recursive
+        return m.call(m.known.folded[_inline, cached], *args, **keywords)
+    inline = functools.partial(_inline, m, cached, function, args, keywords)
     if m.stack and is_constant(given) and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
-    trial = trial_of(m, inline)
-    is_recursive = (Trial, cached) in m.known.folded
     is_keyed_by_value = not any(isinstance(x, Array | Obj | Foreign | RandomStream) for x in leaves(given))
-    if trial == Trial(False, False, False) and is_keyed_by_value and not is_recursive and _is_fresh(cached):
-        return inline()
+    if is_keyed_by_value and trial_of(m, inline) == Trial(False, False, False, False) and _is_fresh(cached):
+        if (Cached, cached) not in m.known.folded:
+            return inline()
+        # Two equal floats may have different derivatives.
+        has_floats = any(isinstance(x, Number) and x.value.dtype.kind in "fc" for x in leaves(given))
+        if m.origins.enabled and not (m.derivatives and has_floats):
+            return _inline(m, cached, m.call(Cached, function, None, True), args, keywords)
     if m.stack and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
     cause = f"`{short_name(cached)}` is under a cache, whose results may differ from what the function would give"
@@ -65,7 +69,8 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
 
 
 def _inline(m: Machine, cached: Any, function: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
-    m.known.folded[_inline, cached] = True
+    """`function` stands for the cached one meanwhile."""
+    m.known.folded[_inline, cached] = function
     try:
         return m.call(function, *args, **keywords)
     finally:
@@ -100,7 +105,7 @@ def _looked_up(
         return None
     if not _is_at_start(m):
         trial = trial_of(m, inline)
-        if trial is None or trial.has_effects or (trial.reads_variables and m.mutated):
+        if trial is None or trial.has_effects or trial.reads_changes:
             return None
     try:
         result = lookup(m.inputs.actual[receiver] if receiver else cached)
