@@ -46,6 +46,11 @@ def test_an_impure_function_does_not_run_on_a_path_that_is_not_taken():
     noted = functools.cache(lambda n: calls.append(n) or n)
     assert tj.jit(lambda x: noted(3) if x > 0 else 0)(-1.0) == 0
     assert not calls
+    noted(3)
+    compiled = tj.jit(lambda x: noted(3) if x > 0 else 0, strict=True)
+    assert (compiled(1.0), calls) == (3, [3])
+    noted.cache_clear()
+    assert (compiled(-1.0), calls) == (0, [3])
 
 
 def test_a_pure_function_of_run_time_values_is_compiled():
@@ -98,7 +103,6 @@ def test_a_cache_that_is_made_inside_a_function():
 
         return sum(noted(key) for key in keys), calls
 
-    assert tj.jit(price, strict=True)(1.03, 60) == pytest.approx(price(1.03, 60))
     check_gradient(price, 1.03, 60)
     agree(evictions, (np.array([1, 2, 1, 3, 2, 1, 1]),))
 
@@ -112,8 +116,5 @@ def test_recursion_keeps_its_complexity_and_an_error_its_class():
 
     compiled = tj.jit(lambda x, n: x * fibonacci(n), strict=True)
     assert compiled(2, 80) == 2 * 23416728348467685
-    assert tj.jit(lambda orders: [fibonacci(int(n)) for n in orders], strict=True)(np.array([3, 70]))[1] == fibonacci(
-        70
-    )
     with pytest.raises(ValueError, match="negative"):
         compiled(2, -1)

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import math
+import sys
 import threading
 import types
 
@@ -443,6 +444,14 @@ def test_closures_methods_and_cycles_are_returned():
     assert system.update.__code__ is System(3.0).update.__code__
     system.gain = 5.0
     assert (system.update(2.0, times=2), system.output(), system.shifted()) == (23.0, 10.0, 13.0)
+
+
+def test_what_an_opaque_object_stores_is_read_at_each_call():
+    thread = threading.Thread(name="a")
+    compiled = tj.jit(lambda: (thread._name, getattr(thread, "scale", 1.0), "no such" in sys.modules), strict=True)
+    assert compiled() == ("a", 1.0, False)
+    thread.name, thread.scale = "b", 2.0
+    assert compiled() == ("b", 2.0, False)
 
 
 def test_objects_in_messages():

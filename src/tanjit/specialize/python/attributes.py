@@ -15,6 +15,7 @@ from types import (
     BuiltinMethodType,
     FunctionType,
     MappingProxyType,
+    MemberDescriptorType,
     MethodType,
     MethodWrapperType,
     ModuleType,
@@ -273,6 +274,15 @@ def _is_fixed_by_enum(x: object, name: str) -> bool:
     return isinstance(x, enum.Enum) and name in ("name", "value")
 
 
+def _is_a_setting(x: object, name: str) -> bool:
+    """Whether an opaque object lacks the attribute, or stores a value in it that never changes. No code runs for it."""
+    found = inspect.getattr_static(x, name, MISSING)
+    if found is MISSING or is_hooked(type(x), "__getattribute__"):
+        return found is MISSING and not classes.owner_of(type(x), "__getattr__")
+    found = getattr(x, name, MISSING) if isinstance(found, MemberDescriptorType) else found
+    return is_immutable(found) and not hasattr(type(found), "__get__")
+
+
 def _constant_attribute(m: Machine, x: object, name: str) -> Term:
     if isinstance(x, ModuleType) and not in_library(module_name(x)) and name in vars(x):
         return m.inputs.load(Entry(Fixed(vars(x)), name), resolved(vars(x), name))
@@ -287,7 +297,7 @@ def _constant_attribute(m: Machine, x: object, name: str) -> Term:
     if isinstance(x, ContextVar) and name in ("get", "set", "reset"):
         return _builtin_method(m, x, name, None)
     if not is_immutable(x) and not isinstance(x, ModuleType | np.generic | str | int | float | complex):
-        if not classes.owner_of(type(x), "__getattr__") and inspect.getattr_static(x, name, MISSING) is MISSING:
+        if _is_a_setting(x, name):
             return _at_each_call(m, Fixed(x), x, name)
         raise CompileError(
             f"a `{type(x).__qualname__}` can't be used in compiled code", "Pass the numbers or arrays that it holds."

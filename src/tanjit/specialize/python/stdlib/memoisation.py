@@ -12,8 +12,8 @@ from __future__ import annotations
 
 import functools
 import gc
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tanjit.core.boundary.interface import Computed, Fixed, told_apart
@@ -27,6 +27,7 @@ from tanjit.specialize.python.stdlib.cached_functions import Cached
 from tanjit.specialize.values.objects import Foreign, KnownFunction, Obj, RandomStream, Term, is_constant, leaves
 
 MEMOISED = type(functools.cache(abs))
+_EVICTED = object()
 _REMEDY = "Take the cache off, or put `tanjit.constexpr` in its place."
 
 
@@ -40,7 +41,12 @@ class _Lookup:
     method: Callable[..., Any] | None = None
     """It is called on the object that the lookup is given, and else that object is the function."""
 
+    entry: tuple[dict[Any, Any], Any] | None = field(default=None, compare=False)
+    """The cache's table and the key, if the function must not run."""
+
     def __call__(self, x: Any) -> Any:
+        if self.entry and self.entry[1] not in self.entry[0]:
+            return _EVICTED
         return (functools.partial(self.method, x) if self.method else x)(*self.args, **dict(self.keywords))
 
 
@@ -103,7 +109,10 @@ def _looked_up(
         return (m.inputs.loaded[source],)
     if len(asked) == cached.cache_parameters()["maxsize"]:  # one would push another out
         return None
-    if not _is_at_start(m):
+    hits = (key for key, *call in _entries(cached) if not receiver and told_apart(tuple(call)) == lookup.types)
+    if not _is_at_start(m) and (key := next(hits, _EVICTED)) is not _EVICTED:
+        source = Computed(Fixed(cached), replace(lookup, entry=(_table(cached), key)))
+    elif not _is_at_start(m):
         trial = trial_of(m, inline)
         if trial is None or trial.has_effects or trial.reads_changes:
             return None
@@ -123,19 +132,28 @@ def _is_at_start(m: Machine) -> bool:
     return not any(acts(m, region) for region in regions)
 
 
+def _table(cached: Any) -> dict[Any, Any]:
+    """The cache refers first to its results, which may be dicts too, and last to its own attributes."""
+    table: dict[Any, Any] = [x for x in gc.get_referents(cached) if type(x) is dict and x is not vars(cached)][-1]
+    return table
+
+
+def _entries(cached: Any) -> Iterator[tuple[Any, tuple[Any, ...], tuple[Any, ...]]]:
+    """Each key in the cache, with the arguments that it stands for. A marker comes before the keywords."""
+    for key in list(_table(cached)):
+        args = key if type(key) is tuple else (key,)
+        mark = next((k for k, x in enumerate(args) if type(x) is object), None)
+        if cached.cache_parameters()["typed"]:
+            count = len(args) // 2 if mark is None else mark + (len(args) - 2 * mark - 1) // 3
+            args = args[: len(args) - count]
+        named = () if mark is None else args[mark + 1 :]
+        yield key, args[:mark], tuple(zip(named[::2], named[1::2]))
+
+
 def _is_fresh(cached: Any) -> bool:
     """Whether the function, which is pure, still gives the results that are in its cache. A global may have changed."""
-    if not cached.cache_info().currsize:
-        return True
-    table = next(x for x in gc.get_referents(cached) if type(x) is dict and x is not vars(cached))
-    for key in list(table):
-        args = key if type(key) is tuple else (key,)
-        args = args[: len(args) // 2] if cached.cache_parameters()["typed"] else args
-        mark = next((k for k, x in enumerate(args) if type(x) is object), len(args))
-        args, keywords = args[:mark], dict(zip(args[mark + 1 :: 2], args[mark + 2 :: 2]))
-        try:
-            if told_apart(cached(*args, **keywords)) != told_apart(cached.__wrapped__(*args, **keywords)):
-                return False
-        except Exception:
-            return False
-    return True
+    try:
+        lookups = (_Lookup(args, named, None) for _, args, named in _entries(cached))
+        return all(told_apart(lookup(cached)) == told_apart(lookup(cached.__wrapped__)) for lookup in lookups)
+    except Exception:
+        return False
