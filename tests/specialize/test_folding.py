@@ -84,6 +84,7 @@ def bound(x, *args, **keywords):
         lambda a: (operator.methodcaller("sum", axis=0)(a), operator.attrgetter("k.ndim", "rest")(Spring(a))),
         lambda a: ((EPOCH - datetime.datetime(1999, 1, 1)).days, EPOCH.timetuple().tm_yday, model.__code__.co_varnames),
         lambda a: (importlib.import_module("math").pi, sorted([1, 2], key=functools.cmp_to_key(lambda p, q: q - p))),
+        lambda a: sorted({"b": a, "a": None, "c": a[0]}.items()),
         lambda a: (a is a + 1, a.copy() is not a, (lambda: 1) is model),
     ],
     ids=source_of,
