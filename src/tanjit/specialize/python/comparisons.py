@@ -115,9 +115,14 @@ for _k, _comparison in enumerate(_ORDERS):
 @handles(prelude.sorting_order)
 def _sorting_order(m: Machine, keys: Obj, reverse: Term) -> Term:
     known = m.store[keys]
-    if not isinstance(known, Listed) or not is_constant((known.items, reverse)):
+    if not isinstance(known, Listed):
         return DECLINED
     items: tuple[Any, ...] = known.items
+    firsts = tuple(x[0] if type(x) is tuple and x else None for x in items)
+    if all((isinstance(x, str) or is_number(x)) and is_constant(x) for x in firsts) and len({*firsts}) == len(items):
+        items = firsts  # as in `sorted(entries.items())`, where the rest is never compared
+    if not is_constant((items, reverse)):
+        return DECLINED
     try:
         return tuple(sorted(range(len(items)), key=items.__getitem__, reverse=bool(reverse)))
     except TypeError as error:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -268,6 +269,20 @@ def leaves(x: Term) -> Iterator[Term]:
         yield x
     for part in split[1] if split else ():
         yield from leaves(part)
+
+
+def newest_in(x: Term) -> float:
+    """No object in it has a greater age. It is infinite with an `Owned` or a run-time list in it.
+
+    Each branch asks this of the whole store, so what an object holds remembers the answer.
+    """
+    if isinstance(x, Owned | Growing | Obj):
+        return x.age if isinstance(x, Obj) else math.inf
+    memo = vars(x) if isinstance(x, Listed | Fields) else {}
+    if "newest" not in memo:
+        parts = x.options if isinstance(x, Union) else (decompose(x) or ((), ()))[1]
+        memo["newest"] = max(map(newest_in, parts), default=AGELESS)
+    return float(memo["newest"])
 
 
 def map_leaves(change: Callable[[Term], Term], x: Term) -> Term:

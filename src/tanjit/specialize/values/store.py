@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -141,7 +142,7 @@ class Store:
         if len(slots) == len(variables) + len(self.contents):
             return slots
         references: Counter[Obj] = Counter()
-        pending = list(slots.values())
+        pending = [x for x in slots.values() if objects.newest_in(x) > since]
         while pending:
             for obj in filter(is_new, _references(pending.pop())):
                 pending += [] if references[obj] else [self.contents[obj]]
@@ -153,7 +154,8 @@ class Store:
             return Owned(x.stands_for, x in self.frozen, map_leaves(detach, self.contents[x]), x.origin)
 
         slots |= {obj: self.contents[obj] for obj, count in references.items() if count > 1}
-        return {key: map_leaves(detach, x) for key, x in slots.items()} if references else slots
+        changed = [key for key, x in slots.items() if references and objects.newest_in(x) > since]
+        return slots | {key: map_leaves(detach, slots[key]) for key in changed}
 
     def differs(self, slots: Slots, before: Slots, b: Builder) -> bool:
         """Whether any object holds something else than it did `before`."""
@@ -192,6 +194,8 @@ class Store:
             self.frozen.update([obj] if frozen or x.frozen else [])
             self.fill(obj, self.attach(x.contents, frozen))
             return obj
+        if isinstance(x, Listed | Fields) and objects.newest_in(x) < math.inf:
+            return x
         split = (None, x.options) if isinstance(x, Union) else objects.decompose(x)
         if split is None:
             return x
