@@ -16,6 +16,7 @@ from tanjit.errors import CompileError, reporting_faults
 from tanjit.lib import registry
 from tanjit.specialize.arrays import records, windows
 from tanjit.specialize.boundary import sharing, write_back
+from tanjit.specialize.boundary.containers.outside import OutsideContainers
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.fallback import delegation, ownership
@@ -94,6 +95,7 @@ def _program(
 ) -> Program:
     b, inputs = m.b, m.inputs
     m.call = functools.partial(calls.call, m)
+    inputs.containers = OutsideContainers(m)
     inputs.read_variable = functools.partial(global_variables.read, m)
     b.journaled = functools.partial(delegation.journaled, m) if m.fallback.can_rerun else None
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
@@ -112,6 +114,7 @@ def _program(
     with reporting_faults(lambda: b.position), delegation.listing_refusals(m):
         m.attempt(run, conditional=False)
     sharing.keep_apart(m)
+    inputs.containers.settle()
     inputs.watch_classes()
     inputs.assume(Sized(Fixed(OVERLOADS), len(OVERLOADS)))  # a new one may stand for something that was called
     b.root.yields = tuple(outputs.values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CellType
@@ -50,9 +51,15 @@ def hand_back(target: Any, update: Any, /) -> None:
     kind = type(target)
     if kind is list:
         target[:] = update
-    elif kind is dict:
+    elif kind in (dict, OrderedDict, Counter, defaultdict, deque):
         target.clear()
-        target.update(update)
+        (target.extend if kind is deque else target.update)(update)
+        if kind is defaultdict:
+            target.default_factory = update.default_factory
+    elif kind is set:
+        for member in target - update:
+            target.remove(member)
+        target.update(list(update))
     elif kind is Variable:
         target.assign(update)
     elif kind is not CellType:
@@ -87,9 +94,27 @@ class Unboxed:
 
     def __call__(self, made: dict[int, Any], box: Records | None, *shared: Any) -> Any:
         if box is not None and id(box) not in made:
-            items = self.rows(box, *shared)
-            made[id(box)] = box, items if self.is_list else items[0]
+            made[id(box)] = box, self.anew(box, *shared)
         return None if box is None else made[id(box)][1]
+
+    def anew(self, box: Records, *shared: Any) -> Any:
+        items = self.rows(box, *shared)
+        return items if self.is_list else items[0]
+
+
+def by_box(*levels: Any) -> dict[int, Any]:
+    """What `Unboxed` starts from. Each list of the caller's objects is followed by the records of their boxes."""
+    pairs = zip(levels[::2], levels[1::2])
+    return {id(box): (box, x) for objects, boxes in pairs for x, (box,) in zip(objects, boxes)}
+
+
+@dataclass(frozen=True)
+class HandBackEach:
+    unboxed: Unboxed
+
+    def __call__(self, objects: Sequence[Any], boxes: Records, *shared: Any) -> None:
+        for x, (box,) in zip(objects, boxes):
+            hand_back(x, self.unboxed.anew(box, *shared))
 
 
 def original(imitation: Any, /) -> Any:

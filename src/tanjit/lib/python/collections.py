@@ -152,11 +152,11 @@ class Deque:
     def __len__(self) -> int:
         return len(self._items) - self._first
 
-    def __iadd__(self, iterable: Any) -> Deque:
+    def __iadd__(self, iterable: Any) -> Any:
         self.extend(iterable)
         return self
 
-    def __add__(self, other: object) -> Any:
+    def __add__(self, other: Any) -> Any:
         return self.copy().__iadd__(other) if isinstance(other, Deque) else NotImplemented
 
     def __eq__(self, other: object) -> Any:

@@ -18,6 +18,7 @@ import numpy as np
 from tanjit.core.boundary import notices
 from tanjit.core.boundary.classes import attributes_of, blank, is_plain_class, store
 from tanjit.core.boundary.interface import Fixed, Passes
+from tanjit.core.boundary.results import instance, original
 from tanjit.core.faults import Fault, literal
 from tanjit.core.nodes import Value, const
 from tanjit.core.types import DTYPES
@@ -25,6 +26,7 @@ from tanjit.errors import CompileError, UnknownValueWarning
 from tanjit.ir import intrinsics
 from tanjit.ir.function import Closure
 from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.hashed.tables import Table
 from tanjit.lib.values import Array, Mixed, NeedsConstant, Number, type_name
 from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine
@@ -300,6 +302,12 @@ class _Reader:
         elif isinstance(contents, Listed):
             self.made[x] = []
             self.made[x] += self(contents.items)
+        elif isinstance(contents, objects.History):
+            self.made[x] = contents.made()
+        elif isinstance(contents, Fields) and hasattr(kind, "as_original"):
+            if issubclass(kind, Table):
+                raise self._unfit(x)
+            self.made[x] = self._whole(lambda *parts: original(instance(kind, contents.keys, *parts)), *contents.values)
         elif not isinstance(contents, Fields) or (kind in ORIGINALS and (not x.source or x in self.m.mutated)):
             raise self._unfit(x)
         elif kind is dict:

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Collection
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -39,6 +39,9 @@ from tanjit.specialize.values.columns import Columns, as_list
 from tanjit.specialize.values.held import is_opaque_constant
 from tanjit.specialize.values.joins import kind_of
 from tanjit.specialize.values.objects import Fields, Foreign, Gradient, KnownFunction, Obj, Partial, Term, is_constant
+
+if TYPE_CHECKING:
+    from tanjit.specialize.boundary.containers.outside import OutsideContainers
 
 _MODEST = 2**31
 """An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
@@ -89,6 +92,7 @@ class Inputs:
         """The globals and attributes of classes that have been read, with their values."""
         self.assigned: dict[Source, Obj] = {}
         """The cell that stands for each global that compiled code assigns."""
+        self.containers: OutsideContainers
         self.read_variable: Callable[[Source], Term]
         """For one that changes during the call."""
         self.compiled: dict[int, tuple[Term, objects.Staged]] = {}
@@ -194,7 +198,7 @@ class Inputs:
             return Foreign(x, source)
         if is_number(x) or kind in (str, bytes):
             varies = source in self.volatile or source in self.assigned
-            varies = varies or (is_argument(source) and not self._is_static(source))
+            varies = varies or (is_argument(source) and not self.is_static(source))
             if varies and is_number(x) and not (type(x) is int and not INT_MIN <= x <= INT_MAX):
                 return self._number(source, x)
             if not isinstance(source, Fixed):
@@ -242,6 +246,8 @@ class Inputs:
         if kind in (slice, range, functools.partial) or (kind is MethodType and not registry.is_registered(x)):
             self.assume(Typed(source, kind))
             return self._record(source, x)
+        if ours := self.containers.class_of(source, x):
+            return self._object(source, x, ours)
         if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED:
             return self._object(source, x)
         self.is_now(source, x)
@@ -253,14 +259,14 @@ class Inputs:
         if profile.shared and source in profile.shared:
             return not isinstance(x, str | bytes | tuple | None)
         is_constant = bool(profile.constants) and (type(x) in (str, bytes) or self._stays_constant(x))
-        return is_constant and not self._is_static(source) and profile.keeps_changing(source, x)
+        return is_constant and not self.is_static(source) and profile.keeps_changing(source, x)
 
     def _stays_constant(self, x: object) -> bool:
         is_native = type(x) in (list, dict, *ADOPTED) or (type(x) is np.ndarray and x.dtype in DTYPES)
         return is_opaque_constant(x) and not (is_native or callable(x) or _is_plain(x))
 
-    def _is_static(self, source: Source) -> bool:
-        return source in self.static or (not isinstance(source, Argument | Fixed) and self._is_static(source.of))
+    def is_static(self, source: Source) -> bool:
+        return source in self.static or (not isinstance(source, Argument | Fixed) and self.is_static(source.of))
 
     def _staged(self, target: Any) -> Term:
         if isinstance(target, Gradient):
@@ -298,14 +304,14 @@ class Inputs:
         self.is_now(Attribute(source, "__code__"), x.__code__)
         return KnownFunction(x, source)
 
-    def _object(self, source: Source, x: object) -> Obj:
+    def _object(self, source: Source, x: object, ours: type | None = None) -> Obj:
         if known := self.objects.get(id(x)):
             assert known.source
             self.assume(interface.Same(source, known.source))
             return known
         if not isinstance(source, Fixed):
             self.assume(Typed(source, type(x)))
-        obj = self.objects[id(x)] = Obj(ADOPTED[type(x)][0] if type(x) in ADOPTED else type(x), source)
+        obj = self.objects[id(x)] = Obj(ours or (ADOPTED[type(x)][0] if type(x) in ADOPTED else type(x)), source)
         self.actual[obj] = x
         return obj
 
@@ -313,16 +319,18 @@ class Inputs:
         """What an object held when the call began. It is read, and guarded, only if it is looked into."""
         if obj not in self.originals:
             assert obj.source
-            self.originals[obj] = self._contents(obj.source, self.actual[obj])
+            self.originals[obj] = self._contents(obj, obj.source, self.actual[obj])
         return self.originals[obj]
 
-    def _contents(self, source: Source, x: Any) -> Any:
-        if type(x) is list and is_argument(source) and not self._is_static(source) and (split := Columns.like(x)):
+    def _contents(self, obj: Obj, source: Source, x: Any) -> Any:
+        if type(x) is list and is_argument(source) and not self.is_static(source) and (split := Columns.like(x)):
             made = interface.Computed(source, split)
             self.assume(Typed(made, tuple))
             arrays = [self._array(interface.Item(made, k), column).ref for k, column in enumerate(split(x) or ())]
             with self.b.inside(self.b.root):
                 return as_list(self.b, arrays, kind_of(x[0], self.b, None))
+        if (contents := self.containers.contents(obj, x)) is not None:
+            return contents
         if type(x) is list:
             return objects.Listed(self._items(source, x))
         if type(x) is dict:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from types import CellType
+from typing import cast
 
 from tanjit.core.boundary import results
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan
 from tanjit.core.nodes import Value
+from tanjit.core.types import List
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.numpy.random import streams
@@ -21,9 +23,13 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.held import Escaped, Held
 from tanjit.specialize.values.objects import Caught, Fields, Listed, Obj, Owned, Raised, Range, Term, Text, Union
+from tanjit.specialize.values.origins import Origin
 
 
 class Outputs:
+    finds_originals = True
+    """A box that came from outside gives the caller's own object, which its changes are handed back to."""
+
     def __init__(self, m: Machine, values: Sequence[Value] = (), by_value: bool = False) -> None:
         self.m, self.values = m, list(values)
         self.by_value = by_value
@@ -31,8 +37,9 @@ class Outputs:
         self.plans: dict[Obj, Plan | None] = {}
         self.unboxed: Plan = Built((), dict)
         """The objects that have been made of boxes so far."""
+        self._seeded: list[tuple[joins.BoxKind, Plan]] = []
 
-    def _output(self, value: Value, weak: bool = False) -> Output:
+    def output(self, value: Value, weak: bool = False) -> Output:
         if value not in self.values:
             self.values.append(value)
         return Output(self.values.index(value), weak)
@@ -45,9 +52,9 @@ class Outputs:
             case Mixed():
                 return self._number(x.options, x.flags)
             case Number(value, weak):
-                return self._output(value, weak)
+                return self.output(value, weak)
             case Array(ref, writable):
-                return self._output(ref) if writable is not False else Built((self._output(ref),), results.read_only)
+                return self.output(ref) if writable is not False else Built((self.output(ref),), results.read_only)
             case Obj(source=source) | objects.KnownFunction(source=source) if source and not (
                 self.by_value and isinstance(x, Obj)
             ):
@@ -55,7 +62,7 @@ class Outputs:
             case objects.Foreign(source=source):
                 return source
             case Obj(box=Value() as box):
-                return self._unboxed(x.stands_for, box, self.m.store.boxes.layout(x))
+                return self._unboxed(joins.BoxKind(x.stands_for, cast(Origin, x.origin)), box)
             case Held(_, handle):
                 return self._built([handle], held_object)
             case Obj() if self.m.store.has_escaped(x):
@@ -86,20 +93,33 @@ class Outputs:
                 return self._built(x) if type(x) is tuple else self._built((type(x), *x), results.record)
         raise returned_functions.refusal(x)
 
-    def _unboxed(self, kind: type, box: Value, layout: joins.Kind) -> Plan:
+    def _unboxed(self, kind: joins.BoxKind, box: Value) -> Plan:
+        unboxed, shared = self.unboxing(kind, kind.stands_for)
+        return Built((self._made_of(kind), self.output(box), *shared), unboxed)
+
+    def unboxing(self, kind: joins.BoxKind, stands_for: type) -> tuple[results.Unboxed, list[Plan]]:
+        """The way from a box to an object of that class, with what it must be given."""
+        layout = self.m.store.boxes.layout(kind)
         element = layout.element if isinstance(layout, joins.GrowingKind) else None
-        rows, shared = _Record(self, box).rows(element or layout, None if element else kind)
-        return Built((self.unboxed, self._output(box), *shared), results.Unboxed(rows, is_list=bool(element)))
+        rows, shared = _Record(self, joins.box_type(layout)).rows(element or layout, None if element else stands_for)
+        return results.Unboxed(rows, is_list=bool(element)), shared
+
+    def _made_of(self, kind: joins.BoxKind) -> Plan:
+        """The objects for the boxes of this kind, to which any new one is added."""
+        if all(kind != known for known, _ in self._seeded):
+            given = self.m.inputs.containers.originals(kind, self) if self.finds_originals and not self.by_value else []
+            self._seeded.append((kind, Built(tuple(given), results.by_box) if given else self.unboxed))
+        return next(plan for known, plan in self._seeded if known == kind)
 
     def _number(self, options: Sequence[Num], flags: Sequence[Value]) -> Plan:
         first = self.plan(plain(options[0]))
         if not flags:
             return first
         later = self._number(options[1:], flags[1:])
-        return Built((self._output(flags[0], weak=True), first, later), results.choose)
+        return Built((self.output(flags[0], weak=True), first, later), results.choose)
 
     def choice(self, x: Union, plan: Callable[[Term], Plan]) -> Plan:
-        return Built((self._output(x.tag, weak=True), *map(plan, x.options)), results.choose)
+        return Built((self.output(x.tag, weak=True), *map(plan, x.options)), results.choose)
 
     def contents(self, kind: type, contents: Term) -> Plan:
         """A new object of this class."""
@@ -117,8 +137,8 @@ class Outputs:
             case Listed(items):
                 return self._built(items, intrinsics.make_list)
             case objects.Growing(items, element):
-                rows, shared = _Record(self, items).rows(element)
-                return Built((self._output(items), *shared), rows)
+                rows, shared = _Record(self, List(items.fields)).rows(element)
+                return Built((self.output(items), *shared), rows)
             case Fields(keys, values):
                 if kind is dict:
                     return self._built([part for pair in zip(keys, values) for part in pair], intrinsics.make_dict)
@@ -130,15 +150,13 @@ class Outputs:
 class _Record(Outputs):
     """Plans one record of a run-time list. What is not in the record is planned by the `owner`, and handed in."""
 
-    def __init__(self, owner: Outputs, items: Value) -> None:
+    def __init__(self, owner: Outputs, items: List) -> None:
         super().__init__(owner.m, [owner.m.b.value(owner.m.b.root, type) for type in items.fields])
         self.owner = owner
         self.shared: list[Plan] = []
 
     def rows(self, kind: joins.Kind, stands_for: type | None = None) -> tuple[results.Rows, list[Plan]]:
         """With `stands_for`, the record has the contents of an object of that class."""
-        if any(isinstance(part, joins.BoxKind) for part in joins.all_kinds(kind)):
-            self.unboxed = self._handed_in(self.owner.unboxed)
         x = joins.rebuild(kind, iter(self.values))
         return results.Rows(self.contents(stands_for, x) if stands_for else self.plan(x)), self.shared
 
@@ -146,6 +164,9 @@ class _Record(Outputs):
         if isinstance(x, Obj | objects.KnownFunction | objects.Foreign) and not getattr(x, "box", None):
             return self._handed_in(self.owner.plan(x))
         return super().plan(x)
+
+    def _made_of(self, kind: joins.BoxKind) -> Plan:
+        return self._handed_in(self.owner._made_of(kind))
 
     def _handed_in(self, plan: Plan) -> Output:
         self.shared.append(plan)

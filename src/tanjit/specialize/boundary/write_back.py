@@ -26,7 +26,9 @@ def changes(m: Machine, outputs: Outputs) -> list[Built]:
     plans: list[Built] = []
     for obj in sorted(m.mutated, key=lambda obj: obj.age):
         contents = m.store[obj]
-        if obj.source and (
+        if (own := m.inputs.containers.changes(obj, outputs)) is not None:
+            plans += own
+        elif obj.source and (
             isinstance(contents, Growing) or not joins.is_unchanged(m.b, contents, m.store.original(obj))
         ):
             plans.append(handing_back(obj.source, _update(m, outputs, obj, contents)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import TypeVar, cast
 
 from tanjit.core.nodes import Region, Value
@@ -76,7 +77,7 @@ class _Derivative:
         self.count = len(self.operands)
         m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
         copies: dict[Obj, Obj] = {}
-        both = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies)
+        both = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies, whole=self._own)
         self.args, self.keywords = cast(tuple[tuple[Term, ...], Fields], both)
         originals = {template: x for made in variables for x, template in made.items()}
         m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
@@ -102,6 +103,10 @@ class _Derivative:
         self.operands.append(value_of(b, cast(Data, x)))
         parameter = b.parameter(body, self.operands[-1].type, self.operands[-1].extents)
         return Array(parameter, x.writable) if isinstance(x, Array) else Number(parameter, is_weak(x))
+
+    def _own(self, x: Obj) -> Term:
+        with self.b.inside(self.body), self.m.store.boxes.building():
+            return self.m.call(deepcopy, x)
 
     def _constant(self, x: Term) -> Term:
         """Arrays that are not differentiated are private too, so that the caller sees no write."""

@@ -97,7 +97,11 @@ class Guard:
         region.known.by_newest, m.store.contents = self.known.copy(), self.contents.copy()
         loaded = (x for contents in list(m.inputs.originals.values())[originals:] for x in objects.leaves(contents))
         values = (
-            x.items if isinstance(x, Growing) else x.ref if isinstance(x, Array) else getattr(x, "value", None)
+            x.items
+            if isinstance(x, Growing)
+            else x.ref
+            if isinstance(x, Array)
+            else getattr(x, "value", getattr(x, "box", None))
             for x in loaded
         )
         return not any(getattr(x, "statement", None) in dropped for x in values)

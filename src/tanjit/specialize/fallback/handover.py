@@ -48,6 +48,8 @@ def _change(target: Any, update: Any) -> tuple[Any, Callable[[], None]]:
 
 
 class Handover(Outputs):
+    finds_originals = False
+
     def __init__(self, m: Machine, fn: Term, args: Sequence[Term], keywords: dict[str, Term]) -> None:
         super().__init__(m)
         self.is_open = False
@@ -119,8 +121,10 @@ class Handover(Outputs):
     def _pending(self) -> list[Built]:
         """A list of run-time length would be copied for each call, so it is better left to Python altogether."""
         m = self.m
-        changed = [x for x in m.mutated if x in m.store.contents and x.source]
-        if growing := [x.source for x in changed if x.source and isinstance(m.store[x], Growing)]:
+        changed = [
+            x for x in m.mutated if isinstance(m.store.contents.get(x), Growing) or x in m.inputs.containers.packed
+        ]
+        if growing := [x.source for x in changed if x.source]:
             m.fallback.profile.shared.update(map(stable_part, growing))
             raise Learnt
         return [Built(plan.parts, _change) for plan in write_back.changes(m, self)]

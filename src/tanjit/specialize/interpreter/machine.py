@@ -337,7 +337,7 @@ class Machine:
         start = variables | self.store.contents
         carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
         for _ in range(_MAX_ROUNDS):
-            body = b.loop_body(limit)
+            body, mutated = b.loop_body(limit), len(self.mutated)
             entry = start | self._parameters(body, carried)
             b.starts_with(body, functools.partial(self._flatten, carried, start))
             enclosing, self.loop_start = self.loop_start, since
@@ -351,7 +351,7 @@ class Machine:
                 raise CompileError(cause, "Make it before the loop, or use a tuple.")
             with b.inside(body):
                 widened, outputs = self._widen(carried, start, end or {}, outer)
-            if widened == carried:
+            if widened == carried and len(self.mutated) == mutated:  # each check must hand back all that changes
                 break
             carried = widened
         else:

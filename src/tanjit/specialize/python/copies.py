@@ -17,6 +17,7 @@ from tanjit.specialize.python import lists
 from tanjit.specialize.python.object_model import reconstruction
 from tanjit.specialize.python.object_model.descriptors import is_hooked, special
 from tanjit.specialize.registry import handles
+from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, compose, decompose
 
 _CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__next__")
@@ -53,6 +54,16 @@ def _deepcopy(m: Machine, x: Term) -> Term:
     return _deep(m, x, {})
 
 
+def _require_unshared(m: Machine, contents: Growing) -> None:
+    """Each item of a run-time list is copied by itself."""
+    cause, parts = (
+        "a deep copy of a list that has one object twice can't be compiled",
+        [*joins.all_kinds(contents.element)],
+    )
+    if any(isinstance(x, joins.BoxKind) for x in parts) and not joins.has_options(contents.element):
+        m.b.check(m.store.boxes.are_distinct(contents), CompileError, cause)
+
+
 def _deep(m: Machine, x: Term, copies: dict[Any, Any]) -> Term:
     def one(x: Term) -> Term:
         if isinstance(x, tuple | Listed | Fields) and (split := decompose(x)):
@@ -62,6 +73,7 @@ def _deep(m: Machine, x: Term, copies: dict[Any, Any]) -> Term:
         if isinstance(x, Array):
             copies[x] = m.call(np.copy, x)
         elif isinstance(m.store[x], Growing):
+            _require_unshared(m, m.store[x])
             items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), m.store.copy_of(x)
             m.store.fill(copies[x], Listed(()))
             lists.append_all(m, copies[x], Items(items.length, lambda i: _deep(m, items.get(i), {})))

@@ -55,6 +55,8 @@ def _searched(m: Machine, x: Obj) -> tuple[Term, ...]:
     """The pairs of a dict that is small enough for a run-time key to be compared with each of its own."""
     if len(m.store[x].keys) > iteration.LONG:
         _as_table(m, x)
+    if (origin := m.store.boxes.origin_of(x)) and origin.is_given:
+        m.origins.require_table(origin)
     m.origins.used = True
     return tuple(m.store[x].as_dict().items())
 

@@ -159,7 +159,7 @@ def _longest_list() -> int:
 
 def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:
     def append(get: Callable[[], Term]) -> Slots:
-        with m.store.making_items():
+        with m.store.making():
             item = get()
         _append(m, x, item)
         return {}

@@ -227,8 +227,9 @@ def _isscalar(m: Machine, element: Term) -> bool:
 
 @handles(intrinsics.is_in)
 def _is_in(m: Machine, item: Term, container: Term, /) -> Term:
-    if type_of(container) in (dict, set, KEYS) and not is_constant(container):
-        return m.call(type_of(container).__contains__, container, item)  # type: ignore[attr-defined]
+    kind: Any = type_of(container)
+    if kind is frozenset or (kind in (dict, set, KEYS) and not is_constant(container)):
+        return m.call(kind.__contains__, container, item)
     if isinstance(container, Array):
         return _bool(m, m.call(np.any, m.call(operator.eq, container, item)))
     if defines(container, "contains"):

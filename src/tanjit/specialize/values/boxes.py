@@ -10,8 +10,9 @@ box holds are in boxes too, but for those from outside.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from types import CellType
 from typing import Any, cast
@@ -39,7 +40,17 @@ class Boxes:
     loaded: Callable[[Source], Term]
     """The value that has been loaded from a source, or None."""
     load: Callable[[Source, object], Term]
+    _is_building: bool = False
     _widened: bool = False
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        """What is written meanwhile is part of the making of a copy."""
+        outer, self._is_building = self._is_building, True
+        try:
+            yield
+        finally:
+            self._is_building = outer
 
     def origin_of(self, obj: Obj) -> Origin | None:
         return self.origins.at(obj.source) if obj.source else obj.origin and obj.origin.root
@@ -70,6 +81,7 @@ class Boxes:
 
     def write(self, obj: Obj, contents: Term) -> None:
         b, box = self.b, cast(Value, obj.box)
+        cast(Origin, obj.origin).root.is_written |= not self._is_building
         if isinstance(contents, Growing) and contents.items is box:
             return
         record = self._record(obj, contents)
@@ -88,7 +100,26 @@ class Boxes:
         b.perform(ops.POP, x)
         return b.emit(ew.NOT_EQUAL, before, after)
 
-    def layout(self, obj: Obj) -> Kind:
+    def are_distinct(self, contents: Growing) -> Value:
+        """Whether no box is in a list twice. Each grows as it is met, so one that is met again is longer."""
+        b, count = self.b, self.b.emit(ops.LENGTH, contents.items)
+
+        def each(act: Callable[[Value], object], total: Value = ZERO) -> Value:
+            def step(i: Value, so_far: Value) -> list[Value]:
+                for x in leaves(joins.fetch(b, contents, i)):
+                    if isinstance(x, Obj) and x.box:
+                        so_far = b.add(so_far, b.emit(ops.LENGTH, x.box))
+                        act(x.box)
+                return [so_far]
+
+            return b.repeat(count, step, total)[0]
+
+        before = each(lambda _: None)
+        growing = each(lambda box: b.perform(ops.PUSH, box, *map(b.stand_in, box.fields)))
+        each(lambda box: b.perform(ops.POP, box))
+        return b.emit(ew.EQUAL, before, growing)
+
+    def layout(self, obj: Obj | BoxKind) -> Kind:
         """In the terms of this attempt."""
         origin = cast(Origin, obj.origin).root
         layout, name = cast(Kind, origin.layout), obj.stands_for.__name__

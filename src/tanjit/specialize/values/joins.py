@@ -302,6 +302,7 @@ def _merged(b: Builder, x: Origin, y: Origin) -> Origin:
     layout = unify(b, x.layout, y.layout) if x.layout and y.layout else x.layout or y.layout
     alike = (x.layout, x.hashed) == (y.layout, y.hashed)
     x.layout, x.hashed, y.merged = layout, x.hashed or y.hashed, x
+    x.is_written, x.is_compared = x.is_written or y.is_written, x.is_compared or y.is_compared
     if not alike:
         raise Restart
     return x

@@ -17,9 +17,9 @@ from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import array_iterators, iteration
 from tanjit.specialize.python import lists
-from tanjit.specialize.values import joins, objects
+from tanjit.specialize.values import objects
 from tanjit.specialize.values.held import is_opaque
-from tanjit.specialize.values.mixed_sequences import MixedItems
+from tanjit.specialize.values.mixed_sequences import nested
 from tanjit.specialize.values.objects import Growing, Listed, Obj, Range, Term, Text, decompose, is_list
 
 _CONVERSIONS = ("__array__", "__float__", "__index__", "__complex__")
@@ -102,7 +102,7 @@ def for_library(m: Machine, x: Term) -> Arg:
     if not isinstance(x, Range) and not isinstance(contents, Growing):
         return cast(Arg, x)  # what is still the specialiser's own is `Opaque` there
     items = iteration.as_items(m, iteration.consume(m, x))
-    return MixedItems(items.length, items.get) if contents and joins.mixes_dtypes(contents.element) else items
+    return nested(m, items, contents.element, lambda item: for_library(m, item)) if contents else items
 
 
 def _is_convertible(x: Term) -> bool:

@@ -20,7 +20,9 @@ from tanjit.lib import arrays
 from tanjit.lib.conversions import unchecked
 from tanjit.lib.values import Arg, Array, Items, Mixed, dtype_of, has_dtypes, is_data, number
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import Term, is_array_choice
+from tanjit.specialize.values import joins
+from tanjit.specialize.values.joins import Kind
+from tanjit.specialize.values.objects import Obj, Term, Union, is_array_choice, is_list, leaves
 
 Presence = dict[DType, Value]
 """For each dtype, whether some item has it."""
@@ -29,6 +31,31 @@ Presence = dict[DType, Value]
 @dataclass(frozen=True)
 class MixedItems(Items):
     """A run-time list whose items may differ in dtype."""
+
+
+def nested(m: Machine, items: Items, element: Kind, convert: Callable[[Term], Arg]) -> Items:
+    """The items of a run-time list for the library. Those that are lists themselves are given to `convert`."""
+
+    def get(i: Value) -> Arg:
+        item = items.get(i)
+        if isinstance(item, Union) and all(map(is_list, item.options)):
+            item = m.split(item, lambda row: m.call(list, row))
+        return convert(item) if any(isinstance(part, Obj) for part in leaves(item)) else cast(Arg, item)
+
+    return (MixedItems if _mixes_dtypes(m, element) else Items)(items.length, get)
+
+
+def _mixes_dtypes(m: Machine, kind: Kind) -> bool:
+    match kind:
+        case joins.BoxKind():
+            return _mixes_dtypes(m, m.store.boxes.layout(kind))
+        case joins.GrowingKind(element):
+            return _mixes_dtypes(m, element)
+        case joins.Compound(_, parts):
+            return any(_mixes_dtypes(m, part) for part in parts)
+        case joins.UnionKind(options) if all(joins.describe(option) in ("a list", "a `list`") for option in options):
+            return True
+    return joins.mixes_dtypes(kind)
 
 
 def with_settled_dtypes(m: Machine, args: Sequence[Arg], use: Callable[..., Term]) -> Term:

@@ -38,6 +38,14 @@ class Origin:
     """The kind of its objects' contents, if they are kept in boxes."""
     hashed: bool = False
     """Its dicts or sets are hash tables."""
+    is_written: bool = False
+    """One of its boxes is changed after it has been made."""
+    is_compared: bool = False
+    """The program asks whether two of its boxes are one."""
+    is_given: bool = False
+    """It is an argument, whose keys may differ from call to call."""
+    is_dissolved: bool = False
+    """It comes from outside, and shares objects in a way that packing would lose."""
     merged: Origin | None = None
 
     @property

@@ -6,15 +6,17 @@ cotangent, the nest is `unshared` first.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard, cast
 
 import numpy as np
 
-from tanjit.core.types import Scalar
+from tanjit.core.types import Scalar, is_inexact
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
+from tanjit.lib.python.hashed.tables import Table
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
@@ -22,40 +24,63 @@ from tanjit.specialize.values import objects
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, Union, compose, decompose
 
 
-def rebuilt(m: Machine, x: Term, leaf: Callable[[Term], Term], copies: dict[Obj, Obj], settle: bool = True) -> Term:
-    """A deep copy of the data in `x`, with `leaf` applied to the rest. A union is first `settled`, if it is to be."""
+def rebuilt(
+    m: Machine,
+    x: Term,
+    leaf: Callable[[Term], Term],
+    copies: dict[Obj, Obj],
+    settle: bool = True,
+    whole: Callable[[Obj], Term] | None = None,
+) -> Term:
+    """A deep copy of the data in `x`, with `leaf` applied to the rest. A union is first `settled`, if it is to be.
+
+    A run-time list of more than numbers is given to `whole`. Without that, the keys of a hash table are no data.
+    """
     if isinstance(x, Obj):
-        if x not in copies:
-            copies[x] = m.store.copy_of(x)
-            m.store.contents[copies[x]] = rebuilt(m, m.store[x], leaf, copies, settle)
+        if x in copies:
+            return copies[x]
+        contents = m.store[x]
+        if isinstance(contents, Growing) and not all(isinstance(field, Scalar) for field in contents.items.fields):
+            if not whole and is_inexact(contents.items.type):
+                cause = "a transform can't take a list of arrays or containers whose length varies"
+                raise CompileError(cause, "Stack it into one array.")
+            copies[x] = cast(Obj, whole(x) if whole else m.call(copy.deepcopy, x))
+            return copies[x]
+        copies[x] = m.store.copy_of(x)
+        if issubclass(x.stands_for, Table) and not whole:
+            contents = Fields.of({
+                name: rebuilt(m, part, leaf, copies, settle) if name == "_values" else m.call(copy.copy, part)
+                for name, part in contents.as_dict().items()
+            })  # fmt: skip
+        else:
+            contents = rebuilt(m, contents, leaf, copies, settle, whole)
+        m.store.contents[copies[x]] = contents
         return copies[x]
     x = x.as_tree(m) if isinstance(x, Form) else x
     split = decompose(x) if isinstance(x, tuple | Listed | Fields | Form) else None
     if settle and isinstance(x, Union):
         x = settled(m, x)
-    if isinstance(x, Growing) and not all(isinstance(field, Scalar) for field in x.items.fields):
-        raise CompileError("a transform can't take a list of arrays whose length varies", "Stack it into one array.")
     if not split:
         return leaf(x)
-    return compose(split[0], tuple(rebuilt(m, part, leaf, copies, settle) for part in split[1]))
+    return compose(split[0], tuple(rebuilt(m, part, leaf, copies, settle, whole) for part in split[1]))
 
 
 def unshared(m: Machine, x: Term) -> Term:
     """`x`, with a twin for each place of an object that has several. A cycle stays one."""
     made: list[tuple[Obj, Obj]] = []
 
-    def copy(x: Term, around: dict[Obj, Obj]) -> Term:
+    def visit(x: Term, around: dict[Obj, Obj]) -> Term:
         if isinstance(x, Obj) and x not in around:
             m.effort.spend(1, len(around), m.b.position)
             made.append((x, own := m.store.copy_of(x)))
-            m.store.contents[own] = copy(m.store[x], around | {x: own})
+            m.store.contents[own] = visit(m.store[x], around | {x: own})
             return own
         split = decompose(x) if isinstance(x, tuple | Listed | Fields) else None
         if split is None:
             return around[x] if isinstance(x, Obj) else x
-        return compose(split[0], tuple(copy(part, around) for part in split[1]))
+        return compose(split[0], tuple(visit(part, around) for part in split[1]))
 
-    tree = copy(x, {})
+    tree = visit(x, {})
     if len(dict(made)) == len(made):
         return x
     m.store.entwine(made)

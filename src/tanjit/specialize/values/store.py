@@ -41,7 +41,7 @@ class Store:
         """Copies of one object that a transform keeps apart. A change to one is made to all."""
         self._unfinished: dict[Obj, Region] = {}
         """Those that go into a box as soon as they are ready, each with the region that made it."""
-        self._nesting = 0
+        self._nesting: tuple[Hashable, ...] = ()
 
     def __getitem__(self, obj: Obj) -> Any:
         if obj.box:
@@ -62,13 +62,13 @@ class Store:
         return boxes.origins.at((place, kind, depth, max(levels, default=-1) + 1))
 
     @contextlib.contextmanager
-    def making_items(self) -> Iterator[None]:
-        """The objects that are made meanwhile go inside one that the same operation has made."""
-        self._nesting += 1
+    def making(self, part: Hashable = None) -> Iterator[None]:
+        """Give origins of their own to the objects that are made meanwhile: the items of a list, or a named `part`."""
+        outer, self._nesting = self._nesting, (*self._nesting, None) if part is None else (part,)
         try:
             yield
         finally:
-            self._nesting -= 1
+            self._nesting = outer
 
     def new(self, kind: type, contents: Term, origin: Origin | None = None) -> Obj:
         obj = Obj(kind, origin=origin or self.origin(kind, contents))
@@ -119,6 +119,7 @@ class Store:
         if not (x.origin and y.origin and x.origin.root is y.origin.root):
             return None
         if x.box and y.box:
+            x.origin.root.is_compared = True
             return self.boxes.are_one(x.box, y.box)
         if x in self.frozen and y in self.frozen:
             self.boxes.require(x)

@@ -14,7 +14,9 @@ from tanjit.lib.python.hashed.tables import DEAD, EMPTY, Table
 from tanjit.lib.signatures import Function
 
 COMPILED = True
-KEYS, VALUES, ITEMS = (type(method({})) for method in (dict.keys, dict.values, dict.items))
+KEYS: Any = type({}.keys())
+VALUES: Any = type({}.values())
+ITEMS: Any = type({}.items())
 
 
 def pairs_of(source: Any) -> Any:
@@ -184,7 +186,8 @@ def same_entries(left: Any, right: Any) -> bool:
 class _Extension:
     """What the kin of a dict inherit from it."""
 
-    _items: Any
+    def __init__(self, pairs: Any = (), /, **more: Any) -> None:
+        self._items: Any = dict(pairs, **more)
 
     def _like(self, items: dict[Any, Any]) -> Any:
         """Another of its class."""
@@ -279,9 +282,6 @@ class DefaultDict(_Extension):
 
 @imitates(OrderedDict)
 class Ordered(_Extension):
-    def __init__(self, other: Any = (), /, **more: Any) -> None:
-        self._items = dict(other, **more)
-
     def as_original(self) -> OrderedDict[Any, Any]:
         return OrderedDict(self._items)
 

@@ -23,7 +23,7 @@ from tanjit.core.nodes import FALSE, TRUE, ZERO, Op, Value, const
 from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import scalar
-from tanjit.lib.python.collections import LongTuple
+from tanjit.lib.python.collections import LongTuple, in_any_order
 from tanjit.lib.python.hashed import primitives
 from tanjit.lib.python.hashed.sets import FrozenSet
 from tanjit.lib.values import Mixed, Num, Number, Throw, is_enum_number, is_number, number, type_name, type_of
@@ -34,7 +34,7 @@ from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import by_tag
-from tanjit.specialize.values.objects import DECLINED, Term, Union, is_constant
+from tanjit.specialize.values.objects import DECLINED, KnownFunction, Obj, Term, Union, is_constant
 
 WORD = np.dtype(np.uint64)
 _BITS, _MODULUS = 61, sys.hash_info.modulus
@@ -146,16 +146,16 @@ def code_of(m: Machine, x: Term) -> Value:
     if isinstance(x, Number):
         return _of_number(b, x.value)
     if isinstance(x, tuple) and not defines(x, "hash"):
-        codes = [code_of(m, item) for item in x]
-        return _of_tuple(
-            b, functools.reduce(functools.partial(_mixed_in, b), codes, const(_PRIMES[2], WORD)), const(len(x))
-        )
+        state: Value = const(_PRIMES[2], WORD)
+        for item in x:
+            state = _mixed_in(b, state, code_of(m, item))
+        return _of_tuple(b, state, const(len(x)))
     require_hashable(x)
     kind = type_of(x)
     if kind is LongTuple:
         return _of_tuple(b, *_folded(m, m.call(getattr, x, "_items"), _PRIMES[2], _mixed_in))
     if kind in (FrozenSet, frozenset):
-        return _of_frozen_set(m, m.call(list, m.call(prelude.in_any_order, x)))
+        return _of_frozen_set(m, m.call(list, m.call(in_any_order, x)))
     if is_constant(x) and not isinstance(x, tuple):
         return const(_of_constant(m, x))
     if dataclasses.is_dataclass(kind) and classes.is_generated(kind, "__hash__"):
@@ -163,6 +163,9 @@ def code_of(m: Machine, x: Term) -> Value:
         return code_of(m, tuple(m.call(getattr, x, name) for name in names))
     if defines(x, "hash"):
         return _finished(b, scalar(b, cast(Num, m.call(operator.index, m.call(m.call(getattr, x, "__hash__"))))))
+    if isinstance(x, KnownFunction | Obj) and x.source and not m.origins.shows_hashes:
+        m.origins.has_own_hashes = True
+        return ZERO  # it goes by its identity, and the program knows of only so many
     raise CompileError(
         f"a `{type_name(x)}` as a key can't be compiled", "Use numbers, literal strings, or tuples of them."
     )
@@ -198,9 +201,10 @@ def are_equal(m: Machine, x: Term, y: Term) -> Value:
         return b.emit(
             ew.EQUAL, *(by_tag(b, z.tag if isinstance(z, Union) else ZERO, n) for z, n in zip((x, y), numbers))
         )
-    for one, other in ((x, y), (y, x)):
-        if m.varies(one) and not isinstance(one, Mixed):
-            return truth(m, m.split(one, lambda option, other=other: number(are_equal(m, option, other), weak=True)))
+    if m.varies(x) and not isinstance(x, Mixed):
+        return truth(m, m.split(x, lambda option: number(are_equal(m, option, y), weak=True)))
+    if m.varies(y) and not isinstance(y, Mixed):
+        return are_equal(m, y, x)
     if type(x) is tuple and type(y) is tuple:
         tests = [are_equal(m, p, q) for p, q in zip(x, y)] if len(x) == len(y) else [FALSE]
         return functools.reduce(functools.partial(b.emit, ew.AND), tests, TRUE)

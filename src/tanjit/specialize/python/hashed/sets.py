@@ -15,6 +15,7 @@ from typing import Any, NoReturn, cast
 
 from tanjit.core.boundary.interface import told_apart
 from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
 from tanjit.lib.python import collections
 from tanjit.lib.python.hashed import primitives
 from tanjit.lib.python.hashed.mappings import ITEMS, KEYS
@@ -126,6 +127,8 @@ def _method(function: Any, m: Machine, x: Term, /, *given: Term) -> Term:
     try:
         args = [(_member if name in _OF_A_MEMBER else _source)(m, arg) for arg in given]
     except _NotConstant:
+        if (origin := m.store.boxes.origin_of(x)) and origin.is_given:
+            m.origins.require_table(origin)
         if name == "__contains__" and len(members := _any_order(m, x)) <= iteration.LONG:
             return m.call(prelude.has_key, members, *given)
         _as_table(m, x)
@@ -152,6 +155,15 @@ for _name in (*_PUBLIC, *_IN_PLACE, "__len__", "__contains__", *(f"__{name}__" f
     declare(vars(set)[_name], handler=functools.partial(_method, vars(set)[_name]), passive=_name in _OF_A_MEMBER)
 
 
+@handles(frozenset.__contains__, passive=True)
+def _has_member(m: Machine, members: frozenset[Any], key: Term, /) -> Term:
+    if not m.varies(key) and (known := dicts.known_key(m, key)) is not ABSENT:
+        return known in members
+    if len(members) > iteration.LONG and type_of(table := m.inputs.containers.table_of(members)) is Set:
+        return m.call(intrinsics.is_in, key, table)
+    return m.call(prelude.has_key, m.inputs.literal(_any_order(m, members)), key)
+
+
 @handles(set.__iter__)
 def _iter(m: Machine, x: Obj, /) -> Term:
     return m.call(iter, iteration.Lazy(list, _members, (x,)))
@@ -174,7 +186,7 @@ def _members(m: Machine, x: Obj) -> Items | iteration.Thunks:
     return iteration.with_ending([functools.partial(get, member) for member in members], check)
 
 
-def _any_order(m: Machine, x: Term) -> tuple[Term, ...]:
+def _any_order(m: Machine, x: Any) -> tuple[Term, ...]:
     """The same in each process."""
     return tuple(sorted(replayed(m.store[x]) if isinstance(x, Obj) else x, key=repr))
 

@@ -11,7 +11,7 @@ from typing import Any
 from tanjit.core.boundary.classes import ITEMS, OWN_DICT, has_dict, is_users
 from tanjit.core.boundary.interface import Attribute, Fixed
 from tanjit.errors import CompileError
-from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.collections import ADOPTED, ORIGINALS
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Throw, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
@@ -30,7 +30,7 @@ def _setattr(m: Machine, x: Term, name: Term, value: Term, /) -> Term:
 
 
 def _assign(m: Machine, x: Term, name: str, value: Term) -> None:
-    if storage.is_instance(x, m) and not (x.source and x.stands_for in ORIGINALS):
+    if storage.is_instance(x, m) and not (x.source and type(m.inputs.actual.get(x)) in ADOPTED):
         m.call(descriptors.special(m, x, "__setattr__"), name, value)
     elif isinstance(x, Array) and name in ("real", "imag", "flat"):
         if name == "imag" and x.ref.dtype.kind != "c":

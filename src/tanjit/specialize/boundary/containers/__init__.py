@@ -1,0 +1,1 @@
+"""Containers from outside that come in as more than their parts one by one."""
