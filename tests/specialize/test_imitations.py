@@ -111,6 +111,7 @@ def test_a_poly1d_is_called_and_differentiated():
         return np.sum(p(x) + p.deriv()(x) * p.integ()(0.5))
 
     agree(f, (uniform(3), uniform(6)))
+    agree(lambda c: (np.poly1d(c) * np.poly1d(c, True) + np.polyder(np.poly1d(c))).coeffs, (uniform(3),))
     agree(lambda c: (len(np.poly1d(c)), bool(np.poly1d(c))), (np.array([0.0, 1, 2]),), (np.zeros(3),))
     check_gradient(f, np.array([0.0, 1.0, 2.0]), uniform(6))
 
@@ -138,9 +139,7 @@ def test_objects_change_after_a_loop_has_listed_them():
     [
         lambda x: list({"a", "b", "c"}),
         lambda x: len(deque(x) * 2),
-        lambda x: (np.poly1d(x) * 2)(1.0),
-        lambda x: np.poly1d(x, True)(1.0),
-        lambda x: np.polyder(np.poly1d(x)),
+        lambda x: tj.grad(lambda c: (np.poly1d(c) * 2)(1.0))(x),
     ],
     ids=source_of,
 )

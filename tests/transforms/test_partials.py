@@ -39,7 +39,7 @@ def check(arity, f, kind, order):
         xs[0] += 2
     if f in (np.divide, np.reciprocal, np.remainder, np.fmod, np.cbrt):
         xs[-1] += 0.3 * np.sign(xs[-1].real)
-    if f in (special.logit, special.xlogy, special.entr, special.rel_entr, special.kl_div):
+    if f in (special.logit, special.xlogy, special.entr, special.rel_entr, special.kl_div, special.boxcox):
         xs = [0.5 + x / 2 for x in xs]
     check_gradient(objective, *xs, order=order)
 

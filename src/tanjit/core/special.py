@@ -87,6 +87,13 @@ J0, J1, Y0, Y1, I0, I1, K0, K1 = (_scipy(kind + order, 1) for kind in "jyik" for
 I0E, I1E, K0E, K1E = (_scipy(name, 1) for name in ("i0e", "i1e", "k0e", "k1e"))
 JV, YV, IV, KV, IVE, KVE = (_scipy(name, 2) for name in ("jv", "yv", "iv", "kv", "ive", "kve"))
 EXP1, EXPI, WRIGHTOMEGA = (_scipy(name, 1) for name in ("exp1", "expi", "wrightomega"))
+BETAINCC, BETAINCINV = (_scipy(name, 3) for name in ("betaincc", "betaincinv"))
+FDTR, FDTRC, FDTRI = (_scipy(name, 3) for name in ("fdtr", "fdtrc", "fdtri"))
+CHDTR, CHDTRC, CHDTRI, STDTR, STDTRIT = (_scipy(name, 2) for name in ("chdtr", "chdtrc", "chdtri", "stdtr", "stdtrit"))
+PDTR, PDTRC, PDTRIK, POCH, OWENS_T = (_scipy(name, 2) for name in ("pdtr", "pdtrc", "pdtrik", "poch", "owens_t"))
+ELLIPK, ELLIPE, DAWSN = (_scipy(name, 1) for name in ("ellipk", "ellipe", "dawsn"))
+ELLIPKINC, ELLIPEINC = (_scipy(name, 2) for name in ("ellipkinc", "ellipeinc"))
+HYP1F1, HYP2F1 = _scipy("hyp1f1", 3), _scipy("hyp2f1", 4)
 EXPN = _scipy("expn", 2)
 """Its order is a whole number."""
 

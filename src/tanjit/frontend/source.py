@@ -15,7 +15,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from tanjit.errors import CompileError, Line
-from tanjit.frontend.texts import other_texts, own_texts
+from tanjit.frontend.texts import excerpt, other_texts, own_texts
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -34,7 +34,7 @@ def find_source(function: FunctionType) -> Source:
     position = (Line(code.co_firstlineno, code.co_filename, code.co_name),)
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise CompileError("an `async` function can't be compiled", "Move its arithmetic to a plain one.", position)
-    for text in itertools.chain(own_texts(function), other_texts(function)):
+    for text in itertools.chain([excerpt(function)], own_texts(function), other_texts(function)):
         if text and (source := _locate(text, code)):
             return source
     if not any(own_texts(function)):

@@ -19,6 +19,9 @@ _RECEIVED: list[str] = []
 """These have no file name, since cloudpickle takes it off the code that it sends."""
 _MOST_EARLIER, _MOST_RECEIVED = 8, 64
 _STATEMENT = re.compile(r"(?m)^(?:@.*\n)*\S.*\n(?:[\s)\]}].*\n)*")
+_DEFINITION = re.compile(r"(?m)^(?:@.*\n(?:[ )].*\n)*)*(?:def|class) .*\n(?:[^\w@\n].*\n|\n)*")
+_IMPORT = re.compile(r"(?m)^(?:import .*|from (?!__future__)\S+ import (?:\([^)]*\)|.*))")
+_LONG = 20_000
 
 
 def remember(function: FunctionType) -> None:
@@ -41,6 +44,16 @@ def own_texts(function: FunctionType) -> Iterator[str]:
     if file.startswith("<"):  # from 3.13 on, Python keeps what was typed at its prompt apart from the files
         with contextlib.suppress(OSError):
             yield "".join(inspect.findsource(function)[0])
+
+
+def excerpt(function: FunctionType) -> str:
+    """The definition that it stands in, on its own lines, and the imports. A library's file takes long to compile."""
+    text, line = _cached(function.__code__.co_filename, function), function.__code__.co_firstlineno
+    start = len(text) - len(text.split("\n", line - 1)[-1])
+    found = (x for x in _DEFINITION.finditer(text) if x.start() <= start < x.end())
+    if len(text) < _LONG or not (definition := next(found, None)):
+        return ""
+    return "\n" * text.count("\n", 0, definition.start()) + "\n".join([definition[0], *_IMPORT.findall(text)])
 
 
 def other_texts(function: FunctionType) -> Iterator[str]:

@@ -158,13 +158,13 @@ def size_of(b: Builder, extents: Sequence[Value]) -> Value:
 def one_or_several(b: Builder, x: Arg, what: str) -> Sequence[Arg]:
     if isinstance(x, Items):
         return spelled_out(b, x, f"the length of {what}")
+    if isinstance(x, Array) and x.ref.rank == 1:
+        count = known_int(b, b.shape(x.ref)[0], f"the length of {what}")
+        return [Number(b.read(x.ref, const(k)), weak=False) for k in range(count)]
     return x if isinstance(x, tuple | list) else [x]
 
 
 def as_shape(b: Builder, shape: Arg) -> list[Value]:
-    if isinstance(shape, Array) and shape.ref.rank == 1:
-        count = known_int(b, b.shape(shape.ref)[0], "the length of a shape")
-        shape = [Number(b.read(shape.ref, const(k)), weak=False) for k in range(count)]
     return [index(b, n) for n in one_or_several(b, shape, "a shape")]
 
 

@@ -1,22 +1,25 @@
-"""What is compiled in place of the libraries' private functions: their tests for other kinds of array, and decorators.
+"""What is compiled in place of the libraries' private functions: tests for other arrays, decorators, native code.
 
-Each is found by its package and its name, in whichever module a release keeps it. One that a release lacks is never
-called. Compiled code computes only with NumPy's own arrays, so most come down to very little.
+Each is found by its package and its name, in whichever module a release keeps it, unless the name starts with that
+module's. One that a release lacks is never called.
 """
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import math
+import warnings
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tanjit.lib.registry import F, declare
 from tanjit.lib.signatures import Function
 from tanjit.lib.staging import axes_of, known, refuse
+from tanjit.naming import module_name, qualified_name
 
 COMPILED = True
 _REPLACEMENTS: dict[tuple[str, str], tuple[Function, tuple[str, ...]]] = {}
@@ -32,10 +35,25 @@ def replaces(package: str, *names: str, captured: str = "") -> Callable[[F], F]:
     return register
 
 
+def _found(module: str, name: str) -> tuple[Function, tuple[str, ...]] | None:
+    package, last = module.partition(".")[0], module.rpartition(".")[2]
+    return _REPLACEMENTS.get((package, f"{last}.{name}")) or _REPLACEMENTS.get((package, name))
+
+
 def replacement_of(function: FunctionType) -> tuple[Function, tuple[str, ...]] | None:
-    code = function.__code__
-    found = _REPLACEMENTS.get((str(function.__globals__.get("__name__")).partition(".")[0], code.co_qualname))
-    return found if found and set(found[1]) <= set(code.co_freevars) else None
+    found = _found(str(function.__globals__.get("__name__")), function.__code__.co_qualname)
+    return found if found and set(found[1]) <= set(function.__code__.co_freevars) else None
+
+
+def replacement_named(module: str, name: str) -> FunctionType | None:
+    found = _found(module, name)
+    return found and cast(FunctionType, found[0])
+
+
+def replacement_of_native(function: object) -> FunctionType | None:
+    """SciPy's ufuncs name no module."""
+    module = module_name(function) or ("scipy" if isinstance(function, np.ufunc) else "")
+    return replacement_named(module, qualified_name(function))
 
 
 # The array API. `array_namespace` gives NumPy's own for every array that compiled code has.
@@ -68,18 +86,30 @@ def _is_writeable_array(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.flags.writeable
 
 
+def _numpy_namespace() -> Any:
+    return importlib.import_module("scipy._lib._array_api").array_namespace(np.empty(0))
+
+
+declare(_numpy_namespace, at_compile_time=True)
+
+
+@replaces("scipy", "_helpers.array_namespace")
+def _array_namespace(*arrays: Any, **options: Any) -> Any:
+    return _numpy_namespace()
+
+
 @replaces("scipy", "_check_device")
 def _check_device(xp: Any, device: Any) -> None:
     if device not in ("cpu", None):
         raise ValueError(f"Unsupported device for NumPy: {device!r}")
 
 
-@replaces("scipy", "size")
+@replaces("scipy", "_helpers.size")
 def _size(x: Any) -> int:
     return math.prod(x.shape)
 
 
-@replaces("scipy", "capabilities")
+@replaces("scipy", "_helpers.capabilities")
 def _capabilities(xp: Any, *, device: Any = None) -> dict[str, Any]:
     return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
@@ -109,6 +139,18 @@ def _has_shape(x: Any, shape: tuple[int, ...]) -> bool:
 @replaces("scipy", "_length_nonmasked")
 def _length(x: Any, axis: Any, keepdims: bool = False, xp: Any = None) -> int:
     return math.prod([x.shape[k] for k in axes_of(x, axis)])
+
+
+@replaces("scipy", "linalg.solve")
+def _solve(x1: Any, x2: Any, /) -> Any:
+    return np.linalg.solve(x1, x2)
+
+
+@replaces("numpy", "_replace_nan")
+def _replace_nan(a: Any, val: Any) -> tuple[Any, Any]:
+    """With `where` in place of a copy and a masked write, so that it fuses with the reduction."""
+    a = np.asarray(a)
+    return (np.where(np.isnan(a), val, a), np.isnan(a)) if a.dtype.kind in "fc" else (a, None)
 
 
 # Decorators
@@ -153,14 +195,18 @@ def _along_axis(given: Any, /, *args: Any, _no_deco: bool = False, **keywords: A
         spoilt |= np.isnan(x).any(-1)
     if policy == "raise" and spoilt.any():
         raise ValueError("The input contains nan values")
-    if (policy == "omit" and spoilt.any()) or given["is_too_small"](samples, keywords):
-        refuse("its samples are too small, or have NaN to omit", "Leave out the NaN first, and test the size.")
-    if samples[0].ndim > 1:
-        if "axis" not in names or given["override"]["vectorization"]:
+    if policy == "omit" and spoilt.any():
+        refuse("it has NaN to omit", "Leave out the NaN first.")
+    if known(given["is_too_small"](samples, keywords), "whether a sample is too small"):
+        warnings.warn("A sample is too small, so all results are NaN.", RuntimeWarning, stacklevel=2)
+        parts = [np.full(spoilt.shape, np.nan, np.result_type(dtype, 1.0))[()] for _ in tuple(range(outputs))]
+    else:
+        if spoilt.ndim and ("axis" not in names or given["override"]["vectorization"]):
             refuse("it has more than one slice", "Loop over the slices.")
-        keywords["axis"] = -1
-    result = statistic(*samples[:count], **dict(zip(more, samples[count:])), **keywords)
-    parts = [_propagated(y, spoilt) for y in given["result_to_tuple"](result, outputs)]
+        keywords.update(dict(zip(more, samples[count:])) | ({"axis": -1} if spoilt.ndim else {}))
+        parts = [
+            _propagated(y, spoilt) for y in given["result_to_tuple"](statistic(*samples[:count], **keywords), outputs)
+        ]
     return given["tuple_to_result"](*[np.expand_dims(y, axes) if known(keepdims, "`keepdims`") else y for y in parts])
 
 

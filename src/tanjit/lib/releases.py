@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -36,3 +37,5 @@ WHERE_TAKES_WIDE_INTS = _takes(np.where, True, _INTS, 1000)
 
 IS_2_0_0 = np.__version__ == "2.0.0"
 """Its `unique` and `quantile` were changed in 2.0.1. Trying them would import `numpy.ma`, which is slow."""
+NO_VALUE = inspect.signature(np.sum).parameters["initial"].default
+"""The default of an argument for which None would mean something."""

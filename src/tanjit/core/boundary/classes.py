@@ -21,6 +21,10 @@ _OPEN_BASES = (object, dict, list, SimpleNamespace, threading.local)
 _OPEN_MODULES = frozenset({"collections", "collections.abc", "contextlib"})
 """Those of the libraries whose classes are compiled as the user's are."""
 _VALUE_MODULES = frozenset({"datetime", "fractions", "packaging.version", "typing"})
+_OPEN_PACKAGES = (
+    "numpy.polynomial", "scipy._lib", "scipy.interpolate", "scipy.optimize", "scipy.signal", "scipy.spatial.transform",
+    "scipy.special", "scipy.stats",
+)  # fmt: skip
 _VALUE_CLASSES = frozenset({
     "collections.abc._CallableGenericAlias", "dataclasses.Field", "inspect.Parameter", "inspect.Signature",
     "builtins.code", "time.struct_time",
@@ -134,6 +138,13 @@ def is_foreign_array(kind: type) -> bool:
     return hasattr(kind, "__array__") and any(module_name(x).partition(".")[0] in _OF_ARRAYS for x in kind.__mro__)
 
 
+def _is_open(kind: type) -> bool:
+    """The distributions of `scipy.stats` have rules, which know each by its identity."""
+    if any(base.__name__ in ("rv_generic", "rv_frozen", "multi_rv_generic") for base in kind.__mro__):
+        return False
+    return kind is np.poly1d or module_name(kind) in _OPEN_MODULES or module_name(kind).startswith(_OPEN_PACKAGES)
+
+
 def is_plain_class(kind: type) -> bool:
     """Whether its instances are nothing but their attributes, and the items of a dict or a list that it extends."""
     if kind in _OPEN_BASES:
@@ -142,5 +153,5 @@ def is_plain_class(kind: type) -> bool:
     native = any(not base.__flags__ & (1 << 9) and base not in _OPEN_BASES for base in kind.__mro__)
     # An extension's class may be on the heap too. Its instances hold more than slots, a dict and weak references.
     native = native or kind.__basicsize__ > native_base(kind).__basicsize__ + 8 * (len(slot_names(kind)) + 2)
-    closed = in_library(module_name(kind)) and not is_compiled(kind) and module_name(kind) not in _OPEN_MODULES
+    closed = in_library(module_name(kind)) and not is_compiled(kind) and not _is_open(kind)
     return not (native or closed or is_foreign_array(kind) or is_value_class(kind) or issubclass(kind, enum.Enum))

@@ -65,32 +65,9 @@ def _store(outs: Any, k: int, results: Any) -> None:
         out[k] = y
 
 
-@rewrites(np.piecewise)
-def _piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    x = np.asarray(x)
-    alone = np.isscalar(condlist) or (not isinstance(condlist[0], (list, np.ndarray)) and x.ndim != 0)
-    conditions = np.asarray([condlist] if alone else condlist, bool)
-    count = known(len(conditions), "the number of conditions")
-    if len(funclist) - count not in (0, 1):
-        raise ValueError(f"with {count} condition(s), either {count} or {count + 1} functions are expected")
-    y = np.zeros_like(x)
-    for k, piece in enumerate(tuple(funclist)):
-        chosen = conditions[k] if k < count else ~np.any(conditions, axis=0)
-        if not callable(piece):
-            y[chosen] = piece
-        elif (values := x[chosen]).size:
-            y[chosen] = piece(values, *args, **kw)
-    return y
-
-
 @rewrites(np.fromiter)
 def _fromiter(iter: Iterable[Any], dtype: DTypeLike) -> Any:
     return np.array(list(iter), dtype)
-
-
-@rewrites(np.fromfunction)
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **keywords: Any) -> Any:
-    return function(*np.indices(shape, dtype=dtype), **keywords)
 
 
 @rewrites(np.apply_along_axis)

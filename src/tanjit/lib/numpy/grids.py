@@ -99,6 +99,7 @@ def _grid_axis(b: Builder, start: Num, stop: Num, step: Num, counted: bool, dtyp
 
 
 def _grid(sparse: bool, b: Builder, key: Arg) -> Arg:
+    key = tuple(key) if isinstance(key, list) else key
     bounds = [_bounds(b, part) for part in (key if isinstance(key, tuple) else (key,))]
     if not isinstance(key, tuple) and not bounds[0][3]:
         return emitter_of(np.arange)(b, *bounds[0][:3])

@@ -11,7 +11,7 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import FALSE, ONE, TRUE, Value, const
+from tanjit.core.nodes import FALSE, TRUE, Value, const
 from tanjit.core.types import BOOL
 from tanjit.lib import arrays
 from tanjit.lib.conversions import constant, flag
@@ -68,16 +68,6 @@ def _array_equal(b: Builder, a1: Arg, a2: Arg, equal_nan: Arg = False) -> Data:
     x, y = arrays.as_array(b, a1), arrays.as_array(b, a2)
     fits = [b.emit(ew.EQUAL, m, n) for m, n in zip(b.shape(x.ref), b.shape(y.ref))]
     return x.ref.rank == y.ref.rank and _equal_if(b, fits, x, y, flag(b, equal_nan, "equal_nan"))
-
-
-@emits(np.array_equiv)
-def _array_equiv(b: Builder, a1: Arg, a2: Arg) -> Num:
-    x, y = arrays.as_array(b, a1), arrays.as_array(b, a2)
-    fits = [
-        b.emit(ew.OR, b.emit(ew.EQUAL, m, n), b.emit(ew.OR, b.emit(ew.EQUAL, m, ONE), b.emit(ew.EQUAL, n, ONE)))
-        for m, n in zip(b.shape(x.ref)[::-1], b.shape(y.ref)[::-1])
-    ]
-    return _equal_if(b, fits, x, y)
 
 
 def _has_complex_dtype(wanted: bool, b: Builder, x: Arg) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.lib.internals import replaces
 from tanjit.lib.registry import rewrites
 from tanjit.lib.releases import IS_2_0_0
 from tanjit.lib.signatures import ArrayLike, NDArray
@@ -94,35 +95,8 @@ def _isin(
     return np.asarray(found != bool(invert))
 
 
-def _distinct(a: ArrayLike, assume_unique: bool) -> Any:
-    return np.ravel(a) if known(assume_unique, "`assume_unique`") else np.unique(a)
-
-
-@rewrites(np.union1d)
-def _union1d(ar1: ArrayLike, ar2: ArrayLike) -> Any:
-    return np.unique(np.concatenate((np.ravel(ar1), np.ravel(ar2))))
-
-
-@rewrites(np.setdiff1d)
-def _setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Any:
-    values = _distinct(ar1, assume_unique)
-    return values[np.isin(values, ar2, invert=True)]
-
-
-@rewrites(np.setxor1d)
-def _setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Any:
-    both = np.sort(np.concatenate((_distinct(ar1, assume_unique), _distinct(ar2, assume_unique))))
-    borders = np.ones(len(both) + 1, np.bool_)
-    borders[1:-1] = both[1:] != both[:-1]
-    return both[borders[1:] & borders[:-1]]
-
-
-@rewrites(np.intersect1d)
-def _intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False) -> Any:
-    x, in_first = np.unique(ar1, return_index=True)
-    y, in_second = np.unique(ar2, return_index=True)
-    both = np.concatenate((x, y))
-    order = np.argsort(both)
-    twice = both[order[1:]] == both[order[:-1]]
-    i, j = order[:-1][twice], order[1:][twice]
-    return (both[i], in_first[i], in_second[j - len(x)]) if known(return_indices, "`return_indices`") else both[i]
+@replaces("numpy", "_isin", "_in1d")
+def _flat_isin(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Any:
+    return _isin(np.ravel(ar1), ar2, assume_unique, invert, kind=kind)

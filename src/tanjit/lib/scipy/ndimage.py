@@ -1,70 +1,172 @@
-"""The filters of `scipy.ndimage` that work along one axis at a time."""
+"""What `scipy.ndimage` has in C. Its filters are compiled from their source, and come down to these."""
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 import scipy.ndimage
 
+from tanjit.lib.internals import replaces
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.signatures import ArrayLike, NDArray
-from tanjit.lib.staging import refuse
+from tanjit.lib.staging import along, axes_of, known, refuse
 
 COMPILED = True
+_PADDING: Any = ("edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant")
+"""NumPy's name for each of SciPy's codes for a border."""
+_NEAREST, _CONSTANT, _GRID_CONSTANT = 0, 4, 6
 
 
-def _extended(x: NDArray, before: int, after: int, mode: str, cval: float) -> Any:
-    """With a border at each end of the last axis. NumPy has other names for the same rules."""
-    widths = ((0, 0),) * (x.ndim - 1) + ((before, after),)
-    if mode == "constant":
-        return np.pad(x, widths, constant_values=cval)
-    if mode not in ("reflect", "mirror", "nearest", "wrap"):
-        refuse("this `mode` can't be compiled", "Use one of reflect, mirror, nearest, wrap and constant.")
-    names: Any = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
-    return np.pad(x, widths, names[mode])
+def _extended(x: NDArray, sizes: Any, origins: Any, mode: int, cval: float) -> Any:
+    """In doubles, with the borders that a filter of these sizes reads."""
+    widths = tuple([(n // 2 + origin, (n - 1) // 2 - origin) for n, origin in zip(sizes, origins)])
+    x = np.asarray(x, np.float64)
+    return (
+        np.pad(x, widths, constant_values=cval) if _PADDING[mode] == "constant" else np.pad(x, widths, _PADDING[mode])
+    )
 
 
-def _correlated(image: ArrayLike, weights: NDArray, axis: int, mode: str, cval: float) -> Any:
-    x = np.moveaxis(doubles(image, ""), axis, -1)
-    total, taps = np.zeros(x.shape), len(weights)
+def _lines(x: NDArray, size: int, axis: int, origin: int, mode: int, cval: float) -> Any:
+    """A function from a place in a filter along `axis` to what it sees there."""
+    only = [k == axis for k in axes_of(x, None)]
+    padded = _extended(x, [size if k else 1 for k in only], [origin if k else 0 for k in only], mode, cval)
+    return lambda k: along(padded, axis, slice(k, k + x.shape[axis]))
+
+
+def _blocks(x: NDArray, shape: Any, origins: Any, mode: int, cval: float) -> Any:
+    padded = _extended(x, shape, origins, mode, cval)
+    return lambda at: padded[tuple([slice(k, k + n) for k, n in zip(at, x.shape)])]
+
+
+def _require_exact(weights: NDArray, output: NDArray) -> None:
+    if output.dtype.kind != "f" and np.any(weights != np.rint(weights)):
+        refuse("the ints of its result would depend on the order of rounding", "Convert the image to floats.")
+
+
+@replaces("scipy", "_nd_image.correlate1d")
+def _correlate1d(x: NDArray, weights: NDArray, axis: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
+    _require_exact(weights, output)
     if x.size:
-        padded = _extended(x, taps // 2, (taps - 1) // 2, mode, cval)
-        for k in range(taps):
-            total += weights[k] * padded[..., k : k + x.shape[-1]]
-    return np.moveaxis(total, -1, axis).copy()
+        seen, total = _lines(x, len(weights), axis, origin, mode, cval), np.zeros(x.shape)
+        for k in range(len(weights)):
+            total += weights[k] * seen(k)
+        output[...] = total
 
 
-@rewrites(scipy.ndimage.gaussian_filter1d)
-def _gaussian_filter1d(
-    input: ArrayLike, sigma: Any, axis: int = -1, *, mode: str = "reflect", cval: float = 0.0, truncate: Any = 4.0
-) -> Any:
-    if not sigma > 0 or truncate < 0:
-        refuse("a Gaussian filter of no width can't be compiled", "Make `sigma` and `truncate` positive.")
-    radius = int(truncate * float(sigma) + 0.5)
-    bell = np.exp(-0.5 / (sigma * sigma) * np.arange(-radius, radius + 1) ** 2)
-    return _correlated(input, bell / bell.sum(), axis, mode, cval)
+@replaces("scipy", "_nd_image.correlate")
+def _correlate(x: NDArray, weights: NDArray, output: NDArray, mode: int, cval: float, origins: Any) -> None:
+    _require_exact(weights, output)
+    if x.size:
+        seen, total = _blocks(x, weights.shape, origins, mode, cval), np.zeros(x.shape)
+        for at in np.ndindex(weights.shape):
+            term = weights[at] * seen(at)
+            total += np.where(np.isfinite(term) | (abs(weights[at]) > 2.0**-52), term, 0.0)  # SciPy skips those taps
+        output[...] = total
+
+
+@replaces("scipy", "_nd_image.uniform_filter1d")
+def _uniform(x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
+    if not np.isfinite(x).all():
+        refuse("its running total would carry NaN along each line", "Fill in the values that are not finite.")
+    if x.size:
+        seen, total = _lines(x, size, axis, origin, mode, cval), np.zeros(x.shape)
+        for k in range(size):
+            total += seen(k)
+        output[...] = total / size
+
+
+def _require_ordered(x: NDArray) -> None:
+    if np.isnan(x).any():
+        refuse("its result at a NaN depends on the order of comparison", "Fill in the NaN.")
+
+
+@replaces("scipy", "_nd_image.min_or_max_filter1d")
+def _extreme1d(
+    x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval: float, origin: int, minimum: int
+) -> None:
+    _require_ordered(x)
+    if x.size:
+        seen = _lines(x, size, axis, origin, mode, cval)
+        best = seen(0).copy()
+        for k in range(1, size):
+            best[...] = np.minimum(best, seen(k)) if minimum else np.maximum(best, seen(k))
+        output[...] = best
+
+
+@replaces("scipy", "_nd_image.min_or_max_filter")
+def _extreme(
+    x: NDArray, footprint: NDArray, structure: Any, output: NDArray, mode: int, cval: float, origins: Any, minimum: int
+) -> None:
+    _require_ordered(x)
+    if x.size:
+        seen, best = _blocks(x, footprint.shape, origins, mode, cval), np.full(x.shape, np.inf if minimum else -np.inf)
+        for at in np.ndindex(footprint.shape):
+            if footprint[at]:
+                height = 0.0 if structure is None else structure[at]
+                best[...] = np.minimum(best, seen(at) - height) if minimum else np.maximum(best, seen(at) + height)
+        output[...] = best
+
+
+def _folded(k: NDArray, n: int, mode: int) -> Any:
+    """The element that stands at each of the indices `k`, which may be outside."""
+    if _PADDING[mode] in ("edge", "constant"):
+        return np.clip(k, 0, n - 1)
+    if _PADDING[mode] == "wrap":
+        return k % n
+    period = 2 * n if _PADDING[mode] == "symmetric" else max(2 * n - 2, 1)
+    return np.minimum(k % period, period - k % period - (_PADDING[mode] == "symmetric"))
+
+
+@replaces("scipy", "_nd_image.geometric_transform")
+def _interpolate(
+    x: NDArray, mapping: Any, coordinates: Any, matrix: Any, offset: Any, output: NDArray, order: int, mode: int,
+    cval: float, *_: Any,
+) -> None:  # fmt: skip
+    if mapping is not None or known(order, "`order`") != 1 or mode == 1 or output.dtype.kind != "f":
+        refuse("it compiles only for linear interpolation of floats, without `wrap`", "Pass `order=1`.")
+    if coordinates is None:
+        coordinates = np.tensordot(matrix, np.indices(output.shape), 1) + offset[(...,) + (None,) * output.ndim]
+    if not np.isfinite(coordinates).all() or not np.isfinite(x).all() or not x.size:
+        refuse("it compiles only for finite numbers", "Fill in the others.")
+    points = [np.asarray(coordinates[k], np.float64) for k in axes_of(x, None)]
+    total = np.zeros(output.shape)
+    for corner in tuple(itertools.product((0, 1), repeat=x.ndim)):
+        places = [np.floor(p).astype(np.intp) + side for p, side in zip(points, corner)]
+        value = x[tuple([_folded(k, n, mode) for k, n in zip(places, x.shape)])]
+        for k, n in zip(places, x.shape) if mode == _GRID_CONSTANT else ():
+            value = np.where((k < 0) | (k >= n), cval, value)
+        for p, side in zip(points, corner):
+            value = value * (p - np.floor(p) if side else 1 - (p - np.floor(p)))
+        total += value
+    for p, n in zip(points, x.shape) if mode == _CONSTANT else ():
+        total = np.where((p < 0) | (p > n - 1), cval, total)
+    output[...] = total
+
+
+def _for_each_axis(value: Any, count: int) -> Any:
+    values = [value] * count if isinstance(value, str) or not np.iterable(value) else value
+    if len(values) != count:
+        raise RuntimeError("a sequence must have one item for each axis")
+    return values
 
 
 @rewrites(scipy.ndimage.gaussian_filter)
 def _gaussian_filter(
-    input: ArrayLike, sigma: ArrayLike, *, mode: str = "reflect", cval: float = 0.0, truncate: float = 4.0
-) -> Any:
-    x = doubles(input, "").copy()
-    if np.ndim(sigma) and np.shape(sigma) != (x.ndim,):
-        raise RuntimeError("there must be one sigma, or one for each axis")
-    widths = np.broadcast_to(sigma, x.ndim)
-    for axis in tuple(range(x.ndim)):
-        if widths[axis] > 1e-15:
-            x = _gaussian_filter1d(x, widths[axis], axis, mode=mode, cval=cval, truncate=truncate)
-    return x
-
-
-@rewrites(scipy.ndimage.laplace)
-def _laplace(input: ArrayLike, *, mode: str = "reflect", cval: float = 0.0) -> Any:
-    x = doubles(input, "")
-    total = np.zeros(x.shape) if x.ndim else x.copy()
-    for axis in tuple(range(x.ndim)):
-        total += _correlated(x, np.array([1.0, -2.0, 1.0]), axis, mode, cval)
-    return total
+    input: ArrayLike, sigma: Any, order: Any = 0, output: Any = None, mode: Any = "reflect", cval: float = 0.0,
+    truncate: float = 4.0,
+) -> Any:  # fmt: skip
+    """SciPy's lists the axes whose `sigma` is positive, which would have to be known at compile time."""
+    x = np.asarray(input)
+    result = output if isinstance(output, np.ndarray) else np.empty(x.shape, x.dtype if output is None else output)
+    if result.shape != x.shape:
+        raise RuntimeError("output shape not correct")
+    sigmas, orders, modes = [_for_each_axis(value, x.ndim) for value in (sigma, order, mode)]
+    if not np.can_cast(x.dtype, result.dtype):
+        refuse("`gaussian_filter` into a narrower dtype can't be compiled", "Convert the result instead.")
+    result[...] = x
+    for k in axes_of(x, None):
+        if sigmas[k] > 1e-15:
+            scipy.ndimage.gaussian_filter1d(result, sigmas[k], k, orders[k], result, modes[k], cval, truncate)
+    return result

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.signal
 
+from tanjit.lib.internals import replaces
 from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.signatures import ArrayLike, MaybeArray, NDArray
@@ -53,44 +54,6 @@ def _lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: Maybe
     return in_c_order(y) if zi is None else (in_c_order(y), in_c_order(delays))
 
 
-def _settled(b: NDArray, a: NDArray) -> Any:
-    """The delays once the input has been 1 for a long time."""
-    if np.sum(a) == 0:
-        refuse("`filtfilt` with a filter that never settles can't be compiled", "Use `lfilter` in each direction.")
-    gains = np.zeros(max(len(a), len(b)))
-    gains[: len(b)] = b
-    gains[: len(a)] -= a * (np.sum(b) / np.sum(a))
-    return np.cumsum(gains[:0:-1])[::-1] / a[0]
-
-
-@rewrites(scipy.signal.filtfilt)
-def _filtfilt(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, *, padlen: int | None = None) -> Any:
-    b, a, y = np.atleast_1d(doubles(b)), np.atleast_1d(doubles(a)), np.moveaxis(doubles(x, "i"), axis, -1)
-    taps = max(len(a), len(b))
-    edge = 3 * taps if padlen is None else padlen
-    if taps < 2 or edge < 0:
-        refuse("`filtfilt` with one coefficient or a negative `padlen` can't be compiled", "Avoid the case.")
-    if y.shape[-1] <= edge:
-        raise ValueError("The length of the input vector x must be greater than padlen")
-    y = np.concatenate((2 * y[..., :1] - y[..., edge:0:-1], y, 2 * y[..., -1:] - y[..., -2 : -edge - 2 : -1]), -1)
-    delays = _settled(b, a)
-    for _ in range(2):
-        y = _filtered(b, a, y, -1, delays * y[..., :1])[0][..., ::-1]
-    return np.moveaxis(y[..., edge : y.shape[-1] - edge], -1, axis)
-
-
-@rewrites(scipy.signal.hilbert)
-def _hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Any:
-    rows = np.moveaxis(doubles(x), axis, -1)
-    n = rows.shape[-1] if N is None else N
-    if n <= 0:
-        raise ValueError("N must be positive.")
-    k = np.arange(n)
-    gains = np.where(k == 0, 1, 1 + np.sign(n - 2 * k))
-    analytic = np.moveaxis(np.fft.ifft(np.fft.fft(rows, n) * gains), -1, axis)
-    return laid_out(analytic, scipy.signal.hilbert, x, None, axis)
-
-
 @rewrites(scipy.signal.detrend)
 def _detrend(data: ArrayLike, axis: int = -1, type: str = "linear") -> Any:
     if type not in ("linear", "l", "constant", "c"):
@@ -104,3 +67,37 @@ def _detrend(data: ArrayLike, axis: int = -1, type: str = "linear") -> Any:
             ramp = np.arange(n) - (n - 1) / 2
             rest = rest - ramp * np.sum(rest * ramp, -1, keepdims=True) / np.sum(ramp * ramp)
     return laid_out(np.moveaxis(rest, -1, axis), scipy.signal.detrend, data, axis, type)
+
+
+@replaces("scipy", "_sosfilt._sosfilt")
+def _sections(sos: NDArray, x: NDArray, zi: NDArray) -> None:
+    """Each row of `x` goes through each second-order section, in place."""
+    for row, delays in zip(x, zi):
+        for t in range(len(row)):
+            for s in range(len(sos)):
+                given = row[t]
+                row[t] = sos[s, 0] * given + delays[s, 0]
+                delays[s, 0] = sos[s, 1] * given - sos[s, 4] * row[t] + delays[s, 1]
+                delays[s, 1] = sos[s, 2] * given - sos[s, 5] * row[t]
+
+
+@replaces("scipy", "_sigtools._convolve2d")
+def _convolve2d(image: NDArray, kernel: NDArray, flip: int, mode: int, boundary: int, fill: Any) -> Any:
+    """SciPy's codes: `mode` is valid, same or full from 0, and `boundary` is fill, symm or wrap as 0, 4 or 8."""
+    dtype, (m, n) = np.result_type(image, kernel), kernel.shape
+    if dtype.kind == "b" or not image.size or not kernel.size:
+        refuse("it compiles only for numbers, in arrays that are not empty", "Convert them to floats.")
+    widths = [
+        ((0, 0), (k // 2, (k - 1) // 2) if flip else ((k - 1) // 2, k // 2), (k - 1, k - 1))[mode] for k in (m, n)
+    ]
+    names: Any = {4: "symmetric", 8: "wrap"}
+    padded = (
+        np.pad(image.astype(dtype), widths, names[boundary])
+        if boundary
+        else np.pad(image.astype(dtype), widths, constant_values=fill)
+    )
+    taps, out = kernel[::-1, ::-1] if flip else kernel, np.zeros((len(padded) - m + 1, padded.shape[1] - n + 1), dtype)
+    for i in range(m):
+        for j in range(n):
+            out += taps[i, j] * padded[i : i + len(out), j : j + out.shape[1]]
+    return out

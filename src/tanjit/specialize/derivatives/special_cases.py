@@ -24,9 +24,12 @@ from tanjit.core.nodes import Region, const
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.values import Array, Mixed, Number, dtype_of, is_data, promote
-from tanjit.specialize.interpreter.library_source import is_library_line
-from tanjit.specialize.interpreter.machine import Activation, Machine
-from tanjit.specialize.values.objects import Term
+from tanjit.specialize.arrays.forms import makes
+from tanjit.specialize.interpreter.library_frames import is_librarys
+from tanjit.specialize.interpreter.library_source import is_inside
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.instances import instantiate
+from tanjit.specialize.values.objects import DECLINED, Term
 
 _EXACT = (operator.eq, operator.ne, np.equal, np.not_equal)
 _AGAINST_ZERO = (np.nonzero, np.ndarray.nonzero, np.flatnonzero, np.argwhere, np.trim_zeros)
@@ -40,12 +43,8 @@ _ITERATES = IfActive(
 )
 
 
-def _is_librarys(call: Activation) -> bool:
-    return is_library_line(call.definition.ir.block(1).branches[-1].line)
-
-
 def _in_librarys_loop(m: Machine) -> bool:
-    *_, first = itertools.takewhile(_is_librarys, reversed(m.stack))
+    *_, first = itertools.takewhile(lambda call: is_librarys(call.definition), reversed(m.stack))
     region: Region | None = m.b.region
     while region and region.depth > first.region.depth and not region.repeats:
         region = region.parent
@@ -54,7 +53,7 @@ def _in_librarys_loop(m: Machine) -> bool:
 
 def watch(m: Machine, fn: object, args: tuple[Term, ...]) -> None:
     """For each call under a derivative."""
-    if not m.stack or not _is_librarys(m.stack[-1]):
+    if not m.stack or not is_librarys(m.stack[-1].definition):
         return
     iterates = fn in _TOLERANT and _in_librarys_loop(m)
     pair = args[:2] if iterates or fn in _EXACT else (*args[:1], 0) if fn in _AGAINST_ZERO else ()
@@ -73,3 +72,11 @@ def watch(m: Machine, fn: object, args: tuple[Term, ...]) -> None:
     )
     fault = _ITERATES if iterates else IfActive(RuntimeWarning, (literal(message),))
     Builder.perform(b, ops.CHECK, apart, b.reduce(gap, "add", range(gap.rank)), fault=fault)  # no `try` takes it over
+
+
+@makes(np.poly1d)
+def _poly1d(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """NumPy's drops leading zeros, and their derivatives with them. Under a derivative ours is made, if it will do."""
+    if m.derivatives and len(args) == 1 and not keywords and not is_inside(m):
+        return DECLINED
+    return instantiate(m, np.poly1d, *args, **keywords)

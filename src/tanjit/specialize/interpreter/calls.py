@@ -7,7 +7,7 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from types import FunctionType
+from types import BuiltinMethodType, FunctionType
 from typing import Any, cast
 
 import numpy as np
@@ -26,7 +26,7 @@ from tanjit.ir.primitive import Primitive
 from tanjit.lib.python.collections import ORIGINALS, transposed
 from tanjit.lib.python.hashed.mappings import Dict
 from tanjit.lib.registry import Rule, rule_of
-from tanjit.lib.releases import FLAT_IS_NEVER_COPIED
+from tanjit.lib.releases import FLAT_IS_NEVER_COPIED, NO_VALUE
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.arrays import forms
@@ -105,6 +105,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
             raise opaque.unknown(fn)
         case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
             return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
+        case BuiltinMethodType(__self__=np.ufunc() as ufunc):
+            return call(m, getattr(np.ufunc, fn.__name__), ufunc, *args, **keywords)
     if not callable(fn) or not is_constant(fn):
         raise Throw(TypeError(f"'{type_name(fn)}' object is not callable"))
     if not isinstance(fn, Hashable):
@@ -116,6 +118,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if (type(fn), module_name(fn), getattr(fn, "__name__", None)) == (type, "numba.misc.special", "prange"):
         return call(m, range, *args, **keywords)
     rule = rule_of(fn)
+    if rule.emitter or rule.rewrite:  # NumPy's source hands on its marker for an argument that was not given
+        keywords = {name: x for name, x in keywords.items() if x is not NO_VALUE}
     if m.derivatives:
         special_cases.watch(m, fn, args)
     if (result := opaque.intercept(m, fn, rule, args, keywords)) is not DECLINED:

@@ -17,6 +17,7 @@ from tanjit.frontend import structure as tree
 from tanjit.ir.suspension import NO_ANSWER
 from tanjit.lib.conversions import known_int, scalar
 from tanjit.lib.values import Items, NeedsConstant, number
+from tanjit.specialize.interpreter.library_frames import is_over_axes
 from tanjit.specialize.interpreter.machine import DeadEnd, PrefersConstant
 from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, RETURN, SUSPENDED, Outer, Targets
 from tanjit.specialize.iterables import frames, iteration, stepping
@@ -144,6 +145,10 @@ class ForLoop:
         m, count, before = self.m, items.length.form, dict(self.m.store.contents)
         unrollable = count.example is not None and count.example <= _MAX_UNROLLED
         short = count.static is not None and count.static <= iteration.SHORT_LOOP
+        if short and is_over_axes(m.stack[-1].definition, count):
+            return self._unrolled(
+                [functools.partial(items.get, const(k)) for k in range(count.constant)], env, body, targets
+            )
         m.unrollable, m.short = m.unrollable + unrollable, m.short + short
         try:
             end, found = self.w.repeat(self.header, items.length, env, lambda i, *state: body(items.get(i), *state))

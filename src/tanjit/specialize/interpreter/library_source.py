@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import os
+from collections.abc import Callable
 from types import CellType, FunctionType
 
 import numpy as np
@@ -19,10 +21,11 @@ from tanjit.core.boundary.classes import is_compiled, is_ours
 from tanjit.core.boundary.interface import Fixed
 from tanjit.errors import CompileError, Line, Position
 from tanjit.frontend.lower import lower
-from tanjit.lib.internals import replacement_of
+from tanjit.lib.internals import replacement_of, replacement_of_native
 from tanjit.lib.values import NeedsConstant
 from tanjit.naming import in_library
 from tanjit.specialize.interpreter.inlining import call_code, defaults_of
+from tanjit.specialize.interpreter.library_frames import FILES, is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Term
@@ -32,8 +35,6 @@ _MOST_OPERATIONS = 30_000
 _WRAPPERS = (type(np.concatenate), type(functools.cache(abs)))
 """NumPy's dispatch on other libraries' arrays, and a cache. Neither changes what a library's function gives."""
 _REMEDY = "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative."
-_files: set[str] = set()
-"""Those of the libraries that have been compiled from."""
 
 
 def _home(function: FunctionType) -> str:
@@ -45,12 +46,8 @@ def source_of(fn: object) -> FunctionType | None:
     while isinstance(fn, _WRAPPERS):
         fn = getattr(fn, "__wrapped__", None)
     if not isinstance(fn, FunctionType):
-        return None
+        return replacement_of_native(fn)
     return fn if is_compiled(fn) or (in_library(_home(fn)) and not is_ours(_home(fn))) else None
-
-
-def is_library_line(line: object) -> bool:
-    return isinstance(line, Line) and line.file in _files
 
 
 def is_inside(m: Machine) -> bool:
@@ -62,6 +59,8 @@ def call_source(
     m: Machine, function: FunctionType, name: str, args: tuple[Term, ...], keywords: dict[str, Term]
 ) -> Term:
     if is_compiled(function):
+        if is_inside(m):
+            _require_fit(function, args, keywords)
         return call_code(m, KnownFunction(function, Fixed(function)), args, keywords)
     if is_inside(m):
         return _inline(m, function, args, keywords)
@@ -83,6 +82,14 @@ def call_source(
                 s.attributes["fault"] = dataclasses.replace(s["fault"], args=(cause, remedy))
 
 
+def _require_fit(ours: Callable[..., object], args: tuple[Term, ...], keywords: dict[str, Term]) -> None:
+    """Another release may call what we replace in another way, and a `TypeError` would then be untrue."""
+    try:
+        inspect.signature(ours).bind(*args, **keywords)
+    except TypeError as error:
+        raise CompileError(f"this release has a private call that is not known: {error}") from None
+
+
 def _of_call(name: str, call: Position, cause: str, remedy: str, position: Position) -> tuple[str, str, Position]:
     """A refusal at `position`, as the user should see it. One in a function of theirs stays as it is."""
     if len(position) > len(call) and not is_library_line(position[-1]):
@@ -99,7 +106,7 @@ def _of_call(name: str, call: Position, cause: str, remedy: str, position: Posit
 
 def _inline(m: Machine, function: FunctionType, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     code = function.__code__
-    _files.add(code.co_filename)
+    FILES.add(code.co_filename)
     captured = dict(zip(code.co_freevars, function.__closure__ or ()))
     if replacement := replacement_of(function):
         ours, names = replacement

@@ -154,7 +154,88 @@ def _expn(n: Term, x: Term, y: Term) -> tuple[Operand, Term]:
     return 0, -_where(_below(n, 1), y * (1 + 1 / x), apply(sp.EXPN, n - 1, x))
 
 
+def _distribution(name: str, density: Callable[..., Term], sign: int = 1, inverse: bool = False) -> Row:
+    """For a distribution function or its inverse, whose last argument is the variable."""
+
+    def partials(*operands: Term) -> tuple[Term, ...]:
+        *shapes, x, y = operands
+        lacking = _lacking(x, f"`scipy.special.{name}` in any but its last argument")
+        return *[lacking] * len(shapes), sign / density(*shapes, y) if inverse else sign * density(*shapes, x)
+
+    return partials
+
+
+def _beta_density(a: Term, b: Term, x: Term) -> Term:
+    return _betainc(a, b, x, x)[2]
+
+
+def _f_density(m: Term, n: Term, x: Term) -> Term:
+    whole = n + m * x
+    return _beta_density(0.5 * m, 0.5 * n, m * x / whole) * m * n / (whole * whole)
+
+
+def _t_density(df: Term, t: Term) -> Term:
+    finite = _exp(-0.5 * (df + 1) * apply(ew.LOG1P, t * t / df) - apply(sp.BETALN, 0.5 * df, 0.5)) / apply(ew.SQRT, df)
+    return _where(_below(df, math.inf), finite, _exp(-0.5 * t * t) / _ROOT_2PI)
+
+
+def _in_halves(row: Row, scale: float) -> Row:
+    """Chi-squared is gamma in half of each argument. For the inverse, `scale` is 2."""
+    return lambda df, x, y: tuple(
+        k * term for k, term in zip((0.5 * scale, 0.5 if scale == 1 else 2), row(0.5 * df, x * (scale / 2), y / scale))
+    )
+
+
+def _poisson(sign: int) -> Row:
+    return lambda k, mean, y: (0, sign * apply(sp.GAMMA_DENSITY, apply(ew.FLOOR, k) + 1, mean))
+
+
+def _elliptic(power: float, name: str) -> Row:
+    def partials(angle: Term, m: Term, y: Term) -> tuple[Term, Term]:
+        sine = apply(ew.SIN, angle)
+        return apply(ew.POWER, 1 - m * sine * sine, power), _lacking(m, f"`scipy.special.{name}` in its parameter")
+
+    return partials
+
+
+def _hypergeometric(op: Op) -> Row:
+    def partials(*operands: Term) -> tuple[Term, ...]:
+        *upper, lower, x, _ = operands
+        raised = apply(op, *(a + 1 for a in (*upper, lower)), x)
+        lacking = _lacking(x, f"`scipy.special.{op.name}` in its parameters")
+        return *[lacking] * (len(upper) + 1), functools.reduce(lambda total, a: total * a, upper, raised / lower)
+
+    return partials
+
+
+def _owens_t(h: Term, a: Term, y: Term) -> tuple[Term, Term]:
+    in_h = -0.5 / _ROOT_2PI * _exp(-0.5 * h * h) * apply(ew.ERF, a * h * math.sqrt(0.5))
+    return in_h, _exp(-0.5 * h * h * (1 + a * a)) / (2 * math.pi * (1 + a * a))
+
+
 PARTIALS |= {
+    sp.BETAINCC: _distribution("betaincc", _beta_density, -1),
+    sp.BETAINCINV: _distribution("betaincinv", _beta_density, inverse=True),
+    sp.FDTR: _distribution("fdtr", _f_density),
+    sp.FDTRC: _distribution("fdtrc", _f_density, -1),
+    sp.FDTRI: _distribution("fdtri", _f_density, inverse=True),
+    sp.STDTR: _distribution("stdtr", _t_density),
+    sp.STDTRIT: _distribution("stdtrit", _t_density, inverse=True),
+    sp.CHDTR: _in_halves(_gammainc(1), 1),
+    sp.CHDTRC: _in_halves(_gammainc(-1), 1),
+    sp.CHDTRI: _in_halves(_gammaincinv(-1), 2),
+    sp.PDTR: _poisson(-1),
+    sp.PDTRC: _poisson(1),
+    sp.PDTRIK: lambda p, mean, y: (_lacking(p, "`scipy.special.pdtrik`"),) * 2,
+    sp.POCH: lambda a, m, y: (y * _psi_rise(a, m), y * _psi(a + m)),
+    sp.OWENS_T: _owens_t,
+    sp.DAWSN: lambda x, y: (1 - 2 * x * y,),
+    sp.ELLIPK: lambda m, y: (math.pi / 8 * apply(sp.HYP2F1, 1.5, 1.5, 2, m),),
+    sp.ELLIPE: lambda m, y: (-math.pi / 8 * apply(sp.HYP2F1, 0.5, 1.5, 2, m),),
+    sp.ELLIPKINC: _elliptic(-0.5, "ellipkinc"),
+    sp.ELLIPEINC: _elliptic(0.5, "ellipeinc"),
+    sp.HYP1F1: _hypergeometric(sp.HYP1F1),
+    sp.HYP2F1: _hypergeometric(sp.HYP2F1),
     sp.ERFCX: _erfcx,
     sp.ERFINV: lambda x, y: (_ROOT_PI / 2 * _exp(y * y),),
     sp.ERFCINV: lambda x, y: (-_ROOT_PI / 2 * _exp(y * y),),

@@ -9,8 +9,7 @@ import numpy as np
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, const
 from tanjit.lib import arrays
-from tanjit.lib.conversions import known_index, spelled_out
-from tanjit.lib.numpy import axis_slices, indexing
+from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import attribute, declare, emits
 from tanjit.lib.values import Arg, Array, Data, Num, Throw, dtype_of, number
@@ -26,29 +25,6 @@ def _flip(b: Builder, m: Arg, axis: Arg = None) -> Data:
     return Array(ref, x.writable) if ref.rank else number(b.read(ref))
 
 
-def _flip_along(axis: int, b: Builder, m: Arg) -> Data:
-    x = arrays.as_array(b, m)
-    if x.ref.rank <= axis:
-        raise Throw(ValueError(f"Input must be >= {axis + 1}-d."))
-    return _flip(b, x, axis)
-
-
-declare(np.flipud, emitter=functools.partial(_flip_along, 0))
-declare(np.fliplr, emitter=functools.partial(_flip_along, 1))
-
-
-@emits(np.rot90)
-def _rot90(b: Builder, m: Arg, k: Arg = 1, axes: Arg = (0, 1)) -> Array:
-    x = arrays.as_array(b, m)
-    plane = tuple(known_index(b, axis, "`axes`") for axis in arrays.one_or_several(b, axes, "`axes`"))
-    rank, turns = x.ref.rank, known_index(b, k, "the number of turns") % 4
-    if len(plane) != 2 or not all(-rank <= axis < rank for axis in plane) or (plane[0] - plane[1]) % rank == 0:
-        raise Throw(ValueError(f"axes={plane} must be two different axes of an array of {rank} dimensions"))
-    for _ in range(turns):
-        x = shaping.swapaxes(b, _flip(b, x, plane[1]), *plane)
-    return x
-
-
 @emits(np.moveaxis)
 def moveaxis(b: Builder, a: Arg, source: Arg, destination: Arg) -> Array:
     x = arrays.as_array(b, a)
@@ -57,14 +33,6 @@ def moveaxis(b: Builder, a: Arg, source: Arg, destination: Arg) -> Array:
         raise Throw(ValueError("`source` and `destination` arguments must have the same number of elements"))
     moved, rest = dict(zip(new, old)), (k for k in range(x.ref.rank) if k not in old)
     return shaping.permuted(b, x, [moved[k] if k in moved else next(rest) for k in range(x.ref.rank)])
-
-
-@emits(np.rollaxis)
-def _rollaxis(b: Builder, a: Arg, axis: Arg, start: Arg = 0) -> Array:
-    x, before = arrays.as_array(b, a), known_index(b, start, "`start`")
-    source = arrays.as_axis(b, axis, x.ref.rank)
-    before = before if before == x.ref.rank else arrays.as_axis(b, before, x.ref.rank)
-    return moveaxis(b, x, source, before - (source < before))
 
 
 @attribute("mT")
@@ -109,18 +77,6 @@ def broadcast_arrays(b: Builder, *args: Arg, subok: Arg = False) -> tuple[Array,
 def _broadcast_shapes(b: Builder, *args: Arg) -> tuple[Num, ...]:
     shapes = [[axis_slices.extent(b, n) for n in arrays.as_shape(b, shape)] for shape in args]
     return tuple(number(n, weak=True) for n in arrays.broadcast_shape(b, shapes))
-
-
-def _unstack(b: Builder, x: Arg, /, *, axis: Arg = 0) -> tuple[Arg, ...]:
-    a = arrays.as_array(b, x)
-    if not a.ref.rank:
-        raise Throw(ValueError("Input array must be at least 1-d."))
-    rows = indexing.rows(b, moveaxis(b, a, axis, 0))
-    return tuple(spelled_out(b, rows, "the number of parts"))
-
-
-if hasattr(np, "unstack"):  # since NumPy 2.1
-    declare(np.unstack, emitter=_unstack)
 
 
 @attribute("nbytes")

@@ -130,33 +130,6 @@ def _gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 
     return slopes[0] if len(axes) == 1 else slopes
 
 
-@rewrites(np.trapezoid)
-def _trapezoid(y: ArrayLike, x: MaybeArray = None, dx: ArrayLike = 1.0, axis: int = -1) -> Any:
-    y = np.asarray(y)
-    if x is not None and np.ndim(x) == 1:
-        (k,) = axes_of(y, axis)
-        dx = np.diff(x)[(slice(None),) + (None,) * (y.ndim - 1 - k)]
-    elif x is not None:
-        dx = np.diff(x, axis=axis)
-    before, after = _neighbours(y, axis)
-    return np.sum(dx * (after + before) / 2.0, axis)
-
-
-@rewrites(np.unwrap)
-def _unwrap(p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = 2 * np.pi) -> Any:
-    p = np.asarray(p)
-    jump = np.diff(p, axis=axis)
-    dtype = (jump + period).dtype
-    half = period // 2 if dtype.kind in "iu" else period / 2
-    least = (jump + half) % period - half
-    # A jump of exactly half a period keeps its sign.
-    least = np.where((least == -half) & (jump > 0) & (2 * half == period), half, least)
-    correction = np.where(abs(jump) < (period / 2 if discont is None else discont), 0, least - jump)
-    out = p.astype(dtype)
-    along(out, axis, slice(1, None))[...] = along(p, axis, slice(1, None)) + np.cumsum(correction, axis)
-    return out
-
-
 def _between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
     """A point on a segment. Where an infinity or an empty segment spoils one formula, the next is tried."""
     slope = (y1 - y0) / (x1 - x0)

@@ -1,4 +1,4 @@
-"""Weighted means, ranges, covariances and correlations."""
+"""`np.cov`. NumPy's own issues a warning, which would take a call into Python."""
 
 from __future__ import annotations
 
@@ -7,47 +7,10 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.registry import rewrites
-from tanjit.lib.signatures import ArrayLike, Axes, DTypeLike, MaybeArray, NDArray, Out
-from tanjit.lib.staging import axes_of, known
+from tanjit.lib.signatures import ArrayLike, DTypeLike, MaybeArray
+from tanjit.lib.staging import known
 
 COMPILED = True
-
-
-@rewrites(np.ptp)
-def _ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Any:
-    return np.subtract(np.max(a, axis, keepdims=keepdims), np.min(a, axis, keepdims=keepdims), out=out)
-
-
-def _spread_weights(weights: NDArray, a: NDArray, axis: Axes) -> Any:
-    """Weights for the axes that are averaged, as a view that broadcasts against `a`."""
-    if axis is None:
-        raise TypeError("Axis must be specified when shapes of a and weights differ.")
-    axes = axes_of(a, axis)
-    front = axes_of(weights, None)
-    if len(axes) != len(front) or weights.shape != np.moveaxis(a, axes, front).shape[: len(axes)]:
-        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
-    return np.moveaxis(weights[(...,) + (None,) * (a.ndim - len(axes))], front, axes)
-
-
-@rewrites(np.average)
-def _average(
-    a: ArrayLike, axis: Axes = None, weights: MaybeArray = None, returned: bool = False, *, keepdims: bool = False
-) -> Any:
-    a, returned = np.asarray(a), known(returned, "`returned`")
-    if weights is None:
-        mean = np.mean(a, axis, keepdims=keepdims)
-        total = a.size / np.size(mean)
-    else:
-        weights = np.asarray(weights)
-        if weights.ndim != a.ndim or weights.shape != a.shape:
-            weights = _spread_weights(weights, a, axis)
-        dtype = np.result_type(a.dtype, weights.dtype)
-        dtype = np.result_type(dtype, np.float64) if a.dtype.kind in "biu" else dtype
-        total = np.sum(weights, axis, dtype, keepdims=keepdims)
-        if np.any(total == 0):
-            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-        mean = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
-    return (mean, np.full(np.shape(mean), total, mean.dtype)[()]) if returned else mean
 
 
 def _variables(m: ArrayLike, rowvar: bool, dtype: DTypeLike) -> Any:
@@ -104,17 +67,3 @@ def _cov(
         weighted, freedom = centred * w, np.sum(w) - ddof * np.sum(w * trust) / np.sum(w)
     products = centred @ weighted.T.conj()
     return np.squeeze((products * (1 / np.maximum(freedom, 0))).astype(products.dtype))
-
-
-@rewrites(np.corrcoef)
-def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
-    c = np.cov(x, y, rowvar, dtype=dtype)
-    if not c.ndim:
-        return c / c
-    deviation = np.sqrt(np.einsum("ii->i", c).real)
-    c = c / deviation[:, None] / deviation
-    # Rounding may have left a coefficient just outside its range.
-    np.clip(c.real, -1, 1, out=c.real)
-    if c.dtype.kind == "c":
-        np.clip(c.imag, -1, 1, out=c.imag)
-    return c

@@ -24,7 +24,6 @@ from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.determinants import determinant
 from tanjit.lib.numpy.linalg.rounding import Rounding
 from tanjit.lib.numpy.linalg.stacks import as_column, first_column, in_double, require_same, result_dtype, squares
-from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Data, Num, Throw, number
 
@@ -214,7 +213,7 @@ def _det(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = True)
 @emits(sl.eigh)
 def _eigh(
     builder: Builder, a: Arg, b: Arg = None, *, lower: Arg = True, eigvals_only: Arg = False, overwrite_a: Arg = False,
-    overwrite_b: Arg = False, check_finite: Arg = True,
+    overwrite_b: Arg = False, check_finite: Arg = True, driver: Arg = None,
 ) -> Arg:  # fmt: skip
     refs = [_square(builder, x, check_finite) for x in ([a] if b is None else [a, b])]
     sizes = [builder.shape(x)[0] for x in refs]
@@ -278,8 +277,10 @@ def _svdvals(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = T
 @emits(sl.svd)
 def _svd(
     b: Builder, a: Arg, full_matrices: Arg = True, compute_uv: Arg = True, overwrite_a: Arg = False,
-    check_finite: Arg = True,
+    check_finite: Arg = True, lapack_driver: Arg = "gesdd",
 ) -> Arg:  # fmt: skip
+    if lapack_driver != "gesdd":
+        raise CompileError("`svd` compiles only with the driver gesdd", "Leave `lapack_driver` out.")
     result = decompositions.svd(b, Array(_single(_taken(b, a, check_finite))), full_matrices, compute_uv)
     return tuple(result) if isinstance(result, tuple) else result
 
@@ -296,30 +297,6 @@ def _block_diag(b: Builder, *blocks: Arg) -> Array:
     for x, corner in zip(parts, corners):
         b.write(whole.block(x.shape, corner).ref, x.to(whole.dtype).value)
     return Array(whole.ref)
-
-
-def _vector(b: Builder, x: Arg) -> Formula:
-    if arrays.as_array(b, x).ref.rank > 1:
-        raise CompileError("a matrix made from a stack of vectors can't be compiled", "Pass one vector.")
-    return Formula(b, shaping.ravel(b, x).ref)
-
-
-@emits(sl.toeplitz)
-def _toeplitz(b: Builder, c: Arg, r: Arg = None) -> Data:
-    column = _vector(b, c)
-    row = column.conjugate() if r is None else _vector(b, r)
-    grid = column.expand([*column.shape, *row.shape], 0)
-    lag = grid.indices(0) - grid.indices(1)
-    below, above = (x.of(b.read(x.ref, k.apply(ew.MAXIMUM, 0).value)) for x, k in ((column, lag), (row, -lag)))
-    return arrays.result(b, (lag < 0).choose(above, below).value)
-
-
-@emits(sl.circulant)
-def _circulant(b: Builder, c: Arg) -> Data:
-    column = _vector(b, c)
-    grid = column.expand(column.shape * 2, 0)
-    lag = grid.indices(0) - grid.indices(1)
-    return arrays.result(b, b.read(column.ref, (lag < 0).choose(lag + lag.of(column.shape[0]), lag).value))
 
 
 layouts.follow_originals(sl.solve, sl.solve_triangular, sl.cholesky, sl.cho_factor, sl.cho_solve, sl.inv)

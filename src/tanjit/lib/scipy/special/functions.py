@@ -19,7 +19,7 @@ from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, formulas, layouts
 from tanjit.lib.conversions import flag
-from tanjit.lib.formulas import Expression, apply, exp, log, log1p, real_operands, weighted, where, xlogy
+from tanjit.lib.formulas import Expression, apply, exp, expm1, log, log1p, real_operands, weighted, where, xlogy
 from tanjit.lib.numpy.math.reductions import Reduction
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
 from tanjit.lib.python.math import integers
@@ -64,6 +64,28 @@ def _whole_order(op: Op, n: Expression, x: Expression) -> Expression:
     return apply(op, apply(ew.TRUNC, n), x)
 
 
+def _exprel(x: Expression) -> Expression:
+    near = 1 + x / 2 * (1 + x / 3 * (1 + x / 4 * (1 + x / 5 * (1 + x / 6))))  # the quotient's derivatives cancel there
+    return where(abs(x) < 5e-3, near, where(x > 717, math.inf, expm1(x) / x))
+
+
+def _box_cox(logarithm: Expression, power: Expression) -> Expression:
+    is_small = abs(power * logarithm) < 1
+    return where(
+        is_small,
+        logarithm * _exprel(power * logarithm),
+        where(power.equals(0), logarithm, expm1(power * logarithm) / power),
+    )
+
+
+def _inverse_box_cox(y: Expression, power: Expression) -> Expression:
+    """The logarithm of it."""
+    z = power * y
+    return where(
+        abs(z) < 1e-4, y * (1 - z * (1 / 2 - z * (1 / 3 - z / 4))), where(power.equals(0), y, log1p(z) / power)
+    )
+
+
 _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for op, name in sp.FROM_SCIPY.items()} | {
     "ndtr": formulas.ndtr,
     "expit": _expit,
@@ -74,6 +96,16 @@ _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for
     "entr": lambda x: where(x < 0, -math.inf, 0 - xlogy(x, x)),
     "rel_entr": _rel_entr,
     "kl_div": _kl_div,
+    "expm1": expm1,
+    "log1p": log1p,
+    "cbrt": functools.partial(apply, ew.CBRT),
+    "exp2": functools.partial(apply, ew.EXP2),
+    "exp10": functools.partial(apply, ew.POWER, 10),
+    "exprel": _exprel,
+    "boxcox": lambda x, power: _box_cox(log(x), power),
+    "boxcox1p": lambda x, power: _box_cox(log1p(x), power),
+    "inv_boxcox": lambda y, power: exp(_inverse_box_cox(y, power)),
+    "inv_boxcox1p": lambda y, power: expm1(_inverse_box_cox(y, power)),
     "expn": functools.partial(_whole_order, sp.EXPN),
 }
 for _name, _formula in _FORMULAS.items():

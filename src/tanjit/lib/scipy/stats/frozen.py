@@ -12,8 +12,7 @@ COMPILED = True
 
 def _passed_on(name: str) -> Function:
     def method(self: Frozen, *given: Any, **named: Any) -> Any:
-        (x,) = (*given, *named.values())  # it is called x, q or k
-        return getattr(self.dist, name)(x, *self.args, **self.kwds)
+        return getattr(self.dist, name)(*given, *named.values(), *self.args, **self.kwds)
 
     return method
 
@@ -24,6 +23,7 @@ class Frozen:
 
     logpdf, pdf, logpmf, pmf = map(_passed_on, ("logpdf", "pdf", "logpmf", "pmf"))
     cdf, sf, logcdf, logsf, ppf, isf = map(_passed_on, ("cdf", "sf", "logcdf", "logsf", "ppf", "isf"))
+    interval, median, support = map(_passed_on, ("interval", "median", "support"))
 
     def __getattr__(self, name: str) -> Any:
         """One that compiled code has returned still does all that SciPy's does."""

@@ -1,4 +1,4 @@
-"""Standard scores and standardised moments, from `scipy.stats`."""
+"""Standard scores and standardised moments. Those of `scipy.stats` take several more passes, to issue warnings."""
 
 from __future__ import annotations
 

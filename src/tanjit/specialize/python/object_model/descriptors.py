@@ -61,7 +61,7 @@ def loaded(m: Machine, owner: type, name: str) -> Term:
     """What the class itself has, unbound."""
     member = vars(owner)[name]
     if in_library(module_name(owner)):
-        return m.inputs.literal(member)
+        return m.inputs.of_library(member)
     if (assigned := storage.variable(m, owner, name)) is not MISSING:
         return assigned
     if hasattr(type(member), "__get__") and not isinstance(member, FunctionType):

@@ -1,0 +1,73 @@
+"""The functions of `scipy.linalg` that call the same LAPACK as NumPy's, and differ in their conventions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from tanjit.lib.numpy.linalg.decompositions import complex_eig
+from tanjit.lib.registry import rewrites
+from tanjit.lib.signatures import ArrayLike
+from tanjit.lib.staging import known, refuse
+
+COMPILED = True
+
+
+def _matrix(a: ArrayLike, check_finite: bool) -> Any:
+    a = np.asarray_chkfinite(a) if check_finite else np.asarray(a)
+    if a.ndim != 2 or a.dtype.itemsize < 4:
+        refuse("`scipy.linalg` compiles only for one matrix in single or double precision", "Use `np.linalg`.")
+    return a
+
+
+def _in_columns(a: Any) -> Any:
+    return np.array(a, order="F")
+
+
+@rewrites(scipy.linalg.qr)
+def _qr(
+    a: ArrayLike, overwrite_a: bool = False, lwork: Any = None, mode: str = "full", *, check_finite: bool = True
+) -> Any:
+    if mode not in ("full", "economic", "r"):
+        refuse("this `mode` of `scipy.linalg.qr` can't be compiled", "Use full, economic or r.")
+    a = _matrix(a, check_finite)
+    if mode == "r":
+        r = np.zeros(a.shape, np.linalg.qr(a, "r").dtype)
+        r[: min(a.shape)] = np.linalg.qr(a, "r")
+        return (r,)
+    q, r = np.linalg.qr(a, "complete" if mode == "full" else "reduced")
+    return _in_columns(q), r
+
+
+@rewrites(scipy.linalg.lstsq)
+def _lstsq(
+    a: ArrayLike, b: ArrayLike, cond: Any = None, overwrite_a: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True,
+) -> Any:  # fmt: skip
+    a, b = _matrix(a, check_finite), np.asarray_chkfinite(b) if check_finite else np.asarray(b)
+    if b.ndim not in (1, 2) or len(a) != len(b):
+        raise ValueError("Shape mismatch: a and b should have the same number of rows")
+    x, misfit, rank, s = np.linalg.lstsq(a, b, np.finfo(np.result_type(a, b, np.float32)).eps if cond is None else cond)
+    return x, misfit[0] if b.ndim == 1 and len(misfit) else misfit, int(rank), s
+
+
+@rewrites(scipy.linalg.eigvals)
+def _eigvals(a: ArrayLike, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return complex_eig(_square(a, check_finite), False)[0]
+
+
+@rewrites(scipy.linalg.eig)
+def _eig(a: ArrayLike, *, right: bool = True, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    if not known(right, "`right`"):
+        return _eigvals(a, check_finite=check_finite)
+    values, vectors = complex_eig(_square(a, check_finite), True)
+    return values, _in_columns(vectors.real if np.isrealobj(a) and np.all(values.imag == 0) else vectors)
+
+
+def _square(a: ArrayLike, check_finite: bool) -> Any:
+    a = _matrix(a, check_finite)
+    if a.shape[0] != a.shape[1]:
+        raise ValueError("expected square matrix")
+    return a

@@ -1,0 +1,49 @@
+"""The ways of NumPy and SciPy that their source relies on, beyond the functions that have rules."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from types import MethodType
+
+import numpy as np
+
+from tanjit.lib.internals import replacement_named
+from tanjit.lib.registry import is_registered
+from tanjit.lib.values import Array, type_of
+from tanjit.naming import module_name, short_name
+from tanjit.specialize.arrays.forms import Form, Keywords, makes
+from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_constant
+
+
+@handles(np.iterable)
+def _iterable(m: Machine, y: Term) -> bool:
+    if isinstance(y, Array | Form) and issubclass(type_of(y), np.ndarray):
+        return bool(m.call(np.ndim, y))
+    kind = type_of(y)
+    return not issubclass(kind, np.number | np.bool_) and (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__"))
+
+
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+
+
+@makes(*(getattr(np.ndarray, f"__{name}__") for name in _OPERATORS))
+def _as_operator(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+    return m.call(getattr(operator, short_name(fn)), *args)
+
+
+@makes(getattr)
+def _of_distribution(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+    """One that `scipy.stats` exports, such as `t`, is as fixed as a function."""
+    x, name = (*args, None, None)[:2]
+    if not is_constant(x) or not module_name(type(x)).startswith("scipy.stats._") or not isinstance(name, str):
+        return DECLINED
+    if getattr(sys.modules["scipy.stats"], getattr(x, "name", ""), None) is not x or not hasattr(x, name):
+        return DECLINED
+    value = getattr(x, name)
+    if not isinstance(value, MethodType) or value.__self__ is not x:
+        return DECLINED if name == "random_state" or name == "_random_state" else m.inputs.literal(value)
+    ours = replacement_named("scipy", name) if name in vars(x) else None
+    return value if is_registered(value) else Partial(MethodType, ours or value.__func__, (x,))

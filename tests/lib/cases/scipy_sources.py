@@ -1,0 +1,58 @@
+"""What is compiled from SciPy's source, down to our replacements of its native code."""
+
+import numpy as np
+from lib.harness import Case, floats, ints
+from scipy import interpolate, linalg, ndimage, signal, special, stats
+
+X, K, P = floats(6, 5), floats(3, 2), floats(6, low=0.1, high=0.9)
+DERIVED = "nan resized strided empty complex"
+"""Each would compile again, and what differs with it is in functions that have cases of their own."""
+POINTS = floats(2, 7, low=-7, high=9)
+SHAPED = {
+    "betaincc betaincinv fdtr fdtrc fdtri hyp1f1": (2.5, 3.0), "stdtr stdtrit pdtr pdtrc": (3.0,),
+    "hyp2f1": (1.5, 2.0, 3.5), "ellipk ellipe dawsn expm1 log1p cbrt exp2 exp10 exprel": (),
+}  # fmt: skip
+IN_BOTH = "chdtr chdtrc chdtri poch owens_t boxcox boxcox1p inv_boxcox inv_boxcox1p"
+
+
+def in_last(names, shapes):
+    functions = tuple(getattr(special, name) for name in names.split())
+    return Case(functions, lambda p: tuple([f(*shapes, p) for f in functions]), P, also=[(P * 4 - 2,)], without=DERIVED)
+
+
+def in_both(functions):
+    return Case(functions, lambda a, p: tuple([f(a, p) for f in functions]), 1 + P[::-1], P, without=DERIVED,
+                also=[(P + 1, 0 * P), (P * 4 - 2, P * 4 - 2)])  # fmt: skip
+
+
+def sampled(x, points):
+    return tuple([ndimage.map_coordinates(x, points, order=1, mode=mode, cval=2.0)
+                  for mode in ("constant", "grid-constant", "reflect", "mirror", "grid-wrap")])  # fmt: skip
+
+
+CASES = [
+    *(in_last(names, shapes) for names, shapes in SHAPED.items()),
+    in_both(tuple(getattr(special, name) for name in IN_BOTH.split())),
+    Case([special.ellipkinc, special.ellipeinc],
+         lambda p: (special.ellipkinc(p, 0.3), special.ellipeinc(p, 0.3)), P, without=DERIVED),
+    Case(special.pdtrik, lambda p: special.pdtrik(p, 4.0), P, without=DERIVED, grad="refused"),
+    Case(stats.logistic.cdf, lambda p, s: (stats.logistic.cdf(p, scale=s), stats.t.ppf(p, 4), stats.t(4, s).sf(p),
+                                           stats.binom.cdf(3, 9, p)), P, 1.5, also=[(P * 4 - 2, -1.0)],
+         without=DERIVED),
+    Case([linalg.qr, linalg.lstsq], lambda a, b: (linalg.qr(a, mode="economic"), linalg.qr(a, mode="r"),
+                                                  linalg.lstsq(a, b)), X, P, without=DERIVED, rtol=1e-9),
+    Case([linalg.eig, linalg.eigvals], lambda a: (linalg.eig(a)[0], abs(linalg.eig(a)[1]), linalg.eigvals(a + a.T)),
+         floats(3, 3), without=DERIVED, rtol=1e-9),
+    Case(ndimage.convolve, lambda x, k: (ndimage.convolve(x, k, mode="mirror"), ndimage.sobel(x, 0, mode="wrap")), X, K,
+         also=[(ints(6, 5), ints(3, 2))], without=DERIVED),
+    Case(ndimage.maximum_filter, lambda x: (ndimage.maximum_filter(x, 2), ndimage.uniform_filter1d(x, 4, origin=1),
+                                            ndimage.minimum_filter(x, footprint=np.eye(2), mode="constant")), X,
+         without=DERIVED),
+    Case(ndimage.map_coordinates, sampled, X, POINTS, without=DERIVED),
+    Case([signal.convolve2d, signal.sosfilt],
+         lambda x, k: (signal.convolve2d(x, k, "same", "symm"), signal.correlate2d(x, k, fillvalue=1.0),
+                       signal.sosfilt(signal.butter(3, 0.3, output="sos"), x)), X, K, without=DERIVED),
+    Case(interpolate.PchipInterpolator, lambda y, t: (interpolate.PchipInterpolator(np.arange(len(y)), y)(t, 1),
+                                                      interpolate.interp1d(np.arange(len(y)), y)(t)), P, 5 * P,
+         without=DERIVED),
+]  # fmt: skip
