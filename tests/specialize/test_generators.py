@@ -88,6 +88,7 @@ def interleaved(x):
     for k, value in zip(range(9), items):
         note(log, 6)
         total += k * value
+    items.close()
     return total, log
 
 
@@ -199,6 +200,33 @@ def unpacked(x):
     return doubled, n, tuple(both())
 
 
+def closed_by_its_loop(x):
+    log = [0]
+    for value in noisy(x, log):
+        if value > 0:
+            break
+    note(log, 5)
+    found = any(value < 0 for value in noisy(x, log)), list(itertools.islice(noisy(x, log), 2))
+    try:
+        for k, value in enumerate(noisy(x, log)):
+            note(log, 1 // (k - 1))
+    except ZeroDivisionError:
+        note(log, 6)
+    return found, log
+
+
+def shares_a_view(x):
+    items, sums = iter(x), []
+    first = next(filter(lambda value: value > 0, x), None)
+    while chunk := list(itertools.islice(items, 2)):
+        sums.append(sum(chunk))
+    rest = enumerate(x)
+    for k, value in rest:
+        if value > 0:
+            break
+    return first, sums, [k for k, _ in rest], [a * b for a, b in zip(*[iter(x)] * 2)]
+
+
 PROGRAMS = [
     lambda x: sum((b - a) ** 2 for a, b in neighbours(x)),
     lambda x: (max(positives(x), default=0.0), any(v > 0.5 for v in positives(x)), sorted(positives(x))),
@@ -224,6 +252,8 @@ PROGRAMS = [
     many_states,
     first_only,
     unpacked,
+    closed_by_its_loop,
+    shares_a_view,
 ]
 
 
@@ -314,6 +344,16 @@ class Tree:
 
 def test_a_generator_may_walk_a_tree():
     agree(lambda tree: list(tree), (Tree(1.0, (Tree(2.0, (Tree(3.0),)), Tree(-1.0, (Tree(5.0),)), Tree(4.0))),))
+
+
+def test_a_generator_that_a_variable_leaves_inside_a_finally_is_refused():
+    def f(x, count):
+        items = noisy(x, [0])
+        return [next(items, 0.0) for _ in range(count)]
+
+    compiled = agree(f, (uniform(2), 3), (uniform(2), 0))
+    with pytest.raises(tj.CompileError, match="Call its `close`"):
+        compiled(uniform(2), 1)
 
 
 def test_a_generator_is_not_returned():

@@ -19,7 +19,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.frontend import scopes
+from tanjit.frontend import local_classes, scopes
 from tanjit.frontend.source import FunctionNode
 from tanjit.ir import intrinsics, suspension
 
@@ -33,7 +33,8 @@ _CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "nex
 def desugar(function: FunctionNode, outside: Callable[[str], Any]) -> FunctionNode:
     """`outside` gives what a name that the function does not bind is now, or None."""
     if not any(
-        isinstance(node, ast.Try | ast.GeneratorExp | ast.With) or _unpacks(node) for node in ast.walk(function)
+        isinstance(node, ast.Try | ast.GeneratorExp | ast.With | ast.ClassDef) or _unpacks(node)
+        for node in ast.walk(function)
     ):
         return function
     rewritten: FunctionNode = ast.fix_missing_locations(_Desugar(function, outside).visit(copy.deepcopy(function)))
@@ -129,6 +130,12 @@ class _Desugar(ast.NodeTransformer):
         node.body[:0] = declarations  # they may have stood in what is now a function of its own
         self.function, self.handling, self.globals = outer
         return node
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> Any:
+        self.generic_visit(node)
+        if not local_classes.is_plain(node):
+            return node
+        return _located(local_classes.flattened(node, next(self.names), self.function), node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name, first = node.func.id if isinstance(node.func, ast.Name) else None, next(iter(node.args), None)

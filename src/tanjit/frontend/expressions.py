@@ -59,7 +59,7 @@ class Expressions:
 
     def __init__(self, module: SourceModule, node: FunctionNode, draft: Draft) -> None:
         self.module, self.draft = module, draft
-        self.name = getattr(node, "name", "<lambda>")
+        self.name = getattr(node, "title", getattr(node, "name", "<lambda>"))
         self.receiver = next((a.arg for a in [*node.args.posonlyargs, *node.args.args]), None)
         self.line = self.line_of(node)
         self.variables: dict[str, LocalVariable] = {}
@@ -88,8 +88,7 @@ class Expressions:
         return f"{name}.{self.temporaries}"
 
     def mangle(self, name: str) -> str:
-        private = self.module.owner and name.startswith("__") and not name.endswith("__")
-        return f"_{(self.module.owner or '').lstrip('_')}{name}" if private else name
+        return scopes.mangled(self.module.owner, name)
 
     def value(self, node: ast.expr) -> Any:
         outer, self.line = self.line, self.line_of(node)

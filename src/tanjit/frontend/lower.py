@@ -29,7 +29,7 @@ from tanjit.ir.function import closure
 from tanjit.ir.nodes import Definition, Expr, Global
 from tanjit.lazy_imports import peek
 
-_KEYWORDS = {ast.TryStar: "try ... except*", ast.ClassDef: "class"}
+_REFUSED = {ast.TryStar: "`except*`", ast.ClassDef: "a class whose body does more than bind names"}
 
 
 @dataclass(frozen=True)
@@ -157,8 +157,7 @@ class _Function(Patterns):
             case ast.Match():
                 self._match(node)
             case _:
-                keyword = _KEYWORDS.get(type(node))
-                self.refuse(f"a `{keyword}` statement" if keyword else f"`{ast.unparse(node).splitlines()[0]}`")
+                self.refuse(_REFUSED.get(type(node)) or f"`{ast.unparse(node).splitlines()[0]}`")
 
     def _match(self, node: ast.Match) -> None:
         subject, done, line = self._held(node.subject), Label(), self.line

@@ -33,6 +33,12 @@ class Relay(ast.Yield):
     """A `yield` whose value is what it is sent and what is thrown into it, as a pair."""
 
 
+def mangled(owner: str | None, name: str) -> str:
+    """What a name stands for inside the class `owner`."""
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{owner.lstrip('_')}{name}" if owner and is_private else name
+
+
 def yields(statements: Iterable[ast.AST]) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in walk_scope(statements))
 

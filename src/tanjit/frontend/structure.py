@@ -5,6 +5,7 @@ Each block appears once: what several paths share follows the construct that the
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -165,20 +166,23 @@ def _may_repeat(ir: IR, header: int, blocks: set[int]) -> bool:
     return header in seen
 
 
+def live_after(block: Block, at: Var, live: dict[int, set[Var]]) -> set[Var]:
+    """The variables that may be used after the statement `at`, given those that are `live` at each block."""
+    needed = {x for branch in block.branches for x in branch.operands if isinstance(x, Var)}
+    needed.update(*(live[branch.to] for branch in block.branches if branch.to))
+    for v, statement in itertools.takewhile(lambda pair: pair[0] != at, reversed(block.statements.items())):
+        needed = needed - {v} | {x for x in statement.expr.operands if isinstance(x, Var)}
+    return needed
+
+
 def _code(block: Block, exit: Node, live: dict[int, set[Var]]) -> Code:
     """The block, cut where it suspends."""
     statements = tuple(block)
-    if not any(suspends(statement) for _, statement in statements):
-        return Code(block, exit, statements)
-    needed = {x for branch in block.branches for x in branch.operands if isinstance(x, Var)}
-    needed.update(*(live[branch.to] for branch in block.branches if branch.to))
     end = len(statements)
     for k, (v, statement) in reversed(list(enumerate(statements))):
-        needed.discard(v)
         if suspends(statement):
-            onward = Code(block, exit, statements[k + 1 : end])
-            exit, end = Suspend(v, statement, tuple(sorted(needed, key=lambda x: x.id)), onward), k
-        needed |= {x for x in statement.expr.operands if isinstance(x, Var)}
+            kept = tuple(sorted(live_after(block, v, live) - {v}, key=lambda x: x.id))
+            exit, end = Suspend(v, statement, kept, Code(block, exit, statements[k + 1 : end])), k
     return Code(block, exit, statements[:end])
 
 

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import CellType
+from types import CellType, MethodType
 from typing import Any
 
 from tanjit.ir.evaluate import bind, evalir, run, signature_of
@@ -30,6 +30,9 @@ class Closure:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return run(self.definition.ir, [self, *bind(self.__signature__, args, keywords)])
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<closure {self.definition.name}>"

@@ -9,7 +9,7 @@ import builtins
 import enum
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from types import CellType, FunctionType
+from types import CellType, FunctionType, new_class
 from typing import Any, NoReturn
 
 from tanjit.errors import CompileError
@@ -118,6 +118,14 @@ def store_global(namespace: dict[str, Any], name: str, value: Any) -> None:
         namespace[name] = value
     elif namespace.pop(name, UNDEFINED) is UNDEFINED:
         raise NameError(f"name {name!r} is not defined")
+
+
+def make_class(name: str, bases: tuple[Any, ...], members: dict[str, Any], keywords: dict[str, Any]) -> type:
+    def fill(namespace: dict[str, Any]) -> None:
+        for key, member in members.items():  # an enum's namespace has to see each
+            namespace[key] = member
+
+    return new_class(name, bases, keywords, fill)
 
 
 def captured(function: Any, name: str) -> CellType:

@@ -20,6 +20,7 @@ from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.boundary import returned_functions
 from tanjit.specialize.fallback.session import held_object
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.object_model.local_classes import require_portable
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.held import Escaped, Held
 from tanjit.specialize.values.objects import Caught, Fields, Listed, Obj, Owned, Raised, Range, Term, Text, Union
@@ -88,6 +89,7 @@ class Outputs:
             case Raised(kind, args):
                 return self._built(args, kind)
             case _ if objects.is_constant(x):
+                require_portable(x)
                 return Fixed(x)
             case tuple():
                 return self._built(x) if type(x) is tuple else self._built((type(x), *x), results.record)
@@ -127,6 +129,7 @@ class Outputs:
             return self.plan(contents.held)
         if kind in ORIGINALS and not hasattr(kind, "as_original"):
             raise CompileError(f"returning this `{kind.__name__}` can't be compiled", "Return a list, dict or array.")
+        require_portable(kind)
         if kind is CellType and not any(isinstance(x, Escaped) for x in getattr(contents, "options", ())):
             return self._built([contents], intrinsics.make_cell)
         match contents:

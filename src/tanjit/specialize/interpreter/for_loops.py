@@ -15,12 +15,12 @@ from tanjit.core.nodes import ZERO, Value, const
 from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.frontend import structure as tree
 from tanjit.ir.suspension import NO_ANSWER
-from tanjit.lib.conversions import known_int, scalar
+from tanjit.lib.conversions import index, known_int
 from tanjit.lib.values import Items, NeedsConstant, number
 from tanjit.specialize.interpreter.library_frames import is_over_axes
 from tanjit.specialize.interpreter.machine import DeadEnd, PrefersConstant
 from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, RETURN, SUSPENDED, Outer, Targets
-from tanjit.specialize.iterables import frames, iteration, stepping
+from tanjit.specialize.iterables import finalizers, frames, iteration, stepping
 from tanjit.specialize.iterables.frames import Frame
 from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.values import joins
@@ -39,6 +39,8 @@ class ForLoop:
         self.w, self.m, self.b = walker, walker.m, walker.b
         self.node, self.header = node, node.header
         self.suspends, self.runs_once = node.header.id in walker.code.suspending, walker.runs_once(node.header)
+        self.since = walker.line_start
+        """When its line began. What was made since may be a temporary, which ends with the loop."""
 
     def run(self, env: Slots, targets: Targets) -> Slots:
         def start(cursor: Term) -> Slots:
@@ -53,7 +55,9 @@ class ForLoop:
 
             return self._split(source, over)
 
-        return self.m.split_slots(env[self.node.cursor], start)
+        end = self.m.split_slots(env[self.node.cursor], start)
+        finalizers.close(self.m, finalizers.dropped(self.m, end.values(), self.since))
+        return end
 
     def at_header(self) -> None:
         self.w.at(self.header.statements[self.node.test].line)
@@ -92,7 +96,9 @@ class ForLoop:
             return self.m.split_slots(item, lambda option: self.body(option, dict(env), targets, place))
         w.places[node.cursor] = place
         try:
-            return w.node(node.body, env | {node.test: True, (ITEM, node.cursor): item}, targets)
+            named = (x for key, x in self.w.pruned(env, {self.header.id}).items() if key != node.cursor)
+            run = functools.partial(w.node, node.body, env | {node.test: True, (ITEM, node.cursor): item}, targets)
+            return finalizers.closing_on_error(self.m, named, self.since, run)
         finally:
             del w.places[node.cursor]
 
@@ -101,7 +107,7 @@ class ForLoop:
         items, finish = iteration.begin(m, source, sparse=True)
         is_dense = not isinstance(items, iteration.Sparse)
         if self.suspends:
-            items = iteration.numbered_from(m, items, scalar(self.b, taken))
+            items = iteration.numbered_from(m, items, index(self.b, taken))
 
             def body(pair: Term, env: Slots, targets: Targets, /) -> Slots:
                 count, item = cast(tuple[Term, Term], pair)
@@ -128,7 +134,7 @@ class ForLoop:
         def step(_: Value, env: Slots, found: Targets) -> Slots:
             self.at_header()
             more, item = stepping.pull(self.m, iterator)
-            return self.w.either(more, env, found, lambda *state: self.body(item, *state, place), self.stop)
+            return self.w.either(more, env, found, functools.partial(self.body, item, place=place), self.stop)
 
         return self.w.endless(self.header, env, step, targets)
 
@@ -169,7 +175,7 @@ class ForLoop:
         effort, position, least = self.m.effort, self.b.position, INT_MAX
         for k, item in enumerate(items):
             before = effort.operations
-            env = self.w.pick_up(header, lambda *state, item=item: body(item(), *state), env, targets)  # type: ignore[misc]
+            env = self.w.pick_up(header, lambda *state, item=item: body(item(), *state), env, targets)
             least = min(least, effort.operations - before)
             if k and header in targets:
                 effort.foresee(least * len(items), position)
@@ -238,7 +244,7 @@ class Consumer:
         return end
 
     def _moved(self, selector: Term, by: int) -> Term:
-        return number(self.m.b.add(scalar(self.m.b, selector), const(by)), weak=True)
+        return number(self.m.b.add(index(self.m.b, selector), const(by)), weak=True)
 
 
 def _inner(env: Slots) -> Slots:

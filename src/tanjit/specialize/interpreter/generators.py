@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import GeneratorType
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from tanjit.core.faults import Fault
 from tanjit.errors import CompileError
@@ -19,7 +19,7 @@ from tanjit.specialize.interpreter.walker import Walker
 from tanjit.specialize.iterables import frames, stepwise
 from tanjit.specialize.iterables.frames import FINISHED, Finished, Frame
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Composite, Fields, Obj, Partial, Raised, Term
+from tanjit.specialize.values.objects import DECLINED, Composite, Obj, Partial, Raised, Term
 from tanjit.specialize.values.store import Slots
 
 T = TypeVar("T")
@@ -124,20 +124,22 @@ def _received(m: Machine, answer: tuple[Term, Term], /) -> Term:
 
 @handles(suspension.resume, passive=True)
 def _resume(m: Machine, body: Obj, answer: Term, classes: Term, /) -> Term:
-    return m.call(intrinsics.attempt, Partial(functools.partial, _run_on, (body, answer), Fields((), ())), classes)
+    return m.call(intrinsics.attempt, Partial(functools.partial, _run_on, (body, answer, classes)), classes)
 
 
-def _run_on(body: object, answer: object) -> None:
+def _run_on(body: object, answer: object, classes: object) -> None:
     """Stands for a step of the body of a `try`."""
 
 
 @handles(_run_on)
-def _run_body_on(m: Machine, body: Obj, answer: Term, /) -> Term:
+def _run_body_on(m: Machine, body: Obj, answer: Term, classes: Any, /) -> Term:
     def yielded(item: Term) -> Term:
         m.mutate(body, _Yielding(m.store[body], item))
         return suspension.YIELDED, None
 
-    m.mutate(body, frames.answered(m.store[body], answer))
+    frame = _state(m, body, Frame)
+    m.cleanups.update([frame.site.definition] if issubclass(GeneratorExit, classes) else [])
+    m.mutate(body, frames.answered(frame, answer))
     return _step(m, body, yielded, lambda outcome: outcome)
 
 

@@ -99,6 +99,8 @@ class Machine:
 
     kept_apart: set[type] = field(default_factory=set)
     """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
+    cleanups: set[Definition] = field(default_factory=set)
+    """The bodies of `try` and `with` that yield, and that would see their generator being closed."""
     origins: Origins = field(default_factory=Origins)
     windows: list[tuple[Value, Value]] = field(default_factory=list)
     """Each array that `sliding_window_view` was given, with the copy that stands for its windows."""

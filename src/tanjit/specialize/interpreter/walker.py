@@ -39,14 +39,14 @@ from tanjit.specialize.interpreter.selectors import (
     Way,
     suspends,
 )
-from tanjit.specialize.iterables import frames
+from tanjit.specialize.iterables import finalizers, frames
 from tanjit.specialize.iterables.cursors import open_cursor
 from tanjit.specialize.iterables.frames import Frame, Site
 from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Term
+from tanjit.specialize.values.objects import Term, now
 from tanjit.specialize.values.store import Slots
 
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
@@ -65,17 +65,24 @@ class Walker:
         """The loop whose body this generator runs at each `yield`."""
         self.places: dict[Var, LoopSource | None] = {}
         """How far each enclosing `for` has come, by its cursor."""
+        self.line: int | None = None
+        self.line_start = now()
 
     def run(self, args: Sequence[Term]) -> Term:
         def started(end: Slots, _: Targets) -> Slots:
             return {RESULT: self.m.split(end[FRAME], lambda frame: frames.start(self.m, cast(Frame, frame)))}
 
         try:
-            first, found = self.code.ir.block(1), Targets()
-            end = self.node(self.code.root, self._received(first, dict(zip(first.arguments, args))), found)
+            first, found, whole = self.code.ir.block(1), Targets(), functools.partial(self.node, self.code.root)
+            end = self._scope(whole, self._received(first, dict(zip(first.arguments, args))), found)
             return cast(Term, self.conclude(end, found, set(), lambda end, _: end, started)[RESULT])
         except Mismatch as mismatch:
             raise self._explained(mismatch) from None
+
+    def _scope(self, way: Way, env: Slots, targets: Targets) -> Slots:
+        since, end = now(), way(env, targets)
+        finalizers.require_closed(self.m, end.values(), since)
+        return end
 
     def for_frame(self, frame: Frame, consumer: Consumer) -> Walker:
         return Walker(self.m, frame.site.code, frame.site.visible, consumer)
@@ -115,6 +122,8 @@ class Walker:
         )
 
     def at(self, line: int | None) -> None:
+        if line != self.line:
+            self.line, self.line_start = line, now()
         if self.visible and line is not None:
             self.b.position = (*self.caller, line if isinstance(line, Line) else Line(line))
 
@@ -192,6 +201,10 @@ class Walker:
                     raise
                 raise fault(f"this call is malformed: {error}", block, v) from None
             require_type(self.m, env[v], statement.type, block, v)
+            if self.m.cleanups and self.visible:
+                live = tree.live_after(block, v, self.code.live)
+                roots = [x for key, x in env.items() if key in live or not isinstance(key, Var)]
+                finalizers.close(self.m, finalizers.dropped(self.m, roots, self.line_start))
 
     def _passed(self, branch: Branch, env: Slots) -> Slots:
         self.at(branch.line)
@@ -227,7 +240,7 @@ class Walker:
     def either(self, condition: Value, env: Slots, targets: Targets, *ways: Way) -> Slots:
         def take(way: Way) -> Slots:
             found: Targets = set()
-            end = way(dict(env), found)
+            end = self._scope(way, dict(env), found)
             targets.update(found)
             return end
 
@@ -259,7 +272,7 @@ class Walker:
         def step(counter: Value, variables: Slots) -> Slots:
             found.clear()
             exits: Targets = set()
-            end = run(counter, variables, exits)
+            end = self._scope(functools.partial(run, counter), variables, exits)
             found.update(exits)
             return end
 

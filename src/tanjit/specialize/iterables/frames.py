@@ -67,7 +67,8 @@ class Frame(Composite):
     def of(site: Site, env: Slots) -> Frame:
         values: list[Term] = []
         for v in site.node.live:
-            for x in (env[v].source, env[v].taken) if v in site.code.cursors else (env[v],):
+            parts: Sequence[Term] = (env[v].source, env[v].taken) if v in site.code.cursors else (env[v],)
+            for x in parts:
                 earlier = (_Same(k) for k, y in enumerate(values) if y is x and _has_objects(x))
                 values.append(next(earlier, x))
         return Frame(site, tuple(values))

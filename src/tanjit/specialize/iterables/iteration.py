@@ -26,6 +26,7 @@ from tanjit.specialize.iterables.stepping import is_stepped, opened, reopened
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Term, Union, is_dict, is_list
+from tanjit.specialize.values.origins import Restart
 
 LONG = 16
 """A longer tuple or list of like numbers is looped over, and not unrolled."""
@@ -136,9 +137,11 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
             m.mutate(x, SPENT)
         found = contents.view(m, *contents.sources)
         if isinstance(found, Sparse) and not sparse:
+            require_stepped(m, x)
             raise CompileError("what is filtered can only be looped over or listed", "Make a list of it first.")
         return found
     if contents is SPENT:
+        require_stepped(m, x)
         raise CompileError(
             f"a `{type_name(x)}` is used after a loop or another iterator has taken it", "Make a list of it first."
         )
@@ -165,6 +168,14 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
 
 def _has_members(members: tuple[Any, ...], x: set[Any]) -> bool:
     return len(x) == len(members) and all(map(operator.is_, x, members))
+
+
+def require_stepped(m: Machine, x: Term) -> None:
+    """Start again with a generator in place of this view, which is used in a way that needs one. It returns if that
+    has not helped."""
+    if isinstance(x, Obj) and x.origin and not x.origin.root.stepped:
+        x.origin.root.stepped = True
+        raise Restart
 
 
 def varying_source(m: Machine, x: Term) -> Obj | None:

@@ -85,18 +85,22 @@ def is_filtered(m: Machine, x: Term) -> bool:
 
 
 def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
-    """It takes over the iterators that it is made from, which nothing else may use from then on."""
+    """It takes over the views that it is made from. One that is used again is a generator in the next attempt."""
 
     def taken(x: Term) -> Term:
         if is_stepped(x := opened(m, x)):
             raise CompileError(f"`{kind.__name__}` of a `{type_name(x)}` can't be compiled", "Make a list of it first.")
+        if isinstance(x, Obj) and m.store.contents.get(x) is iteration.SPENT:
+            iteration.require_stepped(m, x)
         if isinstance(x, Obj) and isinstance(contents := m.store.contents.get(x), Lazy):
             m.mutate(x, iteration.SPENT)
             return contents
         return x
 
     # With its place from the start, it has one form whether or not a path has called `next`.
-    return m.store.new(kind, Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0)))
+    contents = Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0))
+    origin = m.store.origin(kind)
+    return cast(Obj, m.call(stepwise.each, contents)) if origin.stepped else m.store.new(kind, contents, origin)
 
 
 def or_stepwise(version: Callable[..., object], sources: slice = slice(None)) -> Callable[[Handler], Handler]:
@@ -275,6 +279,8 @@ def _next(m: Machine, iterator: Term, default: Term = NOTHING, /) -> Term:
         if default is NOTHING:
             return m.call(m.call(getattr, iterator, "__next__"))
         return m.call(stepwise.next_or, iterator, default)
+    if is_filtered(m, iterator):
+        iteration.require_stepped(m, iterator)
     b, contents = m.b, m.store[iterator] if isinstance(iterator, Obj) else None
     source, taken = contents.sources if isinstance(contents, Lazy) and contents.view is _rest else (contents, 0)
     found = consume(m, source if isinstance(contents, Lazy) else iterator)

@@ -10,6 +10,7 @@ from tanjit.ir import intrinsics, suspension
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables import stepwise
 from tanjit.specialize.python import managers
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
@@ -54,7 +55,7 @@ def _imitate(imitation: type, m: Machine, /, *args: Term, **keywords: Term) -> T
     return m.call(imitation, *args, **keywords)
 
 
-_FROM_GENERATOR = type(contextlib.contextmanager(lambda: (yield))())
+_FROM_GENERATOR = type(contextlib.contextmanager(stepwise.each)(()))
 for _original, _imitation in (
     (_FROM_GENERATOR, managers.contextmanager),
     (contextlib.nullcontext, managers.nullcontext),

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tanjit.core.boundary.interface import Source
 from tanjit.errors import CompileError
@@ -46,6 +46,8 @@ class Origin:
     """It is an argument, whose keys may differ from call to call."""
     is_dissolved: bool = False
     """It comes from outside, and shares objects in a way that packing would lose."""
+    stepped: bool = False
+    """Its iterators are generators, and not views."""
     merged: Origin | None = None
 
     @property
@@ -63,6 +65,8 @@ class Origins:
     """Some constant has been given a hash that is not Python's."""
     shows_hashes: bool = False
     """The program depends on hashes, as through the order of a set."""
+    made: dict[Hashable, Any] = field(default_factory=dict)
+    """The classes that compiled code defines, and their members."""
     attempts: int = 0
     used: bool = False
     failure: CompileError | None = None

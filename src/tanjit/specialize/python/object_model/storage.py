@@ -83,7 +83,14 @@ def namespace(m: Machine, x: Obj) -> Term:
 def variable(m: Machine, owner: object, name: str) -> Term:
     """An attribute of a class or a function that compiled code sets, or `MISSING` if it does not."""
     held = m.known.folded.get((Variable, Fixed(owner), name))
-    return MISSING if held is None else cast(Term, m.store[held].values[0])
+    return MISSING if held is None else value_in(m, held)
+
+
+def value_in(m: Machine, held: Obj) -> Term:
+    if not held.source and held not in m.store.contents:
+        cause = "a class is used after the branch, loop or `try` that defines it, which can't be compiled"
+        raise CompileError(cause, "Define it before that.")
+    return cast(Term, m.store[held].values[0])
 
 
 def set_variable(m: Machine, owner: object, name: str, value: Term, first: Term) -> None:
