@@ -200,18 +200,29 @@ def unpacked(x):
     return doubled, n, tuple(both())
 
 
+def tidy(x, log):
+    try:
+        yield from x
+    finally:
+        log[0] = 3 * log[0] + 1
+
+
+def relayed(x, log):
+    yield from tidy(x, log)
+
+
 def closed_by_its_loop(x):
-    log = [0]
-    for value in noisy(x, log):
+    log = [0.0]
+    for value in tidy(x, log):
         if value > 0:
             break
-    note(log, 5)
-    found = any(value < 0 for value in noisy(x, log)), list(itertools.islice(noisy(x, log), 2))
+    log[0] -= 5
+    found = list(itertools.islice(tidy(x, log), 2)), next(zip(x, relayed(x, log)), None)
     try:
-        for k, value in enumerate(noisy(x, log)):
-            note(log, 1 // (k - 1))
+        for k, _ in enumerate(tidy(x, log)):
+            log[0] += 1 / (k - 1)
     except ZeroDivisionError:
-        note(log, 6)
+        log[0] -= 6
     return found, log
 
 

@@ -111,8 +111,9 @@ def _throw(m: Machine, generator: Obj, given: Term, /) -> Term:
 
 
 @handles(GeneratorType.close)
-def _close(m: Machine, generator: Obj, /) -> Term:
-    return m.call(stepwise.close, generator)
+def _close(m: Machine, generator: Obj, /) -> None:
+    m.call(stepwise.close, generator)
+    m.mutate(generator, FINISHED)  # as it is on every path that gets here, though its type does not say so
 
 
 @handles(suspension.received)
@@ -138,7 +139,7 @@ def _run_body_on(m: Machine, body: Obj, answer: Term, classes: Any, /) -> Term:
         return suspension.YIELDED, None
 
     frame = _state(m, body, Frame)
-    m.cleanups.update([frame.site.definition] if issubclass(GeneratorExit, classes) else [])
+    m.cleanups.bodies.update([frame.site.definition] if issubclass(GeneratorExit, classes) else [])
     m.mutate(body, frames.answered(frame, answer))
     return _step(m, body, yielded, lambda outcome: outcome)
 

@@ -35,7 +35,7 @@ from tanjit.specialize.values import joins
 from tanjit.specialize.values.boxes import Boxes
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
 from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, is_set, now
-from tanjit.specialize.values.origins import Origins
+from tanjit.specialize.values.origins import Origin, Origins
 from tanjit.specialize.values.store import Slots, Store
 
 _MAX_ROUNDS = 24
@@ -76,6 +76,18 @@ class Activation:
 
 
 @dataclass
+class Cleanups:
+    """What it takes to tell which generators have something to do when they are dropped."""
+
+    bodies: set[Definition] = field(default_factory=set)
+    """Those of a `try` or a `with` that yield, and that would see their generator being closed."""
+    originals: set[Obj] = field(default_factory=set)
+    """The generators that have not been through a join. Any other may stand for nothing on some paths."""
+    delegates: set[Origin | None] = field(default_factory=set)
+    """The origins of those that another generator holds."""
+
+
+@dataclass
 class Machine:
     b: InterceptingBuilder
     inputs: Inputs
@@ -99,8 +111,7 @@ class Machine:
 
     kept_apart: set[type] = field(default_factory=set)
     """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
-    cleanups: set[Definition] = field(default_factory=set)
-    """The bodies of `try` and `with` that yield, and that would see their generator being closed."""
+    cleanups: Cleanups = field(default_factory=Cleanups)
     origins: Origins = field(default_factory=Origins)
     windows: list[tuple[Value, Value]] = field(default_factory=list)
     """Each array that `sliding_window_view` was given, with the copy that stands for its windows."""

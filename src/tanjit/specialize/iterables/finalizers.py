@@ -7,18 +7,18 @@ over it. When a variable lets go is not in the IR, so any other is refused where
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
+from types import GeneratorType
+from typing import Any, cast
 
-from tanjit.core import elementwise as ew
-from tanjit.core import ops
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
-from tanjit.ir import suspension
-from tanjit.specialize.interpreter.machine import DeadEnd, Machine
-from tanjit.specialize.iterables import stepwise
+from tanjit.ir import intrinsics, suspension
+from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.frames import Frame, is_generator
-from tanjit.specialize.values.objects import Obj, Term, Union, leaves
+from tanjit.specialize.registry import handles
+from tanjit.specialize.values.objects import Obj, Partial, Term, Union, leaves
+from tanjit.specialize.values.options import without
 from tanjit.specialize.values.store import Slots
 
 _LOST = "a generator that is left inside a `try` or a `with` can't be compiled, unless a loop or one line uses it up"
@@ -29,22 +29,33 @@ def _objects(x: Term) -> list[Obj]:
 
 
 def _has_cleanup(m: Machine, owner: Obj) -> bool:
+    """Whether it, or a generator that only it may speak for, may be suspended where closing it runs code."""
     state = m.store.contents.get(owner)
     frames = [x for x in (state.options if isinstance(state, Union) else [state]) if isinstance(x, Frame)]
-    inner = [obj for frame in frames for obj in _objects(frame) if obj.stands_for is suspension.Frame]
-    return any(x.site.definition in m.cleanups for x in frames) or any(_has_cleanup(m, obj) for obj in inner)
+    return any(x.site.definition in m.cleanups.bodies for x in frames) or any(
+        _has_cleanup(m, obj) for frame in frames for obj in _objects(frame) if _is_part(m, obj)
+    )
 
 
-def unreferenced(m: Machine, roots: Iterable[Term], since: int) -> list[Obj]:
+def _is_part(m: Machine, x: Obj) -> bool:
+    """Whether it is a frame that is known to exist only through the state that holds it."""
+    if not is_generator(x):
+        return x.stands_for is suspension.Frame
+    return x not in m.cleanups.originals and x.origin in m.cleanups.delegates
+
+
+def _unreferenced(m: Machine, roots: Iterable[Term], since: int) -> list[Obj]:
     """The generators made `since` that neither `roots` nor an older object refers to. The outermost are first."""
+    found = [x for x in m.store.contents if is_generator(x) and x.age > since] if m.cleanups.bodies else []
+    if not (found := [x for x in found if not _is_part(m, x) and _has_cleanup(m, x)]):
+        return []
     held = _reachable(m, [*roots, *(obj for obj in m.store.contents if obj.age < since or obj.source)])
-    found = (x for x in m.store.contents if is_generator(x) and x not in held)
-    return sorted(found, key=lambda x: -len(_reachable(m, [x])))
+    return sorted((x for x in found if x not in held), key=lambda x: -len(_reachable(m, [x])))
 
 
 def dropped(m: Machine, roots: Iterable[Term], since: int) -> list[Obj]:
-    """Those of them that have something left to do."""
-    return [x for x in unreferenced(m, roots, since) if _has_cleanup(m, x)] if m.cleanups else []
+    """Those of them that can be closed here."""
+    return [x for x in _unreferenced(m, roots, since) if x in m.cleanups.originals]
 
 
 def _reachable(m: Machine, roots: list[Term]) -> set[Obj]:
@@ -57,8 +68,14 @@ def _reachable(m: Machine, roots: list[Term]) -> set[Obj]:
 
 
 def close(m: Machine, generators: Iterable[Obj]) -> None:
+    def one(generator: Obj, _: Term) -> None:
+        if _has_cleanup(m, generator):
+            parts = [x for x in _objects(m.store[generator]) if is_generator(x) and _is_part(m, x)]
+            m.call(GeneratorType.close, generator)
+            close(m, parts)
+
     for generator in generators:
-        m.call(stepwise.close, generator)
+        m.split(generator, functools.partial(one, generator))
 
 
 def require_closed(m: Machine, roots: Iterable[Term], since: int) -> None:
@@ -66,39 +83,36 @@ def require_closed(m: Machine, roots: Iterable[Term], since: int) -> None:
         if _has_cleanup(m, generator):
             m.fail(Fault(CompileError, (_LOST, "Call its `close`.")))
 
-    for generator in dropped(m, roots, since):
+    for generator in _unreferenced(m, roots, since):
         m.split(generator, functools.partial(check, generator))
 
 
 def closing_on_error(m: Machine, roots: Iterable[Term], since: int, body: Callable[[], Slots]) -> Slots:
     """Run the body of a loop, and close what `roots` do not hold before any exception leaves it."""
-    b, outer = m.b, m.b.on_check
     if not (generators := dropped(m, roots, since)):
         return body()
+    keys: list[Hashable] = []
 
-    def unwind(details: Sequence[Value], fault: Fault) -> tuple[()]:
-        contents, position, b.on_check = dict(m.store.contents), b.position, outer
+    def run() -> Term:
+        end = body()
+        keys[:] = end
+        return 0, tuple(end.values())
 
-        def run() -> Slots:
-            close(m, generators)
-            b.position = position
-            m.fail(fault, *details)
+    def unwind() -> Term:
+        close(m, generators)
+        return m.call(intrinsics.throw, error)
 
-        m.attempt(run)
-        m.store.contents, b.position, b.on_check = contents, position, None
-        return ()
+    caught, _, values = cast(
+        tuple[Any, ...], m.call(intrinsics.attempt, Partial(functools.partial, _run, (run,)), BaseException)
+    )
+    has_failed, error = without(m.b, caught, None)
+    m.choose(has_failed, unwind, lambda: None)
+    return dict(zip(keys, values))
 
-    def on_check(condition: Value, details: Sequence[Value], fault: Fault) -> None:
-        if fault.kind is not CompileError:
-            b.branch(b.emit(ew.NOT, condition), functools.partial(unwind, details, fault))
-        else:
-            outer(condition, details, fault) if outer else b.perform(ops.CHECK, condition, *details, fault=fault)
 
-    b.on_check = on_check
-    try:
-        end = m.attempt(body, conditional=False)
-    finally:
-        b.on_check = outer
-    if end is None:
-        raise DeadEnd
-    return end
+def _run(step: Callable[[], Term]) -> Term:
+    """Stands for a step of the specialiser's own, where a callable is wanted."""
+    return step()
+
+
+handles(_run)(lambda m, step: step())

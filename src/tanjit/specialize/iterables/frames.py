@@ -116,7 +116,9 @@ def start(m: Machine, frame: Frame) -> Obj:
     if earlier and frame.site.visible and frame.site.is_start and not _recursion_ends(m, frame, earlier):
         cause = "a generator that calls itself to a depth that is known only at run time can't be compiled"
         raise CompileError(cause, "Keep a stack of what is left to do in a list, or return a list.")
-    return m.store.new(GeneratorType if frame.site.is_start else suspension.Frame, frame)
+    made = m.store.new(GeneratorType if frame.site.is_start else suspension.Frame, frame)
+    m.cleanups.originals.add(made)
+    return made
 
 
 def _recursion_ends(m: Machine, frame: Frame, earlier: Sequence[_Running]) -> bool:

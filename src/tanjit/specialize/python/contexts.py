@@ -9,6 +9,7 @@ from types import TracebackType
 from tanjit.ir import intrinsics, suspension
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name, type_of
+from tanjit.specialize.fallback.outcomes import Unknown
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
 from tanjit.specialize.python import managers
@@ -32,7 +33,7 @@ _TRACEBACK = _any_traceback()
 @handles(suspension.context)
 def _context(m: Machine, manager: Term, /) -> tuple[Term, ...]:
     kind, names = type_of(manager), ("__enter__", "__exit__")
-    if not all(hasattr(kind, name) for name in names):
+    if kind is not Unknown and not all(hasattr(kind, name) for name in names):
         raise Throw(TypeError(f"'{type_name(manager)}' object does not support the context manager protocol"))
     # A check that may be caught keeps its loop from being vectorised, so none is caught for nothing.
     is_inert = isinstance(manager, Obj) and kind is managers.nullcontext
