@@ -15,7 +15,7 @@ import traceback
 
 import numpy as np
 
-from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests, records, seams
+from random_programs import checks, language, mixed, mixed_checks, mixed_inputs, nests, records, seams
 from random_programs.eager import lower_thresholds
 from random_programs.generator import generate
 from random_programs.shrinker import shrink
@@ -27,6 +27,8 @@ _FAMILIES = {
     "seams": (seams.generate, seams.calls, checks.check),
     "mixed": (mixed.generate, mixed_inputs.calls, mixed_checks.check),
     "records": (records.generate, records.calls, records.check),
+    "language": (language.generate, language.calls, language.check),
+    "calls": (functools.partial(language.generate, calls_python=True), language.calls, language.check),
 }
 
 

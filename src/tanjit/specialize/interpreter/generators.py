@@ -32,6 +32,7 @@ class _Yielding(Composite):
 
     frame: Term
     item: Term
+    is_state = True
 
 
 def _step(m: Machine, owner: Obj, yielded: Ending, returned: Ending) -> Term:

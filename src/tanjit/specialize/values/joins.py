@@ -392,6 +392,8 @@ def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
         return [b.stand_in(type) for type, _ in slots(kind)]
     if isinstance(x, Union) and _strings(x) and len(places := _places(kind)) > 1:
         return [by_tag(b, x.tag, [places[option] for option in x.options])]
+    if isinstance(x, Union) and isinstance(kind, UnionKind) and all(hasattr(y, "is_state") for y in x.options):
+        return _flatten_states(b, kind, x)
     if isinstance(x, Union):
         return list(_case_split(b, x.tag, [functools.partial(flatten, b, kind, option) for option in x.options]))
     match kind:
@@ -411,6 +413,14 @@ def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
             carried = (flatten(b, option, x if k == chosen else ABSENT) for k, option in enumerate(options))
             return [const(chosen), *(v for values in carried for v in values)]
     return []
+
+
+def _flatten_states(b: Builder, kind: UnionKind, x: Union) -> list[Value]:
+    """Each state of a generator has slots of its own, so all are passed on as they are, with no branch."""
+    given = {(decompose(state) or ((), ()))[0]: state for state in x.options}
+    tags = [cast(Compound, option).tag for option in kind.options]
+    tag = by_tag(b, x.tag, [tags.index(own) for own in given])
+    return [tag, *(v for own, option in zip(tags, kind.options) for v in flatten(b, option, given.get(own, ABSENT)))]
 
 
 def _case_split(
