@@ -30,6 +30,13 @@ EPOCH = datetime.datetime(2000, 1, 1, 12)
 Real = typing.Union[np.float32, np.float64]  # noqa: UP007
 
 
+Seconds = typing.NewType("Seconds", float)
+
+
+class Entry(typing.TypedDict):
+    x: float
+
+
 class Mode(enum.Enum):
     FAST = "fast"
     EXACT = "exact"
@@ -85,6 +92,7 @@ def bound(x, *args, **keywords):
         lambda a: ((EPOCH - datetime.datetime(1999, 1, 1)).days, EPOCH.timetuple().tm_yday, model.__code__.co_varnames),
         lambda a: (importlib.import_module("math").pi, sorted([1, 2], key=functools.cmp_to_key(lambda p, q: q - p))),
         lambda a: sorted({"b": a, "a": None, "c": a[0]}.items()),
+        lambda a: (Entry(x=a), Seconds(a)),
         lambda a: (a is a + 1, a.copy() is not a, (lambda: 1) is model),
     ],
     ids=source_of,

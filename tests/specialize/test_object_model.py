@@ -9,6 +9,7 @@ import math
 import sys
 import threading
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -267,6 +268,33 @@ def through_conversions(t):
     return total + GAS * t + (np.ones(2) * GAS)[0] + len(GAS.unit) + Samples((t, 1)).mean() + z.__abs__()[0]
 
 
+class Metres(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, value):
+        self.value = value
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.value, dtype)
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return Metres(getattr(ufunc, method)(*(getattr(x, "value", x) for x in inputs), **options))
+
+    def __array_function__(self, function, types, args, keywords):
+        return 100 * function(self.value) if function is np.median else NotImplemented
+
+
+class Powers:
+    def __init__(self, base):
+        self.base = base
+
+    def __getitem__(self, k):
+        return (1.0, self.base, self.base**2)[k]
+
+
+def through_numpys_protocols(t):
+    length = np.ones(3) * np.sin(Metres(np.full(3, t))) + t
+    return np.median(length) + np.add.reduce(length).value + sum(Powers(t)) + np.isnan(np.array([t, None], float))[1]
+
+
 def through_properties(t):
     body, heavy = Body(t), Heavy(t)
     body.twice, heavy.twice = -t * t, t
@@ -331,6 +359,7 @@ def through_functions(t):
         through_dicts,
         through_lists,
         through_functions,
+        through_numpys_protocols,
         through_an_exception,
         through_conversions,
         lambda t: Body(t).kick(t) + Body(t).scaled(t) + Body(t).scaled((t, 1)) + Body(t).push.__self__.mass,
@@ -351,6 +380,7 @@ def test_values_and_derivatives_are_pythons(f):
         (lambda t: setattr(Doubled(t), "z", t), AttributeError),
         (lambda t: delattr(Doubled(t), "y"), AttributeError),
         (lambda t: Proxy(Body(t)).none, AttributeError),
+        (lambda t: np.mean(Metres(t)), TypeError),
         (lambda t: vars(Doubled(t)), TypeError),
         (lambda t: Options()["a"], KeyError),
     ],
@@ -452,6 +482,27 @@ def test_what_an_opaque_object_stores_is_read_at_each_call():
     assert compiled() == ("a", 1.0, False)
     thread.name, thread.scale = "b", 2.0
     assert compiled() == ("b", 2.0, False)
+
+
+def test_warnings_follow_the_filters_of_their_block():
+    def f(t, action):
+        settings = np.seterr(divide="ignore")
+        with warnings.catch_warnings():
+            warnings.simplefilter(action)
+            try:
+                warnings.warn(f"at {t}", RuntimeWarning, stacklevel=1)
+            except RuntimeWarning as error:
+                return str(error), np.seterr(**settings)["divide"]
+        np.seterr(**settings)
+        warnings.warn("after", stacklevel=1)
+        return None
+
+    compiled, settings = tj.jit(f, strict=True), np.geterr()
+    with pytest.warns(UserWarning) as seen:
+        filters = list(warnings.filters)
+        assert [compiled(1.5, "error"), compiled(1.5, "ignore")] == [("at 1.5", "ignore"), None]
+        assert (warnings.filters, np.geterr()) == (filters, settings)
+    assert [str(x.message) for x in seen] == ["after"]
 
 
 def test_objects_in_messages():

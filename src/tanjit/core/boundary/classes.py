@@ -142,7 +142,9 @@ def _is_open(kind: type) -> bool:
     """The distributions of `scipy.stats` have rules, which know each by its identity."""
     if any(base.__name__ in ("rv_generic", "rv_frozen", "multi_rv_generic") for base in kind.__mro__):
         return False
-    return kind is np.poly1d or module_name(kind) in _OPEN_MODULES or module_name(kind).startswith(_OPEN_PACKAGES)
+    if kind is np.poly1d or issubclass(kind, dict | list):
+        return True
+    return module_name(kind) in _OPEN_MODULES or module_name(kind).startswith(_OPEN_PACKAGES)
 
 
 def is_plain_class(kind: type) -> bool:

@@ -175,6 +175,10 @@ def _of_bounds(x: Range | slice, m: Machine, name: str) -> Term:
 def _of_exception(x: Raised | Caught, m: Machine, name: str) -> Term:
     if name == "value" and issubclass(x.stands_for, StopIteration):
         return next(iter(arguments_of(m, x)), None)
+    if name == "with_traceback":  # the traceback is that of the line which raises it
+        return Partial(BuiltinMethodType, protocols.with_traceback, (x,))
+    if name == "__traceback__":
+        return None if isinstance(x, Raised) else m.call(protocols.Traceback)
     if name != "args" and isinstance(classes.member_of(x.stands_for, name), FIELD):
         raise _refusal(x, name)
     return _lookup(m, exceptions.initialised(m, x.stands_for, arguments_of(m, x)), name)

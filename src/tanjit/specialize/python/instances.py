@@ -18,7 +18,7 @@ from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import classes
 from tanjit.specialize.python.object_model import exceptions, protocols, storage
-from tanjit.specialize.python.object_model.descriptors import class_attribute, is_hooked, special
+from tanjit.specialize.python.object_model.descriptors import class_attribute, special
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term
 
@@ -34,7 +34,7 @@ def can_make(kind: type) -> bool:
 def instantiate(m: Machine, kind: type, /, *args: Term, **keywords: Term) -> Term:
     if issubclass(kind, BaseException):
         return exceptions.made(m, kind, args, keywords)
-    if is_hooked(type(kind), "__call__"):
+    if classes.owner_of(type(kind), "__call__") is not type:
         return m.call(special(m, kind, "__call__"), *args, **keywords)
     return _construct(m, kind, *args, **keywords)
 
@@ -42,7 +42,7 @@ def instantiate(m: Machine, kind: type, /, *args: Term, **keywords: Term) -> Ter
 @handles(type.__call__, passive=True)
 def _construct(m: Machine, kind: type, /, *args: Term, **keywords: Term) -> Term:
     def initialised(x: Term) -> Term:
-        if issubclass(type_of(x), kind) and classes.owner_of(type_of(x), "__init__") is not object:
+        if kind in type_of(x).__mro__ and classes.owner_of(type_of(x), "__init__") is not object:
             m.call(special(m, x, "__init__"), *args, **keywords)
         return x
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import operator
 import re
 import string
@@ -50,9 +51,14 @@ _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
 
 def _shifted(template: str, by: int) -> str:
     """The template with its fields renumbered."""
+    automatic = itertools.count()
     return "".join(
         literal(text)
-        + ("" if field is None else f"{{{int(field) + by}{f'!{conversion}' if conversion else ''}:{spec}}}")
+        + (
+            ""
+            if field is None
+            else f"{{{int(field or next(automatic)) + by}{f'!{conversion}' if conversion else ''}:{spec}}}"
+        )
         for text, field, spec, conversion in string.Formatter().parse(template)
     )
 

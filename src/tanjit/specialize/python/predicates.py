@@ -27,6 +27,7 @@ from tanjit.lib.values import Array, Num, Number, Throw, is_number, number, type
 from tanjit.naming import module_name
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.folding import fold
+from tanjit.specialize.interpreter.library_frames import is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import has_immutable_instances
 from tanjit.specialize.iterables import iteration
@@ -111,6 +112,8 @@ def _is(m: Machine, x: Term, y: Term, /) -> Term:
             m.inputs.assume(Same(x.source, y.source, negated=not same))
         return same
     if (is_constant(x) and is_constant(y)) or any(isinstance(p, Obj) and is_constant(q) for p, q in ((x, y), (y, x))):
+        return False
+    if is_number(x) and m.b.position and is_library_line(m.b.position[-1]):  # there it is a short cut to `==`
         return False
     for given, other in ((x, y), (y, x)):  # as in `x is np.nan`
         if type(given) is Number and given.value in m.b.root.parameters and isinstance(other, float):

@@ -15,12 +15,12 @@ import numpy as np
 from tanjit.core.boundary.classes import is_value_class
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
-from tanjit.lib.values import is_number, type_name, type_of
+from tanjit.lib.values import is_data, is_number, is_weak, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.python.classes import extends_container, owner_of
-from tanjit.specialize.python.object_model import protocols
-from tanjit.specialize.values.objects import DECLINED, Obj, Term
+from tanjit.specialize.python.classes import extends_container, member_of, owner_of
+from tanjit.specialize.python.object_model import protocols, subclasses
+from tanjit.specialize.values.objects import DECLINED, Obj, Term, is_list
 
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -36,6 +36,11 @@ _METHODS: dict[Any, tuple[str | None, str, str | None]] = {
     divmod: (None, "divmod", "rdivmod"),
 }
 """For each function, the methods that it tries: in place, of the left operand, and of the right."""
+_UFUNCS = dict(zip((*_BINARY, *_MIRRORED, "divmod"), (
+    np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power, np.matmul, np.left_shift,
+    np.right_shift, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.less, np.greater, np.less_equal, np.greater_equal,
+    np.equal, np.not_equal, np.divmod,
+), strict=True))  # fmt: skip
 
 
 def defines(x: Term, name: str) -> bool:
@@ -61,6 +66,11 @@ def dispatch(m: Machine, fn: Term, args: tuple[Term, ...]) -> Term:
         return DECLINED
     in_place, forward, reflected = _METHODS[fn]
     tries = [(name, args) for name in (in_place, forward) if name]
+    if reflected and len(args) == 2 and isinstance(args[1], Obj):
+        if is_data(args[0]) and not is_weak(args[0]) and member_of(type_of(args[1]), "__array_ufunc__"):
+            return m.call(_UFUNCS[forward], *args, **({"out": args[:1]} if in_place and not is_number(args[0]) else {}))
+        if is_list(args[0]) and forward == "add" and extends_container(args[1]) and not defines(args[1], "radd"):
+            return m.call(fn, args[0], subclasses.plain(m, args[1]))
     if reflected and len(args) == 2 and _answers(args[1], reflected):
         x, y = args
         left, right = type_of(x), type_of(y)

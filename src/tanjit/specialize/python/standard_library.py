@@ -12,6 +12,8 @@ import typing
 from types import FunctionType, SimpleNamespace
 from typing import cast
 
+import numpy as np
+
 from tanjit.core.boundary.interface import Computed, Fixed
 from tanjit.errors import CompileError
 from tanjit.frontend.imports import Imported
@@ -19,6 +21,7 @@ from tanjit.ir.nodes import Global
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name, type_of
+from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import prelude
 from tanjit.specialize.python.object_model import protocols
@@ -36,7 +39,7 @@ def _imitate(imitation: type, m: Machine, /, *args: Term, **keywords: Term) -> T
 
 
 for _imitation, _original in ORIGINALS.items():
-    if _original not in (tuple, dict, set, frozenset):  # these are imitated only in special cases
+    if module_name(_original) != "builtins":  # these are imitated only in special cases
         declare(_original, handler=functools.partial(_imitate, _imitation))
 
 
@@ -60,7 +63,7 @@ def _methodcaller(m: Machine, name: Term, /, *args: Term, **keywords: Term) -> P
     return Partial(operator.methodcaller, protocols.call_method, (name, args, m.store.new(dict, Fields.of(keywords))))
 
 
-@handles(operator.call, passive=True)
+@handles(operator.call, np.ufunc.__call__, passive=True)
 def _call(m: Machine, function: Term, /, *args: Term, **keywords: Term) -> Term:
     return m.call(function, *args, **keywords)
 
@@ -101,6 +104,9 @@ for _method in ("getEffectiveLevel", "isEnabledFor"):
 @handles(typing.cast, passive=True)
 def _cast(m: Machine, typ: Term, val: Term) -> Term:
     return val
+
+
+declare(typing.NewType, stand_in=lambda _: protocols.identity)
 
 
 @handles(dataclasses.fields)

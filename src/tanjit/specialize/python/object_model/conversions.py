@@ -12,6 +12,7 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import rule_of
 from tanjit.lib.values import Array, Throw, type_of
 from tanjit.naming import module_name, short_name
+from tanjit.specialize.arrays.forms import items_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.object_model import storage, subclasses
@@ -25,21 +26,31 @@ _OF_INTS = (math.comb, math.factorial, math.gcd, math.isqrt, math.lcm, math.perm
 
 def operands(m: Machine, fn: Any, args: tuple[Term, ...], keywords: dict[str, Term]) -> tuple[Term, ...]:
     """The arguments of an emitter. An instance that is left as it is will be refused."""
-    if not any(map(_is_candidate, args)):
+    dtype = keywords.get("dtype", args[1] if len(args) > 1 else None) if rule_of(fn).converts else None
+    if args and (dtype is float or (isinstance(dtype, type | np.dtype) and np.issubdtype(dtype, np.floating))):
+        args = (_with_nans(m, args[0]), *args[1:])
+    if not any(map(is_candidate, args)):
         return args
     home = module_name(fn)
     if home in ("math", "cmath"):
-        return tuple(_as_number(m, fn, x) if _is_candidate(x) else x for x in args)
+        return tuple(_as_number(m, fn, x) if is_candidate(x) else x for x in args)
     if home in ("_operator", "builtins") and not isinstance(args[0], Array) and not isinstance(args[-1], Array):
         return args
-    if fn in (operator.getitem, operator.setitem) and _is_candidate(args[0]):
+    if fn in (operator.getitem, operator.setitem) and is_candidate(args[0]):
         return args
-    dtype = keywords.get("dtype", args[1] if len(args) > 1 else None) if rule_of(fn).converts else None
-    return tuple(_as_array(m, fn, x, dtype) if _is_candidate(x) else x for x in args)
+    return tuple(_as_array(m, fn, x, dtype) if is_candidate(x) else x for x in args)
 
 
-def _is_candidate(x: Term) -> bool:
-    return isinstance(x, Obj) and x.stands_for not in (list, dict) and x.stands_for not in ORIGINALS
+def _with_nans(m: Machine, x: Term) -> Term:
+    """As a float, None is NaN."""
+    items = items_of(m, x) or ()
+    filled = tuple(_with_nans(m, item) for item in items)
+    return math.nan if x is None else x if all(map(operator.is_, filled, items)) else filled
+
+
+def is_candidate(x: Term) -> bool:
+    """Whether it is an instance of a class that is compiled as it is written."""
+    return isinstance(x, Obj) and x.stands_for not in (list, dict, set) and x.stands_for not in ORIGINALS
 
 
 def _as_number(m: Machine, fn: Any, x: Term) -> Term:

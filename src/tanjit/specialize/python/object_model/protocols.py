@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from types import TracebackType
 from typing import Any
 
 from tanjit.core.boundary import classes
@@ -79,6 +80,31 @@ def dispatched(dispatch: Function, instance: object, first: object, /, *args: An
 def append_each(target: Any, items: list[Any]) -> None:
     for item in items:
         target.append(item)
+
+
+def identity(x: Any, /) -> Any:
+    return x
+
+
+def with_traceback(error: BaseException, traceback: object, /) -> BaseException:
+    return error
+
+
+@imitates(TracebackType)
+class Traceback:
+    """It can only be passed on."""
+
+
+def by_index(sequence: Any) -> Iterator[Any]:
+    """The items of an instance that has `__getitem__` and no `__iter__`."""
+    k = 0
+    while True:
+        try:
+            item = sequence[k]
+        except (IndexError, StopIteration):
+            return
+        yield item
+        k += 1
 
 
 def follow(x: Any, path: str) -> Any:
