@@ -16,9 +16,10 @@ from tanjit.core.boundary.interface import Fixed, sources_in
 from tanjit.core.boundary.results import assemble
 from tanjit.core.types import List
 from tanjit.errors import CompileError, Position
+from tanjit.ir import intrinsics
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Array, Number
+from tanjit.lib.values import Array, Number, type_of
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.stdlib import warning_filters
@@ -30,6 +31,12 @@ _LEVELS = ("debug", "info", "warning", "error", "critical", "log")
 
 def _in_python(fn: Callable[..., Any], m: Machine, /, *args: Term, **keywords: Term) -> None:
     """Have Python call `fn` on copies of the values, for its effect alone."""
+    _ask_python(m, fn, None, args, keywords)
+
+
+def _ask_python(
+    m: Machine, fn: Callable[..., Any], like: Term, args: tuple[Term, ...], keywords: dict[str, Term]
+) -> Any:
     outputs = Outputs(m, by_value=True)
     plan = outputs.plan((args, m.store.new(dict, Fields.of(keywords))))
     if not all(isinstance(source, Fixed) for source in sources_in(plan)):
@@ -37,22 +44,40 @@ def _in_python(fn: Callable[..., Any], m: Machine, /, *args: Term, **keywords: T
     if any(isinstance(x.type, List) for x in outputs.values):
         raise CompileError("a list of run-time length can't be printed or logged", "Make an array of it.")
 
-    def run(*values: Any) -> None:
+    def run(*values: Any) -> Any:
         positional, named = assemble(plan, values)
-        fn(*positional, **named)
+        return fn(*positional, **named)
 
-    call_python(
-        m.b, run, [Array(x) if x.is_memory else Number(x, weak=False) for x in outputs.values], None, effectful=True
-    )
+    operands = [Array(x) if x.is_memory else Number(x, weak=False) for x in outputs.values]
+    return call_python(m.b, run, operands, like, effectful=True)
 
 
 def _warn_at(position: Position, message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:
     notices.warn_now(message, position[: max(len(position) - max(stacklevel, 1), 0) + 1], category or UserWarning)
 
 
+def _is_raised(warn: Callable[..., None], *args: Any, **keywords: Any) -> bool:
+    try:
+        warn(*args, **keywords)
+    except Warning:
+        return True
+    return False
+
+
 @handles(warnings.warn, passive=True)
-def _warn(m: Machine, *args: Term, **keywords: Term) -> None:
-    _in_python(functools.partial(_warn_at, m.b.position) if m.b.position else warnings.warn, m, *args, **keywords)
+def _warn(m: Machine, message: Term, category: Term = None, *args: Term, **keywords: Term) -> None:
+    """A filter may make an exception of it. Inside a `try`, compiled code raises that itself, so that it is caught."""
+    warn = functools.partial(_warn_at, m.b.position) if m.b.position else warnings.warn
+    if not m.b.handled:
+        return _in_python(warn, m, message, category, *args, **keywords)
+
+    def throw(text: Term) -> Term:
+        is_made = issubclass(type_of(text), Warning)
+        return m.call(intrinsics.throw, text if is_made else m.call(category or UserWarning, text))
+
+    is_raised = _ask_python(m, functools.partial(_is_raised, warn), False, (message, category, *args), keywords)
+    m.choose(is_raised.value, lambda: m.split(message, throw), lambda: None)
+    return None
 
 
 @handles(logging.getLogger)

@@ -43,7 +43,7 @@ from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.hashed import tables
-from tanjit.specialize.python.object_model import conversions, subclasses
+from tanjit.specialize.python.object_model import conversions, overrides, subclasses
 from tanjit.specialize.python.stdlib import memoisation, wrappers
 from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
@@ -125,6 +125,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if (result := opaque.intercept(m, fn, rule, args, keywords)) is not DECLINED:
         return result
     if (result := forms.intercept(m, fn, args, keywords)) is not DECLINED:
+        return result
+    if (result := overrides.intercept(m, fn, args, keywords)) is not DECLINED:
         return result
     if rule.at_compile_time:
         return call_table(m, fn, args, keywords)

@@ -3,7 +3,8 @@
     if a.size == 0: ...          =>       guard a.size >= 1
 
 A library tests sizes and options at every turn, for cases that few programs have. So each such test is decided for this
-call and guarded. That leaves one path to compile, on which lists keep their lengths and extents their forms.
+call and guarded, in any installed package. That leaves one path to compile, on which lists keep their lengths and
+extents their forms.
 """
 
 from __future__ import annotations

@@ -28,7 +28,7 @@ from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.fallback.state import Fallback
 from tanjit.specialize.interpreter.constant_evaluation import Knowledge, changed_later
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
-from tanjit.specialize.interpreter.library_frames import is_librarys, settled
+from tanjit.specialize.interpreter.library_frames import settled
 from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins
@@ -209,7 +209,7 @@ class Machine:
         merge: Callable[[Value, Region, Region], Sequence[Value]] | None = None,
     ) -> Slots:
         """Run both ways, and join their variables and their stores. `merge` may emit the two as one."""
-        if self.stack and is_librarys(self.stack[-1].definition):
+        if self.stack and self.stack[-1].package not in ("", "tanjit"):
             condition = settled(self.b, condition)
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()

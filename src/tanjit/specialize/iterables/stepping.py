@@ -17,6 +17,7 @@ from tanjit.core.nodes import Value
 from tanjit.lib.values import Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
+from tanjit.specialize.python.object_model import protocols
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.held import is_iterated_by_python
 from tanjit.specialize.values.objects import Composite, Obj, Term
@@ -55,6 +56,8 @@ def opened(m: Machine, x: Term) -> Term:
         return x.iterator
     if isinstance(x, Obj) and m.store.has_escaped(x):
         return m.call(iter, x)
+    if isinstance(x, Obj) and hasattr(x.stands_for, "__getitem__") and not hasattr(x.stands_for, "__iter__"):
+        return m.call(protocols.by_index, x)
     if not has_own_iter(x):
         return m.call(iter, x) if is_stepped(x) and not isinstance(x, Obj) else x
     return m.split(m.call(m.call(getattr, x, "__iter__")), _as_iterator)
