@@ -39,7 +39,7 @@ from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, pa
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import objects
-from tanjit.specialize.values.held import Held, UnknownType, is_opaque, refusal_of
+from tanjit.specialize.values.held import Held, UnknownType, is_iterated_by_python, is_opaque, refusal_of
 from tanjit.specialize.values.objects import Func, Growing, KnownFunction, Obj, Term
 
 _UNTAKEN_BUDGET = 1_500
@@ -259,7 +259,8 @@ def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[s
     caller = next((x for x in reversed(m.stack) if x.package != "tanjit"), None)
     if caller is None or caller.is_whole:
         return False
-    if caller is not m.stack[-1] and not any(map(is_opaque, (fn, *args, *keywords.values()))):
+    is_step = _is_among(fn, (iter, next)) and any(map(is_iterated_by_python, args[:1]))
+    if caller is not m.stack[-1] and not (is_step or any(map(is_opaque, (fn, *args, *keywords.values())))):
         return False
     if fn is intrinsics.apply and args:
         return _is_delegable(m, args[0].function if isinstance(args[0], objects.Partial) else args[0], (), {})
