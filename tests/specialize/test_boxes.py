@@ -1,6 +1,7 @@
 """Lists, dicts and objects that change while a list of run-time length holds them."""
 
 import copy
+import heapq
 from dataclasses import dataclass
 
 import numpy as np
@@ -117,12 +118,83 @@ def test_a_deep_copy_of_a_table_changes_apart():
     agree(f, (LONG,))
 
 
-def test_a_structure_that_holds_its_own_kind_is_refused():
-    def f(n):
-        particles = [Particle(0.0, 0.0, []) for _ in range(n)]
-        for k in range(n):
-            particles[k].trail.append(particles[k - 1])
-        return len(particles[0].trail)
+class Node:
+    def __init__(self, key, left=None, right=None):
+        self.key, self.left, self.right = key, left, right
 
-    with pytest.raises(tj.CompileError, match="holds others of its own kind"):
+
+def depth_weighted(node, depth):
+    if node is None:
+        return 0.0
+    return node.key**2 * depth + depth_weighted(node.left, depth + 1) + depth_weighted(node.right, depth + 1)
+
+
+def search_tree(x):
+    root = Node(x[0])
+    for key in x[1:]:
+        parent = root
+        while (node := parent.left if key < parent.key else parent.right) is not None:
+            parent = node
+        setattr(parent, "left" if key < parent.key else "right", Node(key))
+    return root
+
+
+def test_a_tree_is_grown_returned_and_differentiated():
+    x = uniform(LONG)
+    assert depth_weighted(tj.jit(search_tree, strict=True)(x), 1) == depth_weighted(search_tree(x), 1)
+    check_gradient(lambda x: depth_weighted(search_tree(x), 1), uniform(12))
+
+
+def test_trees_are_joined_from_below():
+    def huffman(weights):
+        heap = [(weight, k, Node(weight)) for k, weight in enumerate(weights)]
+        heapq.heapify(heap)
+        while len(heap) > 1:
+            (a, k, left), (b, _, right) = heapq.heappop(heap), heapq.heappop(heap)
+            heapq.heappush(heap, (a + b, k, Node(0.0, left, right)))
+        return heap[0][2]
+
+    def balanced(x, low, high):
+        middle = (low + high) // 2
+        return Node(x[middle], balanced(x, low, middle), balanced(x, middle + 1, high)) if low < high else None
+
+    x = abs(uniform(LONG))
+    for build in (huffman, lambda x: balanced(x, 0, len(x))):
+        assert depth_weighted(tj.jit(build, strict=True)(x), 1) == depth_weighted(build(x), 1)
+
+
+def test_dicts_nest_to_any_depth():
+    def trie(words):
+        root = {}
+        for word in words:
+            node = root
+            for letter in word:
+                node = node.setdefault(letter, {})
+        return root
+
+    agree(trie, (LABELS.reshape(-1, 7) % 3,))
+
+
+def test_a_list_grows_and_shrinks_while_a_loop_runs_over_it():
+    def f(labels):
+        order, small = [0], [1, 2, 3, 4]
+        for node in order:
+            if labels[node] not in order:
+                order.append(labels[node])
+        for k in small:
+            small.remove(k)
+        first, *rest, last = order
+        return first, rest, last, small
+
+    agree(f, (LABELS,))
+
+
+def test_lists_that_hold_each_other_to_any_depth_are_refused():
+    def f(n):
+        rows = [[] for _ in range(n)]
+        for k in range(n):
+            rows[k].append(rows[k - 1])
+        return len(rows[0])
+
+    with pytest.raises(tj.CompileError, match="hold each other"):
         tj.jit(f, strict=True)(LONG)

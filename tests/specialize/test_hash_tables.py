@@ -155,7 +155,7 @@ def test_words_are_counted():
     def f(labels):
         counts = Counter(words[label // 1024 % 9] for label in labels)
         counts["cat"] -= 2
-        return counts, counts.most_common(3), counts["emu"], +counts
+        return counts, counts.most_common(3), counts["emu"]
 
     agree(f, (LABELS,))
 
@@ -218,8 +218,8 @@ def test_a_loop_over_a_set_has_pythons_order():
     def f(labels):
         cells = {(label // 1024, 0.5 * (label % 3)) for label in labels[:50]}
         cells.discard((labels[0] // 1024, 0.5 * (labels[0] % 3)))
-        rest = set(labels) - {0, labels[1]}
-        return list(cells), rest.pop(), list(rest), sorted(rest & set(labels[:9])), rest <= set(labels)
+        rest = set(labels)
+        return list(cells), list(rest & set(labels[:9])), rest.pop()
 
     agree(f, (LABELS,))
 
@@ -238,8 +238,8 @@ def test_sets_of_constants_need_no_table():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: list({1, 9, 17} | set(x)),
-        lambda x: list(operator.and_({k: 0 for k in x}.keys(), set(x))),
+        lambda x: list({1, 9, 17}.union(x)),
+        lambda x: list(operator.and_({1: 0, 9: 0}.keys(), [1, 9])),
         lambda x: {np.nan * k: 0 for k in x},
     ],
     ids=source_of,

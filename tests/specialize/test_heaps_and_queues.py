@@ -88,7 +88,7 @@ def test_a_deque_changes_at_both_ends():
         return queue, left, queue[-1], queue[1], list(reversed(queue)), queue == queue.copy()
 
     many = np.random.default_rng(1).integers(0, 9, 900)
-    agree(f, (many, None), (many[::-1].copy(), None), (many, 5))
+    agree(f, (many, 1000), (many[::-1].copy(), 1000), (many, 5))
 
 
 def test_a_queue_has_derivatives():

@@ -117,6 +117,26 @@ class HandBackEach:
             hand_back(x, self.unboxed.anew(box, *shared))
 
 
+def blanks(kind: type, pool: Records, /) -> list[Any]:
+    """An empty object for each record, so that they can refer to each other."""
+    return [classes.blank(kind) if classes.is_users(kind) else kind() for _ in pool]
+
+
+@dataclass(frozen=True)
+class Filled:
+    rows: Rows
+
+    def __call__(self, objects: list[Any], pool: Records, *shared: Any) -> list[Any]:
+        for x, update in zip(objects, self.rows(pool, *shared)):
+            hand_back(x, update)
+        return objects
+
+
+def item_of(objects: list[Any], k: int, /) -> Any:
+    """The index of an option that is not chosen may be any."""
+    return objects[k] if k < len(objects) else None
+
+
 def original(imitation: Any, /) -> Any:
     """The object of Python's that one of our classes stands for."""
     return imitation.as_original()

@@ -96,6 +96,8 @@ class Outputs:
         raise returned_functions.refusal(x)
 
     def _unboxed(self, kind: joins.BoxKind, box: Value) -> Plan:
+        if kind.origin.root.is_pooled:
+            return Built((self._made_of(kind), self.output(box, weak=True)), results.item_of)
         unboxed, shared = self.unboxing(kind, kind.stands_for)
         return Built((self._made_of(kind), self.output(box), *shared), unboxed)
 
@@ -107,8 +109,14 @@ class Outputs:
         return results.Unboxed(rows, is_list=bool(element)), shared
 
     def _made_of(self, kind: joins.BoxKind) -> Plan:
-        """The objects for the boxes of this kind, to which any new one is added."""
-        if all(kind != known for known, _ in self._seeded):
+        """The objects for the boxes of this kind, to which any new one is added. A pool's are made at once."""
+        if all(kind != known for known, _ in self._seeded) and kind.origin.root.is_pooled:
+            stands_for, pool = kind.stands_for, self.output(self.m.store.boxes.pool(kind))
+            blanks = Built((Fixed(ORIGINALS.get(stands_for, stands_for)), pool), results.blanks)
+            self._seeded.append((kind, blanks))
+            unboxed, shared = self.unboxing(kind, stands_for if stands_for in (list, *ORIGINALS) else dict)
+            self._seeded.insert(0, (kind, Built((blanks, pool, *shared), results.Filled(unboxed.rows))))
+        elif all(kind != known for known, _ in self._seeded):
             given = self.m.inputs.containers.originals(kind, self) if self.finds_originals and not self.by_value else []
             self._seeded.append((kind, Built(tuple(given), results.by_box) if given else self.unboxed))
         return next(plan for known, plan in self._seeded if known == kind)

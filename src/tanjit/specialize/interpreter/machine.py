@@ -124,10 +124,21 @@ class Machine:
         self.known = Knowledge(self.inputs)
         self.b.as_constant = self.known.as_constant
         self.store.boxes = Boxes(
-            self.b, self.origins, self._place, self.store.__getitem__, self.inputs.loaded.get, self.inputs.load
+            self.b,
+            self.origins,
+            self._place,
+            self.store,
+            self._scope,
+            self.inputs.loaded.get,
+            self.inputs.load,
         )
 
-    def _place(self) -> Hashable:
+    def _scope(self) -> Region:
+        functions = [signature.function.body for signature in self.recursions.values()]
+        inner = (x for x in self.known.open_regions()[:0:-1] if x.parameters and not x.repeats and x not in functions)
+        return next(inner, self.b.root)
+
+    def _place(self) -> tuple[Hashable, ...]:
         return tuple((call.definition, call.site) for call in self.stack)
 
     def may_call_python(self) -> bool:
@@ -352,7 +363,8 @@ class Machine:
         b, outer, since = self.b, self.b.region, now()
         start = variables | self.store.contents
         carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
-        for _ in range(_MAX_ROUNDS):
+        for attempt in range(_MAX_ROUNDS):
+            self.store.boxes.require_finite(carried.values() if attempt > 2 else ())
             body, mutated = b.loop_body(limit), len(self.mutated)
             entry = start | self._parameters(body, carried)
             b.starts_with(body, functools.partial(self._flatten, carried, start))

@@ -75,13 +75,15 @@ def call(m: Machine, definition: Definition, args: list[Term], run: Callable[[li
     if signature is None:
         signature = _compile(m, definition, tuple(args), run)
     else:
-        if any(_is_new(x, signature) for x in leaves(tuple(args))):
+        if new := [x for x in leaves(tuple(args)) if _is_new(x, signature)]:
+            m.store.boxes.require_each(new)
             raise CompileError(
                 "a recursive call is given a new list, dict, object or closure", "Pass tuples and arrays."
             )
         wider = joins.unify(b, signature.arguments, joins.kind_of(tuple(args), b, signature.scope))
         shared = {obj: x for obj, x in m.store.contents.items() if obj.age < signature.since or obj.source}
-        if any(_is_new(x, signature) for contents in shared.values() for x in leaves(contents)):
+        if new := [x for contents in shared.values() for x in leaves(contents) if _is_new(x, signature)]:
+            m.store.boxes.require_each(new)
             raise CompileError("a recursive function stores a new list, dict or object", "Store tuples and arrays.")
         if not signature.covers(m, shared) or wider != signature.arguments:
             signature.arguments = wider
@@ -104,6 +106,7 @@ def _compile(
     try:
         for _ in range(_MAX_ROUNDS):
             m.store.contents, b.position = dict(before), position
+            m.store.boxes.require_finite([signature.result, *signature.state.values()])
             try:
                 if _round(m, signature, run):
                     return signature
@@ -133,7 +136,8 @@ def _round(m: Machine, signature: _Signature, run: Callable[[list[Term]], Term])
             return True
         slots = m.store.leaving(end, since)
         result = slots.pop(0)
-        if any(obj.age > since and not obj.source for obj in slots):
+        if new := [obj for obj in slots if obj.age > since and not obj.source]:
+            m.store.boxes.require_each(new)
             cause = "a recursive function hands back a new list, dict or object under more than one name"
             raise CompileError(cause, "Return it once, or use a tuple.")
         kind = joins.kind_of(result, b, signature.scope)

@@ -12,7 +12,7 @@ from typing import Any, cast
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Fixed, Passes
-from tanjit.core.nodes import ONE, ZERO, Value, const
+from tanjit.core.nodes import FALSE, ONE, ZERO, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib import arrays
@@ -20,6 +20,7 @@ from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, Mixed, Num, Opaque, Throw, is_number, is_weak, number, type_name, type_of
 from tanjit.specialize.arrays.forms import Form
+from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
 from tanjit.specialize.iterables.stepping import is_stepped, opened, reopened
@@ -199,7 +200,7 @@ def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Ca
     lengths = {obj: list_length(m, obj) for obj in under if obj.stands_for is list}
     keys = {obj: m.store[obj].keys for obj in under if obj.stands_for is dict}
 
-    items = consume(m, x, sparse)
+    items, resized = consume(m, x, sparse), len(m.store.resized)
 
     def same_keys(obj: Obj, _: Term) -> None:
         require_keys(m, obj, keys[obj])
@@ -207,6 +208,7 @@ def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Ca
     def finish() -> None:
         run_out(items)
         for obj, length in lengths.items():
+            m.store.require_steady(obj, resized)
             require_length(m, obj, length)
         for obj in keys:
             m.split(obj, functools.partial(same_keys, obj))
@@ -255,7 +257,9 @@ def list_length(m: Machine, x: Obj) -> Value:
 
 
 def require_length(m: Machine, x: Obj, length: Value) -> None:
-    m.b.check(m.b.emit(ew.EQUAL, list_length(m, x), length), CompileError, _CHANGED)
+    if (is_same := m.b.emit(ew.EQUAL, list_length(m, x), length)) is FALSE:
+        m.origins.require_stepping(m.store.boxes.origin_of(x))
+    m.b.check(is_same, CompileError, _CHANGED)
 
 
 def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Term:
@@ -270,11 +274,25 @@ def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Term:
 
 def _as_table(m: Machine, items: Sequence[Term], least: int = LONG + 1) -> Items | None:
     """Numbers of one type, as an array to be indexed."""
+    if len(items) >= least and (choice := _as_choice(m, items, least)):
+        return choice
     alike = (is_number(x) and not isinstance(x, Mixed) and type_of(x) is type_of(items[0]) for x in items)
     if len(items) < least or not all(alike):
         return None
     table = arrays.as_array(m.b, tuple(cast(Sequence[Num], items))).ref
     return Items(const(len(items)), lambda i: number(m.b.read(table, i), is_weak(items[0])))
+
+
+def _as_choice(m: Machine, items: Sequence[Term], least: int) -> Items | None:
+    """Strings, as a table of which each is. A loop takes them so only if they repeat themselves."""
+    places = {x: k for k, x in enumerate(dict.fromkeys(items))} if all(type(x) is str for x in items) else {}
+    if not 1 < len(places) <= _MAX_SPELLED or (least > LONG and len(items) < max(4 * len(places), 4 * LONG)):
+        return None
+    table = arrays.as_array(m.b, tuple(places[x] for x in items)).ref
+    return Items(
+        const(len(items)),
+        lambda i: items[i.form.constant] if not i.form.terms else Union(m.b.read(table, i), tuple(places)),
+    )
 
 
 def pick(m: Machine, items: Sequence[Term], i: Value, first: int = 0) -> Term:
@@ -342,6 +360,15 @@ def _unpack(m: Machine, values: Term, count: int, star: int | None = None) -> tu
                 length,
             )
         found = Items(const(count), found.get)
+    if (
+        isinstance(found, Items)
+        and star is not None
+        and isinstance(m.known.learn(found.length), Unknown)
+        and not m.short
+    ):
+        return cast(
+            tuple[Term, ...], m.call(stepwise.with_rest, Lazy(list, lambda _: source, ()), star, count - star - 1)
+        )
     try:
         items = intrinsics.unpack(
             values if isinstance(values, tuple) else [get() for get in as_thunks(m, found)], count, star

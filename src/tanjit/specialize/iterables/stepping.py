@@ -58,6 +58,8 @@ def opened(m: Machine, x: Term) -> Term:
         return m.call(iter, x)
     if isinstance(x, Obj) and hasattr(x.stands_for, "__getitem__") and not hasattr(x.stands_for, "__iter__"):
         return m.call(protocols.by_index, x)
+    if isinstance(x, Obj) and m.store.is_stepped(x):
+        return m.call(stepwise.live_items, x)
     if not has_own_iter(x):
         return m.call(iter, x) if is_stepped(x) and not isinstance(x, Obj) else x
     return m.split(m.call(m.call(getattr, x, "__iter__")), _as_iterator)

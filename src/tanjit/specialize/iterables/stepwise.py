@@ -206,3 +206,20 @@ def _cycle(items: Iterable[Any], /) -> Items:
     while seen:
         for item in seen:
             yield item
+
+
+def live_items(items: list[Any]) -> Iterator[Any]:
+    """Those of a list whose length changes on the way."""
+    k = 0
+    while k < len(items):
+        yield items[k]
+        k += 1
+
+
+def with_rest(source: Iterable[Any], before: int, after: int) -> tuple[Any, ...]:
+    """`first, *rest, last = source`."""
+    items = list(source)
+    if len(items) < before + after:
+        raise ValueError(f"not enough values to unpack (expected at least {before + after}, got {len(items)})")
+    first, last = [items[k] for k in tuple(range(before))], [items[k] for k in tuple(range(-after, 0))]
+    return (*first, items[before : len(items) - after], *last)

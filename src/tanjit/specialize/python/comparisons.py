@@ -92,8 +92,20 @@ def _order(swapped: bool, or_equal: bool, m: Machine, x: Term, y: Term, /) -> Te
     if not (isinstance(x, tuple) and isinstance(y, tuple)) and not (is_list(x) and is_list(y)):
         return _of_sets(m, _ORDERS[2 * swapped + or_equal], x, y)
     x, y = (y, x) if swapped else (x, y)
-    if not isinstance(x, tuple) or not isinstance(y, tuple) or len(x) != len(y) or not all(map(_is_real, (*x, *y))):
-        return m.call(prelude.precedes, x, y, or_equal)
+    if isinstance(x, tuple) and isinstance(y, tuple):
+        return _tuples_in_order(m, x, y, or_equal)
+    return m.call(prelude.precedes, x, y, or_equal)
+
+
+def _tuples_in_order(m: Machine, x: tuple[Term, ...], y: tuple[Term, ...], or_equal: bool) -> Term:
+    if not x or not y:
+        return len(x) <= len(y) if or_equal else len(x) < len(y)
+    if len(x) != len(y) or not all(map(_is_real, (*x, *y))):
+        return m.choose(
+            truth(m, m.call(prelude.matches, x[0], y[0])),
+            lambda: _tuples_in_order(m, x[1:], y[1:], or_equal),
+            lambda: m.call(operator.le if or_equal else operator.lt, x[0], y[0]),
+        )
     b, answer, by_numpy = m.b, TRUE if or_equal else FALSE, FALSE
     for p, q in zip(x[::-1], y[::-1]):  # with no branch, since a heap or a sort could not foresee which way it goes
         equal, less = _matches(m, p, q), m.call(operator.lt, p, q)

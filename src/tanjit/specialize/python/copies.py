@@ -10,7 +10,7 @@ import numpy as np
 
 from tanjit.errors import CompileError
 from tanjit.lib.python.collections import ORIGINALS
-from tanjit.lib.values import Array, Items, type_of
+from tanjit.lib.values import Array, Items, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import lists
@@ -72,6 +72,8 @@ def _deep(m: Machine, x: Term, copies: dict[Any, Any]) -> Term:
             return copies[x] if isinstance(x, Obj | Array) else x
         if isinstance(x, Array):
             copies[x] = m.call(np.copy, x)
+        elif x.box and not x.box.is_memory:
+            raise CompileError(f"a deep copy of a linked `{type_name(x)}` can't be compiled", "Build another.")
         elif isinstance(m.store[x], Growing):
             _require_unshared(m, m.store[x])
             items, copies[x] = iteration.as_items(m, iteration.consume(m, x)), m.store.copy_of(x)

@@ -10,7 +10,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib.conversions import constant, known_int
 from tanjit.lib.python.hashed import mappings
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, dtype_of, plain, type_of
+from tanjit.lib.values import Items, Mixed, NeedsConstant, Number, Throw, dtype_of, plain, type_of
 from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
@@ -19,7 +19,7 @@ from tanjit.specialize.python.hashed.hashes import require_hashable
 from tanjit.specialize.python.sequences import is_known
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import ABSENT
-from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, Text, is_constant, is_dict
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, Text, Union, is_constant, is_dict
 
 
 def known_key(m: Machine, key: Term) -> Term:
@@ -141,7 +141,24 @@ def _popitem(m: Machine, x: Obj, /) -> Term:
     return item
 
 
-def _entries(m: Machine, x: Obj, part: slice | int) -> iteration.Thunks:
+def entries_of_either(m: Machine, x: Union, part: slice | int) -> Items | iteration.Thunks:
+    """For a view of one of several dicts or sets."""
+    keys = m.split(x, lambda one: m.call(list, one))
+
+    def check() -> None:
+        m.call(prelude.require_size, x, keys)
+
+    def item(key: Term) -> Term:
+        check()
+        return key if part == 0 else (key, m.call(operator.getitem, x, key))[part]
+
+    items = iteration.as_items(m, iteration.consume(m, keys))
+    return iteration.with_ending(Items(items.length, lambda i: item(items.get(i))), check)
+
+
+def _entries(m: Machine, x: Obj | Union, part: slice | int) -> Items | iteration.Thunks:
+    if isinstance(x, Union):
+        return entries_of_either(m, x, part)
     keys = m.store[x].keys
 
     def get(key: Term) -> Term:

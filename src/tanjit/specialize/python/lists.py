@@ -87,6 +87,7 @@ def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
 @handles(list.__setitem__)
 def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
     if isinstance(key, slice) and key == slice(None):
+        m.store.note_resizing(x)
         m.mutate(x, m.store[_list(m, value)])
     elif isinstance(key, slice) and key.step is None and not _is_spelled(m, x, value := _list(m, value), key):
         m.call(prelude.splice, x, key, value)
@@ -117,6 +118,7 @@ def _is_spelled(m: Machine, x: Obj, other: Obj, key: slice) -> bool:
 
 @handles(list.__delitem__)
 def _delitem(m: Machine, x: Obj, key: Term, /) -> None:
+    m.store.note_resizing(x)
     if not isinstance(key, slice):
         _pop(m, x, key)
     elif key.step is not None:
@@ -145,6 +147,7 @@ def _append(m: Machine, x: Obj, item: Term, /) -> None:
     if m.unrollable and x.age < m.loop_start and m.kept_apart and _holds_any(m, item, m.kept_apart, set()):
         raise NeedsConstant("the length of a list whose items change must be known at compile time", "Use an array.")
     contents = m.store[x]
+    m.store.note_resizing(x)
     if isinstance(contents, Listed):
         m.mutate(x, Listed((*contents.items, item)))
     else:
@@ -212,6 +215,7 @@ def _at_run_time(m: Machine, x: Obj) -> Growing:
 @handles(list.pop)
 def _pop(m: Machine, x: Obj, where: Term = -1, /) -> Term:
     b, contents, i = m.b, m.store[x], index(m.b, where)
+    m.store.note_resizing(x)
     if isinstance(contents, Listed) and (not contents.items or is_known(m, i)):
         items: list[Term] = list(contents.items)
         try:
@@ -235,6 +239,7 @@ def _pop(m: Machine, x: Obj, where: Term = -1, /) -> Term:
 @handles(list.insert, passive=True)
 def _insert(m: Machine, x: Obj, where: Term, item: Term, /) -> None:
     b, contents = m.b, m.store[x]
+    m.store.note_resizing(x)
     i = index(b, m.split(where, lambda option: number(index(b, option))))
     if isinstance(contents, Listed) and (not contents.items or is_known(m, i)):
         k = known_int(b, i, "the index of `insert`") if contents.items else 0

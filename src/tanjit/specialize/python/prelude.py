@@ -131,9 +131,10 @@ def sorting_order(keys: Sequence[Any], reverse: bool) -> Any:
 
 
 @rewrites(list.index, tuple.index)
-def _index(items: Sequence[Any], value: Any, /) -> int:
+def _index(items: Sequence[Any], value: Any, start: int = 0, stop: int | None = None, /) -> int:
+    first, end = start + len(items) * (start < 0), None if stop is None else stop + len(items) * (stop < 0)
     for k, item in enumerate(items):
-        if matches(item, value):
+        if first <= k and (end is None or k < end) and matches(item, value):
             return k
     raise ValueError("the value is not in the sequence")
 
@@ -224,6 +225,11 @@ def look_up(pairs: tuple[Any, ...], key: Hashable, *default: Any) -> Any:
     return default[0]
 
 
+def require_size(container: Any, keys: list[Any]) -> None:
+    if len(container) != len(keys):
+        raise RuntimeError(f"{type(container).__name__} changed size during iteration")
+
+
 def combine_as_sets(method: str, view: Iterable[Any], other: Iterable[Any]) -> Any:
     """An operator of a dict's keys or items. The result has no known order."""
     if not isinstance(other, Set) and method.strip("_") in ("eq", "ne", "lt", "le", "gt", "ge"):
@@ -237,7 +243,7 @@ def contains(items: Iterable[Any], value: Any) -> bool:
 
 
 def precedes(left: Sequence[Any], right: Sequence[Any], or_equal: bool) -> Any:
-    """The order of two tuples or two lists."""
+    """The order of two lists."""
     for x, y in zip(left, right):
         if not matches(x, y):
             return x <= y if or_equal else x < y

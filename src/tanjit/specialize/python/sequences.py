@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, cast
 
 from tanjit.core.nodes import Value, const
@@ -9,7 +10,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib.conversions import constant, index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.python.collections import LongTuple
-from tanjit.lib.values import Items, NeedsConstant, Throw, is_enum_number, is_number, number, type_name, type_of
+from tanjit.lib.values import Items, NeedsConstant, Number, Throw, is_enum_number, is_number, number, type_name, type_of
 from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
@@ -102,7 +103,22 @@ def _tuple_length(m: Machine, x: tuple[Term, ...], /) -> int:
 
 @handles(tuple.__getitem__)
 def _tuple_item(m: Machine, x: tuple[Term, ...], key: Term, /) -> Term:
-    return sliced(m, tuple(x), key) if isinstance(key, slice) else item_at(m, x, x, key)
+    if not isinstance(key, slice):
+        return item_at(m, x, x, key)
+    if all(is_known(m, index(m.b, bound)) for bound in (key.start, key.stop, key.step) if isinstance(bound, Number)):
+        return sliced(m, tuple(x), key)
+    return m.call(LongTuple, m.call(operator.getitem, m.call(list, x), key))
+
+
+@handles(str.__getitem__)
+def _character(m: Machine, x: Term, key: Term, /) -> Term:
+    if not isinstance(x, str) or not isinstance(key, Number):
+        return DECLINED
+    return (
+        x[known_int(m.b, i, "an index")]
+        if (i := position_in(m, key, const(len(x)), x)).form.example is not None
+        else iteration.pick(m, tuple(x), i)
+    )
 
 
 @handles(tuple.__add__)

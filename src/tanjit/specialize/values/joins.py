@@ -121,7 +121,7 @@ def _identical(x: Term, y: Term) -> bool:
 
 def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
     """What `scope` can see stays the `Invariant`. With no scope, numbers are opened up even if they are constant."""
-    if strings := _strings(x):
+    if strings := strings_in(x):
         return (
             UnionKind(tuple(map(Invariant, distinct)))
             if len(distinct := dict.fromkeys(strings)) > 1
@@ -146,7 +146,7 @@ def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
     return opened
 
 
-def _strings(x: Term) -> tuple[Term, ...]:
+def strings_in(x: Term) -> tuple[Term, ...]:
     """The options of a choice among literal strings, of which there may be many."""
     return x.options if isinstance(x, Union) and all(type(option) is str for option in x.options) else ()
 
@@ -299,10 +299,9 @@ def _merge(b: Builder, first: Kind, second: Kind) -> Kind:
 def _merged(b: Builder, x: Origin, y: Origin) -> Origin:
     if x is y:
         return x
-    layout = unify(b, x.layout, y.layout) if x.layout and y.layout else x.layout or y.layout
-    alike = (x.layout, x.hashed) == (y.layout, y.hashed)
-    x.layout, x.hashed, y.merged = layout, x.hashed or y.hashed, x
-    x.is_written, x.is_compared = x.is_written or y.is_written, x.is_compared or y.is_compared
+    alike = (x.layout, x.hashed, x.is_pooled, x.is_stepped) == (y.layout, y.hashed, y.is_pooled, y.is_stepped)
+    x.absorb(y)
+    x.layout = unify(b, x.layout, y.layout) if x.layout and y.layout else x.layout or y.layout
     if not alike:
         raise Restart
     return x
@@ -383,14 +382,15 @@ def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
         elif isinstance(part, GrowingKind):
             found.append((box_type(part), None))
         elif isinstance(part, BoxKind):
-            found.append((box_type(cast(Kind, part.origin.root.layout)), None))
+            origin = part.origin.root
+            found.append((Scalar(INT) if origin.is_pooled else box_type(cast(Kind, origin.layout)), None))
     return found
 
 
 def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
     if x is ABSENT:
         return [b.stand_in(type) for type, _ in slots(kind)]
-    if isinstance(x, Union) and _strings(x) and len(places := _places(kind)) > 1:
+    if isinstance(x, Union) and strings_in(x) and len(places := _places(kind)) > 1:
         return [by_tag(b, x.tag, [places[option] for option in x.options])]
     if isinstance(x, Union) and isinstance(kind, UnionKind) and all(hasattr(y, "is_state") for y in x.options):
         return _flatten_states(b, kind, x)

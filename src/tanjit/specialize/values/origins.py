@@ -38,6 +38,10 @@ class Origin:
     """The kind of its objects' contents, if they are kept in boxes."""
     hashed: bool = False
     """Its dicts or sets are hash tables."""
+    is_pooled: bool = False
+    """Its objects can hold others from it. They are then records of one list, and a box is an index."""
+    is_stepped: bool = False
+    """One of its lists changes its length during a loop over it, so loops ask for the length at each step."""
     is_written: bool = False
     """One of its boxes is changed after it has been made."""
     is_compared: bool = False
@@ -54,6 +58,11 @@ class Origin:
     def root(self) -> Origin:
         """The one that speaks for all that it has been merged with."""
         return self.merged.root if self.merged else self
+
+    def absorb(self, other: Origin) -> None:
+        other.merged = self
+        for name in ("hashed", "is_pooled", "is_stepped", "is_written", "is_compared"):
+            setattr(self, name, getattr(self, name) or getattr(other, name))
 
 
 @dataclass
@@ -83,8 +92,13 @@ class Origins:
         """Start again with hash tables from this origin. It returns if that can't help."""
         if self.enabled and origin and not origin.root.hashed:
             origin.root.hashed = True
-            for other in self.by_place.values():  # a layout may speak of what it made before
+            for other in self.by_place.values() if origin.root.layout else ():  # any may speak of its old boxes
                 other.layout = None
+            raise Restart
+
+    def require_stepping(self, origin: Origin | None) -> None:
+        if self.enabled and origin and not origin.root.is_stepped:
+            origin.root.is_stepped = True
             raise Restart
 
     def show_hashes(self) -> None:

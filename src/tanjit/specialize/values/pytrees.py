@@ -39,6 +39,8 @@ def rebuilt(
     if isinstance(x, Obj):
         if x in copies:
             return copies[x]
+        if x.box and not x.box.is_memory:
+            raise CompileError(f"a transform can't take a linked `{type_name(x)}`", "Let the function capture it.")
         contents = m.store[x]
         if isinstance(contents, Growing) and not all(isinstance(field, Scalar) for field in contents.items.fields):
             if not whole and is_inexact(contents.items.type):

@@ -39,9 +39,12 @@ class Store:
         """Those whose deep copies, and so what shares with what, the program has."""
         self.twins: dict[Obj, list[Obj]] = {}
         """Copies of one object that a transform keeps apart. A change to one is made to all."""
+        self.resized: list[Origin | None] = []
+        """The origins of the lists whose length has changed, in the order of the program."""
         self._unfinished: dict[Obj, Region] = {}
         """Those that go into a box as soon as they are ready, each with the region that made it."""
         self._nesting: tuple[Hashable, ...] = ()
+        self._skipped = 0
 
     def __getitem__(self, obj: Obj) -> Any:
         if obj.box:
@@ -57,18 +60,26 @@ class Store:
     def origin(self, kind: type, contents: Term = None) -> Origin:
         """That of a new object. One operation may make both a list and the lists in it, which need one each."""
         boxes, depth = self.boxes, self._nesting
-        place, inner = boxes.place(), {x.origin.root for x in leaves(contents) if isinstance(x, Obj) and x.origin}
+        place, inner = (
+            boxes.place()[self._skipped :],
+            {x.origin.root for x in leaves(contents) if isinstance(x, Obj) and x.origin},
+        )
         levels = [k for k in range(_DEEPEST if inner else 0) if boxes.origins.has((place, kind, depth, k), inner)]
         return boxes.origins.at((place, kind, depth, max(levels, default=-1) + 1))
 
     @contextlib.contextmanager
-    def making(self, part: Hashable = None) -> Iterator[None]:
-        """Give origins of their own to the objects that are made meanwhile: the items of a list, or a named `part`."""
-        outer, self._nesting = self._nesting, (*self._nesting, None) if part is None else (part,)
+    def making(self, name: Hashable = None) -> Iterator[None]:
+        """Give origins of their own to the objects that are made meanwhile: the items of a list, or those of a `name`.
+
+        The origins of a name are the same wherever it is given.
+        """
+        outer = self._nesting, self._skipped
+        self._nesting = (*self._nesting, None) if name is None else (name,)
+        self._skipped = self._skipped if name is None else len(self.boxes.place())
         try:
             yield
         finally:
-            self._nesting = outer
+            self._nesting, self._skipped = outer
 
     def new(self, kind: type, contents: Term, origin: Origin | None = None) -> Obj:
         obj = Obj(kind, origin=origin or self.origin(kind, contents))
@@ -113,6 +124,18 @@ class Store:
                 self.contents[twin] = _changed_alike(self.contents[twin], self[obj], contents)
         self.contents[obj] = contents
         return self._finish(obj)
+
+    def note_resizing(self, obj: Obj) -> None:
+        self.resized.append(self.boxes.origin_of(obj))
+
+    def is_stepped(self, obj: Obj) -> bool:
+        return obj.stands_for is list and bool((origin := self.boxes.origin_of(obj)) and origin.is_stepped)
+
+    def require_steady(self, obj: Obj, since: int) -> None:
+        """After a loop over a list. `since` is how many had been `resized` when it began."""
+        origin = self.boxes.origin_of(obj)
+        if isinstance(self[obj], objects.Growing) and any(x and x.root is origin for x in self.resized[since:]):
+            self.boxes.origins.require_stepping(origin)
 
     def are_one(self, x: Obj, y: Obj) -> Value | None:
         """Whether two objects are the same, if only the running program can tell."""
@@ -184,6 +207,7 @@ class Store:
             return x
         if taken is not None:
             taken.add(x)
+            self.boxes.note_parts(x, self[x])
         return Owned(x.stands_for, False, self.by_value(self[x], taken, outside), self.boxes.origin_of(x))
 
     def freeze(self, x: Term) -> Term:
@@ -193,7 +217,8 @@ class Store:
         if isinstance(x, Owned):
             obj = Obj(x.stands_for, origin=x.origin)
             self.frozen.update([obj] if frozen or x.frozen else [])
-            self.fill(obj, self.attach(x.contents, frozen))
+            self.fill(obj, contents := self.attach(x.contents, frozen))
+            self.boxes.note_parts(obj, contents)
             return obj
         if isinstance(x, Listed | Fields) and objects.newest_in(x) < math.inf:
             return x

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from tanjit.lib.python.collections import imitates
-from tanjit.lib.python.hashed.primitives import at, at_run_time, hash_of, put, refill, view
+from tanjit.lib.python.hashed.primitives import at, at_run_time, hash_of, made_for, put, refill, view
 from tanjit.lib.python.hashed.tables import DEAD, EMPTY, Table
 from tanjit.lib.signatures import Function
 
@@ -93,10 +93,10 @@ class Dict(Table):
         k = self._find(key, hash_of(key))[0]
         return default if k == EMPTY else at(self._values, k)
 
-    def _get_or_make(self, key: Hashable, make: Function) -> Any:
+    def _get_or_make(self, key: Hashable, make: Function, owner: object) -> Any:
         if (k := self._find(key, hash_of(key))[0]) != EMPTY:
             return at(self._values, k)
-        self[key] = value = make()  # which may have changed the table
+        self[key] = value = made_for(owner, make)  # which may have changed the table
         return value
 
     def __setitem__(self, key: Hashable, value: Any) -> None:
@@ -274,9 +274,9 @@ class DefaultDict(_Extension):
     def __getitem__(self, key: Hashable) -> Any:
         items, make = self._items, self.default_factory
         if make is not None and isinstance(items, Dict):
-            return items._get_or_make(key, make)
+            return items._get_or_make(key, make, self)
         if make is not None and key not in items:
-            items[key] = make()
+            items[key] = made_for(self, make)
         return items[key]
 
 

@@ -68,3 +68,8 @@ def as_table(x: Any) -> Any:
 def unordered(x: set[Any]) -> set[Any]:
     """A new set, whose history is not that of Python's."""
     return x
+
+
+def made_for(owner: Any, factory: Callable[[], Any]) -> Any:
+    """What the factory makes has one origin for each owner, wherever it is called."""
+    return factory()

@@ -27,7 +27,7 @@ from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import dicts, prelude
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import ABSENT
-from tanjit.specialize.values.objects import DECLINED, History, Listed, Obj, Term, is_dict, is_set
+from tanjit.specialize.values.objects import DECLINED, History, Listed, Obj, Term, Union, is_dict, is_set
 
 _OF_A_MEMBER = ("add", "discard", "remove", "__contains__")
 _IN_PLACE = ("__ior__", "__iand__", "__isub__", "__ixor__")
@@ -169,7 +169,9 @@ def _iter(m: Machine, x: Obj, /) -> Term:
     return m.call(iter, iteration.Lazy(list, _members, (x,)))
 
 
-def _members(m: Machine, x: Obj) -> Items | iteration.Thunks:
+def _members(m: Machine, x: Obj | Union) -> Items | iteration.Thunks:
+    if isinstance(x, Union):
+        return dicts.entries_of_either(m, x, 0)
     history = m.store[x]
     members = members_in_order(m, history)
 

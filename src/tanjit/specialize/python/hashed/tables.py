@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Value
 from tanjit.ir import intrinsics
@@ -13,20 +14,28 @@ from tanjit.lib.conversions import index
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.python.hashed import primitives
 from tanjit.lib.values import Items, Throw, number
+from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
-from tanjit.specialize.python import lists
+from tanjit.specialize.python import lists, prelude
+from tanjit.specialize.python.hashed import hashes
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.objects import DECLINED, Growing, Listed, Obj, Term
+from tanjit.specialize.values.objects import DECLINED, Growing, Listed, Obj, Term, Union
 
+_EQUALITIES = (operator.eq, operator.ne, prelude.matches)
 _BY_KEY = {operator.getitem: "getitem", operator.setitem: "setitem", operator.delitem: "delitem"}
 
 
 def intercept(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
-    """A call that is an imitation's own: a method of the original, or a use of a key, which is taken with no split."""
+    """Take with no split a use of a key, or a comparison of strings. Give an imitation the methods of its original."""
+    if len(args) == 2 and isinstance(args[0], Union) and fn in _EQUALITIES and all(map(joins.strings_in, args)):
+        equal = hashes.are_equal(m, *args)
+        return number(m.b.emit(ew.NOT, equal) if fn is operator.ne else equal, weak=True)
+    if args and _are_objects(args[0]) and module_name(fn).startswith("tanjit.lib.python."):
+        return m.split(args[0], lambda one: m.call(fn, one, *args[1:], **keywords))
     args = args[::-1] if (is_test := fn is intrinsics.is_in) else args
     if not args or not isinstance(x := args[0], Obj) or x.stands_for not in ORIGINALS or m.varies(x):
         return DECLINED
@@ -36,6 +45,10 @@ def intercept(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywor
     if getattr(fn, "__objclass__", None) is ORIGINALS[x.stands_for] and fn.__name__ in dir(x.stands_for):
         return m.call(m.call(getattr, x, fn.__name__), *args[1:], **keywords)
     return DECLINED
+
+
+def _are_objects(x: Term) -> bool:
+    return isinstance(x, Union) and all(isinstance(option, Obj) for option in x.options)
 
 
 def _unless_empty(m: Machine, x: Obj) -> Listed | Growing:
@@ -74,6 +87,12 @@ def _at_run_time(m: Machine, x: Obj) -> Obj:
     if isinstance(contents := m.store[x], Listed) and len(contents.items) > 1:
         lists.growing(m, x, contents.items[0])
     return x
+
+
+@handles(primitives.made_for)
+def _made_for(m: Machine, owner: Obj, factory: Term) -> Term:
+    with m.store.making(m.store.boxes.origin_of(owner)):
+        return m.call(factory)
 
 
 def _entries(m: Machine, table: Term, item: Term) -> Items | iteration.Thunks:
