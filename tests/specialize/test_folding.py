@@ -21,11 +21,12 @@ import typing
 import numpy as np
 import pytest
 from oracle import agree, assert_same, source_of, uniform
-from scipy import constants
+from scipy import constants, signal, special
 
 import tanjit as tj
 
 WORD = re.compile(r"(?P<name>[a-z]+)(\d*)")
+CLOCK = np.frompyfunc(lambda k: k * time.time(), 1, 1)
 EPOCH = datetime.datetime(2000, 1, 1, 12)
 Real = typing.Union[np.float32, np.float64]  # noqa: UP007
 
@@ -145,6 +146,20 @@ def test_the_length_of_a_list_is_known_without_its_items():
     agree(f, (uniform(6), 20), (uniform(6), 4), (uniform(6), 0))
 
 
+def test_scipy_makes_a_table_of_settings_at_compile_time():
+    def f(a):
+        sections = signal.iirdesign(0.2, 0.3, 1, 40, output="sos")
+        sections[0] += a[0]
+        return sections, special.jn_zeros(0, len(a)) * a, special.ellipkm1(np.linspace(0.1, 0.5, len(a)))
+
+    compiled = tj.jit(f, strict=True)
+    for a in (uniform(6), uniform(6, seed=1), uniform(7)):
+        assert_same(compiled(a), f(a))
+    assert len(compiled.signatures) == 2
+    with pytest.raises(tj.CompileError, match="ellipkm1"):
+        tj.jit(lambda t: special.ellipkm1(t), strict=True)(0.5)
+
+
 def test_whether_two_arguments_are_one_array_is_guarded():
     compiled, a = tj.jit(lambda x, y: x is y), uniform(6)
     assert [compiled(a, a), compiled(a, a[:]), compiled(a, a.copy()), compiled(a, a)] == [True, False, False, True]
@@ -154,6 +169,7 @@ def test_whether_two_arguments_are_one_array_is_guarded():
     "f",
     [
         lambda: time.time(),
+        lambda: CLOCK(1),
         lambda: datetime.datetime.now().second,
         lambda: EPOCH.today().second,
         lambda: operator.call(time.time),

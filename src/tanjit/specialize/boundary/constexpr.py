@@ -64,7 +64,7 @@ def call_constexpr(m: Machine, fn: Constexpr, args: tuple[Term, ...], keywords: 
     result = m.known.folded[site, key]
     if isinstance(result, _Reraise):
         m.fail(result)
-    return _adopt(m, result, {})
+    return adopt(m, result, {})
 
 
 def call_table(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
@@ -179,21 +179,21 @@ def _detached(x: Any, copies: dict[int, Any]) -> Any:
     return copies.get(id(x), x)
 
 
-def _adopt(m: Machine, x: Any, made: dict[int, Term]) -> Term:
+def adopt(m: Machine, x: Any, made: dict[int, Term]) -> Term:
     """The result as compiled code holds it. What can be changed is made anew, as a call in Python would."""
     if id(x) in made:
         return made[id(x)]
     if _is_tuple(x):
-        return cast(Term, tuple.__new__(type(x), [_adopt(m, item, made) for item in x]))
+        return cast(Term, tuple.__new__(type(x), [adopt(m, item, made) for item in x]))
     if type(x) is np.ndarray and x.dtype in DTYPES:
         made[id(x)] = _constant_array(m, x)
     elif type(x) in (list, dict) or (_is_record(x) and attributes_of(x)):
         obj = made[id(x)] = m.store.new(type(x), None)
         if type(x) is list:
-            m.store.contents[obj] = Listed(tuple(_adopt(m, item, made) for item in x))
+            m.store.contents[obj] = Listed(tuple(adopt(m, item, made) for item in x))
         else:
             entries = x if type(x) is dict else attributes_of(x)
-            m.store.contents[obj] = Fields.of({key: _adopt(m, item, made) for key, item in entries.items()})
+            m.store.contents[obj] = Fields.of({key: adopt(m, item, made) for key, item in entries.items()})
     else:
         return m.inputs.literal(x)
     return made[id(x)]

@@ -53,8 +53,11 @@ class Knowledge:
         self._assumed: set[int] = set()
         self._unwritten: dict[Region, list[Value]] = {}
 
-    def learn(self, value: Value) -> Any:
-        """A NumPy scalar, a copy of an array, a list of records, or the `Unknown`."""
+    def learn(self, value: Value, *, from_ints: bool = False) -> Any:
+        """A NumPy scalar, a copy of an array, a list of records, or the `Unknown`.
+
+        With `from_ints`, no float among the inputs and no captured array is assumed.
+        """
         if isinstance(value, Const):
             return value.value
         if value.is_index and (pinned := self.b.facts.pin(value.form)) is not None:
@@ -62,6 +65,8 @@ class Knowledge:
         part = _Slice(self, value)
         if part.obstacle:
             return part.obstacle
+        if from_ints and self._needs_data(part):
+            return Unknown.RUN_TIME
         try:
             found = part.run(value)
         except _TooLong:
@@ -72,6 +77,15 @@ class Knowledge:
         if isinstance(found, Throw):
             raise found
         return found
+
+    def _needs_data(self, part: _Slice) -> bool:
+        inputs = zip(self.b.root.parameters, self.inputs.examples)
+        return any(
+            x in part.captured and id(example) not in self.private
+            if x.is_memory
+            else x in part.values and x.dtype.kind in "fc"
+            for x, example in inputs
+        )
 
     def as_constant(self, value: Value) -> Const | None:
         found = self.learn(value)

@@ -66,7 +66,9 @@ def _own(kind: type) -> list[tuple[str, object]]:
 
 def is_pure(fn: object, receiver: object = None) -> bool:
     """Whether it has no effect beyond its arguments, and always gives the same. A method goes by its `receiver`."""
-    if rule_of(fn).folds or isinstance(fn, np.ufunc):
+    if isinstance(fn, np.ufunc):
+        return not fn.types or not all("O" in loop for loop in fn.types)  # as `np.frompyfunc` makes of any function
+    if rule_of(fn).folds:
         return True
     if isinstance(fn, type):
         return has_immutable_instances(fn) and fn is not np.datetime64  # which can read the clock

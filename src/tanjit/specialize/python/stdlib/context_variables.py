@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextvars import Context, ContextVar, Token
-from typing import Any
+from typing import Any, cast
 
 from tanjit.core.boundary.interface import Computed, Fixed
 from tanjit.errors import CompileError
@@ -59,7 +59,7 @@ def _set(m: Machine, variable: Any, value: Term, /) -> Term:
 def _reset(m: Machine, variable: Any, token: Any, /) -> None:
     if type_of(token) is not _Token or storage.read(m, token, "_is_used") is not False:
         raise CompileError("this `reset` of a context variable can't be compiled", "Reset it once, where it was set.")
-    if storage.read(m, token, "var") is not variable:
+    if cast(object, storage.read(m, token, "var")) is not cast(object, variable):
         raise Throw(ValueError("the token was created by a different ContextVar"))
     storage.write(m, token, "_is_used", True)
     storage.set_variable(m, variable, "value", storage.read(m, token, "_before"), _at_entry(m, variable))
