@@ -37,6 +37,7 @@ from tanjit.specialize.fallback.session import Journaled, Origin
 from tanjit.specialize.fallback.site import Site
 from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of
 from tanjit.specialize.interpreter.machine import Activation, Machine
+from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.held import Held, UnknownType, is_iterated_by_python, is_opaque, refusal_of
@@ -143,6 +144,9 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
         state.guards.pop()
     if budget == _UNTAKEN_BUDGET:
         return _if_taken(guard, reason, native)
+    may_fold = is_numerical(fn) and state.calls == calls and guard.roll_back()
+    if may_fold and (table := fold_numerical(m, fn, args, keywords, learning=True)) is not objects.DECLINED:
+        return table
     if not guard.may_call:
         return _refused(guard, reason)
     if state.session and not state.session.forget_inside(guard.key, in_place=state.calls > calls):

@@ -39,6 +39,7 @@ from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
 from tanjit.specialize.interpreter.library_source import call_source, source_of
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.numerical_folding import fold_numerical
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import comparisons, instances, special_methods
 from tanjit.specialize.python.classes import owner_of
@@ -223,6 +224,8 @@ def _call_builtin(
         return with_settled_dtypes(m, (*plain, *named.values()), emit)
     if isinstance(fn, type) and instances.can_make(fn):
         return instances.instantiate(m, fn, *args, **keywords)
+    if (table := fold_numerical(m, fn, args, keywords, learning=False)) is not DECLINED:
+        return table
     if function := source_of(fn):
         return call_source(m, function, public_name(fn), args, keywords)
     raise opaque.unknown(fn)
