@@ -200,7 +200,9 @@ class Compiled(Staged):
             if not version.interface.rerun and not session.journal:
                 return version.link(_unfit)(*args, **keywords)
             try:
-                return session.run(version.link(_unfit), version.interface.rerun or Rerun())
+                return session.run(
+                    version.link(_outdated if session.journal else _unfit), version.interface.rerun or Rerun()
+                )
             except Miss as miss:
                 self._recover(session, version, miss)
             tried = None
@@ -273,6 +275,10 @@ class Compiled(Staged):
 
 def _no_fit(*args: Any, **keywords: Any) -> Any:
     return _NO_FIT
+
+
+def _outdated(*args: Any, **keywords: Any) -> Any:
+    raise Miss("a call into Python has changed something that the function reads")
 
 
 def _unfit(*args: Any, **keywords: Any) -> Any:

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import tanjit as tj
 
-pytestmark = pytest.mark.usefixtures("python_calls")
 order_of = sourceless(np.argsort)
 square = sourceless(np.square)
 X = np.array([3.0, 1.0, 2.0])

@@ -8,8 +8,6 @@ from tqdm import tqdm, trange
 
 import tanjit as tj
 
-pytestmark = pytest.mark.usefixtures("python_calls")
-
 
 def last_bar(capsys):
     return re.sub(r"\|.*\|| \[.*?/s", "", capsys.readouterr().err.strip().split("\r")[-1]).strip()

@@ -16,7 +16,6 @@ from in_python import LOG, as_in_python, note, sourceless
 
 import tanjit as tj
 
-pytestmark = pytest.mark.usefixtures("python_calls")
 Point = collections.namedtuple("Point", "x y")
 VALUES = [1, 2.5, None, "a", "b", np.float32(2), np.ones(2), (1, 2.0), Point(1, "c"), [1], 2**70, b"x", np.ones((1, 2))]
 value_at = sourceless(VALUES.__getitem__)

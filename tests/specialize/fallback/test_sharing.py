@@ -9,7 +9,6 @@ from in_python import as_in_python, note, sourceless
 
 import tanjit as tj
 
-pytestmark = pytest.mark.usefixtures("python_calls")
 double = sourceless(lambda x: np.multiply(x, 2, out=x))
 push = sourceless(lambda items, x: items.append(x))
 holder_of = sourceless(lambda x: types.SimpleNamespace(x=x))

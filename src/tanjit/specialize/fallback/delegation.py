@@ -40,12 +40,14 @@ from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import objects
-from tanjit.specialize.values.held import Held, UnknownType, is_iterated_by_python, is_opaque, refusal_of
-from tanjit.specialize.values.objects import Func, Growing, KnownFunction, Obj, Term
+from tanjit.specialize.values.held import Held, UnknownType, is_iterated_by_python, is_opaque, is_opaque_constant, refusal_of
+from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunction, Obj, Term
 
 _UNTAKEN_BUDGET = 1_500
 """Operations of another package, on a path that may never be taken."""
 _BUDGET = 40_000
+_ENOUGH_CALLS = 12
+_COARSE_BUDGET = 2_000
 _WORTH_REMEMBERING = 200
 _LARGE_STORE = 256
 _LIBRARIES = ("numpy", "scipy", STANDARD)
@@ -108,6 +110,9 @@ class Guard:
         return not any(getattr(x, "statement", None) in dropped for x in values)
 
     def delegate(self, reason: CompileError, expected: Outcome | None = None) -> Term:
+        is_lookup = self.fn is getattr and len(self.args) == 2 and is_opaque_constant(self.args[0])
+        if is_lookup and (method := opaque.bound_method(self.args[0], str(self.args[1]))) is not DECLINED:
+            return method
         fn, args = opaque.as_python_has_it(self.m, self.fn, self.args)
         return call_in_python(self.m, self.key, reason, fn, args, self.keywords, expected)
 
@@ -226,8 +231,10 @@ def journaled(m: Machine, routine: Routine) -> Routine:
 
 def _budget(guard: Guard) -> int | None:
     package = _package(guard.fn)
-    if package in ("", "tanjit") or package in guard.m.fallback.home:
+    if package in ("", "tanjit"):
         return None
+    if package in guard.m.fallback.home:
+        return _COARSE_BUDGET if _has_enough_calls(guard.m) and not guard.m.derivatives else None
     if guard.m.is_conditional() and guard.key not in guard.m.fallback.profile.reached and guard.m.fallback.session:
         return _UNTAKEN_BUDGET
     return _BUDGET if guard.may_call and not guard.m.derivatives else None
@@ -260,7 +267,7 @@ def _package(fn: Term) -> str:
 
 
 def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> bool:
-    caller = next((x for x in reversed(m.stack) if x.package != "tanjit"), None)
+    caller = _caller(m)
     if caller is None or caller.is_whole:
         return False
     is_step = _is_among(fn, (iter, next)) and any(map(is_iterated_by_python, args[:1]))
@@ -296,14 +303,25 @@ def classified(m: Machine, activation: Activation, values: Sequence[Term]) -> Ac
     kinds = {parameter.kind for parameter in activation.definition.parameters}
     is_generic = {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD} <= kinds
     activation.is_wrapper = package == "tanjit" or is_generic
-    if package != "tanjit" and all(x.is_wrapper for x in m.stack):
+    is_top = all(x.is_wrapper for x in m.stack)
+    if package != "tanjit" and is_top:
         state.home.add(package)
-    if package and package not in state.home:
-        caller = next((x for x in reversed(m.stack) if x.package != "tanjit"), None)
+    if package and package != "tanjit" and not is_top and (package not in state.home or _has_enough_calls(m)):
         keeps_derivative = m.derivatives and package not in _LIBRARIES and _holds_floats(m, tuple(values), set())
         is_resumed = type(activation) is not Activation  # no call is left that could go whole
-        activation.is_whole = not (keeps_derivative or is_resumed) or bool(caller and caller.is_whole)
+        activation.is_whole = not (keeps_derivative or is_resumed)
+    activation.is_whole |= bool(package) and (caller := _caller(m)) is not None and caller.is_whole
     return activation
+
+
+def _caller(m: Machine) -> Activation | None:
+    return next((x for x in reversed(m.stack) if x.package != "tanjit"), None)
+
+
+def _has_enough_calls(m: Machine) -> bool:
+    """Past some number of calls into Python, more of them gain nothing. The answer for a place never changes."""
+    profile = m.fallback.profile
+    return profile.coarse.setdefault(place_of(m.stack), len(profile.behaviours) > _ENOUGH_CALLS)
 
 
 def _holds_floats(m: Machine, x: Term, seen: set[Obj]) -> bool:

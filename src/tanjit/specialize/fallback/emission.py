@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 from collections.abc import Iterator, Sequence
 from types import CellType, MethodType
 from typing import cast
@@ -11,6 +12,7 @@ from typing import cast
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Fixed
+from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value, const
 from tanjit.core.routines import Gives, Python
 from tanjit.core.types import FLOAT, Ref
@@ -19,23 +21,24 @@ from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Branch, Definition, Expr, Var
 from tanjit.lib.conversions import scalar
 from tanjit.lib.values import WEAK_DTYPES, Array, Number
-from tanjit.naming import module_name, qualified_name
+from tanjit.naming import module_name, short_name
 from tanjit.specialize.boundary import write_back
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.fallback import outcomes, rehearsal
 from tanjit.specialize.fallback.handover import Handover
-from tanjit.specialize.fallback.outcomes import Outcome
+from tanjit.specialize.fallback.opaque import Method
+from tanjit.specialize.fallback.outcomes import LARGE, Elements, Outcome
 from tanjit.specialize.fallback.profile import Key
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import Origin, Session
 from tanjit.specialize.fallback.site import Site
 from tanjit.specialize.fallback.state import FromPython, Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.purity import is_pure
 from tanjit.specialize.values.held import Escaped, Held, UnknownType
 from tanjit.specialize.values.objects import Obj, Partial, Term, Union
 
-_COMPUTING = ("numpy", "scipy", "math", "cmath", "statistics", "json", "_struct", "zlib", "_operator")
-"""Given only data, their functions depend on nothing else."""
+_COMPUTING = ("statistics", "json", "_struct", "zlib")
 _QUESTIONS = (getattr, hasattr, len, bool, isinstance, type, operator.getitem, operator.is_, intrinsics.is_in)
 _RESULTS: list[tuple[object, type]] = [
     *((test, bool) for test in (bool, hasattr, isinstance, operator.is_, operator.is_not, intrinsics.is_in)),
@@ -61,7 +64,7 @@ def call_in_python(
         if verdict is Verdict.NOT_REACHED or (verdict is Verdict.UNKNOWN and not state.calls):
             m.fail(Trap.of(_in_any_run(m, key), reason, delegates=False))
     call = _Call(m, key, reason, Handover(m, fn, args, keywords), args, fn)
-    state.calls += 1
+    state.calls, state.has_open_calls = state.calls + 1, state.has_open_calls or call.handover.is_open
     if state.session:
         state.profile.reached.add(_in_any_run(m, key))
     if expected and not call.behaviour.outcomes:
@@ -103,7 +106,7 @@ class _Call:
         self.m, self.key, self.reason, self.handover, self.args, self.fn = m, key, reason, handover, args, fn
         self.behaviour = m.fallback.profile.behaviours[_in_any_run(m, key), len(handover.numbers)]
         self.operands = handover.operands()
-        self.is_numerical = not handover.is_open and module_name(fn).partition(".")[0] in _COMPUTING
+        self.is_numerical = not handover.is_open and _only_computes(fn)
 
     def emit(self, options: list[Outcome]) -> tuple[Site, Sequence[Value]]:
         m, handover, behaviour, world = self.m, self.handover, self.behaviour, self.m.fallback.world
@@ -113,7 +116,7 @@ class _Call:
         written = [k for k in handover.arrays if k in behaviour.changed and options]
         escaping = [k for k in handover.objects if k in changed | kept and options]
         arguments, has_results = handover.arguments(), any(x != outcomes.NOTHING for x in options)
-        is_pure = self.is_numerical and (has_results or not options) and not _reaches_out(self.fn)
+        is_pure = self.is_numerical and (has_results or not options)
         is_question = any(self.fn is question for question in _QUESTIONS)
         origin = Origin(self.key.place, self.key.name, m.b.position, is_pure, is_question)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
@@ -212,7 +215,7 @@ class _Call:
             case "number":
                 return Number(next(results), option.kind in WEAK_DTYPES)
             case "array" | "borrowed":
-                return Array(next(results), option.detail[2])
+                return Array(_with_known_extents(self.m.b, next(results), option.detail), option.detail.writable)
             case "constant":
                 return self.m.inputs.literal(option.detail.value if isinstance(option.detail, Fixed) else option.detail)
             case "operand":
@@ -224,17 +227,26 @@ class _Call:
         return Held(option.kind, Number(next(results), weak=True))
 
 
+def _with_known_extents(b: Builder, ref: Value, elements: Elements) -> Value:
+    def extent(n: Value, known: int | None) -> Value:
+        return n if known is None else b.emit(ew.MAXIMUM, n, const(LARGE)) if known == LARGE else const(known)
+
+    return b.with_extents(ref, list(map(extent, b.shape(ref), elements.extents)))
+
+
 def _is_marker(x: Term) -> bool:
     return type(x) is object
 
 
-def _reaches_out(fn: Term) -> bool:
-    """Whether it may draw random numbers or use a file."""
-    is_random = "random" in module_name(fn) or module_name(fn).startswith(("scipy.io", "scipy.stats"))
-    return is_random or (
-        module_name(fn).startswith("numpy")
-        and qualified_name(fn).startswith(("load", "save", "from", "genfrom", "read", "write"))
-    )
+def _only_computes(fn: Term) -> bool:
+    """Whether, given only data, it depends on nothing else: no file and no random numbers."""
+    owner = fn.kind if isinstance(fn, Method) else getattr(fn, "__objclass__", None)
+    module, name = module_name(owner or fn), fn.name if isinstance(fn, Method) else short_name(fn)
+    if module.startswith(("numpy", "scipy")):
+        return not (
+            re.search(r"random|\.io|\.datasets", module) or re.search("load|save|dump|file|txt|rvs|memmap", name)
+        )
+    return module in _COMPUTING or owner in (str, bytes, int, float) or fn in (hash, int, float) or is_pure(fn)
 
 
 def _assigns(definition: Definition) -> bool:

@@ -61,7 +61,7 @@ class Handover(Outputs):
         self.dependences: list[Value] = []
         self.callee, self.args = self.plan(fn), Built(tuple(map(self.plan, args)))
         self.keywords = {name: self.plan(x) for name, x in keywords.items()}
-        self.is_open = self.is_open or not in_library(module_name(getattr(fn, "__objclass__", fn)))
+        self.is_open |= not in_library(module_name(getattr(fn, "__objclass__", fn)))
         self.pending = self._pending() if self.is_open else []
         self.numbers: dict[object, int] = {}
         self.below: dict[int, set[int]] = {}

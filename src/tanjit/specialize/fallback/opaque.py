@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import operator
 import re
@@ -124,7 +125,11 @@ def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords
     is_first, kind = bool(args) and args[0] is x, x.stands_for
     if kind is not Unknown and (result := _by_class(m, fn, x, args, keywords)) is not DECLINED:
         return result
-    if fn is intrinsics.bound or (kind is not Unknown and fn in (isinstance, type, callable) and is_first):
+    if (
+        fn is intrinsics.bound
+        or fn is super
+        or (kind is not Unknown and fn in (isinstance, type, callable) and is_first)
+    ):
         return DECLINED
     if isinstance(x, Foreign) and is_foreign_array(kind) and x.source not in m.fallback.profile.shared and is_first:
         if rule.converts:
@@ -154,13 +159,36 @@ def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], k
         m.fail(FromPython(kind), x.handle.value)
     elif fn is getattr and len(args) == 2 and args[0] is x and isinstance(name := args[1], str):
         member = inspect.getattr_static(kind, name, None)
-        if is_compiled and type(member) is property and owner_of(kind, "__getattribute__") is object:
+        function = member.fget if type(member) is property else member
+        if not (is_compiled and isinstance(function, FunctionType) and _is_worth_compiling(m, x, function)):
+            return bound_method(x, name)
+        if function is not member and owner_of(kind, "__getattribute__") is object:
             return m.call(m.inputs.literal(m.inputs.member(kind, name).fget), x)
-        if owner_of(kind, name) and not is_compiled and isinstance(member, FunctionType | MethodDescriptorType):
-            return Partial(MethodType, Method(kind, name), (x,))
-    elif is_compiled and not keywords and all(map(_is_plain, args)):
+    elif fn is setattr and is_compiled and isinstance(x, Foreign) and args[0] is x and isinstance(args[1], str):
+        member, hook = (inspect.getattr_static(kind, name, None) for name in (args[1], "__setattr__"))
+        if isinstance(hook, FunctionType):
+            return m.call(m.inputs.literal(m.inputs.member(kind, "__setattr__")), *args)
+        if type(member) is property and member.fset:
+            return m.call(m.inputs.literal(m.inputs.member(kind, args[1]).fset), x, args[2])
+    elif is_compiled and not keywords and (isinstance(x, Foreign) or m.derivatives) and all(map(_is_plain, args)):
         return special_methods.dispatch(m, fn, args)
     return DECLINED
+
+
+def bound_method(x: Term, name: str) -> Term:
+    """`DECLINED` unless the class has a method of this name."""
+    owner = owner_of(type_of(x), name)
+    is_method = owner and isinstance(vars(owner)[name], FunctionType | MethodDescriptorType)
+    return Partial(MethodType, Method(type_of(x), name), (x,)) if is_method else DECLINED
+
+
+def _is_worth_compiling(m: Machine, x: Term, method: FunctionType) -> bool:
+    """Each use of `self` will be a call into Python. An earlier run may have compiled it, if `self` is from outside."""
+    return (
+        isinstance(x, Foreign)
+        or bool(m.derivatives)
+        or any("BACKWARD" in y.opname for y in dis.get_instructions(method))
+    )
 
 
 def _is_plain(x: Term) -> bool:
@@ -185,7 +213,9 @@ def _on_each_path(m: Machine, fn: Term, cell: Obj, rest: tuple[Term, ...]) -> Te
 
 
 def _hands_on(fn: Term) -> bool:
-    """Whether it is a transform or Python of ours, which only hands its arguments on to other calls."""
+    """Whether it is a class, a transform or Python of ours that only hands its arguments on to other calls."""
+    if isinstance(fn, type) and (is_plain_class(fn) or hasattr(fn, "_fields")):
+        return True
     is_operation = rule_of(fn).emitter or isinstance(fn, Primitive | Method) or module_name(fn) == intrinsics.__name__
     return is_ours(module_name(fn)) and not is_operation
 

@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tanjit.core.boundary.interface import Fixed
-from tanjit.core.types import DTYPES, is_writable
+from tanjit.core.types import DTYPES, STATIC_EXTENT, DType, is_writable
 
+LARGE = STATIC_EXTENT + 1
 _LONGEST_TUPLE = 24
 _LONGEST_NAME = 40
 _MOST_EXACT = 3
@@ -23,12 +24,19 @@ class Unknown:
     """The class of an opaque object that may be of any class."""
 
 
+class Elements(NamedTuple):
+    dtype: DType
+    extents: tuple[int | None, ...]
+    """As for an argument, a small one is exact and any other is `LARGE`. None is for one that has varied."""
+    writable: bool
+
+
 class Outcome(NamedTuple):
     form: Literal["number", "array", "borrowed", "constant", "operand", "method", "tuple", "opaque", "error"]
     """An array is borrowed if Python can still reach its memory. A method is bound to the first operand."""
     kind: type
     detail: Any = None
-    """An array's dtype, rank and whether it is writable; a constant; an operand's number; a function; or the parts."""
+    """An array's `Elements`; a constant; an operand's number; a function; or the parts."""
 
 
 _NUMBER_TYPES: list[type] = [bool, int, float, complex, *(dtype.type for dtype in DTYPES)]
@@ -53,7 +61,7 @@ def observed(holder: Sequence[Any], k: int, operands: Sequence[Any], is_new: boo
             return Outcome("operand", object, j)
     if kind is np.ndarray and x.dtype in DTYPES:
         form: Any = "array" if is_new and _owns_memory(x) else "borrowed"
-        return Outcome(form, kind, (x.dtype, x.ndim, is_writable(x)))
+        return Outcome(form, kind, Elements(x.dtype, tuple([min(n, LARGE) for n in x.shape]), is_writable(x)))
     if (kind is tuple or _is_record(kind)) and len(x) <= _LONGEST_TUPLE:
         return Outcome("tuple", kind, tuple([observed(x, j, operands, is_new) for j in range(len(x))]))
     if kind is MethodType and operands and x.__self__ is operands[0] and type(x.__func__) is FunctionType:
@@ -85,7 +93,19 @@ def covers(option: Outcome, seen: Outcome) -> bool:
         return all(map(covers, option.detail, seen.detail))
     if option.form == "opaque" and seen.form != "error":
         return option.kind in (Unknown, seen.kind)
+    if _are_like_arrays(option, seen):
+        return all(m is None or m == n for m, n in zip(option.detail.extents, seen.detail.extents))
     return option == seen
+
+
+def _are_like_arrays(x: Outcome, y: Outcome) -> bool:
+    if x.form != y.form or not isinstance(x.detail, Elements):
+        return False
+    return (x.detail.dtype, len(x.detail.extents), x.detail.writable) == (
+        y.detail.dtype,
+        len(y.detail.extents),
+        y.detail.writable,
+    )
 
 
 def generalised(seen: Outcome, known: Sequence[Outcome]) -> Outcome:
@@ -96,6 +116,9 @@ def generalised(seen: Outcome, known: Sequence[Outcome]) -> Outcome:
     if len(results) >= _MOST_OUTCOMES:
         return Outcome("opaque", seen.kind) if len(results) == _MOST_OUTCOMES and seen.form != "operand" else ANYTHING
     alike = [x for x in results if x.kind is seen.kind]
+    if arrays := [x.detail.extents for x in alike if _are_like_arrays(x, seen)]:
+        extents = tuple(n if all(m == n for m in others) else None for n, *others in zip(seen.detail.extents, *arrays))
+        return seen._replace(detail=seen.detail._replace(extents=extents))
     if seen.form == "constant" and len(alike) >= (1 if seen.kind is str else _MOST_EXACT):
         return Outcome("opaque", seen.kind)
     alike = [x for x in alike if x.form == "tuple" == seen.form and len(x.detail) == len(seen.detail)]

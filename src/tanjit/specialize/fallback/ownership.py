@@ -12,7 +12,7 @@ import numpy as np
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import accesses, nested, writes
 from tanjit.core import ops
-from tanjit.core.boundary.interface import Computed, Fixed, Input, Passes, Rerun, is_argument
+from tanjit.core.boundary.interface import Computed, Fixed, Input, Lookup, Passes, Rerun, is_argument
 from tanjit.core.boundary.variables import Variable
 from tanjit.core.nodes import Effect, Function, Path, Program, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.types import is_writable
@@ -22,6 +22,7 @@ from tanjit.specialize.fallback.profile import identity_of
 from tanjit.specialize.fallback.site import Site, shared_array
 from tanjit.specialize.fallback.state import Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.values.held import is_opaque_constant
 
 
 def site_of(s: Statement) -> Site | None:
@@ -42,12 +43,17 @@ def so_far(m: Machine) -> Rerun:
 
 
 def share_constants(m: Machine) -> None:
-    """What was read from an opaque object as the call began does not hold once Python has been handed it."""
-    inputs, handed = m.inputs, m.fallback.constants
-    read = [x.source for x in inputs.assumptions if isinstance(x, Passes)] if handed else []
-    read += [source.of for source in inputs.assumed if isinstance(source, Computed)] if handed else []
-    stale = {id(x.value) for x in read if isinstance(x, Fixed) and not isinstance(x.value, type | ModuleType)}
-    sources = {source for source, x in inputs.loaded.items() if id(x) in stale and id(x) in handed}
+    """What was read from an opaque object as the call began does not hold once Python may have changed it."""
+    inputs, state = m.inputs, m.fallback
+    if not state.has_open_calls:
+        return
+    read = [x.source for x in inputs.assumptions if isinstance(x, Passes)]
+    for source in inputs.assumed:
+        if isinstance(source, Computed) and isinstance(source.of, Fixed):
+            is_state = source.function is bool or isinstance(source.function, Lookup)
+            read += [source.of] * (is_state or id(source.of.value) in state.constants)
+    stale = {id(x.value) for x in read if isinstance(x, Fixed) and is_opaque_constant(x.value)}
+    sources = {source for source, x in inputs.loaded.items() if id(x) in stale}
     if not sources <= m.fallback.profile.shared:
         m.fallback.profile.shared |= sources
         raise Learnt

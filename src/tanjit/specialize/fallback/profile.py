@@ -41,6 +41,8 @@ class Profile:
     delegated: dict[Key, CompileError] = field(default_factory=dict)
     """Calls that Python is to make whole, each with the reason."""
     undelegable: set[Key] = field(default_factory=set)
+    coarse: dict[Place, bool] = field(default_factory=dict)
+    """For each call of an installed function beside the one given to `jit`, whether it is like another package's."""
     reached: set[Key] = field(default_factory=set)
     """Calls on a conditional path that a run has taken."""
     shared: set[Source] = field(default_factory=set)

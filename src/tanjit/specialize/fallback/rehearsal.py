@@ -62,7 +62,7 @@ class Rehearsal:
     def _begin(self) -> None:
         self.session.rewind()
         self.values: dict[Value, Any] = {}
-        self.done: dict[Region, list[Statement]] = {}
+        self.done: dict[Region, list[Statement]] = {self.m.b.root: []}
         """For each region that it is in, the statements that have run."""
         self.ended: tuple[Statement, Verdict] | None = None
         self.copies: list[tuple[Site, bool, np.ndarray[Any, Any], bytes]] = []

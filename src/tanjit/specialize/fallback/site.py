@@ -81,13 +81,12 @@ class Site:
         self.changed, self.kept = set(self.behaviour.changed), set(self.behaviour.kept)
         self.has_tag = len(self.options) > 1
         self.gives = [Gives(INT)] * self.has_tag
+        self.blank: list[Any] = [np.int64(0)] * self.has_tag
         self.starts = []
         for option in self.options:
             self.starts.append(len(self.gives))
             self.gives += map(_gives, outcomes.leaves(option))
-        self.blank = [
-            x.dtype.type() if x.extents is None else np.zeros((0,) * len(x.extents), x.dtype) for x in self.gives
-        ]
+            self.blank += map(_blank, outcomes.leaves(option))
         self.slots = [-float(next(_slots)) for _ in self.gives]
         self.choices: dict[Outcome, int] = {}
 
@@ -254,7 +253,7 @@ class _Before:
     def effects(self, site: Site, record: Record, args: Sequence[Any], counts: list[int]) -> Effects | None:
         arguments, seen = site.arguments, record.outcome
         returned = [id(x) for part, x in outcomes.matched(seen, record.result) if part.form in ("operand", "method")]
-        returned += [id(args[0])] * (seen.form == "method")
+        returned += map(id, args[:1] if seen.form == "method" else ())
         kept = {k for (k, x), old, new in zip(self.items, self.counts, counts) if new - returned.count(id(x)) > old}
         if seen.form == "error" and site.passes_errors:
             kept.clear()
@@ -289,7 +288,18 @@ def _nested(x: Any) -> list[Any]:
 def _gives(leaf: Outcome) -> Gives:
     if leaf.form == "number":
         return Gives(np.dtype(leaf.kind))
-    return Gives(leaf.detail[0], (None,) * leaf.detail[1]) if leaf.form in ("array", "borrowed") else Gives(FLOAT)
+    return (
+        Gives(leaf.detail.dtype, (None,) * len(leaf.detail.extents))
+        if leaf.form in ("array", "borrowed")
+        else Gives(FLOAT)
+    )
+
+
+def _blank(leaf: Outcome) -> Any:
+    """For an option that was not taken."""
+    if leaf.form in ("array", "borrowed"):
+        return np.zeros([n or 0 for n in leaf.detail.extents], leaf.detail.dtype)
+    return _gives(leaf).dtype.type()
 
 
 def shared_array(origin: Origin) -> CompileError:

@@ -82,6 +82,7 @@ class Fallback:
     misses_in_rules: bool = False
     calls: int = 0
     """How many have been emitted."""
+    has_open_calls: bool = False
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None
 

@@ -10,7 +10,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_ours
+from tanjit.core.boundary.classes import is_foreign_array, is_ours
 from tanjit.errors import CompileError
 from tanjit.lib.values import Number, is_number
 from tanjit.naming import module_name
@@ -68,9 +68,11 @@ def is_iterated_by_python(x: object) -> bool:
 
 
 def refusal_of(x: object) -> CompileError:
-    if isinstance(x, Foreign) or (isinstance(x, Held) and x.stands_for is Unknown):
+    if isinstance(x, Held) and x.stands_for is Unknown:
         return x.refusal()
-    kind = x.stands_for if isinstance(x, Held) else type(x)
+    if isinstance(x, Foreign) and is_foreign_array(x.stands_for):
+        return x.refusal()
+    kind = x.stands_for if isinstance(x, Held | Foreign) else type(x)
     return CompileError(
         f"only Python can work with this `{kind.__name__}`", "Take the numbers or arrays out of it first."
     )
