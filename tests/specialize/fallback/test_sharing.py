@@ -226,3 +226,21 @@ def test_assignment_to_a_global_is_native():
     CALLS = 0
     compiled = tj.jit(f, strict=True)
     assert [compiled(1.0, 2), compiled(1.0, 2), tj.grad(compiled)(1.0, 2), CALLS] == [2.0, 12.0, 30.0, 6]
+
+
+def test_a_call_that_is_made_often_still_notices_what_is_new():
+    def rare(x, k):
+        if k == 40:
+            x[0] = -1.0
+        if k == 50:
+            BUFFER[1] += 1
+        return {20: 0.5, 30: None, 35: (1, 2.0)}.get(k, k)
+
+    def f(x):
+        BUFFER[1] = 0.0
+        for k in range(60):
+            y = x + BUFFER[1]
+            note(called(y, k), y)
+
+    called = sourceless(rare)
+    as_in_python(f, (np.ones(2),))

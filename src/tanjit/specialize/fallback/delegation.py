@@ -40,7 +40,14 @@ from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import objects
-from tanjit.specialize.values.held import Held, UnknownType, is_iterated_by_python, is_opaque, is_opaque_constant, refusal_of
+from tanjit.specialize.values.held import (
+    Held,
+    UnknownType,
+    is_iterated_by_python,
+    is_opaque,
+    is_opaque_constant,
+    refusal_of,
+)
 from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunction, Obj, Term
 
 _UNTAKEN_BUDGET = 1_500

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from types import CellType, FunctionType
+from types import CellType, FunctionType, GeneratorType
 from typing import Any, cast
 
 import numpy as np
@@ -30,8 +30,10 @@ from tanjit.naming import in_library, module_name
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.boundary import write_back
 from tanjit.specialize.boundary.outputs import Outputs
+from tanjit.specialize.fallback import shortcut
+from tanjit.specialize.fallback.outcomes import Unknown
 from tanjit.specialize.fallback.session import Session, current
-from tanjit.specialize.fallback.site import Arguments, Reader
+from tanjit.specialize.fallback.site import Arguments, Reader, Site
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import objects
@@ -43,6 +45,11 @@ def _evaluated(definition: Definition, defaults: tuple[Any, ...], names: tuple[s
     return closure(definition, *cells, **dict(zip(names, defaults)))
 
 
+def _may_run_users(kind: type) -> bool:
+    is_callable = any("__call__" in vars(base) for base in kind.__mro__) and not module_name(kind).startswith("scipy")
+    return is_callable or is_users(kind) or kind in (GeneratorType, map, filter, Unknown)
+
+
 def _change(target: Any, update: Any) -> tuple[Any, Callable[[], None]]:
     return target, functools.partial(results.hand_back, target, update)
 
@@ -52,7 +59,7 @@ class Handover(Outputs):
 
     def __init__(self, m: Machine, fn: Term, args: Sequence[Term], keywords: dict[str, Term]) -> None:
         super().__init__(m)
-        self.is_open = False
+        self.is_open = self.runs_users = False
         self.terms: dict[int, Obj] = {}
         """By the identity of its plan, each object that is copied."""
         self.forms: list[Plan] = []
@@ -61,7 +68,8 @@ class Handover(Outputs):
         self.dependences: list[Value] = []
         self.callee, self.args = self.plan(fn), Built(tuple(map(self.plan, args)))
         self.keywords = {name: self.plan(x) for name, x in keywords.items()}
-        self.is_open |= not in_library(module_name(getattr(fn, "__objclass__", fn)))
+        self.runs_users |= not in_library(module_name(getattr(fn, "__objclass__", fn)))
+        self.is_open |= self.runs_users
         self.pending = self._pending() if self.is_open else []
         self.numbers: dict[object, int] = {}
         self.below: dict[int, set[int]] = {}
@@ -79,19 +87,21 @@ class Handover(Outputs):
                 if isinstance(x, Obj) and not is_stable(x.source):
                     raise CompileError(f"this `{type_name(x)}` is a copy, and can't be handed to Python")
                 self.is_open = True
+                self.runs_users |= _may_run_users(x.stands_for)
                 self._note_outside(self.m.inputs.example_of(x))
                 return x.source
             case Held():
                 self.is_open |= x.stands_for not in (str, bytes, int)
+                self.runs_users |= _may_run_users(x.stands_for)
             case Obj() if x not in self.plans and not self.m.store.has_escaped(x):
-                self.is_open |= is_users(x.stands_for)
+                self.runs_users |= is_users(x.stands_for)
                 self.terms[id(plan := super().plan(x))] = x
                 return plan
             case Form():
                 self.forms.append(plan := super().plan(x))
                 return plan
             case Func(definition, defaults, cells):
-                self.is_open = True
+                self.runs_users = True
                 self.definitions.append(definition)
                 with contextlib.suppress(CompileError):
                     return super().plan(x)
@@ -99,7 +109,7 @@ class Handover(Outputs):
             case Partial(_, function, args, keywords) if not isinstance(function, objects.KnownFunction | Func):
                 return super().plan(Partial(functools.partial, function, args, keywords))
             case objects.Gradient() if id(x) in self.m.inputs.compiled:
-                self.is_open = True
+                self.runs_users = True
                 return Fixed(self.m.inputs.compiled[id(x)][1])
             case RandomStream(held=Array()):
                 self.fresh_streams.append(plan := self._built((x.stands_for, x.held), streams.revived))
@@ -108,6 +118,7 @@ class Handover(Outputs):
                 raise CompileError(f"a `{type_name(x)}` can't be handed to Python")
             case _ if is_opaque_constant(x) or (isinstance(x, FunctionType | type) and is_users(x)):
                 self.is_open |= not is_ours(module_name(x))
+                self.runs_users |= _may_run_users(type(x))
                 self.m.fallback.constants[id(x)] = x
                 self._note_outside(x)
         return super().plan(x)
@@ -188,7 +199,29 @@ class Handover(Outputs):
         pending = self._reader(Built(tuple(self.pending))) if self.pending else None
         afterwards = [self._saving(plan) for plan in self.fresh_streams]
         objects, nested = frozenset({*self.objects, *self.form_numbers}), frozenset(self.nested)
-        return Arguments(call, self.arrays, originals, objects, nested, pending, afterwards, self.is_open)
+        return Arguments(
+            call,
+            self.arrays,
+            originals,
+            objects,
+            nested,
+            pending,
+            afterwards,
+            self.is_open,
+            self.runs_users,
+            self._shortcut(),
+        )
+
+    def _shortcut(self) -> Callable[[Site, int], Callable[..., Any]] | None:
+        if self.pending or len(self.numbers) > len(self.arrays) + bool(
+            self.below.get(self.numbers.get(id(self.args), -1))
+        ):
+            return None
+        weak = {
+            k: PYTHON_TYPES[x.dtype] for k, x in enumerate(self.values) if not x.is_memory and x.dtype in PYTHON_TYPES
+        }
+        callee, args, keywords, handed = self.callee, self.args.parts, self.keywords, self.m.fallback.handed
+        return lambda site, count: shortcut.Writer(site, weak, handed).write(count, callee, args, keywords)
 
     def _saving(self, stream: Built) -> Reader:
         """The state of a random generator goes back into the array that it came from."""

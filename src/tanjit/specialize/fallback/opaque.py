@@ -178,7 +178,7 @@ def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], k
 def bound_method(x: Term, name: str) -> Term:
     """`DECLINED` unless the class has a method of this name."""
     owner = owner_of(type_of(x), name)
-    is_method = owner and isinstance(vars(owner)[name], FunctionType | MethodDescriptorType)
+    is_method = owner and inspect.isroutine(member := vars(owner)[name]) and callable(member)
     return Partial(MethodType, Method(type_of(x), name), (x,)) if is_method else DECLINED
 
 

@@ -22,6 +22,7 @@ from tanjit.specialize.fallback.profile import identity_of
 from tanjit.specialize.fallback.site import Site, shared_array
 from tanjit.specialize.fallback.state import Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.interpreter.purity import is_immutable
 from tanjit.specialize.values.held import is_opaque_constant
 
 
@@ -84,6 +85,18 @@ def _is_code(x: object) -> bool:
     return isinstance(x, FunctionType | ModuleType | type)
 
 
+def _note_constants(m: Machine) -> None:
+    """An opaque argument is a constant, so the next call would compile again. That gains nothing once Python has it."""
+    state, given = m.fallback, {source: x for source, x in m.inputs.loaded.items() if is_argument(source)}
+    handed = {source for source, x in given.items() if id(x) in state.constants and not is_immutable(x)}
+    if not handed <= state.profile.shared:
+        state.profile.shared |= handed
+        raise Learnt
+    for source, x in given.items():
+        if isinstance(x, str | bytes) or id(x) in state.constants:
+            state.profile.constants[source].add(identity_of(x))
+
+
 def _can_miss(s: Statement) -> bool:
     return bool(site_of(s)) or isinstance(s.attributes.get("fault"), Trap)
 
@@ -113,13 +126,7 @@ def settle(m: Machine, program: Program) -> Rerun | None:
     if m.fallback.calls:
         share_constants(m)
         _Sharing(program, aliases, in_order=not m.fallback.misses_in_rules and len(program.functions()) == 1).settle()
-        for source, x in m.inputs.loaded.items():
-            if (
-                is_argument(source)
-                and (isinstance(x, str | bytes) or id(x) in m.fallback.constants)
-                and not callable(x)
-            ):
-                m.fallback.profile.constants[source].add(identity_of(x))
+        _note_constants(m)
     groups = {aliases[x] for s in early for x in writes(s)}
     arrays = [x for x in body.parameters if x.is_memory]
     before = {x for x in arrays if aliases[x] in groups}

@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,8 @@ from tanjit.specialize.fallback.profile import Key, LateMiss, Miss, Place, Profi
 from tanjit.specialize.fallback.watch import Snapshot, Watch
 
 JOURNAL_BYTES = 256 * 2**20
-_RECORD_BYTES = 128
+RECORD_BYTES = 128
+_STREAM_BYTES = 2600
 LONG_CALL = 0.5
 """Seconds. A shorter one gets no warning."""
 CURRENT: contextvars.ContextVar[Session | None] = contextvars.ContextVar("session", default=None)
@@ -41,8 +42,7 @@ class Origin:
     only_reads: bool = False
 
 
-@dataclass(eq=False, slots=True)
-class Record:
+class Record(NamedTuple):
     """What happened in one such call."""
 
     origin: Origin
@@ -50,7 +50,7 @@ class Record:
     outcome: Outcome = NOTHING
     effects: Any = None
     """What it did to the things that it was handed."""
-    redo: Sequence[Snapshot] = ()
+    redo: list[Snapshot] | tuple[()] = ()
     """Changes that have been undone, and are to be made again when a run comes to this call."""
     streams: Sequence[tuple[Any, Any]] = ()
 
@@ -72,7 +72,7 @@ class Session:
         """The opaque objects of this run, by handle."""
         self.outside: list[Any] = []
         self.saved: dict[int, Snapshot] = {}
-        self._watch = Watch()
+        self._watch: Watch | None = None
         self._unwatched: Rerun | None = None
 
     def find(self, source: Source) -> Any:
@@ -91,6 +91,8 @@ class Session:
 
     @property
     def watch(self) -> Watch:
+        if self._watch is None:
+            self._watch = Watch()
         if rerun := self._unwatched:
             self._unwatched, profile = None, self.profile
             for sources, changing in ((rerun.steady, False), (rerun.changing, True)):
@@ -113,38 +115,36 @@ class Session:
         record = self.journal[self.cursor]
         if record.origin.place != origin.place or record.origin.name != origin.name:
             return None  # the earlier version did this natively, and so it is new to Python
-        for snapshot in record.redo:
-            snapshot.restore()
-        record.redo = ()
+        while record.redo:
+            record.redo.pop().restore()
         for stream, state in record.streams:
             _restore(stream, state)
         return record
 
-    def note(self, record: Record, size: int) -> None:
-        self.room -= size + _RECORD_BYTES
+    def note(self, record: Record, size: int) -> Record:
+        self.room -= size + RECORD_BYTES
         if self.streams:
-            record.streams = [_state_of(stream) for stream, _ in self.streams.values()]
-            self.room -= 2600 * len(self.streams)
-        if self.room > 0 or self.cursor < len(self.journal):
+            record = record._replace(streams=[_state_of(stream) for stream, _ in self.streams.values()])
+            self.room -= _STREAM_BYTES * len(self.streams)
+        if self.room > 0 or self.is_rehearsal or self.cursor < len(self.journal):
             self.journal.insert(self.cursor, record)
-        else:
-            self.journal.clear()
+        return record
 
     def forget_inside(self, key: Key, *, in_place: bool) -> bool:
         """Before Python makes a call whole that was compiled so far. False if to make its calls again would show.
 
         With `in_place`, other calls of its statement count as inside it.
         """
-        depth, inside, has_read = len(key.place), set[Record](), False
-        for record in self.journal:
+        depth, inside, has_read = len(key.place), set[int](), False
+        for k, record in enumerate(self.journal):
             origin = record.origin
             if origin.place[:depth] == key.place and (origin.place[depth:] or (in_place and origin.name != key.name)):
-                inside.add(record)
+                inside.add(k)
                 has_read = has_read or origin.only_reads
-            if not (origin.is_pure or origin.only_reads) and (has_read or record in inside):
+            if not (origin.is_pure or origin.only_reads) and (has_read or k in inside):
                 return False
-        self.cursor -= len(inside.intersection(self.journal[: self.cursor]))
-        self.journal[:] = [record for record in self.journal if record not in inside]
+        self.cursor -= sum(k < self.cursor for k in inside)
+        self.journal[:] = [record for k, record in enumerate(self.journal) if k not in inside]
         return True
 
     def rewind(self) -> None:
@@ -189,7 +189,8 @@ class Session:
                 f"`{origin.name}` was called while this function was compiled, and the compiled code took another way"
             )
             raise CompileError(cause, "Call the function again.", origin.position)
-        self._watch.catch_up()
+        if self._watch:
+            self._watch.catch_up()
         if (elapsed := time.perf_counter() - start) > LONG_CALL:
             self._warn(elapsed)
         return result

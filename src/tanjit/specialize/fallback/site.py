@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import sys
 import time
 import traceback
@@ -26,6 +27,7 @@ Reader = Callable[[list[Any], dict[int, Any], Session], Any]
 """Makes an object from the operands. It puts each mutable one that it makes in the dict, under its number."""
 _slots = itertools.count(1)
 _MOST_REMEMBERED = 64
+_OFTEN = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Arguments:
     afterwards: Sequence[Reader]
     is_open: bool
     """It may run the user's code, or reach the user's objects."""
+    runs_users: bool
+    """It is known to run code that is not a library's."""
+    shortcut: Callable[[Site, int], Callable[..., tuple[Any, ...]]] | None
+    """Writes one, for so many operands."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +95,36 @@ class Site:
             self.blank += map(_blank, outcomes.leaves(option))
         self.slots = [-float(next(_slots)) for _ in self.gives]
         self.choices: dict[Outcome, int] = {}
+        self.entry: Callable[..., tuple[Any, ...]] = self._counting
+        self.count = 0
 
-    def __call__(self, *values: Any) -> tuple[Any, ...]:
+    # No Python frame comes between, and the entry can be replaced.
+    __call__ = property(operator.attrgetter("entry"))
+
+    def _counting(self, *values: Any) -> tuple[Any, ...]:
+        self.count += 1
+        if self.count > _OFTEN and self.arguments.shortcut and not current().is_rehearsal:
+            is_plain = not (self.changed or self.kept)
+            self.entry = self.arguments.shortcut(self, len(values)) if is_plain else self.in_general
+        return self.in_general(*values)
+
+    def in_general(self, *values: Any) -> tuple[Any, ...]:
         session = current()
-        record = session.recall(self.origin) or self._make(session, list(values))
+        return self._results(session, values, session.recall(self.origin) or self._make(session, list(values)))
+
+    def finish(
+        self, session: Session, values: list[Any], args: Any, result: list[Any], raised: bool, watched: Any, arrays: Any
+    ) -> tuple[Any, ...]:
+        """For a shortcut. Each array comes with its earlier bytes and form, and the references that it gained."""
+        before = None
+        if arrays:
+            before = _Before(self.arguments, {k: x[0] for k, x in zip(self.arguments.arrays, arrays)})
+            before.forms, before.gained = [(x[0], *x[2]) for x in arrays], [x[3] for x in arrays]
+            for (_, snapshot), x in zip(before.snapshots, arrays):
+                snapshot.state = x[1]
+        return self._results(session, values, self._noted(session, args, result, raised, watched, before))
+
+    def _results(self, session: Session, values: Sequence[Any], record: Record) -> tuple[Any, ...]:
         if record.redo:
             raise self._miss("changes an object that compiled code reads")
         effects, seen = record.effects, record.outcome
@@ -197,7 +229,7 @@ class Site:
         for target, change in arguments.pending(values, made, session) if arguments.pending else ():
             undo += map(Snapshot, holders(target))
             change()
-        watched = watch.before(self, session.is_rehearsal or bool(undo)) if watch else ()
+        watched = watch.before(self, session.is_rehearsal or bool(undo), arguments.runs_users) if watch else ()
         before = _Before(arguments, made) if made else None
 
         session.is_in_python, start, raised = True, time.perf_counter(), False
@@ -211,25 +243,26 @@ class Site:
 
         if raised and made and not self.passes_errors:
             traceback.clear_frames(result[0].__traceback__)  # or it would seem to keep its arguments
-        counts = before.references() if before else []
-        if raised:
-            seen = Outcome("error", type(result[0]))
-        else:
-            seen = NUMBERS[float] if type(result[0]) is float else outcomes.observed(result, 0, args)
-        record = Record(self.origin, result[0], seen)
+        if before:
+            before.gained = list(map(operator.sub, before.references(), before.counts))
         for read in arguments.afterwards:
             read(values, made, session)
-        if before:
-            record.effects = before.effects(self, record, args, counts)
-        if watched and (changed := changed_among(watched)):
-            record.redo = [Snapshot(snapshot.holder) for snapshot in changed]
-            for snapshot in changed:
-                snapshot.blame()
-                snapshot.restore()
+        record = self._noted(session, args, result, raised, watched, before)
         for snapshot in reversed(undo):
             snapshot.restore()
-        session.note(record, size_of(record.result) + (before.size if before and record.effects else 0))
         return record
+
+    def _noted(
+        self, session: Session, args: Any, result: list[Any], raised: bool, watched: Any, before: _Before | None
+    ) -> Record:
+        seen = Outcome("error", type(result[0])) if raised else outcomes.observed(result, 0, args)
+        effects, redo = before.effects(self, result[0], seen, args) if before else None, []
+        for snapshot in changed_among(watched) if watched else ():
+            redo.append(Snapshot(snapshot.holder))
+            snapshot.blame()
+            snapshot.restore()
+        record = Record(self.origin, result[0], seen, effects, redo)
+        return session.note(record, size_of(result[0]) + (before.size if before and effects else 0))
 
 
 class _Before:
@@ -246,15 +279,16 @@ class _Before:
         self.size = sum(x.nbytes for x, _, _ in self.forms)
         del mutable
         self.counts = self.references()
+        self.gained: list[int] = []
 
     def references(self) -> list[int]:
         return [sys.getrefcount(x) for _, x in self.items]
 
-    def effects(self, site: Site, record: Record, args: Sequence[Any], counts: list[int]) -> Effects | None:
-        arguments, seen = site.arguments, record.outcome
-        returned = [id(x) for part, x in outcomes.matched(seen, record.result) if part.form in ("operand", "method")]
+    def effects(self, site: Site, result: Any, seen: Outcome, args: Sequence[Any]) -> Effects | None:
+        arguments = site.arguments
+        returned = [id(x) for part, x in outcomes.matched(seen, result) if part.form in ("operand", "method")]
         returned += map(id, args[:1] if seen.form == "method" else ())
-        kept = {k for (k, x), old, new in zip(self.items, self.counts, counts) if new - returned.count(id(x)) > old}
+        kept = {k for (k, x), gained in zip(self.items, self.gained) if gained > returned.count(id(x))}
         if seen.form == "error" and site.passes_errors:
             kept.clear()
         kept.difference_update(arguments.originals)

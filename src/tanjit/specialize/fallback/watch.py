@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from types import CellType
 from typing import Any
@@ -16,7 +16,7 @@ from tanjit.core.boundary.variables import Variable
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.specialize.fallback.profile import LateMiss
 
-_CHEAP = 4096
+_CHEAP = 1024
 """What all the things that are compared after every call may cost, counted in items of a list."""
 _BYTES_PER_ITEM = 64
 _OVERHEAD = 16
@@ -118,7 +118,8 @@ class Snapshot:
 
 
 class Watch:
-    """What is expensive to compare is compared at a call's first, second, fourth... time, and at the end."""
+    """What is cheap is compared after each call of the user's code. All is compared after a call's first, second,
+    fourth... time, and at the end."""
 
     def __init__(self) -> None:
         self.steady: tuple[list[Snapshot], list[Snapshot]] = [], []
@@ -126,8 +127,8 @@ class Watch:
         self.changing: tuple[list[tuple[Any, Blame]], list[tuple[Any, Blame]]] = [], []
         """Compiled code changes these itself, so they are compared across each call."""
         self.known: dict[Any, Any] = {}
-        self.counts: Counter[object] = Counter()
-        self.cost, self.is_behind = 0, False
+        self.counts: dict[object, int] = {}
+        self.cost, self.behind = 0, [False, False]
 
     def add(self, x: Any, blame: Blame, *, changing: bool = False) -> None:
         key = (id(x.owner), x.name) if type(x) is Variable else (id(x), changing)
@@ -142,25 +143,28 @@ class Watch:
             else:
                 self.steady[is_expensive].append(Snapshot(holder, blame))
 
-    def before(self, call: object, thorough: bool) -> list[Snapshot]:
+    def before(self, call: object, thorough: bool, runs_users: bool) -> Sequence[Snapshot]:
         """What to compare after this call."""
         steady, changing = self.steady[0], self.changing[0]
-        if self.steady[1] or self.changing[1]:
-            count = self.counts[call] = self.counts[call] + 1
-            if thorough or not count & (count - 1):
-                self.catch_up()
-                steady, changing = steady + self.steady[1], changing + self.changing[1]
-            else:
-                self.is_behind = True
+        count = self.counts[call] = self.counts.get(call, 0) + 1
+        if thorough or not count & (count - 1):
+            self.catch_up()
+            steady, changing = steady + self.steady[1], changing + self.changing[1]
+        elif not runs_users:
+            self.behind[0] = self.behind[1] = True
+            return ()
+        else:
+            self.catch_up(0)
+            self.behind[1] = True
         return steady + [Snapshot(*item) for item in changing] if changing else steady
 
-    def catch_up(self) -> None:
-        if self.is_behind and (changed := changed_among(self.steady[1])):
-            for snapshot in changed:
-                snapshot.blame()
-            cause = "a call into Python has changed a large array or container that compiled code had read"
-            raise LateMiss(cause)
-        self.is_behind = False
+    def catch_up(self, *groups: int) -> None:
+        for k in groups or (0, 1):
+            if self.behind[k] and (changed := changed_among(self.steady[k])):
+                for snapshot in changed:
+                    snapshot.blame()
+                raise LateMiss("a call into Python has changed an array or a container that compiled code had read")
+            self.behind[k] = False
 
 
 def changed_among(snapshots: Iterable[Snapshot]) -> list[Snapshot]:

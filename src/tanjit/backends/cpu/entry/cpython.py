@@ -16,7 +16,13 @@ DATA, RANK, EXTENTS, STRIDES, DESCRIPTOR, FLAGS = 16, 24, 32, 40, 56, 64
 KIND, BYTE_ORDER, ITEM_SIZE = 24, 26, 40
 C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x2
-_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_NUMPY_API = {
+    "PyArray_CopyInto": 50,
+    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+}
 
 
 @functools.cache

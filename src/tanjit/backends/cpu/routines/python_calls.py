@@ -19,7 +19,7 @@ from tanjit.backends.cpu.entry.unboxing import array_tests, load_geometry
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import HEADER, Strided, copy_elements, load_element, packed_strides, spill_element
+from tanjit.backends.llvm.values import HEADER, Strided, load_element, packed_strides, spill_element
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import traceback_of
 from tanjit.core.nodes import Statement, Value
@@ -52,20 +52,23 @@ def _strided(w: Writer, array: V, rank: int) -> Strided:
     return Strided(NULL, w.load(array, "ptr", py.DATA), extents, strides)
 
 
-def _boxed(w: Writer, x: Value, held: Any) -> V:
-    """A NumPy scalar or a read-only array, or null if there is no memory for it."""
-    dtype = _object(w, x.dtype)
-    if not x.is_memory:
-        return w.call("PyArray_Scalar", "ptr", spill_element(w, held, x.dtype), dtype, NULL)
-    extents = w.spill(f"[{x.rank} x i64]", held.extents)
-    fortran = x.rank > 1 and x.ref.order == c_order(x.rank)[::-1]
+def _view(w: Writer, x: Value, held: Strided) -> V:
+    """An array over our memory, or null. It must be dropped before Python can see it."""
+    dtype, geometry = _object(w, x.dtype), w.spill(f"[{2 * x.rank + 1} x i64]", (*held.extents, *held.strides))
     w.call("Py_IncRef", "void", dtype)
-    rank, flags = literal(x.rank, "i32"), literal(fortran, "i32")
-    array = w.call("PyArray_NewFromDescr", "ptr", _object(w, np.ndarray), dtype, rank, extents, NULL, NULL, flags, NULL)
-    with w.when(w.compare("ne", array, NULL)):
-        order = x.ref.order if fortran else c_order(x.rank)
-        strides = packed_strides(w, held.extents, order, x.dtype.itemsize)
-        copy_elements(w, Strided(NULL, w.load(array, "ptr", py.DATA), held.extents, strides), held, x.dtype, order)
+    shape, flags = (literal(x.rank, "i32"), geometry, w.offset(geometry, 8 * x.rank)), literal(py.WRITEABLE, "i32")
+    return w.call("PyArray_NewFromDescr", "ptr", _object(w, np.ndarray), dtype, *shape, held.data, flags, NULL)
+
+
+def _boxed(w: Writer, x: Value, held: Any) -> V:
+    """A NumPy scalar or a read-only array, or null if there is no memory for it. NumPy's loops take no compiling."""
+    if not x.is_memory:
+        return w.call("PyArray_Scalar", "ptr", spill_element(w, held, x.dtype), _object(w, x.dtype), NULL)
+    copy, fortran = Variable(w, NULL), x.rank > 1 and x.ref.order == c_order(x.rank)[::-1]
+    with w.when(w.compare("ne", view := _view(w, x, held), NULL)):
+        copy.set(w.call("PyArray_NewCopy", "ptr", view, literal(fortran, "i32")))
+        w.call("Py_DecRef", "void", view)
+    with w.when(w.compare("ne", array := copy.get(), NULL)):
         w.store(array, w.binary("and", w.load(array, "i32", py.FLAGS), ~py.WRITEABLE), py.FLAGS)
     return array
 
@@ -93,7 +96,10 @@ def _copied(w: Writer, x: Value, array: V, allocated: Variable) -> Strided:
     target = Strided(header, w.offset(header, HEADER), extents, strides)
     allocated.set(w.both(allocated.get(), w.compare("ne", header, NULL)))
     with w.when(allocated.get()):
-        copy_elements(w, target, source, x.dtype, order)
+        allocated.set(w.compare("ne", view := _view(w, x, target), NULL))
+        with w.when(allocated.get()):
+            allocated.set(w.compare("eq", w.call("PyArray_CopyInto", "i32", view, array), 0))
+            w.call("Py_DecRef", "void", view)
     return target
 
 
