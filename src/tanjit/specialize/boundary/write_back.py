@@ -54,6 +54,8 @@ def check(m: Machine, interface: Interface, condition: Value, details: Sequence[
     """Emit a check that also carries the changes so far."""
     outputs = Outputs(m, details)
     plans = changes(m, outputs) if m.mutated and not fault.recover and not isinstance(fault, Trap) else []
+    if not all(map(m.b.region.sees, outputs.values)):  # a refusal has come out of a branch, with that one's store
+        outputs, plans = Outputs(m, details), []
     if plans:
         plan = Built(tuple(plans))
         interface.touched += [source for source in dict.fromkeys(sources_in(plan)) if source not in interface.touched]
