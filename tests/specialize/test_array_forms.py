@@ -103,12 +103,14 @@ def evaluated(table):
 
 def test_small_arrays_of_objects_do_what_numpys_do():
     holds(evaluated, polynomials)
-    with pytest.raises(tj.CompileError, match="writing to an argument"):
-        tj.jit(lambda table: table.__class__ is np.ndarray and _cleared(table), strict=True)(polynomials())
+    holds(rewritten, polynomials)
+    with pytest.raises(tj.CompileError, match="share memory"):
+        tj.jit(lambda a, b: (rewritten(a), b[0, 0]), strict=True)(table := polynomials(), table.T)
 
 
-def _cleared(table):
-    table[0, 0] = None
+def rewritten(table):
+    table.T[0, 1], table[0, :1] = None, [np.ones(2)]
+    return table
 
 
 class Measured(np.ndarray):

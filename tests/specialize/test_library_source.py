@@ -41,6 +41,27 @@ def test_values_and_gradients_are_the_librarys_own(f):
     np.testing.assert_allclose(gradient, finite_gradient(lambda x: loss(x)[0], (X,)), rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, a: (np.pad(x, 2, "median"), np.linalg.matrix_rank(a.T @ a, hermitian=True)),
+        lambda x, a: (scipy.signal.iirdesign(0.2, 0.3, 1, 40), scipy.linalg.pascal(len(x))),
+        lambda x, a: (np.broadcast(x[:, None], a).shape, np.fromiter(x, float, 4), np.iterable(x[0]), a.T.ravel("K")),
+        lambda x, a: (x.view(complex) * 1, (x + 1j).view(float) + 0, x.view(np.int64) >> 52, x[x > 1.9].squeeze() * 1),
+        lambda x, a: np.vectorize(lambda row, k: row[:3] * k, signature="(n),()->(m)")(a, x),
+    ],
+    ids=source_of,
+)
+def test_rare_options_and_tables_are_compiled(f):
+    assert_same(tj.jit(f, strict=True)(X, A), f(X, A))
+
+
+def test_a_test_of_sizes_is_decided_again_for_other_sizes():
+    f = tj.jit(lambda n: np.hanning(n), strict=True)
+    for n in (7, 1, 0, 8):
+        assert_same(f(n), np.hanning(n))
+
+
 def test_a_statistic_propagates_nan_by_slice():
     a = A.copy()
     a[1, 2] = np.nan

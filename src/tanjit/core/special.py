@@ -94,6 +94,22 @@ PDTR, PDTRC, PDTRIK, POCH, OWENS_T = (_scipy(name, 2) for name in ("pdtr", "pdtr
 ELLIPK, ELLIPE, DAWSN = (_scipy(name, 1) for name in ("ellipk", "ellipe", "dawsn"))
 ELLIPKINC, ELLIPEINC = (_scipy(name, 2) for name in ("ellipkinc", "ellipeinc"))
 HYP1F1, HYP2F1 = _scipy("hyp1f1", 3), _scipy("hyp2f1", 4)
+SINDG, COSDG, TANDG, ERFI, ELLIPKM1, LOGGAMMA = (
+    _scipy(name, 1) for name in ("sindg", "cosdg", "tandg", "erfi", "ellipkm1", "loggamma")
+)
+WITHOUT_DERIVATIVE = tuple(
+    _scipy(name, arity)
+    for arity, names in enumerate(
+        (
+            "cosm1 kolmogi kolmogorov ndtri_exp spence zetac",
+            "agm elliprc hyp0f1 jve modstruve pdtri powm1 struve yve",
+            "betainccinv chndtr elliprd elliprf elliprg gdtr gdtrc hyperu lpmv nctdtr nctdtrit voigt_profile",
+            "elliprj ncfdtr",
+        ),
+        1,
+    )
+    for name in names.split()
+)
 EXPN = _scipy("expn", 2)
 """Its order is a whole number."""
 

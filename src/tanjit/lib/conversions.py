@@ -102,7 +102,8 @@ def index(b: Builder, x: object) -> Value:
 
 def constant(b: Builder, x: object, what: str) -> values.Constant:
     """A value that must be known now. An int that follows from the arguments is specialised on."""
-    if isinstance(x, tuple | list):
+    if isinstance(x, tuple | list | Items):
+        x = spelled_out(b, x, f"the length of {what}") if isinstance(x, Items) else x
         return tuple(constant(b, item, what) for item in x)
     if isinstance(x, Mixed):
         chosen = sum(known_int(b, flag, what) for flag in x.flags)
@@ -111,7 +112,7 @@ def constant(b: Builder, x: object, what: str) -> values.Constant:
         known = b.as_constant(x.value)
         if known is not None:
             return cast(values.Constant, values.number(known, x.weak))
-    if isinstance(x, Number | Array | Items):
+    if isinstance(x, Number | Array):
         raise NeedsConstant(f"{what} must be known at compile time", "Use a literal, or an int that is an argument.")
     return cast(values.Constant, x)
 

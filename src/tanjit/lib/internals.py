@@ -51,9 +51,9 @@ def replacement_named(module: str, name: str) -> FunctionType | None:
 
 
 def replacement_of_native(function: object) -> FunctionType | None:
-    """SciPy's ufuncs name no module."""
-    module = module_name(function) or ("scipy" if isinstance(function, np.ufunc) else "")
-    return replacement_named(module, qualified_name(function))
+    """SciPy's ufuncs and its LAPACK name no module."""
+    is_nameless = isinstance(function, np.ufunc) or type(function).__name__ == "fortran"
+    return replacement_named(module_name(function) or "scipy" * is_nameless, qualified_name(function))
 
 
 # The array API. `array_namespace` gives NumPy's own for every array that compiled code has.

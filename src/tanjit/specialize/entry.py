@@ -14,7 +14,7 @@ from tanjit.core.symbolic.facts import Facts
 from tanjit.core.target import PORTABLE, Target
 from tanjit.errors import CompileError, reporting_faults
 from tanjit.lib import registry
-from tanjit.specialize.arrays import records, windows
+from tanjit.specialize.arrays import object_arrays, records, windows
 from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.containers.outside import OutsideContainers
 from tanjit.specialize.boundary.inputs import Inputs
@@ -114,6 +114,7 @@ def _program(
     with reporting_faults(lambda: b.position), delegation.listing_refusals(m):
         m.attempt(run, conditional=False)
     sharing.keep_apart(m)
+    object_arrays.keep_apart(m)
     inputs.containers.settle()
     inputs.watch_classes()
     inputs.assume(Sized(Fixed(OVERLOADS), len(OVERLOADS)))  # a new one may stand for something that was called

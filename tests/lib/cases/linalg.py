@@ -2,8 +2,6 @@ import numpy as np
 from lib.harness import Case, complexes, floats, ints
 from numpy import linalg as la
 
-import tanjit as tj
-
 
 def dominant(a):
     return a + 9 * np.eye(a.shape[-1], dtype=a.dtype)
@@ -45,7 +43,7 @@ CASES = [
     Case(la.svd, lambda z: (la.svd(z, False), la.svd(z.T, False), la.svd(z, compute_uv=False)), complexes(4, 3)),
     Case(la.svd, lambda a: la.svd(a), A, also=[(TALL,), (WIDE,), (np.zeros((0, 3)),)], **SAME_SIZE),
     Case(la.svd, lambda a: la.svd(a), TALL, grad="refused", **SAME_SIZE),
-    Case(la.svd, lambda a: la.svd(a, hermitian=True), A, raises=tj.CompileError),
+    Case(la.svd, lambda a: la.svd(a, hermitian=True).S, A, without="nan resized strided empty", grad=False),
     Case(la.qr, lambda a: (la.qr(a), la.qr(a.T), la.qr(a, "r"), la.qr(a.T, "complete")), TALL, **FINITE),
     Case(la.qr, lambda z: (la.qr(z), la.qr(z.swapaxes(1, 2))), complexes(2, 4, 3), **FINITE),
     Case(la.qr, lambda a: la.qr(a, "complete"), TALL, grad="refused", **FINITE),

@@ -4,6 +4,8 @@ import numpy as np
 from lib.harness import Case, floats, ints
 from scipy import interpolate, linalg, ndimage, signal, special, stats
 
+from tanjit.core.special import PDTRIK, WITHOUT_DERIVATIVE
+
 X, K, P = floats(6, 5), floats(3, 2), floats(6, low=0.1, high=0.9)
 DERIVED = "nan resized strided empty complex"
 """Each would compile again, and what differs with it is in functions that have cases of their own."""
@@ -11,7 +13,11 @@ POINTS = floats(2, 7, low=-7, high=9)
 SHAPED = {
     "betaincc betaincinv fdtr fdtrc fdtri hyp1f1": (2.5, 3.0), "stdtr stdtrit pdtr pdtrc": (3.0,),
     "hyp2f1": (1.5, 2.0, 3.5), "ellipk ellipe dawsn expm1 log1p cbrt exp2 exp10 exprel": (),
+    "sindg cosdg tandg erfi ellipkm1 loggamma": (),
 }  # fmt: skip
+VALUES_ONLY = tuple(getattr(special, op.name) for op in (*WITHOUT_DERIVATIVE, PDTRIK))
+ORTHOGONAL = (special.eval_chebyt, special.eval_chebyu, special.eval_hermite, special.eval_hermitenorm,
+              special.eval_laguerre)  # fmt: skip
 IN_BOTH = "chdtr chdtrc chdtri poch owens_t boxcox boxcox1p inv_boxcox inv_boxcox1p"
 
 
@@ -26,8 +32,8 @@ def in_both(functions):
 
 
 def sampled(x, points):
-    return tuple([ndimage.map_coordinates(x, points, order=1, mode=mode, cval=2.0)
-                  for mode in ("constant", "grid-constant", "reflect", "mirror", "grid-wrap")])  # fmt: skip
+    linear = [ndimage.map_coordinates(x, points, order=1, mode=mode, cval=2.0) for mode in ("grid-constant", "reflect")]
+    return ndimage.zoom(x[0], 1.7), ndimage.rotate(x, 90, order=0), *linear
 
 
 CASES = [
@@ -35,7 +41,10 @@ CASES = [
     in_both(tuple(getattr(special, name) for name in IN_BOTH.split())),
     Case([special.ellipkinc, special.ellipeinc],
          lambda p: (special.ellipkinc(p, 0.3), special.ellipeinc(p, 0.3)), P, without=DERIVED),
-    Case(special.pdtrik, lambda p: special.pdtrik(p, 4.0), P, without=DERIVED, grad="refused"),
+    Case(VALUES_ONLY, lambda p: tuple([f(*(p + 1, 2.0, 0.5)[: f.nin - 1], p) for f in VALUES_ONLY]), P,
+         without=DERIVED, grad="refused"),
+    Case([*ORTHOGONAL, special.eval_genlaguerre],
+         lambda n, p: (special.eval_genlaguerre(n, 0.5, p), *[f(n, p) for f in ORTHOGONAL]), 4, P, without=DERIVED),
     Case(stats.logistic.cdf, lambda p, s: (stats.logistic.cdf(p, scale=s), stats.t.ppf(p, 4), stats.t(4, s).sf(p),
                                            stats.binom.cdf(3, 9, p)), P, 1.5, also=[(P * 4 - 2, -1.0)],
          without=DERIVED),
@@ -53,6 +62,6 @@ CASES = [
          lambda x, k: (signal.convolve2d(x, k, "same", "symm"), signal.correlate2d(x, k, fillvalue=1.0),
                        signal.sosfilt(signal.butter(3, 0.3, output="sos"), x)), X, K, without=DERIVED),
     Case(interpolate.PchipInterpolator, lambda y, t: (interpolate.PchipInterpolator(np.arange(len(y)), y)(t, 1),
-                                                      interpolate.interp1d(np.arange(len(y)), y)(t)), P, 5 * P,
+                                                      interpolate.interp1d(np.arange(len(y)), y, 2)(t)), P, 5 * P,
          without=DERIVED),
 ]  # fmt: skip

@@ -4,8 +4,6 @@ from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre
 from scipy import signal, special
 from scipy.signal import windows
 
-import tanjit as tj
-
 BY_SIZE = (
     chebyshev.chebgauss, hermite.hermgauss, hermite_e.hermegauss, laguerre.laggauss, legendre.leggauss,
     special.roots_hermite, special.roots_laguerre, special.roots_legendre,
@@ -33,5 +31,6 @@ CASES = [
     Case([signal.bessel, signal.butter, signal.cheby1, signal.cheby2, signal.ellip, signal.firwin, signal.iirnotch,
           signal.savgol_coeffs, signal.get_window, special.roots_jacobi], designs, 0.2, also=[(0.3,)], grad="refused"),
     Case(legendre.leggauss, changed, floats(5), without="empty"),
-    Case(signal.butter, lambda x: signal.butter(2, 0.2, fs=x[0]), np.ones(2), raises=tj.CompileError),
+    Case(signal.butter, lambda x: signal.butter(2, 0.2, fs=x[0]), np.ones(2),
+         without="nan resized strided empty", grad=False),
 ]  # fmt: skip

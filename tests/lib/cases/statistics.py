@@ -1,8 +1,6 @@
 import numpy as np
 from lib.harness import Case, complexes, floats, ints
 
-import tanjit as tj
-
 A, V, W = floats(5, 6), floats(6), floats(6, low=0.5)
 HOLES = np.where((A > 1) | (np.arange(5)[:, None] == 2), np.nan, A)
 ON_EDGES = np.arange(1, 32) / 10
@@ -25,7 +23,7 @@ CASES = [
     Case(np.histogram, lambda a, e: (np.histogram(a, e), np.histogram(a, [0, 1, 4], density=True, weights=a)),
          ints(5, 6),
          np.array([1.0, 2, 2, 3]), also=[(ints(5, 6), np.array([1.0, 2, 0, 3]))], without="nan", grad=False),
-    Case(np.histogram, lambda a: np.histogram(a, "auto"), V, raises=tj.CompileError),
+    Case(np.histogram, lambda a: np.histogram(a, "auto"), V, without="nan resized strided empty", grad=False),
     Case(np.ptp, lambda a: (np.ptp(a), np.ptp(a, 1, keepdims=True)), A),
     Case(np.average, lambda a, w: (np.average(a), np.average(a, 1, w), np.average(a.T, 0, w, True, keepdims=True),
                                    np.average(a, weights=a * a), np.average(a, 0, returned=True)), A, W,

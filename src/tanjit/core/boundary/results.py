@@ -51,6 +51,9 @@ def hand_back(target: Any, update: Any, /) -> None:
     kind = type(target)
     if kind is list:
         target[:] = update
+    elif kind is np.flatiter:  # of an array of objects
+        for k, item in enumerate(update):
+            target[k] = item
     elif kind in (dict, OrderedDict, Counter, defaultdict, deque):
         target.clear()
         (target.extend if kind is deque else target.update)(update)

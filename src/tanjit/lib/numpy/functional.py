@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tanjit.lib.python.collections import imitates
-from tanjit.lib.registry import rewrites
+from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.signatures import ArrayLike, DTypeLike, Function
 from tanjit.lib.staging import known, refuse
 
@@ -33,7 +36,7 @@ class _Vectorize:
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if self.signature is not None:
-            refuse("`np.vectorize` with a signature can't be compiled", "Use `tj.vmap`, or a loop.")
+            return self._over_cores(args, keywords)
         given = dict(enumerate(args)) | keywords
         mapped = {key: np.asarray(x) for key, x in given.items() if key not in self.excluded}
 
@@ -59,6 +62,42 @@ class _Vectorize:
         shaped = tuple([out.reshape(spread[0].shape) for out in outs])
         return shaped[0] if len(shaped) == 1 else shaped
 
+    def _over_cores(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """With a signature, each call is given the last axes of each argument."""
+        ranks, results = _core_ranks(self.signature)
+        if self.excluded or keywords or len(args) != len(ranks) or len(results) != 1:
+            refuse("`np.vectorize` with a signature compiles only for one result, and no keywords", "Use a loop.")
+        given = [np.asarray(x) for x in args]
+        if any([x.ndim < rank for x, rank in zip(given, ranks)]):
+            raise ValueError("an argument does not have enough dimensions for its core dimensions")
+        shape = np.broadcast_shapes(*[x.shape[: x.ndim - rank] for x, rank in zip(given, ranks)])
+        spread = [np.broadcast_to(x, shape + x.shape[x.ndim - rank :]) for x, rank in zip(given, ranks)]
+        rows = np.array([self.pyfunc(*[x[at] for x in spread]) for at in np.ndindex(shape)])
+        if rows.ndim != results[0] + 1:
+            raise ValueError("the result does not have the core dimensions of the signature")
+        return rows.reshape(shape + rows.shape[1:]).astype(rows.dtype if self.otypes is None else self.otypes[0])
+
+
+def _core_ranks(signature: str) -> tuple[tuple[int, ...], ...]:
+    sides = (re.findall(r"\((.*?)\)", side) for side in signature.replace(" ", "").split("->"))
+    return tuple(tuple(len(names.split(",")) if names else 0 for names in side) for side in sides)
+
+
+declare(_core_ranks, at_compile_time=True)
+
+
+@imitates(np.broadcast)
+class _Broadcast:
+    """It has only the shape."""
+
+    def __init__(self, *operands: ArrayLike) -> None:
+        self.shape = np.broadcast_shapes(*[np.shape(x) for x in operands])
+        self.ndim = self.nd = len(self.shape)
+        self.size, self.numiter = math.prod(self.shape), len(operands)
+
+    def __iter__(self) -> Any:
+        refuse("iterating over `np.broadcast` can't be compiled", "Use `np.broadcast_arrays` and `zip`.")
+
 
 def _store(outs: Any, k: int, results: Any) -> None:
     for out, y in zip(outs, (results,) if len(outs) == 1 else results, strict=True):
@@ -66,8 +105,13 @@ def _store(outs: Any, k: int, results: Any) -> None:
 
 
 @rewrites(np.fromiter)
-def _fromiter(iter: Iterable[Any], dtype: DTypeLike) -> Any:
-    return np.array(list(iter), dtype)
+def _fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Any:
+    items = np.array(
+        list(itertools.islice(iter, count) if known(count >= 0, "whether there is a `count`") else iter), dtype
+    )
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return items
 
 
 @rewrites(np.apply_along_axis)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from tanjit.lib.staging import along, axes_of, known, refuse
 COMPILED = True
 _PADDING: Any = ("edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant")
 """NumPy's name for each of SciPy's codes for a border."""
-_NEAREST, _CONSTANT, _GRID_CONSTANT = 0, 4, 6
+_NEAREST, _WRAP, _REFLECT, _MIRROR, _CONSTANT, _GRID_WRAP, _GRID_CONSTANT = range(7)
 
 
 def _extended(x: NDArray, sizes: Any, origins: Any, mode: int, cval: float) -> Any:
@@ -119,30 +118,81 @@ def _folded(k: NDArray, n: int, mode: int) -> Any:
     return np.minimum(k % period, period - k % period - (_PADDING[mode] == "symmetric"))
 
 
-@replaces("scipy", "_nd_image.geometric_transform")
-def _interpolate(
-    x: NDArray, mapping: Any, coordinates: Any, matrix: Any, offset: Any, output: NDArray, order: int, mode: int,
-    cval: float, *_: Any,
-) -> None:  # fmt: skip
-    if mapping is not None or known(order, "`order`") != 1 or mode == 1 or output.dtype.kind != "f":
-        refuse("it compiles only for linear interpolation of floats, without `wrap`", "Pass `order=1`.")
-    if coordinates is None:
-        coordinates = np.tensordot(matrix, np.indices(output.shape), 1) + offset[(...,) + (None,) * output.ndim]
-    if not np.isfinite(coordinates).all() or not np.isfinite(x).all() or not x.size:
+def _spline_mode(mode: int) -> int:
+    """How a spline's coefficients go on past the border."""
+    return _REFLECT if mode in (_NEAREST, _REFLECT) else mode if mode == _GRID_WRAP else _MIRROR
+
+
+@replaces("scipy", "_nd_image.spline_filter1d")
+def _spline_filter(x: NDArray, order: int, axis: int, output: NDArray, mode: int) -> None:
+    """SciPy's recursion has one pole, whose powers are below rounding after 30 taps."""
+    order, n = known(order, "`order`"), x.shape[axis]
+    if order > 3 or (_spline_mode(mode) == _REFLECT and 1 < n < 16) or not np.isfinite(x).all():
+        refuse("it compiles only for finite numbers, up to order 3, and with 16 or more to reflect", "Pass `order=1`.")
+    pole = 3**0.5 - 2 if order == 3 else 8**0.5 - 3
+    weights = (1 - pole) / (1 + pole) * pole ** abs(np.arange(-30.0, 31))
+    _correlate1d(x, weights, axis, output, _spline_mode(mode), 0.0, 0)
+
+
+def _taps(p: NDArray, order: int) -> tuple[Any, tuple[Any, ...]]:
+    """The first of the coefficients that each coordinate draws on, and the weight of each."""
+    nearest = np.floor(p if order % 2 else p + 0.5)
+    first, t = nearest.astype(np.intp) - order // 2, p - nearest
+    if order < 2:
+        return first, (1 - t, t) if order else (1.0,)
+    if order == 2:
+        return first, ((0.5 - t) ** 2 / 2, 0.75 - t * t, (0.5 + t) ** 2 / 2)
+    return first, ((1 - t) ** 3 / 6, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - (1 - t) ** 2 * (1 + t) / 2, t**3 / 6)
+
+
+def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cval: float) -> None:
+    """The spline with the coefficients `x`, at the coordinates that `points` has for each axis."""
+    order = known(order, "`order`")
+    if order > 3 or mode == _WRAP or (order and output.dtype.kind != "f") or not x.size:
+        refuse("it compiles only for floats, up to order 3, and without `wrap`", "Convert the image to floats.")
+    if not all([np.isfinite(p).all() for p in points]) or (order and not np.isfinite(x).all()):
         refuse("it compiles only for finite numbers", "Fill in the others.")
-    points = [np.asarray(coordinates[k], np.float64) for k in axes_of(x, None)]
-    total = np.zeros(output.shape)
-    for corner in tuple(itertools.product((0, 1), repeat=x.ndim)):
-        places = [np.floor(p).astype(np.intp) + side for p, side in zip(points, corner)]
-        value = x[tuple([_folded(k, n, mode) for k, n in zip(places, x.shape)])]
+    taps = [_taps(p, order) for p in points]
+    weights = [np.stack([np.broadcast_to(w, first.shape) for w in each]) for first, each in taps]
+    border, total = _MIRROR if mode == _CONSTANT else mode, np.zeros(output.shape)
+    for at in np.ndindex((order + 1,) * x.ndim):
+        places = [first + k for (first, _), k in zip(taps, at)]
+        value = x[tuple([_folded(k, n, border) for k, n in zip(places, x.shape)])].astype(np.float64)
         for k, n in zip(places, x.shape) if mode == _GRID_CONSTANT else ():
             value = np.where((k < 0) | (k >= n), cval, value)
-        for p, side in zip(points, corner):
-            value = value * (p - np.floor(p) if side else 1 - (p - np.floor(p)))
+        for weight, k in zip(weights, at):
+            value = value * weight[k]
         total += value
     for p, n in zip(points, x.shape) if mode == _CONSTANT else ():
         total = np.where((p < 0) | (p > n - 1), cval, total)
     output[...] = total
+
+
+@replaces("scipy", "_nd_image.geometric_transform")
+def _transform(
+    x: NDArray, mapping: Any, coordinates: Any, matrix: Any, offset: Any, output: NDArray, order: int, mode: int,
+    cval: float, padding: int, *_: Any,
+) -> None:  # fmt: skip
+    if mapping is not None:
+        refuse("a mapping in Python can't be compiled", "Work out the coordinates, and use `map_coordinates`.")
+    points = []
+    for k in axes_of(x, None):
+        p = np.full(output.shape, offset[k]) if coordinates is None else coordinates[k].astype(np.float64)
+        for j, index in enumerate(np.indices(output.shape, sparse=True)) if coordinates is None else ():
+            p = p + index * matrix[k, j]
+        points.append(p + padding)
+    _sample(x, points, output, order, mode, cval)
+
+
+@replaces("scipy", "_nd_image.zoom_shift")
+def _zoom_shift(
+    x: NDArray, zoom: Any, shift: Any, output: NDArray, order: int, mode: int, cval: float, padding: int, by_cells: bool
+) -> None:
+    points = []
+    for k, index in enumerate(np.indices(output.shape, np.float64, sparse=True)):
+        p = index if shift is None else index + shift[k]
+        points.append((p if zoom is None else (p + 0.5) * zoom[k] - 0.5 if by_cells else p * zoom[k]) + padding)
+    _sample(x, points, output, order, mode, cval)
 
 
 def _for_each_axis(value: Any, count: int) -> Any:

@@ -14,11 +14,7 @@ from tanjit.lib.signatures import ArrayLike, MaybeArray, NDArray
 from tanjit.lib.staging import in_c_order, laid_out, refuse
 
 COMPILED = True
-_DESIGNS = ("bessel", "butter", "cheby1", "cheby2", "ellip", "firwin", "get_window", "iirnotch", "savgol_coeffs")
-declare(*(getattr(scipy.signal, name) for name in _DESIGNS), at_compile_time=True)
-declare(
-    *(getattr(scipy.signal.windows, name) for name in ("blackman", "hamming", "hann", "tukey")), at_compile_time=True
-)
+declare(scipy.signal.savgol_coeffs, at_compile_time=True)
 
 
 def _filtered(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int, zi: Any) -> Any:

@@ -8,11 +8,14 @@ from types import MethodType
 
 import numpy as np
 
+from tanjit.core import elementwise as ew
+from tanjit.core.nodes import ONE
 from tanjit.lib.internals import replacement_named
 from tanjit.lib.registry import is_registered
 from tanjit.lib.values import Array, type_of
 from tanjit.naming import module_name, short_name
 from tanjit.specialize.arrays.forms import Form, Keywords, makes
+from tanjit.specialize.interpreter.library_frames import settled
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_constant
@@ -47,3 +50,21 @@ def _of_distribution(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Key
         return DECLINED if name == "random_state" or name == "_random_state" else m.inputs.literal(value)
     ours = replacement_named("scipy", name) if name in vars(x) else None
     return value if is_registered(value) else Partial(MethodType, ours or value.__func__, (x,))
+
+
+@makes(np.squeeze, np.ndarray.squeeze)
+def _squeeze(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+    """Where data decide whether an extent is 1, the result has one of two ranks."""
+    x = args[0] if len(args) == 1 and not keywords else None
+    if not isinstance(x, Array):
+        return DECLINED
+    b, shape = m.b, m.b.shape(x.ref)
+
+    def without(ones: tuple[int, ...], k: int) -> Term:
+        if k == len(shape):
+            return m.call(fn, x, ones)
+        is_one = settled(b, b.emit(ew.EQUAL, shape[k], ONE))
+        return m.choose(is_one, lambda: without((*ones, k), k + 1), lambda: without(ones, k + 1))
+
+    is_open = [n.form.example is None and not b.proves(n.form - 2) and b.as_constant(n) is None for n in shape]
+    return without((), 0) if any(is_open) else DECLINED

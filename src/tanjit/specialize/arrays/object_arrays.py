@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tanjit.core.boundary.interface import Attribute, Computed, Equal, Lookup, Plan, Source, Typed
+from tanjit.core.boundary.interface import Computed, Distinct, Equal, Lookup, Plan, Source, Typed
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import constant
 from tanjit.lib.values import Array, Throw, is_data, is_number
@@ -22,7 +22,8 @@ from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, items
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import DECLINED, Fields, Listed, Obj, Term, Union, is_constant, is_list
+from tanjit.specialize.values.joins import Invariant
+from tanjit.specialize.values.objects import DECLINED, Fields, Growing, Listed, Obj, Term, Union, is_constant, is_list
 
 _LARGEST = 256
 _OBJECT = np.dtype(object)
@@ -54,7 +55,7 @@ class Objects(Form):
     shape: tuple[int, ...]
     steps: tuple[int, ...]
     source: Source | None
-    """For one from outside and its views. They are not written to."""
+    """For one from outside and its views."""
     buffer: Obj
     static = 5
 
@@ -113,8 +114,6 @@ class Objects(Form):
         return Objects(np.ndarray, start, places.shape, steps, self.source, self.buffer)
 
     def _assign(self, m: Machine, key: Any, value: Term) -> Term:
-        if self.source:
-            raise self.refusal("writing to an argument that is")
         places, items = _attempt(operator.getitem, self.places(), key), list(m.store[self._list(m)].items)
         given = _as_objects(m, value, places.ndim) if isinstance(places, np.ndarray) else _boxed([value]).reshape(())
         for place, x in zip(np.ravel(places), _attempt(np.broadcast_to, given, np.shape(places)).flat):
@@ -219,6 +218,8 @@ def _is_object(dtype: Term) -> bool:
 
 
 def _holds_none(m: Machine, x: Term) -> bool:
+    if is_list(x) and isinstance(contents := m.store[x], Growing):
+        return contents.element == Invariant(None)
     return x is None or isinstance(x, Objects) or any(_holds_none(m, item) for item in items_of(m, x) or ())
 
 
@@ -264,7 +265,8 @@ def _loaded(inputs: Inputs, source: Source, x: Any) -> Objects | None:
     inputs.assume(Typed(source, np.ndarray))
     for name in ("dtype", "shape"):
         inputs.assume(Equal(Computed(source, Lookup(getattr, name)), getattr(x, name)))
-    buffer, items = Obj(Buffer, Computed(source, _buffer)), Obj(list, Attribute(Computed(source, _buffer), "items"))
+    buffer, items = Obj(Buffer, Computed(source, _buffer)), Obj(list, Computed(source, Lookup(getattr, "flat")))
+    inputs.actual.update({buffer: _buffer(x), items: x})
     inputs.originals[buffer] = Fields(("items",), (items,))
     inputs.originals[items] = Listed(cast(tuple[Term, ...], inputs.load(Computed(source, _items), _items(x))))
     return Objects(np.ndarray, 0, x.shape, _steps(x.shape), source, buffer)
@@ -277,3 +279,17 @@ def _buffer(x: Any) -> Buffer:
 
 
 LOADERS.append(_loaded)
+
+
+def _owner(x: Any) -> Any:
+    return x if getattr(x, "base", None) is None else _owner(x.base)
+
+
+def keep_apart(m: Machine) -> None:
+    """Each from outside has a list of its own, so once one is written to, no two may share memory."""
+    given = {source: x._list(m) for source, x in m.inputs.loaded.items() if isinstance(x, Objects)}
+    if len(given) > 1 and not m.mutated.isdisjoint(given.values()):
+        if len({id(_owner(m.inputs.actual[items])) for items in given.values()}) < len(given):
+            raise CompileError("writing to arrays of objects that share memory can't be compiled", "Pass a copy.")
+        first, *others = (Computed(source, _owner) for source in given)
+        m.inputs.assume(Distinct(first, tuple(others)))

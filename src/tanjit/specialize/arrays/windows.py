@@ -272,12 +272,14 @@ def confirm(program: Program, windows: Sequence[tuple[Value, Value]]) -> None:
         if (made := copy.statement) is None or made not in statements:
             continue
         if aliases[copy].returned:
-            cause = "returning what may be another view of sliding windows can't be compiled"
+            cause = "returning this view of sliding windows, or in another dtype, can't be compiled"
             raise CompileError(cause, "Return a copy of it.", made.position)
         meanwhile = _while_in_use(copy) if aliases[copy].is_local else _from_then_on(program, copy)
         if any(x and aliases[x] is aliases[base] for x in map(target_of, meanwhile)):
-            cause = "writing to an array while another view of its sliding windows may be in use can't be compiled"
-            raise CompileError(cause, "Take the windows again after the write, or take them of a copy.", made.position)
+            cause = (
+                "writing to an array while this view of its windows, or in another dtype, is in use can't be compiled"
+            )
+            raise CompileError(cause, "Take the view again after the write, or take it of a copy.", made.position)
 
 
 def _while_in_use(copy: Value) -> Iterable[Statement]:

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tanjit.core.boundary.classes import is_compiled
 from tanjit.core.boundary.interface import Fixed, Item
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import CoreError
@@ -37,7 +38,7 @@ from tanjit.specialize.fallback import delegation, opaque, progress_bars
 from tanjit.specialize.fallback.opaque import public_name
 from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
-from tanjit.specialize.interpreter.library_source import call_source, source_of
+from tanjit.specialize.interpreter.library_source import call_source, first_of, source_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical
 from tanjit.specialize.iterables import iteration
@@ -131,6 +132,14 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         return result
     if rule.at_compile_time:
         return call_table(m, fn, args, keywords)
+    if (rule.rewrite or rule.emitter) and (function := source_of(fn)) and not is_compiled(function):
+        # What a rule refuses, such as a rare option, the library's own source may do.
+        from_source = functools.partial(call_source, m, function, public_name(fn), args, keywords)
+        return first_of(m, functools.partial(_by_rule, m, fn, rule, args, keywords), from_source)
+    return _by_rule(m, fn, rule, args, keywords)
+
+
+def _by_rule(m: Machine, fn: Callable[..., Any], rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     if rule.rewrite and not (rule.folds and is_constant(args) and not keywords):
         return _call_rewritten(m, fn, rule.rewrite, args, keywords)
     # Without an emitter, only the first operands are computed with. To split on the rest would take exponential time.
@@ -146,8 +155,6 @@ def _call_rewritten(
 ) -> Term:
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
     if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
-        if function := source_of(fn):
-            return call_source(m, function, public_name(fn), args, keywords)
         raise CompileError(f"this call of `{public_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
     return call_code(m, KnownFunction(cast(FunctionType, ours), Fixed(ours)), args, keywords)
 

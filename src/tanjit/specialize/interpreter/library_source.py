@@ -24,14 +24,18 @@ from tanjit.frontend.lower import lower
 from tanjit.lib.internals import replacement_of, replacement_of_native
 from tanjit.lib.values import NeedsConstant
 from tanjit.naming import in_library
+from tanjit.specialize.boundary.constexpr import call_table
 from tanjit.specialize.interpreter.inlining import call_code, defaults_of
 from tanjit.specialize.interpreter.library_frames import FILES, is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.limits import PastLimit
-from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Term
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Term, is_constant
 
 _MOST_OPERATIONS = 30_000
 """For one call. What takes more is a solver with many methods, some part of which would be refused in the end."""
+_DESIGNS = ("scipy.signal._filter_design", "scipy.signal._fir_filter_design", "scipy.special._orthogonal")
+_TABLES = (*_DESIGNS, "scipy.linalg._special_matrices", "scipy.signal.windows")
+"""The functions of these modules are pure, and work out a table from a few settings."""
 _WRAPPERS = (type(np.concatenate), type(functools.cache(abs)))
 """NumPy's dispatch on other libraries' arrays, and a cache. Neither changes what a library's function gives."""
 _REMEDY = "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative."
@@ -62,6 +66,40 @@ def call_source(
         if is_inside(m):
             _require_fit(function, args, keywords)
         return call_code(m, KnownFunction(function, Fixed(function)), args, keywords)
+    if _home(function).startswith(_TABLES) and function.__qualname__.isidentifier() and function.__name__[0] != "_":
+        return _as_table(m, function, name, args, keywords)
+    return _call(m, function, name, args, keywords)
+
+
+def _as_table(m: Machine, function: FunctionType, name: str, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """Python runs it at compile time, or else its source is compiled. That of a design would mostly be refused."""
+    ways = [
+        functools.partial(call_table, m, function, args, keywords),
+        functools.partial(_call, m, function, name, args, keywords),
+    ]
+    is_settled = is_constant((args, tuple(keywords.values()))) or _home(function).startswith(_DESIGNS)
+    return first_of(m, *(ways if is_settled else ways[::-1]))
+
+
+def first_of(m: Machine, usual: Callable[[], Term], other: Callable[[], Term]) -> Term:
+    """Two ways to compile one pure call. If both are refused, the reason is that of the first."""
+    depth, position, contents, calls = len(m.stack), m.b.position, dict(m.store.contents), m.fallback.calls
+    try:
+        return usual()
+    except CompileError as refusal:
+        is_for_caller = isinstance(refusal, PastLimit) or (isinstance(refusal, NeedsConstant) and m.unrollable)
+        if is_for_caller or m.fallback.calls != calls:  # a call that Python has made can't be made again
+            raise
+        refusal.position = refusal.position or m.b.position
+        del m.stack[depth:]
+        m.b.position, m.store.contents = position, contents
+        try:
+            return other()
+        except CompileError:
+            raise refusal from None
+
+
+def _call(m: Machine, function: FunctionType, name: str, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     if is_inside(m):
         return _inline(m, function, args, keywords)
     region, position, start = m.b.region, m.b.position, len(m.b.region.statements)

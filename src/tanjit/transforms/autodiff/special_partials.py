@@ -213,7 +213,17 @@ def _owens_t(h: Term, a: Term, y: Term) -> tuple[Term, Term]:
     return in_h, _exp(-0.5 * h * h * (1 + a * a)) / (2 * math.pi * (1 + a * a))
 
 
+def _none(op: Op) -> Row:
+    return lambda *xs: (_lacking(xs[0], f"`scipy.special.{op.name}`"),) * (len(xs) - 1)
+
+
 PARTIALS |= {
+    **{op: _none(op) for op in (*sp.WITHOUT_DERIVATIVE, sp.PDTRIK)},
+    sp.SINDG: lambda x, y: (math.radians(1) * apply(sp.COSDG, x),),
+    sp.COSDG: lambda x, y: (-math.radians(1) * apply(sp.SINDG, x),),
+    sp.TANDG: lambda x, y: (math.radians(1) * (1 + y * y),),
+    sp.ERFI: lambda x, y: (2 / _ROOT_PI * _exp(x * x),),
+    sp.ELLIPKM1: lambda p, y: (-math.pi / 8 * apply(sp.HYP2F1, 1.5, 1.5, 2, 1 - p),),
     sp.BETAINCC: _distribution("betaincc", _beta_density, -1),
     sp.BETAINCINV: _distribution("betaincinv", _beta_density, inverse=True),
     sp.FDTR: _distribution("fdtr", _f_density),
@@ -226,7 +236,6 @@ PARTIALS |= {
     sp.CHDTRI: _in_halves(_gammaincinv(-1), 2),
     sp.PDTR: _poisson(-1),
     sp.PDTRC: _poisson(1),
-    sp.PDTRIK: lambda p, mean, y: (_lacking(p, "`scipy.special.pdtrik`"),) * 2,
     sp.POCH: lambda a, m, y: (y * _psi_rise(a, m), y * _psi(a + m)),
     sp.OWENS_T: _owens_t,
     sp.DAWSN: lambda x, y: (1 - 2 * x * y,),
@@ -242,7 +251,7 @@ PARTIALS |= {
     sp.NDTRI: lambda x, y: (_ROOT_2PI * _exp(0.5 * y * y),),
     sp.LOG_NDTR: _log_ndtr,
     **dict.fromkeys((sp.GAMMA, sp.TGAMMA), lambda x, y: (y * _psi(x),)),
-    **dict.fromkeys((sp.GAMMALN, sp.LGAMMA), lambda x, y: (_psi(x),)),
+    **dict.fromkeys((sp.GAMMALN, sp.LGAMMA, sp.LOGGAMMA), lambda x, y: (_psi(x),)),
     **dict.fromkeys((sp.GAMMASGN, sp.LOGB), lambda x, y: (0,)),
     sp.RGAMMA: lambda x, y: (-_times_psi(y, x, apply(sp.GAMMA, 1 - x)),),
     sp.PSI: lambda x, y: (apply(sp.POLYGAMMA, 1, x),),

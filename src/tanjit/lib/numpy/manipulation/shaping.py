@@ -181,14 +181,18 @@ def _regrouped(b: Builder, a: Array, extents: Sequence[Value]) -> Array | None:
 
 def _in_order(b: Builder, a: Arg, order: Arg) -> Array:
     """The array with its axes turned so that C order visits it in NumPy's `order`."""
+    x = arrays.as_array(b, a)
+    if order == "K" and x.ref.ref.layout.order and not layouts.broadcast_axes(x.ref):
+        return permuted(b, x, x.ref.ref.order)
     if order not in ("C", "F", None):
         raise CompileError(f"order={order!r} can't be compiled here", "Use 'C' or 'F'.")
-    x = arrays.as_array(b, a)
     return permuted(b, x, c_order(x.ref.rank)[::-1]) if order == "F" else x
 
 
 @emits(np.reshape)
-def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C") -> Array:
+def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C", *, copy: Arg = None) -> Array:
+    if order == "K":
+        raise Throw(ValueError("order 'K' is not permitted for reshaping"))
     x, extents = _in_order(b, a, order), arrays.as_shape(b, shape)
     size = arrays.size_of(b, b.shape(x.ref))
     message = f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}"
@@ -208,6 +212,10 @@ def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C") -> Array:
         known = b.multiply(known, extents[k])
     arrays.require_equal(b, size, known, message, *details)
     extents = extents[::-1] if order == "F" else extents
+    if copy is not None and flag(b, copy, "copy"):
+        x = Array(b.new(b.read(x.ref)))
+    elif copy is not None:
+        b.check(b.emit(ops.RESHAPABLE, x.ref, *extents), ValueError, "Unable to avoid creating a copy while reshaping.")
     if _is_packed(x):
         y = Array(b.emit(ops.RESHAPE, x.ref, *extents), x.writable)
     else:
@@ -216,8 +224,8 @@ def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C") -> Array:
 
 
 @emits(np.ndarray.reshape)
-def _reshape_method(b: Builder, a: Arg, *shape: Arg, order: Arg = "C") -> Data:
-    y = reshape(b, a, shape[0] if len(shape) == 1 else shape, order)
+def _reshape_method(b: Builder, a: Arg, *shape: Arg, order: Arg = "C", copy: Arg = None) -> Data:
+    y = reshape(b, a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
     return a if is_number(a) and not y.ref.rank else y
 
 
