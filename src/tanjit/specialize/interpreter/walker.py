@@ -205,6 +205,7 @@ class Walker:
             if self.m.cleanups.bodies and self.visible:
                 live = tree.live_after(block, v, self.code.live)
                 roots = [x for key, x in env.items() if key in live or not isinstance(key, Var)]
+                roots += filter(None, self.places.values())
                 finalizers.close(self.m, finalizers.dropped(self.m, roots, self.line_start))
 
     def _passed(self, branch: Branch, env: Slots) -> Slots:
