@@ -252,6 +252,14 @@ PROGRAMS = [
     lambda x: list(itertools.compress(itertools.dropwhile(lambda v: v < 0, x), x > 0)),
     lambda x: list(enumerate(a * b for a in x for b in x if a < b)),
     lambda x: list(zip(x, (v for v in x if v > 0))),
+    lambda x: [(bool(key), sum(run)) for key, run in itertools.groupby(x, lambda v: v > 0)],
+    lambda x: [
+        a - b
+        for first, second in [itertools.tee(positives(x))]
+        for a, b in zip(first, itertools.islice(second, 1, None))
+    ],
+    lambda x: np.fromiter(powers(x.sum()), float, count=len(x)),
+    lambda x: [float(a * k) for k, a in enumerate(x if x.sum() > 0 else (1.0, 2.0))],
     interleaved,
     picked_up,
     stepped_inside,

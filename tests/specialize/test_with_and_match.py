@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from oracle import agree, check_gradient, uniform
 
+import tanjit as tj
 from tanjit.ir import dynamo, recurse
 
 CALLS = [(uniform(6),), (uniform(0),), (np.array([0.5, 0.0, 0.25]),), (np.array([0.5, 2.0, -3.0]),)]
@@ -167,6 +168,43 @@ def test_an_error_that_is_not_suppressed_leaves_after_the_exit():
             x[0] = 1 / int(x[1])
 
     agree(f, (np.zeros(2),), raises=ZeroDivisionError)
+
+
+def test_a_variable_of_the_body_keeps_its_value_from_one_iteration_to_the_next():
+    def f(x):
+        total = 0.0
+        for k, value in enumerate(x):
+            with contextlib.nullcontext():
+                own = [value]
+                alias = own
+                total += last * alias[0] if k else 0.0  # noqa: F821
+                last = value  # noqa: F841
+        return total
+
+    agree(f, *CALLS)
+
+
+def test_a_derivative_or_a_recursion_inside_is_refused_only_if_it_raises():
+    def depth(n):
+        return 1 + depth(6 // n - 6) if n else 0
+
+    def f(x, n):
+        with Noting(Log(), 1):
+            return tj.grad(lambda y: y[int(y[0])] ** 2)(x), depth(n)
+
+    compiled = agree(f, (np.array([1.0, 2.0]), 1))
+    with pytest.raises(tj.CompileError, match="inside a recursive function or a derivative"):
+        compiled(np.array([2.0, 2.0]), 1)
+
+
+@pytest.mark.parametrize("setting", ["ignore", "raise"])
+def test_errstate_may_decorate_a_function_unless_it_raises(setting):
+    @np.errstate(divide=setting)
+    def inverse(x):
+        return 1 / x
+
+    with pytest.raises(tj.CompileError, match="errstate") if setting == "raise" else contextlib.nullcontext():
+        assert tj.jit(lambda x: inverse(x))(np.zeros(1)) == np.inf
 
 
 def test_what_is_no_manager_is_a_type_error():

@@ -14,6 +14,7 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -31,7 +32,7 @@ _CONSUMERS = ("sum", "min", "max", "tuple", "list", "sorted", "any", "all", "nex
 
 
 def desugar(function: FunctionNode, outside: Callable[[str], Any]) -> FunctionNode:
-    """`outside` gives what a name that the function does not bind is now, or None."""
+    """`outside` gives what a name that the function does not bind is now: None if it is no global."""
     if not any(
         isinstance(node, ast.Try | ast.GeneratorExp | ast.With | ast.ClassDef) or _unpacks(node)
         for node in ast.walk(function)
@@ -100,12 +101,17 @@ class _Desugar(ast.NodeTransformer):
         self.function = "<lambda>"
         self.handling: str | None = None
         self.globals: set[str] = set()
+        self.mentions = Counter[str]()
+        self.loops = 0
         self.in_place: list[ast.AST] = []
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, scopes.Comprehension) and _unpacks(node):
             self._flatten(node)
-        return super().visit(node)
+        self.loops += (is_loop := isinstance(node, ast.For | ast.While))
+        result = super().visit(node)
+        self.loops -= is_loop
+        return result
 
     def _flatten(self, node: scopes.Comprehension) -> None:
         """`[*row for row in rows]` is `[x for row in rows for x in row]`, and `**` goes through a mapping's items."""
@@ -120,7 +126,8 @@ class _Desugar(ast.NodeTransformer):
         node.generators.append(ast.comprehension(target, source, [], 0))
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer = self.function, self.handling, self.globals
+        outer = self.function, self.handling, self.globals, self.mentions, self.loops
+        self.mentions, self.loops = scopes.mentions([node]), 0
         self.function, self.handling, self.globals = node.name, None, scopes.declared(node, ast.Global)
         declarations: list[ast.stmt] = [
             ast.Global(sorted(self.globals)),
@@ -128,7 +135,7 @@ class _Desugar(ast.NodeTransformer):
         ]
         self.generic_visit(node)
         node.body[:0] = declarations  # they may have stood in what is now a function of its own
-        self.function, self.handling, self.globals = outer
+        self.function, self.handling, self.globals, self.mentions, self.loops = outer
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef) -> Any:
@@ -139,6 +146,7 @@ class _Desugar(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name, first = node.func.id if isinstance(node.func, ast.Name) else None, next(iter(node.args), None)
+        name = None if name is None or name in self.bound or self.outside(name) is not None else name
         # In place, `min` and `max` take a list of all the items. That is needed only to leave some out.
         is_mapped = name in ("min", "max") and isinstance(first, ast.GeneratorExp) and not first.generators[0].ifs
         self.in_place += node.args[:1] if name in _CONSUMERS and not is_mapped else []
@@ -200,7 +208,8 @@ class _Desugar(ast.NodeTransformer):
         target = item.optional_vars if isinstance(item.optional_vars, ast.Name) else _name(value, store=True)
         if item.optional_vars and item.optional_vars is not target:  # assigning to it may raise
             inner = [ast.copy_location(ast.Assign([item.optional_vars], _name(value)), node), *inner]
-        start, onward = self._attempt(self._all(inner), _name(classes), error, [])
+        private = self._private(inner)
+        start, onward = self._attempt(self._all(inner), private, _name(classes), error, [])
         return _located(
             [
                 _assign([enter, exit, classes], _call(suspension.context, manager)),
@@ -225,18 +234,19 @@ class _Desugar(ast.NodeTransformer):
         return holder.body
 
     def visit_Try(self, node: ast.Try) -> list[ast.stmt]:
-        body = self._handled(node) if node.handlers else self._all(node.body)
+        private = self._private(node.body)
+        body = self._handled(node, private) if node.handlers else self._all(node.body)
         if node.finalbody:
             error = next(self.names)
-            start, onward = self._attempt(body, _constant(BaseException), error, [])
+            start, onward = self._attempt(body, private, _constant(BaseException), error, [])
             body = [*start, *self._all(node.finalbody), _if_set(error, [ast.Raise(_name(error))], onward)]
         return _located(body, node)
 
-    def _handled(self, node: ast.Try) -> list[ast.stmt]:
+    def _handled(self, node: ast.Try, private: set[str]) -> list[ast.stmt]:
         error, body = next(self.names), self._all(node.body)
         classes = [handler.type or _constant(BaseException) for handler in node.handlers]
         start, onward = self._attempt(
-            body, ast.Tuple(copy.deepcopy(classes), ast.Load()), error, self._all(node.orelse)
+            body, private, ast.Tuple(copy.deepcopy(classes), ast.Load()), error, self._all(node.orelse)
         )
         outer, self.handling = self.handling, error
         chain: list[ast.stmt] = []
@@ -252,15 +262,19 @@ class _Desugar(ast.NodeTransformer):
         self.handling = outer
         return [*start, _if_set(error, chain, onward)]
 
+    def _private(self, body: list[ast.stmt]) -> set[str]:
+        """The variables that only `body` knows of. They need no cell, which would keep them alive and of one type."""
+        names = {name for name, count in scopes.mentions(body).items() if count == self.mentions[name]}
+        return names & scopes.assigned_first(body) - scopes.captured_in(body) if self.loops else names
+
     def _attempt(
-        self, body: list[ast.stmt], classes: ast.expr, error: str, at_end: list[ast.stmt]
+        self, body: list[ast.stmt], private: set[str], classes: ast.expr, error: str, at_end: list[ast.stmt]
     ) -> tuple[list[ast.stmt], list[ast.stmt]]:
         """The statements that run `body`, and those that go on from it if it raised nothing."""
         exits, exit, value = _Exits(), f"{error} exit", f"{error} value"
         function = scopes.Block.of(self.function, [*map(exits.visit, body), _outcome(_END)])
-        assigned = [
-            name for name in scopes.locals_of(function) if name not in self.globals and not name.startswith(_TEMPORARY)
-        ]
+        shared = (name for name in scopes.locals_of(function) if not name.startswith(_TEMPORARY))
+        assigned = [name for name in shared if name not in self.globals and name not in private]
         function.statements[:0] = [ast.Nonlocal(assigned), ast.Global(sorted(self.globals))]
         declarations = [ast.AnnAssign(_name(name, store=True), ast.Constant(None), None, 1) for name in assigned]
         ways: dict[int, ast.stmt] = {_RETURN: ast.Return(_name(value)), _BREAK: ast.Break(), _CONTINUE: ast.Continue()}

@@ -55,7 +55,7 @@ def lower(function: FunctionType) -> Lowered:
     module = SourceModule(code.co_filename, function.__globals__, source.owner, source.rebound)
 
     def outside(name: str) -> Any:
-        return None if name in code.co_freevars else peek(function.__globals__, name, None)
+        return intrinsics.UNDEFINED if name in code.co_freevars else peek(function.__globals__, name, None)
 
     lowered = Lowered(_Function(module, desugar(source.node, outside), code.co_freevars).definition(), module.assumed)
     if len(_cache) >= _MOST_CACHED:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from tanjit.frontend.source import FunctionNode
@@ -93,6 +94,26 @@ def locals_of(function: FunctionNode) -> list[str]:
             names.append(node.asname or node.name.partition(".")[0])
     foreign = declared(function, ast.Global) | declared(function, ast.Nonlocal)
     return [name for name in dict.fromkeys(names) if name not in foreign]
+
+
+def mentions(nodes: Iterable[ast.AST]) -> Counter[str]:
+    """How often each identifier stands in them, in any scope and for any purpose but as an attribute."""
+    found = Counter[str]()
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        names = [getattr(node, field, None) for field in ("id", "arg", "name", "asname", "rest")]
+        names += node.names if isinstance(node, ast.Global | ast.Nonlocal) else []
+        found.update(name.partition(".")[0] for name in names if isinstance(name, str))
+    return found
+
+
+def assigned_first(statements: Iterable[ast.AST]) -> set[str]:
+    """Names whose earlier values `statements` can't see, since they are plainly assigned before any other mention."""
+    seen, found = set[str](), set[str]()
+    for statement in statements:
+        if isinstance(statement, ast.Assign) and all(isinstance(target, ast.Name) for target in statement.targets):
+            found |= mentions(statement.targets).keys() - seen - mentions([statement.value]).keys()
+        seen |= mentions([statement]).keys()
+    return found
 
 
 def captured_in(nodes: Iterable[ast.AST]) -> set[str]:

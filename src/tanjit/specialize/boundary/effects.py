@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import logging
 import warnings
@@ -22,6 +21,7 @@ from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Number, type_of
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python import managers
 from tanjit.specialize.python.stdlib import warning_filters
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Fields, Term
@@ -91,7 +91,7 @@ def _get_logger(m: Machine, name: Term = None) -> logging.Logger:
 def _errstate(m: Machine, **settings: Term) -> Term:
     if not all(setting in ("ignore", "warn", None) for setting in settings.values()):
         raise CompileError("np.errstate can only 'ignore' or 'warn' here", "Test the result with np.isfinite.")
-    return m.call(contextlib.nullcontext)
+    return m.call(managers.errstate)
 
 
 for _function in (

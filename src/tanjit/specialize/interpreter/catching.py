@@ -39,6 +39,10 @@ from tanjit.specialize.values.store import Slots
 _ESCAPE = Op("escape", Effect.RAISE, lambda *_, exit: [], lambda *_, exit: None)
 """Leaves the body of a `try`. It exists only until that body is done."""
 _OUTCOME = "outcome"
+_FROM_INSIDE = (
+    "catching an exception from inside a recursive function or a derivative can't be compiled",
+    "Catch it inside that function, or outside the compiled one.",
+)
 
 
 @dataclass(eq=False)
@@ -61,9 +65,15 @@ class _Try:
     fallback: Callable[[Value, Sequence[Value], Fault], None] | None
     since: int = field(default_factory=now)
 
+    def __post_init__(self) -> None:
+        self.calls = self.m.derivatives, len(self.m.recursions)
+
     def on_check(self, condition: Value, details: Sequence[Value], fault: Fault) -> None:
         b = self.m.b
-        if fault.kind is not CompileError and issubclass(fault.kind, self.classes):
+        is_caught = fault.kind is not CompileError and issubclass(fault.kind, self.classes)
+        if is_caught and self.calls != (self.m.derivatives, len(self.m.recursions)):  # a refusal, if it ever fails
+            details, fault, is_caught = (), Fault(CompileError, _FROM_INSIDE), False
+        if is_caught:
             b.branch(b.emit(ew.NOT, condition), lambda: self.leave({}, fault, details))
         elif self.fallback:
             self.fallback(condition, details, fault)
@@ -146,8 +156,7 @@ class _Removal(Rewriter):
     def _escapes(self, s: Statement) -> bool:
         found = any(map(self._is_ours, nested(s)[1:]))
         if found and s.op in (ops.CALL, ops.GRAD):
-            cause = "catching an exception from inside a recursive function or a derivative can't be compiled"
-            raise CompileError(cause, "Catch it inside that function, or outside the compiled one.", s.position)
+            raise CompileError(*_FROM_INSIDE, s.position)
         return found
 
     def __call__(self, old: Value) -> Value:

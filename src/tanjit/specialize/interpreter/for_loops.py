@@ -69,6 +69,8 @@ class ForLoop:
 
     def _over(self, taken: Term, env: Slots, targets: Targets, source: Term) -> Slots:
         m, header, found = self.m, self.header.id, {self.header.id}
+        if choice := iteration.as_choice(source):
+            return m.split_slots(choice, functools.partial(self._over, taken, env, targets))
         if (varying := iteration.varying_source(m, source)) is not None:
             return m.split_slots(varying, lambda _: self._over(taken, env, targets, source))
         if not stepping.is_stepped(source):

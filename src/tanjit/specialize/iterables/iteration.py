@@ -180,8 +180,21 @@ def require_stepped(m: Machine, x: Term) -> None:
 
 
 def varying_source(m: Machine, x: Term) -> Obj | None:
-    """An object under a view or an iterator whose keys depend on the path, so that a loop over that takes a split."""
+    """The object to split on for a loop over a view or an iterator, if what it is made from depends on the path."""
+    if isinstance(x, Obj) and isinstance(choice := as_choice(m.store.contents.get(x)), Union):
+        m.store.contents[x] = choice
+        return x
     return next((obj for obj in _under(m, x) if obj is not x and m.varies(obj)), None)
+
+
+def as_choice(x: Term) -> Union | None:
+    """A view of what depends on the path, as a choice of views."""
+    for k, source in enumerate(x.sources if isinstance(x, Lazy) else ()):
+        choice = source if isinstance(source, Union) and not objects.is_array_choice(source) else as_choice(source)
+        if choice and isinstance(x, Lazy):
+            views = (replace(x, sources=(*x.sources[:k], option, *x.sources[k + 1 :])) for option in choice.options)
+            return Union(choice.tag, tuple(views))
+    return None
 
 
 def _moderate(m: Machine, bound: Value) -> Value:

@@ -10,7 +10,7 @@ import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
@@ -31,6 +31,7 @@ ENDLESS = const(2**60)
 NOTHING = Opaque(object())
 View = Callable[..., Items | Thunks]
 Handler = Callable[..., Term]
+_VIEWS: tuple[Any, ...] = (type(iter(())), zip, enumerate, map, filter, reversed)
 _IN_ORDER: set[View] = set()
 
 
@@ -271,7 +272,12 @@ def _iter(m: Machine, source: Term, sentinel: Term = NOTHING, /) -> Term:
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
 
-@handles(next)
+@handles(*(kind.__iter__ for kind in _VIEWS))
+def _itself(m: Machine, iterator: Term, /) -> Term:
+    return iterator
+
+
+@handles(next, *(kind.__next__ for kind in _VIEWS))
 def _next(m: Machine, iterator: Term, default: Term = NOTHING, /) -> Term:
     if not hasattr(type_of(iterator), "__next__"):
         raise Throw(TypeError(f"'{type_name(iterator)}' object is not an iterator"))

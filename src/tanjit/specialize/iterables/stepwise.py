@@ -9,6 +9,7 @@ from typing import Any
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.signatures import Function
+from tanjit.lib.staging import present
 
 COMPILED = True
 Items = Iterator[Any]
@@ -195,6 +196,68 @@ def _compress(data: Iterable[Any], selectors: Iterable[Any]) -> Items:
     for item, selected in zip(data, selectors):
         if selected:
             yield item
+
+
+class _Buffered:
+    """One of the iterators of `tee`. They share the items that any has taken."""
+
+    def __init__(self, source: Items, taken: list[Any]) -> None:
+        self.source, self.taken, self.place = source, taken, 0
+
+    def __iter__(self) -> _Buffered:
+        return self
+
+    def __next__(self) -> Any:
+        if self.place == len(self.taken):
+            self.taken.append(next(self.source))
+        self.place += 1
+        return self.taken[self.place - 1]
+
+
+@rewrites(itertools.tee)
+def _tee(iterable: Iterable[Any], n: int = 2, /) -> tuple[Items, ...]:
+    if n < 0:
+        raise ValueError("n must be >= 0")
+    source = iter(iterable)
+    taken: list[Any] = []
+    return tuple([_Buffered(source, taken) for _ in (None,) * n])
+
+
+class _Runs:
+    """What `groupby` and its groups share: the item that has been looked at and not yet given, and its key."""
+
+    def __init__(self, source: Items, key: Function | None) -> None:
+        self.source, self.key, self.number = source, key, 0
+        self.ahead: tuple[Any, Any] | None = None
+
+    def look(self) -> bool:
+        if self.ahead is None:
+            more, item = pulled(self.source)
+            if not more:
+                return False
+            self.ahead = item if self.key is None else self.key(item), item
+        return True
+
+    def group(self, label: Any, number: int) -> Items:
+        while self.number == number and self.look():
+            following, item = present(self.ahead)
+            if not following == label:  # noqa: SIM201
+                return
+            self.ahead = None
+            yield item
+
+    def groups(self) -> Items:
+        while self.look():
+            label = present(self.ahead)[0]
+            yield label, self.group(label, self.number)
+            self.number += 1
+            while self.look() and present(self.ahead)[0] == label:
+                self.ahead = None
+
+
+@rewrites(itertools.groupby)
+def _groupby(iterable: Iterable[Any], key: Function | None = None) -> Items:
+    return _Runs(iter(iterable), key).groups()
 
 
 @rewrites(itertools.cycle)

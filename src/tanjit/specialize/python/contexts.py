@@ -36,7 +36,7 @@ def _context(m: Machine, manager: Term, /) -> tuple[Term, ...]:
     if kind is not Unknown and not all(hasattr(kind, name) for name in names):
         raise Throw(TypeError(f"'{type_name(manager)}' object does not support the context manager protocol"))
     # A check that may be caught keeps its loop from being vectorised, so none is caught for nothing.
-    is_inert = isinstance(manager, Obj) and kind is managers.nullcontext
+    is_inert = isinstance(manager, Obj) and issubclass(kind, managers.nullcontext)
     return *(m.call(getattr, manager, name) for name in names), () if is_inert else BaseException
 
 
@@ -50,6 +50,11 @@ def _leave(m: Machine, exit: Term, error: Term, /) -> None:
 
     is_set, others = without(m.b, error, None)
     m.choose(is_set, lambda: failed(others), lambda: (m.call(exit, None, None, None), None)[1])
+
+
+@handles(managers.settings_of)
+def _settings_of(m: Machine, state: Term, /) -> Term:
+    return managers.settings_of(state)
 
 
 def _imitate(imitation: type, m: Machine, /, *args: Term, **keywords: Term) -> Term:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Generator
 from typing import Any
 
+import numpy as np
+
 from tanjit.ir import suspension
+from tanjit.lib.internals import replaces
 
 COMPILED = True
 
@@ -19,6 +22,24 @@ class nullcontext:
 
     def __exit__(self, *error: Any) -> None:
         pass
+
+
+class errstate(nullcontext):
+    """Floating-point warnings are never issued, so it has nothing to set."""
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
+
+
+def settings_of(state: Any) -> tuple[Any, ...]:
+    return tuple(getattr(state, f"_{name}") for name in ("all", "divide", "over", "under", "invalid"))
+
+
+@replaces("numpy", "errstate.__call__.<locals>.inner", captured="func self")
+def _under_errstate(captured: dict[str, Any], /, *args: Any, **keywords: Any) -> Any:
+    for setting in settings_of(captured["self"]):
+        np.errstate(all=setting)
+    return captured["func"](*args, **keywords)
 
 
 class suppress:
