@@ -420,5 +420,7 @@ class Machine:
                 continue
             old = carried.get(key) or joins.kind_of(before, b, outer)
             if (new := self._unify(key, [old, kind])) != old or joins.tags(x) != joins.tags(before):
-                widened[key] = new
+                # A cell is a variable, and its first value is no more special than that of any other.
+                is_variable = key not in carried and isinstance(key, Obj) and key.stands_for is CellType
+                widened[key] = self._unify(key, [joins.opened(old), kind]) if is_variable else new
         return widened, outputs
