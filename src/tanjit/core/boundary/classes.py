@@ -27,7 +27,7 @@ _OPEN_PACKAGES = (
 )  # fmt: skip
 _VALUE_CLASSES = frozenset({
     "collections.abc._CallableGenericAlias", "dataclasses.Field", "inspect.Parameter", "inspect.Signature",
-    "builtins.code", "time.struct_time",
+    "builtins.code", "numpy.__array_namespace_info__", "time.struct_time",
     "numpy.finfo", "numpy.iinfo", "numpy.lib.NumpyVersion", "numpy.lib._version.NumpyVersion", "re.Match", "re.Pattern",
     "types.GenericAlias", "types.UnionType",
 })  # fmt: skip
