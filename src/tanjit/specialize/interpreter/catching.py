@@ -63,6 +63,8 @@ class _Try:
     outer: Region
     body: Region
     fallback: Callable[[Value, Sequence[Value], Fault], None] | None
+    start: Slots
+    """The store as the body begins. An exit carries only what differs from it."""
     since: int = field(default_factory=now)
 
     def __post_init__(self) -> None:
@@ -82,7 +84,9 @@ class _Try:
 
     def leave(self, variables: Slots, fault: Fault | None = None, details: Sequence[Value] = ()) -> tuple[()]:
         b, slots = self.m.b, self.m.store.leaving(variables, self.since)
-        found = {key: joins.kind_of(x, b, self.outer) for key, x in slots.items()}
+        found = {
+            key: joins.kind_of(x, b, self.outer) for key, x in slots.items() if x is not self.start.get(key, ABSENT)
+        }
         values = [v for key, kind in found.items() for v in joins.flatten(b, kind, slots[key])]
         b.perform(_ESCAPE, *details, *values, exit=_Exit(self, found, fault, [x.type for x in details], b.position))
         return ()
@@ -93,7 +97,7 @@ def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in leaves(classes)):
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
-    block = _Try(m, classes, b.region, Region(b.region), b.on_check)
+    block = _Try(m, classes, b.region, Region(b.region), b.on_check, start)
     b.on_check, b.handled = block.on_check, (*b.handled, classes)
     try:
         with b.inside(block.body):
@@ -109,7 +113,8 @@ def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
         raise DeadEnd
     rest = iter(results)
     errors = [_caught(exit, [next(rest) for _ in exit.details]) for exit in removal.exits]
-    outcome = m.store.enter({key: joins.rebuild(kind, rest) for key, kind in removal.slots.items()}).get(_OUTCOME)
+    changed = {key: joins.rebuild(kind, rest) for key, kind in removal.slots.items()}
+    outcome = m.store.enter(start | changed).get(_OUTCOME)
     error = (
         errors[max(int(tag.value) - 1, 0)]
         if isinstance(tag, Const)
@@ -147,7 +152,7 @@ class _Removal(Rewriter):
         self.types += [type for kind in self.slots.values() for type, _ in joins.slots(kind)]
 
     def _unchanged(self, key: Hashable) -> Kind | None:
-        x = self.store.lookup({}, key)
+        x = self.store.lookup(self.owner.start, key)
         return None if x is ABSENT else joins.kind_of(x, self.b, self.b.region)
 
     def _is_ours(self, s: Statement) -> bool:
@@ -190,7 +195,7 @@ class _Removal(Rewriter):
             for e in self.exits
             for x in ([next(operands) for _ in e.details] if e is exit else self._stand_ins(e.details))
         ]
-        slots = {key: joins.rebuild(kind, operands) for key, kind in exit.slots.items()}
+        slots = self.owner.start | {key: joins.rebuild(kind, operands) for key, kind in exit.slots.items()}
         carried = [
             x for key, kind in self.slots.items() for x in joins.flatten(self.b, kind, self.store.lookup(slots, key))
         ]

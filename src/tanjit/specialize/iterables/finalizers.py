@@ -46,7 +46,7 @@ def _is_part(m: Machine, x: Obj) -> bool:
 
 def _unreferenced(m: Machine, roots: Iterable[Term], since: int) -> list[Obj]:
     """The generators made `since` that neither `roots` nor an older object refers to. The outermost are first."""
-    found = [x for x in m.store.contents if is_generator(x) and x.age > since] if m.cleanups.bodies else []
+    found = [x for x in m.store.contents if x.age > since and is_generator(x)] if m.cleanups.bodies else []
     if not (found := [x for x in found if not _is_part(m, x) and _has_cleanup(m, x)]):
         return []
     held = _reachable(m, [*roots, *(obj for obj in m.store.contents if obj.age < since or obj.source)])
