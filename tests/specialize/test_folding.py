@@ -13,6 +13,7 @@ import logging
 import numbers
 import operator
 import re
+import runpy
 import sys
 import textwrap
 import time
@@ -156,8 +157,22 @@ def test_scipy_makes_a_table_of_settings_at_compile_time():
     for a in (uniform(6), uniform(6, seed=1), uniform(7)):
         assert_same(compiled(a), f(a))
     assert len(compiled.signatures) == 2
-    with pytest.raises(tj.CompileError, match="ellipkm1"):
-        tj.jit(lambda t: special.ellipkm1(t), strict=True)(0.5)
+    with pytest.raises(tj.CompileError, match="jn_zeros"):
+        tj.jit(lambda t: special.jn_zeros(0, int(t)), strict=True)(2.5)
+
+
+def test_dates_that_are_arguments_share_a_version(python_calls):
+    compiled = tj.jit(lambda day: day.year + day.month / 16)
+    assert [compiled(datetime.date(2000 + k, k, 1)) for k in (1, 2, 4, 8)] == [2001.0625, 2002.125, 2004.25, 2008.5]
+    assert len(compiled.signatures) == 2
+
+
+def test_an_installed_packages_tests_of_sizes_are_guarded(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (file := tmp_path / "site-packages" / "checks.py").write_text("def f(a):\n    return a if len(a) > 8 else 'short'")
+    compiled = tj.jit(runpy.run_path(str(file))["f"])
+    assert [len(compiled(np.ones(n))) for n in (6, 7, 9, 10)] == [5, 5, 9, 10]
+    assert len(compiled.signatures) == 2
 
 
 def test_whether_two_arguments_are_one_array_is_guarded():

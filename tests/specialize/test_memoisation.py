@@ -68,6 +68,13 @@ def test_a_pure_function_of_run_time_values_is_compiled():
         tj.jit(lambda t: rate(t), strict=True)(2.0)
 
 
+def test_results_push_each_other_out_as_in_python(python_calls):
+    calls = []
+    noted = functools.lru_cache(maxsize=1)(lambda n: calls.append(n) or n)
+    compiled = tj.jit(lambda: noted(1) + noted(2) + noted(1))
+    assert (compiled(), compiled(), calls) == (4, 4, [1, 2, 1, 2, 1])
+
+
 def test_a_method_has_a_result_for_each_instance():
     class Grid:
         def __init__(self, size):

@@ -26,7 +26,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.core.boundary.classes import ITEMS, is_users, is_value_class, namespace_of
-from tanjit.core.boundary.interface import Computed, Entry, Equal, Fixed, Lookup, Members, Source
+from tanjit.core.boundary.interface import Computed, Entry, Equal, Fixed, Lookup, Members, Source, is_argument
 from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
 from tanjit.lib.python.collections import ORIGINALS
@@ -308,6 +308,9 @@ def _constant_attribute(m: Machine, x: object, name: str) -> Term:
         )
     if is_users(x) and name != "__name__" and not _is_fixed_by_enum(x, name) and not is_value_class(type(x)):
         return _at_each_call(m, Fixed(x), x, name)
+    if module_name(type(x)) == "datetime" and m.may_call_python():
+        for source in (source for source, y in m.inputs.loaded.items() if y is x and is_argument(source)):
+            m.inputs.profile.constants[source].add(Fixed(x))  # the next date is opaque, and takes no version of its own
     value = getattr(x, name, MISSING)
     if isinstance(value, MethodType) and value.__self__ is x:
         return Partial(MethodType, value.__func__, (cast(Term, x),))

@@ -25,6 +25,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.trials import Trial, acts, trial_of
 from tanjit.specialize.python.stdlib.cached_functions import Cached
 from tanjit.specialize.values.objects import Foreign, KnownFunction, Obj, RandomStream, Term, is_constant, leaves
+from tanjit.specialize.values.origins import Restart
 
 MEMOISED = type(functools.cache(abs))
 _EVICTED = object()
@@ -70,6 +71,10 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
             return _inline(m, cached, m.call(Cached, function, None, True), args, keywords)
     if m.stack and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
+    if cached.cache_parameters()["maxsize"] and (_Lookup, cached) not in m.origins.by_place:
+        m.origins.at((_Lookup, cached))  # a call in Python may push out what was looked up at the start
+        if m.known.folded.get((_Lookup, cached)):
+            raise Restart
     cause = f"`{short_name(cached)}` is under a cache, whose results may differ from what the function would give"
     raise CompileError(cause, _REMEDY)
 
@@ -94,6 +99,8 @@ def _looked_up(
             return x.function
         return constant_value(m, x, containers=False, ints=True)
 
+    if (_Lookup, cached) in m.origins.by_place:
+        return None
     receiver = args[0] if args and isinstance(args[0], Obj) and args[0].source and args[0] not in m.mutated else None
     try:
         given, named = (
