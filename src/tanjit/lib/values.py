@@ -93,7 +93,7 @@ def is_data(x: object) -> TypeIs[Data]:
     return is_number(x) or isinstance(x, Array)
 
 
-def is_enum_number(x: object) -> TypeGuard[int | float]:
+def is_subclassed_number(x: object) -> TypeGuard[int | float]:
     """An instance of a subclass of a number, as an enum's member may be, whose arithmetic gives plain numbers."""
     is_subclassed = isinstance(x, int | float) and type(x) not in WEAK_DTYPES
     return is_subclassed and not isinstance(x, enum.Flag | np.generic) and not hasattr(x, "__array_ufunc__")

@@ -14,8 +14,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_foreign_array, is_ours, is_plain_class
-from tanjit.core.boundary.interface import Computed
+from tanjit.core.boundary.classes import is_foreign_array, is_ours, is_plain_class, is_value_class
+from tanjit.core.boundary.interface import Computed, Lookup
 from tanjit.core.types import DTYPES
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -123,6 +123,10 @@ def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords
     if x is None or _hands_on(fn) or (rule.passive and not (x is args[0] and _has_receiver(fn))):
         return DECLINED
     is_first, kind = bool(args) and args[0] is x, x.stands_for
+    if fn is getattr and is_first and isinstance(x, Foreign) and is_value_class(kind) and isinstance(args[1], str):
+        part = getattr(x.example, args[1], NotImplemented)
+        if isinstance(part, int | float | None):  # as a date's year
+            return m.inputs.load(Computed(x.source, Lookup(getattr, args[1])), part)
     if kind is not Unknown and (result := _by_class(m, fn, x, args, keywords)) is not DECLINED:
         return result
     if (

@@ -13,7 +13,7 @@ from tanjit.core.nodes import FALSE, TRUE
 from tanjit.errors import CompileError
 from tanjit.lib.python.hashed import mappings
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Throw, dtype_of, is_enum_number, is_number, number, type_name, type_of
+from tanjit.lib.values import Throw, dtype_of, is_number, is_subclassed_number, number, type_name, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.iteration import Lazy, spelled
@@ -59,7 +59,7 @@ def _matches(m: Machine, x: Term, y: Term) -> Term:
 
 def unlike(m: Machine, fn: Callable[..., Term], x: Term, y: Term) -> Term:
     """`==` or `!=` once no method, container or constant has answered. `DECLINED` leaves it to the library."""
-    numeric = [is_number(z) or is_enum_number(z) for z in (x, y)]
+    numeric = [is_number(z) or is_subclassed_number(z) for z in (x, y)]
     if all(numeric):
         return DECLINED
     for own, other in ((x, y), (y, x)):

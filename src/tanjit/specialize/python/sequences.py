@@ -10,7 +10,17 @@ from tanjit.ir import intrinsics
 from tanjit.lib.conversions import constant, index, known_int
 from tanjit.lib.numpy import indexing
 from tanjit.lib.python.collections import LongTuple
-from tanjit.lib.values import Items, NeedsConstant, Number, Throw, is_enum_number, is_number, number, type_name, type_of
+from tanjit.lib.values import (
+    Items,
+    NeedsConstant,
+    Number,
+    Throw,
+    is_number,
+    is_subclassed_number,
+    number,
+    type_name,
+    type_of,
+)
 from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine, PrefersConstant
 from tanjit.specialize.iterables import iteration
@@ -69,7 +79,7 @@ def sliced(m: Machine, items: tuple[Term, ...], key: slice) -> tuple[Term, ...]:
 
 
 def repetitions(m: Machine, count: Term) -> Value | None:
-    return index(m.b, count) if is_number(count) or is_enum_number(count) else None
+    return index(m.b, count) if is_number(count) or is_subclassed_number(count) else None
 
 
 @handles(intrinsics.make_tuple, passive=True)

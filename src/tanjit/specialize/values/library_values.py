@@ -11,7 +11,7 @@ import numpy as np
 from tanjit.errors import CompileError
 from tanjit.lib.numpy import taking
 from tanjit.lib.python.collections import ORIGINALS, Deque, LongTuple
-from tanjit.lib.values import Arg, Items, Mixed, Throw, is_data, is_enum_number, type_name, type_of
+from tanjit.lib.values import Arg, Items, Mixed, Throw, is_data, is_subclassed_number, type_name, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
@@ -35,7 +35,7 @@ def operands_for(fn: Callable[..., Any], args: tuple[Term, ...]) -> tuple[Term, 
     if fn in (operator.matmul, operator.imatmul) or (flat and fn not in _COMPARISONS):
         names = " and ".join(repr(type_name(x)) for x in args)
         raise Throw(TypeError(f"unsupported operand type(s) for {fn.__name__}: {names}"))
-    return args if flat else tuple(x.real if is_enum_number(x) else x for x in args)
+    return args if flat else tuple(x.real if is_subclassed_number(x) else x for x in args)
 
 
 def union_in(m: Machine, x: Term) -> Term:
@@ -86,7 +86,7 @@ def for_library(m: Machine, x: Term) -> Arg:
         return for_library(m, m.call(list, x))
     if type_of(x) in ORIGINALS or (isinstance(x, list) and type(x) is not list):
         raise CompileError(f"computing with a `{type_name(x)}` can't be compiled", "Use an array.")
-    if is_enum_number(x):
+    if is_subclassed_number(x):
         return cast(np.generic, np.asarray(x)[()])
     if isinstance(x, Text):
         raise CompileError("computing with a string that holds run-time numbers can't be compiled", "Use the numbers.")

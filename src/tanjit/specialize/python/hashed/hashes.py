@@ -26,7 +26,7 @@ from tanjit.lib.conversions import scalar
 from tanjit.lib.python.collections import LongTuple, in_any_order
 from tanjit.lib.python.hashed import primitives
 from tanjit.lib.python.hashed.sets import FrozenSet
-from tanjit.lib.values import Mixed, Num, Number, Throw, is_enum_number, is_number, number, type_name, type_of
+from tanjit.lib.values import Mixed, Num, Number, Throw, is_number, is_subclassed_number, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import classes, prelude
@@ -116,7 +116,7 @@ def _of_frozen_set(m: Machine, members: Term) -> Value:
 
 
 def _of_constant(m: Machine, x: Any) -> int:
-    if is_number(x) or is_enum_number(x):
+    if is_number(x) or is_subclassed_number(x):
         if x != x:
             raise CompileError(
                 "NaN as a key can't be compiled, since Python goes by its identity", "Test for it first."
