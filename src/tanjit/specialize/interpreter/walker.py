@@ -46,7 +46,7 @@ from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Term, leaves, now
+from tanjit.specialize.values.objects import Term, now
 from tanjit.specialize.values.store import Slots
 
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
@@ -167,7 +167,7 @@ class Walker:
         item = next((self.operand(x, env) for x in node.statement.expr.args), None)
         site = Site(self.m.stack[-1].definition, self.code, node, self.visible, self.m.stack[-1].edited)
         frame = Frame.of(site, env | {cursor: place for cursor, place in self.places.items() if place})
-        self.m.cleanups.delegates.update(x.origin for x in leaves(frame.values) if frames.is_generator(x))
+        finalizers.note_delegates(self.m, frame)
         if self.consumer:
             return self.consumer.take(self, frame, item, env, targets)
         targets.add(SUSPENDED)

@@ -7,13 +7,13 @@ over it. When a variable lets go is not in the IR, so any other is refused where
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Set
 from types import GeneratorType
 from typing import Any, cast
 
 from tanjit.core.faults import Fault
 from tanjit.errors import CompileError
-from tanjit.ir import intrinsics, suspension
+from tanjit.ir import intrinsics
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.frames import Frame, is_generator
 from tanjit.specialize.registry import handles
@@ -28,20 +28,25 @@ def _objects(x: Term) -> list[Obj]:
     return [leaf for leaf in leaves(x) if isinstance(leaf, Obj)]
 
 
+def _within(m: Machine, x: Term) -> set[Obj]:
+    """The objects that `x` leads to, short of the generators that speak for themselves."""
+    return _reachable(m, [x], m.cleanups.originals)
+
+
+def note_delegates(m: Machine, frame: Frame) -> None:
+    m.cleanups.delegates.update(x.origin for x in (_within(m, frame) if m.cleanups.bodies else ()) if is_generator(x))
+
+
 def _has_cleanup(m: Machine, owner: Obj) -> bool:
-    """Whether it, or a generator that only it may speak for, may be suspended where closing it runs code."""
-    state = m.store.contents.get(owner)
-    frames = [x for x in (state.options if isinstance(state, Union) else [state]) if isinstance(x, Frame)]
-    return any(x.site.definition in m.cleanups.bodies for x in frames) or any(
-        _has_cleanup(m, obj) for frame in frames for obj in _objects(frame) if _is_part(m, obj)
-    )
+    """Whether it, or a frame that only it may speak for, may be suspended where closing it runs code."""
+    states = [m.store.contents.get(x) for x in _within(m, m.store.contents.get(owner))]
+    frames = (x for state in states for x in (state.options if isinstance(state, Union) else [state]))
+    return any(isinstance(x, Frame) and x.site.definition in m.cleanups.bodies for x in frames)
 
 
 def _is_part(m: Machine, x: Obj) -> bool:
-    """Whether it is a frame that is known to exist only through the state that holds it."""
-    if not is_generator(x):
-        return x.stands_for is suspension.Frame
-    return x not in m.cleanups.originals and x.origin in m.cleanups.delegates
+    """Whether it is a generator that is known to exist only through the state that holds it."""
+    return is_generator(x) and x not in m.cleanups.originals and x.origin in m.cleanups.delegates
 
 
 def _unreferenced(m: Machine, roots: Iterable[Term], since: int) -> list[Obj]:
@@ -58,10 +63,10 @@ def dropped(m: Machine, roots: Iterable[Term], since: int) -> list[Obj]:
     return [x for x in _unreferenced(m, roots, since) if x in m.cleanups.originals]
 
 
-def _reachable(m: Machine, roots: list[Term]) -> set[Obj]:
+def _reachable(m: Machine, roots: list[Term], apart: Set[Obj] = frozenset()) -> set[Obj]:
     seen: set[Obj] = set()
     while roots:
-        new = set(_objects(roots.pop())) - seen
+        new = set(_objects(roots.pop())) - seen - apart
         seen |= new
         roots += [m.store.contents.get(obj) for obj in new]
     return seen
@@ -70,7 +75,7 @@ def _reachable(m: Machine, roots: list[Term]) -> set[Obj]:
 def close(m: Machine, generators: Iterable[Obj]) -> None:
     def one(generator: Obj, _: Term) -> None:
         if _has_cleanup(m, generator):
-            parts = [x for x in _objects(m.store[generator]) if is_generator(x) and _is_part(m, x)]
+            parts = [x for x in _objects(m.store[generator]) if _is_part(m, x)]
             m.call(GeneratorType.close, generator)
             close(m, parts)
 

@@ -117,7 +117,7 @@ def start(m: Machine, frame: Frame) -> Obj:
         cause = "a generator that calls itself to a depth that is known only at run time can't be compiled"
         raise CompileError(cause, "Keep a stack of what is left to do in a list, or return a list.")
     made = m.store.new(GeneratorType if frame.site.is_start else suspension.Frame, frame)
-    m.cleanups.originals.add(made)
+    m.cleanups.originals.update([made] if frame.site.is_start else [])
     return made
 
 
