@@ -1,5 +1,7 @@
 """Generators, against Python: their items, and the order of their effects."""
 
+import csv
+import io
 import itertools
 import re
 from dataclasses import dataclass
@@ -375,6 +377,18 @@ def test_a_generator_that_a_variable_leaves_inside_a_finally_is_refused():
         compiled(uniform(2), 1)
 
 
-def test_a_generator_is_not_returned():
+def written(x):
+    stream = io.StringIO()
+    stream.writelines(f"{value}\n" for value in x if value > 0)
+    csv.writer(stream).writerows(zip(positives(x), powers(2.0)))
+    return stream.getvalue()
+
+
+def test_python_makes_an_iterator_that_it_is_handed(python_calls):
+    agree(written, *CALLS)
+    assert list(tj.jit(lambda x: triangle(x * 2))(uniform(4))) == list(triangle(uniform(4) * 2))
+
+
+def test_a_compiled_generator_is_not_returned():
     with pytest.raises(tj.CompileError, match="returning a `generator`"):
         tj.jit(positives, strict=True)(uniform(3))

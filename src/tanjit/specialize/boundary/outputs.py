@@ -20,6 +20,7 @@ from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.boundary import returned_functions
 from tanjit.specialize.fallback.session import held_object
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.iterables.stepping import leave_to_python
 from tanjit.specialize.python.object_model.local_classes import require_portable
 from tanjit.specialize.values import joins, objects
 from tanjit.specialize.values.held import Escaped, Held
@@ -69,6 +70,7 @@ class Outputs:
             case Obj() if self.m.store.has_escaped(x):
                 return self.contents(x.stands_for, self.m.store.contents[x])
             case Obj():
+                leave_to_python(self.m, x)
                 return returned_functions.plan_object(self, x)
             case objects.Func() | objects.Partial():
                 return returned_functions.plan_callable(self, x)

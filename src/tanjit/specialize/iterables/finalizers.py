@@ -34,7 +34,9 @@ def _within(m: Machine, x: Term) -> set[Obj]:
 
 
 def note_delegates(m: Machine, frame: Frame) -> None:
-    m.cleanups.delegates.update(x.origin for x in (_within(m, frame) if m.cleanups.bodies else ()) if is_generator(x))
+    m.cleanups.delegates.update(
+        x.origin for x in (_reachable(m, [frame]) if m.cleanups.bodies else ()) if is_generator(x)
+    )
 
 
 def _has_cleanup(m: Machine, owner: Obj) -> bool:

@@ -24,6 +24,7 @@ from tanjit.lib.values import Throw
 from tanjit.specialize.fallback.delegation import classified
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.iterables.iteration import LoopSource
+from tanjit.specialize.iterables.stepping import require_native
 from tanjit.specialize.values.objects import Composite, Obj, Term, Union, leaves
 from tanjit.specialize.values.store import Slots
 
@@ -117,6 +118,7 @@ def start(m: Machine, frame: Frame) -> Obj:
         cause = "a generator that calls itself to a depth that is known only at run time can't be compiled"
         raise CompileError(cause, "Keep a stack of what is left to do in a list, or return a list.")
     made = m.store.new(GeneratorType if frame.site.is_start else suspension.Frame, frame)
+    require_native(made.origin, made.stands_for)
     m.cleanups.originals.update([made] if frame.site.is_start else [])
     return made
 

@@ -22,7 +22,7 @@ from tanjit.lib.values import Items, Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration, stepwise
 from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, as_items, consume, ending_of, run_out
-from tanjit.specialize.iterables.stepping import Opened, has_own_iter, is_stepped, opened, reopened
+from tanjit.specialize.iterables.stepping import Opened, has_own_iter, is_stepped, opened, reopened, require_native
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Composite, Obj, Term, is_list, map_leaves
@@ -100,7 +100,7 @@ def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
 
     # With its place from the start, it has one form whether or not a path has called `next`.
     contents = Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0))
-    origin = m.store.origin(kind)
+    require_native(origin := m.store.origin(kind), kind)
     return cast(Obj, m.call(stepwise.each, contents)) if origin.stepped else m.store.new(kind, contents, origin)
 
 

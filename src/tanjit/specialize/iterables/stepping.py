@@ -14,6 +14,7 @@ from types import GeneratorType
 
 from tanjit.core.boundary.classes import is_plain_class
 from tanjit.core.nodes import Value
+from tanjit.errors import CompileError
 from tanjit.lib.values import Opaque, Throw, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import stepwise
@@ -22,6 +23,7 @@ from tanjit.specialize.registry import handles
 from tanjit.specialize.values.held import is_iterated_by_python
 from tanjit.specialize.values.objects import Composite, Obj, Term
 from tanjit.specialize.values.options import without
+from tanjit.specialize.values.origins import Origin, Restart
 
 DONE = Opaque(object())
 
@@ -63,6 +65,21 @@ def opened(m: Machine, x: Term) -> Term:
     if not has_own_iter(x):
         return m.call(iter, x) if is_stepped(x) and not isinstance(x, Obj) else x
     return m.split(m.call(m.call(getattr, x, "__iter__")), _as_iterator)
+
+
+def leave_to_python(m: Machine, x: Obj) -> None:
+    """For an object that Python is to get. If it is a view or a generator, start again and have Python make it."""
+    is_ours = hasattr(x.stands_for, "__next__") and not _has_own_next(x) and not m.store.has_escaped(x)
+    if is_ours and x.origin and not x.origin.root.is_pythons and not m.fallback.is_strict:
+        x.origin.root.is_pythons = True
+        raise Restart
+
+
+def require_native(origin: Origin | None, kind: type) -> None:
+    if origin and origin.root.is_pythons:
+        raise CompileError(
+            f"a `{kind.__name__}` that is returned or handed to Python can't be compiled", "Make a list of it."
+        )
 
 
 def reopened(iterator: Term) -> Term:

@@ -52,6 +52,8 @@ class Origin:
     """It comes from outside, and shares objects in a way that packing would lose."""
     stepped: bool = False
     """Its iterators are generators, and not views."""
+    is_pythons: bool = False
+    """Its iterators are handed to Python, which must therefore make them."""
     merged: Origin | None = None
 
     @property
