@@ -24,6 +24,7 @@ from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
 from tanjit.ir import dynamo, evaluate, intrinsics, recurse
 from tanjit.lib import registry
+from tanjit.lib.numpy.math.ufuncs import KERNELS
 
 # The calls
 
@@ -195,7 +196,9 @@ def _outline(x):
 def _differences(fn, operands, seen):
     for name, fresh in _variants(fn, operands):
         args, keywords = fresh()
-        key = fn, *keywords, *map(_outline, _leaves((args, keywords)))
+        # The special functions that are kernels all have one emitter.
+        is_special = fn in KERNELS and not hasattr(np, fn.__name__)
+        key = "special" if is_special else fn, *keywords, *map(_outline, _leaves((args, keywords)))
         if key in seen:
             continue
         seen.add(key)

@@ -11,7 +11,7 @@ import scipy.signal
 import scipy.spatial.distance
 import scipy.stats
 from numpy.polynomial import polynomial
-from oracle import assert_same, finite_gradient, source_of, uniform
+from oracle import agree, assert_same, finite_gradient, source_of, uniform
 
 import tanjit as tj
 
@@ -99,3 +99,14 @@ def test_a_derivative_through_a_special_case_warns():
         gradient(trailing, X[:3])
     with warnings.catch_warnings(action="error"):
         gradient(X[:3], trailing)  # these zeros are not being differentiated
+
+
+def test_only_what_has_items_is_iterable():
+    def is_iterable(x):
+        try:
+            iter(x)
+        except TypeError:
+            return False
+        return True
+
+    agree(lambda x: [is_iterable(y) for y in (x, x[0], x[0, ...], None)], (uniform(6),))

@@ -108,3 +108,20 @@ def overlapping_write(x):
 def test_what_has_no_sure_answer_is_refused(f):
     with pytest.raises(tj.CompileError, match=r"(?s)(windows|outside the array).*test_windows.py"):
         tj.jit(f, strict=True)(uniform(8))
+
+
+def test_a_reshape_that_must_copy_gives_an_ordinary_array():
+    def patches(a):
+        rows = sliding_window_view(a, (3, 3)).reshape(-1, 9)
+        rows[0], a[0] = 1.0, 2.0
+        return rows
+
+    agree(patches, (uniform(6, 7),))
+
+
+def test_a_write_to_a_view_in_another_dtype_is_refused():
+    def f(x):
+        x.view(np.int64)[0] = 0
+
+    with pytest.raises(tj.CompileError, match=r"another dtype|read-only"):
+        tj.jit(f)(uniform(6))

@@ -36,6 +36,9 @@ _ARITHMETIC = {
     **{getattr(operator, name): name for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg")},
     np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv", np.negative: "neg", abs: "abs",
 }  # fmt: skip
+_IN_PLACE: dict[Any, Any] = {
+    getattr(operator, f"i{name}"): getattr(operator, name) for name in ("add", "sub", "mul", "truediv")
+}
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 
 
@@ -85,6 +88,9 @@ class Objects(Form):
             return _elementwise(m, fn, args)
         if not args or args[0] is not self:
             return DECLINED
+        if fn in _IN_PLACE:
+            self._assign(m, ..., _elementwise(m, _IN_PLACE[fn], args))
+            return self
         if fn in _REARRANGING:
             return self._rearranged(m, fn, _known(m, args[1:]), {name: _known(m, x) for name, x in keywords.items()})
         if fn is operator.setitem:

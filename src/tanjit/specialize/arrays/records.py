@@ -349,6 +349,7 @@ def _plans(plan: Plan) -> Iterator[Plan]:
 def confirm(program: Program, result: Plan) -> None:
     """Records with several buffers are returned as a copy, so nothing else that is returned may be a view of them."""
     copies = [x for x in _plans(result) if isinstance(x, Built) and x.make is structured]
+    copies = [x for x in copies if not any(x is part for outer in copies for part in outer.parts)]
     if not copies:
         return
     aliases, yields = Aliases(program), program.main.body.yields

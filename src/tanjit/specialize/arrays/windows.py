@@ -34,7 +34,7 @@ from tanjit.lib import arrays
 from tanjit.lib.conversions import flag, index
 from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.manipulation import shaping
-from tanjit.lib.values import Array, Num, Throw, dtype_of, is_number, number
+from tanjit.lib.values import Array, Num, Throw, dtype_of, is_number, number, rank_of
 from tanjit.specialize.arrays.flags import strides_of
 from tanjit.specialize.arrays.forms import Form, Keywords, built
 from tanjit.specialize.boundary.outputs import Outputs
@@ -96,6 +96,8 @@ class Windows(Form):
             return DECLINED
         if fn in (np.asarray, np.asanyarray) and len(args) == 1 and not keywords:
             return self
+        if fn is np.ascontiguousarray or fn in (np.reshape, np.ndarray.reshape, np.ravel, np.ndarray.ravel):
+            return self._regrouped(m, fn, args[1:], keywords)
         if fn in _REARRANGE and not any(isinstance(x, Form) for x in args[1:]):
             outline = self._outline(m.b)
             return self._like(m, outline, m.call(fn, outline, *args[1:], **keywords))
@@ -116,6 +118,17 @@ class Windows(Form):
             cause = "writing an array to windows can't be compiled, since they may overlap"
             raise CompileError(cause, "Write to one window at a time, or to slices of the array.")
         return m.call(fn, view.base, tuple(Array(m.b.new(x)) for x in view._places(m.b)), args[2])
+
+    def _regrouped(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+        """NumPy copies where it must merge two axes and no two are adjacent in memory. That copy is an ordinary one."""
+        b, extents = m.b, [index(m.b, n) for n in self.extents]
+        strides = [index(b, stride) for stride in m.tuple_of(self.attribute(m, "strides"))]
+        gaps = [b.subtract(slow, b.multiply(fast, n)) for slow, fast, n in zip(strides, strides[1:], extents[1:])]
+        is_apart = b.proves(*(n.form - 2 for n in extents), speculate=True) and all(_is_nonzero(b, x) for x in gaps)
+        if not is_apart or not gaps or "order" in keywords or any(isinstance(x, str) for x in args):
+            return DECLINED
+        result = m.call(fn, Array(b.new(b.read(self.base.ref, *self._places(b)))), *args, **keywords)
+        return result if fn is np.ascontiguousarray or rank_of(result) < len(extents) else DECLINED
 
     def _places(self, b: Builder) -> list[Value]:
         """For each axis of the base, a tensor of indices."""
@@ -271,9 +284,9 @@ def confirm(program: Program, windows: Sequence[tuple[Value, Value]]) -> None:
     for base, copy in windows:
         if (made := copy.statement) is None or made not in statements:
             continue
-        if aliases[copy].returned:
-            cause = "returning this view of sliding windows, or in another dtype, can't be compiled"
-            raise CompileError(cause, "Return a copy of it.", made.position)
+        if aliases[copy].returned or aliases[copy].written:
+            cause = "returning or changing this view of sliding windows, or in another dtype, can't be compiled"
+            raise CompileError(cause, "Use a copy of it.", made.position)
         meanwhile = _while_in_use(copy) if aliases[copy].is_local else _from_then_on(program, copy)
         if any(x and aliases[x] is aliases[base] for x in map(target_of, meanwhile)):
             cause = (

@@ -18,7 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import flag, index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Items, Opaque, Throw, number, type_name, type_of
+from tanjit.lib.values import Array, Items, Opaque, Throw, is_number, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration, stepwise
 from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, as_items, consume, ending_of, run_out
@@ -269,6 +269,8 @@ def _iter(m: Machine, source: Term, sentinel: Term = NOTHING, /) -> Term:
         return m.call(stepwise.until, source, sentinel)
     if has_own_iter(source) or isinstance(source, Opened):
         return opened(m, source)
+    if is_number(source) or source is None or (isinstance(source, Array) and not source.ref.rank):
+        consume(m, source)  # it raises at once, which is how code asks whether something is iterable
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
 

@@ -50,7 +50,9 @@ def _lstsq(
     if b.ndim not in (1, 2) or len(a) != len(b):
         raise ValueError("Shape mismatch: a and b should have the same number of rows")
     x, misfit, rank, s = np.linalg.lstsq(a, b, np.finfo(np.result_type(a, b, np.float32)).eps if cond is None else cond)
-    return x, misfit[0] if b.ndim == 1 and len(misfit) else misfit, int(rank), s
+    padded = np.empty((max(a.shape), *x.shape[1:]), x.dtype, order="F")  # as LAPACK has it
+    padded[: len(x)] = x
+    return padded[: len(x)], misfit[0] if b.ndim == 1 and len(misfit) else misfit, int(rank), s
 
 
 @rewrites(scipy.linalg.eigvals)
