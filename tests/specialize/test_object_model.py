@@ -265,7 +265,7 @@ def through_conversions(t):
     column, z = Column([t, t * t]), np.zeros(2, complex)
     z.real, z.imag = t, column.values
     total = np.sum(np.sin(column)) + np.asarray(column, float)[1] + math.exp(column) + np.dot(Series([t, 1]), abs(z))
-    return total + GAS * t + (np.ones(2) * GAS)[0] + len(GAS.unit) + Samples((t, 1)).mean() + z.__abs__()[0]
+    return total + GAS * t + (np.ones(2) * GAS)[0] + len(GAS.unit) + Samples((t, 1)).mean() + z.__array__().__abs__()[0]
 
 
 class Metres(np.lib.mixins.NDArrayOperatorsMixin):

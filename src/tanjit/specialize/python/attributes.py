@@ -47,7 +47,12 @@ from tanjit.specialize.registry import handles
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.objects import Caught, Composite, Func, Obj, Partial, Raised, Range, Term
 
-_OPERATORS = frozenset(name for name in vars(operator) if inspect.ismethoddescriptor(vars(np.ndarray).get(name)))
+_SPECIAL_METHODS: dict[str, Any] = {
+    **{name: fn for name, fn in vars(operator).items() if inspect.ismethoddescriptor(vars(np.ndarray).get(name))},
+    **{f"__{fn.__name__}__": fn for fn in cast(Any, (bool, complex, float, int, iter, np.copy))},
+    "__array__": np.asarray,
+}
+"""Of an array, each with the function that does the same."""
 _WRAPPERS = (property, staticmethod, classmethod, type(functools.cache(abs)))
 """What is read of these is read again at each call."""
 
@@ -110,8 +115,8 @@ def _of_numbers(x: Term, m: Machine, name: str) -> Term:
         return array_iterators.flat(m, x)
     if emitter := rule_of(f".{name}").emitter:
         return cast(Term, emitter(m.b, x))
-    if isinstance(x, Array) and name in _OPERATORS:
-        return Partial(BuiltinMethodType, getattr(operator, name), (x,))
+    if isinstance(x, Array) and name in _SPECIAL_METHODS:
+        return Partial(BuiltinMethodType, _SPECIAL_METHODS[name], (x,))
     if callable(method := getattr(np.ndarray, name, None) or getattr(float, name, None) or getattr(int, name, None)):
         return Partial(BuiltinMethodType, method, (x,))
     if name == "__array_priority__":
