@@ -13,6 +13,7 @@ import warnings
 
 import numpy as np
 import pytest
+from in_python import sourceless
 from oracle import assert_same, check_gradient, source_of, uniform
 
 import tanjit as tj
@@ -435,6 +436,25 @@ def test_a_class_and_a_function_keep_count():
     step.calls = 0
     compiled = tj.jit(lambda n: sum(step() for _ in range(n)), strict=True)
     assert [compiled(2), compiled(0), compiled(3), Counted.made, step.calls] == [6, 0, 24, 5, 5]
+
+
+def test_compiled_code_and_python_both_count_in_one_class(python_calls):
+    class Counted:
+        made = 0
+
+    @sourceless
+    def count():
+        Counted.made += 10
+
+    def f(t):
+        count()
+        if t > 0:
+            Counted.made += 1
+        count()
+        return Counted.made
+
+    compiled = tj.jit(f)
+    assert [compiled(1.0), compiled(-1.0), compiled(1.0), Counted.made] == [21, 41, 62, 62]
 
 
 def test_each_thread_and_context_has_its_own_settings():

@@ -51,7 +51,9 @@ def _set_variable(m: Machine, owner: Any, name: str, value: Term) -> None:
     if name not in vars(owner):
         cause = f"giving `{owner.__name__}` the new attribute `{name}` can't be compiled"
         raise CompileError(cause, "Give it a first value before the call.")
-    storage.set_variable(m, owner, name, value, m.inputs.load(Attribute(Fixed(owner), name), vars(owner)[name]))
+    if (place := Attribute(Fixed(owner), name)) in m.inputs.profile.rebound:
+        raise CompileError(f"a call into Python assigns to `{owner.__name__}.{name}` too", "Assign it in one place.")
+    storage.set_variable(m, owner, name, value, m.inputs.load(place, vars(owner)[name]))
 
 
 def _is_class_variable(kind: type, name: str, value: Term) -> bool:
