@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from random_programs import checks, mixed, mixed_checks, mixed_inputs, nests, records, seams
+from random_programs import checks, language, mixed, mixed_checks, mixed_inputs, nests, records, seams
 from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
@@ -96,6 +96,17 @@ def test_one_compiled_function_takes_records_that_share_in_any_way(seed):
 @pytest.mark.parametrize("seed", range(COUNT // 2))
 def test_transforms_take_records_that_share_in_any_way(seed):
     assert records.check(records.generate(seed), records.calls(seed)[:2], 1)
+
+
+@pytest.mark.parametrize("seed", range(1, 1 + COUNT // 2))
+def test_generators_contexts_and_patterns_have_pythons_effects_and_derivatives(seed):
+    assert language.check(language.generate(seed), language.calls(seed), 0)
+    assert language.check(language.generate(seed), language.calls(seed), 1)
+
+
+@pytest.mark.parametrize("seed", range(102, 102 + COUNT // 2))
+def test_calls_into_python_keep_their_place_among_the_effects(seed, python_calls):
+    assert language.check(language.generate(seed, calls_python=True), language.calls(seed), 0)
 
 
 @pytest.mark.parametrize("reported", [True, False])

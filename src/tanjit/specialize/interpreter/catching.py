@@ -94,6 +94,10 @@ class _Try:
 
 @handles(intrinsics.attempt)
 def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
+    return attempted(m, lambda: m.call(body), classes)
+
+
+def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term, ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in leaves(classes)):
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
@@ -101,7 +105,7 @@ def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
     b.on_check, b.handled = block.on_check, (*b.handled, classes)
     try:
         with b.inside(block.body):
-            m.attempt(lambda: dict(block.leave({_OUTCOME: m.call(body)})), conditional=False)
+            m.attempt(lambda: dict(block.leave({_OUTCOME: body()})), conditional=False)
     finally:
         b.on_check, b.position, m.store.contents = block.fallback, position, start
         b.handled = b.handled[:-1]

@@ -13,13 +13,14 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics, suspension
 from tanjit.ir.suspension import NO_ANSWER
 from tanjit.lib.values import Throw, type_name, type_of
+from tanjit.specialize.interpreter.catching import attempted
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.selectors import FRAME, RESULT, YIELDED, Targets
 from tanjit.specialize.interpreter.walker import Walker
 from tanjit.specialize.iterables import frames, stepwise
 from tanjit.specialize.iterables.frames import FINISHED, Finished, Frame
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Composite, Obj, Partial, Raised, Term
+from tanjit.specialize.values.objects import DECLINED, Composite, Obj, Raised, Term
 from tanjit.specialize.values.store import Slots
 
 T = TypeVar("T")
@@ -125,24 +126,18 @@ def _received(m: Machine, answer: tuple[Term, Term], /) -> Term:
 
 
 @handles(suspension.resume, passive=True)
-def _resume(m: Machine, body: Obj, answer: Term, classes: Term, /) -> Term:
-    return m.call(intrinsics.attempt, Partial(functools.partial, _run_on, (body, answer, classes)), classes)
+def _resume(m: Machine, body: Obj, answer: Term, classes: Any, /) -> Term:
+    def step(owner: Any) -> Term:
+        def yielded(item: Term) -> Term:
+            m.mutate(owner, _Yielding(m.store[owner], item))
+            return suspension.YIELDED, None
 
+        frame = _state(m, owner, Frame)
+        m.cleanups.bodies.update([frame.site.definition] if issubclass(GeneratorExit, classes) else [])
+        m.mutate(owner, frames.answered(frame, answer))
+        return _step(m, owner, yielded, lambda outcome: outcome)
 
-def _run_on(body: object, answer: object, classes: object) -> None:
-    """Stands for a step of the body of a `try`."""
-
-
-@handles(_run_on)
-def _run_body_on(m: Machine, body: Obj, answer: Term, classes: Any, /) -> Term:
-    def yielded(item: Term) -> Term:
-        m.mutate(body, _Yielding(m.store[body], item))
-        return suspension.YIELDED, None
-
-    frame = _state(m, body, Frame)
-    m.cleanups.bodies.update([frame.site.definition] if issubclass(GeneratorExit, classes) else [])
-    m.mutate(body, frames.answered(frame, answer))
-    return _step(m, body, yielded, lambda outcome: outcome)
+    return attempted(m, lambda: m.split(body, step), classes)
 
 
 def _state(m: Machine, owner: Obj, kind: type[T]) -> T:

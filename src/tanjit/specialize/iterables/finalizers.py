@@ -9,15 +9,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterable, Set
 from types import GeneratorType
-from typing import Any, cast
+from typing import cast
 
 from tanjit.core.faults import Fault
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
+from tanjit.specialize.interpreter.catching import attempted
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.frames import Frame, is_generator
-from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Obj, Partial, Term, Union, leaves
+from tanjit.specialize.values.objects import Obj, Term, Union, leaves
 from tanjit.specialize.values.options import without
 from tanjit.specialize.values.store import Slots
 
@@ -109,17 +109,7 @@ def closing_on_error(m: Machine, roots: Iterable[Term], since: int, body: Callab
         close(m, generators)
         return m.call(intrinsics.throw, error)
 
-    caught, _, values = cast(
-        tuple[Any, ...], m.call(intrinsics.attempt, Partial(functools.partial, _run, (run,)), BaseException)
-    )
+    caught, _, values = attempted(m, run, BaseException)
     has_failed, error = without(m.b, caught, None)
     m.choose(has_failed, unwind, lambda: None)
-    return dict(zip(keys, values))
-
-
-def _run(step: Callable[[], Term]) -> Term:
-    """Stands for a step of the specialiser's own, where a callable is wanted."""
-    return step()
-
-
-handles(_run)(lambda m, step: step())
+    return dict(zip(keys, cast(tuple[Term, ...], values)))
