@@ -1,6 +1,7 @@
 """Lists, dicts and objects that change while a list of run-time length holds them."""
 
 import copy
+import functools
 import heapq
 from dataclasses import dataclass
 
@@ -187,6 +188,22 @@ def test_a_list_grows_and_shrinks_while_a_loop_runs_over_it():
         return first, rest, last, small
 
     agree(f, (LABELS,))
+
+
+def test_a_cached_list_is_made_anew_only_while_nothing_can_tell():
+    @functools.cache
+    def around(k):
+        return [k - 1, k + 1]
+
+    def changes(labels):
+        for k in labels:
+            around(k)[0] += 1
+        return around(labels[0])[0]
+
+    assert tj.jit(lambda labels: sum(around(k)[1] for k in labels), strict=True)(LABELS) == LABELS.sum() + len(LABELS)
+    for f in (changes, lambda labels: around(labels[0])):
+        with pytest.raises(tj.CompileError, match="under a cache"):
+            tj.jit(f, strict=True)(LABELS)
 
 
 def test_lists_that_hold_each_other_to_any_depth_are_refused():

@@ -131,3 +131,12 @@ def test_nested_run_time_lists_become_arrays():
 
     agree(f, (uniform(5), 300, uniform(40, 3).tolist()))
     agree(lambda n: np.array([[1.0] * k for k in range(n)]), (300,), raises=ValueError)
+
+
+def test_two_counters_may_be_one_in_a_later_call():
+    def f(ours, theirs):
+        ours["a"] += 1
+        return theirs["a"]
+
+    compiled, one = tj.jit(f, strict=True), Counter("a")
+    assert [compiled(Counter("a"), Counter("a")), compiled(one, one)] == [1, 2]

@@ -229,7 +229,7 @@ def test_sets_of_constants_need_no_table():
         names = {"b", "a"} | set(options)
         names ^= {"c"}
         shared = options.keys() & {"c", "d"}
-        return [name for name in names], names, sorted(shared), x[0] in {1, 2, 3} - {2}, names.isdisjoint("xy")
+        return [name for name in names], names, sorted(shared), x[0] in {1, 2, 3} - {2}, list({-1, 0, 1})
 
     assert "core.list" not in str(tj.code_typed(f, LABELS, {"c": 1, "e": 2}))
     agree(f, (LABELS, {"c": 1, "e": 2}))

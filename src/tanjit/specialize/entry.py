@@ -113,9 +113,9 @@ def _program(
     b.on_check = functools.partial(write_back.check, m, interface)
     with reporting_faults(lambda: b.position), delegation.listing_refusals(m):
         m.attempt(run, conditional=False)
+    inputs.containers.settle()
     sharing.keep_apart(m)
     object_arrays.keep_apart(m)
-    inputs.containers.settle()
     inputs.watch_classes()
     inputs.assume(Sized(Fixed(OVERLOADS), len(OVERLOADS)))  # a new one may stand for something that was called
     b.root.yields = tuple(outputs.values)

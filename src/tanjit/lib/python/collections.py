@@ -39,6 +39,10 @@ def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
     return register
 
 
+def original_of(kind: type) -> type:
+    return ORIGINALS.get(kind, kind)
+
+
 def in_any_order(iterable: Iterable[Any]) -> Any:
     """For a caller whose result does not depend on the order. That of a set may not be known."""
     return iterable

@@ -50,6 +50,8 @@ class Outputs:
         return Built(tuple(map(self.plan, parts)), make)
 
     def plan(self, x: Term) -> Plan:
+        if isinstance(x, Obj | Owned):
+            self.m.origins.hand_out(x.origin)
         match x:
             case Mixed():
                 return self._number(x.options, x.flags)

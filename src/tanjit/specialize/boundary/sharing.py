@@ -7,16 +7,17 @@ from typing import Any
 
 from tanjit.core.boundary.interface import Attribute, Distinct, Entry, Fixed, Members, Source
 from tanjit.errors import CompileError
+from tanjit.lib.python.collections import original_of
 from tanjit.specialize.interpreter.machine import Machine
 
 
 def keep_apart(m: Machine) -> None:
     """It matters among the objects of a class once one of them is changed or copied."""
-    inputs, sensitive = m.inputs, {obj.stands_for for obj in m.mutated | m.store.copied}
+    inputs, sensitive = m.inputs, {original_of(obj.stands_for) for obj in m.mutated | m.store.copied}
     classes = defaultdict[type, dict[int, Source]](dict)
     for obj, x in inputs.actual.items():
-        if obj.source and obj.stands_for in sensitive:
-            classes[obj.stands_for][id(x)] = obj.source
+        if obj.source and original_of(obj.stands_for) in sensitive:
+            classes[original_of(obj.stands_for)][id(x)] = obj.source
     changed = {id(inputs.actual[obj]) for obj in m.mutated}
     dicts = {id(x): obj.source for obj, x in inputs.actual.items() if type(x) is dict and obj in inputs.originals}
     for namespace, source, owner in _namespaces(m) if dicts else ():

@@ -60,7 +60,8 @@ def trial_of(m: Machine, run: Callable[[], Term]) -> Trial | None:
         return None
     finally:
         (store.contents, b.position, m.mutated), store.original = before, original
-    if any(s.op is ops.CHECK and s["fault"].kind is CompileError for top in scratch.statements for s in nested(top)):
+    faults = [s["fault"] for top in scratch.statements for s in nested(top) if s.op is ops.CHECK]
+    if any(fault.kind is CompileError and len(fault.args) > 1 for fault in faults):  # a path that was not compiled
         return None
     used = {root_of(x) for x in scratch.free_values()}
     inputs = [x for x, source in zip(b.root.parameters, m.inputs.sources) if x in used and not is_argument(source)]

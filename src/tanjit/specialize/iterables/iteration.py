@@ -129,6 +129,7 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
         members = tuple(cast(set[object], x))
         if type_of(x) is set:
             m.inputs.assume(Passes(Fixed(x), functools.partial(_has_members, members)))
+        m.inputs.ask(hash, members)  # another process may have other hashes, and so another order
         return consume(m, m.inputs.literal(members))
     contents = m.store[x] if isinstance(x, Obj) else x
     if isinstance(contents, Union) or varying_source(m, x) is not None:

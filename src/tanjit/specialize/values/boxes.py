@@ -268,10 +268,8 @@ def _can_box(kind: type) -> bool:
 
 
 def _owner(kind: Kind) -> Origin | None:
-    match kind:
-        case Compound(tag, (_, Invariant(Origin() as origin))) if tag[0] is Owned:
-            return origin.root
-    return None
+    held = kind.parts[1] if isinstance(kind, Compound) and kind.tag[0] is Owned else None
+    return held.value.root if isinstance(held, Invariant) and isinstance(held.value, Origin) else None
 
 
 def _cycle(kind: BoxKind, around: tuple[BoxKind, ...]) -> tuple[BoxKind, ...]:

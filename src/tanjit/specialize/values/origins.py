@@ -46,6 +46,8 @@ class Origin:
     """One of its boxes is changed after it has been made."""
     is_compared: bool = False
     """The program asks whether two of its boxes are one."""
+    is_cached: bool = False
+    """Each of its objects stands for one that a cache of Python's would give again and again."""
     is_given: bool = False
     """It is an argument, whose keys may differ from call to call."""
     is_dissolved: bool = False
@@ -63,7 +65,7 @@ class Origin:
 
     def absorb(self, other: Origin) -> None:
         other.merged = self
-        for name in ("hashed", "is_pooled", "is_stepped", "is_written", "is_compared"):
+        for name in ("hashed", "is_pooled", "is_stepped", "is_written", "is_compared", "is_cached"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
 
 
@@ -101,6 +103,12 @@ class Origins:
     def require_stepping(self, origin: Origin | None) -> None:
         if self.enabled and origin and not origin.root.is_stepped:
             origin.root.is_stepped = True
+            raise Restart
+
+    def hand_out(self, origin: Origin | None) -> None:
+        """Python gets one of its objects, and may change it."""
+        if origin and origin.root.is_cached and not origin.root.is_written:
+            origin.root.is_written = True
             raise Restart
 
     def show_hashes(self) -> None:

@@ -16,7 +16,17 @@ from tanjit.lib.values import NeedsConstant
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.boxes import Boxes
 from tanjit.specialize.values.held import Escaped
-from tanjit.specialize.values.joins import ABSENT, is_unchanged, objects_in
+from tanjit.specialize.values.joins import (
+    ABSENT,
+    ArrayKind,
+    BoxKind,
+    Invariant,
+    all_kinds,
+    is_unchanged,
+    kind_of,
+    objects_in,
+    opened,
+)
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
 from tanjit.specialize.values.origins import Origin
 
@@ -212,6 +222,17 @@ class Store:
 
     def freeze(self, x: Term) -> Term:
         return self.by_value(x, self.frozen, outside=not self.boxes.origins.enabled)
+
+    def as_cached(self, x: Term) -> tuple[Term] | None:
+        """A new value in the place of a cache's one object. None once the program is seen to be able to tell."""
+        held = self.freeze(x)
+        for kind in all_kinds(opened(kind_of(held, self.boxes.b, None))):
+            origin = kind.value.root if isinstance(kind, Invariant) and isinstance(kind.value, Origin) else None
+            if isinstance(kind, ArrayKind | BoxKind) or (origin and (origin.is_written or origin.layout)):
+                return None
+            if origin:
+                origin.is_cached = True
+        return (self.attach(held, frozen=True),)
 
     def attach(self, x: Term, frozen: bool = False) -> Term:
         if isinstance(x, Owned):

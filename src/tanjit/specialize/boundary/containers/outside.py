@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from tanjit.core.boundary import results
 from tanjit.core.boundary.interface import Built, Computed, Fixed, Passes, Plan, Source, Typed, is_argument, told_apart
-from tanjit.lib.python.collections import ORIGINALS, Deque
+from tanjit.lib.python.collections import ORIGINALS, Deque, original_of
 from tanjit.lib.python.hashed.mappings import DefaultDict, Dict, Ordered, Tally
 from tanjit.lib.python.hashed.sets import Set
 from tanjit.lib.values import is_number
@@ -161,14 +161,17 @@ class OutsideContainers:
         m, inputs = self.m, self.m.inputs
         if any([origin.root.is_written for origin in x.origins] != x.was_written for x in self.packed.values()):
             raise Restart
+        m.store.copied.update(self.owners[part] for part in m.mutated if part in self.owners)
         levels = [level for packed in self.packed.values() for level in packed.levels]
-        sensitive = {_original(obj.stands_for) for obj in m.mutated | m.store.copied}
-        sensitive |= {_original(x.kind.stands_for) for x in levels if _is_written(x) or x.kind.origin.root.is_compared}
-        for kind in dict.fromkeys(_original(level.kind.stands_for) for level in levels):
+        sensitive = {original_of(obj.stands_for) for obj in m.mutated | m.store.copied}
+        sensitive |= {
+            original_of(x.kind.stands_for) for x in levels if _is_written(x) or x.kind.origin.root.is_compared
+        }
+        for kind in dict.fromkeys(original_of(level.kind.stands_for) for level in levels):
             if kind not in sensitive:
                 continue
             tested: list[tuple[Source, Any, bool]] = [
-                (x.objects, x.examples, True) for x in levels if _original(x.kind.stands_for) is kind
+                (x.objects, x.examples, True) for x in levels if original_of(x.kind.stands_for) is kind
             ]
             tested += [(obj.source, x, False) for obj, x in inputs.actual.items() if obj.source and type(x) is kind]
             for k, (source, example, is_list) in enumerate(tested):
@@ -178,17 +181,13 @@ class OutsideContainers:
 
     def _dissolve(self, kind: type) -> None:
         for obj, packed in self.packed.items():
-            if any(_original(level.kind.stands_for) is kind for level in packed.levels):
+            if any(original_of(level.kind.stands_for) is kind for level in packed.levels):
                 self.m.origins.at(obj.source).is_dissolved = True
         raise Restart
 
 
 def _maxlen(x: deque[Any]) -> int | None:
     return x.maxlen
-
-
-def _original(kind: type) -> type:
-    return ORIGINALS.get(kind, kind)
 
 
 def _is_written(level: Level) -> bool:

@@ -20,6 +20,7 @@ from tanjit.lib.python import collections
 from tanjit.lib.python.hashed import primitives
 from tanjit.lib.python.hashed.mappings import ITEMS, KEYS
 from tanjit.lib.python.hashed.sets import UNKNOWN_ORDER, FrozenSet, Set
+from tanjit.lib.python.hashed.tables import LEAST_SLOTS
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Items, NeedsConstant, Throw, type_of
 from tanjit.specialize.interpreter.machine import Machine
@@ -51,10 +52,14 @@ def _in_order(history: History) -> tuple[Any, ...]:
 
 
 def _has_order(x: Any) -> bool:
-    """A `frozenset` may be the compiler's, for a display of constants. Its table depends on how the code was loaded."""
+    """A `frozenset` may be the compiler's, for a display of constants, and then its table depends on how the code was
+    loaded. That can't show if no two members want one slot of the smallest table."""
     if isinstance(x, History):
         return x.function is not History.given and all(map(_has_order, x.args))
-    return not isinstance(x, frozenset)
+    if not isinstance(x, frozenset):
+        return True
+    is_small = len(x) <= LEAST_SLOTS // 2 and all(type(member) is int for member in x)
+    return is_small and len({hash(member) % LEAST_SLOTS for member in x}) == len(x)
 
 
 def members_in_order(m: Machine, history: History) -> tuple[Term, ...]:
@@ -208,7 +213,7 @@ def _table(m: Machine, x: Term) -> Term:
 @handles(primitives.unordered)
 def _unordered(m: Machine, x: Obj) -> Obj:
     if is_set(x):
-        m.mutate(x, _history(set, frozenset(replayed(m.store[x]))))
+        m.mutate(x, _history(set, _history(History.given, tuple(replayed(m.store[x])))))
     else:
         m.call(setattr, x, "_is_exact", False)
     return x

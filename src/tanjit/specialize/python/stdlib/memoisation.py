@@ -4,8 +4,8 @@ Where the arguments are known, the entry point asks that cache at each call. So 
 function reads, or an array that has been written to since. If it is not there yet, the function runs sooner than in
 Python, which is allowed only where nothing can tell.
 
-Otherwise the function is compiled in the cache's place, if it only computes an immutable result from its arguments.
-One that calls itself gets a table of its own for each outermost call.
+Otherwise the function is compiled in the cache's place, if it only computes its result from its arguments, and
+that never changes. One that calls itself gets a table of its own for each outermost call.
 """
 
 from __future__ import annotations
@@ -62,7 +62,8 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
     if m.stack and is_constant(given) and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
     is_keyed_by_value = not any(isinstance(x, Array | Obj | Foreign | RandomStream) for x in leaves(given))
-    if is_keyed_by_value and trial_of(m, inline) == Trial(False, False, False, False) and _is_fresh(cached):
+    trial = trial_of(m, inline) if is_keyed_by_value else None
+    if trial == Trial(False, False, False, False) and _is_fresh(cached):
         if (Cached, cached) not in m.known.folded:
             return inline()
         # Two equal floats may have different derivatives.
@@ -71,6 +72,9 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
             return _inline(m, cached, m.call(Cached, function, None, True), args, keywords)
     if m.stack and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
+    gives_container = trial == Trial(False, False, False, True) and (Cached, cached) not in m.known.folded
+    if gives_container and m.origins.enabled and _is_fresh(cached) and (result := m.store.as_cached(inline())):
+        return result[0]
     if cached.cache_parameters()["maxsize"] and (_Lookup, cached) not in m.origins.by_place:
         m.origins.at((_Lookup, cached))  # a call in Python may push out what was looked up at the start
         if m.known.folded.get((_Lookup, cached)):
