@@ -9,7 +9,7 @@ import __future__
 import ast
 import functools
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from tanjit.core.boundary import classes, results
@@ -20,6 +20,7 @@ from tanjit.ir.nodes import Definition
 from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import type_name
 from tanjit.naming import module_name
+from tanjit.specialize.values.held import Method
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial, Term
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ def plan_callable(outputs: Outputs, x: Func | Partial) -> Plan:
             return Built(tuple(map(outputs.plan, (x.keywords.keys, x.keywords.values, x.function, *x.args))), _partial)
         if x.stands_for is MethodType and isinstance(x.function, KnownFunction | Func):
             return Built(tuple(map(outputs.plan, (x.function, *x.args))), MethodType)
+        if isinstance(x.function, Method | MethodDescriptorType) and len(x.args) == 1:
+            name = x.function.name if isinstance(x.function, Method) else x.function.__name__
+            return Built((outputs.plan(x.args[0]), Fixed(name)), _method)
         raise refusal(x)
     found = {code: f.__globals__ for f in outputs.m.inputs.consulted for code in _candidates(f, x.definition)}
     if len(found) != 1 or type(x) is not Func:
@@ -47,6 +51,10 @@ def plan_callable(outputs: Outputs, x: Func | Partial) -> Plan:
     cells = dict(zip(x.definition.captures, x.cells))
     given = (x.defaults.keys, x.defaults.values, tuple(cells[name] for name in code.co_freevars))
     return Built((Fixed(code), Fixed(namespace), Fixed(annotations), *map(outputs.plan, given)), _function)
+
+
+def _method(receiver: object, name: str) -> Any:
+    return getattr(receiver, name, None)  # on a path that is not taken, the receiver is a stand-in
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -42,6 +42,7 @@ from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.held import (
     Held,
+    Method,
     UnknownType,
     is_iterated_by_python,
     is_opaque,
@@ -282,7 +283,7 @@ def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[s
         return False
     if fn is intrinsics.apply and args:
         return _is_delegable(m, args[0].function if isinstance(args[0], objects.Partial) else args[0], (), {})
-    if is_opaque(fn) or isinstance(fn, opaque.Method):
+    if is_opaque(fn) or isinstance(fn, Method):
         return True
     if _is_code(fn):
         return _package(fn) != "tanjit" and not all(x.is_wrapper for x in m.stack)

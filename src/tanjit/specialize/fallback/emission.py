@@ -26,7 +26,6 @@ from tanjit.specialize.boundary import write_back
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.fallback import outcomes, rehearsal
 from tanjit.specialize.fallback.handover import Handover
-from tanjit.specialize.fallback.opaque import Method
 from tanjit.specialize.fallback.outcomes import LARGE, Elements, Outcome
 from tanjit.specialize.fallback.profile import Key
 from tanjit.specialize.fallback.rehearsal import Verdict
@@ -35,7 +34,7 @@ from tanjit.specialize.fallback.site import Site
 from tanjit.specialize.fallback.state import FromPython, Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_pure
-from tanjit.specialize.values.held import Escaped, Held, UnknownType
+from tanjit.specialize.values.held import Escaped, Held, Method, UnknownType
 from tanjit.specialize.values.objects import Obj, Partial, Term, Union
 
 _COMPUTING = ("statistics", "json", "_struct", "zlib")

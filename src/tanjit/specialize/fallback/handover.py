@@ -107,6 +107,8 @@ class Handover(Outputs):
                     return super().plan(x)
                 return self._built((Opaque(definition), defaults.values, defaults.keys, *cells), _evaluated)
             case Partial(_, function, args, keywords) if not isinstance(function, objects.KnownFunction | Func):
+                with contextlib.suppress(CompileError):
+                    return super().plan(x)
                 return super().plan(Partial(functools.partial, function, args, keywords))
             case objects.Gradient() if id(x) in self.m.inputs.compiled:
                 self.runs_users = True

@@ -8,7 +8,6 @@ import operator
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, cast
 
@@ -33,6 +32,7 @@ from tanjit.specialize.values import objects
 from tanjit.specialize.values.held import (
     Escaped,
     Held,
+    Method,
     is_iterated_by_python,
     is_opaque,
     is_opaque_constant,
@@ -42,17 +42,6 @@ from tanjit.specialize.values.objects import DECLINED, Foreign, Func, Obj, Parti
 
 declare(np.asarray, np.array, np.ascontiguousarray, np.asfortranarray, converts=True)
 _ON_CELLS = (intrinsics.load, intrinsics.store)
-
-
-@dataclass(frozen=True)
-class Method:
-    """Looks a method up and calls it, in one call into Python."""
-
-    kind: type
-    name: str
-
-    def __call__(self, receiver: object, /, *args: Any, **keywords: Any) -> Any:
-        return getattr(receiver, self.name)(*args, **keywords)
 
 
 def public_name(fn: object) -> str:

@@ -50,7 +50,7 @@ from tanjit.specialize.python.stdlib import memoisation, wrappers
 from tanjit.specialize.registry import OVERLOADS, handles
 from tanjit.specialize.staged import Constexpr
 from tanjit.specialize.values import library_values, objects
-from tanjit.specialize.values.held import Held, refusal_of
+from tanjit.specialize.values.held import Held, Method, refusal_of
 from tanjit.specialize.values.library_values import HoldsUnion, for_library, from_library, union_in, with_option
 from tanjit.specialize.values.mixed_sequences import with_settled_dtypes
 from tanjit.specialize.values.objects import (
@@ -103,7 +103,7 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
             return call(m, fn.builtin, *args, **keywords)
         case Held() | Foreign():
             raise refusal_of(fn)
-        case opaque.Method():
+        case Method():
             raise opaque.unknown(fn)
         case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
             return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)

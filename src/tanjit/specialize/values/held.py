@@ -6,7 +6,7 @@ import enum
 import inspect
 from dataclasses import dataclass
 from types import EllipsisType, ModuleType, UnionType
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -49,6 +49,17 @@ class Escaped(Composite):
     """What the store has for an object of compiled code's that Python has changed or kept, and so taken over."""
 
     held: Held
+
+
+@dataclass(frozen=True)
+class Method:
+    """Looks a method up and calls it, in one call into Python."""
+
+    kind: type
+    name: str
+
+    def __call__(self, receiver: object, /, *args: Any, **keywords: Any) -> Any:
+        return getattr(receiver, self.name)(*args, **keywords)
 
 
 def is_opaque(x: object) -> TypeGuard[Held | Foreign]:
