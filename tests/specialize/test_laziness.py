@@ -25,7 +25,7 @@ def test_extend_appends_each_item_before_the_next_is_made():
     agree(f, (1,))
 
 
-def test_a_list_that_grows_in_the_last_iteration_of_an_iterator_is_refused():
+def test_an_iterator_sees_a_list_grow_in_its_last_iteration():
     def f(t):
         queue = [t]
         for _, x in enumerate(queue):
@@ -33,9 +33,7 @@ def test_a_list_that_grows_in_the_last_iteration_of_an_iterator_is_refused():
                 queue.append(x + 1)
         return queue
 
-    assert tj.jit(f)(5) == [5]
-    with pytest.raises(tj.CompileError, match="changes its length"):
-        tj.jit(f)(1)
+    agree(f, (5,), (1,))
 
 
 def test_a_dict_that_grows_in_a_loop_over_it_raises():
