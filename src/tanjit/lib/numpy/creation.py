@@ -294,8 +294,3 @@ def _eye(b: Builder, N: Arg, M: Arg = None, k: Arg = 0, dtype: Arg = FLOAT, orde
     extents = b.shape(out.ref)
     i, j = (axis_slices.coordinate(b, extents, axis) for axis in range(2))
     return Array(b.new(b.cast(b.emit(ew.EQUAL, b.add(i, index(b, k)), j), out.ref.dtype), out.ref.ref.order))
-
-
-@emits(np.identity)
-def _identity(b: Builder, n: Arg, dtype: Arg = None) -> Array:
-    return _eye(b, n, dtype=dtype)

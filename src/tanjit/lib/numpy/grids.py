@@ -14,14 +14,13 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.types import BOOL, FLOAT, INT, DType
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, layouts
+from tanjit.lib import arrays
 from tanjit.lib.conversions import as_number, flag, scalar
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import joining, rearranging, shaping
-from tanjit.lib.numpy.math.ufuncs import call_ufunc
 from tanjit.lib.python import operators
 from tanjit.lib.registry import declare, emits, emitter_of
-from tanjit.lib.values import Arg, Array, Items, Num, Throw, dtype_of, is_number, promote
+from tanjit.lib.values import Arg, Array, Num, Throw, dtype_of, is_number, promote
 
 
 def _open(b: Builder, vectors: Sequence[Array], axes: Sequence[int] | None = None) -> list[Array]:
@@ -39,16 +38,6 @@ def _meshgrid(b: Builder, *xi: Arg, copy: Arg = True, sparse: Arg = False, index
     views = _open(b, [shaping.reshape(b, x, -1) for x in xi], axes)
     grids = views if sparse else rearranging.broadcast_arrays(b, *views)
     return tuple(Array(b.new(b.read(grid.ref))) for grid in grids) if copy else grids
-
-
-@emits(np.ix_)
-def _ix(b: Builder, *args: Arg) -> tuple[Array, ...]:
-    vectors = [
-        arrays.as_index_array(b, x) if isinstance(x, tuple | list | Items) else arrays.as_array(b, x) for x in args
-    ]
-    if any(x.ref.rank != 1 for x in vectors):
-        raise Throw(ValueError("Cross index must be 1 dimensional"))
-    return tuple(_open(b, [indexing.nonzero(b, x)[0] if x.ref.dtype == BOOL else x for x in vectors]))
 
 
 def _stacked(b: Builder, vectors: Sequence[Array], dtype: DType) -> Array:
@@ -136,52 +125,3 @@ declare(np.r_, subscript=functools.partial(_concatenated, False))
 declare(np.c_, subscript=functools.partial(_concatenated, True))
 declare(np.s_, subscript=lambda b, key: key)
 declare(np.index_exp, subscript=lambda b, key: key if isinstance(key, tuple) else (key,))
-
-
-def _as_dtype(b: Builder, y: Array, dtype: Arg) -> Array:
-    return y if dtype is None else arrays.as_array(b, y, arrays.as_dtype(dtype))
-
-
-@emits(np.logspace)
-def _logspace(
-    b: Builder,
-    start: Arg,
-    stop: Arg,
-    num: Arg = 50,
-    endpoint: Arg = True,
-    base: Arg = 10.0,
-    dtype: Arg = None,
-    axis: Arg = 0,
-) -> Array:
-    if not is_number(base):
-        raise CompileError("np.logspace with an array of bases can't be compiled", "Use `base ** np.linspace(...)`.")
-    exponents = emitter_of(np.linspace)(b, start, stop, num, endpoint, axis=axis)
-    return _as_dtype(b, arrays.as_array(b, call_ufunc(np.power, b, base, exponents)), dtype)
-
-
-@emits(np.geomspace)
-def _geomspace(
-    b: Builder, start: Arg, stop: Arg, num: Arg = 50, endpoint: Arg = True, dtype: Arg = None, axis: Arg = 0
-) -> Array:
-    given = [arrays.as_array(b, x) for x in (start, stop)]
-    kind = np.result_type(*map(dtype_of, given), FLOAT if dtype is None else arrays.as_dtype(dtype), 1.0)
-    if kind.kind == "c":
-        raise CompileError("np.geomspace of complex numbers can't be compiled", "Use np.exp of an np.linspace.")
-    first, last = (arrays.tensor(b, x, kind) for x in rearranging.broadcast_arrays(b, *given))
-    for end in (first, last):
-        axis_slices.require_all(b, b.cast(end, BOOL), ValueError, "Geometric sequence cannot include zero")
-    sign = b.emit(ew.SIGN, first)
-    logs = [arrays.result(b, b.emit(ew.LOG10, b.multiply(end, sign))) for end in (first, last)]
-    powers = _logspace(b, logs[0], logs[1], num, endpoint).ref
-    extents = b.shape(powers)
-
-    def spread(x: Value) -> Value:
-        return b.emit(ops.EXPAND, x, *extents, axes=tuple(range(1, len(extents))))
-
-    # The ends are exact, as the powers of their logarithms would not be.
-    i, y = axis_slices.coordinate(b, extents, 0), b.multiply(b.read(powers), spread(sign))
-    if flag(b, endpoint, "endpoint"):
-        y = b.where(b.emit(ew.EQUAL, i, b.subtract(extents[0], ONE)), spread(last), y)
-    y = b.where(b.cast(i, BOOL), y, spread(first))
-    samples = layouts.as_original(b, Array(b.new(y)), np.geomspace, *given, 2)
-    return _as_dtype(b, rearranging.moveaxis(b, samples, 0, axis), dtype)

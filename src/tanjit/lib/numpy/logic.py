@@ -15,8 +15,7 @@ from tanjit.core.nodes import FALSE, TRUE, Value, const
 from tanjit.core.types import BOOL
 from tanjit.lib import arrays
 from tanjit.lib.conversions import constant, flag
-from tanjit.lib.numpy import axis_slices
-from tanjit.lib.numpy.math.ufuncs import call_ufunc, is_finite, is_nan
+from tanjit.lib.numpy.math.ufuncs import call_ufunc, is_nan
 from tanjit.lib.python import operators
 from tanjit.lib.registry import declare, emits, emitter_of
 from tanjit.lib.values import PYTHON_TYPES, Arg, Array, Data, Num, Number, Throw, dtype_of, is_weak, number
@@ -78,16 +77,6 @@ declare(np.iscomplexobj, emitter=functools.partial(_has_complex_dtype, True))
 declare(np.isrealobj, emitter=functools.partial(_has_complex_dtype, False))
 
 
-@emits(np.iscomplex)
-def _iscomplex(b: Builder, x: Arg) -> Data:
-    return call_ufunc(np.not_equal, b, emitter_of(np.imag)(b, x), 0)
-
-
-@emits(np.isreal)
-def _isreal(b: Builder, x: Arg) -> Data:
-    return operators.apply(np.equal, b, emitter_of(np.imag)(b, x), 0)
-
-
 def _of_dtypes(function: Callable[..., Any], b: Builder, *args: Any, **options: Any) -> Any:
     """Ask NumPy, with each run-time value replaced by one of its kind."""
 
@@ -104,14 +93,6 @@ def _of_dtypes(function: Callable[..., Any], b: Builder, *args: Any, **options: 
 
 for _f in (np.result_type, np.can_cast, np.common_type):
     declare(_f, emitter=functools.partial(_of_dtypes, _f))
-
-
-@emits(np.angle)
-def _angle(b: Builder, z: Arg, deg: Arg = False) -> Data:
-    x = arrays.as_array(b, z)
-    imaginary = emitter_of(np.imag)(b, x) if x.ref.dtype.kind == "c" else 0
-    radians = call_ufunc(np.arctan2, b, imaginary, emitter_of(np.real)(b, x))
-    return call_ufunc(np.degrees, b, radians) if flag(b, deg, "deg") else radians
 
 
 @emits(np.nan_to_num)
@@ -133,13 +114,6 @@ def _nan_to_num(b: Builder, x: Arg, copy: Arg = True, nan: Arg = 0.0, posinf: Ar
         y = b.emit(ew.MAKE_COMPLEX, *parts) if parts else finite(y)
         b.write(arrays.writable(a), y)
     return a if y.rank else number(y)
-
-
-@emits(np.asarray_chkfinite)
-def _asarray_chkfinite(b: Builder, a: Arg, dtype: Arg = None, order: Arg = None) -> Data:
-    x = cast(Array, emitter_of(np.asarray)(b, a, dtype, order))
-    axis_slices.require_all(b, is_finite(b, b.read(x.ref)), ValueError, "array must not contain infs or NaNs")
-    return x
 
 
 @emits(np.may_share_memory)

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.ops import Window
 from tanjit.core.symbolic.affine import MAX_EXTENT
 from tanjit.core.types import FLOAT, INT
 from tanjit.lib import arrays, layouts
-from tanjit.lib.conversions import flag, index, known_index
+from tanjit.lib.conversions import flag, index
 from tanjit.lib.numpy import axis_slices, creation, indexing, masks, taking
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import declare, emits, emitter_of
@@ -136,35 +135,12 @@ def _triangle_indices(lower: bool, b: Builder, n: Arg, k: Arg = 0, m: Arg = None
     return tuple(map(Array, masks.positions(b, b.new(_triangle(b, lower, _matrix_shape(b, n, m), k)))))
 
 
-def _triangle_indices_from(lower: bool, b: Builder, arr: Arg, k: Arg = 0) -> tuple[Array, ...]:
-    shape = arrays.shape_of(b, arr)
-    if len(shape) != 2:
-        raise Throw(ValueError("input array must be 2-d"))
-    return _triangle_indices(lower, b, number(shape[0]), k, number(shape[1]))
-
-
 for _emitter, _below, _above in (
     (_keep_triangle, np.tril, np.triu),
     (_triangle_indices, np.tril_indices, np.triu_indices),
-    (_triangle_indices_from, np.tril_indices_from, np.triu_indices_from),
 ):
     declare(_below, emitter=functools.partial(_emitter, True))
     declare(_above, emitter=functools.partial(_emitter, False))
-
-
-@emits(np.diag_indices)
-def _diag_indices(b: Builder, n: Arg, ndim: Arg = 2) -> tuple[Array, ...]:
-    places = Array(b.new(b.emit(ops.IOTA, _matrix_shape(b, n, None)[0])))
-    return (places,) * known_index(b, ndim, "`ndim`")
-
-
-@emits(np.diag_indices_from)
-def _diag_indices_from(b: Builder, arr: Arg) -> tuple[Array, ...]:
-    ref = arrays.as_array(b, arr).ref
-    if ref.rank < 2:
-        raise Throw(ValueError("input array must be at least 2-d"))
-    _require_cube(b, ref)
-    return _diag_indices(b, number(b.shape(ref)[0]), ref.rank)
 
 
 @emits(np.vander)

@@ -168,6 +168,10 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
     output[...] = total
 
 
+def _grid(output: NDArray) -> tuple[NDArray, ...]:
+    return np.indices(output.shape, np.float64, sparse=True)
+
+
 @replaces("scipy", "_nd_image.geometric_transform")
 def _transform(
     x: NDArray, mapping: Any, coordinates: Any, matrix: Any, offset: Any, output: NDArray, order: int, mode: int,
@@ -175,10 +179,10 @@ def _transform(
 ) -> None:  # fmt: skip
     if mapping is not None:
         refuse("a mapping in Python can't be compiled", "Work out the coordinates, and use `map_coordinates`.")
-    points = []
+    points, grid = [], _grid(output)
     for k in axes_of(x, None):
         p = np.full(output.shape, offset[k]) if coordinates is None else coordinates[k].astype(np.float64)
-        for j, index in enumerate(np.indices(output.shape, sparse=True)) if coordinates is None else ():
+        for j, index in enumerate(grid) if coordinates is None else ():
             p = p + index * matrix[k, j]
         points.append(p + padding)
     _sample(x, points, output, order, mode, cval)
@@ -189,14 +193,14 @@ def _zoom_shift(
     x: NDArray, zoom: Any, shift: Any, output: NDArray, order: int, mode: int, cval: float, padding: int, by_cells: bool
 ) -> None:
     points = []
-    for k, index in enumerate(np.indices(output.shape, np.float64, sparse=True)):
+    for k, index in enumerate(_grid(output)):
         p = index if shift is None else index + shift[k]
         points.append((p if zoom is None else (p + 0.5) * zoom[k] - 0.5 if by_cells else p * zoom[k]) + padding)
     _sample(x, points, output, order, mode, cval)
 
 
 def _for_each_axis(value: Any, count: int) -> Any:
-    values = [value] * count if isinstance(value, str) or not np.iterable(value) else value
+    values: Any = [value] * count if isinstance(value, str) or not np.iterable(value) else value
     if len(values) != count:
         raise RuntimeError("a sequence must have one item for each axis")
     return values

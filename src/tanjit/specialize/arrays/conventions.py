@@ -29,12 +29,32 @@ def _iterable(m: Machine, y: Term) -> bool:
     return not issubclass(kind, np.number | np.bool_) and (hasattr(kind, "__iter__") or hasattr(kind, "__getitem__"))
 
 
-_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_OPERATORS = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+    "neg",
+    "getitem",
+    "setitem",
+)
 
 
 @makes(*(getattr(np.ndarray, f"__{name}__") for name in _OPERATORS))
 def _as_operator(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
     return m.call(getattr(operator, short_name(fn)), *args)
+
+
+@makes(np.ndarray.__array__)
+def _as_array(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+    return m.call(np.asarray, *args, **keywords)
 
 
 @makes(getattr)
@@ -49,7 +69,7 @@ def _of_distribution(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Key
     if not isinstance(value, MethodType) or value.__self__ is not x:
         return DECLINED if name == "random_state" or name == "_random_state" else m.inputs.literal(value)
     ours = replacement_named("scipy", name) if name in vars(x) else None
-    return value if is_registered(value) else Partial(MethodType, ours or value.__func__, (x,))
+    return value if is_registered(value) else Partial(MethodType, ours or value.__func__, args[:1])
 
 
 @makes(np.squeeze, np.ndarray.squeeze)

@@ -12,7 +12,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary.classes import is_compiled
 from tanjit.core.boundary.interface import Fixed, Item
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import CoreError
@@ -38,7 +37,7 @@ from tanjit.specialize.fallback import delegation, opaque, progress_bars
 from tanjit.specialize.fallback.opaque import public_name
 from tanjit.specialize.interpreter.folding import fold
 from tanjit.specialize.interpreter.inlining import call_code
-from tanjit.specialize.interpreter.library_source import call_source, first_of, source_of
+from tanjit.specialize.interpreter.library_source import call_source, first_of, source_behind_rule, source_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical
 from tanjit.specialize.iterables import iteration
@@ -132,7 +131,7 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         return result
     if rule.at_compile_time:
         return call_table(m, fn, args, keywords)
-    if (rule.rewrite or rule.emitter) and (function := source_of(fn)) and not is_compiled(function):
+    if (rule.rewrite or rule.emitter) and (function := source_behind_rule(fn)):
         # What a rule refuses, such as a rare option, the library's own source may do.
         from_source = functools.partial(call_source, m, function, public_name(fn), args, keywords)
         return first_of(m, functools.partial(_by_rule, m, fn, rule, args, keywords), from_source)

@@ -23,19 +23,18 @@ from tanjit.errors import CompileError, Line, Position
 from tanjit.frontend.lower import lower
 from tanjit.lib.internals import replacement_of, replacement_of_native
 from tanjit.lib.values import NeedsConstant
-from tanjit.naming import in_library
+from tanjit.naming import in_library, module_name
 from tanjit.specialize.boundary.constexpr import call_table
 from tanjit.specialize.interpreter.inlining import call_code, defaults_of
 from tanjit.specialize.interpreter.library_frames import FILES, is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.limits import PastLimit
-from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Term, is_constant
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Term
 
 _MOST_OPERATIONS = 30_000
 """For one call. What takes more is a solver with many methods, some part of which would be refused in the end."""
 _DESIGNS = ("scipy.signal._filter_design", "scipy.signal._fir_filter_design", "scipy.special._orthogonal")
-_TABLES = (*_DESIGNS, "scipy.linalg._special_matrices", "scipy.signal.windows")
-"""The functions of these modules are pure, and work out a table from a few settings."""
+"""They make tables from a few settings, mostly in ways that would be refused. Python tries first, floats and all."""
 _WRAPPERS = (type(np.concatenate), type(functools.cache(abs)))
 """NumPy's dispatch on other libraries' arrays, and a cache. Neither changes what a library's function gives."""
 _REMEDY = "Write it in NumPy and name that with `tj.overload`. `tj.callback` can run it, but has no derivative."
@@ -54,6 +53,12 @@ def source_of(fn: object) -> FunctionType | None:
     return fn if is_compiled(fn) or (in_library(_home(fn)) and not is_ours(_home(fn))) else None
 
 
+def source_behind_rule(fn: object) -> FunctionType | None:
+    """What to try where the rule for `fn` refuses. That of `scipy.linalg` only leads to LAPACK, by a long way."""
+    function = source_of(fn)
+    return None if is_compiled(function) or module_name(fn).startswith("scipy.linalg") else function
+
+
 def is_inside(m: Machine) -> bool:
     """Whether the innermost line that is not ours is a library's."""
     return bool(m.b.position) and is_library_line(m.b.position[-1])
@@ -66,19 +71,10 @@ def call_source(
         if is_inside(m):
             _require_fit(function, args, keywords)
         return call_code(m, KnownFunction(function, Fixed(function)), args, keywords)
-    if _home(function).startswith(_TABLES) and function.__qualname__.isidentifier() and function.__name__[0] != "_":
-        return _as_table(m, function, name, args, keywords)
-    return _call(m, function, name, args, keywords)
-
-
-def _as_table(m: Machine, function: FunctionType, name: str, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
-    """Python runs it at compile time, or else its source is compiled. That of a design would mostly be refused."""
-    ways = [
-        functools.partial(call_table, m, function, args, keywords),
-        functools.partial(_call, m, function, name, args, keywords),
-    ]
-    is_settled = is_constant((args, tuple(keywords.values()))) or _home(function).startswith(_DESIGNS)
-    return first_of(m, *(ways if is_settled else ways[::-1]))
+    compiled = functools.partial(_call, m, function, name, args, keywords)
+    if _home(function).startswith(_DESIGNS) and function.__qualname__.isidentifier() and function.__name__[0] != "_":
+        return first_of(m, functools.partial(call_table, m, function, args, keywords), compiled)
+    return compiled()
 
 
 def first_of(m: Machine, usual: Callable[[], Term], other: Callable[[], Term]) -> Term:
@@ -149,10 +145,8 @@ def _inline(m: Machine, function: FunctionType, args: tuple[Term, ...], keywords
     if replacement := replacement_of(function):
         ours, names = replacement
         given = Fields.of({name: m.inputs.of_library(captured[name].cell_contents) for name in names})
-        position, m.b.position = (
-            m.b.position,
-            (*m.b.position, Line(code.co_firstlineno, code.co_filename, code.co_name)),
-        )
+        position = m.b.position
+        m.b.position = (*position, Line(code.co_firstlineno, code.co_filename, code.co_name))
         result = m.call(ours, *([m.store.new(dict, given)] if names else []), *args, **keywords)
         m.b.position = position
         return result

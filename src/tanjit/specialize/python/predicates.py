@@ -36,7 +36,7 @@ from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.object_model.descriptors import special
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.held import is_opaque
+from tanjit.specialize.values.held import is_opaque, refusal_of
 from tanjit.specialize.values.objects import (
     DECLINED,
     Func,
@@ -60,7 +60,9 @@ def truth(m: Machine, x: Term) -> Value:
     if isinstance(x, Number | Array):
         return operators.truth(b, x)
     if is_opaque(x):
-        return truth(m, m.call(bool, x))
+        if is_opaque(answer := m.call(bool, x)):  # it follows from a call that has been refused
+            raise refusal_of(answer)
+        return truth(m, answer)
     kind = type_of(x)
     if isinstance(x, Obj | tuple) and defines(x, "bool"):
         return truth(m, m.call(special(m, x, "__bool__")))

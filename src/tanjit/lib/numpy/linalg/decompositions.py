@@ -202,9 +202,4 @@ def _cheapest_cuts(chain: Sequence[Array]) -> dict[tuple[int, int], int]:
     return cuts
 
 
-@emits(np.linalg.matmul)
-def _matmul(b: Builder, x1: Arg, x2: Arg, /) -> Arg:
-    return emitter_of(np.matmul)(b, x1, x2)
-
-
 layouts.follow_originals(np.linalg.qr)

@@ -236,17 +236,8 @@ def _split(equal: bool, b: Builder, ary: Arg, indices_or_sections: Arg, axis: Ar
     return listed(b, Items(sections, section))
 
 
-def _split_along(axis: int, least: int, b: Builder, ary: Arg, indices_or_sections: Arg) -> list[Arg] | Items:
-    x = arrays.as_array(b, ary)
-    if x.ref.rank < least:
-        raise Throw(ValueError(f"this split only works on arrays of {least} or more dimensions"))
-    return _split(True, b, x, indices_or_sections, min(axis, x.ref.rank - 1))
-
-
 declare(np.split, emitter=functools.partial(_split, True))
 declare(np.array_split, emitter=functools.partial(_split, False))
-for _function, _axis, _least in ((np.vsplit, 0, 2), (np.hsplit, 1, 1), (np.dsplit, 2, 3)):
-    declare(_function, emitter=functools.partial(_split_along, _axis, _least))
 
 
 @emits(np.ndarray.tolist)

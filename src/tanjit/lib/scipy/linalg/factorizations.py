@@ -34,8 +34,9 @@ def _qr(
         refuse("this `mode` of `scipy.linalg.qr` can't be compiled", "Use full, economic or r.")
     a = _matrix(a, check_finite)
     if mode == "r":
-        r = np.zeros(a.shape, np.linalg.qr(a, "r").dtype)
-        r[: min(a.shape)] = np.linalg.qr(a, "r")
+        top: Any = np.linalg.qr(a, "r")
+        r = np.zeros(a.shape, top.dtype)
+        r[: len(top)] = top
         return (r,)
     q, r = np.linalg.qr(a, "complete" if mode == "full" else "reduced")
     return _in_columns(q), r
