@@ -171,3 +171,14 @@ def test_a_new_array_can_be_made_read_only_or_writable():
 
     holds(f, lambda: uniform(5))
     assert not tj.jit(f)(uniform(5))[1].flags.writeable
+
+
+def test_the_shape_of_a_view_is_never_set_on_its_base():
+    def f(x):
+        made = np.outer(x, x)
+        flat = made.view()
+        flat.shape = (-1,)
+        return made
+
+    with pytest.raises(tj.CompileError, match="`shape` can't be set"):
+        tj.jit(f, strict=True)(uniform(5))

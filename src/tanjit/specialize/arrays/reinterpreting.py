@@ -27,7 +27,7 @@ def _view(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> T
         return DECLINED
     b, old, new = m.b, x.ref.dtype, arrays.as_dtype(cast(type, given))
     if new == old:
-        return x
+        return Array(x.ref, x.writable)
     if old.itemsize == new.itemsize and new.kind in "iuf" and old.kind != "c":
         bits = b.emit(sp.TO_BITS, b.read(x.ref)) if old.kind == "f" else b.read(x.ref)
         unsigned = b.cast(bits, np.dtype(f"u{old.itemsize}"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import operator
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType, MethodType
 from typing import Any, cast
 
@@ -124,7 +124,7 @@ LOADERS.append(_loaded)
 
 
 def _finalized(m: Machine, kind: type, array: Array, template: Term) -> Subclassed:
-    made = Subclassed(kind, array, m.store.new(dict, Fields((), ())))
+    made = Subclassed(kind, replace(array), m.store.new(dict, Fields((), ())))
     if isinstance(finalize := m.inputs.member(kind, "__array_finalize__"), FunctionType):
         m.call(m.inputs.literal(finalize), made, template)
     return made
@@ -133,7 +133,7 @@ def _finalized(m: Machine, kind: type, array: Array, template: Term) -> Subclass
 def _plain(m: Machine, x: Term) -> Term:
     items = items_of(m, x)
     if items is None or not any(isinstance(item, Subclassed) for item in items):
-        return x.array if isinstance(x, Subclassed) else x
+        return replace(x.array) if isinstance(x, Subclassed) else x
     return tuple(_plain(m, item) for item in items)
 
 
@@ -170,13 +170,9 @@ def _view(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> T
     if not isinstance(x, Array | Subclassed) or len(args) + len(keywords) > 2 or "dtype" in keywords:
         return DECLINED
     array, kind = x if isinstance(x, Array) else x.array, kind or getattr(x, "stands_for", np.ndarray)
-    return (
-        array
-        if kind is np.ndarray
-        else _finalized(m, cast(type, kind), array, x)
-        if is_plain_subclass(kind)
-        else DECLINED
-    )
+    if kind is np.ndarray:
+        return replace(array)  # another object, whose shape and flags are its own
+    return _finalized(m, cast(type, kind), array, x) if is_plain_subclass(kind) else DECLINED
 
 
 @makes(np.ndarray.__new__)
