@@ -173,12 +173,11 @@ def test_a_new_array_can_be_made_read_only_or_writable():
     assert not tj.jit(f)(uniform(5))[1].flags.writeable
 
 
-def test_the_shape_of_a_view_is_never_set_on_its_base():
+def test_the_shape_and_the_flags_of_a_view_are_its_own():
     def f(x):
-        made = np.outer(x, x)
-        flat = made.view()
-        flat.shape = (-1,)
-        return made
+        flat, frozen = x.view(), x.view()
+        flat.shape, frozen.flags.writeable = (-1,), False
+        flat[7] = x[0, 0] = 2.0
+        return x, flat, frozen, frozen.flags.writeable
 
-    with pytest.raises(tj.CompileError, match="`shape` can't be set"):
-        tj.jit(f, strict=True)(uniform(5))
+    holds(f, lambda: uniform(5, 6))

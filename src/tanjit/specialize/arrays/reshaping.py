@@ -1,20 +1,22 @@
 """`a.shape = ...` and `a.flags.writeable = ...`, which change the array object itself, and so every name for it.
 
-That is compiled only where all those names are in sight: the array was made in this function, and no branch, loop
-or list has passed it on since.
+That is compiled only where all those names are in sight: the array or its `view()` was made in this function, and no
+branch, loop or list has passed it on since.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
 
 from tanjit.analysis.alias import root_of
+from tanjit.analysis.effects import nested
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Region, Value, uses
+from tanjit.core.nodes import Effect, Region, Statement, Value, next_id, uses
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import flag
 from tanjit.lib.layouts import broadcast_axes
@@ -26,13 +28,37 @@ from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_array_c
 from tanjit.specialize.values.store import Slots
 
 
+@dataclass(frozen=True)
+class _View(Array):
+    """What `a.view()` gives: a new object, wherever its memory is from."""
+
+    call: int = 0
+    region: Region | None = None
+    start: int = 0
+    """How many statements the region had when it was made."""
+    serial: int = field(default_factory=next_id)
+
+
+def new_view(m: Machine, x: Array) -> Array:
+    return _View(x.ref, x.writable, m.stack[-1].first_value, m.b.region, len(m.b.region.statements))
+
+
+def _passed_on(statements: Sequence[Statement]) -> Iterator[Value]:
+    every = (inner for s in statements for inner in nested(s))
+    return (x for s in every if s.op.effect is Effect.CONTROL or s.op in (ops.PUSH, ops.SET) for x in uses(s))
+
+
+def _is_own(m: Machine, x: Array) -> bool:
+    call, region = m.stack[-1].first_value, m.b.region
+    if isinstance(x, _View) and x.call == call and x.region is region:
+        return x.ref not in _passed_on(region.statements[x.start :])
+    return x.ref.id >= call and _is_unshared(x.ref, region)
+
+
 def _is_unshared(ref: Value, region: Region) -> bool:
     """Whether it was made in `region`, or in each arm of a branch there, and no other statement has passed it on."""
     made = root_of(ref).statement
-    passed_on = (
-        x for s in region.walk() if s.op.effect is Effect.CONTROL or s.op in (ops.PUSH, ops.SET) for x in uses(s)
-    )
-    if not made or root_of(ref).region is not region or ref in passed_on:
+    if not made or root_of(ref).region is not region or ref in _passed_on(region.statements):
         return False
     if made.op is not ops.IF:
         return made.op.effect is Effect.FRESH or made.op is ops.UNDEFINED
@@ -65,9 +91,7 @@ def _has_no_other_name(m: Machine, variables: Slots, array: Term) -> bool:
     own = {id(x): x for x in _arrays(array)}
     held = [x for table in (variables, m.store.contents) for value in table.values() for x in _arrays(value)]
     twins = [x for x in held if id(x) not in own]
-    return all(
-        x.ref.id >= m.stack[-1].first_value and _is_unshared(x.ref, m.b.region) and x not in twins for x in own.values()
-    )
+    return all(_is_own(m, x) and x not in twins for x in own.values())
 
 
 def _rebind(m: Machine, variables: Slots, changed: dict[int, Array]) -> None:
@@ -81,7 +105,8 @@ def _set_writable(m: Machine, variables: Slots, array: Array, value: Term) -> No
     writable = flag(m.b, value, "writeable")
     if writable == array.writable:
         return
-    overlaps = writable and (array.writable is None or broadcast_axes(array.ref))
+    is_new = root_of(array.ref).made_by(ops.NEW, ops.ALLOC, ops.PACK)  # an argument may be read-only for good
+    overlaps = writable and (array.writable is None or broadcast_axes(array.ref) or not is_new)
     if overlaps or not _has_no_other_name(m, variables, array):
         raise CompileError("whether this array is writable can't be set here", "Set that of a new copy.")
     _rebind(m, variables, {id(array): Array(array.ref, writable)})

@@ -22,6 +22,7 @@ from tanjit.lib import layouts
 from tanjit.lib.registry import rule_of
 from tanjit.lib.values import Array, is_data
 from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, items_of, makes
+from tanjit.specialize.arrays.reshaping import new_view
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
@@ -171,7 +172,7 @@ def _view(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> T
         return DECLINED
     array, kind = x if isinstance(x, Array) else x.array, kind or getattr(x, "stands_for", np.ndarray)
     if kind is np.ndarray:
-        return replace(array)  # another object, whose shape and flags are its own
+        return new_view(m, array)
     return _finalized(m, cast(type, kind), array, x) if is_plain_subclass(kind) else DECLINED
 
 
