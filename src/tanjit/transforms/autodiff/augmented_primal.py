@@ -100,7 +100,8 @@ class ForwardSweep(Rewriter):
             externs.refuse(self, s, cause, remedy)
         if s.op is ops.CHECK and isinstance(s["fault"], IfActive) and any(x in self.activity for x in s.operands):
             if s["fault"].kind is CompileError:
-                raise CompileError(*s["fault"].args, s.position)
+                cause, remedy = s["fault"].args
+                raise CompileError(cause, remedy, s.position)
             b.perform(ops.CHECK, self(s.operands[0]), fault=Caution(s["fault"].kind, s["fault"].args))
             return
         if s.op in (ops.IF, ops.LOOP, ops.CALL) and self.has_reverse(s):
