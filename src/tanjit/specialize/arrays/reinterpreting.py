@@ -38,7 +38,8 @@ def _view(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> T
         and x.ref.ref.order[-1] == x.ref.rank - 1
         and real_dtype(old) == real_dtype(new)
     ):
-        copy = cast(Array, m.call(_as_parts if old.kind == "c" else _as_complex, x, new)).ref
+        filled = cast(Array, m.call(_as_parts if old.kind == "c" else _as_complex, x, new))
+        copy = b.new(b.read(filled.ref))  # one that nothing has written to
     else:
         raise CompileError(f"this view of {old} as {new} can't be compiled", "Use `astype`, `real` or `imag`.")
     m.windows.append((x.ref, copy))
