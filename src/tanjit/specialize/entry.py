@@ -64,7 +64,7 @@ def specialize(
     session: Session | None = None,
 ) -> Specialized:
     kept_apart: set[type] = set()
-    origins = Origins(enabled=target.fast_loops)
+    origins = (session and session.origins) or Origins(enabled=target.fast_loops)
     profile = profile or Profile()
     while True:
         b = InterceptingBuilder(Facts(speculate), target=target)
@@ -85,6 +85,10 @@ def specialize(
         finally:
             if session and fallback.rehearsal:
                 session.rewind()
+            if session:
+                session.wasted += m.effort.operations + sum(1 for _ in b.root.walk()) // 2
+        if session and interface.rerun:
+            session.origins, session.wasted = origins, session.wasted + m.effort.operations
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

@@ -6,6 +6,7 @@ import types
 import numpy as np
 import pytest
 from in_python import as_in_python, note, sourceless
+from scipy import interpolate
 
 import tanjit as tj
 
@@ -244,3 +245,24 @@ def test_a_call_that_is_made_often_still_notices_what_is_new():
 
     called = sourceless(rare)
     as_in_python(f, (np.ones(2),))
+
+
+def test_python_takes_an_object_over_only_in_a_later_iteration():
+    sometimes = sourceless(lambda items, k: items.append(-1) if k == 2 else None)
+
+    def f(n):
+        items = []
+        for k in range(n):
+            items.append(k)
+            sometimes(items, k)
+        return items
+
+    as_in_python(f, (5,), (2,))
+
+
+def test_python_makes_an_object_whose_stand_in_falls_short():
+    def f(x):
+        spline = interpolate.CubicSpline(np.arange(4.0), x)
+        return spline(0.5), spline.integrate(0, 2), np.vectorize(np.convolve, signature="(n),(m)->(k)")(x, x)
+
+    as_in_python(f, (np.arange(4.0) ** 2,))

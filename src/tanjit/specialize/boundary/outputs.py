@@ -50,6 +50,13 @@ class Outputs:
         return Built(tuple(map(self.plan, parts)), make)
 
     def plan(self, x: Term) -> Plan:
+        try:
+            return self._plan(x)
+        except CompileError as error:
+            self.m.fallback.remake(x, error)
+            raise
+
+    def _plan(self, x: Term) -> Plan:
         if isinstance(x, Obj | Owned):
             self.m.origins.hand_out(x.origin)
         match x:

@@ -35,8 +35,8 @@ def _namespaces(m: Machine) -> list[tuple[Any, Source, int | None]]:
     """The dicts that are read as an object's attributes or as globals, each with its source and its owner's id."""
     found: list[tuple[Any, Source, int | None]] = []
     for obj in m.inputs.originals:
-        x = m.inputs.actual[obj]
         if obj.source and (source := Attribute(obj.source, "__dict__")) in m.inputs.assumed:
+            x = m.inputs.actual[obj]
             found.append((vars(x), source, id(x)))
     as_dicts = {obj.source for obj in m.inputs.actual}
     places = {source.of for source in m.inputs.assumed if isinstance(source, Entry)} - as_dicts

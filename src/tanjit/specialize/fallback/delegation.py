@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import copy
 import dataclasses
 import functools
 import inspect
@@ -53,7 +54,8 @@ from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunct
 
 _UNTAKEN_BUDGET = 1_500
 """Operations of another package, on a path that may never be taken."""
-_BUDGET = 40_000
+_BUDGET = 25_000
+_WEARY_BUDGET = 100
 _ENOUGH_CALLS = 12
 _COARSE_BUDGET = 2_000
 _WORTH_REMEMBERING = 200
@@ -90,6 +92,11 @@ class Guard:
     def key(self) -> Key:
         operands = (*map(_described, self.args), *(f"{name}={_described(x)}" for name, x in self.keywords.items()))
         return Key(place_of(self.stack[: self.depth]), opaque.name_of_call(self.fn, self.args), operands)
+
+    def settled(self) -> Guard:
+        """For keeping, after the call."""
+        self.stack, self.contents = [copy.copy(x) for x in self.stack[: self.depth]], None
+        return self
 
     def roll_back(self) -> bool:
         """False if only a new start can undo what has been done."""
@@ -128,25 +135,33 @@ class Guard:
 def _described(x: Term) -> str:
     if isinstance(x, Array):
         return f"{x.ref.dtype}[{x.ref.rank}]"
-    return repr(x) if isinstance(x, str) else type_of(x).__name__
+    return repr(x) if isinstance(x, str) else "opaque " * is_opaque(x) + type_of(x).__name__
 
 
 def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     """What `native` makes of the call, or else a call into Python."""
     state = m.fallback
+    if state.makers and id(fn) in state.makers and isinstance(fn, objects.Partial):
+        with state.using(fn):
+            return native(m, fn, *args, **keywords)
     if not _is_delegable(m, fn, args, keywords):
         return native(m, fn, *args, **keywords)
     guard, profile = Guard(m, fn, args, keywords), state.profile
     if guard.may_call and profile.delegated and guard.key in profile.delegated:
         return _delegated(guard, profile.delegated[guard.key])
+    if guard.may_call and state.session and state.session.delegated and guard.key in state.session.delegated:
+        return _delegated(guard, state.session.delegated[guard.key])
     guard.may_call = guard.may_call and not (profile.undelegable and guard.key in profile.undelegable)
     budget, calls = _budget(guard) if state.can_rerun else None, state.calls
     state.guards.append(guard)
     try:
-        if budget is None:
-            return native(m, fn, *args, **keywords)
-        with m.effort.within(budget):
-            return native(m, fn, *args, **keywords)
+        with m.effort.within(budget) if budget is not None else contextlib.nullcontext():
+            result = native(m, fn, *args, **keywords)
+        if budget is not None and state.session:
+            state.session.compiled.add(guard.key)
+        if guard.may_call and isinstance(result, Obj | objects.Composite) and _makes_stand_ins(fn):
+            state.makers.setdefault(id(result), (result, guard.settled()))
+        return result
     except PastLimit:
         if budget is None or m.effort.is_spent:
             raise
@@ -163,13 +178,24 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if not guard.may_call:
         return _refused(guard, reason)
     if state.session and not state.session.forget_inside(guard.key, in_place=state.calls > calls):
-        raise reason
+        if budget is None:
+            raise reason
+        profile.undelegable.add(guard.key)  # it is only large
+        raise Learnt
     is_undone = guard.roll_back()
     if not is_undone or m.effort.operations - guard.operations > _WORTH_REMEMBERING:
         profile.delegated[guard.key] = reason
     if not is_undone:
         raise Learnt
+    if state.session:
+        state.session.delegated[guard.key] = reason
     return _delegated(guard, reason)
+
+
+def _makes_stand_ins(fn: Term) -> bool:
+    if not objects.is_constant(fn) or is_ours(module_name(fn)):
+        return False
+    return isinstance(fn, type) or module_name(fn) not in ("builtins", "_operator", "")
 
 
 def _reason(guard: Guard, error: Exception) -> CompileError:
@@ -197,6 +223,8 @@ def _delegated(guard: Guard, reason: CompileError) -> Term:
         if error.position:  # the rehearsal has come upon it
             raise
         profile.undelegable.add(guard.key)
+        if session := guard.m.fallback.session:
+            session.delegated.pop(guard.key, None)
         if profile.delegated.pop(guard.key, None):
             raise Learnt from None
         raise reason from None
@@ -241,11 +269,16 @@ def _budget(guard: Guard) -> int | None:
     package = _package(guard.fn)
     if package in ("", "tanjit"):
         return None
-    if package in guard.m.fallback.home:
-        return _COARSE_BUDGET if _has_enough_calls(guard.m) and not guard.m.derivatives else None
-    if guard.m.is_conditional() and guard.key not in guard.m.fallback.profile.reached and guard.m.fallback.session:
+    m, state = guard.m, guard.m.fallback
+    if package not in state.home and m.is_conditional() and guard.key not in state.profile.reached and state.session:
         return _UNTAKEN_BUDGET
-    return _BUDGET if guard.may_call and not guard.m.derivatives else None
+    if not guard.may_call or m.derivatives:
+        return None
+    if (session := state.session) and guard.key in session.compiled and session.has_acted():
+        return None
+    if state.is_weary:
+        return _WEARY_BUDGET
+    return _COARSE_BUDGET if package in state.home and _has_enough_calls(m) else _BUDGET
 
 
 def _if_taken(guard: Guard, reason: CompileError, native: Native) -> Term:

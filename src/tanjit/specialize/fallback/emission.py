@@ -13,7 +13,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Fixed
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import Value, const
+from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.routines import Gives, Python
 from tanjit.core.types import FLOAT, Ref
 from tanjit.errors import CompileError
@@ -71,7 +71,7 @@ def call_in_python(
     if m.b.replaying and call.behaviour in state.probed:
         m.fail(Trap.of(key, reason, delegates=False))  # the first run has missed
     if not call.behaviour.outcomes and state.session and not call.rehearsed():
-        if (expected := _expected(m, fn)) is None:
+        if (expected := _expected(m, key, fn)) is None:
             call.emit([])
             state.probed.add(call.behaviour)
             m.fail(Trap.of(key, reason, delegates=False))  # the call misses before this
@@ -84,10 +84,15 @@ def _in_any_run(m: Machine, key: Key) -> Key:
     return key._replace(place=key.place[m.fallback.outside_journal :])
 
 
-def _expected(m: Machine, fn: Term) -> Outcome | None:
+def _expected(m: Machine, key: Key, fn: Term) -> Outcome | None:
     if (kind := next((kind for function, kind in _RESULTS if function is fn), None)) is not None:
         return outcomes.NUMBERS.get(kind, Outcome("opaque", kind))
+    for (other, _), behaviour in m.fallback.profile.behaviours.items():  # the same statement, in another call
+        if (other.place[-1:], *other[1:]) == (key.place[-1:], *key[1:]) and behaviour.outcomes:
+            return behaviour.outcomes[0]
     caller = m.stack[-1]
+    if m.fallback.is_weary and caller.package and not m.derivatives:
+        return outcomes.ANYTHING
     return outcomes.ANYTHING if caller.site and caller.site not in _used(caller.definition) else None
 
 
@@ -205,9 +210,12 @@ class _Call:
         b.write(ref, b.read(b.rearranged(contents, range(ref.rank), b.shape(ref))))
 
     def _escape(self, obj: Obj, handle: Value) -> None:
-        self.m.fallback.has_escapes = True
-        self.m.fallback.lent_cells.pop(obj, None)
-        self.m.mutate(obj, Escaped(Held(self.m.call(type, obj), Number(handle, weak=True))))  # type: ignore[arg-type]
+        m = self.m
+        m.fallback.has_escapes = True
+        m.fallback.lent_cells.pop(obj, None)
+        held = Held(cast(type, m.call(type, obj)), Number(handle, weak=True))
+        is_taken = m.b.emit(ew.NOT_EQUAL, handle, const(0, FLOAT)) if self.behaviour.wavers else TRUE
+        m.choose(is_taken, lambda: m.mutate(obj, Escaped(held)), lambda: None)
 
     def _term(self, option: Outcome, results: Iterator[Value]) -> Term:
         match option.form:

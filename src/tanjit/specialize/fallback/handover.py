@@ -207,6 +207,7 @@ class Handover(Outputs):
             originals,
             objects,
             nested,
+            self.below,
             pending,
             afterwards,
             self.is_open,

@@ -31,6 +31,8 @@ class Behaviour:
     outcomes: list[Outcome] = field(default_factory=list)
     changed: set[int] = field(default_factory=set)
     kept: set[int] = field(default_factory=set)
+    wavers: bool = False
+    """It changes or keeps an object in some calls and not in others."""
     lends: bool = False
     """An array that it gives is someone else's too, and one of the two writes to it. So it stays opaque."""
 

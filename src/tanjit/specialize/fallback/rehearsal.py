@@ -49,7 +49,7 @@ def reach(m: Machine, *, is_needed: bool) -> Verdict:
     if state.session is None or m.b.replaying:
         return Verdict.UNKNOWN
     state.rehearsal = state.rehearsal or Rehearsal(m, state.session)
-    return state.rehearsal.reach(_STEPS if is_needed or state.calls else _FIRST_STEPS)
+    return state.rehearsal.reach(_STEPS if state.session.rehearses and (is_needed or state.calls) else _FIRST_STEPS)
 
 
 class Rehearsal:
@@ -78,7 +78,7 @@ class Rehearsal:
         session.prepare(ownership.so_far(m))
         self.most, self.since, session.is_rehearsal = most, time.perf_counter(), True
         try:
-            with session.entered():
+            with session.entered(), np.errstate(all="ignore"):
                 for region in regions:
                     if region not in self.done:
                         self._enter(region, regions)
@@ -159,8 +159,7 @@ class Rehearsal:
                     s, operands, functools.partial(self._region, dict(values) if s.op is ops.CALL else values)
                 )
             else:
-                with np.errstate(all="ignore"):
-                    results = step(s, operands, self._region)  # type: ignore[arg-type]
+                results = step(s, operands, self._region)  # type: ignore[arg-type]
         except (_Stop, Learnt, CompileError):
             raise
         except Exception:
@@ -171,6 +170,7 @@ class Rehearsal:
         if region.parameters:
             self.steps += len(region.statements) + 1
             if self.steps > self.most or self.seconds + time.perf_counter() - self.since > _SECONDS:
+                self.session.rehearses &= self.most < _STEPS  # the next would get no further
                 raise _Stop(Verdict.UNKNOWN)
         values.update(zip(region.parameters, given))
         for s in region.statements:

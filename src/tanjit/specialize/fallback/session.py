@@ -7,7 +7,7 @@ import contextvars
 import functools
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -62,6 +62,16 @@ class Session:
         self.cursor, self.room = 0, JOURNAL_BYTES
         self.is_in_python = False
         self.is_rehearsal = False
+        self.wasted = 0
+        """The operations of the compilations that were given up, and of the versions that missed."""
+        self.origins: Any = None
+        """What the specialiser has found out about containers, which holds for each run."""
+        self.rehearses = True
+        self.delegated: dict[Key, CompileError] = {}
+        self.compiled: set[Key] = set()
+        """With those, the calls of installed functions so far. Each compilation must treat them alike."""
+        self._earlier: Counter[tuple[Place, str]] = Counter()
+        """The calls of the journal that this run has yet to come to."""
         self.streams: dict[int, tuple[Any, Any]] = {}
         """Each random generator that native code draws from, with its first state."""
         self.seconds: defaultdict[Origin, float] = defaultdict(float)
@@ -113,8 +123,15 @@ class Session:
         if self.cursor >= len(self.journal):
             return None
         record = self.journal[self.cursor]
-        if record.origin.place != origin.place or record.origin.name != origin.name:
-            return None  # the earlier version did this natively, and so it is new to Python
+        if (record.origin.place, record.origin.name) != (call := (origin.place, origin.name)):
+            if self._earlier[call] <= 0:
+                return None  # the earlier version did this natively, and so it is new to Python
+            if not (record.origin.is_pure or record.origin.only_reads) or record.redo or record.effects:
+                raise diverged(record.origin)
+            del self.journal[self.cursor]
+            self._earlier[record.origin.place, record.origin.name] -= 1
+            return self.recall(origin)
+        self._earlier[call] -= 1
         while record.redo:
             record.redo.pop().restore()
         for stream, state in record.streams:
@@ -123,12 +140,19 @@ class Session:
 
     def note(self, record: Record, size: int) -> Record:
         self.room -= size + RECORD_BYTES
+        if record.effects and record.effects.has_objects:
+            later = (x for x in self.journal[self.cursor :] if x.effects and x.effects.has_objects)
+            if earlier := next(later, None):  # which may have had another copy of the same object
+                raise diverged(earlier.origin)
         if self.streams:
             record = record._replace(streams=[_state_of(stream) for stream, _ in self.streams.values()])
             self.room -= _STREAM_BYTES * len(self.streams)
         if self.room > 0 or self.is_rehearsal or self.cursor < len(self.journal):
             self.journal.insert(self.cursor, record)
         return record
+
+    def has_acted(self) -> bool:
+        return any(not (record.origin.is_pure or record.origin.only_reads) for record in self.journal)
 
     def forget_inside(self, key: Key, *, in_place: bool) -> bool:
         """Before Python makes a call whole that was compiled so far. False if to make its calls again would show.
@@ -143,6 +167,7 @@ class Session:
                 has_read = has_read or origin.only_reads
             if not (origin.is_pure or origin.only_reads) and (has_read or k in inside):
                 return False
+        self._earlier -= Counter((x.origin.place, x.origin.name) for x in map(self.journal.__getitem__, inside))
         self.cursor -= sum(k < self.cursor for k in inside)
         self.journal[:] = [record for k, record in enumerate(self.journal) if k not in inside]
         return True
@@ -152,7 +177,7 @@ class Session:
             snapshot.restore()
         for stream, state in self.streams.values():
             _restore(stream, state)
-        self.cursor = 0
+        self.cursor, self._earlier = 0, Counter((record.origin.place, record.origin.name) for record in self.journal)
         self._begin()
 
     def recover(self, miss: Miss) -> None:
@@ -180,15 +205,11 @@ class Session:
         self.prepare(rerun)
         token, start = CURRENT.set(self), time.perf_counter()
         try:
-            result = entry(*self.args, **self.keywords)
+            result = _quietly(entry, *self.args, **self.keywords)
         finally:
             CURRENT.reset(token)
-        if self.cursor < len(self.journal):
-            origin = self.journal[self.cursor].origin
-            cause = (
-                f"`{origin.name}` was called while this function was compiled, and the compiled code took another way"
-            )
-            raise CompileError(cause, "Call the function again.", origin.position)
+        if left := [x.origin for x in self.journal[self.cursor :] if not (x.origin.is_pure or x.origin.only_reads)]:
+            raise diverged(left[0])
         if self._watch:
             self._watch.catch_up()
         if (elapsed := time.perf_counter() - start) > LONG_CALL:
@@ -202,6 +223,12 @@ class Session:
             notices.warn_now(f"{message}. `tj.explain` lists them", worst.position, PythonCallWarning)
 
 
+@np.errstate(all="ignore")
+def _quietly(entry: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """Compiled code issues no floating-point warning and so drops `errstate`. Its calls must do the same."""
+    return entry(*args, **keywords)
+
+
 def _state_of(stream: Any) -> tuple[Any, Any]:
     return stream, stream.bit_generator.state if isinstance(stream, np.random.Generator) else stream.get_state(False)
 
@@ -211,6 +238,11 @@ def _restore(stream: Any, state: Any) -> None:
         stream.bit_generator.state = state
     else:
         stream.set_state(state)
+
+
+def diverged(origin: Origin) -> CompileError:
+    cause = f"this call went on in new code after `{origin.name}` had run, and that code took another way"
+    return CompileError(cause, "Call the function again.", origin.position)
 
 
 def current() -> Session:

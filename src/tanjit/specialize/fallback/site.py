@@ -43,6 +43,8 @@ class Arguments:
     objects: frozenset[int]
     nested: frozenset[int]
     """The objects that have others in them which have no number."""
+    below: dict[int, set[int]]
+    """What each holds, at any depth."""
     pending: Reader | None
     """Gives each outside object that compiled code has changed so far, with a function that changes it so."""
     afterwards: Sequence[Reader]
@@ -61,6 +63,10 @@ class Effects:
     kept: set[int]
     contents: dict[int, Snapshot]
     """Of each array that was changed or kept, as the call left it."""
+
+    @property
+    def has_objects(self) -> bool:
+        return not self.contents.keys() >= self.changed | self.kept
 
 
 @dataclass(eq=False)
@@ -85,6 +91,7 @@ class Site:
 
     def __post_init__(self) -> None:
         self.changed, self.kept = set(self.behaviour.changed), set(self.behaviour.kept)
+        self.is_wavering = self.behaviour.wavers
         self.has_tag = len(self.options) > 1
         self.gives = [Gives(INT)] * self.has_tag
         self.blank: list[Any] = [np.int64(0)] * self.has_tag
@@ -203,10 +210,17 @@ class Site:
         for j, k in enumerate(self.written):
             if k in contents:
                 results[j] = np.frombuffer(contents[k].state, results[j].dtype).reshape(results[j].shape).copy()
-        made = effects.made if effects else {}
-        if not effects and self.escaping:
-            self.arguments.call(self._own(session, values), made, session)
-        return results + [session.hold(made[k]) for k in self.escaping]
+        has_taken = (
+            effects is not None and (self.changed <= effects.changed | arrays.keys()) and self.kept <= effects.kept
+        )
+        if self.escaping and not has_taken and not self.is_wavering:
+            self.behaviour.wavers = True
+            raise self._miss("changes or keeps an argument only at times")
+        taken = self.taken_over(effects) if effects and self.is_wavering else self.escaping if effects else ()
+        return results + [session.hold(effects.made[k]) if effects and k in taken else 0.0 for k in self.escaping]
+
+    def taken_over(self, effects: Effects) -> set[int]:
+        return {j for k in effects.changed | effects.kept for j in (k, *self.arguments.below[k])}
 
     def _refuse_sharing(self) -> None:
         raise shared_array(self.origin)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +16,14 @@ from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.ir.nodes import Definition
 from tanjit.specialize.fallback.profile import Behaviour, Key, Profile, StrictError, Untaken
 from tanjit.specialize.fallback.session import Session, held_object
-from tanjit.specialize.values.objects import Obj
+from tanjit.specialize.values.objects import Obj, Term
 
 if TYPE_CHECKING:
     from tanjit.specialize.fallback.delegation import Guard
     from tanjit.specialize.fallback.rehearsal import Rehearsal
 
 STANDARD = "python"
+_MOST_WASTED = 12_000
 _INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/]+)")
 
 
@@ -80,17 +82,41 @@ class Fallback:
     probed: set[Behaviour] = field(default_factory=set)
     """Those of the calls that are emitted only to be learnt from."""
     misses_in_rules: bool = False
+    makers: dict[int, tuple[Term, Guard]] = field(default_factory=dict)
+    """By identity, what rules have made in place of a library's objects, each with the call that made it."""
     calls: int = 0
     """How many have been emitted."""
     has_open_calls: bool = False
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None
 
+    @property
+    def is_weary(self) -> bool:
+        """So much has been compiled in vain for this call that installed code is now better left to Python."""
+        return self.session is not None and self.session.wasted > _MOST_WASTED
+
     def before_change(self, obj: Obj) -> None:
         """If Python keeps a copy of an object that compiled code changes, that copy has to be the object."""
         if obj in self.lent_cells:
             behaviour, k = self.lent_cells[obj]
             behaviour.changed.add(k)
+            raise Learnt
+
+    @contextlib.contextmanager
+    def using(self, x: Term) -> Iterator[None]:
+        """If our stand-in for an object can't be used so, start again and have Python make the real one."""
+        try:
+            yield
+        except CompileError as error:
+            self.remake(x, error)
+            raise
+
+    def remake(self, x: Term, reason: CompileError) -> None:
+        guard = self.makers[id(x)][1] if id(x) in self.makers and not isinstance(reason, StrictError) else None
+        if guard is None or guard.key in self.profile.undelegable or guard.key in self.profile.delegated:
+            return
+        if self.session is None or self.session.forget_inside(guard.key, in_place=False):
+            self.profile.delegated[guard.key] = reason
             raise Learnt
 
     def deferred(self, error: CompileError) -> Fault:

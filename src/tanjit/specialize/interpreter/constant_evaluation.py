@@ -20,6 +20,7 @@ import numpy as np
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import target_of, writes
 from tanjit.analysis.flow import deciders
+from tanjit.analysis.graphs import grouped
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Argument, Contents, Equal, Fixed, Holds, Input, Passes, Source
 from tanjit.core.interpret import step
@@ -192,6 +193,10 @@ class _Slice:
     def aliases(self) -> Aliases:
         return self.knowledge.aliases()
 
+    @functools.cached_property
+    def stores(self) -> dict[AliasClass, list[Statement]]:
+        return grouped((self.aliases[target], s) for s in self.place if (target := target_of(s)))
+
     def _index(self, k: int, region: Region, s: Statement) -> None:
         self.place[s] = k, region
         for inner in (s["callee"].body,) if s.op is ops.CALL else s.regions:
@@ -280,8 +285,8 @@ class _Slice:
         self.horizons[group, for_length] = horizon
         if isinstance(ref.type, List) and not for_length and any(not isinstance(field, Scalar) for field in ref.fields):
             self._stop(Unknown.RUN_TIME)
-        for s, (k, _) in self.place.items():
-            if k <= horizon and (target := target_of(s)) and self.aliases[target] is group:
+        for s in self.stores.get(group, ()):
+            if self.place[s][0] <= horizon:
                 if not (for_length and s.op is ops.SET):
                     self._statement(s, for_length)
                 if group.given:

@@ -106,7 +106,8 @@ class ForLoop:
 
     def _viewed(self, source: Term, taken: Term, env: Slots, targets: Targets) -> Slots:
         m, body, kept = self.m, cast(Body, self.body), iteration.view_in(self.m, source)
-        items, finish = iteration.begin(m, source, sparse=True)
+        with m.fallback.using(source):
+            items, finish = iteration.begin(m, source, sparse=True)
         is_dense = not isinstance(items, iteration.Sparse)
         if self.suspends:
             items = iteration.numbered_from(m, items, index(self.b, taken))

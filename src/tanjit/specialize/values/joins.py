@@ -24,6 +24,7 @@ from tanjit.errors import CompileError
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.lib.values import Array, Mixed, Num, Number, Opaque, is_number, plain
 from tanjit.specialize.values import number_kinds
+from tanjit.specialize.values.held import Held
 from tanjit.specialize.values.number_kinds import MixedKind, NumberKind
 from tanjit.specialize.values.objects import (
     AGELESS,
@@ -263,7 +264,11 @@ def _sort(kind: Kind) -> str:
     if describe(kind) == "a string":
         return "text"
     family = _family(kind)
-    return "other" if isinstance(family, Invariant) or family[0] is Caught or hasattr(family[0], "is_state") else "data"
+    return (
+        "other"
+        if isinstance(family, Invariant) or family[0] in (Caught, Held) or hasattr(family[0], "is_state")
+        else "data"
+    )
 
 
 def describe(kind: Kind) -> str:
