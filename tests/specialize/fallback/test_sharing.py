@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 from in_python import as_in_python, note, sourceless
-from scipy import interpolate
+from scipy import interpolate, spatial
 
 import tanjit as tj
 
@@ -266,3 +266,29 @@ def test_python_makes_an_object_whose_stand_in_falls_short():
         return spline(0.5), spline.integrate(0, 2), np.vectorize(np.convolve, signature="(n),(m)->(k)")(x, x)
 
     as_in_python(f, (np.arange(4.0) ** 2,))
+
+
+def test_a_tree_that_is_rebuilt_after_each_move_may_keep_the_positions():
+    def relax(start):
+        x = start.copy()
+        for _ in range(3):
+            tree = spatial.cKDTree(x)
+            nearest = tree.query(x, k=2)[1][:, 1]
+            x += 0.1 * (x[nearest] - x)
+        return np.sum(x**2)
+
+    start = np.random.default_rng(0).random((6, 2))
+    as_in_python(relax, (start,))
+    step = np.full_like(start, 1e-6)
+    assert np.sum(tj.grad(relax)(start) * step) == pytest.approx((relax(start + step) - relax(start - step)) / 2)
+
+
+def test_python_writes_to_an_array_that_it_has_lent():
+    def f(n):
+        holder = holder_of(np.ones(n))
+        lent = holder.x
+        first = lent.sum()
+        double(lent)
+        return first, lent.sum(), holder
+
+    as_in_python(f, (3,))

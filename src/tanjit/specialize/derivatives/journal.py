@@ -23,7 +23,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array
-from tanjit.specialize.fallback.delegation import place_of
+from tanjit.specialize.fallback.state import place_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.columns import as_columns
 from tanjit.specialize.values.objects import Fields, Obj, Term

@@ -32,11 +32,11 @@ from tanjit.naming import in_library, module_name
 from tanjit.specialize.fallback import opaque, rehearsal
 from tanjit.specialize.fallback.emission import call_in_python
 from tanjit.specialize.fallback.outcomes import Outcome, Unknown
-from tanjit.specialize.fallback.profile import Key, Place, StrictError
+from tanjit.specialize.fallback.profile import Key, StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import Journaled, Origin
 from tanjit.specialize.fallback.site import Site
-from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of
+from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of, place_of
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
@@ -70,10 +70,6 @@ _SYNTAX = (
     intrinsics.make_dict, intrinsics.store, intrinsics.throw, intrinsics.unpack,
 )  # fmt: skip
 Native = Callable[..., Term]
-
-
-def place_of(stack: Sequence[Activation]) -> Place:
-    return tuple((x.definition.name, x.site.id if x.site else 0) for x in stack if x.package != "tanjit")
 
 
 class Guard:
@@ -128,6 +124,8 @@ class Guard:
         is_lookup = self.fn is getattr and len(self.args) == 2 and is_opaque_constant(self.args[0])
         if is_lookup and (method := opaque.bound_method(self.args[0], str(self.args[1]))) is not DECLINED:
             return method
+        if (result := opaque.on_each_path(self.m, self.fn, self.args, self.keywords)) is not DECLINED:
+            return result
         fn, args = opaque.as_python_has_it(self.m, self.fn, self.args)
         return call_in_python(self.m, self.key, reason, fn, args, self.keywords, expected)
 

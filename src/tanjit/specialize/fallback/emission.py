@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from types import CellType, MethodType
 from typing import cast
 
+import numpy as np
+
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Fixed
@@ -222,7 +224,10 @@ class _Call:
             case "number":
                 return Number(next(results), option.kind in WEAK_DTYPES)
             case "array" | "borrowed":
-                return Array(_with_known_extents(self.m.b, next(results), option.detail), option.detail.writable)
+                ref = _with_known_extents(self.m.b, next(results), option.detail)
+                if option.form == "borrowed":
+                    self.m.fallback.lenders[ref] = Held(np.ndarray, Number(next(results), weak=True))
+                return Array(ref, option.detail.writable)
             case "constant":
                 return self.m.inputs.literal(option.detail.value if isinstance(option.detail, Fixed) else option.detail)
             case "operand":

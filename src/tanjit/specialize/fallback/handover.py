@@ -60,6 +60,7 @@ class Handover(Outputs):
     def __init__(self, m: Machine, fn: Term, args: Sequence[Term], keywords: dict[str, Term]) -> None:
         super().__init__(m)
         self.is_open = self.runs_users = False
+        self.opaque_count = 0
         self.terms: dict[int, Obj] = {}
         """By the identity of its plan, each object that is copied."""
         self.forms: list[Plan] = []
@@ -90,8 +91,11 @@ class Handover(Outputs):
                 self.runs_users |= _may_run_users(x.stands_for)
                 self._note_outside(self.m.inputs.example_of(x))
                 return x.source
+            case Array(ref) if ref in self.m.fallback.lenders:
+                return self.plan(self.m.fallback.lenders[ref])
             case Held():
                 self.is_open |= x.stands_for not in (str, bytes, int)
+                self.opaque_count += x.stands_for not in (str, bytes, int)
                 self.runs_users |= _may_run_users(x.stands_for)
             case Obj() if x not in self.plans and not self.m.store.has_escaped(x):
                 self.runs_users |= is_users(x.stands_for)
@@ -126,6 +130,7 @@ class Handover(Outputs):
         return super().plan(x)
 
     def _note_outside(self, x: object) -> None:
+        self.opaque_count += 1
         active = self.m.fallback.differentiated.get(id(x))
         if active == []:
             raise CompileError(f"a derivative by the floats in a `{type(x).__name__}` can't be taken")
@@ -211,6 +216,7 @@ class Handover(Outputs):
             pending,
             afterwards,
             self.is_open,
+            self.opaque_count,
             self.runs_users,
             self._shortcut(),
         )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 import operator
 import re
 import sys
 from collections.abc import Sequence
-from types import CellType, FunctionType, MethodDescriptorType, MethodType
+from types import FunctionType, MethodDescriptorType, MethodType
 from typing import Any, cast
 
 import numpy as np
@@ -24,7 +25,7 @@ from tanjit.lib.registry import NO_RULE, Rule, declare, rule_of
 from tanjit.lib.values import Array, Throw, is_number, type_of
 from tanjit.naming import module_name, qualified_name
 from tanjit.specialize.fallback.outcomes import Unknown
-from tanjit.specialize.fallback.state import FromPython, package_of
+from tanjit.specialize.fallback.state import FromPython, package_of, place_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import special_methods
 from tanjit.specialize.python.classes import owner_of
@@ -90,6 +91,22 @@ def resolved(m: Machine, x: Term) -> Term:
     return contents.held if isinstance(contents, Escaped) else x
 
 
+def on_each_path(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
+    """The call, with a branch for an operand that Python has taken over on some paths only. Or else `DECLINED`."""
+
+    def using(k: int, option: Term) -> Term:
+        if isinstance(x := args[k], Obj):
+            m.store.contents[x] = option
+        return m.call(fn, *args[:k], x if isinstance(x, Obj) else option, *args[k + 1 :], **keywords)
+
+    for k, x in enumerate(args):
+        varying = m.store.contents.get(x) if isinstance(x, Obj) else x
+        is_mixed = isinstance(varying, Union) and any(isinstance(y, Escaped | Held) for y in varying.options)
+        if is_mixed and any(isinstance(y, Escaped | Obj) for y in cast(Union, varying).options):
+            return m.split(varying, functools.partial(using, k))
+    return DECLINED
+
+
 def first_within(m: Machine, x: Term, depth: int = 3) -> Term:
     """An opaque object or constant in a nest of tuples, lists and dicts, or None."""
     x = resolved(m, x)
@@ -104,8 +121,6 @@ def first_within(m: Machine, x: Term, depth: int = 3) -> Term:
 
 def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     """For a call that is not of the user's code: its result, or `DECLINED` if it can go on as usual."""
-    if m.fallback.has_escapes and any(fn is access for access in _ON_CELLS) and _may_have_escaped(m, args[0]):
-        return _on_each_path(m, fn, cast(Obj, args[0]), args[1:])
     if (fn is iter or fn is next) and args and is_iterated_by_python(args[0]):
         raise refusal_of(args[0])
     x = next((x for x in (*args, *keywords.values()) if isinstance(x, Held | Foreign)), None)
@@ -177,8 +192,13 @@ def bound_method(x: Term, name: str) -> Term:
 
 def _is_worth_compiling(m: Machine, x: Term, method: FunctionType) -> bool:
     """Each use of `self` will be a call into Python. An earlier run may have compiled it, if `self` is from outside."""
+    session, place = m.fallback.session, place_of(m.stack)
     return (
         isinstance(x, Foreign)
+        or (
+            session is not None
+            and any(x.origin.place[: len(place)] == place != x.origin.place for x in session.journal)
+        )
         or bool(m.derivatives)
         or any("BACKWARD" in y.opname for y in dis.get_instructions(method))
     )
@@ -190,19 +210,6 @@ def _is_plain(x: Term) -> bool:
 
 def _package_of(kind: type) -> str:
     return package_of(getattr(sys.modules.get(module_name(kind)), "__file__", None) or "")
-
-
-def _may_have_escaped(m: Machine, cell: Term) -> bool:
-    contents = m.store.contents.get(cell) if isinstance(cell, Obj) and cell.stands_for is CellType else None
-    return isinstance(contents, Union) and any(isinstance(x, Escaped) for x in contents.options)
-
-
-def _on_each_path(m: Machine, fn: Term, cell: Obj, rest: tuple[Term, ...]) -> Term:
-    def holding(contents: Term) -> Term:
-        m.store.contents[cell] = contents
-        return m.call(fn, cell, *rest)
-
-    return m.split(m.store.contents[cell], holding)
 
 
 def _hands_on(fn: Term) -> bool:

@@ -141,6 +141,8 @@ def leaves(option: Outcome) -> list[Outcome]:
     """The parts of it that have a value at run time."""
     if option.form == "tuple":
         return [leaf for part in option.detail for leaf in leaves(part)]
+    if option.form == "borrowed":
+        return [option, Outcome("opaque", np.ndarray)]  # a copy, and the array itself
     return [] if option.form in ("constant", "operand", "method") else [option]
 
 

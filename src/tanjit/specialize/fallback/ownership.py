@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
+from typing import cast
 
 import numpy as np
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import accesses, nested, writes
+from tanjit.analysis.graphs import grouped
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Computed, Fixed, Input, Lookup, Passes, Rerun, is_argument
 from tanjit.core.boundary.variables import Variable
@@ -31,10 +32,9 @@ def site_of(s: Statement) -> Site | None:
     return site if isinstance(site, Site) else None
 
 
-def borrowed(site: Site) -> list[int]:
-    """Which of its results are copies of arrays that Python still has."""
+def results_of(site: Site, form: str) -> list[int]:
     parts = (enumerate(outcomes.leaves(option), start) for start, option in zip(site.starts, site.options))
-    return [k for leaves in parts for k, leaf in leaves if leaf.form == "borrowed"]
+    return [k for leaves in parts for k, leaf in leaves if leaf.form == form]
 
 
 def so_far(m: Machine) -> Rerun:
@@ -139,40 +139,61 @@ class _Sharing:
         self.aliases, self.in_order = aliases, in_order
         self.paths = [path for function in program.functions() for path in function.body.paths()]
         self.order = {path[-1]: k for k, path in enumerate(self.paths)}
-        self.uses = Counter(x for s in self.order if not site_of(s) for x in uses(s))
-        self.uses.update(program.returned())
+        self.users = grouped((x, s) for s in self.order for x in uses(s))
+        self.returned = program.returned()
 
     def settle(self) -> None:
         for path in self.paths:
             if site := site_of(s := path[-1]):
-                groups = [self.aliases[s.results[k]] for k in borrowed(site)]
+                groups = [self.aliases[s.results[k]] for k in results_of(site, "borrowed")]
                 if any(group.written or group.returned for group in groups):
                     site.behaviour.lends = True
                     raise Learnt
                 self._kept(site, path)
-                parts = (enumerate(outcomes.leaves(x), start) for start, x in zip(site.starts, site.options))
-                handles = [s.results[k] for leaves in parts for k, leaf in leaves if leaf.form == "opaque"]
                 in_order = self.in_order and not any(outer.marks.batch for outer in path)
-                site.is_transient = in_order and not any(self.uses[x] for x in handles)
+                site.is_transient = in_order and all(
+                    self._is_only_handed(s.results[k]) for k in results_of(site, "opaque")
+                )
+
+    def _is_only_handed(self, handle: Value) -> bool:
+        return handle not in self.returned and all(map(site_of, self.users.get(handle, ())))
 
     def _kept(self, site: Site, path: Path) -> None:
         s = path[-1]
         for k in site.kept_arrays:
             group = self.aliases[s.operands[site.arguments.arrays[k]]]
-            later = [x for other in self._later(path, group) for x in self._touches(other, s, group)]
-            if any(later):
+            loops = (x for x in path if x.op is ops.LOOP and not all(x.body.encloses(y.region) for y in group.roots))
+            later = range(0 if group.passed else self.order[next(loops, s)], len(self.paths))
+            if any(self._accesses(self._lifetime(path) or later, s, group)):
                 raise shared_array(site.origin)
-            if later or group.returned:
+            if group.returned or list(self._accesses(later, s, group)):
                 site.needs_kept.add(k)
 
-    def _later(self, path: Path, group: AliasClass) -> Iterator[Statement]:
-        """What may run after the last statement, while its array lives."""
-        loops = (s for s in path if s.op is ops.LOOP and not all(s.body.encloses(x.region) for x in group.roots))
-        first = 0 if group.passed else self.order[next(loops, path[-1])]
-        return (later[-1] for later in self.paths[first:] if later[-1] is not path[-1])
+    def _lifetime(self, path: Path) -> range | None:
+        """The statements during which Python may look at what a call keeps, if it can only through the result."""
+        call, last = path[-1], self.order[path[-1]]
+        calls = [call]
+        for s in calls:
+            site = cast(Site, site_of(s))
+            handles = [s.results[k] for k in results_of(site, "opaque")]
+            if not self.in_order or site.arguments.runs_users or not all(map(self._is_only_handed, handles)):
+                return None
+            if site.escaping or (site.arguments.is_open and s is call) or site.arguments.opaque_count > 1:
+                return None
+            calls += [x for handle in handles for x in self.users.get(handle, ()) if x not in calls]
+            groups = [self.aliases[s.results[k]] for k in results_of(site, "borrowed")]
+            if not all(group.is_local for group in groups):
+                return None
+            reads = [x for x in self.order if not x.regions and any(self.aliases[a.ref] in groups for a in accesses(x))]
+            for use in (s, *reads):
+                loops = [x for x in self.paths[self.order[use]] if x.op is ops.LOOP and x not in path]
+                last = max(last, *(self.order[x] for x in nested(loops[0] if loops else use) if x in self.order))
+        return range(self.order[call], last + 1)
 
-    def _touches(self, s: Statement, call: Statement, group: AliasClass) -> Iterator[bool]:
-        """For each access to the group, whether it writes. That of what the call itself wrote does not count."""
-        read = s.operands[1].made_by(ops.READ) if s.op is ops.WRITE else None
-        if s.op.effect is not Effect.CONTROL and not (read and root_of(read.operands[0]).statement is call):
-            yield from (access.writes for access in accesses(s) if self.aliases[access.ref] is group)
+    def _accesses(self, places: range, call: Statement, group: AliasClass) -> Iterator[bool]:
+        """For each access to the group, whether it writes. What the call itself does is left out."""
+        for *_, s in map(self.paths.__getitem__, places):
+            read = s.operands[1].made_by(ops.READ) if s.op is ops.WRITE else None
+            is_own = s is call or (read and root_of(read.operands[0]).statement is call)
+            if s.op.effect is not Effect.CONTROL and not is_own:
+                yield from (access.writes for access in accesses(s) if self.aliases[access.ref] is group)

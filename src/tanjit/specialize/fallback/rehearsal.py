@@ -22,7 +22,7 @@ from tanjit.errors import CompileError
 from tanjit.specialize.fallback import ownership
 from tanjit.specialize.fallback.profile import Miss, Untaken
 from tanjit.specialize.fallback.session import Session
-from tanjit.specialize.fallback.site import Site, shared_array
+from tanjit.specialize.fallback.site import Site
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.machine import Machine
 
@@ -65,8 +65,8 @@ class Rehearsal:
         self.done: dict[Region, list[Statement]] = {self.m.b.root: []}
         """For each region that it is in, the statements that have run."""
         self.ended: tuple[Statement, Verdict] | None = None
-        self.copies: list[tuple[Site, bool, np.ndarray[Any, Any], bytes]] = []
-        """Arrays of which Python has a twin: whether each is borrowed, or else kept, and what it held."""
+        self.copies: list[tuple[Site, np.ndarray[Any, Any], bytes]] = []
+        """Of borrowed arrays, each with what it held."""
 
     def reach(self, most: int) -> Verdict:
         m, session, regions = self.m, self.session, self.m.known.open_regions()
@@ -179,11 +179,9 @@ class Rehearsal:
 
     def _in_python(self, s: Statement, routine: Python, operands: list[Any]) -> Sequence[Any]:
         site, start = routine.function, time.perf_counter()
-        for keeper, is_borrowed, array, contents in self.copies if isinstance(site, Site) else ():
+        for lender, array, contents in self.copies if isinstance(site, Site) else ():
             if array.tobytes() != contents:
-                if not is_borrowed:
-                    raise shared_array(keeper.origin)
-                keeper.behaviour.lends = True
+                lender.behaviour.lends = True
                 raise Learnt
         given = [x.copy(order="K") if isinstance(x, np.ndarray) else x for x in operands]
         try:
@@ -192,9 +190,7 @@ class Rehearsal:
             self.since += time.perf_counter() - start
         if isinstance(site, Site):
             del self.copies[:-64]
-            self.copies += [(site, True, results[k], results[k].tobytes()) for k in ownership.borrowed(site)]
-            kept = (operands[site.arguments.arrays[k]] for k in site.kept_arrays if k not in site.written)
-            self.copies += [(site, False, x, x.tobytes()) for x in kept]
+            self.copies += [(site, results[k], results[k].tobytes()) for k in ownership.results_of(site, "borrowed")]
         return results
 
 

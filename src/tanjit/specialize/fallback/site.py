@@ -20,7 +20,7 @@ from tanjit.errors import CompileError
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.outcomes import NUMBERS, Outcome
 from tanjit.specialize.fallback.profile import Behaviour, Miss
-from tanjit.specialize.fallback.session import Origin, Record, Session, current, size_of
+from tanjit.specialize.fallback.session import Origin, Record, Session, current, diverged, size_of
 from tanjit.specialize.fallback.watch import Snapshot, changed_among, holders
 
 Reader = Callable[[list[Any], dict[int, Any], Session], Any]
@@ -50,6 +50,8 @@ class Arguments:
     afterwards: Sequence[Reader]
     is_open: bool
     """It may run the user's code, or reach the user's objects."""
+    opaque_count: int
+    """Of the objects that it is given which could take hold of one another."""
     runs_users: bool
     """It is known to run code that is not a library's."""
     shortcut: Callable[[Site, int], Callable[..., tuple[Any, ...]]] | None
@@ -59,6 +61,8 @@ class Arguments:
 @dataclass(frozen=True)
 class Effects:
     made: dict[int, Any]
+    count: int
+    """Of the things that are numbered."""
     changed: set[int]
     kept: set[int]
     contents: dict[int, Snapshot]
@@ -154,6 +158,8 @@ class Site:
     def _choice(self, session: Session, record: Record) -> int:
         """The option that covers what the call did. If there is none, the profile learns it."""
         behaviour, seen, effects = self.behaviour, record.outcome, record.effects
+        if effects and effects.count != len(self.arguments.below):
+            raise diverged(self.origin)
         if effects:
             behaviour.changed |= effects.changed
             behaviour.kept |= effects.kept
@@ -182,6 +188,7 @@ class Site:
                 x = x if part.kind is float else self.gives[at].dtype.type(x)
             elif form == "borrowed":
                 self._borrow(session, x)
+                results[at], x, at = x, session.hold(x), at + 1
             elif form == "opaque" and self.is_transient:
                 session.objects[self.slots[at]], x = x, self.slots[at]
             elif form in ("opaque", "error"):
@@ -316,7 +323,7 @@ class _Before:
         for k, snapshot in self.snapshots:
             if k in arguments.originals:
                 snapshot.restore()  # compiled code makes the write itself, where it expects it
-        return Effects(self.made, changed, kept, contents)
+        return Effects(self.made, len(arguments.below), changed, kept, contents)
 
 
 def _nested(x: Any) -> list[Any]:

@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 from tanjit.core.boundary.interface import Source
 from tanjit.core.faults import Fault, literal
+from tanjit.core.nodes import Value
 from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.ir.nodes import Definition
-from tanjit.specialize.fallback.profile import Behaviour, Key, Profile, StrictError, Untaken
+from tanjit.specialize.fallback.profile import Behaviour, Key, Place, Profile, StrictError, Untaken
 from tanjit.specialize.fallback.session import Session, held_object
 from tanjit.specialize.values.objects import Obj, Term
 
 if TYPE_CHECKING:
     from tanjit.specialize.fallback.delegation import Guard
     from tanjit.specialize.fallback.rehearsal import Rehearsal
+    from tanjit.specialize.interpreter.machine import Activation
 
 STANDARD = "python"
 _MOST_WASTED = 12_000
@@ -82,6 +84,8 @@ class Fallback:
     probed: set[Behaviour] = field(default_factory=set)
     """Those of the calls that are emitted only to be learnt from."""
     misses_in_rules: bool = False
+    lenders: dict[Value, Term] = field(default_factory=dict)
+    """For each copy of an array that Python still has, that array."""
     makers: dict[int, tuple[Term, Guard]] = field(default_factory=dict)
     """By identity, what rules have made in place of a library's objects, each with the call that made it."""
     calls: int = 0
@@ -125,6 +129,10 @@ class Fallback:
         if guard is None or isinstance(error, StrictError):
             return Fault(CompileError, (literal(error.cause), literal(error.remedy)))
         return Trap.of(guard.key, error, delegates=True)
+
+
+def place_of(stack: Sequence[Activation]) -> Place:
+    return tuple((x.definition.name, x.site.id if x.site else 0) for x in stack if x.package != "tanjit")
 
 
 def file_of(definition: Definition) -> str:

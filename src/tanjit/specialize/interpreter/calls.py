@@ -68,6 +68,8 @@ from tanjit.specialize.values.objects import (
 
 def call(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     if m.fallback.has_escapes and not isinstance(fn, KnownFunction | Func) and not opaque.only_moves(fn):
+        if (result := opaque.on_each_path(m, fn, args, keywords)) is not DECLINED:
+            return result
         fn, *given = (opaque.resolved(m, x) for x in (fn, *args))
         args, keywords = tuple(given), {name: opaque.resolved(m, x) for name, x in keywords.items()}
     return delegation.guarded(m, _compiled, fn, *args, **keywords)
@@ -102,6 +104,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
             return call(m, fn.builtin, *args, **keywords)
         case Held() | Foreign():
             raise refusal_of(fn)
+        case Method(_, name) if isinstance(args[0], Obj):  # where paths have met, either may come with the other's
+            return call(m, call(m, getattr, args[0], name), *args[1:], **keywords)
         case Method():
             raise opaque.unknown(fn)
         case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
