@@ -34,8 +34,8 @@ from tanjit.specialize.fallback.emission import call_in_python
 from tanjit.specialize.fallback.outcomes import Outcome, Unknown
 from tanjit.specialize.fallback.profile import Key, StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
-from tanjit.specialize.fallback.session import Journaled, Origin
-from tanjit.specialize.fallback.site import Site
+from tanjit.specialize.fallback.session import CallPoint, Journaled
+from tanjit.specialize.fallback.site import CallSite
 from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of, place_of
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
@@ -256,10 +256,10 @@ def listing_refusals(m: Machine) -> Iterator[None]:
 
 
 def journaled(m: Machine, routine: Routine) -> Routine:
-    if type(routine) is not Python or routine.is_auxiliary or isinstance(routine.function, Site | Journaled):
+    if type(routine) is not Python or routine.is_auxiliary or isinstance(routine.function, CallSite | Journaled):
         return routine
     is_pure = routine.name.startswith(("np.", "scipy.")) and "random" not in routine.name
-    origin = Origin(place_of(m.stack), routine.name, m.b.position, is_pure)
+    origin = CallPoint(place_of(m.stack), routine.name, m.b.position, is_pure)
     return dataclasses.replace(routine, function=Journaled(routine.function, origin))
 
 

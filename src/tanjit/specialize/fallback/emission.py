@@ -31,8 +31,8 @@ from tanjit.specialize.fallback.handover import Handover
 from tanjit.specialize.fallback.outcomes import LARGE, Elements, Outcome
 from tanjit.specialize.fallback.profile import Key
 from tanjit.specialize.fallback.rehearsal import Verdict
-from tanjit.specialize.fallback.session import Origin, Session
-from tanjit.specialize.fallback.site import Site
+from tanjit.specialize.fallback.session import CallPoint, Session
+from tanjit.specialize.fallback.site import CallSite
 from tanjit.specialize.fallback.state import FromPython, Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_pure
@@ -114,7 +114,7 @@ class _Call:
         self.operands = handover.operands()
         self.is_numerical = not handover.is_open and _only_computes(fn)
 
-    def emit(self, options: list[Outcome]) -> tuple[Site, Sequence[Value]]:
+    def emit(self, options: list[Outcome]) -> tuple[CallSite, Sequence[Value]]:
         m, handover, behaviour, world = self.m, self.handover, self.behaviour, self.m.fallback.world
         changed, kept = self._taken_over()
         if lost := handover.lost(behaviour.changed, changed | kept):
@@ -124,11 +124,11 @@ class _Call:
         arguments, has_results = handover.arguments(), any(x != outcomes.NOTHING for x in options)
         is_pure = self.is_numerical and (has_results or not options)
         is_question = any(self.fn is question for question in _QUESTIONS)
-        origin = Origin(self.key.place, self.key.name, m.b.position, is_pure, is_question)
+        origin = CallPoint(self.key.place, self.key.name, m.b.position, is_pure, is_question)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
         extra = int(bool((world or m.b.on_effect) and options) and not is_pure and not is_question)
         kept_arrays = [k for k in handover.arrays if k in (changed - {k}) | kept and k not in arguments.originals]
-        site = Site(
+        site = CallSite(
             origin,
             arguments,
             behaviour,

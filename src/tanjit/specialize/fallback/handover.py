@@ -33,7 +33,7 @@ from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.fallback import shortcut
 from tanjit.specialize.fallback.outcomes import Unknown
 from tanjit.specialize.fallback.session import Session, current
-from tanjit.specialize.fallback.site import Arguments, Reader, Site
+from tanjit.specialize.fallback.site import Arguments, CallSite, Reader
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import objects
@@ -221,7 +221,7 @@ class Handover(Outputs):
             self._shortcut(),
         )
 
-    def _shortcut(self) -> Callable[[Site, int], Callable[..., Any]] | None:
+    def _shortcut(self) -> Callable[[CallSite, int], Callable[..., Any]] | None:
         if self.pending or len(self.numbers) > len(self.arrays) + bool(
             self.below.get(self.numbers.get(id(self.args), -1))
         ):

@@ -20,19 +20,19 @@ from tanjit.core.types import is_writable
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.handover import is_stable, stable_part
 from tanjit.specialize.fallback.profile import identity_of
-from tanjit.specialize.fallback.site import Site, shared_array
+from tanjit.specialize.fallback.site import CallSite, shared_array
 from tanjit.specialize.fallback.state import Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_immutable
 from tanjit.specialize.values.held import is_opaque_constant
 
 
-def site_of(s: Statement) -> Site | None:
+def site_of(s: Statement) -> CallSite | None:
     site = getattr(s.attributes.get("routine"), "function", None)
-    return site if isinstance(site, Site) else None
+    return site if isinstance(site, CallSite) else None
 
 
-def results_of(site: Site, form: str) -> list[int]:
+def results_of(site: CallSite, form: str) -> list[int]:
     parts = (enumerate(outcomes.leaves(option), start) for start, option in zip(site.starts, site.options))
     return [k for leaves in parts for k, leaf in leaves if leaf.form == form]
 
@@ -158,7 +158,7 @@ class _Sharing:
     def _is_only_handed(self, handle: Value) -> bool:
         return handle not in self.returned and all(map(site_of, self.users.get(handle, ())))
 
-    def _kept(self, site: Site, path: Path) -> None:
+    def _kept(self, site: CallSite, path: Path) -> None:
         s = path[-1]
         for k in site.kept_arrays:
             group = self.aliases[s.operands[site.arguments.arrays[k]]]
@@ -174,7 +174,7 @@ class _Sharing:
         call, last = path[-1], self.order[path[-1]]
         calls = [call]
         for s in calls:
-            site = cast(Site, site_of(s))
+            site = cast(CallSite, site_of(s))
             handles = [s.results[k] for k in results_of(site, "opaque")]
             if not self.in_order or site.arguments.runs_users or not all(map(self._is_only_handed, handles)):
                 return None

@@ -22,7 +22,7 @@ from tanjit.errors import CompileError
 from tanjit.specialize.fallback import ownership
 from tanjit.specialize.fallback.profile import Miss, Untaken
 from tanjit.specialize.fallback.session import Session
-from tanjit.specialize.fallback.site import Site
+from tanjit.specialize.fallback.site import CallSite
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.machine import Machine
 
@@ -65,7 +65,7 @@ class Rehearsal:
         self.done: dict[Region, list[Statement]] = {self.m.b.root: []}
         """For each region that it is in, the statements that have run."""
         self.ended: tuple[Statement, Verdict] | None = None
-        self.copies: list[tuple[Site, np.ndarray[Any, Any], bytes]] = []
+        self.copies: list[tuple[CallSite, np.ndarray[Any, Any], bytes]] = []
         """Of borrowed arrays, each with what it held."""
 
     def reach(self, most: int) -> Verdict:
@@ -179,7 +179,7 @@ class Rehearsal:
 
     def _in_python(self, s: Statement, routine: Python, operands: list[Any]) -> Sequence[Any]:
         site, start = routine.function, time.perf_counter()
-        for lender, array, contents in self.copies if isinstance(site, Site) else ():
+        for lender, array, contents in self.copies if isinstance(site, CallSite) else ():
             if array.tobytes() != contents:
                 lender.behaviour.lends = True
                 raise Learnt
@@ -188,7 +188,7 @@ class Rehearsal:
             results = [x.copy() for x in routine.conformed(site(*given), *given)]
         finally:
             self.since += time.perf_counter() - start
-        if isinstance(site, Site):
+        if isinstance(site, CallSite):
             del self.copies[:-64]
             self.copies += [(site, results[k], results[k].tobytes()) for k in ownership.results_of(site, "borrowed")]
         return results
@@ -196,7 +196,7 @@ class Rehearsal:
 
 def _is_probe(s: Statement) -> bool:
     site = getattr(s.attributes.get("routine"), "function", None)
-    return isinstance(site, Site) and not site.options
+    return isinstance(site, CallSite) and not site.options
 
 
 def _trapped(s: Statement) -> BaseException | None:

@@ -31,7 +31,7 @@ CURRENT: contextvars.ContextVar[Session | None] = contextvars.ContextVar("sessio
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class CallPoint:
     """A call that leaves compiled code."""
 
     place: Place
@@ -45,7 +45,7 @@ class Origin:
 class Record(NamedTuple):
     """What happened in one such call."""
 
-    origin: Origin
+    origin: CallPoint
     result: Any
     outcome: Outcome = NOTHING
     effects: Any = None
@@ -74,7 +74,7 @@ class Session:
         """The calls of the journal that this run has yet to come to."""
         self.streams: dict[int, tuple[Any, Any]] = {}
         """Each random generator that native code draws from, with its first state."""
-        self.seconds: defaultdict[Origin, float] = defaultdict(float)
+        self.seconds: defaultdict[CallPoint, float] = defaultdict(float)
         self._begin()
 
     def _begin(self) -> None:
@@ -118,7 +118,7 @@ class Session:
         self.objects[handle] = x
         return handle
 
-    def recall(self, origin: Origin) -> Record | None:
+    def recall(self, origin: CallPoint) -> Record | None:
         """The record of this call, if an earlier run has made it."""
         if self.cursor >= len(self.journal):
             return None
@@ -240,7 +240,7 @@ def _restore(stream: Any, state: Any) -> None:
         stream.set_state(state)
 
 
-def diverged(origin: Origin) -> CompileError:
+def diverged(origin: CallPoint) -> CompileError:
     cause = f"this call went on in new code after `{origin.name}` had run, and that code took another way"
     return CompileError(cause, "Call the function again.", origin.position)
 
@@ -268,7 +268,7 @@ class Journaled:
     """The function of a print, a callback or the like, which a rerun must not call again."""
 
     function: Callable[..., Sequence[Any]]
-    origin: Origin
+    origin: CallPoint
 
     def __call__(self, *values: Any) -> Sequence[Any]:
         session = CURRENT.get()

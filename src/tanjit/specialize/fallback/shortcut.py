@@ -27,7 +27,7 @@ from tanjit.specialize.fallback.session import CURRENT, RECORD_BYTES, Record, he
 from tanjit.specialize.fallback.watch import changed_among
 
 if TYPE_CHECKING:
-    from tanjit.specialize.fallback.site import Site
+    from tanjit.specialize.fallback.site import CallSite
 
 _TEMPLATE = """
 def shortcut({operands}):
@@ -59,12 +59,12 @@ _OPTION = """if {test}:
 
 
 class Writer:
-    def __init__(self, site: Site, weak: Mapping[int, type], handed: Mapping[Source, int]) -> None:
+    def __init__(self, site: CallSite, weak: Mapping[int, type], handed: Mapping[Source, int]) -> None:
         self.site, self.weak, self.handed = site, weak, handed
         self.names: dict[str, Any] = {
             "site": site, "origin": site.origin, "current": CURRENT.get, "clock": time.perf_counter, "Record": Record,
             "new": tuple.__new__, "references": sys.getrefcount, "changed_among": changed_among,
-            "sizeof": sys.getsizeof,
+            "sizeof": sys.getsizeof, "__name__": __name__,
         }  # fmt: skip
 
     def name(self, x: object) -> str:
@@ -108,8 +108,8 @@ class Writer:
             arrays=_listed(f"(a{k}, s{k}, f{k}, m{k})" for k in arrays),
             options="\n    ".join(self._options()),
         )
-        exec(compile(text, "<call into Python>", "exec"), scope := self.names | {"__name__": __name__})
-        function: Callable[..., Any] = scope["shortcut"]
+        exec(compile(text, "<call into Python>", "exec"), self.names)
+        function: Callable[..., Any] = self.names["shortcut"]
         return function
 
     def _number(self, option: outcomes.Outcome, x: str, at: int) -> tuple[str, str]:

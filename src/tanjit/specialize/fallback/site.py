@@ -20,7 +20,7 @@ from tanjit.errors import CompileError
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.outcomes import NUMBERS, Outcome
 from tanjit.specialize.fallback.profile import Behaviour, Miss
-from tanjit.specialize.fallback.session import Origin, Record, Session, current, diverged, size_of
+from tanjit.specialize.fallback.session import CallPoint, Record, Session, current, diverged, size_of
 from tanjit.specialize.fallback.watch import Snapshot, changed_among, holders
 
 Reader = Callable[[list[Any], dict[int, Any], Session], Any]
@@ -54,7 +54,7 @@ class Arguments:
     """Of the objects that it is given which could take hold of one another."""
     runs_users: bool
     """It is known to run code that is not a library's."""
-    shortcut: Callable[[Site, int], Callable[..., tuple[Any, ...]]] | None
+    shortcut: Callable[[CallSite, int], Callable[..., tuple[Any, ...]]] | None
     """Writes one, for so many operands."""
 
 
@@ -74,8 +74,8 @@ class Effects:
 
 
 @dataclass(eq=False)
-class Site:
-    origin: Origin
+class CallSite:
+    origin: CallPoint
     arguments: Arguments
     behaviour: Behaviour
     options: Sequence[Outcome]
@@ -305,7 +305,7 @@ class _Before:
     def references(self) -> list[int]:
         return [sys.getrefcount(x) for _, x in self.items]
 
-    def effects(self, site: Site, result: Any, seen: Outcome, args: Sequence[Any]) -> Effects | None:
+    def effects(self, site: CallSite, result: Any, seen: Outcome, args: Sequence[Any]) -> Effects | None:
         arguments = site.arguments
         returned = [id(x) for part, x in outcomes.matched(seen, result) if part.form in ("operand", "method")]
         returned += map(id, args[:1] if seen.form == "method" else ())
@@ -357,6 +357,6 @@ def _blank(leaf: Outcome) -> Any:
     return _gives(leaf).dtype.type()
 
 
-def shared_array(origin: Origin) -> CompileError:
+def shared_array(origin: CallPoint) -> CompileError:
     cause = f"`{origin.name}` keeps an array that compiled code has made, and then one of the two writes to it"
     return CompileError(cause, "Hand it a copy, or make the array before the call and pass it in.", origin.position)

@@ -1,0 +1,83 @@
+"""Time functions that do little but call Python, against the same functions uncompiled."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+import warnings
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import spatial
+
+import tanjit as tj
+from benchmarks.harness import machine, tables
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
+from benchmarks.harness.options import positive_int
+from benchmarks.harness.records import Result
+from benchmarks.harness.timing import calling, timed
+
+
+def hull(points):
+    return spatial.ConvexHull(points).volume
+
+
+def compress(points):
+    size = 0
+    for start in range(0, len(points), 100):
+        size += len(zlib.compress(points[start : start + 100].tobytes()))
+    return size
+
+
+def neighbours(points):
+    tree, total = spatial.cKDTree(points), 0.0
+    for point in points:
+        total += tree.query(point + 0.01)[0]
+    return total
+
+
+def checksum(points):
+    total = 0
+    for point in points:
+        total += zlib.crc32(point.tobytes())
+    return total
+
+
+def measure(f: Callable[..., Any], points: np.ndarray) -> Result:
+    arguments, clock, expected = (points,), time.perf_counter, f(points)
+
+    def admit() -> Admitted:
+        compiled = tj.jit(f)
+        found, seconds = timed(compiled, arguments, clock)
+        if not np.isclose(found, expected, 1e-12, 0):
+            raise Rejected(f"it gives {found}, and Python {expected}")
+        return Admitted(calling(compiled, lambda: arguments, clock), seconds)
+
+    entries = [Entry("tanjit", admit), Entry("python", lambda: Admitted(calling(f, lambda: arguments, clock)))]
+    *_, result = contest(f.__name__, entries, rounds=3)
+    return result
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.python_calls", description=__doc__)
+    parser.add_argument("--points", type=positive_int, default=5_000, help="how many, 4 or more")
+    options = parser.parse_args(argv)
+    if options.points < 4:
+        parser.error("--points must be 4 or more")
+    points = np.random.default_rng(0).random((options.points, 3))
+    with warnings.catch_warnings(action="ignore", category=tj.PythonCallWarning):
+        results = [measure(f, points) for f in (hull, compress, neighbours, checksum)]
+    columns = {
+        "function": [result.kernel for result in results],
+        "Python, ms": [tables.number(1e3 * (result.seconds("python") or np.nan)) for result in results],
+        "tanjit / Python": [tables.number(result.ratio("tanjit", "python")) for result in results],
+    }
+    print(tables.table(columns), *tables.notes(results, {}), machine.description(), sep="\n\n")
+    return int(any(result.faulty for result in results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
