@@ -180,3 +180,9 @@ def test_misuse_raises_what_numpy_raises(f, error):
 
 def test_an_extent_that_turns_out_to_be_one_is_broadcast():
     agree(lambda x, y, n: x + y[:n], *((uniform(8), uniform(9), n) for n in (8, 1, 7, 0, 8)), raises=True)
+
+
+def test_where_without_out_sets_the_chosen_elements():
+    x = np.array([2.0, -1.0, 3.0])
+    found = tj.jit(lambda x: np.log(x, out=None, where=x > 0))(x)
+    np.testing.assert_allclose(found[x > 0], np.log([2.0, 3.0]))

@@ -75,11 +75,11 @@ def test_the_librarys_exception_is_raised():
 
 def test_a_refusal_names_the_public_function_and_the_users_line():
     def f(a):
-        return 1 if scipy.linalg.schur(a) else 0
+        return 1 if scipy.linalg.ldl(a) else 0
 
-    with pytest.raises(tj.CompileError, match=r"`scipy\.linalg\.schur` can't be compiled") as caught:
+    with pytest.raises(tj.CompileError, match=r"`scipy\.linalg\.ldl` can't be compiled") as caught:
         tj.jit(f, strict=True)(A[:5])
-    assert [line.text for line in caught.value.position] == ["return 1 if scipy.linalg.schur(a) else 0"]
+    assert [line.text for line in caught.value.position] == ["return 1 if scipy.linalg.ldl(a) else 0"]
 
 
 def test_the_steps_of_a_solver_are_not_differentiated():

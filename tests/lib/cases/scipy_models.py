@@ -18,6 +18,11 @@ def sampled(times, y0):
     return found.t, found.y, found.success
 
 
+def in_columns(y0):
+    found = integrate.solve_ivp(lambda t, y: -y[::-1, :], (0, 1), y0, events=None, vectorized=True, first_step=0.01)
+    return found.y, found.nfev
+
+
 def splines(x, y, at):
     free, held = interpolate.CubicSpline(x, y), interpolate.CubicSpline(x, y[:, 0], 0, ("natural", "clamped"), False)
     return free(at), free(at[0], 1), held(at, nu=2), held.c
@@ -28,6 +33,7 @@ CASES = [
          also=[((1.0, -0.5), floats(2), 0.5), ((0.0, 1.0), np.zeros(2), 0.0)]),
     Case(integrate.solve_ivp, sampled, np.array([0.1, 0.15, 1.9]), np.array([-1.0, 0.3]), without="empty nan",
          rtol=1e-8, grad=False, also=[(np.array(t), np.array([1.0, 0.3])) for t in ([0, 0.5, 2], [0.0, 1, 3])]),
+    Case(integrate.solve_ivp, in_columns, floats(2), without="empty nan strided", rtol=1e-8, grad=False),
     Case(integrate.solve_ivp, lambda y: integrate.solve_ivp(lambda t, y: -y, (0, 1), y, "BDF").y, floats(2),
          raises=tj.CompileError),
     Case(interpolate.CubicSpline, splines, KNOTS, X, floats(7, low=-1, high=9), also=[(KNOTS, X, KNOTS)], rtol=1e-9),

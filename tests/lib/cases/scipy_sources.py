@@ -56,6 +56,8 @@ CASES = [
                                             ndimage.minimum_filter(x, footprint=np.eye(2), mode="constant")), X,
          without=DERIVED),
     Case(ndimage.map_coordinates, sampled, X, POINTS, without=DERIVED),
+    Case(ndimage.map_coordinates, lambda x, p: ndimage.map_coordinates(x, p, order=5), P, POINTS[:1] % 5, grad=False,
+         without=DERIVED),
     Case([signal.convolve2d, signal.sosfilt],
          lambda x, k: (signal.convolve2d(x, k, "same", "symm"), signal.correlate2d(x, k, fillvalue=1.0),
                        signal.sosfilt(signal.butter(3, 0.3, output="sos"), x)), X, K, without=DERIVED),

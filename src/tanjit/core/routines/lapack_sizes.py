@@ -52,6 +52,48 @@ def _geev(left: str, right: str, n: int, a: Any, lda: int, *rest: Any) -> bool:
     return _matrix(a, lda, n, n) and vectors and sizes and _spaces(work, length)
 
 
+def _squares(n: int, *pairs: Any) -> bool:
+    """Each matrix is followed by its leading dimension."""
+    return all(_matrix(a, leading, n, n) for a, leading in zip(pairs[::2], pairs[1::2]))
+
+
+def _spectrum(n: int, count: int, jobs: str, rest: Sequence[Any]) -> bool:
+    """`count` vectors of values, a matrix for each job, a workspace, and those whose lengths are not passed."""
+    values, bases, (work, length, *spare, _) = rest[:count], rest[count:], rest[count + 2 * len(jobs) :]
+    vectors = all(_matrix(v, ld, n * (job != "N"), n) for job, v, ld in zip(jobs, bases[::2], bases[1::2]))
+    room = all(x.size >= (8 * n if x.dtype.kind == "f" else n) for x in spare)
+    return all(x.size >= n for x in values) and vectors and _spaces(work, length) and room
+
+
+def _parts(a: Any) -> int:
+    """A real routine gives the real and the imaginary parts of eigenvalues apart."""
+    return 1 if a.dtype.kind == "c" else 2
+
+
+def _ggev(left: str, right: str, n: int, a: Any, lda: int, b: Any, ldb: int, *rest: Any) -> bool:
+    return _squares(n, a, lda, b, ldb) and _spectrum(n, _parts(a) + 1, left + right, rest)
+
+
+def _gees(job: str, sort: str, _: int, n: int, a: Any, lda: int, count: Any, *rest: Any) -> bool:
+    return sort == "N" and _squares(n, a, lda) and count.size == 1 and _spectrum(n, _parts(a), job, rest)
+
+
+def _gges(left: str, right: str, sort: str, _: int, n: int, *rest: Any) -> bool:
+    return sort == "N" and rest[4].size == 1 and _ggev(left, right, n, *rest[:4], *rest[5:])
+
+
+def _trsen(job: str, basis: str, chosen: Any, n: int, t: Any, ldt: int, q: Any, ldq: int, *rest: Any) -> bool:
+    values, numbers, spaces = rest[: _parts(t)], rest[_parts(t) :][:3], rest[_parts(t) + 3 :]
+    sizes = all(x.size >= n for x in (chosen, *values)) and all(x.size for x in numbers)
+    return job == "N" and _squares(n, t, ldt) and _matrix(q, ldq, n * (basis != "N"), n) and sizes and _spaces(*spaces)
+
+
+def _tgsen(job: int, _: int, wants_z: int, chosen: Any, n: int, *rest: Any) -> bool:
+    values, after = rest[4 : 5 + _parts(rest[0])], rest[5 + _parts(rest[0]) :]
+    sizes = all(x.size >= n for x in (chosen, *values)) and all(x.size for x in after[4:8])
+    return job == 0 and _squares(n, *rest[:4], *after[:4]) and sizes and _spaces(*after[8:])
+
+
 # The arguments: a `c`haracter, an `i`nteger, `I`ntegers, the routine's own `d`type, or `r`eals.
 # Where the complex routine differs, its letters come second.
 _TABLE: dict[str, tuple[str, Callable[..., bool]]] = {
@@ -83,16 +125,41 @@ _TABLE: dict[str, tuple[str, Callable[..., bool]]] = {
     **dict.fromkeys(("syevr", "heevr"), ("cccidirriirIrdiIdiIiI cccidirriirIrdiIdiriIiI", _syevr)),
     "gesdd": ("ciidirdididiII ciidirdididirII", _gesdd),
     "geev": ("ccidirrdididiI ccididdididirI", _geev),
+    "ggev": ("ccididirrrdididiI ccidididddididirI", _ggev),
+    "gees": ("cciidiIrrdidiII cciidiIddidirII", _gees),
+    "gges": ("ccciididiIrrrdididiII ccciididiIdddididirII", _gges),
+    "trsen": ("ccIididirrIrrdiIiI ccIidididIrrdiI", _trsen),
+    "tgsen": ("iiiIididirrrdidiIrrrdiIiI iiiIidididddidiIrrrdiIiI", _tgsen),
+    "trsyl": (
+        "ccIiidididirI",
+        lambda _, form, sign, m, n, a, lda, b, ldb, c, ldc, scale, info: (
+            sign.size == scale.size == 1 and _squares(m, a, lda) and _squares(n, b, ldb) and _matrix(c, ldc, m, n)
+        ),
+    ),
+    "gebal": (
+        "cidiIIrI",
+        lambda _, n, a, lda, low, high, factors, info: (
+            _squares(n, a, lda) and low.size == high.size == 1 and factors.size >= n
+        ),
+    ),
+    **dict.fromkeys(
+        ("gehrd", "orghr", "unghr"),
+        (
+            "iiididdiI",
+            lambda n, low, high, a, lda, tau, *rest: _squares(n, a, lda) and tau.size >= n - 1 and _spaces(*rest),
+        ),
+    ),
 }
 
 
 def require_room(symbol: str, arguments: Sequence[np.ndarray[Any, Any]], integer: np.dtype[Any]) -> None:
     """Raise unless the routine stays inside these arrays."""
-    if symbol[1:] not in _TABLE:
+    if symbol[0] not in "sdcz" or symbol[1:] not in _TABLE:
         raise NotImplementedError(f"`{symbol}` can't be run from IR: the sizes of its arguments are not listed")
     spellings, fits = _TABLE[symbol[1:]]
-    letters = spellings.split()[-1 if symbol[0] == "z" else 0]
-    dtypes = {"c": "S1", "i": integer, "I": integer, "d": complex if symbol[0] == "z" else float, "r": float}
+    letters = spellings.split()[-1 if symbol[0] in "cz" else 0]
+    own = np.dtype({"s": "f", "d": "d", "c": "F", "z": "D"}[symbol[0]])
+    dtypes = {"c": "S1", "i": integer, "I": integer, "d": own, "r": np.finfo(own).dtype}
     sound = len(letters) == len(arguments) and all(
         x.dtype == dtypes[letter] and (letter != "i" or (x.ndim == 0 and x >= 0))
         for letter, x in zip(letters, arguments)

@@ -16,6 +16,8 @@ COMPILED = True
 _PADDING: Any = ("edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant")
 """NumPy's name for each of SciPy's codes for a border."""
 _NEAREST, _WRAP, _REFLECT, _MIRROR, _CONSTANT, _GRID_WRAP, _GRID_CONSTANT = range(7)
+_POLES = ((-6.0,), (-4.0,), (-38 + 1216**0.5, -38 - 1216**0.5), (-13 + 105**0.5, -13 - 105**0.5))
+"""For splines of the orders 2 to 5, the sum of each pole and its reciprocal."""
 
 
 def _extended(x: NDArray, sizes: Any, origins: Any, mode: int, cval: float) -> Any:
@@ -125,12 +127,15 @@ def _spline_mode(mode: int) -> int:
 
 @replaces("scipy", "_nd_image.spline_filter1d")
 def _spline_filter(x: NDArray, order: int, axis: int, output: NDArray, mode: int) -> None:
-    """SciPy's recursion has one pole, whose powers are below rounding after 30 taps."""
+    """SciPy has a recursion for each pole, whose powers are below rounding after `reach` taps."""
     order, n = known(order, "`order`"), x.shape[axis]
-    if order > 3 or (_spline_mode(mode) == _REFLECT and 1 < n < 16) or not np.isfinite(x).all():
-        refuse("it compiles only for finite numbers, up to order 3, and with 16 or more to reflect", "Pass `order=1`.")
-    pole = 3**0.5 - 2 if order == 3 else 8**0.5 - 3
-    weights = (1 - pole) / (1 + pole) * pole ** abs(np.arange(-30.0, 31))
+    reach, weights = 30 if order < 4 else 46, np.ones(1)
+    if (_spline_mode(mode) == _REFLECT and 1 < n <= reach // 2) or not np.isfinite(x).all():
+        refuse(f"it compiles only for finite numbers, and with more than {reach // 2} to reflect", "Pass `order=1`.")
+    for total in _POLES[order - 2]:
+        pole = 2 / (total - (total * total - 4) ** 0.5)
+        taps = (1 - pole) / (1 + pole) * pole ** abs(np.arange(-reach, reach + 1.0))
+        weights = taps if len(weights) == 1 else np.convolve(weights, taps, "same")
     _correlate1d(x, weights, axis, output, _spline_mode(mode), 0.0, 0)
 
 
@@ -138,18 +143,19 @@ def _taps(p: NDArray, order: int) -> tuple[Any, tuple[Any, ...]]:
     """The first of the coefficients that each coordinate draws on, and the weight of each."""
     nearest = np.floor(p if order % 2 else p + 0.5)
     first, t = nearest.astype(np.intp) - order // 2, p - nearest
-    if order < 2:
-        return first, (1 - t, t) if order else (1.0,)
-    if order == 2:
-        return first, ((0.5 - t) ** 2 / 2, 0.75 - t * t, (0.5 + t) ** 2 / 2)
-    return first, ((1 - t) ** 3 / 6, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - (1 - t) ** 2 * (1 + t) / 2, t**3 / 6)
+    t = t if order % 2 else t + 0.5
+    weights: Any = (1 - t, t) if order else (1.0,)
+    for n in tuple(range(2, order + 1)):  # de Boor's recurrence
+        below = (0.0, *weights, 0.0)
+        weights = tuple([((t + (n - k)) * below[k] + (k + 1 - t) * below[k + 1]) / n for k in tuple(range(n + 1))])
+    return first, weights
 
 
 def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cval: float) -> None:
     """The spline with the coefficients `x`, at the coordinates that `points` has for each axis."""
     order = known(order, "`order`")
-    if order > 3 or mode == _WRAP or (order and output.dtype.kind != "f") or not x.size:
-        refuse("it compiles only for floats, up to order 3, and without `wrap`", "Convert the image to floats.")
+    if mode == _WRAP or (order and output.dtype.kind != "f") or not x.size:
+        refuse("it compiles only for floats, and without `wrap`", "Convert the image to floats.")
     if not all([np.isfinite(p).all() for p in points]) or (order and not np.isfinite(x).all()):
         refuse("it compiles only for finite numbers", "Fill in the others.")
     taps = [_taps(p, order) for p in points]

@@ -13,9 +13,14 @@ from tanjit.core.faults import Caution
 from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.routines import Ambiguity, Gives, Reversal
 from tanjit.core.routines.lapack import Fortran, FortranArgument, integer_dtype
-from tanjit.core.types import DType
+from tanjit.core.types import INT, DType
+from tanjit.lib import arrays
+from tanjit.lib.conversions import index
 from tanjit.lib.numpy.linalg.algebra import Formula
+from tanjit.lib.registry import emits
+from tanjit.lib.values import Arg, Array, number
 
+INTEGER = integer_dtype()
 Cotangents = Sequence[Formula | None]
 Rule = Callable[[Sequence[Formula], Sequence[Formula], Cotangents], Cotangents]
 """From the inputs, the results and their cotangents, to the cotangents of the first inputs."""
@@ -69,7 +74,7 @@ def lapack(
     """Call a routine, and give a result for each `Out` and `Overwritten`. A `Value` is an integer.
 
     `rule` sees `inputs`, which need not be arguments, and differentiates by the first `varying` of them.
-    To a derivative, the results of a call with no rule are constants.
+    A call with no rule is refused under a derivative by those, and to any other its results are constants.
     """
     operands: list[Value] = []
     places: dict[Formula, int] = {}
@@ -121,6 +126,28 @@ def lapack(
     )
     results = b.perform(ops.EXTERN, *operands, routine=routine)
     return [Formula(b, results[k]) for k in kept]
+
+
+def fortran(symbol: str, *arguments: Any) -> Any:
+    """Stands in compiled code for a call of a routine that has no derivative. Its last argument, `info`, is implied.
+
+    The routine works on a copy of each array, and fills a new one for each `(dtype, *shape)`. It gives all these.
+    """
+    raise NotImplementedError
+
+
+@emits(fortran)
+def _fortran(b: Builder, symbol: str, *arguments: Arg) -> tuple[Arg, ...]:
+    def passed(x: Arg) -> str | Value | Out | Overwritten:
+        if isinstance(x, tuple):
+            return Out(arrays.as_dtype(x[0]), [index(b, n) for n in x[1:]] or None)
+        return x if isinstance(x, str) else Overwritten(Formula(b, x.ref)) if isinstance(x, Array) else index(b, x)
+
+    given = list(map(passed, arguments))
+    inputs = [x.x for x in given if isinstance(x, Overwritten)]
+    *results, info = lapack(b, symbol, *given, status(), inputs=inputs, varying=len(inputs))
+    found = [Array(x.held) if x.held.rank else number(x.held) for x in results]
+    return *found, number(info.to(INT).value, weak=True)
 
 
 def _integer(b: Builder, x: Value, symbol: str | None) -> Value:

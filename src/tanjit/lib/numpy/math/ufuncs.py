@@ -217,13 +217,13 @@ def call_ufunc(
         operands = list(map(comparable, operands, operands[::-1]))
     dtypes = loop_dtypes(ufunc, operands, dtype, casting)
     target = None if out is None or out is ... else arrays.output(out)
-    if where is not True and target is None:
-        raise CompileError("`where=` without `out=` leaves elements unset", "Pass `out=`, or use np.where.")
     shapes = [arrays.shape_of(b, x) for x in (*operands, mask) if rank_of(x)]
     extents = arrays.broadcast_shape(b, shapes, into=b.shape(target.ref) if target else None)
     value = run_kernel(b, ufunc, [arrays.tensor(b, x, t, extents) for x, t in zip(operands, dtypes)])
     if target is None:
-        order = layouts.elementwise(operands, value.rank)
+        if where is not True:  # NumPy leaves the other elements unset
+            value = b.where(arrays.tensor(b, mask, BOOL, extents), value, b.spread(const(0, value.dtype), value))
+        order = layouts.elementwise(operands if where is True else [*operands, mask], value.rank)
         return Array(b.new(value, order)) if out is ... else arrays.result(b, value, order)
     arrays.require_castable(value.dtype, target.ref.dtype, ufunc.__name__, casting)
     value = b.cast(value, target.ref.dtype)

@@ -17,7 +17,7 @@ from tanjit.lib.python.collections import imitates
 from tanjit.lib.registry import rewrites
 from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.signatures import ArrayLike, Function, MaybeArray, NDArray
-from tanjit.lib.staging import refuse, refuse_derivative
+from tanjit.lib.staging import known, refuse, refuse_derivative
 
 COMPILED = True
 _LEAST_RTOL = 100 * float(np.finfo(float).eps)
@@ -82,8 +82,12 @@ def _solve_ivp(
     y0: ArrayLike,
     method: str = "RK45",
     t_eval: MaybeArray = None,
-    *,
+    dense_output: bool = False,
+    events: Any = None,
+    vectorized: bool = False,
     args: Any = None,
+    *,
+    first_step: float | None = None,
     rtol: Any = 1e-3,
     atol: Any = 1e-6,
     max_step: float = math.inf,
@@ -94,6 +98,8 @@ def _solve_ivp(
     )
     if method not in ("RK45", "RK23"):
         refuse("`solve_ivp` can be compiled only with RK45 or RK23", "Use one of them, or write the steps as a loop.")
+    if dense_output or events is not None:
+        refuse("`solve_ivp` can't be compiled with `dense_output` or `events`", "Leave them out, and pass `t_eval`.")
     mixes, times, errors, dense, power = _RK45 if method == "RK45" else _RK23
     mixes, times, errors, dense = np.array(mixes), np.array(times), np.array(errors), np.array(dense)
     y, (start, end), rtol, atol = doubles(y0, "biuf"), map(float, t_span), np.asarray(rtol), np.asarray(atol)
@@ -103,15 +109,22 @@ def _solve_ivp(
         raise ValueError("`max_step` must be positive, and `atol` too, with one value or one for each of `y0`")
     if start == end or not len(y) or np.any(rtol < _LEAST_RTOL):
         refuse("`solve_ivp` with nothing to solve, or an `rtol` near rounding, can't be compiled", "Avoid the case.")
+    if first_step is not None and not 0 < first_step <= abs(end - start):
+        raise ValueError("`first_step` must be positive, and no longer than `t_span`")
     wanted = np.empty(0) if t_eval is None else _checked_times(t_eval, start, end)
+    in_columns = known(vectorized, "`vectorized`")
 
-    def rate(t: float, y: ArrayLike) -> Any:
-        return doubles(fun(t, y, *(() if args is None else args)), "biuf")
+    def rate(t: float, y: NDArray) -> Any:
+        found = doubles(fun(t, y[:, None] if in_columns else y, *(() if args is None else args)), "biuf")
+        return found.ravel() if in_columns else found
 
     rates, direction = np.zeros((len(times), len(y))), np.sign(end - start)
     rates[0] = rate(start, y)
-    length = _first_step(rate, start, y, rates[0], end - start, atol + abs(y) * rtol, power)
-    t, calls, rejected = np.float64(start), 2, False
+    if first_step is None:
+        length = _first_step(rate, start, y, rates[0], end - start, atol + abs(y) * rtol, power)
+    else:
+        length = np.float64(first_step)
+    t, calls, rejected = np.float64(start), 2 if first_step is None else 1, False
     path_t, path_y = [t], [y]
     sampled, done = np.zeros((len(wanted), len(y))), 0
     while t != end:

@@ -1,0 +1,68 @@
+"""The functions of `scipy.linalg` that are compiled from their source, down to SciPy's wrappers of LAPACK."""
+
+import numpy as np
+import pytest
+import scipy.linalg as sl
+from lib.harness import assert_same, complexes, floats, interpreted
+
+import tanjit as tj
+
+A, B, Z = floats(5, 5), floats(5, 5, seed=1), complexes(5, 5)
+
+
+def reductions(a):
+    t, u, count = sl.schur(a, sort="lhp")
+    h, q = sl.hessenberg(a, calc_q=True)
+    return (
+        u @ t @ u.conj().T,
+        count,
+        (t.diagonal()[:count].real < 0).all(),
+        h,
+        q,
+        sl.matrix_balance(a * 8.0 ** np.arange(5)),
+    )
+
+
+def pencils(a, b):
+    s, t, alpha, beta, q, z = sl.ordqz(a, b, sort="iuc")
+    moduli = np.sort(abs(sl.eigvals(a, b)))
+    return q @ s @ z.conj().T, q @ t @ z.conj().T, abs(alpha / beta) < 1, moduli, sl.solve_sylvester(a, b, a)
+
+
+@pytest.mark.parametrize("a", [A, Z.astype(np.complex64)], ids=lambda a: a.dtype.name)
+def test_each_routine_is_called_within_its_arrays(a):
+    rtol = 1e-3 if a.dtype == np.complex64 else 1e-9
+    assert_same(interpreted(reductions)(a), reductions(a), rtol)
+    assert_same(interpreted(pencils)(a, B.astype(a.dtype)), pencils(a, B.astype(a.dtype)), rtol)
+
+
+def test_left_eigenvectors_and_rectangular_factors():
+    def f(a):
+        return abs(sl.eig(a, left=True, right=False)[1]), sl.lu(a[:3]), sl.lu(a[:, :2], permute_l=True)
+
+    assert_same(tj.jit(f)(A), f(A), 1e-9)
+
+
+def test_a_riccati_equation_is_solved():
+    def f(a, b):
+        return sl.solve_discrete_are(a, b, np.eye(5), np.eye(2))
+
+    assert_same(interpreted(f)(A, B[:, :2]), f(A, B[:, :2]), 1e-8)
+
+
+def test_a_wrapper_overwrites_only_what_needs_no_conversion():
+    def f(a, b):
+        return [sl.lapack.dgebal(x, scale=1, overwrite_a=True)[0] for x in (a, b)], a, b
+
+    a = A * 8.0 ** np.arange(5)
+    assert_same(tj.jit(f)(a.copy("F"), a.copy()), f(a.copy("F"), a.copy()))
+
+
+def test_a_derivative_through_a_wrapper_is_refused():
+    with pytest.raises(tj.CompileError, match="`dgees` has no derivative"):
+        tj.grad(lambda a: sl.schur(a)[0].sum())(A)
+
+
+def test_lapack_never_sees_nan():
+    with pytest.raises(tj.CompileError, match="finite numbers"):
+        tj.jit(lambda a: sl.schur(a, check_finite=False))(A * np.nan)
