@@ -23,7 +23,7 @@ from tanjit.errors import CompileError, Line, Position
 from tanjit.frontend.lower import lower
 from tanjit.lib.internals import replacement_of, replacement_of_native
 from tanjit.lib.values import NeedsConstant
-from tanjit.naming import in_library, module_name
+from tanjit.naming import in_library
 from tanjit.specialize.boundary.constexpr import call_table
 from tanjit.specialize.interpreter.inlining import call_code, defaults_of
 from tanjit.specialize.interpreter.library_frames import FILES, is_library_line
@@ -54,9 +54,9 @@ def source_of(fn: object) -> FunctionType | None:
 
 
 def source_behind_rule(fn: object) -> FunctionType | None:
-    """What to try where the rule for `fn` refuses. That of `scipy.linalg` only leads to LAPACK, by a long way."""
+    """What to try where the rule for `fn` refuses."""
     function = source_of(fn)
-    return None if is_compiled(function) or module_name(fn).startswith("scipy.linalg") else function
+    return None if is_compiled(function) else function
 
 
 def is_inside(m: Machine) -> bool:
