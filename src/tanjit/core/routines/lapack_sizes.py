@@ -25,6 +25,11 @@ def _getrs(_: str, n: int, count: int, a: Any, lda: int, pivots: Any, b: Any, ld
     return bool(inside and _matrix(a, lda, n, n) and _matrix(b, ldb, n, count))
 
 
+def _solve(*arguments: Any) -> bool:
+    n, count, a, lda, b, ldb, _ = arguments[-7:]
+    return _matrix(a, lda, n, n) and _matrix(b, ldb, n, count)
+
+
 def _laswp(n: int, a: Any, lda: int, first: int, last: int, pivots: Any, step: Any) -> bool:
     inside = first == 1 and pivots.size >= last and np.all((pivots >= 1) & (pivots <= last))
     return bool(inside and step.size == 1 and step in (1, -1) and _matrix(a, lda, last, n))
@@ -100,7 +105,15 @@ _TABLE: dict[str, tuple[str, Callable[..., bool]]] = {
     "getrf": ("iidiII", lambda m, n, a, lda, pivots, _: _matrix(a, lda, m, n) and pivots.size >= min(m, n)),
     "getrs": ("ciidiIdiI", _getrs),
     "laswp": ("idiiiII", _laswp),
-    "potrf": ("cidiI", lambda _, n, a, lda, info: _matrix(a, lda, n, n)),
+    **dict.fromkeys(("potrf", "potri"), ("cidiI", lambda _, n, a, lda, info: _matrix(a, lda, n, n))),
+    "potrs": ("ciididiI", _solve),
+    "trtrs": ("ccciididiI", _solve),
+    "geqp3": (
+        "iidiIddiI iidiIddirI",
+        lambda m, n, a, lda, columns, tau, *rest: (
+            _matrix(a, lda, m, n) and columns.size >= n and tau.size >= min(m, n) and _spectrum(n, 0, "", rest)
+        ),
+    ),
     "trsm": (
         "cccciiddidi",
         lambda side, _, form, unit, m, n, factor, a, lda, b, ldb: (

@@ -15,6 +15,7 @@ from tanjit.lib.staging import has_fast_loops, in_c_order, refuse
 
 COMPILED = True
 _ROWS = 64
+_METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine", "correlation")
 
 
 def _points(x: ArrayLike) -> Any:
@@ -23,21 +24,34 @@ def _points(x: ArrayLike) -> Any:
     return doubles(x, "biuf")
 
 
-def _length(gaps: NDArray, metric: str) -> Any:
-    if metric not in ("euclidean", "sqeuclidean", "cityblock"):
-        refuse("only the metrics euclidean, sqeuclidean and cityblock can be compiled", "Write this one in NumPy.")
+def _distances(a: NDArray, b: NDArray, metric: str, p: float | None) -> Any:
+    """From each row of `a` to each of `b`."""
+    if metric not in _METRICS or (p is not None and (metric != "minkowski" or not 0 < p < math.inf)):
+        refuse("this metric can't be compiled", "Write it in NumPy.")
+    if metric == "correlation":
+        a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
+    if metric in ("cosine", "correlation"):
+        lengths = np.sqrt(np.sum(a * a, 1))[:, None] * np.sqrt(np.sum(b * b, 1))
+        return 1 - np.clip(np.sum(a[:, None] * b, -1) / lengths, -1, 1)
+    gaps = a[:, None] - b
+    if metric == "chebyshev":
+        if np.isnan(gaps).any():
+            refuse("its result at a NaN depends on the order of comparison", "Fill in the NaN.")
+        return np.max(abs(gaps), -1, initial=0.0)
+    if p is not None:
+        return np.sum(abs(gaps) ** p, -1) ** (1 / p)
     if metric == "cityblock":
         return np.sum(abs(gaps), -1)
     squares = np.sum(gaps * gaps, -1)
-    return np.sqrt(squares) if metric == "euclidean" else squares
+    return squares if metric == "sqeuclidean" else np.sqrt(squares)
 
 
 @rewrites(distance.cdist)
-def _cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean") -> Any:
+def _cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", *, p: float | None = None) -> Any:
     a, b = _points(XA), _points(XB)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
-    return in_c_order(_length(a[:, None] - b, metric))
+    return in_c_order(_distances(a, b, metric, p))
 
 
 def _pairs_of(i: int, n: int) -> slice:
@@ -57,15 +71,15 @@ def _upper(square: NDArray) -> Any:
 
 
 @rewrites(distance.pdist)
-def _pdist(X: ArrayLike, metric: str = "euclidean") -> Any:
+def _pdist(X: ArrayLike, metric: str = "euclidean", *, p: float | None = None) -> Any:
     x = _points(X)
     n = len(x)
     if not has_fast_loops():
-        return _upper(_length(x[:, None] - x, metric))
+        return _upper(_distances(x, x, metric, p))
     # Broadcasting stores no differences, in a derivative either, and a block of rows wastes little on the lower half.
     pairs = np.empty(n * (n - 1) // 2)
     for first in range(0, n, _ROWS):
-        block = _length(x[first : first + _ROWS, None] - x[first:], metric)
+        block = _distances(x[first : first + _ROWS], x[first:], metric, p)
         for k in range(len(block)):
             pairs[_pairs_of(first + k, n)] = block[k, k + 1 :]
     return pairs

@@ -13,19 +13,20 @@ import scipy.linalg as sl
 
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import ZERO, Value, const
+from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.core.routines.lapack import integer_dtype
 from tanjit.core.types import FLOAT, INT, real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.conversions import constant, flag
+from tanjit.lib.conversions import constant, flag, index
+from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.linalg import decompositions, norms, solving, spectra
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.determinants import determinant
 from tanjit.lib.numpy.linalg.rounding import Rounding
 from tanjit.lib.numpy.linalg.stacks import as_column, first_column, in_double, require_same, result_dtype, squares
 from tanjit.lib.registry import emits
-from tanjit.lib.values import Arg, Array, Data, Num, Throw, number
+from tanjit.lib.values import Arg, Array, Data, Num, Throw, dtype_of, number
 
 _NOT_POSITIVE = "{}-th leading minor of the array is not positive definite"
 _KEEPS_OTHER_TRIANGLE = sl.cho_factor(np.eye(2) + 1)[0].all()
@@ -213,7 +214,7 @@ def _det(b: Builder, a: Arg, overwrite_a: Arg = False, check_finite: Arg = True)
 @emits(sl.eigh)
 def _eigh(
     builder: Builder, a: Arg, b: Arg = None, *, lower: Arg = True, eigvals_only: Arg = False, overwrite_a: Arg = False,
-    overwrite_b: Arg = False, check_finite: Arg = True, driver: Arg = None,
+    overwrite_b: Arg = False, check_finite: Arg = True, subset_by_index: Arg = None, driver: Arg = None,
 ) -> Arg:  # fmt: skip
     refs = [_square(builder, x, check_finite) for x in ([a] if b is None else [a, b])]
     sizes = [builder.shape(x)[0] for x in refs]
@@ -237,7 +238,21 @@ def _eigh(
     results = [
         arrays.result(builder, x) for x in in_double(builder, refs, [real_dtype(dtype), dtype][: 1 + vectors], work)
     ]
+    if subset_by_index is not None:
+        results = _between(builder, results, subset_by_index, sizes[0])
     return tuple(results) if vectors else results[0]
+
+
+def _between(b: Builder, results: Sequence[Data], ends: Arg, n: Value) -> list[Data]:
+    """The eigenvalues from the first of `ends` to the second, and their vectors."""
+    if not isinstance(ends, tuple | list) or len(ends) != 2:
+        raise CompileError("`subset_by_index` compiles only as a tuple or a list of two ints", "Pass those.")
+    low, high = (index(b, k) for k in ends)
+    for first, second in ((ZERO, low), (low, high), (b.add(high, ONE), n)):
+        b.check(b.emit(ew.LESS_EQUAL, first, second), ValueError, "Requested eigenvalue indices are not valid.")
+    part = slice(number(low, weak=True), number(b.add(high, ONE), weak=True))
+    chosen = (indexing.indexed(b, arrays.as_array(b, x), (..., part)) for x in results)
+    return [Array(Formula(b, arrays.tensor(b, x, dtype_of(x))).ref) for x in chosen]
 
 
 @emits(sl.eigvalsh)

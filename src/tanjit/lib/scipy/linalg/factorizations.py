@@ -45,8 +45,10 @@ def _qr(
 @rewrites(scipy.linalg.lstsq)
 def _lstsq(
     a: ArrayLike, b: ArrayLike, cond: Any = None, overwrite_a: bool = False, overwrite_b: bool = False,
-    check_finite: bool = True,
+    check_finite: bool = True, lapack_driver: str | None = None,
 ) -> Any:  # fmt: skip
+    if lapack_driver not in (None, "gelsd"):
+        refuse("`lstsq` compiles only with the driver gelsd", "Leave `lapack_driver` out.")
     a, b = _matrix(a, check_finite), np.asarray_chkfinite(b) if check_finite else np.asarray(b)
     if b.ndim not in (1, 2) or len(a) != len(b):
         raise ValueError("Shape mismatch: a and b should have the same number of rows")

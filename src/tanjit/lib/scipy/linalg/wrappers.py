@@ -316,6 +316,80 @@ def _trsyl(
     return _stored(x, c, overwrite_c), float(scale), info
 
 
+# QR
+
+
+@_wraps("geqp3")
+def _geqp3(name: str, dtype: Any, a: ArrayLike, lwork: Any = None, overwrite_a: Any = 0) -> Any:
+    x = _matrix(a, dtype)
+    m, n = x.shape
+    if _is_query(lwork):
+        return _answer(dtype, n, 3)
+    x, columns, tau, *_, info = fortran(
+        name, m, n, x, m, np.zeros(n, INTEGER), (dtype, min(m, n)), *_work(dtype, n), *_real_work(dtype, n)
+    )
+    return _stored(x, a, overwrite_a), columns.astype(np.int32), tau, _advice(dtype, n), info
+
+
+@_wraps("orgqr", "ungqr")
+def _orgqr(name: str, dtype: Any, a: ArrayLike, tau: NDArray, lwork: Any = None, overwrite_a: Any = 0) -> Any:
+    m, n = np.shape(a)
+    if _is_query(lwork):
+        return _answer(dtype, n, 1)
+    if np.ndim(tau) != 1 or not 0 < len(tau) <= n <= m:
+        refuse("the arguments of `orgqr` do not fit one another", _REMEDY)
+    x, _, _, info = fortran(name, m, n, len(tau), np.asarray(a, dtype), m, np.asarray(tau, dtype), *_work(dtype, n))
+    return _stored(x, a, overwrite_a), _advice(dtype, n), info
+
+
+# Cholesky
+
+
+def _triangle(lower: Any) -> str:
+    return "L" if known(lower, "`lower`") else "U"
+
+
+def _system(dtype: Any, a: ArrayLike, b: ArrayLike) -> Any:
+    """The arguments of a solve, from the size on. The right-hand side is a vector or a matrix."""
+    n, x = _squares(dtype, a)
+    columns = _matrix(np.asarray(b)[:, None] if np.ndim(b) == 1 else b, dtype)
+    if len(columns) != n:
+        refuse("the right-hand side does not fit the matrix", _REMEDY)
+    return n, columns.shape[1], x, n, columns, n
+
+
+@_wraps("potrf")
+def _potrf(name: str, dtype: Any, a: ArrayLike, lower: Any = 0, clean: Any = 1, overwrite_a: Any = 0) -> Any:
+    n, x = _squares(dtype, a)
+    x, info = fortran(name, _triangle(lower), n, x, n)
+    if clean:
+        x[...] = np.tril(x) if lower else np.triu(x)
+    return _stored(x, a, overwrite_a), info
+
+
+@_wraps("potri")
+def _potri(name: str, dtype: Any, c: ArrayLike, lower: Any = 0, overwrite_c: Any = 0) -> Any:
+    n, x = _squares(dtype, c)
+    x, info = fortran(name, _triangle(lower), n, x, n)
+    return _stored(x, c, overwrite_c), info
+
+
+@_wraps("potrs")
+def _potrs(name: str, dtype: Any, c: ArrayLike, b: ArrayLike, lower: Any = 0, overwrite_b: Any = 0) -> Any:
+    _, x, info = fortran(name, _triangle(lower), *_system(dtype, c, b))
+    return _stored(x[:, 0] if np.ndim(b) == 1 else x, b, overwrite_b), info
+
+
+@_wraps("trtrs")
+def _trtrs(
+    name: str, dtype: Any, a: ArrayLike, b: ArrayLike, lower: Any = 0, trans: int = 0, unitdiag: Any = 0, *,
+    overwrite_b: Any = 0,
+) -> Any:  # fmt: skip
+    form, diagonal = "NTC"[known(trans, "`trans`")], "U" if known(unitdiag, "`unitdiag`") else "N"
+    _, x, info = fortran(name, _triangle(lower), form, diagonal, *_system(dtype, a, b))
+    return _stored(x[:, 0] if np.ndim(b) == 1 else x, b, overwrite_b), info
+
+
 # LU
 
 
