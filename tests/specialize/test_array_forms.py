@@ -149,6 +149,43 @@ def test_a_gradient_goes_through_a_subclass():
     assert_same(tj.grad(lambda x: np.sum(Measured(x, "m").doubled() ** 2).item())(uniform(5)), 8 * uniform(5))
 
 
+class Labelled(Measured):
+    def _position(self, key):
+        try:
+            if isinstance(key, list):
+                key = [self._position(part) for part in key]
+            elif isinstance(key, str):
+                key = self.unit.index(key)
+        except ValueError:
+            raise KeyError(key) from None
+        return key
+
+    def __getitem__(self, key):
+        return super().__getitem__(self._position(key))
+
+    def __setitem__(self, key, value):
+        np.ndarray.__setitem__(self, self._position(key), abs(value))
+
+
+class Backwards(np.ndarray):
+    def __getitem__(self, key):
+        return np.asarray(self)[::-1][key]
+
+
+def test_a_subclass_has_its_own_indexing():
+    def f(a):
+        a["z"] = -3.0
+        return a["y"], a[["z", "x"]], (2 * a)["x"], a[1:], np.arange(3.0)[a.argsort()].sum()
+
+    holds(f, lambda: Labelled(uniform(3), "xyz"))
+    holds(lambda a: (a[0], list(a), a.sum(), np.exp(a)[1]), lambda: uniform(6).view(Backwards))
+
+
+def test_numpys_own_indexing_of_a_subclass_is_not_bypassed(python_calls):
+    a = uniform(6).view(Backwards)
+    assert_alike(tj.jit(lambda a: np.diff(a))(a), np.diff(a))
+
+
 def layout(a):
     views = (a, a.T, a[::2, None], a[1], a + 1)
     return [(x.strides, x.flags.c_contiguous, x.flags["F_CONTIGUOUS"], x.flags.writeable) for x in views]

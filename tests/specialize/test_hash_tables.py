@@ -1,5 +1,6 @@
 """Dicts, sets and their kin, with keys that are known only at run time."""
 
+import copy
 import enum
 import operator
 import random
@@ -13,6 +14,7 @@ from oracle import agree, check_gradient, source_of, uniform
 import tanjit as tj
 from tanjit.lib.python.hashed.mappings import Dict
 from tanjit.lib.python.hashed.sets import ORDER_IS_KNOWN, Set
+from tanjit.specialize.values.origins import Origins
 
 LABELS = np.random.default_rng(0).integers(-40, 40, 700) * 1024
 in_pythons_order = pytest.mark.skipif(not ORDER_IS_KNOWN, reason="the order of this Python's sets is refused")
@@ -247,3 +249,43 @@ def test_sets_of_constants_need_no_table():
 def test_what_would_depend_on_pythons_internals_is_refused(f):
     with pytest.raises(tj.CompileError, match=r"order of this set|NaN as a key"):
         tj.jit(f, strict=True)(LABELS)
+
+
+class Part:
+    def __init__(self, name):
+        self.name = name
+
+
+def numbered(parts):
+    names = {}
+    for part in parts:
+        names[part] = names[part] + "+" if part in names else part.name
+    return names
+
+
+def test_objects_from_outside_are_keys_by_identity():
+    def f(*parts):
+        names = numbered(parts)
+        del names[parts[0]]
+        return names, {f"{name}.x": part for part, name in names.items()}, names.get("a")
+
+    a, b, c, compiled = Part("a"), Part("b"), Part("b"), tj.jit(f)
+    for parts in ((a, b, c), (a, b, b)):
+        assert compiled(*parts) == f(*parts)
+
+
+def test_a_deep_copy_does_not_keep_objects_that_are_keys():
+    f = tj.jit(lambda part: copy.deepcopy({part: 1}))
+    (key,) = f(part := Part("a"))
+    assert key is not part and key.name == "a"
+
+
+def test_a_set_of_an_array_is_a_table_from_its_birth(monkeypatch):
+    monkeypatch.setattr(Origins, "recover", None)
+    agree(lambda x: len(set(x) | set(x + 1024)), (LABELS,))
+
+
+def test_an_array_takes_an_index_of_run_time_length():
+    f = agree(lambda a, k: a[tuple(k[k >= 0])], (uniform(5, 6), np.array([1, -1, 4, -1, -1])))
+    with pytest.raises(tj.CompileError, match="leaves out axes"):
+        f(uniform(5, 6), np.array([1, -1, -1, -1, -1]))

@@ -253,3 +253,18 @@ def test_a_handlers_name_ends_with_it():
         return error
 
     agree(f, (0,), raises=UnboundLocalError)
+
+
+class Samples:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def __rmul__(self, other):
+        return "not asked"
+
+
+def test_numpy_on_the_left_converts_what_it_can():
+    agree(lambda x: (x[0] * Samples(x), x * Samples(x), 2 * Samples(x)), (uniform(5),))

@@ -244,3 +244,10 @@ def transposed(rows: Any) -> Any:
     if any([len(row) < width for row in rows]):
         refuse("`zip(*rows)` of rows that get shorter can't be compiled", "Give them one length.")
     return iter([LongTuple([row[k] for row in rows]) for k in tuple(range(width))])
+
+
+def as_index(items: LongTuple, rank: int) -> tuple[Any, ...]:
+    """For an array. The rank of the result follows from the length, so that must be the usual one."""
+    if len(items) != rank:
+        refuse("an index of run-time length that leaves out axes can't be compiled", "Index every axis.")
+    return tuple([items[k] for k in tuple(range(rank))])

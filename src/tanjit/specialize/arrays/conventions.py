@@ -15,6 +15,7 @@ from tanjit.lib.registry import is_registered
 from tanjit.lib.values import Array, type_of
 from tanjit.naming import module_name, short_name
 from tanjit.specialize.arrays.forms import Form, Keywords, makes
+from tanjit.specialize.arrays.subclasses import INHERITED, Subclassed
 from tanjit.specialize.interpreter.library_frames import settled
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
@@ -49,6 +50,8 @@ _OPERATORS = (
 
 @makes(*(getattr(np.ndarray, f"__{name}__") for name in _OPERATORS))
 def _as_operator(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+    if fn in INHERITED and args and isinstance(args[0], Subclassed):  # the operator would ask the subclass
+        return DECLINED
     return m.call(getattr(operator, short_name(fn)), *args)
 
 

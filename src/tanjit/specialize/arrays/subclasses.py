@@ -1,4 +1,4 @@
-"""Subclasses of `ndarray` that add attributes and methods, and leave all of NumPy's as they are.
+"""Subclasses of `ndarray` that add attributes and methods, and leave NumPy's as they are, apart from indexing.
 
 A call is compiled for the plain arrays. Which of its results are of the subclass is NumPy's business, so NumPy is
 asked: it makes the call on miniatures of a subclass of ours.
@@ -11,7 +11,7 @@ import operator
 import warnings
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tanjit.core.types import DTYPES
 from tanjit.lib import layouts
 from tanjit.lib.registry import rule_of
 from tanjit.lib.values import Array, is_data
+from tanjit.naming import module_name
 from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, items_of, makes
 from tanjit.specialize.arrays.reshaping import new_view
 from tanjit.specialize.boundary.inputs import Inputs
@@ -30,8 +31,10 @@ from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Partial, Ter
 
 _MAY_DEFINE = frozenset({
     "__array_finalize__", "__array_priority__", "__dict__", "__doc__", "__hash__", "__init__", "__module__", "__new__",
-    "__reduce__", "__reduce_ex__", "__repr__", "__setstate__", "__str__",
+    "__reduce__", "__reduce_ex__", "__repr__", "__setstate__", "__str__", "__getitem__", "__setitem__",
 })  # fmt: skip
+_INDEXING: dict[Any, str] = {operator.getitem: "__getitem__", operator.setitem: "__setitem__"}
+INHERITED: dict[Any, Any] = {getattr(np.ndarray, name): fn for fn, name in _INDEXING.items()}
 _KEEPING = (operator.getitem, np.reshape, np.ndarray.reshape, np.ndarray.take, np.take, np.ndarray.repeat, np.repeat)
 """They keep the class of their first argument, and have other arguments that no miniature would fit."""
 
@@ -63,7 +66,11 @@ class Subclassed(Form):
             if hasattr(type(member), "__set__"):
                 raise self.refusal(f"setting `{args[1]}` of")
             return m.call(operator.setitem, self.attributes, *args[1:])
-        rule = rule_of(fn)
+        own = {use: m.inputs.member(self.stands_for, name) for use, name in _INDEXING.items()}
+        own = {use: method for use, method in own.items() if method not in INHERITED}
+        if fn in own and args[0] is self:
+            return m.call(m.inputs.literal(own[fn]), *args)
+        rule = rule_of(fn := INHERITED.get(fn, fn))
         if rule.passive or not (rule.emitter or rule.rewrite) or (fn is operator.setitem and is_list(args[0])):
             return DECLINED
         given = [x for arg in (*args, *keywords.values()) for x in (arg, *(items_of(m, arg) or ()))]
@@ -71,6 +78,8 @@ class Subclassed(Form):
             raise self.refusal("computing with another subclass and")
         if not any(isinstance(x, Form) or is_data(x) for x in args[:1]) and fn in (operator.getitem, operator.setitem):
             return DECLINED
+        if own and fn not in _KEEPING and module_name(fn) not in ("_operator", "builtins"):
+            _outcome(m, self, fn, args, keywords, _Unindexed)
         result = m.call(fn, *(_plain(m, x) for x in args), **{name: _plain(m, x) for name, x in keywords.items()})
         if not any(map(is_data, result if isinstance(result, tuple) else (result,))):
             return result
@@ -145,10 +154,25 @@ class _Probe(np.ndarray[Any, Any]):
         self.inherits: bool = getattr(template, "inherits", False)
 
 
-def _outcome(m: Machine, form: Subclassed, fn: Any, args: tuple[Term, ...], keywords: Keywords) -> Any:
+class _Indexed(Exception):
+    pass
+
+
+class _Unindexed(_Probe):
+    """It shows up a function that would call a subclass's own indexing, which our rule for that function does not."""
+
+    def __getitem__(self, *args: Any) -> NoReturn:
+        raise _Indexed
+
+    __setitem__ = __getitem__
+
+
+def _outcome(
+    m: Machine, form: Subclassed, fn: Any, args: tuple[Term, ...], keywords: Keywords, kind: type[_Probe] = _Probe
+) -> Any:
     def example(x: Term) -> Any:
         if isinstance(x, Subclassed):
-            probe = example(x.array).view(_Probe)
+            probe = example(x.array).view(kind)
             probe.inherits = probe.is_argument = True
             return probe
         if (items := items_of(m, x)) is not None:
@@ -161,7 +185,7 @@ def _outcome(m: Machine, form: Subclassed, fn: Any, args: tuple[Term, ...], keyw
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             return fn(*examples, **named)
-    except (ArithmeticError, IndexError, TypeError, ValueError):
+    except (ArithmeticError, IndexError, TypeError, ValueError, _Indexed):
         raise form.refusal("this call on") from None
 
 

@@ -1,4 +1,7 @@
-"""Dicts whose keys are known at compile time. A key that is not makes hash tables of all the dicts from that origin."""
+"""Dicts whose keys are known at compile time. A key that is not makes hash tables of all the dicts from that origin.
+
+An object from outside that goes by its identity is known too. It is looked up by comparisons, which all fold.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +51,22 @@ def _as_table(m: Machine, x: Obj) -> NoReturn:
 
 
 def _key(m: Machine, x: Obj, key: Term) -> Term:
+    if isinstance(key, Obj) and key.source and _goes_by_identity(m, key.stands_for):
+        m.store.copied.add(key)  # so it is assumed to stay apart from the others of its class
+        return key
     return _as_table(m, x) if (known := known_key(m, key)) is ABSENT else known
+
+
+def _goes_by_identity(m: Machine, kind: type) -> bool:
+    return all(m.inputs.member(kind, name) is vars(object)[name] for name in ("__eq__", "__hash__"))
+
+
+def _fields(m: Machine, x: Obj, entries: dict[Term, Term]) -> Fields:
+    """An object may be a key only of a new dict, and beside keys that can't be that object in another form."""
+    kinds = set(map(type, entries))
+    if Obj in kinds and (x.source or not kinds <= {Obj, str, int}):
+        _as_table(m, x)
+    return Fields.of(entries)
 
 
 def _searched(m: Machine, x: Obj) -> tuple[Term, ...]:
@@ -66,7 +84,8 @@ def _make_dict(m: Machine, *pairs: Term) -> Term:
     if (origin := m.store.origin(dict)).hashed:
         return m.call(mappings.Dict, tuple(zip(pairs[::2], pairs[1::2])))
     unborn = Obj(dict, origin=origin)
-    return m.store.new(dict, Fields.of({_key(m, unborn, key): x for key, x in zip(pairs[::2], pairs[1::2])}), origin)
+    entries = {_key(m, unborn, key): x for key, x in zip(pairs[::2], pairs[1::2])}
+    return m.store.new(dict, _fields(m, unborn, entries), origin)
 
 
 @handles(dict, dict.copy)
@@ -116,13 +135,14 @@ def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
 @handles(dict.__setitem__)
 def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
     key = _key(m, x, key)
-    m.mutate(x, Fields.of(m.store[x].as_dict() | {key: value}))
+    m.mutate(x, _fields(m, x, m.store[x].as_dict() | {key: value}))
 
 
 @handles(dict.__delitem__)
 def _delitem(m: Machine, x: Obj, key: Term, /) -> None:
     _getitem(m, x, key := _key(m, x, key))
-    entries = m.store[x].as_dict()
+    if key not in (entries := m.store[x].as_dict()):
+        _as_table(m, x)
     del entries[key]
     m.mutate(x, Fields.of(entries))
 
@@ -184,7 +204,7 @@ def _has_key(m: Machine, view: iteration.Lazy, key: Term, /) -> Term:
 @handles(dict.update)
 def _update(m: Machine, x: Obj, pairs: Term = (), /, **more: Term) -> None:
     if is_dict(pairs):
-        m.mutate(x, Fields.of(m.store[x].as_dict() | m.store[pairs].as_dict()))
+        m.mutate(x, _fields(m, x, m.store[x].as_dict() | m.store[pairs].as_dict()))
     elif pairs != ():
         m.call(mappings.fill, x, pairs)
     if more:

@@ -20,14 +20,18 @@ from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.conversions import value_of
+from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import PYTHON_TYPES, Array, Data, Num, Number, Throw, has_dtypes, number, type_name, type_of
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.folding import NotConstant, constant_value
 from tanjit.specialize.interpreter.machine import Machine
+from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.object_model import exceptions
 from tanjit.specialize.python.object_model.descriptors import is_hooked, special
+from tanjit.specialize.python.provisional import Address, origin_for
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
+from tanjit.specialize.values.held import is_opaque
 from tanjit.specialize.values.objects import (
     DECLINED,
     Caught,
@@ -70,10 +74,14 @@ def _for_each_option(m: Machine, parts: tuple[Term, ...], k: int, union: Union, 
 
 @handles(intrinsics.join_text)
 def _join(m: Machine, *parts: Term) -> Term:
+    if any(map(is_opaque, parts)):  # Python has formatted an item
+        return m.call(intrinsics.join_text, *parts)
     template, numbers = "", tuple[Data, ...]()
     for k, part in enumerate(parts):
         if isinstance(part, Union):
             return _for_each_option(m, parts, k, part, lambda parts: _join(m, *parts))
+        if isinstance(part, Address):
+            return part if all(type_of(x) is str for x in parts) else part.refusal("joining")
         if not isinstance(part, str | Text):
             raise Throw(TypeError(f"expected a string, and got a {type_name(part)}"))
         template += _shifted(part.template, len(numbers)) if isinstance(part, Text) else literal(part)
@@ -120,7 +128,13 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
     if type_of(x) in (tuple, list) and not spec:
         items = [part for item in m.tuple_of(x) for part in (", ", m.call(intrinsics.formatted, item, "r", ""))][1:]
         return _join(m, "(", *items, ",)" if len(x) == 1 else ")") if type(x) is tuple else _join(m, "[", *items, "]")
+    if isinstance(x, Obj) and not spec and _shows_address(type_of(x)) and (origin := origin_for(m, Address)):
+        return Address(str, origin)
     raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
+
+
+def _shows_address(kind: type) -> bool:
+    return all(owner_of(kind, f"__{name}__") is object for name in ("format", "repr", "str")) and kind not in ORIGINALS
 
 
 def _by_its_class(m: Machine, x: Term, conversion: str, spec: Term) -> Term:

@@ -108,7 +108,8 @@ def _outranks_arrays(kind: type, in_place: str | None) -> bool:
 
 def _under_numpy(m: Machine, fn: Term, x: Term, y: Term) -> Term:
     """NumPy goes first, and makes an array of `y`: of its items, or else of the object."""
-    if isinstance(y, tuple):
+    steers = any(hasattr(type_of(y), f"__array_{name}__") for name in ("ufunc", "wrap", "priority"))
+    if isinstance(y, tuple) or (hasattr(type_of(y), "__array__") and not steers):
         return m.call(fn, x, m.call(np.asarray, y))
     if is_number(x) and not any(hasattr(type_of(y), name) for name in ("__getitem__", "__array__", "__array_ufunc__")):
         return m.call(fn, m.call(np.ndarray.item, x), y)

@@ -232,6 +232,9 @@ class Boxes:
         if origin is None or not _can_box(kind):
             cause = f"an object that changes in a list of run-time length can't hold a `{kind.__name__}`"
             raise CompileError(cause, "Make a list of it first.")
+        tags = [x.tag for x in getattr(contents, "options", [contents]) if isinstance(x, Compound)]
+        if any(tag[0] is Fields and any(isinstance(key, Obj) for key in tag[1]) for tag in tags):
+            self.origins.require_table(origin)  # those keys would not outlast this attempt
         wanted = self._portable(contents, around)
         known = origin.root.layout
         layout = joins.unify(self.b, known, wanted) if known else wanted

@@ -277,6 +277,7 @@ def describe(kind: Kind) -> str:
         return family
     held = type(family.value) if isinstance(family, Invariant) else family[1] if family[0] is Owned else family[0]
     held = family.value.stands_for if held in (Obj, Outside) else held
+    held = str if isinstance(family, tuple) and family[1:2] == (str,) else held  # a provisional one
     return "a string" if held in (str, Text) else f"a tuple of {family[1]}" if held is tuple else f"a `{held.__name__}`"
 
 

@@ -292,6 +292,13 @@ def map_leaves(change: Callable[[Term], Term], x: Term) -> Term:
     return change(x) if split is None else compose(split[0], tuple(map_leaves(change, part) for part in split[1]))
 
 
+def has_objects_as_keys(contents: Term) -> bool:
+    """A new dict's keys may be objects from outside. No walk over its parts sees those."""
+    if isinstance(contents, Union):
+        return any(map(has_objects_as_keys, contents.options))
+    return isinstance(contents, Fields) and any(isinstance(key, Obj) for key in contents.keys)
+
+
 def is_list(x: object) -> TypeGuard[Obj]:
     return isinstance(x, Obj) and x.stands_for is list
 

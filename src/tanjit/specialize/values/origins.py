@@ -55,7 +55,7 @@ class Origin:
     stepped: bool = False
     """Its iterators are generators, and not views."""
     is_pythons: bool = False
-    """Its iterators are handed to Python, which must therefore make them."""
+    """Its iterators are handed to Python, or its provisional values are used, so Python must make them."""
     merged: Origin | None = None
 
     @property

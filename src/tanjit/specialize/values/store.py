@@ -53,6 +53,8 @@ class Store:
         """The origins of the lists whose length has changed, in the order of the program."""
         self._unfinished: dict[Obj, Region] = {}
         """Those that go into a box as soon as they are ready, each with the region that made it."""
+        self._productive: set[Origin] = set()
+        """Those that have made an object in this attempt."""
         self._nesting: tuple[Hashable, ...] = ()
         self._skipped = 0
 
@@ -99,6 +101,7 @@ class Store:
     def fill(self, obj: Obj, contents: Term) -> None:
         """Give a new object its first contents."""
         self.contents[obj] = contents
+        self._productive.update([obj.origin] if obj.origin else [])
         if obj.origin and obj.origin.root.layout:
             self._unfinished[obj] = self.boxes.b.region
             self._finish(obj)
@@ -113,8 +116,21 @@ class Store:
             obj.box, obj.age = self.boxes.make(obj, contents), objects.AGELESS
             del self.contents[obj]
 
+    def require_constant_keys(self, obj: Obj) -> None:
+        if obj.stands_for is dict and objects.has_objects_as_keys(self.contents.get(obj)):
+            self.boxes.origins.require_table(obj.origin)
+            raise NeedsConstant("this use of a dict with objects as keys can't be compiled", "Use their names as keys.")
+
+    def hashes_from_now(self, origin: Origin) -> bool:
+        """Have it make hash tables with no new attempt, which can be done if it has made nothing yet."""
+        origins = self.boxes.origins
+        if origins.enabled and not origin.root.layout and not any(x.root is origin.root for x in self._productive):
+            origin.root.hashed = origins.used = True
+        return origin.root.hashed
+
     def copy_of(self, obj: Obj) -> Obj:
         """A new object of its class, for the caller to fill."""
+        self.require_constant_keys(obj)
         self.copied.update([obj] if obj.source else [])
         self.contents[copy := Obj(obj.stands_for, origin=self.boxes.origin_of(obj))] = None
         return copy
@@ -215,6 +231,7 @@ class Store:
             return map_leaves(lambda leaf: self.by_value(leaf, taken, outside), x)
         if x.box or (x.source and not outside):
             return x
+        self.require_constant_keys(x)
         if taken is not None:
             taken.add(x)
             self.boxes.note_parts(x, self[x])

@@ -30,7 +30,9 @@ from tanjit.lib.values import Mixed, Num, Number, Throw, is_number, is_subclasse
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import classes, prelude
+from tanjit.specialize.python.hashed.digests import Bytes, digest
 from tanjit.specialize.python.predicates import truth
+from tanjit.specialize.python.provisional import Provisional
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import by_tag
@@ -132,6 +134,8 @@ def _of_constant(m: Machine, x: Any) -> int:
 def require_hashable(x: Term) -> None:
     for part in x if isinstance(x, tuple) else ():
         require_hashable(part)
+    if isinstance(x, Provisional):
+        x.refusal("looking up")
     kind = type_of(x)
     if kind not in (LongTuple, FrozenSet) and kind.__hash__ is None:
         raise Throw(TypeError(f"unhashable type: '{type_name(x)}'"))
@@ -145,6 +149,8 @@ def code_of(m: Machine, x: Term) -> Value:
         return scalar(b, cast(Num, m.split(x, lambda option: number(code_of(m, option), weak=True))))
     if isinstance(x, Number):
         return _of_number(b, x.value)
+    if isinstance(x, Bytes):
+        return _finished(b, digest(m, x))
     if isinstance(x, tuple) and not defines(x, "hash"):
         state: Value = const(_PRIMES[2], WORD)
         for item in x:

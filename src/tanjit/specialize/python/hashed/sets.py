@@ -13,6 +13,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
+import numpy as np
+
 from tanjit.core.boundary.interface import told_apart
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -83,7 +85,7 @@ def _source(m: Machine, x: Term) -> Any:
     if is_set(x) or isinstance(x, frozenset):
         return m.store[x] if isinstance(x, Obj) else x
     if is_dict(x):
-        return _history(dict.fromkeys, m.store[x].keys)
+        return _history(dict.fromkeys, tuple(_member(m, key) for key in m.store[x].keys))
     if type_of(x) in collections.ORIGINALS and issubclass(cast(type, m.call(type, x)), set | frozenset | dict):
         raise _NotConstant
     items = x if isinstance(x, tuple) else m.store[cast(Obj, m.call(list, x))]
@@ -97,19 +99,22 @@ def _as_table(m: Machine, x: Obj) -> NoReturn:
     raise NeedsConstant("a member of this set must be known at compile time", "Use literal members, or an array.")
 
 
-def _new(m: Machine, make: Callable[[], History], table: Callable[[], Term]) -> Term:
+def _new(m: Machine, make: Callable[[], History], table: Callable[[], Term], can_retry: bool = False) -> Term:
     origin = m.store.origin(set)
     if origin.hashed:
         return table()
     try:
         return m.store.new(set, make(), origin)
     except _NotConstant:
+        if can_retry and m.store.hashes_from_now(origin):
+            return table()
         _as_table(m, Obj(set, origin=origin))
 
 
 @handles(set)
 def _set(m: Machine, iterable: Term = (), /) -> Term:
-    return _new(m, lambda: _history(set, _source(m, iterable)), lambda: m.call(Set, iterable))
+    is_reusable = type_of(iterable) in (list, tuple, range, np.ndarray)
+    return _new(m, lambda: _history(set, _source(m, iterable)), lambda: m.call(Set, iterable), is_reusable)
 
 
 @handles(frozenset)

@@ -11,9 +11,9 @@ from tanjit.core import ops
 from tanjit.core.nodes import Value
 from tanjit.ir import intrinsics
 from tanjit.lib.conversions import index
-from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.collections import ORIGINALS, LongTuple, as_index
 from tanjit.lib.python.hashed import primitives
-from tanjit.lib.values import Items, Throw, number
+from tanjit.lib.values import Array, Items, Throw, number, type_of
 from tanjit.naming import module_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
@@ -36,6 +36,8 @@ def intercept(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywor
         return number(m.b.emit(ew.NOT, equal) if fn is operator.ne else equal, weak=True)
     if args and _are_objects(args[0]) and module_name(fn).startswith("tanjit.lib.python."):
         return m.split(args[0], lambda one: m.call(fn, one, *args[1:], **keywords))
+    if fn in _BY_KEY and len(args) > 1 and isinstance(args[0], Array) and type_of(args[1]) is LongTuple:
+        return m.call(fn, args[0], m.call(as_index, args[1], args[0].ref.rank), *args[2:])
     args = args[::-1] if (is_test := fn is intrinsics.is_in) else args
     if not args or not isinstance(x := args[0], Obj) or x.stands_for not in ORIGINALS or m.varies(x):
         return DECLINED
