@@ -312,6 +312,7 @@ class _Reader:
             raise self._unfit(x)
         elif kind is dict:
             self.made[x] = {}
+            self.m.store.require_constant_keys(x)
             self.made[x].update(zip(contents.keys, self(contents.values)))
         elif x.source and (kind in ORIGINALS or (not contents.keys and _identity(self.m.inputs.actual[x]))):
             self.made[x] = self.m.inputs.actual[x]

@@ -117,7 +117,9 @@ def call_code(
         # Data bounds a recursion over its own structure. A number does not, and a tree of calls grows exponentially.
         earlier[0].reentered += not any(isinstance(x, tuple | Obj) for x in values)
         spent = max(len(earlier), earlier[0].reentered) > _MAX_INLINED
-        if earlier[-1].region is not m.b.region or spent or definition in m.recursions:
+        between = m.known.open_regions()[earlier[-1].region.depth + 1 :]  # the body of a `try` is always entered
+        is_certain = not any(x.repeats or x.parameters or x in m.b.entrances for x in between)
+        if not is_certain or spent or definition in m.recursions:
             return recursion.call(m, definition, values, run)
     return run(values)
 
