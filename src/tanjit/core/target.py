@@ -48,6 +48,8 @@ class Target:
     """A run can be stopped and made again, so Python can make the calls that have no compiled form."""
     numpy_sorts: bool = False
     """It can call NumPy's own sorts."""
+    whole_lapack: bool = False
+    """It calls LAPACK itself, and so has every routine with every option."""
     sorted_kinds: str = ""
     """The kinds of dtype whose sorting indices it has a routine of its own for."""
     static_shapes: bool = False

@@ -34,6 +34,7 @@ def target() -> Target:
         calls_python=True,
         reruns=True,
         numpy_sorts=True,
+        whole_lapack=True,
         vector_bytes=processor.vector_bytes(),
         has_fma=processor.has_fma(),
     )
