@@ -41,12 +41,17 @@ def chosen(e, mean):
     return reported(within), reported(optimize.root_scalar(kepler, (e, mean), x0=1.0, fprime=derivative))
 
 
+def coupled(b):
+    return optimize.fsolve(lambda x, c: x**3 + 3 * x + np.cos(x[::-1]) - c, b / 3, b, xtol=1e-12)
+
+
 CASES = [
     Case([optimize.brentq, optimize.brenth, optimize.bisect], bracketed, 0.6, 1.3, 4.0,
          also=[(0.6, 1.3, 1.0), (0.6, np.nan, 4.0), (0.99, 0.01, 3.0)]),
     Case(optimize.newton, opened, 0.6, 1.3, 50, also=[(0.6, 1.3, 2), (0.6, 1.3, 0)]),
     Case(optimize.newton, elementwise, 0.3, floats(6, low=0.5), without="empty"),
     Case(optimize.root_scalar, chosen, 0.6, 1.3),
+    Case(optimize.fsolve, coupled, floats(3), without="nan empty strided complex", rtol=1e-9),
     Case(optimize.fixed_point,
          lambda b: optimize.fixed_point(lambda x: 0.3 * np.cos(x[::-1]) + b, b, xtol=1e-14, method="iteration"),
          floats(5)),

@@ -14,6 +14,7 @@ from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.routines import Ambiguity, Gives, Reversal
 from tanjit.core.routines.lapack import Fortran, FortranArgument, integer_dtype
 from tanjit.core.types import INT, DType
+from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import index
 from tanjit.lib.numpy.linalg.algebra import Formula
@@ -143,6 +144,8 @@ def _fortran(b: Builder, symbol: str, *arguments: Arg) -> tuple[Arg, ...]:
             return Out(arrays.as_dtype(x[0]), [index(b, n) for n in x[1:]] or None)
         return x if isinstance(x, str) else Overwritten(Formula(b, x.ref)) if isinstance(x, Array) else index(b, x)
 
+    if not b.target.whole_lapack:
+        raise CompileError(f"this back end has no counterpart of LAPACK's `{symbol}`", "Use the CPU back end.")
     given = list(map(passed, arguments))
     inputs = [x.x for x in given if isinstance(x, Overwritten)]
     *results, info = lapack(b, symbol, *given, status(), inputs=inputs, varying=len(inputs))
