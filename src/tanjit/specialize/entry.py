@@ -34,6 +34,8 @@ from tanjit.specialize.values.store import Store
 registry.load_required()
 for _part in ("arrays", "boundary", "derivatives", "interpreter", "iterables", "python", "typed_ir"):
     registry.load(f"{__package__}.{_part}")
+_NATIVE_COST = 2_000
+"""Of making any native code, counted in operations."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def specialize(
             if session:
                 session.wasted += m.effort.operations + sum(1 for _ in b.root.walk()) // 2
         if session and interface.rerun:
-            session.origins, session.wasted = origins, session.wasted + m.effort.operations
+            session.origins, session.wasted = origins, session.wasted + m.effort.operations + _NATIVE_COST
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

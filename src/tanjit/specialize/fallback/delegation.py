@@ -55,6 +55,7 @@ from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunct
 _UNTAKEN_BUDGET = 1_500
 """Operations of another package, on a path that may never be taken."""
 _BUDGET = 25_000
+_FOREIGN_BUDGET = 8_000
 _WEARY_BUDGET = 100
 _ENOUGH_CALLS = 12
 _COARSE_BUDGET = 2_000
@@ -155,8 +156,6 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     try:
         with m.effort.within(budget) if budget is not None else contextlib.nullcontext():
             result = native(m, fn, *args, **keywords)
-        if budget is not None and state.session:
-            state.session.compiled.add(guard.key)
         if guard.may_call and isinstance(result, Obj | objects.Composite) and _makes_stand_ins(fn):
             state.makers.setdefault(id(result), (result, guard.settled()))
         return result
@@ -272,11 +271,15 @@ def _budget(guard: Guard) -> int | None:
         return _UNTAKEN_BUDGET
     if not guard.may_call or m.derivatives:
         return None
-    if (session := state.session) and guard.key in session.compiled and session.has_acted():
-        return None
+    if session := state.session:
+        if guard.key in session.compiled and session.has_acted():
+            return None
+        session.compiled.add(guard.key)
     if state.is_weary:
         return _WEARY_BUDGET
-    return _COARSE_BUDGET if package in state.home and _has_enough_calls(m) else _BUDGET
+    if package in state.home:
+        return _COARSE_BUDGET if _has_enough_calls(m) else _BUDGET
+    return _BUDGET if package in _LIBRARIES else _FOREIGN_BUDGET
 
 
 def _if_taken(guard: Guard, reason: CompileError, native: Native) -> Term:
