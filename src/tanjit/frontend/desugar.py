@@ -200,7 +200,7 @@ class _Desugar(ast.NodeTransformer):
         item, *more = node.items
         inner: list[ast.stmt] = [ast.copy_location(ast.With(more, node.body), node)] if more else node.body
         manager = self.visit(item.context_expr)
-        if self._is_errstate(manager) and not item.optional_vars:
+        if self._is_errstate(manager) and not item.optional_vars and "raise" not in ast.dump(manager):
             # Floating-point warnings are never issued, so the settings only need looking at.
             return _located([ast.Expr(manager), *self._all(inner)], node)
         error = next(self.names)

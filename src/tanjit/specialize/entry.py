@@ -104,6 +104,7 @@ def _program(
     inputs.containers = OutsideContainers(m)
     inputs.read_variable = functools.partial(global_variables.read, m)
     b.journaled = functools.partial(delegation.journaled, m) if m.fallback.can_rerun else None
+    b.overflowing = functools.partial(delegation.overflowing, m) if m.fallback.can_rerun else None
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
     outputs = Outputs(m)
 

@@ -11,6 +11,7 @@ from tanjit.errors import CompileError, Position
 MOST_OPERATIONS = 200_000
 DEEPEST = 500
 _LINES_SHOWN = 8
+_SHALLOW = 32
 
 
 class PastLimit(CompileError):
@@ -43,6 +44,12 @@ class Effort:
             remedy = "Each `elif` and early `return` is a level. Use a loop, or look the case up in an array."
             raise PastLimit(cause, remedy, position[:_LINES_SHOWN])
         if self.is_spent:
+            raise _too_large(position)
+
+    def branch(self, depth: int, position: Position) -> None:
+        """An index into a table makes a branch for each entry. Deep ones count, against a part's limit only."""
+        self.allowed -= 3 * max(depth - _SHALLOW, 0)
+        if self.operations > self.allowed:
             raise _too_large(position)
 
     def foresee(self, operations: int, position: Position) -> None:

@@ -88,3 +88,14 @@ def test_the_remedies_work():
     cubed.defvjp(lambda x: (square(x) * x, x), lambda x, g: (3 * square(x) * g,))
     assert tj.grad(cubed)(2.0) == 12.0
     assert tj.grad(lambda x: x * zlib.crc32(b"") + x * square(tj.stop_gradient(x)))(2.0) == 4.0
+
+
+def test_a_jacobian_replays_the_calls_inside_a_try_once():
+    def f(x):
+        try:
+            gain = square(1.5)
+        except ValueError:
+            gain = 0.0
+        return gain * x * square(2.0)
+
+    assert_allclose(tj.jacobian(f)(X), 9 * np.eye(3))

@@ -1,14 +1,18 @@
 """What a call into Python gives is learnt, guarded, and right whatever it turns out to be."""
 
 import collections
+import contextlib
 import datetime
 import fractions
 import io
 import json
 import pathlib
 import re
+import sys
+import warnings
 import zlib
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -201,3 +205,55 @@ def test_strict_lists_each_refusal_and_not_what_follows_from_one():
     with pytest.raises(tj.CompileError) as caught:
         tj.jit(f, strict=True)(np.ones(2))
     assert str(caught.value).count("test_results.py") == 2 and "adler32" in caught.value.cause
+
+
+def test_identity_is_asked_of_each_type_that_a_call_gives():
+    def f(masked):
+        return [masked[k] is np.ma.masked for k in range(3)]
+
+    masked = np.ma.array([1.0, 2.0, 3.0], mask=[0, 1, 0])
+    assert tj.jit(f)(masked) == [False, True, False]
+
+
+def test_an_exit_runs_what_is_waiting_for_it():
+    def f(x):
+        try:
+            x[0] = 1.0
+            sys.exit(3)
+        finally:
+            note("finally")
+
+    LOG.taken()
+    with pytest.raises(SystemExit):
+        tj.jit(f)(x := np.zeros(1))
+    assert x[0] == 1.0 and len(LOG.taken()) == 1
+
+
+def test_output_goes_to_the_stream_of_the_moment_in_its_print_options():
+    def f(x):
+        with np.printoptions(precision=2):
+            text = f"{x}"
+        sys.stdout.write(text)
+
+    compiled = tj.jit(f)
+    for _ in range(2):
+        with contextlib.redirect_stdout(io.StringIO()) as stream:
+            compiled(np.array([1 / 3]))
+        assert stream.getvalue() == "[0.33]"
+
+
+def test_a_file_that_is_dropped_has_been_written(tmp_path):
+    def f(n, path):
+        json.dump({"n": n}, open(path, "w"))
+        return json.loads(path.read_text())["n"]
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        assert tj.jit(f)(4, tmp_path / "settings") == 4
+
+
+def test_a_package_that_needs_long_ints_or_is_not_reached_is_left_to_python():
+    def f(x, exactly):
+        return float(mpmath.zeta(mpmath.mpf(x))) if exactly else x
+
+    compiled = tj.jit(f)
+    assert [compiled(2.0, False), compiled(2.0, True)] == [2.0, f(2.0, True)]

@@ -4,6 +4,7 @@ import collections
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 from in_python import as_in_python, note, sourceless
 from scipy import interpolate, spatial
@@ -292,3 +293,12 @@ def test_python_writes_to_an_array_that_it_has_lent():
         return first, lent.sum(), holder
 
     as_in_python(f, (3,))
+
+
+def test_a_frame_is_converted_where_the_code_says():
+    def f(frame):
+        before = np.array(frame)
+        frame.loc[0, "a"] = 9.0
+        return before.tolist(), np.array(frame).tolist()
+
+    assert tj.jit(f)(pd.DataFrame({"a": [1.0]})) == ([[1.0]], [[9.0]])

@@ -59,8 +59,9 @@ def namespace_of(kind: type) -> dict[str, Any]:
 
 
 def slot_names(kind: type) -> list[str]:
-    members = (member for base in kind.__mro__ for member in vars(base).items())
-    return [name for name, x in members if isinstance(x, MemberDescriptorType) and name != "__dict__"]
+    members = dict(member for base in kind.__mro__[::-1] for member in vars(base).items())  # a property may hide one
+    names = dict.fromkeys(name for base in kind.__mro__ for name in vars(base))
+    return [name for name in names if isinstance(members[name], MemberDescriptorType) and name != "__dict__"]
 
 
 def native_base(kind: type) -> Any:

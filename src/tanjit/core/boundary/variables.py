@@ -40,7 +40,7 @@ def is_variable(source: Source) -> bool:
     if not isinstance(source, Entry | Attribute) or type(source.of) is not Fixed:
         return False
     owner = source.of.value
-    return "__builtins__" in owner if isinstance(source, Entry) else isinstance(owner, type)
+    return ("__builtins__" in owner or "__spec__" in owner) if isinstance(source, Entry) else isinstance(owner, type)
 
 
 def variable_at(source: Source) -> Variable:

@@ -79,6 +79,8 @@ class Routine:
     ambiguity: Ambiguity | None = None
     reason: str = ""
     """Why Python runs it, if the user did not ask for that."""
+    remedy: str = ""
+    """Another way to a derivative than a rule."""
     may_raise: bool = True
     """False if the checks before it leave it no way to fail. It may then be moved past a write, or dropped."""
 

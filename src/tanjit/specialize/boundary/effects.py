@@ -6,7 +6,7 @@ import functools
 import logging
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -85,6 +85,12 @@ def _get_logger(m: Machine, name: Term = None) -> logging.Logger:
     if not isinstance(name, str | None):
         raise CompileError("the name of a logger must be a constant string", "Get the logger before the call.")
     return logging.getLogger(name)
+
+
+@handles(np.printoptions, np.set_printoptions)
+def _print_options(m: Machine, *args: Term, **settings: Term) -> NoReturn:
+    m.fallback.has_print_options = True
+    raise CompileError("only Python can set NumPy's print options", "Set them before the call.")
 
 
 @handles(np.errstate)

@@ -36,7 +36,7 @@ from tanjit.specialize.python import prelude
 from tanjit.specialize.python.classes import owner_of, require_plain_tuple
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.columns import Columns, as_list
-from tanjit.specialize.values.held import is_opaque_constant
+from tanjit.specialize.values.held import is_opaque_constant, refusal_of
 from tanjit.specialize.values.joins import kind_of
 from tanjit.specialize.values.objects import Fields, Foreign, Gradient, KnownFunction, Obj, Partial, Term, is_constant
 
@@ -184,6 +184,8 @@ class Inputs:
         return self.read_variable(source) if self._changes(source) else self._at_entry(source, x)
 
     def _at_entry(self, source: Source, x: object) -> Term:
+        if isinstance(source, interface.Computed) and isinstance(source.of, Fixed) and source.of in self.profile.shared:
+            raise refusal_of(source.of.value)
         if source not in self.loaded:
             self.consulted.append(x)
             if is_variable(source):

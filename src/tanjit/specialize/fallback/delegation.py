@@ -21,7 +21,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.boundary.classes import is_ours
-from tanjit.core.nodes import const
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import Value, const
 from tanjit.core.routines import Python, Routine
 from tanjit.core.types import FLOAT
 from tanjit.errors import FAULTS, CompileError, as_refusal
@@ -36,7 +37,7 @@ from tanjit.specialize.fallback.profile import Key, StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Journaled
 from tanjit.specialize.fallback.site import CallSite
-from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of, place_of
+from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of, package_of_class, place_of
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
@@ -204,6 +205,8 @@ def _reason(guard: Guard, error: Exception) -> CompileError:
         reason = error
     elif guard.may_call and not _is_code(guard.fn) and (x := opaque.first_within(m, operands)) is not None:
         reason = refusal_of(x)  # what a rule makes of an object that it does not know can't be trusted
+    elif isinstance(error, Throw) and isinstance(error.error, OverflowError) and guard.may_call and _package(guard.fn):
+        reason = CompileError("an int does not fit in 64 bits")
     elif not isinstance(error, Throw) and guard.may_call and (fault := as_refusal(error)):
         reason = fault
     else:
@@ -262,6 +265,15 @@ def journaled(m: Machine, routine: Routine) -> Routine:
     return dataclasses.replace(routine, function=Journaled(routine.function, origin))
 
 
+def overflowing(m: Machine, operands: tuple[Value, ...], fault: Fault) -> tuple[tuple[Value, ...], Fault]:
+    """Another package may count on Python's ints, and its user can't rewrite it."""
+    caller = _caller(m)
+    if caller is None or not caller.is_whole or caller.package in ("numpy", "scipy") or not m.may_call_python():
+        return operands, fault
+    trap = m.fallback.deferred(CompileError("an int does not fit in 64 bits"))
+    return (operands[:1], trap) if isinstance(trap, Trap) else (operands, fault)
+
+
 def _budget(guard: Guard) -> int | None:
     package = _package(guard.fn)
     if package in ("", "tanjit"):
@@ -303,9 +315,9 @@ def _package(fn: Term) -> str:
     fn = fn.function if isinstance(fn, KnownFunction) else fn
     if isinstance(fn, FunctionType):
         return package_of(fn.__code__.co_filename)
-    if is_ours(name := module_name(fn)):
+    if is_ours(module_name(fn)):
         return "tanjit"
-    return package_of(getattr(sys.modules.get(name), "__file__", None) or "") if isinstance(fn, type) else ""
+    return package_of_class(fn) if isinstance(fn, type) else ""
 
 
 def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> bool:

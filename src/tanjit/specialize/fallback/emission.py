@@ -13,16 +13,17 @@ import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
+from tanjit.core.boundary.classes import is_foreign_array
 from tanjit.core.boundary.interface import Fixed
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.routines import Gives, Python
-from tanjit.core.types import FLOAT, Ref
+from tanjit.core.types import FLOAT, Ref, is_inexact
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Branch, Definition, Expr, Var
 from tanjit.lib.conversions import scalar
-from tanjit.lib.values import WEAK_DTYPES, Array, Number
+from tanjit.lib.values import WEAK_DTYPES, Array, Number, type_of
 from tanjit.naming import module_name, short_name
 from tanjit.specialize.boundary import write_back
 from tanjit.specialize.boundary.outputs import Outputs
@@ -33,13 +34,14 @@ from tanjit.specialize.fallback.profile import Key
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Session
 from tanjit.specialize.fallback.site import CallSite
-from tanjit.specialize.fallback.state import FromPython, Learnt, Trap
+from tanjit.specialize.fallback.state import FromPython, Learnt, Trap, package_of_class
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_pure
 from tanjit.specialize.values.held import Escaped, Held, Method, UnknownType
 from tanjit.specialize.values.objects import Obj, Partial, Term, Union
 
 _COMPUTING = ("statistics", "json", "_struct", "zlib")
+_AS_NUMBERS = "If only the numbers of the other operand matter, take `np.asarray` of it first."
 _QUESTIONS = (getattr, hasattr, len, bool, isinstance, type, operator.getitem, operator.is_, intrinsics.is_in)
 _RESULTS: list[tuple[object, type]] = [
     *((test, bool) for test in (bool, hasattr, isinstance, operator.is_, operator.is_not, intrinsics.is_in)),
@@ -126,7 +128,12 @@ class _Call:
         is_question = any(self.fn is question for question in _QUESTIONS)
         origin = CallPoint(self.key.place, self.key.name, m.b.position, is_pure, is_question)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
-        extra = int(bool((world or m.b.on_effect) and options) and not is_pure and not is_question)
+        extra = int(
+            bool((world or m.b.on_effect) and options)
+            and not is_pure
+            and not is_question
+            and self._may_remember(has_results)
+        )
         kept_arrays = [k for k in handover.arrays if k in (changed - {k}) | kept and k not in arguments.originals]
         site = CallSite(
             origin,
@@ -147,9 +154,27 @@ class _Call:
             *[Gives(FLOAT)] * (len(escaping) + extra),
         ]
         is_guess, reason = isinstance(self.reason, UnknownType), self.reason.cause
-        routine = Python(name=self.key.name, gives=tuple(gives), function=site, reason=reason, is_auxiliary=is_guess)
+        routine = Python(
+            name=self.key.name,
+            gives=tuple(gives),
+            function=site,
+            reason=reason,
+            remedy=_AS_NUMBERS * any(is_foreign_array(type_of(x)) for x in self.args),
+            is_auxiliary=is_guess,
+        )
         remembered = [scalar(m.b, m.store[world])] if world and not is_pure else []
         return site, m.b.perform(ops.EFFECT, *self.operands, *remembered, routine=routine)
+
+    def _may_remember(self, has_results: bool) -> bool:
+        """Whether what it is given can reach a later call by another way than through its result."""
+        fn, handover = self.fn, self.handover
+        if isinstance(fn, Method) and any(module_name(base) == "tqdm.std" for base in fn.kind.__mro__):
+            return False
+        kind = fn.kind if isinstance(fn, Method) else fn
+        if not has_results or not isinstance(kind, type) or not package_of_class(kind):
+            return True
+        has_data = any(is_inexact(x.type) for x in handover.values[isinstance(self.args[:1] and self.args[0], Held) :])
+        return handover.opaque_count > 1 or (handover.opaque_count == 1 and has_data)
 
     def rehearsed(self) -> bool:
         """Make the call now, and learn from it, if the code so far leads to it."""
@@ -178,6 +203,8 @@ class _Call:
     def result(self) -> Term:
         m, b, handover, behaviour = self.m, self.m.b, self.handover, self.behaviour
         options = list(map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else behaviour.outcomes)
+        if m.derivatives and any(is_inexact(x.type) for x in self.operands):  # digits may be read back
+            options = [Outcome("opaque", str) if x.kind is str else x for x in options]
         if options and self.fn is next and len(self.args) == 2:  # each loop ends so, sooner or later
             options += [x for x in [Outcome("operand", object, 1)] if x not in options and _is_marker(self.args[1])]
         site, results = self.emit(options := options or [outcomes.ANYTHING])

@@ -85,7 +85,7 @@ class Handover(Outputs):
     def plan(self, x: Term) -> Plan:
         match x:
             case objects.KnownFunction() | objects.Foreign() | Obj() if x.source:
-                if isinstance(x, Obj) and not is_stable(x.source):
+                if isinstance(x, Obj) and not is_stable(x.source) and not self._is_found_again(x):
                     raise CompileError(f"this `{type_name(x)}` is a copy, and can't be handed to Python")
                 self.is_open = True
                 self.runs_users |= _may_run_users(x.stands_for)
@@ -126,8 +126,13 @@ class Handover(Outputs):
                 self.is_open |= not is_ours(module_name(x))
                 self.runs_users |= _may_run_users(type(x))
                 self.m.fallback.constants[id(x)] = x
-                self._note_outside(x)
+                if not isinstance(x, type):
+                    self._note_outside(x)
         return super().plan(x)
+
+    def _is_found_again(self, x: Obj) -> bool:
+        session = self.m.fallback.session
+        return not (session and x.source) or session.find(x.source) is self.m.inputs.actual.get(x)
 
     def _note_outside(self, x: object) -> None:
         self.opaque_count += 1

@@ -25,7 +25,7 @@ from tanjit.lib.registry import NO_RULE, Rule, declare, rule_of
 from tanjit.lib.values import Array, Throw, is_number, type_of
 from tanjit.naming import module_name, qualified_name
 from tanjit.specialize.fallback.outcomes import Unknown
-from tanjit.specialize.fallback.state import FromPython, package_of, place_of
+from tanjit.specialize.fallback.state import FromPython, package_of_class, place_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import special_methods
 from tanjit.specialize.python.classes import owner_of
@@ -124,8 +124,10 @@ def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords
     if (fn is iter or fn is next) and args and is_iterated_by_python(args[0]):
         raise refusal_of(args[0])
     x = next((x for x in (*args, *keywords.values()) if isinstance(x, Held | Foreign)), None)
-    if x is None or _hands_on(fn) or (rule.passive and not (x is args[0] and _has_receiver(fn))):
+    if x is None or _hands_on(fn) or (rule.passive and not (bool(args) and x is args[0] and _has_receiver(fn))):
         return DECLINED
+    if any(isinstance(y, Union) for y in args) and (fn is operator.is_ or fn is operator.is_not):
+        return DECLINED  # it comes here again for each option
     is_first, kind = bool(args) and args[0] is x, x.stands_for
     if fn is getattr and is_first and isinstance(x, Foreign) and is_value_class(kind) and isinstance(args[1], str):
         part = getattr(x.example, args[1], NotImplemented)
@@ -159,7 +161,7 @@ def _has_receiver(fn: Term) -> bool:
 def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     """What follows from the class alone. The methods of the user's own class are still compiled."""
     kind = x.stands_for
-    is_compiled = is_plain_class(kind) and _package_of(kind) in ("", *m.fallback.home)
+    is_compiled = is_plain_class(kind) and package_of_class(kind) in ("", *m.fallback.home)
     if fn in (operator.is_, operator.is_not) and len(args) == 2 and Unknown not in map(type_of, args):
         if args[0] is args[1] or m.call(type, args[0]) is not m.call(type, args[1]):
             return (args[0] is args[1]) == (fn is operator.is_)
@@ -206,10 +208,6 @@ def _is_worth_compiling(m: Machine, x: Term, method: FunctionType) -> bool:
 
 def _is_plain(x: Term) -> bool:
     return not isinstance(x, Array) and (not is_opaque(x) or is_plain_class(type_of(x)))
-
-
-def _package_of(kind: type) -> str:
-    return package_of(getattr(sys.modules.get(module_name(kind)), "__file__", None) or "")
 
 
 def _hands_on(fn: Term) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import cast
@@ -13,6 +14,7 @@ from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import accesses, nested, writes
 from tanjit.analysis.graphs import grouped
 from tanjit.core import ops
+from tanjit.core.boundary.classes import is_foreign_array
 from tanjit.core.boundary.interface import Computed, Fixed, Input, Lookup, Passes, Rerun, is_argument
 from tanjit.core.boundary.variables import Variable
 from tanjit.core.nodes import Effect, Function, Path, Program, Region, Statement, Value, uses, walk_with_callees
@@ -25,6 +27,7 @@ from tanjit.specialize.fallback.state import Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_immutable
 from tanjit.specialize.values.held import is_opaque_constant
+from tanjit.specialize.values.objects import Foreign
 
 
 def site_of(s: Statement) -> CallSite | None:
@@ -55,6 +58,13 @@ def share_constants(m: Machine) -> None:
             read += [source.of] * (is_state or id(source.of.value) in state.constants)
     stale = {id(x.value) for x in read if isinstance(x, Fixed) and is_opaque_constant(x.value)}
     sources = {source for source, x in inputs.loaded.items() if id(x) in stale}
+    sources |= {x for x in read if isinstance(x, Fixed) and id(x.value) in stale}
+    converted = (x.of for x in inputs.assumed.keys() | inputs.loaded.keys() if isinstance(x, Computed))
+    sources |= {
+        x
+        for x in converted
+        if x in state.handed and isinstance(y := inputs.loaded.get(x), Foreign) and is_foreign_array(y.stands_for)
+    }
     if not sources <= m.fallback.profile.shared:
         m.fallback.profile.shared |= sources
         raise Learnt
@@ -150,10 +160,20 @@ class _Sharing:
                     site.behaviour.lends = True
                     raise Learnt
                 self._kept(site, path)
+                self._flush(site, s)
                 in_order = self.in_order and not any(outer.marks.batch for outer in path)
                 site.is_transient = in_order and all(
                     self._is_only_handed(s.results[k]) for k in results_of(site, "opaque")
                 )
+
+    def _flush(self, site: CallSite, s: Statement) -> None:
+        """Python closes a file with its last reference, as in `json.dump(x, open(name, "w"))`. Ours lives on."""
+        if [issubclass(option.kind, io.IOBase) for option in site.options if option.form != "error"] == [True]:
+            handle = s.results[results_of(site, "opaque")[0]]
+            for user in self.users.get(handle, ())[-1:]:
+                is_alongside = self.paths[self.order[user]][:-1] == self.paths[self.order[s]][:-1]
+                if is_alongside and (last := site_of(user)):
+                    last.flushes.append(user.operands.index(handle))
 
     def _is_only_handed(self, handle: Value) -> bool:
         return handle not in self.returned and all(map(site_of, self.users.get(handle, ())))
@@ -175,7 +195,9 @@ class _Sharing:
         calls = [call]
         for s in calls:
             site = cast(CallSite, site_of(s))
-            handles = [s.results[k] for k in results_of(site, "opaque")]
+            kinds = {leaf.kind for option in site.options for leaf in outcomes.leaves(option) if leaf.form == "opaque"}
+            is_answer = s is not call and kinds <= {set, frozenset, list, dict, str, bytes}  # as of a tree to a query
+            handles = [] if is_answer else [s.results[k] for k in results_of(site, "opaque")]
             if not self.in_order or site.arguments.runs_users or not all(map(self._is_only_handed, handles)):
                 return None
             if site.escaping or (site.arguments.is_open and s is call) or site.arguments.opaque_count > 1:

@@ -21,7 +21,7 @@ from tanjit.core.routines import Python
 from tanjit.errors import CompileError
 from tanjit.specialize.fallback import ownership
 from tanjit.specialize.fallback.profile import Miss, Untaken
-from tanjit.specialize.fallback.session import Session
+from tanjit.specialize.fallback.session import CAUGHT, Session
 from tanjit.specialize.fallback.site import CallSite
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.machine import Machine
@@ -162,7 +162,9 @@ class Rehearsal:
                 results = step(s, operands, self._region)  # type: ignore[arg-type]
         except (_Stop, Learnt, CompileError):
             raise
-        except Exception:
+        except CAUGHT as error:
+            if ownership.site_of(s) and not any(record.result is error for record in self.session.journal):
+                raise  # a fault of ours, after which the call may have been made
             raise _Stop(Verdict.NOT_REACHED if routine else Verdict.UNKNOWN) from None
         values.update(zip(s.results, results))
 

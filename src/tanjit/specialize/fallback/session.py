@@ -27,6 +27,8 @@ RECORD_BYTES = 128
 _STREAM_BYTES = 2600
 LONG_CALL = 0.5
 """Seconds. A shorter one gets no warning."""
+CAUGHT = (Exception, SystemExit, GeneratorExit)
+"""Any other, such as Ctrl-C, leaves compiled code at once."""
 CURRENT: contextvars.ContextVar[Session | None] = contextvars.ContextVar("session", default=None)
 
 
@@ -40,6 +42,11 @@ class CallPoint:
     is_pure: bool = False
     """It only computes with its operands."""
     only_reads: bool = False
+
+    @functools.cached_property
+    def identity(self) -> tuple[Place, str]:
+        """The same in each version, however the function was found."""
+        return self.place, self.name.rpartition(".")[2]
 
 
 class Record(NamedTuple):
@@ -123,13 +130,13 @@ class Session:
         if self.cursor >= len(self.journal):
             return None
         record = self.journal[self.cursor]
-        if (record.origin.place, record.origin.name) != (call := (origin.place, origin.name)):
+        if record.origin.identity != (call := origin.identity):
             if self._earlier[call] <= 0:
                 return None  # the earlier version did this natively, and so it is new to Python
             if not (record.origin.is_pure or record.origin.only_reads) or record.redo or record.effects:
                 raise diverged(record.origin)
             del self.journal[self.cursor]
-            self._earlier[record.origin.place, record.origin.name] -= 1
+            self._earlier[record.origin.identity] -= 1
             return self.recall(origin)
         self._earlier[call] -= 1
         while record.redo:
@@ -167,7 +174,7 @@ class Session:
                 has_read = has_read or origin.only_reads
             if not (origin.is_pure or origin.only_reads) and (has_read or k in inside):
                 return False
-        self._earlier -= Counter((x.origin.place, x.origin.name) for x in map(self.journal.__getitem__, inside))
+        self._earlier -= Counter(x.origin.identity for x in map(self.journal.__getitem__, inside))
         self.cursor -= sum(k < self.cursor for k in inside)
         self.journal[:] = [record for k, record in enumerate(self.journal) if k not in inside]
         return True
@@ -177,7 +184,7 @@ class Session:
             snapshot.restore()
         for stream, state in self.streams.values():
             _restore(stream, state)
-        self.cursor, self._earlier = 0, Counter((record.origin.place, record.origin.name) for record in self.journal)
+        self.cursor, self._earlier = 0, Counter(record.origin.identity for record in self.journal)
         self._begin()
 
     def recover(self, miss: Miss) -> None:

@@ -23,7 +23,7 @@ import numpy as np
 
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan, Source
 from tanjit.specialize.fallback import outcomes
-from tanjit.specialize.fallback.session import CURRENT, RECORD_BYTES, Record, held_object
+from tanjit.specialize.fallback.session import CAUGHT, CURRENT, RECORD_BYTES, Record, held_object
 from tanjit.specialize.fallback.watch import changed_among
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def shortcut({operands}):
     session.is_in_python, start, raised = True, clock(), False
     try:
         result = [{call}]
-    except Exception as error:
+    except CAUGHT as error:
         result, raised = [error], True
     finally:
         session.is_in_python = False
@@ -64,7 +64,7 @@ class Writer:
         self.names: dict[str, Any] = {
             "site": site, "origin": site.origin, "current": CURRENT.get, "clock": time.perf_counter, "Record": Record,
             "new": tuple.__new__, "references": sys.getrefcount, "changed_among": changed_among,
-            "sizeof": sys.getsizeof, "__name__": __name__,
+            "sizeof": sys.getsizeof, "CAUGHT": CAUGHT, "__name__": __name__,
         }  # fmt: skip
 
     def name(self, x: object) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
 import operator
 import sys
@@ -20,7 +21,7 @@ from tanjit.errors import CompileError
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.outcomes import NUMBERS, Outcome
 from tanjit.specialize.fallback.profile import Behaviour, Miss
-from tanjit.specialize.fallback.session import CallPoint, Record, Session, current, diverged, size_of
+from tanjit.specialize.fallback.session import CAUGHT, CallPoint, Record, Session, current, diverged, size_of
 from tanjit.specialize.fallback.watch import Snapshot, changed_among, holders
 
 Reader = Callable[[list[Any], dict[int, Any], Session], Any]
@@ -90,6 +91,8 @@ class CallSite:
     """How many floats it gives that only carry a dependence."""
     is_transient: bool = False
     """Its opaque results are dead by the time that it runs again."""
+    flushes: list[int] = field(default_factory=list)
+    """The operands that are files which nothing uses after it."""
     needs_kept: set[int] = field(default_factory=set)
     """The arrays that Python keeps and compiled code goes on to read."""
 
@@ -115,7 +118,7 @@ class CallSite:
     def _counting(self, *values: Any) -> tuple[Any, ...]:
         self.count += 1
         if self.count > _OFTEN and self.arguments.shortcut and not current().is_rehearsal:
-            is_plain = not (self.changed or self.kept)
+            is_plain = not (self.changed or self.kept or self.flushes)
             self.entry = self.arguments.shortcut(self, len(values)) if is_plain else self.in_general
         return self.in_general(*values)
 
@@ -143,6 +146,8 @@ class CallSite:
         if is_free and effects is None and self.options and seen not in self.options:
             session.cursor += 1
             raise record.result
+        if self.flushes:
+            _flush([session.objects[values[k]] for k in self.flushes])
         k = self.choices.get(seen)
         if k is None or effects:
             k = self._choice(session, record)
@@ -256,7 +261,7 @@ class CallSite:
         session.is_in_python, start, raised = True, time.perf_counter(), False
         try:
             result = [function(*args, **keywords)]
-        except Exception as error:
+        except CAUGHT as error:
             result, raised = [error], True
         finally:
             session.is_in_python = False
@@ -264,6 +269,8 @@ class CallSite:
 
         if raised and made and not self.passes_errors:
             traceback.clear_frames(result[0].__traceback__)  # or it would seem to keep its arguments
+        if session.is_rehearsal:  # it is not yet known which are used again
+            _flush(args)
         if before:
             before.gained = list(map(operator.sub, before.references(), before.counts))
         for read in arguments.afterwards:
@@ -324,6 +331,12 @@ class _Before:
             if k in arguments.originals:
                 snapshot.restore()  # compiled code makes the write itself, where it expects it
         return Effects(self.made, len(arguments.below), changed, kept, contents)
+
+
+def _flush(files: Sequence[object]) -> None:
+    for file in files:
+        if isinstance(file, io.IOBase) and not file.closed:
+            file.flush()
 
 
 def _nested(x: Any) -> list[Any]:

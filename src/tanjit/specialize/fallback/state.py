@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from tanjit.core.faults import Fault, literal
 from tanjit.core.nodes import Value
 from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.ir.nodes import Definition
+from tanjit.naming import module_name
 from tanjit.specialize.fallback.profile import Behaviour, Key, Place, Profile, StrictError, Untaken
 from tanjit.specialize.fallback.session import Session, held_object
 from tanjit.specialize.values.objects import Obj, Term
@@ -91,6 +93,8 @@ class Fallback:
     calls: int = 0
     """How many have been emitted."""
     has_open_calls: bool = False
+    has_print_options: bool = False
+    """NumPy's have been set, so the formatting of an array can't wait until its text is used."""
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None
 
@@ -148,3 +152,7 @@ def package_of(file: str) -> str:
     if installed := _INSTALLED.match(file):
         return installed[1]
     return STANDARD if file.startswith((os.path.dirname(os.__file__) + os.sep, "<frozen ")) else ""
+
+
+def package_of_class(kind: type) -> str:
+    return package_of(getattr(sys.modules.get(module_name(kind)), "__file__", None) or "")

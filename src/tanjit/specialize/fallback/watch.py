@@ -6,7 +6,7 @@ import operator
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from types import CellType
+from types import CellType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,9 @@ class Snapshot:
         if not self.has_changed():
             return
         if isinstance(holder, np.ndarray):
-            holder[...] = np.frombuffer(state, holder.dtype).reshape(holder.shape)
+            described = holder.__array_interface__  # it may be a read-only view of what has just been written to
+            writable = SimpleNamespace(__array_interface__=described | {"data": (described["data"][0], False)})
+            np.asarray(writable)[...] = np.frombuffer(state, holder.dtype).reshape(holder.shape)
         elif type(holder) is Variable:
             holder.assign(state[0])
         elif type(holder) is _Attributes:

@@ -184,9 +184,10 @@ class _Removal(Rewriter):
         return self.functions[old]
 
     def copy(self, s: Statement) -> tuple[Value, ...]:
-        intercept, self.b.on_check = self.b.on_check, None  # these checks have been looked at
+        b, intercepts = self.b, (self.b.on_check, self.b.on_effect)
+        b.on_check = b.on_effect = None  # these checks and effects have been looked at
         results = super().copy(s)
-        self.b.on_check = intercept
+        b.on_check, b.on_effect = intercepts
         return results
 
     def _stand_ins(self, types: Sequence[Type]) -> list[Value]:

@@ -32,6 +32,9 @@ class InterceptingBuilder(Builder):
     journaled: Callable[[Routine], Routine] | None = None
     """Gives an effect that a rerun does not repeat."""
 
+    overflowing: Callable[[tuple[Value, ...], Fault], tuple[tuple[Value, ...], Fault]] | None = None
+    """Gives the check for an int that passes 64 bits."""
+
     @functools.cached_property
     def entrances(self) -> dict[Region, Entrance]:
         return {}
@@ -50,6 +53,8 @@ class InterceptingBuilder(Builder):
         self.entrances[region] = self.entrances.get(region, Entrance())._replace(first=first)
 
     def perform(self, op: Op, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
+        if op is ops.CHECK and self.overflowing and attributes["fault"].kind is OverflowError:
+            operands, attributes["fault"] = self.overflowing(operands, attributes["fault"])
         if op is ops.EFFECT and self.journaled:
             attributes["routine"] = self.journaled(attributes["routine"])
         if op is ops.EFFECT and self.on_effect:

@@ -225,6 +225,7 @@ class Machine:
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()
         b, start, windows = self.b, dict(self.store.contents), len(self.windows)
+        self.effort.branch(b.region.depth, b.position)
         arms = b.arm(condition, True), b.arm(condition, False)
         first = self._path(arms[0], start, lambda _: then())
         if first is None:

@@ -297,6 +297,8 @@ def _constant_attribute(m: Machine, x: object, name: str) -> Term:
         return m.inputs.load(Entry(Fixed(vars(x)), name), resolved(vars(x), name))
     if x is sys and name == "modules":
         return m.call(protocols.LoadedModules)
+    if x is sys and name in ("stdin", "stdout", "stderr", "argv", "path"):  # programs assign to these
+        return m.inputs.load(Entry(Fixed(vars(x)), name), vars(x)[name])
     # An object such as `scipy.stats.norm` has its methods registered as they are bound.
     registered = callable(x) and not isinstance(x, type | np.ufunc) and is_registered(x)
     if registered and isinstance(method := inspect.getattr_static(x, name, None), FunctionType):

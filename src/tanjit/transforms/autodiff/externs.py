@@ -41,7 +41,7 @@ def _run(sweep: ForwardSweep, s: Statement, carries: bool) -> None:
         cause = f"`{routine.name}` has no derivative, and the result depends on the arguments through it"
         cause += f". Python runs it, since {routine.reason}" * bool(routine.reason)
         remedy = "Give it one with `tanjit.custom_vjp`, or pass its arguments through `tanjit.stop_gradient`."
-        refuse(sweep, s, cause, remedy)
+        refuse(sweep, s, cause, f"{routine.remedy}\n{remedy}".lstrip())
     sweep.copy(s)
 
 
