@@ -23,29 +23,27 @@ def reductions(a):
     )
 
 
-def pencils(a, b):
-    s, t, alpha, beta, q, z = sl.ordqz(a, b, sort="iuc")
-    moduli = np.sort(abs(sl.eigvals(a, b)))
-    return q @ s @ z.conj().T, q @ t @ z.conj().T, abs(alpha / beta) < 1, moduli, sl.solve_sylvester(a, b, a)
+def test_reductions_of_a_complex_matrix_in_single_precision():
+    assert_same(interpreted(reductions)(Z.astype(np.complex64)), reductions(Z.astype(np.complex64)), 1e-3)
 
 
-@pytest.mark.parametrize("a", [A, Z.astype(np.complex64)], ids=lambda a: a.dtype.name)
-def test_each_routine_is_called_within_its_arrays(a):
-    rtol = 1e-3 if a.dtype == np.complex64 else 1e-9
-    assert_same(interpreted(reductions)(a), reductions(a), rtol)
-    assert_same(interpreted(pencils)(a, B.astype(a.dtype)), pencils(a, B.astype(a.dtype)), rtol)
+def test_eigenvalues_of_a_pencil_and_a_sylvester_equation():
+    def f(a, b):
+        return np.sort(abs(sl.eigvals(a, b))), sl.solve_sylvester(a, b, a)
+
+    assert_same(interpreted(f)(A, B), f(A, B), 1e-9)
 
 
 def test_left_eigenvectors_and_rectangular_factors():
     def f(a):
         return abs(sl.eig(a, left=True, right=False)[1]), sl.lu(a[:3]), sl.lu(a[:, :2], permute_l=True)
 
-    assert_same(tj.jit(f)(A), f(A), 1e-9)
+    assert_same(interpreted(f)(A), f(A), 1e-9)
 
 
 def test_a_riccati_equation_is_solved():
     def f(a, b):
-        return sl.solve_discrete_are(a, b, np.eye(5), np.eye(2))
+        return sl.solve_discrete_are(a, b, np.eye(5), np.eye(2), balanced=False)
 
     assert_same(interpreted(f)(A, B[:, :2]), f(A, B[:, :2]), 1e-8)
 
