@@ -218,3 +218,7 @@ def test_the_shape_and_the_flags_of_a_view_are_its_own():
         return x, flat, frozen, frozen.flags.writeable
 
     holds(f, lambda: uniform(5, 6))
+
+
+def test_numbers_and_arrays_of_a_run_time_list_are_stacked():
+    holds(lambda a: np.hstack([row for row in a if row[0] > 0] + [a[0, 0]]), lambda: uniform(9, 5))

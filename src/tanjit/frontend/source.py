@@ -52,11 +52,13 @@ def _locate(text: str, code: CodeType) -> Source | None:
     for statement in module.body:
         if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
             continue
-        candidates = [source for source in _functions(statement, None) if _could_be(source.node, code)]
+        candidates = [
+            source for source in _functions(statement, None, code.co_firstlineno) if _could_be(source.node, code)
+        ]
         # A notebook compiles each statement alone, which gives other bytecode than the whole file does.
         if candidates and any(_holds(_compile(unit, flags), code) for unit in (module, statement)):
             # Of nested lambdas that all cover the code, the innermost.
-            return replace(candidates[-1], rebound=_declared_global(module))
+            return replace(candidates[-1], rebound=_declared_global(module) if "global" in text else frozenset())
     return None
 
 
@@ -86,11 +88,14 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
 
 
-def _functions(node: ast.AST, owner: str | None) -> Iterator[Source]:
+def _functions(node: ast.AST, owner: str | None, line: int) -> Iterator[Source]:
+    """Those in the statements that have this line."""
+    if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
+        return
     if isinstance(node, FunctionNode):
         yield Source(node, owner)
     for child in ast.iter_child_nodes(node):
-        yield from _functions(child, node.name if isinstance(node, ast.ClassDef) else owner)
+        yield from _functions(child, node.name if isinstance(node, ast.ClassDef) else owner, line)
 
 
 def _could_be(node: FunctionNode, code: CodeType) -> bool:

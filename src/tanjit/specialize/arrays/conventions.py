@@ -19,7 +19,9 @@ from tanjit.specialize.arrays.subclasses import INHERITED, Subclassed
 from tanjit.specialize.interpreter.library_frames import settled
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_constant
+from tanjit.specialize.values.joins import ArrayKind
+from tanjit.specialize.values.number_kinds import NumberKind
+from tanjit.specialize.values.objects import DECLINED, Growing, Partial, Term, is_constant, is_list
 
 
 @handles(np.iterable)
@@ -53,6 +55,16 @@ def _as_operator(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keyword
     if fn in INHERITED and args and isinstance(args[0], Subclassed):  # the operator would ask the subclass
         return DECLINED
     return m.call(getattr(operator, short_name(fn)), *args)
+
+
+@makes(np.hstack)
+def _stacked_with_numbers(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+    """A run-time list of numbers and arrays, as a list of arrays alone."""
+    contents = m.store[args[0]] if args and is_list(args[0]) and not m.store.has_escaped(args[0]) else None
+    options = getattr(contents.element, "options", ()) if isinstance(contents, Growing) else ()
+    if not {NumberKind, ArrayKind} <= set(map(type, options)):
+        return DECLINED
+    return m.call(fn, m.call(list, m.call(map, np.atleast_1d, args[0])), *args[1:], **keywords)
 
 
 @makes(np.ndarray.__array__)

@@ -224,7 +224,7 @@ def _family(kind: Kind) -> Any:
         case NumberKind() | MixedKind():
             return "a number"
         case ArrayKind(type):
-            return f"a {len(type.shape)}-dimensional {type.dtype} array"
+            return _array_family(len(type.shape), type.dtype)
         case GrowingKind():
             return "a list"
         case Compound(tag):
@@ -234,6 +234,12 @@ def _family(kind: Kind) -> Any:
         case Invariant(Origin()):
             return "an origin"
     return kind
+
+
+@functools.cache
+def _array_family(rank: int, dtype: np.dtype[Any]) -> str:
+    """NumPy is slow to name a dtype."""
+    return f"a {rank}-dimensional {dtype} array"
 
 
 def _options(kind: Kind) -> tuple[Kind, ...]:

@@ -231,6 +231,7 @@ class Union:
 
 Term = Data | Inert | slice | tuple["Term", ...] | Obj | Growing | KnownFunction | Foreign | Composite | Union
 """Any value of the specialiser, or what an object holds. `library_values.py` converts it to an `Arg` and back."""
+_CONTENTS, _MUTABLE = (Listed, Fields), (Obj, Owned, Growing)
 DECLINED = Opaque(NotImplemented)
 """What a handler gives to leave a call to the next rule. It is what a user's special method gives for that too."""
 
@@ -276,13 +277,15 @@ def newest_in(x: Term) -> float:
 
     Each branch asks this of the whole store, so what an object holds remembers the answer.
     """
-    if isinstance(x, Owned | Growing | Obj):
+    if isinstance(x, _CONTENTS):
+        if "newest" not in (memo := vars(x)):
+            memo["newest"] = max(map(newest_in, x.values if isinstance(x, Fields) else x.items), default=AGELESS)
+        return cast(float, memo["newest"])
+    if isinstance(x, _MUTABLE):
         return x.age if isinstance(x, Obj) else math.inf
-    memo = vars(x) if isinstance(x, Listed | Fields) else {}
-    if "newest" not in memo:
-        parts = x.options if isinstance(x, Union) else (decompose(x) or ((), ()))[1]
-        memo["newest"] = max(map(newest_in, parts), default=AGELESS)
-    return float(memo["newest"])
+    if isinstance(x, Union):
+        return max(map(newest_in, x.options))
+    return max(map(newest_in, split[1]), default=AGELESS) if (split := decompose(x)) else AGELESS
 
 
 def map_leaves(change: Callable[[Term], Term], x: Term) -> Term:

@@ -188,11 +188,12 @@ class Store:
         def is_new(x: Term) -> TypeGuard[Obj]:
             return isinstance(x, Obj) and x.age > since and x.source is None
 
-        slots = variables | {obj: x for obj, x in self.contents.items() if not is_new(obj)}
+        slots = variables | {obj: x for obj, x in self.contents.items() if obj.age <= since or obj.source is not None}
         if len(slots) == len(variables) + len(self.contents):
             return slots
         references: Counter[Obj] = Counter()
-        pending = [x for x in slots.values() if objects.newest_in(x) > since]
+        holders = [key for key, x in slots.items() if objects.newest_in(x) > since]
+        pending = [slots[key] for key in holders]
         while pending:
             for obj in filter(is_new, _references(pending.pop())):
                 pending += [] if references[obj] else [self.contents[obj]]
@@ -203,8 +204,9 @@ class Store:
                 return x
             return Owned(x.stands_for, x in self.frozen, map_leaves(detach, self.contents[x]), x.origin)
 
-        slots |= {obj: self.contents[obj] for obj, count in references.items() if count > 1}
-        changed = [key for key, x in slots.items() if references and objects.newest_in(x) > since]
+        shared = {obj: self.contents[obj] for obj, count in references.items() if count > 1}
+        slots |= shared
+        changed = [*holders, *(obj for obj, x in shared.items() if objects.newest_in(x) > since)] if references else []
         return slots | {key: map_leaves(detach, slots[key]) for key in changed}
 
     def differs(self, slots: Slots, before: Slots, b: Builder) -> bool:
@@ -213,8 +215,8 @@ class Store:
 
     def enter(self, slots: Slots) -> Slots:
         """Take the contents in `slots` as the store, and give the variables."""
-        self.contents = {}
-        slots = {key: self.attach(x) for key, x in slots.items()}
+        before, self.contents = self.contents, {}
+        slots = {key: x if before.get(key, ABSENT) is x else self.attach(x) for key, x in slots.items()}
         self.contents |= {key: x for key, x in slots.items() if isinstance(key, Obj) and not key.box}
         for obj in list(self._unfinished):
             self._finish(obj)

@@ -20,7 +20,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.python import collections
 from tanjit.lib.python.hashed import primitives
-from tanjit.lib.python.hashed.mappings import ITEMS, KEYS
+from tanjit.lib.python.hashed.mappings import ITEMS, KEYS, Dict
 from tanjit.lib.python.hashed.sets import UNKNOWN_ORDER, FrozenSet, Set
 from tanjit.lib.python.hashed.tables import LEAST_SLOTS
 from tanjit.lib.registry import declare
@@ -113,7 +113,7 @@ def _new(m: Machine, make: Callable[[], History], table: Callable[[], Term], can
 
 @handles(set)
 def _set(m: Machine, iterable: Term = (), /) -> Term:
-    is_reusable = type_of(iterable) in (list, tuple, range, np.ndarray)
+    is_reusable = type_of(iterable) in (list, tuple, range, np.ndarray, Dict, Set)
     return _new(m, lambda: _history(set, _source(m, iterable)), lambda: m.call(Set, iterable), is_reusable)
 
 
