@@ -14,6 +14,7 @@ SQUARES = {}
 class Named:
     def __init__(self, x, name=None):
         self.x, self.name = x, f"{type(self).__name__} at {hex(id(self))} ({id(self)})"
+        assert isinstance(self.name, str) and self.name is not None
         if name:
             self.name = name
 
@@ -73,6 +74,16 @@ def test_an_id_that_is_never_read_needs_no_python():
         return made.name, made.x, label
 
     agree(f, (uniform(6),))
+
+
+def test_an_id_that_is_read_on_one_path_refuses_only_that():
+    def f(x):
+        name = Named(x).name
+        return len(name) if x[0] > 5 else -1
+
+    compiled = agree(f, (uniform(6),))
+    with pytest.raises(tj.CompileError, match="`id`"):
+        compiled(uniform(6) + 9)
 
 
 def test_an_id_that_is_read_is_pythons(python_calls):

@@ -236,11 +236,13 @@ class LongTuple:
         return tuple(self._items)
 
 
-def transposed(rows: Any) -> Any:
+def transposed(rows: Any, strict: bool = False) -> Any:
     """`zip(*rows)` for a run-time number of rows."""
     if not len(rows):
         refuse("`zip(*rows)` of a list that turns out empty can't be compiled", "Test for an empty list first.")
     width = known(len(rows[0]), "the length of a row in `zip(*rows)`")
+    if strict and any([len(row) > width for row in rows]):
+        refuse("a strict `zip(*rows)` of rows that get longer can't be compiled", "Give them one length.")
     if any([len(row) < width for row in rows]):
         refuse("`zip(*rows)` of rows that get shorter can't be compiled", "Give them one length.")
     return iter([LongTuple([row[k] for row in rows]) for k in tuple(range(width))])

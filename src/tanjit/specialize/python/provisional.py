@@ -12,6 +12,7 @@ import operator
 from dataclasses import dataclass
 from typing import NoReturn
 
+from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.values import type_of
 from tanjit.specialize.arrays.forms import Form, Keywords, makes
@@ -21,7 +22,8 @@ from tanjit.specialize.values.objects import DECLINED, Obj, Term
 from tanjit.specialize.values.origins import Origin, Restart
 
 _MOVES = (intrinsics.make_tuple, intrinsics.make_cell, intrinsics.bound)
-_STORES = (setattr, object.__setattr__, protocols.store, intrinsics.store)
+_IDENTITY = (operator.is_, operator.is_not)
+_STORES = (setattr, object.__setattr__, property.__set__, protocols.store, intrinsics.store)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,15 @@ class Provisional(Form):
 
     def answer(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
         is_stored = fn in _STORES and not any(isinstance(x, Provisional) for x in args[:-1])
-        return DECLINED if is_stored or fn in _MOVES else self.refusal("using")
+        asks_class = (fn is isinstance and args[0] is self) or (fn in _IDENTITY and any(x is None for x in args))
+        if is_stored or asks_class or fn in _MOVES:
+            return DECLINED
+        if m.deferring and not m.may_call_python():  # only this path is refused, which may never be taken
+            raise CompileError(
+                f"this use of {self.description} can't be compiled",
+                "Python can do it with backend='cpu' and without `strict`.",
+            )
+        self.refusal("using")
 
     def refusal(self, use: str) -> NoReturn:
         self.origin.root.is_pythons = True
@@ -52,6 +62,8 @@ def origin_for(m: Machine, kind: type) -> Origin | None:
 @dataclass(frozen=True, eq=False)
 class Address(Provisional):
     """An object's id, or a string with that in it."""
+
+    description = "an `id`"
 
     def answer(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
         shows = len(args) == 1 and not keywords and (fn in (str, repr) or (fn is hex and self.stands_for is int))

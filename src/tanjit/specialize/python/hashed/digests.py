@@ -36,6 +36,7 @@ _INITIAL = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").tolist()
 @dataclass(frozen=True, eq=False)
 class Bytes(Provisional):
     elements: Array
+    description = "`ndarray.tobytes`"
 
     def answer(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
         return DECLINED if fn is hash else super().answer(m, fn, args, keywords)
