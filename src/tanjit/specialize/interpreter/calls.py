@@ -287,9 +287,9 @@ def _apply(m: Machine, fn: Term, args: Term, *mappings: Term) -> Term:
     try:
         positional = iteration.spelled(m, args)
     except NeedsConstant:
-        if fn is not zip or keywords or type_of(args) is not list:
+        if fn is not zip or keywords.keys() - {"strict"} or type_of(args) is not list:
             raise
-        return call(m, transposed, args)
+        return call(m, transposed, args, **keywords)
     return call(m, fn, *positional, **keywords)
 
 
