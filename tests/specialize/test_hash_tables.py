@@ -289,3 +289,11 @@ def test_an_array_takes_an_index_of_run_time_length():
     f = agree(lambda a, k: a[tuple(k[k >= 0])], (uniform(5, 6), np.array([1, -1, 4, -1, -1])))
     with pytest.raises(tj.CompileError, match="leaves out axes"):
         f(uniform(5, 6), np.array([1, -1, -1, -1, -1]))
+
+
+def test_a_strict_zip_takes_a_run_time_number_of_rows():
+    def f(x):
+        numbers, squares = zip(*[(y, y * y) for y in x if y > 0], strict=True)
+        return np.array(numbers) + np.array(squares)
+
+    agree(f, (uniform(9),))
