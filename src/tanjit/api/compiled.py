@@ -245,7 +245,9 @@ class Compiled(Staged):
         given = [k in places for k in range(len(args))] + [name in named for name in keywords]
         return {Argument(k) for k, static in enumerate(given) if static}
 
-    def _specialize(self, args: tuple[Any, ...], keywords: dict[str, Any], session: Session | None) -> Specialized:
+    def _specialize(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], session: Session | None = None
+    ) -> Specialized:
         from tanjit.specialize.entry import specialize
 
         speculate = max(Counter(self.signatures).values(), default=0) < _SPECULATIVE_VERSIONS

@@ -99,3 +99,9 @@ def test_a_jacobian_replays_the_calls_inside_a_try_once():
         return gain * x * square(2.0)
 
     assert_allclose(tj.jacobian(f)(X), 9 * np.eye(3))
+
+
+def test_a_cache_that_goes_by_a_hash_does_not_hide_a_derivative():
+    cache = {hash(X.tobytes()): X.sum()}
+    with pytest.raises(tj.CompileError, match="hashed"):
+        tj.grad(lambda x: cache[hash(x.tobytes())])(X)

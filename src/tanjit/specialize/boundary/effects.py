@@ -89,7 +89,7 @@ def _get_logger(m: Machine, name: Term = None) -> logging.Logger:
 
 @handles(np.printoptions, np.set_printoptions)
 def _print_options(m: Machine, *args: Term, **settings: Term) -> NoReturn:
-    m.fallback.has_print_options = True
+    m.fallback.profile.has_print_options = True
     raise CompileError("only Python can set NumPy's print options", "Set them before the call.")
 
 

@@ -16,9 +16,10 @@ from tanjit.core import ops
 from tanjit.core.boundary.classes import is_foreign_array
 from tanjit.core.boundary.interface import Fixed
 from tanjit.core.builder import Builder
+from tanjit.core.faults import IfActive
 from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.routines import Gives, Python
-from tanjit.core.types import FLOAT, Ref, is_inexact
+from tanjit.core.types import FLOAT, Ref, Scalar, is_inexact
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Branch, Definition, Expr, Var
@@ -42,6 +43,13 @@ from tanjit.specialize.values.objects import Obj, Partial, Term, Union
 
 _COMPUTING = ("statistics", "json", "_struct", "zlib")
 _AS_NUMBERS = "If only the numbers of the other operand matter, take `np.asarray` of it first."
+_KEY_OF_A_CACHE = IfActive(
+    CompileError,
+    (
+        "numbers that are being differentiated are hashed, and what a cache gives for that key has no derivative",
+        "Turn the cache off, or hash `tanjit.stop_gradient` of them if it is no cache.",
+    ),
+)
 _QUESTIONS = (getattr, hasattr, len, bool, isinstance, type, operator.getitem, operator.is_, intrinsics.is_in)
 _RESULTS: list[tuple[object, type]] = [
     *((test, bool) for test in (bool, hasattr, isinstance, operator.is_, operator.is_not, intrinsics.is_in)),
@@ -126,7 +134,7 @@ class _Call:
         arguments, has_results = handover.arguments(), any(x != outcomes.NOTHING for x in options)
         is_pure = self.is_numerical and (has_results or not options)
         is_question = any(self.fn is question for question in _QUESTIONS)
-        origin = CallPoint(self.key.place, self.key.name, m.b.position, is_pure, is_question)
+        origin = CallPoint(self.key.place, self.key.name, m.b.position, is_pure, is_question, self.key.operands)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
         extra = int(
             bool((world or m.b.on_effect) and options)
@@ -207,6 +215,10 @@ class _Call:
             options = [Outcome("opaque", str) if x.kind is str else x for x in options]
         if options and self.fn is next and len(self.args) == 2:  # each loop ends so, sooner or later
             options += [x for x in [Outcome("operand", object, 1)] if x not in options and _is_marker(self.args[1])]
+        for handle in handover.values if self.fn is hash and m.derivatives else ():
+            if handle.type == Scalar(FLOAT):
+                never = b.emit(ew.LESS, handle, const(-np.inf, FLOAT))
+                Builder.perform(b, ops.CHECK, never, handle, fault=_KEY_OF_A_CACHE)
         site, results = self.emit(options := options or [outcomes.ANYTHING])
         rest = iter(results[len(site.gives) :])
         for k in site.written:

@@ -53,6 +53,8 @@ class Profile:
     """The same for globals and attributes of classes, which Python then reads and assigns."""
     constants: defaultdict[Source, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
     """What each argument that is a string or an opaque constant has been, in versions that call Python."""
+    has_print_options: bool = False
+    """It sets NumPy's, so the formatting of an array can't wait until its text is used."""
     has_warned: bool = False
 
     def keeps_changing(self, source: Source, x: object) -> bool:

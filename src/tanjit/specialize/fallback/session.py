@@ -42,6 +42,7 @@ class CallPoint:
     is_pure: bool = False
     """It only computes with its operands."""
     only_reads: bool = False
+    operands: tuple[str, ...] = ()
 
     @functools.cached_property
     def identity(self) -> tuple[Place, str]:
@@ -169,7 +170,8 @@ class Session:
         depth, inside, has_read = len(key.place), set[int](), False
         for k, record in enumerate(self.journal):
             origin = record.origin
-            if origin.place[:depth] == key.place and (origin.place[depth:] or (in_place and origin.name != key.name)):
+            is_other = (origin.name, origin.operands) != (key.name, key.operands)
+            if origin.place[:depth] == key.place and (origin.place[depth:] or (in_place and is_other)):
                 inside.add(k)
                 has_read = has_read or origin.only_reads
             if not (origin.is_pure or origin.only_reads) and (has_read or k in inside):

@@ -93,8 +93,6 @@ class Fallback:
     calls: int = 0
     """How many have been emitted."""
     has_open_calls: bool = False
-    has_print_options: bool = False
-    """NumPy's have been set, so the formatting of an array can't wait until its text is used."""
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None
 

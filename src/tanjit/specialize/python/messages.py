@@ -102,7 +102,7 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
         with contextlib.suppress(NotConstant):
             if not any(isinstance(leaf, Number | Array) for leaf in leaves(x)):
                 return intrinsics.formatted(constant_value(m, x), conversion, constant_value(m, spec))
-    if m.fallback.has_print_options and (isinstance(x, Array) or type_of(x) in (list, tuple, dict)):
+    if m.fallback.profile.has_print_options and (isinstance(x, Array) or type_of(x) in (list, tuple, dict)):
         raise CompileError("an array is formatted by the print options in force", "Format its numbers one by one.")
     if isinstance(x, Array) and not x.ref.rank:
         x = Number(m.b.read(x.ref), weak=False)
