@@ -12,11 +12,12 @@ tanjit.errors.REPORT_FAULTS = False
 
 
 @pytest.fixture(autouse=True)
-def strict(request, monkeypatch):
+def strict(monkeypatch):
     """A call into Python can't pass for compiled code, unless the test asks for `python_calls`."""
-    monkeypatch.setattr(tanjit.api.compiled, "ALWAYS_STRICT", "python_calls" not in request.fixturenames)
+    monkeypatch.setattr(tanjit.api.compiled, "ALWAYS_STRICT", True)
 
 
 @pytest.fixture
-def python_calls():
+def python_calls(strict, monkeypatch):
     """Let Python make the calls that can't be compiled, as it does for users."""
+    monkeypatch.setattr(tanjit.api.compiled, "ALWAYS_STRICT", False)

@@ -70,7 +70,7 @@ def _numpy(case: Case, variant: str) -> Contender:
 def _tanjit(case: Case, variant: str) -> Contender:
     start_up(tj.jit)
     # Only tanjit promises NumPy's dtypes, so only it is held to them.
-    return Contender(tj.jit(case.kernel.function(variant)), _judge(case, same_dtypes=True))
+    return Contender(tj.jit(case.kernel.function(variant), strict=True), _judge(case, same_dtypes=True))
 
 
 def _xla(case: Case, variant: str) -> Contender:

@@ -30,9 +30,11 @@ def require_what_runs(page):
 
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if EXAMPLE.search(text)])
-def test_every_example_prints_what_it_shows(page, tmp_path, capsys):
+def test_every_example_prints_what_it_shows(page, tmp_path, capsys, request):
     """A page is a session at the prompt, or else the parts of a script."""
     require_what_runs(page)
+    if page == "python-calls.md":
+        request.getfixturevalue("python_calls")
     examples = EXAMPLE.findall(PAGES[page])
     if all(code.startswith(">>> ") for code, _ in examples):
         failed, attempted = doctest.testfile(str(ROOT / "docs" / page), module_relative=False, encoding="utf-8")

@@ -126,7 +126,9 @@ def test_a_compiler_that_drops_writes_is_caught_on_perturbed_inputs(tmp_path, mo
 
 
 def test_not_compiling_is_an_outcome_and_no_fault(tmp_path):
-    add_kernel(tmp_path, "counter", "def kernel(N, x, y):\n    global last\n    last = N\n    return x + y")
+    add_kernel(
+        tmp_path, "counter", "def kernel(N, x, y):\n    import zlib\n    zlib.crc32(x.tobytes())\n    return x + y"
+    )
     result = outcomes(tmp_path, "counter", "tanjit")
     assert result.best("tanjit").status is Status.REFUSED
     assert not result.faulty

@@ -26,7 +26,6 @@ from tanjit.errors import CompileError, reporting_faults
 from tanjit.frontend import texts
 from tanjit.naming import short_name
 from tanjit.specialize.fallback.profile import Miss, Profile
-from tanjit.specialize.fallback.session import Session
 from tanjit.specialize.pickling import reduced
 from tanjit.specialize.staged import Staged
 
@@ -34,6 +33,7 @@ if TYPE_CHECKING:  # the compiler is imported when there is something to compile
     from tanjit.core.nodes import Program
     from tanjit.core.symbolic.affine import Affine, Atom
     from tanjit.specialize.entry import Specialized
+    from tanjit.specialize.fallback.session import Session
 
 _SPECULATIVE_VERSIONS = 4
 """After this many versions for one signature, the next assumes nothing about sizes and indices."""
@@ -168,6 +168,8 @@ class Compiled(Staged):
         return self if instance is None else MethodType(self, instance)
 
     def _missed(self, /, *args: Any, **keywords: Any) -> Any:
+        from tanjit.specialize.fallback.session import Session
+
         tried = self.__call__
         for entry in self._unchained:
             if (result := entry(*args, **keywords)) is not _NO_FIT:

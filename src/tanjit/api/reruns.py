@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tanjit.api.targets import Entry, Version
 from tanjit.backends.cpu.entry.linking import only_test
 from tanjit.specialize.fallback.profile import Miss, Profile
-from tanjit.specialize.fallback.session import Session
 
-Resume = Callable[[Session, Version, Miss], Any]
+if TYPE_CHECKING:
+    from tanjit.specialize.fallback.session import Session
+
+Resume = Callable[["Session", Version, Miss], Any]
 
 
 def linked(version: Version, fallback: Entry, profile: Profile, resume: Resume) -> Entry:
     rerun, native = version.interface.rerun, version.link(fallback)
     if rerun is None:
         return native
+    from tanjit.specialize.fallback.session import Session
+
     fits = version.link(only_test)
 
     def in_session(*args: Any, **keywords: Any) -> Any:

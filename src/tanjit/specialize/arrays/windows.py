@@ -28,7 +28,7 @@ from tanjit.core.boundary.interface import Plan
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, ZERO, Program, Statement, Value, const, uses
 from tanjit.core.ops import Window
-from tanjit.core.types import FLOAT
+from tanjit.core.types import FLOAT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import flag, index
@@ -56,11 +56,13 @@ Move = tuple[int | None, Value]
 class Windows(Form):
     axes: tuple[int | None, ...]
     writable: bool | None
+    elements: tuple[DType, int]
+    """The dtype and the rank of the base, which windows must have in common to be joined."""
     base: Array
     starts: tuple[Num, ...]
     steps: tuple[Num, ...]
     extents: tuple[Num, ...]
-    static = 3
+    static = 4
 
     def _outline(self, b: Builder) -> Array:
         """An array of its shape that is never read. What a call does to that says what it does to the windows."""
@@ -173,7 +175,7 @@ def _view(
     is_distinct = all(n is ONE or (k is not None and _is_nonzero(b, step)) for k, step, n in zip(axes, steps, extents))
     if len(set(moving)) < len(moving) or (writable and not is_distinct):
         numbers = (tuple(number(x, weak=True) for x in part) for part in (starts, steps, extents))
-        return Windows(np.ndarray, axes, writable, base, *numbers)
+        return Windows(np.ndarray, axes, writable, (base.ref.dtype, base.ref.rank), base, *numbers)
     targets = tuple(axes.index(k) if k in axes else None for k in range(base.ref.rank))
     strides = tuple(ZERO if k is None else steps[k] for k in targets)
     return Array(b.view(Window(base.ref, targets, tuple(starts), strides, tuple(extents))), writable)

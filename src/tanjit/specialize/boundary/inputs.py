@@ -250,10 +250,10 @@ class Inputs:
             return self._record(source, x)
         if ours := self.containers.class_of(source, x):
             return self._object(source, x, ours)
-        if kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED:
+        ours = stand_in(x) if (stand_in := registry.rule_of(kind).stand_in) else None
+        if ours is None and (kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED):
             return self._object(source, x)
         self.is_now(source, x)
-        ours = stand_in(x) if (stand_in := registry.rule_of(kind).stand_in) else None
         return x if ours is None else self.literal(ours)
 
     def _is_left_to_python(self, source: Source, x: object) -> bool:

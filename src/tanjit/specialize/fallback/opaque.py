@@ -133,6 +133,11 @@ def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords
         part = getattr(x.example, args[1], NotImplemented)
         if isinstance(part, int | float | None):  # as a date's year
             return m.inputs.load(Computed(x.source, Lookup(getattr, args[1])), part)
+    if isinstance(x, Foreign) and is_foreign_array(kind) and x.source not in m.fallback.profile.shared and is_first:
+        if rule.converts:
+            return m.call(fn, _converted(m, x), *args[1:], **keywords)
+        if fn is getattr and args[1:] == ("to_numpy",) and module_name(kind).startswith("pandas"):
+            return Partial(MethodType, np.asarray, (x,))
     if kind is not Unknown and (result := _by_class(m, fn, x, args, keywords)) is not DECLINED:
         return result
     if (
@@ -141,11 +146,6 @@ def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords
         or (kind is not Unknown and fn in (isinstance, type, callable) and is_first)
     ):
         return DECLINED
-    if isinstance(x, Foreign) and is_foreign_array(kind) and x.source not in m.fallback.profile.shared and is_first:
-        if rule.converts:
-            return m.call(fn, _converted(m, x), *args[1:], **keywords)
-        if fn is getattr and args[1:] == ("to_numpy",) and module_name(kind).startswith("pandas"):
-            return Partial(MethodType, np.asarray, (x,))
     is_operation = rule is not NO_RULE or module_name(fn) in ("_operator", "builtins") or isinstance(fn, Method)
     raise refusal_of(x) if is_operation else unknown(fn)
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tanjit.core.boundary.interface import Fixed, Source
 from tanjit.errors import CompileError, Position
-from tanjit.specialize.fallback.outcomes import Outcome
+
+if TYPE_CHECKING:  # decorating a function makes a profile, and must not import the compiler
+    from tanjit.specialize.fallback.outcomes import Outcome
 
 _MOST_STRINGS = 3
 Place = tuple[tuple[str, int], ...]

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tanjit.core.boundary.classes import is_foreign_array
 from tanjit.core.boundary.interface import Fixed, Item
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import CoreError
@@ -106,6 +107,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
             raise refusal_of(fn)
         case Method(_, name) if isinstance(args[0], Obj):  # where paths have met, either may come with the other's
             return call(m, call(m, getattr, args[0], name), *args[1:], **keywords)
+        case Method(kind) if is_foreign_array(kind) and isinstance(args[0], Foreign):
+            raise refusal_of(args[0])
         case Method():
             raise opaque.unknown(fn)
         case Obj() | tuple() if owner_of(type_of(fn), "__call__"):
