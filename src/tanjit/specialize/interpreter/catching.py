@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
@@ -27,8 +27,10 @@ from tanjit.errors import CompileError, Position
 from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Number, Throw, number
 from tanjit.specialize.fallback.state import FromPython
+from tanjit.specialize.interpreter import unexpected_errors
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
+from tanjit.specialize.interpreter.unexpected_errors import Raised
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.held import Held
@@ -100,6 +102,9 @@ def _attempt(m: Machine, body: Term, classes: Term) -> tuple[Term, ...]:
 def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term, ...]:
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in leaves(classes)):
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
+    if unexpected_errors.is_unexpected(m, classes):
+        end = unexpected_errors.without_handler(m, body, cast(tuple[type, ...], tuple(leaves(classes))))
+        return (_caught(*end), 0, None) if isinstance(end, Raised) else (None, *cast(tuple[Term, ...], end))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
     block = _Try(m, classes, b.region, Region(b.region), b.on_check, start)
     b.on_check, b.handled = block.on_check, (*b.handled, classes)
@@ -116,7 +121,11 @@ def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term
     if not removal.exits:
         raise DeadEnd
     rest = iter(results)
-    errors = [_caught(exit, [next(rest) for _ in exit.details]) for exit in removal.exits]
+    details = [next(rest) for _ in removal.details]
+    errors = [
+        exit.fault and _caught(exit.fault, [details[k] for k in removal.places(exit)], exit.position)
+        for exit in removal.exits
+    ]
     changed = {key: joins.rebuild(kind, rest) for key, kind in removal.slots.items()}
     outcome = m.store.enter(start | changed).get(_OUTCOME)
     error = (
@@ -127,16 +136,17 @@ def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term
     return (errors[0] if len(errors) == 1 else error), *(outcome or (0, None))
 
 
-def _caught(exit: _Exit, details: list[Value]) -> Caught | Held | None:
-    if exit.fault is None:
-        return None
-    if isinstance(exit.fault, FromPython):
-        return Held(exit.fault.kind, Number(details[0], weak=True))
+def _caught(fault: Fault, details: Sequence[Value], position: Position) -> Caught | Held:
+    if isinstance(fault, FromPython):
+        return Held(fault.kind, Number(details[0], weak=True))
     if any(isinstance(x.type, List) for x in details):
         cause = "catching an exception that holds a list of run-time length can't be compiled"
-        raise CompileError(cause, "Put an array in it.", exit.position)
-    values = tuple(Array(x) if x.is_memory else number(x) for x in details)
-    return Caught(exit.fault.kind, exit.fault, exit.position, values)
+        raise CompileError(cause, "Put an array in it.", position)
+    return Caught(fault.kind, fault, position, tuple(Array(x) if x.is_memory else number(x) for x in details))
+
+
+def _numbered(types: Sequence[Type]) -> list[tuple[Type, int]]:
+    return [(type, types[:k].count(type)) for k, type in enumerate(types)]
 
 
 class _Removal(Rewriter):
@@ -152,8 +162,15 @@ class _Removal(Rewriter):
         for key in {key: None for exit in self.exits for key in exit.slots}:
             options = [exit.slots.get(key) or self._unchanged(key) for exit in self.exits]
             self.slots[key] = functools.reduce(functools.partial(joins.unify, m.b), filter(None, options))
-        self.types = [type for exit in self.exits for type in exit.details]
+        self.details = list(dict.fromkeys(slot for exit in self.exits for slot in _numbered(exit.details)))
+        """Only one exit is taken, so they share the slots for the details of their faults."""
+        self.types = [type for type, _ in self.details]
         self.types += [type for kind in self.slots.values() for type, _ in joins.slots(kind)]
+        self.tags = {exit: k for k, exit in enumerate(self.exits, 1)}
+        self.escaping = {s for path in block.body.paths() if self._is_ours(path[-1]) for s in path[:-1]}
+
+    def places(self, exit: _Exit) -> list[int]:
+        return list(map(self.details.index, _numbered(exit.details)))
 
     def _unchanged(self, key: Hashable) -> Kind | None:
         x = self.store.lookup(self.owner.start, key)
@@ -163,10 +180,9 @@ class _Removal(Rewriter):
         return s.op is _ESCAPE and s["exit"].owner is self.owner
 
     def _escapes(self, s: Statement) -> bool:
-        found = any(map(self._is_ours, nested(s)[1:]))
-        if found and s.op in (ops.CALL, ops.GRAD):
+        if s.op in (ops.CALL, ops.GRAD) and any(map(self._is_ours, nested(s))):
             raise CompileError(*_FROM_INSIDE, s.position)
-        return found
+        return s in self.escaping
 
     def __call__(self, old: Value) -> Value:
         return self.values.get(old, old)
@@ -195,16 +211,13 @@ class _Removal(Rewriter):
 
     def _payload(self, s: Statement) -> list[Value]:
         exit, operands = s["exit"], iter(self.all(s.operands))
-        details = [
-            x
-            for e in self.exits
-            for x in ([next(operands) for _ in e.details] if e is exit else self._stand_ins(e.details))
-        ]
+        own = {k: next(operands) for k in self.places(exit)}
+        details = [own.get(k) or self.b.stand_in(type) for k, (type, _) in enumerate(self.details)]
         slots = self.owner.start | {key: joins.rebuild(kind, operands) for key, kind in exit.slots.items()}
         carried = [
             x for key, kind in self.slots.items() for x in joins.flatten(self.b, kind, self.store.lookup(slots, key))
         ]
-        return [const(self.exits.index(exit) + 1), *details, *carried]
+        return [const(self.tags[exit]), *details, *carried]
 
     def sequence(self, statements: Sequence[Statement], yields: Sequence[Value], types: Sequence[Type]) -> list[Value]:
         b = self.b
