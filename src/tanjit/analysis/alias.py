@@ -12,6 +12,8 @@ from tanjit.core.nodes import Effect, Program, Statement, Value
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import List
 
+_PURE = Effect.PURE
+
 
 @dataclass(eq=False)
 class AliasClass:
@@ -47,7 +49,8 @@ def root_of(ref: Value) -> Value:
 class Aliases:
     def __init__(self, program: Program) -> None:
         self._classes: dict[Value, AliasClass] = {}
-        for statement in program.walk():
+        statements = [s for s in program.walk() if s.op.effect is not _PURE and s.op is not ops.READ]
+        for statement in statements:
             self._visit(statement)
         parameters = program.main.body.parameters
         for i, j in program.overlapping:
@@ -57,15 +60,15 @@ class Aliases:
         for items in [x for x in self._classes if isinstance(x.type, List) and self[x].passed]:
             for group in self.contents(items):
                 group.passed = True
-        reported = [x for s in program.walk() if s.op is ops.CHECK for x in s.operands]
+        reported = [x for s in statements if s.op is ops.CHECK for x in s.operands]
         for group in self.within((*program.main.body.yields, *reported)):
             group.returned = True
 
     def __getitem__(self, value: Value) -> AliasClass:
-        root = root_of(value)
-        if root not in self._classes:
-            self._classes[root] = AliasClass([root])
-        return _find(self._classes[root])
+        group = self._classes.get(value) or self._classes.get(root := root_of(value))
+        if group is None:
+            group = self._classes[root] = AliasClass([root])
+        return _find(group) if group.merged else group
 
     def node(self, value: Value) -> Value | AliasClass:
         """What stands for it in a graph of flows: memory goes by its class."""

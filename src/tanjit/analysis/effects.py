@@ -10,6 +10,8 @@ from tanjit.core import ops
 from tanjit.core.nodes import Effect, Statement, Value, walk_with_callees
 from tanjit.core.operands import Access
 
+_PURE, _WRITE, _CONTROL = Effect.PURE, Effect.WRITE, Effect.CONTROL  # an enum's attributes are slow to get
+
 
 def nested(statement: Statement) -> list[Statement]:
     """A statement with every other that may run as part of it."""
@@ -27,9 +29,10 @@ def raises_itself(s: Statement) -> bool:
 
 
 def accesses(statement: Statement) -> list[Access]:
-    if statement.op.effect is not Effect.CONTROL:
-        return _own_accesses(statement)
-    return [access for inner in nested(statement) for access in _own_accesses(inner)]
+    effect = statement.op.effect
+    if effect is not _CONTROL:
+        return [] if effect is _PURE else _own_accesses(statement)
+    return [access for s in nested(statement) if s.op.effect is not _PURE for access in _own_accesses(s)]
 
 
 def reads(s: Statement) -> list[Value]:
@@ -39,12 +42,12 @@ def reads(s: Statement) -> list[Value]:
 
 def writes(s: Statement) -> list[Value]:
     """The refs and lists that it may change."""
-    return [access.ref for access in accesses(s) if access.writes]
+    return [x.operands[0] for x in (nested(s) if s.op.effect is _CONTROL else (s,)) if x.op.effect is _WRITE]
 
 
 def target_of(s: Statement) -> Value | None:
     """The ref or list that it changes itself, what is nested in it aside."""
-    return s.operands[0] if s.op.effect is Effect.WRITE else None
+    return s.operands[0] if s.op.effect is _WRITE else None
 
 
 def is_fresh(s: Statement) -> bool:

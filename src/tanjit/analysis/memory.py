@@ -13,6 +13,7 @@ from tanjit.core.symbolic.affine import Affine
 from tanjit.core.symbolic.facts import Facts
 
 _REACH = 8
+Span = tuple[Affine, Affine]
 
 
 def differentiated(program: Program) -> set[Statement]:
@@ -36,7 +37,7 @@ class Footprint:
     steps: tuple[Affine, ...]
     counts: tuple[Affine, ...]
 
-    def span(self, axis: int) -> tuple[Affine, Affine] | None:
+    def span(self, axis: int) -> Span | None:
         """The least and greatest index."""
         step, start = self.steps[axis].static, self.starts[axis]
         if step is None:
@@ -59,18 +60,23 @@ def footprint(ref: Value, indices: tuple[Value, ...] = ()) -> Footprint:
 class Memory:
     def __init__(self, aliases: Aliases, facts: Facts) -> None:
         self.aliases, self.facts = aliases, facts
+        self._known: dict[tuple[Value, tuple[Value, ...]], tuple[Value, list[Span | None]]] = {}
 
     def may_overlap(self, a: Access, b: Access) -> bool:
         if not self.aliases.may_alias(a.ref, b.ref):
             return False
-        p, q = footprint(a.ref, a.indices), footprint(b.ref, b.indices)
-        if p.base is not q.base:
-            return True
-        for axis in range(len(p.axes)):
-            x, y = p.span(axis), q.span(axis)
-            if x and y and (self.facts.prove([y[0] - x[1] - 1]) or self.facts.prove([x[0] - y[1] - 1])):
-                return False
-        return True
+        (base, spans), (other, others) = self._spans(a), self._spans(b)
+        pairs = zip(spans, others) if base is other else ()
+        return not any(x and y and (self._precedes(x[1], y[0]) or self._precedes(y[1], x[0])) for x, y in pairs)
+
+    def _spans(self, access: Access) -> tuple[Value, list[Span | None]]:
+        if (key := (access.ref, access.indices)) not in self._known:
+            place = footprint(*key)
+            self._known[key] = place.base, list(map(place.span, range(len(place.axes))))
+        return self._known[key]
+
+    def _precedes(self, x: Affine, y: Affine) -> bool:
+        return x.constant < y.constant if x.terms == y.terms else self.facts.prove([y - x - 1])
 
     def conflict(self, a: Access, b: Access) -> bool:
         return (a.writes or b.writes) and self.may_overlap(a, b)

@@ -26,6 +26,7 @@ from tanjit.core.types import BOOL, INT, DType, Layout, Scalar, Type, c_order, c
 from tanjit.errors import Position, Rare
 
 _is_tensor = operator.attrgetter("is_tensor")
+_PURE, _WRITE, _CONTROL = Effect.PURE, Effect.WRITE, Effect.CONTROL  # an enum's attributes are slow to get
 
 
 class Builder:
@@ -50,33 +51,37 @@ class Builder:
         folded = fold(self, op, operands, attributes)
         if folded is not None:
             return () if folded is DROP else (folded,)
-        region, effect = self.region, op.effect
-        key = (op, operands, tuple(attributes.items())) if effect is Effect.PURE or op is ops.READ else None
-        if op is ops.READ and key in region.loaded:
-            return (region.loaded[key],)
-        if effect is Effect.PURE:
-            local = any(map(_is_tensor, operands)) or op in (ops.IOTA, ops.EXPAND)
+        region, effect, key = self.region, op.effect, None
+        if effect is _PURE:
+            key = op, operands, tuple(attributes.items()) if attributes else ()
+            is_local = op is ops.IOTA or op is ops.EXPAND or any(map(_is_tensor, operands))
             scope: Region | None = region
             while scope is not None:
-                if key in scope.shared:
-                    return (scope.shared[key],)
-                scope = None if local else scope.parent
-            region = region if local else self._outermost(operands)
+                if (found := scope.shared.get(key)) is not None:
+                    return (found,)
+                scope = None if is_local else scope.parent
+            region = region if is_local else self._outermost(operands)
+        elif op is ops.READ and (found := region.loaded.get(key := (op, operands, ()))) is not None:
+            return (found,)
         statement = self._append(region, op, operands, attributes, op.infer(*operands, **attributes))
-        for result in statement.results:
+        results = statement.results
+        for result in results:
             if result.is_index:
                 result.form = ranges.form_of(statement, result)
         if key is not None:
-            (region.shared if effect is Effect.PURE else region.loaded)[key] = statement.result
+            (region.shared if effect is _PURE else region.loaded)[key] = results[0]
         elif op is ops.CHECK:
             region.known += ranges.implied(operands[0], True)
-        return statement.results
+        return results
 
     def _outermost(self, operands: Sequence[Value]) -> Region:
         target = scope = self.region
-        if not scope.depth:
-            return target
-        depth = max([x.region.depth for x in operands if x.region], default=0)
+        depth = 0
+        for x in operands:
+            if x.region is scope:
+                return scope
+            if x.region and x.region.depth > depth:
+                depth = x.region.depth
         while scope.depth > depth and scope.parent:
             if scope.repeats:
                 target = scope.parent
@@ -93,12 +98,13 @@ class Builder:
         regions: tuple[Region, ...] = (),
         marks: Marks = UNMARKED,
     ) -> Statement:
-        results = tuple([_value(region, *result) for result in specified])
-        statement = Statement(op, tuple(operands), attributes, results, self.position, regions, marks)
-        for result in results:
+        statement, results = Statement(op, tuple(operands), attributes, (), self.position, regions, marks), []
+        for type, extents in specified:
+            results.append(result := _value(region, type, extents) if extents else Value(type, region))
             result.statement = statement
+        statement.results = tuple(results)
         region.statements.append(statement)
-        if op.effect in (Effect.WRITE, Effect.CONTROL):
+        if op.effect is _WRITE or op.effect is _CONTROL:
             region.loaded.clear()
         return statement
 
@@ -161,7 +167,7 @@ class Builder:
         return type, tuple(m if self._in_scope(m) and self.facts.equal(m, n) else None for m, n in pairs)
 
     def _in_scope(self, form: Affine) -> bool:
-        return all(self.region.sees(self.source(atom)[0]) for atom in form.terms)
+        return not form.terms or all([self.region.sees(self.source(atom)[0]) for atom in form.terms])
 
     def branch(
         self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]] = tuple
@@ -352,5 +358,5 @@ class Builder:
 def _value(region: Region, type: Type, extents: Sequence[Affine | None]) -> Value:
     value = Value(type, region)
     if extents:
-        value.extents = tuple(n or Affine.of(Atom(value, axis, 0, MAX_EXTENT)) for axis, n in enumerate(extents))
+        value.extents = tuple([n or Affine.of(Atom(value, axis, 0, MAX_EXTENT)) for axis, n in enumerate(extents)])
     return value

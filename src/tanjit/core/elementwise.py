@@ -5,6 +5,7 @@ An operand is a scalar or a tensor. The tensors have one shape, and the operands
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,10 @@ TABLE: dict[str, Elementwise] = {}
 
 
 def array_result(dtype: DType, extents: Sequence[Affine]) -> list[Result]:
-    return [(Tensor(dtype, tuple(n.static for n in extents)) if extents else Scalar(dtype), tuple(extents))]
+    return [(Tensor(dtype, tuple([n.static for n in extents])), tuple(extents)) if extents else (_scalar(dtype), ())]
+
+
+_scalar = functools.cache(Scalar)
 
 
 def common_extents(operands: Sequence[Value]) -> tuple[Affine, ...]:
@@ -57,10 +61,10 @@ def row(
     evaluate: Callable[..., Any] | None = None,
 ) -> Elementwise:
     def infer(*operands: Value) -> list[Result]:
-        extents, dtypes = common_extents(operands), [x.dtype for x in operands]
-        if len(dtypes) != arity or dtypes.count(dtypes[0]) != arity or dtypes[0].kind not in kinds:
+        extents = common_extents(operands)
+        if len(operands) != arity or (dtype := operands[0].dtype).kind not in kinds or operands[-1].dtype != dtype:
             raise CoreError(f"{name} takes {arity} of one dtype of kind {kinds!r}")
-        return array_result(gives(dtypes[0]), extents)
+        return array_result(gives(dtype), extents)
 
     TABLE[name] = Elementwise(name, Effect.PURE, infer, evaluate or getattr(np, name), kinds, cost)
     return TABLE[name]

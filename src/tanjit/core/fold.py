@@ -28,20 +28,21 @@ _RULES: dict[Op, Rule] = {}
 
 
 def fold(b: Builder, op: Op, operands: tuple[Value, ...], attributes: dict[str, Any]) -> Value | None:
-    if isinstance(op, ew.Elementwise):
-        if set(map(type, operands)) == {Const}:
-            ((result, _),) = op.infer(*operands, **attributes)
-            with np.errstate(all="ignore"):
-                return const(op.evaluate(*(x.value for x in operands), **attributes), result.dtype)  # type: ignore[attr-defined, union-attr]
-        scalars = tuple([_unexpanded(x) if x.is_tensor else x for x in operands])
-        if scalars != operands:
-            like = next(x for x in operands if x.rank)
-            return b.spread(b.emit(op, *scalars, **attributes), like)
     rule = _RULES.get(op)
+    if type(op) is not ew.Elementwise:
+        return rule(b, *operands, **attributes) if rule else None
+    like, is_constant = None, True
+    for x in operands:
+        if type(x) is not Const:
+            like, is_constant = like or (x if x.extents else None), False
+    if is_constant:
+        ((result, _),) = op.infer(*operands, **attributes)
+        with np.errstate(all="ignore"):
+            return const(op.evaluate(*(x.value for x in operands), **attributes), result.dtype)  # type: ignore[attr-defined, union-attr]
+    if like and (scalars := tuple([_unexpanded(x) if x.is_tensor else x for x in operands])) != operands:
+        return b.spread(b.emit(op, *scalars, **attributes), like)
     folded = rule(b, *operands, **attributes) if rule else None
-    if folded is not None and isinstance(op, ew.Elementwise) and not folded.rank:
-        return next((b.spread(folded, x) for x in operands if x.rank), folded)
-    return folded
+    return b.spread(folded, like) if folded is not None and like else folded
 
 
 def _rule(*targets: Op) -> Callable[[Rule], Rule]:

@@ -34,10 +34,11 @@ class Value:
         self.statement: Statement | None = None
         self.id = next_id()
         # Every pass asks these of every value. Only a list's type is ever changed, and to another list's.
-        self.is_tensor, self.is_memory = isinstance(type, Tensor), isinstance(type, (Ref, List))
-        self.is_index = isinstance(type, Scalar) and type.dtype == INT
+        kind = type.__class__
+        self.is_tensor, self.is_memory = kind is Tensor, kind is Ref or kind is List
         if not isinstance(type, List):
             self.dtype = type.dtype
+        self.is_index = kind is Scalar and self.dtype == INT
 
     def __repr__(self) -> str:
         return f"%{self.id}"
@@ -73,7 +74,12 @@ class Const(Value):
 _constants: weakref.WeakValueDictionary[tuple[DType, bytes], Const] = weakref.WeakValueDictionary()
 
 
+_small_ints: list[Const] = []
+
+
 def const(value: Any, dtype: DType = INT) -> Const:
+    if dtype is INT and type(value) is int and 0 <= value < len(_small_ints):
+        return _small_ints[value]
     scalar = dtype.type(value)
     key = dtype, scalar.tobytes()
     found = _constants.get(key)
@@ -89,6 +95,7 @@ def is_const(value: Value, number: Any) -> bool:
     return isinstance(value, Const) and bool(value.value == number)
 
 
+_small_ints += [const(k) for k in range(256)]
 ZERO: Value = const(0)
 ONE: Value = const(1)
 TRUE: Value = const(True, np.dtype(bool))
@@ -188,6 +195,15 @@ class Region:
             else:
                 pending.pop()
 
+    def flattened(self, found: list[Statement] | None = None) -> list[Statement]:
+        """What `walk` gives, at once."""
+        found = [] if found is None else found
+        for statement in self.statements:
+            found.append(statement)
+            for region in statement.regions:
+                region.flattened(found)
+        return found
+
     def paths(self, outer: Path = ()) -> Iterator[Path]:
         """As `walk`, with what each is nested in."""
         for statement in self.statements:
@@ -261,10 +277,11 @@ def walk_with_callees(regions: Sequence[Region]) -> Iterator[Statement]:
     """The statements of some regions, and then of each function that they call, directly or not."""
     bodies = list(regions)
     for body in bodies:
-        for statement in body.walk():
-            yield statement
-            if "callee" in statement.attributes and statement["callee"].body not in bodies:
-                bodies.append(statement["callee"].body)
+        statements = body.flattened()
+        yield from statements
+        for callee in [s["callee"].body for s in statements if "callee" in s.attributes]:
+            if callee not in bodies:
+                bodies.append(callee)
 
 
 def callees(region: Region) -> list[Function]:
@@ -272,9 +289,8 @@ def callees(region: Region) -> list[Function]:
     found: list[Function] = []
     pending = [region]
     while pending:
-        for statement in pending.pop().walk():
-            callee = statement.attributes.get("callee")
-            if callee and callee not in found:
+        for callee in [s["callee"] for s in pending.pop().flattened() if "callee" in s.attributes]:
+            if callee not in found:
                 found.append(callee)
                 pending.append(callee.body)
     return found

@@ -6,6 +6,7 @@ so they can be proved away, and a derivative does not repeat them.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -23,6 +24,7 @@ from tanjit.core.types import BOOL, INT, DType, Layout, List, Ref, Scalar, Type,
 
 TABLE: dict[str, Op] = {}
 Axes = tuple[int | None, ...]
+_is_index = operator.attrgetter("is_index")
 OUTSIDE = "a view reaches outside its array"
 
 
@@ -32,7 +34,7 @@ def _op(name: str, effect: Effect, infer: Callable[..., Sequence[Result]], evalu
 
 
 def _forms(integers: Sequence[Value]) -> tuple[Affine, ...]:
-    need(all(x.is_index for x in integers), "an extent or an offset must be an int")
+    need(all(map(_is_index, integers)), "an extent or an offset must be an int")
     return tuple(x.form for x in integers)
 
 
@@ -259,6 +261,8 @@ def _undefined(*, type: Type) -> Any:
 
 def _accessed(ref: Value, indices: Sequence[Value]) -> tuple[Affine, ...]:
     need(len(indices) in (0, len(_ref(ref).shape)), "an access takes no index, or one for each axis")
+    if indices and all(map(_is_index, indices)):
+        return ()
     need(all(not x.is_memory and x.dtype == INT for x in indices), "an index must be an int")
     return common_extents(indices) if indices else ref.extents
 

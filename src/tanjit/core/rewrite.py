@@ -32,7 +32,7 @@ class Rewriter:
         return old if isinstance(old, Const) else self.values[old]
 
     def all(self, old: Iterable[Value]) -> tuple[Value, ...]:
-        return tuple(map(self, old))
+        return tuple(map(self.__call__, old))
 
     def integer(self, form: Affine) -> Value:
         """The new value of a form over the old program's atoms."""
@@ -86,7 +86,8 @@ class Rewriter:
         else:
             attributes = {"callee": self.function(s["callee"])} if s.op is ops.CALL else s.attributes
             results = self.b.perform(s.op, *self.all(s.operands), **attributes)
-        self.bind(s.results, results)
+        if results:
+            self.bind(s.results, results)
         return results
 
     def _if(self, s: Statement) -> tuple[Value, ...]:

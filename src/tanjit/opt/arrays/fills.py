@@ -81,7 +81,7 @@ class _Merge(Rewriter):
         return yields
 
     def statement(self, s: Statement) -> None:
-        touched = accesses(s)
+        touched = accesses(s) if self.fills else ()
         met = [fill for fill in self.fills if any(self._meets(fill, access) for access in touched)]
         self.fills = [fill for fill in self.fills if fill not in met]
         merged = met.pop() if met and self._can_merge(met[-1], s) else None

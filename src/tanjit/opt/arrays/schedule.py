@@ -10,9 +10,11 @@ from __future__ import annotations
 import bisect
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
+from tanjit.analysis.alias import AliasClass
 from tanjit.analysis.effects import accesses, may_raise, target_of
 from tanjit.analysis.memory import Memory, footprint, offsets
 from tanjit.core import elementwise as ew
@@ -27,6 +29,8 @@ from tanjit.opt.scalar.scalarize import is_small
 _MAX_SINKS = 16
 _EXPENSIVE_FOR_MANY = 4
 """A tensor that is broadcast to many copies is stored from this cost."""
+Touch = tuple[Access, bool]
+"""An access of a sink, and whether it is made at the index of the nest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +129,8 @@ class _Planner:
         self.stored: dict[Value, str] = {}
         self.leaves: dict[Statement, set[Leaf]] = {}
         self.scalars: dict[Statement, set[Value]] = {}
+        self.touched: dict[tuple[AliasClass, bool], list[Touch]] = {}
+        """The accesses of the open nest, by their class and whether they write."""
 
     def _trace(self, s: Statement) -> None:
         """Note what evaluating `s` in a nest takes from memory, and from scalars."""
@@ -139,9 +145,9 @@ class _Planner:
 
     def group(self) -> list[Statement | Nest]:
         steps: list[Statement | Nest] = []
-        nest = Nest()
+        nest, self.touched = Nest(), {}
         for s in self.statements:
-            tensor = any(x.is_tensor for x in s.results)
+            tensor = bool(s.results) and s.results[0].is_tensor
             if tensor or is_sink(s):
                 self._trace(s)
                 if tensor and s.result not in self.stored:
@@ -149,15 +155,24 @@ class _Planner:
             sink = Sink(s) if tensor or is_sink(s) else None
             if nest.sinks and (apart := self._objection(sink, nest) if sink else None if self._passes(s, nest) else s):
                 steps.append(nest)
-                nest = Nest(apart=apart)
+                nest, self.touched = Nest(apart=apart), {}
             if sink:
                 nest.sinks.append(sink)
+                for access, aligned in self._touches(sink):
+                    self.touched.setdefault((self.memory.aliases[access.ref], access.writes), []).append(
+                        (access, aligned)
+                    )
             else:
                 steps.append(s)
         return [*steps, nest] if nest.sinks else steps
 
-    def _touches(self, sink: Sink) -> list[tuple[Access, bool]]:
-        """Its accesses, each with whether it is made at the index of the nest."""
+    def _conflicts(self, access: Access) -> Iterator[Touch]:
+        """Those with the open nest."""
+        group = self.memory.aliases[access.ref]
+        for writes in (True, False)[: 1 + access.writes]:
+            yield from (x for x in self.touched.get((group, writes), ()) if self.memory.may_overlap(access, x[0]))
+
+    def _touches(self, sink: Sink) -> list[Touch]:
         own = sink.statement.result if sink.stores else None
         reads = [
             (Access.of(read), leaf.aligned)
@@ -170,7 +185,8 @@ class _Planner:
         """Whether `s` may run before the nest that it follows."""
         if s.op.effect is Effect.CONTROL or s.op is ops.EFFECT:
             return False
-        if any(x in sink.statement.results for sink in nest.sinks for x in s.operands):
+        makers = [x.statement for x in s.operands if x.is_tensor or x.made_by(ops.REDUCE)]
+        if makers and any(sink.statement in makers for sink in nest.sinks):
             return False
         if may_raise(s):  # writes that the caller can see must come first
             seen = [self.memory.aliases[sink.target] for sink in nest.sinks if sink.target]
@@ -178,8 +194,7 @@ class _Planner:
                 return False
         if s.op is ops.CHECK or not self.accesses[s]:  # what a check reads counts as returned
             return True
-        theirs = [access for sink in nest.sinks for access, _ in self._touches(sink)]
-        return not any(self.memory.conflict(a, b) for a in self.accesses[s] for b in theirs)
+        return not any(any(self._conflicts(access)) for access in self.accesses[s])
 
     def _objection(self, sink: Sink, nest: Nest) -> str | None:
         """Why the sink can't join the nest."""
@@ -193,11 +208,10 @@ class _Planner:
             return "it depends on a reduction"
         if any(leaf.value in produced and not leaf.aligned for leaf in self.leaves[sink.statement]):
             return "it needs that result at other indices"
-        theirs = [touch for member in nest.sinks for touch in self._touches(member)]
         clash = any(
-            self.memory.conflict(a, b) and not (aligned and also and self.memory.in_step(a.ref, b.ref))
+            not (aligned and also and self.memory.in_step(a.ref, b.ref))
             for a, aligned in self._touches(sink)
-            for b, also in theirs
+            for b, also in self._conflicts(a)
         )
         return "one may write elements that the other uses at another index" if clash else None
 

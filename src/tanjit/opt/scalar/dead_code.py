@@ -18,7 +18,8 @@ from tanjit.analysis.effects import accesses, raises_itself
 from tanjit.analysis.flow import deciders, flows
 from tanjit.analysis.graphs import reachable
 from tanjit.core import ops
-from tanjit.core.nodes import Program, Region, Statement, Value, uses
+from tanjit.core.elementwise import Elementwise
+from tanjit.core.nodes import Effect, Program, Region, Statement, Value, uses
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import List
 
@@ -29,13 +30,13 @@ _EXIT = "exit"
 def remove_dead_code(program: Program) -> Program:
     aliases = Aliases(program)
     stacks = _stacks(program)
-    graph = _Needs(aliases, stacks)
-    for function in program.functions():
+    graph, functions = _Needs(aliases, stacks), program.functions()
+    for function in functions:
         graph.region(function.body, function)
         graph.needs[function] += function.body.yields
     graph.needs[_EXIT] += [program.main, *aliases.within((*program.main.body.parameters, *program.main.body.yields))]
     live = reachable([_EXIT], graph.needs)
-    for function in program.functions():
+    for function in functions:
         _sweep(function.body, live, stacks)
     return program
 
@@ -48,10 +49,14 @@ class _Needs:
         self.needs: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
 
     def region(self, region: Region, owner: Hashable) -> None:
+        needs, pure = self.needs, Effect.PURE
         for s in region.statements:
-            self.needs[s].append(owner)
             for result in s.results:
-                self.needs[result].append(s)
+                needs[result].append(s)
+            if s.op.effect is pure:
+                needs[s] = [owner, *s.operands]
+                continue
+            needs[s].append(owner)
             for inner in s.regions:
                 self.region(inner, s)
             self._statement(s)
@@ -94,7 +99,8 @@ def _stacks(program: Program) -> dict[Value, list[bool]]:
     made = [s.result for s in program.walk() if s.op is ops.LIST]
     if not made:
         return {}
-    others = {x for s in program.walk() for x in uses(s)[s.op in (ops.PUSH, ops.POP) :]} | program.returned()
+    users = (s for s in program.walk() if not isinstance(s.op, Elementwise))
+    others = {x for s in users for x in uses(s)[s.op in (ops.PUSH, ops.POP) :]} | program.returned()
     return {items: [] for items in made if items not in others}
 
 

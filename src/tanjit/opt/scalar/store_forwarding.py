@@ -35,6 +35,9 @@ class _Forward(Rewriter):
         self.contents: dict[Value, Contents] = {}
 
     def statement(self, s: Statement) -> None:
+        if isinstance(s.op, ew.Elementwise):
+            self.copy(s)
+            return
         ref = s.result if s.op is ops.NEW else Access.of(s).ref if s.op is ops.READ else None
         if ref and ref.made_by(ops.NEW) and ref not in self.pinned:
             self.values[s.result] = self(s.operands[0])
@@ -90,6 +93,8 @@ def _needed_as_refs(program: Program) -> set[Value]:
     """The refs that are used in any way but to be read whole in their own region."""
     pinned = program.returned()
     for s in program.walk():
-        if not ((ref := whole_ref(s, ops.READ)) and s.result.region is ref.region):
+        if not isinstance(s.op, ew.Elementwise) and not (
+            (ref := whole_ref(s, ops.READ)) and s.result.region is ref.region
+        ):
             pinned.update(uses(s))
     return pinned

@@ -35,7 +35,9 @@ def is_unexpected(m: Machine, classes: Term) -> bool:
     state, owner = m.fallback, next((x.package for x in reversed(m.stack) if x.package != "tanjit"), "")
     if not (owner and state.can_rerun and state.session and {Exception, BaseException} & set(leaves(classes))):
         return False
-    return _key(m) not in state.profile.reached and sum(x.name == _NAME for x in state.profile.reached) < _MOST_SURPRISES
+    return (
+        _key(m) not in state.profile.reached and sum(x.name == _NAME for x in state.profile.reached) < _MOST_SURPRISES
+    )
 
 
 def _key(m: Machine) -> Key:
