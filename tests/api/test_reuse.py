@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import pickle
+import types
 
 import numpy as np
 import pytest
@@ -100,3 +102,13 @@ def test_a_function_beside_its_own_globals_is_refused_if_they_change(tmp_path):
     exec(compile(source, str(path), "exec"), namespace := {"__name__": "gains"})
     with pytest.raises(tj.CompileError, match="Pass a copy"):
         tj.jit(namespace["f"])(namespace)
+
+
+def test_a_function_that_is_only_held_and_a_pickled_dtype_need_no_new_version():
+    def model(update):
+        return types.SimpleNamespace(update=update, dtype=pickle.loads(pickle.dumps(np.dtype("f4"))))
+
+    held, called = tj.jit(lambda m: np.ones(2, m.dtype)), tj.jit(lambda m: m.update(3.0))
+    for update in (lambda x: x + 1, lambda x: x * x):
+        assert held(model(update)).dtype == np.float32 and called(model(update)) == update(3.0)
+    assert (len(held.signatures), len(called.signatures)) == (1, 2)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
@@ -159,3 +160,26 @@ def test_members_change_the_rest_of_a_container_that_is_mapped_in_part():
     batch = {"x": np.ones(6), "calls": 0}
     assert_same(tj.vmap(count, in_axes=({"x": 0, "calls": None},))(batch), np.arange(1.0, 7))
     assert batch["calls"] == 6
+
+
+class Kernel:
+    def __init__(self, width, held):
+        self.call = {"method": self.bell, "closure": lambda x: self.bell(x), "partial": partial(Kernel.bell, self)}[
+            held
+        ]
+        self.width = width
+
+    def bell(self, x):
+        return np.exp(-x / self.width)
+
+
+@pytest.mark.parametrize("held", ["method", "closure", "partial"])
+def test_a_function_that_an_argument_holds_reads_the_argument(held):
+    slope, kernel = np.exp(-1.5) * 3 / 4, Kernel(2.0, held)
+    for transform in (tj.grad, tj.jacfwd):
+        assert np.isclose(transform(lambda k: k.call(3.0))(kernel).width, slope)
+    assert np.isclose(tj.grad(lambda pair: pair[0](3.0))((kernel.call, kernel))[1].width, slope)
+    assert np.isclose(tj.jit(lambda w: tj.grad(lambda k: k.call(3.0))(Kernel(w, held)).width)(2.0), slope)
+    assert tj.grad(lambda k, f: f(3.0) + k.width)(kernel, kernel.call).width == 1
+    widths = np.array([1.0, 2.0, 4.0])
+    assert_same(tj.vmap(lambda k: k.call(widths[:2]))(Kernel(widths, held)), np.exp(-widths[:2] / widths[:, None]))

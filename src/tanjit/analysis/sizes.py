@@ -6,11 +6,12 @@ import math
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.nodes import Program, Region, Statement, Value
 from tanjit.core.operands import Loop
 from tanjit.core.symbolic.affine import Affine, Atom
 
 _UNKNOWN = 32
+_SHORT, _LITTLE = 16, 10_000
 
 
 def typical(form: Affine) -> int:
@@ -39,6 +40,17 @@ def work_of(region: Region) -> int:
         own_cost(s) + (trip_count_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
         for s in region.statements
     )
+
+
+def tiny_loops(program: Program) -> set[Statement]:
+    """Those for threads or SIMD that do next to nothing in this call. The version is only for calls much like it."""
+    loops = [s for s in program.walk() if s.op is ops.LOOP and (s.marks.vector or s.marks.parallel)]
+    short = [s for s in loops if trip_count_of(s) <= _SHORT and trip_count_of(s) * work_of(s.body) <= _LITTLE]
+    return {s for s in short if program.facts.prove(_stay_short(s), speculate=True)}
+
+
+def _stay_short(loop: Statement) -> list[Affine]:
+    return [-Loop.of(s).limit.form + 4 * _SHORT for s in (loop, *loop.body.walk()) if s.op is ops.LOOP]
 
 
 def _signed(form: Affine) -> int:

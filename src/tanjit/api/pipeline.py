@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Generator, Iterator
 
 from tanjit.analysis.alias import Aliases
+from tanjit.analysis.graphs import grouped, reachable
+from tanjit.core.boundary.interface import Apart
 from tanjit.core.nodes import Program
 from tanjit.core.types import Ref
 from tanjit.opt.arrays.bufferize import bufferize
@@ -103,12 +104,12 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
     yield from _run(program, tuple(step for phase in program.target.passes for step in _PHASES[phase]))
 
 
-def must_stay_apart(program: Program) -> list[tuple[int, int]]:
-    """The pairs of array parameters that the passes will take to be distinct, where that matters."""
-    aliases = Aliases(program)
-    arrays = [(k, aliases[x]) for k, x in enumerate(program.main.body.parameters) if isinstance(x.type, Ref)]
-    return [
-        (i, j)
-        for (i, a), (j, b) in itertools.combinations(arrays, 2)
-        if (a.written or b.written) and (i, j) not in program.overlapping
-    ]
+def must_stay_apart(program: Program) -> Apart:
+    """The array parameters that the passes will take to be distinct, where that matters."""
+    parameters, aliases = program.main.body.parameters, Aliases(program)
+    groups = {k: k for k, x in enumerate(parameters) if isinstance(x.type, Ref)}
+    neighbours = grouped(pair for i, j in program.overlapping for pair in ((i, j), (j, i)))
+    for k in neighbours:
+        if groups[k] == k:
+            groups |= dict.fromkeys(reachable([k], neighbours), k)
+    return Apart(groups, {k for k in groups if aliases[parameters[k]].written})

@@ -28,6 +28,8 @@ def linked(version: Version, fallback: Entry, profile: Profile, resume: Resume) 
             return fallback(*args, **keywords)
         session = Session(profile, args, keywords)
         try:
+            if profile.seconds_lost and profile.reconsider():
+                raise Miss("more of it is to be compiled")
             return session.run(native, rerun)
         except Miss as miss:
             missed = miss

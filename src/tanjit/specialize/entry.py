@@ -88,9 +88,9 @@ def specialize(
             if session and fallback.rehearsal:
                 session.rewind()
             if session:
-                session.wasted += m.effort.operations + sum(1 for _ in b.root.walk()) // 2
+                session.wasted += m.effort.work
         if session and interface.rerun:
-            session.origins, session.wasted = origins, session.wasted + m.effort.operations + _NATIVE_COST
+            session.origins, session.wasted = origins, session.wasted + m.effort.work + _NATIVE_COST
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

@@ -22,16 +22,22 @@ class PastLimit(CompileError):
 class Effort:
     operations: int = 0
     """Statements of the IR that have been walked, counting each inlined call, unrolled iteration and second try."""
+    extra: int = 0
+    """Other work, which counts only against a part's limit."""
     allowed: float = float("inf")
-    """A lower limit than the program's, for the part that is being compiled."""
+    """That limit, for the part that is being compiled."""
+
+    @property
+    def work(self) -> int:
+        return self.operations + self.extra
 
     @property
     def is_spent(self) -> bool:
-        return self.operations > min(self.allowed, MOST_OPERATIONS)
+        return self.work > self.allowed or self.operations > MOST_OPERATIONS
 
     @contextlib.contextmanager
-    def within(self, operations: int) -> Iterator[None]:
-        outer, self.allowed = self.allowed, min(self.allowed, self.operations + operations)
+    def within(self, work: int) -> Iterator[None]:
+        outer, self.allowed = self.allowed, min(self.allowed, self.work + work)
         try:
             yield
         finally:
@@ -47,9 +53,9 @@ class Effort:
             raise _too_large(position)
 
     def branch(self, depth: int, position: Position) -> None:
-        """An index into a table makes a branch for each entry. Deep ones count, against a part's limit only."""
-        self.allowed -= 3 * max(depth - _SHALLOW, 0)
-        if self.operations > self.allowed:
+        """An index into a table makes a branch for each entry. Deep ones cost more."""
+        self.extra += 3 * max(depth - _SHALLOW, 0)
+        if self.work > self.allowed:
             raise _too_large(position)
 
     def foresee(self, operations: int, position: Position) -> None:

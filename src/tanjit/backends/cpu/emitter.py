@@ -8,32 +8,48 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.fastmath import relaxed_arithmetic
 from tanjit.analysis.memory import is_transpose
+from tanjit.analysis.sizes import tiny_loops
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.functions import CpuUnit, FunctionEmitter
-from tanjit.backends.cpu.outlining import Pieces
+from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
 from tanjit.backends.cpu.routines import blas, draws, lapack, python_calls, sorts
 from tanjit.backends.cpu.runtime import interrupts, stacks
 from tanjit.backends.cpu.simd import vector_loops
 from tanjit.backends.llvm import geometry
 from tanjit.backends.llvm.emitter import Exit, Site, Step
 from tanjit.backends.llvm.heap import CONTEXT
-from tanjit.backends.llvm.text import Module, V
-from tanjit.backends.llvm.values import Record, Strided, address, flatten, load_element, parts_of, rebuild, stand_in
-from tanjit.core.nodes import Function, Program, Statement
+from tanjit.backends.llvm.text import Module, V, literal
+from tanjit.backends.llvm.values import (
+    Record,
+    Strided,
+    address,
+    flatten,
+    load_element,
+    parts_of,
+    rebuild,
+    stand_in,
+    store_element,
+)
+from tanjit.core.nodes import Const, Function, Program, Statement
 from tanjit.core.routines import Python
 from tanjit.core.routines.draws import Draw
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.routines.sorts import Sort
 
 _ROUTINES = {Python: python_calls.emit, Fortran: lapack.emit, Draw: draws.emit, Sort: sorts.emit}
+_LONG_PACK = 100
 
 
 def emit_program(module: Module, program: Program) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
     unit = CpuUnit(module, Dependences(program))
+    module.is_large = sum(1 for _ in program.walk()) > LONGEST_WHOLE
+    unit.tiny = tiny_loops(program) if module.is_large else set()
     unit.relaxed = relaxed_arithmetic(program, unit.aliases) if program.fastmath else set()
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
     for function in unit.names:
@@ -65,13 +81,17 @@ class CpuEmitter(FunctionEmitter):
             super().in_turn(statements, step)
 
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
-        if s.marks.parallel and parallel.is_worthwhile(s, self.loop_depth, self.w.module.target):
+        if (
+            s.marks.parallel
+            and s not in self.unit.tiny
+            and parallel.is_worthwhile(s, self.loop_depth, self.w.module.target)
+        ):
             iterations = self.w.intrinsic("smax", limit, 0)
             return [iterations, *parallel.emit(self, CpuEmitter(self.unit), s, iterations)]
         return super()._loop(s, limit, *first)
 
     def counted(self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: Exit | None = None) -> list[Any]:
-        if s.marks.vector and vector_loops.is_possible(s.body):
+        if s.marks.vector and s not in self.unit.tiny and vector_loops.is_possible(s.body):
             self.w.at(s.position)
             if interrupts.may_be_long(s):
                 return interrupts.in_blocks(self, s, start, stop, first, vector_loops.emit)
@@ -80,6 +100,24 @@ class CpuEmitter(FunctionEmitter):
         last = super().counted(s, start, stop, first, exit)
         self.loop_depth -= 1
         return last
+
+    def loop_note(self, loop: Statement) -> str:
+        return vector_loops.as_it_is(self.w) if loop in self.unit.tiny else ""
+
+    def _pack(self, s: Statement, *items: Any) -> Strided:
+        """The constants of a long one are copied from an image."""
+        if len(items) < _LONG_PACK:
+            return super()._pack(s, *items)
+        w, dtype, ref = self.w, s.result.dtype, self._alloc(s, *map(literal, s["shape"]))
+        places = np.arange(len(items)).reshape(s["shape"]).transpose(s["order"]).ravel().tolist()
+        image = np.array([x.value if isinstance(x := s.operands[k], Const) else 0 for k in places], dtype).tobytes()
+        name, text = w.module.name_for("image", image), "\\" + image.hex("\\")
+        w.module.definitions[name] = f'@{name} = private constant [{len(image)} x i8] c"{text}"'
+        w.call("memcpy", "ptr", ref.data, V(f"@{name}", "ptr"), literal(len(image)))
+        for at, k in enumerate(places):
+            if not isinstance(s.operands[k], Const):
+                store_element(w, w.offset(ref.data, at * dtype.itemsize), items[k], dtype, self.tag(s.result))
+        return ref
 
     def start_iteration(self, loop: Statement) -> None:
         if interrupts.may_be_long(loop):

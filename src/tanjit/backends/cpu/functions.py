@@ -25,6 +25,8 @@ class CpuUnit(Unit):
     classes: dict[AliasClass, int] = field(default_factory=dict)
     relaxed: set[Statement] = field(default_factory=set)
     """The arithmetic that LLVM may contract, or do with a reciprocal."""
+    tiny: set[Statement] = field(default_factory=set)
+    """The loops that get neither threads nor SIMD, since they are too short to repay the compiling."""
     polls: int = 0
     """How many places look for signals so far."""
 

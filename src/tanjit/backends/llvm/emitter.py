@@ -173,7 +173,7 @@ class Emitter:
         for x, held in zip(loop.results, first):
             heap.retain(w, x.type, held)
         carried.set(first)
-        with w.counting(start, stop) as i:
+        with w.counting(start, stop, self.loop_note(s)) as i:
             self.start_iteration(s)
             self.bind(loop.body.parameters, [i, *carried.get()])
             again, *following = self.region(loop.body, loop.parameters)
@@ -186,6 +186,10 @@ class Emitter:
             w.jump(exit[1])
             w.place(exit[1])
         return carried.get()
+
+    def loop_note(self, loop: Statement) -> str:
+        """What to tell LLVM of a loop."""
+        return ""
 
     def start_iteration(self, loop: Statement) -> None:
         pass

@@ -46,16 +46,17 @@ def is_packed(w: Writer, ref: Strided, order: Sequence[int], itemsize: int) -> V
     return w.either(functools.reduce(w.both, tests, YES), is_empty(w, ref))
 
 
+def bounds(w: Writer, ref: Strided, itemsize: int) -> tuple[V, V]:
+    """Its first byte and the one after its last, unless it is empty."""
+    low, high = ref.data, w.offset(ref.data, itemsize)
+    for n, stride in zip(ref.extents, ref.strides):
+        reach = w.mul(w.sub(n, 1), stride)
+        low, high = w.offset(low, w.intrinsic("smin", reach, 0)), w.offset(high, w.intrinsic("smax", reach, 0))
+    return low, high
+
+
 def overlaps(w: Writer, a: tuple[Strided, int], b: tuple[Strided, int]) -> V:
     """Whether the ranges of bytes of two refs meet. Each comes with its item size."""
-
-    def bounds(ref: Strided, itemsize: int) -> tuple[V, V]:
-        low, high = ref.data, w.offset(ref.data, itemsize)
-        for n, stride in zip(ref.extents, ref.strides):
-            reach = w.mul(w.sub(n, 1), stride)
-            low, high = w.offset(low, w.intrinsic("smin", reach, 0)), w.offset(high, w.intrinsic("smax", reach, 0))
-        return low, high
-
-    (p, q), (r, s) = bounds(*a), bounds(*b)
+    (p, q), (r, s) = bounds(w, *a), bounds(w, *b)
     meet = w.both(w.compare("ult", p, s), w.compare("ult", r, q))
     return w.both(meet, w.invert(w.either(is_empty(w, a[0]), is_empty(w, b[0]))))

@@ -5,6 +5,8 @@ A list is a small buffer that holds its length, its capacity, and the buffer of 
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from tanjit.backends.llvm.text import NULL, V, Writer, literal
@@ -12,6 +14,7 @@ from tanjit.backends.llvm.values import HEADER, Record
 from tanjit.core.types import List, Ref, Type
 
 CONTEXT = V("%context", "ptr")
+_HEADER = V("%header", "ptr")
 DEPTH, DETAILS, SEGMENT = 88, 128, 152
 """Places in the context, whose layout `runtime.ll` gives."""
 LENGTH, CAPACITY, RECORDS = HEADER, HEADER + 8, HEADER + 16
@@ -35,19 +38,36 @@ def _count(w: Writer, header: V, change: int) -> V:
 
 
 def retain(w: Writer, type: Type, x: Any) -> None:
-    header = _header(type, x)
-    if header and header != NULL:
-        with w.when(w.compare("ne", header, NULL)):
-            _count(w, header, 1)
+    _on_header(w, "retain", None, _header(type, x), _retain)
 
 
 def release(w: Writer, type: Type, x: Any) -> None:
-    header = _header(type, x)
-    if header and header != NULL:
-        with w.when(w.compare("ne", header, NULL)), w.when(w.compare("eq", _count(w, header, -1), 0)):
-            if isinstance(type, List):
-                _release_records(w, type, header)
-            w.call("tj_free", "void", CONTEXT, header)
+    items = type if isinstance(type, List) else None
+    _on_header(w, "release", items, _header(type, x), functools.partial(_release, items))
+
+
+def _on_header(w: Writer, name: str, key: List | None, header: V | None, emit: Callable[[Writer, V], None]) -> None:
+    def define(w: Writer) -> None:
+        emit(w, _HEADER)
+        w.do("ret void")
+
+    if header and header != NULL and w.module.is_large:
+        name = w.module.helper(w.module.name_for(name, key), "void", [CONTEXT, _HEADER], define, "noinline")
+        w.call(name, "void", CONTEXT, header)
+    elif header and header != NULL:
+        emit(w, header)
+
+
+def _retain(w: Writer, header: V) -> None:
+    with w.when(w.compare("ne", header, NULL)):
+        _count(w, header, 1)
+
+
+def _release(items: List | None, w: Writer, header: V) -> None:
+    with w.when(w.compare("ne", header, NULL)), w.when(w.compare("eq", _count(w, header, -1), 0)):
+        if items:
+            _release_records(w, items, header)
+        w.call("tj_free", "void", CONTEXT, header)
 
 
 def _release_records(w: Writer, type: List, items: V) -> None:

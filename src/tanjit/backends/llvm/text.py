@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,9 +77,12 @@ class Module:
         self.target = target
         self.labelled = labelled
         """Whether each instruction ends in a comment with its source position. `labels.py` takes those through LLVM."""
+        self.is_large = False
+        """LLVM's time counts for more than a call at run time, so common code is shared."""
         self.declarations: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.metadata: dict[str, int] = {}
+        self._numbers: dict[Hashable, int] = {}
         self.objects: dict[str, object] = {}
         """Python objects that the code refers to, by the symbol that stands for the address of each."""
 
@@ -111,6 +114,10 @@ class Module:
             build(w)
             self.definitions[name] = w.define(f"internal {result} @{name}", parameters, attributes)
         return name
+
+    def name_for(self, prefix: str, key: Hashable) -> str:
+        """Of a helper that is written once for each key."""
+        return f"{prefix}.{self._numbers.setdefault((prefix, key), len(self._numbers))}"
 
     def __str__(self) -> str:
         declarations = [text for name, text in self.declarations.items() if name not in self.definitions]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -265,6 +266,19 @@ class Rerun:
 
 
 @dataclass
+class Apart:
+    """The pairs of array parameters that must not share memory: those of different groups, of which one is written."""
+
+    groups: dict[int, int] = field(default_factory=dict)
+    written: set[int] = field(default_factory=set)
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        for i, j in itertools.combinations(self.groups if self.written else (), 2):
+            if self.groups[i] != self.groups[j] and (i in self.written or j in self.written):
+                yield i, j
+
+
+@dataclass
 class Interface:
     argument_count: int
     keywords: tuple[str, ...]
@@ -273,8 +287,7 @@ class Interface:
     result: Plan = field(default_factory=lambda: Fixed(None))
     touched: list[Source] = field(default_factory=list)
     """The objects that a failed check may need, to hand changes back to the caller."""
-    apart: list[tuple[int, int]] = field(default_factory=list)
-    """Pairs of parameters that must not share memory."""
+    apart: Apart = field(default_factory=Apart)
     rerun: Rerun | None = None
     """For a version that can miss."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Collection
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from tanjit.core.boundary import devices, interface
 from tanjit.core.boundary.classes import is_foreign_array, namespace_of
@@ -208,6 +208,9 @@ class Inputs:
             return cast(Term, x)
         if kind in (np.ndarray, np.memmap) and x.dtype in DTYPES:
             return self._array(source, x)
+        if isinstance(x, np.dtype) and x in DTYPES and not x.metadata and not isinstance(source, Fixed):
+            self.assume(interface.Equal(source, x))  # one that has been pickled is not NumPy's own object
+            return np.dtype(x.type)
         if self.b.target.device_arrays and devices.is_resident(x) and x.dtype in DTYPES:
             self.assume(Typed(source, kind))
             seen = devices.on_host(source)
@@ -299,12 +302,16 @@ class Inputs:
     def _function(self, source: Source, x: FunctionType) -> KnownFunction:
         # A closure is known by its code, so that a new one of the same `def` needs no compiling.
         if isinstance(source, Fixed) or not (x.__closure__ or is_argument(source)):
-            source = self.is_now(source, x)
-        else:
-            self.assume(Typed(source, FunctionType))
+            self.is_now(Attribute(source := self.is_now(source, x), "__code__"), x.__code__)
+            return KnownFunction(x, source)
+
+        @functools.cache
+        def rely() -> None:
             self.is_now(Attribute(source, "__globals__"), x.__globals__)
-        self.is_now(Attribute(source, "__code__"), x.__code__)
-        return KnownFunction(x, source)
+            self.is_now(Attribute(source, "__code__"), x.__code__)
+
+        self.assume(Typed(source, FunctionType))
+        return KnownFunction(x, source, rely)
 
     def _object(self, source: Source, x: object, ours: type | None = None) -> Obj:
         if known := self.objects.get(id(x)):
@@ -354,8 +361,15 @@ class Inputs:
 
     def overlapping(self) -> tuple[tuple[int, int], ...]:
         """The pairs of parameters that may share memory in this call."""
-        arrays = [(k, x) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray)]
-        return tuple((i, j) for (i, x), (j, y) in itertools.combinations(arrays, 2) if np.may_share_memory(x, y))
+        arrays = sorted(
+            (*byte_bounds(x), k) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray) and x.size
+        )
+        pairs, earlier = [], list[tuple[int, int]]()
+        for start, end, k in arrays:
+            earlier = [(last, j) for last, j in earlier if last > start]
+            pairs += [(min(j, k), max(j, k)) for _, j in earlier]
+            earlier.append((end, k))
+        return tuple(sorted(pairs))
 
     def _parameter(self, assumption: Input, x: object, extents: list[Affine] | None = None) -> Value:
         self.assumptions.append(assumption)

@@ -22,6 +22,7 @@ from tanjit.specialize.values.columns import as_columns, as_list
 from tanjit.specialize.values.held import is_opaque, is_opaque_constant
 from tanjit.specialize.values.objects import Fields, Gradient, Growing, Obj, Term, Union, now
 from tanjit.specialize.values.pytrees import rebuilt
+from tanjit.specialize.values.rebinding import rebound
 
 T = TypeVar("T", bound=Term)
 
@@ -78,7 +79,9 @@ class _Derivative:
         m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
         copies: dict[Obj, Obj] = {}
         both = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies, whole=self._own)
-        self.args, self.keywords = cast(tuple[tuple[Term, ...], Fields], both)
+        given, self.keywords = cast(tuple[tuple[Term, ...], Fields], both)
+        own = {k: {x: copies[y] for x, y in made.items()} for k, made in zip(dict.fromkeys(positions), variables)}
+        self.args = tuple(rebound(m, x, own[k]) if k in own else x for k, x in enumerate(given))
         originals = {template: x for made in variables for x, template in made.items()}
         m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
 

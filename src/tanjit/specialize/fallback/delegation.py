@@ -53,11 +53,10 @@ from tanjit.specialize.values.held import (
 )
 from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunction, Obj, Term
 
-_UNTAKEN_BUDGET = 1_500
-"""Operations of another package, on a path that may never be taken."""
-_BUDGET = 25_000
+_UNTAKEN_BUDGET = 2_000
+"""Work on another package, on a path that may never be taken."""
 _FOREIGN_BUDGET = 8_000
-_WEARY_BUDGET = 100
+_LEAST_BUDGET = 100
 _ENOUGH_CALLS = 12
 _COARSE_BUDGET = 2_000
 _WORTH_REMEMBERING = 200
@@ -181,6 +180,7 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
         profile.undelegable.add(guard.key)  # it is only large
         raise Learnt
     is_undone = guard.roll_back()
+    profile.too_large.update([guard.key] * (budget is not None))
     if not is_undone or m.effort.operations - guard.operations > _WORTH_REMEMBERING:
         profile.delegated[guard.key] = reason
     if not is_undone:
@@ -287,11 +287,11 @@ def _budget(guard: Guard) -> int | None:
         if guard.key in session.compiled and session.has_acted():
             return None
         session.compiled.add(guard.key)
-    if state.is_weary:
-        return _WEARY_BUDGET
-    if package in state.home:
-        return _COARSE_BUDGET if _has_enough_calls(m) else _BUDGET
-    return _BUDGET if package in _LIBRARIES else _FOREIGN_BUDGET
+    left = max(state.patience(m.effort), _LEAST_BUDGET)
+    if package in state.home and _has_enough_calls(m):
+        return min(left, _COARSE_BUDGET)
+    is_foreign = package not in (*state.home, *_LIBRARIES) and not state.profile.is_worth_more
+    return min(left, _FOREIGN_BUDGET) if is_foreign else left
 
 
 def _if_taken(guard: Guard, reason: CompileError, native: Native) -> Term:

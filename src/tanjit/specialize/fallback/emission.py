@@ -103,7 +103,7 @@ def _expected(m: Machine, key: Key, fn: Term) -> Outcome | None:
         if (other.place[-1:], *other[1:]) == (key.place[-1:], *key[1:]) and behaviour.outcomes:
             return behaviour.outcomes[0]
     caller = m.stack[-1]
-    if m.fallback.is_weary and caller.package and not m.derivatives:
+    if m.fallback.patience(m.effort) <= 0 and caller.package and not m.derivatives:
         return outcomes.ANYTHING
     return outcomes.ANYTHING if caller.site and caller.site not in _used(caller.definition) else None
 
@@ -213,8 +213,9 @@ class _Call:
         options = list(map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else behaviour.outcomes)
         if m.derivatives and any(is_inexact(x.type) for x in self.operands):  # digits may be read back
             options = [Outcome("opaque", str) if x.kind is str else x for x in options]
-        if options and self.fn is next and len(self.args) == 2:  # each loop ends so, sooner or later
-            options += [x for x in [Outcome("operand", object, 1)] if x not in options and _is_marker(self.args[1])]
+        if self.fn is next and len(self.args) == 2 and _is_marker(self.args[1]):
+            # Each loop ends so, sooner or later. It goes first, or a wider outcome would take it for an item.
+            options = list(dict.fromkeys([Outcome("operand", object, 1), *(options or [outcomes.ANYTHING])]))
         for handle in handover.values if self.fn is hash and m.derivatives else ():
             if handle.type == Scalar(FLOAT):
                 never = b.emit(ew.LESS, handle, const(-np.inf, FLOAT))

@@ -24,6 +24,7 @@ from tanjit.core.types import FLOAT, List
 from tanjit.errors import CompileError
 from tanjit.ir.function import closure
 from tanjit.ir.nodes import Definition
+from tanjit.lib.conversions import value_of
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.values import PYTHON_TYPES, Array, Items, Opaque, type_name
 from tanjit.naming import in_library, module_name
@@ -36,7 +37,7 @@ from tanjit.specialize.fallback.session import Session, current
 from tanjit.specialize.fallback.site import Arguments, CallSite, Reader
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values import objects
+from tanjit.specialize.values import objects, pytrees
 from tanjit.specialize.values.held import Held, is_opaque_constant
 from tanjit.specialize.values.objects import Func, Growing, Obj, Partial, RandomStream, Term
 
@@ -89,6 +90,8 @@ class Handover(Outputs):
                     raise CompileError(f"this `{type_name(x)}` is a copy, and can't be handed to Python")
                 self.is_open = True
                 self.runs_users |= _may_run_users(x.stands_for)
+                for cell in (getattr(x, "cells", None) or {}).values():  # Python will read the originals of these
+                    self.dependences += [value_of(self.m.b, y) for y in pytrees.selected(self.m, self.m.store[cell])]
                 self._note_outside(self.m.inputs.example_of(x))
                 return x.source
             case Array(ref) if ref in self.m.fallback.lenders:

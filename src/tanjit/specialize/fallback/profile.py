@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # decorating a function makes a profile, and must not import 
     from tanjit.specialize.fallback.outcomes import Outcome
 
 _MOST_STRINGS = 3
+WORTH_COMPILING = 10.0
+"""Seconds."""
 Place = tuple[tuple[str, int], ...]
 """A statement and the calls that lead to it, each as its function's name and its variable's number."""
 
@@ -44,6 +46,11 @@ class Profile:
     behaviours: defaultdict[tuple[Key, int], Behaviour] = field(default_factory=lambda: defaultdict(Behaviour))
     delegated: dict[Key, CompileError] = field(default_factory=dict)
     """Calls that Python is to make whole, each with the reason."""
+    too_large: set[Key] = field(default_factory=set)
+    """Those of them that were only given up to save compiling."""
+    seconds_lost: float = 0.0
+    """What Python has spent on those."""
+    is_worth_more: bool = False
     undelegable: set[Key] = field(default_factory=set)
     coarse: dict[Place, bool] = field(default_factory=dict)
     """For each call of an installed function beside the one given to `jit`, whether it is like another package's."""
@@ -58,6 +65,14 @@ class Profile:
     has_print_options: bool = False
     """It sets NumPy's, so the formatting of an array can't wait until its text is used."""
     has_warned: bool = False
+
+    def reconsider(self) -> bool:
+        """Whether the calls that were too large have by now taken longer than it would to compile them."""
+        if self.is_worth_more or self.seconds_lost < WORTH_COMPILING:
+            return False
+        self.delegated = {key: reason for key, reason in self.delegated.items() if key not in self.too_large}
+        self.is_worth_more = True
+        return True
 
     def keeps_changing(self, source: Source, x: object) -> bool:
         """Whether this argument is better held as an opaque object than compiled for once more."""

@@ -221,6 +221,9 @@ class Session:
             raise diverged(left[0])
         if self._watch:
             self._watch.catch_up()
+        if self.profile.too_large:
+            places = {key.place for key in self.profile.too_large}
+            self.profile.seconds_lost += sum(x for origin, x in self.seconds.items() if origin.place in places)
         if (elapsed := time.perf_counter() - start) > LONG_CALL:
             self._warn(elapsed)
         return result

@@ -25,9 +25,10 @@ if TYPE_CHECKING:
     from tanjit.specialize.fallback.delegation import Guard
     from tanjit.specialize.fallback.rehearsal import Rehearsal
     from tanjit.specialize.interpreter.machine import Activation
+    from tanjit.specialize.limits import Effort
 
 STANDARD = "python"
-_MOST_WASTED = 12_000
+_FIRST_WORK, _MOST_WORK = 14_000, 140_000
 _INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/]+)")
 
 
@@ -96,10 +97,10 @@ class Fallback:
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None
 
-    @property
-    def is_weary(self) -> bool:
-        """So much has been compiled in vain for this call that installed code is now better left to Python."""
-        return self.session is not None and self.session.wasted > _MOST_WASTED
+    def patience(self, effort: Effort) -> int:
+        """How much more work installed code may take in this call of the function, before Python is to run it."""
+        spent = effort.work + (self.session.wasted if self.session else 0)
+        return (_MOST_WORK if self.profile.is_worth_more else _FIRST_WORK) - spent
 
     def before_change(self, obj: Obj) -> None:
         """If Python keeps a copy of an object that compiled code changes, that copy has to be the object."""

@@ -63,6 +63,8 @@ class Knowledge:
             return value.value
         if value.is_index and (pinned := self.b.facts.pin(value.form)) is not None:
             return np.int64(pinned)
+        if self._reads_an_argument(value):
+            return Unknown.RUN_TIME
         part = _Slice(self, value)
         if part.obstacle:
             return part.obstacle
@@ -78,6 +80,23 @@ class Knowledge:
         if isinstance(found, Throw):
             raise found
         return found
+
+    def _reads_an_argument(self, value: Value) -> bool:
+        """By way of operands alone. It settles most questions with no look at the rest of the program."""
+        sources, found, seen = dict(zip(self.b.root.parameters, self.inputs.sources)), [value], {value}
+        for x in found:
+            s = x.statement
+            if (
+                s
+                and not s.regions
+                and s.op not in (ops.CALL, ops.LENGTH)
+                and not (x.is_index and x.form.example is not None)
+            ):
+                if s.op is ops.READ and (given := sources.get(root_of(s.operands[0]))) and not _is_captured(given):
+                    return True
+                found += [y for y in s.operands if y not in seen]
+                seen.update(s.operands)
+        return False
 
     def _needs_data(self, part: _Slice) -> bool:
         inputs = zip(self.b.root.parameters, self.inputs.examples)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import TRUE, Op, Region, Value
+from tanjit.core.nodes import TRUE, Op, Region, Statement, Value
 from tanjit.core.routines import Routine
 from tanjit.core.symbolic import ranges
 
@@ -34,6 +34,17 @@ class InterceptingBuilder(Builder):
 
     overflowing: Callable[[tuple[Value, ...], Fault], tuple[tuple[Value, ...], Fault]] | None = None
     """Gives the check for an int that passes 64 bits."""
+
+    _made = 0
+
+    def newly_made(self) -> int:
+        """How many statements it has made since it was last asked."""
+        count, self._made = self._made, 0
+        return count
+
+    def _append(self, *parts: Any) -> Statement:  # type: ignore[override]
+        self._made += 1
+        return super()._append(*parts)
 
     @functools.cached_property
     def entrances(self) -> dict[Region, Entrance]:

@@ -31,7 +31,7 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Term
 
-_MOST_OPERATIONS = 30_000
+_MOST_OPERATIONS = 40_000
 """For one call. What takes more is a solver with many methods, some part of which would be refused in the end."""
 _DESIGNS = ("scipy.signal._filter_design", "scipy.signal._fir_filter_design", "scipy.special._orthogonal")
 """They make tables from a few settings, mostly in ways that would be refused. Python tries first, floats and all."""

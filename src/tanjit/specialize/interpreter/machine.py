@@ -31,9 +31,10 @@ from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.library_frames import settled
 from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
-from tanjit.specialize.values import joins
+from tanjit.specialize.values import joins, number_kinds
 from tanjit.specialize.values.boxes import Boxes
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
+from tanjit.specialize.values.number_kinds import MixedKind, NumberKind, Widenings
 from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, is_set, now
 from tanjit.specialize.values.origins import Origin, Origins
 from tanjit.specialize.values.store import Slots, Store
@@ -108,6 +109,7 @@ class Machine:
     """For each custom rule that is being compiled, how many derivatives may still be taken of a call inside it."""
     loop_start: int = -1
     """The age at which the innermost loop began."""
+    widenings: Widenings = field(default_factory=Widenings)
 
     kept_apart: set[type] = field(default_factory=set)
     """The classes of objects that were seen to change after going into a list. A loop that lists one is unrolled."""
@@ -364,16 +366,20 @@ class Machine:
         b, outer, since = self.b, self.b.region, now()
         start = variables | self.store.contents
         carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
+        around, own = self.widenings, self.widenings.inner(self._place())
+        for key, kind in own.numbers.items():
+            if isinstance(first := carried.get(key), NumberKind | MixedKind):
+                carried[key] = number_kinds.join(first, kind)
         for attempt in range(_MAX_ROUNDS):
             self.store.boxes.require_finite(carried.values() if attempt > 2 else ())
             body, mutated = b.loop_body(limit), len(self.mutated)
             entry = start | self._parameters(body, carried)
             b.starts_with(body, functools.partial(self._flatten, carried, start))
-            enclosing, self.loop_start = self.loop_start, since
+            enclosing, self.loop_start, self.widenings = self.loop_start, since, own.begun()
             try:
                 end = self._path(body, entry, functools.partial(step, body.counter))
             finally:
-                self.loop_start = enclosing
+                self.loop_start, self.widenings = enclosing, around
             if shared := [key for key in end or () if isinstance(key, Obj) and key.age > since and not key.source]:
                 self.store.boxes.require(shared[0])
                 cause = "a loop carries a new list, dict or object under more than one name"
@@ -385,6 +391,7 @@ class Machine:
             carried = widened
         else:
             raise CompileError("a variable's type keeps changing in this loop", "Give it one type before the loop.")
+        own.numbers = {key: kind for key, kind in carried.items() if isinstance(kind, NumberKind | MixedKind)}
         self._parameters(body, outputs)
         with b.inside(body):
             go = FALSE if end is None else again(end)

@@ -55,6 +55,8 @@ def _partial(m: Machine, function: Term, /, *args: Term, **keywords: Term) -> Pa
 def _captured(m: Machine, function: Term, name: str) -> Term:
     if isinstance(function, Func) and name in function.definition.captures:
         return function.cells[function.definition.captures.index(name)]
+    if isinstance(function, KnownFunction) and function.cells:
+        return function.cells[name]
     if isinstance(function, KnownFunction) and name in function.function.__code__.co_freevars:
         k = function.function.__code__.co_freevars.index(name)
         cell = (function.function.__closure__ or ())[k]

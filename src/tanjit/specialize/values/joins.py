@@ -114,7 +114,7 @@ def _identical(x: Term, y: Term) -> bool:
     if isinstance(x, Obj) and isinstance(y, Obj):
         return x.box is not None and x.box is y.box
     if isinstance(x, KnownFunction) and isinstance(y, KnownFunction):
-        return x.source == y.source
+        return (x.source, x.cells) == (y.source, y.cells)
     if isinstance(x, Origin) and isinstance(y, Origin):
         return x.root is y.root
     return isinstance(x, Number | Array | int | str | bytes | np.dtype | Outside) and bool(x == y)

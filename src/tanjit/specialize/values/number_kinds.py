@@ -8,8 +8,9 @@ An option of another dtype has a value of its own too, unless it is a constant.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,26 @@ class MixedKind:
         value, flags = next(values), [next(values) for _ in self.options[1:]]
         own = {option: next(values) for option in self._apart}
         return mixed(value, [x.wide or Number(x.constant or own.get(x, value), x.weak) for x in self.options], flags)
+
+
+@dataclass
+class Widenings:
+    """What a loop has made of its numbers, and so has each loop in it.
+
+    When a loop is compiled again, those inside start from there. Otherwise the time would double with each level.
+    """
+
+    numbers: dict[Hashable, NumberKind | MixedKind] = field(default_factory=dict)
+    _loops: dict[Hashable, Widenings] = field(default_factory=dict)
+    _seen: Counter[Hashable] = field(default_factory=Counter)
+
+    def begun(self) -> Widenings:
+        self._seen.clear()
+        return self
+
+    def inner(self, place: Hashable) -> Widenings:
+        self._seen[place] += 1
+        return self._loops.setdefault((place, self._seen[place]), Widenings())
 
 
 def of(x: Num) -> NumberKind | MixedKind:

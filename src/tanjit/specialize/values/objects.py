@@ -61,9 +61,23 @@ class Growing:
 class KnownFunction:
     """A Python function that existed before the call."""
 
-    function: FunctionType
+    _function: FunctionType
     source: Source
+    rely: Callable[[], None] = lambda: None
+    """Has the version assume its code. One that is only held, as by an attribute, may be any function next time."""
+    cells: Mapping[str, Obj] | None = None
+    """In place of its own, where a transform has copied an object that it captures."""
     stands_for: ClassVar[type] = FunctionType
+    __match_args__ = ("function", "source")
+
+    @property
+    def function(self) -> FunctionType:
+        self.rely()
+        return self._function
+
+    @property
+    def has_closure(self) -> bool:
+        return bool(self._function.__closure__)
 
 
 @dataclass(frozen=True, eq=False)

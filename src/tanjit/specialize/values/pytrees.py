@@ -22,6 +22,7 @@ from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term, Union, compose, decompose
+from tanjit.specialize.values.rebinding import rebound
 
 
 def rebuilt(
@@ -159,7 +160,8 @@ def replaced(
 ) -> Term:
     """`x` with `new` for the leaves that are `wanted`. Without `keep`, the others become None."""
     rest = iter(new)
-    return rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, {})
+    made = rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, copies := {})
+    return rebound(m, made, copies)
 
 
 def matched(m: Machine, what: str, given: Term, like: Term, *, project: bool = True) -> list[Data]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.backends.cpu.entry import cpython as py
+from tanjit.backends.cpu.entry.overlaps import Range, are_apart
 from tanjit.backends.llvm import geometry
 from tanjit.backends.llvm.text import NULL, V, Writer, literal
 from tanjit.backends.llvm.values import OWNING_OBJECT, Strided, load_element
@@ -22,6 +23,8 @@ SELF, ARGS, COUNT, NAMES = V("%self", "ptr"), V("%args", "ptr"), V("%count", "i6
 MISMATCH = "mismatch"
 ARGUMENT_COUNT = 2**62
 """The count of references that an argument's header starts with, which tells it from a buffer of ours."""
+_FEW = 8
+"""So many arrays or objects are compared in pairs."""
 _EQUALS = literal(2, "i32")
 _TAKEN_APART = (tuple, frozenset, float, complex, np.generic)
 """Two equal keys of one such type may still differ."""
@@ -84,11 +87,19 @@ class Unboxer:
             self.expect("ule", w.sub(value, atom.low), atom.high - atom.low)
         for guard in program.facts.guards:
             self.expect("sge", self._evaluate(guard), 0)
-        for pair in interface.apart:
-            w.require(
-                w.invert(geometry.overlaps(w, *((self.inputs[k], parameters[k].dtype.itemsize) for k in pair))),
-                MISMATCH,
-            )
+        self._apart(interface.apart, [x.dtype.itemsize if isinstance(x.type, Ref) else 0 for x in parameters])
+
+    def _apart(self, apart: abi.Apart, sizes: list[int]) -> None:
+        w, ranges = self.w, []
+        if len(apart.groups) <= _FEW:
+            for pair in apart:
+                w.require(w.invert(geometry.overlaps(w, *((self.inputs[k], sizes[k]) for k in pair))), MISMATCH)
+        elif apart.written:
+            for k, group in apart.groups.items():
+                start, end = geometry.bounds(w, self.inputs[k], sizes[k])
+                end = w.select(geometry.is_empty(w, self.inputs[k]), start, end)
+                ranges.append(Range(start, end, group, k in apart.written))
+            w.require(are_apart(w, ranges), MISMATCH)
 
     def _evaluate(self, form: Affine) -> V:
         w, element = self.w, "i64" if form.low >= INT_MIN and form.high <= INT_MAX else "i128"
@@ -194,11 +205,11 @@ class Unboxer:
 
     def _distinct(self, sources: list[abi.Source]) -> None:
         w = self.w
-        objects = w.alloca(f"[{len(sources)} x ptr]")
-        for k, source in enumerate(sources):
-            w.store(objects, self.fetch(source), 8 * k)
-        with w.counting(literal(1), literal(len(sources))) as i, w.counting(literal(0), i) as j:
-            self.expect("ne", *(w.load(w.offset(objects, w.mul(k, 8)), "ptr") for k in (i, j)))
+        objects = list(map(self.fetch, sources))
+        if len(objects) > _FEW:
+            w.require(are_apart(w, [Range(x, w.offset(x, 1), k, True) for k, x in enumerate(objects)]), MISMATCH)
+        for pair in itertools.combinations(objects if len(objects) <= _FEW else (), 2):
+            self.expect("ne", *pair)
 
     def _number(self, found: V, kind: type, dtype: Any) -> Any:
         w = self.w

@@ -19,13 +19,16 @@ from tanjit.backends.cpu.entry.unboxing import array_tests, load_geometry
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import HEADER, Strided, load_element, packed_strides, spill_element
+from tanjit.backends.llvm.values import HEADER, Record, Strided, load_element, packed_strides, spill_element
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import traceback_of
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.routines import Gives, Python
 from tanjit.core.types import FLOAT, c_order
 from tanjit.errors import Position
+
+_RECORD, _FUNCTION, _CONFORM, _REPORT = (V(f"%{name}", "ptr") for name in ("record", "function", "conform", "report"))
+_PARAMETERS = CONTEXT, _RECORD, _FUNCTION, _CONFORM, _REPORT
 
 
 def _raise_at(position: Position, error: BaseException, traceback: TracebackType | None) -> NoReturn:
@@ -36,15 +39,14 @@ def _raise_at(position: Position, error: BaseException, traceback: TracebackType
 
 
 def _object(w: Writer, x: Any) -> V:
-    known = (name for name, held in w.module.objects.items() if held is x)
-    symbol = next(known, f"python.{len(w.module.objects)}")
+    symbol = w.module.name_for("python", id(x))
     w.module.objects[symbol] = x
     return w.module.external(symbol)
 
 
-def _call(w: Writer, function: Any, *args: V) -> V:
+def _call(w: Writer, function: V, *args: V) -> V:
     vector = w.spill(f"[{len(args)} x ptr]", args)
-    return w.call("tj_call_python", "ptr", _object(w, function), vector, literal(len(args)))
+    return w.call("tj_call_python", "ptr", function, vector, literal(len(args)))
 
 
 def _strided(w: Writer, array: V, rank: int) -> Strided:
@@ -103,13 +105,13 @@ def _copied(w: Writer, x: Value, array: V, allocated: Variable) -> Strided:
     return target
 
 
-def _fail(w: Writer, position: Position, gil: V) -> None:
+def _fail(w: Writer, gil: V) -> None:
     slots = [w.alloca("ptr") for _ in range(3)]
     w.call("PyErr_Fetch", "void", *slots)
     w.call("PyErr_NormalizeException", "void", *slots)
     kind, error, traceback = (w.load(slot, "ptr") for slot in slots)
     frames = w.select(w.compare("eq", traceback, NULL), _object(w, None), traceback)
-    _call(w, functools.partial(_raise_at, position), error, frames)
+    _call(w, _REPORT, error, frames)
     for x in (kind, error, traceback):
         w.call("Py_DecRef", "void", x)
     w.call("PyGILState_Release", "void", gil)
@@ -117,7 +119,24 @@ def _fail(w: Writer, position: Position, gil: V) -> None:
 
 
 def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
+    """Calls that take and give the same types share the code that converts them."""
     w, routine = e.w, s["routine"]
+    taken, given = (Record([x.type for x in values]) for values in (s.operands, s.results))
+    name = w.module.name_for("call_python", (*taken.types, routine.gives, *given.types))
+    w.module.helper(name, "i32", _PARAMETERS, functools.partial(_define, s, taken, given), "noinline")
+    taken.store(w, record := w.scratch(max(taken.size, given.size)), operands)
+    callables = routine.function, routine.conformed, functools.partial(_raise_at, s.position)
+    status = w.call(name, "i32", CONTEXT, record, *(_object(w, x) for x in callables))
+    with w.when(w.compare("slt", status, 0), likely=False):
+        w.leave("ret i32 -1")
+    if any(x.is_memory for x in s.results):
+        e.check_memory(w.compare("eq", status, 0), s.position)
+    return given.load(w, record)
+
+
+def _define(s: Statement, taken: Record, results: Record, w: Writer) -> None:
+    """The results replace the operands in the record. It gives -1 if Python raises, and 1 for want of memory."""
+    routine, operands = s["routine"], taken.load(w, _RECORD)
     assert isinstance(routine, Python)
     gil = w.call("PyGILState_Ensure", "i32")
     w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
@@ -125,7 +144,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     given, exact = Variable(w, NULL), Variable(w, NO)
     has_room = w.call("tj_has_room_for_python", "i1", literal(0))
     with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), has_room)):
-        given.set(_call(w, routine.function, *boxes))
+        given.set(_call(w, _FUNCTION, *boxes))
 
     def item(k: int) -> V:
         return w.load(given.get(), "ptr", py.TUPLE_ITEMS + 8 * k)
@@ -138,20 +157,19 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
                 exact.set(_is_exact(w, item(k), gives, operands))
         with w.when(w.invert(exact.get())):
             raw = given.get()
-            given.set(_call(w, routine.conformed, raw, *boxes))
+            given.set(_call(w, _CONFORM, raw, *boxes))
             w.call("Py_DecRef", "void", raw)
     for x in boxes:
         w.call("Py_DecRef", "void", x)
     with w.when(w.compare("eq", given.get(), NULL), likely=False):
-        _fail(w, s.position, gil)
+        _fail(w, gil)
 
     allocated = Variable(w, YES)
-    results = [
+    values = [
         _copied(w, x, item(k), allocated) if x.is_memory else load_element(w, w.offset(item(k), py.PAYLOAD), x.dtype)
         for k, x in enumerate(s.results)
     ]
     w.call("Py_DecRef", "void", given.get())
     w.call("PyGILState_Release", "void", gil)
-    if any(x.is_memory for x in s.results):
-        e.check_memory(allocated.get(), s.position)
-    return results
+    results.store(w, _RECORD, values)
+    w.do(f"ret {w.convert('zext', w.invert(allocated.get()), 'i32')}")

@@ -65,7 +65,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         w.place(fast)
         VectorBody(e, increments, width, None, totals, retreat, shortcuts).run(body, k := counter.get(), carried)
         counter.set(k := w.binary("add nsw", k, width))
-        w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{_as_it_is(w)}")
+        w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{as_it_is(w)}")
         w.place(rest)
     w.fork(w.compare("slt", counter.get(), stop), edge if masked else scalar, done)
     returns = not straight or bool(edges or shortcuts.plain or raises)
@@ -74,14 +74,14 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         mask = w.compare("slt", lane_numbers(width), w.sub(stop, k := counter.get()))
         VectorBody(e, increments, width, mask, totals, scalar).run(body, k, carried)
         counter.set(w.binary("add nsw", k, width))
-        w.jump(*((head, _as_it_is(w)) if returns else (done,)))
+        w.jump(*((head, as_it_is(w)) if returns else (done,)))
     if raises or not masked:
         w.place(scalar)
         e.bind(body.parameters, [k := counter.get(), *(cell.get() for cell in singles)])
         for cell, x in zip(singles, e.region(body)[1:]):
             cell.set(x)
         counter.set(w.binary("add nsw", k, 1))
-        w.jump(head if returns else rest, _as_it_is(w))
+        w.jump(head if returns else rest, as_it_is(w))
     w.place(done)
     e.in_nest = outer
     for s, (total, touched) in totals.items():
@@ -94,7 +94,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     ]
 
 
-def _as_it_is(w: Writer) -> str:
+def as_it_is(w: Writer) -> str:
     hints = map(w.module.node, ('!"llvm.loop.isvectorized", i32 1', '!"llvm.loop.unroll.disable"'))
     return ", !llvm.loop " + w.module.node(", ".join(["{self}", *hints]))
 

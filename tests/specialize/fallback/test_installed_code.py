@@ -1,0 +1,94 @@
+"""Of an installed package, only so much is compiled as its calls have needed."""
+
+import runpy
+
+import numpy as np
+import pytest
+from in_python import as_in_python, note, sourceless
+
+import tanjit as tj
+from tanjit.specialize.fallback import profile, state
+
+GUARDED = """
+import contextlib
+
+@contextlib.contextmanager
+def counted(log):
+    try:
+        yield
+    finally:
+        log[0] += 1
+
+def pick(x, i, log, note):
+    note("before")
+    x[0] += 1
+    try:
+        with counted(log):
+            x[1] += 1
+            return x[i] + [1.0][i // 100]
+    except Exception:
+        return -x[1]
+
+def fail(x, log):
+    try:
+        with counted(log):
+            x[0] += 1
+            raise KeyError(x[0])
+    except Exception as error:
+        return error.args[0] + log[0]
+
+def convert(parse, texts):
+    total = 0.0
+    for text in texts:
+        try:
+            total += parse(text)
+        except Exception:
+            total -= 1
+    return total
+"""
+
+LONG = "def long(x):\n" + "    x = x * 0.5 + 1\n" * 200 + "    return x\ndef f(x):\n    return long(x) + 1\n"
+
+
+@pytest.fixture
+def install(tmp_path):
+    def run(source):
+        (file := tmp_path / "site-packages" / "package.py").parent.mkdir()
+        file.write_text(source)
+        return runpy.run_path(str(file))
+
+    return run
+
+
+def test_a_handler_runs_when_an_error_first_comes(install):
+    pick = install(GUARDED)["pick"]
+    as_in_python(lambda x, i, log: pick(x, i, log, note), *((np.ones(9), i, [0]) for i in (2, 20, 3)))
+    as_in_python(pick, *((np.ones(200), i, [0], str) for i in (2, 150, 300)))
+
+
+def test_an_error_that_is_certain_or_comes_from_python_is_caught(install):
+    package = install(GUARDED)
+    as_in_python(package["fail"], (np.ones(9), [0]))
+    as_in_python(package["convert"], (sourceless(float), ("1", "2")), (sourceless(float), ("1", "two")))
+
+
+def test_a_gradient_follows_the_handler(install):
+    pick = install(GUARDED)["pick"]
+    gradient = tj.grad(pick)
+    assert [gradient(np.ones(5), i, [0], len).tolist() for i in (3, 7)] == [[0, 0, 0, 1, 0], [0, -1, 0, 0, 0]]
+
+
+def test_what_was_too_large_is_compiled_once_python_has_spent_long_on_it(install, monkeypatch):
+    monkeypatch.setattr(state, "_FIRST_WORK", 200)
+    f = install(LONG)["f"]
+    compiled = as_in_python(f, (3.0,))
+    assert "`long` is too large" in str(tj.explain(compiled, 3.0)).replace("<run_path>.", "")
+    monkeypatch.setattr(profile, "WORTH_COMPILING", 0)
+    assert compiled(5.0) == f(5.0)
+    assert "too large" not in str(tj.explain(compiled, 3.0))
+
+
+def test_a_loop_over_an_opaque_iterator_ends_when_its_items_may_be_anything(install, monkeypatch):
+    monkeypatch.setattr(state, "_FIRST_WORK", 0)
+    f = install("def f(make, n):\n    return [2 * x for x in make(n)]")["f"]
+    as_in_python(f, (sourceless(lambda n: iter(range(n))), 3))
