@@ -214,3 +214,14 @@ def test_xla_warns_and_still_gives_its_result():
     assert np.sum(gradient(W) * STEP) == pytest.approx(quotient(lambda a: la.eigvalsh(a)[1] + polar(a), W), rel=1e-6)
     with a_warning():
         assert np.isfinite(gradient(ROUNDED)).all()
+
+
+def test_a_tolerance_that_only_the_probe_of_a_tie_passes_raises_no_error_of_the_users():
+    def f(a):
+        values, vectors = np.linalg.eigh(a)
+        if abs(np.prod(values) - 2) > 1e-10:
+            raise ValueError("not this determinant")
+        return vectors[0, 2] ** 2
+
+    with pytest.raises(tj.CompileError, match="fails once they move"):
+        tj.grad(f)(np.diag([1.0, 1.0, 2.0]))

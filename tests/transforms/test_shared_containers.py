@@ -183,3 +183,23 @@ def test_a_function_that_an_argument_holds_reads_the_argument(held):
     assert tj.grad(lambda k, f: f(3.0) + k.width)(kernel, kernel.call).width == 1
     widths = np.array([1.0, 2.0, 4.0])
     assert_same(tj.vmap(lambda k: k.call(widths[:2]))(Kernel(widths, held)), np.exp(-widths[:2] / widths[:, None]))
+
+
+def test_a_differentiated_function_may_change_what_it_captures():
+    class Tally:
+        calls = count = 0
+
+    log, tally = [], Tally()
+
+    def f(x):
+        Tally.calls += 1
+        tally.last = x * 2
+        log.append(np.sum(tally.last))
+        return np.sum(tally.last * x)
+
+    gradient, x = tj.grad(f), np.arange(6.0)
+    for count in (1, 2, 3):
+        assert_same((gradient(x), Tally.calls, tally.last, log), (4 * x, count, 2 * x, [np.float64(30)] * count))
+    assert_same(tj.grad(lambda x: tj.grad(f)(x)[1] + tally.last[2])(x), np.array([0, 4.0, 2, 0, 0, 0]))
+    with pytest.raises(tj.CompileError, match="runs its function again"):
+        tj.jacfwd(lambda x: setattr(tally, "count", tally.count + 1) or x)(x)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 import itertools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from tanjit.core.symbolic.facts import Facts, Inequalities
 from tanjit.core.target import PORTABLE, Target
 from tanjit.core.types import INT, DType, List, Ref, Scalar, Tensor, Type
 from tanjit.errors import Position
+
+if TYPE_CHECKING:
+    from tanjit.core.faults import Fault
 
 next_id = itertools.count().__next__
 
@@ -243,6 +246,13 @@ class Function:
     result_types: tuple[Type, ...] = ()
 
 
+class Rarity(enum.Enum):
+    """Code that few calls need, and that can double the size of a derivative."""
+
+    CHECKPOINTS = enum.auto()
+    AMBIGUITY_PROBES = enum.auto()
+
+
 @dataclass(eq=False)
 class Program:
     main: Function
@@ -256,6 +266,8 @@ class Program:
     """Derivatives are to be tested for NaN, as its values already are."""
     fastmath: bool = False
     """Reductions may be reordered, and arithmetic that decides nothing may be rounded in another way."""
+    put_off: Mapping[Rarity, Fault] = field(default_factory=dict)
+    """The code that a pass may leave out. In its place goes a check, whose fault has the program compiled again."""
 
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]

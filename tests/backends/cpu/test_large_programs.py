@@ -2,6 +2,7 @@
 
 import runpy
 
+import numpy as np
 import pytest
 from oracle import agree, assert_same, check_gradient, uniform
 
@@ -68,3 +69,27 @@ def test_each_level_of_nested_sums_is_compiled_only_a_few_times(define, monkeypa
     monkeypatch.setattr(walker.Walker, "_statements", lambda *args: blocks.append(walk(*args)))
     agree(define(f"def f(x, n):\n{opening}{' ' * 13}s11 += x\n{closing} return s0"), (0.5, 2), (0.5, 0))
     assert len(blocks) < 2000
+
+
+TABLE = tuple(((k % 7, k / 4), np.float32(k)) for k in range(300))
+
+
+def test_a_long_table_of_tuples_is_looped_over_and_indexed(monkeypatch):
+    def f(x, i):
+        keys = [key for key, _ in TABLE]
+        return sum(x[j] * a * b for (j, a), b in TABLE), TABLE[keys.index((i % 7, i / 4))], TABLE[i - 9]
+
+    blocks, walk = [], walker.Walker._statements
+    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: blocks.append(walk(*args)))
+    agree(f, (uniform(7), 5), (uniform(7), 250))
+    assert len(blocks) < 300
+
+
+def test_a_loop_over_such_a_table_is_unrolled_where_it_must_be():
+    def f(x):
+        totals = ()
+        for _, ((j, a), _) in enumerate(TABLE[:70]):
+            totals += (np.sum(x, axis=j % 2) * a,)
+        return totals
+
+    agree(f, (uniform(2, 3),))

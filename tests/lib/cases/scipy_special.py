@@ -48,7 +48,7 @@ CASES = [
     Case(sc.kl_div, lambda x, y: sc.kl_div(x, y), POSITIVE, OTHER, also=[(MODEST[:, None], MODEST)]),
     group("gammainc gammaincc", POSITIVE, OTHER),
     group("gammaincinv gammainccinv", POSITIVE, UNIT),
-    group("jv yv iv kv ive kve", POSITIVE, OTHER, grad=(1,), edges=False),
+    group("jv yv iv kv ive kve", POSITIVE, OTHER, edges=False),
     group("betainc", POSITIVE, OTHER, UNIT, grad=(2,), edges=False),
     Case(sc.kv, lambda v, x: sc.kv(v, x), 0.5, POSITIVE, grad="refused"),
     Case(sc.betainc, lambda a, x: sc.betainc(a, 2.0, x), 0.5, UNIT, grad="refused"),

@@ -92,3 +92,29 @@ def test_a_loop_over_an_opaque_iterator_ends_when_its_items_may_be_anything(inst
     monkeypatch.setattr(state, "_FIRST_WORK", 0)
     f = install("def f(make, n):\n    return [2 * x for x in make(n)]")["f"]
     as_in_python(f, (sourceless(lambda n: iter(range(n))), 3))
+
+
+def test_a_call_that_python_has_made_is_not_compiled_once_its_object_is_opaque(install, monkeypatch):
+    monkeypatch.setattr(state, "_FIRST_WORK", 200)
+    package = install(
+        LONG + "class Box:\n    def grow(self):\n        self.x = long(self.x) + self.x\n        self.log.append(1)\n"
+        "def f(box):\n    before = box.x\n    box.grow()\n    return box.x - before"
+    )
+    (box := package["Box"]()).x, box.log = 3.0, []
+    as_in_python(package["f"], (box,))
+
+
+def test_each_iteration_of_an_unrolled_loop_gets_its_own_result(install, monkeypatch):
+    monkeypatch.setattr(state, "_FIRST_WORK", 1200)
+    f = install(LONG + "def g(x, other):\n    return [long(x + len(k)) * len(k) for k in ('a', 'bb', 'ccc')], other(x)")
+    as_in_python(f["g"], (1e200, sourceless(abs)))
+
+
+def test_a_hash_of_what_is_differentiated_is_refused():
+    cache = {hash((2.0, 3)): 8.0}
+
+    def cube(x):
+        return cache[key] if (key := hash((x, 3))) in cache else x**3
+
+    with pytest.raises(tj.CompileError, match="are hashed"):
+        tj.grad(cube)(2.0)

@@ -22,7 +22,7 @@ from tanjit.backends.cpu.runtime import interrupts, stacks
 from tanjit.backends.cpu.simd import vector_loops
 from tanjit.backends.llvm import geometry
 from tanjit.backends.llvm.emitter import Exit, Site, Step
-from tanjit.backends.llvm.heap import CONTEXT
+from tanjit.backends.llvm.heap import CONTEXT, LIVE_BYTES
 from tanjit.backends.llvm.text import Module, V, literal
 from tanjit.backends.llvm.values import (
     Record,
@@ -135,6 +135,9 @@ class CpuEmitter(FunctionEmitter):
         return _ROUTINES[type(s["routine"])](self, s, operands)
 
     _effect = _extern
+
+    def _allocated(self, s: Statement) -> V:
+        return self.w.load(CONTEXT, "i64", LIVE_BYTES)
 
     def _reshapable(self, s: Statement, base: Strided, *extents: V) -> V:
         return geometry.reshaped(self.w, base, extents, s.operands[0].dtype.itemsize)[1]

@@ -15,7 +15,7 @@ from tanjit.core.types import List, Ref, Type
 
 CONTEXT = V("%context", "ptr")
 _HEADER = V("%header", "ptr")
-DEPTH, DETAILS, SEGMENT = 88, 128, 152
+LIVE_BYTES, DEPTH, DETAILS, SEGMENT = 72, 88, 128, 152
 """Places in the context, whose layout `runtime.ll` gives."""
 LENGTH, CAPACITY, RECORDS = HEADER, HEADER + 8, HEADER + 16
 

@@ -96,9 +96,11 @@ class Unboxed:
     """The records are the items of a list. Otherwise the only one is the object."""
 
     def __call__(self, made: dict[int, Any], box: Records | None, *shared: Any) -> Any:
-        if box is not None and id(box) not in made:
+        if box is None or not (box or self.is_list):  # a stand-in
+            return None
+        if id(box) not in made:
             made[id(box)] = box, self.anew(box, *shared)
-        return None if box is None else made[id(box)][1]
+        return made[id(box)][1]
 
     def anew(self, box: Records, *shared: Any) -> Any:
         items = self.rows(box, *shared)

@@ -52,6 +52,7 @@ def _positions(argnums: int | tuple[int, ...], args: tuple[Term, ...]) -> list[i
 
 
 def _objective(m: Machine, x: Term) -> Number:
+    x = x.plain(m) if isinstance(x, Form) else x
     if is_data(x) and not rank_of(x) and dtype_of(x).kind != "c":
         value = m.b.read(x.ref) if isinstance(x, Array) else scalar(m.b, x)
         return Number(value if value.dtype.kind == "f" else m.b.cast(value, FLOAT), is_weak(x))
@@ -122,7 +123,7 @@ class _Derivative:
         Give the latter, and the statement's results for the former and then for their derivatives.
         """
         m, b, outer, position = self.m, self.b, self.b.region, self.b.position
-        untouched = dict(m.store.contents)
+        untouched, repeats = dict(m.store.contents), m.repeats
         m.derivatives += 1
         b.starts_with(self.body, self.operands.copy)
         with b.inside(self.body), dependences.tracked(m, self.opaque, self.body.parameters[: self.count]):
@@ -135,11 +136,13 @@ class _Derivative:
                 m.derivatives -= 1
             slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)
             shared = [key for key in slots if isinstance(key, Obj) and key.age > self.since and not key.source]
-            shared += [cell for cell in m.inputs.assigned.values() if cell in slots]
-            floats, rest = slots.pop(0), (slots.pop(1), *map(slots.pop, shared))
-            if m.store.differs(slots, self.before, b):
-                cause = "a differentiated function changes a list, a dict or an object that it captures"
+            older = [key for key in slots if isinstance(key, Obj) and key not in shared]
+            changed = [key for key in older if m.store.differs({key: slots[key]}, self.before, b)]
+            if changed and (b.on_effect or m.repeats > repeats):
+                cause = "this transform runs its function again, which changes a list, dict or object that it captures"
                 raise CompileError(cause, "Return the new values with has_aux=True.", position)
+            shared += changed
+            floats, rest = slots.pop(0), (slots.pop(1), *map(slots.pop, shared))
             kind = joins.kind_of(rest, b, outer)
             outputs = [value_of(b, y) for y in floats]
             self.body.yields = (*outputs, *joins.flatten(b, kind, rest))

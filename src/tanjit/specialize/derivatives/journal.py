@@ -119,6 +119,7 @@ def without_effects(m: Machine, what: str, f: Term, /, *args: Term, **keywords: 
 def _handling(m: Machine, handler: Handler | None) -> Iterator[None]:
     outer = m.b.on_effect, m.fallback.outside_journal
     m.b.on_effect, m.fallback.outside_journal = handler, len(place_of(m.stack))
+    m.repeats += 1
     try:
         yield
     finally:

@@ -22,7 +22,7 @@ import numpy as np
 
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Value, const
+from tanjit.core.nodes import Region, Value, const
 from tanjit.core.routines import Python, Routine
 from tanjit.core.types import FLOAT
 from tanjit.errors import FAULTS, CompileError, as_refusal
@@ -33,7 +33,7 @@ from tanjit.naming import in_library, module_name
 from tanjit.specialize.fallback import opaque, rehearsal
 from tanjit.specialize.fallback.emission import call_in_python
 from tanjit.specialize.fallback.outcomes import Outcome, Unknown
-from tanjit.specialize.fallback.profile import Key, StrictError
+from tanjit.specialize.fallback.profile import Key, Place, StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Journaled
 from tanjit.specialize.fallback.site import CallSite
@@ -56,6 +56,8 @@ from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunct
 _UNTAKEN_BUDGET = 2_000
 """Work on another package, on a path that may never be taken."""
 _FOREIGN_BUDGET = 8_000
+_SEARCH_BUDGET = 5_000
+"""For finding further refusals."""
 _LEAST_BUDGET = 100
 _ENOUGH_CALLS = 12
 _COARSE_BUDGET = 2_000
@@ -81,14 +83,29 @@ class Guard:
         self.may_call, self.is_strict = m.may_call_python(), not m.may_call_python()
         region, self.region, self.stack = m.b.region, m.b.region, m.stack
         self.depth, self.position, self.operations = len(m.stack), m.b.position, m.effort.operations
+        self.place = place_of(m.stack)
         self.sizes = len(region.statements), len(region.shared), len(m.inputs.originals), len(m.windows)
         self.known = region.known.by_newest.copy()
-        self.contents = m.store.contents.copy() if len(m.store.contents) < _LARGE_STORE else None
+        self.contents = m.store.contents.copy() if len(m.store.contents) < _LARGE_STORE or _is_code(fn) else None
 
     @functools.cached_property
     def key(self) -> Key:
-        operands = (*map(_described, self.args), *(f"{name}={_described(x)}" for name, x in self.keywords.items()))
-        return Key(place_of(self.stack[: self.depth]), opaque.name_of_call(self.fn, self.args), operands)
+        return _key(self.place, self.fn, self.args, self.keywords)
+
+    def has_compiled_twin(self) -> bool:
+        """Whether the code so far has this very call compiled, as in an earlier iteration of an unrolled loop.
+
+        The next version would have Python make both, and the first would then get the result of the second.
+        """
+        opened = self.m.known.open_regions()
+
+        def is_kept(region: Region) -> bool:
+            if region in opened or region.parent is None:
+                return True
+            return any(region in s.regions for s in region.parent.statements) and is_kept(region.parent)
+
+        earlier = self.m.fallback.compiled.get(self.place, ())
+        return any(_key(self.place, *call) == self.key and is_kept(region) for region, *call in earlier)
 
     def settled(self) -> Guard:
         """For keeping, after the call."""
@@ -131,6 +148,11 @@ class Guard:
         return call_in_python(self.m, self.key, reason, fn, args, self.keywords, expected)
 
 
+def _key(place: Place, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Key:
+    operands = (*map(_described, args), *(f"{name}={_described(x)}" for name, x in keywords.items()))
+    return Key(place, opaque.name_of_call(fn, args), operands)
+
+
 def _described(x: Term) -> str:
     if isinstance(x, Array):
         return f"{x.ref.dtype}[{x.ref.rank}]"
@@ -143,6 +165,8 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if state.makers and id(fn) in state.makers and isinstance(fn, objects.Partial):
         with state.using(fn):
             return native(m, fn, *args, **keywords)
+    if state.refusals and m.effort.work > state.search_ends:
+        raise PastLimit("there may be more")  # those that were found take its place
     if not _is_delegable(m, fn, args, keywords):
         return native(m, fn, *args, **keywords)
     guard, profile = Guard(m, fn, args, keywords), state.profile
@@ -150,12 +174,18 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
         return _delegated(guard, profile.delegated[guard.key])
     if guard.may_call and state.session and state.session.delegated and guard.key in state.session.delegated:
         return _delegated(guard, state.session.delegated[guard.key])
+    if guard.may_call and state.session and _is_code(fn) and any(map(is_opaque, (*args, *keywords.values()))):
+        if reason := state.session.made_whole(guard.key):
+            return _delegated(guard, reason)
+        state.session.entered_opaque.add(guard.key)
     guard.may_call = guard.may_call and not (profile.undelegable and guard.key in profile.undelegable)
     budget, calls = _budget(guard) if state.can_rerun else None, state.calls
     state.guards.append(guard)
     try:
         with m.effort.within(budget) if budget is not None else contextlib.nullcontext():
             result = native(m, fn, *args, **keywords)
+        if guard.may_call and state.session:
+            state.compiled.setdefault(guard.place, []).append((guard.region, fn, args, keywords))
         if guard.may_call and isinstance(result, Obj | objects.Composite) and _makes_stand_ins(fn):
             state.makers.setdefault(id(result), (result, guard.settled()))
         return result
@@ -179,7 +209,7 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
             raise reason
         profile.undelegable.add(guard.key)  # it is only large
         raise Learnt
-    is_undone = guard.roll_back()
+    is_undone = guard.roll_back() and not guard.has_compiled_twin()
     profile.too_large.update([guard.key] * (budget is not None))
     if not is_undone or m.effort.operations - guard.operations > _WORTH_REMEMBERING:
         profile.delegated[guard.key] = reason
@@ -239,6 +269,7 @@ def _refused(guard: Guard, reason: CompileError) -> Term:
         raise reason
     if not isinstance(reason, UnknownType):
         m.fallback.refusals.append(reason)
+        m.fallback.search_ends = min(m.fallback.search_ends, m.effort.work + _SEARCH_BUDGET)
     if not guard.roll_back():
         raise reason
     return Held(Unknown, Number(const(0, FLOAT), weak=True))

@@ -9,12 +9,24 @@ from types import CellType
 
 import numpy as np
 
-from tanjit.core.nodes import Value
-from tanjit.core.types import is_inexact
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.faults import IfActive
+from tanjit.core.nodes import Value, const
+from tanjit.core.types import FLOAT, Scalar, is_inexact
+from tanjit.errors import CompileError
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.objects import Foreign, Term
 
 _MOST_VISITED = 10_000
+_KEY_OF_A_CACHE = IfActive(
+    CompileError,
+    (
+        "numbers that are being differentiated are hashed, and what a cache gives for that key has no derivative",
+        "Turn the cache off, or hash `tanjit.stop_gradient` of them if it is no cache.",
+    ),
+)
 
 
 @contextlib.contextmanager
@@ -31,6 +43,13 @@ def tracked(m: Machine, opaque: Sequence[Term], variables: Sequence[Value]) -> I
         yield
     finally:
         state.world, state.differentiated = outer
+
+
+def refuse_hash_if_active(m: Machine, hashed: Sequence[Value]) -> None:
+    for x in hashed if m.derivatives else ():
+        if x.type == Scalar(FLOAT):
+            never = m.b.emit(ew.LESS, x, const(-np.inf, FLOAT))
+            Builder.perform(m.b, ops.CHECK, never, x, fault=_KEY_OF_A_CACHE)
 
 
 def _has_floats(whole: object) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from types import CellType, MethodType
 from typing import cast
@@ -16,10 +17,9 @@ from tanjit.core import ops
 from tanjit.core.boundary.classes import is_foreign_array
 from tanjit.core.boundary.interface import Fixed
 from tanjit.core.builder import Builder
-from tanjit.core.faults import IfActive
 from tanjit.core.nodes import TRUE, Value, const
 from tanjit.core.routines import Gives, Python
-from tanjit.core.types import FLOAT, Ref, Scalar, is_inexact
+from tanjit.core.types import FLOAT, Ref, is_inexact
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Branch, Definition, Expr, Var
@@ -29,9 +29,10 @@ from tanjit.naming import module_name, short_name
 from tanjit.specialize.boundary import write_back
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.fallback import outcomes, rehearsal
+from tanjit.specialize.fallback.dependences import refuse_hash_if_active
 from tanjit.specialize.fallback.handover import Handover
 from tanjit.specialize.fallback.outcomes import LARGE, Elements, Outcome
-from tanjit.specialize.fallback.profile import Key
+from tanjit.specialize.fallback.profile import Behaviour, Key
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Session
 from tanjit.specialize.fallback.site import CallSite
@@ -43,14 +44,8 @@ from tanjit.specialize.values.objects import Obj, Partial, Term, Union
 
 _COMPUTING = ("statistics", "json", "_struct", "zlib")
 _AS_NUMBERS = "If only the numbers of the other operand matter, take `np.asarray` of it first."
-_KEY_OF_A_CACHE = IfActive(
-    CompileError,
-    (
-        "numbers that are being differentiated are hashed, and what a cache gives for that key has no derivative",
-        "Turn the cache off, or hash `tanjit.stop_gradient` of them if it is no cache.",
-    ),
-)
 _QUESTIONS = (getattr, hasattr, len, bool, isinstance, type, operator.getitem, operator.is_, intrinsics.is_in)
+_LOOKUPS = ("__contains__", "__len__", "count", "get", "index")
 _RESULTS: list[tuple[object, type]] = [
     *((test, bool) for test in (bool, hasattr, isinstance, operator.is_, operator.is_not, intrinsics.is_in)),
     *((text, str) for text in (str, repr, format, intrinsics.formatted, intrinsics.join_text)),
@@ -83,7 +78,7 @@ def call_in_python(
     if m.b.replaying and call.behaviour in state.probed:
         m.fail(Trap.of(key, reason, delegates=False))  # the first run has missed
     if not call.behaviour.outcomes and state.session and not call.rehearsed():
-        if (expected := _expected(m, key, fn)) is None:
+        if (expected := _expected(m, key, fn, args)) is None:
             call.emit([])
             state.probed.add(call.behaviour)
             m.fail(Trap.of(key, reason, delegates=False))  # the call misses before this
@@ -96,12 +91,24 @@ def _in_any_run(m: Machine, key: Key) -> Key:
     return key._replace(place=key.place[m.fallback.outside_journal :])
 
 
-def _expected(m: Machine, key: Key, fn: Term) -> Outcome | None:
+def _elsewhere(m: Machine, key: Key) -> list[Behaviour]:
+    """What its statement has been seen to do, in any call of its function."""
+    return [
+        behaviour
+        for (other, _), behaviour in m.fallback.profile.behaviours.items()
+        if (other.place[-1:], *other[1:]) == (key.place[-1:], *key[1:]) and behaviour.outcomes
+    ]
+
+
+def _expected(m: Machine, key: Key, fn: Term, args: Sequence[Term]) -> Outcome | None:
     if (kind := next((kind for function, kind in _RESULTS if function is fn), None)) is not None:
         return outcomes.NUMBERS.get(kind, Outcome("opaque", kind))
-    for (other, _), behaviour in m.fallback.profile.behaviours.items():  # the same statement, in another call
-        if (other.place[-1:], *other[1:]) == (key.place[-1:], *key[1:]) and behaviour.outcomes:
-            return behaviour.outcomes[0]
+    if others := _elsewhere(m, key):
+        return others[0].outcomes[0]
+    if fn is getattr and m.fallback.session:  # an object like this one has been seen
+        for x in (x.result for x in reversed(m.fallback.session.journal) if type(x.result) is type_of(args[0])):
+            if args[1] in (attributes := getattr(x, "__dict__", {})):
+                return outcomes.observed([attributes[args[1]]], 0, ())
     caller = m.stack[-1]
     if m.fallback.patience(m.effort) <= 0 and caller.package and not m.derivatives:
         return outcomes.ANYTHING
@@ -122,7 +129,7 @@ class _Call:
         self.m, self.key, self.reason, self.handover, self.args, self.fn = m, key, reason, handover, args, fn
         self.behaviour = m.fallback.profile.behaviours[_in_any_run(m, key), len(handover.numbers)]
         self.operands = handover.operands()
-        self.is_numerical = not handover.is_open and _only_computes(fn)
+        self.is_numerical = not handover.is_open and _only_computes(args[0] if fn is intrinsics.apply else fn)
 
     def emit(self, options: list[Outcome]) -> tuple[CallSite, Sequence[Value]]:
         m, handover, behaviour, world = self.m, self.handover, self.behaviour, self.m.fallback.world
@@ -133,8 +140,9 @@ class _Call:
         escaping = [k for k in handover.objects if k in changed | kept and options]
         arguments, has_results = handover.arguments(), any(x != outcomes.NOTHING for x in options)
         is_pure = self.is_numerical and (has_results or not options)
-        is_question = any(self.fn is question for question in _QUESTIONS)
-        origin = CallPoint(self.key.place, self.key.name, m.b.position, is_pure, is_question, self.key.operands)
+        is_question = _only_reads(self.fn)
+        place, name, operands = self.key
+        origin = CallPoint(place, name, m.b.position, is_pure, is_question, operands, self.fn is intrinsics.apply)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
         extra = int(
             bool((world or m.b.on_effect) and options)
@@ -211,15 +219,15 @@ class _Call:
     def result(self) -> Term:
         m, b, handover, behaviour = self.m, self.m.b, self.handover, self.behaviour
         options = list(map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else behaviour.outcomes)
+        varying = [x for other in _elsewhere(m, self.key) if len(other.outcomes) > 1 for x in other.outcomes]
+        options = list(dict.fromkeys(outcomes.widened(x, varying) for x in options))
         if m.derivatives and any(is_inexact(x.type) for x in self.operands):  # digits may be read back
             options = [Outcome("opaque", str) if x.kind is str else x for x in options]
         if self.fn is next and len(self.args) == 2 and _is_marker(self.args[1]):
             # Each loop ends so, sooner or later. It goes first, or a wider outcome would take it for an item.
             options = list(dict.fromkeys([Outcome("operand", object, 1), *(options or [outcomes.ANYTHING])]))
-        for handle in handover.values if self.fn is hash and m.derivatives else ():
-            if handle.type == Scalar(FLOAT):
-                never = b.emit(ew.LESS, handle, const(-np.inf, FLOAT))
-                Builder.perform(b, ops.CHECK, never, handle, fault=_KEY_OF_A_CACHE)
+        if self.fn is hash:
+            refuse_hash_if_active(m, handover.values)
         site, results = self.emit(options := options or [outcomes.ANYTHING])
         rest = iter(results[len(site.gives) :])
         for k in site.written:
@@ -288,6 +296,13 @@ def _with_known_extents(b: Builder, ref: Value, elements: Elements) -> Value:
 
 def _is_marker(x: Term) -> bool:
     return type(x) is object
+
+
+def _only_reads(fn: Term) -> bool:
+    owner = fn.kind if isinstance(fn, Method) else getattr(fn, "__objclass__", None)
+    if owner in (dict, defaultdict, list, set):
+        return (fn.name if isinstance(fn, Method) else short_name(fn)) in _LOOKUPS
+    return any(fn is question for question in _QUESTIONS)
 
 
 def _only_computes(fn: Term) -> bool:

@@ -22,6 +22,7 @@ from tanjit.core.nodes import Value, const
 from tanjit.core.routines import Gives, Python
 from tanjit.core.types import FLOAT, List
 from tanjit.errors import CompileError
+from tanjit.ir import intrinsics
 from tanjit.ir.function import closure
 from tanjit.ir.nodes import Definition
 from tanjit.lib.conversions import value_of
@@ -70,7 +71,8 @@ class Handover(Outputs):
         self.dependences: list[Value] = []
         self.callee, self.args = self.plan(fn), Built(tuple(map(self.plan, args)))
         self.keywords = {name: self.plan(x) for name, x in keywords.items()}
-        self.runs_users |= not in_library(module_name(getattr(fn, "__objclass__", fn)))
+        callee = args[0] if fn is intrinsics.apply else fn
+        self.runs_users |= not in_library(module_name(getattr(callee, "__objclass__", callee)))
         self.is_open |= self.runs_users
         self.pending = self._pending() if self.is_open else []
         self.numbers: dict[object, int] = {}
@@ -97,8 +99,9 @@ class Handover(Outputs):
             case Array(ref) if ref in self.m.fallback.lenders:
                 return self.plan(self.m.fallback.lenders[ref])
             case Held():
-                self.is_open |= x.stands_for not in (str, bytes, int)
-                self.opaque_count += x.stands_for not in (str, bytes, int)
+                is_inert = x.stands_for in (str, bytes, int) or issubclass(x.stands_for, np.dtype)
+                self.is_open |= not is_inert
+                self.opaque_count += not is_inert
                 self.runs_users |= _may_run_users(x.stands_for)
             case Obj() if x not in self.plans and not self.m.store.has_escaped(x):
                 self.runs_users |= is_users(x.stands_for)

@@ -116,9 +116,8 @@ def generalised(seen: Outcome, known: Sequence[Outcome]) -> Outcome:
     if len(results) >= _MOST_OUTCOMES:
         return Outcome("opaque", seen.kind) if len(results) == _MOST_OUTCOMES and seen.form != "operand" else ANYTHING
     alike = [x for x in results if x.kind is seen.kind]
-    if arrays := [x.detail.extents for x in alike if _are_like_arrays(x, seen)]:
-        extents = tuple(n if all(m == n for m in others) else None for n, *others in zip(seen.detail.extents, *arrays))
-        return seen._replace(detail=seen.detail._replace(extents=extents))
+    if any(_are_like_arrays(x, seen) for x in alike):
+        return widened(seen, alike)
     if seen.form == "constant" and len(alike) >= (1 if seen.kind is str else _MOST_EXACT):
         return Outcome("opaque", seen.kind)
     alike = [x for x in alike if x.form == "tuple" == seen.form and len(x.detail) == len(seen.detail)]
@@ -129,6 +128,18 @@ def generalised(seen: Outcome, known: Sequence[Outcome]) -> Outcome:
         next((x for x in column if covers(x, part)), None) or generalised(part, column) for part, column in columns
     )
     return seen._replace(detail=tuple(parts))
+
+
+def widened(option: Outcome, others: Sequence[Outcome]) -> Outcome:
+    """With only the extents that it has in common with the `others` that are like it."""
+    if option.form == "tuple":
+        alike = [x.detail for x in others if x.form == "tuple" and len(x.detail) == len(option.detail)]
+        return option._replace(detail=tuple(map(widened, option.detail, zip(option.detail, *alike))))
+    if not isinstance(option.detail, Elements):
+        return option
+    columns = zip(option.detail.extents, *(x.detail.extents for x in others if _are_like_arrays(x, option)))
+    extents = tuple(n if all(m == n for m in rest) else None for n, *rest in columns)
+    return option._replace(detail=option.detail._replace(extents=extents))
 
 
 def without_borrowing(option: Outcome) -> Outcome:

@@ -13,21 +13,26 @@ import numpy as np
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.effects import accesses, nested, writes
 from tanjit.analysis.graphs import grouped
+from tanjit.analysis.memory import differentiated
 from tanjit.core import ops
 from tanjit.core.boundary.classes import is_foreign_array
 from tanjit.core.boundary.interface import Computed, Fixed, Input, Lookup, Passes, Rerun, is_argument
 from tanjit.core.boundary.variables import Variable
-from tanjit.core.nodes import Effect, Function, Path, Program, Region, Statement, Value, uses, walk_with_callees
+from tanjit.core.nodes import Effect, Function, Path, Program, Rarity, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.types import is_writable
+from tanjit.errors import CompileError
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.handover import is_stable, stable_part
-from tanjit.specialize.fallback.profile import identity_of
+from tanjit.specialize.fallback.profile import Key, identity_of
 from tanjit.specialize.fallback.site import CallSite, shared_array
 from tanjit.specialize.fallback.state import Learnt, Trap
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_immutable
 from tanjit.specialize.values.held import is_opaque_constant
 from tanjit.specialize.values.objects import Foreign
+
+LARGE_DERIVATIVE = 500
+"""Statements."""
 
 
 def site_of(s: Statement) -> CallSite | None:
@@ -125,10 +130,22 @@ def custom_rule(m: Machine, body: Region) -> Iterator[None]:
         _Sharing(program, Aliases(program), in_order=False).settle()
 
 
+def _put_off(m: Machine, program: Program) -> dict[Rarity, Trap]:
+    if not m.fallback.session or len(differentiated(program)) < LARGE_DERIVATIVE:
+        return {}
+    reason = CompileError("this call's derivative needs more code than the earlier ones", "")
+    traps = {x: Trap.of(Key((), x.name, ()), reason, delegates=False) for x in Rarity}
+    return {x: trap for x, trap in traps.items() if trap.key not in m.fallback.profile.reached}
+
+
 def settle(m: Machine, program: Program) -> Rerun | None:
     """What a run of the finished program needs, if it can miss."""
-    body = program.main.body
-    found = (k for k, s in enumerate(body.statements) if m.fallback.misses_in_rules or any(map(_can_miss, nested(s))))
+    body, program.put_off = program.main.body, _put_off(m, program)
+
+    def can_miss(s: Statement) -> bool:
+        return m.fallback.misses_in_rules or _can_miss(s) or bool(program.put_off and s.op is ops.GRAD)
+
+    found = (k for k, s in enumerate(body.statements) if any(map(can_miss, nested(s))))
     last = max(found, default=None)
     if last is None:
         return None

@@ -18,7 +18,7 @@ from tanjit.core.boundary import notices
 from tanjit.core.boundary.interface import Rerun, Source, look_up
 from tanjit.core.boundary.variables import variable_at
 from tanjit.errors import CompileError, Position, PythonCallWarning
-from tanjit.specialize.fallback.outcomes import NOTHING, Outcome
+from tanjit.specialize.fallback.outcomes import NOTHING, Outcome, matched
 from tanjit.specialize.fallback.profile import Key, LateMiss, Miss, Place, Profile, Untaken
 from tanjit.specialize.fallback.watch import Snapshot, Watch
 
@@ -43,6 +43,8 @@ class CallPoint:
     """It only computes with its operands."""
     only_reads: bool = False
     operands: tuple[str, ...] = ()
+    is_spread: bool = False
+    """Its operands are a function and the sequence of that one's arguments."""
 
     @functools.cached_property
     def identity(self) -> tuple[Place, str]:
@@ -62,6 +64,12 @@ class Record(NamedTuple):
     """Changes that have been undone, and are to be made again when a run comes to this call."""
     streams: Sequence[tuple[Any, Any]] = ()
 
+    def misleads(self, origin: CallPoint) -> bool:
+        """Whether it speaks of operands, which this version of the call numbers in another way."""
+        if (self.origin.is_spread, len(self.origin.operands)) == (origin.is_spread, len(origin.operands)):
+            return False
+        return bool(self.effects) or any(x.form in ("operand", "method") for x, _ in matched(self.outcome, self.result))
+
 
 class Session:
     def __init__(self, profile: Profile, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -78,6 +86,8 @@ class Session:
         self.delegated: dict[Key, CompileError] = {}
         self.compiled: set[Key] = set()
         """With those, the calls of installed functions so far. Each compilation must treat them alike."""
+        self.entered_opaque: set[Key] = set()
+        """The calls with opaque operands that have been compiled."""
         self._earlier: Counter[tuple[Place, str]] = Counter()
         """The calls of the journal that this run has yet to come to."""
         self.streams: dict[int, tuple[Any, Any]] = {}
@@ -131,7 +141,10 @@ class Session:
         if self.cursor >= len(self.journal):
             return None
         record = self.journal[self.cursor]
-        if record.origin.identity != (call := origin.identity):
+        earlier, call = record.origin.identity, origin.identity
+        if earlier[0] == call[0] and "__call__" in (earlier[1], call[1]) and not record.origin.only_reads:
+            call = earlier  # one of the versions held the function as an opaque object
+        if earlier != call:
             if self._earlier[call] <= 0:
                 return None  # the earlier version did this natively, and so it is new to Python
             if not (record.origin.is_pure or record.origin.only_reads) or record.redo or record.effects:
@@ -140,6 +153,11 @@ class Session:
             self._earlier[record.origin.identity] -= 1
             return self.recall(origin)
         self._earlier[call] -= 1
+        if record.misleads(origin):
+            if not origin.is_pure or record.effects:
+                raise diverged(origin)
+            del self.journal[self.cursor]
+            return None
         while record.redo:
             record.redo.pop().restore()
         for stream, state in record.streams:
@@ -158,6 +176,17 @@ class Session:
         if self.room > 0 or self.is_rehearsal or self.cursor < len(self.journal):
             self.journal.insert(self.cursor, record)
         return record
+
+    def made_whole(self, key: Key) -> CompileError | None:
+        """Why Python has made this call, if it did so when some of its operands were not yet opaque."""
+
+        def is_same(other: Key) -> bool:
+            if (other.place, other.name, len(other.operands)) != (key.place, key.name, len(key.operands)):
+                return False
+            return all(x in (y, y.replace("opaque ", "")) for x, y in zip(other.operands, key.operands))
+
+        earlier = {} if key in self.entered_opaque else self.profile.delegated | self.delegated
+        return next((reason for other, reason in earlier.items() if is_same(other)), None)
 
     def has_acted(self) -> bool:
         return any(not (record.origin.is_pure or record.origin.only_reads) for record in self.journal)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tanjit.core.boundary.interface import Source
 from tanjit.core.faults import Fault, literal
-from tanjit.core.nodes import Value
+from tanjit.core.nodes import Region, Value
 from tanjit.errors import PACKAGE, CompileError, Line
 from tanjit.ir.nodes import Definition
 from tanjit.naming import module_name
@@ -69,7 +69,11 @@ class Fallback:
     is_strict: bool = True
     guards: list[Guard] = field(default_factory=list)
     """The calls that are being compiled, and that Python could make instead."""
+    compiled: dict[Place, list[tuple[Region, Term, tuple[Term, ...], dict[str, Term]]]] = field(default_factory=dict)
+    """Those that have been, each with its function and operands."""
     refusals: list[CompileError] = field(default_factory=list)
+    search_ends: float = float("inf")
+    """The work at which the search for more of them is given up."""
     home: set[str] = field(default_factory=set)
     """The packages of the function that was given to `jit`, and of its wrappers."""
     handed: dict[Source, int] = field(default_factory=dict)

@@ -26,7 +26,7 @@ from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
 from tanjit.lib.python.collections import ORIGINALS, transposed
 from tanjit.lib.python.hashed.mappings import Dict
-from tanjit.lib.registry import Rule, rule_of
+from tanjit.lib.registry import NO_RULE, Rule, rule_of
 from tanjit.lib.releases import FLAT_IS_NEVER_COPIED, NO_VALUE
 from tanjit.lib.values import Arg, Mixed, NeedsConstant, Throw, type_name, type_of
 from tanjit.naming import in_library, module_name
@@ -148,6 +148,9 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
 def _by_rule(m: Machine, fn: Callable[..., Any], rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     if rule.rewrite and not (rule.folds and is_constant(args) and not keywords):
         return _call_rewritten(m, fn, rule.rewrite, args, keywords)
+    is_class = rule is NO_RULE and isinstance(fn, type) and instances.can_make(fn)
+    if is_class and sum(map(m.varies, (*args, *keywords.values()))) > 2:  # its code would be compiled many times over
+        return _call_builtin(m, fn, rule, args, keywords)
     # Without an emitter, only the first operands are computed with. To split on the rest would take exponential time.
     computed = len(args) + len(keywords) if rule.emitter else 2 * bool(rule.handler)
     for k, x in enumerate(args[:1] if rule.passive else (*args, *keywords.values())):

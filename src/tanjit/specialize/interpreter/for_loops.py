@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, cast
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ZERO, Value, const
 from tanjit.core.symbolic.affine import INT_MAX
+from tanjit.errors import CompileError
 from tanjit.frontend import structure as tree
 from tanjit.ir.suspension import NO_ANSWER
 from tanjit.lib.conversions import index, known_int
@@ -23,6 +24,7 @@ from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, R
 from tanjit.specialize.iterables import finalizers, frames, iteration, stepping
 from tanjit.specialize.iterables.frames import Frame
 from tanjit.specialize.iterables.iteration import LoopSource
+from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Obj, Term, Union
 from tanjit.specialize.values.store import Slots
@@ -152,7 +154,8 @@ class ForLoop:
 
     def _counted(self, items: Items, env: Slots, body: Body, targets: Targets) -> Slots:
         m, count, before = self.m, items.length.form, dict(self.m.store.contents)
-        unrollable = count.example is not None and count.example <= _MAX_UNROLLED
+        is_table = count.static in m.table_lengths
+        unrollable = is_table or (count.example is not None and count.example <= _MAX_UNROLLED)
         short = count.static is not None and count.static <= iteration.SHORT_LOOP
         if short and is_over_axes(m.stack[-1].definition, count):
             return self._unrolled(
@@ -163,8 +166,9 @@ class ForLoop:
             end, found = self.w.repeat(self.header, items.length, env, lambda i, *state: body(items.get(i), *state))
             targets |= found
             return end
-        except (NeedsConstant, PrefersConstant) as need:
-            if not (short if isinstance(need, PrefersConstant) else unrollable):
+        except (CompileError, PrefersConstant) as need:
+            helps = unrollable if isinstance(need, NeedsConstant) else is_table and not isinstance(need, PastLimit)
+            if not (short if isinstance(need, PrefersConstant) else helps):
                 raise
         finally:
             m.unrollable, m.short = m.unrollable - unrollable, m.short - short

@@ -100,11 +100,15 @@ class Machine:
     unrollable: int = 0
     """How many of the enclosing loops could be unrolled, and how many of those are short."""
     short: int = 0
+    table_lengths: set[int] = field(default_factory=set)
+    """Of the sequences of tuples that were made arrays. A loop as long is unrolled if it can't be compiled as one."""
     effort: Effort = field(default_factory=Effort)
     mutated: set[Obj] = field(default_factory=set)
     """The objects from outside that are changed anywhere."""
     derivatives: int = 0
     """How many derivatives are being taken of the code at this point."""
+    repeats: int = 0
+    """It grows with each function that is compiled for a transform which runs it more than once."""
     ruled: dict[Any, int] = field(default_factory=dict)
     """For each custom rule that is being compiled, how many derivatives may still be taken of a call inside it."""
     loop_start: int = -1

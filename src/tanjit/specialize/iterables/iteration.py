@@ -18,7 +18,7 @@ from tanjit.ir import intrinsics
 from tanjit.lib import arrays
 from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Array, Items, Mixed, Num, Opaque, Throw, is_number, is_weak, number, type_name, type_of
+from tanjit.lib.values import Array, Items, Mixed, Opaque, Throw, is_number, is_weak, number, type_name, type_of
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.interpreter.constant_evaluation import Unknown
 from tanjit.specialize.interpreter.machine import Machine
@@ -33,6 +33,7 @@ LONG = 16
 """A longer tuple or list of like numbers is looped over, and not unrolled."""
 SHORT_LOOP = 32
 """A loop of up to so many iterations is unrolled if its body indexes a tuple or a list with the counter."""
+_BISECTED, _MANY_ROWS = 16, 64
 _MAX_SPELLED = 1024
 _LARGEST_BOUND = 2**59
 Thunks = Sequence[Callable[[], Term]]
@@ -287,14 +288,31 @@ def _live_item(m: Machine, x: Obj, length: Value, i: Value) -> Term:
 
 
 def _as_table(m: Machine, items: Sequence[Term], least: int = LONG + 1) -> Items | None:
-    """Numbers of one type, as an array to be indexed."""
+    """Numbers of one type, as an array to be indexed. Many like tuples of numbers have an array for each field."""
     if len(items) >= least and (choice := _as_choice(m, items, least)):
         return choice
-    alike = (is_number(x) and not isinstance(x, Mixed) and type_of(x) is type_of(items[0]) for x in items)
-    if len(items) < least or not all(alike):
+    if len(items) < (max(least, _MANY_ROWS) if items and type(items[0]) is tuple else least) or not _are_alike(items):
         return None
-    table = arrays.as_array(m.b, tuple(cast(Sequence[Num], items))).ref
-    return Items(const(len(items)), lambda i: number(m.b.read(table, i), is_weak(items[0])))
+    get = _getter(m, items)
+    if type(items[0]) is not tuple:
+        return Items(const(len(items)), get)
+    m.table_lengths.add(len(items))
+    return Items(const(len(items)), lambda i: get(i) if i.form.terms else items[i.form.constant])
+
+
+def _are_alike(items: Sequence[Any]) -> bool:
+    first = items[0]
+    if type(first) is tuple:
+        return all(type(x) is tuple and len(x) == len(first) for x in items) and all(map(_are_alike, zip(*items)))
+    return all(is_number(x) and not isinstance(x, Mixed) and type_of(x) is type_of(first) for x in items)
+
+
+def _getter(m: Machine, items: Sequence[Any]) -> Callable[[Value], Any]:
+    if type(items[0]) is tuple:
+        fields = [_getter(m, column) for column in zip(*items)]
+        return lambda i: tuple(get(i) for get in fields)
+    table = arrays.as_array(m.b, tuple(items)).ref
+    return lambda i: number(m.b.read(table, i), is_weak(items[0]))
 
 
 def _as_choice(m: Machine, items: Sequence[Term], least: int) -> Items | None:
@@ -309,13 +327,23 @@ def _as_choice(m: Machine, items: Sequence[Term], least: int) -> Items | None:
     )
 
 
-def pick(m: Machine, items: Sequence[Term], i: Value, first: int = 0) -> Term:
+def pick(m: Machine, items: Sequence[Term], i: Value) -> Term:
     """The item at an index that is in range."""
-    if i.form.static is not None or first == len(items) - 1:
-        return items[first if i.form.terms else i.form.constant]
+    if i.form.static is not None or len(items) == 1:
+        return items[0 if i.form.terms else i.form.constant]
     if table := _as_table(m, items, 2):
         return cast(Term, table.get(i))
-    return m.choose(m.b.emit(ew.EQUAL, i, const(first)), lambda: items[first], lambda: pick(m, items, i, first + 1))
+    is_long = len(items) > _BISECTED
+    i = m.b.emit(ew.DETACH, i) if is_long else i  # what is known of it would be searched at each test
+
+    def among(start: int, stop: int) -> Term:
+        if stop - start == 1:
+            return items[start]
+        middle = (start + stop) // 2 if is_long else start + 1
+        test = m.b.emit(ew.LESS, i, const(middle)) if is_long else m.b.emit(ew.EQUAL, i, const(start))
+        return m.choose(test, lambda: among(start, middle), lambda: among(middle, stop))
+
+    return among(0, len(items))
 
 
 def as_items(m: Machine, items: Items | Thunks) -> Items:

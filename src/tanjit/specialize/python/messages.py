@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 import operator
 import re
 import string
@@ -52,6 +53,8 @@ _FIELD_STEP = re.compile(r"\.([^.[]+)|\[([^]]+)]")
 _NAMED = re.compile(r"%%|%\((\w+)\)")
 _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
 
+_MOST_STRINGS = 256
+
 
 def _shifted(template: str, by: int) -> str:
     """The template with its fields renumbered."""
@@ -76,6 +79,9 @@ def _for_each_option(m: Machine, parts: tuple[Term, ...], k: int, union: Union, 
 def _join(m: Machine, *parts: Term) -> Term:
     if any(map(is_opaque, parts)):  # Python has formatted an item
         return m.call(intrinsics.join_text, *parts)
+    if math.prod(len(part.options) for part in parts if isinstance(part, Union)) > _MOST_STRINGS:
+        cause = f"this string can come out in more than {_MOST_STRINGS} ways, which can't be compiled"
+        raise CompileError(cause, "Print its parts one by one.")
     template, numbers = "", tuple[Data, ...]()
     for k, part in enumerate(parts):
         if isinstance(part, Union):

@@ -25,13 +25,21 @@ from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.faults import Caution
-from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
+from tanjit.core.faults import Caution, Fault
+from tanjit.core.nodes import ZERO, Program, Rarity, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Ambiguity, Identity, Pullback, Reversal, Routine
 from tanjit.core.types import FLOAT, INT, copied, is_inexact
-from tanjit.errors import Rare
+from tanjit.errors import CompileError, Rare
 from tanjit.transforms.autodiff.activity import Activity
+
+_FRAGILE = Fault(
+    CompileError,
+    (
+        "a matrix has equal eigenvalues or singular values, and this line fails once they move by rounding error",
+        "It has no derivative there. Give the function a rule with `tanjit.custom_vjp`, or move off the tie.",
+    ),
+)
 
 
 def has_ambiguities(program: Program) -> bool:
@@ -75,7 +83,11 @@ class _Watch(Rewriter):
             self.counts.update(dict.fromkeys(sites, count))
             self.copy(s)
             with b.rarely():
-                b.when(b.emit(ew.LESS, ZERO, b.read(count)), lambda: _Probe(self, sites).emit(s))
+                arose = b.emit(ew.LESS, ZERO, b.read(count))
+                if trap := self.program.put_off.get(Rarity.AMBIGUITY_PROBES):
+                    b.perform(ops.CHECK, b.emit(ew.NOT, arose), fault=trap)
+                else:
+                    b.when(arose, lambda: _Probe(self, sites).emit(s))
             return
         if s in self.audited:
             self.bind(s.results, b.perform(s.op, *self.all(s.operands), routine=_auditing(s["routine"])))
@@ -126,6 +138,8 @@ class _Probe(Rewriter):
                 varied = routine.ambiguity.vary(self.b, operands) if routine.ambiguity.vary else operands
                 settled = dataclasses.replace(_auditing(routine), ambiguity=None)
                 self.bind(s.results, self.b.perform(s.op, *varied, routine=settled))
+            elif s.op is ops.CHECK and not _is_for_an_audit(s):  # it has passed with the first choice
+                self.b.perform(ops.CHECK, self(s.operands[0]), fault=_FRAGILE)
             elif s.op is not ops.EFFECT and not _is_for_an_audit(s):
                 self.copy(s)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 from tanjit.core import elementwise as ew
@@ -127,10 +128,21 @@ def _bessel(op: Op, lower: int, higher: int, scaling: Callable[[Term], Operand] 
 
     def partials(v: Term, x: Term, y: Term) -> tuple[Term, Term]:
         derivative = 0.5 * lower * apply(op, v - 1, x) + 0.5 * higher * apply(op, v + 1, x)
-        in_order = _lacking(v, f"`scipy.special.{op.name}` in its order")
-        return in_order, derivative + y * scaling(x) if scaling else derivative
+        return _in_order(op, v, x, y), derivative + y * scaling(x) if scaling else derivative
 
     return partials
+
+
+def _in_order(op: Op, v: Term, x: Term, y: Term) -> Term:
+    """A Bessel function is entire in its order, so a central difference of order 8 has about 11 digits.
+
+    The step follows the rate at which the function grows or oscillates with the order.
+    """
+    rate = apply(ew.ARCSINH, (apply(ew.ABSOLUTE, v) + 1) / apply(ew.ABSOLUTE, x)) + math.pi
+    step = apply(ew.DETACH, 0.1 / rate)
+    weights = enumerate((4 / 5, -1 / 5, 4 / 105, -1 / 280), 1)
+    terms = [weight * (apply(op, v + k * step, x) - apply(op, v - k * step, x)) for k, weight in weights]
+    return _where(apply(ew.EQUAL, x, 0) * apply(ew.EQUAL, y, 0), 0, functools.reduce(operator.add, terms) / step)
 
 
 def _scaled(growing: bool, order: int, x: Term, plain: Term) -> tuple[Term]:

@@ -8,12 +8,13 @@ from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences
 from tanjit.core import ops
 from tanjit.core.boundary import notices
-from tanjit.core.nodes import Path, Program, Statement
+from tanjit.core.nodes import Path, Program, Rarity, Statement
 from tanjit.core.operands import Loop
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
 from tanjit.transforms.checkpoints.tapes import countable, index_tapes
+from tanjit.transforms.checkpoints.watch import watch_memory
 
 
 def index_short_tapes(program: Program) -> Program:
@@ -57,6 +58,9 @@ def _checkpoint(program: Program, budget: int) -> Program:
     survey = LoopPairs(program)
     tapes = {token: survey.tapes(token) for token in survey.loops}
     pending = [token for token in survey.loops if tapes[token] and _may_outgrow(survey, token, budget)]
+    can_wait = pending and Rarity.CHECKPOINTS in program.put_off
+    if can_wait and not any(_will_outgrow(survey, token, budget) for token in pending):
+        return watch_memory(program, [survey.loops[token][0] for token in pending], budget)
     while pending:  # innermost first, so that an outer loop sees what was done to the inner ones as ordinary code
         ready = [a for a in pending if not any(survey.is_inside(b, a) for b in pending)]
         pairs: list[Pair] = []
@@ -86,6 +90,10 @@ def _may_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
     if size.now is None and not size.holds_arrays and any(survey.is_inside(token, other) for other in survey.loops):
         return False  # a short iteration inside a time step: the outer loop's checkpoints serve for both
     return Loop.of(survey.loops[token][0]).limit.form.high > 1 and not size.is_kept_within(budget)
+
+
+def _will_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
+    return survey.loops[token][0].marks.checkpoint or (TapeSize(survey, token, survey.tapes(token)).now or 0) > budget
 
 
 def _warn(loop: Statement, reason: str, size: int | None, budget: int) -> None:

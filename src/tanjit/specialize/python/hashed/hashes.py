@@ -10,6 +10,7 @@ import dataclasses
 import enum
 import functools
 import operator
+import os
 import sys
 import zlib
 from typing import Any, cast
@@ -27,6 +28,8 @@ from tanjit.lib.python.collections import LongTuple, in_any_order
 from tanjit.lib.python.hashed import primitives
 from tanjit.lib.python.hashed.sets import FrozenSet
 from tanjit.lib.values import Mixed, Num, Number, Throw, is_number, is_subclassed_number, number, type_name, type_of
+from tanjit.specialize.fallback.dependences import refuse_hash_if_active
+from tanjit.specialize.fallback.state import file_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import classes, prelude
@@ -36,8 +39,9 @@ from tanjit.specialize.python.provisional import Provisional
 from tanjit.specialize.python.special_methods import defines
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import by_tag
-from tanjit.specialize.values.objects import DECLINED, KnownFunction, Obj, Term, Union, is_constant
+from tanjit.specialize.values.objects import DECLINED, KnownFunction, Obj, Term, Union, is_constant, leaves
 
+_TABLES = os.path.dirname(primitives.__file__)
 WORD = np.dtype(np.uint64)
 _BITS, _MODULUS = 61, sys.hash_info.modulus
 _PRIMES = 11400714785074694791, 14029467366897019727, 2870177450012600261
@@ -187,6 +191,8 @@ def _hash(m: Machine, x: Term, /) -> Term:
     if is_constant(x):
         return DECLINED
     _uses_pythons_hashes(m)
+    if not any(file_of(call.definition).startswith(_TABLES) for call in m.stack):
+        refuse_hash_if_active(m, [y.value for y in leaves(x) if isinstance(y, Number)])
     return _hash_of(m, x)
 
 

@@ -1,0 +1,37 @@
+"""In a large program, put off the code for checkpoints until a call is seen to need it.
+
+loop t:                    loop t:
+  push %tape, …      =>      check (allocated <= budget), else compile again
+                             push %tape, …
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.nodes import Effect, Op, Program, Rarity, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter
+from tanjit.core.types import INT, Scalar
+
+ALLOCATED = Op("allocated", Effect.READ, lambda: [(Scalar(INT), ())], lambda: np.int64(0))
+"""The bytes that the call has in use. Only a back end that can run a call again sees it."""
+
+
+def watch_memory(program: Program, loops: Collection[Statement], budget: int) -> Program:
+    return _Watch(program, {loop.body for loop in loops}, budget).run()
+
+
+class _Watch(Rewriter):
+    def __init__(self, program: Program, bodies: Collection[Region], budget: int) -> None:
+        super().__init__(program)
+        self.bodies, self.budget = bodies, const(min(budget, 2**62))
+
+    def block(self, region: Region) -> tuple[Value, ...]:
+        if region in self.bodies:
+            fits = self.b.emit(ew.LESS_EQUAL, self.b.emit(ALLOCATED), self.budget)
+            self.b.perform(ops.CHECK, fits, fault=self.program.put_off[Rarity.CHECKPOINTS])
+        return super().block(region)
