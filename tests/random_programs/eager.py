@@ -16,6 +16,9 @@ EAGER = Thresholds(
     zeroed_bytes=0,
     indexed_tape_iterations=0,
     tapeless_iterations=0,
+    inlined_places=0,
+    inlined_total=0,
+    called_in_loops=0,
 )
 
 

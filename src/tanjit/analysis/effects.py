@@ -24,7 +24,7 @@ def may_raise(s: Statement) -> bool:
 
 
 def raises_itself(s: Statement) -> bool:
-    """Whether it may raise, what is nested in it aside. A call may: only recursion makes one, and that has a limit."""
+    """Whether it may raise, what is nested in it aside. A call is taken to."""
     return s.op.effect is Effect.RAISE or s.op is ops.CALL or (s.op is ops.EXTERN and s["routine"].may_raise)
 
 

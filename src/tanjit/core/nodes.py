@@ -306,3 +306,7 @@ def callees(region: Region) -> list[Function]:
                 found.append(callee)
                 pending.append(callee.body)
     return found
+
+
+def recursive_functions(program: Program) -> set[Function]:
+    return {function for function in callees(program.main.body) if function in callees(function.body)}

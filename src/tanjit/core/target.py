@@ -25,6 +25,13 @@ class Thresholds:
     zeroed_bytes: int = 2**16
     indexed_tape_iterations: int = 8
     tapeless_iterations: int = 8
+    inlined_places: int = 8
+    inlined_total: int = 300
+    """A helper is inlined at so many places, and to so many statements in all, before it becomes a function."""
+    outlined_size: int = 16
+    """One of fewer statements is always inlined."""
+    called_in_loops: int = 64
+    """So is one inside a loop, unless it works on arrays of so many elements."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Target:
     calls_python: bool = False
     reruns: bool = False
     """A run can be stopped and made again, so Python can make the calls that have no compiled form."""
+    outlines: bool = False
+    """A call is cheap, so a helper with many callers need not be inlined."""
     numpy_sorts: bool = False
     """It can call NumPy's own sorts."""
     whole_lapack: bool = False

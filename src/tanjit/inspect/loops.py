@@ -73,7 +73,7 @@ def _doing(s: Statement) -> str:
         return f"calls `{s['routine'].name}`"
     if s.op in _LISTS:
         return "uses a list or a tape"
-    words = {ops.ALLOC: "allocates", ops.PACK: "allocates", ops.GEMM: "calls BLAS", ops.CALL: "makes a recursive call"}
+    words = {ops.ALLOC: "allocates", ops.PACK: "allocates", ops.GEMM: "calls BLAS", ops.CALL: "makes a call"}
     words |= {ops.IF: "branches", ops.LOOP: "loops"} | dict.fromkeys(ops.VIEWS, "takes a view")
     return words.get(s.op, "needs the result")
 

@@ -23,7 +23,8 @@ from tanjit.specialize.fallback import delegation, ownership
 from tanjit.specialize.fallback.profile import Profile
 from tanjit.specialize.fallback.session import Session
 from tanjit.specialize.fallback.state import Fallback, Learnt
-from tanjit.specialize.interpreter import calls, recursion
+from tanjit.specialize.functions.lifting import lift
+from tanjit.specialize.interpreter import calls
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
 from tanjit.specialize.python import global_variables
@@ -117,7 +118,7 @@ def _program(
             interface.result = Built((Fixed(0), interface.result, *changes), choose)
         return {}
 
-    b.on_check = functools.partial(write_back.check, m, interface)
+    b.on_check = m.plain_check = functools.partial(write_back.check, m, interface)
     with reporting_faults(lambda: b.position), delegation.listing_refusals(m):
         m.attempt(run, conditional=False)
     inputs.containers.settle()
@@ -131,6 +132,6 @@ def _program(
     program = Program(Function(name, b.root), b.facts, overlapping, b.target, debug_nans=inputs.debug_nans)
     windows.confirm(program, m.windows)
     records.confirm(program, interface.result)
-    program = recursion.lift(program)
+    program = lift(program)
     interface.rerun = ownership.settle(m, program) if m.fallback.can_rerun else None
     return program

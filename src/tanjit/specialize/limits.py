@@ -22,14 +22,15 @@ class PastLimit(CompileError):
 class Effort:
     operations: int = 0
     """Statements of the IR that have been walked, counting each inlined call, unrolled iteration and second try."""
+    statements: int = 0
     extra: int = 0
-    """Other work, which counts only against a part's limit."""
+    """Those of Core, and other work. They count only against a part's limit."""
     allowed: float = float("inf")
     """That limit, for the part that is being compiled."""
 
     @property
     def work(self) -> int:
-        return self.operations + self.extra
+        return self.operations + self.statements + self.extra
 
     @property
     def is_spent(self) -> bool:

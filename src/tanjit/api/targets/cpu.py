@@ -33,6 +33,7 @@ def target() -> Target:
         checkpoints=True,
         calls_python=True,
         reruns=True,
+        outlines=True,
         numpy_sorts=True,
         whole_lapack=True,
         vector_bytes=processor.vector_bytes(),

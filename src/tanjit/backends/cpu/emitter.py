@@ -35,7 +35,7 @@ from tanjit.backends.llvm.values import (
     stand_in,
     store_element,
 )
-from tanjit.core.nodes import Const, Function, Program, Statement
+from tanjit.core.nodes import Const, Function, Program, Statement, recursive_functions
 from tanjit.core.routines import Python
 from tanjit.core.routines.draws import Draw
 from tanjit.core.routines.lapack import Fortran
@@ -52,6 +52,7 @@ def emit_program(module: Module, program: Program) -> list[Site]:
     unit.tiny = tiny_loops(program) if module.is_large else set()
     unit.relaxed = relaxed_arithmetic(program, unit.aliases) if program.fastmath else set()
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
+    unit.recursive = recursive_functions(program)
     for function in unit.names:
         CpuEmitter(unit).function(function)
     return unit.sites
@@ -125,10 +126,16 @@ class CpuEmitter(FunctionEmitter):
 
     def _call(self, s: Statement, *args: Any) -> list[Any]:
         w, callee, results = self.w, s["callee"], results_of(s["callee"])
-        interrupts.poll(self)
         out = w.scratch(results.size)
         parts = [v for x, held in zip(callee.body.parameters, args) for v in flatten(x.type, held)]
-        stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
+        if callee in self.unit.recursive:
+            interrupts.poll(self)
+            stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
+        else:
+            with w.when(
+                w.compare("ne", status := w.call(self.unit.names[callee], "i32", CONTEXT, out, *parts), 0), False
+            ):
+                w.leave(f"ret {status}")
         return results.load(w, out)
 
     def _extern(self, s: Statement, *operands: Any) -> list[Any]:

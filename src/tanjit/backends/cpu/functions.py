@@ -22,6 +22,7 @@ from tanjit.core.nodes import Const, Function, Statement, Value
 @dataclass
 class CpuUnit(Unit):
     names: dict[Function, str] = field(default_factory=dict)
+    recursive: set[Function] = field(default_factory=set)
     classes: dict[AliasClass, int] = field(default_factory=dict)
     relaxed: set[Statement] = field(default_factory=set)
     """The arithmetic that LLVM may contract, or do with a reciprocal."""

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from tanjit.analysis import sizes
+from tanjit.analysis.effects import nested
 from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.outlining import Pieces
 from tanjit.backends.cpu.runtime import interrupts
@@ -22,7 +23,7 @@ from tanjit.backends.llvm.values import Record, Slots, Strided, address, each_in
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Region, Statement, Value
-from tanjit.core.operands import Access, Loop
+from tanjit.core.operands import Access, Check, Loop
 from tanjit.core.target import Target
 from tanjit.core.types import Ref, copied
 
@@ -65,6 +66,11 @@ def _work(e: FunctionEmitter, region: Region, body: Region) -> V:
     return total
 
 
+def _makes_calls(loop: Statement) -> bool:
+    """The callee may allocate, fail or look for signals."""
+    return any(s.op is ops.CALL for s in loop.body.walk())
+
+
 def _settings(body: Region) -> list[Value]:
     """The floats in which one use of a helper may differ from the next. Passed in, they let the two share a kernel."""
     used = dict.fromkeys(x for s in body.walk() for x in s.operands if isinstance(x, Const) and x.dtype.kind == "f")
@@ -79,9 +85,13 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: 
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
     name = _define(kernel, s, captured, sums, parts)
-    polled = CONTEXT if e.unit.polls > polls else NULL
-    details = max((Record(site.details).size for site in e.unit.sites[first_site:]), default=0)
-    may_fail, report_size = len(e.unit.sites) > first_site, _PARTS + parts.size + details + -details % 8
+    polled = CONTEXT if e.unit.polls > polls or _makes_calls(s) else NULL
+    reported = ([x.type for x in Check.of(inner).details] for inner in nested(s) if inner.op is ops.CHECK)
+    details = max((Record(types).size for types in reported), default=0)
+    may_fail, report_size = (
+        len(e.unit.sites) > first_site or _makes_calls(s),
+        _PARTS + parts.size + details + -details % 8,
+    )
 
     # The environment holds the context, the reports' place and size, the sites so far, and what the loop captures.
     reports = w.scratch(_MAX_CHUNKS * report_size + _SHARED + shared.size)
@@ -156,7 +166,9 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
         w.module.definitions[f"{name}.iterations"] = w.define(
             f"internal i32 @{name}.iterations", parameters, "alwaysinline"
         )
-        _define_entry(w.module.writer(), name, parts, needs_context=len(e.unit.sites) > first_site)
+        _define_entry(
+            w.module.writer(), name, parts, needs_context=len(e.unit.sites) > first_site or _makes_calls(loop)
+        )
     return e.unit.kernels[key]
 
 

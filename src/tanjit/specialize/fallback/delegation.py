@@ -123,6 +123,8 @@ class Guard:
             return False
         dropped = set(region.statements[statements:])
         del region.statements[statements:]
+        for helper in m.helpers.values() if dropped and region is m.b.root else ():  # they may use what is dropped
+            helper.outlined.clear()
         while len(region.shared) > shared:
             region.shared.popitem()
         region.loaded.clear()

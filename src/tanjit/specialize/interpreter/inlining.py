@@ -23,7 +23,7 @@ from tanjit.lib.values import Opaque, Throw
 from tanjit.naming import in_library
 from tanjit.specialize.fallback import delegation
 from tanjit.specialize.fallback.state import file_of
-from tanjit.specialize.interpreter import recursion
+from tanjit.specialize.functions import outlining, recursion
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.walker import Walker
 from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Term
@@ -121,6 +121,8 @@ def call_code(
         is_certain = not any(x.repeats or x.parameters or x in m.b.entrances for x in between)
         if not is_certain or spent or definition in m.recursions:
             return recursion.call(m, definition, values, run)
+    if visible and isinstance(fn, KnownFunction) and m.stack and not (earlier or edited or is_generator(definition.ir)):
+        return outlining.call(m, definition, values, run)
     return run(values)
 
 

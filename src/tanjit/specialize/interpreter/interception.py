@@ -35,15 +35,11 @@ class InterceptingBuilder(Builder):
     overflowing: Callable[[tuple[Value, ...], Fault], tuple[tuple[Value, ...], Fault]] | None = None
     """Gives the check for an int that passes 64 bits."""
 
-    _made = 0
-
-    def newly_made(self) -> int:
-        """How many statements it has made since it was last asked."""
-        count, self._made = self._made, 0
-        return count
+    made = 0
+    """How many statements it has made."""
 
     def _append(self, *parts: Any) -> Statement:  # type: ignore[override]
-        self._made += 1
+        self.made += 1
         return super()._append(*parts)
 
     @functools.cached_property

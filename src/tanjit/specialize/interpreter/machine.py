@@ -97,6 +97,9 @@ class Machine:
     """`call(function, *args, **keywords)`, for any callable value."""
     stack: list[Activation] = field(default_factory=list)
     recursions: dict[Definition, Any] = field(default_factory=dict)
+    helpers: dict[Definition, Any] = field(default_factory=dict)
+    plain_check: object = None
+    """The builder's `on_check` outside any `try`."""
     unrollable: int = 0
     """How many of the enclosing loops could be unrolled, and how many of those are short."""
     short: int = 0
@@ -132,7 +135,7 @@ class Machine:
         self.store.boxes = Boxes(
             self.b,
             self.origins,
-            self._place,
+            self.place,
             self.store,
             self._scope,
             self.inputs.loaded.get,
@@ -144,7 +147,7 @@ class Machine:
         inner = (x for x in self.known.open_regions()[:0:-1] if x.parameters and not x.repeats and x not in functions)
         return next(inner, self.b.root)
 
-    def _place(self) -> tuple[Hashable, ...]:
+    def place(self) -> tuple[Hashable, ...]:
         return tuple((call.definition, call.site) for call in self.stack)
 
     def may_call_python(self) -> bool:
@@ -370,7 +373,7 @@ class Machine:
         b, outer, since = self.b, self.b.region, now()
         start = variables | self.store.contents
         carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
-        around, own = self.widenings, self.widenings.inner(self._place())
+        around, own = self.widenings, self.widenings.inner(self.place())
         for key, kind in own.numbers.items():
             if isinstance(first := carried.get(key), NumberKind | MixedKind):
                 carried[key] = number_kinds.join(first, kind)

@@ -174,7 +174,7 @@ class Walker:
         return {GOTO: SUSPENDED, FRAME: frame, YIELDED: item}
 
     def _statements(self, block: Block, part: Sequence[tuple[Var, Statement]], env: Slots) -> None:
-        self.m.effort.extra += self.b.newly_made()
+        self.m.effort.statements = self.b.made
         self.m.effort.spend(len(part), len(self.m.stack) + self.b.region.depth, self.b.position)
         for v, statement in part:
             self.at(statement.line)

@@ -23,7 +23,7 @@ from tanjit.backends.llvm.values import Record, flatten
 from tanjit.core import blas_symbols, ops
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.faults import Fault, raise_at
-from tanjit.core.nodes import Program
+from tanjit.core.nodes import Program, recursive_functions
 from tanjit.core.routines import draws, sorts
 from tanjit.core.types import INT, Scalar
 
@@ -89,7 +89,7 @@ def _call(w: Writer, unboxer: Unboxer, program: Program, interface: Interface, s
     results = emitter.results_of(main)
     out = w.alloca(f"[{results.size} x i8]")
     inputs = [part for x, value in zip(main.body.parameters, unboxer.inputs) for part in flatten(x.type, value)]
-    if recurses := len(program.functions()) > 1:
+    if recurses := bool(recursive_functions(program)):
         stacks.read_recursion_limit(w)
     thread = w.call("tj_release", "ptr", CONTEXT) if _is_lengthy(program) else None
     if recurses or stacks.has_large_frames(w.module):

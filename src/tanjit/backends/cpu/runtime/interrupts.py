@@ -38,7 +38,7 @@ def may_be_long(loop: Statement, counters: Sequence[Atom] = (), iterations: int 
         for s in region.statements:
             (inner if s.op is ops.LOOP else own).append(s)
             regions += s.regions if s.op is not ops.LOOP else ()
-    if any(s.op is ops.GEMM or s.op in ops.EXTERNS for s in own):
+    if any(s.op in (ops.GEMM, ops.CALL) or s.op in ops.EXTERNS for s in own):
         return True
     if inner or not counters:
         return any(may_be_long(s, counters, iterations) for s in inner)

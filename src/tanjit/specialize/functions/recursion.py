@@ -1,7 +1,7 @@
 """Compile a recursive call as a Core function.
 
 Its arguments and its result widen to a fixed point, as a loop's variables do. It is compiled where it is first
-called, so it sees the values around that call; `lift` then makes those into parameters.
+called, so it sees the values around that call.
 """
 
 from __future__ import annotations
@@ -12,8 +12,7 @@ from typing import cast
 
 from tanjit.core import ops
 from tanjit.core.faults import TOO_DEEP
-from tanjit.core.nodes import Function, Program, Region, Statement, Value
-from tanjit.core.rewrite import Rewriter
+from tanjit.core.nodes import Function, Region, Value
 from tanjit.errors import CompileError
 from tanjit.ir.nodes import Definition
 from tanjit.specialize.interpreter.machine import Machine
@@ -145,39 +144,3 @@ def _round(m: Machine, signature: _Signature, run: Callable[[list[Term]], Term])
         settled, signature.result = signature.covers(m, slots) and kind == signature.result, kind
         body.yields = tuple(signature.flatten(m, kind, result, slots))
     return settled
-
-
-def lift(program: Program) -> Program:
-    """Give each function, as further parameters, the values that it takes from around it."""
-    return _Lift(program).run() if len(program.functions()) > 1 else program
-
-
-class _Lift(Rewriter):
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self.captures = _captures(program.functions()[1:])
-        self.own = {function: list(function.body.parameters) for function in self.captures}
-
-    def function(self, old: Function) -> Function:
-        if old in self.functions or old not in self.captures:
-            return super().function(old)
-        outer, self.values = self.values, {}
-        old.body.parameters = [*self.own[old], *self.captures[old]]
-        new = super().function(old)
-        self.values = outer
-        return new
-
-    def statement(self, s: Statement) -> None:
-        if s.op is ops.CALL:
-            s.operands += tuple(self.captures[s["callee"]])
-        self.copy(s)
-
-
-def _captures(functions: list[Function]) -> dict[Function, list[Value]]:
-    """What each function, or one that it calls, uses and it does not define."""
-    found = {function: dict.fromkeys(function.body.free_values()) for function in functions}
-    for _ in functions:
-        for function, values in found.items():
-            for call in (s for s in function.body.walk() if s.op is ops.CALL):
-                values |= {x: None for x in found[call["callee"]] if not function.body.encloses(x.region)}
-    return {function: list(values) for function, values in found.items()}

@@ -1,0 +1,1 @@
+"""Calls that are not inlined, but go to a function of Core."""
