@@ -2,5 +2,5 @@
 
 CALLS = ("two floats", "two small arrays")
 FIRST_CALLS = ("smoothing", "pendulum", "network")
-GROWTHS = ("scalars", "branches", "arrays", "loops", "stencils", "helpers")
+GROWTHS = ("scalars", "branches", "arrays", "loops", "stencils", "helpers", "call sites", "reactions")
 SERIES = {"calls": CALLS, "first-calls": FIRST_CALLS, "import": ("import",), "growth": GROWTHS}

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import sys
+import time
 import types
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from oracle import agree, assert_same, source_of, uniform
 
 import tanjit as tj
+from tanjit import progress
 
 SCALE = 2.0
 TABLE = np.arange(6.0)
@@ -258,3 +261,20 @@ def test_any_number_of_versions_are_tried_at_one_depth(monkeypatch):
 
 def test_every_public_name_is_listed():
     assert {*tj._ON_FIRST_USE} <= {*tj.__all__} and all(hasattr(tj, name) for name in tj.__all__)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_compilation_says_on_a_terminal_where_it_is(is_terminal, monkeypatch):
+    said = []
+    stream = types.SimpleNamespace(isatty=lambda: is_terminal, write=said.append)
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "INTERVAL", 0.01)
+
+    @tj.constexpr
+    def slow():
+        for _ in range(500 if is_terminal else 5):
+            time.sleep(0.02 * (not any("test_compiled.py:" in text for text in said)))
+        return 2
+
+    assert tj.jit(lambda x: x * slow())(3) == 6
+    assert any("compiled `<lambda>`" in text and "is reading test_compiled.py:" in text for text in said) == is_terminal

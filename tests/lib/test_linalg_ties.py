@@ -11,6 +11,7 @@ from lib.harness import complexes, floats, interpreted
 from numpy import linalg as la
 
 import tanjit as tj
+from tanjit.specialize.fallback import ownership
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -225,3 +226,11 @@ def test_a_tolerance_that_only_the_probe_of_a_tie_passes_raises_no_error_of_the_
 
     with pytest.raises(tj.CompileError, match="fails once they move"):
         tj.grad(f)(np.diag([1.0, 1.0, 2.0]))
+
+
+def test_a_large_derivative_still_warns_at_its_first_tie(monkeypatch):
+    monkeypatch.setattr(ownership, "LARGE_DERIVATIVE", 0)
+    gradient = tj.grad(lambda a: np.linalg.eigh(a)[1][0, 0] ** 2)
+    assert np.isfinite(gradient(np.diag([1.0, 2.0, 3.0]) + 0.1)).all()
+    with pytest.warns(RuntimeWarning):
+        gradient(np.diag([1.0, 1.0, 2.0]))

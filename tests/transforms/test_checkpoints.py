@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracle import uniform
+from oracle import assert_same, uniform
 
 import tanjit as tj
 from tanjit.backends.cpu.engine import engine
+from tanjit.specialize.fallback import ownership
 
 U = uniform(500)
 
@@ -167,3 +168,19 @@ def test_a_budget_must_be_a_positive_number(budget, monkeypatch):
     monkeypatch.setenv("TANJIT_TAPE_BUDGET", str(budget))
     with pytest.raises(ValueError, match="TANJIT_TAPE_BUDGET"):
         tj.grad(rebinds)
+
+
+def test_a_large_derivative_gets_its_checkpoints_when_a_call_passes_the_budget(monkeypatch):
+    def settle(x, tolerance):
+        while np.max(x) > tolerance:
+            x = x * (1 - 0.001 * np.cos(x))
+        return np.sum(x * x)
+
+    x = np.linspace(0.5, 1, 300)
+    expected = [tj.grad(settle)(x, tolerance) for tolerance in (0.99, 0.01)]
+    monkeypatch.setattr(ownership, "LARGE_DERIVATIVE", 0)
+    gradient = tj.jit(tj.grad(settle), tape_budget=500_000)
+    assert_same(gradient(x, 0.99), expected[0])
+    first, engine().peak_bytes.value = gradient._versions[0], 0
+    assert_same(gradient(x, 0.01), expected[1])
+    assert gradient._versions[0] is not first and engine().peak_bytes.value < 1_000_000

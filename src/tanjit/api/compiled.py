@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tanjit import environment, hooks
+from tanjit import environment, hooks, progress
 from tanjit.api.budget import default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.reruns import linked
@@ -216,7 +216,7 @@ class Compiled(Staged):
             return self._add_version(call) if tried is None or self.__call__ is tried else None
 
     def _add_version(self, call: Call) -> Version:
-        with call.dumping():
+        with call.dumping(), progress.reported(self.__name__):
             version = backend(self._options.backend).version(call)
         self._chain(version, call.premises[-1])
         if len(self._versions) in WARN_AT:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
 
+from tanjit import progress
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.graphs import grouped, reachable
 from tanjit.core.boundary.interface import Apart
@@ -78,6 +79,7 @@ _PHASES = {"fusion": _FUSION, "scheduling": _SCHEDULING}
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Generator[tuple[str, Program], None, Program]:
     for step in passes:
+        progress.now(f"in the pass `{step.__name__}`")
         program = step(program)
         yield step.__name__, program
     return program
@@ -102,6 +104,7 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
     program = yield from _run(program, (*passes, *_SIMPLIFY) if passes else ())
     yield "typed", program
     yield from _run(program, tuple(step for phase in program.target.passes for step in _PHASES[phase]))
+    progress.now("generating code")
 
 
 def must_stay_apart(program: Program) -> Apart:

@@ -7,12 +7,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tanjit import progress
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
 from tanjit.core.boundary.results import choose
 from tanjit.core.nodes import Function, Program
 from tanjit.core.symbolic.facts import Facts
 from tanjit.core.target import PORTABLE, Target
-from tanjit.errors import CompileError, reporting_faults
+from tanjit.errors import CompileError, label, reporting_faults
 from tanjit.lib import registry
 from tanjit.specialize.arrays import object_arrays, records, windows
 from tanjit.specialize.boundary import sharing, write_back
@@ -101,6 +102,7 @@ def _program(
     m: Machine, interface: Interface, function: Any, name: str, args: Sequence[Any], keywords: dict[str, Any]
 ) -> Program:
     b, inputs = m.b, m.inputs
+    progress.now(lambda: f"reading {label(b.position) or 'its source'}")
     m.call = functools.partial(calls.call, m)
     inputs.containers = OutsideContainers(m)
     inputs.read_variable = functools.partial(global_variables.read, m)
