@@ -19,6 +19,7 @@ EAGER = Thresholds(
     inlined_places=0,
     inlined_total=0,
     called_in_loops=0,
+    repeated_items=3,
 )
 
 

@@ -32,6 +32,8 @@ class Thresholds:
     """One of fewer statements is always inlined."""
     called_in_loops: int = 64
     """So is one inside a loop, unless it works on arrays of so many elements."""
+    repeated_items: int = 8
+    """A loop over so many like items is not unrolled, if it works on such arrays."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Target:
     reruns: bool = False
     """A run can be stopped and made again, so Python can make the calls that have no compiled form."""
     outlines: bool = False
-    """A call is cheap, so a helper with many callers need not be inlined."""
+    """Calls and loops are cheap, so code that repeats itself need not be spelled out."""
     numpy_sorts: bool = False
     """It can call NumPy's own sorts."""
     whole_lapack: bool = False

@@ -105,7 +105,7 @@ class Guard:
             return any(region in s.regions for s in region.parent.statements) and is_kept(region.parent)
 
         earlier = self.m.fallback.compiled.get(self.place, ())
-        return any(_key(self.place, *call) == self.key and is_kept(region) for region, *call in earlier)
+        return any(_key(self.place, *call[1:]) == self.key and is_kept(call[0]) for call in earlier)
 
     def settled(self) -> Guard:
         """For keeping, after the call."""

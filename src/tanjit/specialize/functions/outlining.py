@@ -95,7 +95,7 @@ def _is_plain_context(m: Machine) -> bool:
 
 def _signature(m: Machine, helper: Helper, args: list[Term]) -> tuple[Hashable, list[bool]] | None:
     """What tells one function from another, and for each leaf whether it is a parameter."""
-    parts, opened, given = list[Hashable](), [], list(leaves(tuple(args)))
+    parts, opened, given = list[Any](), [], list(leaves(tuple(args)))
     refs = [x.ref for x in given if isinstance(x, Array)]
     if len(set(refs)) < len(refs) or not all(map(_is_nest, args)):
         return None
@@ -110,7 +110,8 @@ def _signature(m: Machine, helper: Helper, args: list[Term]) -> tuple[Hashable, 
         else:
             parts.append(x.source if isinstance(x, KnownFunction | Obj) else (type(x), repr(x)))
     loop = id(m.widenings) if m.derivatives else 0  # a loop's checkpoints take its tapes for its own
-    return (m.derivatives, loop, m.stack[-1].is_strict, map_leaves(lambda _: None, tuple(args)), *parts), opened
+    nesting = repr(map_leaves(lambda _: None, tuple(args)))
+    return (m.derivatives, loop, m.stack[-1].is_strict, nesting, *parts), opened
 
 
 def _is_nest(x: Term) -> bool:

@@ -82,6 +82,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
     match fn:
         case KnownFunction() | type() if "tqdm" in sys.modules and progress_bars.is_bar(fn):
             return progress_bars.call(m, fn, args, keywords)
+        case Union(options=(Obj(stands_for=kind), *others)) if _are_callable(kind, others):
+            return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)  # which is then compiled only once
         case Union():
             return m.split(fn, lambda option: call(m, option, *args, **keywords))
         case Partial():
@@ -143,6 +145,10 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         from_source = functools.partial(call_source, m, function, public_name(fn), args, keywords)
         return first_of(m, functools.partial(_by_rule, m, fn, rule, args, keywords), from_source)
     return _by_rule(m, fn, rule, args, keywords)
+
+
+def _are_callable(kind: type, others: Sequence[Term]) -> bool:
+    return bool(owner_of(kind, "__call__")) and all(isinstance(x, Obj) and x.stands_for is kind for x in others)
 
 
 def _by_rule(m: Machine, fn: Callable[..., Any], rule: Rule, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:

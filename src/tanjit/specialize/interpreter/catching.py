@@ -123,7 +123,7 @@ def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term
     rest = iter(results)
     details = [next(rest) for _ in removal.details]
     errors = [
-        exit.fault and _caught(exit.fault, [details[k] for k in removal.places(exit)], exit.position)
+        _caught(exit.fault, [details[k] for k in removal.places(exit)], exit.position) if exit.fault else None
         for exit in removal.exits
     ]
     changed = {key: joins.rebuild(kind, rest) for key, kind in removal.slots.items()}

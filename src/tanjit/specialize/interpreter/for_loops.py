@@ -24,6 +24,7 @@ from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, R
 from tanjit.specialize.iterables import finalizers, frames, iteration, stepping
 from tanjit.specialize.iterables.frames import Frame
 from tanjit.specialize.iterables.iteration import LoopSource
+from tanjit.specialize.iterables.repetition import FirstIteration
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Obj, Term, Union
@@ -121,7 +122,7 @@ class ForLoop:
         elif isinstance(items, iteration.Iterated) and items.loops:
             items = items.loops()
         if not isinstance(items, Items):
-            end = self._unrolled(items, env, body, targets)
+            end = self._of_thunks(items, env, body, targets)
         elif self.runs_once and is_dense:
             end = self._first(items, env, body, targets)
         else:
@@ -176,9 +177,37 @@ class ForLoop:
         count_now = known_int(self.b, items.length, "a trip count")
         return self._unrolled([functools.partial(items.get, const(k)) for k in range(count_now)], env, body, targets)
 
-    def _unrolled(self, items: Sequence[Callable[[], Term]], env: Slots, body: Body, targets: Targets) -> Slots:
+    def _of_thunks(self, items: Sequence[Callable[[], Term]], env: Slots, body: Body, targets: Targets) -> Slots:
+        m, header = self.m, self.header.id
+        if len(items) < self.b.target.thresholds.repeated_items or self.suspends or not self.b.target.outlines:
+            return self._unrolled(items, env, body, targets)
+        first = FirstIteration(m, self.w.pruned(env, {header}), len(items))
+        env = self._unrolled(items[:1], env, body, targets)
+        if targets == {header} and first.is_worth_repeating(env):
+            rest, before, position = iteration.as_items(m, items[1:]), dict(m.store.contents), self.b.position
+
+            def step(i: Value, env: Slots, found: Targets) -> Slots:
+                return first.checked(lambda: body(rest.get(i), env, found))
+
+            m.unrollable += 1
+            try:
+                with m.effort.within(first.budget), m.without_python():
+                    end, found = self.w.repeat(self.header, rest.length, env, step)
+                targets |= found
+                return end
+            except CompileError as error:
+                if isinstance(error, PastLimit) and m.effort.is_spent:
+                    raise
+                m.store.contents, self.b.position = before, position
+            finally:
+                m.unrollable -= 1
+        return self._unrolled(items[1:], env, body, targets, is_begun=True)
+
+    def _unrolled(
+        self, items: Sequence[Callable[[], Term]], env: Slots, body: Body, targets: Targets, is_begun: bool = False
+    ) -> Slots:
         header = self.header.id
-        env = self.w.pruned(env, {header})
+        env = env if is_begun else self.w.pruned(env, {header})
         effort, position, least = self.m.effort, self.b.position, INT_MAX
         for k, item in enumerate(items):
             before = effort.operations

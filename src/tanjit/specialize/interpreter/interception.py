@@ -38,7 +38,7 @@ class InterceptingBuilder(Builder):
     made = 0
     """How many statements it has made."""
 
-    def _append(self, *parts: Any) -> Statement:  # type: ignore[override]
+    def _append(self, *parts: Any) -> Statement:
         self.made += 1
         return super()._append(*parts)
 

@@ -122,12 +122,9 @@ def _identical(x: Term, y: Term) -> bool:
 
 def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
     """What `scope` can see stays the `Invariant`. With no scope, numbers are opened up even if they are constant."""
-    if strings := strings_in(x):
-        return (
-            UnionKind(tuple(map(Invariant, distinct)))
-            if len(distinct := dict.fromkeys(strings)) > 1
-            else Invariant(strings[0])
-        )
+    if isinstance(x, Union) and all(map(_is_plain_option, x.options)) and len(set(map(type, x.options))) == 1:
+        distinct = tuple(map(Invariant, dict.fromkeys(x.options)))
+        return UnionKind(distinct) if len(distinct) > 1 else distinct[0]
     if isinstance(x, Union):
         return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
     if split := decompose(x):
@@ -152,16 +149,21 @@ def strings_in(x: Term) -> tuple[Term, ...]:
     return x.options if isinstance(x, Union) and all(type(option) is str for option in x.options) else ()
 
 
+def _is_plain_option(x: Term) -> bool:
+    """It needs no slot, so a choice among many such is only its tag."""
+    return type(x) is str or (type(x) is Obj and not x.box)
+
+
 def _places(kind: Kind) -> dict[Term, int]:
-    """For a choice among literal strings, the tag of each."""
-    strings = [x.value for x in _options(kind) if isinstance(x, Invariant) and type(x.value) is str]
-    return {x: k for k, x in enumerate(strings)} if len(strings) == len(_options(kind)) else {}
+    """For a choice among literal strings or among objects, the tag of each."""
+    plain = [x.value for x in _options(kind) if isinstance(x, Invariant) and _is_plain_option(x.value)]
+    return {x: k for k, x in enumerate(plain)} if len(plain) == len(_options(kind)) else {}
 
 
 def by_tag(b: Builder, tag: Value, numbers: Sequence[int]) -> Value:
     """The number for the option that is chosen."""
-    if list(numbers) == list(range(len(numbers))):
-        return tag
+    if list(numbers) == list(range(numbers[0], numbers[0] + len(numbers))):
+        return b.add(tag, const(numbers[0]))
     chosen: Value = const(numbers[0])
     for k, number in enumerate(numbers[1:], 1):
         chosen = b.where(b.emit(ew.EQUAL, tag, const(k)), const(number), chosen)
@@ -249,7 +251,7 @@ def _options(kind: Kind) -> tuple[Kind, ...]:
 def unify(b: Builder, first: Kind, second: Kind) -> Kind:
     if first == second:
         return first
-    if (ours := _places(first)) and (theirs := _places(second)):
+    if (ours := _places(first)) and (theirs := _places(second)) and len(set(map(type, ours | theirs))) == 1:
         return UnionKind(tuple(map(Invariant, ours | theirs)))
     options = list(_options(first))
     for new in _options(second):
@@ -402,7 +404,7 @@ def slots(kind: Kind) -> list[tuple[Type, Sequence[Affine | None] | None]]:
 def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
     if x is ABSENT:
         return [b.stand_in(type) for type, _ in slots(kind)]
-    if isinstance(x, Union) and strings_in(x) and len(places := _places(kind)) > 1:
+    if isinstance(x, Union) and all(map(_is_plain_option, x.options)) and len(places := _places(kind)) > 1:
         return [by_tag(b, x.tag, [places[option] for option in x.options])]
     if isinstance(x, Union) and isinstance(kind, UnionKind) and all(hasattr(y, "is_state") for y in x.options):
         return _flatten_states(b, kind, x)

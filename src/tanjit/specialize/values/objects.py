@@ -71,7 +71,7 @@ class KnownFunction:
     __match_args__ = ("function", "source")
 
     @property
-    def function(self) -> FunctionType:
+    def function(self) -> Any:  # mypy would bind a `FunctionType`, as if the class held it
         self.rely()
         return self._function
 

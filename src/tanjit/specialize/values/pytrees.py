@@ -159,8 +159,8 @@ def replaced(
     m: Machine, x: Term, new: Sequence[Term], wanted: Callable[[Term], bool] = is_float, *, keep: bool = True
 ) -> Term:
     """`x` with `new` for the leaves that are `wanted`. Without `keep`, the others become None."""
-    rest = iter(new)
-    made = rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, copies := {})
+    rest, copies = iter(new), dict[Obj, Obj]()
+    made = rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, copies)
     return rebound(m, made, copies)
 
 
