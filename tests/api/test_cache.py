@@ -24,6 +24,7 @@ from tanjit.api.cache.versions import VersionCache
 from tanjit.api.compiled import Call, Compiled, Options
 from tanjit.backends import disk
 from tanjit.specialize import entry
+from tanjit.specialize.fallback import ownership
 from tanjit.specialize.registry import OVERLOADS
 
 HEADER = """
@@ -315,3 +316,13 @@ def test_processes_share_a_cache_and_the_next_imports_no_compiler(tmp_path):
     for process in (launch(), launch()):
         assert process.communicate(timeout=120)[0].startswith("[1. 1. 1. 1. 1. 1.]")
     assert launch().communicate(timeout=120)[0] == "[1. 1. 1. 1. 1. 1.] False\n"
+
+
+def test_a_version_that_puts_off_rare_code_is_kept_and_still_compiles_that(start, compilations, monkeypatch):
+    monkeypatch.setattr(ownership, "LARGE_DERIVATIVE", 0)
+    source, a = "f = tj.grad(lambda a: np.linalg.eigh(a)[1][0, 0] ** 2)", np.diag([1.0, 2.0, 3.0]) + 0.1
+    expected, later = start(source).f(a), start(source).f
+    assert_same(later(a), expected)
+    assert len(compilations) == 1
+    with pytest.warns(RuntimeWarning):
+        later(np.diag([1.0, 1.0, 2.0]))

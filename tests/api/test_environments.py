@@ -84,7 +84,8 @@ def test_a_jupyter_kernel_compiles_cells_and_follows_their_edits(tmp_path):
         "assert tj.grad(lambda x: np.sin(x))(0.0) == 1",
         "%%time\ndef g(x):\n    return 5 * x\nassert tj.grad(g)(1.0) == 5",
         "%time y = tj.grad(lambda x: 7 * x)(1.0)\nassert y == 7",
-        "tj.jit(lambda x: open(x))('a line of a cell')",
+        "tj.jit(lambda x: open(x), strict=True)('a line of a cell')",
+        "tj.jit(lambda row, k: row[k])(np.ones(5), 7)",
     ]
     kernel = KernelManager(transport="ipc", ip=str(tmp_path / "k"), connection_file=str(tmp_path / "kernel.json"))
     kernel.start_kernel()
@@ -92,12 +93,13 @@ def test_a_jupyter_kernel_compiles_cells_and_follows_their_edits(tmp_path):
     try:
         client.start_channels()
         client.wait_for_ready(120)
-        *passed, refused = [client.execute(cell, reply=True, timeout=120)["content"] for cell in cells]
+        *passed, refused, raised = [client.execute(cell, reply=True, timeout=120)["content"] for cell in cells]
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
     assert [reply.get("evalue") for reply in passed] == [None] * len(passed)
     assert refused["ename"] == "CompileError" and "a line of a cell" in refused["evalue"]
+    assert raised["ename"] == "IndexError" and "line 1" in "".join(raised["traceback"])
 
 
 @pytest.mark.parametrize("decorate", [tj.jit, tj.grad, tj.vmap, tj.constexpr, tj.custom_vjp])

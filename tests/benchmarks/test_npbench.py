@@ -117,7 +117,7 @@ def test_a_folder_that_is_no_checkout_is_refused(tmp_path, capsys):
 
 def test_a_compiler_that_drops_writes_is_caught_on_perturbed_inputs(tmp_path, monkeypatch):
     add_kernel(tmp_path, "smooth", SMOOTH)
-    monkeypatch.setattr(tj, "jit", lambda f: lambda *args: f(*copied(args)))
+    monkeypatch.setattr(tj, "jit", lambda f, **options: lambda *args: f(*copied(args)))
     result = outcomes(tmp_path, "smooth", "tanjit")
     assert result.best("tanjit").status is Status.WRONG
     assert result.best("tanjit").detail.startswith("on perturbed inputs, argument 1 differs")

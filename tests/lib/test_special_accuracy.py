@@ -131,9 +131,16 @@ def test_incomplete_gamma_is_flat_in_its_shape_at_the_ends():
     np.testing.assert_allclose(bend(np.array([1.0, 2, 3]), np.zeros(3)), [-1, 1, 0])
 
 
+@pytest.mark.parametrize("name", "ijky")
+def test_a_bessel_function_has_eleven_digits_of_its_derivative_by_the_order(name):
+    order, x = np.array([[0.5, 1], [2, 1e-6], [0.01, 3], [40, 5], [1, 300], [-2, 0.7]]).T
+    expected = [derivative(lambda v, z=z: getattr(mp, f"bessel{name}")(v, z), v, 1) for v, z in zip(order, x)]
+    np.testing.assert_allclose(slope(getattr(sc, f"{name}v"))(order, x), expected, 2e-11)
+
+
 def test_a_derivative_that_we_lack_is_refused_by_name():
-    with pytest.raises(tj.CompileError, match=r"(?s)scipy\.special\.kv.*custom_vjp"):
-        slope(sc.kv)(0.5, 1.0)
+    with pytest.raises(tj.CompileError, match=r"(?s)scipy\.special\.hyp1f1.*custom_vjp"):
+        slope(sc.hyp1f1)(0.5, 2.0, 1.0)
     with pytest.raises(tj.CompileError, match=r"(?s)third order.*gammainc.*custom_vjp"):
         slope(slope(slope(sc.gammainc)))(0.5, 1.0)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import TracebackType
@@ -78,10 +80,12 @@ def literal(text: str) -> str:
 def traceback_of(position: Position, traceback: TracebackType | None = None) -> TracebackType | None:
     """A traceback with one frame for each line, as if Python had run them on its way to `traceback`."""
     for line in reversed(position):
-        code = compile("import sys; frame = sys._getframe()", "", "exec")
-        scope: dict[str, Any] = {}
-        exec(code.replace(co_filename=line.file, co_name=line.function, co_firstlineno=int(line)), scope)
-        traceback = TracebackType(traceback, scope.pop("frame"), -1, int(line))
+        tree, scope = ast.parse("frame = here()"), dict[str, Any](here=sys._getframe)
+        for node in ast.walk(tree):  # with no columns, which would underline the wrong part of the user's line
+            vars(node).update(lineno=int(line), end_lineno=int(line), col_offset=-1, end_col_offset=-1)
+        exec(compile(tree, "", "exec").replace(co_filename=line.file, co_name=line.function), scope)
+        frame = scope.pop("frame")
+        traceback = TracebackType(traceback, frame, frame.f_lasti, int(line))  # IPython hangs on an index of -1
     return traceback
 
 

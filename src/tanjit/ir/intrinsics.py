@@ -6,24 +6,16 @@ Their names are part of the stored text format.
 from __future__ import annotations
 
 import builtins
-import enum
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from types import CellType, FunctionType, new_class
 from typing import Any, NoReturn
 
 from tanjit.errors import CompileError
+from tanjit.undefined import UNDEFINED as UNDEFINED
+from tanjit.undefined import Marker
 
-
-class _Marker(enum.Enum):
-    UNDEFINED = "undefined"
-
-    def __repr__(self) -> str:
-        return self.value
-
-
-UNDEFINED = _Marker.UNDEFINED
-"""The value of a variable that has not been assigned."""
+_Marker = Marker  # as stored pickles name it
 
 
 def bound(value: Any, name: str) -> Any:

@@ -37,7 +37,7 @@ registry.load_required()
 for _part in ("arrays", "boundary", "derivatives", "interpreter", "iterables", "python", "typed_ir"):
     registry.load(f"{__package__}.{_part}")
 _NATIVE_COST = 2_000
-"""Of making any native code, counted in operations."""
+"""Of making any native code, counted as work."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,9 @@ def specialize(
         finally:
             if session and fallback.rehearsal:
                 session.rewind()
-            if session:
-                session.wasted += m.effort.work
         if session and interface.rerun:
-            session.origins, session.wasted = origins, session.wasted + m.effort.work + _NATIVE_COST
+            session.origins = origins
+            session.installed_work += _NATIVE_COST * any(fallback.home)
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)

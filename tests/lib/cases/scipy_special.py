@@ -50,7 +50,7 @@ CASES = [
     group("gammaincinv gammainccinv", POSITIVE, UNIT),
     group("jv yv iv kv ive kve", POSITIVE, OTHER, edges=False),
     group("betainc", POSITIVE, OTHER, UNIT, grad=(2,), edges=False),
-    Case(sc.kv, lambda v, x: sc.kv(v, x), 0.5, POSITIVE, grad="refused"),
+    Case(sc.hyp1f1, lambda a, x: sc.hyp1f1(a, 2.0, x), 0.5, POSITIVE, grad="refused"),
     Case(sc.betainc, lambda a, x: sc.betainc(a, 2.0, x), 0.5, UNIT, grad="refused"),
     Case(sc.erf, lambda z: sc.erf(z), complexes(6), raises=tj.CompileError),
     Case(sc.xlogy, lambda x, y: sc.xlogy(x, y), complexes(6), complexes(6, seed=1)),

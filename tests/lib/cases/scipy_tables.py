@@ -30,7 +30,7 @@ CASES = [
     Case(BY_SIZE, lambda n: [table(n) for table in BY_SIZE], 3, also=[(0,)]),
     Case([signal.bessel, signal.butter, signal.cheby1, signal.cheby2, signal.ellip, signal.firwin, signal.iirnotch,
           signal.savgol_coeffs, signal.get_window, special.roots_jacobi], designs, 0.2, also=[(0.3,)], grad=False),
-    Case(signal.butter, lambda cutoff: signal.butter(2, cutoff), 0.2, grad="refused"),
+    Case(signal.butter, lambda cutoff: signal.butter(2, cutoff), 0.2),
     Case(legendre.leggauss, changed, floats(5), without="empty"),
     Case(signal.butter, lambda x: signal.butter(2, 0.2, fs=x[0]), np.ones(2),
          without="nan resized strided empty", grad=False),

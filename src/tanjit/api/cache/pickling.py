@@ -7,6 +7,7 @@ made is written out. Anything else is refused.
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import io
 import marshal
@@ -20,7 +21,7 @@ import numpy as np
 from tanjit.api.cache.fingerprint import Fingerprint
 from tanjit.api.cache.names import find, home_of, name_of
 from tanjit.core.boundary.classes import is_ours
-from tanjit.core.boundary.interface import Interface
+from tanjit.core.boundary.interface import Apart, Interface, Rerun
 from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.types import DTYPES
 from tanjit.errors import Line
@@ -49,7 +50,12 @@ def require_findable(objects: Iterable[Any], fingerprint: Fingerprint) -> None:
 
 
 def _is_unchanging(x: Any) -> bool:
-    return isinstance(x, _UNCHANGING) and home_of(x).partition(".")[0] in ("builtins", "numpy", "types", "typing")
+    return isinstance(x, (*_UNCHANGING, enum.Enum)) and home_of(x).partition(".")[0] in (
+        "builtins",
+        "numpy",
+        "types",
+        "typing",
+    )
 
 
 def dumps(x: Any, fingerprint: Fingerprint) -> bytes:
@@ -94,7 +100,11 @@ class _Pickler(pickle.Pickler):
             return _cell, (x.cell_contents,) if x != CellType() else ()
         if kind is MethodType:
             return MethodType, (x.__func__, x.__self__)
-        if x is find or kind in (functools.partial, slice, range, Interface, Affine, Atom) or _is_unchanging(x):
+        if (
+            x is find
+            or kind in (functools.partial, slice, range, Interface, Apart, Rerun, Affine, Atom)
+            or _is_unchanging(x)
+        ):
             return NotImplemented
         is_data = is_ours(module_name(kind)) and dataclasses.is_dataclass(kind)
         if is_data and module_name(kind).startswith("tanjit.core.") and not callable(x) and _is_frozen(kind):

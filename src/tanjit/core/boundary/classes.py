@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.naming import in_library, module_name
+from tanjit.undefined import UNDEFINED
 
 _OF_ARRAYS = frozenset({"dask", "jax", "jaxlib", "pandas", "pint", "polars", "torch", "xarray"})
 _OPEN_BASES = (object, dict, list, SimpleNamespace, threading.local)

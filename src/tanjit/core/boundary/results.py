@@ -14,9 +14,9 @@ from tanjit.core.boundary import classes
 from tanjit.core.boundary.interface import Built, Fixed, Output, Plan, Source
 from tanjit.core.boundary.variables import Variable
 from tanjit.ir import guards
-from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import IRError
 from tanjit.ir.primitive import Primitive, register
+from tanjit.undefined import UNDEFINED
 
 
 def instance(kind: Any, names: tuple[str, ...], /, *values: Any) -> Any:

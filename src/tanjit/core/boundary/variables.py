@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tanjit.core.boundary.interface import Attribute, Entry, Fixed, Source
-from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.undefined import UNDEFINED
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ from tanjit.core.types import FLOAT
 from tanjit.errors import FAULTS, CompileError, as_refusal
 from tanjit.ir import intrinsics
 from tanjit.ir.nodes import Definition
+from tanjit.lib.registry import is_registered
 from tanjit.lib.values import Array, NeedsConstant, Number, Throw, dtype_of, is_data, is_number, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.fallback import opaque, rehearsal
@@ -184,7 +185,7 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     budget, calls = _budget(guard) if state.can_rerun else None, state.calls
     state.guards.append(guard)
     try:
-        with m.effort.within(budget) if budget is not None else contextlib.nullcontext():
+        with state.in_installed_code(m.effort, budget) if budget is not None else contextlib.nullcontext():
             result = native(m, fn, *args, **keywords)
         if guard.may_call and state.session:
             state.compiled.setdefault(guard.place, []).append((guard.region, fn, args, keywords))
@@ -314,7 +315,7 @@ def _budget(guard: Guard) -> int | None:
     m, state = guard.m, guard.m.fallback
     if package not in state.home and m.is_conditional() and guard.key not in state.profile.reached and state.session:
         return _UNTAKEN_BUDGET
-    if not guard.may_call or m.derivatives:
+    if not guard.may_call or m.derivatives or is_registered(guard.fn):
         return None
     if session := state.session:
         if guard.key in session.compiled and session.has_acted():

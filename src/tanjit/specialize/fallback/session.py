@@ -78,8 +78,8 @@ class Session:
         self.cursor, self.room = 0, JOURNAL_BYTES
         self.is_in_python = False
         self.is_rehearsal = False
-        self.wasted = 0
-        """The operations of the compilations that were given up, and of the versions that missed."""
+        self.installed_work = 0
+        """What installed code has cost the compiler, over all attempts."""
         self.origins: Any = None
         """What the specialiser has found out about containers, which holds for each run."""
         self.rehearses = True

@@ -72,6 +72,8 @@ class Fallback:
     compiled: dict[Place, list[tuple[Region, Term, tuple[Term, ...], dict[str, Term]]]] = field(default_factory=dict)
     """Those that have been, each with its function and operands."""
     refusals: list[CompileError] = field(default_factory=list)
+    installed_since: int | None = None
+    """The work so far as the outermost open call of installed code began."""
     search_ends: float = float("inf")
     """The work at which the search for more of them is given up."""
     home: set[str] = field(default_factory=set)
@@ -103,8 +105,21 @@ class Fallback:
 
     def patience(self, effort: Effort) -> int:
         """How much more work installed code may take in this call of the function, before Python is to run it."""
-        spent = effort.work + (self.session.wasted if self.session else 0)
+        spent = self.session.installed_work if self.session else 0
+        spent += 0 if self.installed_since is None else effort.work - self.installed_since
         return (_MOST_WORK if self.profile.is_worth_more else _FIRST_WORK) - spent
+
+    @contextlib.contextmanager
+    def in_installed_code(self, effort: Effort, budget: int) -> Iterator[None]:
+        outer = self.installed_since
+        self.installed_since = effort.work if outer is None else outer
+        try:
+            with effort.within(budget):
+                yield
+        finally:
+            if outer is None and self.session:
+                self.session.installed_work += effort.work - self.installed_since
+            self.installed_since = outer
 
     def before_change(self, obj: Obj) -> None:
         """If Python keeps a copy of an object that compiled code changes, that copy has to be the object."""

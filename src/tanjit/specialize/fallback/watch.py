@@ -13,8 +13,8 @@ import numpy as np
 
 from tanjit.core.boundary import classes
 from tanjit.core.boundary.variables import Variable
-from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.specialize.fallback.profile import LateMiss
+from tanjit.undefined import UNDEFINED
 
 _CHEAP = 1024
 """What all the things that are compared after every call may cost, counted in items of a list."""

@@ -56,7 +56,7 @@ def defaults_of(fn: Code | FunctionType) -> Mapping[str, Any]:
 
 def _default(m: Machine, fn: Code, name: str) -> Term:
     if isinstance(fn, KnownFunction):
-        f = fn.function
+        f: FunctionType = fn.function
         if is_ours(f.__globals__.get("__name__")):
             return m.inputs.literal(defaults_of(f)[name])
         positional = f.__code__.co_varnames[: f.__code__.co_argcount]
