@@ -35,6 +35,7 @@ def smooth(x, rate, shift=1):
 
 
 def relax(x, y, i):
+    x = x.copy()
     x[1:] += np.sin(y[:-1]) * 0.1
     return x[i] * np.exp(-np.abs(y)).sum() + np.cos(x).max()
 
@@ -49,9 +50,8 @@ def smoothed(x, p):
 
 def stepped(x, p):
     x, total = smooth(x, p)
-    for _ in range(40):
-        x = smooth(smooth(x, p)[0] * x, p)[0]
     for i in range(30):
+        x[1:] += 0.01 * np.sin(x[:-1])
         total += relax(x, smooth(x, p)[0], i % 3)
     return total + smooth(x, p)[1]
 
@@ -67,25 +67,25 @@ def test_derivatives_go_through_the_calls(f, calls):
     assert any(calls)
 
 
-def test_a_loop_of_calls_keeps_to_its_budget(calls):
+def test_a_loop_that_works_on_the_result_of_a_call_gets_its_checkpoints(calls):
     x = uniform(9)
     assert_same(tj.jit(tj.grad(stepped), tape_budget=1)(x, 0.3), tj.grad(stepped)(x, 0.3), ulps=1e4)
     assert all(calls)
 
 
-def test_writes_reach_the_callers_arrays_even_if_they_overlap(calls):
-    def f(x, y):
-        return relax(x, y, 0) + relax(y, x, 1) + relax(x, x, 2) + relax(x[1:], x[:-1], 1) + relax(y, y[::-1], 3)
+def test_a_helper_that_writes_to_its_argument_is_inlined(calls):
+    def shift(x, y):
+        x[1:] += np.sin(y[:-1])
 
-    agree(f, (uniform(8), uniform(8, seed=1)))
-    assert len(calls[0]) == 4
+    agree(lambda x, y: (shift(x, y), shift(x[1:], x[:-1]), relax(x, y, 2)), (uniform(8), uniform(8, seed=1)))
+    assert [function.name for function in calls[0]] == ["relax"]
 
 
 def test_an_error_names_the_helpers_line_also_from_a_thread(calls):
     def f(table, places):
         out = np.zeros(len(places))
         for k in range(len(places)):
-            out[k] = relax(table[k].copy(), table[k], places[k])
+            out[k] = relax(table[k], table[k] * 2, places[k])
         return out
 
     table, places = uniform(400, 6), np.arange(400) % 6
@@ -111,3 +111,21 @@ def test_a_call_is_inlined_where_its_errors_are_caught_or_it_changes_an_object(c
     agree(f, (uniform(8), 2, {"calls": 0}))
     agree(f, (uniform(8), 20, {"calls": 0}), raises=IndexError)
     assert not any(calls)
+
+
+def bump(x, p, depth):
+    x[1] += p
+    if depth:
+        bump(x, p, depth - 1)
+
+
+def test_a_snapshot_from_before_a_recursive_call_is_not_read_after_it():
+    def f(x, a, p, depth):
+        before = a * x
+        bump(x, p, depth)
+        x[:0:-1] = np.sin(x[:-1]) * np.where(x[:-1] > 0.3, a[0, :-1], x[1:])
+        return np.sum(x) + np.sum(before * before)
+
+    args = uniform(6), uniform(5, 6), 0.4, 2
+    assert np.isclose(tj.value_and_grad(f, (0, 1))(*args)[0], f(args[0].copy(), *args[1:]))
+    check_gradient(f, *args)

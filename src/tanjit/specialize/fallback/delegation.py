@@ -206,9 +206,11 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if may_fold and (table := fold_numerical(m, fn, args, keywords, learning=True)) is not objects.DECLINED:
         return table
     if not guard.may_call:
+        _go_piecemeal(guard)
         return _refused(guard, reason)
     if state.session and not state.session.forget_inside(guard.key, in_place=state.calls > calls):
         if budget is None:
+            _go_piecemeal(guard)
             raise reason
         profile.undelegable.add(guard.key)  # it is only large
         raise Learnt
@@ -221,6 +223,14 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if state.session:
         state.session.delegated[guard.key] = reason
     return _delegated(guard, reason)
+
+
+def _go_piecemeal(guard: Guard) -> None:
+    """If installed code can't go to Python whole, start again and let single operations of it go."""
+    piecemeal, statement = guard.m.fallback.profile.piecemeal, guard.place[-1:]
+    if not guard.is_strict and _package(guard.fn) not in ("", "tanjit", *_LIBRARIES) and statement not in piecemeal:
+        piecemeal.add(statement)
+        raise Learnt
 
 
 def _makes_stand_ins(fn: Term) -> bool:
@@ -397,7 +407,7 @@ def classified(m: Machine, activation: Activation, values: Sequence[Term]) -> Ac
     if package and package != "tanjit" and not is_top and (package not in state.home or _has_enough_calls(m)):
         keeps_derivative = m.derivatives and package not in _LIBRARIES and _holds_floats(m, tuple(values), set())
         is_resumed = type(activation) is not Activation  # no call is left that could go whole
-        activation.is_whole = not (keeps_derivative or is_resumed)
+        activation.is_whole = not (keeps_derivative or is_resumed or place_of(m.stack)[-1:] in state.profile.piecemeal)
     activation.is_whole |= bool(package) and (caller := _caller(m)) is not None and caller.is_whole
     return activation
 

@@ -52,6 +52,8 @@ class Profile:
     """What Python has spent on those."""
     is_worth_more: bool = False
     undelegable: set[Key] = field(default_factory=set)
+    piecemeal: set[Place] = field(default_factory=set)
+    """The statements with a call of installed code that was to go whole, and could not."""
     coarse: dict[Place, bool] = field(default_factory=dict)
     """For each call of an installed function beside the one given to `jit`, whether it is like another package's."""
     reached: set[Key] = field(default_factory=set)

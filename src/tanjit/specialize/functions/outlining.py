@@ -4,7 +4,7 @@
     x = smooth(x, 0.2)    =>    %1 = call smooth(%0, 0.1)
     …                           %2 = call smooth(%1, 0.2)
 
-Its first calls are inlined, and so is any that would lose by being a call. The function takes numbers and arrays, and
+Its first calls are inlined, and so is any that would lose by being a call. The function reads numbers and arrays, and
 gives numbers and new arrays. It sees the program's inputs, so it knows the extents that its callers know, and its
 bounds checks become guards like any other. Its errors name its own lines, without those of the caller.
 """
@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.effects import is_fresh
+from tanjit.analysis.effects import is_fresh, writes
 from tanjit.core import ops
 from tanjit.core.nodes import Function, Region, Statement, Value, walk_with_callees
 from tanjit.core.symbolic.affine import Affine
@@ -56,27 +56,23 @@ class Helper:
     """For each leaf of its arguments, the one float constant that it has been, or `_OPEN`."""
     outlined: dict[Hashable, _Outlined | None] = field(default_factory=dict)
 
-    def is_worth_outlining(self, least: Thresholds) -> bool:
-        count = len(self.places)
-        return count >= least.inlined_places and self.statements >= max(
-            least.inlined_total, least.outlined_size * count
-        )
+    def is_worth_outlining(self, least: Thresholds, is_in_loop: bool) -> bool:
+        count, total = len(self.places), least.inlined_total * (10 if is_in_loop else 1)  # there, fusion counts more
+        return count >= least.inlined_places and self.statements >= max(total, least.outlined_size * count)
 
 
 def call(m: Machine, definition: Definition, args: list[Term], inline: Run) -> Term:
     helper = m.helpers.setdefault(definition, Helper())
-    if (
-        helper.is_worth_outlining(m.b.target.thresholds)
-        and _is_plain_context(m)
-        and (signature := _signature(m, helper, args))
-    ):
+    is_in_loop = any(x.repeats for x in m.known.open_regions())
+    # A loop's checkpoints can't count what a function puts on its tape.
+    may_call = helper.is_worth_outlining(m.b.target.thresholds, is_in_loop) and not (is_in_loop and m.derivatives)
+    if may_call and _is_plain_context(m) and (signature := _signature(m, helper, args)):
         key, opened = signature
         if key not in helper.outlined and len(helper.outlined) < _MOST_SIGNATURES:
             helper.outlined[key] = None
             helper.outlined[key] = _compile(m, definition.name, args, opened, inline)
-        outlined = helper.outlined.get(key)
         # A loop over numbers needs its body in view, to run on SIMD lanes.
-        if outlined and (outlined.works_on_arrays or not any(x.repeats for x in m.known.open_regions())):
+        if (outlined := helper.outlined.get(key)) and (outlined.works_on_arrays or not is_in_loop):
             return _called(m, outlined, [x for x, is_open in zip(leaves(tuple(args)), opened) if is_open])
     before, place = m.b.made, m.place()
     result = inline(args)
@@ -109,9 +105,8 @@ def _signature(m: Machine, helper: Helper, args: list[Term]) -> tuple[Hashable, 
             parts.append((scalar(m.b, cast(Number, x)).dtype, is_weak(x)))
         else:
             parts.append(x.source if isinstance(x, KnownFunction | Obj) else (type(x), repr(x)))
-    loop = id(m.widenings) if m.derivatives else 0  # a loop's checkpoints take its tapes for its own
     nesting = repr(map_leaves(lambda _: None, tuple(args)))
-    return (m.derivatives, loop, m.stack[-1].is_strict, nesting, *parts), opened
+    return (m.derivatives, m.stack[-1].is_strict, nesting, *parts), opened
 
 
 def _is_nest(x: Term) -> bool:
@@ -154,6 +149,9 @@ def _compile(m: Machine, name: str, args: list[Term], opened: Sequence[bool], in
     statements = list(walk_with_callees([body]))
     results = [x for x in leaves(end[0]) if not is_constant(x)]
     if any(_must_be_inlined(m, s) for s in statements) or not all(_is_own(x, body) for x in results):
+        return None
+    written = (root_of(x) for s in body.statements for x in writes(s))
+    if not all(x.statement and is_fresh(x.statement) and x.region is not root for x in written):
         return None
     body.yields = tuple(dict.fromkeys(map(_value, results)))
     longest = max((sizes.elements(x) for s in statements for x in s.results if x.is_tensor), default=0)

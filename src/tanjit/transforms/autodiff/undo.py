@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.effects import target_of
+from tanjit.analysis.effects import target_of, writes
 from tanjit.analysis.graphs import grouped
 from tanjit.analysis.memory import captured_memory, footprint
 from tanjit.core import ops
@@ -46,6 +46,8 @@ class Writes:
         self.places: dict[Statement, int] = {}
         self.regions: dict[Statement, Region] = {}
         self.by_class: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
+        self.calls: defaultdict[AliasClass, list[Statement]] = defaultdict(list)
+        """Those that write to each class. The writes themselves are numbered with their function."""
         for region in (body, *(function.body for function in callees(body))):
             self._number(region)
         self.observed = set(aliases.within((*captured_memory(body), *body.yields)))
@@ -58,6 +60,8 @@ class Writes:
                 self._number(inner)
             if changed := target_of(s):
                 self.by_class[self.aliases[changed]].append(s)
+            for group in {self.aliases[x] for x in writes(s)} if s.op is ops.CALL else ():
+                self.calls[group].append(s)
 
     def after(self, read: Statement) -> list[Statement]:
         """The writes to the memory of `read` that may run after it."""
@@ -70,8 +74,8 @@ class Writes:
         return not (group in self.open or group.listed or group.passed)
 
     def _spoilers(self, root: Value) -> list[Statement]:
-        writes = self.by_class[self.aliases[root]]
-        return [s for s in writes if root_of(s.operands[0]) is root] if self._is_closed(root) else writes
+        found = self.by_class[self.aliases[root]]
+        return [s for s in found if root_of(s.operands[0]) is root] if self._is_closed(root) else found
 
     def _always_before(self, write: Statement, read: Statement, home: Region | None) -> bool:
         if self.places[write] > self.places[read]:
@@ -89,7 +93,8 @@ class Writes:
         """Whether the memory of `read` may be written after it and by the end of `consumer`, in the same region."""
         inside = (self.places[s] for region in consumer.regions for s in region.walk())
         first, last = self.places[read], max(inside, default=self.places[consumer])
-        return any(first < self.places[write] <= last for write in self._spoilers(root_of(Access.of(read).ref)))
+        root = root_of(Access.of(read).ref)
+        return any(first < self.places[s] <= last for s in (*self._spoilers(root), *self.calls[self.aliases[root]]))
 
     def can_undo(self, write: Statement) -> bool:
         if write.op not in ops.STORES or any(index.rank for index in Access.of(write).indices):
@@ -110,15 +115,15 @@ class Writes:
             ends = {x.statement: x for read in group for x in wanted[read] if x.statement}
             by_ends = sum(self._volume(s, x) for s, x in ends.items())
             saved = min(by_ends, sum(self._volume(s, s.result) for s in group))
-            writes = {write for read in group for write in self.after(read)}
-            undone = sum(self._volume(w, whole_ref(w, *ops.STORES)) for w in writes)
-            undone = undone if all(map(self.can_undo, writes)) else saved
+            later = {write for read in group for write in self.after(read)}
+            undone = sum(self._volume(w, whole_ref(w, *ops.STORES)) for w in later)
+            undone = undone if all(map(self.can_undo, later)) else saved
             leaders = self._leaders(group) if all(map(self.is_wide, group)) else {}
             copied = sum(self._volume(s, s.result) for s in set(leaders.values())) if leaders else saved
             if copied < saved and copied <= 1.5 * undone:
                 chosen.snapshots.update(leaders)
             elif undone < saved:
-                chosen.undone.update(writes)
+                chosen.undone.update(later)
         return chosen
 
     def _leaders(self, reads: list[Statement]) -> dict[Statement, Statement]:
