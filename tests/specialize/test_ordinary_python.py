@@ -404,6 +404,13 @@ def sets_a_shape(x):
 
 
 @program((X,), derivative=True)
+def sets_the_shape_of_a_transform(x):
+    y = np.fft.fft(x)
+    y.shape = (2, -1)
+    return np.sum(np.abs(y[1]) ** 2 * y[0].real)
+
+
+@program((X,), derivative=True)
 def swaps_objects_in_a_loop(x):
     first, second = Tank(50.0), Tank(60.0)
     for v in x:

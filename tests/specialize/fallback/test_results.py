@@ -257,3 +257,15 @@ def test_a_package_that_needs_long_ints_or_is_not_reached_is_left_to_python():
 
     compiled = tj.jit(f)
     assert [compiled(2.0, False), compiled(2.0, True)] == [2.0, f(2.0, True)]
+
+
+def test_error_settings_are_read_and_changed_beside_calls_into_python():
+    def f(k):
+        before = np.seterr(under="warn", over="ignore")
+        return before["under"], before["divide"], np.geterr()["over"], str(value_at(k))
+
+    compiled = tj.jit(f)
+    for k in (0, 1, 1, 3):
+        with np.errstate(all="warn", under="ignore"):
+            assert compiled(k) == ("ignore", "warn", "ignore", str(VALUES[k]))
+            assert np.geterr() == {"divide": "warn", "over": "ignore", "under": "warn", "invalid": "warn"}

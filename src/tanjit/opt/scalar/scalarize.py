@@ -199,5 +199,7 @@ class _Scalarize(Rewriter):
         access = ListAccess.of(s)
         plan = self._record_plan(List(access.items.fields), self.aliases[access.items])
         stored = self._split(self.all(access.record), plan) if access.stores else ()
+        fields = zip(stored, self(access.items).fields)
+        stored = [self.b.stand_in(type) if x.made_by(ops.UNDEFINED) else x for x, type in fields]
         results = self.b.perform(s.op, *self.all(access.place), *stored)
         self.bind(s.results, self._gather(results, plan) if s.results else ())

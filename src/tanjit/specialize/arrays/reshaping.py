@@ -14,7 +14,7 @@ from typing import cast
 import numpy as np
 
 from tanjit.analysis.alias import root_of
-from tanjit.analysis.effects import nested
+from tanjit.analysis.effects import is_fresh, nested
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Region, Statement, Value, next_id, uses
 from tanjit.errors import CompileError
@@ -52,7 +52,7 @@ def _is_own(m: Machine, x: Array) -> bool:
     call, region = m.stack[-1].first_value, m.b.region
     if isinstance(x, _View) and x.call == call and x.region is region:
         return x.ref not in _passed_on(region.statements[x.start :])
-    return x.ref.id >= call and _is_unshared(x.ref, region)
+    return x.ref.id >= call and x.ref not in m.fallback.lenders and _is_unshared(x.ref, region)
 
 
 def _is_unshared(ref: Value, region: Region) -> bool:
@@ -61,7 +61,7 @@ def _is_unshared(ref: Value, region: Region) -> bool:
     if not made or root_of(ref).region is not region or ref in _passed_on(region.statements):
         return False
     if made.op is not ops.IF:
-        return made.op.effect is Effect.FRESH or made.op is ops.UNDEFINED
+        return is_fresh(made) or made.op is ops.UNDEFINED
     sides = ((arm, arm.yields[made.results.index(root_of(ref))]) for arm in made.regions)
     return all(arm.yields.count(x) == 1 and _is_unshared(x, arm) for arm, x in sides)
 

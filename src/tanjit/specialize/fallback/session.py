@@ -93,6 +93,10 @@ class Session:
         self.streams: dict[int, tuple[Any, Any]] = {}
         """Each random generator that native code draws from, with its first state."""
         self.seconds: defaultdict[CallPoint, float] = defaultdict(float)
+        self.caller: contextvars.Context | None = None
+        """During a run, which has NumPy's warnings off, a copy of the context with the caller's settings for them."""
+        self.error_settings: dict[str, Any] = {}
+        """What has been given to `np.seterr`, which takes effect when the last run ends."""
         self._begin()
 
     def _begin(self) -> None:
@@ -241,11 +245,18 @@ class Session:
 
     def run(self, entry: Callable[..., Any], rerun: Rerun) -> Any:
         self.prepare(rerun)
-        token, start = CURRENT.set(self), time.perf_counter()
+        self.caller, token, start = contextvars.copy_context(), CURRENT.set(self), time.perf_counter()
+        is_last = True
         try:
             result = _quietly(entry, *self.args, **self.keywords)
+        except Miss:
+            is_last = False
+            raise
         finally:
             CURRENT.reset(token)
+            self.caller = None
+            if is_last and self.error_settings:
+                np.seterr(**self.error_settings)
         if left := [x.origin for x in self.journal[self.cursor :] if not (x.origin.is_pure or x.origin.only_reads)]:
             raise diverged(left[0])
         if self._watch:

@@ -10,6 +10,7 @@ import numpy as np
 from tanjit.core.boundary.interface import Computed, Fixed
 from tanjit.errors import CompileError
 from tanjit.lib.python_calls import call_python
+from tanjit.specialize.fallback.session import CURRENT
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.object_model import storage
 from tanjit.specialize.python.object_model.storage import MISSING
@@ -22,12 +23,17 @@ _LATEST = SimpleNamespace(settings=())
 
 
 def _settings(_: object) -> tuple[str, ...]:
-    found: Any = np.geterr()
+    session = CURRENT.get()
+    caller = session.caller if session and not session.is_in_python else None
+    found: Any = caller.run(np.geterr) if caller is not None else np.geterr()
     return tuple(found[kind] for kind in _KINDS)
 
 
 def _change(changes: dict[str, Any]) -> None:
-    np.seterr(**changes)
+    if session := CURRENT.get():  # NumPy keeps its settings in the context, and that of a run or a rehearsal ends
+        session.error_settings |= changes
+    else:
+        np.seterr(**changes)
 
 
 def _at_entry(m: Machine) -> Term:
