@@ -24,9 +24,9 @@ def cases(n):
     return "def f(x):\n" + "".join(f"    if x > {n - k}: return x * {k}\n" for k in range(n)) + "    return x"
 
 
-def calls(n, body):
+def calls(n, body, leaf="x * 0.5"):
     steps = "".join(f"def g{k + 1}(x): return {body.replace('g', f'g{k}')}\n" for k in range(n))
-    return f"def g0(x): return x * 0.5\n{steps}f = g{n}"
+    return f"def g0(x): return {leaf}\n{steps}f = g{n}"
 
 
 @pytest.mark.parametrize("program", [cases, lambda n: calls(n, "g(x) + x")], ids=["branches", "calls"])
@@ -37,11 +37,16 @@ def test_nesting_compiles_up_to_the_limit(program, define):
     assert 0 < len(raised.value.position) < 10
 
 
-def test_a_tree_of_calls_is_refused_even_on_a_path_that_is_not_taken(define, monkeypatch):
+def test_a_tree_of_calls_that_write_nothing_is_not_inlined(define, monkeypatch):
     monkeypatch.setattr(limits, "MOST_OPERATIONS", 2000)
-    tree = define(calls(60, "g(g(x))"))
+    agree(define(calls(16, "g(g(x))", leaf="x * 0.9999")), (1.5,))
+
+
+def test_a_tree_of_calls_that_write_is_refused_even_on_a_path_that_is_not_taken(define, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_OPERATIONS", 2000)
+    tree = define(calls(60, "g(g(x))", leaf="x.append(1.0) or x"))
     with pytest.raises(tj.CompileError, match="more than 2,000 operations"):
-        tj.jit(lambda x: tree(x) if x < 0 else x)(1.0)
+        tj.jit(lambda x: len(tree([x])) if x < 0 else 0)(1.0)
 
 
 def test_nested_unrolling_is_refused_before_it_is_done(monkeypatch):
