@@ -2,7 +2,7 @@
 
 import numpy as np
 from one_pass import leaves, rewrites
-from oracle import uniform
+from oracle import agree, uniform
 
 from tanjit.opt.scalar.bounds import hoist_bounds
 from tanjit.opt.scalar.counters import trust_counters
@@ -282,3 +282,20 @@ def test_a_check_of_an_index_from_data_stays_in_its_loop():
             x[k] = 0.0
 
     leaves(hoist_bounds, f, X, np.arange(9))
+
+
+def test_a_list_of_small_arrays_may_be_absent_from_a_record():
+    def f(x):
+        groups, total = [], 0.0
+        for v in x:
+            if v > 0:
+                groups.append([np.array([v, k * 1.0]) for k in range(int(v))])
+            else:
+                groups.append(None)
+        for group in groups:
+            if group is not None:
+                for point in group:
+                    total += point[0] * point[1]
+        return total
+
+    agree(f, (np.array([3.0, -1.0, 4.5]),))
