@@ -61,10 +61,10 @@ def row(
     evaluate: Callable[..., Any] | None = None,
 ) -> Elementwise:
     def infer(*operands: Value) -> list[Result]:
-        extents = common_extents(operands)
-        if len(operands) != arity or (dtype := operands[0].dtype).kind not in kinds or operands[-1].dtype != dtype:
+        extents, dtypes = common_extents(operands), [x.dtype for x in operands]
+        if len(dtypes) != arity or dtypes.count(dtypes[0]) != arity or dtypes[0].kind not in kinds:
             raise CoreError(f"{name} takes {arity} of one dtype of kind {kinds!r}")
-        return array_result(gives(dtype), extents)
+        return array_result(gives(dtypes[0]), extents)
 
     TABLE[name] = Elementwise(name, Effect.PURE, infer, evaluate or getattr(np, name), kinds, cost)
     return TABLE[name]
