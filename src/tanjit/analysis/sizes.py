@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -21,6 +22,11 @@ def typical(form: Affine) -> int:
 
 def elements(x: Value) -> int:
     return math.prod(map(typical, x.extents))
+
+
+def largest_tensor(statements: Iterable[Statement]) -> int:
+    """The elements of the largest that they give."""
+    return max((elements(x) for s in statements for x in s.results if x.is_tensor), default=0)
 
 
 def trip_count_of(loop: Statement) -> int:

@@ -85,13 +85,12 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: 
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
     name = _define(kernel, s, captured, sums, parts)
-    polled = CONTEXT if e.unit.polls > polls or _makes_calls(s) else NULL
+    makes_calls = _makes_calls(s)
+    polled = CONTEXT if e.unit.polls > polls or makes_calls else NULL
     reported = ([x.type for x in Check.of(inner).details] for inner in nested(s) if inner.op is ops.CHECK)
     details = max((Record(types).size for types in reported), default=0)
-    may_fail, report_size = (
-        len(e.unit.sites) > first_site or _makes_calls(s),
-        _PARTS + parts.size + details + -details % 8,
-    )
+    may_fail = len(e.unit.sites) > first_site or makes_calls
+    report_size = _PARTS + parts.size + details + -details % 8
 
     # The environment holds the context, the reports' place and size, the sites so far, and what the loop captures.
     reports = w.scratch(_MAX_CHUNKS * report_size + _SHARED + shared.size)

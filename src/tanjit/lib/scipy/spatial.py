@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import distance
 
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.precision import doubles
+from tanjit.lib.scipy.precision import doubles, require_ordered
 from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import has_fast_loops, in_c_order, refuse
 
@@ -35,8 +35,7 @@ def _distances(a: NDArray, b: NDArray, metric: str, p: float | None) -> Any:
         return 1 - np.clip(np.sum(a[:, None] * b, -1) / lengths, -1, 1)
     gaps = a[:, None] - b
     if metric == "chebyshev":
-        if np.isnan(gaps).any():
-            refuse("its result at a NaN depends on the order of comparison", "Fill in the NaN.")
+        require_ordered(gaps)
         return np.max(abs(gaps), -1, initial=0.0)
     if p is not None:
         return np.sum(abs(gaps) ** p, -1) ** (1 / p)

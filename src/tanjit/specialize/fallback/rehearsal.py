@@ -197,8 +197,8 @@ class Rehearsal:
 
 
 def _is_probe(s: Statement) -> bool:
-    site = getattr(s.attributes.get("routine"), "function", None)
-    return isinstance(site, CallSite) and not site.options
+    site = ownership.site_of(s)
+    return site is not None and not site.options
 
 
 def _trapped(s: Statement) -> BaseException | None:

@@ -46,6 +46,11 @@ class CallPoint:
     is_spread: bool = False
     """Its operands are a function and the sequence of that one's arguments."""
 
+    @property
+    def acts(self) -> bool:
+        """To make it again, or not at all, could show."""
+        return not (self.is_pure or self.only_reads)
+
     @functools.cached_property
     def identity(self) -> tuple[Place, str]:
         """The same in each version, however the function was found."""
@@ -151,7 +156,7 @@ class Session:
         if earlier != call:
             if self._earlier[call] <= 0:
                 return None  # the earlier version did this natively, and so it is new to Python
-            if not (record.origin.is_pure or record.origin.only_reads) or record.redo or record.effects:
+            if record.origin.acts or record.redo or record.effects:
                 raise diverged(record.origin)
             del self.journal[self.cursor]
             self._earlier[record.origin.identity] -= 1
@@ -193,7 +198,7 @@ class Session:
         return next((reason for other, reason in earlier.items() if is_same(other)), None)
 
     def has_acted(self) -> bool:
-        return any(not (record.origin.is_pure or record.origin.only_reads) for record in self.journal)
+        return any(record.origin.acts for record in self.journal)
 
     def forget_inside(self, key: Key, *, in_place: bool) -> bool:
         """Before Python makes a call whole that was compiled so far. False if to make its calls again would show.
@@ -207,7 +212,7 @@ class Session:
             if origin.place[:depth] == key.place and (origin.place[depth:] or (in_place and is_other)):
                 inside.add(k)
                 has_read = has_read or origin.only_reads
-            if not (origin.is_pure or origin.only_reads) and (has_read or k in inside):
+            if origin.acts and (has_read or k in inside):
                 return False
         self._earlier -= Counter(x.origin.identity for x in map(self.journal.__getitem__, inside))
         self.cursor -= sum(k < self.cursor for k in inside)
@@ -257,7 +262,7 @@ class Session:
             self.caller = None
             if is_last and self.error_settings:
                 np.seterr(**self.error_settings)
-        if left := [x.origin for x in self.journal[self.cursor :] if not (x.origin.is_pure or x.origin.only_reads)]:
+        if left := [x.origin for x in self.journal[self.cursor :] if x.origin.acts]:
             raise diverged(left[0])
         if self._watch:
             self._watch.catch_up()

@@ -154,9 +154,8 @@ def _compile(m: Machine, name: str, args: list[Term], opened: Sequence[bool], in
     if not all(x.statement and is_fresh(x.statement) and x.region is not root for x in written):
         return None
     body.yields = tuple(dict.fromkeys(map(_value, results)))
-    longest = max((sizes.elements(x) for s in statements for x in s.results if x.is_tensor), default=0)
     function = Function(name, body, tuple(x.type for x in body.yields))
-    return _Outlined(function, end[0], longest >= b.target.thresholds.called_in_loops)
+    return _Outlined(function, end[0], sizes.largest_tensor(statements) >= b.target.thresholds.called_in_loops)
 
 
 def _must_be_inlined(m: Machine, s: Statement) -> bool:

@@ -42,7 +42,7 @@ class FirstIteration:
             return False  # an int or a tuple would no longer be a constant
         self.statements = [inner for s in m.b.region.statements[self.start :] for inner in nested(s)]
         self.work = m.effort.work - self.work
-        longest = max((sizes.elements(x) for s in self.statements for x in s.results if x.is_tensor), default=0)
+        longest = sizes.largest_tensor(self.statements)
         return longest >= least.called_in_loops and self.count * len(self.statements) >= least.inlined_total
 
     def _has_changed_objects(self) -> bool:

@@ -208,8 +208,9 @@ class Unboxer:
         objects = list(map(self.fetch, sources))
         if len(objects) > _FEW:
             w.require(are_apart(w, [Range(x, w.offset(x, 1), k, True) for k, x in enumerate(objects)]), MISMATCH)
-        for pair in itertools.combinations(objects if len(objects) <= _FEW else (), 2):
-            self.expect("ne", *pair)
+        else:
+            for pair in itertools.combinations(objects, 2):
+                self.expect("ne", *pair)
 
     def _number(self, found: V, kind: type, dtype: Any) -> Any:
         w = self.w

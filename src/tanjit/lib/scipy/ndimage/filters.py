@@ -9,6 +9,7 @@ import scipy.ndimage
 
 from tanjit.lib.internals import replaces
 from tanjit.lib.registry import rewrites
+from tanjit.lib.scipy.precision import require_ordered
 from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import along, axes_of, refuse
 
@@ -76,16 +77,11 @@ def _uniform(x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval:
         output[...] = total / size
 
 
-def _require_ordered(x: NDArray) -> None:
-    if np.isnan(x).any():
-        refuse("its result at a NaN depends on the order of comparison", "Fill in the NaN.")
-
-
 @replaces("scipy", "_nd_image.min_or_max_filter1d")
 def _extreme1d(
     x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval: float, origin: int, minimum: int
 ) -> None:
-    _require_ordered(x)
+    require_ordered(x)
     if x.size:
         seen = _lines(x, size, axis, origin, mode, cval)
         best = seen(0).copy()
@@ -98,7 +94,7 @@ def _extreme1d(
 def _extreme(
     x: NDArray, footprint: NDArray, structure: Any, output: NDArray, mode: int, cval: float, origins: Any, minimum: int
 ) -> None:
-    _require_ordered(x)
+    require_ordered(x)
     if x.size:
         seen, best = blocks(x, footprint.shape, origins, mode, cval), np.full(x.shape, np.inf if minimum else -np.inf)
         for at in np.ndindex(footprint.shape):
@@ -118,7 +114,7 @@ def flat_places(shape: Any, within: Any) -> Any:
 
 @replaces("scipy", "_nd_image.rank_filter")
 def _ranked(x: NDArray, rank: int, footprint: NDArray, output: NDArray, mode: int, cval: float, origins: Any) -> None:
-    _require_ordered(x)
+    require_ordered(x)
     if x.size:
         padded = _extended(x, footprint.shape, origins, mode, cval)
         flat, places, found = padded.ravel(), flat_places(x.shape, padded.shape), np.empty(x.size)
