@@ -14,7 +14,7 @@ import tanjit as tj
 from tanjit.frontend.lower import lower
 from tanjit.ir import dynamo, evalir, parse, recurse
 
-CALLS = [(uniform(6),), (-np.abs(uniform(7)),), (uniform(0),)]
+CALLS = [(uniform(6),), (uniform(1),), (uniform(0),), (-np.abs(uniform(3)),)]
 
 
 def neighbours(x):

@@ -52,4 +52,4 @@ def test_next_without_a_default_raises_at_the_end():
 
 
 def test_a_stepped_loop_has_derivatives():
-    check_gradient(nested, 3 + uniform()[()])
+    check_gradient(nested, 3 + uniform()[()], order=2)

@@ -32,7 +32,8 @@ def in_both(functions):
 
 
 def sampled(x, points):
-    return ndimage.zoom(x.sum(0), 1.7), ndimage.map_coordinates(x, points, order=1, mode="reflect")
+    linear = [ndimage.map_coordinates(x, points, order=1, mode=mode, cval=2.0) for mode in ("grid-constant", "reflect")]
+    return ndimage.zoom(x[0], 1.7), ndimage.rotate(x, 90, order=0), *linear
 
 
 CASES = [
@@ -40,16 +41,17 @@ CASES = [
     in_both(tuple(getattr(special, name) for name in IN_BOTH.split())),
     Case([special.ellipkinc, special.ellipeinc],
          lambda p: (special.ellipkinc(p, 0.3), special.ellipeinc(p, 0.3)), P, without=DERIVED),
-    Case(VALUES_ONLY, lambda p: tuple([f(*(1.5, 2.0, 0.5)[: f.nin - 1], p) for f in VALUES_ONLY]), P,
+    Case(VALUES_ONLY, lambda p: tuple([f(*(p + 1, 2.0, 0.5)[: f.nin - 1], p) for f in VALUES_ONLY]), P,
          without=DERIVED, grad="refused"),
     Case([*ORTHOGONAL, special.eval_genlaguerre],
          lambda n, p: (special.eval_genlaguerre(n, 0.5, p), *[f(n, p) for f in ORTHOGONAL]), 4, P, without=DERIVED),
-    Case(stats.logistic.cdf, lambda p, s: (stats.logistic.cdf(p, scale=s), stats.t(4, s).ppf(p)), P, 1.5,
+    Case(stats.logistic.cdf, lambda p, s: (stats.logistic.cdf(p, scale=s), stats.t.ppf(p, 4), stats.t(4, s).sf(p),
+                                           stats.binom.cdf(3, 9, p)), P, 1.5, also=[(P * 4 - 2, -1.0)],
          without=DERIVED),
-    Case([linalg.qr, linalg.lstsq], lambda a, b: (linalg.qr(a, mode="r"), linalg.lstsq(a, b)), X, P,
-         without=DERIVED, rtol=1e-9, grad=False),
-    Case([linalg.eig, linalg.eigvals], lambda a: (abs(linalg.eig(a)[1]), linalg.eigvals(a)),
-         floats(3, 3), without=DERIVED, rtol=1e-9, grad=False),
+    Case([linalg.qr, linalg.lstsq], lambda a, b: (linalg.qr(a, mode="economic"), linalg.qr(a, mode="r"),
+                                                  linalg.lstsq(a, b)), X, P, without=DERIVED, rtol=1e-9),
+    Case([linalg.eig, linalg.eigvals], lambda a: (linalg.eig(a)[0], abs(linalg.eig(a)[1]), linalg.eigvals(a + a.T)),
+         floats(3, 3), without=DERIVED, rtol=1e-9),
     Case(ndimage.convolve, lambda x, k: (ndimage.convolve(x, k, mode="mirror"), ndimage.sobel(x, 0, mode="wrap")), X, K,
          also=[(ints(6, 5), ints(3, 2))], without=DERIVED),
     Case(ndimage.maximum_filter, lambda x: (ndimage.maximum_filter(x, 2), ndimage.uniform_filter1d(x, 4, origin=1),
@@ -61,6 +63,7 @@ CASES = [
     Case([signal.convolve2d, signal.sosfilt],
          lambda x, k: (signal.convolve2d(x, k, "same", "symm"), signal.correlate2d(x, k, fillvalue=1.0),
                        signal.sosfilt(signal.butter(3, 0.3, output="sos"), x)), X, K, without=DERIVED),
-    Case(interpolate.interp1d, lambda y, t: interpolate.interp1d(np.arange(len(y)), y, 2)(t), P, 5 * P, grad=False,
+    Case(interpolate.PchipInterpolator, lambda y, t: (interpolate.PchipInterpolator(np.arange(len(y)), y)(t, 1),
+                                                      interpolate.interp1d(np.arange(len(y)), y, 2)(t)), P, 5 * P,
          without=DERIVED),
 ]  # fmt: skip
