@@ -11,7 +11,7 @@ from tanjit.core.types import FLOAT, is_inexact
 from tanjit.errors import CompileError
 from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
-from tanjit.lib.staging import differentiating, refuse_derivative
+from tanjit.lib.staging import refuse_derivative
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.fallback import dependences
@@ -204,11 +204,6 @@ def push_forward(
     pairs = zip(pytrees.selected(m, out), results[len(results) // 2 :], strict=True)
     derivatives = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
     return out, pytrees.replaced(m, out, derivatives, keep=False)
-
-
-@handles(differentiating)
-def _differentiating(m: Machine) -> bool:
-    return bool(m.derivatives)
 
 
 @handles(refuse_derivative)
