@@ -89,6 +89,17 @@ def emits(*targets: object) -> Callable[[E], E]:
     return registering("emitter", *targets)
 
 
+def kernel(emitter: Emitter) -> Implementation:
+    """Make of an emitter a function for our compiled Python to call. It takes what follows the builder."""
+
+    def compiled_only(*args: Any, **keywords: Any) -> Any:
+        raise TypeError(f"`{emitter.__name__}` exists only in compiled code")
+
+    declare(functools.update_wrapper(compiled_only, emitter, updated=()), emitter=emitter)
+    del compiled_only.__wrapped__  # type: ignore[attr-defined]
+    return compiled_only
+
+
 def rewrites(*targets: object) -> Callable[[F], F]:
     return registering("rewrite", *targets)
 
