@@ -18,7 +18,13 @@ Span = tuple[Affine, Affine]
 
 def differentiated(program: Program) -> set[Statement]:
     """The statements that a derivative which is still to be expanded runs."""
-    return set(walk_with_callees([s.body for s in program.walk() if s.op is ops.GRAD]))
+    found: set[Statement] = set()
+    pending = [s.body for s in program.walk() if s.op is ops.GRAD]
+    while pending:
+        for s in (s for s in pending.pop().statements if s not in found and not s.marks.held):
+            found.add(s)
+            pending += [s["callee"].body] if s.op is ops.CALL else s.regions
+    return found
 
 
 def captured_memory(region: Region) -> list[Value]:

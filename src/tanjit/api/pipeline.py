@@ -34,6 +34,7 @@ from tanjit.transforms.autodiff.cautions import defer_cautions, has_cautions
 from tanjit.transforms.autodiff.clamps import drop_clamps
 from tanjit.transforms.autodiff.gradient import expand_gradients, expand_outer_gradients, has_gradients
 from tanjit.transforms.autodiff.identities import drop_identities, has_identities
+from tanjit.transforms.autodiff.probes import answer_probes, has_probes
 from tanjit.transforms.autodiff.seams import smooth_seams
 from tanjit.transforms.batching import batch_loops, has_batches
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
@@ -78,9 +79,12 @@ _PHASES = {"fusion": _FUSION, "scheduling": _SCHEDULING}
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Generator[tuple[str, Program], None, Program]:
+    forwarded = None
     for step in passes:
         progress.now(f"in the pass `{step.__name__}`")
-        program = step(program)
+        if step is not forward_stores or program is not forwarded:
+            program = step(program)
+        forwarded = program if step is forward_stores else forwarded
         yield step.__name__, program
     return program
 
@@ -96,7 +100,8 @@ def stages(program: Program) -> Iterator[tuple[str, Program]]:
         if has_batches(program):
             passes = (batch_loops, *_SIMPLIFY)
         elif has_gradients(program):
-            probe = (probe_ambiguities,) if has_ambiguities(program) else ()
+            probe: tuple[Pass, ...] = (probe_ambiguities,) * has_ambiguities(program)
+            probe += (answer_probes, remove_dead_code) * has_probes(program)
             passes, expand = (*probe, expand, *_SIMPLIFY), expand_outer_gradients
         else:
             break

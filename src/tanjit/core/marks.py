@@ -19,6 +19,8 @@ class Marks:
     """Whatever the budget, it keeps a snapshot and no tape."""
     batch: str | None = None
     """Until it is batched: its iterations are the "batch" of `vmap`, or the "directions" of a Jacobian."""
+    held: bool = False
+    """It has one iteration, and what that computes is a constant of every derivative round it."""
 
     @property
     def independent(self) -> bool:
@@ -26,8 +28,8 @@ class Marks:
 
     @property
     def reserved(self) -> bool:
-        """Batching or checkpointing has yet to find it, so it must stay a loop."""
-        return self.pair is not None or self.checkpoint or self.batch is not None
+        """A transform has yet to find it, so it must stay a loop."""
+        return self.pair is not None or self.checkpoint or self.held or self.batch is not None
 
 
 UNMARKED = Marks()

@@ -5,9 +5,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from tanjit.lib.signatures import Function
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.routines import Probe
+from tanjit.lib.registry import emits
+from tanjit.lib.signatures import Function, NDArray
+from tanjit.lib.values import Array
 
 T = TypeVar("T")
 
@@ -19,6 +25,11 @@ def _only_compiled() -> NoReturn:
 def held(x: T) -> T:
     """A nest of numbers and arrays, as constants of every derivative. Its arrays are read-only copies."""
     return x
+
+
+def held_call(f: Callable[..., T], /, *args: Any) -> T:
+    """`held(f(*args))`, where no derivative looks into `f`, even by what it captures. `order()` is 0 inside."""
+    return f(*args)
 
 
 def order() -> int:
@@ -38,4 +49,31 @@ def push_forward(f: Function, x: Any, tangent: Any) -> tuple[Any, Any]:
 
 def dense_jacobian(f: Function, x: Any) -> Any:
     """In forward mode, with the result's axes first."""
+    _only_compiled()
+
+
+def probe(x: NDArray, level: int) -> NDArray:
+    """The derivative of `x` along an arbitrary direction in the arguments of a derivative that is being taken.
+
+    `level` counts those from the innermost. An adaptive method controls the error of its derivatives by this.
+    """
+    _only_compiled()
+
+
+@emits(probe)
+def _probe(b: Builder, x: Array, level: int) -> Array:
+    return Array(b.emit(ops.EXTERN, x.ref, routine=Probe(level=level)))
+
+
+def smoothness(f: Function, /, *args: Any) -> tuple[bool, bool]:
+    """Whether all that `f(*args)` calls has a derivative, and whether it has switches. The call is not made."""
+    _only_compiled()
+
+
+def switches(f: Function, kinks: bool, /, *args: Any) -> tuple[Any, NDArray, NDArray, NDArray]:
+    """`f(*args)`, and of each switch that it runs, in order, the site, the outcome and the margin.
+
+    A switch is an operation at which a function of floats may jump, such as a comparison or `floor`. Its margin is zero
+    where its outcome changes. With `kinks`, so is one at which a derivative may jump, such as `abs`.
+    """
     _only_compiled()

@@ -14,7 +14,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.types import c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.conversions import constant
+from tanjit.lib.conversions import constant, index
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.reductions import Reduction
@@ -49,6 +49,35 @@ def is_known_empty(a: Any) -> bool:
 def _is_known_empty(b: Builder, a: Array) -> bool:
     n = b.shape(a.ref)[0].form
     return not b.proves(n - 1, speculate=True) and b.proves(-n, speculate=True)
+
+
+def at_most(x: int, y: int) -> bool:
+    """`x <= y`. Where sizes decide, the version is only for calls on which they decide alike."""
+    return x <= y
+
+
+@emits(at_most)
+def _at_most(b: Builder, x: Arg, y: Arg) -> Arg:
+    low, high = index(b, x), index(b, y)
+    for answer, goal in ((True, high.form - low.form), (False, low.form - high.form - 1)):
+        if b.proves(goal, speculate=True):
+            return answer
+    return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
+
+
+def is_literal(x: Any) -> bool:
+    """Whether a number is a constant of the program, and so has no derivative."""
+    return False
+
+
+@emits(is_literal)
+def _is_literal(b: Builder, x: Arg) -> bool:
+    return isinstance(x, int | float | complex | np.generic)
+
+
+def run_time_list(first: T) -> list[T]:
+    """`[first]`, as a list that may grow. A loop that appends to it then need not be compiled a second time."""
+    return [first]
 
 
 def has_fast_loops() -> bool:

@@ -140,6 +140,21 @@ class Identity(Routine):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Probe(Identity):
+    """Stands for the derivative of its operand along some direction: see `transforms/autodiff/probes.py`."""
+
+    level: int
+    """Which of the derivatives round it is meant, from the innermost. If there are fewer, it gives zeros."""
+    name: str = "probe"
+    gives: tuple[Gives, ...] = ()
+    count: int = 1
+    varies_with: tuple[int, ...] | None = ()
+
+    def run(self, *operands: Any) -> Sequence[Any]:
+        return [np.zeros_like(operands[0])]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Python(Routine):
     function: Callable[..., Sequence[Any]]
     """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""

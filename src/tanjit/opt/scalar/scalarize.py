@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,14 +27,16 @@ from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import List, Ref, Scalar, Tensor, Type, static_size
 
 SMALL = 32
+_ALWAYS, _MOST_GROWTH = 4, 4000
+"""Where more than so many statements would be added, only smaller arrays are spelled out, down to this size."""
 
 
 def is_small(value: Value) -> bool:
     return _is_small(value.type)
 
 
-def _is_small(type: Type) -> bool:
-    return isinstance(type, Ref | Tensor) and 0 < (static_size(type.shape) or 0) <= SMALL
+def _is_small(type: Type, most: int = SMALL) -> bool:
+    return isinstance(type, Ref | Tensor) and 0 < (static_size(type.shape) or 0) <= most
 
 
 def indices_of(value: Value) -> list[tuple[int, ...]]:
@@ -41,13 +44,23 @@ def indices_of(value: Value) -> list[tuple[int, ...]]:
 
 
 def scalarize(program: Program) -> Program:
-    small = any(is_small(x) for s in program.walk() for x in (*s.operands, *s.results))
-    return _Scalarize(program).run() if small else program
+    growth: Counter[int] = Counter()
+    for s in program.walk():
+        shapes = [x.type.shape for x in (*s.operands, *s.results) if x.extents]  # type: ignore[union-attr]
+        if shapes and 0 < (size := min(static_size(shape) or SMALL + 1 for shape in shapes)) <= SMALL:
+            size = max(size, *(n for n in map(static_size, shapes) if n and n <= SMALL))
+            growth[size] += (size - 1) * any(x.is_tensor for x in (*s.operands, *s.results))
+    most, total = _ALWAYS, 0
+    for size in sorted(growth):
+        total += growth[size]
+        most = max(most, size) if total <= _MOST_GROWTH else most
+    return _Scalarize(program, most).run() if min(growth, default=most + 1) <= most else program
 
 
 class _Scalarize(Rewriter):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, most: int) -> None:
         super().__init__(program)
+        self.most = most
         self.aliases = Aliases(program)
         self.grids: dict[Value, Any] = {}
         self.differentiated = differentiated(program)
@@ -56,6 +69,9 @@ class _Scalarize(Rewriter):
         if old in self.grids and old not in self.values:
             self.values[old] = self.b.read(self._pack(self.grids[old].flat, old.type))
         return super().__call__(old)
+
+    def _fits(self, value: Value) -> bool:
+        return _is_small(value.type, self.most)
 
     def _pack(self, items: Iterable[Value], type: Any, order: tuple[int, ...] | None = None) -> Value:
         return self.b.emit(ops.PACK, *items, shape=type.shape, order=order or tuple(range(len(type.shape))))
@@ -74,11 +90,11 @@ class _Scalarize(Rewriter):
 
     def statement(self, s: Statement) -> None:
         b, tensors = self.b, [x for x in (*s.operands, *s.results) if x.is_tensor]
-        if (ref := whole_ref(s, *ops.STORES)) and all(map(is_small, [ref, *tensors])):
+        if (ref := whole_ref(s, *ops.STORES)) and all(map(self._fits, [ref, *tensors])):
             grid = np.broadcast_to(self._grid(Access.of(s).value), ref.ref.shape)  # type: ignore[arg-type]
             for index in indices_of(ref):
                 b.perform(s.op, self(ref), grid[index], *map(const, index), **s.attributes)
-        elif tensors and all(map(is_small, tensors)) and (grid := self._spell(s)) is not None:
+        elif tensors and all(map(self._fits, tensors)) and (grid := self._spell(s)) is not None:
             if s.result.is_tensor:
                 self.grids[s.result] = grid
             else:
@@ -132,7 +148,7 @@ class _Scalarize(Rewriter):
     # Small arrays across edges
 
     def _dissolves(self, type: Type, group: AliasClass) -> bool:
-        return _is_small(type) and not group.written and not group.returned
+        return _is_small(type, self.most) and not group.written and not group.returned
 
     def _plan(self, values: Sequence[Value]) -> list[Ref | None]:
         """For each value, its type if it travels as elements."""

@@ -117,8 +117,8 @@ def _compile_push(m: Machine, push: Term, name: str, args: tuple[Term, ...], out
 def _compile_rule(m: Machine, body: Region, what: str, like: Term, run: Callable[[], Term]) -> None:
     """Fill `body` so that it yields what `run` gives for each float in `like`."""
     b, before, position, depth = m.b, dict(m.store.contents), m.b.position, len(m.stack)
-    intercepts, b.on_check, b.on_effect = (b.on_check, b.on_effect, b.replaying), None, None
-    b.replaying, windows = False, len(m.windows)
+    intercepts, windows = (b.on_check, b.on_effect, b.on_operation, b.replaying), len(m.windows)
+    b.on_check, b.on_effect, b.on_operation, b.replaying = None, None, None, False
     try:
         with b.inside(body), ownership.custom_rule(m, body):
             try:
@@ -128,7 +128,7 @@ def _compile_rule(m: Machine, body: Region, what: str, like: Term, run: Callable
                 del m.stack[depth:]
             body.yields = tuple(value_of(b, x) for x in matched(m, f"what {what} gives", derivatives, like))
     finally:
-        (b.on_check, b.on_effect, b.replaying), b.position = intercepts, position
+        (b.on_check, b.on_effect, b.on_operation, b.replaying), b.position = intercepts, position
     outside = [root_of(a.ref) for s in body.statements for a in accesses(s) if a.writes]
     changed = m.store.differs({obj: x for obj, x in m.store.contents.items() if obj in before or obj.source}, before, b)
     if changed or not all(body.encloses(x.region) for x in outside):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from tanjit.lib import derivatives
 from tanjit.lib.registry import declare
-from tanjit.specialize.derivatives import jacobians, vjp
+from tanjit.specialize.derivatives import jacobians, marked_loops, vjp
 from tanjit.specialize.derivatives.custom_rules import stop_gradient
 from tanjit.specialize.values.objects import Gradient
 
 declare(derivatives.held, handler=stop_gradient)
+declare(derivatives.held_call, handler=marked_loops.held_call, passive=True)
 declare(derivatives.order, handler=lambda m: m.derivatives)
 declare(derivatives.gradient, handler=lambda m, f: Gradient(0, False, False, f))
 declare(derivatives.push_forward, handler=lambda m, f, x, tangent: m.call(vjp.jvp, f, (0,), (x,), (tangent,)))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.lib.signatures import Argnums, Function
+from tanjit.lib.staging import at_most
 from tanjit.specialize.derivatives.requests import (
-    AT_MOST,
     FLOATS,
     GRADIENT,
     KEPT_REAL,
@@ -46,7 +46,7 @@ def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **k
     def row(k: int) -> Any:
         return _variables(pull_back(floats, positions, args, _unit(ys, k), keywords))
 
-    if mode == "forward" or (mode == "either" and AT_MOST(_starts(xs)[-1], _starts(ys)[-1])):
+    if mode == "forward" or (mode == "either" and at_most(_starts(xs)[-1], _starts(ys)[-1])):
         columns = STACKED(_starts(xs)[-1], column, "directions", True)
         blocks = [
             [_block(np.moveaxis(part, 0, -1), y, x) for x, part in zip(xs, _cut(stack, xs))]

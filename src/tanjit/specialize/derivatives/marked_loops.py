@@ -1,5 +1,5 @@
 """Loops that carry a mark for a later pass: the members of `vmap` and of a Jacobian, and the one iteration of
-`checkpoint`."""
+`checkpoint` or of a held call."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.lib import arrays
 from tanjit.lib.conversions import index, value_of
 from tanjit.lib.values import Array, Data, dtype_of, number
+from tanjit.specialize.derivatives.custom_rules import stop_gradient
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
 from tanjit.specialize.values.objects import Term
@@ -28,6 +29,17 @@ def checkpointed(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> Term:
     if not m.derivatives:
         return m.call(f, *args, **keywords)
     return _loop(m, ONE, lambda _: m.call(f, *args, **keywords), Marks(checkpoint=True))
+
+
+def held_call(m: Machine, f: Term, /, *args: Term) -> Term:
+    if not m.derivatives:
+        return m.call(f, *args)
+    outer, m.derivatives, m.ruled = (m.derivatives, m.ruled), 0, {}
+    try:
+        result = _loop(m, ONE, lambda _: m.call(f, *args), Marks(held=True))
+    finally:
+        m.derivatives, m.ruled = outer
+    return stop_gradient(m, result)  # it may be what `f` was given, or have been moved out of the loop
 
 
 def stacked(m: Machine, count: Term, f: Term, kind: str, members_last: bool = False) -> Term:

@@ -32,16 +32,6 @@ def request(handler: Callable[..., Any], passive: bool = False) -> _Request:
     return target
 
 
-def _at_most(m: Machine, x: Term, y: Term) -> Term:
-    """Where sizes decide, this version is only for calls on which they decide alike."""
-    b = m.b
-    low, high = index(b, x), index(b, y)
-    for answer, goal in ((True, high.form - low.form), (False, low.form - high.form - 1)):
-        if b.proves(goal, speculate=True):
-            return answer
-    return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
-
-
 def _is_leaf(x: Term) -> bool:
     """Another library's array is one too, so that to map over it is refused and not passed over."""
     return isinstance(x, Foreign) or pytrees.is_leaf(x)
@@ -77,7 +67,6 @@ REPLAYED = request(journal.replay, passive=True)
 REPEATABLY = request(journal.without_effects, passive=True)
 CHECKPOINTED = request(marked_loops.checkpointed, passive=True)
 STACKED = request(marked_loops.stacked)
-AT_MOST = request(_at_most)
 FLOATS = _selecting(pytrees.is_float)
 LEAVES = _selecting(_is_leaf)
 WITH_FLOATS = _with(pytrees.is_float, keep=False)

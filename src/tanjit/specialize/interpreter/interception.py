@@ -29,6 +29,9 @@ class InterceptingBuilder(Builder):
     on_effect: Callable[[Routine, Sequence[Value]], tuple[Value, ...]] | None = None
     """If set, it emits each effect in the builder's place."""
 
+    on_operation: Callable[[Op, Sequence[Value], dict[str, Any]], None] | None = None
+    """If set, it is shown each operation before that is emitted."""
+
     journaled: Callable[[Routine], Routine] | None = None
     """Gives an effect that a rerun does not repeat."""
 
@@ -60,6 +63,8 @@ class InterceptingBuilder(Builder):
         self.entrances[region] = self.entrances.get(region, Entrance())._replace(first=first)
 
     def perform(self, op: Op, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
+        if self.on_operation:
+            self.on_operation(op, operands, attributes)
         if op is ops.CHECK and self.overflowing and attributes["fault"].kind is OverflowError:
             operands, attributes["fault"] = self.overflowing(operands, attributes["fault"])
         if op is ops.EFFECT and self.journaled:

@@ -11,7 +11,7 @@ from tanjit.analysis.alias import root_of
 from tanjit.analysis.effects import nested, writes
 from tanjit.core import ops
 from tanjit.core.boundary.interface import is_argument
-from tanjit.core.nodes import Region
+from tanjit.core.nodes import Region, Statement
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import value_of
 from tanjit.lib.values import Array, Number
@@ -27,6 +27,7 @@ class Trial:
     reads_changes: bool
     """It may read what this run has changed."""
     gives_mutable: bool
+    statements: list[Statement]
 
 
 def acts(m: Machine, region: Region) -> bool:
@@ -60,7 +61,8 @@ def trial_of(m: Machine, run: Callable[[], Term]) -> Trial | None:
         return None
     finally:
         (store.contents, b.position, m.mutated), store.original = before, original
-    faults = [s["fault"] for top in scratch.statements for s in nested(top) if s.op is ops.CHECK]
+    statements = [s for top in scratch.statements for s in nested(top)]
+    faults = [s["fault"] for s in statements if s.op is ops.CHECK]
     if any(fault.kind is CompileError and len(fault.args) > 1 for fault in faults):  # a path that was not compiled
         return None
     used = {root_of(x) for x in scratch.free_values()}
@@ -71,4 +73,5 @@ def trial_of(m: Machine, run: Callable[[], Term]) -> Trial | None:
         bool(inputs) or any(obj.stands_for is not CellType for obj in read),
         may_be_written or not read.isdisjoint(m.mutated),
         any(isinstance(x, Array | Obj) for x in result),
+        statements,
     )

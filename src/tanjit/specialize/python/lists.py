@@ -13,6 +13,7 @@ from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.ir import intrinsics
 from tanjit.lib.conversions import index, known_int
 from tanjit.lib.numpy import indexing
+from tanjit.lib.staging import run_time_list
 from tanjit.lib.values import Array, Items, NeedsConstant, Throw, is_number, number, type_name
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration, stepping, stepwise
@@ -60,6 +61,13 @@ def growing(m: Machine, x: Obj, item: Term) -> tuple[Value, list[Value]]:
     )
     m.mutate(x, grown)
     return grown.items, joins.flatten(b, grown.element, item)
+
+
+@handles(run_time_list, passive=True)
+def _run_time_list(m: Machine, first: Term) -> Obj:
+    items, record = growing(m, made := new_list(m), first)
+    m.b.perform(ops.PUSH, items, *record)
+    return made
 
 
 @handles(list.__len__)

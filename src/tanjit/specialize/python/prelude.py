@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.derivatives import order
 from tanjit.lib.python import ties
+from tanjit.lib import derivatives
 from tanjit.lib.python.collections import in_any_order
 from tanjit.lib.python.hashed.primitives import same_key, unordered
 from tanjit.lib.registry import rewrites
@@ -54,7 +54,7 @@ def _all(iterable: Iterable[Any], /) -> bool:
 
 def _with_tie(largest: bool, best: Any, item: Any, tied: float) -> tuple[Any, float]:
     """`best`, which stands for `tied` equal items, and that count, once it has been compared with one more."""
-    if order():
+    if derivatives.order():
         if isinstance(best, (float, np.floating)) and isinstance(item, (float, np.floating, int, np.integer)):
             return ties.share(largest, best, item, item == best, tied)
         if isinstance(best, (int, np.integer)) and isinstance(item, (float, np.floating)) and item == best:

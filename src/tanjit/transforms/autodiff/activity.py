@@ -32,9 +32,13 @@ class Activity:
     ) -> None:
         self.aliases, self.body, self._statements, self._outputs = aliases, body, statements, outputs
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        self._lists: set[Hashable] = set()
+        held = {inner for s in statements if s.marks.held for inner in (s, *s.body.walk())}
         for s in statements:
-            self._visit(s)
-        self._active = self._downstream(sources)
+            if s not in held or s.op in ops.LIST_ACCESSES:
+                self._visit(s)
+        self._sources = list(map(aliases.node, sources))
+        self._active = self._dependent = reachable(self._sources, self._flows)
         self.wide: set[Hashable] = set()
         """The values and the alias classes whose derivatives are kept in double precision."""
 
@@ -47,6 +51,17 @@ class Activity:
     def __contains__(self, value: object) -> bool:
         return isinstance(value, Value) and is_inexact(value.type) and self.aliases.node(value) in self._active
 
+    def prune(self) -> Activity:
+        """Keep active only what the result needs. A test of convergence then costs a derivative nothing."""
+        kept = self._needed | self._lists
+        flows = {x: [y for y in self._flows[x] if y in kept] for x in self._dependent}
+        self._active = reachable(self._sources, flows)
+        return self
+
+    def depends(self, value: Value) -> bool:
+        """Whether it depends on the arguments, whether or not it has been pruned."""
+        return is_inexact(value.type) and self.aliases.node(value) in self._dependent
+
     def is_needed(self, value: Value) -> bool:
         """Whether it is active, and the differentiated result depends on it."""
         return value in self and self.aliases.node(value) in self._needed
@@ -54,9 +69,6 @@ class Activity:
     @functools.cached_property
     def _needed(self) -> set[Hashable]:
         return self._upstream(self._outputs)
-
-    def _downstream(self, sources: Sequence[Value]) -> set[Hashable]:
-        return reachable(map(self.aliases.node, sources), self._flows)
 
     def _upstream(self, outputs: Sequence[Value]) -> set[Hashable]:
         sources = grouped((target, source) for source, targets in self._flows.items() for target in targets)
@@ -74,7 +86,7 @@ class Activity:
         flows = _IntegerFlows(self.body, self.aliases, statements, (), ())._flows
 
         def made_by(*sources: Op) -> set[Hashable]:
-            return reachable((s.result for s in statements if s.op in sources and s.operands[0] in self), flows)
+            return reachable((s.result for s in statements if s.op in sources and self.depends(s.operands[0])), flows)
 
         ways = {ew.CAST: made_by(sp.TO_BITS), sp.FROM_BITS: made_by(sp.TO_BITS, ew.CAST)}
         return {s for s in statements if s.op in ways and s.operands[0] in ways[s.op] and s.result in self._needed}
@@ -114,6 +126,7 @@ class Activity:
                 if self._carries(item.type):
                     field = self.aliases[access.items].holds(k)
                     self._flows[field].append(self.aliases[access.items])
+                    self._lists.add(self.aliases[access.items])
                     if not item.is_memory:
                         self._flows[item if access.stores else field].append(field if access.stores else item)
         elif changed := target_of(s):

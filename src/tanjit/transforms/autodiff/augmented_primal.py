@@ -98,7 +98,7 @@ class ForwardSweep(Rewriter):
             cause = "the result depends on the arguments through the bits of a float, where the derivative is lost"
             remedy = "Give that part a rule with `tanjit.custom_vjp`, or export the gradient that JAX takes."
             externs.refuse(self, s, cause, remedy)
-        if s.op is ops.CHECK and isinstance(s["fault"], IfActive) and any(x in self.activity for x in s.operands):
+        if s.op is ops.CHECK and isinstance(s["fault"], IfActive) and any(map(self.activity.depends, s.operands)):
             if s["fault"].kind is CompileError:
                 cause, remedy = s["fault"].args
                 raise CompileError(cause, remedy, s.position)

@@ -57,7 +57,7 @@ class _Expand(Rewriter):
         if inner or inner is None:
             self.copy(s)
             return
-        activity, writes = Activity.of(s, self.aliases), Writes(s.body, self.aliases)
+        activity, writes = Activity.of(s, self.aliases).prune(), Writes(s.body, self.aliases)
         self._refuse_overlaps(s)
         _refuse_reshaped_writes(s, self.aliases)
         activity.wide = long_sums(self.program, activity, forward=s["pushed"] is not None)
@@ -163,7 +163,7 @@ def _mark_reverse(statements: list[Statement]) -> None:
 def _warn_if_only_compared(s: Statement, activity: Activity) -> None:
     """Bisection and the like give a result that moves with an argument, and whose own derivative is zero."""
     arguments = s.body.parameters[: s["count"]]
-    tests = [x for x in nested(s) if x.op in (ew.LESS, ew.LESS_EQUAL) and any(y in activity for y in x.operands)]
+    tests = [x for x in nested(s) if x.op in (ew.LESS, ew.LESS_EQUAL) and any(map(activity.depends, x.operands))]
     if tests and tests[0].position and not any(map(activity.is_needed, arguments)):
         message = "the argument reaches the result only through a comparison, so the gradient is zero"
         notices.warn(f"{message}: for a solver, use `tanjit.implicit`", UserWarning, tests[0].position)

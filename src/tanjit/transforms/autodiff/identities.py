@@ -2,14 +2,18 @@
 
 %y = extern %r, %x, routine=<identity>      =>      %y = new (read %r)
 %z = surrogate %a, %b                               %z = %a
+
+So does the loop round a held call, and a probe that no derivative has answered becomes zero.
 """
 
 from __future__ import annotations
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Program, Statement, Value
+from tanjit.core.nodes import ONE, ZERO, Program, Statement, Value, const
+from tanjit.core.operands import Loop
 from tanjit.core.rewrite import Rewriter, rewrite
+from tanjit.core.routines import Probe
 
 
 def has_identities(program: Program) -> bool:
@@ -21,12 +25,16 @@ def drop_identities(program: Program) -> Program:
 
 
 def _is_identity(s: Statement) -> bool:
-    return s.op is ew.SURROGATE or (s.op is ops.EXTERN and s["routine"].copies is not None)
+    return s.op is ew.SURROGATE or s.marks.held or (s.op is ops.EXTERN and s["routine"].copies is not None)
 
 
 def _drop(new: Rewriter, s: Statement) -> list[Value]:
     b, operands = new.b, new.all(s.operands)
     if s.op is ew.SURROGATE:
         return [b.spread(*operands)]
+    if s.marks.held:
+        return [ONE, *new.iteration(s, ZERO, new.all(Loop.of(s).first))]
+    if isinstance(s["routine"], Probe):
+        return [b.new(b.spread(const(0, s.result.dtype), operands[0]))]
     copies = zip(s.results, (operands[k] for k in s["routine"].copies), strict=True)
     return [b.new(b.read(x), result.ref.order) if x.is_memory else x for result, x in copies]

@@ -1,0 +1,131 @@
+"""One solve, by any method, and the second one that gives its derivatives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tanjit.lib.derivatives import held, held_call, order, smoothness
+from tanjit.lib.scipy.integrate.ivp import jumps, multistep, radau, runge_kutta
+from tanjit.lib.scipy.integrate.ivp.control import Problem
+from tanjit.lib.scipy.integrate.ivp.linear_systems import Dense
+from tanjit.lib.scipy.integrate.ivp.paths import Events, Observer, Path
+from tanjit.lib.signatures import Function, NDArray
+from tanjit.lib.staging import is_literal, refuse, run_time_list
+
+COMPILED = True
+_PAIRS = {"RK23": runge_kutta.RK23, "RK45": runge_kutta.RK45, "DOP853": runge_kutta.DOP853}
+_DEGREES = {name: len(pair.dense) for name, pair in _PAIRS.items()}
+_DEGREES |= {"Radau": radau.DEGREE, "BDF": multistep.HIGHEST_STIFF, "LSODA": multistep.HIGHEST}
+METHODS, EXPLICIT = tuple(_DEGREES), tuple(_PAIRS)
+_FAILED = "a derivative is taken through a solve that failed at t = "
+
+
+@dataclass
+class Method:
+    name: str
+    jacobian: Function | None = None
+    is_differentiable: bool = True
+    has_switches: bool = False
+
+    def integrate(self, p: Problem, slope: NDArray, observer: Observer) -> bool:
+        """Whether it gets to the end, or to an event that ends it."""
+        if self.name in EXPLICIT:
+            return runge_kutta.integrate(_PAIRS[self.name], p, slope, observer)
+        system = Dense(p, self.jacobian, self.is_differentiable)
+        if self.name == "Radau":
+            return radau.integrate(p, slope, system, observer)
+        return multistep.integrate(p, slope, system, observer, self.name == "LSODA")
+
+
+def method_for(name: str, p: Problem, jacobian: Function | None) -> Method:
+    if name in EXPLICIT and not order():
+        return Method(name)
+    is_differentiable, has_switches = smoothness(p.function, np.empty(1)[0], np.empty_like(p.state))
+    return Method(name, jacobian, is_differentiable, has_switches and order() > 0)
+
+
+@dataclass
+class Solved:
+    times: NDArray
+    """The start, and the end of each step."""
+    states: NDArray | None
+    path: Path
+    event_times: tuple[NDArray, ...]
+    status: int
+    counts: NDArray
+
+
+def solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_states: bool, events: Any = None) -> Solved:
+    """The path is right at the times `wanted`, or at all if it `is_dense`. `events` are the arguments of `Events`.
+
+    Nothing in the result has a derivative.
+    """
+    return held_call(_solve, method, p, wanted, is_dense or method.has_switches, keeps_states, events)
+
+
+def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_states: bool, events: Any) -> Solved:
+    p = replace(p, counts=np.zeros(3, np.int64))
+    slope = p.rate(p.start, p.state.copy())
+    watched = None if events is None else Events(events[0], events[1], events[2], p.start, p.state)
+    observer = Observer(p.direction, p.start, p.state, slope, _DEGREES[method.name], wanted, is_dense, watched)
+    observer.budget = p.budget
+    if keeps_states:
+        observer.states = run_time_list(p.state.copy())
+    has_arrived = True
+    if p.start != p.end and len(slope):
+        has_arrived = method.integrate(p, slope, observer) and not observer.is_spent()
+    else:
+        observer.times.append(p.end)
+        if observer.states is not None:
+            observer.states.append(p.state.copy())
+    states = None
+    if observer.states is not None:
+        states = np.empty((len(observer.states), len(slope)), slope.dtype)
+        for k, state in enumerate(observer.states):
+            states[k] = state
+    found = () if watched is None else tuple([watched.times_of(k) for k, _ in enumerate(watched.functions)])
+    status = 1 if observer.has_stopped[0] else 0 if has_arrived else -1
+    return Solved(np.array(observer.times), states, Path(p.direction, observer.kept), found, status, p.counts)
+
+
+def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, is_dense: bool) -> Path:
+    """A path that has the derivatives of the solution, at the times `wanted` or at all."""
+    if solved.status < 0:
+        raise RuntimeError(f"{_FAILED}{solved.times[-1]}")
+    start, end, direction, y = solved.times[0], solved.times[-1], solved.path.direction, p.state.copy()
+    if not is_literal(p.start):
+        y[:] = _moved(p.function, p.start, y, start - p.start)
+    if order() > 1 and start == end:
+        refuse("a second derivative of a solve of no length can't be compiled", "Leave that solve out.")
+    found = jumps.find(p, solved.path, solved.times) if method.has_switches else None
+    step = abs(solved.times[1] - start)
+    rest = Problem(p.function, start, end, y, held(p.rtol), held(p.atol), step, held(p.max_step), p.counts)
+    slope = np.zeros_like(y)
+    observer = Observer(direction, start, y, slope, _DEGREES[method.name], wanted, is_dense, None, y)
+    for k in range(1 if found is None else len(found.before) + 1):
+        left = start if found is None or k == 0 else found.after[k - 1]
+        right = end if found is None or k == len(found.before) else found.before[k]
+        slope[:] = p.function(left, y.copy())
+        if k == 0:
+            observer.kept[0][3][1] = slope
+        part = replace(rest, start=left, end=right, mesh=direction * solved.times)
+        if left != right and len(y) and not method.integrate(part, slope, observer):
+            raise RuntimeError(f"the derivatives of this solve can't be followed past t = {observer.times[-1]}")
+        if found is not None and k < len(found.before):
+            y += jumps.saltation(p.function, found, k, y)
+    return Path(direction, observer.kept)
+
+
+def _moved(rate: Function, t: Any, y: NDArray, h: Any) -> NDArray:
+    """One step of the classical method. Its length is zero, so it only gives four orders of derivatives by `t`."""
+    if order() > 4:
+        refuse("a fifth derivative of a solve needs a constant start", "Write the start as a literal.")
+    slope, total = np.zeros_like(y), np.zeros_like(y)
+    fractions, shares = np.array([0.0, 0.5, 0.5, 1.0]), np.array([1 / 6, 1 / 3, 1 / 3, 1 / 6])
+    for k in range(4 if order() > 1 else 1):
+        slope[:] = rate(t + fractions[k] * h, y + fractions[k] * h * slope)
+        total += (shares[k] if order() > 1 else 1.0) * slope
+    return y + h * total  # type: ignore[no-any-return]

@@ -1,0 +1,91 @@
+"""Give each probe the derivative of its operand along one arbitrary direction in the arguments of a `grad`.
+
+    grad %p:                        grad %p:
+      %y = exp %p             =>      %dp = 1.118 * max(|%p|, 1)
+      %e = probe %y                   %y = exp %p;  %e = chain %dp, %y
+
+An adaptive method then sees the error of its derivatives, in either mode, at the cost of one tangent however many
+arguments there are. A probe of a higher level is left for a `grad` further out.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from tanjit.analysis.alias import Aliases, root_of
+from tanjit.analysis.effects import nested
+from tanjit.analysis.memory import captured_memory
+from tanjit.core import elementwise as ew
+from tanjit.core import ops
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import Program, Region, Statement, Value, const
+from tanjit.core.rewrite import Rewriter, rewrite
+from tanjit.core.routines import Probe
+from tanjit.core.types import FLOAT, Ref, copied
+from tanjit.transforms.autodiff.activity import Activity
+from tanjit.transforms.autodiff.forward_mode import TangentSweep
+from tanjit.transforms.autodiff.undo import Keeping
+
+
+def has_probes(program: Program) -> bool:
+    return any(map(_is_probe, program.walk()))
+
+
+def answer_probes(program: Program) -> Program:
+    """In each `grad` that has no other inside it."""
+    inside = {s: nested(s)[1:] for s in program.walk() if s.op is ops.GRAD}
+    ready = {s for s, own in inside.items() if any(map(_is_probe, own)) and not any(x in inside for x in own)}
+    return rewrite(program, ready, functools.partial(_answer, Aliases(program)))
+
+
+def _is_probe(s: Statement) -> bool:
+    return s.op is ops.EXTERN and isinstance(s["routine"], Probe)
+
+
+def _answer(aliases: Aliases, new: Rewriter, s: Statement) -> tuple[Value, ...]:
+    b, old, statements, operands = new.b, s.body, nested(s)[1:], new.all(s.operands)
+    variables = old.parameters[: s["count"]]
+    probed = [x.operands[0] for x in statements if _is_probe(x) and not x["routine"].level]
+    sweep = _Sweep(new, Activity(old, aliases, statements, variables, probed).prune(), Keeping())
+    body = Region(b.region)
+    sweep.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
+    with b.inside(body):
+        for root in (*old.parameters, *map(root_of, captured_memory(old))):
+            if root in variables:
+                sweep.set_tangent(root, _direction(b, sweep(root), variables.index(root)))
+            elif isinstance(root.type, Ref) and root in sweep.activity and root not in sweep.shadows:
+                sweep.shadows[root] = sweep.zero_shadow(root)
+        body.yields = sweep.block(old)
+    b.position = s.position
+    return b.close_grad(operands, body, **s.attributes)
+
+
+def _direction(b: Builder, x: Value, place: int) -> Value:
+    """Between a half and one and a half times the size of each element, or of 1. Irrational steps keep two apart."""
+    x = b.emit(ew.DETACH, b.read(x) if x.is_memory else x)
+    phase: Value = const((place + 1) * 0.6180339887, FLOAT)
+    for axis, n in enumerate(shape := b.shape(x)):
+        steps = b.multiply(b.cast(b.emit(ops.IOTA, n), FLOAT), const((2 + 11 * axis) ** 0.5, FLOAT))
+        phase = b.add(phase, b.emit(ops.EXPAND, steps, *shape, axes=(axis,)))
+    weight = b.add(b.subtract(phase, b.emit(ew.FLOOR, phase)), const(0.5, FLOAT))
+    size = b.emit(ew.MAXIMUM, b.cast(b.emit(ew.ABSOLUTE, x), FLOAT), const(1, FLOAT))
+    turn = const(0.8 + 0.6j if x.dtype.kind == "c" else 1, x.dtype)
+    return b.multiply(b.cast(b.multiply(weight, size), x.dtype), turn)
+
+
+class _Sweep(TangentSweep):
+    def statement(self, s: Statement) -> None:
+        if s.op is ops.CHECK:  # one that waits for a derivative is for the real one
+            self.copy(s)
+        elif not _is_probe(s):
+            super().statement(s)
+        else:
+            routine, (x,) = s["routine"], s.operands
+            if routine.level:
+                self.values[s.result] = self.b.emit(s.op, self(x), routine=replace(routine, level=routine.level - 1))
+            else:
+                self.values[s.result] = self.b.new(self.tangent(x))
+
+    def has_reverse(self, s: Statement) -> bool:
+        return super().has_reverse(s) or any(map(_is_probe, nested(s)))
