@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, ZERO, Program, Region, Statement, Value, uses, walk_with_callees
+from tanjit.core.nodes import ONE, ZERO, Program, Region, Statement, Value, uses
 from tanjit.core.operands import Access
 from tanjit.core.ops import Window
 from tanjit.core.symbolic.affine import Affine

@@ -14,7 +14,7 @@ from tanjit.lib.conversions import constant
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw
 from tanjit.specialize.derivatives import implicit as implicit_roots
-from tanjit.specialize.derivatives import jacobians
+from tanjit.specialize.derivatives import jacobians, sparse_jacobians
 from tanjit.specialize.derivatives import vjp as derived
 from tanjit.specialize.derivatives import vmap as mapping
 from tanjit.specialize.interpreter.machine import Machine
@@ -55,27 +55,30 @@ def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
 
 
 @_transform
-def jacfwd(f: Function, argnums: Argnums = 0) -> Recipe:
-    """The Jacobian, column by column. Its shape is that of the result followed by that of the argument."""
-    return jacobians.jacobian, "forward", f, positions_of(argnums)
+def jacfwd(f: Function, argnums: Argnums = 0, sparse: bool = False) -> Recipe:
+    """The Jacobian, column by column. Its shape is that of the result followed by that of the argument.
+
+    With `sparse` it is a `scipy.sparse.csr_array`, for one array argument and one array result, both flattened.
+    """
+    return (sparse_jacobians if sparse else jacobians).jacobian, "forward", f, positions_of(argnums)
 
 
 @_transform
-def jacrev(f: Function, argnums: Argnums = 0) -> Recipe:
+def jacrev(f: Function, argnums: Argnums = 0, sparse: bool = False) -> Recipe:
     """The Jacobian, row by row."""
-    return jacobians.jacobian, "reverse", f, positions_of(argnums)
+    return (sparse_jacobians if sparse else jacobians).jacobian, "reverse", f, positions_of(argnums)
 
 
 @_transform
-def jacobian(f: Function, argnums: Argnums = 0) -> Recipe:
+def jacobian(f: Function, argnums: Argnums = 0, sparse: bool = False) -> Recipe:
     """The Jacobian, by columns or by rows, whichever are fewer."""
-    return jacobians.jacobian, "either", f, positions_of(argnums)
+    return (sparse_jacobians if sparse else jacobians).jacobian, "either", f, positions_of(argnums)
 
 
 @_transform
-def hessian(f: Function, argnums: Argnums = 0) -> Recipe:
+def hessian(f: Function, argnums: Argnums = 0, sparse: bool = False) -> Recipe:
     """The second derivatives of a function whose result is one real number."""
-    return jacobians.hessian, f, positions_of(argnums)
+    return (sparse_jacobians if sparse else jacobians).hessian, f, positions_of(argnums)
 
 
 @_transform

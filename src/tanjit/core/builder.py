@@ -13,7 +13,7 @@ from typing import Any
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.faults import Fault
+from tanjit.core.faults import Caution, Fault
 from tanjit.core.fold import DROP, fold
 from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import ONE, TRUE, ZERO, CoreError, Effect, Op, Region, Result, Statement, Value, const
@@ -70,7 +70,7 @@ class Builder:
                 result.form = ranges.form_of(statement, result)
         if key is not None:
             (region.shared if effect is _PURE else region.loaded)[key] = results[0]
-        elif op is ops.CHECK:
+        elif op is ops.CHECK and not isinstance(attributes["fault"], Caution):  # which the run goes on past
             region.known += ranges.implied(operands[0], True)
         return results
 

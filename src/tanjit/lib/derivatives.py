@@ -52,6 +52,14 @@ def dense_jacobian(f: Function, x: Any) -> Any:
     _only_compiled()
 
 
+def sparse_jacobian(f: Function, x: NDArray, most: int) -> tuple[tuple[NDArray, NDArray, NDArray], bool]:
+    """For real vectors: the `(data, indices, indptr)` of a CSC matrix, and whether it is the Jacobian.
+
+    It is not, if the compressed Jacobian would have more than `most` entries. Call it inside a `held_call`.
+    """
+    _only_compiled()
+
+
 def probe(x: NDArray, level: int) -> NDArray:
     """The derivative of `x` along an arbitrary direction in the arguments of a derivative that is being taken.
 

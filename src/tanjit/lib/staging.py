@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
@@ -10,11 +11,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tanjit.core import elementwise as ew
+from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.types import c_order
+from tanjit.core.faults import Caution, literal
+from tanjit.core.types import BOOL, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
-from tanjit.lib.conversions import constant, index
+from tanjit.lib.conversions import constant, index, scalar
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.reductions import Reduction
@@ -65,6 +68,16 @@ def _at_most(b: Builder, x: Arg, y: Arg) -> Arg:
     return number(b.emit(ew.LESS_EQUAL, low, high), weak=True)
 
 
+def surely_at_most(x: int, y: int) -> bool:
+    """As `at_most`, but a constant. It is False where only the run can tell."""
+    return x <= y
+
+
+@emits(surely_at_most)
+def _surely_at_most(b: Builder, x: Arg, y: Arg) -> bool:
+    return _at_most(b, x, y) is True
+
+
 def is_literal(x: Any) -> bool:
     """Whether a number is a constant of the program, and so has no derivative."""
     return False
@@ -98,6 +111,28 @@ def refuse(cause: str, remedy: str) -> NoReturn:
 @emits(refuse)
 def _refuse(b: Builder, cause: str, remedy: str) -> NoReturn:
     refuse(cause, remedy)
+
+
+def warn_if(condition: Any, message: str, category: type[Warning] = UserWarning) -> None:
+    """Compiled code warns at the end of the call. It is no effect, so code that is run again may have it."""
+    if condition:
+        warnings.warn(message, category, stacklevel=2)
+
+
+@emits(warn_if)
+def _warn_if(b: Builder, condition: Num, message: str, category: type[Warning] = UserWarning) -> None:
+    is_fine, fault = b.emit(ew.NOT, scalar(b, condition, BOOL)), Caution(category, (literal(message),))
+    Builder.perform(b, ops.CHECK, is_fine, fault=fault)  # no `try` takes it over
+
+
+def can_call_python() -> bool:
+    """Whether the target can, and so has SciPy's native code."""
+    return True
+
+
+@emits(can_call_python)
+def _can_call_python(b: Builder) -> bool:
+    return b.target.calls_python
 
 
 def refuse_derivative(cause: str, remedy: str) -> None:

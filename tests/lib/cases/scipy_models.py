@@ -23,19 +23,23 @@ def in_columns(y0):
     return found.y, found.nfev
 
 
+def decay(y0, times):
+    return integrate.odeint(lambda y, t, k: -k * y * t, y0, times, (2.0,), rtol=1e-12, atol=1e-13)
+
+
 def splines(x, y, at):
     free, held = interpolate.CubicSpline(x, y), interpolate.CubicSpline(x, y[:, 0], 0, ("natural", "clamped"), False)
     return free(at), free(at[0], 1), held(at, nu=2), held.c
 
 
 CASES = [
-    Case(integrate.solve_ivp, oscillator, (0.0, 4.0), floats(2), 3.0, without="empty", rtol=1e-8, grad="refused",
+    Case(integrate.solve_ivp, oscillator, (0.0, 4.0), floats(2), 3.0, without="empty", rtol=1e-8, grad=False,
          also=[((1.0, -0.5), floats(2), 0.5), ((0.0, 1.0), np.zeros(2), 0.0)]),
     Case(integrate.solve_ivp, sampled, np.array([0.1, 0.15, 1.9]), np.array([-1.0, 0.3]), without="empty nan",
          rtol=1e-8, grad=False, also=[(np.array(t), np.array([1.0, 0.3])) for t in ([0, 0.5, 2], [0.0, 1, 3])]),
     Case(integrate.solve_ivp, in_columns, floats(2), without="empty nan strided", rtol=1e-8, grad=False),
-    Case(integrate.solve_ivp, lambda y: integrate.solve_ivp(lambda t, y: -y, (0, 1), y, "BDF").y, floats(2),
-         raises=tj.CompileError),
+    Case(integrate.odeint, decay, floats(2), np.array([0.0, 0.5, 0.5, 2.0]), without="empty nan strided",
+         rtol=1e-9, grad=False, also=[(floats(2), np.array(t)) for t in ([1, 0, -0.5, -0.6], [1, 2, 0, 3.0])]),
     Case(interpolate.CubicSpline, splines, KNOTS, X, floats(7, low=-1, high=9), also=[(KNOTS, X, KNOTS)], rtol=1e-9),
     Case([distance.cdist, distance.pdist, distance.squareform],
          lambda a, b: (distance.cdist(a, b), distance.squareform(distance.pdist(a, "cityblock")),

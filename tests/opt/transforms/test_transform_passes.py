@@ -5,11 +5,13 @@ from one_pass import leaves, rewrites
 from oracle import uniform
 
 import tanjit as tj
+from tanjit.lib.derivatives import probe
 from tanjit.transforms.autodiff.ambiguities import probe_ambiguities
 from tanjit.transforms.autodiff.cautions import defer_cautions
 from tanjit.transforms.autodiff.clamps import drop_clamps
 from tanjit.transforms.autodiff.gradient import expand_gradients, expand_outer_gradients
 from tanjit.transforms.autodiff.identities import drop_identities
+from tanjit.transforms.autodiff.probes import answer_probes
 from tanjit.transforms.autodiff.seams import smooth_seams
 from tanjit.transforms.batching import batch_loops
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
@@ -59,6 +61,41 @@ def test_an_outer_gradient_takes_the_sweeps_of_the_inner_one():
 
 def test_sweeps_are_not_expanded_again():
     leaves(expand_outer_gradients, tj.grad(lambda x: np.sin(x)), 0.5, start="typed")
+
+
+def probed(x):
+    y = np.exp(x)
+    return y * (probe(np.asarray(y), 0) < np.inf)
+
+
+def test_a_probe_gets_a_tangent():
+    rewrites(
+        answer_probes,
+        tj.grad(probed),
+        0.5,
+        gives=np.exp(0.5),
+        before="""
+            %1, %2 = grad(%x) as %3:
+              %4 = exp(%3)
+              %5 = new(%4)
+              yield %4 * cast(less(read(extern(%5)), inf))
+            yield %2
+        """,
+        after="""
+            %1, %2 = grad(%x) as %3:
+              %4 = 1.1180339887000001 * maximum(absolute(detach(%3)), 1.0)
+              %5 = exp(%3)
+              %6 = new(%5)
+              %7 = new(chain(%4, %5))
+              %8 = new(read(%7))
+              yield %5 * cast(less(read(%8), inf))
+            yield %2
+        """,
+    )
+
+
+def test_a_derivative_with_no_probe_gets_no_tangent():
+    leaves(answer_probes, tj.grad(np.sum), X, start="smooth_seams")
 
 
 def test_a_clamp_that_is_never_crossed_is_dropped():

@@ -15,7 +15,7 @@ import numpy as np
 
 from tanjit.core.boundary.addresses import UNTRUSTED
 from tanjit.core.nodes import CoreError, Result, Value
-from tanjit.core.types import DType, Layout, List, Ref, Scalar, c_order
+from tanjit.core.types import INT, DType, Layout, List, Ref, Scalar, c_order
 
 if TYPE_CHECKING:
     from tanjit.core.builder import Builder
@@ -152,6 +152,16 @@ class Probe(Identity):
 
     def run(self, *operands: Any) -> Sequence[Any]:
         return [np.zeros_like(operands[0])]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Graph(Routine):
+    """Stands for what each element of a vector depends on: see `transforms/autodiff/dependence_graph.py`."""
+
+    name: str = "graph"
+    gives: tuple[Gives, ...] = (Gives(INT, (None,)),) * 3
+    varies_with: tuple[int, ...] | None = ()
+    may_raise: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

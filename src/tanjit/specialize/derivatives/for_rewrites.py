@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tanjit.lib import derivatives
 from tanjit.lib.registry import declare
-from tanjit.specialize.derivatives import jacobians, marked_loops, vjp
+from tanjit.specialize.derivatives import jacobians, marked_loops, sparse_jacobians, vjp
 from tanjit.specialize.derivatives.custom_rules import stop_gradient
 from tanjit.specialize.values.objects import Gradient
 
@@ -14,3 +14,4 @@ declare(derivatives.order, handler=lambda m: m.derivatives)
 declare(derivatives.gradient, handler=lambda m, f: Gradient(0, False, False, f))
 declare(derivatives.push_forward, handler=lambda m, f, x, tangent: m.call(vjp.jvp, f, (0,), (x,), (tangent,)))
 declare(derivatives.dense_jacobian, handler=lambda m, f, x: m.call(jacobians.jacobian, "forward", f, 0, x))
+declare(derivatives.sparse_jacobian, handler=lambda m, *args: m.call(sparse_jacobians.by_columns, *args))

@@ -15,6 +15,7 @@ from tanjit.specialize.derivatives.requests import (
     KEPT_REAL,
     PUSH_FORWARD,
     STACKED,
+    STACKED_AT_ONCE,
     WITH_FLOATS,
 )
 from tanjit.specialize.derivatives.vjp import evaluate, pull_back, repeated
@@ -29,16 +30,22 @@ def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **k
 
     positions = argnums if isinstance(argnums, tuple) else (argnums,)
     chosen = tuple([args[k] for k in positions])
-    out, journal, changes = evaluate(f, args, keywords)
-    xs, ys = _variables(chosen), FLOATS(out)
+    xs = _variables(chosen)
     if not all([FLOATS(x) != () for x in chosen]):
         raise TypeError("a Jacobian needs arguments that are floats or arrays of floats")
-    if any([np.iscomplexobj(leaf) for leaf in (*xs, *ys)]):
+    if any([np.iscomplexobj(leaf) for leaf in xs]):
         raise TypeError(_COMPLEX)
-    again = repeated(f, journal, tuple([np.copy(y) for y in ys]) if changes else ())
 
-    def column(k: int) -> Any:
-        return FLOATS(PUSH_FORWARD(again, args, _with_variables(chosen, _unit(xs, k)), positions, keywords)[1])
+    def column(g: Function, k: int) -> Any:
+        value, tangent = PUSH_FORWARD(g, args, _with_variables(chosen, _unit(xs, k)), positions, keywords)
+        return value, FLOATS(tangent), mode == "forward" or at_most(_starts(xs)[-1], _starts(FLOATS(value))[-1])
+
+    out, columns = (None, None) if mode == "reverse" else STACKED_AT_ONCE(_starts(xs)[-1], lambda k: column(f, k))
+    again = f
+    if out is None:
+        out, journal, changes = evaluate(f, args, keywords)
+        again = repeated(f, journal, tuple([np.copy(y) for y in FLOATS(out)]) if changes else ())
+    ys = FLOATS(out)
 
     def floats(*args: Any, **keywords: Any) -> Any:
         return FLOATS(again(*args, **keywords))
@@ -47,7 +54,8 @@ def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **k
         return _variables(pull_back(floats, positions, args, _unit(ys, k), keywords))
 
     if mode == "forward" or (mode == "either" and at_most(_starts(xs)[-1], _starts(ys)[-1])):
-        columns = STACKED(_starts(xs)[-1], column, "directions", True)
+        if columns is None:
+            columns = STACKED(_starts(xs)[-1], lambda k: column(again, k)[1], "directions", True)
         blocks = [
             [_block(np.moveaxis(part, 0, -1), y, x) for x, part in zip(xs, _cut(stack, xs))]
             for y, stack in zip(ys, columns)

@@ -47,7 +47,7 @@ def record(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> tuple[Term,
         note(b.read(x, *at) if x.is_memory else x)
 
     def perform(routine: Routine, operands: Sequence[Value]) -> tuple[Value, ...]:
-        with _handling(m, outer):
+        with handling(m, outer):
             results = b.perform(ops.EFFECT, *operands, routine=routine)
         for x in results:
             for n in b.shape(x):
@@ -57,11 +57,11 @@ def record(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> tuple[Term,
 
     m.derivatives += 1  # later runs are differentiated, and a custom rule's effects may differ from its function's
     try:
-        with _handling(m, perform):
+        with handling(m, perform):
             result = m.call(f, *args, **keywords)
     finally:
         m.derivatives -= 1
-    changes = _writes_to_older(home.statements[start:], first, b.root.parameters)
+    changes = writes_to_older(home.statements[start:], first, b.root.parameters)
     journal = Fields.of({dtype.name: Array(as_columns(b, log)[0]) for dtype, log in logs.items()})
     return result, m.store.new(dict, journal), changes
 
@@ -100,7 +100,7 @@ def replay(m: Machine, journal: Obj, f: Term, /, *args: Term, **keywords: Term) 
 
     outer, b.replaying = b.replaying, True
     try:
-        with _handling(m, recall):
+        with handling(m, recall):
             return m.call(f, *args, **keywords)
     finally:
         b.replaying = outer
@@ -111,12 +111,12 @@ def without_effects(m: Machine, what: str, f: Term, /, *args: Term, **keywords: 
         cause = f"{what} runs its function more than once, and so would repeat `{routine.name}`"
         raise CompileError(cause, "Do that outside the function, and pass its result in.")
 
-    with _handling(m, refuse):
+    with handling(m, refuse):
         return m.call(f, *args, **keywords)
 
 
 @contextlib.contextmanager
-def _handling(m: Machine, handler: Handler | None) -> Iterator[None]:
+def handling(m: Machine, handler: Handler | None) -> Iterator[None]:
     outer = m.b.on_effect, m.fallback.outside_journal
     m.b.on_effect, m.fallback.outside_journal = handler, len(place_of(m.stack))
     m.repeats += 1
@@ -126,7 +126,7 @@ def _handling(m: Machine, handler: Handler | None) -> Iterator[None]:
         m.b.on_effect, m.fallback.outside_journal = outer
 
 
-def _writes_to_older(statements: list[Statement], first: int, inputs: list[Value]) -> bool:
+def writes_to_older(statements: list[Statement], first: int, inputs: list[Value]) -> bool:
     part = Region(None)
     part.statements = statements
     aliases = Aliases(Program(Function("part", part)))

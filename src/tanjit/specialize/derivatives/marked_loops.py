@@ -47,10 +47,14 @@ def stacked(m: Machine, count: Term, f: Term, kind: str, members_last: bool = Fa
 
     `kind` is the value of the mark. With `members_last`, that axis is the fastest in memory.
     """
+    return stacked_by(m, count, functools.partial(m.call, f), kind, members_last)
+
+
+def stacked_by(m: Machine, count: Term, f: Callable[[Term], Term], kind: str, members_last: bool) -> Term:
     b, home, members = m.b, m.b.region, index(m.b, count)
 
     def member(k: Value) -> Term:
-        out = pytrees.unshared(m, m.call(f, number(k, weak=True)))
+        out = pytrees.unshared(m, f(number(k, weak=True)))
         leaves = [cast(Data, pytrees.settled(m, y)) for y in pytrees.selected(m, out, pytrees.is_leaf)]
         return pytrees.replaced(m, out, [_stack(b, home, members, k, y, members_last) for y in leaves], pytrees.is_leaf)
 

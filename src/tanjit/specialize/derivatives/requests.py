@@ -6,10 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.core import elementwise as ew
-from tanjit.lib.conversions import index
-from tanjit.lib.values import number
-from tanjit.specialize.derivatives import custom_rules, grad, journal, marked_loops
+from tanjit.specialize.derivatives import custom_rules, first_run, grad, journal, marked_loops
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
@@ -67,6 +64,7 @@ REPLAYED = request(journal.replay, passive=True)
 REPEATABLY = request(journal.without_effects, passive=True)
 CHECKPOINTED = request(marked_loops.checkpointed, passive=True)
 STACKED = request(marked_loops.stacked)
+STACKED_AT_ONCE = request(first_run.stacked_at_once)
 FLOATS = _selecting(pytrees.is_float)
 LEAVES = _selecting(_is_leaf)
 WITH_FLOATS = _with(pytrees.is_float, keep=False)

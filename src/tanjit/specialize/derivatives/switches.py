@@ -48,7 +48,9 @@ def _smoothness(m: Machine, f: Term, /, *args: Term) -> tuple[bool, bool]:
         return False, True
     opaque = (s for s in trial.statements if s.op in ops.EXTERNS and not s["routine"].pullback)
     is_differentiable = not any(is_inexact(x.type) for s in opaque for x in s.results)
-    return is_differentiable, any(_is_switch(s.op, s.operands, s.attributes, m.derivatives > 1) for s in trial.statements)
+    return is_differentiable, any(
+        _is_switch(s.op, s.operands, s.attributes, m.derivatives > 1) for s in trial.statements
+    )
 
 
 @handles(derivatives.switches, passive=True)

@@ -64,6 +64,7 @@ def call_in_python(
 ) -> Term:
     """An outcome that is `expected` spares the rehearsal."""
     state = m.fallback
+    state.before_call()
     is_new = _in_any_run(m, key) not in state.profile.reached
     if is_new and not expected and state.session and m.is_conditional():
         verdict = rehearsal.reach(m, is_needed=False)

@@ -7,7 +7,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -99,6 +99,8 @@ class Fallback:
     """By identity, what rules have made in place of a library's objects, each with the call that made it."""
     calls: int = 0
     """How many have been emitted."""
+    before_call: Callable[[], object] = tuple
+    """It may raise, where no call is to be made."""
     has_open_calls: bool = False
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None

@@ -85,7 +85,9 @@ def call(m: Machine, definition: Definition, args: list[Term], inline: Run) -> T
 def _is_plain_context(m: Machine) -> bool:
     """Whether a check only has to raise: nothing would catch it, and there is no change to hand back."""
     b = m.b
-    is_unwatched = b.on_check is m.plain_check and not (b.on_effect or b.on_operation or m.mutated or m.inputs.debug_nans)
+    is_unwatched = b.on_check is m.plain_check and not (
+        b.on_effect or b.on_operation or m.mutated or m.inputs.debug_nans
+    )
     return b.target.outlines and is_unwatched and not (m.recursions or m.ruled or m.fallback.calls)
 
 

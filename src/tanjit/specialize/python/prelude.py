@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.python import ties
 from tanjit.lib import derivatives
+from tanjit.lib.python import ties
 from tanjit.lib.python.collections import in_any_order
 from tanjit.lib.python.hashed.primitives import same_key, unordered
 from tanjit.lib.registry import rewrites

@@ -58,6 +58,9 @@ class Activity:
         self._active = reachable(self._sources, flows)
         return self
 
+    def widen_all(self) -> None:
+        self.wide = set(self._active)
+
     def depends(self, value: Value) -> bool:
         """Whether it depends on the arguments, whether or not it has been pruned."""
         return is_inexact(value.type) and self.aliases.node(value) in self._dependent

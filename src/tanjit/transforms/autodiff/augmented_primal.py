@@ -37,6 +37,8 @@ class ForwardSweep(Rewriter):
         """Copies of the refs that an extern took or gave, where they may be written later."""
         self.derived: dict[Function, Function] = {}
         self.calls: list[tuple[Statement, Region]] = []
+        self.context: tuple[Value, ...] = ()
+        """What the code that a subclass adds needs in every function."""
 
     def marks(self, loop: Statement) -> Marks:
         return Marks(pair=Loop.of(loop).counter.id, checkpoint=loop.marks.checkpoint)
@@ -181,8 +183,10 @@ class ForwardSweep(Rewriter):
             for type in (*(x.type for x in parameters), *(self.shadow_type(x) for x in parameters if self.travels(x))):
                 self.b.parameter(body, type)
             self._bind_shadows(parameters, body.parameters)
+            context, self.context = self.context, tuple(self.b.parameter(body, x.type) for x in self.context)
             self._fill(old.body, body, s.results)
-            self.b = outer
-        results = self.b.perform(ops.CALL, *self._with_shadows(s.operands, parameters), callee=self.derived[old])
+            self.b, self.context = outer, context
+        operands = (*self._with_shadows(s.operands, parameters), *self.context)
+        results = self.b.perform(ops.CALL, *operands, callee=self.derived[old])
         self.calls.append((self.b.region.statements[-1], self.b.root))
         return results

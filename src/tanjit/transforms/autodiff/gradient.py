@@ -24,6 +24,7 @@ from tanjit.core.types import List, Ref
 from tanjit.errors import CompileError, Rare, Reverse
 from tanjit.transforms.autodiff.activity import Activity
 from tanjit.transforms.autodiff.augmented_primal import ForwardSweep
+from tanjit.transforms.autodiff.dependence_graph import GraphSweep, asks_for_graph
 from tanjit.transforms.autodiff.forward_mode import TangentSweep
 from tanjit.transforms.autodiff.long_sums import long_sums
 from tanjit.transforms.autodiff.residuals import Frame, Residuals
@@ -95,7 +96,7 @@ class _Expand(Rewriter):
 
     def _push_forward(self, s: Statement, activity: Activity) -> None:
         b, body, count = self.b, s.body, s["count"]
-        sweep = TangentSweep(self, activity, Keeping())
+        sweep = GraphSweep(self, activity) if asks_for_graph(s) else TangentSweep(self, activity, Keeping())
         self._enter(s, sweep)
         for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
             sweep.set_tangent(x, b.read(tangent) if x.is_memory else tangent)

@@ -35,7 +35,7 @@ class Problem:
     budget: int | None = None
     """The most steps between two times of interest."""
     mesh: NDArray | None = None
-    """The times of an earlier solve, times the direction. A step passes few of them, so it misses nothing they found."""
+    """The times of an earlier solve, times the direction. A step passes few, so it misses nothing that they found."""
 
     @property
     def direction(self) -> Any:
@@ -137,18 +137,19 @@ def iterate(correct: Function, most: int, tolerance: Any) -> tuple[bool, int, An
         size, derivative = correct()
         if not is_settled:
             rate = size / last if count else rate
-            is_settled = bool(size == 0 or (count > 0 and _remainder(size, rate) < tolerance))
-            is_slow = count > 0 and not _remainder(size, rate) * rate ** (most - count - 1) <= tolerance
+            remainder = _remainder(size, rate, tolerance)
+            is_settled = bool(size == 0 or (count > 0 and remainder < tolerance))
+            is_slow = count > 0 and not remainder * rate ** (most - count - 1) <= tolerance
             is_hopeless = bool(not size < np.inf or is_slow)
         has_converged = is_settled
         if order() and derivative != 0:
-            shrinks = derivative / last_derivative
-            has_converged = bool(is_settled and count > 0 and _remainder(derivative, shrinks) < _DERIVATIVE_TOLERANCE)
+            remainder = _remainder(derivative, derivative / last_derivative, _DERIVATIVE_TOLERANCE)
+            has_converged = bool(is_settled and count > 0 and remainder < _DERIVATIVE_TOLERANCE)
         last, last_derivative, count = size, derivative, count + 1
         is_hopeless = is_hopeless or count >= most + 2 * order()
     return has_converged, count, rate
 
 
-def _remainder(size: Any, rate: Any) -> Any:
+def _remainder(size: Any, rate: Any, tolerance: Any) -> Any:
     """What the corrections after this one add up to. Those that are only rounding need not shrink."""
-    return size * rate / (1 - rate) if rate < 1 else np.float64(0.0 if size < 1e-6 else np.inf)
+    return size * rate / (1 - rate) if rate < 1 else np.float64(0.0 if size < 0.1 * tolerance else np.inf)

@@ -71,7 +71,7 @@ def _find(p: Problem, path: Path, mesh: NDArray, kinks: bool) -> Jumps:
 
 
 def _first_change(one: Any, other: Any, passed: NDArray, trusted: int) -> int:
-    """The place of the first switch that is watched and has another outcome, or -1. From there on the two may differ."""
+    """The place of the first watched switch that has another outcome, or -1. From there on the two may differ."""
     (_, sites, outcomes), (_, other_sites, other_outcomes) = one, other
     for k in range(min(len(sites), len(other_sites))):
         differs = outcomes[k] < other_outcomes[k] or outcomes[k] > other_outcomes[k]

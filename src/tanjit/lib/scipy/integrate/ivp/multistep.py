@@ -79,7 +79,9 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer, switc
             wants_jacobian, wants_factors = False, True
         if wants_factors and family:
             factors, wants_factors = system.factored(jacobian, h / gain), False
-        has_converged, count, rate = _correct(p, system, factors, family, later, h, gain, predicted, correction, tolerance)
+        has_converged, count, rate = _correct(
+            p, system, factors, family, later, h, gain, predicted, correction, tolerance
+        )
         if not has_converged and family and not is_current:
             length, wants_jacobian = abs(h), True
             continue

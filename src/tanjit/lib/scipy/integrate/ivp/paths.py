@@ -113,8 +113,8 @@ class Observer:
     """
 
     def __init__(
-        self, direction: Any, t: Any, y: NDArray, slope: NDArray, degree: int, wanted: NDArray, keeps_all: bool, events: Any,
-        latest: NDArray | None = None,
+        self, direction: Any, t: Any, y: NDArray, slope: NDArray, degree: int, wanted: NDArray, keeps_all: bool,
+        events: Any, latest: NDArray | None = None,
     ) -> None:  # fmt: skip
         self.direction, self.wanted, self.events, self.latest = direction, wanted, events, latest
         self.keeps_all = keeps_all

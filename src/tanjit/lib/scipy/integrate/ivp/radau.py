@@ -50,7 +50,10 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer) -> bo
             factored_for, wants_factors = h, False
         for k in range(3):
             increments[k] = value_of((origin, width, coefficients), t + h * nodes[k]) - y
-        solvers = _solver(system, real, factored_for / _REAL), _solver(system, paired, factored_for / np.complex128(_COMPLEX))
+        solvers = (
+            _solver(system, real, factored_for / _REAL),
+            _solver(system, paired, factored_for / np.complex128(_COMPLEX)),
+        )
         has_converged, count, rate = _collocate(p, solvers, t, h, y, increments, rates, tolerance)
         if not has_converged:
             length, wants_jacobian, wants_factors = abs(h) * (0.5 if is_current else 1.0), not is_current, True

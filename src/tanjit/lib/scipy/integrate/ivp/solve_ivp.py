@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from tanjit.lib.scipy.integrate.ivp.control import Problem
 from tanjit.lib.scipy.integrate.ivp.paths import Path, Piece, value_of
 from tanjit.lib.scipy.roots import as_root
 from tanjit.lib.signatures import ArrayLike, Function, MaybeArray, NDArray
-from tanjit.lib.staging import corrected, known, present, refuse
+from tanjit.lib.staging import corrected, known, present, refuse, warn_if
 
 COMPILED = True
 _LEAST_RTOL = 100 * control.EPS
@@ -104,7 +103,9 @@ def _problem(
         return rates
 
     counts = np.zeros(3, np.int64)
-    return Problem(rate, np.float64(start), np.float64(end), state, rtol, atol, first_step, np.float64(max_step), counts)
+    return Problem(
+        rate, np.float64(start), np.float64(end), state, rtol, atol, first_step, np.float64(max_step), counts
+    )
 
 
 def _tightened(p: Problem) -> None:
@@ -169,10 +170,10 @@ def _solve_ivp(
 ) -> Any:  # fmt: skip
     name, more, (start, end) = _name_of(method), () if args is None else tuple(args), t_span
     is_dense, in_columns = known(dense_output, "`dense_output`"), known(vectorized, "`vectorized`")
-    if any([option not in _OPTIONS[name] for option in options]):
-        warnings.warn("`solve_ivp` is given an argument that has no effect with this method", stacklevel=2)
-    if np.any(np.asarray(rtol) < _LEAST_RTOL):
-        warnings.warn("`rtol` is too near to rounding, and is raised to a hundred times that", stacklevel=2)
+    warn_if(
+        any([x not in _OPTIONS[name] for x in options]), "an argument of `solve_ivp` has no effect with this method"
+    )
+    warn_if(np.any(np.asarray(rtol) < _LEAST_RTOL), "`rtol` is too small, and is raised to a hundred roundings")
 
     def function(t: Any, y: NDArray) -> Any:
         return np.ravel(fun(t, y[:, None], *more)) if in_columns else fun(t, y, *more)
@@ -198,7 +199,9 @@ def _solve_ivp(
     reached = len(wanted) if not solved.status else np.sum(p.direction * (wanted - steps[-1]) <= 0)
     if order():
         needed = np.concatenate([steps if asked is None else held(wanted), *event_times])
-        derivatives = solving.sensitivities(solver, p, solved, held(p.direction * np.sort(p.direction * needed)), is_dense)
+        derivatives = solving.sensitivities(
+            solver, p, solved, held(p.direction * np.sort(p.direction * needed)), is_dense
+        )
         steps[0], steps[-1] = p.start, steps[-1] if solved.status else p.end
         for k, event in enumerate(() if watched is None else watched[0]):
             event_times[k] = _moving(event, event_times[k], derivatives)
@@ -254,7 +257,7 @@ def _odeint(
     derivatives = solving.sensitivities(solver, p, solved, held(times), False) if order() else None
     states = _sampled(solved.path, derivatives, times)
     states[0] = p.state
+    warn_if(solved.status < 0, "Excess work done: `odeint` stopped early, and the later rows are zero", ODEintWarning)
     if solved.status:
-        warnings.warn("`odeint` could not reach the last time, and the later rows are zero", ODEintWarning, stacklevel=2)
         states[p.direction * (times - solved.times[-1]) > 0] = 0
     return (states, Report(not solved.status)) if known(full_output, "`full_output`") else states

@@ -10,7 +10,7 @@ import numpy as np
 from tanjit.lib.derivatives import held, held_call, order, smoothness
 from tanjit.lib.scipy.integrate.ivp import jumps, multistep, radau, runge_kutta
 from tanjit.lib.scipy.integrate.ivp.control import Problem
-from tanjit.lib.scipy.integrate.ivp.linear_systems import Dense
+from tanjit.lib.scipy.integrate.ivp.linear_systems import system_for
 from tanjit.lib.scipy.integrate.ivp.paths import Events, Observer, Path
 from tanjit.lib.signatures import Function, NDArray
 from tanjit.lib.staging import is_literal, refuse, run_time_list
@@ -34,7 +34,7 @@ class Method:
         """Whether it gets to the end, or to an event that ends it."""
         if self.name in EXPLICIT:
             return runge_kutta.integrate(_PAIRS[self.name], p, slope, observer)
-        system = Dense(p, self.jacobian, self.is_differentiable)
+        system = system_for(p, self.jacobian, self.is_differentiable)
         if self.name == "Radau":
             return radau.integrate(p, slope, system, observer)
         return multistep.integrate(p, slope, system, observer, self.name == "LSODA")
@@ -58,7 +58,9 @@ class Solved:
     counts: NDArray
 
 
-def solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_states: bool, events: Any = None) -> Solved:
+def solve(
+    method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_states: bool, events: Any = None
+) -> Solved:
     """The path is right at the times `wanted`, or at all if it `is_dense`. `events` are the arguments of `Events`.
 
     Nothing in the result has a derivative.
