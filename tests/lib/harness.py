@@ -194,6 +194,8 @@ def assert_same(actual, expected, rtol=None, where="result"):
             np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance * scale / 10, err_msg=where)
         else:
             np.testing.assert_array_equal(x, y, err_msg=where)
+    elif hasattr(expected, "nnz"):
+        assert_same((actual.nnz, actual.toarray()), (expected.nnz, expected.toarray()), rtol, f"the sparse {where}")
     elif isinstance(expected, np.random.Generator):
         assert actual.bit_generator.state == expected.bit_generator.state, f"{where} is at another place in its stream"
     elif isinstance(expected, np.random.RandomState):

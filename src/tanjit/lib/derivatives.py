@@ -37,6 +37,14 @@ def order() -> int:
     return 0
 
 
+def varies(x: Any) -> bool:
+    """Whether a number or an array depends on the arguments of a derivative round this place.
+
+    That is found when the derivative is taken, so the specialiser sees a run-time bool. It may err towards true.
+    """
+    return False
+
+
 def gradient(f: Function) -> Function:
     """By its first argument, which may be a nest."""
     _only_compiled()
@@ -85,3 +93,12 @@ def switches(f: Function, kinks: bool, /, *args: Any) -> tuple[Any, NDArray, NDA
     where its outcome changes. With `kinks`, so is one at which a derivative may jump, such as `abs`.
     """
     _only_compiled()
+
+
+def as_solution(x: T, residual: Function, solve: Function) -> T:
+    """A held array, differentiated through `residual(x) == 0`, which has its shape and its dtype.
+
+    `solve(r, is_adjoint)` gives the `dx` that takes `r` off the residual, or applies the adjoint of that map. It is
+    held, and runs only where a derivative passes through. So it is the place to raise if the solver has failed.
+    """
+    return x

@@ -21,4 +21,7 @@ CASES = [
     Case(linalg.solve_banded, lambda ab, b: (linalg.solve_banded((2, 1), ab, b),
                                              linalg.solve_banded((1, 1), ab[1:], b[:, 0])), floats(4, 6), floats(6, 2),
          also=[(np.zeros((4, 6)), floats(6, 2))], without="resized", rtol=1e-9),
+    Case(linalg.solveh_banded, lambda ab, b: (linalg.solveh_banded(ab + [[0], [0], [9]], b),
+                                              linalg.solveh_banded(ab + [[9], [0], [0]], b[:, 0], lower=True)),
+         floats(3, 6), floats(6, 2), also=[(floats(3, 6) - 9, floats(6, 2))], without="resized empty"),
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from tanjit.backends.llvm.arithmetic import Complex, Number, element_of, split
 from tanjit.backends.llvm.text import NULL, V, Writer, bits, literal
 from tanjit.core.types import DType, List, Ref, Scalar, Type
 
-OWNING_OBJECT, HEADER = 32, 64
+OWNING_OBJECT, KEPT_OBJECT, HEADER = 32, 56, 64
 """Places in a buffer, whose layout `runtime.ll` gives: its data starts after the header."""
 
 

@@ -23,7 +23,7 @@ _OPEN_MODULES = frozenset({"collections", "collections.abc", "contextlib"})
 _VALUE_MODULES = frozenset({"datetime", "fractions", "packaging.version", "typing"})
 _OPEN_PACKAGES = (
     "numpy.polynomial", "scipy._lib", "scipy.interpolate", "scipy.optimize", "scipy.signal", "scipy.spatial.transform",
-    "scipy.special", "scipy.stats",
+    "scipy.sparse.linalg._interface", "scipy.special", "scipy.stats",
 )  # fmt: skip
 _VALUE_CLASSES = frozenset({
     "collections.abc._CallableGenericAlias", "dataclasses.Field", "inspect.Parameter", "inspect.Signature",

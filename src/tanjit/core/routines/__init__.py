@@ -165,6 +165,13 @@ class Graph(Routine):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Varies(Identity):
+    """Gives its first operand, a bool, which a derivative sets if the second depends on its arguments."""
+
+    count: int = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Python(Routine):
     function: Callable[..., Sequence[Any]]
     """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""
@@ -173,11 +180,16 @@ class Python(Routine):
 
     is_auxiliary: bool = False
     """It only serves another call into Python, or follows from one whose result is unknown."""
+    keeps: bool = False
+    """For its first result the function gives an object and the bytes that it takes. The result is a buffer of that
+    size, so that tapes count it, which is never touched and keeps the object alive."""
+    takes_kept: bool = False
+    """Its first operand is such a buffer, and the function gets the object. For a copy it gets something else."""
 
     def conformed(self, results: Sequence[Any], /, *operands: Any) -> tuple[Any, ...]:
         """NumPy scalars and plain arrays of exactly the declared types, which native code may then trust."""
-        found = []
-        for result, gives in zip(results, self.gives, strict=True):
+        found = list(results[: self.keeps])
+        for result, gives in zip(results[self.keeps :], self.gives[self.keeps :], strict=True):
             if isinstance(result, np.ma.MaskedArray) or not isinstance(result, _NUMERIC):
                 kind = type(result).__name__
                 raise TypeError(f"`{self.name}` gave a `{kind}`, where a number or an array was expected")
@@ -194,7 +206,8 @@ class Python(Routine):
         copies = [_frozen(x) if isinstance(x, np.ndarray) else x for x in operands]
         context = contextvars.copy_context()
         context.run(UNTRUSTED.set, True)
-        return [x.copy() for x in self.conformed(context.run(self.function, *copies), *copies)]
+        results = self.conformed(context.run(self.function, *copies), *copies)
+        return [np.empty(0, np.uint8)] * self.keeps + [x.copy() for x in results[self.keeps :]]
 
 
 def _frozen(x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

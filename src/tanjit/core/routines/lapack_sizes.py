@@ -30,6 +30,21 @@ def _solve(*arguments: Any) -> bool:
     return _matrix(a, lda, n, n) and _matrix(b, ldb, n, count)
 
 
+def _gbtrs(_: str, n: int, kl: int, ku: int, count: int, a: Any, lda: int, pivots: Any, *rest: Any) -> bool:
+    inside = pivots.size >= n and np.all((pivots >= 1) & (pivots <= n))
+    return bool(inside and _matrix(a, lda, 2 * kl + ku + 1, n) and _matrix(rest[0], rest[1], n, count))
+
+
+def _gttrf(n: int, below: Any, middle: Any, above: Any, second: Any, pivots: Any, *_: Any) -> bool:
+    return bool(min(below.size, above.size, second.size) >= n - 1 and min(middle.size, pivots.size) >= n)
+
+
+def _gttrs(_: str, n: int, count: int, *rest: Any) -> bool:
+    pivots, b, ldb = rest[4:7]
+    inside = _gttrf(n, *rest) and np.all((pivots.ravel()[:n] - np.arange(1, n + 1)) // 2 == 0) and np.all(pivots <= n)
+    return bool(inside and _matrix(b, ldb, n, count))
+
+
 def _laswp(n: int, a: Any, lda: int, first: int, last: int, pivots: Any, step: Any) -> bool:
     inside = first == 1 and pivots.size >= last and np.all((pivots >= 1) & (pivots <= last))
     return bool(inside and step.size == 1 and step in (1, -1) and _matrix(a, lda, last, n))
@@ -104,6 +119,18 @@ def _tgsen(job: int, _: int, wants_z: int, chosen: Any, n: int, *rest: Any) -> b
 _TABLE: dict[str, tuple[str, Callable[..., bool]]] = {
     "getrf": ("iidiII", lambda m, n, a, lda, pivots, _: _matrix(a, lda, m, n) and pivots.size >= min(m, n)),
     "getrs": ("ciidiIdiI", _getrs),
+    "gbtrf": (
+        "iiiidiII",
+        lambda m, n, kl, ku, a, lda, pivots, _: _matrix(a, lda, 2 * kl + ku + 1, n) and pivots.size >= min(m, n),
+    ),
+    "gbtrs": ("ciiiidiIdiI", _gbtrs),
+    "gttrf": ("iddddII", _gttrf),
+    "gttrs": ("ciiddddIdiI", _gttrs),
+    "pbtrf": ("ciidiI", lambda _, n, kd, a, lda, info: _matrix(a, lda, kd + 1, n)),
+    "pbtrs": (
+        "ciiididiI",
+        lambda _, n, kd, count, a, lda, b, ldb, info: _matrix(a, lda, kd + 1, n) and _matrix(b, ldb, n, count),
+    ),
     "laswp": ("idiiiII", _laswp),
     **dict.fromkeys(("potrf", "potri"), ("cidiI", lambda _, n, a, lda, info: _matrix(a, lda, n, n))),
     "potrs": ("ciididiI", _solve),

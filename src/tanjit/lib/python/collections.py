@@ -2,6 +2,13 @@
 
 Compiled code makes one of these where Python would make the original, and answers questions about its type as the
 original would. What it lacks of the original is refused. One that has `as_original` can be handed back to Python.
+An imitation may also have:
+
+- `adopts(x)`: whether it can stand for this instance from outside.
+- `IS_COPY`: it holds what was made of such an instance as the call began, so Python must not run and change that.
+- `in_numpy(self, function, *args, **keywords)`: it takes the calls of NumPy's functions that it is an operand of.
+- `lent(original, name)`: how Python is to read an attribute that it lacks.
+- `PATTERN`: the attributes that a derivative by it has too, which `require_pattern(other)` holds a tangent to.
 """
 
 from __future__ import annotations
@@ -22,11 +29,17 @@ ORIGINALS: dict[type, type] = {}
 """For each imitation, the class that it imitates."""
 
 
-ADOPTED: dict[type, tuple[type, dict[str, str]]] = {}
-"""For each class whose instances may come from outside: its imitation, and where that finds each attribute."""
+ADOPTED: dict[type, tuple[type, dict[str, Any]]] = {}
+"""For each class whose instances may come from outside: its imitation, and where that finds each attribute. That is a
+name, under which a change is handed back too; or a function of the instance; or a constant."""
 
 
-def imitates(original: type, /, **attributes: str) -> Callable[[T], T]:
+def adopter_of(x: object) -> type | None:
+    imitation = ADOPTED[type(x)][0] if type(x) in ADOPTED else None
+    return imitation if getattr(imitation, "adopts", lambda x: True)(x) else None
+
+
+def imitates(original: type, /, **attributes: Any) -> Callable[[T], T]:
     def register(imitation: T) -> T:
         ORIGINALS[imitation] = original
         if original.__module__ in ("builtins", "collections"):  # one copy of a method serves all an item's options

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -26,7 +26,7 @@ from tanjit.frontend.imports import Imported
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry
-from tanjit.lib.python.collections import ADOPTED
+from tanjit.lib.python.collections import ADOPTED, adopter_of
 from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is_number, is_weak
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.arrays import forms
@@ -254,8 +254,12 @@ class Inputs:
         if ours := self.containers.class_of(source, x):
             return self._object(source, x, ours)
         ours = stand_in(x) if (stand_in := registry.rule_of(kind).stand_in) else None
-        if ours is None and (kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or kind in ADOPTED):
+        if ours is None and (kind in (list, dict, CellType, SimpleNamespace) or _is_plain(x) or adopter_of(x)):
             return self._object(source, x)
+        if kind is BuiltinMethodType and (method := _imitated_method(x)):
+            self.assume(Typed(source, kind))
+            self.attribute(source, x, "__name__")
+            return Partial(kind, method, (self.attribute(source, x, "__self__"),))
         self.is_now(source, x)
         return x if ours is None else self.literal(ours)
 
@@ -267,7 +271,7 @@ class Inputs:
         return is_constant and not self.is_static(source) and profile.keeps_changing(source, x)
 
     def _stays_constant(self, x: object) -> bool:
-        is_native = type(x) in (list, dict, *ADOPTED) or (type(x) is np.ndarray and x.dtype in DTYPES)
+        is_native = type(x) in (list, dict) or adopter_of(x) or (type(x) is np.ndarray and x.dtype in DTYPES)
         return is_opaque_constant(x) and not (is_native or callable(x) or _is_plain(x))
 
     def is_static(self, source: Source) -> bool:
@@ -320,7 +324,7 @@ class Inputs:
             return known
         if not isinstance(source, Fixed):
             self.assume(Typed(source, type(x)))
-        obj = self.objects[id(x)] = Obj(ours or (ADOPTED[type(x)][0] if type(x) in ADOPTED else type(x)), source)
+        obj = self.objects[id(x)] = Obj(ours or adopter_of(x) or type(x), source)
         self.actual[obj] = x
         return obj
 
@@ -356,8 +360,13 @@ class Inputs:
                 self.assume(interface.Absent(interface.Contents(source)))
                 return UNDEFINED
         if type(x) in ADOPTED:
-            return Fields.of({ours: self.attribute(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
+            return Fields.of({ours: self._part(source, x, theirs) for ours, theirs in ADOPTED[type(x)][1].items()})
         return load_attributes(self, source, x)
+
+    def _part(self, source: Source, x: object, way: Any) -> Term:
+        if isinstance(way, str):
+            return self.attribute(source, x, way)
+        return self.load(interface.Computed(source, way), way(x)) if callable(way) else cast(Term, way)
 
     def overlapping(self) -> tuple[tuple[int, int], ...]:
         """The pairs of parameters that may share memory in this call."""
@@ -405,6 +414,12 @@ class Inputs:
         ]
         ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
         return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
+
+
+def _imitated_method(x: Any) -> Term:
+    """For a bound method that is written in C, the imitation's own."""
+    registry.rule_of(type(x.__self__))
+    return getattr(imitation, x.__name__, None) if (imitation := adopter_of(x.__self__)) else None
 
 
 def _innermost(x: Term) -> object:

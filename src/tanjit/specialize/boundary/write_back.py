@@ -13,6 +13,7 @@ from tanjit.core.boundary.results import assemble
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Value
 from tanjit.ir.intrinsics import UNDEFINED
+from tanjit.lib.python.collections import ADOPTED
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.boundary.stored_attributes import handing_back
 from tanjit.specialize.fallback.state import Trap
@@ -45,6 +46,9 @@ def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Term) -> Plan:
             for key, x in contents.as_dict().items()
             if key not in before or not joins.is_unchanged(m.b, x, before[key])
         }
+        if adopted := ADOPTED.get(type(m.inputs.actual.get(obj))):
+            names = {key: adopted[1].get(key, key) for key in changed}
+            changed = {name: changed[key] for key, name in names.items() if isinstance(name, str)}
         removed = dict.fromkeys([key for key in before if key not in contents.keys], UNDEFINED)
         return outputs.contents(dict, Fields.of(changed | removed))
     return outputs.plan(contents) if obj.stands_for is CellType else outputs.contents(obj.stands_for, contents)

@@ -73,7 +73,7 @@ def _attach(m: Machine, name: str, rules: Sequence[Term], args: tuple[Term, ...]
     outcome = unshared(m, outcome[0]), outcome[1]
     xs, ys = [value_of(b, x) for x in selected(m, args)], selected(m, outcome[0])
     body = Region(b.region)
-    results, cotangents = ([_like(y, _parameter(b, body, value_of(b, y))) for y in ys] for _ in range(2))
+    results, cotangents = ([_like(y, packed_parameter(b, body, value_of(b, y))) for y in ys] for _ in range(2))
 
     def residual(x: Term) -> Term:
         """A second derivative goes through the residuals, and only arguments and results have a known one."""
@@ -85,7 +85,7 @@ def _attach(m: Machine, name: str, rules: Sequence[Term], args: tuple[Term, ...]
 
     residuals = rebuilt(m, outcome[1], residual, {})
     what = f"the backward rule of `{name}`"
-    _compile_rule(m, body, what, args, lambda: m.call(rules[0], residuals, replaced(m, outcome[0], cotangents)))
+    compile_rule(m, body, what, args, lambda: m.call(rules[0], residuals, replaced(m, outcome[0], cotangents)))
     bodies = [body, *(_compile_push(m, push, name, args, outcome[0]) for push in rules[1:])]
     free = list(dict.fromkeys(x for region in bodies for x in region.free_values()))
     routine = Identity(
@@ -100,21 +100,21 @@ def _attach(m: Machine, name: str, rules: Sequence[Term], args: tuple[Term, ...]
     return replaced(m, outcome[0], list(map(_like, ys, attached)))
 
 
-def _parameter(b: Builder, body: Region, like: Value) -> Value:
+def packed_parameter(b: Builder, body: Region, like: Value) -> Value:
     packed = Ref(like.dtype, like.ref.shape, Layout.packed(c_order(like.rank))) if like.is_memory else like.type
     return b.parameter(body, packed, like.extents)
 
 
 def _compile_push(m: Machine, push: Term, name: str, args: tuple[Term, ...], out: Term) -> Region:
     b, body = m.b, Region(m.b.region)
-    tangents = [_like(x, _parameter(b, body, value_of(b, x))) for x in selected(m, args)]
-    _compile_rule(
+    tangents = [_like(x, packed_parameter(b, body, value_of(b, x))) for x in selected(m, args)]
+    compile_rule(
         m, body, f"the rule of `{name}`", out, lambda: m.call(push, args, replaced(m, args, tangents, keep=False), out)
     )
     return body
 
 
-def _compile_rule(m: Machine, body: Region, what: str, like: Term, run: Callable[[], Term]) -> None:
+def compile_rule(m: Machine, body: Region, what: str, like: Term, run: Callable[[], Term]) -> None:
     """Fill `body` so that it yields what `run` gives for each float in `like`."""
     b, before, position, depth = m.b, dict(m.store.contents), m.b.position, len(m.stack)
     intercepts, windows = (b.on_check, b.on_effect, b.on_operation, b.replaying), len(m.windows)

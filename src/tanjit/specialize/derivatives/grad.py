@@ -179,7 +179,7 @@ def call_gradient(m: Machine, gradient: Gradient, args: tuple[Term, ...], keywor
             return None
         return Array(derivatives[x.ref]) if isinstance(x, Array) else Number(derivatives[x.value], x.weak)
 
-    gradients = tuple(rebuilt(m, region.templates[k], derivative, {}) for k in positions)
+    gradients = tuple(rebuilt(m, region.templates[k], derivative, {}, patterns=True) for k in positions)
     answer = gradients if isinstance(gradient.argnums, tuple) else gradients[0]
     if gradient.with_value:
         return ((value, aux) if gradient.has_aux else value), answer

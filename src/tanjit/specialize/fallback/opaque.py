@@ -21,6 +21,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.function import closure
 from tanjit.ir.primitive import Primitive
+from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import NO_RULE, Rule, declare, rule_of
 from tanjit.lib.values import Array, Throw, is_number, type_of
 from tanjit.naming import module_name, qualified_name
@@ -82,6 +83,8 @@ def as_python_has_it(m: Machine, fn: Term, args: tuple[Term, ...]) -> tuple[Term
     """Compiled code takes a number's methods from `ndarray`."""
     if isinstance(fn, MethodDescriptorType) and args and is_number(args[0]):
         return Method(type_of(args[0]), fn.__name__), args
+    if fn is getattr and args and type_of(args[0]) in ORIGINALS:
+        return getattr(type_of(args[0]), "lent", fn), args
     return fn, args
 
 

@@ -21,6 +21,7 @@ from tanjit.core.boundary.variables import Variable
 from tanjit.core.nodes import Effect, Function, Path, Program, Rarity, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.types import is_writable
 from tanjit.errors import CompileError
+from tanjit.lib.python.collections import ORIGINALS
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.handover import is_stable, stable_part
 from tanjit.specialize.fallback.profile import Key, identity_of
@@ -69,6 +70,11 @@ def share_constants(m: Machine) -> None:
         x
         for x in converted
         if x in state.handed and isinstance(y := inputs.loaded.get(x), Foreign) and is_foreign_array(y.stands_for)
+    }
+    sources |= {
+        x.source
+        for x in inputs.originals
+        if x.source and x.stands_for in ORIGINALS and hasattr(x.stands_for, "IS_COPY")
     }
     if not sources <= m.fallback.profile.shared:
         m.fallback.profile.shared |= sources

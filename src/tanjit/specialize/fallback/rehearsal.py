@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core import ops
+from tanjit.core.faults import Caution
 from tanjit.core.interpret import step
 from tanjit.core.nodes import Const, Effect, Region, Statement, Value
 from tanjit.core.routines import Python
@@ -145,14 +146,14 @@ class Rehearsal:
         if s.op is ops.GRAD or (s.op is ops.CALL and s["callee"].body in self.m.known.open_regions()):
             raise _Stop(Verdict.UNKNOWN)
         if s.op.effect is Effect.RAISE and s.op is not ops.EFFECT:
-            if s.op is ops.CHECK and operands[0]:
+            if s.op is ops.CHECK and (operands[0] or isinstance(s["fault"], Caution)):
                 return
             if s.op is ops.CHECK and isinstance(error := _trapped(s), Untaken):
                 self.session.recover(error)
                 raise Learnt
             raise _Stop(Verdict.NOT_REACHED)
         try:
-            if isinstance(routine, Python):
+            if isinstance(routine, Python) and not routine.keeps:
                 results = self._in_python(s, routine, operands)
             elif s.op.effect is Effect.CONTROL:
                 results = step(

@@ -160,7 +160,7 @@ def _plain_attribute(m: Machine, x: Any, name: str) -> Term:
     if not comes_first and name != ITEMS and (own := storage.read(m, x, name)) is not MISSING:
         return own
     found = class_attribute(m, kind, name, x)
-    if found is MISSING and kind in ORIGINALS and hasattr(ORIGINALS[kind], name):
+    if found is MISSING and kind in ORIGINALS and hasattr(m.inputs.actual.get(x, ORIGINALS[kind]), name):
         raise _refusal(x, name)
     return found
 
@@ -372,7 +372,9 @@ def _hasattr(m: Machine, x: Term, name: Term, /) -> Term:
     kind = ORIGINALS.get(type_of(x), type_of(x))
     owner = None if isinstance(x, type | _Super) else classes.owner_of(kind, name)
     if is_data(x) or type_of(x) in ORIGINALS:
-        return owner is not None or (not is_data(x) and storage.read(m, x, name) is not MISSING and name[0] != "_")
+        if owner or is_data(x) or name[0] == "_":
+            return owner is not None
+        return isinstance(classes.member_of(type_of(x), name), property) or storage.read(m, x, name) is not MISSING
     is_certain = not objects.is_constant(x) or inspect.isroutine(classes.member_of(kind, name))
     if owner and is_certain and not (isinstance(x, Obj) and isinstance(vars(owner)[name], FIELD)):
         return True

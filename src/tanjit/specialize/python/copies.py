@@ -36,6 +36,8 @@ def _require_plain(x: Obj) -> None:
 def _copy(m: Machine, x: Term) -> Term:
     if not isinstance(x, Obj):
         return m.call(np.copy, x) if isinstance(x, Array) else x
+    if x.stands_for in ORIGINALS and hasattr(x.stands_for, "PATTERN"):  # its `copy` is deep
+        return m.store.new(x.stands_for, m.store[x])
     if (x.stands_for in ORIGINALS or x.stands_for is set) and hasattr(x.stands_for, "copy"):
         return m.call(m.call(getattr, x, "copy"))
     if is_hooked(x.stands_for, "__copy__"):

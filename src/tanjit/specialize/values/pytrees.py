@@ -12,10 +12,12 @@ from typing import Any, TypeGuard, cast
 
 import numpy as np
 
+from tanjit.core.boundary.classes import is_compiled
 from tanjit.core.types import Scalar, is_inexact
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
+from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.python.hashed.tables import Table
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
@@ -32,10 +34,12 @@ def rebuilt(
     copies: dict[Obj, Obj],
     settle: bool = True,
     whole: Callable[[Obj], Term] | None = None,
+    patterns: bool = False,
 ) -> Term:
     """A deep copy of the data in `x`, with `leaf` applied to the rest. A union is first `settled`, if it is to be.
 
     A run-time list of more than numbers is given to `whole`. Without that, the keys of a hash table are no data.
+    With `patterns`, those of sparse matrices are copied as they are.
     """
     if isinstance(x, Obj):
         if x in copies:
@@ -55,8 +59,13 @@ def rebuilt(
                 name: rebuilt(m, part, leaf, copies, settle) if name == "_values" else m.call(copy.copy, part)
                 for name, part in contents.as_dict().items()
             })  # fmt: skip
+        elif patterns and (pattern := _pattern_of(x)):
+            contents = Fields.of({
+                name: m.call(copy.deepcopy, part) if name in pattern else rebuilt(m, part, leaf, copies, patterns=True)
+                for name, part in contents.as_dict().items()
+            })  # fmt: skip
         else:
-            contents = rebuilt(m, contents, leaf, copies, settle, whole)
+            contents = rebuilt(m, contents, leaf, copies, settle, whole, patterns)
         m.store.contents[copies[x]] = contents
         return copies[x]
     x = x.as_tree(m) if isinstance(x, Form) else x
@@ -65,7 +74,11 @@ def rebuilt(
         x = settled(m, x)
     if not split:
         return leaf(x)
-    return compose(split[0], tuple(rebuilt(m, part, leaf, copies, settle, whole) for part in split[1]))
+    return compose(split[0], tuple(rebuilt(m, part, leaf, copies, settle, whole, patterns) for part in split[1]))
+
+
+def _pattern_of(x: Obj) -> tuple[str, ...]:
+    return getattr(x.stands_for, "PATTERN", ()) if is_compiled(x.stands_for) else ()
 
 
 def unshared(m: Machine, x: Term) -> Term:
@@ -160,7 +173,7 @@ def replaced(
 ) -> Term:
     """`x` with `new` for the leaves that are `wanted`. Without `keep`, the others become None."""
     rest, copies = iter(new), dict[Obj, Obj]()
-    made = rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, copies)
+    made = rebuilt(m, x, lambda leaf: next(rest) if wanted(leaf) else leaf if keep else None, copies, patterns=not keep)
     return rebound(m, made, copies)
 
 
@@ -185,6 +198,8 @@ def matched(m: Machine, what: str, given: Term, like: Term, *, project: bool = T
                 message = f"{what} has an extent of {{}}, where {{}} was expected"
                 arrays.require_equal(b, found, wanted, message, found, wanted)
             return [_as(m, given, like)]
+        if given is not None and isinstance(like, Obj) and _pattern_of(like) and like.stands_for in ORIGINALS:
+            m.call(m.call(getattr, like, "require_pattern"), given)
         pairs = _counterparts(m, given, like)
         if pairs is None and selected(m, like):
             raise Throw(TypeError(f"{what} has {_described(m, given)}, where {_described(m, like)} was expected"))

@@ -12,9 +12,10 @@ from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Caution, IfActive
 from tanjit.core.marks import Marks
-from tanjit.core.nodes import Effect, Function, Region, Statement, Value, const
+from tanjit.core.nodes import TRUE, Effect, Function, Region, Statement, Value, const
 from tanjit.core.operands import Access, If, ListAccess, Loop
 from tanjit.core.rewrite import Rewriter, same_view, steady_extents
+from tanjit.core.routines import Varies
 from tanjit.core.types import List, Type
 from tanjit.errors import CompileError
 from tanjit.transforms.autodiff import externs
@@ -129,6 +130,12 @@ class ForwardSweep(Rewriter):
             self.shadows[s.result] = made
         elif s.op in ops.LIST_ACCESSES and ListAccess.of(s).items in self.activity:
             self._mirror(s)
+
+    def copy(self, s: Statement) -> tuple[Value, ...]:
+        if s.op is ops.EXTERN and isinstance(s["routine"], Varies) and self.activity.depends(s.operands[1]):
+            self.values[s.result] = self.b.emit(s.op, TRUE, TRUE, **s.attributes)
+            return self.all(s.results)
+        return super().copy(s)
 
     def _mirror(self, s: Statement) -> None:
         """Do to the shadow list what was done to the list."""

@@ -16,7 +16,7 @@ from tanjit.backends.llvm.values import HEADER, Record, Strided, address, stand_
 from tanjit.core.nodes import Statement
 from tanjit.core.routines import patterns
 from tanjit.core.routines.patterns import LIMIT
-from tanjit.core.types import INT, DType, Layout, Ref, Scalar
+from tanjit.core.types import INT, DType, Layout, Ref
 
 _RECORD, _ZERO = V("%record", "ptr"), literal(0)
 _ANY_STRIDE = Layout(None, unit=False, dense=False)
@@ -254,7 +254,7 @@ def _define(body: Callable[..., Sequence[_Vector]], taken: Record, given: Record
     """The results replace the operands in the record. It gives false for want of memory."""
     vectors = [x for x in given.types if isinstance(x, Ref)]
     f, operands = _Body(w, [x.dtype for x in vectors]), zip(taken.types, taken.load(w, _RECORD))
-    results = body(f, *(x if isinstance(kind, Scalar) else _Vector(w, x, kind.dtype) for kind, x in operands))
+    results = body(f, *(_Vector(w, x, kind.dtype) if isinstance(kind, Ref) else x for kind, x in operands))
     for x in f.scratch:
         heap.release(w, vectors[0], x.held)
     given.store(w, _RECORD, [*(x.held for x in results), YES])

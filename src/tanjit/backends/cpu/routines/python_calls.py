@@ -19,7 +19,15 @@ from tanjit.backends.cpu.entry.unboxing import array_tests, load_geometry
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NO, NULL, YES, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import HEADER, Record, Strided, load_element, packed_strides, spill_element
+from tanjit.backends.llvm.values import (
+    HEADER,
+    KEPT_OBJECT,
+    Record,
+    Strided,
+    load_element,
+    packed_strides,
+    spill_element,
+)
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import traceback_of
 from tanjit.core.nodes import Statement, Value
@@ -105,6 +113,24 @@ def _copied(w: Writer, x: Value, array: V, allocated: Variable) -> Strided:
     return target
 
 
+def _keeper(w: Writer, pair: V, allocated: Variable) -> Strided:
+    kept, size = (w.load(pair, "ptr", py.TUPLE_ITEMS + 8 * k) for k in range(2))
+    header = w.call("tj_allocate", "ptr", CONTEXT, length := w.call("PyLong_AsSsize_t", "i64", size))
+    allocated.set(w.compare("ne", header, NULL))
+    with w.when(allocated.get()):
+        w.call("Py_IncRef", "void", kept)
+        w.store(header, kept, KEPT_OBJECT)
+    return Strided(header, w.offset(header, HEADER), (length,), (literal(1),))
+
+
+def _kept(w: Writer, keeper: Strided) -> V:
+    found = Variable(w, NULL)
+    with w.when(w.compare("ne", keeper.owner, NULL)):
+        found.set(w.load(keeper.owner, "ptr", KEPT_OBJECT))
+    w.call("Py_IncRef", "void", kept := w.select(w.compare("eq", found.get(), NULL), _object(w, None), found.get()))
+    return kept
+
+
 def _fail(w: Writer, gil: V) -> None:
     slots = [w.alloca("ptr") for _ in range(3)]
     w.call("PyErr_Fetch", "void", *slots)
@@ -122,7 +148,9 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     """Calls that take and give the same types share the code that converts them."""
     w, routine = e.w, s["routine"]
     taken, given = (Record([x.type for x in values]) for values in (s.operands, s.results))
-    name = w.module.name_for("call_python", (*taken.types, routine.gives, *given.types))
+    name = w.module.name_for(
+        "call_python", (*taken.types, routine.gives, routine.keeps, routine.takes_kept, *given.types)
+    )
     w.module.helper(name, "i32", _PARAMETERS, functools.partial(_define, s, taken, given), "noinline")
     taken.store(w, record := w.scratch(max(taken.size, given.size)), operands)
     callables = routine.function, routine.conformed, functools.partial(_raise_at, s.position)
@@ -140,7 +168,10 @@ def _define(s: Statement, taken: Record, results: Record, w: Writer) -> None:
     assert isinstance(routine, Python)
     gil = w.call("PyGILState_Ensure", "i32")
     w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
-    boxes = [_boxed(w, x, held) for x, held in zip(s.operands, operands)]
+    boxes = [
+        _kept(w, held) if k < routine.takes_kept else _boxed(w, x, held)
+        for k, (x, held) in enumerate(zip(s.operands, operands))
+    ]
     given, exact = Variable(w, NULL), Variable(w, NO)
     has_room = w.call("tj_has_room_for_python", "i1", literal(0))
     with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), has_room)):
@@ -152,7 +183,7 @@ def _define(s: Statement, taken: Record, results: Record, w: Writer) -> None:
     with w.when(w.compare("ne", given.get(), NULL)):
         with w.when(w.compare("eq", w.load(given.get(), "ptr", py.TYPE), _object(w, tuple))):
             exact.set(w.compare("eq", w.load(given.get(), "i64", py.SIZE), len(routine.gives)))
-        for k, gives in enumerate(routine.gives):
+        for k, gives in list(enumerate(routine.gives))[routine.keeps :]:
             with w.when(exact.get()):
                 exact.set(_is_exact(w, item(k), gives, operands))
         with w.when(w.invert(exact.get())):
@@ -165,9 +196,10 @@ def _define(s: Statement, taken: Record, results: Record, w: Writer) -> None:
         _fail(w, gil)
 
     allocated = Variable(w, YES)
-    values = [
+    values: list[Any] = [_keeper(w, item(0), allocated)] if routine.keeps else []
+    values += [
         _copied(w, x, item(k), allocated) if x.is_memory else load_element(w, w.offset(item(k), py.PAYLOAD), x.dtype)
-        for k, x in enumerate(s.results)
+        for k, x in list(enumerate(s.results))[routine.keeps :]
     ]
     w.call("Py_DecRef", "void", given.get())
     w.call("PyGILState_Release", "void", gil)

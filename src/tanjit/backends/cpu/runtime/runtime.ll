@@ -2,7 +2,8 @@
 ; since fresh pages cost more than the arithmetic on them.
 ;
 ; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it,
-;                     40 the block from the C library that it lies in, 48 whether it has been in the arena, 64 data.
+;                     40 the block from the C library that it lies in, 48 whether it has been in the arena,
+;                     56 a Python object that it keeps alive, 64 data.
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
 ;                     88 depth of calls, 96 to 112 see `draws.ll`, 120, 136 and 144 see `interrupts.ll`,
 ;                     128 where a failed check puts its details, 152 see `stacks.ll`,
@@ -238,6 +239,8 @@ link:
   store ptr %context, ptr %previous.at
   store ptr %head, ptr %next.at
   store ptr null, ptr %object.at
+  %kept.at = getelementptr i8, ptr %buffer, i64 56
+  store ptr null, ptr %kept.at
   store ptr %buffer, ptr %back.at
   store ptr %buffer, ptr %head.at
   call void @add_to(ptr %context, i64 72, i64 %size)
@@ -291,8 +294,19 @@ drop:
 }
 
 define void @tj_free(ptr %context, ptr %buffer) nounwind noinline {
+start:
+  %kept.at = getelementptr i8, ptr %buffer, i64 56
+  %kept = load ptr, ptr %kept.at
   call void @unlink(ptr %context, ptr %buffer)
   call void @recycle(ptr %context, ptr %buffer)
+  %keeps = icmp ne ptr %kept, null
+  br i1 %keeps, label %drop, label %done
+drop:
+  %gil = call i32 @PyGILState_Ensure()
+  call void @Py_DecRef(ptr %kept)
+  call void @PyGILState_Release(i32 %gil)
+  br label %done
+done:
   ret void
 }
 

@@ -30,7 +30,7 @@ def _setattr(m: Machine, x: Term, name: Term, value: Term, /) -> Term:
 
 
 def _assign(m: Machine, x: Term, name: str, value: Term) -> None:
-    if storage.is_instance(x, m) and not (x.source and type(m.inputs.actual.get(x)) in ADOPTED):
+    if storage.is_instance(x, m) and (type(m.inputs.actual.get(x)) not in ADOPTED or hasattr(x.stands_for, "PATTERN")):
         m.call(descriptors.special(m, x, "__setattr__"), name, value)
     elif isinstance(x, Array) and name in ("real", "imag", "flat"):
         if name == "imag" and x.ref.dtype.kind != "c":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.errors import CompileError
+from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import rule_of
 from tanjit.lib.values import Array, Throw, type_name, type_of
 from tanjit.specialize.arrays.forms import items_of
@@ -14,13 +15,18 @@ from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import member_of, owner_of
 from tanjit.specialize.python.object_model.conversions import is_candidate
 from tanjit.specialize.python.object_model.descriptors import special
-from tanjit.specialize.values.objects import DECLINED, Term
+from tanjit.specialize.values.objects import DECLINED, Obj, Term
 
 _DISPATCHED = type(np.concatenate)
 
 
 def intercept(m: Machine, fn: Any, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     """What the operands' own method gives, or `DECLINED` if none has one."""
+    if args and (isinstance(fn, np.ufunc | _DISPATCHED) or rule_of(fn).converts):
+        items = items_of(m, args[0]) if isinstance(fn, _DISPATCHED) else None
+        for x in (*args, *(items or ())):
+            if isinstance(x, Obj) and x.stands_for in ORIGINALS and hasattr(x.stands_for, "in_numpy"):
+                return m.call(special(m, x, "in_numpy"), fn, *args, **keywords)
     if isinstance(fn, np.ufunc):
         return _of_ufunc(m, fn, "__call__", args, keywords)
     if getattr(fn, "__objclass__", None) is np.ufunc and args:

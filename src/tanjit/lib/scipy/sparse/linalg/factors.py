@@ -88,6 +88,12 @@ def parts_of(lu: Any) -> tuple[NDArray, ...]:
     return low.data, low.indices, low.indptr, up.data, up.indices, up.indptr, up.diagonal(), lu.perm_r, lu.perm_c
 
 
+def factors_of(lu: Any) -> Factors:
+    """Of one of SciPy's own."""
+    found = parts_of(lu)
+    return Factors(found[:3], found[3:6], *found[6:])  # type: ignore[arg-type]
+
+
 def _singular(dtype: Any, n: int) -> tuple[Any, ...]:
     empty, order = (np.zeros(0, dtype), np.zeros(0, np.intc), np.zeros(n + 1, np.intc)), np.arange(n, dtype=np.intc)
     return *empty, *empty, np.full(n, np.nan, dtype), order, order, np.True_
