@@ -8,8 +8,8 @@ from tanjit.core.routines import Varies
 from tanjit.lib import derivatives
 from tanjit.lib.conversions import value_of
 from tanjit.lib.registry import declare
-from tanjit.specialize.derivatives import jacobians, marked_loops, sparse_jacobians, vjp
 from tanjit.lib.values import Array, Number, dtype_of
+from tanjit.specialize.derivatives import jacobians, marked_loops, sparse_jacobians, vjp
 from tanjit.specialize.derivatives.custom_rules import stop_gradient
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles

@@ -9,7 +9,7 @@ leave no tape, and it runs only if a derivative passes through.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -26,7 +26,6 @@ from tanjit.specialize.derivatives.custom_rules import compile_rule, packed_para
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Term
-
 
 
 def _detached(b: Builder, x: Value) -> Value:
@@ -77,7 +76,9 @@ def _as_solution(m: Machine, x: Array, residual: Term, solve: Term) -> Term:
     given = Array(packed_parameter(b, body, x.ref)), Number(b.parameter(body, Scalar(BOOL)), weak=True)
     outer, m.derivatives, m.ruled = (m.derivatives, m.ruled), 0, {}
     try:
-        compile_rule(m, body, "a solver that is differentiated, or a function that it calls,", x, lambda: m.call(solve, *given))
+        compile_rule(
+            m, body, "a solver that is differentiated, or a function that it calls,", x, lambda: m.call(solve, *given)
+        )
     finally:
         m.derivatives, m.ruled = outer
     template = _Template(body)

@@ -126,20 +126,22 @@ class GraphSweep(TangentSweep):
         for_each(b, b.shape(max(stored[1:], key=lambda x: x.rank, default=shadow)), add)
 
     def _extern(self, s: Statement) -> None:
-        """Each result of a routine depends on all that it takes."""
+        """Each result of a routine depends on all that it takes. A copy does so element by element on its original."""
         b, routine = self.b, s["routine"]
         self.copy(s)
         active = [(k, x) for k, x in enumerate(s.results) if x in self.activity]
         node = _CONSTANT
-        for x in routine.inputs(s.operands) if active and routine.copies is None else ():
-            if x in self.activity:
+        originals = [s.operands[k] for k in routine.copies or ()]
+        for x in routine.inputs(s.operands) if active else ():
+            if x in self.activity and x not in originals:
                 node = self._joined(node, self._reduced(self._node(x), range(x.rank)) if x.rank else self._node(x))
         for k, x in active:
             dtype = self.activity.derivative_dtype(x)
-            if routine.copies is None:
-                self.set_tangent(x, b.spread(self._in_both_parts(node, dtype), self(x)))
-            else:
-                self.set_tangent(x, self.tangent(s.operands[routine.copies[k]], dtype))
+            found = self._in_both_parts(node, dtype)
+            if originals and originals[k] in self.activity:
+                own = self.tangent(originals[k], dtype)
+                found = own if node is _CONSTANT else self._joined(own, found)
+            self.set_tangent(x, b.spread(found, self(x)))
 
     def _columns(self) -> list[Value]:
         b, nodes = self.b, self.context[0]

@@ -12,8 +12,8 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Fault, literal
 from tanjit.core.nans import forbid_nan
-from tanjit.core.nodes import FALSE, TRUE, Region, Statement, Value, const
-from tanjit.core.routines import Reversal, Varies
+from tanjit.core.nodes import FALSE, Region, Statement, Value, const
+from tanjit.core.routines import Reversal
 from tanjit.core.types import FLOAT
 from tanjit.errors import CompileError
 

@@ -17,7 +17,7 @@ from tanjit.lib.scipy.sparse import kernels
 from tanjit.lib.scipy.sparse.dense_matrices import Matrix, plain
 from tanjit.lib.scipy.sparse.patterns import taken
 from tanjit.lib.signatures import Function, NDArray
-from tanjit.lib.staging import warn_if, known, refuse
+from tanjit.lib.staging import known, refuse, warn_if
 
 COMPILED = True
 FORMATS = ("coo", "csc", "csr", "dia", "lil")

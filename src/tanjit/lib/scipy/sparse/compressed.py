@@ -14,7 +14,7 @@ from tanjit.lib.scipy.sparse.indexing import Indexable
 from tanjit.lib.scipy.sparse.kernels import Entries
 from tanjit.lib.scipy.sparse.patterns import added_at, alike, compress, select, spans, taken
 from tanjit.lib.signatures import NDArray
-from tanjit.lib.staging import warn_if, known, refuse
+from tanjit.lib.staging import known, refuse, warn_if
 
 COMPILED = True
 _MISSING, _REPEATED = -1, -2

@@ -23,7 +23,7 @@ from tanjit.lib.scipy.sparse.coordinates import Vector
 from tanjit.lib.scipy.sparse.families import AsArray
 from tanjit.lib.scipy.sparse.linalg.factors import Factors, factored, factors_of, require_square
 from tanjit.lib.signatures import NDArray
-from tanjit.lib.staging import warn_if, corrected, known
+from tanjit.lib.staging import corrected, known, warn_if
 from tanjit.lib.values import Arg, Array, Num, number
 
 COMPILED = True

@@ -17,7 +17,7 @@ from tanjit.lib.registry import kernel, rewrites
 from tanjit.lib.scipy.sparse.base import Sparse
 from tanjit.lib.scipy.sparse.linalg.direct import compressed, held_arrays
 from tanjit.lib.signatures import NDArray
-from tanjit.lib.staging import warn_if, corrected, known, refuse
+from tanjit.lib.staging import corrected, known, refuse, warn_if
 from tanjit.lib.values import Arg
 
 COMPILED = True
@@ -147,7 +147,9 @@ def _differentiated(A: Any, M: Any, matrices: Any, mode: str, values: NDArray, v
     if order() > 1:
         return x[-1].real.copy(), x[:-1]
     gaps, is_varying = np.diff(np.sort(values)), varies(A._data) | (M is not None and varies(M._data))
-    warn_if(is_varying and np.any(gaps <= np.finfo(values.dtype).eps ** 0.7 * abs(values).max()), _EQUAL, RuntimeWarning)
+    warn_if(
+        is_varying and np.any(gaps <= np.finfo(values.dtype).eps ** 0.7 * abs(values).max()), _EQUAL, RuntimeWarning
+    )
     quotients = (
         (vectors.conj() * (A @ vectors - weighted(vectors) * values)).sum(0).real
     )  # a first derivative needs no solve
