@@ -15,11 +15,12 @@ from tanjit.lib.scipy.sparse.indexing import Indexable
 from tanjit.lib.scipy.sparse.kernels import Entries
 from tanjit.lib.scipy.sparse.patterns import taken
 from tanjit.lib.signatures import Function, NDArray
-from tanjit.lib.staging import refuse
+from tanjit.lib.staging import is_known_empty, refuse, run_time_list
 
 COMPILED = True
-_OWNER, _COLUMN, _LEFT, _RIGHT = range(4)
-"""The fields of a node. Its owner is its row plus one, or zero while the matrix does not store it."""
+_OWNER, _COLUMN, _NEXT, _LEFT, _RIGHT = range(5)
+"""The fields of a node. Its owner is its row plus one, or zero while the matrix does not store it. `_NEXT` chains
+the nodes of a row."""
 
 
 class _Trees:
@@ -32,7 +33,10 @@ class _Trees:
 
     def __init__(self, rows: int, room: int, dtype: Any) -> None:
         self.count = rows + 1
-        self.nodes, self.values = np.zeros((self.count + room, 4), np.int64), np.zeros(self.count + room, dtype)
+        self.nodes, self.values = (
+            np.zeros((self.count + room, _RIGHT + 1), np.int64),
+            np.zeros(self.count + room, dtype),
+        )
 
     def find(self, i: int, j: int) -> tuple[int, int, int]:
         """The node of an entry, with the parent and the side that lead to it."""
@@ -49,6 +53,7 @@ class _Trees:
         if is_stored and not node:
             node, self.count = self.count, self.count + 1
             self.nodes[parent, side], self.nodes[node, _COLUMN] = node, j
+            self.nodes[i, _NEXT], self.nodes[node, _NEXT] = node, self.nodes[i, _NEXT]
         self.nodes[node, _OWNER] = i + 1 if is_stored else 0
         return node
 
@@ -60,16 +65,16 @@ class _Trees:
         return np.flatnonzero(self.nodes[: self.count, _OWNER])
 
     def in_rows(self, rows: NDArray) -> tuple[NDArray, NDArray]:
-        owners, found, k = list(range(len(rows))), rows.tolist(), 0
-        while k < len(found):
-            for side in (_LEFT, _RIGHT):
-                if child := int(self.nodes[found[k], side]):
-                    owners.append(owners[k])
-                    found.append(child)
-            k += 1
-        nodes = np.array(found, np.int64)
-        places = np.flatnonzero(taken(self.nodes[:, _OWNER], nodes))
-        return taken(np.array(owners, np.int64), places), taken(nodes, places)
+        """The entries of these: which row each is in, and its node."""
+        found = run_time_list((0, 0))
+        for k in range(len(rows)):
+            node = int(self.nodes[rows[k], _NEXT])
+            while node:
+                if self.nodes[node, _OWNER]:
+                    found.append((k, node))
+                node = int(self.nodes[node, _NEXT])
+        pairs = np.array(found)[1:]
+        return pairs[:, 0], pairs[:, 1]
 
 
 def _longer(x: NDArray, least: int) -> NDArray:
@@ -147,7 +152,7 @@ class Lists(_Lists):
     def _of_triplets(cls, triplets: Triplets, shape: Shape, dtype: Any, padded: bool) -> Any:
         rows, columns, values = triplets
         trees = _Trees(shape[0], len(values), values.dtype)
-        for k in range(len(values)):
+        for k in () if is_known_empty(values) else range(len(values)):
             trees.values[trees.place(int(rows[k]), int(columns[k]), True)] += values[k]
         return cls(trees, shape)
 
