@@ -13,6 +13,8 @@ from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import List
 
 _PURE = Effect.PURE
+Sources = dict[Value, tuple[Value, Value]]
+"""For each ref that a loop carries, the roots of its first and its next value. A pass may yet edit the loop."""
 
 
 @dataclass(eq=False)
@@ -50,6 +52,7 @@ class Aliases:
     def __init__(self, program: Program) -> None:
         self._classes: dict[Value, AliasClass] = {}
         statements = [s for s in program.walk() if s.op.effect is not _PURE and s.op is not ops.READ]
+        self._sources: Sources = {}
         for statement in statements:
             self._visit(statement)
         parameters = program.main.body.parameters
@@ -86,11 +89,14 @@ class Aliases:
         return [group for x in values if x.is_memory for group in (self[x], *self.contents(x))]
 
     def may_alias(self, a: Value, b: Value) -> bool:
-        return self[a] is self[b] and (self[a].passed or not _distinct(root_of(a), root_of(b), set()))
+        return self[a] is self[b] and (self[a].passed or not _distinct(root_of(a), root_of(b), self._sources, set()))
 
     def _visit(self, s: Statement) -> None:
         if changed := target_of(s):
             self[changed].written = True
+        if s.op is ops.LOOP:
+            carried = (x for x in Loop.of(s).carried if x.parameter.is_memory)
+            self._sources |= {x.parameter: (root_of(x.first), root_of(x.next)) for x in carried}
         if s.op.effect is Effect.CONTROL:
             for source, target in zip(s.body.yields, s.results) if s.op is ops.GRAD else flows(s):
                 if source.is_memory and not source.made_by(ops.UNDEFINED):
@@ -125,7 +131,7 @@ def _merge(a: AliasClass, b: AliasClass) -> None:
         _merge(a.contents.setdefault(k, inner), inner)
 
 
-def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
+def _distinct(a: Value, b: Value, sources: Sources, assumed: set[tuple[Value, Value]]) -> bool:
     """Whether two roots of one class are different buffers wherever both are in scope."""
     if a is b:
         return False
@@ -133,16 +139,14 @@ def _distinct(a: Value, b: Value, assumed: set[tuple[Value, Value]]) -> bool:
     if loop := newer.made_by(ops.LOOP):  # what a loop gives is what it would have taken on one more iteration
         carried = dict(zip(loop.results, loop.body.parameters))
         is_inside = loop.body.encloses(older.region)
-        return not is_inside and _distinct(carried.get(older, older), carried[newer], assumed)
+        return not is_inside and _distinct(carried.get(older, older), carried[newer], sources, assumed)
     if newer.statement:
         return is_fresh(newer.statement)
-    body = newer.region
-    if body is None or not body.repeats or body.parent is None:
+    if newer not in sources:
         return False
     if (older, newer) in assumed:
         return True
     # By induction: distinct on entry, and still distinct after an iteration. So rotated buffers stay apart.
     assumed.add((older, newer))
-    loop = next(s for s in body.parent.statements if body in s.regions)
-    sources = {x.parameter: (root_of(x.first), root_of(x.next)) for x in Loop.of(loop).carried}
-    return all(_distinct(x, y, assumed) for x, y in zip(*(sources.get(z, (z, z)) for z in (older, newer))))
+    before = sources[older] if older.region is newer.region and older in sources else (older, older)
+    return all(_distinct(x, y, sources, assumed) for x, y in zip(before, sources[newer]))

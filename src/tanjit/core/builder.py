@@ -74,6 +74,25 @@ class Builder:
             region.known += ranges.implied(operands[0], True)
         return results
 
+    def keep(self, s: Statement) -> tuple[Value, ...]:
+        """As `perform`, for a statement of the open region that is being built again, and has the same operands."""
+        op, operands, region = s.op, s.operands, self.region
+        is_contextual = op in ops.STORES or (operands and operands[0].is_index)  # it folds by what is known here
+        if is_contextual and (folded := fold(self, op, operands, s.attributes)) is not None:
+            return () if folded is DROP else (folded,)
+        effect = op.effect
+        if effect is _PURE or op is ops.READ:
+            key = op, operands, tuple(s.attributes.items()) if s.attributes else ()
+            found = (region.shared if effect is _PURE else region.loaded).setdefault(key, s.results[0])
+            if found is not s.results[0]:
+                return (found,)
+        elif op is ops.CHECK and not isinstance(s["fault"], Caution):
+            region.known += ranges.implied(operands[0], True)
+        elif effect is _WRITE or effect is _CONTROL:
+            region.loaded.clear()
+        region.statements.append(s)
+        return s.results
+
     def _outermost(self, operands: Sequence[Value]) -> Region:
         target = scope = self.region
         depth = 0

@@ -25,8 +25,8 @@ next_id = itertools.count().__next__
 
 
 class Value:
-    __slots__ = ("__weakref__", "dtype", "extents", "form", "id", "is_index", "is_memory", "is_tensor", "region",
-                 "statement", "type")  # fmt: skip
+    __slots__ = ("__weakref__", "dtype", "extents", "form", "id", "is_index", "is_memory", "is_settled", "is_tensor",
+                 "region", "statement", "type")  # fmt: skip
     dtype: DType
     """Not set for a list."""
     form: Affine
@@ -35,7 +35,7 @@ class Value:
     def __init__(self, type: Type, region: Region | None, extents: tuple[Affine, ...] = ()) -> None:
         self.type, self.region, self.extents = type, region, extents
         self.statement: Statement | None = None
-        self.id = next_id()
+        self.id, self.is_settled = next_id(), False  # ids go up in the order of definition
         # Every pass asks these of every value. Only a list's type is ever changed, and to another list's.
         kind = type.__class__
         self.is_tensor, self.is_memory = kind is Tensor, kind is Ref or kind is List
@@ -176,6 +176,8 @@ class Region:
         self.parameters: list[Value] = []
         self.statements: list[Statement] = []
         self.yields: tuple[Value, ...] = ()
+        self.earlier: list[Statement] | None = None
+        """While a pass builds it again in place, the statements that it had."""
         # What a builder knows at the end of the region.
         self.shared: dict[Any, Value] = {}
         self.loaded: dict[Any, Value] = {}
@@ -185,6 +187,11 @@ class Region:
     def counter(self) -> Value:
         """Of a loop's body."""
         return self.parameters[0]
+
+    @property
+    def given(self) -> list[Statement]:
+        """Its statements as the running pass found them."""
+        return self.statements if self.earlier is None else self.earlier
 
     def walk(self) -> Iterator[Statement]:
         """Every statement, each before those nested in it."""
@@ -268,6 +275,8 @@ class Program:
     """Reductions may be reordered, and arithmetic that decides nothing may be rounded in another way."""
     put_off: Mapping[Rarity, Fault] = field(default_factory=dict)
     """The code that a pass may leave out. In its place goes a check, whose fault has the program compiled again."""
+    is_settled: bool = False
+    """It has been through a pass that `edits`, so the next may build it again in place."""
 
     def functions(self) -> list[Function]:
         return [self.main, *callees(self.main.body)]

@@ -1,4 +1,8 @@
-"""Rebuild a program through the builder. A pass gives `rewrite` a rule, or overrides `Rewriter.statement`."""
+"""Rebuild a program through the builder. A pass gives `rewrite` a rule, or overrides `Rewriter.statement`.
+
+Most passes change little. One that `edits` builds the main function again in place, and keeps each statement whose
+operands stay as they were, which costs a fraction of a copy.
+"""
 
 from __future__ import annotations
 
@@ -9,30 +13,63 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.marks import Marks
-from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, is_const
+from tanjit.core.nodes import TRUE, ZERO, Const, Function, Program, Region, Statement, Value, is_const, next_id
 from tanjit.core.operands import If, Loop
+from tanjit.core.symbolic import ranges
 from tanjit.core.symbolic.affine import Affine, Atom
+from tanjit.core.symbolic.facts import Inequalities
 from tanjit.core.types import copied
 
 
+class _Identity(dict[Value, Value]):
+    def __missing__(self, old: Value) -> Value:
+        return old
+
+
 class Rewriter:
+    edits = False
+    """Then it must not look into a region that it is inside of, but by `Region.given`."""
+    settles = True
+    """All that it emits is as the builder would leave it, so that the next pass may keep it."""
+
     def __init__(self, program: Program, outer: Rewriter | None = None) -> None:
         """With `outer`, it emits another copy of some code where that one has got to."""
         self.program, self.outer = program, outer
         self.b: Builder = outer.b if outer else Builder(program.facts, target=program.target)
         self.old = program.main.body
         """The region that the statement being rewritten comes from."""
-        self.values: dict[Value, Value] = dict(outer.values) if outer else {}
+        self.is_editing = self.edits and program.is_settled and not outer
+        given = outer.values if outer else _Identity() if self.is_editing else {}
+        self.values: dict[Value, Value] = type(given)(given)
         self.functions: dict[Function, Function] = {}
+        self._is_plain = self.is_editing and type(self).__call__ is Rewriter.__call__
+        self._due: Statement | None = None
 
     def run(self) -> Program:
-        return replace(self.program, main=self.function(self.program.main))
+        main = self.program.main
+        if self.is_editing:
+            self.b = Builder(self.program.facts, main.body, self.program.target)
+            self._edit(main.body)
+        else:
+            main = self.function(main)
+        if self.edits:
+            self._renumber(main.body)
+        return replace(self.program, main=main, is_settled=self.edits)
+
+    def _renumber(self, region: Region) -> None:
+        for x in region.parameters:
+            x.id = next_id()
+        for s in region.statements:
+            for inner in s.regions:
+                self._renumber(inner)
+            for x in s.results:
+                x.id, x.is_settled = next_id(), x.is_settled or self.settles
 
     def __call__(self, old: Value) -> Value:
         return old if isinstance(old, Const) else self.values[old]
 
     def all(self, old: Iterable[Value]) -> tuple[Value, ...]:
-        return tuple(map(self.__call__, old))
+        return tuple(map(self.values.__getitem__ if self._is_plain else self.__call__, old))
 
     def integer(self, form: Affine) -> Value:
         """The new value of a form over the old program's atoms."""
@@ -66,11 +103,15 @@ class Rewriter:
     def block(self, region: Region) -> tuple[Value, ...]:
         """Rewrite a region's statements into the open one, and give what it yields."""
         position = self.b.position
-        for statement in region.statements:
-            self.old, self.b.position = region, statement.position
+        for statement in region.given:
+            self.enter(region, statement)
             self.statement(statement)
         self.b.position = position
         return self.all(region.yields)
+
+    def enter(self, region: Region, s: Statement) -> None:
+        """Begin on an old statement of that region."""
+        self.old, self.b.position, self._due = region, s.position, s if self.is_editing else None
 
     def iteration(self, loop: Statement, counter: Value, carried: Sequence[Value]) -> tuple[Value, ...]:
         """Emit the body of an old loop that has no early exit, and give the next carried values."""
@@ -83,12 +124,35 @@ class Rewriter:
     def copy(self, s: Statement) -> tuple[Value, ...]:
         if s.regions:
             results = (self._if if s.op is ops.IF else self._loop if s.op is ops.LOOP else self._grad)(s)
+        elif s.op is ops.CALL:
+            callee = self.function(s["callee"])
+            results = self.b.perform(s.op, *self.all(s.operands), callee=callee)
+        elif (operands := self.all(s.operands)) == s.operands and self._may_keep(s):
+            results = self.b.keep(s)
         else:
-            attributes = {"callee": self.function(s["callee"])} if s.op is ops.CALL else s.attributes
-            results = self.b.perform(s.op, *self.all(s.operands), **attributes)
-        if results:
+            results = self.b.perform(s.op, *operands, **s.attributes)
+        if results and results is not s.results:
             self.bind(s.results, results)
         return results
+
+    def _may_keep(self, s: Statement) -> bool:
+        """Only once, and in its own place."""
+        is_home, self._due = s is self._due and self.old is self.b.region, None
+        return is_home and (not s.results or s.results[0].is_settled)
+
+    def _edit(self, region: Region, known: Iterable[Affine] = ()) -> None:
+        region.earlier, region.statements, region.shared, region.loaded = region.statements, [], {}, {}
+        region.known = Inequalities(region.parent.known if region.parent else None)
+        region.known += known
+        with self.b.inside(region):
+            region.yields = self.block(region)
+        region.earlier = None
+
+    def _kept(self, s: Statement, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+        s.operands = operands
+        self.b.region.statements.append(s)
+        self.b.region.loaded.clear()
+        return s.results
 
     def _if(self, s: Statement) -> tuple[Value, ...]:
         def arm(region: Region) -> tuple[Value, ...]:
@@ -96,21 +160,37 @@ class Rewriter:
             self.b.position = s.position
             return yields
 
-        branch = If.of(s)
-        return self.b.branch(self(branch.condition), lambda: arm(branch.then), lambda: arm(branch.otherwise))
+        (then, otherwise), condition = s.regions, self(If.of(s).condition)
+        if isinstance(condition, Const) or not self._may_keep(s):
+            return self.b.branch(condition, lambda: arm(then), lambda: arm(otherwise))
+        before = (*then.yields, *otherwise.yields)
+        self._edit(then, ranges.implied(condition, True))
+        self._edit(otherwise, ranges.implied(condition, False))
+        self.b.position = s.position
+        if not (then.statements or otherwise.statements) or not _are_alike(before, (*then.yields, *otherwise.yields)):
+            return self.b.choose(condition, then, otherwise)
+        results = self._kept(s, (condition,))
+        return tuple(x if x is y else result for result, x, y in zip(results, then.yields, otherwise.yields))
 
     def _loop(self, s: Statement) -> tuple[Value, ...]:
         b, old, (limit, *first) = self.b, Loop.of(s), self.all(s.operands)
         if is_const(limit, 0):
             return (ZERO, *first)
-        body, carried = b.loop_body(limit), old.carried
-        self.values[old.counter] = body.counter
-        for x, start in zip(carried, first):
-            new = b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, start))
-            self.values[x.parameter] = start if x.next is x.parameter else new
-        with b.inside(body):
-            body.yields = self.block(old.body)
-        iterations, *last = self.close_loop(s, limit, first, body)
+        carried = old.carried
+        if limit is old.limit and self._may_keep(s) and all(map(_starts_alike, old.first, first)):
+            self.values |= {x.parameter: start for x, start in zip(carried, first) if x.next is x.parameter}
+            self._edit(old.body)
+            iterations, *last = self._kept(s, (limit, *first))
+            iterations = b.emit(ew.MAXIMUM, limit, ZERO) if old.body.yields[0] is TRUE else iterations
+        else:
+            body = b.loop_body(limit)
+            self.values[old.counter] = body.counter
+            for x, start in zip(carried, first):
+                new = b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, start))
+                self.values[x.parameter] = start if x.next is x.parameter else new
+            with b.inside(body):
+                body.yields = self.block(old.body)
+            iterations, *last = self.close_loop(s, limit, first, body)
         return (iterations, *(start if x.next is x.parameter else end for x, start, end in zip(carried, first, last)))
 
     def marks(self, loop: Statement) -> Marks:
@@ -125,12 +205,28 @@ class Rewriter:
 
     def _grad(self, s: Statement) -> tuple[Value, ...]:
         b, old, operands = self.b, s.body, self.all(s.operands)
-        body = Region(b.region)
-        self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
-        with b.inside(body):
-            body.yields = self.block(old)
+        if self._may_keep(s) and all(map(_starts_alike, s.operands, operands)):
+            body, before = old, old.yields
+            self._edit(body)
+            if _are_alike(before, body.yields):
+                return self._kept(s, operands)
+        else:
+            body = Region(b.region)
+            self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
+            with b.inside(body):
+                body.yields = self.block(old)
         b.position = s.position
         return b.close_grad(operands, body, **s.attributes)
+
+
+def _starts_alike(old: Value, new: Value) -> bool:
+    """Whether a parameter that was made for one will do for the other."""
+    return old is new or (old.type == new.type and old.extents == new.extents)
+
+
+def _are_alike(old: Sequence[Value], new: Sequence[Value]) -> bool:
+    """Whether the results that were made for some yields will do for others. Nothing is known of a float or a bool."""
+    return all(x is y or not (x.is_memory or x.is_index) for x, y in zip(old, new))
 
 
 Rule = Callable[[Rewriter, Statement], Sequence[Value]]
@@ -143,6 +239,8 @@ def rewrite(program: Program, chosen: Collection[Statement], rule: Rule) -> Prog
 
 
 class _Replace(Rewriter):
+    edits = True
+
     def __init__(self, program: Program, chosen: Collection[Statement], rule: Rule) -> None:
         super().__init__(program)
         self.chosen, self.rule = chosen, rule

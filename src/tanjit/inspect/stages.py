@@ -19,6 +19,7 @@ from tanjit.api.compiled import Call, deep_recursion, signature_of
 from tanjit.api.targets import backend
 from tanjit.backends.cpu.engine import LOCK
 from tanjit.core.nodes import Program
+from tanjit.core.rewrite import Rewriter
 from tanjit.core.typed_ir.export import to_ir
 from tanjit.errors import CompileError
 from tanjit.frontend.lower import lower
@@ -149,15 +150,14 @@ def through_core(compilation: Compilation, *, every_pass: bool = False) -> Core:
             for name, program in pipeline.stages(specialized.program):
                 programs.append((name, program))
                 if name == "typed":
-                    taped = taped_loops(program)
+                    taped, unchecked = taped_loops(program), Rewriter(replace(program, tape_budget=None)).run()
                     keep("typed.ir", program)
                 elif every_pass:
                     keep(f"after-{name}.ir", program, time.perf_counter() - start)
                 start = time.perf_counter()
             keep("optimized.ir", program)
             typed, indexed, checkpointed = map(dict(programs).get, ("typed", "index_short_tapes", "checkpoint_loops"))
-            assert typed
-            plain = programs if typed is checkpointed else list(pipeline.stages(replace(typed, tape_budget=None)))
+            plain = programs if typed is checkpointed else list(pipeline.stages(unchecked))
             programs = programs if indexed is checkpointed else plain
     unfused = next(before for (_, before), (name, _) in itertools.pairwise(programs) if name == "fuse")
     compilation.core = Core(specialized, unfused, programs[-1][1], plain[-1][1], taped)

@@ -25,6 +25,8 @@ def bufferize(program: Program) -> Program:
 
 
 class _Bufferize(Rewriter):
+    edits = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.aliases = Aliases(program)
@@ -87,7 +89,7 @@ class _Bufferize(Rewriter):
         if (expand := x.made_by(ops.EXPAND)) and expand["axes"] == (1, 0):
             return self.b.rearranged(self._as_ref(expand.operands[0], consumer), (1, 0), self.all(expand.operands[1:]))
         if (read := x.statement) and (ref := whole_ref(read, ops.READ)):
-            statements = self.old.statements
+            statements = self.old.given
             between = statements[statements.index(read) : statements.index(consumer)]
             if not any(self.aliases.may_alias(other, ref) for s in between for other in writes(s)):
                 return self(ref)

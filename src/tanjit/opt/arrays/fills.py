@@ -59,6 +59,8 @@ def _is_first_term(s: Statement, fill: _Fill) -> bool:
 
 
 class _Merge(Rewriter):
+    edits = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.aliases = Aliases(program)

@@ -64,6 +64,8 @@ def _fits(s: Statement, body: Region) -> bool:
 
 
 class _Raise(Rewriter):
+    edits = True
+
     def __init__(self, program: Program, candidates: set[Statement]) -> None:
         super().__init__(program)
         self.candidates, self.dependences = candidates, Dependences(program)

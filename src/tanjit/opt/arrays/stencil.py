@@ -45,13 +45,15 @@ class _Term:
 
 
 class _Gather(Rewriter):
+    edits = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.aliases = Aliases(program)
 
     def block(self, region: Region) -> tuple[Value, ...]:
         stencils: list[list[_Term]] = []
-        for s in region.statements:
+        for s in region.given:
             if _is_scatter(s):
                 self._add(stencils, s)
                 continue
@@ -60,7 +62,7 @@ class _Gather(Rewriter):
             for terms in [t for t in stencils if barrier or self.aliases[t[0].ref] in touched]:
                 self._flush(terms)
                 stencils.remove(terms)
-            self.b.position = s.position
+            self.enter(region, s)
             self.copy(s)
         for terms in stencils:
             self._flush(terms)

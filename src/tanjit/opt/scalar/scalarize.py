@@ -58,6 +58,8 @@ def scalarize(program: Program) -> Program:
 
 
 class _Scalarize(Rewriter):
+    edits = True
+
     def __init__(self, program: Program, most: int) -> None:
         super().__init__(program)
         self.most = most
@@ -89,6 +91,9 @@ class _Scalarize(Rewriter):
         return np.array(items, object).reshape(type.shape)
 
     def statement(self, s: Statement) -> None:
+        if type(s.op) is ew.Elementwise and not s.results[0].extents:
+            self.copy(s)
+            return
         b, tensors = self.b, [x for x in (*s.operands, *s.results) if x.is_tensor]
         if (ref := whole_ref(s, *ops.STORES)) and all(map(self._fits, [ref, *tensors])):
             grid = np.broadcast_to(self._grid(Access.of(s).value), ref.ref.shape)  # type: ignore[arg-type]
@@ -99,9 +104,9 @@ class _Scalarize(Rewriter):
                 self.grids[s.result] = grid
             else:
                 self.values[s.result] = np.asarray(grid, object).item()
-        elif s.op is ops.LIST:
+        elif s.op is ops.LIST and self._changes(s.results):
             self.values[s.result] = b.emit(ops.LIST, type=self._retyped(s.result))
-        elif s.op in ops.LIST_ACCESSES:
+        elif s.op in ops.LIST_ACCESSES and self._changes(s.operands[:1]):
             self._list(s)
         else:
             self.copy(s)
@@ -154,6 +159,9 @@ class _Scalarize(Rewriter):
         """For each value, its type if it travels as elements."""
         return [x.ref if x.is_memory and self._dissolves(x.type, self.aliases[x]) else None for x in values]
 
+    def _changes(self, values: Sequence[Value]) -> bool:
+        return any(self._plan(values)) or any(self._retyped(x) != x.type for x in values)
+
     def _split(self, values: Sequence[Value], plan: Sequence[Ref | None]) -> list[Value]:
         return [x for value, type in zip(values, plan) for x in (self._elements(value, type).flat if type else [value])]
 
@@ -162,6 +170,8 @@ class _Scalarize(Rewriter):
         return [self._pack(itertools.islice(rest, static_size(t.shape)), t, t.order) if t else next(rest) for t in plan]
 
     def _if(self, s: Statement) -> tuple[Value, ...]:
+        if not self._changes(s.results):
+            return super()._if(s)
         plan = self._plan(s.results)
 
         def arm(old: Region) -> list[Value]:
@@ -176,6 +186,8 @@ class _Scalarize(Rewriter):
         return [self.b.stand_in(self._retyped(to)) if x.made_by(ops.UNDEFINED) else y for x, y, to in triples]
 
     def _loop(self, s: Statement) -> tuple[Value, ...]:
+        if not self._changes(s.results):
+            return super()._loop(s)
         b, old, (limit, *first) = self.b, Loop.of(s), self._edge(s.operands, self.all(s.operands), s.results)
         plan, body = self._plan(old.parameters), b.loop_body(limit)
         for x, start, type in zip(old.carried, first, plan):

@@ -28,6 +28,8 @@ def forward_stores(program: Program) -> Program:
 
 
 class _Forward(Rewriter):
+    edits = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.aliases = Aliases(program)

@@ -32,10 +32,11 @@ class Activity:
     ) -> None:
         self.aliases, self.body, self._statements, self._outputs = aliases, body, statements, outputs
         self._flows: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
-        self._lists: set[Hashable] = set()
+        self._structural: set[Hashable] = set()
+        """What is active whenever its source is: a list with its fields, and the results of a loop or a call."""
         held = {inner for s in statements if s.marks.held for inner in (s, *s.body.walk())}
         for s in statements:
-            if s not in held or s.op in ops.LIST_ACCESSES:
+            if s not in held or s.op in ops.LIST_ACCESSES or s.op is ops.CALL:
                 self._visit(s)
         self._sources = list(map(aliases.node, sources))
         self._active = self._dependent = reachable(self._sources, self._flows)
@@ -53,7 +54,7 @@ class Activity:
 
     def prune(self) -> Activity:
         """Keep active only what the result needs. A test of convergence then costs a derivative nothing."""
-        kept = self._needed | self._lists
+        kept = self._needed | self._structural
         flows = {x: [y for y in self._flows[x] if y in kept] for x in self._dependent}
         self._active = reachable(self._sources, flows)
         return self
@@ -123,13 +124,14 @@ class Activity:
             for source, target in flows(s):
                 if not target.is_memory:
                     self._flow([source], [target])
+            self._structural.update(() if s.op is ops.IF else s.results)
         elif s.op in ops.LIST_ACCESSES:
             access = ListAccess.of(s)
             for k, item in enumerate(access.record):
                 if self._carries(item.type):
                     field = self.aliases[access.items].holds(k)
                     self._flows[field].append(self.aliases[access.items])
-                    self._lists.add(self.aliases[access.items])
+                    self._structural.add(self.aliases[access.items])
                     if not item.is_memory:
                         self._flows[item if access.stores else field].append(field if access.stores else item)
         elif changed := target_of(s):

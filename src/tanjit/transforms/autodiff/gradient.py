@@ -46,6 +46,8 @@ def expand_outer_gradients(program: Program) -> Program:
 
 
 class _Expand(Rewriter):
+    edits, settles = True, False  # what comes off a tape gets its symbolic form only in the next pass
+
     def __init__(self, program: Program, first_order: bool) -> None:
         super().__init__(program)
         self.dependences, self.first_order = Dependences(program), first_order

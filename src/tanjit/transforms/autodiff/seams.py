@@ -74,6 +74,8 @@ def _tested(s: Statement) -> tuple[Seam, int] | None:
 
 
 class _Seams(Rewriter):
+    edits = True
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         inside = differentiated(program)

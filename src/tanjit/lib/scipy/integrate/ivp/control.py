@@ -12,7 +12,8 @@ from tanjit.lib.signatures import Function, NDArray
 
 COMPILED = True
 EPS = float(np.finfo(float).eps)
-RATES, JACOBIANS, FACTORISATIONS = range(3)
+RATES, JACOBIANS, FACTORISATIONS, _FORCED = range(4)
+_MOST_FORCED = 1000
 _NOISE = 1000 * EPS
 """Of a derivative, as a share of its largest element."""
 _DERIVATIVE_TOLERANCE = 0.03
@@ -31,7 +32,9 @@ class Problem:
     first_step: Any
     max_step: Any
     counts: NDArray
-    """Of `RATES`, `JACOBIANS` and `FACTORISATIONS`."""
+    """Of `RATES`, `JACOBIANS`, `FACTORISATIONS`, and steps that were forced."""
+    forces: bool = False
+    """A step that can't be shorter is taken whatever its error, as it must be at a jump under a tight tolerance."""
     budget: int | None = None
     """The most steps between two times of interest."""
     mesh: NDArray | None = None
@@ -54,6 +57,12 @@ class Problem:
         ahead = np.searchsorted(self.mesh, self.direction * t) + 4
         room = self.mesh[ahead] - self.direction * t if ahead < len(self.mesh) else self.max_step
         return np.minimum(self.max_step, room)
+
+    def judged(self, error: Any, t: Any, h: Any) -> Any:
+        if self.forces and 1 <= error < np.inf and abs(h) < 10 * self.shortest_step(t):
+            self.counts[_FORCED] += 1
+            return np.float64(1e-3) if self.counts[_FORCED] <= _MOST_FORCED else error
+        return error
 
     def after(self, t: Any, length: Any) -> Any:
         later = t + self.direction * length

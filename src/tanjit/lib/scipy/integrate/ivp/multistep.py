@@ -58,7 +58,7 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer, switc
     taylor[0], taylor[1] = p.state, slope
     t, width, length, q, equal_steps = p.start, np.float64(1.0), control.first_step(p, slope, 0.5), 1, 0
     jacobian, factors = system.unset(), system.unfactored(slope.dtype)
-    family, stiff_steps = 0 if switches else 1, 0
+    family, stiff_steps, setbacks = 0 if switches else 1, 0, 0
     wants_jacobian, wants_factors, is_current, is_retry, goes_on = not switches, True, False, False, True
     tolerance = np.float64(0.2) if switches else control.newton_tolerance(p)
     while goes_on:
@@ -71,6 +71,7 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer, switc
         if later != t + p.direction * length:
             equal_steps, wants_factors = 0, True
         h, is_retry = later - t, True
+        q, family = min(max(q, 1), len(taylor) - 1), int(family > 0)  # as they are, but now no index needs a check
         _predict(predicted, taylor, q, h / width)
         gain = gains[family, q]
         if wants_jacobian:  # the very first is at the start, and is not fresh enough to give up on
@@ -87,13 +88,16 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer, switc
             continue
         new = predicted[0] + correction
         weights, leading = p.weights(new, new), factorials[q] * updates[family, q, q]
-        error = errors[family, q] * leading * control.size_of(correction, weights)
+        error = p.judged(errors[family, q] * leading * control.size_of(correction, weights), t, h)
         safety = 0.9 * (2 * _MOST_CORRECTIONS + 1) / (2 * _MOST_CORRECTIONS + min(count, _MOST_CORRECTIONS))
         if switches and not family and (not has_converged or _is_stiff(rate * gain, predicted, weights)):
             stiff_steps += 1
         if not has_converged or not error <= 1:
             factor = control.bounded(safety * error ** (-1 / (q + 1)), 0.2, 1.0) if has_converged else np.float64(0.5)
             length, equal_steps, wants_factors = abs(h) * factor, 0, wants_factors or not has_converged
+            setbacks += 1
+            if switches and setbacks > 1 and q > 1:  # at a high order, each change of step adds to the noise
+                taylor[q], q, wants_factors = 0, q - 1, True
             continue
         for k in range(q + 1):
             taylor[k] = predicted[k] + updates[family, q, k] * correction
@@ -108,7 +112,7 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer, switc
             change = -1 if down >= level and down >= up else 1 if up > level else 0
             _change_order(taylor, family, q, change, correction * leading)
             length *= np.minimum(10.0, safety * np.maximum(np.maximum(down, level), up))
-            q, equal_steps, wants_factors = q + change, 0, True
+            q, equal_steps, setbacks, wants_factors = q + change, 0, 0, True
         previous[:] = correction
         goes_on = observer.accept(t, later, new, copied, later, h, taylor) and bool(later != p.end)
         t = later
@@ -157,7 +161,7 @@ def _is_stiff(reach: Any, taylor: NDArray, weights: tuple[NDArray, ...]) -> bool
 def _change_order(taylor: NDArray, family: int, q: int, change: int, derivative: NDArray) -> None:
     """`derivative` is that of the order after `q`, in units of the step."""
     if change:
-        top = max(q, q + change)
+        top = min(max(q, q + change), len(taylor) - 1)
         share = derivative / np.array(_FACTORIALS)[top] if change > 0 else -taylor[top]
         for k in range(top + 1):
             taylor[k] += np.array(_MONIC)[family, top, k] * share

@@ -59,7 +59,7 @@ def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer) -> bo
             length, wants_jacobian, wants_factors = abs(h) * (0.5 if is_current else 1.0), not is_current, True
             continue
         new = y + increments[2]
-        error = _error(p, solvers[0], t, h, y, new, increments, was_rejected)
+        error = p.judged(_error(p, solvers[0], t, h, y, new, increments, was_rejected), t, h)
         trend = abs(h) / last_length * (last_error / error) ** 0.25 if last_length and error else np.float64(1.0)
         safety = 0.9 * (2 * _MOST_CORRECTIONS + 1) / (2 * _MOST_CORRECTIONS + count)
         factor = safety * np.minimum(1.0, trend) * error**-0.25

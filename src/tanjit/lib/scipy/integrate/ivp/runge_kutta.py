@@ -71,7 +71,7 @@ def integrate(pair: Pair, p: Problem, slope: NDArray, observer: Observer) -> boo
         for k in range(1, len(times) if len(times) == pair.end + 1 or observer.may_keep(later) else pair.end + 1):
             rates[k] = p.rate(t + times[k] * h, y + h * (mixes[k, :k] @ rates[:k]))
         new = y + h * (mixes[pair.end, : pair.end] @ rates[: pair.end])
-        error = _error(pair, h, rates[: pair.end + 1], p.weights(y, new))
+        error = p.judged(_error(pair, h, rates[: pair.end + 1], p.weights(y, new)), t, h)
         length = abs(h) * bounded(0.9 * error**-pair.power, 0.2, 1.0 if is_retry else 10.0)
         is_retry = not error < 1
         if not is_retry:

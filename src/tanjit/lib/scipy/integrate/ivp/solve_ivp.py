@@ -102,14 +102,14 @@ def _problem(
         rates[:] = np.asarray(function(t, y), y.dtype)
         return rates
 
-    counts = np.zeros(3, np.int64)
+    counts = np.zeros(4, np.int64)
     return Problem(
         rate, np.float64(start), np.float64(end), state, rtol, atol, first_step, np.float64(max_step), counts
     )
 
 
-def _tightened(p: Problem) -> None:
-    p.rtol, p.atol = np.maximum(_MARGIN * p.rtol, _LEAST_RTOL), _MARGIN * p.atol
+def _as_for_lsoda(p: Problem) -> None:
+    p.rtol, p.atol, p.forces = np.maximum(_MARGIN * p.rtol, _LEAST_RTOL), _MARGIN * p.atol, True
 
 
 def _name_of(method: Any) -> str:
@@ -186,7 +186,7 @@ def _solve_ivp(
     if options.get("min_step"):
         refuse("`solve_ivp` can't be compiled with `min_step`", "Leave it out.")
     if name == "LSODA":
-        _tightened(p)
+        _as_for_lsoda(p)
     is_banded = options.get("lband") is not None or options.get("uband") is not None
     jac = None if is_banded or name in solving.EXPLICIT else options.get("jac")
     solver = solving.method_for(name, p, _given_jacobian(jac, more, len(p.state)))
@@ -250,7 +250,7 @@ def _odeint(
 
     rtol, atol = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
     p = _problem(function, times[0], times[-1], np.atleast_1d(y0), rtol, atol, None, hmax or np.inf)
-    _tightened(p)
+    _as_for_lsoda(p)
     p.budget = 4 * (mxstep or _ODEINT_STEPS)
     solver = solving.method_for("LSODA", p, None)
     solved = solving.solve(solver, p, times, False, False)

@@ -69,7 +69,7 @@ def solve(
 
 
 def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_states: bool, events: Any) -> Solved:
-    p = replace(p, counts=np.zeros(3, np.int64))
+    p = replace(p, counts=np.zeros_like(p.counts))
     slope = p.rate(p.start, p.state.copy())
     watched = None if events is None else Events(events[0], events[1], events[2], p.start, p.state)
     observer = Observer(p.direction, p.start, p.state, slope, _DEGREES[method.name], wanted, is_dense, watched)
@@ -104,7 +104,7 @@ def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, i
         refuse("a second derivative of a solve of no length can't be compiled", "Leave that solve out.")
     found = jumps.find(p, solved.path, solved.times) if method.has_switches else None
     step = abs(solved.times[1] - start)
-    rest = Problem(p.function, start, end, y, held(p.rtol), held(p.atol), step, held(p.max_step), p.counts)
+    rest = Problem(p.function, start, end, y, held(p.rtol), held(p.atol), step, held(p.max_step), 0 * p.counts, True)
     slope = np.zeros_like(y)
     observer = Observer(direction, start, y, slope, _DEGREES[method.name], wanted, is_dense, None, y)
     for k in range(1 if found is None else len(found.before) + 1):
