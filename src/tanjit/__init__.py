@@ -99,6 +99,7 @@ def _provided(module: str, name: str) -> Any:
 for _module, _names in {
     "frontend.lower": "lower",
     "core.typed_ir.export": "primitives",
+    "api.transforms": "jit",
     "inspect.dump": "dumping",
     "inspect.recompiling": "warn_of_versions warn_of_modules",
 }.items():

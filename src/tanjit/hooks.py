@@ -19,6 +19,8 @@ lower = Hook()
 """From a Python function to its IR, for a dynamo."""
 primitives = Hook()
 """Typed IR's operations by name, for the parser."""
+jit = Hook()
+"""For a part of a rewrite that is compiled apart."""
 dumping = Hook()
 """From a call and a folder to the context in which to compile it."""
 warn_of_versions = Hook()

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tanjit.core.boundary.interface import Plan
-from tanjit.core.boundary.results import assemble
+from tanjit.core.boundary.results import assemble, text
 from tanjit.errors import CompileError, Position
 
 
@@ -64,7 +64,7 @@ MAX_DEPTH = 2000
 
 def _fill(template: Any, numbers: list[Any]) -> Any:
     if isinstance(template, str):
-        return template.format(*numbers)
+        return text(template, *numbers)
     return (
         numbers[template[0]]
         if type(template) is tuple and len(template) == 1 and type(template[0]) is int
@@ -72,9 +72,9 @@ def _fill(template: Any, numbers: list[Any]) -> Any:
     )
 
 
-def literal(text: str) -> str:
-    """A template that gives exactly `text`."""
-    return text.replace("{", "{{").replace("}", "}}")
+def literal(plain: str) -> str:
+    """A template that gives exactly `plain`."""
+    return plain.replace("{", "{{").replace("}", "}}")
 
 
 def traceback_of(position: Position, traceback: TracebackType | None = None) -> TracebackType | None:

@@ -81,6 +81,19 @@ def _probe(b: Builder, x: Array, level: int) -> Array:
     return Array(b.emit(ops.EXTERN, x.ref, routine=Probe(level=level)))
 
 
+def switching(like: NDArray, level: int) -> NDArray:
+    """How near the innermost loop's iteration has come to a switch or a kink that moves along the direction of `probe`.
+
+    That is the largest ratio of a margin's derivative to the margin, or zero. It fills an array `like` this one.
+    """
+    _only_compiled()
+
+
+@emits(switching)
+def _switching(b: Builder, like: Array, level: int) -> Array:
+    return Array(b.emit(ops.EXTERN, like.ref, routine=Probe(level=level, of_switches=True)))
+
+
 def smoothness(f: Function, /, *args: Any) -> tuple[bool, bool]:
     """Whether all that `f(*args)` calls has a derivative, and whether it has switches. The call is not made."""
     _only_compiled()

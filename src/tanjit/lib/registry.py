@@ -38,6 +38,8 @@ class Rule:
 
     passive: bool = False
     """It only moves values about, and so takes a union as it is."""
+    is_final: bool = False
+    """Where it refuses, the library's source would do no better."""
     calls_python: bool = False
     """Python runs it, so a call takes the GIL."""
     converts: bool = False

@@ -135,10 +135,6 @@ def _can_call_python(b: Builder) -> bool:
     return b.target.calls_python
 
 
-def refuse_derivative(cause: str, remedy: str) -> None:
-    """For a function whose steps would give a misleading derivative. The specialiser knows if one is being taken."""
-
-
 def chained(a: Any, b: Any) -> Any:
     """The product of two arrays of one shape, in which zero beats infinity and NaN, as it does in a derivative."""
     return ew.CHAIN.evaluate(a, b)

@@ -17,7 +17,7 @@ from tanjit.analysis.sizes import tiny_loops
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.functions import CpuUnit, FunctionEmitter
 from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
-from tanjit.backends.cpu.routines import blas, draws, lapack, patterns, python_calls, sorts
+from tanjit.backends.cpu.routines import blas, draws, hosted_loops, lapack, patterns, python_calls, sorts
 from tanjit.backends.cpu.runtime import interrupts, stacks
 from tanjit.backends.cpu.simd import vector_loops
 from tanjit.backends.llvm import geometry
@@ -37,6 +37,7 @@ from tanjit.backends.llvm.values import (
 )
 from tanjit.core.nodes import Const, Function, Program, Statement, recursive_functions
 from tanjit.core.routines import Python
+from tanjit.core.routines.conversations import Exchange
 from tanjit.core.routines.draws import Draw
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.routines.patterns import Pattern
@@ -44,6 +45,7 @@ from tanjit.core.routines.sorts import Sort
 
 _ROUTINES = {
     Python: python_calls.emit,
+    Exchange: hosted_loops.emit_exchange,
     Fortran: lapack.emit,
     Draw: draws.emit,
     Sort: sorts.emit,
@@ -89,6 +91,8 @@ class CpuEmitter(FunctionEmitter):
             super().in_turn(statements, step)
 
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
+        if wait := hosted_loops.wait_of(s):
+            return hosted_loops.emit(self, s, wait, first)
         if (
             s.marks.parallel
             and s not in self.unit.tiny

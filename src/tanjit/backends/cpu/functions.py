@@ -28,6 +28,8 @@ class CpuUnit(Unit):
     """The arithmetic that LLVM may contract, or do with a reciprocal."""
     tiny: set[Statement] = field(default_factory=set)
     """The loops that get neither threads nor SIMD, since they are too short to repay the compiling."""
+    hosted: set[Value] = field(default_factory=set)
+    """The handles of the conversations whose loops are called by their solvers."""
     polls: int = 0
     """How many places look for signals so far."""
 

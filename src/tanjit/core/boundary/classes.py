@@ -22,8 +22,8 @@ _OPEN_MODULES = frozenset({"collections", "collections.abc", "contextlib"})
 """Those of the libraries whose classes are compiled as the user's are."""
 _VALUE_MODULES = frozenset({"datetime", "fractions", "packaging.version", "typing"})
 _OPEN_PACKAGES = (
-    "numpy.polynomial", "scipy._lib", "scipy.interpolate", "scipy.optimize", "scipy.signal", "scipy.spatial.transform",
-    "scipy.sparse.linalg._interface", "scipy.special", "scipy.stats",
+    "numpy.polynomial", "scipy._lib", "scipy.integrate._quad_vec", "scipy.interpolate", "scipy.optimize",
+    "scipy.signal", "scipy.sparse.linalg._interface", "scipy.spatial.transform", "scipy.special", "scipy.stats",
 )  # fmt: skip
 _VALUE_CLASSES = frozenset({
     "collections.abc._CallableGenericAlias", "dataclasses.Field", "inspect.Parameter", "inspect.Signature",
@@ -117,7 +117,7 @@ def store(x: Any, name: str, value: Any) -> None:
             x.set(value)
     elif isinstance(x, type):
         type.__setattr__(x, name, value)
-    elif name in slot_names(type(x)):
+    elif hasattr(type(x), "__slots__") and name in slot_names(type(x)):
         object.__delattr__(x, name) if value is UNDEFINED else object.__setattr__(x, name, value)
     elif value is UNDEFINED:
         stored(x, "__dict__").pop(name, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,8 +36,17 @@ def choose(k: int, /, *options: Any) -> Any:
     return options[k]
 
 
+UTF8 = "{0:utf8}"
+"""The template of a string that is made at run time, and held as an array of bytes."""
+
+
+class _Decoding(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return bytes(value).decode() if format_spec == "utf8" else format(value, format_spec)
+
+
 def text(template: str, /, *numbers: Any) -> str:
-    return template.format(*numbers)
+    return _Decoding().format(template, *numbers) if ":utf8}" in template else template.format(*numbers)
 
 
 def read_only(array: Any, /) -> Any:

@@ -145,6 +145,8 @@ class Probe(Identity):
 
     level: int
     """Which of the derivatives round it is meant, from the innermost. If there are fewer, it gives zeros."""
+    of_switches: bool = False
+    """It stands for the fastest relative change of a switch's margin, in the iteration of its loop so far."""
     name: str = "probe"
     gives: tuple[Gives, ...] = ()
     count: int = 1

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from tanjit.lib.derivatives import order
+from tanjit.lib.solvers import if_solved
+
 COMPILED = True
 T = TypeVar("T")
 
@@ -16,6 +19,11 @@ def as_root(found: T, residual: Callable[[T], Any]) -> T:
     Compiled code has `specialize/derivatives/implicit.py` in its place.
     """
     return found
+
+
+def if_converged(root: T, converged: bool) -> T:
+    message = "a derivative is taken through a solve that has failed: start nearer, or allow more iterations"
+    return if_solved(root, converged, message) if order() else root
 
 
 @dataclass

@@ -55,7 +55,7 @@ def _partial(keywords: dict[str, Any], function: Any, *args: Any) -> Any:
     return functools.partial(function, *args, **keywords)
 
 
-class _Handed(Outputs):
+class Handed(Outputs):
     def plan(self, x: Term) -> Plan:
         match x:
             case KnownFunction(itself, source) | objects.Foreign(itself, source):
@@ -114,7 +114,7 @@ def _name(fn: Term) -> str:
 
 
 def call_back(m: Machine, fn: Term, result_like: Term, /, *args: Term) -> Term:
-    handed, name = _Handed(m, by_value=True), _name(fn)
+    handed, name = Handed(m, by_value=True), _name(fn)
     plan = handed.plan((fn, *args))
     if any(isinstance(x.type, List) for x in handed.values):
         raise CompileError("a list of run-time length can't be passed to a callback", "Make an array of it.")

@@ -11,12 +11,10 @@ from tanjit.core.types import FLOAT, is_inexact
 from tanjit.errors import CompileError
 from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
-from tanjit.lib.staging import refuse_derivative
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.fallback import dependences
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
-from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
 from tanjit.specialize.values.columns import as_columns, as_list
 from tanjit.specialize.values.held import is_opaque, is_opaque_constant
@@ -204,9 +202,3 @@ def push_forward(
     pairs = zip(pytrees.selected(m, out), results[len(results) // 2 :], strict=True)
     derivatives = [Array(t) if isinstance(y, Array) else Number(t, is_weak(y)) for y, t in pairs]
     return out, pytrees.replaced(m, out, derivatives, keep=False)
-
-
-@handles(refuse_derivative)
-def _refuse_derivative(m: Machine, cause: str, remedy: str) -> None:
-    if m.derivatives:
-        raise CompileError(cause, remedy)

@@ -18,6 +18,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, ZERO, Function, Program, Region, Statement, Value, next_id
 from tanjit.core.routines import Identity, Routine
+from tanjit.core.routines.conversations import Exchange
 from tanjit.core.types import INT, DType, List, Scalar
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
@@ -107,7 +108,12 @@ def replay(m: Machine, journal: Obj, f: Term, /, *args: Term, **keywords: Term) 
 
 
 def without_effects(m: Machine, what: str, f: Term, /, *args: Term, **keywords: Term) -> Term:
-    def refuse(routine: Routine, _: Sequence[Value]) -> tuple[Value, ...]:
+    outer = m.b.on_effect
+
+    def refuse(routine: Routine, operands: Sequence[Value]) -> tuple[Value, ...]:
+        if isinstance(routine, Exchange):
+            with handling(m, outer):
+                return m.b.perform(ops.EFFECT, *operands, routine=routine)
         cause = f"{what} runs its function more than once, and so would repeat `{routine.name}`"
         raise CompileError(cause, "Do that outside the function, and pass its result in.")
 

@@ -6,10 +6,9 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.builder import Builder
 from tanjit.core.nodes import Op, Value, const
+from tanjit.core.switches import is_switch, outcome_and_margin
 from tanjit.core.types import FLOAT, INT, List, Scalar, is_inexact
 from tanjit.lib import derivatives
 from tanjit.lib.numpy import indexing
@@ -20,26 +19,6 @@ from tanjit.specialize.registry import handles
 from tanjit.specialize.values.columns import as_columns
 from tanjit.specialize.values.objects import Term
 
-_JUMPS = (ew.LESS, ew.LESS_EQUAL, ew.SIGN, ew.SIGNBIT, ew.COPYSIGN)
-_STAIRS = (ew.FLOOR, ew.CEIL, ew.TRUNC, ew.RINT, ew.FLOOR_DIVIDE, ew.REMAINDER, ew.FMOD, ew.CAST)
-_KINKS = (ew.ABSOLUTE, ew.MAXIMUM, ew.MINIMUM)
-
-
-def _is_switch(op: Op, operands: Sequence[Value], attributes: dict[str, Any], kinks: bool) -> bool:
-    if not (op in _JUMPS or op in _STAIRS or (kinks and op in _KINKS)) or operands[0].dtype.kind != "f":
-        return False
-    return any(x.region for x in operands) and (op is not ew.CAST or attributes["dtype"].kind in "iu")
-
-
-def _outcome_and_margin(b: Builder, op: Op, operands: Sequence[Value]) -> tuple[Value, Value]:
-    x, *rest = (b.cast(x, FLOAT) for x in (operands[1:] if op is ew.COPYSIGN else operands))
-    if op in _STAIRS:
-        x = b.emit(ew.DIVIDE, x, *rest) if rest else x
-        x = b.add(x, const(0.5, FLOAT)) if op is ew.RINT else x
-        return b.emit(ew.CEIL if op is ew.CEIL else ew.FLOOR, x), b.subtract(x, b.emit(ew.RINT, x))
-    margin = b.subtract(x, *rest) if rest else x
-    return b.emit(ew.SIGN, margin), margin
-
 
 @handles(derivatives.smoothness, passive=True)
 def _smoothness(m: Machine, f: Term, /, *args: Term) -> tuple[bool, bool]:
@@ -49,7 +28,7 @@ def _smoothness(m: Machine, f: Term, /, *args: Term) -> tuple[bool, bool]:
     opaque = (s for s in trial.statements if s.op in ops.EXTERNS and not s["routine"].pullback)
     is_differentiable = not any(is_inexact(x.type) for s in opaque for x in s.results)
     return is_differentiable, any(
-        _is_switch(s.op, s.operands, s.attributes, m.derivatives > 1) for s in trial.statements
+        is_switch(s.op, s.operands, s.attributes, m.derivatives > 1) for s in trial.statements
     )
 
 
@@ -59,10 +38,10 @@ def _switches(m: Machine, f: Term, kinks: bool, /, *args: Term) -> Term:
     records = b.emit(ops.LIST, type=List((Scalar(INT), Scalar(FLOAT), Scalar(FLOAT))))
 
     def record(op: Op, operands: Sequence[Value], attributes: dict[str, Any]) -> None:
-        if not _is_switch(op, operands, attributes, kinks):
+        if not is_switch(op, operands, attributes, kinks):
             return
         b.on_operation, site = None, const(next(sites))
-        fields = _outcome_and_margin(b, op, operands)
+        fields = outcome_and_margin(b, op, operands)
         if fields[0].rank:
             refs = list(map(b.new, fields))
             indexing.for_each(

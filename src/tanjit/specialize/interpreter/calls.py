@@ -140,7 +140,7 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         return result
     if rule.at_compile_time:
         return call_table(m, fn, args, keywords)
-    if (rule.rewrite or rule.emitter) and (function := source_behind_rule(fn)):
+    if (rule.rewrite or rule.emitter) and not rule.is_final and (function := source_behind_rule(fn)):
         # What a rule refuses, such as a rare option, the library's own source may do.
         from_source = functools.partial(call_source, m, function, public_name(fn), args, keywords)
         return first_of(m, functools.partial(_by_rule, m, fn, rule, args, keywords), from_source)

@@ -112,6 +112,8 @@ class Machine:
     """How many derivatives are being taken of the code at this point."""
     repeats: int = 0
     """It grows with each function that is compiled for a transform which runs it more than once."""
+    unseen: int = 0
+    """How many of the enclosing calls are ones that Python would not have made."""
     ruled: dict[Any, int] = field(default_factory=dict)
     """For each custom rule that is being compiled, how many derivatives may still be taken of a call inside it."""
     loop_start: int = -1

@@ -11,13 +11,14 @@ arguments there are. A probe of a higher level is left for a `grad` further out.
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import replace
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.effects import nested
 from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
-from tanjit.core import ops
+from tanjit.core import ops, switches
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, rewrite
@@ -43,11 +44,28 @@ def _is_probe(s: Statement) -> bool:
     return s.op is ops.EXTERN and isinstance(s["routine"], Probe)
 
 
+def _is_switch(s: Statement) -> bool:
+    return switches.is_switch(s.op, s.operands, s.attributes, kinks=True)
+
+
+def _loop_round(s: Statement) -> Region:
+    region = s.result.region
+    while region and region.parent and not region.repeats:
+        region = region.parent
+    assert region
+    return region
+
+
 def _answer(aliases: Aliases, new: Rewriter, s: Statement) -> tuple[Value, ...]:
     b, old, statements, operands = new.b, s.body, nested(s)[1:], new.all(s.operands)
     variables = old.parameters[: s["count"]]
     probed = [x.operands[0] for x in statements if _is_probe(x) and not x["routine"].level]
+    watched = {
+        _loop_round(x) for x in statements if _is_probe(x) and x["routine"].of_switches and not x["routine"].level
+    }
+    probed += [x for loop in watched for inner in loop.walk() if _is_switch(inner) for x in inner.operands]
     sweep = _Sweep(new, Activity(old, aliases, statements, variables, probed).prune(), Keeping())
+    sweep.watched, sweep.rates = watched, []
     body = Region(b.region)
     sweep.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
     with b.inside(body):
@@ -75,7 +93,30 @@ def _direction(b: Builder, x: Value, place: int) -> Value:
 
 
 class _Sweep(TangentSweep):
+    watched: set[Region]
+    """The bodies of the loops whose switches are probed."""
+    rates: list[Value]
+    """For each of them that is open, a cell with the answer so far."""
+
+    def block(self, region: Region) -> tuple[Value, ...]:
+        outer = self.rates
+        self.rates = [*outer, self.b.new(const(0, FLOAT))] if region in self.watched else outer
+        results = super().block(region)
+        self.rates = outer
+        return results
+
+    def _watch(self, s: Statement) -> None:
+        b, operands, zero = self.b, self.all(s.operands), const(0, FLOAT)
+        margin = switches.outcome_and_margin(b, s.op, operands)[1]
+        change = switches.margin_tangent(b, s.op, operands, list(map(self.tangent, s.operands)))
+        rate = b.emit(ew.DETACH, b.emit(ew.ABSOLUTE, b.emit(ew.DIVIDE, change, margin)))
+        rate = b.where(b.emit(ew.LESS, rate, const(math.inf, FLOAT)), rate, zero)  # a tie says nothing of the others
+        for cell in self.rates:
+            b.write(cell, b.emit(ew.MAXIMUM, b.read(cell), b.reduce(rate, "maximum", range(rate.rank))))
+
     def statement(self, s: Statement) -> None:
+        if self.rates and _is_switch(s) and any(x in self.activity for x in s.operands):
+            self._watch(s)
         if s.op is ops.CHECK:  # one that waits for a derivative is for the real one
             self.copy(s)
         elif not _is_probe(s):
@@ -84,6 +125,8 @@ class _Sweep(TangentSweep):
             routine, (x,) = s["routine"], s.operands
             if routine.level:
                 self.values[s.result] = self.b.emit(s.op, self(x), routine=replace(routine, level=routine.level - 1))
+            elif routine.of_switches:
+                self.values[s.result] = self.b.new(self.b.spread(self.b.read(self.rates[-1]), self(x)))
             else:
                 self.values[s.result] = self.b.new(self.tangent(x))
 

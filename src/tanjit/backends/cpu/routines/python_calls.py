@@ -8,7 +8,7 @@ stays set in the thread while the functions return, and the entry point lets it 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -35,8 +35,10 @@ from tanjit.core.routines import Gives, Python
 from tanjit.core.types import FLOAT, c_order
 from tanjit.errors import Position
 
-_RECORD, _FUNCTION, _CONFORM, _REPORT = (V(f"%{name}", "ptr") for name in ("record", "function", "conform", "report"))
-_PARAMETERS = CONTEXT, _RECORD, _FUNCTION, _CONFORM, _REPORT
+_RECORD, _FUNCTION, _CONFORM, REPORT = (V(f"%{name}", "ptr") for name in ("record", "function", "conform", "report"))
+_PARAMETERS = CONTEXT, _RECORD, _FUNCTION, _CONFORM, REPORT
+Instead = Callable[..., V]
+"""Writes code that takes the place of a routine's function. It gets a writer and the objects, which may be written."""
 
 
 def _raise_at(position: Position, error: BaseException, traceback: TracebackType | None) -> NoReturn:
@@ -46,13 +48,13 @@ def _raise_at(position: Position, error: BaseException, traceback: TracebackType
     raise error.with_traceback(traceback_of(position, traceback))
 
 
-def _object(w: Writer, x: Any) -> V:
+def object_of(w: Writer, x: Any) -> V:
     symbol = w.module.name_for("python", id(x))
     w.module.objects[symbol] = x
     return w.module.external(symbol)
 
 
-def _call(w: Writer, function: V, *args: V) -> V:
+def call_object(w: Writer, function: V, *args: V) -> V:
     vector = w.spill(f"[{len(args)} x ptr]", args)
     return w.call("tj_call_python", "ptr", function, vector, literal(len(args)))
 
@@ -64,22 +66,24 @@ def _strided(w: Writer, array: V, rank: int) -> Strided:
 
 def _view(w: Writer, x: Value, held: Strided) -> V:
     """An array over our memory, or null. It must be dropped before Python can see it."""
-    dtype, geometry = _object(w, x.dtype), w.spill(f"[{2 * x.rank + 1} x i64]", (*held.extents, *held.strides))
+    dtype, geometry = object_of(w, x.dtype), w.spill(f"[{2 * x.rank + 1} x i64]", (*held.extents, *held.strides))
     w.call("Py_IncRef", "void", dtype)
     shape, flags = (literal(x.rank, "i32"), geometry, w.offset(geometry, 8 * x.rank)), literal(py.WRITEABLE, "i32")
-    return w.call("PyArray_NewFromDescr", "ptr", _object(w, np.ndarray), dtype, *shape, held.data, flags, NULL)
+    return w.call("PyArray_NewFromDescr", "ptr", object_of(w, np.ndarray), dtype, *shape, held.data, flags, NULL)
 
 
-def _boxed(w: Writer, x: Value, held: Any) -> V:
-    """A NumPy scalar or a read-only array, or null if there is no memory for it. NumPy's loops take no compiling."""
+def _boxed(w: Writer, x: Value, held: Any, writable: bool) -> V:
+    """A NumPy scalar or a new array, or null if there is no memory for it. NumPy's loops take no compiling."""
     if not x.is_memory:
-        return w.call("PyArray_Scalar", "ptr", spill_element(w, held, x.dtype), _object(w, x.dtype), NULL)
+        return w.call("PyArray_Scalar", "ptr", spill_element(w, held, x.dtype), object_of(w, x.dtype), NULL)
     copy, fortran = Variable(w, NULL), x.rank > 1 and x.ref.order == c_order(x.rank)[::-1]
     with w.when(w.compare("ne", view := _view(w, x, held), NULL)):
         copy.set(w.call("PyArray_NewCopy", "ptr", view, literal(fortran, "i32")))
         w.call("Py_DecRef", "void", view)
-    with w.when(w.compare("ne", array := copy.get(), NULL)):
-        w.store(array, w.binary("and", w.load(array, "i32", py.FLAGS), ~py.WRITEABLE), py.FLAGS)
+    array = copy.get()
+    if not writable:
+        with w.when(w.compare("ne", array, NULL)):
+            w.store(array, w.binary("and", w.load(array, "i32", py.FLAGS), ~py.WRITEABLE), py.FLAGS)
     return array
 
 
@@ -87,8 +91,8 @@ def _is_exact(w: Writer, found: V, gives: Gives, operands: Sequence[Any]) -> V:
     kind = w.load(found, "ptr", py.TYPE)
     if gives.extents is None:  # both kinds of number keep their bits in the same place
         kinds = [gives.dtype.type, *([float] if gives.dtype == FLOAT else [])]
-        return functools.reduce(w.either, (w.compare("eq", kind, _object(w, option)) for option in kinds))
-    exact = Variable(w, w.compare("eq", kind, _object(w, np.ndarray)))
+        return functools.reduce(w.either, (w.compare("eq", kind, object_of(w, option)) for option in kinds))
+    exact = Variable(w, w.compare("eq", kind, object_of(w, np.ndarray)))
     with w.when(exact.get()):
         tests = list(array_tests(w, found, w.load(found, "ptr", py.DESCRIPTOR), len(gives.extents), gives.dtype))
         exact.set(functools.reduce(w.both, tests))
@@ -127,34 +131,38 @@ def _kept(w: Writer, keeper: Strided) -> V:
     found = Variable(w, NULL)
     with w.when(w.compare("ne", keeper.owner, NULL)):
         found.set(w.load(keeper.owner, "ptr", KEPT_OBJECT))
-    w.call("Py_IncRef", "void", kept := w.select(w.compare("eq", found.get(), NULL), _object(w, None), found.get()))
+    w.call("Py_IncRef", "void", kept := w.select(w.compare("eq", found.get(), NULL), object_of(w, None), found.get()))
     return kept
 
 
-def _fail(w: Writer, gil: V) -> None:
+def fail(w: Writer, gil: V) -> None:
     slots = [w.alloca("ptr") for _ in range(3)]
     w.call("PyErr_Fetch", "void", *slots)
     w.call("PyErr_NormalizeException", "void", *slots)
     kind, error, traceback = (w.load(slot, "ptr") for slot in slots)
-    frames = w.select(w.compare("eq", traceback, NULL), _object(w, None), traceback)
-    _call(w, _REPORT, error, frames)
+    frames = w.select(w.compare("eq", traceback, NULL), object_of(w, None), traceback)
+    call_object(w, REPORT, error, frames)
     for x in (kind, error, traceback):
         w.call("Py_DecRef", "void", x)
     w.call("PyGILState_Release", "void", gil)
     w.leave("ret i32 -1")
 
 
-def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
+def reporter(w: Writer, position: Position) -> V:
+    return object_of(w, functools.partial(_raise_at, position))
+
+
+def emit(e: Emitter, s: Statement, operands: Sequence[Any], instead: Instead | None = None) -> list[Any]:
     """Calls that take and give the same types share the code that converts them."""
     w, routine = e.w, s["routine"]
     taken, given = (Record([x.type for x in values]) for values in (s.operands, s.results))
     name = w.module.name_for(
-        "call_python", (*taken.types, routine.gives, routine.keeps, routine.takes_kept, *given.types)
+        "call_python", (*taken.types, routine.gives, routine.keeps, routine.takes_kept, *given.types, instead)
     )
-    w.module.helper(name, "i32", _PARAMETERS, functools.partial(_define, s, taken, given), "noinline")
+    w.module.helper(name, "i32", _PARAMETERS, functools.partial(_define, s, taken, given, instead), "noinline")
     taken.store(w, record := w.scratch(max(taken.size, given.size)), operands)
-    callables = routine.function, routine.conformed, functools.partial(_raise_at, s.position)
-    status = w.call(name, "i32", CONTEXT, record, *(_object(w, x) for x in callables))
+    callables = object_of(w, routine.function), object_of(w, routine.conformed), reporter(w, s.position)
+    status = w.call(name, "i32", CONTEXT, record, *callables)
     with w.when(w.compare("slt", status, 0), likely=False):
         w.leave("ret i32 -1")
     if any(x.is_memory for x in s.results):
@@ -162,38 +170,38 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     return given.load(w, record)
 
 
-def _define(s: Statement, taken: Record, results: Record, w: Writer) -> None:
+def _define(s: Statement, taken: Record, results: Record, instead: Instead | None, w: Writer) -> None:
     """The results replace the operands in the record. It gives -1 if Python raises, and 1 for want of memory."""
     routine, operands = s["routine"], taken.load(w, _RECORD)
     assert isinstance(routine, Python)
     gil = w.call("PyGILState_Ensure", "i32")
     w.call("tj_give_back", "void", CONTEXT)  # Python may want the generator that draws have borrowed
     boxes = [
-        _kept(w, held) if k < routine.takes_kept else _boxed(w, x, held)
+        _kept(w, held) if k < routine.takes_kept else _boxed(w, x, held, bool(instead))
         for k, (x, held) in enumerate(zip(s.operands, operands))
     ]
     given, exact = Variable(w, NULL), Variable(w, NO)
     has_room = w.call("tj_has_room_for_python", "i1", literal(0))
     with w.when(functools.reduce(w.both, (w.compare("ne", x, NULL) for x in boxes), has_room)):
-        given.set(_call(w, _FUNCTION, *boxes))
+        given.set(instead(w, *boxes) if instead else call_object(w, _FUNCTION, *boxes))
 
     def item(k: int) -> V:
         return w.load(given.get(), "ptr", py.TUPLE_ITEMS + 8 * k)
 
     with w.when(w.compare("ne", given.get(), NULL)):
-        with w.when(w.compare("eq", w.load(given.get(), "ptr", py.TYPE), _object(w, tuple))):
+        with w.when(w.compare("eq", w.load(given.get(), "ptr", py.TYPE), object_of(w, tuple))):
             exact.set(w.compare("eq", w.load(given.get(), "i64", py.SIZE), len(routine.gives)))
         for k, gives in list(enumerate(routine.gives))[routine.keeps :]:
             with w.when(exact.get()):
                 exact.set(_is_exact(w, item(k), gives, operands))
         with w.when(w.invert(exact.get())):
             raw = given.get()
-            given.set(_call(w, _CONFORM, raw, *boxes))
+            given.set(call_object(w, _CONFORM, raw, *boxes))
             w.call("Py_DecRef", "void", raw)
     for x in boxes:
         w.call("Py_DecRef", "void", x)
     with w.when(w.compare("eq", given.get(), NULL), likely=False):
-        _fail(w, gil)
+        fail(w, gil)
 
     allocated = Variable(w, YES)
     values: list[Any] = [_keeper(w, item(0), allocated)] if routine.keeps else []

@@ -1,1 +1,1 @@
-"""The root finders of `scipy.optimize`."""
+"""The root finders and the minimisers of `scipy.optimize`."""

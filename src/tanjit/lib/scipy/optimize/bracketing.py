@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
+from tanjit.lib.derivatives import held_call
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.roots import RootResults, as_root
+from tanjit.lib.scipy.roots import RootResults, as_root, if_converged
 from tanjit.lib.signatures import Function
 from tanjit.lib.staging import known
 
@@ -99,17 +100,21 @@ def _solver(name: str, search: Callable[..., Found]) -> Function:
                 raise ValueError(f"The function value at x={x} is NaN; solver cannot continue.")
             return np.float64(y)
 
-        a, b = np.float64(float(a)), np.float64(float(b))
-        fa, fb = value(a), value(b)
-        if fa == 0 or fb == 0:
-            x, iterations, calls, converged = a if fa == 0 else b, 0, 0, True
-        elif (fa < 0) == (fb < 0):
-            raise ValueError("f(a) and f(b) must have different signs")
-        else:
-            x, iterations, calls, converged = search(value, a, fa, b, fb, xtol, rtol, maxiter)
+        def from_bracket(a: float, b: float) -> Found:
+            ends = np.empty(2)
+            for k in range(2):
+                ends[k] = value(b if k else a)
+            fa, fb = ends
+            if fa == 0 or fb == 0:
+                return a if fa == 0 else b, 0, 0, True
+            if (fa < 0) == (fb < 0):
+                raise ValueError("f(a) and f(b) must have different signs")
+            return search(value, a, fa, b, fb, xtol, rtol, maxiter)
+
+        x, iterations, calls, converged = held_call(from_bracket, np.float64(float(a)), np.float64(float(b)))
         if disp and not converged:
             raise RuntimeError(f"Failed to converge after {iterations} iterations.")
-        root = as_root(float(x), lambda x: f(x, *rest))
+        root = if_converged(as_root(float(x), lambda x: f(x, *rest)), converged)
         report = RootResults(root, iterations, calls + 2, bool(converged), name)
         return (root, report) if known(full_output, "`full_output`") else root
 

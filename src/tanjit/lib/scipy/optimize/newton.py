@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.optimize
 
+from tanjit.lib.derivatives import held_call
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.roots import RootResults, as_root
+from tanjit.lib.scipy.roots import RootResults, as_root, if_converged
 from tanjit.lib.signatures import ArrayLike, Function
 from tanjit.lib.staging import known, laid_out
 
@@ -54,10 +55,13 @@ def _newton(
         return np.isclose(new, old, rtol=rtol, atol=tol)
 
     if derivative is None:
-        x, iterations, calls, converged = _secant(f, start[()] * 1.0, x1, close, maxiter, disp)
+        x, iterations, calls, converged = held_call(_secant, f, start[()] * 1.0, x1, close, maxiter, disp)
     else:
-        x, iterations, calls, converged = _tangent(f, derivative, bend, start[()] * 1.0, close, maxiter, disp)
-    root, method = as_root(x, f), "secant" if derivative is None else "newton" if bend is None else "halley"
+        x, iterations, calls, converged = held_call(
+            _tangent, f, derivative, bend, start[()] * 1.0, close, maxiter, disp
+        )
+    root = if_converged(as_root(x, f), converged)
+    method = "secant" if derivative is None else "newton" if bend is None else "halley"
     return (root, RootResults(root, iterations, calls, converged, method)) if full_output else root
 
 

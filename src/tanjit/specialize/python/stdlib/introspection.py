@@ -12,6 +12,7 @@ from tanjit.core.boundary.classes import has_dict, is_users
 from tanjit.core.boundary.interface import Attribute, Entry, Fixed, Keyed, Same
 from tanjit.errors import CompileError
 from tanjit.ir.evaluate import signature_of
+from tanjit.lib import solvers
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw, type_name
 from tanjit.specialize.interpreter.folding import NotConstant, adopted, constant_value
@@ -93,6 +94,15 @@ def _ask(fn: Callable[..., Any], m: Machine, x: Term, /, **options: Term) -> Any
 
 
 declare(inspect.signature, handler=functools.partial(_ask, inspect.signature))
+
+
+@handles(solvers.parameter_names)
+def _parameter_names(m: Machine, f: Term) -> tuple[str, ...]:
+    try:
+        signature = signature_of(f.definition, {}) if type(f) is Func else inspect.signature(_specimen(m, f))
+    except (CompileError, Throw, TypeError, ValueError):
+        return ()
+    return tuple(x.name for x in signature.parameters.values() if x.kind <= x.POSITIONAL_OR_KEYWORD)
 
 
 @handles(inspect.getfullargspec)

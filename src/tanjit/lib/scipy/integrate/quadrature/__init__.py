@@ -1,0 +1,1 @@
+"""Adaptive integrals: `quad` and its kin."""
