@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 import warnings
@@ -87,3 +88,26 @@ def test_a_root_has_its_derivative_in_a_program_that_uses_only_grad(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True, timeout=60)
     assert_allclose(float(done.stdout), 1 / 12)
+
+
+def test_many_unknowns_take_the_sparse_jacobian_or_no_matrix_and_a_sloppy_solver_warns():
+    def residual(x, b, share, _):
+        edged = np.pad(x, 1)
+        return 4 * x - edged[2:] - 0.5 * edged[:-2] + (np.mean(x) if share else 0.0) - b
+
+    def solve(b, share, steps):
+        x = np.zeros_like(b)
+        for _ in range(steps):
+            x -= residual(x, b, share, steps) / 4
+        return x
+
+    def loss(solver, b, share, steps):
+        return np.sum(solver(b, share, steps) ** 2)
+
+    gradient, through_steps = (tj.grad(functools.partial(loss, f)) for f in (tj.implicit(residual, solve), solve))
+    for n, share in ((20_000, False), (20_000, True), (200, True)):
+        b = np.cos(np.arange(n))
+        with warnings.catch_warnings(action="error"):
+            assert_allclose(gradient(b, share, 80), through_steps(b, share, 80), atol=1e-9)
+    with pytest.warns(RuntimeWarning, match="not converged"):
+        gradient(b, False, 2)

@@ -14,28 +14,27 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.lib.derivatives import held, order
 from tanjit.lib.registry import declare
 from tanjit.lib.scipy import roots
 from tanjit.lib.signatures import Function
-from tanjit.lib.staging import chained
-from tanjit.specialize.derivatives import jacobians
-from tanjit.specialize.derivatives.custom_rules import stop_gradient
-from tanjit.specialize.derivatives.requests import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY, WITH_LEAVES, request
+from tanjit.lib.staging import can_call_python, chained, surely_at_most, warn_if
+from tanjit.specialize.derivatives import jacobians, large_roots
+from tanjit.specialize.derivatives.requests import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY, WITH_LEAVES
 
 COMPILED = True
-_HELD = request(stop_gradient)
-_ORDER = request(lambda m: m.derivatives)
-"""The number of derivatives round this place."""
+_MOST_SMALL, _LONGEST_SIDE = 128, 16
+_UNCONVERGED = "the solver of `implicit` has not converged, as its residual shows, so the derivative is off"
 
 
 def implicit(residual: Function, solve: Function, /, *parameters: Any) -> Any:
-    if not _ORDER():
+    if not order():
         return solve(*parameters)
-    return as_root(solve(*_HELD(parameters)), lambda x: residual(x, *parameters))
+    return as_root(solve(*held(parameters)), lambda x: residual(x, *parameters), is_trusted=False)
 
 
-def as_root(found: Any, residual: Function) -> Any:
-    if not _ORDER():
+def as_root(found: Any, residual: Function, is_trusted: bool = True) -> Any:
+    if not order():
         return found
     if len(FLOATS(found)) != len(LEAVES(found)) or not FLOATS(found):
         raise TypeError("the derivative of a root needs a solver that gives floats, or arrays of floats")
@@ -46,13 +45,33 @@ def as_root(found: Any, residual: Function) -> Any:
             raise ValueError(f"a root has {len(x)} real unknowns, and its residual has {len(r)} equations")
         return r
 
-    x = _flattened(_HELD(found))
-    diagonal, matrix = _derivatives(flat, x, _is_one_number(found))
-    for _ in (None,) * _ORDER():
-        r = flat(x)
-        zero = r - _HELD(r)
-        x = (x - (chained(zero, 1 / diagonal) if matrix is None else np.linalg.solve(matrix, zero))).astype(x.dtype)
+    start = _flattened(held(found))
+    if can_call_python() and _is_large(found, len(start)):
+        x, error = large_roots.stepped(flat, start)
+    else:
+        x, error = _stepped(flat, start, _is_one_number(found), is_trusted)
+    if not is_trusted:
+        warn_if(np.any(abs(error) > 1e-3 * np.max(abs(start), initial=0.0) + 1e-6), _UNCONVERGED, RuntimeWarning)
     return _unflattened(x, found)
+
+
+def _is_large(found: Any, size: int) -> bool:
+    """A product of sizes can't be guarded, so a grid goes by its sides."""
+    sides = [n for leaf in FLOATS(found) if np.ndim(leaf) > 1 for n in np.shape(leaf)]
+    return surely_at_most(_MOST_SMALL, size) or any([surely_at_most(_LONGEST_SIDE, n) for n in sides])
+
+
+def _stepped(residual: Function, x: Any, alone: bool, is_trusted: bool) -> Any:
+    """The root with its derivatives, and unless it is trusted Newton's step from it."""
+    diagonal, matrix = _derivatives(residual, x, alone)
+
+    def solve(r: Any) -> Any:
+        return chained(r, 1 / diagonal) if matrix is None else np.linalg.solve(matrix, r)
+
+    for _ in (None,) * order():
+        r = residual(x)
+        x = (x - solve(r - held(r))).astype(x.dtype)
+    return x, None if is_trusted else solve(held(r))
 
 
 declare(roots.as_root, handler=lambda m, found, residual: m.call(as_root, found, residual))
@@ -91,9 +110,9 @@ def _derivatives(residual: Function, x: Any, alone: bool) -> Any:
     def along(direction: Any) -> Any:
         return PUSH_FORWARD(residual, (x,), (direction,), (0,), {})[1]
 
-    diagonal = _HELD(along(np.ones_like(x)))
+    diagonal = held(along(np.ones_like(x)))
     if not alone and _is_coupled(along, x):
-        return diagonal, _HELD(jacobians.jacobian("forward", residual, 0, x))
+        return diagonal, held(jacobians.jacobian("forward", residual, 0, x))
     return diagonal, None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.derivatives import held, held_call, order, smoothness
+from tanjit.lib.derivatives import held, held_call, order, smoothness, varies
 from tanjit.lib.scipy.integrate.ivp import jumps, multistep, radau, runge_kutta
 from tanjit.lib.scipy.integrate.ivp.control import Problem
 from tanjit.lib.scipy.integrate.ivp.linear_systems import system_for
@@ -95,9 +95,9 @@ def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_st
 
 def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, is_dense: bool) -> Path:
     """A path that has the derivatives of the solution, at the times `wanted` or at all."""
-    if solved.status < 0:
-        raise RuntimeError(f"{_FAILED}{solved.times[-1]}")
     start, end, direction, y = solved.times[0], solved.times[-1], solved.path.direction, p.state.copy()
+    if solved.status < 0 and varies(y):
+        raise RuntimeError(f"{_FAILED}{end}")
     if not is_literal(p.start):
         y[:] = _moved(p.function, p.start, y, start - p.start)
     if order() > 1 and start == end:
@@ -114,7 +114,7 @@ def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, i
         if k == 0:
             observer.kept[0][3][1] = slope
         part = replace(rest, start=left, end=right, mesh=direction * solved.times)
-        if left != right and len(y) and not method.integrate(part, slope, observer):
+        if left != right and len(y) and not method.integrate(part, slope, observer) and solved.status >= 0:
             raise RuntimeError(f"the derivatives of this solve can't be followed past t = {observer.times[-1]}")
         if found is not None and k < len(found.before):
             y += jumps.saltation(p.function, found, k, y)
