@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import CellType
 from typing import Any
 
@@ -27,7 +27,7 @@ class Trial:
     reads_changes: bool
     """It may read what this run has changed."""
     gives_mutable: bool
-    statements: list[Statement]
+    statements: list[Statement] = field(default_factory=list, compare=False)
 
 
 def acts(m: Machine, region: Region) -> bool:
