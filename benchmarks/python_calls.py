@@ -32,13 +32,6 @@ def compress(points):
     return size
 
 
-def neighbours(points):
-    tree, total = spatial.cKDTree(points), 0.0
-    for point in points:
-        total += tree.query(point + 0.01)[0]
-    return total
-
-
 def checksum(points):
     total = 0
     for point in points:
@@ -69,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--points must be 4 or more")
     points = np.random.default_rng(0).random((options.points, 3))
     with warnings.catch_warnings(action="ignore", category=tj.PythonCallWarning):
-        results = [measure(f, points) for f in (hull, compress, neighbours, checksum)]
+        results = [measure(f, points) for f in (hull, compress, checksum)]
     columns = {
         "function": [result.kernel for result in results],
         "Python, ms": [tables.number(1e3 * (result.seconds("python") or np.nan)) for result in results],

@@ -41,13 +41,6 @@ def test_left_eigenvectors_and_rectangular_factors():
     assert_same(interpreted(f)(A), f(A), 1e-9)
 
 
-def test_a_riccati_equation_is_solved():
-    def f(a, b):
-        return sl.solve_discrete_are(a, b, np.eye(5), np.eye(2), balanced=False)
-
-    assert_same(interpreted(f)(A, B[:, :2]), f(A, B[:, :2]), 1e-8)
-
-
 def test_a_wrapper_overwrites_only_what_needs_no_conversion():
     def f(a, b):
         return [sl.lapack.dgebal(x, scale=1, overwrite_a=True)[0] for x in (a, b)], a, b

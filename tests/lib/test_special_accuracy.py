@@ -131,6 +131,35 @@ def test_incomplete_gamma_is_flat_in_its_shape_at_the_ends():
     np.testing.assert_allclose(bend(np.array([1.0, 2, 3]), np.zeros(3)), [-1, 1, 0])
 
 
+@pytest.mark.parametrize(
+    ("point", "rtol"),
+    [((1e-5, 2, 0.3), 1e-13), ((3, 1, 0.3), 1e-13), ((2, 3, 0.9), 1e-13), ((40, 50, 0.44), 1e-12),
+     ((1e5, 0.5, 1 - 2e-5), 1e-10), ((0.5, 1e-4, 0.2), 1e-13), ((0.2, 30, 1e-9), 1e-13)],
+)  # fmt: skip
+def test_incomplete_beta_has_its_derivatives_by_the_shapes(point, rtol):
+    for orders in ((1, 0), (0, 1), (2, 1)):
+        exact = mp.diff(lambda a, b: mp.betainc(a, b, 0, point[2], regularized=True), point[:2], orders, h=1e-14)
+        assert special.BY_SHAPES[orders].evaluate(*np.array(point, float)) == pytest.approx(float(exact), rtol, 0)
+
+
+def test_derivatives_by_shapes_go_on_past_the_second():
+    found = slope(slope(slope(sc.gammainc)))(2.0, 3.5), slope(slope(slope(sc.betainc, 1)), 2)(2.0, 3.5, 0.4)
+    beta = mp.diff(lambda *xs: mp.betainc(xs[0], xs[1], 0, xs[2], regularized=True), (2, 3.5, 0.4), (1, 1, 1))
+    np.testing.assert_allclose(found, [float(mp.diff(incomplete, (2, 3.5), (3, 0))), float(beta)], 1e-12)
+
+
+def test_students_distribution_is_smooth_at_its_centre():
+    t = np.array([0.0, 9e-5, -0.4, 30.0])
+    exact = [mp.diff(lambda n: (1 + x * x / n) ** (-(n + 1) / 2) / mp.sqrt(n) / mp.beta(n / 2, 0.5), 2.5) for x in t]
+    np.testing.assert_allclose(slope(slope(sc.stdtr), 1)(np.full(4, 2.5), t), np.array(exact, float), 1e-10)
+
+
+def test_the_faddeeva_function_keeps_its_derivative_far_out():
+    x = np.array([3.0, 21.0, 1e4])
+    exact = [mp.diff(lambda u: mp.exp(-((u + 0.5j) ** 2)) * mp.erfc(0.5 - 1j * u), mp.mpf(u)).real for u in x]
+    np.testing.assert_allclose(slope(lambda x: sc.wofz(x + 0.5j).real)(x), np.array(exact, float), 1e-11)
+
+
 @pytest.mark.parametrize("name", "ijky")
 def test_a_bessel_function_has_eleven_digits_of_its_derivative_by_the_order(name):
     order, x = np.array([[0.5, 1], [2, 1e-6], [0.01, 3], [40, 5], [1, 300], [-2, 0.7]]).T
@@ -141,8 +170,6 @@ def test_a_bessel_function_has_eleven_digits_of_its_derivative_by_the_order(name
 def test_a_derivative_that_we_lack_is_refused_by_name():
     with pytest.raises(tj.CompileError, match=r"(?s)scipy\.special\.hyp1f1.*custom_vjp"):
         slope(sc.hyp1f1)(0.5, 2.0, 1.0)
-    with pytest.raises(tj.CompileError, match=r"(?s)third order.*gammainc.*custom_vjp"):
-        slope(slope(slope(sc.gammainc)))(0.5, 1.0)
 
 
 def test_binomial_coefficient_has_a_slope_where_it_is_zero():

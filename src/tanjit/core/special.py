@@ -15,11 +15,13 @@ import numpy as np
 
 from tanjit.core.elementwise import Elementwise, from_math, row
 from tanjit.core.nodes import CoreError, Op
-from tanjit.core.routines import series
+from tanjit.core.routines import incomplete, series
 from tanjit.core.types import DType
 
 FROM_SCIPY: dict[Op, str] = {}
 """The operations that are a real function of `scipy.special`, with its name."""
+OTHER_LOOPS: dict[Op, tuple[str, str]] = {}
+"""Those that are another loop of one, with its name and NumPy's codes for its operands. The last is the result's."""
 FROM_SERIES: dict[Op, Callable[..., Any]] = {}
 """The operations that are a function of `series`."""
 
@@ -37,6 +39,21 @@ def _scipy(name: str, arity: int) -> Elementwise:
     return op
 
 
+def _loop(name: str, codes: str) -> Elementwise:
+    """As an operand, an order has the dtype of the argument."""
+
+    def evaluate(*xs: Any) -> Any:
+        function = getattr(importlib.import_module("scipy.special"), name)
+        return function(*((x if code == "D" else x.real).astype(code) for x, code in zip(xs, codes))).astype(
+            xs[0].dtype
+        )
+
+    kind = np.dtype(codes[-1]).kind
+    op = row(f"complex_{name}" if kind == "c" else name, len(codes), kind, _COST, evaluate=evaluate)
+    OTHER_LOOPS[op] = name, codes
+    return op
+
+
 def _each(function: Callable[..., Any]) -> Callable[..., Any]:
     def evaluate(*xs: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -45,8 +62,8 @@ def _each(function: Callable[..., Any]) -> Callable[..., Any]:
     return evaluate
 
 
-def _series(name: str, function: Callable[..., Any]) -> Elementwise:
-    op = row(name, 2, "f", _COST, evaluate=_each(functools.partial(function, series.Floats())))
+def _series(name: str, function: Callable[..., Any], arity: int = 2) -> Elementwise:
+    op = row(name, arity, "f", _COST, evaluate=_each(functools.partial(function, series.Floats())))
     FROM_SERIES[op] = function
     return op
 
@@ -87,7 +104,9 @@ J0, J1, Y0, Y1, I0, I1, K0, K1 = (_scipy(kind + order, 1) for kind in "jyik" for
 I0E, I1E, K0E, K1E = (_scipy(name, 1) for name in ("i0e", "i1e", "k0e", "k1e"))
 JV, YV, IV, KV, IVE, KVE = (_scipy(name, 2) for name in ("jv", "yv", "iv", "kv", "ive", "kve"))
 EXP1, EXPI, WRIGHTOMEGA = (_scipy(name, 1) for name in ("exp1", "expi", "wrightomega"))
-BETAINCC, BETAINCINV = (_scipy(name, 3) for name in ("betaincc", "betaincinv"))
+BETAINCC, BETAINCINV, BETAINCCINV = (_scipy(name, 3) for name in ("betaincc", "betaincinv", "betainccinv"))
+GDTR, GDTRC = (_scipy(name, 3) for name in ("gdtr", "gdtrc"))
+COSM1, NDTRI_EXP, POWM1, JVE, YVE = map(_scipy, ("cosm1", "ndtri_exp", "powm1", "jve", "yve"), (1, 1, 2, 2, 2))
 FDTR, FDTRC, FDTRI = (_scipy(name, 3) for name in ("fdtr", "fdtrc", "fdtri"))
 CHDTR, CHDTRC, CHDTRI, STDTR, STDTRIT = (_scipy(name, 2) for name in ("chdtr", "chdtrc", "chdtri", "stdtr", "stdtrit"))
 PDTR, PDTRC, PDTRIK, POCH, OWENS_T = (_scipy(name, 2) for name in ("pdtr", "pdtrc", "pdtrik", "poch", "owens_t"))
@@ -101,9 +120,9 @@ WITHOUT_DERIVATIVE = tuple(
     _scipy(name, arity)
     for arity, names in enumerate(
         (
-            "cosm1 kolmogi kolmogorov ndtri_exp spence zetac",
-            "agm elliprc hyp0f1 jve modstruve pdtri powm1 struve yve",
-            "betainccinv chndtr elliprd elliprf elliprg gdtr gdtrc hyperu lpmv nctdtr nctdtrit voigt_profile",
+            "kolmogi kolmogorov spence zetac",
+            "agm elliprc hyp0f1 modstruve pdtri struve",
+            "chndtr elliprd elliprf elliprg hyperu lpmv nctdtr nctdtrit",
             "elliprj ncfdtr",
         ),
         1,
@@ -112,12 +131,31 @@ WITHOUT_DERIVATIVE = tuple(
 )
 EXPN = _scipy("expn", 2)
 """Its order is a whole number."""
+SPHERICAL = {kind: _loop(f"spherical_{kind}n", "ld") for kind in "jyik"}
+SPHERICAL_SIGNS = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}
+"""Those of the next lower and the next higher order in a derivative."""
+OF_COMPLEX = {
+    name: _loop(name, codes)
+    for codes, names in (
+        ("D", "wofz erf erfc erfcx erfi dawsn gamma loggamma psi exp1 expi"),
+        ("dD", "jv yv iv kv hankel1 hankel2"),
+        ("lD", "spherical_jn spherical_yn spherical_in spherical_kn"),
+    )
+    for name in names.split()
+}
 
 POLYGAMMA = _series("polygamma", series.polygamma)
 BESSEL_I = _series("bessel_i", series.bessel_i)
 GAMMA_DENSITY = _series("gamma_density", series.gamma_density)
-GAMMAINC_DERIVATIVE = _series("gammainc_derivative", functools.partial(series.gammainc_in_shape, False))
-GAMMAINC_CURVATURE = _series("gammainc_curvature", functools.partial(series.gammainc_in_shape, True))
+_MOST_BY_SHAPES = 6
+BY_SHAPES: dict[tuple[int, ...], Op] = {
+    (i,): _series(f"gammainc_{i}", functools.partial(incomplete.gammainc, i)) for i in range(1, _MOST_BY_SHAPES + 1)
+} | {
+    (i, n - i): _series(f"betainc_{i}_{n - i}", functools.partial(incomplete.betainc, (i, n - i)), 3)
+    for n in range(1, _MOST_BY_SHAPES + 1)
+    for i in range(n + 1)
+}
+"""The derivatives of `gammainc` and of `betainc`, by how often each shape is differentiated."""
 
 # These three have the C library's names and special values.
 TGAMMA = row("tgamma", 1, "f", _COST, evaluate=_each(functools.partial(series.Floats().call, "tgamma")))

@@ -51,9 +51,10 @@ def replacement_named(module: str, name: str) -> FunctionType | None:
 
 
 def replacement_of_native(function: object) -> FunctionType | None:
-    """SciPy's ufuncs and its LAPACK name no module."""
-    is_nameless = isinstance(function, np.ufunc) or type(function).__name__ == "fortran"
-    return replacement_named(module_name(function) or "scipy" * is_nameless, qualified_name(function))
+    """SciPy's ufuncs and its Fortran name no module. Most of the latter have "function" in their names."""
+    name, is_fortran = qualified_name(function), type(function).__name__ == "fortran"
+    module = module_name(function) or "scipy" * (is_fortran or isinstance(function, np.ufunc))
+    return replacement_named(module, f"function {name.removeprefix('function ')}" if is_fortran else name)
 
 
 # The array API. `array_namespace` gives NumPy's own for every array that compiled code has.

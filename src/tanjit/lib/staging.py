@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.faults import Caution, literal
+from tanjit.core.faults import Caution, IfActive, literal
 from tanjit.core.types import BOOL, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts
@@ -133,6 +133,22 @@ def can_call_python() -> bool:
 @emits(can_call_python)
 def _can_call_python(b: Builder) -> bool:
     return b.target.calls_python
+
+
+def warn_if_differentiated(condition: Any, x: Any, message: str) -> None:
+    """A `RuntimeWarning` where the condition holds, if a derivative is taken by something that `x` depends on."""
+
+
+@emits(warn_if_differentiated)
+def _warn_if_differentiated(b: Builder, condition: Data, x: Data, message: str) -> None:
+    values = arrays.tensor(b, x, dtype_of(x))
+    is_fine, total = b.emit(ew.NOT, arrays.tensor(b, condition, BOOL)), b.reduce(values, "add", range(values.rank))
+    Builder.perform(b, ops.CHECK, is_fine, total, fault=IfActive(RuntimeWarning, (literal(message),)))
+
+
+def from_source(original: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """A call that is compiled from the library's own source, though the function has a rule."""
+    return original(*args, **keywords)
 
 
 def chained(a: Any, b: Any) -> Any:

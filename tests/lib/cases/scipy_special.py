@@ -2,13 +2,15 @@ import numpy as np
 from lib.harness import Case, complexes, floats, ints
 from scipy import special as sc
 
-import tanjit as tj
-
 X, UNIT = floats(6), floats(6, low=0.05, high=0.95)
 POSITIVE, OTHER = floats(6, low=0.2, high=6, seed=1), floats(6, low=0.2, high=6, seed=2)
 EDGES = np.array([0.0, -0.0, 1, -1, 2, -2, 0.5, -2.5, 30, -30, 800, -800, 1e-300, 1e300, np.inf, -np.inf, np.nan])
 MODEST = EDGES[EDGES != 1e-300]
 PAIRS = np.repeat(EDGES, len(EDGES)), np.tile(EDGES, len(EDGES))
+DERIVED = "nan resized strided empty complex"
+OF_COMPLEX = (sc.wofz, sc.erf, sc.erfc, sc.erfcx, sc.dawsn, sc.gamma, sc.loggamma, sc.exp1)
+BESSEL = (sc.jv, sc.kv, sc.hankel1, sc.hankel2)
+SPHERICAL = (sc.spherical_jn, sc.spherical_yn, sc.spherical_in, sc.spherical_kn)
 
 
 def group(names, *args, grad=True, edges=True):
@@ -37,6 +39,15 @@ def exponential_sums(a):
     return [(f(a.ravel()), f(a, axis=0), f(a, -1)) for f in (sc.logsumexp, sc.softmax, sc.log_softmax)]
 
 
+def of_complex(z):
+    functions = [f(z) for f in OF_COMPLEX if f is not sc.gamma], sc.gamma(z[:5]), [f(1.5, z[:5]) for f in BESSEL]
+    return functions, sc.voigt_profile(z.real, z.imag**2, 0.3), sc.voigt_profile(z.real, 0.0, z.imag**2)
+
+
+def spherical(n, x):
+    return [f(n, x) for f in SPHERICAL], sc.spherical_jn(n, x - x[1], True), sc.spherical_kn(2, x + 1j, derivative=True)
+
+
 CASES = [
     group("expit log_expit erf erfc erfcx ndtr log_ndtr wrightomega", X),
     group("logit erfinv erfcinv ndtri entr", UNIT),
@@ -49,10 +60,15 @@ CASES = [
     group("gammainc gammaincc", POSITIVE, OTHER),
     group("gammaincinv gammainccinv", POSITIVE, UNIT),
     group("jv yv iv kv ive kve", POSITIVE, OTHER, edges=False),
-    group("betainc", POSITIVE, OTHER, UNIT, grad=(2,), edges=False),
+    group("betainc", POSITIVE, OTHER, UNIT, edges=False),
     Case(sc.hyp1f1, lambda a, x: sc.hyp1f1(a, 2.0, x), 0.5, POSITIVE, grad="refused"),
-    Case(sc.betainc, lambda a, x: sc.betainc(a, 2.0, x), 0.5, UNIT, grad="refused"),
-    Case(sc.erf, lambda z: sc.erf(z), complexes(6), raises=tj.CompileError),
+    Case(
+        [*OF_COMPLEX, *BESSEL, sc.voigt_profile],
+        of_complex,
+        complexes(6) * [1, 1, 1, 1, 1, 0.1] + [0, 0, 0, 0, 0, 23],
+        without=DERIVED,
+    ),
+    Case(SPHERICAL, spherical, np.arange(6), 3 * X, without=DERIVED),
     Case(sc.xlogy, lambda x, y: sc.xlogy(x, y), complexes(6), complexes(6, seed=1)),
     Case([sc.expit, sc.gammainc, sc.erfc], into, X, np.zeros((3, 6))),
     Case(sc.gammainc, lambda a, x: (sc.gammainc(a[:, None], x), sc.gammainc(1.5, x[0])), POSITIVE[:3], OTHER[:4]),

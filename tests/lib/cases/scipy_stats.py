@@ -43,8 +43,7 @@ CASES = [
     family("expon", "logpdf pdf cdf sf", X, 0.3, 1.5),
     family("gamma", "logpdf pdf cdf sf", X, 2.2, 0.3, 1.5),
     family("chi2", "logpdf pdf cdf sf", X, 3.0, 0.3, 1.5),
-    family("beta", "logpdf pdf", X, 2.2, 0.7, 0.3, 3.5),
-    family("beta", "cdf", X, 2.2, 0.7, 0.3, 3.5, grad=(0, 3, 4)),
+    family("beta", "logpdf pdf cdf", X, 2.2, 0.7, 0.3, 3.5),
     family("t", "logpdf pdf", X, 4.5, 0.3, 1.5, shapes=(1.0, 101.0, 1e12, np.inf, 0.0, np.nan)),
     family("cauchy", "logpdf pdf cdf sf", X, 0.3, 1.5),
     family("laplace", "logpdf pdf cdf sf", X, 1.3, 1.5),
@@ -55,7 +54,7 @@ CASES = [
     family("nbinom", "logpmf pmf", COUNTS, 2.5, 0.3),
     Case(stats.gamma.logpdf, lambda x, a: stats.gamma.logpdf(x=x, scale=2, a=a), 1.5, 2.5, also=[(np.float32(1), 2)]),
     Case(stats.gamma.logpdf, lambda x: stats.gamma.logpdf(x), X, raises=TypeError),
-    Case(stats.norm, lambda x: stats.norm(x).entropy(), X, raises=tj.CompileError),
+    Case(stats.norm, lambda x: stats.norm(x).rvs(), X, raises=tj.CompileError),
     Case([stats.norm, stats.poisson], frozen, X, 0.4),
     Case(DISTRIBUTIONS, lambda x: [d(x, 0.5).args for d in DISTRIBUTIONS], 1.0),
     Case(

@@ -264,7 +264,7 @@ def test_python_takes_an_object_over_only_in_a_later_iteration():
 def test_python_makes_an_object_whose_stand_in_falls_short():
     def f(x):
         spline = interpolate.CubicSpline(np.arange(4.0), x)
-        return spline(0.5), spline.integrate(0, 2), np.vectorize(np.convolve, signature="(n),(m)->(k)")(x, x)
+        return spline(0.5), spline.roots(), np.vectorize(np.convolve, signature="(n),(m)->(k)")(x, x)
 
     as_in_python(f, (np.arange(4.0) ** 2,))
 
@@ -274,7 +274,7 @@ def test_a_tree_that_is_rebuilt_after_each_move_may_keep_the_positions():
         x = start.copy()
         for _ in range(3):
             tree = spatial.cKDTree(x)
-            nearest = tree.query(x, k=2)[1][:, 1]
+            nearest = tree.query(x, k=2, eps=1e-9)[1][:, 1]
             x += 0.1 * (x[nearest] - x)
         return np.sum(x**2)
 

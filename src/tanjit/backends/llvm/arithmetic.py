@@ -309,7 +309,9 @@ def _complex(w: Writer, op: Op, xs: list[Any], wanted: V | None = None) -> Any:
             size = _complex(w, ew.ABSOLUTE, xs)
             return Complex(*(w.select(_is_zero(w, size), 0, w.binary("div", part, size)) for part in x))
     parts = w.alike(*(part for z in xs for part in z))
-    result = elementary.emit(w, elementary.complex_from_c("c" + c_name(op)), parts, wanted)
+    result = elementary.emit(
+        w, special.ON_DOUBLES.get(op) or elementary.complex_from_c("c" + c_name(op)), parts, wanted
+    )
     if op is ew.POWER:
         trivial = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
         result = [w.select(trivial, one, part) for one, part in zip((1, 0), result)]

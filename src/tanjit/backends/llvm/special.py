@@ -21,16 +21,21 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_C_TYPES = {"l": "Py_ssize_t", "d": "double", "D": "__pyx_t_double_complex"}
 
 
 @functools.cache
-def address(name: str) -> int:
-    """Of the variant on doubles. Cython numbers a function's variants, and names each capsule by its C signature."""
-    arity = getattr(importlib.import_module("scipy.special"), name).nin
-    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
+def address(symbol: str) -> int:
+    """Of a function's variant on doubles, or on the types whose codes follow a dot.
+
+    Cython numbers the variants, and names each capsule by its C signature.
+    """
+    name, _, codes = symbol.partition(".")
+    types = [_C_TYPES[code] for code in codes or "d" * getattr(importlib.import_module("scipy.special"), name).nin]
+    wanted = f"{types[-1]} ({', '.join(types)}, int __pyx_skip_dispatch{', struct ' if 'l' in codes else ')'}".encode()
     exported = importlib.import_module("scipy.special.cython_special").__pyx_capi__
     for spelling in (name, *(f"__pyx_fuse_{k}{name}" for k in range(4))):
-        if spelling in exported and _capsule_name(exported[spelling]) == signature:
+        if spelling in exported and (signature := _capsule_name(exported[spelling])).startswith(wanted):
             return int(_capsule_pointer(exported[spelling], signature))
     raise CompileError(f"this version of SciPy has no `{name}` that native code can call", "Upgrade SciPy.")
 
@@ -78,6 +83,15 @@ def _from_scipy(name: str, w: Writer, *xs: V) -> V:
     return w.call(_PREFIX + name, "double", *xs, literal(0, "i32"), attributes=PURE)
 
 
+def _from_loop(name: str, codes: str, w: Writer, *xs: V) -> V:
+    """A complex number is two of `xs`. The functions with a whole order take a pointer to their options."""
+    is_complex, options = codes[-1] == "D", [V("null", "ptr")] * ("l" in codes)
+    orders, point = (xs[:-2:2], xs[-2:]) if is_complex else (xs[:-1], xs[-1:])
+    orders = tuple(w.convert("fptosi", x, "i64") if code == "l" else x for x, code in zip(orders, codes))
+    result, flags = "{double, double}" if is_complex else "double", (literal(0, "i32"), *options)
+    return w.call(f"{_PREFIX}{name}.{codes}", result, *orders, *point, *flags, attributes=PURE)
+
+
 def _from_series(op: Op, w: Writer, *xs: V) -> V:
     parameters = [V(f"%x{k}", "double") for k in range(len(xs))]
 
@@ -94,6 +108,10 @@ def _scale(w: Writer, x: V, n: V) -> V:
 
 ON_DOUBLES: dict[Op, Elementary] = {
     **{op: Elementary(name, functools.partial(_from_scipy, name)) for op, name in sp.FROM_SCIPY.items()},
+    **{
+        op: Elementary(op.name, functools.partial(_from_loop, name, codes), 1 + (codes[-1] == "D"))
+        for op, (name, codes) in sp.OTHER_LOOPS.items()
+    },
     **{op: Elementary(op.name, functools.partial(_from_series, op)) for op in sp.FROM_SERIES},
     sp.LGAMMA: elementary.from_c("lgamma"),
     sp.NEAREST_REMAINDER: elementary.from_c("remainder"),

@@ -62,35 +62,33 @@ def _even_bernoulli(count: int) -> dict[int, float]:
 _BERNOULLI = _even_bernoulli(9)
 _FAR = 10.0
 """From here on, the asymptotic series in those numbers reach full precision."""
-_NEGLIGIBLE = 2.0**-60
-_HUGE_SHAPE = 1e8
-"""From here on, the series of the incomplete gamma function is long, and two terms in 1/a are as good."""
+NEGLIGIBLE = 2.0**-60
 
 
-def _horner(x: Real, coefficients: Sequence[float]) -> Real:
+def horner(x: Real, coefficients: Sequence[Real]) -> Real:
     return functools.reduce(lambda total, c: total * x + c, coefficients[-2::-1], coefficients[-1])
 
 
-def _cases(m: Arithmetic, *cases: tuple[Any, Lazy], otherwise: Lazy) -> Real:
-    if not cases:
+def cases(m: Arithmetic, *arms: tuple[Any, Lazy], otherwise: Lazy) -> Real:
+    if not arms:
         return otherwise()
-    return m.branch(*cases[0], lambda: _cases(m, *cases[1:], otherwise=otherwise))
+    return m.branch(*arms[0], lambda: cases(m, *arms[1:], otherwise=otherwise))
 
 
-def _digamma_parts(m: Arithmetic, x: Real) -> tuple[Real, Real]:
+def digamma_parts(m: Arithmetic, x: Real) -> tuple[Real, Real]:
     """For x > 0, `far` and `rest` such that digamma is `log(far) - rest`."""
     far, passed = m.iterate(lambda z, _: z < _FAR, lambda z, total: (z + 1, total + 1 / z), x, 0.0)
     r = 1 / (far * far)
-    return far, passed + 0.5 / far + r * _horner(r, [b / n for n, b in _BERNOULLI.items()])
+    return far, passed + 0.5 / far + r * horner(r, [b / n for n, b in _BERNOULLI.items()])
 
 
 def _digamma(m: Arithmetic, x: Real) -> Real:
     def positive(z: Real) -> Real:
-        far, rest = _digamma_parts(m, z)
+        far, rest = digamma_parts(m, z)
         return m.call("log", far) - rest
 
     offset = x - m.call("rint", x)
-    return _cases(
+    return cases(
         m,
         (x > 0, lambda: positive(x)),
         (x == 0, lambda: -1 / x),
@@ -99,7 +97,7 @@ def _digamma(m: Arithmetic, x: Real) -> Real:
     )
 
 
-def _hurwitz(m: Arithmetic, s: Real, x: Real) -> Real:
+def hurwitz(m: Arithmetic, s: Real, x: Real) -> Real:
     """The sum of (x + k)^-s for x > 0: the first terms one by one, and the rest by Euler and Maclaurin."""
     _, head = m.iterate(lambda k, _: k < _FAR, lambda k, total: (k + 1, total + m.call("pow", x + k, -s)), 0.0, 0.0)
     far = x + _FAR
@@ -115,12 +113,12 @@ def polygamma(m: Arithmetic, n: Real, x: Real) -> Real:
     s, sign, below = n + 1, m.call("pow", -1.0, n + 1), m.call("floor", x)
 
     def reflected() -> Real:
-        return _hurwitz(m, s, x - below) + sign * (_hurwitz(m, s, below + 1 - x) - _hurwitz(m, s, 1 - x))
+        return hurwitz(m, s, x - below) + sign * (hurwitz(m, s, below + 1 - x) - hurwitz(m, s, 1 - x))
 
     def zeta() -> Real:
-        return _cases(m, (x > 0, lambda: _hurwitz(m, s, x)), (x == below, lambda: math.inf), otherwise=reflected)
+        return cases(m, (x > 0, lambda: hurwitz(m, s, x)), (x == below, lambda: math.inf), otherwise=reflected)
 
-    return _cases(
+    return cases(
         m,
         (n == 0, lambda: _digamma(m, x)),
         (n > 0, lambda: sign * m.call("tgamma", s) * zeta()),
@@ -128,7 +126,7 @@ def polygamma(m: Arithmetic, n: Real, x: Real) -> Real:
     )
 
 
-def _log_ratio(m: Arithmetic, x: Real, a: Real) -> Real:
+def log_ratio(m: Arithmetic, x: Real, a: Real) -> Real:
     near = m.call("fabs", x - a) < 0.5 * a
     return m.branch(near, lambda: m.call("log1p", (x - a) / a), lambda: m.call("log", x) - m.call("log", a))
 
@@ -142,71 +140,14 @@ def gamma_density(m: Arithmetic, a: Real, x: Real) -> Real:
         return m.branch(half == 0, lambda: 0.0, lambda: m.call("pow", x, a - 1) * half / m.call("tgamma", a) * half)
 
     def by_stirling() -> Real:
-        correction = _horner(1 / (a * a), [b / (n * (n - 1)) for n, b in _BERNOULLI.items()]) / a
-        return m.call("exp", (a - 1) * _log_ratio(m, x, a) - (x - a) - correction) / m.call("sqrt", 2 * math.pi * a)
+        correction = horner(1 / (a * a), [b / (n * (n - 1)) for n, b in _BERNOULLI.items()]) / a
+        return m.call("exp", (a - 1) * log_ratio(m, x, a) - (x - a) - correction) / m.call("sqrt", 2 * math.pi * a)
 
-    return _cases(
+    return cases(
         m,
         ((a > 0) & (x == math.inf), lambda: 0.0),
         ((a >= _FAR) & (x >= 0), by_stirling),
         ((a >= 0) & (x >= 0), small),
-        otherwise=lambda: math.nan,
-    )
-
-
-def gammainc_in_shape(second: bool, m: Arithmetic, a: Real, x: Real) -> Real:
-    """The first or second derivative in `a` of the regularised lower incomplete gamma function."""
-
-    def logarithmic_derivative(shape: Real) -> Real:
-        """That of `gamma_density` in its shape."""
-        far, rest = _digamma_parts(m, shape)
-        return _log_ratio(m, x, far) + rest
-
-    def series(density: Real) -> Real:
-        # The function is the sum of gamma_density(c, x) for c = a + 1, a + 2, ...
-        def step(c: Real, term: Real, derivative: Real, curvature: Real, total: Real) -> Sequence[Real]:
-            total = total + term * (derivative * derivative - curvature if second else derivative)
-            return c + 1, term * x / c, derivative - 1 / c, curvature - 1 / (c * c), total
-
-        start = a + 1, 1.0, logarithmic_derivative(a + 1), _hurwitz(m, 2.0, a + 1) if second else 0.0, 0.0
-        return density / a * x * m.iterate(lambda c, term, *_: term > _NEGLIGIBLE, step, *start)[-1]
-
-    def fraction(density: Real) -> Real:
-        # The complement is x density / f(0), where f(k - 1) = x + 2k - 1 - a + k (a - k) / f(k). It is run backwards
-        # from a depth that is enough: a test of convergence would stop too early at a whole `a`.
-        def step(k: Real, f: Real, df: Real, ddf: Real) -> Sequence[Real]:
-            q = k * (a - k) / f
-            dq = (k - q * df) / f
-            return k - 1, (x - a) + (2 * k - 1) + q, dq - 1, -(2 * dq * df + q * ddf) / f
-
-        depth = m.call("floor", 16 + 140 / x + 12 * m.call("cbrt", a))
-        _, f, df, ddf = m.iterate(lambda k, *_: k > 0, step, depth, (x - a) + (2 * depth + 1), -1.0, 0.0)
-        # log x - digamma(a) is written with its pole apart, which cancels in the second derivative.
-        rest = logarithmic_derivative(a + 1) - df / f
-        curvature = _hurwitz(m, 2.0, a + 1) + ddf / f - (df / f) * (df / f) if second else 0.0
-        return -density * x / f * (rest * (rest + 2 / a) - curvature if second else rest + 1 / a)
-
-    def asymptotic(density: Real) -> Real:
-        # How fast a quantile moves with `a`. The density is not zero, so |u| < 0.004.
-        u = (x - a) / a
-        speed = _horner(u, [1.0, *((-1) ** (k + 1) / (k * (k + 1)) for k in range(1, 7))]) + 1 / (6 * a)
-        change = -(_horner(u, [(-1) ** k / (k + 2) for k in range(6)]) * (1 + u) + 1 / (6 * a)) / a
-        return -density * (speed * logarithmic_derivative(a) + change if second else speed)
-
-    def inside() -> Real:
-        density = gamma_density(m, a, x)
-        return _cases(
-            m,
-            (density == 0, lambda: 0.0),
-            (a > _HUGE_SHAPE, lambda: asymptotic(density)),
-            (x < a + 1, lambda: series(density)),
-            otherwise=lambda: fraction(density),
-        )
-
-    return _cases(
-        m,
-        ((a > 0) & (x > 0) & (a < math.inf), inside),
-        ((a > 0) & (x >= 0) & ((a < math.inf) | (x < math.inf)), lambda: 0.0),
         otherwise=lambda: math.nan,
     )
 
@@ -219,7 +160,7 @@ def bessel_i(m: Arithmetic, n: Real, x: Real) -> Real:
         def step(k: Real, term: Real, total: Real) -> Sequence[Real]:
             return k + 1, term * ratio(k), total + term
 
-        return m.iterate(lambda _, term, total: m.call("fabs", term) > _NEGLIGIBLE * total, step, 1.0, 1.0, 0.0)[-1]
+        return m.iterate(lambda _, term, total: m.call("fabs", term) > NEGLIGIBLE * total, step, 1.0, 1.0, 0.0)[-1]
 
     def near() -> Real:
         first = m.call("pow", size / 2, order) / m.call("tgamma", order + 1)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from tanjit.lib.registry import declare, rewrites
-from tanjit.lib.signatures import ArrayLike, Function
-from tanjit.lib.staging import in_c_order, known, refuse
+from tanjit.lib.registry import declare
+from tanjit.lib.signatures import ArrayLike, Function, NDArray
+from tanjit.lib.staging import axes_of, in_c_order, known, refuse
 
 COMPILED = True
-declare(scipy.fft.next_fast_len, at_compile_time=True)
+declare(*(f for name, f in vars(scipy.fft).items() if name.endswith("_fast_len")), at_compile_time=True)
 
 
 def _operand(x: ArrayLike) -> Any:
@@ -46,19 +46,30 @@ def _over(transform: Function, default: Any) -> Function:
     return rewrite
 
 
+def _opposite(norm: Any) -> Any:
+    return "backward" if norm == "forward" else "forward" if norm in (None, "backward") else norm
+
+
+def _hfftn(x: Any, s: Any, axes: Any, norm: Any) -> Any:
+    return np.fft.irfftn(np.conj(x), s, axes, _opposite(norm))
+
+
+def _ihfftn(x: Any, s: Any, axes: Any, norm: Any) -> Any:
+    return np.conj(np.fft.rfftn(x, s, axes, _opposite(norm)))
+
+
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
     declare(getattr(scipy.fft, _name), rewrite=_along(getattr(np.fft, _name)), calls_python=True)
-for _name in ("fft", "ifft", "rfft", "irfft"):
     for _suffix, _axes in (("2", (-2, -1)), ("n", None)):
-        _ours = _over(getattr(np.fft, _name + _suffix), _axes)
+        _ours = _over({"hfft": _hfftn, "ihfft": _ihfftn}.get(_name) or getattr(np.fft, _name + _suffix), _axes)
         declare(getattr(scipy.fft, _name + _suffix), rewrite=_ours, calls_python=True)
 
 
-def _lines(x: ArrayLike, n: int | None, axis: int) -> Any:
-    """With the axis last, cut or padded to `n`."""
-    x = np.moveaxis(_operand(x), axis, -1)
-    if x.dtype.kind == "c":
-        refuse("a cosine transform of complex numbers can't be compiled", "Transform the parts one by one.")
+# Cosine and sine transforms
+
+
+def _resized(x: NDArray, n: int | None) -> Any:
+    """With the last axis cut or padded to `n`."""
     if (x.shape[-1] if n is None else n) < 1:
         raise ValueError("invalid number of data points specified")
     if n is None:
@@ -68,31 +79,77 @@ def _lines(x: ArrayLike, n: int | None, axis: int) -> Any:
     return lines
 
 
-def _cosine(x: ArrayLike, kind: int, n: int | None, axis: int, norm: str | None, inverse: bool) -> Any:
-    """Types 2 and 3, each of which is the transpose and, but for a factor, the inverse of the other."""
-    if kind not in (2, 3):
-        refuse("only the cosine transforms of types 2 and 3 can be compiled", "Use `np.fft` on the mirrored data.")
-    if norm not in (None, "backward", "ortho", "forward"):
-        raise ValueError('`norm` must be "backward", "ortho" or "forward"')
-    lines = _lines(x, n, axis)
-    k, period = np.arange(lines.shape[-1]), 2 * lines.shape[-1]
-    scale = period**-0.5 if norm == "ortho" else 1 / period if inverse != (norm == "forward") else 1.0
-    turn = np.exp(-1j * np.pi * k / period) * scale
-    if (kind == 2) != inverse:
-        y = (np.fft.rfft(lines, period)[..., :-1] * turn * np.where((k == 0) & (norm == "ortho"), 2**0.5, 2)).real
+def _of_lines(x: NDArray, is_sine: bool, kind: int, power: float, orthogonalize: Any) -> Any:
+    """Each is the sum over `j` of `2 x[j] cos(pi (k + a) (j + b) / half)`, or of the sine, over `(2 half) ** power`.
+
+    A term in which `j + b` is 0 or `half` counts only once.
+    """
+    n, whole = x.shape[-1], int(is_sine)
+    a, b = whole if kind < 3 else 0.5, whole if kind % 2 else 0.5
+    half, k, turn = n + 2 * whole - 1 if kind == 1 else n, np.arange(n), 1j if is_sine else 1.0
+    if half < 1:
+        refuse("a cosine transform of type 1 needs two points", "Pass more.")
+    scale, root = (2.0 * half) ** -power, np.where(orthogonalize, 2**0.5, 1.0)
+    if kind == 3:
+        spectrum = np.zeros((*x.shape[:-1], n + 1), np.complex128)
+        weights = np.where((k + b) % half == 0, root, 1.0) * np.exp(1j * np.pi * a * (k + b) / half)
+        spectrum[..., whole : whole + n] = x * (weights * (scale / turn))
+        return np.fft.irfft(spectrum, 2 * half, norm="forward")[..., :n]
+    if kind == 4:
+        sums = np.fft.fft(x * np.exp(-1j * np.pi * a * k / half), 2 * half)[..., :n]
     else:
-        weights = turn.conj() * np.where((k == 0) & (norm == "ortho"), 2**0.5, 1)
-        y = np.fft.irfft(lines * weights, period, norm="forward")[..., : len(k)]
-    return in_c_order(np.moveaxis(y, -1, axis).astype(lines.dtype))
+        weighted = x * np.where((k + b) % half == 0, root / 2, 1.0) if kind == 1 else x
+        sums = np.fft.rfft(weighted, 2 * half)[..., whole : whole + n]
+    weights = np.where((k + a) % half == 0, 2 / root, 2.0) * np.exp(-1j * np.pi * (k + a) * b / half)
+    return (sums * (weights * (scale * turn))).real
 
 
-@rewrites(scipy.fft.dct)
-def _dct(x: ArrayLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, overwrite_x: Any = False) -> Any:
-    return _cosine(x, known(type, "`type`"), n, axis, norm, False)
-
-
-@rewrites(scipy.fft.idct)
-def _idct(
-    x: ArrayLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, overwrite_x: Any = False
+def _trigonometric(
+    x: ArrayLike, is_sine: bool, inverse: bool, kind: int, lengths: Any, axes: Any, norm: Any, orthogonalize: Any
 ) -> Any:
-    return _cosine(x, known(type, "`type`"), n, axis, norm, True)
+    y, kind = _operand(x), known(kind, "`type`")
+    if kind not in (1, 2, 3, 4) or norm not in (None, "backward", "ortho", "forward"):
+        raise ValueError('`type` must be from 1 to 4, and `norm` "backward", "ortho" or "forward"')
+    kind = 5 - kind if inverse and kind in (2, 3) else kind
+    power = 0.5 if norm == "ortho" else float(inverse != (norm == "forward"))
+    is_complex = y.dtype.kind == "c"
+    orthogonalize = norm == "ortho" if orthogonalize is None or is_complex else bool(orthogonalize)
+    for n, axis in zip(lengths, axes):
+        lines = _resized(np.moveaxis(y, axis, -1), n)
+        parts = _of_lines(
+            np.stack((lines.real, lines.imag)) if is_complex else lines, is_sine, kind, power, orthogonalize
+        )
+        y = np.moveaxis(parts[0] + 1j * parts[1] if is_complex else parts, -1, axis).astype(y.dtype)
+    return in_c_order(y)
+
+
+def _trigonometric_along(is_sine: bool, inverse: bool) -> Function:
+    def rewrite(
+        x: ArrayLike, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None, overwrite_x: Any = False,
+        workers: Any = None, orthogonalize: Any = None,
+    ) -> Any:  # fmt: skip
+        return _trigonometric(x, is_sine, inverse, type, (n,), (axis,), norm, orthogonalize)
+
+    return rewrite
+
+
+def _trigonometric_over(is_sine: bool, inverse: bool) -> Function:
+    def rewrite(
+        x: ArrayLike, type: int = 2, s: Any = None, axes: Any = None, norm: Any = None, overwrite_x: Any = False,
+        workers: Any = None, orthogonalize: Any = None,
+    ) -> Any:  # fmt: skip
+        x, lengths = np.asarray(x), None if s is None else (s,) if np.isscalar(s) else tuple(s)
+        axes = axes_of(x, tuple(range(-len(lengths), 0)) if axes is None and lengths is not None else axes)
+        if not axes:
+            refuse("a transform over no axes can't be compiled", "Leave it out.")
+        if lengths is not None and len(lengths) != len(axes):
+            raise ValueError("when given, axes and shape arguments have to be of the same length")
+        sizes = [None] * len(axes) if lengths is None else [x.shape[k] if n == -1 else n for n, k in zip(lengths, axes)]
+        return _trigonometric(x, is_sine, inverse, type, sizes, axes, norm, orthogonalize)
+
+    return rewrite
+
+
+for _name in ("dct", "idct", "dst", "idst"):
+    for _suffix, _maker in (("", _trigonometric_along), ("n", _trigonometric_over)):
+        declare(getattr(scipy.fft, _name + _suffix), rewrite=_maker("s" in _name, "i" in _name), calls_python=True)

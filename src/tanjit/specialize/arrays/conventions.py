@@ -78,7 +78,8 @@ def _of_distribution(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Key
     x, name = (*args, None, None)[:2]
     if not is_constant(x) or not module_name(type(x)).startswith("scipy.stats._") or not isinstance(name, str):
         return DECLINED
-    if getattr(sys.modules["scipy.stats"], getattr(x, "name", ""), None) is not x or not hasattr(x, name):
+    exported = getattr(x, "name", type(x).__name__.removesuffix("_gen"))
+    if getattr(sys.modules["scipy.stats"], exported, None) is not x or not hasattr(x, name):
         return DECLINED
     value = getattr(x, name)
     if not isinstance(value, MethodType) or value.__self__ is not x:

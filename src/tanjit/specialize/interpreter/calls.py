@@ -24,6 +24,7 @@ from tanjit.ir.function import Closure, IRFunction
 from tanjit.ir.guards import Guarded
 from tanjit.ir.nodes import Definition
 from tanjit.ir.primitive import Primitive
+from tanjit.lib import staging
 from tanjit.lib.python.collections import ORIGINALS, transposed
 from tanjit.lib.python.hashed.mappings import Dict
 from tanjit.lib.registry import NO_RULE, Rule, rule_of
@@ -281,6 +282,13 @@ def _invoke(
 def _is_binding_error(error: TypeError) -> bool:
     phrases = ("() got ", "() takes ", "() missing ")
     return any(phrase in str(error) for phrase in phrases)
+
+
+@handles(staging.from_source, passive=True)
+def _from_source(m: Machine, fn: Callable[..., Any], /, *args: Term, **keywords: Term) -> Term:
+    if (function := source_of(fn)) is None:
+        raise opaque.unknown(fn)
+    return call_source(m, function, public_name(fn), args, keywords)
 
 
 @handles(intrinsics.apply)

@@ -259,11 +259,16 @@ def unify(b: Builder, first: Kind, second: Kind) -> Kind:
         if match is not None:
             options[match] = _merge(b, options[match], new)
             continue
-        clash = next((old for old in options if {_sort(old), _sort(new)} == {"text", "data"}), None)
+        clash = next((old for old in options if _is_text_and_numbers(old, new) or _is_text_and_numbers(new, old)), None)
         if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= _MAX_OPTIONS):
             raise Mismatch(describe(clash or options[0]), describe(new))
         options.append(new)
     return options[0] if len(options) == 1 else UnionKind(tuple(options))
+
+
+def _is_text_and_numbers(first: Kind, second: Kind) -> bool:
+    """A string beside a container is common in options, as where a name stands for a list of settings."""
+    return _sort(first) == "text" and isinstance(family := _family(second), str) and family != "a list"
 
 
 def _sort(kind: Kind) -> str:

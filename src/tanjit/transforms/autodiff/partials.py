@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def _bell(x: Term) -> Term:
     return 2 / math.sqrt(math.pi) * apply(ew.EXP, -x * x)
 
 
-PARTIALS: dict[Op, Callable[..., tuple[Operand | None, ...]]] = {
+PARTIALS: dict[Op, Callable[..., Sequence[Operand | None]]] = {
     ew.ADD: lambda a, b, y: (1, 1),
     ew.SUBTRACT: lambda a, b, y: (1, -1),
     ew.NEGATIVE: lambda x, y: (-1,),

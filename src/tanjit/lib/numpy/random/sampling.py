@@ -196,7 +196,7 @@ _register("uniform", _uniform)
 # Vectors
 
 
-def _vectors(
+def vectors(
     name: str, names: str, vector: str, one: Num, b: Builder, stream: Stream, /, *args: Arg, **keywords: Arg
 ) -> Data:
     given = _bound(name, names.split(), args, keywords)
@@ -210,12 +210,8 @@ def _vectors(
     return _drawn(b, stream, name, given | _sized(shape), [*(shape or ()), *b.shape(components)], one)
 
 
-_register("dirichlet", functools.partial(_vectors, "dirichlet", "alpha size", "alpha", 0.0))
-_register("multinomial", functools.partial(_vectors, "multinomial", "n pvals size", "pvals", 0))
-_register(
-    "multivariate_normal",
-    functools.partial(_vectors, "multivariate_normal", "mean cov size check_valid tol method", "mean", 0.0),
-)
+_register("dirichlet", functools.partial(vectors, "dirichlet", "alpha size", "alpha", 0.0))
+_register("multinomial", functools.partial(vectors, "multinomial", "n pvals size", "pvals", 0))
 
 
 # Choices. NumPy picks positions, and compiled code fetches what is there, so the population has a derivative.

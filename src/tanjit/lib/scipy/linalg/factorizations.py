@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from tanjit.lib.derivatives import order
 from tanjit.lib.numpy.linalg.decompositions import complex_eig
 from tanjit.lib.registry import rewrites
-from tanjit.lib.signatures import ArrayLike
-from tanjit.lib.staging import known, refuse
+from tanjit.lib.scipy.linalg import pencils
+from tanjit.lib.signatures import ArrayLike, MaybeArray
+from tanjit.lib.staging import from_source, known, refuse
 
 COMPILED = True
 
@@ -59,15 +61,26 @@ def _lstsq(
 
 
 @rewrites(scipy.linalg.eigvals)
-def _eigvals(a: ArrayLike, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return complex_eig(_square(a, check_finite), False)[0]
+def _eigvals(a: ArrayLike, b: MaybeArray = None, *, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    return _eig(a, b, right=False, check_finite=check_finite)
 
 
 @rewrites(scipy.linalg.eig)
-def _eig(a: ArrayLike, *, right: bool = True, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    if not known(right, "`right`"):
-        return _eigvals(a, check_finite=check_finite)
-    values, vectors = complex_eig(_square(a, check_finite), True)
+def _eig(
+    a: ArrayLike, b: MaybeArray = None, left: bool = False, right: bool = True, overwrite_a: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True,
+) -> Any:  # fmt: skip
+    left, right, x = bool(known(left, "`left`")), bool(known(right, "`right`")), _square(a, check_finite)
+    if left or b is not None:
+        if not order():
+            return from_source(scipy.linalg.eig, a, b, left=left, right=right, check_finite=check_finite)
+        y = None if b is None else _square(b, check_finite)
+        if x.dtype.char in "fF":
+            refuse("left and generalised eigenvectors have derivatives only in double precision", "Convert the matrix.")
+        return pencils.eig(x, y, left, right)
+    if not right:
+        return complex_eig(x, False)[0]
+    values, vectors = complex_eig(x, True)
     return values, _in_columns(vectors.real if np.isrealobj(a) and np.all(values.imag == 0) else vectors)
 
 

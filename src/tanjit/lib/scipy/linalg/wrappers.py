@@ -1,7 +1,7 @@
 """SciPy's wrappers of LAPACK, on NumPy's LAPACK. `schur`, `qz`, the Riccati solvers and their kin come down to these.
 
 Each takes the arguments of SciPy's, and checks all that the routine would complain of. It brings its own workspace,
-whatever `lwork` says. None has a derivative.
+whatever `lwork` says. Only `gebal` has a derivative.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from tanjit.lib.derivatives import held, order
 from tanjit.lib.internals import replaces
 from tanjit.lib.numpy.linalg.lapack_calls import INTEGER, fortran
 from tanjit.lib.registry import F, declare
@@ -148,8 +149,22 @@ def _lwork(name: str, dtype: Any, n: int, *args: Any, **options: Any) -> Any:
 def _gebal(name: str, dtype: Any, a: ArrayLike, scale: Any = 0, permute: Any = 0, overwrite_a: Any = 0) -> Any:
     n, x = _squares(dtype, a)
     job = "NSPB"[bool(known(scale, "`scale`")) + 2 * bool(known(permute, "`permute`"))]
-    x, low, high, factors, info = fortran(name, job, n, x, n, (INTEGER,), (INTEGER,), (_real(dtype), n))
-    return _stored(x, a, overwrite_a), int(low) - 1, int(high) - 1, factors, info
+    y, low, high, factors, info = fortran(name, job, n, held(x), n, (INTEGER,), (INTEGER,), (_real(dtype), n))
+    if order():
+        y[...] = _balanced(x, int(low) - 1, int(high), factors)
+    return _stored(y, a, overwrite_a), int(low) - 1, int(high) - 1, factors, info
+
+
+def _balanced(a: NDArray, start: int, end: int, factors: NDArray) -> Any:
+    """The factors between those ends are powers of two, which a small change leaves as they are. The rest are rows."""
+    n = len(a)
+    rows, scales = np.arange(n), np.ones_like(factors)
+    for step in range(n - end + start):
+        k = n - 1 - step if step < n - end else step - (n - end)
+        other = int(factors[k]) - 1
+        rows[k], rows[other] = rows[other], rows[k]
+    scales[start:end] = factors[start:end]
+    return a[rows[:, None], rows] * (scales / scales[:, None])
 
 
 def _ends(n: int, lo: int, hi: int | None) -> tuple[int, int]:
@@ -233,6 +248,14 @@ def _gees(
             refuse("the Schur form was not found", _REMEDY)
         x, vectors, values, leading, info = _sorted(name[0] + "trsen", select, x, vectors, values, _job(compute_v))
     return _stored(x, a, overwrite_a), leading, *values, vectors, _advice(dtype, n), info
+
+
+def schur_factors(a: NDArray) -> tuple[Any, Any]:
+    """The form and the vectors of a float64 or complex128 matrix."""
+    form, *_, vectors, _, info = _gees("zgees" if a.dtype.kind == "c" else "dgees", a.dtype, bool, a)
+    if info:
+        raise np.linalg.LinAlgError("Schur form not found. Possibly ill-conditioned.")
+    return form, vectors
 
 
 def _chosen(select: Function, values: Any) -> Any:
@@ -404,10 +427,10 @@ def _lu(a: NDArray, square: NDArray, rows: NDArray, permute_l: bool) -> None:
         name = "sdcz"["fdFD".index(a.dtype.char)] + "getrf"
         both, swaps, _ = fortran(name, m, n, a, m, (INTEGER, k))
         swaps = swaps.astype(np.int32) - 1
-    order = np.arange(m)
+    moved = np.arange(m)
     for i, j in enumerate(swaps):
-        order[i], order[j] = order[j], order[i]
-    rows[order] = np.arange(m)
+        moved[i], moved[j] = moved[j], moved[i]
+    rows[moved] = np.arange(m)
     lower, upper = np.tril(both[:, :k], -1) + np.eye(m, k, dtype=a.dtype), np.triu(both[:k])
     if known(permute_l, "`permute_l`"):
         lower = lower[rows]

@@ -97,3 +97,35 @@ def _convolve2d(image: NDArray, kernel: NDArray, flip: int, mode: int, boundary:
         for j in range(n):
             out += taps[i, j] * padded[i : i + len(out), j : j + out.shape[1]]
     return out
+
+
+@replaces("scipy", "_sigtools._correlateND")
+def _correlate(x: NDArray, kernel: NDArray, out: NDArray, mode: int) -> Any:
+    """`mode` is valid, same or full from 0. For the last two, SciPy has put zeros after `x`."""
+    if out.dtype.kind == "b" or not x.size or not kernel.size:
+        refuse("it compiles only for numbers, in arrays that are not empty", "Convert them to floats.")
+    padded = np.pad(x, [((0, n // 2, n - 1)[mode], 0) for n in kernel.shape])
+    total = np.zeros(out.shape, np.result_type(x, kernel))
+    for at in np.ndindex(kernel.shape):
+        total += np.conj(kernel[at]) * padded[tuple([slice(k, k + n) for k, n in zip(at, out.shape)])]
+    return total
+
+
+@replaces("scipy", "_upfirdn_apply._output_len")
+def _resampled_length(taps: int, n: int, up: int, down: int) -> int:
+    return ((n - 1) * up + taps - 1) // down + 1
+
+
+@replaces("scipy", "_UpFIRDn.apply_filter")
+def _resampled(self: Any, x: NDArray, axis: int = -1, mode: str = "constant", cval: float = 0) -> Any:
+    """SciPy has stored the taps of each phase in turn, backwards."""
+    if mode != "constant" or cval != 0 or not x.size:
+        refuse("it compiles only with zeros past the ends of a signal that is not empty", "Pad it first.")
+    phases, lines = self._h_trans_flip.reshape(self._up, -1), np.moveaxis(x, axis, -1).astype(self._output_type)
+    times = np.arange(_resampled_length(self._h_len_orig, lines.shape[-1], self._up, self._down)) * self._down
+    width, starts, phase = phases.shape[1], times // self._up, times % self._up
+    padded = np.pad(lines, [(0, 0)] * (x.ndim - 1) + [(width - 1, width)])
+    total = np.zeros((*lines.shape[:-1], len(times)), lines.dtype)
+    for k in range(width):
+        total += phases[phase, k] * padded[..., starts + k]
+    return in_c_order(np.moveaxis(total, -1, axis))

@@ -86,6 +86,22 @@ def _inverse_box_cox(y: Expression, power: Expression) -> Expression:
     )
 
 
+def _voigt_profile(x: Expression, sigma: Expression, gamma: Expression) -> Expression:
+    scale, squares = math.sqrt(0.5) / sigma, x * x + gamma * gamma
+    z = apply(ew.MAKE_COMPLEX, x * scale, gamma * scale)
+    general = apply(sp.OF_COMPLEX["wofz"], z).real * scale / math.sqrt(math.pi)
+    # The term in sigma is there for its second derivative.
+    cauchy = gamma / (math.pi * squares) * (1 + weighted(sigma * sigma, (4 * x * x / squares - 1) / squares))
+    limit = where(gamma.equals(0) & ~x.is_nan, where(x.equals(0), math.inf, 0), where(x.is_inf, 0, cauchy))
+    return where(sigma.equals(0), limit, general)
+
+
+def _or_complex(name: str, real: formulas.Formula | None) -> formulas.Formula:
+    op = sp.OF_COMPLEX[name]
+    of_complex = formulas.in_double(lambda *xs: apply(op, *(x.astype(xs[-1].dtype) for x in xs)))
+    return lambda *xs: (real if real and xs[-1].dtype.kind == "f" else of_complex)(*xs)
+
+
 _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for op, name in sp.FROM_SCIPY.items()} | {
     "ndtr": formulas.ndtr,
     "expit": _expit,
@@ -107,11 +123,13 @@ _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for
     "inv_boxcox": lambda y, power: exp(_inverse_box_cox(y, power)),
     "inv_boxcox1p": lambda y, power: expm1(_inverse_box_cox(y, power)),
     "expn": functools.partial(_whole_order, sp.EXPN),
+    "voigt_profile": _voigt_profile,
 }
+_FORMULAS = {name: formulas.in_double(formula) for name, formula in _FORMULAS.items()}
+_FORMULAS |= {op.name: functools.partial(apply, op) for op in (ew.ERF, ew.ERFC)}
+_FORMULAS |= {name: _or_complex(name, _FORMULAS.get(name)) for name in sp.OF_COMPLEX if "spherical" not in name}
 for _name, _formula in _FORMULAS.items():
-    formulas.define(getattr(special, _name), formulas.in_double(_formula))
-formulas.define(special.erf, functools.partial(apply, ew.ERF))
-formulas.define(special.erfc, functools.partial(apply, ew.ERFC))
+    formulas.define(getattr(special, _name), _formula)
 
 
 def _loop_dtype(ufunc: np.ufunc, b: Builder, *args: Arg) -> DType:

@@ -20,9 +20,8 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
 from tanjit.lib import arrays, formulas
 from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, log, log1p, ndtr, real_operands, weighted, where
-from tanjit.lib.registry import NO_RULE, RULES, declare
+from tanjit.lib.registry import declare
 from tanjit.lib.scipy import stirling
-from tanjit.lib.scipy.stats.frozen import Frozen, freezer
 from tanjit.lib.scipy.stirling import LARGE, gammaln, polynomial
 from tanjit.lib.values import Arg, Array, Data, Throw, number
 
@@ -324,20 +323,8 @@ def _call(family: Family, method: Any, builder: Builder, /, *args: Arg, **keywor
     return Array(y) if y.is_memory else number(y)
 
 
-def _stand_in(frozen: Any) -> Frozen | None:
-    """A frozen distribution holds a private copy of its family's object, and we know only the public one."""
-    distribution: Any = getattr(stats, frozen.dist.name, None)
-    if not RULES.get(distribution, NO_RULE).rewrite or type(distribution) is not type(frozen.dist):
-        return None
-    if (distribution.a, distribution.b) != (frozen.dist.a, frozen.dist.b):
-        return None
-    return Frozen(distribution, frozen.args, frozen.kwds)
-
-
 for _name, _family in (_CONTINUOUS | _DISCRETE).items():
     _distribution = getattr(stats, _name)
-    declare(_distribution, rewrite=freezer(_distribution))
     for _method in _methods(_name, _family):
         _target = getattr(_distribution, _method)
         declare(_target, emitter=functools.partial(_call, _family, _target))
-declare(type(stats.norm()), type(stats.poisson(1)), stand_in=_stand_in)

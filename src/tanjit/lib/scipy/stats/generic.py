@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from tanjit.lib.internals import replaces
 
@@ -26,6 +25,12 @@ def _parse_args(self: Any, /, *args: Any, **keywords: Any) -> Any:
     return tuple([given[name] for name in shapes]), given["loc"], given.get("scale", 1)
 
 
+@replaces("scipy", "_parse_args_stats")
+def _parse_args_stats(self: Any, /, *args: Any, moments: str = "mv", **keywords: Any) -> Any:
+    count = self.numargs + (1 if hasattr(self, "pmf") else 2)
+    return *_parse_args(self, *args[:count], **keywords), args[count] if len(args) > count else moments
+
+
 @replaces("scipy", "argsreduce")
 def _argsreduce(cond: Any, *args: Any) -> list[Any]:
     """SciPy's leaves a single number as it is. Here each argument has one shape on every path."""
@@ -33,29 +38,23 @@ def _argsreduce(cond: Any, *args: Any) -> list[Any]:
     return [x[cond] for x in spread]
 
 
-# Boost's functions, which have no entry point for native code.
+def _tail(self: Any, k: Any, shapes: Any, is_upper: bool) -> Any:
+    """A sum of the masses up to `k`, or of those above it."""
+    k, *given = np.broadcast_arrays(np.floor(k), *shapes)
+    total = np.zeros(k.shape)
+    for i in np.ndindex(k.shape):
+        own = [shape[i] for shape in given]
+        low, high = self._get_support(*own)
+        first, last = (k[i] + 1, high) if is_upper else (low, k[i])
+        total[i] = np.sum(self._pmf(np.arange(float(max(first, low)), float(min(last, high)) + 1), *own))
+    return total
 
 
-@replaces("scipy", "_beta_ppf")
-def _beta_ppf(q: Any, a: Any, b: Any) -> Any:
-    return special.betaincinv(a, b, q)
+@replaces("scipy", "rv_discrete._cdf", "hypergeom_gen._cdf")
+def _lower_sum(self: Any, k: Any, *shapes: Any) -> Any:
+    return _tail(self, k, shapes, False)
 
 
-@replaces("scipy", "_binom_cdf")
-def _binom_cdf(k: Any, n: Any, p: Any) -> Any:
-    return special.betaincc(k + 1.0, n - k, p)
-
-
-@replaces("scipy", "_binom_sf")
-def _binom_sf(k: Any, n: Any, p: Any) -> Any:
-    return special.betainc(k + 1.0, n - k, p)
-
-
-@replaces("scipy", "_nbinom_cdf")
-def _nbinom_cdf(k: Any, n: Any, p: Any) -> Any:
-    return special.betainc(n, k + 1.0, p)
-
-
-@replaces("scipy", "_nbinom_sf")
-def _nbinom_sf(k: Any, n: Any, p: Any) -> Any:
-    return special.betaincc(n, k + 1.0, p)
+@replaces("scipy", "hypergeom_gen._sf")
+def _upper_sum(self: Any, k: Any, *shapes: Any) -> Any:
+    return _tail(self, k, shapes, True)
