@@ -95,6 +95,9 @@ def carried_dependences(loop: Statement, dependences: Dependences) -> Iterator[O
 def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     """For a loop that has no dependences."""
     written = False
+    for s in (loop, *loop.body.walk()):
+        if s.op is ops.LOOP and _is_a_sparse_row(s):
+            yield Obstacle("it goes through rows of a sparse matrix, which are seldom long", s)
     for s in loop.body.walk():
         private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and dependences.aliases[s.result].is_local
         private &= "zeroed" not in s.attributes
@@ -107,6 +110,25 @@ def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacl
         written |= any(x.op in ops.STORES and not dependences.is_private(Access.of(x).ref, loop.body) for x in inside)
         if written and (check := next((x for x in inside if raises_itself(x)), None)):
             yield Obstacle("it may raise after it has written", check)
+
+
+def _is_a_sparse_row(loop: Statement) -> bool:
+    """Whether it gathers or scatters with little arithmetic, as many times as an outer loop reads from an array."""
+    body = loop.body
+    indices = (x for s in body.statements if s.op in ops.ACCESSES for x in Access.of(s).indices)
+    return (
+        any(_is_read_in_a_loop(atom.source) for atom in Loop.of(loop).limit.form.terms if atom.region)
+        and any(body.encloses(atom.region) and atom.source.statement for x in indices for atom in x.form.terms)
+        and all(sizes.own_cost(s) < ew.EXPENSIVE for s in body.walk())
+    )
+
+
+def _is_read_in_a_loop(x: Value, depth: int = 6) -> bool:
+    if (s := x.statement) is None or not x.region.repeats or not depth:
+        return False
+    return s.op is ops.READ or (
+        isinstance(s.op, ew.Elementwise) and any(_is_read_in_a_loop(y, depth - 1) for y in s.operands)
+    )
 
 
 def _is_better_outside(inner: Statement, outer: Statement) -> bool:
