@@ -16,10 +16,10 @@ from typing import cast
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import FALSE, TRUE, Function, Program, Region, Value
+from tanjit.core.nodes import FALSE, TRUE, Function, Program, Region, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Identity, Reversal
-from tanjit.core.types import BOOL, Scalar, is_inexact
+from tanjit.core.types import BOOL, INT, Ref, Scalar, is_inexact
 from tanjit.lib import derivatives
 from tanjit.lib.values import Array, Number
 from tanjit.specialize.derivatives.custom_rules import compile_rule, packed_parameter
@@ -34,6 +34,18 @@ def _detached(b: Builder, x: Value) -> Value:
     return b.new(b.emit(ew.DETACH, b.read(x)), x.ref.order) if x.is_memory else b.emit(ew.DETACH, x)
 
 
+class _Replay(Rewriter):
+    def block(self, region: Region) -> tuple[Value, ...]:
+        """Where the original knew an extent for a constant, so must the copy, whose operands may not tell it."""
+        return tuple(map(self._as_static, region.yields, super().block(region)))
+
+    def _as_static(self, old: Value, new: Value) -> Value:
+        if not isinstance(old.type, Ref) or all(n in (None, k) for n, k in zip(old.ref.shape, new.ref.shape)):
+            return new
+        extents = [x if n is None else const(n, INT) for n, x in zip(old.ref.shape, self.b.shape(new))]
+        return self.b.with_extents(new, extents)
+
+
 @dataclass(frozen=True)
 class _Template:
     body: Region
@@ -43,7 +55,7 @@ class _Template:
         return self.body.free_values()
 
     def replay(self, b: Builder, given: Sequence[Value], free: Sequence[Value]) -> Sequence[Value]:
-        rewriter = Rewriter(Program(Function("solver", self.body), b.facts))
+        rewriter = _Replay(Program(Function("solver", self.body), b.facts))
         rewriter.b = b
         rewriter.bind([*self.body.parameters, *self.free], [_detached(b, x) for x in (*given, *free)])
         return rewriter.block(self.body)

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+import tanjit.lib.scipy.sparse.compressed
+import tanjit.lib.scipy.sparse.diagonals
+import tanjit.lib.scipy.sparse.lists  # noqa: F401  # their classes join the families
 from tanjit.lib.internals import replaces
 from tanjit.lib.registry import declare, rewrites
 from tanjit.lib.scipy.sparse.base import FORMATS, IN_PYTHON, Sparse, as_dense, checked_shape, is_scalar

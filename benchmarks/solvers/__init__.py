@@ -1,0 +1,1 @@
+"""SciPy's solvers, compiled and differentiated, against SciPy itself and other peers."""
