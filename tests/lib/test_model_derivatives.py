@@ -141,6 +141,14 @@ def test_a_rotation_is_that_of_the_nearest_orthogonal_matrix():
     check(f, Rotation.from_rotvec(A[:, :3]).as_matrix())
 
 
+def test_a_half_turn_keeps_its_sign():
+    def f(angles):
+        return Rotation.from_euler("xyz", angles).as_euler("xyz")
+
+    angles = np.pi * np.array([[1, 0, -1], [0, 0, 1], [0, 0, -1], [1e-20, 0, 0], [0.3, 0.2, 0.1]])
+    np.testing.assert_allclose(interpreted(f)(angles)[:, ::2], f(angles)[:, ::2], 1e-12)
+
+
 def test_a_tree_from_outside_has_distances():
     check(lambda points: [TREE.query(points, [1, 3])[0]], A)
 

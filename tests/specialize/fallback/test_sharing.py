@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from in_python import as_in_python, note, sourceless
-from scipy import interpolate, spatial
+from scipy import interpolate, spatial, stats
 
 import tanjit as tj
 
@@ -267,6 +267,14 @@ def test_python_makes_an_object_whose_stand_in_falls_short():
         return spline(0.5), spline.roots(), np.vectorize(np.convolve, signature="(n),(m)->(k)")(x, x)
 
     as_in_python(f, (np.arange(4.0) ** 2,))
+
+
+def test_a_distribution_keeps_its_derivative_beside_a_call_into_python():
+    def f(x):
+        note("called")
+        return stats.logistic.logpdf(x) * stats.logistic.moment_type
+
+    assert tj.grad(f)(0.6) == pytest.approx(-np.tanh(0.3))
 
 
 def test_a_tree_that_is_rebuilt_after_each_move_may_keep_the_positions():

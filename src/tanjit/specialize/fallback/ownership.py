@@ -21,7 +21,9 @@ from tanjit.core.boundary.variables import Variable
 from tanjit.core.nodes import Effect, Function, Path, Program, Rarity, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.types import is_writable
 from tanjit.errors import CompileError
+from tanjit.lib.internals import replacement_of_native
 from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.registry import NO_RULE, rule_of
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.handover import is_stable, stable_part
 from tanjit.specialize.fallback.profile import Key, identity_of
@@ -62,7 +64,7 @@ def share_constants(m: Machine) -> None:
         if isinstance(source, Computed) and isinstance(source.of, Fixed):
             is_state = source.function is bool or isinstance(source.function, Lookup)
             read += [source.of] * (is_state or id(source.of.value) in state.constants)
-    stale = {id(x.value) for x in read if isinstance(x, Fixed) and is_opaque_constant(x.value)}
+    stale = {id(x.value) for x in read if isinstance(x, Fixed) and _may_change(x.value)}
     sources = {source for source, x in inputs.loaded.items() if id(x) in stale}
     sources |= {x for x in read if isinstance(x, Fixed) and id(x.value) in stale}
     converted = (x.of for x in inputs.assumed.keys() | inputs.loaded.keys() if isinstance(x, Computed))
@@ -79,6 +81,11 @@ def share_constants(m: Machine) -> None:
     if not sources <= m.fallback.profile.shared:
         m.fallback.profile.shared |= sources
         raise Learnt
+
+
+def _may_change(x: object) -> bool:
+    """A library's object that has a rule, as a wrapper of LAPACK or a distribution does, is as fixed as a function."""
+    return is_opaque_constant(x) and rule_of(x) is NO_RULE and not replacement_of_native(x)
 
 
 def _rerun(m: Machine, written_before: set[Value], written: set[Value], needs_session: bool) -> Rerun:

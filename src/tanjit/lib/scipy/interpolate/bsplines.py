@@ -46,7 +46,7 @@ def basis(t: NDArray, k: int, x: NDArray, nu: int) -> tuple[Any, Any]:
 @replaces("scipy", "_dierckx.evaluate_spline")
 def evaluate(t: NDArray, c: NDArray, k: int, x: NDArray, nu: int, extrapolate: Any) -> Any:
     if nu < 0:
-        raise ValueError("Cannot do derivative order < 0.")
+        raise NotImplementedError("Cannot do derivative order < 0.")
     which, values = basis(t, k, x, nu)
     total = np.sum(c[which] * values[:, :, None], axis=1)
     undefined = np.isnan(x) | (((x < t[k]) | (x > t[len(t) - k - 1])) & (not extrapolate))

@@ -142,8 +142,27 @@ def _curve(
         t[: k + 1], t[-k - 1 :] = low, high
     else:
         _require_interpolation(s, weights)
+        t = t[: len(points) + k + 1]
         t[:] = interpolating_knots(points, k, low, high)
     return len(t), *_fitted(points, values, weights, t, k, task == -1)
+
+
+def _closed(x: NDArray, y: NDArray, k: int) -> tuple[Any, Any]:
+    """The knots and the coefficients of a periodic spline. FITPACK does not read the last value."""
+    if not 1 < k < len(x) - 1 or not np.all(x[1:] > x[:-1]):
+        refuse("a periodic spline needs a degree from 2, and enough points in order", "Use `make_interp_spline`.")
+    spline = scipy.interpolate.make_interp_spline(x, np.concatenate((y[:-1], y[:1])), k, bc_type="periodic")
+    return spline.t, spline.c
+
+
+@replaces("scipy", "function percur")
+def _periodic_curve(
+    task: int, x: ArrayLike, y: ArrayLike, w: ArrayLike, t: NDArray, work: Any, integers: Any, k: int, s: float
+) -> tuple[int, Any, float, int]:
+    _require_interpolation(None if task else s, w)
+    points, values = _vectors(x, y)
+    t[:], c = _closed(points, values, k)
+    return len(t), _padded(c, len(t)), 0.0, _INTERPOLATES
 
 
 def _record(x: ArrayLike, y: ArrayLike, k: int, t: Any, w: Any, low: Any, high: Any) -> tuple[Any, ...]:
@@ -179,16 +198,18 @@ def _parametric_curve(
     x: NDArray, w: NDArray, u: ArrayLike, low: float, high: float, k: int, task: int, has_parameter: Any, s: float,
     t: Any, room: int, work: Any, integers: Any, is_periodic: Any,
 ) -> tuple[Any, Any, dict[str, Any]]:  # fmt: skip
-    _require_interpolation(s, w)
-    if task or is_periodic:
-        refuse("`splprep` compiles only for an open curve, without `task`", "Use `make_interp_spline`.")
+    _require_interpolation(None if task else s, w)
     points, (along,) = _vectors(x)[0].reshape(len(w), -1), _vectors(u)
     if not has_parameter:
         lengths = np.cumsum(np.sqrt(np.sum(np.diff(points, axis=0) ** 2, axis=1)))
         along, low, high = np.concatenate((np.zeros(1), lengths / lengths[-1])), 0.0, 1.0
-    knots = interpolating_knots(along, k, low, high)
+    if is_periodic:
+        knots, c = _closed(along, points, k)
+    else:
+        knots = interpolating_knots(along, k, low, high)
+        c = bsplines.interpolation(along, points, knots, k)
     report = {"u": along, "ub": low, "ue": high, "wrk": work, "iwrk": integers, "ier": _INTERPOLATES, "fp": 0.0}
-    return knots, bsplines.interpolation(along, points, knots, k).T.flatten(), report
+    return knots, c.T.flatten(), report
 
 
 # Surfaces

@@ -179,8 +179,8 @@ def _query(
     self: _Tree, x: ArrayLike, k: Any = 1, eps: float = 0.0, p: float = 2.0, distance_upper_bound: float = np.inf,
     workers: Any = 1,
 ) -> tuple[Any, Any]:  # fmt: skip
-    given, p = doubles(x, "biuf"), known(p, "`p`")
-    if given.ndim == 0 or given.shape[-1] != self.m or not np.isfinite(given).all():
+    given, p = np.atleast_1d(doubles(x, "biuf")), known(p, "`p`")
+    if given.shape[-1] != self.m or not np.isfinite(given).all():
         raise ValueError("x must consist of finite vectors of the length of the tree's")
     if p < 1:
         raise ValueError("Only p-norms with 1<=p<=infinity permitted")

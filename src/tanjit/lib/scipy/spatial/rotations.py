@@ -15,11 +15,13 @@ from scipy.spatial import transform
 from tanjit.lib.derivatives import held, order
 from tanjit.lib.internals import replaces
 from tanjit.lib.signatures import Function, NDArray
-from tanjit.lib.staging import corrected, refuse
+from tanjit.lib.staging import corrected, refuse, warn_if
 
 COMPILED = True
 _PORTABLE: Any = getattr(transform, "_rotation_xp", None)
 """Before SciPy 1.17 there is none, and the whole class is Cython."""
+_LOCK = 1e-7
+"""Within this angle, two axes of Euler's count as one."""
 _SMALL = 1e-2
 """Below this squared angle, the series here are exact to rounding."""
 _COSINE = tuple((-0.25) ** k / math.factorial(2 * k) for k in range(6, -1, -1))
@@ -35,10 +37,41 @@ def _portable(name: str) -> Function:
 
 
 for _name in (
-    "from_quat", "from_mrp", "from_euler", "from_davenport", "as_matrix", "as_mrp", "as_euler", "as_davenport", "inv",
-    "magnitude", "approx_equal", "mean", "align_vectors", "compose_quat",
+    "from_mrp", "from_euler", "from_davenport", "as_matrix", "as_mrp", "as_euler", "as_davenport", "inv",
+    "magnitude", "approx_equal", "mean", "compose_quat",
 ):  # fmt: skip
     replaces("scipy", f"_rotation_cy.{_name}")(_portable(_name))
+
+
+@replaces("scipy", "_rotation_cy.from_quat")
+def _from_quat(quat: NDArray, normalize: bool = True, copy: bool = True, *, scalar_first: bool = False) -> Any:
+    if normalize and np.isnan(quat).any():
+        raise ValueError("Found zero norm quaternions in `quat`.")
+    return _PORTABLE.from_quat(quat, normalize, copy, scalar_first=scalar_first)
+
+
+@replaces("scipy", "_rotation_cy.align_vectors")
+def _align_vectors(a: NDArray, b: NDArray, weights: Any = None, return_sensitivity: bool = False) -> Any:
+    quat, distance, sensitivity = _PORTABLE.align_vectors(a, b, weights, return_sensitivity)
+    return quat, np.asarray(distance)[()], sensitivity
+
+
+@replaces("scipy", "_rotation_xp._get_angles")
+def _euler_angles(
+    extrinsic: bool, symmetric: bool, sign: Any, offset: Any, a: NDArray, b: NDArray, c: NDArray, d: NDArray,
+    is_quiet: bool,
+) -> Any:  # fmt: skip
+    """By the method of Bernardes and Viollet. For one axis of rotations, a half turn keeps its sign, as in Cython."""
+    middle, mean, spread = 2 * np.arctan2(np.hypot(c, d), np.hypot(a, b)), np.arctan2(b, a), np.arctan2(d, c)
+    is_aligned, is_locked = middle <= _LOCK, (middle <= _LOCK) | (np.pi - middle <= _LOCK)
+    warn_if(not is_quiet and is_locked.any(), "Gimbal lock detected, so the third angle is set to zero.")
+    whole = 2 * np.where(is_aligned, mean, -spread if extrinsic else spread)
+    inner = np.where(is_locked, whole if extrinsic else 0.0, mean - spread)
+    outer = np.where(is_locked, 0.0 if extrinsic else whole, mean + spread)
+    middle, outer = (middle, outer) if symmetric else (middle - offset, outer * sign)
+    angles = np.stack((inner, middle, outer) if extrinsic else (outer, middle, inner), axis=-1)
+    is_over = angles > np.pi if a.ndim < 2 else angles >= np.pi
+    return np.where(is_over, angles - 2 * np.pi, np.where(angles < -np.pi, angles + 2 * np.pi, angles))
 
 
 def _series(coefficients: tuple[float, ...], x: NDArray) -> Any:

@@ -39,7 +39,7 @@ def _derivative(kind: str, n: Expression, z: Expression) -> Expression:
 def _spherical(kind: str, b: Builder, n: Arg, z: Arg, derivative: Arg = False) -> Data:
     order, point = arrays.as_operand(b, n), arrays.as_operand(b, z)
     extents = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in (order, point)])
-    dtype = dtype_of(point) if dtype_of(point).char in "fFD" else FLOAT
+    dtype = dtype_of(point) if dtype_of(point).char in ("fFD" if kind == "k" else "FD") else FLOAT
     whole = Expression(b, arrays.tensor(b, order, dtype_of(order), extents)).astype(INT).astype(FLOAT)
     x = Expression(b, arrays.tensor(b, point, np.result_type(dtype, FLOAT), extents))
     y = (_derivative if flag(b, derivative, "derivative") else _value)(kind, whole, x)
