@@ -77,7 +77,7 @@ def contest(kernel: str, entries: Iterable[Entry], rounds: int, struck: Sequence
 def _cause(error: Exception) -> tuple[Status, str]:
     if isinstance(error, Rejected):
         return error.status, str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in ("numba", "jax"):
+    if isinstance(error, ModuleNotFoundError) and error.name in ("numba", "jax", "diffrax", "casadi"):
         return Status.ABSENT, ""
     return Status.REFUSED if isinstance(error, tj.CompileError) else Status.FAILED, f"{type(error).__name__}: {error}"
 
