@@ -43,7 +43,9 @@ def _in_casadi(z: Any) -> Callable[[Any], Any]:
     import casadi
 
     symbols = casadi.SX.sym("z", len(z))
-    function = casadi.Function("jacobian", [symbols], [casadi.jacobian(casadi.vertcat(*_defects(casadi, symbols)), symbols)])
+    function = casadi.Function(
+        "jacobian", [symbols], [casadi.jacobian(casadi.vertcat(*_defects(casadi, symbols)), symbols)]
+    )
     pattern, (buffer, evaluate) = function.sparsity_out(0), function.buffer()
     matrix = scipy.sparse.csc_array((np.empty(pattern.nnz()), pattern.row(), pattern.colind()), pattern.shape)
     buffer.set_res(0, memoryview(matrix.data))
@@ -80,7 +82,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return lambda z: approx_derivative(defects, z, "2-point", sparsity=sparsity)
 
     start_up(tj.jit)
-    builders = {"tanjit": lambda: tj.jacobian(defects, sparse=True), "casadi": lambda: _in_casadi(z), "scipy": by_differences}
+    builders = {
+        "tanjit": lambda: tj.jacobian(defects, sparse=True),
+        "casadi": lambda: _in_casadi(z),
+        "scipy": by_differences,
+    }
     *_, result = contest("collocation", [Entry(name, lambda f=f: admit(f)) for name, f in builders.items()], rounds=5)
     columns = {
         "contender": list(builders),

@@ -77,7 +77,7 @@ class Builder:
     def keep(self, s: Statement) -> tuple[Value, ...]:
         """As `perform`, for a statement of the open region that is being built again, and has the same operands."""
         op, operands, region = s.op, s.operands, self.region
-        is_contextual = op in ops.STORES or (operands and operands[0].is_index)  # it folds by what is known here
+        is_contextual = op in ops.STORES or (region.known.has_news and operands and operands[0].is_index)
         if is_contextual and (folded := fold(self, op, operands, s.attributes)) is not None:
             return () if folded is DROP else (folded,)
         effect = op.effect
@@ -87,7 +87,7 @@ class Builder:
             if found is not s.results[0]:
                 return (found,)
         elif op is ops.CHECK and not isinstance(s["fault"], Caution):
-            region.known += ranges.implied(operands[0], True)
+            region.known.add(ranges.implied(operands[0], True), is_news=False)
         elif effect is _WRITE or effect is _CONTROL:
             region.loaded.clear()
         region.statements.append(s)

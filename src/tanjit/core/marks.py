@@ -21,6 +21,8 @@ class Marks:
     """Until it is batched: its iterations are the "batch" of `vmap`, or the "directions" of a Jacobian."""
     held: bool = False
     """It has one iteration, and what that computes is a constant of every derivative round it."""
+    remembered: bool = False
+    """It is held, and its last results may serve again while all that it reads stays the same."""
 
     @property
     def independent(self) -> bool:

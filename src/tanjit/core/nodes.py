@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -275,6 +276,8 @@ class Program:
     """Reductions may be reordered, and arithmetic that decides nothing may be rounded in another way."""
     put_off: Mapping[Rarity, Fault] = field(default_factory=dict)
     """The code that a pass may leave out. In its place goes a check, whose fault has the program compiled again."""
+    most_spelled: float = math.inf
+    """The size of the largest array that may yet be made scalars. One that was too many for a pass stays so."""
     is_settled: bool = False
     """It has been through a pass that `edits`, so the next may build it again in place."""
 

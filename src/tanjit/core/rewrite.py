@@ -46,10 +46,11 @@ class Rewriter:
         self._due: Statement | None = None
 
     def run(self) -> Program:
-        main = self.program.main
+        main, facts = self.program.main, self.program.facts
+        has_news, facts.has_news = facts.has_news, False
         if self.is_editing:
             self.b = Builder(self.program.facts, main.body, self.program.target)
-            self._edit(main.body)
+            self._edit(main.body, is_news=has_news)
         else:
             main = self.function(main)
         if self.edits:
@@ -140,10 +141,11 @@ class Rewriter:
         is_home, self._due = s is self._due and self.old is self.b.region, None
         return is_home and (not s.results or s.results[0].is_settled)
 
-    def _edit(self, region: Region, known: Iterable[Affine] = ()) -> None:
+    def _edit(self, region: Region, known: Iterable[Affine] = (), is_news: bool = False) -> None:
         region.earlier, region.statements, region.shared, region.loaded = region.statements, [], {}, {}
         region.known = Inequalities(region.parent.known if region.parent else None)
-        region.known += known
+        region.known.add(known, is_news=is_news)
+        region.known.has_news |= is_news and not region.parent
         with self.b.inside(region):
             region.yields = self.block(region)
         region.earlier = None
@@ -164,8 +166,8 @@ class Rewriter:
         if isinstance(condition, Const) or not self._may_keep(s):
             return self.b.branch(condition, lambda: arm(then), lambda: arm(otherwise))
         before = (*then.yields, *otherwise.yields)
-        self._edit(then, ranges.implied(condition, True))
-        self._edit(otherwise, ranges.implied(condition, False))
+        for region, truth in ((then, True), (otherwise, False)):
+            self._edit(region, ranges.implied(condition, truth), condition is not s.operands[0])
         self.b.position = s.position
         if not (then.statements or otherwise.statements) or not _are_alike(before, (*then.yields, *otherwise.yields)):
             return self.b.choose(condition, then, otherwise)

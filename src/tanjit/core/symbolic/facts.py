@@ -22,11 +22,17 @@ class Inequalities:
 
     def __init__(self, around: Inequalities | None = None) -> None:
         self.by_newest: dict[Atom, tuple[Affine, ...]] = dict(around.by_newest) if around else {}
+        self.has_news = around is not None and around.has_news
+        """A pass that edits the program knows more here than the pass before it did."""
 
     def __iadd__(self, forms: Iterable[Affine]) -> Inequalities:
+        self.add(forms, is_news=True)
+        return self
+
+    def add(self, forms: Iterable[Affine], *, is_news: bool) -> None:
         for form in forms:
             self.by_newest[form.newest] = (*self.by_newest.get(form.newest, ()), form)
-        return self
+            self.has_news |= is_news
 
     def __iter__(self) -> Iterator[Affine]:
         return (form for forms in self.by_newest.values() for form in forms)
@@ -40,6 +46,8 @@ class Facts:
         self.speculate = speculate
         self.guards: list[Affine] = []
         """Forms over the inputs that the code takes to be non-negative."""
+        self.has_news = False
+        """One has been added since a pass that edits the program last began."""
 
     def prove(self, goals: Sequence[Affine], known: Inequalities = _NOTHING, *, speculate: bool = False) -> bool:
         """Whether all `goals` are non-negative, given that `known` are. With `speculate`, guards may be added."""
@@ -69,6 +77,7 @@ class Facts:
         """Of the guards that differ only in their constant, the strongest is kept."""
         like = next((guard for guard in self.guards if guard.terms == form.terms), None)
         if like is None or like.constant > form.constant:
+            self.has_news = True
             for forms in (self.guards, form.newest.constraints):
                 forms[:] = [*(x for x in forms if x is not like), form]
 

@@ -13,6 +13,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,9 @@ def scalarize(program: Program) -> Program:
     most, total = _ALWAYS, 0
     for size in sorted(growth):
         total += growth[size]
-        most = max(most, size) if total <= _MOST_GROWTH else most
+        most = max(most, size) if total <= _MOST_GROWTH and size <= program.most_spelled else most
+    if total > _MOST_GROWTH:
+        program = replace(program, most_spelled=most)
     return _Scalarize(program, most).run() if min(growth, default=most + 1) <= most else program
 
 

@@ -47,6 +47,10 @@ def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **k
         again = repeated(f, journal, tuple([np.copy(y) for y in FLOATS(out)]) if changes else ())
     ys = FLOATS(out)
 
+    def shaped_column(k: int) -> Any:
+        """With a shape that is known before the loop, so that the directions can run together."""
+        return tuple([np.reshape(t, np.shape(y)) for t, y in zip(column(again, k)[1], ys)])
+
     def floats(*args: Any, **keywords: Any) -> Any:
         return FLOATS(again(*args, **keywords))
 
@@ -55,7 +59,7 @@ def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **k
 
     if mode == "forward" or (mode == "either" and at_most(_starts(xs)[-1], _starts(ys)[-1])):
         if columns is None:
-            columns = STACKED(_starts(xs)[-1], lambda k: column(again, k)[1], "directions", True)
+            columns = STACKED(_starts(xs)[-1], shaped_column, "directions", True)
         blocks = [
             [_block(np.moveaxis(part, 0, -1), y, x) for x, part in zip(xs, _cut(stack, xs))]
             for y, stack in zip(ys, columns)

@@ -32,11 +32,18 @@ def checkpointed(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> Term:
 
 
 def held_call(m: Machine, f: Term, /, *args: Term) -> Term:
-    if not m.derivatives:
-        return m.call(f, *args)
+    return _held(m, Marks(held=True), f, *args) if m.derivatives else m.call(f, *args)
+
+
+def remembered(m: Machine, f: Term, /, *args: Term) -> Term:
+    """A held call, which is not made again while all that it reads stays the same."""
+    return _held(m, Marks(held=True, remembered=True), f, *args)
+
+
+def _held(m: Machine, marks: Marks, f: Term, /, *args: Term) -> Term:
     outer, m.derivatives, m.ruled = (m.derivatives, m.ruled), 0, {}
     try:
-        result = _loop(m, ONE, lambda _: m.call(f, *args), Marks(held=True))
+        result = _loop(m, ONE, lambda _: m.call(f, *args), marks)
     finally:
         m.derivatives, m.ruled = outer
     return stop_gradient(m, result)  # it may be what `f` was given, or have been moved out of the loop

@@ -1,9 +1,12 @@
-"""From a graph of dependences to the pattern of a Jacobian, and to colours that compress it. This is compiled.
+"""From a graph of dependences to the pattern of a Jacobian, and to colours that compress it.
 
-A pattern is the `(indices, indptr)` of a CSR matrix. `transforms/autodiff/dependence_graph.py` makes the graph.
+`plan_of` is compiled apart, once for all programs. A pattern is the `(indices, indptr)` of a CSR matrix.
+`transforms/autodiff/dependence_graph.py` makes the graph.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +14,50 @@ from tanjit.lib.signatures import NDArray
 
 COMPILED = True
 Pattern = tuple[NDArray, NDArray]
+Sweep = tuple[NDArray, int, NDArray]
+"""The colour of each element of a seed, their number, and three rows: each entry, its colour, and its place there."""
+FORWARD, REVERSE, EITHER, SYMMETRIC = range(4)
 _BITS = 62
 
 
-def pattern_of(roots: NDArray, left: NDArray, right: NDArray, n: int, most: int) -> tuple[NDArray, NDArray, bool]:
+def plan_of(
+    roots: NDArray, left: NDArray, right: NDArray, n: int, most: int, mode: int, by_columns: bool
+) -> tuple[Any, ...]:
+    """Whether it has at most `most` entries, also when compressed; the pattern; and a `Sweep` of each mode."""
+    m = len(roots)
+    unsorted, indptr, is_whole = _pattern_of(roots, left.copy(), right.copy(), n, most)
+    is_whole = is_whole and bool(np.max(indptr[1:] - indptr[:-1], initial=0) <= most // max(n, 1))
+    if not is_whole:
+        indptr[:] = 0
+    in_rows, starts = _transposed(unsorted[: indptr[-1]], indptr, n)
+    in_columns = _transposed(in_rows, starts, m)[0]
+    rows, columns = (in_rows, _owners(starts)) if by_columns else (_owners(indptr), in_columns)
+    is_alone = _dense_rows(indptr, n) if mode in (EITHER, SYMMETRIC) else np.full(m, mode == REVERSE)
+    colours, count = _colours_of(in_rows, starts, is_alone)
+    alone, alone_count = np.where(is_alone, np.cumsum(is_alone) - 1, -1), int(np.sum(is_alone))
+    if mode == REVERSE:
+        alone, alone_count = _colours_of(in_columns, indptr, np.zeros(n, np.bool_))
+    elif mode == SYMMETRIC:
+        colours, count = np.where(is_alone, count + alone, colours), count + alone_count
+    entries = np.empty((2, 3, len(rows)), np.int32)
+    sizes = np.zeros(2, np.int64)
+    for k in range(len(rows)):
+        i, j = rows[k], columns[k]
+        side = int(is_alone[i] and mode != SYMMETRIC)
+        colour, place = (alone[i], j) if side else (colours[i], j) if is_alone[i] else (colours[j], i)
+        entries[side, 0, sizes[side]], entries[side, 1, sizes[side]], entries[side, 2, sizes[side]] = k, colour, place
+        sizes[side] += 1
+    pattern = (in_rows, starts) if by_columns else (in_columns, indptr)
+    forward = colours, count, entries[0, :, : sizes[0]]
+    reverse = alone, alone_count, entries[1, :, : sizes[1]]
+    return is_whole, pattern[0].astype(np.int32), pattern[1].astype(np.int32), *forward, *reverse
+
+
+def _owners(indptr: NDArray) -> NDArray:
+    return np.repeat(np.arange(len(indptr) - 1), indptr[1:] - indptr[:-1])
+
+
+def _pattern_of(roots: NDArray, left: NDArray, right: NDArray, n: int, most: int) -> tuple[NDArray, NDArray, bool]:
     """With each row's indices in no order, and whether that is all: it gives up past `most` entries."""
     same = _simplify(left, right, n)
     seen, stack = np.full(len(same), -1), np.empty(len(left) + 2, np.int64)
@@ -49,7 +92,7 @@ def _simplify(left: NDArray, right: NDArray, n: int) -> NDArray:
     return same
 
 
-def transposed(indices: NDArray, indptr: NDArray, n: int) -> Pattern:
+def _transposed(indices: NDArray, indptr: NDArray, n: int) -> Pattern:
     """Its indices are sorted. `n` is the number of columns before."""
     starts, rows = np.zeros(n + 2, np.int64), np.empty(len(indices), np.int64)
     for column in indices:
@@ -63,7 +106,7 @@ def transposed(indices: NDArray, indptr: NDArray, n: int) -> Pattern:
     return rows, starts[:-1]
 
 
-def dense_rows(indptr: NDArray, n: int) -> NDArray:
+def _dense_rows(indptr: NDArray, n: int) -> NDArray:
     """Those that are cheaper to take one by one, since the longest of the others bounds the number of colours."""
     lengths = indptr[1:] - indptr[:-1]
     counts = np.zeros(n + 1, np.int64)
@@ -77,7 +120,7 @@ def dense_rows(indptr: NDArray, n: int) -> NDArray:
     return lengths > longest  # type: ignore[no-any-return]
 
 
-def colours_of(rows: NDArray, starts: NDArray, ignored: NDArray) -> tuple[NDArray, int]:
+def _colours_of(rows: NDArray, starts: NDArray, ignored: NDArray) -> tuple[NDArray, int]:
     """Given the transposed pattern: for each column the first colour that no other has in any row that counts.
 
     Each row keeps the colours that it has as the bits of a word, and one round serves a word's worth of colours.

@@ -8,12 +8,15 @@ So does the loop round a held call, and a probe that no derivative has answered 
 
 from __future__ import annotations
 
+import functools
+
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, ZERO, Program, Statement, Value, const
 from tanjit.core.operands import Loop
 from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.routines import Probe
+from tanjit.transforms.remembering import with_memory
 
 
 def has_identities(program: Program) -> bool:
@@ -33,7 +36,8 @@ def _drop(new: Rewriter, s: Statement) -> list[Value]:
     if s.op is ew.SURROGATE:
         return [b.spread(*operands)]
     if s.marks.held:
-        return [ONE, *new.iteration(s, ZERO, new.all(Loop.of(s).first))]
+        run = functools.partial(new.iteration, s, ZERO, new.all(Loop.of(s).first))
+        return [ONE, *(with_memory(new, s, run) if s.marks.remembered else run())]
     if isinstance(s["routine"], Probe):
         return [b.new(b.spread(const(0, s.result.dtype), operands[0]))]
     copies = zip(s.results, (operands[k] for k in s["routine"].copies), strict=True)

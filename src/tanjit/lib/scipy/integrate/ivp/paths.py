@@ -30,12 +30,12 @@ def copied(origin: Any, width: Any, coefficients: NDArray) -> Piece:
 class Path:
     """The pieces by the times at which they end. The first is the tangent at the start, for a solve of no length."""
 
-    def __init__(self, direction: Any, kept: list[tuple[Any, Any, Any, NDArray]]) -> None:
-        self.direction = direction
+    def __init__(self, observer: Observer) -> None:
+        self.direction, kept = observer.direction, observer.kept
         self.ends, self.origins, self.widths = (np.empty(len(kept)) for _ in (0, 1, 2))
-        self.coefficients = np.empty((len(kept), *kept[0][3].shape), kept[0][3].dtype)
+        self.coefficients = np.empty((len(kept), *observer.tangent.shape), observer.tangent.dtype)
         for k, (end, origin, width, coefficients) in enumerate(kept):
-            self.ends[k], self.origins[k], self.widths[k] = direction * end, origin, width
+            self.ends[k], self.origins[k], self.widths[k] = self.direction * end, origin, width
             self.coefficients[k] = coefficients
 
     def at(self, t: Any) -> NDArray:
@@ -119,7 +119,7 @@ class Observer:
         self.direction, self.wanted, self.events, self.latest = direction, wanted, events, latest
         self.keeps_all = keeps_all
         self.cursor, self.has_stopped = np.zeros(1, np.int64), np.zeros(1, np.bool_)
-        tangent = np.zeros((degree + 1, len(y)), y.dtype)
+        self.tangent = tangent = np.zeros((degree + 1, len(y)), y.dtype)
         tangent[0], tangent[1] = y, slope
         self.kept = run_time_list((t, t, np.float64(1.0), tangent))
         self.times = run_time_list(t)

@@ -196,7 +196,8 @@ def _solve_ivp(
     solved = solving.solve(solver, p, wanted, is_dense, asked is None, watched)
 
     steps, event_times, derivatives = solved.times.copy(), [times.copy() for times in solved.event_times], None
-    reached = len(wanted) if not solved.status else np.sum(p.direction * (wanted - steps[-1]) <= 0)
+    if solved.status and not (order() and events is None):  # where a failure raises, the result keeps its shape
+        asked = None if asked is None else asked[: np.sum(p.direction * (wanted - steps[-1]) <= 0)]
     if order():
         needed = np.concatenate([steps if asked is None else held(wanted), *event_times])
         derivatives = solving.sensitivities(
@@ -211,7 +212,7 @@ def _solve_ivp(
         states = present(solved.states) if derivatives is None else corrected(derivatives.rows(steps), solved.states)
         t, y = steps, states.T
     else:
-        t, y = asked[:reached], np.ascontiguousarray(_sampled(solved.path, derivatives, wanted[:reached]).T)
+        t, y = asked, np.ascontiguousarray(_sampled(solved.path, derivatives, asked.astype(np.float64)).T)
     at_events = [_sampled(solved.path, derivatives, times) if len(times) else np.empty(0) for times in event_times]
     sol = Interpolant(steps.copy(), solved.path, derivatives) if is_dense else None
     return Result(t, y, sol, (None, None) if events is None else (event_times, at_events), solved.counts, solved.status)

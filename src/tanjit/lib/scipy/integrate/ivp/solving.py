@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.derivatives import held, held_call, order, smoothness, varies
+from tanjit.lib.derivatives import held, held_call, order, smoothness
 from tanjit.lib.scipy.integrate.ivp import jumps, multistep, radau, runge_kutta
 from tanjit.lib.scipy.integrate.ivp.control import Problem
 from tanjit.lib.scipy.integrate.ivp.linear_systems import system_for
@@ -90,13 +90,13 @@ def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_st
             states[k] = state
     found = () if watched is None else tuple([watched.times_of(k) for k, _ in enumerate(watched.functions)])
     status = 1 if observer.has_stopped[0] else 0 if has_arrived else -1
-    return Solved(np.array(observer.times), states, Path(p.direction, observer.kept), found, status, p.counts)
+    return Solved(np.array(observer.times), states, Path(observer), found, status, p.counts)
 
 
 def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, is_dense: bool) -> Path:
     """A path that has the derivatives of the solution, at the times `wanted` or at all."""
     start, end, direction, y = solved.times[0], solved.times[-1], solved.path.direction, p.state.copy()
-    if solved.status < 0 and varies(y):
+    if solved.status < 0:
         raise RuntimeError(f"{_FAILED}{end}")
     if not is_literal(p.start):
         y[:] = _moved(p.function, p.start, y, start - p.start)
@@ -112,13 +112,13 @@ def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, i
         right = end if found is None or k == len(found.before) else found.before[k]
         slope[:] = p.function(left, y.copy())
         if k == 0:
-            observer.kept[0][3][1] = slope
+            observer.tangent[1] = slope
         part = replace(rest, start=left, end=right, mesh=direction * solved.times)
-        if left != right and len(y) and not method.integrate(part, slope, observer) and solved.status >= 0:
+        if left != right and len(y) and not method.integrate(part, slope, observer):
             raise RuntimeError(f"the derivatives of this solve can't be followed past t = {observer.times[-1]}")
         if found is not None and k < len(found.before):
             y += jumps.saltation(p.function, found, k, y)
-    return Path(direction, observer.kept)
+    return Path(observer)
 
 
 def _moved(rate: Function, t: Any, y: NDArray, h: Any) -> NDArray:
