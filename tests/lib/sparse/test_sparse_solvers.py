@@ -49,6 +49,14 @@ def test_slopes(function):
     check_slope(function, P, interpreted)
 
 
+def test_the_lowest_eigenvalue_of_an_operator():
+    def lowest(p):
+        operator = linalg.LinearOperator((N, N), lambda v: p * v - np.roll(v, 1) - np.roll(v, -1), dtype=float)
+        return linalg.eigsh(operator, 1, which="SA", return_eigenvectors=False)[0]
+
+    check_slope(lowest, P)
+
+
 def test_second_derivatives_of_a_batch():
     def solved(p):
         return np.sum(linalg.spsolve(matrix(p), B) ** 2)

@@ -124,7 +124,7 @@ def _is_a_sparse_row(loop: Statement) -> bool:
 
 
 def _is_read_in_a_loop(x: Value, depth: int = 6) -> bool:
-    if (s := x.statement) is None or not x.region.repeats or not depth:
+    if (s := x.statement) is None or not (x.region and x.region.repeats) or not depth:
         return False
     return s.op is ops.READ or (
         isinstance(s.op, ew.Elementwise) and any(_is_read_in_a_loop(y, depth - 1) for y in s.operands)

@@ -130,7 +130,7 @@ class GraphSweep(TangentSweep):
         b, routine = self.b, s["routine"]
         self.copy(s)
         active = [(k, x) for k, x in enumerate(s.results) if x in self.activity]
-        node = _CONSTANT
+        node: Value = _CONSTANT
         originals = [s.operands[k] for k in routine.copies or ()]
         for x in routine.inputs(s.operands) if active else ():
             if x in self.activity and x not in originals:

@@ -122,6 +122,22 @@ def _refined(name: str, step: Function, residual: Function, rhs: NDArray, wanted
     raise RuntimeError(f"`{name}` has not converged on the system for its derivative")
 
 
+def hermitian_solution(name: str, matvec: Function, rhs: NDArray) -> Any:
+    """For a derivative, to the tightest tolerance. A complex system is a real symmetric one of twice the size."""
+    if rhs.dtype.kind == "c":
+
+        def paired(x: NDArray) -> Any:
+            y = matvec(x[: len(rhs)] + 1j * x[len(rhs) :])
+            return np.concatenate((y.real, y.imag))
+
+        x = hermitian_solution(name, paired, np.concatenate((rhs.real, rhs.imag)))
+        return x[: len(rhs)] + 1j * x[len(rhs) :]
+    system = _Operator(rhs, lambda x: matvec(x).astype(rhs.dtype, copy=False))
+    system.shape = len(rhs), len(rhs)
+    step = functools.partial(_MINRES, system, maxiter=10 * len(rhs))
+    return _refined(name, step, lambda b, x: b - system.matvec(x), rhs, 0.0)
+
+
 @rewrites(linalg.bicgstab)
 def _bicgstab(A: Any, b: Any, x0: Any = None, **options: Any) -> Any:
     return _solved("bicgstab", _BICGSTAB, A, b, x0, **options)
