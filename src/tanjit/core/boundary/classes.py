@@ -22,7 +22,8 @@ _OPEN_MODULES = frozenset({"collections", "collections.abc", "contextlib"})
 """Those of the libraries whose classes are compiled as the user's are."""
 _VALUE_MODULES = frozenset({"datetime", "fractions", "packaging.version", "typing"})
 _OPEN_PACKAGES = (
-    "numpy.polynomial", "scipy._lib", "scipy.integrate._quad_vec", "scipy.interpolate", "scipy.optimize",
+    "numpy.polynomial", "scipy._external.array_api", "scipy._lib",
+    "scipy.integrate._quad_vec", "scipy.interpolate", "scipy.optimize",
     "scipy.signal", "scipy.sparse.linalg._interface", "scipy.spatial.transform", "scipy.special", "scipy.stats",
 )  # fmt: skip
 _VALUE_CLASSES = frozenset({

@@ -58,7 +58,7 @@ def _spline(t: ArrayLike, c: ArrayLike, k: int) -> tuple[Any, Any]:
 
 
 @replaces("scipy", "function splder")
-def _derivative(t: ArrayLike, c: ArrayLike, k: int, x: NDArray, nu: int, outside: int) -> tuple[Any, int]:
+def derivative(t: ArrayLike, c: ArrayLike, k: int, x: NDArray, nu: int, outside: int) -> tuple[Any, int]:
     """Past the ends, `outside` is 0 to go on, 1 for zeros, 2 to fail and 3 to stay level."""
     (knots, weights), (points,) = _spline(t, c, k), _vectors(x)
     if nu and outside == 3:
@@ -73,14 +73,14 @@ def _derivative(t: ArrayLike, c: ArrayLike, k: int, x: NDArray, nu: int, outside
 
 @replaces("scipy", "function splev")
 def _value(t: ArrayLike, c: ArrayLike, k: int, x: NDArray, outside: int) -> tuple[Any, int]:
-    return _derivative(t, c, k, x, 0, outside)
+    return derivative(t, c, k, x, 0, outside)
 
 
 @replaces("scipy", "function spalde")
 def _all_derivatives(t: ArrayLike, c: ArrayLike, count: int, x: Any) -> tuple[Any, int]:
     found, status = np.zeros(count), 0
     for nu in range(count):
-        found[nu : nu + 1], status = _derivative(t, c, count - 1, np.atleast_1d(x), nu, 2)
+        found[nu : nu + 1], status = derivative(t, c, count - 1, np.atleast_1d(x), nu, 2)
     return found, 10 * status
 
 
@@ -96,7 +96,7 @@ def _integrals(t: NDArray, k: int, a: float, b: float) -> Any:
 
 
 @replaces("scipy", "function splint")
-def _integral(t: ArrayLike, c: ArrayLike, k: int, a: float, b: float) -> tuple[float, Any]:
+def integral(t: ArrayLike, c: ArrayLike, k: int, a: float, b: float) -> tuple[float, Any]:
     knots, weights = _spline(t, c, k)
     integrals = _integrals(knots, k, a, b)
     return float(np.sum(integrals * weights)), _padded(integrals, len(knots))
@@ -132,7 +132,7 @@ def _check_knots(x: ArrayLike, t: NDArray, k: int) -> int:
 
 
 @replaces("scipy", "function curfit")
-def _curve(
+def curve(
     task: int, x: ArrayLike, y: ArrayLike, w: ArrayLike, t: NDArray, work: Any, integers: Any, low: Any, high: Any,
     k: int, s: float,
 ) -> tuple[int, Any, float, int]:  # fmt: skip
@@ -156,7 +156,7 @@ def _closed(x: NDArray, y: NDArray, k: int) -> tuple[Any, Any]:
 
 
 @replaces("scipy", "function percur")
-def _periodic_curve(
+def periodic_curve(
     task: int, x: ArrayLike, y: ArrayLike, w: ArrayLike, t: NDArray, work: Any, integers: Any, k: int, s: float
 ) -> tuple[int, Any, float, int]:
     _require_interpolation(None if task else s, w)
@@ -194,7 +194,7 @@ def _keep_class(self: Any, kind: type) -> None:
 
 
 @replaces("scipy", "_fitpack._parcur")
-def _parametric_curve(
+def parametric_curve(
     x: NDArray, w: NDArray, u: ArrayLike, low: float, high: float, k: int, task: int, has_parameter: Any, s: float,
     t: Any, room: int, work: Any, integers: Any, is_periodic: Any,
 ) -> tuple[Any, Any, dict[str, Any]]:  # fmt: skip
@@ -216,7 +216,7 @@ def _parametric_curve(
 
 
 @replaces("scipy", "function regrid_smth")
-def _on_grid(
+def on_grid(
     x: ArrayLike, y: ArrayLike, z: ArrayLike, xb: Any, xe: Any, yb: Any, ye: Any, kx: int, ky: int, s: Any, *_: Any
 ) -> tuple[Any, ...]:
     _require_interpolation(s)

@@ -417,7 +417,7 @@ def _trtrs(
 
 
 @replaces("scipy", "lu_dispatcher")
-def _lu(a: NDArray, square: NDArray, rows: NDArray, permute_l: bool) -> None:
+def lu_in_place(a: NDArray, square: NDArray, rows: NDArray, permute_l: bool) -> None:
     """The larger factor is left in `a`, so that `a` was `lower[rows] @ upper`."""
     m, n = a.shape
     k = min(m, n)
