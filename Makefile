@@ -3,7 +3,9 @@ BIN := .venv/bin
 
 .PHONY: test lint docs demo bench
 
+# Many tests start a process, and Python may have been told to keep no bytecode.
 test: lint docs
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -n auto -q
 
 lint: .venv/.test

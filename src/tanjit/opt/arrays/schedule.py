@@ -27,6 +27,8 @@ from tanjit.errors import Position
 from tanjit.opt.scalar.scalarize import is_small
 
 _MAX_SINKS = 16
+_MOST_WORK = 6000
+"""Statements times rounds. Each tensor that is stored moves the later nests' limits, so a long region has no end."""
 _EXPENSIVE_FOR_MANY = 4
 """A tensor that is broadcast to many copies is stored from this cost."""
 Touch = tuple[Access, bool]
@@ -104,12 +106,13 @@ def is_sink(s: Statement) -> bool:
 
 def schedule(region: Region, memory: Memory, target: Target) -> Schedule:
     planner = _Planner(region, memory, target)
+    work = 0
     while True:
-        steps = planner.group()
+        steps, work = planner.group(), work + len(region.statements)
         nests = [step for step in steps if isinstance(step, Nest)]
         if more := planner.endangered(nests):
             planner.stored |= dict.fromkeys(more, "what it reads is overwritten before it is used")
-        elif more := planner.recomputed(nests):
+        elif work <= _MOST_WORK and (more := planner.recomputed(nests)):
             planner.stored |= dict.fromkeys(more, "it is expensive to compute, and is needed more than once")
         else:
             return Schedule(steps, planner.stored, planner.places, planner.leaves, planner.directions)
