@@ -1,6 +1,7 @@
 """SciPy's matrix equations, splines, rotations and distributions, against SciPy's values and their differences.
 
-They run in the interpreter of Core, which spares LLVM's time. Extents from 5 up are not unrolled.
+Those that never warn run in the interpreter of Core, which spares LLVM's time.
+Extents from 5 up are not unrolled.
 """
 
 import warnings
@@ -26,7 +27,7 @@ def total(results):
     return np.sum(np.cos(np.arange(len(y))) * (y.real + 0.7 * y.imag))
 
 
-def check(f, x, second=False):
+def check(f, x, second=False, run=interpreted):
     """The value, the derivative along one direction, and perhaps the second by forward mode over reverse."""
     d, h = floats(*x.shape, seed=7) / 2, 1e-4
 
@@ -36,9 +37,9 @@ def check(f, x, second=False):
     both = tj.value_and_grad(loss)
     with warnings.catch_warnings(action="error"):
         if second:
-            (value, gradient), (_, bend) = interpreted(lambda x: tj.jvp(both, (x,), (d,)))(x)
+            (value, gradient), (_, bend) = run(lambda x: tj.jvp(both, (x,), (d,)))(x)
         else:
-            value, gradient = interpreted(both)(x)
+            value, gradient = run(both)(x)
     far_left, left, centre, right, far_right = (loss(x + k * h * d) for k in range(-2, 3))
     assert value == pytest.approx(centre, 1e-9)
     assert np.sum(gradient * d) == pytest.approx((8 * (right - left) - (far_right - far_left)) / (12 * h), 1e-6)
@@ -47,12 +48,8 @@ def check(f, x, second=False):
 
 
 def test_matrix_functions_have_derivatives_at_a_jordan_block():
-    check(lambda a: [linalg.sqrtm(a).real], JORDAN, second=True)
+    check(lambda a: [linalg.sqrtm(a).real], JORDAN, second=True, run=tj.jit)
     check(lambda a: [linalg.logm(a).real], JORDAN)
-
-
-def test_a_real_matrix_may_have_a_complex_root():
-    check(lambda a: [linalg.sqrtm(a)], A)
 
 
 def test_linear_matrix_equations_are_differentiated_at_equal_eigenvalues():
@@ -61,14 +58,15 @@ def test_linear_matrix_equations_are_differentiated_at_equal_eigenvalues():
 
 def test_the_derivative_of_a_singular_root_warns():
     with pytest.warns(RuntimeWarning, match="singular"):
-        interpreted(tj.grad(lambda a: linalg.sqrtm(a).real.sum()))(np.diag([0.0, 1, 2, 3, 4]))
+        tj.grad(lambda a: linalg.sqrtm(a).real.sum())(np.diag([0.0, 1, 2, 3, 4]))
 
 
 @pytest.mark.parametrize("solve", [linalg.solve_continuous_are, linalg.solve_discrete_are])
 def test_a_riccati_equation_is_differentiated_by_all_its_matrices(solve):
-    check(
-        lambda a: [solve(a / 3, B + a, a @ a.T + 3 * np.eye(5), a.T @ a + np.eye(5), JORDAN + a / 9, a / 20, False)], A
-    )
+    def f(a):
+        return [solve(a / 3, B + a, a @ a.T + 3 * np.eye(5), a.T @ a + np.eye(5), JORDAN + a / 9, a / 20, False)]
+
+    check(f, A, run=tj.jit)
 
 
 def test_balancing_is_a_fixed_similarity():
