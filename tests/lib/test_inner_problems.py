@@ -1,6 +1,7 @@
 """Solvers that SciPy runs, with compiled functions."""
 
 import fractions
+import gc
 
 import numpy as np
 import pytest
@@ -74,6 +75,8 @@ def test_exceptions_of_the_function_and_of_the_solver_can_be_caught(capsys):
     assert capsys.readouterr().out.endswith("maxfev = 2.\ncaught\n")
     with pytest.raises(OverflowError, match="large"):
         fit(60.0, 500)
+    del fit
+    gc.collect()  # SciPy's frames still hold the function that it called, whose code is gone
 
 
 def test_python_can_make_calls_inside_the_function(python_calls):
@@ -98,6 +101,19 @@ def test_fsolve_leaves_a_hard_case_to_scipy():
         with pytest.raises(RuntimeError, match="solve that has failed"):
             tj.grad(root)(1.0)
     assert {x.filename for x in issued} == {__file__}
+
+
+def test_a_residual_may_give_an_array_that_it_keeps():
+    def root(c):
+        out = np.zeros(1)
+
+        def residual(x):
+            out[0] = x**3 - c
+            return out
+
+        return optimize.fsolve(lambda x: residual(x[0]), 1.5)
+
+    assert tj.grad(lambda c: root(c).sum())(8.0) == pytest.approx(1 / 12)
 
 
 def test_an_active_bound_holds_its_unknown_and_moves_it():

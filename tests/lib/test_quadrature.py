@@ -128,5 +128,5 @@ def test_a_double_integral_has_derivatives_by_both_ranges():
 
 
 def test_a_principal_value_has_a_derivative_by_its_pole():
-    found = tj.grad(lambda c: quad(lambda x: x, 0, 1, weight="cauchy", wvar=c)[0])(0.3)
+    found = tj.jvp(lambda c: quad(lambda x: x, 0, 1, weight="cauchy", wvar=c)[0], (0.3,), (1.0,))[1]
     assert found == pytest.approx(np.log(0.7 / 0.3) - 1 / 0.7, rel=1e-7)

@@ -34,11 +34,12 @@ def compiled_apart(step: Step) -> Step:
 
 def first_state(size: int) -> list[NDArray]:
     """Zeros, in a list. A loop that kept it in a variable would be compiled again when its length changed."""
-    return run_time_list(_zeros(size))
+    return run_time_list(blank(size))
 
 
 @kernel
-def _zeros(b: Builder, size: Num) -> Array:
+def blank(b: Builder, size: Num) -> Array:
+    """Zeros, of a length that the compiler does not know, and so makes no version for."""
     zeros = b.alloc([index(b, size)], FLOAT)
     b.write(zeros, const(0, FLOAT))
     items = b.emit(ops.LIST, type=List((Ref(FLOAT, (None,), Layout.packed((0,))),)))

@@ -37,7 +37,10 @@ from tanjit.specialize.values.store import Slots
 
 _ASK = Argument(-2)
 _USUAL_ERRORS = (np.linalg.LinAlgError, ValueError, TypeError, RuntimeError)
-_ITERATIONS = "Only the solution of a problem with no constraints but bounds has one, and what follows from that."
+_ITERATIONS = (
+    "A solution has one, if its only constraints are bounds. The iterations have none, and nor has what the solver's "
+    "function stores in an array or an object that it captures."
+)
 
 
 class _Arguments(Handed):

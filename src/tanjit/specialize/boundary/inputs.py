@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tanjit.core.boundary import devices, interface
-from tanjit.core.boundary.classes import is_foreign_array, namespace_of
+from tanjit.core.boundary.classes import is_foreign_array, is_ours, namespace_of
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
 from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
 from tanjit.core.boundary.interface import is_argument as is_argument
@@ -139,7 +139,10 @@ class Inputs:
                 return self.load(Entry(Fixed(origin), cast(Imported, name.namespace).member), x)
             return self.load(Fixed(x), x)
         if str(name.namespace.get("__name__")).partition(".")[0] in ("numpy", "scipy", "tanjit"):  # these never change
-            return self.of_library(x)
+            loaded = self.of_library(x)
+            if type(x) is np.ndarray and is_ours(name.namespace["__name__"]):  # another process has the same table
+                self.consulted[:] = [y for y in self.consulted if y is not x]
+            return loaded
         if name.name not in name.namespace:
             self.assume(interface.Absent(place))
         return self.load(place if name.name in name.namespace else Fixed(x), x)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.derivatives import held, order
+from tanjit.lib.derivatives import held, held_call, order
 from tanjit.lib.registry import declare
 from tanjit.lib.scipy import roots
 from tanjit.lib.signatures import Function
@@ -49,7 +49,7 @@ def as_root(found: Any, residual: Function, is_trusted: bool = True) -> Any:
     if can_call_python() and _is_large(found, len(start)):
         x, error = large_roots.stepped(flat, start)
     else:
-        x, error = _stepped(flat, start, _is_one_number(found), is_trusted)
+        x, error = _stepped(flat, start, surely_at_most(len(start), 1), is_trusted)
     if not is_trusted:
         warn_if(np.any(abs(error) > 1e-3 * np.max(abs(start), initial=0.0) + 1e-6), _UNCONVERGED, RuntimeWarning)
     return _unflattened(x, found)
@@ -75,11 +75,6 @@ def _stepped(residual: Function, x: Any, alone: bool, is_trusted: bool) -> Any:
 
 
 declare(roots.as_root, handler=lambda m, found, residual: m.call(as_root, found, residual))
-
-
-def _is_one_number(x: Any) -> bool:
-    leaves = FLOATS(x)
-    return len(leaves) == 1 and np.ndim(leaves[0]) == 0 and not np.iscomplexobj(leaves[0])
 
 
 def _flattened(x: Any) -> Any:
@@ -110,9 +105,9 @@ def _derivatives(residual: Function, x: Any, alone: bool) -> Any:
     def along(direction: Any) -> Any:
         return PUSH_FORWARD(residual, (x,), (direction,), (0,), {})[1]
 
-    diagonal = held(along(np.ones_like(x)))
-    if not alone and _is_coupled(along, x):
-        return diagonal, held(jacobians.jacobian("forward", residual, 0, x))
+    diagonal = held_call(along, np.ones_like(x))
+    if not alone and held_call(_is_coupled, along, x):
+        return diagonal, held_call(jacobians.jacobian, "forward", residual, 0, x)
     return diagonal, None
 
 

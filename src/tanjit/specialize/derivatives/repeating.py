@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases
@@ -93,6 +94,8 @@ def _without_traces(m: Machine, f: Term, /, *args: Term) -> Term:
         result = m.call(f, *args)
     finally:
         b.on_effect, m.unseen, m.repeats = outer, m.unseen - 1, repeats
+    if _changed(m, region, start, first)[1]:  # it may be an array that is about to get its contents back
+        result = m.call(copy.deepcopy, result)
     m.store.contents = {obj: x for obj, x in m.store.contents.items() if not obj.source} | before
     _undo(m, start, first)
     return result
@@ -111,7 +114,7 @@ def _undo(m: Machine, start: int, first: int) -> None:
         inner.statements[:] = [s for s in inner.statements if s not in uses]
     for x in (x for group, roots in changed.items() if group not in lists for x in roots if region.sees(x)):
         region.loaded.clear()
-        copy = b.new(b.read(x), x.ref.order)
+        snapshot = b.new(b.read(x), x.ref.order)
         region.statements[start:start] = [region.statements.pop(-2), region.statements.pop()]
         region.loaded.clear()
-        b.write(x, b.read(copy))
+        b.write(x, b.read(snapshot))

@@ -323,7 +323,8 @@ def _budget(guard: Guard) -> int | None:
     if package in ("", "tanjit"):
         return None
     m, state = guard.m, guard.m.fallback
-    if package not in state.home and m.is_conditional() and guard.key not in state.profile.reached and state.session:
+    taken = next((x.region for x in (guard, *state.guards[::-1]) if x.key in state.profile.reached), None)
+    if package not in state.home and m.is_conditional(taken) and state.session:
         return _UNTAKEN_BUDGET
     if not guard.may_call or m.derivatives or is_registered(guard.fn):
         return None
@@ -341,7 +342,7 @@ def _budget(guard: Guard) -> int | None:
 def _if_taken(guard: Guard, reason: CompileError, native: Native) -> Term:
     m = guard.m
     is_undone = guard.roll_back()
-    if is_undone and rehearsal.reach(m, is_needed=False) is not Verdict.REACHED:
+    if is_undone and rehearsal.reach(m, is_needed=bool(m.derivatives)) is not Verdict.REACHED:
         m.fail(Trap.of(guard.key, reason, delegates=False))
     m.fallback.profile.reached.add(guard.key)
     if not is_undone:

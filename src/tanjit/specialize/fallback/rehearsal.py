@@ -32,6 +32,8 @@ _FIRST_STEPS = 2_000
 """For a program that may make no call at all, and so has no time to lose."""
 _STEPS = 60_000
 _SECONDS = 1.0
+_STEPS_PER_OPERATION = 30
+"""A large program gets more of both, since each miss that the rehearsal spares it would compile it again."""
 
 
 class Verdict(enum.Enum):
@@ -51,7 +53,8 @@ def reach(m: Machine, *, is_needed: bool) -> Verdict:
     if state.session is None or m.b.replaying:
         return Verdict.UNKNOWN
     state.rehearsal = state.rehearsal or Rehearsal(m, state.session)
-    return state.rehearsal.reach(_STEPS if state.session.rehearses and (is_needed or state.calls) else _FIRST_STEPS)
+    steps = max(_STEPS, _STEPS_PER_OPERATION * m.effort.operations)
+    return state.rehearsal.reach(steps if state.session.rehearses and (is_needed or state.calls) else _FIRST_STEPS)
 
 
 class Rehearsal:
@@ -173,7 +176,8 @@ class Rehearsal:
     def _region(self, values: dict[Value, Any], region: Region, given: Sequence[Any]) -> list[Any]:
         if region.parameters:
             self.steps += len(region.statements) + 1
-            if self.steps > self.most or self.seconds + time.perf_counter() - self.since > _SECONDS:
+            seconds = self.seconds + time.perf_counter() - self.since
+            if self.steps > self.most or seconds > _SECONDS * max(self.most / _STEPS, 1):
                 self.session.rehearses &= self.most < _STEPS  # the next would get no further
                 raise _Stop(Verdict.UNKNOWN)
         values.update(zip(region.parameters, given))

@@ -100,7 +100,8 @@ class _Sweep(TangentSweep):
 
     def block(self, region: Region) -> tuple[Value, ...]:
         outer = self.rates
-        self.rates = [*outer, self.b.new(const(0, FLOAT))] if region in self.watched else outer
+        seen = [] if region.parent is None else outer  # a function can't reach its caller's cells
+        self.rates = [*seen, self.b.new(const(0, FLOAT))] if region in self.watched else seen
         results = super().block(region)
         self.rates = outer
         return results

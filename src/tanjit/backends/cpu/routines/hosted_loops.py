@@ -136,6 +136,8 @@ def _define_host(w: Writer) -> None:
         address = w.call("PyLong_FromVoidPtr", "ptr", _STATE)
         function = w.call("PyCFunction_NewEx", "ptr", V("@ask.method", "ptr"), address, NULL)
         call_object(w, object_of(w, conversations.host), handle, function)
+        # A traceback may keep it after this code is unloaded. With a definition that lasts, a call of it is an error.
+        w.store(function, w.load(object_of(w, len), "ptr", py.METHOD), py.METHOD)
         for x in (function, address):
             w.call("Py_DecRef", "void", x)
     w.call("Py_DecRef", "void", handle)

@@ -56,11 +56,11 @@ def _fsolve(
     is_plain = not is_full and all([name in _NATIVE_OPTIONS for name in options])
     report: tuple[Any, ...]
     x, is_solved, report = start, False, ()
-    if is_plain and not leaves_traces(lambda: (f(start.copy()), jac and jac(start.copy()))):
+    if is_native := is_plain and not leaves_traces(lambda: (f(start.copy()), jac and jac(start.copy()))):
         x, is_solved = held_call(lambda: _natively(f, jac, start, **options))
         if not is_solved and not can_call_python():
             refuse("`fsolve` meets a singular Jacobian or a number that is not finite, or wanders", "Start nearer.")
-    if not is_solved and (can_call_python() or not is_plain):
+    if not is_solved and (can_call_python() or not is_native):
         x, *rest = by_scipy() if is_full else (by_scipy(),)
         x, report = x.reshape(start.shape), tuple(rest)
         if order():

@@ -15,6 +15,7 @@ from tanjit.lib.signatures import Function
 from tanjit.lib.solvers import differentiated_as, if_solved, in_scalars, without_traces
 
 COMPILED = True
+_FAR = 100
 _FAILED = (
     "a derivative is taken through an integral that has failed, or whose derivative does not converge: "
     "give its peaks, jumps and singularities in `points`, or split it there"
@@ -38,7 +39,9 @@ def differentiated(
     low, high, sign = (a, b, 1.0) if a <= b else (b, a, -1.0)
 
     def g(x: float) -> Any:
-        return np.asarray(without_traces(f, x), dtype)[()]
+        """Further out than SciPy has looked, a formula may give infinity times zero."""
+        y = np.asarray(without_traces(f, x), dtype)
+        return np.where(np.isfinite(held(y)) | (abs(held(x) - span.centre) * span.kind < _FAR), y, dtype.type(0))[()]
 
     span, expected = in_scalars(between, low, high, points), _projected(value)
     panels, reach, area, size, is_solved = in_scalars(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.apart import compiled_apart
+from tanjit.lib.apart import blank, compiled_apart
 from tanjit.lib.signatures import NDArray
 
 COMPILED = True
@@ -126,8 +126,9 @@ def _choose(s: NDArray, parts: NDArray) -> int:
 
 @compiled_apart
 def advance(state: NDArray) -> Any:
-    s = np.zeros(len(state) + _WIDTH)
-    s[: len(state)] = state
+    s = blank(len(state) + _WIDTH)
+    for k in range(len(state)):
+        s[k] = state[k]
     parts = s[HEADER:].reshape(-1, _WIDTH)
     _enter(s, parts)
     worst = _choose(s, parts)
