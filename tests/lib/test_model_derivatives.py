@@ -154,8 +154,8 @@ def test_a_tree_from_outside_has_distances():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda p: [stats.exponnorm.ppf(AT / 5, p[0] + 1), stats.binom.ppf(0.3, 9, p[1] + 0.4)],
-        lambda p: [stats.genextreme.logpdf(AT, p[0]), stats.genpareto(p[1]).logsf(AT)],
+        lambda p: [stats.skewnorm.ppf(AT**9 / 1e7, p[0] + 3), stats.binom.ppf(0.3, 9, p[1] + 0.4)],
+        lambda p: [stats.genextreme.logpdf(AT, p[0]), stats.genpareto(p[1]).logsf(AT), stats.skewnorm.pdf(AT, p[0])],
         lambda p: [stats.truncnorm.cdf(AT, p[0], np.inf), stats.ncx2.sf(AT, 2 + p[0], 1 + p[1])],
         lambda p: [PRIOR.cdf(1 + p), stats.lognorm(1 + p[0]).std(), stats.dirichlet(2 + p).logpdf([0.3, 0.7])],
     ],
@@ -163,6 +163,10 @@ def test_a_tree_from_outside_has_distances():
 )
 def test_distributions_are_differentiated_by_their_shapes(f):
     check(f, np.zeros(2))
+
+
+def test_a_kernel_density_has_derivatives_by_its_data():
+    check(lambda y: [stats.gaussian_kde(y).logpdf(X / 4)], Y)
 
 
 def test_a_multivariate_draw_moves_with_its_mean_and_covariance():

@@ -68,10 +68,24 @@ def _cauchy_isf(q: Any, loc: Any, scale: Any) -> Any:
     return _cauchy_ppf(q, loc, -scale)
 
 
-@replaces("scipy", "_skewnorm_cdf")
-def _skewnorm_cdf(x: Any, loc: Any, scale: Any, a: Any) -> Any:
-    z = (x - loc) / scale
-    return special.ndtr(z) - 2 * special.owens_t(z, a)
+@replaces("scipy", "skewnorm_gen._logpdf")
+def _skewnorm_logpdf(self: Any, x: Any, a: Any) -> Any:
+    return stats.norm.logpdf(x) + np.log(2) + special.log_ndtr(np.where(np.isinf(x), 0.0, a * x))
+
+
+@replaces("scipy", "skewnorm_gen._pdf")
+def _skewnorm_pdf(self: Any, x: Any, a: Any) -> Any:
+    return np.exp(_skewnorm_logpdf(self, x, a))
+
+
+@replaces("scipy", "skewnorm_gen._cdf")
+def _skewnorm_cdf(self: Any, x: Any, a: Any) -> Any:
+    """In the light tail the two terms cancel. Their difference is the rest of Owen's integral, from `a` to infinity."""
+    x, a = np.broadcast_arrays(np.atleast_1d(x), a)
+    nodes, weights = np.polynomial.laguerre.laggauss(32)
+    squares = a[..., None] ** 2 + 2 * nodes / x[..., None] ** 2
+    rest = np.sum(weights / (np.sqrt(squares) * (1 + squares)), -1) * np.exp(-x * x * (1 + a * a) / 2) / (np.pi * x * x)
+    return np.where((a > 0) & (a * x < -3), rest, special.ndtr(x) - 2 * special.owens_t(x, a))
 
 
 @replaces("scipy", "_log1mexp")

@@ -38,6 +38,21 @@ def _argsreduce(cond: Any, *args: Any) -> list[Any]:
     return [x[cond] for x in spread]
 
 
+def _logarithm(tail: Any, other: Any) -> Any:
+    """Of one tail, from whichever is smaller. SciPy's finds the median to tell that."""
+    return np.where(tail < 0.5, np.log(tail), np.log1p(-other))
+
+
+@replaces("scipy", "rv_continuous._logcdf")
+def _logcdf(self: Any, x: Any, *shapes: Any) -> Any:
+    return _logarithm(self._cdf(x, *shapes), self._sf(x, *shapes))
+
+
+@replaces("scipy", "rv_continuous._logsf")
+def _logsf(self: Any, x: Any, *shapes: Any) -> Any:
+    return _logarithm(self._sf(x, *shapes), self._cdf(x, *shapes))
+
+
 def _tail(self: Any, k: Any, shapes: Any, is_upper: bool) -> Any:
     """A sum of the masses up to `k`, or of those above it."""
     k, *given = np.broadcast_arrays(np.floor(k), *shapes)

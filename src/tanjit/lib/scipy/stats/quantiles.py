@@ -14,7 +14,7 @@ from tanjit.lib.staging import chained
 COMPILED = True
 _MOST_STEPS = 4200
 """Enough to double and to halve through all floats."""
-_BY_BOOST = ("binom", "nbinom", "invgauss", "skewnorm", "ncx2", "ncf")
+_BY_BOOST = ("binom", "nbinom", "invgauss", "skewnorm", "ncx2", "ncf", "rice")
 """Their own methods call code that has no derivative, or no entry point for native code."""
 
 
