@@ -7,6 +7,7 @@ from scipy import special
 from scipy.integrate import IntegrationWarning, dblquad, quad, quad_vec
 
 import tanjit as tj
+from tanjit.specialize.entry import specialize
 
 
 def integrand(x, power, rate):
@@ -125,6 +126,11 @@ def test_vectors_in_a_batch_have_derivatives_by_a_turning_point():
 def test_a_double_integral_has_derivatives_by_both_ranges():
     volume = tj.grad(lambda v: dblquad(lambda y, x: np.exp(v[0] * y), 0, v[1], 0, lambda x: v[2] * x)[0])
     assert_allclose(volume(np.array([0.0, 2.0, 3.0])), [12, 6, 2], rtol=1e-9)
+
+
+def test_another_back_end_refuses_the_derivative():
+    with pytest.raises(tj.CompileError, match="only for the CPU"):
+        specialize(tj.grad(lambda end: quad(np.exp, 0, end)[0]), "f", [1.0], {})
 
 
 def test_a_principal_value_has_a_derivative_by_its_pole():

@@ -13,6 +13,7 @@ from tanjit.lib.scipy.integrate.quadrature.refinement import FACTOR, HIGH, LOW, 
 from tanjit.lib.scipy.integrate.quadrature.rules import NODES, RULES, WEIGHTS
 from tanjit.lib.signatures import Function
 from tanjit.lib.solvers import differentiated_as, if_solved, in_scalars, without_traces
+from tanjit.lib.staging import can_call_python, refuse
 
 COMPILED = True
 _FAR = 100
@@ -34,6 +35,8 @@ def differentiated(
     f: Function, a: float, b: float, points: Any, epsabs: float, epsrel: float, found: Any = None
 ) -> Any:
     """`found` is the value and its error as SciPy has them. Without it, the value is that of the sum."""
+    if not can_call_python():  # its mesh, inlined, would take minutes to compile
+        refuse("the derivative of an adaptive integral is only for the CPU", "Use backend='cpu', or `fixed_quad`.")
     value, error = (np.float64(0), 0.0) if found is None else held(found)
     dtype, epsabs, epsrel = np.result_type(value), held(epsabs), held(epsrel)
     low, high, sign = (a, b, 1.0) if a <= b else (b, a, -1.0)
