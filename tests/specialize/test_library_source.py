@@ -56,6 +56,15 @@ def test_rare_options_and_tables_are_compiled(f):
     assert_same(tj.jit(f, strict=True)(X, A), f(X, A))
 
 
+def test_an_option_may_be_a_name_on_one_path_and_a_list_on_another():
+    def f(x):
+        option = "natural" if x > 0 else [x, 2.0]
+        return 0.0 if isinstance(option, str) else sum(option)
+
+    compiled = tj.jit(f, strict=True)
+    assert (compiled(1.0), compiled(-0.5)) == (0.0, 1.5)
+
+
 def test_a_test_of_sizes_is_decided_again_for_other_sizes():
     f = tj.jit(lambda n: np.hanning(n), strict=True)
     for n in (7, 1, 0, 8):
