@@ -1,7 +1,9 @@
+import gc
 import os
 
 # No folder can be made there, so every test runs the compiler, and none touches the user's cache.
 os.environ["TANJIT_CACHE_DIR"] = os.environ.get("TANJIT_TEST_CACHE_DIR", os.devnull)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the workers need the cores
 
 import pytest
 
@@ -9,6 +11,10 @@ import tanjit.api.compiled
 import tanjit.errors
 
 tanjit.errors.REPORT_FAULTS = False
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the collector then passes over all that the tests have imported
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from tanjit import progress
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
@@ -13,7 +13,7 @@ from tanjit.core.boundary.results import choose
 from tanjit.core.nodes import Function, Program
 from tanjit.core.symbolic.facts import Facts
 from tanjit.core.target import PORTABLE, Target
-from tanjit.errors import CompileError, label, reporting_faults
+from tanjit.errors import CompileError, Position, label, reporting_faults
 from tanjit.lib import registry
 from tanjit.specialize.arrays import object_arrays, records, windows
 from tanjit.specialize.boundary import sharing, write_back
@@ -28,6 +28,7 @@ from tanjit.specialize.functions.lifting import lift
 from tanjit.specialize.interpreter import calls
 from tanjit.specialize.interpreter.interception import InterceptingBuilder
 from tanjit.specialize.interpreter.machine import ChangedInList, Machine
+from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.python import global_variables
 from tanjit.specialize.registry import OVERLOADS
 from tanjit.specialize.values.origins import Origins, Restart
@@ -38,6 +39,12 @@ for _part in ("arrays", "boundary", "derivatives", "interpreter", "iterables", "
     registry.load(f"{__package__}.{_part}")
 _NATIVE_COST = 2_000
 """Of making any native code, counted as work."""
+_MOST_WASTE = 40_000
+"""Of work on attempts that are given up in installed packages. Those have much that is off the numerical path."""
+_TOO_LARGE = (
+    "the installed code that this calls is too large to compile, with all that its types depend on",
+    "Call it outside the compiled function, or give it a shorter form with `tj.overload` or `tj.custom_vjp`.",
+)
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,10 @@ def specialize(
     kept_apart: set[type] = set()
     origins = (session and session.origins) or Origins(enabled=target.fast_loops)
     profile = profile or Profile()
+    waste, place = 0, cast(Position, ())
     while True:
+        if waste > _MOST_WASTE:
+            raise PastLimit(*_TOO_LARGE, place)
         b = InterceptingBuilder(Facts(speculate), target=target)
         interface = Interface(len(args) + len(keywords), tuple(keywords))
         inputs = Inputs(b, interface.assumptions, volatile, static, profile)
@@ -87,6 +97,7 @@ def specialize(
         except Learnt:
             continue
         finally:
+            waste, place = waste + m.effort.work * fallback.has_packages, b.position[:1] or place
             if session and fallback.rehearsal:
                 session.rewind()
         if session and interface.rerun:

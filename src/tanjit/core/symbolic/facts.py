@@ -22,7 +22,7 @@ class Inequalities:
 
     def __init__(self, around: Inequalities | None = None) -> None:
         self.by_newest: dict[Atom, tuple[Affine, ...]] = dict(around.by_newest) if around else {}
-        self.has_news = around is not None and around.has_news
+        self.has_news: bool = around is not None and around.has_news
         """A pass that edits the program knows more here than the pass before it did."""
 
     def __iadd__(self, forms: Iterable[Affine]) -> Inequalities:

@@ -117,7 +117,7 @@ def _dense_rows(indptr: NDArray, n: int) -> NDArray:
         if length + 3 * longer < cost:
             longest, cost = length, length + 3 * longer
         longer += counts[length]
-    return lengths > longest  # type: ignore[no-any-return]
+    return lengths > longest
 
 
 def _colours_of(rows: NDArray, starts: NDArray, ignored: NDArray) -> tuple[NDArray, int]:

@@ -399,6 +399,8 @@ def classified(m: Machine, activation: Activation, values: Sequence[Term]) -> Ac
     package, state = package_of(file_of(activation.definition)), m.fallback
     activation.package = package
     activation.is_strict |= bool(m.stack) and m.stack[-1].is_strict
+    if package not in ("", "tanjit", *_LIBRARIES) and (m.derivatives or not m.may_call_python()):
+        state.has_packages = True
     kinds = {parameter.kind for parameter in activation.definition.parameters}
     is_generic = {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD} <= kinds
     activation.is_wrapper = package == "tanjit" or is_generic

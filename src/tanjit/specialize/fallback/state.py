@@ -101,6 +101,8 @@ class Fallback:
     """How many have been emitted."""
     before_call: Callable[[], object] = tuple
     """It may raise, where no call is to be made."""
+    has_packages: bool = False
+    """It has compiled an installed package's code, other than NumPy's and SciPy's, that Python can't take over."""
     has_open_calls: bool = False
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None

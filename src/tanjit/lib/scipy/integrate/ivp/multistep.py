@@ -42,7 +42,7 @@ def _formula(is_stiff: bool, q: int) -> tuple[Polynomial, Polynomial, float, flo
 
 def _tables(part: int) -> Any:
     """By family, Adams' first, and by order."""
-    found = [[_formula(is_stiff, max(q, 1))[part] for q in range(HIGHEST + 1)] for is_stiff in (False, True)]
+    found: Any = [[_formula(is_stiff, max(q, 1))[part] for q in range(HIGHEST + 1)] for is_stiff in (False, True)]
     return table([[np.pad(x.coef, (0, HIGHEST + 1 - len(x))) if part < 2 else x for x in row] for row in found])
 
 

@@ -17,7 +17,8 @@ Piece = tuple[Any, Any, NDArray]
 
 def value_of(piece: Piece, t: Any) -> NDArray:
     origin, width, coefficients = piece
-    x, y = (t - origin) / width, coefficients[-1].copy()
+    x = (t - origin) / width
+    y: NDArray = coefficients[-1].copy()
     for k in range(len(coefficients) - 2, -1, -1):
         y[:] = y * x + coefficients[k]
     return y

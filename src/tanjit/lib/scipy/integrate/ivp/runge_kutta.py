@@ -45,7 +45,8 @@ def _dop853(method: Any) -> Pair:
     """Its interpolant is a cubic through both ends, and terms in which x and 1 - x take turns as factors."""
     unit, chord = np.eye(method.D.shape[1]), np.pad(method.B, (0, method.D.shape[1] - len(method.B)))
     terms = [chord, unit[0] - chord, 2 * chord - unit[0] - unit[method.n_stages], *method.D]
-    dense, factor = np.zeros((len(terms) + 1, len(unit))), np.ones(1)
+    dense = np.zeros((len(terms) + 1, len(unit)))
+    factor: NDArray = np.ones(1)
     for k, term in enumerate(terms):
         factor = polynomial.polymul(factor, [1, -1] if k % 2 else [0, 1])
         dense[: len(factor)] += np.outer(factor, term)

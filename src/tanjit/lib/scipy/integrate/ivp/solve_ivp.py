@@ -60,7 +60,7 @@ class Interpolant:
         path, count = self._values, self.n_segments
         pieces = list(zip(path.origins, path.widths, path.coefficients))[-count:]
         count -= count > 1 and self.ts[-1] == self.ts[-2]  # an event at the start of the last step
-        return OdeSolution(self.ts[: count + 1], [_Step(*self.ts[k : k + 2], pieces[k]) for k in range(count)])
+        return OdeSolution(self.ts[: count + 1], list(map(_Step, self.ts[:count], self.ts[1:], pieces)))
 
 
 @imitates(OdeResult)
