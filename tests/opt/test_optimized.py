@@ -34,6 +34,18 @@ def test_the_gradient_of_a_fused_expression_allocates_only_itself():
     assert count(ops.ALLOC, tj.grad(lambda x: np.sum((x - 1) ** 2)), uniform(50)) == 1
 
 
+def test_a_product_takes_a_copy_whose_original_a_loop_has_since_changed():
+    def f(x):
+        a = 2 * x
+        old = a.copy()
+        for i in range(1, len(a)):
+            a[i, 0] = a[i - 1, 0] + 1
+        return old @ x + a
+
+    x = np.arange(1600.0).reshape(40, 40)
+    np.testing.assert_array_equal(tj.jit(f)(x), f(x))
+
+
 def triangle(a, x, n):
     for i in range(1, n):
         for j in range(i):

@@ -28,7 +28,10 @@ class _Identity(dict[Value, Value]):
 
 class Rewriter:
     edits = False
-    """Then it must not look into a region that it is inside of, but by `Region.given`."""
+    """Then it must not look into a region that it is inside of, but by `Region.given`, nor into one that it has left.
+
+    Such a region has new values, of which an analysis of the old program knows nothing.
+    """
     settles = True
     """All that it emits is as the builder would leave it, so that the next pass may keep it."""
 

@@ -33,6 +33,9 @@ class _Bufferize(Rewriter):
         self.use_counts = Counter(x for s in program.walk() for x in s.operands if x.is_tensor)
         self.orders = {s.operands[0]: s["order"] for s in program.walk() if s.op is ops.NEW}
         self.buffers: dict[Value, Value] = {}
+        homes = {s.result.region for s in program.walk() if s.op is ops.MATMUL}
+        self.writes = {s: writes(s) for region in homes if region for s in region.statements}
+        """Found beforehand, since a loop or a branch that has been edited names the new refs."""
 
     def statement(self, s: Statement) -> None:
         b = self.b
@@ -91,7 +94,7 @@ class _Bufferize(Rewriter):
         if (read := x.statement) and (ref := whole_ref(read, ops.READ)):
             statements = self.old.given
             between = statements[statements.index(read) : statements.index(consumer)]
-            if not any(self.aliases.may_alias(other, ref) for s in between for other in writes(s)):
+            if not any(self.aliases.may_alias(other, ref) for s in between for other in self.writes[s]):
                 return self(ref)
         self.buffers[x] = self._store(self(x))  # an adjoint takes the same operand twice
         return self.buffers[x]
