@@ -28,6 +28,10 @@ def _only_compiled() -> NoReturn:
     raise TypeError("a solver is driven only from compiled code")
 
 
+def as_tuple(args: Any) -> tuple[Any, ...]:
+    return args if isinstance(args, tuple) else (args,)
+
+
 class Served(NamedTuple):
     """Among the arguments of `drive`, a compiled function. It gives numbers and arrays, or a tuple of them."""
 

@@ -27,10 +27,6 @@ Bounds = tuple[NDArray, ...]
 """The lower and the upper ones, or nothing."""
 
 
-def as_tuple(args: Any) -> tuple[Any, ...]:
-    return args if isinstance(args, tuple) else (args,)
-
-
 def served(f: Any, args: tuple[Any, ...], *like: Any) -> Any:
     """A function with the arguments that follow the solver's own. Anything else, such as "2-point", stays as it is."""
     return Served(lambda *xs: f(*xs, *args), like) if callable(f) else f

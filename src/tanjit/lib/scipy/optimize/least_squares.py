@@ -13,11 +13,11 @@ import scipy.optimize
 from tanjit.lib.derivatives import dense_jacobian, held, order
 from tanjit.lib.registry import registering
 from tanjit.lib.scipy.optimize import conditions, in_python
-from tanjit.lib.scipy.optimize.conditions import Bounds, as_tuple, served, vector
+from tanjit.lib.scipy.optimize.conditions import Bounds, served, vector
 from tanjit.lib.scipy.optimize.minimize import require_supported
 from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.signatures import ArrayLike, Function, MaybeArray, NDArray
-from tanjit.lib.solvers import Served, differentiated_as, drive, if_solved, parameter_names, without_traces
+from tanjit.lib.solvers import Served, as_tuple, differentiated_as, drive, if_solved, parameter_names, without_traces
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True

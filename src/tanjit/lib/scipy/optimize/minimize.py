@@ -11,10 +11,10 @@ import scipy.optimize
 from tanjit.lib.derivatives import held, order
 from tanjit.lib.registry import registering
 from tanjit.lib.scipy.optimize import conditions, in_python
-from tanjit.lib.scipy.optimize.conditions import as_tuple, served
+from tanjit.lib.scipy.optimize.conditions import served
 from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.signatures import ArrayLike, Function, NDArray
-from tanjit.lib.solvers import Served, differentiated_as, drive, parameter_names
+from tanjit.lib.solvers import Served, as_tuple, differentiated_as, drive, parameter_names
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True

@@ -10,10 +10,10 @@ import scipy.optimize
 from tanjit.lib.derivatives import held, held_call, order
 from tanjit.lib.registry import registering
 from tanjit.lib.scipy.optimize import conditions, hybrid, in_python
-from tanjit.lib.scipy.optimize.conditions import as_tuple, served, vector
+from tanjit.lib.scipy.optimize.conditions import served, vector
 from tanjit.lib.scipy.precision import doubles
 from tanjit.lib.signatures import ArrayLike, Function, NDArray
-from tanjit.lib.solvers import Served, differentiated_as, drive, leaves_traces, without_traces
+from tanjit.lib.solvers import Served, as_tuple, differentiated_as, drive, leaves_traces, without_traces
 from tanjit.lib.staging import can_call_python, known, refuse
 
 COMPILED = True

@@ -17,15 +17,11 @@ from tanjit.lib.registry import registering
 from tanjit.lib.scipy.integrate.quadrature import in_python, values
 from tanjit.lib.scipy.integrate.quadrature.derivatives import differentiated
 from tanjit.lib.signatures import Function
-from tanjit.lib.solvers import Served, drive, is_repeating, leaves_traces
+from tanjit.lib.solvers import Served, as_tuple, drive, is_repeating, leaves_traces
 from tanjit.lib.staging import can_call_python, known, refuse
 
 COMPILED = True
 _TOLERANCE = 1.49e-8
-
-
-def _as_tuple(args: Any) -> tuple[Any, ...]:
-    return args if isinstance(args, tuple) else (args,)
 
 
 def _require_function(f: Any) -> None:
@@ -96,7 +92,7 @@ def _quad(
         refuse("`full_output` together with `weight` can't be compiled", "Leave it out.")
 
     def f(x: float) -> float:
-        return float(func(x, *_as_tuple(args)))
+        return float(func(x, *as_tuple(args)))
 
     def natively() -> Any:
         return values.integral(f, a, b, epsabs, epsrel, limit, points)
@@ -134,7 +130,7 @@ def _quad_vec(
     a, b, is_full = float(a), float(b), bool(known(full_output, "`full_output`"))
 
     def g(x: float) -> Any:
-        return f(x, *_as_tuple(args))
+        return f(x, *as_tuple(args))
 
     value, error, *info = drive(
         scipy.integrate.quad_vec, (in_python.of_vectors, is_full), Served(g, (0.0,)), a, b, epsabs, epsrel,
