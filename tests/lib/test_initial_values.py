@@ -83,15 +83,61 @@ def test_times_and_events_have_derivatives():
 def test_a_jump_that_moves_with_a_parameter_counts_and_a_failed_solve_has_no_derivative():
     def total(level, stop, growth):
         def rates(t, y):
-            return [2.0 if y[0] < level else 0.5, y[0] + (t < stop), growth * y[2] ** 2]
+            return [2.0 if y[0] < level else 0.5, y[0] + (t < stop) + (t < 1.7), growth * y[2] ** 2]
 
         return solve_ivp(rates, (0, 2), [0.0, 0.0, 1.0], t_eval=[2.0], **TIGHT).y[1].sum()
 
     gradient = tj.grad(total, (0, 1))
     assert_allclose(gradient(1.0, 1.3, 0.0), [1.125, 1.0], 1e-7)
+    assert_allclose(gradient(1.0, 2.0, 0.0), [1.125, 0.0], 1e-7)  # it jumps at the very end
+    with pytest.raises(tj.CompileError, match="coincide"):
+        gradient(1.0, 1.7, 0.0)
     with pytest.raises(RuntimeError, match=r"failed at t = 0\.99") as caught:
         gradient(1.0, 1.3, 1.0)
     assert "solve_ivp(rates" in str(caught.traceback[-1].statement)
+
+
+def test_an_event_at_a_jump_moves_as_it_does_before_it():
+    def low(t, y):
+        return y[0] - 0.5
+
+    def empty(t, y):
+        return y[0]
+
+    def draining(k):
+        def rates(t, y):
+            return [-k if y[0] > 0.5 else -2 * k if y[0] > 0 else -0.1 * k, 1.0]
+
+        found = solve_ivp(rates, (0, 9), [1.0, 0.0], events=[low, empty], rtol=1e-9, atol=1e-11)
+        return np.array([found.t_events[0][0], found.y_events[0][0, 1], found.t[-1], found.y[1, -1]])
+
+    empty.terminal = True
+    slopes = tj.jit(lambda k: tj.jvp(draining, (k,), (1.0,))[1])
+    for k in (1.0, 0.7, 2.3, 3.1):
+        assert_allclose(slopes(k) * k * k, [-0.5, -0.5, -0.75, -0.75], 1e-6)
+
+
+def test_a_delayed_table_has_its_jumps_after_many_equal_entries():
+    rain = np.repeat([0.0, 1.0], [50, 10])
+
+    def stored(lag):
+        return solve_ivp(lambda t, y: [rain[int(t - lag)]], (1, 58), [0.0]).y[0, -1]
+
+    assert_allclose(tj.jvp(stored, (0.3,), (1.0,))[1], -1)
+
+
+def test_a_function_that_pins_its_state_gets_a_warning():
+    def final(edge):
+        def rates(t, y):
+            y[0] = edge
+            return [0.0, y[0]]
+
+        return solve_ivp(rates, (0, 1), [1.0, 0.0], t_eval=[1.0]).y[:, 0]
+
+    compiled = tj.jit(final)
+    assert_allclose(compiled(1.0), final(1.0))
+    with pytest.warns(RuntimeWarning, match="changes its `y`"):
+        compiled(2.0)
 
 
 def test_odeint_turns_stiff_and_sparse_for_a_large_system():

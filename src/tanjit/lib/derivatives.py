@@ -94,8 +94,8 @@ def _switching(b: Builder, like: Array, level: int) -> Array:
     return Array(b.emit(ops.EXTERN, like.ref, routine=Probe(level=level, of_switches=True)))
 
 
-def smoothness(f: Function, /, *args: Any) -> tuple[bool, bool]:
-    """Whether all that `f(*args)` calls has a derivative, and whether it has switches. The call is not made."""
+def traits(f: Function, /, *args: Any) -> tuple[bool, bool, bool]:
+    """Whether all that `f(*args)` calls has a derivative, it has switches, and it writes to `args`. It is not run."""
     _only_compiled()
 
 

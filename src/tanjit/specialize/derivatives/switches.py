@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from tanjit.analysis.alias import root_of
+from tanjit.analysis.effects import target_of
 from tanjit.core import ops
 from tanjit.core.nodes import Op, Value, const
 from tanjit.core.switches import is_switch, outcome_and_margin
@@ -20,16 +22,16 @@ from tanjit.specialize.values.columns import as_columns
 from tanjit.specialize.values.objects import Term
 
 
-@handles(derivatives.smoothness, passive=True)
-def _smoothness(m: Machine, f: Term, /, *args: Term) -> tuple[bool, bool]:
+@handles(derivatives.traits, passive=True)
+def _traits(m: Machine, f: Term, /, *args: Term) -> tuple[bool, bool, bool]:
     trial = trial_of(m, lambda: m.call(f, *args))
     if trial is None:
-        return False, True
+        return False, True, False
     opaque = (s for s in trial.statements if s.op in ops.EXTERNS and not s["routine"].pullback)
     is_differentiable = not any(is_inexact(x.type) for s in opaque for x in s.results)
-    return is_differentiable, any(
-        is_switch(s.op, s.operands, s.attributes, m.derivatives > 1) for s in trial.statements
-    )
+    has_switches = any(is_switch(s.op, s.operands, s.attributes, m.derivatives > 1) for s in trial.statements)
+    written = {root_of(x) for s in trial.statements if (x := target_of(s))}
+    return is_differentiable, has_switches, any(isinstance(x, Array) and root_of(x.ref) in written for x in args)
 
 
 @handles(derivatives.switches, passive=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,21 @@ def copied(origin: Any, width: Any, coefficients: NDArray) -> Piece:
     return origin, width, coefficients.copy()
 
 
+class Tangents(NamedTuple):
+    """Straight lines that stand for a path at some times, where its polynomials may have the slope of either side."""
+
+    times: NDArray
+    """Times the direction, ascending, and then infinity."""
+    origins: NDArray
+    slopes: NDArray
+    nearness: Any
+
+
 class Path:
     """The pieces by the times at which they end. The first is the tangent at the start, for a solve of no length."""
 
-    def __init__(self, observer: Observer) -> None:
-        self.direction, kept = observer.direction, observer.kept
+    def __init__(self, observer: Observer, tangents: Tangents | None = None) -> None:
+        self.direction, kept, self.tangents = observer.direction, observer.kept, tangents
         self.ends, self.origins, self.widths = (np.empty(len(kept)) for _ in (0, 1, 2))
         self.coefficients = np.empty((len(kept), *observer.tangent.shape), observer.tangent.dtype)
         for k, (end, origin, width, coefficients) in enumerate(kept):
@@ -40,6 +50,14 @@ class Path:
             self.coefficients[k] = coefficients
 
     def at(self, t: Any) -> NDArray:
+        if self.tangents is None:
+            return self._on_piece(t)
+        times, origins, slopes, nearness = self.tangents
+        k = np.minimum(np.searchsorted(times, self.direction * t - nearness), len(times) - 1)
+        origin = origins[k] if times[k] <= self.direction * t + nearness else t
+        return self._on_piece(origin) + slopes[k] * (t - origin)  # type: ignore[no-any-return]
+
+    def _on_piece(self, t: Any) -> NDArray:
         k = np.minimum(np.searchsorted(self.ends[1:], self.direction * t) + 1, len(self.ends) - 1)
         return value_of((self.origins[k], self.widths[k], self.coefficients[k]), t)
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.lib.derivatives import held, held_call, order, smoothness
+from tanjit.lib.derivatives import held, held_call, order, traits
 from tanjit.lib.scipy.integrate.ivp import jumps, multistep, radau, runge_kutta
 from tanjit.lib.scipy.integrate.ivp.control import Problem
 from tanjit.lib.scipy.integrate.ivp.linear_systems import system_for
 from tanjit.lib.scipy.integrate.ivp.paths import Events, Observer, Path
 from tanjit.lib.signatures import Function, NDArray
-from tanjit.lib.staging import is_literal, refuse, run_time_list
+from tanjit.lib.staging import is_literal, refuse, run_time_list, warn_if
 
 COMPILED = True
 _PAIRS = {"RK23": runge_kutta.RK23, "RK45": runge_kutta.RK45, "DOP853": runge_kutta.DOP853}
@@ -21,6 +21,10 @@ _DEGREES = {name: len(pair.dense) for name, pair in _PAIRS.items()}
 _DEGREES |= {"Radau": radau.DEGREE, "BDF": multistep.HIGHEST_STIFF, "LSODA": multistep.HIGHEST}
 METHODS, EXPLICIT = tuple(_DEGREES), tuple(_PAIRS)
 _FAILED = "a derivative is taken through a solve that failed at t = "
+_CHANGED = (
+    "the function of `solve_ivp` changes its `y`. SciPy would go on from the changed state, and compiled code does "
+    "not: set such elements in `y0` or through their rates, or change a copy"
+)
 
 
 @dataclass
@@ -29,6 +33,8 @@ class Method:
     jacobian: Function | None = None
     is_differentiable: bool = True
     has_switches: bool = False
+    writes_state: bool = False
+    """The function may change its `y`, and SciPy's method would go on from that."""
 
     def integrate(self, p: Problem, slope: NDArray, observer: Observer) -> bool:
         """Whether it gets to the end, or to an event that ends it."""
@@ -41,10 +47,8 @@ class Method:
 
 
 def method_for(name: str, p: Problem, jacobian: Function | None) -> Method:
-    if name in EXPLICIT and not order():
-        return Method(name)
-    is_differentiable, has_switches = smoothness(p.function, np.empty(1)[0], np.empty_like(p.state))
-    return Method(name, jacobian, is_differentiable, has_switches and order() > 0)
+    is_differentiable, has_switches, writes = traits(p.function, np.empty(1)[0], np.empty_like(p.state))
+    return Method(name, jacobian, is_differentiable, has_switches and order() > 0, writes and name != "LSODA")
 
 
 @dataclass
@@ -74,7 +78,7 @@ def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_st
     watched = None if events is None else Events(events[0], events[1], events[2], p.start, p.state)
     observer = Observer(p.direction, p.start, p.state, slope, _DEGREES[method.name], wanted, is_dense, watched)
     observer.budget = p.budget
-    if keeps_states:
+    if keeps_states or method.writes_state:
         observer.states = run_time_list(p.state.copy())
     has_arrived = True
     if p.start != p.end and len(slope):
@@ -88,9 +92,20 @@ def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_st
         states = np.empty((len(observer.states), len(slope)), slope.dtype)
         for k, state in enumerate(observer.states):
             states[k] = state
+        if method.writes_state:
+            warn_if(_changes_states(p, observer.times, states), _CHANGED, RuntimeWarning)
     found = () if watched is None else tuple([watched.times_of(k) for k, _ in enumerate(watched.functions)])
     status = 1 if observer.has_stopped[0] else 0 if has_arrived else -1
     return Solved(np.array(observer.times), states, Path(observer), found, status, p.counts)
+
+
+def _changes_states(p: Problem, times: list[Any], states: NDArray) -> bool:
+    """By clearly more than the error of a solve, which a clamp against rounding does not."""
+    for t, state in zip(times, states):
+        p.function(t, changed := state.copy())
+        if np.any(abs(changed - state) > 10 * (p.atol + p.rtol * abs(state))):
+            return True
+    return False
 
 
 def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, is_dense: bool) -> Path:
@@ -103,6 +118,12 @@ def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, i
     if order() > 1 and start == end:
         refuse("a second derivative of a solve of no length can't be compiled", "Leave that solve out.")
     found = jumps.find(p, solved.path, solved.times) if method.has_switches else None
+    tangents = None
+    if found is not None:
+        if solved.event_times and order() == 1:
+            tangents = held_call(jumps.tangents_before, p.function, found, np.concatenate(solved.event_times))
+            wanted = direction * np.sort(direction * np.concatenate((wanted, tangents.origins[:-1])))
+        end, wanted = found.end, direction * np.minimum(direction * wanted, direction * found.end)
     step = abs(solved.times[1] - start)
     rest = Problem(p.function, start, end, y, held(p.rtol), held(p.atol), step, held(p.max_step), 0 * p.counts, True)
     slope = np.zeros_like(y)
@@ -118,7 +139,7 @@ def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, i
             raise RuntimeError(f"the derivatives of this solve can't be followed past t = {observer.times[-1]}")
         if found is not None and k < len(found.before):
             y += jumps.saltation(p.function, found, k, y)
-    return Path(observer)
+    return Path(observer, tangents)
 
 
 def _moved(rate: Function, t: Any, y: NDArray, h: Any) -> NDArray:
