@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tanjit.api.listings import code_ir, code_llvm, code_native, code_optimized, code_typed
     from tanjit.api.targets.spirv import code_spirv
     from tanjit.api.targets.xla import code_hlo, code_stablehlo
-    from tanjit.inspect import explain, explore
+    from tanjit.inspect import explain, explore, profile
     from tanjit.interop import from_stablehlo
 
 __version__ = "0.1.0"
@@ -68,6 +68,7 @@ __all__ = [
     "jit",
     "jvp",
     "overload",
+    "profile",
     "set_num_threads",
     "stop_gradient",
     "value_and_grad",
@@ -85,7 +86,7 @@ _ON_FIRST_USE = {
         "api.listings": "code_ir code_llvm code_native code_optimized code_typed",
         "api.targets.spirv": "code_spirv",
         "api.targets.xla": "code_hlo code_stablehlo",
-        "inspect": "explain explore",
+        "inspect": "explain explore profile",
         "interop": "from_stablehlo",
     }.items()
     for name in names.split()
@@ -101,6 +102,7 @@ for _module, _names in {
     "core.typed_ir.export": "primitives",
     "api.transforms": "jit",
     "inspect.dump": "dumping",
+    "inspect.running.suspects": "name_suspects",
     "inspect.recompiling": "warn_of_versions warn_of_modules",
 }.items():
     for _name in _names.split():

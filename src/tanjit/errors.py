@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import itertools
 import linecache
 import os
 import re
@@ -16,15 +18,17 @@ class Line(int):
 
     file: str
     function: str
+    written: str = ""
+    """What it said when it was compiled, if that is known. Its file may have been edited since."""
 
-    def __new__(cls, number: int, file: str = "<ir>", function: str = "<ir>") -> Line:
+    def __new__(cls, number: int, file: str = "<ir>", function: str = "<ir>", written: str = "") -> Line:
         line = super().__new__(cls, number)
-        line.file, line.function = file, function
+        line.file, line.function, line.written = file, function, written
         return line
 
     @property
     def text(self) -> str:
-        return linecache.getline(self.file, self).strip()
+        return (self.written or linecache.getline(self.file, self)).strip()
 
 
 Position = tuple[Line, ...]
@@ -38,7 +42,7 @@ class Innermost(Line):
 
     @staticmethod
     def of(position: Position) -> Innermost:
-        line = Innermost(position[-1], position[-1].file, position[-1].function)
+        line = Innermost(position[-1], position[-1].file, position[-1].function, position[-1].written)
         line.position = position
         return line
 
@@ -52,12 +56,22 @@ class Rare(tuple[Line, ...]):
 
 
 LABEL = re.compile(r"[\w.-]+:\d+(?: > [\w.-]+:\d+)*(?: \(reverse\))?", re.ASCII)
+LABELLED_FILES: contextvars.ContextVar[dict[str, str] | None] = contextvars.ContextVar("labelled", default=None)
+"""While this is set, it has the name of each file in labels so far, and no two files get the same."""
 
 
 def label(position: Position) -> str:
     """`fit.py:31 > model.py:14 (reverse)`: a position in characters that are safe in any comment or quoted name."""
-    places = (re.sub(r"[^\w.-]", "_", os.path.basename(x.file) or "_", flags=re.ASCII) + f":{x:d}" for x in position)
+    places = (f"{_name_in_labels(x.file)}:{x:d}" for x in position)
     return " > ".join(places) + (" (reverse)" if position and isinstance(position, Reverse) else "")
+
+
+def _name_in_labels(file: str) -> str:
+    name, taken = re.sub(r"[^\w.-]", "_", os.path.basename(file) or "_", flags=re.ASCII), LABELLED_FILES.get()
+    if taken is not None and file not in taken:
+        options = itertools.chain([name], (f"{name}-{k}" for k in itertools.count(2)))
+        taken[file] = next(x for x in options if x not in taken.values())
+    return name if taken is None else taken[file]
 
 
 class UnknownValueWarning(UserWarning):

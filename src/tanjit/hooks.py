@@ -23,5 +23,7 @@ jit = Hook()
 """For a part of a rewrite that is compiled apart."""
 dumping = Hook()
 """From a call and a folder to the context in which to compile it."""
+name_suspects = Hook()
+"""For a failed `check_grads`, the lines that may be at fault."""
 warn_of_versions = Hook()
 warn_of_modules = Hook()

@@ -33,7 +33,7 @@ def require_what_runs(page):
 def test_every_example_prints_what_it_shows(page, tmp_path, capsys, request):
     """A page is a session at the prompt, or else the parts of a script."""
     require_what_runs(page)
-    if page == "python-calls.md":
+    if page in ("python-calls.md", "inspect.md"):
         request.getfixturevalue("python_calls")
     examples = EXAMPLE.findall(PAGES[page])
     if all(code.startswith(">>> ") for code, _ in examples):

@@ -85,6 +85,13 @@ def test_explain_and_a_module_by_its_name(tanjit):
     assert text.startswith("grad(energy)(float64[?], float) on cpu\n") and "vectorised" in text
 
 
+def test_profile_calls_the_function_and_can_shade_the_explorer(tanjit):
+    text = tanjit("profile a_model.py:energy float64[100000] --grad --warm-up")
+    assert text.startswith("grad(energy)(float64[?]) on cpu\nThe call took ") and "a_model.py:4  return x" in text
+    tanjit("explore a_model.py:inner float64[100000] --profile -o page.html")
+    assert "The call took " in Path("page.html").read_text()
+
+
 def test_explore_overwrites_only_what_it_is_told_to(tanjit):
     Path("inner.html").write_text("mine")
     assert tanjit("explore a_model.py:inner 2.0") == "inner-2.html\n" and Path("inner.html").read_text() == "mine"
@@ -147,6 +154,8 @@ def test_cache_shows_and_clears(tanjit, tmp_path, monkeypatch):
         ("show a_model.py:inner 1.0 --argnums x", 2, "--argnums takes positions"),
         ("explain a_model.py:refused 1", 1, "a_model.py:14: `locals`, which looks at its caller's variables, can't be"),
         ("explain a_model.py:inner None", 1, "a_model.py:4: TypeError"),
+        ("show a_model.py:shift x.npy float64[7] --backend xla", 1, "a_model.py:10: ValueError"),
+        ("profile a_model.py:inner 1.0 --backend xla", 1, "profile times the CPU back end"),
         ("explore a_model.py:inner 1 -o absent/page.html", 1, "absent/page.html: No such file"),
         ("run a_model.py", 1, "a_model.py can't be read as IR: line 3"),
         ("run x.npy", 1, "x.npy can't be read as IR"),
@@ -166,7 +175,7 @@ def test_an_error_is_one_line_and_a_status(capsys, line, status, message):
     assert not out and error.startswith("tanjit: ") and error.count("\n") == 1 and message in error
 
 
-@pytest.mark.parametrize("command", ["", "show", "explore", "explain", "run", "devices", "cache"])
+@pytest.mark.parametrize("command", ["", "show", "explore", "explain", "profile", "run", "devices", "cache"])
 def test_help(capsys, command):
     with pytest.raises(SystemExit) as end:
         main([*command.split(), "--help"])

@@ -1,6 +1,30 @@
 import random
 
-from tanjit.inspect.diffs import diff
+from tanjit.inspect import diffs
+from tanjit.inspect.origins import Row
+
+
+def diff(before, after):
+    changes = diffs.diff([Row(line) for line in before], [Row(line) for line in after])
+    return [sign if sign == "@" else sign + (before if sign == "-" else after)[k] for sign, k in changes]
+
+
+def edits(before, after):
+    return [line for line in diff(before, after) if line[0] in "+-"]
+
+
+def test_a_statement_is_known_by_its_operands():
+    before = ["1: (%1, %2)", "  %3 = f(%1)", "  %4 = f(%2)", "  %5 = g(%3)", "  %6 = g(%4)", "  return %6"]
+    assert edits(before, ["1: (%1, %2)", "  %3 = f(%2)", "  %4 = g(%3)", "  return %4"]) == [
+        "-  %3 = f(%1)",
+        "-  %5 = g(%3)",
+    ]
+
+
+def test_another_operand_is_a_change_and_an_operand_that_is_made_anew_is_not():
+    before = ["1: (%1, %2)", "  %3 = f(%1)", "  %4 = g(%3)"]
+    assert edits(before, [*before[:2], "  %4 = g(%2)"]) == ["-  %4 = g(%3)", "+  %4 = g(%2)"]
+    assert edits(before, [before[0], "  %3 = h(%1)", before[2]]) == ["-  %3 = f(%1)", "+  %3 = h(%1)"]
 
 
 def test_new_numbers_are_no_change():

@@ -85,6 +85,22 @@ def test_why_a_loop_runs_in_order():
     assert said(text, "while").startswith(f"{slow}its trip count is not known")
 
 
+def test_a_long_report_leads_with_what_concerns_the_most_work():
+    def f(few, many):
+        for i in range(1, len(few)):
+            few[i] = np.sin(few[i - 1])
+        e = np.exp(few)
+        few[:] = e / e.sum()
+        for j in range(1, len(many)):
+            many[j] = np.sin(many[j - 1])
+        return np.sum(many)
+
+    for args, code in [((SMALL, LARGE), "for j"), ((LARGE, SMALL), "for i")]:
+        head, first, *rest = tj.explain(f, *args).split("\n\n")[1].splitlines()
+        assert head == "Look first at:" and first.startswith(f"  ! test_explain.py:{line_of(f, code)}  a loop, not vec")
+        assert bool(rest) == (code == "for i")
+
+
 def test_a_short_axis_is_unrolled_and_that_is_no_fault():
     text = tj.explain(lambda x, v: np.abs(x) * v, np.ones((100, 3)), np.ones(3))
     assert "with its short last axis unrolled" in text and "!" not in text

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.api.derivatives import jvp, vjp
+from tanjit import hooks
+from tanjit.api.derivatives import jvp, pull_back
 from tanjit.api.transforms import jit, positions_of
 from tanjit.core.boundary.classes import attributes_of, is_plain_class
 from tanjit.specialize.derivatives import vjp as derived
@@ -55,7 +56,10 @@ def _terms(x: Any, y: Any, tied: bool = False) -> np.ndarray[Any, Any]:
 
 
 def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Sequence[int] = 0, order: int = 1) -> None:
-    """Raise `AssertionError` unless forward and reverse derivatives up to `order` agree with finite differences."""
+    """Raise `AssertionError` unless forward and reverse derivatives up to `order` agree with finite differences.
+
+    Its message names the lines that may be at fault, each with the reason.
+    """
     if not isinstance(args, tuple | list):
         raise TypeError("check_grads takes a tuple of arguments, as in check_grads(f, (x,))")
     wanted, rng = positions_of(argnums), np.random.default_rng(0)
@@ -67,10 +71,10 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
         return scaled if isinstance(x, np.ndarray) else type(x)(scaled)
 
     tangents = tuple(_mapped(noise, args[k], tied=True) for k in positions)
-    out, pushed = jvp(f, tuple(args), tangents, positions)
+    out, pushed = jvp(f, copy.deepcopy(tuple(args)), tangents, positions)
     weights = _mapped(noise, out)
 
-    def along(step: float) -> float:
+    def moved_by(step: float) -> list[Any]:
         moved = copy.deepcopy(list(args))
 
         def move(x: Any, t: Any) -> Any:
@@ -78,16 +82,20 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
 
         for k, tangent in zip(positions, tangents):
             moved[k] = _mapped(move, moved[k], tangent, tied=True)
-        return float(_terms(weights, value(*moved)).sum())
+        return moved
+
+    def along(step: float) -> float:
+        return float(_terms(weights, value(*moved_by(step))).sum())
 
     estimates = [(along(step) - along(-step)) / (2 * step) for step in _STEPS]
-    pulled = vjp(f, *args, argnums=positions)[1](weights)
+    pulled = pull_back(f, copy.deepcopy(tuple(args)), weights, positions)
     for mode, terms in (("forward", _terms(weights, pushed)), ("reverse", _terms(tangents, pulled, tied=True))):
         tolerance = 10 * np.cbrt(np.finfo(np.float32 if _is_short(args) else float).eps) * np.linalg.norm(terms)
         if not any(abs(terms.sum() - estimate) <= tolerance + 1e-9 * abs(along(0.0)) for estimate in estimates):
-            raise AssertionError(
-                f"{mode} mode gives a derivative of {terms.sum():.9g}, and finite differences {estimates[0]:.9g}"
-            )
+            step, repeats = _STEPS[2 if _is_short(args) else 0], np.isclose(along(0.0), along(0.0), 1e-12, 0, True)
+            suspects = hooks.name_suspects(f, positions, [moved_by(x) for x in (0.0, step, -step)], tangents, repeats)
+            found = f"{mode} mode gives a derivative of {terms.sum():.9g}, and finite differences {estimates[0]:.9g}"
+            raise AssertionError(f"{found}\n{suspects}")
     if order > 1:
         check_grads(functools.partial(derived.derivative_along, f, positions, tangents), args, positions, order - 1)
 

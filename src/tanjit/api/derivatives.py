@@ -146,6 +146,11 @@ def vjp(f: Function, *primals: Any, argnums: Argnums | None = None) -> tuple[Any
     return out, functools.partial(_run, derived.pullback, f, *saved)
 
 
+def pull_back(f: Function, primals: tuple[Any, ...], cotangent: Any, argnums: tuple[int, ...]) -> Any:
+    """What the pullback of `vjp` gives. It is one compiled call, so `f` may call into Python."""
+    return _run(derived.pull_back, f, argnums, primals, cotangent, {})
+
+
 def _wanted_inside(m: Machine, argnums: Any, count: int) -> tuple[int, ...]:
     return _wanted(_option(m, argnums, "`argnums`"), count)
 

@@ -31,8 +31,9 @@ from tanjit.inspect.dump import file_name
 from tanjit.inspect.explanation import report_of
 from tanjit.inspect.findings import counted, size
 from tanjit.inspect.functions import name_of
-from tanjit.inspect.page import page_of
-from tanjit.inspect.stages import Compilation, Core, Stage, all_stages, through_core
+from tanjit.inspect.page import Page, page_of
+from tanjit.inspect.running.profiler import Profile
+from tanjit.inspect.stages import Compilation, Stage, all_stages, through_core
 
 
 def show(options: Namespace) -> None:
@@ -55,7 +56,8 @@ def _stages(compilation: Compilation, wanted: str) -> Iterator[Stage]:
     """The stages before an error can be had. So `lowered` needs no arguments."""
     passes = re.compile(re.escape(wanted.removeprefix("after-").split(".")[0])) if "after-" in wanted else None
     try:
-        _require_result(through_core(compilation, every_pass=bool(passes)))
+        through_core(compilation, every_pass=bool(passes))
+        _require_result(compilation)
     except Exception:
         yield from compilation.stages[: 1 if compilation.core else None]
         raise
@@ -65,16 +67,23 @@ def _stages(compilation: Compilation, wanted: str) -> Iterator[Stage]:
 
 def explore(options: Namespace) -> None:
     with inputs.guarded(options.output) as output:
-        compilation = all_stages(_call(options))
-    if compilation.failure:
-        raise compilation.failure
-    _require_result(compilation.core)
-    page = page_of(compilation, report_of(compilation))
-    path = output.path() if output else _new_file(file_name(name_of(compilation.call)))
+        call = _call(options)
+        if output:
+            output.path()  # refuse before a long run, if it is plain already
+        page = _profiled(call, options).explore() if options.profile else _page(call)
+    path = output.path() if output else _new_file(file_name(name_of(call)))
     page.save(path)
     print(Path(output.name) if output else path)
     if options.open and not webbrowser.open(path.absolute().as_uri()):
         raise OSError("no browser could be started")
+
+
+def _page(call: Call) -> Page:
+    compilation = all_stages(call)
+    if compilation.failure:
+        raise compilation.failure
+    _require_result(compilation)
+    return page_of(compilation, report_of(compilation))
 
 
 def _new_file(stem: str) -> Path:
@@ -88,8 +97,19 @@ def _new_file(stem: str) -> Path:
 
 def explain(options: Namespace) -> None:
     compilation = Compilation(_call(options))
-    _require_result(through_core(compilation))
+    through_core(compilation)
+    _require_result(compilation)
     terminal.say(str(report_of(compilation)), terminal.EXPLANATION)
+
+
+def profile(options: Namespace) -> None:
+    terminal.say(str(_profiled(_call(options), options)), terminal.EXPLANATION)
+
+
+def _profiled(call: Call, options: Namespace) -> Profile:
+    if options.warm_up:
+        call.function(*copy.deepcopy(call.args), **copy.deepcopy(call.keywords))
+    return tanjit.profile(call.function, *call.args, **call.keywords)
 
 
 def _call(options: Namespace) -> Call:
@@ -97,9 +117,9 @@ def _call(options: Namespace) -> Call:
     return call_of(_transformed(loading.function(options.function), options), args, keywords)
 
 
-def _require_result(core: Core | None) -> None:
+def _require_result(compilation: Compilation) -> None:
     """Arguments for which the function only raises are a mistake, and its code would be of no interest."""
-    if core and (error := certain_error(core.final)):
+    if error := certain_error(compilation):
         raise error
 
 

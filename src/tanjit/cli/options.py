@@ -53,11 +53,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     show = add("show", "print one stage of a function's compilation", f"{_EXAMPLE} --stage final.ll")
     explore = add("explore", "write a page with the source beside every stage", f"{_EXAMPLE} --open")
     explain = add("explain", "say by source line why a function is as fast as it is", _EXAMPLE)
+    profile = add("profile", "call a function, and say by source line where its time goes", _EXAMPLE)
     run = add("run", "compile and run a file of IR or StableHLO", "typed.ir x.npy 10 --output result.npy")
-    for each in (show, explore, explain):
+    for each in (show, explore, explain, profile):
         each.add_argument("function", metavar="FILE.py:FUNCTION", help="or MODULE:FUNCTION. The file is imported")
     run.add_argument("file", metavar="FILE", help="the text of IR, or the text or bytecode of StableHLO")
-    for each in (show, explore, explain, run):
+    for each in (show, explore, explain, profile, run):
         each.add_argument("arguments", metavar="ARGUMENT", nargs="*", default=[], help="see below")
         each.add_argument("--grad", action="store_true", help="take the gradient")
         each.add_argument("--argnums", metavar="K[,K...]", help="take it with respect to these arguments (default: 0)")
@@ -65,6 +66,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     show.add_argument("-s", "--stage", default="optimized", help=_STAGES)
     explore.add_argument("-o", "--output", metavar="PAGE", help="the default is FUNCTION.html, or the next free name")
     explore.add_argument("--open", action="store_true", help="show the page in a browser")
+    explore.add_argument("--profile", action="store_true", help="call the function, and shade each line by its time")
+    for each in (explore, profile):
+        each.add_argument("--warm-up", action="store_true", help="call it once before the call that is timed")
     run.add_argument("-o", "--output", metavar="FILE", help="save one result as .npy, or any number as .npz")
     run.add_argument("--globals", metavar="FILE.py", help="where to find the global names that the IR uses")
     devices = add("devices", "list the hardware that each back end would compile for")

@@ -19,7 +19,7 @@ CODE: Styles = {
     r"[%@][\w.]+": CYAN,
     r"^[\w.]+:|\b(?:br|unless|return|ret|def|define|declare|ENTRY|ROOT)\b": MAGENTA,
 }
-EXPLANATION: Styles = {r"^  ! .*": RED, r"\A.*|^\S+:\d+(?=  |$)": BOLD}
+EXPLANATION: Styles = {r"^ +! .*": RED, r"\A.*|^\S+:\d+(?=  |$)": BOLD}
 HEADINGS: Styles = {r"^\w+:": BOLD}
 
 

@@ -6,7 +6,7 @@ import ast
 import builtins
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -44,6 +44,7 @@ class SourceModule:
     namespace: dict[str, Any]
     owner: str | None
     rebound: frozenset[str]
+    lines: Sequence[str]
     assumed: dict[str, Any] = field(default_factory=dict)
     """Global names that were resolved now, since they are bound to a library or to one of its functions."""
 
@@ -75,7 +76,7 @@ class Expressions:
         raise NotImplementedError
 
     def line_of(self, node: ast.stmt | ast.expr | ast.pattern) -> Line:
-        return Line(node.lineno, self.module.file, self.name)
+        return Line(node.lineno, self.module.file, self.name, "".join(self.module.lines[node.lineno - 1 : node.lineno]))
 
     def call(self, fn: Any, *args: Any) -> Var:
         return self.draft.emit(Expr(fn, args), self.line)

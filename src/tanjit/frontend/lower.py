@@ -37,6 +37,8 @@ class Lowered:
     definition: Definition
     assumed: dict[str, Any]
     """The IR is the function's for as long as these global names keep these values."""
+    lines: dict[int, str]
+    """The source that it was made from, by line number."""
 
 
 _cache: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, Lowered]] = weakref.WeakKeyDictionary()
@@ -52,12 +54,14 @@ def lower(function: FunctionType) -> Lowered:
         if code is function.__code__ and all(current[name] is value for name, value in lowered.assumed.items()):
             return lowered
     source, code = find_source(function), function.__code__
-    module = SourceModule(code.co_filename, function.__globals__, source.owner, source.rebound)
+    module = SourceModule(code.co_filename, function.__globals__, source.owner, source.rebound, source.lines)
 
     def outside(name: str) -> Any:
         return intrinsics.UNDEFINED if name in code.co_freevars else peek(function.__globals__, name, None)
 
-    lowered = Lowered(_Function(module, desugar(source.node, outside), code.co_freevars).definition(), module.assumed)
+    lines = dict(enumerate(source.lines[code.co_firstlineno - 1 : source.node.end_lineno], code.co_firstlineno))
+    definition = _Function(module, desugar(source.node, outside), code.co_freevars).definition()
+    lowered = Lowered(definition, module.assumed, lines)
     if len(_cache) >= _MOST_CACHED:
         del _cache[next(iter(_cache))]
     _cache[function] = code, lowered

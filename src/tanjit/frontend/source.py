@@ -8,8 +8,9 @@ import dis
 import functools
 import inspect
 import itertools
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any
@@ -27,6 +28,8 @@ class Source:
     """The class that the function stands in, which private names are mangled with."""
     rebound: frozenset[str] = frozenset()
     """The names that any function of its file declares `global`."""
+    lines: Sequence[str] = ()
+    """Of the text that it was found in."""
 
 
 def find_source(function: FunctionType) -> Source:
@@ -36,7 +39,7 @@ def find_source(function: FunctionType) -> Source:
         raise CompileError("an `async` function can't be compiled", "Move its arithmetic to a plain one.", position)
     for text in itertools.chain([excerpt(function)], own_texts(function), other_texts(function)):
         if text and (source := _locate(text, code)):
-            return source
+            return replace(source, lines=_lines(text))
     if not any(own_texts(function)):
         remedy = "Define it in a file or a notebook cell."
         raise CompileError(f"the source of `{code.co_name}` can't be found", remedy, position)
@@ -60,6 +63,11 @@ def _locate(text: str, code: CodeType) -> Source | None:
             # Of nested lambdas that all cover the code, the innermost.
             return replace(candidates[-1], rebound=_declared_global(module) if "global" in text else frozenset())
     return None
+
+
+@functools.lru_cache(maxsize=32)
+def _lines(text: str) -> Sequence[str]:
+    return re.split(r"\r\n?|\n", text)
 
 
 @functools.lru_cache(maxsize=32)

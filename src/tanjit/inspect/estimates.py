@@ -5,15 +5,16 @@ What depends on the contents of an array is unknown. Both arms of an `if` count 
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Const, Program, Statement, Value
+from tanjit.core.nodes import Const, Program, Region, Statement, Value
 from tanjit.core.operands import Loop
 from tanjit.core.symbolic.affine import Affine, Atom
 
@@ -28,7 +29,7 @@ class _Unknown(Exception):
 
 class Estimates:
     def __init__(self, program: Program, examples: Sequence[Any]) -> None:
-        main = program.main.body
+        main = self.main = program.main.body
         self.given: Known = {x: example for x, example in zip(main.parameters, examples) if not x.is_memory}
         self.around = {path[-1]: path[:-1] for function in program.functions() for path in function.body.paths()}
         """For each statement, those that hold it, outermost first."""
@@ -54,6 +55,20 @@ class Estimates:
         """The mean of a count over all runs of `s`."""
         total, runs = self._total(s, lambda known: max(int(self._value(count, known)), 0)), self.runs(s)
         return total / runs if total is not None and runs else None
+
+    def first_checks(self) -> Iterator[tuple[Statement, list[Any]]]:
+        """Checks that the call comes to unless it has raised, each with its operands, where those are known."""
+        return self._checks(self.main, dict(self.given))
+
+    def _checks(self, region: Region, known: Known) -> Iterator[tuple[Statement, list[Any]]]:
+        for s in region.statements:
+            with contextlib.suppress(_Unknown):
+                if s.op is ops.CHECK:
+                    yield s, [self._value(x, known) for x in s.operands]
+                elif s.op is ops.IF:
+                    yield from self._checks(s.regions[not self._value(s.operands[0], known)], known)
+                elif s.op is ops.LOOP and self._value(Loop.of(s).limit, known) > 0:
+                    yield from self._checks(s.body, known | {s.body.counter: np.int64(0)})
 
     def _total(self, s: Statement, weight: Callable[[Known], float]) -> float | None:
         if s not in self.in_main:

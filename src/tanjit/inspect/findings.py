@@ -7,6 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tanjit.errors import Line, Position, Reverse
+from tanjit.specialize.interpreter.library_frames import is_library_line
+
+Place = tuple[str, int]
+"""A file and a line number. Two `Line`s are equal whatever their files."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +19,32 @@ class Finding:
     text: str
     costly: bool = False
     """It is a thing that may make the code slow."""
+    work: float | None = None
+    """What it costs, in additions, if that is not all the work of its line."""
 
     def __str__(self) -> str:
         return f"in reverse: {self.text}" if isinstance(self.position, Reverse) else self.text
+
+
+def own_line(position: Position) -> Line | None:
+    """The innermost that is not in a library's source."""
+    return next((line for line in reversed(position) if not is_library_line(line)), None)
+
+
+def place_of(line: Line) -> Place:
+    return line.file, int(line)
+
+
+def file_names(files: Iterable[str]) -> dict[str, str]:
+    """For each, the shortest end of its path that no other has."""
+    paths = {file: file.split(os.sep) for file in files}
+
+    def name(parts: list[str]) -> str:
+        ends = (parts[-k:] for k in range(1, len(parts)))
+        unique = (end for end in ends if sum(other[-len(end) :] == end for other in paths.values()) == 1)
+        return os.sep.join(next(unique, parts))
+
+    return {file: name(parts) for file, parts in paths.items()}
 
 
 def lines(positions: Iterable[Position], seen_from: Position) -> str:

@@ -29,6 +29,7 @@ from tanjit.inspect.stages import Core
 from tanjit.opt.arrays.schedule import Nest, is_sink, schedule
 from tanjit.opt.loops.independence import Obstacle, against_lanes, against_threads, carried_dependences
 
+BLAS = "the matrix product goes to BLAS"
 _LISTS = (ops.LIST, ops.LENGTH, *ops.LIST_ACCESSES)
 
 
@@ -101,7 +102,7 @@ class Loops:
     def findings(self) -> Iterator[Finding]:
         for s in self.program.walk():
             if s.op is ops.GEMM:
-                yield Finding(s.position, "the matrix product goes to BLAS")
+                yield Finding(s.position, BLAS)
             elif s.op is ops.LOOP and id(s.position) in self.written:
                 if Loop.of(s).limit.form != 1:  # a `checkpoint` is a loop of one iteration
                     yield self._loop(s)

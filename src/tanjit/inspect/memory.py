@@ -19,8 +19,11 @@ from tanjit.errors import Position, Reverse
 from tanjit.inspect.checkpoints import TapedLoop
 from tanjit.inspect.estimates import Estimates
 from tanjit.inspect.findings import Finding, at, counted, listed, size
+from tanjit.inspect.work import ALLOCATION
 
 _MAKE_ARRAYS = (ops.ALLOC, ops.PACK, *ops.EXTERNS)
+_BYTES_PER_ADDITION = 2
+"""Of a tape, which is written to fresh memory and read again."""
 
 
 class MemoryReport:
@@ -52,7 +55,7 @@ class MemoryReport:
             taken = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
             amount = "its size is known only at run time" if count is None else f"about {size(count)} in all"
             text = f"the tape takes, each time, {taken}: {amount}{' if it were kept whole' * (push in held)}"
-            findings.append(Finding(position, text, costly=True))
+            findings.append(Finding(position, text, costly=True, work=count and count / _BYTES_PER_ADDITION))
         return findings, self._summary(list(sizes.values()), bool(held))
 
     def _summary(self, sizes: list[float | None], is_held: bool) -> str | None:
@@ -99,7 +102,7 @@ class MemoryReport:
                     runs, total = self.estimates.runs(s), self.estimates.bytes_made(s, x)
                     each = f" of {size(total / runs)}" if runs and total else ""
                     text = f"allocates an array{each} in a loop{self._times(s)}{', for the tape' * (x in self.kept)}"
-                    yield Finding(s.position, text, costly=True)
+                    yield Finding(s.position, text, costly=True, work=runs and runs * ALLOCATION)
 
     def calls(self) -> Iterator[Finding]:
         for s in self.program.walk():

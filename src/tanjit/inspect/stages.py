@@ -21,9 +21,10 @@ from tanjit.backends.cpu.engine import LOCK
 from tanjit.core.nodes import Program
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.typed_ir.export import to_ir
-from tanjit.errors import CompileError
+from tanjit.errors import LABELLED_FILES, CompileError
 from tanjit.frontend.lower import lower
 from tanjit.inspect.checkpoints import TapedLoop, taped_loops
+from tanjit.inspect.findings import Place
 from tanjit.inspect.functions import Function, functions_of, subject, title_of
 from tanjit.inspect.listing import Positions, listing
 from tanjit.ir.function import IRFunction
@@ -79,6 +80,10 @@ class Compilation:
     stages: list[Stage] = field(default_factory=list)
     positions: Positions = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
+    source: dict[Place, str] = field(default_factory=dict)
+    """Their lines, as they were compiled."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The name of each in labels."""
     core: Core | None = None
     failure: Exception | None = None
     """What stopped it. The stages are those that came before."""
@@ -97,7 +102,7 @@ class Compilation:
 
     def back_end(self, passes: re.Pattern[str] | None = None) -> Iterator[Stage]:
         start = None  # the time for the first would take in all of ours again
-        with quietly():
+        with self.quietly():
             for name, contents in backend(self.call.options.backend).artifacts(self.call, passes):
                 stage = Stage(name, contents)
                 if stage.pass_name:  # it is over before we see it, so its time goes to the next stage
@@ -106,12 +111,16 @@ class Compilation:
                     yield replace(stage, seconds=start and time.perf_counter() - start)
                     start = time.perf_counter()
 
-
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """A warning belongs to the compilation itself, and is not repeated."""
-    with LOCK, warnings.catch_warnings(action="ignore"):
-        yield
+    @contextlib.contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Write its stages inside this. A warning belongs to the first compilation, and is not repeated."""
+        with LOCK, warnings.catch_warnings(action="ignore"):
+            before = LABELLED_FILES.get()
+            LABELLED_FILES.set(self.files)
+            try:
+                yield
+            finally:
+                LABELLED_FILES.set(before)
 
 
 def all_stages(call: Call, passes: re.Pattern[str] | None = None) -> Compilation:
@@ -129,7 +138,7 @@ def all_stages(call: Call, passes: re.Pattern[str] | None = None) -> Compilation
 def through_core(compilation: Compilation, *, every_pass: bool = False) -> Core:
     """Add the stages as far as `optimized.ir`."""
     call, specialized = compilation.call, None
-    with quietly():
+    with compilation.quietly():
         start = time.perf_counter()
         try:
             specialized = call.specialize()
@@ -169,6 +178,8 @@ def _lowered(compilation: Compilation) -> str:
     for f in compilation.functions:
         with contextlib.suppress(CompileError):  # one without source is an error only if it is called
             definitions.append(f.definition if isinstance(f, IRFunction) else lower(f).definition)
+            if not isinstance(f, IRFunction):
+                compilation.source |= {(f.__code__.co_filename, k): text for k, text in lower(f).lines.items()}
     if not definitions:
         return "# No Python source is compiled here.\n"
     return listing(definitions[0].ir, compilation.positions, definitions[1:])

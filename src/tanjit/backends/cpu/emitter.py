@@ -15,7 +15,7 @@ from tanjit.analysis.fastmath import relaxed_arithmetic
 from tanjit.analysis.memory import is_transpose
 from tanjit.analysis.sizes import tiny_loops
 from tanjit.backends.cpu import parallel
-from tanjit.backends.cpu.functions import CpuUnit, FunctionEmitter
+from tanjit.backends.cpu.functions import Around, CpuUnit, FunctionEmitter
 from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
 from tanjit.backends.cpu.routines import blas, draws, hosted_loops, lapack, patterns, python_calls, sorts
 from tanjit.backends.cpu.runtime import interrupts, stacks
@@ -54,9 +54,9 @@ _ROUTINES = {
 _LONG_PACK = 100
 
 
-def emit_program(module: Module, program: Program) -> list[Site]:
+def emit_program(module: Module, program: Program, around: Around | None = None) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
-    unit = CpuUnit(module, Dependences(program))
+    unit = CpuUnit(module, Dependences(program), around=around)
     module.is_large = sum(1 for _ in program.walk()) > LONGEST_WHOLE
     unit.tiny = tiny_loops(program) if module.is_large else set()
     unit.relaxed = relaxed_arithmetic(program, unit.aliases) if program.fastmath else set()

@@ -7,6 +7,7 @@ had allocated is then released with the context.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,9 @@ from tanjit.backends.llvm.text import NULL, YES, V, literal
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Function, Statement, Value
+
+Around = Callable[["FunctionEmitter", Statement], AbstractContextManager[None]]
+"""Writes more code before and after a statement, as `timers.py` does."""
 
 
 @dataclass
@@ -32,6 +36,7 @@ class CpuUnit(Unit):
     """The handles of the conversations whose loops are called by their solvers."""
     polls: int = 0
     """How many places look for signals so far."""
+    around: Around | None = None
 
 
 class FunctionEmitter(Emitter):
@@ -48,6 +53,12 @@ class FunctionEmitter(Emitter):
     def __call__(self, value: Value) -> Any:
         held = super().__call__(value)
         return self.hole(held) if isinstance(value, Const) and isinstance(held, V) and held.is_float else held
+
+    def statement(self, s: Statement) -> None:
+        if self.unit.around is None or self.in_nest:
+            return super().statement(s)
+        with self.unit.around(self, s):
+            return super().statement(s)
 
     def tag(self, memory: Value, part: str = "") -> str:
         classes = self.unit.classes

@@ -1,7 +1,7 @@
 // The control-flow graph of IR text. Blocks stand in rows, each below all that reach it except by a back edge.
 // An edge to the next row is a curve. Any other runs in a lane at the side: back edges left, the rest right.
 
-const BOX = { width: 330, line: 15, lines: 7, characters: 47, gap: 30, lane: 9 };
+const BOX = { line: 15, character: 6.65, columns: 80, gap: 30, between: 16, lane: 9 };
 
 function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -49,34 +49,38 @@ function assignLanes(edges) {
   return lanes.length;
 }
 
-function labelOf(block, lines) {
-  const texts = block.rows.map((row) => lines[row].trim().replace(/ :: (?:[^%]*?(?=, %)|[^%]*(?=\)$)|.*$)/g, ""));
-  if (texts.length > BOX.lines) texts.splice(BOX.lines - 3, texts.length - BOX.lines + 1, `\u2026 ${texts.length - BOX.lines + 1} more`);
-  return texts.map((text) => (text.length > BOX.characters ? `${text.slice(0, BOX.characters - 1)}\u2026` : text));
-}
+/** The break that ends the last piece is not drawn. It keeps Find from matching across two lines. */
+const wrapped = (line) => `${line}\n`.match(new RegExp(`[^\\n]{1,${BOX.columns}}\\n?`, "gu"));
 
 function drawFunction({ heading, blocks }, lines) {
   const ranks = ranksOf(blocks);
   const edges = blocks.flatMap((from) => from.targets.map(({ to, unless }) => ({ from, to: blocks[to], unless })));
   const left = assignLanes(edges.filter(({ from, to }) => to.rank <= from.rank)) * BOX.lane + 24;
   const right = assignLanes(edges.filter(({ from, to }) => to.rank > from.rank + 1)) * BOX.lane + 24;
-  const width = Math.max(...ranks.map((rank) => rank.length)) * (BOX.width + 16) - 16;
+  for (const block of blocks) {
+    block.texts = block.rows.flatMap((row) => wrapped(lines[row].trim()));
+    block.width = Math.max(120, block.texts.reduce((most, text) => Math.max(most, text.length), 0) * BOX.character + 16);
+    block.height = block.texts.length * BOX.line + 10;
+  }
+  const widthOf = (rank) => rank.reduce((sum, block) => sum + block.width + BOX.between, -BOX.between);
+  const width = Math.max(heading.length * BOX.character, ...ranks.map(widthOf));
   let y = heading ? 50 : 20;
   for (const rank of ranks) {
-    for (const [k, block] of rank.entries()) {
-      block.texts = labelOf(block, lines);
-      block.height = block.texts.length * BOX.line + 10;
-      Object.assign(block, { y, x: left + width / 2 + (k - rank.length / 2) * (BOX.width + 16) + 8 });
+    let x = left;
+    for (const block of rank) {
+      Object.assign(block, { x, y });
+      x += block.width + BOX.between;
     }
     y += Math.max(...rank.map((block) => block.height)) + BOX.gap;
     for (const block of rank) block.below = y - BOX.gap;
   }
   const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
-  const svg = shape("svg", { width: left + width + right, height: y }, shape("marker", arrow, shape("path", { d: "M0 0L8 4L0 8z" })));
+  const svg = shape("svg", { viewBox: `0 0 ${left + width + right} ${y}` }, shape("marker", arrow, shape("path", { d: "M0 0L8 4L0 8z" })));
+  svg.style.width = `calc(${left + width + right}px * var(--zoom))`;
   svg.append(shape("text", { x: left, y: 30, class: "head" }, heading));
   for (const { from, to, unless, lane } of edges) {
     const back = to.rank <= from.rank;
-    const shift = BOX.width / 2 + (lane === undefined ? 0 : back ? -40 : 40);
+    const shift = 60 + (lane === undefined ? 0 : back ? -40 : 40);
     const [x0, x1, middle] = [from.x + shift, to.x + shift, from.below + BOX.gap / 2];
     const side = back ? left - 12 - lane * BOX.lane : left + width + 12 + lane * BOX.lane;
     const route =
@@ -88,8 +92,8 @@ function drawFunction({ heading, blocks }, lines) {
   }
   for (const block of blocks) {
     const texts = block.texts.map((text, k) => shape("text", { x: 8, y: (k + 1) * BOX.line, class: k ? "" : "head" }, text));
-    const box = shape("rect", { width: BOX.width, height: block.height, rx: 5 });
-    block.node = shape("g", { transform: `translate(${block.x} ${block.y})`, tabindex: -1, role: "button" }, box, ...texts);
+    const box = shape("rect", { width: block.width, height: block.height, rx: 5 });
+    block.node = shape("g", { transform: `translate(${block.x} ${block.y})` }, box, ...texts);
     svg.append(block.node);
   }
   return svg;

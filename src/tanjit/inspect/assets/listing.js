@@ -47,26 +47,57 @@ function* coloured(text, kind) {
   yield text.slice(end);
 }
 
-/** Lines of code with a cursor. Only those in view are in the document, so its length costs nothing. */
-class Listing {
-  static count = 0;
-  static current = null;
+/** Rows with a cursor, which are one stop for Tab. The keys and Find work alike in all of these. */
+class Widget {
+  static all = [];
+  static lastUsed = null;
 
-  /** `classes(row)` and `number(row)` say how a row looks, and `pick(row)` is called when the cursor moves. */
-  constructor(name, { classes, number = (row) => row + 1, pick = () => {} }) {
-    Object.assign(this, { classes, number, pick, id: `listing${Listing.count++}`, lit: [], cursor: -1 });
+  constructor(scroller, pick) {
+    Object.assign(this, { scroller, pick, id: `widget${Widget.all.push(this) - 1}`, lit: [], cursor: -1 });
+    Object.assign(scroller, { tabIndex: 0, role: "listbox" });
+    scroller.addEventListener("focusin", () => (Widget.lastUsed = this));
+  }
+
+  get isShown() {
+    return this.scroller.checkVisibility();
+  }
+
+  /** Go to the start of the next or the previous run of lit rows. */
+  jump(forwards) {
+    const starts = this.lit.filter((row, k) => this.lit[k - 1] !== row - 1);
+    if (!forwards) starts.reverse();
+    const next = starts.find((row) => (forwards ? row > this.cursor : row < this.cursor)) ?? starts[0];
+    if (next !== undefined) this.move(next, false);
+  }
+
+  /** Whether the key is one of its own. */
+  key(key) {
+    const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: this.page, PageUp: -this.page, Enter: 0, " ": 0 };
+    const ends = { Home: 0, End: Infinity };
+    if (key in steps) this.move(this.cursor < 0 ? this.start : this.cursor + steps[key]);
+    else if (key in ends) this.move(ends[key]);
+    else if (key === "n" || key === "p") this.jump(key === "n");
+    else return false;
+    return true;
+  }
+}
+
+/** Lines of code. Only those in view are in the document, so its length costs nothing. */
+class Listing extends Widget {
+  /** `classes`, `number` and `decorate` say how a row looks, and `pick(row)` is called when the cursor moves. */
+  constructor(name, { classes, number = (row) => row + 1, decorate = () => {}, pick }) {
+    super(element("div", "scroller"), pick);
+    Object.assign(this, { classes, number, decorate });
     this.rows = element("div", "rows");
     this.sheet = element("div", "sheet", this.rows);
-    this.scroller = element("div", "scroller", this.sheet);
+    this.scroller.append(this.sheet);
     this.name = element("span", "", name);
     this.tally = element("span", "count");
     this.map = element("div", "map");
     this.root = element("section", "pane", element("h2", "", this.name, this.tally), this.scroller, this.map);
     this.root.dataset.name = name;
-    Object.assign(this.scroller, { tabIndex: 0, role: "listbox", ariaLabel: name });
+    this.scroller.ariaLabel = name;
     this.scroller.addEventListener("scroll", () => this.draw(true));
-    this.scroller.addEventListener("focus", () => (Listing.current = this));
-    this.scroller.addEventListener("keydown", (event) => this.key(event));
     this.rows.addEventListener("click", (event) => {
       const row = event.target.closest(".row");
       if (row && getSelection().isCollapsed) this.move(Number(row.dataset.row));
@@ -147,8 +178,10 @@ class Listing {
   row(row) {
     const classes = this.classes(row);
     const text = this.lines[row].slice(0, LONGEST);
-    const made = element("div", `row ${classes}`, element("span", "gutter", this.number(row)));
-    made.append(...(classes === "heading" ? [text] : coloured(text, this.kind)));
+    const code = element("span", "", ...(classes === "heading" ? [text] : coloured(text, this.kind)));
+    const made = element("div", `row ${classes}`, element("span", "gutter", this.number(row)), code);
+    finder.mark(code, this, row);
+    this.decorate(made, row);
     made.classList.toggle("cursor", row === this.cursor);
     made.dataset.row = row;
     return Object.assign(made, { id: `${this.id}-${row}`, role: "option", ariaSelected: String(row === this.cursor) });
@@ -162,35 +195,16 @@ class Listing {
     this.draw();
   }
 
-  /** Go to the start of the next or the previous run of lit rows. */
-  jump(forwards) {
-    const starts = this.lit.filter((row, k) => this.lit[k - 1] !== row - 1);
-    if (!forwards) starts.reverse();
-    const next = starts.find((row) => (forwards ? row > this.cursor : row < this.cursor)) ?? starts[0];
-    if (next !== undefined) this.move(next, false);
+  get page() {
+    return Math.floor(this.scroller.clientHeight / ROW) - 1;
   }
 
-  find(text) {
-    for (let k = 1; k <= this.lines.length; k++) {
-      const row = (this.cursor + k) % this.lines.length;
-      if (this.lines[row].includes(text)) {
-        this.move(row);
-        return true;
-      }
-    }
-    return false;
+  /** Where a first key puts the cursor. */
+  get start() {
+    return this.lit.find((row) => this.sees(row)) ?? Math.ceil(this.scroller.scrollTop / ROW);
   }
 
-  key(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const page = Math.floor(this.scroller.clientHeight / ROW) - 1;
-    const steps = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, Enter: 0, " ": 0 };
-    const ends = { Home: 0, End: this.lines.length };
-    const start = this.lit.find((row) => this.sees(row)) ?? Math.ceil(this.scroller.scrollTop / ROW);
-    if (event.key in steps) this.move(this.cursor < 0 ? start : this.cursor + steps[event.key]);
-    else if (event.key in ends) this.move(ends[event.key]);
-    else if (event.key === "n" || event.key === "p") this.jump(event.key === "n");
-    else return;
-    event.preventDefault();
+  get texts() {
+    return this.lines.map((line) => line.slice(0, LONGEST));
   }
 }

@@ -18,7 +18,7 @@ from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Function, Program, Region, Value, callees, const
 from tanjit.core.rewrite import Rewriter
-from tanjit.core.routines import Identity, Reversal
+from tanjit.core.routines import Identity, Reversal, Routine
 from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import scalar, value_of
@@ -98,6 +98,11 @@ def _attach(m: Machine, name: str, rules: Sequence[Term], args: tuple[Term, ...]
     )
     attached = b.perform(ops.EXTERN, *(value_of(b, y) for y in ys), *xs, *free, routine=routine)
     return replaced(m, outcome[0], list(map(_like, ys, attached)))
+
+
+def is_users(routine: Routine) -> bool:
+    """Whether it stands for a rule from `custom_jvp` or `custom_vjp`."""
+    return isinstance(routine.pullback, functools.partial) and routine.pullback.func is _pull
 
 
 def packed_parameter(b: Builder, body: Region, like: Value) -> Value:

@@ -98,6 +98,8 @@ class Session:
         self.streams: dict[int, tuple[Any, Any]] = {}
         """Each random generator that native code draws from, with its first state."""
         self.seconds: defaultdict[CallPoint, float] = defaultdict(float)
+        self.callback_seconds: defaultdict[CallPoint, float] = defaultdict(float)
+        """Of the calls that the user asked for, which give no warning."""
         self.caller: contextvars.Context | None = None
         """During a run, which has NumPy's warnings off, a copy of the context with the caller's settings for them."""
         self.error_settings: dict[str, Any] = {}
@@ -333,7 +335,7 @@ class Journaled:
             return self.function(*values)
         record = session.recall(self.origin)
         if record is None:
-            session.is_in_python = True
+            session.is_in_python, start = True, time.perf_counter()
             try:
                 results = tuple([x.copy() if type(x) is np.ndarray else x for x in self.function(*values)])
                 record = Record(self.origin, results)
@@ -341,6 +343,7 @@ class Journaled:
                 record = Record(self.origin, error, Outcome("error", type(error)))
             finally:
                 session.is_in_python = False
+            session.callback_seconds[self.origin] += time.perf_counter() - start
             session.note(record, size_of(record.result))
         session.cursor += 1
         if record.outcome.form == "error":

@@ -14,6 +14,7 @@ from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.entry.boxing import Boxer
 from tanjit.backends.cpu.entry.linking import Entry, Linkage, only_test
 from tanjit.backends.cpu.entry.unboxing import ARGS, COUNT, MISMATCH, NAMES, SELF, Unboxer
+from tanjit.backends.cpu.functions import Around
 from tanjit.backends.cpu.runtime import stacks
 from tanjit.backends.llvm import special
 from tanjit.backends.llvm.emitter import Site
@@ -38,9 +39,11 @@ class Translation:
         return self.linkage.load(engine().compile(self.text, cache=cache))
 
 
-def translate(program: Program, interface: Interface, *, labelled: bool = False) -> Translation:
+def translate(
+    program: Program, interface: Interface, *, labelled: bool = False, around: Around | None = None
+) -> Translation:
     module = Module(program.target, labelled=labelled)
-    sites = emitter.emit_program(module, program)
+    sites = emitter.emit_program(module, program, around)
     w = Writer(module)
     unboxer = Unboxer(w)
     fallback = unboxer.constant([])

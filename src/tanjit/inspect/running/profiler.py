@@ -1,0 +1,270 @@
+"""`profile`: run a call, and say how its time divides between the user's lines."""
+
+from __future__ import annotations
+
+import functools
+import html
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tanjit import progress
+from tanjit.analysis.graphs import grouped
+from tanjit.api.compiled import Call, deep_recursion, optimized
+from tanjit.api.compiler_stack import with_large_stack
+from tanjit.api.listings import call_of
+from tanjit.api.targets import Entry, Version
+from tanjit.backends.cpu.entry.translation import translate
+from tanjit.backends.cpu.timers import SYMBOL, Reading, Timers, is_in_python
+from tanjit.core import ops
+from tanjit.core.nodes import Program, Statement
+from tanjit.core.rewrite import Rewriter
+from tanjit.errors import Line, Position, Reverse
+from tanjit.inspect.explanation import Report, report_of
+from tanjit.inspect.findings import Finding, Place, counted, file_names, lines, own_line, place_of, size
+from tanjit.inspect.loops import BLAS
+from tanjit.inspect.page import Page, page_of
+from tanjit.inspect.running.instrumented import Instrumented
+from tanjit.inspect.stages import Compilation, all_stages, through_core
+from tanjit.inspect.work import Part, Share, shares
+from tanjit.specialize.entry import Specialized
+
+_SLOW = 0.01
+"""The share of a call from which a line is printed."""
+_MOST_FINDINGS, _FEW_SAMPLES = 4, 100
+_FRESH_SHARE, _FRESH_SECONDS = 0.2, 0.025
+"""The system's time from which it is mentioned. Its clock is coarse."""
+_HEADS = ("share", "forward", "reverse", "Python")
+
+
+@dataclass(frozen=True)
+class LineTime:
+    """The time of one line, without that of the user's functions that it calls."""
+
+    file: str
+    line: int
+    text: str
+    forward_seconds: float
+    reverse_seconds: float
+    python_seconds: float
+    is_estimated: bool
+    """Most of it was measured together with other lines, and divided by their counts of operations."""
+
+    @property
+    def seconds(self) -> float:
+        return self.forward_seconds + self.reverse_seconds + self.python_seconds
+
+
+def profile(f: Callable[..., Any], /, *args: Any, **keywords: Any) -> Profile:
+    """Call `f` once, and give the time of each source line: forward, in the reverse sweep, and in calls into Python.
+
+    The call has the effects of an ordinary one. It runs in code of its own, whose compiling is not counted.
+    """
+    call = call_of(f, args, keywords)
+    if call.options.backend != "cpu":
+        raise ValueError(f"profile times the CPU back end, and this function is compiled for {call.options.backend!r}")
+    runs: list[_Run] = []
+    result = Instrumented(call.function, functools.partial(_timed, call, runs))(*call.args, **call.keywords)
+    return Profile(runs[-1], result)
+
+
+@dataclass(frozen=True)
+class _Recorded(Call):
+    """A call that is specialised already. To look into it again runs no more of the user's code."""
+
+    specialized: Specialized = field(kw_only=True)
+
+    def specialize(self) -> Specialized:
+        with deep_recursion():
+            return replace(self.specialized, program=Rewriter(self.specialized.program).run())
+
+
+@dataclass(frozen=True)
+class _Run:
+    call: _Recorded
+    program: Program
+    timers: Timers
+    reading: Reading
+    earlier: list[tuple[Position, float]]
+    """Calls into Python that were made while it compiled, or before a miss. The run only recalled them."""
+
+
+def _timed(original: Call, runs: list[_Run], call: Call) -> Version:
+    with progress.reported(call.function.__name__):
+        specialized = call.specialize()
+        with deep_recursion():
+            unedited = replace(specialized, program=Rewriter(specialized.program).run())
+        program = optimized(specialized)
+        with deep_recursion():
+            entered = [f for f in program.functions()[1:] if all(own_line(s.position) for s in _placed(f.body.walk()))]
+            timers = Timers(program, entered)
+            translation = translate(program, specialized.interface, around=timers.around)
+        translation.linkage.routines[SYMBOL] = timers.address
+        link = translation.load(cache=call.options.cache)
+    recorded = _Recorded(original.function, original.args, original.keywords, specialized=unedited)
+
+    def timed(fallback: Entry, /, *args: Any, **keywords: Any) -> Any:
+        assert call.session
+        spent = (*call.session.seconds.items(), *call.session.callback_seconds.items())
+        entry = link(fallback)
+        with timers.running() as reading:
+            result = entry(*args, **keywords)
+        runs.append(_Run(recorded, program, timers, reading, [(origin.position, x) for origin, x in spent]))
+        return result
+
+    return Version(specialized.interface, lambda fallback: functools.partial(timed, fallback))
+
+
+def _placed(statements: Iterator[Statement]) -> Iterator[Statement]:
+    return (s for s in statements if s.position)
+
+
+class _Account:
+    """The seconds of each line so far."""
+
+    def __init__(self) -> None:
+        self.lines: dict[Place, Line] = {}
+        self.seconds: defaultdict[Place, list[float]] = defaultdict(lambda: [0.0] * len(Part))
+        self.estimated: defaultdict[Place, float] = defaultdict(float)
+
+    def add(self, parts: list[Share], seconds: float) -> None:
+        total = sum(x.work for x in parts)
+        for place, group in grouped((place_of(x.line), x) for x in parts if x.line).items():
+            self.lines[place] = next(x.line for x in group if x.line)
+            for x in group:
+                self.seconds[place][x.part] += seconds * x.work / total
+            share = sum(x.work for x in group) / total
+            self.estimated[place] += seconds * share * (share < 0.9)
+
+    def rows(self) -> Iterator[LineTime]:
+        for place, line in self.lines.items():
+            forward, reverse, python = self.seconds[place]
+            is_estimated = self.estimated[place] > sum(self.seconds[place]) / 2
+            yield LineTime(*place, line.text, forward, reverse, python, is_estimated)
+
+
+class Profile:
+    """It prints, and shows in a notebook."""
+
+    seconds: float
+    """Of the whole call."""
+    lines: list[LineTime]
+    """Slowest first."""
+    result: Any
+
+    def __init__(self, run: _Run, result: Any) -> None:
+        self._run, self.result, account = run, result, _Account()
+        with deep_recursion():
+            for stretch, seconds in zip(run.timers.stretches, run.reading.seconds):
+                parts = list(shares(stretch.statements))
+                is_solver = any(s.op is ops.LOOP and is_in_python(s) for s in stretch.statements)
+                account.add(parts[:1] if is_solver else parts, seconds)
+            self._shares = list(shares(run.program.main.body.statements))
+        for position, seconds in run.earlier:
+            account.add([Share(own_line(position), Part.PYTHON, 1.0)], seconds)
+        self.seconds = run.reading.whole + sum(seconds for _, seconds in run.earlier)
+        self._calls = {place_of(x.line) for x in self._shares if x.line and x.part is Part.PYTHON}
+        rows = (x for x in account.rows() if x.seconds or (x.file, x.line) in self._calls)
+        self.lines = sorted(rows, key=lambda x: -x.seconds)
+
+    @functools.cached_property
+    @with_large_stack
+    def _report(self) -> Report:
+        compilation = Compilation(self._run.call)
+        through_core(compilation)
+        return report_of(compilation, versions=False)
+
+    @with_large_stack
+    def explore(self) -> Page:
+        """The explorer, with each source line shaded by its time."""
+        compilation = all_stages(self._run.call)
+        if compilation.failure:
+            raise compilation.failure
+        times = {(x.file, x.line): (x.seconds / self.seconds, _spoken(_parts(x))) for x in self.lines}
+        return page_of(compilation, replace(self._report, notes=list(self._notes())), times)
+
+    def _notes(self) -> Iterator[str]:
+        parts, reading = [sum(_parts(x)[part] for x in self.lines) for part in Part], self._run.reading
+        rest = self.seconds - sum(parts)
+        outside = f"{duration(rest)} on entry and exit" * (rest > _SLOW * self.seconds)
+        yield f"The call took {duration(self.seconds)}: {', '.join(filter(None, [_spoken(parts), outside]))}."
+        yield from self._report.notes
+        if reading.held_bytes:
+            yield f"Tapes and arrays took {size(reading.held_bytes)} when the reverse sweep began."
+        if reading.system_seconds > max(_FRESH_SHARE * self.seconds, _FRESH_SECONDS):
+            taken = duration(reading.system_seconds)
+            yield f"The operating system took {taken} of CPU time, as it does for a first call's fresh memory."
+        if reading.samples < _FEW_SAMPLES and not all(x.is_exact for x in self._run.timers.stretches):
+            yield f"The split inside loops rests on {counted(reading.samples, 'sample')}: a longer call has more."
+
+    def _table(self) -> Iterator[tuple[list[str], str, list[Finding]]]:
+        """For each slow line and each call into Python: its figures, the line, and what `explain` knows of it."""
+        shown = [x for x in self.lines if x.seconds >= _SLOW * self.seconds or (x.file, x.line) in self._calls]
+        placed = ((own_line(x.position), x) for _, group in self._report.lines for x in group)
+        findings = grouped((place_of(line), x) for line, x in placed if line)
+        own = [findings.pop((x.file, x.line), []) for x in shown]
+        loops = grouped((place_of(x.line), x.loops) for x in self._shares if x.line)
+        names = file_names(x.file for x in shown)
+        for row, said in zip(shown, own):
+            place = row.file, row.line
+            said = said if place in self._calls else _foremost(said, row)
+            for loop in (x for chain in loops.get(place, ()) for x in reversed(chain)):
+                # What is known of a loop is filed under its own line, which takes no time.
+                prefix = f"around it, at {lines([(loop,)], (Line(row.line, row.file),))}: "
+                around = _foremost([x for x in findings.pop(place_of(loop), ()) if x.costly], row)
+                said += [Finding((), f"{prefix}{x}", x.costly) for x in around]
+            share = f"{'~' * row.is_estimated}{row.seconds / self.seconds:.1%}"
+            figures = [share, *(duration(x) if x else "" for x in _parts(row))]
+            yield figures, f"{names[row.file]}:{row.line}  {row.text}".rstrip(), said
+        if rest := [x.seconds for x in self.lines if x not in shown]:
+            yield [f"{sum(rest) / self.seconds:.1%}", "", "", ""], counted(len(rest), "other line"), []
+
+    def __str__(self) -> str:
+        text = [self._report.title, *self._notes(), "", "".join(f"{x:>9}" for x in _HEADS)]
+        for figures, line, findings in self._table():
+            text.append("".join(f"{x:>9}" for x in figures) + f"  {line}")
+            text += [f"{'':11}{'!' if x.costly else '-'} {x}" for x in findings]
+        return "\n".join(text)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        def cells(tag: str, texts: Any) -> str:
+            return "".join(f'<{tag} style="vertical-align: top; white-space: nowrap">{x}</{tag}>' for x in texts)
+
+        rows = [f"<tr>{cells('th', _HEADS)}<th></th></tr>"]
+        for figures, line, findings in self._table():
+            share = figures[0].lstrip("~")
+            style = f"text-align: left; background: linear-gradient(90deg, #e8590c38 {share}, transparent {share})"
+            said = "".join(f"<br><small>{'!' if x.costly else '-'} {html.escape(str(x))}</small>" for x in findings)
+            rows.append(
+                f'<tr>{cells("td", figures)}<td style="{style}"><code>{html.escape(line)}</code>{said}</td></tr>'
+            )
+        head = "<br>".join(map(html.escape, [self._report.title, *self._notes()]))
+        return f"<p>{head}</p><table>{''.join(rows)}</table>"
+
+
+def _parts(row: LineTime) -> tuple[float, float, float]:
+    return row.forward_seconds, row.reverse_seconds, row.python_seconds
+
+
+def _spoken(parts: Sequence[float]) -> str:
+    return ", ".join(f"{duration(x)} {name}" for name, x in zip(("forward", "in reverse", "in Python"), parts) if x)
+
+
+def _foremost(findings: list[Finding], row: LineTime) -> list[Finding]:
+    """A few: what may be slow first, and of that what concerns the slower sweep. BLAS explains a line by itself."""
+    is_reverse = row.reverse_seconds > row.forward_seconds
+
+    def rank(x: Finding) -> tuple[bool, ...]:
+        return x.text.startswith(BLAS), x.costly, isinstance(x.position, Reverse) == is_reverse
+
+    return sorted(findings, key=rank, reverse=True)[:_MOST_FINDINGS]
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("ns", 1e9), ("us", 1e6), ("ms", 1e3)):
+        if seconds * scale < 999.5:
+            return f"{max(seconds * scale, 0.01):.3g} {unit}"
+    return f"{seconds:,.2f} s"
