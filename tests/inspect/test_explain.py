@@ -116,7 +116,7 @@ def test_allocations_and_calls_out():
 
     text = tj.explain(f, np.eye(50), SMALL, 7)
     assert "- calls LAPACK for `dgetrs`, 7 times" in said(text, "solve")
-    assert "! calls back into Python for `np.fft.fft`, 7 times" in said(text, "fft")
+    assert "- calls NumPy's native code for `np.fft.fft`, 7 times" in said(text, "fft")
     assert "! allocates an array of 400 bytes in a loop, 7 times" in said(text, "fft")
     assert "! calls back into Python for `max`, 7 times" in said(text, "callback")
     assert "goes to BLAS" in said(text, "return")

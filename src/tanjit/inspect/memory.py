@@ -13,6 +13,7 @@ from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.operands import ListAccess
 from tanjit.core.routines import Python
+from tanjit.core.routines.fourier import Fourier
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
 from tanjit.errors import Position, Reverse
@@ -114,6 +115,8 @@ class MemoryReport:
                 )
             elif s.op in ops.EXTERNS and isinstance(s["routine"], Fortran):
                 yield Finding(s.position, f"calls LAPACK for `{s['routine'].name}`{self._times(s)}")
+            elif s.op in ops.EXTERNS and isinstance(s["routine"], Fourier):
+                yield Finding(s.position, f"calls NumPy's native code for `{s['routine'].name}`{self._times(s)}")
 
     def _times(self, s: Statement) -> str:
         if not self.estimates.repeats(s):

@@ -15,7 +15,7 @@ import numpy as np
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
-from tanjit.core.routines import Gives, Pullback, Python
+from tanjit.core.routines import Gives, Python
 from tanjit.errors import CompileError
 from tanjit.lib.values import Array, Items, Number, dtype_of, is_number, is_weak, type_name
 from tanjit.naming import qualified_name
@@ -33,8 +33,6 @@ def call_python(
     effectful: bool,
     name: str | None = None,
     extents: Sequence[Value] | None = None,
-    pullback: Pullback | None = None,
-    fourier: tuple[str, int, str | None] | None = None,
     kind: Callable[..., Python] = Python,
 ) -> Any:
     """Emit `fn(*args)`, and give its result.
@@ -42,7 +40,6 @@ def call_python(
     `args` are numbers, arrays and constants, and tuples, lists, dicts and slices of those. So is `result_like`, where
     a NumPy array will do too, and None means that the result is dropped. A call that may raise is `effectful`; another
     is left out if it has no use. `extents` are those of the first result, if it is an array and they are known.
-    The operands that `pullback` sees are the numbers and arrays in `args` that are not constants, and then `extents`.
     """
     name = name or qualified_name(fn)
     operands: list[Value] = []
@@ -62,9 +59,7 @@ def call_python(
     function = (lambda *values: (fn(*values[:count]),)) if as_given and isinstance(pattern, Gives) else in_general
     if b.handled:
         function = functools.partial(_uncatchable, function, b.handled, name)
-    routine = kind(
-        name=name, gives=tuple(gives), pullback=pullback, function=function, fourier=fourier, may_raise=effectful
-    )
+    routine = kind(name=name, gives=tuple(gives), function=function, may_raise=effectful)
     results = b.perform(ops.EFFECT if effectful else ops.EXTERN, *operands, routine=routine)
     return _filled(result_like, iter(results))
 

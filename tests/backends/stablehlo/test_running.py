@@ -240,7 +240,7 @@ def test_integers_wrap_and_divide_as_numpys(dtype):
 def test_solves_factorisations_and_transforms():
     def f(a, b):
         root = np.linalg.cholesky(a @ a.T + np.eye(5))
-        spectrum = np.fft.irfft(np.fft.rfft(b, 8, norm="ortho") * np.fft.fft(root[-1]))
+        spectrum = np.fft.irfft(np.fft.rfft(b, 8, norm="ortho") * np.fft.ifft2(root)[1])
         return np.sum(np.linalg.solve(a, b) * root[-1]) + np.linalg.slogdet(a)[1] + spectrum[1]
 
     derivatives_agree(f, uniform(5, 5), uniform(5))

@@ -17,7 +17,7 @@ from tanjit.analysis.sizes import tiny_loops
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.functions import Around, CpuUnit, FunctionEmitter
 from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
-from tanjit.backends.cpu.routines import blas, draws, hosted_loops, lapack, patterns, python_calls, sorts
+from tanjit.backends.cpu.routines import blas, draws, fourier, hosted_loops, lapack, patterns, python_calls, sorts
 from tanjit.backends.cpu.runtime import interrupts, stacks
 from tanjit.backends.cpu.simd import vector_loops
 from tanjit.backends.llvm import geometry
@@ -39,6 +39,7 @@ from tanjit.core.nodes import Const, Function, Program, Statement, recursive_fun
 from tanjit.core.routines import Python
 from tanjit.core.routines.conversations import Exchange
 from tanjit.core.routines.draws import Draw
+from tanjit.core.routines.fourier import Fourier
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.routines.patterns import Pattern
 from tanjit.core.routines.sorts import Sort
@@ -47,6 +48,7 @@ _ROUTINES = {
     Python: python_calls.emit,
     Exchange: hosted_loops.emit_exchange,
     Fortran: lapack.emit,
+    Fourier: fourier.emit,
     Draw: draws.emit,
     Sort: sorts.emit,
     Pattern: patterns.emit,

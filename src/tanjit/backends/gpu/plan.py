@@ -112,7 +112,7 @@ class _Planner:
 
     def admit(self, s: Statement) -> None:
         if s.op in ops.EXTERNS:
-            cause = f"`{s['routine'].name}` runs in Python or in LAPACK, which the device can't call"
+            cause = f"`{s['routine'].name}` runs in Python, LAPACK or NumPy's native code, which the device can't call"
             raise CompileError(cause, ON_CPU, s.position)
         if s.op is ops.CALL and not any(map(self._is_parallel, nested(s))):
             cause = "the device can't recurse, and this function has no work on arrays that the host could launch"

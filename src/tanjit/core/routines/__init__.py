@@ -1,4 +1,4 @@
-"""What an `extern` runs: code that Core can't see into, in Python or in LAPACK.
+"""What an `extern` runs: code that Core can't see into, in Python or in a native library.
 
 A routine reads its operands, which are scalars and refs, and writes none of them. Each ref that it gives is a new
 buffer. So the passes need to know only the types of its results, and how a derivative goes through it.
@@ -177,9 +177,6 @@ class Varies(Identity):
 class Python(Routine):
     function: Callable[..., Sequence[Any]]
     """From NumPy scalars and read-only copies of the arrays, to a number or an array for each result."""
-    fourier: tuple[str, int, str | None] | None = None
-    """If it is a transform of `np.fft`, its name, axis and norm, for a back end that has its own."""
-
     is_auxiliary: bool = False
     """It only serves another call into Python, or follows from one whose result is unknown."""
     keeps: bool = False

@@ -59,10 +59,10 @@ def _ihfftn(x: Any, s: Any, axes: Any, norm: Any) -> Any:
 
 
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
-    declare(getattr(scipy.fft, _name), rewrite=_along(getattr(np.fft, _name)), calls_python=True)
+    declare(getattr(scipy.fft, _name), rewrite=_along(getattr(np.fft, _name)))
     for _suffix, _axes in (("2", (-2, -1)), ("n", None)):
         _ours = _over({"hfft": _hfftn, "ihfft": _ihfftn}.get(_name) or getattr(np.fft, _name + _suffix), _axes)
-        declare(getattr(scipy.fft, _name + _suffix), rewrite=_ours, calls_python=True)
+        declare(getattr(scipy.fft, _name + _suffix), rewrite=_ours)
 
 
 # Cosine and sine transforms
@@ -152,4 +152,4 @@ def _trigonometric_over(is_sine: bool, inverse: bool) -> Function:
 
 for _name in ("dct", "idct", "dst", "idst"):
     for _suffix, _maker in (("", _trigonometric_along), ("n", _trigonometric_over)):
-        declare(getattr(scipy.fft, _name + _suffix), rewrite=_maker("s" in _name, "i" in _name), calls_python=True)
+        declare(getattr(scipy.fft, _name + _suffix), rewrite=_maker("s" in _name, "i" in _name))

@@ -24,6 +24,7 @@ from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import Program, Region, Statement, Value, uses
 from tanjit.core.operands import Access, Loop
 from tanjit.core.routines import Python
+from tanjit.core.routines.fourier import Fourier
 from tanjit.core.types import List
 from tanjit.errors import Rare
 from tanjit.opt.scalar.scalarize import is_small
@@ -166,7 +167,10 @@ def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obsta
         elif s is not loop and _needs_the_caller(s, lists):
             yield Obstacle("", s)
         elif s.op in (ops.EXTERN, ops.GEMM) and max(map(sizes.elements, s.operands)) > _LARGEST_ON_ONE_THREAD:
-            yield Obstacle("BLAS has the threads", s)
+            if not isinstance(s.attributes.get("routine"), Fourier):
+                yield Obstacle("BLAS has the threads", s)
+            elif s.result.rank > 1:
+                yield Obstacle("a Fourier transform has the threads", s)
     for group in dependences.contended(loop):
         target = Access.of(group[0]).ref
         is_one = not body.encloses(target.region) and all(target_of(s) is target for s in group)

@@ -25,7 +25,7 @@ from tanjit.core import blas_symbols, ops
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Output, sources_in
 from tanjit.core.faults import Fault, raise_at
 from tanjit.core.nodes import Program, recursive_functions
-from tanjit.core.routines import draws, sorts
+from tanjit.core.routines import draws, fourier, sorts
 from tanjit.core.types import INT, Scalar
 
 
@@ -70,6 +70,7 @@ def _is_lengthy(program: Program) -> bool:
 def _routines(module: Module) -> dict[str, Callable[[], int]]:
     finders: dict[str, Callable[[str], int]] = {
         "blas": blas_symbols.address,
+        "fourier": fourier.address,
         "random": draws.address,
         "sorts": sorts.address,
         "special": special.address,

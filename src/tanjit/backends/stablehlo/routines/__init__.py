@@ -20,7 +20,7 @@ from tanjit.backends.stablehlo.state import State
 from tanjit.backends.stablehlo.tensors import Padded
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import Statement, Value
-from tanjit.core.routines import Python
+from tanjit.core.routines.fourier import Fourier
 from tanjit.core.routines.lapack import Fortran
 from tanjit.core.routines.sorts import Sort
 from tanjit.core.types import FLOAT, INT
@@ -31,8 +31,8 @@ JAX_CALL = "tanjit.linalg"
 
 def results(state: State, s: Statement, tensor: Callable[[Value], Padded]) -> Sequence[Padded]:
     routine = s["routine"]
-    if isinstance(routine, Python) and routine.fourier:
-        return [fourier.transform(*routine.fourier, tensor(s.operands[0]), tensor(s.operands[1]).data, s.result)]
+    if isinstance(routine, Fourier):
+        return [fourier.transform(routine, tensor(s.operands[0]), tensor(s.operands[1]).data, s.result)]
     if isinstance(routine, Sort) and routine.indices:
         return [tensors.sorting_indices(tensor(s.operands[0]))]
     if not isinstance(routine, Fortran):
