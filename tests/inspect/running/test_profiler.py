@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 import tanjit as tj
 from tanjit.backends.cpu.timers import SYMBOL
+from tanjit.specialize.fallback import ownership
 
 X = np.linspace(1, 2, 20_000)
 
@@ -131,6 +132,20 @@ def test_effects_happen_once_and_calls_into_python_count_wherever_they_were_made
     assert row_of(report, f, "sleep(0.002)").python_seconds >= 0.002
     assert sum(row.seconds for row in report.lines) <= report.seconds
     assert "calls back into Python for `next`" in text
+
+
+@pytest.mark.parametrize("tolerance", [0.99, 0.01], ids=["within the budget", "past it"])
+def test_a_large_derivative_is_timed_with_the_checkpoints_that_it_turns_out_to_need(monkeypatch, tolerance):
+    def f(x):
+        while np.max(x) > tolerance:
+            x = x * (1 - 0.001 * np.cos(x))
+        return np.sum(x * x)
+
+    monkeypatch.setattr(ownership, "LARGE_DERIVATIVE", 0)
+    g, x = tj.jit(tj.grad(f), tape_budget=500_000), np.linspace(0.5, 1, 300)
+    report = tj.profile(g, x)
+    assert "np.cos" in str(report) and row_of(report, f, "np.cos").reverse_seconds > 0
+    assert_allclose(report.result, g(x), rtol=1e-14)
 
 
 def test_a_compile_time_function_runs_once():

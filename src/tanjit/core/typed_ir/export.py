@@ -36,8 +36,12 @@ _SYMBOLS: dict[Op, Any] = {
     ew.ADD: operator.add, ew.SUBTRACT: operator.sub, ew.MULTIPLY: operator.mul, ew.NEGATIVE: operator.neg,
     ew.LESS: operator.lt, ew.LESS_EQUAL: operator.le, ew.EQUAL: operator.eq, ew.NOT_EQUAL: operator.ne,
 }  # fmt: skip
-_GRAD = Primitive("grad", ops.GRAD.evaluate)
-"""Only a dump of the passes before `typed` has it, and it is only for reading."""
+
+
+@functools.cache
+def _for_reading(op: Op) -> Primitive:
+    """One that the parser lacks: `grad`, before the pass `typed`, or what only a call that is running has."""
+    return Primitive(op.name, op.evaluate)
 
 
 def to_ir(program: Program, interface: abi.Interface, takes_itself: bool = True) -> IR:
@@ -220,10 +224,10 @@ class _Writer:
             fn, keywords = self._definition(s["callee"]), {}
         elif s.op is ops.GRAD:
             captured = s.body.free_values()
-            fn, operands = _GRAD, (*operands, *captured)
+            fn, operands = _for_reading(s.op), (*operands, *captured)
             keywords["of"] = self._definition(Function("differentiated", s.body), captured)
         else:
-            fn = _SYMBOLS[s.op] if _is_plain(s) else PRIMITIVES[s.op]
+            fn = _SYMBOLS[s.op] if _is_plain(s) else PRIMITIVES.get(s.op) or _for_reading(s.op)
         if s.op is ops.CHECK:
             keywords = {"error": s["fault"].kind, "args": s["fault"].args}
         declared = [None if x.made_by(*ops.VIEWS) else public_type(x.type) for x in s.results]

@@ -200,7 +200,8 @@ class Profile:
 
     def _table(self) -> Iterator[tuple[list[str], str, list[Finding]]]:
         """For each slow line and each call into Python: its figures, the line, and what `explain` knows of it."""
-        shown = [x for x in self.lines if x.seconds >= _SLOW * self.seconds or (x.file, x.line) in self._calls]
+        least = min([_SLOW * self.seconds, *(x.seconds for x in self.lines[:1])])
+        shown = [x for x in self.lines if x.seconds >= least or (x.file, x.line) in self._calls]
         placed = ((own_line(x.position), x) for _, group in self._report.lines for x in group)
         findings = grouped((place_of(line), x) for line, x in placed if line)
         own = [findings.pop((x.file, x.line), []) for x in shown]

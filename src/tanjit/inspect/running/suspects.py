@@ -82,7 +82,7 @@ class Reason(enum.Enum):
     NARROWS = "It rounds to {name}, which is too coarse for finite differences. Check it in float64."
     SOLVES = (
         "A solver's result is only as accurate as its tolerance, and finite differences magnify that error. Tighten"
-        " the tolerance for the check."
+        " the tolerance for the check, or if it is direct, try a system that is better conditioned."
     )
 
 
@@ -266,6 +266,8 @@ def _listed(found: list[tuple[Reason, str, Line]]) -> str:
     likeliest: dict[Place, tuple[Reason, str, Line]] = {}
     for suspect in sorted(found, key=lambda x: list(Reason).index(x[0])):
         likeliest.setdefault(place_of(suspect[2]), suspect)
+    # Many a right derivative goes through a solver, so one is named only for want of another cause.
+    likeliest = {place: x for place, x in likeliest.items() if x[0] is not Reason.SOLVES} or likeliest
     if not likeliest:
         return ""
     text = ["These lines may be at fault:" if len(likeliest) > 1 else "This line may be at fault:"]
