@@ -23,7 +23,7 @@ demo: .venv/.demo
 # A suite whose path is not given is left out: see docs/performance.md.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(if $(NPBENCH),--npbench "$(NPBENCH)") $(if $(GRADBENCH),--gradbench "$(GRADBENCH)") \
-		$(if $(CORPUS),--corpus "$(CORPUS)") $(OPTIONS)
+		$(if $(CORPUS),--corpus "$(CORPUS)") $(if $(SIMULATIONS),--simulations "$(SIMULATIONS)") $(OPTIONS)
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from benchmarks.harness import machine
 from benchmarks.harness.options import add_conditions, add_thread_counts, positive_int
+from benchmarks.harness.records import Result
+from benchmarks.simulations import report
 from benchmarks.targets import table
 from benchmarks.targets.plan import Job, Plan
 from benchmarks.targets.store import Record, Store
@@ -26,9 +28,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--npbench", type=path, metavar="PATH", help="a checkout of spcl/npbench")
     add("--gradbench", type=path, metavar="PATH", help="a checkout of gradbench/gradbench, with tools/manual built")
     add("--corpus", type=path, metavar="FILE", help="programs, as benchmarks/corpus describes")
+    add("--simulations", type=path, metavar="FILE", help="programs, as benchmarks/simulations describes")
     add("--records", type=path, default="build/bench", metavar="FOLDER", help="for results (default: build/bench)")
     add("-k", "--kernels", nargs="+", metavar="NAME", help="measure only these, or a suite; print all that is stored")
-    add("-p", "--presets", nargs="+", default=["S", "M"], help="NPBench's sizes (default: S M)")
+    add("-p", "--presets", nargs="+", default=["S", "M", "L"], help="NPBench's sizes (default: S M L)")
     add("--survey", action="store_true", help="only survey NPBench's peers, which needs no quiet machine")
     add("-j", "--surveyors", type=positive_int, default=1, metavar="N", help="surveys to run at once (default: 1)")
     add("--again", action="store_true", help="measure tanjit even where its source is that of the stored result")
@@ -79,11 +82,19 @@ def _measure(jobs: Sequence[Job], store: Store, minutes: float, surveyors: int) 
                 run(job)
 
 
+def _simulations(results: table.Results) -> str:
+    """Their own table, which has what threads gain."""
+    own = {threads: each for (series, threads), each in results.items() if series == "simulations"}
+    if not any(result for each in own.values() for result in each.values()):
+        return ""
+    return report.markdown({n: [result or Result(name) for name, result in each.items()] for n, each in own.items()})
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     store, threads = Store(options.records), tuple(options.threads)
-    suites = options.npbench, options.gradbench, options.corpus
+    suites = options.npbench, options.gradbench, options.corpus, options.simulations
     try:
         jobs = Plan(store, *suites, tuple(options.presets), threads, options.repeats, options.time_limit).jobs()
     except ValueError as error:
@@ -106,6 +117,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         *dict.fromkeys(record.machine for _, record in records if record),
         f"{old} of the results are of another source or other settings: run again to replace them." * bool(old),
         *(table.details(target, results, threads) for target in targets),
+        _simulations(results),
         *table.notes(results),
     ]
     print("\n\n".join(filter(None, sections)))

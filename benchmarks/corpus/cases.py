@@ -26,3 +26,10 @@ def cases_in(file: Path) -> dict[str, dict[str, Any]]:
     if not hasattr(module, "CASES"):
         raise ValueError(f"{file} is not a corpus: it has no CASES")
     return {case["name"]: case for case in module.CASES if case.get("wrt") and not case.get("raises")}
+
+
+def large_cases_in(file: Path) -> list[str]:
+    """The names of those that have large sizes too."""
+    if names := [name for name, case in cases_in(file).items() if "large" in case]:
+        return names
+    raise ValueError(f"{file} has no case with a gradient and `large` arguments")

@@ -39,11 +39,11 @@ def _admit(function: Callable[..., Any], fresh: Callable[[], Any], positions: tu
     if how := difference(function(*fresh()), value):
         raise Rejected(f"the value {how}")
     for position, gradient in zip(positions, gradients, strict=True):
-        _check_slope(function, fresh, position, gradient)
+        check_slope(function, fresh, position, gradient)
     return Admitted(calling(compiled, lambda: arguments), seconds, peak_bytes(compiled, arguments))
 
 
-def _check_slope(function: Callable[..., Any], fresh: Callable[[], Any], position: int, gradient: Any) -> None:
+def check_slope(function: Callable[..., Any], fresh: Callable[[], Any], position: int, gradient: Any) -> None:
     """Along a random direction that has the size of the argument."""
     rng, point = np.random.default_rng(position), _floats(fresh()[position])
     direction = [(np.mean(np.abs(x)) or 1.0) * rng.standard_normal(np.shape(x)) for x in point]

@@ -30,6 +30,9 @@ class Status(StrEnum):
     ABSENT = "not installed"
     OUT_OF_TIME = "out of time"
     OUT_OF_MEMORY = "out of memory"
+    NO_PORT = "no port"
+    TOO_LARGE = "does not fit"
+    """A survey found that the kernel's peers pass a limit at these sizes, so it was not run."""
     OUTRUN = "outrun"
     """A survey found another peer to be faster, so this one was not run."""
 

@@ -61,7 +61,7 @@ def _admit(case: Case, name: str, variant: str, buffers: Arguments, settings: Se
     return Admitted(
         calling(contender.call, lambda: refill(own or buffers, case.stock.before, case.stock.written), clock),
         first_call=durations[0] if is_cold else None,
-        peak_bytes=peak_bytes(contender.call, buffers) if name == "gradient" else None,
+        peak_bytes=peak_bytes(contender.call, buffers) if name in ("tanjit", "gradient") else None,
         compile_seconds=contender.compile_seconds,
     )
 

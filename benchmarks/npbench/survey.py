@@ -18,6 +18,11 @@ HOPELESS = 20
 """A peer this many times slower than the best is not tried at a larger preset."""
 
 
+def does_not_fit(survey: Result) -> bool:
+    """Whether it passed a limit that no one peer can be struck off for, as in running NumPy for reference."""
+    return any(f", {limit}" in survey.unfinished for limit in (Status.OUT_OF_TIME, Status.OUT_OF_MEMORY))
+
+
 def left_out_of_larger(survey: Result) -> list[Outcome]:
     best = survey.seconds(*PEERS) or math.inf
     peers = [each for each in survey.outcomes if each.contender in PEERS]

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import latency
+from benchmarks import latency, simulations
 from benchmarks.corpus import cases as corpus
 from benchmarks.gradbench import settings as gradbench
 from benchmarks.gradbench.workloads import PROBLEMS
 from benchmarks.harness import machine
 from benchmarks.harness.isolation import run_isolated
-from benchmarks.harness.records import Conditions, Result
+from benchmarks.harness.records import Conditions, Outcome, Result, Status
 from benchmarks.npbench import settings as npbench
 from benchmarks.npbench import survey
 from benchmarks.npbench.checkout import Kernel, kernel_names
@@ -49,6 +49,7 @@ class Plan:
     npbench: Path | None
     gradbench: Path | None
     corpus: Path | None
+    simulations: Path | None
     presets: tuple[str, ...]
     threads: tuple[int, ...]
     repeats: int
@@ -58,7 +59,8 @@ class Plan:
         """Raises ValueError for a path that is not what it should be."""
         package = Path(importlib.util.find_spec("tanjit").origin).parent
         ours = stamp_of([*package.rglob("*.py"), *package.rglob("*.ll")], machine.description(), str(self.repeats))
-        suites = [partial(self._npbench, self.presets[0]), self._corpus, self._gradbench, self._latency]
+        suites = [partial(self._npbench, self.presets[0]), self._corpus, self._simulations]
+        suites += [self._gradbench, self._latency]
         suites += [partial(self._npbench, preset) for preset in self.presets[1:]]
         return [job for suite in suites for threads in self.threads for job in suite(threads, ours)]
 
@@ -77,6 +79,13 @@ class Plan:
             settings = corpus.Settings(self.corpus, **self._conditions(threads))
             run = partial(run_isolated, "benchmarks.corpus.measure", name, settings)
             yield Job("corpus", name, threads, stamp_of([self.corpus], ours), run)
+
+    def _simulations(self, threads: int, ours: str) -> Iterator[Job]:
+        for name in corpus.large_cases_in(self.simulations) if self.simulations else ():
+            settings = corpus.Settings(self.simulations, **self._conditions(threads))
+            files = [self.simulations, Path(simulations.__file__).with_name("ports.py")]
+            run = partial(run_isolated, "benchmarks.simulations.measure", name, settings)
+            yield Job("simulations", name, threads, stamp_of(files, ours), run)
 
     def _gradbench(self, threads: int, ours: str) -> Iterator[Job]:
         for name in PROBLEMS if self.gradbench else ():
@@ -118,9 +127,11 @@ class Plan:
         return Job(f"survey {preset}", name, 1, stamp, run, smaller)
 
     def _race(self, surveyed: Job, preset: str, threads: int) -> Result:
+        if survey.does_not_fit(found := self._result(surveyed)):
+            return Result(surveyed.name, [Outcome("tanjit", "", Status.TOO_LARGE, f"the survey {found.unfinished}")])
         # JAX also runs where it is slow, for its gradient and its compile time.
         keep = ("jax-port", "jax-gradient") if preset == SMALLEST else ()
-        struck = survey.left_out_of_run(self._result(surveyed), threads, keep)
+        struck = survey.left_out_of_run(found, threads, keep)
         settings = self._settings(surveyed.name, preset, with_ours=True, **self._conditions(threads))
         return run_isolated("benchmarks.npbench.measure", surveyed.name, settings, struck)
 

@@ -24,6 +24,8 @@ class Pair:
     ours: float | str
     theirs: float | str
     peer: str = ""
+    peak_bytes: int | None = None
+    """Ours."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Target:
     theirs: tuple[str, ...]
     goal: float | None
     gain: bool = True
-    floor: float | None = None
+    bound: float | None = None
+    """The same for the worst kernel."""
     compiling: bool = False
     counts: Callable[[str], bool] = lambda kernel: True
 
@@ -45,7 +48,11 @@ class Target:
     def wording(self) -> str:
         if self.goal is None:
             return "none"
-        return f"{'≥' if self.gain else '≤'} {self.goal:g}" + (f", none under {self.floor:g}" if self.floor else "")
+        sign, beyond = ("≥", "under") if self.gain else ("≤", "over")
+        return f"{sign} {self.goal:g}" + (f", none {beyond} {self.bound:g}" if self.bound else "")
+
+    def is_within(self, ratio: float, limit: float | None) -> bool:
+        return limit is None or (ratio >= limit if self.gain else ratio <= limit)
 
     @property
     def quotient(self) -> str:
@@ -57,10 +64,16 @@ class Target:
                 continue
             if result is None or not result.outcomes:
                 yield Pair(kernel, "not run" if result is None else "stopped", "-")
-            elif ours := result.best(self.ours):
+            elif (ours := result.best(self.ours)) and ours.status is not Status.TOO_LARGE:
                 theirs = result.best(*self.theirs)
                 peer = _name(theirs) if theirs and theirs.seconds and len(self.theirs) > 1 else ""
-                yield Pair(kernel, self._time(ours), self._time(theirs) if theirs else "no port", peer)
+                yield Pair(
+                    kernel,
+                    self._time(ours),
+                    self._time(theirs) if theirs else Status.NO_PORT.value,
+                    peer,
+                    ours.peak_bytes,
+                )
 
     def _time(self, outcome: Outcome) -> float | str:
         seconds = outcome.compile_seconds if self.compiling else outcome.seconds
@@ -84,10 +97,20 @@ def targets(presets: Sequence[str]) -> list[Target]:
         return problem != "ode"
 
     return [
-        *(Target(f"NPBench {p}, values", best, f"npbench {p}", "tanjit", PEERS, 1.5, floor=0.8) for p in presets),
+        *(Target(f"NPBench {p}, values", best, f"npbench {p}", "tanjit", PEERS, 1.5, bound=0.8) for p in presets),
         Target("NPBench gradients", "`jax.grad` of the ports", small, "gradient", ("jax-gradient",), 5),
         Target("NPBench gradients", "our own value", small, "gradient", ("tanjit",), 3, gain=False),
         Target("Corpus gradients", "NumPy's value", "corpus", "gradient", ("numpy",), 20),
+        Target("Simulations' gradients", "our own value", "simulations", "gradient", ("tanjit",), 3, False, bound=6),
+        Target(
+            "Simulations' gradients",
+            "`jax.grad` of our ports",
+            "simulations",
+            "gradient",
+            ("jax-gradient",),
+            6,
+            bound=1.5,
+        ),
         Target("GradBench values", "its C++", "gradbench", "tanjit", ("manual",), 1.5, gain=False),
         Target(
             "GradBench derivatives",
@@ -115,8 +138,7 @@ def _verdict(target: Target, pairs: Sequence[Pair]) -> str:
     if not (found := tables.mean(ratios)):
         return "not run"
     mean, worst = found[0], min(ratios) if target.gain else max(ratios)
-    met = target.goal is None or (mean >= target.goal if target.gain else mean <= target.goal)
-    met = met and worst >= (target.floor or 0)
+    met = target.is_within(mean, target.goal) and target.is_within(worst, target.bound)
     complete = not any(isinstance(pair.ours, str) for pair in pairs)
     word = "" if target.goal is None else ", incomplete" if not complete else ", met" if met else ", missed"
     return f"**{tables.number(mean)}**{word} (worst {tables.number(worst)}; {len(ratios)} of {len(pairs)})"
@@ -154,6 +176,8 @@ def details(target: Target, results: Results, thread_counts: Sequence[int]) -> s
         columns[f"ours, {thread_title(threads)}"] = [cell(row.ours) for row in rows]
         columns[f"theirs, {threads}"] = [cell(row.theirs) + f" ({row.peer})" * bool(row.peer) for row in rows]
         columns[f"ratio, {threads}"] = [tables.number(target.ratio(row)) for row in rows]
+        if threads == min(pairs) and not target.compiling and any(row.peak_bytes for row in rows):
+            columns[f"our peak MB, {threads}"] = [tables.number(row.peak_bytes, 1e6) for row in rows]
     heading = f"### {target.work}, against {target.against}\n\nTimes are in ms, and the ratio is {target.quotient}."
     return f"{heading}\n\n{tables.table(columns)}"
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tanjit as tj
+from benchmarks.__main__ import main as all_targets
 from benchmarks.harness.comparing import difference
 from benchmarks.harness.isolation import run_isolated
 from benchmarks.harness.records import Outcome, Result, Status
@@ -74,6 +75,7 @@ def test_a_run_reports_every_contender_and_leaves_the_checkout_alone(tmp_path, c
         assert outcome["status"] == "right"
         assert outcome["seconds"] == pytest.approx(np.median(outcome["samples"]))
     assert found["gradient"]["peak_bytes"] >= 2 * 5000 * 8
+    assert found["tanjit"]["peak_bytes"] >= 5000 * 8
     assert set(checkout.rglob("*")) == files
 
 
@@ -83,6 +85,14 @@ def test_a_crash_is_placed_and_the_next_kernel_still_runs(tmp_path, capsys):
     assert main([str(tmp_path), "-c", "numpy", "-r", "1", "--json", str(tmp_path / "out.json")]) == 1
     assert "crash: stopped while running NumPy for reference, exit status 7" in capsys.readouterr().out
     assert json.loads((tmp_path / "out.json").read_text())["results"][1]["outcomes"][0]["status"] == "right"
+
+
+def test_a_kernel_that_does_not_fit_is_left_out_of_the_targets(tmp_path, capsys):
+    add_kernel(tmp_path, "slow", "def kernel(N, x, y):\n    while True: pass")
+    options = ["--npbench", str(tmp_path), "--records", str(tmp_path), "-p", "S", "-t", "1", "-k", "slow"]
+    assert all_targets([*options, "--time-limit", "1"]) == 0
+    printed = capsys.readouterr().out
+    assert "slow, tanjit, does not fit: the survey stopped while" in printed and "| slow " not in printed
 
 
 def test_a_kernel_is_stopped_at_the_time_limit(tmp_path, capsys):

@@ -88,6 +88,7 @@ def test_a_target_is_met_only_against_the_best_peer_on_every_kernel(times, verdi
         (["--npbench", "."], "not an NPBench checkout"),
         (["--gradbench", "."], "not a GradBench checkout"),
         (["--corpus", "missing.py"], "not a Python file"),
+        (["--simulations", "missing.py"], "not a Python file"),
         (["-k", "lu"], "no kernel lu"),
         (["--chart", "chart.txt"], ".png or .svg"),
     ],
