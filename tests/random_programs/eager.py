@@ -19,6 +19,8 @@ EAGER = Thresholds(
     inlined_places=0,
     inlined_total=0,
     called_in_loops=0,
+    heavy_size=0,
+    heavy_work=1,
     repeated_items=3,
 )
 

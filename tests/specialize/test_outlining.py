@@ -1,6 +1,7 @@
 """A helper with many callers is one function, and does what its inlined copies would."""
 
 import traceback
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from oracle import agree, assert_same, check_gradient, uniform
 from random_programs.eager import lower_thresholds
 
 import tanjit as tj
+from tanjit.api.targets import cpu
 from tanjit.core import ops
+from tanjit.core.target import Thresholds
 from tanjit.specialize import entry
 
 WEIGHTS = np.linspace(0.5, 1, 7)
@@ -129,3 +132,52 @@ def test_a_snapshot_from_before_a_recursive_call_is_not_read_after_it():
     args = uniform(6), uniform(5, 6), 0.4, 2
     assert np.isclose(tj.value_and_grad(f, (0, 1))(*args)[0], f(args[0].copy(), *args[1:]))
     check_gradient(f, *args)
+
+
+def newton(start, h, p):
+    y = start.copy()
+    for _ in range(6):
+        slopes = np.stack([np.cos(y * p + e) * h for e in np.eye(5)], axis=1)
+        y -= np.linalg.solve(np.eye(5) - slopes, y - start - h * np.sin(y * p))
+    return y
+
+
+def doses(p, amounts):
+    y = np.array([0.0, 0.1, 0.2, p[0], 0.4])
+    for amount in amounts:
+        y[0] += amount
+        y = newton(y, 0.01, p)
+    return y
+
+
+def test_a_heavy_helper_in_an_unrolled_loop_becomes_a_function_also_in_a_jacobian(calls, monkeypatch):
+    record = replace(cpu.target(), thresholds=Thresholds(heavy_size=50, heavy_work=500, inlined_total=50))
+    monkeypatch.setattr(cpu, "target", lambda: record)
+    p, amounts = uniform(5), (1.0, 2.0, 3.0)
+    steps = [(doses(p + e, amounts) - doses(p - e, amounts)) / 2e-6 for e in np.eye(5) * 1e-6]
+    np.testing.assert_allclose(tj.jacfwd(doses)(p, amounts), np.transpose(steps), atol=1e-8)
+    assert [[function.name for function in found] for found in calls] == [["newton"] * 2]
+
+
+@pytest.mark.parametrize("transform", [tj.jacfwd, tj.jacrev])
+def test_the_directions_of_a_jacobian_go_through_calls_together(transform):
+    def f(x):
+        y, total = smooth(smooth(x, 0.1)[0], x[0])
+        return y * total + smooth(WEIGHTS, 0.2)[1]
+
+    x = uniform(7)
+    steps = [(f(x + e) - f(x - e)) / 2e-6 for e in np.eye(7) * 1e-6]
+    np.testing.assert_allclose(transform(f)(x), np.transpose(steps), atol=1e-7)
+    assert "batched" in str(tj.code_typed(transform(f), x))
+
+
+def test_the_members_of_a_batch_go_through_calls_together_and_each_may_raise():
+    def member(x, i):
+        return relax(x, shared, i) + relax(shared, x * 2, 1)
+
+    xs, shared, places = uniform(70, 4), uniform(4, seed=1), np.arange(70) % 4
+    batched = tj.vmap(member)
+    assert_same(batched(xs, places), np.array([member(x, i) for x, i in zip(xs, places)]), ulps=16)
+    assert "relax_batched" in str(tj.code_typed(batched, xs, places))
+    with pytest.raises(IndexError, match="9"):
+        batched(xs, np.where(np.arange(70) == 66, 9, places))

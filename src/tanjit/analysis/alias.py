@@ -43,8 +43,8 @@ class AliasClass:
 
 
 def root_of(ref: Value) -> Value:
-    while view := ref.made_by(*ops.VIEWS):
-        ref = view.operands[0]
+    while (s := ref.statement) and s.op in ops.VIEWS:
+        ref = s.operands[0]
     return ref
 
 
@@ -68,9 +68,10 @@ class Aliases:
             group.returned = True
 
     def __getitem__(self, value: Value) -> AliasClass:
-        group = self._classes.get(value) or self._classes.get(root := root_of(value))
+        group = self._classes.get(value)
         if group is None:
-            group = self._classes[root] = AliasClass([root])
+            root = root_of(value)
+            group = self._classes[value] = AliasClass([root]) if root is value else self[root]
         return _find(group) if group.merged else group
 
     def node(self, value: Value) -> Value | AliasClass:
@@ -94,6 +95,8 @@ class Aliases:
     def _visit(self, s: Statement) -> None:
         if changed := target_of(s):
             self[changed].written = True
+            if s.op in ops.STORES:
+                return
         if s.op is ops.LOOP:
             carried = (x for x in Loop.of(s).carried if x.parameter.is_memory)
             self._sources |= {x.parameter: (root_of(x.first), root_of(x.next)) for x in carried}

@@ -49,8 +49,9 @@ class Dependences:
         return self.only_sum(loop) and all(map(only_adds, self.contended(loop)))
 
     def is_private(self, memory: Value, body: Region) -> bool:
-        """Whether it is made anew each time that `body` runs, and is not seen outside."""
-        return all(body.encloses(root.region) for root in self.aliases[memory].roots)
+        """Whether it is made anew each time that `body` runs, there or in a callee, and is not seen outside."""
+        home, roots = body.outermost, self.aliases[memory].roots
+        return all(body.encloses(x.region) or (x.region and x.region.outermost is not home) for x in roots)
 
     def _contended(self, *loops: Statement) -> list[list[Statement]]:
         """For each array in which two iterations may meet, the statements that touch it. Several loops count as one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -18,11 +19,8 @@ def grouped(edges: Iterable[tuple[Node, Target]]) -> dict[Node, list[Target]]:
 
 
 def reachable(roots: Iterable[Node], edges: Mapping[Node, Iterable[Node]]) -> set[Node]:
-    found: set[Node] = set()
-    pending = list(roots)
-    while pending:
-        node = pending.pop()
-        if node not in found:
-            found.add(node)
-            pending += edges.get(node, ())
+    found = frontier = set(roots)
+    while frontier:
+        frontier = set(itertools.chain.from_iterable(filter(None, map(edges.get, frontier)))) - found
+        found |= frontier
     return found

@@ -33,7 +33,7 @@ def captured_memory(region: Region) -> list[Value]:
     return [x for x in region.free_values() if x.is_memory and x in used]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Footprint:
     """A window in symbolic form, with one entry for each axis of its base."""
 
@@ -66,14 +66,19 @@ def footprint(ref: Value, indices: tuple[Value, ...] = ()) -> Footprint:
 class Memory:
     def __init__(self, aliases: Aliases, facts: Facts) -> None:
         self.aliases, self.facts = aliases, facts
+        self._in_step: dict[tuple[Value, Value], bool] = {}
         self._known: dict[tuple[Value, tuple[Value, ...]], tuple[Value, list[Span | None]]] = {}
 
     def may_overlap(self, a: Access, b: Access) -> bool:
-        if not self.aliases.may_alias(a.ref, b.ref):
+        if self.aliases[a.ref] is not self.aliases[b.ref]:
             return False
         (base, spans), (other, others) = self._spans(a), self._spans(b)
-        pairs = zip(spans, others) if base is other else ()
-        return not any(x and y and (self._precedes(x[1], y[0]) or self._precedes(y[1], x[0])) for x, y in pairs)
+        if base is not other:
+            return self.aliases.may_alias(a.ref, b.ref)
+        for x, y in zip(spans, others):
+            if x and y and (self._precedes(x[1], y[0]) or self._precedes(y[1], x[0])):
+                return False
+        return True
 
     def _spans(self, access: Access) -> tuple[Value, list[Span | None]]:
         if (key := (access.ref, access.indices)) not in self._known:
@@ -89,11 +94,12 @@ class Memory:
 
     def in_step(self, a: Value, b: Value) -> bool:
         """Whether two refs of one shape have the same element at every index, and no element twice."""
-        p, q = footprint(a), footprint(b)
-        same = (
-            p.base is q.base and p.axes == q.axes and all(map(self.facts.equal, p.starts + p.steps, q.starts + q.steps))
-        )
-        return same and is_injective(a)
+        if (a, b) not in self._in_step:
+            p, q = footprint(a), footprint(b)
+            is_alike = p.base is q.base and p.axes == q.axes
+            same = is_alike and all(map(self.facts.equal, p.starts + p.steps, q.starts + q.steps))
+            self._in_step[a, b] = same and is_injective(a)
+        return self._in_step[a, b]
 
 
 def moves(ref: Value, axis: int) -> bool:

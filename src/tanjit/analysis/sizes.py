@@ -41,11 +41,12 @@ def own_cost(s: Statement) -> int:
     return 1000 if s.op is ops.CALL or s.op in ops.EXTERNS else 1
 
 
+def cost_of(s: Statement) -> int:
+    return own_cost(s) + (trip_count_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
+
+
 def work_of(region: Region) -> int:
-    return sum(
-        own_cost(s) + (trip_count_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
-        for s in region.statements
-    )
+    return sum(map(cost_of, region.statements))
 
 
 def tiny_loops(program: Program) -> set[Statement]:

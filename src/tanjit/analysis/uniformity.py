@@ -8,7 +8,7 @@ from tanjit.analysis.flow import deciders, flows
 from tanjit.analysis.graphs import grouped, reachable
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.nodes import Region, Statement, Value, walk_with_callees
 from tanjit.core.operands import Access
 
 Increments = dict[Value, int | None]
@@ -17,13 +17,15 @@ Increments = dict[Value, int | None]
 
 def influences(s: Statement) -> list[tuple[Value, Value]]:
     """Pairs of a value, and one that `s` defines and that may change with it. Memory is left to the caller."""
+    if s.op is ops.CALL:
+        return flows(s)
     chosen = [*s.results, *(x for inner in s.regions for x in inner.parameters[1:])]
     return flows(s) + [(x, y) for x in (deciders(s) if s.regions or s.op is ops.DIM else s.operands) for y in chosen]
 
 
 def varying(body: Region, seeds: Iterable[Value], through: Iterable[tuple[Hashable, Hashable]] = ()) -> set[Hashable]:
     """All that differs if the `seeds` do. `through` has more pairs like those of `influences`, for memory."""
-    return reachable(seeds, grouped([*through, *(pair for s in body.walk() for pair in influences(s))]))
+    return reachable(seeds, grouped([*through, *(pair for s in walk_with_callees([body]) for pair in influences(s))]))
 
 
 def increments_of(body: Region) -> Increments:

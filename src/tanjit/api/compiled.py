@@ -293,15 +293,24 @@ def _unfit(*args: Any, **keywords: Any) -> Any:
 def deep_recursion() -> Iterator[None]:
     """Nested code makes the compiler recurse far deeper than the code itself would."""
     with LOCK:
-        limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+        limit = sys.getrecursionlimit()
         try:
-            gc.set_threshold(*_COLLECTIONS if thresholds[0] else thresholds)
             sys.setrecursionlimit(max(limit, _STACK_DEPTH))
-            with reporting_faults():
+            with rare_collections(), reporting_faults():
                 yield
         finally:
             sys.setrecursionlimit(limit)
-            gc.set_threshold(*thresholds)
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """A collection follows at its end, so one of these should be around all the stages."""
+    thresholds = gc.get_threshold()
+    try:
+        gc.set_threshold(*_COLLECTIONS if thresholds[0] else thresholds)
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def optimized(specialized: Specialized, until: str | None = None) -> Program:

@@ -79,12 +79,14 @@ _PHASES = {"fusion": _FUSION, "scheduling": _SCHEDULING}
 
 
 def _run(program: Program, passes: tuple[Pass, ...]) -> Generator[tuple[str, Program], None, Program]:
-    forwarded = None
+    """A pass that changes any statement gives another `Program`. So no clean-up need see the same one twice."""
+    cleaned: dict[Pass, Program] = {}
     for step in passes:
         progress.now(f"in the pass `{step.__name__}`")
-        if step is not forward_stores or program is not forwarded:
+        if cleaned.get(step) is not program:
             program = step(program)
-        forwarded = program if step is forward_stores else forwarded
+        if step in (forward_stores, remove_dead_code):
+            cleaned[step] = program
         yield step.__name__, program
     return program
 

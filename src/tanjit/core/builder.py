@@ -25,7 +25,7 @@ from tanjit.core.target import PORTABLE, Target
 from tanjit.core.types import BOOL, INT, DType, Layout, Scalar, Type, c_order, copied, join
 from tanjit.errors import Position, Rare
 
-_is_tensor = operator.attrgetter("is_tensor")
+_is_tensor, _id = operator.attrgetter("is_tensor"), operator.attrgetter("id")
 _PURE, _WRITE, _CONTROL = Effect.PURE, Effect.WRITE, Effect.CONTROL  # an enum's attributes are slow to get
 
 
@@ -271,7 +271,7 @@ class Builder:
 
     def integer(self, form: Affine) -> Value:
         total: Value = const(form.constant)
-        for atom in sorted(form.terms, key=lambda atom: atom.id):
+        for atom in sorted(form.terms, key=_id) if form.terms else ():
             value, axis = self.source(atom)
             value = value if axis is None else self.emit(ops.DIM, value, axis=axis)
             k = form.terms[atom]
@@ -291,12 +291,16 @@ class Builder:
     # Shorthands
 
     def add(self, x: Value, y: Value) -> Value:
+        if x.is_index and y.is_index and (x is ZERO or y is ZERO):  # most of the arithmetic on indices
+            return y if x is ZERO else x
         return self.emit(ew.ADD, x, y)
 
     def subtract(self, x: Value, y: Value) -> Value:
         return self.emit(ew.SUBTRACT, x, y)
 
     def multiply(self, x: Value, y: Value) -> Value:
+        if x.is_index and y.is_index and (x is ONE or y is ONE):
+            return y if x is ONE else x
         return self.emit(ew.MULTIPLY, x, y)
 
     def where(self, condition: Value, x: Value, y: Value) -> Value:

@@ -33,10 +33,10 @@ TABLE: dict[str, Elementwise] = {}
 
 
 def array_result(dtype: DType, extents: Sequence[Affine]) -> list[Result]:
-    return [(Tensor(dtype, tuple([n.static for n in extents])), tuple(extents)) if extents else (_scalar(dtype), ())]
+    return [(_tensor(dtype, tuple([n.static for n in extents])), tuple(extents)) if extents else (_scalar(dtype), ())]
 
 
-_scalar = functools.cache(Scalar)
+_scalar, _tensor = functools.cache(Scalar), functools.lru_cache(maxsize=256)(Tensor)
 
 
 def common_extents(operands: Sequence[Value]) -> tuple[Affine, ...]:
@@ -47,7 +47,7 @@ def common_extents(operands: Sequence[Value]) -> tuple[Affine, ...]:
             shapes.append(x.extents)
         if x.is_memory or (shapes and len(shapes[-1]) != len(shapes[0])):
             raise CoreError("operands must be scalars, or tensors of one rank")
-    if len(shapes) < 2:
+    if len(shapes) < 2 or shapes.count(shapes[0]) == len(shapes):
         return shapes[0] if shapes else ()
     return tuple(min(forms, key=lambda form: len(form.terms)) for forms in zip(*shapes))
 

@@ -173,7 +173,7 @@ _RULES |= {test: partial(_overflow, op) for test, op in ew.OVERFLOW_TESTS.items(
 @_rule(ops.DIM)
 def _dim(b: Builder, x: Value, axis: int) -> Value | None:
     form = x.extents[axis]
-    own = form.terms and form == form.of(form.newest) and b.source(form.newest) == (x, axis)
+    own = not form.constant and [(b.source(atom), k) for atom, k in form.terms.items()] == [((x, axis), 1)]
     return None if own else b.integer(form)
 
 
@@ -228,8 +228,8 @@ def _through(b: Builder, window: Window, indices: tuple[Value, ...]) -> tuple[Va
 
 def _in_base(b: Builder, ref: Value, indices: tuple[Value, ...]) -> tuple[Value, ...] | None:
     """An element of a view, as the view's base followed by the indices into that."""
-    view = ref.made_by(ops.VIEW)
-    if view is None or len(indices) != ref.rank or any(index.rank for index in indices):
+    view = ref.statement
+    if view is None or view.op is not ops.VIEW or len(indices) != ref.rank or any(index.rank for index in indices):
         return None
     window = Window.of(view)
     return (window.base, *_through(b, window, indices))
@@ -253,7 +253,7 @@ def _read_if(b: Builder, ref: Value, condition: Value, *indices: Value) -> Value
 
 def _store(op: Op, b: Builder, ref: Value, x: Value, *indices: Value, **attributes: Any) -> Value | None:
     place = _in_base(b, ref, indices)
-    if place or _unexpanded(x) is not x:
+    if place or (x.is_tensor and _unexpanded(x) is not x):
         base, *inner = place or (ref, *indices)
         b.perform(op, base, _unexpanded(x), *inner, **attributes)
         return DROP

@@ -96,7 +96,7 @@ def const(value: Any, dtype: DType = INT) -> Const:
 
 
 def is_const(value: Value, number: Any) -> bool:
-    return isinstance(value, Const) and bool(value.value == number)
+    return type(value) is Const and bool(value.value == number)
 
 
 _small_ints += [const(k) for k in range(256)]
@@ -115,6 +115,7 @@ class Effect(enum.Enum):
     CONTROL = enum.auto()  # whatever its regions or its callee do
 
 
+_CONTROL = Effect.CONTROL  # an enum's attributes are slow to get
 Result = tuple[Type, tuple[Affine | None, ...]]
 """A type, with the symbolic extents that are known."""
 
@@ -190,6 +191,11 @@ class Region:
         return self.parameters[0]
 
     @property
+    def outermost(self) -> Region:
+        """The body of its function."""
+        return self.parent.outermost if self.parent else self
+
+    @property
     def given(self) -> list[Statement]:
         """Its statements as the running pass found them."""
         return self.statements if self.earlier is None else self.earlier
@@ -206,13 +212,9 @@ class Region:
             else:
                 pending.pop()
 
-    def flattened(self, found: list[Statement] | None = None) -> list[Statement]:
+    def flattened(self) -> list[Statement]:
         """What `walk` gives, at once."""
-        found = [] if found is None else found
-        for statement in self.statements:
-            found.append(statement)
-            for region in statement.regions:
-                region.flattened(found)
+        _gather(self, found := list[Statement](), [])
         return found
 
     def paths(self, outer: Path = ()) -> Iterator[Path]:
@@ -294,29 +296,38 @@ class Program:
         return [atom for form in forms for atom in form.terms]
 
     def walk(self) -> Iterator[Statement]:
-        return walk_with_callees([self.main.body])
+        return iter(walk_with_callees([self.main.body]))
 
 
-def walk_with_callees(regions: Sequence[Region]) -> Iterator[Statement]:
+def walk_with_callees(regions: Sequence[Region]) -> list[Statement]:
     """The statements of some regions, and then of each function that they call, directly or not."""
-    bodies = list(regions)
+    bodies, found, called = list(regions), list[Statement](), list[Function]()
     for body in bodies:
-        statements = body.flattened()
-        yield from statements
-        for callee in [s["callee"].body for s in statements if "callee" in s.attributes]:
-            if callee not in bodies:
-                bodies.append(callee)
+        count = len(called)
+        _gather(body, found, called)
+        bodies += [x.body for x in called[count:] if x.body not in regions]
+    return found
+
+
+def _gather(region: Region, found: list[Statement], called: list[Function]) -> None:
+    """Every pass walks the program several times, so this looks at each statement once."""
+    start, statements = 0, region.statements
+    for k in [k for k, s in enumerate(statements) if s.op.effect is _CONTROL]:
+        found += statements[start : k + 1]
+        start, s = k + 1, statements[k]
+        for inner in s.regions:
+            _gather(inner, found, called)
+        if not s.regions and s["callee"] not in called:
+            called.append(s["callee"])
+    found += statements[start:]
 
 
 def callees(region: Region) -> list[Function]:
     """The functions that a region calls, directly or not."""
     found: list[Function] = []
-    pending = [region]
-    while pending:
-        for callee in [s["callee"] for s in pending.pop().flattened() if "callee" in s.attributes]:
-            if callee not in found:
-                found.append(callee)
-                pending.append(callee.body)
+    _gather(region, [], found)
+    for callee in found:
+        _gather(callee.body, [], found)
     return found
 
 

@@ -47,7 +47,7 @@ class Access:
 
 def whole_ref(s: Statement | None, *kinds: Op) -> Value | None:
     """The ref of an access of one of these kinds that has no indices."""
-    return s.operands[0] if s and s.op in kinds and not Access.of(s).indices else None
+    return s.operands[0] if s and s.op in kinds and len(s.operands) == (1 if s.op is ops.READ else 2) else None
 
 
 @dataclass(slots=True)

@@ -112,7 +112,7 @@ DIM = _op("dim", Effect.PURE, _gives(INT), lambda x, axis: np.int64(x.shape[axis
 # Views
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Window:
     """A view: index k of `base` is `starts[k] + steps[k] * i[axes[k]]`, or just `starts[k]` where that is None."""
 
@@ -129,7 +129,9 @@ class Window:
 
     @staticmethod
     def of(view: Statement) -> Window:
-        return Window.decode(*view.operands, axes=view["axes"])
+        given, axes = view.operands, view.attributes["axes"]
+        rank = len(axes)
+        return Window(given[0], axes, given[1 : rank + 1], given[rank + 1 : 2 * rank + 1], given[2 * rank + 1 :])
 
     @property
     def operands(self) -> tuple[Value, ...]:

@@ -31,7 +31,10 @@ class Thresholds:
     outlined_size: int = 16
     """One of fewer statements is always inlined."""
     called_in_loops: int = 64
-    """So is one inside a loop, unless it works on arrays of so many elements."""
+    """So is one inside a loop, unless it works on arrays of so many elements, or is heavy."""
+    heavy_size: int = 150
+    heavy_work: int = 2000
+    """A helper of so many statements and so much work gains nothing by inlining, so it need not have many callers."""
     repeated_items: int = 8
     """A loop over so many like items is not unrolled, if it works on such arrays."""
 

@@ -62,6 +62,8 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     pending = list(nodes)[::-1]
     while pending:
         yield (node := pending.pop())
+        if type(node) is ast.Name or type(node) is ast.Constant:
+            continue
         if isinstance(node, FunctionNode):
             defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
             pending += [*getattr(node, "decorator_list", ()), *defaults][::-1]
@@ -70,7 +72,15 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def declared(function: FunctionNode, kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
-    return {name for node in walk_scope(body_of(function)) if isinstance(node, kind) for name in node.names}
+    return {name for node in _statements_in(body_of(function)) if isinstance(node, kind) for name in node.names}
+
+
+def _statements_in(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Those that run in this scope."""
+    for node in body:
+        yield node
+        for part in () if isinstance(node, ast.FunctionDef) else ("body", "orelse", "finalbody", "handlers", "cases"):
+            yield from _statements_in(getattr(node, part, ()))
 
 
 def targets_of(comprehension: Comprehension) -> list[ast.Name]:

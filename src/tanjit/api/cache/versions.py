@@ -38,8 +38,8 @@ _NOT_OF_THE_CODE = ("TANJIT_CACHE_", "TANJIT_DUMP_", "TANJIT_NUM_THREADS")
 
 
 class _Kept(NamedTuple):
-    image: str
-    """The key of its machine code."""
+    images: list[str]
+    """The keys of its machine code."""
     premises: Premises
     linkage: Linkage
     questions: list[Question]
@@ -72,14 +72,14 @@ class VersionCache:
                 return version
         return None
 
-    def keep(self, specialized: Specialized, linkage: Linkage, image: str, notices: Sequence[Notice]) -> None:
+    def keep(self, specialized: Specialized, linkage: Linkage, images: list[str], notices: Sequence[Notice]) -> None:
         # Another thread, or a compile-time function, may have changed what the compiler went on to read.
         if not self.key or self.key != _key(self.call, Fingerprint()) or disk.source_stamp() != disk.SOURCE:
             return
         try:
             pickling.require_findable(specialized.consulted, self.fingerprint)
             questions = [Question(x.function, x.args, self._summary(x.answer)) for x in specialized.questions]
-            kept = _Kept(image, self.call.premises[-1], linkage, questions, notices, specialized.is_general)
+            kept = _Kept(images, self.call.premises[-1], linkage, questions, notices, specialized.is_general)
             data = pickling.dumps(kept, self.fingerprint)
         except Exception:  # most often `Unfindable`, and never a reason for the call to fail
             return
@@ -94,10 +94,10 @@ class VersionCache:
         function = self.call.function
         if kept.is_general and not function.signatures:
             return None
-        image = disk.read(kept.image)
-        if image is None:
+        images = list(filter(None, map(disk.read, kept.images)))
+        if len(images) < len(kept.images):
             return None
-        link = kept.linkage.load(image)
+        link = kept.linkage.load(images)
 
         def tests() -> Iterator[bool]:
             yield link(only_test)(*self.call.args, **self.call.keywords)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import llvmlite.binding as llvm
 
 from tanjit.api.cache.versions import VersionCache
-from tanjit.api.compiled import Call, deep_recursion, optimized
+from tanjit.api.compiled import Call, deep_recursion, optimized, rare_collections
 from tanjit.api.targets import Version
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.runtime import thread_count
@@ -53,11 +53,11 @@ def version(call: Call) -> Version:
     cache = VersionCache(call)
     if not call.function._has_missed and (found := cache.find()):
         return found
-    with notices.recording() as issued:
+    with notices.recording() as issued, rare_collections():
         specialized = call.specialize()
         translation = translated(specialized)
     link = translation.load(cache=call.options.cache)
-    cache.keep(specialized, translation.linkage, engine().key(translation.text), issued)
+    cache.keep(specialized, translation.linkage, list(map(engine().key, translation.parts)), issued)
     return Version(specialized.interface, link)
 
 

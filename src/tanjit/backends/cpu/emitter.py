@@ -21,6 +21,7 @@ from tanjit.backends.cpu.routines import blas, draws, fourier, hosted_loops, lap
 from tanjit.backends.cpu.runtime import interrupts, stacks
 from tanjit.backends.cpu.simd import vector_loops
 from tanjit.backends.llvm import geometry
+from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.emitter import Exit, Site, Step
 from tanjit.backends.llvm.heap import CONTEXT, LIVE_BYTES
 from tanjit.backends.llvm.text import Module, V, literal
@@ -36,6 +37,7 @@ from tanjit.backends.llvm.values import (
     store_element,
 )
 from tanjit.core.nodes import Const, Function, Program, Statement, recursive_functions
+from tanjit.core.operands import Loop
 from tanjit.core.routines import Python
 from tanjit.core.routines.conversations import Exchange
 from tanjit.core.routines.draws import Draw
@@ -53,7 +55,7 @@ _ROUTINES = {
     Sort: sorts.emit,
     Pattern: patterns.emit,
 }
-_LONG_PACK = 100
+_LONG_PACK, _SHORT_LOOP = 100, 64
 
 
 def emit_program(module: Module, program: Program, around: Around | None = None) -> list[Site]:
@@ -80,6 +82,8 @@ class CpuEmitter(FunctionEmitter):
         parameters = [V(f"%p{k}", element) for k, element in enumerate(elements)]
         parts = iter(parameters)
         self.held = pieces = Pieces(self)
+        self.runs_once = name == "main"
+        w.effort = Effort.NONE if self.runs_once else Effort.LIGHT
         self.bind(body.parameters, [rebuild(w, x.type, parts) for x in body.parameters])
         results_of(function).store(w, out, self.region(body))
         w.do("ret i32 0")
@@ -105,6 +109,7 @@ class CpuEmitter(FunctionEmitter):
         return super()._loop(s, limit, *first)
 
     def counted(self, s: Statement, start: V, stop: V, first: Sequence[Any], exit: Exit | None = None) -> list[Any]:
+        self.w.deserves(Effort.LIGHT)
         if s.marks.vector and s not in self.unit.tiny and vector_loops.is_possible(s.body):
             self.w.at(s.position)
             if interrupts.may_be_long(s):
@@ -117,6 +122,10 @@ class CpuEmitter(FunctionEmitter):
 
     def loop_note(self, loop: Statement) -> str:
         return vector_loops.as_it_is(self.w) if loop in self.unit.tiny else ""
+
+    def is_hot(self, loop: Statement) -> bool:
+        is_short = loop in self.unit.tiny or Loop.of(loop).limit.form.high <= _SHORT_LOOP
+        return not (is_short and self.w.module.is_large)
 
     def _pack(self, s: Statement, *items: Any) -> Strided:
         """The constants of a long one are copied from an image."""

@@ -9,7 +9,7 @@ import itertools
 import mmap
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import llvmlite
@@ -17,6 +17,7 @@ import llvmlite.binding as llvm
 
 from tanjit.backends import disk
 from tanjit.backends.cpu.runtime import thread_count
+from tanjit.backends.llvm.effort import Effort
 from tanjit.errors import CompileError
 
 LOCK = threading.RLock()
@@ -47,8 +48,10 @@ class Engine:
         llvm.initialize_native_asmprinter()
         features = llvm.get_host_cpu_features()
         processor = llvm.get_host_cpu_name(), features.flatten()
-        self.machine = llvm.Target.from_default_triple().create_target_machine(
-            cpu=processor[0], features=processor[1], opt=2, reloc="pic", codemodel="small"
+        create = llvm.Target.from_default_triple().create_target_machine
+        self._quick_machine, self.machine = (
+            create(cpu=processor[0], features=processor[1], opt=level, reloc="pic", codemodel="small")
+            for level in (0, 2)
         )
         releases = llvmlite.__version__, llvm.llvm_version_info
         self.identity = disk.key_of(disk.SOURCE, releases, self.machine.triple, processor)
@@ -93,8 +96,11 @@ class Engine:
         options = llvm.create_pipeline_tuning_options(speed_level=level)
         options.loop_unrolling = options.loop_interleaving = False
         builder = llvm.create_pass_builder(self.machine, options)
-        if max(body.count("\n") for body in text.split("\ndefine ")) > _LONGEST_FOR_O2:
+        effort, longest = Effort.of(text), max(body.count("\n") for body in text.split("\ndefine "))
+        if effort < Effort.FULL or longest > _LONGEST_FOR_O2:
             passes = llvm.create_new_module_pass_manager()
+            passes.add_always_inliner_pass()
+            passes.add_global_dead_code_eliminate_pass()
             passes.add_sroa_pass()
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
@@ -114,7 +120,8 @@ class Engine:
         key = self.key(text)
         image = disk.read(key) if cache else None
         if image is None:
-            image = bytes(self.machine.emit_object(self.optimized(text)))
+            machine = self._quick_machine if Effort.of(text) is Effort.NONE else self.machine
+            image = bytes(machine.emit_object(self.optimized(text)))
             if cache:
                 disk.write(key, image)
         if cache:
@@ -122,12 +129,14 @@ class Engine:
         return image
 
     def keep_runtime(self) -> None:
-        if disk.read(self._runtime_key) is None and disk.source_stamp() == disk.SOURCE:
+        if disk.is_usable() and disk.read(self._runtime_key) is None and disk.source_stamp() == disk.SOURCE:
             disk.write(self._runtime_key, self._runtime_image)
 
-    def load(self, image: bytes, symbols: Mapping[str, int]) -> Any:
+    def load(self, images: Sequence[bytes], symbols: Mapping[str, int]) -> Any:
         """A tracker that has the address of `@entry`. The code lives as long as it does."""
-        builder = llvm.JITLibraryBuilder().add_object_img(image)
+        builder = llvm.JITLibraryBuilder()
+        for image in images:
+            builder.add_object_img(image)
         for name, address in {**self._helpers, **symbols}.items():
             builder.import_symbol(name, address)
         return (

@@ -45,6 +45,8 @@ class FunctionEmitter(Emitter):
     def __init__(self, unit: CpuUnit) -> None:
         super().__init__(unit)
         self.loop_depth = 0
+        self.runs_once = False
+        """Whether what it emits outside its own loops does, in a call of the program."""
         self.in_nest = False
         self.hole: Callable[[V], V] = lambda constant: constant
         """A constant in which code that is otherwise the same may differ."""

@@ -19,6 +19,7 @@ from typing import Any
 
 from tanjit.analysis.graphs import grouped
 from tanjit.backends.cpu.functions import FunctionEmitter
+from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.emitter import Step
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import V, Writer, bits, literal
@@ -118,6 +119,7 @@ class _Piece(dict[Value, Any]):
         """Each statement, with the lines that load its operands and its own."""
         e = type(outer)(outer.unit)
         e.held, e.loop_depth, self.w = self, outer.loop_depth, e.w
+        e.w.effort = Effort.NONE if outer.runs_once and not outer.loop_depth else Effort.LIGHT
         e.stack, e.hole = lambda size: self._in_frame(pieces.room(size)), self._hole
         for s in run:
             e.w.lines = []
@@ -169,6 +171,7 @@ def _define(group: list[_Piece], caller: Writer) -> None:
         address = f"{name}.at = getelementptr i8, {_TABLE}, i64 {places[name]}"
         return f"{address}\n  {name} = load {type}, ptr {name}.at, align 1"
 
+    w.deserves(max(piece.w.effort for piece in group))
     definitions = w.module.definitions
     name = f"piece{len(definitions)}"
     table = V(_TABLE.text, f"ptr noalias readonly dereferenceable({places['end']})" if varying else "ptr")

@@ -107,7 +107,7 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: 
     chunks = w.call("tj_parallel", "i64", entry, environment, iterations, grains, cheap, polled)
 
     if may_fail:
-        with w.counting(literal(0), chunks) as chunk:
+        with w.counting(literal(0), chunks, is_hot=False) as chunk:
             status = w.load(report := w.offset(reports, w.mul(chunk, report_size)), "i32", _STATUS)
             with w.when(w.compare("ne", status, 0), likely=False):
                 place = w.offset(report, _PARTS + parts.size)
@@ -115,7 +115,7 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: 
                 w.leave(f"ret {status}")
     totals = Slots(w, [x.type for x in loop.results], e.all(loop.first))
     if parts.types:
-        with w.counting(literal(0), chunks) as chunk:
+        with w.counting(literal(0), chunks, is_hot=False) as chunk:
             found = parts.load(w, w.offset(reports, w.add(w.mul(chunk, report_size), _PARTS)))
             steps = zip(s.marks.reductions or (), loop.results, totals.get(), found)
             totals.set([arithmetic.emit(w, ew.TABLE[by], x.dtype, [total, part]) for by, x, total, part in steps])

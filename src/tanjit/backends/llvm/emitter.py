@@ -173,7 +173,7 @@ class Emitter:
         for x, held in zip(loop.results, first):
             heap.retain(w, x.type, held)
         carried.set(first)
-        with w.counting(start, stop, self.loop_note(s)) as i:
+        with w.counting(start, stop, self.loop_note(s), is_hot=self.is_hot(s)) as i:
             self.start_iteration(s)
             self.bind(loop.body.parameters, [i, *carried.get()])
             again, *following = self.region(loop.body, loop.parameters)
@@ -190,6 +190,10 @@ class Emitter:
     def loop_note(self, loop: Statement) -> str:
         """What to tell LLVM of a loop."""
         return ""
+
+    def is_hot(self, loop: Statement) -> bool:
+        """Whether it repays LLVM's passes on loops."""
+        return True
 
     def start_iteration(self, loop: Statement) -> None:
         pass

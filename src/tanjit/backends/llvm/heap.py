@@ -72,7 +72,7 @@ def _release(items: List | None, w: Writer, header: V) -> None:
 
 def _release_records(w: Writer, type: List, items: V) -> None:
     if any(isinstance(field, Ref | List) for field in type.fields):
-        with w.counting(literal(0), length(w, items)) as i:
+        with w.counting(literal(0), length(w, items), is_hot=False) as i:
             for field, x in zip(type.fields, Record(type.fields).load(w, record_at(w, type, items, i))):
                 release(w, field, x)
     records = w.load(items, "ptr", RECORDS)

@@ -13,15 +13,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tanjit.backends.llvm.effort import Effort
 from tanjit.core.target import Target
 from tanjit.errors import Position, label
 
 FLOATS = {"half": 16, "float": 32, "double": 64}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class V:
-    """An LLVM value: a scalar, or a vector of `width` lanes."""
+    """An LLVM value: a scalar, or a vector of `width` lanes. It never changes, but a frozen one is slow to make."""
 
     text: str
     element: str
@@ -36,7 +37,7 @@ class V:
         return self.element in FLOATS
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        return f"{self.element} {self.text}" if self.width == 1 else f"<{self.width} x {self.element}> {self.text}"
 
 
 Operand = V | int | float
@@ -52,7 +53,9 @@ def bits(element: str) -> int:
 
 
 def literal(number: float, element: str = "i64", width: int = 1) -> V:
-    if element == "half":
+    if type(number) is int and element == "i64" and -(2**63) <= number < 2**63:
+        text = str(number)
+    elif element == "half":
         text = f"0xH{int(np.float16(number).view(np.uint16)):04X}"
     elif element in FLOATS:
         text = "0x" + struct.pack(">d", np.float32(number) if element == "float" else number).hex()
@@ -81,6 +84,7 @@ class Module:
         """LLVM's time counts for more than a call at run time, so common code is shared."""
         self.declarations: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
+        self.efforts: dict[str, Effort] = {}
         self.metadata: dict[str, int] = {}
         self._numbers: dict[Hashable, int] = {}
         self.objects: dict[str, object] = {}
@@ -121,11 +125,13 @@ class Module:
 
     def __str__(self) -> str:
         declarations = [text for name, text in self.declarations.items() if name not in self.definitions]
-        nodes = [
+        return "\n".join([*self.definitions.values(), *declarations, *self.nodes(), ""])
+
+    def nodes(self) -> list[str]:
+        return [
             f"!{k} = {'distinct ' * contents.startswith(f'!{k},')}!{{{contents}}}"
             for contents, k in self.metadata.items()
         ]
-        return "\n".join([*self.definitions.values(), *declarations, *nodes, ""])
 
 
 class Writer:
@@ -137,15 +143,20 @@ class Writer:
         self.scratch_size: int | None = None
         self.lines: list[str] = []
         self.comment = ""
-        self.pasted = 0
-        """How many elementary functions it has used so far."""
+        self.effort = Effort.LIGHT
+        self.pasted: list[V] = []
+        """The first operand of each elementary function that it has used so far."""
 
     def at(self, position: Position) -> None:
         """What is written next comes from here."""
         if self.module.labelled and position:
             self.comment = f"  ; {label(position)}"
 
+    def deserves(self, effort: Effort) -> None:
+        self.effort = max(self.effort, effort)
+
     def define(self, head: str, parameters: Sequence[V], attributes: str = "") -> str:
+        self.module.efforts[head.partition("@")[2]] = self.effort
         scratch = [] if self.scratch_size is None else [f"  %scratch = alloca [{self.scratch_size} x i8], align 16"]
         body = "\n".join([*scratch, *self.allocas, *self.lines])
         return f"define {head}({', '.join(map(str, parameters))}) nounwind {attributes} {{\nstart:\n{body}\n}}\n"
@@ -164,7 +175,8 @@ class Writer:
         self.lines.append(f"  {instruction}{self.comment}")
 
     def let(self, instruction: str, element: str, width: int = 1) -> V:
-        result = V(f"%{self.name()}", element, width)
+        self.count += 1
+        result = V(f"%v{self.count}", element, width)
         self.lines.append(f"  {result.text} = {instruction}{self.comment}")
         return result
 
@@ -181,6 +193,8 @@ class Writer:
 
     def alike(self, *operands: Operand, width: int = 1) -> list[V]:
         given = [x for x in operands if isinstance(x, V)]
+        if len(given) == len(operands) == 2 and given[0].width == given[1].width >= width:
+            return given
         element, width = given[0].element if given else "i64", max([width, *(x.width for x in given)])
         return [self.splat(x, width) if isinstance(x, V) else literal(x, element, width) for x in operands]
 
@@ -323,7 +337,9 @@ class Writer:
         self.place(self.name("after"))
 
     @contextlib.contextmanager
-    def counting(self, start: V, stop: V, note: str = "") -> Iterator[V]:
+    def counting(self, start: V, stop: V, note: str = "", *, is_hot: bool = True) -> Iterator[V]:
+        if is_hot:
+            self.deserves(Effort.FULL)
         counter, head, body, done = Variable(self, start), self.name("head"), self.name("body"), self.name("done")
         self.jump(head)
         self.place(head)

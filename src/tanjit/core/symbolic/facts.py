@@ -53,7 +53,7 @@ class Facts:
         """Whether all `goals` are non-negative, given that `known` are. With `speculate`, guards may be added."""
         wanted: list[Affine] = []
         for goal in goals:
-            if _Search(known, assume=False).run(goal) is None:
+            if goal.low < 0 and _Search(known, assume=False).run(goal) is None:
                 more = _Search(known, assume=True).run(goal) if speculate and self.speculate else None
                 if more is None:
                     return False

@@ -4,7 +4,8 @@
     write %t, 1.0          =>     %y = add %x, 1.0
     %y = add %x, 1.0
 
-That includes writes to memory that is never read, values that a loop carries for nothing, and unused fields of lists.
+That includes writes to memory that is never read, values that a loop carries for nothing, unused fields of lists, and
+a check of what has passed one already.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from tanjit.analysis.flow import deciders, flows
 from tanjit.analysis.graphs import reachable
 from tanjit.core import ops
 from tanjit.core.elementwise import Elementwise
+from tanjit.core.faults import Caution
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, uses
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.types import List
@@ -49,12 +51,21 @@ class _Needs:
         self.needs: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
 
     def region(self, region: Region, owner: Hashable) -> None:
-        needs, pure = self.needs, Effect.PURE
+        needs, pure, checked = self.needs, Effect.PURE, set[Value]()
         for s in region.statements:
             for result in s.results:
                 needs[result].append(s)
             if s.op.effect is pure:
                 needs[s] = [owner, *s.operands]
+                continue
+            if s.op is ops.CHECK and not isinstance(s["fault"], Caution):
+                if s.operands[0] in checked:
+                    continue
+                checked.add(s.operands[0])
+            elif s.op is ops.READ or s.op in ops.STORES:
+                needs[s] = [owner, *s.operands]
+                memory = self.aliases[s.operands[0]]
+                needs[s].append(memory) if s.op is ops.READ else needs[memory].append(s)
                 continue
             needs[s].append(owner)
             for inner in s.regions:

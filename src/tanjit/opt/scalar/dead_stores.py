@@ -8,6 +8,8 @@ A reverse sweep leaves many: it clears the shadows and rewinds the arrays that i
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tanjit.analysis.alias import AliasClass, Aliases
 from tanjit.analysis.effects import reads
 from tanjit.core import ops
@@ -19,7 +21,7 @@ def remove_dead_stores(program: Program) -> Program:
     aliases = Aliases(program)
     for function in program.functions():
         _sweep(function.body, aliases, set())
-    return program
+    return replace(program)
 
 
 def _sweep(region: Region, aliases: Aliases, read_later: set[AliasClass]) -> None:

@@ -35,9 +35,7 @@ def stacked_at_once(m: Machine, count: Term, column: Term) -> Term:
     def member(k: Term) -> Term:
         start, first = len(b.region.statements), next_id()
         value, tangents, is_forward = cast(tuple[Term, ...], m.call(column, k))
-        if not _is_plain(m, home, value) or journal.writes_to_older(
-            b.region.statements[start:], first, b.root.parameters
-        ):
+        if not _is_plain(m, home, value) or journal.writes_to_older(b, start, first):
             _abandon()
         with b.inside(home):
             like[:] = [_stand_in(m, value)]

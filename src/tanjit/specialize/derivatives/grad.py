@@ -121,8 +121,8 @@ class _Derivative:
         Give the latter, and the statement's results for the former and then for their derivatives.
         """
         m, b, outer, position = self.m, self.b, self.b.region, self.b.position
-        untouched, repeats = dict(m.store.contents), m.repeats
-        m.derivatives += 1
+        untouched, repeats, taped = dict(m.store.contents), m.repeats, m.taped
+        m.derivatives, m.taped = m.derivatives + 1, taped or (None if forward else self.body)
         b.starts_with(self.body, self.operands.copy)
         with b.inside(self.body), dependences.tracked(m, self.opaque, self.body.parameters[: self.count]):
             try:
@@ -131,7 +131,7 @@ class _Derivative:
                     conditional=False,
                 )
             finally:
-                m.derivatives -= 1
+                m.derivatives, m.taped = m.derivatives - 1, taped
             slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)
             shared = [key for key in slots if isinstance(key, Obj) and key.age > self.since and not key.source]
             older = [key for key in slots if isinstance(key, Obj) and key not in shared]

@@ -12,14 +12,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tanjit.analysis.alias import Aliases
-from tanjit.analysis.effects import nested
+from tanjit.analysis.alias import AliasClass, Aliases
+from tanjit.analysis.effects import writes
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, ZERO, Function, Program, Region, Statement, Value, next_id
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, ZERO, Function, Program, Region, Value, callees, next_id
 from tanjit.core.routines import Identity, Routine
 from tanjit.core.routines.conversations import Exchange
-from tanjit.core.types import INT, DType, List, Scalar
+from tanjit.core.types import INT, DType, List, Ref, Scalar
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.numpy import indexing
@@ -62,7 +63,7 @@ def record(m: Machine, f: Term, /, *args: Term, **keywords: Term) -> tuple[Term,
             result = m.call(f, *args, **keywords)
     finally:
         m.derivatives -= 1
-    changes = writes_to_older(home.statements[start:], first, b.root.parameters)
+    changes = writes_to_older(b, start, first)
     journal = Fields.of({dtype.name: Array(as_columns(b, log)[0]) for dtype, log in logs.items()})
     return result, m.store.new(dict, journal), changes
 
@@ -132,10 +133,22 @@ def handling(m: Machine, handler: Handler | None) -> Iterator[None]:
         m.b.on_effect, m.fallback.outside_journal = outer
 
 
-def writes_to_older(statements: list[Statement], first: int, inputs: list[Value]) -> bool:
+def changed_since(b: Builder, start: int, first: int) -> tuple[Aliases, dict[AliasClass, list[Value]]]:
+    """The memory that the open region may change from its statement `start` on, with the roots older than `first`."""
     part = Region(None)
-    part.statements = statements
+    part.statements = b.region.statements[start:]
     aliases = Aliases(Program(Function("part", part)))
-    stores = (inner for s in statements for inner in nested(s) if inner.op in (ops.WRITE, ops.ACCUMULATE))
-    roots = (root for group in {aliases[s.operands[0]] for s in stores} for root in group.roots)
-    return any(root.id < first or root in inputs for root in roots)
+    finished = [function.body for function in callees(part) if not function.body.encloses(b.region)]
+
+    def is_older(x: Value) -> bool:  # what comes from outside is loaded only when it is first used
+        if any(body.encloses(x.region) for body in finished):
+            return False
+        return x.id < first or x in b.root.parameters or not b.region.encloses(x.region)
+
+    groups = dict.fromkeys(aliases[x] for s in part.statements for x in writes(s))
+    older = {group: list(filter(is_older, group.roots)) for group in groups}
+    return aliases, {group: roots for group, roots in older.items() if roots}
+
+
+def writes_to_older(b: Builder, start: int, first: int) -> bool:
+    return any(isinstance(roots[0].type, Ref) for roots in changed_since(b, start, first)[1].values())

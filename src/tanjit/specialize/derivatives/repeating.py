@@ -5,35 +5,21 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 
-from tanjit.analysis.alias import AliasClass, Aliases
-from tanjit.analysis.effects import nested, target_of
+from tanjit.analysis.effects import nested
 from tanjit.core import ops
-from tanjit.core.nodes import Function, Program, Region, Value, next_id
+from tanjit.core.nodes import Region, Value, next_id
 from tanjit.core.routines import Routine
 from tanjit.core.routines.conversations import Exchange
 from tanjit.core.types import FLOAT, List, Scalar
 from tanjit.errors import CompileError
 from tanjit.lib import solvers
 from tanjit.lib.values import Number
+from tanjit.specialize.derivatives.journal import changed_since
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Obj, Term
 
 _AGAIN = "the derivative of a solver runs its function again"
-
-
-def _changed(m: Machine, region: Region, start: int, first: int) -> tuple[Aliases, dict[AliasClass, list[Value]]]:
-    """The memory that the statements from `start` on may change, with its roots from before the value `first`."""
-    part = Region(None)
-    part.statements = statements = region.statements[start:]
-    aliases, inputs = Aliases(Program(Function("part", part))), m.b.root.parameters
-
-    def is_older(x: Value) -> bool:  # what comes from outside is loaded only when it is first used
-        return x.id < first or x in inputs or not region.encloses(x.region)
-
-    groups = dict.fromkeys(aliases[x] for s in statements for inner in nested(s) if (x := target_of(inner)))
-    older = {group: list(filter(is_older, group.roots)) for group in groups}
-    return aliases, {group: roots for group, roots in older.items() if roots}
 
 
 def _is_older(obj: Obj, before: dict[Obj, Term]) -> bool:
@@ -51,14 +37,14 @@ def _leaves_traces(m: Machine, f: Term, /, *args: Term) -> bool:
             given = [Number(b.parameter(scratch, Scalar(FLOAT)), weak=True) if type(x) is float else x for x in args]
             m.attempt(lambda: {0: m.call(f, *given)}, conditional=False)
             after = {obj: x for obj, x in m.store.contents.items() if _is_older(obj, before)}
-            if m.store.differs(after, before, b):
+            if m.store.differs(after, before, b) or changed_since(b, 0, first)[1]:
                 return True
     except CompileError:  # Python has a part in it
         return True
     finally:
         m.store.contents, m.mutated, b.position, b.on_check, b.on_effect, m.derivatives = outer
     effects = [x["routine"] for s in scratch.statements for x in nested(s) if x.op is ops.EFFECT]
-    return not all(isinstance(x, Exchange) for x in effects) or bool(_changed(m, scratch, 0, first)[1])
+    return not all(isinstance(x, Exchange) for x in effects)
 
 
 @handles(solvers.in_scalars, passive=True)
@@ -94,7 +80,7 @@ def _without_traces(m: Machine, f: Term, /, *args: Term) -> Term:
         result = m.call(f, *args)
     finally:
         b.on_effect, m.unseen, m.repeats = outer, m.unseen - 1, repeats
-    if _changed(m, region, start, first)[1]:  # it may be an array that is about to get its contents back
+    if changed_since(b, start, first)[1]:  # it may be an array that is about to get its contents back
         result = m.call(copy.deepcopy, result)
     m.store.contents = {obj: x for obj, x in m.store.contents.items() if not obj.source} | before
     _undo(m, start, first)
@@ -105,7 +91,7 @@ def _undo(m: Machine, start: int, first: int) -> None:
     """Older arrays get their contents back, and older lists get no items."""
     b, region = m.b, m.b.region
     statements = region.statements[start:]
-    aliases, changed = _changed(m, region, start, first)
+    aliases, changed = changed_since(b, start, first)
     lists = {group for group, roots in changed.items() if isinstance(roots[0].type, List)}
     uses = [x for s in statements for x in nested(s) if x.op in ops.LIST_ACCESSES and aliases[x.operands[0]] in lists]
     if any(s.op is not ops.PUSH for s in uses) or any(len(group.roots) > 1 for group in lists):

@@ -14,13 +14,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from tanjit.analysis import sizes
-from tanjit.analysis.alias import root_of
-from tanjit.analysis.effects import is_fresh, writes
+from tanjit.analysis.alias import Aliases
+from tanjit.analysis.effects import nested
 from tanjit.core import ops
-from tanjit.core.nodes import Function, Region, Statement, Value, walk_with_callees
+from tanjit.core.faults import Fault
+from tanjit.core.nodes import Function, Program, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.target import Thresholds
 from tanjit.errors import CompileError
@@ -43,7 +44,8 @@ class _Outlined:
     function: Function
     result: Term
     """In terms of the function's own values."""
-    works_on_arrays: bool
+    is_for_loops: bool
+    """It does so much that a loop loses nothing by calling it."""
 
 
 @dataclass
@@ -51,43 +53,64 @@ class Helper:
     """What is known of one definition."""
 
     places: set[Hashable] = field(default_factory=set)
+    """Where it has been inlined, counting each iteration of an unrolled loop."""
     statements: int = 0
+    is_heavy: bool = False
+    refusals: set[Hashable] = field(default_factory=set)
+    """The messages of those that a heavy one has where it is inlined too."""
     floats: dict[int, object] = field(default_factory=dict)
     """For each leaf of its arguments, the one float constant that it has been, or `_OPEN`."""
     outlined: dict[Hashable, _Outlined | None] = field(default_factory=dict)
 
     def is_worth_outlining(self, least: Thresholds, is_in_loop: bool) -> bool:
+        if self.is_heavy and self.statements >= least.inlined_total:
+            return True
         count, total = len(self.places), least.inlined_total * (10 if is_in_loop else 1)  # there, fusion counts more
         return count >= least.inlined_places and self.statements >= max(total, least.outlined_size * count)
 
 
 def call(m: Machine, definition: Definition, args: list[Term], inline: Run) -> Term:
     helper = m.helpers.setdefault(definition, Helper())
-    is_in_loop = any(x.repeats for x in m.known.open_regions())
+    loops = [x for x in m.known.open_regions() if x.repeats]
+    is_in_loop, is_in_taped_loop = (
+        bool(loops),
+        bool(loops and m.derivatives and m.taped and m.taped.encloses(loops[-1])),
+    )
     # A loop's checkpoints can't count what a function puts on its tape.
-    may_call = helper.is_worth_outlining(m.b.target.thresholds, is_in_loop) and not (is_in_loop and m.derivatives)
+    may_call = helper.is_worth_outlining(m.b.target.thresholds, is_in_loop) and not is_in_taped_loop
     if may_call and _is_plain_context(m) and (signature := _signature(m, helper, args)):
         key, opened = signature
         if key not in helper.outlined and len(helper.outlined) < _MOST_SIGNATURES:
             helper.outlined[key] = None
-            helper.outlined[key] = _compile(m, definition.name, args, opened, inline)
+            helper.outlined[key] = _compile(m, helper, definition.name, args, opened, inline)
         # A loop over numbers needs its body in view, to run on SIMD lanes.
-        if (outlined := helper.outlined.get(key)) and (outlined.works_on_arrays or not is_in_loop):
+        if (outlined := helper.outlined.get(key)) and (outlined.is_for_loops or not is_in_loop):
             return _called(m, outlined, [x for x, is_open in zip(leaves(tuple(args)), opened) if is_open])
-    before, place = m.b.made, m.place()
+    before, start, place = m.b.made, len(m.b.region.statements), (m.place(), m.unrolled)
     result = inline(args)
     if place not in helper.places:
         helper.places.add(place)
         helper.statements += m.b.made - before
+        if m.b.made - before >= m.b.target.thresholds.heavy_size:
+            statements = m.b.region.statements[start:]
+            helper.is_heavy = _is_heavy(statements, m.b.target.thresholds)
+            checks = (x for s in statements if helper.is_heavy for x in nested(s) if x.op is ops.CHECK)
+            helper.refusals.update(s["fault"].args for s in checks if type(s["fault"]) is Fault and _refuses(s))
     return result
+
+
+def _is_heavy(statements: Sequence[Statement], least: Thresholds) -> bool:
+    return sum(map(sizes.cost_of, statements)) >= least.heavy_work
+
+
+def _is_taped(m: Machine) -> bool:
+    return bool(m.derivatives and m.taped)
 
 
 def _is_plain_context(m: Machine) -> bool:
     """Whether a check only has to raise: nothing would catch it, and there is no change to hand back."""
     b = m.b
-    is_unwatched = b.on_check is m.plain_check and not (
-        b.on_effect or b.on_operation or m.mutated or m.inputs.debug_nans
-    )
+    is_unwatched = b.on_check is m.plain_check and not (b.on_operation or m.mutated or m.inputs.debug_nans)
     return b.target.outlines and is_unwatched and not (m.recursions or m.ruled or m.fallback.calls)
 
 
@@ -108,7 +131,7 @@ def _signature(m: Machine, helper: Helper, args: list[Term]) -> tuple[Hashable, 
         else:
             parts.append(x.source if isinstance(x, KnownFunction | Obj) else (type(x), repr(x)))
     nesting = repr(map_leaves(lambda _: None, tuple(args)))
-    return (m.derivatives, m.stack[-1].is_strict, nesting, *parts), opened
+    return (m.derivatives, _is_taped(m), m.stack[-1].is_strict, nesting, *parts), opened
 
 
 def _is_nest(x: Term) -> bool:
@@ -119,7 +142,9 @@ def _is_nest(x: Term) -> bool:
     return type(x) in (Array, Number, float, int, bool, str, type(None))
 
 
-def _compile(m: Machine, name: str, args: list[Term], opened: Sequence[bool], inline: Run) -> _Outlined | None:
+def _compile(
+    m: Machine, helper: Helper, name: str, args: list[Term], opened: Sequence[bool], inline: Run
+) -> _Outlined | None:
     b, root, is_open = m.b, m.b.root, iter(opened)
     extents = [n for x in leaves(tuple(args)) if isinstance(x, Array) for n in x.ref.extents if n.example is not None]
     with b.inside(root):
@@ -136,6 +161,7 @@ def _compile(m: Machine, name: str, args: list[Term], opened: Sequence[bool], in
 
     # With no arithmetic from around it, the function keeps the relations between its own ints.
     root.shared, b.position = {key: x for key, x in shared.items() if key[0] is ops.DIM}, ()
+    journal, b.on_effect = b.on_effect, b.on_effect and _refuse_effect
     try:
         with m.without_python(), b.inside(body):
             end = m.attempt(lambda: {0: inline(list(cast(Any, map_leaves(parameter, tuple(args)))))}, conditional=False)
@@ -144,36 +170,48 @@ def _compile(m: Machine, name: str, args: list[Term], opened: Sequence[bool], in
             raise
         end = None
     finally:
-        root.shared, b.position = shared | root.shared, position
+        root.shared, b.position, b.on_effect = shared | root.shared, position, journal
         is_pure, m.store.contents = not (m.mutated or m.store.differs(contents, m.store.contents, b)), contents
     if end is None or not is_pure or not _is_nest(end[0]):
         return None
     statements = list(walk_with_callees([body]))
     results = [x for x in leaves(end[0]) if not is_constant(x)]
-    if any(_must_be_inlined(m, s) for s in statements) or not all(_is_own(x, body) for x in results):
-        return None
-    written = (root_of(x) for s in body.statements for x in writes(s))
-    if not all(x.statement and is_fresh(x.statement) and x.region is not root for x in written):
+    if any(_must_be_inlined(m, helper, s) for s in statements) or not all(
+        isinstance(x, Array | Number) for x in results
+    ):
         return None
     body.yields = tuple(dict.fromkeys(map(_value, results)))
     function = Function(name, body, tuple(x.type for x in body.yields))
-    return _Outlined(function, end[0], sizes.largest_tensor(statements) >= b.target.thresholds.called_in_loops)
+    if not _keeps_to_its_own(function):
+        return None
+    least = b.target.thresholds
+    is_for_loops = sizes.largest_tensor(statements) >= least.called_in_loops or _is_heavy(body.statements, least)
+    return _Outlined(function, end[0], is_for_loops)
 
 
-def _must_be_inlined(m: Machine, s: Statement) -> bool:
+def _refuse_effect(*_: object) -> NoReturn:
+    raise CompileError("an effect is journaled where it is inlined")
+
+
+def _refuses(check: Statement) -> bool:
+    return issubclass(check["fault"].kind, CompileError)
+
+
+def _must_be_inlined(m: Machine, helper: Helper, s: Statement) -> bool:
     """A path that is refused may compile with a caller's constants. Only loops of `main` get checkpoints."""
     if s.op is ops.CHECK:
-        return issubclass(s["fault"].kind, CompileError | Warning)
+        return s["fault"].args not in helper.refusals if _refuses(s) else issubclass(s["fault"].kind, Warning)
     if s.op is ops.EXTERN:
         return s["routine"].ambiguity is not None
-    return s.op in (ops.EFFECT, ops.GRAD) or (s.op is ops.LOOP and bool(m.derivatives))
+    return s.op in (ops.EFFECT, ops.GRAD) or (s.op is ops.LOOP and _is_taped(m))
 
 
-def _is_own(x: Term, body: Region) -> bool:
-    if not isinstance(x, Array):
-        return isinstance(x, Number)
-    made = root_of(x.ref).statement
-    return made is not None and is_fresh(made) and root_of(x.ref).region is body
+def _keeps_to_its_own(function: Function) -> bool:
+    """Whether all the memory that it writes or gives was made in the call."""
+    body, aliases = function.body, Aliases(Program(function))
+    outside = (x for s in walk_with_callees([body]) for x in uses(s) if x.is_memory and x.region is body.parent)
+    given = aliases.within([*body.parameters, *outside, *(x for x in body.yields if x.region is body.parent)])
+    return not any(group.written or group.returned for group in given)
 
 
 def _value(x: Term) -> Value:

@@ -208,10 +208,13 @@ class ForLoop:
     ) -> Slots:
         header = self.header.id
         env = env if is_begun else self.w.pruned(env, {header})
-        effort, position, least = self.m.effort, self.b.position, INT_MAX
+        effort, position, least, outer = self.m.effort, self.b.position, INT_MAX, self.m.unrolled
         for k, item in enumerate(items):
-            before = effort.operations
-            env = self.w.pick_up(header, lambda *state, item=item: body(item(), *state), env, targets)
+            before, self.m.unrolled = effort.operations, (*outer, k + is_begun)
+            try:
+                env = self.w.pick_up(header, lambda *state, item=item: body(item(), *state), env, targets)
+            finally:
+                self.m.unrolled = outer
             least = min(least, effort.operations - before)
             if k and header in targets:
                 effort.foresee(least * len(items), position)

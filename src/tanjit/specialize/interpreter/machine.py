@@ -110,6 +110,10 @@ class Machine:
     """The objects from outside that are changed anywhere."""
     derivatives: int = 0
     """How many derivatives are being taken of the code at this point."""
+    taped: Region | None = None
+    """The body of the outermost of those that are in reverse mode, unless there are none at all."""
+    unrolled: tuple[int, ...] = ()
+    """The iteration that each of the enclosing unrolled loops has reached."""
     repeats: int = 0
     """It grows with each function that is compiled for a transform which runs it more than once."""
     unseen: int = 0

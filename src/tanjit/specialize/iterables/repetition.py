@@ -43,7 +43,7 @@ class FirstIteration:
         self.statements = [inner for s in m.b.region.statements[self.start :] for inner in nested(s)]
         self.work = m.effort.work - self.work
         longest = sizes.largest_tensor(self.statements)
-        return longest >= least.called_in_loops and self.count * len(self.statements) >= least.inlined_total
+        return longest >= least.called_in_loops and self.count * len(self.statements) > least.inlined_total
 
     def _has_changed_objects(self) -> bool:
         older = {obj: x for obj, x in self.m.store.contents.items() if obj in self.contents or obj.source}

@@ -77,7 +77,7 @@ def _in_chunks(new: Rewriter, s: Statement, varying: Varying, width: int) -> Val
 
 def _chunk_width(loop: Statement, varying: Varying, directions: bool) -> int | None:
     """None where a plain loop is as good: each member has arrays of its own that are long enough to fill a vector."""
-    statements = list(loop.body.walk())
+    statements = nested(loop)[1:]
     products = {s for s in statements if as_matrix_product(s, varying)}
     inside = {x for s in products for x in _terms(s)}
     arrays = [x for s in statements for x in s.results if x in varying and x.rank and x not in inside]

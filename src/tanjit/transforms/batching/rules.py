@@ -1,7 +1,8 @@
 """Emit the body of a loop for several of its iterations at once.
 
 A varying number becomes a tensor with one element for each member, and a varying tensor or ref gets the members as its
-last axis. Since a tensor can't leave its region, such a number crosses the edge of one in a buffer.
+last axis. Since a tensor can't leave its region, such a number crosses the edge of one in a buffer. A function that
+is called gets one batched form, which serves all its calls in the loop.
 """
 
 from __future__ import annotations
@@ -14,12 +15,13 @@ import numpy as np
 from tanjit.analysis.alias import AliasClass
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, ZERO, Region, Statement, Value, const
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import ONE, ZERO, Const, Function, Region, Statement, Value, const
 from tanjit.core.operands import Access, If, ListAccess
 from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import Affine
-from tanjit.core.types import Layout, List, Ref, Scalar, Type, c_order, fits
+from tanjit.core.types import INT, Layout, List, Ref, Scalar, Type, c_order, fits
 from tanjit.transforms.batching.varying import Divergent, Varying
 
 
@@ -43,6 +45,7 @@ class BatchedBody(Rewriter):
         super().__init__(outer.program, outer)
         self.varying, self.aliases, self.start, self.size = varying, varying.aliases, start, size
         self.buffers: dict[Value, Value] = {}
+        self.batched: dict[Function, Function] = {}
 
     def __call__(self, old: Value) -> Value:
         if old not in self.varying or old.is_memory:
@@ -91,7 +94,9 @@ class BatchedBody(Rewriter):
             self.values[s.result] = b.emit(ops.LIST, type=self._declared(s.result))
         elif s.op in ops.LIST_ACCESSES:
             self._list(s)
-        elif s.regions or s.op is ops.DIM:
+        elif s.op is ops.CALL and varying.enters(s):
+            self._call(s)
+        elif s.regions or s.op in (ops.DIM, ops.CALL):
             self.copy(s)
         elif any(x in varying for x in s.operands):
             if not (s.results and s.results[0].is_index and varying.increment(s.results[0]) is not None):
@@ -297,6 +302,30 @@ class BatchedBody(Rewriter):
             b.position = s.position
             body.yields = self._across(old.yields, s.results, cells)
         return self._arrived(s.results, self.close_loop(s, limit, first, body), cells)
+
+    def _call(self, s: Statement) -> None:
+        operands = self._all_handed(s.operands, s["callee"].body.parameters)
+        results = self.b.perform(ops.CALL, *operands, self.size, callee=self._batched(s))
+        self.bind(s.results, list(map(self._received, s.results, results)))
+
+    def _batched(self, call: Statement) -> Function:
+        """Its last parameter is the number of members."""
+        old: Function = call["callee"]
+        if old not in self.batched:
+            b, parameters = Builder(self.program.facts, target=self.program.target), old.body.parameters
+            given = [b.parameter(b.root, self._declared(x)) for x in parameters]
+            count = b.emit(ew.MAXIMUM, b.parameter(b.root, Scalar(INT)), ZERO)
+            size = self.size if isinstance(self.size, Const) else b.emit(ew.MINIMUM, count, const(self.size.form.high))
+            inner = BatchedBody(self, self.varying, ZERO, size)
+            inner.b, inner.batched = b, self.batched
+            inner.bind(parameters, list(map(inner._received, parameters, given)))
+            inner.block(old.body)
+            b.root.yields = inner._all_handed(old.body.yields, call.results)
+            self.batched[old] = Function(f"{old.name}.batched", b.root, tuple(map(self._declared, call.results)))
+        return self.batched[old]
+
+    def _all_handed(self, values: Sequence[Value], places: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(self._handed(x, self._declared(to), to in self.varying) for x, to in zip(values, places))
 
     def _list(self, s: Statement) -> None:
         access = ListAccess.of(s)

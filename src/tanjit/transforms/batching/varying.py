@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterator
 
 from tanjit.analysis.alias import AliasClass
 from tanjit.analysis.dependence import Dependences
+from tanjit.analysis.effects import nested
 from tanjit.analysis.flow import deciders
 from tanjit.analysis.uniformity import varying
 from tanjit.core import ops
-from tanjit.core.nodes import TRUE, Statement, Value
+from tanjit.core.nodes import TRUE, Statement, Value, callees
 from tanjit.core.operands import Access, ListAccess, Loop
 from tanjit.core.ops import Window
 from tanjit.core.types import List, Ref
@@ -25,9 +26,10 @@ class Varying:
         self.body, self.counter, self.aliases = loop.body, Loop.of(loop).counter, dependences.aliases
         if self.body.yields != (TRUE,) or dependences.contended(loop):
             raise Divergent
-        through = [pair for s in self.body.walk() for pair in self._through_memory(s, dependences)]
+        statements = nested(loop)[1:]
+        through = [pair for s in statements for pair in self._through_memory(s, dependences)]
         self._found = varying(self.body, [self.counter], through)
-        if any(map(self._diverges, self.body.walk())):
+        if any(map(self._diverges, statements)):
             raise Divergent
 
     def __contains__(self, value: object) -> bool:
@@ -35,6 +37,10 @@ class Varying:
 
     def has_field(self, items: AliasClass, k: int) -> bool:
         return (items, k) in self._found
+
+    def enters(self, call: Statement) -> bool:
+        """Whether its callee takes or gives anything that varies, at this call or at another."""
+        return any(x in self or self._holds_members(x) for x in (*call["callee"].body.parameters, *call.results))
 
     def increment(self, x: Value) -> int | None:
         """How much an int grows from member to member, if that is constant."""
@@ -54,7 +60,7 @@ class Varying:
 
     def _diverges(self, s: Statement) -> bool:
         shared: tuple[Value | None, ...] = deciders(s)
-        if s.op in (ops.ALLOC, ops.IOTA, ops.CONTIGUOUS, ops.CALL):
+        if s.op in (ops.ALLOC, ops.IOTA, ops.CONTIGUOUS):
             shared = s.operands
         elif s.op in (ops.EXPAND, ops.RESHAPE, ops.RESHAPABLE):
             shared = s.operands[1:]
@@ -62,7 +68,9 @@ class Varying:
             shared = (*Window.of(s).steps, *Window.of(s).extents)
         elif s.op in (ops.GET, ops.SET):
             shared = (ListAccess.of(s).index,)
-        opaque = s.op in (ops.CALL, ops.CHECK) and any(map(self._holds_members, (*s.operands, *s.results)))
+        elif s.op is ops.CALL:  # each level of a recursion would hold a whole chunk
+            return self.enters(s) and s["callee"] in callees(s["callee"].body)
+        opaque = s.op is ops.CHECK and any(map(self._holds_members, s.operands))
         return s.op is ops.EFFECT or opaque or any(x in self for x in shared)
 
     def _holds_members(self, x: Value) -> bool:

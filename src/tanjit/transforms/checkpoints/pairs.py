@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.effects import is_fresh, nested, reads, target_of, writes
+from tanjit.analysis.effects import nested, reads, target_of, writes
 from tanjit.analysis.flow import flows
 from tanjit.analysis.graphs import grouped, reachable
 from tanjit.analysis.memory import captured_memory
@@ -47,7 +47,8 @@ class LoopPairs:
         self.owners = {region: s for s in self.statements for region in s.regions}
         found = grouped((s.marks.pair, s) for s in self.statements if s.marks.pair is not None)
         self.loops = {token: loops for token, loops in found.items() if len(loops) == 2}
-        uses_of_lists = (s for s in program.walk() if s.op in ops.LIST_ACCESSES or s.op is ops.LENGTH)
+        self.everywhere = list(program.walk())
+        uses_of_lists = (s for s in self.everywhere if s.op in ops.LIST_ACCESSES or s.op is ops.LENGTH)
         self._list_uses = grouped((self.aliases[s.operands[0]], s) for s in uses_of_lists)
 
     def is_inside(self, inner: int, outer: int) -> bool:
@@ -109,19 +110,11 @@ class LoopPairs:
 
     def _may_be_unset(self, ref: Value) -> bool:
         origins = reachable([root_of(ref)], self._sources)
-        return any(x.made_by(ops.UNDEFINED, ops.GET, ops.POP) or _is_unsure_result(x) for x in origins)
+        return any(x.made_by(ops.UNDEFINED, ops.GET, ops.POP) for x in origins)
 
     @functools.cached_property
     def _sources(self) -> dict[Value, list[Value]]:
-        """For what a branch or a loop gives or carries, the roots that it may be."""
-        sources = grouped((target, root_of(x)) for s in self.statements if s.regions for x, target in flows(s))
-        running = (s for s in self.statements if s.op is ops.LOOP and Loop.of(s).limit.form.low > 0)
+        """For what a branch, a loop or a call gives or carries, the roots that it may be."""
+        sources = grouped((target, root_of(x)) for s in self.everywhere for x, target in flows(s))
+        running = (s for s in self.everywhere if s.op is ops.LOOP and Loop.of(s).limit.form.low > 0)
         return sources | {x.result: [root_of(x.next)] for s in running for x in Loop.of(s).carried}
-
-
-def _is_unsure_result(x: Value) -> bool:
-    """Whether it comes from a function that may give anything but a new array."""
-    if not (call := x.made_by(ops.CALL)):
-        return False
-    made = root_of(call["callee"].body.yields[call.results.index(x)]).statement
-    return made is None or not is_fresh(made)

@@ -111,7 +111,7 @@ class Boxer:
     def _records(self, type: List, items: V) -> V:
         w, length = self.w, heap.length(self.w, items)
         made = self._made("PyList_New", length)
-        with w.counting(literal(0), length) as i:
+        with w.counting(literal(0), length, is_hot=False) as i:
             fields = Record(type.fields).load(w, heap.record_at(w, type, items, i))
             w.call("PyList_SetItem", "i32", made, i, self._tuple(list(map(self.box, type.fields, fields))))
         return made

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tanjit.backends.cpu.engine import engine
@@ -24,10 +24,10 @@ class Linkage(NamedTuple):
     routines: dict[str, Callable[[], int]]
     """The way to the address of each symbol that a library has."""
 
-    def load(self, image: bytes) -> Callable[[Entry], Entry]:
+    def load(self, images: Sequence[bytes]) -> Callable[[Entry], Entry]:
         """The way from a fallback to an entry point."""
         symbols = cpython.numpy_symbols() | {name: id(x) for name, x in self.objects.items()}
-        library = engine().load(image, symbols | {name: find() for name, find in self.routines.items()})
+        library = engine().load(images, symbols | {name: find() for name, find in self.routines.items()})
         return lambda fallback: cpython.builtin(
             library["entry"], [fallback, *self.constants[1:]], (library, self.objects)
         )

@@ -33,7 +33,7 @@ def _sweep(w: Writer, table: V, count: V) -> None:
     pair = V("%a", "ptr"), V("%b", "ptr")
     by_start = w.module.helper("by_start", "i32", pair, lambda w: _compare(w, *pair), "noinline")
     w.call("qsort", "void", table, count, literal(_SIZE), V(f"@{by_start}", "ptr"))
-    with w.counting(literal(0), count) as i:
+    with w.counting(literal(0), count, is_hot=False) as i:
         later, test, look, done = Variable(w, i), w.name("test"), w.name("look"), w.name("done")
         w.jump(test)
         w.place(test)

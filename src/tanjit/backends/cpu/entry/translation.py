@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tanjit.backends.cpu import emitter
+from tanjit.backends.cpu import emitter, partition
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.entry.boxing import Boxer
 from tanjit.backends.cpu.entry.linking import Entry, Linkage, only_test
@@ -31,12 +31,20 @@ from tanjit.core.types import INT, Scalar
 
 @dataclass(frozen=True)
 class Translation:
-    text: str
+    module: Module
     linkage: Linkage
+
+    @property
+    def text(self) -> str:
+        return partition.whole(self.module)
+
+    @functools.cached_property
+    def parts(self) -> list[str]:
+        return partition.parts(self.module)
 
     def load(self, *, cache: bool = False) -> Callable[[Entry], Entry]:
         """Compile, and give the way from a fallback to an entry point."""
-        return self.linkage.load(engine().compile(self.text, cache=cache))
+        return self.linkage.load([engine().compile(text, cache=cache) for text in self.parts])
 
 
 def translate(
@@ -60,7 +68,7 @@ def translate(
     # Optimising it is a third of LLVM's time for a short program, and saves nanoseconds.
     attributes = "noinline optnone" if _is_lengthy(program) else ""
     stacks.define_entry(w, [SELF, ARGS, COUNT, NAMES], attributes)
-    return Translation(str(module), Linkage(unboxer.constants, module.objects, _routines(module)))
+    return Translation(module, Linkage(unboxer.constants, module.objects, _routines(module)))
 
 
 def _is_lengthy(program: Program) -> bool:

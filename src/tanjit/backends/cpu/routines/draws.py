@@ -30,7 +30,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
         return [_one(w, routine, bits, source, parameters), *after]
     extents = [operands[k] for k in routine.gives[0].extents]
     out = e.buffer(s, drawn.ref, extents, local=e.unit.aliases[drawn].is_local)
-    with w.counting(literal(0), functools.reduce(w.mul, extents)) as k:
+    with w.counting(literal(0), functools.reduce(w.mul, extents), is_hot=False) as k:
         w.store(w.offset(out.data, w.mul(k, drawn.dtype.itemsize)), _one(w, routine, bits, source, parameters))
     return [out, *after]
 

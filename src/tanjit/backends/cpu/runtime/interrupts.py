@@ -72,7 +72,7 @@ def in_blocks(
     """Run a loop on SIMD lanes a block of iterations at a time, and look between the blocks."""
     w, carried = e.w, Slots(e.w, [x.type for x in Loop.of(loop).results], first)
     last = w.binary("sdiv", w.sub(w.sub(w.intrinsic("smax", stop, start), start), 1), _BLOCK)
-    with w.counting(literal(0), w.add(last, 1)) as block:
+    with w.counting(literal(0), w.add(last, 1), is_hot=False) as block:
         poll(e)
         low = w.add(start, w.mul(block, _BLOCK))
         carried.set(run(e, loop, low, w.select(w.compare("eq", block, last), stop, w.add(low, _BLOCK)), carried.get()))

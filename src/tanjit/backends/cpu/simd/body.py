@@ -21,6 +21,7 @@ from tanjit.backends.cpu.runtime import interrupts
 from tanjit.backends.cpu.simd.lane_memory import Place, Ramp, across, each_part, lane_numbers
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.arithmetic import Complex
+from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.text import YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import Strided, load_element, packed_strides, times
 from tanjit.core import elementwise as ew
@@ -234,6 +235,7 @@ class VectorBody:
 
     def _loop(self, s: Statement) -> list[Any]:
         w, loop, split = self.w, Loop.of(s), diverges(s, self.increments)
+        w.deserves(Effort.FULL)
         limit, counter = self.full(loop.limit), Variable(w, literal(0))
         iterations, *cells = map(self._cell, s.results, [literal(0), *map(self.full, loop.first)])
         going = LaneVariable(w, (self.mask or YES) if split else YES, self.width if split else 1)

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.elementary import circular, complexes, exponentials, logarithms, powers, statistical
 from tanjit.backends.llvm.elementary.notation import Formula, PartialResult, Traced
 from tanjit.backends.llvm.text import YES, V, Variable, Writer, bits, float_of, literal, suffix
@@ -70,8 +71,11 @@ def emit(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V | None = Non
         formula = None
     if width == 1 and not formula:
         return _ask(w, routine, xs)
-    w.pasted += bool(formula)
-    how = "alwaysinline" if formula and w.pasted <= _MOST_PASTED else "noinline"
+    how = "alwaysinline" if formula and len(w.pasted) < _MOST_PASTED else "noinline"
+    if how == "alwaysinline":
+        if xs[0] in w.pasted:  # as for a sine and a cosine
+            w.deserves(Effort.FULL)
+        w.pasted.append(xs[0])
     return _call(w, name, formula, routine, xs, w.splat(wanted if wanted and width > 1 else YES, width), how)
 
 
@@ -130,7 +134,7 @@ def _ask_each(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V) -> lis
     # In memory, since a call would spill the vectors each time.
     operands, results = [Variable(w, x) for x in xs], [Variable(w, xs[0]) for _ in range(routine.parts)]
     element, flags = xs[0].element, Variable(w, w.convert("zext", wanted, "i8"))
-    with w.counting(literal(0), literal(wanted.width)) as k:
+    with w.counting(literal(0), literal(wanted.width), is_hot=False) as k:
         at = w.mul(k, bits(element) // 8)
         with w.when(w.compare("ne", w.load(w.offset(flags.slot, k), "i8"), 0)):
             for result, y in zip(results, _ask(w, routine, [w.load(w.offset(x.slot, at), element) for x in operands])):
