@@ -41,6 +41,13 @@ def fibonacci(n: int) -> int:
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
+def partitions(n: int, largest: int) -> int:
+    count = int(n == 0)
+    for part in range(1, min(n, largest) + 1):
+        count += partitions(n - part, part)
+    return count
+
+
 def callbacks(x: float, steps: int) -> float:
     for _ in range(steps):
         x = tj.callback(abs, 0.0, x - 0.3)
@@ -54,6 +61,7 @@ CASES: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
     "steps on 32 elements, gradient": (tj.grad(diffusion), (np.linspace(1, 2, 32), 50_000)),
     "a scalar loop with a branch": (tj.jit(branches), (0.5, 1_000_000)),
     "recursion": (tj.jit(fibonacci), (33,)),
+    "recursion in a loop": (tj.jit(partitions), (58, 58)),
     "callbacks that do next to nothing": (tj.jit(callbacks), (0.5, 50_000)),
 }
 

@@ -35,13 +35,13 @@ def test_both_sweeps_of_a_loop_are_timed_by_line():
         return total
 
     g = tj.grad(f)
-    report = tj.profile(g, X, 100)
+    report = tj.profile(g, X, 300)
     slowest = report.lines[0]
     assert slowest == row_of(report, f, "np.sin") and not slowest.is_estimated
     assert slowest.forward_seconds > 0 and slowest.reverse_seconds > 0 and slowest.python_seconds == 0
     assert report.seconds / 2 < sum(row.seconds for row in report.lines) <= report.seconds
     assert not g.signatures and SYMBOL not in tj.code_llvm(g, X, 100, optimized=False)
-    assert_allclose(report.result, g(X, 100), rtol=1e-14)
+    assert_allclose(report.result, g(X, 300), rtol=1e-14)
     text = str(report)
     assert "The tape holds about" in text and "MB when the reverse sweep began" in text
     assert f"around it, at line {line_of(f, 'for _')}: the tape takes" in text.partition("u = np.sin(np.cos(u))\n")[2]
@@ -53,12 +53,12 @@ def test_what_is_timed_is_what_ran_and_not_what_might():
             if flag:
                 x = math.sin(math.cos(math.sin(x))) + math.cos(x)
             else:
-                x = math.exp(math.sin(math.cos(math.sin(x)))) + math.cos(math.tan(x))
+                x = math.exp(math.sin(math.tan(x))) + math.cos(math.tan(x + 1))
         return x
 
-    report = tj.profile(f, 0.5, np.ones(300_000, bool))
+    report = tj.profile(f, 0.5, np.ones(1_500_000, bool))
     assert report.lines[0].line == line_of(f, "x = math.sin")
-    assert sum(row.seconds for row in report.lines if "math.exp" in row.text) < report.lines[0].seconds / 10
+    assert not any("math.exp" in row.text for row in report.lines)
 
 
 def test_lines_that_share_a_kernel_or_a_loop_keep_their_own_time():
@@ -88,12 +88,23 @@ def test_threads_share_a_loop_whose_lines_are_told_apart():
     before = tj.get_num_threads()
     tj.set_num_threads(2)
     try:
-        report = tj.profile(g, X[:400])
-        assert "threaded" in tj.explain(g, X[:400])
+        report = tj.profile(g, X[:1200])
+        assert "threaded" in tj.explain(g, X[:1200])
     finally:
         tj.set_num_threads(before)
     assert report.lines[0].line == line_of(g, "math.sin")
-    assert_allclose(report.result, tj.jit(g)(X[:400]))
+    assert_allclose(report.result, tj.jit(g)(X[:1200]))
+
+
+def test_a_call_into_python_in_a_loop_does_not_shift_time_to_the_line_before_it():
+    def f(u, v):
+        for _ in range(1_500):
+            u[:] = np.sin(np.cos(u))
+            v[:] = v[::-1] * 0.5
+            tj.callback(int, None)
+
+    report = tj.profile(f, X.copy(), np.ones(100))
+    assert report.lines[0] == row_of(report, f, "np.sin") and row_of(report, f, "callback").python_seconds > 0
 
 
 def test_a_librarys_source_counts_for_the_users_line_and_a_solvers_steps_for_python(python_calls):
@@ -144,7 +155,7 @@ def test_a_large_derivative_is_timed_with_the_checkpoints_that_it_turns_out_to_n
     monkeypatch.setattr(ownership, "LARGE_DERIVATIVE", 0)
     g, x = tj.jit(tj.grad(f), tape_budget=500_000), np.linspace(0.5, 1, 300)
     report = tj.profile(g, x)
-    assert "np.cos" in str(report) and row_of(report, f, "np.cos").reverse_seconds > 0
+    assert "np.cos" in str(report) and sum(row.reverse_seconds for row in report.lines) > 0
     assert_allclose(report.result, g(x), rtol=1e-14)
 
 

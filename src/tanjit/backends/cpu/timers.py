@@ -4,10 +4,10 @@
       gemm ...          =>        current = 1;  gemm ...
       for j in 0..m: ...          current = 2;  for j in 0..m: ...
 
-A stretch is a run of statements that is timed as one, and it starts by storing its number. To charge is to add the time
-since the last charge to the current stretch. The program charges where reading the clock costs little: outside all
-loops, and around calls into Python. Those stretches are timed exactly. For the rest another thread charges some
-thousands of times a second, which samples them. So the stretches add up to the time that the program ran.
+A stretch is a run of statements that is timed as one, and it starts by storing its number. Where reading the clock
+costs little, outside all loops and around calls into Python, a stretch is also an account: the clock's time goes to it
+until the next one starts. Another thread samples the two numbers, and each account is divided as its samples are. So
+the stretches add up to the time that the program ran.
 
 A loop on SIMD lanes is one stretch, and so is a loop whose body is too short to hide a store. Of the threads that share
 a loop, only the caller's is followed.
@@ -22,6 +22,7 @@ import itertools
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,8 @@ from typing import Any
 import numpy as np
 
 from tanjit.analysis import sizes
+from tanjit.analysis.effects import nested
+from tanjit.analysis.graphs import grouped
 from tanjit.backends.cpu.engine import LOCK, engine
 from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.routines.hosted_loops import wait_of
@@ -42,19 +45,26 @@ from tanjit.core.target import PORTABLE
 from tanjit.errors import Reverse
 
 SYMBOL = "timers"
-_CURRENT, _HELD, _THREAD, _LAST, _STOP, _SAMPLES, _NANOSECONDS = 0, 1, 8, 9, 10, 11, 16
-"""Words of the state. Only the first two are written often, so they have a cache line to themselves."""
-_PERIOD = 250
-"""Microseconds between samples."""
+_CURRENT, _HELD, _THREAD, _ACCOUNT, _LAST, _STOP, _NANOSECONDS = range(7)
+"""Words of the state. The last has one for each stretch."""
+_PERIOD, _BATCH = 1000, 4096
+"""The microseconds between samples, and how many the sampler takes before it hands them over."""
+_FEWEST_SAMPLES = 8
+"""With fewer, an account stays whole."""
 _LEAST_WORK = 32
 """In additions. Beside this much, a store is free."""
-_STATE, _OWN = V("%state", "ptr"), V("%timers", "ptr")
+_STATE, _OWN, _UNREAD, _LOG = (V(name, "ptr") for name in ("%state", "%timers", "%timers.unread", "%log"))
+_NUMBER = V("%number", "i64")
 
 
 @dataclass(frozen=True)
 class Stretch:
     statements: list[Statement]
-    is_exact: bool
+    is_account: bool
+    is_python: bool = False
+    """It is one statement, and this is the time that Python takes for it. Any other stretch has none of that."""
+    is_test: bool = False
+    """It is one `if`, without its arms."""
 
 
 @dataclass
@@ -81,17 +91,17 @@ class Timers:
         self.stretches = [Stretch([], True)]
         """The first is all that is outside the program."""
         self._starts: dict[Statement, int] = {}
-        self._returns: dict[Statement, int] = {}
-        """The stretch that goes on after a statement, where no other starts."""
-        self._parts: dict[int, slice] = {}
-        """The stretches inside each loop that has some."""
+        self._opens: dict[Statement, int] = {}
+        self._closes: dict[Statement, int] = {}
+        """The account that starts before a statement, and the one that starts after it."""
         self._turns: set[Statement] = set()
         """Those that begin a reverse sweep."""
         self._divide(program.main.body, once=True)
-        self._returns |= dict.fromkeys(program.main.body.statements[-1:], 0)
+        self._closes |= dict.fromkeys(program.main.body.statements[-1:], 0)
         recursive = recursive_functions(program)
         for function in entered:
-            others = (s for s in walk_with_callees([function.body]) if s.op is not ops.CALL)
+            # A recursion has to hide the stores in each of its calls.
+            others = (s for s in walk_with_callees([function.body]) if all(x.op is not ops.CALL for x in nested(s)))
             if any(map(_is_long, others if function in recursive else function.body.statements)):
                 self._divide(function.body, once=False)
         self._state = np.zeros(_NANOSECONDS + len(self.stretches), np.int64)
@@ -107,7 +117,12 @@ class Timers:
         for key, members in itertools.groupby(region.statements, lambda s: s if is_apart(s) else None):
             statements = list(members)
             self._starts[statements[0]] = number = len(self.stretches)
-            self.stretches.append(Stretch(statements, once or (key is not None and is_in_python(key))))
+            is_python = key is not None and is_in_python(key)
+            self.stretches.append(
+                Stretch(statements, once or is_python, is_python, key is not None and key.op is ops.IF)
+            )
+            if once and not is_python:
+                self._opens[statements[0]] = number
             if key is not None:
                 self._enter(key, number, once)
         for before, s in itertools.pairwise(x for x in region.statements if x.op is ops.LOOP):
@@ -118,59 +133,62 @@ class Timers:
         if s.op is ops.IF:
             for arm in s.regions:
                 self._divide(arm, once=once)
-            return
-        if s.op is ops.LOOP and not s.marks.vector and any(map(_is_long, s.body.statements)):
-            self._divide(s.body, once=False)
+        elif s.op is ops.LOOP and not s.marks.vector and any(map(_is_long, inside := s.body.statements)):
             if is_in_python(s):  # the solver runs between the iterations
-                self._returns[s.body.statements[-1]] = number
-            else:
-                self._parts[number] = slice(number + 1, len(self.stretches))
-        if self.stretches[number].is_exact:  # what no sample has seen of it is its own, and not its last part's
-            self._returns[s] = number
+                self._opens[inside[0]], self._closes[inside[-1]] = len(self.stretches), number
+                self.stretches.append(Stretch(inside, True))
+            self._divide(s.body, once=False)
 
     @contextlib.contextmanager
     def around(self, e: FunctionEmitter, s: Statement) -> Iterator[None]:
         """The statement is emitted inside this."""
-        w = e.w
-        if s in self._starts:
-            if self.stretches[self._starts[s]].is_exact:
-                _charge(w, w.module.external(SYMBOL))
-            _switch(e, self._starts[s])
+        w, number, interrupted = e.w, self._starts.get(s), None
+        if s in self._opens:
+            _open(w, e.hole(literal(self._opens[s])))
+        if number and self.stretches[number].is_python:
+            interrupted = _open(w, e.hole(literal(number)))
+        elif number:
+            w.do(f"store volatile {e.hole(literal(number))}, {_own_state(w)}, align 8{tag(w, SYMBOL)}")
         if s in self._turns:
             held, live = w.load(_own_state(w), "i64", 8 * _HELD), w.load(CONTEXT, "i64", LIVE_BYTES)
             w.store(_OWN, w.intrinsic("smax", held, live), 8 * _HELD)
         yield
-        if s in self._starts and self.stretches[self._starts[s]].is_exact and s.op is not ops.IF:
-            _switch(e, self._starts[s])
-        if s in self._returns:
-            _charge(w, w.module.external(SYMBOL))
-            _switch(e, self._returns[s])
+        if interrupted:
+            _open(w, interrupted)
+        if s in self._closes:
+            _open(w, e.hole(literal(self._closes[s])))
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Reading]:
         """Call the program once inside this, on this thread. The reading is filled in afterwards."""
-        state, reading = self._state, Reading()
+        state, reading, samples = self._state, Reading(), Counter[tuple[int, int]]()
         state[:] = 0
         state[_THREAD] = np.uint64(threading.get_ident()).astype(np.int64)
-        sample = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_sampler()["entry"])
-        sampler = threading.Thread(target=sample, args=(self.address(),), daemon=True)
+        sample = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(_sampler()["entry"])
+        log = np.full((_BATCH, 2), -1, np.int64)
+
+        def take_samples() -> None:
+            while not state[_STOP]:
+                samples.update(map(tuple, log[: sample(self.address(), log.ctypes.data)].tolist()))
+
+        (sampler := threading.Thread(target=take_samples, daemon=True)).start()
         try:
-            sampler.start()
-            while not state[_SAMPLES]:  # until it needs the GIL no more
+            while log[0, 0] < 0:  # until it needs the GIL no more
                 time.sleep(_PERIOD * 1e-6)
-            before, system, start = int(state[_SAMPLES]), os.times().system, time.perf_counter()
+            system, start = os.times().system, time.perf_counter()
             yield reading
-            reading.whole, reading.samples = time.perf_counter() - start, int(state[_SAMPLES]) - before
-            reading.system_seconds = os.times().system - system
+            reading.whole, reading.system_seconds = time.perf_counter() - start, os.times().system - system
         finally:
             state[_STOP] = 1
             sampler.join()
-        seconds = state[_NANOSECONDS:] * 1e-9
-        for number, parts in self._parts.items():  # where samples show how a loop's time divides, all of it does so
-            if (sampled := seconds[parts].sum()) > 2 * seconds[number]:
-                seconds[parts] *= 1 + seconds[number] / sampled
-                seconds[number] = 0
-        reading.seconds, reading.held_bytes = [0.0, *seconds[1:].tolist()], int(state[_HELD])
+        reading.held_bytes, reading.seconds = int(state[_HELD]), [0.0] * len(self.stretches)
+        accounts = grouped((account, (current, count)) for (account, current), count in samples.items())
+        for account, stretch in list(enumerate(self.stretches))[1:]:
+            seen = [] if stretch.is_python else [x for x in accounts.get(account, ()) if x[0]]
+            total = sum(count for _, count in seen)
+            reading.samples += total
+            for number, count in seen if total >= _FEWEST_SAMPLES else [(account, total := 1)]:
+                reading.seconds[number] += 1e-9 * int(state[_NANOSECONDS + account]) * count / total
 
 
 def _is_long(s: Statement) -> bool:
@@ -187,49 +205,53 @@ def _is_long(s: Statement) -> bool:
 
 def _own_state(w: Writer) -> V:
     """The state, for the thread that is followed. Any other gets room that nothing reads."""
-    choice = f"  {_OWN.text} = call ptr @timers.own({w.module.external(SYMBOL)}, ptr %timers.unread)"
+    choice = f"  {_OWN.text} = call ptr @timers.own({w.module.external(SYMBOL)}, {_UNREAD})"
     if choice not in w.allocas:
-        w.module.helper("timers.own", "ptr", [_STATE, V("%unread", "ptr")], _define_own)
-        w.allocas += ["  %timers.unread = alloca [2 x i64], align 16", choice]
+        w.module.helper("timers.own", "ptr", [_STATE, _UNREAD], _define_own)
+        w.allocas += [f"  {_UNREAD.text} = alloca [2 x i64], align 16", choice]
     return _OWN
 
 
 def _define_own(w: Writer) -> None:
     is_followed = w.compare("eq", w.call("pthread_self", "i64"), w.load(_STATE, "i64", 8 * _THREAD))
-    w.do(f"ret {w.select(is_followed, _STATE, V('%unread', 'ptr'))}")
+    w.do(f"ret {w.select(is_followed, _STATE, _UNREAD)}")
 
 
-def _switch(e: FunctionEmitter, number: int) -> None:
-    e.w.do(f"store volatile {e.hole(literal(number))}, {_own_state(e.w)}, align 8{tag(e.w, SYMBOL)}")
+def _open(w: Writer, account: V) -> V:
+    """Give the time so far to the open account, and open this one. The result is the one that was open."""
+    return w.call(
+        w.module.helper("timers.open", "i64", [_OWN, _NUMBER], _define_open, "noinline"), "i64", _own_state(w), account
+    )
 
 
-def _charge(w: Writer, state: V) -> None:
-    w.call(w.module.helper("timers.charge", "void", [_STATE], _define_charge, "noinline"), "void", state)
-
-
-def _define_charge(w: Writer) -> None:
-    """Two threads may charge at once. Each takes the time by which it moves `_LAST`, so none is counted twice."""
+def _define_open(w: Writer) -> None:
+    with w.when(w.compare("ne", _OWN, w.module.external(SYMBOL))):
+        w.leave("ret i64 0")
     w.call("clock_gettime", "i32", literal(time.CLOCK_MONOTONIC, "i32"), clock := w.alloca("[2 x i64]"))
     now = w.add(w.mul(w.load(clock, "i64"), 10**9), w.load(clock, "i64", 8))
-    current = w.let(f"load volatile i64, {w.offset(_STATE, 8 * _CURRENT)}, align 8", "i64")
-    last = w.let(f"atomicrmw max {w.offset(_STATE, 8 * _LAST)}, {now} seq_cst", "i64")
-    total = w.offset(_STATE, w.mul(w.add(current, _NANOSECONDS), 8))
-    w.let(f"atomicrmw add {total}, {w.intrinsic('smax', w.sub(now, last), 0)} seq_cst", "i64")
-    w.do("ret void")
+    account, last = (w.load(_OWN, "i64", 8 * word) for word in (_ACCOUNT, _LAST))
+    total = w.offset(_OWN, w.mul(w.add(account, _NANOSECONDS), 8))
+    w.store(total, w.add(w.load(total, "i64"), w.sub(now, last)))
+    w.store(_OWN, now, 8 * _LAST)
+    w.store(_OWN, _NUMBER, 8 * _ACCOUNT)
+    w.do(f"ret {account}")
 
 
 @functools.cache
 def _sampler() -> Any:
+    """Its entry takes the state and a log, writes there the account and the stretch at each sample, and counts them."""
     w = Module(PORTABLE).writer()
-    w.jump("sample")
-    w.place("sample")
-    w.call("usleep", "i32", literal(_PERIOD, "i32"))
-    _charge(w, _STATE)
-    w.let(f"atomicrmw add {w.offset(_STATE, 8 * _SAMPLES)}, i64 1 seq_cst", "i64")
-    stop = w.let(f"load volatile i64, {w.offset(_STATE, 8 * _STOP)}, align 8", "i64")
-    w.fork(w.compare("eq", stop, 0), "sample", "done")
-    w.place("done")
-    w.do("ret void")
-    w.module.definitions["entry"] = w.define("void @entry", [_STATE])
+
+    def read(word: int) -> V:
+        return w.let(f"load volatile i64, {w.offset(_STATE, 8 * word)}, align 8", "i64")
+
+    with w.counting(literal(0), literal(_BATCH)) as k:
+        with w.when(w.compare("ne", read(_STOP), 0)):
+            w.leave(f"ret {k}")
+        for at, word in enumerate((_ACCOUNT, _CURRENT)):
+            w.store(w.offset(_LOG, w.mul(k, 16)), read(word), 8 * at)
+        w.call("usleep", "i32", literal(_PERIOD, "i32"))
+    w.do(f"ret {literal(_BATCH)}")
+    w.module.definitions["entry"] = w.define("i64 @entry", [_STATE, _LOG])
     with LOCK:
         return engine().load(engine().compile(str(w.module), cache=False), {})

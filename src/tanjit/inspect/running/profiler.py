@@ -16,8 +16,7 @@ from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.listings import call_of
 from tanjit.api.targets import Entry, Version
 from tanjit.backends.cpu.entry.translation import translate
-from tanjit.backends.cpu.timers import SYMBOL, Reading, Timers, is_in_python
-from tanjit.core import ops
+from tanjit.backends.cpu.timers import SYMBOL, Reading, Timers
 from tanjit.core.nodes import Program, Statement
 from tanjit.core.rewrite import Rewriter
 from tanjit.errors import Line, Position, Reverse
@@ -32,7 +31,7 @@ from tanjit.specialize.entry import Specialized
 
 _SLOW = 0.01
 """The share of a call from which a line is printed."""
-_MOST_FINDINGS, _FEW_SAMPLES = 4, 100
+_MOST_FINDINGS, _FEW_SAMPLES = 4, 50
 _FRESH_SHARE, _FRESH_SECONDS = 0.2, 0.025
 """The system's time from which it is mentioned. Its clock is coarse."""
 _HEADS = ("share", "forward", "reverse", "Python")
@@ -157,9 +156,9 @@ class Profile:
         self._run, self.result, account = run, result, _Account()
         with deep_recursion():
             for stretch, seconds in zip(run.timers.stretches, run.reading.seconds):
-                parts = list(shares(stretch.statements))
-                is_solver = any(s.op is ops.LOOP and is_in_python(s) for s in stretch.statements)
-                account.add(parts[:1] if is_solver else parts, seconds)
+                parts = shares(stretch.statements)
+                is_head = stretch.is_python or stretch.is_test
+                account.add([next(parts)] if is_head else [x for x in parts if x.part is not Part.PYTHON], seconds)
             self._shares = list(shares(run.program.main.body.statements))
         for position, seconds in run.earlier:
             account.add([Share(own_line(position), Part.PYTHON, 1.0)], seconds)
@@ -195,7 +194,7 @@ class Profile:
         if reading.system_seconds > max(_FRESH_SHARE * self.seconds, _FRESH_SECONDS):
             taken = duration(reading.system_seconds)
             yield f"The operating system took {taken} of CPU time, as it does for a first call's fresh memory."
-        if reading.samples < _FEW_SAMPLES and not all(x.is_exact for x in self._run.timers.stretches):
+        if reading.samples < _FEW_SAMPLES and not all(x.is_account for x in self._run.timers.stretches):
             yield f"The split inside loops rests on {counted(reading.samples, 'sample')}: a longer call has more."
 
     def _table(self) -> Iterator[tuple[list[str], str, list[Finding]]]:
