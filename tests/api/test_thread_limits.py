@@ -88,6 +88,12 @@ def test_the_least_quota_of_the_groups_that_the_process_is_in(tmp_path, files, e
     assert int(output_of(tmp_path, with_files(files, tmp_path / "a root"))) == expected
 
 
+def test_the_memory_is_the_least_that_a_group_allows(tmp_path):
+    files = V2 | {"v2/pod/job/memory.max": "max\n", "v2/pod/memory.max": "1600000000\n"}
+    asked = "from tanjit.backends.cpu.runtime import resources; print(resources.tape_ceiling())"
+    assert output_of(tmp_path, with_files(files, tmp_path / "a root") + asked).split()[-1] == "200000000"
+
+
 def test_joblibs_workers_share_the_cores(tmp_path):
     source = """
         import joblib, tanjit

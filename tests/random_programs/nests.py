@@ -69,10 +69,18 @@ class _Nests(Dice):
             [f"b += 0.01 * {term}"],
             [f"if {test}:", f"    b -= 0.01 * {term}", "    count += 1"],
             [f"s = {term}", f"{target} = np.sin(s if s > 0.2713 else s * a)"],
+            [f"s = {term}", "for _ in range(k + 2):", f"    s = np.sin(s * a + {target})", "b += 0.01 * s"],
+            ["for _ in range(k + 2):", f"    if {test}:", f"        {target} = np.sin({target} * {term})"],
             [f"s = {term}", "while abs(s) > 0.2713:", "    s = 0.5 * np.sin(s)", f"{target} -= 0.01 * s"],
         )
 
     # Statements on arrays
+
+    def elimination(self) -> list[str]:
+        """Rank-one updates, whose pivot's row may or may not be written again."""
+        rows, columns = self.pick("i + 1, N", "i + 1, N", "i, N", "i", "N"), self.pick(":", "i:", "j:", ":i", "i + 1 :")
+        update = f"Q[j, {columns}] -= 0.1 * np.sin(Q[{self.pick('i, j', 'j, i')}]) * Q[i, {columns}]"
+        return ["for i in range(N):", f"    for j in range({rows}):", f"        {update}"]
 
     def sweep(self) -> list[str]:
         grid, other, line = self.pick(*"BCA"), self.pick(*"BCA"), self.pick(*"uv")
@@ -86,5 +94,6 @@ class _Nests(Dice):
             [f"p += 0.1 * ({grid} @ {line}) / N", f"{line} -= 0.1 * (np.cos(p) @ {grid}) / M"],
             [f"E = np.exp({grid} - {grid}.max(1, keepdims=True))", f"{other}[...] = E / E.sum(1, keepdims=True)"],
             [f"Q[:] = np.sin({grid}.T @ {other})"],
+            self.elimination(),
             ["Q[:] = np.minimum(Q, Q[:, k, None] + Q[k] + 0.0917)"],
         )

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose
 from oracle import assert_same, uniform
 
 import tanjit as tj
+from tanjit.api import compiled
 from tanjit.backends.cpu.engine import engine
+from tanjit.backends.cpu.runtime import resources
 from tanjit.specialize.fallback import ownership
 
 U = uniform(500)
@@ -53,9 +55,9 @@ def nested(u, rate):
     return total
 
 
-def peak_and_result(compiled, *args):
+def peak_and_result(f, *args):
     engine().peak_bytes.value = 0
-    result = compiled(*args)
+    result = f(*args)
     return engine().peak_bytes.value, result
 
 
@@ -87,6 +89,24 @@ def test_the_tape_of_a_long_simulation_is_bounded_by_default():
     above, below = (tj.jit(burgers)(u * (1 + h), 6000) for h in (step, -step))
     assert slope @ u == pytest.approx((above - below) / (2 * step), 1e-6)
     assert peak < 256e6
+
+
+def test_the_default_budget_follows_the_state_up_to_a_ceiling(monkeypatch):
+    def steps(u):
+        for _ in range(60):
+            u[:] = u + 0.01 * u * u
+        return np.sum(u)
+
+    def within(ceiling):
+        monkeypatch.setattr(resources, "tape_ceiling", lambda: ceiling)
+        return peak_and_result(tj.grad(steps), u)
+
+    monkeypatch.setattr(compiled, "LEAST_BUDGET", 1000)
+    u = 0.1 * uniform(25_000)
+    (whole, expected), (bounded, found) = within(10**9), within(20 * u.nbytes)
+    assert_allclose(found, expected, 1e-12)
+    assert whole > 60 * u.nbytes
+    assert bounded < 30 * u.nbytes
 
 
 def noisy(u, rng, seen):

@@ -302,3 +302,17 @@ def test_writing_to_a_strided_argument_that_was_made_contiguous_is_refused():
 
     with pytest.raises(tj.CompileError, match="not contiguous"):
         tj.grad(loss)(np.ones(20)[::2])
+
+
+@pytest.mark.parametrize(("first", "is_taped"), [(1, False), (0, True)])
+def test_a_row_that_is_never_written_again_is_not_saved(first, is_taped):
+    def eliminate(a):
+        a = a.copy()
+        for k in range(len(a)):
+            for i in range(k + first, len(a)):
+                a[i, i:] -= 0.1 * a[k, i] * a[k, i:]
+        return np.sum(a**2)
+
+    a = np.cos(np.arange(49.0)).reshape(7, 7)
+    assert ("core.push" in str(tj.code_typed(tj.grad(eliminate), a))) == is_taped
+    np.testing.assert_allclose(np.sum(tj.grad(eliminate)(a) * a), tj.jvp(eliminate, (a,), (a,))[1], 1e-12)

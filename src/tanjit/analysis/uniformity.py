@@ -12,7 +12,7 @@ from tanjit.core.nodes import Region, Statement, Value, walk_with_callees
 from tanjit.core.operands import Access
 
 Increments = dict[Value, int | None]
-"""For each value that differs between lanes, its constant growth if it has one. An array in it is each lane's own."""
+"""For each value that differs between lanes, its constant growth if it has one. Memory in it is each lane's own."""
 
 
 def influences(s: Statement) -> list[tuple[Value, Value]]:
@@ -29,7 +29,7 @@ def varying(body: Region, seeds: Iterable[Value], through: Iterable[tuple[Hashab
 
 
 def increments_of(body: Region) -> Increments:
-    own = [s.result for s in body.walk() if s.op in (ops.ALLOC, ops.PACK)]
+    own = [s.result for s in body.walk() if s.op in (ops.ALLOC, ops.PACK, ops.LIST)]
     increments: Increments = {x: None for x in varying(body, [*body.parameters, *own]) if isinstance(x, Value)}
     increments[body.parameters[0]] = 1
     for s in body.walk():

@@ -7,12 +7,13 @@ from typing import Any
 
 from tanjit import environment
 
-_DEFAULT = 256_000_000
+LEAST_BUDGET = 256_000_000
+"""Where none is set, a budget is this, or more for a loop whose state is large."""
 
 
-def default_tape_budget() -> int:
+def default_tape_budget() -> int | None:
     expected = "a positive number of bytes, such as 2e9"
-    return environment.parsed("TANJIT_TAPE_BUDGET", lambda text: checked_budget(float(text)), expected) or _DEFAULT
+    return environment.parsed("TANJIT_TAPE_BUDGET", lambda text: checked_budget(float(text)), expected)
 
 
 def checked_budget(size: Any) -> int:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tanjit import environment, hooks, progress
-from tanjit.api.budget import default_tape_budget
+from tanjit.api.budget import LEAST_BUDGET, default_tape_budget
 from tanjit.api.compiler_stack import with_large_stack
 from tanjit.api.reruns import linked
 from tanjit.api.targets import Entry, Version, backend
@@ -62,7 +62,7 @@ class Options:
     cache: bool = True
     in_shardings: Any = None
     out_shardings: Any = None
-    tape_budget: int = field(default_factory=default_tape_budget)
+    tape_budget: int | None = field(default_factory=default_tape_budget)
     strict: bool = False
 
 
@@ -271,7 +271,8 @@ class Compiled(Staged):
                 )
             changed = changed_constants(result.interface, self._constants)
             if changed <= self._volatile:
-                result.program.tape_budget = self._options.tape_budget if target.checkpoints else None
+                result.program.tape_budget = (self._options.tape_budget or LEAST_BUDGET) if target.checkpoints else None
+                result.program.budget_follows_state = self._options.tape_budget is None
                 result.program.fastmath = self._options.fastmath
                 return result
             self._volatile |= changed  # a captured number that has changed once is likely to change again

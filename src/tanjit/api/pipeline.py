@@ -38,6 +38,7 @@ from tanjit.transforms.autodiff.probes import answer_probes, has_probes
 from tanjit.transforms.autodiff.seams import smooth_seams
 from tanjit.transforms.batching import batch_loops, has_batches
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
+from tanjit.transforms.checkpoints.private_tapes import privatize_tapes
 from tanjit.transforms.squares import smooth_squares
 
 Pass = Callable[[Program], Program]
@@ -54,6 +55,7 @@ _PREPARE: tuple[Pass, ...] = (
 )
 _SMOOTH: tuple[Pass, ...] = (drop_clamps, smooth_squares, smooth_seams)
 _FUSION: tuple[Pass, ...] = (
+    privatize_tapes,
     index_short_tapes,
     checkpoint_loops,
     remove_dead_stores,

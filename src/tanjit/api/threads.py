@@ -7,7 +7,7 @@ import operator
 import sys
 
 from tanjit import environment
-from tanjit.backends.cpu.runtime import cores, thread_count
+from tanjit.backends.cpu.runtime import resources, thread_count
 from tanjit.core import blas_symbols
 
 _OF_BLAS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS")
@@ -34,7 +34,7 @@ def _follow_earlier_limit() -> None:
     """A limit that was set before we were imported does not know of us, and won't say when it ends. BLAS shows both."""
     import threadpoolctl
 
-    unlimited = min([cores.allowed(), *cores.asked_for(*_OF_BLAS)])
+    unlimited = min([resources.allowed_cores(), *resources.asked_for(*_OF_BLAS)])
     for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").info():
         if blas["num_threads"] < unlimited and blas.get("threading_layer") not in ("disabled", "sequential"):
             thread_count.ceiling.value = blas_symbols.thread_counter()
@@ -53,7 +53,7 @@ def _register() -> None:
 
         def set_num_threads(self, num_threads: int) -> None:
             if _obeys_limits():
-                thread_count.change(operator.index(num_threads) if num_threads > 0 else cores.available())
+                thread_count.change(operator.index(num_threads) if num_threads > 0 else resources.cores())
 
         def get_version(self) -> str:
             return str(sys.modules["tanjit"].__version__)

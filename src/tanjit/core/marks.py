@@ -17,6 +17,8 @@ class Marks:
     """The two loops that have the same number are a forward loop and its reverse, iteration for iteration."""
     checkpoint: bool = False
     """Whatever the budget, it keeps a snapshot and no tape."""
+    replays: bool = False
+    """Until the checkpoints are placed: it is a reverse loop, each of whose iterations has a tape of its own."""
     batch: str | None = None
     """Until it is batched: its iterations are the "batch" of `vmap`, or the "directions" of a Jacobian."""
     held: bool = False

@@ -272,6 +272,8 @@ class Program:
     target: Target = PORTABLE
     tape_budget: int | None = None
     """The bytes of tape past which a loop keeps snapshots instead."""
+    budget_follows_state: bool = False
+    """A loop whose state is large may take more."""
     debug_nans: bool = False
     """Derivatives are to be tested for NaN, as its values already are."""
     fastmath: bool = False

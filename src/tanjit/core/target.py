@@ -24,6 +24,8 @@ class Thresholds:
     """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""
     zeroed_bytes: int = 2**16
     indexed_tape_iterations: int = 8
+    private_tape_iterations: int = 8
+    private_tape_work: int = 20_000
     tapeless_iterations: int = 8
     inlined_places: int = 8
     inlined_total: int = 300
@@ -76,6 +78,8 @@ class Target:
     has_fma: bool = False
     cache_bytes: int = 400_000
     """An array of this size is taken to stay in the cache from one loop to the next."""
+    tape_ceiling: int = 0
+    """The most bytes that a budget may grow to when it follows the state."""
     thresholds: Thresholds = Thresholds()
 
 

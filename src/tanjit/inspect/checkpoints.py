@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tanjit.analysis import sizes
 from tanjit.core.nodes import Program
+from tanjit.core.operands import Loop
+from tanjit.core.types import Ref
 from tanjit.errors import Position
 from tanjit.inspect.findings import Finding, size
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Unrepeatable
+from tanjit.transforms.checkpoints.private_tapes import private_tapes
+from tanjit.transforms.checkpoints.replay import STATES_PER_BUDGET
 
 
 @dataclass(frozen=True)
@@ -18,12 +23,17 @@ class TapedLoop:
     """It stands for a call of `checkpoint(f)`."""
     obstacle: str
     """Why it can't be run again, if it can't."""
+    is_private: bool = False
+    """Each of its iterations has a tape of its own."""
 
     def is_held(self, tape: float | None) -> bool:
         """Whether a tape of these bytes is known to give way to snapshots."""
-        return not self.obstacle and (self.is_asked_for or (tape or 0) > self.budget)
+        return not self.obstacle and (self.is_asked_for or self.is_private or (tape or 0) > self.budget)
 
     def finding(self, tape: float | None) -> Finding | None:
+        if self.is_private:
+            text = "its iterations are independent, so the reverse part runs each again with a tape of its own"
+            return Finding(self.position, text)
         if not self.is_asked_for and tape is not None and tape <= self.budget:
             return None
         if self.obstacle:
@@ -41,12 +51,17 @@ def taped_loops(typed: Program) -> list[TapedLoop]:
     if typed.tape_budget is None:
         return []
     survey, found = LoopPairs(typed), []
+    private = [x.pair.token for x in private_tapes(typed)]
     for token, (loop, _) in survey.loops.items():
-        if tapes := survey.tapes(token):
+        if token in private:
+            found.append(TapedLoop(loop.position, typed.tape_budget, False, "", is_private=True))
+        elif (tapes := survey.tapes(token)) and not any(survey.is_inside(token, x) for x in private):
             try:
-                survey.pair(token, tapes)
-                obstacle = ""
+                state, obstacle = survey.pair(token, tapes).state, ""
             except Unrepeatable as reason:
-                obstacle = str(reason)
-            found.append(TapedLoop(loop.position, typed.tape_budget, loop.marks.checkpoint, obstacle))
+                state, obstacle = [], str(reason)
+            carried = [x for x in Loop.of(loop).first if isinstance(x.type, Ref)]
+            ample = STATES_PER_BUDGET * sum(sizes.elements(x) * x.dtype.itemsize for x in (*carried, *state))
+            budget = max(typed.tape_budget, min(ample, typed.target.tape_ceiling) * typed.budget_follows_state)
+            found.append(TapedLoop(loop.position, budget, loop.marks.checkpoint, obstacle))
     return found

@@ -15,6 +15,7 @@ from tanjit.transforms.autodiff.probes import answer_probes
 from tanjit.transforms.autodiff.seams import smooth_seams
 from tanjit.transforms.batching import batch_loops
 from tanjit.transforms.checkpoints import checkpoint_loops, index_short_tapes
+from tanjit.transforms.checkpoints.private_tapes import privatize_tapes
 from tanjit.transforms.squares import smooth_squares
 
 X, SYMMETRIC = uniform(20), np.diag(np.arange(9.0)) + 0.1
@@ -273,6 +274,49 @@ def test_the_tape_of_independent_iterations_becomes_an_array():
 
 def test_the_tape_of_a_recurrence_stays_a_list():
     leaves(index_short_tapes, tj.grad(iterates), 0.5, 20)
+
+
+def halvings(x):
+    total = 0.0
+    for y in x:
+        while y > 0.1:
+            y = np.sin(y) / 2
+        total += y
+    return total
+
+
+def test_independent_iterations_get_tapes_of_their_own():
+    rewrites(
+        privatize_tapes,
+        tj.grad(halvings),
+        np.ones(1000),
+        small=(X,),
+        only=("loop", "push", "pop"),
+        before="""
+            loop
+              loop
+                push
+              push
+            loop
+              pop
+              loop
+                pop
+        """,
+        after="""
+            loop
+              loop
+              loop
+                push
+              push
+              pop
+              loop
+                pop
+        """,
+    )
+
+
+def test_a_recurrence_keeps_its_one_tape():
+    leaves(privatize_tapes, tj.grad(iterates), 0.5, 20_000, small=(0.5, 20))
 
 
 def test_a_loop_past_its_budget_is_run_again():

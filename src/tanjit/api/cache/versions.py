@@ -23,6 +23,7 @@ from tanjit.api.targets import Version
 from tanjit.backends import disk
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.entry.linking import Linkage, only_test
+from tanjit.backends.cpu.runtime import resources
 from tanjit.core import blas_symbols
 from tanjit.core.boundary.interface import Argument, Question, changed_constants
 from tanjit.core.boundary.notices import Notice
@@ -133,7 +134,7 @@ def _key(call: Call, fingerprint: Fingerprint) -> str | None:
 
 def _process() -> tuple[object, ...]:
     """What the compiler's work depends on, outside the program."""
-    builds = engine().identity, sys.version, np.__version__, blas_symbols.identity()
+    builds = engine().identity, sys.version, np.__version__, blas_symbols.identity(), resources.tape_ceiling()
     # The compiler formats constants and promotes types by calling Python and NumPy, which these settings steer.
     formats = np.get_printoptions()["legacy"], sys.get_int_max_str_digits(), locale.setlocale(locale.LC_NUMERIC)
     promotion = getattr(np, "_get_promotion_state", str)()  # NumPy 2.0 and 2.1 have a switch

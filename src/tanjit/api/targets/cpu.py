@@ -12,7 +12,7 @@ from tanjit.api.cache.versions import VersionCache
 from tanjit.api.compiled import Call, deep_recursion, optimized, rare_collections
 from tanjit.api.targets import Version
 from tanjit.backends.cpu.engine import engine
-from tanjit.backends.cpu.runtime import thread_count
+from tanjit.backends.cpu.runtime import resources, thread_count
 from tanjit.core.boundary import notices
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def target() -> Target:
         whole_lapack=True,
         vector_bytes=processor.vector_bytes(),
         has_fma=processor.has_fma(),
+        tape_ceiling=resources.tape_ceiling(),
     )
 
 

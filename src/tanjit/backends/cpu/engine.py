@@ -16,7 +16,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from tanjit.backends import disk
-from tanjit.backends.cpu.runtime import thread_count
+from tanjit.backends.cpu.runtime import resources, thread_count
 from tanjit.backends.llvm.effort import Effort
 from tanjit.errors import CompileError
 
@@ -32,7 +32,9 @@ _LONGEST_FOR_O2 = 20_000
 """Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
 _EXPORTS = (
     "tj_peak_bytes",
+    "tj_tape_ceiling",
     "tj_huge_page_advice",
+    "tj_offer_advice",
     "tj_main_thread",
     "tj_reset_threads",
     "tj_reset_interrupts",
@@ -70,6 +72,8 @@ class Engine:
         ctypes.CFUNCTYPE(None, ctypes.c_int)(self.runtime["tj_start_stacks"])(private)
         ctypes.c_uint64.from_address(self.runtime["tj_main_thread"]).value = threading.main_thread().ident or 0
         ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
+        ctypes.c_int32.from_address(self.runtime["tj_offer_advice"]).value = getattr(mmap, "MADV_FREE", 0)
+        ctypes.c_int64.from_address(self.runtime["tj_tape_ceiling"]).value = resources.tape_ceiling()
         self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
 
     def _compile_runtime(self) -> bytes:

@@ -25,7 +25,7 @@ from tanjit.core.nodes import Program, Region, Statement, Value, uses
 from tanjit.core.operands import Access, Loop
 from tanjit.core.routines import Python
 from tanjit.core.routines.fourier import Fourier
-from tanjit.core.types import List
+from tanjit.core.types import List, Scalar
 from tanjit.errors import Rare
 from tanjit.opt.scalar.scalarize import is_small
 
@@ -102,6 +102,7 @@ def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacl
     for s in loop.body.walk():
         private = s.op in (ops.ALLOC, ops.PACK) and is_small(s.result) and dependences.aliases[s.result].is_local
         private &= "zeroed" not in s.attributes
+        private |= _is_on_own_stack(s, loop.body)
         plain = isinstance(s.op, ew.Elementwise) or s.op in (*ops.ACCESSES, ops.CHECK)
         if not (private or plain or (s.regions and not any(x.is_memory for x in s.results))):
             yield Obstacle("", s)
@@ -111,6 +112,15 @@ def against_lanes(loop: Statement, dependences: Dependences) -> Iterator[Obstacl
         written |= any(x.op in ops.STORES and not dependences.is_private(Access.of(x).ref, loop.body) for x in inside)
         if written and (check := next((x for x in inside if raises_itself(x)), None)):
             yield Obstacle("it may raise after it has written", check)
+
+
+def _is_on_own_stack(s: Statement, body: Region) -> bool:
+    """Whether it makes a list of numbers, or pushes on or pops one that the iteration has made."""
+    if s.op not in (ops.LIST, ops.PUSH, ops.POP):
+        return False
+    items = s.result if s.op is ops.LIST else s.operands[0]
+    is_own = bool(items.made_by(ops.LIST)) and body.encloses(items.region)
+    return is_own and all(isinstance(x, Scalar) for x in items.fields)
 
 
 def _is_a_sparse_row(loop: Statement) -> bool:

@@ -60,7 +60,7 @@ class _Expand(Rewriter):
         if inner or inner is None:
             self.copy(s)
             return
-        activity, writes = Activity.of(s, self.aliases).prune(), Writes(s.body, self.aliases)
+        activity, writes = Activity.of(s, self.aliases).prune(), Writes(s.body, self.aliases, self.program.facts)
         self._refuse_overlaps(s)
         _refuse_reshaped_writes(s, self.aliases)
         activity.wide = long_sums(self.program, activity, forward=s["pushed"] is not None)

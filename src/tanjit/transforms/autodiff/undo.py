@@ -7,6 +7,7 @@ all the terms of a stencil and, unlike undoing, is not copied back.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -14,17 +15,21 @@ from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.antidependence import may_overwrite
 from tanjit.analysis.effects import target_of, writes
 from tanjit.analysis.graphs import grouped
 from tanjit.analysis.memory import captured_memory, footprint
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Statement, Value, callees
 from tanjit.core.operands import Access, whole_ref
+from tanjit.core.symbolic.facts import Facts
 from tanjit.opt.scalar.scalarize import is_small
 from tanjit.transforms.autodiff.carried import open_classes
 
 _GUESS = 16
 """Stands for a trip count or an extent that is not known."""
+_MOST_PROOFS = 12
+"""With more writes than this after a read, each is taken to touch what it took."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ def _size(x: Value) -> int:
 class Writes:
     """The writes inside a differentiated region, and the reads that each may spoil."""
 
-    def __init__(self, body: Region, aliases: Aliases) -> None:
+    def __init__(self, body: Region, aliases: Aliases, facts: Facts) -> None:
+        self.facts, self.after = facts, functools.cache(self._after)
         self.body, self.aliases, self.open = body, aliases, open_classes(body, aliases)
         self.places: dict[Statement, int] = {}
         self.regions: dict[Statement, Region] = {}
@@ -63,11 +69,22 @@ class Writes:
             for group in {self.aliases[x] for x in writes(s)} if s.op is ops.CALL else ():
                 self.calls[group].append(s)
 
-    def after(self, read: Statement) -> list[Statement]:
-        """The writes to the memory of `read` that may run after it."""
+    def _after(self, read: Statement) -> list[Statement]:
+        """The writes that may run after `read`, and touch what it took."""
         root = root_of(Access.of(read).ref)
         home = root.region if self.aliases[root].is_local or self._is_closed(root) else None
-        return [write for write in self._spoilers(root) if not self._always_before(write, read, home)]
+        later = [write for write in self._spoilers(root) if not self._always_before(write, read, home)]
+        return later if len(later) > _MOST_PROOFS else [x for x in later if self._may_overwrite(x, read, home)]
+
+    def _may_overwrite(self, write: Statement, read: Statement, home: Region | None) -> bool:
+        region: Region | None = self.regions[read]
+        if write.op not in ops.STORES or not (self.body.encloses(region) and self.body.encloses(self.regions[write])):
+            return True
+        loops = []
+        while region is not None and region is not home and region is not self.body:
+            loops += [region] * (region.repeats and region.encloses(self.regions[write]))
+            region = region.parent
+        return may_overwrite(write, read, loops, self.places[write] > self.places[read], self.facts)
 
     def _is_closed(self, root: Value) -> bool:
         group = self.aliases[root]

@@ -13,7 +13,7 @@ from tanjit.core.operands import Loop
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
-from tanjit.transforms.checkpoints.tapes import countable, index_tapes
+from tanjit.transforms.checkpoints.tapes import countable, index_tapes, works_on_few
 from tanjit.transforms.checkpoints.watch import watch_memory
 
 
@@ -32,16 +32,11 @@ def index_short_tapes(program: Program) -> Program:
             if _may_outgrow(survey, token, budget):
                 break
             is_long = sizes.trip_count_of(forward) >= program.target.thresholds.indexed_tape_iterations
-            if is_long and dependences.only_sum(forward) and _works_on_few(forward):
+            if is_long and dependences.only_sum(forward) and works_on_few(forward):
                 best = depth
         return best
 
     return index_tapes(program, choose)
-
-
-def _works_on_few(loop: Statement) -> bool:
-    """Steps on whole grids have lanes and threads of their own, and each has a buffer that stays in the cache."""
-    return all(x.rank < 2 for s in loop.body.walk() for x in s.results if x.is_tensor)
 
 
 def checkpoint_loops(program: Program) -> Program:
@@ -50,7 +45,7 @@ def checkpoint_loops(program: Program) -> Program:
         program = _checkpoint(program, program.tape_budget)
     for s in program.walk():
         if s.op is ops.LOOP:
-            s.marks = replace(s.marks, pair=None, checkpoint=False)
+            s.marks = replace(s.marks, pair=None, checkpoint=False, replays=False)
     return program
 
 
@@ -76,7 +71,7 @@ def _checkpoint(program: Program, budget: int) -> Program:
         program = replace(rewriter.run(), fastmath=False) if pairs else program
         if pairs and pending:
             tapes = {
-                token: [*rewriter.all(tapes[token]), *(rewriter.handovers[pair] for pair in outer[token])]
+                token: [*rewriter.all(tapes[token]), *filter(None, map(rewriter.handover_list, outer[token]))]
                 for token in pending
             }
             survey = LoopPairs(program)
@@ -87,8 +82,8 @@ def _may_outgrow(survey: LoopPairs, token: int, budget: int) -> bool:
     if survey.loops[token][0].marks.checkpoint:
         return True
     size = TapeSize(survey, token, survey.tapes(token))
-    if size.now is None and not size.holds_arrays and any(survey.is_inside(token, other) for other in survey.loops):
-        return False  # a short iteration inside a time step: the outer loop's checkpoints serve for both
+    if size.now is None and not size.holds_arrays and survey.is_nested(token):
+        return False  # a short iteration inside a time step or a member: the outer loop's bound serves for both
     return Loop.of(survey.loops[token][0]).limit.form.high > 1 and not size.is_kept_within(budget)
 
 

@@ -54,6 +54,12 @@ class LoopPairs:
     def is_inside(self, inner: int, outer: int) -> bool:
         return inner != outer and self.loops[outer][0].body.encloses(self.loops[inner][0].body)
 
+    def is_nested(self, token: int) -> bool:
+        """Whether it is inside another forward loop, or in an iteration that has a tape of its own."""
+        body = self.loops[token][0].body
+        is_private = any(s.marks.replays and s.body.encloses(body) for s in self.owners.values())
+        return is_private or any(self.is_inside(token, other) for other in self.loops)
+
     def tapes(self, token: int) -> list[Value]:
         """The lists that only the forward loop pushes on, and only its reverse pops."""
         forward, reverse = self.loops[token]

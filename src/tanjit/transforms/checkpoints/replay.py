@@ -23,17 +23,20 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.marks import UNMARKED
-from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statement, Value, const
+from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import INT_MAX
-from tanjit.core.types import FLOAT, INT, List, Ref, Scalar, Type, c_order, copied, fits
+from tanjit.core.types import FLOAT, INT, List, Ref, Scalar, Type, c_order, copied
+from tanjit.transforms.checkpoints.handover import Handover
 from tanjit.transforms.checkpoints.pairs import Pair
 from tanjit.transforms.checkpoints.size import BUFFER_BYTES, made_by, record_bytes
 
 _NEVER = const(INT_MAX)
 _STATES_PER_SEGMENT, _LEAST_SEGMENT = 12, 1 << 20
 """A short segment's tape stays in the cache, but each costs a few copies of the state."""
+STATES_PER_BUDGET = 128
+"""With this, a hundred steps keep their tape, and some thousands are each run again only once."""
 
 
 class _Cell:
@@ -81,10 +84,11 @@ class Checkpointer(Rewriter):
         self.aliases, self.budget = aliases, budget
         self.loops = {pair.forward: _Loops(self, pair) for pair in pairs}
         self.loops |= {loops.pair.reverse: loops for loops in self.loops.values()}
-        self.handovers: dict[Pair, Value] = {}
-        """For loops in different regions, the list on which each run of the forward one leaves its ledger."""
         self.prologues: dict[Region, Callable[[], None]] = {}
         self.handlers: dict[Statement, Callable[[Statement], object]] = {}
+
+    def handover_list(self, pair: Pair) -> Value | None:
+        return self.loops[pair.forward].handover.items
 
     def block(self, region: Region) -> tuple[Value, ...]:
         if prologue := self.prologues.pop(region, None):
@@ -105,12 +109,7 @@ class _Loops:
         self.carried = self.loop.parameters
         self.shadows = [k for k, x in enumerate(self.carried) if self._is_shadow(x)]
         self.logged = {s: kept for s in self.body.walk() if s in pair.skipped and (kept := self._to_log(s))}
-        self.home = pair.reverse.body.parent or self.body
-        self.unseen: list[Value] = []
-        """The free values that the reverse loop can't see, and can't work out."""
-        self.rebuilt: list[Statement] = []
-        for x in (*self.body.free_values(), *(x for x in pair.state if x not in self.carried)):
-            self._need(x)
+        self.handover = Handover(pair, (*self.body.free_values(), *(x for x in pair.state if x not in self.carried)))
 
     @property
     def b(self) -> Builder:
@@ -121,16 +120,6 @@ class _Loops:
 
     def _to_log(self, s: Statement) -> list[Value]:
         return list(s.results) if s.op is not ops.PUSH else list(filter(self._is_shadow, ListAccess.of(s).record))
-
-    def _need(self, x: Value) -> None:
-        if self.home.sees(x) or x in self.unseen or x.statement in self.rebuilt:
-            return
-        if x.statement and x.statement.op.effect is Effect.PURE and not any(y.is_tensor for y in x.statement.operands):
-            for operand in x.statement.operands:
-                self._need(operand)
-            self.rebuilt.append(x.statement)
-        else:
-            self.unseen.append(x)
 
     # The forward loop
 
@@ -150,11 +139,11 @@ class _Loops:
             sizes = (b.multiply(b.subtract(n, mark.get()), const(record_bytes(tape))) for tape, n, mark in tapes)
             return functools.reduce(b.add, sizes, used.get())
 
-        def begin_dropping(iteration: Value) -> None:
+        def begin_dropping(iteration: Value, budget: Value) -> None:
             size = self._most(taped(), ONE)
             head.set(iteration)
             due.set(iteration)
-            room.set(self._over(self._most(b.subtract(const(new.budget), size), const(new.budget // 4)), const(2)))
+            room.set(self._over(self._most(b.subtract(budget, size), self._over(budget, const(4))), const(2)))
             each, snapshot = self._over(size, iteration), self._snapshot_bytes()
             span.set(self._over(room.get(), each))
             slots.set(b.multiply(self._over(room.get(), b.multiply(snapshot, const(2))), const(2)))
@@ -187,11 +176,14 @@ class _Loops:
         def prologue() -> None:
             b.position, iteration = loop.position, new(self.loop.counter)
 
-            def watch() -> None:
-                size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), iteration, limit, const(new.budget)))
+            def is_over(budget: Value) -> Value:
+                size, done, total, budget = (b.cast(x, FLOAT) for x in (taped(), iteration, limit, budget))
                 done, total = (done, total) if counted else (const(1, FLOAT), const(2, FLOAT))
-                over = b.emit(ew.LESS, b.multiply(budget, done), b.multiply(size, total))
-                b.when(TRUE if loop.marks.checkpoint else over, lambda: begin_dropping(iteration))
+                return b.emit(ew.LESS, b.multiply(budget, done), b.multiply(size, total))
+
+            def watch() -> None:
+                budget = self._budget()
+                b.when(TRUE if loop.marks.checkpoint else is_over(budget), lambda: begin_dropping(iteration, budget))
 
             b.when(is_dropping(), drop_last_iteration, watch)
             b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
@@ -213,27 +205,14 @@ class _Loops:
         new.handlers |= dict.fromkeys((s for s in self.body.walk() if not s.regions), handle)
         new.copy(loop)
         b.when(is_dropping(), finish)
-        self._hand_over(_Ledger(head.get(), span.get(), slots.get(), snapshots, boundary, logs))
-
-    def _hand_over(self, ledger: _Ledger) -> None:
-        self.ledger = ledger
-        if self.home is not self.body.parent:
-            b, record = self.b, [*ledger.flat(), *self.new.all(self.unseen)]
-            with b.inside(self.new(self.pair.tapes[0]).region or b.root):
-                self.new.handovers[self.pair] = self._list([x.type for x in record])
-            b.perform(ops.PUSH, self.new.handovers[self.pair], *record)
+        ledger = _Ledger(head.get(), span.get(), slots.get(), snapshots, boundary, logs)
+        self.handover.leave(new, new.all(self.handover.unseen), ledger.flat())
 
     # The reverse loop
 
     def reverse(self) -> None:
         b, new, loop = self.b, self.new, self.pair.reverse
-        ledger, iterations = self.ledger, new(Loop.of(loop).limit)
-        if self.pair in new.handovers:
-            record, count = b.perform(ops.POP, new.handovers[self.pair]), len(ledger.flat())
-            ledger = _Ledger.of(record[:count])
-            new.bind(self.unseen, list(map(self._shaped, record[count:], self.unseen)))
-            for s in self.rebuilt:
-                new.copy(s)
+        ledger, iterations = _Ledger.of(self.handover.take(new)), new(Loop.of(loop).limit)
         taped_from = _Cell(b, iterations)
 
         def prologue() -> None:
@@ -251,7 +230,7 @@ class _Loops:
         count = b.emit(ops.LENGTH, snapshots)
         start, *record = b.perform(ops.GET, snapshots, b.subtract(count, ONE))
         cursors = [_Cell(b, record.pop(0)) for _ in ledger.logs]
-        first = [self._shaped(record.pop(0), x) for x in self.carried]
+        first = [self.handover.shaped(new, record.pop(0), x) for x in self.carried]
         taped_from = self._most(start, b.subtract(stop, ledger.span))
         b.when(b.emit(ew.EQUAL, taped_from, start), lambda: b.perform(ops.POP, snapshots))
         parts = self._most(b.add(b.subtract(ledger.slots, count), ONE), const(2))
@@ -318,7 +297,7 @@ class _Loops:
                 self._copy(new(x), earlier)
             b.perform(ops.SET, log, place, *new.all(self.logged[s]))
         else:
-            new.bind(s.results, list(map(self._shaped, record, s.results)))
+            new.bind(s.results, [self.handover.shaped(new, x, old) for x, old in zip(record, s.results)])
             new.bind(s.results, list(map(self._kept, s.results)))
 
     # Snapshots
@@ -333,6 +312,13 @@ class _Loops:
         return functools.reduce(
             self.b.add, [const(16 * (1 + len(self.carried))), *map(self._bytes, self.new.all(refs))]
         )
+
+    def _budget(self) -> Value:
+        b, least = self.b, const(self.new.budget)
+        if not self.new.program.budget_follows_state:
+            return least
+        ample = b.multiply(self._snapshot_bytes(), const(STATES_PER_BUDGET))
+        return self._most(least, b.emit(ew.MINIMUM, ample, const(b.target.tape_ceiling)))
 
     def _kept(self, x: Value) -> Value:
         """A value for a log, or from one. What an effect gave may be written afterwards."""
@@ -354,18 +340,6 @@ class _Loops:
         either = b.emit(ew.OR, b.emit(ew.EQUAL, x, x), b.emit(ew.EQUAL, y, y))
         differs = b.emit(ew.AND, b.emit(ew.NOT_EQUAL, x, y), either)
         b.when(b.reduce(differs, "maximum", range(target.rank)), lambda: self._copy(target, source))
-
-    def _shaped(self, x: Value, old: Value) -> Value:
-        """A ref from a list, with what was known of the extents of the value that it stands for."""
-        if not isinstance(x.type, Ref):
-            return x
-        b, new = self.b, self.new
-        extents = [
-            new.integer(n) if all(isinstance(a.source, int) or self.home.sees(a.source) for a in n.terms) else own
-            for n, own in zip(old.extents, b.shape(x))
-        ]
-        shaped = b.with_extents(x, extents)
-        return shaped if fits(shaped.type, x.type) else x
 
     # Shorthands
 

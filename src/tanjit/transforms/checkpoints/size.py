@@ -13,7 +13,7 @@ from collections.abc import Callable
 from tanjit.analysis.effects import is_fresh
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Region, Statement, Value
+from tanjit.core.nodes import Statement, Value
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.types import List, Ref, Scalar
@@ -37,8 +37,10 @@ def made_by(s: Statement) -> list[Value]:
 
 
 class TapeSize:
-    def __init__(self, survey: LoopPairs, token: int, tapes: list[Value]) -> None:
+    def __init__(self, survey: LoopPairs, token: int, tapes: list[Value], *, once: bool = False) -> None:
+        """With `once`, of one iteration."""
         self.loop, self.tapes, self.facts = survey.loops[token][0], tapes, survey.facts
+        self.statements = self.loop.body.statements if once else [self.loop]
         held = survey.held(tapes)
         self.kept = {x for s in self.loop.body.walk() for x in made_by(s) if survey.aliases[x] in held}
         self.holds_arrays = any(None in x.ref.shape or math.prod(n or 1 for n in x.ref.shape) > 64 for x in self.kept)
@@ -46,7 +48,7 @@ class TapeSize:
     @functools.cached_property
     def now(self) -> int | None:
         """A bound in bytes for the call that is being compiled, if its sizes give one."""
-        size = self._statement(self.loop, _Ranges(lambda example: example))
+        size = self._all(self.statements, _Ranges(lambda example: example))
         return int(size) if size < MAX_EXTENT else None
 
     def is_kept_within(self, budget: int) -> bool:
@@ -55,19 +57,19 @@ class TapeSize:
             return False
         for factor, floor in (*((4, 2**k) for k in range(40, 0, -1)), (2, 0), (1, 0)):
             ranges = _Ranges(functools.partial(_limit, factor, floor))
-            if self._statement(self.loop, ranges) <= budget:
+            if self._all(self.statements, ranges) <= budget:
                 return self.facts.prove(ranges.assumed, speculate=True)
         return False
 
-    def _region(self, region: Region, ranges: _Ranges) -> float:
-        return sum(self._statement(s, ranges) for s in region.statements)
+    def _all(self, statements: list[Statement], ranges: _Ranges) -> float:
+        return sum(self._statement(s, ranges) for s in statements)
 
     def _statement(self, s: Statement, ranges: _Ranges) -> float:
         if s.op is ops.LOOP:
-            iteration = self._region(s.body, ranges)
+            iteration = self._all(s.body.statements, ranges)
             return iteration and iteration * max(ranges.high(Loop.of(s).limit.form), 1)
         if s.op is ops.IF:
-            return max(self._region(arm, ranges) for arm in s.regions)
+            return max(self._all(arm.statements, ranges) for arm in s.regions)
         if s.op is ops.CALL:
             return math.inf if any(x in self.tapes for x in s.operands) else 0
         if s.op is ops.PUSH and (tape := ListAccess.of(s).items) in self.tapes:

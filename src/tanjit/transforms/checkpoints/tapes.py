@@ -56,6 +56,11 @@ def countable(path: Path) -> int:
     return len(path)
 
 
+def works_on_few(loop: Statement) -> bool:
+    """Steps on whole grids have lanes and threads of their own, and each has a buffer that stays in the cache."""
+    return all(x.rank < 2 for s in loop.body.walk() for x in s.results if x.is_tensor)
+
+
 def index_tapes(program: Program, choose: Choice = all_or_none) -> Program:
     every = (path for function in program.functions() for path in function.body.paths())
     users = grouped((x, path) for path in every for x in uses(path[-1]) if isinstance(x.type, List))

@@ -1,12 +1,15 @@
 ; Memory for compiled code: an arena of reference-counted buffers that is kept between calls,
-; since fresh pages cost more than the arithmetic on them.
+; since fresh pages cost more than the arithmetic on them. What is kept past `tj_cache_limit` is offered to the system,
+; which takes those pages only if it runs short, and then gives zeros in their place.
 ;
 ; A buffer's header:  0 count, 8 size class, 16 previous, 24 next, 32 the Python object that owns it,
 ;                     40 the block from the C library that it lies in, 48 whether it has been in the arena,
 ;                     56 a Python object that it keeps alive, 64 data.
+; In the arena:       0 the next of its class, 16 where in the context its bytes are counted.
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
 ;                     88 depth of calls, 96 to 112 see `draws.ll`, 120, 136 and 144 see `interrupts.ll`,
 ;                     128 where a failed check puts its details, 152 see `stacks.ll`,
+;                     160 offered bytes, 168 how many bytes past the limit it may keep,
 ;                     640 the contexts of the chunks of parallel loops, 1152 a free list for each size class.
 ; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
 
@@ -29,7 +32,9 @@ declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 @tj_zeros = global [1024 x i8] zeroinitializer, align 64
 @tj_peak_bytes = global i64 0
 @tj_cache_limit = global i64 536870912
+@tj_tape_ceiling = global i64 0
 @tj_huge_page_advice = global i32 0
+@tj_offer_advice = global i32 0
 @idle = internal global ptr null
 
 define internal i64 @class_size(i64 %class) alwaysinline {
@@ -55,11 +60,22 @@ define internal ptr @free_list(ptr %context, i64 %class) alwaysinline {
   ret ptr %list
 }
 
-define internal i1 @has_room(ptr %context, i64 %size) alwaysinline {
+define internal i64 @kept_bytes(ptr %context) alwaysinline {
   %place = getelementptr i8, ptr %context, i64 64
   %cached = load i64, ptr %place
-  %after = add i64 %cached, %size
-  %limit = load i64, ptr @tj_cache_limit
+  %offered.at = getelementptr i8, ptr %context, i64 160
+  %offered = load i64, ptr %offered.at
+  %kept = add i64 %cached, %offered
+  ret i64 %kept
+}
+
+define internal i1 @has_room(ptr %context, i64 %size) alwaysinline {
+  %kept = call i64 @kept_bytes(ptr %context)
+  %after = add i64 %kept, %size
+  %usual = load i64, ptr @tj_cache_limit
+  %more.at = getelementptr i8, ptr %context, i64 168
+  %more = load i64, ptr %more.at
+  %limit = add i64 %usual, %more
   %room = icmp sle i64 %after, %limit
   ret i1 %room
 }
@@ -82,6 +98,9 @@ take:
   ret ptr %waiting
 make:
   %new = call ptr @new_context()
+  %ceiling = load i64, ptr @tj_tape_ceiling
+  %more.at = getelementptr i8, ptr %new, i64 168
+  store i64 %ceiling, ptr %more.at
   ret ptr %new
 }
 
@@ -120,6 +139,7 @@ done:
 
 define void @tj_leave(ptr %context) nounwind {
   call void @clear_context(ptr %context)
+  call void @trim(ptr %context)
   %link = getelementptr i8, ptr %context, i64 80
   %rest = load ptr, ptr @idle
   store ptr %rest, ptr %link
@@ -150,6 +170,77 @@ emptied:
 done:
   %cached = getelementptr i8, ptr %context, i64 64
   store i64 0, ptr %cached
+  %offered = getelementptr i8, ptr %context, i64 160
+  store i64 0, ptr %offered
+  ret void
+}
+
+define internal i1 @is_over_limit(ptr %context) alwaysinline {
+  %place = getelementptr i8, ptr %context, i64 64
+  %cached = load i64, ptr %place
+  %limit = load i64, ptr @tj_cache_limit
+  %over = icmp sgt i64 %cached, %limit
+  ret i1 %over
+}
+
+define internal void @trim(ptr %context) alwaysinline {
+start:
+  %over = call i1 @is_over_limit(ptr %context)
+  br i1 %over, label %offer, label %done
+offer:
+  call void @offer_cache(ptr %context)
+  %still = call i1 @is_over_limit(ptr %context)
+  br i1 %still, label %drop, label %done
+drop:
+  call void @drop_cache(ptr %context)
+  br label %done
+done:
+  ret void
+}
+
+; Those of 1 MB and more, but for the 64 KB at each end, so that whole pages of any size lie between.
+define internal void @offer_cache(ptr %context) noinline {
+start:
+  %advice = load i32, ptr @tj_offer_advice
+  %unable = icmp eq i32 %advice, 0
+  br i1 %unable, label %done, label %lists
+lists:
+  %class = phi i64 [80, %start], [%following, %ended]
+  %size = call i64 @class_size(i64 %class)
+  %list = call ptr @free_list(ptr %context, i64 %class)
+  br label %test
+test:
+  %link = phi ptr [%list, %lists], [%buffer, %look], [%buffer, %offer], [%buffer, %count]
+  %buffer = load ptr, ptr %link
+  %empty = icmp eq ptr %buffer, null
+  br i1 %empty, label %ended, label %look
+look:
+  %counter.at = getelementptr i8, ptr %buffer, i64 16
+  %counter = load i64, ptr %counter.at
+  %offered = icmp eq i64 %counter, 160
+  br i1 %offered, label %test, label %offer
+offer:
+  %address = ptrtoint ptr %buffer to i64
+  %past = add i64 %address, 65599
+  %low = and i64 %past, -65536
+  %end = add i64 %address, %size
+  %high = and i64 %end, -65536
+  %bytes = sub i64 %high, %low
+  %pages = inttoptr i64 %low to ptr
+  %failure = call i32 @madvise(ptr %pages, i64 %bytes, i32 %advice)
+  %taken = icmp eq i32 %failure, 0
+  br i1 %taken, label %count, label %test
+count:
+  store i64 160, ptr %counter.at
+  %less = sub i64 0, %size
+  call void @add_to(ptr %context, i64 64, i64 %less)
+  call void @add_to(ptr %context, i64 160, i64 %size)
+  br label %test
+ended:
+  %following = add i64 %class, 1
+  %more = icmp slt i64 %following, 240
+  br i1 %more, label %lists, label %done
+done:
   ret void
 }
 
@@ -185,12 +276,20 @@ reuse:
   store ptr %rest, ptr %list
   %reused.at = getelementptr i8, ptr %cached, i64 48
   store i64 1, ptr %reused.at
+  %counter.at = getelementptr i8, ptr %cached, i64 16
+  %counter = load i64, ptr %counter.at
   %less = sub i64 0, %size
-  call void @add_to(ptr %context, i64 64, i64 %less)
+  call void @add_to(ptr %context, i64 %counter, i64 %less)
   br label %link
 fresh:
-  %room = call i1 @has_room(ptr %context, i64 %size)
-  br i1 %room, label %ask, label %evict
+  %held.at = getelementptr i8, ptr %context, i64 72
+  %held = load i64, ptr %held.at
+  %needed = add i64 %held, %size
+  %room = call i1 @has_room(ptr %context, i64 %needed)
+  %idle = call i64 @kept_bytes(ptr %context)
+  %little = icmp slt i64 %idle, 16777216
+  %stays = or i1 %room, %little
+  br i1 %stays, label %ask, label %evict
 evict:
   call void @drop_cache(ptr %context)
   br label %ask
@@ -286,6 +385,8 @@ keep:
   %rest = load ptr, ptr %list
   store ptr %rest, ptr %buffer
   store ptr %buffer, ptr %list
+  %counter.at = getelementptr i8, ptr %buffer, i64 16
+  store i64 64, ptr %counter.at
   call void @add_to(ptr %context, i64 64, i64 %size)
   ret void
 drop:
@@ -351,6 +452,7 @@ define internal void @capsule_died(ptr %capsule) {
   br i1 %none, label %drop, label %keep
 keep:
   call void @recycle(ptr %context, ptr %buffer)
+  call void @trim(ptr %context)
   ret void
 drop:
   call void @release(ptr %buffer)

@@ -6,7 +6,7 @@ import ctypes
 import functools
 
 from tanjit import environment
-from tanjit.backends.cpu.runtime import cores
+from tanjit.backends.cpu.runtime import resources
 
 ceiling = ctypes.c_void_p()
 """Null, or a C function that gives a further limit. Only a loop that is large enough to share calls it."""
@@ -14,7 +14,7 @@ ceiling = ctypes.c_void_p()
 
 @functools.cache
 def _count() -> ctypes.c_int64:
-    return ctypes.c_int64(_clamped(environment.whole_number("TANJIT_NUM_THREADS", least=1) or cores.available()))
+    return ctypes.c_int64(_clamped(environment.whole_number("TANJIT_NUM_THREADS", least=1) or resources.cores()))
 
 
 def _clamped(n: int) -> int:

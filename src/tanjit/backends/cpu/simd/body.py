@@ -18,6 +18,7 @@ from tanjit.analysis import sizes
 from tanjit.analysis.uniformity import Increments, diverges
 from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.runtime import interrupts
+from tanjit.backends.cpu.simd.lane_lists import LaneList
 from tanjit.backends.cpu.simd.lane_memory import Place, Ramp, across, each_part, lane_numbers
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.arithmetic import Complex
@@ -66,6 +67,7 @@ class VectorBody:
     mask: V | None
     totals: dict[Statement, tuple[LaneVariable, Variable]]
     """For each accumulation into one fixed element, the sum so far, and whether there is any."""
+    lists: dict[Value, LaneList]
     retreat: str
     """Where to go, before anything is written, if these iterations must be done in another way."""
     shortcuts: Shortcuts = field(default_factory=Shortcuts)
@@ -107,6 +109,12 @@ class VectorBody:
             elif s.op is ops.CHECK:
                 failing = self._within(self.w.invert(self(Check.of(s).condition)))
                 self.w.require(self.w.invert(self.w.any(failing)), self.retreat)
+            elif s.op is ops.LIST:
+                self.lists[s.result].clear()
+            elif s.op is ops.PUSH:
+                self.lists[s.operands[0]].push(s, list(map(self.full, s.operands[1:])), self.mask)
+            elif s.op is ops.POP:
+                self.held |= dict(zip(s.results, self.lists[s.operands[0]].pop(self.mask)))
             elif not s.results and self.put_off is not None:
                 self.put_off.append(s)
             elif not s.results:

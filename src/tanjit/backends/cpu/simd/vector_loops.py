@@ -14,6 +14,7 @@ from tanjit.analysis.graphs import grouped
 from tanjit.analysis.uniformity import Increments, increments_of, is_contiguous
 from tanjit.backends.cpu.functions import FunctionEmitter
 from tanjit.backends.cpu.simd.body import LaneVariable, Shortcuts, VectorBody
+from tanjit.backends.cpu.simd.lane_lists import LaneList
 from tanjit.backends.cpu.simd.lane_memory import across, lane_numbers
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.text import NO, V, Variable, Writer
@@ -37,7 +38,9 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     raises = any(s.op is ops.CHECK for s in inside)
     straight = not any(s.regions for s in body.statements)
     masked = not straight or (not raises and all(is_contiguous(s, increments) for s in accesses))
-    numbers = [x for x in increments if not x.is_index] + [access.ref for access in accesses.values()]
+    numbers = [x for x in increments if not x.is_index and not x.made_by(ops.LIST)] + [
+        access.ref for access in accesses.values()
+    ]
     width = min(w.module.target.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
     combiners = [(by, x.dtype) for by, x in zip(loop.marks.reductions or (), results)]
     loops = [Loop.of(s) for s in (loop, *inside) if s.op is ops.LOOP]
@@ -51,6 +54,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         for s, x in accesses.items()
         if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[x.ref].given)
     }
+    lists = {s.result: LaneList(e, s, body, increments, width) for s in inside if s.op is ops.LIST}
 
     outer, e.in_nest = e.in_nest, True
     counter, (head, edge, scalar, done) = Variable(w, start), map(w.name, ("head", "edge", "scalar", "done"))
@@ -63,7 +67,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         fast, rest, retreat = w.name("fast"), w.name("rest"), edge if masked else scalar
         w.fork(w.both(w.compare("sge", counter.get(), low), w.compare("sle", counter.get(), last)), fast, rest)
         w.place(fast)
-        VectorBody(e, increments, width, None, totals, retreat, shortcuts).run(body, k := counter.get(), carried)
+        VectorBody(e, increments, width, None, totals, lists, retreat, shortcuts).run(body, k := counter.get(), carried)
         counter.set(k := w.binary("add nsw", k, width))
         w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{as_it_is(w)}")
         w.place(rest)
@@ -72,7 +76,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     if masked:
         w.place(edge)
         mask = w.compare("slt", lane_numbers(width), w.sub(stop, k := counter.get()))
-        VectorBody(e, increments, width, mask, totals, scalar).run(body, k, carried)
+        VectorBody(e, increments, width, mask, totals, lists, scalar).run(body, k, carried)
         counter.set(w.binary("add nsw", k, width))
         w.jump(*((head, as_it_is(w)) if returns else (done,)))
     if raises or not masked:
@@ -84,6 +88,8 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         w.jump(head if returns else rest, as_it_is(w))
     w.place(done)
     e.in_nest = outer
+    for items in lists.values():
+        items.release()
     for s, (total, touched) in totals.items():
         with w.when(touched.get()):
             ref, indices = accesses[s].ref, accesses[s].indices
