@@ -254,4 +254,4 @@ def _sampler() -> Any:
     w.do(f"ret {literal(_BATCH)}")
     w.module.definitions["entry"] = w.define("i64 @entry", [_STATE, _LOG])
     with LOCK:
-        return engine().load(engine().compile(str(w.module), cache=False), {})
+        return engine().load([engine().compile(str(w.module), cache=False)], {})
