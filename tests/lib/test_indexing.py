@@ -119,3 +119,20 @@ def test_an_array_of_one_element_is_stored_where_numpy_takes_it(key, dtype):
         a[key] = x
 
     agree(store, (np.zeros(3, dtype), np.ones(1)), (np.zeros(3, dtype), np.ones(2)), raises=True)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda k, low, high: k % high,
+        lambda k, low, high: np.minimum(np.maximum(k, low), high - 1),
+    ],
+)
+def test_wrapped_and_clipped_indices_are_checked_only_in_calls_that_need_it(wrap):
+    def f(a, k, low, high):
+        return a[wrap(k, low, high)]
+
+    a, k = np.arange(7.0), np.arange(-20, 20)
+    assert "IndexError" not in str(tj.code_optimized(f, a, k, 0, 7))
+    ends = [(0, 7), (0, 8), (0, 0), (0, -3), (0, -9), (-7, 7), (-8, 7), (9, 12)]
+    agree(f, *((a, k, *pair) for pair in ends), (a[:0], k, 0, 0), raises=True)

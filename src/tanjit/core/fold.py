@@ -17,7 +17,7 @@ from tanjit.core import ops
 from tanjit.core.nodes import FALSE, TRUE, ZERO, Const, Op, Value, const, is_const
 from tanjit.core.ops import Axes, Window
 from tanjit.core.symbolic import ranges
-from tanjit.core.types import BOOL, Layout, Scalar, c_order
+from tanjit.core.types import BOOL, INT, Layout, Scalar, c_order
 
 if TYPE_CHECKING:
     from tanjit.core.builder import Builder
@@ -142,6 +142,8 @@ def _logical(absorbing: Value, b: Builder, x: Value, y: Value) -> Value | None:
 
 
 def _comparison(op: Op, b: Builder, x: Value, y: Value) -> Value | None:
+    if x.is_tensor and x.dtype == INT and y.is_index:
+        return _index_test(op, b, x, y)
     if not (x.is_index and y.is_index):
         return None
     for truth in (True, False):
@@ -151,6 +153,15 @@ def _comparison(op: Op, b: Builder, x: Value, y: Value) -> Value | None:
             if len(goals) > 1 and any(b.proves(-goal - 1) for goal in goals):
                 return const(not truth, BOOL)
     return None
+
+
+def _index_test(op: Op, b: Builder, x: Value, y: Value) -> Value | None:
+    """The two tests of an array of indices, which one that was wrapped or clipped doesn't need."""
+    if op is ew.WITHIN:
+        lower, upper = ranges.bounded(x, 1, ZERO.form), ranges.bounded(x, -1, y.form - 1)
+        return TRUE if lower is not None and upper is not None and b.proves(*lower, *upper, speculate=True) else None
+    lower = ranges.bounded(x, 1, ZERO.form) if op is ew.LESS and is_const(y, 0) else None
+    return FALSE if lower is not None and b.proves(*lower, speculate=True) else None
 
 
 def _extremum(sign: int, b: Builder, x: Value, y: Value) -> Value | None:
@@ -191,6 +202,12 @@ def _expand(b: Builder, x: Value, *extents: Value, axes: Axes) -> Value | None:
 
 @_rule(ops.REDUCE)
 def _reduce(b: Builder, x: Value, by: str, axes: tuple[int, ...]) -> Value | None:
+    if (
+        len(axes) == x.rank
+        and x.dtype.kind in "biu"
+        and is_const(_unexpanded(x), ew.identity_of(ew.TABLE[by], x.dtype))
+    ):
+        return _unexpanded(x)
     return None if axes else x
 
 

@@ -153,3 +153,17 @@ def test_threads_add_into_arrays_of_their_own():
     first, second = np.zeros(600)[::2], np.zeros(600)[::2]
     compiled(*args[:2], first), compiled(*args[:2], second)
     np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.int32, np.uint32, np.int8])
+def test_ints_divide_exactly_on_lanes_on_both_sides_of_what_a_double_holds(dtype):
+    def f(x, y):
+        return x // y, x % y, np.fmod(x, y), x // 7, x % 7, x % 8
+
+    info, calls = np.iinfo(dtype), []
+    for top in (2**20, 2**52 - 2, 2**53 - 2, 2**54, 2**64):
+        largest = min(top, info.max - 1)
+        near = [k + step for k in (1, 3, 7, largest // 7 * 7, largest // 3, largest) for step in (-1, 0, 1)]
+        numbers = np.array([*near, *(-k for k in near if info.min), info.min if top > info.max else 0], dtype)
+        calls.append(tuple(x.ravel() for x in np.meshgrid(numbers, numbers)))
+    agree(f, *calls)

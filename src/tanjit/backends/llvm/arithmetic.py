@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tanjit.backends.llvm import elementary, special
-from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal, suffix
+from tanjit.backends.llvm.text import V, Variable, Writer, bits, int_of, literal, suffix
 from tanjit.core import elementwise as ew
 from tanjit.core import special as sp
 from tanjit.core.nodes import Op
@@ -157,18 +157,37 @@ def _float_divmod(w: Writer, x: V, y: V, rest: V) -> tuple[V, V]:
     return w.select(_is_zero(w, y), plain, quotient), rest
 
 
+def _truncated_divmod(w: Writer, x: V, y: V, *, signed: bool, constant: int | None) -> tuple[V, V]:
+    """As in C, by a divisor that can't trap.
+
+    No SIMD unit divides ints. But the rounded quotient of two that doubles hold exactly has the right whole part.
+    """
+    prefix = "s" if signed else "u"
+    # For a constant LLVM shifts, or takes the upper half of a product, which SIMD units lack for 64 bits.
+    if x.width == 1 or (constant is not None and (x.element != "i64" or constant.bit_count() <= 1)):
+        return w.binary(f"{prefix}div", x, y), w.binary(f"{prefix}rem", x, y)
+    doubles = (w.convert(f"{prefix}itofp", z, "double") for z in (x, y))
+    quotient = Variable(w, w.convert(f"fpto{prefix}i", w.binary("div", *doubles), x.element))
+    if x.element == "i64":
+        spans = (w.add(z, 2**52) if signed else z for z in (x, y))
+        with w.when(w.any(w.compare("uge", w.either(*spans), 2**53)), likely=False):
+            quotient.set(w.binary(f"{prefix}div", x, y))
+    return quotient.get(), w.sub(x, w.mul(quotient.get(), y))
+
+
 def _signed_divmod(w: Writer, x: V, y: V) -> tuple[V, V, V]:
     """The floored quotient, its remainder, and C's remainder. Dividing by 0 or -1 would trap."""
     special = w.compare("ule", w.add(y, 1), 1)
     divisor = w.select(special, 1, y)
-    quotient, rest = w.binary("sdiv", x, divisor), w.binary("srem", x, divisor)
+    quotient, rest = _truncated_divmod(w, x, divisor, signed=True, constant=int_of(y))
     wrong_side = w.both(w.compare("ne", rest, 0), w.compare("slt", w.binary("xor", rest, divisor), 0))
     floored = w.select(special, w.mul(x, y), w.select(wrong_side, w.sub(quotient, 1), quotient))
     return floored, w.select(wrong_side, w.add(rest, divisor), rest), rest
 
 
-def _unsigned(op: str) -> Rule:
-    return lambda w, x, y: w.select(_is_zero(w, y), 0, w.binary(op, x, w.select(_is_zero(w, y), 1, y)))
+def _unsigned_divmod(w: Writer, x: V, y: V) -> list[V]:
+    parts = _truncated_divmod(w, x, w.select(_is_zero(w, y), 1, y), signed=False, constant=int_of(y))
+    return [w.select(_is_zero(w, y), 0, part) for part in parts]
 
 
 def _shift(op: str) -> Rule:
@@ -262,9 +281,9 @@ _SIGNED: dict[Op, Rule] = _INTEGER | {
     ew.MULTIPLY_OVERFLOWS: _overflows("mul"),
 }
 _UNSIGNED: dict[Op, Rule] = _INTEGER | {
-    ew.FLOOR_DIVIDE: _unsigned("udiv"),
-    ew.REMAINDER: _unsigned("urem"),
-    ew.FMOD: _unsigned("urem"),
+    ew.FLOOR_DIVIDE: lambda w, x, y: _unsigned_divmod(w, x, y)[0],
+    ew.REMAINDER: lambda w, x, y: _unsigned_divmod(w, x, y)[1],
+    ew.FMOD: lambda w, x, y: _unsigned_divmod(w, x, y)[1],
     ew.POWER: _integer_power(signed=False),
     sp.GCD: functools.partial(special.gcd, False),
     sp.BIT_COUNT: functools.partial(special.bit_count, False),

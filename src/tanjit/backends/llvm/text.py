@@ -75,6 +75,12 @@ def float_of(x: V) -> float | None:
     return struct.unpack(">d", bytes.fromhex(found[1]))[0] if found else None
 
 
+def int_of(x: V) -> int | None:
+    """The number in each lane of a literal int."""
+    found = re.fullmatch(r"(?:splat \(i\d+ )?(-?\d+)\)?", x.text)
+    return int(found[1]) if found else None
+
+
 class Module:
     def __init__(self, target: Target, *, labelled: bool = False) -> None:
         self.target = target

@@ -83,6 +83,24 @@ def _binary(op: ew.Elementwise, a: Affine, b: Affine, result: Value) -> Affine:
     return form
 
 
+def bounded(x: Value, sign: int, bound: Affine, depth: int = 4) -> list[Affine] | None:
+    """Forms that, if non-negative, make `(x - bound) * sign` so in every element of `x`. None if we know of none."""
+    if x.is_index:
+        return [(x.form - bound) * sign]
+    if not depth or not (s := x.made_by(ops.EXPAND, ops.IOTA, ew.REMAINDER, ew.MAXIMUM, ew.MINIMUM)):
+        return None
+    if s.op is ops.EXPAND:
+        return bounded(s.operands[0], sign, bound, depth)
+    if s.op in (ops.IOTA, ew.REMAINDER):
+        if not (n := s.operands[-1]).is_index:
+            return None
+        return [-bound if sign > 0 else bound - n.form + 1, *([n.form - 1] if s.op is ew.REMAINDER else [])]
+    first, second = (bounded(y, sign, bound, depth - 1) for y in sorted(s.operands, key=lambda y: y.rank))
+    if (s.op is ew.MAXIMUM) == (sign > 0):
+        return second if first is None else first
+    return None if first is None or second is None else first + second
+
+
 def implied(condition: Value, truth: bool) -> list[Affine]:
     """The forms that are non-negative if `condition` is `truth`."""
     statement = condition.statement
