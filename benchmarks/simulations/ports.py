@@ -85,20 +85,29 @@ def lattice_gas(density: Array, steps: int) -> Array:
 
 
 def pipe_friction(roughness: Array, reynolds: Array) -> Array:
-    """JAX has no reverse mode for a `while_loop`, so the fixed point is differentiated implicitly."""
+    """JAX has no reverse mode for a `while_loop`. But the pipes are independent, so one tangent serves them all.
 
-    def residual(x: Array) -> Array:
-        return x + 2 * jnp.log10(roughness / 3.7 + 2.51 * x / reynolds)
+    `lax.custom_root` would be faster, but gives the root's derivative, which is not quite that of the iterations.
+    """
 
-    def solve(f: Callable[[Array], Array], start: Array) -> Array:
+    def loss(roughness: Array, reynolds: Array) -> Array:
         def improve(state: Any) -> Any:
-            change = f(state[0])
-            return state[0] - change, jnp.max(jnp.abs(change))
+            new = -2 * jnp.log10(roughness / 3.7 + 2.51 * state[0] / reynolds)
+            return new, lax.stop_gradient(jnp.abs(new - state[0]))
 
-        return lax.while_loop(lambda state: state[1] > 1e-11, improve, (start, 1.0))[0]
+        return lax.while_loop(lambda state: state[1] > 1e-11, improve, (7.0, 1.0))[0] ** -2
 
-    x = lax.custom_root(residual, jnp.full_like(roughness, 7), solve, lambda linear, y: y / linear(jnp.ones_like(y)))
-    return jnp.sum(1 / (x * x))
+    def of_each(roughness: Array) -> Array:
+        return jax.vmap(loss)(roughness, reynolds)
+
+    losses = jax.custom_jvp(of_each)
+
+    @losses.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        values, slopes = jax.jvp(of_each, primals, (jnp.ones_like(primals[0]),))
+        return values, slopes * tangents[0]
+
+    return jnp.sum(losses(roughness))
 
 
 def membrane(start: Array, triangles: Array, steps: int) -> Array:
