@@ -19,6 +19,7 @@ from tanjit.opt.arrays.zeros import allocate_zeros
 from tanjit.opt.loops.independence import mark_independent
 from tanjit.opt.loops.loop_fusion import merge_nests
 from tanjit.opt.loops.loop_reversal import reverse_loops
+from tanjit.opt.loops.loop_skewing import skew_nests
 from tanjit.opt.loops.promote import promote_totals
 from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
 from tanjit.opt.scalar.bounds import hoist_bounds
@@ -72,6 +73,7 @@ _FUSION: tuple[Pass, ...] = (
 _SCHEDULING: tuple[Pass, ...] = (
     reverse_loops,
     merge_nests,
+    skew_nests,
     remove_dead_code,
     mark_independent,
     unroll_and_jam,

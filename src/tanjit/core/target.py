@@ -19,6 +19,10 @@ class Thresholds:
     jam_iterations: int = 12
     jam_most_work: int = 14
     """An inner loop whose body has more than this gains nothing from unroll and jam."""
+    skewed_seams: int = 8
+    """Sweeps lag behind one another only if they have so many times the rows of the lag."""
+    flattened_row: int = 128
+    """A nest over a large array with rows of this length keeps a loop over them, so that it can be fused."""
     blas_extent: int = 12
     broadcast_copies: int = 64
     """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""
@@ -73,6 +77,8 @@ class Target:
     device_arrays: bool = False
     """Arguments and results may stay on devices, and be sharded."""
 
+    cores: int = 1
+    """Those of the machine, however many threads a call has."""
     vector_bytes: int = 0
     """Zero where Core's loops do not run on SIMD lanes."""
     has_fma: bool = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,7 @@ def target() -> Target:
         outlines=True,
         numpy_sorts=True,
         whole_lapack=True,
+        cores=os.cpu_count() or 1,
         vector_bytes=processor.vector_bytes(),
         has_fma=processor.has_fma(),
         tape_ceiling=resources.tape_ceiling(),

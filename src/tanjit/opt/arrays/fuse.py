@@ -11,8 +11,10 @@ store.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 
+from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.memory import Memory, footprint, ignores, moves
 from tanjit.analysis.precision import needs_widening, widened
@@ -22,7 +24,7 @@ from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
 from tanjit.core.operands import Access, whole_ref
 from tanjit.core.rewrite import Rewriter
-from tanjit.core.types import DType, Layout, c_order
+from tanjit.core.types import FLOAT, DType, Layout, c_order
 from tanjit.opt.arrays.schedule import Nest, Schedule, Sink, is_sink, schedule
 
 _UNROLLED = 4
@@ -129,7 +131,15 @@ class _Nest:
         packed = (
             ref is not None and axes == same and ref.ref.layout == Layout.packed(same) for ref, axes in self.places
         )
+        if self._keeps_rows():
+            return False
         return len(same) > 1 and not self.direction and tuple(self.order) == same and all(packed)
+
+    def _keeps_rows(self) -> bool:
+        """Whether a later pass may fuse it with other sweeps, row by row."""
+        target, (rows, *rest) = self.b.target, (sizes.typical(n.form) for n in self.extents)
+        is_large = rows * math.prod(rest) * FLOAT.itemsize > target.cache_bytes
+        return "scheduling" in target.passes and is_large and min([rows, *rest[-1:]]) >= target.thresholds.flattened_row
 
     def _carries(self, sink: Sink, depth: int) -> bool:
         """Whether the loops from `depth` inward all reduce into one element."""
