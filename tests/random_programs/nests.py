@@ -18,6 +18,7 @@ def generate(seed: int) -> str:
 class _Nests(Dice):
     def module(self) -> str:
         body = ["M, N = A.shape", "u, v, B, C = np.sin(x), np.zeros(N), A * y, np.zeros((M, N))", "b, count = a, 0"]
+        body += ["w = np.array([0.5, -0.2, 0.3])", "F = A[:, :, None] * w"]
         for _ in range(self.random.randint(1, 3)):
             part = [line for _ in range(self.random.randint(1, 3)) for line in self.pick(self.nest, self.sweep)()]
             if self.chance(0.4):
@@ -76,6 +77,29 @@ class _Nests(Dice):
 
     # Statements on arrays
 
+    def stencils(self) -> list[str]:
+        """Several in a row, with temporaries between them."""
+
+        def window(names: str) -> str:
+            return f"{self.pick(*names)}[{self.pick(*_SHIFTS)}, {self.pick(*_SHIFTS)}]"
+
+        lines = [f"T = np.sin({self.pick(*'BCA')} * {self.pick(*'BC')})"]
+        for _ in range(self.random.randint(1, 3)):
+            update = (
+                f"{window('BC')} {self.pick('=', '+=')} 0.4 * ({window('TTB')} - {window('TCA')} * {window('TBC')})"
+            )
+            border = f"{self.pick(*'BC')}[:, 0] = {self.pick(*'BCT')}[:, 1]"
+            lines += self.pick([update], [update], [update, border], [update, f"b += 0.01 * np.sum({window('TBC')})"])
+        return lines
+
+    def planes(self) -> list[str]:
+        grid = self.pick(*"BC")
+        return self.pick(
+            [f"F += 0.2 * np.sin({grid}[:, :, None] * w - F)", f"{grid} += 0.1 * np.sum(F * w, axis=2)"],
+            [f"F = np.tanh(F + {grid}[:, :, None])", f"{grid}[1:] = F[:-1, :, k % 3]"],
+            ["for q in range(3):", "    F[:, :, q] = np.roll(F[:, :, q], q, axis=0)", f"{grid} -= 0.1 * F.max(2)"],
+        )
+
     def elimination(self) -> list[str]:
         """Rank-one updates, whose pivot's row may or may not be written again."""
         rows, columns = self.pick("i + 1, N", "i + 1, N", "i, N", "i", "N"), self.pick(":", "i:", "j:", ":i", "i + 1 :")
@@ -95,5 +119,8 @@ class _Nests(Dice):
             [f"E = np.exp({grid} - {grid}.max(1, keepdims=True))", f"{other}[...] = E / E.sum(1, keepdims=True)"],
             [f"Q[:] = np.sin({grid}.T @ {other})"],
             self.elimination(),
+            self.stencils(),
+            self.stencils(),
+            self.planes(),
             ["Q[:] = np.minimum(Q, Q[:, k, None] + Q[k] + 0.0917)"],
         )

@@ -14,6 +14,7 @@ from tanjit.opt.arrays.bufferize import bufferize
 from tanjit.opt.arrays.fills import merge_fills
 from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
+from tanjit.opt.arrays.planes import split_into_planes
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.zeros import allocate_zeros
 from tanjit.opt.loops.independence import mark_independent
@@ -56,6 +57,7 @@ _PREPARE: tuple[Pass, ...] = (
 )
 _SMOOTH: tuple[Pass, ...] = (drop_clamps, smooth_squares, smooth_seams)
 _FUSION: tuple[Pass, ...] = (
+    split_into_planes,
     privatize_tapes,
     index_short_tapes,
     checkpoint_loops,

@@ -18,7 +18,7 @@ from tanjit.core.operands import If, Loop
 from tanjit.core.symbolic import ranges
 from tanjit.core.symbolic.affine import Affine, Atom
 from tanjit.core.symbolic.facts import Inequalities
-from tanjit.core.types import copied
+from tanjit.core.types import Type, copied
 
 
 class _Identity(dict[Value, Value]):
@@ -191,12 +191,16 @@ class Rewriter:
             body = b.loop_body(limit)
             self.values[old.counter] = body.counter
             for x, start in zip(carried, first):
-                new = b.parameter(body, x.parameter.type, steady_extents(x.parameter, x.first, start))
+                new = b.parameter(body, self.carried_type(x.parameter), steady_extents(x.parameter, x.first, start))
                 self.values[x.parameter] = start if x.next is x.parameter else new
             with b.inside(body):
                 body.yields = self.block(old.body)
             iterations, *last = self.close_loop(s, limit, first, body)
         return (iterations, *(start if x.next is x.parameter else end for x, start, end in zip(carried, first, last)))
+
+    def carried_type(self, old: Value) -> Type:
+        """That of the counterpart of an old loop's parameter."""
+        return old.type
 
     def marks(self, loop: Statement) -> Marks:
         """Those of an old loop's counterpart."""

@@ -21,8 +21,12 @@ class Thresholds:
     """An inner loop whose body has more than this gains nothing from unroll and jam."""
     skewed_seams: int = 8
     """Sweeps lag behind one another only if they have so many times the rows of the lag."""
+    seams_per_tile: int = 4
+    """A tile of theirs has at least so many times the rows that need the tile before. It can't be under one."""
     flattened_row: int = 128
     """A nest over a large array with rows of this length keeps a loop over them, so that it can be fused."""
+    plane_row: int = 64
+    """A short axis goes round or inside the loop over one of this length, which gets the lanes."""
     blas_extent: int = 12
     broadcast_copies: int = 64
     """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""

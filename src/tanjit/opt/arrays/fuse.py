@@ -25,9 +25,12 @@ from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value
 from tanjit.core.operands import Access, whole_ref
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import FLOAT, DType, Layout, c_order
+from tanjit.opt.arrays.planes import MOST_PLANES
 from tanjit.opt.arrays.schedule import Nest, Schedule, Sink, is_sink, schedule
 
 _UNROLLED = 4
+_MOST_UNROLLED = 100
+"""Statements, for all the planes."""
 _SHAPED = (ops.IOTA, ops.EXPAND, ops.SHIFT)
 Index = tuple[Value, ...]
 
@@ -82,8 +85,11 @@ class _Nest:
         sinks, self.position = nest.sinks, nest.position
         self.fuser, self.b, self.plan, self.sinks = fuser, fuser.b, plan, sinks
         self.extents = fuser.shape(sinks[0].like)
+        self.size = 0
+        """In statements."""
         self.places = list(self._places())
-        self.order = self._loop_order()
+        self.layout = self.order = self._loop_order()
+        self.unrolled: int | None = None
         self.flat = False
         self.direction = plan.directions.get(sinks[0].statement, 0)
         self.elements: dict[tuple[Value, Index, Value], Value] = {}
@@ -101,6 +107,7 @@ class _Nest:
         seen = set(pending)
         while pending:
             s, axes = pending.pop()
+            self.size += 1
             if s.op in ops.ACCESSES:
                 yield whole_ref(s, s.op), axes
             elif s.op in (ops.IOTA, ops.SHIFT) or (s.op is ops.EXPAND and s["axes"]):
@@ -135,6 +142,23 @@ class _Nest:
             return False
         return len(same) > 1 and not self.direction and tuple(self.order) == same and all(packed)
 
+    def _planes(self) -> int | None:
+        """A short axis of constant length, outside one that can have the lanes."""
+        *outer, last = self.order
+        target = self.b.target
+        is_long = sizes.typical(self.extents[last].form) >= target.thresholds.plane_row and target.vector_bytes > 0
+        spread = all(sink.target is None or (not sink.indices and moves(sink.target, last)) for sink in self.sinks)
+        short = (axis for axis in outer if 1 < (self.extents[axis].form.static or 0) <= MOST_PLANES)
+        return next(short, None) if is_long and spread and not self.direction else None
+
+    def _move_inward(self, planes: int) -> None:
+        """So that what the planes share is at hand: in registers if they can be unrolled, or else in the cache."""
+        rest = [axis for axis in self.order if axis != planes]
+        if (self.extents[planes].form.static or 0) * self.size <= _MOST_UNROLLED:
+            self.order, self.unrolled = [*rest, planes], planes
+        else:
+            self.order = [*rest[:-1], planes, rest[-1]]
+
     def _keeps_rows(self) -> bool:
         """Whether a later pass may fuse it with other sweeps, row by row."""
         target, (rows, *rest) = self.b.target, (sizes.typical(n.form) for n in self.extents)
@@ -163,9 +187,11 @@ class _Nest:
         for sink in self.sinks:
             if sink.stores:
                 x = sink.statement.result
-                self.fuser.buffers[x] = b.alloc(self.extents, x.dtype, tuple(self.order))
+                self.fuser.buffers[x] = b.alloc(self.extents, x.dtype, tuple(self.layout))
         if self._can_flatten():
             self.flat, self.order, self.extents = True, [0], (functools.reduce(b.multiply, self.extents),)
+        elif (planes := self._planes()) is not None:
+            self._move_inward(planes)
         for sink in filter(self._needs_wide_totals, self.sinks):
             self.totals[sink] = self._wide_totals(sink)
         self._finish(self._level(0, (ZERO,) * len(self.order)), (ZERO,) * len(self.order))
@@ -234,11 +260,11 @@ class _Nest:
         dtypes = [_total_dtype(sink) for sink in carried]
         totals: tuple[Value, ...] = tuple(const(ew.identity_of(op, t), t) for op, t in zip(combiners, dtypes))
         innermost, count = depth == len(self.order) - 1, self.extents[axis].form.static
-        if count is not None and count <= (_UNROLLED if innermost else 1):
+        if count is not None and (axis == self.unrolled or count <= (_UNROLLED if innermost else 1)):
             for k in range(count):
                 totals = tuple(step(const(k), *totals))
             return dict(zip(carried, totals))
-        marks = UNMARKED
+        marks, innermost = UNMARKED, innermost or self.order[depth + 1] == self.unrolled
         if self._independent(depth) and (innermost or not self.direction):
             outermost = not self.direction and all(self.extents[outer].form == 1 for outer in self.order[:depth])
             marks = Marks(tuple(op.name for op in combiners), vector=innermost, parallel=outermost, fused=True)

@@ -29,8 +29,6 @@ from tanjit.opt.loops.sweeps import SweepFuser, is_sweep
 
 _MOST_SWEEPS = 16
 _TILES_PER_CORE = 2
-_SEAMS_PER_TILE = 4
-"""A tile has at least so many times the rows that are left for the second phase."""
 
 
 def skew_nests(program: Program) -> Program:
@@ -172,7 +170,7 @@ class _Skew(SweepFuser):
         start, seam = min(x.lag for x in stages), max(x.seam for x in stages)
         counts = [most([self(x.limit), ZERO]) for x in loops]
         steps = most([b.add(n, const(x.lag - start)) for n, x in zip(counts, stages)])
-        shortest = max([_SEAMS_PER_TILE * seam, 1, *(seam + ring.length for ring in rings.values())])
+        shortest = max([b.target.thresholds.seams_per_tile * seam, 1, *(seam + ring.length for ring in rings.values())])
         length = most([self._shared(steps, const(_TILES_PER_CORE * b.target.cores)), const(shortest)])
         tiles = self._shared(steps, length)
         for ref, ring in rings.items():
