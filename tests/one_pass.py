@@ -50,6 +50,7 @@ class _Listing:
             return "({1} {0} {2})".format(_INFIX[s.op.name], *map(self.operand, s.operands))
         notes = [field.name for field in fields(s.marks) if getattr(s.marks, field.name) is True]
         notes += ["zeroed"] * ("zeroed" in s.attributes) + ["caution"] * isinstance(s.attributes.get("fault"), Caution)
+        notes += ["planes"] * (s.op is ops.NEW and s["order"][:1] > (0,))
         axes = f", axes={list(s['axes'])}" if "axes" in s.attributes else ""
         return f"{'.'.join([s.op.name, *notes])}({self.show(s.operands[: 1 if s.op is ops.CHECK else None])}{axes})"
 

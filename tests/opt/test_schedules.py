@@ -6,6 +6,7 @@ from oracle import agree, check_gradient, uniform
 
 import tanjit as tj
 from tanjit.api.compiled import optimized
+from tanjit.backends.cpu.engine import engine
 from tanjit.core import ops
 
 
@@ -74,3 +75,27 @@ def test_a_loop_that_may_raise_keeps_its_direction():
 @pytest.mark.parametrize(("rows", "buffers"), [(8, 1), (200, 2)])
 def test_a_column_that_many_rows_share_is_gathered_once(rows, buffers):
     assert len(statements(ops.ALLOC, lambda a, b: a * b[:, 1], uniform(rows, 50), uniform(50, 9))) == buffers
+
+
+def waves(h, steps):
+    u = np.zeros_like(h)
+    for _ in range(steps):
+        u[1:-1] -= 0.1 * (h[2:] - h[:-2] + u[1:-1] * (u[2:] - u[:-2]))
+        flux = h * u
+        u[:, 0] = u[:, 1]
+        h[1:-1, 1:-1] -= 0.1 * (flux[2:, 1:-1] - flux[:-2, 2:])
+    return np.sum(h**2)
+
+
+def test_a_step_passes_over_its_arrays_once_and_stores_no_whole_temporary():
+    h = 1 + 0.1 * uniform(403, 300)
+    (step,) = (s for s in outer_loops(waves, h, 3) if not s.marks.independent and s.body.depth == 1)
+    assert [s.op for s in step.body.statements].count(ops.LOOP) == 1
+    compiled, engine().peak_bytes.value = tj.jit(waves), 0
+    compiled(h.copy(), 3)
+    assert engine().peak_bytes.value < 1.6 * h.nbytes
+    for rows in (403, 64, 9, 5):  # one version, with many tiles or with less than one
+        np.testing.assert_allclose(compiled(h[:rows].copy(), 3), waves(h[:rows].copy(), 3), 1e-13)
+    direction = uniform(403, 300, seed=1)
+    pushed = tj.jvp(lambda h: waves(h, 3), (h,), (direction,))[1]
+    np.testing.assert_allclose(np.sum(tj.grad(waves)(h, 3) * direction), pushed, 1e-10)

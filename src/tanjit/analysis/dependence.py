@@ -26,10 +26,10 @@ class Dependences:
     def __init__(self, program: Program) -> None:
         self.aliases, self.facts, self.target = Aliases(program), program.facts, program.target
         self.use_counts = Counter(x for s in program.walk() for x in uses(s))
-        self.reorderable: dict[Op, str] = {ew.ADD: "dDlq"}
+        self.reorderable: dict[Op, str] = {ew.ADD: "dDlq", ew.MAXIMUM: "?ilq", ew.MINIMUM: "?ilq"}
         """The reductions that may be done in any order, with the characters of their dtypes."""
         if program.fastmath:
-            self.reorderable = {ew.ADD: "fFdDlq", ew.MULTIPLY: "fdilq", ew.MAXIMUM: "fdilq", ew.MINIMUM: "fdilq"}
+            self.reorderable = {ew.ADD: "fFdDlq", ew.MULTIPLY: "fdilq", ew.MAXIMUM: "?fdilq", ew.MINIMUM: "?fdilq"}
         self.contended = functools.cache(self._contended)
 
     def combiner(self, x: Carried) -> Op | None:

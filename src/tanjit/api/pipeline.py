@@ -15,6 +15,7 @@ from tanjit.opt.arrays.fills import merge_fills
 from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.planes import split_into_planes
+from tanjit.opt.arrays.row_sums import collect_row_sums
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.zeros import allocate_zeros
 from tanjit.opt.loops.independence import mark_independent
@@ -62,6 +63,7 @@ _FUSION: tuple[Pass, ...] = (
     index_short_tapes,
     checkpoint_loops,
     remove_dead_stores,
+    collect_row_sums,
     gather_stencils,
     remove_dead_code,
     merge_fills,

@@ -1,14 +1,19 @@
 """Each pass on whole arrays: where it acts, and where it must not."""
 
 import numpy as np
+import pytest
 from one_pass import leaves, rewrites
-from oracle import uniform
+from oracle import agree, uniform
 
 import tanjit as tj
+from tanjit.api.compiled import optimized
+from tanjit.core import ops
 from tanjit.opt.arrays.bufferize import bufferize
 from tanjit.opt.arrays.fills import merge_fills
 from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
+from tanjit.opt.arrays.planes import split_into_planes
+from tanjit.opt.arrays.row_sums import collect_row_sums
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.zeros import allocate_zeros
 
@@ -189,3 +194,66 @@ def test_negative_zeros_are_written_out():
         return t
 
     leaves(allocate_zeros, f, uniform(10**6), small=(X,))
+
+
+def relaxed_planes(x):
+    f = x[:, None] * np.array([0.2, 0.3, 0.5])
+    for _ in range(len(x) // 10):
+        f += np.sin(f.sum(1))[:, None]
+    return f
+
+
+@pytest.mark.parametrize(("f", "order"), [(lambda x: relaxed_planes(x)[:, 1] * 2, (1, 0)), (relaxed_planes, (0, 1))])
+def test_a_short_last_axis_goes_first_unless_the_caller_sees_it(f, order):
+    program = optimized(tj.jit(f)._specialize((uniform(100),), {}))
+    assert {s["order"] for s in program.walk() if s.op is ops.ALLOC and s.result.rank == 2} == {order}
+    agree(f, uniform(100))
+
+
+def test_planes_show_in_the_strides_alone():
+    f = lambda x: relaxed_planes(x)[:, 1] * 2
+    rewrites(split_into_planes, f, uniform(100), only=("new", "new.planes"), before="new", after="new.planes")
+
+
+def test_an_array_that_is_gathered_from_keeps_its_rows():
+    leaves(split_into_planes, lambda x: relaxed_planes(x)[np.arange(5) ** 2].sum(), uniform(100))
+
+
+def eliminated(a, first):
+    a = a.copy()
+    for k in range(len(a)):
+        for i in range(k + first, len(a)):
+            a[i] -= 0.01 * a[k, i] * a[k]
+    return np.sum(a * a)
+
+
+def test_the_adjoint_of_a_pivots_row_is_summed_apart():
+    rewrites(
+        collect_row_sums,
+        tj.grad(lambda a: eliminated(a, 1)),
+        uniform(300, 300),
+        small=(uniform(6, 6),),
+        only=("loop", "alloc", "if"),
+        before="""
+            alloc
+            loop
+              loop
+            alloc
+            loop
+              loop
+        """,
+        after="""
+            alloc
+            loop
+              loop
+            alloc
+            loop
+              alloc
+              loop
+              if
+        """,
+    )
+
+
+def test_a_row_that_the_loop_also_reads_is_summed_in_place():
+    leaves(collect_row_sums, tj.grad(lambda a: eliminated(a, 0)), uniform(300, 300), small=(uniform(6, 6),))

@@ -7,6 +7,7 @@ from oracle import uniform
 from tanjit.opt.loops.independence import mark_independent
 from tanjit.opt.loops.loop_fusion import merge_nests
 from tanjit.opt.loops.loop_reversal import reverse_loops
+from tanjit.opt.loops.loop_skewing import skew_nests
 from tanjit.opt.loops.promote import promote_totals
 from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
 
@@ -182,3 +183,40 @@ def test_four_rows_share_a_pass_over_a_vector():
 
 def test_rows_that_share_nothing_are_not_jammed():
     leaves(unroll_and_jam, lambda a, x: a.sum(axis=1), *LARGE, small=SMALL)
+
+
+def test_a_sweep_that_needs_later_rows_lags_behind():
+    def f(x, y):
+        t = np.sin(x)
+        x[1:-1] += t[2:] * y - t[:-2]
+
+    rewrites(
+        skew_nests,
+        f,
+        *LARGE,
+        small=(uniform(50, 7), uniform(7)),
+        only=("loop", "loop.vector.fused", "loop.parallel.fused", "if"),
+        before="""
+            loop.parallel.fused
+              loop.vector.fused
+            loop.parallel.fused
+              loop.vector.fused
+        """,
+        after="""
+            loop
+              loop.parallel.fused
+                loop
+                  if
+                    loop.vector.fused
+                  if
+                    loop.vector.fused
+        """,
+    )
+
+
+def test_a_sweep_that_needs_the_rows_backwards_stays_apart():
+    def f(x, y):
+        t = np.sin(x)
+        x += t[::-1] * y
+
+    leaves(skew_nests, f, *LARGE, small=SMALL)

@@ -7,6 +7,7 @@ the arrays from around the loop without counting references. If several chunks f
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,8 @@ from tanjit.core.target import Target
 from tanjit.core.types import Ref, copied
 
 _MAX_CHUNKS = 64
+_WORK_PER_ELEMENT = 6
+"""Of adding a private sum to the total."""
 _SITES, _SHARED = 24, 32
 """Places in the environment."""
 _STATUS, _PARTS = 0, 8
@@ -102,6 +105,8 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: 
     shared.store(w, w.offset(environment, _SHARED), e.all(captured))
     grain = w.module.target.thresholds.work_per_thread
     work = w.mul(w.mul(_work(e, loop.body, loop.body), w.convert("sitofp", iterations, "double")), 1 / grain)
+    if sums:
+        work = w.intrinsic("minnum", work, w.sub(_best_chunks(w, w.mul(work, float(grain)), e.all(sums)), 1.0))
     grains = w.convert("fptosi", w.intrinsic("minnum", w.intrinsic("maxnum", work, 0.0), 1e9), "i64")
     entry, cheap = e.hole(V(f"@{name}", "ptr")), literal(not sums, "i1")
     chunks = w.call("tj_parallel", "i64", entry, environment, iterations, grains, cheap, polled)
@@ -126,6 +131,13 @@ def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: 
     if polled is CONTEXT:  # chunks that were stopped have left their work undone
         interrupts.poll(e)
     return totals.get()
+
+
+def _best_chunks(w: Writer, work: V, sums: Sequence[Strided]) -> V:
+    """Each chunk's private sums are added up in turn, so the time is `work / chunks + chunks * overhead`."""
+    sizes = (functools.reduce(w.mul, x.extents, literal(_WORK_PER_ELEMENT)) for x in sums)
+    overhead = w.convert("sitofp", functools.reduce(w.add, sizes, literal(1)), "double")
+    return w.intrinsic("sqrt", w.binary("div", work, overhead))
 
 
 def _add_up(w: Writer, total: Strided, part: Strided, type: Ref) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import accesses, may_raise
+from tanjit.analysis.graphs import grouped
 from tanjit.analysis.memory import footprint, offsets
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Program, Region, Statement, Value, const
@@ -53,12 +54,13 @@ class _Gather(Rewriter):
 
     def block(self, region: Region) -> tuple[Value, ...]:
         stencils: list[list[_Term]] = []
+        staying = self._staying(region.given)
         for s in region.given:
-            if _is_scatter(s):
+            if _is_scatter(s) and s not in staying:
                 self._add(stencils, s)
                 continue
             barrier = (s.op.effect in (Effect.WRITE, Effect.CONTROL) and s.op is not ops.ACCUMULATE) or may_raise(s)
-            touched = [] if barrier else [self.aliases[access.ref] for access in accesses(s)]
+            touched = [] if barrier or s in staying else [self.aliases[access.ref] for access in accesses(s)]
             for terms in [t for t in stencils if barrier or self.aliases[t[0].ref] in touched]:
                 self._flush(terms)
                 stencils.remove(terms)
@@ -67,6 +69,13 @@ class _Gather(Rewriter):
         for terms in stencils:
             self._flush(terms)
         return self.all(region.yields)
+
+    def _staying(self, statements: list[Statement]) -> set[Statement]:
+        """Lone terms, where waiting might take them past what needs a sum's total, and so out of that sum's nest."""
+        if not any(s.op is ops.REDUCE and not s.result.rank for s in statements):
+            return set()
+        by_base = grouped((footprint(s.operands[0]).base, s) for s in statements if _is_scatter(s))
+        return {terms[0] for terms in by_base.values() if len(terms) == 1}
 
     def _add(self, stencils: list[list[_Term]], scatter: Statement) -> None:
         (ref, value), position = scatter.operands, scatter.position
