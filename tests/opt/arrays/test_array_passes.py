@@ -207,16 +207,23 @@ def relaxed_planes(x):
 def test_a_short_last_axis_goes_first_unless_the_caller_sees_it(f, order):
     program = optimized(tj.jit(f)._specialize((uniform(100),), {}))
     assert {s["order"] for s in program.walk() if s.op is ops.ALLOC and s.result.rank == 2} == {order}
-    agree(f, uniform(100))
+    agree(f, (uniform(100),))
 
 
 def test_planes_show_in_the_strides_alone():
     f = lambda x: relaxed_planes(x)[:, 1] * 2
-    rewrites(split_into_planes, f, uniform(100), only=("new", "new.planes"), before="new", after="new.planes")
+    rewrites(
+        split_into_planes,
+        f,
+        uniform(100),
+        only=("new", "new.planes"),
+        before="new\n  new\nnew",
+        after="new.planes\n  new\nnew",
+    )
 
 
 def test_an_array_that_is_gathered_from_keeps_its_rows():
-    leaves(split_into_planes, lambda x: relaxed_planes(x)[np.arange(5) ** 2].sum(), uniform(100))
+    leaves(split_into_planes, lambda x: relaxed_planes(x)[np.arange(len(x)) // 2].sum(), uniform(100))
 
 
 def eliminated(a, first):
@@ -250,7 +257,6 @@ def test_the_adjoint_of_a_pivots_row_is_summed_apart():
             loop
               alloc
               loop
-              if
         """,
     )
 
