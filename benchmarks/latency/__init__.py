@@ -2,5 +2,6 @@
 
 CALLS = ("two floats", "two small arrays")
 FIRST_CALLS = ("smoothing", "pendulum", "network")
-GROWTHS = ("scalars", "branches", "arrays", "loops", "stencils", "helpers", "call sites", "reactions")
+GROWTHS = ("scalars", "branches", "arrays", "loops", "stencils", "helpers", "call sites", "reactions",
+           "layers", "objects", "literal", "written arguments", "nests", "popped list")  # fmt: skip
 SERIES = {"calls": CALLS, "first-calls": FIRST_CALLS, "import": ("import",), "growth": GROWTHS}

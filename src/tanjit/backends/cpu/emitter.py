@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.fastmath import relaxed_arithmetic
 from tanjit.analysis.memory import is_transpose
-from tanjit.analysis.sizes import tiny_loops
 from tanjit.backends.cpu import parallel
 from tanjit.backends.cpu.functions import Around, CpuUnit, FunctionEmitter
 from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
@@ -36,6 +36,7 @@ from tanjit.backends.llvm.values import (
     stand_in,
     store_element,
 )
+from tanjit.core import ops
 from tanjit.core.nodes import Const, Function, Program, Statement, recursive_functions
 from tanjit.core.operands import Loop
 from tanjit.core.routines import Python
@@ -56,13 +57,15 @@ _ROUTINES = {
     Pattern: patterns.emit,
 }
 _LONG_PACK, _SHORT_LOOP = 100, 64
+_LITTLE_WORK, _LONG_CALL = 16, 1_000_000
+"""In additions."""
 
 
 def emit_program(module: Module, program: Program, around: Around | None = None) -> list[Site]:
     """Define `@main`, and give the sites that its status counts from 1."""
     unit = CpuUnit(module, Dependences(program), around=around)
     module.is_large = sum(1 for _ in program.walk()) > LONGEST_WHOLE
-    unit.tiny = tiny_loops(program) if module.is_large else set()
+    unit.tiny = sizes.tiny_loops(program) if module.is_large else set()
     unit.relaxed = relaxed_arithmetic(program, unit.aliases) if program.fastmath else set()
     unit.names = {function: f"f{k}" if k else "main" for k, function in enumerate(program.functions())}
     unit.recursive = recursive_functions(program)
@@ -124,8 +127,11 @@ class CpuEmitter(FunctionEmitter):
         return vector_loops.as_it_is(self.w) if loop in self.unit.tiny else ""
 
     def is_hot(self, loop: Statement) -> bool:
+        """One that does little but run other loops leaves that to them, unless this call is a long one."""
         is_short = loop in self.unit.tiny or Loop.of(loop).limit.form.high <= _SHORT_LOOP
-        return not (is_short and self.w.module.is_large)
+        own = [s for s in loop.body.statements if s.op is not ops.LOOP]
+        is_outer = len(own) < len(loop.body.statements) and sum(map(sizes.cost_of, own)) <= _LITTLE_WORK
+        return not ((is_outer and sizes.cost_of(loop) < _LONG_CALL) or (is_short and self.w.module.is_large))
 
     def _pack(self, s: Statement, *items: Any) -> Strided:
         """The constants of a long one are copied from an image."""

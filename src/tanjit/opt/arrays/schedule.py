@@ -28,7 +28,8 @@ from tanjit.opt.scalar.scalarize import is_small
 
 _MAX_SINKS = 16
 _MOST_WORK = 6000
-"""Statements times rounds. Each tensor that is stored moves the later nests' limits, so a long region has no end."""
+"""Statements times rounds. Each tensor that is stored moves the later nests' limits, so a long region has no end.
+But it gets two, or else each of its nests would compute all that came before."""
 _EXPENSIVE_FOR_MANY = 4
 """A tensor that is broadcast to many copies is stored from this cost."""
 Touch = tuple[Access, bool]
@@ -106,13 +107,13 @@ def is_sink(s: Statement) -> bool:
 
 def schedule(region: Region, memory: Memory, target: Target) -> Schedule:
     planner = _Planner(region, memory, target)
-    work = 0
+    work, most = 0, max(_MOST_WORK, 2 * len(region.statements))
     while True:
         steps, work = planner.group(), work + len(region.statements)
         nests = [step for step in steps if isinstance(step, Nest)]
         if more := planner.endangered(nests):
             planner.stored |= dict.fromkeys(more, "what it reads is overwritten before it is used")
-        elif work <= _MOST_WORK and (more := planner.recomputed(nests)):
+        elif work <= most and (more := planner.recomputed(nests)):
             planner.stored |= dict.fromkeys(more, "it is expensive to compute, and is needed more than once")
         else:
             return Schedule(steps, planner.stored, planner.places, planner.leaves, planner.directions)

@@ -17,6 +17,7 @@ from tanjit.backends.cpu.entry.unboxing import ARGS, COUNT, MISMATCH, NAMES, SEL
 from tanjit.backends.cpu.functions import Around
 from tanjit.backends.cpu.runtime import stacks
 from tanjit.backends.llvm import special
+from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.emitter import Site
 from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.text import Module, Writer, literal
@@ -53,6 +54,7 @@ def translate(
     module = Module(program.target, labelled=labelled)
     sites = emitter.emit_program(module, program, around)
     w = Writer(module)
+    w.effort = Effort.NONE
     unboxer = Unboxer(w)
     fallback = unboxer.constant([])
     unboxer.run(interface, program)
