@@ -49,9 +49,23 @@ def test_a_tree_of_calls_that_write_is_refused_even_on_a_path_that_is_not_taken(
         tj.jit(lambda x: len(tree([x])) if x < 0 else 0)(1.0)
 
 
-def test_nested_unrolling_is_refused_before_it_is_done(monkeypatch):
-    names, blocks, walk = tuple(map(str, range(250))), [], walker.Walker._statements
-    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: blocks.append(walk(*args)))
+@pytest.fixture
+def walked(monkeypatch):
+    """The number of statements in each block that is walked."""
+    counts, walk = [], walker.Walker._statements
+    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: counts.append(len(args[2])) or walk(*args))
+    return counts
+
+
+def test_a_tree_of_calls_is_refused_long_before_the_limit(define, walked):
+    tree = define(calls(40, "g(g(x))", leaf="x.append(1.0) or x"))
+    with pytest.raises(tj.CompileError, match="more than 200,000 operations"):
+        tj.jit(lambda x: len(tree([x])))(1.0)
+    assert sum(walked) < 10_000
+
+
+def test_nested_unrolling_is_refused_before_it_is_done(walked):
+    names = tuple(map(str, range(250)))
 
     def f(x):
         for a in names:
@@ -61,7 +75,7 @@ def test_nested_unrolling_is_refused_before_it_is_done(monkeypatch):
 
     with pytest.raises(tj.CompileError, match="more than 200,000 operations"):
         tj.jit(f)(1.0)
-    assert len(blocks) < 2000
+    assert len(walked) < 2000
 
 
 def test_a_loop_that_needs_constants_is_unrolled_up_to_the_limit():

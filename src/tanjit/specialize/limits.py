@@ -12,6 +12,8 @@ MOST_OPERATIONS = 200_000
 DEEPEST = 500
 _LINES_SHOWN = 8
 _SHALLOW = 32
+_A_SECOND = 8_000
+"""In operations, roughly."""
 
 
 class PastLimit(CompileError):
@@ -27,6 +29,7 @@ class Effort:
     """Those of Core, and other work. They count only against a part's limit."""
     allowed: float = float("inf")
     """That limit, for the part that is being compiled."""
+    next_forecast: int = _A_SECOND
 
     @property
     def work(self) -> int:
@@ -60,9 +63,15 @@ class Effort:
             raise _too_large(position)
 
     def foresee(self, operations: int, position: Position) -> None:
-        """Refuse now what is far past the limit by this estimate."""
-        if operations > 4 * MOST_OPERATIONS:
+        """Refuse now if so many more would be past the limit. An estimate has more slack while that costs no time."""
+        if self.operations + operations > MOST_OPERATIONS * (4 if self.operations < _A_SECOND else 1.25):
             raise _too_large(position)
+
+    def is_due_a_forecast(self) -> bool:
+        if self.operations < self.next_forecast:
+            return False
+        self.next_forecast = self.operations + _A_SECOND // 4
+        return True
 
 
 def _too_large(position: Position) -> PastLimit:

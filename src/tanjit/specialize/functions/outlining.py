@@ -86,7 +86,7 @@ def call(m: Machine, definition: Definition, args: list[Term], inline: Run) -> T
         # A loop over numbers needs its body in view, to run on SIMD lanes.
         if (outlined := helper.outlined.get(key)) and (outlined.is_for_loops or not is_in_loop):
             return _called(m, outlined, [x for x, is_open in zip(leaves(tuple(args)), opened) if is_open])
-    before, start, place = m.b.made, len(m.b.region.statements), (m.place(), m.unrolled)
+    before, start, place = m.b.made, len(m.b.region.statements), (m.place(), *(x.number for x in m.unrolled))
     result = inline(args)
     if place not in helper.places:
         helper.places.add(place)

@@ -19,7 +19,7 @@ from tanjit.ir.suspension import NO_ANSWER
 from tanjit.lib.conversions import index, known_int
 from tanjit.lib.values import Items, NeedsConstant, number
 from tanjit.specialize.interpreter.library_frames import is_over_axes
-from tanjit.specialize.interpreter.machine import DeadEnd, PrefersConstant
+from tanjit.specialize.interpreter.machine import DeadEnd, Iteration, PrefersConstant
 from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, RETURN, SUSPENDED, Outer, Targets
 from tanjit.specialize.iterables import finalizers, frames, iteration, stepping
 from tanjit.specialize.iterables.frames import Frame
@@ -210,14 +210,15 @@ class ForLoop:
         env = env if is_begun else self.w.pruned(env, {header})
         effort, position, least, outer = self.m.effort, self.b.position, INT_MAX, self.m.unrolled
         for k, item in enumerate(items):
-            before, self.m.unrolled = effort.operations, (*outer, k + is_begun)
+            before = effort.operations
+            self.m.unrolled = (*outer, Iteration(k + is_begun, len(items) + is_begun, before))
             try:
                 env = self.w.pick_up(header, lambda *state, item=item: body(item(), *state), env, targets)
             finally:
                 self.m.unrolled = outer
             least = min(least, effort.operations - before)
             if k and header in targets:
-                effort.foresee(least * len(items), position)
+                effort.foresee(least * (len(items) - k - 1), position)
         return env
 
 

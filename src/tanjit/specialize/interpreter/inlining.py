@@ -135,7 +135,8 @@ def _inline(m: Machine, definition: Definition, edited: bool, is_strict: bool, v
     if definition not in _structures:
         _structures[definition] = structure(definition.ir)
     position = m.b.position
-    m.stack.append(delegation.classified(m, Activation(definition, m.b.region, edited, is_strict=is_strict), values))
+    activation = Activation(definition, m.b.region, edited, is_strict=is_strict, operations=m.effort.operations)
+    m.stack.append(delegation.classified(m, activation, values))
     result = Walker(m, _structures[definition], not _is_ours(definition)).run(values)
     m.stack.pop()
     m.b.position = position

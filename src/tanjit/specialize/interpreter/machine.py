@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 from tanjit.analysis.reductions import earlier_total
 from tanjit.core import elementwise as ew
@@ -74,6 +74,17 @@ class Activation:
     is_whole: bool = False
     """If anything in it can't be compiled, Python makes the whole call."""
     is_strict: bool = False
+    operations: int = 0
+    """Of `Effort`, when it began."""
+
+
+class Iteration(NamedTuple):
+    """Of a loop that is being unrolled."""
+
+    number: int
+    total: int
+    operations: int
+    """Of `Effort`, when it began."""
 
 
 @dataclass
@@ -112,7 +123,7 @@ class Machine:
     """How many derivatives are being taken of the code at this point."""
     taped: Region | None = None
     """The body of the outermost of those that are in reverse mode, unless there are none at all."""
-    unrolled: tuple[int, ...] = ()
+    unrolled: tuple[Iteration, ...] = ()
     """The iteration that each of the enclosing unrolled loops has reached."""
     repeats: int = 0
     """It grows with each function that is compiled for a transform which runs it more than once."""

@@ -25,6 +25,7 @@ from tanjit.lib.values import Opaque
 from tanjit.specialize.arrays.reshaping import change_object
 from tanjit.specialize.interpreter import nan_checks
 from tanjit.specialize.interpreter.for_loops import Consumer, ForLoop
+from tanjit.specialize.interpreter.forecast import forecast
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.selectors import (
     FRAME,
@@ -176,6 +177,8 @@ class Walker:
     def _statements(self, block: Block, part: Sequence[tuple[Var, Statement]], env: Slots) -> None:
         self.m.effort.statements = self.b.made
         self.m.effort.spend(len(part), len(self.m.stack) + self.b.region.depth, self.b.position)
+        if self.m.effort.is_due_a_forecast():
+            self.m.effort.foresee(forecast(self.m), self.b.position)
         for v, statement in part:
             self.at(statement.line)
             self.m.stack[-1].site = v

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tanjit.backends.cpu.functions import FunctionEmitter
+from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, SEGMENT
 from tanjit.backends.llvm.text import Module, V, Variable, Writer, literal
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP
@@ -28,12 +29,18 @@ def _deepest(w: Writer) -> V:
 
 
 def has_large_frames(module: Module) -> bool:
-    return _frame_bytes(module.definitions.values()) > _SMALL_FRAMES
+    return _frames(module) > _SMALL_FRAMES
+
+
+def _frames(module: Module) -> int:
+    """With the least effort, LLVM spills up to about a byte for each line."""
+    quick = (module.definitions.get(name, "") for name, effort in module.efforts.items() if effort is Effort.NONE)
+    return _frame_bytes(module.definitions.values()) + max((text.count("\n") for text in quick), default=0)
 
 
 def call_main(w: Writer, arguments: Sequence[V], refusal: V) -> V:
     """The status of `@main` on a segment, or `refusal` if there is none. All the other functions must be defined."""
-    frames = 2 * _frame_bytes(w.module.definitions.values())  # a call starts inside its caller's frame
+    frames = 2 * _frames(w.module)  # a call starts inside its caller's frame
     w.module.definitions["frames"] = f"{_FRAMES.text} = private constant i64 {frames}"
     return _on_segment(w, "main", arguments, refusal)
 
@@ -41,7 +48,7 @@ def call_main(w: Writer, arguments: Sequence[V], refusal: V) -> V:
 def define_entry(w: Writer, parameters: Sequence[V], attributes: str) -> None:
     """It calls Python, so it stays on the thread's stack. With hundreds of arguments, it first looks for room there."""
     module, text = w.module, w.define("ptr @entry", parameters, attributes)
-    if (frame := 2 * _frame_bytes([text])) > _SMALL_FRAMES:  # it spills about as much as it allocates
+    if (frame := 3 * _frame_bytes([text])) > _SMALL_FRAMES:  # it spills more than it allocates
         module.definitions["entry.large"] = w.define("internal ptr @entry.large", parameters, attributes or "noinline")
         w = module.writer()
         with w.when(w.call("tj_has_room_for_python", "i1", literal(frame))):
