@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -67,14 +68,14 @@ CASES: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
 
 
 def ratio(f: Callable[..., Any], args: tuple[Any, ...], rounds: int) -> float:
-    """Of the shortest times, in alternating calls."""
+    """Of the least CPU times, in alternating calls. That counts the sampler, as if no core were free for it."""
     plain, profiled = [], []
     for _ in range(rounds):
-        expected, seconds = timed(f, args)
+        expected, seconds = timed(f, args, time.process_time)
         report = tj.profile(f, *args)
         np.testing.assert_allclose(report.result, expected, rtol=1e-12)
         plain.append(seconds)
-        profiled.append(report.seconds)
+        profiled.append(report._run.reading.cpu_seconds)
     return min(profiled) / min(plain)
 
 
@@ -83,7 +84,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--rounds", type=positive_int, default=15)
     rounds = parser.parse_args(argv).rounds
     ratios = [f"{ratio(f, args, rounds):.2f}" for f, args in CASES.values()]
-    print(tables.table({"program": list(CASES), "time with / without": ratios}), machine.description(), sep="\n\n")
+    print(tables.table({"program": list(CASES), "CPU time with / without": ratios}), machine.description(), sep="\n\n")
     return 0
 
 

@@ -73,8 +73,10 @@ class Reading:
     """Of each stretch."""
     whole: float = 0.0
     """With the entry point."""
+    cpu_seconds: float = 0.0
+    """Of all threads, the sampler's too."""
     system_seconds: float = 0.0
-    """Of CPU time, in the operating system."""
+    """The part of that in the operating system."""
     samples: int = 0
     held_bytes: int = 0
     """The most memory that was in use where a reverse sweep began."""
@@ -175,9 +177,10 @@ class Timers:
         try:
             while log[0, 0] < 0:  # until it needs the GIL no more
                 time.sleep(_PERIOD * 1e-6)
-            system, start = os.times().system, time.perf_counter()
+            system, cpu, start = os.times().system, time.process_time(), time.perf_counter()
             yield reading
-            reading.whole, reading.system_seconds = time.perf_counter() - start, os.times().system - system
+            reading.whole, reading.cpu_seconds = time.perf_counter() - start, time.process_time() - cpu
+            reading.system_seconds = os.times().system - system
         finally:
             state[_STOP] = 1
             sampler.join()

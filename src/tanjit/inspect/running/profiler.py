@@ -31,7 +31,7 @@ from tanjit.specialize.entry import Specialized
 
 _SLOW = 0.01
 """The share of a call from which a line is printed."""
-_MOST_FINDINGS, _FEW_SAMPLES = 4, 50
+_LEADING, _MOST_FINDINGS, _FEW_SAMPLES = 5, 4, 50
 _FRESH_SHARE, _FRESH_SECONDS = 0.2, 0.025
 """The system's time from which it is mentioned. Its clock is coarse."""
 _HEADS = ("share", "forward", "reverse", "Python")
@@ -199,7 +199,9 @@ class Profile:
 
     def _table(self) -> Iterator[tuple[list[str], str, list[Finding]]]:
         """For each slow line and each call into Python: its figures, the line, and what `explain` knows of it."""
-        least = min([_SLOW * self.seconds, *(x.seconds for x in self.lines[:1])])
+        # Where the time is spread thinly, the slowest few are shown all the same.
+        leading = [x.seconds for x in self.lines[:_LEADING] if x.seconds >= self.lines[0].seconds / 2]
+        least = min([_SLOW * self.seconds, *leading])
         shown = [x for x in self.lines if x.seconds >= least or (x.file, x.line) in self._calls]
         placed = ((own_line(x.position), x) for _, group in self._report.lines for x in group)
         findings = grouped((place_of(line), x) for line, x in placed if line)
