@@ -93,7 +93,9 @@ def test_a_jupyter_kernel_compiles_cells_and_follows_their_edits(tmp_path):
     try:
         client.start_channels()
         client.wait_for_ready(120)
-        *passed, refused, raised = [client.execute(cell, reply=True, timeout=120)["content"] for cell in cells]
+        *passed, refused, raised = [
+            client.execute(cell, reply=True, timeout=120, stop_on_error=False)["content"] for cell in cells
+        ]
     finally:
         client.stop_channels()
         kernel.shutdown_kernel(now=True)
