@@ -28,12 +28,12 @@ def with_large_stack(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def run(*args: P.args, **keywords: P.kwargs) -> T:
         if _stack_size() >= _ENOUGH or LOCK._is_owned():  # type: ignore[attr-defined]
-            return function(*args, **keywords)
+            return _in_one_chunk(function, *args, **keywords)
         outcome: Future[T] = Future()
 
         def work() -> None:
             try:
-                outcome.set_result(function(*args, **keywords))
+                outcome.set_result(_in_one_chunk(function, *args, **keywords))
             except BaseException as error:
                 outcome.set_exception(error)
 
@@ -47,6 +47,18 @@ def with_large_stack(function: Callable[P, T]) -> Callable[P, T]:
         return outcome.result()
 
     return run
+
+
+def _in_one_chunk(function: Callable[P, T], /, *args: P.args, **keywords: P.kwargs) -> T:
+    """CPython keeps frames in chunks of 16 KB, and maps and unmaps one whenever a call crosses the end of the last.
+
+    The compiler does so all the time, which can double its time. A frame that claims just over half a power of two
+    gets a chunk of that power, and its callees the other half. Pages that no frame touches cost nothing.
+    """
+    return function(*args, **keywords)
+
+
+_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**17)
 
 
 def _stack_size() -> int:
