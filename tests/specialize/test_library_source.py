@@ -99,6 +99,18 @@ def test_the_steps_of_a_solver_are_not_differentiated():
         tj.jit(tj.grad(f), strict=True)(0.5)
 
 
+def test_roots_have_derivatives_by_coefficients_that_are_zero():
+    def f(p):
+        return np.sum(np.roots(p) ** 2).real
+
+    p = np.array([0.0, 2.0, -8.0, 6.0, 0.0])
+    roots = np.array([0.0, 1.0, 3.0])
+    want = -(2 * roots / np.polyval(np.polyder(p), roots)) @ np.vander(roots, 5)
+    np.testing.assert_allclose((gradient := tj.grad(f))(p), want, atol=1e-12)
+    with pytest.warns(RuntimeWarning, match="multiple root"):
+        gradient(np.array([1.0, 2.0, 3.0, 0.0, 0.0]))
+
+
 def test_a_derivative_through_a_special_case_warns():
     def f(c, d):
         return np.sum(polynomial.polymul(c, d) ** 2 + polynomial.polymul(c, d))

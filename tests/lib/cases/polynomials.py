@@ -19,6 +19,7 @@ CASES = [
     Case([np.polyadd, np.polysub, np.polymul], lambda p, q: (np.polyadd(p, q), np.polysub(q, p), np.polymul(p, q),
                                                              np.polyadd(1, q)), P, Q,
          also=[(np.array([0.0, 0, 1, 0, 2]), 0 * Q)]),
+    Case(np.roots, lambda p: np.sort(abs(np.roots(p))), P, also=[(np.array([0, 1, -3, 2, 0]),)], rtol=1e-9),
     *map(series, (polynomial.polyval, chebyshev.chebval, legendre.legval, laguerre.lagval, hermite.hermval,
                   hermite_e.hermeval)),
     Case(np.sinc, lambda x, t: (np.sinc(x), np.sinc(x / 500), np.sinc(t), np.sinc([0, 1])), X, 0.0,

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre
 
+from tanjit.lib.derivatives import held, order
 from tanjit.lib.python.collections import imitates
 from tanjit.lib.registry import rewrites
-from tanjit.lib.signatures import ArrayLike, Function
-from tanjit.lib.staging import is_known_empty, known, refuse
+from tanjit.lib.signatures import ArrayLike, Function, NDArray
+from tanjit.lib.staging import from_source, is_known_empty, known, refuse, warn_if_differentiated
 
 COMPILED = True
+_MULTIPLE = "`np.roots` has found a multiple root, whose derivative is infinite or does not exist"
 
 
 @rewrites(np.polyval)
@@ -39,6 +41,37 @@ def _trimmed(a: ArrayLike) -> Any:
 @rewrites(np.polymul)
 def _polymul(a1: ArrayLike, a2: ArrayLike) -> Any:
     return np.convolve(_trimmed(a1), _trimmed(a2))
+
+
+@rewrites(np.roots)
+def _roots(p: ArrayLike) -> Any:
+    """NumPy's source drops the zeros at both ends, and with them each root's derivatives by those coefficients."""
+    if not order():
+        return from_source(np.roots, p)
+    p = np.atleast_1d(p)
+    found = from_source(np.roots, held(p))
+    if p.dtype.kind not in "fc":
+        return found
+    is_large = abs(found) > 1  # there the reversed polynomial is taken at `1 / x`, so that no power overflows
+
+    def residual(x: NDArray) -> Any:
+        z = np.where(is_large, 1 / np.where(is_large, x, 1), x)
+        y = np.zeros_like(z)
+        for k in range(len(p)):
+            y = y * z + np.where(is_large, p[-1 - k], p[k])
+        return y
+
+    fixed, z = held(p), np.where(is_large, 1 / found, found)
+    derivative, scale = np.zeros_like(z), np.zeros_like(z.real)
+    for k in range(len(p) - 1):
+        term = (len(p) - 1 - k) * np.where(is_large, fixed[-1 - k], fixed[k])
+        derivative, scale = derivative * z + term, scale * abs(z) + abs(term)
+    warn_if_differentiated(np.any(abs(derivative) <= np.finfo(p.dtype).eps ** 0.5 * 4 * scale), p, _MULTIPLE)
+    inverse = np.where(derivative == 0, 0, 1 / (derivative * np.where(is_large, -z * z, 1)))
+    for _ in (None,) * order():  # a chord step of length zero makes one more order right
+        r = residual(found)
+        found = found - ((r - held(r)) * inverse).astype(found.dtype)
+    return found
 
 
 def _series(x: Any, c: Any, tensor: bool) -> tuple[Any, Any]:
