@@ -149,6 +149,26 @@ def test_a_gradient_goes_through_a_subclass():
     assert_same(tj.grad(lambda x: np.sum(Measured(x, "m").doubled() ** 2).item())(uniform(5)), 8 * uniform(5))
 
 
+def test_a_subclass_may_have_another_dtype_on_each_path():
+    def f(a):
+        b = a.astype(np.float32) if a[0] > a[1] else a
+        return np.abs(b), b.T, b.unit, b.doubled(), b
+
+    holds(f, lambda: Measured(np.array([1.0, -2.0]), "m"))
+    holds(f, lambda: Measured(np.array([-1.0, 2.0]), "m"))
+
+
+def test_a_form_may_be_returned_on_only_one_path():
+    def f(x):
+        if x[0] > 0:
+            return None
+        return Measured(x, "m"), np.zeros(len(x), "f8, i4"), np.lib.stride_tricks.sliding_window_view(2 * x, 2)
+
+    compiled = tj.jit(f, strict=True)
+    assert compiled(np.ones(3)) is None
+    assert_alike(compiled(-np.ones(3)), f(-np.ones(3)))
+
+
 class Labelled(Measured):
     def _position(self, key):
         try:

@@ -80,6 +80,7 @@ def makes(*targets: object) -> Callable[[Callable[..., Term]], Callable[..., Ter
 
 
 def built(outputs: Outputs, make: Callable[..., object], *parts: Term) -> Plan:
+    """Each option of a union is built, so `make` gets None for the arrays of a path that was not taken."""
     return Built(tuple(map(outputs.plan, parts)), make)
 
 

@@ -323,6 +323,8 @@ def _from_rows(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords)
 
 def structured(kind: type, dtype: DType, /, *fields: Any) -> Any:
     """The array, or the record, that has these fields. It is a view of them if they lie as its own would."""
+    if all(field is None for field in fields):
+        return None
     names = dtype.names or ()
     given = {name: np.asarray(x) for name, x in zip(names, fields) if x is not None}  # an int has no derivative
     name, first = next(iter(given.items()))

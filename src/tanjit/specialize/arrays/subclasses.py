@@ -27,7 +27,7 @@ from tanjit.specialize.arrays.reshaping import new_view
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Partial, Term, is_constant, is_list
+from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Partial, Term, Union, is_constant, is_list
 
 _MAY_DEFINE = frozenset({
     "__array_finalize__", "__array_priority__", "__dict__", "__doc__", "__hash__", "__init__", "__module__", "__new__",
@@ -44,7 +44,16 @@ class Subclassed(Form):
     array: Array
     attributes: Obj
 
+    def options(self) -> Union | None:
+        """Where paths have met, its array or its attributes may be one of several."""
+        for name in ("attributes", "array"):
+            if isinstance(part := getattr(self, name), Union):
+                return Union(part.tag, tuple(replace(self, **{name: cast(Any, x)}) for x in part.options))
+        return None
+
     def attribute(self, m: Machine, name: str) -> Term:
+        if options := self.options():
+            return m.split(options, lambda one: m.call(getattr, one, name))
         kind, own = self.stands_for, m.store[self.attributes].as_dict()
         member = m.inputs.member(kind, name)
         if hasattr(np.ndarray, name) and member is inspect.getattr_static(np.ndarray, name):
@@ -59,6 +68,10 @@ class Subclassed(Form):
         return m.call(getattr, kind, name) if hasattr(kind, name) else DECLINED
 
     def answer(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
+        if varying := next((x for x in args if isinstance(x, Subclassed) and x.options()), None):
+            return m.split(
+                varying.options(), lambda one: m.call(fn, *(one if x is varying else x for x in args), **keywords)
+            )
         if fn is setattr and args[0] is self and not hasattr(np.ndarray, cast(str, args[1])):
             member = m.inputs.member(self.stands_for, cast(str, args[1]))
             if isinstance(member, property) and member.fset:
@@ -102,12 +115,16 @@ class Subclassed(Form):
         return self.array
 
     def plan(self, outputs: Outputs) -> Plan:
+        if options := self.options():
+            return outputs.plan(options)
         if isinstance(self.attributes.source, Attribute) and not outputs.by_value:
             return self.attributes.source.of
         return built(outputs, as_subclass, self.stands_for, self.array, self.attributes)
 
 
 def as_subclass(kind: type, array: Any, attributes: dict[str, Any]) -> Any:
+    if array is None:
+        return None
     made = array.view(kind)
     vars(made).clear()
     vars(made).update(attributes)

@@ -158,6 +158,8 @@ class Windows(Form):
 
 
 def strided(base: Any, axes: Any, starts: Any, steps: Any, extents: Any, writable: bool) -> Any:
+    if base is None:
+        return None
     strides = [0 if axis is None else base.strides[axis] * step for axis, step in zip(axes, steps)]
     return as_strided(base[tuple(slice(start, None) for start in starts)], extents, strides, writeable=writable)
 
