@@ -318,6 +318,7 @@ def through_vars(t):
         setattr(box, f"x{k}", t * k)
     del box.__dict__["c"]
     delattr(box, "a")
+    assert sorted(set(entries) - {"b"}) == ["x0", "x1"]
     return sum(entries.values()) * len(entries) + hasattr(box, "a") + types.SimpleNamespace(**entries).x1
 
 

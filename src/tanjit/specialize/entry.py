@@ -20,7 +20,7 @@ from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.containers.outside import OutsideContainers
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
-from tanjit.specialize.fallback import delegation, ownership
+from tanjit.specialize.fallback import delegation, ownership, rehearsal
 from tanjit.specialize.fallback.profile import Profile
 from tanjit.specialize.fallback.session import Session
 from tanjit.specialize.fallback.state import Fallback, Learnt
@@ -38,9 +38,12 @@ registry.load_required()
 for _part in ("arrays", "boundary", "derivatives", "interpreter", "iterables", "python", "typed_ir"):
     registry.load(f"{__package__}.{_part}")
 _NATIVE_COST = 2_000
-"""Of making any native code, counted as work."""
+"""The least that making native code counts for, as work. For a large program it costs as much as specialising did."""
 _MOST_WASTE = 40_000
-"""Of work on attempts that are given up in installed packages. Those have much that is off the numerical path."""
+"""Of work on attempts that are given up in installed packages. Those have much that is off the numerical path.
+
+Once half of it is gone, it is the limit of each further attempt too.
+"""
 _TOO_LARGE = (
     "the installed code that this calls is too large to compile, with all that its types depend on",
     "Call it outside the compiled function, or give it a shorter form with `tj.overload` or `tj.custom_vjp`.",
@@ -86,12 +89,16 @@ def specialize(
         inputs = Inputs(b, interface.assumptions, volatile, static, profile)
         fallback = Fallback(profile, session, target.reruns, strict or not target.reruns)
         m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart, origins=origins, fallback=fallback)
+        if waste > _MOST_WASTE // 2:
+            m.effort.allowed = _MOST_WASTE
         try:
             program = _program(m, interface, function, name, args, keywords)
         except ChangedInList as changed:
             kept_apart.add(changed.args[0])
             continue
         except (Restart, CompileError) as error:
+            if m.effort.work > m.effort.allowed:
+                raise PastLimit(*_TOO_LARGE, b.position[:1]) from None
             origins.recover(error)
             continue
         except Learnt:
@@ -102,7 +109,7 @@ def specialize(
                 session.rewind()
         if session and interface.rerun:
             session.origins = origins
-            session.installed_work += _NATIVE_COST * any(fallback.home)
+            session.installed_work += max(_NATIVE_COST, m.effort.work) * any(fallback.home)
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)
@@ -125,6 +132,7 @@ def _program(
         result = m.call(
             inputs.load(Fixed(function), function), *values[: len(args)], **dict(zip(keywords, values[len(args) :]))
         )
+        rehearsal.look_for_traps(m)
         interface.result = outputs.plan(result)
         if changes := write_back.changes(m, outputs):
             interface.result = Built((Fixed(0), interface.result, *changes), choose)

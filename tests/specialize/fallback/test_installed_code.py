@@ -1,13 +1,16 @@
 """Of an installed package, only so much is compiled as its calls have needed."""
 
 import runpy
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from in_python import as_in_python, note, sourceless
 
 import tanjit as tj
-from tanjit.specialize.fallback import profile, state
+from tanjit.api.targets import cpu
+from tanjit.specialize import entry
+from tanjit.specialize.fallback import profile, rehearsal, state
 
 GUARDED = """
 import contextlib
@@ -108,6 +111,42 @@ def test_each_iteration_of_an_unrolled_loop_gets_its_own_result(install, monkeyp
     monkeypatch.setattr(state, "_FIRST_WORK", 1200)
     f = install(LONG + "def g(x, other):\n    return [long(x + len(k)) * len(k) for k in ('a', 'bb', 'ccc')], other(x)")
     as_in_python(f["g"], (1e200, sourceless(abs)))
+
+
+@pytest.fixture
+def versions(monkeypatch):
+    made, translated = [], cpu.translated
+    monkeypatch.setattr(cpu, "translated", lambda specialized: made.append(specialized) or translated(specialized))
+    return made
+
+
+@pytest.mark.parametrize("transform", [tj.jit, tj.grad])
+def test_no_native_code_is_made_that_would_come_to_a_refusal(install, monkeypatch, versions, request, transform):
+    monkeypatch.setattr(rehearsal, "_LARGE", 0)
+    f = install(
+        "def scale(x):\n    if x > 0:\n        text = 'a' if x > 1 else 2\n        return len(str(text))\n"
+        "    return 5\ndef f(x):\n    return x * scale(x)"
+    )["f"]
+    assert transform(f)(1.0) == 1.0
+    assert len(versions) == 1 or "run again" in request.node.name
+
+
+def test_an_assignment_that_python_makes_is_expected_to_write(versions):
+    def f(n, third):
+        out = np.zeros(4)
+        for k in range(n):
+            out[k] = third
+        return out
+
+    as_in_python(f, (3, Fraction(1, 3)))
+    assert all(site.written for x in versions for site in x.consulted if hasattr(site, "written") and site.options)
+
+
+def test_a_derivative_gives_up_on_a_package_that_keeps_starting_again(install, monkeypatch):
+    f = install(LONG + "def g(x, k):\n    seen = {}\n    y = long(x)\n    seen[k[0]] = y\n    return f(f(seen[k[0]]))")
+    monkeypatch.setattr(entry, "_MOST_WASTE", 600)
+    with pytest.raises(tj.CompileError, match="installed code that this calls is too large"):
+        tj.grad(f["g"])(1.0, np.arange(2))
 
 
 def test_a_hash_of_what_is_differentiated_is_refused():

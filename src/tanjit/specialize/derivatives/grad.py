@@ -13,7 +13,7 @@ from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
-from tanjit.specialize.fallback import dependences
+from tanjit.specialize.fallback import dependences, rehearsal
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.values import joins, pytrees
 from tanjit.specialize.values.columns import as_columns, as_list
@@ -130,6 +130,7 @@ class _Derivative:
                     lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
                     conditional=False,
                 )
+                rehearsal.look_for_traps(m)
             finally:
                 m.derivatives, m.taped = m.derivatives - 1, taped
             slots = m.store.leaving(end or {0: (0.0,), 1: None}, self.since)

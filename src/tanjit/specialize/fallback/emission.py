@@ -130,7 +130,16 @@ class _Call:
         self.m, self.key, self.reason, self.handover, self.args, self.fn = m, key, reason, handover, args, fn
         self.behaviour = m.fallback.profile.behaviours[_in_any_run(m, key), len(handover.numbers)]
         self.operands = handover.operands()
+        if not self.behaviour.outcomes:
+            self.behaviour.changed |= self._likely_written()
         self.is_numerical = not handover.is_open and _only_computes(args[0] if fn is intrinsics.apply else fn)
+
+    def _likely_written(self) -> set[int]:
+        """Arrays that it is taken to write to before it has run, since to learn that may cost a compilation."""
+        handover, target = self.handover, self.args[0] if self.args else None
+        if self.fn is not operator.setitem or not isinstance(target, Array) or target.writable is not True:
+            return set()
+        return {k for k, operand in handover.arrays.items() if handover.values[operand] is target.ref}
 
     def emit(self, options: list[Outcome]) -> tuple[CallSite, Sequence[Value]]:
         m, handover, behaviour, world = self.m, self.handover, self.behaviour, self.m.fallback.world

@@ -34,6 +34,8 @@ _STEPS = 60_000
 _SECONDS = 1.0
 _STEPS_PER_OPERATION = 30
 """A large program gets more of both, since each miss that the rehearsal spares it would compile it again."""
+_LARGE = 2_000
+"""The work of a program whose native code takes far longer to make than a rehearsal."""
 
 
 class Verdict(enum.Enum):
@@ -55,6 +57,13 @@ def reach(m: Machine, *, is_needed: bool) -> Verdict:
     state.rehearsal = state.rehearsal or Rehearsal(m, state.session)
     steps = max(_STEPS, _STEPS_PER_OPERATION * m.effort.operations)
     return state.rehearsal.reach(steps if state.session.rehearses and (is_needed or state.calls) else _FIRST_STEPS)
+
+
+def look_for_traps(m: Machine) -> None:
+    """Before native code is made of much installed code. It would be wasted if this call came to a refusal in it."""
+    state = m.fallback
+    if state.has_traps and m.effort.work > _LARGE and (state.has_packages or any(state.home)):
+        reach(m, is_needed=True)
 
 
 class Rehearsal:

@@ -103,6 +103,8 @@ class Fallback:
     """It may raise, where no call is to be made."""
     has_packages: bool = False
     """It has compiled an installed package's code, other than NumPy's and SciPy's, that Python can't take over."""
+    has_traps: bool = False
+    """Some path can't be compiled, and Python would take over the call that it is in."""
     has_open_calls: bool = False
     has_escapes: bool = False
     rehearsal: Rehearsal | None = None
@@ -154,6 +156,7 @@ class Fallback:
         guard = next((guard for guard in reversed(self.guards) if guard.may_call), None)
         if guard is None or isinstance(error, StrictError):
             return Fault(CompileError, (literal(error.cause), literal(error.remedy)))
+        self.has_traps = True
         return Trap.of(guard.key, error, delegates=True)
 
 

@@ -28,6 +28,7 @@ from tanjit.lib.values import Items, NeedsConstant, Throw, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import dicts, prelude
+from tanjit.specialize.python.object_model.protocols import Attributes
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import ABSENT
 from tanjit.specialize.values.objects import DECLINED, History, Listed, Obj, Term, Union, is_dict, is_set
@@ -84,7 +85,9 @@ def _source(m: Machine, x: Term) -> Any:
     """An iterable, in the terms of a history. Python treats a set, a dict and any other each in its own way."""
     if is_set(x) or isinstance(x, frozenset):
         return m.store[x] if isinstance(x, Obj) else x
-    if is_dict(x):
+    if type_of(x) is Attributes:
+        x = m.call(Attributes.copy, x)
+    if is_dict(x) and not m.varies(x):
         return _history(dict.fromkeys, tuple(_member(m, key) for key in m.store[x].keys))
     if type_of(x) in collections.ORIGINALS and issubclass(cast(type, m.call(type, x)), set | frozenset | dict):
         raise _NotConstant
