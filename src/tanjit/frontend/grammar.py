@@ -25,6 +25,6 @@ def unknown_syntax(node: ast.AST) -> str | None:
         parameters = {parameter.name for parameter in getattr(node, "type_params", ())}
         if used := sorted(parameters & scopes.free_in(node)):
             return f"using the type parameter `{used[0]}` as a value"
-    if any(x for name, x in ast.iter_fields(node) if name not in _KNOWN):
+    if not _KNOWN.issuperset(node._fields) and any(x for name, x in ast.iter_fields(node) if name not in _KNOWN):
         return f"`{ast.unparse(node).splitlines()[0]}`, whose syntax is newer than tanjit,"
     return None

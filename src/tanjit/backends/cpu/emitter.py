@@ -131,6 +131,8 @@ class CpuEmitter(FunctionEmitter):
         is_short = loop in self.unit.tiny or Loop.of(loop).limit.form.high <= _SHORT_LOOP
         own = [s for s in loop.body.statements if s.op is not ops.LOOP]
         is_outer = len(own) < len(loop.body.statements) and sum(map(sizes.cost_of, own)) <= _LITTLE_WORK
+        if len(own) > LONGEST_WHOLE:  # its body is calls of pieces
+            return False
         return not ((is_outer and sizes.cost_of(loop) < _LONG_CALL) or (is_short and self.w.module.is_large))
 
     def _pack(self, s: Statement, *items: Any) -> Strided:

@@ -238,7 +238,22 @@ def getitem(b: Builder, a: Arg, key: Arg) -> Arg:
     return indexed(b, arrays.as_array(b, a), key)
 
 
+def _element(b: Builder, ref: Value, key: Arg) -> list[Value] | None:
+    """The checked indices, if the key is an int for each axis. Scalar code has little else, and needs no view."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if not ref.rank or len(parts) != ref.rank or not all(type(x) is int or _is_int(x) for x in parts):
+        return None
+    messages = (_OUT_OF_BOUNDS.replace("{axis}", str(axis)) for axis in range(ref.rank))
+    return [position(b, index(b, x), n, message) for x, n, message in zip(parts, b.shape(ref), messages)]
+
+
+def _is_int(x: Arg) -> bool:
+    return type(x) is Number and x.value.is_index
+
+
 def indexed(b: Builder, a: Array, key: Arg) -> Data:
+    if at := _element(b, a.ref, key):
+        return number(b.read(a.ref, *at))
     selection = _select(b, a.ref, key)
     if selection.picks:
         view, indices, extents = _coordinates(b, selection)
@@ -257,6 +272,9 @@ def setitem(b: Builder, a: Arg, key: Arg, x: Arg) -> None:
     ref = arrays.writable(a)
     if _is_mask(key) and key.ref.rank == ref.rank and is_number(x) and all(map(b.equal, key.ref.extents, ref.extents)):
         b.write(ref, b.where(b.read(key.ref), arrays.converted(b, x, ref.dtype), b.read(ref)))
+        return
+    if at := _element(b, ref, key):
+        b.write(ref, arrays.assigned_element(b, x, ref.dtype), *at)
         return
     selection, only = _select(b, ref, key), key[0] if isinstance(key, tuple) and len(key) == 1 else key
     if not is_number(x) and selection.picks and not isinstance(only, tuple | slice):

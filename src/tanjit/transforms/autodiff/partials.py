@@ -7,7 +7,6 @@ linear, and are transposed by the sweep; any other operation with no row is loca
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Container, Iterator, Sequence
 
@@ -23,7 +22,12 @@ class Term:
     """A value that is emitted only if it is used, so that a row costs nothing for an operand that is constant."""
 
     def __init__(self, b: Builder, dtype: DType, make: Callable[[], Value]) -> None:
-        self.b, self.dtype, self.force = b, dtype, functools.cache(make)
+        self.b, self.dtype, self._make = b, dtype, make
+        self._value: Value | None = None
+
+    def force(self) -> Value:
+        self._value = self._value or self._make()
+        return self._value
 
     def __add__(self, other: Operand) -> Term:
         return apply(ew.ADD, self, other)

@@ -117,7 +117,7 @@ class BatchedBody(Rewriter):
         if isinstance(s.op, ew.Elementwise) and s.op not in ew.OVERFLOW_TESTS:
             shape = self._shape(like := max(s.operands, key=lambda y: y.rank))
             result = b.emit(s.op, *(self._spread(y, shape) for y in s.operands), **s.attributes)
-            return [b.spread(result, self._full(like))]
+            return [result if result.rank else b.spread(result, self._full(like))]
         if s.op is ops.EXPAND:
             return [b.emit(ops.EXPAND, self(x), *self.all(rest), self.size, axes=(*s["axes"], len(rest)))]
         if s.op in (ops.REDUCE, ops.PART):

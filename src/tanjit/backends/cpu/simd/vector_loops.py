@@ -25,6 +25,7 @@ from tanjit.core.operands import Access, Loop
 from tanjit.core.types import real_dtype
 
 _KEEP_A_NAN = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE, ew.DIVIDE, ew.CHAIN, ew.WHERE)
+_SHORT = 64
 
 
 def is_possible(body: Region) -> bool:
@@ -38,6 +39,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     raises = any(s.op is ops.CHECK for s in inside)
     straight = not any(s.regions for s in body.statements)
     masked = not straight or (not raises and all(is_contiguous(s, increments) for s in accesses))
+    has_fast_form = straight and not (masked and _is_short_in_large_program(e, loop))
     numbers = [x for x in increments if not x.is_index and not x.made_by(ops.LIST)] + [
         access.ref for access in accesses.values()
     ]
@@ -58,12 +60,12 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
 
     outer, e.in_nest = e.in_nest, True
     counter, (head, edge, scalar, done) = Variable(w, start), map(w.name, ("head", "edge", "scalar", "done"))
-    low, high, edges = _interior(e, body, increments, start, stop) if straight else (start, stop, [])
-    shortcuts = Shortcuts(edges, *_plain_products(e, body)) if straight else Shortcuts()
+    low, high, edges = _interior(e, body, increments, start, stop) if has_fast_form else (start, stop, [])
+    shortcuts = Shortcuts(edges, *_plain_products(e, body)) if has_fast_form else Shortcuts()
     last = w.sub(high, width)
     w.jump(head)
     w.place(head)
-    if straight:
+    if has_fast_form:
         fast, rest, retreat = w.name("fast"), w.name("rest"), edge if masked else scalar
         w.fork(w.both(w.compare("sge", counter.get(), low), w.compare("sle", counter.get(), last)), fast, rest)
         w.place(fast)
@@ -72,7 +74,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{as_it_is(w)}")
         w.place(rest)
     w.fork(w.compare("slt", counter.get(), stop), edge if masked else scalar, done)
-    returns = not straight or bool(edges or shortcuts.plain or raises)
+    returns = not has_fast_form or bool(edges or shortcuts.plain or raises)
     if masked:
         w.place(edge)
         mask = w.compare("slt", lane_numbers(width), w.sub(stop, k := counter.get()))
@@ -98,6 +100,12 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         arithmetic.emit(w, ew.TABLE[by], dtype, [single.get(), across(w, ew.TABLE[by], dtype, total.get())])
         for (by, dtype), total, single in zip(combiners, carried, singles)
     ]
+
+
+def _is_short_in_large_program(e: FunctionEmitter, loop: Statement) -> bool:
+    """As over the directions of a Jacobian. Where masks have registers of their own, one form is then enough."""
+    module, room = e.w.module, -Loop.of(loop).limit.form + _SHORT
+    return module.is_large and module.target.vector_bytes >= 64 and e.unit.dependences.facts.prove([room])
 
 
 def as_it_is(w: Writer) -> str:
