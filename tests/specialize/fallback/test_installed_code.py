@@ -113,6 +113,9 @@ def test_each_iteration_of_an_unrolled_loop_gets_its_own_result(install, monkeyp
     as_in_python(f["g"], (1e200, sourceless(abs)))
 
 
+REHEARSED = pytest.mark.parametrize("learning", ["rehearsed"], indirect=True)
+
+
 @pytest.fixture
 def versions(monkeypatch):
     made, translated = [], cpu.translated
@@ -121,14 +124,28 @@ def versions(monkeypatch):
 
 
 @pytest.mark.parametrize("transform", [tj.jit, tj.grad])
-def test_no_native_code_is_made_that_would_come_to_a_refusal(install, monkeypatch, versions, request, transform):
+@REHEARSED
+def test_no_native_code_is_made_that_would_come_to_a_refusal(install, monkeypatch, versions, transform):
     monkeypatch.setattr(rehearsal, "_LARGE", 0)
     f = install(
         "def scale(x):\n    if x > 0:\n        text = 'a' if x > 1 else 2\n        return len(str(text))\n"
         "    return 5\ndef f(x):\n    return x * scale(x)"
     )["f"]
     assert transform(f)(1.0) == 1.0
-    assert len(versions) == 1 or "run again" in request.node.name
+    assert len(versions) == 1
+
+
+@REHEARSED
+def test_a_call_goes_whole_if_a_librarys_loop_in_it_is_too_long_to_rehearse(install, monkeypatch, versions):
+    monkeypatch.setattr(rehearsal, "_STEPS", 100)
+    f = install(
+        "from scipy import ndimage\n"
+        "def areas(image):\n    labels = ndimage.label(image)[0]\n"
+        "    return sum(labels[box].size for box in ndimage.find_objects(labels))\n"
+        "def f(image):\n    return 2 * areas(image > 0)"
+    )["f"]
+    as_in_python(f, (np.eye(12),))
+    assert len(versions) == 1
 
 
 def test_an_assignment_that_python_makes_is_expected_to_write(versions):
@@ -142,6 +159,7 @@ def test_an_assignment_that_python_makes_is_expected_to_write(versions):
     assert all(site.written for x in versions for site in x.consulted if hasattr(site, "written") and site.options)
 
 
+@REHEARSED
 def test_a_derivative_gives_up_on_a_package_that_keeps_starting_again(install, monkeypatch):
     f = install(LONG + "def g(x, k):\n    seen = {}\n    y = long(x)\n    seen[k[0]] = y\n    return f(f(seen[k[0]]))")
     monkeypatch.setattr(entry, "_MOST_WASTE", 600)

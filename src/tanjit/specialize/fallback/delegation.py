@@ -93,6 +93,11 @@ class Guard:
     def key(self) -> Key:
         return _key(self.place, self.fn, self.args, self.keywords)
 
+    @property
+    def is_installed(self) -> bool:
+        """Whether the callee is of a package other than NumPy, SciPy and the standard library."""
+        return _package(self.fn) not in ("", "tanjit", *_LIBRARIES)
+
     def has_compiled_twin(self) -> bool:
         """Whether the code so far has this very call compiled, as in an earlier iteration of an unrolled loop.
 
@@ -228,7 +233,7 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
 def _go_piecemeal(guard: Guard) -> None:
     """If installed code can't go to Python whole, start again and let single operations of it go."""
     piecemeal, statement = guard.m.fallback.profile.piecemeal, guard.place[-1:]
-    if not guard.is_strict and _package(guard.fn) not in ("", "tanjit", *_LIBRARIES) and statement not in piecemeal:
+    if not guard.is_strict and guard.is_installed and statement not in piecemeal:
         piecemeal.add(statement)
         raise Learnt
 

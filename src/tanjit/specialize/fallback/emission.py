@@ -79,6 +79,7 @@ def call_in_python(
     if m.b.replaying and call.behaviour in state.probed:
         m.fail(Trap.of(key, reason, delegates=False))  # the first run has missed
     if not call.behaviour.outcomes and state.session and not call.rehearsed():
+        rehearsal.spare_misses(m, reason)
         if (expected := _expected(m, key, fn, args)) is None:
             call.emit([])
             state.probed.add(call.behaviour)

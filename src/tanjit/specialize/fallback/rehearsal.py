@@ -20,12 +20,13 @@ from tanjit.core.interpret import step
 from tanjit.core.nodes import Const, Effect, Region, Statement, Value
 from tanjit.core.routines import Python
 from tanjit.core.routines.conversations import Exchange
-from tanjit.errors import CompileError
+from tanjit.errors import CompileError, Position
 from tanjit.specialize.fallback import ownership
 from tanjit.specialize.fallback.profile import Miss, Untaken
 from tanjit.specialize.fallback.session import CAUGHT, Session
 from tanjit.specialize.fallback.site import CallSite
 from tanjit.specialize.fallback.state import Learnt
+from tanjit.specialize.interpreter.library_frames import is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 
 _FIRST_STEPS = 2_000
@@ -66,6 +67,23 @@ def look_for_traps(m: Machine) -> None:
         reach(m, is_needed=True)
 
 
+def spare_misses(m: Machine, reason: CompileError) -> None:
+    """Have Python make an installed call whole, if a library's loop in it has stopped the rehearsal.
+
+    Each of its calls into Python would cost a version, and that loop is no faster here than in the library.
+    """
+    state, session, profile = m.fallback, m.fallback.session, m.fallback.profile
+    stuck_at = state.rehearsal.stuck_at if state.rehearsal else None
+    if not (session and stuck_at and is_library_line(stuck_at[-1])) or m.derivatives or profile.is_worth_more:
+        return
+    around = (x for x in state.guards if x.may_call and stuck_at[: len(x.position)] == x.position)
+    guard = next((x for x in around if x.is_installed), None)
+    if guard and not session.has_acted() and session.forget_inside(guard.key, in_place=True):
+        profile.delegated[guard.key] = reason
+        profile.too_large.add(guard.key)
+        raise Learnt
+
+
 class Rehearsal:
     def __init__(self, m: Machine, session: Session) -> None:
         self.m, self.session = m, session
@@ -79,12 +97,14 @@ class Rehearsal:
         self.done: dict[Region, list[Statement]] = {self.m.b.root: []}
         """For each region that it is in, the statements that have run."""
         self.ended: tuple[Statement, Verdict] | None = None
+        self.stuck_at: Position | None = None
+        """Where it ran out of steps or time."""
         self.copies: list[tuple[CallSite, np.ndarray[Any, Any], bytes]] = []
         """Of borrowed arrays, each with what it held."""
 
     def reach(self, most: int) -> Verdict:
         m, session, regions = self.m, self.session, self.m.known.open_regions()
-        if not self._can_go_on(regions):
+        if not self._can_go_on(regions) or (self.stuck_at is not None and self.most < _STEPS <= most):
             self._begin()
         if self.ended:
             return self.ended[1]
@@ -188,6 +208,7 @@ class Rehearsal:
             seconds = self.seconds + time.perf_counter() - self.since
             if self.steps > self.most or seconds > _SECONDS * max(self.most / _STEPS, 1):
                 self.session.rehearses &= self.most < _STEPS  # the next would get no further
+                self.stuck_at = region.statements[-1].position if region.statements else ()
                 raise _Stop(Verdict.UNKNOWN)
         values.update(zip(region.parameters, given))
         for s in region.statements:
