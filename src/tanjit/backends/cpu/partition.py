@@ -17,7 +17,7 @@ from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.text import Module
 
 LINES_IN_A_PART = 1500
-"""A part is closed at this length. Shorter ones would repeat too many helpers. A third of it is not split at all."""
+"""A part is closed at this length. Shorter ones would repeat too many helpers."""
 _GLUE = 0.1
 """Code with a smaller share of arithmetic only hands arrays to calls, and its own speed hardly shows."""
 _SYMBOL, _NODE = re.compile(r"@([\w.\-]+)"), re.compile(r"!(\d+)")
@@ -38,7 +38,7 @@ def whole(module: Module) -> str:
 
 
 def parts(module: Module) -> list[str]:
-    if sum(text.count("\n") for text in module.definitions.values()) <= LINES_IN_A_PART // 3:
+    if sum(text.count("\n") for text in module.definitions.values()) <= LINES_IN_A_PART:
         return [whole(module)]
     return _Partition(module).texts()
 
