@@ -10,6 +10,7 @@ from random_programs.eager import lower_thresholds
 
 import tanjit as tj
 from tanjit.api.targets import cpu
+from tanjit.backends.cpu.engine import engine
 from tanjit.core import ops
 from tanjit.core.target import Thresholds
 from tanjit.specialize import entry
@@ -68,6 +69,23 @@ def test_calls_with_one_signature_share_a_function(calls):
 def test_derivatives_go_through_the_calls(f, calls):
     check_gradient(f, uniform(7), 0.3, order=1 + (f is smoothed))
     assert any(calls)
+
+
+def test_a_tape_that_outgrows_its_budget_through_calls_gets_checkpoints_in_the_next_version(calls):
+    def sweeps(x, count):
+        for _ in range(count):
+            x = np.sin(x) * x[::-1] + np.cos(x) * np.mean(x) / 2
+        return x * np.exp(-x)
+
+    def f(x, count):
+        return np.sum(sweeps(sweeps(x, count), count))
+
+    x, gradient = uniform(500), tj.jit(tj.grad(f), tape_budget=400_000)
+    assert_same(gradient(x, 5), tj.jit(tj.grad(f), tape_budget=10**9)(x, 5), ulps=64)
+    assert len(calls) == 2 and all(calls)
+    expected, engine().peak_bytes.value = tj.grad(f)(x, 900), 0
+    assert_same(gradient(x, 900), expected, ulps=1e4)
+    assert engine().peak_bytes.value < 1_500_000 and not calls[-1]
 
 
 def test_a_loop_that_works_on_the_result_of_a_call_gets_its_checkpoints(calls):

@@ -144,7 +144,13 @@ def custom_rule(m: Machine, body: Region) -> Iterator[None]:
 
 
 def _put_off(m: Machine, program: Program) -> dict[Rarity, Trap]:
-    if not m.fallback.session or len(differentiated(program)) < LARGE_DERIVATIVE:
+    is_large = any(x.is_called_on_tape for x in m.helpers.values()) or len(differentiated(program)) >= LARGE_DERIVATIVE
+    return rarities(m) if is_large else {}
+
+
+def rarities(m: Machine) -> dict[Rarity, Trap]:
+    """The code that a version could leave out, since no call has needed it."""
+    if not m.fallback.session:
         return {}
     reason = CompileError("this call's derivative needs more code than the earlier ones", "")
     traps = {x: Trap.of(Key((), x.name, ()), reason, delegates=False) for x in Rarity}

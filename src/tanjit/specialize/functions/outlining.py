@@ -21,13 +21,14 @@ from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import nested
 from tanjit.core import ops
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Function, Program, Region, Statement, Value, uses, walk_with_callees
+from tanjit.core.nodes import Function, Program, Rarity, Region, Statement, Value, uses, walk_with_callees
 from tanjit.core.symbolic.affine import Affine
 from tanjit.core.target import Thresholds
 from tanjit.errors import CompileError
 from tanjit.ir.nodes import Definition
 from tanjit.lib.conversions import scalar
 from tanjit.lib.values import Array, Number, Throw, is_weak
+from tanjit.specialize.fallback import ownership
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values.objects import KnownFunction, Obj, Term, is_constant, leaves, map_leaves
 
@@ -58,6 +59,7 @@ class Helper:
     is_heavy: bool = False
     refusals: set[Hashable] = field(default_factory=set)
     """The messages of those that a heavy one has where it is inlined too."""
+    is_called_on_tape: bool = False
     floats: dict[int, object] = field(default_factory=dict)
     """For each leaf of its arguments, the one float constant that it has been, or `_OPEN`."""
     outlined: dict[Hashable, _Outlined | None] = field(default_factory=dict)
@@ -72,20 +74,18 @@ class Helper:
 def call(m: Machine, definition: Definition, args: list[Term], inline: Run) -> Term:
     helper = m.helpers.setdefault(definition, Helper())
     loops = [x for x in m.known.open_regions() if x.repeats]
-    is_in_loop, is_in_taped_loop = (
-        bool(loops),
-        bool(loops and m.derivatives and m.taped and m.taped.encloses(loops[-1])),
-    )
-    # A loop's checkpoints can't count what a function puts on its tape.
-    may_call = helper.is_worth_outlining(m.b.target.thresholds, is_in_loop) and not is_in_taped_loop
-    if may_call and _is_plain_context(m) and (signature := _signature(m, helper, args)):
-        key, opened = signature
-        if key not in helper.outlined and len(helper.outlined) < _MOST_SIGNATURES:
-            helper.outlined[key] = None
-            helper.outlined[key] = _compile(m, helper, definition.name, args, opened, inline)
-        # A loop over numbers needs its body in view, to run on SIMD lanes.
-        if (outlined := helper.outlined.get(key)) and (outlined.is_for_loops or not is_in_loop):
-            return _called(m, outlined, [x for x, is_open in zip(leaves(tuple(args)), opened) if is_open])
+    if helper.is_worth_outlining(m.b.target.thresholds, bool(loops)) and _is_plain_context(m):
+        is_on_tape = _is_taped(m) and _may_put_off_checkpoints(m, helper)
+        is_in_taped_loop = bool(loops and m.derivatives and m.taped and m.taped.encloses(loops[-1]))
+        if (is_on_tape or not is_in_taped_loop) and (signature := _signature(m, helper, args)):
+            (key, opened), has_no_loops = signature, _is_taped(m) and not is_on_tape
+            if (key := (key, has_no_loops)) not in helper.outlined and len(helper.outlined) < _MOST_SIGNATURES:
+                helper.outlined[key] = None
+                helper.outlined[key] = _compile(m, helper, definition.name, args, opened, inline, has_no_loops)
+            # A loop over numbers needs its body in view, to run on SIMD lanes.
+            if (outlined := helper.outlined.get(key)) and (outlined.is_for_loops or not loops):
+                helper.is_called_on_tape |= is_on_tape
+                return _called(m, outlined, [x for x, is_open in zip(leaves(tuple(args)), opened) if is_open])
     before, start, place = m.b.made, len(m.b.region.statements), (m.place(), *(x.number for x in m.unrolled))
     result = inline(args)
     if place not in helper.places:
@@ -105,6 +105,12 @@ def _is_heavy(statements: Sequence[Statement], least: Thresholds) -> bool:
 
 def _is_taped(m: Machine) -> bool:
     return bool(m.derivatives and m.taped)
+
+
+def _may_put_off_checkpoints(m: Machine, helper: Helper) -> bool:
+    """Checkpoints need a loop and all that it tapes in `main`. A version with calls there only watches its memory."""
+    is_large = helper.is_heavy and helper.statements >= m.b.target.thresholds.taped_total
+    return is_large and m.fallback.can_rerun and Rarity.CHECKPOINTS in ownership.rarities(m)
 
 
 def _is_plain_context(m: Machine) -> bool:
@@ -131,7 +137,7 @@ def _signature(m: Machine, helper: Helper, args: list[Term]) -> tuple[Hashable, 
         else:
             parts.append(x.source if isinstance(x, KnownFunction | Obj) else (type(x), repr(x)))
     nesting = repr(map_leaves(lambda _: None, tuple(args)))
-    return (m.derivatives, _is_taped(m), m.stack[-1].is_strict, nesting, *parts), opened
+    return (m.derivatives, m.stack[-1].is_strict, nesting, *parts), opened
 
 
 def _is_nest(x: Term) -> bool:
@@ -143,7 +149,7 @@ def _is_nest(x: Term) -> bool:
 
 
 def _compile(
-    m: Machine, helper: Helper, name: str, args: list[Term], opened: Sequence[bool], inline: Run
+    m: Machine, helper: Helper, name: str, args: list[Term], opened: Sequence[bool], inline: Run, has_no_loops: bool
 ) -> _Outlined | None:
     b, root, is_open = m.b, m.b.root, iter(opened)
     extents = [n for x in leaves(tuple(args)) if isinstance(x, Array) for n in x.ref.extents if n.example is not None]
@@ -176,7 +182,7 @@ def _compile(
         return None
     statements = list(walk_with_callees([body]))
     results = [x for x in leaves(end[0]) if not is_constant(x)]
-    if any(_must_be_inlined(m, helper, s) for s in statements) or not all(
+    if any(_must_be_inlined(m, helper, s, has_no_loops) for s in statements) or not all(
         isinstance(x, Array | Number) for x in results
     ):
         return None
@@ -197,13 +203,15 @@ def _refuses(check: Statement) -> bool:
     return issubclass(check["fault"].kind, CompileError)
 
 
-def _must_be_inlined(m: Machine, helper: Helper, s: Statement) -> bool:
+def _must_be_inlined(m: Machine, helper: Helper, s: Statement, has_no_loops: bool) -> bool:
     """A path that is refused may compile with a caller's constants. Only loops of `main` get checkpoints."""
     if s.op is ops.CHECK:
         return s["fault"].args not in helper.refusals if _refuses(s) else issubclass(s["fault"].kind, Warning)
     if s.op is ops.EXTERN:
         return s["routine"].ambiguity is not None
-    return s.op in (ops.EFFECT, ops.GRAD) or (s.op is ops.LOOP and _is_taped(m))
+    return s.op in (ops.EFFECT, ops.GRAD) or (
+        s.op is ops.LOOP and (has_no_loops or (s.marks.reserved and m.derivatives > 0))
+    )
 
 
 def _keeps_to_its_own(function: Function) -> bool:

@@ -14,7 +14,7 @@ from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize
 from tanjit.transforms.checkpoints.tapes import countable, index_tapes, works_on_few
-from tanjit.transforms.checkpoints.watch import watch_memory
+from tanjit.transforms.checkpoints.watch import watch_calls, watch_memory
 
 
 def index_short_tapes(program: Program) -> Program:
@@ -50,6 +50,8 @@ def checkpoint_loops(program: Program) -> Program:
 
 
 def _checkpoint(program: Program, budget: int) -> Program:
+    if Rarity.CHECKPOINTS in program.put_off:
+        program = watch_calls(program, budget)
     survey = LoopPairs(program)
     tapes = {token: survey.tapes(token) for token in survey.loops}
     pending = [token for token in survey.loops if tapes[token] and _may_outgrow(survey, token, budget)]

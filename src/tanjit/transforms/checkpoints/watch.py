@@ -11,6 +11,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Op, Program, Rarity, Region, Statement, Value, const
@@ -23,6 +24,15 @@ ALLOCATED = Op("allocated", Effect.READ, lambda: [(Scalar(INT), ())], lambda: np
 
 def watch_memory(program: Program, loops: Collection[Statement], budget: int) -> Program:
     return _Watch(program, {loop.body for loop in loops}, budget).run()
+
+
+def watch_calls(program: Program, budget: int) -> Program:
+    """Checkpoints can't count what a function tapes. The version that follows a miss has its helpers inlined."""
+    paired = (s for s in program.walk() if s.marks.pair is not None)
+    inside = {s: {x.op for x in nested(s)} for s in paired}
+    filling = (s for s, found in inside.items() if ops.PUSH in found)
+    unseen = [s for s in filling if ops.CALL in inside[s] or s.body.outermost is not program.main.body]
+    return watch_memory(program, unseen, budget) if unseen else program
 
 
 class _Watch(Rewriter):
