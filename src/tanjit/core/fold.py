@@ -256,6 +256,8 @@ def _in_base(b: Builder, ref: Value, indices: tuple[Value, ...]) -> tuple[Value,
 def _read(b: Builder, ref: Value, *indices: Value) -> Value | None:
     if ref.made_by(ops.UNDEFINED) and len(indices) == ref.rank and not any(index.rank for index in indices):
         return const(0, ref.dtype)
+    if not indices and (part := ref.made_by(ops.PART)):  # so that it fuses with what takes the whole numbers
+        return b.emit(ew.IMAG_PART if part["imaginary"] else ew.REAL_PART, b.read(part.operands[0]))
     place = _in_base(b, ref, indices)
     return b.emit(ops.READ, *place) if place else None
 

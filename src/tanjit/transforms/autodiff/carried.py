@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
-from tanjit.analysis.effects import nested, target_of
+from tanjit.analysis.effects import is_fresh, nested, target_of
 from tanjit.core import ops
 from tanjit.core.nodes import Region, Value, uses, walk_with_callees
 from tanjit.core.operands import Carried, Loop
@@ -40,7 +40,11 @@ def open_classes(body: Region, aliases: Aliases) -> set[AliasClass]:
             renamed.update(root for root in handed if not any(r.encloses(root.region) for r in s.regions))
         if changed := target_of(s):
             root = root_of(changed)
-            is_new = root.made_by(ops.ALLOC, ops.NEW, ops.PACK) if root.statement else root.region is body
+            is_new = (
+                is_fresh(root.statement) and root.statement.op is not ops.LIST
+                if root.statement
+                else root.region is body
+            )
             if root in renamed or not is_new or not body.encloses(root.region):
                 found.add(aliases[root])
     return found
