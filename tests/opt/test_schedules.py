@@ -99,3 +99,32 @@ def test_a_step_passes_over_its_arrays_once_and_stores_no_whole_temporary():
     direction = uniform(403, 300, seed=1)
     pushed = tj.jvp(lambda h: waves(h, 3), (h,), (direction,))[1]
     np.testing.assert_allclose(np.sum(tj.grad(waves)(h, 3) * direction), pushed, 1e-10)
+
+
+def periodic(u):
+    around = np.roll(u, 1, 0) + np.roll(u, (-1, 2), (0, 1)) * np.roll(np.abs(u), -1, 1) ** 2
+    return np.sum(np.sin(around) * u)
+
+
+def test_rolls_by_a_few_places_are_fused():
+    u, direction = uniform(6, 75), uniform(6, 75, seed=1)
+    assert not statements(ops.ALLOC, periodic, u)
+    agree(periodic, (u,), (uniform(5, 5),), (uniform(1, 60),), (np.asfortranarray(uniform(70, 9)),))
+    gradient, step = tj.grad(periodic), 1e-6
+    slope = (periodic(u + step * direction) - periodic(u - step * direction)) / (2 * step)
+    np.testing.assert_allclose([np.sum(gradient(u) * direction), tj.jvp(periodic, (u,), (direction,))[1]], slope, 1e-7)
+    np.testing.assert_allclose(tj.vmap(gradient)(np.stack([u, direction] * 6))[:2], [gradient(u), gradient(direction)])
+
+
+def test_a_fused_roll_has_its_sparsity_and_its_typed_ir():
+    def step(u):
+        return np.roll(u, -2) * u
+
+    u = uniform(60)
+    found = tj.jacobian(step, sparse=True)(u)
+    assert found.nnz == 2 * len(u)
+    np.testing.assert_allclose(found.toarray(), tj.jacobian(step)(u))
+    typed = tj.code_typed(step, u)
+    assert "core.rotate" in str(typed)
+    for run in (tj.ir.func(typed), tj.jit(tj.ir.func(typed))):
+        np.testing.assert_array_equal(run(None, u), step(u))

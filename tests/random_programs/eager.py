@@ -15,6 +15,7 @@ EAGER = Thresholds(
     seams_per_tile=1,
     flattened_row=4,
     plane_row=0,
+    rotated_row=5,
     blas_extent=0,
     broadcast_copies=2,
     zeroed_bytes=0,

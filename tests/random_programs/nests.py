@@ -92,6 +92,9 @@ class _Nests(Dice):
             lines += self.pick([update], [update], [update, border], [update, f"b += 0.01 * np.sum({window('TBC')})"])
         return lines
 
+    def rolled(self, x: str) -> str:
+        return f"np.roll({x}, {self.pick('1, 0', '-1, 0', '1, 1', '-2, 1', '(1, -1), (0, 1)')})"
+
     def planes(self) -> list[str]:
         grid = self.pick(*"BC")
         return self.pick(
@@ -122,5 +125,7 @@ class _Nests(Dice):
             self.stencils(),
             self.stencils(),
             self.planes(),
+            [f"{grid} {self.pick('=', '+=')} 0.4 * np.sin({self.rolled(other)} * {self.rolled(self.rolled(grid))})"],
+            [f"{line}[1:] -= 0.3 * (np.roll({line} * x, {self.pick('1', '-2')}) * {line})[:-1]"],
             ["Q[:] = np.minimum(Q, Q[:, k, None] + Q[k] + 0.0917)"],
         )

@@ -80,6 +80,11 @@ def _shift(x: Any, *offsets_and_extents: int) -> Any:
     return result
 
 
+def _infer_rotate(x: Value, *, axis: int, places: int) -> list[Result]:
+    need(x.is_tensor and axis < x.rank, "rotate takes a tensor, and one of its axes")
+    return array_result(x.dtype, x.extents)
+
+
 def _infer_reduce(x: Value, *, by: str, axes: tuple[int, ...]) -> list[Result]:
     need(x.is_tensor and by in ("add", "maximum", "minimum"), "reduce takes a tensor, by add, maximum or minimum")
     return array_result(x.dtype, [extent for axis, extent in enumerate(x.extents) if axis not in axes])
@@ -103,6 +108,8 @@ EXPAND = _op("expand", Effect.PURE, _infer_expand, _expand)
 """Permute and broadcast: axis k of the operand becomes `axes[k]`, or has extent 1 and is dropped."""
 SHIFT = _op("shift", Effect.PURE, _infer_shift, _shift)
 """The operand, placed at an offset inside a larger tensor of zeros."""
+ROTATE = _op("rotate", Effect.PURE, _infer_rotate, lambda x, axis, places: np.roll(x, places, axis))
+"""As `np.roll`, by at most the axis's extent."""
 REDUCE = _op("reduce", Effect.PURE, _infer_reduce, _reduce)
 MATMUL = _op("matmul", Effect.PURE, _infer_matmul, _matmul)
 """With `chained`, its products are those of a derivative."""

@@ -27,6 +27,8 @@ class Thresholds:
     """A nest over a large array with rows of this length keeps a loop over them, so that it can be fused."""
     plane_row: int = 64
     """A short axis goes round or inside the loop over one of this length, which gets the lanes."""
+    rotated_row: int = 48
+    """`np.roll` of rows of this length is fused, and not copied."""
     blas_extent: int = 12
     broadcast_copies: int = 64
     """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""

@@ -37,8 +37,9 @@ _MAX_RANK = 32
 # a `r`ef, a scalar or an array that is `d`ata to read, a `l`ist, or `a`nything as it is.
 _OPERANDS = {
     ops.IOTA: "i", ops.EXPAND: "di*", ops.SHIFT: "di*", ops.REDUCE: "d", ops.MATMUL: "dd", ops.DIM: "r",
-    ops.VIEW: "ri*", ops.RESHAPE: "ri*", ops.PART: "r", ops.RESHAPABLE: "ri*", ops.CONTIGUOUS: "r",
-    ops.OVERLAPS: "rr", ops.BLAS_READY: "r", ops.ALLOC: "i*", ops.NEW: "d", ops.PACK: "ss*", ops.UNDEFINED: "",
+    ops.ROTATE: "d", ops.VIEW: "ri*", ops.RESHAPE: "ri*", ops.PART: "r", ops.RESHAPABLE: "ri*",
+    ops.CONTIGUOUS: "r", ops.OVERLAPS: "rr", ops.BLAS_READY: "r",
+    ops.ALLOC: "i*", ops.NEW: "d", ops.PACK: "ss*", ops.UNDEFINED: "",
     ops.READ: "rd*", ops.READ_IF: "rbi*", ops.WRITE: "rdi*", ops.ACCUMULATE: "rdd*", ops.GEMM: "rdd",
     ops.LIST: "", ops.LENGTH: "l", ops.PUSH: "la*", ops.POP: "l", ops.GET: "li", ops.SET: "lia*", ops.CHECK: "ba*",
     ops.EXTERN: "a*", ops.EFFECT: "a*",
@@ -64,6 +65,7 @@ _ATTRIBUTES: dict[str, Callable[[Any], bool]] = {
     "order": _integers,
     "shape": _integers,
     "axis": lambda x: _integers((x,)),
+    "places": lambda x: type(x) is int and abs(x) <= MAX_EXTENT,
     "by": lambda x: type(x) is str and x in ("add", "maximum", "minimum"),
     "dtype": lambda x: isinstance(x, np.dtype) and x in DTYPES,
     "type": lambda x: isinstance(x, Ref | List),
@@ -261,7 +263,7 @@ def _evaluate(op: Op, /, *given: Any, **keywords: Any) -> Any:
     return result
 
 
-_GIVE_TENSORS = (ops.EXPAND, ops.REDUCE, ops.MATMUL, ops.READ)
+_GIVE_TENSORS = (ops.EXPAND, ops.ROTATE, ops.REDUCE, ops.MATMUL, ops.READ)
 
 
 def _perform(op: Op, operands: list[Any], attributes: dict[str, Any]) -> Any:

@@ -110,7 +110,7 @@ class _Nest:
             self.size += 1
             if s.op in ops.ACCESSES:
                 yield whole_ref(s, s.op), axes
-            elif s.op in (ops.IOTA, ops.SHIFT) or (s.op is ops.EXPAND and s["axes"]):
+            elif s.op in (ops.IOTA, ops.SHIFT, ops.ROTATE) or (s.op is ops.EXPAND and s["axes"]):
                 yield None, axes
             inner = tuple(None if axis is None else axes[axis] for axis in s["axes"]) if s.op is ops.EXPAND else axes
             for x in s.operands:
@@ -343,6 +343,12 @@ class _Nest:
             tests = [b.emit(ew.WITHIN, k, n) for k, n in zip(inner, self.fuser.shape(x))]
             inside = functools.reduce(functools.partial(b.emit, ew.AND), tests, valid)
             return b.where(inside, self._element(x, inner, inside), const(0, x.dtype))
+        if s.op is ops.ROTATE:
+            axis, n = s["axis"], self.fuser.shape(x)[s["axis"]]
+            near = b.subtract(index[axis], const(s["places"]))
+            far = b.add(near, n) if s["places"] > 0 else b.subtract(near, n)
+            wrapped = b.where(b.emit(ew.WITHIN, near, n), near, far)
+            return self._element(x, (*index[:axis], wrapped, *index[axis + 1 :]), valid)
         operands = [self._element(operand, index, valid) for operand in s.operands]
         return b.emit(s.op, *operands, **s.attributes)
 

@@ -9,7 +9,6 @@ short axis is summed, broadcast or indexed more often than they meet an array th
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
@@ -117,7 +116,7 @@ class _Relay(Rewriter):
         if isinstance(old, List):
             fields = enumerate(old.fields)
             return List(tuple(self._type(x, group.holds(k)) if isinstance(x, Ref | List) else x for k, x in fields))
-        return replace(old, layout=Layout.packed(_order(len(old.shape)))) if group in self.chosen else old
+        return Ref(old.dtype, old.shape, Layout.packed(_order(len(old.shape)))) if group in self.chosen else old
 
     def statement(self, s: Statement) -> None:
         if s.op in (ops.ALLOC, ops.NEW) and self.aliases[s.result] in self.chosen:

@@ -120,7 +120,7 @@ def schedule(region: Region, memory: Memory, target: Target) -> Schedule:
 
 
 def _keeps_index(s: Statement) -> bool:
-    return s.op not in (ops.EXPAND, ops.SHIFT)
+    return s.op not in (ops.EXPAND, ops.SHIFT, ops.ROTATE)
 
 
 class _Planner:

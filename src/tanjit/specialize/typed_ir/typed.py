@@ -28,6 +28,7 @@ from tanjit.ir.nodes import IRError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
 from tanjit.lib.numpy import creation, indexing
+from tanjit.lib.numpy.manipulation import repeating
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Array, Num, Opaque, Throw, is_number, type_name
 from tanjit.specialize.interpreter.machine import Machine
@@ -233,6 +234,11 @@ def _shift(b: Builder, x: Value, *rest: Value) -> Value:
         _require(b, fits, IndexError, ops.OUTSIDE)
     b.write(b.view(Window(ref, order, offsets, (ONE,) * x.rank, b.shape(x))), x)
     return ref
+
+
+@_rule(ops.ROTATE)
+def _rotate(b: Builder, x: Value, *, axis: int, places: int) -> Value:
+    return repeating.roll(b, Array(b.new(x)), places, axis).ref
 
 
 @_rule(ops.UNDEFINED)

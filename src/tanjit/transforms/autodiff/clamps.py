@@ -52,7 +52,7 @@ def _idle_clamps(program: Program) -> dict[Statement, tuple[Value, Const]]:
 
 def _result_interval(s: Statement, operands: list[Interval]) -> Interval:
     lows, highs = zip(*operands) if operands else ((), ())
-    if s.op in (ew.CAST, ew.SURROGATE, ops.EXPAND):
+    if s.op in (ew.CAST, ew.SURROGATE, ops.EXPAND, ops.ROTATE):
         return lows[0], highs[0]
     if s.op is ew.ADD:
         return sum(lows), sum(highs)

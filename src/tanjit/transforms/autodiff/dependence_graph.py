@@ -61,7 +61,7 @@ class GraphSweep(TangentSweep):
 
     def _linearised(self, s: Statement) -> Value:
         b, dtype = self.b, self.activity.derivative_dtype(s.result)
-        if s.op in (ops.READ, ew.WHERE, ops.EXPAND):
+        if s.op in (ops.READ, ew.WHERE, ops.EXPAND, ops.ROTATE):
             return super()._linearised(s)
         if s.op in (ew.REAL_PART, ew.IMAG_PART, ew.MAKE_COMPLEX):
             return b.emit(s.op, *(self.tangent(x, widened(x.dtype)) for x in s.operands))

@@ -82,7 +82,7 @@ class TangentSweep(ForwardSweep):
             return b.read(self.shadow(x, x.type), *self.all(rest))
         if s.op is ew.WHERE:
             return b.where(self(x), *(self.tangent(y, dtype) for y in rest))
-        if s.op in (ew.CONJUGATE, ops.EXPAND) or (s.op is ops.REDUCE and s["by"] == "add"):
+        if s.op in (ew.CONJUGATE, ops.EXPAND, ops.ROTATE) or (s.op is ops.REDUCE and s["by"] == "add"):
             return b.emit(s.op, self.tangent(x), *self.all(rest), **s.attributes)
         if s.op is ops.REDUCE:
             kept = tuple(axis for axis in range(x.rank) if axis not in s["axes"])

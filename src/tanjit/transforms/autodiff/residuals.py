@@ -188,7 +188,7 @@ class Residuals:
 
     def _worth_recomputing(self, s: Statement, frame: Frame) -> bool:
         """Whether it is cheap, and no more would have to be taped for it than itself."""
-        if s.op in (*ops.VIEWS, ops.EXPAND, ops.IOTA):
+        if s.op in (*ops.VIEWS, ops.EXPAND, ops.ROTATE, ops.IOTA):
             return True
         if not self._repeatable(s, frame):
             return False

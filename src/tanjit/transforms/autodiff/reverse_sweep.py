@@ -109,6 +109,10 @@ class ReverseSweep:
         back = tuple(axes.index(axis) for axis in range(s.result.rank) if axis in axes)
         self.add(x, self.b.emit(ops.EXPAND, total, *self._shape(x), axes=back))
 
+    def _rotate(self, s: Statement, cotangent: Value) -> None:
+        moved = self.b.emit(s.op, cotangent, axis=s["axis"], places=-s["places"]) if cotangent.rank else cotangent
+        self.add(s.operands[0], moved)
+
     def _reduce(self, s: Statement, cotangent: Value) -> None:
         b, x = self.b, s.operands[0]
         kept, shape = tuple(axis for axis in range(x.rank) if axis not in s["axes"]), self._shape(x)
@@ -313,6 +317,7 @@ _TRANSPOSES: dict[Op, Callable[[ReverseSweep, Statement, Value], None]] = {
     ew.WHERE: ReverseSweep._where,
     ew.CONJUGATE: lambda sweep, s, cotangent: sweep.add(s.operands[0], sweep.b.emit(ew.CONJUGATE, cotangent)),
     ops.EXPAND: ReverseSweep._expand,
+    ops.ROTATE: ReverseSweep._rotate,
     ops.REDUCE: ReverseSweep._reduce,
     ops.MATMUL: ReverseSweep._matmul,
     ops.READ: ReverseSweep._read,

@@ -120,7 +120,7 @@ class BatchedBody(Rewriter):
             return [result if result.rank else b.spread(result, self._full(like))]
         if s.op is ops.EXPAND:
             return [b.emit(ops.EXPAND, self(x), *self.all(rest), self.size, axes=(*s["axes"], len(rest)))]
-        if s.op in (ops.REDUCE, ops.PART):
+        if s.op in (ops.REDUCE, ops.ROTATE, ops.PART):
             return [b.emit(s.op, self(x), **s.attributes)]
         if s.op is ops.RESHAPE:
             return [b.emit(ops.RESHAPE, self(x), *self.all(rest), self.size)]

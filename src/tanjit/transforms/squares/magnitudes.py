@@ -17,7 +17,7 @@ _DEEPEST, _MOST_PAIRS = 8, 3
 """How far apart the two factors of a square may stand in a product, and how many squares one product may complete."""
 _SQUARING = (ew.ABSOLUTE, ew.HYPOT)
 """The square of the result follows from those of the operands. So it does for those that pick or move elements."""
-_PICKING = (*_SQUARING, ew.WHERE, ew.MAXIMUM, ew.MINIMUM, ops.EXPAND, ops.READ, ops.NEW, ops.PACK)
+_PICKING = (*_SQUARING, ew.WHERE, ew.MAXIMUM, ew.MINIMUM, ops.EXPAND, ops.ROTATE, ops.READ, ops.NEW, ops.PACK)
 
 
 def is_magnitude(x: Value) -> bool:

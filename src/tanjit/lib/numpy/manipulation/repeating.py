@@ -18,6 +18,8 @@ from tanjit.lib.python import operators
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Throw
 
+_REACH = 4
+
 
 @emits(np.tile)
 def _tile(b: Builder, A: Arg, reps: Arg) -> Array:
@@ -83,18 +85,23 @@ def _resize(b: Builder, a: Arg, new_shape: Arg) -> Array:
 
 
 @emits(np.roll)
-def _roll(b: Builder, a: Arg, shift: Arg, axis: Arg = None) -> Array:
+def roll(b: Builder, a: Arg, shift: Arg, axis: Arg = None) -> Array:
     x = arrays.as_array(b, a)
     if axis is None:
-        return Array(b.emit(ops.RESHAPE, _roll(b, shaping.ravel(b, x), shift, 0).ref, *b.shape(x.ref)))
+        return Array(b.emit(ops.RESHAPE, roll(b, shaping.ravel(b, x), shift, 0).ref, *b.shape(x.ref)))
     given = (axis_slices.spelled(b, z, "a shift") for z in (shift, axis))
     shifts, axes = (z if isinstance(z, list) else [z] for z in given)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise Throw(ValueError("`shift` and `axis` cannot be broadcast together"))
     shape, moves = b.shape(x.ref), dict[int, Value]()
-    for amount, along in zip(shifts * (len(axes) if len(shifts) == 1 else 1), axes * len(shifts)):
-        k = arrays.as_axis(b, along, len(shape))
-        step = index(b, operators.to_int(b, amount))
+    pairs = zip(shifts * (len(axes) if len(shifts) == 1 else 1), axes * len(shifts))
+    steps = [(arrays.as_axis(b, along, len(shape)), index(b, operators.to_int(b, amount))) for amount, along in pairs]
+    if steps and _is_a_stencil(b, x.ref, steps):
+        rolled = b.read(x.ref)
+        for k, step in steps:
+            rolled = b.emit(ops.ROTATE, rolled, axis=k, places=step.form.constant)
+        return Array(b.new(rolled, layouts.like(x.ref)))
+    for k, step in steps:
         moves[k] = _wrapped(b, b.add(_wrapped(b, step, shape[k]), moves[k]) if k in moves else step, shape[k])
     out = b.alloc(shape, x.ref.dtype, layouts.like(x.ref))
     pieces = [(out, x.ref)]
@@ -108,6 +115,16 @@ def _roll(b: Builder, a: Arg, shift: Arg, axis: Arg = None) -> Array:
     for target, source in pieces:
         b.write(target, b.read(source))
     return Array(out)
+
+
+def _is_a_stencil(b: Builder, ref: Value, steps: list[tuple[int, Value]]) -> bool:
+    """Whether it moves long rows by a few places. Lanes then read them where they lie, but for the rows' ends."""
+    reaches = {k: abs(step.form.constant) for k, step in steps if not step.form.terms}
+    is_near = len(reaches) == len(steps) and max(reaches.values()) <= _REACH
+    is_long = (ref.extents[ref.ref.order[-1]].example or 0) >= b.target.thresholds.rotated_row
+    if not (is_near and is_long and b.target.vector_bytes):
+        return False
+    return b.proves(*(ref.extents[k] - reach for k, reach in reaches.items()), speculate=True)
 
 
 def _wrapped(b: Builder, shift: Value, n: Value) -> Value:
