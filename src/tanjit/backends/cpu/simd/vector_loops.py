@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tanjit.analysis import sizes
 from tanjit.analysis.graphs import grouped
 from tanjit.analysis.uniformity import Increments, increments_of, is_contiguous
 from tanjit.backends.cpu.functions import FunctionEmitter
@@ -24,6 +25,7 @@ from tanjit.core.nodes import Const, Region, Statement, Value
 from tanjit.core.operands import Access, Loop
 from tanjit.core.types import real_dtype
 
+_FEW_CARRIED, _MANY_ITERATIONS = 10, 512
 _KEEP_A_NAN = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE, ew.DIVIDE, ew.CHAIN, ew.WHERE)
 _SHORT = 64
 
@@ -49,6 +51,8 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     only_sums = any(len(each.results) == 1 and len(each.body.statements) < 12 for each in loops)
     if only_sums and all(is_contiguous(s, increments) for s in accesses) and masked and len(inside) < 24:
         width *= 2  # two registers hide the latency of the sum
+    elif _waits_on_itself(loop, inside):
+        width *= 2
     starts = [arithmetic.identity(by, dtype) for by, dtype in combiners]
     carried, singles = [LaneVariable(w, x, width) for x in starts], [LaneVariable(w, x, 1) for x in first]
     totals = {
@@ -106,6 +110,13 @@ def _is_short_in_large_program(e: FunctionEmitter, loop: Statement) -> bool:
     """As over the directions of a Jacobian. Where masks have registers of their own, one form is then enough."""
     module, room = e.w.module, -Loop.of(loop).limit.form + _SHORT
     return module.is_large and module.target.vector_bytes >= 64 and e.unit.dependences.facts.prove([room])
+
+
+def _waits_on_itself(loop: Statement, inside: list[Statement]) -> bool:
+    """Whether it is long, and its time goes to an inner recurrence, whose latency a second register would hide."""
+    inner = [s for s in inside if s.op is ops.LOOP and not s.marks.independent and len(s.results) > 1]
+    is_plain = all(len(s.results) <= _FEW_CARRIED for s in inner)
+    return bool(inner) and is_plain and sizes.trip_count_of(loop) >= _MANY_ITERATIONS
 
 
 def as_it_is(w: Writer) -> str:
