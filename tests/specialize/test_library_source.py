@@ -130,4 +130,7 @@ def test_only_what_has_items_is_iterable():
             return False
         return True
 
-    agree(lambda x: [is_iterable(y) for y in (x, x[0], x[0, ...], None)], (uniform(6),))
+    agree(
+        lambda x: [is_iterable(y) for y in (x, x[0], x[0, ...], None, abs, lambda: x, float, slice(2), "ab", {})],
+        (uniform(6),),
+    )

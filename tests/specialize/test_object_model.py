@@ -497,6 +497,17 @@ def test_closures_methods_and_cycles_are_returned():
     assert (system.update(2.0, times=2), system.output(), system.shifted()) == (23.0, 10.0, 13.0)
 
 
+def test_a_list_of_unlike_closures_is_returned():
+    def kernels(n, scale):
+        made = [lambda x: x + scale]
+        for i in range(n):
+            twice = 2 * scale
+            made.append(functools.partial(lambda k, x: k * x * twice, i))
+        return made
+
+    assert [f(2.0) for f in tj.jit(kernels, strict=True)(3, 1.5)] == [3.5, 0.0, 6.0, 12.0]
+
+
 def test_what_an_opaque_object_stores_is_read_at_each_call():
     thread = threading.Thread(name="a")
     compiled = tj.jit(lambda: (thread._name, getattr(thread, "scale", 1.0), "no such" in sys.modules), strict=True)

@@ -37,7 +37,7 @@ def plan_callable(outputs: Outputs, x: Func | Partial) -> Plan:
         if x.stands_for is functools.partial:
             return Built(tuple(map(outputs.plan, (x.keywords.keys, x.keywords.values, x.function, *x.args))), _partial)
         if x.stands_for is MethodType and isinstance(x.function, KnownFunction | Func):
-            return Built(tuple(map(outputs.plan, (x.function, *x.args))), MethodType)
+            return Built(tuple(map(outputs.plan, (x.function, *x.args))), _bound)
         if isinstance(x.function, Method | MethodDescriptorType) and len(x.args) == 1:
             name = x.function.name if isinstance(x.function, Method) else x.function.__name__
             return Built((outputs.plan(x.args[0]), Fixed(name)), _method)
@@ -55,6 +55,10 @@ def plan_callable(outputs: Outputs, x: Func | Partial) -> Plan:
 
 def _method(receiver: object, name: str) -> Any:
     return getattr(receiver, name, None)  # on a path that is not taken, the receiver is a stand-in
+
+
+def _bound(function: Any, receiver: object) -> Any:
+    return None if function is None or receiver is None else MethodType(function, receiver)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -87,7 +91,9 @@ def _annotations(code: CodeType, namespace: dict[str, Any]) -> tuple[tuple[str, 
     return tuple((name, ast.unparse(annotation)) for name, annotation in found)
 
 
-def _function(code: CodeType, namespace: Any, annotations: Any, names: Any, values: Any, cells: Any) -> FunctionType:
+def _function(code: CodeType, namespace: Any, annotations: Any, names: Any, values: Any, cells: Any) -> Any:
+    if any(cell is None for cell in cells):  # on a path that is not taken, a box is a stand-in
+        return None
     defaults = dict(zip(names, values))
     positional = tuple(defaults.pop(name) for name in code.co_varnames[: code.co_argcount] if name in defaults)
     function = FunctionType(code, namespace, None, positional or None, cells or None)
@@ -96,7 +102,7 @@ def _function(code: CodeType, namespace: Any, annotations: Any, names: Any, valu
 
 
 def _partial(names: tuple[str, ...], values: tuple[Any, ...], function: Any, /, *args: Any) -> Any:
-    return functools.partial(function, *args, **dict(zip(names, values)))
+    return None if function is None else functools.partial(function, *args, **dict(zip(names, values)))
 
 
 def plan_object(outputs: Outputs, x: Obj) -> Plan:

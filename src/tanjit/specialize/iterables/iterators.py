@@ -269,7 +269,8 @@ def _iter(m: Machine, source: Term, sentinel: Term = NOTHING, /) -> Term:
         return m.call(stepwise.until, source, sentinel)
     if has_own_iter(source) or isinstance(source, Opened):
         return opened(m, source)
-    if is_number(source) or source is None or (isinstance(source, Array) and not source.ref.rank):
+    has_protocol = any(hasattr(type_of(source), name) for name in ("__iter__", "__getitem__"))
+    if not has_protocol or is_number(source) or (isinstance(source, Array) and not source.ref.rank):
         consume(m, source)  # it raises at once, which is how code asks whether something is iterable
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
