@@ -122,10 +122,11 @@ def test_a_derivative_through_a_special_case_warns():
         gradient(X[:3], trailing)  # these zeros are not being differentiated
 
 
-def test_only_what_has_items_is_iterable():
+@pytest.mark.parametrize("iterator", [iter, enumerate, zip, lambda x: (y for y in x)])
+def test_only_what_has_items_is_iterable(iterator):
     def is_iterable(x):
         try:
-            iter(x)
+            iterator(x)
         except TypeError:
             return False
         return True

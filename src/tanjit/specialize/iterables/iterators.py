@@ -112,6 +112,8 @@ def or_stepwise(version: Callable[..., object], sources: slice = slice(None)) ->
         def handle(m: Machine, /, *args: Term, **keywords: Term) -> Term:
             given = list(args)
             given[sources] = [opened(m, x) for x in args[sources]]
+            for x in () if version is stepwise.chained else given[sources]:  # that opens each as it comes to it
+                _require_iterable(m, x)
             if not any(is_stepped(x) or is_filtered(m, x) for x in given[sources]):
                 return handler(m, *given, **keywords)
             given[sources] = [reopened(x) if is_stepped(x) else _as_iterator(m, x) for x in given[sources]]
@@ -120,6 +122,13 @@ def or_stepwise(version: Callable[..., object], sources: slice = slice(None)) ->
         return handle
 
     return decorate
+
+
+def _require_iterable(m: Machine, x: Term) -> None:
+    """Python raises as the iterator is made, which is how code asks whether something is iterable."""
+    has_protocol = m.varies(x) or any(hasattr(type_of(x), name) for name in ("__iter__", "__getitem__"))
+    if not has_protocol or is_number(x) or (isinstance(x, Array) and not x.ref.rank):
+        consume(m, x)
 
 
 def _as_iterator(m: Machine, x: Term) -> Term:
@@ -260,6 +269,7 @@ def _map(m: Machine, function: Term, *sources: Term) -> Obj:
 def _reversed(m: Machine, source: Term, /) -> Obj:
     if not hasattr(type_of(source), "__len__"):
         raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
+    _require_iterable(m, source)
     return new_iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
 
 
@@ -269,9 +279,7 @@ def _iter(m: Machine, source: Term, sentinel: Term = NOTHING, /) -> Term:
         return m.call(stepwise.until, source, sentinel)
     if has_own_iter(source) or isinstance(source, Opened):
         return opened(m, source)
-    has_protocol = any(hasattr(type_of(source), name) for name in ("__iter__", "__getitem__"))
-    if not has_protocol or is_number(source) or (isinstance(source, Array) and not source.ref.rank):
-        consume(m, source)  # it raises at once, which is how code asks whether something is iterable
+    _require_iterable(m, source)
     return source if hasattr(type_of(source), "__next__") else new_iterator(m, type(iter(())), consume, source)
 
 
