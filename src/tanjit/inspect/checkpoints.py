@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tanjit.analysis import sizes
 from tanjit.core.nodes import Program
-from tanjit.core.operands import Loop
-from tanjit.core.types import Ref
 from tanjit.errors import Position
 from tanjit.inspect.findings import Finding, size
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Unrepeatable
 from tanjit.transforms.checkpoints.private_tapes import private_tapes
-from tanjit.transforms.checkpoints.replay import STATES_PER_BUDGET
+from tanjit.transforms.checkpoints.size import expected_budget
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,6 @@ def taped_loops(typed: Program) -> list[TapedLoop]:
                 state, obstacle = survey.pair(token, tapes).state, ""
             except Unrepeatable as reason:
                 state, obstacle = [], str(reason)
-            carried = [x for x in Loop.of(loop).first if isinstance(x.type, Ref)]
-            ample = STATES_PER_BUDGET * sum(sizes.elements(x) * x.dtype.itemsize for x in (*carried, *state))
-            budget = max(typed.tape_budget, min(ample, typed.target.tape_ceiling) * typed.budget_follows_state)
+            budget = expected_budget(typed, loop, state)
             found.append(TapedLoop(loop.position, budget, loop.marks.checkpoint, obstacle))
     return found

@@ -339,6 +339,10 @@ def test_a_loop_past_its_budget_is_run_again():
                 loop
                   loop
                   loop
+            loop
+              loop
+                  loop
+                  loop
               loop
             loop
                 loop

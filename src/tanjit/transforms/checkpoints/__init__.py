@@ -12,7 +12,7 @@ from tanjit.core.nodes import Path, Program, Rarity, Statement
 from tanjit.core.operands import Loop
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
-from tanjit.transforms.checkpoints.size import TapeSize
+from tanjit.transforms.checkpoints.size import TapeSize, expected_budget
 from tanjit.transforms.checkpoints.tapes import countable, index_tapes, works_on_few
 from tanjit.transforms.checkpoints.watch import watch_calls, watch_memory
 
@@ -67,7 +67,9 @@ def _checkpoint(program: Program, budget: int) -> Program:
             except Unrepeatable as reason:
                 _warn(survey.loops[token][0], str(reason), TapeSize(survey, token, tapes[token]).now, budget)
         pending = [token for token in pending if token not in ready]
-        rewriter = Checkpointer(program, survey.aliases, pairs, budget)
+        known = ((x, TapeSize(survey, x.token, x.tapes).now or 0) for x in pairs if not x.forward.marks.checkpoint)
+        overflowing = [x for x, size in known if size > expected_budget(program, x.forward, x.state)]
+        rewriter = Checkpointer(program, survey.aliases, pairs, budget, overflowing)
         outer = {token: [pair for pair in pairs if survey.is_inside(pair.token, token)] for token in pending}
         # A replay has no checks, so it must compute what the first run did.
         program = replace(rewriter.run(), fastmath=False) if pairs else program

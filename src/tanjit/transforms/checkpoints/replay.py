@@ -15,8 +15,7 @@ The results of effects are logged, and a replay reads the log.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 
 from tanjit.analysis.alias import Aliases
 from tanjit.core import elementwise as ew
@@ -29,58 +28,22 @@ from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.core.types import FLOAT, INT, List, Ref, Scalar, Type, c_order, copied
 from tanjit.transforms.checkpoints.handover import Handover
+from tanjit.transforms.checkpoints.ledger import Ledger, Tally
 from tanjit.transforms.checkpoints.pairs import Pair
-from tanjit.transforms.checkpoints.size import BUFFER_BYTES, made_by, record_bytes
+from tanjit.transforms.checkpoints.size import BUFFER_BYTES, STATES_PER_BUDGET, made_by, record_bytes
 
 _NEVER = const(INT_MAX)
 _STATES_PER_SEGMENT, _LEAST_SEGMENT = 12, 1 << 20
 """A short segment's tape stays in the cache, but each costs a few copies of the state."""
-STATES_PER_BUDGET = 128
-"""With this, a hundred steps keep their tape, and some thousands are each run again only once."""
-
-
-class _Cell:
-    """A mutable int."""
-
-    def __init__(self, b: Builder, first: Value) -> None:
-        self.b, self.ref = b, b.alloc([], INT)
-        self.set(first)
-
-    def get(self) -> Value:
-        return self.b.read(self.ref)
-
-    def set(self, x: Value) -> None:
-        self.b.write(self.ref, x)
-
-
-@dataclass(frozen=True)
-class _Ledger:
-    """What one run of the forward loop leaves for its reverse."""
-
-    head: Value
-    """The iterations before this one kept their tape."""
-    span: Value
-    """How many iterations' tape fits."""
-    slots: Value
-    """How many snapshots fit."""
-    snapshots: Value
-    """Of `(iteration, *places in the logs, *carried, *copies of the state)`."""
-    boundary: Value
-    """The carried shadows, as the iterations that have been reversed know them."""
-    logs: tuple[Value, ...]
-
-    def flat(self) -> list[Value]:
-        return [self.head, self.span, self.slots, self.snapshots, self.boundary, *self.logs]
-
-    @staticmethod
-    def of(flat: Sequence[Value]) -> _Ledger:
-        head, span, slots, snapshots, boundary, *logs = flat
-        return _Ledger(head, span, slots, snapshots, boundary, tuple(logs))
 
 
 class Checkpointer(Rewriter):
-    def __init__(self, program: Program, aliases: Aliases, pairs: Sequence[Pair], budget: int) -> None:
+    def __init__(
+        self, program: Program, aliases: Aliases, pairs: Sequence[Pair], budget: int, overflowing: Collection[Pair]
+    ) -> None:
+        """The tapes of the `overflowing` pairs pass their budget in the call that is being compiled."""
         super().__init__(program)
+        self.overflowing = overflowing
         self.aliases, self.budget = aliases, budget
         self.loops = {pair.forward: _Loops(self, pair) for pair in pairs}
         self.loops |= {loops.pair.reverse: loops for loops in self.loops.values()}
@@ -108,6 +71,8 @@ class _Loops:
         self.loop = Loop.of(pair.forward)
         self.carried = self.loop.parameters
         self.shadows = [k for k, x in enumerate(self.carried) if self._is_shadow(x)]
+        self.will_drop = pair in rewriter.overflowing and self.loop.is_counted
+        """Then the iterations whose tape would be dropped get code of their own, which only counts its size."""
         self.logged = {s: kept for s in self.body.walk() if s in pair.skipped and (kept := self._to_log(s))}
         self.handover = Handover(pair, (*self.body.free_values(), *(x for x in pair.state if x not in self.carried)))
 
@@ -130,8 +95,8 @@ class _Loops:
         snapshots = self._list([*places, *(x.type for x in self.carried), *state])
         boundary = self._list([self.carried[k].type for k in self.shadows])
         logs = tuple(self._list([x.type for x in kept]) for kept in self.logged.values())
-        head, span, slots, room, stride, due = (_Cell(b, x) for x in (_NEVER, _NEVER, ONE, ZERO, ONE, _NEVER))
-        used, marks = _Cell(b, ZERO), [_Cell(b, n) for n in self._lengths()]
+        head, span, slots, room, stride, due = (Tally(b, x) for x in (_NEVER, _NEVER, ONE, ZERO, ONE, _NEVER))
+        used, marks = Tally(b, ZERO), [Tally(b, n) for n in self._lengths()]
         counted, limit = self.loop.is_counted, new(self.loop.limit)
 
         def taped() -> Value:
@@ -188,6 +153,10 @@ class _Loops:
             b.when(is_dropping(), drop_last_iteration, watch)
             b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
 
+        def go_on_dropping(iteration: Value) -> None:
+            drop_last_iteration()
+            b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
+
         def handle(s: Statement) -> None:
             new.copy(s)
             for x in made_by(s):
@@ -203,17 +172,44 @@ class _Loops:
 
         new.prologues[self.body] = prologue
         new.handlers |= dict.fromkeys((s for s in self.body.walk() if not s.regions), handle)
-        new.copy(loop)
+
+        def count_only(s: Statement) -> None:
+            b.accumulate(used.ref, const(record_bytes(s.operands[0])))
+
+        if self.will_drop:
+            pushes = [s for s in self.body.walk() if s.op is ops.PUSH and s.operands[0] in self.pair.tapes]
+            done, *carried = self._until(is_dropping)
+            new.handlers |= dict.fromkeys(pushes, count_only)
+            rest = self._iterations(done, self._most(limit, ZERO), carried, go_on_dropping)
+            new.bind(loop.results, [self._most(limit, ZERO), *rest])
+        else:
+            new.copy(loop)
         b.when(is_dropping(), finish)
-        ledger = _Ledger(head.get(), span.get(), slots.get(), snapshots, boundary, logs)
+        ledger = Ledger(head.get(), span.get(), slots.get(), snapshots, boundary, logs)
         self.handover.leave(new, new.all(self.handover.unseen), ledger.flat())
+
+    def _until(self, is_done: Callable[[], Value]) -> tuple[Value, ...]:
+        """The forward loop, which ends with the iteration after which `is_done`."""
+        b, new = self.b, self.new
+        limit, *first = new.all(self.pair.forward.operands)
+        with b.inside(self._open(limit, first)) as body:
+            following = new.iteration(self.pair.forward, body.counter, body.parameters[1:])
+            body.yields = (b.emit(ew.NOT, is_done()), *following)
+        b.position = self.pair.forward.position
+        return b.close_loop(limit, first, body, UNMARKED)
+
+    def _open(self, count: Value, first: Sequence[Value]) -> Region:
+        body = self.b.loop_body(count)
+        for x, old, given in zip(self.carried, self.loop.first, first):
+            self.b.parameter(body, x.type, steady_extents(x, old, given))
+        return body
 
     # The reverse loop
 
     def reverse(self) -> None:
         b, new, loop = self.b, self.new, self.pair.reverse
-        ledger, iterations = _Ledger.of(self.handover.take(new)), new(Loop.of(loop).limit)
-        taped_from = _Cell(b, iterations)
+        ledger, iterations = Ledger.of(self.handover.take(new)), new(Loop.of(loop).limit)
+        taped_from = Tally(b, iterations)
 
         def prologue() -> None:
             b.position = loop.position
@@ -224,18 +220,19 @@ class _Loops:
         new.prologues[loop.body] = prologue
         new.copy(loop)
 
-    def _replay(self, ledger: _Ledger, stop: Value) -> Value:
+    def _replay(self, ledger: Ledger, stop: Value) -> Value:
         """Tape the last iterations before `stop`, and give the first of them."""
         b, new, snapshots = self.b, self.new, ledger.snapshots
         count = b.emit(ops.LENGTH, snapshots)
         start, *record = b.perform(ops.GET, snapshots, b.subtract(count, ONE))
-        cursors = [_Cell(b, record.pop(0)) for _ in ledger.logs]
+        start = self._most(b.emit(ew.MINIMUM, start, stop), ZERO)  # as it is, and now the proofs know so
+        cursors = [Tally(b, record.pop(0)) for _ in ledger.logs]
         first = [self.handover.shaped(new, record.pop(0), x) for x in self.carried]
         taped_from = self._most(start, b.subtract(stop, ledger.span))
         b.when(b.emit(ew.EQUAL, taped_from, start), lambda: b.perform(ops.POP, snapshots))
         parts = self._most(b.add(b.subtract(ledger.slots, count), ONE), const(2))
         stride = self._most(ledger.span, self._shared(b.subtract(taped_from, start), parts))
-        due, marks = _Cell(b, b.add(start, stride)), self._lengths()
+        due, marks = Tally(b, b.add(start, stride)), self._lengths()
         earlier = b.perform(ops.POP, ledger.boundary)
 
         new.bind(self.carried, first)
@@ -275,17 +272,14 @@ class _Loops:
         self, start: Value, stop: Value, first: Sequence[Value], prologue: Callable[[Value], None]
     ) -> Sequence[Value]:
         b, new, count = self.b, self.new, self.b.subtract(stop, start)
-        body = b.loop_body(count)
-        for x, old, given in zip(self.carried, self.loop.first, first):
-            b.parameter(body, x.type, steady_extents(x, old, given))
-        with b.inside(body):
+        with b.inside(self._open(count, first)) as body:
             counter, *carried = body.parameters
             new.prologues[self.body] = functools.partial(prologue, iteration := b.add(start, counter))
             body.yields = (TRUE, *new.iteration(self.pair.forward, iteration, carried))
         b.position = self.pair.forward.position
         return b.close_loop(count, first, body, UNMARKED)[1:]
 
-    def _from_log(self, logs: dict[Statement, tuple[Value, _Cell]], s: Statement) -> None:
+    def _from_log(self, logs: dict[Statement, tuple[Value, Tally]], s: Statement) -> None:
         if s not in logs:
             return
         b, new, (log, cursor) = self.b, self.new, logs[s]

@@ -10,10 +10,11 @@ import functools
 import math
 from collections.abc import Callable
 
+from tanjit.analysis import sizes
 from tanjit.analysis.effects import is_fresh
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Statement, Value
+from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.operands import ListAccess, Loop
 from tanjit.core.symbolic.affine import MAX_EXTENT, Affine, Atom
 from tanjit.core.types import List, Ref, Scalar
@@ -21,14 +22,23 @@ from tanjit.transforms.checkpoints.pairs import LoopPairs
 
 BUFFER_BYTES = 320
 """What a buffer takes besides its elements, at most."""
+STATES_PER_BUDGET = 128
+"""With this, a hundred steps keep their tape, and some thousands are each run again only once."""
+
+
+def expected_budget(program: Program, loop: Statement, state: list[Value]) -> int:
+    """In the call that is being compiled."""
+    refs = [*(x for x in Loop.of(loop).first if isinstance(x.type, Ref)), *state]
+    ample = STATES_PER_BUDGET * sum(sizes.elements(x) * x.dtype.itemsize for x in refs)
+    return max(program.tape_budget or 0, min(ample, program.target.tape_ceiling) * program.budget_follows_state)
 
 
 def record_bytes(items: Value) -> int:
-    sizes = (
+    widths = (
         x.dtype.itemsize if isinstance(x, Scalar) else 8 if isinstance(x, List) else 16 + 16 * len(x.shape)
         for x in items.fields
     )
-    return sum(sizes)
+    return sum(widths)
 
 
 def made_by(s: Statement) -> list[Value]:

@@ -9,7 +9,7 @@
 ; A context:          0 the head of the ring of live buffers, 64 cached bytes, 72 live bytes, 80 next idle context,
 ;                     88 depth of calls, 96 to 112 see `draws.ll`, 120, 136 and 144 see `interrupts.ll`,
 ;                     128 where a failed check puts its details, 152 see `stacks.ll`,
-;                     160 offered bytes, 168 how many bytes past the limit it may keep,
+;                     160 offered bytes, 168 how many bytes past the limit it may keep, 176 the most live bytes,
 ;                     640 the contexts of the chunks of parallel loops, 1152 a free list for each size class.
 ; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
 
@@ -244,6 +244,30 @@ done:
   ret void
 }
 
+; Before fresh memory is taken. All that the context holds stays within the limit of the most that it has had in use.
+define internal void @make_room(ptr %context, i64 %size) noinline {
+start:
+  %live.at = getelementptr i8, ptr %context, i64 72
+  %most.at = getelementptr i8, ptr %context, i64 176
+  %live = load i64, ptr %live.at
+  %earlier = load i64, ptr %most.at
+  %needed = add i64 %live, %size
+  %most = call i64 @llvm.smax.i64(i64 %earlier, i64 %needed)
+  store i64 %most, ptr %most.at
+  %kept = call i64 @kept_bytes(ptr %context)
+  %held = add i64 %kept, %needed
+  %spare = sub i64 %held, %most
+  %limit = load i64, ptr @tj_cache_limit
+  %over = icmp sgt i64 %spare, %limit
+  br i1 %over, label %evict, label %done
+evict:
+  call void @drop_cache(ptr %context)
+  store i64 %needed, ptr %most.at
+  br label %done
+done:
+  ret void
+}
+
 ; A buffer with a count of one, or null.
 define ptr @tj_allocate(ptr %context, i64 %bytes) nounwind {
   %buffer = call ptr @allocate(ptr %context, i64 %bytes, i1 false)
@@ -282,16 +306,7 @@ reuse:
   call void @add_to(ptr %context, i64 %counter, i64 %less)
   br label %link
 fresh:
-  %held.at = getelementptr i8, ptr %context, i64 72
-  %held = load i64, ptr %held.at
-  %needed = add i64 %held, %size
-  %room = call i1 @has_room(ptr %context, i64 %needed)
-  %idle = call i64 @kept_bytes(ptr %context)
-  %little = icmp slt i64 %idle, 16777216
-  %stays = or i1 %room, %little
-  br i1 %stays, label %ask, label %evict
-evict:
-  call void @drop_cache(ptr %context)
+  call void @make_room(ptr %context, i64 %size)
   br label %ask
 ask:
   %spacious = add i64 %size, 64
@@ -305,7 +320,14 @@ dirty:
 asked:
   %block = phi ptr [%clean.block, %clean], [%dirty.block, %dirty]
   %refused = icmp eq ptr %block, null
-  br i1 %refused, label %fail, label %got
+  br i1 %refused, label %refusal, label %got
+refusal:  ; what is kept may be in the way
+  %spare = call i64 @kept_bytes(ptr %context)
+  %hopeless = icmp eq i64 %spare, 0
+  br i1 %hopeless, label %fail, label %retry
+retry:
+  call void @drop_cache(ptr %context)
+  br label %ask
 got:
   %begin = ptrtoint ptr %block to i64
   %below = sub i64 0, %begin
@@ -354,6 +376,8 @@ note:
 done:
   ret ptr %buffer
 fail:
+  %most.at = getelementptr i8, ptr %context, i64 176
+  store i64 0, ptr %most.at
   ret ptr null
 }
 
