@@ -28,7 +28,7 @@ EAGER = Thresholds(
     called_in_loops=0,
     heavy_size=0,
     heavy_work=1,
-    taped_total=0,
+    costly_total=0,
     repeated_items=3,
 )
 

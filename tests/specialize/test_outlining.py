@@ -94,12 +94,38 @@ def test_a_loop_that_works_on_the_result_of_a_call_gets_its_checkpoints(calls):
     assert all(calls)
 
 
-def test_a_helper_that_writes_to_its_argument_is_inlined(calls):
-    def shift(x, y):
-        x[1:] += np.sin(y[:-1])
+def shift(x, y):
+    x[1:] += np.sin(y[:-1]) * x[:-1]
+    return x
 
-    agree(lambda x, y: (shift(x, y), shift(x[1:], x[:-1]), relax(x, y, 2)), (uniform(8), uniform(8, seed=1)))
-    assert [function.name for function in calls[0]] == ["relax"]
+
+def test_a_helper_writes_to_arguments_that_may_overlap_and_hands_one_back(calls):
+    def f(x, y):
+        return shift(x, y), shift(y, x)[0], shift(x[1:], x[:-1]), shift(y[:-1], y[1:]).sum()
+
+    agree(f, (uniform(8), uniform(8, seed=1)))
+    assert len(calls[0]) == 4
+    check_gradient(lambda x, y: np.sum(f(x, y)[2] * y[1:]), uniform(8), uniform(8, seed=1))
+
+
+DIGITS = np.array([1, 2])
+
+
+def test_a_helper_is_inlined_if_it_needs_what_a_captured_array_holds(calls):
+    first = tj.constexpr(lambda digits: 3 if digits is None else int(digits[0]), check=False)
+
+    def rounded(x):
+        return np.round(x * 10, first(DIGITS)) + np.sin(x)
+
+    def f(x):
+        before = rounded(x)
+        DIGITS[0] += 2
+        after = rounded(x)
+        DIGITS[0] -= 2
+        return before, after
+
+    assert_same(tj.jit(f)(uniform(8)), f(uniform(8)), ulps=8)
+    assert "rounded" not in [function.name for function in calls[0]]
 
 
 def test_an_error_names_the_helpers_line_also_from_a_thread(calls):

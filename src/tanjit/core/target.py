@@ -47,8 +47,8 @@ class Thresholds:
     heavy_size: int = 150
     heavy_work: int = 2000
     """A helper of so many statements and so much work gains nothing by inlining, so it need not have many callers."""
-    taped_total: int = 1200
-    """In reverse mode, loops and their helpers do better in one function, until so many statements are inlined."""
+    costly_total: int = 1200
+    """A call may cost speed if it writes to an argument, or is in a taped loop. Those wait for so many statements."""
     repeated_items: int = 8
     """A loop over so many like items is not unrolled, if it works on such arrays."""
 

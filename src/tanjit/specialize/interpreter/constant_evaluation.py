@@ -51,6 +51,8 @@ class Knowledge:
         """By identity, arrays that nobody else can reach, so that their contents need no guard."""
         self.folded: dict[Any, Any] = {}
         """What the calls of compile-time functions gave in this compilation."""
+        self.contents_used = 0
+        """How often it has gone by the contents of an array that the program may yet change."""
         self._assumed: set[int] = set()
         self._unwritten: dict[Region, list[Value]] = {}
 
@@ -119,6 +121,7 @@ class Knowledge:
             self._unwritten.setdefault(region, []).append(ref)
         for k, x in enumerate(self.b.root.parameters):
             example, source = self.inputs.examples[k], given[k].source
+            self.contents_used += x in part.captured and id(example) not in self.private
             if k in self._assumed or x not in (part.captured if x.is_memory else part.values) or x.is_index:
                 continue
             self._assumed.add(k)
