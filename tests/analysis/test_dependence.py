@@ -9,12 +9,13 @@ import pytest
 
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.footprints import Nest
+from tanjit.core import ops
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import ONE, Function, Program, const
+from tanjit.core.nodes import ONE, ZERO, Function, Program, const
 from tanjit.core.operands import Loop
 from tanjit.core.ops import LOOP, Window
 from tanjit.core.symbolic.facts import Facts
-from tanjit.core.types import FLOAT, Layout, Ref
+from tanjit.core.types import FLOAT, Layout, List, Ref
 
 
 @dataclass(frozen=True)
@@ -131,3 +132,21 @@ I, J, NEITHER = (1, 0), (0, 1), (0, 0)  # noqa: E741
 )
 def test_a_constant_distance_is_found(source, sink, distances):
     assert analysed([6, 6], *([Index(*x) for x in place] for place in (source, sink))) == distances
+
+
+def test_what_a_list_brings_from_another_function_is_not_private():
+    maker = Builder(Facts())
+    row = maker.alloc([const(50)], FLOAT)
+    rows = maker.emit(ops.LIST, type=List((row.type,)))
+    maker.perform(ops.PUSH, rows, row)
+    maker.root.yields = (rows,)
+
+    b = Builder(maker.facts)
+    (rows,) = b.perform(ops.CALL, callee=Function("make", maker.root, (rows.type,)))
+
+    def double(_):
+        (row,) = b.perform(ops.GET, rows, ZERO)
+        b.write(row, b.add(b.read(row, ZERO), b.read(row, ZERO)), ZERO)
+
+    b.repeat(const(9), double)
+    assert Dependences(Program(Function("main", b.root, ()), b.facts)).contended(b.root.statements[-1])

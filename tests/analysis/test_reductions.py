@@ -76,3 +76,14 @@ def records(best, x, i):
 )
 def test_a_reduction_is_told_from_a_scan_and_a_recurrence(step, kind):
     assert kind_of(step) == kind
+
+
+def test_a_comparison_of_bools_is_no_maximum():
+    def is_in_an_odd_run(flags):
+        odd = np.False_
+        for i in range(len(flags)):
+            odd = odd < flags[i]
+        return odd
+
+    compiled, flags = tj.jit(is_in_an_odd_run), uniform(110) > -0.5
+    assert [compiled(flags[:n]) for n in range(100, 110)] == [is_in_an_odd_run(flags[:n]) for n in range(100, 110)]

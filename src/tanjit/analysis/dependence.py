@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.footprints import Distances, Nest, Touch
+from tanjit.analysis.memory import captured_memory
 from tanjit.analysis.reductions import Reduction
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -50,8 +51,14 @@ class Dependences:
 
     def is_private(self, memory: Value, body: Region) -> bool:
         """Whether it is made anew each time that `body` runs, there or in a callee, and is not seen outside."""
-        home, roots = body.outermost, self.aliases[memory].roots
-        return all(body.encloses(x.region) or (x.region and x.region.outermost is not home) for x in roots)
+        home, group = body.outermost, self.aliases[memory]
+        others = [x for x in group.roots if not body.encloses(x.region)]
+        if any(not x.region or x.region.outermost is home for x in others):
+            return False
+        # A list from outside may hold what another function made before.
+        return not (
+            others and group.listed and group in self.aliases.within([*body.parameters, *captured_memory(body)])
+        )
 
     def _contended(self, *loops: Statement) -> list[list[Statement]]:
         """For each array in which two iterations may meet, the statements that touch it. Several loops count as one."""

@@ -18,7 +18,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Op, Region, Statement, Value
 from tanjit.core.operands import Carried, If, Loop
-from tanjit.core.types import Scalar
+from tanjit.core.types import BOOL, Scalar
 
 _EXTREMES = (ew.MAXIMUM, ew.MINIMUM)
 
@@ -101,7 +101,7 @@ class Reduction:
             self._before |= {y: inner._before[y] for y in inner.totals}
             return [[carried.first, carried.next]]
         if self.op in _EXTREMES and (s := x.made_by(ew.LESS, ew.LESS_EQUAL)):  # the condition of a step, below
-            return [[y] for y in s.operands]
+            return [[y] for y in s.operands if y.dtype != BOOL]  # among bools it could pass for the total itself
         return [sides[1:], *self._steps(x, *sides)] if (sides := choice(x)) else []
 
     def _steps(self, x: Value, condition: Value, *sides: Value) -> list[Sequence[Value]]:
