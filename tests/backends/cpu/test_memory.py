@@ -62,6 +62,30 @@ def test_calls_leave_no_buffers_behind(compiled, i):
     assert resident() - before < 25 * x.nbytes
 
 
+def offered():
+    with open("/proc/self/smaps_rollup") as file:
+        return 1024 * next(int(line.split()[1]) for line in file if line.startswith("LazyFree:"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_buffer_past_the_arenas_limit_is_offered_to_the_system_and_then_used_again():
+    @tj.jit
+    def partly_filled(n, part, value):
+        x = np.empty(n)
+        x[:part] = value
+        return x
+
+    n, part = 70_000_000, 4_000_000
+    x = partly_filled(n, part, 1.0)
+    address, before = x.ctypes.data, offered()
+    del x
+    assert (during := offered()) - before > 7 * part
+    x = partly_filled(n, part, 2.0)
+    assert x.ctypes.data == address
+    assert during - offered() > 7 * part
+    assert (x[:part] == 2.0).all()
+
+
 def test_a_loop_frees_its_temporaries_as_it_goes():
     def iterate(x, steps):
         for i in range(steps):
