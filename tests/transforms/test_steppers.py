@@ -121,6 +121,19 @@ def test_second_derivatives_match_finite_differences():
 
 
 def test_a_step_that_is_filled_first_is_taped_as_it_is():
-    program = optimized(tj.jit(tj.grad(copied), tape_budget=1e15)._specialize((uniform(50), 10), {}))
+    program = optimized(tj.jit(tj.grad(copied), tape_budget=1e15)._specialize((uniform(500), 10), {}))
     (push,) = (s for s in program.walk() if s.op is ops.PUSH)
     assert [x.statement for x in push.operands[1:]] == [None]  # the array that the loop carries
+
+
+def test_the_small_arrays_of_a_recurrence_are_taped_in_one_array():
+    def recurrence(x, steps):
+        h, c = np.zeros_like(x), x
+        for _ in range(steps):
+            c = np.tanh(h * x) + 0.5 * c
+            h = np.sin(c * h[::-1] + x)
+        return np.sum(h)
+
+    x = uniform(14)
+    assert "core.push" not in str(tj.code_optimized(tj.grad(recurrence), x, 50))
+    np.testing.assert_allclose(tj.grad(recurrence)(x, 50), tj.jacfwd(recurrence)(x, 50), 1e-10)

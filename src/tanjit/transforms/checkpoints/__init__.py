@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences
 from tanjit.core import ops
 from tanjit.core.boundary import notices
-from tanjit.core.nodes import Path, Program, Rarity, Statement
+from tanjit.core.nodes import Path, Program, Rarity, Statement, Value
 from tanjit.core.operands import Loop
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Pair, Unrepeatable
 from tanjit.transforms.checkpoints.replay import Checkpointer
 from tanjit.transforms.checkpoints.size import TapeSize, expected_budget
-from tanjit.transforms.checkpoints.tapes import countable, index_tapes, works_on_few
+from tanjit.transforms.checkpoints.tapes import countable, index_tapes, is_slight, works_on_few
 from tanjit.transforms.checkpoints.watch import watch_calls, watch_memory
 
 
 def index_short_tapes(program: Program) -> Program:
-    """Where a loop needs no checkpoints, and only its tape keeps its iterations in order."""
+    """Where a loop needs no checkpoints, and only its tape keeps it in order, or allocates at each small step."""
     if program.tape_budget is None or not any(s.marks.pair is not None for s in program.walk()):
         return program
     survey, dependences, budget = LoopPairs(program), Dependences(program), program.tape_budget
 
-    def choose(filling: Path, emptying: Path) -> int:
-        best = 0
+    def choose(filling: Path, emptying: Path, record: Sequence[Value]) -> int:
+        best, arrays = 0, [x for x in record if x.is_memory]
         for depth in range(1, min(countable(filling), len(emptying)) + 1):
             forward, token = filling[-depth], filling[-depth].marks.pair
             if token is None or survey.loops.get(token) != [forward, emptying[-depth]]:
@@ -32,7 +33,8 @@ def index_short_tapes(program: Program) -> Program:
             if _may_outgrow(survey, token, budget):
                 break
             is_long = sizes.trip_count_of(forward) >= program.target.thresholds.indexed_tape_iterations
-            if is_long and dependences.only_sum(forward) and works_on_few(forward):
+            is_independent = dependences.only_sum(forward) and works_on_few(forward)
+            if is_long and (is_independent or (arrays and all(map(is_slight, arrays)))):
                 best = depth
         return best
 

@@ -5,15 +5,19 @@
     loop j < %n: %y = pop %t               loop j < %n: %y = read %t[%n - 1 - j]
 
 The tape must have one `push` and one `pop`, inside loops of the same counts that are known before the first starts.
-A buffer that an iteration makes and pushes becomes a row of a larger one. If only the inner loops are like that, each
-run of them fills arrays, and the tape keeps those.
+A buffer that an iteration makes and pushes becomes a row of a larger one, and a small one that never changes is copied
+to such a row. If only the inner loops are like that, each run of them fills arrays, and the tape keeps those.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tanjit.analysis import sizes
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
+from tanjit.analysis.effects import writes
 from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -21,6 +25,10 @@ from tanjit.core.nodes import ONE, ZERO, Path, Program, Region, Statement, Value
 from tanjit.core.operands import Access, ListAccess, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Layout, List, Ref
+from tanjit.transforms.autodiff.carried import open_classes
+
+_SLIGHT = 128
+"""Elements."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,41 @@ class _Tape:
     emptying: Path
     is_whole: bool
     """No list is left."""
+    in_place: frozenset[Value]
+    """The buffers that are made in their rows."""
 
 
-Choice = Callable[[Path, Path], int]
-"""From the statements around a push and its pop, how many of the innermost are loops to index by."""
+class _Memory:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        return Aliases(self.program)
+
+    @functools.cached_property
+    def open(self) -> set[AliasClass]:
+        return open_classes(self.program.main.body, self.aliases)
+
+    def stays_inside(self, x: Value, body: Region) -> bool:
+        """Whether the loop makes it, and only a list gives it another name."""
+        is_own = x.made_by(ops.ALLOC, ops.NEW) is not None and body.encloses(x.region)
+        return is_own and all(y is x or y.made_by(ops.POP) for y in self.aliases[x].roots)
+
+    def is_final(self, x: Value, push: Statement, body: Region) -> bool:
+        """Whether it never changes once it is pushed, so that a copy serves as well."""
+        group, home = self.aliases[x], root_of(x).region
+        is_last = home is not None and body.encloses(home) and push in home.statements
+        later = home.statements[home.statements.index(push) + 1 :] if home and is_last else ()
+        is_written = any(self.aliases[y] is group for s in later for y in writes(s))
+        return is_last and not (is_written or group in self.open or group.passed)
 
 
-def all_or_none(filling: Path, emptying: Path) -> int:
+Choice = Callable[[Path, Path, Sequence[Value]], int]
+"""From the statements around a push and its pop, and the record, how many of the innermost are loops to index by."""
+
+
+def all_or_none(filling: Path, emptying: Path, _: Sequence[Value]) -> int:
     alike = len(filling) == len(emptying) and all(
         _unclamped(Loop.of(a).limit).form == _unclamped(Loop.of(b).limit).form
         for a, b in zip(filling, emptying)
@@ -64,23 +100,38 @@ def works_on_few(loop: Statement) -> bool:
 def index_tapes(program: Program, choose: Choice = all_or_none) -> Program:
     every = (path for function in program.functions() for path in function.body.paths())
     users = grouped((x, path) for path in every for x in uses(path[-1]) if isinstance(x.type, List))
-    returned = program.returned()
-    tapes = [tape for items, paths in users.items() if items not in returned and (tape := _tape(items, paths, choose))]
+    returned, memory = program.returned(), _Memory(program)
+    tapes = [
+        tape
+        for items, paths in users.items()
+        if items not in returned and (tape := _tape(items, paths, choose, memory))
+    ]
     return _Index(program, tapes).run() if tapes else program
 
 
-def _tape(items: Value, paths: list[Path], choose: Choice) -> _Tape | None:
+def _tape(items: Value, paths: list[Path], choose: Choice, memory: _Memory) -> _Tape | None:
     home = items.region
     if not (home and items.made_by(ops.LIST)) or [path[-1].op for path in paths] != [ops.PUSH, ops.POP]:
         return None
     filling, emptying = (path[home.depth : -1] for path in paths)
-    depth, push = choose(filling, emptying), paths[0][-1]
+    record = ListAccess.of(push := paths[0][-1]).record
+    depth = choose(filling, emptying, record)
     if not depth or filling[-depth] is emptying[-depth]:
         return None
-    record = ListAccess.of(push).record
-    if not all(_can_be_stacked(x, push, filling[-depth].body) for x in record):
+    body = filling[-depth].body
+    shaped = [x for x in record if isinstance(x.type, Ref) and not any(map(body.varies, x.extents))]
+    copied = [x for x in shaped if is_slight(x) and not memory.stays_inside(x, body) and memory.is_final(x, push, body)]
+    in_place = frozenset(x for x in shaped if x not in copied and _is_made_for(x, push))
+    if any(x.is_memory and x not in copied and x not in in_place for x in record):
         return None
-    return _Tape(items, record, filling[-depth:], emptying[-depth:], depth == len(filling) == len(emptying))
+    if not all(memory.stays_inside(x, body) for x in in_place) and any(x.is_memory for x in body.parameters):
+        return None
+    return _Tape(items, record, filling[-depth:], emptying[-depth:], depth == len(filling) == len(emptying), in_place)
+
+
+def is_slight(x: Value) -> bool:
+    """Whether it is an array that takes less to copy than to keep by itself."""
+    return isinstance(x.type, Ref) and sizes.elements(x) <= _SLIGHT
 
 
 def _unclamped(limit: Value) -> Value:
@@ -88,12 +139,12 @@ def _unclamped(limit: Value) -> Value:
     return _unclamped(clamp.operands[0]) if clamp and clamp.operands[1] is ZERO else limit
 
 
-def _can_be_stacked(x: Value, push: Statement, body: Region) -> bool:
-    """Whether it is a number, or a buffer of one shape that each iteration makes for the tape to keep."""
+def _is_made_for(x: Value, push: Statement) -> bool:
+    """Whether it is a buffer that each iteration makes for the tape to keep."""
     if not x.made_by(ops.ALLOC, ops.NEW) or x.region is None:
-        return not x.is_memory
+        return False
     pushes = [y for s in x.region.walk() if s.op is ops.PUSH for y in s.operands if y is x]
-    return push in x.region.statements and len(pushes) == 1 and not any(map(body.varies, x.extents))
+    return push in x.region.statements and len(pushes) == 1
 
 
 def _is_column(x: Value) -> bool:
@@ -107,7 +158,7 @@ class _Index(Rewriter):
     def __init__(self, program: Program, tapes: list[_Tape]) -> None:
         super().__init__(program)
         self.tapes = {tape.items: tape for tape in tapes}
-        self.stacked = {x: (tape, k) for tape in tapes for k, x in enumerate(tape.record) if x.is_memory}
+        self.stacked = {x: (tape, k) for tape in tapes for k, x in enumerate(tape.record) if x in tape.in_place}
         self.arrays: dict[Value, list[Value]] = {}
 
     def statement(self, s: Statement) -> None:
@@ -128,6 +179,8 @@ class _Index(Rewriter):
             for array, x in zip(self.arrays[tape.items], tape.record):
                 if not x.is_memory:
                     b.write(array, self(x), *self._counters(tape.filling))
+                elif x not in tape.in_place:
+                    b.write(b.indexed(array, dict(enumerate(self._counters(tape.filling)))), b.read(self(x)))
         elif s.op is ops.POP and (tape := self.tapes.get(ListAccess.of(s).items)):
             limits = (self(Loop.of(loop).limit) for loop in tape.emptying)
             index = [b.subtract(b.subtract(n, ONE), j) for n, j in zip(limits, self._counters(tape.emptying))]
