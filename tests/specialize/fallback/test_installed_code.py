@@ -107,6 +107,17 @@ def test_a_call_that_python_has_made_is_not_compiled_once_its_object_is_opaque(i
     as_in_python(package["f"], (box,))
 
 
+@pytest.mark.parametrize("learning", ["rehearsed"], indirect=True)
+def test_a_helper_goes_whole_once_earlier_attempts_have_used_up_the_work(install, monkeypatch):
+    monkeypatch.setattr(state, "_FIRST_WORK", 300)
+    source = "def check(make):\n    return [[2 * x, x, (x,), {1: x}, {x}, 'a'][k] for x in make() for k in make()]\n"
+    f = install(
+        LONG + source + "def g(x, k, make):\n    n, seen = len(make()), {}\n    y = long(x)\n    seen[k[0]] = y\n"
+        "    return seen[k[0]] + n, check(make)"
+    )["g"]
+    as_in_python(f, (1.0, np.arange(2), sourceless(lambda: list(range(6)))))
+
+
 def test_each_iteration_of_an_unrolled_loop_gets_its_own_result(install, monkeypatch):
     monkeypatch.setattr(state, "_FIRST_WORK", 1200)
     f = install(LONG + "def g(x, other):\n    return [long(x + len(k)) * len(k) for k in ('a', 'bb', 'ccc')], other(x)")

@@ -215,7 +215,7 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
         return _refused(guard, reason)
     if state.session and not state.session.forget_inside(guard.key, in_place=state.calls > calls):
         if budget is None:
-            _go_piecemeal(guard)
+            _go_piecemeal(guard, *state.guards)  # what has run inside it has run inside those too
             raise reason
         profile.undelegable.add(guard.key)  # it is only large
         raise Learnt
@@ -230,11 +230,11 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     return _delegated(guard, reason)
 
 
-def _go_piecemeal(guard: Guard) -> None:
+def _go_piecemeal(guard: Guard, *around: Guard) -> None:
     """If installed code can't go to Python whole, start again and let single operations of it go."""
-    piecemeal, statement = guard.m.fallback.profile.piecemeal, guard.place[-1:]
-    if not guard.is_strict and guard.is_installed and statement not in piecemeal:
-        piecemeal.add(statement)
+    piecemeal = guard.m.fallback.profile.piecemeal
+    if not guard.is_strict and guard.is_installed and guard.place[-1:] not in piecemeal:
+        piecemeal.update(x.place[-1:] for x in (guard, *around) if x.is_installed)
         raise Learnt
 
 
@@ -425,9 +425,15 @@ def _caller(m: Machine) -> Activation | None:
 
 
 def _has_enough_calls(m: Machine) -> bool:
-    """Past some number of calls into Python, more of them gain nothing. The answer for a place never changes."""
-    profile = m.fallback.profile
-    return profile.coarse.setdefault(place_of(m.stack), len(profile.behaviours) > _ENOUGH_CALLS)
+    """Past some number of calls into Python, or some work, more of them gain nothing.
+
+    The answer for a place never changes once Python has been called from inside it.
+    """
+    profile, place = m.fallback.profile, place_of(m.stack)
+    is_spent = not m.derivatives and m.fallback.patience(m.effort) <= 0
+    if is_spent and not any(key.place[: len(place)] == place for key, _ in profile.behaviours):
+        profile.coarse[place] = True
+    return profile.coarse.setdefault(place, len(profile.behaviours) > _ENOUGH_CALLS)
 
 
 def _holds_floats(m: Machine, x: Term, seen: set[Obj]) -> bool:
