@@ -93,7 +93,8 @@ done:
   ret void
 }
 
-; Spin for a moment after each job, since the next usually follows at once; then sleep.
+; Spin for a moment after each job, since the next usually follows at once; then sleep. While it spins it lets others
+; run now and then, since on a busy machine the caller may be waiting for this very core.
 define internal ptr @worker(ptr %argument) {
 start:
   %thread = ptrtoint ptr %argument to i64
@@ -102,8 +103,8 @@ start:
   call i32 @pthread_cond_init(ptr %wakeup, ptr null)
   br label %spin
 spin:
-  %seen = phi i64 [0, %start], [%number, %go], [%number, %idle], [%number, %awake]
-  %spins = phi i64 [0, %start], [0, %go], [%spun, %idle], [%spun, %awake]
+  %seen = phi i64 [0, %start], [%number, %go], [%number, %onward], [%number, %awake]
+  %spins = phi i64 [0, %start], [0, %go], [%spun, %onward], [%spun, %awake]
   %number = load atomic i64, ptr @job acquire, align 8
   %team = load atomic i64, ptr getelementptr (i64, ptr @job, i64 5) monotonic, align 8
   %new = icmp ne i64 %number, %seen
@@ -116,6 +117,13 @@ go:
 idle:
   call void @relax()
   %spun = add i64 %spins, 1
+  %beat = and i64 %spun, 127
+  %polite = icmp eq i64 %beat, 0
+  br i1 %polite, label %yield, label %onward
+yield:
+  call i32 @sched_yield()
+  br label %onward
+onward:
   %patient = icmp slt i64 %spun, 4000
   br i1 %patient, label %spin, label %retire
 retire:
@@ -264,7 +272,7 @@ wait:
 pause:
   call void @relax()
   %spun = add i64 %spins, 1
-  %patient = icmp slt i64 %spun, 1000
+  %patient = icmp slt i64 %spun, 128
   br i1 %patient, label %wait, label %yield
 yield:
   call i32 @sched_yield()
