@@ -11,6 +11,7 @@ import tanjit as tj
 from tanjit.api.targets import cpu
 from tanjit.specialize import entry
 from tanjit.specialize.fallback import profile, rehearsal, state
+from tanjit.specialize.fallback.site import CallSite
 
 GUARDED = """
 import contextlib
@@ -118,6 +119,17 @@ def test_a_helper_goes_whole_once_earlier_attempts_have_used_up_the_work(install
     as_in_python(f, (1.0, np.arange(2), sourceless(lambda: list(range(6)))))
 
 
+def test_a_loop_is_not_unrolled_for_a_call_once_the_work_is_used_up(install, monkeypatch, versions):
+    monkeypatch.setattr(state, "_FIRST_WORK", 0)
+    total = install("def total(x, axis):\n    return x.sum(axis)")["total"]
+
+    def f(x):
+        return sum(total(x, k % 2) for k in range(40))
+
+    as_in_python(f, (np.eye(3),))
+    assert sum(isinstance(site, CallSite) for site in versions[-1].consulted) in range(1, 4)
+
+
 def test_each_iteration_of_an_unrolled_loop_gets_its_own_result(install, monkeypatch):
     monkeypatch.setattr(state, "_FIRST_WORK", 1200)
     f = install(LONG + "def g(x, other):\n    return [long(x + len(k)) * len(k) for k in ('a', 'bb', 'ccc')], other(x)")
@@ -167,7 +179,8 @@ def test_an_assignment_that_python_makes_is_expected_to_write(versions):
         return out
 
     as_in_python(f, (3, Fraction(1, 3)))
-    assert all(site.written for x in versions for site in x.consulted if hasattr(site, "written") and site.options)
+    sites = [site for x in versions for site in x.consulted if isinstance(site, CallSite) and site.options]
+    assert sites and all(site.written for site in sites)
 
 
 @REHEARSED

@@ -248,7 +248,7 @@ def _reason(guard: Guard, error: Exception) -> CompileError:
     """Why the call can't be compiled. An error that is no such reason is raised again."""
     m, operands = guard.m, (*guard.args, *guard.keywords.values())
     if isinstance(error, CompileError):
-        if isinstance(error, StrictError) or (isinstance(error, NeedsConstant) and m.unrollable):
+        if isinstance(error, StrictError) or (isinstance(error, NeedsConstant) and _is_worth_unrolling(guard)):
             raise error
         reason = error
     elif guard.may_call and not _is_code(guard.fn) and (x := opaque.first_within(m, operands)) is not None:
@@ -261,6 +261,13 @@ def _reason(guard: Guard, error: Exception) -> CompileError:
         raise error
     reason.position = reason.position or m.b.position
     return reason
+
+
+def _is_worth_unrolling(guard: Guard) -> bool:
+    """Whether a loop around the call is to give it the constant that it needs, at a copy of it for each iteration."""
+    m = guard.m
+    is_spent = _package(guard.fn) not in ("", "tanjit") and m.fallback.patience(m.effort) <= 0
+    return bool(m.unrollable) and not (is_spent and guard.may_call and not m.derivatives)
 
 
 def _delegated(guard: Guard, reason: CompileError) -> Term:
