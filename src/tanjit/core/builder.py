@@ -271,11 +271,16 @@ class Builder:
 
     def integer(self, form: Affine) -> Value:
         total: Value = const(form.constant)
-        for atom in sorted(form.terms, key=_id) if form.terms else ():
+        if not form.terms:
+            return total
+        if known := self.region.shared.get((Affine, form)):
+            return known
+        for atom in sorted(form.terms, key=_id):
             value, axis = self.source(atom)
             value = value if axis is None else self.emit(ops.DIM, value, axis=axis)
             k = form.terms[atom]
             total = self.subtract(total, value) if k == -1 else self.add(self.multiply(value, const(k)), total)
+        self.region.shared[Affine, form] = total
         return total
 
     def linear(self, form: Affine, value_of: Callable[[Atom], Value]) -> Value:

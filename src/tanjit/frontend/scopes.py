@@ -67,8 +67,12 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         if isinstance(node, FunctionNode):
             defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
             pending += [*getattr(node, "decorator_list", ()), *defaults][::-1]
-        else:
-            pending += list(ast.iter_child_nodes(node))[::-1]
+            continue
+        for name in reversed(node._fields):  # but for contexts and operators, which are nearly half of a tree
+            if type(part := getattr(node, name, None)) is list:
+                pending += [x for x in reversed(part) if isinstance(x, ast.AST)]
+            elif isinstance(part, ast.AST) and part._fields:
+                pending.append(part)
 
 
 def declared(function: FunctionNode, kind: type[ast.Global | ast.Nonlocal]) -> set[str]:

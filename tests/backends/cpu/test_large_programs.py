@@ -7,6 +7,7 @@ import pytest
 from oracle import agree, assert_same, check_gradient, uniform
 
 import tanjit as tj
+from tanjit.opt.arrays import schedule
 from tanjit.specialize.interpreter import walker
 
 
@@ -93,3 +94,25 @@ def test_a_loop_over_such_a_table_is_unrolled_where_it_must_be():
         return totals
 
     agree(f, (uniform(2, 3),))
+
+
+def test_a_long_chain_of_arrays_computes_each_link_once(monkeypatch):
+    monkeypatch.setattr(schedule, "_MOST_WORK", 0)
+
+    def f(x):
+        for gain in (0.5, 1.5, 2.5, 3.5, 4.5):
+            x = np.tanh(x * gain) - x.mean()
+        return x
+
+    assert str(tj.code_optimized(f, np.ones(50))).count("tanh") == 5
+
+
+def test_a_divisor_is_checked_once_and_raises_at_its_first_use():
+    def f(x, heat):
+        x[0] = 1.0 / heat
+        x[1] = 2.0 / heat
+
+    assert str(tj.code_optimized(f, np.ones(9), 2.0)).count("ZeroDivisionError") == 1
+    with pytest.raises(ZeroDivisionError) as raised:
+        tj.jit(f)(np.ones(9), 0.0)
+    assert raised.traceback[-1].lineno == f.__code__.co_firstlineno

@@ -128,11 +128,11 @@ class CpuEmitter(FunctionEmitter):
 
     def is_hot(self, loop: Statement) -> bool:
         """One that does little but run other loops leaves that to them, unless this call is a long one."""
+        if self.w.module.is_large and len(loop.body.flattened()) > LONGEST_WHOLE:  # its body is cut into pieces
+            return False
         is_short = loop in self.unit.tiny or Loop.of(loop).limit.form.high <= _SHORT_LOOP
         own = [s for s in loop.body.statements if s.op is not ops.LOOP]
         is_outer = len(own) < len(loop.body.statements) and sum(map(sizes.cost_of, own)) <= _LITTLE_WORK
-        if len(own) > LONGEST_WHOLE:  # its body is calls of pieces
-            return False
         return not ((is_outer and sizes.cost_of(loop) < _LONG_CALL) or (is_short and self.w.module.is_large))
 
     def _pack(self, s: Statement, *items: Any) -> Strided:

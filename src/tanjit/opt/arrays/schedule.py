@@ -8,9 +8,9 @@ A tensor is stored when a write would change what it reads before it is used, or
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tanjit.analysis import sizes
@@ -41,26 +41,26 @@ class Sink:
     statement: Statement
     """A write, an accumulation or a reduction; or else the definition of a tensor that is to be stored."""
 
-    @property
+    @functools.cached_property
     def stores(self) -> bool:
         return any(x.is_tensor for x in self.statement.results)
 
-    @property
+    @functools.cached_property
     def target(self) -> Value | None:
         return target_of(self.statement)
 
-    @property
+    @functools.cached_property
     def indices(self) -> tuple[Value, ...]:
         """Those of a scatter."""
         return Access.of(self.statement).indices if self.target else ()
 
-    @property
+    @functools.cached_property
     def like(self) -> Value:
         """A tensor or a ref with the shape of its nest."""
         s = self.statement
         return s.result if self.stores else next((x for x in self.indices if x.rank), s.operands[0])
 
-    @property
+    @functools.cached_property
     def space(self) -> tuple[Affine, ...]:
         return ew.common_extents(self.indices) or self.like.extents
 
@@ -130,6 +130,7 @@ class _Planner:
         self.places = {s: k for k, s in enumerate(region.statements)}
         self.accesses = {s: accesses(s) for s in region.statements}
         self.writers = [s for s in region.statements if any(access.writes for access in self.accesses[s])]
+        self._sink = functools.cache(Sink)
         self.stored: dict[Value, str] = {}
         self.leaves: dict[Statement, set[Leaf]] = {}
         self.scalars: dict[Statement, set[Value]] = {}
@@ -156,7 +157,7 @@ class _Planner:
                 self._trace(s)
                 if tensor and s.result not in self.stored:
                     continue
-            sink = Sink(s) if tensor or is_sink(s) else None
+            sink = self._sink(s) if tensor or is_sink(s) else None
             if nest.sinks and (apart := self._objection(sink, nest) if sink else None if self._passes(s, nest) else s):
                 steps.append(nest)
                 nest, self.touched = Nest(apart=apart), {}
@@ -170,20 +171,20 @@ class _Planner:
                 steps.append(s)
         return [*steps, nest] if nest.sinks else steps
 
-    def _conflicts(self, access: Access) -> Iterator[Touch]:
+    def _conflicts(self, access: Access) -> list[Touch]:
         """Those with the open nest."""
-        group = self.memory.aliases[access.ref]
-        for writes in (True, False)[: 1 + access.writes]:
-            yield from (x for x in self.touched.get((group, writes), ()) if self.memory.may_overlap(access, x[0]))
+        group, touched = self.memory.aliases[access.ref], self.touched
+        others = [*touched.get((group, True), ()), *(touched.get((group, False), ()) if access.writes else ())]
+        return [x for x in others if self.memory.may_overlap(access, x[0])]
 
     def _touches(self, sink: Sink) -> list[Touch]:
         own = sink.statement.result if sink.stores else None
         reads = [
-            (Access.of(read), leaf.aligned)
+            (self.accesses[read][0], leaf.aligned)
             for leaf in self.leaves[sink.statement]
             if (read := leaf.value.made_by(ops.READ)) and (leaf.value is own or leaf.value not in self.stored)
         ]
-        return [*reads, (Access.of(sink.statement), not sink.indices)] if sink.target else reads
+        return [*reads, (self.accesses[sink.statement][0], not sink.indices)] if sink.target else reads
 
     def _passes(self, s: Statement, nest: Nest) -> bool:
         """Whether `s` may run before the nest that it follows."""
@@ -198,7 +199,7 @@ class _Planner:
                 return False
         if s.op is ops.CHECK or not self.accesses[s]:  # what a check reads counts as returned
             return True
-        return not any(any(self._conflicts(access)) for access in self.accesses[s])
+        return not any(map(self._conflicts, self.accesses[s]))
 
     def _objection(self, sink: Sink, nest: Nest) -> str | None:
         """Why the sink can't join the nest."""
@@ -212,12 +213,11 @@ class _Planner:
             return "it depends on a reduction"
         if any(leaf.value in produced and not leaf.aligned for leaf in self.leaves[sink.statement]):
             return "it needs that result at other indices"
-        clash = any(
-            not (aligned and also and self.memory.in_step(a.ref, b.ref))
-            for a, aligned in self._touches(sink)
-            for b, also in self._conflicts(a)
-        )
-        return "one may write elements that the other uses at another index" if clash else None
+        for a, aligned in self._touches(sink):
+            for b, also in self._conflicts(a):
+                if not (aligned and also and self.memory.in_step(a.ref, b.ref)):
+                    return "one may write elements that the other uses at another index"
+        return None
 
     def endangered(self, nests: list[Nest]) -> set[Value]:
         """Tensors to store because memory that they read is written before their use."""
