@@ -128,3 +128,15 @@ def test_a_fused_roll_has_its_sparsity_and_its_typed_ir():
     assert "core.rotate" in str(typed)
     for run in (tj.ir.func(typed), tj.jit(tj.ir.func(typed))):
         np.testing.assert_array_equal(run(None, u), step(u))
+
+
+def test_of_zeros_whose_inside_is_overwritten_only_the_border_is_filled():
+    def smoothed(u):
+        new = np.zeros_like(u)
+        new[2:, 1:-1] = u[2:, 2:] + u[:-2, :-2]
+        return new
+
+    u = uniform(300, 300)
+    assert not any("zeroed" in s.attributes for s in statements(ops.ALLOC, smoothed, u))
+    assert len(outer_loops(smoothed, u)) == 1
+    agree(smoothed, (u,), (uniform(5, 6),))

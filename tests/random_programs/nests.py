@@ -125,6 +125,11 @@ class _Nests(Dice):
             self.stencils(),
             self.stencils(),
             self.planes(),
+            [
+                f"T = np.full((M, N), {self.pick('0.0', '0.5')})",
+                f"T[{self.pick(*_SHIFTS)}, 1:-1] = {first}",
+                f"{grid} += T",
+            ],
             [f"{grid} {self.pick('=', '+=')} 0.4 * np.sin({self.rolled(other)} * {self.rolled(self.rolled(grid))})"],
             [f"{line}[1:] -= 0.3 * (np.roll({line} * x, {self.pick('1', '-2')}) * {line})[:-1]"],
             ["Q[:] = np.minimum(Q, Q[:, k, None] + Q[k] + 0.0917)"],

@@ -4,13 +4,15 @@
     accumulate %d[:], %g      =>      write %d[:], %g + where(outside 1:-1, read %d[:], 0.0)
 
 Shadows start as zeros and are cleared again after each write, so this halves the passes of most adjoints. A fill at the
-end of a loop's body is put off until the next iteration. What the caller can see is never put off.
+end of a loop's body is put off until the next iteration, and of a fill whose inside is overwritten only the border is
+done. What the caller can see is never put off.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import accesses
 from tanjit.analysis.memory import Memory, footprint, is_injective, offsets
@@ -18,8 +20,9 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, TRUE, ZERO, Const, Program, Region, Statement, Value, const, is_const, uses
 from tanjit.core.operands import Access, Loop, whole_ref
+from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter, same_view
-from tanjit.core.types import BOOL, List
+from tanjit.core.types import BOOL, List, c_order
 
 
 def merge_fills(program: Program) -> Program:
@@ -88,7 +91,7 @@ class _Merge(Rewriter):
         self.fills = [fill for fill in self.fills if fill not in met]
         merged = met.pop() if met and self._can_merge(met[-1], s) else None
         for fill in met:
-            self._emit(fill)
+            self._emit_border(fill, s) if self._leaves_border(fill, s) else self._emit(fill)
         if merged and s.op is ops.ACCUMULATE:
             self._merge(merged, s)
         elif _is_fill(s) and not self.aliases[ref := Access.of(s).ref].given:
@@ -112,6 +115,25 @@ class _Merge(Rewriter):
         b, position = self.b, self.b.position
         b.position = fill.statement.position
         b.when(fill.due, lambda: b.write(self._target(fill), fill.constant))
+        b.position = position
+
+    def _leaves_border(self, fill: _Fill, s: Statement) -> bool:
+        """Whether `s` overwrites all of a large fill but for a thin border."""
+        if s.op is not ops.WRITE or fill.due is not TRUE or not (_is_whole(s) and _is_whole(fill.statement)):
+            return False
+        margins = self._margins(fill, Access.of(s).ref)
+        is_large = sizes.elements(fill.ref) * fill.ref.dtype.itemsize > self.b.target.cache_bytes
+        return is_large and margins is not None and all(end <= 0 <= start for start, end in zip(*margins))
+
+    def _emit_border(self, fill: _Fill, s: Statement) -> None:
+        b, position, filled = self.b, self.b.position, self._target(fill)
+        b.position, shape, axes = fill.statement.position, b.shape(filled), c_order(filled.rank)
+        for axis, (start, end) in enumerate(zip(*self._margins(fill, Access.of(s).ref) or ())):
+            for first, count in ((ZERO, start), (b.add(shape[axis], const(end)), -end)):
+                starts = tuple(first if k == axis else ZERO for k in axes)
+                extents = tuple(const(count) if k == axis else n for k, n in enumerate(shape))
+                if count:
+                    b.write(b.view(Window(filled, axes, starts, (ONE,) * len(axes), extents)), fill.constant)
         b.position = position
 
     # Merging
