@@ -15,7 +15,7 @@ from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.fastmath import relaxed_arithmetic
 from tanjit.analysis.memory import is_transpose
 from tanjit.backends.cpu import parallel
-from tanjit.backends.cpu.functions import Around, CpuUnit, FunctionEmitter
+from tanjit.backends.cpu.functions import LONG_PACK, Around, CpuUnit, FunctionEmitter
 from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
 from tanjit.backends.cpu.routines import blas, draws, fourier, hosted_loops, lapack, patterns, python_calls, sorts
 from tanjit.backends.cpu.runtime import interrupts, stacks
@@ -56,7 +56,7 @@ _ROUTINES = {
     Sort: sorts.emit,
     Pattern: patterns.emit,
 }
-_LONG_PACK, _SHORT_LOOP = 100, 64
+_SHORT_LOOP = 64
 _LITTLE_WORK, _LONG_CALL = 16, 1_000_000
 """In additions."""
 
@@ -137,7 +137,7 @@ class CpuEmitter(FunctionEmitter):
 
     def _pack(self, s: Statement, *items: Any) -> Strided:
         """The constants of a long one are copied from an image."""
-        if len(items) < _LONG_PACK:
+        if len(items) < LONG_PACK:
             return super()._pack(s, *items)
         w, dtype, ref = self.w, s.result.dtype, self._alloc(s, *map(literal, s["shape"]))
         places = np.arange(len(items)).reshape(s["shape"]).transpose(s["order"]).ravel().tolist()

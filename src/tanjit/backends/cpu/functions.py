@@ -22,6 +22,8 @@ from tanjit.core.nodes import Const, Function, Statement, Value
 Around = Callable[["FunctionEmitter", Statement], AbstractContextManager[None]]
 """Writes more code before and after a statement, as `timers.py` does."""
 
+LONG_PACK = 100
+
 
 @dataclass
 class CpuUnit(Unit):
@@ -55,6 +57,10 @@ class FunctionEmitter(Emitter):
     def __call__(self, value: Value) -> Any:
         held = super().__call__(value)
         return self.hole(held) if isinstance(value, Const) and isinstance(held, V) and held.is_float else held
+
+    def all(self, values: Sequence[Value]) -> list[Any]:
+        """The constants of a long literal go into an image, and need no holes."""
+        return list(map(self if len(values) < LONG_PACK else super().__call__, values))
 
     def statement(self, s: Statement) -> None:
         if self.unit.around is None or self.in_nest:
