@@ -55,10 +55,9 @@ class Dependences:
         others = [x for x in group.roots if not body.encloses(x.region)]
         if any(not x.region or x.region.outermost is home for x in others):
             return False
-        # A list from outside may hold what another function made before.
-        return not (
-            others and group.listed and group in self.aliases.within([*body.parameters, *captured_memory(body)])
-        )
+        if others and group.listed:  # a list from outside may hold what another function made before
+            return group not in self.aliases.within([*body.parameters, *captured_memory(body)])
+        return True
 
     def _contended(self, *loops: Statement) -> list[list[Statement]]:
         """For each array in which two iterations may meet, the statements that touch it. Several loops count as one."""

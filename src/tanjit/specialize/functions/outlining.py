@@ -6,8 +6,8 @@
 
 Its first calls are inlined, and so is any that would lose by being a call: see `costs.py`. The function takes numbers
 and arrays, and gives numbers, new arrays and its arguments. It sees the program's inputs, so it knows the extents that
-its callers know, and its bounds checks become guards like any other.
- Its errors name its own lines, without those of the caller.
+its callers know, and its bounds checks become guards like any other. Its errors name its own lines, without those of
+the caller.
 """
 
 from __future__ import annotations
