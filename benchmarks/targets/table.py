@@ -97,9 +97,9 @@ def targets(presets: Sequence[str]) -> list[Target]:
         return problem != "ode"
 
     return [
-        *(Target(f"NPBench {p}, values", best, f"npbench {p}", "tanjit", PEERS, 1.5, bound=0.8) for p in presets),
+        *(Target(f"NPBench {p}, values", best, f"npbench {p}", "tanjit", PEERS, 3, bound=0.8) for p in presets),
         Target("NPBench gradients", "`jax.grad` of the ports", small, "gradient", ("jax-gradient",), 5),
-        Target("NPBench gradients", "our own value", small, "gradient", ("tanjit",), 3, gain=False),
+        Target("NPBench gradients", "our own value", small, "gradient", ("tanjit",), 2.8, gain=False),
         Target("Corpus gradients", "NumPy's value", "corpus", "gradient", ("numpy",), 20),
         Target("Simulations' gradients", "our own value", "simulations", "gradient", ("tanjit",), 3, False, bound=6),
         Target(
@@ -111,24 +111,23 @@ def targets(presets: Sequence[str]) -> list[Target]:
             6,
             bound=1.5,
         ),
-        Target("GradBench values", "its C++", "gradbench", "tanjit", ("manual",), 1.5, gain=False),
+        Target("GradBench values", "its C++", "gradbench", "tanjit", ("manual",), 0.67),
         Target(
             "GradBench derivatives",
             "its C++",
             "gradbench",
             "gradient",
             ("manual-gradient",),
-            1.5,
-            False,
+            0.67,
             counts=not_ode,
         ),
         Target("GradBench derivatives", "JAX", "gradbench", "gradient", ("jax-gradient",), None, counts=not_ode),
-        Target("Cold compile, values", "JAX", small, "tanjit", ("jax-port",), 1, gain=False, compiling=True),
-        Target("Cold compile, gradients", "JAX", small, "gradient", ("jax-gradient",), 1, gain=False, compiling=True),
-        Target("A call", "Numba", "calls", "tanjit", ("peer",), 1, gain=False),
-        Target("First call, from the cache", "an empty cache", "first-calls", "tanjit", ("peer",), 0.1, gain=False),
-        Target("`import tanjit`", "`import numba`", "import", "tanjit", ("peer",), 0.33, gain=False),
-        Target("Compiling ten times the code", "the usual size", "growth", "tanjit", ("peer",), 10, gain=False),
+        Target("Cold compile, values", "JAX", small, "tanjit", ("jax-port",), 2, compiling=True),
+        Target("Cold compile, gradients", "JAX", small, "gradient", ("jax-gradient",), 2, compiling=True),
+        Target("A call", "Numba", "calls", "tanjit", ("peer",), 1),
+        Target("First call, from the cache", "an empty cache", "first-calls", "tanjit", ("peer",), 10),
+        Target("`import tanjit`", "`import numba`", "import", "tanjit", ("peer",), 3),
+        Target("Compiling ten times the code", "the usual size", "growth", "tanjit", ("peer",), 12, gain=False),
     ]
 
 
