@@ -71,7 +71,8 @@ def emit(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V | None = Non
         formula = None
     if width == 1 and not formula:
         return _ask(w, routine, xs)
-    how = "alwaysinline" if formula and len(w.pasted) < _MOST_PASTED else "noinline"
+    runs_once = w.module.is_large and w.effort is Effort.NONE
+    how = "alwaysinline" if formula and len(w.pasted) < _MOST_PASTED and not runs_once else "noinline"
     if how == "alwaysinline":
         if xs[0] in w.pasted:  # as for a sine and a cosine
             w.deserves(Effort.FULL)
