@@ -10,7 +10,7 @@ from in_python import as_in_python, note, sourceless
 import tanjit as tj
 from tanjit.api.targets import cpu
 from tanjit.specialize import entry
-from tanjit.specialize.fallback import profile, rehearsal, state
+from tanjit.specialize.fallback import delegation, profile, rehearsal, state
 from tanjit.specialize.fallback.site import CallSite
 
 GUARDED = """
@@ -189,6 +189,14 @@ def test_a_derivative_gives_up_on_a_package_that_keeps_starting_again(install, m
     monkeypatch.setattr(entry, "_MOST_WASTE", 600)
     with pytest.raises(tj.CompileError, match="installed code that this calls is too large"):
         tj.grad(f["g"])(1.0, np.arange(2))
+
+
+@REHEARSED
+def test_strict_code_gives_up_on_a_call_of_another_package(install, monkeypatch):
+    monkeypatch.setattr(delegation, "MOST_WORK", 200)
+    f = install(LONG)["f"]
+    with pytest.raises(tj.CompileError, match=r"f` is too large to compile"):
+        tj.jit(lambda x: f(x), strict=True)(3.0)
 
 
 def test_a_hash_of_what_is_differentiated_is_refused():

@@ -38,7 +38,16 @@ from tanjit.specialize.fallback.profile import Key, Place, StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Journaled
 from tanjit.specialize.fallback.site import CallSite
-from tanjit.specialize.fallback.state import STANDARD, Learnt, Trap, file_of, package_of, package_of_class, place_of
+from tanjit.specialize.fallback.state import (
+    MOST_WORK,
+    STANDARD,
+    Learnt,
+    Trap,
+    file_of,
+    package_of,
+    package_of_class,
+    place_of,
+)
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
@@ -338,6 +347,8 @@ def _budget(guard: Guard) -> int | None:
     taken = next((x.region for x in (guard, *state.guards[::-1]) if x.key in state.profile.reached), None)
     if package not in state.home and m.is_conditional(taken) and state.session:
         return _UNTAKEN_BUDGET
+    if guard.is_strict and package not in (*state.home, *_LIBRARIES):
+        return MOST_WORK
     if not guard.may_call or m.derivatives or is_registered(guard.fn):
         return None
     if session := state.session:

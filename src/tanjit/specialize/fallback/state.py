@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tanjit.specialize.limits import Effort
 
 STANDARD = "python"
-_FIRST_WORK, _MOST_WORK = 14_000, 140_000
+_FIRST_WORK, MOST_WORK = 14_000, 140_000
 _INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/]+)")
 
 
@@ -113,7 +113,7 @@ class Fallback:
         """How much more work installed code may take in this call of the function, before Python is to run it."""
         spent = self.session.installed_work if self.session else 0
         spent += 0 if self.installed_since is None else effort.work - self.installed_since
-        return (_MOST_WORK if self.profile.is_worth_more else _FIRST_WORK) - spent
+        return (MOST_WORK if self.profile.is_worth_more else _FIRST_WORK) - spent
 
     @contextlib.contextmanager
     def in_installed_code(self, effort: Effort, budget: int) -> Iterator[None]:
