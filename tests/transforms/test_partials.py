@@ -20,6 +20,8 @@ SPELLINGS = {
     ew.CHAIN: (2, lambda a, b: tj.grad(lambda t: np.sum(np.real(t * a * b)))(a)),
     ew.ERF: (1, lambda x: math.erf(x[0]) * x),
     ew.ERFC: (1, lambda x: math.erfc(x[0]) * x),
+    ew.TABLE["complex_erf"]: (1, special.erf),
+    ew.TABLE["complex_erfc"]: (1, special.erfc),
     ew.SURROGATE: (2, lambda a, b: max(a[0].real, b[0].real) * a),
     ew.CAST: (1, lambda x: x.astype(complex) * (1 + 2j)),
     ew.REAL_PART: (1, lambda z: z[0].real * z),

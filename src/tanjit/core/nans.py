@@ -8,10 +8,16 @@ from tanjit.core.faults import literal
 from tanjit.core.nodes import Value
 
 
-def forbid_nan(b: Builder, x: Value, what: str) -> None:
-    """`x` is a scalar, a tensor or a ref."""
+def forbid_nan(b: Builder, x: Value, what: str, beside: Value | None = None) -> None:
+    """`x` is a scalar, a tensor or a ref. Where `beside` is a NaN too, that one's own check speaks for both."""
     if x.dtype.kind in "fc":
-        x = b.read(x) if x.is_memory else x
-        found = b.reduce(b.emit(ew.NOT_EQUAL, x, x), "maximum", range(x.rank))
+        is_nan = _is_nan(b, x)
+        is_nan = b.emit(ew.AND, is_nan, b.emit(ew.NOT, _is_nan(b, beside))) if beside else is_nan
+        found = b.reduce(is_nan, "maximum", range(is_nan.rank))
         line = literal(f" at {b.position[-1].file}:{int(b.position[-1])}") if b.position else ""
         b.check(b.emit(ew.NOT, found), FloatingPointError, f"a NaN in a {what}{line}")
+
+
+def _is_nan(b: Builder, x: Value) -> Value:
+    x = b.read(x) if x.is_memory else x
+    return b.emit(ew.NOT_EQUAL, x, x)

@@ -310,3 +310,10 @@ def test_a_frame_is_converted_where_the_code_says():
         return before.tolist(), np.array(frame).tolist()
 
     assert tj.jit(f)(pd.DataFrame({"a": [1.0]})) == ([[1.0]], [[9.0]])
+
+
+@pytest.mark.parametrize("question", [lambda a, b: np.shares_memory(a, b), lambda a, b: a is b])
+def test_a_helper_that_asks_about_identity_is_not_given_copies_of_one_array(question):
+    with pytest.raises(tj.CompileError, match="can't be compiled"):
+        tj.jit(lambda x: question(y := x * 2, y[:]))(np.ones(9))
+    assert tj.jit(lambda x: question(x * 2, x * 3))(np.ones(9)) is False

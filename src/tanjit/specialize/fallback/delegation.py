@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.analysis.alias import root_of
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Region, Value, const
@@ -185,7 +186,8 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if state.refusals and m.effort.work > state.search_ends:
         raise PastLimit("there may be more")  # those that were found take its place
     if not _is_delegable(m, fn, args, keywords):
-        return native(m, fn, *args, **keywords)
+        with _asking_identity(m) if _is_among(fn, _OF_IDENTITY) else contextlib.nullcontext():
+            return native(m, fn, *args, **keywords)
     guard, profile = Guard(m, fn, args, keywords), state.profile
     if guard.may_call and profile.delegated and guard.key in profile.delegated:
         return _delegated(guard, profile.delegated[guard.key])
@@ -237,6 +239,19 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if state.session:
         state.session.delegated[guard.key] = reason
     return _delegated(guard, reason)
+
+
+@contextlib.contextmanager
+def _asking_identity(m: Machine) -> Iterator[None]:
+    """If the user's question can't be compiled, no call round it may give Python copies of arrays that share memory."""
+    try:
+        yield
+    except CompileError:
+        for guard in m.fallback.guards if m.stack and not m.stack[-1].package else ():
+            operands = (x for term in (*guard.args, *guard.keywords.values()) for x in objects.leaves(term))
+            roots = [root_of(x.ref) for x in operands if isinstance(x, Array)]
+            guard.may_call &= len(set(roots)) == len(roots)
+        raise
 
 
 def _go_piecemeal(guard: Guard, *around: Guard) -> None:

@@ -74,7 +74,7 @@ class TangentSweep(ForwardSweep):
                 self.set_tangent(s.result, b.spread(self._linearised(s), self(s.result)))
         for x in s.results if self.program.debug_nans and s.op.effect is not Effect.CONTROL else ():
             if x in self.shadows and (s.op in ops.EXTERNS or not x.is_memory):
-                forbid_nan(b, self.shadows[x], "derivative")
+                forbid_nan(b, self.shadows[x], "derivative", beside=self(x))
 
     def _linearised(self, s: Statement) -> Value:
         b, (x, *rest), dtype = self.b, s.operands, self.activity.derivative_dtype(s.result)
