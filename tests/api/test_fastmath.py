@@ -69,13 +69,20 @@ def largest_gap(x):
 
 @pytest.mark.parametrize(
     ("f", "dtype"),
-    [(norm, "f"), (growth, "f"), (growth, "d"), (largest, "f"), (lowest, "d"), (spread, "i"), (largest_gap, "d")],
+    [(norm, "f"), (growth, "f"), (growth, "d"), (largest, "f"), (lowest, "d"), (spread, "d"), (largest_gap, "d")],
 )
 def test_a_reduction_is_reordered_only_with_fastmath(f, dtype):
-    compiled, x = fast(f), (uniform(1003) * (100 if dtype == "i" else 1)).astype(dtype)
+    compiled, x = fast(f), uniform(1003).astype(dtype)
     assert is_reordered(compiled, x) and not is_reordered(f, x)
     for y in (x, x[:21].copy(), np.ones(21, dtype), np.abs(x) + 1):
         assert_same(compiled(y), f(y))
+
+
+def test_the_extremes_of_ints_are_exact_in_any_order():
+    x = (100 * uniform(1003)).astype(np.int32)
+    assert is_reordered(spread, x)
+    for y in (x, x[:21].copy(), np.ones(21, np.int32), np.abs(x) + 1):
+        assert_same(tj.jit(spread)(y), spread(y))
 
 
 @pytest.mark.parametrize("f", [largest, lowest, spread, largest_gap])
