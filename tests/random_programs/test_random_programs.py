@@ -124,7 +124,7 @@ PLANTED = {
     "values after forward_stores": (store_forwarding._Forward, "_needless_copy", lambda _, s: _source_of_copy(s)),
     "values after remove_dead_stores": (dead_stores, "reads", lambda s: reads(s) if s.regions else []),
     "values after merge_fills": (fills._Merge, "_meets", lambda *_: False),
-    "gradient after expand_gradients": (Writes, "after", lambda *_: []),
+    "gradient after expand_gradients": (Writes, "_after", lambda *_: []),
 }
 """Where each fault should show, and what to replace to plant it."""
 
