@@ -203,7 +203,8 @@ def test_polygamma_of_any_order():
 def test_the_interpreter_agrees_with_native_code():
     a, x = (z.ravel() for z in np.meshgrid([0.5, 2.0, 30.0, 2e8], [0.0, 0.3, 29.0, 2e8, np.inf, np.nan]))
     native = slope(sc.gammainc)(a, x), slope(sc.gammainc, 1)(a, x), slope(slope(sc.gammainc))(a, x)
-    for op, expected in zip((special.GAMMAINC_DERIVATIVE, special.GAMMA_DENSITY, special.GAMMAINC_CURVATURE), native):
+    by_shape = special.BY_SHAPES
+    for op, expected in zip((by_shape[1,], special.GAMMA_DENSITY, by_shape[2,]), native):
         np.testing.assert_allclose(op.evaluate(a, x), expected, 1e-11)
 
 

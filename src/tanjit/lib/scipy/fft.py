@@ -120,6 +120,10 @@ def _trigonometric(
             np.stack((lines.real, lines.imag)) if is_complex else lines, is_sine, kind, power, orthogonalize
         )
         y = np.moveaxis(parts[0] + 1j * parts[1] if is_complex else parts, -1, axis).astype(y.dtype)
+    if is_complex and all(n is None for n in lengths):  # which SciPy lays out as its input
+        out = np.empty_like(np.asarray(x), y.dtype)
+        out[...] = y
+        return out
     return in_c_order(y)
 
 

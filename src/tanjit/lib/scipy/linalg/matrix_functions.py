@@ -84,4 +84,6 @@ def _logm(A: ArrayLike) -> Any:
         total += scale * weight * np.linalg.solve(one + node * y, y)
     total = corrected(total, np.where(one == 1, np.log(values), total))  # the roots have rounded away small changes
     x = basis @ total @ basis.conj().T
-    return x.real.copy() if a.dtype.kind == "f" and np.all(abs(x.imag) <= _ROUNDING) else x
+    if a.dtype.kind != "f" or not np.all(abs(x.imag) <= _ROUNDING):
+        return x
+    return x.real if np.any(values.imag != 0) else x.real.copy()  # SciPy's is a view just if it went through complex
