@@ -1,7 +1,7 @@
 """Split a module into parts that LLVM compiles apart, each with the effort that its functions repay.
 
-    define @main    (calls, 9,000 lines)        ; effort NONE     define hidden @main;  declare @kernel0
-    define @kernel0 (a scalar loop)       =>    ; effort FULL     define hidden @kernel0
+    define @main    (calls, 9,000 lines)        ; effort NONE     define @main;  declare @kernel0
+    define @kernel0 (a scalar loop)       =>    ; effort FULL     define @kernel0
     define @entry                               ; effort LIGHT    define @entry;  declare @main
 
 A part's text names nothing that it does not use, so an edit elsewhere leaves it, and its code on disk, as they were.
@@ -98,8 +98,9 @@ def _head(definition: str) -> str:
 
 
 def _exported(definition: str) -> str:
-    return definition.replace("define internal ", "define hidden ", 1)
+    """Not as hidden: parts may be loaded too far apart for the 32-bit offsets that a hidden symbol gets."""
+    return definition.replace("define internal ", "define ", 1)
 
 
 def _declaration(definition: str) -> str:
-    return _head(definition).replace("define internal ", "declare hidden ", 1).removesuffix("{")
+    return _head(definition).replace("define internal ", "declare ", 1).removesuffix("{")
