@@ -234,7 +234,7 @@ def test_a_diff_marks_the_statements_that_went_and_leads_to_their_lines(visit):
     removed = "".join(diff.locator(".row.removed").all_text_contents())
     assert re.findall(r"core.dim\((%\d)", removed) == ["%3", "%3"] and not diff.locator(".row.added").count()
     assert diff.bounding_box()["width"] > 450
-    diff.locator(".row.removed", has_text="core.view").first.click()
+    diff.locator(".row.removed", has_text="core.dim").first.click()
     assert lit_source(page) == ["a[i, j] = b[i, j] * 2"]
 
     sides = {}
