@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tanjit.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
     from tanjit.api.derivatives import checkpoint, hessian, hvp, implicit, jacfwd, jacobian, jacrev, jvp, vjp, vmap
     from tanjit.api.listings import code_ir, code_llvm, code_native, code_optimized, code_typed
+    from tanjit.api.targets.cuda import code_ptx
     from tanjit.api.targets.spirv import code_spirv
     from tanjit.api.targets.xla import code_hlo, code_stablehlo
     from tanjit.inspect import explain, explore, profile
@@ -48,6 +49,7 @@ __all__ = [
     "code_llvm",
     "code_native",
     "code_optimized",
+    "code_ptx",
     "code_spirv",
     "code_stablehlo",
     "code_typed",
@@ -84,6 +86,7 @@ _ON_FIRST_USE = {
         "api.custom_rules": "custom_jvp custom_vjp stop_gradient",
         "api.derivatives": "checkpoint hessian hvp implicit jacfwd jacobian jacrev jvp vjp vmap",
         "api.listings": "code_ir code_llvm code_native code_optimized code_typed",
+        "api.targets.cuda": "code_ptx",
         "api.targets.spirv": "code_spirv",
         "api.targets.xla": "code_hlo code_stablehlo",
         "inspect": "explain explore profile",

@@ -123,7 +123,7 @@ def test_run_takes_ir_written_by_hand_and_stablehlo(tanjit):
 
 def test_devices(tanjit):
     found = json.loads(tanjit("devices --json"))
-    assert list(found) == ["cpu", "xla", "spirv"] and found["cpu"]["vector_bytes"] >= 16
+    assert list(found) == ["cpu", "xla", "spirv", "cuda"] and found["cpu"]["vector_bytes"] >= 16
     assert f"cpu:\n  cpu: {found['cpu']['cpu']}\n" in tanjit("devices")
 
 

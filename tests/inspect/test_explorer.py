@@ -24,8 +24,9 @@ STAGES = {
     "cpu": ["initial.ll", "final.ll", "native.s"],
     "xla": ["stablehlo.mlir", "initial.hlo", "final.hlo"],
     "spirv": ["initial.ll", "final.ll", "kernels.spvasm"],
+    "cuda": ["initial.ll", "final.ll", "kernels.ptx"],
 }
-ROOT, QUOTIENT = r"sqrt(?!_)", r" / |divide(?!_)|fdiv|FDiv|div[ps]d"
+ROOT, QUOTIENT = r"sqrt(?!_)", r" / |divide(?!_)|fdiv|FDiv|div[ps]d|div\.rn"
 ALL_ROWS = """scroller => {
   const rows = new Map(), start = scroller.scrollTop;
   for (let top = 0; top < scroller.scrollHeight; top += scroller.clientHeight) {

@@ -22,7 +22,7 @@ example:
   tanjit """
 _STAGES = (
     "lowered, typed, optimized (the default), after-PASS, or a back end's file: initial.ll, final.ll, native.s;"
-    " stablehlo.mlir, initial.hlo, final.hlo; kernels.spv, kernels.spvasm"
+    " stablehlo.mlir, initial.hlo, final.hlo; kernels.spv, kernels.spvasm; kernels.ptx"
 )
 _EXAMPLE = "model.py:misfit 0.1 'float64[1000]' measured.npy --grad"
 

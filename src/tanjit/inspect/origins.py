@@ -1,6 +1,6 @@
 """Read from each stage's text which source positions each of its lines comes from.
 
-Our IR, LLVM IR and assembly end a line with its label. StableHLO has it in a location, and HLO in an `op_name`.
+Our IR, LLVM IR, assembly and PTX end a line with its label. StableHLO has it in a location, and HLO in an `op_name`.
 XLA's LLVM IR has none, so each of its functions stands for all that is in the fusion that it is named after.
 SPIR-V has none either, and is aligned with the LLVM IR before it.
 """
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from tanjit.errors import LABEL
 from tanjit.inspect.alignment import aligned
 
-_COMMENT = re.compile(rf"  [#;] ({LABEL.pattern})$", re.ASCII)
+_COMMENT = re.compile(rf"  (?:[#;]|//) ({LABEL.pattern})$", re.ASCII)
 _ALIAS = re.compile(r"#loc\d*\b")
 _LOCATION = re.compile(r" loc\((?:#loc\d*|unknown)\)")
 _METADATA = re.compile(r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}')

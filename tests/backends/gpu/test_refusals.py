@@ -22,7 +22,6 @@ def fibonacci(n):
         (lambda a: np.linalg.inv(a), "LAPACK", "np.linalg.inv"),
         (lambda a: print(a), "Python", "print"),
         (lambda a: scipy.special.j0(a), "scipy.special.j0", "j0"),
-        (lambda a: np.arctanh(a * 1j), "atanh of a complex number", "arctanh"),
         (lambda a: fibonacci(len(a)), "recurse", "fibonacci"),
     ],
 )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tanjit.api.compiled import Call
     from tanjit.core.target import Target
 
-NAMES = ("cpu", "xla", "spirv")
+NAMES = ("cpu", "xla", "spirv", "cuda")
 Entry = Callable[..., Any]
 
 

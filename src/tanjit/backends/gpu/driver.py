@@ -10,6 +10,8 @@ import numpy as np
 
 from tanjit.backends.gpu.plan import Occupancy
 
+GPU = Occupancy(iterations=256, items=4096)
+
 
 class BuiltKernel(Protocol):
     smallest_group: int

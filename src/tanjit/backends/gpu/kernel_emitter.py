@@ -7,19 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tanjit.analysis.alias import Aliases
-from tanjit.backends.gpu import complex_math, layout
+from tanjit.backends.gpu import layout, math
 from tanjit.backends.gpu.grids import Grid
-from tanjit.backends.gpu.writer import MATH, KernelWriter
+from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.backends.llvm import arithmetic
-from tanjit.backends.llvm.arithmetic import Complex
 from tanjit.backends.llvm.emitter import Emitter, Unit
-from tanjit.backends.llvm.text import NO, YES, V, Variable, bits, literal
+from tanjit.backends.llvm.text import NO, YES, V, bits, literal
 from tanjit.backends.llvm.values import Slots, Strided, address, load_element, store_element
 from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.operands import Access, Loop
-from tanjit.core.types import COMPLEX, Scalar, real_dtype, static_size
+from tanjit.core.types import Scalar, real_dtype, static_size
 from tanjit.errors import Position
 
 PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
@@ -27,8 +26,6 @@ HEAP_IS_FULL = Fault(MemoryError, ("unable to allocate an array on the device",)
 FAILED = "failed"
 """The block that a work-item goes to when a check fails, with its `FailureSlot` filled in."""
 _PRIVATE_BYTES = 512
-_FLOAT32_BUILTINS = {op for op in ew.TABLE.values() if op is not ew.REMAINDER and arithmetic.c_name(op) in MATH}
-"""The CPU works these out in float64, which a GPU has little of. C's `remainder` is not NumPy's."""
 
 
 class FailureSlot:
@@ -94,13 +91,9 @@ class KernelEmitter(Emitter):
             self.w.leave(f"br label %{FAILED}")
 
     def elementwise(self, s: Statement, operands: list[Any], mask: V | None = None) -> Any:
-        if s.op in _FLOAT32_BUILTINS and s.result.dtype.char == s.operands[0].dtype.char == "f":
-            return self.w.call(arithmetic.c_name(s.op), "float", *operands)
-        if s.op in complex_math.FUNCTIONS and s.result.dtype.kind == "c":
-            wide = arithmetic.cast(self.w, operands[0], s.result.dtype, COMPLEX)
-            assert isinstance(wide, Complex)
-            return arithmetic.cast(self.w, complex_math.FUNCTIONS[s.op](self.w, wide), COMPLEX, s.result.dtype)
-        return super().elementwise(s, operands)
+        if (found := math.emit(self.w, s, operands)) is not None:
+            return found
+        return super().elementwise(s, operands, YES if self.grid else None)
 
     # Loops
 
@@ -169,12 +162,4 @@ class KernelEmitter(Emitter):
             return self._write(s, ref, x, *indices)
         w, dtype = self.w, real_dtype(Access.of(s).ref.dtype)
         for k, part in enumerate(arithmetic.split(x)):
-            place, whole = w.offset(address(w, ref, indices), k * dtype.itemsize), f"i{8 * dtype.itemsize}"
-            seen, again, done = Variable(w, w.load(place, whole)), w.name("swap"), w.name("swapped")
-            w.jump(again)
-            w.place(again)
-            old = seen.get()
-            new = arithmetic.emit(w, ew.TABLE[s["by"]], dtype, [w.convert("bitcast", old, part.element), part])
-            seen.set(w.atomic("cmpxchg", place, old, w.convert("bitcast", new, whole)))
-            w.fork(w.compare("eq", seen.get(), old), done, again)
-            w.place(done)
+            w.update(s["by"], w.offset(address(w, ref, indices), k * dtype.itemsize), part, dtype)

@@ -228,21 +228,34 @@ def _combined(w: KernelWriter, total: Total, x: Any, y: Any) -> Any:
     return arithmetic.emit(w, ew.TABLE[total[0]], total[1], [x, y])
 
 
+def _combine_in_warp(w: KernelWriter, total: Total, x: Any, me: V, size: V) -> Any:
+    """Every work-item of a warp gets its total."""
+    lanes = w.intrinsic("umin", size, w.warp)
+    for distance in (1 << k for k in range(w.warp.bit_length() - 1)):
+        partner = w.binary("and", w.binary("xor", me, distance), w.sub(lanes, 1))
+        parts = [w.shuffle(part, partner, lanes) for part in arithmetic.split(x)]
+        pair = _combined(w, total, x, arithmetic.Complex(*parts) if len(parts) == 2 else parts[0])
+        x = arithmetic.emit(w, ew.WHERE, total[1], [w.compare("ult", distance, size), pair, x])
+    return x
+
+
 def _combine_in_group(w: KernelWriter, totals: Sequence[Total], own: Sequence[Any]) -> None:
-    """A tree in local memory for each total, into the group's row of cells. A group's size is a power of two."""
+    """A tree in local memory over the warps' totals, into the group's cells. A group's size is a power of two."""
     if not totals:
         return
     tree = w.module.local_memory("tree", "i64", layout.MAX_GROUP * layout.CELL // 8)
     me, size = _linear(w, "local_id", "local_size"), functools.reduce(w.mul, (w.ask("local_size", d) for d in range(3)))
     row = w.add(PREAMBLE["cells"], w.mul(_linear(w, "group_id", "num_groups"), layout.CELL * len(totals)))
-    depth = w.intrinsic("ctpop", w.sub(size, 1))
+    warps = w.binary("udiv", w.add(size, w.warp - 1), w.warp)
+    depth = w.intrinsic("ctpop", w.sub(warps, 1))
     for k, (total, x) in enumerate(zip(totals, own)):
-        dtype = total[1]
+        dtype, x = total[1], _combine_in_warp(w, total, x, me, size)
+        with w.when(w.compare("eq", w.binary("urem", me, w.warp), 0)):
+            store_element(w, w.offset(tree, w.mul(w.binary("udiv", me, w.warp), dtype.itemsize)), x, dtype)
         mine = w.offset(tree, w.mul(me, dtype.itemsize))
-        store_element(w, mine, x, dtype)
         w.barrier()
         with w.counting(literal(0), depth) as level:
-            half = w.binary("lshr", size, w.add(level, 1))
+            half = w.binary("lshr", warps, w.add(level, 1))
             with w.when(w.compare("ult", me, half)):
                 pair = (load_element(w, place, dtype) for place in (mine, w.offset(mine, w.mul(half, dtype.itemsize))))
                 store_element(w, mine, _combined(w, total, *pair), dtype)

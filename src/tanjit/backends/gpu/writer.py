@@ -7,22 +7,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from tanjit.backends.gpu import layout
+from tanjit.backends.gpu import layout, math
+from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.heap import CONTEXT
-from tanjit.backends.llvm.text import NULL, Module, Operand, V, Writer, bits, literal
+from tanjit.backends.llvm.text import NULL, Module, Operand, V, Variable, Writer, bits, literal
+from tanjit.core import elementwise as ew
 from tanjit.core.target import Target
+from tanjit.core.types import DType
 from tanjit.errors import CompileError, Position
 
 GLOBAL, LOCAL = "ptr addrspace(1)", "ptr addrspace(3)"
 ARENA, HEAP = V("%arena", GLOBAL), V("%context", "i64")
 ON_CPU = "Use backend='cpu' for the function that needs it."
 
-MATH = {
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot", "erf", "erfc"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-    *("tgamma", "lgamma", "logb", "ldexp", "remainder", "fmod"),
-}
-"""What a device has of the C library."""
 _OFFSETS = {NULL: literal(0), CONTEXT: HEAP, V("@tj_zeros", "ptr"): literal(layout.ZEROS)}
 
 
@@ -56,9 +53,17 @@ class KernelWriter(Writer, ABC):
     convention: str
     """The calling convention of a kernel."""
 
-    @abstractmethod
+    built_in: frozenset[str] = frozenset()
+    """The functions of the C library that `math` gives. The others are ours."""
+    warp = 1
+    """So many neighbouring work-items of a group can `shuffle`."""
+
     def math(self, name: str, result: str, *args: V) -> V:
-        """One of `MATH`."""
+        raise NotImplementedError
+
+    def shuffle(self, x: V, lane: V, lanes: V) -> V:
+        """The `x` of another `lane` of this warp. All its `lanes` must call it, which in a small group are fewer."""
+        raise NotImplementedError
 
     @abstractmethod
     def ask(self, name: str, dimension: int) -> V:
@@ -71,6 +76,20 @@ class KernelWriter(Writer, ABC):
     @abstractmethod
     def atomic(self, name: str, address: V, *operands: V) -> V:
         """An `add`, a `min` or a `cmpxchg` of integers. It gives what was there."""
+
+    def update(self, by: str, address: V, x: V, dtype: DType) -> None:
+        """Combine a real number of 32 or 64 bits into memory, atomically."""
+        whole = f"i{bits(x.element)}"
+        seen, again, done = Variable(self, self.load(address, whole)), self.name("swap"), self.name("swapped")
+        self.jump(again)
+        self.place(again)
+        old = seen.get()
+        new = arithmetic.emit(self, ew.TABLE[by], dtype, [self.convert("bitcast", old, x.element), x])
+        new = self.convert("bitcast", new, whole)
+        with self.when(self.compare("ne", new, old)):  # most terms of a maximum change nothing
+            seen.set(self.atomic("cmpxchg", address, old, new))
+        self.fork(self.compare("eq", seen.get(), old), done, again)
+        self.place(done)
 
     def fixed_group(self, side: int) -> str:
         """The attributes of a kernel whose groups are all this square."""
@@ -87,13 +106,14 @@ class KernelWriter(Writer, ABC):
         return x if element == "ptr" else super().convert(op, x, element)
 
     def call(self, name: str, result: str, *args: V, width: int = 1, attributes: str = "") -> V:
-        if name in MATH:
+        if name in self.built_in:
             return self.math(name, result, *args)
+        if name in math.LIBRARY:
+            return math.call(self, name, *args)
         if name.startswith("tj_"):
             return super().call(name, "i64" if result == "ptr" else result, ARENA, *map(plain, args))
         if not name.startswith("llvm.") and name not in self.module.definitions:
-            what = f"scipy.{name}" if name.startswith("special.") else f"{name[1:]} of a complex number"
-            raise CompileError(f"the device has no {what}", ON_CPU, self.module.position)
+            raise CompileError(f"the device has no scipy.{name}", ON_CPU, self.module.position)
         return super().call(name, result, *args)
 
     def alloca(self, type: str) -> V:

@@ -17,6 +17,7 @@ _LOCATION = re.compile(r"^!(\d+) = (?:distinct )?!DILocation\(line: (\d+)", re.M
 _DEBUG_NODE = re.compile(r'!\d+ = (distinct )?!DI|!llvm\.(dbg\.cu|module\.flags) |.*!"Debug Info Version"')
 _DEBUG_ASSEMBLY = re.compile(r"\s*(\.file\s+\d|\.loc\s|\.?L(tmp|func_begin)\d+:)")
 _DEBUG_SECTION = re.compile(r"\s*\.section\s+(\.debug_|__DWARF)")
+_DEBUG_PTX = re.compile(r"\s*(\.file\s|\.loc\s|\$L__(tmp|func_begin|func_end)\d+:)")
 
 
 class Labels:
@@ -83,4 +84,16 @@ class Labels:
             if not debugging and not _DEBUG_ASSEMBLY.match(line):
                 instruction = line.startswith("\t") and not line.startswith("\t.")
                 lines.append(f"{line}  # {name}" if name and instruction else line)
+        return "\n".join(lines)
+
+    def in_ptx(self, text: str) -> str:
+        """As `in_assembly`. PTX has its debug sections at the end."""
+        lines, name = [], ""
+        for line in text.partition("\t.section")[0].replace(", debug\n", "\n").split("\n"):
+            words = line.split()
+            if words[:1] == [".loc"] or line == "}":
+                name = self._names[int(words[2])] if words[0] == ".loc" else ""
+            if not _DEBUG_PTX.match(line):
+                instruction = line.endswith(";") and not line.startswith("\t.")
+                lines.append(f"{line}  // {name}" if name and instruction else line)
         return "\n".join(lines)

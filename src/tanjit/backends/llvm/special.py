@@ -40,31 +40,31 @@ def address(symbol: str) -> int:
     raise CompileError(f"this version of SciPy has no `{name}` that native code can call", "Upgrade SciPy.")
 
 
-def _untraced(x: Any) -> V:
+def untraced(x: Any) -> V:
     return x.value if isinstance(x, Traced) else literal(x, "double")
 
 
-class _Tracing:
+class Tracing:
     """The arithmetic that writes a series as code."""
 
     def __init__(self, w: Writer) -> None:
         self.w = w
 
     def call(self, name: str, *xs: Any) -> Traced:
-        return Traced(self.w, elementary.from_c(name).call(self.w, *map(_untraced, xs)))
+        return Traced(self.w, elementary.from_c(name).call(self.w, *map(untraced, xs)))
 
     def branch(self, condition: Traced, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Traced:
         w = self.w
         result = Variable(w, literal(0, "double"))
         for taken, arm in ((condition.value, then), (w.invert(condition.value), otherwise)):
             with w.when(taken):
-                result.set(_untraced(arm()))
+                result.set(untraced(arm()))
         return Traced(w, result.get())
 
     def iterate(self, going: Callable[..., Traced], step: Callable[..., Sequence[Any]], *state: Any) -> Sequence[Any]:
         w = self.w
         variables, (head, body, done) = (
-            [Variable(w, _untraced(x)) for x in state],
+            [Variable(w, untraced(x)) for x in state],
             map(w.name, ("head", "body", "done")),
         )
         w.jump(head)
@@ -73,7 +73,7 @@ class _Tracing:
         w.fork(going(*current).value, body, done)
         w.place(body)
         for variable, x in zip(variables, step(*current), strict=True):
-            variable.set(_untraced(x))
+            variable.set(untraced(x))
         w.jump(head)
         w.place(done)
         return current
@@ -96,7 +96,7 @@ def _from_series(op: Op, w: Writer, *xs: V) -> V:
     parameters = [V(f"%x{k}", "double") for k in range(len(xs))]
 
     def build(f: Writer) -> None:
-        f.do(f"ret {_untraced(sp.FROM_SERIES[op](_Tracing(f), *(Traced(f, x) for x in parameters)))}")
+        f.do(f"ret {untraced(sp.FROM_SERIES[op](Tracing(f), *(Traced(f, x) for x in parameters)))}")
 
     return w.call(w.module.helper(f"series.{op.name}", "double", parameters, build, f"noinline {PURE}"), "double", *xs)
 

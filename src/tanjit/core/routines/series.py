@@ -82,7 +82,7 @@ def digamma_parts(m: Arithmetic, x: Real) -> tuple[Real, Real]:
     return far, passed + 0.5 / far + r * horner(r, [b / n for n, b in _BERNOULLI.items()])
 
 
-def _digamma(m: Arithmetic, x: Real) -> Real:
+def digamma(m: Arithmetic, x: Real) -> Real:
     def positive(z: Real) -> Real:
         far, rest = digamma_parts(m, z)
         return m.call("log", far) - rest
@@ -120,7 +120,7 @@ def polygamma(m: Arithmetic, n: Real, x: Real) -> Real:
 
     return cases(
         m,
-        (n == 0, lambda: _digamma(m, x)),
+        (n == 0, lambda: digamma(m, x)),
         (n > 0, lambda: sign * m.call("tgamma", s) * zeta()),
         otherwise=lambda: math.nan,
     )

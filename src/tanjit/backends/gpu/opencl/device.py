@@ -16,13 +16,12 @@ import numpy as np
 
 from tanjit import environment
 from tanjit.backends.gpu import products
-from tanjit.backends.gpu.driver import BuiltKernel
+from tanjit.backends.gpu.driver import GPU, BuiltKernel
 from tanjit.backends.gpu.opencl import intel_cpu
 from tanjit.backends.gpu.plan import Occupancy
 from tanjit.errors import CompileError, Position
 
 VARIABLE = "TANJIT_SPIRV_DEVICE"
-GPU = Occupancy(iterations=256, items=4096)
 _WORD, _MASK = struct.Struct("Q").pack, 2**64 - 1
 _GET_A_DRIVER = (
     "Install your GPU's OpenCL driver, or one for the CPU: `pip install intel-opencl-rt intel-cmplr-lib-rt`"

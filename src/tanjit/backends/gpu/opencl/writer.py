@@ -14,6 +14,11 @@ _EXTENSIONS = {"double": "cl_khr_fp64", "half": "cl_khr_fp16", "atom_cmpxchg": "
 
 class OpenCLWriter(KernelWriter):
     convention = "spir_kernel"
+    built_in = frozenset({
+        *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "hypot", "erf", "erfc"),
+        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        *("tgamma", "lgamma", "logb", "ldexp", "remainder", "fmod"),
+    })  # fmt: skip
 
     def fixed_group(self, side: int) -> str:
         return "!reqd_work_group_size " + self.module.node(f"i32 {side}, i32 {side}, i32 1")

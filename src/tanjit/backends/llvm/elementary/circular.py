@@ -35,7 +35,11 @@ def is_large_angle(x: Traced) -> Traced:
 
 
 def cos_and_sin(x: Traced) -> tuple[Traced, Traced]:
-    turns, sine, cosine = _within_octant(x)
+    return turned(*_within_octant(x), x)
+
+
+def turned(turns: Traced, sine: Traced, cosine: Traced, x: Traced) -> tuple[Traced, Traced]:
+    """The cosine and sine of x, from the quarter turns in |x| and the sine and cosine of the rest."""
     odd = turns.is_odd
     return (
         where(odd, sine, cosine).flipped((turns + 1).to_sign(1)),
@@ -78,11 +82,11 @@ def arccos(x: Traced) -> Traced:
 def _first_quadrant(up: Traced, across: Traced) -> Traced:
     steep = up > across
     low, high = where(steep, across, up), where(steep, up, across)
-    turned = low > high * math.tan(math.pi / 8)
-    t = where(turned, low - high, low) / where(turned, low + high, high)
+    is_turned = low > high * math.tan(math.pi / 8)
+    t = where(is_turned, low - high, low) / where(is_turned, low + high, high)
     z = t * t
     angle = fma(t * z, polynomial(z, ATAN), t)
-    angle = where(turned, angle + math.pi / 4, angle)
+    angle = where(is_turned, angle + math.pi / 4, angle)
     return where(steep, math.pi / 2 - angle, angle)
 
 

@@ -1,0 +1,1 @@
+"""The dialect and the driver for PTX on NVIDIA's GPUs."""
