@@ -118,10 +118,10 @@ def test_an_event_at_a_jump_moves_as_it_does_before_it():
 
 
 def test_a_delayed_table_has_its_jumps_after_many_equal_entries():
-    rain = np.repeat([0.0, 1.0], [50, 10])
+    rain = np.repeat([0.0, 1.0], [900, 10])
 
     def stored(lag):
-        return solve_ivp(lambda t, y: [rain[int(t - lag)]], (1, 58), [0.0]).y[0, -1]
+        return solve_ivp(lambda t, y: [rain[int(t - lag)]], (1, 908), [0.0]).y[0, -1]
 
     assert_allclose(tj.jvp(stored, (0.3,), (1.0,))[1], -1)
 

@@ -18,8 +18,6 @@ from tanjit.lib.signatures import Function, NDArray
 from tanjit.lib.staging import chained, corrected, refuse, run_time_list
 
 COMPILED = True
-_TRUSTED, _SITES = 400, 4096
-"""A first derivative stops watching a switch that has passed this often, and once more for each step, with no jump."""
 _NEAR = 1e-10
 """Two times that differ by this share of the span count as one."""
 _REMEDY = "Smooth the switch, or end the solve there with an event and start another."
@@ -49,26 +47,23 @@ def _find(p: Problem, path: Path, mesh: NDArray, kinks: bool) -> Jumps:
     """Walk along the mesh, and close in wherever a switch has another outcome than at the last time seen."""
     found = run_time_list((mesh[0], mesh[0], 0, False))
     found.pop()
-    passed, span = np.zeros(_SITES, np.int64), abs(mesh[-1] - mesh[0])
+    span = abs(mesh[-1] - mesh[0])
     left = right = t = mesh[0]
     at_left = at_right = np.zeros_like(p.state), np.zeros(len(mesh), np.int64), np.zeros(len(mesh)), np.zeros(len(mesh))
-    node, is_bracketed, trials, trusted = 0, False, 0, _TRUSTED + len(mesh)
+    node, is_bracketed, trials = 0, False, 0
     while node < len(mesh):
         y = path.at(t)
         seen = switches(p.function, kinks, t, y.copy())
-        if node and _first_change(at_left, seen, passed, trusted) >= 0:
+        if node and _first_change(at_left, seen) >= 0:
             right, at_right, is_bracketed = t, seen, True
         else:
             left, at_left = t, seen
         rounding = 4 * EPS * np.maximum(abs(right), abs(mesh[node] - mesh[node - 1]))
         if is_bracketed and abs(right - left) <= rounding:
-            place = _first_change(at_left, at_right, passed, 2**62)
+            place = _first_change(at_left, at_right)
             is_continuous = bool(np.all(abs(at_left[0] - at_right[0]) * span <= 1e-3 * (p.atol + p.rtol * abs(y))))
             if place < len(at_left[1]) and (kinks or not is_continuous):
                 found.append((left, right, place, is_continuous))
-                passed[at_left[1][place] % _SITES] = -(2**62)
-            elif place < len(at_left[1]):
-                passed[at_left[1][place] % _SITES] += 1
             if len(found) > 1000 + len(mesh) * (1 + kinks * len(y)):
                 refuse("the rates switch too often for a derivative of this solve", _REMEDY)
             left, at_left, is_bracketed, trials = right, at_right, False, 0
@@ -76,7 +71,7 @@ def _find(p: Problem, path: Path, mesh: NDArray, kinks: bool) -> Jumps:
             node += 1
         t = mesh[min(node, len(mesh) - 1)]
         if is_bracketed:
-            place, trials = _first_change(at_left, at_right, passed, trusted), trials + 1
+            place, trials = _first_change(at_left, at_right), trials + 1
             t = _between(left, right, at_left[3][place], at_right[3][place], rounding, trials)
     end = mesh[-1]
     while found and abs(mesh[-1] - found[-1][1]) <= _NEAR * span:
@@ -93,12 +88,12 @@ def _between(left: Any, right: Any, at_left: Any, at_right: Any, rounding: Any, 
     return left + share * (right - left)
 
 
-def _first_change(one: Any, other: Any, passed: NDArray, trusted: int) -> int:
-    """The place of the first watched switch that has another outcome, or -1. From there on the two may differ."""
+def _first_change(one: Any, other: Any) -> int:
+    """The place of the first switch that has another outcome, or -1. From there on the two may differ."""
     (_, sites, outcomes, _), (_, other_sites, other_outcomes, _) = one, other
     for k in range(min(len(sites), len(other_sites))):
         differs = outcomes[k] < other_outcomes[k] or outcomes[k] > other_outcomes[k]
-        if sites[k] != other_sites[k] or (differs and passed[sites[k] % _SITES] < trusted):
+        if sites[k] != other_sites[k] or differs:
             return k
     return -1
 
