@@ -9,7 +9,7 @@ from pathlib import Path
 
 def output_of(folder: Path, source: str, *args: str, **variables: str | None) -> str:
     """It runs in `folder`, with no limit on threads but those in `variables`. There, None removes a variable."""
-    (script := folder / "script.py").write_text(textwrap.dedent(source))
+    (script := folder / "script.py").write_text(textwrap.dedent(source), encoding="utf-8")
     inherited = {name: x for name, x in os.environ.items() if not name.endswith("_NUM_THREADS")}
     environment = {name: x for name, x in (inherited | variables).items() if x is not None}
     command = [sys.executable, script, *args]

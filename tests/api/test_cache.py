@@ -282,6 +282,7 @@ def test_a_cache_that_is_a_file_is_left_alone(start, root):
     assert root.read_text() == "mine"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
 def test_the_folder_is_private_and_an_entry_that_others_could_change_is_not_read(root):
     disk.write(key := disk.key_of("a"), b"code")
     assert disk.read(key) == b"code"

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextvars
-import ctypes
 import functools
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import ParamSpec, TypeVar
 
+from tanjit import system
 from tanjit.backends.cpu.engine import LOCK
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_ENOUGH = 4 * 2**20
+_ENOUGH = min(4 * 2**20, system.USUAL_STACK)
 """Code that is nested as deeply as `specialize/limits.py` allows takes about 600 KB."""
 _LARGE = 16 * 2**20
 _this_thread = threading.local()
@@ -27,7 +26,7 @@ def with_large_stack(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def run(*args: P.args, **keywords: P.kwargs) -> T:
-        if _stack_size() >= _ENOUGH or LOCK._is_owned():  # type: ignore[attr-defined]
+        if _has_large_stack() or LOCK._is_owned():  # type: ignore[attr-defined]
             return _in_one_chunk(function, *args, **keywords)
         outcome: Future[T] = Future()
 
@@ -61,13 +60,7 @@ def _in_one_chunk(function: Callable[P, T], /, *args: P.args, **keywords: P.kwar
 _in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**17)
 
 
-def _stack_size() -> int:
-    """Only Linux is asked. On macOS, Python gives each thread a large stack unless it is told otherwise."""
+def _has_large_stack() -> bool:
     if not hasattr(_this_thread, "size"):
-        size = ctypes.c_size_t(_ENOUGH)
-        libc, attributes, bottom = ctypes.CDLL(None), (ctypes.c_int64 * 16)(), ctypes.c_void_p()
-        if sys.platform == "linux" and not libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes):
-            libc.pthread_attr_getstack(attributes, ctypes.byref(bottom), ctypes.byref(size))
-            libc.pthread_attr_destroy(attributes)
-        _this_thread.size = size.value
-    return int(_this_thread.size)
+        _this_thread.size = system.stack_size()
+    return _this_thread.size is None or bool(_this_thread.size >= _ENOUGH)

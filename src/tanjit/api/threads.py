@@ -6,7 +6,7 @@ import importlib.util
 import operator
 import sys
 
-from tanjit import environment
+from tanjit import environment, system
 from tanjit.backends.cpu.runtime import resources, thread_count
 from tanjit.core import blas_symbols
 
@@ -34,7 +34,7 @@ def _follow_earlier_limit() -> None:
     """A limit that was set before we were imported does not know of us, and won't say when it ends. BLAS shows both."""
     import threadpoolctl
 
-    unlimited = min([resources.allowed_cores(), *resources.asked_for(*_OF_BLAS)])
+    unlimited = min([system.allowed_cores(), *resources.asked_for(*_OF_BLAS)])
     for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").info():
         if blas["num_threads"] < unlimited and blas.get("threading_layer") not in ("disabled", "sequential"):
             thread_count.ceiling.value = blas_symbols.thread_counter()
@@ -46,7 +46,7 @@ def _register() -> None:
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = internal_api = "tanjit"
         # threadpoolctl finds a pool by the shared library that has it. Ours is made at run time, by this one.
-        filename_prefixes = ("libllvmlite",)
+        filename_prefixes = ("libllvmlite", "llvmlite")
 
         def get_num_threads(self) -> int:
             return thread_count.setting()

@@ -9,11 +9,9 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import stat
-import sys
 from collections.abc import Iterator
 
-from tanjit import environment
+from tanjit import environment, system
 from tanjit.errors import PACKAGE
 
 _MEGABYTES = 512
@@ -48,17 +46,12 @@ SOURCE = source_stamp()
 def folder() -> str | None:
     """Where this user's entries are. Several users may name one directory. One who names none needs a home."""
     root = environment.path("TANJIT_CACHE_DIR") or _usual_root()
-    return root and os.path.join(root, f"user-{os.geteuid()}")
+    return root and os.path.join(root, f"user-{system.user()}")
 
 
 def _usual_root() -> str | None:
-    # XDG's rule is to ignore a path that is not absolute.
-    if os.path.isabs(caches := os.path.expanduser(os.environ.get("XDG_CACHE_HOME", ""))):
-        return os.path.join(caches, "tanjit")
-    home = os.environ.get("HOME", os.path.expanduser("~"))
-    if os.path.isabs(home) and os.path.isdir(home):
-        return os.path.join(home, "Library/Caches" if sys.platform == "darwin" else ".cache", "tanjit")
-    return None
+    caches = system.folder_of_caches()
+    return caches and os.path.join(caches, "tanjit")
 
 
 def _folder() -> str:
@@ -81,19 +74,15 @@ def clear() -> None:
 
 def is_usable() -> bool:
     """Whether the folder exists and is ours, or might be made."""
-    if os.name != "posix":
-        return False
     try:
-        return _is_ours(os.lstat(_folder()), stat.S_IFDIR)
+        return system.is_own_folder(_folder())
     except OSError as error:
         return isinstance(error, FileNotFoundError)
 
 
 def read(key: str) -> bytes | None:
     try:
-        with open(os.open(path := _path(key), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            found = os.fstat(file.fileno())
-            sealed = file.read() if _is_ours(found, stat.S_IFREG) and not found.st_mode & 0o022 else b""
+        sealed = system.read_own_file(path := _path(key))
     except OSError:
         return None
     if sealed[:_SEAL] != _seal(key, sealed[_SEAL:]):
@@ -134,20 +123,11 @@ def _cap() -> int:
     return (_MEGABYTES if given is None else given) << 20
 
 
-def _is_ours(found: os.stat_result, kind: int) -> bool:
-    return stat.S_IFMT(found.st_mode) == kind and found.st_uid == os.geteuid()
-
-
 def _make_private(directory: str) -> None:
     parent = os.path.dirname(directory)
     if not os.path.exists(parent):
         os.makedirs(parent, 0o700, exist_ok=True)
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(directory, 0o700)
-    if not _is_ours(found := os.lstat(directory), stat.S_IFDIR):
-        raise PermissionError(directory)
-    if found.st_mode & 0o077:
-        os.chmod(directory, found.st_mode & 0o700)
+    system.make_private_folder(directory)
 
 
 def _entries(shard: str) -> Iterator[tuple[str, os.stat_result]]:

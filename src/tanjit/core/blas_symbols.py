@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
 
 import numpy as np
 
+from tanjit import system
 from tanjit.errors import CompileError
 
 _SPELLINGS = {"i64": ("scipy_{}_64_", "{}_64_", "{}$NEWLAPACK$ILP64"), "i32": ("{}_", "scipy_{}_")}
@@ -20,14 +20,8 @@ _THREAD_COUNTERS = (
 )
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(np.linalg._umath_linalg.__file__)
-
-
 def _first(*symbols: str) -> int | None:
-    found = (getattr(_library(), symbol, None) for symbol in symbols)
-    return next((ctypes.cast(x, ctypes.c_void_p).value for x in found if x), None)
+    return next(filter(None, (system.symbol(np.linalg._umath_linalg.__file__, name) for name in symbols)), None)
 
 
 def _lookup(name: str, integer: str) -> int | None:
@@ -60,13 +54,7 @@ def thread_counter() -> int | None:
 def identity() -> tuple[object, ...]:
     """Changes when the libraries do. conda swaps them under a NumPy whose own files stay the same."""
     found = (_lookup(name, integer_type()) for name in _WITNESSES)
-    return integer_type(), *(_stamp(_file_of(x)) for x in found if x), _stamp(np.linalg._umath_linalg.__file__)
-
-
-def _file_of(address: int) -> str:
-    info = (ctypes.c_char_p * 4)()  # a `Dl_info`, which starts with the file's name
-    ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
-    return os.fsdecode(info[0] or b"")
+    return integer_type(), *(_stamp(system.file_of(x)) for x in found if x), _stamp(np.linalg._umath_linalg.__file__)
 
 
 def _stamp(file: str) -> tuple[str, float | None]:

@@ -6,11 +6,13 @@ import itertools
 import multiprocessing
 import os
 import signal
+import threading
 import time
 
 import numpy as np
 import pytest
 from oracle import agree, uniform
+from processes import needs_fork
 
 import tanjit as tj
 
@@ -20,13 +22,20 @@ FIXED_POINT = pytest.approx(0.7390851332)
 
 @contextlib.contextmanager
 def alarms(handler):
-    before = signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
+    """Another thread raises SIGINT, as the console's does on Windows."""
+    before, over = signal.signal(signal.SIGINT, handler), threading.Event()
+
+    def ring():
+        while not over.wait(0.02):
+            signal.raise_signal(signal.SIGINT)
+
+    (thread := threading.Thread(target=ring)).start()
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        over.set()
+        thread.join()
+        signal.signal(signal.SIGINT, before)
 
 
 def interrupting(compiled):
@@ -103,8 +112,8 @@ def test_a_handler_that_returns_lets_the_call_go_on_and_may_call_compiled_code()
     def handler(*_):
         if x[0] != 1:
             answers.append(inner(np.ones(5), 50))
-        if len(answers) == 3:
-            raise TimeoutError
+            if len(answers) == 3:
+                raise TimeoutError
 
     with pytest.raises(TimeoutError), alarms(handler):
         compiled(x, 2**40)
@@ -121,6 +130,7 @@ def test_only_the_main_threads_call_is_stopped():
         assert other.result() == FIXED_POINT
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_sigint_stops_a_forked_child():
     context, compiled = multiprocessing.get_context("fork"), tj.jit(waiting)

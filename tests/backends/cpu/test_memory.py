@@ -2,13 +2,13 @@
 
 import contextlib
 import gc
-import os
 import sys
 import weakref
 
 import numpy as np
 import pytest
 from oracle import uniform
+from processes import measures_memory, resident
 
 import tanjit as tj
 from tanjit.backends.cpu.engine import engine
@@ -22,11 +22,6 @@ def busy(x, i):
         rows.append(np.sin(x) * k + CAPTURED)
         best = rows[-1][1:] if k % 2 else best
     return rows[i].sum(), (x, x[1:], CAPTURED, rows, best, {"k": k, "none": None})
-
-
-def resident():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def call_often(compiled, x, i, times):
@@ -52,7 +47,7 @@ def test_calls_leave_no_references_or_objects_behind(compiled, i):
     assert sys.getallocatedblocks() - blocks < 100
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@measures_memory
 @CASES
 def test_calls_leave_no_buffers_behind(compiled, i):
     x = uniform(50_000)
@@ -98,7 +93,7 @@ def test_a_loop_frees_its_temporaries_as_it_goes():
     assert 0 < engine().peak_bytes.value < 10 * CAPTURED.nbytes
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@measures_memory
 def test_a_million_calls_and_many_that_fail_leave_nothing_behind():
     compiled, x = tj.jit(lambda x, i: (x[i], 2 * x)), uniform(9)
 

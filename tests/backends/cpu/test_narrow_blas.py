@@ -1,28 +1,27 @@
 """A BLAS with 32-bit integers, as conda's OpenBLAS is. SciPy's has them too, and stands in for NumPy's here."""
 
+import sys
 import textwrap
 
 import pytest
 from scripts import output_of
 
 NARROW = """
-import ctypes, mmap, sys
+import mmap, sys
 import numpy as np
 import scipy.linalg
 
-class Narrow:
-    library = ctypes.CDLL(scipy.linalg._flapack.__file__)
+import tanjit as tj
+from tanjit import system
 
-    def __getattr__(self, name):
-        if "64" in name or name.startswith("scipy_"):
-            raise AttributeError(name)
-        return getattr(self.library, "scipy_" + name, None) or getattr(self.library, name)
+def narrow(file, name, symbol=system.symbol):
+    if file != np.linalg._umath_linalg.__file__:
+        return symbol(file, name)
+    if "64" not in name and not name.startswith("scipy_"):
+        return symbol(scipy.linalg._flapack.__file__, "scipy_" + name) or symbol(scipy.linalg._flapack.__file__, name)
 
 if "wide" not in sys.argv:
-    opened, numpys = ctypes.CDLL, np.linalg._umath_linalg.__file__
-    ctypes.CDLL = lambda file, *args, **keywords: Narrow() if file == numpys else opened(file, *args, **keywords)
-
-import tanjit as tj
+    system.symbol = narrow
 
 rng = np.random.default_rng(0)
 """
@@ -46,6 +45,7 @@ def test_cached_code_is_not_linked_to_a_blas_of_another_width(run, tmp_path, ord
     assert compiles[0] == "True" and compiles[2:] == ["False", "False"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it maps 170 GB, which Windows would have to commit")
 def test_a_product_of_rows_that_are_further_apart_than_32_bits_can_say(run):
     run("""
         rows, columns, apart = 20, 40, 2**31 + 8

@@ -1,8 +1,11 @@
 """LLVM compiles a module in parts, each with its own effort. That changes nothing but the time."""
 
+import mmap
+
 import numpy as np
 import pytest
 from oracle import uniform
+from processes import in_own_process, measures_memory
 from random_programs import checks
 from random_programs.generator import generate
 
@@ -66,3 +69,28 @@ def test_after_an_edit_of_one_helper_the_other_parts_come_from_the_disk(short_pa
         assert np.isclose(tj.jit(program(helper))(x), program(helper)(x))
         counts.append(len(compiled))
     assert counts[0] > 4 and counts[1] == 1
+
+
+@measures_memory
+@in_own_process
+def test_parts_that_are_loaded_further_apart_than_32_bits_can_say():
+    """A wall of 3 GB divides the address space. On its near side there is one hole, which takes only some parts."""
+    partition.LINES_IN_A_PART, unit, load, kept = 20, mmap.ALLOCATIONGRANULARITY, Engine.load, []
+    tj.jit(lambda: None)()
+    holes, wall = [mmap.mmap(-1, k * unit) for k in range(1, 13)], mmap.mmap(-1, 3 << 30)
+
+    def is_above(block):
+        return np.frombuffer(block, np.uint8).ctypes.data > np.frombuffer(wall, np.uint8).ctypes.data
+
+    def load_apart(self, images, symbols):
+        assert len(images) > 1
+        for size in 2**26, 2**22, 2**18, unit:
+            while is_above(block := mmap.mmap(-1, size)) == is_above(holes[-1]):
+                kept.append(block)
+        holes.pop().close()
+        kept.append(library := load(self, images, symbols))
+        return library
+
+    Engine.load, x = load_apart, uniform(9)
+    for _ in range(len(holes)):
+        assert np.isclose(tj.jit(lambda x: np.sum(x * 3), cache=False)(x), np.sum(x * 3))

@@ -1,8 +1,6 @@
 """Nothing overflows the stack, on any thread. Each test runs in a process of its own, which an overflow would kill."""
 
 import functools
-import multiprocessing
-import os
 import re
 import subprocess
 import sys
@@ -11,10 +9,12 @@ import threading
 import numpy as np
 import pytest
 from oracle import assert_same, uniform
+from processes import in_own_process, mapped, measures_memory
 
 import tanjit as tj
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and reads /proc")
+pytestmark = measures_memory
+needs_small_stacks = pytest.mark.skipif(sys.platform == "win32", reason="no stack there is smaller than the program's")
 KB = 1024
 
 
@@ -26,23 +26,6 @@ def on_thread(size, work):
     thread.join()
     (result,) = outcome
     return result
-
-
-def forked(test):
-    @functools.wraps(test)
-    def run(*args, **keywords):
-        child = multiprocessing.get_context("fork").Process(target=test, args=args, kwargs=keywords)
-        child.start()
-        child.join(200)
-        child.kill()
-        assert child.exitcode == 0
-
-    return pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")(run)
-
-
-def mapped():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def frame_bytes(text):
@@ -60,7 +43,7 @@ def count(n):
 
 
 @pytest.mark.parametrize("size", [None, 64 * KB])
-@forked
+@in_own_process
 def test_recursion_on_arrays_goes_as_deep_as_pythons(size):
     x, direction = uniform(9), uniform(9, seed=1)
 
@@ -73,7 +56,7 @@ def test_recursion_on_arrays_goes_as_deep_as_pythons(size):
     assert gradient @ direction == pytest.approx(difference, rel=1e-5)
 
 
-@forked
+@in_own_process
 def test_the_depth_follows_pythons_limit_at_each_call():
     compiled = tj.jit(count)
     with pytest.raises(RecursionError):
@@ -84,7 +67,7 @@ def test_the_depth_follows_pythons_limit_at_each_call():
         compiled(1_000_200)
 
 
-@forked
+@in_own_process
 def test_runaway_recursion_raises_under_any_limit_and_gives_back_what_it_took():
     compiled, x = tj.jit(relax), uniform(2)
     assert compiled(x, 3) == pytest.approx(relax(x, 3))
@@ -101,7 +84,7 @@ def test_runaway_recursion_raises_under_any_limit_and_gives_back_what_it_took():
     assert mapped() - before < 40 * KB * KB
 
 
-@forked
+@in_own_process
 def test_a_thread_that_ends_gives_back_its_segment():
     compiled = tj.jit(count)
     assert compiled(5) == on_thread(64 * KB, lambda: compiled(5)) == 5
@@ -117,7 +100,7 @@ def over_rows(rows, depth):
     return out
 
 
-@forked
+@in_own_process
 def test_recursion_in_a_parallel_loop():
     tj.set_num_threads(4)
     rows, compiled = uniform(400, 5), tj.jit(over_rows)
@@ -136,7 +119,7 @@ def branching(x, depth):
     return total
 
 
-@forked
+@in_own_process
 def test_runaway_recursion_through_its_own_loop_stops_at_the_first_error():
     tj.set_num_threads(4)
     compiled, x = tj.jit(branching), uniform(300)
@@ -149,7 +132,7 @@ def solve_at_the_bottom(a, depth):
     return solve_at_the_bottom(a, depth - 1) + 1.0 if depth else np.linalg.solve(a, a[0])
 
 
-@forked
+@in_own_process
 def test_the_deepest_call_has_room_for_lapack():
     a, compiled = uniform(300, 300) + 300 * np.eye(300), tj.jit(solve_at_the_bottom)
     np.testing.assert_allclose(on_thread(64 * KB, lambda: compiled(a, 900)), solve_at_the_bottom(a, 900))
@@ -163,7 +146,7 @@ def call_at_the_bottom(depth):
     return call_at_the_bottom(depth - 1) if depth else tj.callback(_nested_repr, 0, depth)
 
 
-@forked
+@in_own_process
 def test_the_deepest_call_has_room_for_python():
     sys.setrecursionlimit(1_000_000)
     compiled = tj.jit(call_at_the_bottom)
@@ -180,7 +163,7 @@ def bounce(x, turns):
 
 
 @pytest.mark.parametrize("size", [128 * KB, KB * KB])
-@forked
+@in_own_process
 def test_recursion_through_a_callback(size):
     sys.setrecursionlimit(1_000_000)
     turns = 7 * (size // (40 * KB))
@@ -200,14 +183,15 @@ def wide(x):
     return sum([row[int(x[2])] for row in tuple(rows)])
 
 
-@forked
+@in_own_process
 def test_a_frame_that_is_larger_than_the_threads_stack():
     x, compiled = np.array([3.0, 0.5, 3.0]), tj.jit(wide)
     assert frame_bytes(tj.code_llvm(wide, x, optimized=False)) >= 100 * KB
     assert on_thread(64 * KB, lambda: compiled(x)) == 50
 
 
-@forked
+@needs_small_stacks
+@in_own_process
 def test_more_arguments_than_the_threads_stack_can_unbox_raise():
     compiled, rows = tj.jit(lambda rows: sum([row[0] for row in rows])), [np.ones(2) for _ in range(400)]
 
@@ -229,6 +213,7 @@ def test_the_frame_of_a_recursive_function_does_not_grow_with_its_parallel_loops
     assert text.count("@tj_parallel") > 3 and 0 < frame_bytes(text) < 2 * KB
 
 
+@needs_small_stacks
 def test_compiling_and_running_under_a_low_stack_limit(tmp_path):
     levels = "".join(f"    if x < {k}:\n        return {k}\n" for k in range(200))
     program = f"import tanjit as tj\ndef f(x):\n{levels}    return f(x - 1) + 1\nprint(tj.jit(f)(1000.0))\n"

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 from oracle import agree, assert_same, source_of, uniform
+from processes import needs_fork
 
 import tanjit as tj
 
@@ -45,6 +46,7 @@ def test_a_sum_has_the_same_bits_in_every_run():
     assert len({(value, gradient.tobytes()) for value, gradient in runs}) == 1
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_threads_and_compiling_work_after_a_fork():
     a, compiled = uniform(500_001), tj.jit(energy)

@@ -1,20 +1,13 @@
 """Zeros take memory only where they are written, and are zeros whatever their buffer held before."""
 
-import os
-import sys
-
 import numpy as np
 import pytest
 from oracle import agree, assert_same
+from processes import measures_memory, resident
 
 import tanjit as tj
 
 LARGE = 40_000_000
-
-
-def resident():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def marked(n):
@@ -30,7 +23,7 @@ def totalled(n):
     return second
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@measures_memory
 @pytest.mark.parametrize(
     "make",
     [
@@ -51,7 +44,7 @@ def test_zeros_that_are_never_written_take_no_memory(make):
         del result
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@measures_memory
 def test_a_gradient_takes_memory_only_where_it_is_not_zero():
     gradient, x = tj.grad(lambda x, k: x[k] * x[k + 1]), marked(LARGE)
     assert_same(gradient(marked(100), 49), 3.0 * (np.arange(100) == 49))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
+from tanjit import system
 from tanjit.api.cache.versions import VersionCache
 from tanjit.api.compiled import Call, deep_recursion, optimized, rare_collections
 from tanjit.api.targets import Version
@@ -76,7 +77,5 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 
 
 def hardware() -> dict[str, Any]:
-    from tanjit.backends.cpu.processor import caches
-
-    sizes = {"vector_bytes": target().vector_bytes, "threads": thread_count.in_force(), "caches": caches()}
+    sizes = {"vector_bytes": target().vector_bytes, "threads": thread_count.in_force(), "caches": system.caches()}
     return {"cpu": llvm.get_host_cpu_name(), **sizes}

@@ -6,7 +6,6 @@ import ctypes
 import functools
 import hashlib
 import itertools
-import mmap
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -15,10 +14,10 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from tanjit import system
 from tanjit.backends import disk
-from tanjit.backends.cpu.runtime import resources, thread_count
+from tanjit.backends.cpu.runtime import complexes, resources, thread_count
 from tanjit.backends.llvm.effort import Effort
-from tanjit.errors import CompileError
 
 LOCK = threading.RLock()
 """One compilation at a time. A fork waits for it, so that the child finds LLVM at rest."""
@@ -30,11 +29,10 @@ _PAUSES = {
 }
 _LONGEST_FOR_O2 = 20_000
 """Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
+_RUNTIME = ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll", "zeros.ll", "halves.ll")
 _EXPORTS = (
     "tj_peak_bytes",
     "tj_tape_ceiling",
-    "tj_huge_page_advice",
-    "tj_offer_advice",
     "tj_main_thread",
     "tj_reset_threads",
     "tj_reset_interrupts",
@@ -44,22 +42,17 @@ _EXPORTS = (
 
 class Engine:
     def __init__(self) -> None:
-        if os.name != "posix":
-            raise CompileError("tanjit does not run on Windows", "Use the Windows Subsystem for Linux.")
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        features = llvm.get_host_cpu_features()
-        processor = llvm.get_host_cpu_name(), features.flatten()
+        processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         create = llvm.Target.from_default_triple().create_target_machine
         self._quick_machine, self.machine = (
-            create(cpu=processor[0], features=processor[1], opt=level, reloc="pic", codemodel="small")
-            for level in (0, 2)
+            create(cpu=processor[0], features=processor[1], opt=level, **system.CODE_MODEL) for level in (0, 2)
         )
         releases = llvmlite.__version__, llvm.llvm_version_info
         self.identity = disk.key_of(disk.SOURCE, releases, self.machine.triple, processor)
         """All that machine code depends on, beside its text."""
-        self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=True, suppress_errors=True)
-        self._helpers = {} if features.get("f16c", True) else _half_conversions()
+        self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=system.HAS_JIT_LINK, suppress_errors=True)
         self.names = (f"program{k}" for k in itertools.count())
         self._runtime_key = disk.key_of(self.identity, "runtime")
         self._runtime_image = disk.read(self._runtime_key) or self._compile_runtime()
@@ -67,12 +60,9 @@ class Engine:
         for name in ("tj_reset_threads", "tj_reset_interrupts"):
             reset = ctypes.CFUNCTYPE(None)(self.runtime[name])
             reset()
-            os.register_at_fork(after_in_child=reset)
-        private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_STACK", 0)
-        ctypes.CFUNCTYPE(None, ctypes.c_int)(self.runtime["tj_start_stacks"])(private)
+            system.at_fork(after_in_child=reset)
+        ctypes.CFUNCTYPE(None)(self.runtime["tj_start_stacks"])()
         ctypes.c_uint64.from_address(self.runtime["tj_main_thread"]).value = threading.main_thread().ident or 0
-        ctypes.c_int32.from_address(self.runtime["tj_huge_page_advice"]).value = getattr(mmap, "MADV_HUGEPAGE", 0)
-        ctypes.c_int32.from_address(self.runtime["tj_offer_advice"]).value = getattr(mmap, "MADV_FREE", 0)
         ctypes.c_int64.from_address(self.runtime["tj_tape_ceiling"]).value = resources.tape_ceiling()
         self.peak_bytes = ctypes.c_int64.from_address(self.runtime["tj_peak_bytes"])
 
@@ -80,18 +70,22 @@ class Engine:
         pause, hint = _PAUSES.get(self.machine.triple.partition("-")[0], ("llvm.donothing", ""))
         call = f"call void @{pause}({hint} 1)" if hint else f"call void @{pause}()"
         relax = f"declare void @{pause}({hint})\ndefine internal void @relax() {{\n{call}\nret void\n}}"
-        text = "\n".join(
-            [*map(_source, ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll", "zeros.ll")), relax]
-        )
+        text = "\n".join([*map(_source, _RUNTIME), system.runtime(), relax, complexes.definitions()])
         return bytes(self.machine.emit_object(self.optimized(text, level=1)))
 
     def _load_runtime(self) -> Any:
-        builder = llvm.JITLibraryBuilder().add_object_img(self._runtime_image)
+        builder = self._library([self._runtime_image], thread_count.symbols() | complexes.symbols())
         for name in _EXPORTS:
             builder.export_symbol(name)
-        for name, address in thread_count.symbols().items():
-            builder.import_symbol(name, address)
         return builder.add_current_process().link(self.jit, "runtime")
+
+    def _library(self, images: Sequence[bytes], symbols: Mapping[str, int]) -> Any:
+        builder = llvm.JITLibraryBuilder()
+        for image in images:
+            builder.add_object_img(image)
+        for name, address in {**system.imports_of(images, self._runtime_image), **symbols}.items():
+            builder.import_symbol(name, address)
+        return builder
 
     def optimized(self, text: str, level: int = 2) -> Any:
         module = llvm.parse_assembly(text)
@@ -138,32 +132,13 @@ class Engine:
 
     def load(self, images: Sequence[bytes], symbols: Mapping[str, int]) -> Any:
         """A tracker that has the address of `@entry`. The code lives as long as it does."""
-        builder = llvm.JITLibraryBuilder()
-        for image in images:
-            builder.add_object_img(image)
-        for name, address in {**self._helpers, **symbols}.items():
-            builder.import_symbol(name, address)
-        return (
-            builder.add_jit_library("runtime")
-            .add_current_process()
-            .export_symbol("entry")
-            .link(self.jit, next(self.names))
-        )
+        builder = self._library(images, symbols).add_jit_library("runtime").add_current_process()
+        return builder.export_symbol("entry").link(self.jit, next(self.names))
 
 
 def _source(name: str) -> str:
     with open(os.path.join(os.path.dirname(__file__), "runtime", name), encoding="utf-8") as file:
         return file.read()
-
-
-def _half_conversions() -> dict[str, int]:
-    """LLVM calls these for float16 on an x86 that has no instructions for it. GCC 12 has them."""
-    try:
-        library = ctypes.CDLL("libgcc_s.so.1")
-    except OSError:
-        return {}
-    found = {name: getattr(library, name, None) for name in ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")}
-    return {name: ctypes.cast(x, ctypes.c_void_p).value or 0 for name, x in found.items() if x}
 
 
 @functools.cache
@@ -176,5 +151,4 @@ def engine() -> Engine:
         return _engine()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+system.at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)

@@ -216,7 +216,7 @@ def _own_state(w: Writer) -> V:
 
 
 def _define_own(w: Writer) -> None:
-    is_followed = w.compare("eq", w.call("pthread_self", "i64"), w.load(_STATE, "i64", 8 * _THREAD))
+    is_followed = w.compare("eq", w.call("os_thread", "i64"), w.load(_STATE, "i64", 8 * _THREAD))
     w.do(f"ret {w.select(is_followed, _STATE, _UNREAD)}")
 
 
@@ -230,8 +230,7 @@ def _open(w: Writer, account: V) -> V:
 def _define_open(w: Writer) -> None:
     with w.when(w.compare("ne", _OWN, w.module.external(SYMBOL))):
         w.leave("ret i64 0")
-    w.call("clock_gettime", "i32", literal(time.CLOCK_MONOTONIC, "i32"), clock := w.alloca("[2 x i64]"))
-    now = w.add(w.mul(w.load(clock, "i64"), 10**9), w.load(clock, "i64", 8))
+    now = w.call("os_nanoseconds", "i64")
     account, last = (w.load(_OWN, "i64", 8 * word) for word in (_ACCOUNT, _LAST))
     total = w.offset(_OWN, w.mul(w.add(account, _NANOSECONDS), 8))
     w.store(total, w.add(w.load(total, "i64"), w.sub(now, last)))
@@ -253,7 +252,7 @@ def _sampler() -> Any:
             w.leave(f"ret {k}")
         for at, word in enumerate((_ACCOUNT, _CURRENT)):
             w.store(w.offset(_LOG, w.mul(k, 16)), read(word), 8 * at)
-        w.call("usleep", "i32", literal(_PERIOD, "i32"))
+        w.call("os_sleep", "void", literal(_PERIOD, "i32"))
     w.do(f"ret {literal(_BATCH)}")
     w.module.definitions["entry"] = w.define("i64 @entry", [_STATE, _LOG])
     with LOCK:

@@ -8,6 +8,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tanjit import system
 from tanjit.backends.llvm import elementary
 from tanjit.backends.llvm.elementary import PURE, Elementary
 from tanjit.backends.llvm.elementary.notation import Traced
@@ -88,8 +89,12 @@ def _from_loop(name: str, codes: str, w: Writer, *xs: V) -> V:
     is_complex, options = codes[-1] == "D", [V("null", "ptr")] * ("l" in codes)
     orders, point = (xs[:-2:2], xs[-2:]) if is_complex else (xs[:-1], xs[-1:])
     orders = tuple(w.convert("fptosi", x, "i64") if code == "l" else x for x, code in zip(orders, codes))
-    result, flags = "{double, double}" if is_complex else "double", (literal(0, "i32"), *options)
-    return w.call(f"{_PREFIX}{name}.{codes}", result, *orders, *point, *flags, attributes=PURE)
+    symbol, flags = f"{_PREFIX}{name}.{codes}", (literal(0, "i32"), *options)
+    if is_complex and system.COMPLEX_BY_ADDRESS:
+        result, given = w.alloca("[2 x double]"), w.spill("[2 x double]", point)
+        w.call(symbol, "ptr", result, *orders, given, *flags, attributes="memory(argmem: readwrite) willreturn")
+        return w.load(result, "{double, double}")
+    return w.call(symbol, "{double, double}" if is_complex else "double", *orders, *point, *flags, attributes=PURE)
 
 
 def _from_series(op: Op, w: Writer, *xs: V) -> V:

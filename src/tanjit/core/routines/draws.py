@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tanjit import system
 from tanjit.core.routines import Python
 
 
@@ -40,16 +41,12 @@ def is_native(distribution: str, *, legacy: bool) -> bool:
         return True
     if legacy and distribution != "integers":
         return distribution == "standard_normal" and spare_normal() is not None
-    return distribution in SAMPLERS and hasattr(_library(), SAMPLERS[distribution])
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(np.random._generator.__file__)
+    return distribution in SAMPLERS and bool(address(SAMPLERS[distribution]))
 
 
 def address(symbol: str) -> int:
-    return ctypes.cast(getattr(_library(), symbol), ctypes.c_void_p).value or 0
+    """Zero if there is none."""
+    return system.symbol(np.random._generator.__file__, symbol) or 0
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.core.routines import Routine
+from tanjit.core.routines.inner_loops import inner_loop
 
 POWERS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}
 """A forward transform is divided by this power of its length, and an inverse one by the rest."""
@@ -44,22 +44,10 @@ class Fourier(Routine):
         return [np.ascontiguousarray(x)]
 
 
-class _Ufunc(ctypes.Structure):
-    """What follows the object's header in a `PyUFuncObject` of NumPy's C API."""
-
-    _fields_ = (
-        ("counts", ctypes.c_int * 4),
-        ("functions", ctypes.POINTER(ctypes.c_size_t)),
-        ("data", ctypes.POINTER(ctypes.c_size_t)),
-    )
-
-
 @functools.cache
 def address(symbol: str) -> int:
-    """Of a loop for one dtype, as `functions.irfft.D`, or of the last argument that it takes, as `data.ifft.F`."""
+    """Of a loop for one dtype, as `function.irfft.D`, or of the last argument that it takes, as `data.ifft.F`."""
     from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
 
     table, name, code = symbol.split(".")
-    ufunc = getattr(_pocketfft_umath, name)
-    fields = _Ufunc.from_address(id(ufunc) + object.__basicsize__)
-    return int(getattr(fields, table)[[types[0] for types in ufunc.types].index(code)])
+    return int(getattr(inner_loop(getattr(_pocketfft_umath, name), code), table))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Callable, Iterable
 from typing import cast
 
+from tanjit import system
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import ONE, ZERO, Value, const
@@ -165,7 +165,7 @@ def _append(m: Machine, x: Obj, item: Term, /) -> None:
 
 def _longest_list() -> int:
     """Python asks for a list's room at once, and fails. Ours grows, and would go on until the system killed it."""
-    return max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8, 2**32)
+    return max(system.physical_memory() // 8, 2**32)
 
 
 def append_all(m: Machine, x: Obj, items: Items | iteration.Thunks) -> None:

@@ -10,10 +10,10 @@ can be seen without the GIL is `errno`. If that was set, the passes are made aga
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tanjit import system
 from tanjit.backends.llvm import heap
 from tanjit.backends.llvm.arithmetic import element_of
 from tanjit.backends.llvm.emitter import Emitter
@@ -32,7 +32,6 @@ _BLOCKS = 16
 _CACHE_LINE = 64
 _CONFLICTING = 256
 """Elements that are a multiple of so many bytes apart compete for a few sets of the cache."""
-_ERRNO = "__error" if sys.platform == "darwin" else "__errno_location"
 
 
 class _Pass(NamedTuple):
@@ -90,9 +89,9 @@ def _pass(
         return functools.reduce(functools.partial(times, w), extents, literal(1))
 
     if routine.kind == "rfft":
-        loop = w.select(w.convert("trunc", n, "i1"), *(symbol("functions", f"rfft_n_{x}") for x in ("odd", "even")))
+        loop = w.select(w.convert("trunc", n, "i1"), *(symbol("function", f"rfft_n_{x}") for x in ("odd", "even")))
     else:
-        loop = symbol("functions", routine.kind)
+        loop = symbol("function", routine.kind)
     count = w.convert("sitofp", n, "double") if routine.power else literal(1, "double")
     factor = w.binary("div", 1.0, w.intrinsic("sqrt", count) if routine.power == 0.5 else count)
     needed = w.add(w.binary("lshr", n, 1), 1) if routine.kind == "irfft" else n
@@ -191,7 +190,7 @@ def _define_blocks(w: Writer) -> None:
     room = Variable(w, NULL)
     with w.when(w.both(w.both(blocks.side_by_side, conflicts), w.compare("sgt", blocks.in_a_row, 1))):
         room.set(w.call("malloc", "ptr", w.mul(pitch, w.add(p.taken, p.target_length))))
-    errno = w.call(_ERRNO, "ptr")
+    errno = w.call(system.ERRNO, "ptr")
     w.store(errno, literal(0, "i32"))
     with w.counting(*_RANGE[:2]) as block:
         count, source, target = blocks.at(block)

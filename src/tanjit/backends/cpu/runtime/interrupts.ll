@@ -10,9 +10,6 @@
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
-declare i64 @pthread_self()
-declare i32 @pthread_detach(i64)
-declare i32 @usleep(i32)
 
 @tj_alarm = global i8 0, align 64
 @tj_main_thread = global i64 0, align 64
@@ -20,7 +17,7 @@ declare i32 @usleep(i32)
 @ticking = internal global i8 0
 
 define void @tj_reset_interrupts() nounwind {
-  %self = call i64 @pthread_self()
+  %self = call i64 @os_thread()
   store i64 %self, ptr @tj_main_thread
   store ptr null, ptr @watched
   store i8 0, ptr @ticking
@@ -29,14 +26,14 @@ define void @tj_reset_interrupts() nounwind {
 }
 
 define internal i1 @on_main_thread() alwaysinline {
-  %self = call i64 @pthread_self()
+  %self = call i64 @os_thread()
   %main = load i64, ptr @tj_main_thread
   %same = icmp eq i64 %self, %main
   ret i1 %same
 }
 
 define internal i1 @tick() {
-  call i32 @usleep(i32 100000)
+  call void @os_sleep(i32 100000)
   %call = load atomic ptr, ptr @watched seq_cst, align 8
   %busy = icmp ne ptr %call, null
   %alarm = zext i1 %busy to i8
@@ -46,8 +43,6 @@ define internal i1 @tick() {
 
 define internal ptr @ticker(ptr %unused) {
 start:
-  %self = call i64 @pthread_self()
-  call i32 @pthread_detach(i64 %self)
   br label %wait
 wait:
   %idle = phi i64 [0, %start], [%ticks, %wait], [0, %resume]
@@ -71,7 +66,6 @@ done:
 ; Give up the GIL for a call, and watch it if this is the main thread.
 define ptr @tj_release(ptr %context) nounwind {
 start:
-  %handle = alloca [2 x i64]
   %main = call i1 @on_main_thread()
   br i1 %main, label %watch, label %done
 watch:
@@ -87,9 +81,8 @@ claim:
   %alone = icmp eq i8 %other, 0
   br i1 %alone, label %create, label %done
 create:
-  %error = call i32 @pthread_create(ptr %handle, ptr null, ptr @ticker, ptr null)
-  %failed = icmp ne i32 %error, 0
-  br i1 %failed, label %unclaim, label %done
+  %started = call i1 @os_start_thread(ptr @ticker, ptr null, i64 0)
+  br i1 %started, label %done, label %unclaim
 unclaim:
   store atomic i8 0, ptr @ticking seq_cst, align 1
   br label %done

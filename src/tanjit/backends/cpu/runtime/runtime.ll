@@ -14,9 +14,7 @@
 ; A call takes a context and gives it back while it holds the GIL, so nothing here needs a lock.
 
 declare ptr @calloc(i64, i64)
-declare ptr @aligned_alloc(i64, i64)
 declare void @free(ptr)
-declare i32 @madvise(ptr, i64, i32)
 declare i64 @llvm.ctlz.i64(i64, i1)
 declare i64 @llvm.smax.i64(i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
@@ -33,8 +31,6 @@ declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 @tj_peak_bytes = global i64 0
 @tj_cache_limit = global i64 536870912
 @tj_tape_ceiling = global i64 0
-@tj_huge_page_advice = global i32 0
-@tj_offer_advice = global i32 0
 @idle = internal global ptr null
 
 define internal i64 @class_size(i64 %class) alwaysinline {
@@ -201,9 +197,7 @@ done:
 ; Those of 1 MB and more, but for the 64 KB at each end, so that whole pages of any size lie between.
 define internal void @offer_cache(ptr %context) noinline {
 start:
-  %advice = load i32, ptr @tj_offer_advice
-  %unable = icmp eq i32 %advice, 0
-  br i1 %unable, label %done, label %lists
+  br label %lists
 lists:
   %class = phi i64 [80, %start], [%following, %ended]
   %size = call i64 @class_size(i64 %class)
@@ -227,8 +221,7 @@ offer:
   %high = and i64 %end, -65536
   %bytes = sub i64 %high, %low
   %pages = inttoptr i64 %low to ptr
-  %failure = call i32 @madvise(ptr %pages, i64 %bytes, i32 %advice)
-  %taken = icmp eq i32 %failure, 0
+  %taken = call i1 @os_offer(ptr %pages, i64 %bytes)
   br i1 %taken, label %count, label %test
 count:
   store i64 160, ptr %counter.at
@@ -315,7 +308,7 @@ clean:
   %clean.block = call ptr @calloc(i64 1, i64 %spacious)
   br label %asked
 dirty:
-  %dirty.block = call ptr @aligned_alloc(i64 64, i64 %size)
+  %dirty.block = call ptr @os_allocate(i64 %size)
   br label %asked
 asked:
   %block = phi ptr [%clean.block, %clean], [%dirty.block, %dirty]
@@ -335,16 +328,13 @@ got:
   %new = getelementptr i8, ptr %block, i64 %gap
   %block.at = getelementptr i8, ptr %new, i64 40
   store ptr %block, ptr %block.at
-  %advice = load i32, ptr @tj_huge_page_advice
-  %advised = icmp ne i32 %advice, 0
-  %large = icmp sge i64 %size, 4194304
-  %huge = and i1 %advised, %large
+  %huge = icmp sge i64 %size, 4194304
   br i1 %huge, label %advise, label %link
 advise:
   %address = ptrtoint ptr %new to i64
   %page = and i64 %address, -4096
   %aligned = inttoptr i64 %page to ptr
-  call i32 @madvise(ptr %aligned, i64 %size, i32 %advice)
+  call void @os_prefer_huge_pages(ptr %aligned, i64 %size)
   br label %link
 link:
   %buffer = phi ptr [%cached, %reuse], [%new, %got], [%new, %advise]

@@ -6,16 +6,6 @@
 ;
 ; A job's team is the threads that it can use: the first so many. The others are neither woken nor kept awake.
 
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_signal(ptr)
-declare i32 @sched_yield()
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.cttz.i64(i64, i1)
 
@@ -35,7 +25,7 @@ define void @tj_reset_threads() nounwind {
   store i64 0, ptr @busy
   store i64 0, ptr @workers
   store i64 0, ptr @sleepers
-  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call void @os_init_mutex(ptr @mutex)
   ret void
 }
 
@@ -100,7 +90,7 @@ start:
   %thread = ptrtoint ptr %argument to i64
   %bit = shl i64 1, %thread
   %wakeup = getelementptr [128 x i8], ptr @wakeups, i64 %thread
-  call i32 @pthread_cond_init(ptr %wakeup, ptr null)
+  call void @os_init_condition(ptr %wakeup)
   br label %spin
 spin:
   %seen = phi i64 [0, %start], [%number, %go], [%number, %onward], [%number, %awake]
@@ -121,23 +111,23 @@ idle:
   %polite = icmp eq i64 %beat, 0
   br i1 %polite, label %yield, label %onward
 yield:
-  call i32 @sched_yield()
+  call void @os_yield()
   br label %onward
 onward:
   %patient = icmp slt i64 %spun, 4000
   br i1 %patient, label %spin, label %retire
 retire:
-  call i32 @pthread_mutex_lock(ptr @mutex)
+  call void @os_lock(ptr @mutex)
   atomicrmw add ptr @sleepers, i64 %bit seq_cst
   %latest = load atomic i64, ptr @job seq_cst, align 8
   %quiet = icmp eq i64 %latest, %number
   br i1 %quiet, label %sleep, label %awake
 sleep:
-  call i32 @pthread_cond_wait(ptr %wakeup, ptr @mutex)
+  call void @os_wait(ptr %wakeup, ptr @mutex)
   br label %awake
 awake:
   atomicrmw sub ptr @sleepers, i64 %bit seq_cst
-  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call void @os_unlock(ptr @mutex)
   br label %spin
 }
 
@@ -150,14 +140,14 @@ start:
   %awake = icmp eq i64 %wanted, 0
   br i1 %awake, label %done, label %settle
 settle:  ; a worker holds the mutex from when it sets its bit until it waits
-  call i32 @pthread_mutex_lock(ptr @mutex)
-  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call void @os_lock(ptr @mutex)
+  call void @os_unlock(ptr @mutex)
   br label %signal
 signal:
   %left = phi i64 [%wanted, %settle], [%rest, %signal]
   %thread = call i64 @llvm.cttz.i64(i64 %left, i1 true)
   %wakeup = getelementptr [128 x i8], ptr @wakeups, i64 %thread
-  call i32 @pthread_cond_signal(ptr %wakeup)
+  call void @os_signal(ptr %wakeup)
   %below = sub i64 %left, 1
   %rest = and i64 %left, %below
   %more = icmp ne i64 %rest, 0
@@ -184,8 +174,6 @@ ask:
 
 define internal void @hire(i64 %threads) {
 start:
-  %handle = alloca [2 x i64]
-  %attributes = alloca [16 x i64]
   br label %test
 test:
   %workers = load i64, ptr @workers
@@ -195,10 +183,7 @@ test:
 create:
   store i64 %next, ptr @workers
   %argument = inttoptr i64 %next to ptr
-  call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608)  ; however low `ulimit -s` is
-  call i32 @pthread_create(ptr %handle, ptr %attributes, ptr @worker, ptr %argument)
-  call i32 @pthread_attr_destroy(ptr %attributes)
+  call i1 @os_start_thread(ptr @worker, ptr %argument, i64 8388608)  ; however low `ulimit -s` is
   br label %test
 done:
   ret void
@@ -275,7 +260,7 @@ pause:
   %patient = icmp slt i64 %spun, 128
   br i1 %patient, label %wait, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @os_yield()
   %alarm = load atomic i8, ptr @tj_alarm monotonic, align 1
   %ringing = icmp ne i8 %alarm, 0
   %able = icmp ne ptr %polled, null

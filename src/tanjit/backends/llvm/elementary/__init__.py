@@ -53,7 +53,7 @@ def from_c(name: str) -> Elementary:
 
 
 def complex_from_c(name: str) -> Elementary:
-    """The C library takes and gives a double complex as two doubles, on x86-64 and on Arm."""
+    """The C library takes and gives a double complex as two doubles. On Windows the runtime stands in for it."""
     return Elementary(name, lambda w, *xs: w.call(name, "{double, double}", *xs, attributes=PURE), 2)
 
 
