@@ -1,12 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint docs demo bench
+.PHONY: test test-all lint docs demo bench
+
+# Only `test-all` runs these: the other back ends and libraries, a browser and a notebook, whole programs, and long
+# property tests.
+LONG := backends/gpu backends/stablehlo interop inspect/test_explorer.py api/test_environments.py \
+	benchmarks examples programs random_programs ir/test_fuzz.py lib/test_layouts.py
+
+test: LEFT_OUT := $(LONG:%=--ignore tests/%)
 
 # Many tests start a process, and Python may have been told to keep no bytecode.
-test: lint docs
+test test-all: lint docs
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto -q $(LEFT_OUT)
 
 lint: .venv/.test
 	$(BIN)/ruff check .
