@@ -1,8 +1,9 @@
-"""Write `functions.md` from the registry: `python docs/write_functions.py`."""
+"""Write the tables of `functions.md` from the registry, and keep the limits that are written under each."""
 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -22,8 +23,12 @@ NumPy or SciPy. A name in brackets is an alias, and is not counted. Python's own
 - Those that **call NumPy or SciPy** run that library's own function from the compiled code, and hold the GIL meanwhile.
 
 Any other function of NumPy, SciPy or the standard library is compiled from its installed Python source, where that
-comes down to these. `pytest tests/lib` holds each entry against the original and against finite differences.
-`python docs/write_functions.py` writes this page.
+comes down to these. Each module's limits are under its table. What is *refused* there has no compiled form, and is
+[called in Python](python-calls.md). Where releases of NumPy differ, as in the dtype of `eig`, compiled code follows the
+one that is installed.
+
+`pytest tests/lib` holds each entry against the original and against finite differences.
+`python docs/write_functions.py` writes the tables.
 
 | module or class | compiled | calls NumPy or SciPy |
 |---|--:|--:|
@@ -58,19 +63,29 @@ def _rows(section: str, group: list[Listing]) -> list[str]:
     return rows
 
 
+def _limits() -> dict[str, str]:
+    """The text that each section has now, beside its table."""
+    sections = (text.partition("\n") for text in PAGE.read_text(encoding="utf-8").split("\n## ")[1:])
+    return {section: limits for section, _, text in sections if (limits := re.sub(r"(?m)^\|.*\n?", "", text).strip())}
+
+
 def page() -> str:
-    found = entries()
-    sections = {section: list(group) for section, group in itertools.groupby(found, _section)}
+    found, limits = entries(), _limits()
+    listed = {section: list(group) for section, group in itertools.groupby(found, _section)}
+    sections = {section: listed.get(section, []) for section in sorted({*listed, *limits})}
     compiled = sum(entry.compiled for entry in found)
     lines = [_OPENING.format(total=len(found), compiled=compiled, called=len(found) - compiled).rstrip()]
     for section, group in sections.items():
         count = sum(entry.compiled for entry in group)
         lines.append(f"| [{section}](#{section.replace('.', '').lower()}) | {count} | {len(group) - count} |")
     for section, group in sections.items():
-        lines += ["", f"## {section}", "", "| | compiled | calls NumPy or SciPy |", "|---|---|---|"]
-        lines += _rows(section, group)
+        lines += ["", f"## {section}"]
+        if group:
+            lines += ["", "| | compiled | calls NumPy or SciPy |", "|---|---|---|", *_rows(section, group)]
+        if section in limits:
+            lines += ["", limits[section]]
     return "\n".join([*lines, ""])
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    PAGE.write_text(page(), encoding="utf-8")

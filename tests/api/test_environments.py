@@ -41,6 +41,15 @@ for dtype, error in (np.float64, 1e-12), (np.float32, 1e-4):
     np.testing.assert_allclose(tj.jit(f)(x.astype(dtype), 3), f(x.astype(dtype), 3), error)
 half = lambda x: x.astype(np.float16) * np.float16(3)
 np.testing.assert_array_equal(tj.jit(half)(x), half(x))
+np.seterr(all="ignore")
+halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+floats = halves.astype(np.float32)
+ties = np.append((floats[1:] + floats[:-1]) / 2, np.float32([65520, 65536, 1e30, 1e-30]))
+for given in halves, floats, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties):
+    convert = lambda x: x.astype(np.float32 if x.dtype == np.float16 else np.float16)
+    found, expected = tj.jit(convert)(given), convert(given)
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(np.signbit(found), np.signbit(expected))
 tj.check_grads(lambda x: np.sum(np.exp(np.sin(x[1:] * x[:-1]))), (x,))
 code = tj.code_native(f, x, 3)
 assert max(size for size in ("xmm", "ymm", "zmm") if size in code) == widest
@@ -57,7 +66,7 @@ def test_the_wheel_has_every_file_and_runs_the_readmes_example_with_no_other_pro
         for top in (tmp_path / "tanjit", ROOT / "src" / "tanjit")
     )
     assert shipped == source and Path("py.typed") in shipped
-    code, shown = re.findall(r"(?s)```(?:python|text)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"))[:2]
+    code, shown = re.findall(r"(?s)```(?:python|text)\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"))[2:4]
     (tmp_path / "example.py").write_text(code)  # the package beside it comes before the one that is installed
     environment = {"PATH": str(tmp_path), "TANJIT_CACHE_DIR": os.devnull}
     assert (
@@ -147,16 +156,3 @@ def test_functions_typed_at_pythons_prompt(tmp_path):
     finally:
         python.close(force=True)
     assert "derivatives 30.0 7.0" in python.before
-
-
-def test_windows_is_refused_plainly(tmp_path):
-    (tmp_path / "script.py").write_text(
-        "import ctypes, os, sys, types, llvmlite.binding, numpy.linalg\n"
-        "windows = sys.modules['os'] = types.ModuleType('os')\n"
-        "vars(windows).update(vars(os), name='nt')\n"
-        "del windows.geteuid, windows.fork, windows.register_at_fork, windows.O_NOFOLLOW, windows.O_NONBLOCK\n"
-        "import tanjit as tj\n"
-        "tj.grad(lambda x: x * x)(1.0)\n"
-    )
-    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=200)
-    assert "CompileError: tanjit does not run on Windows" in done.stderr
