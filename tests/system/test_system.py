@@ -81,7 +81,7 @@ def test_a_complex_function_of_the_c_library_takes_and_gives_its_numbers(name):
     """At these sizes and angles a formula of ours leaves some lanes to the library."""
     f, z = complexes.UFUNCS[name], np.append(uniform(6) + 2j * uniform(6, seed=1), [1e-170 + 3e-170j, 0.5 + 1e-9j])
     assert name == "c" + c_name(ew.TABLE[f.__name__])
-    z = np.append(z, 1 + 1e9j) if f is np.exp else z
+    z = np.append(z, 1 + 1e99j) if f is np.exp else z
     operands = (z, z[::-1] / 9)[: f.nin]
     np.testing.assert_allclose(tj.jit(lambda *zs: f(*zs))(*operands), f(*operands), 1e-12)
 

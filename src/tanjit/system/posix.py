@@ -46,7 +46,7 @@ def runtime() -> str:
     return "\n".join([Path(__file__).with_suffix(".ll").read_text(encoding="utf-8"), *lines])
 
 
-def imports_of(images: Sequence[bytes], runtime: bytes) -> dict[str, int]:
+def imports_of(images: Sequence[bytes]) -> dict[str, int]:
     """The addresses that these object files need, and that LLVM's own search of the process may get wrong."""
     return {}
 

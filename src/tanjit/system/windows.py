@@ -48,10 +48,10 @@ def runtime() -> str:
     return Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")
 
 
-def imports_of(images: Sequence[bytes], runtime: bytes) -> dict[str, int]:
+def imports_of(images: Sequence[bytes]) -> dict[str, int]:
     """A process has several C libraries, and LLVM would take each name from the last that was loaded."""
     symbols = [entry for image in images for entry in global_symbols(image)]
-    defined = {name for name, is_defined in (*symbols, *global_symbols(runtime)) if is_defined}
+    defined = {name for name, is_defined in symbols if is_defined}
     return {name: found for name, _ in symbols if name not in defined and (found := _system_symbol(name))}
 
 

@@ -75,17 +75,18 @@ def test_after_an_edit_of_one_helper_the_other_parts_come_from_the_disk(short_pa
 @in_own_process
 def test_parts_that_are_loaded_further_apart_than_32_bits_can_say():
     """A wall of 3 GB divides the address space. On its near side there is one hole, which takes only some parts."""
-    partition.LINES_IN_A_PART, unit, load, kept = 20, mmap.ALLOCATIONGRANULARITY, Engine.load, []
+    partition.LINES_IN_A_PART, unit, load = 20, mmap.ALLOCATIONGRANULARITY, Engine.load
     tj.jit(lambda: None)()
-    holes, wall = [mmap.mmap(-1, k * unit) for k in range(1, 13)], mmap.mmap(-1, 3 << 30)
+    holes = [mmap.mmap(-1, k * unit) for k in range(1, 13)]
+    kept = [mmap.mmap(-1, 3 << 30)]
 
-    def is_above(block):
-        return np.frombuffer(block, np.uint8).ctypes.data > np.frombuffer(wall, np.uint8).ctypes.data
+    def address(block):
+        return np.frombuffer(block, np.uint8).ctypes.data
 
     def load_apart(self, images, symbols):
         assert len(images) > 1
         for size in 2**26, 2**22, 2**18, unit:
-            while is_above(block := mmap.mmap(-1, size)) == is_above(holes[-1]):
+            while abs(address(block := mmap.mmap(-1, size)) - address(holes[-1])) < 3 << 30:
                 kept.append(block)
         holes.pop().close()
         kept.append(library := load(self, images, symbols))

@@ -75,7 +75,7 @@ class Engine:
 
     def _load_runtime(self) -> Any:
         builder = self._library([self._runtime_image], thread_count.symbols() | complexes.symbols())
-        for name in _EXPORTS:
+        for name in (*_EXPORTS, *complexes.REPLACED):
             builder.export_symbol(name)
         return builder.add_current_process().link(self.jit, "runtime")
 
@@ -83,7 +83,7 @@ class Engine:
         builder = llvm.JITLibraryBuilder()
         for image in images:
             builder.add_object_img(image)
-        for name, address in {**system.imports_of(images, self._runtime_image), **symbols}.items():
+        for name, address in {**system.imports_of(images), **symbols}.items():
             builder.import_symbol(name, address)
         return builder
 
@@ -132,7 +132,8 @@ class Engine:
 
     def load(self, images: Sequence[bytes], symbols: Mapping[str, int]) -> Any:
         """A tracker that has the address of `@entry`. The code lives as long as it does."""
-        builder = self._library(images, symbols).add_jit_library("runtime").add_current_process()
+        replacements = {name: self.runtime[name] for name in complexes.REPLACED}  # the process's own would come first
+        builder = self._library(images, {**replacements, **symbols}).add_jit_library("runtime").add_current_process()
         return builder.export_symbol("entry").link(self.jit, next(self.names))
 
 

@@ -18,12 +18,13 @@ UFUNCS = {
     "csinh": np.sinh, "ccosh": np.cosh, "ctanh": np.tanh,
     "casinh": np.arcsinh, "cacosh": np.arccosh, "catanh": np.arctanh,
 }  # fmt: skip
+REPLACED = UFUNCS if system.COMPLEX_BY_ADDRESS else {}
 _TABLE = "tj_complex_loops"
 
 
 def definitions() -> str:
     """As LLVM IR."""
-    if not system.COMPLEX_BY_ADDRESS:
+    if not REPLACED:
         return ""
     from tanjit.backends.llvm.text import Module, V, literal
     from tanjit.core.target import PORTABLE
@@ -42,7 +43,7 @@ def definitions() -> str:
 
 
 def symbols() -> dict[str, int]:
-    return {_TABLE: ctypes.addressof(_loops())} if system.COMPLEX_BY_ADDRESS else {}
+    return {_TABLE: ctypes.addressof(_loops())} if REPLACED else {}
 
 
 @functools.cache
