@@ -163,6 +163,12 @@ def a_loop_sees_writes_to_what_it_iterates_over(x, n):
 
 
 @program
+def a_zip_of_a_tuple_and_a_list_of_run_time_length(x, n):
+    kept = [v for v in x if v > x[n]]
+    return x[0] + sum([a * b for a, b in zip(kept, (x[1], 2.0, x[2]))])
+
+
+@program
 def integers_index_through_a_written_table(x, n):
     order = np.arange(len(x))
     total = x[0]

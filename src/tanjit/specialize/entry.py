@@ -123,8 +123,9 @@ def _program(
     m.call = functools.partial(calls.call, m)
     inputs.containers = OutsideContainers(m)
     inputs.read_variable = functools.partial(global_variables.read, m)
+    inputs.before_reading = functools.partial(delegation.before_reading, m)
     b.journaled = functools.partial(delegation.journaled, m) if m.fallback.can_rerun else None
-    b.overflowing = functools.partial(delegation.overflowing, m) if m.fallback.can_rerun else None
+    b.giving_up = functools.partial(delegation.giving_up, m) if m.fallback.can_rerun else None
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
     outputs = Outputs(m)
 

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from in_python import as_in_python, note, sourceless
+from scipy import sparse
 
 import tanjit as tj
 from tanjit.api.targets import cpu
@@ -207,3 +208,41 @@ def test_a_hash_of_what_is_differentiated_is_refused():
 
     with pytest.raises(tj.CompileError, match="are hashed"):
         tj.grad(cube)(2.0)
+
+
+CACHED = """
+class Mesh:
+    def __init__(self, digest):
+        self.digest, self.cache, self.stamp = digest, {}, None
+    def verify(self):
+        stamp = self.digest(self)
+        if stamp != self.stamp:
+            self.cache, self.stamp = {}, stamp
+    def area(self, x):
+        self.verify()
+        return self.cache.setdefault("area", x.sum())
+def f(x, digest):
+    mesh, total = Mesh(digest), 0.0
+    for k in range(len(x)):
+        total += x[k]
+    return mesh.area(x) + total
+"""
+
+
+def test_a_call_without_loops_goes_whole_before_python_runs_the_packages_objects(install):
+    f = install(CACHED)["f"]
+    digest = sourceless(lambda mesh: note(len(mesh.cache)) or 2**70)
+    report = str(tj.explain(as_in_python(f, (np.arange(4.0), digest)), np.arange(4.0), digest))
+    assert "Mesh.area" in report
+
+
+def test_python_takes_over_where_a_package_passes_a_limit_of_compiled_code(install):
+    package = install("def fold(x, n):\n    return x.reshape(n[0], n[1])\ndef f(x, n):\n    return fold(x, n)")
+    as_in_python(package["f"], (np.arange(6.0), np.array([2, 3])), (np.arange(6.0), np.array([-1, 2])))
+
+
+def test_an_installed_function_gets_scipys_own_sparse_matrices(install):
+    source = "from scipy.sparse import *\ndef f(x, k, A):\n    return coo_matrix((x, (k, k))).tocsr(), kron(A, A)"
+    f, args = install(source)["f"], (np.ones(3), np.arange(3), sparse.csr_matrix(np.ones((2, 2))))
+    as_in_python(f, args)
+    assert tj.grad(lambda x: f(x, *args[1:])[0].sum())(args[0]).tolist() == [1, 1, 1]

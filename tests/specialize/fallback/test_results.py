@@ -269,3 +269,37 @@ def test_error_settings_are_read_and_changed_beside_calls_into_python():
         with np.errstate(all="warn", under="ignore"):
             assert compiled(k) == ("ignore", "warn", "ignore", str(VALUES[k]))
             assert np.geterr() == {"divide": "warn", "over": "ignore", "under": "warn", "invalid": "warn"}
+
+
+class Wide:
+    def __init__(self, code):
+        self.code = code
+
+    def __hash__(self):
+        return int(self.code, 16) if isinstance(self.code, str) else self.code
+
+
+def test_a_hash_is_reduced_as_python_reduces_it():
+    as_in_python(lambda x: hash(x), (Wide("f" * 30),), (Wide(-1),), (Wide(2**62),))
+    as_in_python(lambda make: hash(Wide(make())), (sourceless(lambda: 2**70),), (sourceless(lambda: 2**62),))
+
+
+def test_a_rule_leaves_an_array_that_is_opaque_on_one_path_to_numpy():
+    def distinct(x, is_packed):
+        keys = x[:, 0] if is_packed.any() else np.ascontiguousarray(x).view(np.dtype((np.void, 16))).reshape(-1)
+        return np.unique(keys, return_index=True)[1]
+
+    x = np.array([[1, 2], [1, 3], [1, 2]])
+    as_in_python(distinct, (x, np.array([False])), (x, np.array([True])))
+
+
+def test_an_array_whose_flags_are_set_is_pythons_own():
+    def locked(x, make):
+        y = make(x)
+        both = [y, y[1:]]
+        y.flags["WRITEABLE"] = x.flags.writeable = False
+        return y.flags.writeable, both[0].flags.writeable, both[1].flags.writeable, x.sum() + y.sum()
+
+    compiled, x = as_in_python(locked, (np.arange(3.0), sourceless(np.copy))), np.ones(3)
+    compiled(x, sourceless(np.copy))
+    assert not x.flags.writeable

@@ -317,3 +317,14 @@ def test_a_helper_that_asks_about_identity_is_not_given_copies_of_one_array(ques
     with pytest.raises(tj.CompileError, match="can't be compiled"):
         tj.jit(lambda x: question(y := x * 2, y[:]))(np.ones(9))
     assert tj.jit(lambda x: question(x * 2, x * 3))(np.ones(9)) is False
+
+
+class Knot:
+    def __init__(self, x):
+        self.x, self.ring = x, []
+        self.ring.append(self)
+
+
+def test_an_object_that_holds_itself_is_handed_over_whole():
+    look = sourceless(lambda knot: (knot.x.sum(), knot.ring[0] is knot))
+    as_in_python(lambda x: look(Knot(2 * x)), (np.arange(3.0),))

@@ -23,6 +23,7 @@ from tanjit.lib.layouts import broadcast_axes
 from tanjit.lib.values import Array, Throw
 from tanjit.specialize.arrays.flags import Flags
 from tanjit.specialize.arrays.forms import makes
+from tanjit.specialize.fallback.delegation import require_original
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_array_choice, leaves, map_leaves
 from tanjit.specialize.values.store import Slots
@@ -37,6 +38,9 @@ class _View(Array):
     start: int = 0
     """How many statements the region had when it was made."""
     serial: int = field(default_factory=next_id)
+
+
+_ON_A_COPY, _RESHAPE = "Set that of a new copy.", "Write `a = a.reshape(...)`."
 
 
 def new_view(m: Machine, x: Array) -> Array:
@@ -79,6 +83,9 @@ def change_object(m: Machine, variables: Slots, fn: Term, args: Sequence[Term], 
         if isinstance(args[0], Flags) and args[1] == "writeable":
             _set_writable(m, variables, args[0].array, args[2])
             return True
+    elif fn is operator.setitem and isinstance(args[0], Flags) and args[1] in ("W", "WRITEABLE"):
+        _set_writable(m, variables, args[0].array, args[2])
+        return True
     elif isinstance(fn, Partial) and fn.function is np.ndarray.setflags and set(keywords) <= {"write"}:
         match (*fn.args, *args, *keywords.values()):
             case (Array() as array, value):
@@ -108,19 +115,19 @@ def _set_writable(m: Machine, variables: Slots, array: Array, value: Term) -> No
     is_new = root_of(array.ref).made_by(ops.NEW, ops.ALLOC, ops.PACK)  # an argument may be read-only for good
     overlaps = writable and (array.writable is None or broadcast_axes(array.ref) or not is_new)
     if overlaps or not _has_no_other_name(m, variables, array):
-        raise CompileError("whether this array is writable can't be set here", "Set that of a new copy.")
+        require_original(m, array, CompileError("whether this array is writable can't be set here", _ON_A_COPY))
     _rebind(m, variables, {id(array): Array(array.ref, writable)})
 
 
 def _set_shape(m: Machine, variables: Slots, array: Term, shape: Term) -> None:
     """A union has one array for each dtype."""
     if not _has_no_other_name(m, variables, array):
-        raise CompileError("this array's `shape` can't be set here", "Write `a = a.reshape(...)`.")
+        require_original(m, array, CompileError("this array's `shape` can't be set here", _RESHAPE))
 
     def view(x: Term) -> Array:
         y = cast(Array, m.call(np.reshape, x, shape))
         if root_of(y.ref) is not root_of(cast(Array, x).ref):
-            raise CompileError("the `shape` of a non-contiguous array can't be set here", "Write `a = a.reshape(...)`.")
+            raise CompileError("the `shape` of a non-contiguous array can't be set here", _RESHAPE)
         return y
 
     views = {y.ref.dtype: y for y in _arrays(m.split(array, view))}

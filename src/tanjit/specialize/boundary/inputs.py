@@ -93,6 +93,7 @@ class Inputs:
         self.assigned: dict[Source, Obj] = {}
         """The cell that stands for each global that compiled code assigns."""
         self.containers: OutsideContainers
+        self.before_reading: Callable[[Obj], None] = lambda obj: None
         self.read_variable: Callable[[Source], Term]
         """For one that changes during the call."""
         self.compiled: dict[int, tuple[Term, objects.Staged]] = {}
@@ -335,6 +336,7 @@ class Inputs:
         """What an object held when the call began. It is read, and guarded, only if it is looked into."""
         if obj not in self.originals:
             assert obj.source
+            self.before_reading(obj)
             self.originals[obj] = self._contents(obj, obj.source, self.actual[obj])
         return self.originals[obj]
 

@@ -13,27 +13,30 @@ import dataclasses
 import functools
 import inspect
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tanjit.analysis.alias import root_of
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.faults import Fault
-from tanjit.core.nodes import Region, Value, const
+from tanjit.core.nodes import FALSE, Region, Value, const
 from tanjit.core.routines import Python, Routine
 from tanjit.core.types import FLOAT
-from tanjit.errors import FAULTS, CompileError, as_refusal
-from tanjit.ir import intrinsics
+from tanjit.errors import FAULTS, PACKAGE, CompileError, as_refusal
+from tanjit.ir import cfg, intrinsics
 from tanjit.ir.nodes import Definition
+from tanjit.lib.python.collections import original_of
 from tanjit.lib.registry import is_registered
 from tanjit.lib.values import Array, NeedsConstant, Number, Throw, dtype_of, is_data, is_number, type_of
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.fallback import opaque, rehearsal
 from tanjit.specialize.fallback.emission import call_in_python
+from tanjit.specialize.fallback.handover import is_stable, stable_part
 from tanjit.specialize.fallback.outcomes import Outcome, Unknown
 from tanjit.specialize.fallback.profile import Key, Place, StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
@@ -75,6 +78,8 @@ _COARSE_BUDGET = 2_000
 _WORTH_REMEMBERING = 200
 _LARGE_STORE = 256
 _LIBRARIES = ("numpy", "scipy", STANDARD)
+_NUMPYS_RULES = os.path.join(PACKAGE, "lib", "numpy")
+_SPARSE = "scipy.sparse._"
 _OF_THE_FRAME = (eval, exec, globals, locals, super, sys._getframe, inspect.currentframe, inspect.stack, np.errstate)
 _OF_IDENTITY = (id, operator.is_, operator.is_not, np.shares_memory, np.may_share_memory, builtins.memoryview)
 _OF_MEMORY = (np.ndarray.setflags, np.ndarray.resize, setattr, delattr)
@@ -97,7 +102,8 @@ class Guard:
         self.place = place_of(m.stack)
         self.sizes = len(region.statements), len(region.shared), len(m.inputs.originals), len(m.windows)
         self.known = region.known.by_newest.copy()
-        self.contents = m.store.contents.copy() if len(m.store.contents) < _LARGE_STORE or _is_code(fn) else None
+        may_fail = _is_code(fn) or m.fallback.calls or any(map(is_opaque, args))
+        self.contents = m.store.contents.copy() if may_fail or len(m.store.contents) < _LARGE_STORE else None
 
     @functools.cached_property
     def key(self) -> Key:
@@ -107,6 +113,14 @@ class Guard:
     def is_installed(self) -> bool:
         """Whether the callee is of a package other than NumPy, SciPy and the standard library."""
         return _package(self.fn) not in ("", "tanjit", *_LIBRARIES)
+
+    @property
+    def has_loops(self) -> bool:
+        """Whether the callee's own code has one, or the code that is being compiled is in one that the call began."""
+        opened = self.m.known.open_regions()
+        if any(region.repeats for region in opened[opened.index(self.region) + 1 :]):
+            return True
+        return len(self.stack) > self.depth and bool(cfg.loops(self.stack[self.depth].definition.ir))
 
     def has_compiled_twin(self) -> bool:
         """Whether the code so far has this very call compiled, as in an earlier iteration of an unrolled loop.
@@ -198,6 +212,10 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
             return _delegated(guard, reason)
         state.session.entered_opaque.add(guard.key)
     guard.may_call = guard.may_call and not (profile.undelegable and guard.key in profile.undelegable)
+    if guard.may_call and objects.is_constant(fn) and module_name(fn).startswith(_SPARSE) and keeps_originals(m):
+        return _delegated(
+            guard, CompileError("an installed function gets SciPy's own sparse matrices", "", m.b.position)
+        )
     budget, calls = _budget(guard) if state.can_rerun else None, state.calls
     state.guards.append(guard)
     try:
@@ -207,6 +225,8 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
             state.compiled.setdefault(guard.place, []).append((guard.region, fn, args, keywords))
         if guard.may_call and isinstance(result, Obj | objects.Composite) and _makes_stand_ins(fn):
             state.makers.setdefault(id(result), (result, guard.settled()))
+        elif guard.may_call and isinstance(result, Array) and guard.is_installed:
+            state.makers[id(result)] = result, guard.settled()
         return result
     except PastLimit:
         if budget is None or m.effort.is_spent:
@@ -345,13 +365,56 @@ def journaled(m: Machine, routine: Routine) -> Routine:
     return dataclasses.replace(routine, function=Journaled(routine.function, origin))
 
 
-def overflowing(m: Machine, operands: tuple[Value, ...], fault: Fault) -> tuple[tuple[Value, ...], Fault]:
-    """Another package may count on Python's ints, and its user can't rewrite it."""
+def giving_up(m: Machine, operands: tuple[Value, ...], fault: Fault) -> tuple[tuple[Value, ...], Fault]:
+    """A check for a limit of compiled code's, such as ints of 64 bits. A user can't make a package keep to it."""
     caller = _caller(m)
-    if caller is None or not caller.is_whole or caller.package in ("numpy", "scipy") or not m.may_call_python():
+    if (
+        type(fault) is not Fault
+        or caller is None
+        or caller.package in ("", "numpy", "scipy")
+        or not m.may_call_python()
+    ):
         return operands, fault
-    trap = m.fallback.deferred(CompileError("an int does not fit in 64 bits"))
+    if fault.kind is OverflowError and caller.is_whole:
+        trap = m.fallback.deferred(CompileError("an int does not fit in 64 bits"))
+    elif fault.kind is CompileError and operands[0] is not FALSE and not m.derivatives:
+        trap = m.fallback.deferred(CompileError(*fault.args[:2]))
+    else:
+        return operands, fault
     return (operands[:1], trap) if isinstance(trap, Trap) else (operands, fault)
+
+
+def keeps_originals(m: Machine) -> bool:
+    """Whether SciPy is to make and work on the sparse matrices here. Ours may store the same matrix in another way.
+
+    An installed function that was given to `jit` may rely on that, and gains little from ours but a derivative.
+    """
+    caller = _caller(m)
+    is_installed = caller is not None and caller.package in m.fallback.home and caller.package not in ("", *_LIBRARIES)
+    return is_installed and not m.derivatives and m.may_call_python()
+
+
+def require_original(m: Machine, array: Term, reason: CompileError) -> NoReturn:
+    """What is asked of this array needs Python's own object. Start again with an opaque one if it can be, or refuse."""
+    state = m.fallback
+    for x in objects.leaves(array) if m.may_call_python() and not m.derivatives else ():
+        root = root_of(x.ref) if isinstance(x, Array) else None
+        source = dict(zip(m.b.root.parameters, m.inputs.sources)).get(root) if root else None
+        if source and is_stable(source) and source not in state.profile.shared:
+            state.profile.shared.add(source)
+            raise Learnt
+        if root in state.givers and not state.givers[root].is_needed_itself:
+            state.givers[root].is_needed_itself = True
+            raise Learnt
+        state.remake(x, reason)
+    raise reason
+
+
+def before_reading(m: Machine, obj: Obj) -> None:
+    """Of an object from outside, for the first time."""
+    if obj.source and module_name(original_of(obj.stands_for)).startswith(_SPARSE) and keeps_originals(m):
+        m.fallback.profile.shared.add(stable_part(obj.source))
+        raise Learnt
 
 
 def _budget(guard: Guard) -> int | None:
@@ -410,6 +473,8 @@ def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[s
     is_step = _is_among(fn, (iter, next)) and any(map(is_iterated_by_python, args[:1]))
     if caller is not m.stack[-1] and not (is_step or any(map(is_opaque, (fn, *args, *keywords.values())))):
         return False
+    if caller is not m.stack[-1] and _is_numerical_rule(m.stack[-1]) and any(map(_is_opaque_array, args)):
+        return False  # it may hold strings or records, of which the rule knows nothing
     if fn is intrinsics.apply and args:
         return _is_delegable(m, args[0].function if isinstance(args[0], objects.Partial) else args[0], (), {})
     if is_opaque(fn) or isinstance(fn, Method):
@@ -426,6 +491,14 @@ def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[s
     if isinstance(first, Array):
         return not _is_among(fn, _OF_MEMORY) and not (fn is getattr and args[1:2] and args[1] in _MEMORY_ATTRIBUTES)
     return bool(args) or fn not in (vars, dir)
+
+
+def _is_numerical_rule(activation: Activation) -> bool:
+    return file_of(activation.definition).startswith(_NUMPYS_RULES)
+
+
+def _is_opaque_array(x: Term) -> bool:
+    return is_opaque(x) and issubclass(x.stands_for, np.ndarray)
 
 
 def _is_among(fn: object, functions: tuple[Any, ...]) -> bool:

@@ -12,6 +12,7 @@ from typing import cast
 
 import numpy as np
 
+from tanjit.analysis.alias import root_of
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary.classes import is_foreign_array
@@ -71,6 +72,8 @@ def call_in_python(
         if verdict is Verdict.NOT_REACHED or (verdict is Verdict.UNKNOWN and not state.calls):
             m.fail(Trap.of(_in_any_run(m, key), reason, delegates=False))
     call = _Call(m, key, reason, Handover(m, fn, args, keywords), args, fn)
+    if call.handover.runs_users and not call.behaviour.outcomes:
+        rehearsal.spare_divergence(m, reason)
     state.calls, state.has_open_calls = state.calls + 1, state.has_open_calls or call.handover.is_open
     if state.session:
         state.profile.reached.add(_in_any_run(m, key))
@@ -133,7 +136,8 @@ class _Call:
         self.operands = handover.operands()
         if not self.behaviour.outcomes:
             self.behaviour.changed |= self._likely_written()
-        self.is_numerical = not handover.is_open and _only_computes(args[0] if fn is intrinsics.apply else fn)
+        self.computes = _only_computes(args[0] if fn is intrinsics.apply else fn)
+        self.is_numerical = self.computes and not handover.is_open
 
     def _likely_written(self) -> set[int]:
         """Arrays that it is taken to write to before it has run, since to learn that may cost a compilation."""
@@ -153,7 +157,9 @@ class _Call:
         is_pure = self.is_numerical and (has_results or not options)
         is_question = _only_reads(self.fn)
         place, name, operands = self.key
-        origin = CallPoint(place, name, m.b.position, is_pure, is_question, operands, self.fn is intrinsics.apply)
+        is_spread = self.fn is intrinsics.apply
+        computes = self.computes and not is_spread and (has_results or not options)
+        origin = CallPoint(place, name, m.b.position, is_pure, is_question, operands, is_spread, computes)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
         extra = int(
             bool((world or m.b.on_effect) and options)
@@ -229,9 +235,8 @@ class _Call:
 
     def result(self) -> Term:
         m, b, handover, behaviour = self.m, self.m.b, self.handover, self.behaviour
-        options = list(map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else behaviour.outcomes)
         varying = [x for other in _elsewhere(m, self.key) if len(other.outcomes) > 1 for x in other.outcomes]
-        options = list(dict.fromkeys(outcomes.widened(x, varying) for x in options))
+        options = list(dict.fromkeys(outcomes.widened(x, varying) for x in behaviour.options))
         if m.derivatives and any(is_inexact(x.type) for x in self.operands):  # digits may be read back
             options = [Outcome("opaque", str) if x.kind is str else x for x in options]
         if self.fn is next and len(self.args) == 2 and _is_marker(self.args[1]):
@@ -284,6 +289,7 @@ class _Call:
                 return Number(next(results), option.kind in WEAK_DTYPES)
             case "array" | "borrowed":
                 ref = _with_known_extents(self.m.b, next(results), option.detail)
+                self.m.fallback.givers[root_of(ref)] = self.behaviour
                 if option.form == "borrowed":
                     self.m.fallback.lenders[ref] = Held(np.ndarray, Number(next(results), weak=True))
                 return Array(ref, option.detail.writable)

@@ -103,11 +103,12 @@ class Handover(Outputs):
                 self.is_open |= not is_inert
                 self.opaque_count += not is_inert
                 self.runs_users |= _may_run_users(x.stands_for)
-            case Obj() if x not in self.plans and not self.m.store.has_escaped(x):
+            case Obj() if not self.plans.get(x) and not self.m.store.has_escaped(x):
                 self.runs_users |= is_users(x.stands_for)
                 self.terms[id(plan := super().plan(x))] = x
                 return plan
             case Form():
+                self.runs_users |= is_users(x.stands_for)
                 self.forms.append(plan := super().plan(x))
                 return plan
             case Func(definition, defaults, cells):
@@ -216,7 +217,8 @@ class Handover(Outputs):
         originals = {k: self._outside(source) for k, source in found.items() if source and is_stable(source)}
         pending = self._reader(Built(tuple(self.pending))) if self.pending else None
         afterwards = [self._saving(plan) for plan in self.fresh_streams]
-        objects, nested = frozenset({*self.objects, *self.form_numbers}), frozenset(self.nested)
+        births = {k: obj.origin and obj.origin.birthplace for k, obj in self.objects.items()}
+        objects, nested = dict.fromkeys(self.form_numbers) | births, frozenset(self.nested)
         return Arguments(
             call,
             self.arrays,

@@ -110,6 +110,11 @@ def on_each_path(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[st
     return DECLINED
 
 
+def union_among(operands: Sequence[Term]) -> Union | None:
+    """One that is opaque on some paths."""
+    return next((x for x in operands if isinstance(x, Union) and any(map(is_opaque, x.options))), None)
+
+
 def first_within(m: Machine, x: Term, depth: int = 3) -> Term:
     """An opaque object or constant in a nest of tuples, lists and dicts, or None."""
     x = resolved(m, x)

@@ -38,6 +38,12 @@ class Outcome(NamedTuple):
     detail: Any = None
     """An array's `Elements`; a constant; an operand's number; a function; or the parts."""
 
+    def opaque_in(self, forms: Sequence[str]) -> Outcome:
+        """With opaque arrays in place of those of these forms."""
+        if self.form == "tuple":
+            return self._replace(detail=tuple(part.opaque_in(forms) for part in self.detail))
+        return Outcome("opaque", np.ndarray) if self.form in forms else self
+
 
 _NUMBER_TYPES: list[type] = [bool, int, float, complex, *(dtype.type for dtype in DTYPES)]
 NUMBERS = {kind: Outcome("number", kind) for kind in _NUMBER_TYPES}
@@ -140,12 +146,6 @@ def widened(option: Outcome, others: Sequence[Outcome]) -> Outcome:
     columns = zip(option.detail.extents, *(x.detail.extents for x in others if _are_like_arrays(x, option)))
     extents = tuple(n if all(m == n for m in rest) else None for n, *rest in columns)
     return option._replace(detail=option.detail._replace(extents=extents))
-
-
-def without_borrowing(option: Outcome) -> Outcome:
-    if option.form == "tuple":
-        return option._replace(detail=tuple(map(without_borrowing, option.detail)))
-    return Outcome("opaque", np.ndarray) if option.form == "borrowed" else option
 
 
 def leaves(option: Outcome) -> list[Outcome]:

@@ -39,6 +39,14 @@ class Behaviour:
     """It changes or keeps an object in some calls and not in others."""
     lends: bool = False
     """An array that it gives is someone else's too, and one of the two writes to it. So it stays opaque."""
+    is_needed_itself: bool = False
+    """A copy would not serve for what is done to an array that it gives. So its arrays stay opaque."""
+
+    @property
+    def options(self) -> list[Outcome]:
+        """The outcomes, as compiled code is to take them."""
+        forms = ("borrowed",) * (self.lends or self.is_needed_itself) + ("array",) * self.is_needed_itself
+        return [x.opaque_in(forms) for x in self.outcomes]
 
 
 @dataclass

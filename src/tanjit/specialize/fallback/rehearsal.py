@@ -10,7 +10,7 @@ import enum
 import functools
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from tanjit.specialize.fallback.site import CallSite
 from tanjit.specialize.fallback.state import Learnt
 from tanjit.specialize.interpreter.library_frames import is_library_line
 from tanjit.specialize.interpreter.machine import Machine
+
+if TYPE_CHECKING:
+    from tanjit.specialize.fallback.delegation import Guard
 
 _FIRST_STEPS = 2_000
 """For a program that may make no call at all, and so has no time to lose."""
@@ -77,8 +80,23 @@ def spare_misses(m: Machine, reason: CompileError) -> None:
     if not (session and stuck_at and is_library_line(stuck_at[-1])) or m.derivatives or profile.is_worth_more:
         return
     around = (x for x in state.guards if x.may_call and stuck_at[: len(x.position)] == x.position)
-    guard = next((x for x in around if x.is_installed), None)
-    if guard and not session.has_acted() and session.forget_inside(guard.key, in_place=True):
+    if not session.has_acted():
+        _make_whole(m, next((x for x in around if x.is_installed), None), reason)
+
+
+def spare_divergence(m: Machine, reason: CompileError) -> None:
+    """Before installed code has Python run more of itself: have Python make the widest call around that has no loop.
+
+    What Python does to the package's objects may yet force that, once the calls inside can no longer be taken back.
+    """
+    if m.fallback.session and not m.derivatives and not m.fallback.profile.is_worth_more:
+        around = (x for x in m.fallback.guards if x.may_call and x.is_installed and not x.has_loops)
+        _make_whole(m, next(around, None), reason)
+
+
+def _make_whole(m: Machine, guard: Guard | None, reason: CompileError) -> None:
+    session, profile = m.fallback.session, m.fallback.profile
+    if guard and session and session.forget_inside(guard.key, in_place=True):
         profile.delegated[guard.key] = reason
         profile.too_large.add(guard.key)
         raise Learnt

@@ -8,7 +8,7 @@ import functools
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from tanjit.core.boundary.variables import variable_at
 from tanjit.errors import CompileError, Position, PythonCallWarning
 from tanjit.specialize.fallback.outcomes import NOTHING, Outcome, matched
 from tanjit.specialize.fallback.profile import Key, LateMiss, Miss, Place, Profile, Untaken
+from tanjit.specialize.fallback.undoing import Undo
 from tanjit.specialize.fallback.watch import Snapshot, Watch
 
 JOURNAL_BYTES = 256 * 2**20
@@ -45,6 +46,8 @@ class CallPoint:
     operands: tuple[str, ...] = ()
     is_spread: bool = False
     """Its operands are a function and the sequence of that one's arguments."""
+    computes: bool = False
+    """It would be pure, if its opaque operands were known to be data."""
 
     @property
     def acts(self) -> bool:
@@ -68,6 +71,12 @@ class Record(NamedTuple):
     redo: list[Snapshot] | tuple[()] = ()
     """Changes that have been undone, and are to be made again when a run comes to this call."""
     streams: Sequence[tuple[Any, Any]] = ()
+    undo: Undo | None = None
+    """How to take it back, if that can be done."""
+
+    @property
+    def is_final(self) -> bool:
+        return self.origin.acts and self.undo is None
 
     def misleads(self, origin: CallPoint) -> bool:
         """Whether it speaks of operands, which this version of the call numbers in another way."""
@@ -159,15 +168,17 @@ class Session:
             if self._earlier[call] <= 0:
                 return None  # the earlier version did this natively, and so it is new to Python
             if record.origin.acts or record.redo or record.effects:
-                raise diverged(record.origin)
+                self.start_afresh(record.origin)
+                return None
             del self.journal[self.cursor]
             self._earlier[record.origin.identity] -= 1
             return self.recall(origin)
         self._earlier[call] -= 1
         if record.misleads(origin):
             if not origin.is_pure or record.effects:
-                raise diverged(origin)
-            del self.journal[self.cursor]
+                self.start_afresh(origin)
+            else:
+                del self.journal[self.cursor]
             return None
         while record.redo:
             record.redo.pop().restore()
@@ -175,12 +186,33 @@ class Session:
             _restore(stream, state)
         return record
 
+    def start_afresh(self, origin: CallPoint) -> None:
+        """This run has left the way of the journal, at a call of `origin`."""
+        if not self._retract(self.cursor):
+            raise diverged(origin)
+
+    def _retract(self, start: int) -> bool:
+        """Take back the calls from this one on, unless that could show."""
+        tail = self.journal[start:]
+        results = {id(x.result) for x in tail if not x.origin.only_reads and not (x.undo and x.undo.iterator)} | {
+            id(None)
+        }
+        if any(x.is_final or (x.undo and id(x.undo.iterator) not in results) for x in tail):
+            return False
+        for record in reversed(tail):
+            for snapshot in record.undo.snapshots if record.undo else ():
+                snapshot.restore()
+        del self.journal[start:]
+        self.cursor = min(self.cursor, start)
+        self._earlier = Counter(x.origin.identity for x in self.journal[self.cursor :])
+        return True
+
     def note(self, record: Record, size: int) -> Record:
         self.room -= size + RECORD_BYTES
-        if record.effects and record.effects.has_objects:
-            later = (x for x in self.journal[self.cursor :] if x.effects and x.effects.has_objects)
+        if record.effects and (taken := record.effects.births):
+            later = (x for x in self.journal[self.cursor :] if x.effects and may_be_same(taken, x.effects.births))
             if earlier := next(later, None):  # which may have had another copy of the same object
-                raise diverged(earlier.origin)
+                self.start_afresh(earlier.origin)
         if self.streams:
             record = record._replace(streams=[_state_of(stream) for stream, _ in self.streams.values()])
             self.room -= _STREAM_BYTES * len(self.streams)
@@ -200,7 +232,7 @@ class Session:
         return next((reason for other, reason in earlier.items() if is_same(other)), None)
 
     def has_acted(self) -> bool:
-        return any(record.origin.acts for record in self.journal)
+        return any(record.is_final for record in self.journal)
 
     def forget_inside(self, key: Key, *, in_place: bool) -> bool:
         """Before Python makes a call whole that was compiled so far. False if to make its calls again would show.
@@ -215,7 +247,7 @@ class Session:
                 inside.add(k)
                 has_read = has_read or origin.only_reads
             if origin.acts and (has_read or k in inside):
-                return False
+                return self._retract(min(inside))
         self._earlier -= Counter(x.origin.identity for x in map(self.journal.__getitem__, inside))
         self.cursor -= sum(k < self.cursor for k in inside)
         self.journal[:] = [record for k, record in enumerate(self.journal) if k not in inside]
@@ -297,6 +329,11 @@ def _restore(stream: Any, state: Any) -> None:
         stream.bit_generator.state = state
     else:
         stream.set_state(state)
+
+
+def may_be_same(births: Set[Hashable], others: Set[Hashable]) -> bool:
+    """Whether two calls may have taken over one object, by the places that made theirs. None is for any place."""
+    return bool(births and others) and (None in births | others or not births.isdisjoint(others))
 
 
 def diverged(origin: CallPoint) -> CompileError:

@@ -53,7 +53,7 @@ def shortcut({operands}):
 _OPTION = """if {test}:
         x, session.cursor, session.room = result[0], session.cursor + 1, session.room - {size}
         if session.room > 0:
-            session.journal.append(new(Record, (origin, x, {outcome}, None, (), ())))
+            session.journal.append(new(Record, (origin, x, {outcome}, None, (), (), None)))
         {keep}
         return ({results})"""
 

@@ -9,7 +9,7 @@ import operator
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,8 @@ from tanjit.errors import CompileError
 from tanjit.specialize.fallback import outcomes
 from tanjit.specialize.fallback.outcomes import NUMBERS, Outcome
 from tanjit.specialize.fallback.profile import Behaviour, Miss
-from tanjit.specialize.fallback.session import CAUGHT, CallPoint, Record, Session, current, diverged, size_of
+from tanjit.specialize.fallback.session import CAUGHT, CallPoint, Record, Session, current, size_of
+from tanjit.specialize.fallback.undoing import Undo, undo_of
 from tanjit.specialize.fallback.watch import Snapshot, changed_among, holders
 
 Reader = Callable[[list[Any], dict[int, Any], Session], Any]
@@ -41,7 +42,8 @@ class Arguments:
     """The operand of each array."""
     originals: dict[int, int]
     """For an array that is the caller's own, and is handed as itself, its place among the session's objects."""
-    objects: frozenset[int]
+    objects: dict[int, Hashable]
+    """Each with the place that made it, or None if that is not known."""
     nested: frozenset[int]
     """The objects that have others in them which have no number."""
     below: dict[int, set[int]]
@@ -68,10 +70,8 @@ class Effects:
     kept: set[int]
     contents: dict[int, Snapshot]
     """Of each array that was changed or kept, as the call left it."""
-
-    @property
-    def has_objects(self) -> bool:
-        return not self.contents.keys() >= self.changed | self.kept
+    births: set[Hashable]
+    """The places that made the objects that it has taken over."""
 
 
 @dataclass(eq=False)
@@ -124,7 +124,11 @@ class CallSite:
 
     def in_general(self, *values: Any) -> tuple[Any, ...]:
         session = current()
-        return self._results(session, values, session.recall(self.origin) or self._make(session, list(values)))
+        record = session.recall(self.origin)
+        if record and record.effects and record.effects.count != len(self.arguments.below):
+            session.start_afresh(self.origin)
+            record = None
+        return self._results(session, values, record or self._make(session, list(values)))
 
     def finish(
         self, session: Session, values: list[Any], args: Any, result: list[Any], raised: bool, watched: Any, arrays: Any
@@ -163,14 +167,11 @@ class CallSite:
     def _choice(self, session: Session, record: Record) -> int:
         """The option that covers what the call did. If there is none, the profile learns it."""
         behaviour, seen, effects = self.behaviour, record.outcome, record.effects
-        if effects and effects.count != len(self.arguments.below):
-            raise diverged(self.origin)
         if effects:
             behaviour.changed |= effects.changed
             behaviour.kept |= effects.kept
         k = next((k for k, option in enumerate(self.options) if outcomes.covers(option, seen)), None)
-        known = map(outcomes.without_borrowing, behaviour.outcomes) if behaviour.lends else ()
-        if k is None and not any(outcomes.covers(option, seen) for option in (*behaviour.outcomes, *known)):
+        if k is None and not any(outcomes.covers(option, seen) for option in (*behaviour.outcomes, *behaviour.options)):
             behaviour.outcomes.append(outcomes.generalised(seen, behaviour.outcomes))
         if k is None:
             raise self._miss(
@@ -251,11 +252,13 @@ class CallSite:
             self._own(session, values)
             made = {k: values[operand] for k, operand in arguments.arrays.items()}
         function, args, keywords = arguments.call(values, made, session)
-        watch, undo = session.watch if arguments.is_open else None, list[Snapshot]()
+        watch, pending = session.watch if arguments.is_open else None, list[Snapshot]()
         for target, change in arguments.pending(values, made, session) if arguments.pending else ():
-            undo += map(Snapshot, holders(target))
+            pending += map(Snapshot, holders(target))
             change()
-        watched = watch.before(self, session.is_rehearsal or bool(undo), arguments.runs_users) if watch else ()
+        watched = watch.before(self, session.is_rehearsal or bool(pending), arguments.runs_users) if watch else ()
+        is_early = self.origin.acts and (session.is_rehearsal or self.count <= _OFTEN)
+        undo = undo_of(function, args, keywords.values(), self.origin.computes) if is_early else None
         before = _Before(arguments, made) if made else None
 
         session.is_in_python, start, raised = True, time.perf_counter(), False
@@ -275,13 +278,22 @@ class CallSite:
             before.gained = list(map(operator.sub, before.references(), before.counts))
         for read in arguments.afterwards:
             read(values, made, session)
-        record = self._noted(session, args, result, raised, watched, before)
-        for snapshot in reversed(undo):
+        if undo and (undo := undo.narrowed()).snapshots and (pending or arguments.originals):
+            undo = None  # compiled code has its own idea of what has changed
+        record = self._noted(session, args, result, raised, watched, before, undo)
+        for snapshot in reversed(pending):
             snapshot.restore()
         return record
 
     def _noted(
-        self, session: Session, args: Any, result: list[Any], raised: bool, watched: Any, before: _Before | None
+        self,
+        session: Session,
+        args: Any,
+        result: list[Any],
+        raised: bool,
+        watched: Any,
+        before: _Before | None,
+        undo: Undo | None = None,
     ) -> Record:
         seen = Outcome("error", type(result[0])) if raised else outcomes.observed(result, 0, args)
         effects, redo = before.effects(self, result[0], seen, args) if before else None, []
@@ -289,7 +301,7 @@ class CallSite:
             redo.append(Snapshot(snapshot.holder))
             snapshot.blame()
             snapshot.restore()
-        record = Record(self.origin, result[0], seen, effects, redo)
+        record = Record(self.origin, result[0], seen, effects, redo, undo=None if redo else undo)
         return session.note(record, size_of(result[0]) + (before.size if before and effects else 0))
 
 
@@ -299,7 +311,10 @@ class _Before:
     def __init__(self, arguments: Arguments, made: dict[int, Any]) -> None:
         self.made = made
         self.items = [
-            (k, x) for k, whole in made.items() for x in (_nested(whole) if k in arguments.nested else [whole])
+            (k, x)
+            for k, whole in made.items()
+            for x in (_nested(whole) if k in arguments.nested else [whole])
+            if x is not None
         ]
         mutable = [(k, x) for k, x in self.items if k in arguments.objects or k in arguments.arrays]
         self.snapshots = [(k, Snapshot(holder)) for k, x in mutable for holder in holders(x)]
@@ -330,7 +345,9 @@ class _Before:
         for k, snapshot in self.snapshots:
             if k in arguments.originals:
                 snapshot.restore()  # compiled code makes the write itself, where it expects it
-        return Effects(self.made, len(arguments.below), changed, kept, contents)
+        taken = {j for k in changed | kept for j in (k, *arguments.below[k])}
+        births = {arguments.objects[k] for k in taken & arguments.objects.keys()}
+        return Effects(self.made, len(arguments.below), changed, kept, contents, births)
 
 
 def _flush(files: Sequence[object]) -> None:

@@ -95,8 +95,10 @@ class Fallback:
     misses_in_rules: bool = False
     lenders: dict[Value, Term] = field(default_factory=dict)
     """For each copy of an array that Python still has, that array."""
+    givers: dict[Value, Behaviour] = field(default_factory=dict)
+    """For each array that a call gives, that call's."""
     makers: dict[int, tuple[Term, Guard]] = field(default_factory=dict)
-    """By identity, what rules have made in place of a library's objects, each with the call that made it."""
+    """By identity, stand-ins for a library's objects and installed code's arrays, each with the call that gave it."""
     calls: int = 0
     """How many have been emitted."""
     before_call: Callable[[], object] = tuple

@@ -76,7 +76,7 @@ def _state(holder: Any) -> Any:
     return [*base.keys(holder), *base.values(holder)] if issubclass(base, dict) else list(base.__iter__(holder))
 
 
-def _cost(holder: Any) -> int:
+def cost_of(holder: Any) -> int:
     if isinstance(holder, np.ndarray):
         return _OVERHEAD + holder.nbytes // _BYTES_PER_ITEM
     return _OVERHEAD + (type(holder) is not Variable and len(holder))
@@ -138,8 +138,8 @@ class Watch:
             return
         self.known[key] = x
         for holder in holders(x):
-            is_expensive = self.cost + _cost(holder) > _CHEAP
-            self.cost += 0 if is_expensive else _cost(holder)
+            is_expensive = self.cost + cost_of(holder) > _CHEAP
+            self.cost += 0 if is_expensive else cost_of(holder)
             if changing:
                 self.changing[is_expensive].append((holder, blame))
             else:

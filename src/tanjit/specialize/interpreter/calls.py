@@ -133,6 +133,8 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         keywords = {name: x for name, x in keywords.items() if x is not NO_VALUE}
     if m.derivatives:
         special_cases.watch(m, fn, args)
+    if rule.rewrite and not rule.passive and (union := opaque.union_among((*args, *keywords.values()))):
+        return m.split(union, functools.partial(_call_with_option, m, fn, args, keywords, union))
     if (result := opaque.intercept(m, fn, rule, args, keywords)) is not DECLINED:
         return result
     if (result := forms.intercept(m, fn, args, keywords)) is not DECLINED:

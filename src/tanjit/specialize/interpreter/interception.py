@@ -12,6 +12,7 @@ from tanjit.core.faults import Fault
 from tanjit.core.nodes import TRUE, Op, Region, Statement, Value
 from tanjit.core.routines import Routine
 from tanjit.core.symbolic import ranges
+from tanjit.errors import CompileError
 
 
 class Entrance(NamedTuple):
@@ -35,8 +36,8 @@ class InterceptingBuilder(Builder):
     journaled: Callable[[Routine], Routine] | None = None
     """Gives an effect that a rerun does not repeat."""
 
-    overflowing: Callable[[tuple[Value, ...], Fault], tuple[tuple[Value, ...], Fault]] | None = None
-    """Gives the check for an int that passes 64 bits."""
+    giving_up: Callable[[tuple[Value, ...], Fault], tuple[tuple[Value, ...], Fault]] | None = None
+    """Gives the check for a limit that Python does not have."""
 
     made = 0
     """How many statements it has made."""
@@ -65,8 +66,8 @@ class InterceptingBuilder(Builder):
     def perform(self, op: Op, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
         if self.on_operation:
             self.on_operation(op, operands, attributes)
-        if op is ops.CHECK and self.overflowing and attributes["fault"].kind is OverflowError:
-            operands, attributes["fault"] = self.overflowing(operands, attributes["fault"])
+        if op is ops.CHECK and self.giving_up and attributes["fault"].kind in (OverflowError, CompileError):
+            operands, attributes["fault"] = self.giving_up(operands, attributes["fault"])
         if op is ops.EFFECT and self.journaled:
             attributes["routine"] = self.journaled(attributes["routine"])
         if op is ops.EFFECT and self.on_effect:

@@ -259,7 +259,7 @@ class Machine:
             self.store.contents = start
             return otherwise()
         second = self._path(arms[1], start, lambda _: otherwise())
-        ends = [first, {} if second is None else second]
+        ends = [first, dict.fromkeys(first, ABSENT) if second is None else second]
         joined: Slots = {}
         carried: dict[Any, Kind] = {}
         for key in first | ends[1]:

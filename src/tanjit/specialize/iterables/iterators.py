@@ -18,7 +18,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import flag, index, known_int
 from tanjit.lib.numpy import indexing
-from tanjit.lib.values import Array, Items, Opaque, Throw, is_number, number, type_name, type_of
+from tanjit.lib.values import Array, Items, NeedsConstant, Opaque, Throw, is_number, number, type_name, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration, stepwise
 from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, as_items, consume, ending_of, run_out
@@ -161,13 +161,17 @@ def _zipped(m: Machine, strict: bool, *sources: Term) -> Items | Thunks:
             when(m, b.emit(ew.LESS, length, lengths[k]), onward, lambda: run_out(parts[k]))
 
     ending = look_further if any(is_in_order(m, x) for x in sources) else None
+    rows = Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts))
     if parts and all(isinstance(part, Items) for part in parts):
-        return iteration.with_ending(Items(length, lambda i: tuple(as_items(m, part).get(i) for part in parts)), ending)
+        return iteration.with_ending(rows, ending)
 
     def row(k: int) -> tuple[Term, ...]:
         return tuple(part.get(const(k)) if isinstance(part, Items) else part[k]() for part in parts)
 
-    count = known_int(b, length, "the length of this `zip`")
+    try:
+        count = known_int(b, length, "the length of this `zip`")
+    except NeedsConstant:
+        return iteration.with_ending(rows, ending)
     return iteration.with_ending([functools.partial(row, k) for k in range(count)], ending)
 
 

@@ -6,11 +6,13 @@ import copy
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
 from tanjit.lib import derivatives
 from tanjit.lib.python import ties
 from tanjit.lib.python.collections import in_any_order
@@ -27,6 +29,11 @@ def _sum(iterable: Iterable[Any], /, start: Any = 0) -> Any:
     for item in in_any_order(iterable) if isinstance(start, int) else iterable:
         start = start + item
     return start
+
+
+def reduced_hash(code: int) -> int:
+    """Python takes the hash of what `__hash__` gives, if that needs more than 64 bits."""
+    return int(code) if INT_MIN <= operator.index(code) <= INT_MAX else hash(code)
 
 
 @rewrites(math.prod)

@@ -25,7 +25,7 @@ from tanjit.specialize.values.objects import DECLINED, Obj, Term, is_list
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift", "and", "or", "xor")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _OF_THE_FIRST = ("neg", "pos", "invert", "abs", "index", "contains", "getitem", "setitem", "delitem")
-_BUILTINS: tuple[Any, ...] = (abs, len, float, int, complex, round, reversed, hash, math.floor, math.ceil, math.trunc)
+_BUILTINS: tuple[Any, ...] = (abs, len, float, int, complex, round, reversed, math.floor, math.ceil, math.trunc)
 
 _METHODS: dict[Any, tuple[str | None, str, str | None]] = {
     **{fn: (None, fn.__name__, None) for fn in (*_BUILTINS, *(getattr(operator, name) for name in _OF_THE_FIRST))},

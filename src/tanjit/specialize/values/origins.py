@@ -57,14 +57,22 @@ class Origin:
     is_pythons: bool = False
     """Its iterators are handed to Python, or its provisional values are used, so Python must make them."""
     merged: Origin | None = None
+    place: Hashable = None
+    is_shared: bool = False
+    """Another has been merged with it."""
 
     @property
     def root(self) -> Origin:
         """The one that speaks for all that it has been merged with."""
         return self.merged.root if self.merged else self
 
+    @property
+    def birthplace(self) -> Hashable:
+        """What tells its objects from those of other origins, in any attempt. None if they may meet."""
+        return None if self.merged or self.is_shared else self.place
+
     def absorb(self, other: Origin) -> None:
-        other.merged = self
+        other.merged, self.is_shared = self, True
         for name in ("hashed", "is_pooled", "is_stepped", "is_written", "is_compared", "is_cached"):
             setattr(self, name, getattr(self, name) or getattr(other, name))
 
@@ -86,7 +94,7 @@ class Origins:
 
     def at(self, place: Hashable) -> Origin:
         if place not in self.by_place:
-            self.by_place[place] = Origin()
+            self.by_place[place] = Origin(place=place)
         return self.by_place[place].root
 
     def has(self, place: Hashable, among: Container[Origin]) -> bool:

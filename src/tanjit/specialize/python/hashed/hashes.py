@@ -172,13 +172,18 @@ def code_of(m: Machine, x: Term) -> Value:
         names = [f.name for f in dataclasses.fields(kind) if (f.compare if f.hash is None else f.hash)]
         return code_of(m, tuple(m.call(getattr, x, name) for name in names))
     if defines(x, "hash"):
-        return _finished(b, scalar(b, cast(Num, m.call(operator.index, m.call(m.call(getattr, x, "__hash__"))))))
+        code = m.call(m.call(getattr, x, "__hash__"))
+        return _finished(b, scalar(b, cast(Num, m.split(code, functools.partial(_in_a_word, m)))))
     if isinstance(x, KnownFunction | Obj) and x.source and not m.origins.shows_hashes:
         m.origins.has_own_hashes = True
         return ZERO  # it goes by its identity, and the program knows of only so many
     raise CompileError(
         f"a `{type_name(x)}` as a key can't be compiled", "Use numbers, literal strings, or tuples of them."
     )
+
+
+def _in_a_word(m: Machine, code: Term) -> Term:
+    return m.call(operator.index if isinstance(code, Number) else prelude.reduced_hash, code)
 
 
 @handles(primitives.hash_of, passive=True)

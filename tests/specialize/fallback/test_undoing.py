@@ -1,0 +1,73 @@
+"""A new version may take another way than the run that it takes over, where the calls so far can be taken back."""
+
+import operator
+
+import numpy as np
+import pytest
+from in_python import as_in_python, note, sourceless
+
+from tanjit.specialize.fallback.undoing import undo_of
+from tanjit.specialize.values.held import Method
+
+
+class Noisy:
+    def __add__(self, other):
+        return self
+
+    @property
+    def level(self):
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("function", "make"),
+    [
+        (operator.setitem, lambda: ([1, 2], 0, Noisy())),
+        (operator.setitem, lambda: (np.arange(3.0), slice(1, None), 7)),
+        (operator.iadd, lambda: ([1], [2])),
+        (Method(dict, "update"), lambda: ({"a": 1}, {"b": [2.0]})),
+        (Method(list, "pop"), lambda: ([Noisy(), 3],)),
+        (Method(np.ndarray, "sort"), lambda: (np.array(["b", "a"]),)),
+    ],
+)
+def test_a_change_to_plain_data_is_taken_back(function, make):
+    args = make()
+    before, undo = repr(args), undo_of(function, args, (), computes=isinstance(args[0], np.ndarray))
+    function(*args)
+    assert repr(args) != before
+    for snapshot in undo.narrowed().snapshots:
+        snapshot.restore()
+    assert repr(args) == before
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (operator.add, (Noisy(), 1)),
+        (operator.setitem, ({}, Noisy(), 1)),
+        (operator.call, (print,)),
+        (setattr, (Noisy(), "level", 1)),
+        (sum, ([[Noisy()]],)),
+        (sorted, (np.array([Noisy()]),)),
+        (next, ((x for x in "ab"),)),
+        (Method(list, "sort"), ([1], print)),
+        (Method(np.ndarray, "resize"), (np.zeros(2), 3)),
+        (print, (1,)),
+    ],
+)
+def test_a_call_that_may_run_other_code_is_final(function, args):
+    assert undo_of(function, args, (), computes=function is not print) is None
+
+
+def test_calls_on_containers_are_made_afresh_and_those_with_effects_are_not():
+    def merged(x, make):
+        note("start")
+        rows, seen = make(), []
+        for k in range(len(x)):
+            seen.append(x[k])
+            rows.append([x[k], str(k).zfill(3)])
+        rows[0] = seen
+        seen.append(-1.0)
+        return rows, seen, rows[0] is seen
+
+    as_in_python(merged, (np.arange(3.0), sourceless(list)))
