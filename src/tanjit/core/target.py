@@ -89,6 +89,8 @@ class Target:
     """Those of the machine, however many threads a call has."""
     vector_bytes: int = 0
     """Zero where Core's loops do not run on SIMD lanes."""
+    has_work_items: bool = False
+    """Loops become kernels, each of which needs many thousands of independent iterations."""
     has_fma: bool = False
     cache_bytes: int = 400_000
     """An array of this size is taken to stay in the cache from one loop to the next."""

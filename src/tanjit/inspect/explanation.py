@@ -123,7 +123,7 @@ def _findings(compilation: Compilation, core: Core) -> tuple[list[Finding], list
         findings += fused_by_xla(compilation.text("final.hlo"), compilation.positions)
     else:
         placements = backend(call.options.backend).placements(call)
-        findings += [Finding(position, how, "one-item" in how) for position, how in placements]
+        findings += [Finding(position, how, "one-item" in how or "on the host" in how) for position, how in placements]
         findings += unfused(core.unfused)
     return findings, notes
 

@@ -78,7 +78,7 @@ def specialize(
     session: Session | None = None,
 ) -> Specialized:
     kept_apart: set[type] = set()
-    origins = (session and session.origins) or Origins(enabled=target.fast_loops)
+    origins = (session and session.origins) or Origins(enabled=target.fast_loops or target.has_work_items)
     profile = profile or Profile()
     waste, place = 0, cast(Position, ())
     while True:

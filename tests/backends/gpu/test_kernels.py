@@ -7,7 +7,7 @@ import pytest
 from on_device import agrees, assert_same, on_device, placed
 
 import tanjit as tj
-from tanjit.backends.gpu.plan import Occupancy
+from tanjit.backends.gpu.costs import Occupancy
 
 random = np.random.default_rng(0).standard_normal
 LINE, PLANE, SPACE = (f"a {n}-dimensional kernel" for n in (1, 2, 3))

@@ -8,7 +8,7 @@ from random_programs import checks
 from random_programs.generator import generate
 
 import tanjit as tj
-from tanjit.backends.gpu.plan import Occupancy
+from tanjit.backends.gpu.costs import Occupancy
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "4"))
 SEEDS = [seed for seed in range(4, 4 + 2 * COUNT) if "def descend" not in generate(seed)][:COUNT]

@@ -12,13 +12,15 @@ import llvmlite.binding as llvm
 from tanjit import system
 from tanjit.api.cache.versions import VersionCache
 from tanjit.api.compiled import Call, deep_recursion, optimized, rare_collections
-from tanjit.api.targets import Version
+from tanjit.api.targets import Entry, Version
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.runtime import resources, thread_count
 from tanjit.core.boundary import notices
 
 if TYPE_CHECKING:
+    from tanjit.analysis.alias import Aliases
     from tanjit.backends.cpu.entry.translation import Translation
+    from tanjit.core.nodes import Statement, Value
     from tanjit.core.target import Target
     from tanjit.specialize.entry import Specialized
 
@@ -63,6 +65,18 @@ def version(call: Call) -> Version:
     link = translation.load(cache=call.options.cache)
     cache.keep(specialized, translation.linkage, list(map(engine().key, translation.parts)), issued)
     return Version(specialized.interface, link)
+
+
+def part(statements: list[Statement], inputs: list[Value], outputs: list[Value], aliases: Aliases) -> Entry:
+    """Some fused statements of another back end's program, as a function from their inputs to a tuple."""
+    from tanjit.backends.cpu.entry.translation import translate_part
+
+    with deep_recursion():
+        return translate_part(statements, inputs, outputs, aliases, target()).load()(_unfit)
+
+
+def _unfit(*args: Any) -> Any:
+    raise AssertionError("the inputs of a part do not have their types")
 
 
 def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str, str | bytes]]:

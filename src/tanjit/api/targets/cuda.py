@@ -12,6 +12,7 @@ from tanjit.api.listings import call_on
 from tanjit.api.targets import Version, gpu
 from tanjit.backends.cpu.engine import LOCK
 from tanjit.backends.gpu import products
+from tanjit.backends.gpu.costs import Occupancy
 from tanjit.backends.gpu.cuda import assembler, device
 from tanjit.backends.gpu.cuda.writer import PTXWriter
 from tanjit.backends.gpu.driver import GPU
@@ -24,13 +25,13 @@ def target() -> Target:
     return dataclasses.replace(gpu.target(), has_fma=True)
 
 
-def _translated(call: Call, *, labelled: bool = False) -> gpu.Translation:
-    """It is the same for every card."""
-    return gpu.translated(call.specialize(), PTXWriter, GPU, products.LARGEST_TILE, labelled=labelled)
+def _translated(call: Call, occupancy: Occupancy = GPU, *, labelled: bool = False) -> gpu.Translation:
+    """Cards differ only in the memory that a tape may take."""
+    return gpu.translated(call.specialize(), PTXWriter, occupancy, products.LARGEST_TILE, labelled=labelled)
 
 
 def version(call: Call) -> Version:
-    on, made = device.chosen(), _translated(call)
+    made = _translated(call, (on := device.chosen()).occupancy)
     executable = made.executable(assembler.assemble(made.kernels.text, cache=call.options.cache).encode(), on)
     return gpu.version(made, lambda inputs: executable)
 

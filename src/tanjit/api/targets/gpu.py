@@ -5,33 +5,37 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.analysis.effects import nested
 from tanjit.api.compiled import deep_recursion, optimized
-from tanjit.api.targets import Version
+from tanjit.api.targets import Version, cpu
 from tanjit.backends.binding import Binder, Binding
-from tanjit.backends.gpu import kernels
+from tanjit.backends.gpu import kernels, report
+from tanjit.backends.gpu.costs import Costs, Occupancy
 from tanjit.backends.gpu.driver import Driver
 from tanjit.backends.gpu.host import Executable
 from tanjit.backends.gpu.launching import Failed
-from tanjit.backends.gpu.plan import Occupancy, plan
-from tanjit.backends.gpu.steps import Conditional, Launch, Plan, Product
+from tanjit.backends.gpu.plan import plan
+from tanjit.backends.gpu.steps import OnCpu, Plan
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.core import ops
+from tanjit.core.boundary import notices
 from tanjit.core.boundary.interface import Interface
-from tanjit.core.nodes import Effect, Program, Statement
+from tanjit.core.nodes import Program
 from tanjit.core.target import Target
-from tanjit.errors import Position, label
+from tanjit.errors import Position
 from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.specialize.entry import Specialized
 from tanjit.transforms.checkpoints.tapes import index_tapes
 
 
 def target() -> Target:
-    return Target(fast_loops=False)
+    """What no kernel can do goes to the CPU back end, so it has all that one has."""
+    return Target(
+        fast_loops=False, checkpoints=True, calls_python=True, reruns=True, whole_lapack=True, has_work_items=True
+    )
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,13 @@ class Translation:
     interface: Interface
     program: Program
     plan: Plan
+    costs: Costs
     kernels: kernels.Kernels
 
     def executable(self, module: bytes, device: Driver) -> Executable:
+        for step in (step for block in self.plan.values() for step in block.walk()):
+            if isinstance(step, OnCpu) and step.entry is None:
+                step.entry = cpu.part(step.statements, step.inputs, step.outputs, self.costs.dependences.aliases)
         return Executable(self.program, self.plan, self.kernels, module, device)
 
 
@@ -49,12 +57,20 @@ def translated(
     specialized: Specialized, dialect: type[KernelWriter], occupancy: Occupancy, tile: int, *, labelled: bool = False
 ) -> Translation:
     _drop_recoveries(specialized.program)
+    _set_budget(specialized.program, occupancy.memory)
     program = optimized(specialized)
     with deep_recursion():
         program = remove_dead_code(index_tapes(program))
-        steps = plan(program, occupancy)
+        steps = plan(costs := Costs(program, occupancy))
         written = kernels.write(program, steps, dialect, tile, labelled=labelled)
-    return Translation(specialized.interface, program, steps, written)
+    return Translation(specialized.interface, program, steps, costs, written)
+
+
+def _set_budget(program: Program, memory: int) -> None:
+    """The arena is copied when it grows, and holds more than tapes. The host has no count of the bytes in use."""
+    if program.budget_follows_state:
+        program.tape_budget, program.budget_follows_state = memory // 4, False
+    program.put_off = {}
 
 
 def _drop_recoveries(program: Program) -> None:
@@ -67,6 +83,8 @@ def _drop_recoveries(program: Program) -> None:
 
 def version(made: Translation, executable_for: Callable[[Sequence[Any]], Executable]) -> Version:
     """A call's inputs may decide on which device it runs."""
+    for position, message in report.long_loops(made.plan, made.costs):
+        notices.warn(message, UserWarning, position)
     room = deep_recursion if len(made.plan) > 1 else contextlib.nullcontext
 
     def run(binding: Binding) -> Any:
@@ -83,28 +101,4 @@ def version(made: Translation, executable_for: Callable[[Sequence[Any]], Executa
 
 
 def placements(made: Translation) -> list[tuple[Position, str]]:
-    found: list[tuple[Position, str]] = []
-    steps = [step for block in made.plan.values() for step in block.walk()]
-    if_small = {step.whole for step in steps if isinstance(step, Conditional)}
-    for step in steps:
-        if isinstance(step, Product):
-            found.append((step.statement.position, "a matrix product, tiled in local memory"))
-        elif isinstance(step, Launch):
-            found += _described(step, ", if the work inside it is small" * (step in if_small))
-    return list({(label(position), how): (position, how) for position, how in found if position}.values())
-
-
-def _described(step: Launch, condition: str) -> Iterator[tuple[Position, str]]:
-    if grid := step.grid:
-        kind = "a reduction by work-group trees" if grid.reductions else f"a {len(grid.levels)}-dimensional kernel"
-        yield _position(grid.loop), kind + " with atomic updates" * bool(grid.atomic) + condition
-        return
-    for s in step.statements:
-        if s.op.effect is not Effect.PURE or s.result in step.outputs:
-            kind = "a sequential loop" if s.op is ops.LOOP else "scalar code"
-            yield _position(s), f"{kind} in a one-item kernel{condition}"
-
-
-def _position(s: Statement) -> Position:
-    """A loop of `vmap`'s has no line of its own."""
-    return next((inner.position for inner in nested(s) if inner.position), ())
+    return report.placements(made.plan)

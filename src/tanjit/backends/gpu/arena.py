@@ -6,9 +6,11 @@ that use it are still waiting to run.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,21 +33,38 @@ class Stretch:
 class Arena:
     def __init__(self, driver: Driver) -> None:
         self.driver, self.limit = driver, driver.largest_buffer
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         """A call holds it from start to end."""
         self.buffer: Any = None
-        self.capacity = self.top = 0
+        self.capacity = self.top = self.floor = 0
+        """Below the floor lie the arrays of a call that is waiting for Python, which has made this one."""
         self.free: defaultdict[int, list[int]] = defaultdict(list)
+        self.holes: list[tuple[int, int]] = []
+        """The starts and sizes of free stretches that have been joined."""
+        self.is_busy = False
+
+    @contextlib.contextmanager
+    def reserved(self) -> Iterator[None]:
+        """For one call."""
+        with self.lock:
+            outer = self.is_busy, self.floor, self.top, self.free, self.holes
+            start = self.read(0, np.empty(min(self.top, _SMALLEST), np.uint8)) if self.is_busy else None
+            self.is_busy, self.floor = True, max(self.top, _SMALLEST) * self.is_busy
+            try:
+                yield
+            finally:
+                self.is_busy, self.floor = outer[:2]
+                if start is not None:  # where failures are logged
+                    self.top, self.free, self.holes = outer[2:]
+                    self.write(0, start)
+                elif self.capacity > _KEPT:
+                    self.buffer, self.capacity = None, 0
 
     def open(self, reserved: int, expected: int) -> None:
-        """Start a call. The first `reserved` bytes are not given out."""
-        self.top, self.free = 0, defaultdict(list)
-        self._make_room(min(reserved + expected + expected // 4, self.limit))
-        self.top = _rounded(reserved)
-
-    def close(self) -> None:
-        if self.capacity > _KEPT:
-            self.buffer, self.capacity = None, 0
+        """Start a run. The first `reserved` bytes are not given out."""
+        self.top, self.free, self.holes = min(self.floor, self.capacity), defaultdict(list), []
+        self._make_room(min(self.floor + reserved + expected + expected // 4, self.limit))
+        self.top = max(_rounded(reserved), self.floor)
 
     def take(self, size: int) -> Stretch:
         """Raises MemoryError if the device has no room."""
@@ -53,12 +72,34 @@ class Arena:
         free = self.free[rounded]
         if free:
             return Stretch(free.pop(), free)
+        if (start := self._from_holes(rounded)) is None and self.top + rounded > self.capacity:
+            self._join()
+            start = self._from_holes(rounded)
+        if start is not None:
+            return Stretch(start, free)
         if self.top + rounded > self.limit:
             wanted = f"unable to allocate {size} bytes on the device"
             raise MemoryError(f"{wanted}: this call has {self.top} there, and one buffer holds at most {self.limit}")
         self._make_room(self.top + rounded)
         self.top += rounded
         return Stretch(self.top - rounded, free)
+
+    def _from_holes(self, size: int) -> int | None:
+        for k, (start, room) in enumerate(self.holes):
+            if room >= size:
+                self.holes[k : k + 1] = [(start + size, room - size)] * (room > size)
+                return start
+        return None
+
+    def _join(self) -> None:
+        """Before the buffer grows. Otherwise arrays whose sizes drift, as on a tape, would never share a stretch."""
+        pieces = sorted([*self.holes, *((free.pop(), size) for size, free in self.free.items() for _ in free[:])])
+        self.holes = []
+        for start, size in pieces:
+            if self.holes and sum(self.holes[-1]) == start:
+                start, before = self.holes.pop()
+                size += before
+            self.holes.append((start, size))
 
     def _make_room(self, size: int) -> None:
         if size > self.capacity:

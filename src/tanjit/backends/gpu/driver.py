@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tanjit.backends.gpu.plan import Occupancy
+from tanjit.backends.gpu.costs import Occupancy
 
-GPU = Occupancy(iterations=256, items=4096)
+GPU = Occupancy()
 
 
 class BuiltKernel(Protocol):

@@ -1,35 +1,39 @@
 """Follow a plan: one call, from its arguments to its results.
 
 Nothing of the caller's changes until the device has finished. So when a kernel runs out of heap, the call simply
-starts again with more.
+starts again with more. It can't once Python has been called, and such a program starts with large heaps.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tanjit.backends.gpu import spans, transfer
+from tanjit.backends.gpu import spans, transfer, visits
 from tanjit.backends.gpu.arena import arena_of
 from tanjit.backends.gpu.driver import Driver
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
 from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell
 from tanjit.backends.gpu.spans import Origin, Span
-from tanjit.backends.gpu.steps import Conditional, Launch, OnHost, Plan, Product, Step, StepList
+from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList
 from tanjit.backends.llvm.emitter import Site
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
 from tanjit.core.nodes import Const, Program, Statement, Value
 from tanjit.core.operands import Loop
+from tanjit.core.types import INT
 from tanjit.errors import Position
 
 Values = dict[Value, Any]
-"""A NumPy scalar, a `DeviceScalar`, a `Span` or a list of records for each value that the host has."""
+"""A NumPy scalar, a `DeviceScalar`, a `Span`, a counter or a list of records for each value that the host has."""
+_LARGE_HEAPS = 2**26, 2**15
+_TOO_LATE = Fault(MemoryError, ("a kernel ran out of memory after Python was called. The next call will have more",))
 
 
 class Executable:
@@ -37,21 +41,27 @@ class Executable:
         self.main, self.plan, self.kernels, self.arena = program.main, plan, kernels, arena_of(device)
         names = {kernels.release, *(name for x in kernels.of_step.values() for name in (x.name, x.combiner))}
         self.built = device.build(module, filter(None, names))
-        self.heaps = Heaps()
+        has_effects = any(isinstance(step, OnCpu) and step.has_effects for step in plan[self.main].walk())
+        self.first_heaps = Heaps(*_LARGE_HEAPS) if has_effects else Heaps()
+        self.heaps = replace(self.first_heaps)
+        self.peak = 0
+        """The bytes that the last call took, which the arena makes room for at once."""
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         """The program's results. Raises `Failed` if one of its checks fails."""
-        with self.arena.driver.calling(), self.arena.lock, np.errstate(all="ignore"):
-            try:
-                while True:
-                    try:
-                        return _Call(self, inputs).results()
-                    except Failed as failure:
-                        if failure.site.fault is not HEAP_IS_FULL or not self._enlarge(failure):
-                            self.heaps = Heaps()
-                            raise
-            finally:
-                self.arena.close()
+        with self.arena.driver.calling(), self.arena.reserved(), np.errstate(all="ignore"):
+            while True:
+                call = _Call(self, inputs)
+                try:
+                    return call.results()
+                except Failed as failure:
+                    if failure.site.fault is not HEAP_IS_FULL or not self._enlarge(failure):
+                        self.heaps = replace(self.first_heaps)
+                        raise
+                    if call.has_acted:
+                        raise Failed(replace(failure.site, fault=_TOO_LATE), ()) from None
+                finally:
+                    self.peak = self.arena.top
 
     def _enlarge(self, failure: Failed) -> bool:
         which, most = "shared" if failure.shared else "own", self.arena.limit // 2
@@ -64,9 +74,12 @@ class Executable:
 class _Call:
     def __init__(self, executable: Executable, inputs: Sequence[Any]) -> None:
         self.executable, self.inputs, self.arena = executable, inputs, executable.arena
-        expected = sum(x.nbytes for x in inputs)
+        expected = max(sum(x.nbytes for x in inputs), executable.peak * 4 // 5)
         self.launcher = Launcher(self.arena, executable.kernels, executable.built, executable.heaps, expected)
-        self.depth = 0
+        self.depth, self.has_acted = 0, False
+        self.arguments: list[Span] = []
+        self.lists: dict[int, Any] = {}
+        """Those that have been fetched. One that is met twice is one object."""
         self.position: Position = ()
 
     def results(self) -> list[Any]:
@@ -74,7 +87,8 @@ class _Call:
         given: Values = dict(zip(main.body.parameters, self.inputs))
         arrays = {x: held for x, held in given.items() if x.is_memory}
         try:
-            given |= zip(arrays, transfer.send(self.arena, list(arrays.values())))
+            self.arguments = transfer.send(self.arena, list(arrays.values()))
+            given |= zip(arrays, self.arguments)
             results = self.block(self.executable.plan[main], dict(given))
         except MemoryError as error:
             self.launcher.check()
@@ -92,7 +106,9 @@ class _Call:
         if isinstance(held, Span):
             return transfer.fetch(self.arena, held)
         if isinstance(held, list):
-            return [tuple(map(self._fetched, record)) for record in held]
+            if id(held) not in self.lists:
+                self.lists[id(held)] = [tuple(map(self._fetched, record)) for record in held]
+            return self.lists[id(held)]
         return self.launcher.records(held) if isinstance(held, ListCell) else self.launcher.number(held)
 
     # Steps
@@ -108,7 +124,7 @@ class _Call:
         match step:
             case Launch(statements, inputs, _, grid, outputs, written):
                 self.position = statements[-1].position
-                counts = [self._integer(Loop.of(s).limit, values) for s in grid.levels[::-1]] if grid else []
+                counts = self._counts(step, values)
                 values.update(zip(outputs, self.launcher.launch(step, _all(inputs, values), counts)))
                 for origin in filter(None, (values[x].origin for x in written)):
                     origin.written = True
@@ -121,10 +137,20 @@ class _Call:
                 values.update(zip(s.results, self._on_host(step, operands, values)))
             case Product(s):
                 self.launcher.multiply(step, _all(s.operands, values))
-            case Conditional(whole, parts, _, arrays):
-                longest = max((n for x in arrays for n in values[x].shape), default=0)
-                at_once = self.arena.driver.occupancy.takes_whole(step, lambda n: self._integer(n, values), longest)
-                self.step(whole if at_once else parts, values)
+            case OnCpu(statements, inputs, outputs):
+                self.position = statements[0].position
+                self.launcher.check()
+                self.has_acted |= step.has_effects
+                given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(inputs, values)]
+                values.update(zip(outputs, visits.run(step, self.arena, given, self.arguments)))
+
+    def _counts(self, launch: Launch, values: Values) -> list[int]:
+        sources, counts = iter(launch.sources), []
+        for form in launch.grid.counts.values() if launch.grid else ():
+            counts.append(form.constant)
+            for (atom, k), x in zip(form.terms.items(), sources):
+                counts[-1] += k * (self._integer(x, values) if atom.axis is None else values[x].shape[atom.axis])
+        return counts
 
     def _integer(self, x: Value, values: Values) -> int:
         return int(x.value if isinstance(x, Const) else self.launcher.number(values[x]))
@@ -137,6 +163,12 @@ class _Call:
             given = [x if isinstance(x, Span) else int(number(x)) for x in operands]
             return [spans.OPERATIONS[s.op](*given, **s.attributes)]
         match s.op:
+            case ops.ALLOC if step.is_tally:
+                return [np.zeros((), INT)]
+            case ops.WRITE | ops.ACCUMULATE:
+                operands[1] = number(operands[1])
+            case ops.LENGTH if operands[0] is None:
+                return [np.int64(0)]
             case ops.ALLOC | ops.PACK:
                 shape = s["shape"] if s.op is ops.PACK else [max(int(number(n)), 0) for n in operands]
                 return [self._allocate(s, shape)]
@@ -160,7 +192,7 @@ class _Call:
                 return self._call(s, operands)
             case ops.GET | ops.SET:
                 operands[1] = number(operands[1])
-        result = s.op.evaluate(*operands, **s.attributes)  # on a list of arrays
+        result = s.op.evaluate(*operands, **s.attributes)  # on the books
         return [result] if len(s.results) == 1 else result or ()
 
     def _inner(self, block: StepList, values: Values) -> list[Any]:

@@ -100,16 +100,16 @@ class KernelEmitter(Emitter):
     def _loop(self, s: Statement, limit: V, *first: Any) -> list[Any]:
         w = self.w
         if self.grid and s in self.grid.levels:
-            return [w.intrinsic("smax", limit, 0), *self._level(s, self.grid.levels, limit, first)]
+            return [w.intrinsic("smax", limit, 0), *self._level(s, self.grid, limit, first)]
         return super()._loop(s, limit, *first)
 
-    def _level(self, s: Statement, levels: Sequence[Statement], limit: V, first: Sequence[Any]) -> list[Any]:
-        w, loop, inner = self.w, Loop.of(s), levels[levels.index(s) + 1 :]
+    def _level(self, s: Statement, grid: Grid, limit: V, first: Sequence[Any]) -> list[Any]:
+        w, loop = self.w, Loop.of(s)
         totals, outer_iteration = Slots(w, [x.type for x in loop.results], first), self.iteration
-        with self._share(len(inner)) as i, w.when(w.compare("slt", i, limit)):
+        with self._share(grid.dimension(s)) as i, w.when(w.compare("slt", i, limit)):
             step = i
-            for level in inner:
-                step = w.mul(step, w.intrinsic("smax", self(Loop.of(level).limit), 1))
+            for d in map(grid.dimension, grid.levels[grid.levels.index(s) + 1 :]):
+                step = w.mul(step, w.mul(w.ask("global_size", d), PREAMBLE[f"iterations_{'xyz'[d]}"]))
             self.iteration = w.add(outer_iteration, step)
             self.bind(loop.body.parameters, [i, *totals.get()])
             totals.set(self.region(loop.body)[1:])

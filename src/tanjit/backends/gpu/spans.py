@@ -44,6 +44,8 @@ class Origin:
     array: np.ndarray[Any, Any] | None = None
     """Its twin on the host: the caller's argument, or a result once it has been fetched."""
     written: bool = False
+    is_stale: bool = False
+    """Its twin is what the CPU made it from, and kernels may have changed it since."""
 
 
 def packed_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
+from tanjit.analysis.effects import nested
 from tanjit.backends.gpu.grids import Grid
 from tanjit.core import ops
 from tanjit.core.nodes import Function, Statement, Value
 from tanjit.core.operands import Loop
-from tanjit.core.types import List, Ref, Type
 
 
 @dataclass(eq=False)
@@ -25,6 +27,8 @@ class Launch:
     """The numbers and lists that it leaves in cells."""
     written: list[Value] = field(default_factory=list)
     """The inputs that are arrays which it may write to."""
+    sources: list[Value] = field(default_factory=list)
+    """For each term of each count of the grid, the int that it is, or the array of which it is an extent."""
 
 
 @dataclass(eq=False)
@@ -40,22 +44,33 @@ class OnHost:
 
     statement: Statement
     blocks: tuple[StepList, ...] = ()
+    is_tally: bool = False
+    """It makes a counter that no kernel sees."""
 
 
 @dataclass(eq=False)
-class Conditional:
-    """A loop with nests inside, which is one launch unless they are large enough to be launched themselves."""
+class OnCpu:
+    """Statements that the CPU back end runs, on copies of their inputs."""
 
-    whole: Launch
-    parts: OnHost
-    nests: list[list[Value | None]]
-    """The counts of each nest's loops. For None, which varies, the longest axis of the `arrays` stands in."""
-    arrays: list[Value]
-    repeated: bool
-    """Whether the host runs it in a loop."""
+    statements: list[Statement]
+    inputs: list[Value]
+    outputs: list[Value]
+    written: list[Value]
+    reasons: dict[Statement, str]
+    entry: Callable[..., tuple[Any, ...]] | None = None
+    """Its machine code, once that has been compiled."""
+
+    @functools.cached_property
+    def has_effects(self) -> bool:
+        return any(x.op is ops.EFFECT for s in self.statements for x in nested(s))
+
+    @functools.cached_property
+    def shows_arguments(self) -> bool:
+        """Whether Python makes a call in it that may reach the caller's own arrays."""
+        return any(x.op is ops.EFFECT and x["routine"].reason for s in self.statements for x in nested(s))
 
 
-Step = Launch | Product | OnHost | Conditional
+Step = Launch | Product | OnHost | OnCpu
 
 
 @dataclass(eq=False)
@@ -69,34 +84,21 @@ class StepList:
 
     def walk(self) -> Iterator[Step]:
         for step in self.steps:
-            yield from _within(step)
-
-
-def _within(step: Step) -> Iterator[Step]:
-    yield step
-    if isinstance(step, Conditional):
-        yield step.whole
-        yield from _within(step.parts)
-    elif isinstance(step, OnHost):
-        for block in step.blocks:
-            yield from block.walk()
+            yield step
+            for block in step.blocks if isinstance(step, OnHost) else ():
+                yield from block.walk()
 
 
 Plan = dict[Function, StepList]
-
-
-def stays_on_host(type: Type) -> bool:
-    """Whether only the host can hand such a value on, since it is the host that owns buffers."""
-    return isinstance(type, Ref) or (isinstance(type, List) and any(isinstance(x, Ref | List) for x in type.fields))
 
 
 def needs(step: Step) -> list[Value]:
     """The values that a step reads, at any depth."""
     match step:
         case Launch(_, inputs, _, grid):
-            return [*inputs, *(Loop.of(level).limit for level in ((grid.loop, *grid.levels) if grid else ()))]
-        case Conditional(whole, parts, nests, arrays):
-            return [*needs(whole), *needs(parts), *arrays, *(n for nest in nests for n in nest if n)]
+            return [*inputs, *step.sources, *([Loop.of(grid.loop).limit] if grid else ())]
+        case OnCpu(_, inputs):
+            return inputs
         case OnHost(s, blocks):
             inner = [x for block in blocks for part in block.steps for x in needs(part)]
             return [*(() if s.op is ops.PACK else s.operands), *inner, *(x for block in blocks for x in block.yields)]
@@ -107,6 +109,6 @@ def gives(step: Step) -> list[Value]:
     match step:
         case Launch(_, _, _, grid, outputs):
             return [*outputs, *([Loop.of(grid.loop).iterations] if grid else ())]
-        case Conditional():
-            return gives(step.parts)
+        case OnCpu(_, _, outputs):
+            return outputs
     return list(step.statement.results)

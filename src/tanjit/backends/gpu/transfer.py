@@ -40,6 +40,15 @@ def _bytes(base: Array, low: int, high: int) -> Array:
     return np.asarray(_Window(base, Span(None, _BYTE, low, (high - low,), (1,))))
 
 
+def window(base: Array, place: Span) -> Array:
+    return np.asarray(_Window(base, place))
+
+
+def bytes_of(x: Array) -> Array:
+    """All from its first element to its last."""
+    return _bytes(x, *on_host(x).bounds())
+
+
 def send(arena: Arena, arrays: Sequence[Array]) -> list[Span]:
     if not all(x.flags.aligned for x in arrays):
         raise CompileError("a device can't read an array whose elements are not aligned", "Pass a copy of it.")
@@ -81,6 +90,9 @@ def fetch(arena: Arena, span: Span) -> Array | None:
         order = sorted(range(len(whole.shape)), key=lambda axis: -whole.strides[axis])
         packed = arena.read(whole.start, np.empty([whole.shape[axis] for axis in order], whole.dtype))
         origin.array = packed if order == sorted(order) else packed.transpose(np.argsort(order))
+    elif origin.is_stale:
+        write_back(arena, whole, origin.array)
+        origin.is_stale = False
     if span._replace(origin=None) == whole and type(origin.array) is np.ndarray:
         return origin.array
     start = origin.array.ctypes.data + (0 if 0 in span.shape else span.start - whole.start)

@@ -192,6 +192,11 @@ class Input:
     """It is any object of `python_type`, and the parameter is its address. It is kept alive through the call."""
 
 
+@dataclass(frozen=True)
+class Passed(Input):
+    """One that another back end passes, and whose layout is not tested."""
+
+
 @dataclass(frozen=True, eq=False)
 class Holds:
     """A contiguous `Input` has the shape and the bytes of this array."""

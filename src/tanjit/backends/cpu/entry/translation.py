@@ -6,9 +6,13 @@ A call that does not fit this version's assumptions goes on, unchanged, to the `
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
+from tanjit.analysis.alias import Aliases
 from tanjit.backends.cpu import emitter, partition
 from tanjit.backends.cpu.engine import engine
 from tanjit.backends.cpu.entry.boxing import Boxer
@@ -23,11 +27,13 @@ from tanjit.backends.llvm.heap import CONTEXT, DETAILS
 from tanjit.backends.llvm.text import Module, Writer, literal
 from tanjit.backends.llvm.values import Record, flatten
 from tanjit.core import blas_symbols, ops
-from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Output, sources_in
+from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Output, Passed, sources_in
 from tanjit.core.faults import Fault, raise_at
-from tanjit.core.nodes import Program, recursive_functions
+from tanjit.core.nodes import Function, Program, Region, Statement, Value, recursive_functions
 from tanjit.core.routines import draws, fourier, sorts
-from tanjit.core.types import INT, Scalar
+from tanjit.core.symbolic.affine import Atom
+from tanjit.core.target import Target
+from tanjit.core.types import INT, Ref, Scalar
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,27 @@ def translate(
     attributes = "noinline optnone" if _is_lengthy(program) else ""
     stacks.define_entry(w, [SELF, ARGS, COUNT, NAMES], attributes)
     return Translation(module, Linkage(unboxer.constants, module.objects, _routines(module)))
+
+
+class _Part(Program):
+    def given_atoms(self) -> list[Atom]:
+        """The whole program's entry point has tested them."""
+        return []
+
+
+def translate_part(
+    statements: list[Statement], inputs: list[Value], outputs: list[Value], aliases: Aliases, target: Target
+) -> Translation:
+    """The statements stay where they are, so all that is known of their values holds."""
+    body = Region(None)
+    body.parameters, body.statements, body.yields = inputs, statements, tuple(outputs)
+    refs = [(k, x) for k, x in enumerate(inputs) if x.is_memory]
+    shared = tuple((i, j) for (i, x), (j, y) in itertools.combinations(refs, 2) if aliases[x] is aliases[y])
+    interface = Interface(len(inputs), (), result=Built(tuple(map(Output, range(len(outputs))))))
+    for k, x in enumerate(inputs):
+        assert isinstance(x.type, Scalar | Ref)
+        interface.assumptions.append(Passed(Argument(k), np.ndarray if x.is_memory else x.dtype.type, x.type))
+    return translate(_Part(Function("part", body), overlapping=shared, target=target), interface)
 
 
 def _is_lengthy(program: Program) -> bool:

@@ -195,7 +195,9 @@ class Unboxer:
                 w.call("Py_DecRef", "void", answer)
                 self.expect("eq", answer, self.constant(True))
             case abi.Input(source, kind, Ref() as ref, writable):
-                self.inputs.append(self._array(self._typed(source, kind), ref, writable))
+                self.inputs.append(
+                    self._array(self._typed(source, kind), ref, writable, isinstance(assumption, abi.Passed))
+                )
                 self.objects.append((source, self.fetch(source)))
             case abi.Input(source, kind, by_address=True):
                 self.inputs.append(w.convert("ptrtoint", self._typed(source, kind), "i64"))
@@ -222,7 +224,7 @@ class Unboxer:
             return value
         return load_element(w, w.offset(found, py.PAYLOAD), dtype)
 
-    def _array(self, found: V, type: Ref, writable: bool) -> Strided:
+    def _array(self, found: V, type: Ref, writable: bool, is_trusted: bool) -> Strided:
         w, rank, size = self.w, len(type.shape), type.dtype.itemsize
         descriptor, flags = w.load(found, "ptr", py.DESCRIPTOR), w.load(found, "i32", py.FLAGS)
         for test in array_tests(w, found, descriptor, rank, type.dtype):
@@ -237,6 +239,8 @@ class Unboxer:
         w.store(owner, literal(ARGUMENT_COUNT))
         w.store(owner, found, OWNING_OBJECT)
         ref = Strided(owner, w.load(found, "ptr", py.DATA), extents, strides)
+        if is_trusted:
+            return ref
         if type.layout == Layout.packed(c_order(rank)):
             self.expect("ne", w.binary("and", flags, py.C_CONTIGUOUS), 0)
         elif type.layout.dense:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import dataclasses
 import functools
 import itertools
 import struct
@@ -45,7 +46,7 @@ class Device:
     is_cpu = False
 
     def __init__(self, cuda: Library, ordinal: int) -> None:
-        self.cuda, self.ordinal, self.occupancy = cuda, ordinal, GPU
+        self.cuda, self.ordinal = cuda, ordinal
         self.raw = cuda.made(c_int, "cuDeviceGet", ordinal)
         cuda.call("cuDeviceGetName", name := ctypes.create_string_buffer(256), len(name), self.raw)
         self.name = name.value.decode()
@@ -58,6 +59,7 @@ class Device:
         self.largest_sides = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 3)
         self.largest_grid = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 3)
         self.largest_buffer = cuda.made(c_size_t, "cuDeviceTotalMem_v2", self.raw)
+        self.occupancy = dataclasses.replace(GPU, memory=self.largest_buffer)
         self.context = cuda.made(c_void_p, "cuDevicePrimaryCtxRetain", self.raw)
         self.lock = threading.RLock()
         self.dropped: list[tuple[str, int]] = []

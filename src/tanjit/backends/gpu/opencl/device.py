@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 import math
@@ -18,7 +19,6 @@ from tanjit import environment
 from tanjit.backends.gpu import products
 from tanjit.backends.gpu.driver import GPU, BuiltKernel
 from tanjit.backends.gpu.opencl import intel_cpu
-from tanjit.backends.gpu.plan import Occupancy
 from tanjit.errors import CompileError, Position
 
 VARIABLE = "TANJIT_SPIRV_DEVICE"
@@ -53,7 +53,7 @@ class Device:
         self.units: int = raw.max_compute_units
         self.largest_sides: list[int] = raw.max_work_item_sizes
         self.is_cpu = bool(raw.type & cl.device_type.CPU)
-        self.occupancy = Occupancy(iterations=8192, items=4 * self.units) if self.is_cpu else GPU
+        self.occupancy = dataclasses.replace(GPU, memory=self.largest_buffer)
         side = min(math.isqrt(raw.max_work_group_size), *self.largest_sides[:2])
         self.tile = products.largest_tile(side, raw.local_mem_size)
 
