@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -14,10 +14,12 @@ from tanjit.core.symbolic.affine import Affine, Atom
 _UNKNOWN = 32
 _SHORT, _LITTLE = 16, 10_000
 
+Guess = Callable[[Atom], int]
 
-def typical(form: Affine) -> int:
-    """Of a count or an extent. A loop's counter is taken at its middle."""
-    return max(_signed(form), 0)
+
+def typical(form: Affine, guess: Guess = lambda atom: _UNKNOWN) -> int:
+    """Of a count or an extent. A loop's counter is taken at its middle. `guess` is for what the data decides."""
+    return max(_signed(form, guess), 0)
 
 
 def elements(x: Value) -> int:
@@ -60,17 +62,18 @@ def _stay_short(loop: Statement) -> list[Affine]:
     return [-Loop.of(s).limit.form + 4 * _SHORT for s in (loop, *loop.body.walk()) if s.op is ops.LOOP]
 
 
-def _signed(form: Affine) -> int:
-    return form.constant + sum(k * min(max(_atom(atom), atom.low), atom.high) for atom, k in form.terms.items())
+def _signed(form: Affine, guess: Guess) -> int:
+    terms = (k * min(max(_atom(atom, guess), atom.low), atom.high) for atom, k in form.terms.items())
+    return form.constant + sum(terms)
 
 
-def _atom(atom: Atom) -> int:
+def _atom(atom: Atom, guess: Guess) -> int:
     x = atom.source
     if atom.example is not None or isinstance(x, int) or atom.axis is not None:
-        return _UNKNOWN if atom.example is None else atom.example
+        return guess(atom) if atom.example is None else atom.example
     if x.region and x.region.repeats and x is x.region.counter and atom.constraints:
-        return min(_signed(atom.constraints[0] + Affine.of(atom)), 2**32) // 2
+        return min(_signed(atom.constraints[0] + Affine.of(atom), guess), 2**32) // 2
     if s := x.made_by(ew.MULTIPLY, ew.FLOOR_DIVIDE, ew.MINIMUM, ew.MAXIMUM):
-        a, b = (_signed(operand.form) for operand in s.operands)
+        a, b = (_signed(operand.form, guess) for operand in s.operands)
         return {ew.MULTIPLY: a * b, ew.FLOOR_DIVIDE: a // (b or 1), ew.MINIMUM: min(a, b)}.get(s.op, max(a, b))
-    return max(map(_signed, atom.cases), default=_UNKNOWN)
+    return max(_signed(case, guess) for case in atom.cases) if atom.cases else guess(atom)

@@ -98,5 +98,10 @@ class Target:
     """The most bytes that a budget may grow to when it follows the state."""
     thresholds: Thresholds = Thresholds()
 
+    @property
+    def has_lanes(self) -> bool:
+        """Neighbouring iterations run together, and are fastest on neighbouring elements."""
+        return self.vector_bytes > 0 or self.has_work_items
+
 
 PORTABLE = Target()

@@ -5,30 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import scipy.special
 from on_device import on_device
 
 import tanjit as tj
 from tanjit.backends.gpu.opencl import assembler, device
-
-
-def fibonacci(n):
-    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
-
-
-@pytest.mark.parametrize(
-    ("f", "cause", "line"),
-    [
-        (lambda a: np.linalg.inv(a), "LAPACK", "np.linalg.inv"),
-        (lambda a: print(a), "Python", "print"),
-        (lambda a: scipy.special.j0(a), "scipy.special.j0", "j0"),
-        (lambda a: fibonacci(len(a)), "recurse", "fibonacci"),
-    ],
-)
-def test_what_a_device_lacks_is_refused_with_its_line(f, cause, line):
-    with pytest.raises(tj.CompileError, match="backend='cpu'") as caught:
-        on_device(f)(np.eye(9))
-    assert cause in caught.value.cause and line in caught.value.position[-1].text
 
 
 def test_a_fault_in_the_writer_of_spirv_does_not_end_the_process():

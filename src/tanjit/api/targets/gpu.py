@@ -18,6 +18,8 @@ from tanjit.backends.gpu.driver import Driver
 from tanjit.backends.gpu.host import Executable
 from tanjit.backends.gpu.launching import Failed
 from tanjit.backends.gpu.plan import plan
+from tanjit.backends.gpu.routines import lower_routines
+from tanjit.backends.gpu.spreading import spread
 from tanjit.backends.gpu.steps import OnCpu, Plan
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.core import ops
@@ -34,7 +36,13 @@ from tanjit.transforms.checkpoints.tapes import index_tapes
 def target() -> Target:
     """What no kernel can do goes to the CPU back end, so it has all that one has."""
     return Target(
-        fast_loops=False, checkpoints=True, calls_python=True, reruns=True, whole_lapack=True, has_work_items=True
+        fast_loops=False,
+        checkpoints=True,
+        calls_python=True,
+        reruns=True,
+        whole_lapack=True,
+        sorted_kinds="iuf",
+        has_work_items=True,
     )
 
 
@@ -60,8 +68,8 @@ def translated(
     _set_budget(specialized.program, occupancy.memory)
     program = optimized(specialized)
     with deep_recursion():
-        program = remove_dead_code(index_tapes(program))
-        steps = plan(costs := Costs(program, occupancy))
+        costs = spread(lower_routines(remove_dead_code(index_tapes(program))), occupancy)
+        program, steps = costs.program, plan(costs)
         written = kernels.write(program, steps, dialect, tile, labelled=labelled)
     return Translation(specialized.interface, program, steps, costs, written)
 

@@ -36,7 +36,7 @@ class Occupancy:
 
     iterations: int = 256
     """The iterations that one work-item makes in the time of a launch."""
-    items: int = 2**16
+    items: int = 2**17
     """The work-items that keep it busy."""
     memory: int = 2**34
     """The bytes that a call may hold."""
@@ -59,32 +59,43 @@ class Costs:
 
     # Sizes
 
-    def size(self, form: Affine) -> int:
-        """What follows from the data is taken to be as long as the longest axis of an argument."""
-        return max(sizes.typical(form), self._longest * (None in _inputs(form)))
+    def size(self, form: Affine, *, at_least: bool = False) -> int:
+        """What the data decides is taken to lie between one and the longest axis of an argument."""
 
-    def count(self, loop: Statement) -> int:
-        limit = Loop.of(loop).limit.form
-        return self.size(limit) if Loop.of(loop).is_counted else min(self.size(limit), _OPEN_ENDED)
+        def guess(unknown: int, atom: Atom) -> int:
+            counting = _counting(atom)
+            return self.count(counting, at_least=at_least) // 2 if counting else unknown
 
-    def is_guess(self, loop: Statement) -> bool:
-        """Whether its own count and those inside it may all be far less than they are taken to be."""
-        loops = (s for s in nested(loop) if s.op is ops.LOOP)
-        return not any(None not in _inputs(Loop.of(s).limit.form) and self.count(s) > _OPEN_ENDED for s in loops)
+        ends = [sizes.typical(form, functools.partial(guess, n)) for n in (1, max(self._longest, _OPEN_ENDED))]
+        return min(ends) if at_least else max(ends)
+
+    def count(self, loop: Statement, *, at_least: bool = False) -> int:
+        limit = self.size(Loop.of(loop).limit.form, at_least=at_least)
+        return limit if Loop.of(loop).is_counted else min(limit, 1 if at_least else _OPEN_ENDED)
 
     def items(self, grid: Grid) -> int:
         return math.prod(map(self.count, grid.levels))
 
     def keep_small(self, statements: Iterable[Statement]) -> bool:
         """Guard the sizes that their parallel work depends on. False if this version may assume no more."""
-        parallel = [s for outer in statements for s in nested(outer) if self.is_parallel(s)]
-        return self.guard(form for s in parallel for form in _extents(s))
+        parallel = (s for outer in statements for s in nested(outer) if self.is_parallel(s))
+        return self._guard((form for s in parallel for form in _extents(s)), _GROWTH, _ANY_SMALL)
 
-    def guard(self, forms: Iterable[Affine]) -> bool:
+    def is_long(self, loop: Statement, least: int) -> bool:
+        """Whether it has so many iterations, or else can't be guarded to stay about as short."""
+        count = self.count(loop)
+        if count >= least or Loop.of(loop).limit.form.high < least:
+            return count >= least
+        forms = [Loop.of(loop).limit.form]
+        degree = max(sum(1 for _ in _inputs(forms[0])), 1)
+        growth = max(_GROWTH, int((_GROWTH * least / max(count, 1)) ** (1 / degree)))
+        return not self._guard(forms, growth, _ANY_SMALL)
+
+    def _guard(self, forms: Iterable[Affine], growth: int, least: int) -> bool:
         atoms = {atom for form in forms for atom in _inputs(form)}
         atoms |= {atom for form in self._axes for atom in form.terms} if None in atoms else set()
         known = sorted(((x.id, x, x.example) for x in atoms if x and x.example is not None), key=lambda x: x[0])
-        room = [Affine(max(_GROWTH * example, _ANY_SMALL)) - Affine.of(atom) for _, atom, example in known]
+        room = [Affine(max(growth * example, least)) - Affine.of(atom) for _, atom, example in known]
         return self.program.facts.prove(room, speculate=True)
 
     # Work
@@ -102,15 +113,14 @@ class Costs:
     def has_parallel_work(self, s: Statement) -> bool:
         return any(map(self.is_parallel, nested(s)))
 
-    def _work(self, s: Statement) -> int:
+    def _work(self, s: Statement, *, at_least: bool = False) -> int:
         """Its time on one work-item."""
         if s.op is ops.GEMM:
-            return ITERATION * math.prod(map(self.size, _extents(s)))
-        inside = max(map(self.work_in, s.regions), default=0)
-        return self.count(s) * max(inside, ITERATION) if s.op is ops.LOOP else sizes.own_cost(s) + inside
-
-    def work_in(self, region: Region) -> int:
-        return sum(map(self.work, region.statements))
+            return ITERATION * math.prod(self.size(form, at_least=at_least) for form in _extents(s))
+        inside = max((sum(self.work(x, at_least=at_least) for x in arm.statements) for arm in s.regions), default=0)
+        if s.op is ops.LOOP:
+            return self.count(s, at_least=at_least) * max(inside, ITERATION)
+        return sizes.own_cost(s) + inside
 
     # Ways
 
@@ -143,6 +153,12 @@ def _extents(s: Statement) -> list[Affine]:
     if s.op is ops.GEMM:
         return [*s.operands[0].extents, s.operands[1].extents[1]]
     return [Loop.of(s).limit.form]
+
+
+def _counting(atom: Atom) -> Statement | None:
+    """The loop that has counted it up, as one does the true elements of a mask."""
+    loop = None if isinstance(atom.source, int) or atom.axis is not None else atom.source.made_by(ops.LOOP)
+    return loop if loop and loop.marks.reductions and set(loop.marks.reductions) == {"add"} else None
 
 
 def _inputs(form: Affine) -> Iterator[Atom | None]:

@@ -11,6 +11,7 @@ and allocate.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -19,16 +20,17 @@ from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import writes
 from tanjit.analysis.footprints import Nest
 from tanjit.analysis.memory import footprint
-from tanjit.analysis.reductions import Reduction
+from tanjit.analysis.reductions import Reduction, choice
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Region, Statement, Value, is_const
+from tanjit.core.nodes import ONE, ZERO, Const, Effect, Region, Statement, Value, is_const
 from tanjit.core.operands import Access, Carried, Loop
-from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import List, real_dtype
 
 DIMENSIONS = 3
 Loops = Sequence[Statement]
+Count = dict[Value, int]
+"""A sum of multiples of ints."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,16 @@ class Grid:
     """The outermost of the nest."""
     levels: tuple[Statement, ...]
     """The loops that are spread over work-items, outermost first."""
-    counts: dict[Statement, Affine]
+    counts: dict[Statement, Count]
     """The most iterations of each, by what is known outside the nest. The first is that of neighbouring work-items."""
     reductions: tuple[str, ...]
     """How each total that the nest carries is combined."""
     atomic: frozenset[Statement] = frozenset()
+
+    @property
+    def sizes(self) -> list[Value]:
+        """What the host must know to launch it."""
+        return [Loop.of(self.loop).limit, *(x for count in self.counts.values() for x in count)]
 
     def dimension(self, level: Statement) -> int:
         return list(self.counts).index(level)
@@ -70,7 +77,7 @@ def grid_of(loop: Statement, dependences: Dependences, is_enough: Callable[[Loop
     if len(levels) > DIMENSIONS:  # the last has the shortest strides
         levels = levels[:DIMENSIONS] if in_order else [*levels[: DIMENSIONS - 1], levels[-1]]
     by_speed = sorted(reversed(levels), key=lambda level: -unit_strides(level))
-    counts = {level: count for level in by_speed if (count := _bound(Loop.of(level).limit.form, body))}
+    counts = {level: count for level in by_speed if (count := bound(Loop.of(level).limit, body))}
     return Grid(loop, tuple(levels), counts, reductions, frozenset(atomic)) if levels else None
 
 
@@ -114,28 +121,33 @@ def reductions_of(s: Statement, dependences: Dependences) -> tuple[str, ...] | N
     loop = Loop.of(s)
     if s.marks.independent:
         return s.marks.reductions
-    found = [op.name for x in loop.carried if (op := _combiner(x, dependences))]
+    found = [op.name for x in loop.carried if (op := combiner(x, dependences))]
     return tuple(found) if loop.is_counted and len(found) == len(loop.results) else None
 
 
-def _combiner(x: Carried, dependences: Dependences) -> ew.Elementwise | None:
+def combiner(x: Carried, dependences: Dependences) -> ew.Elementwise | None:
     if x.first.is_memory:
         return None
     kind, is_short = x.first.dtype.kind, x.first.dtype.char in "efF"  # then the order of a sum would show
     sums = [ew.ADD] * (not is_short or ew.ADD in (dependences.combiner(x),))
     for op in (*sums, *[ew.MAXIMUM, ew.MINIMUM] * (kind != "c"), *[ew.MULTIPLY] * (kind in "iu")):
         reduction = Reduction(x, op)
-        if reduction.is_unobserved(dependences.use_counts) and (kind != "f" or _skips_nans(reduction)):
+        if reduction.is_unobserved(dependences.use_counts) and is_orderless(reduction):
             return op
     return None
 
 
-def _skips_nans(reduction: Reduction) -> bool:
-    """Whether each comparison keeps the total unless the term beats it. Otherwise it matters where a NaN comes."""
-    tests = [s for x in reduction.totals if (s := x.made_by(ew.LESS, ew.LESS_EQUAL))]
-    terms = [s.operands[reduction.op is ew.MAXIMUM] for s in tests]
-    choices = [x for x in reduction.totals if x.made_by(ew.WHERE, ops.IF)]
-    return reduction.op is ew.ADD or (not any(x in reduction.totals for x in terms) and len(choices) <= len(tests))
+def is_orderless(reduction: Reduction) -> bool:
+    """For an extreme of floats, each comparison must keep the total unless the term beats it, as it does for a NaN."""
+    if reduction.op not in (ew.MAXIMUM, ew.MINIMUM) or reduction.carried.first.dtype.kind != "f":
+        return True
+    for x in reduction.totals:
+        condition, *sides = choice(x) or [None]
+        if sides and not all(side in reduction.totals for side in sides):
+            test = condition and condition.made_by(ew.LESS, ew.LESS_EQUAL)
+            if not test or sides[0] in reduction.totals:
+                return False
+    return True
 
 
 # Nests
@@ -149,7 +161,7 @@ def perfect_nest(loop: Statement, reductions: tuple[str, ...], dependences: Depe
         place = statements.index(inner)
         if not (
             Loop.of(inner).is_counted
-            and _bound(Loop.of(inner).limit.form, loop.body)
+            and bound(Loop.of(inner).limit, loop.body)
             and all(s.op.effect is Effect.PURE for s in statements[place + 1 :])
             and all(s.op is ops.CHECK or is_repeatable(s, loop, dependences) for s in statements[:place])
             and _passes_totals_on(nest[-1], inner, reductions, dependences)
@@ -175,21 +187,33 @@ def is_repeatable(s: Statement, loop: Statement, dependences: Dependences) -> bo
     return all(nest.distances([x], read) is None for x in stores)
 
 
-def _bound(limit: Affine, scope: Region) -> Affine | None:
+def bound(limit: Value, scope: Region) -> Count | None:
     """The most that it is in any iteration, if only the counters of the nest make it vary."""
-    while scope.varies(limit):
-        atom = max((x for x in limit.terms if scope.encloses(x.region)), key=lambda x: x.id)
-        x, grows = atom.source, limit.terms[atom] > 0
-        clamp = x.made_by(ew.MAXIMUM, ew.MINIMUM) if atom.axis is None else None
-        if atom.axis is None and x.region.repeats and x is x.region.counter:
-            limit = limit.substitute(atom, atom.constraints[0] + Affine.of(atom) if grows else Affine(0))
-        elif clamp and clamp.op is ew.MAXIMUM and limit == Affine.of(atom) and is_const(clamp.operands[1], 0):
-            limit = clamp.operands[0].form
-        elif clamp and (clamp.op is ew.MINIMUM) == grows:
-            limit = limit.substitute(atom, min((y.form for y in clamp.operands), key=scope.varies))
-        else:
+    if (clamp := limit.made_by(ew.MAXIMUM)) and scope.encloses(limit.region) and is_const(clamp.operands[1], 0):
+        limit = clamp.operands[0]
+    terms = defaultdict(int, {limit: 1})
+    while inner := [x for x in terms if scope.encloses(x.region)]:
+        factor = terms.pop(x := max(inner, key=lambda x: x.id))
+        if (parts := _at_most(x, scope, is_added=factor > 0) if factor else []) is None:
             return None
-    return limit
+        for y, k in parts:
+            terms[y] += k * factor
+    return dict(terms) or {ZERO: 1}
+
+
+def _at_most(x: Value, scope: Region, *, is_added: bool) -> list[tuple[Value, int]] | None:
+    """Multiples of earlier values whose sum is no less, or no more unless it `is_added`."""
+    if x.region and x.region.repeats and x is x.region.counter and x.region.parent:
+        loop = next(s for s in x.region.parent.statements if x.region in s.regions)
+        return [(Loop.of(loop).limit, 1), (ONE, -1)] if is_added else []
+    if s := x.made_by(ew.MINIMUM if is_added else ew.MAXIMUM):
+        return [(min(s.operands, key=lambda y: scope.encloses(y.region)), 1)]
+    if not (s := x.made_by(ew.ADD, ew.SUBTRACT, ew.MULTIPLY)) or any(atom.source is x for atom in x.form.terms):
+        return None
+    if s.op is ew.MULTIPLY:
+        y, factor = sorted(s.operands, key=lambda y: isinstance(y, Const))
+        return [(y, int(factor.value))] if isinstance(factor, Const) else None
+    return [(s.operands[0], 1), (s.operands[1], 1 if s.op is ew.ADD else -1)]
 
 
 def _passes_totals_on(

@@ -16,6 +16,7 @@ import numpy as np
 from tanjit.backends.gpu import spans, transfer, visits
 from tanjit.backends.gpu.arena import arena_of
 from tanjit.backends.gpu.driver import Driver
+from tanjit.backends.gpu.grids import Count
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
 from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell
@@ -124,7 +125,7 @@ class _Call:
         match step:
             case Launch(statements, inputs, _, grid, outputs, written):
                 self.position = statements[-1].position
-                counts = self._counts(step, values)
+                counts = [self._count(count, values) for count in grid.counts.values()] if grid else []
                 values.update(zip(outputs, self.launcher.launch(step, _all(inputs, values), counts)))
                 for origin in filter(None, (values[x].origin for x in written)):
                     origin.written = True
@@ -144,13 +145,8 @@ class _Call:
                 given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(inputs, values)]
                 values.update(zip(outputs, visits.run(step, self.arena, given, self.arguments)))
 
-    def _counts(self, launch: Launch, values: Values) -> list[int]:
-        sources, counts = iter(launch.sources), []
-        for form in launch.grid.counts.values() if launch.grid else ():
-            counts.append(form.constant)
-            for (atom, k), x in zip(form.terms.items(), sources):
-                counts[-1] += k * (self._integer(x, values) if atom.axis is None else values[x].shape[atom.axis])
-        return counts
+    def _count(self, count: Count, values: Values) -> int:
+        return sum(k * self._integer(x, values) for x, k in count.items())
 
     def _integer(self, x: Value, values: Values) -> int:
         return int(x.value if isinstance(x, Const) else self.launcher.number(values[x]))

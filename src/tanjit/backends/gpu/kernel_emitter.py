@@ -25,7 +25,6 @@ PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
 HEAP_IS_FULL = Fault(MemoryError, ("unable to allocate an array on the device",))
 FAILED = "failed"
 """The block that a work-item goes to when a check fails, with its `FailureSlot` filled in."""
-_PRIVATE_BYTES = 512
 
 
 class FailureSlot:
@@ -68,7 +67,7 @@ def from_word(w: KernelWriter, word: V, element: str) -> V:
 def is_private(made: Value, aliases: Aliases) -> bool:
     """Whether a new array lies in the work-item's own memory, and not in a heap."""
     size = static_size(made.ref.shape)
-    return size is not None and size * made.dtype.itemsize <= _PRIVATE_BYTES and aliases[made].is_local
+    return size is not None and size * made.dtype.itemsize <= layout.PRIVATE_BYTES and aliases[made].is_local
 
 
 class KernelEmitter(Emitter):
@@ -162,4 +161,6 @@ class KernelEmitter(Emitter):
             return self._write(s, ref, x, *indices)
         w, dtype = self.w, real_dtype(Access.of(s).ref.dtype)
         for k, part in enumerate(arithmetic.split(x)):
-            w.update(s["by"], w.offset(address(w, ref, indices), k * dtype.itemsize), part, dtype)
+            is_term = w.compare("une", part, 0.0) if s.attributes.get("adjoint") else YES  # many of those are zero
+            with w.when(is_term):
+                w.update(s["by"], w.offset(address(w, ref, indices), k * dtype.itemsize), part, dtype)

@@ -27,6 +27,8 @@ CELL = 16
 TOP, END, FREE_LISTS, HEAP_HEADER = 0, 8, 64, 512
 """Places in a heap, from which a work-item allocates."""
 
+PRIVATE_BYTES = 512
+"""An array of no more lies in a work-item's own memory."""
 MAX_GROUP = 256
 """The most work-items in a group, for which a reduction has room in local memory."""
 MAX_WORDS = 100

@@ -118,7 +118,7 @@ class Placement:
         """Why the CPU is the better place for a loop."""
         costs, fits = self.costs, self.fits_a_kernel(loop)
         items = costs.items(grid) if (grid := costs.grid(loop)) else 1
-        is_long = costs.work(loop) >= LONG_LOOP * items and not costs.is_guess(loop)
+        is_long = costs.work(loop, at_least=True) >= LONG_LOOP * items
         if costs.way(loop) is not Way.HOST_LOOP and items <= FEW_ITEMS and is_long:
             return "its iterations depend on each other"
         if not fits and not is_bookkeeping(loop) and (not costs.has_parallel_work(loop) or self._is_busywork(loop)):
@@ -126,7 +126,9 @@ class Placement:
         return None
 
     def _is_busywork(self, loop: Statement) -> bool:
-        return self.costs.count(loop) * self.costs.launch >= LONG_LOOP and not self._has_large_kernel([loop])
+        return self.costs.count(
+            loop, at_least=True
+        ) * self.costs.launch >= _WORTH_A_TRANSFER * LONG_LOOP and not self._has_large_kernel([loop])
 
     def _has_large_kernel(self, statements: Iterable[Statement]) -> bool:
         costs = self.costs
@@ -190,7 +192,8 @@ class Placement:
     def _away(self, region: Region) -> Iterator[Statement]:
         """The statements whose lists and counters can't be the host's."""
         for s in region.statements:
-            if s in self.on_cpu or s.op in ops.VIEWS:
+            is_looked_at = s.op.effect is Effect.PURE or s.op is ops.GEMM
+            if s in self.on_cpu or is_looked_at:
                 yield s
             elif s.regions and (self.way(s) is Way.HOST_LOOP or is_bookkeeping(s)):
                 for inner in s.regions:

@@ -25,7 +25,6 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Effect, Region, Statement, Value
 from tanjit.core.operands import ListAccess, Loop
-from tanjit.core.symbolic.affine import Affine
 from tanjit.core.types import List, Ref, Scalar, is_inexact
 
 _EXACT = (ew.CAST, ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.LESS, ew.LESS_EQUAL)
@@ -151,16 +150,11 @@ class _Planner:
     def _spread(self, loop: Statement, scope: _Scope) -> None:
         grid = self.costs.grid(loop)
         assert grid
-        sources = [x for count in grid.counts.values() for x in self._sources(count)]
-        self._need([Loop.of(loop).limit, *sources], scope)
+        self._need(grid.sizes, scope)
         self._flush(scope)
         launch = self._launch([loop], Loop.of(loop).results, grid)
-        launch.sources = sources
         scope.steps.append(launch)
         self.from_device.update(launch.outputs)
-
-    def _sources(self, count: Affine) -> list[Value]:
-        return [self.main.parameters[x.source] if isinstance(x.source, int) else x.source for x in count.terms]
 
     def _hand_to_cpu(self, scope: _Scope) -> None:
         """With the floating statements that depend on it."""

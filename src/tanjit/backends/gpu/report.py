@@ -64,8 +64,10 @@ def shares(block: StepList, costs: Costs, runs: float = 1) -> Iterator[Share]:
         elif isinstance(step, Launch) and step.grid:
             yield Share(step.grid.loop, runs * costs.work(step.grid.loop), costs.items(step.grid) <= FEW_ITEMS)
         else:
-            on_cpu = isinstance(step, OnCpu)
-            yield from (Share(s, runs * costs.work(s), True, on_cpu) for s in step.statements)
+            for s in step.statements:
+                is_wide = (grid := costs.grid(s)) is not None and costs.items(grid) > FEW_ITEMS
+                on_cpu = isinstance(step, OnCpu)
+                yield Share(s, runs * costs.work(s, at_least=True), not (on_cpu and is_wide), on_cpu)
 
 
 def long_loops(plan: Plan, costs: Costs) -> Iterator[tuple[Position, str]]:
@@ -73,7 +75,7 @@ def long_loops(plan: Plan, costs: Costs) -> Iterator[tuple[Position, str]]:
     every = list(shares(plan[costs.program.main], costs))
     least, seen = max(LONG_LOOP, _NOTABLE * sum(x.work for x in every)), set()
     for s, work, is_sequential, on_cpu in every:
-        is_long = s.op is ops.LOOP and work >= least and costs.work(s) >= costs.launch and not costs.is_guess(s)
+        is_long = s.op is ops.LOOP and work >= least and costs.work(s, at_least=True) >= costs.launch
         if is_long and is_sequential and (position := _position(s)) and position[-1] not in seen:
             seen.add(position[-1])
             where = "on the host, and its arrays move there and back" if on_cpu else "on one thread of the device"

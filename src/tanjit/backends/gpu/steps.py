@@ -27,8 +27,6 @@ class Launch:
     """The numbers and lists that it leaves in cells."""
     written: list[Value] = field(default_factory=list)
     """The inputs that are arrays which it may write to."""
-    sources: list[Value] = field(default_factory=list)
-    """For each term of each count of the grid, the int that it is, or the array of which it is an extent."""
 
 
 @dataclass(eq=False)
@@ -96,7 +94,7 @@ def needs(step: Step) -> list[Value]:
     """The values that a step reads, at any depth."""
     match step:
         case Launch(_, inputs, _, grid):
-            return [*inputs, *step.sources, *([Loop.of(grid.loop).limit] if grid else ())]
+            return [*inputs, *(grid.sizes if grid else ())]
         case OnCpu(_, inputs):
             return inputs
         case OnHost(s, blocks):

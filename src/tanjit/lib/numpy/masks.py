@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -25,6 +26,9 @@ def positions(b: Builder, mask: Value, *, interleaved: bool = False) -> list[Val
     else:
         found = [b.alloc([room], INT) for _ in range(mask.rank)]
     *outer, n = b.shape(mask)
+    if b.target.has_work_items:
+        _by_ranks(b, mask, found)
+        return [b.view(Window(out, (0,), (ZERO,), (ONE,), (count,))) for out in found]
 
     def scan(at: tuple[Value, ...], start: Value, length: Value, total: Value) -> Sequence[Value]:
         """A mask can't be predicted, so every index is written, and those of false elements are overwritten."""
@@ -59,6 +63,28 @@ def positions(b: Builder, mask: Value, *, interleaved: bool = False) -> list[Val
 
     visit((), ZERO)
     return [b.view(Window(out, (0,), (ZERO,), (ONE,), (count,))) for out in found]
+
+
+def _by_ranks(b: Builder, mask: Value, found: list[Value]) -> None:
+    """One loop, whose iterations meet only in sums, is a scan that a device can share out."""
+    shape = b.shape(mask)
+    size = functools.reduce(b.multiply, shape)
+    flat = b.emit(ops.RESHAPE, b.new(b.read(mask)), size) if mask.rank > 1 else mask
+    for out in found:
+        b.write(out, ZERO)
+
+    def note(k: Value, total: Value) -> list[Value]:
+        def store() -> None:
+            rest = k
+            for out, n in zip(found[:0:-1], shape[:0:-1]):
+                b.accumulate(out, b.emit(ew.REMAINDER, rest, n), total)
+                rest = b.emit(ew.FLOOR_DIVIDE, rest, n)
+            b.accumulate(found[0], rest, total)
+
+        b.when(is_true := b.read(flat, k), store)
+        return [b.add(total, b.cast(is_true, INT))]
+
+    b.repeat(size, note, ZERO)
 
 
 def shared_positions(b: Builder, mask: Value) -> list[Value]:

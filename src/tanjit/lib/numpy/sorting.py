@@ -47,7 +47,7 @@ def precedes(b: Builder, x: Value, y: Value) -> Value:
     return before
 
 
-def _bit_length(b: Builder, n: Value) -> Value:
+def bit_length(b: Builder, n: Value) -> Value:
     """Of `n`, or zero if that is negative."""
     bits: Value = ZERO
     for shift in (32, 16, 8, 4, 2, 1):
@@ -91,7 +91,7 @@ def _merge_sort(b: Builder, row: Value, out: Value) -> None:
 
         b.repeat(b.add(b.emit(ew.RIGHT_SHIFT, last, b.add(level, ONE)), ONE), merge)
 
-    levels = _bit_length(b, last)
+    levels = bit_length(b, last)
     b.repeat(levels, merge_runs)
     b.write(out, b.read(arrays.row_of(b, places, b.emit(ew.REMAINDER, levels, _TWO))))
 
@@ -265,7 +265,7 @@ def _searchsorted(b: Builder, a: Arg, v: Arg, side: Arg = "left", sorter: Arg = 
         if order.ref.rank != 1 or dtype_of(order).kind not in "iu":
             raise Throw(TypeError("sorter must be a 1-dimensional array of integers"))
         arrays.require_equal(b, b.shape(order.ref)[0], n, "sorter.size must equal a.size")
-    bits = _bit_length(b, n)
+    bits = bit_length(b, n)
 
     def entry(i: Value) -> Value:
         if order is not None:

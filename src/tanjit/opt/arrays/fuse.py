@@ -146,7 +146,7 @@ class _Nest:
         """A short axis of constant length, outside one that can have the lanes."""
         *outer, last = self.order
         target = self.b.target
-        is_long = sizes.typical(self.extents[last].form) >= target.thresholds.plane_row and target.vector_bytes > 0
+        is_long = sizes.typical(self.extents[last].form) >= target.thresholds.plane_row and target.has_lanes
         spread = all(sink.target is None or (not sink.indices and moves(sink.target, last)) for sink in self.sinks)
         short = (axis for axis in outer if 1 < (self.extents[axis].form.static or 0) <= MOST_PLANES)
         return next(short, None) if is_long and spread and not self.direction else None

@@ -28,7 +28,7 @@ def split_into_planes(program: Program) -> Program:
     long = program.target.thresholds.plane_row
     made = [s.result for s in program.walk() if s.op in (ops.ALLOC, ops.NEW) and _has_planes(s.result)]
     made = [x for x in made if sizes.typical(x.extents[-2]) >= long]
-    if not made or not program.target.vector_bytes:
+    if not made or not program.target.has_lanes:
         return program
     aliases, paths = Aliases(program), list(program.main.body.paths())
     free = {aliases[x] for x in made if _is_unseen(aliases[x])} - {aliases[x] for *_, s in paths for x in _pinned(s)}

@@ -18,22 +18,26 @@ from tanjit.core import ops
 from tanjit.core.nodes import ZERO, Program, Statement, Value, const
 from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter, rewrite
+from tanjit.core.target import Target
 from tanjit.core.types import Scalar
 
 
 def promote_totals(program: Program) -> Program:
     aliases = Aliases(program)
-    totals = {s: found for s in program.walk() if s.op is ops.LOOP and (found := _totals(s, aliases))}
+    totals = {s: found for s in program.walk() if s.op is ops.LOOP and (found := _totals(s, aliases, program.target))}
     chosen = {s for loop, updates in totals.items() for s in (loop, *updates)}
     return rewrite(program, chosen, lambda new, s: _promote(new, s, totals[s]) if s in totals else ())
 
 
-def _totals(loop: Statement, aliases: Aliases) -> list[Statement]:
+def _totals(loop: Statement, aliases: Aliases, target: Target) -> list[Statement]:
     sums = {s: Access.of(s) for s in loop.body.statements if s.op is ops.ACCUMULATE and s["by"] == "add"}
     fixed = {s: aliases[x.ref] for s, x in sums.items() if all(y.region is not loop.body for y in (x.ref, *x.indices))}
     if not fixed or loop.marks.independent:
         return []
     touches = Counter(aliases[access.ref] for access in accesses(loop))
+    if target.has_work_items:  # other sums may touch it, since work-items add in any order
+        adding = (x for x in loop.body.walk() if x.op is ops.ACCUMULATE and x["by"] == "add")
+        touches -= Counter(aliases[x.operands[0]] for x in adding) - Counter(set(fixed.values()))
     return [s for s, group in fixed.items() if touches[group] == 1 and not (group.given and may_raise(loop))]
 
 

@@ -122,7 +122,7 @@ def _is_a_stencil(b: Builder, ref: Value, steps: list[tuple[int, Value]]) -> boo
     reaches = {k: abs(step.form.constant) for k, step in steps if not step.form.terms}
     is_near = len(reaches) == len(steps) and max(reaches.values()) <= _REACH
     is_long = (ref.extents[ref.ref.order[-1]].example or 0) >= b.target.thresholds.rotated_row
-    if not (is_near and is_long and b.target.vector_bytes):
+    if not (is_near and is_long and b.target.has_lanes):
         return False
     return b.proves(*(ref.extents[k] - reach for k, reach in reaches.items()), speculate=True)
 
