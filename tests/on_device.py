@@ -6,7 +6,10 @@ import numpy as np
 
 import tanjit as tj
 from tanjit.api.compiled import Call
-from tanjit.api.targets import spirv
+from tanjit.api.targets import gpu, spirv
+from tanjit.backends.gpu import products, report
+from tanjit.backends.gpu.driver import GPU
+from tanjit.backends.gpu.opencl.writer import OpenCLWriter
 
 
 def on_device(f):
@@ -40,3 +43,9 @@ def agrees(f, *calls):
 def placed(f, *args):
     """How the pieces of `f` run, in order."""
     return [how for _, how in spirv.placements(Call(on_device(f), args, {}))]
+
+
+def shares(f, *args):
+    """The work of each piece of the plan. It needs no driver."""
+    made = gpu.translated(Call(on_device(f), args, {}).specialize(), OpenCLWriter, GPU, products.LARGEST_TILE)
+    return list(report.shares(made.plan[made.program.main], made.costs))

@@ -10,7 +10,8 @@ import scipy.special
 from on_device import agrees, assert_same, on_device, placed
 
 import tanjit as tj
-from tanjit.backends.gpu.arena import arena_of
+from tanjit.backends.gpu import host
+from tanjit.backends.gpu.arena import Arena
 
 random = np.random.default_rng(0).standard_normal
 HOST = "on the host, by the CPU back end, since "
@@ -127,7 +128,7 @@ def test_a_gradient_keeps_within_the_devices_memory(chosen, monkeypatch):
 
     a, memory = random((150, 150)), 2**23
     monkeypatch.setattr(chosen, "occupancy", dataclasses.replace(chosen.occupancy, memory=memory))
-    monkeypatch.setattr(arena := arena_of(chosen), "limit", memory)
-    monkeypatch.setattr(arena, "capacity", 0)
+    monkeypatch.setattr(chosen, "largest_buffer", memory)
+    monkeypatch.setattr(host, "arena_of", Arena)
     assert len(a) * a.nbytes // 2 > memory
     assert_same(on_device(tj.grad(shrink))(a), tj.grad(shrink)(a), rtol=1e-9)
