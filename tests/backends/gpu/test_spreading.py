@@ -26,7 +26,7 @@ def project(a):
     for k in range(len(a)):
         total += math.log(a[k] @ a[k])
         for i in range(k + 1, len(a)):
-            a[i] -= (a[i] @ a[k]) / (1 + len(a)) * a[k]
+            a[i] -= (a[i] @ a[k]) / a.shape[1] * a[k]
     return total
 
 
@@ -161,7 +161,7 @@ def test_a_call_that_is_much_larger_gets_a_plan_of_its_own():
 
 def test_scans_by_extremes_and_under_conditions():
     def records(x, out):
-        best, count, area = 0.0, 0, 0.0
+        best, count, area = x[1], 0, 0.0
         for i in range(len(x)):
             best = max(best, x[i])
             if x[i] > 0.5:

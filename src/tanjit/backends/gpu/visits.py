@@ -61,7 +61,8 @@ def run(step: OnCpu, arena: Arena, inputs: Sequence[Any], arguments: Sequence[Sp
         if not isinstance(x, Span):
             assert not isinstance(type, List)
             return type.dtype.type(x)
-        return mirror.array(x) if (mirror := mirror_of(x)) else np.zeros(x.shape, x.dtype)
+        mirror = mirror_of(x)
+        return mirror.array(x) if mirror else np.zeros(x.shape, x.dtype)
 
     results = step.entry(*(passed(x, value.type) for x, value in zip(inputs, step.inputs)))
     for span, value in zip(inputs, step.inputs):

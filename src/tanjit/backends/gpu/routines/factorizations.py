@@ -25,7 +25,7 @@ def lowered(s: Statement, facts: Facts) -> Emit | None:
     routine = s["routine"]
     if routine.symbol[0] not in "dz" or not (known := _ROUTINES.get(routine.symbol[1:])):
         return None
-    given = [
+    given: list[Any] = [
         x if isinstance(x, str) else (s.results if x.is_result else s.operands)[x.index] for x in routine.arguments
     ]
     function, options, is_factor = known
@@ -124,7 +124,7 @@ def _potrf(b: Builder, _: str, n: Value, a: Value, __: Value, ___: None) -> Valu
 
 def _substitute(b: Builder, form: str, n: Value, a: Value, x: Value, column: Value) -> None:
     """`form` has LAPACK's letters for the triangle, the transposition and the diagonal."""
-    triangle, turned, diagonal = form
+    triangle, turned, diagonal = tuple(form)
 
     def place(k: Value) -> Value:
         return k if (triangle == "L") == (turned == "N") else b.subtract(b.subtract(n, ONE), k)

@@ -86,7 +86,9 @@ def _emit(
     def run(copy: Copy, c: Value, first: dict[Carried, Value]) -> dict[Carried, Value]:
         start = b.multiply(c, _CHUNK)
         length = b.emit(ew.MINIMUM, b.subtract(count, start), _CHUNK)
-        last = b.repeat(length, lambda k, *xs: copy.iteration(s, b.add(start, k), xs), *map(first.get, loop.carried))
+        last = b.repeat(
+            length, lambda k, *xs: copy.iteration(s, b.add(start, k), xs), *(first[x] for x in loop.carried)
+        )
         return dict(zip(loop.carried, last))
 
     def summarize(c: Value) -> None:

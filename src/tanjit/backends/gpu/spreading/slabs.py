@@ -54,7 +54,7 @@ def _emit(
     s: Statement, allocs: list[Statement], interleaved: set[Value], marks: Marks, room: int, new: Rewriter
 ) -> Sequence[Value]:
     b, count = new.b, copies.iterations(new, s)
-    sizes = (functools.reduce(b.multiply, new.all(x.operands), const(x.result.dtype.itemsize)) for x in allocs)
+    sizes = [functools.reduce(b.multiply, (*new.all(x.operands), const(x.result.dtype.itemsize))) for x in allocs]
     each = b.emit(ew.MAXIMUM, functools.reduce(b.add, sizes), ONE)
     most = b.emit(ew.MAXIMUM, b.emit(ew.FLOOR_DIVIDE, const(room), each), ONE)
     rows, slabs = b.emit(ew.MINIMUM, count, most), {}
