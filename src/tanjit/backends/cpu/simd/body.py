@@ -243,7 +243,7 @@ class VectorBody:
 
     def _loop(self, s: Statement) -> list[Any]:
         w, loop, split = self.w, Loop.of(s), diverges(s, self.increments)
-        w.deserves(Effort.FULL)
+        w.deserves(Effort.FULL if split or sizes.work_of(loop.body) > _CHEAP_ARM else Effort.LIGHT)
         limit, counter = self.full(loop.limit), Variable(w, literal(0))
         iterations, *cells = map(self._cell, s.results, [literal(0), *map(self.full, loop.first)])
         going = LaneVariable(w, (self.mask or YES) if split else YES, self.width if split else 1)
