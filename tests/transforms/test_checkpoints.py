@@ -61,6 +61,22 @@ def peak_and_result(f, *args):
     return engine().peak_bytes.value, result
 
 
+def recursively(f):
+    def descend(u, c, depth):
+        return descend(np.cos(u), c / 2, depth - 1) * f(u * 0.5, c) if depth else 1.0
+
+    return lambda u, c: descend(u, c, len(u) // 200)
+
+
+@pytest.mark.parametrize("f", [rebinds, rotates, nested])
+def test_a_loop_in_a_recursive_function_keeps_to_the_budget(f):
+    both = tj.value_and_grad(recursively(f), (0, 1))
+    whole, (value, slopes) = peak_and_result(both, U, 0.2)
+    bounded, (found, found_slopes) = peak_and_result(tj.jit(both, tape_budget=100_000), U, 0.2)
+    assert_allclose(np.hstack([found, *found_slopes]), np.hstack([value, *slopes]), 1e-10, 1e-12)
+    assert bounded < whole / 5
+
+
 @pytest.mark.parametrize("f", [rebinds, in_place, rotates, until_settled, nested])
 def test_a_small_budget_bounds_the_memory_and_keeps_the_gradient(f):
     both = tj.value_and_grad(f, (0, 1))

@@ -279,6 +279,11 @@ class Wide:
         return int(self.code, 16) if isinstance(self.code, str) else self.code
 
 
+def test_a_bound_method_of_a_generator_is_returned_as_itself():
+    draw = np.random.RandomState(0).randn
+    assert tj.jit(lambda x, draw=draw: (draw, x + 1))(1.0) == (draw, 2.0)
+
+
 def test_a_hash_is_reduced_as_python_reduces_it():
     as_in_python(lambda x: hash(x), (Wide("f" * 30),), (Wide(-1),), (Wide(2**62),))
     as_in_python(lambda make: hash(Wide(make())), (sourceless(lambda: 2**70),), (sourceless(lambda: 2**62),))

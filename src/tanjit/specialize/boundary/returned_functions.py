@@ -21,7 +21,7 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.values import type_name
 from tanjit.naming import module_name
 from tanjit.specialize.values.held import Method
-from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial, Term
+from tanjit.specialize.values.objects import Fields, Func, KnownFunction, Obj, Partial, Term, is_constant
 
 if TYPE_CHECKING:
     from tanjit.specialize.boundary.outputs import Outputs
@@ -36,7 +36,7 @@ def plan_callable(outputs: Outputs, x: Func | Partial) -> Plan:
     if isinstance(x, Partial):
         if x.stands_for is functools.partial:
             return Built(tuple(map(outputs.plan, (x.keywords.keys, x.keywords.values, x.function, *x.args))), _partial)
-        if x.stands_for is MethodType and isinstance(x.function, KnownFunction | Func):
+        if x.stands_for is MethodType and (isinstance(x.function, KnownFunction | Func) or _binds(x.function)):
             return Built(tuple(map(outputs.plan, (x.function, *x.args))), _bound)
         if isinstance(x.function, Method | MethodDescriptorType) and len(x.args) == 1:
             name = x.function.name if isinstance(x.function, Method) else x.function.__name__
@@ -51,6 +51,11 @@ def plan_callable(outputs: Outputs, x: Func | Partial) -> Plan:
     cells = dict(zip(x.definition.captures, x.cells))
     given = (x.defaults.keys, x.defaults.values, tuple(cells[name] for name in code.co_freevars))
     return Built((Fixed(code), Fixed(namespace), Fixed(annotations), *map(outputs.plan, given)), _function)
+
+
+def _binds(function: Term) -> bool:
+    """Whether it is a constant that Python binds as it does a function, as Cython's are."""
+    return is_constant(function) and hasattr(function, "__code__")
 
 
 def _method(receiver: object, name: str) -> Any:

@@ -144,7 +144,9 @@ def custom_rule(m: Machine, body: Region) -> Iterator[None]:
 
 
 def _put_off(m: Machine, program: Program) -> dict[Rarity, Trap]:
-    is_large = any(x.is_called_on_tape for x in m.helpers.values()) or len(differentiated(program)) >= LARGE_DERIVATIVE
+    statements = differentiated(program)
+    is_large = len(statements) >= LARGE_DERIVATIVE or any(x.is_called_on_tape for x in m.helpers.values())
+    is_large = is_large or any(s.op is ops.LOOP and s.body.outermost is not program.main.body for s in statements)
     return rarities(m) if is_large else {}
 
 

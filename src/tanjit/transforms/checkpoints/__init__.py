@@ -54,7 +54,12 @@ def checkpoint_loops(program: Program) -> Program:
 def _checkpoint(program: Program, budget: int) -> Program:
     if Rarity.CHECKPOINTS in program.put_off:
         program = watch_calls(program, budget)
-    survey = LoopPairs(program)
+    elif len(program.functions()) > 1:
+        program = _checkpoint_among(program, LoopPairs(program, in_functions=True), budget)
+    return _checkpoint_among(program, LoopPairs(program), budget)
+
+
+def _checkpoint_among(program: Program, survey: LoopPairs, budget: int) -> Program:
     tapes = {token: survey.tapes(token) for token in survey.loops}
     pending = [token for token in survey.loops if tapes[token] and _may_outgrow(survey, token, budget)]
     can_wait = pending and Rarity.CHECKPOINTS in program.put_off
@@ -80,7 +85,7 @@ def _checkpoint(program: Program, budget: int) -> Program:
                 token: [*rewriter.all(tapes[token]), *filter(None, map(rewriter.handover_list, outer[token]))]
                 for token in pending
             }
-            survey = LoopPairs(program)
+            survey = LoopPairs(program, in_functions=survey.in_functions)
     return program
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from tanjit.analysis.alias import root_of
+from tanjit.analysis.graphs import grouped, reachable
 from tanjit.core import ops
-from tanjit.core.nodes import Effect, Statement, Value
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import Effect, Program, Region, Statement, Value
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List, Ref, fits
 from tanjit.transforms.checkpoints.pairs import Pair
@@ -21,6 +23,8 @@ class Handover:
         self.rebuilt: list[Statement] = []
         self.items: Value | None = None
         """For loops in different regions, the new list on which each run of the forward one leaves a record."""
+        self.ends: dict[Region, Value] = {}
+        """For loops in different functions, what stands for that list in each, until it is connected."""
         self._record: Sequence[Value] = ()
         for x in needed:
             self._need(x)
@@ -40,17 +44,39 @@ class Handover:
         """Beside the forward loop, with the new values that stand for `unseen`."""
         b, self._record = new.b, (*unseen, *more)
         if self._record and self.home is not self.pair.forward.body.parent:
-            with b.inside(new(self.pair.tapes[0]).region or b.root):
-                self.items = b.emit(ops.LIST, type=List(tuple(x.type for x in self._record)))
+            type = List(tuple(x.type for x in self._record))
+            if self.home.outermost is self.pair.forward.body.outermost:
+                with b.inside(new(self.pair.tapes[0]).region or b.root):
+                    self.items = b.emit(ops.LIST, type=type)
+            else:
+                self.items = self.ends[b.root] = b.value(b.root, type)
             b.perform(ops.PUSH, self.items, *self._record)
 
     def take(self, new: Rewriter) -> Sequence[Value]:
         """Before the reverse loop: give `new` all that was needed, and give back the `more`."""
-        record = new.b.perform(ops.POP, self.items) if self.items else self._record
+        items = self.items
+        if items and self.ends:
+            items = self.ends[new.b.root] = new.b.value(new.b.root, items.type)
+        record = new.b.perform(ops.POP, items) if items else self._record
         new.bind(self.unseen, [self.shaped(new, x, old) for x, old in zip(record, self.unseen)])
         for s in self.rebuilt:
             new.copy(s)
         return record[len(self.unseen) :]
+
+    def connect(self, program: Program) -> None:
+        """In the new program, make the list in `main`, and pass it down to the two functions."""
+        if not self.ends or not self.items:
+            return
+        main, b = program.main.body, Builder(program.facts, program.main.body, program.target)
+        calls = [(f.body, s) for f in program.functions() for s in f.body.walk() if s.op is ops.CALL]
+        callers = grouped((s["callee"].body, body) for body, s in calls)
+        lists = {main: b.emit(ops.LIST, type=self.items.type)}
+        main.statements.insert(0, main.statements.pop())
+        for body in {*self.ends, *reachable(self.ends, callers)} - {main}:
+            lists[body] = self.ends.get(body) or b.value(body, self.items.type)
+            body.parameters.append(lists[body])
+        for body, s in calls:
+            s.operands += (lists[body],) if s["callee"].body in lists else ()
 
     def shaped(self, new: Rewriter, x: Value, old: Value) -> Value:
         """A ref from a list, with what was known of the extents of the value that it stands for."""

@@ -40,15 +40,21 @@ class Pair:
 
 
 class LoopPairs:
-    def __init__(self, program: Program) -> None:
-        self.aliases, self.facts = Aliases(program), program.facts
-        self.statements = list(program.main.body.walk())
+    def __init__(self, program: Program, *, in_functions: bool = False) -> None:
+        """Those of `main`, or else those `in_functions` that no such loop calls, since it would not replay them."""
+        self.aliases, self.facts, self.main = Aliases(program), program.facts, program.main.body
+        self.statements = [s for function in program.functions() for s in function.body.walk()]
+        self.in_functions, self.in_main = in_functions, len(self.main.flattened())
         self.places = {s: k for k, s in enumerate(self.statements)}
         self.owners = {region: s for s in self.statements for region in s.regions}
         found = grouped((s.marks.pair, s) for s in self.statements if s.marks.pair is not None)
-        self.loops = {token: loops for token, loops in found.items() if len(loops) == 2}
-        self.everywhere = list(program.walk())
-        uses_of_lists = (s for s in self.everywhere if s.op in ops.LIST_ACCESSES or s.op is ops.LENGTH)
+        pairs = {token: loops for token, loops in found.items() if len(loops) == 2}
+        self.loops = {token: loops for token, loops in pairs.items() if loops[0].body.outermost is self.main}
+        if in_functions:
+            calls = (s for loops in found.values() for loop in loops for s in loop.body.walk() if s.op is ops.CALL)
+            inner = {s for call in calls for s in nested(call)}
+            self.loops = {token: x for token, x in pairs.items() if token not in self.loops and inner.isdisjoint(x)}
+        uses_of_lists = (s for s in self.statements if s.op in ops.LIST_ACCESSES or s.op is ops.LENGTH)
         self._list_uses = grouped((self.aliases[s.operands[0]], s) for s in uses_of_lists)
 
     def is_inside(self, inner: int, outer: int) -> bool:
@@ -64,7 +70,7 @@ class LoopPairs:
         """The lists that only the forward loop pushes on, and only its reverse pops."""
         forward, reverse = self.loops[token]
         allowed: dict[Op, set[Statement]] = {ops.PUSH: set(nested(forward)), ops.POP: set(nested(reverse))}
-        lists = [x for x in captured_memory(forward.body) if x.made_by(ops.LIST)]
+        lists = [x for x in captured_memory(forward.body) if x.made_by(ops.LIST) or _is_given_list(x)]
         users = {x: self._list_uses.get(self.aliases[x], []) for x in lists if not self.aliases[x].returned}
         both = (x for x, found in users.items() if {s.op for s in found} == allowed.keys())
         return [x for x in both if all(s in allowed[s.op] for s in users[x])]
@@ -110,9 +116,15 @@ class LoopPairs:
     def _from(self, loop: Statement) -> Iterator[Statement]:
         """The statements without regions that may run once `loop` has begun."""
         first, region = loop, loop.body.parent
+        if loop.body.outermost is not self.main:  # and all in the functions, which come after those of `main`
+            first, region = next(s for s in self.main.statements if loop in nested(s)), None
         while region is not None and region.parent is not None:
             first, region = self.owners[region] if region.repeats else first, region.parent
-        return (s for s in self.statements[self.places[first] :] if not s.regions)
+        return (
+            s
+            for s in self.statements[self.places[first] : None if self.in_functions else self.in_main]
+            if not s.regions
+        )
 
     def _may_be_unset(self, ref: Value) -> bool:
         origins = reachable([root_of(ref)], self._sources)
@@ -121,6 +133,10 @@ class LoopPairs:
     @functools.cached_property
     def _sources(self) -> dict[Value, list[Value]]:
         """For what a branch, a loop or a call gives or carries, the roots that it may be."""
-        sources = grouped((target, root_of(x)) for s in self.everywhere for x, target in flows(s))
-        running = (s for s in self.everywhere if s.op is ops.LOOP and Loop.of(s).limit.form.low > 0)
+        sources = grouped((target, root_of(x)) for s in self.statements for x, target in flows(s))
+        running = (s for s in self.statements if s.op is ops.LOOP and Loop.of(s).limit.form.low > 0)
         return sources | {x.result: [root_of(x.next)] for s in running for x in Loop.of(s).carried}
+
+
+def _is_given_list(x: Value) -> bool:
+    return isinstance(x.type, List) and x.region is not None and x.region.parent is None and x.statement is None

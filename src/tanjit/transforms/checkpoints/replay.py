@@ -50,6 +50,12 @@ class Checkpointer(Rewriter):
         self.prologues: dict[Region, Callable[[], None]] = {}
         self.handlers: dict[Statement, Callable[[Statement], object]] = {}
 
+    def run(self) -> Program:
+        program = super().run()
+        for loops in dict.fromkeys(self.loops.values()):
+            loops.handover.connect(program)
+        return program
+
     def handover_list(self, pair: Pair) -> Value | None:
         return self.loops[pair.forward].handover.items
 
