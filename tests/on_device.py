@@ -1,4 +1,4 @@
-"""Hold a function on the SPIR-V back end against Python, or against the CPU back end."""
+"""Hold a function on a back end that launches kernels against Python, or against the CPU back end."""
 
 import copy
 
@@ -6,14 +6,17 @@ import numpy as np
 
 import tanjit as tj
 from tanjit.api.compiled import Call
-from tanjit.api.targets import gpu, spirv
+from tanjit.api.targets import backend, gpu
 from tanjit.backends.gpu import products, report
 from tanjit.backends.gpu.driver import GPU
 from tanjit.backends.gpu.opencl.writer import OpenCLWriter
 
+BACKEND = "spirv"
+"""The fixture `chosen` of `backends/gpu` sets it."""
+
 
 def on_device(f):
-    return tj.jit(f, backend="spirv")
+    return tj.jit(f, backend=BACKEND)
 
 
 def assert_same(found, expected, rtol=1e-11):
@@ -42,7 +45,7 @@ def agrees(f, *calls):
 
 def placed(f, *args):
     """How the pieces of `f` run, in order."""
-    return [how for _, how in spirv.placements(Call(on_device(f), args, {}))]
+    return [how for _, how in backend(BACKEND).placements(Call(on_device(f), args, {}))]
 
 
 def shares(f, *args):

@@ -27,6 +27,7 @@ MEMORY_SHARE = 0.4
 """Of the machine's memory. A process that holds more is stopped before the system must choose what to kill."""
 BUSY_MACHINE = 10
 """How many times longer than a limit on its CPU time a step may take by the clock."""
+_TOO_LATE = "past its share of the run's time"
 
 
 def most_bytes() -> float:
@@ -41,7 +42,9 @@ def run_isolated(suite: str, name: str, settings: Conditions, struck: Sequence[O
     struck = list(struck)
     while True:
         result, cause = _attempt(suite, name, settings, struck)
-        if cause and result.unfinished.startswith("checking"):
+        if cause == _TOO_LATE and result.unfinished.startswith("checking"):
+            result.outcomes[-1].status = Status.OUT_OF_TIME
+        elif cause and result.unfinished.startswith("checking"):
             limit = [each for each in (Status.OUT_OF_TIME, Status.OUT_OF_MEMORY) if cause.startswith(each)]
             struck.append(replace(result.outcomes[-1], status=limit[0] if limit else Status.FAILED, detail=cause))
             continue
@@ -55,7 +58,8 @@ def _attempt(suite: str, name: str, settings: Conditions, struck: list[Outcome])
         request, record, log = (Path(folder, part) for part in ("request", "result", "log"))
         request.write_bytes(pickle.dumps((suite, name, settings, struck, record)))
         _save(Result(name, unfinished="starting"), record)
-        environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(settings.threads)) | {"JAX_PLATFORMS": "cpu"}
+        environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(settings.threads))
+        environment["JAX_PLATFORMS"] = settings.jax_platform
         # Empty caches, so that compile times are those of a first run.
         environment |= dict.fromkeys(("TANJIT_CACHE_DIR", "NUMBA_CACHE_DIR"), str(Path(folder, "cache")))
         environment.pop("TANJIT_DISABLE_JIT", None)
@@ -86,6 +90,8 @@ def _watch(process: subprocess.Popen[bytes], record: Path, settings: Conditions)
         spent = time.time() - step
         if settings.by_cpu_time:
             spent = max(cpu - cpu_at_start.setdefault(step, cpu), spent / BUSY_MACHINE)
+        if settings.deadline and time.time() > settings.deadline:
+            return _TOO_LATE
         if spent > limit:
             return f"out of time after {limit:g} s"
         if held > most_bytes():

@@ -19,6 +19,9 @@ class Conditions:
     time_limit: float
     by_cpu_time: bool = False
     """Times and limits count the process's CPU time, which other work on the machine does not lengthen."""
+    jax_platform: str = "cpu"
+    deadline: float | None = None
+    """By `time.time()`. The process is stopped then, with whatever it has measured."""
 
 
 class Status(StrEnum):

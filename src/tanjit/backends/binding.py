@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tanjit.backends.cpu.entry.linking import only_test
+from tanjit.core.boundary import dlpack
 from tanjit.core.boundary import interface as abi
 from tanjit.core.boundary.results import assemble
 from tanjit.core.faults import Fault, raise_fault
@@ -96,7 +97,7 @@ class Binder:
         fits = (
             all(atom.low <= _evaluate(Affine.of(atom), inputs) <= atom.high for atom in self.atoms)
             and all(_evaluate(guard, inputs) >= 0 for guard in self.guards)
-            and not any(np.may_share_memory(inputs[i], inputs[j]) for i, j in interface.apart)
+            and not any(dlpack.may_share_memory(inputs[i], inputs[j]) for i, j in interface.apart)
         )
         return Binding(interface, inputs, found) if fits else None
 

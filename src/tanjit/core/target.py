@@ -84,6 +84,8 @@ class Target:
     """One version is compiled again for each shape."""
     device_arrays: bool = False
     """Arguments and results may stay on devices, and be sharded."""
+    gpu_arrays: bool = False
+    """It takes the arrays that other libraries have on an NVIDIA GPU, with any strides."""
 
     cores: int = 1
     """Those of the machine, however many threads a call has."""

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tanjit.api.compiled import Compiled
+from tanjit.api.compiled import Call, Compiled
 from tanjit.api.transforms import options_of
+from tanjit.backends.cpu.engine import LOCK
+from tanjit.core.boundary import dlpack
+from tanjit.core.boundary.results import read_only
 from tanjit.core.types import DTYPES, DType
 from tanjit.interop import recipes
 
@@ -41,9 +44,9 @@ class Stage:
     def __init__(self, function: Callable[..., Any], original: Callable[..., Any]) -> None:
         self._function, self._original = function, original
         self._stages: dict[tuple[Any, ...], Stage] = {}
-        self._options = replace(
+        self._compiled: dict[str, Compiled] = {}
+        self.options = replace(
             options_of(original),
-            backend="cpu",
             static_argnums=(),
             static_argnames=(),
             in_shardings=None,
@@ -55,12 +58,13 @@ class Stage:
             self._stages[key] = Stage(functools.partial(recipe, self._function, *first), self._original)
         return self._stages[key]
 
-    @functools.cached_property
-    def compiled(self) -> Compiled:
-        return Compiled(self._function, self._original, self._options)
+    def compiled(self, backend: str = "cpu") -> Compiled:
+        if backend not in self._compiled:
+            self._compiled[backend] = Compiled(self._function, self._original, replace(self.options, backend=backend))
+        return self._compiled[backend]
 
     def outline(self, template: Any, arrays: Sequence[Array], with_shapes: bool = False) -> Outline:
-        return Outline(*self.then(recipes.outline, with_shapes).compiled(template, *arrays))
+        return Outline(*self.then(recipes.outline, with_shapes).compiled()(template, *arrays))
 
     def flat(self, template: Any, written: Places = ()) -> Flat:
         return Flat(self.then(recipes.flat, written), template)
@@ -72,19 +76,38 @@ class Flat:
     template: Any
 
     def __repr__(self) -> str:
-        return str(self.stage.compiled.__name__)
+        return str(self.stage.compiled().__name__)
 
-    def __call__(self, *arrays: Array) -> tuple[Array, ...]:
-        """The arrays are used where they lie, and only read."""
-        views = [x.view() for x in arrays]
-        for view in views:
-            view.flags.writeable = False
-        results: tuple[Array, ...] = self.stage.then(recipes.entry).compiled(True, self.template, *views)
+    @property
+    def is_cuda(self) -> bool:
+        return self.stage.options.backend == "cuda"
+
+    def takes_as_it_is(self, x: Any) -> bool:
+        """Whether it is another library's array on a GPU, and the function runs there."""
+        return self.stage.options.backend in ("cuda", "xla") and dlpack.is_on_gpu(x)
+
+    def _compiled(self, recipe: Callable[..., Any], arrays: Sequence[Any] = ()) -> Compiled:
+        on_device = self.is_cuda or any(map(self.takes_as_it_is, arrays))
+        return self.stage.then(recipe).compiled(self.stage.options.backend if on_device else "cpu")
+
+    def __call__(self, *arrays: Any) -> tuple[Any, ...]:
+        """The arrays are used where they lie, and only read. If any is on a GPU, so are the results."""
+        views = [read_only(x) for x in arrays]
+        results: tuple[Any, ...] = self._compiled(recipes.entry, arrays)(True, self.template, *views)
         return results
 
+    def fill(self, targets: Sequence[Any], arrays: Sequence[Any]) -> None:
+        self._compiled(recipes.filling, arrays)(tuple(targets), self.template, *arrays)
+
     def compile(self, types: Sequence[ArrayType]) -> None:
+        """For CUDA only as far as its refusals: a run would send the stand-ins to the device."""
+        compiled, args = self._compiled(recipes.entry), (False, self.template, *(stand_in(*x) for x in types))
+        if self.is_cuda:
+            with LOCK:
+                Call(compiled, args, {}).specialize()
+            return
         with contextlib.suppress(InterruptedError):
-            self.stage.then(recipes.entry).compiled(False, self.template, *(stand_in(*x) for x in types))
+            compiled(*args)
 
     def then(self, recipe: Callable[..., Any], *first: Any) -> Flat:
         return Flat(self.stage.then(recipe, *first), self.template)

@@ -12,6 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from tanjit.api.targets import cuda
 from tanjit.interop import recipes, templates
 from tanjit.interop.flat import Array, ArrayType, Flat, Stage, stand_in
 
@@ -41,7 +42,7 @@ def call(function: Stage, args: tuple[Any, ...], keywords: dict[str, Any]) -> An
     types = tuple((shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in outline.types)
     if is_traced:
         return templates.filled(outline.template, _bind(flat, operands, types))
-    results = zip(flat(*map(np.asarray, operands)), types, strict=True)
+    results = zip(flat(*_given(flat, operands)), types, strict=True)
     return templates.filled(outline.template, [jax.device_put(_narrowed(y, dtype)) for y, (_, dtype) in results])
 
 
@@ -53,17 +54,24 @@ def _types_of(avals: Sequence[Any]) -> Types:
     return tuple((tuple(x.shape), x.dtype) for x in avals)
 
 
-def _narrowed(y: Array, dtype: Any) -> Array:
-    narrow = y.astype(dtype, copy=False)
-    if narrow is not y and y.dtype.kind in "iu" and np.any(narrow != y):
-        raise OverflowError(f"a result does not fit in {dtype}: turn on jax_enable_x64")
+def _given(flat: Flat, operands: Sequence[Any]) -> list[Any]:
+    return [x if flat.is_cuda and flat.takes_as_it_is(x) else np.asarray(x) for x in operands]
+
+
+def _narrowed(y: Any, dtype: Any) -> Any:
+    if y.dtype == dtype:
+        return y
+    with jax.enable_x64(True):
+        narrow = y.astype(dtype)
+        if y.dtype.kind in "iu" and (narrow != y).any():
+            raise OverflowError(f"a result does not fit in {dtype}: turn on jax_enable_x64")
     return narrow
 
 
 def _run(flat: Flat, types: Types, operands: Sequence[Any]) -> list[Array]:
-    results = flat(*map(np.asarray, operands))
+    results = flat(*_given(flat, operands))
     if [y.shape for y in results] != [shape for shape, _ in types]:
-        raise RuntimeError("something that the function reads has changed its result's shape since JAX traced it")
+        raise RuntimeError(recipes.RESHAPED)
     return [_narrowed(y, dtype) for y, (_, dtype) in zip(results, types)]
 
 
@@ -73,6 +81,9 @@ def _eagerly(*operands: Any, flat: Flat, types: Types, linear: Linear | None) ->
 
 def _in_place(flat: Flat, types: Types, *operands: Any) -> Any:
     def fill(context: Any, targets: Sequence[Any], *buffers: Any) -> None:
+        if flat.is_cuda and flat.takes_as_it_is(targets[0]):
+            cuda.wait_for(targets[0].__dlpack_device__()[1], context.stream)  # these buffers order nothing
+            return flat.fill(targets, buffers)
         for target, y in zip(targets, _run(flat, types, buffers)):
             np.asarray(target)[...] = y
 
@@ -81,6 +92,10 @@ def _in_place(flat: Flat, types: Types, *operands: Any) -> Any:
 
 def _through_the_host(flat: Flat, types: Types, *operands: Any) -> Any:
     return jax.pure_callback(lambda *xs: _run(flat, types, xs), [jax.ShapeDtypeStruct(*x) for x in types], *operands)
+
+
+def _on_cuda(flat: Flat, types: Types, *operands: Any) -> Any:
+    return (_in_place if flat.is_cuda else _through_the_host)(flat, types, *operands)
 
 
 def _lowering(route: Callable[..., Any]) -> Any:
@@ -140,6 +155,7 @@ _CALL.def_impl(_eagerly)
 _CALL.def_abstract_eval(lambda *_, types, **__: [jax.core.ShapedArray(*x) for x in types])
 mlir.register_lowering(_CALL, _lowering(_through_the_host))
 mlir.register_lowering(_CALL, _lowering(_in_place), platform="cpu")
+mlir.register_lowering(_CALL, _lowering(_on_cuda), platform="cuda")
 ad.primitive_jvps[_CALL] = _jvp
 ad.primitive_transposes[_CALL] = _transpose
 batching.primitive_batchers[_CALL] = _batch

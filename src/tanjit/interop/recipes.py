@@ -15,6 +15,8 @@ from tanjit.specialize.derivatives import vjp, vmap
 from tanjit.specialize.derivatives.requests import FLOATS, LEAVES, PUSH_FORWARD, REPEATABLY
 
 COMPILED = True
+RESHAPED = "something that the function reads has changed its result's shape since JAX traced it"
+TOO_WIDE = "a result does not fit in 32 bits: turn on jax_enable_x64"
 
 
 def _applied(f: Any, template: Any, arrays: Any) -> Any:
@@ -70,3 +72,13 @@ def entry(inner: Any, to_run: bool, template: Any, /, *arrays: Any) -> Any:
     if not to_run:
         raise InterruptedError
     return tuple([np.array(y, order="C") for y in inner(template, *arrays)])
+
+
+def filling(inner: Any, targets: Any, template: Any, /, *arrays: Any) -> None:
+    """The results go to buffers whose types JAX has decided."""
+    for target, y in zip(targets, inner(template, *arrays)):
+        if y.shape != target.shape:
+            raise RuntimeError(RESHAPED)
+        target[...] = y
+        if y.dtype.kind in "iu" and y.dtype != target.dtype and np.any(target != y):
+            raise OverflowError(TOO_WIDE)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tanjit.core.boundary import dlpack
 from tanjit.core.types import DTYPES
 from tanjit.interop import recipes, templates
 from tanjit.interop.flat import Array, Flat, Stage, stand_in
@@ -23,7 +24,7 @@ def call(function: Stage, args: tuple[Any, ...], keywords: dict[str, Any]) -> An
     template, given = templates.split((args, keywords), lambda x: isinstance(x, torch.Tensor | np.ndarray))
     outline = function.outline(template, list(map(_stand_in, given)))
     for k in outline.written:
-        if any(j != k and np.shares_memory(_memory(x), _memory(given[k])) for j, x in enumerate(given)):
+        if any(j != k and _overlap(x, given[k]) for j, x in enumerate(given)):
             raise ValueError("an argument that the function writes to overlaps another: pass a clone")
     tensors = [_tensor(x, k in outline.written) for k, x in enumerate(given)]
     results = _apply(function.flat(template, outline.written), tensors, is_users=True)
@@ -39,6 +40,12 @@ def _stand_in(x: Any) -> Array:
     if x.dtype not in _DTYPES:
         raise TypeError(f"compiled code can't take a tensor of {x.dtype}")
     return stand_in(x.shape, _DTYPES[x.dtype], not (x.requires_grad and x.is_leaf and torch.is_grad_enabled()))
+
+
+def _overlap(*pair: Any) -> bool:
+    plain = [x if isinstance(x, np.ndarray) else torch.func.debug_unwrap(x).detach() for x in pair]
+    x, y = (dlpack.outline(z) if dlpack.is_on_gpu(z) else _memory(z) for z in plain)
+    return dlpack.may_share_memory(x, y) if dlpack.behind(x) or dlpack.behind(y) else np.shares_memory(x, y)
 
 
 def _memory(x: Any) -> Array:
@@ -69,7 +76,10 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(flat: Flat, is_users: bool, *tensors: Any) -> tuple[Any, ...]:
         device = next((x.device for x in tensors if not x.is_cpu), "cpu")
-        return tuple(torch.from_numpy(y).to(device) for y in flat(*(x.numpy(force=True) for x in tensors)))
+        given = (
+            x.detach().resolve_conj().resolve_neg() if flat.takes_as_it_is(x) else x.numpy(force=True) for x in tensors
+        )
+        return tuple(torch.from_numpy(y).to(device) if isinstance(y, np.ndarray) else y for y in flat(*given))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:

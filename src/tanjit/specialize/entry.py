@@ -18,7 +18,7 @@ from tanjit.lib import registry
 from tanjit.specialize.arrays import object_arrays, records, windows
 from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.containers.outside import OutsideContainers
-from tanjit.specialize.boundary.inputs import Inputs
+from tanjit.specialize.boundary.inputs import Inputs, OnDevice
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.fallback import delegation, ownership, rehearsal
 from tanjit.specialize.fallback.profile import Profile
@@ -88,6 +88,7 @@ def specialize(
         interface = Interface(len(args) + len(keywords), tuple(keywords))
         inputs = Inputs(b, interface.assumptions, volatile, static, profile)
         fallback = Fallback(profile, session, target.reruns, strict or not target.reruns)
+        inputs.may_rehearse = not fallback.is_strict
         m = Machine(b, inputs, Store(inputs.original), kept_apart=kept_apart, origins=origins, fallback=fallback)
         if waste > _MOST_WASTE // 2:
             m.effort.allowed = _MOST_WASTE
@@ -100,6 +101,9 @@ def specialize(
             if m.effort.work > m.effort.allowed:
                 raise PastLimit(*_TOO_LARGE, b.position[:1]) from None
             origins.recover(error)
+            continue
+        except OnDevice:
+            strict = True
             continue
         except Learnt:
             continue

@@ -1,11 +1,13 @@
 import json
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import tanjit as tj
 
 
+@pytest.mark.opencl
 def test_a_dump_has_the_binary_that_runs_and_the_devices_limits(tmp_path, monkeypatch):
     monkeypatch.setenv("TANJIT_DUMP_TO", str(tmp_path))
     x, f = np.linspace(1, 2, 50), tj.grad(lambda x: np.sum(x**3))

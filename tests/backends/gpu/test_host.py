@@ -150,6 +150,7 @@ def test_bounds_that_intels_runtime_miscompiles_for_avx512():
     agrees(clear_tail, *((np.ones(9), np.full(9, k)) for k in (-1, 0, 1, 2, 12)))
 
 
+@pytest.mark.opencl
 def test_groups_keep_within_the_devices_limits(chosen, monkeypatch):
     groups, enqueue = [], chosen.cl.enqueue_nd_range_kernel
     monkeypatch.setattr(chosen, "largest_sides", [4, 2, 1])

@@ -11,6 +11,7 @@ import tanjit as tj
 from tanjit.backends.gpu.opencl import assembler, device
 
 
+@pytest.mark.opencl
 def test_a_fault_in_the_writer_of_spirv_does_not_end_the_process():
     text = """define spir_kernel void @k(ptr addrspace(1) %p) {
       %x = load <32 x double>, ptr addrspace(1) %p
@@ -35,6 +36,7 @@ def offer(monkeypatch):
     return lambda *devices: monkeypatch.setattr(device, "_devices", lambda: list(devices))
 
 
+@pytest.mark.opencl
 def test_a_gpu_is_the_default_and_a_name_picks_another(offer, monkeypatch):
     offer(fake("Plain"), fake("Old", gpu=True, versions=""), fake("Arc", gpu=True))
     assert device.chosen().name == "Arc"
@@ -48,6 +50,7 @@ def test_a_gpu_is_the_default_and_a_name_picks_another(offer, monkeypatch):
         device.chosen()
 
 
+@pytest.mark.opencl
 def test_pyopencls_variable_picks_a_device(chosen, monkeypatch):
     monkeypatch.delenv(device.VARIABLE, raising=False)
     monkeypatch.setenv("PYOPENCL_CTX", f"{chosen.raw.platform.name}:{chosen.name}")
@@ -57,6 +60,7 @@ def test_pyopencls_variable_picks_a_device(chosen, monkeypatch):
         device.chosen()
 
 
+@pytest.mark.opencl
 def test_with_no_driver_the_module_can_still_be_written(offer, monkeypatch):
     offer()
     with pytest.raises(tj.CompileError, match=r"(?s)no OpenCL driver.*pip install intel-opencl-rt"):
@@ -67,6 +71,7 @@ def test_with_no_driver_the_module_can_still_be_written(offer, monkeypatch):
     assert tj.code_spirv(lambda x: x + 1, np.ones(9))[:4] == bytes.fromhex("03022307")
 
 
+@pytest.mark.opencl
 def test_a_device_without_float64_runs_float32_alone(chosen, monkeypatch):
     monkeypatch.setattr(chosen, "extensions", set())
     wave, x = on_device(lambda x: np.sin(x) * 2.5), np.arange(9, dtype=np.float32)
@@ -75,12 +80,14 @@ def test_a_device_without_float64_runs_float32_alone(chosen, monkeypatch):
         wave(np.ones(9))
 
 
+@pytest.mark.opencl
 def test_a_forked_process_is_told_to_spawn(chosen, monkeypatch):
     monkeypatch.setattr(chosen, "process", -1)
     with pytest.raises(tj.CompileError, match="spawn"):
         on_device(lambda x: x + 1)(1.0)
 
 
+@pytest.mark.opencl
 def test_an_llvm_that_writes_invalid_spirv(monkeypatch):
     monkeypatch.setattr("llvmlite.binding.llvm_version_info", (20, 1, 8))
     with pytest.raises(tj.CompileError, match=r"needs llvmlite 0\.48 or later"):

@@ -68,7 +68,7 @@ def translated(
     _set_budget(specialized.program, occupancy.memory)
     program = optimized(specialized)
     with deep_recursion():
-        costs = spread(lower_routines(remove_dead_code(index_tapes(program))), occupancy)
+        costs = spread(lower_routines(remove_dead_code(index_tapes(program)), occupancy), occupancy)
         program, steps = costs.program, plan(costs)
         written = kernels.write(program, steps, dialect, tile, labelled=labelled)
     return Translation(specialized.interface, program, steps, costs, written)

@@ -21,7 +21,7 @@ from tanjit.backends.stablehlo.runtime import shardings
 from tanjit.backends.stablehlo.runtime.host_results import HostResults
 from tanjit.backends.stablehlo.sizes import Room
 from tanjit.backends.stablehlo.state import CODE, Failure
-from tanjit.core.boundary import devices, notices
+from tanjit.core.boundary import devices, dlpack, notices
 from tanjit.core.boundary.interface import Equal, Input, is_argument
 from tanjit.core.faults import Caution, Fault
 from tanjit.core.target import Target
@@ -44,6 +44,10 @@ def _pjrt() -> Any:
     return importlib.import_module("tanjit.backends.stablehlo.runtime.pjrt")
 
 
+def _borrowing() -> Any:
+    return importlib.import_module("tanjit.backends.stablehlo.runtime.borrowing")
+
+
 @dataclass(frozen=True)
 class _Build:
     room: Room
@@ -63,8 +67,12 @@ class _Program:
             start = next((s.position[:1] for s in program.walk() if s.position), ())
             self.exporter = Exporter(program, start, self.resident)
         self.binder = Binder(self.interface, program)
-        self.stays = any(map(is_argument, self.resident.values())) or self.options.out_shardings is not None
+        self.stays = (
+            any(devices.has_no_contents(self.sources[k]) for k in self.resident)
+            or self.options.out_shardings is not None
+        )
         """Whether the results stay on their device."""
+        self.borrows = any(devices.is_borrowed(source) for source in self.sources)
         self.builds: dict[tuple[Any, ...], _Build] = {}
 
     def module(self, binding: Binding, room: Room | None = None, standalone: bool = False) -> Module:
@@ -89,19 +97,30 @@ class _Program:
         return _Build(room, module, _pjrt().Executable(module, self.name, ins, outs))
 
     def operands(self, module: Module, binding: Binding) -> list[Any]:
-        return [binding.found[self.resident[k]] if k in self.resident else binding.inputs[k] for k in module.inputs]
+        given = {k: binding.found[source] for k, source in self.resident.items()}
+        if borrowed := self._borrowed(binding):
+            _borrowing().require_apart(borrowed, module.written)
+            given |= {k: _borrowing().operand(x, binding.inputs[k].flags.c_contiguous) for k, x in borrowed.items()}
+        return [given.get(k, binding.inputs[k]) for k in module.inputs]
+
+    def _borrowed(self, binding: Binding) -> dict[int, dlpack.GpuArray]:
+        """The arrays of other libraries than JAX."""
+        given = (
+            (k, binding.found[source]) for k, source in self.resident.items() if devices.is_borrowed(self.sources[k])
+        )
+        return {k: found for k, x in given if (found := dlpack.described(x))}
 
     def run(self, binding: Binding, key: tuple[Any, ...]) -> Any:
         while True:
             build = self.builds[key]
-            module, outputs = build.module, build.executable(self.operands(build.module, binding))
+            module, outputs = build.module, build.executable(self.operands(build.module, binding), self.borrows)
             code = int(outputs[module.faults[CODE].index]) if module.faults else 0
             failure = module.failures[code - 1] if code else None
             if failure and isinstance(failure.cause, Caution):  # these checks come last, so the results are complete
                 notices.warn_now(failure.cause.exception(()), failure.position)
                 failure = None
             if not failure:
-                return binding.result(self._results(module, outputs, binding.inputs))
+                return binding.result(self._results(module, outputs, binding))
             details = [
                 np.asarray(outputs[module.faults[x].index])[()] if type(x) is tuple else x for x in failure.details
             ]
@@ -110,15 +129,24 @@ class _Program:
             with LOCK:
                 self.builds[key] = self.build(binding, _grown(build.room, failure, details))
 
-    def _results(self, module: Module, outputs: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+    def _results(self, module: Module, outputs: Sequence[Any], binding: Binding) -> list[Any]:
+        inputs, borrowed = binding.inputs, self._borrowed(binding)
         for k, outlet in module.written.items():
-            inputs[k][...] = outputs[outlet.index]
+            if k in borrowed:
+                _borrowing().write_back(borrowed[k], outputs[outlet.index])
+            else:
+                inputs[k][...] = outputs[outlet.index]
         if not self.stays:
             return HostResults(module, outputs, inputs, self.exporter.groups).all()
         if module.tables:
             raise CompileError("a list whose length varies can't stay on a device", "Return np.array of it.")
         leaves = [x.data if isinstance(x, RefResult) else x for x in module.results]
-        return [outputs[x.index] if isinstance(x, Outlet) else None for x in leaves]
+        results = [outputs[x.index] if isinstance(x, Outlet) else None for x in leaves]
+        if not borrowed:
+            return results
+        places = [k for k, x in enumerate(module.results) if isinstance(x, RefResult) and results[k] is not None]
+        arrays = dict(zip(places, _borrowing().results(next(iter(borrowed.values())), [results[k] for k in places])))
+        return [arrays[k] if k in arrays else None if y is None else np.asarray(y)[()] for k, y in enumerate(results)]
 
 
 def _grown(room: Room, failure: Failure, details: Sequence[Any]) -> Room:

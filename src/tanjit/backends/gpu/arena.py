@@ -15,9 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from tanjit.backends.gpu.driver import Driver
+from tanjit.backends.gpu.driver import Command, Driver, Written
 
-_ALIGNMENT, _SMALLEST, _KEPT = 128, 2**20, 2**30
+_ALIGNMENT, _SMALLEST = 128, 2**20
+_MOST_COMMANDS, _MOST_RECORDED_BYTES = 2**16, 2**12
+
+
+class Outgrown(MemoryError):
+    """There is no room for a larger buffer beside this one. There may be in its place, if the call starts again."""
 
 
 class Stretch:
@@ -42,6 +47,12 @@ class Arena:
         self.holes: list[tuple[int, int]] = []
         """The starts and sizes of free stretches that have been joined."""
         self.is_busy = False
+        self.least = 0
+        """The size that the last run needed, if it has `Outgrown` the buffer."""
+        self.generation = 0
+        """Counts the buffers so far."""
+        self.commands: list[Command] | None = None
+        """While a call is recorded, all that it has enqueued. Whatever could not be replayed ends that."""
 
     @contextlib.contextmanager
     def reserved(self) -> Iterator[None]:
@@ -53,17 +64,19 @@ class Arena:
             try:
                 yield
             finally:
-                self.is_busy, self.floor = outer[:2]
+                self.is_busy, self.floor, self.least = *outer[:2], 0
                 if start is not None:  # where failures are logged
                     self.top, self.free, self.holes = outer[2:]
                     self.write(0, start)
-                elif self.capacity > _KEPT:
+                elif self.capacity > self.driver.kept_bytes:
                     self.buffer, self.capacity = None, 0
 
     def open(self, reserved: int, expected: int) -> None:
         """Start a run. The first `reserved` bytes are not given out."""
         self.top, self.free, self.holes = min(self.floor, self.capacity), defaultdict(list), []
-        self._make_room(min(self.floor + reserved + expected + expected // 4, self.limit))
+        least, self.least = self.least, 0
+        hoped = self.floor + reserved + expected + expected // 4
+        self._make_room(max(self.floor + reserved, least), max(hoped, 2 * least))
         self.top = max(_rounded(reserved), self.floor)
 
     def take(self, size: int) -> Stretch:
@@ -80,7 +93,11 @@ class Arena:
         if self.top + rounded > self.limit:
             wanted = f"unable to allocate {size} bytes on the device"
             raise MemoryError(f"{wanted}: this call has {self.top} there, and one buffer holds at most {self.limit}")
-        self._make_room(self.top + rounded)
+        try:
+            self._make_room(self.top + rounded)
+        except MemoryError as error:
+            self.least = self.top + rounded
+            raise Outgrown(*error.args) from None
         self.top += rounded
         return Stretch(self.top - rounded, free)
 
@@ -101,18 +118,44 @@ class Arena:
                 size += before
             self.holes.append((start, size))
 
-    def _make_room(self, size: int) -> None:
-        if size > self.capacity:
-            capacity = min(max(size, 2 * self.capacity, _SMALLEST), self.limit)
-            larger = self.driver.allocate(capacity)
-            if self.top:
-                self.driver.copy(larger, self.buffer, self.top)
-            self.buffer, self.capacity = larger, capacity
+    def extend(self, top: int) -> None:
+        """Give out all below that."""
+        self._make_room(top)
+        self.top = max(self.top, top)
+
+    def _make_room(self, size: int, expected: int = 0) -> None:
+        """Other programs may have much of the device's memory, so in the end it asks for just `size`."""
+        if min(max(size, expected), self.limit) <= self.capacity:
+            return
+        if not self.top:
+            self.buffer, self.capacity = None, 0
+        capacity = min(max(size, expected, 2 * self.capacity, _SMALLEST), self.limit)
+        while True:
+            try:
+                larger = self.driver.allocate(capacity)
+                break
+            except MemoryError:
+                if capacity <= size:
+                    raise
+                capacity = max(size, capacity * 3 // 4)
+        if self.top:
+            self.driver.copy(larger, self.buffer, self.top)
+        self.buffer, self.capacity, self.generation = larger, capacity, self.generation + 1
+
+    def record(self, command: Command | None) -> None:
+        """None stands for what can't be replayed."""
+        if command and self.commands is not None and len(self.commands) < _MOST_COMMANDS:
+            self.commands.append(command)
+        else:
+            self.commands = None
 
     def write(self, start: int, data: np.ndarray[Any, Any] | bytes) -> None:
         self.driver.write(self.buffer, start, data)
+        is_small = isinstance(data, bytes) or data.nbytes <= _MOST_RECORDED_BYTES
+        self.record(Written(start, data) if is_small else None)
 
     def read(self, start: int, into: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        self.record(None)
         if into.size:
             self.driver.read(self.buffer, start, into)
         return into

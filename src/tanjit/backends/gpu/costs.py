@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tanjit.analysis import sizes
@@ -20,6 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Region, Statement
 from tanjit.core.operands import Loop
+from tanjit.core.routines import Routine
 from tanjit.core.symbolic.affine import Affine, Atom
 
 ITERATION = 8
@@ -40,6 +41,14 @@ class Occupancy:
     """The work-items that keep it busy."""
     memory: int = 2**34
     """The bytes that a call may hold."""
+    has_routine: Callable[[Routine], bool] | None = None
+    """Whether its vendor's libraries can run one. Without this it has none."""
+
+    def is_for_library(self, s: Statement, least: int = 2**14) -> bool:
+        """Whether it is an extern that they have, with so many elements in an array."""
+        if s.op is not ops.EXTERN or not (self.has_routine and self.has_routine(s["routine"])):
+            return False
+        return any(math.prod(map(sizes.typical, x.extents)) >= least for x in s.operands if x.is_memory)
 
 
 class Way(enum.Enum):

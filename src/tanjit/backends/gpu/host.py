@@ -6,20 +6,22 @@ starts again with more. It can't once Python has been called, and such a program
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from tanjit.backends.gpu import spans, transfer, visits
-from tanjit.backends.gpu.arena import arena_of
-from tanjit.backends.gpu.driver import Driver
+from tanjit.backends.gpu import residents, spans, transfer, visits
+from tanjit.backends.gpu.arena import Outgrown, arena_of
+from tanjit.backends.gpu.driver import Driver, SharingDriver
 from tanjit.backends.gpu.grids import Count
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
 from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell
+from tanjit.backends.gpu.replay import Recordings
 from tanjit.backends.gpu.spans import Origin, Span
 from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList
 from tanjit.backends.llvm.emitter import Site
@@ -28,7 +30,7 @@ from tanjit.core import ops
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
 from tanjit.core.nodes import Const, Program, Statement, Value
 from tanjit.core.operands import Loop
-from tanjit.core.types import INT
+from tanjit.core.types import INT, is_inexact
 from tanjit.errors import Position
 
 Values = dict[Value, Any]
@@ -45,6 +47,7 @@ class Executable:
         has_effects = any(isinstance(step, OnCpu) and step.has_effects for step in plan[self.main].walk())
         self.first_heaps = Heaps(*_LARGE_HEAPS) if has_effects else Heaps()
         self.heaps = replace(self.first_heaps)
+        self.recordings = Recordings()
         self.peak = 0
         """The bytes that the last call took, which the arena makes room for at once."""
 
@@ -55,6 +58,8 @@ class Executable:
                 call = _Call(self, inputs)
                 try:
                     return call.results()
+                except Outgrown:
+                    continue
                 except Failed as failure:
                     if failure.site.fault is not HEAP_IS_FULL or not self._enlarge(failure):
                         self.heaps = replace(self.first_heaps)
@@ -79,6 +84,8 @@ class _Call:
         self.launcher = Launcher(self.arena, executable.kernels, executable.built, executable.heaps, expected)
         self.depth, self.has_acted = 0, False
         self.arguments: list[Span] = []
+        self.like = next(iter(residents.among(inputs)), None)
+        """If an argument is on the device, the results stay there too."""
         self.lists: dict[int, Any] = {}
         """Those that have been fetched. One that is met twice is one object."""
         self.position: Position = ()
@@ -90,22 +97,29 @@ class _Call:
         try:
             self.arguments = transfer.send(self.arena, list(arrays.values()))
             given |= zip(arrays, self.arguments)
-            results = self.block(self.executable.plan[main], dict(given))
+            given |= {
+                x: self.launcher.in_cell(held) for x, held in given.items() if not x.is_memory and is_inexact(x.type)
+            }
+            follow = functools.partial(self.block, self.executable.plan[main], dict(given))
+            results = self.executable.recordings.run(self.launcher, list(given.values()), follow)
         except MemoryError as error:
             self.launcher.check()
+            if isinstance(error, Outgrown) and not self.has_acted:
+                raise
             raise Failed(Site(Fault(MemoryError, (literal(str(error)),)), (), self.position), ()) from None
         except (Failed, IndexError):  # the host runs ahead, so a kernel may have failed earlier
             self.launcher.check()
             raise
         self.launcher.check()
+        fetched = list(map(self._fetched, results))  # first, in case there is no room for them
         for x, argument in arrays.items():
             if given[x].origin.written and argument.flags.writeable:
                 transfer.write_back(self.arena, given[x], argument)
-        return list(map(self._fetched, results))
+        return fetched
 
     def _fetched(self, held: Any) -> Any:
         if isinstance(held, Span):
-            return transfer.fetch(self.arena, held)
+            return transfer.fetch(self.arena, held, self.like)
         if isinstance(held, list):
             if id(held) not in self.lists:
                 self.lists[id(held)] = [tuple(map(self._fetched, record)) for record in held]
@@ -141,9 +155,24 @@ class _Call:
             case OnCpu(statements, inputs, outputs):
                 self.position = statements[0].position
                 self.launcher.check()
+                self.arena.record(None)
+                if step.tries_library and self._in_library(statements[0], values):
+                    return
                 self.has_acted |= step.has_effects
                 given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(inputs, values)]
                 values.update(zip(outputs, visits.run(step, self.arena, given, self.arguments)))
+
+    def _in_library(self, s: Statement, values: Values) -> bool:
+        arena, routine = self.arena, s["routine"]
+        given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(s.operands, values)]
+        if any(0 in x.shape for x in given if isinstance(x, Span)):
+            return False
+        results = [
+            x.dtype.type(0) if made.extents is None else self._allocate(x, [int(given[k]) for k in made.extents])
+            for x, made in zip(s.results, routine.gives)
+        ]
+        values.update(zip(s.results, results))
+        return cast(SharingDriver, arena.driver).run(arena.buffer, arena.capacity, routine, given, results)
 
     def _count(self, count: Count, values: Values) -> int:
         return sum(k * self._integer(x, values) for x, k in count.items())
@@ -167,7 +196,7 @@ class _Call:
                 return [np.int64(0)]
             case ops.ALLOC | ops.PACK:
                 shape = s["shape"] if s.op is ops.PACK else [max(int(number(n)), 0) for n in operands]
-                return [self._allocate(s, shape)]
+                return [self._allocate(s.result, shape)]
             case ops.CHECK:
                 if not number(operands[0]):
                     raise Failed(Site(s["fault"], (), s.position), list(map(number, operands[1:])))
@@ -197,8 +226,8 @@ class _Call:
             values.pop(x, None)
         return results
 
-    def _allocate(self, s: Statement, shape: Sequence[int]) -> Span:
-        type = s.result.ref
+    def _allocate(self, made: Value, shape: Sequence[int]) -> Span:
+        type = made.ref
         stretch = self.arena.take(math.prod(shape) * type.dtype.itemsize)
         strides = spans.packed_strides(shape, type.order, type.dtype.itemsize)
         whole = Span(None, type.dtype, stretch.start, tuple(shape), strides)

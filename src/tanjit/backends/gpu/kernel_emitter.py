@@ -42,16 +42,15 @@ class FailureSlot:
             self.w.store(slot, word)
 
     def log(self, record_size: int) -> None:
-        """Only an iteration that is earlier than all which have failed so far needs to."""
+        """Only an iteration that is earlier than all which have failed so far needs to. So a full log goes round."""
         w, words = self.w, [self.w.load(slot, "i64") for slot in self.words]
         iteration = w.convert("trunc", w.intrinsic("umin", words[0], layout.LAST_ITERATION), "i32")
         with w.when(w.compare("sle", iteration, w.atomic("min", literal(layout.EARLIEST_ITERATION), iteration))):
             w.store(literal(layout.FAILED_LAUNCH), PREAMBLE["launch"])
             ticket = w.convert("zext", w.atomic("add", literal(layout.LOGGED), literal(1, "i32")), "i64")
-            with w.when(w.compare("ult", ticket, layout.LOG_LENGTH)):
-                record = w.add(w.mul(ticket, record_size), layout.LOG)
-                for k, word in enumerate(words):
-                    w.store(record, word, 8 * k)
+            record = w.add(w.mul(w.binary("urem", ticket, layout.LOG_LENGTH), record_size), layout.LOG)
+            for k, word in enumerate(words):
+                w.store(record, word, 8 * k)
 
 
 def _to_words(w: KernelWriter, x: Any) -> list[V]:

@@ -6,13 +6,13 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tanjit.backends.gpu import layout, products
 from tanjit.backends.gpu.arena import Arena, Stretch
-from tanjit.backends.gpu.driver import BuiltKernel
+from tanjit.backends.gpu.driver import BuiltKernel, Enqueued, SharingDriver
 from tanjit.backends.gpu.kernels import Kernel, Kernels
 from tanjit.backends.gpu.layout import CELL, Preamble
 from tanjit.backends.gpu.spans import Span
@@ -26,6 +26,8 @@ _GROUPS_PER_UNIT, _ITERATIONS_PER_ITEM = 8, 64
 _REDUCING_GROUP = 32
 """On a CPU the items of a group take turns, and each strides through the group's stretch. It must stay in the cache."""
 _ALL_HEAPS = 2**28
+_LIBRARY_PRODUCT = 2**27
+"""Terms. A smaller product takes our own kernel less time than the wait for a library's."""
 _LAUNCHES_AHEAD = 4096
 """After so many the host waits, which bounds the queue and ends a long loop that has failed."""
 
@@ -137,19 +139,30 @@ class Launcher:
 
     def multiply(self, step: Product, spans: Sequence[Span]) -> None:
         (rows, columns), tile, name = spans[0].shape, self.kernels.tile, self.kernels.of_step[step].name
-        if rows and columns:
+        if rows and columns and not self._multiply_in_library(spans):
             words = [word for x, span in zip(step.statement.operands, spans) for word in _geometry(x.ref, span)]
             groups = -(-columns // (products.COLUMNS * tile)), -(-rows // (products.ROWS * tile))
             self._enqueue(name, Preamble(), words, groups, (tile, tile))
+
+    def _multiply_in_library(self, spans: Sequence[Span]) -> bool:
+        extents, arena = (*spans[0].shape, spans[1].shape[1]), self.arena
+        if not self.device.occupancy.has_routine or math.prod(extents) < _LIBRARY_PRODUCT or min(extents) < 64:
+            return False
+        if is_done := cast(SharingDriver, self.device).multiply(arena.buffer, arena.capacity, spans):
+            arena.record(None)
+        return is_done
 
     def _enqueue(
         self, name: str, preamble: Preamble, words: Sequence[int], groups: Sequence[int], sides: Sequence[int]
     ) -> None:
         self.launches += 1
-        self.built[name].launch(self.arena.buffer, (self.launches, *preamble[1:], *words), groups, sides)
+        self.arena.record(command := Enqueued(self.built[name], (self.launches, *preamble[1:], *words), groups, sides))
+        command.kernel.launch(self.arena.buffer, *command[1:])
         if self.launches % _LAUNCHES_AHEAD == 0:
+            recorded = self.arena.commands
             self.device.wait()
             self.check()
+            self.arena.commands = recorded  # the way on does not depend on what was read
 
     def _shared_heap(self) -> int:
         if self.heap is None:
@@ -165,6 +178,11 @@ class Launcher:
         return self.heap.start
 
     # Values on their way there
+
+    def in_cell(self, number: Any) -> DeviceScalar:
+        stretch = self.arena.take(CELL)
+        self.arena.write(stretch.start, number.tobytes().ljust(CELL, b"\0"))
+        return DeviceScalar(stretch, stretch.start, Scalar(number.dtype))
 
     def _cell(self, stretch: Stretch, start: int, type: Type) -> DeviceScalar:
         if not isinstance(type, List):

@@ -61,6 +61,8 @@ class Placement:
         self.way = functools.cache(self._way)
         self.on_cpu: dict[Statement, str] = {}
         """Each with the reason."""
+        self.in_library: set[Statement] = set()
+        """Those of them that the library of the device's vendor is offered first."""
         self.books: set[AliasClass] = set()
         """The lists and the counters that the host keeps."""
         self._visit(self.main)
@@ -131,13 +133,18 @@ class Placement:
         ) * self.costs.launch >= _WORTH_A_TRANSFER * LONG_LOOP and not self._has_large_kernel([loop])
 
     def _has_large_kernel(self, statements: Iterable[Statement]) -> bool:
-        costs = self.costs
+        costs, statements = self.costs, list(statements)
+        if any(costs.occupancy.is_for_library(s) for outer in statements for s in nested(outer)):
+            return True
         parallel = (s for outer in statements for s in nested(outer) if costs.is_parallel(s))
         large = (s for s in parallel if costs.work(s) >= _WORTH_A_TRANSFER * costs.launch)
         large = (s for s in large if not (grid := costs.grid(s)) or costs.items(grid) > FEW_ITEMS)
         return any(not any(map(self.obstacle, nested(s))) for s in large)
 
     def _send(self, run: Run, reason: str) -> None:
+        self.in_library.difference_update(run.statements)
+        if len(run.statements) == 1 and self.costs.occupancy.is_for_library(run.statements[0]):
+            self.in_library.update(run.statements)
         self.costs.keep_small(s for s in run.statements if not self._has_large_kernel([s]))
         for s in run.statements:
             if s.op.effect is not Effect.PURE or self.obstacle(s):

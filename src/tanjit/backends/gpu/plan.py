@@ -105,7 +105,11 @@ class _Planner:
         for s in region.statements:
             if self._floats(s):
                 continue
-            if s in self.placement.on_cpu or (scope.for_cpu and s.op.effect is Effect.PURE):
+            if s in self.placement.in_library:
+                self._hand_to_cpu(scope)
+                scope.for_cpu.append(s)
+                self._hand_to_cpu(scope)
+            elif s in self.placement.on_cpu or (scope.for_cpu and s.op.effect is Effect.PURE):
                 scope.for_cpu.append(s)
             else:
                 self._hand_to_cpu(scope)
@@ -173,7 +177,8 @@ class _Planner:
         self._flush(scope)
         reasons = {s: reason for s in core if (reason := self.placement.on_cpu.get(s))}
         outputs = [x for s in core for x in s.results]
-        scope.steps.append(OnCpu(statements, inputs, outputs, self._written(core, inputs), reasons))
+        scope.steps.append(step := OnCpu(statements, inputs, outputs, self._written(core, inputs), reasons))
+        step.tries_library = len(statements) == 1 and statements[0] in self.placement.in_library
 
     # Values
 
@@ -200,7 +205,7 @@ class _Planner:
     def _is_in_cell(self, x: Value) -> bool:
         if isinstance(x.type, Ref) or isinstance(x, Const):
             return False
-        return x in self.from_device or x.is_memory or (is_inexact(x.type) and x not in self.main.parameters)
+        return x in self.from_device or x.is_memory or is_inexact(x.type)
 
     def _launch(self, core: list[Statement], outputs: Sequence[Value], grid: Grid | None) -> Launch:
         statements, inputs = self._gathered(core, self.floating.__contains__)

@@ -31,6 +31,8 @@ def placements(plan: Plan) -> list[tuple[Position, str]]:
             found.append((step.statement.position, "a matrix product, tiled in local memory"))
         elif isinstance(step, Launch):
             found += _described(step)
+        elif isinstance(step, OnCpu) and step.tries_library:
+            found.append((step.statements[0].position, "on the device, by its vendor's library"))
         elif isinstance(step, OnCpu):
             work = [s for s in step.reasons if s.op.effect is not Effect.FRESH]
             found += [(_position(s), f"on the host, by the CPU back end, since {step.reasons[s]}") for s in work]

@@ -12,6 +12,7 @@ import numpy as np
 from tanjit.backends.gpu.arena import Stretch
 from tanjit.backends.gpu.layout import ZEROS
 from tanjit.core import ops
+from tanjit.core.boundary.dlpack import GpuArray
 from tanjit.core.nodes import Op
 from tanjit.core.types import DType, List, Type, c_order, real_dtype
 
@@ -43,6 +44,10 @@ class Origin:
     whole: Span
     array: np.ndarray[Any, Any] | None = None
     """Its twin on the host: the caller's argument, or a result once it has been fetched."""
+    resident: GpuArray | None = None
+    """The caller's argument, if that is on the device."""
+    copy: tuple[GpuArray, Span] | None = None
+    """For results that stay there: a library's array with all its bytes, and where those lie."""
     written: bool = False
     is_stale: bool = False
     """Its twin is what the CPU made it from, and kernels may have changed it since."""

@@ -55,6 +55,8 @@ class OnCpu:
     outputs: list[Value]
     written: list[Value]
     reasons: dict[Statement, str]
+    tries_library: bool = False
+    """It is one extern, and the CPU runs it only if the library of the device's vendor declines."""
     entry: Callable[..., tuple[Any, ...]] | None = None
     """Its machine code, once that has been compiled."""
 

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.backends.gpu import residents
 from tanjit.backends.gpu.arena import Arena
 from tanjit.backends.gpu.spans import Origin, Span
+from tanjit.core.boundary import dlpack
 from tanjit.errors import CompileError
 
 Array = np.ndarray[Any, Any]
@@ -52,39 +54,46 @@ def bytes_of(x: Array) -> Array:
 def send(arena: Arena, arrays: Sequence[Array]) -> list[Span]:
     if not all(x.flags.aligned for x in arrays):
         raise CompileError("a device can't read an array whose elements are not aligned", "Pass a copy of it.")
-    places = list(map(on_host, arrays))
+    behind = list(map(dlpack.behind, arrays))
+    places = [residents.place_of(y) if y else on_host(x) for x, y in zip(arrays, behind)]
     groups: list[tuple[int, int, list[int]]] = []
     for (low, high), k in sorted((place.bounds(), k) for k, place in enumerate(places)):
         if groups and low < groups[-1][1]:
             groups[-1] = groups[-1][0], max(high, groups[-1][1]), [*groups[-1][2], k]
         else:
             groups.append((low, high, [k]))
-    for low, high, members in groups:
+    for low, high, members in sorted(groups, key=lambda group: min(group[2])):  # like calls get like places
         stretch = arena.take(high - low + _ALIGNMENT)
         start = stretch.start + low % _ALIGNMENT
-        if high > low:
+        if high > low and behind[members[0]]:
+            residents.send(arena, start, [y for k in members if (y := behind[k])], low, high)
+        elif high > low:
             arena.write(start, _bytes(arrays[members[0]], low, high))
         for k in members:
             whole = places[k]._replace(start=places[k].start - low + start)
-            places[k] = whole._replace(origin=Origin(stretch, whole, arrays[k]))
+            places[k] = whole._replace(origin=Origin(stretch, whole, None if behind[k] else arrays[k], behind[k]))
     return places
 
 
 def write_back(arena: Arena, span: Span, argument: Array) -> None:
     """The bytes between its elements are not ours to write."""
     low, high = span.bounds()
-    if argument.flags.forc:
+    if resident := dlpack.behind(argument):
+        residents.write_back(arena, span, resident, argument.flags.forc)
+    elif argument.flags.forc:
         arena.read(low, argument)
     elif argument.size:
         data = arena.read(low, np.empty(high - low, _BYTE))
         np.copyto(argument, np.asarray(_Window(data, span._replace(start=data.ctypes.data + span.start - low))))
 
 
-def fetch(arena: Arena, span: Span) -> Array | None:
-    """A result. Views of one array are views of one array on the host too."""
+def fetch(arena: Arena, span: Span, like: dlpack.GpuArray | None = None) -> Any:
+    """A result. Views of one array are views of one array on the host too, or in the library that has `like`."""
     origin = span.origin
     if origin is None:
         return None
+    if like and (origin.array is None or origin.is_stale):
+        return residents.fetch(arena, span, like)
     whole = origin.whole
     if origin.array is None:
         order = sorted(range(len(whole.shape)), key=lambda axis: -whole.strides[axis])

@@ -1,4 +1,4 @@
-"""JAX's arrays, as the specialiser sees them: NumPy arrays that can't be written to."""
+"""Other libraries' arrays on devices, as the specialiser sees them: NumPy arrays, each made anew at every call."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.boundary import dlpack
 from tanjit.core.boundary.interface import Computed, Source, is_argument
+from tanjit.core.target import Target
+from tanjit.core.types import DTYPES
 
 
-def is_resident(x: Any) -> bool:
+def is_jax_array(x: Any) -> bool:
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer)
 
@@ -24,10 +27,30 @@ def _contents(x: Any) -> Any:
     return np.asarray(x)
 
 
-def on_host(source: Source) -> Computed:
-    return Computed(source, _outline if is_argument(source) else _contents)
+def _outline_in_c_order(x: Any) -> Any:
+    """XLA takes a copy of one in any other order, and so only reads it."""
+    found = dlpack.outline(x)
+    return found if found is None or found.flags.c_contiguous else _outline(found)
+
+
+def on_host(source: Source, x: Any, target: Target) -> Computed | None:
+    """The way to what the specialiser sees of `x`, if that is an array on one of the target's devices."""
+    if target.device_arrays and is_jax_array(x):
+        return Computed(source, _outline if is_argument(source) else _contents) if x.dtype in DTYPES else None
+    function = dlpack.outline if target.gpu_arrays else _outline_in_c_order
+    return Computed(source, function) if (target.gpu_arrays or target.device_arrays) and dlpack.described(x) else None
 
 
 def on_device(source: Source) -> Source | None:
     """The opposite of `on_host`."""
-    return source.of if isinstance(source, Computed) and source.function in (_outline, _contents) else None
+    is_outline = has_no_contents(source) or (isinstance(source, Computed) and source.function is _contents)
+    return source.of if is_outline and isinstance(source, Computed) else None
+
+
+def has_no_contents(source: Source) -> bool:
+    return isinstance(source, Computed) and source.function in (_outline, _outline_in_c_order, dlpack.outline)
+
+
+def is_borrowed(source: Source) -> bool:
+    """Whether it leads to another library's array, for XLA."""
+    return isinstance(source, Computed) and source.function is _outline_in_c_order

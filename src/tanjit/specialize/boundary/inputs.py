@@ -8,9 +8,8 @@ from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleT
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
-from tanjit.core.boundary import devices, interface
+from tanjit.core.boundary import devices, dlpack, interface
 from tanjit.core.boundary.classes import is_foreign_array, is_ours, namespace_of
 from tanjit.core.boundary.classes import is_plain_class as is_plain_class
 from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
@@ -61,6 +60,10 @@ def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
     return Layout(order, dense or array.strides[order[-1]] == array.itemsize, dense)
 
 
+class OnDevice(Exception):
+    """An array's contents are not on the host. So no call into Python can be rehearsed, and the program is strict."""
+
+
 class Inputs:
     def __init__(
         self,
@@ -83,6 +86,7 @@ class Inputs:
         self.originals: dict[Obj, Any] = {}
         self.left_out: set[tuple[object, str]] = set()
         """Attributes that are lost on the way in: a named tuple's, by its class, and a wrapper's, by its function."""
+        self.may_rehearse = False
         self.debug_nans = False
         """Some function that has been reached asks for it."""
         self.consulted: list[Any] = []
@@ -215,9 +219,10 @@ class Inputs:
         if isinstance(x, np.dtype) and x in DTYPES and not x.metadata and not isinstance(source, Fixed):
             self.assume(interface.Equal(source, x))  # one that has been pickled is not NumPy's own object
             return np.dtype(x.type)
-        if self.b.target.device_arrays and devices.is_resident(x) and x.dtype in DTYPES:
+        if seen := devices.on_host(source, x, self.b.target):
+            if self.may_rehearse:
+                raise OnDevice
             self.assume(Typed(source, kind))
-            seen = devices.on_host(source)
             return self._array(seen, seen.function(x))
         if kind in (np.ndarray, np.memmap) and x.dtype.newbyteorder() in DTYPES:
             self.assume(Typed(source, kind))
@@ -376,7 +381,7 @@ class Inputs:
     def overlapping(self) -> tuple[tuple[int, int], ...]:
         """The pairs of parameters that may share memory in this call."""
         arrays = sorted(
-            (*byte_bounds(x), k) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray) and x.size
+            (*dlpack.bounds_of(x), k) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray) and x.size
         )
         pairs, earlier = [], list[tuple[int, int]]()
         for start, end, k in arrays:

@@ -75,7 +75,10 @@ def name_of_call(fn: Term, args: Sequence[Term]) -> str:
 
 
 def unknown(fn: object) -> CompileError:
-    remedy = "Python can make the call with backend='cpu' and without `strict`. `tj.overload` gives it a compiled form."
+    remedy = (
+        "Python can make the call without `strict`, except on XLA or with arrays on a GPU."
+        " `tj.overload` gives it a compiled form."
+    )
     return CompileError(f"`{public_name(fn)}` can't be compiled", remedy)
 
 

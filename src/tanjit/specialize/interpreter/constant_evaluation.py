@@ -22,6 +22,7 @@ from tanjit.analysis.effects import target_of, writes
 from tanjit.analysis.flow import deciders
 from tanjit.analysis.graphs import grouped
 from tanjit.core import ops
+from tanjit.core.boundary.devices import has_no_contents
 from tanjit.core.boundary.interface import Argument, Contents, Equal, Fixed, Holds, Input, Passes, Source
 from tanjit.core.interpret import step
 from tanjit.core.nodes import Const, Effect, Function, Program, Region, Statement, Value, callees, const
@@ -170,6 +171,8 @@ def _same(copy: np.ndarray[Any, Any], array: np.ndarray[Any, Any]) -> bool:
 
 
 def _is_captured(source: Source) -> bool:
+    if has_no_contents(source):
+        return False
     return isinstance(source, Fixed | Contents) or (not isinstance(source, Argument) and _is_captured(source.of))
 
 

@@ -12,18 +12,18 @@ import functools
 import itertools
 import struct
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from ctypes import c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
 
 from tanjit.backends.gpu import layout
-from tanjit.backends.gpu.cuda import library
+from tanjit.backends.gpu.cuda import library, routines
 from tanjit.backends.gpu.cuda.assembler import CAPABILITY
 from tanjit.backends.gpu.cuda.library import Constant, DriverError, Library
 from tanjit.backends.gpu.cuda.writer import SLAB, PTXWriter
-from tanjit.backends.gpu.driver import GPU, BuiltKernel
+from tanjit.backends.gpu.driver import GPU, BuiltKernel, Command, Written
 from tanjit.errors import CompileError
 
 _MASK = 2**64 - 1
@@ -59,7 +59,8 @@ class Device:
         self.largest_sides = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 3)
         self.largest_grid = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 3)
         self.largest_buffer = cuda.made(c_size_t, "cuDeviceTotalMem_v2", self.raw)
-        self.occupancy = dataclasses.replace(GPU, memory=self.largest_buffer)
+        self.kept_bytes = self.largest_buffer // 4
+        self.occupancy = dataclasses.replace(GPU, memory=self.largest_buffer, has_routine=routines.has)
         self.context = cuda.made(c_void_p, "cuDevicePrimaryCtxRetain", self.raw)
         self.lock = threading.RLock()
         self.dropped: list[tuple[str, int]] = []
@@ -118,6 +119,12 @@ class Device:
     def copy(self, target: Owned, source: Owned, size: int) -> None:
         self.cuda.call("cuMemcpyDtoDAsync_v2", target.handle, source.handle, size, self.stream)
 
+    def copy_in(self, buffer: Owned, start: int, address: int, size: int) -> None:
+        self.cuda.call("cuMemcpyDtoDAsync_v2", buffer.handle + start, address, size, self.stream)
+
+    def copy_out(self, address: int, buffer: Owned, start: int, size: int) -> None:
+        self.cuda.call("cuMemcpyDtoDAsync_v2", address, buffer.handle + start, size, self.stream)
+
     def write(self, buffer: Owned, start: int, data: np.ndarray[Any, Any] | bytes) -> None:
         if isinstance(data, bytes):
             self.sent.append(data)
@@ -134,8 +141,48 @@ class Device:
         self.cuda.call("cuStreamSynchronize", self.stream)
         self.sent.clear()
 
+    def wait_for(self, stream: int) -> None:
+        """Another library's."""
+        with self._current():
+            self.cuda.call("cuStreamSynchronize", stream)
+
+    def captured(self, enqueue: Callable[[], None]) -> Owned:
+        """A graph of what the function enqueues, none of which runs now."""
+        graph = c_void_p()
+        self.cuda.call("cuStreamBeginCapture_v2", self.stream, Constant.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+        try:
+            try:
+                enqueue()
+            finally:
+                self.cuda.call("cuStreamEndCapture", self.stream, ctypes.byref(graph))
+            return Owned(self, self.cuda.made(c_void_p, "cuGraphInstantiateWithFlags", graph, 0), "cuGraphExecDestroy")
+        finally:
+            if graph:
+                self.cuda.call("cuGraphDestroy", graph)
+
+    def batched(self, buffer: Owned, commands: Sequence[Command]) -> Callable[[Any], None]:
+        """What the host wrote is kept on the device, and the graph copies it from there."""
+        data = [bytes(x.data) if isinstance(x, Written) else b"" for x in commands]
+        kept = self.allocate(len(joined := b"".join(data) or b"\0"))
+        self.write(kept, 0, joined)
+
+        def enqueue() -> None:
+            for command, piece, start in zip(commands, data, itertools.accumulate(map(len, data), initial=0)):
+                if isinstance(command, Written):
+                    self.copy_in(buffer, command.start, kept.handle + start, len(piece))
+                else:
+                    command.kernel.launch(buffer, *command[1:])
+
+        return functools.partial(self._launch_graph, self.captured(enqueue), kept)
+
+    def _launch_graph(self, graph: Owned, *in_use: Owned) -> None:
+        self.cuda.call("cuGraphLaunch", graph.handle, self.stream)
+
+    multiply, run = routines.multiply, routines.run
+
     def build(self, module: bytes, names: Iterable[str]) -> dict[str, BuiltKernel]:
-        with self.calling():
+        self.cuda.require_own_process()
+        with self._current():  # with no lock: a call that has it may be waiting for the compiler
             try:
                 loaded = Owned(self, self.cuda.made(c_void_p, "cuModuleLoadData", module), "cuModuleUnload")
             except DriverError as error:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.backends.llvm import arithmetic
-from tanjit.backends.llvm.text import YES, Operand, V, bits, literal
+from tanjit.backends.llvm.text import YES, Operand, V, bits, int_of, literal
 from tanjit.core import elementwise as ew
 from tanjit.core.types import FLOAT, DType
 
@@ -36,6 +36,9 @@ class PTXWriter(KernelWriter):
 
     def binary(self, op: str, a: Operand, b: Operand) -> V:
         x, y = self.alike(a, b)
+        if op in ("shl", "lshr") and x.element == "i64" and int_of(y) is None:
+            # LLVM 22 drops a test of the amount for PTX's own clamp, which sees only the low 32 bits of it.
+            y = self.binary("and", y, 63)
         if op != "rem":
             return super().binary(op, x, y)
         rest: V = arithmetic.emit(self, ew.FMOD, FLOAT, [x, y], YES)  # the target's own `frem` is not exact

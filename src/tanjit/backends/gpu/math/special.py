@@ -105,7 +105,7 @@ def _inverse(m: Tracing, centre: Traced, tail: Traced) -> Traced:
 
 
 def _erfcinv(m: Tracing, x: Traced) -> Traced:
-    return _inverse(m, 1 - x, where(x > 1, 2 - x, x))
+    return -_inverse(m, x - 1, where(x > 1, 2 - x, x))
 
 
 HARD: dict[str, Callable[..., Real]] = {

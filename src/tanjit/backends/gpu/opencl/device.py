@@ -10,14 +10,14 @@ import math
 import os
 import struct
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tanjit import environment
 from tanjit.backends.gpu import products
-from tanjit.backends.gpu.driver import GPU, BuiltKernel
+from tanjit.backends.gpu.driver import GPU, BuiltKernel, Command, enqueue
 from tanjit.backends.gpu.opencl import intel_cpu
 from tanjit.errors import CompileError, Position
 
@@ -42,6 +42,8 @@ def opencl() -> Any:
 
 
 class Device:
+    kept_bytes = 2**30
+
     def __init__(self, raw: Any) -> None:
         cl = self.cl = opencl()
         self.raw, self.name, self.process = raw, raw.name.strip(), os.getpid()
@@ -110,6 +112,9 @@ class Device:
 
     def read(self, buffer: Any, start: int, into: np.ndarray[Any, Any]) -> None:
         self.cl.enqueue_copy(self.queue, into, buffer, src_offset=start)
+
+    def batched(self, buffer: Any, commands: Sequence[Command]) -> Callable[[Any], None]:
+        return functools.partial(enqueue, self, commands)
 
     def wait(self) -> None:
         self.queue.finish()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tanjit.backends.gpu.costs import Occupancy
 from tanjit.backends.gpu.routines import factorizations, fourier, sorts
 from tanjit.backends.gpu.spreading.copies import Emit, replace
 from tanjit.core import ops
@@ -19,8 +20,11 @@ _LOWERINGS: dict[Any, Callable[[Statement, Facts], Emit | None]] = {
     Fourier: fourier.lowered,
     Fortran: factorizations.lowered,
 }
+_BETTER_IN_A_LIBRARY = 2**18
+"""Elements. A call of the vendor's library waits for the device, and can't be replayed."""
 
 
-def lower_routines(program: Program) -> Program:
-    known = ((s, _LOWERINGS.get(type(s["routine"]))) for s in program.walk() if s.op is ops.EXTERN)
+def lower_routines(program: Program, occupancy: Occupancy) -> Program:
+    ours = (s for s in program.walk() if s.op is ops.EXTERN and not occupancy.is_for_library(s, _BETTER_IN_A_LIBRARY))
+    known = ((s, _LOWERINGS.get(type(s["routine"]))) for s in ours)
     return replace(program, {s: emit for s, lowered in known if lowered and (emit := lowered(s, program.facts))})

@@ -68,10 +68,11 @@ class Executable:
             for x, sharding in zip(operands, self._ins)
         ]
 
-    def __call__(self, operands: Sequence[Any]) -> Sequence[Any]:
+    def __call__(self, operands: Sequence[Any], are_borrowed: bool = False) -> Sequence[Any]:
         with jax.enable_x64(True):
             outputs: Sequence[Any] = self._function(*self._placed(operands))
-        if any(isinstance(x, np.ndarray) for x in operands):  # XLA reads it where it lies, and the caller may change it
+        # XLA reads these where they lie, and the caller may change them.
+        if are_borrowed or any(isinstance(x, np.ndarray) for x in operands):
             jax.block_until_ready(outputs)
         return outputs
 

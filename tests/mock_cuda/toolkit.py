@@ -1,0 +1,23 @@
+"""NVIDIA's own assembler and header, from its packages on PyPI or else from an installed toolkit."""
+
+import functools
+import importlib.metadata
+import shutil
+from pathlib import Path
+
+
+def _packaged(package, name):
+    try:
+        return next((x.locate() for x in importlib.metadata.files(package) if x.name == name), None)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+@functools.cache
+def ptxas():
+    return _packaged("nvidia-cuda-nvcc", "ptxas") or shutil.which("ptxas")
+
+
+def header():
+    installed = (path for path in [Path("/usr/local/cuda/include/cuda.h")] if path.exists())
+    return _packaged("nvidia-cuda-runtime", "cuda.h") or next(installed, None)
