@@ -88,7 +88,7 @@ def install_cupy(monkeypatch):
     cupy.empty = lambda shape, dtype: np.empty(shape, dtype).view(CuPyArray)
     cupy.asnumpy = np.array
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    owners.owner_of.cache_clear()
+    owners._owner_of.cache_clear()
     return cupy
 
 

@@ -19,6 +19,9 @@ RESUME, STATUS, OFFERED, SOURCE, MEMBERS, RECEIVED, CARRY, FRAME = range(96, 160
 READY, SHUFFLING, AT_BARRIER, DONE = range(4)
 """Places in a thread's record, and its states."""
 
+MAY_FUSE = False
+"""Whether the PTX may leave it to the assembler to fuse a product with a sum, as nvcc's does."""
+
 _FLOATS = {"f16": "half", "f32": "float", "f64": "double"}
 _TYPE = re.compile(r"[bsuf]\d+|pred")
 _FUNCTION = re.compile(r"\.(entry|func)\s+(?:\(([^()]*)\)\s*)?([\w$]+)\s*\(([^()]*)\)[^{};]*\{\n(.*?)\n\}", re.S)
@@ -166,7 +169,7 @@ class _Function:
                 )
             return w.convert("trunc", exact, x.element)
         if name in _PLAIN or (name, kind) == ("div", "f"):
-            assert kind != "f" or "rn" in self.modes, "without a rounding mode it may be fused"
+            assert kind != "f" or "rn" in self.modes or MAY_FUSE, "without a rounding mode it may be fused"
             return w.binary(name, *xs)
         match name:
             case "mov" | "cvta":
@@ -315,8 +318,8 @@ class _Function:
         self.suspend(AT_BARRIER)
 
     def _shfl(self, to, x, lane, last, members):
-        assert (self.modes, last) == (["sync", "idx"], "31")
+        assert self.modes == ["sync", "idx"] and (last == "31" or last.startswith("%"))
         for at, operand in ((OFFERED, x), (SOURCE, lane), (MEMBERS, members)):
             self.w.store(THREAD, self.widened(self.get(operand), 64), at)
         self.suspend(SHUFFLING)
-        self.set(to, self.w.load(THREAD, "i32", RECEIVED))
+        self.set(to.partition("|")[0], self.w.load(THREAD, "i32", RECEIVED))

@@ -44,7 +44,7 @@ def _stand_in(x: Any) -> Array:
 
 def _overlap(*pair: Any) -> bool:
     plain = [x if isinstance(x, np.ndarray) else torch.func.debug_unwrap(x).detach() for x in pair]
-    x, y = (dlpack.outline(z) if dlpack.is_on_gpu(z) else _memory(z) for z in plain)
+    x, y = (_memory(z) if (seen := dlpack.outline(z)) is None else seen for z in plain)
     return dlpack.may_share_memory(x, y) if dlpack.behind(x) or dlpack.behind(y) else np.shares_memory(x, y)
 
 

@@ -83,14 +83,14 @@ def _zeros(bits: int) -> np.ndarray[Any, Any]:
 
 def is_on_gpu(x: Any) -> bool:
     try:
-        return owner_of(type(x)) is not None and x.__dlpack_device__()[0] in GPU_TYPES
+        return owner_of(x) is not None and x.__dlpack_device__()[0] in GPU_TYPES
     except (BufferError, ValueError):  # it is on several devices, or on one that DLPack has no name for
         return False
 
 
 def described(x: Any) -> GpuArray | None:
     """None unless it is on a GPU, with one of our dtypes."""
-    if not is_on_gpu(x) or not (owner := owner_of(type(x))):
+    if not is_on_gpu(x) or not (owner := owner_of(x)):
         return None
     try:
         with owner.on_device_of(x):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tanjit.core.types import DType
 from tanjit.naming import module_name
@@ -128,8 +128,12 @@ class _Jax(Owner):
 _OWNERS = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax}
 
 
-@functools.lru_cache(256)
-def owner_of(kind: type) -> Owner | None:
+def owner_of(x: Any) -> Owner | None:
+    return _owner_of(cast(Hashable, type(x))) if hasattr(type(x), "__dlpack__") else None
+
+
+@functools.cache
+def _owner_of(kind: type) -> Owner | None:
     packages = [module_name(x).partition(".")[0].removesuffix("lib") for x in kind.__mro__]
-    is_array = hasattr(kind, "__dlpack__") and not any(x.__name__ == "Tracer" for x in kind.__mro__)
-    return next((_OWNERS[name](name) for name in packages if name in _OWNERS), None) if is_array else None
+    is_traced = any(x.__name__ == "Tracer" for x in kind.__mro__)
+    return None if is_traced else next((_OWNERS[name](name) for name in packages if name in _OWNERS), None)

@@ -21,21 +21,18 @@ def test_warps_reduce_every_type_in_groups_of_every_size():
     assert "shfl.sync" in tj.code_ptx(compiled, x, x * 1j)
 
 
-def test_updates_are_one_atomic_instruction_where_there_is_one():
+def test_a_scatter_adds_by_one_atomic_instruction():
     def scatter(at, x):
-        sums, highest, lowest = np.zeros(5000, x.dtype), np.zeros(5000, x.dtype), np.full(5000, 50, x.dtype)
-        np.add.at(sums, at, x)
-        np.maximum.at(highest, at, x)
-        np.minimum.at(lowest, at, x)
-        return sums, highest, lowest
+        np.add.at(sums := np.zeros(5000, x.dtype), at, x)
+        return sums
 
     at, x = rng.integers(0, 5000, 9000), rng.integers(-99, 99, 9000)
-    for dtype, instruction in ((np.float64, "add.f64"), (np.int32, "max.s32"), (np.uint64, "min.u64")):
+    for dtype, instruction in ((np.float64, "add.f64"), (np.float32, "add.f32"), (np.int64, "add.u64")):
         compiled = agrees(scatter, (at, x.astype(dtype)))
         assert re.search(rf"(atom|red)\S*\.{instruction}", tj.code_ptx(compiled, at, x.astype(dtype)))
     for term in (np.float32(3), np.float32(1e-44)):  # the instruction for float32 would flush the second
         np.testing.assert_array_equal(
-            on_device(scatter)(at, np.full(9000, term))[0], np.bincount(at, minlength=5000).astype("f") * term
+            on_device(scatter)(at, np.full(9000, term)), np.bincount(at, minlength=5000).astype("f") * term
         )
 
 

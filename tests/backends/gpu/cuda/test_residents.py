@@ -38,7 +38,7 @@ def owner(name, device_name, request, monkeypatch):
     mock = request.getfixturevalue("mock")
     found.stream = arrays.lend(mock, monkeypatch, found.kind)
     yield found
-    owners.owner_of.cache_clear()
+    owners._owner_of.cache_clear()
     assert max(mock.to_host + mock.to_device, default=0) < 1000
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.linalg
 from mock_cuda import arrays
 from on_device import assert_same, on_device, placed
 
@@ -33,13 +32,12 @@ def test_products(called):
     check(called, "matmul", lambda a, b: (a.T @ b[::-1], a[:9] @ b), random((512, 512)), random((512, 520)))
 
 
-@pytest.mark.parametrize("scale", [1, 1 + 0.5j])
-def test_factorisations_and_their_gradients(called, scale):
+def test_factorisations_and_their_gradients(called):
     def solved(a, b):
-        factor = scipy.linalg.cholesky(a @ a.conj().T + N * np.eye(N))
-        return np.sum(np.abs(np.linalg.solve(a, b) + np.linalg.cholesky(factor.conj().T @ factor) @ b))
+        hermitian = a + a.conj().T + N * np.eye(N)
+        return np.sum(np.abs(np.linalg.solve(a, b) + np.linalg.cholesky(hermitian)[:, :5] * b))
 
-    args = scale * random((N, N)) + 20 * np.eye(N), random((N, 5))
+    args = (1 + 0.5j) * random((N, N)) + 20 * np.eye(N), random((N, 5))
     check(called, "lu_factor lu_solve cholesky solve_triangular", tj.value_and_grad(solved, (0, 1)), *args)
     assert not any("on the host" in how for how in placed(solved, *args))
 

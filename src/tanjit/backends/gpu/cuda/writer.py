@@ -17,11 +17,6 @@ from tanjit.core.types import FLOAT, DType
 SLAB = {(name, d): V(f"%{name}.{d}", "i32") for name in ("first_group", "num_groups") for d in (1, 2)}
 _REGISTERS = {"local_id": "tid", "local_size": "ntid", "group_id": "ctaid", "num_groups": "nctaid"}
 _ATOMIC = 'syncscope("device") monotonic'
-_UPDATES = {
-    ("add", "f"): "fadd",
-    **{("add", kind): "add" for kind in "iu"},
-    **{(by, kind): f"{'u' * (kind == 'u')}{by[:3]}" for by in ("maximum", "minimum") for kind in "iu"},
-}
 _SAFE_FROM_FLUSHING = 2.0**-100
 """The atomic sum of float32 takes denormals for zero. Beside a term of this size they are lost anyway."""
 
@@ -77,8 +72,8 @@ class PTXWriter(KernelWriter):
         return self.let(f"extractvalue {swap}, 0", element)
 
     def update(self, by: str, address: V, x: V, dtype: DType) -> None:
-        name = _UPDATES.get((by, dtype.kind))
-        if name is None:
+        name = "fadd" if x.is_float else "add"
+        if by != "add":
             super().update(by, address, x, dtype)
         elif x.element == "float":
             is_tiny = self.compare("olt", self.intrinsic("fabs", x), _SAFE_FROM_FLUSHING)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 from tanjit.backends.llvm.elementary import statistical
 from tanjit.backends.llvm.elementary.coefficients import LGAMMA
@@ -60,7 +61,7 @@ def _reciprocal_gamma(m: Tracing, x: Traced) -> Traced:
 def _log_gamma(m: Tracing, x: Traced) -> Real:
     def reflected() -> Real:
         sine = abs(m.call("sin", (x - m.call("rint", x)) * math.pi))
-        return m.call("log", math.pi / (sine * -x)) - statistical.log_gamma(-x).easy  # type: ignore[operator]
+        return m.call("log", math.pi / (sine * -x)) - cast(Traced, statistical.log_gamma(-x).easy)
 
     return cases(
         m,
@@ -92,8 +93,7 @@ def _of_tail(m: Tracing, x: Traced) -> Traced:
     logarithm = m.call("log", x)
 
     def change(y: Traced) -> Traced:
-        scaled = statistical.erfcx(y).easy
-        assert isinstance(scaled, Traced)
+        scaled = cast(Traced, statistical.erfcx(y).easy)
         return (fma(y, y, logarithm) - m.call("log", scaled)) * scaled * (_ROOT_PI / 2)
 
     return where(x.equals(0), math.inf, _newton(m, sqrt(-logarithm), change))
