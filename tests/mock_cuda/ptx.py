@@ -35,6 +35,10 @@ def _variable(declaration):
     return name, int(size) // 8 * int(count or 1)
 
 
+def _members(operand):
+    return operand.strip("{}").replace(" ", "").split(",")
+
+
 def _element(type):
     return _FLOATS.get(type) or ("i1" if type == "pred" else f"i{type[1:]}")
 
@@ -121,7 +125,7 @@ class _Function:
         if text[0] in "-0123456789":
             x = literal(int(text[2:], 16) if text[:2] in ("0d", "0f", "0x") else int(text), whole)
         elif text.startswith("{"):
-            parts = text.strip("{}").split(", ")
+            parts = _members(text)
             size = bits(element) // len(parts)
             wide = (w.convert("zext", self.get(part, f"b{size}"), whole) for part in parts)
             x = functools.reduce(w.either, (w.binary("shl", part, k * size) for k, part in enumerate(wide)))
@@ -134,7 +138,7 @@ class _Function:
     def set(self, text, x, signed=False):
         w = self.w
         x = w.convert("bitcast", x, f"i{bits(x.element)}")
-        parts = text.strip("{}").split(", ")
+        parts = _members(text)
         size = bits(x.element) // len(parts)
         for k, part in enumerate(parts):
             piece = w.convert("trunc", w.binary("lshr", x, k * size), f"i{size}") if len(parts) > 1 else x
@@ -260,13 +264,13 @@ class _Function:
         return w.convert("inttoptr", address, "ptr")
 
     def _ld(self, to, source):
-        registers, element = to.strip("{}").split(", "), _element(self.type)
+        registers, element = _members(to), _element(self.type)
         pointer = self.address(source, len(registers))
         for k, register in enumerate(registers):
             self.set(register, self.w.load(pointer, element, k * bits(element) // 8), self.is_signed)
 
     def _st(self, to, source):
-        xs = list(map(self.get, source.strip("{}").split(", ")))
+        xs = list(map(self.get, _members(source)))
         pointer = self.address(to, len(xs))
         for k, x in enumerate(xs):
             self.w.store(pointer, x, k * bits(x.element) // 8)

@@ -67,7 +67,9 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--orders", type=int, nargs="+", default=[0, 1], help="0: values, 1 or 2: grad, -1: vmap")
     parser.add_argument("--shrink", type=float, default=60, help="seconds to spend on each failure")
-    parser.add_argument("--ways", nargs="+", choices=[*checks.WAYS, "last", "xla", "spirv"], default=checks.WAYS)
+    parser.add_argument(
+        "--ways", nargs="+", choices=[*checks.WAYS, "last", "xla", "spirv", "cuda"], default=checks.WAYS
+    )
     parser.add_argument("--one-call", action="store_true", help="try more programs in the same time")
     parser.add_argument("--family", choices=_FAMILIES, default="general", help="see each generator's own file")
     options, failures = parser.parse_args(), 0

@@ -154,4 +154,4 @@ def check(source: str, cases: list[MixedCall], order: int, ways: Collection[str]
     module = load_text(source + _LOSS)
     if order:
         return _check_derivatives(module, cases)
-    return sum(_check_values(module, cases, way) for way in ways if way in ("native", "xla", "spirv"))
+    return sum(_check_values(module, cases, way) for way in ways if way in ("native", "xla", "spirv", "cuda"))
