@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -103,4 +104,8 @@ def _compilation(name: str, times: int) -> Admitted:
         return [seconds]
 
     turn()
-    return Admitted(turn)
+    tracemalloc.start()
+    turn()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return Admitted(turn, peak_bytes=peak)

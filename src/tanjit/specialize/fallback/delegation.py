@@ -429,10 +429,8 @@ def _budget(guard: Guard) -> int | None:
         return MOST_WORK
     if not guard.may_call or m.derivatives or is_registered(guard.fn):
         return None
-    if session := state.session:
-        if guard.key in session.compiled and session.has_acted():
-            return None
-        session.compiled.add(guard.key)
+    if state.session and state.session.must_compile(guard.key):
+        return None
     left = max(state.patience(m.effort), _LEAST_BUDGET)
     if package in state.home and _has_enough_calls(m):
         return min(left, _COARSE_BUDGET)

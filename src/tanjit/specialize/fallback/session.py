@@ -98,8 +98,9 @@ class Session:
         """What the specialiser has found out about containers, which holds for each run."""
         self.rehearses = True
         self.delegated: dict[Key, CompileError] = {}
-        self.compiled: set[Key] = set()
-        """With those, the calls of installed functions so far. Each compilation must treat them alike."""
+        self.compiled: dict[Key, int] = {}
+        """With those, the calls of installed functions so far, each with the `final_calls` when it was first met."""
+        self.final_calls = 0
         self.entered_opaque: set[Key] = set()
         """The calls with opaque operands that have been compiled."""
         self._earlier: Counter[tuple[Place, str]] = Counter()
@@ -208,7 +209,7 @@ class Session:
         return True
 
     def note(self, record: Record, size: int) -> Record:
-        self.room -= size + RECORD_BYTES
+        self.room, self.final_calls = self.room - size - RECORD_BYTES, self.final_calls + record.is_final
         if record.effects and (taken := record.effects.births):
             later = (x for x in self.journal[self.cursor :] if x.effects and may_be_same(taken, x.effects.births))
             if earlier := next(later, None):  # which may have had another copy of the same object
@@ -230,6 +231,10 @@ class Session:
 
         earlier = {} if key in self.entered_opaque else self.profile.delegated | self.delegated
         return next((reason for other, reason in earlier.items() if is_same(other)), None)
+
+    def must_compile(self, key: Key) -> bool:
+        """Whether a run may have gone through this compiled call to one that can't be taken back."""
+        return self.compiled.setdefault(key, self.final_calls) < self.final_calls
 
     def has_acted(self) -> bool:
         return any(record.is_final for record in self.journal)
