@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 from lib.harness import assert_same
 from numpy.testing import assert_array_equal
+from oracle import agree
 
 import tanjit as tj
 
+LARGEST = min(2**50, np.iinfo("long").max)
 
-def common(r, integers, n, high):
+
+def common(r, integers, n, high, wide=2**50):
     out = np.empty((n, 9))
     for k in range(n):
-        out[k, :6] = r.random(), r.normal(), integers(high), r.exponential(), integers(-3, 4), integers(-5, 2**50)
+        out[k, :6] = r.random(), r.normal(), integers(high), r.exponential(), integers(-3, 4), integers(-5, wide)
         out[k, 6:] = r.standard_normal(3)
     return out, integers(high, size=(3, n)), integers(2, 1, 0), r.random(n)
 
@@ -24,7 +27,7 @@ def modern(r, n, high, rate):
 
 
 def legacy(r, n, high):
-    return common(r, r.randint, n, high)
+    return common(r, r.randint, n, high, LARGEST)
 
 
 def inside(seed, n, high, rate):
@@ -47,6 +50,16 @@ def test_a_random_state_gives_its_own_stream_and_keeps_its_spare_normal():
     for _ in range(2):
         assert_same((compiled(ours, 301, 10), ours), (legacy(theirs, 301, 10), theirs))
         assert ours.randn() == theirs.randn()
+
+
+@pytest.mark.parametrize("bounds", [(-(2**31), 2**31), (-(2**31) - 1, 0), (0, 2**31 + 1)])
+def test_a_random_states_ints_have_the_range_and_the_dtype_of_cs_long(bounds):
+    def f(r, low, high):
+        orders = r.permutation(4), r.permutation(np.int64(4)), r.permutation(np.int16(4))
+        return r.randint(low, high, 5), r.randint(low, high), r.choice(9, 3), r.poisson(2.0, 3), orders
+
+    agree(lambda low, high: f(np.random.RandomState(1), low, high), bounds, raises=True)
+    agree(lambda low, high: (np.random.seed(1), f(np.random, low, high)), bounds, raises=True)
 
 
 def test_a_generator_that_is_made_inside_gives_its_own_stream():

@@ -9,7 +9,7 @@ from oracle import agree, source_of, uniform
 import tanjit as tj
 from tanjit.lib.numpy.math.ufuncs import KERNELS
 
-DTYPES = [np.dtype(code) for code in "?bhilBHILefdFD"]
+DTYPES = [np.dtype(np.dtype(code).name) for code in "?bhiqBHIQefdFD"]
 UFUNCS = sorted(
     (ufunc for ufunc in KERNELS if getattr(np, ufunc.__name__, None) is ufunc and ufunc.nout == 1),
     key=lambda ufunc: ufunc.__name__,
@@ -38,7 +38,7 @@ def operands(ufunc, dtype):
     if ufunc is np.power and dtype.kind == "i":
         columns[1] = np.maximum(columns[1], 0)
     if ufunc is np.ldexp:
-        columns[1] = np.resize(samples(np.dtype("l")), len(columns[0]))
+        columns[1] = np.resize(samples(np.dtype(int)), len(columns[0]))
     if ufunc is np.reciprocal and dtype.kind in "biu":  # NumPy's answer at 0 is the processor's
         columns[0] = np.where(columns[0] == 0, dtype.type(1), columns[0])
     return tuple(columns)
@@ -46,7 +46,7 @@ def operands(ufunc, dtype):
 
 def kernel_dtypes(ufunc):
     """Those that NumPy has a loop for. Any other is converted first, which is tested apart."""
-    second = lambda t: "l" if ufunc is np.ldexp else t.char * (ufunc.nin - 1)
+    second = lambda t: np.dtype(int).char if ufunc is np.ldexp else t.char * (ufunc.nin - 1)
     return [t for t in DTYPES if any(loop.startswith(t.char + second(t) + "-") for loop in ufunc.types)]
 
 
@@ -118,7 +118,7 @@ def test_signed_and_unsigned_integers_are_compared_by_value():
         return x < y, x <= y, x > y, x >= y, x == y, x != y, y < x, y == x
 
     pairs = itertools.product([0, 5, 2**63 - 1, 2**63, 2**64 - 1], [0, 5, -1, 2**63 - 1, -(2**63)])
-    unsigned, signed = (np.array(column, dtype) for column, dtype in zip(zip(*pairs), "Ll"))
+    unsigned, signed = (np.array(column, dtype) for column, dtype in zip(zip(*pairs), (np.uint64, np.int64)))
     agree(compare, (unsigned, signed), (unsigned, -1), (unsigned, 5), (signed.astype(np.uint8), -1))
     agree(lambda x: (x > -1, x == 2**63, x < 2**70), (unsigned,), (signed,), (signed.astype(np.int8),))
 

@@ -1,6 +1,7 @@
 """Each system gives the same names, and what they answer is so."""
 
 import ast
+import cmath
 import ctypes
 import os
 import re
@@ -38,6 +39,22 @@ def test_a_symbol_is_found_in_a_library_that_another_depends_on():
     file = system.file_of(blas_symbols.address("dgemm"))
     assert file and file != np.linalg._umath_linalg.__file__
     assert system.symbol(np.linalg._umath_linalg.__file__, "no_such_routine") is None
+
+
+def test_what_another_user_owns_is_neither_read_nor_used(tmp_path, monkeypatch):
+    system.make_private_folder(folder := str(tmp_path / "private"))
+    (file := tmp_path / "private" / "entry").write_bytes(b"a\r\n\x1a")
+    file.chmod(0o600)
+    assert system.is_own_folder(folder) and system.read_own_file(str(file)) == b"a\r\n\x1a"
+    assert not system.is_own_folder(str(file))
+    if sys.platform == "win32":
+        monkeypatch.setattr("tanjit.system.windows._token_sid", lambda _: "S-1-5-21-1-2-3-4321")
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert not system.is_own_folder(folder)
+    for refused in (lambda: system.read_own_file(str(file)), lambda: system.make_private_folder(folder)):
+        with pytest.raises(PermissionError):
+            refused()
 
 
 def test_the_machine_has_cores_memory_and_caches():
@@ -90,3 +107,10 @@ def test_scipys_complex_functions_take_and_give_their_numbers():
     from scipy import special
 
     agree(lambda z, n: (special.wofz(z), special.jv(1.5, z), special.spherical_jn(n, z)), (uniform(6) + 0.7j, 3))
+
+
+def test_where_c_libraries_differ_at_infinity_numpy_and_python_are_followed():
+    agree(lambda x: np.frexp(x), (np.array([np.inf, -np.inf, np.nan, 0.0, 3.0]),))
+    compiled = tj.jit(lambda z, w: (cmath.cosh(z), cmath.cos(w)))
+    for x in np.inf, -np.inf:
+        assert compiled(z := complex(x, 1), w := complex(1, x)) == (cmath.cosh(z), cmath.cos(w))

@@ -51,4 +51,4 @@ def _described(error: Exception) -> str:
 
 def _is_the_users(file: str) -> bool:
     libraries = (os.path.join(prefix, "lib", "") for prefix in (sys.prefix, sys.base_prefix))
-    return not file.startswith((PACKAGE, "<frozen ", *libraries))
+    return not os.path.normcase(file).startswith(tuple(map(os.path.normcase, (PACKAGE, "<frozen ", *libraries))))

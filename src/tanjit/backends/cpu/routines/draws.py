@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tanjit.backends.llvm.arithmetic import element_of
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
 from tanjit.backends.llvm.text import NULL, V, Writer, literal
@@ -31,7 +32,8 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     extents = [operands[k] for k in routine.gives[0].extents]
     out = e.buffer(s, drawn.ref, extents, local=e.unit.aliases[drawn].is_local)
     with w.counting(literal(0), functools.reduce(w.mul, extents), is_hot=False) as k:
-        w.store(w.offset(out.data, w.mul(k, drawn.dtype.itemsize)), _one(w, routine, bits, source, parameters))
+        x = w.convert("trunc", _one(w, routine, bits, source, parameters), element_of(drawn.dtype))
+        w.store(w.offset(out.data, w.mul(k, drawn.dtype.itemsize)), x)
     return [out, *after]
 
 

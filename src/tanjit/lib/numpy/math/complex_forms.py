@@ -15,6 +15,7 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.types import COMPLEX
+from tanjit.lib import releases
 from tanjit.lib.conversions import as_number, scalar
 from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, kernel, log, where
 from tanjit.lib.numpy.math.ufuncs import KERNELS, for_kinds
@@ -75,6 +76,8 @@ def as_complex(b: Builder, x: Arg, name: str) -> Expression:
 
 
 def _checked(ufunc: np.ufunc, at_infinity: tuple[type[Exception], str], z: Expression) -> Expression:
+    if ufunc in (np.cos, np.cosh) and not releases.COSH_IS_EVEN:
+        z = where((z.real if ufunc is np.cosh else -z.imag).equals(-math.inf), -z, z)
     y = z.through(KERNELS[ufunc])
     (~y.is_nan | z.is_nan).require(*DOMAIN)
     (~y.is_inf | ~z.is_finite).require(*at_infinity)

@@ -15,7 +15,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import const
 from tanjit.core.types import FLOAT
 from tanjit.errors import CompileError
-from tanjit.lib import arrays, layouts
+from tanjit.lib import arrays, layouts, releases
 from tanjit.lib.formulas import Expression, apply, define, in_double, log1p, where
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
 from tanjit.lib.registry import declare
@@ -32,6 +32,13 @@ def frexp(x: Expression) -> Pair:
     wide = x.astype(FLOAT)
     exponent = where(wide.is_finite & ~wide.equals(0), apply(sp.LOGB, wide) + 1, 0)
     return ldexp(x, -exponent), exponent.astype(np.dtype(np.int32))
+
+
+def _frexp(x: Expression) -> Pair:
+    fraction, exponent = frexp(x)
+    if releases.FREXP_OF_INFINITY:
+        exponent = where(x.is_finite, exponent, releases.FREXP_OF_INFINITY)
+    return fraction, exponent
 
 
 def modf(x: Expression) -> Pair:
@@ -107,5 +114,5 @@ def _divmod(x: Expression, y: Expression) -> Pair:
     return apply(ew.FLOOR_DIVIDE, x, y), apply(ew.REMAINDER, x, y)
 
 
-for _ufunc, _formula in ((np.frexp, frexp), (np.modf, modf), (np.divmod, _divmod)):
+for _ufunc, _formula in ((np.frexp, _frexp), (np.modf, modf), (np.divmod, _divmod)):
     declare(_ufunc, emitter=functools.partial(_call_with_two_results, _ufunc, _formula))

@@ -12,10 +12,10 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ZERO, Value, const
 from tanjit.core.routines.draws import Draw, is_native
-from tanjit.core.types import FLOAT, INT
+from tanjit.core.types import FLOAT, INT, DType
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
-from tanjit.lib.numpy.random.streams import RandomState, Stream, draw
+from tanjit.lib.numpy.random.streams import RandomState, Stream, draw, whole_dtype
 from tanjit.lib.values import Arg, Array, Data, Num, Number, dtype_of, is_number
 
 _STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential", "gamma": "standard_gamma"}
@@ -37,6 +37,8 @@ def drawn(
     if tuple(given) not in (_PARAMETERS.get(name, ()), ("low",)) or len(numbers) < len(given):
         return None
     parameters = _checked(b, name, [scalar(b, x, INT if name == "integers" else FLOAT) for x in numbers], shape)
+    if name == "integers" and (dtype := whole_dtype(stream)) != INT:
+        _check_range(b, parameters[0], parameters[1], dtype, shape)
     count, method = len(parameters), method if name == "integers" else name
 
     def take(source: Any, *numbers: Any) -> Any:
@@ -51,6 +53,12 @@ def _fits(x: Arg, name: str) -> TypeGuard[Num]:
     if not is_number(x) or (type(x) is int and not -(2**63) <= x < 2**63):
         return False
     return dtype_of(x).kind in ("i" if name == "integers" else "if")
+
+
+def _check_range(b: Builder, low: Value, high: Value, dtype: DType, shape: Sequence[Value] | None) -> None:
+    none, limits = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO), np.iinfo(dtype)
+    for name, ordered in ("low", (const(limits.min), low)), ("high", (high, const(limits.max + 1))):
+        b.check(b.emit(ew.OR, b.emit(ew.LESS_EQUAL, *ordered), none), ValueError, f"{name} is out of bounds for {dtype}")
 
 
 def _checked(b: Builder, name: str, parameters: list[Value], shape: Sequence[Value] | None) -> list[Value]:

@@ -16,14 +16,14 @@ import numpy as np
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ZERO, Value
-from tanjit.core.types import FLOAT, INT, c_order
+from tanjit.core.types import FLOAT, INT, DType, c_order
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, values
 from tanjit.lib.conversions import index
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.random import native_draws
-from tanjit.lib.numpy.random.streams import Generator, RandomState, Stream, draw
+from tanjit.lib.numpy.random.streams import Generator, RandomState, Stream, draw, whole_dtype
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare, emitter_of
 from tanjit.lib.values import Arg, Array, Data, Items, Num, Throw, dtype_of, has_axes, number, rank_of, type_name
@@ -77,7 +77,7 @@ def _drawn(
     def take(source: Any, keywords: dict[str, Any]) -> Any:
         return getattr(source, name)(**keywords)
 
-    like = one if shape is None else np.empty([0] * len(shape), dtype_of(one))
+    like = one if shape is None else np.empty([0] * len(shape), whole_dtype(stream) if type(one) is int else dtype_of(one))
     if (native := native_draws.drawn(b, stream, name, given, shape, like)) is not None:
         return native
     if all(x is None or (values.is_number(x) and not isinstance(x, values.Number)) for x in given.values()):
@@ -241,15 +241,19 @@ def _choice(
     return picked if shape is None else layouts.stored(b, cast(Array, picked), c_order(rank_of(picked)))
 
 
-def _order(b: Builder, stream: Stream, n: Value) -> Array:
-    args, like, extents = [number(n, weak=True)], np.empty(0, INT), [b.emit(ew.MAXIMUM, n, ZERO)]
-    order: Array = draw(b, stream, "permutation", lambda source, k: source.permutation(k), args, like, extents)
+def _order(b: Builder, stream: Stream, n: Value, dtype: DType = INT) -> Array:
+    def take(source: Any, count: int) -> Any:
+        return source.permutation(count).astype(dtype, copy=False)
+
+    args, like, extents = [number(n, weak=True)], np.empty(0, dtype), [b.emit(ew.MAXIMUM, n, ZERO)]
+    order: Array = draw(b, stream, "permutation", take, args, like, extents)
     return order
 
 
 def _permutation(b: Builder, stream: Stream, /, x: Arg, axis: Arg = 0) -> Data:
     if values.is_number(x) and dtype_of(x).kind in "iu":
-        return _order(b, stream, index(b, x))
+        is_wide = not values.is_weak(x) and not np.can_cast(dtype_of(x), whole_dtype(stream))
+        return _order(b, stream, index(b, x), INT if is_wide else whole_dtype(stream))
     population = arrays.as_array(b, x)
     k = arrays.as_axis(b, axis, population.ref.rank)
     return _picked(b, population, _order(b, stream, b.shape(population.ref)[k]), k)

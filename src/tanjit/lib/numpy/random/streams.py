@@ -16,6 +16,7 @@ from tanjit.core.boundary.addresses import at_address
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value, const
 from tanjit.core.routines import Python
+from tanjit.core.types import INT, DType
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.python_calls import call_python
@@ -76,6 +77,11 @@ def new_state(b: Builder, kind: type, seed: Arg) -> Array:
     like, extents = np.empty(0, np.uint64), [const(_WORDS[kind])]
     state: Array = call_python(b, lambda x: saved(_seeded(kind, x)), [seed], like, effectful=True, extents=extents)
     return state
+
+
+def whole_dtype(stream: Stream) -> DType:
+    """That of an array of ints that it draws. A `RandomState` gives C's `long`, which has 32 bits on Windows."""
+    return np.dtype("long") if stream.stands_for is RandomState else INT
 
 
 def draw(
