@@ -58,7 +58,9 @@ def _fits(x: Arg, name: str) -> TypeGuard[Num]:
 def _check_range(b: Builder, low: Value, high: Value, dtype: DType, shape: Sequence[Value] | None) -> None:
     none, limits = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO), np.iinfo(dtype)
     for name, ordered in ("low", (const(limits.min), low)), ("high", (high, const(limits.max + 1))):
-        b.check(b.emit(ew.OR, b.emit(ew.LESS_EQUAL, *ordered), none), ValueError, f"{name} is out of bounds for {dtype}")
+        b.check(
+            b.emit(ew.OR, b.emit(ew.LESS_EQUAL, *ordered), none), ValueError, f"{name} is out of bounds for {dtype}"
+        )
 
 
 def _checked(b: Builder, name: str, parameters: list[Value], shape: Sequence[Value] | None) -> list[Value]:

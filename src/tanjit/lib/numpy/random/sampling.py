@@ -77,7 +77,9 @@ def _drawn(
     def take(source: Any, keywords: dict[str, Any]) -> Any:
         return getattr(source, name)(**keywords)
 
-    like = one if shape is None else np.empty([0] * len(shape), whole_dtype(stream) if type(one) is int else dtype_of(one))
+    like = (
+        one if shape is None else np.empty([0] * len(shape), whole_dtype(stream) if type(one) is int else dtype_of(one))
+    )
     if (native := native_draws.drawn(b, stream, name, given, shape, like)) is not None:
         return native
     if all(x is None or (values.is_number(x) and not isinstance(x, values.Number)) for x in given.values()):
