@@ -17,6 +17,7 @@ from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.planes import split_into_planes
 from tanjit.opt.arrays.row_sums import collect_row_sums
 from tanjit.opt.arrays.stencil import gather_stencils
+from tanjit.opt.arrays.swaps import swap_buffers
 from tanjit.opt.arrays.zeros import allocate_zeros
 from tanjit.opt.loops.independence import mark_independent
 from tanjit.opt.loops.loop_fusion import merge_nests
@@ -67,6 +68,7 @@ _FUSION: tuple[Pass, ...] = (
     gather_stencils,
     remove_dead_code,
     merge_fills,
+    swap_buffers,
     allocate_zeros,
     bufferize,
     fuse,

@@ -58,16 +58,16 @@ def test_a_tape_stays_with_the_recursion_that_fills_it():
     agrees(tj.value_and_grad(lambda u, depth: np.sum(u * refine(u[0], depth))), (random(9), 5))
 
 
-def test_a_long_recurrence_goes_to_the_cpu_with_a_warning():
+@pytest.mark.parametrize(("n", "where"), [(50_000, "on one thread of the device"), (900_000, "on the host")])
+def test_a_long_recurrence_warns_and_a_very_long_one_goes_to_the_cpu(n, where):
     def smooth(x):
         y = 2 * x
         for i in range(1, len(y)):
-            y[i] += math.sin(y[i - 1])
+            y[i] += 0.5 * math.sin(y[i - 1])
         return y[::-1] + x
 
-    compiled = on_device(smooth)
-    with pytest.warns(UserWarning, match="this long loop runs on the host") as caught:
-        assert_same(compiled(x := random(200_000)), smooth(x), rtol=1e-6)
+    with pytest.warns(UserWarning, match=f"this long loop runs {where}") as caught:
+        assert_same(on_device(smooth)(x := random(n)), smooth(x))
     assert [w.lineno for w in caught] == [smooth.__code__.co_firstlineno + 2]
 
 

@@ -23,8 +23,8 @@ from tanjit.core.routines import Python
 from tanjit.core.routines.conversations import Exchange
 from tanjit.core.types import INT, Layout, List, Ref, Type, c_order, is_inexact
 
-LONG_LOOP = 100_000 * ITERATION
-"""Work that one work-item takes milliseconds for."""
+_LONG_LOOP = 2_000_000 * ITERATION
+"""Work for which one work-item takes longer than it takes to compile it for the CPU."""
 FEW_ITEMS = 8
 """A grid of no more is as good as sequential."""
 _WORTH_A_TRANSFER = 16
@@ -120,7 +120,7 @@ class Placement:
         """Why the CPU is the better place for a loop."""
         costs, fits = self.costs, self.fits_a_kernel(loop)
         items = costs.items(grid) if (grid := costs.grid(loop)) else 1
-        is_long = costs.work(loop, at_least=True) >= LONG_LOOP * items
+        is_long = costs.work(loop, at_least=True) >= _LONG_LOOP * items
         if costs.way(loop) is not Way.HOST_LOOP and items <= FEW_ITEMS and is_long:
             return "its iterations depend on each other"
         if not fits and not is_bookkeeping(loop) and (not costs.has_parallel_work(loop) or self._is_busywork(loop)):
@@ -130,7 +130,7 @@ class Placement:
     def _is_busywork(self, loop: Statement) -> bool:
         return self.costs.count(
             loop, at_least=True
-        ) * self.costs.launch >= _WORTH_A_TRANSFER * LONG_LOOP and not self._has_large_kernel([loop])
+        ) * self.costs.launch >= _LONG_LOOP and not self._has_large_kernel([loop])
 
     def _has_large_kernel(self, statements: Iterable[Statement]) -> bool:
         costs, statements = self.costs, list(statements)

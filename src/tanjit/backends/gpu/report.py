@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tanjit.analysis.effects import nested
-from tanjit.backends.gpu.costs import Costs
-from tanjit.backends.gpu.placement import FEW_ITEMS, LONG_LOOP
+from tanjit.backends.gpu.costs import ITERATION, Costs
+from tanjit.backends.gpu.placement import FEW_ITEMS
 from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, StepList
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Statement
 from tanjit.errors import Position, label
 
-_NOTABLE = 0.01
+_LONG, _NOTABLE = 100_000 * ITERATION, 0.01
+"""A warning takes work of some milliseconds on one work-item, and such a share of the whole."""
 
 
 class Share(NamedTuple):
@@ -75,7 +76,7 @@ def shares(block: StepList, costs: Costs, runs: float = 1) -> Iterator[Share]:
 def long_loops(plan: Plan, costs: Costs) -> Iterator[tuple[Position, str]]:
     """A warning for each line whose loop is sequential, and has much of the work."""
     every = list(shares(plan[costs.program.main], costs))
-    least, seen = max(LONG_LOOP, _NOTABLE * sum(x.work for x in every)), set()
+    least, seen = max(_LONG, _NOTABLE * sum(x.work for x in every)), set()
     for s, work, is_sequential, on_cpu in every:
         is_long = s.op is ops.LOOP and work >= least and costs.work(s, at_least=True) >= costs.launch
         if is_long and is_sequential and (position := _position(s)) and position[-1] not in seen:
