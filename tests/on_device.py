@@ -48,7 +48,12 @@ def placed(f, *args):
     return [how for _, how in backend(BACKEND).placements(Call(on_device(f), args, {}))]
 
 
+def translated(f, *args):
+    """For a typical GPU. It needs no driver."""
+    return gpu.translated(Call(on_device(f), args, {}).specialize(), OpenCLWriter, GPU, products.LARGEST_TILE)
+
+
 def shares(f, *args):
-    """The work of each piece of the plan. It needs no driver."""
-    made = gpu.translated(Call(on_device(f), args, {}).specialize(), OpenCLWriter, GPU, products.LARGEST_TILE)
+    """The work of each piece of the plan."""
+    made = translated(f, *args)
     return list(report.shares(made.plan[made.program.main], made.costs))

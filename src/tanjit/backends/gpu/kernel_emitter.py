@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tanjit.analysis.alias import Aliases
+from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.backends.gpu import layout, math
 from tanjit.backends.gpu.grids import Grid
+from tanjit.backends.gpu.steps import Launch
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.emitter import Emitter, Unit
@@ -18,7 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.operands import Access, Loop
-from tanjit.core.types import Scalar, real_dtype, static_size
+from tanjit.core.types import Ref, Scalar, real_dtype, static_size
 from tanjit.errors import Position
 
 PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
@@ -72,10 +74,13 @@ def is_private(made: Value, aliases: Aliases) -> bool:
 class KernelEmitter(Emitter):
     w: KernelWriter
 
-    def __init__(self, unit: Unit, grid: Grid | None, *, loops: bool) -> None:
+    def __init__(self, unit: Unit, launch: Launch, narrow: set[AliasClass], *, loops: bool) -> None:
         """With `loops`, a work-item takes several iterations of each level of the grid."""
         super().__init__(unit)
-        self.grid, self.loops = grid, loops
+        self.grid, self.narrow, self.loops = launch.grid, narrow, loops
+        filled = {x for s in launch.statements for x in s.results}
+        self.read_only = {root_of(x) for x in launch.inputs if isinstance(x.type, Ref)} - filled
+        self.read_only -= set(map(root_of, launch.written))
         self.failure = FailureSlot(self.w)
         self.iteration = literal(0)
         """The place of the grid's current iteration in the order in which Python would have made them."""
@@ -128,6 +133,17 @@ class KernelEmitter(Emitter):
 
     # Memory
 
+    def tag(self, memory: Value, part: str = "") -> str:
+        """What the kernel never writes may be loaded early, and through the cache for read-only data."""
+        return f", !invariant.load {self.w.module.node('')}" if root_of(memory) in self.read_only else ""
+
+    def address(self, s: Statement, ref: Strided, indices: Sequence[V]) -> V:
+        w = self.w
+        if self.unit.aliases[s.operands[0]] not in self.narrow or len(indices) < 2:
+            return address(w, ref, indices)
+        terms = (w.mul(*(w.convert("trunc", x, "i32") for x in pair)) for pair in zip(indices, ref.strides))
+        return w.offset(ref.data, w.convert("sext", functools.reduce(w.add, terms), "i64"))
+
     def _alloc(self, s: Statement, *extents: V) -> Strided:
         given: Strided | None = self.held.get(s.result)
         return given or self.buffer(s, s.result.ref, extents, local=is_private(s.result, self.unit.aliases))
@@ -150,6 +166,9 @@ class KernelEmitter(Emitter):
             store_element(w, address(w, out, (i, j)), total.get()[0], dtype)
 
     def _read_if(self, s: Statement, ref: Strided, condition: V, *indices: V) -> Any:
+        w, place = self.w, self.address(s, ref, indices)
+        if place.element == "i64":  # with no branch, the loads of a stencil all start before the first is needed
+            return load_element(w, w.select(condition, place, layout.ZEROS), s.result.dtype, self.tag(s.operands[0]))
         result = Slots(self.w, [s.result.type], [arithmetic.constant(0, s.result.dtype)])
         with self.w.when(condition):
             result.set([self._read(s, ref, *indices)])
@@ -162,4 +181,4 @@ class KernelEmitter(Emitter):
         for k, part in enumerate(arithmetic.split(x)):
             is_term = w.compare("une", part, 0.0) if s.attributes.get("adjoint") else YES  # many of those are zero
             with w.when(is_term):
-                w.update(s["by"], w.offset(address(w, ref, indices), k * dtype.itemsize), part, dtype)
+                w.update(s["by"], w.offset(self.address(s, ref, indices), k * dtype.itemsize), part, dtype)

@@ -16,6 +16,7 @@ from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import nested
 from tanjit.backends.gpu import layout, products, runtime
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
+from tanjit.backends.gpu.narrowing import narrow_classes
 from tanjit.backends.gpu.steps import Launch, Plan, Product
 from tanjit.backends.gpu.writer import ARENA, HEAP, KernelModule, KernelWriter
 from tanjit.backends.llvm import arithmetic, heap
@@ -75,6 +76,7 @@ def write(program: Program, plan: Plan, dialect: type[KernelWriter], tile: int, 
 class _Writing:
     def __init__(self, program: Program, launches: list[Launch], module: KernelModule) -> None:
         self.module, self.unit = module, Unit(module, Dependences(program))
+        self.narrow = narrow_classes(program, self.unit.aliases)
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))
         self.record_size = layout.CELL * (1 + max((len(Check.of(s).details) for s in checks), default=0))
@@ -109,7 +111,7 @@ class _Writing:
     def launch(self, launch: Launch) -> Kernel:
         grid, uses_heap = launch.grid, self._uses_heap(launch)
         loops = bool(grid and (grid.reductions or uses_heap))
-        e = KernelEmitter(self.unit, grid, loops=loops)
+        e = KernelEmitter(self.unit, launch, self.narrow, loops=loops)
         w, (*before, last) = e.w, launch.statements
         w.at(last.position)
         self._unless_failed(w)

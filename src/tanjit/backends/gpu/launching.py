@@ -77,6 +77,7 @@ class Launcher:
         """The launches in which each work-item had one."""
         self.arena.open(layout.LOG + layout.LOG_LENGTH * kernels.record_size, size)
         self.arena.write(layout.FAILED_LAUNCH, struct.pack("qii", layout.NEVER, layout.LAST_ITERATION, 0))
+        self.arena.write(layout.ZEROS, bytes(CELL))
 
     # Launches
 

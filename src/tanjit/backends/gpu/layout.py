@@ -16,7 +16,7 @@ log."""
 WANTED = 16
 """The size of an allocation that did not fit its heap."""
 ZEROS = 1024
-"""A page that stands in for an array on a path where it is never used."""
+"""A page that stands in for an array on a path where it is never used. Its first cell holds zeros, for masked loads."""
 LOG, LOG_LENGTH = 2048, 256
 """Failures: the iteration, the number of the site and a cell for each detail."""
 

@@ -128,9 +128,9 @@ class Placement:
         return None
 
     def _is_busywork(self, loop: Statement) -> bool:
-        return self.costs.count(
-            loop, at_least=True
-        ) * self.costs.launch >= _LONG_LOOP and not self._has_large_kernel([loop])
+        return self.costs.count(loop, at_least=True) * self.costs.launch >= _LONG_LOOP and not self._has_large_kernel(
+            [loop]
+        )
 
     def _has_large_kernel(self, statements: Iterable[Statement]) -> bool:
         costs, statements = self.costs, list(statements)

@@ -131,7 +131,9 @@ class KernelWriter(Writer, ABC):
 
     def load(self, pointer: V, element: str, at: int = 0, *, width: int = 1, tag: str = "") -> V:
         element = "i64" if element == "ptr" else element
-        return self.let(f"load {element}, {self._pointer(pointer, at)}, align {max(bits(element) // 8, 1)}", element)
+        return self.let(
+            f"load {element}, {self._pointer(pointer, at)}, align {max(bits(element) // 8, 1)}{tag}", element
+        )
 
     def store(self, pointer: V, x: V, at: int = 0, *, tag: str = "") -> None:
         self.do(f"store {plain(x)}, {self._pointer(pointer, at)}, align {max(bits(x.element) // 8, 1)}")

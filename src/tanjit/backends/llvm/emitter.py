@@ -257,12 +257,15 @@ class Emitter:
     def _overlaps(self, s: Statement, *refs: Strided) -> V:
         return geometry.overlaps(self.w, *((ref, x.dtype.itemsize) for ref, x in zip(refs, s.operands)))
 
+    def address(self, s: Statement, ref: Strided, indices: Sequence[V]) -> V:
+        return address(self.w, ref, indices)
+
     def _read(self, s: Statement, ref: Strided, *indices: V) -> Any:
-        return load_element(self.w, address(self.w, ref, indices), s.result.dtype, self.tag(s.operands[0]))
+        return load_element(self.w, self.address(s, ref, indices), s.result.dtype, self.tag(s.operands[0]))
 
     def _write(self, s: Statement, ref: Strided, x: Any, *indices: V) -> None:
         w, dtype, tag = self.w, s.operands[0].dtype, self.tag(s.operands[0])
-        pointer = address(w, ref, indices)
+        pointer = self.address(s, ref, indices)
         if s.op is ops.ACCUMULATE:
             x = arithmetic.emit(w, ew.TABLE[s["by"]], dtype, [load_element(w, pointer, dtype, tag), x])
         store_element(w, pointer, x, dtype, tag)
