@@ -48,9 +48,9 @@ def placed(f, *args):
     return [how for _, how in backend(BACKEND).placements(Call(on_device(f), args, {}))]
 
 
-def translated(f, *args):
+def translated(f, *args, dialect=OpenCLWriter):
     """For a typical GPU. It needs no driver."""
-    return gpu.translated(Call(on_device(f), args, {}).specialize(), OpenCLWriter, GPU, products.LARGEST_TILE)
+    return gpu.translated(Call(on_device(f), args, {}).specialize(), dialect, GPU, products.LARGEST_TILE)
 
 
 def shares(f, *args):

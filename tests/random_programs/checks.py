@@ -8,13 +8,16 @@ import linecache
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import tanjit as tj
+from random_programs.eager import HUNGRY
 from random_programs.generator import ARGUMENTS, PARAMETERS, generate
 from tanjit.api import pipeline
 from tanjit.api.compiled import deep_recursion
+from tanjit.backends.gpu.opencl import device as opencl
 from tanjit.core.boundary.results import assemble
 from tanjit.core.interpret import interpret
 from tanjit.core.verify import verify
@@ -22,7 +25,7 @@ from tanjit.transforms.autodiff.gradient import has_gradients
 
 WAYS = ("stages", "native")
 """How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage.
-"xla" runs it on that back end."""
+"xla" and "spirv" run it on those back ends."""
 
 LANES = -1
 """In place of an order of derivative: Jacobians and `vmap`."""
@@ -176,19 +179,22 @@ def _outcomes(compiled: Any, call: Call, ways: Collection[str]) -> dict[str, lis
     """The outcome of each way of running, in the order of the passes."""
     outcomes = _interpreted(compiled, call, "stages" in ways) if "stages" in ways or "last" in ways else {}
     try:
-        outcomes |= {"- XLA": _on_xla(compiled, call)} if "xla" in ways else {}
+        outcomes |= {"- XLA": _on(compiled, call, "xla")} if "xla" in ways else {}
     except tj.CompileError as refusal:
         if "XLA has no recursion" not in refusal.cause:
             raise
+    if "spirv" in ways:
+        with mock.patch.object(opencl.chosen(), "occupancy", HUNGRY):
+            outcomes["- SPIR-V"] = _on(compiled, call, "spirv")
     return outcomes | ({"- LLVM": _outcome(compiled, call.arguments())} if "native" in ways else {})
 
 
-def _on_xla(compiled: Any, call: Call) -> list[Any]:
+def _on(compiled: Any, call: Call, backend: str) -> list[Any]:
     """A call that raises there writes nothing, so what the arguments hold by then is taken from Python's run."""
-    found = _outcome(tj.jit(compiled, backend="xla"), call.arguments())
+    found = _outcome(tj.jit(compiled, backend=backend), call.arguments())
     if found[0] is not IndexError:
         return found
-    _require("arguments after XLA", found[1:], list(map(np.array, call.arguments())))
+    _require(f"arguments after {backend}", found[1:], list(map(np.array, call.arguments())))
     return [IndexError, *_outcome(compiled.__wrapped__, call.arguments())[1:]]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tanjit.api import targets
+from tanjit.backends.gpu.costs import Occupancy
 from tanjit.core.target import Thresholds
 
 EAGER = Thresholds(
@@ -19,6 +20,8 @@ EAGER = Thresholds(
     blas_extent=0,
     broadcast_copies=2,
     zeroed_bytes=0,
+    swapped_elements=0,
+    swapped_iterations=0,
     indexed_tape_iterations=0,
     private_tape_iterations=0,
     private_tape_work=0,
@@ -31,6 +34,8 @@ EAGER = Thresholds(
     costly_total=0,
     repeated_items=3,
 )
+HUNGRY = Occupancy(iterations=1, items=10**9)
+"""A device for which launches are free, so that every loop is spread."""
 
 
 def lower_thresholds(assign=setattr):

@@ -33,6 +33,9 @@ class Thresholds:
     broadcast_copies: int = 64
     """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""
     zeroed_bytes: int = 2**16
+    swapped_elements: int = 4096
+    swapped_iterations: int = 4
+    """A loop that swaps buffers pays for two more copies of each array."""
     indexed_tape_iterations: int = 8
     private_tape_iterations: int = 8
     private_tape_work: int = 20_000

@@ -5,20 +5,18 @@ import os
 import pytest
 from on_device import on_device
 from random_programs import checks
+from random_programs.eager import HUNGRY
 from random_programs.generator import generate
 
 import tanjit as tj
-from tanjit.backends.gpu.costs import Occupancy
 
 COUNT = int(os.environ.get("TANJIT_RANDOM_PROGRAMS", "4"))
-SEEDS = [seed for seed in range(4, 4 + 2 * COUNT) if "def descend" not in generate(seed)][:COUNT]
-"""Recursion on numbers alone is refused."""
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(4, 4 + COUNT))
 def test_a_random_program_and_its_gradient(seed, chosen, monkeypatch):
     if seed % 2:  # these arrays are small, so their nests would seldom be launched
-        monkeypatch.setattr(chosen, "occupancy", Occupancy(iterations=1, items=1))
+        monkeypatch.setattr(chosen, "occupancy", HUNGRY)
     module, calls = checks.load(generate(seed)), checks.calls(seed)[:2]
     derivative = tj.value_and_grad(module["loss"], checks._FLOATS)
     compared = 0

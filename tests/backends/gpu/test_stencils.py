@@ -6,6 +6,7 @@ from on_device import agrees, assert_same, on_device, translated
 
 import tanjit as tj
 from tanjit.backends.binding import Binder
+from tanjit.backends.gpu.cuda.writer import PTXWriter
 from tanjit.backends.gpu.steps import Launch, OnHost
 
 random = np.random.default_rng(0).random
@@ -65,7 +66,7 @@ def test_indices_have_32_bits_only_while_the_arrays_allow():
         return a[1:, 1:] - a[:-1, :-1]
 
     small, huge = (np.empty((n, n)) for n in (100, 20_000))
-    narrow, wide = (translated(difference, a) for a in (small, huge))
+    narrow, wide = (translated(difference, a, dialect=PTXWriter) for a in (small, huge))
     assert "mul i32" in narrow.kernels.text and "mul i32" not in wide.kernels.text
     binder = Binder(narrow.interface, narrow.program)
     assert binder.bind([small], {}) and not binder.bind([huge], {})

@@ -90,6 +90,10 @@ class Costs:
         parallel = (s for outer in statements for s in nested(outer) if self.is_parallel(s))
         return self._guard((form for s in parallel for form in _extents(s)), _GROWTH, _ANY_SMALL)
 
+    def iterations(self, launches: float) -> int:
+        """Those of a plain loop that one work-item makes in the time of so many."""
+        return max(int(launches * self.occupancy.iterations), 1)
+
     def is_long(self, loop: Statement, least: int) -> bool:
         """Whether it has so many iterations, or else can't be guarded to stay about as short."""
         count = self.count(loop)
@@ -114,7 +118,7 @@ class Costs:
 
     def _is_enough(self, levels: Iterable[Statement], left: Iterable[Statement]) -> bool:
         items, each = (math.prod(map(self.count, loops)) for loops in (levels, left))
-        return items >= self.occupancy.items or each <= self.occupancy.iterations // 4
+        return items >= self.occupancy.items or each <= self.iterations(1 / 4)
 
     def is_parallel(self, s: Statement) -> bool:
         return s.op is ops.GEMM or self.grid(s) is not None

@@ -76,7 +76,7 @@ def write(program: Program, plan: Plan, dialect: type[KernelWriter], tile: int, 
 class _Writing:
     def __init__(self, program: Program, launches: list[Launch], module: KernelModule) -> None:
         self.module, self.unit = module, Unit(module, Dependences(program))
-        self.narrow = narrow_classes(program, self.unit.aliases)
+        self.narrow = narrow_classes(program, self.unit.aliases) if module.dialect.narrows_indices else set()
         checks = [s for launch in launches for s in _walk(launch) if s.op is ops.CHECK]
         self.can_fail = bool(checks) or any(map(self._uses_heap, launches))
         self.record_size = layout.CELL * (1 + max((len(Check.of(s).details) for s in checks), default=0))

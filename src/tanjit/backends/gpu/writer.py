@@ -55,6 +55,8 @@ class KernelWriter(Writer, ABC):
 
     built_in: frozenset[str] = frozenset()
     """The functions of the C library that `math` gives. The others are ours."""
+    narrows_indices = False
+    """Whether offsets take 32 bits where they fit. Intel's vectoriser for CPUs miscompiles those that count down."""
     warp = 1
     """So many neighbouring work-items of a group can `shuffle`."""
 

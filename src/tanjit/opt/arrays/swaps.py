@@ -4,7 +4,7 @@
       write %u[1:-1], f(read %u[2:])      =>       yield new where(inside, f(read %u[2:]), read %u)
                                                  write the last one back
 
-Work-items keep no order, so the first form needs a temporary and a second pass to copy it. Once a buffer is replaced and
+Work-items keep no order, so the first form needs a temporary and a pass to copy it. Once a buffer is replaced and
 not overwritten, a copy of the whole of it is the buffer itself. That covers `old = u.copy()` and `u[:] = new`.
 """
 
@@ -24,8 +24,6 @@ from tanjit.core.operands import Access, Loop, whole_ref
 from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import Ref, copied
 
-_ITERATIONS, _ELEMENTS = 4, 4096
-"""A loop pays for two copies of each array."""
 _LOOKS = (*ops.VIEWS, *ops.ACCESSES, ops.DIM, ops.EXTERN)
 
 
@@ -41,17 +39,22 @@ class _Swaps:
 def swap_buffers(program: Program) -> Program:
     if not program.target.has_work_items:
         return program
+    limits = program.target.thresholds
     memory, chosen = Memory(Aliases(program), program.facts), dict[Statement, _Swaps]()
     for *around, s in program.main.body.paths():
-        is_long = s.op is ops.LOOP and sizes.trip_count_of(s) >= _ITERATIONS
-        if is_long and chosen.keys().isdisjoint(around) and (found := _Survey(s.body, memory).swaps()):
+        is_long = s.op is ops.LOOP and sizes.trip_count_of(s) >= limits.swapped_iterations
+        if (
+            is_long
+            and chosen.keys().isdisjoint(around)
+            and (found := _Survey(s.body, memory, limits.swapped_elements).swaps())
+        ):
             chosen[s] = found
     return _Swap(program, chosen).run() if chosen else program
 
 
 class _Survey:
-    def __init__(self, body: Region, memory: Memory) -> None:
-        self.body, self.memory, self.aliases = body, memory, memory.aliases
+    def __init__(self, body: Region, memory: Memory, least: int) -> None:
+        self.body, self.memory, self.aliases, self.least = body, memory, memory.aliases, least
         self.stores = {s: starts for s in body.statements if (starts := self._starts(s)) is not None}
 
     def swaps(self) -> _Swaps | None:
@@ -70,7 +73,7 @@ class _Survey:
 
     def _starts(self, s: Statement) -> list[int] | None:
         """If it stores to all of a large array from outside but for a thin border."""
-        if not (ref := whole_ref(s, *ops.STORES)) or sizes.elements(ref) < _ELEMENTS:
+        if not (ref := whole_ref(s, *ops.STORES)) or not ref.rank or sizes.elements(ref) < self.least:
             return None
         root = root_of(ref)
         if self.body.encloses(root.region) or root.type != copied(root.type):
@@ -149,8 +152,8 @@ class _Swap(Rewriter):
             body.yields = (*inner.block(loop.body), *inner.current.values())
         results = self.close_loop(s, self(loop.limit), first, body)
         self.bind(s.results, results[: count + 1])
-        for x, last in zip(given, results[count + 1 :]):
-            b.write(x, b.read(last))
+        for root, last in zip(given, results[count + 1 :]):
+            b.write(root, b.read(last))
 
 
 class _Iteration(Rewriter):

@@ -23,6 +23,7 @@ _SAFE_FROM_FLUSHING = 2.0**-100
 
 class PTXWriter(KernelWriter):
     convention = "ptx_kernel"
+    narrows_indices = True
     warp = 32
 
     def define(self, head: str, parameters: Sequence[V], attributes: str = "") -> str:

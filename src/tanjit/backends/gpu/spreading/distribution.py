@@ -30,8 +30,9 @@ from tanjit.core.operands import Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List
 
-_LONG = 128
-_TERMS_PER_LANE, _LANES_IN_A_ROW = 16, 32
+_LONG, _LANE = 1 / 2, 1 / 16
+"""How long a loop must be, and the least that a lane has of it, in launches."""
+_LANES_IN_A_ROW = 32
 
 
 @dataclass
@@ -54,7 +55,7 @@ def long_loops(grid: Grid, costs: Costs) -> dict[Statement, Grid]:
         if (inner := costs.grid(s)) and inner.levels[0] is s
         # Lanes take turns, so the first failure would not be Python's.
         if not (inner.reductions and _has_checks([s])) and not costs.dependences.use_counts[s.results[0]]
-        if (not is_filled or _goes_along_rows(s, grid)) and costs.is_long(s, _LONG)
+        if (not is_filled or _goes_along_rows(s, grid)) and costs.is_long(s, costs.iterations(_LONG))
     }
 
 
@@ -159,7 +160,8 @@ class _Distribution:
         rows = b.emit(ew.MAXIMUM, functools.reduce(b.multiply, extents), ONE)
         wanted = b.emit(ew.MAXIMUM, b.emit(ew.FLOOR_DIVIDE, const(self.costs.occupancy.items), rows), least)
         bound = grids.bound(Loop.of(s).limit, self.grid.loop.body)
-        most = copies.shared(b, _sum(new, bound), const(_TERMS_PER_LANE)) if bound else const(_LANES_IN_A_ROW)
+        terms = const(max(self.costs.iterations(_LANE), 2))
+        most = copies.shared(b, _sum(new, bound), terms) if bound else const(_LANES_IN_A_ROW)
         return b.emit(ew.MAXIMUM, b.emit(ew.MINIMUM, wanted, most), ONE)
 
     def _nest(

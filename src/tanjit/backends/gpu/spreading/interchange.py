@@ -23,7 +23,8 @@ from tanjit.core.nodes import TRUE, ZERO, Statement, Value
 from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter
 
-_LONG = 64
+_LONG = 1 / 4
+"""In launches."""
 
 
 def sums_inward(s: Statement, costs: Costs) -> Emit | None:
@@ -41,7 +42,7 @@ def sums_inward(s: Statement, costs: Costs) -> Emit | None:
     inner = [x for x in nest if copies.following_from([x.body.counter], x.body).isdisjoint(places)]
     if not inner or not all(_is_repeatable(x, s, costs) for x in places):
         return None
-    if not any(costs.is_long(level, _LONG) for level in inner):
+    if not any(costs.is_long(level, costs.iterations(_LONG)) for level in inner):
         return None
     return functools.partial(_emit, nest, inner, sums, any(met[level] for level in nest if level not in inner))
 

@@ -26,9 +26,8 @@ from tanjit.core.nodes import Statement, Value, const
 from tanjit.core.operands import Carried, Loop
 from tanjit.core.rewrite import Rewriter
 
-_CHUNK = const(32)
-_LAUNCHES = 6
-"""What a scan costs, in launches."""
+_LAUNCHES, _CHUNK = 6, 1 / 8
+"""What a scan costs, and how long a chunk takes, in launches."""
 
 
 def in_chunks(s: Statement, costs: Costs) -> Emit | None:
@@ -47,11 +46,11 @@ def in_chunks(s: Statement, costs: Costs) -> Emit | None:
     if any(_is_steered(x, dependent) for x in loop.body.walk() if x.regions):
         return None
     met = grids.meetings(s, dependences)
-    if not all(map(grids.can_be_atomic, met)) or not costs.is_long(s, _LAUNCHES * costs.occupancy.iterations):
+    if not all(map(grids.can_be_atomic, met)) or not costs.is_long(s, costs.iterations(_LAUNCHES)):
         return None
     marks = Marks(tuple(reduced.values()), sums=bool(met))
     skipped = [x for x in loop.body.walk() if x.op in ops.STORES or (x.op is ops.CHECK and True in checks)]
-    return functools.partial(_emit, s, scanned, list(reduced), marks, skipped)
+    return functools.partial(_emit, s, const(max(costs.iterations(_CHUNK), 2)), scanned, list(reduced), marks, skipped)
 
 
 def _is_steered(s: Statement, dependent: set[Value]) -> bool:
@@ -73,6 +72,7 @@ def _scanned_by(x: Carried, dependent: set[Value], dependences: Dependences) -> 
 
 def _emit(
     s: Statement,
+    chunk: Value,
     scanned: dict[Carried, str],
     reduced: list[Carried],
     marks: Marks,
@@ -80,12 +80,12 @@ def _emit(
     new: Rewriter,
 ) -> Sequence[Value]:
     b, loop, count = new.b, Loop.of(s), copies.iterations(new, s)
-    chunks = copies.shared(b, count, _CHUNK)
+    chunks = copies.shared(b, count, chunk)
     tables = [b.alloc([chunks], x.first.dtype) for x in scanned]
 
     def run(copy: Copy, c: Value, first: dict[Carried, Value]) -> dict[Carried, Value]:
-        start = b.multiply(c, _CHUNK)
-        length = b.emit(ew.MINIMUM, b.subtract(count, start), _CHUNK)
+        start = b.multiply(c, chunk)
+        length = b.emit(ew.MINIMUM, b.subtract(count, start), chunk)
         last = b.repeat(
             length, lambda k, *xs: copy.iteration(s, b.add(start, k), xs), *(first[x] for x in loop.carried)
         )

@@ -42,7 +42,7 @@ def by_owners(s: Statement, costs: Costs) -> Emit | None:
     if any(y.op is not ops.WRITE for x in inner for group in grids.meetings(x, dependences) for y in group):
         return None
     work = max(costs.work(s) // max(costs.count(s), 1), 1)
-    if not costs.is_long(s, max(_LAUNCHES * costs.launch // work, 64)):
+    if not costs.is_long(s, max(_LAUNCHES * costs.launch // work, costs.iterations(1 / 4))):
         return None
     return functools.partial(_emit, s, groups[0], Marks(reductions, sums=len(met) > 1))
 

@@ -24,7 +24,9 @@ from tanjit.core.nodes import ONE, Statement, Value, const, uses
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import static_size
 
-_LONG, _SHARE_OF_MEMORY = 16, 16
+_LONG = 1 / 16
+"""In launches."""
+_SHARE_OF_MEMORY = 16
 _FOR_ANY_STRIDES = (*ops.ACCESSES, ops.VIEW, ops.DIM)
 
 
@@ -36,7 +38,7 @@ def outside(s: Statement, costs: Costs) -> Emit | None:
         if x.op is ops.ALLOC and aliases[x.result].is_local and not _is_small(x.result)
         if not any(body.encloses(n.region) for n in x.operands)
     ]
-    if not allocs or not (grid := costs.grid(s)) or grid.levels[0] is not s or costs.count(s) < _LONG:
+    if not allocs or not (grid := costs.grid(s)) or grid.levels[0] is not s or costs.count(s) < costs.iterations(_LONG):
         return None
     made = {x.result for x in allocs}
     strided = {root_of(y) for x in body.walk() if x.op not in _FOR_ANY_STRIDES for y in uses(x) if y.is_memory}
