@@ -151,6 +151,19 @@ def test_bounds_that_intels_runtime_miscompiles_for_avx512():
 
 
 @pytest.mark.opencl
+def test_kernels_that_intels_runtime_skips_after_one_with_a_falling_bound():
+    def f(x, a):
+        c = np.zeros(a.shape)
+        for i in range(1, len(x) - 1):
+            for _ in range(i + 1, len(x) - 1):
+                math.cos(x[i])
+                c[0, i] -= 0.01
+        x[:] = a @ x @ a
+        return c
+
+    agrees(f, (random(20), random((17, 20))))
+
+
 def test_groups_keep_within_the_devices_limits(chosen, monkeypatch):
     groups, enqueue = [], chosen.cl.enqueue_nd_range_kernel
     monkeypatch.setattr(chosen, "largest_sides", [4, 2, 1])

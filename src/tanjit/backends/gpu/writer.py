@@ -93,6 +93,9 @@ class KernelWriter(Writer, ABC):
         self.fork(self.compare("eq", seen.get(), old), done, again)
         self.place(done)
 
+    def join(self) -> None:
+        """End a kernel in which work-items take different ways, by more than their bounds."""
+
     def fixed_group(self, side: int) -> str:
         """The attributes of a kernel whose groups are all this square."""
         return ""

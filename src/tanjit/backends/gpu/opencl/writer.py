@@ -5,6 +5,7 @@ A truth value is widened before it is used as a number, since SPIR-V's has no bi
 
 from __future__ import annotations
 
+from tanjit.backends.gpu import layout
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.backends.llvm.text import Operand, V, Writer, literal
 
@@ -19,6 +20,15 @@ class OpenCLWriter(KernelWriter):
         *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
         *("tgamma", "lgamma", "logb", "ldexp", "remainder", "fmod"),
     })  # fmt: skip
+
+    def join(self) -> None:
+        """With a store that is never made, so that no branch is an early exit.
+
+        Intel's runtime for CPUs takes such an exit for a bound of its loop over work-items. After one that counts down,
+        it has the bounds of the module's later kernels the wrong way round, and they do nothing.
+        """
+        with self.when(self.compare("slt", V("%launch", "i64"), 0)):
+            self.store(literal(layout.WANTED), literal(0))
 
     def fixed_group(self, side: int) -> str:
         return "!reqd_work_group_size " + self.module.node(f"i32 {side}, i32 {side}, i32 1")
