@@ -15,6 +15,6 @@ validation:
 nav:
   - Overview: index.md
   - Start: [install.md, first-fit.md, from-numba.md, from-jax.md, examples.md]
-  - Use: [guide.md, python-calls.md, derivatives.md, checking.md, odes.md, solvers.md, sparse.md, inspect.md, constexpr.md, cache.md, interop.md, xla.md, spirv.md]
+  - Use: [guide.md, python-calls.md, derivatives.md, checking.md, odes.md, solvers.md, sparse.md, inspect.md, constexpr.md, cache.md, interop.md, xla.md, cuda.md, spirv.md]
   - Look up: [api.md, limits.md, functions.md, performance.md]
   - Inside: [stages.md, ir.md, architecture.md, CONTRIBUTING.md]

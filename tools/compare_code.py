@@ -3,7 +3,7 @@
     python tools/compare_code.py main          # against the working tree
     python tools/compare_code.py HEAD~3 HEAD --programs 20
 
-It hashes the LLVM, StableHLO and SPIR-V of the examples, the library's cases and some random programs, values and
+It hashes the LLVM, StableHLO, SPIR-V and PTX of the examples, the library's cases and some random programs, values and
 gradients. Each commit brings its own programs. A commit's hashes are kept in `build/hashes`, with the code itself.
 """
 
@@ -81,7 +81,9 @@ def record(tree: Path, folder: Path, count: int, every: int) -> None:
     writers = {"ll": lambda *call: tj.code_llvm(*call, optimized=False), "mlir": tj.code_stablehlo}
     hashes = {}
     for k, (name, f, args) in enumerate((*_examples(tree), *_library(every), *_random(count))):
-        for suffix, write in (writers | ({} if k % _SPIRV_EVERY else {"spv": tj.code_spirv})).items():
+        for suffix, write in (
+            writers | ({} if k % _SPIRV_EVERY else {"spv": tj.code_spirv, "ptx": tj.code_ptx})
+        ).items():
             try:
                 code = write(f, *args)
             except Exception as error:  # a refusal is an outcome too, however it is worded

@@ -1,6 +1,7 @@
 """Every Python example of the manual runs, and its reference lists what the package has."""
 
 import doctest
+import functools
 import importlib
 import inspect
 import re
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mock_cuda.driver import Driver
 
 import tanjit as tj
+from tanjit.backends.gpu.cuda import library
 from tanjit.backends.gpu.opencl import device
 
 ROOT = Path(__file__).parents[2]
@@ -30,11 +33,13 @@ def require_what_runs(page):
 
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if EXAMPLE.search(text)])
-def test_every_example_prints_what_it_shows(page, tmp_path, capsys, request):
+def test_every_example_prints_what_it_shows(page, tmp_path, capsys, request, monkeypatch):
     """A page is a session at the prompt, or else the parts of a script."""
     require_what_runs(page)
     if page in ("python-calls.md", "inspect.md"):
         request.getfixturevalue("python_calls")
+    if page == "cuda.md":
+        monkeypatch.setattr(library, "loaded", functools.cache(lambda: library.Library(Driver().library)))
     examples = EXAMPLE.findall(PAGES[page])
     if all(code.startswith(">>> ") for code, _ in examples):
         failed, attempted = doctest.testfile(str(ROOT / "docs" / page), module_relative=False, encoding="utf-8")

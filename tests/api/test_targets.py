@@ -37,7 +37,7 @@ def test_a_threshold_of_the_record_decides_on_threads(work, threaded, monkeypatc
     assert ("tj_parallel" in tj.code_llvm(lambda x: x * x, X, optimized=False)) == threaded
 
 
-@pytest.mark.parametrize("listing", ["code_llvm", "code_stablehlo", "code_spirv"])
+@pytest.mark.parametrize("listing", ["code_llvm", "code_stablehlo", "code_spirv", "code_ptx"])
 def test_a_listing_is_for_its_own_back_end_whatever_the_functions(listing):
     found = {getattr(tj, listing)(tj.jit(ranked, backend=name), X) for name in ("cpu", "xla", "spirv")}
     assert len(found) == 1

@@ -59,7 +59,7 @@ def mock(monkeypatch):
     monkeypatch.setattr(library, "loaded", functools.cache(lambda: library.Library(driver.library)))
     monkeypatch.setattr(ptx, "MAY_FUSE", True)
     arrays.lend(driver, monkeypatch, type(jax.numpy.ones(1)))
-    with jax.enable_x64():
+    with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
         yield driver
     jax.config.update("jax_enable_x64", was_wide)  # importing the ports has set it
     assert not driver.faults, driver.faults[0]

@@ -65,7 +65,7 @@ class _Function:
         self.places = {name: (V(f"@{name}", "ptr"), 0) for name in shared} | {
             x: (THREAD, at) for x, at in SPECIAL.items()
         }
-        self.shared, self.resumptions = shared, ["first"]
+        self.tables, self.resumptions = {}, ["first"]
 
     def define(self, name, parameters, body):
         w, given = self.w, [V(f"%p{k}", "ptr") for k in range(len(parameters))]
@@ -96,6 +96,8 @@ class _Function:
             w.place(text[:-1])
         elif text.startswith((".param", ".local")):
             self.reserve(*_variable(text))
+        elif table := re.match(r"(\S+): \.branchtargets (.*)", text):
+            self.tables[table[1]] = _members(table[2])
         elif guard := re.match(r"@(!?)(%\w+) (.*)", text):
             with w.when(w.binary("xor", self.get(guard[2], "pred"), bool(guard[1]))):
                 self.statement(guard[3])
@@ -123,7 +125,7 @@ class _Function:
         w, element = self.w, _element(type or self.type)
         whole = f"i{bits(element)}"
         if text[0] in "-0123456789":
-            x = literal(int(text[2:], 16) if text[:2] in ("0d", "0f", "0x") else int(text), whole)
+            x = literal(int(text[2:].rstrip("U"), 16) if text[:2] in ("0d", "0f", "0x") else int(text), whole)
         elif text.startswith("{"):
             parts = _members(text)
             size = bits(element) // len(parts)
@@ -296,6 +298,11 @@ class _Function:
 
     def _bra(self, label):
         self.w.leave(f"br label %{label}")
+
+    def _brx(self, index, table):
+        first, *others = self.tables[table]
+        cases = " ".join(f"i32 {k}, label %{label}" for k, label in enumerate(others, 1))
+        self.w.leave(f"switch {self.get(index, 'u32')}, label %{first} [{cases}]")
 
     def _ret(self):
         self.w.leave(f"ret i64 {DONE}")

@@ -29,6 +29,7 @@ const GRAMMARS = {
   }),
   ir: grammar({ comment: /#.*/, type: /:: [^%]*/, value: /%\d+/, keyword: /\b(?:br|return|unless|def)\b|^\d+:/ }),
   s: grammar({ comment: /(?:# |\/\/ |; ).*/, value: /%\w+/, keyword: /^ +[a-z]\w*/ }),
+  ptx: grammar({ comment: /\/\/.*/, value: /%[\w.]+/, keyword: /^\s+[a-z][\w.]*|\.(?:entry|func)\b/ }),
   other: grammar({
     comment: /;.*/,
     value: /[%@][\w.#-]+/,
