@@ -67,10 +67,24 @@ def largest_gap(x):
     return best, found
 
 
-@pytest.mark.parametrize(
-    ("f", "dtype"),
-    [(norm, "f"), (growth, "f"), (growth, "d"), (largest, "f"), (lowest, "d"), (spread, "d"), (largest_gap, "d")],
-)
+def newest(x):
+    best = x[0]
+    for v in x:
+        best = max(v, best)
+    return best
+
+
+@pytest.mark.parametrize(("f", "dtype"), [(largest, "f"), (lowest, "d"), (spread, "d"), (largest_gap, "d")])
+def test_an_extreme_that_has_the_same_bits_in_any_order_needs_no_fastmath(f, dtype):
+    compiled, x, rng = tj.jit(f), uniform(1003).astype(dtype), np.random.default_rng(0)
+    assert is_reordered(f, x)
+    ties = (rng.choice([0.0, -0.0, np.nan, sign], 1003) for sign in (-1, 1) for _ in range(5))
+    for y in (x, x[:21].copy(), np.ones(21), np.abs(x) + 1, *ties):
+        found, expected = compiled(y := y.astype(dtype)), f(y)
+        assert repr(found) == repr(expected)
+
+
+@pytest.mark.parametrize(("f", "dtype"), [(norm, "f"), (growth, "f"), (growth, "d"), (newest, "d")])
 def test_a_reduction_is_reordered_only_with_fastmath(f, dtype):
     compiled, x = fast(f), uniform(1003).astype(dtype)
     assert is_reordered(compiled, x) and not is_reordered(f, x)

@@ -16,6 +16,7 @@ EAGER = Thresholds(
     seams_per_tile=1,
     flattened_row=4,
     plane_row=0,
+    packing_reuse=0,
     rotated_row=5,
     blas_extent=0,
     broadcast_copies=2,

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from tanjit.analysis.alias import AliasClass, Aliases, root_of
 from tanjit.analysis.footprints import Distances, Nest, Touch
 from tanjit.analysis.memory import captured_memory
-from tanjit.analysis.reductions import Reduction
+from tanjit.analysis.reductions import EXTREMES, Reduction
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Op, Program, Region, Statement, Value, uses
@@ -37,8 +37,13 @@ class Dependences:
         """The operation of the reduction that it is, if its terms may come in any order."""
         if x.first.is_memory:
             return None
-        fitting = (op for op, dtypes in self.reorderable.items() if x.first.dtype.char in dtypes)
-        return next((op for op in fitting if Reduction(x, op).is_unobserved(self.use_counts)), None)
+        for op, dtypes in self.reorderable.items():
+            is_allowed = x.first.dtype.char in dtypes
+            if is_allowed or (op in EXTREMES and x.first.dtype.char in "fd"):  # by `np.maximum` alone, as in `np.max`
+                reduction = Reduction(x, op)
+                if reduction.is_unobserved(self.use_counts) and (is_allowed or not reduction.tests):
+                    return op
+        return None
 
     def only_sum(self, s: Statement) -> bool:
         """Whether the loop never leaves early, and carries nothing but sums."""

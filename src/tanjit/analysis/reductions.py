@@ -20,7 +20,7 @@ from tanjit.core.nodes import Op, Region, Statement, Value
 from tanjit.core.operands import Carried, If, Loop
 from tanjit.core.types import BOOL, Scalar
 
-_EXTREMES = (ew.MAXIMUM, ew.MINIMUM)
+EXTREMES = (ew.MAXIMUM, ew.MINIMUM)
 
 
 def choice(x: Value) -> tuple[Value, ...]:
@@ -61,6 +61,17 @@ class Reduction:
         """Whether it is a reduction, and nothing else looks at a total on the way, as a scan does."""
         return bool(self.totals) and all(use_counts[x] == n for x, n in self.totals.items())
 
+    @property
+    def tests(self) -> list[Statement]:
+        """The comparisons by which a maximum or a minimum chooses between its total and a term."""
+        return [s for x in self.totals if (s := x.made_by(ew.LESS, ew.LESS_EQUAL))]
+
+    def keeps_first(self) -> bool:
+        """Whether each step takes a term only if that is strictly better, as `max(m, y)` does. So none takes a NaN."""
+        side = int(self.op is ew.MINIMUM)
+        are_strict = all(s.op is ew.LESS and self._before[s.result] == [s.operands[side]] for s in self.tests)
+        return bool(self.tests) and are_strict and not any(x.made_by(self.op) for x in self.totals)
+
     def inputs(self) -> set[Value]:
         """The terms, and the conditions that pick among them."""
         made = ((s.operands, self._before[x]) for x in self.totals if (s := x.statement))
@@ -100,14 +111,14 @@ class Reduction:
         if carried and self._reaches(carried.first) and (inner := Reduction(carried, self.op)).totals:
             self._before |= {y: inner._before[y] for y in inner.totals}
             return [[carried.first, carried.next]]
-        if self.op in _EXTREMES and (s := x.made_by(ew.LESS, ew.LESS_EQUAL)):  # the condition of a step, below
+        if self.op in EXTREMES and (s := x.made_by(ew.LESS, ew.LESS_EQUAL)):  # the condition of a step, below
             return [[y] for y in s.operands if y.dtype != BOOL]  # among bools it could pass for the total itself
         return [sides[1:], *self._steps(x, *sides)] if (sides := choice(x)) else []
 
     def _steps(self, x: Value, condition: Value, *sides: Value) -> list[Sequence[Value]]:
         """If `x` is the larger or the smaller of two, as `max(m, y)` and `if y > m: m = y` make it."""
         s, test = x.statement, condition.made_by(ew.LESS, ew.LESS_EQUAL)
-        if not s or not test or self.op not in _EXTREMES:
+        if not s or not test or self.op not in EXTREMES:
             return []
         picks = all(map(self._same, sides, test.operands[:: -1 if self.op is ew.MAXIMUM else 1]))
         alone = len(s.results) == 1 and all(_is_plain(y) for arm in s.regions for y in arm.statements)

@@ -19,10 +19,12 @@ from tanjit.opt.arrays.row_sums import collect_row_sums
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.swaps import swap_buffers
 from tanjit.opt.arrays.zeros import allocate_zeros
+from tanjit.opt.loops.extremes import reorder_extremes
 from tanjit.opt.loops.independence import mark_independent
 from tanjit.opt.loops.loop_fusion import merge_nests
 from tanjit.opt.loops.loop_reversal import reverse_loops
 from tanjit.opt.loops.loop_skewing import skew_nests
+from tanjit.opt.loops.packing import pack_points
 from tanjit.opt.loops.promote import promote_totals
 from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
 from tanjit.opt.scalar.bounds import hoist_bounds
@@ -74,9 +76,11 @@ _FUSION: tuple[Pass, ...] = (
     fuse,
     promote_totals,
     hoist_bounds,
+    reorder_extremes,
     remove_dead_code,
 )
 _SCHEDULING: tuple[Pass, ...] = (
+    pack_points,
     reverse_loops,
     merge_nests,
     skew_nests,

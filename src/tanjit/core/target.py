@@ -27,6 +27,8 @@ class Thresholds:
     """A nest over a large array with rows of this length keeps a loop over them, so that it can be fused."""
     plane_row: int = 64
     """A short axis goes round or inside the loop over one of this length, which gets the lanes."""
+    packing_reuse: int = 16
+    """A loop that touches each element of an array of points so often gets a copy of it in planes."""
     rotated_row: int = 48
     """`np.roll` of rows of this length is fused, and not copied."""
     blas_extent: int = 12

@@ -4,10 +4,12 @@ import numpy as np
 from one_pass import leaves, rewrites
 from oracle import uniform
 
+from tanjit.opt.loops.extremes import reorder_extremes
 from tanjit.opt.loops.independence import mark_independent
 from tanjit.opt.loops.loop_fusion import merge_nests
 from tanjit.opt.loops.loop_reversal import reverse_loops
 from tanjit.opt.loops.loop_skewing import skew_nests
+from tanjit.opt.loops.packing import pack_points
 from tanjit.opt.loops.promote import promote_totals
 from tanjit.opt.loops.unroll_and_jam import unroll_and_jam
 
@@ -220,3 +222,64 @@ def test_a_sweep_that_needs_the_rows_backwards_stays_apart():
         x += t[::-1] * y
 
     leaves(skew_nests, f, *LARGE, small=SMALL)
+
+
+def test_a_running_maximum_becomes_reductions_that_may_be_reordered():
+    def f(x):
+        best = x[0]
+        for v in x:
+            best = max(best, np.sin(v))
+        return best
+
+    rewrites(
+        reorder_extremes,
+        f,
+        X,
+        before="""
+            %1 = loop(%x.shape[0], read(%x, 0)) as i, %2:
+              %3 = sin(read(%x, i))
+              yield where(less(%2, %3), %3, %2)
+            yield %1
+        """,
+        after="""
+            %1 = read(%x, 0)
+            %2, %3 = loop(%x.shape[0], -inf, 9223372036854775806) as i, %4, %5:
+              %6 = sin(read(%x, i))
+              %7 = where(less(-inf, %6), %6, -inf)
+              %8 = where(equal(%7, 0.0), (i + i) + cast(signbit(%7)), 9223372036854775806)
+              yield maximum(%4, %7), minimum(%5, %8)
+            %9 = where(equal(%2, 0.0), where(equal(bitwise_and(%3, 1), 1), -0.0, 0.0), %2)
+            yield where(less(%1, %9), %9, %1)
+        """,
+    )
+
+
+def test_a_maximum_that_takes_a_nan_stays_in_order():
+    def f(x):
+        best = x[0]
+        for v in x:
+            best = max(np.sin(v), best)
+        return best
+
+    leaves(reorder_extremes, f, X)
+
+
+def repelled(points, force):
+    for i in range(len(points)):
+        for j in range(len(points)):
+            force[j, 1] += points[j, 0] * points[i, 2]
+
+
+def test_a_loop_over_pairs_gets_its_points_in_planes():
+    rewrites(
+        pack_points,
+        lambda points: repelled(points, force := np.zeros_like(points)) or force,
+        uniform(100, 3),
+        only=("alloc", "loop"),
+        before="loop\n  loop",
+        after="alloc\nalloc\nloop\nloop\nloop\n  loop\nloop",
+    )
+
+
+def test_one_pass_over_points_takes_them_as_they_are():
+    leaves(pack_points, lambda points: np.sum(points[:, 0] * points[:, 2]), uniform(100, 3))

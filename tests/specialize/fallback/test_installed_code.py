@@ -1,5 +1,6 @@
 """Of an installed package, only so much is compiled as its calls have needed."""
 
+import functools
 import runpy
 from fractions import Fraction
 
@@ -246,3 +247,18 @@ def test_an_installed_function_gets_scipys_own_sparse_matrices(install):
     f, args = install(source)["f"], (np.ones(3), np.arange(3), sparse.csr_matrix(np.ones((2, 2))))
     as_in_python(f, args)
     assert tj.grad(lambda x: f(x, *args[1:])[0].sum())(args[0]).tolist() == [1, 1, 1]
+
+
+def test_python_writes_through_a_view_of_its_own_array(install):
+    f = install("def f(make, fill):\n    box = make()\n    fill(box['a'].ravel())\n    return box['a'].sum(), box")["f"]
+    as_in_python(f, (sourceless(lambda: {"a": np.zeros((2, 2))}), sourceless(lambda x: note(x.fill(3)))))
+
+
+def test_a_partial_takes_the_name_of_what_it_wraps():
+    def named(x):
+        made = functools.partial(np.add, x)
+        functools.update_wrapper(made, np.mean)
+        return made
+
+    made = tj.jit(named)(2.0)
+    assert (made.__name__, made(1.0)) == ("mean", 3.0)

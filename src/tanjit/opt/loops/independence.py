@@ -69,14 +69,18 @@ def _mark(region: Region, dependences: Dependences, threaded: bool) -> None:
             _mark(inner, dependences, threaded or s.marks.parallel)
         if is_free:
             s.marks = replace(s.marks, vector=not any(against_lanes(s, dependences)))
-        elif s.marks.independent and not s.marks.vector and _is_worth_strides(s.body):
+        elif s.marks.independent and not s.marks.vector and _is_worth_lanes(s):
             s.marks = replace(s.marks, vector=True)
 
 
-def _is_worth_strides(body: Region) -> bool:
-    """For a nest whose short last axis was unrolled: lanes would take its elements one by one."""
-    plain = all(isinstance(s.op, ew.Elementwise) or s.op in ops.ACCESSES for s in body.statements)
-    return plain and any(sizes.own_cost(s) >= ew.EXPENSIVE for s in body.statements)
+def _is_worth_lanes(loop: Statement) -> bool:
+    """For a nest whose short last axis was unrolled: unless it has planes, lanes would take its elements one by one."""
+    inside = loop.body.statements
+    if not all(isinstance(s.op, ew.Elementwise) or s.op in ops.ACCESSES for s in inside):
+        return False
+    is_strided = any(_is_strided(s, loop) for s in inside if s.op in ops.ACCESSES)
+    is_long = sizes.trip_count_of(loop) >= _SHORT
+    return (is_long and not is_strided) or any(sizes.own_cost(s) >= ew.EXPENSIVE for s in inside)
 
 
 def carried_dependences(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
@@ -147,6 +151,8 @@ def _is_better_outside(inner: Statement, outer: Statement) -> bool:
     if sizes.trip_count_of(outer) < _SHORT:
         return False
     inside = [s for s in inner.body.walk() if s.op in ops.ACCESSES]
+    if Loop.of(outer).counter.form.newest in Loop.of(inner).limit.form.terms:  # the lanes would end one by one
+        inside = [s for s in inside if any(inner.body.encloses(x.region) for x in Access.of(s).indices)]
     ours, theirs = (sum(_is_strided(s, loop) for s in inside) for loop in (inner, outer))
     return sizes.trip_count_of(inner) < _SHORT or theirs < ours
 

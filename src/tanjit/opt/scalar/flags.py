@@ -81,8 +81,8 @@ def _only_sets_itself(onward: dict[object, list[object]], loop: Loop, x: Carried
 
 
 def _from_extreme(new: Rewriter, flag: Carried, last: dict[Carried, Value]) -> Value | None:
-    """With `fastmath`, a flag that a new maximum or minimum sets follows from that alone, which frees it to reorder."""
-    if new.program.fastmath and (sink := _sink(flag)):
+    """A flag that a new maximum or minimum sets follows from that alone, which frees it to reorder."""
+    if sink := _sink(flag):
         for x in (x for x in last if not x.first.is_memory and x.first.dtype.kind in "fi"):
             for op, ends in ((ew.MAXIMUM, (new(x.first), last[x])), (ew.MINIMUM, (last[x], new(x.first)))):
                 if Reduction(x, op).sets(flag, sink):

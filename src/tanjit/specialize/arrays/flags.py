@@ -17,6 +17,7 @@ from tanjit.errors import CompileError
 from tanjit.lib.conversions import index
 from tanjit.lib.values import Array, Throw, number
 from tanjit.specialize.arrays.forms import Form, Keywords, makes
+from tanjit.specialize.fallback.delegation import require_original
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.objects import DECLINED, Term
 
@@ -35,6 +36,8 @@ class Flags(Form):
             c, f = (self.attribute(m, order) for order in "cf")
             return m.call(operator.or_, c, f) if name == "forc" else m.call(operator.gt, f, c)
         if name not in _SHORT.values():
+            if hasattr(self.stands_for, name):
+                require_original(m, self.array, CompileError(f"the flag `{name}` of this array can't be compiled"))
             return DECLINED
         turned = self.array if name == "c_contiguous" else cast(Array, m.call(np.transpose, self.array))
         return number(m.b.emit(ops.CONTIGUOUS, turned.ref), weak=True)

@@ -74,6 +74,8 @@ def call_in_python(
     call = _Call(m, key, reason, Handover(m, fn, args, keywords), args, fn)
     if call.handover.runs_users and not call.behaviour.outcomes:
         rehearsal.spare_divergence(m, reason)
+    if m.stack[-1].package and not (call.computes or call.behaviour.outcomes or m.derivatives or _only_reads(fn)):
+        _lend_views(m, call.handover)
     state.calls, state.has_open_calls = state.calls + 1, state.has_open_calls or call.handover.is_open
     if state.session:
         state.profile.reached.add(_in_any_run(m, key))
@@ -89,6 +91,16 @@ def call_in_python(
             m.fail(Trap.of(key, reason, delegates=False))  # the call misses before this
         call.behaviour.outcomes.append(expected)
     return call.result()
+
+
+def _lend_views(m: Machine, handover: Handover) -> None:
+    """Before installed code makes a call that may write. A view of an array of Python's must be of that very one."""
+    givers = (m.fallback.givers.get(root_of(handover.values[k])) for k in handover.arrays.values())
+    lenders = [x for x in givers if x and not x.lends and any(y.opaque_in(["borrowed"]) != y for y in x.outcomes)]
+    for behaviour in lenders:
+        behaviour.lends = True
+    if lenders:
+        raise Learnt
 
 
 def _in_any_run(m: Machine, key: Key) -> Key:

@@ -51,6 +51,7 @@ def results_of(site: CallSite, form: str) -> list[int]:
 def so_far(m: Machine) -> Rerun:
     """For a rehearsal, which can't know what the rest of a loop will write."""
     share_constants(m)
+    _share_handed(m)
     return _rerun(m, set(m.b.root.parameters), set(m.b.root.parameters), True)
 
 
@@ -113,15 +114,21 @@ def _is_code(x: object) -> bool:
     return isinstance(x, FunctionType | ModuleType | type)
 
 
-def _note_constants(m: Machine) -> None:
+def _share_handed(m: Machine) -> None:
     """An opaque argument is a constant, so the next call would compile again. That gains nothing once Python has it."""
-    state, given = m.fallback, {source: x for source, x in m.inputs.loaded.items() if is_argument(source)}
-    handed = {source for source, x in given.items() if id(x) in state.constants and not is_immutable(x)}
+    state = m.fallback
+    loaded = (pair for pair in m.inputs.loaded.items() if id(pair[1]) in state.constants) if state.constants else ()
+    handed = {source for source, x in loaded if is_argument(source) and not is_immutable(x)}
     if not handed <= state.profile.shared:
         state.profile.shared |= handed
         raise Learnt
-    for source, x in given.items():
-        if isinstance(x, str | bytes) or id(x) in state.constants:
+
+
+def _note_constants(m: Machine) -> None:
+    _share_handed(m)
+    state = m.fallback
+    for source, x in m.inputs.loaded.items():
+        if is_argument(source) and (isinstance(x, str | bytes) or id(x) in state.constants):
             state.profile.constants[source].add(identity_of(x))
 
 

@@ -104,6 +104,8 @@ def _mutable_data(pending: list[Any]) -> list[Any] | None:
             found[id(x)] = x
         elif type(x) is np.ndarray and not x.dtype.hasobject:
             found[id(x)] = x
+        elif type(x).__module__.startswith("scipy.sparse._") and hasattr(x, "format"):
+            pending.append(vars(x))
         elif not (isinstance(x, _ATOMS) and _is_built_in(x if isinstance(x, type) else type(x))):
             return None
     return list(found.values())

@@ -9,7 +9,7 @@ from typing import Any
 
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.arithmetic import Complex, Number
-from tanjit.backends.llvm.text import V, Writer, literal, suffix
+from tanjit.backends.llvm.text import NO, YES, V, Writer, literal, suffix
 from tanjit.backends.llvm.values import (
     Strided,
     address,
@@ -22,6 +22,7 @@ from tanjit.backends.llvm.values import (
 from tanjit.core import elementwise as ew
 from tanjit.core.types import DType
 
+_SHORT_STRIDES = (2, 3, 4)
 _ALIGNMENT = literal(1, "i32")
 """LLVM 20 needs it as an argument of a masked access. LLVM 22 takes that form too."""
 
@@ -79,6 +80,8 @@ class Place:
 
     def load(self, mask: V | None) -> Any:
         w, dtype = self.w, self.dtype
+        if not self.direction and (stride := self._short_stride()):
+            return self._every(stride, mask)
         if not self.direction:
             lanes = [load_element(w, pointer, dtype, self.tag) for pointer in self._pointers(mask)]
             return each_part(lambda *parts: w.from_lanes(parts), *lanes)
@@ -118,6 +121,23 @@ class Place:
         for k, pointer in enumerate(self._pointers(mask)):
             combined = arithmetic.emit(w, op, dtype, [load_element(w, pointer, dtype, self.tag), _lane(w, x, k)])
             store_element(w, pointer, combined, dtype, self.tag)
+
+    def _short_stride(self) -> int | None:
+        """In elements, as for a column of points in space. It pays only where masked loads are quick."""
+        if self.offsets or self.dtype.char not in "fd" or self.w.module.target.vector_bytes < 64:
+            return None
+        return next((k for k in _SHORT_STRIDES if self.steps == [literal(k * self.dtype.itemsize)]), None)
+
+    def _every(self, stride: int, mask: V | None) -> V:
+        """Load the stretch that has the lanes' elements, without those between them."""
+        w, span = self.w, range(stride * self.width)
+        picks = [self.width if k % stride else k // stride for k in span]
+        wanted = shuffle(w, picks, w.splat(mask or YES, self.width), w.splat(NO, self.width))
+        zeros = literal(0, stored_element(self.dtype), len(span))
+        name = f"llvm.masked.load.{suffix(zeros)}.p0"
+        return shuffle(
+            w, span[::stride], w.call(name, zeros.element, self.first, _ALIGNMENT, wanted, zeros, width=len(span))
+        )
 
     def _lanes(self) -> list[int]:
         """The lane of each number in the stretch of memory."""

@@ -7,12 +7,13 @@ from types import FunctionType
 from typing import Any
 
 from tanjit.core.boundary.interface import Computed, Fixed
+from tanjit.errors import CompileError
 from tanjit.lib.values import Throw
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.closures import attributes_for
 from tanjit.specialize.python.object_model import storage
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Func, Term
+from tanjit.specialize.values.objects import DECLINED, Func, Partial, Term
 
 _GENERIC = functools.singledispatch(abs)
 _WRAPPER, _DISPATCH = _GENERIC.__code__, _GENERIC.dispatch.__code__  # type: ignore[attr-defined]
@@ -26,6 +27,11 @@ def _wraps(m: Machine, wrapped: Term, *args: Term, **keywords: Term) -> Term:
 @handles(functools.update_wrapper)
 def _update_wrapper(m: Machine, wrapper: Term, wrapped: Term, *args: Term, **keywords: Term) -> Term:
     """A function that compiled code made finds its name and the rest through `__wrapped__`."""
+    if isinstance(wrapper, Partial):
+        m.fallback.remake(
+            wrapper, reason := CompileError("the attributes of a `partial` can't be set in compiled code")
+        )
+        raise reason
     if not isinstance(wrapper, Func) or args or keywords:
         return DECLINED
     storage.write(m, attributes_for(m, wrapper), "__wrapped__", wrapped)
