@@ -32,7 +32,7 @@ def calls(n, body, leaf="x * 0.5"):
 @pytest.mark.parametrize("program", [cases, lambda n: calls(n, "g(x) + x")], ids=["branches", "calls"])
 def test_nesting_compiles_up_to_the_limit(program, define):
     agree(define(program(limits.DEEPEST - 1)), (1.5,))
-    with pytest.raises(tj.CompileError, match="nested more than 500 deep") as raised:
+    with pytest.raises(tj.CompileError, match=f"nested more than {limits.DEEPEST} deep") as raised:
         tj.jit(define(program(limits.DEEPEST + 1)))(1e9)
     assert 0 < len(raised.value.position) < 10
 

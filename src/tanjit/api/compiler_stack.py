@@ -16,7 +16,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _ENOUGH = min(4 * 2**20, system.USUAL_STACK)
-"""Code that is nested as deeply as `specialize/limits.py` allows takes about 600 KB."""
+"""Code that is nested as deeply as `specialize/limits.py` allows takes about 600 KB, and 1.1 MB on Windows."""
 _LARGE = 16 * 2**20
 _this_thread = threading.local()
 

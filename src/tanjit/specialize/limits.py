@@ -6,10 +6,12 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tanjit import system
 from tanjit.errors import CompileError, Position
 
 MOST_OPERATIONS = 200_000
-DEEPEST = 500
+DEEPEST = 500 if system.USUAL_STACK >= 4 * 2**20 else 250
+"""A level takes over 4 KB of the stack on Windows, where a thread has 2 MB."""
 _LINES_SHOWN = 8
 _SHALLOW = 32
 _A_SECOND = 8_000

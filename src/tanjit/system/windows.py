@@ -89,7 +89,7 @@ def file_of(address: int) -> str:
 # Processes and threads
 
 USUAL_STACK = 1_900_000
-"""Python 3.11 asks for 2 MB, and later ones for more."""
+"""`python.exe` asks for 2 MB or more, for all its threads."""
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:
