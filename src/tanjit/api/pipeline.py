@@ -15,6 +15,7 @@ from tanjit.opt.arrays.fills import merge_fills
 from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.planes import split_into_planes
+from tanjit.opt.arrays.products import hoist_products
 from tanjit.opt.arrays.row_sums import collect_row_sums
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.swaps import swap_buffers
@@ -57,6 +58,7 @@ _PREPARE: tuple[Pass, ...] = (
     unroll_short_loops,
     *_SIMPLIFY[1:],
     loops_to_arrays,
+    hoist_products,
     remove_dead_code,
 )
 _SMOOTH: tuple[Pass, ...] = (drop_clamps, smooth_squares, smooth_seams)

@@ -13,6 +13,7 @@ from tanjit.opt.arrays.fills import merge_fills
 from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.planes import split_into_planes
+from tanjit.opt.arrays.products import hoist_products
 from tanjit.opt.arrays.row_sums import collect_row_sums
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.zeros import allocate_zeros
@@ -263,3 +264,42 @@ def test_the_adjoint_of_a_pivots_row_is_summed_apart():
 
 def test_a_row_that_the_loop_also_reads_is_summed_in_place():
     leaves(collect_row_sums, tj.grad(lambda a: eliminated(a, 0)), uniform(300, 300), small=(uniform(6, 6),))
+
+
+def applied(rows, matrix):
+    total = 0.0
+    for i in range(2, len(rows)):
+        total += np.sum(np.tanh(matrix @ rows[i]))
+    return total
+
+
+def upper_half(a, other):
+    out = np.zeros((a.shape[1], other.shape[1]))
+    for i in range(a.shape[1] - 1):
+        out[i, i + 1 :] = a[:, i] @ other[:, i + 1 :]
+    return out
+
+
+def lower_half(a, other):
+    out = np.zeros((len(a), len(a)))
+    for i in range(len(a)):
+        out[i, :i] = other[:i, ::2] @ a[i, ::2]
+    return out
+
+
+@pytest.mark.parametrize("f", [applied, upper_half, lower_half])
+def test_a_loops_products_with_vectors_are_one_product(f):
+    args = uniform(60, 60), np.cos(uniform(60, 60))
+    rewrites(hoist_products, f, *args, only=("new", "loop"), before="loop", after="new\nloop")
+    agree(f, args)
+    slopes, step = tj.grad(loss := lambda a, b: np.sum(np.sin(f(a, b) / 9)), (0, 1))(*args), 1e-6 * np.sin(3 * args[1])
+    change = loss(args[0] + step, args[1] - step) - loss(args[0] - step, args[1] + step)
+    np.testing.assert_allclose(2 * np.sum((slopes[0] - slopes[1]) * step), change, 1e-6)
+
+
+def test_products_with_a_vector_that_the_loop_writes_stay_in_it():
+    def f(rows, matrix):
+        for i in range(len(rows) - 1):
+            rows[i + 1] = np.tanh(matrix @ rows[i])
+
+    leaves(hoist_products, f, uniform(30, 30), uniform(30, 30))
