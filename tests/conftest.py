@@ -6,11 +6,20 @@ os.environ["TANJIT_CACHE_DIR"] = os.environ.get("TANJIT_TEST_CACHE_DIR", os.devn
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and the workers need the cores
 
 import pytest
+from mock_cuda import toolkit
 
 import tanjit.api.compiled
 import tanjit.errors
+from tanjit.backends.gpu.cuda import assembler
 
 tanjit.errors.REPORT_FAULTS = False
+
+
+@pytest.fixture(autouse=True, scope="session")
+def every_ptx_module_assembles():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(assembler, "assemble", toolkit.checking(assembler.assemble))
+        yield
 
 
 def pytest_collection_finish():

@@ -2,7 +2,9 @@
 
 import functools
 import importlib.metadata
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 
@@ -21,3 +23,18 @@ def ptxas():
 def header():
     installed = (path for path in [Path("/usr/local/cuda/include/cuda.h")] if path.exists())
     return _packaged("nvidia-cuda-runtime", "cuda.h") or next(installed, None)
+
+
+def checking(assemble):
+    """It also gives each module to `ptxas`, which CI must have."""
+
+    def checked(text, *, cache):
+        module = assemble(text, cache=cache)
+        if ptxas() or os.environ.get("CI"):
+            assert ptxas(), "ptxas is not installed"
+            command = [ptxas(), "-arch=sm_90", "-o", os.devnull, "-"]
+            verdict = subprocess.run(command, input=module, capture_output=True, text=True)
+            assert verdict.returncode == 0, verdict.stderr
+        return module
+
+    return checked

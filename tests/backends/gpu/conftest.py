@@ -1,7 +1,7 @@
-"""Each test runs on the devices that TANJIT_TEST_DEVICES lists, and every module goes through its vendor's checker.
+"""Each test runs on the devices that TANJIT_TEST_DEVICES lists.
 
-Those are `opencl`, `cuda`, and `mock`, which is the CUDA back end on `mock_cuda`. Without a driver for OpenCL or a
-checker, a test skips that, except in CI.
+Those are `opencl`, `cuda`, and `mock`, which is the CUDA back end on `mock_cuda`. Without a driver for OpenCL or
+`spirv-val`, a test skips that, except in CI.
 """
 
 import functools
@@ -11,14 +11,12 @@ import subprocess
 
 import on_device
 import pytest
-from mock_cuda import toolkit
 from mock_cuda.driver import Driver
 
 import tanjit as tj
 from tanjit.backends.gpu import arena
-from tanjit.backends.gpu.cuda import assembler as ptx_assembler
 from tanjit.backends.gpu.cuda import device, library, routines
-from tanjit.backends.gpu.opencl import assembler as spirv_assembler
+from tanjit.backends.gpu.opencl import assembler
 from tanjit.backends.gpu.opencl import device as opencl_device
 
 DEVICES = os.environ.get("TANJIT_TEST_DEVICES", "opencl").split(",")
@@ -32,7 +30,7 @@ def pytest_generate_tests(metafunc):
     elif is_marked("mock") or is_marked("cuda"):
         names = ["cuda" if "cuda" in DEVICES and not is_marked("mock") else "mock"]
     else:
-        names = DEVICES
+        names = [*DEVICES, *["mock"] * bool(is_marked("both_dialects") and DEVICES == ["opencl"])]
     metafunc.parametrize("device_name", names)
 
 
@@ -40,19 +38,18 @@ def _missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def _check_modules(monkeypatch, assembler, program, *options):
-    if not program:
-        return _missing(f"nothing is installed to check {assembler.__name__}") if os.environ.get("CI") else None
+def _validate_modules(monkeypatch):
+    if not shutil.which("spirv-val"):
+        return _missing("spirv-val is not installed") if os.environ.get("CI") else None
     assemble = assembler.assemble
 
-    def checked(text, **keywords):
-        module = assemble(text, **keywords)
-        data = module.encode() if isinstance(module, str) else module
-        verdict = subprocess.run([program, *options, "-"], input=data, capture_output=True)
+    def validated(text):
+        module = assemble(text)
+        verdict = subprocess.run(["spirv-val", "-"], input=module, capture_output=True)
         assert verdict.returncode == 0, verdict.stderr.decode()
         return module
 
-    monkeypatch.setattr(assembler, "assemble", checked)
+    monkeypatch.setattr(assembler, "assemble", validated)
 
 
 @pytest.fixture
@@ -73,7 +70,7 @@ def mock(monkeypatch):
 @pytest.fixture(autouse=True)
 def on_backend(request, device_name, monkeypatch):
     if device_name == "opencl":
-        _check_modules(monkeypatch, spirv_assembler, shutil.which("spirv-val"))
+        _validate_modules(monkeypatch)
         try:
             return opencl_device.chosen()
         except tj.CompileError as error:
@@ -81,7 +78,6 @@ def on_backend(request, device_name, monkeypatch):
     if device_name == "mock":
         request.getfixturevalue("mock")
     monkeypatch.setattr(on_device, "BACKEND", "cuda")
-    _check_modules(monkeypatch, ptx_assembler, toolkit.ptxas(), "-arch=sm_90", "-o", os.devnull)
 
 
 @pytest.fixture

@@ -80,6 +80,7 @@ def test_the_host_reshapes_where_numpy_does():
         assert not is_view or all(n == 1 or a == b for n, a, b in zip(shape, found.strides, x.reshape(shape).strides))
 
 
+@pytest.mark.both_dialects
 def test_the_error_is_that_of_the_first_iteration_to_fail_and_nothing_runs_after_it():
     def gather(x, at):
         out = np.zeros(len(at))
@@ -164,6 +165,7 @@ def test_kernels_that_intels_runtime_skips_after_one_with_a_falling_bound():
     agrees(f, (random(20), random((17, 20))))
 
 
+@pytest.mark.opencl
 def test_groups_keep_within_the_devices_limits(chosen, monkeypatch):
     groups, enqueue = [], chosen.cl.enqueue_nd_range_kernel
     monkeypatch.setattr(chosen, "largest_sides", [4, 2, 1])

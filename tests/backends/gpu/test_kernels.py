@@ -9,6 +9,7 @@ from on_device import agrees, assert_same, on_device, placed
 import tanjit as tj
 from tanjit.backends.gpu.costs import Occupancy
 
+pytestmark = pytest.mark.both_dialects
 random = np.random.default_rng(0).standard_normal
 LINE, PLANE, SPACE = (f"a {n}-dimensional kernel" for n in (1, 2, 3))
 TREE, SCALAR = "a reduction by work-group trees", "scalar code in a one-item kernel"

@@ -6,6 +6,7 @@ from on_device import agrees, assert_same, on_device
 
 import tanjit as tj
 from tanjit.backends.gpu import host
+from tanjit.backends.gpu.replay import Recording
 
 random = np.random.default_rng(0).standard_normal
 
@@ -41,13 +42,26 @@ def test_other_floats_and_contents_replay_and_other_ints_and_shapes_do_not(follo
         assert bool(followed) == is_new
 
 
-def test_a_way_that_data_decides_is_not_replayed():
+def test_a_way_that_data_decides_is_replayed_for_as_long_as_that_stays_the_same(followed):
     def halve(u):
         while np.max(u) > 1:
-            u = u / 2
-        return u
+            u /= 2
+        return u[u > 0.6] * 2
 
-    agrees(halve, *((np.full(9000, x),) for x in (3.0, 3.0, 3.0, 40.0, 0.5)))
+    compiled, pattern = on_device(halve), np.arange(9000) % 2
+    calls = [(3.0, 0, True), (3.1, 0, False), (2.9, 0, False), (50.0, 0, True), (51.0, 0, False), (0.1, 50.0, False)]
+    for even, odd, is_new in (*calls, (50.0, 50.0, True), (3.0, 0, True)):
+        followed.clear()
+        ours, theirs = (np.where(pattern, odd, even) for _ in range(2))
+        assert_same((compiled(ours), ours), (halve(theirs), theirs))
+        assert bool(followed) == is_new
+
+
+def test_a_function_whose_way_keeps_changing_is_no_longer_replayed(monkeypatch):
+    replays, replay = [], Recording.replay
+    monkeypatch.setattr(Recording, "replay", lambda *args: replays.append(1) or replay(*args))
+    agrees(lambda u: u[u > 0] * 2, *((np.arange(9000.0) - k,) for k in range(9)))
+    assert len(replays) == 3
 
 
 def test_effects_happen_at_every_call(capsys):

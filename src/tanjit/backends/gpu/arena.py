@@ -156,6 +156,10 @@ class Arena:
 
     def read(self, start: int, into: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         self.record(None)
+        return self.peek(start, into)
+
+    def peek(self, start: int, into: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        """A read that a replay can do without."""
         if into.size:
             self.driver.read(self.buffer, start, into)
         return into

@@ -20,7 +20,7 @@ from tanjit.backends.gpu.driver import Driver, SharingDriver
 from tanjit.backends.gpu.grids import Count
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
-from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell
+from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell, Mispredicted
 from tanjit.backends.gpu.replay import Recordings
 from tanjit.backends.gpu.spans import Origin, Span
 from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList
@@ -42,7 +42,11 @@ _TOO_LATE = Fault(MemoryError, ("a kernel ran out of memory after Python was cal
 class Executable:
     def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Driver) -> None:
         self.main, self.plan, self.kernels, self.arena = program.main, plan, kernels, arena_of(device)
-        names = {kernels.release, *(name for x in kernels.of_step.values() for name in (x.name, x.combiner))}
+        names = {
+            kernels.release,
+            kernels.expect,
+            *(name for x in kernels.of_step.values() for name in (x.name, x.combiner)),
+        }
         self.built = device.build(module, filter(None, names))
         has_effects = any(isinstance(step, OnCpu) and step.has_effects for step in plan[self.main].walk())
         self.first_heaps = Heaps(*_LARGE_HEAPS) if has_effects else Heaps()
@@ -58,7 +62,7 @@ class Executable:
                 call = _Call(self, inputs)
                 try:
                     return call.results()
-                except Outgrown:
+                except (Outgrown, Mispredicted):
                     continue
                 except Failed as failure:
                     if failure.site.fault is not HEAP_IS_FULL or not self._enlarge(failure):

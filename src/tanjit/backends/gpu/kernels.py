@@ -18,7 +18,7 @@ from tanjit.backends.gpu import layout, products, runtime
 from tanjit.backends.gpu.grids import Grid
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
 from tanjit.backends.gpu.narrowing import narrow_classes
-from tanjit.backends.gpu.steps import Launch, Plan, Product
+from tanjit.backends.gpu.steps import Launch, OnHost, Plan, Product
 from tanjit.backends.gpu.writer import ARENA, HEAP, KernelModule, KernelWriter
 from tanjit.backends.llvm import arithmetic, heap
 from tanjit.backends.llvm.emitter import Site, Unit
@@ -28,7 +28,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.operands import Check, Loop
-from tanjit.core.types import DType, List, Ref, Scalar
+from tanjit.core.types import DType, List, Ref, Scalar, is_inexact
 from tanjit.errors import Position
 
 Total = tuple[str, DType]
@@ -51,6 +51,8 @@ class Kernels:
     of_step: dict[Launch | Product, Kernel]
     release: str
     """The kernel that drops the list in a cell, if there are lists."""
+    expect: str
+    """The kernel that ends a replay unless a cell has some bits, if the host may read ints or bools on its way."""
     tile: int
     sites: list[Site]
     record_size: int
@@ -62,16 +64,31 @@ def write(program: Program, plan: Plan, dialect: type[KernelWriter], tile: int, 
     steps = [step for block in plan.values() for step in block.walk() if isinstance(step, Launch | Product)]
     module = KernelModule(program.target, dialect, labelled=labelled)
     launches = [step for step in steps if isinstance(step, Launch)]
-    writing = _Writing(program, launches, module)
+    writing, is_read = _Writing(program, launches, module), _steers_the_host(plan)
+    writing.can_fail |= is_read
     of_step = {
         step: writing.launch(step) if isinstance(step, Launch) else writing.product(step, tile) for step in steps
     }
     has_lists = any(isinstance(x.type, List) for step in launches for x in step.outputs)
     release = writing.release() if has_lists else ""
+    expect = writing.expect() if is_read else ""
     if not steps:  # a module must have a kernel
         writing.define(module.writer(), "idle", [])
     runtime.define(module)
-    return Kernels(str(module), of_step, release, tile, writing.unit.sites, writing.record_size, module.extensions)
+    sites = writing.unit.sites
+    return Kernels(str(module), of_step, release, expect, tile, sites, writing.record_size, module.extensions)
+
+
+def _steers_the_host(plan: Plan) -> bool:
+    """Whether an int or a bool that a kernel gives may decide what the host does."""
+    given, asked = set[Value](), set[Value]()
+    for step in (step for block in plan.values() for step in block.walk()):
+        if isinstance(step, Launch):
+            given.update(x for x in step.outputs if not x.is_memory and not is_inexact(x.type))
+            asked.update(step.grid.sizes if step.grid else ())
+        elif isinstance(step, OnHost):
+            asked.update(step.statement.operands, *(block.yields for block in step.blocks))
+    return not given.isdisjoint(asked)
 
 
 class _Writing:
@@ -168,6 +185,13 @@ class _Writing:
         given = iter(words)
         products.emit(w, *(_ref(w, type, given) for type in types), dtype=types[0].dtype, tile=tile)
         return Kernel(self.define(w, "product", words, w.fixed_group(tile)))
+
+    def expect(self) -> str:
+        w, words = self.module.writer(), [V("%mask", "i64"), V("%bits", "i64")]
+        self._unless_failed(w)
+        with w.when(w.compare("ne", w.both(w.load(PREAMBLE["cells"], "i64"), words[0]), words[1])):
+            w.store(literal(layout.FAILED_LAUNCH), literal(layout.MISPREDICTED))
+        return self.define(w, "expect", words)
 
     def release(self) -> str:
         w = self.module.writer()

@@ -38,6 +38,10 @@ class Failed(Exception):
         self.site, self.details, self.wanted, self.shared = site, details, wanted, shared
 
 
+class Mispredicted(Exception):
+    """A replay has stopped where this call goes another way than the recorded one."""
+
+
 class DeviceScalar:
     """A number on the device, which the host fetches only if it has to."""
 
@@ -71,6 +75,7 @@ class Launcher:
         """`size` is that of the call's arguments."""
         self.device, self.arena, self.kernels, self.built, self.heaps = arena.driver, arena, kernels, built, heaps
         self.launches = self.checked = 0
+        self.has_read = False
         self.heap: Stretch | None = None
         self.dropped: list[DeviceScalar] = []
         self.with_own_heaps: set[int] = set()
@@ -160,10 +165,8 @@ class Launcher:
         self.arena.record(command := Enqueued(self.built[name], (self.launches, *preamble[1:], *words), groups, sides))
         command.kernel.launch(self.arena.buffer, *command[1:])
         if self.launches % _LAUNCHES_AHEAD == 0:
-            recorded = self.arena.commands
             self.device.wait()
             self.check()
-            self.arena.commands = recorded  # the way on does not depend on what was read
 
     def _shared_heap(self) -> int:
         if self.heap is None:
@@ -215,8 +218,17 @@ class Launcher:
         if held.number is None:
             assert isinstance(held.type, Scalar)
             self.check()
-            held.number = self.arena.read(held.start, np.empty(1, held.type.dtype))[0]
+            held.number = self.arena.peek(held.start, np.empty(1, held.type.dtype))[0]
+            self.arena.record(self._expectation(held))
         return held.number
+
+    def _expectation(self, held: DeviceScalar) -> Enqueued | None:
+        """What a replay does in place of reading it."""
+        if not self.kernels.expect or held.number.dtype.kind in "fc":
+            return None
+        self.has_read, mask = True, 256**held.number.itemsize - 1
+        words = *Preamble(self.launches + 1, held.start), mask, int(held.number) & mask
+        return Enqueued(self.built[self.kernels.expect], words, (1,), (1,))
 
     def records(self, cell: DeviceScalar) -> list[tuple[Any, ...]] | None:
         """What a list of numbers holds."""
@@ -235,12 +247,14 @@ class Launcher:
 
     def check(self) -> None:
         """Raise `Failed` for the check that Python would have failed first, if a kernel has failed one."""
-        if not self.kernels.sites or self.checked == self.launches:
+        if not (self.kernels.sites or self.kernels.expect) or self.checked == self.launches:
             return
         launch, counters, wanted = self._read_words(layout.FAILED_LAUNCH, 3)
         if launch == layout.NEVER:
             self.checked = self.launches
             return
+        if launch == layout.MISPREDICTED:
+            raise Mispredicted
         width = self.kernels.record_size // 8
         log = self._read_words(layout.LOG, width * min(counters >> 32, layout.LOG_LENGTH))
         _, number, *words = min(log[k : k + width] for k in range(0, len(log), width))
@@ -251,7 +265,7 @@ class Launcher:
         raise Failed(site, details, wanted, shared=launch not in self.with_own_heaps)
 
     def _read_words(self, start: int, count: int) -> list[int]:
-        words: list[int] = self.arena.read(start, np.empty(count, np.uint64)).tolist()
+        words: list[int] = self.arena.peek(start, np.empty(count, np.uint64)).tolist()
         return words
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 FAILED_LAUNCH = 0
-"""The number of the launch in which a check failed, or `NEVER`. Later launches do nothing."""
+"""The number of the launch in which a check failed, or `NEVER`, or `MISPREDICTED`. Later launches do nothing."""
 EARLIEST_ITERATION, LOGGED = 8, 12
 """32 bits each: the first iteration that is known to have failed, and how many failures asked for a place in the
 log."""
@@ -21,6 +21,8 @@ LOG, LOG_LENGTH = 2048, 256
 """Failures: the iteration, the number of the site and a cell for each detail."""
 
 NEVER, LAST_ITERATION = 2**63 - 1, 2**31 - 1
+MISPREDICTED = 0
+"""A replay has found another number than the one that the host read when it was recorded. Launches count from 1."""
 CELL = 16
 """The bytes that hold one number, or the address of a list."""
 

@@ -1,8 +1,9 @@
 """Run a call again without following its plan.
 
-If the host read nothing from the device and called nothing, then all that it enqueued follows from the places of the
-arguments and from the ints among them. A later call with the same ones enqueues that again, on CUDA as one graph.
-Floats are in cells of the arena, so they may differ.
+All that the host enqueues follows from the places of the arguments, the ints among them, and the numbers that it reads
+from the device. A later call with the same places and ints enqueues that again, on CUDA as one graph. Floats are in
+cells of the arena, so they may differ. In place of each read, a kernel tests that the number is the same. If it is not,
+no later kernel does anything, and the call starts again.
 """
 
 from __future__ import annotations
@@ -12,17 +13,20 @@ from typing import Any
 
 from tanjit.backends.gpu.arena import Arena
 from tanjit.backends.gpu.driver import Command, enqueue
-from tanjit.backends.gpu.launching import DeviceScalar, Launcher, ListCell
+from tanjit.backends.gpu.launching import DeviceScalar, Launcher, ListCell, Mispredicted
 from tanjit.backends.gpu.spans import Origin, Span
 
 _MOST_RECORDINGS = 4
 """Of one version. The one that was used longest ago goes first."""
+_CREDIT = 3
+"""So many more replays may be mispredicted than are right, before calls that read are no longer recorded."""
 
 
 class Recording:
     def __init__(self, launcher: Launcher, commands: list[Command], inputs: Sequence[Any], results: list[Any]) -> None:
         self.commands, self.top, self.generation = commands, launcher.arena.top, launcher.arena.generation
         self.launches, self.with_own_heaps = launcher.launches, launcher.with_own_heaps
+        self.has_read = launcher.has_read
         kept: dict[int, Any] = {}
         self.inputs, self.results = ([_renewed(x, kept) for x in part] for part in (inputs, results))
         self.batch: Callable[[Any], None] | None = None
@@ -37,6 +41,7 @@ class Recording:
             self.batch = self.batch or arena.driver.batched(arena.buffer, self.commands)
             self.batch(arena.buffer)
         launcher.launches, launcher.with_own_heaps = self.launches, self.with_own_heaps
+        launcher.check()
         made: dict[int, Any] = {}
         for old, new in zip(self.inputs, inputs):
             if isinstance(old, Span) and old.origin:
@@ -65,6 +70,7 @@ def _key(arena: Arena, inputs: Sequence[Any]) -> Hashable:
 class Recordings:
     def __init__(self) -> None:
         self.by_key: dict[Hashable, Recording] = {}
+        self.credit = _CREDIT
 
     def run(self, launcher: Launcher, inputs: Sequence[Any], follow: Callable[[], list[Any]]) -> list[Any]:
         """The results that `follow` gives for these inputs, which are on the device."""
@@ -72,13 +78,21 @@ class Recordings:
         key = _key(arena, inputs), launcher.heaps.shared, launcher.heaps.own
         if found := self.by_key.pop(key, None):
             self.by_key[key] = found
-            return found.replay(launcher, inputs)
+            try:
+                results = found.replay(launcher, inputs)
+            except Mispredicted:
+                del self.by_key[key]
+                self.credit -= 1
+                raise
+            self.credit += found.has_read
+            return results
         arena.commands = []
         try:
             results = follow()
         finally:
             commands, arena.commands = arena.commands, None
-        if commands is not None and not any(isinstance(x, ListCell) for x in results):
+        is_worthwhile = self.credit > 0 or not launcher.has_read
+        if commands is not None and is_worthwhile and not any(isinstance(x, ListCell) for x in results):
             self.by_key[key] = Recording(launcher, commands, inputs, results)
             if len(self.by_key) > _MOST_RECORDINGS:
                 del self.by_key[next(iter(self.by_key))]

@@ -170,12 +170,13 @@ def energy(x, y):
 
 
 @pytest.mark.parametrize("name", ["torch"])
-def test_to_torch(owner, monkeypatch):
+@pytest.mark.parametrize("backend", ["cuda", "xla"])
+def test_to_torch(owner, backend, monkeypatch):
     x, y = random((2, 500))
     leaf, written = owner.put(x).requires_grad_(), owner.put(y)
     with monkeypatch.context() as patch:
         patch.setattr(owner.kind, "numpy", None, raising=False)
-        to_torch(on_device(energy))(leaf, written).sum().backward()
+        to_torch(tj.jit(energy, backend=backend))(leaf, written).sum().backward()
     assert_same(owner.get(leaf.grad), tj.grad(lambda x, y: np.sum(energy(x, y)))(x, y.copy()))
     assert_same(owner.get(written)[1:], y[1:] + np.sin(x[:-1]))
 

@@ -34,7 +34,9 @@ def optimized(text: str) -> Any:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = options.loop_interleaving = options.loop_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    (passes := builder.getModulePassManager()).run(module, builder)
+    llvm.newpassmanagers.NewPassManager._dispose(passes)  # llvmlite's own `close` frees nothing
+    passes.detach()
     return module
 
 
