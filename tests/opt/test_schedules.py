@@ -140,3 +140,14 @@ def test_of_zeros_whose_inside_is_overwritten_only_the_border_is_filled():
     assert not any("zeroed" in s.attributes for s in statements(ops.ALLOC, smoothed, u))
     assert len(outer_loops(smoothed, u)) == 1
     agree(smoothed, (u,), (uniform(5, 6),))
+
+
+def test_a_stepper_on_one_axis_swaps_its_buffers_and_an_error_finds_the_argument_up_to_date():
+    def f(u, picks):
+        for t in range(9):
+            u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2]) + (0 if picks is None else u[picks[t]])
+
+    steps = outer_loops(f, uniform(5000), None)
+    assert [sum(x.is_memory for x in s.results) for s in steps] == [1]
+    agree(f, (uniform(5000), None))
+    agree(f, (uniform(5000), np.arange(9) * 1000), raises=True)

@@ -4,7 +4,7 @@
       write %u[1:-1], f(read %u[2:])      =>       yield new where(inside, f(read %u[2:]), read %u)
                                                  write the last one back
 
-Work-items keep no order, so the first form needs a temporary and a pass to copy it. Once a buffer is replaced and
+Lanes and work-items keep no order, so the first form needs a temporary and a copy. Once a buffer is replaced and
 not overwritten, a copy of the whole of it is the buffer itself. That covers `old = u.copy()` and `u[:] = new`.
 """
 
@@ -15,13 +15,14 @@ from dataclasses import dataclass
 
 from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases, root_of
-from tanjit.analysis.effects import writes
+from tanjit.analysis.effects import may_raise, writes
 from tanjit.analysis.memory import Memory, footprint, offsets
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import TRUE, Effect, Program, Region, Statement, Value, const, uses
 from tanjit.core.operands import Access, Loop, whole_ref
 from tanjit.core.rewrite import Rewriter, steady_extents
+from tanjit.core.target import Target
 from tanjit.core.types import Ref, copied
 
 _LOOKS = (*ops.VIEWS, *ops.ACCESSES, ops.DIM, ops.EXTERN)
@@ -37,24 +38,27 @@ class _Swaps:
 
 
 def swap_buffers(program: Program) -> Program:
-    if not program.target.has_work_items:
+    target, limits = program.target, program.target.thresholds
+    stored = (whole_ref(s, *ops.STORES) for s in program.main.body.walk() if s.op in ops.STORES)
+    if not any(ref and _may_swap(ref, target) for ref in stored):
         return program
-    limits = program.target.thresholds
     memory, chosen = Memory(Aliases(program), program.facts), dict[Statement, _Swaps]()
     for *around, s in program.main.body.paths():
         is_long = s.op is ops.LOOP and sizes.trip_count_of(s) >= limits.swapped_iterations
-        if (
-            is_long
-            and chosen.keys().isdisjoint(around)
-            and (found := _Survey(s.body, memory, limits.swapped_elements).swaps())
-        ):
+        if is_long and chosen.keys().isdisjoint(around) and (found := _Survey(s.body, memory, target).swaps()):
             chosen[s] = found
     return _Swap(program, chosen).run() if chosen else program
 
 
+def _may_swap(ref: Value, target: Target) -> bool:
+    """On the CPU, the temporary of an array that has rows is only a ring of those."""
+    is_large = ref.rank > 0 and sizes.elements(ref) >= target.thresholds.swapped_elements
+    return is_large and (target.has_work_items or ref.rank == 1)
+
+
 class _Survey:
-    def __init__(self, body: Region, memory: Memory, least: int) -> None:
-        self.body, self.memory, self.aliases, self.least = body, memory, memory.aliases, least
+    def __init__(self, body: Region, memory: Memory, target: Target) -> None:
+        self.body, self.memory, self.aliases, self.target = body, memory, memory.aliases, target
         self.stores = {s: starts for s in body.statements if (starts := self._starts(s)) is not None}
 
     def swaps(self) -> _Swaps | None:
@@ -73,7 +77,7 @@ class _Survey:
 
     def _starts(self, s: Statement) -> list[int] | None:
         """If it stores to all of a large array from outside but for a thin border."""
-        if not (ref := whole_ref(s, *ops.STORES)) or not ref.rank or sizes.elements(ref) < self.least:
+        if not (ref := whole_ref(s, *ops.STORES)) or not _may_swap(ref, self.target):
             return None
         root = root_of(ref)
         if self.body.encloses(root.region) or root.type != copied(root.type):
@@ -82,7 +86,9 @@ class _Survey:
         return margins[0] if margins and ref.rank == root.rank and min(margins[0]) >= 0 >= max(margins[1]) else None
 
     def _is_free(self, root: Value) -> bool:
-        """Whether the loop reaches it by no other name, and hands it on to none."""
+        """Whether the loop reaches it by no other name, and hands it on to none, nor to the caller by an error."""
+        if self.aliases[root].given and any(map(may_raise, self.body.statements)):
+            return False
         for s in self.body.walk():
             for x in (x for x in uses(s) if isinstance(x.type, Ref) and self.aliases.may_alias(x, root)):
                 if root_of(x) is not root or s.op not in _LOOKS:
