@@ -17,6 +17,7 @@ from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.planes import split_into_planes
 from tanjit.opt.arrays.products import hoist_products
 from tanjit.opt.arrays.row_sums import collect_row_sums
+from tanjit.opt.arrays.rows_to_arrays import rows_to_arrays
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.arrays.swaps import swap_buffers
 from tanjit.opt.arrays.zeros import allocate_zeros
@@ -59,6 +60,7 @@ _PREPARE: tuple[Pass, ...] = (
     *_SIMPLIFY[1:],
     loops_to_arrays,
     hoist_products,
+    rows_to_arrays,
     remove_dead_code,
 )
 _SMOOTH: tuple[Pass, ...] = (drop_clamps, smooth_squares, smooth_seams)

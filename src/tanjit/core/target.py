@@ -31,6 +31,8 @@ class Thresholds:
     """A loop that touches each element of an array of points so often gets a copy of it in planes."""
     rotated_row: int = 48
     """`np.roll` of rows of this length is fused, and not copied."""
+    spelled_statements: int = 4000
+    """Where more would be added, only smaller arrays are made scalars."""
     blas_extent: int = 12
     broadcast_copies: int = 64
     """A tensor that is broadcast to this many copies is stored even if it is fairly cheap."""

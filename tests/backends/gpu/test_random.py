@@ -4,8 +4,8 @@ import os
 
 import pytest
 from on_device import on_device
-from random_programs import checks
-from random_programs.eager import HUNGRY
+from random_programs import checks, nests
+from random_programs.eager import HUNGRY, lower_thresholds
 from random_programs.generator import generate
 
 import tanjit as tj
@@ -29,3 +29,10 @@ def test_a_random_program_and_its_gradient(seed, chosen, monkeypatch):
             compared += 1
     if not compared:
         pytest.skip("it is too sensitive to rounding to compare")
+
+
+@pytest.mark.opencl
+def test_random_nests_with_every_pass_eager(monkeypatch):
+    """This one tapes a small array, which is copied whole after fusion."""
+    lower_thresholds(monkeypatch.setattr)
+    assert checks.check(nests.generate(11), checks.nest_calls(11)[:1], 1, ["spirv"])

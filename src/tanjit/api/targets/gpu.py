@@ -28,6 +28,7 @@ from tanjit.core.boundary.interface import Interface
 from tanjit.core.nodes import Program
 from tanjit.core.target import Target
 from tanjit.errors import Position
+from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.specialize.entry import Specialized
 from tanjit.transforms.checkpoints.tapes import index_tapes
@@ -68,7 +69,9 @@ def translated(
     _set_budget(specialized.program, occupancy.memory)
     program = optimized(specialized)
     with deep_recursion():
-        costs = spread(lower_routines(remove_dead_code(index_tapes(program)), occupancy), occupancy)
+        if (indexed := index_tapes(program)) is not program:
+            program = remove_dead_code(fuse(indexed))  # it copies small arrays whole
+        costs = spread(lower_routines(program, occupancy), occupancy)
         program, steps = costs.program, plan(costs)
         written = kernels.write(program, steps, dialect, tile, labelled=labelled)
     return Translation(specialized.interface, program, steps, costs, written)

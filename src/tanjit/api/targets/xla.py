@@ -24,7 +24,7 @@ from tanjit.backends.stablehlo.state import CODE, Failure
 from tanjit.core.boundary import devices, dlpack, notices
 from tanjit.core.boundary.interface import Equal, Input, is_argument
 from tanjit.core.faults import Caution, Fault
-from tanjit.core.target import Target
+from tanjit.core.target import Target, Thresholds
 from tanjit.errors import CompileError
 from tanjit.opt.arrays.stencil import gather_stencils
 from tanjit.opt.scalar.dead_code import remove_dead_code
@@ -33,11 +33,20 @@ if TYPE_CHECKING:
     from tanjit.backends.stablehlo.runtime.pjrt import Executable
 
 _MAX_GUESS = 2**28
+_THRESHOLDS = Thresholds(spelled_statements=500)
+"""XLA takes a millisecond to compile each statement, and a derivative makes ten of one."""
 
 
 def target() -> Target:
     """XLA starts from typed Core. Our own fusion runs only for what `inspect` shows."""
-    return Target(fast_loops=False, prefers_arrays=True, sorted_kinds="iuf", static_shapes=True, device_arrays=True)
+    return Target(
+        fast_loops=False,
+        prefers_arrays=True,
+        sorted_kinds="iuf",
+        static_shapes=True,
+        device_arrays=True,
+        thresholds=_THRESHOLDS,
+    )
 
 
 def _pjrt() -> Any:

@@ -139,6 +139,7 @@ class KernelEmitter(Emitter):
 
     def address(self, s: Statement, ref: Strided, indices: Sequence[V]) -> V:
         w = self.w
+        assert len(indices) == len(ref.strides), "an access is left unfused"
         if self.unit.aliases[s.operands[0]] not in self.narrow or len(indices) < 2:
             return address(w, ref, indices)
         terms = (w.mul(*(w.convert("trunc", x, "i32") for x in pair)) for pair in zip(indices, ref.strides))

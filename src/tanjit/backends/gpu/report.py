@@ -55,17 +55,21 @@ def _position(s: Statement) -> Position:
     return next((inner.position for inner in nested(s) if inner.position), ())
 
 
-def shares(block: StepList, costs: Costs, runs: float = 1) -> Iterator[Share]:
+def shares(block: StepList, costs: Costs, runs: float = 1, *, at_least: bool = False) -> Iterator[Share]:
     """The work of each piece, for the call that is being compiled. Both arms of a branch count."""
     for step in block.steps:
         if isinstance(step, OnHost):
-            repeats = costs.count(step.statement) if step.statement.op is ops.LOOP else 1
+            repeats = costs.count(step.statement, at_least=at_least) if step.statement.op is ops.LOOP else 1
             for inner in step.blocks:
-                yield from shares(inner, costs, runs * repeats)
+                yield from shares(inner, costs, runs * repeats, at_least=at_least)
         elif isinstance(step, Product):
             yield Share(step.statement, runs * costs.work(step.statement), False)
         elif isinstance(step, Launch) and step.grid:
-            yield Share(step.grid.loop, runs * costs.work(step.grid.loop), costs.items(step.grid) <= FEW_ITEMS)
+            yield Share(
+                step.grid.loop,
+                runs * costs.work(step.grid.loop, at_least=at_least),
+                costs.items(step.grid) <= FEW_ITEMS,
+            )
         else:
             for s in step.statements:
                 is_wide = (grid := costs.grid(s)) is not None and costs.items(grid) > FEW_ITEMS
@@ -75,7 +79,7 @@ def shares(block: StepList, costs: Costs, runs: float = 1) -> Iterator[Share]:
 
 def long_loops(plan: Plan, costs: Costs) -> Iterator[tuple[Position, str]]:
     """A warning for each line whose loop is sequential, and has much of the work."""
-    every = list(shares(plan[costs.program.main], costs))
+    every = list(shares(plan[costs.program.main], costs, at_least=True))
     least, seen = max(_LONG, _NOTABLE * sum(x.work for x in every)), set()
     for s, work, is_sequential, on_cpu in every:
         is_long = s.op is ops.LOOP and work >= least and costs.work(s, at_least=True) >= costs.launch

@@ -28,8 +28,8 @@ from tanjit.core.rewrite import Rewriter, steady_extents
 from tanjit.core.types import List, Ref, Scalar, Tensor, Type, static_size
 
 SMALL = 32
-_ALWAYS, _MOST_GROWTH = 4, 4000
-"""Where more than so many statements would be added, only smaller arrays are spelled out, down to this size."""
+_ALWAYS = 4
+"""An array of this size is spelled out, however many statements that adds."""
 
 
 def is_small(value: Value) -> bool:
@@ -51,11 +51,11 @@ def scalarize(program: Program) -> Program:
         if shapes and 0 < (size := min(static_size(shape) or SMALL + 1 for shape in shapes)) <= SMALL:
             size = max(size, *(n for n in map(static_size, shapes) if n and n <= SMALL))
             growth[size] += (size - 1) * any(x.is_tensor for x in (*s.operands, *s.results))
-    most, total = _ALWAYS, 0
+    most, total, room = _ALWAYS, 0, program.target.thresholds.spelled_statements
     for size in sorted(growth):
         total += growth[size]
-        most = max(most, size) if total <= _MOST_GROWTH and size <= program.most_spelled else most
-    if total > _MOST_GROWTH:
+        most = max(most, size) if total <= room and size <= program.most_spelled else most
+    if total > room:
         program = replace(program, most_spelled=most)
     return _Scalarize(program, most).run() if min(growth, default=most + 1) <= most else program
 

@@ -28,17 +28,15 @@ def _matrix_power(a: ArrayLike, n: int) -> Any:
     if n < 0:
         a, n = np.linalg.inv(a), -n
     # The identity is not multiplied in: its zeros would make NaN of an infinity.
-    # With a bound on their iterations, these loops need no code for checkpoints.
-    for _ in range(64):
-        if n % 2:
-            break
-        a, n = a @ a, n // 2
+    # With a bound on their iterations, these loops need no code for checkpoints. For a constant they have no exits.
+    n = int(n)
+    zeros = min((n & -n).bit_length() - 1, 64)
+    for _ in range(zeros):
+        a = a @ a
     power = a
-    for _ in range(64):
-        if n <= 1:
-            break
-        a, n = a @ a, n // 2
-        if n % 2:
+    for k in range(min(n.bit_length() - 1 - zeros, 64)):
+        a = a @ a
+        if (n >> (zeros + 1 + k)) & 1:
             power = power @ a
     return laid_out(power, np.matmul, given, given) if is_product else power
 
