@@ -553,3 +553,10 @@ def test_copies_of_a_subclass_share_no_items():
         return first["a"], second["a"], third["a"]
 
     assert tj.jit(f, strict=True)(1.5) == f(1.5)
+
+
+def test_a_member_may_have_a_name_that_the_metaclass_has_too():
+    class Backend:
+        __name__ = "numpy"
+
+    assert tj.jit(lambda backend: (backend.__name__, type(backend).__name__))(Backend()) == ("numpy", "Backend")

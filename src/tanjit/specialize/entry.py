@@ -80,7 +80,7 @@ def specialize(
     kept_apart: set[type] = set()
     origins = (session and session.origins) or Origins(enabled=target.fast_loops or target.has_work_items)
     profile = profile or Profile()
-    waste, place = 0, cast(Position, ())
+    waste, place = session.waste if session else 0, cast(Position, ())
     while True:
         if waste > _MOST_WASTE:
             raise PastLimit(*_TOO_LARGE, place)
@@ -112,7 +112,7 @@ def specialize(
             if session and fallback.rehearsal:
                 session.rewind()
         if session and interface.rerun:
-            session.origins = origins
+            session.origins, session.waste = origins, session.waste + m.effort.work * fallback.has_packages
             session.installed_work += max(_NATIVE_COST, m.effort.work) * any(fallback.home)
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate

@@ -71,3 +71,15 @@ def test_calls_on_containers_are_made_afresh_and_those_with_effects_are_not():
         return rows, seen, rows[0] is seen
 
     as_in_python(merged, (np.arange(3.0), sourceless(list)))
+
+
+def test_a_draw_that_a_rule_has_made_is_not_taken_for_pythons_own():
+    def drawn(x, make, limit):
+        generator, sizes = np.random.RandomState(0), {"high": 9}
+        picks = generator.randint(0, sizes["high"], size=2) if x[0] else None
+        for _ in range(len(x)):
+            picks = generator.randint(0, sizes["high"], size=2)
+            limit(sizes)
+        return picks, make(picks)
+
+    as_in_python(drawn, (np.ones(2), sourceless(np.sum), sourceless(lambda sizes: sizes.update(high=np.array(7)[()]))))

@@ -360,8 +360,9 @@ def listing_refusals(m: Machine) -> Iterator[None]:
 def journaled(m: Machine, routine: Routine) -> Routine:
     if type(routine) is not Python or routine.is_auxiliary or isinstance(routine.function, CallSite | Journaled):
         return routine
-    is_pure = routine.name.startswith(("np.", "scipy.")) and "random" not in routine.name
-    origin = CallPoint(place_of(m.stack), routine.name, m.b.position, is_pure)
+    is_library, is_random = routine.name.startswith(("np.", "scipy.")), "random" in routine.name
+    is_pure, is_draw = is_library and not is_random, is_library and is_random and "seed" not in routine.name
+    origin = CallPoint(place_of(m.stack), routine.name, m.b.position, is_pure, is_routine=True, is_draw=is_draw)
     return dataclasses.replace(routine, function=Journaled(routine.function, origin))
 
 

@@ -169,17 +169,10 @@ def _has_receiver(fn: Term) -> bool:
     return hasattr(fn, "__objclass__") or any(fn is other for other in (*_ON_CELLS, setattr, operator.setitem))
 
 
-def is_compiled(m: Machine, kind: type) -> bool:
-    """Whether the methods of an opaque object of this class are."""
-    return is_plain_class(kind) and package_of_class(kind) in ("", *m.fallback.home)
-
-
 def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
     """What follows from the class alone. The methods of the user's own class are still compiled."""
     kind = x.stands_for
-    has_code = is_compiled(m, kind)
-    if fn is intrinsics.apply and has_code and isinstance(x, Foreign) and args[0] is x and owner_of(kind, "__call__"):
-        return m.call(fn, m.call(getattr, x, "__call__"), *args[1:], **keywords)
+    is_compiled = is_plain_class(kind) and package_of_class(kind) in ("", *m.fallback.home)
     if fn in (operator.is_, operator.is_not) and len(args) == 2 and Unknown not in map(type_of, args):
         if args[0] is args[1] or m.call(type, args[0]) is not m.call(type, args[1]):
             return (args[0] is args[1]) == (fn is operator.is_)
@@ -188,17 +181,17 @@ def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], k
     elif fn is getattr and len(args) == 2 and args[0] is x and isinstance(name := args[1], str):
         member = inspect.getattr_static(kind, name, None)
         function = member.fget if type(member) is property else member
-        if not (has_code and isinstance(function, FunctionType) and _is_worth_compiling(m, x, function)):
+        if not (is_compiled and isinstance(function, FunctionType) and _is_worth_compiling(m, x, function)):
             return bound_method(x, name)
         if function is not member and owner_of(kind, "__getattribute__") is object:
             return m.call(m.inputs.literal(m.inputs.member(kind, name).fget), x)
-    elif fn is setattr and has_code and isinstance(x, Foreign) and args[0] is x and isinstance(args[1], str):
+    elif fn is setattr and is_compiled and isinstance(x, Foreign) and args[0] is x and isinstance(args[1], str):
         member, hook = (inspect.getattr_static(kind, name, None) for name in (args[1], "__setattr__"))
         if isinstance(hook, FunctionType):
             return m.call(m.inputs.literal(m.inputs.member(kind, "__setattr__")), *args)
         if type(member) is property and member.fset:
             return m.call(m.inputs.literal(m.inputs.member(kind, args[1]).fset), x, args[2])
-    elif has_code and not keywords and (isinstance(x, Foreign) or m.derivatives) and all(map(_is_plain, args)):
+    elif is_compiled and not keywords and (isinstance(x, Foreign) or m.derivatives) and all(map(_is_plain, args)):
         return special_methods.dispatch(m, fn, args)
     return DECLINED
 

@@ -48,6 +48,10 @@ class CallPoint:
     """Its operands are a function and the sequence of that one's arguments."""
     computes: bool = False
     """It would be pure, if its opaque operands were known to be data."""
+    is_routine: bool = False
+    """A rule of ours makes it, and it gives what that rule asked for."""
+    is_draw: bool = False
+    """Of random numbers, which come again since the generators are rewound."""
 
     @property
     def acts(self) -> bool:
@@ -76,10 +80,12 @@ class Record(NamedTuple):
 
     @property
     def is_final(self) -> bool:
-        return self.origin.acts and self.undo is None
+        return self.origin.acts and self.undo is None and not self.origin.is_draw
 
     def misleads(self, origin: CallPoint) -> bool:
-        """Whether it speaks of operands, which this version of the call numbers in another way."""
+        """Whether it speaks of operands or results which this version of the call has in another form."""
+        if self.origin.is_routine != origin.is_routine:
+            return not (self.origin.is_routine and self.result == ())  # only a print and the like have one form
         if (self.origin.is_spread, len(self.origin.operands)) == (origin.is_spread, len(origin.operands)):
             return False
         return bool(self.effects) or any(x.form in ("operand", "method") for x, _ in matched(self.outcome, self.result))
@@ -94,6 +100,8 @@ class Session:
         self.is_rehearsal = False
         self.installed_work = 0
         """What installed code has cost the compiler, over all attempts."""
+        self.waste = 0
+        """The work on versions that have missed, in installed code that Python can't take over."""
         self.origins: Any = None
         """What the specialiser has found out about containers, which holds for each run."""
         self.rehearses = True
@@ -176,7 +184,7 @@ class Session:
             return self.recall(origin)
         self._earlier[call] -= 1
         if record.misleads(origin):
-            if not origin.is_pure or record.effects:
+            if not (origin.is_pure or record.origin.is_pure or record.origin.is_draw) or record.effects:
                 self.start_afresh(origin)
             else:
                 del self.journal[self.cursor]

@@ -106,8 +106,6 @@ def _compiled(m: Machine, fn: Term, /, *args: Term, **keywords: Term) -> Term:
         case Guarded():
             fn.check(*(m.inputs.example_of(x) for x in args))
             return call(m, fn.builtin, *args, **keywords)
-        case Foreign(stands_for=kind) if opaque.is_compiled(m, kind) and owner_of(kind, "__call__"):
-            return call(m, call(m, getattr, fn, "__call__"), *args, **keywords)
         case Held() | Foreign():
             raise refusal_of(fn)
         case Method(_, name) if isinstance(args[0], Obj):  # where paths have met, either may come with the other's

@@ -10,6 +10,7 @@ the escapes become exit selectors:
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -33,7 +34,7 @@ from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.interpreter.unexpected_errors import Raised
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
-from tanjit.specialize.values.held import Held
+from tanjit.specialize.values.held import Held, is_opaque
 from tanjit.specialize.values.joins import ABSENT, Kind
 from tanjit.specialize.values.objects import Caught, Term, Union, leaves, now
 from tanjit.specialize.values.store import Slots
@@ -104,7 +105,7 @@ def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     if unexpected_errors.is_unexpected(m, classes):
         end = unexpected_errors.without_handler(m, body, cast(tuple[type, ...], tuple(leaves(classes))))
-        return (_caught(*end), 0, None) if isinstance(end, Raised) else (None, *cast(tuple[Term, ...], end))
+        return (_caught(*end), 0, None) if isinstance(end, Raised) else (None, *_way_out(m, end))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
     block = _Try(m, classes, b.region, Region(b.region), b.on_check, start)
     b.on_check, b.handled = block.on_check, (*b.handled, classes)
@@ -133,7 +134,14 @@ def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term
         if isinstance(tag, Const)
         else Union(b.subtract(tag, const(1)), tuple(errors))
     )
-    return (errors[0] if len(errors) == 1 else error), *(outcome or (0, None))
+    return (errors[0] if len(errors) == 1 else error), *_way_out(m, outcome)
+
+
+def _way_out(m: Machine, outcome: Term) -> tuple[Term, ...]:
+    """How the body ended, and with what value. If Python has run it, the pair may be opaque."""
+    if not is_opaque(outcome):
+        return cast(tuple[Term, ...], outcome or (0, None))
+    return m.call(int, m.call(operator.getitem, outcome, 0)), m.call(operator.getitem, outcome, 1)
 
 
 def _caught(fault: Fault, details: Sequence[Value], position: Position) -> Caught | Held:

@@ -64,7 +64,8 @@ def loaded(m: Machine, owner: type, name: str) -> Term:
         return m.inputs.of_library(member)
     if (assigned := storage.variable(m, owner, name)) is not MISSING:
         return assigned
-    if hasattr(type(member), "__get__") and not isinstance(member, FunctionType):
+    is_bound = hasattr(type(member), "__get__") and not isinstance(member, FunctionType)
+    if is_bound or inspect.isdatadescriptor(member_of(type(owner), name)):  # as `type` has for `__name__`
         return m.inputs.load(Entry(Members(namespace_of(owner), owner), name), member)
     return m.inputs.load(Attribute(Fixed(owner), name), member)
 
