@@ -108,7 +108,7 @@ define internal void @os_change_stack(ptr %old, ptr %new) alwaysinline {
 ; Threads
 
 ; Whether `function(argument)` has started, on a thread that nothing waits for. A `stack` of zero bytes is the usual one.
-define internal i1 @os_start_thread(ptr %function, ptr %argument, i64 %stack) {
+define internal i1 @os_start_thread(ptr %function, ptr %argument, i64 %stack) noinline {
 start:
   %handle.at = alloca i64
   %attributes = alloca [16 x i64]

@@ -102,7 +102,7 @@ define internal void @change_bound(ptr %old, ptr %new, i64 %k, i64 %offset) alwa
 
 ; Threads
 
-define internal i1 @os_start_thread(ptr %function, ptr %argument, i64 %stack) {
+define internal i1 @os_start_thread(ptr %function, ptr %argument, i64 %stack) noinline {
 start:
   ; STACK_SIZE_PARAM_IS_A_RESERVATION
   %handle = call ptr @CreateThread(ptr null, i64 %stack, ptr %function, ptr %argument, i32 65536, ptr null)
