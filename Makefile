@@ -27,7 +27,7 @@ docs: .venv/.test
 demo: .venv/.demo
 	$(BIN)/python examples/lynx_hare.py
 
-# A suite whose path is not given is left out: see docs/performance.md.
+# A suite whose path is not given is left out: see benchmarks/README.md.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(if $(NPBENCH),--npbench "$(NPBENCH)") $(if $(GRADBENCH),--gradbench "$(GRADBENCH)") \
 		$(if $(CORPUS),--corpus "$(CORPUS)") $(if $(SIMULATIONS),--simulations "$(SIMULATIONS)") $(OPTIONS)

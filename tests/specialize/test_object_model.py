@@ -560,3 +560,21 @@ def test_a_member_may_have_a_name_that_the_metaclass_has_too():
         __name__ = "numpy"
 
     assert tj.jit(lambda backend: (backend.__name__, type(backend).__name__))(Backend()) == ("numpy", "Backend")
+
+
+class Table:
+    def at(self, x, k):
+        return x[k]
+
+
+class Padded(Table):
+    def at(self, x, k):
+        try:
+            with np.errstate(all="ignore"):
+                return super().at(x, k)
+        except IndexError:
+            return super().at(x, -1)
+
+
+def test_super_is_found_inside_try_and_with():
+    assert [tj.jit(Padded().at)(np.arange(3.0), k) for k in (1, 7)] == [1, 2]

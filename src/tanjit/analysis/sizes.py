@@ -43,6 +43,10 @@ def own_cost(s: Statement) -> int:
     return 1000 if s.op is ops.CALL or s.op in ops.EXTERNS else 1
 
 
+def bytes_of(x: Value) -> int:
+    return elements(x) * x.dtype.itemsize
+
+
 def cost_of(s: Statement) -> int:
     return own_cost(s) + (trip_count_of(s) if s.op is ops.LOOP else 1) * max(map(work_of, s.regions), default=0)
 

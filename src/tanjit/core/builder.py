@@ -303,6 +303,10 @@ class Builder:
     def subtract(self, x: Value, y: Value) -> Value:
         return self.emit(ew.SUBTRACT, x, y)
 
+    def divide_up(self, x: Value, y: Value) -> Value:
+        """The quotient of ints by a positive one, rounded up."""
+        return self.emit(ew.FLOOR_DIVIDE, self.add(x, self.subtract(y, ONE)), y)
+
     def multiply(self, x: Value, y: Value) -> Value:
         if x.is_index and y.is_index and (x is ONE or y is ONE):
             return y if x is ONE else x

@@ -38,8 +38,20 @@ def desugar(function: FunctionNode, outside: Callable[[str], Any]) -> FunctionNo
         for node in ast.walk(function)
     ):
         return function
-    rewritten: FunctionNode = ast.fix_missing_locations(_Desugar(function, outside).visit(copy.deepcopy(function)))
+    own = copy.deepcopy(function)
+    if outside("__class__") is intrinsics.UNDEFINED:
+        _spell_out_super(own)
+    rewritten: FunctionNode = ast.fix_missing_locations(_Desugar(function, outside).visit(own))
     return rewritten
+
+
+def _spell_out_super(method: FunctionNode) -> None:
+    """The body of a `try` becomes a function that has no first parameter."""
+    receivers = [*method.args.posonlyargs, *method.args.args]
+    for node in scopes.walk_scope(scopes.body_of(method)) if receivers else ():
+        match node:
+            case ast.Call(ast.Name("super"), [], []):
+                node.args = [ast.copy_location(_name(name), node) for name in ("__class__", receivers[0].arg)]
 
 
 def _unpacks(node: ast.AST) -> bool:

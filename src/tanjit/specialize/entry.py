@@ -20,7 +20,7 @@ from tanjit.specialize.boundary import sharing, write_back
 from tanjit.specialize.boundary.containers.outside import OutsideContainers
 from tanjit.specialize.boundary.inputs import Inputs, OnDevice
 from tanjit.specialize.boundary.outputs import Outputs
-from tanjit.specialize.fallback import delegation, ownership, rehearsal
+from tanjit.specialize.fallback import delegation, installed, ownership, rehearsal
 from tanjit.specialize.fallback.profile import Profile
 from tanjit.specialize.fallback.session import Session
 from tanjit.specialize.fallback.state import Fallback, Learnt
@@ -112,7 +112,10 @@ def specialize(
             if session and fallback.rehearsal:
                 session.rewind()
         if session and interface.rerun:
-            session.origins, session.waste = origins, session.waste + m.effort.work * fallback.has_packages
+            session.origins, session.waste = (
+                origins,
+                session.waste + (m.effort.work + _NATIVE_COST) * fallback.has_packages,
+            )
             session.installed_work += max(_NATIVE_COST, m.effort.work) * any(fallback.home)
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
@@ -127,9 +130,9 @@ def _program(
     m.call = functools.partial(calls.call, m)
     inputs.containers = OutsideContainers(m)
     inputs.read_variable = functools.partial(global_variables.read, m)
-    inputs.before_reading = functools.partial(delegation.before_reading, m)
+    inputs.before_reading = functools.partial(installed.before_reading, m)
     b.journaled = functools.partial(delegation.journaled, m) if m.fallback.can_rerun else None
-    b.giving_up = functools.partial(delegation.giving_up, m) if m.fallback.can_rerun else None
+    b.giving_up = functools.partial(installed.giving_up, m) if m.fallback.can_rerun else None
     values = [inputs.load(Argument(k), x) for k, x in enumerate([*args, *keywords.values()])]
     outputs = Outputs(m)
 

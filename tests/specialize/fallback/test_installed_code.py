@@ -12,7 +12,7 @@ from scipy import sparse
 import tanjit as tj
 from tanjit.api.targets import cpu
 from tanjit.specialize import entry
-from tanjit.specialize.fallback import delegation, profile, rehearsal, state
+from tanjit.specialize.fallback import installed, profile, rehearsal, state
 from tanjit.specialize.fallback.site import CallSite
 
 GUARDED = """
@@ -195,7 +195,7 @@ def test_a_derivative_gives_up_on_a_package_that_keeps_starting_again(install, m
 
 @REHEARSED
 def test_strict_code_gives_up_on_a_call_of_another_package(install, monkeypatch):
-    monkeypatch.setattr(delegation, "MOST_WORK", 200)
+    monkeypatch.setattr(installed, "MOST_WORK", 200)
     f = install(LONG)["f"]
     with pytest.raises(tj.CompileError, match=r"f` is too large to compile"):
         tj.jit(lambda x: f(x), strict=True)(3.0)

@@ -122,7 +122,7 @@ class _Merge(Rewriter):
         if s.op is not ops.WRITE or fill.due is not TRUE or not (_is_whole(s) and _is_whole(fill.statement)):
             return False
         margins = self._margins(fill, Access.of(s).ref)
-        is_large = sizes.elements(fill.ref) * fill.ref.dtype.itemsize > self.b.target.cache_bytes
+        is_large = sizes.bytes_of(fill.ref) > self.b.target.cache_bytes
         return is_large and margins is not None and all(end <= 0 <= start for start, end in zip(*margins))
 
     def _emit_border(self, fill: _Fill, s: Statement) -> None:

@@ -171,8 +171,8 @@ class _Skew(SweepFuser):
         counts = [most([self(x.limit), ZERO]) for x in loops]
         steps = most([b.add(n, const(x.lag - start)) for n, x in zip(counts, stages)])
         shortest = max([b.target.thresholds.seams_per_tile * seam, 1, *(seam + ring.length for ring in rings.values())])
-        length = most([self._shared(steps, const(_TILES_PER_CORE * b.target.cores)), const(shortest)])
-        tiles = self._shared(steps, length)
+        length = most([b.divide_up(steps, const(_TILES_PER_CORE * b.target.cores)), const(shortest)])
+        tiles = b.divide_up(steps, length)
         for ref, ring in rings.items():
             extents = list(b.shape(self(ref)))
             extents[ring.axis] = b.multiply(b.add(tiles, ONE), const(seam + 2 * ring.length - 1))
@@ -211,7 +211,3 @@ class _Skew(SweepFuser):
     def _iteration(self, old: Loop, i: Value, carried: Sequence[Value]) -> Sequence[Value]:
         self.bind(old.body.parameters, [i, *carried])
         return Rewriter.block(self, old.body)[1:]
-
-    def _shared(self, x: Value, parts: Value) -> Value:
-        """The quotient, rounded up."""
-        return self.b.emit(ew.FLOOR_DIVIDE, self.b.add(x, self.b.subtract(parts, ONE)), parts)

@@ -20,7 +20,7 @@ _FARTHEST = 60
 
 def large_arrays(loop: Statement, target: Target) -> set[Value]:
     roots = {root_of(access.ref) for access in accesses(loop)}
-    return {x for x in roots if x.rank > 1 and sizes.elements(x) * x.dtype.itemsize > target.cache_bytes}
+    return {x for x in roots if x.rank > 1 and sizes.bytes_of(x) > target.cache_bytes}
 
 
 def is_sweep(s: Statement, target: Target) -> bool:

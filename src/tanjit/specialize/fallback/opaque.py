@@ -181,6 +181,8 @@ def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], k
     elif fn is getattr and len(args) == 2 and args[0] is x and isinstance(name := args[1], str):
         member = inspect.getattr_static(kind, name, None)
         function = member.fget if type(member) is property else member
+        if is_compiled and type(member) is staticmethod and isinstance(x, Foreign):
+            return m.inputs.literal(m.inputs.member(kind, name).__func__)
         if not (is_compiled and isinstance(function, FunctionType) and _is_worth_compiling(m, x, function)):
             return bound_method(x, name)
         if function is not member and owner_of(kind, "__getattribute__") is object:

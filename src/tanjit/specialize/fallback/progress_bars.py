@@ -13,7 +13,7 @@ from tanjit.lib.registry import declare
 from tanjit.lib.values import type_of
 from tanjit.naming import module_name
 from tanjit.specialize.fallback import opaque
-from tanjit.specialize.fallback.delegation import Guard
+from tanjit.specialize.fallback.guards import Guard
 from tanjit.specialize.fallback.outcomes import NOTHING, NUMBERS, Outcome
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.held import is_iterated_by_python

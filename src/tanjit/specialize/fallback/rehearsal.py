@@ -30,7 +30,7 @@ from tanjit.specialize.interpreter.library_frames import is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 
 if TYPE_CHECKING:
-    from tanjit.specialize.fallback.delegation import Guard
+    from tanjit.specialize.fallback.guards import Guard
 
 _FIRST_STEPS = 2_000
 """For a program that may make no call at all, and so has no time to lose."""

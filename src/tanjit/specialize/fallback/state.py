@@ -22,12 +22,13 @@ from tanjit.specialize.fallback.session import Session, held_object
 from tanjit.specialize.values.objects import Obj, Term
 
 if TYPE_CHECKING:
-    from tanjit.specialize.fallback.delegation import Guard
+    from tanjit.specialize.fallback.guards import Guard
     from tanjit.specialize.fallback.rehearsal import Rehearsal
     from tanjit.specialize.interpreter.machine import Activation
     from tanjit.specialize.limits import Effort
 
 STANDARD = "python"
+LIBRARIES = ("numpy", "scipy", STANDARD)
 _FIRST_WORK, MOST_WORK = 14_000, 140_000
 _INSTALLED = re.compile(r".*[\\/](?:site|dist)-packages[\\/]([^\\/]+)")
 

@@ -21,7 +21,7 @@ from tanjit.ir.suspension import is_generator
 from tanjit.ir.verifier import verify
 from tanjit.lib.values import Opaque, Throw
 from tanjit.naming import in_library
-from tanjit.specialize.fallback import delegation
+from tanjit.specialize.fallback import installed
 from tanjit.specialize.fallback.state import file_of
 from tanjit.specialize.functions import outlining, recursion
 from tanjit.specialize.interpreter.machine import Activation, Machine
@@ -136,7 +136,7 @@ def _inline(m: Machine, definition: Definition, edited: bool, is_strict: bool, v
         _structures[definition] = structure(definition.ir)
     position = m.b.position
     activation = Activation(definition, m.b.region, edited, is_strict=is_strict, operations=m.effort.operations)
-    m.stack.append(delegation.classified(m, activation, values))
+    m.stack.append(installed.classified(m, activation, values))
     result = Walker(m, _structures[definition], not _is_ours(definition)).run(values)
     m.stack.pop()
     m.b.position = position

@@ -21,7 +21,7 @@ from tanjit.frontend.structure import Structured, Suspend
 from tanjit.ir import suspension
 from tanjit.ir.nodes import Definition
 from tanjit.lib.values import Throw
-from tanjit.specialize.fallback.delegation import classified
+from tanjit.specialize.fallback.installed import classified
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.iterables.stepping import require_native

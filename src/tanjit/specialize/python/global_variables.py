@@ -12,7 +12,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.lib.values import Opaque, Throw
-from tanjit.specialize.fallback.delegation import Guard
+from tanjit.specialize.fallback.guards import Guard
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Obj, Term

@@ -120,7 +120,7 @@ class _Loops:
             slots.set(b.multiply(self._over(room.get(), b.multiply(snapshot, const(2))), const(2)))
             segment = self._most(b.multiply(snapshot, const(_STATES_PER_SEGMENT)), const(_LEAST_SEGMENT))
             gap = b.emit(ew.MINIMUM, self._over(segment, each), span.get())
-            stride.set(self._most(gap, self._shared(b.subtract(limit, iteration), slots.get())) if counted else gap)
+            stride.set(self._most(gap, b.divide_up(b.subtract(limit, iteration), slots.get())) if counted else gap)
             used.set(ZERO)
             for mark, n in zip(marks, self._lengths()):
                 mark.set(n)
@@ -144,6 +144,9 @@ class _Loops:
         def is_dropping() -> Value:
             return b.emit(ew.NOT_EQUAL, head.get(), _NEVER)
 
+        def snapshot_if_due(iteration: Value) -> None:
+            b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
+
         def prologue() -> None:
             b.position, iteration = loop.position, new(self.loop.counter)
 
@@ -157,11 +160,11 @@ class _Loops:
                 b.when(TRUE if loop.marks.checkpoint else is_over(budget), lambda: begin_dropping(iteration, budget))
 
             b.when(is_dropping(), drop_last_iteration, watch)
-            b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
+            snapshot_if_due(iteration)
 
         def go_on_dropping(iteration: Value) -> None:
             drop_last_iteration()
-            b.when(b.emit(ew.EQUAL, iteration, due.get()), lambda: take_snapshot(iteration))
+            snapshot_if_due(iteration)
 
         def handle(s: Statement) -> None:
             new.copy(s)
@@ -237,7 +240,7 @@ class _Loops:
         taped_from = self._most(start, b.subtract(stop, ledger.span))
         b.when(b.emit(ew.EQUAL, taped_from, start), lambda: b.perform(ops.POP, snapshots))
         parts = self._most(b.add(b.subtract(ledger.slots, count), ONE), const(2))
-        stride = self._most(ledger.span, self._shared(b.subtract(taped_from, start), parts))
+        stride = self._most(ledger.span, b.divide_up(b.subtract(taped_from, start), parts))
         due, marks = Tally(b, b.add(start, stride)), self._lengths()
         earlier = b.perform(ops.POP, ledger.boundary)
 
@@ -367,7 +370,3 @@ class _Loops:
     def _over(self, x: Value, y: Value) -> Value:
         """The quotient, and at least one."""
         return self._most(self.b.emit(ew.FLOOR_DIVIDE, x, y), ONE)
-
-    def _shared(self, x: Value, parts: Value) -> Value:
-        """The quotient, rounded up."""
-        return self._over(self.b.add(x, self.b.subtract(parts, ONE)), parts)

@@ -29,7 +29,7 @@ STATES_PER_BUDGET = 128
 def expected_budget(program: Program, loop: Statement, state: list[Value]) -> int:
     """In the call that is being compiled."""
     refs = [*(x for x in Loop.of(loop).first if isinstance(x.type, Ref)), *state]
-    ample = STATES_PER_BUDGET * sum(sizes.elements(x) * x.dtype.itemsize for x in refs)
+    ample = STATES_PER_BUDGET * sum(sizes.bytes_of(x) for x in refs)
     return max(program.tape_budget or 0, min(ample, program.target.tape_ceiling) * program.budget_follows_state)
 
 
