@@ -50,6 +50,13 @@ class Grid:
         """What the host must know to launch it."""
         return [Loop.of(self.loop).limit, *(x for count in self.counts.values() for x in count)]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a rectangle of straight-line code."""
+        inside = (s for s in self.loop.body.walk() if s not in self.levels)
+        varies = any(self.loop.body.encloses(Loop.of(level).limit.region) for level in self.levels)
+        return not (varies or self.atomic or any(s.regions or s.op is ops.CHECK for s in inside))
+
     def dimension(self, level: Statement) -> int:
         return list(self.counts).index(level)
 

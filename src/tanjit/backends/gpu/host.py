@@ -90,7 +90,7 @@ class _Call:
         self.arguments: list[Span] = []
         self.like = next(iter(residents.among(inputs)), None)
         """If an argument is on the device, the results stay there too."""
-        self.lists: dict[int, Any] = {}
+        self.lists: dict[int | bytes, Any] = {}
         """Those that have been fetched. One that is met twice is one object."""
         self.position: Position = ()
 
@@ -128,7 +128,12 @@ class _Call:
             if id(held) not in self.lists:
                 self.lists[id(held)] = [tuple(map(self._fetched, record)) for record in held]
             return self.lists[id(held)]
-        return self.launcher.records(held) if isinstance(held, ListCell) else self.launcher.number(held)
+        if not isinstance(held, ListCell):
+            return self.launcher.number(held)
+        address = self.arena.read(held.start, np.empty(1, INT)).tobytes()
+        if address not in self.lists:
+            self.lists[address] = self.launcher.records(held)
+        return self.lists[address]
 
     # Steps
 

@@ -123,11 +123,16 @@ class KernelEmitter(Emitter):
     def _share(self, dimension: int) -> Iterator[V]:
         """A group has a stretch of the iterations, in which neighbouring work-items take neighbouring ones."""
         w = self.w
+
+        def own(place: str) -> V:
+            i = w.ask(place, dimension)
+            return i if self.grid and self.grid.is_plain else w.divergent(i)
+
         if not self.loops:
-            yield w.ask("global_id", dimension)
+            yield own("global_id")
             return
         count, size = PREAMBLE[f"iterations_{'xyz'[dimension]}"], w.ask("local_size", dimension)
-        start = w.add(w.mul(w.mul(w.ask("group_id", dimension), count), size), w.ask("local_id", dimension))
+        start = w.add(w.mul(w.mul(w.ask("group_id", dimension), count), size), own("local_id"))
         with w.counting(literal(0), count) as k:
             yield w.add(start, w.mul(k, size))
 

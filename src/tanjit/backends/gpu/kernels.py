@@ -15,7 +15,6 @@ from typing import Any
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import nested
 from tanjit.backends.gpu import layout, products, runtime
-from tanjit.backends.gpu.grids import Grid
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
 from tanjit.backends.gpu.narrowing import narrow_classes
 from tanjit.backends.gpu.steps import Launch, OnHost, Plan, Product
@@ -157,8 +156,6 @@ class _Writing:
             e.failure.log(self.record_size)
             w.jump("finish")
             w.place("finish")
-        if grid and not _is_plain(grid):
-            w.join()
         _combine_in_group(w, totals, own.get())
         name = self.define(w, "reduce" if totals else "nest" if grid else "scalar", words)
         return Kernel(name, uses_heap, loops, self._combiner(totals) if totals else "")
@@ -199,13 +196,6 @@ class _Writing:
         w.do(f"{HEAP.text} = add {PREAMBLE['heap']}, 0")
         heap.release(w, List(()), w.load(PREAMBLE["cells"], "i64"))
         return self.define(w, "release", [])
-
-
-def _is_plain(grid: Grid) -> bool:
-    """Whether it is a rectangle of straight-line code."""
-    inside = (s for s in grid.loop.body.walk() if s not in grid.levels)
-    varies = any(grid.loop.body.encloses(Loop.of(level).limit.region) for level in grid.levels)
-    return not (varies or grid.atomic or any(s.regions or s.op is ops.CHECK for s in inside))
 
 
 def _walk(launch: Launch) -> Iterator[Statement]:

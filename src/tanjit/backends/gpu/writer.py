@@ -56,7 +56,7 @@ class KernelWriter(Writer, ABC):
     built_in: frozenset[str] = frozenset()
     """The functions of the C library that `math` gives. The others are ours."""
     narrows_indices = False
-    """Whether offsets take 32 bits where they fit. Intel's vectoriser for CPUs miscompiles those that count down."""
+    """Whether offsets take 32 bits where they fit."""
     warp = 1
     """So many neighbouring work-items of a group can `shuffle`."""
 
@@ -93,8 +93,9 @@ class KernelWriter(Writer, ABC):
         self.fork(self.compare("eq", seen.get(), old), done, again)
         self.place(done)
 
-    def join(self) -> None:
-        """End a kernel in which work-items take different ways, by more than their bounds."""
+    def divergent(self, counter: V) -> V:
+        """A work-item's iteration, in a kernel where they take different ways by more than their bounds."""
+        return counter
 
     def fixed_group(self, side: int) -> str:
         """The attributes of a kernel whose groups are all this square."""

@@ -5,7 +5,6 @@ A truth value is widened before it is used as a number, since SPIR-V's has no bi
 
 from __future__ import annotations
 
-from tanjit.backends.gpu import layout
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.backends.llvm.text import Operand, V, Writer, literal
 
@@ -21,14 +20,13 @@ class OpenCLWriter(KernelWriter):
         *("tgamma", "lgamma", "logb", "ldexp", "remainder", "fmod"),
     })  # fmt: skip
 
-    def join(self) -> None:
-        """With a store that is never made, so that no branch is an early exit.
+    def divergent(self, counter: V) -> V:
+        """Times a one that the driver can't see, so that it knows nothing of the step from one work-item to the next.
 
-        Intel's runtime for CPUs takes such an exit for a bound of its loop over work-items. After one that counts down,
-        it has the bounds of the module's later kernels the wrong way round, and they do nothing.
+        Intel's runtime for CPUs has two faults with indices that count down under a branch. It loses stores there. And
+        it takes the branch for a bound on the work-items, after which the module's later kernels do nothing.
         """
-        with self.when(self.compare("slt", V("%launch", "i64"), 0)):
-            self.store(literal(layout.WANTED), literal(0))
+        return self.mul(counter, self.intrinsic("umin", V("%launch", "i64"), 1))
 
     def fixed_group(self, side: int) -> str:
         return "!reqd_work_group_size " + self.module.node(f"i32 {side}, i32 {side}, i32 1")
