@@ -163,6 +163,15 @@ def a_loop_sees_writes_to_what_it_iterates_over(x, n):
 
 
 @program
+def a_total_that_starts_as_zero_becomes_an_array_in_nested_loops(x, n):
+    total = 0
+    for j in range(n):
+        for k in range(n + j):
+            total += np.sin(x * k + 1)
+    return x[0] + np.sum(total * total)
+
+
+@program
 def a_zip_of_a_tuple_and_a_list_of_run_time_length(x, n):
     kept = [v for v in x if v > x[n]]
     return x[0] + sum([a * b for a, b in zip(kept, (x[1], 2.0, x[2]))])

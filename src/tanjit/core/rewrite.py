@@ -265,8 +265,29 @@ def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]
 
 
 def steady_extents(carried: Value, old_first: Value, first: Value) -> list[Affine | None]:
-    """The extents of a rebuilt loop parameter: those of its first value, where the loop was known to keep them."""
+    """The extents of a rebuilt loop parameter: those of its first value, where the loop was known to keep them.
+
+    A first value that may be a stand-in is no witness, unless its extents follow from the program's inputs.
+    """
+
+    def is_sure(n: Affine) -> bool:
+        return all(isinstance(atom.source, int) for atom in n.terms) or not _may_stand_in(old_first, set())
+
     return [
-        m if m.static is not None else new if m == n else None
+        m if m.static is not None else new if m == n and is_sure(new) else None
         for m, n, new in zip(carried.extents, old_first.extents, first.extents)
     ]
+
+
+def _may_stand_in(x: Value, seen: set[Value]) -> bool:
+    s, region = x.statement, x.region
+    if x in seen or region is None:
+        return False
+    seen.add(x)
+    if s is None and region.repeats and region.parent:
+        s = next((owner for owner in region.parent.given if region in owner.regions), None)
+    if s is None or s.op not in (ops.IF, ops.LOOP):
+        return s.op is ops.UNDEFINED if s else region.repeats
+    k = s.results.index(x) if x.statement else region.parameters.index(x)
+    sources = [inner.yields[k] for inner in s.regions]
+    return any(_may_stand_in(y, seen) for y in (*sources, *s.operands[k : k + 1] * (s.op is ops.LOOP)))
