@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from in_python import as_in_python, note, sourceless
 
+import tanjit as tj
+from tanjit.specialize.fallback.profile import Profile
+from tanjit.specialize.fallback.session import CallPoint, Record, Session
 from tanjit.specialize.fallback.undoing import undo_of
 from tanjit.specialize.values.held import Method
 
@@ -46,6 +49,7 @@ def test_a_change_to_plain_data_is_taken_back(function, make):
         (operator.add, (Noisy(), 1)),
         (operator.setitem, ({}, Noisy(), 1)),
         (operator.call, (print,)),
+        (operator.setitem, (np.zeros(2, [("count", int)])[0], "count", 1)),
         (setattr, (Noisy(), "level", 1)),
         (sum, ([[Noisy()]],)),
         (sorted, (np.array([Noisy()]),)),
@@ -57,6 +61,42 @@ def test_a_change_to_plain_data_is_taken_back(function, make):
 )
 def test_a_call_that_may_run_other_code_is_final(function, args):
     assert undo_of(function, args, (), computes=function is not print) is None
+
+
+class Journal:
+    def __init__(self):
+        self.session, self.origin = Session(Profile(), (), {}), CallPoint((), "call", ())
+
+    def call(self, function, *args):
+        undo, result = undo_of(function, args, (), computes=False), function(*args)
+        self.session.journal.append(Record(self.origin, result, undo=undo.narrowed()))
+        return result
+
+    def retract(self):
+        self.session.start_afresh(self.origin)
+
+
+def test_the_steps_of_an_iterator_are_taken_back_only_with_its_making():
+    journal, queue = Journal(), [iter([1, 2])]
+    journal.call(next, journal.call(iter, queue))
+    journal.retract()
+    journal.call(next, journal.call(Method(list, "pop"), queue))
+    with pytest.raises(tj.CompileError, match="another way"):
+        journal.retract()
+
+
+def test_what_another_thread_has_added_since_is_not_wiped_out():
+    journal, shared, own = Journal(), [], []
+    journal.call(list.append, shared, 1)
+    journal.call(list.append, own, 2)
+    journal.call(list.append, own, 3)
+    shared.append("theirs")
+    with pytest.raises(tj.CompileError, match="another way"):
+        journal.retract()
+    assert (shared, own) == ([1, "theirs"], [2, 3])
+    shared.pop()
+    journal.retract()
+    assert shared == own == []
 
 
 def test_calls_on_containers_are_made_afresh_and_those_with_effects_are_not():

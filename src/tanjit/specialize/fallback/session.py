@@ -20,7 +20,7 @@ from tanjit.core.boundary.variables import variable_at
 from tanjit.errors import CompileError, Position, PythonCallWarning
 from tanjit.specialize.fallback.outcomes import NOTHING, Outcome, matched
 from tanjit.specialize.fallback.profile import Key, LateMiss, Miss, Place, Profile, Untaken
-from tanjit.specialize.fallback.undoing import Undo
+from tanjit.specialize.fallback.undoing import Undo, take_back
 from tanjit.specialize.fallback.watch import Snapshot, Watch
 
 JOURNAL_BYTES = 256 * 2**20
@@ -203,14 +203,11 @@ class Session:
     def _retract(self, start: int) -> bool:
         """Take back the calls from this one on, unless that could show."""
         tail = self.journal[start:]
-        results = {id(x.result) for x in tail if not x.origin.only_reads and not (x.undo and x.undo.iterator)} | {
-            id(None)
-        }
-        if any(x.is_final or (x.undo and id(x.undo.iterator) not in results) for x in tail):
+        made = {id(x.result) for x in tail if not (x.origin.only_reads or (x.undo and x.undo.fetches))}
+        undos = [x.undo for x in tail if x.undo]
+        steps_old = any(x.iterator is not None and id(x.iterator) not in made for x in undos)
+        if steps_old or any(x.is_final for x in tail) or not take_back(undos):
             return False
-        for record in reversed(tail):
-            for snapshot in record.undo.snapshots if record.undo else ():
-                snapshot.restore()
         del self.journal[start:]
         self.cursor = min(self.cursor, start)
         self._earlier = Counter(x.origin.identity for x in self.journal[self.cursor :])

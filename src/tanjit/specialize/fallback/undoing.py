@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,26 +36,47 @@ class Undo:
     snapshots: Sequence[Snapshot] = ()
     iterator: object = None
     """One that the call steps. That can be forgotten only with the call that made it."""
+    fetches: bool = False
+    """Its result may have been there before it."""
+    left: Sequence[Snapshot] = ()
+    """Of what it changed, as it left that."""
 
     def narrowed(self) -> Undo:
         """After the call."""
-        return Undo(changed_among(self.snapshots), self.iterator)
+        changed = changed_among(self.snapshots)
+        return replace(self, snapshots=changed, left=[Snapshot(x.holder) for x in changed])
+
+
+def take_back(undos: Sequence[Undo]) -> bool:
+    """All these calls, or none if that would wipe out a change from elsewhere, such as another thread's."""
+    undone: list[Snapshot] = []
+    for undo in reversed(undos):
+        if changed_among(undo.left):
+            for snapshot in reversed(undone):
+                snapshot.restore()
+            return False
+        for snapshot in undo.snapshots:
+            snapshot.restore()
+        undone += undo.left
+    return True
 
 
 def undo_of(function: Callable[..., Any], args: Sequence[Any], named: Iterable[Any], computes: bool) -> Undo | None:
     """Before the call. A function that `computes` depends on nothing but its operands, if those are data."""
     first = args[0] if args else None
     if (function is next or function is iter) and type(first) in _ITERATORS:
-        return Undo(iterator=first)
+        return Undo(iterator=first, fetches=True)
     if _is_among(function, _WALKS):
         return Undo() if all(type(x) in (int, bool, *_COLLECTIONS) for x in (*args, *named)) else None
-    if _only_stores(function, args):
+    if stores := _only_stores(function, args):
         reached: list[Any] | None = holders(first)
     else:
         is_operator = getattr(function, "__module__", "") == "_operator" and function is not operator.call
         is_confined = computes or is_operator or _is_among(function, _BUILDS) or _is_method(function, args)
         reached = _mutable_data([*args, *named]) if is_confined and not _reshapes(function) else None
-    return None if reached is None or sum(map(cost_of, reached)) > _MOST else Undo(list(map(Snapshot, reached)))
+    if reached is None or sum(map(cost_of, reached)) > _MOST:
+        return None
+    return Undo(list(map(Snapshot, reached)), fetches=stores)
 
 
 def _only_stores(function: Callable[..., Any], args: Sequence[Any]) -> bool:
@@ -106,10 +127,16 @@ def _mutable_data(pending: list[Any]) -> list[Any] | None:
             found[id(x)] = x
         elif type(x).__module__.startswith("scipy.sparse._") and hasattr(x, "format"):
             pending.append(vars(x))
-        elif not (isinstance(x, _ATOMS) and _is_built_in(x if isinstance(x, type) else type(x))):
+        elif not _is_atom(x):
             return None
     return list(found.values())
 
 
-def _is_built_in(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in ("builtins", "numpy")
+def _is_atom(x: object) -> bool:
+    """A record of a structured array is none, since it is a view."""
+    kind = x if isinstance(x, type) else type(x)
+    return (
+        isinstance(x, _ATOMS)
+        and not isinstance(x, np.void)
+        and kind.__module__.partition(".")[0] in ("builtins", "numpy")
+    )
