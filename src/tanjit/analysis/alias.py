@@ -26,6 +26,8 @@ class AliasClass:
     written: bool = False
     given: bool = False
     """It holds an argument of the program."""
+    outlives_errors: bool = False
+    """The caller may see it after a check that does not name it: it is given, or in a list that a check reports."""
     returned: bool = False
     listed: bool = False
     passed: bool = False
@@ -59,13 +61,15 @@ class Aliases:
         for i, j in program.overlapping:
             _merge(self[parameters[i]], self[parameters[j]])
         for parameter in (x for x in parameters if x.is_memory):
-            self[parameter].given = True
+            self[parameter].given = self[parameter].outlives_errors = True
         for items in [x for x in self._classes if isinstance(x.type, List) and self[x].passed]:
             for group in self.contents(items):
                 group.passed = True
         reported = [x for s in statements if s.op is ops.CHECK for x in s.operands]
         for group in self.within((*program.main.body.yields, *reported)):
             group.returned = True
+        for group in (group for x in reported if isinstance(x.type, List) for group in self.contents(x)):
+            group.outlives_errors = True
 
     def __getitem__(self, value: Value) -> AliasClass:
         group = self._classes.get(value)

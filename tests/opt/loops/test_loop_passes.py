@@ -1,9 +1,13 @@
 """Each pass on loops: where it acts, and where it must not."""
 
-import numpy as np
-from one_pass import leaves, rewrites
-from oracle import uniform
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pytest
+from one_pass import leaves, rewrites
+from oracle import agree, uniform
+
+import tanjit as tj
 from tanjit.opt.loops.extremes import reorder_extremes
 from tanjit.opt.loops.independence import mark_independent
 from tanjit.opt.loops.loop_fusion import merge_nests
@@ -277,8 +281,59 @@ def test_a_loop_over_pairs_gets_its_points_in_planes():
         uniform(100, 3),
         only=("alloc", "loop"),
         before="loop\n  loop",
-        after="alloc\nalloc\nloop\nloop\nloop\n  loop\nloop",
+        after="alloc\nloop\nalloc\nloop\nloop\n  loop\nloop",
     )
+
+
+def drift(points, start, stop, steps):
+    for _ in range(steps):
+        for i in range(len(points)):
+            if start <= i < stop:
+                points[i, 0] += points[i, 1]
+                points[i, 2] = -points[i, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, complex])
+def test_what_a_loop_changes_in_planes_goes_back(dtype):
+    points = np.arange(300).reshape(100, 3).astype(dtype)
+    points[:, 2] = 0
+    compiled = agree(drift, (points, 3, 70, 101), (points[:0], 0, 5, 101))
+    compiled(points, 3, 70, 101)
+    assert dtype is np.int64 or np.signbit(points[:, 2].real).sum() == 67
+
+
+def test_threads_that_share_an_array_of_points_keep_each_others_rows():
+    compiled, points = tj.jit(drift), np.ones((2000, 3))
+    compiled(expected := points.copy(), 0, 2000, 20_001)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda start: compiled(points, start, start + 1000, 20_001), [0, 1000]))
+    np.testing.assert_array_equal(points, expected)
+
+
+def summed(u, step):
+    u[0] += step
+
+
+def diffused(u, step):
+    u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
+
+
+@pytest.mark.parametrize("advance", [summed, diffused])
+def test_an_array_in_the_callers_list_is_up_to_date_after_an_error(advance):
+    def f(history, start, count):
+        u = start * 2
+        for _ in range(count):
+            history.append(u)
+        for step in range(len(u)):
+            advance(u, step)
+            if step > 6:
+                raise ValueError
+
+    ours, theirs = [], []
+    for function, history in ((tj.jit(f), ours), (f, theirs)):
+        with pytest.raises(ValueError):
+            function(history, uniform(5000), 10)
+    np.testing.assert_allclose(ours, theirs, 1e-12, 1e-12)
 
 
 def test_one_pass_over_points_takes_them_as_they_are():

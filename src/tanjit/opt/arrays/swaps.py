@@ -87,7 +87,7 @@ class _Survey:
 
     def _is_free(self, root: Value) -> bool:
         """Whether the loop reaches it by no other name, and hands it on to none, nor to the caller by an error."""
-        if self.aliases[root].given and any(map(may_raise, self.body.statements)):
+        if self.aliases[root].outlives_errors and any(map(may_raise, self.body.statements)):
             return False
         for s in self.body.walk():
             for x in (x for x in uses(s) if isinstance(x.type, Ref) and self.aliases.may_alias(x, root)):

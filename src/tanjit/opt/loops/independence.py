@@ -173,7 +173,7 @@ def _is_strided(access: Statement, loop: Statement) -> bool:
 def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obstacle]:
     """For a loop that has no dependences."""
     body, aliases, inside = loop.body, dependences.aliases, nested(loop)
-    seen = any(aliases[x].given for x in writes(loop))
+    seen = any(aliases[x].outlives_errors for x in writes(loop))
     lists = {x for x in captured_memory(body) if isinstance(x.type, List)}
     for s in inside:
         if seen and raises_itself(s):

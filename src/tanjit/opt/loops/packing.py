@@ -6,10 +6,12 @@
                                             read %q[j, 0]
 
 It is for what `split_into_planes` must leave, such as arguments and results. If the loop writes, the copy goes back.
+Of an argument only what has changed goes back, since the caller's other threads may be at work on the rest.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -17,9 +19,10 @@ from tanjit.analysis import sizes
 from tanjit.analysis.alias import Aliases
 from tanjit.analysis.effects import may_raise
 from tanjit.analysis.graphs import grouped
-from tanjit.core import ops
+from tanjit.core import elementwise as ew
+from tanjit.core import ops, special
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import Path, Program, Region, Statement, Value, const, uses
+from tanjit.core.nodes import TRUE, Path, Program, Region, Statement, Value, const, uses
 from tanjit.core.operands import Access
 from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.types import Ref
@@ -33,8 +36,10 @@ def pack_points(program: Program) -> Program:
     points = {x for x in accessed if _has_short_rows(x.ref) and sizes.typical(x.extents[0]) >= long}
     if not points:
         return program
-    chosen = dict(_chosen(program.main.body, points, Aliases(program), program.target.thresholds.packing_reuse))
-    return rewrite(program, chosen, lambda new, s: _on_copies(new, s, chosen[s]))
+    aliases = Aliases(program)
+    chosen = dict(_chosen(program.main.body, points, aliases, program.target.thresholds.packing_reuse))
+    given = {x for x in points if aliases[x].given}
+    return rewrite(program, chosen, lambda new, s: _on_copies(new, s, chosen[s], given))
 
 
 def _has_short_rows(type: Ref) -> bool:
@@ -62,7 +67,7 @@ def _worth_copies(loop: Statement, points: set[Value], aliases: Aliases, reuse: 
         ref, *others = {Access.of(s).ref if s.op in ops.ACCESSES else None for *_, s in users} or {None}
         if others or ref not in points or ref is None or loop.body.encloses(ref.region) or group.listed:
             continue
-        if group.given and may_raise(loop) and any(s.op in ops.STORES for *_, s in users):
+        if group.given and any(s.op in ops.STORES for *_, s in users) and (ref.dtype.kind == "c" or may_raise(loop)):
             continue
         if not any(map(_is_gather, users)) and sum(map(_times_down, users)) >= reuse * sizes.elements(ref):
             yield ref
@@ -82,24 +87,36 @@ def _times_down(path: Path) -> int:
     return math.prod(map(sizes.trip_count_of, loops)) * (abs(step) == 1)
 
 
-def _on_copies(new: Rewriter, loop: Statement, refs: list[Value]) -> tuple[Value, ...]:
+def _on_copies(new: Rewriter, loop: Statement, refs: list[Value], given: set[Value]) -> tuple[Value, ...]:
     b, originals = new.b, new.all(refs)
     written = {Access.of(s).ref for s in loop.body.walk() if s.op in ops.STORES}
-    copies = [b.alloc(b.shape(x), x.dtype, (1, 0)) for x in originals]
-    for original, copy in zip(originals, copies):
-        _copy(b, copy, original)
+    copies = [_in_planes(b, x) for x in originals]
+    earlier = {ref: _in_planes(b, copy) for ref, copy in zip(refs, copies) if ref in written and ref in given}
     new.bind(refs, copies)
     results = new.copy(loop)
     new.bind(refs, originals)
     for ref, original, copy in zip(refs, originals, copies):
         if ref in written:
-            _copy(b, original, copy)
+            _copy(b, original, copy, earlier.get(ref))
     return results
 
 
-def _copy(b: Builder, target: Value, source: Value) -> None:
+def _in_planes(b: Builder, source: Value) -> Value:
+    copy = b.alloc(b.shape(source), source.dtype, (1, 0))
+    _copy(b, copy, source)
+    return copy
+
+
+def _copy(b: Builder, target: Value, source: Value, earlier: Value | None = None) -> None:
+    """With `earlier`, only the elements that differ from those."""
+
+    def bits(x: Value) -> Value:
+        return b.emit(special.TO_BITS, x) if x.dtype.kind == "f" else x
+
     def row(i: Value) -> None:
         for k in map(const, range(target.ref.shape[1] or 0)):
-            b.write(target, b.read(source, i, k), i, k)
+            x = b.read(source, i, k)
+            is_due = b.emit(ew.NOT_EQUAL, bits(x), bits(b.read(earlier, i, k))) if earlier else TRUE
+            b.when(is_due, functools.partial(b.write, target, x, i, k))
 
     b.repeat(b.shape(source)[0], row)

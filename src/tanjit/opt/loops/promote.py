@@ -38,7 +38,7 @@ def _totals(loop: Statement, aliases: Aliases, target: Target) -> list[Statement
     if target.has_work_items:  # other sums may touch it, since work-items add in any order
         adding = (x for x in loop.body.walk() if x.op is ops.ACCUMULATE and x["by"] == "add")
         touches -= Counter(aliases[x.operands[0]] for x in adding) - Counter(set(fixed.values()))
-    return [s for s, group in fixed.items() if touches[group] == 1 and not (group.given and may_raise(loop))]
+    return [s for s, group in fixed.items() if touches[group] == 1 and not (group.outlives_errors and may_raise(loop))]
 
 
 def _promote(new: Rewriter, s: Statement, updates: list[Statement]) -> tuple[Value, ...]:

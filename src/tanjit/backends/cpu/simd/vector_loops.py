@@ -58,7 +58,7 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     totals = {
         s: (LaneVariable(w, arithmetic.constant(-x.ref.dtype.type(0), x.ref.dtype), width), Variable(w, NO))
         for s, x in accesses.items()
-        if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[x.ref].given)
+        if _adds_to_one_element(s, body) and not (raises and e.unit.aliases[x.ref].outlives_errors)
     }
     lists = {s.result: LaneList(e, s, body, increments, width) for s in inside if s.op is ops.LIST}
 
