@@ -15,7 +15,7 @@ import traceback
 
 import numpy as np
 
-from random_programs import checks, language, mixed, mixed_checks, mixed_inputs, nests, records, seams
+from random_programs import checks, language, late_arrays, mixed, mixed_checks, mixed_inputs, nests, records, seams
 from random_programs.eager import lower_thresholds
 from random_programs.generator import generate
 from random_programs.shrinker import shrink
@@ -23,6 +23,7 @@ from random_programs.shrinker import shrink
 _SECONDS = 120
 _FAMILIES = {
     "general": (generate, checks.calls, checks.check),
+    "late": (late_arrays.generate, checks.calls, checks.check),
     "nests": (nests.generate, checks.nest_calls, checks.check),
     "seams": (seams.generate, seams.calls, checks.check),
     "mixed": (mixed.generate, mixed_inputs.calls, mixed_checks.check),

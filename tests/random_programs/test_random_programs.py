@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from random_programs import checks, language, mixed, mixed_checks, mixed_inputs, nests, records, seams
+from random_programs import checks, language, late_arrays, mixed, mixed_checks, mixed_inputs, nests, records, seams
 from random_programs.eager import lower_thresholds
 from random_programs.generator import PARAMETERS, generate
 from random_programs.shrinker import shrink
@@ -46,6 +46,11 @@ def test_a_random_nest_does_what_python_does(seed, monkeypatch):
     lower_thresholds(monkeypatch.setattr)
     for order in (0, 1):
         assert checks.check(nests.generate(seed), checks.nest_calls(seed), order, ["native"])
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 2))
+def test_a_random_program_makes_its_arrays_late(seed):
+    assert checks.check(late_arrays.generate(seed), checks.calls(seed)[:1], 0, ["native"])
 
 
 @pytest.mark.parametrize("seed", range(3, 3 + COUNT // 4))
