@@ -166,20 +166,6 @@ def test_kernels_that_intels_runtime_skips_after_one_with_a_falling_bound():
 
 
 @pytest.mark.opencl
-def test_rows_that_intels_runtime_loses_when_they_count_down_under_a_branch():
-    def f(out, a, totals):
-        for i in range(len(out)):
-            total = 0.0
-            for c in range(len(a)):
-                total += a[c, i]
-            if i > 0:
-                for k in (2, 1, 0):
-                    out[len(out) - 1 - i, k] += total * (k + 1)
-            totals[i] = total
-
-    agrees(f, (random((300, 3)), random((19, 300)), np.zeros(300)))
-
-
 def test_groups_keep_within_the_devices_limits(chosen, monkeypatch):
     groups, enqueue = [], chosen.cl.enqueue_nd_range_kernel
     monkeypatch.setattr(chosen, "largest_sides", [4, 2, 1])

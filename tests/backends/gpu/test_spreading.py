@@ -8,6 +8,7 @@ import pytest
 from on_device import agrees, assert_same, on_device, placed, shares
 
 import tanjit as tj
+from tanjit.backends.gpu.opencl.writer import OpenCLWriter
 
 random = np.random.default_rng(0).random
 pytestmark = pytest.mark.filterwarnings("error:this long loop")
@@ -142,6 +143,13 @@ def test_no_thread_has_a_hundredth_of_a_large_plans_work(f, small, large):
 def test_the_value_and_the_gradient_are_right(f, small, large):
     x = random(small)
     assert_same(on_device(tj.value_and_grad(f))(x), (f(x), tj.grad(f)(x)), rtol=1e-9)
+
+
+@pytest.mark.opencl
+def test_narrow_indices_that_count_down_under_a_branch(monkeypatch):
+    """Intel's runtime gets these wrong if it can see their steps."""
+    monkeypatch.setattr(OpenCLWriter, "narrows_indices", True)
+    assert_same(on_device(tj.grad(pairs))(x := random((300, 3))), tj.grad(pairs)(x), rtol=1e-9)
 
 
 def test_the_measure_of_sequential_work_finds_a_recurrence():
