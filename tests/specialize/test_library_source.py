@@ -135,3 +135,12 @@ def test_only_what_has_items_is_iterable(iterator):
         lambda x: [is_iterable(y) for y in (x, x[0], x[0, ...], None, abs, lambda: x, float, slice(2), "ab", {})],
         (uniform(6),),
     )
+
+
+def test_a_design_on_a_branch_is_compiled_once_a_derivative_comes_to_it(python_calls):
+    def damping(denominator):
+        if denominator[0] > 0:
+            return np.sum(scipy.signal.tf2zpk(np.ones(1), denominator)[1].real)
+        return 0.0
+
+    np.testing.assert_allclose(tj.grad(damping)(np.array([2.0, 3.0, 5.0])), [0.75, -0.5, 0], atol=1e-12)

@@ -101,6 +101,7 @@ def specialize(
             if m.effort.work > m.effort.allowed:
                 raise PastLimit(*_TOO_LARGE, b.position[:1]) from None
             origins.recover(error)
+            waste -= m.effort.work * fallback.has_packages // 2  # a container that needs another form is progress
             continue
         except OnDevice:
             strict = True

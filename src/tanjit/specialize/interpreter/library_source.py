@@ -91,6 +91,8 @@ def first_of(m: Machine, usual: Callable[[], Term], other: Callable[[], Term]) -
         m.b.position, m.store.contents = position, contents
         try:
             return other()
+        except PastLimit:  # of a call around this one, which may yet allow more
+            raise
         except CompileError:
             raise refusal from None
 
