@@ -15,7 +15,9 @@ from tanjit.opt.arrays.loops_to_arrays import loops_to_arrays
 from tanjit.opt.arrays.planes import split_into_planes
 from tanjit.opt.arrays.products import hoist_products
 from tanjit.opt.arrays.row_sums import collect_row_sums
+from tanjit.opt.arrays.rows_to_arrays import rows_to_arrays
 from tanjit.opt.arrays.stencil import gather_stencils
+from tanjit.opt.arrays.swaps import swap_buffers
 from tanjit.opt.arrays.zeros import allocate_zeros
 
 X, A = uniform(20), uniform(20, 20)
@@ -303,3 +305,39 @@ def test_products_with_a_vector_that_the_loop_writes_stay_in_it():
             rows[i + 1] = np.tanh(matrix @ rows[i])
 
     leaves(hoist_products, f, uniform(30, 30), uniform(30, 30))
+
+
+def diffused(u):
+    for _ in range(20):
+        u[1:-1] += 0.1 * (u[2:] - u[:-2])
+
+
+def test_a_stepper_writes_a_new_buffer_in_place_of_a_temporary():
+    rewrites(
+        swap_buffers,
+        diffused,
+        uniform(5000),
+        only=("new", "loop", "accumulate", "write"),
+        before="loop\n  accumulate",
+        after="new\nloop\n  new\nwrite",
+    )
+
+
+def test_a_stepper_on_rows_keeps_its_buffer_on_the_cpu():
+    leaves(swap_buffers, diffused, uniform(100, 100))
+
+
+def test_a_loop_over_rows_is_a_statement_on_the_matrix_for_xla():
+    def f(a, x):
+        for i in range(len(a)):
+            a[i] -= x[i] * x
+
+    rewrites(rows_to_arrays, tj.jit(f, backend="xla"), A, X, only=("loop",), before="loop", after="")
+
+
+def test_rows_that_depend_on_each_other_stay_in_their_loop():
+    def f(a):
+        for i in range(1, len(a)):
+            a[i] -= np.sin(a[i - 1])
+
+    leaves(rows_to_arrays, tj.jit(f, backend="xla"), A)

@@ -188,7 +188,7 @@ def test_an_assignment_that_python_makes_is_expected_to_write(versions):
 @REHEARSED
 def test_a_derivative_gives_up_on_a_package_that_keeps_starting_again(install, monkeypatch):
     f = install(LONG + "def g(x, k):\n    seen = {}\n    y = long(x)\n    seen[k[0]] = y\n    return f(f(seen[k[0]]))")
-    monkeypatch.setattr(entry, "_MOST_WASTE", 600)
+    monkeypatch.setattr(entry, "_MOST_WASTE", 300)
     with pytest.raises(tj.CompileError, match="installed code that this calls is too large"):
         tj.grad(f["g"])(1.0, np.arange(2))
 
