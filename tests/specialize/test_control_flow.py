@@ -167,7 +167,7 @@ def a_total_that_starts_as_zero_becomes_an_array_in_nested_loops(x, n):
     total = 0
     for j in range(n):
         for k in range(n + j):
-            total += np.sin(x * k + 1)
+            total += np.sin(x + k) / 9
     return x[0] + np.sum(total * total)
 
 

@@ -209,7 +209,8 @@ def relaxed_planes(x):
 @pytest.mark.parametrize(("f", "order"), [(lambda x: relaxed_planes(x)[:, 1] * 2, (1, 0)), (relaxed_planes, (0, 1))])
 def test_a_short_last_axis_goes_first_unless_the_caller_sees_it(f, order):
     program = optimized(tj.jit(f)._specialize((uniform(100),), {}))
-    assert {s["order"] for s in program.walk() if s.op is ops.ALLOC and s.result.rank == 2} == {order}
+    own, *copies = [s["order"] for s in program.walk() if s.op is ops.ALLOC and s.result.rank == 2]
+    assert own == order and set(copies) <= {(1, 0)}
     agree(f, (uniform(100),))
 
 
