@@ -76,6 +76,7 @@ class VectorBody:
         self.w = self.e.w
         self.held: dict[Value, Any] = dict.fromkeys(self.shortcuts.certain, YES)
         self.sums: set[Value] = set()
+        self.inner_loops = 0
         self.put_off: list[Statement] | None = [] if self.shortcuts.plain else None
 
     def __call__(self, value: Value) -> Any:
@@ -193,7 +194,7 @@ class VectorBody:
             pointer = w.select(w.any(mask), place.first, zeros) if mask and zeros else place.first
             return load_element(w, pointer, ref.dtype, place.tag)
         if s.results:
-            return place.load(mask)
+            return place.load(mask, may_hoist=self.inner_loops > 0)
         x = self.full(access.value)
         if s.op is ops.WRITE:
             place.store(x, mask)
@@ -259,8 +260,10 @@ class VectorBody:
         if is_long:
             interrupts.poll(self.e)
         self.held |= dict(zip(loop.body.parameters, [i, *(cell.get() for cell in cells)]))
+        self.inner_loops += 1
         with self._under(active if split else self.mask):
             again, *following = self._region(loop.body)
+        self.inner_loops -= 1
         counter.set(after := w.binary("add nsw", i, 1))
         for cell, x in zip((iterations, *cells), (after, *following)):
             cell.set(x, active if split else None)

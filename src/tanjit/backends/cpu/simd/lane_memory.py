@@ -78,9 +78,10 @@ class Place:
         self.direction = next((k for k in (1, -1) if self.steps == [literal(k * dtype.itemsize)]), 0)
         self.direction *= not self.offsets
 
-    def load(self, mask: V | None) -> Any:
+    def load(self, mask: V | None, *, may_hoist: bool = False) -> Any:
+        """LLVM takes plain loads out of a loop, and no masked ones."""
         w, dtype = self.w, self.dtype
-        if not self.direction and (stride := self._short_stride()):
+        if not (self.direction or may_hoist) and (stride := self._short_stride()):
             return self._every(stride, mask)
         if not self.direction:
             lanes = [load_element(w, pointer, dtype, self.tag) for pointer in self._pointers(mask)]
