@@ -32,13 +32,6 @@ def product(x: Any) -> Any:
     return total
 
 
-def maximum(x: Any) -> Any:
-    best = -np.inf
-    for v in x:
-        best = max(best, v)
-    return best
-
-
 def moving_average(x: Any) -> Any:
     level = x[0]
     for v in x:
@@ -69,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--size", type=positive_int, default=20_000)
     size = parser.parse_args(argv).size
     results = [measure(sum_of_squares, "float32", size)]
-    results += [measure(f, "float64", size) for f in (product, maximum, moving_average, rescaled)]
+    results += [measure(f, "float64", size) for f in (product, moving_average, rescaled)]
     columns = {
         "loop": [result.kernel for result in results],
         "time without / with": [tables.number(result.ratio("tanjit", "fastmath")) for result in results],
