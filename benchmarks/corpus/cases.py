@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,11 @@ def cases_in(file: Path) -> dict[str, dict[str, Any]]:
     return {case["name"]: case for case in module.CASES if case.get("wrt") and not case.get("raises")}
 
 
-def large_cases_in(file: Path) -> list[str]:
-    """The names of those that have large sizes too."""
-    if names := [name for name, case in cases_in(file).items() if "large" in case]:
-        return names
-    raise ValueError(f"{file} has no case with a gradient and `large` arguments")
+def large_cases_in(file: Path, wanted: Sequence[str] = ()) -> list[str]:
+    """The names of those that have large sizes too: the wanted ones, or else all."""
+    known = [name for name, case in cases_in(file).items() if "large" in case]
+    if not known:
+        raise ValueError(f"{file} has no case with a gradient and `large` arguments")
+    if unknown := set(wanted) - set(known):
+        raise ValueError(f"the corpus has no program {min(unknown)}; it has {', '.join(known)}")
+    return list(wanted or known)

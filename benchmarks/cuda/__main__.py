@@ -45,16 +45,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.set_defaults(repeats=3, time_limit=25)
     options, end = parser.parse_args(argv), time.time()
     try:
-        known = large_cases_in(options.corpus)
+        names = large_cases_in(options.corpus, options.programs or ())
     except ValueError as error:
         parser.error(str(error))
-    if unknown := set(options.programs or ()) - set(known):
-        parser.error(f"the corpus has no program {min(unknown)}; it has {', '.join(known)}")
     if (gpu := cuda.hardware())["device"] is None:
         parser.error(gpu["unavailable"])
 
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX would take most of the GPU's memory
-    names, results, end = options.programs or known, [], end + options.seconds
+    results, end = [], end + options.seconds
     for k, name in enumerate(names):
         print(name, file=sys.stderr, flush=True)
         settings = Settings(

@@ -31,14 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     try:
-        known = large_cases_in(options.corpus)
+        names = large_cases_in(options.corpus, options.programs or ())
     except ValueError as error:
         parser.error(str(error))
-    if unknown := set(options.programs or ()) - set(known):
-        parser.error(f"the corpus has no program {min(unknown)}; it has {', '.join(known)}")
 
     results: dict[int, list[Result]] = {threads: [] for threads in options.threads}
-    for name in options.programs or known:
+    for name in names:
         for threads, own in results.items():
             print(f"{name}, threads: {threads}", file=sys.stderr, flush=True)
             conditions = {"repeats": options.repeats, "threads": threads, "time_limit": options.time_limit}

@@ -27,7 +27,7 @@ from tanjit.core.boundary import notices
 from tanjit.core.boundary.interface import Interface
 from tanjit.core.nodes import Program
 from tanjit.core.target import Target
-from tanjit.errors import Position
+from tanjit.errors import CompileError, Position
 from tanjit.opt.arrays.fuse import fuse
 from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.specialize.entry import Specialized
@@ -113,3 +113,11 @@ def version(made: Translation, executable_for: Callable[[Sequence[Any]], Executa
 
 def placements(made: Translation) -> list[tuple[Position, str]]:
     return report.placements(made.plan)
+
+
+def hardware(describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The device's description, or why there is no device."""
+    try:
+        return describe()
+    except CompileError as error:
+        return {"device": None, "unavailable": f"{error.cause}. {error.remedy}"}

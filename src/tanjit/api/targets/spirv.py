@@ -58,10 +58,7 @@ def artifacts(call: Call, passes: re.Pattern[str] | None) -> Iterator[tuple[str,
 
 
 def hardware() -> dict[str, Any]:
-    try:
-        return device.chosen().description()
-    except CompileError as error:
-        return {"device": None, "unavailable": f"{error.cause}. {error.remedy}"}
+    return gpu.hardware(lambda: device.chosen().description())
 
 
 def placements(call: Call) -> list[tuple[Position, str]]:

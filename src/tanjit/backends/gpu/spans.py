@@ -12,7 +12,7 @@ import numpy as np
 from tanjit.backends.gpu.arena import Stretch
 from tanjit.backends.gpu.layout import ZEROS
 from tanjit.core import ops
-from tanjit.core.boundary.dlpack import GpuArray
+from tanjit.core.boundary.dlpack import GpuArray, strided_bounds
 from tanjit.core.nodes import Op
 from tanjit.core.types import DType, List, Type, c_order, real_dtype
 
@@ -28,12 +28,7 @@ class Span(NamedTuple):
     strides: tuple[int, ...]
 
     def bounds(self) -> tuple[int, int]:
-        """Its first byte, and the one after its last."""
-        if 0 in self.shape:
-            return self.start, self.start
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides)]
-        low, high = sum(min(x, 0) for x in reaches), sum(max(x, 0) for x in reaches)
-        return self.start + low, self.start + high + self.dtype.itemsize
+        return strided_bounds(self.start, self.shape, self.strides, self.dtype.itemsize)
 
 
 @dataclass(eq=False, slots=True)

@@ -43,6 +43,14 @@ class _DLTensor(ctypes.Structure):
     )
 
 
+def strided_bounds(start: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    """A strided array's first byte, and the one after its last."""
+    if 0 in shape:
+        return start, start
+    reaches = [(n - 1) * stride for n, stride in zip(shape, strides)]
+    return start + sum(min(x, 0) for x in reaches), start + sum(max(x, 0) for x in reaches) + itemsize
+
+
 @dataclass(frozen=True, eq=False)
 class GpuArray:
     """Strides are in bytes."""
@@ -56,12 +64,7 @@ class GpuArray:
     strides: tuple[int, ...]
 
     def bounds(self) -> tuple[int, int]:
-        """Its first byte, and the one after its last."""
-        if 0 in self.shape:
-            return self.address, self.address
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides)]
-        low, high = sum(min(x, 0) for x in reaches), sum(max(x, 0) for x in reaches)
-        return self.address + low, self.address + high + self.dtype.itemsize
+        return strided_bounds(self.address, self.shape, self.strides, self.dtype.itemsize)
 
     def precede(self, stream: int) -> None:
         """Have that stream wait for all that its owner has enqueued on it."""

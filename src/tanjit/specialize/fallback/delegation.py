@@ -14,7 +14,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -51,6 +51,7 @@ from tanjit.specialize.values.held import (
     Held,
     Method,
     UnknownType,
+    is_among,
     is_iterated_by_python,
     is_opaque,
     refusal_of,
@@ -81,7 +82,7 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if state.refusals and m.effort.work > state.search_ends:
         raise PastLimit("there may be more")  # those that were found take its place
     if not _is_delegable(m, fn, args, keywords):
-        with _asking_identity(m) if _is_among(fn, _OF_IDENTITY) else contextlib.nullcontext():
+        with _asking_identity(m) if is_among(fn, _OF_IDENTITY) else contextlib.nullcontext():
             return native(m, fn, *args, **keywords)
     guard, profile = Guard(m, fn, args, keywords), state.profile
     if guard.may_call and profile.delegated and guard.key in profile.delegated:
@@ -279,7 +280,7 @@ def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[s
     caller = caller_of(m)
     if caller is None or caller.is_whole:
         return False
-    is_step = _is_among(fn, (iter, next)) and any(map(is_iterated_by_python, args[:1]))
+    is_step = is_among(fn, (iter, next)) and any(map(is_iterated_by_python, args[:1]))
     if caller is not m.stack[-1] and not (is_step or any(map(is_opaque, (fn, *args, *keywords.values())))):
         return False
     if caller is not m.stack[-1] and _is_numerical_rule(m.stack[-1]) and any(map(_is_opaque_array, args)):
@@ -290,15 +291,15 @@ def _is_delegable(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[s
         return True
     if is_code(fn):
         return package_of_callee(fn) != "tanjit" and not all(x.is_wrapper for x in m.stack)
-    if not objects.is_constant(fn) or not callable(fn) or isinstance(fn, Definition) or _is_among(fn, _OF_THE_FRAME):
+    if not objects.is_constant(fn) or not callable(fn) or isinstance(fn, Definition) or is_among(fn, _OF_THE_FRAME):
         return False
     if is_ours(module_name(fn)) or is_ours(module_name(type(fn))):
-        return _is_among(fn, _SYNTAX)
+        return is_among(fn, _SYNTAX)
     first = args[0] if args else None
-    if _is_among(fn, _OF_IDENTITY):  # a copy would give another answer
+    if is_among(fn, _OF_IDENTITY):  # a copy would give another answer
         return any(map(is_opaque, args)) or (fn is id and isinstance(first, Obj) and bool(first.source))
     if isinstance(first, Array):
-        return not _is_among(fn, _OF_MEMORY) and not (fn is getattr and args[1:2] and args[1] in _MEMORY_ATTRIBUTES)
+        return not is_among(fn, _OF_MEMORY) and not (fn is getattr and args[1:2] and args[1] in _MEMORY_ATTRIBUTES)
     return bool(args) or fn not in (vars, dir)
 
 
@@ -308,7 +309,3 @@ def _is_numerical_rule(activation: Activation) -> bool:
 
 def _is_opaque_array(x: Term) -> bool:
     return is_opaque(x) and issubclass(x.stands_for, np.ndarray)
-
-
-def _is_among(fn: object, functions: tuple[Any, ...]) -> bool:
-    return any(fn is other for other in functions)

@@ -16,7 +16,7 @@ import numpy as np
 
 from tanjit.ir import intrinsics
 from tanjit.specialize.fallback.watch import Snapshot, changed_among, cost_of, holders
-from tanjit.specialize.values.held import Method
+from tanjit.specialize.values.held import Method, is_among
 
 _MOST = 16_384
 """What the copies of one call's operands may cost, in items of a list."""
@@ -66,13 +66,13 @@ def undo_of(function: Callable[..., Any], args: Sequence[Any], named: Iterable[A
     first = args[0] if args else None
     if (function is next or function is iter) and type(first) in _ITERATORS:
         return Undo(iterator=first, fetches=True)
-    if _is_among(function, _WALKS):
+    if is_among(function, _WALKS):
         return Undo() if all(type(x) in (int, bool, *_COLLECTIONS) for x in (*args, *named)) else None
     if stores := _only_stores(function, args):
         reached: list[Any] | None = holders(first)
     else:
         is_operator = getattr(function, "__module__", "") == "_operator" and function is not operator.call
-        is_confined = computes or is_operator or _is_among(function, _BUILDS) or _is_method(function, args)
+        is_confined = computes or is_operator or is_among(function, _BUILDS) or _is_method(function, args)
         reached = _mutable_data([*args, *named]) if is_confined and not _reshapes(function) else None
     if reached is None or sum(map(cost_of, reached)) > _MOST:
         return None
@@ -91,10 +91,6 @@ def _only_stores(function: Callable[..., Any], args: Sequence[Any]) -> bool:
     if function is not operator.setitem and function is not operator.delitem and not (is_method and name in _STORES):
         return False
     return name == "append" or all(type(key) in (int, str, np.int64) for key in args[1:2])
-
-
-def _is_among(function: object, functions: Sequence[object]) -> bool:
-    return any(function is other for other in functions)
 
 
 def _is_method(function: Callable[..., Any], args: Sequence[Any]) -> bool:

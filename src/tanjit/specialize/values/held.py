@@ -87,3 +87,8 @@ def refusal_of(x: object) -> CompileError:
     return CompileError(
         f"only Python can work with this `{kind.__name__}`", "Take the numbers or arrays out of it first."
     )
+
+
+def is_among(value: object, others: tuple[object, ...]) -> bool:
+    """By identity: `in` would call the value's `__eq__`."""
+    return any(value is other for other in others)
