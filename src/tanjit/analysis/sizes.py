@@ -55,10 +55,14 @@ def work_of(region: Region) -> int:
     return sum(map(cost_of, region.statements))
 
 
+def total_work(loop: Statement) -> int:
+    return trip_count_of(loop) * work_of(loop.body)
+
+
 def tiny_loops(program: Program) -> set[Statement]:
     """Those for threads or SIMD that do next to nothing in this call. The version is only for calls much like it."""
     loops = [s for s in program.walk() if s.op is ops.LOOP and (s.marks.vector or s.marks.parallel)]
-    short = [s for s in loops if trip_count_of(s) <= _SHORT and trip_count_of(s) * work_of(s.body) <= _LITTLE]
+    short = [s for s in loops if trip_count_of(s) <= _SHORT and total_work(s) <= _LITTLE]
     return {s for s in short if program.facts.prove(_stay_short(s), speculate=True)}
 
 

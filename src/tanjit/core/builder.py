@@ -137,6 +137,10 @@ class Builder:
         finally:
             self.region = outer
 
+    def trial(self) -> contextlib.AbstractContextManager[Region]:
+        """What is emitted meanwhile is thrown away."""
+        return self.inside(Region(self.region))
+
     @contextlib.contextmanager
     def rarely(self) -> Iterator[None]:
         outer, self.position = self.position, Rare(self.position)
@@ -307,6 +311,14 @@ class Builder:
         """The quotient of ints by a positive one, rounded up."""
         return self.emit(ew.FLOOR_DIVIDE, self.add(x, self.subtract(y, ONE)), y)
 
+    def trip_count(self, limit: Value) -> Value:
+        """Of a counted loop, whose limit may be negative."""
+        return self.emit(ew.MAXIMUM, limit, ZERO)
+
+    def from_end(self, extent: Value, i: Value) -> Value:
+        """The index that is `i` before the last."""
+        return self.subtract(self.subtract(extent, ONE), i)
+
     def multiply(self, x: Value, y: Value) -> Value:
         if x.is_index and y.is_index and (x is ONE or y is ONE):
             return y if x is ONE else x
@@ -371,6 +383,10 @@ class Builder:
 
     def read(self, ref: Value, *indices: Value) -> Value:
         return self.emit(ops.READ, ref, *indices)
+
+    def contents(self, x: Value) -> Value:
+        """A scalar or a tensor as it is, and all that a ref holds."""
+        return self.read(x) if x.is_memory else x
 
     def write(self, ref: Value, x: Value, *indices: Value) -> None:
         self.perform(ops.WRITE, ref, x, *indices)

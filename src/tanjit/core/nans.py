@@ -19,5 +19,5 @@ def forbid_nan(b: Builder, x: Value, what: str, beside: Value | None = None) -> 
 
 
 def _is_nan(b: Builder, x: Value) -> Value:
-    x = b.read(x) if x.is_memory else x
+    x = b.contents(x)
     return b.emit(ew.NOT_EQUAL, x, x)

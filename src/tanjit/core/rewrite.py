@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.marks import Marks
@@ -186,7 +185,7 @@ class Rewriter:
             self.values |= {x.parameter: start for x, start in zip(carried, first) if x.next is x.parameter}
             self._edit(old.body)
             iterations, *last = self._kept(s, (limit, *first))
-            iterations = b.emit(ew.MAXIMUM, limit, ZERO) if old.body.yields[0] is TRUE else iterations
+            iterations = b.trip_count(limit) if old.body.yields[0] is TRUE else iterations
         else:
             body = b.loop_body(limit)
             self.values[old.counter] = body.counter
@@ -210,7 +209,13 @@ class Rewriter:
         """End the counterpart of an old loop. If it has no early exit, its count of iterations is plain arithmetic."""
         self.b.position = old.position
         iterations, *last = self.b.close_loop(limit, first, body, self.marks(old))
-        return (self.b.emit(ew.MAXIMUM, limit, ZERO) if body.yields[0] is TRUE else iterations, *last)
+        return (self.b.trip_count(limit) if body.yields[0] is TRUE else iterations, *last)
+
+    def open_grad(self, old: Statement, operands: Sequence[Value]) -> Region:
+        """The body for the counterpart of an old `grad`, which takes copies of these operands."""
+        body = Region(self.b.region)
+        self.bind(old.body.parameters, [self.b.parameter(body, copied(x.type), x.extents) for x in operands])
+        return body
 
     def _grad(self, s: Statement) -> tuple[Value, ...]:
         b, old, operands = self.b, s.body, self.all(s.operands)
@@ -220,9 +225,7 @@ class Rewriter:
             if _are_alike(before, body.yields):
                 return self._kept(s, operands)
         else:
-            body = Region(b.region)
-            self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
-            with b.inside(body):
+            with b.inside(self.open_grad(s, operands)) as body:
                 body.yields = self.block(old)
         b.position = s.position
         return b.close_grad(operands, body, **s.attributes)
@@ -255,7 +258,10 @@ class _Replace(Rewriter):
         self.chosen, self.rule = chosen, rule
 
     def statement(self, s: Statement) -> None:
-        self.bind(s.results, self.rule(self, s)) if s in self.chosen else self.copy(s)
+        if s in self.chosen:
+            self.bind(s.results, self.rule(self, s))
+        else:
+            self.copy(s)
 
 
 def same_view(b: Builder, ref: Value, base: Value, new: Callable[[Value], Value]) -> Value:
@@ -280,14 +286,19 @@ def steady_extents(carried: Value, old_first: Value, first: Value) -> list[Affin
 
 
 def _may_stand_in(x: Value, seen: set[Value]) -> bool:
+    """Whether an `undefined` can reach it through branches and loops."""
     s, region = x.statement, x.region
     if x in seen or region is None:
         return False
     seen.add(x)
     if s is None and region.repeats and region.parent:
         s = next((owner for owner in region.parent.given if region in owner.regions), None)
-    if s is None or s.op not in (ops.IF, ops.LOOP):
-        return s.op is ops.UNDEFINED if s else region.repeats
+    if s is None:  # a parameter of a function, or of a loop that is still open and may yet be given anything
+        return region.repeats
+    if s.op not in (ops.IF, ops.LOOP):
+        return s.op is ops.UNDEFINED
     k = s.results.index(x) if x.statement else region.parameters.index(x)
     sources = [inner.yields[k] for inner in s.regions]
-    return any(_may_stand_in(y, seen) for y in (*sources, *s.operands[k : k + 1] * (s.op is ops.LOOP)))
+    if s.op is ops.LOOP:
+        sources.append(s.operands[k])
+    return any(_may_stand_in(y, seen) for y in sources)

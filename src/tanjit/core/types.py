@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 DType = np.dtype[Any]
 Shape = tuple[int | None, ...]
 
@@ -73,6 +75,15 @@ Type = Scalar | Tensor | Ref | List
 
 def c_order(rank: int) -> tuple[int, ...]:
     return tuple(range(rank))
+
+
+def without(items: Sequence[T], axis: int) -> tuple[T, ...]:
+    return (*items[:axis], *items[axis + 1 :])
+
+
+def order_without(order: Sequence[int], axis: int) -> tuple[int, ...]:
+    """That of the other axes, once this one is dropped."""
+    return tuple(k - (k > axis) for k in order if k != axis)
 
 
 def real_dtype(dtype: DType) -> DType:

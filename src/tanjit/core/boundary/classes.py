@@ -119,7 +119,10 @@ def store(x: Any, name: str, value: Any) -> None:
     elif isinstance(x, type):
         type.__setattr__(x, name, value)
     elif hasattr(type(x), "__slots__") and name in slot_names(type(x)):
-        object.__delattr__(x, name) if value is UNDEFINED else object.__setattr__(x, name, value)
+        if value is UNDEFINED:
+            object.__delattr__(x, name)
+        else:
+            object.__setattr__(x, name, value)
     elif value is UNDEFINED:
         stored(x, "__dict__").pop(name, None)
     else:

@@ -92,7 +92,7 @@ class Rows:
     plan: Plan
 
     def __call__(self, records: Records | None, *shared: Any) -> list[Any]:
-        if isinstance(self.plan, Output) and records and len(records[0]) == 1 > self.plan.index:
+        if isinstance(self.plan, Output) and records and len(records[0]) == 1 and self.plan.index == 0:
             return [x.item() for (x,) in records] if self.plan.weak else [x for (x,) in records]
         return [assemble(self.plan, (*fields, *shared)) for fields in records or ()]
 

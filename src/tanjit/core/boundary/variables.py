@@ -26,13 +26,13 @@ class Variable:
             return UNDEFINED
 
     def assign(self, x: Any) -> None:
-        base = type if isinstance(self.owner, type) else object
         if x is self.value:
             return
-        if type(self.owner) is dict:
-            self.owner.pop(self.name) if x is UNDEFINED else self.owner.update({self.name: x})
+        is_dict, base = type(self.owner) is dict, type if isinstance(self.owner, type) else object
+        if x is UNDEFINED:
+            (dict.__delitem__ if is_dict else base.__delattr__)(self.owner, self.name)
         else:
-            base.__delattr__(self.owner, self.name) if x is UNDEFINED else base.__setattr__(self.owner, self.name, x)
+            (dict.__setitem__ if is_dict else base.__setattr__)(self.owner, self.name, x)
 
 
 def is_variable(source: Source) -> bool:

@@ -95,6 +95,10 @@ class Routine:
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)
 
+    def takes_threads(self, results: Sequence[Value]) -> str | None:
+        """If it may run on several threads when its operands are large, its name in `explain`."""
+        return "BLAS"
+
     def inputs(self, operands: Sequence[Value]) -> Sequence[Value]:
         return operands if self.varies_with is None else [operands[k] for k in self.varies_with]
 

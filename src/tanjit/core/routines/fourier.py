@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tanjit.core.nodes import Value
 from tanjit.core.routines import Routine
 from tanjit.core.routines.inner_loops import inner_loop
 
@@ -34,6 +35,9 @@ class Fourier(Routine):
     @property
     def power(self) -> float:
         return 1 - POWERS[self.norm] if self.kind.startswith("i") else POWERS[self.norm]
+
+    def takes_threads(self, results: Sequence[Value]) -> str | None:
+        return "a Fourier transform" if results[0].rank > 1 else None
 
     def run(self, *operands: Any) -> Sequence[Any]:
         x, n = operands[:2]

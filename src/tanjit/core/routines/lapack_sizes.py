@@ -108,7 +108,7 @@ def _trsen(job: str, basis: str, chosen: Any, n: int, t: Any, ldt: int, q: Any, 
     return job == "N" and _squares(n, t, ldt) and _matrix(q, ldq, n * (basis != "N"), n) and sizes and _spaces(*spaces)
 
 
-def _tgsen(job: int, _: int, wants_z: int, chosen: Any, n: int, *rest: Any) -> bool:
+def _tgsen(job: int, wants_q: int, wants_z: int, chosen: Any, n: int, *rest: Any) -> bool:
     values, after = rest[4 : 5 + _parts(rest[0])], rest[5 + _parts(rest[0]) :]
     sizes = all(x.size >= n for x in (chosen, *values)) and all(x.size for x in after[4:8])
     return job == 0 and _squares(n, *rest[:4], *after[:4]) and sizes and _spaces(*after[8:])

@@ -91,7 +91,10 @@ class _Merge(Rewriter):
         self.fills = [fill for fill in self.fills if fill not in met]
         merged = met.pop() if met and self._can_merge(met[-1], s) else None
         for fill in met:
-            self._emit_border(fill, s) if self._leaves_border(fill, s) else self._emit(fill)
+            if self._leaves_border(fill, s):
+                self._emit_border(fill, s)
+            else:
+                self._emit(fill)
         if merged and s.op is ops.ACCUMULATE:
             self._merge(merged, s)
         elif _is_fill(s) and not self.aliases[ref := Access.of(s).ref].given:

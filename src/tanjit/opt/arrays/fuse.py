@@ -21,7 +21,7 @@ from tanjit.analysis.precision import needs_widening, widened
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.marks import UNMARKED, Marks
-from tanjit.core.nodes import ONE, TRUE, ZERO, Program, Region, Statement, Value, const
+from tanjit.core.nodes import TRUE, ZERO, Program, Region, Statement, Value, const
 from tanjit.core.operands import Access, whole_ref
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import FLOAT, DType, Layout, c_order
@@ -249,7 +249,7 @@ class _Nest:
         combiners = [ew.TABLE[sink.statement["by"]] for sink in carried]
 
         def step(i: Value, *totals: Value) -> list[Value]:
-            i = b.subtract(b.subtract(self.extents[axis], ONE), i) if self.direction < 0 else i
+            i = b.from_end(self.extents[axis], i) if self.direction < 0 else i
             here = (*index[:axis], i, *index[axis + 1 :])
             parts = self._level(depth + 1, here)
             following = [b.emit(op, total, parts.pop(sink)) for op, total, sink in zip(combiners, totals, carried)]

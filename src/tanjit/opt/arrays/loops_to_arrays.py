@@ -19,7 +19,7 @@ from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import nested
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
+from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.operands import Access, If, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.symbolic.affine import Affine, Atom
@@ -74,7 +74,7 @@ class _Raise(Rewriter):
     def statement(self, s: Statement) -> None:
         if s in self.candidates and self._is_free(s) and self._gains(s):
             try:
-                with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
+                with self.b.trial():
                     _Nest(self, s).emit()
             except _Stays:
                 self.b.position = s.position
@@ -130,7 +130,7 @@ class _Nest:
     def _loop(self, s: Statement, outer: Axes) -> None:
         b, loop = self.b, Loop.of(s)
         counter = loop.counter.form.newest
-        count = self.counts[counter] = b.emit(ew.MAXIMUM, self.new(loop.limit), ZERO)
+        count = self.counts[counter] = b.trip_count(self.new(loop.limit))
         self.grids |= {loop.counter: _Grid(b.emit(ops.IOTA, count), (counter,)), loop.iterations: _Grid(count, ())}
         self.totals |= {x: [] for x in loop.parameters}
         self._region(loop.body, (*outer, counter))

@@ -125,7 +125,7 @@ class _Hoist(Rewriter):
     def _whole(self, loop: Loop, x: _Product) -> Value:
         b, rows = self.b, x.rows
         first = self.integer(rows.starts[x.axis].form - loop.counter.form)
-        count, depth = b.emit(ew.MAXIMUM, self(loop.limit), ZERO), self.integer(x.matrix.extents[x.inner])
+        count, depth = b.trip_count(self(loop.limit)), self.integer(x.matrix.extents[x.inner])
         axes = tuple(0 if k == x.axis else None if axis is None else 1 for k, axis in enumerate(rows.axes))
         starts, steps = self._with(rows.starts, x.axis, first), self._with(rows.steps, x.axis, ONE)
         left = b.view(Window(self(rows.base), axes, starts, steps, (count, depth)))

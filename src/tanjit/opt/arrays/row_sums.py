@@ -11,7 +11,6 @@ a copy of.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tanjit.analysis import sizes
 from tanjit.analysis.dependence import Dependences, only_adds
@@ -25,8 +24,7 @@ from tanjit.core.operands import Access
 from tanjit.core.ops import Window
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.symbolic.affine import Affine
-
-T = TypeVar("T")
+from tanjit.core.types import order_without, without
 
 
 @dataclass(frozen=True)
@@ -110,20 +108,17 @@ class _Collect(Rewriter):
         b, base, index = self.b, self(row.base), self.integer(row.index)
         extents = list(b.shape(base))
         is_there = b.emit(ew.WITHIN, index, extents.pop(row.axis))  # a loop that does not run may name any row
-        buffer = b.alloc(extents, base.dtype, tuple(k - (k > row.axis) for k in base.ref.order if k != row.axis))
+        buffer = b.alloc(extents, base.dtype, order_without(base.ref.order, row.axis))
         b.write(buffer, const(0, base.dtype))
         self.buffers |= dict.fromkeys(row.terms, (row.axis, buffer))
         self.copy(loop)
         b.when(is_there, lambda: b.accumulate(b.indexed(base, {row.axis: index}), b.read(buffer)))
 
     def _redirect(self, s: Statement, axis: int, buffer: Value) -> None:
-        def without(values: tuple[T, ...]) -> tuple[T, ...]:
-            return (*values[:axis], *values[axis + 1 :])
-
         term = Access.of(s)
         if view := term.ref.made_by(ops.VIEW):
             w = Window.of(view)
-            starts, steps = (without(self.all(values)) for values in (w.starts, w.steps))
-            buffer = self.b.view(Window(buffer, without(w.axes), starts, steps, self.all(w.extents)))
-        indices = self.all(term.indices if view else without(term.indices))
+            starts, steps = (without(self.all(values), axis) for values in (w.starts, w.steps))
+            buffer = self.b.view(Window(buffer, without(w.axes, axis), starts, steps, self.all(w.extents)))
+        indices = self.all(term.indices if view else without(term.indices, axis))
         self.b.perform(s.op, buffer, self(term.value), *indices, **s.attributes)

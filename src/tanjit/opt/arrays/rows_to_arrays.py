@@ -16,7 +16,7 @@ from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.memory import footprint
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Region, Statement, Value, const
+from tanjit.core.nodes import ONE, TRUE, ZERO, Effect, Program, Statement, Value, const
 from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.symbolic.affine import Affine
@@ -45,7 +45,7 @@ def _is_candidate(loop: Statement) -> bool:
 
 def _raised(new: Rewriter, s: Statement) -> Sequence[Value]:
     with contextlib.suppress(_Stays):
-        with new.b.inside(Region(new.b.region)):  # a trial, whose code is thrown away
+        with new.b.trial():
             _Rows(new, s).emit()
         return _Rows(new, s).emit()
     new.b.position = s.position
@@ -57,7 +57,7 @@ class _Rows:
 
     def __init__(self, new: Rewriter, s: Statement) -> None:
         self.new, self.b, self.loop = new, new.b, Loop.of(s)
-        self.counter, self.count = self.loop.counter.form.newest, new.b.emit(ew.MAXIMUM, new(self.loop.limit), ZERO)
+        self.counter, self.count = self.loop.counter.form.newest, new.b.trip_count(new(self.loop.limit))
         self.values = {self.loop.counter: new.b.emit(ops.IOTA, self.count)}
         self.slants: set[int] = set()
         """How far the rows of varying length start after those of the iteration before."""

@@ -164,9 +164,8 @@ class _Planner:
             if sink:
                 nest.sinks.append(sink)
                 for access, aligned in self._touches(sink):
-                    self.touched.setdefault((self.memory.aliases[access.ref], access.writes), []).append(
-                        (access, aligned)
-                    )
+                    key = self.memory.aliases[access.ref], access.writes
+                    self.touched.setdefault(key, []).append((access, aligned))
             else:
                 steps.append(s)
         return [*steps, nest] if nest.sinks else steps

@@ -177,11 +177,15 @@ class _Iteration(Rewriter):
     def statement(self, s: Statement) -> None:
         if s in self.swaps.sharing:
             buffer = self.sources[self.swaps.sharing[s]]
-            self.bind(s.results, [buffer]) if s.results else self.current.update({_root(s): buffer})
+            if s.results:
+                self.values[s.result] = buffer
+            else:
+                self.current[_root(s)] = buffer
         elif s in self.swaps.replacing:
             self.current[_root(s)] = self._replaced(s, self.swaps.replacing[s])
         else:
-            self.sources |= {s: self(s.operands[0])} if s.op is ops.READ else {}
+            if s.op is ops.READ:
+                self.sources[s] = self(s.operands[0])
             self.copy(s)
 
     def _replaced(self, s: Statement, starts: list[int]) -> Value:

@@ -29,8 +29,10 @@ Extremes = dict[Carried, ew.Elementwise]
 
 
 def reorder_extremes(program: Program) -> Program:
+    if program.fastmath:  # which frees them as they are
+        return program
     loops = {s: found for s in program.walk() if s.op is ops.LOOP and (found := _extremes(s))}
-    if not loops or program.fastmath:
+    if not loops:
         return program
     dependences = Dependences(program)
     chosen = {s: found for s, found in loops.items() if _is_all_that_orders(s, found, dependences)}

@@ -24,7 +24,6 @@ from tanjit.core.marks import UNMARKED, Marks
 from tanjit.core.nodes import Program, Region, Statement, Value, uses
 from tanjit.core.operands import Access, Loop
 from tanjit.core.routines import Python
-from tanjit.core.routines.fourier import Fourier
 from tanjit.core.types import List, Scalar
 from tanjit.errors import Rare
 from tanjit.opt.scalar.scalarize import is_small
@@ -182,17 +181,20 @@ def against_threads(loop: Statement, dependences: Dependences) -> Iterator[Obsta
             yield Obstacle("it calls the function that it is in", s)
         elif s is not loop and _needs_the_caller(s, lists):
             yield Obstacle("", s)
-        elif s.op in (ops.EXTERN, ops.GEMM) and max(map(sizes.elements, s.operands)) > _LARGEST_ON_ONE_THREAD:
-            if not isinstance(s.attributes.get("routine"), Fourier):
-                yield Obstacle("BLAS has the threads", s)
-            elif s.result.rank > 1:
-                yield Obstacle("a Fourier transform has the threads", s)
+        elif taker := _takes_threads(s):
+            yield Obstacle(f"{taker} has the threads", s)
     for group in dependences.contended(loop):
         target = Access.of(group[0]).ref
         is_one = not body.encloses(target.region) and all(target_of(s) is target for s in group)
         overhead = sizes.elements(target) * dependences.target.thresholds.work_per_private_sum
-        if not is_one or overhead > sizes.trip_count_of(loop) * sizes.work_of(body):
+        if not is_one or overhead > sizes.total_work(loop):
             yield Obstacle("several iterations may add to one element", group[0])
+
+
+def _takes_threads(s: Statement) -> str | None:
+    if s.op not in (ops.EXTERN, ops.GEMM) or max(map(sizes.elements, s.operands)) <= _LARGEST_ON_ONE_THREAD:
+        return None
+    return "BLAS" if s.op is ops.GEMM else s["routine"].takes_threads(s.results)
 
 
 def _needs_the_caller(s: Statement, lists: set[Value]) -> bool:

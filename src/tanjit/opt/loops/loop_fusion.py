@@ -12,11 +12,11 @@ from collections import defaultdict
 
 from tanjit.analysis.dependence import only_adds
 from tanjit.analysis.graphs import grouped
-from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import Program, Region, Statement, Value, uses
 from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter
+from tanjit.core.types import order_without, without
 from tanjit.opt.loops.sweeps import SweepFuser, is_sweep
 
 
@@ -47,16 +47,12 @@ class _Merge(SweepFuser):
 
         def step(i: Value, *carried: Value) -> list[Value]:
             rest = iter(carried)
-            following: list[Value] = []
-            for old in loops:
-                self.bind(old.body.parameters, [i, *(next(rest) for _ in old.parameters)])
-                following += Rewriter.block(self, old.body)[1:]
-            return following
+            return [x for s in group for x in self.iteration(s, i, [next(rest) for _ in Loop.of(s).first])]
 
         limit = self(loops[0].limit)
         last = iter(b.repeat(limit, step, *(self(x) for old in loops for x in old.first)))
         for s in group:
-            self.bind(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *(next(last) for _ in s.results[1:])])
+            self.bind(s.results, [b.trip_count(limit), *(next(last) for _ in s.results[1:])])
 
 
 class _Shrink(Rewriter):
@@ -75,21 +71,17 @@ class _Shrink(Rewriter):
     def block(self, region: Region) -> tuple[Value, ...]:
         for s in self.homes.get(region, ()):
             axis = self.axes[s.result]
-            order = tuple(k - (k > axis) for k in s["order"] if k != axis)
-            extents = _without(self.all(s.operands), axis)
+            order = order_without(s["order"], axis)
+            extents = without(self.all(s.operands), axis)
             self.values[s.result] = self.b.emit(ops.ALLOC, *extents, **s.attributes | {"order": order})
         return super().block(region)
 
     def statement(self, s: Statement) -> None:
         if s.op in ops.ACCESSES and (ref := Access.of(s).ref) in self.axes:
-            operands = _without(self.all(s.operands), len(s.operands) - ref.rank + self.axes[ref])
+            operands = without(self.all(s.operands), len(s.operands) - ref.rank + self.axes[ref])
             self.bind(s.results, self.b.perform(s.op, *operands, **s.attributes))
         elif not (s.op is ops.ALLOC and s.result in self.axes):
             self.copy(s)
-
-
-def _without(values: tuple[Value, ...], k: int) -> tuple[Value, ...]:
-    return (*values[:k], *values[k + 1 :])
 
 
 def _one_row_an_iteration(ref: Value, users: list[Statement]) -> tuple[Region, int] | None:

@@ -10,9 +10,8 @@ from __future__ import annotations
 
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import may_raise
-from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, ZERO, Program, Statement, Value
+from tanjit.core.nodes import Program, Statement, Value
 from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter, rewrite
 
@@ -38,7 +37,7 @@ def _turn(new: Rewriter, s: Statement) -> tuple[Value, ...]:
     b, (limit, *first) = new.b, new.all(s.operands)
 
     def step(i: Value, *carried: Value) -> tuple[Value, ...]:
-        return new.iteration(s, b.subtract(b.subtract(limit, ONE), i), carried)
+        return new.iteration(s, b.from_end(limit, i), carried)
 
     last = b.repeat(limit, step, *first, marks=s.marks)
-    return b.emit(ew.MAXIMUM, limit, ZERO), *last
+    return b.trip_count(limit), *last

@@ -21,9 +21,8 @@ from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.marks import Marks
-from tanjit.core.nodes import ONE, ZERO, Program, Statement, Value, const, uses
+from tanjit.core.nodes import ONE, Program, Statement, Value, const, uses
 from tanjit.core.operands import Access, Loop
-from tanjit.core.rewrite import Rewriter
 from tanjit.core.symbolic.affine import Affine
 from tanjit.opt.loops.sweeps import SweepFuser, is_sweep
 
@@ -168,7 +167,7 @@ class _Skew(SweepFuser):
         loops, rings = list(map(Loop.of, group)), self._rings(stages)
         most = functools.partial(functools.reduce, functools.partial(b.emit, ew.MAXIMUM))
         start, seam = min(x.lag for x in stages), max(x.seam for x in stages)
-        counts = [most([self(x.limit), ZERO]) for x in loops]
+        counts = [b.trip_count(self(x.limit)) for x in loops]
         steps = most([b.add(n, const(x.lag - start)) for n, x in zip(counts, stages)])
         shortest = max([b.target.thresholds.seams_per_tile * seam, 1, *(seam + ring.length for ring in rings.values())])
         length = most([b.divide_up(steps, const(_TILES_PER_CORE * b.target.cores)), const(shortest)])
@@ -188,16 +187,14 @@ class _Skew(SweepFuser):
                 b.position, i = stage.loop.position, b.add(now, const(start - stage.lag))
                 is_due = b.emit(ew.EQUAL, b.emit(ew.LESS, step, const(stage.seam)), is_seam)
                 runs, own = b.emit(ew.AND, is_due, b.emit(ew.WITHIN, i, count)), [next(rest) for _ in old.first]
-                following += b.branch(runs, functools.partial(self._iteration, old, i, own), own.copy)
+                following += b.branch(runs, functools.partial(self.iteration, stage.loop, i, own), own.copy)
             b.position = group[0].position
             return following
 
         def each_tile(phase: Value, *totals: Value) -> Sequence[Value]:
             is_seam = b.emit(ew.EQUAL, phase, ONE)
-            count, marks = (
-                b.where(is_seam, const(seam), length),
-                Marks(("add",) * len(totals), parallel=True, fused=True),
-            )
+            count = b.where(is_seam, const(seam), length)
+            marks = Marks(("add",) * len(totals), parallel=True, fused=True)
 
             def each_step(tile: Value, *totals: Value) -> Sequence[Value]:
                 return b.repeat(count, functools.partial(each_stage, is_seam, tile), *totals)
@@ -207,7 +204,3 @@ class _Skew(SweepFuser):
         last = iter(b.repeat(const(1 + (seam > 0)), each_tile, *(self(x) for old in loops for x in old.first)))
         for s, count in zip(group, counts):
             self.bind(s.results, [count, *(next(last) for _ in s.results[1:])])
-
-    def _iteration(self, old: Loop, i: Value, carried: Sequence[Value]) -> Sequence[Value]:
-        self.bind(old.body.parameters, [i, *carried])
-        return Rewriter.block(self, old.body)[1:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tanjit.analysis import sizes
@@ -80,8 +81,16 @@ class SweepFuser(Rewriter):
                     self.b.position = s.position
                     self.statement(s)
             self.b.position, self.has_fused = group[0].position, self.has_fused or len(group) > 1
-            self.fuse(group) if len(group) > 1 else self.statement(group[0])
+            if len(group) > 1:
+                self.fuse(group)
+            else:
+                self.statement(group[0])
         return self.all(region.yields)
+
+    def iteration(self, loop: Statement, counter: Value, carried: Sequence[Value]) -> tuple[Value, ...]:
+        """Of a sweep that is being fused. The loops of its own body stay apart."""
+        self.bind(loop.body.parameters, [counter, *carried])
+        return super().block(loop.body)[1:]
 
     def _uses(self, statements: list[Statement]) -> _Uses:
         aliases = self.dependences.aliases

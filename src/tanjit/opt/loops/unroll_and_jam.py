@@ -17,7 +17,7 @@ from tanjit.analysis.effects import may_raise
 from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ZERO, Program, Region, Statement, Value, const
+from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.operands import Access, Loop
 from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.target import Thresholds
@@ -64,7 +64,7 @@ def _is_shared(s: Statement, outer: Region) -> bool:
 
 def _jam(new: Rewriter, s: Statement) -> tuple[Value, ...]:
     b, old, combiners = new.b, Loop.of(s), [ew.TABLE[by] for by in s.marks.reductions or ()]
-    count = b.emit(ew.MAXIMUM, new(old.limit), ZERO)
+    count = b.trip_count(new(old.limit))
     groups = b.emit(ew.FLOOR_DIVIDE, count, const(_FACTOR))
     done = b.multiply(groups, const(_FACTOR))
 
@@ -114,4 +114,4 @@ def _together(s: Statement, iterations: list[Rewriter]) -> None:
     marks = replace(s.marks, reductions=(s.marks.reductions or ()) * _FACTOR, parallel=False)
     last = b.repeat(limit, step, *(x for each in iterations for x in each.all(old.first)), marks=marks)
     for k, each in enumerate(iterations):
-        each.bind(s.results, [b.emit(ew.MAXIMUM, limit, ZERO), *last[k * width : (k + 1) * width]])
+        each.bind(s.results, [b.trip_count(limit), *last[k * width : (k + 1) * width]])

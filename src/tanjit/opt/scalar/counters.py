@@ -1,5 +1,9 @@
 """Drop the test for overflow from an int that only ever moves by one, such as `hits += 1`.
 
+    loop i < %n, %hits = 0:                          loop i < %n, %hits = 0:
+      check (not add_overflows %hits, 1)      =>       yield %hits + 1
+      yield %hits + 1
+
 It starts far from the ends of its range, and would need 2**62 steps to get there. With no test, it is a plain sum.
 """
 

@@ -65,7 +65,10 @@ class _Needs:
             elif s.op is ops.READ or s.op in ops.STORES:
                 needs[s] = [owner, *s.operands]
                 memory = self.aliases[s.operands[0]]
-                needs[s].append(memory) if s.op is ops.READ else needs[memory].append(s)
+                if s.op is ops.READ:
+                    needs[s].append(memory)
+                else:
+                    needs[memory].append(s)
                 continue
             needs[s].append(owner)
             for inner in s.regions:

@@ -95,8 +95,9 @@ def _needed_as_refs(program: Program) -> set[Value]:
     """The refs that are used in any way but to be read whole in their own region."""
     pinned = program.returned()
     for s in program.walk():
-        if not isinstance(s.op, ew.Elementwise) and not (
-            (ref := whole_ref(s, ops.READ)) and s.result.region is ref.region
-        ):
+        if isinstance(s.op, ew.Elementwise):
+            continue
+        ref = whole_ref(s, ops.READ)
+        if ref is None or s.result.region is not ref.region:
             pinned.update(uses(s))
     return pinned

@@ -26,10 +26,10 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.faults import Caution, Fault
-from tanjit.core.nodes import ZERO, Program, Rarity, Region, Statement, Value, const
+from tanjit.core.nodes import ZERO, Program, Rarity, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Ambiguity, Identity, Pullback, Reversal, Routine
-from tanjit.core.types import FLOAT, INT, copied, is_inexact
+from tanjit.core.types import FLOAT, INT, is_inexact
 from tanjit.errors import CompileError, Rare
 from tanjit.transforms.autodiff.activity import Activity
 
@@ -122,12 +122,10 @@ class _Probe(Rewriter):
         self.sites = sites
 
     def emit(self, grad: Statement) -> None:
-        b, old, operands = self.b, grad.body, [_detached(self.b, x) for x in self.all(grad.operands)]
-        body = Region(b.region)
-        self.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
-        with b.inside(body):
-            outputs = self.block(old)[: grad["pushed"] or 1]
-            terms = (_weighted_sum(b, b.read(y) if y.is_memory else y, k) for k, y in enumerate(outputs))
+        b, operands = self.b, [_detached(self.b, x) for x in self.all(grad.operands)]
+        with b.inside(self.open_grad(grad, operands)) as body:
+            outputs = self.block(grad.body)[: grad["pushed"] or 1]
+            terms = (_weighted_sum(b, b.contents(y), k) for k, y in enumerate(outputs))
             body.yields = (functools.reduce(b.add, terms),)
         b.close_grad(operands, body, grad["count"])
 

@@ -1,8 +1,8 @@
 """Arrays that a loop carries, where its reverse can carry their shadows and needs no tape for them.
 
-u, v = v, u          The reverse loop swaps them back, so they stay known to be different buffers.
-u = u + f(u)         Nobody writes these, so they are values: each reverse step makes the previous cotangent.
-v[1:] = f(u); u = v  So are these, if each iteration makes its own `v`, and has filled it before it gets another name.
+- `u, v = v, u`: the reverse loop swaps them back, so they stay known to be different buffers.
+- `u = u + f(u)`: nobody writes these, so they are values, and each reverse step makes the previous cotangent.
+- `v[1:] = f(u); u = v`: so are these, if each iteration makes its own `v`, and fills it before it gets another name.
 """
 
 from __future__ import annotations

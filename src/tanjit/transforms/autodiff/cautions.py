@@ -66,9 +66,7 @@ class _Defer(Rewriter):
             b.accumulate(self.counts[s], b.cast(b.emit(ew.NOT, self(Check.of(s).condition)), INT))
         elif not _is_caution(s):
             self.copy(s)
-        elif b.target.calls_python and not isinstance(
-            s["fault"], IfActive
-        ):  # a recursive function can't reach the counts
+        elif b.target.calls_python and not isinstance(s["fault"], IfActive):  # a function can't reach the counts
             self._warn_unless(self(Check.of(s).condition), s)
 
     def _warn_unless(self, condition: Value, check: Statement) -> None:
@@ -76,6 +74,6 @@ class _Defer(Rewriter):
         if b.target.calls_python:
             issue = functools.partial(_issue, check["fault"], tuple(check.position))
             routine = Python(name="warn", gives=(), function=issue)
-            b.branch(b.emit(ew.NOT, condition), lambda: b.perform(ops.EFFECT, routine=routine))
+            b.when(b.emit(ew.NOT, condition), lambda: b.perform(ops.EFFECT, routine=routine))
         else:
             b.perform(ops.CHECK, condition, fault=check["fault"])

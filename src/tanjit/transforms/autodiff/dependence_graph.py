@@ -23,7 +23,6 @@ from tanjit.core.types import FLOAT, INT, DType, List, Scalar
 from tanjit.lib.numpy.indexing import for_each
 from tanjit.transforms.autodiff.activity import Activity
 from tanjit.transforms.autodiff.forward_mode import TangentSweep
-from tanjit.transforms.autodiff.undo import Keeping
 
 _CONSTANT = const(0, FLOAT)
 
@@ -40,7 +39,7 @@ class GraphSweep(TangentSweep):
     """The parts of a complex number have a node each."""
 
     def __init__(self, outer: Rewriter, activity: Activity) -> None:
-        super().__init__(outer, activity, Keeping())
+        super().__init__(outer, activity)
         activity.widen_all()  # a double holds any node's number
         count = outer.integer(activity.body.parameters[0].extents[0])
         self.context = self.b.emit(ops.LIST, type=List((Scalar(FLOAT),) * 2)), count

@@ -15,13 +15,19 @@ from tanjit.core import ops
 from tanjit.core.marks import Marks
 from tanjit.core.nans import forbid_nan
 from tanjit.core.nodes import Effect, Statement, Value, const
+from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import DType, List, Scalar, Type
 from tanjit.transforms.autodiff import externs
+from tanjit.transforms.autodiff.activity import Activity
 from tanjit.transforms.autodiff.augmented_primal import ForwardSweep
 from tanjit.transforms.autodiff.partials import partials_of
+from tanjit.transforms.autodiff.undo import Keeping
 
 
 class TangentSweep(ForwardSweep):
+    def __init__(self, outer: Rewriter, activity: Activity) -> None:
+        super().__init__(outer, activity, Keeping())
+
     def marks(self, loop: Statement) -> Marks:
         return loop.marks
 

@@ -18,7 +18,7 @@ from tanjit.analysis.memory import captured_memory
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary import notices
-from tanjit.core.nodes import Program, Region, Statement, Value, const
+from tanjit.core.nodes import Program, Statement, Value, const
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import List, Ref
 from tanjit.errors import CompileError, Rare, Reverse
@@ -71,7 +71,7 @@ class _Expand(Rewriter):
             _warn_if_only_compared(s, activity)
         keeping = Keeping()
         if any(other.op is ops.READ and writes.after(other) for other in s.body.walk()):
-            with self.b.inside(Region(self.b.region)):  # a trial, whose code is thrown away
+            with self.b.trial():
                 keeping = writes.cheapest(self._differentiate(s, activity, writes, None).wanted)
         self._differentiate(s, activity, writes, keeping)
 
@@ -98,7 +98,7 @@ class _Expand(Rewriter):
 
     def _push_forward(self, s: Statement, activity: Activity) -> None:
         b, body, count = self.b, s.body, s["count"]
-        sweep = GraphSweep(self, activity) if asks_for_graph(s) else TangentSweep(self, activity, Keeping())
+        sweep = GraphSweep(self, activity) if asks_for_graph(s) else TangentSweep(self, activity)
         self._enter(s, sweep)
         for x, tangent in zip(body.parameters[:count], self.all(s.operands[len(s.operands) - count :])):
             sweep.set_tangent(x, b.read(tangent) if x.is_memory else tangent)
@@ -148,9 +148,9 @@ class _Expand(Rewriter):
                 tapes |= {body: b.parameter(body, tapes[b.root].type) for body in functions}
                 for call, caller in forward.calls:
                     call.operands += (tapes[caller],)
-            push = Statement(ops.PUSH, (tapes[_root(frame.forward)], *frame.taped), {}, (), ())
+            push = Statement(ops.PUSH, (tapes[frame.forward.outermost], *frame.taped), {}, (), ())
             frame.forward.statements.append(push)
-            pop = Statement(ops.POP, (tapes[_root(frame.reverse)],), {}, tuple(frame.taped.values()), ())
+            pop = Statement(ops.POP, (tapes[frame.reverse.outermost],), {}, tuple(frame.taped.values()), ())
             frame.reverse.statements.insert(0, pop)
             for result in pop.results:
                 result.statement = pop
@@ -180,7 +180,3 @@ def _refuse_reshaped_writes(grad: Statement, aliases: Aliases) -> None:
         if s.op in (ops.RESHAPABLE, ops.CONTIGUOUS) and (group := aliases[s.operands[0]]) in strided and group.written:
             cause = "a differentiated function both reshapes and writes to an argument that is not contiguous"
             raise CompileError(cause, "Pass np.ascontiguousarray of it.", s.position)
-
-
-def _root(region: Region) -> Region:
-    return _root(region.parent) if region.parent else region

@@ -1,9 +1,9 @@
 """Drop the statements that only carried a rule for derivatives, once every derivative has been taken.
 
-%y = extern %r, %x, routine=<identity>      =>      %y = new (read %r)
-%z = surrogate %a, %b                               %z = %a
+    %y = extern %r, %x, routine=<identity>      =>      %y = new (read %r)
+    %z = surrogate %a, %b                               %z = %a
 
-So does the loop round a held call, and a probe that no derivative has answered becomes zero.
+The loop around a held call goes too, and a probe that no derivative has answered becomes zero.
 """
 
 from __future__ import annotations

@@ -23,10 +23,9 @@ from tanjit.core.builder import Builder
 from tanjit.core.nodes import Program, Region, Statement, Value, const
 from tanjit.core.rewrite import Rewriter, rewrite
 from tanjit.core.routines import Probe
-from tanjit.core.types import FLOAT, Ref, copied
+from tanjit.core.types import FLOAT, Ref
 from tanjit.transforms.autodiff.activity import Activity
 from tanjit.transforms.autodiff.forward_mode import TangentSweep
-from tanjit.transforms.autodiff.undo import Keeping
 
 
 def has_probes(program: Program) -> bool:
@@ -48,7 +47,7 @@ def _is_switch(s: Statement) -> bool:
     return switches.is_switch(s.op, s.operands, s.attributes, kinks=True)
 
 
-def _loop_round(s: Statement) -> Region:
+def _enclosing_loop(s: Statement) -> Region:
     region = s.result.region
     while region and region.parent and not region.repeats:
         region = region.parent
@@ -59,16 +58,12 @@ def _loop_round(s: Statement) -> Region:
 def _answer(aliases: Aliases, new: Rewriter, s: Statement) -> tuple[Value, ...]:
     b, old, statements, operands = new.b, s.body, nested(s)[1:], new.all(s.operands)
     variables = old.parameters[: s["count"]]
-    probed = [x.operands[0] for x in statements if _is_probe(x) and not x["routine"].level]
-    watched = {
-        _loop_round(x) for x in statements if _is_probe(x) and x["routine"].of_switches and not x["routine"].level
-    }
+    own = [x for x in statements if _is_probe(x) and not x["routine"].level]
+    watched = {_enclosing_loop(x) for x in own if x["routine"].of_switches}
+    probed = [x.operands[0] for x in own]
     probed += [x for loop in watched for inner in loop.walk() if _is_switch(inner) for x in inner.operands]
-    sweep = _Sweep(new, Activity(old, aliases, statements, variables, probed).prune(), Keeping())
-    sweep.watched, sweep.rates = watched, []
-    body = Region(b.region)
-    sweep.bind(old.parameters, [b.parameter(body, copied(x.type), x.extents) for x in operands])
-    with b.inside(body):
+    sweep = _Sweep(new, Activity(old, aliases, statements, variables, probed).prune(), watched)
+    with b.inside(sweep.open_grad(s, operands)) as body:
         for root in (*old.parameters, *map(root_of, captured_memory(old))):
             if root in variables:
                 sweep.set_tangent(root, _direction(b, sweep(root), variables.index(root)))
@@ -81,7 +76,7 @@ def _answer(aliases: Aliases, new: Rewriter, s: Statement) -> tuple[Value, ...]:
 
 def _direction(b: Builder, x: Value, place: int) -> Value:
     """Between a half and one and a half times the size of each element, or of 1. Irrational steps keep two apart."""
-    x = b.emit(ew.DETACH, b.read(x) if x.is_memory else x)
+    x = b.emit(ew.DETACH, b.contents(x))
     phase: Value = const((place + 1) * 0.6180339887, FLOAT)
     for axis, n in enumerate(shape := b.shape(x)):
         steps = b.multiply(b.cast(b.emit(ops.IOTA, n), FLOAT), const((2 + 11 * axis) ** 0.5, FLOAT))
@@ -93,10 +88,12 @@ def _direction(b: Builder, x: Value, place: int) -> Value:
 
 
 class _Sweep(TangentSweep):
-    watched: set[Region]
-    """The bodies of the loops whose switches are probed."""
-    rates: list[Value]
-    """For each of them that is open, a cell with the answer so far."""
+    def __init__(self, outer: Rewriter, activity: Activity, watched: set[Region]) -> None:
+        """`watched` has the bodies of the loops whose switches are probed."""
+        super().__init__(outer, activity)
+        self.watched = watched
+        self.rates: list[Value] = []
+        """For each of them that is open, a cell with the answer so far."""
 
     def block(self, region: Region) -> tuple[Value, ...]:
         outer = self.rates

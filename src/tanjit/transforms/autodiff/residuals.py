@@ -153,7 +153,10 @@ class Residuals:
             try:
                 return [self.primal(old.yields[k]) for k in free]
             finally:
-                self.frames.pop(old) if outer is None else self.frames.update({old: outer})
+                if outer is None:
+                    del self.frames[old]
+                else:
+                    self.frames[old] = outer
 
         arms = (functools.partial(arm, x) for x in s.regions)
         results = dict(zip(free, b.branch(self.primal(If.of(s).condition), *arms)))

@@ -15,7 +15,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nans import forbid_nan
-from tanjit.core.nodes import ONE, TRUE, Function, Op, Region, Statement, Value, const
+from tanjit.core.nodes import TRUE, Function, Op, Region, Statement, Value, const
 from tanjit.core.operands import Access, Carried, If, ListAccess, Loop
 from tanjit.core.rewrite import steady_extents
 from tanjit.core.types import Scalar
@@ -254,7 +254,7 @@ class ReverseSweep:
         sweep = self._inner(old.body, body)
         self.residuals.enter_loop(s)
         with b.inside(body):
-            sweep.frame.known[old.counter] = b.subtract(b.subtract(iterations, ONE), body.counter)
+            sweep.frame.known[old.counter] = b.from_end(iterations, body.counter)
         first = [b.cast(self.take(x.result), self.activity.derivative_dtype(x.parameter)) for x in numbers]
         seeds = [(x.next, b.parameter(body, start.type)) for x, start in zip(numbers, first)]
         turning, values = self._turn_back(old, sweep, first), self._hand_back(old, sweep, first)

@@ -90,9 +90,7 @@ class _Seams(Rewriter):
                 tested[test[0]].add(test[1])
         self.taken = {seam: side for seam, (side, *others) in tested.items() if not others}
         """The seams that the program counts to one side."""
-        self.averaged = {formula.seam for formula in self.formulas.values() if self._needs_mean(formula)} - {
-            *self.taken
-        }
+        self.averaged = {x.seam for x in self.formulas.values() if self._needs_mean(x) and x.seam not in self.taken}
         self.sides: dict[Value, list[Value]] = {}
 
     def _note(self, s: Statement) -> None:
@@ -100,9 +98,8 @@ class _Seams(Rewriter):
         before = [self.formulas[x] for x in operands if x in self.formulas]
         seams, seam = {formula.seam for formula in before}, frozenset(_compared(s))
         if len(seam) == 2 and (s.op is ew.ABSOLUTE or not before):
-            self.formulas[s.result] = _Formula(
-                seam, _Kind.STEPPED if s.op in (ew.SIGN, ew.COPYSIGN) else _Kind.KINKED, 0
-            )
+            kind = _Kind.STEPPED if s.op in (ew.SIGN, ew.COPYSIGN) else _Kind.KINKED
+            self.formulas[s.result] = _Formula(seam, kind, 0)
         elif len(seams) == 1 and s.op not in _STEEP and (length := max(x.length for x in before)) < _LONGEST:
             scales = s.op is ew.MULTIPLY or (s.op is ew.DIVIDE and s.operands[1] not in self.formulas)
             kind = before[0].kind | before[-1].kind

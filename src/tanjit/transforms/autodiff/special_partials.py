@@ -95,8 +95,7 @@ def _binom(n: Term, k: Term, y: Term) -> tuple[Term, Term]:
 
 
 def _bessel(op: Op, lower: int, higher: int, scaling: Callable[[Term], Operand] | None = None) -> Row:
-    """By the neighbouring orders, with their signs. `scaling` is the derivative of the exponent in a scaled
-    function."""
+    """By the neighbouring orders, with their signs. `scaling` is the derivative of a scaled function's exponent."""
 
     def partials(v: Term, x: Term, y: Term) -> tuple[Term, Term]:
         derivative = 0.5 * lower * apply(op, v - 1, x) + 0.5 * higher * apply(op, v + 1, x)

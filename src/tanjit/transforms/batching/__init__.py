@@ -62,7 +62,7 @@ def _batch(dependences: Dependences, new: Rewriter, s: Statement) -> tuple[Value
 
 def _in_chunks(new: Rewriter, s: Statement, varying: Varying, width: int) -> Value:
     b = new.b
-    count = b.emit(ew.MAXIMUM, new(Loop.of(s).limit), ZERO)
+    count = b.trip_count(new(Loop.of(s).limit))
     few = count.form.static is not None and 0 < count.form.constant <= _SPELLED_OUT
 
     def chunk(c: Value) -> None:
@@ -71,7 +71,7 @@ def _in_chunks(new: Rewriter, s: Statement, varying: Varying, width: int) -> Val
         BatchedBody(new, varying, start, size).block(s.body)
         b.position = s.position
 
-    b.repeat(b.emit(ew.FLOOR_DIVIDE, b.add(count, const(width - 1)), const(width)), chunk)
+    b.repeat(b.divide_up(count, const(width)), chunk)
     return count
 
 

@@ -73,8 +73,7 @@ class BatchedBody(Rewriter):
         return (*self.b.shape(self(old))[: old.rank], self.size)
 
     def _spread(self, old: Value, shape: Sequence[Value]) -> Value:
-        """A number or a tensor as an operand of that shape, whose last axis is the members. A shared number stays
-        one."""
+        """As an operand of that shape, whose last axis is the members. A number that they share stays a number."""
         axes = (*range(old.rank), *([len(shape) - 1] if old in self.varying else []))
         return self.b.emit(ops.EXPAND, self(old), *shape, axes=axes) if axes else self(old)
 
@@ -208,7 +207,7 @@ class BatchedBody(Rewriter):
                 order = (*y.ref.order, y.rank) if y.is_memory else None
                 with b.inside(home):
                     outs.append(b.alloc([*b.shape(y), self.size], y.dtype, order))
-                b.write(of_member(outs[-1], k), b.read(y) if y.is_memory else y)
+                b.write(of_member(outs[-1], k), b.contents(y))
 
         b.repeat(self.size, member)
         return [out if x.is_memory else b.read(out) for x, out in zip(s.results, outs)]

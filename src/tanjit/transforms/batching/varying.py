@@ -1,5 +1,4 @@
-"""Find what differs from member to member: numbers, tensors and refs one by one, and the fields of lists by alias
-class."""
+"""Find what differs between members: numbers, tensors and refs one by one, and lists' fields by alias class."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -43,8 +44,9 @@ class LoopPairs:
     def __init__(self, program: Program, *, in_functions: bool = False) -> None:
         """Those of `main`, or else those `in_functions` that no such loop calls, since it would not replay them."""
         self.aliases, self.facts, self.main = Aliases(program), program.facts, program.main.body
-        self.statements = [s for function in program.functions() for s in function.body.walk()]
-        self.in_functions, self.in_main = in_functions, len(self.main.flattened())
+        in_main, *in_callees = (function.body.flattened() for function in program.functions())
+        self.statements = list(itertools.chain(in_main, *in_callees))
+        self.in_functions, self.end = in_functions, len(self.statements if in_functions else in_main)
         self.places = {s: k for k, s in enumerate(self.statements)}
         self.owners = {region: s for s in self.statements for region in s.regions}
         found = grouped((s.marks.pair, s) for s in self.statements if s.marks.pair is not None)
@@ -120,11 +122,7 @@ class LoopPairs:
             first, region = next(s for s in self.main.statements if loop in nested(s)), None
         while region is not None and region.parent is not None:
             first, region = self.owners[region] if region.repeats else first, region.parent
-        return (
-            s
-            for s in self.statements[self.places[first] : None if self.in_functions else self.in_main]
-            if not s.regions
-        )
+        return (s for s in self.statements[self.places[first] : self.end] if not s.regions)
 
     def _may_be_unset(self, ref: Value) -> bool:
         origins = reachable([root_of(ref)], self._sources)

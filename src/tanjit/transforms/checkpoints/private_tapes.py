@@ -26,7 +26,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.faults import Caution
 from tanjit.core.marks import Marks
-from tanjit.core.nodes import ONE, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import Program, Region, Statement, Value, uses
 from tanjit.core.operands import Check, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.routines import Python
@@ -62,7 +62,7 @@ def private_tapes(program: Program) -> list[PrivateTapes]:
     limits = program.target.thresholds
     paired = (s for s in program.walk() if s.marks.pair is not None)
     long = {s for s in paired if sizes.trip_count_of(s) >= limits.private_tape_iterations and works_on_few(s)}
-    heavy = {s for s in long if sizes.trip_count_of(s) * sizes.work_of(s.body) >= limits.private_tape_work}
+    heavy = {s for s in long if sizes.total_work(s) >= limits.private_tape_work}
     if program.tape_budget is None or not heavy:
         return []
     survey, dependences = LoopPairs(program), Dependences(program)
@@ -128,7 +128,7 @@ def _is_needless(check: Check) -> bool:
 def _gains(program: Program, survey: LoopPairs, found: PrivateTapes, budget: int) -> bool:
     """Whether it is better than an array with a row for each iteration, and keeps to the budget."""
     pair, loop = found.pair, found.pair.forward
-    if sum(map(sizes.elements, found.copied)) * _WORK_PER_COPY > sizes.trip_count_of(loop) * sizes.work_of(loop.body):
+    if sum(map(sizes.elements, found.copied)) * _WORK_PER_COPY > sizes.total_work(loop):
         return False
     around = [path[:-1] for path in loop.body.paths((loop,)) if target_of(path[-1]) in pair.tapes]
     is_nested = any(s.op is ops.LOOP for path in around for s in path[1:])
@@ -191,7 +191,7 @@ class _Move(Rewriter):
             tapes = [b.emit(ops.LIST, type=x.type) for x in pair.tapes]
             for new in (self, again):
                 new.bind(pair.tapes, tapes)
-            iteration = b.subtract(b.subtract(self(Loop.of(pair.reverse).limit), ONE), self(region.counter))
+            iteration = b.from_end(self(Loop.of(pair.reverse).limit), self(region.counter))
             again.iteration(pair.forward, iteration, [b.stand_in(x.type) for x in Loop.of(pair.forward).parameters])
             b.position = position
         return super().block(region)

@@ -21,7 +21,7 @@ from tanjit.analysis.effects import writes
 from tanjit.analysis.graphs import grouped
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
-from tanjit.core.nodes import ONE, ZERO, Path, Program, Region, Statement, Value, uses
+from tanjit.core.nodes import ZERO, Path, Program, Region, Statement, Value, uses
 from tanjit.core.operands import Access, ListAccess, Loop
 from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Layout, List, Ref
@@ -183,7 +183,7 @@ class _Index(Rewriter):
                     b.write(b.indexed(array, dict(enumerate(self._counters(tape.filling)))), b.read(self(x)))
         elif s.op is ops.POP and (tape := self.tapes.get(ListAccess.of(s).items)):
             limits = (self(Loop.of(loop).limit) for loop in tape.emptying)
-            index = [b.subtract(b.subtract(n, ONE), j) for n, j in zip(limits, self._counters(tape.emptying))]
+            index = [b.from_end(n, j) for n, j in zip(limits, self._counters(tape.emptying))]
             for x, array in zip(s.results, self.arrays[tape.items]):
                 self.values[x] = b.indexed(array, dict(enumerate(index))) if x.is_memory else b.read(array, *index)
         elif s.op is ops.LIST and (tape := self.tapes.get(s.result)):
@@ -198,7 +198,7 @@ class _Index(Rewriter):
 
     def _begin(self, tape: _Tape) -> None:
         b = self.b
-        counts = [b.emit(ew.MAXIMUM, self(Loop.of(loop).limit), ZERO) for loop in tape.filling]
+        counts = [b.trip_count(self(Loop.of(loop).limit)) for loop in tape.filling]
         arrays = [b.alloc([*counts, *map(self.integer, x.extents)], x.dtype, self._order(tape, x)) for x in tape.record]
         self.arrays[tape.items] = arrays
         if not tape.is_whole:

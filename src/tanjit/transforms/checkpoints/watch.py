@@ -1,8 +1,10 @@
 """In a large program, put off the code for checkpoints until a call is seen to need it.
 
-loop t:                    loop t:
-  push %tape, …      =>      check (allocated <= budget), else compile again
-                             push %tape, …
+    loop t:                    loop t:
+      push %tape, …      =>      check (allocated <= budget), else compile again
+                                 push %tape, …
+
+The version that follows the miss has the checkpoints.
 """
 
 from __future__ import annotations

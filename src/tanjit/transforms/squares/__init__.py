@@ -23,7 +23,6 @@ from tanjit.core.rewrite import Rewriter
 from tanjit.core.types import Type
 from tanjit.opt.scalar.dead_code import remove_dead_code
 from tanjit.transforms.autodiff.forward_mode import TangentSweep
-from tanjit.transforms.autodiff.undo import Keeping
 from tanjit.transforms.squares.magnitudes import Magnitudes, factors, is_magnitude, is_root
 
 
@@ -41,7 +40,7 @@ class _Squares(TangentSweep):
     """The shadow of a value is its square."""
 
     def __init__(self, program: Program, magnitudes: Magnitudes) -> None:
-        super().__init__(Rewriter(program), magnitudes, Keeping())
+        super().__init__(Rewriter(program), magnitudes)
         self.magnitudes = magnitudes
         self.outer = None  # it rewrites the whole program, functions and all
 

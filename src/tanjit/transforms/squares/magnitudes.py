@@ -101,11 +101,16 @@ def _is_steep(x: Value) -> bool:
         s = term.statement
         if s and (s.op in (ew.ADD, ew.CAST, ew.DIVIDE) or (s.op is ops.REDUCE and s["by"] == "add")):
             pending += [y for y in s.operands[: 2 if s.op is ew.ADD else 1] if y not in seen]
-        elif not (
-            term.value.real >= 0 if isinstance(term, Const) else s and s.op is ew.MULTIPLY and len({*s.operands}) == 1
-        ):
+        elif not _is_square(term):
             return True
     return False
+
+
+def _is_square(x: Value) -> bool:
+    if isinstance(x, Const):
+        return bool(x.value.real >= 0)
+    product = x.made_by(ew.MULTIPLY)
+    return product is not None and product.operands[0] is product.operands[1]
 
 
 def _closed(program: Program, aliases: Aliases) -> list[AliasClass]:
