@@ -111,8 +111,8 @@ def test_rolls_by_a_few_places_are_fused():
     assert not statements(ops.ALLOC, periodic, u)
     agree(periodic, (u,), (uniform(5, 5),), (uniform(1, 60),), (np.asfortranarray(uniform(70, 9)),))
     gradient, step = tj.grad(periodic), 1e-6
-    slope = (periodic(u + step * direction) - periodic(u - step * direction)) / (2 * step)
-    np.testing.assert_allclose([np.sum(gradient(u) * direction), tj.jvp(periodic, (u,), (direction,))[1]], slope, 1e-7)
+    along = (periodic(u + step * direction) - periodic(u - step * direction)) / (2 * step)
+    np.testing.assert_allclose([np.sum(gradient(u) * direction), tj.jvp(periodic, (u,), (direction,))[1]], along, 1e-7)
     np.testing.assert_allclose(tj.vmap(gradient)(np.stack([u, direction] * 6))[:2], [gradient(u), gradient(direction)])
 
 

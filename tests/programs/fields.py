@@ -136,7 +136,7 @@ class Vitals:
     limits: list = field(default_factory=lambda: [0.0, 6.0])
 
     def __post_init__(self):
-        assert len(self.survival) == 2, "an intercept and a derivative"
+        assert len(self.survival) == 2, "an intercept and a slope"
 
     def kernel(self, n=20):
         edges, h = np.linspace(*self.limits, n + 1, retstep=True)

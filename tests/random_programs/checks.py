@@ -25,9 +25,9 @@ from tanjit.transforms.autodiff.gradient import has_gradients
 
 WAYS = ("stages", "native")
 """How to run a program: interpret it after every pass, run its machine code, or interpret only its "last" stage.
-"xla" and "spirv" run it on those back ends."""
+"xla", "spirv" and "cuda" run it on those back ends."""
 
-LANES = -1
+BATCHED = -1
 """In place of an order of derivative: Jacobians and `vmap`."""
 
 _FLOATS = tuple(range(len(ARGUMENTS) + 1))
@@ -186,6 +186,8 @@ def _outcomes(compiled: Any, call: Call, ways: Collection[str]) -> dict[str, lis
     if "spirv" in ways:
         with mock.patch.object(opencl.chosen(), "occupancy", HUNGRY):
             outcomes["- SPIR-V"] = _on(compiled, call, "spirv")
+    if "cuda" in ways:
+        outcomes["- CUDA"] = _on(compiled, call, "cuda")
     return outcomes | ({"- LLVM": _outcome(compiled, call.arguments())} if "native" in ways else {})
 
 
@@ -262,8 +264,8 @@ def check_gradient(
     return count
 
 
-def check_lanes(module: dict[str, Any], cases: list[Call]) -> int:
-    """Hold both Jacobians and `vmap` against `grad`, which takes one lane at a time."""
+def check_batches(module: dict[str, Any], cases: list[Call]) -> int:
+    """Hold both Jacobians and `vmap` against `grad`, which takes one member at a time."""
     stable = [x for x in cases if x.layouts is None and not x.overlapping and _is_stable(module["loss"], x)]
     call = next((x for x in stable if x.n < 100 and _finite_derivative(module["loss"], x) is not None), None)
     if call is None:
@@ -274,13 +276,13 @@ def check_lanes(module: dict[str, Any], cases: list[Call]) -> int:
     for transform in (tj.jacfwd, tj.jacrev):
         _require(transform.__name__, list(map(np.array, transform(module["waves"], _FLOATS)(*call.arguments()))), rows)
     mapped = [k for k in _FLOATS if (call.seed + 1) >> k & 1] or [0]
-    lanes = [
+    members = [
         [y if k in mapped else x for k, (x, y) in enumerate(zip(call.arguments(), _moved(call, 1e-4 * j)))]
         for j in range(5)
     ]
-    args = [np.array([lane[k] for lane in lanes]) if k in mapped else x for k, x in enumerate(lanes[0])]
+    args = [np.array([each[k] for each in members]) if k in mapped else x for k, x in enumerate(members[0])]
     found = tj.vmap(both, tuple(0 if k in mapped else None for k in range(len(args))))(*args)
-    _require("vmap", list(_leaves(found)), list(map(np.array, zip(*(_leaves(both(*lane)) for lane in lanes)))))
+    _require("vmap", list(_leaves(found)), list(map(np.array, zip(*(_leaves(both(*each)) for each in members)))))
     return 1
 
 
@@ -291,7 +293,7 @@ def check(source: str, cases: list[Call], order: int, ways: Collection[str] = WA
         return check_values(module["program"], cases, ways)
     if order == 1:
         return check_gradient(module["loss"], module["loss"], cases, ways)
-    if order == LANES:
-        return check_lanes(module, cases)
+    if order == BATCHED:
+        return check_batches(module, cases)
     smooth = [call for call in cases if _is_stable(module["loss"], call)]
     return check_gradient(module["derivative"], module["derivative"], smooth, ways)

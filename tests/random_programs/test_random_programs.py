@@ -29,9 +29,9 @@ def test_a_random_program_does_what_python_does(seed, order):
 
 
 @pytest.mark.parametrize("seed", range(3, 3 + COUNT // 4))
-def test_a_random_program_runs_in_lanes(seed, monkeypatch):
+def test_a_random_program_runs_in_batches(seed, monkeypatch):
     monkeypatch.setattr(batching, "_chunk_width", lambda *_: 3)  # also where it would not pay
-    assert checks.check(generate(seed), checks.calls(seed), checks.LANES)
+    assert checks.check(generate(seed), checks.calls(seed), checks.BATCHED)
 
 
 @pytest.mark.filterwarnings("ignore:this loop keeps its whole tape")

@@ -71,18 +71,18 @@ def recursively(f):
 @pytest.mark.parametrize("f", [rebinds, rotates, nested])
 def test_a_loop_in_a_recursive_function_keeps_to_the_budget(f):
     both = tj.value_and_grad(recursively(f), (0, 1))
-    whole, (value, slopes) = peak_and_result(both, U, 0.2)
-    bounded, (found, found_slopes) = peak_and_result(tj.jit(both, tape_budget=100_000), U, 0.2)
-    assert_allclose(np.hstack([found, *found_slopes]), np.hstack([value, *slopes]), 1e-10, 1e-12)
+    whole, (value, gradients) = peak_and_result(both, U, 0.2)
+    bounded, (found, found_gradients) = peak_and_result(tj.jit(both, tape_budget=100_000), U, 0.2)
+    assert_allclose(np.hstack([found, *found_gradients]), np.hstack([value, *gradients]), 1e-10, 1e-12)
     assert bounded < whole / 5
 
 
 @pytest.mark.parametrize("f", [rebinds, in_place, rotates, until_settled, nested])
 def test_a_small_budget_bounds_the_memory_and_keeps_the_gradient(f):
     both = tj.value_and_grad(f, (0, 1))
-    whole, (value, slopes) = peak_and_result(both, U, 0.2)
-    bounded, (found, found_slopes) = peak_and_result(tj.jit(both, tape_budget=100_000), U, 0.2)
-    assert_allclose(np.hstack([found, *found_slopes]), np.hstack([value, *slopes]), 1e-10, 1e-12)
+    whole, (value, gradients) = peak_and_result(both, U, 0.2)
+    bounded, (found, found_gradients) = peak_and_result(tj.jit(both, tape_budget=100_000), U, 0.2)
+    assert_allclose(np.hstack([found, *found_gradients]), np.hstack([value, *gradients]), 1e-10, 1e-12)
     assert whole > 2_000_000
     assert bounded < 450_000
 
@@ -101,9 +101,9 @@ def test_the_tape_of_a_long_simulation_is_bounded_by_default():
         return np.sum(u**2)
 
     u, step = np.sin(np.linspace(0, 60, 20_000)), 1e-6
-    peak, slope = peak_and_result(tj.grad(burgers), u, 6000)  # a whole tape takes 960 MB
+    peak, derivative = peak_and_result(tj.grad(burgers), u, 6000)  # a whole tape takes 960 MB
     above, below = (tj.jit(burgers)(u * (1 + h), 6000) for h in (step, -step))
-    assert slope @ u == pytest.approx((above - below) / (2 * step), 1e-6)
+    assert derivative @ u == pytest.approx((above - below) / (2 * step), 1e-6)
     assert peak < 256e6
 
 
@@ -146,8 +146,8 @@ def noisy(u, rng, seen):
 def test_running_again_repeats_no_print_callback_or_draw(transform, capsys):
     def outcome(derivative):
         calls, rng = [], np.random.default_rng(5)
-        slope = derivative(U[:100], rng, lambda t: calls.append(t) or 0.01 * len(calls))
-        return slope, (calls, capsys.readouterr().out, rng.random())
+        found = derivative(U[:100], rng, lambda t: calls.append(t) or 0.01 * len(calls))
+        return found, (calls, capsys.readouterr().out, rng.random())
 
     (expected, effects), (found, found_effects) = outcome(tj.grad(noisy)), outcome(transform(noisy))
     assert_allclose(found, expected, 1e-10, 1e-14)

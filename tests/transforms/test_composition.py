@@ -1,3 +1,5 @@
+"""Jacobians, pullbacks, tangents and `vmap`: alone, inside one another, and under `check_grads`."""
+
 import dataclasses
 import functools
 import types

@@ -53,9 +53,8 @@ ROWS = [(op, kind) for op in OWN for kind in "fc" if kind in op.kinds]
 
 @pytest.mark.parametrize(("op", "kind"), ROWS, ids=str)
 def test_a_row_gives_first_and_second_derivatives(op, kind):
-    check(
-        *(SPELLINGS.get(op) or (getattr(np, op.name).nin, getattr(np, op.name))), kind, order=1 if op is ew.CHAIN else 2
-    )
+    arity, f = SPELLINGS.get(op) or (getattr(np, op.name).nin, getattr(np, op.name))
+    check(arity, f, kind, order=1 if op is ew.CHAIN else 2)
 
 
 COMPOSED = [
@@ -69,7 +68,7 @@ def test_a_ufunc_without_a_row_has_the_derivative_of_its_parts(ufunc):
 
 
 @pytest.mark.parametrize("ufunc", [np.conjugate, np.sign, np.square, np.reciprocal], ids=lambda ufunc: ufunc.__name__)
-def test_so_has_a_complex_one(ufunc):
+def test_a_complex_ufunc_without_a_row_has_two_derivatives(ufunc):
     check(1, ufunc, "c", order=2)
 
 

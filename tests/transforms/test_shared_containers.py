@@ -175,11 +175,11 @@ class Kernel:
 
 @pytest.mark.parametrize("held", ["method", "closure", "partial"])
 def test_a_function_that_an_argument_holds_reads_the_argument(held):
-    slope, kernel = np.exp(-1.5) * 3 / 4, Kernel(2.0, held)
+    derivative, kernel = np.exp(-1.5) * 3 / 4, Kernel(2.0, held)
     for transform in (tj.grad, tj.jacfwd):
-        assert np.isclose(transform(lambda k: k.call(3.0))(kernel).width, slope)
-    assert np.isclose(tj.grad(lambda pair: pair[0](3.0))((kernel.call, kernel))[1].width, slope)
-    assert np.isclose(tj.jit(lambda w: tj.grad(lambda k: k.call(3.0))(Kernel(w, held)).width)(2.0), slope)
+        assert np.isclose(transform(lambda k: k.call(3.0))(kernel).width, derivative)
+    assert np.isclose(tj.grad(lambda pair: pair[0](3.0))((kernel.call, kernel))[1].width, derivative)
+    assert np.isclose(tj.jit(lambda w: tj.grad(lambda k: k.call(3.0))(Kernel(w, held)).width)(2.0), derivative)
     assert tj.grad(lambda k, f: f(3.0) + k.width)(kernel, kernel.call).width == 1
     widths = np.array([1.0, 2.0, 4.0])
     assert_same(tj.vmap(lambda k: k.call(widths[:2]))(Kernel(widths, held)), np.exp(-widths[:2] / widths[:, None]))

@@ -295,9 +295,10 @@ def test_a_loops_products_with_vectors_are_one_product(f):
     args = uniform(60, 60), np.cos(uniform(60, 60))
     rewrites(hoist_products, f, *args, only=("new", "loop"), before="loop", after="new\nloop")
     agree(f, args)
-    slopes, step = tj.grad(loss := lambda a, b: np.sum(np.sin(f(a, b) / 9)), (0, 1))(*args), 1e-6 * np.sin(3 * args[1])
+    loss = lambda a, b: np.sum(np.sin(f(a, b) / 9))
+    gradients, step = tj.grad(loss, (0, 1))(*args), 1e-6 * np.sin(3 * args[1])
     change = loss(args[0] + step, args[1] - step) - loss(args[0] - step, args[1] + step)
-    np.testing.assert_allclose(2 * np.sum((slopes[0] - slopes[1]) * step), change, 1e-6)
+    np.testing.assert_allclose(2 * np.sum((gradients[0] - gradients[1]) * step), change, 1e-6)
 
 
 def test_products_with_a_vector_that_the_loop_writes_stay_in_it():
