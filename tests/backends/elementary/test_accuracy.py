@@ -180,6 +180,13 @@ def test_a_remainder_has_numpys_bits(f, dtype):
     assert_within(0, f.__name__, ulps(compiled(f)(x, y), f(x, y)), x, y)
 
 
+@pytest.mark.parametrize("f", [np.fmod, np.remainder, np.floor_divide], ids=lambda f: f.__name__)
+def test_a_remainder_of_halves_has_numpys_bits(f):
+    s = Samples(np.float16)
+    x, y = pairs(s, (s.between(-900, 900), s.between(-2, 2)))
+    assert_within(0, f.__name__, ulps(compiled(f)(x, y), f(x, y)), x, y)
+
+
 def erfcx(x):
     return mpmath.erfc(x) * mpmath.exp(x * x)
 

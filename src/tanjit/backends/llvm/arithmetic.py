@@ -94,6 +94,8 @@ def emit(w: Writer, op: Op, dtype: DType, xs: list[Any], wanted: V | None = None
         return Complex(*xs)
     xs = w.alike(*xs)
     if dtype.kind == "f" and op in (ew.FLOOR_DIVIDE, ew.REMAINDER):
+        if xs[0].element == "half":  # as in NumPy, only the result is rounded to so few digits
+            return resize_float(w, emit(w, op, dtype, [resize_float(w, x, "float") for x in xs], wanted), "half")
         on_device = not w.module.target.vector_bytes  # which may have no doubles for the library's way
         rest = w.binary("rem", *xs) if on_device else emit(w, ew.FMOD, dtype, xs, wanted)
         return _float_divmod(w, xs[0], xs[1], rest)[op is ew.REMAINDER]
