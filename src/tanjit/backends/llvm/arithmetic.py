@@ -159,14 +159,14 @@ def _float_divmod(w: Writer, x: V, y: V, rest: V) -> tuple[V, V]:
     return w.select(_is_zero(w, y), plain, quotient), rest
 
 
-def _truncated_divmod(w: Writer, x: V, y: V, *, signed: bool, constant: int | None) -> tuple[V, V]:
-    """As in C, by a divisor that can't trap.
+def _truncated_divmod(w: Writer, x: V, y: V, *, signed: bool, known: int | None) -> tuple[V, V]:
+    """As in C, by a divisor that can't trap. `known` is its value, if it is a constant.
 
     No SIMD unit divides ints. But the rounded quotient of two that doubles hold exactly has the right whole part.
     """
     prefix = "s" if signed else "u"
     # For a constant LLVM shifts, or takes the upper half of a product, which SIMD units lack for 64 bits.
-    if x.width == 1 or (constant is not None and (x.element != "i64" or constant.bit_count() <= 1)):
+    if x.width == 1 or (known is not None and (x.element != "i64" or known.bit_count() <= 1)):
         return w.binary(f"{prefix}div", x, y), w.binary(f"{prefix}rem", x, y)
     doubles = (w.convert(f"{prefix}itofp", z, "double") for z in (x, y))
     quotient = Variable(w, w.convert(f"fpto{prefix}i", w.binary("div", *doubles), x.element))
@@ -179,17 +179,19 @@ def _truncated_divmod(w: Writer, x: V, y: V, *, signed: bool, constant: int | No
 
 def _signed_divmod(w: Writer, x: V, y: V) -> tuple[V, V, V]:
     """The floored quotient, its remainder, and C's remainder. Dividing by 0 or -1 would trap."""
-    special = w.compare("ule", w.add(y, 1), 1)
-    divisor = w.select(special, 1, y)
-    quotient, rest = _truncated_divmod(w, x, divisor, signed=True, constant=int_of(y))
+    may_trap = w.compare("ule", w.add(y, 1), 1)
+    divisor = w.select(may_trap, 1, y)
+    quotient, rest = _truncated_divmod(w, x, divisor, signed=True, known=int_of(y))
     wrong_side = w.both(w.compare("ne", rest, 0), w.compare("slt", w.binary("xor", rest, divisor), 0))
-    floored = w.select(special, w.mul(x, y), w.select(wrong_side, w.sub(quotient, 1), quotient))
+    floored = w.select(may_trap, w.mul(x, y), w.select(wrong_side, w.sub(quotient, 1), quotient))
     return floored, w.select(wrong_side, w.add(rest, divisor), rest), rest
 
 
-def _unsigned_divmod(w: Writer, x: V, y: V) -> list[V]:
-    parts = _truncated_divmod(w, x, w.select(_is_zero(w, y), 1, y), signed=False, constant=int_of(y))
-    return [w.select(_is_zero(w, y), 0, part) for part in parts]
+def _unsigned_divmod(w: Writer, x: V, y: V) -> tuple[V, V, V]:
+    """As `_signed_divmod`. The two remainders are the same."""
+    parts = _truncated_divmod(w, x, w.select(_is_zero(w, y), 1, y), signed=False, known=int_of(y))
+    quotient, rest = (w.select(_is_zero(w, y), 0, part) for part in parts)
+    return quotient, rest, rest
 
 
 def _shift(op: str) -> Rule:
@@ -254,48 +256,43 @@ _FLOAT: dict[Op, Rule] = _COMMON | {
     ew.LESS: _compare("olt"),
     ew.LESS_EQUAL: _compare("ole"),
 }
-_INTEGER: dict[Op, Rule] = _COMMON | {
-    ew.AND: Writer.both,
-    ew.OR: Writer.either,
-    ew.XOR: _binary("xor"),
-    ew.NOT: Writer.invert,
-    ew.LEFT_SHIFT: _shift("shl"),
-    ew.EQUAL: _compare("eq"),
-    ew.NOT_EQUAL: _compare("ne"),
-}
-_SIGNED: dict[Op, Rule] = _INTEGER | {
-    ew.FLOOR_DIVIDE: lambda w, x, y: _signed_divmod(w, x, y)[0],
-    ew.REMAINDER: lambda w, x, y: _signed_divmod(w, x, y)[1],
-    ew.FMOD: lambda w, x, y: _signed_divmod(w, x, y)[2],
-    ew.POWER: _integer_power(signed=True),
-    sp.GCD: functools.partial(special.gcd, True),
-    sp.BIT_COUNT: functools.partial(special.bit_count, True),
+
+
+def _integer_rules(*, signed: bool) -> dict[Op, Rule]:
+    prefix, divide = ("s", _signed_divmod) if signed else ("u", _unsigned_divmod)
+    return _COMMON | {
+        ew.FLOOR_DIVIDE: lambda w, x, y: divide(w, x, y)[0],
+        ew.REMAINDER: lambda w, x, y: divide(w, x, y)[1],
+        ew.FMOD: lambda w, x, y: divide(w, x, y)[2],
+        ew.POWER: _integer_power(signed),
+        sp.GCD: functools.partial(special.gcd, signed),
+        sp.BIT_COUNT: functools.partial(special.bit_count, signed),
+        ew.MAXIMUM: _intrinsic(f"{prefix}max"),
+        ew.MINIMUM: _intrinsic(f"{prefix}min"),
+        ew.AND: Writer.both,
+        ew.OR: Writer.either,
+        ew.XOR: _binary("xor"),
+        ew.NOT: Writer.invert,
+        ew.LEFT_SHIFT: _shift("shl"),
+        ew.RIGHT_SHIFT: _shift("ashr" if signed else "lshr"),
+        ew.EQUAL: _compare("eq"),
+        ew.NOT_EQUAL: _compare("ne"),
+        ew.LESS: _compare(f"{prefix}lt"),
+        ew.LESS_EQUAL: _compare(f"{prefix}le"),
+    }
+
+
+_SIGNED: dict[Op, Rule] = _integer_rules(signed=True) | {
     ew.ABSOLUTE: functools.partial(special.magnitude, True),
     ew.SIGN: _sign("slt", "sgt"),
-    ew.MAXIMUM: _intrinsic("smax"),
-    ew.MINIMUM: _intrinsic("smin"),
-    ew.RIGHT_SHIFT: _shift("ashr"),
-    ew.LESS: _compare("slt"),
-    ew.LESS_EQUAL: _compare("sle"),
     ew.WITHIN: lambda w, x, n: w.compare("ult", x, w.intrinsic("smax", n, 0)),
     ew.ADD_OVERFLOWS: _overflows("add"),
     ew.SUBTRACT_OVERFLOWS: _overflows("sub"),
     ew.MULTIPLY_OVERFLOWS: _overflows("mul"),
 }
-_UNSIGNED: dict[Op, Rule] = _INTEGER | {
-    ew.FLOOR_DIVIDE: lambda w, x, y: _unsigned_divmod(w, x, y)[0],
-    ew.REMAINDER: lambda w, x, y: _unsigned_divmod(w, x, y)[1],
-    ew.FMOD: lambda w, x, y: _unsigned_divmod(w, x, y)[1],
-    ew.POWER: _integer_power(signed=False),
-    sp.GCD: functools.partial(special.gcd, False),
-    sp.BIT_COUNT: functools.partial(special.bit_count, False),
+_UNSIGNED: dict[Op, Rule] = _integer_rules(signed=False) | {
     sp.FROM_BITS: lambda w, x: w.convert("bitcast", x, {"i16": "half", "i32": "float", "i64": "double"}[x.element]),
     ew.SIGN: lambda w, x: w.intrinsic("umin", x, 1),
-    ew.MAXIMUM: _intrinsic("umax"),
-    ew.MINIMUM: _intrinsic("umin"),
-    ew.RIGHT_SHIFT: _shift("lshr"),
-    ew.LESS: _compare("ult"),
-    ew.LESS_EQUAL: _compare("ule"),
 }
 
 
