@@ -15,7 +15,7 @@ from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.fastmath import relaxed_arithmetic
 from tanjit.analysis.memory import is_transpose
 from tanjit.backends.cpu import parallel
-from tanjit.backends.cpu.functions import LONG_PACK, Around, CpuUnit, FunctionEmitter
+from tanjit.backends.cpu.functions import LONG_PACK, Around, CpuUnit, FunctionEmitter, return_if_failed
 from tanjit.backends.cpu.outlining import LONGEST_WHOLE, Pieces
 from tanjit.backends.cpu.routines import blas, draws, fourier, hosted_loops, lapack, patterns, python_calls, sorts
 from tanjit.backends.cpu.runtime import interrupts, stacks
@@ -164,10 +164,7 @@ class CpuEmitter(FunctionEmitter):
             interrupts.poll(self)
             stacks.call_recursive(self, self.unit.names[callee], [CONTEXT, out, *parts], s.position)
         else:
-            with w.when(
-                w.compare("ne", status := w.call(self.unit.names[callee], "i32", CONTEXT, out, *parts), 0), False
-            ):
-                w.leave(f"ret {status}")
+            return_if_failed(w, w.call(self.unit.names[callee], "i32", CONTEXT, out, *parts))
         return results.load(w, out)
 
     def _extern(self, s: Statement, *operands: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from typing import Any
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.llvm import heap
 from tanjit.backends.llvm.emitter import Emitter, Unit
-from tanjit.backends.llvm.text import NULL, YES, V, literal
+from tanjit.backends.llvm.text import NULL, YES, V, Writer, literal
 from tanjit.backends.llvm.values import Record
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Function, Statement, Value
@@ -23,6 +23,13 @@ Around = Callable[["FunctionEmitter", Statement], AbstractContextManager[None]]
 """Writes more code before and after a statement, as `timers.py` does."""
 
 LONG_PACK = 100
+"""From so many items on, the constants of an array literal are copied from an image."""
+
+
+def return_if_failed(w: Writer, status: V) -> None:
+    """Pass a callee's failure on to the caller."""
+    with w.when(w.compare("ne", status, 0), likely=False):
+        w.leave(f"ret {status}")
 
 
 @dataclass

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tanjit.analysis.graphs import grouped
-from tanjit.backends.cpu.functions import FunctionEmitter
+from tanjit.backends.cpu.functions import FunctionEmitter, return_if_failed
 from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.emitter import Step
 from tanjit.backends.llvm.heap import CONTEXT
@@ -129,8 +129,7 @@ class _Piece(dict[Value, Any]):
         w.at(run[0].position)
         status = w.let(_CALL, "i32")
         self.call = len(w.lines) - 1
-        with w.when(w.compare("ne", status, 0), likely=False):
-            w.leave(f"ret {status}")
+        return_if_failed(w, status)
 
     def __missing__(self, x: Value) -> Any:
         current, self.w.lines = self.w.lines, self.sections[-1][1]

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tanjit.backends.cpu.entry import cpython as py
-from tanjit.backends.cpu.functions import FunctionEmitter
+from tanjit.backends.cpu.functions import FunctionEmitter, return_if_failed
 from tanjit.backends.cpu.outlining import Pieces
 from tanjit.backends.cpu.routines import python_calls
 from tanjit.backends.cpu.routines.python_calls import call_object, object_of
@@ -91,8 +91,7 @@ def emit(e: FunctionEmitter, s: Statement, wait: Statement, first: Sequence[Any]
     handle, report = V("%handle", "i64"), python_calls.REPORT
     name = w.module.helper("host", "i32", [CONTEXT, _STATE, handle, report], _define_host, "noinline")
     status = w.call(name, "i32", CONTEXT, state, e(wait.operands[0]), python_calls.reporter(w, s.position))
-    with w.when(w.compare("ne", status, 0), likely=False):
-        w.leave(f"ret {status}")
+    return_if_failed(w, status)
     return [w.load(state, "i64", _COUNT), *carried.load(w, w.offset(state, _CARRIED))]
 
 

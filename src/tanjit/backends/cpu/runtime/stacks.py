@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from tanjit.backends.cpu.functions import FunctionEmitter
+from tanjit.backends.cpu.functions import FunctionEmitter, return_if_failed
 from tanjit.backends.llvm.effort import Effort
 from tanjit.backends.llvm.heap import CONTEXT, DEPTH, SEGMENT
 from tanjit.backends.llvm.text import Module, V, Variable, Writer, literal
@@ -81,8 +81,7 @@ def call_recursive(e: FunctionEmitter, name: str, arguments: Sequence[V], positi
     status.set(_on_segment(w, name, arguments, e.status(len(e.unit.sites))))
     w.jump(done)
     w.place(done)
-    with w.when(w.compare("ne", status.get(), 0), likely=False):
-        w.leave(f"ret {status.get()}")
+    return_if_failed(w, status.get())
     w.store(CONTEXT, depth, DEPTH)
 
 
