@@ -35,7 +35,8 @@ _SITES, _SHARED = 24, 32
 """Places in the environment."""
 _STATUS, _PARTS = 0, 8
 """Places in a chunk's report. The details of its error come after its parts of the sums."""
-_RANGE = V("%from", "i64"), V("%to", "i64"), V("%chunk", "i64")
+CHUNK_PARAMETERS = V("%from", "i64"), V("%to", "i64"), V("%chunk", "i64")
+"""What the pool passes to a kernel, after its environment."""
 
 
 def is_worthwhile(s: Statement, depth: int, target: Target) -> bool:
@@ -149,7 +150,7 @@ def _add_up(w: Writer, total: Strided, part: Strided, type: Ref) -> None:
 def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Sequence[Value], parts: Record) -> str:
     """The first chunk adds to the arrays in `sums` themselves, and each other chunk to zeros of its own."""
     w, first_site = e.w, len(e.unit.sites)
-    parameters = _, shared, report, start, stop, chunk = CONTEXT, V("%shared", "ptr"), V("%report", "ptr"), *_RANGE
+    shared, report, (start, stop, chunk) = V("%shared", "ptr"), V("%report", "ptr"), CHUNK_PARAMETERS
     e.held = pieces = Pieces(e)
     # Counted from the first, its sites don't set it apart from a kernel that is otherwise the same.
     e.status = lambda site: w.add(w.load(shared, "i32", _SITES - _SHARED), site - first_site)
@@ -174,24 +175,22 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
     key = w.essence()  # nests that differ only in their arrays share one kernel
     if key not in e.unit.kernels:
         name = e.unit.kernels[key] = f"kernel{len(e.unit.kernels)}"
-        w.module.definitions[f"{name}.iterations"] = w.define(
-            f"internal i32 @{name}.iterations", parameters, "alwaysinline"
-        )
-        _define_entry(
-            w.module.writer(), name, parts, needs_context=len(e.unit.sites) > first_site or _makes_calls(loop)
-        )
+        body, parameters = f"{name}.iterations", [CONTEXT, shared, report, *CHUNK_PARAMETERS]
+        w.module.definitions[body] = w.define(f"internal i32 @{body}", parameters, "alwaysinline")
+        needs_context = len(e.unit.sites) > first_site or _makes_calls(loop)
+        _define_entry(w.module.writer(), name, parts, needs_context)
     return e.unit.kernels[key]
 
 
 def _define_entry(w: Writer, name: str, parts: Record, needs_context: bool) -> None:
-    parameters = environment, *_, chunk = V("%environment", "ptr"), *_RANGE
+    parameters = environment, *_, chunk = V("%environment", "ptr"), *CHUNK_PARAMETERS
     report = w.offset(w.load(environment, "ptr", 8), w.mul(w.load(environment, "i64", 16), chunk))
     context = w.load(environment, "ptr")
     if needs_context:
         context = w.call("tj_context_of", "ptr", context, chunk)
         with w.when(w.compare("ne", chunk, 0)):
             w.store(context, w.offset(report, _PARTS + parts.size), DETAILS)
-    status = w.call(f"{name}.iterations", "i32", context, w.offset(environment, _SHARED), report, *parameters[1:])
+    status = w.call(f"{name}.iterations", "i32", context, w.offset(environment, _SHARED), report, *CHUNK_PARAMETERS)
     w.store(report, status, _STATUS)
     w.do("ret void")
     w.module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")

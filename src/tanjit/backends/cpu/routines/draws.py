@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tanjit.backends.cpu.routines.buffers import result_buffer
 from tanjit.backends.llvm.arithmetic import element_of
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.heap import CONTEXT
@@ -30,7 +31,7 @@ def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     if not drawn.is_memory:
         return [_one(w, routine, bits, source, parameters), *after]
     extents = [operands[k] for k in routine.gives[0].extents]
-    out = e.buffer(s, drawn.ref, extents, local=e.unit.aliases[drawn].is_local)
+    out = result_buffer(e, s, drawn, extents)
     with w.counting(literal(0), functools.reduce(w.mul, extents), is_hot=False) as k:
         x = w.convert("trunc", _one(w, routine, bits, source, parameters), element_of(drawn.dtype))
         w.store(w.offset(out.data, w.mul(k, drawn.dtype.itemsize)), x)

@@ -14,14 +14,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tanjit import system
-from tanjit.backends.llvm import heap
+from tanjit.backends.cpu.parallel import CHUNK_PARAMETERS
+from tanjit.backends.cpu.routines.buffers import packed, result_buffer
 from tanjit.backends.llvm.arithmetic import element_of
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.text import NULL, YES, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import Strided, copy_elements, times
+from tanjit.backends.llvm.values import Strided, times
 from tanjit.core.nodes import Statement
 from tanjit.core.routines.fourier import Fourier
-from tanjit.core.types import DType, Layout, Ref, c_order
+from tanjit.core.types import DType, c_order
 
 _LANES = 4
 """NumPy's loop takes up to so many lines at once."""
@@ -56,26 +57,20 @@ class _Pass(NamedTuple):
 
 _PASS_BYTES, _IS_SUSPECT = 8 * len(_Pass._fields), 8 * _Pass._fields.index("is_suspect")
 _PASSES, _COUNT, _PASS = V("%passes", "ptr"), V("%count", "i64"), V("%pass", "ptr")
-_RANGE = V("%from", "i64"), V("%to", "i64"), V("%chunk", "i64")
 
 
 def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
     w, (given, n, *extents), x, routine = e.w, operands, s.operands[0], s["routine"]
-    out = e.buffer(s, s.result.ref, extents, local=e.unit.aliases[s.result].is_local)
-    packed = Ref(x.dtype, x.ref.shape, Layout.packed(c_order(x.rank)))
-    source = given if x.type == packed else e.buffer(s, packed, given.extents, local=True)
-    if source is not given:
-        copy_elements(w, source, given, x.dtype, packed.order)
-    first, *others = routine.axes
-    passes = [_pass(w, routine, first, n, source, x.dtype, out, s.result.dtype)]
-    passes += [_pass(w, routine, axis, out.extents[axis], out, x.dtype, out, x.dtype) for axis in others]
-    records = w.scratch(len(passes) * _PASS_BYTES)
-    for k, field in enumerate(field for each in passes for field in each):
-        w.store(records, field, 8 * k)
-    run = w.module.helper("fourier_passes", "i1", [_PASSES, _COUNT], _define_passes, "noinline")
-    e.check_memory(w.call(run, "i1", records, literal(len(passes))), s.position, "allocate a Fourier transform's plan")
-    if source is not given:
-        heap.release(w, packed, source)
+    out, (first, *others) = result_buffer(e, s, s.result, extents), routine.axes
+    with packed(e, s, x, given, c_order(x.rank)) as source:
+        passes = [_pass(w, routine, first, n, source, x.dtype, out, s.result.dtype)]
+        passes += [_pass(w, routine, axis, out.extents[axis], out, x.dtype, out, x.dtype) for axis in others]
+        records = w.scratch(len(passes) * _PASS_BYTES)
+        for k, field in enumerate(field for each in passes for field in each):
+            w.store(records, field, 8 * k)
+        run = w.module.helper("fourier_passes", "i1", [_PASSES, _COUNT], _define_passes, "noinline")
+        succeeded = w.call(run, "i1", records, literal(len(passes)))
+        e.check_memory(succeeded, s.position, "allocate a Fourier transform's plan")
     return [out]
 
 
@@ -156,7 +151,7 @@ class _Blocks:
 
 def _define_passes(w: Writer) -> None:
     """It gives whether there was memory enough."""
-    kernel = w.module.helper("fourier_blocks", "void", [_PASS, *_RANGE], _define_blocks, "noinline")
+    kernel = w.module.helper("fourier_blocks", "void", [_PASS, *CHUNK_PARAMETERS], _define_blocks, "noinline")
     is_suspect = Variable(w, literal(0))
     with w.counting(literal(0), _COUNT) as k:
         p = _load(w, record := w.offset(_PASSES, w.mul(k, _PASS_BYTES)))
@@ -192,7 +187,7 @@ def _define_blocks(w: Writer) -> None:
         room.set(w.call("malloc", "ptr", w.mul(pitch, w.add(p.taken, p.target_length))))
     errno = w.call(system.ERRNO, "ptr")
     w.store(errno, literal(0, "i32"))
-    with w.counting(*_RANGE[:2]) as block:
+    with w.counting(*CHUNK_PARAMETERS[:2]) as block:
         count, source, target = blocks.at(block)
         with w.when(w.compare("eq", room.get(), NULL)):
             _transform(w, p, count, source, target)

@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tanjit.backends.llvm import heap
+from tanjit.backends.cpu.routines.buffers import packed, result_buffer
 from tanjit.backends.llvm.emitter import Emitter
 from tanjit.backends.llvm.text import NULL, V, Variable, Writer, literal
-from tanjit.backends.llvm.values import copy_elements, load_element
+from tanjit.backends.llvm.values import Strided, copy_elements, load_element
 from tanjit.core.nodes import Statement
-from tanjit.core.types import DType, Layout, Ref, c_order
+from tanjit.core.types import INT, DType, c_order
 
 
 def emit(e: Emitter, s: Statement, operands: Sequence[Any]) -> list[Any]:
-    w, (given, *extents), x, indices = e.w, operands, s.operands[0], s["routine"].indices
-    out = e.buffer(s, s.result.ref, extents, local=e.unit.aliases[s.result].is_local)
-    packed = Ref(x.dtype, x.ref.shape, Layout.packed(c_order(x.rank)))
-    keys = out if not indices else given if x.type == packed else e.buffer(s, packed, extents, local=True)
-    if keys is not given:
-        copy_elements(w, keys, given, x.dtype, packed.order)
-    n = extents[-1]
-    with w.when(w.compare("sgt", n, 0)), w.counting(literal(0), functools.reduce(w.mul, extents[:-1], literal(1))) as k:
-        row = w.offset(keys.data, w.mul(w.mul(k, n), x.dtype.itemsize))
-        if indices:
-            _order(w, row, w.offset(out.data, w.mul(w.mul(k, n), 8)), n, x.dtype)
-        else:
-            w.call(f"sorts.sort_{x.dtype.name}", "i32", row, n, NULL)
-    if keys is not out and keys is not given:
-        heap.release(w, packed, keys)
+    w, (given, *extents), x = e.w, operands, s.operands[0]
+    out, n = result_buffer(e, s, s.result, extents), extents[-1]
+
+    def row(ref: Strided, k: V, dtype: DType) -> V:
+        return w.offset(ref.data, w.mul(w.mul(k, n), dtype.itemsize))
+
+    if s["routine"].indices:
+        with packed(e, s, x, given, c_order(x.rank)) as keys, _each_row(w, extents) as k:
+            _order(w, row(keys, k, x.dtype), row(out, k, INT), n, x.dtype)
+    else:
+        copy_elements(w, out, given, x.dtype, c_order(x.rank))
+        with _each_row(w, extents) as k:
+            w.call(f"sorts.sort_{x.dtype.name}", "i32", row(out, k, x.dtype), n, NULL)
     return [out]
+
+
+@contextlib.contextmanager
+def _each_row(w: Writer, extents: Sequence[V]) -> Iterator[V]:
+    """The number of each row, unless the rows are empty."""
+    *outer, n = extents
+    with w.when(w.compare("sgt", n, 0)), w.counting(literal(0), functools.reduce(w.mul, outer, literal(1))) as k:
+        yield k
 
 
 def _order(w: Writer, row: V, places: V, n: V, dtype: DType) -> None:
