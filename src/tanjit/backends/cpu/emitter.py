@@ -125,7 +125,7 @@ class CpuEmitter(FunctionEmitter):
         return last
 
     def loop_note(self, loop: Statement) -> str:
-        return vector_loops.as_it_is(self.w) if loop in self.unit.tiny else ""
+        return vector_loops.keep_loop(self.w) if loop in self.unit.tiny else ""
 
     def is_hot(self, loop: Statement) -> bool:
         """One that does little but run other loops leaves that to them, unless they are short and the call is long."""

@@ -297,14 +297,17 @@ class Emitter:
         record, pointer = self._place(s, items, i)
         return record.load(self.w, pointer, self.tag(s.operands[0]))
 
+    def make_room(self, push: Statement, items: V, length: V, record_bytes: int) -> None:
+        """Grow a list that is full. With a length for each lane, one that is full in any lane."""
+        w = self.w
+        capacity = w.load(items, "i64", heap.CAPACITY, tag=self.tag(push.operands[0], "records"))
+        with w.when(w.any(w.compare("eq", length, capacity)), likely=False):
+            grown = w.call("tj_grow", "i1", CONTEXT, items, literal(record_bytes))
+            self.check_memory(grown, push.position, "grow a list or a tape")
+
     def _push(self, s: Statement, items: V, *values: Any) -> None:
         w, n = self.w, self._length(s, items)
-        with w.when(
-            w.compare("eq", n, w.load(items, "i64", heap.CAPACITY, tag=self.tag(s.operands[0], "records"))),
-            likely=False,
-        ):
-            grown = w.call("tj_grow", "i1", CONTEXT, items, literal(Record(s.operands[0].fields).size))
-            self.check_memory(grown, s.position, "grow a list or a tape")
+        self.make_room(s, items, n, Record(s.operands[0].fields).size)
         self._put(s, items, n, values)
         w.store(items, w.add(n, 1), heap.LENGTH, tag=self.tag(s.operands[0], "length"))
 

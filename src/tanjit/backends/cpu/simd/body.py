@@ -23,7 +23,7 @@ from tanjit.backends.cpu.simd.lane_memory import Place, Ramp, across, each_part,
 from tanjit.backends.llvm import arithmetic
 from tanjit.backends.llvm.arithmetic import Complex
 from tanjit.backends.llvm.effort import Effort
-from tanjit.backends.llvm.text import YES, V, Variable, Writer, literal
+from tanjit.backends.llvm.text import NULL, YES, V, Variable, Writer, literal
 from tanjit.backends.llvm.values import Strided, load_element, packed_strides, times
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -31,6 +31,7 @@ from tanjit.core.nodes import Region, Statement, Value
 from tanjit.core.operands import Access, Check, If, Loop
 
 _CHEAP_ARM = 12
+"""In additions. So little arithmetic runs under its mask with no test of whether any lane is active."""
 
 
 class LaneVariable:
@@ -167,7 +168,7 @@ class VectorBody:
         extents = tuple(map(literal, (*(n or 0 for n in type.shape), self.width)))
         size = math.prod(int(n.text) for n in extents) * type.dtype.itemsize
         strides = packed_strides(w, extents, range(len(extents)), type.dtype.itemsize)
-        ref = self.held[s.result] = Strided(V("null", "ptr"), w.alloca(f"[{size} x i8]"), extents, strides)
+        ref = self.held[s.result] = Strided(NULL, w.alloca(f"[{size} x i8]"), extents, strides)
         for index, x in zip(np.ndindex(s["shape"]), s.operands) if s.op is ops.PACK else ():
             self._place(s.result, list(map(literal, index))).store(self.full(x), None)
         return ref

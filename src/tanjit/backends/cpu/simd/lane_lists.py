@@ -36,11 +36,7 @@ class LaneList:
         self.length.set(self.zero)
 
     def push(self, s: Statement, record: Sequence[Any], mask: V | None) -> None:
-        w, n = self.w, self.length.get()
-        is_full = w.compare("eq", n, w.load(self.header, "i64", heap.CAPACITY, tag=self.e.tag(self.items, "records")))
-        with w.when(w.any(is_full), likely=False):
-            grown = w.call("tj_grow", "i1", heap.CONTEXT, self.header, literal(self.record_bytes))
-            self.e.check_memory(grown, s.position, "grow a list or a tape")
+        self.e.make_room(s, self.header, n := self.length.get(), self.record_bytes)
         for place, x in zip(self._places(n), record):  # each lane's slot is free, so none need be masked
             place.store(x, None)
         self.length.set(self._moved(n, 1, mask))

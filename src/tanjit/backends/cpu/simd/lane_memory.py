@@ -86,12 +86,10 @@ class Place:
         if not self.direction:
             lanes = [load_element(w, pointer, dtype, self.tag) for pointer in self._pointers(mask)]
             return each_part(lambda *parts: w.from_lanes(parts), *lanes)
-        zeros = literal(0, stored_element(dtype), len(self._lanes()))
         if mask:
-            name = f"llvm.masked.load.{suffix(zeros)}.p0"
-            x = w.call(name, zeros.element, self._lowest(), _ALIGNMENT, self._in_memory(mask), zeros, width=zeros.width)
+            x = self._masked_load(self._lowest(), self._in_memory(mask))
         else:
-            x = w.load(self._lowest(), zeros.element, width=zeros.width, tag=self.tag)
+            x = w.load(self._lowest(), stored_element(dtype), width=len(self._lanes()), tag=self.tag)
         if dtype.kind == "c":
             return Complex(*(shuffle(w, range(k, x.width, 2)[:: self.direction], x) for k in range(2)))
         return from_stored(w, self._in_memory(x), dtype)
@@ -134,11 +132,13 @@ class Place:
         w, span = self.w, range(stride * self.width)
         picks = [self.width if k % stride else k // stride for k in span]
         wanted = shuffle(w, picks, w.splat(mask or YES, self.width), w.splat(NO, self.width))
-        zeros = literal(0, stored_element(self.dtype), len(span))
+        return shuffle(w, span[::stride], self._masked_load(self.first, wanted))
+
+    def _masked_load(self, pointer: V, mask: V) -> V:
+        """Zeros, where the mask is off."""
+        zeros = literal(0, stored_element(self.dtype), mask.width)
         name = f"llvm.masked.load.{suffix(zeros)}.p0"
-        return shuffle(
-            w, span[::stride], w.call(name, zeros.element, self.first, _ALIGNMENT, wanted, zeros, width=len(span))
-        )
+        return self.w.call(name, zeros.element, pointer, _ALIGNMENT, mask, zeros, width=mask.width)
 
     def _lanes(self) -> list[int]:
         """The lane of each number in the stretch of memory."""

@@ -7,7 +7,7 @@ The scalar form takes the edges of a loop with strides, and the iterations among
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tanjit.analysis import sizes
@@ -27,7 +27,9 @@ from tanjit.core.types import real_dtype
 
 _FEW_CARRIED, _MANY_ITERATIONS = 10, 512
 _KEEP_A_NAN = (ew.ADD, ew.SUBTRACT, ew.MULTIPLY, ew.NEGATIVE, ew.DIVIDE, ew.CHAIN, ew.WHERE)
-_SHORT = 64
+_MOST_LANES = 32
+_SHORT_LOOP, _SHORT_BODY = 64, 12
+"""In iterations, and in statements."""
 
 
 def is_possible(body: Region) -> bool:
@@ -40,19 +42,13 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     accesses = {s: Access.of(s) for s in inside if s.op in ops.ACCESSES}
     raises = any(s.op is ops.CHECK for s in inside)
     straight = not any(s.regions for s in body.statements)
-    masked = not straight or (not raises and all(is_contiguous(s, increments) for s in accesses))
+    contiguous = all(is_contiguous(s, increments) for s in accesses)
+    masked = not straight or (not raises and contiguous)
     has_fast_form = straight and not (masked and _is_short_in_large_program(e, loop))
-    numbers = [x for x in increments if not x.is_index and not x.made_by(ops.LIST)] + [
-        access.ref for access in accesses.values()
-    ]
-    width = min(w.module.target.vector_bytes // max((real_dtype(x.dtype).itemsize for x in numbers), default=8), 32)
+    width = _lanes_in_register(w, increments, accesses.values())
+    if (contiguous and masked and _is_plain_sum(loop, inside)) or _waits_on_itself(loop, inside):
+        width *= 2  # a second register hides the latency
     combiners = [(by, x.dtype) for by, x in zip(loop.marks.reductions or (), results)]
-    loops = [Loop.of(s) for s in (loop, *inside) if s.op is ops.LOOP]
-    only_sums = any(len(each.results) == 1 and len(each.body.statements) < 12 for each in loops)
-    if only_sums and all(is_contiguous(s, increments) for s in accesses) and masked and len(inside) < 24:
-        width *= 2  # two registers hide the latency of the sum
-    elif _waits_on_itself(loop, inside):
-        width *= 2
     starts = [arithmetic.identity(by, dtype) for by, dtype in combiners]
     carried, singles = [LaneVariable(w, x, width) for x in starts], [LaneVariable(w, x, 1) for x in first]
     totals = {
@@ -75,23 +71,26 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
         w.place(fast)
         VectorBody(e, increments, width, None, totals, lists, retreat, shortcuts).run(body, k := counter.get(), carried)
         counter.set(k := w.binary("add nsw", k, width))
-        w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{as_it_is(w)}")
+        w.do(f"br {w.compare('sle', k, last)}, label %{fast}, label %{rest}{keep_loop(w)}")
         w.place(rest)
     w.fork(w.compare("slt", counter.get(), stop), edge if masked else scalar, done)
-    returns = not has_fast_form or bool(edges or shortcuts.plain or raises)
+    repeats = not has_fast_form or bool(edges or shortcuts.plain or raises)
     if masked:
         w.place(edge)
         mask = w.compare("slt", lane_numbers(width), w.sub(stop, k := counter.get()))
         VectorBody(e, increments, width, mask, totals, lists, scalar).run(body, k, carried)
         counter.set(w.binary("add nsw", k, width))
-        w.jump(*((head, as_it_is(w)) if returns else (done,)))
+        if repeats:
+            w.jump(head, keep_loop(w))
+        else:
+            w.jump(done)
     if raises or not masked:
         w.place(scalar)
         e.bind(body.parameters, [k := counter.get(), *(cell.get() for cell in singles)])
         for cell, x in zip(singles, e.region(body)[1:]):
             cell.set(x)
         counter.set(w.binary("add nsw", k, 1))
-        w.jump(head if returns else rest, as_it_is(w))
+        w.jump(head if repeats else rest, keep_loop(w))
     w.place(done)
     e.in_nest = outer
     for items in lists.values():
@@ -106,9 +105,23 @@ def emit(e: FunctionEmitter, loop: Statement, start: V, stop: V, first: Sequence
     ]
 
 
+def _lanes_in_register(w: Writer, increments: Increments, accesses: Iterable[Access]) -> int:
+    """For the widest number that the loop computes or touches, indices aside."""
+    computed = (x for x in increments if not x.is_index and not x.made_by(ops.LIST))
+    widest = max((real_dtype(x.dtype).itemsize for x in (*computed, *(access.ref for access in accesses))), default=8)
+    return min(w.module.target.vector_bytes // widest, _MOST_LANES)
+
+
+def _is_plain_sum(loop: Statement, inside: list[Statement]) -> bool:
+    """Whether it does little but carry one total, itself or in an inner loop."""
+    loops = (Loop.of(s) for s in (loop, *inside) if s.op is ops.LOOP)
+    has_sum = any(len(each.results) == 1 and len(each.body.statements) < _SHORT_BODY for each in loops)
+    return has_sum and len(inside) < 2 * _SHORT_BODY
+
+
 def _is_short_in_large_program(e: FunctionEmitter, loop: Statement) -> bool:
     """As over the directions of a Jacobian. Where masks have registers of their own, one form is then enough."""
-    module, room = e.w.module, -Loop.of(loop).limit.form + _SHORT
+    module, room = e.w.module, -Loop.of(loop).limit.form + _SHORT_LOOP
     return module.is_large and module.target.vector_bytes >= 64 and e.unit.dependences.facts.prove([room])
 
 
@@ -119,7 +132,8 @@ def _waits_on_itself(loop: Statement, inside: list[Statement]) -> bool:
     return bool(inner) and is_plain and sizes.trip_count_of(loop) >= _MANY_ITERATIONS
 
 
-def as_it_is(w: Writer) -> str:
+def keep_loop(w: Writer) -> str:
+    """The note on a back edge that has LLVM neither vectorise the loop nor unroll it."""
     hints = map(w.module.node, ('!"llvm.loop.isvectorized", i32 1', '!"llvm.loop.unroll.disable"'))
     return ", !llvm.loop " + w.module.node(", ".join(["{self}", *hints]))
 
