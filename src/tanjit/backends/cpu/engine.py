@@ -29,7 +29,10 @@ _PAUSES = {
 }
 _LONGEST_FOR_O2 = 20_000
 """Lines in one function. LLVM's O2 takes time that grows much faster than that, so a longer one is only tidied."""
-_RUNTIME = ("runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll", "zeros.ll", "halves.ll")
+_RUNTIME = (
+    "runtime.ll", "threads.ll", "draws.ll", "interrupts.ll", "stacks.ll", "zeros.ll", "halves.ll",
+    "dicts.ll", "reshape.ll",
+)  # fmt: skip
 _EXPORTS = (
     "tj_peak_bytes",
     "tj_tape_ceiling",
