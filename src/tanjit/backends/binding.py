@@ -78,6 +78,8 @@ def _evaluate(form: Affine, inputs: Sequence[Any]) -> int:
 
 
 class Binder:
+    """The tests of one version."""
+
     def __init__(self, interface: abi.Interface, program: Program) -> None:
         """Make it after the last pass that may add a guard."""
         self.interface, self.guards = interface, list(program.facts.guards)

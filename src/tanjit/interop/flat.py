@@ -82,12 +82,12 @@ class Flat:
     def is_cuda(self) -> bool:
         return self.stage.options.backend == "cuda"
 
-    def takes_as_it_is(self, x: Any) -> bool:
+    def takes_on_device(self, x: Any) -> bool:
         """Whether it is another library's array on a GPU, and the function runs there."""
         return self.stage.options.backend in ("cuda", "xla") and dlpack.is_on_gpu(x)
 
     def _compiled(self, recipe: Callable[..., Any], arrays: Sequence[Any] = ()) -> Compiled:
-        on_device = self.is_cuda or any(map(self.takes_as_it_is, arrays))
+        on_device = self.is_cuda or any(map(self.takes_on_device, arrays))
         return self.stage.then(recipe).compiled(self.stage.options.backend if on_device else "cpu")
 
     def __call__(self, *arrays: Any) -> tuple[Any, ...]:

@@ -55,7 +55,7 @@ def _types_of(avals: Sequence[Any]) -> Types:
 
 
 def _given(flat: Flat, operands: Sequence[Any]) -> list[Any]:
-    return [x if flat.is_cuda and flat.takes_as_it_is(x) else np.asarray(x) for x in operands]
+    return [x if flat.is_cuda and flat.takes_on_device(x) else np.asarray(x) for x in operands]
 
 
 def _narrowed(y: Any, dtype: Any) -> Any:
@@ -81,7 +81,7 @@ def _eagerly(*operands: Any, flat: Flat, types: Types, linear: Linear | None) ->
 
 def _in_place(flat: Flat, types: Types, *operands: Any) -> Any:
     def fill(context: Any, targets: Sequence[Any], *buffers: Any) -> None:
-        if flat.is_cuda and flat.takes_as_it_is(targets[0]):
+        if flat.is_cuda and flat.takes_on_device(targets[0]):
             cuda.wait_for(targets[0].__dlpack_device__()[1], context.stream)  # these buffers order nothing
             return flat.fill(targets, buffers)
         for target, y in zip(targets, _run(flat, types, buffers)):

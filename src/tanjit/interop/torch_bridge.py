@@ -77,7 +77,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
     def forward(flat: Flat, is_users: bool, *tensors: Any) -> tuple[Any, ...]:
         device = next((x.device for x in tensors if not x.is_cpu), "cpu")
         given = (
-            x.detach().resolve_conj().resolve_neg() if flat.takes_as_it_is(x) else x.numpy(force=True) for x in tensors
+            x.detach().resolve_conj().resolve_neg() if flat.takes_on_device(x) else x.numpy(force=True) for x in tensors
         )
         return tuple(torch.from_numpy(y).to(device) if isinstance(y, np.ndarray) else y for y in flat(*given))
 

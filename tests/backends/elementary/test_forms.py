@@ -72,7 +72,7 @@ def test_many_uses_share_one_body():
         return x
 
     assert tj.jit(f)(0.3) == pytest.approx(f(0.3), rel=1e-14)
-    assert tj.code_llvm(f, 0.3).count(" fdiv ") <= elementary._MOST_PASTED + 1
+    assert tj.code_llvm(f, 0.3).count(" fdiv ") <= elementary._MOST_INLINED + 1
 
 
 def test_sin_and_cos_share_their_work():

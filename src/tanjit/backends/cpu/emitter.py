@@ -57,9 +57,11 @@ _ROUTINES = {
     Pattern: patterns.emit,
 }
 _SHORT_LOOP = 64
+"""In iterations."""
 _LITTLE_WORK, _LONG_CALL = 16, 1_000_000
 """In additions."""
-_DWARFS = 16
+_INNER_RATIO = 16
+"""A loop's own work is negligible if its inner loops do so many times more."""
 
 
 def emit_program(module: Module, program: Program, around: Around | None = None) -> list[Site]:
@@ -128,14 +130,14 @@ class CpuEmitter(FunctionEmitter):
         return vector_loops.keep_loop(self.w) if loop in self.unit.tiny else ""
 
     def is_hot(self, loop: Statement) -> bool:
-        """One that does little but run other loops leaves that to them, unless they are short and the call is long."""
+        """One that does little but run other loops is not, unless they are short and the call is long."""
         if self.w.module.is_large and len(loop.body.flattened()) > LONGEST_WHOLE:  # its body is cut into pieces
             return False
         is_short = loop in self.unit.tiny or Loop.of(loop).limit.form.high <= _SHORT_LOOP
         inner = sum(sizes.cost_of(s) for s in loop.body.statements if s.op is ops.LOOP)
         own = sizes.work_of(loop.body) - inner
         is_brief = inner > 0 and own <= _LITTLE_WORK and sizes.cost_of(loop) < _LONG_CALL
-        return not (is_brief or inner > _DWARFS * (own + _LITTLE_WORK) or (is_short and self.w.module.is_large))
+        return not (is_brief or inner > _INNER_RATIO * (own + _LITTLE_WORK) or (is_short and self.w.module.is_large))
 
     def _pack(self, s: Statement, *items: Any) -> Strided:
         """The constants of a long one are copied from an image."""

@@ -75,7 +75,7 @@ def _makes_calls(loop: Statement) -> bool:
     return any(s.op is ops.CALL for s in loop.body.walk())
 
 
-def _settings(body: Region) -> list[Value]:
+def _float_constants(body: Region) -> list[Value]:
     """The floats in which one use of a helper may differ from the next. Passed in, they let the two share a kernel."""
     used = dict.fromkeys(x for s in body.walk() for x in s.operands if isinstance(x, Const) and x.dtype.kind == "f")
     return [x for x in used if x.value not in (0, 1, -1)]
@@ -84,7 +84,7 @@ def _settings(body: Region) -> list[Value]:
 def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: V) -> list[Any]:
     w, loop = e.w, Loop.of(s)
     sums = [Access.of(group[0]).ref for group in e.unit.dependences.contended(s)] if s.marks.sums else []
-    captured = loop.body.free_values() + (_settings(loop.body) if w.module.is_large else [])
+    captured = loop.body.free_values() + (_float_constants(loop.body) if w.module.is_large else [])
     parts = Record([*(x.type for x in loop.results), *(copied(x.type) for x in sums)])
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
@@ -156,8 +156,9 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
     e.status = lambda site: w.add(w.load(shared, "i32", _SITES - _SHARED), site - first_site)
     held = Record([x.type for x in captured]).load(w, shared)
     e.bind(captured, [replace(x, owner=NULL) if isinstance(x, Strided) else x for x in held])
-    settings = {e(x): given for x, given in zip(captured, held) if isinstance(x, Const)}
-    e.hole, own = lambda constant: settings.get(constant, constant), []
+    passed = {e(x): given for x, given in zip(captured, held) if isinstance(x, Const)}
+    e.hole = lambda constant: passed.get(constant, constant)
+    own = []
     for x in sums:
         target, made = Slots(w, [x.type], [e(x)]), Slots(w, [copied(x.type)], [e(x)])
         with w.when(w.compare("ne", chunk, 0)):

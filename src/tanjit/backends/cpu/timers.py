@@ -96,7 +96,7 @@ class Timers:
         self._opens: dict[Statement, int] = {}
         self._closes: dict[Statement, int] = {}
         """The account that starts before a statement, and the one that starts after it."""
-        self._turns: set[Statement] = set()
+        self._reversals: set[Statement] = set()
         """Those that begin a reverse sweep."""
         self._divide(program.main.body, once=True)
         self._closes |= dict.fromkeys(program.main.body.statements[-1:], 0)
@@ -129,7 +129,7 @@ class Timers:
                 self._enter(key, number, once)
         for before, s in itertools.pairwise(x for x in region.statements if x.op is ops.LOOP):
             if isinstance(s.position, Reverse) and not isinstance(before.position, Reverse):
-                self._turns.add(s)
+                self._reversals.add(s)
 
     def _enter(self, s: Statement, number: int, once: bool) -> None:
         if s.op is ops.IF:
@@ -151,7 +151,7 @@ class Timers:
             interrupted = _open(w, e.hole(literal(number)))
         elif number:
             w.do(f"store volatile {e.hole(literal(number))}, {_own_state(w)}, align 8{tag(w, SYMBOL)}")
-        if s in self._turns:
+        if s in self._reversals:
             held, live = w.load(_own_state(w), "i64", 8 * _HELD), w.load(CONTEXT, "i64", LIVE_BYTES)
             w.store(_OWN, w.intrinsic("smax", held, live), 8 * _HELD)
         yield

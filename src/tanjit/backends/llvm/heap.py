@@ -51,10 +51,12 @@ def _on_header(w: Writer, name: str, key: List | None, header: V | None, emit: C
         emit(w, _HEADER)
         w.do("ret void")
 
-    if header and header != NULL and w.module.is_large:
+    if header is None or header == NULL:
+        return
+    if w.module.is_large:
         name = w.module.helper(w.module.name_for(name, key), "void", [CONTEXT, _HEADER], define, "noinline")
         w.call(name, "void", CONTEXT, header)
-    elif header and header != NULL:
+    else:
         emit(w, header)
 
 

@@ -12,7 +12,7 @@ from tanjit import system
 from tanjit.backends.llvm import elementary
 from tanjit.backends.llvm.elementary import PURE, Elementary
 from tanjit.backends.llvm.elementary.notation import Traced
-from tanjit.backends.llvm.text import V, Variable, Writer, bits, literal
+from tanjit.backends.llvm.text import NULL, V, Variable, Writer, bits, literal
 from tanjit.core import special as sp
 from tanjit.core.nodes import Op
 from tanjit.errors import CompileError
@@ -64,10 +64,8 @@ class Tracing:
 
     def iterate(self, going: Callable[..., Traced], step: Callable[..., Sequence[Any]], *state: Any) -> Sequence[Any]:
         w = self.w
-        variables, (head, body, done) = (
-            [Variable(w, untraced(x)) for x in state],
-            map(w.name, ("head", "body", "done")),
-        )
+        variables = [Variable(w, untraced(x)) for x in state]
+        head, body, done = map(w.name, ("head", "body", "done"))
         w.jump(head)
         w.place(head)
         current = [Traced(w, variable.get()) for variable in variables]
@@ -86,7 +84,7 @@ def _from_scipy(name: str, w: Writer, *xs: V) -> V:
 
 def _from_loop(name: str, codes: str, w: Writer, *xs: V) -> V:
     """A complex number is two of `xs`. The functions with a whole order take a pointer to their options."""
-    is_complex, options = codes[-1] == "D", [V("null", "ptr")] * ("l" in codes)
+    is_complex, options = codes[-1] == "D", [NULL] * ("l" in codes)
     orders, point = (xs[:-2:2], xs[-2:]) if is_complex else (xs[:-1], xs[-1:])
     orders = tuple(w.convert("fptosi", x, "i64") if code == "l" else x for x, code in zip(orders, codes))
     symbol, flags = f"{_PREFIX}{name}.{codes}", (literal(0, "i32"), *options)

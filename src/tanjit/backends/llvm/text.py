@@ -59,13 +59,11 @@ def literal(number: float, element: str = "i64", width: int = 1) -> V:
         text = f"0xH{int(np.float16(number).view(np.uint16)):04X}"
     elif element in FLOATS:
         text = "0x" + struct.pack(">d", np.float32(number) if element == "float" else number).hex()
+    elif element == "i1":
+        text = "true" if number else "false"
     else:
-        size = bits(element)
-        text = (
-            ("true" if number else "false")
-            if size == 1
-            else str((int(number) + 2 ** (size - 1)) % 2**size - 2 ** (size - 1))
-        )
+        half = 2 ** (bits(element) - 1)
+        text = str((int(number) + half) % (2 * half) - half)
     return V(text if width == 1 else f"splat ({element} {text})", element, width)
 
 
@@ -150,8 +148,8 @@ class Writer:
         self.lines: list[str] = []
         self.comment = ""
         self.effort = Effort.LIGHT
-        self.pasted: list[V] = []
-        """The first operand of each elementary function that it has used so far."""
+        self.inlined: list[V] = []
+        """The first operand of each elementary function that it has inlined so far."""
 
     def at(self, position: Position) -> None:
         """What is written next comes from here."""
@@ -245,17 +243,17 @@ class Writer:
         return x if x.width == 1 else self.let(f"extractelement {x}, i64 {k}", x.element)
 
     def from_lanes(self, lanes: Sequence[V]) -> V:
+        if len(lanes) == 1:
+            return lanes[0]
         result = V("poison", lanes[0].element, len(lanes))
-        for k, x in enumerate(lanes if len(lanes) > 1 else ()):
+        for k, x in enumerate(lanes):
             result = self.let(f"insertelement {result}, {x}, i64 {k}", x.element, len(lanes))
-        return result if len(lanes) > 1 else lanes[0]
+        return result
 
     def any(self, mask: V) -> V:
-        return (
-            mask
-            if mask.width == 1
-            else self.compare("ne", self.let(f"bitcast {mask} to i{mask.width}", f"i{mask.width}"), 0)
-        )
+        if mask.width == 1:
+            return mask
+        return self.compare("ne", self.let(f"bitcast {mask} to i{mask.width}", f"i{mask.width}"), 0)
 
     # Calls and memory
 
@@ -299,11 +297,9 @@ class Writer:
 
     def offset(self, pointer: V, by: V | int) -> V:
         step = by if isinstance(by, V) else literal(by)
-        return (
-            pointer
-            if step.text == "0"
-            else self.let(f"getelementptr i8, {pointer}, {step}", pointer.element, max(pointer.width, step.width))
-        )
+        if step.text == "0":
+            return pointer
+        return self.let(f"getelementptr i8, {pointer}, {step}", pointer.element, max(pointer.width, step.width))
 
     def load(self, pointer: V, element: str, at: int = 0, *, width: int = 1, tag: str = "") -> V:
         return self.let(f"load {vector_type(element, width)}, {self.offset(pointer, at)}, align 1{tag}", element, width)

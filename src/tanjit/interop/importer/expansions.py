@@ -25,15 +25,16 @@ from tanjit.interop.importer.reader import read
 from tanjit.interop.importer.scope import RULES
 
 _BROADCAST = "stablehlo.broadcast_in_dim"
-_ROUND = 7
-"""A number that takes no more characters is no coefficient."""
+_LONGEST_ROUND_NUMBER = 7
+"""In characters. A number that is no longer is not taken for a coefficient."""
 _FEWEST_COEFFICIENTS = 8
 """A module with fewer has no such arithmetic, and is spared the time that it takes to make the patterns."""
 
 
 def with_special_functions(main: Block, is_exported: bool) -> Block:
     constants = [op["value"] for op in main.walk() if op.name == "stablehlo.constant" and op.result.dtype.kind == "f"]
-    if sum(len(text) > _ROUND for text in {str(x[()]) for x in constants if not x.ndim}) < _FEWEST_COEFFICIENTS:
+    texts = {str(x[()]) for x in constants if not x.ndim}
+    if sum(len(text) > _LONGEST_ROUND_NUMBER for text in texts) < _FEWEST_COEFFICIENTS:
         return main
     dtypes = {x.dtype for op in main.walk() for x in (*op.operands, *op.results)}
     settings = [("float32", False)] + [("float32", True), ("float64", True)] * any(x.itemsize == 8 for x in dtypes)
@@ -80,8 +81,8 @@ def _origin(x: Tensor) -> Tensor:
     """A pattern is for scalars, so it lacks the ops that spread a scalar over a shape."""
     op = x.maker
     spreads = op and op.name == _BROADCAST and not op.operands[0].rank
-    is_idle = op and op.name == "stablehlo.convert" and op.operands[0].dtype == x.dtype
-    return _origin(op.operands[0]) if op and (spreads or is_idle) else x
+    is_identity = op and op.name == "stablehlo.convert" and op.operands[0].dtype == x.dtype
+    return _origin(op.operands[0]) if op and (spreads or is_identity) else x
 
 
 def _matches(pattern: Tensor, x: Tensor, found: dict[Tensor, Tensor], seen: set[tuple[Tensor, Tensor]]) -> bool:

@@ -89,7 +89,7 @@ def _syevd(s: Scope, op: Op, *xs: Operand) -> list[Operand]:
 
 @rule(*_lapack("gesdd"))
 def _gesdd(s: Scope, op: Op, *xs: Operand) -> list[Operand]:
-    rows, columns = op.operands[0].shape[-2:]
-    full = op.results[2].shape[-1] == rows and op.results[3].shape[-2] == columns
-    _option(op, "mode", "ASN")
+    _option(op, "mode", "ASN")  # refuses any other; for these, the shapes of the results say what is wanted
+    m, n = op.operands[0].shape[-2:]
+    full = op.results[2].shape[-1] == m and op.results[3].shape[-2] == n
     return _for_each_matrix(s, op, factorizations.gesdd, xs, full)

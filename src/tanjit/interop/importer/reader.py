@@ -50,8 +50,9 @@ def read(source: str | bytes) -> Module:
         if "main" not in functions:
             raise CompileError("the module has no function `@main`", "Give its entry point that name.")
         reader = _Reader(functions, name)
-        with reader.entering("main", reader.line(functions["main"].location)) as body:
-            main = reader.block(body, "an argument of `@main`", {}, reader.line(functions["main"].location))
+        line = reader.line(functions["main"].location)
+        with reader.entering("main", line) as body:
+            main = reader.block(body, "an argument of `@main`", {}, line)
         return Module(name, main, "jax.uses_shape_polymorphism" in attributes)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from tanjit.backends.cpu.entry import cpython as py
 from tanjit.backends.cpu.entry.overlaps import Range, are_apart
 from tanjit.backends.llvm import geometry
+from tanjit.backends.llvm.arithmetic import Number
 from tanjit.backends.llvm.text import NULL, V, Writer, literal
 from tanjit.backends.llvm.values import OWNING_OBJECT, Strided, load_element
 from tanjit.core.boundary import interface as abi
@@ -26,8 +27,8 @@ ARGUMENT_COUNT = 2**62
 _FEW = 8
 """So many arrays or objects are compared in pairs."""
 _EQUALS = literal(2, "i32")
-_TAKEN_APART = (tuple, frozenset, float, complex, np.generic)
-"""Two equal keys of one such type may still differ."""
+_LOOSELY_EQUAL = (tuple, frozenset, float, complex, np.generic)
+"""Two equal keys of one such type may still differ, as 0.0 and -0.0 do."""
 
 
 def load_geometry(w: Writer, array: V, rank: int) -> list[tuple[V, ...]]:
@@ -169,15 +170,14 @@ class Unboxer:
                 self.expect("eq", w.load(self.fetch(source), "i64", py.SIZE), length)
             case abi.Distinct(source, others):
                 self._distinct([source, *others])
-            case abi.Keyed(source, keys) if not any(isinstance(key, _TAKEN_APART) for key in keys):
+            case abi.Keyed(source, keys) if not any(isinstance(key, _LOOSELY_EQUAL) for key in keys):
                 w.require(w.call("tj_has_keys", "i1", self.fetch(source), self.constant(keys)), MISMATCH)
             case abi.Keyed(source):
                 self._test(abi.Passes(source, assumption.holds))
             case abi.Absent(source):
                 self.expect("eq", self._look_up(source), NULL)
-            case abi.Equal(
-                source, float() | complex() | np.number() as value
-            ):  # by bits: NaN is NaN, and -0.0 is not 0.0
+            case abi.Equal(source, float() | complex() | np.number() as value):
+                # By bits: NaN is NaN, and -0.0 is not 0.0.
                 raw = np.asarray(value).tobytes()
                 found = w.load(self._typed(source, type(value)), f"i{8 * len(raw)}", py.PAYLOAD)
                 self.expect("eq", found, int.from_bytes(raw, sys.byteorder))
@@ -214,7 +214,7 @@ class Unboxer:
             for pair in itertools.combinations(objects, 2):
                 self.expect("ne", *pair)
 
-    def _number(self, found: V, kind: type, dtype: Any) -> Any:
+    def _number(self, found: V, kind: type, dtype: DType) -> Number:
         w = self.w
         if kind is bool:
             return w.compare("eq", found, self.constant(True))

@@ -1,7 +1,7 @@
 """Turn the loop of a conversation inside out. Its body becomes a built-in function, which the solver calls.
 
-    loop:                           define @turn(%state):   one iteration
-      %k = wait %c         =>       define @ask(*args):     put them in %c, call @turn, and give the answer
+    loop:                           define @iteration(%state):   the body, once
+      %k = wait %c         =>       define @ask(*args):          put them in %c, call @iteration, and give the answer
       ...                           host(%c, @ask)
 
 When the loop ends or fails, `ask` unwinds the solver with `Left`, and the program goes on as the loop would have.
@@ -32,7 +32,7 @@ from tanjit.core.routines.conversations import ANSWER, ARGUMENTS, WANTED, Conver
 from tanjit.core.types import INT
 
 _STATE, _SELF, _ARGS = (V(f"%{name}", "ptr") for name in ("state", "self", "args"))
-_CONTEXT, _TURN, _CONVERSATION, _COUNT, _STATUS, _IS_OVER, _ERROR, _CARRIED = *range(0, 56, 8), 72
+_CONTEXT, _ITERATION, _CONVERSATION, _COUNT, _STATUS, _IS_OVER, _ERROR, _CARRIED = *range(0, 56, 8), 72
 """Places in the state. What the loop captures follows what it carries."""
 _VARARGS = 1
 
@@ -81,13 +81,13 @@ def emit(e: FunctionEmitter, s: Statement, wait: Statement, first: Sequence[Any]
     carried, shared = Record([x.type for x in loop.results]), Record([x.type for x in captured])
     start = _CARRIED + carried.size + -carried.size % 8
     e.unit.hosted.add(wait.operands[0])
-    turn = _define_turn(type(e)(e.unit), s, carried, start)
+    iteration = _define_iteration(type(e)(e.unit), s, carried, start)
     state = w.alloca(f"[{start + shared.size} x i8]")
     for x, held in zip(loop.results, first):
         heap.retain(w, x.type, held)
     carried.store(w, w.offset(state, _CARRIED), first)
     shared.store(w, w.offset(state, start), e.all(captured))
-    w.store(state, turn, _TURN)
+    w.store(state, iteration, _ITERATION)
     handle, report = V("%handle", "i64"), python_calls.REPORT
     name = w.module.helper("host", "i32", [CONTEXT, _STATE, handle, report], _define_host, "noinline")
     status = w.call(name, "i32", CONTEXT, state, e(wait.operands[0]), python_calls.reporter(w, s.position))
@@ -95,7 +95,7 @@ def emit(e: FunctionEmitter, s: Statement, wait: Statement, first: Sequence[Any]
     return [w.load(state, "i64", _COUNT), *carried.load(w, w.offset(state, _CARRIED))]
 
 
-def _define_turn(e: FunctionEmitter, s: Statement, carried: Record, start: int) -> V:
+def _define_iteration(e: FunctionEmitter, s: Statement, carried: Record, start: int) -> V:
     w, loop, captured = e.w, Loop.of(s), s.body.free_values()
     e.held = pieces = Pieces(e)
     e.loop_depth = 1
@@ -108,7 +108,7 @@ def _define_turn(e: FunctionEmitter, s: Statement, carried: Record, start: int) 
     w.store(_STATE, w.convert("zext", w.invert(again), "i64"), _IS_OVER)
     w.do("ret i32 0")
     pieces.finish()
-    name = f"turn{len(w.module.definitions)}"
+    name = f"iteration{len(w.module.definitions)}"
     w.module.definitions[name] = w.define(f"internal i32 @{name}", [CONTEXT, _STATE], "noinline")
     return V(f"@{name}", "ptr")
 
@@ -158,15 +158,12 @@ def _define_ask(w: Writer) -> None:
         return w.compare("eq", w.load(state, "i64", _IS_OVER), 0)
 
     with w.when(is_open()):
-        for item, ends in (
-            (WANTED, (literal(0), literal(1))),
-            (ARGUMENTS, (literal(1), w.load(_ARGS, "i64", py.SIZE))),
-        ):
-            w.call(
-                "PyList_SetItem", "i32", conversation, literal(item), w.call("PyTuple_GetSlice", "ptr", _ARGS, *ends)
-            )
+        one, count = literal(1), w.load(_ARGS, "i64", py.SIZE)
+        for item, ends in ((WANTED, (literal(0), one)), (ARGUMENTS, (one, count))):
+            part = w.call("PyTuple_GetSlice", "ptr", _ARGS, *ends)
+            w.call("PyList_SetItem", "i32", conversation, literal(item), part)
         thread = w.call("PyEval_SaveThread", "ptr")
-        status = w.let(f"call i32 {w.load(state, 'ptr', _TURN).text}({context}, {state})", "i32")
+        status = w.let(f"call i32 {w.load(state, 'ptr', _ITERATION).text}({context}, {state})", "i32")
         w.call("PyEval_RestoreThread", "void", thread)
         w.call("tj_give_back", "void", context)
         w.store(state, status, _STATUS)

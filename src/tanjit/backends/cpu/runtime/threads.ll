@@ -172,7 +172,7 @@ ask:
   ret i64 %least
 }
 
-define internal void @hire(i64 %threads) {
+define internal void @start_workers(i64 %threads) {
 start:
   br label %test
 test:
@@ -227,7 +227,7 @@ unaided:
   br i1 %left, label %unaided, label %done
 post:
   %team = call i64 @llvm.smin.i64(i64 %threads, i64 %chunks)
-  call void @hire(i64 %team)
+  call void @start_workers(i64 %team)
   %previous = load i64, ptr @job
   %number = add i64 %previous, 1
   store ptr %kernel, ptr getelementptr (i64, ptr @job, i64 1)

@@ -34,7 +34,7 @@ FORMULAS: dict[str, Formula] = {
 _LIBRARY_ON_ONE_LANE = frozenset({"log", "pow", "erfcx", "log_ndtr", "lgamma", "gammaln", "psi"})
 """Outside a vector loop, the library's tables and branches answer these sooner. Its `log` also rounds as Python's does,
 which `int(log(n) / log(2))` counts on."""
-_MOST_PASTED = 24
+_MOST_INLINED = 24
 """A function's further uses of formulas are calls, which LLVM compiles far sooner."""
 PURE = "memory(none) willreturn"
 
@@ -72,11 +72,11 @@ def emit(w: Writer, routine: Elementary, xs: Sequence[V], wanted: V | None = Non
     if width == 1 and not formula:
         return _ask(w, routine, xs)
     runs_once = w.module.is_large and w.effort is Effort.NONE
-    how = "alwaysinline" if formula and len(w.pasted) < _MOST_PASTED and not runs_once else "noinline"
+    how = "alwaysinline" if formula and len(w.inlined) < _MOST_INLINED and not runs_once else "noinline"
     if how == "alwaysinline":
-        if xs[0] in w.pasted:  # as for a sine and a cosine
+        if xs[0] in w.inlined:  # as for a sine and a cosine
             w.deserves(Effort.FULL)
-        w.pasted.append(xs[0])
+        w.inlined.append(xs[0])
     return _call(w, name, formula, routine, xs, w.splat(wanted if wanted and width > 1 else YES, width), how)
 
 

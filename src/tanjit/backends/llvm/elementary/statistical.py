@@ -94,12 +94,13 @@ def _stepped(x: Traced) -> tuple[Traced, Traced, Traced, Traced]:
     gamma(x) is gamma(2 + t) / p if x < 5/4, and else gamma(2 + t) p.
     """
     t, below, lowest = x - trunc(x + 0.75), x < 1.25, x < 0.25
-    product, slope = where(below, where(lowest, fma(x, x, x), x), 1), where(lowest, fma(x, 2, 1), 1)
-    slope = where(below, slope, 0)
+    product = where(below, where(lowest, fma(x, x, x), x), 1)
+    derivative = where(below, where(lowest, fma(x, 2, 1), 1), 0)
     for step in range(1, int(_FAR) - 1):
         more, factor = x >= step + 1.25, x - step
-        product, slope = where(more, product * factor, product), where(more, fma(slope, factor, product), slope)
-    return below, t, product, slope
+        grown = where(more, product * factor, product)
+        product, derivative = grown, where(more, fma(derivative, factor, product), derivative)
+    return below, t, product, derivative
 
 
 def _is_extreme(x: Traced) -> Traced:
@@ -115,8 +116,8 @@ def log_gamma(x: Traced) -> PartialResult:
 
 
 def digamma(x: Traced) -> PartialResult:
-    (below, t, product, slope), far, (high, low) = _stepped(x), x >= _FAR, x.row(DIGAMMA_ROOT)
-    ratio = where(far, 1, slope) / where(far, x, product)
+    (below, t, product, derivative), far, (high, low) = _stepped(x), x >= _FAR, x.row(DIGAMMA_ROOT)
+    ratio = where(far, 1, derivative) / where(far, x, product)
     rest = ratio * fma(ratio, polynomial(ratio * ratio, FAR_DIGAMMA), -0.5)
     near = fma(t - high - low, horner(t, DIGAMMA, 2), where(below, -ratio, ratio))
     return PartialResult(where(far, logarithms.natural(*logarithms.split(x)) + rest, near), _is_extreme(x))
