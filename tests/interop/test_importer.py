@@ -10,17 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tanjit as tj
 
+pytestmark = pytest.mark.usefixtures("doubles")
 rng = np.random.default_rng(0)
 V, M, T = rng.normal(size=7), rng.normal(size=(6, 6)), rng.normal(size=(2, 5, 6, 4))
 INDICES = np.array([5, 0, 5, -1, 9, -20])
 WHOLE = np.array([0, 1, -1, 7, -7, 31, 32, 2**31 - 1, -(2**31)], np.int32)
 ODD = np.array([0.0, -0.0, 0.5, -0.5, 2.5, -1.5, 1e30, -1e30, np.inf, -np.inf, np.nan])
-
-
-@pytest.fixture(autouse=True)
-def doubles():
-    with jax.enable_x64(True):
-        yield
 
 
 def exported(f, *args, **options):
@@ -84,7 +79,7 @@ def test_values_and_gradients_are_jaxs(name):
     assert_allclose(tj.grad(lambda x: np.sum(np.sin(imported(x))))(x), expected, rtol=1e-8, atol=1e-11)
 
 
-def test_integers_at_their_edges():
+def test_integers_at_their_edges_give_jaxs_values():
     def table(x, y):
         x, y = jnp.broadcast_arrays(x[:, None], y)
         binary = lax.div, lax.rem, lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic, lax.mul
@@ -93,7 +88,7 @@ def test_integers_at_their_edges():
     agree(table, WHOLE, WHOLE)
 
 
-def test_floats_at_their_edges():
+def test_floats_at_their_edges_give_jaxs_values():
     def table(x):
         casts = [x.astype(dtype) for dtype in (np.int8, np.uint32, np.int64, bool)]
         return casts, lax.round(x), jnp.signbit(lax.sign(x)), jnp.argsort(x), lax.reduce_precision(x, 5, 1), x.argmax()
@@ -105,12 +100,12 @@ def test_random_numbers_are_jaxs():
     agree(lambda seed: jax.random.normal(jax.random.key(seed), (5,)), np.int64(3))
 
 
-def test_a_loop_whose_iterations_depend_on_data():
+def test_a_loop_whose_trip_count_depends_on_data_is_differentiated():
     root = agree(lambda a: lax.while_loop(lambda x: abs(x * x - a) > 1e-14, lambda x: (x + a / x) / 2, a), 2.0)
     assert_allclose(tj.grad(root)(2.0), 0.5 / np.sqrt(2))
 
 
-def test_a_gradient_that_jax_took():
+def test_a_gradient_that_jax_took_is_imported_like_any_function():
     agree(jax.grad(lambda t: jnp.sum(DIFFERENTIABLE["pooling"][0](convolved(t)) ** 2)), T)
 
 
@@ -137,16 +132,12 @@ def shuffled(choose, depth, xs):
     return xs
 
 
-def check_shuffle(seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_an_update_in_place_spoils_no_other_value(seed):
     args = np.random.default_rng(seed).integers(-9, 9, (3, 5, 5)).astype(float)
     f = lambda *xs: shuffled(np.random.default_rng(seed), 2, xs)
     results = agree(f, *args)(*args)
     assert not any(np.shares_memory(x, y) for k, x in enumerate(results) for y in (args, *results[:k]))
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_an_update_in_place_spoils_no_other_value(seed):
-    check_shuffle(seed)
 
 
 def test_an_update_in_a_loop_copies_nothing():

@@ -11,14 +11,9 @@ import tanjit as tj
 from tanjit.interop import to_jax, to_torch
 from tanjit.interop.flat import Flat
 
+pytestmark = pytest.mark.usefixtures("doubles")
 X = np.array([1.5, -0.5, 2.0, 0.7, 1.1, -1.2])
 ROWS = np.stack([X, X + 1, -X])
-
-
-@pytest.fixture(autouse=True)
-def doubles():
-    with jax.enable_x64(True):
-        yield
 
 
 def running_product(x, scale=1.0):
@@ -42,7 +37,7 @@ USES = {
     "eager grad": lambda f: jax.grad(loss(f))(X),
     "jit": lambda f: jax.jit(jax.value_and_grad(loss(f), (0, 1)))(X, 0.8),
     "vmap": lambda f: jax.jit(jax.vmap(f, (1, None), 1))(ROWS.T, 2.0),
-    "no lanes": lambda f: jax.vmap(f)(ROWS[:0]),
+    "an empty batch": lambda f: jax.vmap(f)(ROWS[:0]),
     "vmap of grad": lambda f: jax.jit(jax.vmap(jax.grad(loss(f))))(ROWS),
     "grad of vmap": lambda f: jax.jit(jax.grad(lambda s: jax.vmap(loss(f), (0, None))(ROWS, s).sum()))(0.8),
     "hessian": lambda f: jax.jit(jax.hessian(loss(f)))(X),
@@ -64,7 +59,7 @@ class Model:
     name: str
 
 
-def test_containers_numbers_and_traced_counts():
+def test_containers_numbers_and_traced_counts_pass_through_jit_and_grad():
     @to_jax
     def f(model, steps, *, size):
         total = np.zeros(size * 2)
@@ -118,7 +113,7 @@ def test_a_shape_that_depends_on_data_is_refused_only_under_a_transform():
             jax.jit(g)(X, 2)
 
 
-def test_a_trajectory_that_widens_its_dtype():
+def test_a_trajectory_that_widens_its_dtype_is_differentiated():
     @to_jax
     def f(u, steps):
         states = []

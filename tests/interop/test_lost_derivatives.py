@@ -17,14 +17,9 @@ import tanjit as tj
 from tanjit.interop.importer import elementwise
 from tanjit.interop.importer.scope import RULES
 
+pytestmark = pytest.mark.usefixtures("doubles")
 X = np.array([0.7, -0.3, 5.25, -1e10, 3e-20, 1.0, -2.0])
 SIGN, FRACTION, ONE = -(2**63), 2**52 - 1, 1023 << 52
-
-
-@pytest.fixture(autouse=True)
-def doubles():
-    with jax.enable_x64(True):
-        yield
 
 
 def imported(f, *args):

@@ -40,10 +40,10 @@ def alarms(handler):
 
 def interrupting(compiled):
     """At the third alarm that is handled after it was compiled."""
-    turns = itertools.count()
+    handled = itertools.count()
 
     def handler(*_):
-        if compiled.signatures and next(turns) == 2:
+        if compiled.signatures and next(handled) == 2:
             raise KeyboardInterrupt
 
     return alarms(handler)
@@ -93,16 +93,13 @@ def solving(x, n):
 
 
 @pytest.mark.parametrize("f", [waiting, series, stepping, rows, branching, solving])
+@pytest.mark.usefixtures("four_threads")
 def test_ctrl_c_stops_a_call_and_the_next_one_is_right(f):
-    x, compiled, before = uniform(5000 if f is rows else 40) ** 2 + 1, tj.jit(f), tj.get_num_threads()
-    tj.set_num_threads(4)
-    try:
-        for _ in range(2):
-            with pytest.raises(KeyboardInterrupt), interrupting(compiled):
-                compiled(x.copy(), 2**40)
-        np.testing.assert_allclose(compiled(x.copy(), 9), f(x.copy(), 9), 1e-9)
-    finally:
-        tj.set_num_threads(before)
+    x, compiled = uniform(5000 if f is rows else 40) ** 2 + 1, tj.jit(f)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt), interrupting(compiled):
+            compiled(x.copy(), 2**40)
+    np.testing.assert_allclose(compiled(x.copy(), 9), f(x.copy(), 9), 1e-9)
 
 
 def test_a_handler_that_returns_lets_the_call_go_on_and_may_call_compiled_code():

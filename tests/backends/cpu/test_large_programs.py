@@ -20,6 +20,14 @@ def define(tmp_path):
     return run
 
 
+@pytest.fixture
+def blocks(monkeypatch):
+    """It gains an item each time that the specialiser walks a block."""
+    walked, walk = [], walker.Walker._statements
+    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: walked.append(walk(*args)))
+    return walked
+
+
 def shifted(targets, sources):
     for k, (x, y) in enumerate(zip(targets, sources)):
         x[1:] += (k + 1) * y[:-1]
@@ -63,27 +71,23 @@ def test_calls_that_differ_in_their_floats_keep_them_at_any_size(define):
     check_gradient(f, uniform(6))
 
 
-def test_each_level_of_nested_sums_is_compiled_only_a_few_times(define, monkeypatch):
+def test_each_level_of_nested_sums_is_compiled_only_a_few_times(define, blocks):
     opening = "".join(f"{' ' * (d + 1)}s{d} = 0\n{' ' * (d + 1)}for _ in range(n):\n" for d in range(12))
     closing = "".join(f"{' ' * (d + 1)}s{d - 1} += s{d}\n" for d in range(11, 0, -1))
-    blocks, walk = [], walker.Walker._statements
-    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: blocks.append(walk(*args)))
     agree(define(f"def f(x, n):\n{opening}{' ' * 13}s11 += x\n{closing} return s0"), (0.5, 2), (0.5, 0))
-    assert len(blocks) < 2000
+    assert 0 < len(blocks) < 2000
 
 
 TABLE = tuple(((k % 7, k / 4), np.float32(k)) for k in range(300))
 
 
-def test_a_long_table_of_tuples_is_looped_over_and_indexed(monkeypatch):
+def test_a_long_table_of_tuples_is_looped_over_and_indexed(blocks):
     def f(x, i):
         keys = [key for key, _ in TABLE]
         return sum(x[j] * a * b for (j, a), b in TABLE), TABLE[keys.index((i % 7, i / 4))], TABLE[i - 9]
 
-    blocks, walk = [], walker.Walker._statements
-    monkeypatch.setattr(walker.Walker, "_statements", lambda *args: blocks.append(walk(*args)))
     agree(f, (uniform(7), 5), (uniform(7), 250))
-    assert len(blocks) < 300
+    assert 0 < len(blocks) < 300
 
 
 def test_a_loop_over_such_a_table_is_unrolled_where_it_must_be():

@@ -46,7 +46,7 @@ def test_cached_code_is_not_linked_to_a_blas_of_another_width(run, tmp_path, ord
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it maps 170 GB, which Windows would have to commit")
-def test_a_product_of_rows_that_are_further_apart_than_32_bits_can_say(run):
+def test_a_product_of_rows_that_are_further_apart_than_32_bits_can_say_is_right(run):
     run("""
         rows, columns, apart = 20, 40, 2**31 + 8
         # Only the pages that are touched take memory. A shared mapping that reserves none is under no limit.

@@ -9,13 +9,6 @@ from random_programs import checks
 from random_programs.generator import generate
 
 import tanjit as tj
-from tanjit.backends.cpu import outlining
-
-
-@pytest.fixture
-def short_pieces(monkeypatch):
-    monkeypatch.setattr(outlining, "LONGEST_WHOLE", 24)
-    monkeypatch.setattr(outlining, "LONGEST_PIECE", 20)
 
 
 def stage(x, table, k, gain):
@@ -60,5 +53,5 @@ def test_small_arrays_and_buffers_outlive_the_piece_that_made_them(short_pieces)
 
 
 @pytest.mark.parametrize("seed", [100, 101])
-def test_random_programs_in_pieces(seed, short_pieces):
+def test_a_random_program_in_pieces_agrees_with_python(seed, short_pieces):
     assert checks.check(generate(seed), checks.calls(seed)[:2], 0)

@@ -10,7 +10,7 @@ from random_programs import checks
 from random_programs.generator import generate
 
 import tanjit as tj
-from tanjit.backends.cpu import outlining, partition
+from tanjit.backends.cpu import partition
 from tanjit.backends.cpu.engine import Engine
 from tanjit.backends.llvm.effort import Effort
 
@@ -25,10 +25,8 @@ def compiled(monkeypatch):
 
 
 @pytest.fixture
-def short_parts(monkeypatch):
+def short_parts(short_pieces, monkeypatch):
     monkeypatch.setattr(partition, "LINES_IN_A_PART", 60)
-    monkeypatch.setattr(outlining, "LONGEST_WHOLE", 24)
-    monkeypatch.setattr(outlining, "LONGEST_PIECE", 20)
 
 
 def recurrence(x):
@@ -52,7 +50,7 @@ def test_every_effort_gives_the_same_bits(monkeypatch):
     assert len(results) == 1
 
 
-def test_a_random_program_in_parts(short_parts, compiled):
+def test_a_random_program_in_parts_agrees_with_python(short_parts, compiled):
     assert checks.check(generate(102), checks.calls(102)[:2], 0)
     assert len(set(map(Effort.of, compiled))) > 1
 
@@ -73,7 +71,7 @@ def test_after_an_edit_of_one_helper_the_other_parts_come_from_the_disk(short_pa
 
 @measures_memory
 @in_own_process
-def test_parts_that_are_loaded_further_apart_than_32_bits_can_say():
+def test_parts_that_are_loaded_further_apart_than_32_bits_can_say_call_each_other():
     """A wall of 3 GB divides the address space. On its near side there is one hole, which takes only some parts."""
     partition.LINES_IN_A_PART, unit, load = 20, mmap.ALLOCATIONGRANULARITY, Engine.load
     tj.jit(lambda: None)()

@@ -41,13 +41,13 @@ def escapes(x):
 def ragged(x):
     total = 0.0
     for i in range(len(x)):
-        y, turns = x[i], 0
+        y, last = x[i], 0
         for j in range(i % 5):
             y = np.sin(y) + x[j]
             if y > 0.9:
                 break
-            turns = j
-        total += y * turns
+            last = j
+        total += y * last
     return total
 
 
@@ -78,12 +78,12 @@ def deposits(x):
     return density
 
 
-def turns_round(x):
+def reversed_complexes(x):
     z = (x + 1j * x[::-1]).astype(np.complex64)
     return np.where(x > 0, z[::-1] * z.conj(), z / (2 + z)), np.sum(np.tan(z[::2]))
 
 
-@pytest.mark.parametrize("f", [branches, escapes, ragged, pairs, deposits, turns_round])
+@pytest.mark.parametrize("f", [branches, escapes, ragged, pairs, deposits, reversed_complexes])
 def test_a_loop_runs_on_lanes(f):
     compiled = agree(f, *((uniform(n),) for n in (SIZES[:3] if f is pairs else SIZES)[::-1]))
     assert "vector=True" in marks(compiled, uniform(21))[-1]

@@ -101,7 +101,7 @@ def over_rows(rows, depth):
 
 
 @in_own_process
-def test_recursion_in_a_parallel_loop():
+def test_recursion_in_a_parallel_loop_goes_deep_and_raises_if_it_runs_away():
     tj.set_num_threads(4)
     rows, compiled = uniform(400, 5), tj.jit(over_rows)
     assert "@tj_parallel(ptr @kernel" in tj.code_llvm(over_rows, rows, 3, optimized=False)
@@ -153,27 +153,27 @@ def test_the_deepest_call_has_room_for_python():
     assert [compiled(depth) for depth in range(0, 900_000, 30_011)] == [602] * 30
 
 
-def _go_round(x, turns):
-    return bounce(x, int(turns))
+def _go_round(x, depth):
+    return bounce(x, int(depth))
 
 
 @tj.jit
-def bounce(x, turns):
-    return tj.callback(_go_round, 0.0, x, turns - 1) + count(turns % 7) if turns else x.sum()
+def bounce(x, depth):
+    return tj.callback(_go_round, 0.0, x, depth - 1) + count(depth % 7) if depth else x.sum()
 
 
 @pytest.mark.parametrize("size", [128 * KB, KB * KB])
 @in_own_process
-def test_recursion_through_a_callback(size):
+def test_recursion_through_a_callback_raises_before_the_stack_is_full(size):
     sys.setrecursionlimit(1_000_000)
-    turns = 7 * (size // (40 * KB))
+    depth = 7 * (size // (40 * KB))
 
     def work():
         with pytest.raises(RecursionError):
             bounce(np.ones(3), -1)
-        return bounce(np.ones(3), turns)
+        return bounce(np.ones(3), depth)
 
-    assert on_thread(size, work) == 3 + 3 * turns
+    assert on_thread(size, work) == 3 + 3 * depth
 
 
 def wide(x):
@@ -184,7 +184,7 @@ def wide(x):
 
 
 @in_own_process
-def test_a_frame_that_is_larger_than_the_threads_stack():
+def test_a_frame_may_be_larger_than_the_threads_stack():
     x, compiled = np.array([3.0, 0.5, 3.0]), tj.jit(wide)
     assert frame_bytes(tj.code_llvm(wide, x, optimized=False)) >= 100 * KB
     assert on_thread(64 * KB, lambda: compiled(x)) == 50
@@ -214,7 +214,7 @@ def test_the_frame_of_a_recursive_function_does_not_grow_with_its_parallel_loops
 
 
 @needs_small_stacks
-def test_compiling_and_running_under_a_low_stack_limit(tmp_path):
+def test_compiling_and_running_work_under_a_low_stack_limit(tmp_path):
     levels = "".join(f"    if x < {k}:\n        return {k}\n" for k in range(200))
     program = f"import tanjit as tj\ndef f(x):\n{levels}    return f(x - 1) + 1\nprint(tj.jit(f)(1000.0))\n"
     (tmp_path / "deep.py").write_text(program)

@@ -47,7 +47,7 @@ def constants(dtype):
     info, root, ln2 = np.finfo(dtype), mp.sqrt, +mp.ln2
     # The multiple of a period is estimated in rounded arithmetic, so what is left may pass half a period.
     octave, octant = ln2 / 2 * 1.001, (mp.pi / 4 * (1.01 if dtype is np.float32 else 1.0001)) ** 2
-    ratio, derivative = (3 - root(8)) ** 2 * 1.001, mp.tan(mp.pi / 8) ** 2
+    ratio, tangent = (3 - root(8)) ** 2 * 1.001, mp.tan(mp.pi / 8) ** 2
     certain = mp.erfinv(1 - mp.mpf(float(info.eps)) / 16)
     minimum = mp.findroot(mp.digamma, 1.46)
 
@@ -91,7 +91,7 @@ def constants(dtype):
             on(lambda z: (mp.cos(root(z)) - 1) / z, 0, octant, lambda z: z),
         ),
         "ASIN": ("asin(s) = s + s^3 P(s^2), for |s| <= 1 / 2.", odd(mp.asin, 0.25)),
-        "ATAN": ("atan(t) = t + t^3 P(t^2), for |t| <= tan(pi / 8).", odd(mp.atan, derivative)),
+        "ATAN": ("atan(t) = t + t^3 P(t^2), for |t| <= tan(pi / 8).", odd(mp.atan, tangent)),
         "ERF": (
             "erfc(x) = exp(-x - x P(x)), from 0 to where erf rounds to 1, with the error small beside erf.",
             on(lambda x: -mp.log(mp.erfc(x)) / x - 1, 0, certain, lambda x: x * mp.erfc(x) / mp.erf(x)),

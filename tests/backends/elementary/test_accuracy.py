@@ -75,7 +75,7 @@ def in_unit(s):
     return [s.between(-1, 1), s.small(), 1 - abs(s.small()), abs(s.small()) - 1]
 
 
-def sloping(s):
+def around_zero(s):
     return [s.between(-1, 1), s.between(-4, 4), s.signed(-9, 9), 1 + s.small()]
 
 
@@ -85,8 +85,8 @@ DOMAINS = {
     **dict.fromkeys([np.log, np.log2, np.log10, np.arccosh], near_one),
     **dict.fromkeys([np.sin, np.cos, np.tan], angles),
     **dict.fromkeys([np.arcsin, np.arccos, np.arctanh], in_unit),
-    **dict.fromkeys([np.arctan, np.arcsinh, np.cbrt], sloping),
-    np.log1p: lambda s: in_unit(s) + sloping(s),
+    **dict.fromkeys([np.arctan, np.arcsinh, np.cbrt], around_zero),
+    np.log1p: lambda s: in_unit(s) + around_zero(s),
 }
 
 

@@ -39,7 +39,7 @@ def test_the_width_does_not_matter(vector_bytes, monkeypatch):
     assert same_bits(fresh(several)(X), expected)
 
 
-def test_neither_do_the_other_lanes():
+def test_the_other_lanes_do_not_matter():
     compiled = tj.jit(several)
     expected = compiled(X)
     assert same_bits(compiled(np.roll(X, 3)), (np.roll(y, 3) for y in expected))
