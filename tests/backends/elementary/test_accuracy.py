@@ -75,7 +75,7 @@ def in_unit(s):
     return [s.between(-1, 1), s.small(), 1 - abs(s.small()), abs(s.small()) - 1]
 
 
-def sloping(s):
+def around_zero(s):
     return [s.between(-1, 1), s.between(-4, 4), s.signed(-9, 9), 1 + s.small()]
 
 
@@ -85,8 +85,8 @@ DOMAINS = {
     **dict.fromkeys([np.log, np.log2, np.log10, np.arccosh], near_one),
     **dict.fromkeys([np.sin, np.cos, np.tan], angles),
     **dict.fromkeys([np.arcsin, np.arccos, np.arctanh], in_unit),
-    **dict.fromkeys([np.arctan, np.arcsinh, np.cbrt], sloping),
-    np.log1p: lambda s: in_unit(s) + sloping(s),
+    **dict.fromkeys([np.arctan, np.arcsinh, np.cbrt], around_zero),
+    np.log1p: lambda s: in_unit(s) + around_zero(s),
 }
 
 
@@ -177,6 +177,13 @@ def test_a_remainder_has_numpys_bits(f, dtype):
     divisors = s.signed(-9, 9).astype(dtype)
     multiples = np.floor(s.signed(0, 56)) * divisors
     x, y = pairs(s, (s.between(-99, 99), s.between(-7, 7)), (multiples, divisors))
+    assert_within(0, f.__name__, ulps(compiled(f)(x, y), f(x, y)), x, y)
+
+
+@pytest.mark.parametrize("f", [np.fmod, np.remainder, np.floor_divide], ids=lambda f: f.__name__)
+def test_a_remainder_of_halves_has_numpys_bits(f):
+    s = Samples(np.float16)
+    x, y = pairs(s, (s.between(-900, 900), s.between(-2, 2)))
     assert_within(0, f.__name__, ulps(compiled(f)(x, y), f(x, y)), x, y)
 
 

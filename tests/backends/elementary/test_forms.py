@@ -39,7 +39,7 @@ def test_the_width_does_not_matter(vector_bytes, monkeypatch):
     assert same_bits(fresh(several)(X), expected)
 
 
-def test_neither_do_the_other_lanes():
+def test_the_other_lanes_do_not_matter():
     compiled = tj.jit(several)
     expected = compiled(X)
     assert same_bits(compiled(np.roll(X, 3)), (np.roll(y, 3) for y in expected))
@@ -72,7 +72,7 @@ def test_many_uses_share_one_body():
         return x
 
     assert tj.jit(f)(0.3) == pytest.approx(f(0.3), rel=1e-14)
-    assert tj.code_llvm(f, 0.3).count(" fdiv ") <= elementary._MOST_PASTED + 1
+    assert tj.code_llvm(f, 0.3).count(" fdiv ") <= elementary._MOST_INLINED + 1
 
 
 def test_sin_and_cos_share_their_work():

@@ -35,7 +35,8 @@ _SITES, _SHARED = 24, 32
 """Places in the environment."""
 _STATUS, _PARTS = 0, 8
 """Places in a chunk's report. The details of its error come after its parts of the sums."""
-_RANGE = V("%from", "i64"), V("%to", "i64"), V("%chunk", "i64")
+CHUNK_PARAMETERS = V("%from", "i64"), V("%to", "i64"), V("%chunk", "i64")
+"""What the pool passes to a kernel, after its environment."""
 
 
 def is_worthwhile(s: Statement, depth: int, target: Target) -> bool:
@@ -74,7 +75,7 @@ def _makes_calls(loop: Statement) -> bool:
     return any(s.op is ops.CALL for s in loop.body.walk())
 
 
-def _settings(body: Region) -> list[Value]:
+def _float_constants(body: Region) -> list[Value]:
     """The floats in which one use of a helper may differ from the next. Passed in, they let the two share a kernel."""
     used = dict.fromkeys(x for s in body.walk() for x in s.operands if isinstance(x, Const) and x.dtype.kind == "f")
     return [x for x in used if x.value not in (0, 1, -1)]
@@ -83,7 +84,7 @@ def _settings(body: Region) -> list[Value]:
 def emit(e: FunctionEmitter, kernel: FunctionEmitter, s: Statement, iterations: V) -> list[Any]:
     w, loop = e.w, Loop.of(s)
     sums = [Access.of(group[0]).ref for group in e.unit.dependences.contended(s)] if s.marks.sums else []
-    captured = loop.body.free_values() + (_settings(loop.body) if w.module.is_large else [])
+    captured = loop.body.free_values() + (_float_constants(loop.body) if w.module.is_large else [])
     parts = Record([*(x.type for x in loop.results), *(copied(x.type) for x in sums)])
     shared, first_site = Record([x.type for x in captured]), len(e.unit.sites)
     polls = e.unit.polls
@@ -149,14 +150,15 @@ def _add_up(w: Writer, total: Strided, part: Strided, type: Ref) -> None:
 def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Sequence[Value], parts: Record) -> str:
     """The first chunk adds to the arrays in `sums` themselves, and each other chunk to zeros of its own."""
     w, first_site = e.w, len(e.unit.sites)
-    parameters = _, shared, report, start, stop, chunk = CONTEXT, V("%shared", "ptr"), V("%report", "ptr"), *_RANGE
+    shared, report, (start, stop, chunk) = V("%shared", "ptr"), V("%report", "ptr"), CHUNK_PARAMETERS
     e.held = pieces = Pieces(e)
     # Counted from the first, its sites don't set it apart from a kernel that is otherwise the same.
     e.status = lambda site: w.add(w.load(shared, "i32", _SITES - _SHARED), site - first_site)
     held = Record([x.type for x in captured]).load(w, shared)
     e.bind(captured, [replace(x, owner=NULL) if isinstance(x, Strided) else x for x in held])
-    settings = {e(x): given for x, given in zip(captured, held) if isinstance(x, Const)}
-    e.hole, own = lambda constant: settings.get(constant, constant), []
+    passed = {e(x): given for x, given in zip(captured, held) if isinstance(x, Const)}
+    e.hole = lambda constant: passed.get(constant, constant)
+    own = []
     for x in sums:
         target, made = Slots(w, [x.type], [e(x)]), Slots(w, [copied(x.type)], [e(x)])
         with w.when(w.compare("ne", chunk, 0)):
@@ -174,24 +176,22 @@ def _define(e: FunctionEmitter, loop: Statement, captured: list[Value], sums: Se
     key = w.essence()  # nests that differ only in their arrays share one kernel
     if key not in e.unit.kernels:
         name = e.unit.kernels[key] = f"kernel{len(e.unit.kernels)}"
-        w.module.definitions[f"{name}.iterations"] = w.define(
-            f"internal i32 @{name}.iterations", parameters, "alwaysinline"
-        )
-        _define_entry(
-            w.module.writer(), name, parts, needs_context=len(e.unit.sites) > first_site or _makes_calls(loop)
-        )
+        body, parameters = f"{name}.iterations", [CONTEXT, shared, report, *CHUNK_PARAMETERS]
+        w.module.definitions[body] = w.define(f"internal i32 @{body}", parameters, "alwaysinline")
+        needs_context = len(e.unit.sites) > first_site or _makes_calls(loop)
+        _define_entry(w.module.writer(), name, parts, needs_context)
     return e.unit.kernels[key]
 
 
 def _define_entry(w: Writer, name: str, parts: Record, needs_context: bool) -> None:
-    parameters = environment, *_, chunk = V("%environment", "ptr"), *_RANGE
+    parameters = environment, *_, chunk = V("%environment", "ptr"), *CHUNK_PARAMETERS
     report = w.offset(w.load(environment, "ptr", 8), w.mul(w.load(environment, "i64", 16), chunk))
     context = w.load(environment, "ptr")
     if needs_context:
         context = w.call("tj_context_of", "ptr", context, chunk)
         with w.when(w.compare("ne", chunk, 0)):
             w.store(context, w.offset(report, _PARTS + parts.size), DETAILS)
-    status = w.call(f"{name}.iterations", "i32", context, w.offset(environment, _SHARED), report, *parameters[1:])
+    status = w.call(f"{name}.iterations", "i32", context, w.offset(environment, _SHARED), report, *CHUNK_PARAMETERS)
     w.store(report, status, _STATUS)
     w.do("ret void")
     w.module.definitions[name] = w.define(f"internal void @{name}", parameters, "noinline")
