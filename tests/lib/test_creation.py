@@ -53,6 +53,14 @@ def test_a_new_array_has_numpys_layout(f):
         assert compiled(a).strides == f(a).strides
 
 
+def test_an_order_may_be_in_lower_case():
+    def f(a):
+        in_memory = np.asarray(a, order="f").ravel("k"), np.array(a.T, order="c", copy=None).ravel("k")
+        return in_memory, a.reshape(-1, 2, order="f"), np.unravel_index(7, a.shape, "f")
+
+    agree(f, (uniform(5, 6),))
+
+
 @pytest.mark.parametrize(
     ("f", "error"),
     [
@@ -60,6 +68,7 @@ def test_a_new_array_has_numpys_layout(f):
         (lambda n: np.zeros(n / 2), TypeError),
         (lambda n: np.zeros(n, n), TypeError),
         (lambda n: np.zeros(n, order="Z"), ValueError),
+        (lambda n: np.zeros(n, order="k"), ValueError),
         (lambda n: np.zeros(n, order=n), TypeError),
         (lambda n: np.array([[1, 2], [n]]), ValueError),
         (lambda n: np.array([n * 100], np.int8), OverflowError),

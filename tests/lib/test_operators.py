@@ -88,6 +88,17 @@ def test_an_int_to_a_negative_power_is_a_float():
     agree(lambda x, y: x**y, (2, -1), (2, 3))
 
 
+@pytest.mark.parametrize("f", [lambda x: abs(x, x), lambda x: operator.add(x, x, x)], ids=source_of)
+def test_an_operand_too_many_is_not_taken_for_an_output(f):
+    agree(f, (-np.ones(5),), raises=TypeError)
+
+
+def test_pow_compiles_only_without_a_modulus():
+    agree(lambda x: pow(x, 5, None), (3,))
+    with pytest.raises(tj.CompileError, match="modulus"):
+        tj.jit(lambda x: pow(x, 2, x))(np.arange(5))
+
+
 def test_a_power_that_would_be_complex_is_a_value_error():
     with pytest.raises(ValueError, match="write"):
         tj.jit(lambda x, y: x**y)(-8.0, 0.5)

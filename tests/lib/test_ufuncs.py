@@ -150,6 +150,7 @@ def test_astype_converts_as_numpy_does(dtype):
         lambda x, y: np.add(x, y, dtype=np.float32),
         lambda x, y: np.clip(x, -0.5, y),
         lambda x, y: np.clip(x, None, 0.1, out=y),
+        lambda x, y: (np.clip(x > 0, y > 0, None), np.clip(x, 0.1, None, out=y)),
         lambda x, y: x[:, :1] * y[:1] + y[0],
         lambda x, y: (x**2, x**3, x**-1, x**-2, x**0, abs(x) ** 0.5, 2**x, abs(x) ** y),
     ],

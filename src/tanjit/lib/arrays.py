@@ -191,6 +191,11 @@ def as_axes(b: Builder, axis: Arg, rank: int) -> tuple[int, ...]:
     return tuple(axes)
 
 
+def as_order(order: Arg) -> Arg:
+    """NumPy takes the letter of `order=` in either case."""
+    return order.upper() if isinstance(order, str) else order
+
+
 def broadcast_shape(
     b: Builder,
     shapes: Sequence[Sequence[Value]],

@@ -56,7 +56,7 @@ def _empty(
     b: Builder, shape: Arg, dtype: Arg = None, order: Arg = "C", *, device: Arg = None, like: Arg = None
 ) -> Array:
     _on_cpu(device, like)
-    if order in ("A", "K"):
+    if arrays.as_order(order) in ("A", "K"):
         raise Throw(ValueError("only 'C' or 'F' order is permitted"))
     extents = arrays.as_shape(b, shape)
     return allocate(b, extents, arrays.as_dtype(dtype), layout_for(order, len(extents)))
@@ -137,7 +137,7 @@ def _array(
     layout = layout_for(order, x.ref.rank, x.ref)
     if copy and x is object:
         x = Array(b.new(b.read(x.ref), layout))
-    elif order in ("C", "F") and x.ref.ref.layout != Layout.packed(layout):
+    elif arrays.as_order(order) in ("C", "F") and x.ref.ref.layout != Layout.packed(layout):
         x = _packed(b, x, layout, may_copy=copy is not False)
     elif copy is False and x is not object:
         raise Throw(ValueError(_MUST_COPY))

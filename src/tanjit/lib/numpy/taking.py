@@ -309,7 +309,7 @@ def _count_nonzero(b: Builder, a: Arg, axis: Arg = None, *, keepdims: Arg = Fals
 
 
 def _in_c_order(items: Sequence[T], order: Arg) -> Sequence[T]:
-    if order not in ("C", "F"):
+    if (order := arrays.as_order(order)) not in ("C", "F"):
         raise Throw(ValueError("only 'C' or 'F' order is permitted"))
     return items if order == "C" else items[::-1]
 

@@ -13,6 +13,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, ZERO, Const, Op, Value, const
 from tanjit.core.types import BOOL, COMPLEX, FLOAT, INT, DType
+from tanjit.errors import CompileError
 from tanjit.lib import arrays, values
 from tanjit.lib.conversions import as_number, index, scalar
 from tanjit.lib.numpy.math.ufuncs import KERNELS, call_ufunc, comparable, is_finite, is_inf, is_nan, power
@@ -49,6 +50,8 @@ TOO_LARGE = "the result does not fit in a 64-bit integer"
 
 
 def apply(ufunc: np.ufunc, b: Builder, *operands: Arg) -> Data:
+    if len(operands) != ufunc.nin:  # the ufunc would take one more as its `out`
+        raise Throw(TypeError(f"the operator was given {len(operands)} operands, and takes {ufunc.nin}"))
     first, last = operands[0], operands[-1]
     if is_weak(first) and dtype_of(first) == COMPLEX and is_number(last) and dtype_of(last) == FLOAT:
         operands = first, number(scalar(b, last), weak=True)  # np.float64 is a float, so complex's operator takes it
@@ -74,7 +77,13 @@ for _name, _ufunc in (_BINARY | _COMPARISONS | _UNARY).items():
 for _name, _ufunc in _BINARY.items():
     declare(getattr(operator, f"i{_name}"), emitter=functools.partial(_in_place, _ufunc))
 declare(abs, emitter=emitter_of(operator.abs))
-declare(pow, emitter=emitter_of(operator.pow))
+
+
+@emits(pow)
+def _pow(b: Builder, base: Arg, exp: Arg, mod: Arg = None, /) -> Data:
+    if mod is not None:
+        raise CompileError("`pow` with a modulus can't be compiled", "Write a loop of products and remainders.")
+    return apply(np.power, b, base, exp)
 
 
 def _unsupported(ufunc: np.ufunc, operands: Sequence[Arg]) -> Throw:

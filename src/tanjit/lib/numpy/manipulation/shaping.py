@@ -181,7 +181,7 @@ def _regrouped(b: Builder, a: Array, extents: Sequence[Value]) -> Array | None:
 
 def _in_order(b: Builder, a: Arg, order: Arg) -> Array:
     """The array with its axes turned so that C order visits it in NumPy's `order`."""
-    x = arrays.as_array(b, a)
+    x, order = arrays.as_array(b, a), arrays.as_order(order)
     if order == "K" and x.ref.ref.layout.order and not layouts.broadcast_axes(x.ref):
         return permuted(b, x, x.ref.ref.order)
     if order not in ("C", "F", None):
@@ -191,7 +191,7 @@ def _in_order(b: Builder, a: Arg, order: Arg) -> Array:
 
 @emits(np.reshape)
 def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C", *, copy: Arg = None) -> Array:
-    if order == "K":
+    if (order := arrays.as_order(order)) == "K":
         raise Throw(ValueError("order 'K' is not permitted for reshaping"))
     x, extents = _in_order(b, a, order), arrays.as_shape(b, shape)
     size = arrays.size_of(b, b.shape(x.ref))

@@ -271,5 +271,8 @@ def _clip(
     high = _within(b, max if a_max is None else a_max, dtype_of(x), upper=True)
     low, high = (z if z is None else arrays.as_operand(b, z) for z in (low, high))
     dtype = promote(x, *(z for z in (low, high) if z is not None))
-    x = x if low is None else call_ufunc(np.maximum, b, x, low, dtype=dtype)
-    return call_ufunc(np.positive, b, x, out=out) if high is None else call_ufunc(np.minimum, b, x, high, out=out)
+    if low is not None:
+        x = call_ufunc(np.maximum, b, x, low, dtype=dtype, out=out if high is None else None)
+    if high is not None:
+        return call_ufunc(np.minimum, b, x, high, out=out)
+    return call_ufunc(np.positive, b, x, out=out) if low is None else x
