@@ -104,6 +104,11 @@ def row_of(b: Builder, ref: Value, i: Value) -> Value:
     return b.indexed(ref, {0: i})
 
 
+def subarray(b: Builder, ref: Value, at: Sequence[Value]) -> Value:
+    """The view at these indices of the first axes."""
+    return functools.reduce(functools.partial(row_of, b), at, ref)
+
+
 def element(b: Builder, x: Num, dtype: DType) -> Value:
     """A number as it is stored in an array of `dtype`."""
     source = dtype_of(x)
@@ -137,9 +142,11 @@ def truncated(b: Builder, x: Value) -> Value:
     return b.cast(x, INT)
 
 
-def require_equal(b: Builder, m: Value, n: Value, message: str, *details: Value) -> None:
+def require_equal(
+    b: Builder, m: Value, n: Value, message: str, *details: Value, error: type[Exception] = ValueError
+) -> None:
     if not b.equal(m.form, n.form, speculate=True):
-        b.check(b.emit(ew.EQUAL, m, n), ValueError, message, *details)
+        b.check(b.emit(ew.EQUAL, m, n), error, message, *details)
 
 
 def shape_text(rank: int) -> str:
@@ -153,6 +160,10 @@ def shape_of(b: Builder, x: object) -> tuple[Value, ...]:
 
 def size_of(b: Builder, extents: Sequence[Value]) -> Value:
     return functools.reduce(b.multiply, extents, ONE)
+
+
+def is_empty(b: Builder, extents: Sequence[Value]) -> Value:
+    return b.emit(ew.EQUAL, size_of(b, extents), ZERO)
 
 
 def one_or_several(b: Builder, x: Arg, what: str) -> Sequence[Arg]:

@@ -48,13 +48,14 @@ def gathered(b: Builder, ref: Value, axis: int, places: Value) -> Value:
     return b.read(ref, *others[:axis], chosen, *others[axis:])
 
 
-def require_natural(b: Builder, n: Value, message: str, error: type[Exception] = ValueError) -> None:
+def require_natural(b: Builder, n: Value, message: str) -> None:
     if not b.proves(n.form, speculate=True):
-        b.check(b.emit(ew.LESS_EQUAL, ZERO, n), error, message)
+        b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, message)
 
 
-def require_positive(b: Builder, n: Value, message: str, error: type[Exception] = ValueError) -> None:
-    require_natural(b, b.subtract(b.emit(ew.MAXIMUM, n, ZERO), ONE), message, error)
+def require_positive(b: Builder, n: Value, message: str) -> None:
+    if not b.proves(n.form - 1, speculate=True):
+        b.check(b.emit(ew.LESS, ZERO, n), ValueError, message)
 
 
 def require_all(b: Builder, holds: Value, error: type[Exception], message: str, *details: Value) -> None:

@@ -279,11 +279,11 @@ def _linspace(
     if dtype is not None:
         y = b.cast(b.emit(ew.FLOOR, y) if arrays.as_dtype(dtype).kind in "iu" else y, arrays.as_dtype(dtype))
     samples = Array(b.new(y))
-    if shape and flag(b, retstep, "retstep"):
+    retstep = flag(b, retstep, "retstep")
+    if shape and retstep:
         b.check(
             some, CompileError, "the step of np.linspace is a float, and not an array, without two points: test `num`"
         )
-    retstep = flag(b, retstep, "retstep")
     results = (samples, arrays.result(b, b.where(some, step, const(np.nan, kind)))) if retstep else samples
     return layouts.as_original(b, results, np.linspace, *ends, 2, retstep=retstep, axis=place)
 

@@ -22,7 +22,9 @@ from tanjit.lib.numpy import masks
 from tanjit.lib.registry import emits, rule_of
 from tanjit.lib.values import Arg, Array, Data, Items, Number, Throw, dtype_of, has_axes, is_data, is_number, number
 
-_OUT_OF_BOUNDS = "index {} is out of bounds for axis {axis} with size {}"
+
+def _out_of_bounds(axis: int) -> str:
+    return f"index {{}} is out of bounds for axis {axis} with size {{}}"
 
 
 def from_end(b: Builder, i: Value, n: Value) -> Value:
@@ -84,6 +86,12 @@ def resolve_slice(b: Builder, part: slice, n: Value) -> tuple[Value, Value, Valu
     start = _bound(b, part.start, n, low, high, b.where(forward, low, high))
     stop = _bound(b, part.stop, n, low, high, b.where(forward, high, low))
     return start, step, at_least_zero(b, steps_between(b, start, stop, step))
+
+
+def slice_indices(b: Builder, part: slice, n: Value) -> Value:
+    """A tensor of the indices that a slice selects."""
+    start, step, count = resolve_slice(b, part, n)
+    return b.add(b.multiply(b.emit(ops.IOTA, count), step), start)
 
 
 @dataclass(frozen=True)
@@ -155,9 +163,7 @@ def _select(b: Builder, ref: Value, key: Arg) -> _Selection:
             picks[len(extents)] = Array(b.new(b.emit(ops.IOTA, b.cast(b.read(part.ref), INT))))
             extents.append(ONE)
         elif not has_axes(part):
-            axes.append(
-                (None, position(b, index(b, part), shape[axis], _OUT_OF_BOUNDS.replace("{axis}", str(axis))), ZERO)
-            )
+            axes.append((None, position(b, index(b, part), shape[axis], _out_of_bounds(axis)), ZERO))
         else:
             for k, pick in enumerate(_mask_indices(b, part, shape[axis:]) if _is_mask(part) else [part]):
                 picks[len(extents)] = pick
@@ -172,10 +178,9 @@ def _select(b: Builder, ref: Value, key: Arg) -> _Selection:
 
 
 def _mask_indices(b: Builder, mask: Array, shape: Sequence[Value]) -> tuple[Array, ...]:
+    message = "boolean index did not match indexed array: size of axis is {} but size of boolean axis is {}"
     for m, n in zip(b.shape(mask.ref), shape):
-        if not b.equal(m.form, n.form, speculate=True):
-            message = "boolean index did not match indexed array: size of axis is {} but size of boolean axis is {}"
-            b.check(b.emit(ew.EQUAL, m, n), IndexError, message, n, m)
+        arrays.require_equal(b, m, n, message, n, m, error=IndexError)
     return tuple(map(Array, masks.shared_positions(b, mask.ref)))
 
 
@@ -195,9 +200,9 @@ def coordinates(b: Builder, ref: Value, key: Arg) -> tuple[Value, list[Value], l
 def _coordinates(b: Builder, selection: _Selection) -> tuple[Value, list[Value], list[Value]]:
     view, picks = selection.view, dict(selection.picks)
     common = arrays.broadcast_shape(b, [b.shape(pick.ref) for pick in picks.values()], error=IndexError)
-    unused = FALSE if len(picks) == 1 or b.proves(*(n.form - 1 for n in common)) else _is_empty(b, common)
+    unused = FALSE if len(picks) == 1 or b.proves(*(n.form - 1 for n in common)) else arrays.is_empty(b, common)
     for axis, source in selection.sources.items():
-        given, message = b.cast(b.read(picks[axis].ref), INT), _OUT_OF_BOUNDS.replace("{axis}", str(source))
+        given, message = b.cast(b.read(picks[axis].ref), INT), _out_of_bounds(source)
         picks[axis] = Array(b.new(position(b, given, b.shape(view)[axis], message, unused)))
     sliced, shape = [axis for axis in range(view.rank) if axis not in picks], b.shape(view)
     place = min(picks, default=0) if selection.adjacent else 0
@@ -211,10 +216,6 @@ def _coordinates(b: Builder, selection: _Selection) -> tuple[Value, list[Value],
             x, axes = b.emit(ops.IOTA, shape[axis]), (k if k < place else k + len(common),)
         indices.append(b.emit(ops.EXPAND, x, *extents, axes=axes))
     return view, indices, extents
-
-
-def _is_empty(b: Builder, extents: Sequence[Value]) -> Value:
-    return b.emit(ew.EQUAL, arrays.size_of(b, extents), ZERO)
 
 
 def _gathered_order(selection: _Selection, rank: int) -> tuple[int, ...]:
@@ -243,8 +244,7 @@ def _element(b: Builder, ref: Value, key: Arg) -> list[Value] | None:
     parts = key if isinstance(key, tuple) else (key,)
     if not ref.rank or len(parts) != ref.rank or not all(type(x) is int or _is_int(x) for x in parts):
         return None
-    messages = (_OUT_OF_BOUNDS.replace("{axis}", str(axis)) for axis in range(ref.rank))
-    return [position(b, index(b, x), n, message) for x, n, message in zip(parts, b.shape(ref), messages)]
+    return [position(b, index(b, x), n, _out_of_bounds(k)) for k, (x, n) in enumerate(zip(parts, b.shape(ref)))]
 
 
 def _is_int(x: Arg) -> bool:

@@ -25,10 +25,13 @@ def positions(b: Builder, mask: Value, *, interleaved: bool = False) -> list[Val
         found = [b.view(Window(table, (0, None), (ZERO, const(k)), (ONE, ZERO), (room,))) for k in range(mask.rank)]
     else:
         found = [b.alloc([room], INT) for _ in range(mask.rank)]
+    (_by_ranks if b.target.has_work_items else _by_scanning)(b, mask, found)
+    return [b.view(Window(out, (0,), (ZERO,), (ONE,), (count,))) for out in found]
+
+
+def _by_scanning(b: Builder, mask: Value, found: list[Value]) -> None:
+    """Fill `found` in sequence. Each of its arrays has room for one more than the true elements."""
     *outer, n = b.shape(mask)
-    if b.target.has_work_items:
-        _by_ranks(b, mask, found)
-        return [b.view(Window(out, (0,), (ZERO,), (ONE,), (count,))) for out in found]
 
     def scan(at: tuple[Value, ...], start: Value, length: Value, total: Value) -> Sequence[Value]:
         """A mask can't be predicted, so every index is written, and those of false elements are overwritten."""
@@ -62,7 +65,6 @@ def positions(b: Builder, mask: Value, *, interleaved: bool = False) -> list[Val
         )
 
     visit((), ZERO)
-    return [b.view(Window(out, (0,), (ZERO,), (ONE,), (count,))) for out in found]
 
 
 def _by_ranks(b: Builder, mask: Value, found: list[Value]) -> None:

@@ -6,7 +6,6 @@ A derivative follows the sorting indices, and sees nothing of the algorithm.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +20,7 @@ from tanjit.core.types import INT
 from tanjit.lib import arrays, layouts
 from tanjit.lib.conversions import constant
 from tanjit.lib.numpy import axis_slices, indexing
-from tanjit.lib.numpy.manipulation import shaping
+from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.numpy.math.ufuncs import is_nan
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, number
@@ -97,9 +96,8 @@ def _merge_sort(b: Builder, row: Value, out: Value) -> None:
 
 
 def _by_routine(b: Builder, x: Array, axis: int, *, indices: bool) -> Array:
-    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
-    rows = _sorted_rows(b, shaping.permuted(b, x, order).ref, indices=indices)
-    return shaping.permuted(b, Array(rows), [order.index(k) for k in range(len(order))])
+    rows = _sorted_rows(b, shaping.with_axis_last(b, x.ref, axis), indices=indices)
+    return rearranging.moveaxis(b, Array(rows), -1, axis)
 
 
 def _sorted_rows(b: Builder, rows: Value, *, indices: bool) -> Value:
@@ -127,11 +125,10 @@ def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
     if (b.target.numpy_sorts and sorts.is_available(x.ref.dtype)) or x.ref.dtype.kind in b.target.sorted_kinds:
         return Array(b.new(b.read(_by_routine(b, x, axis, indices=True).ref)))
     out = Array(b.alloc(b.shape(x.ref), INT))
-    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
-    stacks = [shaping.permuted(b, stack, order).ref for stack in (x, out)]
+    stacks = [shaping.with_axis_last(b, stack.ref, axis) for stack in (x, out)]
 
     def sort_row(at: Sequence[Value]) -> None:
-        _merge_sort(b, *(functools.reduce(functools.partial(arrays.row_of, b), at, stack) for stack in stacks))
+        _merge_sort(b, *(arrays.subarray(b, stack, at) for stack in stacks))
 
     indexing.for_each(b, b.shape(stacks[0])[:-1], sort_row)
     return out
@@ -140,7 +137,7 @@ def sorting_indices(b: Builder, x: Array, axis: int) -> Array:
 def _places(b: Builder, indices: Value, axis: int) -> list[Value]:
     shape = b.shape(indices)
     grid = [axis_slices.coordinate(b, shape, k) for k in range(len(shape))]
-    return [*grid[:axis], b.read(indices), *grid[axis + 1 :]]
+    return axis_slices.replaced(grid, axis, b.read(indices))
 
 
 def _picked(b: Builder, x: Array, indices: Array, axis: int) -> Value:
@@ -197,8 +194,7 @@ def _partitioned(b: Builder, a: Arg, kth: Arg, axis: Arg, kind: Arg, order: Arg)
         raise Throw(ValueError("kth array must have dimension <= 1"))
     shape, at = b.shape(x.ref), b.cast(b.read(places), INT)
     inside = b.reduce(b.emit(ew.WITHIN, indexing.from_end(b, at, shape[k]), shape[k]), "minimum", range(at.rank))
-    empty = b.emit(ew.EQUAL, arrays.size_of(b, shape), ZERO)
-    b.check(b.emit(ew.OR, inside, empty), ValueError, "kth is out of bounds ({})", shape[k])
+    b.check(b.emit(ew.OR, inside, arrays.is_empty(b, shape)), ValueError, "kth is out of bounds ({})", shape[k])
     return x, k
 
 

@@ -28,7 +28,7 @@ def _placed(b: Builder, i: Value, n: Value, mode: Arg, invalid: str | None = Non
     if mode not in ("raise", "wrap", "clip", None):
         raise Throw(ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})"))
     if mode in ("wrap", "clip"):
-        none = b.emit(ew.EQUAL, arrays.size_of(b, b.shape(i)), ZERO)
+        none = arrays.is_empty(b, b.shape(i))
         b.check(
             b.emit(ew.OR, b.emit(ew.LESS, ZERO, n), none),
             ValueError if invalid else IndexError,
@@ -137,8 +137,7 @@ def _flat_places(b: Builder, a: Array, key: Arg) -> Value:
     size = arrays.size_of(b, b.shape(a.ref))
     key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
     if key is ... or isinstance(key, slice):
-        start, step, count = indexing.resolve_slice(b, slice(None) if key is ... else key, size)
-        return b.add(b.multiply(b.emit(ops.IOTA, count), step), start)
+        return indexing.slice_indices(b, slice(None) if key is ... else key, size)
     key = None if isinstance(key, tuple) or key is None else arrays.as_operand(b, key)
     if key is None or dtype_of(key).kind not in "biu":
         raise Throw(IndexError("`flat` takes one integer, slice, or array of integers or bools"))

@@ -18,10 +18,9 @@ from tanjit.lib.numpy.linalg import decompositions, solving
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.stacks import for_each_matrix, matrices, result_dtype, squares
 from tanjit.lib.numpy.manipulation import shaping
+from tanjit.lib.numpy.math.reductions import NO_IDENTITY
 from tanjit.lib.registry import emits, emitter_of
 from tanjit.lib.values import Arg, Array, Data, Number, Throw, is_number, number
-
-_NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
 
 
 def _extreme(x: Formula, largest: bool, *axes: int) -> Formula:
@@ -30,7 +29,7 @@ def _extreme(x: Formula, largest: bool, *axes: int) -> Formula:
     if largest and releases.NORM_TAKES_NOTHING:
         return size.equals(0).choose(0, x.reduce("maximum", *axes))
     name = "maximum" if largest else "minimum"
-    x.b.check((size > 0).value, ValueError, _NO_IDENTITY.format(name))
+    x.b.check((size > 0).value, ValueError, NO_IDENTITY.format(name))
     return x.reduce(name, *axes)
 
 
@@ -138,7 +137,7 @@ def _matrix_rank(b: Builder, A: Arg, tol: Arg = None, hermitian: Arg = False, *,
     s, last = a.of(decompositions.singular_values(b, Array(a.ref)).ref), a.held.rank - 2
     if tol is None:
         if not releases.RANK_TAKES_NOTHING:
-            b.check(b.emit(ew.LESS, ZERO, s.shape[-1]), ValueError, _NO_IDENTITY.format("maximum"))
+            b.check(b.emit(ew.LESS, ZERO, s.shape[-1]), ValueError, NO_IDENTITY.format("maximum"))
         longest = a.of(b.emit(ew.MAXIMUM, *a.shape[-2:])).to(FLOAT)
         rtol = number((longest * float(np.finfo(s.dtype).eps)).value) if rtol is None else rtol
         tol = emitter_of(np.multiply)(b, arrays.result(b, s.reduce("maximum", last).value), rtol)

@@ -86,13 +86,12 @@ def _eigh(a: Formula, lower: bool, vectors: bool, robust: bool) -> Sequence[Form
             unused, ONE, n.value, unused, Out(whole), Out(FLOAT, [n.value]), Out(a.dtype, a.shape), leading(a),
             Work(whole, room), Work(a.dtype, room), room, *reals, Work(whole, room), room, status(),
         )  # fmt: skip
-        require_success(info, "Eigenvalues did not converge")
-        return v, w
-    v, w, info = lapack_calls.lapack(
-        b, named(a, "syevd", "heevd"), "V" if vectors else "N", "L" if lower else "U", n.value, Overwritten(a),
-        leading(a), Out(FLOAT, [n.value]), Work(a.dtype, room), room, *reals, Work(integer_dtype(), integers),
-        integers, status(),
-    )  # fmt: skip
+    else:
+        v, w, info = lapack_calls.lapack(
+            b, named(a, "syevd", "heevd"), "V" if vectors else "N", "L" if lower else "U", n.value, Overwritten(a),
+            leading(a), Out(FLOAT, [n.value]), Work(a.dtype, room), room, *reals, Work(integer_dtype(), integers),
+            integers, status(),
+        )  # fmt: skip
     require_success(info, "Eigenvalues did not converge")
     return v, w
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, Value
 from tanjit.core.types import COMPLEX, FLOAT, DType, c_order
@@ -23,8 +22,7 @@ Result = tuple[DType, Sequence[Value]]
 def require_same(b: Builder, m: Value, n: Value, error: type[Exception], message: str) -> None:
     if None not in (m.form.static, n.form.static) and m is not n:
         raise Throw(error(message.format(m.form.static, n.form.static)))
-    if not b.equal(m.form, n.form, speculate=True):
-        b.check(b.emit(ew.EQUAL, m, n), error, message, m, n)
+    arrays.require_equal(b, m, n, message, m, n, error=error)
 
 
 def matrices(b: Builder, a: Arg, error: type[Exception] = np.linalg.LinAlgError) -> Value:
@@ -81,10 +79,8 @@ def for_each_matrix(
     targets = [b.alloc([*batch, *shape], kind, (*order, *range(rank, rank + len(shape)))) for kind, shape in results]
 
     def visit(at: Sequence[Value]) -> None:
-        refs = [*sources, *targets]
-        for i in at:
-            refs = [arrays.row_of(b, x, i) for x in refs]
-        for target, x in zip(refs[len(sources) :], in_double(b, refs[: len(sources)], dtypes, work)):
+        operands, outs = ([arrays.subarray(b, x, at) for x in refs] for refs in (sources, targets))
+        for target, x in zip(outs, in_double(b, operands, dtypes, work)):
             b.write(target, x)
 
     indexing.for_each(b, batch, visit)

@@ -68,8 +68,7 @@ def _c_or_fortran(b: Builder, edited: Array, source: Value) -> Array:
 def _insert(b: Builder, arr: Arg, obj: Arg, values: Arg, axis: Arg = None) -> Array:
     ref, place, n = _along(b, arr, axis)
     if isinstance(obj, slice):
-        start, step, count = indexing.resolve_slice(b, obj, n)
-        obj = Array(b.new(b.add(b.multiply(b.emit(ops.IOTA, count), step), start)))
+        obj = Array(b.new(indexing.slice_indices(b, obj, n)))
     key = _as_key(b, obj)
     if dtype_of(key).kind not in "iu":
         raise CompileError("np.insert at places that are not integers can't be compiled", "Use np.flatnonzero.")

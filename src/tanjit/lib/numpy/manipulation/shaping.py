@@ -124,6 +124,10 @@ def permuted(b: Builder, a: Array, order: Sequence[int]) -> Array:
     )
 
 
+def with_axis_last(b: Builder, ref: Value, axis: int) -> Value:
+    return permuted(b, Array(ref), [*(k for k in range(ref.rank) if k != axis), axis]).ref
+
+
 @attribute("T")
 @emits(np.transpose)
 def _transpose(b: Builder, a: Arg, axes: Arg = None) -> Data:

@@ -27,9 +27,7 @@ _MODES = ("valid", "same", "full")
 def _sequence(b: Builder, x: Array, name: str) -> Value:
     if x.ref.rank != 1:
         raise Throw(ValueError(f"`{name}` must be 1-dimensional"))
-    (n,) = b.shape(x.ref)
-    if not b.proves(n.form - 1, speculate=True):
-        b.check(b.emit(ew.LESS, ZERO, n), ValueError, f"{name} cannot be empty")
+    axis_slices.require_positive(b, b.shape(x.ref)[0], f"{name} cannot be empty")
     return x.ref
 
 

@@ -22,6 +22,8 @@ from tanjit.lib.numpy.math.ufuncs import KERNELS, is_nan
 from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, is_number, promote
 
+NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
+
 
 @dataclass(frozen=True)
 class Reduction:
@@ -86,9 +88,7 @@ class Reduction:
 
     def require_some(self, message: str) -> None:
         for axis in self.axes:
-            n = self.b.shape(self.array.ref)[axis]
-            if not self.b.proves(n.form - 1, speculate=True):
-                self.b.check(self.b.emit(ew.LESS, ZERO, n), ValueError, message)
+            axis_slices.require_positive(self.b, self.b.shape(self.array.ref)[axis], message)
 
 
 def _may_be_minus_zero(x: Value) -> bool:
@@ -227,7 +227,7 @@ def _extreme(
     if initial is None and where is not True:
         raise Throw(ValueError(f"reduction operation '{by}' has no identity, so a where mask needs 'initial'"))
     if initial is None:
-        r.require_some(f"zero-size array to reduction operation {by} which has no identity")
+        r.require_some(NO_IDENTITY.format(by))
     x = _ordered(r)
     identity = ew.identity_of(ew.TABLE[by], x.dtype)
     if ufunc in (np.fmax, np.fmin) and x.dtype.kind == "f":
@@ -297,12 +297,11 @@ def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out
 
 def _running_by_rows(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out: Value | None) -> Value:
     """Along the axis that is contiguous in memory, finish each row before starting the next."""
-    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
-    stacks = [shaping.permuted(b, Array(ref), order).ref for ref in (x.ref, out) if ref]
+    stacks = [shaping.with_axis_last(b, ref, axis) for ref in (x.ref, out) if ref]
     totals = b.alloc(b.shape(stacks[0])[:-1], dtype)
 
     def run(at: Sequence[Value]) -> None:
-        row, *steps = (functools.reduce(functools.partial(arrays.row_of, b), at, stack) for stack in stacks)
+        row, *steps = (arrays.subarray(b, stack, at) for stack in stacks)
         b.write(totals, _running(ufunc, b, Array(row), 0, dtype, *steps), *at)
 
     indexing.for_each(b, b.shape(totals), run)

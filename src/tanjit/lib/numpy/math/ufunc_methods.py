@@ -20,7 +20,7 @@ from tanjit.lib import arrays, layouts
 from tanjit.lib.conversions import as_number, constant
 from tanjit.lib.numpy import axis_slices, indexing
 from tanjit.lib.numpy.manipulation import rearranging, shaping
-from tanjit.lib.numpy.math.reductions import Reduction
+from tanjit.lib.numpy.math.reductions import NO_IDENTITY, Reduction
 from tanjit.lib.numpy.math.ufuncs import KERNELS, loop_dtypes, run_kernel
 from tanjit.lib.registry import emits, emitter_of, rule_of
 from tanjit.lib.values import Arg, Array, Data, Num, Throw, canonical, dtype_of, number
@@ -102,7 +102,7 @@ def _reduce(
     if len(r.axes) != 1:
         rows = shaping.reshape(b, rows, [number(n) for n in (r.count, *others)])
     if start is None:
-        r.require_some(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+        r.require_some(NO_IDENTITY.format(ufunc.__name__))
         y = _fold(b, ufunc, _row(b, rows.ref, kind)(ZERO), b.subtract(r.count, ONE), _row(b, rows.ref, kind, ONE))
     else:
         first = b.emit(ops.EXPAND, arrays.element(b, start, kind), *others, axes=())

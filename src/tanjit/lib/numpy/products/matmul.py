@@ -71,10 +71,8 @@ def _matmul(b: Builder, x1: Arg, x2: Arg, /, out: Arg = None) -> Data:
     stacks.append(b.alloc([*batch, left[-2], right[-1]], dtype))
 
     def multiply(at: Sequence[Value]) -> None:
-        matrices = stacks
-        for i in at:
-            matrices = [arrays.row_of(b, stack, i) for stack in matrices]
-        b.write(matrices[2], _product(b, matrices[0], matrices[1]))
+        first, second, target = (arrays.subarray(b, stack, at) for stack in stacks)
+        b.write(target, _product(b, first, second))
 
     indexing.for_each(b, batch, multiply)
     return Array(stacks[2]) if out is None else arrays.deliver(b, b.read(stacks[2]), out, "matmul")

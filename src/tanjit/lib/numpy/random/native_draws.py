@@ -19,7 +19,7 @@ from tanjit.lib.numpy.random.streams import RandomState, Stream, draw, whole_dty
 from tanjit.lib.values import Arg, Array, Data, Num, Number, dtype_of, is_number
 
 _STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential", "gamma": "standard_gamma"}
-"""`draws.py` asks for these only at location 0 and scale 1."""
+"""`sampling.py` asks for these only at location 0 and scale 1."""
 _PARAMETERS = {"integers": ("low", "high"), "poisson": ("lam",), "standard_gamma": ("shape",)}
 _LARGEST_RATE = float(np.iinfo(INT).max - 10 * np.sqrt(np.iinfo(INT).max))
 
@@ -56,7 +56,7 @@ def _fits(x: Arg, name: str) -> TypeGuard[Num]:
 
 
 def _check_range(b: Builder, low: Value, high: Value, dtype: DType, shape: Sequence[Value] | None) -> None:
-    none, limits = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO), np.iinfo(dtype)
+    none, limits = arrays.is_empty(b, shape or ()), np.iinfo(dtype)
     for name, ordered in ("low", (const(limits.min), low)), ("high", (high, const(limits.max + 1))):
         b.check(
             b.emit(ew.OR, b.emit(ew.LESS_EQUAL, *ordered), none), ValueError, f"{name} is out of bounds for {dtype}"
@@ -66,7 +66,7 @@ def _check_range(b: Builder, low: Value, high: Value, dtype: DType, shape: Seque
 def _checked(b: Builder, name: str, parameters: list[Value], shape: Sequence[Value] | None) -> list[Value]:
     if name == "integers":
         low, high = [ZERO, *parameters][-2:]
-        none = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO)
+        none = arrays.is_empty(b, shape or ())
         b.check(
             b.emit(ew.OR, b.emit(ew.LESS, low, high), none), ValueError, "high <= 0" if low is ZERO else "low >= high"
         )
