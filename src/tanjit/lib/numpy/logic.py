@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -93,6 +94,19 @@ def _of_dtypes(function: Callable[..., Any], b: Builder, *args: Any, **options: 
 
 for _f in (np.result_type, np.can_cast, np.common_type):
     declare(_f, emitter=functools.partial(_of_dtypes, _f))
+
+
+def _is_infinity(infinity: float, b: Builder, x: Arg, out: Arg = None) -> Data:
+    operand = arrays.as_operand(b, x)
+    if dtype_of(operand).kind == "c":
+        raise Throw(
+            TypeError(f"This operation is not supported for {dtype_of(operand)} values: it would be ambiguous.")
+        )
+    return call_ufunc(np.equal, b, operand, infinity, out=out)
+
+
+declare(np.isposinf, emitter=functools.partial(_is_infinity, math.inf))
+declare(np.isneginf, emitter=functools.partial(_is_infinity, -math.inf))
 
 
 @emits(np.nan_to_num)

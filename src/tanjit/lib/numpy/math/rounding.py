@@ -1,4 +1,4 @@
-"""Rounding to decimal places: NumPy's by scaling, and Python's, which is exact."""
+"""`round` and `fix`. NumPy rounds to decimal places by scaling, and Python rounds exactly."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tanjit.core.types import FLOAT, INT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, releases
 from tanjit.lib.conversions import known_index, scalar
-from tanjit.lib.numpy.math.ufuncs import is_finite
+from tanjit.lib.numpy.math.ufuncs import call_ufunc, is_finite
 from tanjit.lib.python import operators
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Data, Num, Number, Throw, dtype_of, is_number, is_weak, number, type_name
@@ -45,6 +45,11 @@ def _round(b: Builder, a: Arg, decimals: Arg = 0, out: Arg = None) -> Data:
     y = _scaled(b, arrays.tensor(b, x, np.dtype(np.float16) if dtype.kind == "b" else dtype), digits)
     result = arrays.deliver(b, y, out, "round", layouts.elementwise([x], y.rank))
     return layouts.as_original(b, result, np.round, x, digits) if out is None else result
+
+
+@emits(np.fix)
+def _fix(b: Builder, x: Arg, out: Arg = None) -> Data:
+    return call_ufunc(np.trunc, b, x, out=out)
 
 
 @emits(round)

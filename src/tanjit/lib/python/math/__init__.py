@@ -1,1 +1,1 @@
-"""The `math` module."""
+"""The `math` and `cmath` modules."""

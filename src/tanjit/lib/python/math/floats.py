@@ -1,30 +1,24 @@
-"""More of `math`: the gamma function, a float's parts, distances and exact sums. And NumPy's like of them."""
+"""The gamma function of `math`, and its functions of a float's parts and neighbours. They raise where Python's do."""
 
 from __future__ import annotations
 
-import cmath
 import functools
 import math
 import sys
 from collections.abc import Callable
 
-import numpy as np
-
 from tanjit.core import elementwise as ew
 from tanjit.core import special as sp
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Op
-from tanjit.core.types import FLOAT, INT
-from tanjit.lib import arrays, layouts
+from tanjit.core.types import INT
 from tanjit.lib.conversions import scalar
 from tanjit.lib.formulas import Expression, apply, where
 from tanjit.lib.numpy.math import float_parts
-from tanjit.lib.numpy.math.complex_forms import as_complex
-from tanjit.lib.numpy.math.ufuncs import call_ufunc
 from tanjit.lib.python.math.elementary import DOMAIN, RANGE
 from tanjit.lib.python.operators import as_float
 from tanjit.lib.registry import declare, emits
-from tanjit.lib.values import Arg, Array, Data, Num, Throw, dtype_of, is_weak, number
+from tanjit.lib.values import Arg, Num, Throw, dtype_of, is_weak, number
 
 
 def _real(b: Builder, x: Arg, name: str) -> Expression:
@@ -89,7 +83,7 @@ def _ulp(b: Builder, x: Arg, /) -> Num:
     return _python(apply(ew.DETACH, step))
 
 
-def _is_close(
+def is_close(
     take: Callable[..., Expression], builder: Builder, /, a: Arg, b: Arg, *, rel_tol: Arg = 1e-9, abs_tol: Arg = 0.0
 ) -> Num:
     x, y = take(builder, a, "isclose"), take(builder, b, "isclose")
@@ -100,34 +94,4 @@ def _is_close(
     return _python(x.equals(y) | (near & ~x.is_inf & ~y.is_inf))
 
 
-declare(math.isclose, emitter=functools.partial(_is_close, _real))
-declare(cmath.isclose, emitter=functools.partial(_is_close, as_complex))
-
-
-@emits(np.i0)
-def _i0(b: Builder, x: Arg) -> Array:
-    operand = arrays.as_operand(b, x)
-    dtype = dtype_of(operand)
-    if dtype.kind == "c":
-        raise Throw(TypeError("i0 not supported for complex values"))
-    y = apply(sp.BESSEL_I, 0, Expression(b, arrays.tensor(b, operand, FLOAT)))
-    y = y.astype(dtype if dtype.kind == "f" else FLOAT)
-    return Array(b.new(y.value, layouts.elementwise([operand], y.value.rank)))
-
-
-@emits(np.fix)
-def _fix(b: Builder, x: Arg, out: Arg = None) -> Data:
-    return call_ufunc(np.trunc, b, x, out=out)
-
-
-def _is_infinity(infinity: float, b: Builder, x: Arg, out: Arg = None) -> Data:
-    operand = arrays.as_operand(b, x)
-    if dtype_of(operand).kind == "c":
-        raise Throw(
-            TypeError(f"This operation is not supported for {dtype_of(operand)} values: it would be ambiguous.")
-        )
-    return call_ufunc(np.equal, b, operand, infinity, out=out)
-
-
-declare(np.isposinf, emitter=functools.partial(_is_infinity, math.inf))
-declare(np.isneginf, emitter=functools.partial(_is_infinity, -math.inf))
+declare(math.isclose, emitter=functools.partial(is_close, _real))
