@@ -33,12 +33,12 @@ def held_call(f: Callable[..., T], /, *args: Any) -> T:
 
 
 def order() -> int:
-    """How many derivatives are being taken round this place. It is known at compile time."""
+    """How many derivatives are being taken around this point. It is known at compile time."""
     return 0
 
 
 def varies(x: Any) -> bool:
-    """Whether a number or an array depends on the arguments of a derivative round this place.
+    """Whether a number or an array depends on the arguments of a derivative around this point.
 
     That is found when the derivative is taken, so the specialiser sees a run-time bool. It may err towards true.
     """

@@ -191,22 +191,22 @@ def _along_axis(given: Any, /, *args: Any, _no_deco: bool = False, **keywords: A
     samples = [np.array(x, dtype, copy=None, ndmin=rank) for x in samples]
     axes = axes_of(samples[0], axis)
     samples = _with_last_axis(np.broadcast_arrays(*samples) if given["paired"] and axis is not None else samples, axes)
-    spoilt = np.zeros(samples[0].shape[:-1], np.bool_)
+    has_nan = np.zeros(samples[0].shape[:-1], np.bool_)
     for x in samples if policy != "propagate" or given["override"]["nan_propagation"] else ():
-        spoilt |= np.isnan(x).any(-1)
-    if policy == "raise" and spoilt.any():
+        has_nan |= np.isnan(x).any(-1)
+    if policy == "raise" and has_nan.any():
         raise ValueError("The input contains nan values")
-    if policy == "omit" and spoilt.any():
+    if policy == "omit" and has_nan.any():
         refuse("it has NaN to omit", "Leave out the NaN first.")
     if known(given["is_too_small"](samples, keywords), "whether a sample is too small"):
         warnings.warn("A sample is too small, so all results are NaN.", RuntimeWarning, stacklevel=2)
-        parts = [np.full(spoilt.shape, np.nan, np.result_type(dtype, 1.0))[()] for _ in tuple(range(outputs))]
+        parts = [np.full(has_nan.shape, np.nan, np.result_type(dtype, 1.0))[()] for _ in tuple(range(outputs))]
     else:
-        if spoilt.ndim and ("axis" not in names or given["override"]["vectorization"]):
+        if has_nan.ndim and ("axis" not in names or given["override"]["vectorization"]):
             refuse("it has more than one slice", "Loop over the slices.")
-        keywords.update(dict(zip(more, samples[count:])) | ({"axis": -1} if spoilt.ndim else {}))
+        keywords.update(dict(zip(more, samples[count:])) | ({"axis": -1} if has_nan.ndim else {}))
         parts = [
-            _propagated(y, spoilt) for y in given["result_to_tuple"](statistic(*samples[:count], **keywords), outputs)
+            _propagated(y, has_nan) for y in given["result_to_tuple"](statistic(*samples[:count], **keywords), outputs)
         ]
     return given["tuple_to_result"](*[np.expand_dims(y, axes) if known(keepdims, "`keepdims`") else y for y in parts])
 
@@ -218,9 +218,9 @@ def _with_last_axis(samples: Any, axes: tuple[int, ...]) -> list[Any]:
     return [np.broadcast_to(x, (*rest, x.shape[-1])) for x in merged]
 
 
-def _propagated(y: Any, spoilt: Any) -> Any:
-    if isinstance(y, (np.ndarray, np.generic)) and y.dtype.kind in "fc" and y.ndim == spoilt.ndim:
-        return np.where(spoilt, np.nan, y)[()]
-    if spoilt.any():
+def _propagated(y: Any, has_nan: Any) -> Any:
+    if isinstance(y, (np.ndarray, np.generic)) and y.dtype.kind in "fc" and y.ndim == has_nan.ndim:
+        return np.where(has_nan, np.nan, y)[()]
+    if has_nan.any():
         refuse("a sample has NaN", "Leave out the NaN first.")
     return y

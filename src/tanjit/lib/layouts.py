@@ -1,7 +1,7 @@
 """The order of a result's axes in memory, which decides whether a later `reshape` or `ravel` of it is a view.
 
 NumPy's rules for it are many, and change between releases. So NumPy is asked: the original function is called while
-compiling, on miniatures that lie in memory as the arguments do. Axes of extent 1 have no say, and go outermost.
+compiling, on miniatures that lie in memory as the arguments do. Axes of extent 1 don't count, and go outermost.
 """
 
 from __future__ import annotations
@@ -30,8 +30,8 @@ def broadcast_axes(ref: Value) -> set[int]:
     if ref.statement is None or ref.statement.op is not ops.VIEW:
         return set()
     window = Window.of(ref.statement)
-    still = broadcast_axes(window.base)
-    moving = {target for axis, target in enumerate(window.axes) if axis not in still}
+    repeated = broadcast_axes(window.base)
+    moving = {target for axis, target in enumerate(window.axes) if axis not in repeated}
     return {axis for axis, n in enumerate(ref.ref.shape) if axis not in moving and n != 1}
 
 
@@ -42,15 +42,16 @@ def long_axes(ref: Value, order: Order | None = None) -> list[int]:
 
 def _miniature(ref: Value) -> np.ndarray[Any, Any]:
     """Two elements along each axis. They suit most functions: positive, and positive definite as matrices."""
-    shape, still = [1 if n == 1 else 2 for n in ref.ref.shape], broadcast_axes(ref)
-    stored = [1 if axis in still else shape[axis] for axis in ref.ref.order]
+    shape, repeated = [1 if n == 1 else 2 for n in ref.ref.shape], broadcast_axes(ref)
+    stored = [1 if axis in repeated else shape[axis] for axis in ref.ref.order]
     x = np.empty([*stored, 1 if ref.ref.layout.dense else 2], ref.dtype)[..., 0].transpose(np.argsort(ref.ref.order))
     values = 1 + np.eye(*x.shape[-2:]) if ref.rank > 1 else 1
     x[...] = values / 2 if ref.dtype.kind in "fc" else values
-    return np.broadcast_to(x, shape) if still else x
+    return np.broadcast_to(x, shape) if repeated else x
 
 
 def example(b: Builder, x: Any) -> Any:
+    """What NumPy is given in the place of an argument."""
     if type(x) in (tuple, list):
         return type(x)(example(b, item) for item in x)
     if isinstance(x, Number) and x.value.dtype.kind in "biu":
@@ -69,7 +70,7 @@ def _order_of(x: np.ndarray[Any, Any]) -> Order:
     return c_order(x.ndim) if long == sorted(long) else (*(k for k in range(x.ndim) if k not in long), *long)
 
 
-def _is_plain(refs: Sequence[Value]) -> bool:
+def _are_c_ordered(refs: Sequence[Value]) -> bool:
     return all((axes := long_axes(ref)) == sorted(axes) for ref in refs)
 
 
@@ -87,7 +88,7 @@ def is_fortran(ref: Value) -> bool:
 def elementwise(operands: Sequence[object], rank: int) -> Order:
     """That of a ufunc's result."""
     refs = [x.ref for x in operands if isinstance(x, Array)]
-    if _is_plain(refs):
+    if _are_c_ordered(refs):
         return c_order(rank)
     miniatures = [_miniature(ref)[(None,) * (rank - ref.rank)] for ref in refs]
     flags: Any = [*[["readonly"]] * len(refs), ["writeonly", "allocate"]]
@@ -97,7 +98,7 @@ def elementwise(operands: Sequence[object], rank: int) -> Order:
 def joined(parts: Sequence[Array], axis: int) -> Order:
     """That of `np.concatenate`."""
     refs = list(dict.fromkeys(part.ref for part in parts))
-    if _is_plain(refs) and not any(map(broadcast_axes, refs)):
+    if _are_c_ordered(refs) and not any(map(broadcast_axes, refs)):
         return c_order(refs[0].rank)
     miniatures = list(map(_miniature, refs))
     # An extent that is 1 in one part is 1 in all, but along the axis.
@@ -107,8 +108,8 @@ def joined(parts: Sequence[Array], axis: int) -> Order:
 
 def stored(b: Builder, x: Array, order: Order) -> Array:
     """A result that nothing else refers to, in this order. The copy, if one is needed, fuses with what made it."""
-    is_so = not _has_order(x) or long_axes(x.ref) == long_axes(x.ref, order)
-    return x if is_so else Array(b.new(b.read(x.ref), order), x.writable)
+    is_in_order = not _has_order(x) or long_axes(x.ref) == long_axes(x.ref, order)
+    return x if is_in_order else Array(b.new(b.read(x.ref), order), x.writable)
 
 
 def _has_order(x: object) -> bool:

@@ -92,7 +92,7 @@ def emits(*targets: object) -> Callable[[E], E]:
 
 
 def kernel(emitter: Emitter) -> Implementation:
-    """Make of an emitter a function for our compiled Python to call. It takes what follows the builder."""
+    """Turn an emitter into a function that our compiled Python calls, with the arguments after the builder."""
 
     def compiled_only(*args: Any, **keywords: Any) -> Any:
         raise TypeError(f"`{emitter.__name__}` exists only in compiled code")

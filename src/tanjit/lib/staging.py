@@ -186,7 +186,7 @@ def corrected(a: Any, value: Any) -> Any:
 
 
 @emits(corrected)
-def _corrected(b: Builder, a: Any, value: Any) -> Array:
+def _corrected(b: Builder, a: Data, value: Data) -> Array:
     dtype, extents = dtype_of(a), arrays.shape_of(b, a)
     return Array(b.new(b.emit(ew.SURROGATE, *(arrays.tensor(b, z, dtype, extents) for z in (value, a)))))
 

@@ -1,4 +1,4 @@
-"""Functions that make arrays."""
+"""Functions that make or convert arrays. Each has NumPy's memory order, and copies only where NumPy does."""
 
 from __future__ import annotations
 

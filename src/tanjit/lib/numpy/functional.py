@@ -78,6 +78,11 @@ class _Vectorize:
         return rows.reshape(shape + rows.shape[1:]).astype(rows.dtype if self.otypes is None else self.otypes[0])
 
 
+def _store(outs: Any, k: int, results: Any) -> None:
+    for out, y in zip(outs, (results,) if len(outs) == 1 else results, strict=True):
+        out[k] = y
+
+
 def _core_ranks(signature: str) -> tuple[tuple[int, ...], ...]:
     sides = (re.findall(r"\((.*?)\)", side) for side in signature.replace(" ", "").split("->"))
     return tuple(tuple(len(names.split(",")) if names else 0 for names in side) for side in sides)
@@ -97,11 +102,6 @@ class _Broadcast:
 
     def __iter__(self) -> Any:
         refuse("iterating over `np.broadcast` can't be compiled", "Use `np.broadcast_arrays` and `zip`.")
-
-
-def _store(outs: Any, k: int, results: Any) -> None:
-    for out, y in zip(outs, (results,) if len(outs) == 1 else results, strict=True):
-        out[k] = y
 
 
 @rewrites(np.fromiter)

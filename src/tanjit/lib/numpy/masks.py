@@ -1,4 +1,4 @@
-"""Where a mask is true."""
+"""The indices at which a mask is true, in C order."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What of NumPy's polynomials is better than its source: recurrences in fewer passes, and zeros with derivatives."""
+"""Polynomials, where NumPy's source would take more passes, or would lose the derivatives by zero coefficients."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ def _starts(ranked: NDArray, equal_nan: bool) -> Any:
     return starts
 
 
-def _runs(a: NDArray, equal_nan: Any) -> tuple[Any, Any]:
+def _runs(a: NDArray, equal_nan: bool) -> tuple[Any, Any]:
     """The order that sorts the items of `a`, and where in that order a new item starts."""
     if a.ndim == 1:
         order = np.argsort(a)
@@ -97,6 +97,6 @@ def _isin(
 
 @replaces("numpy", "_isin", "_in1d")
 def _flat_isin(
-    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, invert: bool = False, *, kind: str | None = None
 ) -> Any:
     return _isin(np.ravel(ar1), ar2, assume_unique, invert, kind=kind)

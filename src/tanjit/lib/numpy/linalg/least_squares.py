@@ -12,11 +12,11 @@ from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE, ZERO, Value
-from tanjit.core.ops import Window
 from tanjit.core.types import FLOAT, INT, real_dtype
 from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.conversions import constant, flag, index, scalar, value_of
+from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.linalg import decompositions, solving, spectra, stacks
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, tie
@@ -113,10 +113,9 @@ def _lstsq(builder: Builder, a: Arg, b: Arg, rcond: Arg = None) -> tuple[Arg, ..
     real = real_dtype(dtype)
     fitted = in_double(builder, [x, rhs], [dtype, real, INT, real], fit)
     solution, misfit, rank, s = (arrays.result(builder, v) for v in fitted)
-    told = builder.emit(ew.AND, builder.emit(ew.EQUAL, value_of(builder, rank), n), builder.emit(ew.LESS, n, m))
-    misfit = Array(
-        builder.view(Window(value_of(builder, misfit), (0,), (ZERO,), (ONE,), (builder.where(told, count, ZERO),)))
-    )
+    is_full_rank, is_tall = builder.emit(ew.EQUAL, value_of(builder, rank), n), builder.emit(ew.LESS, n, m)
+    residuals = builder.where(builder.emit(ew.AND, is_full_rank, is_tall), count, ZERO)
+    misfit = Array(axis_slices.slab(builder, value_of(builder, misfit), 0, ZERO, residuals))
     solution = first_column(builder, solution) if y.rank == 1 else solution
     return solution, misfit, number(arrays.tensor(builder, rank, np.dtype(np.int32))), s
 
@@ -142,7 +141,7 @@ def _polyfit(
         require_same(b, n, b.shape(other)[0], TypeError, "expected x, y and w to have the same length")
     epsilon = float(np.finfo(result_dtype(points)).eps)
     cutoff = Formula(b, n).to(FLOAT) * epsilon if rcond is None else tolerance(b, rcond)
-    spread = constant(b, cov, "`cov`")
+    cov = constant(b, cov, "`cov`")
 
     def fit(abscissae: Formula, values: Formula, weight: Formula | None = None) -> list[Formula]:
         powers = abscissae.expand([n, order], 0, None)
@@ -157,19 +156,19 @@ def _polyfit(
         b.branch((rank < rank.of(order)).value, lambda: warn() or ())
         solution = inverse @ values
         coefficients = solution / scale.per_row(solution)
-        if not spread:
+        if not cov:
             return [coefficients]
         base = solving.regular(scaled.T @ scaled).inverse()
         base = base / (scale.per_row(base) * scale.per_column(base))
         misfit = (values - scaled @ solution).squared_magnitude().sum(0) / (rank.of(n) - rank.of(order))
-        if spread != "unscaled":
+        if cov != "unscaled":
             b.check(b.emit(ew.LESS, order, n), ValueError, "the number of data points must exceed order")
-        shape = [order, order, ONE if spread == "unscaled" else values.shape[1]]
+        shape = [order, order, ONE if cov == "unscaled" else values.shape[1]]
         stacked = base.expand(shape, 0, 1)
-        return [coefficients, stacked if spread == "unscaled" else stacked * misfit.expand(shape, 2)]
+        return [coefficients, stacked if cov == "unscaled" else stacked * misfit.expand(shape, 2)]
 
     columns = [as_column(b, v) if v.rank == 1 else v for v in (points, data, *weights)]
     dtype = np.result_type(result_dtype(*columns), FLOAT)
-    results = [arrays.result(b, v) for v in in_double(b, columns, [dtype] * (1 + bool(spread)), fit)]
+    results = [arrays.result(b, v) for v in in_double(b, columns, [dtype] * (1 + bool(cov)), fit)]
     results = [first_column(b, v) if data.rank == 1 else v for v in results]
-    return tuple(results) if spread else results[0]
+    return tuple(results) if cov else results[0]

@@ -23,7 +23,8 @@ from tanjit.lib.values import Arg, Array, Data, Items, Throw, dtype_of, is_numbe
 
 Parts = list[Array] | Items
 _SPELLED = 16
-_NONE = "need at least one array to concatenate"
+"""Up to this length, a list that is given back is specialised on its length."""
+_NO_ARRAYS = "need at least one array to concatenate"
 
 
 def _parts(b: Builder, sequence: Arg, shaped: Callable[[Array], Array] = lambda part: part) -> Parts:
@@ -31,14 +32,14 @@ def _parts(b: Builder, sequence: Arg, shaped: Callable[[Array], Array] = lambda 
     if isinstance(sequence, Array):
         sequence = indexing.rows(b, sequence)
     if isinstance(sequence, Items):
-        axis_slices.require_positive(b, sequence.length, _NONE)
+        axis_slices.require_positive(b, sequence.length, _NO_ARRAYS)
         return Items(sequence.length, lambda i: shaped(arrays.as_array(b, sequence.get(i))))
     if is_number(sequence):
         raise Throw(TypeError("the arrays to join must be a sequence"))
     if not isinstance(sequence, tuple | list):
         raise CompileError(f"joining the items of a `{type_name(sequence)}` can't be compiled", "Pass a list.")
     if not sequence:
-        raise Throw(ValueError(_NONE))
+        raise Throw(ValueError(_NO_ARRAYS))
     return [shaped(arrays.as_array(b, part)) for part in sequence]
 
 
@@ -156,7 +157,7 @@ def _append(b: Builder, arr: Arg, values: Arg, axis: Arg = None) -> Array:
     return concatenate(b, [arrays.as_array(b, arr), arrays.as_array(b, values)], axis)
 
 
-def _survey(b: Builder, blocks: Arg) -> tuple[int, int]:
+def _depth_and_rank(b: Builder, blocks: Arg) -> tuple[int, int]:
     """How deep the lists of `np.block` are nested, and the largest rank in them."""
     if isinstance(blocks, tuple):
         raise Throw(TypeError("only lists can be used to arrange blocks, and not tuples"))
@@ -165,7 +166,7 @@ def _survey(b: Builder, blocks: Arg) -> tuple[int, int]:
         blocks = [blocks.get(ZERO)]
     if not isinstance(blocks, list):
         return 0, arrays.as_array(b, blocks).ref.rank
-    found = [_survey(b, item) for item in blocks]
+    found = [_depth_and_rank(b, item) for item in blocks]
     if len({depth for depth, _ in found}) != 1:
         raise Throw(ValueError("the lists of blocks must not be empty, and must be nested equally deep"))
     return found[0][0] + 1, max(rank for _, rank in found)
@@ -173,7 +174,7 @@ def _survey(b: Builder, blocks: Arg) -> tuple[int, int]:
 
 @emits(np.block)
 def block(b: Builder, arrays: Arg) -> Array:
-    depth, rank = _survey(b, arrays)
+    depth, rank = _depth_and_rank(b, arrays)
     whole = _assembled(b, arrays, depth, max(depth, rank))
     return whole if depth else Array(b.new(b.read(whole.ref), layouts.like(whole.ref)))
 

@@ -1,4 +1,4 @@
-"""`np.pad`."""
+"""`np.pad`. It allocates once, and fills the margins one axis after another, so the corners are NumPy's."""
 
 from __future__ import annotations
 

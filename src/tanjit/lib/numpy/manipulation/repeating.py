@@ -19,6 +19,7 @@ from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Throw
 
 _REACH = 4
+"""The largest shift that counts as a stencil's."""
 
 
 @emits(np.tile)

@@ -70,15 +70,15 @@ def _ediff1d(ary: ArrayLike, to_end: MaybeArray = None, to_begin: MaybeArray = N
     return np.concatenate((_end(to_begin, after.dtype), after - before, _end(to_end, after.dtype)))
 
 
-def _parabola_slope(at: Any, left: Any, right: Any, f0: Any, f1: Any, f2: Any) -> Any:
-    """The slope at `at` of the parabola that has these values at `-left`, 0 and `right`."""
+def _parabola_derivative(at: Any, left: Any, right: Any, f0: Any, f1: Any, f2: Any) -> Any:
+    """The derivative at `at` of the parabola that has these values at `-left`, 0 and `right`."""
     first, second = (f1 - f0) / left, (f2 - f1) / right
     return first + (second - first) * ((2 * at + left) / (left + right))
 
 
-def _slopes(f: NDArray, axis: int, spacing: Any, edge_order: int) -> Any:
+def _partial(f: NDArray, axis: int, spacing: Any, edge_order: int) -> Any:
     out = np.empty_like(f)
-    y, slope = np.swapaxes(f, axis, -1), np.swapaxes(out, axis, -1)
+    y, dy = np.swapaxes(f, axis, -1), np.swapaxes(out, axis, -1)
     n = y.shape[-1]
     if np.ndim(spacing) > 1:
         raise ValueError("distances must be either scalars or 1d")
@@ -88,20 +88,20 @@ def _slopes(f: NDArray, axis: int, spacing: Any, edge_order: int) -> Any:
         raise ValueError("a numerical gradient needs at least edge_order + 1 elements along each axis")
     if np.ndim(spacing):
         steps = np.diff(_inexact(spacing))
-        uneven = _parabola_slope(0, steps[:-1], steps[1:], y[..., :-2], y[..., 1:-1], y[..., 2:])
-        # On an even grid the middle value has no say, even if it is not finite.
+        uneven = _parabola_derivative(0, steps[:-1], steps[1:], y[..., :-2], y[..., 1:-1], y[..., 2:])
+        # On an even grid the middle value is not used, even if it is not finite.
         central = (y[..., 2:] - y[..., :-2]) / (steps[:-1] + steps[1:])
-        slope[..., 1:-1] = np.where(np.all(steps == steps[0]) & ~np.isfinite(y[..., 1:-1]), central, uneven)
+        dy[..., 1:-1] = np.where(np.all(steps == steps[0]) & ~np.isfinite(y[..., 1:-1]), central, uneven)
     else:
         steps = np.broadcast_to(spacing, n - 1)
-        slope[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
+        dy[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
     if edge_order == 1:
-        slope[..., 0] = (y[..., 1] - y[..., 0]) / steps[0]
-        slope[..., -1] = (y[..., -1] - y[..., -2]) / steps[-1]
+        dy[..., 0] = (y[..., 1] - y[..., 0]) / steps[0]
+        dy[..., -1] = (y[..., -1] - y[..., -2]) / steps[-1]
     else:
         steps = _inexact(steps) if np.ndim(spacing) else np.broadcast_to(1.0 * spacing, 2)
-        slope[..., 0] = _parabola_slope(-steps[0], steps[0], steps[1], y[..., 0], y[..., 1], y[..., 2])
-        slope[..., -1] = _parabola_slope(steps[-1], steps[-2], steps[-1], y[..., -3], y[..., -2], y[..., -1])
+        dy[..., 0] = _parabola_derivative(-steps[0], steps[0], steps[1], y[..., 0], y[..., 1], y[..., 2])
+        dy[..., -1] = _parabola_derivative(steps[-1], steps[-2], steps[-1], y[..., -3], y[..., -2], y[..., -1])
     return out
 
 
@@ -110,10 +110,10 @@ def _inexact(a: ArrayLike) -> Any:
     return a.astype(np.float64) if a.dtype.kind in "iu" else a
 
 
-def _each_slope(f: NDArray, axes: tuple[int, ...], spacings: tuple[Any, ...], edge_order: int) -> tuple[Any, ...]:
+def _partials(f: NDArray, axes: tuple[int, ...], spacings: tuple[Any, ...], edge_order: int) -> tuple[Any, ...]:
     if not axes:
         return ()
-    return (_slopes(f, axes[0], spacings[0], edge_order), *_each_slope(f, axes[1:], spacings[1:], edge_order))
+    return (_partial(f, axes[0], spacings[0], edge_order), *_partials(f, axes[1:], spacings[1:], edge_order))
 
 
 @rewrites(np.gradient)
@@ -126,8 +126,8 @@ def _gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 
         raise TypeError("invalid number of arguments")
     if edge_order > 2:
         raise ValueError("'edge_order' greater than 2 not supported")
-    slopes = _each_slope(f, axes, spacings, edge_order)
-    return slopes[0] if len(axes) == 1 else slopes
+    partials = _partials(f, axes, spacings, edge_order)
+    return partials[0] if len(axes) == 1 else partials
 
 
 def _between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:

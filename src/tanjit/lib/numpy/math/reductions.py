@@ -1,4 +1,4 @@
-"""Sums, means, extremes and their kin, along any axes."""
+"""Sums, products, means, variances and extremes along any axes, with NumPy's dtypes and memory order."""
 
 from __future__ import annotations
 
@@ -173,7 +173,7 @@ def _mean(
     return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean", where)
 
 
-def _spread(
+def _variance(
     root: bool,
     b: Builder,
     a: Arg,
@@ -251,7 +251,7 @@ def _arg_extreme(by: str, b: Builder, a: Arg, axis: Arg = None, out: Arg = None,
     return r.deliver(r.reduce(b.where(wins, place, r.count), "minimum"), out, by, c_ordered=True)
 
 
-def _quantify(
+def _any_or_all(
     by: str, b: Builder, a: Arg, axis: Arg = None, out: Arg = None, keepdims: Arg = False, *, where: Arg = True
 ) -> Data:
     r = Reduction.of(b, a, axis, keepdims)
@@ -260,11 +260,11 @@ def _quantify(
 
 for _emitter, _option, _names in (
     (_total, np.add, "sum"), (_total, np.multiply, "prod"),
-    (_spread, False, "var"), (_spread, True, "std"),
+    (_variance, False, "var"), (_variance, True, "std"),
     (_extreme, np.maximum, "max amax"), (_extreme, np.minimum, "min amin"),
     (_extreme, np.fmax, "nanmax"), (_extreme, np.fmin, "nanmin"),
     (_arg_extreme, "maximum", "argmax"), (_arg_extreme, "minimum", "argmin"),
-    (_quantify, "maximum", "any"), (_quantify, "minimum", "all"),
+    (_any_or_all, "maximum", "any"), (_any_or_all, "minimum", "all"),
 ):  # fmt: skip
     _targets = [getattr(owner, name) for name in _names.split() for owner in (np, np.ndarray) if hasattr(owner, name)]
     declare(*_targets, emitter=functools.partial(_emitter, _option))  # type: ignore[arg-type]

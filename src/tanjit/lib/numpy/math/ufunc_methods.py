@@ -29,7 +29,7 @@ _AS_FUNCTION: dict[np.ufunc, Any] = {np.add: np.sum, np.maximum: np.max, np.mini
 """The reductions that Core has itself, and so fuses."""
 
 
-def _tried(ufunc: np.ufunc, method: str, x: Array, *args: Arg, dtype: Arg, out: Arg, **options: Arg) -> DType:
+def _working_dtype(ufunc: np.ufunc, method: str, x: Array, *args: Arg, dtype: Arg, out: Arg, **options: Arg) -> DType:
     """The dtype in which a method works."""
     _require_kernel(ufunc, method)
     if dtype is not None or out is not None:
@@ -78,7 +78,7 @@ def _reduce(
     where: Arg = True,
 ) -> Arg:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
-    kind = _tried(ufunc, "reduce", x, axis=axis, dtype=dtype, out=out)
+    kind = _working_dtype(ufunc, "reduce", x, axis=axis, dtype=dtype, out=out)
     x, axis, start = arrays.as_array(b, x, kind), axis if x.ref.rank else None, None if initial is ... else initial
     if ufunc in _AS_FUNCTION and initial is not None:
         typed = {"dtype": kind} if ufunc is np.add else {}
@@ -117,7 +117,7 @@ def _axis_first(b: Builder, ref: Value, axis: Arg) -> Value:
 @emits(np.ufunc.accumulate)
 def _accumulate(b: Builder, ufunc: np.ufunc, array: Arg, axis: Arg = 0, dtype: Arg = None, out: Arg = None) -> Data:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
-    kind = _tried(ufunc, "accumulate", x, axis=axis, dtype=dtype, out=out)
+    kind = _working_dtype(ufunc, "accumulate", x, axis=axis, dtype=dtype, out=out)
     made = b.alloc(b.shape(x.ref), kind, layouts.elementwise([x], x.ref.rank))
     rows, steps = _axis_first(b, x.ref, axis), _axis_first(b, made, axis)
     n = b.shape(rows)[0]
@@ -137,7 +137,7 @@ def _reduceat(
     b: Builder, ufunc: np.ufunc, array: Arg, indices: Arg, axis: Arg = 0, dtype: Arg = None, out: Arg = None
 ) -> Data:
     x, axis = arrays.as_array(b, array), constant(b, axis, "an axis")
-    kind = _tried(ufunc, "reduceat", x, [0], axis=axis, dtype=dtype, out=out)
+    kind = _working_dtype(ufunc, "reduceat", x, [0], axis=axis, dtype=dtype, out=out)
     rows, starts = _axis_first(b, x.ref, axis), b.new(arrays.as_integers(b, indices, "safe"))
     if starts.rank != 1:
         raise Throw(ValueError("the indices of reduceat must be one-dimensional"))

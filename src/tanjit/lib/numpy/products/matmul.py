@@ -1,4 +1,4 @@
-"""`@`, `dot` and their kin. Two matrices go to BLAS; a product with a vector is a sum that can fuse."""
+"""`@`, `dot` and the other products. Two matrices go to BLAS; a product with a vector is a sum that can fuse."""
 
 from __future__ import annotations
 

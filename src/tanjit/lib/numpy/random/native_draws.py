@@ -15,7 +15,7 @@ from tanjit.core.routines.draws import Draw, is_native
 from tanjit.core.types import FLOAT, INT, DType
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
-from tanjit.lib.numpy.random.streams import RandomState, Stream, draw, whole_dtype
+from tanjit.lib.numpy.random.streams import RandomState, Stream, draw, integer_dtype
 from tanjit.lib.values import Arg, Array, Data, Num, Number, dtype_of, is_number
 
 _STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential", "gamma": "standard_gamma"}
@@ -37,7 +37,7 @@ def drawn(
     if tuple(given) not in (_PARAMETERS.get(name, ()), ("low",)) or len(numbers) < len(given):
         return None
     parameters = _checked(b, name, [scalar(b, x, INT if name == "integers" else FLOAT) for x in numbers], shape)
-    if name == "integers" and (dtype := whole_dtype(stream)) != INT:
+    if name == "integers" and (dtype := integer_dtype(stream)) != INT:
         _check_range(b, parameters[0], parameters[1], dtype, shape)
     count, method = len(parameters), method if name == "integers" else name
 

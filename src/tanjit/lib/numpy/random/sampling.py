@@ -23,18 +23,18 @@ from tanjit.lib.conversions import index
 from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.random import native_draws
-from tanjit.lib.numpy.random.streams import Generator, RandomState, Stream, draw, whole_dtype
+from tanjit.lib.numpy.random.streams import Generator, RandomState, Stream, draw, integer_dtype
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare, emitter_of
 from tanjit.lib.values import Arg, Array, Data, Items, Num, Throw, dtype_of, has_axes, number, rank_of, type_name
 
 _BOTH = (Generator, RandomState)
-_SHAPED = {
+_CONTINUOUS = {
     "beta": "a b", "chisquare": "df", "f": "dfnum dfden", "noncentral_chisquare": "df nonc", "pareto": "a",
     "noncentral_f": "dfnum dfden nonc", "power": "a", "standard_cauchy": "", "standard_t": "df", "weibull": "a",
     "triangular": "left mode right", "vonmises": "mu kappa", "wald": "mean scale",
 }  # fmt: skip
-_COUNTS = {
+_DISCRETE = {
     "binomial": "n p", "geometric": "p", "hypergeometric": "ngood nbad nsample", "logseries": "p",
     "negative_binomial": "n p", "poisson": "lam", "zipf": "a",
 }  # fmt: skip
@@ -78,7 +78,9 @@ def _drawn(
         return getattr(source, name)(**keywords)
 
     like = (
-        one if shape is None else np.empty([0] * len(shape), whole_dtype(stream) if type(one) is int else dtype_of(one))
+        one
+        if shape is None
+        else np.empty([0] * len(shape), integer_dtype(stream) if type(one) is int else dtype_of(one))
     )
     if (native := native_draws.drawn(b, stream, name, given, shape, like)) is not None:
         return native
@@ -109,8 +111,8 @@ def _elementwise(
     return _drawn(b, stream, name, given | ({} if size is None else _sized(shape)), shape, one)
 
 
-for _name, _parameters in (_SHAPED | _COUNTS).items():
-    _register(_name, functools.partial(_elementwise, _name, _parameters, "", 0 if _name in _COUNTS else 0.0))
+for _name, _parameters in (_CONTINUOUS | _DISCRETE).items():
+    _register(_name, functools.partial(_elementwise, _name, _parameters, "", 0 if _name in _DISCRETE else 0.0))
 for _name, _parameters in _STANDARD.items():
     _options = "dtype method out" if _name == "standard_exponential" else "dtype out"
     _register(_name, functools.partial(_elementwise, _name, _parameters, _options, 0.0), [Generator])
@@ -254,8 +256,8 @@ def _order(b: Builder, stream: Stream, n: Value, dtype: DType = INT) -> Array:
 
 def _permutation(b: Builder, stream: Stream, /, x: Arg, axis: Arg = 0) -> Data:
     if values.is_number(x) and dtype_of(x).kind in "iu":
-        is_wide = not values.is_weak(x) and not np.can_cast(dtype_of(x), whole_dtype(stream))
-        return _order(b, stream, index(b, x), INT if is_wide else whole_dtype(stream))
+        is_wide = not values.is_weak(x) and not np.can_cast(dtype_of(x), integer_dtype(stream))
+        return _order(b, stream, index(b, x), INT if is_wide else integer_dtype(stream))
     population = arrays.as_array(b, x)
     k = arrays.as_axis(b, axis, population.ref.rank)
     return _picked(b, population, _order(b, stream, b.shape(population.ref)[k]), k)

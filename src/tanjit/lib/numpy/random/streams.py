@@ -79,7 +79,7 @@ def new_state(b: Builder, kind: type, seed: Arg) -> Array:
     return state
 
 
-def whole_dtype(stream: Stream) -> DType:
+def integer_dtype(stream: Stream) -> DType:
     """That of an array of ints that it draws. A `RandomState` gives C's `long`, which has 32 bits on Windows."""
     return np.dtype("long") if stream.stands_for is RandomState else INT
 

@@ -1,4 +1,4 @@
-"""A dict as a hash table, and the kin of dicts. Those keep their items in a dict, which need not be a table."""
+"""A dict as a hash table, and the standard subclasses of `dict`. Those keep their items in a dict, table or not."""
 
 from __future__ import annotations
 
@@ -184,7 +184,7 @@ def same_entries(left: Any, right: Any) -> bool:
 
 
 class _Extension:
-    """What the kin of a dict inherit from it."""
+    """What the subclasses of `dict` inherit from it."""
 
     def __init__(self, pairs: Any = (), /, **more: Any) -> None:
         self._items: Any = dict(pairs, **more)
