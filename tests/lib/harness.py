@@ -20,7 +20,7 @@ each tuple of `also`, and on these, derived from the arguments:
 
     nan       one element of each float array is NaN
     resized   each extent above 4 (smaller ones are static) grows by 3, by repeating elements
-    strided   each array has gaps, and runs backwards along its last axis; one run serves this and `resized`
+    strided   each array is non-contiguous, and reversed along its last axis; one run serves this and `resized`
     empty     the largest extent is 0 wherever it occurs
 
 The gradient of a random weighting of the results and of the written arguments, with respect to every float64 and
@@ -97,6 +97,11 @@ class Case:
     def name(self):
         first = self.covers[0]
         return first if isinstance(first, str) else getattr(first, "__name__", type(first).__name__)
+
+
+def each(functions, *args, **options):
+    """A case that calls each function on the same arguments."""
+    return Case(functions, lambda *xs: [f(*xs) for f in functions], *args, **options)
 
 
 def topics():

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from oracle import agree, source_of
 
+import tanjit as tj
+
 SMALL = np.arange(5, dtype=np.int8)
 
 
@@ -75,3 +77,8 @@ def test_a_list_of_indices_may_turn_out_empty():
         return a[chosen], np.delete(a, chosen)
 
     agree(f, (SMALL, 2), (SMALL, 9))
+
+
+def test_an_item_beyond_64_bits_overflows():
+    with pytest.raises(OverflowError):
+        tj.jit(lambda a: a[0].item())(np.array([2**63], np.uint64))

@@ -102,15 +102,9 @@ def test_gradients_reach_the_numbers_that_an_array_is_made_from():
     check_gradient(made, 0.3, 1.7)
 
 
-def test_ascontiguousarray_copies_only_what_has_gaps():
+def test_ascontiguousarray_copies_only_what_is_not_contiguous():
     def fill(a, columns):
         np.ascontiguousarray(a[:, : columns[0]])[0, 0] = 7.0
         return a[0, 0]
 
     assert [tj.jit(fill)(np.zeros((5, 6)), np.array([n])) for n in (6, 5)] == [7.0, 0.0]
-
-
-def test_the_edges_of_item_and_of_a_negative_power():
-    with pytest.raises(OverflowError):
-        tj.jit(lambda a: a[0].item())(np.array([2**63], np.uint64))
-    assert tj.jit(lambda a: a**-2)(np.array([1e160]))[0] == 1e160**-2

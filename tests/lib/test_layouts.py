@@ -105,7 +105,7 @@ _ORDERS = {
     "rolled": lambda a, k: _ordered(a, np.roll(range(a.ndim), -1)) if a.ndim > 2 else a.copy(),
     "F, then C": lambda a, k: a.copy("C" if k else "F"),
     "C, then F": lambda a, k: a.copy("F" if k else "C"),
-    "F with gaps": lambda a, k: np.repeat(a, 2, 0).copy("F")[::2] if a.ndim > 1 else a.copy(),
+    "F, non-contiguous": lambda a, k: np.repeat(a, 2, 0).copy("F")[::2] if a.ndim > 1 else a.copy(),
 }
 
 

@@ -39,7 +39,7 @@ def test_a_derivative_sees_the_views_and_copies_that_the_function_does(reshape, 
     check_gradient(touch, uniform(5, 6))
 
 
-def test_a_derivative_refuses_to_write_through_a_reshape_of_an_argument_with_gaps():
+def test_a_derivative_refuses_to_write_through_a_reshape_of_a_non_contiguous_argument():
     def touch(a):
         a.ravel()[1] = 0.0
         return np.sum(a)

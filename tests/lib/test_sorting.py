@@ -28,7 +28,7 @@ def test_second_derivatives_and_tangents_follow_the_order():
     assert_array_equal(tj.jvp(lambda a: np.sort(a, 0), (a,), (v,))[1], np.take_along_axis(v, np.argsort(a, 0), 0))
 
 
-def test_each_lane_of_a_batch_is_sorted():
+def test_each_member_of_a_batch_is_sorted():
     a = uniform(6, 7)
     assert_array_equal(tj.vmap(np.sort)(a), np.sort(a))
     assert_array_equal(tj.jacobian(np.sort)(a[0]), np.eye(7)[np.argsort(a[0])])

@@ -187,3 +187,7 @@ def test_where_without_out_sets_the_chosen_elements():
     x = np.array([2.0, -1.0, 3.0])
     found = tj.jit(lambda x: np.log(x, out=None, where=x > 0))(x)
     np.testing.assert_allclose(found[x > 0], np.log([2.0, 3.0]))
+
+
+def test_a_negative_power_does_not_overflow_on_the_way():
+    assert tj.jit(lambda a: a**-2)(np.array([1e160]))[0] == 1e160**-2

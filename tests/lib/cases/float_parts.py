@@ -2,7 +2,7 @@ import cmath
 import math
 
 import numpy as np
-from lib.harness import Case, complexes, floats, ints
+from lib.harness import Case, complexes, each, floats, ints
 
 X, Y = floats(6, low=-9, high=9), floats(6, seed=1)
 EDGES = np.array([0.0, -0.0, 1, -1, 2.5, -2.5, 1e-310, 1e300, np.inf, -np.inf, np.nan])
@@ -11,10 +11,6 @@ WHOLE = ints(9, low=-40, high=40), ints(9, low=-12, high=12, seed=1)
 LEAST = np.array([-128, -128, 0, 127, 1, -1], np.int8), np.array([0, 6, 0, 126, 3, -128], np.int8)
 TIES = np.array([1 + 1j, 1 + 2j, 1 + 1j, complex(0, np.nan), 2]), np.array([1 + 2j, 1 + 1j, 1 + 1j, 1, np.nan + 0j])
 NUMBERS = [0.0, -0.0, 1.0, -1.0, -2.5, 0.5, 5e-324, 171.5, 200.0, 1.7976931348623157e308, math.inf, -math.inf, math.nan]
-
-
-def each(functions, *args, **options):
-    return Case(functions, lambda *xs: [f(*xs) for f in functions], *args, **options)
 
 
 def narrowed(*arrays):

@@ -1,14 +1,10 @@
 import math
 
 import numpy as np
-from lib.harness import Case, bools, complexes, floats, ints
+from lib.harness import Case, bools, complexes, each, floats, ints
 
 SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 0.5, -2.5, 1e-310, 700.0])
 PAIRS = np.repeat(SPECIAL, len(SPECIAL)), np.tile(SPECIAL, len(SPECIAL))
-
-
-def each(functions, *args, **options):
-    return Case(functions, lambda *xs: [f(*xs) for f in functions], *args, **options)
 
 
 def unary(functions, low=-2.0, high=2.0):
