@@ -150,6 +150,7 @@ def test_astype_converts_as_numpy_does(dtype):
         lambda x, y: np.add(x, y, dtype=np.float32),
         lambda x, y: np.clip(x, -0.5, y),
         lambda x, y: np.clip(x, None, 0.1, out=y),
+        lambda x, y: (np.clip(x > 0, y > 0, None), np.clip(x, 0.1, None, out=y)),
         lambda x, y: x[:, :1] * y[:1] + y[0],
         lambda x, y: (x**2, x**3, x**-1, x**-2, x**0, abs(x) ** 0.5, 2**x, abs(x) ** y),
     ],
@@ -186,3 +187,7 @@ def test_where_without_out_sets_the_chosen_elements():
     x = np.array([2.0, -1.0, 3.0])
     found = tj.jit(lambda x: np.log(x, out=None, where=x > 0))(x)
     np.testing.assert_allclose(found[x > 0], np.log([2.0, 3.0]))
+
+
+def test_a_negative_power_does_not_overflow_on_the_way():
+    assert tj.jit(lambda a: a**-2)(np.array([1e160]))[0] == 1e160**-2

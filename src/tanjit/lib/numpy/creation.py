@@ -1,4 +1,4 @@
-"""Functions that make arrays."""
+"""Functions that make or convert arrays. Each has NumPy's memory order, and copies only where NumPy does."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _empty(
     b: Builder, shape: Arg, dtype: Arg = None, order: Arg = "C", *, device: Arg = None, like: Arg = None
 ) -> Array:
     _on_cpu(device, like)
-    if order in ("A", "K"):
+    if arrays.as_order(order) in ("A", "K"):
         raise Throw(ValueError("only 'C' or 'F' order is permitted"))
     extents = arrays.as_shape(b, shape)
     return allocate(b, extents, arrays.as_dtype(dtype), layout_for(order, len(extents)))
@@ -137,7 +137,7 @@ def _array(
     layout = layout_for(order, x.ref.rank, x.ref)
     if copy and x is object:
         x = Array(b.new(b.read(x.ref), layout))
-    elif order in ("C", "F") and x.ref.ref.layout != Layout.packed(layout):
+    elif arrays.as_order(order) in ("C", "F") and x.ref.ref.layout != Layout.packed(layout):
         x = _packed(b, x, layout, may_copy=copy is not False)
     elif copy is False and x is not object:
         raise Throw(ValueError(_MUST_COPY))
@@ -279,11 +279,11 @@ def _linspace(
     if dtype is not None:
         y = b.cast(b.emit(ew.FLOOR, y) if arrays.as_dtype(dtype).kind in "iu" else y, arrays.as_dtype(dtype))
     samples = Array(b.new(y))
-    if shape and flag(b, retstep, "retstep"):
+    retstep = flag(b, retstep, "retstep")
+    if shape and retstep:
         b.check(
             some, CompileError, "the step of np.linspace is a float, and not an array, without two points: test `num`"
         )
-    retstep = flag(b, retstep, "retstep")
     results = (samples, arrays.result(b, b.where(some, step, const(np.nan, kind)))) if retstep else samples
     return layouts.as_original(b, results, np.linspace, *ends, 2, retstep=retstep, axis=place)
 

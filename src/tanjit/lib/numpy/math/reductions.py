@@ -1,4 +1,4 @@
-"""Sums, means, extremes and their kin, along any axes."""
+"""Sums, products, means, variances and extremes along any axes, with NumPy's dtypes and memory order."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.numpy.math.ufuncs import KERNELS, is_nan
 from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, is_number, promote
+
+NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,7 @@ class Reduction:
 
     def require_some(self, message: str) -> None:
         for axis in self.axes:
-            n = self.b.shape(self.array.ref)[axis]
-            if not self.b.proves(n.form - 1, speculate=True):
-                self.b.check(self.b.emit(ew.LESS, ZERO, n), ValueError, message)
+            axis_slices.require_positive(self.b, self.b.shape(self.array.ref)[axis], message)
 
 
 def _may_be_minus_zero(x: Value) -> bool:
@@ -173,7 +173,7 @@ def _mean(
     return r.deliver(_average(r, r.values(_mean_dtype(r, dtype)), where), out, "mean", where)
 
 
-def _spread(
+def _variance(
     root: bool,
     b: Builder,
     a: Arg,
@@ -227,7 +227,7 @@ def _extreme(
     if initial is None and where is not True:
         raise Throw(ValueError(f"reduction operation '{by}' has no identity, so a where mask needs 'initial'"))
     if initial is None:
-        r.require_some(f"zero-size array to reduction operation {by} which has no identity")
+        r.require_some(NO_IDENTITY.format(by))
     x = _ordered(r)
     identity = ew.identity_of(ew.TABLE[by], x.dtype)
     if ufunc in (np.fmax, np.fmin) and x.dtype.kind == "f":
@@ -251,7 +251,7 @@ def _arg_extreme(by: str, b: Builder, a: Arg, axis: Arg = None, out: Arg = None,
     return r.deliver(r.reduce(b.where(wins, place, r.count), "minimum"), out, by, c_ordered=True)
 
 
-def _quantify(
+def _any_or_all(
     by: str, b: Builder, a: Arg, axis: Arg = None, out: Arg = None, keepdims: Arg = False, *, where: Arg = True
 ) -> Data:
     r = Reduction.of(b, a, axis, keepdims)
@@ -260,11 +260,11 @@ def _quantify(
 
 for _emitter, _option, _names in (
     (_total, np.add, "sum"), (_total, np.multiply, "prod"),
-    (_spread, False, "var"), (_spread, True, "std"),
+    (_variance, False, "var"), (_variance, True, "std"),
     (_extreme, np.maximum, "max amax"), (_extreme, np.minimum, "min amin"),
     (_extreme, np.fmax, "nanmax"), (_extreme, np.fmin, "nanmin"),
     (_arg_extreme, "maximum", "argmax"), (_arg_extreme, "minimum", "argmin"),
-    (_quantify, "maximum", "any"), (_quantify, "minimum", "all"),
+    (_any_or_all, "maximum", "any"), (_any_or_all, "minimum", "all"),
 ):  # fmt: skip
     _targets = [getattr(owner, name) for name in _names.split() for owner in (np, np.ndarray) if hasattr(owner, name)]
     declare(*_targets, emitter=functools.partial(_emitter, _option))  # type: ignore[arg-type]
@@ -297,12 +297,11 @@ def _running(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out
 
 def _running_by_rows(ufunc: np.ufunc, b: Builder, x: Array, axis: int, dtype: DType, out: Value | None) -> Value:
     """Along the axis that is contiguous in memory, finish each row before starting the next."""
-    order = [*(k for k in range(x.ref.rank) if k != axis), axis]
-    stacks = [shaping.permuted(b, Array(ref), order).ref for ref in (x.ref, out) if ref]
+    stacks = [shaping.with_axis_last(b, ref, axis) for ref in (x.ref, out) if ref]
     totals = b.alloc(b.shape(stacks[0])[:-1], dtype)
 
     def run(at: Sequence[Value]) -> None:
-        row, *steps = (functools.reduce(functools.partial(arrays.row_of, b), at, stack) for stack in stacks)
+        row, *steps = (arrays.subarray(b, stack, at) for stack in stacks)
         b.write(totals, _running(ufunc, b, Array(row), 0, dtype, *steps), *at)
 
     indexing.for_each(b, b.shape(totals), run)

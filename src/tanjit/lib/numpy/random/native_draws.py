@@ -15,11 +15,11 @@ from tanjit.core.routines.draws import Draw, is_native
 from tanjit.core.types import FLOAT, INT, DType
 from tanjit.lib import arrays
 from tanjit.lib.conversions import scalar
-from tanjit.lib.numpy.random.streams import RandomState, Stream, draw, whole_dtype
+from tanjit.lib.numpy.random.streams import RandomState, Stream, draw, integer_dtype
 from tanjit.lib.values import Arg, Array, Data, Num, Number, dtype_of, is_number
 
 _STANDARD = {"normal": "standard_normal", "exponential": "standard_exponential", "gamma": "standard_gamma"}
-"""`draws.py` asks for these only at location 0 and scale 1."""
+"""`sampling.py` asks for these only at location 0 and scale 1."""
 _PARAMETERS = {"integers": ("low", "high"), "poisson": ("lam",), "standard_gamma": ("shape",)}
 _LARGEST_RATE = float(np.iinfo(INT).max - 10 * np.sqrt(np.iinfo(INT).max))
 
@@ -37,7 +37,7 @@ def drawn(
     if tuple(given) not in (_PARAMETERS.get(name, ()), ("low",)) or len(numbers) < len(given):
         return None
     parameters = _checked(b, name, [scalar(b, x, INT if name == "integers" else FLOAT) for x in numbers], shape)
-    if name == "integers" and (dtype := whole_dtype(stream)) != INT:
+    if name == "integers" and (dtype := integer_dtype(stream)) != INT:
         _check_range(b, parameters[0], parameters[1], dtype, shape)
     count, method = len(parameters), method if name == "integers" else name
 
@@ -56,7 +56,7 @@ def _fits(x: Arg, name: str) -> TypeGuard[Num]:
 
 
 def _check_range(b: Builder, low: Value, high: Value, dtype: DType, shape: Sequence[Value] | None) -> None:
-    none, limits = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO), np.iinfo(dtype)
+    none, limits = arrays.is_empty(b, shape or ()), np.iinfo(dtype)
     for name, ordered in ("low", (const(limits.min), low)), ("high", (high, const(limits.max + 1))):
         b.check(
             b.emit(ew.OR, b.emit(ew.LESS_EQUAL, *ordered), none), ValueError, f"{name} is out of bounds for {dtype}"
@@ -66,7 +66,7 @@ def _check_range(b: Builder, low: Value, high: Value, dtype: DType, shape: Seque
 def _checked(b: Builder, name: str, parameters: list[Value], shape: Sequence[Value] | None) -> list[Value]:
     if name == "integers":
         low, high = [ZERO, *parameters][-2:]
-        none = b.emit(ew.EQUAL, arrays.size_of(b, shape or ()), ZERO)
+        none = arrays.is_empty(b, shape or ())
         b.check(
             b.emit(ew.OR, b.emit(ew.LESS, low, high), none), ValueError, "high <= 0" if low is ZERO else "low >= high"
         )
