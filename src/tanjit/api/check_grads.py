@@ -1,4 +1,4 @@
-"""Hold a function's derivatives against finite differences."""
+"""Check a function's derivatives against finite differences."""
 
 from __future__ import annotations
 
@@ -89,10 +89,12 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
 
     estimates = [(along(step) - along(-step)) / (2 * step) for step in _STEPS]
     pulled = pull_back(f, copy.deepcopy(tuple(args)), weights, positions)
+    centre, is_short = along(0.0), _is_short(args)
+    relative = 10 * np.cbrt(np.finfo(np.float32 if is_short else float).eps)
     for mode, terms in (("forward", _terms(weights, pushed)), ("reverse", _terms(tangents, pulled, tied=True))):
-        tolerance = 10 * np.cbrt(np.finfo(np.float32 if _is_short(args) else float).eps) * np.linalg.norm(terms)
-        if not any(abs(terms.sum() - estimate) <= tolerance + 1e-9 * abs(along(0.0)) for estimate in estimates):
-            step, repeats = _STEPS[2 if _is_short(args) else 0], np.isclose(along(0.0), along(0.0), 1e-12, 0, True)
+        tolerance = relative * np.hypot.reduce(terms) + 1e-9 * abs(centre)  # a sum of squares may overflow
+        if not (np.isfinite(tolerance) and any(abs(terms.sum() - estimate) <= tolerance for estimate in estimates)):
+            step, repeats = _STEPS[2 if is_short else 0], np.isclose(along(0.0), centre, 1e-12, 0, equal_nan=True)
             suspects = hooks.name_suspects(f, positions, [moved_by(x) for x in (0.0, step, -step)], tangents, repeats)
             found = f"{mode} mode gives a derivative of {terms.sum():.9g}, and finite differences {estimates[0]:.9g}"
             raise AssertionError(f"{found}\n{suspects}")
@@ -101,6 +103,7 @@ def check_grads(f: Callable[..., Any], args: Sequence[Any], argnums: int | Seque
 
 
 def _is_short(args: Sequence[Any]) -> bool:
+    """Whether they have a float of fewer than 64 bits."""
     sizes: list[int] = []
     _mapped(lambda x: sizes.append(np.finfo(np.asarray(x).dtype).bits), list(args), tied=True)
     return min(sizes, default=64) < 64
