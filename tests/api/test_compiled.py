@@ -110,6 +110,12 @@ def test_a_static_argument_makes_a_version_for_each_value(options):
     assert len(compiled.signatures) == 4
 
 
+def test_a_static_keyword_does_not_make_a_positional_argument_static():
+    compiled = tj.jit(lambda *xs, k: xs[0] * k + xs[1], static_argnames="k")
+    assert [compiled(1.0, y, k=2) for y in (1.0, 2.0, 3.0)] == [3, 4, 5]
+    assert len(compiled.signatures) == 1
+
+
 def test_strings_functions_and_none_are_arguments():
     def f(x, mode, g):
         return x if g is None else g(x) if mode == "once" else g(g(x))

@@ -237,12 +237,11 @@ class Compiled(Staged):
         if not numbers and not names:
             return set()
         try:
-            declared = list(inspect.signature(self).parameters)
+            declared = [x.name for x in inspect.signature(self).parameters.values() if x.kind is not x.KEYWORD_ONLY]
         except ValueError:
             declared = []
-        places = {k % max(len(args), 1) if k < 0 else k for k in numbers} | {
-            k for k, name in enumerate(declared) if name in names
-        }
+        places = {k % max(len(args), 1) if k < 0 else k for k in numbers}
+        places |= {k for k, name in enumerate(declared) if name in names}
         named = {*names, *(declared[k] for k in places if k < len(declared))}
         given = [k in places for k in range(len(args))] + [name in named for name in keywords]
         return {Argument(k) for k, static in enumerate(given) if static}
