@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tanjit.api.compiled import Compiled, Options
-from tanjit.api.transforms import options_of, positions_of
-from tanjit.lib.conversions import constant
+from tanjit.api.transforms import known_option, known_positions, options_of, positions_of
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Throw
 from tanjit.specialize.derivatives import implicit as implicit_roots
@@ -19,7 +19,7 @@ from tanjit.specialize.derivatives import vjp as derived
 from tanjit.specialize.derivatives import vmap as mapping
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Partial
+from tanjit.specialize.values.objects import Partial, Term
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -27,22 +27,18 @@ Recipe = tuple[Any, ...]
 """A function that is compiled with the user's, and its first arguments."""
 
 
-def _option(m: Machine, x: Any, what: str) -> Any:
-    """Its value, where a transform is called inside compiled code."""
-    return constant(m.b, m.call(tuple, x) if m.call(isinstance, x, list) else x, what)
-
-
 def _transform(recipe: Callable[..., Recipe]) -> Callable[..., Compiled]:
     """The public function for a recipe, which also works inside compiled code."""
 
     @functools.wraps(recipe)
-    def transform(f: Function, *args: Any, **keywords: Any) -> Compiled:
-        function, *first = recipe(f, *args, **keywords)
+    def transform(*args: Any, **keywords: Any) -> Compiled:
+        function, *first = recipe(*args, **keywords)
+        f = inspect.signature(recipe).bind(*args, **keywords).args[0]
         return Compiled(functools.partial(function, *first), f, options_of(f))
 
-    def inside(m: Machine, *args: Any, **keywords: Any) -> Partial:
-        def known(x: Any) -> Any:
-            return x if m.call(callable, x) else _option(m, x, "this option")
+    def inside(m: Machine, *args: Term, **keywords: Term) -> Partial:
+        def known(x: Term) -> Any:
+            return x if m.call(callable, x) else known_option(m, x, "this option")
 
         try:
             function, *first = recipe(*map(known, args), **{name: known(x) for name, x in keywords.items()})
@@ -90,7 +86,9 @@ def hvp(f: Function) -> Recipe:
 def _axes(axes: Any) -> Any:
     if isinstance(axes, dict):
         return {key: _axes(part) for key, part in axes.items()}
-    return tuple(map(_axes, axes)) if isinstance(axes, Sequence) else None if axes is None else operator.index(axes)
+    if isinstance(axes, Sequence) and not isinstance(axes, str):
+        return tuple(map(_axes, axes))
+    return None if axes is None else operator.index(axes)
 
 
 @_transform
@@ -125,7 +123,7 @@ def _run(function: Function, f: Function, *args: Any) -> Any:
     return _entry(function, getattr(f, "__code__", None) or id(f), options)(f, *args)
 
 
-def _wanted(argnums: Any, count: int) -> tuple[int, ...]:
+def _wanted(argnums: Argnums | None, count: int) -> tuple[int, ...]:
     positions = tuple(range(count)) if argnums is None else positions_of(argnums)
     return positions if isinstance(positions, tuple) else (positions,)
 
@@ -151,16 +149,16 @@ def pull_back(f: Function, primals: tuple[Any, ...], cotangent: Any, argnums: tu
     return _run(derived.pull_back, f, argnums, primals, cotangent, {})
 
 
-def _wanted_inside(m: Machine, argnums: Any, count: int) -> tuple[int, ...]:
-    return _wanted(_option(m, argnums, "`argnums`"), count)
+def _wanted_inside(m: Machine, argnums: Term, count: int) -> tuple[int, ...]:
+    return _wanted(None if argnums is None else known_positions(m, argnums), count)
 
 
 @handles(jvp)
-def _jvp(m: Machine, f: Any, primals: Any, tangents: Any, argnums: Any = None) -> Any:
+def _jvp(m: Machine, f: Term, primals: Term, tangents: Term, argnums: Term = None) -> Term:
     return m.call(derived.jvp, f, _wanted_inside(m, argnums, len(m.tuple_of(primals))), primals, tangents)
 
 
 @handles(vjp)
-def _vjp(m: Machine, f: Any, *primals: Any, argnums: Any = None) -> Any:
+def _vjp(m: Machine, f: Term, *primals: Term, argnums: Term = None) -> Term:
     out, saved = m.tuple_of(m.call(derived.vjp, f, _wanted_inside(m, argnums, len(primals)), *primals))
     return out, Partial(functools.partial, derived.pullback, (f, *m.tuple_of(saved)))

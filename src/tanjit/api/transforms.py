@@ -17,6 +17,7 @@ from tanjit.specialize.staged import Gradient
 
 if TYPE_CHECKING:
     from tanjit.specialize.interpreter.machine import Machine
+    from tanjit.specialize.values.objects import Term
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -114,20 +115,28 @@ def positions_of(argnums: Any) -> int | tuple[int, ...]:
 
 
 @handles(jit)
-def _jit(m: Machine, f: Any = None, **options: Any) -> Any:
+def _jit(m: Machine, f: Term = None, **options: Term) -> Term:
     return jit if f is None else f
 
 
-def _gradient(with_value: bool, m: Machine, f: Any, argnums: Any = 0, has_aux: Any = False) -> Gradient:
+def known_option(m: Machine, x: Term, what: str) -> Any:
+    """The value of a transform's option, which must be a constant."""
     from tanjit.lib.conversions import constant
+
+    return constant(m.b, m.call(tuple, x) if m.call(isinstance, x, (list, range)) else x, what)
+
+
+def known_positions(m: Machine, argnums: Term) -> int | tuple[int, ...]:
     from tanjit.lib.values import Throw
 
-    listed = m.call(tuple, argnums) if m.call(isinstance, argnums, (list, range)) else argnums
     try:
-        positions = positions_of(constant(m.b, listed, "`argnums`"))
+        return positions_of(known_option(m, argnums, "`argnums`"))
     except TypeError as error:
         raise Throw(error) from None
-    return Gradient(positions, bool(constant(m.b, has_aux, "`has_aux`")), with_value, f)
+
+
+def _gradient(with_value: bool, m: Machine, f: Term, argnums: Term = 0, has_aux: Term = False) -> Gradient:
+    return Gradient(known_positions(m, argnums), bool(known_option(m, has_aux, "`has_aux`")), with_value, f)
 
 
 declare(grad, handler=functools.partial(_gradient, False))

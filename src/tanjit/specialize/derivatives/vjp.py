@@ -80,7 +80,9 @@ def repeated(f: Function, journal: Any, expected: Sequence[Any]) -> Any:
 
 
 def tolerance(x: Any) -> Any:
-    return np.sqrt(np.finfo(np.asarray(x).dtype).eps) * np.max(np.abs(x), initial=0.0)
+    """How far rounding may move an element. Only finite ones count, or one NaN would hide a change in all others."""
+    size = np.abs(x)
+    return np.sqrt(np.finfo(np.asarray(x).dtype).eps) * np.max(np.where(size < np.inf, size, 0), initial=0.0)
 
 
 def vjp(f: Function, argnums: Argnums, *primals: Any) -> Any:
