@@ -54,6 +54,14 @@ def convert(parse, texts):
 """
 
 LONG = "def long(x):\n" + "    x = x * 0.5 + 1\n" * 200 + "    return x\ndef f(x):\n    return long(x) + 1\n"
+REHEARSED = pytest.mark.parametrize("learning", ["rehearsed"], indirect=True)
+
+
+@pytest.fixture
+def versions(monkeypatch):
+    made, translated = [], cpu.translated
+    monkeypatch.setattr(cpu, "translated", lambda specialized: made.append(specialized) or translated(specialized))
+    return made
 
 
 @pytest.fixture
@@ -110,7 +118,7 @@ def test_a_call_that_python_has_made_is_not_compiled_once_its_object_is_opaque(i
     as_in_python(package["f"], (box,))
 
 
-@pytest.mark.parametrize("learning", ["rehearsed"], indirect=True)
+@REHEARSED
 def test_a_helper_goes_whole_once_earlier_attempts_have_used_up_the_work(install, monkeypatch):
     monkeypatch.setattr(state, "_FIRST_WORK", 300)
     source = "def check(make):\n    return [[2 * x, x, (x,), {1: x}, {x}, 'a'][k] for x in make() for k in make()]\n"
@@ -136,16 +144,6 @@ def test_each_iteration_of_an_unrolled_loop_gets_its_own_result(install, monkeyp
     monkeypatch.setattr(state, "_FIRST_WORK", 1200)
     f = install(LONG + "def g(x, other):\n    return [long(x + len(k)) * len(k) for k in ('a', 'bb', 'ccc')], other(x)")
     as_in_python(f["g"], (1e200, sourceless(abs)))
-
-
-REHEARSED = pytest.mark.parametrize("learning", ["rehearsed"], indirect=True)
-
-
-@pytest.fixture
-def versions(monkeypatch):
-    made, translated = [], cpu.translated
-    monkeypatch.setattr(cpu, "translated", lambda specialized: made.append(specialized) or translated(specialized))
-    return made
 
 
 @pytest.mark.parametrize("transform", [tj.jit, tj.grad])

@@ -45,10 +45,10 @@ def by_hand(x):
 
 @pytest.mark.parametrize("f", [counted, enumerated, stopped, by_hand])
 def test_the_bar_ends_as_in_python_and_the_loop_has_its_derivative(f, capsys):
-    value, slope = tj.value_and_grad(f)(0.5)
+    value, derivative = tj.value_and_grad(f)(0.5)
     ours = last_bar(capsys)
     assert value == pytest.approx(f(0.5)) and ours == last_bar(capsys)
-    assert slope == pytest.approx((f(0.5 + 1e-6) - f(0.5 - 1e-6)) / 2e-6, rel=1e-5)
+    assert derivative == pytest.approx((f(0.5 + 1e-6) - f(0.5 - 1e-6)) / 2e-6, rel=1e-5)
 
 
 def test_strict_refuses_the_bar():

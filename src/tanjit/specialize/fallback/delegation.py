@@ -37,12 +37,7 @@ from tanjit.specialize.fallback.profile import StrictError
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Journaled
 from tanjit.specialize.fallback.site import CallSite
-from tanjit.specialize.fallback.state import (
-    Learnt,
-    Trap,
-    file_of,
-    place_of,
-)
+from tanjit.specialize.fallback.state import Learnt, Trap, file_of, place_of
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical, is_numerical
 from tanjit.specialize.limits import PastLimit
@@ -85,19 +80,12 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
         with _asking_identity(m) if is_among(fn, _OF_IDENTITY) else contextlib.nullcontext():
             return native(m, fn, *args, **keywords)
     guard, profile = Guard(m, fn, args, keywords), state.profile
-    if guard.may_call and profile.delegated and guard.key in profile.delegated:
-        return _delegated(guard, profile.delegated[guard.key])
-    if guard.may_call and state.session and state.session.delegated and guard.key in state.session.delegated:
-        return _delegated(guard, state.session.delegated[guard.key])
-    if guard.may_call and state.session and is_code(fn) and any(map(is_opaque, (*args, *keywords.values()))):
-        if reason := state.session.made_whole(guard.key):
-            return _delegated(guard, reason)
-        state.session.entered_opaque.add(guard.key)
+    if guard.may_call and (reason := _earlier_reason(guard)):
+        return _delegated(guard, reason)
     guard.may_call = guard.may_call and not (profile.undelegable and guard.key in profile.undelegable)
     if guard.may_call and objects.is_constant(fn) and module_name(fn).startswith(SPARSE) and keeps_originals(m):
-        return _delegated(
-            guard, CompileError("an installed function gets SciPy's own sparse matrices", "", m.b.position)
-        )
+        cause = "an installed function gets SciPy's own sparse matrices"
+        return _delegated(guard, CompileError(cause, "", m.b.position))
     budget, calls = budget_of(guard) if state.can_rerun else None, state.calls
     state.guards.append(guard)
     try:
@@ -126,14 +114,35 @@ def guarded(m: Machine, native: Native, fn: Term, /, *args: Term, **keywords: Te
     if not guard.may_call:
         _go_piecemeal(guard)
         return _refused(guard, reason)
-    if state.session and not state.session.forget_inside(guard.key, in_place=state.calls > calls):
-        if budget is None:
+    return _given_up(guard, reason, is_too_large=budget is not None, has_calls=state.calls > calls)
+
+
+def _earlier_reason(guard: Guard) -> CompileError | None:
+    """Why Python is to make the call, if an earlier attempt has found that out. Most calls never need their key."""
+    session, profile = guard.m.fallback.session, guard.m.fallback.profile
+    if profile.delegated and guard.key in profile.delegated:
+        return profile.delegated[guard.key]
+    if session and session.delegated and guard.key in session.delegated:
+        return session.delegated[guard.key]
+    if session and is_code(guard.fn) and any(map(is_opaque, (*guard.args, *guard.keywords.values()))):
+        if reason := session.made_whole(guard.key):
+            return reason
+        session.entered_opaque.add(guard.key)
+    return None
+
+
+def _given_up(guard: Guard, reason: CompileError, *, is_too_large: bool, has_calls: bool) -> Term:
+    """Have Python make a call that has been compiled in part. With `has_calls`, that part has calls into Python."""
+    m, state, profile = guard.m, guard.m.fallback, guard.m.fallback.profile
+    if state.session and not state.session.forget_inside(guard.key, in_place=has_calls):
+        if not is_too_large:
             _go_piecemeal(guard, *state.guards)  # what has run inside it has run inside those too
             raise reason
-        profile.undelegable.add(guard.key)  # it is only large
+        profile.undelegable.add(guard.key)
         raise Learnt
     is_undone = guard.roll_back() and not guard.has_compiled_twin()
-    profile.too_large.update([guard.key] * (budget is not None))
+    if is_too_large:
+        profile.too_large.add(guard.key)
     if not is_undone or m.effort.operations - guard.operations > _WORTH_REMEMBERING:
         profile.delegated[guard.key] = reason
     if not is_undone:

@@ -36,14 +36,16 @@ from tanjit.specialize.fallback.outcomes import LARGE, Elements, Outcome
 from tanjit.specialize.fallback.profile import Behaviour, Key
 from tanjit.specialize.fallback.rehearsal import Verdict
 from tanjit.specialize.fallback.session import CallPoint, Session
-from tanjit.specialize.fallback.site import CallSite
+from tanjit.specialize.fallback.site import CallSite, within
 from tanjit.specialize.fallback.state import FromPython, Learnt, Trap, package_of_class
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.purity import is_pure
-from tanjit.specialize.values.held import Escaped, Held, Method, UnknownType
+from tanjit.specialize.values.held import Escaped, Held, Method, UnknownType, is_among
 from tanjit.specialize.values.objects import Obj, Partial, Term, Union
 
 _COMPUTING = ("statistics", "json", "_struct", "zlib")
+_IMPURE_MODULES = re.compile(r"random|\.io|\.datasets")
+_IMPURE_NAMES = re.compile("load|save|dump|file|txt|rvs|memmap")
 _AS_NUMBERS = "If only the numbers of the other operand matter, take `np.asarray` of it first."
 _QUESTIONS = (getattr, hasattr, len, bool, isinstance, type, operator.getitem, operator.is_, intrinsics.is_in)
 _LOOKUPS = ("__contains__", "__len__", "count", "get", "index")
@@ -173,12 +175,8 @@ class _Call:
         computes = self.computes and not is_spread and (has_results or not options)
         origin = CallPoint(place, name, m.b.position, is_pure, is_question, operands, is_spread, computes)
         has_changes = bool(m.mutated) and bool(write_back.changes(m, Outputs(m)))
-        extra = int(
-            bool((world or m.b.on_effect) and options)
-            and not is_pure
-            and not is_question
-            and self._may_remember(has_results)
-        )
+        is_tracked = bool((world or m.b.on_effect) and options)
+        extra = int(is_tracked and origin.acts and self._may_remember(has_results))
         kept_arrays = [k for k in handover.arrays if k in (changed - {k}) | kept and k not in arguments.originals]
         site = CallSite(
             origin,
@@ -188,8 +186,8 @@ class _Call:
             written,
             escaping,
             kept_arrays,
-            not (m.b.handled or has_changes),
-            extra,
+            passes_errors=not (m.b.handled or has_changes),
+            extra=extra,
         )
         m.inputs.consulted.append(site)  # no other process has it, so the version is not kept
         refs = [handover.values[handover.arrays[k]] for k in written]
@@ -237,13 +235,13 @@ class _Call:
     def _taken_over(self) -> tuple[set[int], set[int]]:
         """What is in the objects that Python has changed, and what it keeps. A cell need not go over for being kept."""
         handover, behaviour = self.handover, self.behaviour
-        kept = handover.within(behaviour.kept)
+        kept = within(handover.below, behaviour.kept)
         if not any(map(_assigns, handover.definitions)):
             for k, obj in handover.objects.items():
                 if obj.stands_for is CellType and k in kept and k not in behaviour.changed:
                     self.m.fallback.lent_cells[obj] = behaviour, k
                     kept.remove(k)
-        return handover.within(behaviour.changed & handover.objects.keys()), kept
+        return within(handover.below, behaviour.changed & handover.objects.keys()), kept
 
     def result(self) -> Term:
         m, b, handover, behaviour = self.m, self.m.b, self.handover, self.behaviour
@@ -327,21 +325,22 @@ def _is_marker(x: Term) -> bool:
     return type(x) is object
 
 
+def _owner_and_name(fn: Term) -> tuple[type | None, str]:
+    """Only a method has an owner, which is its class."""
+    return (fn.kind, fn.name) if isinstance(fn, Method) else (getattr(fn, "__objclass__", None), short_name(fn))
+
+
 def _only_reads(fn: Term) -> bool:
-    owner = fn.kind if isinstance(fn, Method) else getattr(fn, "__objclass__", None)
-    if owner in (dict, defaultdict, list, set):
-        return (fn.name if isinstance(fn, Method) else short_name(fn)) in _LOOKUPS
-    return any(fn is question for question in _QUESTIONS)
+    owner, name = _owner_and_name(fn)
+    return name in _LOOKUPS if owner in (dict, defaultdict, list, set) else is_among(fn, _QUESTIONS)
 
 
 def _only_computes(fn: Term) -> bool:
     """Whether, given only data, it depends on nothing else: no file and no random numbers."""
-    owner = fn.kind if isinstance(fn, Method) else getattr(fn, "__objclass__", None)
-    module, name = module_name(owner or fn), fn.name if isinstance(fn, Method) else short_name(fn)
+    owner, name = _owner_and_name(fn)
+    module = module_name(owner or fn)
     if module.startswith(("numpy", "scipy")):
-        return not (
-            re.search(r"random|\.io|\.datasets", module) or re.search("load|save|dump|file|txt|rvs|memmap", name)
-        )
+        return not (_IMPURE_MODULES.search(module) or _IMPURE_NAMES.search(name))
     return module in _COMPUTING or owner in (str, bytes, int, float) or fn in (hash, int, float) or is_pure(fn)
 
 

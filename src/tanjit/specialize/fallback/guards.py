@@ -16,19 +16,10 @@ from tanjit.specialize.fallback import opaque
 from tanjit.specialize.fallback.emission import call_in_python
 from tanjit.specialize.fallback.outcomes import Outcome
 from tanjit.specialize.fallback.profile import Key, Place
-from tanjit.specialize.fallback.state import (
-    LIBRARIES,
-    file_of,
-    package_of,
-    package_of_class,
-    place_of,
-)
+from tanjit.specialize.fallback.state import LIBRARIES, file_of, package_of, package_of_class, place_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import objects
-from tanjit.specialize.values.held import (
-    is_opaque,
-    is_opaque_constant,
-)
+from tanjit.specialize.values.held import is_opaque, is_opaque_constant
 from tanjit.specialize.values.objects import DECLINED, Func, Growing, KnownFunction, Term
 
 _LARGE_STORE = 256
@@ -39,8 +30,9 @@ class Guard:
 
     def __init__(self, m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> None:
         self.m, self.fn, self.args, self.keywords = m, fn, args, keywords
-        self.may_call, self.is_strict = m.may_call_python(), not m.may_call_python()
-        region, self.region, self.stack = m.b.region, m.b.region, m.stack
+        self.may_call = m.may_call_python()
+        self.is_strict, self.stack = not self.may_call, m.stack
+        region = self.region = m.b.region
         self.depth, self.position, self.operations = len(m.stack), m.b.position, m.effort.operations
         self.place = place_of(m.stack)
         self.sizes = len(region.statements), len(region.shared), len(m.inputs.originals), len(m.windows)
@@ -103,15 +95,7 @@ class Guard:
         region.loaded.clear()
         region.known.by_newest, m.store.contents = self.known.copy(), self.contents.copy()
         loaded = (x for contents in list(m.inputs.originals.values())[originals:] for x in objects.leaves(contents))
-        values = (
-            x.items
-            if isinstance(x, Growing)
-            else x.ref
-            if isinstance(x, Array)
-            else getattr(x, "value", getattr(x, "box", None))
-            for x in loaded
-        )
-        return not any(getattr(x, "statement", None) in dropped for x in values)
+        return not any(getattr(_value_in(x), "statement", None) in dropped for x in loaded)
 
     def delegate(self, reason: CompileError, expected: Outcome | None = None) -> Term:
         is_lookup = self.fn is getattr and len(self.args) == 2 and is_opaque_constant(self.args[0])
@@ -121,6 +105,13 @@ class Guard:
             return result
         fn, args = opaque.as_python_has_it(self.m, self.fn, self.args)
         return call_in_python(self.m, self.key, reason, fn, args, self.keywords, expected)
+
+
+def _value_in(leaf: Term) -> object:
+    """The Core value that it stands on, if it has one."""
+    if isinstance(leaf, Growing):
+        return leaf.items
+    return leaf.ref if isinstance(leaf, Array) else getattr(leaf, "value", getattr(leaf, "box", None))
 
 
 def _key(place: Place, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Key:

@@ -166,17 +166,11 @@ class Handover(Outputs):
         key = plan if isinstance(plan, Output) else id(plan)
         if key not in self.numbers:
             inner = {k for part in plan.parts for k in self._count(part)} if isinstance(plan, Built) else set()
-            is_list = isinstance(plan, Output) and isinstance(self.values[plan.index].type, List)
-            if (
-                isinstance(plan, Built)
-                and not inner
-                and key not in self.terms
-                and not any(plan is x for x in self.forms)
-            ):
+            if isinstance(plan, Built) and not (inner or key in self.terms or any(plan is x for x in self.forms)):
                 return set()
             k = self.numbers[key] = len(self.numbers)
             self.below[k] = inner
-            if isinstance(plan, Output) and not is_list:
+            if isinstance(plan, Output) and not self._is_list(plan):
                 self.arrays[k] = plan.index
             elif isinstance(key, int) and key in self.terms:
                 self.objects[k] = self.terms[key]
@@ -197,9 +191,6 @@ class Handover(Outputs):
         if any(changed.isdisjoint(self.below[k]) for k in changed & self.form_numbers):
             return "changes an array of objects"
         return "changes or keeps an object that lists of run-time length share" if taken_over & self.boxed else None
-
-    def within(self, numbers: set[int]) -> set[int]:
-        return {k for number in numbers if number in self.below for k in (number, *self.below[number])}
 
     def operands(self) -> list[Value]:
         """A routine takes no list, so those are first given to Python record by record."""
@@ -235,9 +226,8 @@ class Handover(Outputs):
         )
 
     def _shortcut(self) -> Callable[[CallSite, int], Callable[..., Any]] | None:
-        if self.pending or len(self.numbers) > len(self.arrays) + bool(
-            self.below.get(self.numbers.get(id(self.args), -1))
-        ):
+        """There is one if only arrays are numbered, and the tuple of arguments that holds them."""
+        if self.pending or len(self.numbers) > len(self.arrays) + (id(self.args) in self.numbers):
             return None
         weak = {
             k: PYTHON_TYPES[x.dtype] for k, x in enumerate(self.values) if not x.is_memory and x.dtype in PYTHON_TYPES

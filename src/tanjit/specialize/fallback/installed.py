@@ -14,15 +14,7 @@ from tanjit.lib.values import Number, dtype_of, is_data, is_number
 from tanjit.naming import module_name
 from tanjit.specialize.fallback.guards import Guard, package_of_callee
 from tanjit.specialize.fallback.handover import stable_part
-from tanjit.specialize.fallback.state import (
-    LIBRARIES,
-    MOST_WORK,
-    Learnt,
-    Trap,
-    file_of,
-    package_of,
-    place_of,
-)
+from tanjit.specialize.fallback.state import LIBRARIES, MOST_WORK, Learnt, Trap, file_of, package_of, place_of
 from tanjit.specialize.interpreter.machine import Activation, Machine
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.objects import Growing, Obj, Term
@@ -39,12 +31,9 @@ SPARSE = "scipy.sparse._"
 def giving_up(m: Machine, operands: tuple[Value, ...], fault: Fault) -> tuple[tuple[Value, ...], Fault]:
     """A check for a limit of compiled code's, such as ints of 64 bits. A user can't make a package keep to it."""
     caller = caller_of(m)
-    if (
-        type(fault) is not Fault
-        or caller is None
-        or caller.package in ("", "numpy", "scipy")
-        or not m.may_call_python()
-    ):
+    if caller is None or caller.package in ("", "numpy", "scipy"):
+        return operands, fault
+    if type(fault) is not Fault or not m.may_call_python():
         return operands, fault
     if fault.kind is OverflowError and caller.is_whole:
         trap = m.fallback.deferred(CompileError("an int does not fit in 64 bits"))

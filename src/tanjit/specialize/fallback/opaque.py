@@ -35,6 +35,7 @@ from tanjit.specialize.values.held import (
     Escaped,
     Held,
     Method,
+    is_among,
     is_iterated_by_python,
     is_opaque,
     is_opaque_constant,
@@ -43,7 +44,6 @@ from tanjit.specialize.values.held import (
 from tanjit.specialize.values.objects import DECLINED, Foreign, Func, Obj, Partial, Term, Union
 
 declare(np.asarray, np.array, np.ascontiguousarray, np.asfortranarray, converts=True)
-_ON_CELLS = (intrinsics.load, intrinsics.store)
 
 
 def public_name(fn: object) -> str:
@@ -151,22 +151,19 @@ def intercept(m: Machine, fn: Term, rule: Rule, args: tuple[Term, ...], keywords
             return Partial(MethodType, np.asarray, (x,))
     if kind is not Unknown and (result := _by_class(m, fn, x, args, keywords)) is not DECLINED:
         return result
-    if (
-        fn is intrinsics.bound
-        or fn is super
-        or (kind is not Unknown and fn in (isinstance, type, callable) and is_first)
-    ):
+    asks_class = kind is not Unknown and is_first and fn in (isinstance, type, callable)
+    if asks_class or fn is intrinsics.bound or fn is super:
         return DECLINED
     is_operation = rule is not NO_RULE or module_name(fn) in ("_operator", "builtins") or isinstance(fn, Method)
     raise refusal_of(x) if is_operation else unknown(fn)
 
 
 def only_moves(fn: Term) -> bool:
-    return any(fn is other for other in (intrinsics.make_tuple, intrinsics.make_list, intrinsics.bound, closure))
+    return is_among(fn, (intrinsics.make_tuple, intrinsics.make_list, intrinsics.bound, closure))
 
 
 def _has_receiver(fn: Term) -> bool:
-    return hasattr(fn, "__objclass__") or any(fn is other for other in (*_ON_CELLS, setattr, operator.setitem))
+    return hasattr(fn, "__objclass__") or is_among(fn, (intrinsics.load, intrinsics.store, setattr, operator.setitem))
 
 
 def _by_class(m: Machine, fn: Term, x: Held | Foreign, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
@@ -207,16 +204,12 @@ def bound_method(x: Term, name: str) -> Term:
 
 def _is_worth_compiling(m: Machine, x: Term, method: FunctionType) -> bool:
     """Each use of `self` will be a call into Python. An earlier run may have compiled it, if `self` is from outside."""
+    if isinstance(x, Foreign) or m.derivatives:
+        return True
     session, place = m.fallback.session, place_of(m.stack)
-    return (
-        isinstance(x, Foreign)
-        or (
-            session is not None
-            and any(x.origin.place[: len(place)] == place != x.origin.place for x in session.journal)
-        )
-        or bool(m.derivatives)
-        or any("BACKWARD" in y.opname for y in dis.get_instructions(method))
-    )
+    made = (record.origin.place for record in session.journal) if session else ()
+    has_run_inside = any(other[: len(place)] == place != other for other in made)
+    return has_run_inside or any("BACKWARD" in y.opname for y in dis.get_instructions(method))  # it has a loop
 
 
 def _is_plain(x: Term) -> bool:

@@ -107,11 +107,8 @@ def covers(option: Outcome, seen: Outcome) -> bool:
 def _are_like_arrays(x: Outcome, y: Outcome) -> bool:
     if x.form != y.form or not isinstance(x.detail, Elements):
         return False
-    return (x.detail.dtype, len(x.detail.extents), x.detail.writable) == (
-        y.detail.dtype,
-        len(y.detail.extents),
-        y.detail.writable,
-    )
+    a, b = x.detail, y.detail
+    return (a.dtype, len(a.extents), a.writable) == (b.dtype, len(b.extents), b.writable)
 
 
 def generalised(seen: Outcome, known: Sequence[Outcome]) -> Outcome:

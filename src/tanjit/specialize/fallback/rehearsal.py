@@ -22,10 +22,10 @@ from tanjit.core.routines import Python
 from tanjit.core.routines.conversations import Exchange
 from tanjit.errors import CompileError, Position
 from tanjit.specialize.fallback import ownership
-from tanjit.specialize.fallback.profile import Miss, Untaken
+from tanjit.specialize.fallback.profile import Miss
 from tanjit.specialize.fallback.session import CAUGHT, Session
 from tanjit.specialize.fallback.site import CallSite
-from tanjit.specialize.fallback.state import Learnt
+from tanjit.specialize.fallback.state import Learnt, Trap
 from tanjit.specialize.interpreter.library_frames import is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 
@@ -79,8 +79,8 @@ def spare_misses(m: Machine, reason: CompileError) -> None:
     stuck_at = state.rehearsal.stuck_at if state.rehearsal else None
     if not (session and stuck_at and is_library_line(stuck_at[-1])) or m.derivatives or profile.is_worth_more:
         return
-    around = (x for x in state.guards if x.may_call and stuck_at[: len(x.position)] == x.position)
     if not session.has_acted():
+        around = (x for x in state.guards if x.may_call and stuck_at[: len(x.position)] == x.position)
         _make_whole(m, next((x for x in around if x.is_installed), None), reason)
 
 
@@ -173,7 +173,7 @@ class Rehearsal:
         if isinstance(x, Const):
             return x.value
         try:
-            return (values or self.values)[x] if values is None or x in values else self.values[x]
+            return values[x] if values and x in values else self.values[x]
         except KeyError:
             raise _Stop(Verdict.UNKNOWN) from None
 
@@ -199,19 +199,18 @@ class Rehearsal:
         if s.op.effect is Effect.RAISE and s.op is not ops.EFFECT:
             if s.op is ops.CHECK and (operands[0] or isinstance(s["fault"], Caution)):
                 return
-            if s.op is ops.CHECK and isinstance(error := _trapped(s), Untaken):
-                self.session.recover(error)
+            if s.op is ops.CHECK and isinstance(trap := s["fault"], Trap):
+                miss = trap.exception(())
+                miss.position = s.position
+                self.session.recover(miss)
                 raise Learnt
             raise _Stop(Verdict.NOT_REACHED)
         try:
             if isinstance(routine, Python) and not routine.keeps:
                 results = self._in_python(s, routine, operands)
-            elif s.op.effect is Effect.CONTROL:
-                results = step(
-                    s, operands, functools.partial(self._region, dict(values) if s.op is ops.CALL else values)
-                )
             else:
-                results = step(s, operands, self._region)  # type: ignore[arg-type]
+                scope = dict(values) if s.op is ops.CALL else values
+                results = step(s, operands, functools.partial(self._region, scope))
         except (_Stop, Learnt, CompileError):
             raise
         except CAUGHT as error:
@@ -253,10 +252,3 @@ class Rehearsal:
 def _is_probe(s: Statement) -> bool:
     site = ownership.site_of(s)
     return site is not None and not site.options
-
-
-def _trapped(s: Statement) -> BaseException | None:
-    error: BaseException | None = s["fault"].exception(()) if hasattr(s["fault"], "key") else None
-    if isinstance(error, CompileError):
-        error.position = s.position
-    return error

@@ -10,7 +10,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from tanjit.specialize.fallback.outcomes import NOTHING, Outcome, matched
 from tanjit.specialize.fallback.profile import Key, LateMiss, Miss, Place, Profile, Untaken
 from tanjit.specialize.fallback.undoing import Undo, take_back
 from tanjit.specialize.fallback.watch import Snapshot, Watch
+
+if TYPE_CHECKING:
+    from tanjit.specialize.fallback.site import Effects
+    from tanjit.specialize.values.origins import Origins
 
 JOURNAL_BYTES = 256 * 2**20
 RECORD_BYTES = 128
@@ -70,7 +74,7 @@ class Record(NamedTuple):
     origin: CallPoint
     result: Any
     outcome: Outcome = NOTHING
-    effects: Any = None
+    effects: Effects | None = None
     """What it did to the things that it was handed."""
     redo: list[Snapshot] | tuple[()] = ()
     """Changes that have been undone, and are to be made again when a run comes to this call."""
@@ -102,13 +106,14 @@ class Session:
         """What installed code has cost the compiler, over all attempts."""
         self.waste = 0
         """The work on versions that have missed, in installed code that Python can't take over."""
-        self.origins: Any = None
+        self.origins: Origins | None = None
         """What the specialiser has found out about containers, which holds for each run."""
         self.rehearses = True
         self.delegated: dict[Key, CompileError] = {}
         self.compiled: dict[Key, int] = {}
-        """With those, the calls of installed functions so far, each with the `final_calls` when it was first met."""
+        """The calls of installed functions so far, each with the `final_calls` when it was first met."""
         self.final_calls = 0
+        """How many calls have been made that can't be taken back."""
         self.entered_opaque: set[Key] = set()
         """The calls with opaque operands that have been compiled."""
         self._earlier: Counter[tuple[Place, str]] = Counter()
@@ -216,7 +221,7 @@ class Session:
     def note(self, record: Record, size: int) -> Record:
         self.room, self.final_calls = self.room - size - RECORD_BYTES, self.final_calls + record.is_final
         if record.effects and (taken := record.effects.births):
-            later = (x for x in self.journal[self.cursor :] if x.effects and may_be_same(taken, x.effects.births))
+            later = (x for x in self.journal[self.cursor :] if x.effects and _may_be_same(taken, x.effects.births))
             if earlier := next(later, None):  # which may have had another copy of the same object
                 self.start_afresh(earlier.origin)
         if self.streams:
@@ -341,7 +346,7 @@ def _restore(stream: Any, state: Any) -> None:
         stream.set_state(state)
 
 
-def may_be_same(births: Set[Hashable], others: Set[Hashable]) -> bool:
+def _may_be_same(births: Set[Hashable], others: Set[Hashable]) -> bool:
     """Whether two calls may have taken over one object, by the places that made theirs. None is for any place."""
     return bool(births and others) and (None in births | others or not births.isdisjoint(others))
 

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -145,5 +145,5 @@ def _may_overlap(option: outcomes.Outcome, earlier: outcomes.Outcome) -> bool:
     return earlier.form != "error" and (option.kind in (earlier.kind, outcomes.Unknown) or earlier.form == "operand")
 
 
-def _listed(items: Any) -> str:
+def _listed(items: Iterable[str]) -> str:
     return "".join(f"{item}, " for item in items)

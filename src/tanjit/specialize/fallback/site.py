@@ -9,7 +9,7 @@ import operator
 import sys
 import time
 import traceback
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -131,9 +131,16 @@ class CallSite:
         return self._results(session, values, record or self._make(session, list(values)))
 
     def finish(
-        self, session: Session, values: list[Any], args: Any, result: list[Any], raised: bool, watched: Any, arrays: Any
+        self,
+        session: Session,
+        values: list[Any],
+        args: Sequence[Any],
+        result: list[Any],
+        raised: bool,
+        watched: Sequence[Snapshot],
+        arrays: Sequence[tuple[Any, bytes, tuple[Any, Any], int]],
     ) -> tuple[Any, ...]:
-        """For a shortcut. Each array comes with its earlier bytes and form, and the references that it gained."""
+        """For a shortcut. Each array comes with its earlier bytes, its shape and dtype, and the references gained."""
         before = None
         if arrays:
             before = _Before(self.arguments, {k: x[0] for k, x in zip(self.arguments.arrays, arrays)})
@@ -174,9 +181,8 @@ class CallSite:
         if k is None and not any(outcomes.covers(option, seen) for option in (*behaviour.outcomes, *behaviour.options)):
             behaviour.outcomes.append(outcomes.generalised(seen, behaviour.outcomes))
         if k is None:
-            raise self._miss(
-                f"{'raises' if seen.form == 'error' else 'gives'} a new type, `{type(record.result).__name__}`"
-            )
+            verb = "raises" if seen.form == "error" else "gives"
+            raise self._miss(f"{verb} a new type, `{type(record.result).__name__}`")
         if effects and not (effects.changed <= self.changed and effects.kept <= self.kept):
             raise self._miss("changes or keeps an argument, as it did not before")
         if len(self.choices) < _MOST_REMEMBERED:
@@ -223,28 +229,28 @@ class CallSite:
         for j, k in enumerate(self.written):
             if k in contents:
                 results[j] = np.frombuffer(contents[k].state, results[j].dtype).reshape(results[j].shape).copy()
-        has_taken = (
-            effects is not None and (self.changed <= effects.changed | arrays.keys()) and self.kept <= effects.kept
-        )
-        if self.escaping and not has_taken and not self.is_wavering:
-            self.behaviour.wavers = True
-            raise self._miss("changes or keeps an argument only at times")
-        taken = self.taken_over(effects) if effects and self.is_wavering else self.escaping if effects else ()
-        return results + [session.hold(effects.made[k]) if effects and k in taken else 0.0 for k in self.escaping]
+        return results + self._handles(session, effects) if self.escaping else results
 
-    def taken_over(self, effects: Effects) -> set[int]:
-        return {j for k in effects.changed | effects.kept for j in (k, *self.arguments.below[k])}
+    def _handles(self, session: Session, effects: Effects | None) -> list[float]:
+        """Of the objects that may escape, with zero for one that this call has not taken over."""
+        if self.is_wavering:
+            taken = within(self.arguments.below, effects.changed | effects.kept) if effects else ()
+            return [session.hold(effects.made[k]) if effects and k in taken else 0.0 for k in self.escaping]
+        if effects and self.changed <= effects.changed | self.arguments.arrays.keys() and self.kept <= effects.kept:
+            return [session.hold(effects.made[k]) for k in self.escaping]
+        self.behaviour.wavers = True
+        raise self._miss("changes or keeps an argument only at times")
 
     def _refuse_sharing(self) -> None:
         raise shared_array(self.origin)
 
-    def _own(self, session: Session, values: list[Any]) -> list[Any]:
+    def _own(self, session: Session, values: list[Any]) -> None:
+        """Put the caller's arrays in the place of their copies, and let Python write to the other copies."""
         for k, operand in self.arguments.arrays.items():
             if k in self.arguments.originals:
                 values[operand] = session.outside[self.arguments.originals[k]]
             else:
                 values[operand].setflags(True)
-        return values
 
     def _make(self, session: Session, values: list[Any]) -> Record:
         arguments, made = self.arguments, dict[int, Any]()
@@ -288,10 +294,10 @@ class CallSite:
     def _noted(
         self,
         session: Session,
-        args: Any,
+        args: Sequence[Any],
         result: list[Any],
         raised: bool,
-        watched: Any,
+        watched: Sequence[Snapshot],
         before: _Before | None,
         undo: Undo | None = None,
     ) -> Record:
@@ -345,9 +351,13 @@ class _Before:
         for k, snapshot in self.snapshots:
             if k in arguments.originals:
                 snapshot.restore()  # compiled code makes the write itself, where it expects it
-        taken = {j for k in changed | kept for j in (k, *arguments.below[k])}
-        births = {arguments.objects[k] for k in taken & arguments.objects.keys()}
+        births = {arguments.objects[k] for k in within(arguments.below, changed | kept) & arguments.objects.keys()}
         return Effects(self.made, len(arguments.below), changed, kept, contents, births)
+
+
+def within(below: Mapping[int, set[int]], numbers: Iterable[int]) -> set[int]:
+    """Those of the numbered things that a call is handed, with all that they hold."""
+    return {k for number in numbers if number in below for k in (number, *below[number])}
 
 
 def _flush(files: Sequence[object]) -> None:
@@ -373,11 +383,9 @@ def _nested(x: Any) -> list[Any]:
 def _gives(leaf: Outcome) -> Gives:
     if leaf.form == "number":
         return Gives(np.dtype(leaf.kind))
-    return (
-        Gives(leaf.detail.dtype, (None,) * len(leaf.detail.extents))
-        if leaf.form in ("array", "borrowed")
-        else Gives(FLOAT)
-    )
+    if leaf.form in ("array", "borrowed"):
+        return Gives(leaf.detail.dtype, (None,) * len(leaf.detail.extents))
+    return Gives(FLOAT)
 
 
 def _blank(leaf: Outcome) -> Any:

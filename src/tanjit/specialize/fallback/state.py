@@ -48,7 +48,7 @@ class Trap(Fault):
     def of(key: Key, reason: CompileError, *, delegates: bool) -> Trap:
         return Trap(CompileError, (literal(reason.cause), literal(reason.remedy)), key=key, delegates=delegates)
 
-    def exception(self, details: Sequence[Any]) -> BaseException:
+    def exception(self, details: Sequence[Any]) -> Untaken:
         return Untaken(self.key, self.delegates, *(text.format() for text in self.args))
 
 
@@ -73,10 +73,10 @@ class Fallback:
     compiled: dict[Place, list[tuple[Region, Term, tuple[Term, ...], dict[str, Term]]]] = field(default_factory=dict)
     """Those that have been, each with its function and operands."""
     refusals: list[CompileError] = field(default_factory=list)
-    installed_since: int | None = None
-    """The work so far as the outermost open call of installed code began."""
     search_ends: float = float("inf")
     """The work at which the search for more of them is given up."""
+    installed_since: int | None = None
+    """The work that had been done when the outermost open call of installed code began."""
     home: set[str] = field(default_factory=set)
     """The packages of the function that was given to `jit`, and of its wrappers."""
     handed: dict[Source, int] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Fallback:
     """Cells of which Python keeps a copy, which is right while they don't change."""
     world: Obj | None = None
     """Inside a derivative, a cell with a float that stands for all that Python remembers."""
-    differentiated: dict[int, Any] = field(default_factory=dict)
+    differentiated: dict[int, list[Value]] = field(default_factory=dict)
     """For each opaque object in a differentiated argument, an operand that makes a result depend on the arguments."""
     outside_journal: int = 0
     """How many steps of a place lead to the function whose effects are being recorded or replayed."""

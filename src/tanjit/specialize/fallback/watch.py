@@ -94,9 +94,9 @@ class Snapshot:
 
     def has_changed(self) -> bool:
         now, then = _state(self.holder), self.state
-        return (
-            bool(now != then) if type(now) is bytes else len(now) != len(then) or any(map(operator.is_not, now, then))
-        )
+        if type(now) is bytes:
+            return bool(now != then)
+        return len(now) != len(then) or any(map(operator.is_not, now, then))
 
     def restore(self) -> None:
         holder, state = self.holder, self.state
