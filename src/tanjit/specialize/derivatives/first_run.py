@@ -30,7 +30,7 @@ def stacked_at_once(m: Machine, count: Term, column: Term) -> Term:
     Give a stand-in for the result, or None if it takes a first run; and the stacked tangents, if there are any.
     """
     b, home, like = m.b, m.b.region, list[Term]()
-    before = dict(m.store.contents), b.position, len(m.stack), m.fallback.before_call
+    contents, position, depth, before_call = dict(m.store.contents), b.position, len(m.stack), m.fallback.before_call
 
     def member(k: Term) -> Term:
         start, first = len(b.region.statements), next_id()
@@ -48,10 +48,10 @@ def stacked_at_once(m: Machine, count: Term, column: Term) -> Term:
     except (_Abandoned, CompileError) as error:
         if isinstance(error, PastLimit):
             raise
-        m.store.contents, b.position, stacks = before[0], before[1], None
-        del m.stack[before[2] :]
+        m.store.contents, b.position, stacks = contents, position, None
+        del m.stack[depth:]
     finally:
-        m.fallback.before_call = before[3]
+        m.fallback.before_call = before_call
     return (like[0] if like else None), stacks
 
 
@@ -60,7 +60,7 @@ def _is_plain(m: Machine, home: Region, x: Term) -> bool:
     if isinstance(x, tuple):
         return all(_is_plain(m, home, part) for part in x)
     if isinstance(x, Array):
-        return all(home.sees(m.b.source(atom)[0]) for n in x.ref.extents for atom in n.terms)
+        return marked_loops.is_shape_known(m.b, home, x)
     return type(x) is Number or (is_number(x) and not isinstance(x, Number))
 
 

@@ -35,8 +35,8 @@ def stepped(residual: Function, found: NDArray) -> tuple[NDArray, NDArray]:
     is_dense = is_whole and not is_diagonal and n <= _MOST_DENSE and (4 * len(data) > n * n or not _has_scipy())
     is_sparse = is_whole and not (is_diagonal or is_dense) and _has_scipy()
     if not (is_diagonal or is_dense or is_sparse):
-        slope = held(push_forward(residual, found, found)[1])
-        error[:] = held(residual(found)) * (np.max(abs(found)) / np.max(abs(slope)) if slope.any() else 1)
+        tangent = held(push_forward(residual, found, found)[1])
+        error[:] = held(residual(found)) * (np.max(abs(found)) / np.max(abs(tangent)) if tangent.any() else 1)
         x[:] = as_solution(found, residual, lambda r, is_adjoint: _matrix_free(residual, found, -r, is_adjoint))
         return x, error
     diagonal, matrix = np.zeros(n * is_diagonal, x.dtype), np.zeros((n * is_dense,) * 2, x.dtype)

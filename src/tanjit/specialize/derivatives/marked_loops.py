@@ -17,7 +17,7 @@ from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.lib import arrays
 from tanjit.lib.conversions import index, value_of
 from tanjit.lib.values import Array, Data, dtype_of, number
-from tanjit.specialize.derivatives.custom_rules import stop_gradient
+from tanjit.specialize.derivatives.custom_rules import outside_derivatives, stop_gradient
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
 from tanjit.specialize.values.objects import Term
@@ -41,11 +41,8 @@ def remembered(m: Machine, f: Term, /, *args: Term) -> Term:
 
 
 def _held(m: Machine, marks: Marks, f: Term, /, *args: Term) -> Term:
-    outer, m.derivatives, m.ruled = (m.derivatives, m.ruled), 0, {}
-    try:
+    with outside_derivatives(m):
         result = _loop(m, ONE, lambda _: m.call(f, *args), marks)
-    finally:
-        m.derivatives, m.ruled = outer
     return stop_gradient(m, result)  # it may be what `f` was given, or have been moved out of the loop
 
 
@@ -75,11 +72,16 @@ def _loop(m: Machine, limit: Value, step: Callable[[Value], Term], marks: Marks)
     return cast(Term, end[0])
 
 
+def is_shape_known(b: Builder, region: Region, y: Array) -> bool:
+    """Whether its extents follow from values that the region can see."""
+    return all(region.sees(b.source(atom)[0]) for n in y.ref.extents for atom in n.terms)
+
+
 def _stack(b: Builder, home: Region, members: Value, k: Value, y: Data, members_last: bool) -> Array:
     """Write `y` as row `k` of an array that all members share."""
     forms = y.ref.extents if isinstance(y, Array) else ()
     order = (*range(1, len(forms) + 1), 0) if members_last else c_order(len(forms) + 1)
-    if all(home.sees(b.source(atom)[0]) for form in forms for atom in form.terms):
+    if not isinstance(y, Array) or is_shape_known(b, home, y):
         with b.inside(home):
             out = b.alloc([members, *map(b.integer, forms)], dtype_of(y), order)
     else:
