@@ -80,7 +80,7 @@ __all__ = [
 
 _MODULES = ("interop", "ir", "nn")
 _ON_FIRST_USE = {
-    name: f"tanjit.{module}"
+    name: module
     for module, names in {
         "api.check_grads": "check_grads",
         "api.custom_rules": "custom_jvp custom_vjp stop_gradient",
@@ -118,7 +118,7 @@ if not TYPE_CHECKING:  # which would let any misspelling pass
             return importlib.import_module(f"tanjit.{name}")
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'tanjit' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(importlib.import_module(_ON_FIRST_USE[name]), name))
+        return globals().setdefault(name, _provided(_ON_FIRST_USE[name], name))
 
 
 def __dir__() -> list[str]:

@@ -13,9 +13,9 @@ ODD = [None, 7, property()]  # the class of Cython's functions has a descriptor
 
 
 def described(x):
-    survey = Fingerprint()
-    survey.add(x)
-    return survey.key()
+    fingerprint = Fingerprint()
+    fingerprint.add(x)
+    return fingerprint.key()
 
 
 def scaling(**members):

@@ -129,13 +129,14 @@ def memory_limits() -> Iterator[int]:
 
 
 def caches() -> dict[str, int]:
-    _kernel.GetLogicalProcessorInformation(None, byref(size := c_uint32()))
-    _require(_kernel.GetLogicalProcessorInformation(records := ctypes.create_string_buffer(size.value), byref(size)))
+    _kernel.GetLogicalProcessorInformation(None, byref(needed := c_uint32()))  # it fails, and says how many bytes
+    records = ctypes.create_string_buffer(needed.value)
+    _require(_kernel.GetLogicalProcessorInformation(records, byref(needed)))
     kinds = ("", " instruction", " data", " trace")
     return {
         f"L{level}{kinds[kind]}": size
         for cores, relation, level, size, kind in struct.iter_unpack("QI4xB3xII4x", records.raw)
-        if relation == 2 and cores & 1
+        if relation == 2 and cores & 1  # RelationCache
     }
 
 

@@ -6,7 +6,6 @@ made is written out. Anything else is refused.
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import functools
 import io
@@ -50,12 +49,8 @@ def require_findable(objects: Iterable[Any], fingerprint: Fingerprint) -> None:
 
 
 def _is_unchanging(x: Any) -> bool:
-    return isinstance(x, (*_UNCHANGING, enum.Enum)) and home_of(x).partition(".")[0] in (
-        "builtins",
-        "numpy",
-        "types",
-        "typing",
-    )
+    is_constant = isinstance(x, (*_UNCHANGING, enum.Enum))
+    return is_constant and home_of(x).partition(".")[0] in ("builtins", "numpy", "types", "typing")
 
 
 def dumps(x: Any, fingerprint: Fingerprint) -> bytes:
@@ -106,20 +101,20 @@ class _Pickler(pickle.Pickler):
             or _is_unchanging(x)
         ):
             return NotImplemented
-        is_data = is_ours(module_name(kind)) and dataclasses.is_dataclass(kind)
-        if is_data and module_name(kind).startswith("tanjit.core.") and not callable(x) and _is_frozen(kind):
+        is_data = is_ours(module_name(kind)) and _is_frozen_dataclass(kind)
+        if is_data and module_name(kind).startswith("tanjit.core.") and not callable(x):
             return NotImplemented
         if name := name_of(x):
             return find, name
         if kind is FunctionType and is_ours(home_of(x)):
             return _function, (home_of(x), marshal.dumps(x.__code__), x.__defaults__, x.__kwdefaults__, x.__closure__)
-        if is_data and _is_frozen(kind):
+        if is_data:
             return NotImplemented
         raise Unfindable(x)
 
 
-def _is_frozen(kind: Any) -> bool:
-    return bool(kind.__dataclass_params__.frozen)
+def _is_frozen_dataclass(kind: Any) -> bool:
+    return bool(hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen)
 
 
 def _array(data: bytes, dtype: Any, shape: tuple[int, ...], order: list[int], writable: bool) -> Any:
