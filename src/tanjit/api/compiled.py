@@ -208,7 +208,7 @@ class Compiled(Staged):
             except Miss as miss:
                 self._recover(session, version, miss)
             tried = None
-        raise CompileError("this function's calls into Python keep doing new things", "Call them outside it.")
+        raise CompileError("this function's calls into Python keep behaving differently", "Call them outside it.")
 
     @with_large_stack
     def _version_for(self, call: Call, tried: Entry | None) -> Version | None:

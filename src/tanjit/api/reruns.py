@@ -29,7 +29,7 @@ def linked(version: Version, fallback: Entry, profile: Profile, resume: Resume) 
         session = Session(profile, args, keywords)
         try:
             if profile.seconds_lost and profile.reconsider():
-                raise Miss("more of it is to be compiled")
+                raise Miss("calls that were left to Python are now worth compiling")
             return session.run(native, rerun)
         except Miss as miss:
             missed = miss

@@ -81,7 +81,7 @@ def test_the_steps_of_an_iterator_are_taken_back_only_with_its_making():
     journal.call(next, journal.call(iter, queue))
     journal.retract()
     journal.call(next, journal.call(Method(list, "pop"), queue))
-    with pytest.raises(tj.CompileError, match="another way"):
+    with pytest.raises(tj.CompileError, match="a different path"):
         journal.retract()
 
 
@@ -91,7 +91,7 @@ def test_what_another_thread_has_added_since_is_not_wiped_out():
     journal.call(list.append, own, 2)
     journal.call(list.append, own, 3)
     shared.append("theirs")
-    with pytest.raises(tj.CompileError, match="another way"):
+    with pytest.raises(tj.CompileError, match="a different path"):
         journal.retract()
     assert (shared, own) == ([1, "theirs"], [2, 3])
     shared.pop()

@@ -28,7 +28,9 @@ T = TypeVar("T", bound=Term)
 def _is_differentiable(x: Term) -> bool:
     if isinstance(x, Growing):
         if len({is_inexact(field) for field in x.items.fields}) > 1:
-            raise CompileError("a long list that mixes floats and ints is differentiated", "Pass the floats apart.")
+            raise CompileError(
+                "a long list that mixes floats and ints is differentiated", "Pass the floats separately."
+            )
         return is_inexact(x.items.type)
     return is_data(x) and dtype_of(x).kind in "fc"
 

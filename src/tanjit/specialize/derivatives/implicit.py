@@ -24,7 +24,7 @@ from tanjit.specialize.derivatives.requests import FLOATS, LEAVES, PUSH_FORWARD,
 
 COMPILED = True
 _MOST_SMALL, _LONGEST_SIDE = 128, 16
-_UNCONVERGED = "the solver of `implicit` has not converged, as its residual shows, so the derivative is off"
+_UNCONVERGED = "the solver of `implicit` has not converged, as its residual shows, so the derivative is inaccurate"
 
 
 def implicit(residual: Function, solve: Function, /, *parameters: Any) -> Any:

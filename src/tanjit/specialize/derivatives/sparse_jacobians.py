@@ -42,7 +42,7 @@ Compressed = tuple[NDArray, NDArray, NDArray]
 
 def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(argnums, tuple) or not -len(args) <= argnums < len(args):
-        raise TypeError("a sparse Jacobian is by one argument, which must be given by position")
+        raise TypeError("a sparse Jacobian is with respect to one argument, which must be given by position")
     x, place = args[argnums], argnums % len(args)
     if not isinstance(x, np.ndarray) or x.dtype.kind != "f":
         raise TypeError("a sparse Jacobian needs an argument that is an array of real floats")

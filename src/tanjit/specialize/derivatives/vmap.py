@@ -36,7 +36,7 @@ def vmap(f: Function, in_axes: Any, out_axes: Any, /, *args: Any, **keywords: An
 
 def _members_first(x: Any, axis: int) -> Any:
     if not -np.ndim(x) <= axis < np.ndim(x):
-        raise ValueError(f"vmap is to map axis {axis} of an argument of rank {np.ndim(x)}: give it None in in_axes")
+        raise ValueError(f"vmap can't map axis {axis} of an argument of rank {np.ndim(x)}: give it None in in_axes")
     return np.moveaxis(x, axis, 0)
 
 

@@ -145,7 +145,7 @@ class Handover(Outputs):
         self.opaque_count += 1
         active = self.m.fallback.differentiated.get(id(x))
         if active == []:
-            raise CompileError(f"a derivative by the floats in a `{type(x).__name__}` can't be taken")
+            raise CompileError(f"the floats in a `{type(x).__name__}` can't be differentiated")
         self.dependences += active or ()
 
     def _pending(self) -> list[Built]:

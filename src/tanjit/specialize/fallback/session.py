@@ -285,8 +285,9 @@ class Session:
                 self.profile.delegated[miss.key] = CompileError(miss.cause, miss.remedy, miss.position)
                 can_rerun = can_rerun and self.forget_inside(miss.key, in_place=True)
         if not can_rerun:
-            cause = f"{miss.cause}, and this call has gone too far to be taken up in new code"
-            raise CompileError(cause, "Call the function again: it now allows for this.", miss.position) from None
+            cause = f"{miss.cause}, and this call has run too far to be resumed after recompiling"
+            remedy = "Call the function again: the next version handles this."
+            raise CompileError(cause, remedy, miss.position) from None
         self.rewind()
 
     @contextlib.contextmanager
@@ -325,7 +326,7 @@ class Session:
     def _warn(self, elapsed: float) -> None:
         if (share := min(sum(self.seconds.values()) / elapsed, 1)) > 0.5 and not self.profile.has_warned:
             self.profile.has_warned, worst = True, max(self.seconds, key=self.seconds.__getitem__)
-            message = f"{share:.0%} of a compiled call went into calls that Python makes, above all `{worst.name}` here"
+            message = f"{share:.0%} of a compiled call was spent in calls into Python, mostly `{worst.name}` here"
             notices.warn_now(f"{message}. `tj.explain` lists them", worst.position, PythonCallWarning)
 
 
@@ -352,7 +353,7 @@ def _may_be_same(births: Set[Hashable], others: Set[Hashable]) -> bool:
 
 
 def diverged(origin: CallPoint) -> CompileError:
-    cause = f"this call went on in new code after `{origin.name}` had run, and that code took another way"
+    cause = f"this call was recompiled after `{origin.name}` had run, and the new version took a different path"
     return CompileError(cause, "Call the function again.", origin.position)
 
 

@@ -239,7 +239,7 @@ class CallSite:
         if effects and self.changed <= effects.changed | self.arguments.arrays.keys() and self.kept <= effects.kept:
             return [session.hold(effects.made[k]) for k in self.escaping]
         self.behaviour.wavers = True
-        raise self._miss("changes or keeps an argument only at times")
+        raise self._miss("changes or keeps an argument in some calls and not in others")
 
     def _refuse_sharing(self) -> None:
         raise shared_array(self.origin)
