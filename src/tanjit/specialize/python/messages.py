@@ -110,7 +110,7 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
                 return intrinsics.formatted(constant_value(m, x), conversion, constant_value(m, spec))
     if m.fallback.profile.has_print_options and (isinstance(x, Array) or type_of(x) in (list, tuple, dict)):
         raise CompileError("an array is formatted by the print options in force", "Format its numbers one by one.")
-    if isinstance(x, Array) and not x.ref.rank:
+    if isinstance(x, Array) and not x.ref.rank and conversion not in ("r", "a"):
         x = Number(m.b.read(x.ref), weak=False)
     if isinstance(x, Raised | Caught) and not spec:
         x = exceptions.initialised(m, x.stands_for, arguments_of(m, x))
@@ -240,7 +240,11 @@ def _percent(m: Machine, template: Term, values: Term, /) -> Term:
         args = [m.call(operator.getitem, values, name) for name in names]
         template = _NAMED.sub(lambda found: "%" if found[1] else "%%", template)
     pieces = _PERCENT.split(template)
-    if any("%" in text for text in pieces[::3]) or len(args) != sum(kind != "%" for kind in pieces[2::3]):
+    # `format` has no precision for an int.
+    is_unknown = any("%" in text for text in pieces[::3]) or any(
+        kind in "di" and "." in spec for spec, kind in zip(pieces[1::3], pieces[2::3])
+    )
+    if is_unknown or len(args) != sum(kind != "%" for kind in pieces[2::3]):
         raise CompileError("this use of `%` on a string can't be compiled", "Use an f-string.")
     parts: list[Term] = [pieces[0]]
     for spec, kind, text in zip(pieces[1::3], pieces[2::3], pieces[3::3]):

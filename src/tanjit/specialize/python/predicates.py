@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 import typing
 from types import UnionType
@@ -227,7 +228,7 @@ def _callable(m: Machine, x: Term, /) -> bool:
 
 @handles(np.isscalar)
 def _isscalar(m: Machine, element: Term) -> bool:
-    return is_number(element) or issubclass(type_of(element), str | bytes)
+    return is_number(element) or issubclass(type_of(element), str | bytes | np.generic | numbers.Number)
 
 
 @handles(intrinsics.is_in)

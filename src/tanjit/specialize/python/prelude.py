@@ -278,7 +278,14 @@ def _unpacked(x: Any, make: Function) -> Any:
     if isinstance(x, (list, tuple)):
         items = [_unpacked(item, make) for item in x]
         return type(x)(*items) if hasattr(x, "_fields") else type(x)(items)
-    return {key: _unpacked(item, make) for key, item in x.items()} if type(x) is dict else copy.deepcopy(x)
+    if type(x) is dict:
+        return {key: _unpacked(item, make) for key, item in x.items()}
+    if isinstance(x, dict):
+        entries = copy.copy(x)
+        for key, item in x.items():
+            entries[key] = _unpacked(item, make)
+        return entries
+    return copy.deepcopy(x)
 
 
 @rewrites(dataclasses.asdict)
