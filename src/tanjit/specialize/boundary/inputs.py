@@ -9,26 +9,33 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from tanjit.core.boundary import devices, dlpack, interface
-from tanjit.core.boundary.classes import is_foreign_array, is_ours, namespace_of
-from tanjit.core.boundary.classes import is_plain_class as is_plain_class
-from tanjit.core.boundary.interface import Argument, Assumption, Attribute, Entry, Fixed, Input, Keyed, Source, Typed
-from tanjit.core.boundary.interface import is_argument as is_argument
+from tanjit.core.boundary import devices, interface
+from tanjit.core.boundary.classes import is_foreign_array, is_ours, is_plain_class, namespace_of
+from tanjit.core.boundary.interface import (
+    Argument,
+    Assumption,
+    Attribute,
+    Entry,
+    Fixed,
+    Keyed,
+    Source,
+    Typed,
+    is_argument,
+)
 from tanjit.core.boundary.variables import Variable, is_variable
 from tanjit.core.builder import Builder
-from tanjit.core.nodes import Value
-from tanjit.core.symbolic.affine import INT_MAX, INT_MIN, MAX_EXTENT, Affine, Atom
-from tanjit.core.types import DTYPES, Layout, Ref, Scalar, c_order, is_writable
-from tanjit.core.types import STATIC_EXTENT as STATIC_EXTENT
+from tanjit.core.symbolic.affine import INT_MAX, INT_MIN
+from tanjit.core.types import DTYPES
 from tanjit.errors import CompileError
 from tanjit.frontend.imports import Imported
 from tanjit.ir.intrinsics import UNDEFINED
 from tanjit.ir.nodes import Global
 from tanjit.lib import registry
 from tanjit.lib.python.collections import ADOPTED, adopter_of
-from tanjit.lib.values import Array, Num, Number, Throw, canonical, dtype_of, is_number, is_weak
+from tanjit.lib.values import Array, Number, Throw, is_number
 from tanjit.naming import in_library, module_name
 from tanjit.specialize.arrays import forms
+from tanjit.specialize.boundary.parameters import Parameters
 from tanjit.specialize.boundary.stored_attributes import load_attributes
 from tanjit.specialize.fallback.profile import Profile
 from tanjit.specialize.python import prelude
@@ -42,8 +49,6 @@ from tanjit.specialize.values.objects import Fields, Foreign, Gradient, KnownFun
 if TYPE_CHECKING:
     from tanjit.specialize.boundary.containers.outside import OutsideContainers
 
-_MODEST = 2**31
-"""An input that is smaller than this is assumed to stay so, which proves that arithmetic on indices can't overflow."""
 _IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(len), type, np.ufunc})
 
 
@@ -51,20 +56,11 @@ def _is_immutable(x: object) -> bool:
     return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
 
 
-def _layout_of(array: np.ndarray[Any, Any]) -> Layout:
-    plain = c_order(array.ndim)
-    if array.flags.c_contiguous:
-        return Layout.packed(plain)
-    order = tuple(sorted(plain, key=lambda axis: -abs(array.strides[axis])))
-    dense = array.transpose(order).flags.c_contiguous
-    return Layout(order, dense or array.strides[order[-1]] == array.itemsize, dense)
-
-
 class OnDevice(Exception):
     """An array's contents are not on the host. So no call into Python can be rehearsed, and the program is strict."""
 
 
-class Inputs:
+class Inputs(Parameters):
     def __init__(
         self,
         b: Builder,
@@ -73,12 +69,10 @@ class Inputs:
         static: Collection[Source],
         profile: Profile,
     ) -> None:
-        self.b, self.assumptions, self.profile = b, assumptions, profile
+        super().__init__(b, assumptions)
+        self.profile = profile
         self.volatile, self.static = volatile, static
         """Captured numbers that have been seen to change, and arguments that are to be constants."""
-        self.examples: list[Any] = []
-        """The value of each parameter of the program in this call."""
-        self.sources: list[Source] = []
         self.assumed: dict[Source, list[Assumption]] = {}
         self.loaded: dict[Source, Term] = {}
         self.objects: dict[int, Obj] = {}
@@ -235,15 +229,7 @@ class Inputs:
         if kind in (np.random.Generator, np.random.RandomState):
             return objects.RandomStream(kind, self.address(source, x))
         if isinstance(x, objects.Staged):
-            self.is_now(source, x)
-            self.debug_nans |= x._debugs_nans
-            inner = self._staged(x._target)
-            self.compiled[id(inner)] = inner, x
-            if x._is_strict:
-                self.strict_code.add(_innermost(inner))
-            if isinstance(inner, KnownFunction):
-                self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
-            return inner
+            return self._compiled_function(source, x)
         if module_name(kind).startswith("numba.") and (source_function := _under_numba(x)):
             self.is_now(source, x)
             function = self.literal(source_function)
@@ -276,15 +262,23 @@ class Inputs:
         profile = self.profile
         if profile.shared and source in profile.shared:
             return not isinstance(x, str | bytes | tuple | None)
-        is_constant = bool(profile.constants) and (type(x) in (str, bytes) or self._stays_constant(x))
-        return is_constant and not self.is_static(source) and profile.keeps_changing(source, x)
-
-    def _stays_constant(self, x: object) -> bool:
-        is_native = type(x) in (list, dict) or adopter_of(x) or (type(x) is np.ndarray and x.dtype in DTYPES)
-        return is_opaque_constant(x) and not (is_native or callable(x) or _is_plain(x))
+        is_fixed = bool(profile.constants) and (type(x) in (str, bytes) or _stays_constant(x))
+        return is_fixed and not self.is_static(source) and profile.keeps_changing(source, x)
 
     def is_static(self, source: Source) -> bool:
         return source in self.static or (not isinstance(source, Argument | Fixed) and self.is_static(source.of))
+
+    def _compiled_function(self, source: Source, x: objects.Staged) -> Term:
+        """It comes in as the function that it wraps, and its options are noted."""
+        self.is_now(source, x)
+        self.debug_nans |= x._debugs_nans
+        inner = self._staged(x._target)
+        self.compiled[id(inner)] = inner, x
+        if x._is_strict:
+            self.strict_code.add(_innermost(inner))
+        if isinstance(inner, KnownFunction):
+            self.left_out.update((inner.function, name) for name in vars(x) if not name.startswith("_"))
+        return inner
 
     def _staged(self, target: Any) -> Term:
         if isinstance(target, Gradient):
@@ -378,53 +372,6 @@ class Inputs:
             return self.attribute(source, x, way)
         return self.load(interface.Computed(source, way), way(x)) if callable(way) else cast(Term, way)
 
-    def overlapping(self) -> tuple[tuple[int, int], ...]:
-        """The pairs of parameters that may share memory in this call."""
-        arrays = sorted(
-            (*dlpack.bounds_of(x), k) for k, x in enumerate(self.examples) if isinstance(x, np.ndarray) and x.size
-        )
-        pairs, earlier = [], list[tuple[int, int]]()
-        for start, end, k in arrays:
-            earlier = [(last, j) for last, j in earlier if last > start]
-            pairs += [(min(j, k), max(j, k)) for _, j in earlier]
-            earlier.append((end, k))
-        return tuple(sorted(pairs))
-
-    def _parameter(self, assumption: Input, x: object, extents: list[Affine] | None = None) -> Value:
-        self.assumptions.append(assumption)
-        self.examples.append(x)
-        self.sources.append(assumption.source)
-        return self.b.parameter(self.b.root, assumption.type, extents)
-
-    def _atom(self, axis: int | None, example: int, low: int, high: int) -> Affine:
-        if abs(example) <= _MODEST:
-            low, high = max(low, -_MODEST), _MODEST
-        return Affine.of(Atom(len(self.examples), axis, low, high, example))
-
-    def address(self, source: Source, x: object) -> Number:
-        """An object as a number that only Python can make use of. Another of its class needs no new version."""
-        given = Input(source, type(x), Scalar(np.dtype(np.uint64)), by_address=True)
-        if given not in self.assumptions:
-            self._parameter(given, np.uint64(id(x)))
-        k = [x for x in self.assumptions if isinstance(x, Input)].index(given)
-        return Number(self.b.root.parameters[k], weak=False)
-
-    def _number(self, source: Source, x: Num) -> Number:
-        dtype = dtype_of(x)
-        form = self._atom(None, int(cast(int, x)), INT_MIN, INT_MAX) if dtype == np.int64 else None
-        value = self._parameter(Input(source, type(x), Scalar(dtype)), dtype.type(x))
-        if form:
-            value.form = form
-        return Number(value, is_weak(x))
-
-    def _array(self, source: Source, x: np.ndarray[Any, Any]) -> Array:
-        extents = [
-            Affine(n) if n <= STATIC_EXTENT else self._atom(k, n, STATIC_EXTENT + 1, MAX_EXTENT)
-            for k, n in enumerate(x.shape)
-        ]
-        ref = Ref(canonical(x.dtype), tuple(n.static for n in extents), _layout_of(x))
-        return Array(self._parameter(Input(source, type(x), ref, is_writable(x)), x, extents), is_writable(x))
-
 
 def _imitated_method(x: Any) -> Term:
     """For a bound method that is written in C, the imitation's own."""
@@ -455,6 +402,11 @@ def _under_numba(x: object) -> FunctionType | None:
         raise CompileError("a function under `guvectorize` can't be compiled", "Return the result, and use `tj.vmap`.")
     function = getattr(getattr(x, "_dispatcher", x), "py_func", None)
     return function if isinstance(function, FunctionType) else None
+
+
+def _stays_constant(x: object) -> bool:
+    is_native = type(x) in (list, dict) or adopter_of(x) or (type(x) is np.ndarray and x.dtype in DTYPES)
+    return is_opaque_constant(x) and not (is_native or callable(x) or _is_plain(x))
 
 
 def _is_plain(x: object) -> bool:
