@@ -65,14 +65,14 @@ def read_back(ir):
 @pytest.mark.parametrize("stage", [tj.code_typed, tj.code_optimized])
 @pytest.mark.parametrize("f", [stencil, products, scatter, path, tree])
 def test_typed_ir_and_its_gradient_run_in_every_way(f, stage):
-    value, slope = f(*arguments()), tj.grad(f)(*arguments())
+    value, gradient = f(*arguments()), tj.grad(f)(*arguments())
     ir, derivative = (read_back(stage(g, *arguments())) for g in (f, tj.grad(f)))
     for run, expected in [
         (func(ir), value),
         (tj.jit(func(ir)), value),
-        (tj.grad(func(ir), argnums=1), slope),
-        (func(derivative), slope),
-        (tj.jit(func(derivative)), slope),
+        (tj.grad(func(ir), argnums=1), gradient),
+        (func(derivative), gradient),
+        (tj.jit(func(derivative)), gradient),
     ]:
         np.testing.assert_allclose(run(None, *arguments()), expected, rtol=1e-9, atol=1e-14)
 

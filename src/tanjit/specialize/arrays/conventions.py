@@ -33,21 +33,8 @@ def _iterable(m: Machine, y: Term) -> bool:
 
 
 _OPERATORS = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "neg",
-    "getitem",
-    "setitem",
-)
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "neg", "getitem", "setitem",
+)  # fmt: skip
 
 
 @makes(*(getattr(np.ndarray, f"__{name}__") for name in _OPERATORS))
@@ -83,7 +70,7 @@ def _of_distribution(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Key
         return DECLINED
     value = getattr(x, name)
     if not isinstance(value, MethodType) or value.__self__ is not x:
-        return DECLINED if name == "random_state" or name == "_random_state" else m.inputs.literal(value)
+        return DECLINED if name in ("random_state", "_random_state") else m.inputs.literal(value)
     ours = replacement_named("scipy", name) if name in vars(x) else None
     return value if is_registered(value) else Partial(MethodType, ours or value.__func__, args[:1])
 

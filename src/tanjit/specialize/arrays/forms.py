@@ -91,6 +91,11 @@ def items_of(m: Machine, x: Term) -> tuple[Term, ...] | None:
     return x if isinstance(x, tuple) else None
 
 
+def dtype_among(args: tuple[Term, ...], keywords: Keywords, place: int = 1) -> Term:
+    """A call's `dtype`, given by keyword or at this position, or None."""
+    return keywords.get("dtype", args[place] if len(args) > place else None)
+
+
 def _forms(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Iterator[Form]:
     given = [*args, *keywords.values()]
     if args and isinstance(fn, type(np.concatenate)):  # many of NumPy's take a sequence of arrays first

@@ -18,7 +18,7 @@ from tanjit.core.boundary.interface import Computed, Distinct, Equal, Lookup, Pl
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import constant
 from tanjit.lib.values import Array, Throw, is_data, is_number
-from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, items_of, makes
+from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, dtype_among, items_of, makes
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
@@ -103,7 +103,7 @@ class Objects(Form):
             items: list[Term] = self.held(m).ravel().tolist() or [0]
             return functools.reduce(functools.partial(m.call, operator.add), items)
         if fn in (np.asarray, np.asanyarray, np.array, np.ndarray.astype, np.astype) and set(keywords) <= {"dtype"}:
-            dtype = keywords.get("dtype", (*args, None)[1])
+            dtype = dtype_among(args, keywords)
             if dtype is not None and not _is_object(dtype):
                 return m.call(np.reshape, m.call(np.array, tuple(self.held(m).flat), dtype), self.shape)
             return self if fn in (np.asarray, np.asanyarray) else _new(m, self.held(m))
@@ -193,7 +193,7 @@ def _as_objects(m: Machine, x: Term, rank: int = 64) -> Any:
         if len(set(map(len, rows))) > 1:
             break
         shape, items = [*shape, len(rows[0])], [y for row in rows for y in row]
-    return _boxed([m.call(np.ndarray.item, y) if _is_cell(y) else y for y in items]).reshape(shape)
+    return _boxed([m.call(np.ndarray.item, y) if _is_zero_dimensional(y) else y for y in items]).reshape(shape)
 
 
 def _has_axes(m: Machine, x: Term) -> bool:
@@ -204,7 +204,7 @@ def _is_vector(x: Term) -> bool:
     return isinstance(x, Array) and x.ref.rank == 1
 
 
-def _is_cell(x: Term) -> bool:
+def _is_zero_dimensional(x: Term) -> bool:
     return (isinstance(x, Array) and not x.ref.rank) or (isinstance(x, Objects) and not x.shape)
 
 
@@ -229,13 +229,9 @@ def _holds_none(m: Machine, x: Term) -> bool:
     return x is None or isinstance(x, Objects) or any(_holds_none(m, item) for item in items_of(m, x) or ())
 
 
-def _dtype_of(args: tuple[Term, ...], keywords: Keywords, place: int) -> Term:
-    return keywords.get("dtype", args[place] if len(args) > place else None)
-
-
 @makes(np.array, np.asarray, np.asanyarray, np.atleast_1d, np.atleast_2d, np.ndarray.astype)
 def _converted(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
-    dtype = _dtype_of(args, keywords, 1)
+    dtype = dtype_among(args, keywords)
     if not args or isinstance(args[0], Objects | Union) or set(keywords) - {"dtype", "ndmin"}:
         return DECLINED
     if not _is_object(dtype) and not (dtype is None and _holds_none(m, args[0])):
@@ -251,7 +247,7 @@ def _converted(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords)
 
 @makes(np.empty, np.zeros, np.ones, np.full)
 def _filled(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
-    dtype = _dtype_of(args, keywords, 1 + (fn is np.full))
+    dtype = dtype_among(args, keywords, 1 + (fn is np.full))
     fill = (
         keywords.get("fill_value", (*args, 0, 0)[1]) if fn is np.full else {np.zeros: 0, np.ones: 1}.get(cast(Any, fn))
     )

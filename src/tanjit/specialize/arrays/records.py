@@ -23,7 +23,7 @@ from tanjit.core.types import DTYPES, DType
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import constant
 from tanjit.lib.values import Array, Throw, is_number
-from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, items_of, makes
+from tanjit.specialize.arrays.forms import LOADERS, Form, Keywords, built, dtype_among, items_of, makes
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
@@ -56,6 +56,10 @@ class Records(Form):
     def is_one(self) -> bool:
         return self.stands_for in _ARRAY_OF
 
+    @property
+    def _array_class(self) -> type:
+        return _ARRAY_OF.get(self.stands_for, self.stands_for)
+
     def shape(self, m: Machine) -> tuple[Term, ...]:
         shape = m.tuple_of(m.call(np.shape, self.fields[0]))
         return shape[: len(shape) - self.dtype[0].ndim]
@@ -64,6 +68,12 @@ class Records(Form):
         if name not in self.names:
             raise Throw(ValueError(f"no field of name {name}"))
         return self.fields[self.names.index(name)]
+
+    def _name_at(self, m: Machine, position: Term) -> str:
+        k = cast(int, constant(m.b, position, "the number of a field"))
+        if not -len(self.names) <= k < len(self.names):
+            raise Throw(IndexError(f"invalid index ({k})"))
+        return self.names[k]
 
     def _each(self, change: Callable[[Term, DType], Term]) -> Records:
         return replace(self, fields=tuple(change(x, self.dtype[k]) for k, x in enumerate(self.fields)))
@@ -99,7 +109,7 @@ class Records(Form):
         if fn is len and self.is_one:
             return len(self.names)
         if fn in (np.asarray, np.asanyarray, np.array) and not rest and not keywords:
-            kind = _ARRAY_OF.get(self.stands_for, self.stands_for) if fn is np.asanyarray else np.ndarray
+            kind = self._array_class if fn is np.asanyarray else np.ndarray
             return m.call(np.copy, replace(self, stands_for=kind)) if fn is np.array else replace(self, stands_for=kind)
         if fn is np.ndarray.view and rest in ((np.recarray,), (np.ndarray,)) and not keywords:
             kind = cast(type, rest[0])
@@ -122,21 +132,16 @@ class Records(Form):
 
     def _item(self, m: Machine, key: Term) -> Term:
         if self.is_one and is_number(key):
-            k = cast(int, constant(m.b, key, "the number of a field"))
-            if not -len(self.names) <= k < len(self.names):
-                raise Throw(IndexError(f"invalid index ({k})"))
-            key = self.names[k]
+            key = self._name_at(m, key)
         if isinstance(key, str):
             x = self._field(key)
             if isinstance(x, Records):
                 is_one = self.is_one and not self.dtype[key].ndim
-                return replace(
-                    x, stands_for=self.stands_for if is_one else _ARRAY_OF.get(self.stands_for, self.stands_for)
-                )
+                return replace(x, stands_for=self.stands_for if is_one else self._array_class)
             return m.call(operator.getitem, x, ()) if self.is_one and isinstance(x, Array) else x
-        if is_list(key) and (names := items_of(m, key)) and all(isinstance(name, str) for name in names):
-            fields = tuple(map(self._field, cast(tuple[str, ...], names)))
-            return Records(self.stands_for, self.dtype[cast(list[str], list(names))], fields)
+        if names := _names_in(m, key):
+            fields = tuple(map(self._field, names))
+            return Records(self.stands_for, self.dtype[names], fields)
         parts = key if isinstance(key, tuple) else (key,)
         if not all(x is None or x is ... or isinstance(x, slice) or is_number(x) for x in parts):
             return self._taken(m, m.call(operator.getitem, self._places(m), key))
@@ -156,7 +161,7 @@ class Records(Form):
 
         made = _new(m, None, m.call(np.shape, places), self.dtype)
         _assign(m, made, ..., self._each(gathered))
-        kind = _ARRAY_OF.get(self.stands_for, self.stands_for)
+        kind = self._array_class
         return replace(made, stands_for=_RECORD_OF[kind] if is_number(places) else kind)
 
     def _sorted(self, m: Machine, fn: Term, order: Term = None, kind: Term = None, stable: Term = None) -> Term:
@@ -181,6 +186,12 @@ class Records(Form):
 
     def refusal(self, use: str) -> CompileError:
         return CompileError(super().refusal(use).cause, "Use its fields one by one.")
+
+
+def _names_in(m: Machine, key: Term) -> list[str]:
+    """The fields that an index selects, if it is a list of their names."""
+    items = list(items_of(m, key) or ()) if is_list(key) else []
+    return cast(list[str], items) if all(isinstance(item, str) for item in items) else []
 
 
 def _same(x: Records, y: Records) -> bool:
@@ -237,9 +248,9 @@ def _new(m: Machine, fill: int | None, shape: Term, dtype: DType) -> Records:
 def _assign(m: Machine, target: Records, key: Term, value: Term) -> Term:
     """Field by field, in their order."""
     if isinstance(key, str) or (target.is_one and is_number(key)):
-        name = key if isinstance(key, str) else target.names[cast(int, constant(m.b, key, "the number of a field"))]
+        name = key if isinstance(key, str) else target._name_at(m, key)
         return m.call(operator.setitem, target._field(name), ..., value)
-    if is_list(key) and (names := items_of(m, key)) and all(isinstance(name, str) for name in names):
+    if _names_in(m, key):
         target, key = cast(Records, target._item(m, key)), ...
     value = m.call(np.array, value, target.dtype) if is_list(value) else value
     # Copies, since they may be views of the target's other fields.
@@ -275,7 +286,7 @@ def _as_python(m: Machine, x: Term) -> Any:
 
 
 def _structured_dtype(m: Machine, args: tuple[Term, ...], keywords: Keywords) -> DType | None:
-    given = keywords.get("dtype", args[1] if len(args) > 1 else None)
+    given = dtype_among(args, keywords)
     if not (is_list(given) or isinstance(given, np.dtype | str)):
         return None
     try:

@@ -12,7 +12,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.signatures import NDArray
 from tanjit.lib.values import Array
-from tanjit.specialize.arrays.forms import Keywords, makes
+from tanjit.specialize.arrays.forms import Keywords, dtype_among, makes
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values.objects import DECLINED, Term, is_constant
 
@@ -21,7 +21,7 @@ COMPILED = True
 
 @makes(np.ndarray.view)
 def _view(m: Machine, fn: Term, args: tuple[Term, ...], keywords: Keywords) -> Term:
-    x, given = args[0], keywords.get("dtype", (*args, None)[1])
+    x, given = args[0], dtype_among(args, keywords)
     is_class = isinstance(given, type) and issubclass(given, np.ndarray)
     if not isinstance(x, Array) or given is None or is_class or not is_constant(given) or len(args) + len(keywords) > 2:
         return DECLINED

@@ -20,12 +20,11 @@ from tanjit.core.nodes import Effect, Region, Statement, Value, next_id, uses
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import flag
 from tanjit.lib.layouts import broadcast_axes
-from tanjit.lib.values import Array, Throw
+from tanjit.lib.values import Array
 from tanjit.specialize.arrays.flags import Flags
-from tanjit.specialize.arrays.forms import makes
 from tanjit.specialize.fallback.delegation import require_original
 from tanjit.specialize.interpreter.machine import Machine
-from tanjit.specialize.values.objects import DECLINED, Partial, Term, is_array_choice, leaves, map_leaves
+from tanjit.specialize.values.objects import Partial, Term, is_array_choice, leaves, map_leaves
 from tanjit.specialize.values.store import Slots
 
 
@@ -132,13 +131,3 @@ def _set_shape(m: Machine, variables: Slots, array: Term, shape: Term) -> None:
 
     views = {y.ref.dtype: y for y in _arrays(m.split(array, view))}
     _rebind(m, variables, {id(x): views.get(x.ref.dtype, x) for x in _arrays(array)})
-
-
-@makes(setattr)
-def _assign_part(m: Machine, fn: Term, args: tuple[Term, ...], keywords: dict[str, Term]) -> Term:
-    """These attributes are views, and to set one writes to the array."""
-    if len(args) != 3 or not isinstance(args[0], Array) or args[1] not in ("real", "imag", "flat"):
-        return DECLINED
-    if args[1] == "imag" and args[0].ref.dtype.kind != "c":
-        raise Throw(TypeError("array does not have imaginary part to set"))
-    return m.call(operator.setitem, m.call(getattr, *args[:2]), slice(None) if args[1] == "flat" else ..., args[2])

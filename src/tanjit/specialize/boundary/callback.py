@@ -23,7 +23,7 @@ from tanjit.ir.nodes import Definition
 from tanjit.lib.numpy.random import streams
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Array, Number, type_name
+from tanjit.lib.values import Array, type_name
 from tanjit.naming import short_name
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
@@ -129,8 +129,7 @@ def call_back(m: Machine, fn: Term, result_like: Term, /, *args: Term) -> Term:
                 raise CompileError(f"`{name}` changed {what} that belongs to compiled code", "Return the new value.")
         return result
 
-    operands = [Array(x) if x.is_memory else Number(x, weak=False) for x in handed.values]
-    return _stored(m, call_python(m.b, run, operands, _plain(m, result_like), effectful=True, name=name))
+    return _stored(m, call_python(m.b, run, handed.as_arguments(), _plain(m, result_like), effectful=True, name=name))
 
 
 def _new_stream(kind: type, m: Machine, seed: Term = None) -> RandomStream:

@@ -99,7 +99,7 @@ def _end(
     kinds = type(error).__mro__ if isinstance(error, handled) else [type(error)]
     if (kind := next((kind for kind in kinds if kind in errors), None)) is None:
         raise error
-    return np.int64(errors.index(kind)), np.frombuffer(str(error).encode(), np.uint8), *read(None)
+    return np.int64(errors.index(kind)), solver_results.encoded(error), *read(None)
 
 
 @functools.lru_cache(maxsize=256)

@@ -18,7 +18,7 @@ from tanjit.errors import CompileError, Position
 from tanjit.ir import intrinsics
 from tanjit.lib.python_calls import call_python
 from tanjit.lib.registry import declare
-from tanjit.lib.values import Array, Number, type_of
+from tanjit.lib.values import type_of
 from tanjit.specialize.boundary.outputs import Outputs
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python import managers
@@ -48,8 +48,7 @@ def _ask_python(
         positional, named = assemble(plan, values)
         return fn(*positional, **named)
 
-    operands = [Array(x) if x.is_memory else Number(x, weak=False) for x in outputs.values]
-    return call_python(m.b, run, operands, like, effectful=True)
+    return call_python(m.b, run, outputs.as_arguments(), like, effectful=True)
 
 
 def _warn_at(position: Position, message: Any, category: Any = None, stacklevel: int = 1, **_: Any) -> None:

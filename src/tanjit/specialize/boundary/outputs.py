@@ -14,7 +14,7 @@ from tanjit.core.types import List
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.numpy.random import streams
-from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.collections import ORIGINALS, original_of
 from tanjit.lib.values import Array, Mixed, Num, Number, plain
 from tanjit.specialize.arrays.forms import Form
 from tanjit.specialize.boundary import returned_functions
@@ -45,6 +45,10 @@ class Outputs:
         if value not in self.values:
             self.values.append(value)
         return Output(self.values.index(value), weak)
+
+    def as_arguments(self) -> list[Array | Number]:
+        """Its values, as the arguments of a call into Python."""
+        return [Array(x) if x.is_memory else Number(x, weak=False) for x in self.values]
 
     def _built(self, parts: Sequence[Term], make: Callable[..., object] | None = None) -> Built:
         return Built(tuple(map(self.plan, parts)), make)
@@ -123,7 +127,7 @@ class Outputs:
         """The objects for the boxes of this kind, to which any new one is added. A pool's are made at once."""
         if all(kind != known for known, _ in self._seeded) and kind.origin.root.is_pooled:
             stands_for, pool = kind.stands_for, self.output(self.m.store.boxes.pool(kind))
-            blanks = Built((Fixed(ORIGINALS.get(stands_for, stands_for)), pool), results.blanks)
+            blanks = Built((Fixed(original_of(stands_for)), pool), results.blanks)
             self._seeded.append((kind, blanks))
             unboxed, shared = self.unboxing(kind, stands_for if stands_for in (list, *ORIGINALS) else dict)
             self._seeded.insert(0, (kind, Built((blanks, pool, *shared), results.Filled(unboxed.rows))))

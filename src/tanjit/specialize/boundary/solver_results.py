@@ -46,12 +46,12 @@ def _leaves(x: Any) -> Iterator[Any]:
         yield from _leaves(part)
 
 
-def _encoded(text: object) -> Any:
+def encoded(text: object) -> Any:
     return np.frombuffer(str(text).encode(), np.uint8)
 
 
 def _blank(like: Any) -> Any:
-    x = _encoded("") if isinstance(like, str) else np.asarray(like)
+    x = encoded("") if isinstance(like, str) else np.asarray(like)
     return np.zeros((0,) * x.ndim, x.dtype) if x.ndim else x.dtype.type(np.nan if x.dtype.kind in "fc" else 0)
 
 
@@ -67,7 +67,7 @@ def types_of(example: Any) -> list[Gives]:
 def _converter(like: Any) -> Callable[[Any], Any]:
     if isinstance(like, np.ndarray):
         return functools.partial(np.array, dtype=like.dtype, copy=None, ndmin=like.ndim)
-    return _encoded if isinstance(like, str) else np.asarray(like).dtype.type
+    return encoded if isinstance(like, str) else np.asarray(like).dtype.type
 
 
 def reader(example: Any) -> Reader:

@@ -29,7 +29,7 @@ from tanjit.core.boundary.classes import ITEMS, is_users, is_value_class, namesp
 from tanjit.core.boundary.interface import Computed, Entry, Equal, Fixed, Lookup, Members, Source, is_argument
 from tanjit.errors import CompileError
 from tanjit.lazy_imports import resolved
-from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.collections import ORIGINALS, original_of
 from tanjit.lib.registry import is_registered, rule_of
 from tanjit.lib.values import Array, NeedsConstant, Number, Opaque, Throw, is_data, type_name, type_of
 from tanjit.naming import in_library, module_name
@@ -72,13 +72,13 @@ def _super(m: Machine, after: type, instance: Term, /) -> _Super:
 def _lookup(m: Machine, x: Term, name: str) -> Term:
     """The attribute, or `MISSING`."""
     if name == "__class__" and not isinstance(x, _Super):
-        return ORIGINALS.get(type_of(x), type_of(x))
+        return original_of(type_of(x))
     return _attribute(x, m, name)
 
 
 def _refusal(x: object, name: str) -> CompileError:
     cause = f"the attribute `{name}` of a `{type_name(x)}` can't be compiled"
-    return CompileError(cause, "Work it out before the call.")
+    return CompileError(cause, "Compute it before the call.")
 
 
 @functools.singledispatch
@@ -153,7 +153,7 @@ def _plain_attribute(m: Machine, x: Any, name: str) -> Term:
     if isinstance(x, tuple) and isinstance(member, FIELD):  # as in `sys.float_info`
         return m.inputs.literal(getattr(x, name))
     if name == "__class__" and isinstance(member, FIELD):
-        return ORIGINALS.get(kind, kind)
+        return original_of(kind)
     if name == "__dict__" and isinstance(member, FIELD | None) and kind not in ORIGINALS:
         return storage.namespace(m, x) if storage.is_instance(x, m) else MISSING
     comes_first = hasattr(type(member), "__get__") and inspect.isdatadescriptor(member)
@@ -369,7 +369,7 @@ def _hasattr(m: Machine, x: Term, name: Term, /) -> Term:
     name = as_name(m, name)
     if _asks_python(x, name):
         return m.call(protocols.has_attribute, x, name)
-    kind = ORIGINALS.get(type_of(x), type_of(x))
+    kind = original_of(type_of(x))
     owner = None if isinstance(x, type | _Super) else classes.owner_of(kind, name)
     if is_data(x) or type_of(x) in ORIGINALS:
         if owner or is_data(x) or name[0] == "_":

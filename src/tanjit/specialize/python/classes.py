@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from typing import Any
 
@@ -29,6 +30,11 @@ def is_generated(kind: type, name: str) -> bool:
     if "_fields" in vars(owner) and issubclass(owner, tuple):
         return str(function.__globals__.get("__name__")).startswith(("collections", "namedtuple_"))
     return "__dataclass_fields__" in vars(owner) and inspect.unwrap(function).__code__.co_filename == "<string>"
+
+
+def hashed_fields(dataclass: Any) -> list[str]:
+    """The names of the fields that its generated `__hash__` takes."""
+    return [f.name for f in dataclasses.fields(dataclass) if (f.compare if f.hash is None else f.hash)]
 
 
 def extends_container(x: object) -> bool:

@@ -126,8 +126,7 @@ def _of_dataclass(
         rows = (tuple(m.call(getattr, y, field.name) for field in fields if field.compare) for y in (x, *args))
         return m.call(getattr(operator, name), *rows)
     if name == "__hash__":
-        hashed = [field for field in fields if (field.compare if field.hash is None else field.hash)]
-        return m.call(hash, tuple(m.call(getattr, x, field.name) for field in hashed))
+        return m.call(hash, tuple(m.call(getattr, x, field) for field in classes.hashed_fields(owner)))
     if name == "__repr__":
         return _described(m, type_of(x).__qualname__, x, [field.name for field in fields if field.repr])
     raise _refusal(owner, name)

@@ -216,7 +216,10 @@ def _remove(m: Machine, items: Value, start: Value, count: Value) -> None:
 def _at_run_time(m: Machine, x: Obj) -> Growing:
     """The contents of a list that is not empty, for a change in place."""
     contents = m.store[x]
-    growing(m, x, contents.items[0]) if isinstance(contents, Listed) else m.mutate(x, contents)
+    if isinstance(contents, Listed):
+        growing(m, x, contents.items[0])
+    else:
+        m.mutate(x, contents)
     return cast(Growing, m.store[x])
 
 

@@ -56,18 +56,18 @@ _PERCENT = re.compile(r"%(?P<spec>[-+ 0#]*\d*(?:\.\d+)?)(?P<kind>[difeEgGsr%])")
 _MOST_STRINGS = 256
 
 
+def _field(position: int, conversion: str | None, spec: str | None) -> str:
+    return f"{{{position}{f'!{conversion}' if conversion else ''}:{spec}}}"
+
+
 def _shifted(template: str, by: int) -> str:
     """The template with its fields renumbered."""
-    automatic = itertools.count()
-    return "".join(
-        literal(text)
-        + (
-            ""
-            if field is None
-            else f"{{{int(field or next(automatic)) + by}{f'!{conversion}' if conversion else ''}:{spec}}}"
-        )
-        for text, field, spec, conversion in string.Formatter().parse(template)
-    )
+    shifted, automatic = "", itertools.count()
+    for text, field, spec, conversion in string.Formatter().parse(template):
+        shifted += literal(text)
+        if field is not None:
+            shifted += _field(int(field or next(automatic)) + by, conversion, spec)
+    return shifted
 
 
 def _for_each_option(m: Machine, parts: tuple[Term, ...], k: int, union: Union, use: Callable[..., Any]) -> Term:
@@ -113,20 +113,11 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
     if isinstance(x, Array) and not x.ref.rank and conversion not in ("r", "a"):
         x = Number(m.b.read(x.ref), weak=False)
     if isinstance(x, Raised | Caught) and not spec:
-        x = exceptions.initialised(m, x.stands_for, arguments_of(m, x))
-        if (text := _by_its_class(m, x, conversion or "s", "")) is not DECLINED:
-            return text
-        args = m.tuple_of(m.call(getattr, x, "args"))
-        if conversion == "r":
-            shown = [part for arg in args for part in (", ", m.call(repr, arg))][1:]
-            return _join(m, f"{x.stands_for.__name__}(", *shown, ")")
-        if issubclass(x.stands_for, KeyError) and len(args) == 1:
-            return m.call(repr, args[0])
-        return m.call(intrinsics.formatted, args[0] if len(args) == 1 else args or "", "", "")
+        return _of_exception(m, x, conversion)
     if isinstance(x, Array):
         x = m.call(np.copy, x)
     if isinstance(x, Number | Array) and isinstance(spec, str) and not set(spec) & set("{}"):
-        return Text(f"{{0{f'!{conversion}' if conversion else ''}:{spec}}}", (x,))
+        return Text(_field(0, conversion, spec), (x,))
     if isinstance(x, Text) and not spec and conversion in ("", "s"):
         return x
     if is_dict(x) and not spec:
@@ -139,6 +130,19 @@ def _formatted(m: Machine, x: Term, conversion: str = "", spec: Term = "") -> Te
     if isinstance(x, Obj) and not spec and _shows_address(type_of(x)) and (origin := origin_for(m, Address)):
         return Address(str, origin)
     raise CompileError(f"putting a `{type_name(x)}` into a string can't be compiled", "Put numbers from it there.")
+
+
+def _of_exception(m: Machine, error: Raised | Caught, conversion: str) -> Term:
+    x = exceptions.initialised(m, error.stands_for, arguments_of(m, error))
+    if (text := _by_its_class(m, x, conversion or "s", "")) is not DECLINED:
+        return text
+    args = m.tuple_of(m.call(getattr, x, "args"))
+    if conversion == "r":
+        shown = [part for arg in args for part in (", ", m.call(repr, arg))][1:]
+        return _join(m, f"{x.stands_for.__name__}(", *shown, ")")
+    if issubclass(x.stands_for, KeyError) and len(args) == 1:
+        return m.call(repr, args[0])
+    return m.call(intrinsics.formatted, args[0] if len(args) == 1 else args or "", "", "")
 
 
 def _shows_address(kind: type) -> bool:
@@ -273,10 +277,9 @@ def _throw(m: Machine, error: Term) -> Term:
             return _for_each_option(m, error.args, k, arg, lambda args: _throw(m, Raised(error.stands_for, args)))
         if isinstance(arg, Text):
             args.append(_shifted(arg.template, len(operands)))
-            if (
-                j := next((j for j, x in enumerate(arg.numbers) if has_dtypes(x) or isinstance(x, Union)), None)
-            ) is not None:
-                return m.split(arg.numbers[j], functools.partial(_throw_with_number, m, error, k, j))
+            for j, x in enumerate(arg.numbers):
+                if has_dtypes(x) or isinstance(x, Union):
+                    return m.split(x, functools.partial(_throw_with_number, m, error, k, j))
             operands += [value_of(m.b, x) for x in arg.numbers]
         elif isinstance(arg, Array) or (type(arg) is Number and arg.weak):
             args.append((len(operands),))

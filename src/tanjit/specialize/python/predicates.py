@@ -21,7 +21,7 @@ from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.lib.conversions import scalar
 from tanjit.lib.python import operators
-from tanjit.lib.python.collections import ORIGINALS
+from tanjit.lib.python.collections import original_of
 from tanjit.lib.python.hashed.mappings import KEYS
 from tanjit.lib.staging import present
 from tanjit.lib.values import Array, Num, Number, Throw, is_number, number, type_name, type_of
@@ -132,7 +132,7 @@ def _is(m: Machine, x: Term, y: Term, /) -> Term:
         and x.definition is not getattr(y, "definition", None)
     ):
         return False
-    raise CompileError(f"`is` between two of `{type_name(x)}` can't be compiled", "Compare their values.")
+    raise CompileError(f"`is` between two `{type_name(x)}` objects can't be compiled", "Compare their values.")
 
 
 def _same_array(m: Machine, x: Value, y: Value) -> bool | None:
@@ -218,7 +218,7 @@ def _issubclass(m: Machine, kind: Term, classes: Term, /) -> Term:
 
 @handles(type)
 def _type(m: Machine, x: Term, /) -> type:
-    return ORIGINALS.get(type_of(x), type_of(x))
+    return original_of(type_of(x))
 
 
 @handles(callable)

@@ -124,11 +124,8 @@ def _tuple_item(m: Machine, x: tuple[Term, ...], key: Term, /) -> Term:
 def _character(m: Machine, x: Term, key: Term, /) -> Term:
     if not isinstance(x, str) or not isinstance(key, Number):
         return DECLINED
-    return (
-        x[known_int(m.b, i, "an index")]
-        if (i := position_in(m, key, const(len(x)), x)).form.example is not None
-        else iteration.pick(m, tuple(x), i)
-    )
+    i = position_in(m, key, const(len(x)), x)
+    return iteration.pick(m, tuple(x), i) if i.form.example is None else x[known_int(m.b, i, "an index")]
 
 
 @handles(tuple.__add__)

@@ -123,13 +123,13 @@ def _is_dataclass(m: Machine, obj: Term) -> bool:
 
 
 @handles(prelude.field_names)
-def _all_fields(m: Machine, x: Term) -> tuple[str, ...] | None:
+def _field_names(m: Machine, x: Term) -> tuple[str, ...] | None:
     if isinstance(x, Obj) and dataclasses.is_dataclass(x.stands_for):
         return tuple(field.name for field in dataclasses.fields(x.stands_for))
     return None
 
 
-def _field_names(x: Term) -> list[str]:
+def _init_fields(x: Term) -> list[str]:
     if not isinstance(x, Obj) or not dataclasses.is_dataclass(x.stands_for):
         raise Throw(TypeError(f"expected an instance of a dataclass, and got a {type_name(x)}"))
     return [field.name for field in dataclasses.fields(x.stands_for) if field.init]
@@ -137,5 +137,5 @@ def _field_names(x: Term) -> list[str]:
 
 @handles(dataclasses.replace)
 def _replace(m: Machine, x: Term, /, **changes: Term) -> Term:
-    kept = {name: m.call(getattr, x, name) for name in _field_names(x) if name not in changes}
+    kept = {name: m.call(getattr, x, name) for name in _init_fields(x) if name not in changes}
     return m.call(type_of(x), **kept, **changes)

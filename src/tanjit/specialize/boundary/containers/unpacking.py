@@ -97,7 +97,9 @@ class Unpacking:
     def _boxed(self, x: Obj) -> Value:
         if not x.box:
             self.m.store.boxes.require(x)
-            raise CompileError(f"a container with many of `{x.stands_for.__name__}` can't be compiled", "Use arrays.")
+            raise CompileError(
+                f"a container of many `{x.stands_for.__name__}` objects can't be compiled", "Use arrays."
+            )
         return x.box
 
     def _reader(self, schema: Schema) -> Reader:

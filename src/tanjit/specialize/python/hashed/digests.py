@@ -28,7 +28,7 @@ from tanjit.specialize.python.provisional import Provisional, origin_for
 from tanjit.specialize.values.objects import DECLINED, Term
 
 COMPILED = True
-_WORD = np.dtype(np.uint64)
+WORD = np.dtype(np.uint64)
 _IS_SIPHASH = (sys.hash_info.algorithm, sys.hash_info.cutoff, sys.byteorder) == ("siphash13", 0, "little")
 _INITIAL = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").tolist()
 
@@ -73,8 +73,8 @@ def _secret(half: int) -> np.uint64:
     return np.uint64((ctypes.c_uint64 * 2).in_dll(ctypes.pythonapi, "_Py_HashSecret")[half])
 
 
-def _turned(b: Builder, x: Value, by: int) -> Value:
-    high, low = b.emit(ew.LEFT_SHIFT, x, const(by, _WORD)), b.emit(ew.RIGHT_SHIFT, x, const(64 - by, _WORD))
+def rotated(b: Builder, x: Value, by: int) -> Value:
+    high, low = b.emit(ew.LEFT_SHIFT, x, const(by, WORD)), b.emit(ew.RIGHT_SHIFT, x, const(64 - by, WORD))
     return b.emit(ew.OR, high, low)
 
 
@@ -82,8 +82,8 @@ def _round(b: Builder, state: list[Value]) -> list[Value]:
     p, q, r, s = state
     for first, second in ((13, 16), (17, 21)):
         p, r = b.emit(ew.ADD, p, q), b.emit(ew.ADD, r, s)
-        q, s = b.emit(ew.XOR, _turned(b, q, first), p), b.emit(ew.XOR, _turned(b, s, second), r)
-        p, r = r, _turned(b, p, 32)
+        q, s = b.emit(ew.XOR, rotated(b, q, first), p), b.emit(ew.XOR, rotated(b, s, second), r)
+        p, r = r, rotated(b, p, 32)
     return [p, q, r, s]
 
 
@@ -100,9 +100,9 @@ def digest(m: Machine, x: Bytes) -> Value:
         p, q, r, s = _round(b, [p, q, r, b.emit(ew.XOR, s, word)])
         return {k: Number(y, weak=False) for k, y in enumerate((b.emit(ew.XOR, p, word), q, r, s))}
 
-    start = {k: Number(b.emit(ew.XOR, keys[k % 2], const(y, _WORD)), weak=False) for k, y in enumerate(_INITIAL)}
+    start = {k: Number(b.emit(ew.XOR, keys[k % 2], const(y, WORD)), weak=False) for k, y in enumerate(_INITIAL)}
     end = m.loop(index(b, m.call(len, words)), start, range(4), step)
     p, q, r, s = (scalar(b, end[k]) for k in range(4))
-    p, q, r, s = _round(b, _round(b, _round(b, [p, q, b.emit(ew.XOR, r, const(0xFF, _WORD)), s])))
+    p, q, r, s = _round(b, _round(b, _round(b, [p, q, b.emit(ew.XOR, r, const(0xFF, WORD)), s])))
     code = b.cast(b.emit(ew.XOR, b.emit(ew.XOR, p, q), b.emit(ew.XOR, r, s)), INT)
     return b.where(b.emit(ew.EQUAL, index(b, size), ZERO), ZERO, code)

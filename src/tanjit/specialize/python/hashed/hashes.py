@@ -13,6 +13,7 @@ import operator
 import os
 import sys
 import zlib
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -33,7 +34,7 @@ from tanjit.specialize.fallback.state import file_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iteration
 from tanjit.specialize.python import classes, prelude
-from tanjit.specialize.python.hashed.digests import Bytes, digest
+from tanjit.specialize.python.hashed.digests import WORD, Bytes, digest, rotated
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.python.provisional import Provisional
 from tanjit.specialize.python.special_methods import defines
@@ -42,10 +43,10 @@ from tanjit.specialize.values.joins import by_tag
 from tanjit.specialize.values.objects import DECLINED, KnownFunction, Obj, Term, Union, is_constant, leaves
 
 _TABLES = os.path.dirname(primitives.__file__)
-WORD = np.dtype(np.uint64)
 _BITS, _MODULUS = 61, sys.hash_info.modulus
 _PRIMES = 11400714785074694791, 14029467366897019727, 2870177450012600261
 """Those of xxHash, by which a tuple's items are mixed."""
+_NAN_KEY = "NaN as a key can't be compiled, since Python compares it by identity"
 
 
 def _word(b: Builder, op: Op, *operands: Value | int) -> Value:
@@ -73,7 +74,7 @@ def _of_number(b: Builder, x: Value) -> Value:
         folded = word(ew.ADD, word(ew.AND, size, _MODULUS), word(ew.RIGHT_SHIFT, size, _BITS))
         return _signed(b, word(ew.MINIMUM, folded, word(ew.SUBTRACT, folded, _MODULUS)), is_negative)
     x = b.emit(ew.DETACH, b.cast(x, FLOAT))
-    b.check(b.emit(ew.EQUAL, x, x), CompileError, "NaN as a key can't be compiled, since Python goes by its identity")
+    b.check(b.emit(ew.EQUAL, x, x), CompileError, _NAN_KEY)
     bits = b.emit(special.TO_BITS, x)
     exponent = word(ew.AND, word(ew.RIGHT_SHIFT, bits, 52), 0x7FF)
     mantissa = word(ew.OR, word(ew.AND, bits, 2**52 - 1), word(ew.LEFT_SHIFT, word(ew.MINIMUM, exponent, 1), 52))
@@ -87,8 +88,7 @@ def _of_number(b: Builder, x: Value) -> Value:
 def _mixed_in(b: Builder, state: Value, code: Value) -> Value:
     word = functools.partial(_word, b)
     state = word(ew.ADD, state, word(ew.MULTIPLY, b.cast(code, WORD), _PRIMES[1]))
-    turned = word(ew.OR, word(ew.LEFT_SHIFT, state, 31), word(ew.RIGHT_SHIFT, state, 33))
-    return word(ew.MULTIPLY, turned, _PRIMES[0])
+    return word(ew.MULTIPLY, rotated(b, state, 31), _PRIMES[0])
 
 
 def _of_tuple(b: Builder, state: Value, length: Value) -> Value:
@@ -96,7 +96,7 @@ def _of_tuple(b: Builder, state: Value, length: Value) -> Value:
     return _finished(b, _word(b, ew.ADD, state, salt), 1546275796)
 
 
-def _folded(m: Machine, x: Term, first: int, combine: Any) -> tuple[Value, Value]:
+def _folded(m: Machine, x: Term, first: int, combine: Callable[[Builder, Value, Value], Value]) -> tuple[Value, Value]:
     """`combine` the hashes of the items of a list, and give its length too."""
     items = iteration.as_items(m, iteration.consume(m, x))
 
@@ -124,9 +124,7 @@ def _of_frozen_set(m: Machine, members: Term) -> Value:
 def _of_constant(m: Machine, x: Any) -> int:
     if is_number(x) or is_subclassed_number(x):
         if x != x:
-            raise CompileError(
-                "NaN as a key can't be compiled, since Python goes by its identity", "Test for it first."
-            )
+            raise CompileError(_NAN_KEY, "Test for it first.")
         return hash(x)
     if m.origins.shows_hashes:
         return int(m.inputs.ask(hash, x))
@@ -169,8 +167,7 @@ def code_of(m: Machine, x: Term) -> Value:
     if is_constant(x) and not isinstance(x, tuple):
         return const(_of_constant(m, x))
     if dataclasses.is_dataclass(kind) and classes.is_generated(kind, "__hash__"):
-        names = [f.name for f in dataclasses.fields(kind) if (f.compare if f.hash is None else f.hash)]
-        return code_of(m, tuple(m.call(getattr, x, name) for name in names))
+        return code_of(m, tuple(m.call(getattr, x, name) for name in classes.hashed_fields(kind)))
     if defines(x, "hash"):
         code = m.call(m.call(getattr, x, "__hash__"))
         return _finished(b, scalar(b, cast(Num, m.split(code, functools.partial(_in_a_word, m)))))

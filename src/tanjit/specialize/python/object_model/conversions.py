@@ -12,7 +12,7 @@ from tanjit.lib.python.collections import ORIGINALS
 from tanjit.lib.registry import rule_of
 from tanjit.lib.values import Array, Throw, type_of
 from tanjit.naming import module_name, short_name
-from tanjit.specialize.arrays.forms import items_of
+from tanjit.specialize.arrays.forms import dtype_among, items_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.classes import owner_of
 from tanjit.specialize.python.object_model import storage, subclasses
@@ -26,7 +26,7 @@ _OF_INTS = (math.comb, math.factorial, math.gcd, math.isqrt, math.lcm, math.perm
 
 def operands(m: Machine, fn: Any, args: tuple[Term, ...], keywords: dict[str, Term]) -> tuple[Term, ...]:
     """The arguments of an emitter. An instance that is left as it is will be refused."""
-    dtype = keywords.get("dtype", args[1] if len(args) > 1 else None) if rule_of(fn).converts else None
+    dtype = dtype_among(args, keywords) if rule_of(fn).converts else None
     if args and (dtype is float or (isinstance(dtype, type | np.dtype) and np.issubdtype(dtype, np.floating))):
         args = (_with_nans(m, args[0]), *args[1:])
     if not any(map(is_candidate, args)):

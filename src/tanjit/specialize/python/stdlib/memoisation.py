@@ -107,10 +107,8 @@ def _looked_up(
         return None
     receiver = args[0] if args and isinstance(args[0], Obj) and args[0].source and args[0] not in m.mutated else None
     try:
-        given, named = (
-            tuple(map(known, args[bool(receiver) :])),
-            tuple((name, known(x)) for name, x in keywords.items()),
-        )
+        given = tuple(map(known, args[bool(receiver) :]))
+        named = tuple((name, known(x)) for name, x in keywords.items())
     except NotConstant:
         return None
     lookup = _Lookup(given, named, told_apart((given, named)), cached if receiver else None)

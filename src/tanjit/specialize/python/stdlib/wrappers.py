@@ -28,9 +28,8 @@ def _wraps(m: Machine, wrapped: Term, *args: Term, **keywords: Term) -> Term:
 def _update_wrapper(m: Machine, wrapper: Term, wrapped: Term, *args: Term, **keywords: Term) -> Term:
     """A function that compiled code made finds its name and the rest through `__wrapped__`."""
     if isinstance(wrapper, Partial):
-        m.fallback.remake(
-            wrapper, reason := CompileError("the attributes of a `partial` can't be set in compiled code")
-        )
+        reason = CompileError("the attributes of a `partial` can't be set in compiled code")
+        m.fallback.remake(wrapper, reason)
         raise reason
     if not isinstance(wrapper, Func) or args or keywords:
         return DECLINED
