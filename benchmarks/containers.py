@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import heapq
 import sys
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, start_up
-from benchmarks.harness.options import positive_int
+from benchmarks.harness.options import add_clock, positive_int
 from benchmarks.harness.records import Result
 from benchmarks.harness.timing import Clock, calling, timed
 
@@ -51,7 +50,7 @@ def breadth_first(starts: Any, targets: Any) -> Any:
 
 
 def breadth_first_in_numba(starts: Any, targets: Any) -> Any:
-    """Numba has no `deque`."""
+    """Numba has no `deque`. A helper for the lines that both searches have would add a call to Python's time."""
     seen = {0}
     queue, total, first = [(0, 0)], 0, 0
     while first < len(queue):
@@ -171,30 +170,23 @@ def measure(f: Callable[..., Any], arguments: tuple[Any, ...], clock: Clock) -> 
     return result
 
 
-def _compile_seconds(result: Result, contender: str) -> str:
-    outcome = result.best(contender)
-    return tables.number(outcome and outcome.compile_seconds)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.containers", description=__doc__)
     parser.add_argument("--nodes", type=positive_int, default=50_000, help="the size of each problem, 10 or more")
-    parser.add_argument("--cpu-time", action="store_true", help="count CPU time, for a machine that is busy")
+    add_clock(parser)
     options = parser.parse_args(argv)
     if options.nodes < 10:
         parser.error("--nodes must be 10 or more")
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    results = [measure(f, arguments, clock) for f, arguments in kernels(options.nodes).items()]
+    results = [measure(f, arguments, options.clock) for f, arguments in kernels(options.nodes).items()]
     columns = {
         "kernel": [result.kernel for result in results],
-        "tanjit, ms": [tables.number(1e3 * (result.seconds("tanjit") or np.nan)) for result in results],
-        "Numba / tanjit": [tables.number(result.ratio("numba", "tanjit")) for result in results],
-        "Python / tanjit": [tables.number(result.ratio("python", "tanjit")) for result in results],
-        "tanjit compiles, s": [_compile_seconds(result, "tanjit") for result in results],
-        "Numba compiles, s": [_compile_seconds(result, "numba") for result in results],
+        "tanjit, ms": tables.column(results, "tanjit", tables.milliseconds),
+        "Numba / tanjit": tables.ratios(results, "numba", "tanjit"),
+        "Python / tanjit": tables.ratios(results, "python", "tanjit"),
+        "tanjit compiles, s": tables.column(results, "tanjit", tables.compile_seconds),
+        "Numba compiles, s": tables.column(results, "numba", tables.compile_seconds),
     }
-    print(tables.table(columns), *tables.notes(results, {}), machine.description(), sep="\n\n")
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, tables.table(columns))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
 from benchmarks.harness.options import positive_int
 from benchmarks.harness.records import Result
@@ -65,10 +65,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     results += [measure(f, "float64", size) for f in (product, moving_average, rescaled)]
     columns = {
         "loop": [result.kernel for result in results],
-        "time without / with": [tables.number(result.ratio("tanjit", "fastmath")) for result in results],
+        "time without / with": tables.ratios(results, "tanjit", "fastmath"),
     }
-    print(tables.table(columns), *tables.notes(results, {}), machine.description(), sep="\n\n")
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, tables.table(columns))
 
 
 if __name__ == "__main__":

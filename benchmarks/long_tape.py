@@ -6,13 +6,12 @@ import argparse
 import resource
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
 from benchmarks.harness.options import positive_int
 from benchmarks.harness.records import Result
@@ -61,16 +60,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--points", type=positive_int, default=100_000)
     parser.add_argument("--steps", type=positive_int, default=10_000)
     options = parser.parse_args(argv)
-    results = list(map(partial(measure, points=options.points, steps=options.steps), (fisher, burgers)))
+    results = [measure(f, options.points, options.steps) for f in (fisher, burgers)]
     columns = {
         "stepper": [result.kernel for result in results],
         "value, s": [tables.number(result.seconds("tanjit")) for result in results],
-        "gradient / value": [tables.number(result.ratio("gradient", "tanjit")) for result in results],
+        "gradient / value": tables.ratios(results, "gradient", "tanjit"),
     }
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     memory = f"The process peaked at {peak / 1e6:.0f} MB."
-    print(tables.table(columns), memory, *tables.notes(results, {}), machine.description(), sep="\n\n")
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, tables.table(columns), memory)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
 import warnings
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,25 +13,25 @@ import numpy as np
 from scipy import spatial
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
 from benchmarks.harness.options import positive_int
 from benchmarks.harness.records import Result
 from benchmarks.harness.timing import calling, timed
 
 
-def hull(points):
+def hull(points: np.ndarray) -> float:
     return spatial.ConvexHull(points).volume
 
 
-def compress(points):
+def compress(points: np.ndarray) -> int:
     size = 0
     for start in range(0, len(points), 100):
         size += len(zlib.compress(points[start : start + 100].tobytes()))
     return size
 
 
-def checksum(points):
+def checksum(points: np.ndarray) -> int:
     total = 0
     for point in points:
         total += zlib.crc32(point.tobytes())
@@ -40,16 +39,16 @@ def checksum(points):
 
 
 def measure(f: Callable[..., Any], points: np.ndarray) -> Result:
-    arguments, clock, expected = (points,), time.perf_counter, f(points)
+    arguments, expected = (points,), f(points)
 
     def admit() -> Admitted:
         compiled = tj.jit(f)
-        found, seconds = timed(compiled, arguments, clock)
+        found, seconds = timed(compiled, arguments)
         if not np.isclose(found, expected, 1e-12, 0):
             raise Rejected(f"it gives {found}, and Python {expected}")
-        return Admitted(calling(compiled, lambda: arguments, clock), seconds)
+        return Admitted(calling(compiled, lambda: arguments), seconds)
 
-    entries = [Entry("tanjit", admit), Entry("python", lambda: Admitted(calling(f, lambda: arguments, clock)))]
+    entries = [Entry("tanjit", admit), Entry("python", lambda: Admitted(calling(f, lambda: arguments)))]
     *_, result = contest(f.__name__, entries, rounds=3)
     return result
 
@@ -65,11 +64,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         results = [measure(f, points) for f in (hull, compress, checksum)]
     columns = {
         "function": [result.kernel for result in results],
-        "Python, ms": [tables.number(1e3 * (result.seconds("python") or np.nan)) for result in results],
-        "tanjit / Python": [tables.number(result.ratio("tanjit", "python")) for result in results],
+        "Python, ms": tables.column(results, "python", tables.milliseconds),
+        "tanjit / Python": tables.ratios(results, "tanjit", "python"),
     }
-    print(tables.table(columns), *tables.notes(results, {}), machine.description(), sep="\n\n")
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, tables.table(columns))
 
 
 if __name__ == "__main__":

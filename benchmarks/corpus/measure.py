@@ -12,8 +12,7 @@ import numpy as np
 
 import tanjit as tj
 from benchmarks.corpus.cases import Settings, cases_in
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, start_up
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, require_same, start_up
 from benchmarks.harness.records import Outcome, Result
 from benchmarks.harness.timing import calling, timed
 
@@ -36,8 +35,7 @@ def _admit(function: Callable[..., Any], fresh: Callable[[], Any], positions: tu
     start_up(tj.jit)
     compiled, arguments = tj.value_and_grad(function, positions), fresh()
     (value, gradients), seconds = timed(compiled, arguments)
-    if how := difference(function(*fresh()), value):
-        raise Rejected(f"the value {how}")
+    require_same(function(*fresh()), value, "the value")
     for position, gradient in zip(positions, gradients, strict=True):
         check_slope(function, fresh, position, gradient)
     return Admitted(calling(compiled, lambda: arguments), seconds, peak_bytes(compiled, arguments))

@@ -30,9 +30,7 @@ def table(results: Sequence[Result]) -> str:
     for contender, title in TITLES.items():
         columns[f"{title}, ms"] = [*tables.column(results, contender, tables.milliseconds), "", ""]
     for title, pair in _RATIOS.items():
-        found = [result.ratio(*pair) for result in results]
-        ends = [mean[0], min(filter(None, found))] if (mean := tables.mean(found)) else [None, None]
-        columns[title] = [tables.number(ratio) for ratio in (*found, *ends)]
+        columns[title] = tables.with_mean_and_worst([result.ratio(*pair) for result in results])
     return tables.table(columns)
 
 
@@ -64,11 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             deadline=time.time() + (end - time.time()) / max((len(names) - k) / 2, 1),  # twice its share of the rest
         )
         results.append(run_isolated("benchmarks.cuda.measure", name, settings))
-    notes = "\n".join(tables.notes(results, TITLES))
-    print(
-        *filter(None, [table(results), notes, f"{gpu['device']}, {gpu['driver']}. {machine.description()}"]), sep="\n\n"
-    )
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, table(results), f"{gpu['device']}, {gpu['driver']}.", titles=TITLES)
 
 
 if __name__ == "__main__":

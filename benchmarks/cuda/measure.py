@@ -12,8 +12,7 @@ import numpy as np
 import tanjit as tj
 from benchmarks.corpus.cases import Settings, cases_in
 from benchmarks.cuda import by_hand
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, require_same
 from benchmarks.harness.records import Outcome, Result, Status
 from benchmarks.harness.timing import calling, timed
 
@@ -50,8 +49,7 @@ def measure(name: str, settings: Settings, struck: Sequence[Outcome] = ()) -> It
         first, seconds = timed(call, args)
         for found in (first, call(*args), call(*args)):  # the later ones replay a recording
             for x, y in zip(jax.tree.leaves(expected(is_gradient)), jax.tree.leaves(found), strict=True):
-                if how := difference(x, np.asarray(y)[()]):
-                    raise Rejected(f"against the CPU back end's, it {how}")
+                require_same(x, np.asarray(y)[()], "compared with the CPU back end's, the result")
         return Admitted(calling(call, lambda: args), seconds)
 
     on_cuda = functools.partial(ours, backend="cuda")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,10 +12,9 @@ import numpy as np
 from scipy import special
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
-from benchmarks.harness.options import positive_int
+from benchmarks.harness import tables
+from benchmarks.harness.contest import Admitted, Entry, contest, require_same
+from benchmarks.harness.options import add_clock, positive_int
 from benchmarks.harness.records import Result
 from benchmarks.harness.timing import Clock, calling
 
@@ -54,8 +52,7 @@ def measure(name: str, dtype: type, size: int, rounds: int, clock: Clock) -> Res
     xs = [_sample(rng, low, high, size, dtype) for low, high in ranges]
 
     def admit(call: Callable[..., Any]) -> Admitted:
-        if fault := difference(function(*xs), call(*xs)):
-            raise Rejected(fault)
+        require_same(function(*xs), call(*xs), "the result")
         return Admitted(calling(call, lambda: xs, clock))
 
     contenders = {"numpy": function, "tanjit": tj.jit(lambda *xs: function(*xs))}
@@ -69,24 +66,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("-k", "--kernels", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
     add("--size", type=positive_int, default=16_000, help="of the arrays (default: 16000)")
     add("-r", "--repeats", type=positive_int, default=3, help="rounds of timing (default: 3)")
-    add("--cpu-time", action="store_true", help="count the process's CPU time, for a busy machine")
+    add_clock(parser)
     options = parser.parse_args(argv)
     tj.set_num_threads(1)
 
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    columns, everything = {"function": [*options.kernels, "geometric mean"]}, []
+    columns, everything = {"function": [*options.kernels, "geometric mean", "worst"]}, []
     for dtype in DTYPES:
-        results = [measure(name, dtype, options.size, options.repeats, clock) for name in options.kernels]
+        results = [measure(name, dtype, options.size, options.repeats, options.clock) for name in options.kernels]
         ratios = [result.ratio("numpy", "tanjit") for result in results]
         each = [tables.number(result.seconds("tanjit"), 1e-9 * options.size) for result in results]
-        columns[f"{dtype.__name__}, ns each"] = [*each, ""]
-        columns[f"{dtype.__name__}, NumPy / tanjit"] = list(
-            map(tables.number, [*ratios, (tables.mean(ratios) or [None])[0]])
-        )
+        columns[f"{dtype.__name__}, ns each"] = [*each, "", ""]
+        columns[f"{dtype.__name__}, NumPy / tanjit"] = tables.with_mean_and_worst(ratios)
         everything += results
-    notes = "\n".join(tables.notes(everything, {}))
-    print(*filter(None, [tables.table(columns), notes, machine.description()]), sep="\n\n")
-    return int(any(result.faulty for result in everything))
+    return tables.conclude(everything, tables.table(columns))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,7 @@ from benchmarks.gradbench.problems import ode
 from benchmarks.gradbench.settings import PAIRS, Settings, program
 from benchmarks.gradbench.workloads import PROBLEMS, Workload
 from benchmarks.harness import timing
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, start_up
+from benchmarks.harness.contest import Admitted, Entry, contest, peak_bytes, require_same, start_up
 from benchmarks.harness.records import Outcome, Result
 
 WITHOUT_JAX = ("det",)
@@ -57,20 +56,12 @@ def _manual_turn(run: Callable[[], tuple[Any, list[float]]]) -> list[float]:
     return later[-timing.CALLS_IN_A_TURN :] or [first]
 
 
-def require_same(expected: Any, found: Any, path: str = "the output") -> None:
-    if isinstance(expected, dict):
-        for key, part in expected.items():
-            require_same(part, found[key], f"{path}[{key!r}]")
-    elif how := difference(expected, found):
-        raise Rejected(f"{path} {how}")
-
-
 def _admit_ours(name: str, order: int, work: Workload, expected: Any) -> Admitted:
     start_up(tj.jit)
     problem = importlib.import_module(f"benchmarks.gradbench.problems.{name}")
     compiled = problem.derivative if order else tj.jit(problem.objective)
     result, seconds = timing.timed(compiled, work.arguments)
-    require_same(expected, (work.derivative_output if order else work.value_output)(result))
+    require_same(expected, (work.derivative_output if order else work.value_output)(result), "the output")
     if order and problem is ode:
         _check_by_complex_step()
     peak = peak_bytes(compiled, work.arguments) if order else None
@@ -89,5 +80,5 @@ def _admit_jax(checkout: Path, name: str, order: int, work: Workload, expected: 
 
     call, arguments, output = with_jax.contender(checkout, name, order, work)
     result, seconds = timing.timed(call, arguments)
-    require_same(expected, output(result))
+    require_same(expected, output(result), "the output")
     return Admitted(timing.calling(call, lambda: arguments), seconds)

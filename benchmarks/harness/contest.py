@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import tanjit as tj
+from benchmarks.harness.comparing import difference
 from benchmarks.harness.records import Outcome, Result, Status
 from benchmarks.harness.timing import Turn, interleaved
 from tanjit.backends.cpu.engine import engine
@@ -22,6 +23,15 @@ class Rejected(Exception):
     def __init__(self, detail: str, status: Status = Status.WRONG) -> None:
         super().__init__(detail)
         self.status = status
+
+
+def require_same(expected: Any, found: Any, what: str) -> None:
+    """Reject the contender unless the two agree. A dict is compared at the keys that are expected."""
+    if isinstance(expected, dict):
+        for key, part in expected.items():
+            require_same(part, found[key], f"{what}[{key!r}]")
+    elif how := difference(expected, found):
+        raise Rejected(f"{what} {how}")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-OURS = ("tanjit", "gradient", "spirv", "spirv_gradient")
-"""The contenders that tanjit compiles: a function and its derivative, for the CPU and for SPIR-V."""
+OURS = ("tanjit", "gradient", "samples", "jacobian", "fastmath", "xla", "spirv", "spirv_gradient")
+"""The contenders of all suites that tanjit compiles."""
 
 
 @dataclass(frozen=True, kw_only=True)

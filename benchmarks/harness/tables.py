@@ -6,6 +6,7 @@ import statistics
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from benchmarks.harness import machine
 from benchmarks.harness.records import Outcome, Result, Status
 
 
@@ -42,9 +43,20 @@ def column(results: Sequence[Result], contender: str, cell: Callable[[Outcome], 
     return [cell(outcome) if (outcome := result.best(contender)) else "-" for result in results]
 
 
-def mean(ratios: Iterable[float | None]) -> tuple[float, int] | None:
+def ratios(results: Sequence[Result], above: str, below: str) -> list[str]:
+    """A column of one contender's time over another's."""
+    return [number(result.ratio(above, below)) for result in results]
+
+
+def with_mean_and_worst(found: Sequence[float | None], worst: Callable[..., float] = min) -> list[str]:
+    """A column of ratios, with two more rows."""
+    ends = (average[0], worst(filter(None, found))) if (average := mean(found)) else (None, None)
+    return [number(ratio) for ratio in (*found, *ends)]
+
+
+def mean(found: Iterable[float | None]) -> tuple[float, int] | None:
     """The geometric mean of the ratios that there are, and their number."""
-    known = [ratio for ratio in ratios if ratio]
+    known = [ratio for ratio in found if ratio]
     return (statistics.geometric_mean(known), len(known)) if known else None
 
 
@@ -58,3 +70,10 @@ def notes(results: Iterable[Result], titles: Mapping[str, str]) -> Iterator[str]
                 who = titles.get(outcome.contender, outcome.contender)
                 who += f" ({outcome.variant})" if outcome.variant not in ("", "numpy") else ""
                 yield f"- {result.kernel}, {who}, {outcome.status}: {textwrap.shorten(outcome.detail, 200)}"
+
+
+def conclude(results: Sequence[Result], *sections: str, titles: Mapping[str, str] | None = None) -> int:
+    """Print the sections, what was not timed, and the machine. Give the exit status, which is 1 for a fault of ours."""
+    untimed = "\n".join(dict.fromkeys(notes(results, titles or {})))
+    print(*filter(None, [*sections, untimed, machine.description()]), sep="\n\n")
+    return int(any(result.faulty for result in results))

@@ -18,8 +18,7 @@ from typing import Any
 import numpy as np
 
 import tanjit as tj
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, start_up
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, require_same, start_up
 from benchmarks.harness.records import Conditions, Outcome, Result
 from benchmarks.harness.timing import timed
 from benchmarks.latency import CALLS, FIRST_CALLS, GROWTHS, growth, programs
@@ -44,8 +43,7 @@ def _calls(name: str, package: str) -> Admitted:
     function = getattr(programs, name.replace(" ", "_"))
     a, b = (0.3, 0.7) if name == "two floats" else (np.linspace(0, 1, 8), np.linspace(1, 2, 8))
     compiled = importlib.import_module(package).jit(function)
-    if how := difference(function(a, b), np.float64(compiled(a, b))):
-        raise Rejected(f"the result {how}")
+    require_same(function(a, b), np.float64(compiled(a, b)), "the result")
 
     def sample() -> float:
         """With the loop's own time, which is the same for both."""
@@ -71,14 +69,14 @@ def _import(package: str) -> Admitted:
 
 
 def _checksum(function: Callable[..., Any], x: Any, *rest: Any, step: float = 1e-6) -> Any:
-    """The value plus the slope along `x`, by central differences."""
+    """The value plus the derivative along `x`, by central differences."""
     value, ahead, behind = (function(x * scale, *rest) for scale in (1.0, 1 + step, 1 - step))
     return value + (ahead - behind) / (2 * step)
 
 
-def _require(found: float, expected: float) -> None:
+def _require_checksum(found: float, expected: float) -> None:
     if not np.isclose(found, expected, rtol=1e-5):
-        raise Rejected(f"the value plus its slope is {found} in place of {expected}")
+        raise Rejected(f"the value plus its derivative is {found} in place of {expected}")
 
 
 def _first_call(name: str, *, is_cached: bool) -> Admitted:
@@ -87,7 +85,7 @@ def _first_call(name: str, *, is_cached: bool) -> Admitted:
     def turn() -> list[float]:
         with tempfile.TemporaryDirectory() as empty:
             seconds, found = _in_new_process("call", name, **({} if is_cached else {"TANJIT_CACHE_DIR": empty}))
-        _require(found, expected)
+        _require_checksum(found, expected)
         return [seconds]
 
     turn()
@@ -100,7 +98,7 @@ def _compilation(name: str, times: int) -> Admitted:
     def turn() -> list[float]:
         function, arguments = growth.program(name, times)
         (value, gradient), seconds = timed(tj.value_and_grad(tj.jit(function, cache=False)), arguments())
-        _require(value + np.sum(gradient * arguments()[0]), _checksum(function, *arguments()))
+        _require_checksum(value + np.sum(gradient * arguments()[0]), _checksum(function, *arguments()))
         return [seconds]
 
     turn()

@@ -27,7 +27,7 @@ def markdown(results: Sequence[Result], settings: Settings) -> str:
     times = {TITLES[name]: tables.column(results, name, tables.milliseconds) for name in chosen}
     for title in ("Numba / tanjit", "tanjit on XLA / JAX port", "gradient / value"):
         if set(RATIOS[title]) <= set(chosen):
-            times[title] = [tables.number(result.ratio(*RATIOS[title])) for result in results]
+            times[title] = tables.ratios(results, *RATIOS[title])
     if "gradient" in chosen:
         times["gradient peak, MB"] = tables.column(results, "gradient", tables.megabytes)
     compilers = [name for name in chosen if name != "numpy"]

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import tanjit as tj
 from benchmarks.harness import machine, tables
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest
-from benchmarks.harness.options import positive_int
+from benchmarks.harness.contest import Admitted, Entry, contest, require_same
+from benchmarks.harness.options import add_clock, positive_int
 from benchmarks.harness.records import Result, Status
-from benchmarks.harness.timing import calling
+from benchmarks.harness.timing import Clock, calling
 from benchmarks.npbench.answers import answer
 from benchmarks.npbench.inputs import copied, refill
 from benchmarks.opencl import problems
@@ -24,7 +22,7 @@ from tanjit.backends.gpu.opencl import device
 TITLES = {"spirv": "tanjit", "by hand": "OpenCL C"}
 
 
-def measure(name: str, side: int, rounds: int, clock: Callable[[], float]) -> Result:
+def measure(name: str, side: int, rounds: int, clock: Clock) -> Result:
     from benchmarks.opencl import by_hand
 
     function, stock = problems.FUNCTIONS[name], problems.arguments(name, side)
@@ -33,8 +31,7 @@ def measure(name: str, side: int, rounds: int, clock: Callable[[], float]) -> Re
     def admit(build: Callable[[], Callable[..., Any]]) -> Admitted:
         found = answer(call := build(), stock)
         for x, y in zip(expected.results + expected.after, found.results + found.after, strict=True):
-            if fault := difference(x, y):
-                raise Rejected(fault)
+            require_same(x, y, "an output")
         return Admitted(calling(call, lambda: refill(buffers, stock), clock))
 
     entries = [Entry("spirv", partial(admit, lambda: tj.jit(function, backend="spirv")))]
@@ -49,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("-k", "--kernels", nargs="+", choices=problems.FUNCTIONS, default=list(problems.FUNCTIONS))
     add("--side", type=positive_int, default=1024, help="of the matrices, a multiple of 128 (default: 1024)")
     add("-r", "--repeats", type=positive_int, default=5, help="rounds of timing (default: 5)")
-    add("--cpu-time", action="store_true", help="count the process's CPU time: for a CPU's driver on a busy machine")
+    add_clock(parser)
     options = parser.parse_args(argv)
     if options.side % 128:
         parser.error("--side must be a multiple of 128")
@@ -58,13 +55,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except tj.CompileError as error:
         parser.error(str(error))
 
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    results = [measure(name, options.side, options.repeats, clock) for name in options.kernels]
+    results = [measure(name, options.side, options.repeats, options.clock) for name in options.kernels]
     columns = {
         "kernel": options.kernels,
         "fastest OpenCL C": tables.column(results, "by hand", lambda outcome: outcome.variant),
         **{f"{title}, ms": tables.column(results, name, tables.milliseconds) for name, title in TITLES.items()},
-        "tanjit / OpenCL C": [tables.number(result.ratio(*TITLES)) for result in results],
+        "tanjit / OpenCL C": tables.ratios(results, *TITLES),
     }
     driver = f"{on['device']}, {on['platform']} {on['driver']}. {machine.description()}"
     print(*filter(None, [tables.table(columns, 2), "\n".join(tables.notes(results, TITLES)), driver]), sep="\n\n")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.corpus.cases import Settings, large_cases_in
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.isolation import run_isolated
 from benchmarks.harness.options import add_conditions, add_thread_counts
 from benchmarks.harness.records import Result
@@ -43,9 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             settings = Settings(options.corpus.resolve(), **conditions)
             own.append(run_isolated("benchmarks.simulations.measure", name, settings))
     everything = [result for own in results.values() for result in own]
-    notes = "\n".join(dict.fromkeys(tables.notes(everything, report.TITLES)))
-    print("\n\n".join(filter(None, [report.markdown(results), notes, machine.description()])))
-    return int(any(result.faulty for result in everything))
+    return tables.conclude(everything, report.markdown(results), titles=report.TITLES)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,7 @@ from typing import Any
 import tanjit as tj
 from benchmarks.corpus.cases import Settings, cases_in
 from benchmarks.corpus.measure import check_slope
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, start_up
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, require_same, start_up
 from benchmarks.harness.records import Outcome, Result, Status
 from benchmarks.harness.timing import calling, timed
 
@@ -44,11 +43,6 @@ def measure(name: str, settings: Settings, struck: Sequence[Outcome] = ()) -> It
     yield from contest(name, entries, settings.repeats, struck)
 
 
-def _require(expected: Any, found: Any, what: str) -> None:
-    if how := difference(expected, found):
-        raise Rejected(f"{what} {how}")
-
-
 def _admit_port(program: Program, contender: str) -> Admitted:
     import jax
 
@@ -60,7 +54,9 @@ def _admit_port(program: Program, contender: str) -> Admitted:
     port, small, large = PORTS[program.name], program.small(), program.large()
     static = [k for k, x in enumerate(large) if isinstance(x, int)]
     if "jax-port" not in program.answers:
-        _require(program.function(*program.small()), jax.jit(port, static_argnums=static)(*small), "the small value")
+        require_same(
+            program.function(*program.small()), jax.jit(port, static_argnums=static)(*small), "the small value"
+        )
     function = jax.jit(port if contender == "jax-port" else jax.grad(port, program.positions), static_argnums=static)
     compiled, seconds = timed(lambda: function.lower(*large).compile(), ())
     arrays = jax.block_until_ready(jax.device_put([x for k, x in enumerate(large) if k not in static]))
@@ -78,9 +74,9 @@ def _admit_value(program: Program) -> Admitted:
     compiled = tj.jit(program.function)
     value, seconds = timed(compiled, program.large())
     if "jax-port" in program.answers:
-        _require(program.answers["jax-port"], value, "against the port's, the value")
+        require_same(program.answers["jax-port"], value, "against the port's, the value")
     else:
-        _require(program.function(*program.small()), compiled(*program.small()), "the small value")
+        require_same(program.function(*program.small()), compiled(*program.small()), "the small value")
     program.answers["tanjit"] = value
     return Admitted(calling(compiled, program.large), seconds, peak_bytes(compiled, program.large()))
 
@@ -91,7 +87,7 @@ def _admit_gradient(program: Program) -> Admitted:
     gradients, seconds = timed(compiled, program.large())
     for k, (position, gradient) in enumerate(zip(program.positions, gradients, strict=True)):
         if "jax-gradient" in program.answers:
-            _require(
+            require_same(
                 program.answers["jax-gradient"][k], gradient, f"against the port's, argument {position}'s gradient"
             )
         elif "tanjit" in program.answers:

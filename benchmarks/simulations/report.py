@@ -19,9 +19,7 @@ def markdown(results: Mapping[int, Sequence[Result]]) -> str:
         columns[title] = [*tables.column(first, contender, cell), "", ""]
 
     def ratios(title: str, found: Sequence[float | None], worst: Callable[..., float] = min) -> None:
-        mean = tables.mean(found)
-        ends = [mean[0], worst(filter(None, found))] if mean else [None, None]
-        columns[title] = [tables.number(ratio) for ratio in (*found, *ends)]
+        columns[title] = tables.with_mean_and_worst(found, worst)
 
     def gains(contender: str) -> None:
         for threads, own in others:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,9 +12,9 @@ import scipy.sparse
 from scipy.optimize._numdiff import approx_derivative, group_columns
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, start_up
-from benchmarks.harness.options import positive_int
+from benchmarks.harness.options import add_clock, positive_int
 from benchmarks.harness.timing import calling, timed
 
 _WIDTH, _STEP = 5, 0.01
@@ -61,9 +60,9 @@ def _in_casadi(z: Any) -> Callable[[Any], Any]:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.solvers.jacobians", description=__doc__)
     parser.add_argument("--nodes", type=positive_int, default=1500, help="of five variables each")
-    parser.add_argument("--cpu-time", action="store_true", help="count CPU time, for a machine that is busy")
+    add_clock(parser)
     options = parser.parse_args(argv)
-    clock = time.process_time if options.cpu_time else time.perf_counter
+    clock = options.clock
     z, directions = (np.random.default_rng(k).normal(size=(n, _WIDTH * options.nodes)) for k, n in enumerate((1, 3)))
     z, expected = z[0], np.array([defects(z[0] + 1e-30j * v).imag * 1e30 for v in directions]).T
 
@@ -71,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         start = clock()
         contender = build()
         if not np.allclose(timed(contender, (z,), clock)[0] @ directions.T, expected, 0, 1e-6):
-            raise Rejected("its products are not the complex steps'")
+            raise Rejected("its products with three directions differ from those by complex steps")
         return Admitted(calling(contender, lambda: (z,), clock), clock() - start)
 
     def by_differences() -> Callable[[Any], Any]:
@@ -90,12 +89,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     *_, result = contest("collocation", [Entry(name, lambda f=f: admit(f)) for name, f in builders.items()], rounds=5)
     columns = {
         "contender": list(builders),
-        "ms": [tables.number(1e3 * (result.seconds(name) or np.nan)) for name in builders],
+        "ms": [tables.milliseconds(outcome) for outcome in result.outcomes],
         "against tanjit": [tables.number(result.ratio(name, "tanjit")) for name in builders],
-        "setting up, s": [tables.number((x := result.best(name)) and x.compile_seconds) for name in builders],
+        "setting up, s": [tables.compile_seconds(outcome) for outcome in result.outcomes],
     }
-    print(tables.table(columns), *tables.notes([result], {}), machine.description(), sep="\n\n")
-    return int(result.faulty)
+    return tables.conclude([result], tables.table(columns))
 
 
 if __name__ == "__main__":

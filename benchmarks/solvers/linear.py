@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,8 +13,9 @@ from scipy.linalg import solve_banded
 from scipy.sparse.linalg import cg, splu, spsolve
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, start_up
+from benchmarks.harness.options import add_clock
 from benchmarks.harness.records import Result
 from benchmarks.harness.timing import Clock, calling, timed
 from examples import topology
@@ -92,13 +92,13 @@ def measure(name: str, f: Callable[..., Any], arguments: tuple[Any, ...], clock:
             raise Rejected(f"it gives {found}, and SciPy {wanted}")
         return Admitted(calling(contender, lambda: arguments, clock), seconds)
 
-    def slope(gradient: Any) -> float:
+    def projected(gradient: Any) -> float:
         return float(np.vdot(gradient, direction))
 
     start_up(tj.jit)
     entries = [
         Entry("tanjit", lambda: admit(tj.jit(f, strict=True), float, expected, 1e-8)),
-        Entry("gradient", lambda: admit(tj.jit(tj.grad(f), strict=True), slope, (up - down) / (2 * _STEP), 1e-4)),
+        Entry("gradient", lambda: admit(tj.jit(tj.grad(f), strict=True), projected, (up - down) / (2 * _STEP), 1e-4)),
         Entry("scipy", lambda: Admitted(calling(f, lambda: arguments, clock))),
     ]
     *_, result = contest(name, entries, rounds=5)
@@ -109,25 +109,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.solvers.linear", description=__doc__)
     parser.add_argument("-k", default="", metavar="TEXT", help="only the problems that have it in their names")
     parser.add_argument("--scale", type=float, default=1.0, help="of each problem's extents (default: 1)")
-    parser.add_argument("--cpu-time", action="store_true", help="count CPU time, for a machine that is busy")
+    add_clock(parser)
     options = parser.parse_args(argv)
     if not 0 < options.scale <= 10:
         parser.error("--scale must be above 0, and at most 10")
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    results = [measure(name, *kernel, clock) for name, kernel in kernels(options.scale).items() if options.k in name]
+    results = [
+        measure(name, *kernel, options.clock) for name, kernel in kernels(options.scale).items() if options.k in name
+    ]
     if not results:
         parser.error(f"no problem has {options.k!r} in its name")
     columns = {
         "problem": [result.kernel for result in results],
-        "SciPy, ms": [tables.number(1e3 * (result.seconds("scipy") or np.nan)) for result in results],
-        "value / SciPy": [tables.number(result.ratio("tanjit", "scipy")) for result in results],
-        "gradient / SciPy": [tables.number(result.ratio("gradient", "scipy")) for result in results],
-        "gradient compiles, s": [
-            tables.number((x := result.best("gradient")) and x.compile_seconds) for result in results
-        ],
+        "SciPy, ms": tables.column(results, "scipy", tables.milliseconds),
+        "value / SciPy": tables.ratios(results, "tanjit", "scipy"),
+        "gradient / SciPy": tables.ratios(results, "gradient", "scipy"),
+        "gradient compiles, s": tables.column(results, "gradient", tables.compile_seconds),
     }
-    print(tables.table(columns), *tables.notes(results, {}), machine.description(), sep="\n\n")
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, tables.table(columns))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import functools
 import sys
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,9 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 import tanjit as tj
-from benchmarks.harness import machine, tables
+from benchmarks.harness import tables
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, start_up
+from benchmarks.harness.options import add_clock
 from benchmarks.harness.records import Result
 from benchmarks.harness.timing import Clock, calling, timed
 
@@ -119,15 +119,11 @@ def measure(name: str, fit: Fit, clock: Clock) -> Result:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.solvers.odes", description=__doc__)
     parser.add_argument("-k", default="", metavar="TEXT", help="only the problems that have it in their names")
-    parser.add_argument("--cpu-time", action="store_true", help="count CPU time, for a machine that is busy")
+    add_clock(parser)
     options = parser.parse_args(argv)
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    results = [measure(name, fit, clock) for name, fit in FITS.items() if options.k in name]
+    results = [measure(name, fit, options.clock) for name, fit in FITS.items() if options.k in name]
     if not results:
         parser.error(f"no problem has {options.k!r} in its name")
-
-    def compiles(contender: str) -> list[str]:
-        return [tables.number((x := result.best(contender)) and x.compile_seconds) for result in results]
 
     ratios = {
         "SciPy / value": ("scipy", "tanjit"),
@@ -138,13 +134,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     }
     columns = {
         "problem": [result.kernel for result in results],
-        "value, ms": [tables.number(1e3 * (result.seconds("tanjit") or np.nan)) for result in results],
-        **{title: [tables.number(result.ratio(*pair)) for result in results] for title, pair in ratios.items()},
-        "gradient compiles, s": compiles("gradient"),
-        "diffrax's, s": compiles("diffrax gradient"),
+        "value, ms": tables.column(results, "tanjit", tables.milliseconds),
+        **{title: tables.ratios(results, *pair) for title, pair in ratios.items()},
+        "gradient compiles, s": tables.column(results, "gradient", tables.compile_seconds),
+        "diffrax's, s": tables.column(results, "diffrax gradient", tables.compile_seconds),
     }
-    print(tables.table(columns), *tables.notes(results, {}), machine.description(), sep="\n\n")
-    return int(any(result.faulty for result in results))
+    return tables.conclude(results, tables.table(columns))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import tanjit as tj
-from benchmarks.npbench.answers import as_tuple, difference
+from benchmarks.harness.comparing import difference
+from benchmarks.npbench.answers import as_tuple
 from benchmarks.npbench.checkout import Arguments, Kernel, kernel_names
 from benchmarks.npbench.inputs import perturbed
 from benchmarks.stablehlo.verdicts import RIGHT, SKIPPED, WRONG, Verdict

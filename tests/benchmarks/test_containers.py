@@ -1,3 +1,4 @@
+import sys
 import time
 
 from benchmarks import containers
@@ -6,7 +7,7 @@ from benchmarks.harness.records import Status
 
 def test_an_answer_that_differs_from_pythons_is_not_timed(monkeypatch):
     monkeypatch.setattr(containers.tj, "jit", lambda f, **_: lambda *args: -1)
-    monkeypatch.setitem(containers.sys.modules, "numba", None)
+    monkeypatch.setitem(sys.modules, "numba", None)
     result = containers.measure(containers.counting, containers.kernels(10)[containers.counting], time.process_time)
     assert [outcome.status for outcome in result.outcomes] == [Status.WRONG, Status.ABSENT, Status.RIGHT]
     assert result.faulty and result.seconds("tanjit") is None
