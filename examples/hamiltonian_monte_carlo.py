@@ -1,7 +1,7 @@
 """Sample the posterior of a pendulum's length and release angle by Hamiltonian Monte Carlo.
 
 The whole sampler is one compiled call: it takes the gradient of a simulation inside its own loops, and draws from
-NumPy's generator. The readings are simulated. The plot holds the draws against the posterior worked out on a grid.
+NumPy's generator. The readings are simulated. The plot compares the draws with the posterior worked out on a grid.
 
     python examples/hamiltonian_monte_carlo.py [plot.png]
 """
@@ -46,20 +46,20 @@ def sample(
     """The draws, and the share of proposals that were accepted."""
     evaluate = tj.value_and_grad(log_density)
     draws, accepted = np.empty((count, len(x))), 0
-    height, slope = evaluate(x)
+    height, gradient = evaluate(x)
     for k in range(count):
         momentum = rng.standard_normal(len(x))
         energy = momentum @ momentum / 2 - height
-        y, new_height, new_slope = x, height, slope
+        y, new_height, new_gradient = x, height, gradient
         # A path of varying length can't keep returning to where it began.
         h = step * rng.uniform(0.5, 1.5)
         for _ in range(leaps):
-            momentum += h / 2 * new_slope
+            momentum += h / 2 * new_gradient
             y = y + h * momentum
-            new_height, new_slope = evaluate(y)
-            momentum += h / 2 * new_slope
+            new_height, new_gradient = evaluate(y)
+            momentum += h / 2 * new_gradient
         if np.log(rng.random()) < energy - (momentum @ momentum / 2 - new_height):
-            x, height, slope = y, new_height, new_slope
+            x, height, gradient = y, new_height, new_gradient
             accepted += 1
         draws[k] = x
     return draws, accepted / count

@@ -41,14 +41,14 @@ def fit():
 
     mesh = Mesh(np.array(jax.devices()), ("rows",))
     rows, whole = NamedSharding(mesh, PartitionSpec("rows")), NamedSharding(mesh, PartitionSpec())
-    slope = tj.jit(
+    misfit_and_gradient = tj.jit(
         tj.value_and_grad(misfit), backend="xla", in_shardings=(whole, rows, rows, rows), out_shardings=whole
     )
     with jax.enable_x64(True):  # the data go to their devices once, and stay
         data = [jax.make_array_from_callback(x.shape, rows, x.__getitem__) for x in (start, light, measured)]
 
     def objective(rates):
-        return tuple(map(np.asarray, slope(rates, *data)))
+        return tuple(map(np.asarray, misfit_and_gradient(rates, *data)))
 
     rates = minimize(objective, np.array([0.5, 0.5]), jac=True, method="BFGS").x
     if jax.process_index() == 0:

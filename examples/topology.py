@@ -1,6 +1,6 @@
 """Find the stiffest beam that a given amount of material can make.
 
-This is topology optimisation by SIMP. The finite elements are plain NumPy and SciPy, and `tj.value_and_grad` stands for
+This is topology optimisation by SIMP. The finite elements are plain NumPy and SciPy, and `tj.value_and_grad` replaces
 the sensitivities that one would otherwise derive by hand, through the solve, the penalty and the filter.
 
     python examples/topology.py [plot.png]

@@ -1,7 +1,7 @@
 """Recover the speed of sound in the ground between two boreholes, from the traces that shots in one leave in the other.
 
 This is full-waveform inversion. The solver is plain NumPy that updates its fields in place, and `tj.value_and_grad`
-stands for the adjoint solver that one would otherwise write by hand. The traces are simulated, with noise added.
+replaces the adjoint solver that one would otherwise write by hand. The traces are simulated, with noise added.
 
     python examples/wave_speed.py [plot.png]
 """

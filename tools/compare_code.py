@@ -118,7 +118,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("old", nargs="?", default="HEAD")
     parser.add_argument("new", nargs="?", help="by default, the working tree")
-    parser.add_argument("--programs", type=int, default=200, help="short random ones, beside 2 long ones in 5")
+    parser.add_argument(
+        "--programs", type=int, default=200, help="how many short random ones; 40%% as many long ones are added"
+    )
     parser.add_argument("--every", type=int, default=1, help="take only every so many of the library's cases")
     parser.add_argument("--record", nargs=2, type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -37,11 +37,11 @@ def _admit(function: Callable[..., Any], fresh: Callable[[], Any], positions: tu
     (value, gradients), seconds = timed(compiled, arguments)
     require_same(function(*fresh()), value, "the value")
     for position, gradient in zip(positions, gradients, strict=True):
-        check_slope(function, fresh, position, gradient)
+        check_gradient(function, fresh, position, gradient)
     return Admitted(calling(compiled, lambda: arguments), seconds, peak_bytes(compiled, arguments))
 
 
-def check_slope(function: Callable[..., Any], fresh: Callable[[], Any], position: int, gradient: Any) -> None:
+def check_gradient(function: Callable[..., Any], fresh: Callable[[], Any], position: int, gradient: Any) -> None:
     """Along a random direction that has the size of the argument."""
     rng, point = np.random.default_rng(position), _floats(fresh()[position])
     direction = [(np.mean(np.abs(x)) or 1.0) * rng.standard_normal(np.shape(x)) for x in point]
@@ -57,7 +57,7 @@ def check_slope(function: Callable[..., Any], fresh: Callable[[], Any], position
         estimate, rounding = (ahead - behind) / (2 * step), 2 * np.spacing(abs(ahead)) / step
         if abs(terms.sum() - estimate) <= TOLERANCE * np.linalg.norm(terms) + rounding < np.inf:
             return
-    raise Rejected(f"the slope along argument {position} is {terms.sum()} in place of {estimate}")
+    raise Rejected(f"the derivative along argument {position} is {terms.sum()} in place of {estimate}")
 
 
 def _mapped(change: Callable[[Any], Any], x: Any) -> Any:

@@ -57,8 +57,8 @@ def _ba(cameras: Any, points: Any, weights: Any, features: Any, pairs: Any) -> A
 
 
 def _ba_jacobian(cameras: Any, points: Any, weights: Any, features: Any, pairs: Any) -> Any:
-    p, slopes = len(pairs), jax.vmap(jax.jacrev(_reprojection_error, (0, 1, 2)))
-    by_camera, by_point, by_weight = slopes(cameras[pairs[:, 0]], points[pairs[:, 1]], weights, features)
+    p, jacobians = len(pairs), jax.vmap(jax.jacrev(_reprojection_error, (0, 1, 2)))
+    by_camera, by_point, by_weight = jacobians(cameras[pairs[:, 0]], points[pairs[:, 1]], weights, features)
     blocks = jnp.concatenate([by_camera, by_point, by_weight[..., None]], axis=2)
 
     def count(n: int) -> Any:

@@ -33,7 +33,7 @@ def _gmm(rng: Generator, d: int, k: int, n: int = 1000) -> Workload:
     drawn = {name: rng.normal(size=shape) for name, shape in shapes.items()} | {"mu": rng.random((k, d))}
     message = drawn | {"d": d, "k": k, "n": n, "m": 0, "gamma": 1.0}
     names = ("alpha", "mu", "q", "l", "x", "m", "gamma")
-    return Workload(tuple(map(message.get, names)), message, derivative_output=lambda slopes: dict(zip(names, slopes)))
+    return Workload(tuple(map(message.get, names)), message, derivative_output=lambda parts: dict(zip(names, parts)))
 
 
 def _ba(rng: Generator, n: int, m: int, p: int) -> Workload:
@@ -68,7 +68,7 @@ def _lstm(rng: Generator, layers: int, characters: int) -> Workload:
         "state": rng.random((2 * layers, 7)),
         "sequence": np.unpackbits(codes, axis=1)[:, 1:].astype(float),
     }
-    return Workload(tuple(message.values()), message, derivative_output=lambda slopes: np.concatenate(slopes, None))
+    return Workload(tuple(message.values()), message, derivative_output=lambda parts: np.concatenate(parts, None))
 
 
 def _ode(rng: Generator, n: int, s: int) -> Workload:

@@ -98,7 +98,9 @@ def _gradient(case: Case, variant: str) -> Contender:
     start_up(tj.jit)
     weights = gradient.random_weights([case.stock, case.perturbed])
     loss = gradient.weighted(case.kernel.function(variant), weights)
-    return Contender(tj.value_and_grad(loss, gradient.float_positions(case.stock.before)), _slope_judge(case, weights))
+    return Contender(
+        tj.value_and_grad(loss, gradient.float_positions(case.stock.before)), _gradient_judge(case, weights)
+    )
 
 
 def _spirv(case: Case, variant: str) -> Contender:
@@ -125,7 +127,7 @@ def _on_spirv(case: Case, on_cpu: Contender) -> Contender:
     return Contender(call, judge)
 
 
-def _slope_judge(case: Case, weights: gradient.Weights) -> Callable[[Answer, Answer], Verdict]:
+def _gradient_judge(case: Case, weights: gradient.Weights) -> Callable[[Answer, Answer], Verdict]:
     def judge(expected: Answer, found: Answer) -> Verdict:
         # Stock inputs sit on ties and kinks, where finite differences mean nothing.
         if expected is case.stock:
@@ -180,7 +182,7 @@ def _jax_gradient(case: Case, variant: str) -> Contender:
     from benchmarks.npbench import with_jax
 
     call, weights, seconds = with_jax.port_gradient(case.kernel, variant, case.stock, case.perturbed)
-    return Contender(call, _slope_judge(case, weights), transfer=with_jax.transfer, compile_seconds=seconds)
+    return Contender(call, _gradient_judge(case, weights), transfer=with_jax.transfer, compile_seconds=seconds)
 
 
 BUILDERS: dict[str, Callable[[Case, str], Contender]] = {

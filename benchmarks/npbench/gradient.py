@@ -68,18 +68,18 @@ def verdict(kernel: Function, weights: Weights, expected: Answer, found: Answer)
         if np.shape(gradient) != point[position].shape:
             return Status.WRONG, f"the gradient of argument {position} has shape {np.shape(gradient)}"
         direction = magnitude(point[position]) * _normal(rng, point[position])
-        slope = float(np.vdot(gradient, direction).real)
+        derivative = float(np.vdot(gradient, direction).real)
         estimates = {}
         for step in STEPS:
             estimate, scale = estimates[step] = _central_difference(kernel, weights, point, position, direction, step)
-            if abs(slope - estimate) <= tolerance * scale:
+            if abs(derivative - estimate) <= tolerance * scale:
                 break
         else:
-            # Differences can convict only where they agree with each other, and rounding could not hide the slope.
+            # Differences prove it wrong only if they agree with each other, and by more than rounding could hide.
             hidden = np.finfo(np.float64).eps * size / max(STEPS)
             for (a, scale), (b, _) in pairwise(estimates[step] for step in sorted(STEPS)):
-                if abs(a - b) <= tolerance * scale / 10 and not abs(slope - a) <= hidden:
-                    return Status.WRONG, f"the slope along argument {position} is {slope} in place of {a}"
+                if abs(a - b) <= tolerance * scale / 10 and not abs(derivative - a) <= hidden:
+                    return Status.WRONG, f"the derivative along argument {position} is {derivative} in place of {a}"
             doubt = f"finite differences along argument {position} do not settle"
     return (Status.UNVERIFIED, doubt) if doubt else (Status.RIGHT, "")
 

@@ -71,7 +71,7 @@ def port_gradient(
         results = run(floats | others)
         return sum(jnp.sum(w * results[j]).real for j, w in zip(places, weights) if w is not None)
 
-    def slopes(floats: dict[int, Any], others: dict[int, Any], weights: gradient.Weights) -> Any:
+    def value_and_gradients(floats: dict[int, Any], others: dict[int, Any], weights: gradient.Weights) -> Any:
         value, found = jax.value_and_grad(loss)(floats, others, weights)
         return value, tuple(jnp.conj(found[k]) for k in positions)
 
@@ -80,7 +80,7 @@ def port_gradient(
 
     held, start = transfer(weights), time.perf_counter()
     with mock.patch.multiple(jax.lax, fori_loop=loops.padded_for, while_loop=loops.padded_while):
-        compiled = jax.jit(slopes).lower(*parted(stock.before)).compile()
+        compiled = jax.jit(value_and_gradients).lower(*parted(stock.before)).compile()
     seconds = time.perf_counter() - start
     if (needed := compiled.memory_analysis().temp_size_in_bytes) > most_bytes() / 2:
         raise Rejected(f"it asks for {needed / 1e9:.1f} GB", Status.OUT_OF_MEMORY)

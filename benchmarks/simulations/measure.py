@@ -10,7 +10,7 @@ from typing import Any
 
 import tanjit as tj
 from benchmarks.corpus.cases import Settings, cases_in
-from benchmarks.corpus.measure import check_slope
+from benchmarks.corpus.measure import check_gradient
 from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, require_same, start_up
 from benchmarks.harness.records import Outcome, Result, Status
 from benchmarks.harness.timing import calling, timed
@@ -91,7 +91,7 @@ def _admit_gradient(program: Program) -> Admitted:
                 program.answers["jax-gradient"][k], gradient, f"against the port's, argument {position}'s gradient"
             )
         elif "tanjit" in program.answers:
-            check_slope(tj.jit(program.function), program.large, position, gradient)
+            check_gradient(tj.jit(program.function), program.large, position, gradient)
         else:
             raise Rejected("there is no right value to take differences of", Status.UNVERIFIED)
     return Admitted(calling(compiled, program.large), seconds, peak_bytes(compiled, program.large()))

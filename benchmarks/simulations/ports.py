@@ -104,8 +104,8 @@ def pipe_friction(roughness: Array, reynolds: Array) -> Array:
 
     @losses.defjvp
     def _(primals: Any, tangents: Any) -> Any:
-        values, slopes = jax.jvp(of_each, primals, (jnp.ones_like(primals[0]),))
-        return values, slopes * tangents[0]
+        values, derivatives = jax.jvp(of_each, primals, (jnp.ones_like(primals[0]),))
+        return values, derivatives * tangents[0]
 
     return jnp.sum(losses(roughness))
 

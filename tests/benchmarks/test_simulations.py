@@ -43,7 +43,9 @@ def test_a_program_without_a_port_is_timed_at_its_large_sizes(corpus, tmp_path, 
     assert float(cells["peak MB"]) >= 0.04 and cells["JAX gradient, ms"] == "no port" and "only_small" not in printed
 
 
-@pytest.mark.parametrize(("rate", "port", "reference"), [(0.1, Status.RIGHT, "port"), (0.2, Status.WRONG, "slope")])
+@pytest.mark.parametrize(
+    ("rate", "port", "reference"), [(0.1, Status.RIGHT, "port"), (0.2, Status.WRONG, "derivative")]
+)
 def test_a_port_is_the_reference_only_if_it_is_right(corpus, monkeypatch, rate, port, reference):
     def decay(x, steps):
         return jax.lax.fori_loop(0, steps, lambda _, x: x * jax.numpy.exp(-rate * x), x).sum()

@@ -7,7 +7,7 @@ import pytest
 from matplotlib.image import imread
 
 
-def test_the_slope_is_that_of_plain_scipy_and_a_few_iterations_stiffen_the_beam(tmp_path, capsys):
+def test_the_gradient_is_that_of_plain_scipy_and_a_few_iterations_stiffen_the_beam(tmp_path, capsys):
     demo, shape = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "topology.py")), (18, 6)
     beam, (design, step) = demo["Beam"](*shape), np.random.default_rng(0).uniform(0.2, 0.8, (2, np.prod(shape)))
     value, gradient = demo["OBJECTIVE"](design, beam)

@@ -12,7 +12,7 @@ def demo():
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "wave_speed.py"))
 
 
-def test_the_misfit_and_its_slope_are_those_of_plain_numpy(demo):
+def test_the_misfit_and_its_gradient_are_those_of_plain_numpy(demo):
     truth = demo["true_speed"]()
     recorded, speed = demo["survey"](truth), np.full_like(truth, 2.05)
     value, gradient = demo["OBJECTIVE"](speed.ravel(), recorded)

@@ -47,9 +47,9 @@ def derivative(
     first_point, first_weight = cameras.size, cameras.size + points.size
     values, columns = np.empty(31 * p), np.empty(31 * p, np.int32)
     blocks, block_columns = values[: 30 * p].reshape(p, 2, 15), columns[: 30 * p].reshape(p, 2, 15)
-    slopes = tj.jacobian(reprojection_error, argnums=(0, 1, 2))
+    jacobian = tj.jacobian(reprojection_error, argnums=(0, 1, 2))
     for i, (camera, point) in enumerate(pairs):
-        by_camera, by_point, by_weight = slopes(cameras[camera], points[point], weights[i], features[i])
+        by_camera, by_point, by_weight = jacobian(cameras[camera], points[point], weights[i], features[i])
         blocks[i, :, :11], blocks[i, :, 11:14], blocks[i, :, 14] = by_camera, by_point, by_weight
         block_columns[i, :, :11] = 11 * camera + np.arange(11)
         block_columns[i, :, 11:14] = first_point + 3 * point + np.arange(3)

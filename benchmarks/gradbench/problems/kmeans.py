@@ -19,5 +19,5 @@ def objective(centroids: Array, points: Array) -> float:
 @tj.jit
 def derivative(centroids: Array, points: Array) -> Array:
     """The Hessian is diagonal, so its product with ones is all of it."""
-    slope, curvature = tj.jvp(tj.grad(objective), (centroids, points), (np.ones_like(centroids),), argnums=(0,))
-    return slope / curvature
+    gradient, curvature = tj.jvp(tj.grad(objective), (centroids, points), (np.ones_like(centroids),), argnums=(0,))
+    return gradient / curvature

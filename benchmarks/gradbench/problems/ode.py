@@ -8,7 +8,7 @@ from benchmarks.gradbench.problems import Array
 END = 2.0
 
 
-def slope(x: Array, y: Array) -> Array:
+def rates(x: Array, y: Array) -> Array:
     dy = np.empty_like(y)
     dy[0] = x[0]
     dy[1:] = x[1:] * y[:-1]
@@ -19,10 +19,10 @@ def objective(x: Array, steps: int) -> Array:
     h = END / steps
     y = np.zeros_like(x)
     for _ in range(steps):
-        k1 = slope(x, y)
-        k2 = slope(x, y + h / 2 * k1)
-        k3 = slope(x, y + h / 2 * k2)
-        k4 = slope(x, y + h * k3)
+        k1 = rates(x, y)
+        k2 = rates(x, y + h / 2 * k1)
+        k3 = rates(x, y + h / 2 * k2)
+        k4 = rates(x, y + h * k3)
         y += h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
     return y
 
