@@ -45,6 +45,5 @@ def test_a_diff_accounts_for_every_line():
         before, after = (rng.choices("abcd", k=rng.randrange(30)) for _ in range(2))
         changes = diff(before, after)
         for letter in "abcd":
-            assert changes.count(f"+{letter}") - changes.count(f"-{letter}") == after.count(letter) - before.count(
-                letter
-            )
+            gained = after.count(letter) - before.count(letter)
+            assert changes.count(f"+{letter}") - changes.count(f"-{letter}") == gained

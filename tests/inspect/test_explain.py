@@ -136,6 +136,30 @@ def test_the_size_of_the_tape_is_what_a_run_takes():
     assert engine().peak_bytes.value == pytest.approx(float(re.search(r"holds about (\S+) MB", text)[1]) * 1e6, rel=0.2)
 
 
+def test_what_only_some_iterations_tape_is_an_upper_bound():
+    def f(u, steps):
+        for step in range(steps):
+            if step % 10 == 0:
+                u = np.tanh(u)
+        return u.sum()
+
+    u, g = np.ones(8_000), tj.grad(f)
+    text = tj.explain(g, u, 200)
+    assert re.search(r"the tape takes.*: up to \S+ MB in all", said(text, "if step"))
+    engine().peak_bytes.value = 0
+    g(u, 200)
+    assert 0 < engine().peak_bytes.value < float(re.search(r"The tape holds up to (\S+) MB", text)[1]) * 1e6
+
+
+def test_a_loop_of_one_iteration_is_not_said_to_allocate():
+    def f(x, steps):
+        for _ in range(steps):
+            x = np.sort(x) * 2
+        return x
+
+    assert "allocates" in tj.explain(f, SMALL, 2) and "allocates" not in tj.explain(f, SMALL, 1)
+
+
 def test_a_tape_that_depends_on_data_and_none_at_all():
     def halve(x):
         while x > 1:

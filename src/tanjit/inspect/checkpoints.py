@@ -44,7 +44,7 @@ class TapedLoop:
 
 
 def taped_loops(typed: Program) -> list[TapedLoop]:
-    """Those that are under a budget."""
+    """The loops that fill a tape, if tapes have a budget."""
     if typed.tape_budget is None:
         return []
     survey, found = LoopPairs(typed), []

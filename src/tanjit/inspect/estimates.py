@@ -42,6 +42,10 @@ class Estimates:
     def repeats(self, s: Statement) -> bool:
         return bool(self.loops_around(s)) or s not in self.in_main
 
+    def is_conditional(self, s: Statement) -> bool:
+        """Then its counts and sizes are upper bounds."""
+        return any(owner.op is ops.IF for owner in self.around[s])
+
     def runs(self, s: Statement) -> float | None:
         return self._total(s, lambda known: 1)
 

@@ -25,7 +25,7 @@ from tanjit.inspect.versions import NEW_MODULE, Versions
 from tanjit.inspect.work import by_line
 
 _LEADING, _SHORT, _NOTABLE = 3, 5, 0.02
-"""So many findings lead a report that has more than a short one, if each concerns this share of the work."""
+"""A report of over `_SHORT` findings opens with up to `_LEADING`, each of which concerns `_NOTABLE` of the work."""
 
 
 class Explanation(str):
@@ -73,7 +73,7 @@ class Report:
             parts.append("\n".join(["Look first at:", *(f"  ! {place(line)}  {x}" for line, x in leading)]))
         for line, findings in self.lines:
             head = "On entry and exit" if line is None else f"{place(line)}  {line.text}".rstrip()
-            parts.append("\n".join([head, *(f"  {'!' if x.costly else '-'} {x}" for x in findings)]))
+            parts.append("\n".join([head, *(f"  {x.bulleted}" for x in findings)]))
         return "\n\n".join(parts)
 
 
@@ -90,7 +90,7 @@ def report_of(compilation: Compilation, *, dumping: bool = False, versions: bool
 
 
 def _leading(findings: list[Finding], core: Core) -> list[Finding]:
-    """The heaviest of each of the few lines where the most work is at stake."""
+    """The heaviest finding of each of the few lines where the most work is at stake."""
     if len(findings) <= _SHORT:
         return []
     work, total = by_line(core.final.main.body.statements)
@@ -105,7 +105,7 @@ def _leading(findings: list[Finding], core: Core) -> list[Finding]:
 def _findings(compilation: Compilation, core: Core) -> tuple[list[Finding], list[str]]:
     estimates = Estimates(core.final, core.specialized.examples)
     memory = MemoryReport(core.final, estimates)
-    tapes, summary = memory.tape_findings(core.taped_loops)
+    tapes, summary = memory.tape_findings(core.taped_loops)  # in any case, since `allocations` needs it
     if core.with_lists is not core.final:
         with_lists = MemoryReport(core.with_lists, Estimates(core.with_lists, core.specialized.examples))
         tapes, summary = with_lists.tape_findings(core.taped_loops)
@@ -142,7 +142,7 @@ def _versions(compilation: Compilation, core: Core, dumping: bool) -> Iterator[s
 
 def _by_line(findings: list[Finding]) -> list[tuple[Line | None, list[Finding]]]:
     ordered = sorted(findings, key=lambda x: isinstance(x.position, Reverse))
-    groups = grouped(((x.position[-1].file, int(x.position[-1])) if x.position else ("", 0), x) for x in ordered)
+    groups = grouped((place_of(x.position[-1]) if x.position else ("", 0), x) for x in ordered)
     return [
         (group[0].position[-1] if number else None, _merged(group)) for (_, number), group in sorted(groups.items())
     ]

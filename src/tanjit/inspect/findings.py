@@ -25,6 +25,10 @@ class Finding:
     def __str__(self) -> str:
         return f"in reverse: {self.text}" if isinstance(self.position, Reverse) else self.text
 
+    @property
+    def bulleted(self) -> str:
+        return f"{'!' if self.costly else '-'} {self}"
+
 
 def own_line(position: Position) -> Line | None:
     """The innermost that is not in a library's source."""
@@ -50,19 +54,15 @@ def file_names(files: Iterable[str]) -> dict[str, str]:
 def lines(positions: Iterable[Position], seen_from: Position) -> str:
     """`line 4`, or `lines 4, 5 and model.py:9`."""
     home = seen_from[-1].file if seen_from else None
-    places = sorted({(x[-1].file != home, x[-1].file, int(x[-1])) for x in positions if x})
-    names = [place(Line(number, file)) if away else str(number) for away, file, number in places]
+    places = sorted({(x[-1].file != home, *place_of(x[-1])) for x in positions if x})
+    names = [f"{os.path.basename(file)}:{number}" if away else str(number) for away, file, number in places]
     word = "" if not places or places[0][0] else "line " if len(names) == 1 else "lines "
     return word + listed(names)
 
 
-def place(line: Line) -> str:
-    return f"{os.path.basename(line.file)}:{line:d}"
-
-
 def at(position: Position, seen_from: Position, word: str = "at") -> str:
     """` at line 4`, unless that is where the reader is."""
-    same = not position or (seen_from and (position[-1].file, position[-1]) == (seen_from[-1].file, seen_from[-1]))
+    same = not position or (seen_from and place_of(position[-1]) == place_of(seen_from[-1]))
     return "" if same else f" {word} {lines([position], seen_from)}"
 
 

@@ -84,7 +84,7 @@ def _is_straight(s: Statement) -> bool:
 
 
 def _said(loop: Statement, obstacles: Iterable[Obstacle]) -> str | None:
-    """What is in the algorithm comes first, since to mend anything else would not help."""
+    """An obstacle in the algorithm comes first, since removing any other would not help."""
     found = min(obstacles, key=lambda x: not x.cause, default=None)
     if found is None or found.statement is None:
         return found.cause if found else None

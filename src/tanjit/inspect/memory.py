@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tanjit.analysis.alias import Aliases, root_of
 from tanjit.analysis.graphs import grouped
@@ -54,22 +54,26 @@ class MemoryReport:
         for push, count in sizes.items():
             position = next((s.position for s in (push, *reversed(self.estimates.around[push])) if s.position), ())
             taken = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
-            amount = "its size is known only at run time" if count is None else f"about {size(count)} in all"
+            amount = "its size is known only at run time" if count is None else f"{self._about(count, [push])} in all"
             text = f"the tape takes, each time, {taken}: {amount}{' if it were kept whole' * (push in held)}"
             findings.append(Finding(position, text, costly=True, work=count and count / _BYTES_PER_ADDITION))
-        return findings, self._summary(list(sizes.values()), bool(held))
+        return findings, self._summary(sizes, bool(held))
 
-    def _summary(self, sizes: list[float | None], is_held: bool) -> str | None:
+    def _about(self, count: float, pushes: Iterable[Statement]) -> str:
+        return f"{'up to' if any(map(self.estimates.is_conditional, pushes)) else 'about'} {size(count)}"
+
+    def _summary(self, sizes: dict[Statement, float | None], is_held: bool) -> str | None:
         if not sizes:
             differentiated = any(isinstance(s.position, Reverse) for s in self.program.walk())
             return "The gradient needs no tape." if differentiated else None
-        known = sum(filter(None, sizes))
-        if None in sizes:
-            least = f", and is over {size(known)}" if known and not is_held else ""
+        known = sum(filter(None, sizes.values()))
+        if None in sizes.values():
+            certain = sum(n for push, n in sizes.items() if n and not self.estimates.is_conditional(push))
+            least = f", and is over {size(certain)}" if certain and not is_held else ""
             return f"The size of the tape is known only at run time{least}."
         if is_held:
-            return f"The whole tape would take about {size(known)}. Checkpoints trade some of that for time."
-        return f"The tape holds about {size(known)}."
+            return f"The whole tape would take {self._about(known, sizes)}. Checkpoints trade some of that for time."
+        return f"The tape holds {self._about(known, sizes)}."
 
     def _held(self, push: Statement, position: Position) -> Counter[tuple[str, str]]:
         def described(x: Value) -> tuple[str, str]:
@@ -99,8 +103,9 @@ class MemoryReport:
                 assert s and isinstance(x.type, Ref)
                 count = static_size(x.type.shape)
                 small = count is not None and count * x.dtype.itemsize <= STACK_BYTES
-                if s.op in ops.EXTERNS or not (group.is_local and small):
-                    runs, total = self.estimates.runs(s), self.estimates.bytes_made(s, x)
+                runs = self.estimates.runs(s)
+                if (runs is None or runs > 1) and (s.op in ops.EXTERNS or not (group.is_local and small)):
+                    total = self.estimates.bytes_made(s, x)
                     each = f" of {size(total / runs)}" if runs and total else ""
                     text = f"allocates an array{each} in a loop{self._times(s)}{', for the tape' * (x in self.kept)}"
                     yield Finding(s.position, text, costly=True, work=runs and runs * ALLOCATION)
@@ -121,7 +126,7 @@ class MemoryReport:
     def _times(self, s: Statement) -> str:
         if not self.estimates.repeats(s):
             return ""
-        runs, maybe = self.estimates.runs(s), any(x.op is ops.IF for x in self.estimates.around[s])
+        runs, maybe = self.estimates.runs(s), self.estimates.is_conditional(s)
         return ", each time" if runs is None else f", {'up to ' * maybe}{counted(runs, 'time')}"
 
 

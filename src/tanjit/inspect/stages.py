@@ -38,7 +38,7 @@ _FORMER_NAMES = {
     "reverse_loops": "walk_upwards",
     "unroll_and_jam": "jam_rows",
 }
-"""Of passes. They still select them."""
+"""The name that each renamed pass had, which still selects it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Stage:
     """Its file's name. That of the code after one pass starts with `after-`."""
     contents: str | bytes
     seconds: float | None = None
-    """What it took to make this of the stage before."""
+    """The time that it took to make this stage from the one before."""
 
     @property
     def pass_name(self) -> str | None:
@@ -101,7 +101,7 @@ class Compilation:
         return str(next(x.contents for stages in (self.stages, self.back_end()) for x in stages if x.name == name))
 
     def back_end(self, passes: re.Pattern[str] | None = None) -> Iterator[Stage]:
-        start = None  # the time for the first would take in all of ours again
+        start = None  # the first stage is not timed, since it runs all of our passes again
         with self.quietly():
             for name, contents in backend(self.call.options.backend).artifacts(self.call, passes):
                 stage = Stage(name, contents)

@@ -12,11 +12,11 @@ from tanjit.backends.cpu.timers import is_in_python
 from tanjit.core import ops
 from tanjit.core.nodes import Function, Statement
 from tanjit.errors import Line, Reverse
-from tanjit.inspect.findings import own_line
+from tanjit.inspect.findings import Place, own_line, place_of
 
 ALLOCATION, _PYTHON_CALL = 40, 5000
 _LANES = 4
-"""What SIMD gains, and half of what BLAS does."""
+"""How many times as fast a vector loop is taken to be. BLAS is taken to be twice as fast again."""
 
 
 class Part(enum.IntEnum):
@@ -33,9 +33,9 @@ class Share(NamedTuple):
     """The lines of the loops around it, outermost first."""
 
 
-def shares(statements: Iterable[Statement], line: Line | None = None) -> Iterator[Share]:
-    """One for each statement, with those nested in it and those that it calls. `line` is for those that have none."""
-    return _shares(statements, Share(line, Part.FORWARD, 1.0), ())
+def shares(statements: Iterable[Statement]) -> Iterator[Share]:
+    """One for each statement, with those nested in it and those that it calls."""
+    return _shares(statements, Share(None, Part.FORWARD, 1.0), ())
 
 
 def _shares(statements: Iterable[Statement], outer: Share, stack: tuple[Function, ...]) -> Iterator[Share]:
@@ -64,11 +64,11 @@ def _cost(s: Statement) -> float:
     return ALLOCATION if s.op is ops.ALLOC else 10 if s.op is ops.CALL else max(sizes.own_cost(s), 0.1)
 
 
-def by_line(statements: Iterable[Statement]) -> tuple[dict[tuple[str, int], float], float]:
+def by_line(statements: Iterable[Statement]) -> tuple[dict[Place, float], float]:
     """The work of each line, which for a loop's line includes its body, and the work in all."""
-    found, total = defaultdict[tuple[str, int], float](float), 0.0
+    found, total = defaultdict[Place, float](float), 0.0
     for share in shares(statements):
         total += share.work
-        for place in {(x.file, int(x)) for x in (share.line, *share.loops) if x}:
+        for place in {place_of(x) for x in (share.line, *share.loops) if x}:
             found[place] += share.work
     return found, total

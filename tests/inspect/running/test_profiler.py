@@ -186,6 +186,11 @@ def test_errors_and_warnings_are_those_of_the_call_and_leave_no_thread():
         tj.profile(tj.jit(f, backend="xla"), x, 0)
 
 
+def test_a_call_with_no_line_to_time_prints_no_table():
+    report = tj.profile(lambda: 3)
+    assert report.result == 3 and not report.lines and "share" not in str(report)
+
+
 def test_in_a_notebook_the_users_text_stays_text():
     def f(x):
         return np.sin(x)  # <script>

@@ -1,4 +1,4 @@
-// Find searches all that is shown, in any case, and starts in the pane that is in use.
+// Find searches all that is shown, ignoring case, and starts in the pane that is in use.
 
 const finder = {
   pattern: null,

@@ -30,10 +30,10 @@ from tanjit.inspect.work import Part, Share, shares
 from tanjit.specialize.entry import Specialized
 
 _SLOW = 0.01
-"""The share of a call from which a line is printed."""
+"""A line is printed if it takes this share of the call."""
 _LEADING, _MOST_FINDINGS, _FEW_SAMPLES = 5, 4, 50
 _FRESH_SHARE, _FRESH_SECONDS = 0.2, 0.025
-"""The system's time from which it is mentioned. Its clock is coarse."""
+"""The operating system's time is mentioned if it is over both of these. Its clock is coarse."""
 _HEADS = ("share", "forward", "reverse", "Python")
 
 
@@ -75,8 +75,13 @@ class _Recorded(Call):
     specialized: Specialized = field(kw_only=True)
 
     def specialize(self) -> Specialized:
-        with deep_recursion():
-            return replace(self.specialized, program=Rewriter(self.specialized.program).run())
+        return _copied(self.specialized)
+
+
+def _copied(specialized: Specialized) -> Specialized:
+    """The passes edit a program in place."""
+    with deep_recursion():
+        return replace(specialized, program=Rewriter(specialized.program).run())
 
 
 @dataclass(frozen=True)
@@ -92,8 +97,7 @@ class _Run:
 def _timed(original: Call, runs: list[_Run], call: Call) -> Version:
     with progress.reported(call.function.__name__):
         specialized = call.specialize()
-        with deep_recursion():
-            unedited = replace(specialized, program=Rewriter(specialized.program).run())
+        unedited = _copied(specialized)
         program = optimized(specialized)
         with deep_recursion():
             entered = [f for f in program.functions()[1:] if all(own_line(s.position) for s in _placed(f.body.walk()))]
@@ -195,7 +199,8 @@ class Profile:
             taken = duration(reading.system_seconds)
             yield f"The operating system took {taken} of CPU time, as it does for a first call's fresh memory."
         if reading.samples < _FEW_SAMPLES and not all(x.is_account for x in self._run.timers.stretches):
-            yield f"The split inside loops rests on {counted(reading.samples, 'sample')}: a longer call has more."
+            samples = counted(reading.samples, "sample")
+            yield f"The times of lines inside loops are rough, with only {samples}. Profile a longer call for more."
 
     def _table(self) -> Iterator[tuple[list[str], str, list[Finding]]]:
         """For each slow line and each call into Python: its figures, the line, and what `explain` knows of it."""
@@ -223,23 +228,25 @@ class Profile:
             yield [f"{sum(rest) / self.seconds:.1%}", "", "", ""], counted(len(rest), "other line"), []
 
     def __str__(self) -> str:
-        text = [self._report.title, *self._notes(), "", "".join(f"{x:>9}" for x in _HEADS)]
+        text = [self._report.title, *self._notes()]
+        if self.lines:
+            text += ["", "".join(f"{x:>9}" for x in _HEADS)]
         for figures, line, findings in self._table():
             text.append("".join(f"{x:>9}" for x in figures) + f"  {line}")
-            text += [f"{'':11}{'!' if x.costly else '-'} {x}" for x in findings]
+            text += [f"{'':11}{x.bulleted}" for x in findings]
         return "\n".join(text)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        def cells(tag: str, texts: Any) -> str:
+        def cells(tag: str, texts: Sequence[str]) -> str:
             return "".join(f'<{tag} style="vertical-align: top; white-space: nowrap">{x}</{tag}>' for x in texts)
 
         rows = [f"<tr>{cells('th', _HEADS)}<th></th></tr>"]
         for figures, line, findings in self._table():
             share = figures[0].lstrip("~")
             style = f"text-align: left; background: linear-gradient(90deg, #e8590c38 {share}, transparent {share})"
-            said = "".join(f"<br><small>{'!' if x.costly else '-'} {html.escape(str(x))}</small>" for x in findings)
+            said = "".join(f"<br><small>{html.escape(x.bulleted)}</small>" for x in findings)
             rows.append(
                 f'<tr>{cells("td", figures)}<td style="{style}"><code>{html.escape(line)}</code>{said}</td></tr>'
             )

@@ -33,7 +33,7 @@ from tanjit.specialize.derivatives import custom_rules, vjp
 Array = np.ndarray[Any, Any]
 _MOST_LINES, _WIDTH = 5, 100
 _IMPLICIT = "Wrap the solver in `tj.implicit`, which differentiates the equation that it solves."
-_MOVE = "If the function is smooth here, write it without the seam. If not, check at another point."
+_MOVE = "If the function is really smooth here, write it without the branch or kink. Otherwise check at another point."
 
 _NOTHING = (
     "No line stands out. Finite differences may be what is wrong, if the function loses digits to rounding, or varies"
@@ -45,8 +45,8 @@ class Reason(enum.Enum):
     """The likeliest to be the cause come first."""
 
     RANDOM = (
-        "It draws other numbers at each call, and finite differences measure that. Draw them outside the function, or"
-        " make the generator inside it from a fixed seed."
+        "It draws different numbers at each call, and finite differences measure that. Draw them outside the function,"
+        " or make the generator inside it from a fixed seed."
     )
     BISECTS = (
         "It closes in on a root by comparisons, as bisection does, and a comparison has no derivative. " + _IMPLICIT
@@ -56,14 +56,14 @@ class Reason(enum.Enum):
         " there, such as `arctan2` for an angle or a squared distance, or check at another point."
     )
     SHORTCUT = (
-        "It finds two numbers exactly equal, and takes a way of its own for that. The value may be right there, but the"
-        " derivative by those numbers is lost. Remove the special case, or give it the next term of the series too."
+        "It takes a special branch because two numbers are exactly equal. The value may be right, but the derivative"
+        " with respect to those numbers is lost. Remove the special case, or add the next term of the series to it."
     )
     THRESHOLD = "Its two sides are exactly equal, so the derivative is that of one branch alone. " + _MOVE
     RULE = "The derivative of `{name}` comes from a rule of your own. Run `tj.check_grads` on that function alone."
     STOPPED = "`stop_gradient` hides a dependence that finite differences see. Check the function without it."
     ITERATES = (
-        "The loop stops once its value has converged. Its derivative may not have, above all after a good first guess"
+        "The loop stops once its value has converged. Its derivative may not have, especially after a good first guess"
         " or few iterations. " + _IMPLICIT
     )
     VANISHES = (
@@ -71,12 +71,12 @@ class Reason(enum.Enum):
         " The derivative of those steps is noise. " + _IMPLICIT
     )
     JUMPS = (
-        "What it decides changes within a tiny step, so the function jumps here, or skips work that the derivative"
+        "A tiny step changes its outcome, so the function jumps here, or skips work that the derivative"
         " needs. Give each branch the right derivative, or check at another point."
     )
     ROUNDS = (
-        "It rounds to another value within a tiny step. Rounding has a derivative of zero, but finite differences see"
-        " its jumps. Leave the rounding out, or check at another point."
+        "A tiny step changes the value that it rounds to. Rounding has a derivative of zero, but finite differences"
+        " see its jumps. Leave the rounding out, or check at another point."
     )
     TIE = "It is exactly at a kink or a tie, where the derivative is a convention. " + _MOVE
     NARROWS = "It rounds to {name}, which is too coarse for finite differences. Check it in float64."
@@ -109,7 +109,7 @@ _SIGNED: dict[Op, Callable[..., Array]] = {
     ew.COPYSIGN: lambda x, y: np.signbit(y) & (x != 0),
     ew.ARCTAN2: lambda y, x: np.signbit(y) & (x < 0),
 }
-"""With those, what is constant between the jumps."""
+"""Like `_STEPPED`, each gives a quantity that is constant between the operation's jumps."""
 _HAS_TEST = re.compile(r"[<>]|[=!]=|\b(if|elif|while|allclose|isclose)\b")
 """Where a line has none, the comparison is in a function that it calls."""
 
@@ -257,7 +257,7 @@ def name_suspects(
             else:
                 seen = _Evidence(visits, [run[watch] for run in runs[1:]])
                 found += [(reason, s.op.name, line) for reason in _reasons(watch, seen, line) if reason]
-    unsteady = "The function gives another value at each call, which finite differences can't allow for."
+    unsteady = "The function gives a different value at each call, which finite differences can't allow for."
     parts = [unsteady * (not repeats), _listed(found), note]
     return "\n".join(filter(None, parts)) or _NOTHING
 

@@ -1,4 +1,4 @@
-"""Record the operands of the statements at which a program's derivative may part from its function's.
+"""Record the operands of the statements at which a program's derivative may differ from its function's.
 
     for i in 0..n:                for i in 0..n:
       %c = %x != 0       =>         %c = %x != 0
