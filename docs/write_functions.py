@@ -27,7 +27,7 @@ comes down to these. Each module's limits are under its table. What is *refused*
 [called in Python](python-calls.md). Where releases of NumPy differ, as in the dtype of `eig`, compiled code follows the
 one that is installed.
 
-`pytest tests/lib` holds each entry against the original and against finite differences.
+`pytest tests/lib` compares each entry with the original and with finite differences.
 `python docs/write_functions.py` writes the tables.
 
 | module or class | compiled | calls NumPy or SciPy |
