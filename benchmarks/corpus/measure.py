@@ -12,8 +12,7 @@ import numpy as np
 
 import tanjit as tj
 from benchmarks.corpus.cases import Settings, cases_in
-from benchmarks.harness.comparing import difference
-from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, start_up
+from benchmarks.harness.contest import Admitted, Entry, Rejected, contest, peak_bytes, require_same, start_up
 from benchmarks.harness.records import Outcome, Result
 from benchmarks.harness.timing import calling, timed
 
@@ -36,14 +35,13 @@ def _admit(function: Callable[..., Any], fresh: Callable[[], Any], positions: tu
     start_up(tj.jit)
     compiled, arguments = tj.value_and_grad(function, positions), fresh()
     (value, gradients), seconds = timed(compiled, arguments)
-    if how := difference(function(*fresh()), value):
-        raise Rejected(f"the value {how}")
+    require_same(function(*fresh()), value, "the value")
     for position, gradient in zip(positions, gradients, strict=True):
-        check_slope(function, fresh, position, gradient)
+        check_gradient(function, fresh, position, gradient)
     return Admitted(calling(compiled, lambda: arguments), seconds, peak_bytes(compiled, arguments))
 
 
-def check_slope(function: Callable[..., Any], fresh: Callable[[], Any], position: int, gradient: Any) -> None:
+def check_gradient(function: Callable[..., Any], fresh: Callable[[], Any], position: int, gradient: Any) -> None:
     """Along a random direction that has the size of the argument."""
     rng, point = np.random.default_rng(position), _floats(fresh()[position])
     direction = [(np.mean(np.abs(x)) or 1.0) * rng.standard_normal(np.shape(x)) for x in point]
@@ -59,7 +57,7 @@ def check_slope(function: Callable[..., Any], fresh: Callable[[], Any], position
         estimate, rounding = (ahead - behind) / (2 * step), 2 * np.spacing(abs(ahead)) / step
         if abs(terms.sum() - estimate) <= TOLERANCE * np.linalg.norm(terms) + rounding < np.inf:
             return
-    raise Rejected(f"the slope along argument {position} is {terms.sum()} in place of {estimate}")
+    raise Rejected(f"the derivative along argument {position} is {terms.sum()} in place of {estimate}")
 
 
 def _mapped(change: Callable[[Any], Any], x: Any) -> Any:
