@@ -6,7 +6,10 @@ from lib.harness import assert_same, bools, floats, interpreted, ints
 from scipy import interpolate, linalg, ndimage, signal
 from scipy.spatial import distance
 
+import tanjit as tj
+
 KNOTS = np.array([0, 0, 0, 0, 0.3, 0.6, 1, 1, 1, 1])
+BYTES, ENDS = np.array([3, 250, 254, 1, 0, 9], np.uint8), np.array([True, False, True])
 
 
 def label():
@@ -84,3 +87,37 @@ def cholesky():
 def test_does_what_scipy_does(case):
     f, *args = case()
     assert_same(interpreted(f)(*args), f(*args), 1e-10)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "mirror", "grid-wrap"])
+@pytest.mark.parametrize("length", [1, 2, 6])
+def test_a_point_halfway_between_two_elements_takes_the_one_that_scipy_takes(mode, length):
+    def f(x, points):
+        return ndimage.map_coordinates(x, points, order=0, mode=mode)
+
+    args = floats(length), np.arange(-25, 25, 0.25)[None]
+    assert_same(interpreted(f)(*args), f(*args))
+
+
+def test_samples_are_rounded_and_clipped_to_an_integer_dtype():
+    def f(x):
+        return ndimage.shift(x, 1, np.int8, order=0, cval=-0.6), ndimage.shift(x, 1, np.uint8, order=0, cval=-1)
+
+    x = np.array([0.5, -2.5, 1.7, 300, -300, 0])
+    assert_same(tj.jit(f)(x), f(x))
+
+
+@pytest.mark.parametrize(
+    ("f", "fits", "wraps"),
+    [
+        (lambda x, y: ndimage.grey_dilation(x, structure=np.array([1, y, 0])), 1.0, 5.0),
+        (lambda x, y: ndimage.grey_erosion(x // 2 + 9, structure=np.array([1, y, 0])), 3.0, 0.5),
+        (lambda x, y: ndimage.maximum_filter(x, footprint=ENDS, mode="constant", cval=y), 7.0, -1.0),
+        (lambda x, y: ndimage.median_filter(x.reshape(2, 3), 3, mode="constant", cval=y), 7.0, -1.0),
+    ],
+    ids=["dilation", "erosion", "maximum", "median"],
+)
+def test_a_filter_by_order_refuses_numbers_that_scipy_would_wrap_or_truncate(f, fits, wraps):
+    assert_same(interpreted(f)(BYTES, fits), f(BYTES, fits))
+    with pytest.raises(tj.CompileError, match="does not fit the image's dtype"):
+        interpreted(f)(BYTES, wraps)

@@ -45,6 +45,12 @@ def _require_exact(weights: NDArray, output: NDArray) -> None:
         refuse("the ints of its result would depend on the order of rounding", "Convert the image to floats.")
 
 
+def _require_in_dtype(values: ArrayLike, x: NDArray) -> None:
+    """The filters by order convert some of their numbers to the image's dtype before they compare them."""
+    if x.dtype.kind != "f" and np.any(np.asarray(values).astype(x.dtype) != values):
+        refuse("`cval`, or a sum with `structure`, does not fit the image's dtype", "Convert the image to floats.")
+
+
 @replaces("scipy", "_nd_image.correlate1d")
 def correlate1d(x: NDArray, weights: NDArray, axis: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
     _require_exact(weights, output)
@@ -95,12 +101,17 @@ def _extreme(
     x: NDArray, footprint: NDArray, structure: Any, output: NDArray, mode: int, cval: float, origins: Any, minimum: int
 ) -> None:
     require_ordered(x)
+    if PADDING[mode] == "constant":
+        _require_in_dtype(cval, x)
     if x.size:
         seen, best = blocks(x, footprint.shape, origins, mode, cval), np.full(x.shape, np.inf if minimum else -np.inf)
         for at in np.ndindex(footprint.shape):
             if footprint[at]:
                 height = 0.0 if structure is None else structure[at]
-                best[...] = np.minimum(best, seen(at) - height) if minimum else np.maximum(best, seen(at) + height)
+                shifted = seen(at) - height if minimum else seen(at) + height
+                if structure is not None:
+                    _require_in_dtype(shifted, x)
+                best[...] = np.minimum(best, shifted) if minimum else np.maximum(best, shifted)
         output[...] = best
 
 
@@ -115,6 +126,8 @@ def flat_places(shape: Any, within: Any) -> Any:
 @replaces("scipy", "_nd_image.rank_filter")
 def _ranked(x: NDArray, rank: int, footprint: NDArray, output: NDArray, mode: int, cval: float, origins: Any) -> None:
     require_ordered(x)
+    if PADDING[mode] == "constant":
+        _require_in_dtype(cval, x)
     if x.size:
         padded = _extended(x, footprint.shape, origins, mode, cval)
         flat, places, found = padded.ravel(), flat_places(x.shape, padded.shape), np.empty(x.size)

@@ -36,6 +36,19 @@ def _folded(k: NDArray, n: int, mode: int) -> Any:
     return np.minimum(k % period, period - k % period - (PADDING[mode] == "symmetric"))
 
 
+def _reflected(p: NDArray, n: int, mode: int) -> Any:
+    """The coordinates after their reflections. SciPy rounds these, so a tie goes to the later element of the image."""
+    shift = int(mode == REFLECT)
+    period = 2 * n if shift else max(2 * n - 2, 1)
+    q = np.where(p < 0, -p - shift, p) % period
+    return np.where((q >= n) | ((p < 0) & (q > n - 1)), period - q - shift, q)
+
+
+def _saturated(x: NDArray, dtype: Any) -> Any:
+    """Rounded to the nearest int of that dtype, with a tie away from zero."""
+    return np.clip(np.trunc(x + np.copysign(0.5, x)), float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+
+
 def _spline_mode(mode: int) -> int:
     """How a spline's coefficients go on past the border."""
     return REFLECT if mode in (NEAREST, REFLECT) else mode if mode == GRID_WRAP else MIRROR
@@ -74,6 +87,8 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
         refuse("it compiles only for floats, and without `wrap`", "Convert the image to floats.")
     if not all([np.isfinite(p).all() for p in points]) or (order and not np.isfinite(x).all()):
         refuse("it compiles only for finite numbers", "Fill in the others.")
+    if order == 0 and mode in (REFLECT, MIRROR):
+        points = [_reflected(p, n, mode) for p, n in zip(points, x.shape)]
     taps = [_taps(p, order) for p in points]
     weights = [np.stack([np.broadcast_to(w, first.shape) for w in each]) for first, each in taps]
     border, total = MIRROR if mode == CONSTANT else mode, np.zeros(output.shape)
@@ -87,7 +102,7 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
         total += value
     for p, n in zip(points, x.shape) if mode == CONSTANT else ():
         total = np.where((p < 0) | (p > n - 1), cval, total)
-    output[...] = total
+    output[...] = _saturated(total, output.dtype) if output.dtype.kind in "iu" else total
 
 
 def _grid(output: NDArray) -> tuple[NDArray, ...]:
