@@ -24,6 +24,12 @@ def test_arithmetic_and_reductions(kind):
     check_as_scipy(f, kind(D), sp.csr_array(E), X)
 
 
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.coo_matrix, sp.dia_array, sp.lil_array])
+def test_a_total_in_another_dtype_converts_where_scipy_does(kind):
+    check_as_scipy(lambda a: a.sum(dtype=int), kind([[0.6, 0.7], [1.6, 0]]))
+    check_as_scipy(lambda a: a.sum(dtype=float) - 2e8, kind(np.array([[1e8, 1], [1e8, 0]], np.float32)))
+
+
 @pytest.mark.parametrize("kind", [sp.csr_matrix, sp.lil_array])
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 def test_indexing_and_assignment(kind):

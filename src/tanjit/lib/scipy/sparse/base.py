@@ -265,6 +265,8 @@ class Sparse:
         if out is not None:
             refuse("`out=` of a sparse matrix's methods can't be compiled", "Assign the result.")
         axis, kind = checked_axis(axis), np.ones(1, self.dtype).sum().dtype
+        if axis is None and dtype is not None and self.format != "dia":  # each entry is converted, and not each row
+            return self._summed()._triplets()[2].sum(dtype=dtype)
         totals = self._times(np.ones(self.shape[0 if axis == 0 else 1], kind), transposed=axis == 0)
         if axis is None:
             return totals.sum(dtype=dtype)
