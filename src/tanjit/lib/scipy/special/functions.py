@@ -60,6 +60,10 @@ def _kl_div(x: Expression, y: Expression) -> Expression:
     return _rel_entr(x, y) + where(_comparable(x, y), y - x, 0)
 
 
+def _huber(delta: Expression, r: Expression) -> Expression:
+    return where(delta < 0, math.inf, where(abs(r) <= delta, 0.5 * r * r, delta * (abs(r) - 0.5 * delta)))
+
+
 def _whole_order(op: Op, n: Expression, x: Expression) -> Expression:
     return apply(op, apply(ew.TRUNC, n), x)
 
@@ -112,6 +116,7 @@ _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for
     "entr": lambda x: where(x < 0, -math.inf, 0 - xlogy(x, x)),
     "rel_entr": _rel_entr,
     "kl_div": _kl_div,
+    "huber": _huber,
     "expm1": expm1,
     "log1p": log1p,
     "cbrt": functools.partial(apply, ew.CBRT),
