@@ -165,6 +165,13 @@ def test_distributions_are_differentiated_by_their_shapes(f):
     check(f, np.zeros(2))
 
 
+def test_a_frozen_distribution_never_takes_an_argument_of_its_method_for_a_parameter():
+    returned = tj.jit(lambda mean: stats.multivariate_normal(mean, 2.0))(0.5)
+    assert returned.cdf(1.0, lower_limit=-1.0) == stats.multivariate_normal(0.5, 2.0).cdf(1.0, lower_limit=-1.0)
+    with pytest.raises(tj.CompileError, match="`pdf` of a frozen distribution"):
+        tj.jit(lambda loc: stats.norm(loc).pdf(1.0, scale=3.0))(0.5)
+
+
 def test_a_kernel_density_has_derivatives_by_its_data():
     check(lambda y: [stats.gaussian_kde(y).logpdf(X / 4)], Y)
 

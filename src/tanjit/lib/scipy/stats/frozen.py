@@ -15,10 +15,15 @@ COMPILED = True
 _MULTIVARIATE = tuple(
     getattr(scipy.stats, name) for name in ("dirichlet", "multinomial", "multivariate_t", "wishart", "invwishart")
 )
+_WITHOUT_ARGUMENT = ("entropy", "mean", "median", "std", "support", "var")
 
 
 def _passed_on(name: str) -> Function:
+    count = 0 if name in _WITHOUT_ARGUMENT else 1
+
     def method(self: Frozen, *given: Any, **named: Any) -> Any:
+        if len(given) + len(named) != count:  # the parameters would move to other places
+            return _of_original(self, name)(*given, **named)
         return getattr(self.dist, name)(*given, *named.values(), *self.args, **self.kwds)
 
     return method
@@ -45,7 +50,7 @@ def _of_original(frozen: Frozen, name: str) -> Any:
 
 @rewrites(_of_original)
 def _refused(frozen: Frozen, name: str) -> None:
-    refuse(f"`{name}` of a frozen distribution can't be compiled", "Call it outside the compiled function.")
+    refuse(f"this use of `{name}` of a frozen distribution can't be compiled", "Call it outside the compiled function.")
 
 
 class Univariate(Frozen):
