@@ -297,12 +297,6 @@ class Sparse:
             np.intp(len(rows)) if axis is None else np.bincount(rows if axis else columns, None, self.shape[1 - axis])
         )
 
-    def _extreme(self, reduction: Any, axis: Any, out: None) -> Any:
-        if axis is not None or out is not None:
-            refuse("`max` and `min` of a sparse matrix compile only without an axis", IN_PYTHON)
-        values, (m, n) = self._summed()._triplets()[2], self.shape
-        return reduction(values) if len(values) == m * n else reduction(values, initial=0)
-
     def setdiag(self, values: Any, k: int = 0) -> None:
         (m, n), given = self.shape, np.asarray(as_dense(values), self.dtype)
         if (k > 0 and k >= n) or (k < 0 and -k >= m):
@@ -314,6 +308,30 @@ class Sparse:
 
     def _set_diagonal(self, rows: NDArray, columns: NDArray, values: NDArray, k: int) -> None:
         raise NotImplementedError
+
+
+class FlatData(Sparse):
+    """A format whose `data` is a vector with a value for each entry: COO, CSC or CSR."""
+
+    @property
+    def data(self) -> Any:
+        return self._raw(self._data)
+
+    @data.setter
+    def data(self, data: NDArray) -> None:
+        self._data = self._raw(np.asarray(data))
+
+    def _extreme(self, reduction: Function, axis: Any, out: None) -> Any:
+        if axis is not None or out is not None:
+            refuse("`max` and `min` of a sparse matrix compile only without an axis", IN_PYTHON)
+        values, (m, n) = self._summed()._triplets()[2], self.shape
+        return reduction(values) if len(values) == m * n else reduction(values, initial=0)
+
+    def max(self, axis: None = None, out: None = None) -> Any:
+        return self._extreme(np.max, axis, out)
+
+    def min(self, axis: None = None, out: None = None) -> Any:
+        return self._extreme(np.min, axis, out)
 
 
 @functools.cache

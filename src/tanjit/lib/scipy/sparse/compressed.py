@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import SparseEfficiencyWarning
 
 from tanjit.lib.derivatives import order, varies
-from tanjit.lib.scipy.sparse.base import Shape, Triplets
+from tanjit.lib.scipy.sparse.base import FlatData, Shape, Triplets
 from tanjit.lib.scipy.sparse.families import AsArray, AsMatrix, sparse_class
 from tanjit.lib.scipy.sparse.indexing import Indexable
 from tanjit.lib.scipy.sparse.kernels import Entries
@@ -22,7 +22,7 @@ _ATTRIBUTES = {"_data": "data", "_indices": "indices", "_indptr": "indptr", "_sh
 _EXPENSIVE = "Changing the sparsity structure of a compressed matrix is expensive. lil is more efficient."
 
 
-class Compressed(Indexable):
+class Compressed(Indexable, FlatData):
     def __init__(self, data: NDArray, indices: NDArray, indptr: NDArray, shape: Shape, padded: bool) -> None:
         self._data, self._indices, self._indptr, self._shape, self._padded = data, indices, indptr, shape, padded
 
@@ -34,14 +34,6 @@ class Compressed(Indexable):
 
     def as_original(self) -> Any:
         return self._original(indices=self._indices, indptr=self._indptr)
-
-    @property
-    def data(self) -> Any:
-        return self._raw(self._data)
-
-    @data.setter
-    def data(self, data: NDArray) -> None:
-        self._data = self._raw(np.asarray(data))
 
     @property
     def indices(self) -> Any:
@@ -112,12 +104,6 @@ class Compressed(Indexable):
 
     def tocoo(self, copy: bool = True) -> Any:
         return (self.copy() if known(copy, "`copy`") else self)._converted("coo")
-
-    def max(self, axis: None = None, out: None = None) -> Any:
-        return self._extreme(np.max, axis, out)
-
-    def min(self, axis: None = None, out: None = None) -> Any:
-        return self._extreme(np.min, axis, out)
 
     # Changes
 

@@ -10,7 +10,16 @@ import scipy.sparse
 from tanjit.lib.derivatives import varies
 from tanjit.lib.python.collections import imitates
 from tanjit.lib.scipy.sparse.arithmetic import Arithmetic
-from tanjit.lib.scipy.sparse.base import IN_PYTHON, Shape, Sparse, Triplets, as_dense, checked_shape, is_scalar
+from tanjit.lib.scipy.sparse.base import (
+    IN_PYTHON,
+    FlatData,
+    Shape,
+    Sparse,
+    Triplets,
+    as_dense,
+    checked_shape,
+    is_scalar,
+)
 from tanjit.lib.scipy.sparse.families import AsArray, AsMatrix, sparse_class
 from tanjit.lib.scipy.sparse.kernels import Entries
 from tanjit.lib.scipy.sparse.patterns import alike, taken
@@ -21,7 +30,7 @@ COMPILED = True
 _ATTRIBUTES = {"_data": "data", "_coords": "coords", "_shape": "_shape", "_padded": False}
 
 
-class Coordinates(Arithmetic):
+class Coordinates(Arithmetic, FlatData):
     format = "coo"
 
     def __init__(self, data: NDArray, coords: tuple[NDArray, NDArray], shape: Shape, padded: bool) -> None:
@@ -34,14 +43,6 @@ class Coordinates(Arithmetic):
 
     def as_original(self) -> Any:
         return self._original(coords=self._coords, has_canonical_format=False)
-
-    @property
-    def data(self) -> Any:
-        return self._raw(self._data)
-
-    @data.setter
-    def data(self, data: NDArray) -> None:
-        self._data = self._raw(np.asarray(data))
 
     @property
     def coords(self) -> Any:
@@ -94,12 +95,6 @@ class Coordinates(Arithmetic):
         return self._family.coo(
             taken(values, places), (taken(rows, places), taken(columns, places)), self.shape, padded
         )
-
-    def max(self, axis: None = None, out: None = None) -> Any:
-        return self._extreme(np.max, axis, out)
-
-    def min(self, axis: None = None, out: None = None) -> Any:
-        return self._extreme(np.min, axis, out)
 
     def _become(self, other: Coordinates) -> None:
         self._data, self._coords, self._padded = other._data, other._coords, other._padded

@@ -168,7 +168,7 @@ def _eigsh(
         if _has_operators(matrices):
             values, vectors = held(drive(_by_arpack, (_empty_pairs, dtype), np.zeros(n, dtype), *matrices, dict(given)))
         else:
-            like = np.empty(0, np.finfo(dtype).dtype), np.empty((0, 0), dtype)
+            like = _empty_pairs(dtype, None)
             values, vectors = _in_python(_by_arpack, like, np.zeros(n, dtype), *matrices, ("options", *given))
         return values.reshape(k), vectors.reshape(n, k) if with_vectors else None
 

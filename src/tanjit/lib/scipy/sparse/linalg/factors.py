@@ -83,14 +83,14 @@ def factored(data: NDArray, indices: NDArray, indptr: NDArray, n: int, name: str
     return Factors(found[:3], found[3:6], found[6], found[7], found[8], found[9])
 
 
-def parts_of(lu: Any) -> tuple[NDArray, ...]:
+def _parts_of(lu: Any) -> tuple[NDArray, ...]:
     low, up = lu.L, lu.U
     return low.data, low.indices, low.indptr, up.data, up.indices, up.indptr, up.diagonal(), lu.perm_r, lu.perm_c
 
 
 def factors_of(lu: Any) -> Factors:
     """Of one of SciPy's own."""
-    found = parts_of(lu)
+    found = _parts_of(lu)
     return Factors(found[:3], found[3:6], *found[6:])  # type: ignore[arg-type]
 
 
@@ -99,41 +99,41 @@ def _singular(dtype: Any, n: int) -> tuple[Any, ...]:
     return *empty, *empty, np.full(n, np.nan, dtype), order, order, np.True_
 
 
-class Operand(NamedTuple):
+class _Operand(NamedTuple):
     """Among a routine's options, what is known only at run time."""
 
     place: int
 
 
-def as_template(b: Builder, options: Any, operands: list[Value]) -> dict[str, Any]:
-    """Keywords for `filled`. The numbers and arrays that are not constants join the `operands`."""
+def _as_template(b: Builder, options: Any, operands: list[Value]) -> dict[str, Any]:
+    """Keywords for `_filled`. The numbers and arrays that are not constants join the `operands`."""
 
     def template(x: Any) -> Any:
         if isinstance(x, tuple):
-            return as_template(b, x, operands)
+            return _as_template(b, x, operands)
         if not is_data(x) or isinstance(x, int | float | complex | np.generic):
             return x
         operands.append(value_of(b, x))
-        return Operand(len(operands) - 1)
+        return _Operand(len(operands) - 1)
 
     return {name: template(x) for name, x in options}
 
 
-def filled(template: Any, operands: Sequence[Any]) -> Any:
-    if isinstance(template, Operand):
+def _filled(template: Any, operands: Sequence[Any]) -> Any:
+    if isinstance(template, _Operand):
         x = operands[template.place]
         return x.copy() if x.ndim else x.item()
-    return {name: filled(x, operands) for name, x in template.items()} if type(template) is dict else template
+    return {name: _filled(x, operands) for name, x in template.items()} if type(template) is dict else template
 
 
 def _factorise(decompose: Any, matrix: Any, options: dict[str, Any], *operands: Any) -> tuple[Any, ...]:
     try:
-        lu = decompose(matrix(operands[:3], (operands[3],) * 2, copy=True), **(options and filled(options, operands)))
+        lu = decompose(matrix(operands[:3], (operands[3],) * 2, copy=True), **(options and _filled(options, operands)))
     except RuntimeError as error:
         if "singular" not in str(error):
             raise
         return _singular(operands[0].dtype, operands[3])
-    return *parts_of(lu), np.False_
+    return *_parts_of(lu), np.False_
 
 
 @kernel
@@ -142,7 +142,7 @@ def _by_superlu(b: Builder, name: str, options: Any, data: Array, indices: Array
 
     operands, intc = [data.ref, indices.ref, indptr.ref, index(b, n)], np.dtype(np.intc)
     operands[1:3] = (b.converted(x, intc) for x in operands[1:3])
-    decompose, template = getattr(scipy.sparse.linalg, name), as_template(b, options, operands)
+    decompose, template = getattr(scipy.sparse.linalg, name), _as_template(b, options, operands)
     triangle = Gives(data.ref.dtype, (None,)), Gives(intc, (None,)), Gives(intc, (None,))
     routine = Python(
         name=f"scipy.sparse.linalg.{name}",
