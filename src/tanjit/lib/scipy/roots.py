@@ -1,4 +1,4 @@
-"""What the solvers of `scipy.optimize` share: their report, and the derivative of what they find."""
+"""What the solvers of equations share: their report, and the derivatives of what they find."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tanjit.lib.derivatives import order
+from tanjit.lib.derivatives import held, order
+from tanjit.lib.signatures import Function, NDArray
 from tanjit.lib.solvers import if_solved
 
 COMPILED = True
 T = TypeVar("T")
+Found = tuple[Any, int, int, bool]
+"""The point, the iterations, the calls that were made, and whether it converged."""
 
 
 def as_root(found: T, residual: Callable[[T], Any]) -> T:
@@ -19,6 +22,17 @@ def as_root(found: T, residual: Callable[[T], Any]) -> T:
     Compiled code has `specialize/derivatives/implicit.py` in its place.
     """
     return found
+
+
+def by_chord_steps(x: NDArray, residual: Function, solve: Function) -> Any:
+    """The constant `x`, with the derivatives of a root. `solve` inverts the derivative of the residual at `x`.
+
+    Each step has length zero, and makes one more order of derivatives right.
+    """
+    for _ in (None,) * order():
+        r = residual(x)
+        x = x - solve(r - held(r))
+    return x
 
 
 def if_converged(root: T, converged: bool) -> T:

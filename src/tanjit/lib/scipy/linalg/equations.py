@@ -9,7 +9,8 @@ import scipy.linalg
 
 from tanjit.lib.derivatives import held, order
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.linalg.schur_forms import as_solution, schur, sylvester
+from tanjit.lib.scipy.linalg.schur_forms import schur, sylvester
+from tanjit.lib.scipy.roots import by_chord_steps
 from tanjit.lib.signatures import ArrayLike, Function, MaybeArray, NDArray
 from tanjit.lib.staging import from_source, refuse, warn_if
 
@@ -46,7 +47,7 @@ def _sylvester(a: ArrayLike, b: ArrayLike, q: ArrayLike) -> Any:
     def solve(c: NDArray) -> Any:
         return sylvester(left, right, c, False)[0]
 
-    return as_solution(solve(held(q)), lambda x: a @ x + x @ b - q, solve)
+    return by_chord_steps(solve(held(q)), lambda x: a @ x + x @ b - q, solve)
 
 
 @rewrites(scipy.linalg.solve_continuous_lyapunov)
@@ -58,7 +59,7 @@ def _lyapunov(a: ArrayLike, q: ArrayLike) -> Any:
     form = schur(a)
     found, is_singular = sylvester(form, form, held(q), True)
     warn_if(is_singular, "Two eigenvalues of `a` add up to about zero, so it was perturbed.", RuntimeWarning)
-    return as_solution(found, lambda x: a @ x + x @ a.conj().T - q, lambda c: sylvester(form, form, c, True)[0])
+    return by_chord_steps(found, lambda x: a @ x + x @ a.conj().T - q, lambda c: sylvester(form, form, c, True)[0])
 
 
 def _hermitian(x: NDArray) -> Any:
@@ -99,7 +100,7 @@ def _as_stabilising(
         closed, mass = (closed - mass) * 0.5**0.5, (closed + mass) * 0.5**0.5
     inverse = np.linalg.inv(mass)
     form = schur((closed @ inverse).conj().T)
-    return as_solution(
+    return by_chord_steps(
         found, residual, lambda c: _hermitian(sylvester(form, form, inverse.conj().T @ c @ inverse, True)[0])
     )
 

@@ -10,7 +10,8 @@ import scipy.linalg
 from tanjit.lib.derivatives import held, order
 from tanjit.lib.internals import replaces
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.linalg.schur_forms import Schur, as_solution, solve_forms, sylvester, triangular_schur
+from tanjit.lib.scipy.linalg.schur_forms import Schur, solve_forms, sylvester, triangular_schur
+from tanjit.lib.scipy.roots import by_chord_steps
 from tanjit.lib.signatures import ArrayLike, NDArray
 from tanjit.lib.staging import corrected, refuse
 
@@ -49,7 +50,7 @@ def _sqrtm(given: NDArray) -> tuple[Any, bool, bool, int]:
     if not np.isfinite(root.form).all():
         refuse("the matrix has no square root", "Call it outside the compiled function.")
     found = basis @ root.form @ basis.conj().T
-    x = as_solution(found, lambda x: x @ x - a, lambda c: sylvester(root, root, c, False)[0])
+    x = by_chord_steps(found, lambda x: x @ x - a, lambda c: sylvester(root, root, c, False)[0])
     is_real = a.dtype.kind == "f" and not np.any((values.imag == 0) & (values.real < 0))
     result = x.real.astype(given.dtype) if is_real else x.astype(np.result_type(given, np.complex64))
     return result, False, bool(np.any(values == 0)), 0
@@ -58,7 +59,7 @@ def _sqrtm(given: NDArray) -> tuple[Any, bool, bool, int]:
 def _root_of_form(t: NDArray) -> Any:
     """`t` is triangular, but its derivatives are not."""
     root = _triangular_root(held(t))
-    return as_solution(root, lambda x: x @ x - t, lambda c: solve_forms(root, root, c, False)[0])
+    return by_chord_steps(root, lambda x: x @ x - t, lambda c: solve_forms(root, root, c, False)[0])
 
 
 @rewrites(scipy.linalg.logm)

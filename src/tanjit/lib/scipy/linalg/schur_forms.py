@@ -15,12 +15,12 @@ from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import ONE
 from tanjit.core.types import FLOAT
-from tanjit.lib.derivatives import held, order
+from tanjit.lib.derivatives import held
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, Out, Overwritten, lapack, leading, named, status, warn_if
-from tanjit.lib.registry import emits
+from tanjit.lib.registry import kernel
 from tanjit.lib.scipy.linalg.wrappers import schur_factors
-from tanjit.lib.signatures import Function, NDArray
+from tanjit.lib.signatures import NDArray
 from tanjit.lib.values import Arg, Array, number
 
 COMPILED = True
@@ -56,14 +56,6 @@ def triangular_schur(a: NDArray) -> Schur:
     return Schur(t, u)
 
 
-def solve_forms(r: NDArray, s: NDArray, c: NDArray, adjoint: bool) -> tuple[Any, bool]:
-    """The `x` of `r x + x s = c` for two Schur forms, with `s'` if `adjoint`, and whether that is singular.
-
-    It exists only in compiled code, and has derivatives by `c`.
-    """
-    raise NotImplementedError
-
-
 def _trsyl(r: Formula, s: Formula, c: Formula, adjoints: tuple[bool, bool]) -> tuple[Formula, Formula]:
     def rule(inputs: Sequence[Formula], results: Sequence[Formula], cotangents: Cotangents) -> Cotangents:
         assert cotangents[0]
@@ -79,8 +71,12 @@ def _trsyl(r: Formula, s: Formula, c: Formula, adjoints: tuple[bool, bool]) -> t
     return x / scale.apply(ew.DETACH), ~info.equals(0)
 
 
-@emits(solve_forms)
-def _solve_forms(b: Builder, r: Array, s: Array, c: Array, adjoint: bool) -> tuple[Arg, Arg]:
+@kernel
+def solve_forms(b: Builder, r: Array, s: Array, c: Array, adjoint: bool) -> tuple[Arg, Arg]:
+    """The `x` of `r x + x s = c` for two Schur forms, with `s'` if `adjoint`, and whether that is singular.
+
+    It has derivatives by `c`.
+    """
     x, is_singular = _trsyl(Formula(b, r.ref), Formula(b, s.ref), Formula(b, c.ref), (False, adjoint))
     return Array(x.ref), number(is_singular.value, weak=True)
 
@@ -89,11 +85,3 @@ def sylvester(a: Schur, b: Schur, c: NDArray, adjoint: bool) -> tuple[Any, bool]
     """As `solve_forms`, for the matrices that have these forms."""
     x, is_singular = solve_forms(a.form, b.form, a.basis.conj().T @ c @ b.basis, adjoint)
     return a.basis @ x @ b.basis.conj().T, is_singular
-
-
-def as_solution(x: NDArray, residual: Function, solve: Function) -> Any:
-    """The constant `x`, with the derivatives of a root. `solve` inverts the derivative of the residual at `x`."""
-    for _ in (None,) * order():
-        r = residual(x)
-        x = x - solve(r - held(r))
-    return x

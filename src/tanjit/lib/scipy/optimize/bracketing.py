@@ -1,7 +1,6 @@
 """The root finders of `scipy.optimize` that keep a change of sign between two points.
 
-A search takes `(value, a, value(a), b, value(b), xtol, rtol, maxiter)`, and gives the point, the iterations, the calls
-that it made and whether it converged. Each visits the points that SciPy's does.
+A search takes `(value, a, value(a), b, value(b), xtol, rtol, maxiter)`, and visits the points that SciPy's does.
 """
 
 from __future__ import annotations
@@ -17,12 +16,12 @@ import scipy.optimize
 
 from tanjit.lib.derivatives import held_call
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.roots import RootResults, as_root, if_converged
+from tanjit.lib.scipy.roots import Found, RootResults, as_root, if_converged
 from tanjit.lib.signatures import Function
+from tanjit.lib.solvers import as_tuple
 from tanjit.lib.staging import known
 
 COMPILED = True
-Found = tuple[Any, int, int, bool]
 _LEAST_RTOL = 4 * float(np.finfo(float).eps)
 
 
@@ -85,7 +84,7 @@ def _solver(name: str, search: Callable[..., Found]) -> Function:
         full_output: bool = False,
         disp: bool = True,
     ) -> Any:
-        rest, maxiter = args if isinstance(args, tuple) else (args,), operator.index(maxiter)
+        rest, maxiter = as_tuple(args), operator.index(maxiter)
         if xtol <= 0:
             raise ValueError(f"xtol too small ({xtol:g} <= 0)")
         if rtol < _LEAST_RTOL:

@@ -11,13 +11,11 @@ import scipy.optimize
 
 from tanjit.lib.derivatives import held_call
 from tanjit.lib.registry import rewrites
-from tanjit.lib.scipy.roots import RootResults, as_root, if_converged
+from tanjit.lib.scipy.roots import Found, RootResults, as_root, if_converged
 from tanjit.lib.signatures import ArrayLike, Function
 from tanjit.lib.staging import known, laid_out
 
 COMPILED = True
-Found = tuple[Any, int, int, bool]
-"""The point, the iterations, the calls that were made, and whether it converged."""
 
 
 class Roots(NamedTuple):

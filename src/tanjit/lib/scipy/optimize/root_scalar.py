@@ -9,6 +9,7 @@ import scipy.optimize
 
 from tanjit.lib.registry import rewrites
 from tanjit.lib.signatures import Function, MaybeArray
+from tanjit.lib.solvers import as_tuple
 from tanjit.lib.staging import known, refuse
 
 COMPILED = True
@@ -30,7 +31,7 @@ def _root_scalar(
     maxiter: int | None = None,
     options: Any = None,
 ) -> Any:
-    args = args if isinstance(args, tuple) else (args,)
+    args = as_tuple(args)
     derivative, bend = _derivative(f, fprime, fprime2, 1), _derivative(f, fprime2, fprime2, 2)
     value = (lambda x, *rest: f(x, *rest)[0]) if _is_returned(fprime) or _is_returned(fprime2) else f
     if not method and bracket is None and x0 is None:

@@ -21,8 +21,8 @@ from tanjit.core.nodes import Value
 from tanjit.lib import arrays, formulas
 from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, log, log1p, ndtr, real_operands, weighted, where
 from tanjit.lib.registry import declare
-from tanjit.lib.scipy import stirling
-from tanjit.lib.scipy.stirling import LARGE, gammaln, polynomial
+from tanjit.lib.scipy.stats import stirling
+from tanjit.lib.scipy.stats.stirling import LARGE, gammaln, polynomial
 from tanjit.lib.values import Arg, Array, Data, Throw, number
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tanjit.lib.derivatives import held, order
 from tanjit.lib.internals import replaces
+from tanjit.lib.scipy.roots import by_chord_steps
 from tanjit.lib.signatures import Function, NDArray
 from tanjit.lib.staging import chained
 
@@ -40,9 +41,7 @@ def _quantile(distribution: Any, excess: Function, q: Any, shapes: Any) -> Any:
     x = _least(lambda x: excess(x, *fixed) < 0, low - is_whole, high, is_whole)
     if order() and not is_whole:
         per_probability = 1 / distribution._pdf(x, *fixed[1:])
-        for _ in (None,) * order():
-            residual = excess(x, *given)
-            x = x - chained(residual - held(residual), per_probability)
+        return by_chord_steps(x, lambda x: excess(x, *given), lambda residual: chained(residual, per_probability))
     return x
 
 
