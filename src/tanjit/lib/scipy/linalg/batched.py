@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from tanjit.lib.internals import replaces
-from tanjit.lib.scipy.linalg.wrappers import lu_in_place
+from tanjit.lib.scipy.linalg.lapack.factors import lu_in_place
 from tanjit.lib.signatures import NDArray
 from tanjit.lib.staging import refuse
 

@@ -19,7 +19,7 @@ from tanjit.lib.derivatives import held
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, Out, Overwritten, lapack, leading, named, status, warn_if
 from tanjit.lib.registry import kernel
-from tanjit.lib.scipy.linalg.wrappers import schur_factors
+from tanjit.lib.scipy.linalg.lapack.spectra import schur_factors
 from tanjit.lib.signatures import NDArray
 from tanjit.lib.values import Arg, Array, number
 
