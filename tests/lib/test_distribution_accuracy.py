@@ -138,7 +138,7 @@ def test_a_probability_that_is_zero_has_its_derivatives(name):
         np.testing.assert_allclose(found, exactly(exact, points, k, order), 1e-11, 1e-14, err_msg=f"order {order}")
 
 
-def test_forward_mode_and_a_steep_edge():
+def test_derivatives_at_the_edge_of_the_support_may_be_finite_or_infinite():
     assert tj.jacfwd(functools.partial(stats.poisson.pmf, 1))(0.0) == 1
     assert tj.grad(lambda x: stats.chi2.pdf(x, 3))(0.0) == np.inf
     assert tj.grad(lambda a, scale: stats.gamma.pdf(0.0, a, scale=scale), (0, 1))(1.5, 2.0) == (0, 0)

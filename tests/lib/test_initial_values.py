@@ -112,9 +112,9 @@ def test_an_event_at_a_jump_moves_as_it_does_before_it():
         return np.array([found.t_events[0][0], found.y_events[0][0, 1], found.t[-1], found.y[1, -1]])
 
     empty.terminal = True
-    slopes = tj.jit(lambda k: tj.jvp(draining, (k,), (1.0,))[1])
+    derivatives = tj.jit(lambda k: tj.jvp(draining, (k,), (1.0,))[1])
     for k in (1.0, 0.7, 2.3, 3.1):
-        assert_allclose(slopes(k) * k * k, [-0.5, -0.5, -0.75, -0.75], 1e-6)
+        assert_allclose(derivatives(k) * k * k, [-0.5, -0.5, -0.75, -0.75], 1e-6)
 
 
 def test_a_delayed_table_has_its_jumps_after_many_equal_entries():

@@ -37,14 +37,14 @@ def check(f, x, second=False, run=interpreted):
     both = tj.value_and_grad(loss)
     with warnings.catch_warnings(action="error"):
         if second:
-            (value, gradient), (_, bend) = run(lambda x: tj.jvp(both, (x,), (d,)))(x)
+            (value, gradient), (_, hvp) = run(lambda x: tj.jvp(both, (x,), (d,)))(x)
         else:
             value, gradient = run(both)(x)
     far_left, left, centre, right, far_right = (loss(x + k * h * d) for k in range(-2, 3))
     assert value == pytest.approx(centre, 1e-9)
     assert np.sum(gradient * d) == pytest.approx((8 * (right - left) - (far_right - far_left)) / (12 * h), 1e-6)
     if second:
-        assert np.sum(bend * d) == pytest.approx((far_left - 2 * centre + far_right) / (2 * h) ** 2, 1e-4)
+        assert np.sum(hvp * d) == pytest.approx((far_left - 2 * centre + far_right) / (2 * h) ** 2, 1e-4)
 
 
 def test_matrix_functions_have_derivatives_at_a_jordan_block():
@@ -180,5 +180,5 @@ def test_a_multivariate_draw_moves_with_its_mean_and_covariance():
     def f(a, rng):
         return np.sum(np.sin(rng.multivariate_normal(a[0], a @ a.T, 3)))
 
-    slope = (f(A + 1e-6 * B, default_rng(1)) - f(A - 1e-6 * B, default_rng(1))) / 2e-6
-    assert np.sum(tj.grad(f)(A, default_rng(1)) * B) == pytest.approx(slope, 1e-6)
+    difference = (f(A + 1e-6 * B, default_rng(1)) - f(A - 1e-6 * B, default_rng(1))) / 2e-6
+    assert np.sum(tj.grad(f)(A, default_rng(1)) * B) == pytest.approx(difference, 1e-6)

@@ -67,7 +67,7 @@ KINDS = ("beta", "planck", "normal", "flat", "step", "kink", "jump", "pole")
 
 
 @tj.grad
-def slopes(v, k):
+def gradient(v, k):
     low, high, p, q = v
     return quad(assorted, 0 if k < 2 else low, high if k else 1, args=(k, p, q))[0]
 
@@ -90,28 +90,28 @@ def of_beta(p, q):
     ],
 )
 def test_derivatives_by_limits_and_parameters_have_their_own_mesh(kind, v, expected):
-    assert_allclose(slopes(np.array(v, float), KINDS.index(kind)), expected, rtol=1e-6, atol=1e-9)
+    assert_allclose(gradient(np.array(v, float), KINDS.index(kind)), expected, rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize("place", [0.37, 0.5])
 def test_a_jump_that_moves_is_refused(place):
     with pytest.raises(tj.CompileError, match=r"(?s)has a jump.*test_quadrature.py.*`points`"):
-        slopes(np.array([0, 1, place, 2]), KINDS.index("jump"))
+        gradient(np.array([0, 1, place, 2]), KINDS.index("jump"))
 
 
 def test_a_derivative_through_a_divergent_integral_raises():
     with pytest.warns(IntegrationWarning), pytest.raises(RuntimeError, match="integral that has failed"):
-        slopes(np.array([0.0, 1, 1, 2]), KINDS.index("pole"))
+        gradient(np.array([0.0, 1, 1, 2]), KINDS.index("pole"))
 
 
 def test_a_jump_that_moves_with_its_point_has_its_term_to_second_order():
     def dose(t, point):
         return quad(lambda x: np.exp(t * x) if x < t else 0.0, 0, 1, points=[point * t + (1 - point) / 2])[0]
 
-    bend = tj.hessian(dose)
-    assert bend(0.5, 1.0) == pytest.approx(np.exp(0.25) * (2 - 4 + 16) - 16, rel=1e-7)
+    second = tj.hessian(dose)
+    assert second(0.5, 1.0) == pytest.approx(np.exp(0.25) * (2 - 4 + 16) - 16, rel=1e-7)
     with pytest.raises(tj.CompileError, match="has a jump"):
-        bend(0.5, 0.0)
+        second(0.5, 0.0)
 
 
 def test_vectors_in_a_batch_have_derivatives_by_a_turning_point():

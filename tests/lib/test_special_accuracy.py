@@ -19,12 +19,12 @@ def _many_digits():
         yield
 
 
-def slope(f, k=0):
+def grad(f, k=0):
     return tj.grad(lambda *xs: np.sum(f(*xs)), k)
 
 
 def derivative(f, x, order):
-    """By central differences in a step that suits `x`, with enough digits that a tiny slope still shows."""
+    """By central differences in a step that suits `x`, with enough digits that a tiny derivative still shows."""
     with mp.workdps(75):
         y = mp.diff(f, mp.mpf(x), order, h=mp.mpf(min(abs(x), 1) or 1) / 10**20)
         return float(y if x else mp.chop(y))  # symmetry about 0 makes some exactly zero
@@ -84,7 +84,7 @@ ONE_ARGUMENT = {
 @pytest.mark.parametrize("name", ONE_ARGUMENT)
 def test_value_and_two_derivatives_are_accurate(name):
     (exact, points), function = ONE_ARGUMENT[name], getattr(sc, name)
-    orders = function, slope(function), slope(slope(function))
+    orders = function, grad(function), grad(grad(function))
     actual = tj.jit(lambda x: [f(x) for f in orders])(np.array(points, float))
     for order, ours in enumerate(actual):
         expected = [derivative(exact, x, order) for x in points]
@@ -99,9 +99,9 @@ def incomplete(a, x):
 def test_incomplete_gamma_has_every_derivative_to_second_order():
     points = [(a, x) for a in (1e-6, 0.4, 1.0, 3.0, 12.5) for x in (1e-12, 0.7, a + 0.99, a + 1.01, 60.0)]
     points += [(400.0, 300.0), (400.0, 400.5), (400.0, 402.0), (400.0, 600.0)]
-    in_a, in_x = slope(sc.gammainc), slope(sc.gammainc, 1)
-    partials = {(1, 0): in_a, (0, 1): in_x, (2, 0): slope(in_a), (1, 1): slope(in_a, 1), (0, 2): slope(in_x, 1)}
-    for orders, f in [*partials.items(), ((1, 1), slope(in_x))]:
+    in_a, in_x = grad(sc.gammainc), grad(sc.gammainc, 1)
+    partials = {(1, 0): in_a, (0, 1): in_x, (2, 0): grad(in_a), (1, 1): grad(in_a, 1), (0, 2): grad(in_x, 1)}
+    for orders, f in [*partials.items(), ((1, 1), grad(in_x))]:
         expected = [float(mp.diff(incomplete, point, orders, h=mp.mpf(10) ** -22)) for point in points]
         np.testing.assert_allclose(f(*np.array(points).T), expected, 1e-9, err_msg=str(orders))
 
@@ -119,16 +119,16 @@ def test_incomplete_gamma_of_a_huge_shape(a):
         return float(-mp.quad(integrand, [0, 12 if x > a else -12], method="gauss-legendre"))
 
     x = a + math.sqrt(a) * np.array([-3, 0.5, 4])
-    first = slope(sc.gammainc)
-    for order, f in ((1, first), (2, slope(first))):
+    first = grad(sc.gammainc)
+    for order, f in ((1, first), (2, grad(first))):
         np.testing.assert_allclose(f(np.full(3, a), x), [exact(one, order) for one in x], 1e-7)
 
 
 def test_incomplete_gamma_is_flat_in_its_shape_at_the_ends():
     x = np.array([0.0, np.inf, 1e300, np.nan, -1])
-    np.testing.assert_array_equal(slope(sc.gammainc)(np.full(5, 2.0), x), [0, 0, 0, np.nan, np.nan])
-    bend = slope(slope(sc.gammainc, 1), 1)
-    np.testing.assert_allclose(bend(np.array([1.0, 2, 3]), np.zeros(3)), [-1, 1, 0])
+    np.testing.assert_array_equal(grad(sc.gammainc)(np.full(5, 2.0), x), [0, 0, 0, np.nan, np.nan])
+    second = grad(grad(sc.gammainc, 1), 1)
+    np.testing.assert_allclose(second(np.array([1.0, 2, 3]), np.zeros(3)), [-1, 1, 0])
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_incomplete_beta_has_its_derivatives_by_the_shapes(point, rtol):
 
 
 def test_derivatives_by_shapes_go_on_past_the_second():
-    found = slope(slope(slope(sc.gammainc)))(2.0, 3.5), slope(slope(slope(sc.betainc, 1)), 2)(2.0, 3.5, 0.4)
+    found = grad(grad(grad(sc.gammainc)))(2.0, 3.5), grad(grad(grad(sc.betainc, 1)), 2)(2.0, 3.5, 0.4)
     beta = mp.diff(lambda *xs: mp.betainc(xs[0], xs[1], 0, xs[2], regularized=True), (2, 3.5, 0.4), (1, 1, 1))
     np.testing.assert_allclose(found, [float(mp.diff(incomplete, (2, 3.5), (3, 0))), float(beta)], 1e-12)
 
@@ -151,34 +151,34 @@ def test_derivatives_by_shapes_go_on_past_the_second():
 def test_students_distribution_is_smooth_at_its_centre():
     t = np.array([0.0, 9e-5, -0.4, 30.0])
     exact = [mp.diff(lambda n: (1 + x * x / n) ** (-(n + 1) / 2) / mp.sqrt(n) / mp.beta(n / 2, 0.5), 2.5) for x in t]
-    np.testing.assert_allclose(slope(slope(sc.stdtr), 1)(np.full(4, 2.5), t), np.array(exact, float), 1e-10)
+    np.testing.assert_allclose(grad(grad(sc.stdtr), 1)(np.full(4, 2.5), t), np.array(exact, float), 1e-10)
 
 
 def test_the_faddeeva_function_keeps_its_derivative_far_out():
     x = np.array([3.0, 21.0, 1e4])
     exact = [mp.diff(lambda u: mp.exp(-((u + 0.5j) ** 2)) * mp.erfc(0.5 - 1j * u), mp.mpf(u)).real for u in x]
-    np.testing.assert_allclose(slope(lambda x: sc.wofz(x + 0.5j).real)(x), np.array(exact, float), 1e-11)
+    np.testing.assert_allclose(grad(lambda x: sc.wofz(x + 0.5j).real)(x), np.array(exact, float), 1e-11)
 
 
 @pytest.mark.parametrize("name", "ijky")
 def test_a_bessel_function_has_eleven_digits_of_its_derivative_by_the_order(name):
     order, x = np.array([[0.5, 1], [2, 1e-6], [0.01, 3], [40, 5], [1, 300], [-2, 0.7]]).T
     expected = [derivative(lambda v, z=z: getattr(mp, f"bessel{name}")(v, z), v, 1) for v, z in zip(order, x)]
-    np.testing.assert_allclose(slope(getattr(sc, f"{name}v"))(order, x), expected, 2e-11)
+    np.testing.assert_allclose(grad(getattr(sc, f"{name}v"))(order, x), expected, 2e-11)
 
 
 def test_a_derivative_that_we_lack_is_refused_by_name():
     with pytest.raises(tj.CompileError, match=r"(?s)scipy\.special\.hyp1f1.*custom_vjp"):
-        slope(sc.hyp1f1)(0.5, 2.0, 1.0)
+        grad(sc.hyp1f1)(0.5, 2.0, 1.0)
 
 
-def test_binomial_coefficient_has_a_slope_where_it_is_zero():
+def test_binomial_coefficient_has_a_derivative_where_it_is_zero():
     k = np.arange(5.0)
     expected = [derivative(lambda n: mp.binomial(n, j), 1.0, 1) for j in range(5)]
-    np.testing.assert_allclose(slope(sc.binom)(np.ones(5), k), expected, 1e-12, 1e-15)
+    np.testing.assert_allclose(grad(sc.binom)(np.ones(5), k), expected, 1e-12, 1e-15)
 
 
-def test_a_zero_weight_keeps_its_slope():
+def test_a_zero_weight_keeps_its_derivative():
     assert tj.grad(lambda x, y: sc.xlogy(x, y), (0, 1))(0.0, 2.0) == pytest.approx((math.log(2), 0))
     assert tj.grad(lambda b: sc.logsumexp(np.array([0.0, 1.0]), b=b))(np.array([1.0, 0])) == pytest.approx([1, math.e])
 
@@ -202,7 +202,7 @@ def test_polygamma_of_any_order():
 
 def test_the_interpreter_agrees_with_native_code():
     a, x = (z.ravel() for z in np.meshgrid([0.5, 2.0, 30.0, 2e8], [0.0, 0.3, 29.0, 2e8, np.inf, np.nan]))
-    native = slope(sc.gammainc)(a, x), slope(sc.gammainc, 1)(a, x), slope(slope(sc.gammainc))(a, x)
+    native = grad(sc.gammainc)(a, x), grad(sc.gammainc, 1)(a, x), grad(grad(sc.gammainc))(a, x)
     by_shape = special.BY_SHAPES
     for op, expected in zip((by_shape[1,], special.GAMMA_DENSITY, by_shape[2,]), native):
         np.testing.assert_allclose(op.evaluate(a, x), expected, 1e-11)

@@ -11,7 +11,7 @@ def derivative(x, e, mean):
     return 1 - e * np.cos(x)
 
 
-def bend(x, e, mean):
+def second_derivative(x, e, mean):
     return e * np.sin(x)
 
 
@@ -27,7 +27,7 @@ def bracketed(e, mean, top):
 
 def opened(e, mean, steps):
     secant = optimize.newton(kepler, 1.0, args=(e, mean), maxiter=steps)
-    root, report = optimize.newton(kepler, 1, derivative, (e, mean), fprime2=bend, full_output=True)
+    root, report = optimize.newton(kepler, 1, derivative, (e, mean), fprime2=second_derivative, full_output=True)
     return secant, root, reported(report)
 
 

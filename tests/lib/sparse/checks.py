@@ -32,7 +32,7 @@ def quotient(function, x, direction, step=1e-6):
     return (function(x + step * direction) - function(x - step * direction)) / (2 * step)
 
 
-def check_slope(function, x, run=tj.jit):
+def check_gradient(function, x, run=tj.jit):
     direction, (value, gradient) = floats(*x.shape, seed=7), run(tj.value_and_grad(function))(x)
     assert value == pytest.approx(function(x), rel=1e-8)
     assert np.sum(gradient * direction) == pytest.approx(quotient(function, x, direction), rel=1e-5)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from lib.harness import assert_same, floats, interpreted, ints
-from lib.sparse.checks import check_as_scipy, check_slope
+from lib.sparse.checks import check_as_scipy, check_gradient
 
 import tanjit as tj
 from tanjit.core.routines import patterns as reference
@@ -17,7 +17,7 @@ X, INDICES = floats(6), np.array([4, 0, -1, 2, 0])
 
 
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_matrix, sp.coo_matrix, sp.dia_array])
-def test_arithmetic_and_reductions(kind):
+def test_arithmetic_and_reductions_match_scipy(kind):
     def f(a, b, x):
         return a @ x, x @ a, -a / 2, a - b, a * b, a.T, a.sum(), a.mean(1), a.diagonal(-1), a.todense(), a.tocsc()
 
@@ -32,7 +32,7 @@ def test_a_total_in_another_dtype_converts_where_scipy_does(kind):
 
 @pytest.mark.parametrize("kind", [sp.csr_matrix, sp.lil_array])
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
-def test_indexing_and_assignment(kind):
+def test_indexing_and_assignment_match_scipy(kind):
     def f(a, i):
         a = a.copy()
         a[1, 2] += 2.0
@@ -67,7 +67,7 @@ def test_a_value_that_happens_to_be_zero_keeps_its_derivative():
         a.eliminate_zeros()
         return X @ (a @ X)
 
-    check_slope(f, np.zeros(6), interpreted)
+    check_gradient(f, np.zeros(6), interpreted)
 
 
 def test_counting_entries_warns_where_a_zero_was_kept_for_its_derivative():
@@ -113,5 +113,5 @@ def test_python_runs_what_is_not_compiled(python_calls):
     assert_same((tj.jit(f)(*ours), ours), (f(*theirs), theirs))
 
 
-def test_short_rows_are_not_given_the_lanes():
+def test_explain_says_why_short_rows_are_not_vectorised():
     assert "rows of a sparse matrix" in str(tj.explain(lambda a: a @ X, sp.csr_array(D)))

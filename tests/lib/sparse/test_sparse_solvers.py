@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from lib.harness import floats, interpreted
-from lib.sparse.checks import check_slope, quotient
+from lib.sparse.checks import check_gradient, quotient
 from scipy.sparse import linalg
 
 import tanjit as tj
@@ -45,16 +45,16 @@ def modes(p):
 
 
 @pytest.mark.parametrize("function", [damped, stepped, matrix_free, modes])
-def test_slopes(function):
-    check_slope(function, P, interpreted)
+def test_the_gradient_through_a_solver_matches_finite_differences(function):
+    check_gradient(function, P, interpreted)
 
 
-def test_the_lowest_eigenvalue_of_an_operator():
+def test_the_lowest_eigenvalue_of_an_operator_has_a_gradient():
     def lowest(p):
         operator = linalg.LinearOperator((N, N), lambda v: p * v - np.roll(v, 1) - np.roll(v, -1), dtype=float)
         return linalg.eigsh(operator, 1, which="SA", return_eigenvectors=False)[0]
 
-    check_slope(lowest, P)
+    check_gradient(lowest, P)
 
 
 def test_second_derivatives_of_a_batch():
@@ -84,7 +84,7 @@ def test_a_loop_of_solves_frees_each_factorisation_and_the_adjoint_makes_none(mo
 
     made, decompose = [], direct._superlu
     monkeypatch.setattr(direct, "_superlu", lambda *args: made.append(decompose(*args)) or made[-1])
-    check_slope(f, P)
+    check_gradient(f, P)
     made.append(object())
     counts = [sys.getrefcount(x) for x in made]
     assert counts == [counts[-1]] * 6

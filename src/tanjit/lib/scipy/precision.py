@@ -22,4 +22,4 @@ def doubles(x: ArrayLike, kinds: str = "iu") -> Any:
 
 def require_ordered(x: NDArray) -> None:
     if np.isnan(x).any():
-        refuse("its result at a NaN depends on the order of comparison", "Fill in the NaN.")
+        refuse("its result at a NaN depends on the order of comparison", "Replace the NaNs first.")

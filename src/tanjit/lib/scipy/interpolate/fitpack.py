@@ -62,7 +62,7 @@ def derivative(t: ArrayLike, c: ArrayLike, k: int, x: NDArray, nu: int, outside:
     """Past the ends, `outside` is 0 to go on, 1 for zeros, 2 to fail and 3 to stay level."""
     (knots, weights), (points,) = _spline(t, c, k), _vectors(x)
     if nu and outside == 3:
-        refuse("`ext=3` meets a derivative", "Use `BSpline`.")
+        refuse("a spline's derivative can't be compiled with `ext=3`", "Use `BSpline`.")
     low, high = knots[k], knots[len(knots) - k - 1]
     is_outside = (points < low) | (points > high)
     if outside == 3:

@@ -42,7 +42,7 @@ def blocks(x: NDArray, shape: Any, origins: Any, mode: int, cval: float) -> Any:
 
 def _require_exact(weights: NDArray, output: NDArray) -> None:
     if output.dtype.kind != "f" and np.any(weights != np.rint(weights)):
-        refuse("the ints of its result would depend on the order of rounding", "Convert the image to floats.")
+        refuse("with an integer output it compiles only for integer weights", "Convert the image to floats.")
 
 
 def _require_in_dtype(values: ArrayLike, x: NDArray) -> None:
@@ -75,7 +75,7 @@ def _correlate(x: NDArray, weights: NDArray, output: NDArray, mode: int, cval: f
 @replaces("scipy", "_nd_image.uniform_filter1d")
 def _uniform(x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
     if not np.isfinite(x).all():
-        refuse("its running total would carry NaN along each line", "Fill in the values that are not finite.")
+        refuse("it compiles only for finite numbers", "Replace the NaNs and infinities first.")
     if x.size:
         seen, total = _lines(x, size, axis, origin, mode, cval), np.zeros(x.shape)
         for k in range(size):
@@ -140,7 +140,7 @@ def _ranked(x: NDArray, rank: int, footprint: NDArray, output: NDArray, mode: in
 @replaces("scipy", "_rank_filter_1d.rank_filter")
 def _ranked1d(x: NDArray, rank: int, size: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
     if size > len(x) or (x.dtype.kind == "i" and ((x > 2**53) | (x < -(2**53))).any()):
-        refuse("it compiles only for a window within the signal, and ints that doubles hold", "Pad it, as floats.")
+        refuse("it compiles only for a window no longer than the signal, and ints up to 2**53", "Pad or convert it.")
     _ranked(x, rank, np.ones(size, bool), output, mode, cval, (origin,))
 
 
@@ -156,7 +156,7 @@ def _gaussian_filter(
     input: ArrayLike, sigma: Any, order: Any = 0, output: Any = None, mode: Any = "reflect", cval: float = 0.0,
     truncate: float = 4.0,
 ) -> Any:  # fmt: skip
-    """SciPy's lists the axes whose `sigma` is positive, which would have to be known at compile time."""
+    """SciPy's source makes a list of the axes whose `sigma` is positive, which is not known at compile time."""
     x = np.asarray(input)
     result = output if isinstance(output, np.ndarray) else np.empty(x.shape, x.dtype if output is None else output)
     if result.shape != x.shape:

@@ -19,10 +19,8 @@ def _erode(x: NDArray, structure: NDArray, mask: Any, output: NDArray, border: A
     if not x.size:
         return False
     before, flip = x != 0, bool(dilates)
-    seen, kept = (
-        blocks(before != flip, structure.shape, origins, CONSTANT, bool(border) != flip),
-        np.ones(x.shape, bool),
-    )
+    seen = blocks(before != flip, structure.shape, origins, CONSTANT, bool(border) != flip)
+    kept = np.ones(x.shape, bool)
     for at in np.ndindex(structure.shape):
         if structure[at]:
             kept &= seen(at) != 0

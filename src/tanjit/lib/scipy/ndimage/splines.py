@@ -60,7 +60,7 @@ def _spline_filter(x: NDArray, order: int, axis: int, output: NDArray, mode: int
     order, n = known(order, "`order`"), x.shape[axis]
     reach, weights = 30 if order < 4 else 46, np.ones(1)
     if (_spline_mode(mode) == REFLECT and 1 < n <= reach // 2) or not np.isfinite(x).all():
-        refuse(f"it compiles only for finite numbers, and with more than {reach // 2} to reflect", "Pass `order=1`.")
+        refuse(f"it needs finite numbers, and in this mode axes longer than {reach // 2}", "Pass `order=1`.")
     for total in _POLES[order - 2]:
         pole = 2 / (total - (total * total - 4) ** 0.5)
         taps = (1 - pole) / (1 + pole) * pole ** abs(np.arange(-reach, reach + 1.0))
@@ -86,7 +86,7 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
     if mode == WRAP or (order and output.dtype.kind != "f") or not x.size:
         refuse("it compiles only for floats, and without `wrap`", "Convert the image to floats.")
     if not all([np.isfinite(p).all() for p in points]) or (order and not np.isfinite(x).all()):
-        refuse("it compiles only for finite numbers", "Fill in the others.")
+        refuse("it compiles only for finite numbers", "Replace the NaNs and infinities first.")
     if order == 0 and mode in (REFLECT, MIRROR):
         points = [_reflected(p, n, mode) for p, n in zip(points, x.shape)]
     taps = [_taps(p, order) for p in points]

@@ -17,8 +17,8 @@ from tanjit.lib.signatures import ArrayLike, Function, NDArray
 from tanjit.lib.solvers import Served, differentiated_as, drive, if_solved, without_traces
 
 COMPILED = True
-CONVERGED, DOUBTED = 3e-2, 1e-4
-"""How far Newton's step may be, in proportion, from a result that the solver vouches for, and from another."""
+CONVERGED, UNCONVERGED = 3e-2, 1e-4
+"""The largest relative step of Newton's that is accepted at a result, by whether the solver reports success."""
 _NO_MINIMUM = (
     "a derivative is taken through a minimisation that has failed or stopped early, or whose minimum is at a kink or "
     "not unique: start nearer, allow more iterations or tighten the tolerance"
@@ -45,7 +45,7 @@ def _examined(equations: Function, x: NDArray, start: NDArray, bounds: Bounds, t
     return drive(in_python.examine, (in_python.examination,), along, *held((x, start, bounds, tolerance, slack)))
 
 
-def is_root(residual: Function, x: NDArray, start: NDArray, tolerance: float = DOUBTED) -> bool:
+def is_root(residual: Function, x: NDArray, start: NDArray, tolerance: float = UNCONVERGED) -> bool:
     return bool(_examined(lambda y: vector(without_traces(residual, y)), x, start, (), tolerance, 0.0)[2])
 
 
@@ -66,21 +66,21 @@ def minimum(objective: Function, found: NDArray, value: Any, start: NDArray, bou
     def f(y: NDArray) -> Any:
         return vector(without_traces(objective, y))[0]
 
-    found, value, slopes = held(found), held(value), gradient(f)
+    found, value, grad = held(found), held(value), gradient(f)
     slack = 1e-6 * max(abs(value), 1.0) * is_success
     sides, better, is_solved, is_least = _examined(
-        slopes, found, start, bounds, CONVERGED if is_success else DOUBTED, slack
+        grad, found, start, bounds, CONVERGED if is_success else UNCONVERGED, slack
     )
     x = held(better).reshape(found.shape)
     is_free, edge = sides.reshape(x.shape) == 0, x
     if bounds:
         edge = differentiated_as(x, np.where(is_free, 0.0, np.where(sides.reshape(x.shape) < 0, bounds[0], bounds[1])))
     try:
-        moving = _following(lambda y: slopes(np.where(is_free, y, edge) if bounds else y), x, is_free & is_solved)
+        moving = _following(lambda y: grad(np.where(is_free, y, edge) if bounds else y), x, is_free & is_solved)
     except np.linalg.LinAlgError:
         moving, is_solved = x.copy(), False
     # To first order the value does not depend on the free unknowns, which then need not be unique.
     least = f(edge)
     point = if_solved(differentiated_as(found, np.where(is_free, moving, edge)), is_solved, _NO_MINIMUM, least)
     least = differentiated_as(value, f(differentiated_as(x, point)) if order() > 1 else least)
-    return point, if_solved(least, is_least, _NO_MINIMUM), slopes
+    return point, if_solved(least, is_least, _NO_MINIMUM), grad

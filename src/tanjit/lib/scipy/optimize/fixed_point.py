@@ -29,8 +29,8 @@ def _fixed_point(
         if accelerated:
             # Aitken's extrapolation of three iterates.
             third = func(new, *args)
-            bend = third - 2.0 * new + x
-            new = np.where(bend != 0, x - np.square(new - x) / bend, third)
+            curvature = third - 2.0 * new + x
+            new = np.where(curvature != 0, x - np.square(new - x) / curvature, third)
         if np.all(np.abs(np.where(x != 0, (new - x) / x, new)) < xtol):
             return as_root(new, lambda x: func(x, *args) - x)
         x = new

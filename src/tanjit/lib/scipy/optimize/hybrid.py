@@ -1,7 +1,8 @@
 """Powell's hybrid method in native code, with the steps that `scipy.optimize.fsolve` would take.
 
 A dogleg step stays in a trust region, and Broyden's update keeps the Jacobian until two steps in a row fail.
-It gives up where SciPy would, and where it wanders so that rounding may choose the root. SciPy then takes over.
+It gives up where SciPy would, and where its path is so erratic that rounding may choose the root.
+SciPy then takes over.
 """
 
 from __future__ import annotations
@@ -40,9 +41,9 @@ def _dogleg(jacobian: NDArray, y: NDArray, radius: float) -> Any:
     if _length(newton) <= radius:
         return newton
     downhill = -(y @ jacobian)
-    slope = _length(downhill)
-    distance = slope / _length(jacobian @ (downhill / slope)) ** 2
-    corner = downhill / slope * min(distance, radius)
+    steepness = _length(downhill)
+    distance = steepness / _length(jacobian @ (downhill / steepness)) ** 2
+    corner = downhill / steepness * min(distance, radius)
     if distance >= radius:
         return corner
     leg, room = newton - corner, radius**2 - distance**2

@@ -52,7 +52,7 @@ def _limits(bounds: Any, x: NDArray) -> Bounds:
     return conditions.spread((bounds.lb, bounds.ub) if isinstance(bounds, scipy.optimize.Bounds) else bounds, x)
 
 
-def _again(residual: Function) -> Function:
+def _repeated(residual: Function) -> Function:
     return lambda x: vector(without_traces(residual, x.copy()))
 
 
@@ -63,8 +63,8 @@ def _fit(residual: Function, x: NDArray, cost: Any, start: NDArray, is_success: 
 
 def _covariance(found: NDArray, residual: Function, x: NDArray, scale: Any) -> Any:
     is_known = bool(np.isfinite(found).all()) and found.shape == (len(x), len(x))
-    slopes = dense_jacobian(_again(residual), x)
-    curvature = slopes.T @ slopes
+    jacobian = dense_jacobian(_repeated(residual), x)
+    curvature = jacobian.T @ jacobian
     # A pseudo-inverse can't fail. Each of Newton's steps from it doubles the order to which the derivatives are right.
     sizes = np.sqrt(np.outer(np.diag(held(curvature)), np.diag(held(curvature)))) + 1e-300
     inverse = np.linalg.pinv(held(curvature) / sizes, hermitian=True) / sizes
@@ -94,11 +94,11 @@ def _least_squares(
     )  # fmt: skip
     result.x = result.x.reshape(start.shape)
     if order():
-        result.x, result.cost, slopes = _fit(residual, result.x, result.cost, start, result.success, options)
-        result.fun = differentiated_as(held(result.fun), _again(residual)(result.x))
-        result.grad = held(result.grad) if bounds is None else differentiated_as(held(result.grad), slopes(result.x))
+        result.x, result.cost, grad = _fit(residual, result.x, result.cost, start, result.success, options)
+        result.fun = differentiated_as(held(result.fun), _repeated(residual)(result.x))
+        result.grad = held(result.grad) if bounds is None else differentiated_as(held(result.grad), grad(result.x))
         if _is_linear(options) and not is_sparse:
-            result.jac = differentiated_as(held(result.jac), dense_jacobian(_again(residual), result.x))
+            result.jac = differentiated_as(held(result.jac), dense_jacobian(_repeated(residual), result.x))
     return result
 
 
@@ -127,7 +127,7 @@ def _leastsq(
         return x, status
     covariance, info, message = report
     if order():
-        info["fvec"] = differentiated_as(held(info["fvec"]), _again(residual)(x))
+        info["fvec"] = differentiated_as(held(info["fvec"]), _repeated(residual)(x))
         covariance = _covariance(covariance, residual, x, 1.0) if covariance.size else covariance
     return x, covariance if covariance.size else None, info, message, status
 
@@ -158,11 +158,8 @@ def _curve_fit(
     if n < 1:
         raise ValueError("Unable to determine number of fit parameters.")
     is_numeric, is_full = isinstance(xdata, (list, tuple, np.ndarray)), bool(known(full_output, "`full_output`"))
-    x, y, errors = (
-        np.asarray(xdata if is_numeric else [0], float),
-        np.asarray(ydata, float),
-        None if sigma is None else np.asarray(sigma),
-    )
+    x, y = np.asarray(xdata if is_numeric else [0], float), np.asarray(ydata, float)
+    errors = None if sigma is None else np.asarray(sigma)
     if known(nan_policy, "`nan_policy`") == "omit" and not check_finite:
         x, y, errors = _without_nan(x, y, errors)
     start, places = np.ones(n) if p0 is None else doubles(p0, "biu").reshape(n), tuple(range(n))
@@ -187,7 +184,7 @@ def _curve_fit(
         return _whitened(vector(f(x if is_numeric else xdata, *[p[k] for k in places]) - y), errors)
 
     best = _fit(residual, best, np.float64(0), start, True, options)[0]
-    misfit = _again(residual)(best)
+    misfit = _repeated(residual)(best)
     if _is_linear(options):
         spread = np.sum(misfit * misfit) / max(misfit.size - n, 1)
         covariance = _covariance(covariance, residual, best, np.where(absolute_sigma, 1.0, spread))

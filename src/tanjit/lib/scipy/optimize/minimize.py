@@ -23,9 +23,9 @@ _UNBOUNDED = ("bfgs", "cg", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "
 
 def require_supported(method: Any, jac: Any, options: Any) -> None:
     if callable(method):
-        refuse("a method of your own for a solver of SciPy's can't be compiled", "Call that method itself.")
+        refuse("a function as the `method` of a solver can't be compiled", "Call that function itself.")
     if isinstance(jac, str) and jac == "cs":
-        refuse("differences by complex steps can't be compiled", "Pass `tj.grad` or `tj.jacobian` of the function.")
+        refuse("`jac='cs'` can't be compiled", "Pass `tj.grad` or `tj.jacobian` of the function.")
     if options is not None and options.get("workers") is not None:
         refuse("a solver can't call compiled code from `workers`", "Leave that option out.")
 
@@ -77,10 +77,8 @@ def _minimize(
         tuple(constraints) if isinstance(constraints, (list, tuple)) else () if constraints is None else (constraints,)
     )
     usual = "SLSQP" if given else "BFGS" if bounds is None else "L-BFGS-B"
-    name, limits = (
-        (usual if method is None else known(method, "`method`")).lower(),
-        () if bounds is None else _limits(bounds),
-    )
+    name = (usual if method is None else known(method, "`method`")).lower()
+    limits = () if bounds is None else _limits(bounds)
     jac = jac if callable(jac) else known(jac, "`jac`")
     returns_all = options is not None and bool(known(options.get("return_all"), "`return_all`"))
     result = drive(
@@ -99,9 +97,9 @@ def _minimize(
     def objective(x: NDArray) -> Any:
         return fun(x.copy(), *more)[0] if jac is True else fun(x.copy(), *more)
 
-    result.x, result.fun, slopes = conditions.minimum(objective, result.x, result.fun, start, limits, result.success)
+    result.x, result.fun, grad = conditions.minimum(objective, result.x, result.fun, start, limits, result.success)
     if (field := "grad" if "grad" in result else "jac") in result:  # it stays zero, but at a bound
-        result[field] = differentiated_as(held(result[field]), slopes(result.x)) if limits else held(result[field])
+        result[field] = differentiated_as(held(result[field]), grad(result.x)) if limits else held(result[field])
     return result
 
 

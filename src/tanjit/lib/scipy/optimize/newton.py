@@ -42,10 +42,10 @@ def _newton(
         raise ValueError(f"tol too small ({tol:g} <= 0)")
     if operator.index(maxiter) < 1:
         raise ValueError("maxiter must be greater than 0")
-    f, derivative, bend = _with(args, func), _with(args, fprime), _with(args, fprime2)
+    f, derivative, second = _with(args, func), _with(args, fprime), _with(args, fprime2)
     full_output, start = known(full_output, "`full_output`"), np.asarray(x0)
     if start.size > 1:
-        x, converged, flat = _elementwise(f, derivative, bend, start, tol, maxiter)
+        x, converged, flat = _elementwise(f, derivative, second, start, tol, maxiter)
         roots = Roots(*[laid_out(y, np.copy, start) for y in (as_root(x, f), converged, flat)])
         return roots if full_output else roots.root
 
@@ -56,10 +56,10 @@ def _newton(
         x, iterations, calls, converged = held_call(_secant, f, start[()] * 1.0, x1, close, maxiter, disp)
     else:
         x, iterations, calls, converged = held_call(
-            _tangent, f, derivative, bend, start[()] * 1.0, close, maxiter, disp
+            _tangent, f, derivative, second, start[()] * 1.0, close, maxiter, disp
         )
     root = if_converged(as_root(x, f), converged)
-    method = "secant" if derivative is None else "newton" if bend is None else "halley"
+    method = "secant" if derivative is None else "newton" if second is None else "halley"
     return (root, RootResults(root, iterations, calls, converged, method)) if full_output else root
 
 
@@ -77,9 +77,9 @@ def _give_up(cause: str, iterations: int, x: Any, disp: bool) -> None:
 
 
 def _tangent(
-    f: Function, derivative: Function, bend: Function | None, x: Any, close: Function, maxiter: int, disp: bool
+    f: Function, derivative: Function, second: Function | None, x: Any, close: Function, maxiter: int, disp: bool
 ) -> Found:
-    each = 2 if bend is None else 3
+    each = 2 if second is None else 3
     for done in range(maxiter):
         y = f(x)
         if y == 0:
@@ -89,9 +89,9 @@ def _tangent(
             _give_up("Derivative was zero.", done + 1, x, disp)
             return x, done + 1, each * done + 2, False
         step = y / dy
-        if bend is not None:
+        if second is not None:
             # A larger correction could turn the step round.
-            correction = step * bend(x) / dy / 2
+            correction = step * second(x) / dy / 2
             if np.abs(correction) < 1:
                 step = step / (1.0 - correction)
         x, before = x - step, x
@@ -135,14 +135,14 @@ def _is_ahead(x: Any) -> Any:
 
 
 def _elementwise(
-    f: Function, derivative: Function | None, bend: Function | None, start: Any, tol: float, maxiter: int
+    f: Function, derivative: Function | None, second: Function | None, start: Any, tol: float, maxiter: int
 ) -> tuple[Any, Any, Any]:
     """The points, which of them converged, and which stopped where the function is flat. All step until all stop."""
     x = start.astype(np.result_type(start, np.float64))
     if derivative is None:
         x, failed, flat, gaps = _all_secants(f, x, tol, maxiter)
     else:
-        x, failed, flat = _all_tangents(f, derivative, bend, x, tol, maxiter)
+        x, failed, flat = _all_tangents(f, derivative, second, x, tol, maxiter)
     flat &= failed
     if flat.any():
         if derivative is not None:
@@ -157,7 +157,7 @@ def _elementwise(
 
 
 def _all_tangents(
-    f: Function, derivative: Function, bend: Function | None, x: Any, tol: float, maxiter: int
+    f: Function, derivative: Function, second: Function | None, x: Any, tol: float, maxiter: int
 ) -> tuple[Any, Any, Any]:
     failed, flat = np.ones(x.shape, bool), np.zeros(x.shape, bool)
     for _ in range(maxiter):
@@ -168,8 +168,8 @@ def _all_tangents(
         dy = np.asarray(derivative(x))
         flat[...] = dy == 0
         step = y / dy
-        if bend is not None:
-            step = step / (1.0 - 0.5 * step * bend(x) / dy)
+        if second is not None:
+            step = step / (1.0 - 0.5 * step * second(x) / dy)
         x = np.where(flat, x, x - step)
         failed[...] = np.where(flat, failed, np.abs(step) >= tol)
         if not (failed & ~flat).any():

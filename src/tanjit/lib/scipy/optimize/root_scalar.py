@@ -32,12 +32,12 @@ def _root_scalar(
     options: Any = None,
 ) -> Any:
     args = as_tuple(args)
-    derivative, bend = _derivative(f, fprime, fprime2, 1), _derivative(f, fprime2, fprime2, 2)
+    derivative, second = _derivative(f, fprime, fprime2, 1), _derivative(f, fprime2, fprime2, 2)
     value = (lambda x, *rest: f(x, *rest)[0]) if _is_returned(fprime) or _is_returned(fprime2) else f
     if not method and bracket is None and x0 is None:
         raise ValueError("Unable to select a solver as neither bracket nor starting point provided.")
     open_method = (
-        ("secant" if x1 is not None else "newton") if derivative is None else "newton" if bend is None else "halley"
+        ("secant" if x1 is not None else "newton") if derivative is None else "newton" if second is None else "halley"
     )
     method = known(method, "`method`").lower() if method else open_method if bracket is None else "brentq"
     given = {"xtol": xtol, "rtol": rtol, "maxiter": maxiter}
@@ -62,9 +62,9 @@ def _root_scalar(
         return scipy.optimize.newton(
             value, x0, _difference(value) if derivative is None else derivative, args, **settings
         )[1]
-    if derivative is None or bend is None:
+    if derivative is None or second is None:
         raise ValueError(f"{'fprime' if derivative is None else 'fprime2'} must be specified for {method}")
-    return scipy.optimize.newton(value, x0, derivative, args, fprime2=bend, **settings)[1]
+    return scipy.optimize.newton(value, x0, derivative, args, fprime2=second, **settings)[1]
 
 
 def _is_returned(derivative: Function | bool | None) -> Any:

@@ -59,12 +59,12 @@ def _fsolve(
     if is_native := is_plain and not leaves_traces(lambda: (f(start.copy()), jac and jac(start.copy()))):
         x, is_solved = held_call(lambda: _natively(f, jac, start, **options))
         if not is_solved and not can_call_python():
-            refuse("`fsolve` meets a singular Jacobian or a number that is not finite, or wanders", "Start nearer.")
+            refuse("`fsolve` does not converge in native code", "Start nearer to the root, or use backend='cpu'.")
     if not is_solved and (can_call_python() or not is_native):
         x, *rest = by_scipy() if is_full else (by_scipy(),)
         x, report = x.reshape(start.shape), tuple(rest)
         if order():
-            is_solved = conditions.is_root(f, x, start, max(conditions.DOUBTED, 10 * options.get("xtol", 0.0)))
+            is_solved = conditions.is_root(f, x, start, max(conditions.UNCONVERGED, 10 * options.get("xtol", 0.0)))
     if order():
         x = conditions.root(f, x, is_solved)
         if is_full:

@@ -118,7 +118,7 @@ class Arithmetic(Sparse):
         if not is_scalar(other):
             return self._family._dense(operation(self.toarray(), as_dense(other)))
         if operation(0, other) or (varies(other) and operation in (np.maximum, np.minimum) and other == 0):
-            refuse("this operation fills a sparse matrix, which can't be compiled", "Use `toarray`.")
+            refuse("this operation can't be compiled, since its result would be dense", "Use `toarray`.")
         return self._converted(self._compressed_format)._mapped(lambda x: operation(x, other))._pruned()
 
     def maximum(self, other: Any) -> Any:
@@ -147,7 +147,7 @@ class Arithmetic(Sparse):
 
     def _compared(self, other: Any, operation: Function) -> Any:
         if isinstance(other, Sparse):
-            refuse("this comparison fills a sparse matrix, which can't be compiled", "Use `!=`, `<` or `>`.")
+            refuse("this comparison can't be compiled, since its result would be dense", "Use `!=`, `<` or `>`.")
         return self._clamped(other, operation)
 
     # Products

@@ -33,10 +33,8 @@ class _Trees:
 
     def __init__(self, rows: int, room: int, dtype: Any) -> None:
         self.count = rows + 1
-        self.nodes, self.values = (
-            np.zeros((self.count + room, _RIGHT + 1), np.int64),
-            np.zeros(self.count + room, dtype),
-        )
+        self.nodes = np.zeros((self.count + room, _RIGHT + 1), np.int64)
+        self.values = np.zeros(self.count + room, dtype)
 
     def find(self, i: int, j: int) -> tuple[int, int, int]:
         """The node of an entry, with the parent and the side that lead to it."""

@@ -139,7 +139,7 @@ def _from_matrix(matrix: NDArray, assume_valid: bool = False) -> Any:
         if np.any(np.linalg.det(fixed) <= 0):
             raise ValueError("Non-positive determinant (left-handed or null coordinate frame) in a rotation matrix")
         if not np.isfinite(fixed).all():
-            refuse("it compiles only for finite numbers", "Leave out the others.")
+            refuse("it compiles only for finite numbers", "Leave out the matrices that have NaNs or infinities.")
         is_close = np.isclose(fixed @ fixed.mT, np.eye(3), atol=1e-12).all(axis=(-2, -1), keepdims=True)
         nearest = _nearest_orthogonal(matrix)
         matrix = corrected(nearest, np.where(is_close, fixed, nearest))

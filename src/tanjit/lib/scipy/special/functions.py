@@ -1,4 +1,4 @@
-"""`scipy.special`, with SciPy's dtypes and special values. Importing this module imports SciPy.
+"""`scipy.special`, with SciPy's dtypes and special values.
 
 What is a short formula in elementary functions is written as one, so that it vectorises. The rest is SciPy's own code.
 """

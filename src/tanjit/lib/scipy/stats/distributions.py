@@ -1,4 +1,4 @@
-"""The densities of `scipy.stats`, as methods of its distribution objects. Importing this module imports SciPy.
+"""The densities of `scipy.stats`, as methods of its distribution objects.
 
 As in SciPy, the result is float64, a parameter outside its range gives NaN, and a point off the support has no mass.
 """

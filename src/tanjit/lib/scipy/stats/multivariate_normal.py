@@ -1,4 +1,4 @@
-"""The density of `scipy.stats.multivariate_normal`. Importing this module imports SciPy.
+"""The density of `scipy.stats.multivariate_normal`.
 
 As in SciPy, only the lower triangle of the covariance is read, and its eigenvalues decide whether it is singular.
 One of full rank then goes through Cholesky's factor, whose derivative is sound where eigenvalues coincide.

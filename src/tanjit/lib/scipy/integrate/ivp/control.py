@@ -117,15 +117,15 @@ def bounded(x: Any, low: float, high: float) -> Any:
     return np.minimum(x, high) if x > low else np.float64(low)
 
 
-def first_step(p: Problem, slope: NDArray, power: float) -> Any:
+def first_step(p: Problem, dydt: NDArray, power: float) -> Any:
     """From the curvature over one small Euler step: Hairer, Norsett and Wanner, section II.4."""
     if p.first_step is not None:
         return np.float64(p.first_step)
     span, scale = abs(p.end - p.start), p.atol + abs(p.state) * p.rtol
-    size, speed = rms(abs(p.state) / scale), rms(abs(slope) / scale)
+    size, speed = rms(abs(p.state) / scale), rms(abs(dydt) / scale)
     trial = np.minimum(np.float64(1e-6) if size < 1e-5 or speed < 1e-5 else 0.01 * size / speed, span)
     h = trial * p.direction
-    change = np.fmax(speed, rms(abs(p.rate(p.start + h, p.state + h * slope) - slope) / scale) / trial)
+    change = np.fmax(speed, rms(abs(p.rate(p.start + h, p.state + h * dydt) - dydt) / scale) / trial)
     length = np.maximum(1e-6, trial * 1e-3) if change <= 1e-15 else (0.01 / change) ** power
     return np.minimum(np.minimum(100 * trial, length), np.minimum(span, p.max_step))
 

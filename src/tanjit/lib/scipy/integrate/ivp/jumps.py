@@ -21,7 +21,7 @@ COMPILED = True
 _NEAR = 1e-10
 """Two times that differ by this share of the span count as one."""
 _REMEDY = "Smooth the switch, or end the solve there with an event and start another."
-_TO_PART = "Move one of them slightly, as by starting a fit from values that differ."
+_SEPARATE = "Move one of them slightly, as by starting a fit from values that differ."
 
 
 @dataclass
@@ -102,17 +102,15 @@ def tangents_before(rate: Function, jumps: Jumps, events: NDArray) -> Tangents:
     """For the times of events. One may be at a jump, as when a tank runs empty, and then moves as it does before it."""
     path, edges = jumps.path, np.append(jumps.before, jumps.end)
     times = np.append(np.sort(path.direction * events), np.inf)
-    origins, slopes = (
-        path.direction * times,
-        np.zeros((len(times), path.coefficients.shape[2]), path.coefficients.dtype),
-    )
+    origins = path.direction * times
+    rates = np.zeros((len(times), path.coefficients.shape[2]), path.coefficients.dtype)
     for k in range(len(events)):
         for edge in edges:
             if abs(edge - origins[k]) <= jumps.nearness:
                 origins[k] = edge
                 break
-        slopes[k] = rate(origins[k], path.at(origins[k]))
-    return Tangents(times, origins, slopes, jumps.nearness)
+        rates[k] = rate(origins[k], path.at(origins[k]))
+    return Tangents(times, origins, rates, jumps.nearness)
 
 
 def _come_apart(margins: NDArray, speeds: NDArray, shifts: tuple[NDArray, ...], nearness: Any) -> bool:
@@ -144,7 +142,7 @@ def saltation(rate: Function, jumps: Jumps, k: int, state: NDArray) -> NDArray:
             margins[side], speeds[side] = found[place], changes[place]
         shifts = tuple([probe(found, level) for level in tuple(range(order()))])
         if side == 0 and held_call(_come_apart, found, changes, shifts, jumps.nearness):
-            refuse("two switches of the rates coincide, and this derivative moves them apart", _TO_PART)
+            refuse("two switches of the rates coincide, and this derivative moves them apart", _SEPARATE)
     moves = any([probe(margins, level)[0] != 0 for level in tuple(range(order()))])
     if moves and not jumps.is_continuous[k] and speeds[0] * speeds[1] < 0:
         refuse("the solution slides along a switch of its rates, where this derivative can't be taken", _REMEDY)

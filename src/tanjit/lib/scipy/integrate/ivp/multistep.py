@@ -31,7 +31,7 @@ def _vanishing(count: int) -> Polynomial:
 
 def _formula(is_stiff: bool, q: int) -> tuple[Polynomial, Polynomial, float, float]:
     """What a correction of 1 adds to the polynomial, and the monic one of that order that the next lower lacks. Then
-    the correction's share in the slope, and the local error for a unit derivative of the next order."""
+    the correction's share in dy/dt, and the local error for a unit derivative of the next order."""
     older = _vanishing(q - 1)(Polynomial([1.0, 1.0]))
     if is_stiff:
         update, kappa = _vanishing(q)(Polynomial([1.0, 1.0])) / math.factorial(q), _KAPPAS[min(q, HIGHEST_STIFF)]
@@ -50,14 +50,14 @@ _UPDATES, _MONIC, _GAINS, _ERRORS = map(_tables, range(4))
 _FACTORIALS = tuple(float(math.factorial(q)) for q in range(HIGHEST + 1))
 
 
-def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer, switches: bool) -> bool:
+def integrate(p: Problem, dydt: NDArray, system: Any, observer: Observer, switches: bool) -> bool:
     """With `switches` it is LSODA."""
     updates, gains, errors, factorials = np.array(_UPDATES), np.array(_GAINS), np.array(_ERRORS), np.array(_FACTORIALS)
-    taylor = np.zeros(((HIGHEST if switches else HIGHEST_STIFF) + 1, len(slope)), slope.dtype)
-    predicted, correction, previous = np.zeros_like(taylor), np.zeros_like(slope), np.zeros_like(slope)
-    taylor[0], taylor[1] = p.state, slope
-    t, width, length, q, equal_steps = p.start, np.float64(1.0), control.first_step(p, slope, 0.5), 1, 0
-    jacobian, factors = system.unset(), system.unfactored(slope.dtype)
+    taylor = np.zeros(((HIGHEST if switches else HIGHEST_STIFF) + 1, len(dydt)), dydt.dtype)
+    predicted, correction, previous = np.zeros_like(taylor), np.zeros_like(dydt), np.zeros_like(dydt)
+    taylor[0], taylor[1] = p.state, dydt
+    t, width, length, q, equal_steps = p.start, np.float64(1.0), control.first_step(p, dydt, 0.5), 1, 0
+    jacobian, factors = system.unset(), system.unfactored(dydt.dtype)
     family, stiff_steps, setbacks = 0 if switches else 1, 0, 0
     wants_jacobian, wants_factors, is_current, is_retry, goes_on = not switches, True, False, False, True
     tolerance = np.float64(0.2) if switches else control.newton_tolerance(p)
@@ -154,8 +154,8 @@ def _is_stiff(reach: Any, taylor: NDArray, weights: tuple[NDArray, ...]) -> bool
     """`reach` is the step times the fastest rate of the equation. Is that large, while the solution hardly bends?"""
     if not reach > 0.2:
         return False
-    slope = control.size_of(taylor[1], weights)
-    return bool(slope < 100 or 10 * control.size_of(taylor[2], weights) < reach * slope)
+    speed = control.size_of(taylor[1], weights)
+    return bool(speed < 100 or 10 * control.size_of(taylor[2], weights) < reach * speed)
 
 
 def _change_order(taylor: NDArray, family: int, q: int, change: int, derivative: NDArray) -> None:

@@ -29,12 +29,12 @@ def copied(origin: Any, width: Any, coefficients: NDArray) -> Piece:
 
 
 class Tangents(NamedTuple):
-    """Straight lines that stand for a path at some times, where its polynomials may have the slope of either side."""
+    """Straight lines that stand for a path at some times, where its polynomials may have the rates of either side."""
 
     times: NDArray
     """Times the direction, ascending, and then infinity."""
     origins: NDArray
-    slopes: NDArray
+    rates: NDArray
     nearness: Any
 
 
@@ -52,10 +52,10 @@ class Path:
     def at(self, t: Any) -> NDArray:
         if self.tangents is None:
             return self._on_piece(t)
-        times, origins, slopes, nearness = self.tangents
+        times, origins, rates, nearness = self.tangents
         k = np.minimum(np.searchsorted(times, self.direction * t - nearness), len(times) - 1)
         origin = origins[k] if times[k] <= self.direction * t + nearness else t
-        return self._on_piece(origin) + slopes[k] * (t - origin)  # type: ignore[no-any-return]
+        return self._on_piece(origin) + rates[k] * (t - origin)  # type: ignore[no-any-return]
 
     def _on_piece(self, t: Any) -> NDArray:
         k = np.minimum(np.searchsorted(self.ends[1:], self.direction * t) + 1, len(self.ends) - 1)
@@ -132,14 +132,14 @@ class Observer:
     """
 
     def __init__(
-        self, direction: Any, t: Any, y: NDArray, slope: NDArray, degree: int, wanted: NDArray, keeps_all: bool,
+        self, direction: Any, t: Any, y: NDArray, dydt: NDArray, degree: int, wanted: NDArray, keeps_all: bool,
         events: Any, latest: NDArray | None = None,
     ) -> None:  # fmt: skip
         self.direction, self.wanted, self.events, self.latest = direction, wanted, events, latest
         self.keeps_all = keeps_all
         self.cursor, self.has_stopped = np.zeros(1, np.int64), np.zeros(1, np.bool_)
         self.tangent = tangent = np.zeros((degree + 1, len(y)), y.dtype)
-        tangent[0], tangent[1] = y, slope
+        tangent[0], tangent[1] = y, dydt
         self.kept = run_time_list((t, t, np.float64(1.0), tangent))
         self.times = run_time_list(t)
         self.states: list[NDArray] | None = None

@@ -26,14 +26,14 @@ def _mixed(shares: tuple[float, ...], rows: Any) -> NDArray:
     return shares[0] * rows[0] + shares[1] * rows[1] + shares[2] * rows[2]  # type: ignore[no-any-return]
 
 
-def integrate(p: Problem, slope: NDArray, system: Any, observer: Observer) -> bool:
-    t, y, n, nodes = p.start, p.state.copy(), len(slope), np.array(_NODES)
+def integrate(p: Problem, dydt: NDArray, system: Any, observer: Observer) -> bool:
+    t, y, n, nodes = p.start, p.state.copy(), len(dydt), np.array(_NODES)
     tolerance, increments, rates = control.newton_tolerance(p), np.zeros((3, n)), np.zeros((3, n))
     origin, width, coefficients = t, np.float64(1.0), np.zeros((DEGREE + 1, n))
     coefficients[0] = y
     jacobian, real, paired = system.unset(), system.unfactored(np.float64), system.unfactored(np.complex128)
     wants_jacobian, wants_factors, is_current, is_retry, was_rejected, goes_on = True, True, False, False, False, True
-    length = proposed = factored_for = control.first_step(p, slope, 0.25)
+    length = proposed = factored_for = control.first_step(p, dydt, 0.25)
     last_length, last_error = np.float64(0.0), np.float64(0.0)  # of the step before, if that predicts this one
     while goes_on:
         if not is_retry:

@@ -57,11 +57,11 @@ RK23, RK45 = (_pair(method, [method.E], method.P.T) for method in (scipy.integra
 DOP853 = _dop853(scipy.integrate.DOP853)
 
 
-def integrate(pair: Pair, p: Problem, slope: NDArray, observer: Observer) -> bool:
+def integrate(pair: Pair, p: Problem, dydt: NDArray, observer: Observer) -> bool:
     mixes, times, dense = np.array(pair.mixes), np.array(pair.times), np.array(pair.dense)
-    rates = np.zeros((len(times), len(slope)), slope.dtype)
-    rates[0] = slope
-    t, y, length, is_retry, goes_on = p.start, p.state.copy(), first_step(p, slope, pair.power), False, True
+    rates = np.zeros((len(times), len(dydt)), dydt.dtype)
+    rates[0] = dydt
+    t, y, length, is_retry, goes_on = p.start, p.state.copy(), first_step(p, dydt, pair.power), False, True
     while goes_on:
         if not is_retry:
             length = np.maximum(np.minimum(length, p.longest_step(t)), p.shortest_step(t))

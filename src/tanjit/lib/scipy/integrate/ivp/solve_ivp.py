@@ -173,14 +173,14 @@ def _solve_ivp(
     warn_if(
         any([x not in _OPTIONS[name] for x in options]), "an argument of `solve_ivp` has no effect with this method"
     )
-    warn_if(np.any(np.asarray(rtol) < _LEAST_RTOL), "`rtol` is too small, and is raised to a hundred roundings")
+    warn_if(np.any(np.asarray(rtol) < _LEAST_RTOL), "`rtol` is too small, so 100 times the machine epsilon is used")
 
     def function(t: Any, y: NDArray) -> Any:
         return np.ravel(fun(t, y[:, None], *more)) if in_columns else fun(t, y, *more)
 
     p = _problem(function, start, end, y0, np.maximum(rtol, _LEAST_RTOL), atol, first_step, max_step)
     if not np.isfinite(p.state).all() or (p.state.dtype.kind == "c" and name in ("Radau", "LSODA")):
-        raise ValueError("`y0` must be finite, and for Radau and LSODA real")
+        raise ValueError("`y0` must be finite, and Radau and LSODA need it to be real")
     if max_step <= 0 or (first_step is not None and not 0 < first_step <= abs(p.end - p.start)):
         raise ValueError("`max_step` and `first_step` must be positive, and the latter no longer than `t_span`")
     if options.get("min_step"):
@@ -220,14 +220,14 @@ def _solve_ivp(
 
 @imitates(dict)
 class Report:
-    """The other keys of `odeint`'s speak of the insides of SciPy's LSODA."""
+    """The `infodict` of `odeint`. It has only the message, since the other keys describe the state of SciPy's LSODA."""
 
     def __init__(self, has_arrived: bool) -> None:
         self._has_arrived = has_arrived
 
     def __getitem__(self, key: str) -> str:
         if key != "message":
-            refuse("of the report of `odeint`, only the message can be compiled", "Use `solve_ivp`.")
+            refuse("only the key 'message' of the `infodict` of `odeint` can be compiled", "Use `solve_ivp`.")
         return "Integration successful." if self._has_arrived else "Excess work done on this call."
 
 

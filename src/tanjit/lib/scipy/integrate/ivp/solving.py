@@ -30,20 +30,20 @@ _CHANGED = (
 @dataclass
 class Method:
     name: str
-    jacobian: Function | None = None
-    is_differentiable: bool = True
-    has_switches: bool = False
-    writes_state: bool = False
+    jacobian: Function | None
+    is_differentiable: bool
+    has_switches: bool
+    writes_state: bool
     """The function may change its `y`, and SciPy's method would go on from that."""
 
-    def integrate(self, p: Problem, slope: NDArray, observer: Observer) -> bool:
+    def integrate(self, p: Problem, dydt: NDArray, observer: Observer) -> bool:
         """Whether it gets to the end, or to an event that ends it."""
         if self.name in EXPLICIT:
-            return runge_kutta.integrate(_PAIRS[self.name], p, slope, observer)
+            return runge_kutta.integrate(_PAIRS[self.name], p, dydt, observer)
         system = system_for(p, self.jacobian, self.is_differentiable)
         if self.name == "Radau":
-            return radau.integrate(p, slope, system, observer)
-        return multistep.integrate(p, slope, system, observer, self.name == "LSODA")
+            return radau.integrate(p, dydt, system, observer)
+        return multistep.integrate(p, dydt, system, observer, self.name == "LSODA")
 
 
 def method_for(name: str, p: Problem, jacobian: Function | None) -> Method:
@@ -74,22 +74,22 @@ def solve(
 
 def _solve(method: Method, p: Problem, wanted: NDArray, is_dense: bool, keeps_states: bool, events: Any) -> Solved:
     p = replace(p, counts=np.zeros_like(p.counts))
-    slope = p.rate(p.start, p.state.copy())
+    dydt = p.rate(p.start, p.state.copy())
     watched = None if events is None else Events(events[0], events[1], events[2], p.start, p.state)
-    observer = Observer(p.direction, p.start, p.state, slope, _DEGREES[method.name], wanted, is_dense, watched)
+    observer = Observer(p.direction, p.start, p.state, dydt, _DEGREES[method.name], wanted, is_dense, watched)
     observer.budget = p.budget
     if keeps_states or method.writes_state:
         observer.states = run_time_list(p.state.copy())
     has_arrived = True
-    if p.start != p.end and len(slope):
-        has_arrived = method.integrate(p, slope, observer) and not observer.is_spent()
+    if p.start != p.end and len(dydt):
+        has_arrived = method.integrate(p, dydt, observer) and not observer.is_spent()
     else:
         observer.times.append(p.end)
         if observer.states is not None:
             observer.states.append(p.state.copy())
     states = None
     if observer.states is not None:
-        states = np.empty((len(observer.states), len(slope)), slope.dtype)
+        states = np.empty((len(observer.states), len(dydt)), dydt.dtype)
         for k, state in enumerate(observer.states):
             states[k] = state
         if method.writes_state:
@@ -126,16 +126,16 @@ def sensitivities(method: Method, p: Problem, solved: Solved, wanted: NDArray, i
         end, wanted = found.end, direction * np.minimum(direction * wanted, direction * found.end)
     step = abs(solved.times[1] - start)
     rest = Problem(p.function, start, end, y, held(p.rtol), held(p.atol), step, held(p.max_step), 0 * p.counts, True)
-    slope = np.zeros_like(y)
-    observer = Observer(direction, start, y, slope, _DEGREES[method.name], wanted, is_dense, None, y)
+    dydt = np.zeros_like(y)
+    observer = Observer(direction, start, y, dydt, _DEGREES[method.name], wanted, is_dense, None, y)
     for k in range(1 if found is None else len(found.before) + 1):
         left = start if found is None or k == 0 else found.after[k - 1]
         right = end if found is None or k == len(found.before) else found.before[k]
-        slope[:] = p.function(left, y.copy())
+        dydt[:] = p.function(left, y.copy())
         if k == 0:
-            observer.tangent[1] = slope
+            observer.tangent[1] = dydt
         part = replace(rest, start=left, end=right, mesh=direction * solved.times)
-        if left != right and len(y) and not method.integrate(part, slope, observer):
+        if left != right and len(y) and not method.integrate(part, dydt, observer):
             raise RuntimeError(f"the derivatives of this solve can't be followed past t = {observer.times[-1]}")
         if found is not None and k < len(found.before):
             y += jumps.saltation(p.function, found, k, y)
@@ -146,9 +146,9 @@ def _moved(rate: Function, t: Any, y: NDArray, h: Any) -> NDArray:
     """One step of the classical method. Its length is zero, so it only gives four orders of derivatives by `t`."""
     if order() > 4:
         refuse("a fifth derivative of a solve needs a constant start", "Write the start as a literal.")
-    slope, total = np.zeros_like(y), np.zeros_like(y)
+    dydt, total = np.zeros_like(y), np.zeros_like(y)
     fractions, shares = np.array([0.0, 0.5, 0.5, 1.0]), np.array([1 / 6, 1 / 3, 1 / 3, 1 / 6])
     for k in range(4 if order() > 1 else 1):
-        slope[:] = rate(t + fractions[k] * h, y + fractions[k] * h * slope)
-        total += (shares[k] if order() > 1 else 1.0) * slope
+        dydt[:] = rate(t + fractions[k] * h, y + fractions[k] * h * dydt)
+        total += (shares[k] if order() > 1 else 1.0) * dydt
     return y + h * total  # type: ignore[no-any-return]

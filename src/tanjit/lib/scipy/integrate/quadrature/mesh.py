@@ -85,11 +85,8 @@ def mesh(f: Function, span: Range, tolerance: float, expected: float) -> tuple[N
         for at in range(start + int(state[r.KNOWN]) * width, len(state), width):
             state[r.SWITCHES] += _sample(f, span, state[at : at + width], state[r.REACH])
         if len(state) == start + width and _is_settled(state[start + r.SUMS :], tolerance, expected):
-            state[r.STATUS], state[r.TOTAL], state[r.MAGNITUDE] = (
-                r.CONVERGED,
-                state[start + r.SUMS],
-                state[start + r.SUMS + r.SIZE],
-            )
+            state[r.STATUS] = r.CONVERGED
+            state[r.TOTAL], state[r.MAGNITUDE] = state[start + r.SUMS + r.AREA], state[start + r.SUMS + r.SIZE]
         else:
             states[0] = advanced(r.advance, state)
     state = states[0]

@@ -26,7 +26,7 @@ _TOLERANCE = 1.49e-8
 
 def _require_function(f: Any) -> None:
     if not callable(f):
-        refuse("an integrand that is no function of Python's can't be compiled", "Pass the function itself.")
+        refuse("an integrand that is not a Python function can't be compiled", "Pass the function itself.")
 
 
 def _value(natively: Any, by_scipy: Function) -> Any:
@@ -34,7 +34,7 @@ def _value(natively: Any, by_scipy: Function) -> Any:
     if not math.isnan(found[0]):
         return found
     if not can_call_python() and natively is not None:
-        refuse("an integral does not converge as it should", "Split the interval, or use backend='cpu'.")
+        refuse("an integral does not converge to its tolerance", "Split the interval, or use backend='cpu'.")
     return by_scipy()
 
 
@@ -155,11 +155,8 @@ def _nested(integrate: Function, func: Function, levels: tuple[Any, ...], outer:
 @registering("rewrite", scipy.integrate.nquad, is_final=True)
 def _nquad(func: Function, ranges: Any, args: Any = None, opts: Any = None, full_output: bool = False) -> Any:
     _require_function(func)
-    more, depth, is_full = (
-        () if args is None else tuple(args),
-        len(tuple(ranges)),
-        bool(known(full_output, "`full_output`")),
-    )
+    more, depth = () if args is None else tuple(args), len(tuple(ranges))
+    is_full = bool(known(full_output, "`full_output`"))
     options = (opts or {},) * depth if opts is None or isinstance(opts, dict) else tuple(opts)
     if not all(
         [isinstance(x, dict) and all([k in ("epsabs", "epsrel", "limit", "points") for k in x]) for x in options]

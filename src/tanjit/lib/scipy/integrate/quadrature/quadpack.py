@@ -16,7 +16,7 @@ from tanjit.lib.signatures import NDArray
 
 COMPILED = True
 EPS, TINY, _HUGE = float(np.finfo(float).eps), float(np.finfo(float).tiny), float(np.finfo(float).max)
-EPSABS, EPSREL, LIMIT, IS_OVER, VALUE, DOUBT, EDGES, ESTIMATES, _WORST = *range(7), 9, 17
+EPSABS, EPSREL, LIMIT, IS_OVER, VALUE, ABSERR, EDGES, ESTIMATES, _WORST = *range(7), 9, 17
 """The caller gives an estimate of four numbers for the interval between the first two `EDGES`, and later for both."""
 _NOTED, _TRIES, _LEVEL, _CATCHING_UP, _STALLS, _LATE_STALLS, _RISES, _FRUITLESS, _GOAL, _SIZE, HEADER = range(18, 29)
 _LOW, _HIGH, _DEPTH, _AREA, _ERROR, _SUM, _LIMIT, _WIDTH = range(8)
@@ -65,7 +65,7 @@ def _enter(s: NDArray, parts: NDArray) -> None:
         part[_LOW], part[_HIGH], part[_DEPTH] = s[EDGES + side], s[EDGES + side + 1], depth
         part[_AREA], part[_ERROR] = s[at], s[at + 1]
     if not new:
-        s[_SIZE], s[_LEVEL], s[DOUBT] = s[ESTIMATES + 2], 1, math.inf
+        s[_SIZE], s[_LEVEL], s[ABSERR] = s[ESTIMATES + 2], 1, math.inf
     elif s[ESTIMATES + 3] and s[ESTIMATES + 7]:  # rounding shows as halving that does not help
         area, both = parts[worst, _AREA] + parts[new, _AREA], parts[worst, _ERROR] + parts[new, _ERROR]
         stalled = abs(old_area - area) <= 1e-5 * abs(area) and both >= 0.99 * old_error
@@ -78,18 +78,18 @@ def _extrapolate(s: NDArray, parts: NDArray, total: float, error: float) -> bool
     """Note the total, and say whether that ends it."""
     sums, limits, noted, tries = parts[:, _SUM], parts[:, _LIMIT], int(s[_NOTED]), int(s[_TRIES])
     sums[noted] = total
-    limits[tries], doubt, kept = _extrapolated(sums[: noted + 1])
+    limits[tries], abserr, kept = _extrapolated(sums[: noted + 1])
     found, sums[:kept] = float(limits[tries]), sums[noted + 1 - kept : noted + 1]
-    if doubt == math.inf and tries >= 3:
-        doubt = float(abs(limits[tries - 3] - found) + abs(limits[tries - 2] - found) + abs(limits[tries - 1] - found))
-    doubt = max(doubt, 5 * EPS * abs(found))
+    if abserr == math.inf and tries >= 3:
+        abserr = float(abs(limits[tries - 3] - found) + abs(limits[tries - 2] - found) + abs(limits[tries - 1] - found))
+    abserr = max(abserr, 5 * EPS * abs(found))
     s[_NOTED], s[_TRIES], s[_LEVEL], s[_FRUITLESS] = kept, tries + 1, s[_LEVEL] + 1, s[_FRUITLESS] + 1
-    if s[_FRUITLESS] > 5 and s[DOUBT] < 1e-3 * error:
+    if s[_FRUITLESS] > 5 and s[ABSERR] < 1e-3 * error:
         return bool(_give_up(s))
-    if not doubt < s[DOUBT]:
+    if not abserr < s[ABSERR]:
         return False
-    s[VALUE], s[DOUBT], s[_GOAL], s[_FRUITLESS] = found, doubt, max(s[EPSABS], s[EPSREL] * abs(found)), 0
-    if doubt > s[_GOAL]:
+    s[VALUE], s[ABSERR], s[_GOAL], s[_FRUITLESS] = found, abserr, max(s[EPSABS], s[EPSREL] * abs(found)), 0
+    if abserr > s[_GOAL]:
         return False
     cancels = max(abs(found), abs(total)) <= 0.01 * s[_SIZE]
     if not cancels and not (total and 0.01 <= found / total <= 100 and error <= abs(total)):
@@ -111,7 +111,7 @@ def _choose(s: NDArray, parts: NDArray) -> int:
     if has_stalled or not abs(total) + error < math.inf or (not new and tolerance < error <= 100 * EPS * s[_SIZE]):
         return _give_up(s)
     if new and error <= tolerance:
-        s[VALUE], s[DOUBT] = total, error
+        s[VALUE], s[ABSERR] = total, error
         return -1
     if new < 2:
         parts[new, _SUM], s[_NOTED], s[_GOAL] = total, new + 1, tolerance

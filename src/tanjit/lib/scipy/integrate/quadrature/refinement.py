@@ -121,14 +121,8 @@ def _copy(target: NDArray, source: NDArray) -> None:
 
 def _add(m: _Mesh, count: int, piece: float, low: float, high: float, is_final: bool) -> int:
     panel = m.panels[count]
-    panel[PIECE], panel[LOW], panel[HIGH], panel[IS_FINAL], panel[FACTOR], panel[_RATIO] = (
-        piece,
-        low,
-        high,
-        is_final,
-        1,
-        0,
-    )
+    panel[PIECE], panel[LOW], panel[HIGH], panel[IS_FINAL] = piece, low, high, is_final
+    panel[FACTOR], panel[_RATIO] = 1, 0
     return count + 1
 
 
@@ -199,15 +193,9 @@ def _finish(m: _Mesh, count: int) -> int:
             weights, factor = _combination(ratio, levels), np.float64(0)
             for j in range(len(weights) - 1):
                 near, factor = (high - low) * (1 << len(weights) - 2 - j), factor - weights[j]
-                _add(
-                    m,
-                    kept if j else k,
-                    piece,
-                    near if low == 0 else 1 - 2 * near,
-                    2 * near if low == 0 else 1 - near,
-                    True,
-                )
-                m.panels[kept if j else k, FACTOR], kept = factor, kept + (j > 0)
+                row = kept if j else k
+                _add(m, row, piece, near if low == 0 else 1 - 2 * near, 2 * near if low == 0 else 1 - near, True)
+                m.panels[row, FACTOR], kept = factor, kept + (j > 0)
     return kept
 
 

@@ -66,10 +66,10 @@ def _integral(f: Function, a: float, b: float, epsabs: float, epsrel: float, lim
             _estimate(f, a, b, state[q.EDGES + side :], state[q.ESTIMATES + 4 * side :])
         area, error, is_sharp = state[q.ESTIMATES], state[q.ESTIMATES + 1], state[q.ESTIMATES + 3]
         if is_first and error <= np.maximum(epsabs, epsrel * abs(area)) < math.inf and (is_sharp or not error):
-            state[q.IS_OVER], state[q.VALUE], state[q.DOUBT] = 1, area, error
+            state[q.IS_OVER], state[q.VALUE], state[q.ABSERR] = 1, area, error
         else:
             states[0] = advanced(q.advance, state)
-    return float(states[0][q.VALUE]), float(states[0][q.DOUBT])
+    return float(states[0][q.VALUE]), float(states[0][q.ABSERR])
 
 
 def integral(f: Function, a: float, b: float, epsabs: float, epsrel: float, limit: int, points: Any) -> Any:
@@ -82,6 +82,6 @@ def integral(f: Function, a: float, b: float, epsabs: float, epsrel: float, limi
         end = high
         for point in () if points is None else inner:
             end = float(point) if start < point < end else end
-        area, doubt = in_scalars(_integral, f, start, end, epsabs / (len(inner) + 1), epsrel, limit)
-        value, error, start = value + area, error + doubt, end
+        area, abserr = in_scalars(_integral, f, start, end, epsabs / (len(inner) + 1), epsrel, limit)
+        value, error, start = value + area, error + abserr, end
     return value if a <= b else -value, error

@@ -243,10 +243,8 @@ def _spsolve_triangular(
     unit_diagonal: bool = False,
 ) -> NDArray:
     """Substitution is exact, so its own derivative is that of the equation."""
-    A, rhs = (
-        compressed(A, ("csc", "csr"), "CSC or CSR matrix format is required. Converting to CSC matrix."),
-        as_dense(b),
-    )
+    A = compressed(A, ("csc", "csr"), "CSC or CSR matrix format is required. Converting to CSC matrix.")
+    rhs = as_dense(b)
     pivots = None if known(unit_diagonal, "`unit_diagonal`") else A.diagonal()
     if pivots is not None and not pivots.all():
         raise np.linalg.LinAlgError("A is singular: zero entry on diagonal.")
