@@ -121,3 +121,10 @@ def test_a_filter_by_order_refuses_numbers_that_scipy_would_wrap_or_truncate(f, 
     assert_same(interpreted(f)(BYTES, fits), f(BYTES, fits))
     with pytest.raises(tj.CompileError, match="does not fit the image's dtype"):
         interpreted(f)(BYTES, wraps)
+
+
+def test_a_fraction_in_a_bool_image_is_false():
+    def f(x):
+        return ndimage.uniform_filter1d(x, 3), ndimage.shift(x, 1, order=0, cval=0.5)
+
+    assert_same(interpreted(f)(BYTES > 0), f(BYTES > 0))

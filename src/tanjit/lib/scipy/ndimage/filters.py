@@ -40,6 +40,11 @@ def blocks(x: NDArray, shape: Any, origins: Any, mode: int, cval: float) -> Any:
     return lambda at: padded[tuple([slice(k, k + n) for k, n in zip(at, x.shape)])]
 
 
+def store(output: NDArray, values: NDArray) -> None:
+    """SciPy truncates to a bool as it does to an int, so a fraction is False."""
+    output[...] = np.trunc(values) if output.dtype.kind == "b" else values
+
+
 def _require_exact(weights: NDArray, output: NDArray) -> None:
     if output.dtype.kind != "f" and np.any(weights != np.rint(weights)):
         refuse("with an integer output it compiles only for integer weights", "Convert the image to floats.")
@@ -58,7 +63,7 @@ def correlate1d(x: NDArray, weights: NDArray, axis: int, output: NDArray, mode: 
         seen, total = _lines(x, len(weights), axis, origin, mode, cval), np.zeros(x.shape)
         for k in range(len(weights)):
             total += weights[k] * seen(k)
-        output[...] = total
+        store(output, total)
 
 
 @replaces("scipy", "_nd_image.correlate")
@@ -69,7 +74,7 @@ def _correlate(x: NDArray, weights: NDArray, output: NDArray, mode: int, cval: f
         for at in np.ndindex(weights.shape):
             term = weights[at] * seen(at)
             total += np.where(np.isfinite(term) | (abs(weights[at]) > 2.0**-52), term, 0.0)  # SciPy skips those taps
-        output[...] = total
+        store(output, total)
 
 
 @replaces("scipy", "_nd_image.uniform_filter1d")
@@ -80,7 +85,7 @@ def _uniform(x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval:
         seen, total = _lines(x, size, axis, origin, mode, cval), np.zeros(x.shape)
         for k in range(size):
             total += seen(k)
-        output[...] = total / size
+        store(output, total / size)
 
 
 @replaces("scipy", "_nd_image.min_or_max_filter1d")
@@ -93,7 +98,7 @@ def _extreme1d(
         best = seen(0).copy()
         for k in range(1, size):
             best[...] = np.minimum(best, seen(k)) if minimum else np.maximum(best, seen(k))
-        output[...] = best
+        store(output, best)
 
 
 @replaces("scipy", "_nd_image.min_or_max_filter")
@@ -112,7 +117,7 @@ def _extreme(
                 if structure is not None:
                     _require_in_dtype(shifted, x)
                 best[...] = np.minimum(best, shifted) if minimum else np.maximum(best, shifted)
-        output[...] = best
+        store(output, best)
 
 
 def flat_places(shape: Any, within: Any) -> Any:
@@ -134,7 +139,7 @@ def _ranked(x: NDArray, rank: int, footprint: NDArray, output: NDArray, mode: in
         steps = flat_places(footprint.shape, padded.shape)[footprint.ravel()]
         for k in range(0, x.size, _WINDOWS):
             found[k : k + _WINDOWS] = np.sort(flat[places[k : k + _WINDOWS, None] + steps])[:, rank]
-        output[...] = found.reshape(x.shape)
+        store(output, found.reshape(x.shape))
 
 
 @replaces("scipy", "_rank_filter_1d.rank_filter")

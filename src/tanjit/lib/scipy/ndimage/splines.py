@@ -17,6 +17,7 @@ from tanjit.lib.scipy.ndimage.filters import (
     REFLECT,
     WRAP,
     correlate1d,
+    store,
 )
 from tanjit.lib.signatures import NDArray
 from tanjit.lib.staging import axes_of, known, refuse
@@ -102,7 +103,7 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
         total += value
     for p, n in zip(points, x.shape) if mode == CONSTANT else ():
         total = np.where((p < 0) | (p > n - 1), cval, total)
-    output[...] = _saturated(total, output.dtype) if output.dtype.kind in "iu" else total
+    store(output, _saturated(total, output.dtype) if output.dtype.kind in "iu" else total)
 
 
 def _grid(output: NDArray) -> tuple[NDArray, ...]:
