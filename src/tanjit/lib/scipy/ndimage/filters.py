@@ -40,9 +40,20 @@ def blocks(x: NDArray, shape: Any, origins: Any, mode: int, cval: float) -> Any:
     return lambda at: padded[tuple([slice(k, k + n) for k, n in zip(at, x.shape)])]
 
 
+def store(output: NDArray, values: NDArray) -> None:
+    """SciPy truncates to a bool as it does to an int, so a fraction is False."""
+    output[...] = np.trunc(values) if output.dtype.kind == "b" else values
+
+
 def _require_exact(weights: NDArray, output: NDArray) -> None:
     if output.dtype.kind != "f" and np.any(weights != np.rint(weights)):
-        refuse("the ints of its result would depend on the order of rounding", "Convert the image to floats.")
+        refuse("with an integer output it compiles only for integer weights", "Convert the image to floats.")
+
+
+def _require_in_dtype(values: ArrayLike, x: NDArray) -> None:
+    """The filters by order convert some of their numbers to the image's dtype before they compare them."""
+    if x.dtype.kind != "f" and np.any(np.asarray(values).astype(x.dtype) != values):
+        refuse("`cval`, or a sum with `structure`, does not fit the image's dtype", "Convert the image to floats.")
 
 
 @replaces("scipy", "_nd_image.correlate1d")
@@ -52,7 +63,7 @@ def correlate1d(x: NDArray, weights: NDArray, axis: int, output: NDArray, mode: 
         seen, total = _lines(x, len(weights), axis, origin, mode, cval), np.zeros(x.shape)
         for k in range(len(weights)):
             total += weights[k] * seen(k)
-        output[...] = total
+        store(output, total)
 
 
 @replaces("scipy", "_nd_image.correlate")
@@ -63,18 +74,18 @@ def _correlate(x: NDArray, weights: NDArray, output: NDArray, mode: int, cval: f
         for at in np.ndindex(weights.shape):
             term = weights[at] * seen(at)
             total += np.where(np.isfinite(term) | (abs(weights[at]) > 2.0**-52), term, 0.0)  # SciPy skips those taps
-        output[...] = total
+        store(output, total)
 
 
 @replaces("scipy", "_nd_image.uniform_filter1d")
 def _uniform(x: NDArray, size: int, axis: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
     if not np.isfinite(x).all():
-        refuse("its running total would carry NaN along each line", "Fill in the values that are not finite.")
+        refuse("it compiles only for finite numbers", "Replace the NaNs and infinities first.")
     if x.size:
         seen, total = _lines(x, size, axis, origin, mode, cval), np.zeros(x.shape)
         for k in range(size):
             total += seen(k)
-        output[...] = total / size
+        store(output, total / size)
 
 
 @replaces("scipy", "_nd_image.min_or_max_filter1d")
@@ -87,7 +98,7 @@ def _extreme1d(
         best = seen(0).copy()
         for k in range(1, size):
             best[...] = np.minimum(best, seen(k)) if minimum else np.maximum(best, seen(k))
-        output[...] = best
+        store(output, best)
 
 
 @replaces("scipy", "_nd_image.min_or_max_filter")
@@ -95,13 +106,18 @@ def _extreme(
     x: NDArray, footprint: NDArray, structure: Any, output: NDArray, mode: int, cval: float, origins: Any, minimum: int
 ) -> None:
     require_ordered(x)
+    if PADDING[mode] == "constant":
+        _require_in_dtype(cval, x)
     if x.size:
         seen, best = blocks(x, footprint.shape, origins, mode, cval), np.full(x.shape, np.inf if minimum else -np.inf)
         for at in np.ndindex(footprint.shape):
             if footprint[at]:
                 height = 0.0 if structure is None else structure[at]
-                best[...] = np.minimum(best, seen(at) - height) if minimum else np.maximum(best, seen(at) + height)
-        output[...] = best
+                shifted = seen(at) - height if minimum else seen(at) + height
+                if structure is not None:
+                    _require_in_dtype(shifted, x)
+                best[...] = np.minimum(best, shifted) if minimum else np.maximum(best, shifted)
+        store(output, best)
 
 
 def flat_places(shape: Any, within: Any) -> Any:
@@ -115,19 +131,21 @@ def flat_places(shape: Any, within: Any) -> Any:
 @replaces("scipy", "_nd_image.rank_filter")
 def _ranked(x: NDArray, rank: int, footprint: NDArray, output: NDArray, mode: int, cval: float, origins: Any) -> None:
     require_ordered(x)
+    if PADDING[mode] == "constant":
+        _require_in_dtype(cval, x)
     if x.size:
         padded = _extended(x, footprint.shape, origins, mode, cval)
         flat, places, found = padded.ravel(), flat_places(x.shape, padded.shape), np.empty(x.size)
         steps = flat_places(footprint.shape, padded.shape)[footprint.ravel()]
         for k in range(0, x.size, _WINDOWS):
             found[k : k + _WINDOWS] = np.sort(flat[places[k : k + _WINDOWS, None] + steps])[:, rank]
-        output[...] = found.reshape(x.shape)
+        store(output, found.reshape(x.shape))
 
 
 @replaces("scipy", "_rank_filter_1d.rank_filter")
 def _ranked1d(x: NDArray, rank: int, size: int, output: NDArray, mode: int, cval: float, origin: int) -> None:
     if size > len(x) or (x.dtype.kind == "i" and ((x > 2**53) | (x < -(2**53))).any()):
-        refuse("it compiles only for a window within the signal, and ints that doubles hold", "Pad it, as floats.")
+        refuse("it compiles only for a window no longer than the signal, and ints up to 2**53", "Pad or convert it.")
     _ranked(x, rank, np.ones(size, bool), output, mode, cval, (origin,))
 
 
@@ -143,7 +161,7 @@ def _gaussian_filter(
     input: ArrayLike, sigma: Any, order: Any = 0, output: Any = None, mode: Any = "reflect", cval: float = 0.0,
     truncate: float = 4.0,
 ) -> Any:  # fmt: skip
-    """SciPy's lists the axes whose `sigma` is positive, which would have to be known at compile time."""
+    """SciPy's source makes a list of the axes whose `sigma` is positive, which is not known at compile time."""
     x = np.asarray(input)
     result = output if isinstance(output, np.ndarray) else np.empty(x.shape, x.dtype if output is None else output)
     if result.shape != x.shape:

@@ -17,6 +17,7 @@ from tanjit.lib.scipy.ndimage.filters import (
     REFLECT,
     WRAP,
     correlate1d,
+    store,
 )
 from tanjit.lib.signatures import NDArray
 from tanjit.lib.staging import axes_of, known, refuse
@@ -36,6 +37,19 @@ def _folded(k: NDArray, n: int, mode: int) -> Any:
     return np.minimum(k % period, period - k % period - (PADDING[mode] == "symmetric"))
 
 
+def _reflected(p: NDArray, n: int, mode: int) -> Any:
+    """The coordinates after their reflections. SciPy rounds these, so a tie goes to the later element of the image."""
+    shift = int(mode == REFLECT)
+    period = 2 * n if shift else max(2 * n - 2, 1)
+    q = np.where(p < 0, -p - shift, p) % period
+    return np.where((q >= n) | ((p < 0) & (q > n - 1)), period - q - shift, q)
+
+
+def _saturated(x: NDArray, dtype: Any) -> Any:
+    """Rounded to the nearest int of that dtype, with a tie away from zero."""
+    return np.clip(np.trunc(x + np.copysign(0.5, x)), float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+
+
 def _spline_mode(mode: int) -> int:
     """How a spline's coefficients go on past the border."""
     return REFLECT if mode in (NEAREST, REFLECT) else mode if mode == GRID_WRAP else MIRROR
@@ -47,7 +61,7 @@ def _spline_filter(x: NDArray, order: int, axis: int, output: NDArray, mode: int
     order, n = known(order, "`order`"), x.shape[axis]
     reach, weights = 30 if order < 4 else 46, np.ones(1)
     if (_spline_mode(mode) == REFLECT and 1 < n <= reach // 2) or not np.isfinite(x).all():
-        refuse(f"it compiles only for finite numbers, and with more than {reach // 2} to reflect", "Pass `order=1`.")
+        refuse(f"it needs finite numbers, and in this mode axes longer than {reach // 2}", "Pass `order=1`.")
     for total in _POLES[order - 2]:
         pole = 2 / (total - (total * total - 4) ** 0.5)
         taps = (1 - pole) / (1 + pole) * pole ** abs(np.arange(-reach, reach + 1.0))
@@ -73,7 +87,9 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
     if mode == WRAP or (order and output.dtype.kind != "f") or not x.size:
         refuse("it compiles only for floats, and without `wrap`", "Convert the image to floats.")
     if not all([np.isfinite(p).all() for p in points]) or (order and not np.isfinite(x).all()):
-        refuse("it compiles only for finite numbers", "Fill in the others.")
+        refuse("it compiles only for finite numbers", "Replace the NaNs and infinities first.")
+    if order == 0 and mode in (REFLECT, MIRROR):
+        points = [_reflected(p, n, mode) for p, n in zip(points, x.shape)]
     taps = [_taps(p, order) for p in points]
     weights = [np.stack([np.broadcast_to(w, first.shape) for w in each]) for first, each in taps]
     border, total = MIRROR if mode == CONSTANT else mode, np.zeros(output.shape)
@@ -87,7 +103,7 @@ def _sample(x: NDArray, points: Any, output: NDArray, order: int, mode: int, cva
         total += value
     for p, n in zip(points, x.shape) if mode == CONSTANT else ():
         total = np.where((p < 0) | (p > n - 1), cval, total)
-    output[...] = total
+    store(output, _saturated(total, output.dtype) if output.dtype.kind in "iu" else total)
 
 
 def _grid(output: NDArray) -> tuple[NDArray, ...]:
