@@ -6,16 +6,18 @@ from itertools import (
     chain,
     combinations,
     combinations_with_replacement,
+    count,
     islice,
     pairwise,
     permutations,
     product,
+    takewhile,
     zip_longest,
 )
 
 import numpy as np
 import pytest
-from oracle import agree, check_gradient, source_of, uniform
+from oracle import agree, assert_same, check_gradient, source_of, uniform
 
 import tanjit as tj
 from tanjit.backends.cpu.engine import engine
@@ -54,7 +56,7 @@ def test_every_way_of_taking_the_items_gives_pythons(make):
 
 
 @pytest.mark.parametrize("make", [TUPLES[k] for k in (2, 5, 7, 10, 14, 15, 16)], ids=source_of)
-def test_gradients(make):
+def test_the_items_have_derivatives(make):
     def f(x):
         looped = sum(np.sin(row[0] + 2 * row[-1]) for row in make(x))
         return looped + sum(row[0] * row[-1] / (k + 1) for k, row in enumerate(make(x)))
@@ -83,6 +85,24 @@ def test_the_closest_pair_is_found_without_a_list_of_the_distances():
     compiled = agree(lambda x: min(abs(x[i] - x[j]) for i, j in combinations(range(len(x)), 2)), (uniform(40),))
     engine().peak_bytes.value = 0
     assert compiled(np.arange(1000.0) ** 2) == 1 and engine().peak_bytes.value == 0
+
+
+@pytest.mark.parametrize(
+    ("start", "step"), [(0.0, 0.1), (0, 0.1), (np.float32(0), 0.1), (-3, np.int64(2)), (np.int64(-3), 2), (-3, 2)]
+)
+def test_count_adds_its_step_again_and_again(start, step):
+    def f(start, step, x):
+        for last in count(start, step):
+            if last >= 1:
+                break
+        below = list(takewhile(lambda t: t < 1, count(start, step)))
+        return last, below, list(zip(count(start, step), x)), list(islice(count(start, step), 2, 9, 3))
+
+    assert_same(tj.jit(f)(start, step, uniform(12)), f(start, step, uniform(12)), ulps=0)
+
+
+def test_a_count_of_floats_has_derivatives():
+    check_gradient(lambda x, dt: sum(v * np.sin(t) for t, v in zip(count(x[0], dt), x)), uniform(6), 0.1)
 
 
 def test_a_search_may_stop_early_among_more_items_than_an_int_counts():

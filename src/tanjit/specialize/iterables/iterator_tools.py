@@ -7,6 +7,8 @@ import itertools
 import operator
 from typing import cast
 
+import numpy as np
+
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.lib.conversions import index
@@ -231,7 +233,11 @@ def _chain_all(m: Machine, sources: Term, /) -> Term:
 
 @handles(itertools.count)
 def _count(m: Machine, start: Term = 0, step: Term = 1) -> Obj:
-    return new_iterator(m, itertools.count, _counted, start, step)
+    if type_of(start) in (bool, int, np.int64) and type_of(step) in (int, type_of(start)):
+        return new_iterator(m, itertools.count, _counted, start, step)
+    # Python adds the step again and again, and a product would round in another way or have another type.
+    steps, total = _repeat(m, step), Memory.of(m, NOTHING)
+    return new_iterator(m, itertools.count, _accumulated, steps, operator.add, total, (start,))
 
 
 @handles(itertools.repeat)

@@ -271,10 +271,11 @@ def _map(m: Machine, function: Term, *sources: Term) -> Obj:
 
 @handles(reversed)
 def _reversed(m: Machine, source: Term, /) -> Obj:
-    if not hasattr(type_of(source), "__len__"):
+    kind = type_of(source)
+    if not (hasattr(kind, "__len__") and (hasattr(kind, "__getitem__") or hasattr(kind, "__reversed__"))):
         raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
     _require_iterable(m, source)
-    return new_iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
+    return new_iterator(m, reversed, _backwards, source, m.call(len, source) if kind is list else None)
 
 
 @handles(iter)
