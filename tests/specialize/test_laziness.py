@@ -74,6 +74,20 @@ def test_islice_works_out_the_items_that_it_skips():
     agree(f, (uniform(6), 40), (uniform(6), 0))
 
 
+def test_the_closures_of_a_generator_expression_share_its_variables():
+    def f(x):
+        first, second = (lambda: k * x for k in (1, 2))
+        rows = ((k * v for v in x) for k in (1, 2, 3))
+        return first(), second(), [sum(row) for row in tuple(rows)], max((lambda: v * v)() for v in x)
+
+    agree(f, (uniform(6),))
+
+
+def test_a_set_cannot_be_reversed():
+    agree(lambda: list(reversed({1, 2})), raises=TypeError)
+    agree(lambda x: list(reversed(set(x))), (uniform(6),), raises=TypeError)
+
+
 def test_a_list_that_grows_after_it_is_reversed_is_refused():
     def f(t):
         items = [1, t]

@@ -193,6 +193,17 @@ def raises_again(x, level):
     return tank.history
 
 
+@program((0.0,), (1.0,))
+def raises_again_from_a_finally(v):
+    try:
+        raise KeyError("first")
+    except KeyError:
+        try:
+            v = 1 / v
+        finally:
+            raise
+
+
 @program((X,), (2.0,))
 def knows_the_exception_while_compiling(x):
     try:

@@ -111,7 +111,8 @@ class _Desugar(ast.NodeTransformer):
         self.outside, self.bound = outside, {name for node in inner for name in scopes.locals_of(node)}
         self.names = (f"{_TEMPORARY}{k}" for k in itertools.count())
         self.function = "<lambda>"
-        self.handling: str | None = None
+        self.handling: ast.expr | None = None
+        """What a bare `raise` raises."""
         self.globals: set[str] = set()
         self.mentions = Counter[str]()
         self.loops = 0
@@ -174,7 +175,9 @@ class _Desugar(ast.NodeTransformer):
         binds = [inner.target.id for inner in scopes.walk_scope([node]) if isinstance(inner, ast.NamedExpr)]
         if node in self.in_place or any(generator.is_async for generator in node.generators):
             return node
-        if more or binds:
+        # The functions of a `map` have new variables for each item, but closures over the targets must share them.
+        is_captured = not scopes.captured_in([node]).isdisjoint(target.id for target in scopes.targets_of(node))
+        if more or binds or is_captured:
             return ast.copy_location(self._as_generator(node, binds), node)
 
         def of_item(result: ast.expr) -> ast.expr:
@@ -237,7 +240,7 @@ class _Desugar(ast.NodeTransformer):
         )
 
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
-        node.exc = node.exc or (_name(self.handling) if self.handling else None)
+        node.exc = node.exc or copy.deepcopy(self.handling)
         return self.generic_visit(node)
 
     def _all(self, statements: list[ast.stmt]) -> list[ast.stmt]:
@@ -251,7 +254,10 @@ class _Desugar(ast.NodeTransformer):
         if node.finalbody:
             error = next(self.names)
             start, onward = self._attempt(body, private, _constant(BaseException), error, [])
+            outer = self.handling
+            self.handling = outer and ast.IfExp(_is_set(error), _name(error), outer)
             body = [*start, *self._all(node.finalbody), _if_set(error, [ast.Raise(_name(error))], onward)]
+            self.handling = outer
         return _located(body, node)
 
     def _handled(self, node: ast.Try, private: set[str]) -> list[ast.stmt]:
@@ -260,7 +266,7 @@ class _Desugar(ast.NodeTransformer):
         start, onward = self._attempt(
             body, private, ast.Tuple(copy.deepcopy(classes), ast.Load()), error, self._all(node.orelse)
         )
-        outer, self.handling = self.handling, error
+        outer, self.handling = self.handling, _name(error)
         chain: list[ast.stmt] = []
         for handler, kind in zip(node.handlers[::-1], classes[::-1]):
             named: list[ast.stmt] = (
@@ -313,5 +319,9 @@ def _located(statements: list[ast.stmt], node: ast.stmt) -> list[ast.stmt]:
     return [x if hasattr(x, "lineno") else ast.copy_location(x, node) for x in statements]
 
 
+def _is_set(name: str) -> ast.Compare:
+    return ast.Compare(_name(name), [ast.IsNot()], [ast.Constant(None)])
+
+
 def _if_set(name: str, then: list[ast.stmt], otherwise: list[ast.stmt]) -> ast.If:
-    return ast.If(ast.Compare(_name(name), [ast.IsNot()], [ast.Constant(None)]), then, otherwise)
+    return ast.If(_is_set(name), then, otherwise)
