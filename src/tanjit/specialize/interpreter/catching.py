@@ -29,9 +29,9 @@ from tanjit.ir import intrinsics
 from tanjit.lib.values import Array, Number, Throw, number
 from tanjit.specialize.fallback.state import FromPython
 from tanjit.specialize.interpreter import unexpected_errors
-from tanjit.specialize.interpreter.interception import InterceptingBuilder
+from tanjit.specialize.interpreter.interception import InterceptingBuilder, OnCheck
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
-from tanjit.specialize.interpreter.unexpected_errors import Raised
+from tanjit.specialize.interpreter.unexpected_errors import CertainError
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.held import Held, is_opaque
@@ -65,7 +65,7 @@ class _Try:
     classes: Any
     outer: Region
     body: Region
-    fallback: Callable[[Value, Sequence[Value], Fault], None] | None
+    outer_check: OnCheck | None
     start: Slots
     """The store as the body begins. An exit carries only what differs from it."""
     since: int = field(default_factory=now)
@@ -80,10 +80,8 @@ class _Try:
             details, fault, is_caught = (), Fault(CompileError, _FROM_INSIDE), False
         if is_caught:
             b.branch(b.emit(ew.NOT, condition), lambda: self.leave({}, fault, details))
-        elif self.fallback:
-            self.fallback(condition, details, fault)
         else:
-            b.perform(ops.CHECK, condition, *details, fault=fault)
+            b.pass_check(self.outer_check, condition, details, fault)
 
     def leave(self, variables: Slots, fault: Fault | None = None, details: Sequence[Value] = ()) -> tuple[()]:
         b, slots = self.m.b, self.m.store.leaving(variables, self.since)
@@ -105,16 +103,14 @@ def attempted(m: Machine, body: Callable[[], Term], classes: Term) -> tuple[Term
         raise Throw(TypeError("catching classes that do not inherit from BaseException is not allowed"))
     if unexpected_errors.is_unexpected(m, classes):
         end = unexpected_errors.without_handler(m, body, cast(tuple[type, ...], tuple(leaves(classes))))
-        return (_caught(*end), 0, None) if isinstance(end, Raised) else (None, *_way_out(m, end))
+        return (_caught(*end), 0, None) if isinstance(end, CertainError) else (None, *_way_out(m, end))
     b, position, start = m.b, m.b.position, dict(m.store.contents)
     block = _Try(m, classes, b.region, Region(b.region), b.on_check, start)
-    b.on_check, b.handled = block.on_check, (*b.handled, classes)
     try:
-        with b.inside(block.body):
+        with b.handling(classes, block.on_check), b.inside(block.body):
             m.attempt(lambda: dict(block.leave({_OUTCOME: body()})), conditional=False)
     finally:
-        b.on_check, b.position, m.store.contents = block.fallback, position, start
-        b.handled = b.handled[:-1]
+        m.store.contents = start
     removal = _Removal(block)
     tag, *results = removal.sequence(block.body.statements, (), ())
     b.position = position
@@ -208,11 +204,8 @@ class _Removal(Rewriter):
         return self.functions[old]
 
     def copy(self, s: Statement) -> tuple[Value, ...]:
-        b, intercepts = self.b, (self.b.on_check, self.b.on_effect)
-        b.on_check = b.on_effect = None  # these checks and effects have been looked at
-        results = super().copy(s)
-        b.on_check, b.on_effect = intercepts
-        return results
+        with self.b.unintercepted():
+            return super().copy(s)
 
     def _stand_ins(self, types: Sequence[Type]) -> list[Value]:
         return [self.b.stand_in(type) for type in types]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tanjit.core import ops
@@ -13,6 +14,9 @@ from tanjit.core.nodes import TRUE, Op, Region, Statement, Value
 from tanjit.core.routines import Routine
 from tanjit.core.symbolic import ranges
 from tanjit.errors import CompileError
+
+OnCheck = Callable[[Value, Sequence[Value], Fault], None]
+"""It takes the condition of a check, the details of its fault, and the fault."""
 
 
 class Entrance(NamedTuple):
@@ -25,7 +29,7 @@ class Entrance(NamedTuple):
 
 
 class InterceptingBuilder(Builder):
-    on_check: Callable[[Value, Sequence[Value], Fault], None] | None = None
+    on_check: OnCheck | None = None
     """If set, it emits each check in the builder's place."""
     on_effect: Callable[[Routine, Sequence[Value]], tuple[Value, ...]] | None = None
     """If set, it emits each effect in the builder's place."""
@@ -62,6 +66,33 @@ class InterceptingBuilder(Builder):
 
     def starts_with(self, region: Region, first: Callable[[], Sequence[Value]]) -> None:
         self.entrances[region] = self.entrances.get(region, Entrance())._replace(first=first)
+
+    @contextlib.contextmanager
+    def handling(self, classes: object, on_check: OnCheck) -> Iterator[None]:
+        """For the body of a `try` that catches `classes`."""
+        outer = self.on_check, self.handled, self.position
+        self.on_check, self.handled = on_check, (*self.handled, classes)
+        try:
+            yield
+        finally:
+            self.on_check, self.handled, self.position = outer
+
+    @contextlib.contextmanager
+    def unintercepted(self) -> Iterator[None]:
+        """For copying checks and effects that have been intercepted once."""
+        outer = self.on_check, self.on_effect
+        self.on_check = self.on_effect = None
+        try:
+            yield
+        finally:
+            self.on_check, self.on_effect = outer
+
+    def pass_check(self, outer: OnCheck | None, condition: Value, details: Sequence[Value], fault: Fault) -> None:
+        """For an `on_check` that leaves a check to the one around it."""
+        if outer:
+            outer(condition, details, fault)
+        else:
+            self.perform(ops.CHECK, condition, *details, fault=fault)
 
     def perform(self, op: Op, *operands: Value, **attributes: Any) -> tuple[Value, ...]:
         if self.on_operation:

@@ -43,12 +43,11 @@ def merge_arms(
     steps = _Matching().steps(then, otherwise)
     if steps is None:
         return b.choose(flag, then, otherwise)
-    hooks, position = (b.on_check, b.on_effect), b.position
-    b.on_check = b.on_effect = None  # they have seen these statements
-    merged = _Merged(b, flag, later, known)
-    for step in steps:
-        merged.step(*step)
-    (b.on_check, b.on_effect), b.position = hooks, position
+    position, merged = b.position, _Merged(b, flag, later, known)
+    with b.unintercepted():
+        for step in steps:
+            merged.step(*step)
+    b.position = position
     return tuple(map(merged.select, then.yields, otherwise.yields))
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
-from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import FALSE, Value
 from tanjit.errors import CompileError, Position
@@ -23,7 +22,7 @@ _MOST_SURPRISES = 2
 """After so many, the program evidently does raise and catch."""
 
 
-class Raised(NamedTuple):
+class CertainError(NamedTuple):
     """An error that every run of the body ends in."""
 
     fault: Fault
@@ -44,29 +43,27 @@ def _key(m: Machine) -> Key:
     return Key(place_of(m.stack)[m.fallback.outside_journal :], _NAME, ())
 
 
-def without_handler(m: Machine, body: Callable[[], Term], classes: tuple[type, ...]) -> Term | Raised:
-    b, key, region, outer, position = m.b, _key(m), m.b.region, m.b.on_check, m.b.position
+def without_handler(m: Machine, body: Callable[[], Term], classes: tuple[type, ...]) -> Term | CertainError:
+    b, key, region, outer = m.b, _key(m), m.b.region, m.b.on_check
     trap = Trap.of(key, CompileError("an exception is raised where none was before", ""), delegates=False)
     certain = []
 
     def on_check(condition: Value, details: Sequence[Value], fault: Fault) -> None:
         if fault.kind is not CompileError and issubclass(fault.kind, classes):
             if condition is FALSE and b.region is region:
-                certain.append((Raised(fault, details, b.position), dict(m.store.contents)))
+                certain.append((CertainError(fault, details, b.position), dict(m.store.contents)))
                 raise DeadEnd
             if isinstance(fault, FromPython):  # it has been seen to happen
                 m.fallback.profile.reached.add(key)
                 raise Learnt
             details, fault = (), trap
-        outer(condition, details, fault) if outer else b.perform(ops.CHECK, condition, *details, fault=fault)
+        b.pass_check(outer, condition, details, fault)
 
-    b.on_check, b.handled = on_check, (*b.handled, classes)
     try:
-        end = m.attempt(lambda: {0: body()}, conditional=False)
+        with b.handling(classes, on_check):
+            end = m.attempt(lambda: {0: body()}, conditional=False)
     except DeadEnd:
         end = None
-    finally:
-        b.on_check, b.position, b.handled = outer, position, b.handled[:-1]
     if end is not None:
         return cast(Term, end[0])
     if not certain:

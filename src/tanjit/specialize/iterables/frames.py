@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any, NamedTuple, TypeGuard, cast
 
-from tanjit.core import ops
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Value
 from tanjit.errors import CompileError
@@ -144,7 +143,7 @@ def running(m: Machine, owner: Obj) -> Iterator[Frame]:
     def on_check(condition: Value, details: Sequence[Value], fault: Fault) -> None:
         if issubclass(fault.kind, StopIteration):
             details, fault = (), Fault(RuntimeError, (_ESCAPED,))
-        outer(condition, details, fault) if outer else b.perform(ops.CHECK, condition, *details, fault=fault)
+        b.pass_check(outer, condition, details, fault)
 
     m.mutate(owner, FINISHED)
     running = _Running(frame.site.definition, b.region, frame.site.edited, owner=owner, given=frame.values)
