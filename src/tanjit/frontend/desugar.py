@@ -47,11 +47,12 @@ def desugar(function: FunctionNode, outside: Callable[[str], Any]) -> FunctionNo
 
 def _spell_out_super(method: FunctionNode) -> None:
     """The body of a `try` becomes a function that has no first parameter."""
-    receivers = [*method.args.posonlyargs, *method.args.args]
-    for node in scopes.walk_scope(scopes.body_of(method)) if receivers else ():
+    if not (receiver := scopes.receiver_of(method)):
+        return
+    for node in scopes.walk_scope(scopes.body_of(method)):
         match node:
             case ast.Call(ast.Name("super"), [], []):
-                node.args = [ast.copy_location(_name(name), node) for name in ("__class__", receivers[0].arg)]
+                node.args = [ast.copy_location(_name(name), node) for name in ("__class__", receiver)]
 
 
 def _unpacks(node: ast.AST) -> bool:

@@ -61,7 +61,7 @@ class Expressions:
     def __init__(self, module: SourceModule, node: FunctionNode, draft: Draft) -> None:
         self.module, self.draft = module, draft
         self.name = getattr(node, "title", getattr(node, "name", "<lambda>"))
-        self.receiver = next((a.arg for a in [*node.args.posonlyargs, *node.args.args]), None)
+        self.receiver = scopes.receiver_of(node)
         self.line = self.line_of(node)
         self.variables: dict[str, LocalVariable] = {}
         self.temporaries = 0

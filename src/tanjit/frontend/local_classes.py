@@ -111,7 +111,7 @@ class _Body(ast.NodeTransformer):
         for given in (getattr(node, "decorator_list", []), arguments.defaults, arguments.kw_defaults):
             given[:] = [self.visit(x) if x else cast(Any, None) for x in given]
         if not self.depth:
-            self.receiver = next((a.arg for a in [*arguments.posonlyargs, *arguments.args]), None)
+            self.receiver = scopes.receiver_of(node)
         self.depth += 1
         for statement in scopes.body_of(node):
             self.visit(statement)

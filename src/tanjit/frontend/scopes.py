@@ -57,6 +57,11 @@ def parameters_of(function: FunctionNode) -> list[str]:
     return [p.arg for p in [*a.posonlyargs, *a.args, a.vararg, *a.kwonlyargs, a.kwarg] if p]
 
 
+def receiver_of(function: FunctionNode) -> str | None:
+    """The parameter that `super()` takes for its object."""
+    return next((p.arg for p in [*function.args.posonlyargs, *function.args.args]), None)
+
+
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Every node that runs in this scope, in source order. Comprehensions count; nested functions' bodies don't."""
     pending = list(nodes)[::-1]

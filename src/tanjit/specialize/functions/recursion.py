@@ -21,8 +21,6 @@ from tanjit.specialize.values.joins import Kind
 from tanjit.specialize.values.objects import Obj, Term, leaves, now
 from tanjit.specialize.values.store import Slots
 
-_MAX_ROUNDS = 24
-
 
 @dataclass
 class _Signature:
@@ -103,7 +101,7 @@ def _compile(
     )
     m.recursions[definition] = signature
     try:
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(joins.MOST_ROUNDS):
             m.store.contents, b.position = dict(before), position
             m.store.boxes.require_finite([signature.result, *signature.state.values()])
             try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -38,7 +37,7 @@ from tanjit.specialize.derivatives.grad import call_gradient
 from tanjit.specialize.fallback import delegation, opaque, progress_bars
 from tanjit.specialize.fallback.opaque import public_name
 from tanjit.specialize.interpreter.folding import fold
-from tanjit.specialize.interpreter.inlining import call_code
+from tanjit.specialize.interpreter.inlining import Code, binding_error, call_code
 from tanjit.specialize.interpreter.library_source import call_source, first_of, source_behind_rule, source_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.interpreter.numerical_folding import fold_numerical
@@ -172,20 +171,9 @@ def _call_rewritten(
     m: Machine, fn: Callable[..., Any], ours: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]
 ) -> Term:
     """A rewrite may take fewer arguments than the original, and a TypeError for one of the rest would be untrue."""
-    if (reason := _misfit(ours, args, keywords)) and not _misfit(fn, args, keywords):
+    if (reason := binding_error(ours, args, keywords)) and not binding_error(fn, args, keywords):
         raise CompileError(f"this call of `{public_name(fn)}` can't be compiled: {reason}", "Leave that argument out.")
     return call_code(m, KnownFunction(cast(FunctionType, ours), Fixed(ours)), args, keywords)
-
-
-def _misfit(fn: Callable[..., Any], args: tuple[Term, ...], keywords: dict[str, Term]) -> str | None:
-    """Why the signature of `fn` does not take these arguments."""
-    try:
-        inspect.signature(fn).bind(*args, **keywords)
-    except TypeError as error:
-        return str(error)
-    except ValueError:  # it has no signature
-        pass
-    return None
 
 
 def _overload_of(m: Machine, fn: Term) -> Term:
@@ -272,18 +260,13 @@ def _invoke(
             f"this call of `{public_name(fn)}` can't be compiled: {error}", "Use another dtype."
         ) from None
     except TypeError as error:
-        # Only the call itself can have failed to bind: follow it through any wrappers that pass their arguments on.
-        if not _is_binding_error(error):
+        # Only the message tells a failure to bind, which may come through wrappers that pass their arguments on.
+        if not any(phrase in str(error) for phrase in ("() got ", "() takes ", "() missing ")):
             raise
         reason = str(error).partition("() ")[2]
         raise CompileError(
             f"this call of `{public_name(fn)}` can't be compiled: it {reason}", "Leave that argument out."
         ) from None
-
-
-def _is_binding_error(error: TypeError) -> bool:
-    phrases = ("() got ", "() takes ", "() missing ")
-    return any(phrase in str(error) for phrase in phrases)
 
 
 @handles(staging.from_source, passive=True)
@@ -320,10 +303,8 @@ def _call_dynamo(m: Machine, dynamo: Dynamo, fn: Term, /, *args: Term, **keyword
         return _call_dynamo(m, dynamo, fn.function, *fn.args, *args, **(fn.keywords.as_dict() | keywords))
     if isinstance(fn, Obj) and "__call__" in dir(fn.stands_for):
         return _call_dynamo(m, dynamo, call(m, getattr, fn, "__call__"), *args, **keywords)
-    if isinstance(fn, KnownFunction | Func | Closure | Definition | IRFunction):
+    if isinstance(fn, Code):
         return call_code(m, fn, args, keywords, dynamo.rewrite)
-    return (
-        m.split(fn, lambda one: _call_dynamo(m, dynamo, one, *args, **keywords))
-        if isinstance(fn, Union)
-        else call(m, fn, *args, **keywords)
-    )
+    if isinstance(fn, Union):
+        return m.split(fn, lambda one: _call_dynamo(m, dynamo, one, *args, **keywords))
+    return call(m, fn, *args, **keywords)

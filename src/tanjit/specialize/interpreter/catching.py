@@ -165,7 +165,7 @@ class _Removal(Rewriter):
         self.slots: dict[Any, Kind] = {}
         for key in {key: None for exit in self.exits for key in exit.slots}:
             options = [exit.slots.get(key) or self._unchanged(key) for exit in self.exits]
-            self.slots[key] = functools.reduce(functools.partial(joins.unify, m.b), filter(None, options))
+            self.slots[key] = joins.unify_all(m.b, filter(None, options))
         self.details = list(dict.fromkeys(slot for exit in self.exits for slot in _numbered(exit.details)))
         """Only one exit is taken, so they share the slots for the details of their faults."""
         self.types = [type for type, _ in self.details]

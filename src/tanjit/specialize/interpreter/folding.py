@@ -58,7 +58,7 @@ def fold(m: Machine, fn: Callable[..., Any], args: tuple[Term, ...], keywords: d
 
 def _made_once(m: Machine, fn: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """A class, which must be the same one when a loop's body is compiled again."""
-    key = (fn, repr((args, keywords)), *((call.definition, call.site) for call in m.stack))
+    key = (fn, repr((args, keywords)), *m.place())
     return m.known.folded.setdefault(key, fn(*args, **keywords))
 
 

@@ -7,7 +7,7 @@ loops are the only ones. Any other iterator is stepped by a `while`.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from tanjit.core import elementwise as ew
@@ -23,7 +23,7 @@ from tanjit.specialize.interpreter.machine import DeadEnd, Iteration, PrefersCon
 from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, RETURN, SUSPENDED, Outer, Targets
 from tanjit.specialize.iterables import finalizers, frames, iteration, stepping
 from tanjit.specialize.iterables.frames import Frame
-from tanjit.specialize.iterables.iteration import LoopSource
+from tanjit.specialize.iterables.iteration import LoopSource, Thunks
 from tanjit.specialize.iterables.repetition import FirstIteration
 from tanjit.specialize.limits import PastLimit
 from tanjit.specialize.values import joins
@@ -159,9 +159,7 @@ class ForLoop:
         unrollable = is_table or (count.example is not None and count.example <= _MAX_UNROLLED)
         short = count.static is not None and count.static <= iteration.SHORT_LOOP
         if short and is_over_axes(m.stack[-1].definition, count):
-            return self._unrolled(
-                [functools.partial(items.get, const(k)) for k in range(count.constant)], env, body, targets
-            )
+            return self._unrolled(iteration.first_thunks(items, count.constant), env, body, targets)
         m.unrollable, m.short = m.unrollable + unrollable, m.short + short
         try:
             end, found = self.w.repeat(self.header, items.length, env, lambda i, *state: body(items.get(i), *state))
@@ -175,9 +173,9 @@ class ForLoop:
             m.unrollable, m.short = m.unrollable - unrollable, m.short - short
         m.store.contents = before
         count_now = known_int(self.b, items.length, "a trip count")
-        return self._unrolled([functools.partial(items.get, const(k)) for k in range(count_now)], env, body, targets)
+        return self._unrolled(iteration.first_thunks(items, count_now), env, body, targets)
 
-    def _of_thunks(self, items: Sequence[Callable[[], Term]], env: Slots, body: Body, targets: Targets) -> Slots:
+    def _of_thunks(self, items: Thunks, env: Slots, body: Body, targets: Targets) -> Slots:
         m, header = self.m, self.header.id
         if len(items) < self.b.target.thresholds.repeated_items or self.suspends or not self.b.target.outlines:
             return self._unrolled(items, env, body, targets)
@@ -203,9 +201,7 @@ class ForLoop:
                 m.unrollable -= 1
         return self._unrolled(items[1:], env, body, targets, is_begun=True)
 
-    def _unrolled(
-        self, items: Sequence[Callable[[], Term]], env: Slots, body: Body, targets: Targets, is_begun: bool = False
-    ) -> Slots:
+    def _unrolled(self, items: Thunks, env: Slots, body: Body, targets: Targets, is_begun: bool = False) -> Slots:
         header = self.header.id
         env = env if is_begun else self.w.pruned(env, {header})
         effort, position, least, outer = self.m.effort, self.b.position, INT_MAX, self.m.unrolled

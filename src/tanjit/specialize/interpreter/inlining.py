@@ -67,6 +67,17 @@ def _default(m: Machine, fn: Code, name: str) -> Term:
     return fn.defaults.as_dict()[name] if isinstance(fn, Func) else m.inputs.literal(defaults_of(fn)[name])
 
 
+def binding_error(fn: Callable[..., object], args: tuple[Term, ...], keywords: dict[str, Term]) -> str | None:
+    """Why the signature of `fn` does not take these arguments."""
+    try:
+        inspect.signature(fn).bind(*args, **keywords)
+    except TypeError as error:
+        return str(error)
+    except ValueError:  # it has no signature
+        pass
+    return None
+
+
 def _bind(
     m: Machine, fn: Code, definition: Definition, args: tuple[Term, ...], keywords: dict[str, Term]
 ) -> list[Term]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 import os
 from collections.abc import Callable
 from types import CellType, FunctionType
@@ -25,7 +24,7 @@ from tanjit.lib.internals import replacement_of, replacement_of_native
 from tanjit.lib.values import NeedsConstant
 from tanjit.naming import in_library
 from tanjit.specialize.boundary.constexpr import call_table
-from tanjit.specialize.interpreter.inlining import call_code, defaults_of
+from tanjit.specialize.interpreter.inlining import binding_error, call_code, defaults_of
 from tanjit.specialize.interpreter.library_frames import FILES, is_library_line
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.limits import PastLimit
@@ -68,8 +67,9 @@ def call_source(
     m: Machine, function: FunctionType, name: str, args: tuple[Term, ...], keywords: dict[str, Term]
 ) -> Term:
     if is_compiled(function):
-        if is_inside(m):
-            _require_fit(function, args, keywords)
+        # Another release may call what we replace in another way, and a `TypeError` would then be untrue.
+        if is_inside(m) and (reason := binding_error(function, args, keywords)):
+            raise CompileError(f"this release has a private call that is not known: {reason}")
         return call_code(m, KnownFunction(function, Fixed(function)), args, keywords)
     compiled = functools.partial(_call, m, function, name, args, keywords)
     if _home(function).startswith(_DESIGNS) and function.__qualname__.isidentifier() and function.__name__[0] != "_":
@@ -116,14 +116,6 @@ def _call(m: Machine, function: FunctionType, name: str, args: tuple[Term, ...],
                 cause, remedy = (*s["fault"].args, "")[:2]
                 cause, remedy, s.position = _of_call(name, position, cause, remedy, s.position)
                 s.attributes["fault"] = dataclasses.replace(s["fault"], args=(cause, remedy))
-
-
-def _require_fit(ours: Callable[..., object], args: tuple[Term, ...], keywords: dict[str, Term]) -> None:
-    """Another release may call what we replace in another way, and a `TypeError` would then be untrue."""
-    try:
-        inspect.signature(ours).bind(*args, **keywords)
-    except TypeError as error:
-        raise CompileError(f"this release has a private call that is not known: {error}") from None
 
 
 def _of_call(name: str, call: Position, cause: str, remedy: str, position: Position) -> tuple[str, str, Position]:

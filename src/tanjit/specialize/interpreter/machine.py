@@ -39,8 +39,6 @@ from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_d
 from tanjit.specialize.values.origins import Origin, Origins
 from tanjit.specialize.values.store import Slots, Store
 
-_MAX_ROUNDS = 24
-
 
 class DeadEnd(Exception):
     """The path being compiled never gets past this point."""
@@ -299,7 +297,7 @@ class Machine:
 
     def _unify(self, key: Any, options: Sequence[Kind]) -> Kind:
         try:
-            return functools.reduce(functools.partial(joins.unify, self.b), options)
+            return joins.unify_all(self.b, options)
         except Mismatch as mismatch:
             if is_dict(key) or is_set(key):  # it has too many choices of keys
                 self.origins.require_table(self.store.boxes.origin_of(key))
@@ -394,7 +392,7 @@ class Machine:
         for key, kind in own.numbers.items():
             if isinstance(first := carried.get(key), NumberKind | MixedKind):
                 carried[key] = number_kinds.join(first, kind)
-        for attempt in range(_MAX_ROUNDS):
+        for attempt in range(joins.MOST_ROUNDS):
             self.store.boxes.require_finite(carried.values() if attempt > 2 else ())
             body, mutated = b.loop_body(limit), len(self.mutated)
             entry = start | self._parameters(body, carried)

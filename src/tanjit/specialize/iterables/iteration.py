@@ -367,6 +367,10 @@ def as_thunks(m: Machine, items: Items | Thunks) -> Thunks:
     count = known_int(m.b, items.length, "the length of this sequence")
     if count > _MAX_SPELLED:
         raise CompileError(f"a sequence of {count} items is too long to take apart", "Use an array, or a loop.")
+    return first_thunks(items, count)
+
+
+def first_thunks(items: Items, count: int) -> Thunks:
     return [functools.partial(items.get, const(k)) for k in range(count)]
 
 

@@ -16,7 +16,16 @@ from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, number, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iterators, stepwise
-from tanjit.specialize.iterables.iteration import Thunks, as_items, as_thunks, consume, ending_of, run_out, with_ending
+from tanjit.specialize.iterables.iteration import (
+    Thunks,
+    as_items,
+    as_thunks,
+    consume,
+    ending_of,
+    first_thunks,
+    run_out,
+    with_ending,
+)
 from tanjit.specialize.iterables.iterators import (
     ENDLESS,
     NOTHING,
@@ -57,7 +66,7 @@ def _like(m: Machine, items: Items, *sources: Items | Thunks) -> Items | Thunks:
     """Spelled out, if all that it is made from is."""
     if any(isinstance(source, Items) for source in sources):
         return items
-    return [functools.partial(items.get, const(k)) for k in range(items.length.form.constant)]
+    return first_thunks(items, items.length.form.constant)
 
 
 @in_order

@@ -35,7 +35,7 @@ class FirstIteration:
 
     def is_worth_repeating(self, variables: Slots) -> bool:
         m, least = self.m, self.m.b.target.thresholds
-        if self.count < least.repeated_items or m.fallback.calls != self.calls or self._has_changed_objects():
+        if m.fallback.calls != self.calls or self._has_changed_objects():
             return False
         changed = [x for key, x in variables.items() if x is not self.before.get(key)]
         if not all(isinstance(x, Array) or (isinstance(x, Number) and x.value.dtype.kind in "fc") for x in changed):

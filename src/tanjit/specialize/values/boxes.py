@@ -14,7 +14,6 @@ origin, and a box is an index. A pool is freed as a whole, when the call or the 
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CellType
@@ -260,8 +259,7 @@ class Boxes:
             case GrowingKind(element):
                 return GrowingKind(self._portable(element, around))
             case UnionKind(options):
-                unify = functools.partial(joins.unify, self.b)
-                return functools.reduce(unify, [self._portable(option, around) for option in options])
+                return joins.unify_all(self.b, [self._portable(option, around) for option in options])
         return kind
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -40,9 +40,12 @@ from tanjit.specialize.values.objects import (
     compose,
     decompose,
     leaves,
+    parts_of,
 )
 from tanjit.specialize.values.origins import Origin, Outside, Restart
 
+MOST_ROUNDS = 24
+"""How often a loop or a recursive function is compiled for its kinds to stop widening."""
 _MAX_OPTIONS = 6
 ABSENT = Opaque(object())
 """In place of a value, on a path where there is none and none is used."""
@@ -126,11 +129,11 @@ def kind_of(x: Term, b: Builder, scope: Region | None) -> Kind:
         distinct = tuple(map(Invariant, dict.fromkeys(x.options)))
         return UnionKind(distinct) if len(distinct) > 1 else distinct[0]
     if isinstance(x, Union):
-        return functools.reduce(functools.partial(unify, b), (kind_of(option, b, scope) for option in x.options))
+        return unify_all(b, (kind_of(option, b, scope) for option in x.options))
     if split := decompose(x):
         return Compound(split[0], tuple(kind_of(part, b, scope) for part in split[1]))
     x = plain(x)
-    if scope is not None and all(map(scope.sees, _held(x))):
+    if scope is not None and all(map(scope.sees, _core_values(x))):
         return Invariant(x)
     opened = _open(x)
     if scope is None and isinstance(opened, NumberKind | MixedKind):
@@ -170,9 +173,9 @@ def by_tag(b: Builder, tag: Value, numbers: Sequence[int]) -> Value:
     return chosen
 
 
-def _held(x: Term) -> list[Value]:
+def _core_values(x: Term) -> list[Value]:
     if isinstance(x, Mixed):
-        return [x.value, *x.flags, *(v for option in x.options for v in _held(option))]
+        return [x.value, *x.flags, *(v for option in x.options for v in _core_values(option))]
     if isinstance(x, Number):
         return [x.value]
     if isinstance(x, Obj):
@@ -184,7 +187,7 @@ def tags(x: Term) -> list[Value]:
     """What chooses among the options in `x`. Its kind does not say, so two values of one kind may differ in these."""
     if isinstance(x, Union):
         return [x.tag, *(tag for option in x.options for tag in tags(option))]
-    return [tag for part in (decompose(x) or ((), ()))[1] for tag in tags(part)]
+    return [tag for part in parts_of(x) for tag in tags(part)]
 
 
 def is_unchanged(b: Builder, x: Term, old: Term) -> bool:
@@ -266,6 +269,10 @@ def unify(b: Builder, first: Kind, second: Kind) -> Kind:
     return options[0] if len(options) == 1 else UnionKind(tuple(options))
 
 
+def unify_all(b: Builder, kinds: Iterable[Kind]) -> Kind:
+    return functools.reduce(functools.partial(unify, b), kinds)
+
+
 def _is_text_and_numbers(first: Kind, second: Kind) -> bool:
     """A string beside a container is common in options, as where a name stands for a list of settings."""
     return _sort(first) == "text" and isinstance(family := _family(second), str) and family != "a list"
@@ -327,7 +334,7 @@ def _merged(b: Builder, x: Origin, y: Origin) -> Origin:
 
 
 def element_kind(b: Builder, elements: Sequence[Kind]) -> Kind:
-    return opened(functools.reduce(functools.partial(unify, b), elements), keep_extents=False)
+    return opened(unify_all(b, elements), keep_extents=False)
 
 
 def _subkinds(kind: Kind) -> Iterator[Kind]:
@@ -369,16 +376,6 @@ def with_invariants(kind: Kind, change: Callable[[Term], Term]) -> Kind:
 
 def box_type(layout: Kind) -> List:
     return List(tuple(type for type, _ in slots(layout.element if isinstance(layout, GrowingKind) else layout)))
-
-
-def mixes_dtypes(kind: Kind) -> bool:
-    """Whether it is a number or an array of several dtypes, or a tuple with one."""
-    if isinstance(kind, UnionKind):
-        ranks = {len(x.type.shape) if isinstance(x, ArrayKind) else None for x in kind.options}
-        return len(ranks) == 1 and None not in ranks
-    if isinstance(kind, Compound):
-        return issubclass(kind.tag[0], tuple) and any(map(mixes_dtypes, kind.parts))
-    return isinstance(kind, MixedKind) and len({option.dtype for option in kind.options}) > 1
 
 
 def promoted(kind: Kind) -> Kind:
@@ -425,7 +422,7 @@ def flatten(b: Builder, kind: Kind, x: Term) -> list[Value]:
         case GrowingKind(element):
             return [as_growing(b, cast(Listed | Growing, x), element).items]
         case Compound(_, parts):
-            return [v for part, item in zip(parts, (decompose(x) or ((), ()))[1]) for v in flatten(b, part, item)]
+            return [v for part, item in zip(parts, parts_of(x)) for v in flatten(b, part, item)]
         case UnionKind(options):
             family = _family(kind_of(x, b, b.region))
             chosen = [_family(option) == family for option in options].index(True)
@@ -488,7 +485,7 @@ def as_growing(b: Builder, contents: Listed | Growing, element: Kind) -> Growing
     """The same items in a run-time list of `element`."""
     if isinstance(contents, Growing) and contents.element == element:
         return contents
-    items = b.emit(ops.LIST, type=slots(GrowingKind(element))[0][0])
+    items = b.emit(ops.LIST, type=box_type(GrowingKind(element)))
 
     def push(x: Term) -> None:
         b.perform(ops.PUSH, items, *flatten(b, element, x))

@@ -42,7 +42,7 @@ def union_in(m: Machine, x: Term) -> Term:
     """What takes a split in a nest of tuples and slices. `with_settled_dtypes` sees to the rest: to mixed numbers,
     and to arrays of varying dtype where they are so many that to split on each would take exponential time."""
     if isinstance(x, tuple | slice):
-        parts = (decompose(x) or ((), ()))[1]
+        parts = objects.parts_of(x)
         others = [part for part in parts if not objects.is_array_choice(part)]
         found = (union_in(m, part) for part in (others if len(parts) - len(others) > 2 else parts))
         return next((union for union in found if union is not None), None)

@@ -22,6 +22,7 @@ from tanjit.lib.values import Arg, Array, Items, Mixed, dtype_of, has_dtypes, is
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.joins import Kind
+from tanjit.specialize.values.number_kinds import MixedKind
 from tanjit.specialize.values.objects import Obj, Term, Union, is_array_choice, is_list, leaves
 
 Presence = dict[DType, Value]
@@ -46,6 +47,7 @@ def nested(m: Machine, items: Items, element: Kind, convert: Callable[[Term], Ar
 
 
 def _mixes_dtypes(m: Machine, kind: Kind) -> bool:
+    """Whether it is a number or an array of several dtypes, or may hold one."""
     match kind:
         case joins.BoxKind():
             return _mixes_dtypes(m, m.store.boxes.layout(kind))
@@ -55,7 +57,12 @@ def _mixes_dtypes(m: Machine, kind: Kind) -> bool:
             return any(_mixes_dtypes(m, part) for part in parts)
         case joins.UnionKind(options) if all(joins.describe(option) in ("a list", "a `list`") for option in options):
             return True
-    return joins.mixes_dtypes(kind)
+        case joins.UnionKind(options):
+            ranks = {len(x.type.shape) if isinstance(x, joins.ArrayKind) else None for x in options}
+            return len(ranks) == 1 and None not in ranks
+        case MixedKind(numbers):
+            return len({x.dtype for x in numbers}) > 1
+    return False
 
 
 def with_settled_dtypes(m: Machine, args: Sequence[Arg], use: Callable[..., Term]) -> Term:

@@ -269,6 +269,10 @@ def decompose(x: Term) -> tuple[Any, tuple[Term, ...]] | None:
     return ((slice,), (x.start, x.stop, x.step)) if isinstance(x, slice) else None
 
 
+def parts_of(x: Term) -> tuple[Term, ...]:
+    return split[1] if (split := decompose(x)) else ()
+
+
 def compose(tag: Any, parts: tuple[Term, ...]) -> Term:
     kind, *static = tag
     if issubclass(kind, tuple):
@@ -299,7 +303,7 @@ def newest_in(x: Term) -> float:
         return x.age if isinstance(x, Obj) else math.inf
     if isinstance(x, Union):
         return max(map(newest_in, x.options))
-    return max(map(newest_in, split[1]), default=AGELESS) if (split := decompose(x)) else AGELESS
+    return max(map(newest_in, parts_of(x)), default=AGELESS)
 
 
 def map_leaves(change: Callable[[Term], Term], x: Term) -> Term:
@@ -331,5 +335,5 @@ def is_set(x: object) -> TypeGuard[Obj]:
 def is_constant(x: object) -> bool:
     """Whether it is the very value that Python would have."""
     if isinstance(x, tuple | slice):
-        return all(map(is_constant, (decompose(x) or ((), ()))[1]))
+        return all(map(is_constant, parts_of(x)))
     return not isinstance(x, Number | Array | Obj | Growing | KnownFunction | Foreign | Composite | Union)
