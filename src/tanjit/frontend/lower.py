@@ -95,9 +95,10 @@ class _Function(Patterns):
                 self.line = self.line_of(node) if isinstance(node, ast.stmt | ast.expr) else self.line
                 self.refuse(what)
         if scopes.yields(body):
-            self.call(suspension.suspend, None) if isinstance(self.node, scopes.Block) else self.call(
-                suspension.generator
-            )
+            if isinstance(self.node, scopes.Block):
+                self.call(suspension.suspend, None)
+            else:
+                self.call(suspension.generator)
         self.block(body)
         self.draft.leave(None, self.line)
         return Definition(self.name, self.draft.finish(names), _parameters(self.node.args), self.captures)

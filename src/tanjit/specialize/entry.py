@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from tanjit import progress
 from tanjit.core.boundary.interface import Argument, Built, Fixed, Interface, Question, Sized, Source
@@ -80,7 +80,8 @@ def specialize(
     kept_apart: set[type] = set()
     origins = (session and session.origins) or Origins(enabled=target.fast_loops or target.has_work_items)
     profile = profile or Profile()
-    waste, place = session.waste if session else 0, cast(Position, ())
+    waste = session.waste if session else 0
+    place: Position = ()
     while True:
         if waste > _MOST_WASTE:
             raise PastLimit(*_TOO_LARGE, place)
@@ -109,18 +110,24 @@ def specialize(
         except Learnt:
             continue
         finally:
-            waste, place = waste + m.effort.work * fallback.has_packages, b.position[:1] or place
+            waste += m.effort.work * fallback.has_packages
+            place = b.position[:1] or place
             if session and fallback.rehearsal:
                 session.rewind()
         if session and interface.rerun:
-            session.origins, session.waste = (
-                origins,
-                session.waste + (m.effort.work + _NATIVE_COST) * fallback.has_packages,
-            )
-            session.installed_work += max(_NATIVE_COST, m.effort.work) * any(fallback.home)
+            _note_version(session, m)
         consulted = [x for x in inputs.consulted if id(x) not in m.known.private]
         is_general = bool(volatile) or not speculate
         return Specialized(program, interface, inputs.examples, consulted, inputs.questions, is_general)
+
+
+def _note_version(session: Session, m: Machine) -> None:
+    """This version may miss. The next one then starts from what it has learnt, and with its work counted as waste."""
+    session.origins = m.origins
+    if m.fallback.has_packages:
+        session.waste += m.effort.work + _NATIVE_COST
+    if any(m.fallback.home):
+        session.installed_work += max(_NATIVE_COST, m.effort.work)
 
 
 def _program(

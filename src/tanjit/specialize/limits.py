@@ -15,7 +15,7 @@ DEEPEST = 500 if system.USUAL_STACK >= 4 * 2**20 else 250
 _LINES_SHOWN = 8
 _SHALLOW = 32
 _A_SECOND = 8_000
-"""In operations, roughly."""
+"""Roughly how many operations are walked in one."""
 
 
 class PastLimit(CompileError):
@@ -27,8 +27,9 @@ class Effort:
     operations: int = 0
     """Statements of the IR that have been walked, counting each inlined call, unrolled iteration and second try."""
     statements: int = 0
+    """Those of Core that have been emitted."""
     extra: int = 0
-    """Those of Core, and other work. They count only against a part's limit."""
+    """Other work. This and `statements` count only against a part's limit."""
     allowed: float = float("inf")
     """That limit, for the part that is being compiled."""
     next_forecast: int = _A_SECOND

@@ -23,7 +23,7 @@ from tanjit.specialize.values.store import Slots
 
 
 @dataclass
-class _Signature:
+class Signature:
     function: Function
     scope: Region
     since: int
@@ -58,17 +58,17 @@ class _Signature:
 
 
 class _Widened(Exception):
-    def __init__(self, signature: _Signature) -> None:
+    def __init__(self, signature: Signature) -> None:
         self.signature = signature
 
 
-def _is_new(x: Term, signature: _Signature) -> bool:
+def _is_new(x: Term, signature: Signature) -> bool:
     return isinstance(x, Obj) and x.age > signature.since and not x.source
 
 
 def call(m: Machine, definition: Definition, args: list[Term], run: Callable[[list[Term]], Term]) -> Term:
     b = m.b
-    signature: _Signature | None = m.recursions.get(definition)
+    signature = m.recursions.get(definition)
     if signature is None:
         signature = _compile(m, definition, tuple(args), run)
     else:
@@ -94,9 +94,9 @@ def call(m: Machine, definition: Definition, args: list[Term], run: Callable[[li
 
 def _compile(
     m: Machine, definition: Definition, args: tuple[Term, ...], run: Callable[[list[Term]], Term]
-) -> _Signature:
+) -> Signature:
     b, before, position = m.b, dict(m.store.contents), m.b.position
-    signature = _Signature(
+    signature = Signature(
         Function(definition.name, b.region), b.region, now(), joins.kind_of(args, b, b.region), None, before
     )
     m.recursions[definition] = signature
@@ -118,7 +118,7 @@ def _compile(
         m.store.contents, b.position = before, position
 
 
-def _round(m: Machine, signature: _Signature, run: Callable[[list[Term]], Term]) -> bool:
+def _round(m: Machine, signature: Signature, run: Callable[[list[Term]], Term]) -> bool:
     """Compile the body once, and say whether its result and its changes were as assumed."""
     b, body, since = m.b, Region(signature.scope), now()
     types = tuple(type for type, _ in joins.slots(signature.with_state(signature.result))) if signature.result else ()

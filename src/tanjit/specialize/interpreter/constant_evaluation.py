@@ -210,8 +210,8 @@ class _Slice:
             self._contents(value, len(self.top), self.open[-1])
         while self.pending and self.obstacle is not Unknown.RUN_TIME:
             self._value(self.pending.pop())
-        gapped = any(x.is_memory and x in self.values and not x.ref.layout.dense for x in self.open[0].parameters)
-        if gapped and any(s.op in _ON_STRIDES for s in self.statements):
+        is_strided = any(x.is_memory and x in self.values and not x.ref.layout.dense for x in self.open[0].parameters)
+        if is_strided and any(s.op in _ON_STRIDES for s in self.statements):
             self._stop(Unknown.RUN_TIME)
 
     @functools.cached_property

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from tanjit.analysis.reductions import earlier_total
 from tanjit.core import elementwise as ew
@@ -27,7 +27,7 @@ from tanjit.lib.values import Mixed, NeedsConstant, Number, Throw, plain
 from tanjit.specialize.boundary.inputs import Inputs
 from tanjit.specialize.fallback.state import Fallback
 from tanjit.specialize.interpreter.constant_evaluation import Knowledge, changed_later
-from tanjit.specialize.interpreter.interception import InterceptingBuilder
+from tanjit.specialize.interpreter.interception import InterceptingBuilder, OnCheck
 from tanjit.specialize.interpreter.library_frames import settled
 from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
@@ -38,6 +38,13 @@ from tanjit.specialize.values.number_kinds import MixedKind, NumberKind, Widenin
 from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, is_set, now
 from tanjit.specialize.values.origins import Origin, Origins
 from tanjit.specialize.values.store import Slots, Store
+
+if TYPE_CHECKING:
+    from tanjit.specialize.functions.outlining import Helper
+    from tanjit.specialize.functions.recursion import Signature
+
+Kinds = dict[Hashable, Kind]
+"""By variable or by object, as `Slots` are."""
 
 
 class DeadEnd(Exception):
@@ -105,9 +112,9 @@ class Machine:
     call: Callable[..., Term] = field(init=False)
     """`call(function, *args, **keywords)`, for any callable value."""
     stack: list[Activation] = field(default_factory=list)
-    recursions: dict[Definition, Any] = field(default_factory=dict)
-    helpers: dict[Definition, Any] = field(default_factory=dict)
-    plain_check: object = None
+    recursions: dict[Definition, Signature] = field(default_factory=dict)
+    helpers: dict[Definition, Helper] = field(default_factory=dict)
+    plain_check: OnCheck | None = None
     """The builder's `on_check` outside any `try`."""
     unrollable: int = 0
     """How many of the enclosing loops could be unrolled, and how many of those are short."""
@@ -147,15 +154,8 @@ class Machine:
     def __post_init__(self) -> None:
         self.known = Knowledge(self.inputs)
         self.b.as_constant = self.known.as_constant
-        self.store.boxes = Boxes(
-            self.b,
-            self.origins,
-            self.place,
-            self.store,
-            self._scope,
-            self.inputs.loaded.get,
-            self.inputs.load,
-        )
+        loaded, load = self.inputs.loaded.get, self.inputs.load
+        self.store.boxes = Boxes(self.b, self.origins, self.place, self.store, self._scope, loaded, load)
 
     def _scope(self) -> Region:
         functions = [signature.function.body for signature in self.recursions.values()]
@@ -214,9 +214,8 @@ class Machine:
             self.b.perform(ops.CHECK, FALSE, fault=Fault(type(thrown.error), args))
         except CompileError as error:
             error.position = error.position or self.b.position
-            if not conditional or (isinstance(error, NeedsConstant) and self.unrollable):
-                raise
-            if isinstance(error, Mismatch | PastLimit):
+            may_unroll = isinstance(error, NeedsConstant) and self.unrollable
+            if not conditional or may_unroll or isinstance(error, Mismatch | PastLimit):
                 raise
             guard = self.fallback.guards[-1] if self.fallback.guards else None
             if guard and guard.may_call and self.may_call_python() and not self.is_conditional(guard.region):
@@ -259,7 +258,7 @@ class Machine:
         second = self._path(arms[1], start, lambda _: otherwise())
         ends = [first, dict.fromkeys(first, ABSENT) if second is None else second]
         joined: Slots = {}
-        carried: dict[Any, Kind] = {}
+        carried: Kinds = {}
         for key in first | ends[1]:
             values = [first.get(key, ABSENT)] if second is None else [self.store.lookup(end, key) for end in ends]
             if values[0] is values[-1] is start.get(key):
@@ -274,7 +273,7 @@ class Machine:
         results = iter((merge if merge and len(self.windows) == windows else b.choose)(condition, *arms))
         return self.store.enter(joined | {key: joins.rebuild(kind, results) for key, kind in carried.items()})
 
-    def _keep_sums(self, carried: dict[Any, Kind], arms: tuple[Region, Region], ends: list[Slots]) -> None:
+    def _keep_sums(self, carried: Kinds, arms: tuple[Region, Region], ends: list[Slots]) -> None:
         """An arm that lacks a total, as after `continue`, gives the total so far. Any other stand-in hides the sum."""
         keys = [key for key, kind in carried.items() for _ in joins.slots(kind)]
         for arm, other, end in zip(arms, arms[::-1], ends):
@@ -295,7 +294,7 @@ class Machine:
             b.close_if(condition, failing, passing)
             b.region.known += ranges.implied(condition, False)
 
-    def _unify(self, key: Any, options: Sequence[Kind]) -> Kind:
+    def _unify(self, key: Hashable, options: Sequence[Kind]) -> Kind:
         try:
             return joins.unify_all(self.b, options)
         except Mismatch as mismatch:
@@ -304,7 +303,7 @@ class Machine:
             mismatch.variable = key
             raise
 
-    def _flatten(self, carried: dict[Any, Kind], slots: Slots) -> tuple[Value, ...]:
+    def _flatten(self, carried: Kinds, slots: Slots) -> tuple[Value, ...]:
         return tuple(
             v for key, kind in carried.items() for v in joins.flatten(self.b, kind, self.store.lookup(slots, key))
         )
@@ -378,7 +377,7 @@ class Machine:
         self,
         limit: Value,
         variables: Slots,
-        varying: Iterable[Any],
+        varying: Iterable[Hashable],
         step: Callable[[Value, Slots], Slots],
         again: Callable[[Slots], Value] = lambda _: TRUE,
         marks: Marks = UNMARKED,
@@ -429,15 +428,13 @@ class Machine:
             last = narrow  # it runs at least once, so `total = 0` has become what the body makes of it
         return self.store.enter(start | last)
 
-    def _parameters(self, body: Region, carried: dict[Any, Kind]) -> Slots:
+    def _parameters(self, body: Region, carried: Kinds) -> Slots:
         return {
             key: joins.rebuild(kind, iter([self.b.parameter(body, *slot) for slot in joins.slots(kind)]))
             for key, kind in carried.items()
         }
 
-    def _widen(
-        self, carried: dict[Any, Kind], start: Slots, end: Slots, outer: Region
-    ) -> tuple[dict[Any, Kind], dict[Any, Kind]]:
+    def _widen(self, carried: Kinds, start: Slots, end: Slots, outer: Region) -> tuple[Kinds, Kinds]:
         """The kinds of what the loop reads and changes, and of what it only hands to the code after it."""
         b, widened, outputs = self.b, dict(carried), {}
         for key, x in end.items():

@@ -194,9 +194,8 @@ class Walker:
             if change_object(self.m, env, fn, args, keywords):
                 env[v] = None
                 continue
-            call = (
-                functools.partial(open_cursor, self.m) if v in self.code.stepped else functools.partial(self.m.call, fn)
-            )
+            is_cursor = v in self.code.stepped
+            call = functools.partial(open_cursor, self.m) if is_cursor else functools.partial(self.m.call, fn)
             if self.visible and self.m.inputs.debug_nans:
                 call = functools.partial(nan_checks.watched, self.m, call)
             try:

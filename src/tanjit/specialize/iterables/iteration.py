@@ -12,6 +12,7 @@ from typing import Any, cast
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.boundary.interface import Fixed, Passes
+from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, ONE, ZERO, Value, const
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
@@ -176,8 +177,8 @@ def _has_members(members: tuple[Any, ...], x: set[Any]) -> bool:
 def require_stepped(m: Machine, x: Term) -> None:
     """Start again with a generator in place of this view, which is used in a way that needs one. It returns if that
     has not helped."""
-    if isinstance(x, Obj) and x.origin and not x.origin.root.stepped:
-        x.origin.root.stepped = True
+    if isinstance(x, Obj) and x.origin and not x.origin.root.makes_generators:
+        x.origin.root.makes_generators = True
         raise Restart
 
 
@@ -388,41 +389,33 @@ def spelled(m: Machine, x: Term) -> tuple[Term, ...]:
 
 @handles(intrinsics.unpack)
 def _unpack(m: Machine, values: Term, count: int, star: int | None = None) -> tuple[Term, ...]:
-    b, values = m.b, opened(m, values)
+    values = opened(m, values)
     if is_stepped(values) and star is None:
         return cast(tuple[Term, ...], m.call(stepwise.unpack, reopened(values), count))
     values = reopened(values) if is_stepped(values) else values
     found = source = () if isinstance(values, tuple) else consume(m, values)
-    if isinstance(found, Items) and star is None and found.length.form.terms:
-        length = as_items(m, found).length
-        if not b.equal(length.form, const(count).form, speculate=True):
-            b.check(
-                b.emit(ew.LESS_EQUAL, length, const(count)), ValueError, f"too many values to unpack (expected {count})"
-            )
-            b.check(
-                b.emit(ew.EQUAL, length, const(count)),
-                ValueError,
-                f"not enough values to unpack (expected {count}, got {{}})",
-                length,
-            )
-        found = Items(const(count), found.get)
-    if (
-        isinstance(found, Items)
-        and star is not None
-        and isinstance(m.known.learn(found.length), Unknown)
-        and not m.short
-    ):
-        return cast(
-            tuple[Term, ...], m.call(stepwise.with_rest, Lazy(list, lambda _: source, ()), star, count - star - 1)
-        )
+    if isinstance(found, Items):
+        if star is None and found.length.form.terms:
+            _require_count(m.b, as_items(m, found).length, count)
+            found = Items(const(count), found.get)
+        elif star is not None and isinstance(m.known.learn(found.length), Unknown) and not m.short:
+            again = Lazy(list, lambda _: source, ())
+            return cast(tuple[Term, ...], m.call(stepwise.with_rest, again, star, count - star - 1))
     try:
-        items = intrinsics.unpack(
-            values if isinstance(values, tuple) else [get() for get in as_thunks(m, found)], count, star
-        )
+        given = values if isinstance(values, tuple) else [get() for get in as_thunks(m, found)]
+        items = intrinsics.unpack(given, count, star)
     except ValueError as error:
         raise Throw(error) from None
     run_out(source)
     return tuple(m.store.new(list, Listed(tuple(x))) if k == star else x for k, x in enumerate(items))
+
+
+def _require_count(b: Builder, length: Value, count: int) -> None:
+    if not b.equal(length.form, const(count).form, speculate=True):
+        too_many = f"too many values to unpack (expected {count})"
+        too_few = f"not enough values to unpack (expected {count}, got {{}})"
+        b.check(b.emit(ew.LESS_EQUAL, length, const(count)), ValueError, too_many)
+        b.check(b.emit(ew.EQUAL, length, const(count)), ValueError, too_few, length)
 
 
 @handles(range)

@@ -101,7 +101,9 @@ def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
     # With its place from the start, it has one form whether or not a path has called `next`.
     contents = Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0))
     require_native(origin := m.store.origin(kind), kind)
-    return cast(Obj, m.call(stepwise.each, contents)) if origin.stepped else m.store.new(kind, contents, origin)
+    if origin.makes_generators:
+        return cast(Obj, m.call(stepwise.each, contents))
+    return m.store.new(kind, contents, origin)
 
 
 def or_stepwise(version: Callable[..., object], sources: slice = slice(None)) -> Callable[[Handler], Handler]:

@@ -263,7 +263,7 @@ def unify(b: Builder, first: Kind, second: Kind) -> Kind:
             options[match] = _merge(b, options[match], new)
             continue
         clash = next((old for old in options if _is_text_and_numbers(old, new) or _is_text_and_numbers(new, old)), None)
-        if clash or (_sort(new) == "data" and sum(_sort(old) == "data" for old in options) >= _MAX_OPTIONS):
+        if clash or (_category(new) == "data" and sum(_category(old) == "data" for old in options) >= _MAX_OPTIONS):
             raise Mismatch(describe(clash or options[0]), describe(new))
         options.append(new)
     return options[0] if len(options) == 1 else UnionKind(tuple(options))
@@ -275,20 +275,18 @@ def unify_all(b: Builder, kinds: Iterable[Kind]) -> Kind:
 
 def _is_text_and_numbers(first: Kind, second: Kind) -> bool:
     """A string beside a container is common in options, as where a name stands for a list of settings."""
-    return _sort(first) == "text" and isinstance(family := _family(second), str) and family != "a list"
+    return _category(first) == "text" and isinstance(family := _family(second), str) and family != "a list"
 
 
-def _sort(kind: Kind) -> str:
+def _category(kind: Kind) -> str:
+    """A union may have only so many options of data, and any number of the rest."""
     if isinstance(kind, Invariant) and (kind.value is None or kind.value is UNDEFINED):
         return "nothing"
     if describe(kind) == "a string":
         return "text"
     family = _family(kind)
-    return (
-        "other"
-        if isinstance(family, Invariant) or family[0] in (Caught, Held) or hasattr(family[0], "is_state")
-        else "data"
-    )
+    is_other = isinstance(family, Invariant) or family[0] in (Caught, Held) or hasattr(family[0], "is_state")
+    return "other" if is_other else "data"
 
 
 def describe(kind: Kind) -> str:

@@ -52,7 +52,7 @@ class Origin:
     """It is an argument, whose keys may differ from call to call."""
     is_dissolved: bool = False
     """It comes from outside, and shares objects in a way that packing would lose."""
-    stepped: bool = False
+    makes_generators: bool = False
     """Its iterators are generators, and not views."""
     is_pythons: bool = False
     """Its iterators are handed to Python, or its provisional values are used, so Python must make them."""

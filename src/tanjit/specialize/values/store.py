@@ -71,11 +71,8 @@ class Store:
 
     def origin(self, kind: type, contents: Term = None) -> Origin:
         """That of a new object. One operation may make both a list and the lists in it, which need one each."""
-        boxes, depth = self.boxes, self._nesting
-        place, inner = (
-            boxes.place()[self._skipped :],
-            {x.origin.root for x in leaves(contents) if isinstance(x, Obj) and x.origin},
-        )
+        boxes, depth, place = self.boxes, self._nesting, self.boxes.place()[self._skipped :]
+        inner = {x.origin.root for x in leaves(contents) if isinstance(x, Obj) and x.origin}
         levels = [k for k in range(_DEEPEST if inner else 0) if boxes.origins.has((place, kind, depth, k), inner)]
         return boxes.origins.at((place, kind, depth, max(levels, default=-1) + 1))
 
