@@ -1,4 +1,4 @@
-"""Lowered code is held against Python: as it is, and after an iteration through text."""
+"""Lowered code is held against Python: as it is, and after a round trip through text."""
 
 import copy
 import math

@@ -1,3 +1,5 @@
+"""A function's source is found as Python read it, or refused."""
+
 import linecache
 
 import pytest

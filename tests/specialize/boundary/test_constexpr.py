@@ -1,3 +1,5 @@
+"""`constexpr` runs at compile time, on what is known then, and the caller is specialised on only that."""
+
 import collections
 import math
 import re

@@ -181,8 +181,8 @@ def test_a_snapshot_from_before_a_recursive_call_is_not_read_after_it():
 def newton(start, h, p):
     y = start.copy()
     for _ in range(6):
-        slopes = np.stack([np.cos(y * p + e) * h for e in np.eye(5)], axis=1)
-        y -= np.linalg.solve(np.eye(5) - slopes, y - start - h * np.sin(y * p))
+        jacobian = np.stack([np.cos(y * p + e) * h for e in np.eye(5)], axis=1)
+        y -= np.linalg.solve(np.eye(5) - jacobian, y - start - h * np.sin(y * p))
     return y
 
 

@@ -11,7 +11,7 @@ from oracle import agree, check_gradient, source_of, uniform
 import tanjit as tj
 
 
-def test_sets_of_constants():
+def test_sets_of_constants_change_combine_and_compare():
     def f(names):
         seen = {name.lower() for name in names}
         alias = seen
@@ -54,7 +54,7 @@ def test_items_leave_a_list_anywhere():
     agree(f, (uniform(12), np.array([40])), raises=IndexError)
 
 
-def test_bisection():
+def test_bisection_finds_pythons_place():
     def f(a, x):
         return bisect.bisect(a, x), bisect.bisect_left(a, x), bisect.bisect_left([0.0, 1.0, 4.0], x, 1, key=abs)
 
@@ -149,13 +149,13 @@ def test_what_an_imitation_lacks_is_refused(f):
 
 
 @np.vectorize
-def ramp(x, derivative=2.0):
-    return derivative * x if x > 0 else 0.1 * x * x
+def ramp(x, gain=2.0):
+    return gain * x if x > 0 else 0.1 * x * x
 
 
 def test_vectorize_broadcasts_and_differentiates():
     def f(x, k):
-        return ramp(x), ramp(x[:, None], derivative=x), ramp(k), np.vectorize(divmod)(x, k)
+        return ramp(x), ramp(x[:, None], gain=x), ramp(k), np.vectorize(divmod)(x, k)
 
     agree(f, (uniform(6), 3), (uniform(6).astype(np.float32), 3), (uniform(0), 3), (uniform(6), 0), raises=True)
     check_gradient(lambda x: ramp(x, x[0]).sum(), uniform(6))

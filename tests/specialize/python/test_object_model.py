@@ -537,7 +537,7 @@ def test_warnings_follow_the_filters_of_their_block():
     assert [str(x.message) for x in seen] == ["after"]
 
 
-def test_objects_in_messages():
+def test_objects_are_formatted_as_python_formats_them():
     def f(t):
         named = "{0.v:.1f} {1[0]:{width}}".format(Rank(t), [t], width=6), "%(t).2f%%" % {"t": t}  # noqa: UP031
         return f"{Rank(t)} {Frozen(t)!r} {Scaled(t)} { ({'a': t}) }", str(["a", None]), named
