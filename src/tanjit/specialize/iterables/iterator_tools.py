@@ -7,6 +7,8 @@ import itertools
 import operator
 from typing import cast
 
+import numpy as np
+
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import ONE, ZERO, Value, const
 from tanjit.lib.conversions import index
@@ -14,7 +16,16 @@ from tanjit.lib.numpy import indexing
 from tanjit.lib.values import Array, Items, number, type_of
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables import iterators, stepwise
-from tanjit.specialize.iterables.iteration import Thunks, as_items, as_thunks, consume, ending_of, run_out, with_ending
+from tanjit.specialize.iterables.iteration import (
+    Thunks,
+    as_items,
+    as_thunks,
+    consume,
+    ending_of,
+    first_thunks,
+    run_out,
+    with_ending,
+)
 from tanjit.specialize.iterables.iterators import (
     ENDLESS,
     NOTHING,
@@ -55,7 +66,7 @@ def _like(m: Machine, items: Items, *sources: Items | Thunks) -> Items | Thunks:
     """Spelled out, if all that it is made from is."""
     if any(isinstance(source, Items) for source in sources):
         return items
-    return [functools.partial(items.get, const(k)) for k in range(items.length.form.constant)]
+    return first_thunks(items, items.length.form.constant)
 
 
 @in_order
@@ -231,7 +242,11 @@ def _chain_all(m: Machine, sources: Term, /) -> Term:
 
 @handles(itertools.count)
 def _count(m: Machine, start: Term = 0, step: Term = 1) -> Obj:
-    return new_iterator(m, itertools.count, _counted, start, step)
+    if type_of(start) in (bool, int, np.int64) and type_of(step) in (int, type_of(start)):
+        return new_iterator(m, itertools.count, _counted, start, step)
+    # Python adds the step again and again, and a product would round in another way or have another type.
+    steps, total = _repeat(m, step), Memory.of(m, NOTHING)
+    return new_iterator(m, itertools.count, _accumulated, steps, operator.add, total, (start,))
 
 
 @handles(itertools.repeat)

@@ -101,7 +101,9 @@ def new_iterator(m: Machine, kind: type, view: View, *sources: Term) -> Obj:
     # With its place from the start, it has one form whether or not a path has called `next`.
     contents = Lazy(kind, _rest, (Lazy(kind, view, tuple(map(taken, sources))), 0))
     require_native(origin := m.store.origin(kind), kind)
-    return cast(Obj, m.call(stepwise.each, contents)) if origin.stepped else m.store.new(kind, contents, origin)
+    if origin.makes_generators:
+        return cast(Obj, m.call(stepwise.each, contents))
+    return m.store.new(kind, contents, origin)
 
 
 def or_stepwise(version: Callable[..., object], sources: slice = slice(None)) -> Callable[[Handler], Handler]:
@@ -271,10 +273,11 @@ def _map(m: Machine, function: Term, *sources: Term) -> Obj:
 
 @handles(reversed)
 def _reversed(m: Machine, source: Term, /) -> Obj:
-    if not hasattr(type_of(source), "__len__"):
+    kind = type_of(source)
+    if not (hasattr(kind, "__len__") and (hasattr(kind, "__getitem__") or hasattr(kind, "__reversed__"))):
         raise Throw(TypeError(f"'{type_name(source)}' object is not reversible"))
     _require_iterable(m, source)
-    return new_iterator(m, reversed, _backwards, source, m.call(len, source) if type_of(source) is list else None)
+    return new_iterator(m, reversed, _backwards, source, m.call(len, source) if kind is list else None)
 
 
 @handles(iter)
