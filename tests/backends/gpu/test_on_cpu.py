@@ -58,6 +58,22 @@ def test_a_tape_stays_with_the_recursion_that_fills_it():
     agrees(tj.value_and_grad(lambda u, depth: np.sum(u * refine(u[0], depth))), (random(9), 5))
 
 
+def test_a_write_through_what_the_cpu_chose_among_overlapping_arguments_reaches_the_caller():
+    def choose(a, b, n):
+        return a if n == 0 else choose(b, a[1:], n - 1)
+
+    def increment(a, b, n):
+        chosen = choose(a, b, n)
+        chosen += 1
+        return chosen
+
+    compiled = on_device(increment)
+    for p, q in ((np.s_[:10], np.s_[6:16]), (np.s_[::2], np.s_[1::2])):
+        for n in range(5):
+            ours, theirs = np.arange(20.0), np.arange(20.0)
+            assert_same((compiled(ours[p], ours[q], n), ours), (increment(theirs[p], theirs[q], n), theirs))
+
+
 @pytest.mark.parametrize(("n", "where"), [(50_000, "on one thread of the device"), (900_000, "on the host")])
 def test_a_long_recurrence_warns_and_a_very_long_one_goes_to_the_cpu(n, where):
     def smooth(x):

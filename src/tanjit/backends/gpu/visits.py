@@ -64,14 +64,16 @@ def run(step: OnCpu, arena: Arena, inputs: Sequence[Any], arguments: Sequence[Sp
         mirror = mirror_of(x)
         return mirror.array(x) if mirror else np.zeros(x.shape, x.dtype)
 
-    results = step.entry(*(passed(x, value.type) for x, value in zip(inputs, step.inputs)))
+    given = [passed(x, value.type) for x, value in zip(inputs, step.inputs)]
+    results = step.entry(*given)
     for span, value in zip(inputs, step.inputs):
         if value in step.written and (mirror := mirror_of(span)) and span.origin:
             mirror.upload(arena, span)
             span.origin.written = True
     for span, mirror in shown:
         mirror.upload(arena, span)
-    return _uploaded(arena, results, [x.type for x in step.outputs], mirrors)
+    origins = {id(array): x.origin for array, x in zip(given, inputs) if isinstance(x, Span) and x.origin}
+    return _uploaded(arena, results, [x.type for x in step.outputs], mirrors, origins)
 
 
 def _show(arena: Arena, argument: Span) -> _Mirror | None:
@@ -97,10 +99,18 @@ def _download(arena: Arena, arrays: list[Span]) -> list[_Mirror]:
     return [_Mirror(origin, low, arena.read(low, room)) for (low, _, origin), room in zip(groups, rooms)]
 
 
-def _uploaded(arena: Arena, results: Sequence[Any], types: Sequence[Type], mirrors: list[_Mirror]) -> list[Any]:
+def _uploaded(
+    arena: Arena, results: Sequence[Any], types: Sequence[Type], mirrors: list[_Mirror], origins: dict[int, Origin]
+) -> list[Any]:
+    """`origins` has that of each input, by its id. A mirror is not enough, since inputs that overlap share one."""
     arrays: dict[int, Array] = {}
     _mapped(results, types, lambda x: arrays.setdefault(id(x), x), {})
-    places = {k: y for k, x in arrays.items() for mirror in mirrors if mirror.holds(y := mirror.span(x))}
+    places = {
+        k: y._replace(origin=origins.get(k) or origins.get(id(x.base)) or y.origin)
+        for k, x in arrays.items()
+        for mirror in mirrors
+        if mirror.holds(y := mirror.span(x))
+    }
     new = {k: x for k, x in arrays.items() if k not in places}
     for k, span in zip(new, transfer.send(arena, list(new.values()))):
         assert span.origin
