@@ -64,6 +64,34 @@ def test_a_function_whose_way_keeps_changing_is_no_longer_replayed(monkeypatch):
     assert len(replays) == 3
 
 
+def test_lists_that_kernels_fill_are_replayed_at_any_depth(followed):
+    def above(x, u):
+        rows = []
+        for k in range(len(x) // 10):
+            row = []
+            for i in range(len(x)):
+                if x[i] > 0.1 * k:
+                    row.append(x[i])
+            rows.append(row)
+            u += np.sin(u)
+        return rows
+
+    def flat(x, u):
+        row = []
+        for i in range(len(x)):
+            if x[i] > 0:
+                row.append(x[i])
+        return row, u + 1
+
+    for f in (above, flat):
+        compiled = agrees(f, (random(30), random(90_000)))
+        followed.clear()
+        for _ in range(2):
+            x, u = random(30), random(90_000)
+            assert_same(compiled(x, u.copy()), f(x, u))
+        assert not followed
+
+
 def test_effects_happen_at_every_call(capsys):
     compiled = on_device(lambda u: print("here") or u + 1)
     for _ in range(3):

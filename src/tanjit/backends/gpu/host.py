@@ -20,7 +20,7 @@ from tanjit.backends.gpu.driver import Driver, SharingDriver
 from tanjit.backends.gpu.grids import Count
 from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
-from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell, Mispredicted
+from tanjit.backends.gpu.launching import DeviceScalar, Failed, Heaps, Launcher, Mispredicted
 from tanjit.backends.gpu.replay import Recordings
 from tanjit.backends.gpu.spans import Origin, Span
 from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList
@@ -30,7 +30,7 @@ from tanjit.core import ops
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
 from tanjit.core.nodes import Const, Program, Statement, Value
 from tanjit.core.operands import Loop
-from tanjit.core.types import INT, is_inexact
+from tanjit.core.types import INT, List, is_inexact
 from tanjit.errors import Position
 
 Values = dict[Value, Any]
@@ -128,7 +128,7 @@ class _Call:
             if id(held) not in self.lists:
                 self.lists[id(held)] = [tuple(map(self._fetched, record)) for record in held]
             return self.lists[id(held)]
-        if not isinstance(held, ListCell):
+        if not (isinstance(held, DeviceScalar) and isinstance(held.type, List)):
             return self.launcher.number(held)
         address = self.arena.read(held.start, np.empty(1, INT)).tobytes()
         if address not in self.lists:

@@ -13,7 +13,7 @@ from typing import Any
 
 from tanjit.backends.gpu.arena import Arena
 from tanjit.backends.gpu.driver import Command, enqueue
-from tanjit.backends.gpu.launching import DeviceScalar, Launcher, ListCell, Mispredicted
+from tanjit.backends.gpu.launching import DeviceScalar, Launcher, Mispredicted
 from tanjit.backends.gpu.spans import Origin, Span
 
 _MOST_RECORDINGS = 4
@@ -92,7 +92,7 @@ class Recordings:
         finally:
             commands, arena.commands = arena.commands, None
         is_worthwhile = self.credit > 0 or not launcher.has_read
-        if commands is not None and is_worthwhile and not any(isinstance(x, ListCell) for x in results):
+        if commands is not None and is_worthwhile:
             self.by_key[key] = Recording(launcher, commands, inputs, results)
             if len(self.by_key) > _MOST_RECORDINGS:
                 del self.by_key[next(iter(self.by_key))]
