@@ -42,12 +42,8 @@ _TOO_LATE = Fault(MemoryError, ("a kernel ran out of memory after Python was cal
 class Executable:
     def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Driver) -> None:
         self.main, self.plan, self.kernels, self.arena = program.main, plan, kernels, arena_of(device)
-        names = {
-            kernels.release,
-            kernels.expect,
-            *(name for x in kernels.of_step.values() for name in (x.name, x.combiner)),
-        }
-        self.built = device.build(module, filter(None, names))
+        names = {name for x in kernels.of_step.values() for name in (x.name, x.combiner)}
+        self.built = device.build(module, filter(None, {*names, kernels.release, kernels.expect}))
         has_effects = any(isinstance(step, OnCpu) and step.has_effects for step in plan[self.main].walk())
         self.first_heaps = Heaps(*_LARGE_HEAPS) if has_effects else Heaps()
         self.heaps = replace(self.first_heaps)
@@ -168,12 +164,16 @@ class _Call:
                 if step.tries_library and self._in_library(statements[0], values):
                     return
                 self.has_acted |= step.has_effects
-                given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(inputs, values)]
+                given = self._with_numbers(inputs, values)
                 values.update(zip(outputs, visits.run(step, self.arena, given, self.arguments)))
+
+    def _with_numbers(self, xs: Sequence[Value], values: Values) -> list[Any]:
+        """Their values, with the scalars that are on the device fetched."""
+        return list(map(self.launcher.number, _all(xs, values)))
 
     def _in_library(self, s: Statement, values: Values) -> bool:
         arena, routine = self.arena, s["routine"]
-        given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(s.operands, values)]
+        given = self._with_numbers(s.operands, values)
         if any(0 in x.shape for x in given if isinstance(x, Span)):
             return False
         results = [

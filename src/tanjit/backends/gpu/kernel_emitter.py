@@ -20,7 +20,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Statement, Value
 from tanjit.core.operands import Access, Loop
-from tanjit.core.types import Ref, Scalar, real_dtype, static_size
+from tanjit.core.types import Ref, Scalar, real_dtype
 from tanjit.errors import Position
 
 PREAMBLE = {name: V(f"%{name}", "i64") for name in layout.Preamble._fields}
@@ -67,8 +67,7 @@ def from_word(w: KernelWriter, word: V, element: str) -> V:
 
 def is_private(made: Value, aliases: Aliases) -> bool:
     """Whether a new array lies in the work-item's own memory, and not in a heap."""
-    size = static_size(made.ref.shape)
-    return size is not None and size * made.dtype.itemsize <= layout.PRIVATE_BYTES and aliases[made].is_local
+    return layout.fits_private_memory(made.ref) and aliases[made].is_local
 
 
 class KernelEmitter(Emitter):

@@ -17,7 +17,7 @@ from tanjit.analysis.effects import nested
 from tanjit.backends.gpu import layout, products, runtime
 from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
 from tanjit.backends.gpu.narrowing import narrow_classes
-from tanjit.backends.gpu.steps import Launch, OnHost, Plan, Product
+from tanjit.backends.gpu.steps import Launch, OnHost, Plan, Product, all_steps
 from tanjit.backends.gpu.writer import ARENA, HEAP, KernelModule, KernelWriter
 from tanjit.backends.llvm import arithmetic, heap
 from tanjit.backends.llvm.emitter import Site, Unit
@@ -60,7 +60,7 @@ class Kernels:
 
 
 def write(program: Program, plan: Plan, dialect: type[KernelWriter], tile: int, *, labelled: bool = False) -> Kernels:
-    steps = [step for block in plan.values() for step in block.walk() if isinstance(step, Launch | Product)]
+    steps = [step for step in all_steps(plan) if isinstance(step, Launch | Product)]
     module = KernelModule(program.target, dialect, labelled=labelled)
     launches = [step for step in steps if isinstance(step, Launch)]
     writing, is_read = _Writing(program, launches, module), _steers_the_host(plan)
@@ -81,7 +81,7 @@ def write(program: Program, plan: Plan, dialect: type[KernelWriter], tile: int, 
 def _steers_the_host(plan: Plan) -> bool:
     """Whether an int or a bool that a kernel gives may decide what the host does."""
     given, asked = set[Value](), set[Value]()
-    for step in (step for block in plan.values() for step in block.walk()):
+    for step in all_steps(plan):
         if isinstance(step, Launch):
             given.update(x for x in step.outputs if not x.is_memory and not is_inexact(x.type))
             asked.update(step.grid.sizes if step.grid else ())

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tanjit.core.types import Ref, static_size
+
 FAILED_LAUNCH = 0
 """The number of the launch in which a check failed, or `NEVER`, or `MISPREDICTED`. Later launches do nothing."""
 EARLIEST_ITERATION, LOGGED = 8, 12
@@ -29,8 +31,7 @@ CELL = 16
 TOP, END, FREE_LISTS, HEAP_HEADER = 0, 8, 64, 512
 """Places in a heap, from which a work-item allocates."""
 
-PRIVATE_BYTES = 512
-"""An array of no more lies in a work-item's own memory."""
+_PRIVATE_BYTES = 512
 MAX_GROUP = 256
 """The most work-items in a group, for which a reduction has room in local memory."""
 MAX_WORDS = 100
@@ -50,3 +51,9 @@ class Preamble(NamedTuple):
     """How many iterations a work-item takes along each dimension, in a kernel that `loops`."""
     iterations_y: int = 1
     iterations_z: int = 1
+
+
+def fits_private_memory(type: Ref) -> bool:
+    """Whether an array is small enough to lie in a work-item's own memory."""
+    size = static_size(type.shape)
+    return size is not None and size * type.dtype.itemsize <= _PRIVATE_BYTES

@@ -20,7 +20,7 @@ from tanjit.analysis.graphs import grouped
 from tanjit.backends.gpu.costs import Costs, Way
 from tanjit.backends.gpu.grids import Grid
 from tanjit.backends.gpu.placement import Placement, needs_the_host
-from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList, gives, needs
+from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList, all_steps, gives, needs
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
 from tanjit.core.nodes import Const, Effect, Region, Statement, Value
@@ -39,12 +39,12 @@ def plan(costs: Costs) -> Plan:
         calls = (step.statement for step in blocks[f].walk() if isinstance(step, OnHost))
         called += {s["callee"] for s in calls if s.op is ops.CALL} - set(called)
     needed = {x for block in blocks.values() for x in (*block.yields, *(x for s in block.steps for x in needs(s)))}
+    for step in all_steps(blocks):
+        if isinstance(step, OnCpu):
+            step.outputs = [x for x in step.outputs if x in needed]
+        elif isinstance(step, Launch):
+            step.outputs = [x for x in step.outputs if step.grid or x in needed or isinstance(x.type, List)]
     for block in blocks.values():
-        for step in block.walk():
-            if isinstance(step, OnCpu):
-                step.outputs = [x for x in step.outputs if x in needed]
-            elif isinstance(step, Launch):
-                step.outputs = [x for x in step.outputs if step.grid or x in needed or isinstance(x.type, List)]
         _find_deaths(block)
     return blocks
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tanjit.analysis.effects import nested
 from tanjit.backends.gpu.costs import ITERATION, Costs
 from tanjit.backends.gpu.placement import FEW_ITEMS
-from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, StepList
+from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, StepList, all_steps
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Statement
 from tanjit.errors import Position, label
@@ -27,7 +27,7 @@ class Share(NamedTuple):
 
 def placements(plan: Plan) -> list[tuple[Position, str]]:
     found: list[tuple[Position, str]] = []
-    for step in (step for block in plan.values() for step in block.walk()):
+    for step in all_steps(plan):
         if isinstance(step, Product):
             found.append((step.statement.position, "a matrix product, tiled in local memory"))
         elif isinstance(step, Launch):
@@ -65,11 +65,8 @@ def shares(block: StepList, costs: Costs, runs: float = 1, *, at_least: bool = F
         elif isinstance(step, Product):
             yield Share(step.statement, runs * costs.work(step.statement), False)
         elif isinstance(step, Launch) and step.grid:
-            yield Share(
-                step.grid.loop,
-                runs * costs.work(step.grid.loop, at_least=at_least),
-                costs.items(step.grid) <= FEW_ITEMS,
-            )
+            work = runs * costs.work(step.grid.loop, at_least=at_least)
+            yield Share(step.grid.loop, work, costs.items(step.grid) <= FEW_ITEMS)
         else:
             for s in step.statements:
                 is_wide = (grid := costs.grid(s)) is not None and costs.items(grid) > FEW_ITEMS

@@ -55,6 +55,18 @@ def packed_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) ->
     return tuple(strides)
 
 
+def overlapping_groups(spans: Sequence[Span]) -> list[tuple[int, int, list[int]]]:
+    """The bounds and the indices of each group of spans whose bytes overlap, by address."""
+    groups: list[tuple[int, int, list[int]]] = []
+    for (low, high), k in sorted((span.bounds(), k) for k, span in enumerate(spans)):
+        if groups and low < groups[-1][1]:
+            first, end, members = groups.pop()
+            groups.append((first, max(high, end), [*members, k]))
+        else:
+            groups.append((low, high, [k]))
+    return groups
+
+
 def _view(base: Span, *rest: int, axes: ops.Axes) -> Span:
     rank = len(axes)
     starts, steps, shape = rest[:rank], rest[rank : 2 * rank], rest[2 * rank :]

@@ -92,6 +92,10 @@ class StepList:
 Plan = dict[Function, StepList]
 
 
+def all_steps(plan: Plan) -> Iterator[Step]:
+    return (step for block in plan.values() for step in block.walk())
+
+
 def needs(step: Step) -> list[Value]:
     """The values that a step reads, at any depth."""
     match step:

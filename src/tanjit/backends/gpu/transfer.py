@@ -12,12 +12,14 @@ import numpy as np
 
 from tanjit.backends.gpu import residents
 from tanjit.backends.gpu.arena import Arena
-from tanjit.backends.gpu.spans import Origin, Span
+from tanjit.backends.gpu.spans import Origin, Span, overlapping_groups
 from tanjit.core.boundary import dlpack
 from tanjit.errors import CompileError
 
 Array = np.ndarray[Any, Any]
-_BYTE, _ALIGNMENT = np.dtype(np.uint8), 16
+ALIGNMENT = 16
+"""A copy's address is the same as the original's modulo this, so its elements stay aligned."""
+_BYTE = np.dtype(np.uint8)
 
 
 class _Window:
@@ -38,12 +40,12 @@ def on_host(x: Array) -> Span:
     return Span(None, x.dtype, x.ctypes.data, x.shape, x.strides)
 
 
-def _bytes(base: Array, low: int, high: int) -> Array:
-    return np.asarray(_Window(base, Span(None, _BYTE, low, (high - low,), (1,))))
-
-
 def window(base: Array, place: Span) -> Array:
     return np.asarray(_Window(base, place))
+
+
+def _bytes(base: Array, low: int, high: int) -> Array:
+    return window(base, Span(None, _BYTE, low, (high - low,), (1,)))
 
 
 def bytes_of(x: Array) -> Array:
@@ -56,15 +58,10 @@ def send(arena: Arena, arrays: Sequence[Array]) -> list[Span]:
         raise CompileError("a device can't read an array whose elements are not aligned", "Pass a copy of it.")
     behind = list(map(dlpack.behind, arrays))
     places = [residents.place_of(y) if y else on_host(x) for x, y in zip(arrays, behind)]
-    groups: list[tuple[int, int, list[int]]] = []
-    for (low, high), k in sorted((place.bounds(), k) for k, place in enumerate(places)):
-        if groups and low < groups[-1][1]:
-            groups[-1] = groups[-1][0], max(high, groups[-1][1]), [*groups[-1][2], k]
-        else:
-            groups.append((low, high, [k]))
+    groups = overlapping_groups(places)
     for low, high, members in sorted(groups, key=lambda group: min(group[2])):  # like calls get like places
-        stretch = arena.take(high - low + _ALIGNMENT)
-        start = stretch.start + low % _ALIGNMENT
+        stretch = arena.take(high - low + ALIGNMENT)
+        start = stretch.start + low % ALIGNMENT
         if high > low and behind[members[0]]:
             residents.send(arena, start, [y for k in members if (y := behind[k])], low, high)
         elif high > low:
@@ -84,10 +81,10 @@ def write_back(arena: Arena, span: Span, argument: Array) -> None:
         arena.read(low, argument)
     elif argument.size:
         data = arena.read(low, np.empty(high - low, _BYTE))
-        np.copyto(argument, np.asarray(_Window(data, span._replace(start=data.ctypes.data + span.start - low))))
+        np.copyto(argument, window(data, span._replace(start=data.ctypes.data + span.start - low)))
 
 
-def fetch(arena: Arena, span: Span, like: dlpack.GpuArray | None = None) -> Any:
+def fetch(arena: Arena, span: Span, like: dlpack.GpuArray | None) -> Any:
     """A result. Views of one array are views of one array on the host too, or in the library that has `like`."""
     origin = span.origin
     if origin is None:
@@ -105,4 +102,4 @@ def fetch(arena: Arena, span: Span, like: dlpack.GpuArray | None = None) -> Any:
     if span._replace(origin=None) == whole and type(origin.array) is np.ndarray:
         return origin.array
     start = origin.array.ctypes.data + (0 if 0 in span.shape else span.start - whole.start)
-    return np.asarray(_Window(origin.array, span._replace(start=start)))
+    return window(origin.array, span._replace(start=start))

@@ -15,11 +15,9 @@ from tanjit.backends.gpu import spans, transfer
 from tanjit.backends.gpu.arena import Arena
 from tanjit.backends.gpu.spans import Origin, Span
 from tanjit.backends.gpu.steps import OnCpu
-from tanjit.backends.gpu.transfer import Array
+from tanjit.backends.gpu.transfer import ALIGNMENT, Array
 from tanjit.core import ops
 from tanjit.core.types import List, Ref, Type
-
-_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)
@@ -88,15 +86,11 @@ def _show(arena: Arena, argument: Span) -> _Mirror | None:
 
 
 def _download(arena: Arena, arrays: list[Span]) -> list[_Mirror]:
-    groups: list[tuple[int, int, Origin | None]] = []
-    for span in sorted(arrays, key=Span.bounds):
-        low, high = span.bounds()
-        if groups and low < groups[-1][1]:
-            low, end, _ = groups.pop()
-            high = max(high, end)
-        groups.append((low, high, span.origin))
-    rooms = (np.empty(high - low + _ALIGNMENT, np.uint8)[low % _ALIGNMENT :][: high - low] for low, high, _ in groups)
-    return [_Mirror(origin, low, arena.read(low, room)) for (low, _, origin), room in zip(groups, rooms)]
+    mirrors = []
+    for low, high, members in spans.overlapping_groups(arrays):
+        room = np.empty(high - low + ALIGNMENT, np.uint8)[low % ALIGNMENT :][: high - low]
+        mirrors.append(_Mirror(arrays[members[-1]].origin, low, arena.read(low, room)))
+    return mirrors
 
 
 def _uploaded(

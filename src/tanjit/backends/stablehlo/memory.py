@@ -198,15 +198,16 @@ class TensorMemory:
     def new_list(self, group: AliasClass) -> HloValue:
         return constant(self.w, 0) if _is_single(group) else self.reserve(group, constant(self.w, 1))
 
-    def length(self, group: AliasClass, slot: HloValue) -> HloValue:
+    def _stored_length(self, group: AliasClass, slot: HloValue) -> HloValue:
         lengths = self.state.cells[group, "length"]
-        length = shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
-        return length.within(0, self.lessons.most((group, "length")))
+        return shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
+
+    def length(self, group: AliasClass, slot: HloValue) -> HloValue:
+        return self._stored_length(group, slot).within(0, self.lessons.most((group, "length")))
 
     def _resize(self, group: AliasClass, slot: HloValue, by: int) -> HloValue:
         """Gives the new length. In an arm that is not taken it stays, so that what is pushed lies beyond the end."""
-        lengths = self.state.cells[group, "length"]
-        old = shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
+        lengths, old = self.state.cells[group, "length"], self._stored_length(group, slot)
         new = old + self.state.active.to(INT) * by
         self.state.cells[group, "length"] = (
             shapes.update(lengths, shapes.reshape(new, [1]), [slot]) if lengths.rank else new

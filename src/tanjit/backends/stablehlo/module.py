@@ -29,7 +29,7 @@ from tanjit.backends.stablehlo.text import Writer
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import Program, Value
 from tanjit.core.symbolic.affine import Affine
-from tanjit.core.types import DType, List, Ref, Scalar
+from tanjit.core.types import DType, List, Ref, Scalar, Type
 from tanjit.errors import CompileError, Position
 
 _MAX_TRANSLATIONS = 60
@@ -288,7 +288,7 @@ class _Main:
             self.made.tables[group] = Table(self._outlet(cells[group, "length"]), capacity, fields)
         return ListResult(group, slot)
 
-    def _field(self, group: AliasClass, k: int, type: Any, pattern: Carried) -> Result:
+    def _field(self, group: AliasClass, k: int, type: Type, pattern: Carried) -> Result:
         columns = (self._outlet(self.state.cells[group, k, j]) for j in itertools.count())
         leaves: list[Leaf] = [next(columns) if x.known is None else x.known for x in pattern.leaves]
         if isinstance(type, Scalar):

@@ -21,15 +21,23 @@ Emit = Callable[[Rewriter], Sequence[Value]]
 INDEPENDENT = Marks(reductions=())
 
 
-class Copy(Rewriter):
+class _Replacing(Rewriter):
+    def __init__(self, program: Program, replaced: Mapping[Statement, Emit], outer: Rewriter | None = None) -> None:
+        super().__init__(program, outer)
+        self.replaced = replaced
+
+    def statement(self, s: Statement) -> None:
+        if s in self.replaced:
+            self.bind(s.results, self.replaced[s](self))
+        else:
+            self.copy(s)
+
+
+class Copy(_Replacing):
     """Another copy of some statements, of which a few are replaced."""
 
     def __init__(self, outer: Rewriter, replaced: Mapping[Statement, Emit] | None = None) -> None:
-        super().__init__(outer.program, outer)
-        self.replaced = replaced or {}
-
-    def statement(self, s: Statement) -> None:
-        self.bind(s.results, self.replaced[s](self)) if s in self.replaced else self.copy(s)
+        super().__init__(outer.program, replaced or {}, outer)
 
     def emit(self, statements: Iterable[Statement]) -> None:
         for s in statements:
@@ -47,17 +55,8 @@ class Copy(Rewriter):
                     self.emit([x.statement])
 
 
-class _Replace(Rewriter):
-    def __init__(self, program: Program, chosen: Mapping[Statement, Emit]) -> None:
-        super().__init__(program)
-        self.chosen = chosen
-
-    def statement(self, s: Statement) -> None:
-        self.bind(s.results, self.chosen[s](self)) if s in self.chosen else self.copy(s)
-
-
 def replace(program: Program, chosen: Mapping[Statement, Emit]) -> Program:
-    return remove_dead_code(_Replace(program, chosen).run()) if chosen else program
+    return remove_dead_code(_Replacing(program, chosen).run()) if chosen else program
 
 
 def for_all(b: Builder, extents: Sequence[Value], visit: Callable[..., object], *at: Value) -> None:

@@ -22,7 +22,6 @@ from tanjit.core import ops
 from tanjit.core.marks import Marks
 from tanjit.core.nodes import ONE, Statement, Value, const, uses
 from tanjit.core.rewrite import Rewriter
-from tanjit.core.types import static_size
 
 _LONG = 1 / 16
 """In launches."""
@@ -35,7 +34,7 @@ def outside(s: Statement, costs: Costs) -> Emit | None:
     allocs = [
         x
         for x in body.statements
-        if x.op is ops.ALLOC and aliases[x.result].is_local and not _is_small(x.result)
+        if x.op is ops.ALLOC and aliases[x.result].is_local and not layout.fits_private_memory(x.result.ref)
         if not any(body.encloses(n.region) for n in x.operands)
     ]
     if not allocs or not (grid := costs.grid(s)) or grid.levels[0] is not s or costs.count(s) < costs.iterations(_LONG):
@@ -45,11 +44,6 @@ def outside(s: Statement, costs: Costs) -> Emit | None:
     interleaved = set() if distribution.long_loops(grid, costs) else made - strided
     marks, room = Marks(grid.reductions, sums=bool(grid.atomic)), costs.occupancy.memory // _SHARE_OF_MEMORY
     return functools.partial(_emit, s, allocs, interleaved, marks, room)
-
-
-def _is_small(x: Value) -> bool:
-    size = static_size(x.ref.shape)
-    return size is not None and size * x.dtype.itemsize <= layout.PRIVATE_BYTES
 
 
 def _emit(
