@@ -65,7 +65,7 @@ def test_views_of_arguments_and_of_results_mean_what_they_do_in_numpy():
     assert found[0] is a and np.shares_memory(found[1], ours) and np.shares_memory(found[2], found[3])
 
 
-def test_empty_arrays():
+def test_empty_arrays_give_numpys_results():
     agrees(lambda a, b: (a @ b, b @ a, a.sum(), np.exp(a), a.sum(axis=1)), (np.zeros((7, 0)), np.zeros((0, 7))))
 
 

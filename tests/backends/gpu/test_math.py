@@ -49,7 +49,7 @@ def test_elementary_functions_need_no_library(dtype):
 
 
 @pytest.mark.cuda
-def test_the_hardest_arguments():
+def test_powers_and_huge_angles_are_accurate_at_their_hardest_arguments():
     x = rng.uniform(0.3, 3, 500)
     compare([np.power], 4, x, rng.uniform(-760, 720, 500) / np.log(x))
     compare([np.power], 0, np.full(2098, 2.0), np.arange(-1074.0, 1024))
@@ -69,7 +69,7 @@ def test_scalar_code_rounds_as_pythons_math_does():
         assert compiled(x, y) == scalar(x, y)
 
 
-def test_special_functions():
+def test_special_functions_agree_with_scipy():
     s = scipy.special
     x = np.concatenate(
         [SPECIAL[SPECIAL != -np.inf], rng.uniform(-185, 175, 300), rng.normal(0, 9, 300), np.arange(1.0, 24)]

@@ -88,7 +88,7 @@ def test_a_forked_process_is_told_to_spawn(chosen, monkeypatch):
 
 
 @pytest.mark.opencl
-def test_an_llvm_that_writes_invalid_spirv(monkeypatch):
+def test_an_llvm_that_writes_invalid_spirv_is_refused(monkeypatch):
     monkeypatch.setattr("llvmlite.binding.llvm_version_info", (20, 1, 8))
     with pytest.raises(tj.CompileError, match=r"needs llvmlite 0\.48 or later"):
         tj.jit(lambda x: np.tanh(x) * 20.18, backend="spirv")(np.ones(1000))

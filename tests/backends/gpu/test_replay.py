@@ -127,12 +127,12 @@ def test_arguments_that_come_to_overlap_are_another_recording():
 
 @pytest.mark.mock
 def test_a_gradient_becomes_one_graph_which_is_made_again_when_the_buffer_moves(mock):
-    slope = tj.grad(lambda rate, u: diffuse(rate, u, 20)[0], (0, 1))
-    compiled = agrees(slope, *((random() / 9, random(9000)) for _ in range(3)))
+    gradient = tj.grad(lambda rate, u: diffuse(rate, u, 20)[0], (0, 1))
+    compiled = agrees(gradient, *((random() / 9, random(9000)) for _ in range(3)))
     mock.calls.clear()
-    assert_same(compiled(0.1, np.arange(9000.0) % 7), slope(0.1, np.arange(9000.0) % 7), 1e-9)
+    assert_same(compiled(0.1, np.arange(9000.0) % 7), gradient(0.1, np.arange(9000.0) % 7), 1e-9)
     assert mock.calls["cuGraphLaunch"] == 1 and not mock.calls["cuLaunchKernel"]
     agrees(lambda x: x[:9] + 1, (np.ones(2**21),))
     for _ in range(2):
-        assert_same(compiled(0.2, np.arange(9000.0) % 7), slope(0.2, np.arange(9000.0) % 7), 1e-9)
+        assert_same(compiled(0.2, np.arange(9000.0) % 7), gradient(0.2, np.arange(9000.0) % 7), 1e-9)
     assert mock.calls["cuGraphExecDestroy"] == mock.calls["cuGraphInstantiateWithFlags"] == 1

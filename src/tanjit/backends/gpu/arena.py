@@ -1,7 +1,7 @@
-"""The device's memory as the host gives it out: stretches of one buffer, which is kept between calls.
+"""The device's memory as the host gives it out: ranges of one buffer, which is kept between calls.
 
-The queue runs in order, so a stretch can be given out again as soon as the host lets go of it, even while kernels
-that use it are still waiting to run.
+The queue runs in order, so a range can be given out again as soon as the host drops its allocation, even while
+kernels that use it are still waiting to run.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class Outgrown(MemoryError):
     """There is no room for a larger buffer beside this one. There may be in its place, if the call starts again."""
 
 
-class Stretch:
+class Allocation:
     __slots__ = ("free", "start")
 
     def __init__(self, start: int, free: list[int]) -> None:
@@ -45,7 +45,7 @@ class Arena:
         """Below the floor lie the arrays of a call that is waiting for Python, which has made this one."""
         self.free: defaultdict[int, list[int]] = defaultdict(list)
         self.holes: list[tuple[int, int]] = []
-        """The starts and sizes of free stretches that have been joined."""
+        """The starts and sizes of free ranges that have been coalesced."""
         self.is_busy = False
         self.least = 0
         """The size that the last run needed, if it has `Outgrown` the buffer."""
@@ -79,17 +79,17 @@ class Arena:
         self._make_room(max(self.floor + reserved, least), max(hoped, 2 * least))
         self.top = max(_rounded(reserved), self.floor)
 
-    def take(self, size: int) -> Stretch:
+    def take(self, size: int) -> Allocation:
         """Raises MemoryError if the device has no room."""
         rounded = _rounded(size)
         free = self.free[rounded]
         if free:
-            return Stretch(free.pop(), free)
+            return Allocation(free.pop(), free)
         if (start := self._from_holes(rounded)) is None and self.top + rounded > self.capacity:
-            self._join()
+            self._coalesce()
             start = self._from_holes(rounded)
         if start is not None:
-            return Stretch(start, free)
+            return Allocation(start, free)
         if self.top + rounded > self.limit:
             wanted = f"unable to allocate {size} bytes on the device"
             raise MemoryError(f"{wanted}: this call has {self.top} there, and one buffer holds at most {self.limit}")
@@ -99,7 +99,7 @@ class Arena:
             self.least = self.top + rounded
             raise Outgrown(*error.args) from None
         self.top += rounded
-        return Stretch(self.top - rounded, free)
+        return Allocation(self.top - rounded, free)
 
     def _from_holes(self, size: int) -> int | None:
         for k, (start, room) in enumerate(self.holes):
@@ -108,8 +108,8 @@ class Arena:
                 return start
         return None
 
-    def _join(self) -> None:
-        """Before the buffer grows. Otherwise arrays whose sizes drift, as on a tape, would never share a stretch."""
+    def _coalesce(self) -> None:
+        """Before the buffer grows. Otherwise arrays whose sizes drift, as on a tape, would never share a range."""
         pieces = sorted([*self.holes, *((free.pop(), size) for size, free in self.free.items() for _ in free[:])])
         self.holes = []
         for start, size in pieces:
@@ -169,6 +169,6 @@ arena_of = functools.cache(Arena)
 
 
 def _rounded(size: int) -> int:
-    """There are eight sizes to each power of two, so that arrays of nearly one size can share a stretch."""
+    """There are eight sizes to each power of two, so that arrays of nearly one size can share a range."""
     unit = max(_ALIGNMENT, 1 << max(size.bit_length() - 4, 0))
     return max(-(-size // unit), 1) * unit

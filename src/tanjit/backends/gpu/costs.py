@@ -45,13 +45,13 @@ class Occupancy:
     """Whether its vendor's libraries can run one. Without this it has none."""
 
     def is_for_library(self, s: Statement, least: int = 2**14) -> bool:
-        """Whether it is an extern that they have, with so many elements in an array."""
+        """Whether it is an extern that the vendor's libraries have, on an array of at least `least` elements."""
         if s.op is not ops.EXTERN or not (self.has_routine and self.has_routine(s["routine"])):
             return False
         return any(math.prod(map(sizes.typical, x.extents)) >= least for x in s.operands if x.is_memory)
 
 
-class Way(enum.Enum):
+class Strategy(enum.Enum):
     GRID = enum.auto()
     ONE_ITEM = enum.auto()
     HOST_LOOP = enum.auto()
@@ -64,7 +64,7 @@ class Costs:
         self._axes = [n for x in program.main.body.parameters for n in x.extents]
         self._longest = max(map(sizes.typical, self._axes), default=0)
         self.grid, self.work = functools.cache(self._grid), functools.cache(self._work)
-        self._times = functools.cache(self._ways)
+        self._times = functools.cache(self._strategy_times)
 
     # Sizes
 
@@ -91,11 +91,11 @@ class Costs:
         return self._guard((form for s in parallel for form in _extents(s)), _GROWTH, _ANY_SMALL)
 
     def iterations(self, launches: float) -> int:
-        """Those of a plain loop that one work-item makes in the time of so many."""
+        """Those of a plain loop that one work-item makes in the time of so many launches."""
         return max(int(launches * self.occupancy.iterations), 1)
 
     def is_long(self, loop: Statement, least: int) -> bool:
-        """Whether it has so many iterations, or else can't be guarded to stay about as short."""
+        """Whether it has `least` iterations or more, or else can't be guarded to stay about as short."""
         count = self.count(loop)
         if count >= least or Loop.of(loop).limit.form.high < least:
             return count >= least
@@ -135,21 +135,21 @@ class Costs:
             return self.count(s, at_least=at_least) * max(inside, ITERATION)
         return sizes.own_cost(s) + inside
 
-    # Ways
+    # Strategies
 
-    def way(self, s: Statement) -> Way:
+    def strategy(self, s: Statement) -> Strategy:
         """The fastest, for a loop or a branch that could be in one kernel."""
         times = self._times(s)
         return min(times, key=times.__getitem__)
 
-    def _ways(self, s: Statement) -> dict[Way, float]:
+    def _strategy_times(self, s: Statement) -> dict[Strategy, float]:
         grid, work = self.grid(s), self.work(s)
         items = min(max(self.items(grid), 1), self.occupancy.items) if grid else 1
-        times = {Way.GRID if grid else Way.ONE_ITEM: self.launch + work / items}
+        times = {Strategy.GRID if grid else Strategy.ONE_ITEM: self.launch + work / items}
         deepest = grid.levels[-1].regions if grid else s.regions
         if any(self.has_parallel_work(inner) for region in deepest for inner in region.statements):
             repeats = self.count(s) if s.op is ops.LOOP else 1
-            times[Way.HOST_LOOP] = repeats * max(map(self._time_in, s.regions))
+            times[Strategy.HOST_LOOP] = repeats * max(map(self._time_in, s.regions))
         return times
 
     def _time_in(self, region: Region) -> float:

@@ -62,25 +62,25 @@ class Grid:
 
 
 def grid_of(loop: Statement, dependences: Dependences, is_enough: Callable[[Loops, Loops], bool]) -> Grid | None:
-    """`is_enough` says whether some levels do, if each work-item is left with the others."""
+    """`is_enough` says whether some levels give enough parallelism, if each work-item runs the others itself."""
     body, reductions = loop.body, reductions_of(loop, dependences)
     lists = [x for s in body.walk() for x in s.results if isinstance(x.type, List)]
     # A shared list's count would race.
     if reductions is None or not all(dependences.is_private(x, body) for x in lists):
         return None
     nest = perfect_nest(loop, reductions, dependences)
-    met = [meetings(level, dependences) for level in nest]
+    conflicting = [conflicts(level, dependences) for level in nest]
     in_order = bool(reductions) or any(s.op is ops.CHECK for s in body.walk())
-    outermost = next((k for k, groups in enumerate(met) if groups), len(nest))
+    outermost = next((k for k, groups in enumerate(conflicting) if groups), len(nest))
     levels = nest[:outermost]
     if not in_order and outermost < len(nest):
         vectors = [distances for _, distances in dependences.in_nest([[level] for level in nest]) if distances]
         levels += [nest[k] for k in range(outermost, len(nest)) if all(distances[k] == 0 for distances in vectors)]
     atomic: list[Statement] = []
-    shared = next((k for k, groups in enumerate(met) if not all(map(can_be_atomic, groups))), len(nest))
+    shared = next((k for k, groups in enumerate(conflicting) if not all(map(can_be_atomic, groups))), len(nest))
     left = [level for level in nest[:shared] if level not in levels]
     if left and not (levels and is_enough(levels, left)) and set(levels) <= set(nest[:shared]):
-        levels, atomic = nest[:shared], [s for groups in met[:shared] for group in groups for s in group]
+        levels, atomic = nest[:shared], [s for groups in conflicting[:shared] for group in groups for s in group]
     if len(levels) > DIMENSIONS:  # the last has the shortest strides
         levels = levels[:DIMENSIONS] if in_order else [*levels[: DIMENSIONS - 1], levels[-1]]
     by_speed = sorted(reversed(levels), key=lambda level: -unit_strides(level))
@@ -88,8 +88,11 @@ def grid_of(loop: Statement, dependences: Dependences, is_enough: Callable[[Loop
     return Grid(loop, tuple(levels), counts, reductions, frozenset(atomic)) if levels else None
 
 
-def meetings(loop: Statement, dependences: Dependences) -> list[list[Statement]]:
-    """Iterations don't meet in a class of memory of which each writes only the buffers that it has made itself."""
+def conflicts(loop: Statement, dependences: Dependences) -> list[list[Statement]]:
+    """The groups of accesses in which two iterations may touch one element, and one of them write it.
+
+    There is none for a class of memory of which each iteration writes only the buffers that it has made itself.
+    """
 
     def is_new(ref: Value) -> bool:
         return bool(root_of(ref).made_by(ops.ALLOC, ops.PACK)) and loop.body.encloses(root_of(ref).region)

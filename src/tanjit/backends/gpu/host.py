@@ -197,7 +197,7 @@ class _Call:
             given = [x if isinstance(x, Span) else int(number(x)) for x in operands]
             return [spans.OPERATIONS[s.op](*given, **s.attributes)]
         match s.op:
-            case ops.ALLOC if step.is_tally:
+            case ops.ALLOC if step.is_counter:
                 return [np.zeros((), INT)]
             case ops.WRITE | ops.ACCUMULATE:
                 operands[1] = number(operands[1])
@@ -226,7 +226,7 @@ class _Call:
                 return self._call(s, operands)
             case ops.GET | ops.SET:
                 operands[1] = number(operands[1])
-        result = s.op.evaluate(*operands, **s.attributes)  # on the books
+        result = s.op.evaluate(*operands, **s.attributes)  # on a list or a counter that the host keeps
         return [result] if len(s.results) == 1 else result or ()
 
     def _inner(self, block: StepList, values: Values) -> list[Any]:
@@ -237,10 +237,10 @@ class _Call:
 
     def _allocate(self, made: Value, shape: Sequence[int]) -> Span:
         type = made.ref
-        stretch = self.arena.take(math.prod(shape) * type.dtype.itemsize)
+        allocation = self.arena.take(math.prod(shape) * type.dtype.itemsize)
         strides = spans.packed_strides(shape, type.order, type.dtype.itemsize)
-        whole = Span(None, type.dtype, stretch.start, tuple(shape), strides)
-        return Span(Origin(stretch, whole), *whole[1:])
+        whole = Span(None, type.dtype, allocation.start, tuple(shape), strides)
+        return Span(Origin(allocation, whole), *whole[1:])
 
     def _call(self, s: Statement, operands: Sequence[Any]) -> list[Any]:
         if self.depth == MAX_DEPTH:

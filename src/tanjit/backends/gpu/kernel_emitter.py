@@ -120,7 +120,7 @@ class KernelEmitter(Emitter):
 
     @contextlib.contextmanager
     def _share(self, dimension: int) -> Iterator[V]:
-        """A group has a stretch of the iterations, in which neighbouring work-items take neighbouring ones."""
+        """A group has a chunk of the iterations, in which neighbouring work-items take neighbouring ones."""
         w = self.w
 
         def own(place: str) -> V:

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from tanjit.backends.gpu import layout, products
-from tanjit.backends.gpu.arena import Arena, Stretch
+from tanjit.backends.gpu.arena import Allocation, Arena
 from tanjit.backends.gpu.driver import BuiltKernel, Enqueued, SharingDriver
 from tanjit.backends.gpu.kernels import Kernel, Kernels
 from tanjit.backends.gpu.layout import CELL, Preamble
@@ -24,7 +24,7 @@ from tanjit.core.types import DType, List, Ref, Scalar, Type, real_dtype
 
 _GROUPS_PER_UNIT, _ITERATIONS_PER_ITEM = 8, 64
 _REDUCING_GROUP = 32
-"""On a CPU the items of a group take turns, and each strides through the group's stretch. It must stay in the cache."""
+"""On a CPU the items of a group take turns, and each strides through the group's chunk. It must stay in the cache."""
 _ALL_HEAPS = 2**28
 _LIBRARY_PRODUCT = 2**27
 """Terms. A smaller product takes our own kernel less time than the wait for a library's."""
@@ -45,10 +45,10 @@ class Mispredicted(Exception):
 class DeviceScalar:
     """A number on the device, which the host fetches only if it has to."""
 
-    __slots__ = ("number", "start", "stretch", "type")
+    __slots__ = ("allocation", "number", "start", "type")
 
-    def __init__(self, stretch: Stretch, start: int, type: Type) -> None:
-        self.stretch, self.start, self.type = stretch, start, type
+    def __init__(self, allocation: Allocation, start: int, type: Type) -> None:
+        self.allocation, self.start, self.type = allocation, start, type
         self.number: Any = None
 
 
@@ -59,7 +59,7 @@ class ListCell(DeviceScalar):
     dropped: list[DeviceScalar]
 
     def __del__(self) -> None:
-        self.dropped.append(DeviceScalar(self.stretch, self.start, self.type))
+        self.dropped.append(DeviceScalar(self.allocation, self.start, self.type))
 
 
 @dataclass
@@ -72,11 +72,11 @@ class Heaps:
 
 class Launcher:
     def __init__(self, arena: Arena, kernels: Kernels, built: dict[str, BuiltKernel], heaps: Heaps, size: int) -> None:
-        """`size` is that of the call's arguments."""
+        """`size` is the number of bytes that the call is expected to take."""
         self.device, self.arena, self.kernels, self.built, self.heaps = arena.driver, arena, kernels, built, heaps
         self.launches = self.checked = 0
         self.has_read = False
-        self.heap: Stretch | None = None
+        self.heap: Allocation | None = None
         self.dropped: list[DeviceScalar] = []
         self.with_own_heaps: set[int] = set()
         """The launches in which each work-item had one."""
@@ -87,7 +87,7 @@ class Launcher:
     # Launches
 
     def launch(self, step: Launch, inputs: Sequence[Any], counts: Sequence[int]) -> list[DeviceScalar]:
-        """`counts` are those of the grid's levels, innermost first."""
+        """`counts` are the iterations along each dimension of the grid."""
         kernel, alive = self.kernels.of_step[step], list[Any]()
         words = [
             word
@@ -114,7 +114,7 @@ class Launcher:
         sides = self._sides(self.built[kernel.name], counts, most_in_group)
         groups, iterations = [-(-n // side) for n, side in zip(counts, sides)], [1, 1, 1]
         if kernel.loops:
-            if not kernel.uses_heap:  # a short stretch for each group stays in its cache
+            if not kernel.uses_heap:  # a short chunk for each group stays in its cache
                 most_groups = max(most_groups, math.prod(groups) // _ITERATIONS_PER_ITEM)
             most_groups = min(most_groups, most_items // math.prod(sides))
             for d, needed in reversed(list(enumerate(groups))):
@@ -130,16 +130,16 @@ class Launcher:
         self._enqueue(kernel.name, preamble, words, groups, sides)
         if rows:
             largest = min(self.built[kernel.combiner].largest_group, layout.MAX_GROUP, self.device.largest_sides[0])
-            side = min(_floor(largest), _ceiling(count))
+            side = min(_floor_power_of_two(largest), _ceil_power_of_two(count))
             preamble = Preamble(cells=cells, iterations_x=-(-count // side))
             self._enqueue(kernel.combiner, preamble, [rows.start, count], (1,), (side,))
 
     def _sides(self, built: BuiltKernel, counts: Sequence[int], most_items: int) -> list[int]:
         """Those of a group: as large as the kernel allows, unless that would leave compute units idle."""
         share = max(math.prod(counts) // (_GROUPS_PER_UNIT * self.device.units), built.smallest_group)
-        room, sides = _floor(min(built.largest_group, layout.MAX_GROUP, share, most_items)), []
+        room, sides = _floor_power_of_two(min(built.largest_group, layout.MAX_GROUP, share, most_items)), []
         for n, largest in zip(counts, self.device.largest_sides):
-            sides.append(min(_ceiling(n), room, _floor(largest)))
+            sides.append(min(_ceil_power_of_two(n), room, _floor_power_of_two(largest)))
             room //= sides[-1]
         return sides
 
@@ -172,26 +172,25 @@ class Launcher:
         if self.heap is None:
             self.heap = self.arena.take(self.heaps.shared)
             header = np.zeros(layout.HEAP_HEADER // 8, np.int64)
-            header[[layout.TOP // 8, layout.END // 8]] = self.heap.start + np.array(
-                [layout.HEAP_HEADER, self.heaps.shared]
-            )
+            header[layout.TOP // 8] = self.heap.start + layout.HEAP_HEADER
+            header[layout.END // 8] = self.heap.start + self.heaps.shared
             self.arena.write(self.heap.start, header)
         while self.dropped:
             cell = self.dropped.pop()
             self._enqueue(self.kernels.release, Preamble(cells=cell.start, heap=self.heap.start), (), (1,), (1,))
         return self.heap.start
 
-    # Values on their way there
+    # Values for the device
 
     def in_cell(self, number: Any) -> DeviceScalar:
-        stretch = self.arena.take(CELL)
-        self.arena.write(stretch.start, number.tobytes().ljust(CELL, b"\0"))
-        return DeviceScalar(stretch, stretch.start, Scalar(number.dtype))
+        allocation = self.arena.take(CELL)
+        self.arena.write(allocation.start, number.tobytes().ljust(CELL, b"\0"))
+        return DeviceScalar(allocation, allocation.start, Scalar(number.dtype))
 
-    def _cell(self, stretch: Stretch, start: int, type: Type) -> DeviceScalar:
+    def _cell(self, allocation: Allocation, start: int, type: Type) -> DeviceScalar:
         if not isinstance(type, List):
-            return DeviceScalar(stretch, start, type)
-        cell = ListCell(stretch, start, type)
+            return DeviceScalar(allocation, start, type)
+        cell = ListCell(allocation, start, type)
         cell.dropped = self.dropped
         return cell
 
@@ -201,16 +200,16 @@ class Launcher:
         if in_cell and isinstance(held, DeviceScalar):
             return [held.start]
         if in_cell:
-            alive.append(stretch := self.arena.take(CELL))
-            self.arena.write(stretch.start, (b"" if held is None else held.tobytes()).ljust(CELL, b"\0"))
-            return [stretch.start]
+            alive.append(allocation := self.arena.take(CELL))
+            self.arena.write(allocation.start, (b"" if held is None else held.tobytes()).ljust(CELL, b"\0"))
+            return [allocation.start]
         number = self.number(held)
         if number.dtype.kind not in "fc":
             return [int(number)]
         parts = (number.real, number.imag) if number.dtype.kind == "c" else (number,)
         return [int.from_bytes(part.tobytes(), "little") for part in parts]
 
-    # Values on their way back
+    # Values for the host
 
     def number(self, held: Any) -> Any:
         if not isinstance(held, DeviceScalar):
@@ -279,10 +278,9 @@ def _number(dtype: DType, words: Sequence[int]) -> Any:
     return np.frombuffer(data, dtype, 1)[0]
 
 
-def _floor(n: int) -> int:
-    """To a power of two."""
+def _floor_power_of_two(n: int) -> int:
     return 1 << (n.bit_length() - 1)
 
 
-def _ceiling(n: int) -> int:
+def _ceil_power_of_two(n: int) -> int:
     return 1 << (n - 1).bit_length()

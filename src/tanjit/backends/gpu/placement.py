@@ -15,7 +15,7 @@ from tanjit.analysis.alias import AliasClass
 from tanjit.analysis.effects import nested
 from tanjit.analysis.graphs import grouped
 from tanjit.backends.gpu import math
-from tanjit.backends.gpu.costs import ITERATION, Costs, Way
+from tanjit.backends.gpu.costs import ITERATION, Costs, Strategy
 from tanjit.core import ops
 from tanjit.core.nodes import Effect, Path, Region, Statement, uses
 from tanjit.core.operands import Loop
@@ -58,15 +58,15 @@ class Placement:
     def __init__(self, costs: Costs) -> None:
         self.costs, self.aliases = costs, costs.dependences.aliases
         self.main = costs.program.main.body
-        self.way = functools.cache(self._way)
+        self.strategy = functools.cache(self._strategy)
         self.on_cpu: dict[Statement, str] = {}
         """Each with the reason."""
         self.in_library: set[Statement] = set()
         """Those of them that the library of the device's vendor is offered first."""
-        self.books: set[AliasClass] = set()
+        self.host_classes: set[AliasClass] = set()
         """The lists and the counters that the host keeps."""
         self._visit(self.main)
-        self.books = self._books()
+        self.host_classes = self._host_classes()
 
     # Kernels
 
@@ -75,15 +75,15 @@ class Placement:
         given = [*s.operands, *(x for region in s.regions for x in region.free_values())]
         if any(holds_memory(x.type) for x in (*s.results, *(x for x in given if isinstance(x.type, List)))):
             return False
-        if any(x.is_memory and self.aliases[x] in self.books for x in (*given, *s.results)):
+        if any(x.is_memory and self.aliases[x] in self.host_classes for x in (*given, *s.results)):
             return False
         return not any(needs_the_host(x) or x in self.on_cpu or self.obstacle(x) for x in nested(s))
 
-    def _way(self, s: Statement) -> Way:
-        """Of a loop or a branch, whatever the books are."""
-        way = self.costs.way(s) if self.fits_a_kernel(s) else Way.HOST_LOOP
-        is_stuck = way is Way.ONE_ITEM and self.costs.has_parallel_work(s)
-        return Way.HOST_LOOP if is_stuck and (s.op is ops.IF or not self.costs.keep_small([s])) else way
+    def _strategy(self, s: Statement) -> Strategy:
+        """Of a loop or a branch, whichever lists and counters the host keeps."""
+        strategy = self.costs.strategy(s) if self.fits_a_kernel(s) else Strategy.HOST_LOOP
+        serializes = strategy is Strategy.ONE_ITEM and self.costs.has_parallel_work(s)
+        return Strategy.HOST_LOOP if serializes and (s.op is ops.IF or not self.costs.keep_small([s])) else strategy
 
     # The CPU
 
@@ -103,7 +103,8 @@ class Placement:
             if s in self.on_cpu:
                 continue
             if reason := next(filter(None, map(self.obstacle, nested(s))), None):
-                if not (s.op is ops.IF or (s.op is ops.LOOP and not _converses(s) and self._has_large_kernel([s]))):
+                is_split = s.op is ops.LOOP and not _is_solver_loop(s) and self._has_large_kernel([s])
+                if s.op is not ops.IF and not is_split:
                     self._send(self._with_lists(s), reason)
             elif s.op is ops.LOOP and (reason := self._preference(s)):
                 run = self._with_lists(s)
@@ -114,23 +115,23 @@ class Placement:
                     self._visit(inner)
 
     def _is_one_launch(self, s: Statement) -> bool:
-        return self.fits_a_kernel(s) and self.costs.way(s) is not Way.HOST_LOOP and s.op is not ops.IF
+        return self.fits_a_kernel(s) and self.costs.strategy(s) is not Strategy.HOST_LOOP and s.op is not ops.IF
 
     def _preference(self, loop: Statement) -> str | None:
         """Why the CPU is the better place for a loop."""
         costs, fits = self.costs, self.fits_a_kernel(loop)
         items = costs.items(grid) if (grid := costs.grid(loop)) else 1
         is_long = costs.work(loop, at_least=True) >= _LONG_LOOP * items
-        if costs.way(loop) is not Way.HOST_LOOP and items <= FEW_ITEMS and is_long:
+        if costs.strategy(loop) is not Strategy.HOST_LOOP and items <= FEW_ITEMS and is_long:
             return "its iterations depend on each other"
-        if not fits and not is_bookkeeping(loop) and (not costs.has_parallel_work(loop) or self._is_busywork(loop)):
+        if not fits and not is_bookkeeping(loop) and (not costs.has_parallel_work(loop) or self._is_launch_bound(loop)):
             return "it keeps arrays or lists in a list, or passes them on"
         return None
 
-    def _is_busywork(self, loop: Statement) -> bool:
-        return self.costs.count(loop, at_least=True) * self.costs.launch >= _LONG_LOOP and not self._has_large_kernel(
-            [loop]
-        )
+    def _is_launch_bound(self, loop: Statement) -> bool:
+        """Whether it would spend long on launching small kernels."""
+        overhead = self.costs.count(loop, at_least=True) * self.costs.launch
+        return overhead >= _LONG_LOOP and not self._has_large_kernel([loop])
 
     def _has_large_kernel(self, statements: Iterable[Statement]) -> bool:
         costs, statements = self.costs, list(statements)
@@ -184,27 +185,26 @@ class Placement:
         places = list(map(region.statements.index, heads))
         return Run(region, min(places), max(places) + 1)
 
-    # The books
+    # The host's lists and counters
 
-    def _books(self) -> set[AliasClass]:
-        """Those that no kernel's loop needs. To keep them costs no launch, and to look at them no wait."""
-        made = (s for s in self.costs.program.walk() if s.op is ops.LIST or (s.op is ops.ALLOC and self._is_tally(s)))
-        busy = [s for f in self.costs.program.functions() for s in self._away(f.body)]
+    def _host_classes(self) -> set[AliasClass]:
+        """Those that no kernel's loop needs. On the host they take no launch to update, and no wait to read."""
+        made = (s for s in self.costs.program.walk() if s.op is ops.LIST or (s.op is ops.ALLOC and self._is_counter(s)))
+        busy = [s for f in self.costs.program.functions() for s in self._off_host(f.body)]
         named = (x for outer in busy for s in nested(outer) for x in (*uses(s), *s.results))
         return {self.aliases[s.result] for s in made} - set(self.aliases.within(named))
 
-    def _is_tally(self, s: Statement) -> bool:
+    def _is_counter(self, s: Statement) -> bool:
         return not s.result.rank and s.result.dtype == INT and self.aliases[s.result].is_local
 
-    def _away(self, region: Region) -> Iterator[Statement]:
+    def _off_host(self, region: Region) -> Iterator[Statement]:
         """The statements whose lists and counters can't be the host's."""
         for s in region.statements:
-            is_looked_at = s.op.effect is Effect.PURE or s.op is ops.GEMM
-            if s in self.on_cpu or is_looked_at:
+            if s in self.on_cpu or s.op.effect is Effect.PURE or s.op is ops.GEMM:
                 yield s
-            elif s.regions and (self.way(s) is Way.HOST_LOOP or is_bookkeeping(s)):
+            elif s.regions and (self.strategy(s) is Strategy.HOST_LOOP or is_bookkeeping(s)):
                 for inner in s.regions:
-                    yield from self._away(inner)
+                    yield from self._off_host(inner)
             elif s.regions:
                 yield s
 
@@ -232,6 +232,6 @@ def _is_short(s: Statement) -> bool:
     return s.op is ops.LOOP and Loop.of(s).limit.form.static is not None
 
 
-def _converses(loop: Statement) -> bool:
+def _is_solver_loop(loop: Statement) -> bool:
     """Whether a solver in Python calls its body."""
     return any(s.op is ops.EFFECT and isinstance(s["routine"], Exchange) for s in loop.body.statements)

@@ -5,9 +5,9 @@
       loop i < %n, parallel:      =>      launch %n work-items:  write %u[i], read %u[i] * %c
         write %u[i], read %u[i] * %c
 
-The host keeps the books: it counts iterations, gives out buffers and follows the control flow around kernels. It never
-touches an element. Views, index arithmetic and cheap float arithmetic have no place of their own: each side works them
-out where it needs them. What `placement` gives to the CPU back end becomes a step of its own.
+The host counts iterations, gives out buffers and follows the control flow around kernels. It never touches an element.
+Views, index arithmetic and cheap float arithmetic are rematerialised: each side computes them where it needs them. What
+`placement` gives to the CPU back end becomes a step of its own.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tanjit.analysis.effects import nested, writes
 from tanjit.analysis.graphs import grouped
-from tanjit.backends.gpu.costs import Costs, Way
+from tanjit.backends.gpu.costs import Costs, Strategy
 from tanjit.backends.gpu.grids import Grid
 from tanjit.backends.gpu.placement import Placement, needs_the_host
 from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList, all_steps, gives, needs
@@ -64,7 +64,7 @@ class _Scope:
 
     def __init__(self, known: set[Value]) -> None:
         self.known = set(known)
-        """The floating values that the host has worked out here or further out."""
+        """The rematerialised values that the host has computed here or further out."""
         self.steps: list[Step] = []
         self.pending: list[Statement] = []
         """Scalar code that the next one-item kernel will run."""
@@ -75,27 +75,30 @@ class _Planner:
     def __init__(self, placement: Placement) -> None:
         self.placement, self.costs, self.aliases = placement, placement.costs, placement.aliases
         self.main = placement.main
-        self.floating: dict[Value, int] = {}
-        """The values that are worked out where they are needed, each with the cost of its float arithmetic."""
+        self.rematerialized: dict[Value, int] = {}
+        """The values that are computed where they are needed, each with the cost of its float arithmetic."""
         self.from_device: set[Value] = set()
         """The values that the host could know only by waiting for the device."""
         self.listed_cells: set[tuple[object, int]] = set()
         """The fields of the host's lists that hold such values."""
 
-    def _floats(self, s: Statement) -> bool:
+    def _rematerializes(self, s: Statement) -> bool:
+        """Whether it needs no step of its own. If so, its result is noted."""
         if s.op.effect is not Effect.PURE or needs_the_host(s) or s in self.placement.on_cpu:
             return False
-        cost, is_far = 0, not self.from_device.isdisjoint(s.operands)
+        cost, needs_device = 0, not self.from_device.isdisjoint(s.operands)
         if isinstance(s.op, ew.Elementwise) and any(is_inexact(x.type) for x in (*s.operands, s.result)):
-            cost = max(s.op.cost, 1) + sum(self.floating.get(x, 0) for x in s.operands)
+            cost = max(s.op.cost, 1) + sum(self.rematerialized.get(x, 0) for x in s.operands)
             floats = [x for x in s.operands if is_inexact(x.type) and not isinstance(x, Const)]
-            is_far |= (
-                s.op not in _EXACT or s.result.dtype.char not in "d?" or any(x not in self.floating for x in floats)
+            needs_device |= (
+                s.op not in _EXACT
+                or s.result.dtype.char not in "d?"
+                or any(x not in self.rematerialized for x in floats)
             )
         if cost >= 2 * ew.EXPENSIVE:
             return False
-        self.floating[s.result] = cost
-        if is_far:
+        self.rematerialized[s.result] = cost
+        if needs_device:
             self.from_device.add(s.result)
         return True
 
@@ -103,7 +106,7 @@ class _Planner:
 
     def block(self, region: Region, scope: _Scope) -> StepList:
         for s in region.statements:
-            if self._floats(s):
+            if self._rematerializes(s):
                 continue
             if s in self.placement.in_library:
                 self._hand_to_cpu(scope)
@@ -121,17 +124,17 @@ class _Planner:
 
     def _place(self, s: Statement, scope: _Scope) -> None:
         fits = self.placement.fits_a_kernel(s)
-        way = (self.placement.way(s) if s.regions else Way.ONE_ITEM) if fits else Way.HOST_LOOP
+        strategy = (self.placement.strategy(s) if s.regions else Strategy.ONE_ITEM) if fits else Strategy.HOST_LOOP
         if s.op is ops.GEMM:
             self._need(s.operands, scope)
             self._flush(scope)
             scope.steps.append(Product(s))
-        elif way is Way.GRID:
+        elif strategy is Strategy.GRID:
             self._spread(s, scope)
         elif s.op is ops.PACK:  # the host makes room, and a kernel fills it
             scope.steps.append(OnHost(s))
             scope.pending.append(s)
-        elif way is Way.ONE_ITEM and (s.op is not ops.CHECK or any(map(self._is_in_cell, s.operands))):
+        elif strategy is Strategy.ONE_ITEM and (s.op is not ops.CHECK or any(map(self._is_in_cell, s.operands))):
             scope.pending.append(s)
             self.from_device.update(s.results)
         else:
@@ -148,7 +151,7 @@ class _Planner:
             self.from_device.update(
                 x for field, x in fields.items() if field in self.listed_cells and not access.stores
             )
-        is_kept = s.op is ops.ALLOC and self.aliases[s.result] in self.placement.books
+        is_kept = s.op is ops.ALLOC and self.aliases[s.result] in self.placement.host_classes
         return OnHost(s, tuple(self.block(region, _Scope(scope.known)) for region in s.regions), is_kept)
 
     def _spread(self, loop: Statement, scope: _Scope) -> None:
@@ -161,7 +164,7 @@ class _Planner:
         self.from_device.update(launch.outputs)
 
     def _hand_to_cpu(self, scope: _Scope) -> None:
-        """With the floating statements that depend on it."""
+        """With the rematerialised statements that depend on it."""
         core, scope.for_cpu = scope.for_cpu, []
         if not core:
             return
@@ -169,7 +172,7 @@ class _Planner:
 
         @functools.cache
         def is_own(x: Value) -> bool:
-            s = x.statement if x in self.floating else None
+            s = x.statement if x in self.rematerialized else None
             return x in made or bool(s and (s.op is ops.UNDEFINED or any(map(is_own, s.operands))))
 
         statements, inputs = self._gathered(core, is_own)
@@ -186,7 +189,7 @@ class _Planner:
         """Let the host have these: as numbers and views, or as cells on the device."""
         values = list(values)
         for x in values:
-            if x in self.floating and x not in scope.known and x.statement:
+            if x in self.rematerialized and x not in scope.known and x.statement:
                 if x in self.from_device and isinstance(x.type, Scalar):
                     scope.pending.append(x.statement)
                 else:
@@ -208,12 +211,14 @@ class _Planner:
         return x in self.from_device or x.is_memory or is_inexact(x.type)
 
     def _launch(self, core: list[Statement], outputs: Sequence[Value], grid: Grid | None) -> Launch:
-        statements, inputs = self._gathered(core, self.floating.__contains__)
+        statements, inputs = self._gathered(core, self.rematerialized.__contains__)
         in_cells = frozenset(filter(self._is_in_cell, inputs))
         return Launch(statements, inputs, in_cells, grid, list(outputs), self._written(core, inputs))
 
-    def _gathered(self, core: list[Statement], floats: Callable[[Value], bool]) -> tuple[list[Statement], list[Value]]:
-        """`core` with the floating statements that it needs, and their inputs."""
+    def _gathered(
+        self, core: list[Statement], recomputes: Callable[[Value], bool]
+    ) -> tuple[list[Statement], list[Value]]:
+        """`core` with the rematerialised statements that it needs, and their inputs."""
         statements: dict[Statement, None] = {}
         inputs: dict[Value, None] = {}
 
@@ -221,7 +226,7 @@ class _Planner:
             for x in (*s.operands, *(x for region in s.regions for x in region.free_values())):
                 if x.statement in statements or isinstance(x, Const):
                     continue
-                if x.statement and floats(x):
+                if x.statement and recomputes(x):
                     include(x.statement)
                 else:
                     inputs[x] = None

@@ -19,7 +19,7 @@ from tanjit.backends.gpu.spans import Origin, Span
 _MOST_RECORDINGS = 4
 """Of one version. The one that was used longest ago goes first."""
 _CREDIT = 3
-"""So many more replays may be mispredicted than are right, before calls that read are no longer recorded."""
+"""Once mispredicted replays outnumber right ones by this, calls that read from the device are not recorded."""
 
 
 class Recording:
@@ -52,13 +52,13 @@ class Recording:
 def _renewed(held: Any, made: dict[int, Any]) -> Any:
     """The same places on the device, with nothing that has been fetched from them."""
     if isinstance(held, Span) and (origin := held.origin):
-        blank = Origin(origin.stretch, origin.whole, written=origin.written)
+        blank = Origin(origin.allocation, origin.whole, written=origin.written)
         return held._replace(origin=made.setdefault(id(origin), blank))
     if isinstance(held, list):
         if id(held) not in made:
             made[id(held)] = [tuple(_renewed(x, made) for x in record) for record in held]
         return made[id(held)]
-    return DeviceScalar(held.stretch, held.start, held.type) if isinstance(held, DeviceScalar) else held
+    return DeviceScalar(held.allocation, held.start, held.type) if isinstance(held, DeviceScalar) else held
 
 
 def _key(arena: Arena, inputs: Sequence[Any]) -> Hashable:

@@ -1,6 +1,6 @@
 """The functions that the emitter calls for memory, as a device runs them.
 
-A heap is a stretch of the arena that one work-item at a time allocates from, with a free list for each power of two.
+A heap is a range of the arena that one work-item at a time allocates from, with a free list for each power of two.
 When it is full the allocation fails, and the host runs the call again with a larger one.
 """
 

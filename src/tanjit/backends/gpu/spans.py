@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tanjit.backends.gpu.arena import Stretch
+from tanjit.backends.gpu.arena import Allocation
 from tanjit.backends.gpu.layout import ZEROS
 from tanjit.core import ops
 from tanjit.core.boundary.dlpack import GpuArray, strided_bounds
@@ -35,17 +35,17 @@ class Span(NamedTuple):
 class Origin:
     """The array that spans are views of. It keeps their memory from being given out again."""
 
-    stretch: Stretch
+    allocation: Allocation
     whole: Span
     array: np.ndarray[Any, Any] | None = None
-    """Its twin on the host: the caller's argument, or a result once it has been fetched."""
+    """Its counterpart on the host: the caller's argument, or a result once it has been fetched."""
     resident: GpuArray | None = None
     """The caller's argument, if that is on the device."""
     copy: tuple[GpuArray, Span] | None = None
     """For results that stay there: a library's array with all its bytes, and where those lie."""
     written: bool = False
     is_stale: bool = False
-    """Its twin is what the CPU made it from, and kernels may have changed it since."""
+    """`array` is what the CPU made it from, and kernels may have changed it since."""
 
 
 def packed_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:

@@ -42,7 +42,7 @@ class OnHost:
 
     statement: Statement
     blocks: tuple[StepList, ...] = ()
-    is_tally: bool = False
+    is_counter: bool = False
     """It makes a counter that no kernel sees."""
 
 

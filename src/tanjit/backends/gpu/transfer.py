@@ -1,6 +1,6 @@
 """Move arrays to the device when a call starts, and back when it ends.
 
-An argument keeps its strides there, and arguments that overlap go as one stretch, so views mean what they do in NumPy.
+An argument keeps its strides there, and those that overlap share one allocation, so views mean what they do in NumPy.
 """
 
 from __future__ import annotations
@@ -60,15 +60,15 @@ def send(arena: Arena, arrays: Sequence[Array]) -> list[Span]:
     places = [residents.place_of(y) if y else on_host(x) for x, y in zip(arrays, behind)]
     groups = overlapping_groups(places)
     for low, high, members in sorted(groups, key=lambda group: min(group[2])):  # like calls get like places
-        stretch = arena.take(high - low + ALIGNMENT)
-        start = stretch.start + low % ALIGNMENT
+        allocation = arena.take(high - low + ALIGNMENT)
+        start = allocation.start + low % ALIGNMENT
         if high > low and behind[members[0]]:
             residents.send(arena, start, [y for k in members if (y := behind[k])], low, high)
         elif high > low:
             arena.write(start, _bytes(arrays[members[0]], low, high))
         for k in members:
             whole = places[k]._replace(start=places[k].start - low + start)
-            places[k] = whole._replace(origin=Origin(stretch, whole, None if behind[k] else arrays[k], behind[k]))
+            places[k] = whole._replace(origin=Origin(allocation, whole, None if behind[k] else arrays[k], behind[k]))
     return places
 
 

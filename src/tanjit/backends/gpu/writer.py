@@ -18,7 +18,6 @@ from tanjit.errors import CompileError, Position
 
 GLOBAL, LOCAL = "ptr addrspace(1)", "ptr addrspace(3)"
 ARENA, HEAP = V("%arena", GLOBAL), V("%context", "i64")
-ON_CPU = "Use backend='cpu' for the function that needs it."
 
 _OFFSETS = {NULL: literal(0), CONTEXT: HEAP, V("@tj_zeros", "ptr"): literal(layout.ZEROS)}
 
@@ -119,7 +118,8 @@ class KernelWriter(Writer, ABC):
         if name.startswith("tj_"):
             return super().call(name, "i64" if result == "ptr" else result, ARENA, *map(plain, args))
         if not name.startswith("llvm.") and name not in self.module.definitions:
-            raise CompileError(f"the device has no scipy.{name}", ON_CPU, self.module.position)
+            remedy = "Use backend='cpu' for the function that needs it."
+            raise CompileError(f"the device has no scipy.{name}", remedy, self.module.position)
         return super().call(name, result, *args)
 
     def alloca(self, type: str) -> V:

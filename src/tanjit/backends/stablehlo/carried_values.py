@@ -64,8 +64,8 @@ def _spanning(x: HloValue, y: HloValue) -> HloValue:
 
 
 @dataclass(frozen=True)
-class Joint:
-    """A place that values reach from code that is yet to be translated, so its pattern is a lesson."""
+class JoinPoint:
+    """A place that values reach from code that is yet to be translated, so its pattern is inferred."""
 
     state: State
     key: Hashable
@@ -76,26 +76,26 @@ class Joint:
     """Of numbers."""
 
     def admit(self, given: Carried | None) -> Carried | None:
-        lessons, guess = self.state.lessons, self.state.room.guesses[EXTENTS]
+        ranges, guess = self.state.ranges, self.state.room.guesses[EXTENTS]
         if given is None:
             return None
-        lessons.learn(self.key, 0, 0)
+        ranges.widen(self.key, 0, 0)
         for k, x in enumerate(given.numbers):
-            lessons.learn((self.key, "number", k), x.low, x.high, (INT_MIN, INT_MAX))
+            ranges.widen((self.key, "number", k), x.low, x.high, (INT_MIN, INT_MAX))
         for k, n in enumerate(given.extents):
-            lessons.learn((self.key, "extent", k), n.low, n.high, (0, guess))
-        tops = [lessons.most((self.key, "extent", k)) for k in range(self.rank)]
+            ranges.widen((self.key, "extent", k), n.low, n.high, (0, guess))
+        tops = [ranges.most((self.key, "extent", k)) for k in range(self.rank)]
         return replace(given, extents=tuple(map(self.state.limited, given.extents, tops)))
 
     def pattern(self) -> Carried | None:
-        if self.state.lessons.recall(self.key) is None:
+        if self.state.ranges.lookup(self.key) is None:
             return None
         extents = self._recalled("extent", self.rank)
         data = None if self.dtype is None else HloValue(self.state.w, self.dtype, bounds_of(extents))
         return Carried(data, extents, self._recalled("number", self.count))
 
     def _recalled(self, kind: str, count: int) -> tuple[HloValue, ...]:
-        spans = (self.state.lessons.recall((self.key, kind, k)) or (0, 0) for k in range(count))
+        spans = (self.state.ranges.lookup((self.key, kind, k)) or (0, 0) for k in range(count))
         return tuple(anything(constant(self.state.w, 0)).within(*span) for span in spans)
 
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 from tanjit.analysis.alias import root_of
 from tanjit.analysis.effects import is_fresh, target_of
 from tanjit.backends.stablehlo.arrays import HloValue, anything, constant, finish, operation, parameter, select
-from tanjit.backends.stablehlo.carried_values import Carried, Joint, either, flattened, types_of, unflattened
+from tanjit.backends.stablehlo.carried_values import Carried, JoinPoint, either, flattened, types_of, unflattened
 from tanjit.backends.stablehlo.elementwise import looks_for_ties
 from tanjit.backends.stablehlo.memory import Held, Reference, TensorMemory
 from tanjit.backends.stablehlo.state import FAULT, StateKey, Unreachable
@@ -173,10 +173,10 @@ def _anchored(x: HloValue) -> HloValue:
     return x.within(x.low, x.high, {object(): (0, 0)})
 
 
-def _pattern(joint: Joint | None, first: Carried | None) -> Carried | None:
+def _pattern(join_point: JoinPoint | None, first: Carried | None) -> Carried | None:
     """That of a scalar or a cell is anything of its type."""
-    if joint:
-        learnt = joint.pattern()
+    if join_point:
+        learnt = join_point.pattern()
         return learnt and replace(learnt, extents=tuple(map(_anchored, learnt.extents)))
     assert first
     like = anything(first.leaves[0])
@@ -214,14 +214,16 @@ class _Carried:
     def __init__(self, t: RegionTranslator, loop: Loop) -> None:
         self.t, self.values, self.cells = t, loop.parameters, _changed_cells(t, loop.body)
         refs = [
-            t.memory.joint(x, x.type, t.memory.aliases[x]) if isinstance(x.type, Ref) else None for x in self.values
+            t.memory.join_point(x, x.type, t.memory.aliases[x]) if isinstance(x.type, Ref) else None
+            for x in self.values
         ]
-        self.joints = [*refs, *[None] * len(self.cells)]
+        self.join_points = [*refs, *[None] * len(self.cells)]
         self.first = self.pack(loop.first)
-        self.patterns = list(map(_pattern, self.joints, self.first))
+        self.patterns = list(map(_pattern, self.join_points, self.first))
 
     def pack(self, values: Sequence[Value]) -> CarriedValues:
-        carried_values = [joint.admit(x) if joint else x for joint, x in zip(self.joints, _packed(self.t, values))]
+        pairs = zip(self.join_points, _packed(self.t, values))
+        carried_values = [join_point.admit(x) if join_point else x for join_point, x in pairs]
         return [*carried_values, *(Carried.of(self.t.state.cells[cell]) for cell in self.cells)]
 
     def unpack(self, values: Sequence[Value], carried_values: CarriedValues) -> None:
@@ -234,10 +236,10 @@ class _Carried:
         self, iterations: HloValue, starts: CarriedValues, ends: CarriedValues, last: CarriedValues
     ) -> Iterator[Carried | None]:
         after = functools.partial(_after, iterations)
-        for joint, first, start, end, x in zip(self.joints, self.first, starts, ends, last):
+        for join_point, first, start, end, x in zip(self.join_points, self.first, starts, ends, last):
             if not (first and start and end and x):
                 yield x
-            elif joint:
+            elif join_point:
                 yield replace(x, extents=tuple(map(after, first.extents, start.extents, end.extents, x.extents)))
             else:
                 yield replace(x, numbers=tuple(map(after, first.numbers, start.numbers, end.numbers, x.numbers)))

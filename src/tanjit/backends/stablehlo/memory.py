@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from tanjit.analysis.alias import AliasClass
 from tanjit.backends.stablehlo import shapes
 from tanjit.backends.stablehlo.arrays import HloValue, bounds_of, broadcast, constant, maximum, select
-from tanjit.backends.stablehlo.carried_values import Carried, Joint
+from tanjit.backends.stablehlo.carried_values import Carried, JoinPoint
 from tanjit.backends.stablehlo.places import Placement
 from tanjit.backends.stablehlo.sharing import Sharing, is_list
 from tanjit.backends.stablehlo.state import State, StateKey
@@ -42,7 +42,7 @@ Held = Padded | Reference
 
 class TensorMemory:
     def __init__(self, state: State, sharing: Sharing, pooled: Collection[AliasClass], placed: Collection[AliasClass]):
-        self.state, self.w, self.lessons = state, state.w, state.lessons
+        self.state, self.w, self.ranges = state, state.w, state.ranges
         self.sharing, self.aliases, self.pooled = sharing, sharing.aliases, pooled
         self.placed = {*placed, *pooled}
         """The classes whose buffers have distinct addresses."""
@@ -55,20 +55,20 @@ class TensorMemory:
 
     def enter(self, region: Region) -> None:
         """Lay out the pools and lists that live in a region."""
-        cells, lessons, zero = self.state.cells, self.lessons, constant(self.w, 0)
+        cells, ranges, zero = self.state.cells, self.ranges, constant(self.w, 0)
         for group in self.sharing.homes.get(region, ()):
             self._homes[group] = region
             if is_list(group):
-                cells[group, "top"], slots = zero, 1 if _is_single(group) else max(lessons.most((group, "top")), 1)
+                cells[group, "top"], slots = zero, 1 if _is_single(group) else max(ranges.most((group, "top")), 1)
                 cells[group, "length"] = broadcast(zero, [slots] if slots > 1 else [])
-                for k, joint in enumerate(self.fields(group)):
-                    for j, like in enumerate(pattern.varying if (pattern := joint.pattern()) else ()):
-                        rows = slots * lessons.most((group, "length"))
+                for k, join_point in enumerate(self.fields(group)):
+                    for j, like in enumerate(pattern.varying if (pattern := join_point.pattern()) else ()):
+                        rows = slots * ranges.most((group, "length"))
                         cells[group, k, j] = broadcast(like.like(0), (rows, *like.shape))
             elif group in self.placed:
                 cells[group, "top"] = zero
                 if group in self.pooled:
-                    size = lessons.most((group, "top")) + lessons.most((group, "slack"))
+                    size = ranges.most((group, "top")) + ranges.most((group, "slack"))
                     cells[group, "pool"] = constant(self.w, 0, group.roots[0].dtype, (size,))
 
     # Capacity
@@ -87,10 +87,10 @@ class TensorMemory:
         guess = max((room.guesses[loop] for loop in loops), default=1)
         self._taken[cell] += amount * sure * min(unsure, guess)
         self._guessed[cell].update(loops if guess < unsure else ())
-        self.lessons.learn(cell, 0, self._taken[cell])
-        self.lessons.learn((cell, "guessed"), 0, len(self._guessed[cell]))
-        if self.lessons.most((cell, "guessed")):
-            self.state.require(end <= self.lessons.most(cell), self._guessed[cell], always=True)
+        self.ranges.widen(cell, 0, self._taken[cell])
+        self.ranges.widen((cell, "guessed"), 0, len(self._guessed[cell]))
+        if self.ranges.most((cell, "guessed")):
+            self.state.require(end <= self.ranges.most(cell), self._guessed[cell], always=True)
 
     def reserve(self, group: AliasClass, amount: HloValue) -> HloValue:
         """The address of so many new elements, or the number of a new slot."""
@@ -142,7 +142,7 @@ class TensorMemory:
         line = ref.view.lenses[0]
         if indices or ref.cell[-1] != "pool" or not isinstance(line, WindowView) or not (lenses := line.unfolded()):
             return ref.view
-        self.lessons.learn((ref.cell[0], "slack"), 0, lenses[0].bounds[0])  # the stretch may end past the last buffer
+        self.ranges.widen((ref.cell[0], "slack"), 0, lenses[0].bounds[0])  # the stretch may end past the last buffer
         return replace(ref.view, lenses=lenses)
 
     def read(self, ref: Reference, indices: Sequence[Padded] = ()) -> Padded:
@@ -162,13 +162,13 @@ class TensorMemory:
 
     # Carried values
 
-    def joint(self, key: Hashable, type: Type, group: AliasClass | None) -> Joint:
+    def join_point(self, key: Hashable, type: Type, group: AliasClass | None) -> JoinPoint:
         if isinstance(type, Ref):
             rank = len(type.shape)
-            return Joint(self.state, key, None if group in self.pooled else type.dtype, rank, 1 + rank)
+            return JoinPoint(self.state, key, None if group in self.pooled else type.dtype, rank, 1 + rank)
         if isinstance(type, List) or type.dtype == INT:
-            return Joint(self.state, key, None, count=1)
-        return Joint(self.state, key, type.dtype)
+            return JoinPoint(self.state, key, None, count=1)
+        return JoinPoint(self.state, key, type.dtype)
 
     def pack(self, value: Value, x: Held) -> Carried | None:
         if isinstance(x, Padded):
@@ -191,9 +191,9 @@ class TensorMemory:
 
     # Lists
 
-    def fields(self, group: AliasClass) -> list[Joint]:
+    def fields(self, group: AliasClass) -> list[JoinPoint]:
         types = enumerate(group.roots[0].fields)
-        return [self.joint((group, k), t, None if isinstance(t, Scalar) else group.holds(k)) for k, t in types]
+        return [self.join_point((group, k), t, None if isinstance(t, Scalar) else group.holds(k)) for k, t in types]
 
     def new_list(self, group: AliasClass) -> HloValue:
         return constant(self.w, 0) if _is_single(group) else self.reserve(group, constant(self.w, 1))
@@ -203,7 +203,7 @@ class TensorMemory:
         return shapes.gather(lengths, [slot], ()) if lengths.rank else lengths
 
     def length(self, group: AliasClass, slot: HloValue) -> HloValue:
-        return self._stored_length(group, slot).within(0, self.lessons.most((group, "length")))
+        return self._stored_length(group, slot).within(0, self.ranges.most((group, "length")))
 
     def _resize(self, group: AliasClass, slot: HloValue, by: int) -> HloValue:
         """Gives the new length. In an arm that is not taken it stays, so that what is pushed lies beyond the end."""
@@ -225,24 +225,26 @@ class TensorMemory:
         return self.get(group, slot, self._resize(group, slot, -1))
 
     def _row(self, group: AliasClass, slot: HloValue, index: HloValue, like: HloValue) -> list[HloValue]:
-        return [slot * self.lessons.most((group, "length")) + index, *[index.like(0)] * like.rank]
+        return [slot * self.ranges.most((group, "length")) + index, *[index.like(0)] * like.rank]
 
     def set(self, group: AliasClass, slot: HloValue, index: HloValue, record: Sequence[Carried | None]) -> None:
         cells = self.state.cells
-        for k, (joint, given) in enumerate(zip(self.fields(group), record)):
-            admitted, pattern = joint.admit(given), joint.pattern()
-            for j, x in enumerate(pattern.cut_to_fit(admitted) if pattern and admitted and self.lessons.hold else ()):
+        for k, (join_point, given) in enumerate(zip(self.fields(group), record)):
+            admitted, pattern = join_point.admit(given), join_point.pattern()
+            if not (pattern and admitted and self.ranges.are_stable):
+                continue
+            for j, x in enumerate(pattern.cut_to_fit(admitted)):
                 row = shapes.reshape(x, (1, *x.shape))
                 cells[group, k, j] = shapes.update(cells[group, k, j], row, self._row(group, slot, index, x))
 
     def get(self, group: AliasClass, slot: HloValue, index: HloValue) -> list[Carried | None]:
         def fetch(cell: StateKey, like: HloValue) -> HloValue:
-            if not self.lessons.hold:  # the tensors were laid out for other lessons, and this text is thrown away
+            if not self.ranges.are_stable:  # the tensors were laid out for other ranges, and this text is thrown away
                 return replace(like, name="%0")
             row = shapes.block(self.state.cells[cell], self._row(group, slot, index, like), (1, *like.shape))
             return shapes.reshape(row, like.shape)
 
-        patterns = [joint.pattern() for joint in self.fields(group)]
+        patterns = [join_point.pattern() for join_point in self.fields(group)]
         return [
             p and p.filled(fetch((group, k, j), x) for j, x in enumerate(p.varying)) for k, p in enumerate(patterns)
         ]

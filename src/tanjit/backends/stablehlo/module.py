@@ -21,7 +21,7 @@ from tanjit.backends.stablehlo.carried_values import Carried
 from tanjit.backends.stablehlo.memory import TensorMemory
 from tanjit.backends.stablehlo.places import Placement
 from tanjit.backends.stablehlo.sharing import Sharing
-from tanjit.backends.stablehlo.sizes import Lessons, Room, sizing_parameters
+from tanjit.backends.stablehlo.sizes import InferredRanges, Room, sizing_parameters
 from tanjit.backends.stablehlo.state import FAULT, Failure, State, StateKey, Unreachable
 from tanjit.backends.stablehlo.statements import Translator
 from tanjit.backends.stablehlo.tensors import Padded
@@ -125,17 +125,17 @@ class Exporter:
 
     def module(self, inputs: Sequence[Any], room: Room, standalone: Collection[int] | None = None) -> Module:
         """A `standalone` one has those parameters compiled in too, and says nothing of which arrays share memory."""
-        lessons = Lessons()
+        ranges = InferredRanges()
         for _ in range(_MAX_TRANSLATIONS):
-            lessons.begin()
+            ranges.begin()
             try:
                 module = _Main(
-                    self, inputs, State(Writer(self.position), room, lessons, standalone is not None), standalone or ()
+                    self, inputs, State(Writer(self.position), room, ranges, standalone is not None), standalone or ()
                 ).module()
             except CompileError:
-                if lessons.hold:
+                if ranges.are_stable:
                     raise
-            if lessons.hold:
+            if ranges.are_stable:
                 return module
         raise CompileError("XLA needs a bound on every size, and those here keep growing", _PREALLOCATE, self.position)
 
@@ -269,7 +269,7 @@ class _Main:
         x = self.t.tensor(value)
         if any(n.known is None for n in x.extents):
             for loop in self.t.resizing:
-                self.state.lessons.learn((loop, "unrolled"), 0, 1)
+                self.state.ranges.widen((loop, "unrolled"), 0, 1)
             made = value.statement.position if value.statement else ()
             cause = "on XLA, the size of a result can't depend on data"
             remedy = "Return an array of a fixed size with a mask or a count, or use the CPU back end."
@@ -279,12 +279,12 @@ class _Main:
     def _list(self, group: AliasClass, slot: Leaf) -> ListResult:
         if group not in self.made.tables:
             types, cells = group.roots[0].fields, self.state.cells
-            patterns = [joint.pattern() for joint in self.memory.fields(group)]
+            patterns = [join_point.pattern() for join_point in self.memory.fields(group)]
             fields = tuple(
                 self._field(group, k, types[k], p) if p else None
-                for k, p in enumerate(patterns if self.state.lessons.hold else ())
+                for k, p in enumerate(patterns if self.state.ranges.are_stable else ())
             )
-            capacity = self.state.lessons.most((group, "length"))
+            capacity = self.state.ranges.most((group, "length"))
             self.made.tables[group] = Table(self._outlet(cells[group, "length"]), capacity, fields)
         return ListResult(group, slot)
 

@@ -30,7 +30,7 @@ class Sharing:
     def __init__(self, program: Program) -> None:
         self.dependences, body = Dependences(program), program.main.body
         self.aliases = self.dependences.aliases
-        self.pooled = _Copies(self.aliases).conflicts(program)
+        self.pooled = _StaleCopies(self.aliases).conflicts(program)
         self.compared = {self.aliases[x] for s in body.walk() if s.op is ops.OVERLAPS for x in s.operands}
         """The classes of which the program asks whether two members overlap."""
         returned = Counter(self.aliases[x] for x in body.yields if isinstance(x.type, Ref))
@@ -55,7 +55,7 @@ def _around(a: Region, b: Region) -> Region:
 
 
 @dataclass
-class _Twins:
+class _CopyState:
     """A name is a ref that is no view, or a class standing for those of its members that are in lists."""
 
     pairs: set[tuple[Hashable, Hashable]] = field(default_factory=set)
@@ -63,92 +63,92 @@ class _Twins:
     stale: set[Hashable] = field(default_factory=set)
     """Names that may have missed a write."""
 
-    def __or__(self, other: _Twins) -> _Twins:
-        return _Twins(self.pairs | other.pairs, self.stale | other.stale)
+    def __or__(self, other: _CopyState) -> _CopyState:
+        return _CopyState(self.pairs | other.pairs, self.stale | other.stale)
 
     def of(self, name: Hashable) -> set[Hashable]:
         return {b for a, b in self.pairs if a is name}
 
-    def without(self, names: Collection[Hashable]) -> _Twins:
-        return _Twins({(a, b) for a, b in self.pairs if a not in names and b not in names}, self.stale - set(names))
+    def without(self, names: Collection[Hashable]) -> _CopyState:
+        return _CopyState({(a, b) for a, b in self.pairs if a not in names and b not in names}, self.stale - set(names))
 
 
-class _Copies:
+class _StaleCopies:
     """Runs the program as if every ref were copied, and notes where a stale copy would be used."""
 
     def __init__(self, aliases: Aliases) -> None:
         self.aliases = aliases
         self.found: set[AliasClass] = set()
-        self.entries: defaultdict[Statement, _Twins] = defaultdict(_Twins)
+        self.entries: defaultdict[Statement, _CopyState] = defaultdict(_CopyState)
 
     def conflicts(self, program: Program) -> set[AliasClass]:
         body = program.main.body
         pairs = [(body.parameters[i], body.parameters[j]) for i, j in program.overlapping]
-        twins = self._region(body, _Twins({*pairs, *((b, a) for a, b in pairs)}))
+        state = self._region(body, _CopyState({*pairs, *((b, a) for a, b in pairs)}))
         for x in (*body.parameters, *body.yields):
-            self._use(twins, x)
+            self._use(state, x)
         self.found.update(
-            group for x in body.yields if x.is_memory for group in {*self.aliases.contents(x)} & twins.stale
+            group for x in body.yields if x.is_memory for group in {*self.aliases.contents(x)} & state.stale
         )
         return self.found
 
     def _matters(self, x: Value) -> bool:
         return isinstance(x.type, Ref) and self.aliases[x].written and not x.made_by(ops.UNDEFINED)
 
-    def _use(self, twins: _Twins, x: Value) -> None:
-        if x.is_memory and root_of(x) in twins.stale:
+    def _use(self, state: _CopyState, x: Value) -> None:
+        if x.is_memory and root_of(x) in state.stale:
             self.found.add(self.aliases[x])
 
-    def _passed(self, twins: _Twins, targets: Sequence[Value], sources: Sequence[Value]) -> _Twins:
+    def _passed(self, state: _CopyState, targets: Sequence[Value], sources: Sequence[Value]) -> _CopyState:
         for x in sources:
-            self._use(twins, x)
-        return self._copied(twins, {a: root_of(b) for a, b in zip(targets, sources) if self._matters(b)}, targets)
+            self._use(state, x)
+        return self._copied(state, {a: root_of(b) for a, b in zip(targets, sources) if self._matters(b)}, targets)
 
-    def _copied(self, twins: _Twins, sources: dict[Value, Hashable], targets: Sequence[Value]) -> _Twins:
+    def _copied(self, state: _CopyState, sources: dict[Value, Hashable], targets: Sequence[Value]) -> _CopyState:
         replaced = set(targets)
-        after = twins.without(replaced)
-        kin = {target: {source, *twins.of(source)} for target, source in sources.items()}
+        after = state.without(replaced)
+        kin = {target: {source, *state.of(source)} for target, source in sources.items()}
         pairs = [(target, other) for target in kin for other in kin[target] - replaced]
         pairs += [(a, b) for a, b in itertools.combinations(kin, 2) if sources[b] in kin[a]]
         after.pairs.update(pairs, ((b, a) for a, b in pairs))
         return after
 
-    def _region(self, region: Region, twins: _Twins) -> _Twins:
+    def _region(self, region: Region, state: _CopyState) -> _CopyState:
         for s in region.statements:
-            twins = self._statement(s, twins)
-        return twins
+            state = self._statement(s, state)
+        return state
 
-    def _statement(self, s: Statement, twins: _Twins) -> _Twins:
+    def _statement(self, s: Statement, state: _CopyState) -> _CopyState:
         if s.op is ops.IF:
-            then, otherwise = (self._leave(arm, self._region(arm, twins), s.results) for arm in s.regions)
+            then, otherwise = (self._leave(arm, self._region(arm, state), s.results) for arm in s.regions)
             return then | otherwise
         if s.op is ops.LOOP:
-            return self._loop(s, twins)
+            return self._loop(s, state)
         if s.op in (ops.GET, ops.POP):
             fetched: dict[Value, Hashable] = {x: self.aliases[x] for x in s.results if self._matters(x)}
-            self.found.update(self.aliases[x] for x, name in fetched.items() if name in twins.stale)
-            return self._copied(twins, fetched, s.results) if fetched else twins
+            self.found.update(self.aliases[x] for x, name in fetched.items() if name in state.stale)
+            return self._copied(state, fetched, s.results) if fetched else state
         if s.op in (ops.PUSH, ops.SET):
             for x in filter(self._matters, ListAccess.of(s).record):
-                self._use(twins, x)
+                self._use(state, x)
                 listed = self.aliases[x]
-                kin = {root_of(x), *twins.of(root_of(x))} - {listed}
-                twins |= _Twins({(listed, other) for other in kin} | {(other, listed) for other in kin})
-            return twins
+                kin = {root_of(x), *state.of(root_of(x))} - {listed}
+                state |= _CopyState({(listed, other) for other in kin} | {(other, listed) for other in kin})
+            return state
         for access in () if s.op.effect is Effect.CONTROL else accesses(s):
-            self._use(twins, access.ref)
-            if access.writes and (others := twins.of(root_of(access.ref))):
-                twins |= _Twins(stale=others)
-        return twins
+            self._use(state, access.ref)
+            if access.writes and (others := state.of(root_of(access.ref))):
+                state |= _CopyState(stale=others)
+        return state
 
-    def _leave(self, region: Region, twins: _Twins, targets: Sequence[Value]) -> _Twins:
+    def _leave(self, region: Region, state: _CopyState, targets: Sequence[Value]) -> _CopyState:
         """What a region defines is forgotten at its end, so a later run of it starts afresh."""
         local = {x for s in region.statements for x in s.results if x.is_memory}
-        return self._passed(twins, targets, region.yields).without(local)
+        return self._passed(state, targets, region.yields).without(local)
 
-    def _loop(self, s: Statement, twins: _Twins) -> _Twins:
+    def _loop(self, s: Statement, state: _CopyState) -> _CopyState:
         body = s.body
-        entry = self.entries[s] | self._passed(twins, body.parameters, s.operands)
+        entry = self.entries[s] | self._passed(state, body.parameters, s.operands)
         while (wider := entry | self._leave(body, self._region(body, entry), body.parameters)) != entry:
             entry = wider
         self.entries[s] = entry

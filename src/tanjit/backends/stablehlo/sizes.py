@@ -47,27 +47,27 @@ class Room:
             self.guesses[name] = max(self.guesses[name] * (2 if name is EXTENTS else 8), wanted)
 
 
-class Lessons:
+class InferredRanges:
     """Ranges that one translation finds out and the next relies on."""
 
     def __init__(self) -> None:
         self._spans: dict[Hashable, Span] = {}
         self._widenings: Counter[Hashable] = Counter()
         self._used: set[Hashable] = set()
-        self.hold = True
+        self.are_stable = True
         """Nothing that this translation has relied on has changed since."""
 
     def begin(self) -> None:
-        self._used, self.hold = set(), True
+        self._used, self.are_stable = set(), True
 
-    def recall(self, key: Hashable) -> Span | None:
+    def lookup(self, key: Hashable) -> Span | None:
         self._used.add(key)
         return self._spans.get(key)
 
     def most(self, key: Hashable) -> int:
-        return (self.recall(key) or (0, 0))[1]
+        return (self.lookup(key) or (0, 0))[1]
 
-    def learn(self, key: Hashable, low: int, high: int, last_resort: Span | None = None) -> None:
+    def widen(self, key: Hashable, low: int, high: int, last_resort: Span | None = None) -> None:
         """With a `last_resort`, a range that keeps widening jumps to that, and stays."""
         old = self._spans.get(key)
         new = (low, high) if old is None else (min(low, old[0]), max(high, old[1]))
@@ -77,7 +77,7 @@ class Lessons:
         if last_resort and self._widenings[key] > _PATIENCE:
             new = min(new[0], last_resort[0]), max(new[1], last_resort[1])
         self._spans[key] = new
-        self.hold &= key not in self._used
+        self.are_stable &= key not in self._used
 
 
 def sizing_parameters(program: Program, sharing: Sharing) -> list[int]:

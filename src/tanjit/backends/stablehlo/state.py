@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tanjit.backends.stablehlo.arrays import HloValue, constant, select
-from tanjit.backends.stablehlo.sizes import EXTENTS, Lessons, Room
+from tanjit.backends.stablehlo.sizes import EXTENTS, InferredRanges, Room
 from tanjit.backends.stablehlo.text import Writer
 from tanjit.core.faults import Fault
 from tanjit.core.types import BOOL
@@ -38,10 +38,10 @@ class Failure:
 
 
 class State:
-    def __init__(self, w: Writer, room: Room, lessons: Lessons, standalone: bool = False) -> None:
+    def __init__(self, w: Writer, room: Room, ranges: InferredRanges, standalone: bool = False) -> None:
         self.standalone = standalone
         """The module is for others to run: it keeps every loop and branch, and calls nothing of JAX's."""
-        self.w, self.room, self.lessons = w, room, lessons
+        self.w, self.room, self.ranges = w, room, ranges
         self.cells: dict[StateKey, HloValue] = {}
         self.failures: list[Failure] = []
         self.active = constant(w, True, BOOL)

@@ -34,7 +34,8 @@ class Translator(control.RegionTranslator):
             try:
                 name = "elementwise" if isinstance(s.op, ew.Elementwise) else s.op.name
                 if (result := getattr(self, f"_{name}", self._refuse)(s, *s.operands)) is not None:
-                    self.values[s.result] = Padded(result) if isinstance(result, HloValue) else self._modest(result)
+                    held = Padded(result) if isinstance(result, HloValue) else self._within_padding_limit(result)
+                    self.values[s.result] = held
             except CompileError as error:
                 error.position = error.position or self.w.position
                 if not self.branches:
@@ -44,14 +45,16 @@ class Translator(control.RegionTranslator):
                     Fault(CompileError, (faults.literal(error.cause), faults.literal(error.remedy))),
                 )
 
-    def _modest(self, x: Held) -> Held:
-        """Extents that grow and shrink together have bounds whose product is vast. In one iteration they may be
-        constant."""
+    def _within_padding_limit(self, x: Held) -> Held:
+        """Refuse a value that would be padded too far, and have the loop around it unrolled.
+
+        Extents that grow and shrink together have bounds whose product is vast. In one iteration they may be constant.
+        """
         bounds, extents = (x.data.shape, x.extents) if isinstance(x, Padded) else (x.view.bounds, x.view.extents)
         if math.prod(bounds) <= self.state.room.padded or all(n.known is not None for n in extents):
             return x
         for loop, _ in self.memory.loops[-1:]:
-            self.state.lessons.learn((loop, "unrolled"), 0, 1)
+            self.state.ranges.widen((loop, "unrolled"), 0, 1)
         raise CompileError(f"XLA needs constant shapes, and this would be padded to {bounds}", "Use the CPU back end.")
 
     def _refuse(self, s: Statement, *_: Value) -> None:
@@ -206,7 +209,7 @@ class Translator(control.RegionTranslator):
         limit = maximum(self.scalar(most), 0)
         if limit.equals(0):
             self.values.update(zip(s.results, [Padded(limit), *map(self, first)]))
-        elif self.state.lessons.most((s, "unrolled")) and control.can_unroll(Loop.of(s), limit):
+        elif self.state.ranges.most((s, "unrolled")) and control.can_unroll(Loop.of(s), limit):
             control.unroll(self, Loop.of(s), limit)
         elif self.state.standalone or not vectorize_loops.spread(self, s, limit):
             control.loop(self, s, limit)

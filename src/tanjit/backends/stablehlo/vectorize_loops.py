@@ -129,7 +129,7 @@ class _Lanes:
         self.t, self.w, self.body, self.limit, self.racing, self.effects = t, t.w, body, limit, racing, effects
         self.shape, self.counter = (limit.high,), shapes.iota(t.w, (limit.high,), 0)
         self.values, self.atom = {body.counter: self.counter}, body.counter.form.newest
-        self.faults = State(self.w, t.state.room, t.state.lessons)
+        self.faults = State(self.w, t.state.room, t.state.ranges)
         self.faults.failures = t.state.failures
         self.unchecked = not any(s.op is ops.CHECK for s in body.walk())
 

@@ -60,42 +60,42 @@ def test_every_function_and_constant_is_as_nvidias_header_has_it(tmp_path):
         assert [values[f"CU_DEVICE_ATTRIBUTE_MAX_{what}_DIM_{axis}"] - first for axis in "YZ"] == [1, 2]
 
 
-def test_no_driver(monkeypatch):
+def test_with_no_driver_a_call_is_refused_but_ptx_can_be_written(monkeypatch):
     monkeypatch.setattr(library, "_shared_object", lambda: ctypes.CDLL("libcuda-that-is-not-there.so.1"))
     fails(tj.CompileError, "needs an NVIDIA GPU and its driver")
     assert ".entry" in tj.code_ptx(double, np.ones(500))
     assert "kernel" in str(tj.explain(on_device(double), np.ones(500)))
 
 
-def test_no_gpu(mock):
+def test_a_driver_with_no_gpu_is_refused(mock):
     mock.devices = 0
     fails(tj.CompileError, "NVIDIA's driver found no GPU.*no CUDA-capable device")
 
 
-def test_an_old_driver(mock):
+def test_an_old_driver_is_refused(mock):
     mock.version = 11020
     del mock.library.cuGraphInstantiateWithFlags
     fails(tj.CompileError, r"is for CUDA 11\.2, and backend='cuda' needs 11\.4")
 
 
-def test_an_old_card(mock):
+def test_an_old_card_is_refused(mock):
     mock.attributes |= {75: 6, 76: 1}
-    fails(tj.CompileError, r"'Mock 0' has compute capability 6\.1")
+    fails(tj.CompileError, r"'Mock 0' has compute capability 6\.1, and backend='cuda' needs 7\.5")
 
 
-def test_a_driver_that_refuses_the_module(mock):
+def test_a_module_that_the_driver_refuses_is_a_compile_error(mock):
     mock.failing["cuModuleLoadData"] = INVALID_PTX
     fails(tj.CompileError, "could not load the kernels.*error 218")
 
 
-def test_a_device_that_has_broken_down(mock):
+def test_a_device_that_has_broken_down_raises_with_the_drivers_words(mock):
     compiled = agrees(double, (random(50),))
     mock.failing["cuStreamSynchronize"] = ILLEGAL_ADDRESS
     fails(RuntimeError, "illegal memory access", compiled)
 
 
 @pytest.mark.parametrize("free", [0, 2**21])
-def test_a_full_device(mock, free):
+def test_a_full_device_raises_memory_error_and_recovers(mock, free):
     compiled, mock.free = on_device(double), free
     fails(MemoryError, "'Mock 0' is out of memory", compiled)
     mock.free = 2**30
@@ -128,7 +128,7 @@ def test_a_forked_process_is_told_to_spawn_and_leaves_the_driver_alone(mock):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_a_process_that_was_forked_after_another_library_used_the_driver(mock):
+def test_a_process_that_was_forked_after_another_library_used_the_driver_is_told_to_spawn(mock):
     mock.failing["cuInit"] = library.Constant.CUDA_ERROR_NOT_INITIALIZED
     fails(tj.CompileError, "spawn")
 

@@ -53,9 +53,9 @@ def test_results_are_of_the_arguments_library(owner):
     u, rate, both = random(500), random(500), tj.value_and_grad(relax)
     compiled = on_device(both)
     for scale in (1, 2, 3):
-        value, slope = compiled(owner.put(scale * u), {"rate": owner.put(rate)}, 3)
-        assert type(slope) is owner.kind
-        assert_same((value, owner.get(slope)), both(scale * u, {"rate": rate}, 3))
+        value, gradient = compiled(owner.put(scale * u), {"rate": owner.put(rate)}, 3)
+        assert type(gradient) is owner.kind
+        assert_same((value, owner.get(gradient)), both(scale * u, {"rate": rate}, 3))
     assert len(compiled.signatures) == 1
 
 

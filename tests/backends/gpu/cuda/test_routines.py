@@ -28,11 +28,11 @@ def check(called, names, f, *args):
     assert called is None or called == set(names.split())
 
 
-def test_products(called):
+def test_large_products_go_to_the_library(called):
     check(called, "matmul", lambda a, b: (a.T @ b[::-1], a[:9] @ b), random((512, 512)), random((512, 520)))
 
 
-def test_factorisations_and_their_gradients(called):
+def test_factorisations_and_their_gradients_go_to_the_library(called):
     def solved(a, b):
         hermitian = a + a.conj().T + N * np.eye(N)
         return np.sum(np.abs(np.linalg.solve(a, b) + np.linalg.cholesky(hermitian)[:, :5] * b))
@@ -49,7 +49,7 @@ def test_what_lapack_would_report_comes_from_lapack(called):
     assert on_device(np.linalg.det)(np.ones((N, N))) == 0
 
 
-def test_transforms(called):
+def test_transforms_of_lengths_that_our_kernels_lack_go_to_the_library(called):
     def transforms(x, z):
         for _ in range(2):
             z = np.fft.ifft2(np.fft.fft2(z, norm="ortho") * 0.5)

@@ -53,8 +53,9 @@ class Device:
         major, minor = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 2)
         self.capability = f"{major}.{minor}"
         if (major, minor) < CAPABILITY:
-            cause = f"the GPU {self.name!r} has compute capability {self.capability}, which is below NVIDIA's Turing"
-            raise CompileError(cause, "Name another in CUDA_VISIBLE_DEVICES, or use backend='cpu'.")
+            needed = "backend='cuda' needs {}.{} or later".format(*CAPABILITY)
+            cause = f"the GPU {self.name!r} has compute capability {self.capability}, and {needed}"
+            raise CompileError(cause, "Choose another GPU with CUDA_VISIBLE_DEVICES, or use backend='cpu'.")
         (self.units,) = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
         self.largest_sides = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 3)
         self.largest_grid = self._attributes(Constant.CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 3)
@@ -142,7 +143,7 @@ class Device:
         self.sent.clear()
 
     def wait_for(self, stream: int) -> None:
-        """Another library's."""
+        """Wait for another library's stream."""
         with self._current():
             self.cuda.call("cuStreamSynchronize", stream)
 
@@ -175,7 +176,8 @@ class Device:
 
         return functools.partial(self._launch_graph, self.captured(enqueue), kept)
 
-    def _launch_graph(self, graph: Owned, *in_use: Owned) -> None:
+    def _launch_graph(self, graph: Owned, data: Owned, buffer: Owned) -> None:
+        """It is given `data` only to keep that alive."""
         self.cuda.call("cuGraphLaunch", graph.handle, self.stream)
 
     multiply, run = routines.multiply, routines.run
@@ -186,7 +188,7 @@ class Device:
             try:
                 loaded = Owned(self, self.cuda.made(c_void_p, "cuModuleLoadData", module), "cuModuleUnload")
             except DriverError as error:
-                remedy = "Upgrade the driver, or use backend='cpu'. `ptxas` says more of what `tj.code_ptx` gives."
+                remedy = "Upgrade the driver, or use backend='cpu'. For details, run `ptxas` on `tj.code_ptx`'s text."
                 raise CompileError(f"NVIDIA's driver could not load the kernels: {error}", remedy) from None
             return {name: _Kernel(self, loaded, name) for name in names}
 

@@ -131,9 +131,9 @@ def _tan(m: Tracing, x: Traced) -> Traced:
 
 
 def _arctan2(m: Tracing, y: Traced, x: Traced) -> Traced:
-    is_endless, size = abs(x).equals(math.inf) | abs(y).equals(math.inf), abs(x) + abs(y)
+    is_infinite, size = abs(x).equals(math.inf) | abs(y).equals(math.inf), abs(x) + abs(y)
     scale = where(size > 1, x.like(0.25), 2.0**200)
-    up, across = (where(is_endless, copysign(where(abs(z) < math.inf, z.like(0), 1), z), z * scale) for z in (y, x))
+    up, across = (where(is_infinite, copysign(where(abs(z) < math.inf, z.like(0), 1), z), z * scale) for z in (y, x))
     return where(_is_nan(size), size, circular.angle_of(up, where(size.equals(0), copysign(1, x), across)))
 
 

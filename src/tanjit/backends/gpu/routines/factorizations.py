@@ -75,7 +75,7 @@ def _swap(b: Builder, a: Value, i: Value, k: Value, column: Value) -> None:
     b.write(a, x, k, column)
 
 
-def _less_products(b: Builder, x: Value, count: Value, factors: Callable[[Value], Sequence[Value]]) -> Value:
+def _subtract_products(b: Builder, x: Value, count: Value, factors: Callable[[Value], Sequence[Value]]) -> Value:
     return b.repeat(count, lambda k, total: [b.subtract(total, b.multiply(*factors(k)))], x)[0]
 
 
@@ -95,9 +95,11 @@ def _getrf(b: Builder, m: Value, n: Value, a: Value, _: Value, pivots: Value, __
 
         def update(i: Value) -> None:
             b.write(a, factor := b.emit(ew.DIVIDE, b.read(a, i, k), pivot), i, k)
-            _after(
-                b, k, n, lambda j: b.write(a, b.subtract(b.read(a, i, j), b.multiply(factor, b.read(a, k, j))), i, j)
-            )
+
+            def subtract(j: Value) -> None:
+                b.write(a, b.subtract(b.read(a, i, j), b.multiply(factor, b.read(a, k, j))), i, j)
+
+            _after(b, k, n, subtract)
 
         _, row = b.repeat(b.subtract(m, k), search, size(b.read(a, k, k)), k)
         b.write(pivots, b.cast(b.add(row, ONE), pivots.dtype), k)
@@ -112,7 +114,7 @@ def _getrf(b: Builder, m: Value, n: Value, a: Value, _: Value, pivots: Value, __
 def _potrf(b: Builder, _: str, n: Value, a: Value, __: Value, ___: None) -> Value:
     def column(k: Value, info: Value) -> list[Value]:
         def rest(i: Value) -> Value:
-            return _less_products(b, b.read(a, i, k), k, lambda j: (b.read(a, i, j), b.conjugate(b.read(a, k, j))))
+            return _subtract_products(b, b.read(a, i, k), k, lambda j: (b.read(a, i, j), b.conjugate(b.read(a, k, j))))
 
         square = b.cast(rest(k), real_dtype(a.dtype))
         b.write(a, root := b.cast(b.emit(ew.SQRT, square), a.dtype), k, k)
@@ -124,27 +126,29 @@ def _potrf(b: Builder, _: str, n: Value, a: Value, __: Value, ___: None) -> Valu
 
 def _substitute(b: Builder, form: str, n: Value, a: Value, x: Value, column: Value) -> None:
     """`form` has LAPACK's letters for the triangle, the transposition and the diagonal."""
-    triangle, turned, diagonal = tuple(form)
+    triangle, trans, diagonal = tuple(form)
 
     def place(k: Value) -> Value:
-        return k if (triangle == "L") == (turned == "N") else b.subtract(b.subtract(n, ONE), k)
+        return k if (triangle == "L") == (trans == "N") else b.subtract(b.subtract(n, ONE), k)
 
     def entry(i: Value, j: Value) -> Value:
-        return b.read(a, i, j) if turned == "N" else b.conjugate(b.read(a, j, i))
+        return b.read(a, i, j) if trans == "N" else b.conjugate(b.read(a, j, i))
 
     def solve(k: Value) -> None:
         i = place(k)
-        rest = _less_products(b, b.read(x, i, column), k, lambda j: (entry(i, place(j)), b.read(x, place(j), column)))
+        rest = _subtract_products(
+            b, b.read(x, i, column), k, lambda j: (entry(i, place(j)), b.read(x, place(j), column))
+        )
         b.write(x, rest if diagonal == "U" else b.emit(ew.DIVIDE, rest, entry(i, i)), i, column)
 
     b.repeat(n, solve)
 
 
-def _exchange(b: Builder, x: Value, pivots: Value, count: Value, is_back: Value, column: Value) -> None:
+def _exchange(b: Builder, x: Value, pivots: Value, count: Value, is_reversed: Value, column: Value) -> None:
     last = b.subtract(b.shape(x)[0], ONE)
 
     def step(j: Value) -> None:
-        k = b.where(is_back, b.subtract(b.subtract(count, ONE), j), j)
+        k = b.where(is_reversed, b.subtract(b.subtract(count, ONE), j), j)
         row = b.subtract(b.cast(b.read(pivots, k), INT), ONE)
         _swap(b, x, k, b.emit(ew.MAXIMUM, b.emit(ew.MINIMUM, row, last), ZERO), column)
 
@@ -152,23 +156,25 @@ def _exchange(b: Builder, x: Value, pivots: Value, count: Value, is_back: Value,
 
 
 def _trsm(b: Builder, _: str, *arguments: Any) -> Value:
-    triangle, turned, diagonal, n, columns, _, a, _, x, _ = arguments
-    for_all(b, [columns], functools.partial(_substitute, b, triangle + turned + diagonal, n, a, x))
+    triangle, trans, diagonal, n, columns, _, a, _, x, _ = arguments
+    for_all(b, [columns], functools.partial(_substitute, b, triangle + trans + diagonal, n, a, x))
     return ZERO
 
 
-def _getrs(b: Builder, turned: str, n: Value, columns: Value, a: Value, *arguments: Any) -> Value:
+def _getrs(b: Builder, trans: str, n: Value, columns: Value, a: Value, *arguments: Any) -> Value:
     _, pivots, x, *_ = arguments
     steps: list[Callable[[Value], None]] = [
-        functools.partial(_exchange, b, x, pivots, n, FALSE if turned == "N" else TRUE),
-        *(functools.partial(_substitute, b, form, n, a, x) for form in (f"L{turned}U", f"U{turned}N")),
+        functools.partial(_exchange, b, x, pivots, n, FALSE if trans == "N" else TRUE),
+        *(functools.partial(_substitute, b, form, n, a, x) for form in (f"L{trans}U", f"U{trans}N")),
     ]
-    for_all(b, [columns], lambda column: [step(column) for step in steps[:: 1 if turned == "N" else -1]])
+    for_all(b, [columns], lambda column: [step(column) for step in steps[:: 1 if trans == "N" else -1]])
     return ZERO
 
 
-def _laswp(b: Builder, columns: Value, x: Value, _: Value, __: Value, count: Value, pivots: Value, way: Value) -> Value:
-    for_all(b, [columns], functools.partial(_exchange, b, x, pivots, count, b.emit(ew.LESS, way, ZERO)))
+def _laswp(
+    b: Builder, columns: Value, x: Value, _: Value, __: Value, count: Value, pivots: Value, increment: Value
+) -> Value:
+    for_all(b, [columns], functools.partial(_exchange, b, x, pivots, count, b.emit(ew.LESS, increment, ZERO)))
     return ZERO
 
 

@@ -46,13 +46,13 @@ def _emit(s: Statement, lengths: list[int], new: Rewriter) -> Sequence[Value]:
     dtype = np.result_type(s.result.dtype, np.complex64)
     load: Load = functools.partial(_source, b, x, routine.axes[0], lengths[0], dtype, routine.kind == "irfft")
     for axis, n in zip(routine.axes, lengths):
-        turns, radices, done = _turns(b, n, dtype, routine.kind.startswith("i")), _factors(n) or [], 1
+        twiddles, radices, done = _twiddles(b, n, dtype, routine.kind.startswith("i")), _factors(n) or [], 1
         for k, radix in enumerate(radices):
             is_last = k == len(radices) - 1
             shape = extents if is_last else [*extents[:axis], const(n), *extents[axis + 1 :]]
             out = b.alloc(shape, s.result.dtype if is_last else dtype)
             scale = n**-routine.power if is_last else 1.0
-            for_all(b, shape, functools.partial(_element, b, out, load, turns, (axis, n, radix, done), scale))
+            for_all(b, shape, functools.partial(_element, b, out, load, twiddles, (axis, n, radix, done), scale))
             load, done = functools.partial(_read, b, out), done * radix
     return [out]
 
@@ -70,7 +70,7 @@ def _source(b: Builder, x: Value, axis: int, n: int, dtype: DType, is_half: bool
     return b.where(is_mirrored, b.conjugate(z), z)
 
 
-def _turns(b: Builder, n: int, dtype: DType, is_inverse: bool) -> Value:
+def _twiddles(b: Builder, n: int, dtype: DType, is_inverse: bool) -> Value:
     """The roots of unity. Those on the axes are exact."""
     table = b.alloc([const(n)], dtype)
 
@@ -85,7 +85,7 @@ def _turns(b: Builder, n: int, dtype: DType, is_inverse: bool) -> Value:
 
 
 def _element(
-    b: Builder, out: Value, load: Load, turns: Value, stage: tuple[int, int, int, int], scale: float, *at: Value
+    b: Builder, out: Value, load: Load, twiddles: Value, stage: tuple[int, int, int, int], scale: float, *at: Value
 ) -> None:
     """`done` is the length of the transforms that the earlier stages have made."""
     (axis, n, radix, done), k = stage, at[stage[0]]
@@ -95,9 +95,9 @@ def _element(
 
     def add(q: Value, total: Value) -> list[Value]:
         z = load([*at[:axis], b.add(first, b.multiply(q, const(n // radix))), *at[axis + 1 :]])
-        return [b.add(total, b.multiply(z, b.read(turns, b.emit(ew.REMAINDER, b.multiply(q, step), const(n)))))]
+        return [b.add(total, b.multiply(z, b.read(twiddles, b.emit(ew.REMAINDER, b.multiply(q, step), const(n)))))]
 
-    (total,) = b.repeat(const(radix), add, const(0, turns.dtype))
-    factor = const(scale, real_dtype(turns.dtype))
+    (total,) = b.repeat(const(radix), add, const(0, twiddles.dtype))
+    factor = const(scale, real_dtype(twiddles.dtype))
     real, imag = (b.multiply(b.emit(part, total), factor) for part in (ew.REAL_PART, ew.IMAG_PART))
     b.write(out, b.emit(ew.MAKE_COMPLEX, real, imag) if out.dtype.kind == "c" else real, *at)

@@ -93,7 +93,7 @@ def following_from(seeds: Collection[Value], region: Region) -> set[Value]:
     return found
 
 
-def can_rehearse(body: Region, aliases: Aliases) -> bool:
+def can_skip_stores(body: Region, aliases: Aliases) -> bool:
     """Whether an iteration computes the same if its stores are left out."""
     stored = set[object]()
     for s in body.walk():
@@ -121,6 +121,5 @@ def identity(by: str, dtype: DType) -> Value:
     return const(-dtype.type(0) if is_signed else ew.identity_of(ew.TABLE[by], dtype), dtype)
 
 
-def shared(b: Builder, count: Value, parts: Value) -> Value:
-    """The quotient, rounded up."""
+def ceil_divide(b: Builder, count: Value, parts: Value) -> Value:
     return b.emit(ew.FLOOR_DIVIDE, b.add(count, b.subtract(parts, ONE)), parts)

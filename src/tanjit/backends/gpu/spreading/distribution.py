@@ -47,7 +47,7 @@ class _Part:
 
 
 def long_loops(grid: Grid, costs: Costs) -> dict[Statement, Grid]:
-    """Those that a work-item had better not run alone."""
+    """The inner loops that are worth sharing among work-items."""
     deepest, is_filled = grid.levels[-1], 2 * costs.items(grid) >= costs.occupancy.items
     return {
         s: inner
@@ -118,7 +118,10 @@ class _Distribution:
         while pending:
             if (x := pending.pop()) not in seen and x.region is self.deepest.body:
                 seen.add(x)
-                found.add(x) if x in self.kept or not x.statement else pending.extend(x.statement.operands)
+                if x in self.kept or not x.statement:
+                    found.add(x)
+                else:
+                    pending.extend(x.statement.operands)
         return found
 
     def is_possible(self) -> bool:
@@ -161,7 +164,7 @@ class _Distribution:
         wanted = b.emit(ew.MAXIMUM, b.emit(ew.FLOOR_DIVIDE, const(self.costs.occupancy.items), rows), least)
         bound = grids.bound(Loop.of(s).limit, self.grid.loop.body)
         terms = const(max(self.costs.iterations(_LANE), 2))
-        most = copies.shared(b, _sum(new, bound), terms) if bound else const(_LANES_IN_A_ROW)
+        most = copies.ceil_divide(b, _sum(new, bound), terms) if bound else const(_LANES_IN_A_ROW)
         return b.emit(ew.MAXIMUM, b.emit(ew.MINIMUM, wanted, most), ONE)
 
     def _nest(
@@ -200,7 +203,8 @@ class _Distribution:
             def step(k: Value, *totals: Value) -> Sequence[Value]:
                 return copy.iteration(s, b.add(c, b.multiply(k, lanes)), totals)
 
-            for x, total in zip(s.results[1:], b.repeat(copies.shared(b, b.subtract(count, c), lanes), step, *first)):
+            terms = copies.ceil_divide(b, b.subtract(count, c), lanes)
+            for x, total in zip(s.results[1:], b.repeat(terms, step, *first)):
                 b.write(self.partials[x], total, c, *at)
 
         return b.repeat(self.lanes[s], lane, marks=marks)
@@ -213,9 +217,9 @@ class _Distribution:
         for s in part.statements:
             self._recompute(copy, self._operands(s), at)
             if s in self.long:
-                b.position, ways = s.position, self.long[s].reductions
+                b.position, marks = s.position, Marks(self.long[s].reductions)
                 add = functools.partial(self._add_lane, b, s, at)
-                copy.bind(s.results[1:], b.repeat(self.lanes[s], add, *copy.all(s.operands[1:]), marks=Marks(ways)))
+                copy.bind(s.results[1:], b.repeat(self.lanes[s], add, *copy.all(s.operands[1:]), marks=marks))
             else:
                 copy.emit([s])
         for x in (x for s in part.statements for x in s.results if x in self.arrays and x in copy.values):

@@ -32,9 +32,9 @@ def sums_inward(s: Statement, costs: Costs) -> Emit | None:
     if len(s.results) > 1 or not Loop.of(s).is_counted or any(x.op is ops.CHECK for x in s.body.walk()):
         return None
     nest = grids.perfect_nest(s, (), dependences)
-    met = {level: grids.meetings(level, dependences) for level in nest}
-    sums = list(dict.fromkeys(x for groups in met.values() for group in groups for x in group))
-    if not sums or not all(grids.can_be_atomic(group) for groups in met.values() for group in groups):
+    conflicting = {level: grids.conflicts(level, dependences) for level in nest}
+    sums = list(dict.fromkeys(x for groups in conflicting.values() for group in groups for x in group))
+    if not sums or not all(grids.can_be_atomic(group) for groups in conflicting.values() for group in groups):
         return None
     if not set(sums) <= set(nest[-1].body.statements) or any(s.body.encloses(x.operands[0].region) for x in nest[1:]):
         return None
@@ -44,7 +44,7 @@ def sums_inward(s: Statement, costs: Costs) -> Emit | None:
         return None
     if not any(costs.is_long(level, costs.iterations(_LONG)) for level in inner):
         return None
-    return functools.partial(_emit, nest, inner, sums, any(met[level] for level in nest if level not in inner))
+    return functools.partial(_emit, nest, inner, sums, any(conflicting[level] for level in nest if level not in inner))
 
 
 def _is_repeatable(x: Value, loop: Statement, costs: Costs) -> bool:
@@ -54,9 +54,9 @@ def _is_repeatable(x: Value, loop: Statement, costs: Costs) -> bool:
 
 
 def _emit(
-    nest: list[Statement], inner: list[Statement], sums: list[Statement], meets: bool, new: Rewriter
+    nest: list[Statement], inner: list[Statement], sums: list[Statement], has_conflicts: bool, new: Rewriter
 ) -> Sequence[Value]:
-    b, body, ways = new.b, nest[-1].body, tuple(x["by"] for x in sums)
+    b, body, combiners = new.b, nest[-1].body, tuple(x["by"] for x in sums)
     counters: dict[Value, Value] = {}
 
     def loops(
@@ -76,7 +76,8 @@ def _emit(
         return [b.emit(ew.TABLE[x["by"]], total, copy(Access.of(x).value)) for x, total in zip(sums, totals)]
 
     def add_totals() -> Sequence[Value]:
-        totals = loops(inner, Marks(ways), add_terms, *(copies.identity(x["by"], x.operands[0].dtype) for x in sums))
+        first = [copies.identity(x["by"], x.operands[0].dtype) for x in sums]
+        totals = loops(inner, Marks(combiners), add_terms, *first)
         copy = Copy(new)
         for x, total in zip(sums, totals):
             access = Access.of(x)
@@ -89,6 +90,6 @@ def _emit(
     outer = [level for level in nest if level not in inner]
     b.when(
         functools.reduce(functools.partial(b.emit, ew.AND), runs, TRUE),
-        lambda: loops(outer, Marks((), sums=meets), add_totals),
+        lambda: loops(outer, Marks((), sums=has_conflicts), add_totals),
     )
     return [copies.iterations(new, nest[0])]

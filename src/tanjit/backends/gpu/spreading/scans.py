@@ -41,14 +41,14 @@ def in_chunks(s: Statement, costs: Costs) -> Emit | None:
     # Of two kinds of check, the first run would find a later failure than Python does.
     if not scanned or len(scanned) + len(reduced) < len(loop.results) or len(checks) > 1:
         return None
-    if copies.stores_in_loops(loop.body) or not copies.can_rehearse(loop.body, dependences.aliases):
+    if copies.stores_in_loops(loop.body) or not copies.can_skip_stores(loop.body, dependences.aliases):
         return None
     if any(_is_steered(x, dependent) for x in loop.body.walk() if x.regions):
         return None
-    met = grids.meetings(s, dependences)
-    if not all(map(grids.can_be_atomic, met)) or not costs.is_long(s, costs.iterations(_LAUNCHES)):
+    conflicting = grids.conflicts(s, dependences)
+    if not all(map(grids.can_be_atomic, conflicting)) or not costs.is_long(s, costs.iterations(_LAUNCHES)):
         return None
-    marks = Marks(tuple(reduced.values()), sums=bool(met))
+    marks = Marks(tuple(reduced.values()), sums=bool(conflicting))
     skipped = [x for x in loop.body.walk() if x.op in ops.STORES or (x.op is ops.CHECK and True in checks)]
     return functools.partial(_emit, s, const(max(costs.iterations(_CHUNK), 2)), scanned, list(reduced), marks, skipped)
 
@@ -80,7 +80,7 @@ def _emit(
     new: Rewriter,
 ) -> Sequence[Value]:
     b, loop, count = new.b, Loop.of(s), copies.iterations(new, s)
-    chunks = copies.shared(b, count, chunk)
+    chunks = copies.ceil_divide(b, count, chunk)
     tables = [b.alloc([chunks], x.first.dtype) for x in scanned]
 
     def run(copy: Copy, c: Value, first: dict[Carried, Value]) -> dict[Carried, Value]:

@@ -31,20 +31,20 @@ _LAUNCHES = 4
 def by_owners(s: Statement, costs: Costs) -> Emit | None:
     loop, dependences = Loop.of(s), costs.dependences
     reductions = grids.reductions_of(s, dependences)
-    if reductions is None or s.marks.independent or not copies.can_rehearse(loop.body, dependences.aliases):
+    if reductions is None or s.marks.independent or not copies.can_skip_stores(loop.body, dependences.aliases):
         return None
-    met = grids.meetings(s, dependences)
-    groups = [group for group in met if not grids.can_be_atomic(group)]
+    conflicting = grids.conflicts(s, dependences)
+    groups = [group for group in conflicting if not grids.can_be_atomic(group)]
     if len(groups) != 1 or not _is_scatter(groups[0], s):
         return None
     # An inner loop that reads what it stores to, as the adjoint's does, must not come back to an element.
     inner = [x for x in loop.body.walk() if x.op is ops.LOOP]
-    if any(y.op is not ops.WRITE for x in inner for group in grids.meetings(x, dependences) for y in group):
+    if any(y.op is not ops.WRITE for x in inner for group in grids.conflicts(x, dependences) for y in group):
         return None
     work = max(costs.work(s) // max(costs.count(s), 1), 1)
     if not costs.is_long(s, max(_LAUNCHES * costs.launch // work, costs.iterations(1 / 4))):
         return None
-    return functools.partial(_emit, s, groups[0], Marks(reductions, sums=len(met) > 1))
+    return functools.partial(_emit, s, groups[0], Marks(reductions, sums=len(conflicting) > 1))
 
 
 def _is_scatter(group: list[Statement], s: Statement) -> bool:

@@ -70,4 +70,4 @@ def _emit(
 
         return b.repeat(b.emit(ew.MINIMUM, b.subtract(count, start), most), step, *totals, marks=marks)
 
-    return [count, *b.repeat(copies.shared(b, count, most), strip, *new.all(s.operands[1:]))]
+    return [count, *b.repeat(copies.ceil_divide(b, count, most), strip, *new.all(s.operands[1:]))]
