@@ -14,12 +14,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.backends.gpu import residents, spans, transfer, visits
+from tanjit.backends.gpu import cpu_steps, residents, spans, transfer
 from tanjit.backends.gpu.arena import Outgrown, arena_of
 from tanjit.backends.gpu.driver import Driver, SharingDriver
 from tanjit.backends.gpu.grids import Count
-from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
+from tanjit.backends.gpu.kernels.emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.launching import DeviceScalar, Failed, Heaps, Launcher, Mispredicted
 from tanjit.backends.gpu.replay import Recordings
 from tanjit.backends.gpu.spans import Origin, Span
@@ -165,7 +165,7 @@ class _Call:
                     return
                 self.has_acted |= step.has_effects
                 given = self._with_numbers(inputs, values)
-                values.update(zip(outputs, visits.run(step, self.arena, given, self.arguments)))
+                values.update(zip(outputs, cpu_steps.run(step, self.arena, given, self.arguments)))
 
     def _with_numbers(self, xs: Sequence[Value], values: Values) -> list[Any]:
         """Their values, with the scalars that are on the device fetched."""

@@ -14,9 +14,10 @@ from typing import Any
 
 from tanjit.analysis.dependence import Dependences
 from tanjit.analysis.effects import nested
-from tanjit.backends.gpu import layout, products, runtime
-from tanjit.backends.gpu.kernel_emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
-from tanjit.backends.gpu.narrowing import narrow_classes
+from tanjit.backends.gpu import layout, products
+from tanjit.backends.gpu.kernels import runtime
+from tanjit.backends.gpu.kernels.emitter import FAILED, PREAMBLE, KernelEmitter, from_word, is_private
+from tanjit.backends.gpu.kernels.narrowing import narrow_classes
 from tanjit.backends.gpu.steps import Launch, OnHost, Plan, Product, all_steps
 from tanjit.backends.gpu.writer import ARENA, HEAP, KernelModule, KernelWriter
 from tanjit.backends.llvm import arithmetic, heap
