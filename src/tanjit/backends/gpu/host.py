@@ -14,13 +14,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.backends.gpu import residents, spans, transfer, visits
+from tanjit.backends.gpu import cpu_steps, residents, spans, transfer
 from tanjit.backends.gpu.arena import Outgrown, arena_of
 from tanjit.backends.gpu.driver import Driver, SharingDriver
 from tanjit.backends.gpu.grids import Count
-from tanjit.backends.gpu.kernel_emitter import HEAP_IS_FULL
 from tanjit.backends.gpu.kernels import Kernels
-from tanjit.backends.gpu.launching import Failed, Heaps, Launcher, ListCell, Mispredicted
+from tanjit.backends.gpu.kernels.emitter import HEAP_IS_FULL
+from tanjit.backends.gpu.launching import DeviceScalar, Failed, Heaps, Launcher, Mispredicted
 from tanjit.backends.gpu.replay import Recordings
 from tanjit.backends.gpu.spans import Origin, Span
 from tanjit.backends.gpu.steps import Launch, OnCpu, OnHost, Plan, Product, Step, StepList
@@ -30,7 +30,7 @@ from tanjit.core import ops
 from tanjit.core.faults import MAX_DEPTH, TOO_DEEP, Fault, literal
 from tanjit.core.nodes import Const, Program, Statement, Value
 from tanjit.core.operands import Loop
-from tanjit.core.types import INT, is_inexact
+from tanjit.core.types import INT, List, is_inexact
 from tanjit.errors import Position
 
 Values = dict[Value, Any]
@@ -42,12 +42,8 @@ _TOO_LATE = Fault(MemoryError, ("a kernel ran out of memory after Python was cal
 class Executable:
     def __init__(self, program: Program, plan: Plan, kernels: Kernels, module: bytes, device: Driver) -> None:
         self.main, self.plan, self.kernels, self.arena = program.main, plan, kernels, arena_of(device)
-        names = {
-            kernels.release,
-            kernels.expect,
-            *(name for x in kernels.of_step.values() for name in (x.name, x.combiner)),
-        }
-        self.built = device.build(module, filter(None, names))
+        names = {name for x in kernels.of_step.values() for name in (x.name, x.combiner)}
+        self.built = device.build(module, filter(None, {*names, kernels.release, kernels.expect}))
         has_effects = any(isinstance(step, OnCpu) and step.has_effects for step in plan[self.main].walk())
         self.first_heaps = Heaps(*_LARGE_HEAPS) if has_effects else Heaps()
         self.heaps = replace(self.first_heaps)
@@ -128,7 +124,7 @@ class _Call:
             if id(held) not in self.lists:
                 self.lists[id(held)] = [tuple(map(self._fetched, record)) for record in held]
             return self.lists[id(held)]
-        if not isinstance(held, ListCell):
+        if not (isinstance(held, DeviceScalar) and isinstance(held.type, List)):
             return self.launcher.number(held)
         address = self.arena.read(held.start, np.empty(1, INT)).tobytes()
         if address not in self.lists:
@@ -168,12 +164,16 @@ class _Call:
                 if step.tries_library and self._in_library(statements[0], values):
                     return
                 self.has_acted |= step.has_effects
-                given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(inputs, values)]
-                values.update(zip(outputs, visits.run(step, self.arena, given, self.arguments)))
+                given = self._with_numbers(inputs, values)
+                values.update(zip(outputs, cpu_steps.run(step, self.arena, given, self.arguments)))
+
+    def _with_numbers(self, xs: Sequence[Value], values: Values) -> list[Any]:
+        """Their values, with the scalars that are on the device fetched."""
+        return list(map(self.launcher.number, _all(xs, values)))
 
     def _in_library(self, s: Statement, values: Values) -> bool:
         arena, routine = self.arena, s["routine"]
-        given = [x if isinstance(x, Span) else self.launcher.number(x) for x in _all(s.operands, values)]
+        given = self._with_numbers(s.operands, values)
         if any(0 in x.shape for x in given if isinstance(x, Span)):
             return False
         results = [
@@ -197,7 +197,7 @@ class _Call:
             given = [x if isinstance(x, Span) else int(number(x)) for x in operands]
             return [spans.OPERATIONS[s.op](*given, **s.attributes)]
         match s.op:
-            case ops.ALLOC if step.is_tally:
+            case ops.ALLOC if step.is_counter:
                 return [np.zeros((), INT)]
             case ops.WRITE | ops.ACCUMULATE:
                 operands[1] = number(operands[1])
@@ -226,7 +226,7 @@ class _Call:
                 return self._call(s, operands)
             case ops.GET | ops.SET:
                 operands[1] = number(operands[1])
-        result = s.op.evaluate(*operands, **s.attributes)  # on the books
+        result = s.op.evaluate(*operands, **s.attributes)  # on a list or a counter that the host keeps
         return [result] if len(s.results) == 1 else result or ()
 
     def _inner(self, block: StepList, values: Values) -> list[Any]:
@@ -237,10 +237,10 @@ class _Call:
 
     def _allocate(self, made: Value, shape: Sequence[int]) -> Span:
         type = made.ref
-        stretch = self.arena.take(math.prod(shape) * type.dtype.itemsize)
+        allocation = self.arena.take(math.prod(shape) * type.dtype.itemsize)
         strides = spans.packed_strides(shape, type.order, type.dtype.itemsize)
-        whole = Span(None, type.dtype, stretch.start, tuple(shape), strides)
-        return Span(Origin(stretch, whole), *whole[1:])
+        whole = Span(None, type.dtype, allocation.start, tuple(shape), strides)
+        return Span(Origin(allocation, whole), *whole[1:])
 
     def _call(self, s: Statement, operands: Sequence[Any]) -> list[Any]:
         if self.depth == MAX_DEPTH:

@@ -13,13 +13,13 @@ from typing import Any
 
 from tanjit.backends.gpu.arena import Arena
 from tanjit.backends.gpu.driver import Command, enqueue
-from tanjit.backends.gpu.launching import DeviceScalar, Launcher, ListCell, Mispredicted
+from tanjit.backends.gpu.launching import DeviceScalar, Launcher, Mispredicted
 from tanjit.backends.gpu.spans import Origin, Span
 
 _MOST_RECORDINGS = 4
 """Of one version. The one that was used longest ago goes first."""
 _CREDIT = 3
-"""So many more replays may be mispredicted than are right, before calls that read are no longer recorded."""
+"""Once mispredicted replays outnumber right ones by this, calls that read from the device are not recorded."""
 
 
 class Recording:
@@ -52,13 +52,13 @@ class Recording:
 def _renewed(held: Any, made: dict[int, Any]) -> Any:
     """The same places on the device, with nothing that has been fetched from them."""
     if isinstance(held, Span) and (origin := held.origin):
-        blank = Origin(origin.stretch, origin.whole, written=origin.written)
+        blank = Origin(origin.allocation, origin.whole, written=origin.written)
         return held._replace(origin=made.setdefault(id(origin), blank))
     if isinstance(held, list):
         if id(held) not in made:
             made[id(held)] = [tuple(_renewed(x, made) for x in record) for record in held]
         return made[id(held)]
-    return DeviceScalar(held.stretch, held.start, held.type) if isinstance(held, DeviceScalar) else held
+    return DeviceScalar(held.allocation, held.start, held.type) if isinstance(held, DeviceScalar) else held
 
 
 def _key(arena: Arena, inputs: Sequence[Any]) -> Hashable:
@@ -92,7 +92,7 @@ class Recordings:
         finally:
             commands, arena.commands = arena.commands, None
         is_worthwhile = self.credit > 0 or not launcher.has_read
-        if commands is not None and is_worthwhile and not any(isinstance(x, ListCell) for x in results):
+        if commands is not None and is_worthwhile:
             self.by_key[key] = Recording(launcher, commands, inputs, results)
             if len(self.by_key) > _MOST_RECORDINGS:
                 del self.by_key[next(iter(self.by_key))]

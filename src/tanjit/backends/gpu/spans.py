@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tanjit.backends.gpu.arena import Stretch
+from tanjit.backends.gpu.arena import Allocation
 from tanjit.backends.gpu.layout import ZEROS
 from tanjit.core import ops
 from tanjit.core.boundary.dlpack import GpuArray, strided_bounds
@@ -35,17 +35,17 @@ class Span(NamedTuple):
 class Origin:
     """The array that spans are views of. It keeps their memory from being given out again."""
 
-    stretch: Stretch
+    allocation: Allocation
     whole: Span
     array: np.ndarray[Any, Any] | None = None
-    """Its twin on the host: the caller's argument, or a result once it has been fetched."""
+    """Its counterpart on the host: the caller's argument, or a result once it has been fetched."""
     resident: GpuArray | None = None
     """The caller's argument, if that is on the device."""
     copy: tuple[GpuArray, Span] | None = None
     """For results that stay there: a library's array with all its bytes, and where those lie."""
     written: bool = False
     is_stale: bool = False
-    """Its twin is what the CPU made it from, and kernels may have changed it since."""
+    """`array` is what the CPU made it from, and kernels may have changed it since."""
 
 
 def packed_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) -> tuple[int, ...]:
@@ -53,6 +53,18 @@ def packed_strides(shape: Sequence[int], order: Sequence[int], itemsize: int) ->
     for axis in reversed(order):
         strides[axis], itemsize = itemsize, itemsize * shape[axis]
     return tuple(strides)
+
+
+def overlapping_groups(spans: Sequence[Span]) -> list[tuple[int, int, list[int]]]:
+    """The bounds and the indices of each group of spans whose bytes overlap, by address."""
+    groups: list[tuple[int, int, list[int]]] = []
+    for (low, high), k in sorted((span.bounds(), k) for k, span in enumerate(spans)):
+        if groups and low < groups[-1][1]:
+            first, end, members = groups.pop()
+            groups.append((first, max(high, end), [*members, k]))
+        else:
+            groups.append((low, high, [k]))
+    return groups
 
 
 def _view(base: Span, *rest: int, axes: ops.Axes) -> Span:

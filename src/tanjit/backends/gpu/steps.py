@@ -42,7 +42,7 @@ class OnHost:
 
     statement: Statement
     blocks: tuple[StepList, ...] = ()
-    is_tally: bool = False
+    is_counter: bool = False
     """It makes a counter that no kernel sees."""
 
 
@@ -90,6 +90,10 @@ class StepList:
 
 
 Plan = dict[Function, StepList]
+
+
+def all_steps(plan: Plan) -> Iterator[Step]:
+    return (step for block in plan.values() for step in block.walk())
 
 
 def needs(step: Step) -> list[Value]:

@@ -21,15 +21,23 @@ Emit = Callable[[Rewriter], Sequence[Value]]
 INDEPENDENT = Marks(reductions=())
 
 
-class Copy(Rewriter):
+class _Replacing(Rewriter):
+    def __init__(self, program: Program, replaced: Mapping[Statement, Emit], outer: Rewriter | None = None) -> None:
+        super().__init__(program, outer)
+        self.replaced = replaced
+
+    def statement(self, s: Statement) -> None:
+        if s in self.replaced:
+            self.bind(s.results, self.replaced[s](self))
+        else:
+            self.copy(s)
+
+
+class Copy(_Replacing):
     """Another copy of some statements, of which a few are replaced."""
 
     def __init__(self, outer: Rewriter, replaced: Mapping[Statement, Emit] | None = None) -> None:
-        super().__init__(outer.program, outer)
-        self.replaced = replaced or {}
-
-    def statement(self, s: Statement) -> None:
-        self.bind(s.results, self.replaced[s](self)) if s in self.replaced else self.copy(s)
+        super().__init__(outer.program, replaced or {}, outer)
 
     def emit(self, statements: Iterable[Statement]) -> None:
         for s in statements:
@@ -47,17 +55,8 @@ class Copy(Rewriter):
                     self.emit([x.statement])
 
 
-class _Replace(Rewriter):
-    def __init__(self, program: Program, chosen: Mapping[Statement, Emit]) -> None:
-        super().__init__(program)
-        self.chosen = chosen
-
-    def statement(self, s: Statement) -> None:
-        self.bind(s.results, self.chosen[s](self)) if s in self.chosen else self.copy(s)
-
-
 def replace(program: Program, chosen: Mapping[Statement, Emit]) -> Program:
-    return remove_dead_code(_Replace(program, chosen).run()) if chosen else program
+    return remove_dead_code(_Replacing(program, chosen).run()) if chosen else program
 
 
 def for_all(b: Builder, extents: Sequence[Value], visit: Callable[..., object], *at: Value) -> None:
@@ -94,7 +93,7 @@ def following_from(seeds: Collection[Value], region: Region) -> set[Value]:
     return found
 
 
-def can_rehearse(body: Region, aliases: Aliases) -> bool:
+def can_skip_stores(body: Region, aliases: Aliases) -> bool:
     """Whether an iteration computes the same if its stores are left out."""
     stored = set[object]()
     for s in body.walk():
@@ -122,6 +121,5 @@ def identity(by: str, dtype: DType) -> Value:
     return const(-dtype.type(0) if is_signed else ew.identity_of(ew.TABLE[by], dtype), dtype)
 
 
-def shared(b: Builder, count: Value, parts: Value) -> Value:
-    """The quotient, rounded up."""
+def ceil_divide(b: Builder, count: Value, parts: Value) -> Value:
     return b.emit(ew.FLOOR_DIVIDE, b.add(count, b.subtract(parts, ONE)), parts)
