@@ -187,3 +187,21 @@ def test_what_follows_from_the_iterations_has_a_value_and_no_derivative(f):
     assert tj.jit(f)(P) == pytest.approx(f(P), rel=1e-5)
     with pytest.raises(tj.CompileError, match="has no derivative"):
         tj.grad(f)(P)
+
+
+def test_the_texts_in_a_solvers_result_are_scipys():
+    import scipy.integrate
+    import scipy.optimize
+
+    def flag(steps):
+        return scipy.optimize.brentq(np.cos, 0.0, 3.0, maxiter=steps, full_output=True, disp=False)[1].flag
+
+    def message(end):
+        return scipy.integrate.odeint(lambda y, t: np.cos(t), 0.0, [0.0, end], full_output=True, mxstep=50)[1][
+            "message"
+        ]
+
+    agree(flag, (50,), (1,))
+    agree(message, (0.1,))
+    with pytest.warns(scipy.integrate.ODEintWarning):
+        agree(message, (1e4,))

@@ -189,7 +189,7 @@ def as_mask(b: Builder, where: Arg) -> Data:
 def as_axis(b: Builder, axis: Arg, rank: int) -> int:
     k = known_index(b, axis, "an axis")
     if not -rank <= k < rank:
-        raise Throw(np.exceptions.AxisError(f"axis {k} is out of bounds for array of dimension {rank}"))
+        raise Throw(np.exceptions.AxisError(f"axis {k} is out of bounds, since the array has {rank} dimensions"))
     return k % rank
 
 
@@ -198,7 +198,7 @@ def as_axes(b: Builder, axis: Arg, rank: int) -> tuple[int, ...]:
         return c_order(rank)
     axes = [as_axis(b, k, rank) for k in one_or_several(b, axis, "a list of axes")]
     if len(set(axes)) < len(axes):
-        raise Throw(ValueError("duplicate value in 'axis'"))
+        raise Throw(ValueError("`axis` names the same axis twice"))
     return tuple(axes)
 
 
@@ -216,7 +216,7 @@ def broadcast_shape(
     """The common shape, checked. With `into`, that is the shape which all must broadcast to."""
     details = [n for shape in (*shapes, into or ()) for n in shape]
     texts = " ".join(shape_text(len(shape)) for shape in shapes)
-    message = f"operands could not be broadcast together with shapes {texts}"
+    message = f"the shapes {texts} could not be broadcast together"
     if into is not None:
         message = f"could not broadcast input array from shape {texts} into shape {shape_text(len(into))}"
     rank = max(map(len, shapes), default=0) if into is None else len(into)
@@ -329,7 +329,7 @@ def output(out: Arg) -> Array:
 def require_castable(source: DType, target: DType, name: str, casting: Any = "same_kind") -> None:
     if not np.can_cast(source, target, casting):
         raise Throw(
-            TypeError(f"Cannot cast ufunc '{name}' output from {source!r} to {target!r} with casting rule {casting!r}")
+            TypeError(f"Cannot cast the result of '{name}' from {source!r} to {target!r} under the rule {casting!r}")
         )
 
 

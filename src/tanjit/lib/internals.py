@@ -102,7 +102,7 @@ def _array_namespace(*arrays: Any, **options: Any) -> Any:
 @replaces("scipy", "_check_device")
 def _check_device(xp: Any, device: Any) -> None:
     if device not in ("cpu", None):
-        raise ValueError(f"Unsupported device for NumPy: {device!r}")
+        raise ValueError(f"NumPy's arrays are on the CPU, so the device can't be {device!r}")
 
 
 @replaces("scipy", "_helpers.size")
@@ -185,7 +185,7 @@ def _along_axis(given: Any, /, *args: Any, _no_deco: bool = False, **keywords: A
     axis, keepdims = keywords.pop("axis", given["default_axis"]), keywords.pop("keepdims", False)
     policy, dtype, rank = keywords.pop("nan_policy", "propagate"), np.result_type(*samples), 0
     if policy not in ("propagate", "raise", "omit"):
-        raise ValueError("nan_policy must be one of 'propagate', 'raise' and 'omit'.")
+        raise ValueError("`nan_policy` takes 'propagate', 'raise' or 'omit'")
     for x in samples:
         rank = max(rank, x.ndim)
     samples = [np.array(x, dtype, copy=None, ndmin=rank) for x in samples]
@@ -195,7 +195,7 @@ def _along_axis(given: Any, /, *args: Any, _no_deco: bool = False, **keywords: A
     for x in samples if policy != "propagate" or given["override"]["nan_propagation"] else ():
         has_nan |= np.isnan(x).any(-1)
     if policy == "raise" and has_nan.any():
-        raise ValueError("The input contains nan values")
+        raise ValueError("there is a NaN in the data, and `nan_policy` is 'raise'")
     if policy == "omit" and has_nan.any():
         refuse("it has NaN to omit", "Leave out the NaN first.")
     if known(given["is_too_small"](samples, keywords), "whether a sample is too small"):

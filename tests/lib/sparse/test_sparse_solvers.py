@@ -66,7 +66,7 @@ def test_second_derivatives_of_a_batch():
     np.testing.assert_allclose(found @ B, expected, rtol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:Matrix is exactly singular")
+@pytest.mark.filterwarnings("ignore:.*is exactly singular")
 @pytest.mark.parametrize(
     "failed", [lambda p: linalg.spsolve(matrix(p) * 0, p), lambda p: linalg.cg(matrix(p, 0.0), B, maxiter=1)[0]]
 )

@@ -62,7 +62,7 @@ def require_all(b: Builder, holds: Value, error: type[Exception], message: str, 
     b.check(b.reduce(holds, "minimum", range(holds.rank)), error, message, *details)
 
 
-def extent(b: Builder, n: Value, message: str = "negative dimensions are not allowed") -> Value:
+def extent(b: Builder, n: Value, message: str = "an array can't have negative dimensions") -> Value:
     """`n`, checked to be the extent of some array. Sums of a few such can't overflow."""
     require_natural(b, n, message)
     b.check(b.emit(ew.LESS_EQUAL, n, const(MAX_EXTENT)), MemoryError, "an extent of {} can't be allocated", n)

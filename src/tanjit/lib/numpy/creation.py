@@ -22,7 +22,7 @@ from tanjit.lib.numpy.manipulation import shaping
 from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Arg, Array, Data, Throw, canonical, dtype_of, is_number, is_weak, number, promote
 
-_MUST_COPY = "Unable to avoid copy while creating an array as requested."
+_MUST_COPY = "this array can't be made without a copy, and `copy` is false"
 
 
 def layout_for(order: Arg, rank: int, like: Value | None = None) -> tuple[int, ...]:
@@ -31,7 +31,7 @@ def layout_for(order: Arg, rank: int, like: Value | None = None) -> tuple[int, .
         raise Throw(TypeError("order must be a str"))
     letter = (order or ("K" if like else "C")).upper()
     if letter not in ("C", "F", "A", "K"):
-        raise Throw(ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})"))
+        raise Throw(ValueError(f"`order` takes 'C', 'F', 'A' or 'K', not {order!r}"))
     fortran = c_order(rank)[::-1]
     if like is not None and like.rank == rank and letter in "AK":
         return layouts.like(like) if letter == "K" else fortran if layouts.is_fortran(like) else c_order(rank)
@@ -40,7 +40,7 @@ def layout_for(order: Arg, rank: int, like: Value | None = None) -> tuple[int, .
 
 def allocate(b: Builder, extents: Sequence[Value], dtype: DType, order: tuple[int, ...] | None = None) -> Array:
     for n in extents:
-        axis_slices.require_natural(b, n, "negative dimensions are not allowed")
+        axis_slices.require_natural(b, n, "an array can't have negative dimensions")
         b.check(b.emit(ew.LESS_EQUAL, n, const(INT_MAX // dtype.itemsize)), ValueError, "the array is too big")
         b.check(b.emit(ew.LESS_EQUAL, n, const(MAX_EXTENT)), MemoryError, "an extent of {} can't be allocated", n)
     return Array(b.alloc(extents, dtype, order))
@@ -258,9 +258,7 @@ def _linspace(
     _on_cpu(device)
     ends, count = [arrays.as_operand(b, x) for x in (start, stop)], index(b, num)
     closed, kind = flag(b, endpoint, "endpoint"), promote(*ends, 1.0)
-    b.check(
-        b.emit(ew.WITHIN, count, const(MAX_EXTENT)), ValueError, "Number of samples, {}, must be non-negative.", count
-    )
+    b.check(b.emit(ew.WITHIN, count, const(MAX_EXTENT)), ValueError, "`num` must be non-negative, and is {}", count)
     shape = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in ends])
     first, last = (arrays.tensor(b, x, kind, shape) for x in ends)
     gaps = b.subtract(count, ONE) if closed else count

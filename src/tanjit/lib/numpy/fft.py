@@ -96,13 +96,13 @@ def _where_paired(b: Builder, spectrum: Value, axis: int, n: Value, factor: floa
 
 def _checked_norm(norm: Arg) -> str:
     if not isinstance(norm, str | None) or norm not in (None, *_OPPOSITE):
-        raise Throw(ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".'))
+        raise Throw(ValueError(f"`norm` takes 'backward', 'ortho' or 'forward', not {norm!r}"))
     return norm or "backward"
 
 
 def _transformed(transform: Transform, b: Builder, x: Value, n: Value, axes: Sequence[int], norm: Arg) -> Array:
     for count in (n, *(b.shape(x)[axis] for axis in axes[1:])):
-        b.check(b.emit(ew.LESS, ZERO, count), ValueError, "Invalid number of FFT data points ({}) specified.", count)
+        b.check(b.emit(ew.LESS, ZERO, count), ValueError, "an FFT needs at least one point, and got {}", count)
     norm = _checked_norm(norm)
     try:
         dtype = transform(np.zeros(2, x.dtype)).dtype
@@ -139,7 +139,7 @@ def _over(
     if not isinstance(axes, tuple | range):
         raise Throw(TypeError(f"`axes` must be a sequence, and not a {type_name(axes)}"))
     if lengths is not None and len(lengths) != len(axes):
-        raise Throw(ValueError("Shape and axes have different lengths."))
+        raise Throw(ValueError("`s` must give one length for each of `axes`"))
     if not axes and transform in (np.fft.rfft, np.fft.irfft):
         raise Throw(IndexError("a real transform needs an axis"))
     steps: list[_Step] = []
@@ -186,11 +186,11 @@ for _target, _emitter in _TRANSFORMS.items():
 
 def _frequencies(real: bool, b: Builder, n: Arg, d: Arg = 1.0) -> Arg:
     if not is_number(n) or dtype_of(n).kind not in "iu":
-        raise Throw(ValueError("n should be an integer"))
+        raise Throw(ValueError("the window length `n` is not an integer"))
     count = index(b, n)
     step = emitter_of(operator.truediv)(b, 1.0, emitter_of(operator.mul)(b, n, d))
     size = b.emit(ew.MAXIMUM, b.add(_half(b, count), ONE), ZERO) if real else count
-    b.check(b.emit(ew.LESS_EQUAL, ZERO, size), ValueError, "negative dimensions are not allowed")
+    b.check(b.emit(ew.LESS_EQUAL, ZERO, size), ValueError, "an array can't have negative dimensions")
     k = b.emit(ops.IOTA, size)
     k = k if real else b.where(b.emit(ew.LESS, b.multiply(k, _TWO), count), k, b.subtract(k, count))
     return emitter_of(np.multiply)(b, Array(b.new(k)), step)

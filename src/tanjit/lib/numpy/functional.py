@@ -49,7 +49,7 @@ class _Vectorize:
         first, dtypes = None, self.otypes
         if dtypes is None:
             if any(a.size == 0 for a in mapped.values()):
-                raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+                raise ValueError("`vectorize` needs `otypes` where an argument has size 0")
             first = results([a.flat[0] for a in mapped.values()])
             dtypes = [np.asarray(y).dtype for y in (first if isinstance(first, tuple) else (first,))]
         spread = np.broadcast_arrays(*mapped.values())
@@ -118,7 +118,7 @@ def _fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Any:
 def _apply_along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: Any, **keywords: Any) -> Any:
     moved = np.moveaxis(np.asarray(arr), axis, -1)
     if 0 in moved.shape[:-1]:
-        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+        raise ValueError("`apply_along_axis` has no slice to work on, since another axis is empty")
     results = np.array([func1d(row, *args, **keywords) for row in moved.reshape(-1, moved.shape[-1])])
     results = results.reshape(moved.shape[:-1] + results.shape[1:])
     added = results.ndim - moved.ndim + 1

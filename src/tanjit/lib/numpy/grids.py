@@ -32,7 +32,7 @@ def _open(b: Builder, vectors: Sequence[Array], axes: Sequence[int] | None = Non
 @emits(np.meshgrid)
 def _meshgrid(b: Builder, *xi: Arg, copy: Arg = True, sparse: Arg = False, indexing: Arg = "xy") -> Arg:
     if indexing not in ("xy", "ij"):
-        raise Throw(ValueError("Valid values for `indexing` are 'xy' and 'ij'."))
+        raise Throw(ValueError("`indexing` takes 'xy' or 'ij'"))
     copy, sparse = flag(b, copy, "copy"), flag(b, sparse, "sparse")
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else None
     views = _open(b, [shaping.reshape(b, x, -1) for x in xi], axes)

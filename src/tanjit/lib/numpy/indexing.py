@@ -137,7 +137,7 @@ def _select(b: Builder, ref: Value, key: Arg) -> _Selection:
     parts, shape = _parts(b, key), b.shape(ref)
     used, dots = sum(map(_width, parts)), sum(part is Ellipsis for part in parts)
     if dots > 1:
-        raise Throw(IndexError("an index can only have a single ellipsis ('...')"))
+        raise Throw(IndexError("an index has more than one ellipsis"))
     if used > ref.rank:
         raise Throw(IndexError(f"too many indices for array: array is {ref.rank}-dimensional, but {used} were indexed"))
     places = [k for k, part in enumerate(parts) if is_data(part)]
@@ -319,7 +319,7 @@ def for_each(
 def rows(b: Builder, a: Array) -> Items:
     """What iterating over an array gives."""
     if not a.ref.rank:
-        raise Throw(TypeError("iteration over a 0-d array"))
+        raise Throw(TypeError("a 0-d array has no axis to iterate over"))
     if a.ref.rank == 1:
         return Items(b.shape(a.ref)[0], lambda i: number(b.read(a.ref, i)))
     return Items(b.shape(a.ref)[0], lambda i: Array(arrays.row_of(b, a.ref, i), a.writable))

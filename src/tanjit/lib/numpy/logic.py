@@ -99,9 +99,7 @@ for _f in (np.result_type, np.can_cast, np.common_type):
 def _is_infinity(infinity: float, b: Builder, x: Arg, out: Arg = None) -> Data:
     operand = arrays.as_operand(b, x)
     if dtype_of(operand).kind == "c":
-        raise Throw(
-            TypeError(f"This operation is not supported for {dtype_of(operand)} values: it would be ambiguous.")
-        )
+        raise Throw(TypeError(f"this test is ambiguous for values of dtype {dtype_of(operand)}"))
     return call_ufunc(np.equal, b, operand, infinity, out=out)
 
 

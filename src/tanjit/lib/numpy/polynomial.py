@@ -32,7 +32,7 @@ def _trimmed(a: ArrayLike) -> Any:
     """Without leading zeros, but with at least one coefficient."""
     p = np.array(a, copy=None, ndmin=1)
     if p.ndim > 1:
-        raise ValueError("Polynomial must be 1d only.")
+        raise ValueError("the coefficients of a polynomial must be a vector")
     if not len(p):
         return np.zeros(1, p.dtype)
     return p[np.min(np.where(p != 0, np.arange(len(p)), len(p) - 1)) :]
@@ -127,7 +127,7 @@ class _Poly1d:
     def __init__(self, c_or_r: ArrayLike) -> None:
         self._coefficients = np.atleast_1d(c_or_r)
         if self._coefficients.ndim > 1:
-            raise ValueError("Polynomial must be 1d only.")
+            raise ValueError("the coefficients of a polynomial must be a vector")
 
     def __call__(self, val: Any) -> Any:
         return np.polyval(self._coefficients, val)

@@ -86,7 +86,7 @@ def _isin(
     element, table = np.asarray(element), np.sort(test_elements, axis=None)
     integers = element.dtype.kind in "biu" and table.dtype.kind in "biu"
     if kind == "table" and not integers:
-        raise ValueError("The 'table' method is only supported for boolean or integer arrays")
+        raise ValueError("`kind='table'` takes only bools and integers")
     if integers and np.result_type(element.dtype, table.dtype).kind == "f":
         refuse("np.isin between uint64 and signed integers can't be compiled", "Convert both to one dtype.")
     found = np.zeros(element.shape, np.bool_)

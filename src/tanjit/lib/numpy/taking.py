@@ -61,9 +61,9 @@ def _along_axis(b: Builder, x: Array, indices: Arg, axis: Arg) -> tuple[Array, .
     picks, shape = arrays.as_array(b, indices), b.shape(x.ref)
     place = arrays.as_axis(b, axis, len(shape))
     if picks.ref.dtype.kind not in "iu":
-        raise Throw(IndexError("`indices` must be an integer array"))
+        raise Throw(IndexError("`indices` takes an array of integers"))
     if picks.ref.rank != len(shape):
-        raise Throw(ValueError("`indices` and `arr` must have the same number of dimensions"))
+        raise Throw(ValueError("`indices` needs as many axes as `arr`"))
     return tuple(
         picks if k == place else axis_slices.with_ones(b, Array(b.new(b.emit(ops.IOTA, n))), k, len(shape) - 1 - k)
         for k, n in enumerate(shape)
@@ -265,7 +265,7 @@ def _select(b: Builder, condlist: Arg, choicelist: Arg, default: Arg = 0) -> Arr
     if len(tests) != len(options) or not tests:
         raise Throw(ValueError("there must be as many choices as conditions, and at least one"))
     if any(dtype_of(test) != BOOL for test in tests):
-        raise Throw(TypeError("invalid entry in condlist: should be boolean ndarray"))
+        raise Throw(TypeError("each item of `condlist` must be an array of bools"))
     fallback = arrays.as_operand(b, default)
     dtype = promote(*options, fallback)
     extents = arrays.broadcast_shape(b, [arrays.shape_of(b, x) for x in (*tests, *options, fallback)])

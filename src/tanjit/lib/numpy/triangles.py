@@ -67,7 +67,7 @@ def _diag(b: Builder, v: Arg, k: Arg = 0) -> Array:
     if x.ref.rank == 2:
         return diagonal(b, x, k)
     if x.ref.rank != 1:
-        raise Throw(ValueError("Input must be 1- or 2-d."))
+        raise Throw(ValueError("`diag` takes a vector or a matrix"))
     offset, (length,) = _offset(b, k), b.shape(x.ref)
     column = indexing.at_least_zero(b, offset)
     row = b.subtract(column, offset)
@@ -85,14 +85,14 @@ def _diagflat(b: Builder, v: Arg, k: Arg = 0) -> Array:
 
 def _require_cube(b: Builder, ref: Value) -> None:
     for n in b.shape(ref)[1:]:
-        arrays.require_equal(b, b.shape(ref)[0], n, "All dimensions of input must be of equal length")
+        arrays.require_equal(b, b.shape(ref)[0], n, "the array's axes differ in length")
 
 
 @emits(np.fill_diagonal)
 def _fill_diagonal(b: Builder, a: Arg, val: Arg, wrap: Arg = False) -> None:
     ref = arrays.as_array(b, a).ref
     if ref.rank < 2:
-        raise Throw(ValueError("array must be at least 2-d"))
+        raise Throw(ValueError("the array needs two axes or more"))
     if not isinstance(a, Array):
         raise Throw(AttributeError(f"'{type_name(a)}' object has no attribute 'ndim'"))
     shape = b.shape(ref)
@@ -147,7 +147,7 @@ for _emitter, _below, _above in (
 def _vander(b: Builder, x: Arg, N: Arg = None, increasing: Arg = False) -> Array:
     base = arrays.as_array(b, x).ref
     if base.rank != 1:
-        raise Throw(ValueError("x must be a one-dimensional array or sequence."))
+        raise Throw(ValueError("`x` must be a vector"))
     (rows,), dtype = b.shape(base), np.promote_types(base.dtype, INT)
     count = rows if N is None else index(b, N)
     out = creation.allocate(b, [rows, count], dtype)

@@ -206,7 +206,7 @@ def only_element(b: Builder, x: Array, error: type[Exception], message: str) -> 
 
 def truth(b: Builder, x: Data) -> Value:
     if isinstance(x, Array):
-        message = "The truth value of an array without exactly one element is ambiguous. Use a.any() or a.all()"
+        message = "only an array of one element has a truth value, any other is ambiguous: use `any` or `all`"
         x = only_element(b, x, ValueError, message)
     return scalar(b, x, BOOL)
 

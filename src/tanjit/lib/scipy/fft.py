@@ -71,7 +71,7 @@ for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
 def _resized(x: NDArray, n: int | None) -> Any:
     """With the last axis cut or padded to `n`."""
     if (x.shape[-1] if n is None else n) < 1:
-        raise ValueError("invalid number of data points specified")
+        raise ValueError("a transform needs at least one point")
     if n is None:
         return x
     lines = np.zeros((*x.shape[:-1], n), x.dtype)
@@ -147,7 +147,7 @@ def _trigonometric_over(is_sine: bool, inverse: bool) -> Function:
         if not axes:
             refuse("a transform over no axes can't be compiled", "Leave it out.")
         if lengths is not None and len(lengths) != len(axes):
-            raise ValueError("when given, axes and shape arguments have to be of the same length")
+            raise ValueError("`s` must give one length for each of `axes`")
         sizes = [None] * len(axes) if lengths is None else [x.shape[k] if n == -1 else n for n, k in zip(lengths, axes)]
         return _trigonometric(x, is_sine, inverse, type, sizes, axes, norm, orthogonalize)
 

@@ -52,7 +52,9 @@ class RootResults:
 
     @property
     def flag(self) -> str:
-        return "converged" if self.converged else "convergence error"
+        from scipy.optimize._zeros_py import CONVERGED, CONVERR  # this module is loaded without SciPy too
+
+        return CONVERGED if self.converged else CONVERR
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)

@@ -68,7 +68,7 @@ def cholesky(b: Builder, a: Arg, /, *, upper: Arg = False) -> Data:
     x, flipped = squares(b, a), flag(b, upper, "upper")
 
     def root(m: Formula) -> list[Formula]:
-        lower = solving.cholesky(m.T if flipped else m, "Matrix is not positive definite")
+        lower = solving.cholesky(m.T if flipped else m, "the matrix is not positive definite")
         return [lower.T if flipped else lower]
 
     return for_each_matrix(b, [x], [(result_dtype(x), b.shape(x)[-2:])], root)[0]
@@ -80,7 +80,7 @@ def _rounding(ref: Value) -> Rounding:
 
 def _is_lower(triangle: Arg) -> bool:
     if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):
-        raise Throw(ValueError("UPLO argument must be 'L' or 'U'"))
+        raise Throw(ValueError("`UPLO` takes 'L' or 'U'"))
     return triangle.upper() == "L"
 
 
@@ -171,12 +171,12 @@ def _multi_dot(b: Builder, factors: Arg, /, *, out: Arg = None) -> Arg:
         raise CompileError("`multi_dot` needs a list of a fixed length", "Multiply in a loop.")
     chain, dot = [arrays.as_array(b, x) for x in factors], emitter_of(np.dot)
     if len(chain) < 2:
-        raise Throw(ValueError("Expecting at least two arrays."))
+        raise Throw(ValueError("`multi_dot` needs two arrays or more"))
     if len(chain) == 2:
         return dot(b, *chain, out=out)
     for k, x in enumerate(chain):
         if x.ref.rank != 2 and (x.ref.rank != 1 or 0 < k < len(chain) - 1):
-            raise Throw(np.linalg.LinAlgError(f"{x.ref.rank}-dimensional array given. Array must be two-dimensional"))
+            raise Throw(np.linalg.LinAlgError(f"a matrix is needed, and this array is {x.ref.rank}-dimensional"))
     cuts = _cheapest_cuts(chain)
 
     def product(i: int, j: int, target: Arg = None) -> Arg:

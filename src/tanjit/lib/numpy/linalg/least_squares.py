@@ -85,7 +85,7 @@ def longest(b: Builder, ref: Value) -> Formula:
 def _pinv(b: Builder, a: Arg, rcond: Arg = None, hermitian: Arg = False, *, rtol: Arg = _UNSET) -> Data:
     decompositions.refuse_hermitian(b, hermitian)
     if rcond is not None and rtol is not _UNSET:
-        raise Throw(ValueError("`rtol` and `rcond` can't be both set."))
+        raise Throw(ValueError("give `rtol` or `rcond`, not both"))
     x = matrices(b, a)
     dtype, given = result_dtype(x), rcond if rcond is not None else 1e-15 if rtol is _UNSET else rtol
     cutoff = longest(b, x) * float(np.finfo(dtype).eps) if given is None else tolerance(b, given)
@@ -99,7 +99,7 @@ def _lstsq(builder: Builder, a: Arg, b: Arg, rcond: Arg = None) -> tuple[Arg, ..
     rhs = as_column(builder, y) if y.rank == 1 else y
     for ref in (x, rhs):
         if ref.rank != 2:
-            raise Throw(np.linalg.LinAlgError(f"{ref.rank}-dimensional array given. Array must be two-dimensional"))
+            raise Throw(np.linalg.LinAlgError(f"a matrix is needed, and this array is {ref.rank}-dimensional"))
     (m, n), (rows, count), dtype = builder.shape(x), builder.shape(rhs), result_dtype(x, y)
     require_same(builder, m, rows, np.linalg.LinAlgError, "Incompatible dimensions")
     cutoff = longest(builder, x) * _EPSILON if rcond is None else tolerance(builder, rcond)
@@ -121,7 +121,7 @@ def _lstsq(builder: Builder, a: Arg, b: Arg, rcond: Arg = None) -> tuple[Arg, ..
 
 
 def _warn_of_rank() -> None:
-    warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
+    warnings.warn("this polynomial fit is poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
 
 
 @emits(np.polyfit)
@@ -136,7 +136,7 @@ def _polyfit(
     if points.rank != 1 or data.rank not in (1, 2) or any(v.rank != 1 for v in weights):
         raise Throw(TypeError("expected 1D vectors for x and w, and a 1D or 2D array for y"))
     (n,) = b.shape(points)
-    b.check(b.emit(ew.LESS, ZERO, n), TypeError, "expected non-empty vector for x")
+    b.check(b.emit(ew.LESS, ZERO, n), TypeError, "`x` has no points to fit")
     for other in (data, *weights):
         require_same(b, n, b.shape(other)[0], TypeError, "expected x, y and w to have the same length")
     epsilon = float(np.finfo(result_dtype(points)).eps)
@@ -162,7 +162,7 @@ def _polyfit(
         base = base / (scale.per_row(base) * scale.per_column(base))
         misfit = (values - scaled @ solution).squared_magnitude().sum(0) / (rank.of(n) - rank.of(order))
         if cov != "unscaled":
-            b.check(b.emit(ew.LESS, order, n), ValueError, "the number of data points must exceed order")
+            b.check(b.emit(ew.LESS, order, n), ValueError, "scaling the covariance takes more points than coefficients")
         shape = [order, order, ONE if cov == "unscaled" else values.shape[1]]
         stacked = base.expand(shape, 0, 1)
         return [coefficients, stacked if cov == "unscaled" else stacked * misfit.expand(shape, 2)]

@@ -45,7 +45,7 @@ def _vector_norm(x: Formula, order: Arg, axes: Sequence[int]) -> Formula:
     if isinstance(order, Number):
         return _varying_norm(x.of(x.ref), x.of(scalar(x.b, order, real_dtype(x.dtype))), axes, (math.inf, -math.inf, 0))
     if order is not None and not is_number(order):
-        raise Throw(ValueError(f"Invalid norm order '{order}' for vectors"))
+        raise Throw(ValueError(f"a vector has no norm of order '{order}'"))
     if order in (None, 2):
         return _length(x, axes)
     order = cast(float, order)
@@ -80,7 +80,7 @@ def _matrix_norm(x: Formula, order: Arg, rows: int, columns: int) -> Formula:
         summed, other = (rows, columns) if order in (1, -1) else (columns, rows)
         return _extreme(abs(x).sum(summed), largest, other - (other > summed))
     if order not in (2, -2, "nuc"):
-        raise Throw(ValueError("Invalid norm order for matrices."))
+        raise Throw(ValueError("a matrix has no norm of this order"))
     batch = [axis for axis in range(x.held.rank) if axis not in (rows, columns)]
     s = x.of(decompositions.singular_values(b, shaping.permuted(b, Array(x.ref), [*batch, rows, columns])).ref)
     norm = s.sum(len(batch)) if order == "nuc" else _extreme(s, largest, len(batch))
@@ -106,7 +106,7 @@ def norm(b: Builder, x: Arg, ord: Arg = None, axis: Arg = None, keepdims: Arg = 
     if axis is None and ord is None:
         return _delivered(a, _length(a, axes), axes, keepdims)
     if len(axes) not in (1, 2):
-        raise Throw(ValueError("Improper number of dimensions to norm."))
+        raise Throw(ValueError("a norm is taken over one axis or two"))
     return _delivered(a, _vector_norm(a, ord, axes) if len(axes) == 1 else _matrix_norm(a, ord, *axes), axes, keepdims)
 
 
@@ -129,7 +129,7 @@ def _named_matrix_norm(b: Builder, x: Arg, /, *, keepdims: Arg = False, ord: Arg
 @emits(np.linalg.matrix_rank)
 def _matrix_rank(b: Builder, A: Arg, tol: Arg = None, hermitian: Arg = False, *, rtol: Arg = None) -> Data:
     if tol is not None and rtol is not None:
-        raise Throw(ValueError("`tol` and `rtol` can't be both set."))
+        raise Throw(ValueError("give `tol` or `rtol`, not both"))
     a = Formula(b, arrays.as_array(b, A).ref)
     if a.held.rank < 2:
         return number((~a.equals(0).all()).to(INT).value, weak=True)
@@ -150,7 +150,7 @@ def _cond(b: Builder, x: Arg, p: Arg = None) -> Data:
     order = constant(b, p, "`p`")
     ref = matrices(b, x) if order in (None, 2, -2) else squares(b, x)
     some = b.emit(ew.LESS, ZERO, b.emit(ew.MINIMUM, *b.shape(ref)[-2:]))
-    b.check(some, np.linalg.LinAlgError, "cond is not defined on empty arrays")
+    b.check(some, np.linalg.LinAlgError, "an empty matrix has no condition number")
 
     def condition(a: Formula) -> list[Formula]:
         if order in (None, 2, -2):

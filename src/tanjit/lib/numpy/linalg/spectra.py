@@ -92,13 +92,13 @@ def _eigh(a: Formula, lower: bool, vectors: bool, robust: bool) -> Sequence[Form
             leading(a), Out(FLOAT, [n.value]), Work(a.dtype, room), room, *reals, Work(integer_dtype(), integers),
             integers, status(),
         )  # fmt: skip
-    require_success(info, "Eigenvalues did not converge")
+    require_success(info, "the search for eigenvalues did not converge")
     return v, w
 
 
 def svd(a: Formula, job: str, rounding: Rounding) -> Sequence[Formula]:
     """U, the values and V'. The `job` is "A" for whole bases, "S" for the reduced form, and "N" for the values only."""
-    a.b.check(a.equals(a).all().value, np.linalg.LinAlgError, "SVD did not converge")
+    a.b.check(a.equals(a).all().value, np.linalg.LinAlgError, "the search for singular values did not converge")
     finite = a.is_finite()  # LAPACK may never return from an infinity
     a = a.of(finite.choose(a, 0).ref)
     u, s, vh = _svd(a, job)
@@ -156,7 +156,7 @@ def _svd(a: Formula, job: str) -> Sequence[Formula]:
         Work(a.dtype, room), room, *([Work(FLOAT, reals)] if a.is_complex else ()),
         Work(integer_dtype(), (small * 8 + 1).value), status(),
     )  # fmt: skip
-    require_success(info, "SVD did not converge")
+    require_success(info, "the search for singular values did not converge")
     if job == "A":  # LAPACK leaves the bases of an empty matrix unset
         u, vh = (small.equals(0).choose(x.identity(), x) for x in (u, vh))
     return u, s, vh
@@ -207,7 +207,7 @@ def _may_tie(rounding: Rounding, results: Sequence[Formula]) -> Formula:
 
 def _eig(a: Formula, vectors: bool) -> Sequence[Formula]:
     b, n = a.b, a.shape[0]
-    b.check(a.is_finite().value, np.linalg.LinAlgError, "Array must not contain infs or NaNs")
+    b.check(a.is_finite().value, np.linalg.LinAlgError, "the array has infs or NaNs")
     room, size = (a.of(n) * 136 + 4200).value, n if vectors else ONE
     *parts, v, info = lapack_calls.lapack(
         b, named(a, "geev"), "N", "V" if vectors else "N", n, Overwritten(a), leading(a),
@@ -215,7 +215,7 @@ def _eig(a: Formula, vectors: bool) -> Sequence[Formula]:
         b.emit(ew.MAXIMUM, size, ONE), Work(a.dtype, room), room, *([Work(FLOAT, room)] if a.is_complex else ()),
         status(),
     )  # fmt: skip
-    require_success(info, "Eigenvalues did not converge")
+    require_success(info, "the search for eigenvalues did not converge")
     w = parts[1] if a.is_complex else parts[1].apply(ew.MAKE_COMPLEX, parts[2])
     return [w, v if a.is_complex else _unpaired(v, parts[2])] if vectors else [w]
 

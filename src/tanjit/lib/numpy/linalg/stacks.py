@@ -28,14 +28,14 @@ def require_same(b: Builder, m: Value, n: Value, error: type[Exception], message
 def matrices(b: Builder, a: Arg, error: type[Exception] = np.linalg.LinAlgError) -> Value:
     ref = arrays.as_array(b, a).ref
     if ref.rank < 2:
-        raise Throw(error(f"{ref.rank}-dimensional array given. Array must be at least two-dimensional"))
+        raise Throw(error(f"a matrix or a stack of them is needed, and this array is {ref.rank}-dimensional"))
     return ref
 
 
 def squares(b: Builder, a: Arg, error: type[Exception] = np.linalg.LinAlgError) -> Value:
     ref = matrices(b, a, error)
     *batch, m, n = b.shape(ref)
-    require_same(b, m, n, error, "Last 2 dimensions of the array must be square")
+    require_same(b, m, n, error, "the matrices in the last two axes must be square")
     size = n if m.form.static is None and n.form.static is not None else m
     return ref if b.equal(m.form, n.form) else b.rearranged(ref, c_order(ref.rank), [*batch, size, size])
 

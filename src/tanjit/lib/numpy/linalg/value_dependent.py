@@ -21,7 +21,7 @@ def _matrix_power(a: ArrayLike, n: int) -> Any:
     a = np.asarray(a)
     power = identities_like(a)
     if not isinstance(n, (int, np.integer)):
-        raise TypeError("exponent must be an integer")
+        raise TypeError("the power of a matrix takes an integer exponent")
     if n == 0:
         return laid_out(power, np.copy, a)
     given, is_product = a, n > 1 or n < -1

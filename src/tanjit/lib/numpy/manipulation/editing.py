@@ -47,7 +47,7 @@ def _delete(b: Builder, arr: Arg, obj: Arg, axis: Arg = None) -> Array:
     ref, place, n = _along(b, arr, axis)
     key = obj if isinstance(obj, slice) else _as_key(b, obj)
     if not isinstance(key, slice) and dtype_of(key) == BOOL:
-        message = "a boolean `obj` must be one dimensional and match the axis length"
+        message = "a boolean `obj` must be a vector as long as the axis"
         if not isinstance(key, Array) or key.ref.rank != 1:
             raise Throw(ValueError(message))
         arrays.require_equal(b, b.shape(key.ref)[0], n, message)
@@ -73,7 +73,7 @@ def _insert(b: Builder, arr: Arg, obj: Arg, values: Arg, axis: Arg = None) -> Ar
     if dtype_of(key).kind not in "iu":
         raise CompileError("np.insert at places that are not integers can't be compiled", "Use np.flatnonzero.")
     if rank_of(key) > 1:
-        raise Throw(ValueError("index array argument obj to insert must be one dimensional or scalar"))
+        raise Throw(ValueError("`insert` takes a number or a vector as `obj`"))
     given = arrays.tensor(b, key, INT)
     places, new = indexing.from_end(b, given, n), arrays.as_array(b, values, ref.dtype)
     axis_slices.require_all(
@@ -132,7 +132,7 @@ def _trim_zeros(b: Builder, filt: Arg, trim: Arg = "fb") -> Data:
             "np.trim_zeros compiles only for a one-dimensional array", "Pass one, or slice by np.nonzero."
         )
     if not isinstance(trim, str) or trim.lower() not in ("fb", "bf", "f", "b"):
-        raise Throw(ValueError(f"unexpected character(s) in `trim`: {trim!r}"))
+        raise Throw(ValueError(f"`trim` takes the letters 'f' and 'b', not {trim!r}"))
     (n,), kept = b.shape(filt.ref), b.cast(b.read(filt.ref), BOOL)
     i = b.emit(ops.IOTA, n)
     start = b.emit(ew.MINIMUM, b.reduce(b.where(kept, i, n), "minimum", [0]), n) if "f" in trim.lower() else ZERO

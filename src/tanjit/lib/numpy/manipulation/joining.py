@@ -24,7 +24,7 @@ from tanjit.lib.values import Arg, Array, Data, Items, Throw, dtype_of, is_numbe
 Parts = list[Array] | Items
 _SPELLED = 16
 """Up to this length, a list that is given back is specialised on its length."""
-_NO_ARRAYS = "need at least one array to concatenate"
+_NO_ARRAYS = "there are no arrays to join"
 
 
 def _parts(b: Builder, sequence: Arg, shaped: Callable[[Array], Array] = lambda part: part) -> Parts:
@@ -69,7 +69,7 @@ def _join(b: Builder, parts: Parts, axis: Arg, out: Arg = None, dtype: Arg = Non
         raise Throw(ValueError("zero-dimensional arrays cannot be concatenated"))
     place = arrays.as_axis(b, axis, len(shape))
     if any(part.ref.rank != len(shape) for part in samples):
-        raise Throw(ValueError("all the input arrays must have same number of dimensions"))
+        raise Throw(ValueError("the arrays to join differ in their number of dimensions"))
 
     def require_fit(part: Value, offset: Value) -> None:
         for k, (m, n) in enumerate(zip(shape, b.shape(part))):
@@ -118,7 +118,7 @@ def _stack(b: Builder, sequence: Arg, axis: Arg, out: Arg, **options: Arg) -> Ar
     if isinstance(sequence, tuple | list):
         sequence = [arrays.as_array(b, part) for part in sequence]
         if len({part.ref.rank for part in sequence}) > 1:
-            raise Throw(ValueError("all input arrays must have the same shape"))
+            raise Throw(ValueError("only arrays of the same shape can be stacked"))
     return _join(b, _parts(b, sequence, lifted), axis, out, **options)
 
 
@@ -160,7 +160,7 @@ def _append(b: Builder, arr: Arg, values: Arg, axis: Arg = None) -> Array:
 def _depth_and_rank(b: Builder, blocks: Arg) -> tuple[int, int]:
     """How deep the lists of `np.block` are nested, and the largest rank in them."""
     if isinstance(blocks, tuple):
-        raise Throw(TypeError("only lists can be used to arrange blocks, and not tuples"))
+        raise Throw(TypeError("`block` takes nested lists, not tuples"))
     if isinstance(blocks, Items):
         axis_slices.require_positive(b, blocks.length, "a list of blocks cannot be empty")
         blocks = [blocks.get(ZERO)]
@@ -220,12 +220,12 @@ def _split(equal: bool, b: Builder, ary: Arg, indices_or_sections: Arg, axis: Ar
     sections = index(b, operators.to_int(b, cuts))
     if equal:
         b.check(b.emit(ew.NOT_EQUAL, sections, ZERO), ZeroDivisionError, "integer modulo by zero")
-    axis_slices.require_positive(b, sections, "number sections must be larger than 0.")
+    axis_slices.require_positive(b, sections, "a split needs at least one section")
     if sections.form.example is not None and sections.form.example <= _SPELLED:
         sections = const(known_int(b, sections, "the number of sections"))
     size, spare = b.emit(ew.FLOOR_DIVIDE, n, sections), b.emit(ew.REMAINDER, n, sections)
     if equal:
-        b.check(b.emit(ew.EQUAL, spare, ZERO), ValueError, "array split does not result in an equal division")
+        b.check(b.emit(ew.EQUAL, spare, ZERO), ValueError, "the axis has no equal division into that many sections")
         spare = ZERO
 
     def section(i: Value) -> Array:

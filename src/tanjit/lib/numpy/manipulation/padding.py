@@ -41,8 +41,8 @@ def _width(b: Builder, x: Arg) -> Value:
     if not is_number(x):
         raise CompileError("this `pad_width` can't be compiled", "Give a number, a pair, or a pair for each axis.")
     if dtype_of(x).kind != "i":
-        raise Throw(TypeError("`pad_width` must be of integral type."))
-    return axis_slices.extent(b, index(b, x), "index can't contain negative values")
+        raise Throw(TypeError("`pad_width` takes integers"))
+    return axis_slices.extent(b, index(b, x), "`pad_width` can't be negative")
 
 
 @emits(np.pad)
@@ -66,7 +66,7 @@ def _pad(b: Builder, array: Arg, pad_width: Arg, mode: Arg = "constant", **optio
     for k, (n, (before, after)) in enumerate(zip(shape, widths) if mode != "empty" else ()):
         if mode != "constant" and not b.proves(n.form - 1, speculate=True):
             fine = b.emit(ew.OR, b.emit(ew.LESS, ZERO, n), b.emit(ew.EQUAL, b.add(before, after), ZERO))
-            b.check(fine, ValueError, f"can't extend empty axis {k} using modes other than 'constant' or 'empty'")
+            b.check(fine, ValueError, f"axis {k} is an empty axis, which only the modes 'constant' and 'empty' can pad")
         for side, (start, width) in enumerate(((ZERO, before), (b.add(before, n), after))):
             margin = axis_slices.slab(b, regions[k + 1], k, start, width)
 

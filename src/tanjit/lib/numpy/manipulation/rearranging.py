@@ -30,7 +30,7 @@ def moveaxis(b: Builder, a: Arg, source: Arg, destination: Arg) -> Array:
     x = arrays.as_array(b, a)
     old, new = (arrays.as_axes(b, axes, x.ref.rank) for axes in (source, destination))
     if len(old) != len(new):
-        raise Throw(ValueError("`source` and `destination` arguments must have the same number of elements"))
+        raise Throw(ValueError("`source` and `destination` differ in length"))
     moved, rest = dict(zip(new, old)), (k for k in range(x.ref.rank) if k not in old)
     return shaping.permuted(b, x, [moved[k] if k in moved else next(rest) for k in range(x.ref.rank)])
 
@@ -40,7 +40,7 @@ def moveaxis(b: Builder, a: Arg, source: Arg, destination: Arg) -> Array:
 def _matrix_transpose(b: Builder, x: Arg, /) -> Array:
     a = arrays.as_array(b, x)
     if a.ref.rank < 2:
-        raise Throw(ValueError("matrix transpose with ndim < 2 is undefined"))
+        raise Throw(ValueError("a matrix transpose needs two axes or more"))
     return shaping.swapaxes(b, a, -1, -2)
 
 

@@ -199,11 +199,11 @@ def reshape(b: Builder, a: Arg, shape: Arg, order: Arg = "C", *, copy: Arg = Non
         raise Throw(ValueError("order 'K' is not permitted for reshaping"))
     x, extents = _in_order(b, a, order), arrays.as_shape(b, shape)
     size = arrays.size_of(b, b.shape(x.ref))
-    message = f"cannot reshape array of size {{}} into shape {arrays.shape_text(len(extents))}"
+    message = f"cannot reshape {{}} elements to the shape {arrays.shape_text(len(extents))}"
     details = (size, *extents)
     unknown = [k for k, n in enumerate(extents) if b.proves(-n.form - 1, speculate=True)]
     if len(unknown) > 1:
-        raise Throw(ValueError("can only specify one unknown dimension"))
+        raise Throw(ValueError("a shape has more than one unknown length"))
     known = ONE
     for n in (n for k, n in enumerate(extents) if k not in unknown):
         if not b.proves(n.form, speculate=True):
@@ -280,7 +280,7 @@ def _squeeze(b: Builder, a: Arg, axis: Arg = None) -> Data:
     else:
         dropped = arrays.as_axes(b, axis, len(shape))
     for k in dropped:
-        arrays.require_equal(b, shape[k], ONE, "cannot select an axis to squeeze out which has size not equal to one")
+        arrays.require_equal(b, shape[k], ONE, "`squeeze` can only remove an axis of length one")
     kept = [k for k in range(len(shape)) if k not in dropped]
     axes = [kept.index(k) if k in kept else None for k in range(len(shape))]
     return Array(b.rearranged(x.ref, axes, [shape[k] for k in kept]), x.writable)
@@ -290,6 +290,6 @@ def _squeeze(b: Builder, a: Arg, axis: Arg = None) -> Data:
 def _broadcast_to(b: Builder, array: Arg, shape: Arg, subok: Arg = False) -> Array:
     x, extents = arrays.as_array(b, array), arrays.as_shape(b, shape)
     for n in extents:
-        b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "all elements of broadcast shape must be non-negative")
+        b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "the shape to broadcast to has a negative length")
     arrays.broadcast_shape(b, [b.shape(x.ref)], into=extents)
     return Array(arrays.stretched(b, x.ref, extents), writable=False)

@@ -18,7 +18,7 @@ def _i0(b: Builder, x: Arg) -> Array:
     operand = arrays.as_operand(b, x)
     dtype = dtype_of(operand)
     if dtype.kind == "c":
-        raise Throw(TypeError("i0 not supported for complex values"))
+        raise Throw(TypeError("`i0` takes only real values"))
     y = apply(sp.BESSEL_I, 0, Expression(b, arrays.tensor(b, operand, FLOAT)))
     y = y.astype(dtype if dtype.kind == "f" else FLOAT)
     return Array(b.new(y.value, layouts.elementwise([operand], y.value.rank)))

@@ -36,10 +36,10 @@ def _diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: MaybeArray = None, 
     if n == 0:
         return a
     if n < 0:
-        raise ValueError(f"order must be non-negative but got {n}")
+        raise ValueError(f"the order of a difference can't be negative, and is {n}")
     a = np.asarray(a)
     if not a.ndim:
-        raise ValueError("diff requires input that is at least one dimensional")
+        raise ValueError("`diff` needs an array with an axis")
     if prepend is not None:
         a = np.concatenate((_edge(prepend, a, axis), a), axis)
     if append is not None:
@@ -58,7 +58,7 @@ def _end(value: Any, dtype: Any) -> Any:
         return np.empty(0, dtype)
     value = np.ravel(value)
     if not np.can_cast(value.dtype, dtype, "same_kind"):
-        raise TypeError("`to_begin` and `to_end` must be compatible with the array under the `same_kind` rule")
+        raise TypeError("`to_begin` and `to_end` need a 'same_kind' cast to the array's dtype")
     return value.astype(dtype)
 
 
@@ -81,9 +81,9 @@ def _partial(f: NDArray, axis: int, spacing: Any, edge_order: int) -> Any:
     y, dy = np.swapaxes(f, axis, -1), np.swapaxes(out, axis, -1)
     n = y.shape[-1]
     if np.ndim(spacing) > 1:
-        raise ValueError("distances must be either scalars or 1d")
+        raise ValueError("each spacing is a number or a vector of coordinates")
     if np.ndim(spacing) and len(spacing) != n:
-        raise ValueError("when 1d, distances must match the length of the corresponding dimension")
+        raise ValueError("a vector of coordinates must be as long as its axis")
     if n <= edge_order:
         raise ValueError("a numerical gradient needs at least edge_order + 1 elements along each axis")
     if np.ndim(spacing):
@@ -123,9 +123,9 @@ def _gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 
     if len(spacings) == 1 and not np.ndim(spacings[0]):
         spacings = spacings * len(axes)
     if len(spacings) != len(axes):
-        raise TypeError("invalid number of arguments")
+        raise TypeError("`gradient` takes one spacing, or one for each axis")
     if edge_order > 2:
-        raise ValueError("'edge_order' greater than 2 not supported")
+        raise ValueError("`edge_order` can be at most 2")
     partials = _partials(f, axes, spacings, edge_order)
     return partials[0] if len(axes) == 1 else partials
 
@@ -157,12 +157,12 @@ def _interp(
     dtype = np.result_type(np.asarray(fp).dtype, np.float64)
     x, xp, fp = _as_table(x, np.float64), _as_table(xp, np.float64), _as_table(fp, dtype)
     if xp.ndim != 1 or fp.ndim != 1:
-        raise ValueError("Data points must be 1-D sequences")
+        raise ValueError("`xp` and `fp` must be vectors")
     if len(xp) != len(fp):
-        raise ValueError("fp and xp are not of the same length.")
+        raise ValueError("`xp` and `fp` differ in length")
     if period is not None:
         if period == 0:
-            raise ValueError("period must be a non-zero value")
+            raise ValueError("`period` can't be zero")
         period, left, right = abs(period), None, None
         order = np.argsort(xp % period)
         x, xp, fp = x % period, xp[order] % period, fp[order]

@@ -17,7 +17,7 @@ def _counted(a: NDArray, where: ArrayLike, dtype: DTypeLike, out: Out) -> Any:
     if a.dtype.kind not in "fc":
         return where
     if (dtype is not None and np.dtype(dtype).kind not in "fc") or (out is not None and out.dtype.kind not in "fc"):
-        raise TypeError("If a is inexact, then dtype and out must be inexact")
+        raise TypeError("an array of floats or complex numbers needs such a `dtype` and `out` too")
     return ~np.isnan(a) & where
 
 

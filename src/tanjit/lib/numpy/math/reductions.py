@@ -22,7 +22,7 @@ from tanjit.lib.numpy.math.ufuncs import KERNELS, is_nan
 from tanjit.lib.registry import declare, emits
 from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, is_number, promote
 
-NO_IDENTITY = "zero-size array to reduction operation {} which has no identity"
+NO_IDENTITY = "the {} of a zero-size array is undefined, since it has no identity"
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def _variance(
 ) -> Data:
     r = _sample(b, a, axis, keepdims)
     if correction is not None and ddof != 0:
-        raise Throw(ValueError("ddof and correction can't be provided simultaneously."))
+        raise Throw(ValueError("give `ddof` or `correction`, not both"))
     if dtype is not None and arrays.as_dtype(dtype).kind not in "fc":
         raise CompileError("a variance in an integer dtype can't be compiled", "Convert its result instead.")
     if mean is None:

@@ -116,9 +116,11 @@ def tensordot(builder: Builder, a: Arg, b: Arg, axes: Arg = 2) -> Array:
         raise Throw(ValueError("`axes` must be an int, or give the axes of each of two arrays"))
     left, right = (arrays.as_axes(builder, side, z.rank) for side, z in zip(sides, (x, y)))
     if len(left) != len(right):
-        raise Throw(ValueError("shape-mismatch for sum"))
+        raise Throw(ValueError("the axes to sum over have a mismatch in shape"))
     for i, j in zip(left, right):
-        arrays.require_equal(builder, builder.shape(x)[i], builder.shape(y)[j], "shape-mismatch for sum")
+        arrays.require_equal(
+            builder, builder.shape(x)[i], builder.shape(y)[j], "the axes to sum over have a mismatch in shape"
+        )
     return Array(builder.new(_summed(builder, x, y, list(zip(left, right)))))
 
 
@@ -173,7 +175,7 @@ def _components(b: Builder, x: Array) -> list[Data]:
     """The two or three coordinates of a stack of vectors."""
     n, message = b.shape(x.ref)[-1], "incompatible dimensions for cross product (dimension must be 2 or 3)"
     if not releases.CROSS_TAKES_PAIRS:
-        message = "Both input arrays must be (arrays of) 3-dimensional vectors"
+        message = "a cross product takes 3-dimensional vectors"
     elif b.equal(n.form, const(2).form, speculate=True):
         return [indexing.indexed(b, x, (..., k)) for k in range(2)]
     else:

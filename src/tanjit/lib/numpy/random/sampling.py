@@ -65,7 +65,7 @@ def _shape(b: Builder, size: Arg, parameters: Sequence[Arg]) -> list[Value] | No
         return arrays.broadcast_shape(b, shapes) or None
     extents = arrays.as_shape(b, size)
     for n in extents:
-        b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "negative dimensions are not allowed")
+        b.check(b.emit(ew.LESS_EQUAL, ZERO, n), ValueError, "an array can't have negative dimensions")
     return arrays.broadcast_shape(b, shapes, into=extents)
 
 
@@ -232,7 +232,7 @@ def _choice(
         raise Throw(TypeError("choice() got an unexpected keyword argument"))
     population = arrays.as_operand(b, a)
     if rank_of(population) > 1 and stream.stands_for is RandomState:
-        raise Throw(ValueError("a must be 1-dimensional"))
+        raise Throw(ValueError("`a` must be an int or a vector"))
     axis = arrays.as_axis(b, options.pop("axis", 0), rank_of(population)) if rank_of(population) else 0
     count = number(b.shape(population.ref)[axis], weak=True) if has_axes(population) else population
     shape = _shape(b, size, ())

@@ -45,7 +45,7 @@ def _cov(
     if ddof is None:
         ddof = 0 if bias else 1
     if ddof != int(ddof):
-        raise ValueError("ddof must be integer")
+        raise ValueError("`ddof` takes a whole number")
     if dtype is None:
         dtype = np.result_type(np.asarray(m).dtype, np.asarray(0.0 if y is None else y).dtype, np.float64)
     rowvar = known(rowvar, "`rowvar`")
@@ -60,7 +60,7 @@ def _cov(
     else:
         repeats = 1.0 if fweights is None else _sample_weights(fweights, n)
         if np.any(repeats != np.rint(repeats)):
-            raise TypeError("fweights must be integer")
+            raise TypeError("`fweights` takes whole numbers")
         trust = 1.0 if aweights is None else _sample_weights(aweights, n)
         w = repeats * trust
         centred = x - np.average(x, axis=1, weights=w, keepdims=True).astype(dtype)

@@ -47,14 +47,14 @@ def _bincount(x: ArrayLike, /, weights: MaybeArray = None, minlength: int = 0) -
 def _digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Any:
     bins = np.asarray(bins)
     if np.asarray(x).dtype.kind == "c" or bins.dtype.kind == "c":
-        raise TypeError("x may not be complex")
+        raise TypeError("`x` must be real")
     if bins.ndim != 1:
         raise ValueError("bins must be 1-dimensional")
     side: Any = "left" if known(right, "`right`") else "right"
     if not np.any(bins[1:] < bins[:-1]):
         return np.searchsorted(bins, x, side)
     if np.any(bins[1:] > bins[:-1]):
-        raise ValueError("bins must be monotonically increasing or decreasing")
+        raise ValueError("`bins` must be sorted, in either direction")
     return len(bins) - np.searchsorted(bins[::-1], x, side)
 
 
@@ -63,7 +63,7 @@ def _samples(a: ArrayLike, weights: Any) -> tuple[Any, Any]:
     if a.dtype.kind == "c":
         refuse("a histogram of complex numbers can't be compiled", "Count their `abs` or their real parts.")
     if weights is not None and (np.ndim(weights) != a.ndim or np.shape(weights) != a.shape):
-        raise ValueError("weights should have the same shape as a.")
+        raise ValueError("`weights` and `a` differ in shape")
     return np.ravel(a.astype(np.uint8) if a.dtype.kind == "b" else a), None if weights is None else np.ravel(weights)
 
 
@@ -74,7 +74,7 @@ def _limits(a: Any, given: Any) -> tuple[Any, Any]:
         low, high = given
         low, high = 1.0 * low, 1.0 * high
     if low > high:
-        raise ValueError("max must be larger than min in range parameter.")
+        raise ValueError("`range` ends below its start")
     if not (np.isfinite(low) and np.isfinite(high)):
         raise ValueError(f"the range [{low}, {high}] is not finite")
     return (low - 0.5, high + 0.5) if low == high else (low, high)
@@ -86,13 +86,13 @@ def _edges(a: ArrayLike, bins: Any, given: Any) -> Any:
     if np.ndim(bins):
         edges = np.asarray(bins)
         if edges.ndim > 1:
-            raise ValueError("`bins` must be 1d, when an array")
+            raise ValueError("the edges in `bins` must be a vector")
         if np.any(edges[:-1] > edges[1:]):
-            raise ValueError("`bins` must increase monotonically, when an array")
+            raise ValueError("the edges in `bins` must be in increasing order")
         return edges
     count = operator.index(bins)
     if count < 1:
-        raise ValueError("`bins` must be positive, when an integer")
+        raise ValueError("a histogram needs at least one bin")
     low, high = _limits(a, given)
     step = (high - low) / count
     # `abs` keeps the product from fusing with the sum: an edge that moved by one rounding would change the counts.
@@ -100,7 +100,7 @@ def _edges(a: ArrayLike, bins: Any, given: Any) -> Any:
     edges[-1] = high
     edges = edges.astype((a + step).dtype)
     if np.any(edges[:-1] >= edges[1:]):
-        raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
+        raise ValueError(f"the range is too narrow to divide into {count} bins")
     return edges
 
 

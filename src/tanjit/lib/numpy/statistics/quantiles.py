@@ -88,7 +88,7 @@ def _place(method: str, n: Any, q: NDArray) -> tuple[Any, bool]:
     if method == "closest_observation":
         return np.rint(n * q - 1) if IS_2_0_0 else np.rint(n * q) - 1, False
     if method not in _PLOTTING_POSITIONS:
-        raise ValueError(f"{method!r} is not a valid method")
+        raise ValueError(f"there is no method {method!r} for quantiles")
     alpha, beta = _PLOTTING_POSITIONS[method]
     return (n + 1 - alpha - beta) * q + alpha - 1, True
 
@@ -109,9 +109,9 @@ def _quantiles(
         refuse("weighted quantiles can't be compiled", "Search the cumulative sum of the sorted weights.")
     a, is_weak, q = np.asarray(a), type(q) is float or type(q) is int, np.asarray(q)
     if a.dtype.kind == "c":
-        raise TypeError("a must be an array of real numbers")
+        raise TypeError("quantiles need real numbers")
     if not np.all((q >= 0) & (q <= 1)):
-        raise ValueError("Quantiles must be in the range [0, 1], and percentiles in the range [0, 100]")
+        raise ValueError("a quantile lies from 0 to 1, and a percentile from 0 to 100")
     rows, counts, shape = _ranked(a, axis, keepdims, skip_nan)
     place, between = _place(method, counts.astype(q.dtype) if q.dtype.kind == "f" else counts, q[..., None])
     values = _element(rows, counts, np.floor(place))

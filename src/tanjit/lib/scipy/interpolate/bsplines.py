@@ -46,7 +46,7 @@ def basis(t: NDArray, k: int, x: NDArray, nu: int) -> tuple[Any, Any]:
 @replaces("scipy", "_dierckx.evaluate_spline")
 def evaluate(t: NDArray, c: NDArray, k: int, x: NDArray, nu: int, extrapolate: Any) -> Any:
     if nu < 0:
-        raise NotImplementedError("Cannot do derivative order < 0.")
+        raise NotImplementedError("a derivative can't have a negative order")
     which, values = basis(t, k, x, nu)
     total = np.sum(c[which] * values[:, :, None], axis=1)
     undefined = np.isnan(x) | (((x < t[k]) | (x > t[len(t) - k - 1])) & (not extrapolate))
@@ -126,7 +126,7 @@ def differentiated(t: NDArray, c: NDArray, k: int) -> Any:
     n = len(t) - k - 1
     spans = t[k + 1 : n + k] - t[1:n]
     if np.any(held(spans) == 0):
-        raise ValueError("The spline has internal repeated knots and is not differentiable that often")
+        raise ValueError("the spline's repeated inner knots allow no derivative of this order")
     return (np.diff(c[:n], axis=0).T * k / spans).T
 
 
@@ -137,7 +137,7 @@ def _derivative(tck: Any, n: int = 1, xp: Any = None) -> Any:
     if known(n, "the order of a derivative") < 0:
         return scipy.interpolate.splantider(tck, -n)
     if n > k:
-        raise ValueError("Order of derivative must be <= order of spline")
+        raise ValueError("the order of the derivative is above the spline's degree")
     for _ in (None,) * known(n, "the order of a derivative"):
         if len(c) != len(t):
             refuse("it compiles only with as many coefficients as knots", "Pad them with zeros.")

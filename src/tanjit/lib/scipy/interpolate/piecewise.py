@@ -38,7 +38,7 @@ def _is_undefined(knots: NDArray, x: NDArray, extrapolate: Any) -> Any:
 def _evaluate(c: NDArray, knots: NDArray, x: NDArray, nu: int, extrapolate: Any, out: NDArray) -> None:
     nu = known(nu, "`nu`")
     if nu < 0:
-        raise ValueError("Order of derivative cannot be negative")
+        raise ValueError("a derivative can't have a negative order")
     i = _pieces(knots, x)
     out[...] = np.where(_is_undefined(knots, x, extrapolate)[:, None], np.nan, _derivative(c, i, x - knots[i], nu, nu))
 
@@ -46,7 +46,7 @@ def _evaluate(c: NDArray, knots: NDArray, x: NDArray, nu: int, extrapolate: Any,
 @replaces("scipy", "_ppoly.integrate")
 def _integrate(c: NDArray, knots: NDArray, a: float, b: float, extrapolate: Any, out: NDArray) -> None:
     if not b >= a:
-        raise ValueError("Integral bounds not in order")
+        raise ValueError("the integral's upper limit is below its lower limit")
     ends = np.array([a, b], np.float64)
     first, last = _pieces(knots, ends)
     # Each piece is taken up to its end or to `b`. Then the first comes again, up to `a`.

@@ -103,7 +103,7 @@ def _by_cholesky(b: Builder, given: Array, half: Array, rhs: Array) -> Array:
     ab, band = Formula(b, given.ref), Formula(b, half.ref)
     kd = b.subtract(band.shape[0], ONE)
     root, info = lapack(b, named(ab, "pbtrf"), "L", band.shape[1], kd, Overwritten(band), leading(band), status())
-    require_success(info, "{}th leading minor not positive definite")
+    require_success(info, "the matrix is not positive definite, from its first {} rows and columns on")
     return Array(_solved(ab, Formula(b, rhs.ref), Formula(b, kd), root).ref)
 
 
@@ -113,9 +113,9 @@ def _system(name: str, ab: ArrayLike, b: ArrayLike, check_finite: bool) -> tuple
     if ab.ndim != 2 or b.ndim not in (1, 2) or dtype.char not in "dD":
         refuse(f"`{name}` can be compiled only for one system in double precision", "Convert it, or loop.")
     if check_finite and not (np.isfinite(ab).all() and np.isfinite(b).all()):
-        raise ValueError("array must not contain infs or NaNs")
+        raise ValueError("the array has infs or NaNs")
     if ab.shape[1] != len(b):
-        raise ValueError("shapes of ab and b are not compatible.")
+        raise ValueError("`b` needs a row for each column of `ab`")
     return ab.astype(dtype, copy=False), b.astype(dtype, copy=False)
 
 
@@ -156,7 +156,7 @@ def _solve_banded(
 ) -> Any:
     (lower, upper), (ab, b) = l_and_u, _system("solve_banded", ab, b, check_finite)
     if lower + upper + 1 != len(ab) or lower < 0 or upper < 0:
-        raise ValueError("invalid values for the number of lower and upper diagonals")
+        raise ValueError("`ab` needs a row for each of the `l + u + 1` diagonals")
     if not _has_lapack():
         return _eliminated(lower, upper, ab, b)
     rhs = b if b.ndim == 2 else b[:, None]

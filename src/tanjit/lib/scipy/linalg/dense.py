@@ -28,7 +28,7 @@ from tanjit.lib.numpy.linalg.stacks import as_column, first_column, in_double, r
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Data, Num, Throw, dtype_of, number
 
-_NOT_POSITIVE = "{}-th leading minor of the array is not positive definite"
+_NOT_POSITIVE = "the matrix is not positive definite, from its first {} rows and columns on"
 _KEEPS_OTHER_TRIANGLE = sl.cho_factor(np.eye(2) + 1)[0].all()
 """Whether the installed `cho_factor` does. From SciPy 1.18 on it has zeros there."""
 
@@ -38,7 +38,7 @@ def _taken(b: Builder, x: Arg, check_finite: Arg) -> Value:
     if ref.dtype.itemsize < 4:
         raise CompileError(f"`scipy.linalg` on {ref.dtype} can't be compiled", "Convert to float32 or float64.")
     if flag(b, check_finite, "check_finite") and ref.dtype.kind in "fc":
-        b.check(Formula(b, ref).is_finite().value, ValueError, "array must not contain infs or NaNs")
+        b.check(Formula(b, ref).is_finite().value, ValueError, "the array has infs or NaNs")
     return ref
 
 
@@ -249,7 +249,11 @@ def _between(b: Builder, results: Sequence[Data], ends: Arg, n: Value) -> list[D
         raise CompileError("`subset_by_index` compiles only as a tuple or a list of two ints", "Pass those.")
     low, high = (index(b, k) for k in ends)
     for first, second in ((ZERO, low), (low, high), (b.add(high, ONE), n)):
-        b.check(b.emit(ew.LESS_EQUAL, first, second), ValueError, "Requested eigenvalue indices are not valid.")
+        b.check(
+            b.emit(ew.LESS_EQUAL, first, second),
+            ValueError,
+            "`subset_by_index` must be two indices of eigenvalues, in increasing order",
+        )
     part = slice(number(low, weak=True), number(b.add(high, ONE), weak=True))
     chosen = (indexing.indexed(b, arrays.as_array(b, x), (..., part)) for x in results)
     return [Array(Formula(b, arrays.tensor(b, x, dtype_of(x))).ref) for x in chosen]

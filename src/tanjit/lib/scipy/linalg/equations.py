@@ -31,7 +31,7 @@ def _require_fit(a: NDArray, b: NDArray, q: NDArray) -> None:
     if a.shape[0] != m or a.shape[1] != m or b.shape[0] != n or b.shape[1] != n:
         raise ValueError("the coefficients must be square matrices that fit the right-hand side")
     if not (np.isfinite(a).all() and np.isfinite(b).all()):
-        raise ValueError("array must not contain infs or NaNs")
+        raise ValueError("the array has infs or NaNs")
 
 
 @rewrites(scipy.linalg.solve_sylvester)

@@ -53,7 +53,7 @@ def _lstsq(
         refuse("`lstsq` compiles only with the driver gelsd", "Leave `lapack_driver` out.")
     a, b = _matrix(a, check_finite), np.asarray_chkfinite(b) if check_finite else np.asarray(b)
     if b.ndim not in (1, 2) or len(a) != len(b):
-        raise ValueError("Shape mismatch: a and b should have the same number of rows")
+        raise ValueError("`b` needs as many rows as `a`")
     x, misfit, rank, s = np.linalg.lstsq(a, b, np.finfo(np.result_type(a, b, np.float32)).eps if cond is None else cond)
     padded = np.empty((max(a.shape), *x.shape[1:]), x.dtype, order="F")  # as LAPACK has it
     padded[: len(x)] = x
@@ -87,5 +87,5 @@ def _eig(
 def _square(a: ArrayLike, check_finite: bool) -> Any:
     a = _matrix(a, check_finite)
     if a.shape[0] != a.shape[1]:
-        raise ValueError("expected square matrix")
+        raise ValueError("the matrix must be square")
     return a

@@ -28,7 +28,7 @@ def _expm(A: ArrayLike) -> Any:
     if given.ndim != 2:
         refuse("`expm` can be compiled only for one matrix", "Pass a two-dimensional array, in a loop if need be.")
     if given.shape[0] != given.shape[1]:
-        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+        raise np.linalg.LinAlgError("the matrices in the last two axes must be square")
     a = given.astype(np.complex128 if given.dtype.kind == "c" else np.float64)
     size, halvings = np.linalg.norm(a, 1), 0
     for _ in range(_MOST_HALVINGS):

@@ -69,7 +69,7 @@ def _logm(A: ArrayLike) -> Any:
     if given.ndim != 2 or (given.dtype.char not in "dD" and given.dtype.kind not in "iu"):
         refuse("`logm` compiles only for one matrix in double precision", "Convert it, or loop.")
     if given.shape[0] != given.shape[1]:
-        raise ValueError("expected a square matrix")
+        raise ValueError("the matrix must be square")
     a = given.astype(np.result_type(given, np.float64))
     form, basis = triangular_schur(a)
     values, one, scale = np.diag(form), np.eye(len(a)), 1.0

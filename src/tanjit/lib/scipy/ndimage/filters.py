@@ -165,7 +165,7 @@ def _gaussian_filter(
     x = np.asarray(input)
     result = output if isinstance(output, np.ndarray) else np.empty(x.shape, x.dtype if output is None else output)
     if result.shape != x.shape:
-        raise RuntimeError("output shape not correct")
+        raise RuntimeError("`output` has the wrong shape")
     sigmas, orders, modes = [_for_each_axis(value, x.ndim) for value in (sigma, order, mode)]
     if not np.can_cast(x.dtype, result.dtype):
         refuse("`gaussian_filter` into a narrower dtype can't be compiled", "Convert the result instead.")

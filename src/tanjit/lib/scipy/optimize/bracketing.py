@@ -86,17 +86,17 @@ def _solver(name: str, search: Callable[..., Found]) -> Function:
     ) -> Any:
         rest, maxiter = as_tuple(args), operator.index(maxiter)
         if xtol <= 0:
-            raise ValueError(f"xtol too small ({xtol:g} <= 0)")
+            raise ValueError(f"`xtol` must be positive, and is {xtol:g}")
         if rtol < _LEAST_RTOL:
-            raise ValueError(f"rtol too small ({rtol:g} < {_LEAST_RTOL:g})")
+            raise ValueError(f"`rtol` must be at least {_LEAST_RTOL:g}, and is {rtol:g}")
         if maxiter < 0:
-            raise ValueError("maxiter must be >= 0")
+            raise ValueError("`maxiter` can't be negative")
 
         def value(x: float) -> float:
             """A NumPy float, which can be divided by zero."""
             y = float(f(float(x), *rest))
             if math.isnan(y):
-                raise ValueError(f"The function value at x={x} is NaN; solver cannot continue.")
+                raise ValueError(f"the search can't go on, since the function is NaN at {x}")
             return np.float64(y)
 
         def from_bracket(a: float, b: float) -> Found:
@@ -107,12 +107,12 @@ def _solver(name: str, search: Callable[..., Found]) -> Function:
             if fa == 0 or fb == 0:
                 return a if fa == 0 else b, 0, 0, True
             if (fa < 0) == (fb < 0):
-                raise ValueError("f(a) and f(b) must have different signs")
+                raise ValueError("the function needs different signs at the two ends of the bracket")
             return search(value, a, fa, b, fb, xtol, rtol, maxiter)
 
         x, iterations, calls, converged = held_call(from_bracket, np.float64(float(a)), np.float64(float(b)))
         if disp and not converged:
-            raise RuntimeError(f"Failed to converge after {iterations} iterations.")
+            raise RuntimeError(f"the search did not converge in {iterations} iterations")
         root = if_converged(as_root(float(x), lambda x: f(x, *rest)), converged)
         report = RootResults(root, iterations, calls + 2, bool(converged), name)
         return (root, report) if known(full_output, "`full_output`") else root

@@ -22,7 +22,7 @@ def _fixed_point(
     accelerated = {"del2": True, "iteration": False}[known(method, "`method`")]
     x = np.asarray(x0)
     if not np.isfinite(x).all():
-        raise ValueError("array must not contain infs or NaNs")
+        raise ValueError("the array has infs or NaNs")
     x = x if x.dtype.kind in "fc" else x.astype(float)
     for _ in range(maxiter):
         new = func(x, *args)
@@ -34,4 +34,4 @@ def _fixed_point(
         if np.all(np.abs(np.where(x != 0, (new - x) / x, new)) < xtol):
             return as_root(new, lambda x: func(x, *args) - x)
         x = new
-    raise RuntimeError(f"Failed to converge after {maxiter} iterations, value is {x}")
+    raise RuntimeError(f"the search did not converge in {maxiter} iterations, and stopped at {x}")

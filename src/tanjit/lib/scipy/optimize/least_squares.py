@@ -156,7 +156,7 @@ def _curve_fit(
     _require_supported(jac, options)
     n = len(parameter_names(f)) - 1 if p0 is None else known(np.size(p0), "the number of parameters")
     if n < 1:
-        raise ValueError("Unable to determine number of fit parameters.")
+        raise ValueError("the function's signature doesn't show how many parameters to fit: give `p0`")
     is_numeric, is_full = isinstance(xdata, (list, tuple, np.ndarray)), bool(known(full_output, "`full_output`"))
     x, y = np.asarray(xdata if is_numeric else [0], float), np.asarray(ydata, float)
     errors = None if sigma is None else np.asarray(sigma)

@@ -39,9 +39,9 @@ def _newton(
     disp: bool = True,
 ) -> Any:
     if tol <= 0:
-        raise ValueError(f"tol too small ({tol:g} <= 0)")
+        raise ValueError(f"`tol` must be positive, and is {tol:g}")
     if operator.index(maxiter) < 1:
-        raise ValueError("maxiter must be greater than 0")
+        raise ValueError("`maxiter` must allow at least one iteration")
     f, derivative, second = _with(args, func), _with(args, fprime), _with(args, fprime2)
     full_output, start = known(full_output, "`full_output`"), np.asarray(x0)
     if start.size > 1:
@@ -70,7 +70,7 @@ def _with(args: Any, f: Function | None) -> Any:
 def _give_up(cause: str, iterations: int, x: Any, disp: bool) -> None:
     if disp:
         raise RuntimeError(
-            f"{cause}{' ' if cause else ''}Failed to converge after {iterations} iterations, value is {x}."
+            f"{cause}{', so ' if cause else ''}the search did not converge in {iterations} iterations, and stopped at {x}"
         )
     if cause:
         warnings.warn(cause, RuntimeWarning, stacklevel=1)
@@ -86,7 +86,7 @@ def _tangent(
             return x, done, each * done + 1, True
         dy = derivative(x)
         if dy == 0:
-            _give_up("Derivative was zero.", done + 1, x, disp)
+            _give_up("the derivative was zero", done + 1, x, disp)
             return x, done + 1, each * done + 2, False
         step = y / dy
         if second is not None:
@@ -106,7 +106,7 @@ def _secant(f: Function, a: Any, b: Any, close: Function, maxiter: int, disp: bo
         b = a * (1 + 1e-4)
         b = b + (1e-4 if _is_ahead(b) else -1e-4)
     elif b == a:
-        raise ValueError("x1 and x0 must be different")
+        raise ValueError("the secant method needs two different starting points")
     fa, fb = f(a), f(b)
     if abs(fb) < abs(fa):
         a, fa, b, fb = b, fb, a, fa
@@ -115,9 +115,9 @@ def _secant(f: Function, a: Any, b: Any, close: Function, maxiter: int, disp: bo
             if a != b:
                 if disp:
                     raise RuntimeError(
-                        f"Tolerance of {b - a} reached. Failed to converge after {count} iterations, value is {b}."
+                        f"the function is equal at two points {b - a} apart, so the search stopped at {b} in iteration {count}"
                     )
-                warnings.warn(f"Tolerance of {b - a} reached.", RuntimeWarning, stacklevel=1)
+                warnings.warn(f"the function is equal at two points {b - a} apart", RuntimeWarning, stacklevel=1)
             return (a + b) / 2.0, count, count + 1, False
         # By the ratio that is at most one, which can't overflow.
         near, far, ratio = (a, b, fa / fb) if abs(fb) > abs(fa) else (b, a, fb / fa)
@@ -146,13 +146,19 @@ def _elementwise(
     flat &= failed
     if flat.any():
         if derivative is not None:
-            warnings.warn(f"{'all' if flat.all() else 'some'} derivatives were zero", RuntimeWarning, stacklevel=1)
+            warnings.warn(
+                f"{'all' if flat.all() else 'some'} searches met a zero derivative", RuntimeWarning, stacklevel=1
+            )
         elif gaps[flat].any():
-            warnings.warn(f"RMS of {np.linalg.norm(gaps[flat]):g} reached", RuntimeWarning, stacklevel=1)
+            warnings.warn(
+                f"the function is equal at pairs of points whose distances have the norm {np.linalg.norm(gaps[flat]):g}",
+                RuntimeWarning,
+                stacklevel=1,
+            )
     elif failed.all():
-        raise RuntimeError(f"all failed to converge after {maxiter:d} iterations")
+        raise RuntimeError(f"no search converged in {maxiter:d} iterations")
     elif failed.any():
-        warnings.warn(f"some failed to converge after {maxiter:d} iterations", RuntimeWarning, stacklevel=1)
+        warnings.warn(f"some searches did not converge in {maxiter:d} iterations", RuntimeWarning, stacklevel=1)
     return x, ~failed, flat
 
 

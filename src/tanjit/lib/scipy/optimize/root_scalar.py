@@ -35,7 +35,7 @@ def _root_scalar(
     derivative, second = _derivative(f, fprime, fprime2, 1), _derivative(f, fprime2, fprime2, 2)
     value = (lambda x, *rest: f(x, *rest)[0]) if _is_returned(fprime) or _is_returned(fprime2) else f
     if not method and bracket is None and x0 is None:
-        raise ValueError("Unable to select a solver as neither bracket nor starting point provided.")
+        raise ValueError("`root_scalar` needs a `bracket` or an `x0`")
     open_method = (
         ("secant" if x1 is not None else "newton") if derivative is None else "newton" if second is None else "halley"
     )
@@ -46,14 +46,14 @@ def _root_scalar(
 
     if method in _BRACKETING:
         if not isinstance(bracket, (list, tuple, np.ndarray)):
-            raise ValueError(f"Bracket needed for {method}")
+            raise ValueError(f"the method {method!r} needs a `bracket`")
         return _BRACKETING[method](value, bracket[0], bracket[1], args, **settings)[1]
     if method in ("ridder", "toms748"):
         refuse(f"the method {method!r} of `root_scalar` can't be compiled", "Use 'brentq'.")
     if method not in ("secant", "newton", "halley"):
-        raise ValueError(f"Unknown solver {method}")
+        raise ValueError(f"`root_scalar` has no method {method!r}")
     if x0 is None:
-        raise ValueError(f"x0 must not be None for {method}")
+        raise ValueError(f"the method {method!r} needs an `x0`")
     if "xtol" in settings:
         settings["tol"] = settings.pop("xtol")
     if method == "secant":
@@ -63,7 +63,7 @@ def _root_scalar(
             value, x0, _difference(value) if derivative is None else derivative, args, **settings
         )[1]
     if derivative is None or second is None:
-        raise ValueError(f"{'fprime' if derivative is None else 'fprime2'} must be specified for {method}")
+        raise ValueError(f"the method {method!r} needs `{'fprime' if derivative is None else 'fprime2'}`")
     return scipy.optimize.newton(value, x0, derivative, args, fprime2=second, **settings)[1]
 
 

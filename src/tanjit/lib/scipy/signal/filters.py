@@ -34,7 +34,7 @@ def _filtered(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int, zi: Any) -> A
     delays, y = np.zeros((n, *x.shape[1:]), dtype), np.empty(x.shape, dtype)
     if zi is not None:
         if np.ndim(zi) != x.ndim or np.shape(zi)[axis] != n - 1:
-            raise ValueError("Unexpected shape for zi")
+            raise ValueError("`zi` has the wrong shape")
         delays[:-1] = np.moveaxis(np.asarray(zi), axis, 0)
     for t in range(len(x)):
         y[t] = delays[0] + forward[0] * x[t]
@@ -53,12 +53,12 @@ def _lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: Maybe
 @rewrites(scipy.signal.detrend)
 def _detrend(data: ArrayLike, axis: int = -1, type: str = "linear") -> Any:
     if type not in ("linear", "l", "constant", "c"):
-        raise ValueError("Trend type must be 'linear' or 'constant'.")
+        raise ValueError("`type` takes 'linear' or 'constant'")
     x = np.moveaxis(doubles(data, "biu"), axis, -1)
     rest, n = x - np.mean(x, -1, keepdims=True), x.shape[-1]
     if type in ("linear", "l"):
         if not x.size or not np.isfinite(x).all():
-            raise ValueError("array must not be empty, or contain infs or NaNs")
+            raise ValueError("the array is empty, or has infs or NaNs")
         if n > 1:
             ramp = np.arange(n) - (n - 1) / 2
             rest = rest - ramp * np.sum(rest * ramp, -1, keepdims=True) / np.sum(ramp * ramp)

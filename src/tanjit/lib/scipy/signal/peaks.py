@@ -51,7 +51,7 @@ def _prominences(x: NDArray, peaks: NDArray, wlen: int) -> tuple[Any, ...]:
     for k in range(len(peaks)):
         peak = int(peaks[k])
         if not 0 <= peak < len(x):
-            raise ValueError(f"peak {peak} is not a valid index for `x`")
+            raise ValueError(f"the peak at {peak} lies outside `x`")
         left[k], right[k] = _base(x, peak, max(peak - reach, 0), -1), _base(x, peak, min(peak + reach, len(x) - 1), 1)
     prominences = x[peaks] - np.maximum(x[left], x[right])
     if (prominences == 0).any():
@@ -71,11 +71,11 @@ def _widths(
     x: NDArray, peaks: NDArray, rel_height: float, prominences: NDArray, left_bases: NDArray, right_bases: NDArray
 ) -> tuple[Any, ...]:
     if rel_height < 0:
-        raise ValueError("`rel_height` must be greater or equal to 0.0")
+        raise ValueError("`rel_height` can't be negative")
     if not len(peaks) == len(prominences) == len(left_bases) == len(right_bases):
-        raise ValueError("arrays in `prominence_data` must have the same shape as `peaks`")
+        raise ValueError("each array of `prominence_data` needs an item for each peak")
     if not ((left_bases >= 0) & (left_bases <= peaks) & (peaks <= right_bases) & (right_bases < len(x))).all():
-        raise ValueError("prominence data is invalid for a peak")
+        raise ValueError("a peak does not lie between its bases in `x`")
     heights, left, right = x[peaks] - prominences * rel_height, np.empty(len(peaks)), np.empty(len(peaks))
     for k in range(len(peaks)):
         left[k] = _crossing(x, int(peaks[k]), int(left_bases[k]), -1, heights[k])

@@ -44,7 +44,7 @@ class Arithmetic(Sparse):
             return self._combined(other, operation)
         if is_scalar(other):
             if other != 0:
-                raise NotImplementedError("adding a nonzero scalar to a sparse array is not supported")
+                raise NotImplementedError("only the scalar zero can be added to a sparse matrix")
             if varies(other):
                 raise ValueError("a zero that is added to a sparse matrix has a derivative, which would be dense")
             return -self if reflected else self.copy()
@@ -161,7 +161,7 @@ class Arithmetic(Sparse):
 
     def __matmul__(self, other: Any) -> Any:
         if is_scalar(other):
-            raise ValueError("Scalar operands are not allowed, use '*' instead")
+            raise ValueError("`@` takes no scalar: multiply with `*`")
         if not isinstance(other, Sparse):
             y = self._times(as_dense(other))
             return self._family._dense(y) if isinstance(other, Matrix) else y
@@ -171,7 +171,7 @@ class Arithmetic(Sparse):
 
     def __rmatmul__(self, other: Any) -> Any:
         if is_scalar(other):
-            raise ValueError("Scalar operands are not allowed, use '*' instead")
+            raise ValueError("`@` takes no scalar: multiply with `*`")
         y = self._times(as_dense(other).T, transposed=True).T
         return self._family._dense(y) if isinstance(other, Matrix) else y
 

@@ -58,7 +58,7 @@ def checked_axis(axis: Any) -> Any:
     axis = known(axis, "an axis")
     axes = () if axis is None else axis if isinstance(axis, tuple) else (axis,)
     if any([not -2 <= k < 2 for k in axes]):
-        raise ValueError("axis out of range for ndim")
+        raise ValueError("a sparse matrix has no such axis")
     return axes[0] % 2 if len(axes) == 1 else None
 
 
@@ -158,11 +158,11 @@ class Sparse:
         return self.nnz
 
     def __len__(self) -> int:
-        raise TypeError("sparse array length is ambiguous; use getnnz() or shape[0]")
+        raise TypeError("`len` of a sparse matrix is ambiguous: read `shape[0]` or `nnz`")
 
     def __bool__(self) -> bool:
         if self.shape != (1, 1):
-            raise ValueError("The truth value of an array with more than one element is ambiguous.")
+            raise ValueError("a sparse matrix of several elements is ambiguous as a truth value")
         return self.nnz != 0
 
     # Conversions
@@ -222,7 +222,7 @@ class Sparse:
             refuse("this `reshape` of a sparse matrix can't be compiled", IN_PYTHON)
         p, q = checked_shape((m * n // new[1] if new[0] < 0 else new[0], m * n // new[0] if new[1] < 0 else new[1]))
         if p * q != m * n:
-            raise ValueError(f"cannot reshape array of size {m * n} into shape ({p}, {q})")
+            raise ValueError(f"cannot reshape {m * n} elements to the shape ({p}, {q})")
         if known(p == m, "whether a sparse matrix changes its shape"):
             return self.asformat(None, copy)
         old = self.tocoo(copy)
@@ -299,12 +299,13 @@ class Sparse:
 
     def setdiag(self, values: Any, k: int = 0) -> None:
         (m, n), given = self.shape, np.asarray(as_dense(values), self.dtype)
-        if (k > 0 and k >= n) or (k < 0 and -k >= m):
-            raise ValueError("k exceeds array dimensions")
-        count = min(m + min(k, 0), n - max(k, 0))
+        top, left = max(-k, 0), max(k, 0)
+        if k != 0 and not -m < k < n:
+            raise ValueError("the matrix has no diagonal `k`")
+        count = min(m - top, n - left)
         given = given[:count].copy() if given.ndim else np.full(count, given)
         places = np.arange(len(given))
-        self._set_diagonal(places + max(-k, 0), places + max(k, 0), given, k)
+        self._set_diagonal(top + places, left + places, given, k)
 
     def _set_diagonal(self, rows: NDArray, columns: NDArray, values: NDArray, k: int) -> None:
         raise NotImplementedError

@@ -19,7 +19,7 @@ from tanjit.lib.staging import known, refuse, warn_if
 COMPILED = True
 _MISSING, _REPEATED = -1, -2
 _ATTRIBUTES = {"_data": "data", "_indices": "indices", "_indptr": "indptr", "_shape": "_shape", "_padded": False}
-_EXPENSIVE = "Changing the sparsity structure of a compressed matrix is expensive. lil is more efficient."
+_EXPENSIVE = "a new entry changes the sparsity structure, which is expensive in CSR and CSC: build it as LIL"
 
 
 class Compressed(Indexable, FlatData):

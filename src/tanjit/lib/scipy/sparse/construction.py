@@ -36,7 +36,7 @@ def _stored_values(s: Any) -> Any:
 def _values(given: Any, dtype: Any, copy: bool) -> NDArray:
     values = np.array(as_dense(given), dtype, copy=copy or None)
     if values.dtype == np.float16:
-        raise ValueError("scipy.sparse does not support dtype float16")
+        raise ValueError("a sparse matrix can't hold float16")
     return values
 
 
@@ -51,7 +51,7 @@ def _indices(family: Any, first: Any, second: Any) -> tuple[NDArray, NDArray, An
 
 def _extent(indices: NDArray) -> int:
     if not len(indices):
-        raise ValueError("cannot infer dimensions from zero sized index arrays")
+        raise ValueError("a sparse matrix with no entries needs a `shape`")
     return int(indices.max()) + 1
 
 
@@ -87,7 +87,7 @@ def _of_diagonals(family: Any, data: NDArray, offsets: NDArray, shape: Any) -> A
     if offsets.ndim != 1 or data.ndim != 2 or len(data) != len(offsets):
         raise ValueError("there must be one offset for each row of the diagonals")
     if np.count_nonzero(offsets[:, None] == offsets) != len(offsets):
-        raise ValueError("offset array contains duplicate values")
+        raise ValueError("an offset is given twice")
     return family.dia(data, offsets, checked_shape(shape))
 
 
@@ -148,7 +148,7 @@ def _diags(family: Any, diagonals: Any, offsets: Any, shape: Any, format: Any, d
     if is_scalar(offsets):
         diagonals, offsets = (as_dense(diagonals),), (offsets,)
         if diagonals[0].ndim != 1:
-            raise ValueError("Different number of diagonals and offsets.")
+            raise ValueError("there must be one offset for each diagonal")
     if isinstance(diagonals, np.ndarray):
         parts: Any = diagonals[:, None] if diagonals.ndim == 1 else diagonals
         common = diagonals.dtype
@@ -156,7 +156,7 @@ def _diags(family: Any, diagonals: Any, offsets: Any, shape: Any, format: Any, d
         parts = tuple([np.atleast_1d(as_dense(x)) for x in diagonals])
         common = np.result_type(*parts)
     if len(parts) != len(offsets):
-        raise ValueError("Different number of diagonals and offsets.")
+        raise ValueError("there must be one offset for each diagonal")
     m, n = checked_shape((len(parts[0]) + abs(int(offsets[0])),) * 2 if shape is None else shape)
     width = 0
     for k in offsets:
@@ -165,7 +165,7 @@ def _diags(family: Any, diagonals: Any, offsets: Any, shape: Any, format: Any, d
     for d, part in enumerate(parts):
         k = int(offsets[d])
         if (length := min(m + k, n - k, m, n)) < 0:
-            raise ValueError(f"Offset {k} (index {d}) out of bounds")
+            raise ValueError(f"diagonal {d} has the offset {k}, which lies outside the matrix")
         data[d, max(k, 0) : max(k, 0) + length] = part[:length]
     return _of_diagonals(family, data, np.array(offsets, np.int32), (m, n)).asformat(format)
 
@@ -190,9 +190,10 @@ def _spdiags(data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = 
 
 def _eye(family: Any, m: Any, n: Any, k: int, dtype: Any, format: Any) -> Any:
     m, n = checked_shape((int(m), int(m if n is None else n)))
+    end = min(n, m + k)  # the column after the diagonal's last
     if format in (None, "dia"):
-        return family.dia(np.ones((1, max(0, min(m + k, n))), dtype), np.full(1, k, np.int32), (m, n))
-    columns = np.arange(max(k, 0), min(m + k, n))
+        return family.dia(np.ones((1, max(end, 0)), dtype), np.full(1, k, np.int32), (m, n))
+    columns = np.arange(max(k, 0), end)
     triplets = columns - k, columns, np.ones(len(columns), dtype)
     return family._assembled_as("coo", triplets, (m, n), np.int32, False).asformat(format)
 
@@ -308,7 +309,7 @@ def _starts(blocks: Any, axis: int) -> list[int]:
 def _tiled(family: Any, blocks: Any, format: Any, dtype: Any) -> Any:
     given = tuple([tuple(line) for line in blocks])
     if any([len(line) != len(given[0]) for line in given]):
-        raise ValueError("blocks must be 2-D")
+        raise ValueError("`blocks` must be a grid of rows and columns")
     every = tuple([x for line in given for x in line])
     pile = _Pile(family or _family_of(every))
     lines = tuple([tuple([None if x is None else _as_block(pile.family, x) for x in line]) for line in given])

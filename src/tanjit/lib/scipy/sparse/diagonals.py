@@ -67,7 +67,7 @@ class Diagonals(Arithmetic):
 
     def _triplets(self) -> Triplets:
         if len(self._offsets) != len(self._data):
-            raise ValueError("the number of diagonals does not match the number of offsets")
+            raise ValueError("there must be one offset for each diagonal")
         owners, columns = spans(*self._columns(self._offsets), self.shape[1])
         values = taken(self._data.ravel(), owners.astype(np.int64) * self._data.shape[1] + columns)
         return columns - taken(self._offsets, owners), columns, values

@@ -68,7 +68,7 @@ class AsMatrix(_Family):
 
     def __pow__(self: Any, n: Any) -> Any:
         if self.shape[0] != self.shape[1]:
-            raise TypeError("sparse matrix is not square")
+            raise TypeError("only a square sparse matrix has powers")
         if not isinstance(n, int | np.integer) or known(n, "the power of a sparse matrix") < 0:
             raise ValueError("exponent must be an integer that is not negative")
         if n == 0:

@@ -23,7 +23,7 @@ def _chosen(key: Any, n: int) -> Any:
         return key
     if isinstance(key, int | np.integer) or (isinstance(key, np.ndarray) and key.ndim == 0):
         if not -n <= (i := int(key)) < n:
-            raise IndexError(f"index ({i}) out of range")
+            raise IndexError(f"the index {i} is out of range for this sparse matrix")
         return i + n if i < 0 else i
     places = as_dense(key)
     if places.dtype.kind == "b" and places.ndim == 1:
@@ -152,5 +152,5 @@ class Indexable(Arithmetic):
 def _broadcast(row: NDArray, column: NDArray) -> Any:
     for m, n in zip(row.shape[::-1], column.shape[::-1]):
         if m != n and m != 1 and n != 1:
-            raise IndexError("shape mismatch: indexing arrays could not be broadcast together")
+            raise IndexError("the arrays of rows and of columns don't broadcast to one shape")
     return np.broadcast_arrays(row, column)

@@ -49,7 +49,7 @@ def _distances(a: NDArray, b: NDArray, metric: str, p: float | None) -> Any:
 def _cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean", *, p: float | None = None) -> Any:
     a, b = _points(XA), _points(XB)
     if a.shape[1] != b.shape[1]:
-        raise ValueError("XA and XB must have the same number of columns")
+        raise ValueError("the points of `XA` and of `XB` differ in dimension")
     return in_c_order(_distances(a, b, metric, p))
 
 

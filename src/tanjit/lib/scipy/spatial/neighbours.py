@@ -164,7 +164,7 @@ class _Tree:
         self.n, self.m = points.shape
         self.boxsize = None if boxsize is None else np.broadcast_to(doubles(boxsize, "biuf"), self.m).copy()
         if self.boxsize is not None and np.any((self.boxsize > 0) & ((points < 0) | (points >= self.boxsize))):
-            raise ValueError("Some input data are outside of the periodic box.")
+            raise ValueError("a point lies outside the periodic box")
         fixed = held(points)
         self._nodes = _nodes(fixed, _permutation(fixed))
 
@@ -183,7 +183,7 @@ def _query(
     if given.shape[-1] != self.m or not np.isfinite(given).all():
         raise ValueError("x must consist of finite vectors of the length of the tree's")
     if p < 1:
-        raise ValueError("Only p-norms with 1<=p<=infinity permitted")
+        raise ValueError("`p` must be at least 1")
     ranks = np.arange(k) if np.ndim(k) == 0 else np.asarray(k) - 1
     if eps != 0 or not self.n or not len(ranks) or ranks.min() < 0:
         refuse("`query` compiles only with `eps=0`, `k` from 1 and a tree that is not empty", "Leave `eps` out.")

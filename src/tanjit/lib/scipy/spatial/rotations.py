@@ -46,7 +46,7 @@ for _name in (
 @replaces("scipy", "_rotation_cy.from_quat")
 def _from_quat(quat: NDArray, normalize: bool = True, copy: bool = True, *, scalar_first: bool = False) -> Any:
     if normalize and np.isnan(quat).any():
-        raise ValueError("Found zero norm quaternions in `quat`.")
+        raise ValueError("a quaternion of zero norm is no rotation")
     return _PORTABLE.from_quat(quat, normalize, copy, scalar_first=scalar_first)
 
 
@@ -64,7 +64,7 @@ def _euler_angles(
     """By the method of Bernardes and Viollet. For one axis of rotations, a half turn keeps its sign, as in Cython."""
     middle, mean, spread = 2 * np.arctan2(np.hypot(c, d), np.hypot(a, b)), np.arctan2(b, a), np.arctan2(d, c)
     is_aligned, is_locked = middle <= _LOCK, (middle <= _LOCK) | (np.pi - middle <= _LOCK)
-    warn_if(not is_quiet and is_locked.any(), "Gimbal lock detected, so the third angle is set to zero.")
+    warn_if(not is_quiet and is_locked.any(), "Gimbal lock leaves the third angle free, so it is taken as zero")
     whole = 2 * np.where(is_aligned, mean, -spread if extrinsic else spread)
     inner = np.where(is_locked, whole if extrinsic else 0.0, mean - spread)
     outer = np.where(is_locked, 0.0 if extrinsic else whole, mean + spread)
@@ -84,7 +84,7 @@ def _series(coefficients: tuple[float, ...], x: NDArray) -> Any:
 @replaces("scipy", "_rotation_cy.from_rotvec", "_rotation_xp.from_rotvec")
 def _from_rotvec(rotvec: NDArray, degrees: bool = False) -> Any:
     if rotvec.ndim == 0 or rotvec.shape[-1] != 3:
-        raise ValueError("Expected `rot_vec` to have shape (..., 3)")
+        raise ValueError("the last axis of a rotation vector must have length 3")
     v = np.radians(rotvec) if degrees else rotvec
     square = np.sum(v * v, axis=-1, keepdims=True)
     is_small = square < _SMALL
@@ -133,11 +133,11 @@ def _nearest_orthogonal(matrix: NDArray) -> Any:
 @replaces("scipy", "_rotation_cy.from_matrix")
 def _from_matrix(matrix: NDArray, assume_valid: bool = False) -> Any:
     if matrix.ndim < 2 or matrix.shape[-2] != 3 or matrix.shape[-1] != 3:
-        raise ValueError("Expected `matrix` to have shape (..., 3, 3)")
+        raise ValueError("a rotation matrix must be 3 by 3 in its last two axes")
     if not assume_valid:
         fixed = held(matrix)
         if np.any(np.linalg.det(fixed) <= 0):
-            raise ValueError("Non-positive determinant (left-handed or null coordinate frame) in a rotation matrix")
+            raise ValueError("a rotation matrix needs a positive determinant")
         if not np.isfinite(fixed).all():
             refuse("it compiles only for finite numbers", "Leave out the matrices that have NaNs or infinities.")
         is_close = np.isclose(fixed @ fixed.mT, np.eye(3), atol=1e-12).all(axis=(-2, -1), keepdims=True)

@@ -20,7 +20,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays, formulas, layouts
 from tanjit.lib.conversions import flag
 from tanjit.lib.formulas import Expression, apply, exp, expm1, log, log1p, real_operands, weighted, where, xlogy
-from tanjit.lib.numpy.math.reductions import Reduction
+from tanjit.lib.numpy.math.reductions import NO_IDENTITY, Reduction
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
 from tanjit.lib.python.math import integers
 from tanjit.lib.registry import emits
@@ -165,7 +165,7 @@ def _factorial(b: Builder, n: Arg, exact: Arg = False) -> Data:
         return number(where(whole < 0, 0, integers.factorial(where(whole < 0, 0, whole))).value, weak=True)
     operand = arrays.as_operand(b, n)
     if dtype_of(operand).kind in "bc":
-        raise Throw(ValueError("Unsupported data type for `n` in factorial"))
+        raise Throw(ValueError("`factorial` can't take an `n` of this dtype"))
     x = Expression(b, arrays.tensor(b, operand, dtype_of(operand) if dtype_of(operand) == np.float32 else FLOAT))
     y = where(x < 0, 0, apply(sp.GAMMA, x + 1))
     return arrays.result(b, (y.astype(FLOAT) if rank_of(operand) else y).value)
@@ -210,7 +210,7 @@ def _peak(r: Reduction, x: Expression) -> Expression:
 
 def _centred(b: Builder, name: str, x: Arg, axis: Arg, always: bool) -> tuple[Reduction, Expression]:
     r = Reduction.of(b, x, axis, keepdims=False)
-    r.require_some("zero-size array to reduction operation maximum which has no identity")
+    r.require_some(NO_IDENTITY.format("maximum"))
     values = _floats(r, name, loop_dtypes(np.exp, [r.array])[0])
     peak = _peak(r, values)
     return r, values - _back(r, peak if always else where(peak.is_finite, peak, 0))

@@ -46,7 +46,7 @@ def _on_subspace(deviations: ArrayLike, cov: NDArray, floor: float) -> Any:
 
 def _of_rows(deviations: NDArray, cov: NDArray, allow_singular: bool) -> Any:
     if not np.all(np.isfinite(cov)):
-        raise ValueError("array must not contain infs or NaNs")
+        raise ValueError("the array has infs or NaNs")
     variances = np.linalg.eigvalsh(cov)
     floor = _NEGLIGIBLE * np.max(np.abs(variances))
     if variances[0] < -floor:

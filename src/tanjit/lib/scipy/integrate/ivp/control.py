@@ -49,7 +49,9 @@ class Problem:
         return self.function(t, y)
 
     def shortest_step(self, t: Any) -> Any:
-        return 10 * abs(np.nextafter(t, self.direction * np.inf) - t)
+        """Ten gaps between floats, on the side of `t` that the solve is heading for."""
+        neighbour = np.nextafter(t, np.inf * self.direction)
+        return abs(t - neighbour) * 10
 
     def longest_step(self, t: Any) -> Any:
         if self.mesh is None:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.integrate
 from scipy.integrate import DenseOutput, ODEintWarning, OdeSolution, OdeSolver
 from scipy.integrate._ivp.ivp import MESSAGES, OdeResult
+from scipy.integrate._odepack_py import _msgs
 
 from tanjit.lib.derivatives import held, order
 from tanjit.lib.python.collections import imitates
@@ -28,6 +29,7 @@ _OPTIONS = {
     "LSODA": ("jac", "lband", "uband", "min_step"),
 }
 _ARRIVED, _STOPPED, _FAILED = MESSAGES[0], MESSAGES[1], OdeSolver.TOO_SMALL_STEP
+_ODEINT_ARRIVED, _ODEINT_OUT_OF_STEPS = _msgs[2], _msgs[-1]
 _MARGIN = 0.05
 """Our LSODA takes other steps than SciPy's, at this share of the tolerances, so that its error is the smaller."""
 _ODEINT_TOLERANCE, _ODEINT_STEPS = 1.49012e-8, 500
@@ -228,7 +230,7 @@ class Report:
     def __getitem__(self, key: str) -> str:
         if key != "message":
             refuse("only the key 'message' of the `infodict` of `odeint` can be compiled", "Use `solve_ivp`.")
-        return "Integration successful." if self._has_arrived else "Excess work done on this call."
+        return _ODEINT_ARRIVED if self._has_arrived else _ODEINT_OUT_OF_STEPS
 
 
 @rewrites(scipy.integrate.odeint)
@@ -258,7 +260,7 @@ def _odeint(
     derivatives = solving.sensitivities(solver, p, solved, held(times), False) if order() else None
     states = _sampled(solved.path, derivatives, times)
     states[0] = p.state
-    warn_if(solved.status < 0, "Excess work done: `odeint` stopped early, and the later rows are zero", ODEintWarning)
+    warn_if(solved.status < 0, "`odeint` ran out of steps and stopped early, so the later rows are zero", ODEintWarning)
     if solved.status:
         states[p.direction * (times - solved.times[-1]) > 0] = 0
     return (states, Report(not solved.status)) if known(full_output, "`full_output`") else states

@@ -159,7 +159,7 @@ def schur_factors(a: NDArray) -> tuple[Any, Any]:
     """The form and the vectors of a float64 or complex128 matrix."""
     form, *_, vectors, _, info = _gees("zgees" if a.dtype.kind == "c" else "dgees", a.dtype, bool, a)
     if info:
-        raise np.linalg.LinAlgError("Schur form not found. Possibly ill-conditioned.")
+        raise np.linalg.LinAlgError("the search for the Schur form did not converge: the matrix may be ill-conditioned")
     return form, vectors
 
 

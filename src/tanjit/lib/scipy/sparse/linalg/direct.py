@@ -36,7 +36,7 @@ def compressed(A: Any, formats: tuple[str, ...], warning: str = "") -> Any:
         warn_if(bool(warning), warning, SparseEfficiencyWarning)
         A = made(AsArray, formats[0], A)
     if A.shape[0] != A.shape[1]:
-        raise ValueError(f"matrix must be square (has shape ({A.shape[0]}, {A.shape[1]}))")
+        raise ValueError(f"the matrix must be square, and is {A.shape[0]} by {A.shape[1]}")
     require_square(A._data, A._indices, A._indptr, A.shape[0])
     return A
 
@@ -103,7 +103,7 @@ def _by_kept(b: Builder, ordering: str | None, keeper: Array, matrix: Any, rhs: 
 def _solution(A: Any, b: NDArray, ordering: Any) -> NDArray:
     matrix, is_csr = held_arrays(A, b.dtype), A.format == "csr"
     keeper, is_singular = _kept_factors(ordering, matrix)
-    warn_if(is_singular, "Matrix is exactly singular", linalg.MatrixRankWarning)
+    warn_if(is_singular, "the matrix is exactly singular", linalg.MatrixRankWarning)
 
     def solve(rhs: NDArray, is_adjoint: bool) -> Any:
         if is_singular:
@@ -123,10 +123,10 @@ def _solution(A: Any, b: NDArray, ordering: Any) -> NDArray:
 
 @rewrites(linalg.spsolve)
 def _spsolve(A: Any, b: Any, permc_spec: Any = None, use_umfpack: bool = True) -> Any:
-    A = compressed(A, ("csc", "csr"), "spsolve requires A be CSC or CSR matrix format")
+    A = compressed(A, ("csc", "csr"), "`spsolve` had to convert its matrix: pass it as CSC or CSR")
     rhs = b.toarray() if isinstance(b, Sparse | Vector) else as_dense(b)
     if rhs.ndim not in (1, 2) or len(rhs) != A.shape[0]:
-        raise ValueError("matrix - rhs dimension mismatch")
+        raise ValueError("the right-hand side needs as many rows as the matrix")
     if rhs.ndim == 2 and known(rhs.shape[1] == 1, "whether the right-hand side is one column"):
         rhs = rhs[:, 0]
     x = _solution(A, rhs.astype(np.result_type(np.result_type(A.dtype, np.float32), rhs), copy=False), permc_spec)
@@ -174,10 +174,10 @@ class SuperLU:
     def solve(self, rhs: Any, trans: str = "N") -> NDArray:
         factors, matrix, b = self._factors, self._matrix, as_dense(rhs)
         if trans not in ("N", "T", "H"):
-            raise ValueError("trans must be N, T, or H")
+            raise ValueError("`trans` takes 'N', 'T' or 'H'")
         b = b.astype(factors.pivots.dtype, casting="safe", copy=False)
         if b.ndim not in (1, 2) or len(b) != len(factors.rows):
-            raise ValueError("b is of incompatible size")
+            raise ValueError("the right-hand side must be a vector or a matrix with as many rows as the factors")
         if matrix is None:
             return factors.solve(b, trans)
         matrix = matrix._replace(data=matrix.data.conj() if trans == "H" else matrix.data, is_transposed=trans == "N")
@@ -188,7 +188,7 @@ class SuperLU:
 
 
 def _decomposed(name: str, A: Any, options: Any, **keywords: Any) -> SuperLU:
-    A = compressed(A, ("csc",), f"{name} converted its input to CSC format")
+    A = compressed(A, ("csc",), f"`{name}` had to convert its matrix: pass it as CSC")
     dtype, is_exact = np.result_type(A.dtype, np.float32), name == "splu"
     given = [(key, x) for key, x in keywords.items() if x is not None]
     given += [] if options is None else [("options", tuple(options.items()))]
@@ -196,7 +196,7 @@ def _decomposed(name: str, A: Any, options: Any, **keywords: Any) -> SuperLU:
     data = data if is_exact or not order() else _without_derivative("scipy.sparse.linalg.spilu", data, A._data)
     factors = factored(data, indices, indptr, A.shape[0], name, tuple(given))
     if factors.is_singular:
-        raise RuntimeError("Factor is exactly singular")
+        raise RuntimeError("the matrix is exactly singular")
     return SuperLU(factors, A.copy()._entries() if is_exact and order() else None)
 
 
@@ -243,11 +243,11 @@ def _spsolve_triangular(
     unit_diagonal: bool = False,
 ) -> NDArray:
     """Substitution is exact, so its own derivative is that of the equation."""
-    A = compressed(A, ("csc", "csr"), "CSC or CSR matrix format is required. Converting to CSC matrix.")
+    A = compressed(A, ("csc", "csr"), "`spsolve_triangular` had to convert its matrix: pass it as CSC or CSR")
     rhs = as_dense(b)
     pivots = None if known(unit_diagonal, "`unit_diagonal`") else A.diagonal()
     if pivots is not None and not pivots.all():
-        raise np.linalg.LinAlgError("A is singular: zero entry on diagonal.")
+        raise np.linalg.LinAlgError("the matrix is singular, since its diagonal has a zero")
     if rhs.ndim not in (1, 2) or len(rhs) != A.shape[0]:
         raise ValueError("b must have 1 or 2 dims, and as many rows as A")
     x = rhs.astype(np.result_type(np.result_type(A.dtype, np.float32), rhs))
