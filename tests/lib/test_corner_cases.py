@@ -1,5 +1,7 @@
 """What NumPy gives by accident at the corners, which a program may still come to rely on."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 from oracle import agree, source_of, uniform
@@ -57,3 +59,25 @@ def test_an_array_of_flat_is_a_view_or_read_only_where_numpys_is(convert):
 def test_vectorize_takes_its_dtype_from_the_first_result():
     ramp = np.vectorize(lambda x: 0 if x < 0 else x)
     agree(lambda a: ramp(a), (np.array([-1, 2.5, 0.5]),), (np.array([2.5, -1, 0.5]),))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_the_sign_of_a_complex_number_at_its_special_values(dtype):
+    info = np.finfo(dtype)
+    parts = [0.0, -0.0, 1.0, -2.0, np.inf, -np.inf, np.nan, info.max, info.smallest_subnormal]
+    z = np.array([complex(x, y) for x in parts for y in parts], dtype)
+    with np.errstate(all="ignore"):
+        agree(lambda z: (np.sign(z).real, np.sign(z).imag, np.sign(z[22]).imag), (z,))
+
+
+def test_a_deque_that_changes_in_the_last_iteration_raises_only_going_forwards():
+    def grow(x, order):
+        queue = deque(x)
+        for item in order(queue):
+            if item > 0:
+                queue.append(item)
+        return len(queue)
+
+    agree(lambda x: grow(x, iter), (np.array([1.0]),), (np.array([-1.0, 1.0]),), ((1.0,),), raises=RuntimeError)
+    agree(lambda x: grow(x, iter), (np.array([-1.0, -1.0]),))
+    agree(lambda x: grow(x, reversed), (np.array([1.0, -1.0]),))

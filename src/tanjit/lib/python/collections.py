@@ -179,21 +179,21 @@ class Deque:
     def __eq__(self, other: object) -> Any:
         return isinstance(other, Deque) and list(self) == list(other)
 
-    def _at(self, places: Iterable[int]) -> Any:
+    def _at(self, places: range, requests: int) -> Any:
+        """The first `requests` calls of `next` look for a change. Forwards, that includes the one at the end."""
         changes = self._changes
 
-        def checked(k: int) -> Any:
+        def check(_: int) -> None:
             if self._changes != changes:
                 raise RuntimeError("deque mutated during iteration")
-            return self._items[k]
 
-        return map(checked, places)
+        return map(lambda _, k: self._items[k], map(check, range(requests)), places)
 
     def __iter__(self) -> Any:
-        return self._at(range(self._first, len(self._items)))
+        return self._at(range(self._first, len(self._items)), len(self) + 1)
 
     def __reversed__(self) -> Any:
-        return self._at(range(self._first, len(self._items))[::-1])
+        return self._at(range(self._first, len(self._items))[::-1], len(self))
 
 
 def _not_a_slice(k: int | slice) -> int:

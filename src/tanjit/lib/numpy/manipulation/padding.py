@@ -111,11 +111,18 @@ def _margin(b: Builder, mode: str, setting: Arg, inner: Value, axis: int, side: 
     return b.cast(b.subtract(b.add(edge, edge), b.cast(mirrored, wide)), dtype)
 
 
+def _stat_length(b: Builder, x: Arg) -> Value:
+    """Unlike a width, it may be a float, which is rounded."""
+    if is_number(x) and dtype_of(x).kind == "f":
+        x = number(b.cast(b.emit(ew.RINT, scalar(b, x)), INT))
+    return axis_slices.extent(b, index(b, x), "`stat_length` can't be negative")
+
+
 def _statistic(b: Builder, mode: str, length: Arg, inner: Value, axis: int, side: int, shape: Sequence[Value]) -> Value:
     if mode not in _STATISTICS:
         raise CompileError(f"padding by the {mode} can't be compiled", "Work it out, and pass it as `constant_values`.")
     n = b.shape(inner)[axis]
-    count = n if length is None else b.emit(ew.MINIMUM, n, axis_slices.extent(b, index(b, length)))
+    count = n if length is None else b.emit(ew.MINIMUM, n, _stat_length(b, length))
     sample = Array(axis_slices.slab(b, inner, axis, b.subtract(n, count) if side else ZERO, count))
     found = cast(Array, emitter_of(_STATISTICS[mode])(b, sample, axis, keepdims=True))
     value = arrays.tensor(b, found, found.ref.dtype, shape)

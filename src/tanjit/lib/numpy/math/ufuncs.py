@@ -106,8 +106,14 @@ def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
 
 
 def _complex_sign(b: Builder, z: Value) -> Value:
-    size = b.cast(b.emit(ew.ABSOLUTE, z), z.dtype)
-    return b.where(b.cast(z, BOOL), b.emit(ew.DIVIDE, z, size), const(0, z.dtype))
+    """Where the size is infinite, even by overflow, it points along one axis. With two infinite parts it is NaN."""
+    x, y, size = (b.emit(op, z) for op in (ew.REAL_PART, ew.IMAG_PART, ew.ABSOLUTE))
+    zero, nan = const(0, x.dtype), const(complex(math.nan, math.nan), z.dtype)
+    horizontal = b.where(is_inf(b, y), nan, b.emit(ew.MAKE_COMPLEX, b.emit(ew.SIGN, x), zero))
+    on_axis = b.where(is_inf(b, x), horizontal, b.emit(ew.MAKE_COMPLEX, zero, b.emit(ew.SIGN, y)))
+    # Part by part, since a complex division by a subnormal size would overflow.
+    unit = b.emit(ew.MAKE_COMPLEX, b.emit(ew.DIVIDE, x, size), b.emit(ew.DIVIDE, y, size))
+    return b.where(is_inf(b, size), on_axis, b.where(b.cast(z, BOOL), unit, const(0, z.dtype)))
 
 
 def _heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
