@@ -6,20 +6,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from tanjit.core import ops
 from tanjit.core.builder import Builder
 from tanjit.core.routines import Probe
 from tanjit.lib.registry import emits
 from tanjit.lib.signatures import Function, NDArray
+from tanjit.lib.staging import only_compiled
 from tanjit.lib.values import Array
 
 T = TypeVar("T")
-
-
-def _only_compiled() -> NoReturn:
-    raise TypeError("a rewrite takes derivatives only in compiled code")
 
 
 def held(x: T) -> T:
@@ -47,17 +44,17 @@ def varies(x: Any) -> bool:
 
 def gradient(f: Function) -> Function:
     """By its first argument, which may be a nest."""
-    _only_compiled()
+    only_compiled()
 
 
 def push_forward(f: Function, x: Any, tangent: Any) -> tuple[Any, Any]:
     """`f(x)` and its derivative along `tangent`. Both `x` and the result may be nests."""
-    _only_compiled()
+    only_compiled()
 
 
 def dense_jacobian(f: Function, x: Any) -> Any:
     """In forward mode, with the result's axes first."""
-    _only_compiled()
+    only_compiled()
 
 
 def sparse_jacobian(f: Function, x: NDArray, most: int) -> tuple[tuple[NDArray, NDArray, NDArray], bool]:
@@ -65,7 +62,7 @@ def sparse_jacobian(f: Function, x: NDArray, most: int) -> tuple[tuple[NDArray, 
 
     It is not, if the compressed Jacobian would have more than `most` entries. Call it inside a `held_call`.
     """
-    _only_compiled()
+    only_compiled()
 
 
 def probe(x: NDArray, level: int) -> NDArray:
@@ -73,7 +70,7 @@ def probe(x: NDArray, level: int) -> NDArray:
 
     `level` counts those from the innermost. An adaptive method controls the error of its derivatives by this.
     """
-    _only_compiled()
+    only_compiled()
 
 
 @emits(probe)
@@ -86,7 +83,7 @@ def switching(like: NDArray, level: int) -> NDArray:
 
     That is the largest ratio of a margin's derivative to the margin, or zero. It fills an array `like` this one.
     """
-    _only_compiled()
+    only_compiled()
 
 
 @emits(switching)
@@ -96,7 +93,7 @@ def _switching(b: Builder, like: Array, level: int) -> Array:
 
 def traits(f: Function, /, *args: Any) -> tuple[bool, bool, bool]:
     """Whether all that `f(*args)` calls has a derivative, it has switches, and it writes to `args`. It is not run."""
-    _only_compiled()
+    only_compiled()
 
 
 def switches(f: Function, kinks: bool, /, *args: Any) -> tuple[Any, NDArray, NDArray, NDArray]:
@@ -105,7 +102,7 @@ def switches(f: Function, kinks: bool, /, *args: Any) -> tuple[Any, NDArray, NDA
     A switch is an operation at which a function of floats may jump, such as a comparison or `floor`. Its margin is zero
     where its outcome changes. With `kinks`, so is one at which a derivative may jump, such as `abs`.
     """
-    _only_compiled()
+    only_compiled()
 
 
 def as_solution(x: T, residual: Function, solve: Function) -> T:

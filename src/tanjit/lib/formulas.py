@@ -73,7 +73,7 @@ class Expression(Operators):
 
 
 Operand = Expression | complex
-Formula = Callable[..., Expression]
+PointwiseFormula = Callable[..., Expression]
 
 
 def _values(*operands: Operand) -> list[Value]:
@@ -106,11 +106,11 @@ def ndtr(x: Expression) -> Expression:
     return 0.5 * apply(ew.ERFC, x * -math.sqrt(0.5))
 
 
-def kernel(formula: Formula) -> Kernel:
+def as_kernel(formula: PointwiseFormula) -> Kernel:
     return lambda b, *xs: formula(*(Expression(b, x) for x in xs)).value
 
 
-def in_double(formula: Formula) -> Formula:
+def rounded_from_double(formula: PointwiseFormula) -> PointwiseFormula:
     """Work in double precision, and round to the dtype of the last operand."""
 
     def rounded(*xs: Expression) -> Expression:
@@ -119,9 +119,9 @@ def in_double(formula: Formula) -> Formula:
     return rounded
 
 
-def define(ufunc: np.ufunc, formula: Formula) -> None:
+def define(ufunc: np.ufunc, formula: PointwiseFormula) -> None:
     """Compile a ufunc as a formula in operands of its loop's dtypes."""
-    KERNELS[ufunc] = kernel(formula)
+    KERNELS[ufunc] = as_kernel(formula)
     declare(ufunc, emitter=functools.partial(call_ufunc, ufunc))
 
 

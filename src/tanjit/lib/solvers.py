@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tanjit.core import elementwise as ew
 from tanjit.core import ops
@@ -18,14 +18,11 @@ from tanjit.errors import CompileError
 from tanjit.lib.conversions import scalar, value_of
 from tanjit.lib.registry import emits
 from tanjit.lib.signatures import Function
+from tanjit.lib.staging import only_compiled
 from tanjit.lib.values import Array, Data, Num, Number, is_weak
 
 COMPILED = True
 T = TypeVar("T")
-
-
-def _only_compiled() -> NoReturn:
-    raise TypeError("a solver is driven only from compiled code")
 
 
 def as_tuple(args: Any) -> tuple[Any, ...]:
@@ -49,27 +46,27 @@ def drive(solver: Function, example: tuple[Any, ...], /, *args: Any, **keywords:
     function that is served, and gives a result of the solver's that has the right structure, dtypes and ranks.
     A derivative that needs a float of the result is refused, unless that float is `held`.
     """
-    _only_compiled()
+    only_compiled()
 
 
 def parameter_names(f: Function) -> tuple[str, ...]:
     """Those that take an argument by its place. A built-in function may have none to show."""
-    _only_compiled()
+    only_compiled()
 
 
 def leaves_traces(f: Function, /, *args: Any) -> bool:
     """Whether the program could tell how often that call is made. It is not made, and a float stands for any."""
-    _only_compiled()
+    only_compiled()
 
 
 def without_traces(f: Callable[..., T], /, *args: Any) -> T:
     """A call that Python would not have made. It prints nothing, and what it captures stays as it is."""
-    _only_compiled()
+    only_compiled()
 
 
 def is_repeating() -> bool:
     """Whether this is part of such a call."""
-    _only_compiled()
+    only_compiled()
 
 
 def in_scalars(f: Callable[..., T], /, *args: Any) -> T:
@@ -79,7 +76,7 @@ def in_scalars(f: Callable[..., T], /, *args: Any) -> T:
 
 def require(condition: bool, cause: str, remedy: str) -> None:
     """For what Python could do no better, so that no `try` or call into Python takes it over."""
-    _only_compiled()
+    only_compiled()
 
 
 @emits(require)
@@ -96,7 +93,7 @@ def if_solved(x: T, is_solved: bool, message: str, source: float = 0.0) -> T:
 
     It counts as depending on `source` too, in case its own formula has lost that dependence.
     """
-    _only_compiled()
+    only_compiled()
 
 
 @emits(if_solved)
@@ -119,7 +116,7 @@ def _if_solved(b: Builder, x: Data, is_solved: Num, message: str, source: Num = 
 
 def differentiated_as(x: T, formula: Any) -> T:
     """The number or array `x`, with the derivatives of `formula`, which has its shape."""
-    _only_compiled()
+    only_compiled()
 
 
 @emits(differentiated_as)

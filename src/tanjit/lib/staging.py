@@ -27,6 +27,11 @@ from tanjit.lib.values import Arg, Array, Data, Num, dtype_of, number
 T = TypeVar("T")
 
 
+def only_compiled() -> NoReturn:
+    """The body of a function that has no meaning in plain Python."""
+    raise TypeError("this function can be called only from compiled code")
+
+
 def known(value: T, what: str) -> T:
     """An option that decides a rank or a dtype, as a constant. The program is specialised on it."""
     return value

@@ -9,7 +9,17 @@ from tanjit.core.nodes import ZERO, Value
 from tanjit.errors import CompileError
 from tanjit.lib.numpy.linalg import lapack_calls, workspaces
 from tanjit.lib.numpy.linalg.algebra import Formula, side_by_side, zeros
-from tanjit.lib.numpy.linalg.lapack_calls import Choice, Cotangents, Out, Overwritten, Work, leading, named, status, tie
+from tanjit.lib.numpy.linalg.lapack_calls import (
+    Choice,
+    Cotangents,
+    Out,
+    Overwritten,
+    Work,
+    leading,
+    named,
+    status,
+    with_rule,
+)
 from tanjit.lib.numpy.linalg.rounding import Rounding
 from tanjit.lib.numpy.linalg.solving import solve_triangular
 
@@ -51,7 +61,7 @@ def completed(basis: Formula, count: Value, name: str, rounding: Rounding) -> Fo
         b.branch((by_rest.largest() > 0).value, compare)
 
     source, choice = basis.of(basis.ref), Choice(message, lambda x: x[1] < x[0].of(x[0].shape[1]), audit)
-    return tie([source, basis.of(count)], rule, source, basis.of(count), choice=choice)[0]
+    return with_rule([source, basis.of(count)], rule, source, basis.of(count), choice=choice)[0]
 
 
 def qr(a: Formula, complete: bool, rounding: Rounding) -> Sequence[Formula]:
@@ -74,7 +84,7 @@ def qr(a: Formula, complete: bool, rounding: Rounding) -> Sequence[Formula]:
         return _Factors(results, rounding).negligible().any()
 
     choice = Choice(_DEFICIENT, arises, lambda _, results, cotangents: _Factors(results, rounding).audit(*cotangents))
-    q, r = tie(
+    q, r = with_rule(
         [q, packed.block([width, n]).triangle(lower=False)],
         lambda _, results, cotangents: [_Factors(results, rounding).pullback(*cotangents)],
         a,

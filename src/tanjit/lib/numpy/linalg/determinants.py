@@ -16,7 +16,7 @@ from tanjit.core import elementwise as ew
 from tanjit.core.nodes import Value
 from tanjit.core.types import COMPLEX, FLOAT
 from tanjit.lib.numpy.linalg.algebra import Formula, zeros
-from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, tie
+from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, with_rule
 from tanjit.lib.numpy.linalg.solving import Factored
 
 _SMALL = 1e-3
@@ -27,7 +27,7 @@ def determinant(factored: Factored) -> Formula:
         assert cotangents[0]
         return [_adjugate(Factored(*inputs), ()).H.chain(cotangents[0])]
 
-    return tie([factored.product()], rule, factored.a, factored.lu, factored.pivots)[0]
+    return with_rule([factored.product()], rule, factored.a, factored.lu, factored.pivots)[0]
 
 
 def _adjugate(factored: Factored, directions: Sequence[Formula]) -> Formula:
@@ -58,7 +58,7 @@ def _adjugate(factored: Factored, directions: Sequence[Formula]) -> Formula:
         return total
 
     found = ((count > 1) | level.equals(0)).seldom(mean, lambda: _by_inverse(factored, directions))
-    return tie([found], rule, a, *directions, lu, pivots, varying=1 + len(directions))[0]
+    return with_rule([found], rule, a, *directions, lu, pivots, varying=1 + len(directions))[0]
 
 
 def _lifts(lu: Formula, order: int) -> tuple[Formula, Formula]:

@@ -29,7 +29,7 @@ Rule = Callable[[Sequence[Formula], Sequence[Formula], Cotangents], Cotangents]
 
 @dataclass(frozen=True)
 class Choice:
-    """An `Ambiguity` of what `tie` gives, in terms of formulas. Each function sees those values."""
+    """An `Ambiguity` of what `with_rule` gives, in terms of formulas. Each function sees those values."""
 
     message: str
     arises: Callable[[Sequence[Formula]], Formula]
@@ -172,7 +172,7 @@ def _ambiguity(choice: Choice, places: Sequence[int], formulas: Callable[[Revers
     return Ambiguity(choice.message, arises, lambda r: choice.audit(*formulas(r)), vary if choice.vary else None)
 
 
-def tie(
+def with_rule(
     values: Sequence[Formula],
     rule: Rule,
     source: Formula,

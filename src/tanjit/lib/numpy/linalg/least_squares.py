@@ -19,7 +19,7 @@ from tanjit.lib.conversions import constant, flag, index, scalar, value_of
 from tanjit.lib.numpy import axis_slices
 from tanjit.lib.numpy.linalg import decompositions, solving, spectra, stacks
 from tanjit.lib.numpy.linalg.algebra import Formula
-from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, tie
+from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, with_rule
 from tanjit.lib.numpy.linalg.rounding import DOUBLE, Rounding
 from tanjit.lib.numpy.linalg.stacks import as_column, first_column, in_double, matrices, require_same, result_dtype
 from tanjit.lib.numpy.linalg.ties import Ties
@@ -51,7 +51,7 @@ def _pseudoinverse(a: Formula, cutoff: Formula, rounding: Rounding) -> tuple[For
     p = vh.H @ (u.H * kept.choose(1 / s, 0).per_row(u.H))
     # What is dropped matters unless it is zero. Under a wide cutoff it may grow from zero, as a second derivative sees.
     truncates = (~kept & (~Ties(s, rounding).zero | (cutoff > rounding.significant))).any()
-    return tie([p], rule, a, threshold, truncates)[0], kept.count(), s
+    return with_rule([p], rule, a, threshold, truncates)[0], kept.count(), s
 
 
 def _at_steady_rank(x: Formula, p: Formula, by_p: Formula) -> Formula:

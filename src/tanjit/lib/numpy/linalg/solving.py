@@ -16,7 +16,7 @@ from tanjit.core.nodes import ONE, Value, const
 from tanjit.core.routines.lapack import integer_dtype
 from tanjit.core.types import FLOAT, INT
 from tanjit.lib.numpy.linalg.algebra import Formula, zeros
-from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, Out, Overwritten, lapack, leading, named, status, tie
+from tanjit.lib.numpy.linalg.lapack_calls import Cotangents, Out, Overwritten, lapack, leading, named, status, with_rule
 
 
 def require_success(info: Formula, message: str) -> None:
@@ -64,7 +64,7 @@ class Factored:
             left = solve_triangular(lu, inner, lower=True, adjoint=True, unit=True)
             return [swapped(solve_triangular(lu, left.H, lower=False).H, inputs[1], back=True)]
 
-        return tie([self.lu], rule, self.a, self.pivots)[0]
+        return with_rule([self.lu], rule, self.a, self.pivots)[0]
 
     def _sign_and_log(self) -> tuple[Formula, Formula]:
         diagonal = self.lu.diagonal()
@@ -93,8 +93,8 @@ class Factored:
 
         sign, log = self._sign_and_log()
         if sign.is_complex:
-            return tie([sign, log], rule, self.a, self.lu, self.pivots)
-        (log,) = tie([log], lambda inputs, ys, gs: rule(inputs, ys, (None, *gs)), self.a, self.lu, self.pivots)
+            return with_rule([sign, log], rule, self.a, self.lu, self.pivots)
+        (log,) = with_rule([log], lambda inputs, ys, gs: rule(inputs, ys, (None, *gs)), self.a, self.lu, self.pivots)
         return sign, log
 
     def product(self) -> Formula:

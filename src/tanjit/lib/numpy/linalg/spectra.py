@@ -17,7 +17,17 @@ from tanjit.core.types import COMPLEX, FLOAT
 from tanjit.lib.numpy.linalg import lapack_calls, perturbation, workspaces
 from tanjit.lib.numpy.linalg.algebra import Formula
 from tanjit.lib.numpy.linalg.bases import completed
-from tanjit.lib.numpy.linalg.lapack_calls import Choice, Cotangents, Out, Overwritten, Work, leading, named, status, tie
+from tanjit.lib.numpy.linalg.lapack_calls import (
+    Choice,
+    Cotangents,
+    Out,
+    Overwritten,
+    Work,
+    leading,
+    named,
+    status,
+    with_rule,
+)
 from tanjit.lib.numpy.linalg.perturbation import EQUAL_EIGENVALUES, EQUAL_SINGULAR_VALUES
 from tanjit.lib.numpy.linalg.rounding import Rounding
 from tanjit.lib.numpy.linalg.solving import folded, require_success
@@ -45,7 +55,7 @@ def eigh(a: Formula, lower: bool, rounding: Rounding, robust: bool = False) -> S
 
     a = a.of(a.ref)
     choice = Choice(EQUAL_EIGENVALUES, lambda x: found(x).is_ambiguous(), lambda _, x, by: found(x).audit(*by), vary)
-    return tie(_eigh(a, lower, True, robust)[::-1], rule, a, choice=choice)
+    return with_rule(_eigh(a, lower, True, robust)[::-1], rule, a, choice=choice)
 
 
 def eigvalsh(a: Formula, lower: bool, rounding: Rounding) -> Formula:
@@ -55,7 +65,7 @@ def eigvalsh(a: Formula, lower: bool, rounding: Rounding) -> Formula:
         return [folded(v.chain(cotangents[0].per_column(v)) @ v.H, lower)]
 
     a = a.of(a.ref)
-    return tie(_eigh(a, lower, False, False)[1:], rule, a, choice=_choice_of_values(rounding, singular=False))[0]
+    return with_rule(_eigh(a, lower, False, False)[1:], rule, a, choice=_choice_of_values(rounding, singular=False))[0]
 
 
 def _choice_of_values(rounding: Rounding, singular: bool) -> Choice:
@@ -109,7 +119,7 @@ def svd(a: Formula, job: str, rounding: Rounding) -> Sequence[Formula]:
         return [u.chain(cotangents[0].per_column(u)) @ vh]
 
     if job == "N":
-        (s,) = tie([s], values_rule, a, choice=_choice_of_values(rounding, singular=True))
+        (s,) = with_rule([s], values_rule, a, choice=_choice_of_values(rounding, singular=True))
     else:
         u, s, vh = _tied_to_matrix([u, s, vh], a, rounding)
     if job == "A":
@@ -140,7 +150,9 @@ def _tied_to_matrix(factors: Sequence[Formula], a: Formula, rounding: Rounding) 
         u.b.write(vh.block(old.v.shape[::-1]).ref, (old.v @ rotation).H.value)
         return u, old.ties.made_exact(zeros=True), vh
 
-    return tie(factors, rule, a, choice=Choice(EQUAL_SINGULAR_VALUES, lambda x: found(x).is_ambiguous(), audit, vary))
+    return with_rule(
+        factors, rule, a, choice=Choice(EQUAL_SINGULAR_VALUES, lambda x: found(x).is_ambiguous(), audit, vary)
+    )
 
 
 def _svd(a: Formula, job: str) -> Sequence[Formula]:
@@ -180,7 +192,7 @@ def eig(a: Formula, rounding: Rounding) -> Sequence[Formula]:
     choice = Choice(
         EQUAL_EIGENVALUES, functools.partial(_may_tie, rounding), lambda _, x, by: found(x).audit(*by), vary
     )
-    return tie(_eig(a, True), rule, a, choice=choice)
+    return with_rule(_eig(a, True), rule, a, choice=choice)
 
 
 def eigvals(a: Formula, rounding: Rounding) -> Formula:
@@ -198,7 +210,7 @@ def eigvals(a: Formula, rounding: Rounding) -> Formula:
 
     a = a.of(a.ref)
     choice = Choice(EQUAL_EIGENVALUES, functools.partial(_may_tie, rounding), audit, vary)
-    return tie(_eig(a, False), rule, a, choice=choice)[0]
+    return with_rule(_eig(a, False), rule, a, choice=choice)[0]
 
 
 def _may_tie(rounding: Rounding, results: Sequence[Formula]) -> Formula:

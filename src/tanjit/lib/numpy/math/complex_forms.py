@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from tanjit.core import elementwise as ew
-from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, kernel, log, where
+from tanjit.lib.formulas import Expression, PointwiseFormula, apply, as_kernel, exp, expm1, log, where
 from tanjit.lib.numpy.math.ufuncs import KERNELS, for_kinds
 
 _joined = functools.partial(apply, ew.MAKE_COMPLEX)
@@ -32,7 +32,7 @@ def _before(or_equal: bool, x: Expression, y: Expression) -> Expression:
     return by_real | (x.real.equals(y.real) & (x.imag <= y.imag if or_equal else x.imag < y.imag))
 
 
-_FORMS: dict[np.ufunc, Formula] = {
+_FORMS: dict[np.ufunc, PointwiseFormula] = {
     np.log2: lambda z: _scaled(log(z), 1 / math.log(2)),
     np.log10: lambda z: _scaled(log(z), 1 / math.log(10)),
     np.log1p: lambda z: log(_joined(z.real + 1, z.imag)),
@@ -50,4 +50,4 @@ _FORMS: dict[np.ufunc, Formula] = {
 }
 
 
-KERNELS.update({ufunc: for_kinds("c", kernel(formula), KERNELS[ufunc]) for ufunc, formula in _FORMS.items()})
+KERNELS.update({ufunc: for_kinds("c", as_kernel(formula), KERNELS[ufunc]) for ufunc, formula in _FORMS.items()})

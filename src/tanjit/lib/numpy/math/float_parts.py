@@ -16,7 +16,7 @@ from tanjit.core.nodes import const
 from tanjit.core.types import FLOAT
 from tanjit.errors import CompileError
 from tanjit.lib import arrays, layouts, releases
-from tanjit.lib.formulas import Expression, apply, define, in_double, log1p, where
+from tanjit.lib.formulas import Expression, apply, define, log1p, rounded_from_double, where
 from tanjit.lib.numpy.math.ufuncs import loop_dtypes
 from tanjit.lib.registry import declare
 from tanjit.lib.values import Arg, Throw, rank_of
@@ -77,7 +77,7 @@ define(np.gcd, functools.partial(apply, sp.GCD))
 define(np.lcm, _lcm)
 define(np.bitwise_count, lambda x: apply(sp.BIT_COUNT, x).astype(np.dtype(np.uint8)))
 define(np.reciprocal, _reciprocal)
-define(np.logaddexp2, in_double(_logaddexp2))
+define(np.logaddexp2, rounded_from_double(_logaddexp2))
 
 
 def _call_with_two_results(

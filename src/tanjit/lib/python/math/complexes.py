@@ -14,7 +14,7 @@ from tanjit.core.builder import Builder
 from tanjit.core.types import COMPLEX
 from tanjit.lib import releases
 from tanjit.lib.conversions import as_number, scalar
-from tanjit.lib.formulas import Expression, Formula, apply, where
+from tanjit.lib.formulas import Expression, PointwiseFormula, apply, where
 from tanjit.lib.numpy.math.ufuncs import KERNELS
 from tanjit.lib.python.math.elementary import DOMAIN, RANGE
 from tanjit.lib.python.math.floats import is_close
@@ -49,7 +49,7 @@ def _phase(z: Expression) -> Expression:
     return apply(ew.ARCTAN2, z.imag, z.real)
 
 
-_FUNCTIONS: dict[str, Formula] = {
+_FUNCTIONS: dict[str, PointwiseFormula] = {
     name: functools.partial(_checked, getattr(np, name), error) for name, error in _AT_INFINITY.items()
 } | {"phase": _phase, "isnan": lambda z: z.is_nan, "isinf": lambda z: z.is_inf, "isfinite": lambda z: z.is_finite}
 for _name, _f in _FUNCTIONS.items():

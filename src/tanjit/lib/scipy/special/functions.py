@@ -100,13 +100,15 @@ def _voigt_profile(x: Expression, sigma: Expression, gamma: Expression) -> Expre
     return where(sigma.equals(0), limit, general)
 
 
-def _or_complex(name: str, real: formulas.Formula | None) -> formulas.Formula:
+def _or_complex(name: str, real: formulas.PointwiseFormula | None) -> formulas.PointwiseFormula:
     op = sp.OF_COMPLEX[name]
-    of_complex = formulas.in_double(lambda *xs: apply(op, *(x.astype(xs[-1].dtype) for x in xs)))
+    of_complex = formulas.rounded_from_double(lambda *xs: apply(op, *(x.astype(xs[-1].dtype) for x in xs)))
     return lambda *xs: (real if real and xs[-1].dtype.kind == "f" else of_complex)(*xs)
 
 
-_FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for op, name in sp.FROM_SCIPY.items()} | {
+_FORMULAS: dict[str, formulas.PointwiseFormula] = {
+    name: functools.partial(apply, op) for op, name in sp.FROM_SCIPY.items()
+} | {
     "ndtr": formulas.ndtr,
     "expit": _expit,
     "logit": _logit,
@@ -130,7 +132,7 @@ _FORMULAS: dict[str, formulas.Formula] = {name: functools.partial(apply, op) for
     "expn": functools.partial(_whole_order, sp.EXPN),
     "voigt_profile": _voigt_profile,
 }
-_FORMULAS = {name: formulas.in_double(formula) for name, formula in _FORMULAS.items()}
+_FORMULAS = {name: formulas.rounded_from_double(formula) for name, formula in _FORMULAS.items()}
 _FORMULAS |= {op.name: functools.partial(apply, op) for op in (ew.ERF, ew.ERFC)}
 _FORMULAS |= {name: _or_complex(name, _FORMULAS.get(name)) for name in sp.OF_COMPLEX if "spherical" not in name}
 for _name, _formula in _FORMULAS.items():

@@ -19,7 +19,19 @@ from tanjit.core import special as sp
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Value
 from tanjit.lib import arrays, formulas
-from tanjit.lib.formulas import Expression, Formula, apply, exp, expm1, log, log1p, ndtr, real_operands, weighted, where
+from tanjit.lib.formulas import (
+    Expression,
+    PointwiseFormula,
+    apply,
+    exp,
+    expm1,
+    log,
+    log1p,
+    ndtr,
+    real_operands,
+    weighted,
+    where,
+)
 from tanjit.lib.registry import declare
 from tanjit.lib.scipy.stats import stirling
 from tanjit.lib.scipy.stats.stirling import LARGE, gammaln, polynomial
@@ -39,13 +51,13 @@ def _positive(*shapes: Expression) -> list[Expression]:
 class Family:
     """Formulas in the standardised variable and then the shapes. They need be right only on the support."""
 
-    logarithm: Formula
+    logarithm: PointwiseFormula
     """Of the density, or of the mass. It takes a `Power` first."""
     support: Callable[..., list[Expression]] = lambda z, *shapes: []
     valid: Callable[..., list[Expression]] = _positive
-    cdf: Formula | None = None
-    sf: Formula | None = None
-    large: tuple[Formula, Formula] | None = None
+    cdf: PointwiseFormula | None = None
+    sf: PointwiseFormula | None = None
+    large: tuple[PointwiseFormula, PointwiseFormula] | None = None
     """Where the terms of `logarithm` are so large that it loses its digits, and what takes its place there."""
 
     def everywhere(self) -> Family:
@@ -75,7 +87,7 @@ def _large_gamma(_: Power, z: Expression, a: Expression) -> Expression:
     return stirling.poisson(a - 1, a - z - 1)
 
 
-def _as_chi2(gamma: Formula) -> Formula:
+def _as_chi2(gamma: PointwiseFormula) -> PointwiseFormula:
     return lambda power, z, df: gamma(power, z / 2, df / 2) - math.log(2)
 
 
@@ -261,7 +273,7 @@ def _mass(family: Family, in_logs: bool, x: Expression, *parameters: Expression)
     return _provided([*family.valid(*shapes), ~k.is_nan], y, math.nan)
 
 
-def _probability(family: Family, formula: Formula, x: Expression, *parameters: Expression) -> Expression:
+def _probability(family: Family, formula: PointwiseFormula, x: Expression, *parameters: Expression) -> Expression:
     *shapes, loc, scale = parameters
     return _provided([*family.valid(*shapes), scale > 0], formula((x - loc) / scale, *shapes), math.nan)
 
@@ -276,13 +288,16 @@ def _standardised(name: str, x: Expression, *parameters: Expression) -> list[Exp
     return [(x - parameters[-2]) / parameters[-1], *parameters[:-2]]
 
 
-def _methods(name: str, family: Family) -> dict[str, Formula]:
+def _methods(name: str, family: Family) -> dict[str, PointwiseFormula]:
     if name in _DISCRETE:
         return {"logpmf": functools.partial(_mass, family, True), "pmf": functools.partial(_mass, family, False)}
     density, tails = functools.partial(_density, family), {"cdf": family.cdf, "sf": family.sf}
     if name == "norm":
         tails |= {"logcdf": lambda z: apply(sp.LOG_NDTR, z), "logsf": lambda z: apply(sp.LOG_NDTR, -z)}
-    methods: dict[str, Formula] = {"logpdf": functools.partial(density, True), "pdf": functools.partial(density, False)}
+    methods: dict[str, PointwiseFormula] = {
+        "logpdf": functools.partial(density, True),
+        "pdf": functools.partial(density, False),
+    }
     methods |= {method: functools.partial(_probability, family, tail) for method, tail in tails.items() if tail}
     if name == "norm":
         methods |= {"ppf": functools.partial(_normal_quantile, 1), "isf": functools.partial(_normal_quantile, -1)}
