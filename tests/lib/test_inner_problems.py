@@ -6,7 +6,8 @@ import gc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
+from oracle import agree
+from scipy import integrate, optimize
 
 import tanjit as tj
 from tanjit.api.compiled import optimized
@@ -190,18 +191,14 @@ def test_what_follows_from_the_iterations_has_a_value_and_no_derivative(f):
 
 
 def test_the_texts_in_a_solvers_result_are_scipys():
-    import scipy.integrate
-    import scipy.optimize
-
     def flag(steps):
-        return scipy.optimize.brentq(np.cos, 0.0, 3.0, maxiter=steps, full_output=True, disp=False)[1].flag
+        return optimize.brentq(np.cos, 0.0, 3.0, maxiter=steps, full_output=True, disp=False)[1].flag
 
     def message(end):
-        return scipy.integrate.odeint(lambda y, t: np.cos(t), 0.0, [0.0, end], full_output=True, mxstep=50)[1][
-            "message"
-        ]
+        _, report = integrate.odeint(lambda y, t: np.cos(t), 0.0, [0.0, end], full_output=True, mxstep=50)
+        return report["message"]
 
     agree(flag, (50,), (1,))
     agree(message, (0.1,))
-    with pytest.warns(scipy.integrate.ODEintWarning):
+    with pytest.warns(integrate.ODEintWarning):
         agree(message, (1e4,))

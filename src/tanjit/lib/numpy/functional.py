@@ -69,7 +69,7 @@ class _Vectorize:
             refuse("`np.vectorize` with a signature compiles only for one result, and no keywords", "Use a loop.")
         given = [np.asarray(x) for x in args]
         if any([x.ndim < rank for x, rank in zip(given, ranks)]):
-            raise ValueError("an argument does not have enough dimensions for its core dimensions")
+            raise ValueError("an argument has fewer axes than `signature` gives it")
         shape = np.broadcast_shapes(*[x.shape[: x.ndim - rank] for x, rank in zip(given, ranks)])
         spread = [np.broadcast_to(x, shape + x.shape[x.ndim - rank :]) for x, rank in zip(given, ranks)]
         rows = np.array([self.pyfunc(*[x[at] for x in spread]) for at in np.ndindex(shape)])

@@ -54,7 +54,7 @@ class RootResults:
     def flag(self) -> str:
         from scipy.optimize._zeros_py import CONVERGED, CONVERR  # this module is loaded without SciPy too
 
-        return CONVERGED if self.converged else CONVERR
+        return str(CONVERGED) if self.converged else str(CONVERR)
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)

@@ -134,7 +134,7 @@ def _polyfit(
     b.check(b.emit(ew.LESS, ZERO, order), ValueError, "expected deg >= 0")
     weights = [] if w is None else [arrays.as_array(b, w).ref]
     if points.rank != 1 or data.rank not in (1, 2) or any(v.rank != 1 for v in weights):
-        raise Throw(TypeError("expected 1D vectors for x and w, and a 1D or 2D array for y"))
+        raise Throw(TypeError("`x` and `w` must be vectors, and `y` a vector or a matrix"))
     (n,) = b.shape(points)
     b.check(b.emit(ew.LESS, ZERO, n), TypeError, "`x` has no points to fit")
     for other in (data, *weights):

@@ -56,7 +56,7 @@ def _dot(builder: Builder, a: Arg, b: Arg, out: Arg = None) -> Data:
 def _matmul(b: Builder, x1: Arg, x2: Arg, /, out: Arg = None) -> Data:
     x, y = arrays.as_array(b, x1).ref, arrays.as_array(b, x2).ref
     if not x.rank or not y.rank:
-        raise Throw(ValueError("matmul: an operand does not have enough dimensions"))
+        raise Throw(ValueError("matmul: an operand has too few dimensions"))
     _aligned(b, x, y, "matmul")
     dtype = np.result_type(x.dtype, y.dtype)
     if min(x.rank, y.rank) == 1 or x.rank == y.rank == 2:

@@ -14,7 +14,7 @@ COMPILED = True
 
 def _checked(matrix: ArrayLike, vector: ArrayLike) -> tuple[Any, Any]:
     if np.ndim(matrix) < 2 or np.ndim(vector) < 1:
-        raise ValueError("an operand does not have enough dimensions")
+        raise ValueError("an operand has too few dimensions")
     return np.asarray(matrix), np.asarray(vector)
 
 

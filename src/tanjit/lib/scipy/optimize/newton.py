@@ -70,7 +70,7 @@ def _with(args: Any, f: Function | None) -> Any:
 def _give_up(cause: str, iterations: int, x: Any, disp: bool) -> None:
     if disp:
         raise RuntimeError(
-            f"{cause}{', so ' if cause else ''}the search did not converge in {iterations} iterations, and stopped at {x}"
+            f"{cause}{', so ' if cause else ''}the search stopped unconverged at {x} in iteration {iterations}"
         )
     if cause:
         warnings.warn(cause, RuntimeWarning, stacklevel=1)
@@ -115,7 +115,7 @@ def _secant(f: Function, a: Any, b: Any, close: Function, maxiter: int, disp: bo
             if a != b:
                 if disp:
                     raise RuntimeError(
-                        f"the function is equal at two points {b - a} apart, so the search stopped at {b} in iteration {count}"
+                        f"the function is equal at points {b - a} apart, so iteration {count} stopped at {b}"
                     )
                 warnings.warn(f"the function is equal at two points {b - a} apart", RuntimeWarning, stacklevel=1)
             return (a + b) / 2.0, count, count + 1, False
@@ -151,7 +151,7 @@ def _elementwise(
             )
         elif gaps[flat].any():
             warnings.warn(
-                f"the function is equal at pairs of points whose distances have the norm {np.linalg.norm(gaps[flat]):g}",
+                f"the function is equal at pairs of points whose gaps have the norm {np.linalg.norm(gaps[flat]):g}",
                 RuntimeWarning,
                 stacklevel=1,
             )

@@ -29,7 +29,7 @@ _OPTIONS = {
     "LSODA": ("jac", "lband", "uband", "min_step"),
 }
 _ARRIVED, _STOPPED, _FAILED = MESSAGES[0], MESSAGES[1], OdeSolver.TOO_SMALL_STEP
-_ODEINT_ARRIVED, _ODEINT_OUT_OF_STEPS = _msgs[2], _msgs[-1]
+_ODEINT_ARRIVED, _ODEINT_OUT_OF_STEPS = str(_msgs[2]), str(_msgs[-1])
 _MARGIN = 0.05
 """Our LSODA takes other steps than SciPy's, at this share of the tolerances, so that its error is the smaller."""
 _ODEINT_TOLERANCE, _ODEINT_STEPS = 1.49012e-8, 500
