@@ -29,7 +29,7 @@ CASES = [
     padded("linear_ramp", end_values=(1, -2)),
     padded("minimum", stat_length=2),
     Case(np.pad, lambda v, n: (np.pad(v, 2, "maximum", stat_length=1.6), np.pad(v, 2, "mean", stat_length=(n, 1))),
-         V, 2.5, also=[(V, 3.5), (V, 40.0), (V, -1.0)]),
+         V, 2.4, also=[(V, 2.5), (V, 3.5), (V, 40.0), (V, -1.0)]),
     Case(np.pad, lambda a: (np.pad(a, 2, "reflect", reflect_type="odd"), np.pad(a, 2, "symmetric", reflect_type="odd"),
                             np.pad(a, 1, "empty")[1:-1, 1:-1], np.pad(a, np.array([1, 2]), "edge")), A),
     Case(np.pad, lambda v: np.pad(v, 9, "reflect", reflect_type="odd"), V, raises=tj.CompileError),
