@@ -1,4 +1,4 @@
-"""Constants by float type, lowest power first. `tests/backends/elementary/derive.py` writes them."""
+"""Constants by float type, lowest power first. `tests/backends/llvm/elementary/derive.py` writes them."""
 
 # fmt: off
 LN2 = {

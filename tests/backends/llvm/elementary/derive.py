@@ -11,7 +11,7 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 
-TARGET = Path(__file__).parents[3] / "src/tanjit/backends/llvm/elementary/coefficients.py"
+TARGET = Path(__file__).parents[4] / "src/tanjit/backends/llvm/elementary/coefficients.py"
 TOLERANCE = 0.4
 """In roundings, each of which is half of the format's epsilon."""
 NODES = 96
@@ -128,7 +128,7 @@ def source():
     with mp.workdps(70):
         tables = {element: constants(dtype) for element, dtype in FORMATS.items()}
     lines = [
-        '"""Constants by float type, lowest power first. `tests/backends/elementary/derive.py` writes them."""',
+        '"""Constants by float type, lowest power first. `tests/backends/llvm/elementary/derive.py` writes them."""',
         "\n# fmt: off",
     ]
     for name, (meaning, _) in tables["double"].items():

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from backends.elementary import derive
+from backends.llvm.elementary import derive
 from scipy import special
 
 import tanjit as tj
