@@ -20,7 +20,7 @@ from tanjit.backends.gpu.launching import Failed
 from tanjit.backends.gpu.plan import plan
 from tanjit.backends.gpu.routines import lower_routines
 from tanjit.backends.gpu.spreading import spread
-from tanjit.backends.gpu.steps import OnCpu, Plan
+from tanjit.backends.gpu.steps import OnCpu, Plan, all_steps
 from tanjit.backends.gpu.writer import KernelWriter
 from tanjit.core import ops
 from tanjit.core.boundary import notices
@@ -56,7 +56,7 @@ class Translation:
     kernels: kernels.Kernels
 
     def executable(self, module: bytes, device: Driver) -> Executable:
-        for step in (step for block in self.plan.values() for step in block.walk()):
+        for step in all_steps(self.plan):
             if isinstance(step, OnCpu) and step.entry is None:
                 step.entry = cpu.part(step.statements, step.inputs, step.outputs, self.costs.dependences.aliases)
         return Executable(self.program, self.plan, self.kernels, module, device)

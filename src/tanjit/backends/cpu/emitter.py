@@ -135,7 +135,7 @@ class CpuEmitter(FunctionEmitter):
             return False
         is_short = loop in self.unit.tiny or Loop.of(loop).limit.form.high <= _SHORT_LOOP
         inner = sum(sizes.cost_of(s) for s in loop.body.statements if s.op is ops.LOOP)
-        own = sizes.work_of(loop.body) - inner
+        own = sum(sizes.cost_of(s) for s in loop.body.statements if s.op is not ops.LOOP)
         is_brief = inner > 0 and own <= _LITTLE_WORK and sizes.cost_of(loop) < _LONG_CALL
         return not (is_brief or inner > _INNER_RATIO * (own + _LITTLE_WORK) or (is_short and self.w.module.is_large))
 

@@ -7,7 +7,7 @@ copy of an operand, and its workspace is a result that nobody reads. Matrices ar
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,21 +47,21 @@ class Fortran(Routine):
     def order(self, rank: int) -> tuple[int, ...]:
         return c_order(rank)[::-1]
 
+    def bind(self, operand: Callable[[int], Any], results: Sequence[Any]) -> list[Any]:
+        """The arguments in Fortran's order: letters, results, and what `operand` gives for an operand's index."""
+        return [
+            x if isinstance(x, str) else results[x.index] if x.is_result else operand(x.index) for x in self.arguments
+        ]
+
     def run(self, *operands: Any) -> Sequence[Any]:
         results = [np.zeros([operands[k or 0] for k in x.extents or ()], x.dtype, "F") for x in self.gives]
         for x, start in zip(results, self.starts):
             if start is not None:
                 x[...] = operands[start]
         if self.symbol:
-            letters = [x for x in self.arguments if isinstance(x, str)]
-            arrays = [
-                np.array(x.encode())
-                if isinstance(x, str)
-                else results[x.index]
-                if x.is_result
-                else np.array(operands[x.index], order="F")
-                for x in self.arguments
-            ]
+            given = self.bind(lambda k: np.array(operands[k], order="F"), results)
+            letters = [x for x in given if isinstance(x, str)]
+            arrays = [np.array(x.encode()) if isinstance(x, str) else x for x in given]
             require_room(self.symbol, arrays, integer_dtype())
             words = [x.ctypes.data for x in arrays] + [1] * len(letters)  # the length of each string comes last
             ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * len(words))(blas_symbols.address(self.symbol))(*words)

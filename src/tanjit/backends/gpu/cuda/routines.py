@@ -74,7 +74,7 @@ def _fortran(cupy: Any, routine: Fortran, operands: Sequence[Any], results: Sequ
     for result, start in zip(results, routine.starts):
         if start is not None:
             result[...] = operands[start]
-    given = [x if isinstance(x, str) else (results if x.is_result else operands)[x.index] for x in routine.arguments]
+    given = routine.bind(operands.__getitem__, results)
     return _LAPACK[str(routine.symbol)[1:]](cupy, *given) and bool(cupy.isfinite(results[0]).all())
 
 

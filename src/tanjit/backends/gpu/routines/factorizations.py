@@ -25,9 +25,7 @@ def lowered(s: Statement, facts: Facts) -> Emit | None:
     routine = s["routine"]
     if routine.symbol[0] not in "dz" or not (known := _ROUTINES.get(routine.symbol[1:])):
         return None
-    given: list[Any] = [
-        x if isinstance(x, str) else (s.results if x.is_result else s.operands)[x.index] for x in routine.arguments
-    ]
+    given = routine.bind(s.operands.__getitem__, s.results)
     function, options, is_factor = known
     arrays = [x for x in given if not isinstance(x, str) and x.is_memory and x.dtype.kind in "fc"]
     letters = [x for x in given if isinstance(x, str)]
@@ -49,10 +47,9 @@ def _emit(s: Statement, function: Callable[..., Value], new: Rewriter) -> Sequen
             _copy(b, ref, operands[start])
 
     def passed(x: Any) -> Any:
-        found = x if isinstance(x, str) else (results if x.is_result else operands)[x.index]
-        return b.cast(found, INT) if isinstance(found, Value) and not found.rank and found.dtype.kind == "i" else found
+        return b.cast(x, INT) if isinstance(x, Value) and not x.rank and x.dtype.kind == "i" else x
 
-    info = function(b, *map(passed, routine.arguments))
+    info = function(b, *map(passed, routine.bind(operands.__getitem__, results)))
     return [ref or b.cast(info, x.dtype) for ref, x in zip(results, s.results)]
 
 

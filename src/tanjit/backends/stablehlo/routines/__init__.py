@@ -48,12 +48,7 @@ def results(state: State, s: Statement, tensor: Callable[[Value], Padded]) -> Se
             outputs.append(argument(Padded(constant(state.w, 0, gives.dtype, bounds_of(extents)), extents)))
         else:
             outputs.append(argument(tensor(s.operands[start])))
-    rule(
-        *(
-            x if isinstance(x, str) else outputs[x.index] if x.is_result else argument(tensor(s.operands[x.index]))
-            for x in routine.arguments
-        )
-    )
+    rule(*routine.bind(lambda k: argument(tensor(s.operands[k])), outputs))
     return [Padded(x.data, x.extents) for x in outputs]
 
 
