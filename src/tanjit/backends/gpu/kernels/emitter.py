@@ -44,7 +44,11 @@ class FailureSlot:
             self.w.store(slot, word)
 
     def log(self, record_size: int) -> None:
-        """Only an iteration that is earlier than all which have failed so far needs to. So a full log goes round."""
+        """Only an iteration that is earlier than all which have failed so far needs to. So a full log wraps around.
+
+        The test and the ticket are two atomic steps. Work-items that passed the test before the earliest did may take
+        their tickets after it, and more than `LOG_LENGTH` failures at once may then overwrite its record.
+        """
         w, words = self.w, [self.w.load(slot, "i64") for slot in self.words]
         iteration = w.convert("trunc", w.intrinsic("umin", words[0], layout.LAST_ITERATION), "i32")
         with w.when(w.compare("sle", iteration, w.atomic("min", literal(layout.EARLIEST_ITERATION), iteration))):
