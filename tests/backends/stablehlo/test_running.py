@@ -338,3 +338,25 @@ def test_a_histogram_counts_edges_and_outliers_as_numpy_does():
     x = np.array([0, 0.25, 0.3, 0.5, 0.9, 1, -1, 2, np.nan])
     for found, expected in zip(tj.jit(counts, backend="xla")(x), counts(x)):
         np.testing.assert_allclose(found, expected, strict=True)
+
+
+def test_halves_are_rounded_only_at_the_end_of_an_operation():
+    random = np.random.default_rng(0)
+    x, y = (random.normal(size=2000) * 300).astype("f2"), random.normal(size=2000).astype("f2")
+    quotient, growth = tj.jit(lambda x, y: (x // y, np.expm1(y)), backend="xla")(x, y)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(quotient, x // y, strict=True)
+    np.testing.assert_array_max_ulp(growth, np.expm1(y.astype(float)).astype("f2"), 1)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_nan_spreads_through_a_cholesky_factor_and_is_no_failure(dtype):
+    root = uniform(4, 4) + (1j * uniform(4, 4).T if dtype is complex else 0)
+    compiled = tj.jit(lambda a: np.linalg.cholesky(a), backend="xla")
+    for places in ([], [(0, 0)], [(2, 2)], [(2, 1)], [(0, 3)], [(3, 0), (2, 2)], [...]):
+        a = root @ root.conj().T + np.eye(4)
+        for at in places:
+            a[at] = np.nan
+        np.testing.assert_allclose(compiled(a), np.linalg.cholesky(a), 1e-12)
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled(np.diag([1, -1, np.nan, 1]).astype(dtype))

@@ -133,6 +133,8 @@ def _remainder(x: HloValue, y: HloValue) -> HloValue:
 def _floor_divide(x: HloValue, y: HloValue) -> HloValue:
     if x.dtype == INT and x.low >= 0 and y.low > 0:
         return x / y
+    if x.dtype == np.float16:  # as in NumPy, only the result is rounded to so few digits
+        return _widened(_floor_divide)(x, y)
     rest = _fmod(x, y)
     borrow = _opposed(rest, y).to(x.dtype)
     if x.dtype.kind != "f":
@@ -274,7 +276,7 @@ def _logb(x: HloValue) -> HloValue:
 _SAME = {
     ew.FLOOR: "floor", ew.CEIL: "ceil", ew.RINT: "round_nearest_even", ew.SQRT: "sqrt", ew.EXP: "exponential",
     ew.LOG: "log", ew.SIN: "sine", ew.COS: "cosine", ew.TAN: "tan", ew.TANH: "tanh", ew.CBRT: "cbrt",
-    ew.EXPM1: "exponential_minus_one", ew.LOG1P: "log_plus_one", ew.ARCTAN2: "atan2", ew.LEFT_SHIFT: "shift_left",
+    ew.LOG1P: "log_plus_one", ew.ARCTAN2: "atan2", ew.LEFT_SHIFT: "shift_left",
     ew.ERF: "chlo.erf", ew.ERFC: "chlo.erfc", special.ERFINV: "chlo.erf_inv", special.NEXTAFTER: "chlo.next_after",
     special.LGAMMA: "chlo.lgamma", special.GAMMALN: "chlo.lgamma", special.PSI: "chlo.digamma",
 }  # fmt: skip
@@ -305,6 +307,7 @@ _RULES: dict[Op, Callable[..., HloValue]] = {
     ew.ARCCOSH: _widened(_arccosh, "acosh"),
     ew.ARCTANH: _widened(lambda x: _copysign((log1p(abs(x)) - log1p(-abs(x))) * 0.5, x), "atanh"),
     ew.EXP2: lambda x: apply("power", x.like(2), x),
+    ew.EXPM1: _widened(expm1),
     ew.LOG2: _widened(_logarithm(2)),
     ew.LOG10: _widened(_logarithm(10)),
     ew.HYPOT: _widened(_hypot),

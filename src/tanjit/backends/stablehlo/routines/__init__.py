@@ -14,7 +14,7 @@ from typing import Any
 
 from tanjit.backends.stablehlo import shapes, tensors
 from tanjit.backends.stablehlo.arrays import HloValue, anything, bounds_of, broadcast, constant, emit, operation, select
-from tanjit.backends.stablehlo.elementwise import elementwise, imag, real
+from tanjit.backends.stablehlo.elementwise import conjugate, elementwise, imag, real
 from tanjit.backends.stablehlo.routines import fourier
 from tanjit.backends.stablehlo.state import State
 from tanjit.backends.stablehlo.tensors import Padded
@@ -175,10 +175,34 @@ def _trsm(_side: str, triangle: str, form: str, diagonal: str, *rest: _Argument)
 
 
 def _potrf(_triangle: str, _n: Any, a: _Argument, _leading: Any, status: _Argument) -> None:
-    x = a.completed([min(a.data.shape)] * 2)
-    root = _from_jax("cholesky", [x], [x])[0] if a.has_jax else emit("cholesky", [x], x.dtype, x.shape, "lower = true")
-    a.store(root)
+    """A NaN is no failure, as in NumPy. But NaN is how XLA reports one, so it factors only the rows above the first."""
+    n = min(a.data.shape)
+    x = a.completed([n, n])
+    row, column = _index(x, 0), _index(x, 1)
+    is_nan = x.ne(x) & (column <= row)
+    clean_rows = _first(is_nan, n)
+    clean = select((row < clean_rows) & (column < clean_rows), x, row.eq(column).to(x.dtype))
+    root = (
+        _from_jax("cholesky", [clean], [x])[0]
+        if a.has_jax
+        else emit("cholesky", [clean], x.dtype, x.shape, "lower = true")
+    )
     status.store(_status(~((real(root) if x.dtype.kind == "c" else root) > 0)))
+
+    def other_rows(pending: HloValue, root: HloValue) -> list[HloValue]:
+        """Each has numbers up to its own first NaN, or to the first pivot that is one."""
+        factor = _Argument(a.has_jax, Padded(root, a.extents))
+        solved = _adjoint(_solved(factor, _adjoint(select(is_nan, 0, x)), lower=True, adjoint=False, unit=False))
+        own = broadcast(shapes.reduce(select(is_nan, column, n), "minimum", [1]), x.shape, (0,))
+        nan = complex(math.nan, math.nan) if x.dtype.kind == "c" else math.nan
+        rest = select((column < own) & (column < clean_rows), solved, nan)
+        return [~pending, select((row >= clean_rows) & (column <= row), rest, root)]
+
+    a.store(shapes.iterate(lambda pending, _: pending, other_rows, clean_rows < n, root)[1] if n else root)
+
+
+def _adjoint(x: HloValue) -> HloValue:
+    return conjugate(shapes.transpose(x, [1, 0]))
 
 
 def _fill(outputs: Sequence[_Argument], name: str, *inputs: _Argument, **options: bool) -> None:
