@@ -96,3 +96,9 @@ def test_functions_of_complex_numbers_keep_their_cuts_and_their_range():
                 assert_within(16, part(found), part(f(z)), f, z)
     base, exponent = (np.append(rng.normal(size=99) + 1j * rng.normal(size=99), ends) for ends in ([0, 0], [0, 2.5]))
     np.testing.assert_allclose(on_device(np.power)(base, exponent), base**exponent, rtol=1e-13)
+
+
+@pytest.mark.both_dialects
+def test_a_whole_power_of_a_complex_number_is_a_product():
+    z, w = np.meshgrid([1j, -1, 1 + 1j, -2j], np.array([0, 1, 2, 3, 7, 99, -1, -9], complex))
+    np.testing.assert_array_equal(on_device(lambda z, w: z**w)(z, w), z**w)

@@ -360,3 +360,9 @@ def test_a_nan_spreads_through_a_cholesky_factor_and_is_no_failure(dtype):
         np.testing.assert_allclose(compiled(a), np.linalg.cholesky(a), 1e-12)
     with pytest.raises(np.linalg.LinAlgError):
         compiled(np.diag([1, -1, np.nan, 1]).astype(dtype))
+
+
+def test_a_whole_power_of_a_complex_number_is_a_product():
+    z, w = np.meshgrid([1j, -1, 1 + 1j, -2j], np.array([0, 1, 2, 3, 7, 99, -1, -9], complex))
+    np.testing.assert_array_equal(tj.jit(lambda z, w: z**w, backend="xla")(z, w), z**w)
+    agree(lambda z, w: (z ** (w / 8), z**9, z**0.3, 2j**w, z[0, 2] ** w), (z, w))

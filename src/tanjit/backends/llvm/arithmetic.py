@@ -332,8 +332,43 @@ def _complex(w: Writer, op: Op, xs: list[Any], wanted: V | None = None) -> Any:
     )
     if op is ew.POWER:
         trivial = w.both(_is_zero(w, y.real), _is_zero(w, y.imag))
-        result = [w.select(trivial, one, part) for one, part in zip((1, 0), result)]
+        general = Complex(*(w.select(trivial, one, part) for one, part in zip((1, 0), result)))
+        return with_whole_powers(w, Complex(*parts[:2]), Complex(*parts[2:]), general)
     return Complex(*result)
+
+
+def with_whole_powers(w: Writer, z: Complex, exponent: Complex, general: Complex) -> Complex:
+    """`general`, but as in NumPy a whole power under 100 is a product, so that `1j ** 2` is exactly -1."""
+    size = w.intrinsic("fabs", exponent.real)
+    is_whole = w.both(w.compare("oeq", w.intrinsic("floor", size), size), _is_zero(w, exponent.imag))
+    is_small = w.both(w.compare("ogt", size, 0), w.compare("olt", size, 100))
+    applies = w.both(w.both(is_whole, is_small), w.invert(w.both(_is_zero(w, z.real), _is_zero(w, z.imag))))
+    result = [Variable(w, part) for part in general]
+
+    def get(parts: list[Variable]) -> Complex:
+        return Complex(*(part.get() for part in parts))
+
+    def set_where(condition: V, parts: list[Variable], new: Complex) -> None:
+        for part, x in zip(parts, new):
+            part.set(w.select(condition, x, part.get()))
+
+    with w.when(w.any(applies), likely=False):
+        one = Complex(*w.alike(size, 1, 0)[1:])
+        n = w.convert("fptosi", w.select(applies, size, 0), "i64")
+        total, square = [Variable(w, part) for part in one], [Variable(w, part) for part in z]
+        # Up to a cube NumPy does not start from 1, whose zero would make NaN of an infinity.
+        is_direct = w.both(w.compare("ogt", exponent.real, 0), w.compare("olt", size, 4))
+        with w.counting(literal(0), literal(7), is_hot=False) as k:
+            bit = w.binary("shl", 1, k)
+            is_first = w.both(is_direct, _is_zero(w, w.binary("and", n, w.sub(bit, 1))))
+            product = _complex(
+                w, ew.WHERE, [is_first, get(square), _complex(w, ew.MULTIPLY, [get(total), get(square)])]
+            )
+            set_where(w.compare("ne", w.binary("and", n, bit), 0), total, product)
+            set_where(applies, square, _complex(w, ew.MULTIPLY, [get(square)] * 2))
+        set_where(w.compare("olt", exponent.real, 0), total, _complex_divide(w, one, get(total)))
+        set_where(applies, result, get(total))
+    return get(result)
 
 
 def _complex_divide(w: Writer, x: Complex, y: Complex) -> Complex:

@@ -156,9 +156,21 @@ def _gcd(x: HloValue, y: HloValue) -> HloValue:
     return abs(shapes.iterate(goes_on, step, *(shapes.resize(z, x.shape or y.shape) for z in (x, y)))[0])
 
 
+def _complex_power(x: HloValue, y: HloValue) -> HloValue:
+    """As in NumPy a whole power under 100 is a product, and up to a cube it does not start from 1."""
+    size = abs(real(y))
+    applies = imag(y).eq(0) & floor(size).eq(size) & (size > 0) & (size < 100) & x.ne(0)
+    n, is_direct = select(applies, size, 0).to(INT), (real(y) > 0) & (size < 4)
+    total, square = x.like(1), x
+    for bit in (1 << k for k in range(7)):
+        product = select(is_direct & (n & (bit - 1)).eq(0), square, total * square)
+        total, square = select((n & bit).ne(0), product, total), square * square
+    return select(applies, select(real(y) < 0, x.like(1) / total, total), apply("power", x, y))
+
+
 def _power(x: HloValue, y: HloValue) -> HloValue:
     if x.dtype.kind in "fc":
-        return apply("power", x, y)
+        return _complex_power(x, y) if x.dtype.kind == "c" else apply("power", x, y)
     y = maximum(y, 0)
     most = y.static if y.known is not None else y.high if y.dtype == INT else np.iinfo(y.dtype).max
     result = x.like(1)

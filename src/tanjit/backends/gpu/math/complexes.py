@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tanjit.backends.llvm.arithmetic import Complex
+from tanjit.backends.llvm.arithmetic import Complex, with_whole_powers
 from tanjit.backends.llvm.text import V, Writer, literal
 from tanjit.core import elementwise as ew
 from tanjit.core.nodes import Op
@@ -156,7 +156,8 @@ def _power(w: Writer, z: Complex, exponent: Complex) -> Complex:
     is_one, is_of_zero = (w.both(_is(w, x.real, 0), _is(w, x.imag, 0)) for x in (exponent, z))
     of_zero = w.select(w.compare("ogt", a, 0), literal(0, "double"), math.nan)
     y = _either(w, is_of_zero, Complex(of_zero, of_zero), y)
-    return _either(w, is_one, Complex(literal(1, "double"), literal(0, "double")), y)
+    y = _either(w, is_one, Complex(literal(1, "double"), literal(0, "double")), y)
+    return with_whole_powers(w, z, exponent, y)
 
 
 FUNCTIONS: dict[Op, Callable[..., Complex]] = {
