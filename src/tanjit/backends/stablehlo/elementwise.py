@@ -133,6 +133,8 @@ def _remainder(x: HloValue, y: HloValue) -> HloValue:
 def _floor_divide(x: HloValue, y: HloValue) -> HloValue:
     if x.dtype == INT and x.low >= 0 and y.low > 0:
         return x / y
+    if x.dtype == np.float16:  # as in NumPy, only the result is rounded to so few digits
+        return _widened(_floor_divide)(x, y)
     rest = _fmod(x, y)
     borrow = _opposed(rest, y).to(x.dtype)
     if x.dtype.kind != "f":
@@ -154,9 +156,21 @@ def _gcd(x: HloValue, y: HloValue) -> HloValue:
     return abs(shapes.iterate(goes_on, step, *(shapes.resize(z, x.shape or y.shape) for z in (x, y)))[0])
 
 
+def _complex_power(x: HloValue, y: HloValue) -> HloValue:
+    """As in NumPy a whole power under 100 is a product, and up to a cube it does not start from 1."""
+    size = abs(real(y))
+    applies = imag(y).eq(0) & floor(size).eq(size) & (size > 0) & (size < 100) & x.ne(0)
+    n, is_direct = select(applies, size, 0).to(INT), (real(y) > 0) & (size < 4)
+    total, square = x.like(1), x
+    for bit in (1 << k for k in range(7)):
+        product = select(is_direct & (n & (bit - 1)).eq(0), square, total * square)
+        total, square = select((n & bit).ne(0), product, total), square * square
+    return select(applies, select(real(y) < 0, x.like(1) / total, total), apply("power", x, y))
+
+
 def _power(x: HloValue, y: HloValue) -> HloValue:
     if x.dtype.kind in "fc":
-        return apply("power", x, y)
+        return _complex_power(x, y) if x.dtype.kind == "c" else apply("power", x, y)
     y = maximum(y, 0)
     most = y.static if y.known is not None else y.high if y.dtype == INT else np.iinfo(y.dtype).max
     result = x.like(1)
@@ -274,7 +288,7 @@ def _logb(x: HloValue) -> HloValue:
 _SAME = {
     ew.FLOOR: "floor", ew.CEIL: "ceil", ew.RINT: "round_nearest_even", ew.SQRT: "sqrt", ew.EXP: "exponential",
     ew.LOG: "log", ew.SIN: "sine", ew.COS: "cosine", ew.TAN: "tan", ew.TANH: "tanh", ew.CBRT: "cbrt",
-    ew.EXPM1: "exponential_minus_one", ew.LOG1P: "log_plus_one", ew.ARCTAN2: "atan2", ew.LEFT_SHIFT: "shift_left",
+    ew.LOG1P: "log_plus_one", ew.ARCTAN2: "atan2", ew.LEFT_SHIFT: "shift_left",
     ew.ERF: "chlo.erf", ew.ERFC: "chlo.erfc", special.ERFINV: "chlo.erf_inv", special.NEXTAFTER: "chlo.next_after",
     special.LGAMMA: "chlo.lgamma", special.GAMMALN: "chlo.lgamma", special.PSI: "chlo.digamma",
 }  # fmt: skip
@@ -305,6 +319,7 @@ _RULES: dict[Op, Callable[..., HloValue]] = {
     ew.ARCCOSH: _widened(_arccosh, "acosh"),
     ew.ARCTANH: _widened(lambda x: _copysign((log1p(abs(x)) - log1p(-abs(x))) * 0.5, x), "atanh"),
     ew.EXP2: lambda x: apply("power", x.like(2), x),
+    ew.EXPM1: _widened(expm1),
     ew.LOG2: _widened(_logarithm(2)),
     ew.LOG10: _widened(_logarithm(10)),
     ew.HYPOT: _widened(_hypot),
