@@ -20,6 +20,8 @@ class Line(int):
     function: str
     written: str = ""
     """What it said when it was compiled, if that is known. Its file may have been edited since."""
+    is_in_callee: bool = False
+    """It stands for a place in tanjit's own Python, which it calls. Positions leave out the lines of that."""
 
     def __new__(cls, number: int, file: str = "<ir>", function: str = "<ir>", written: str = "") -> Line:
         line = super().__new__(cls, number)
@@ -53,6 +55,15 @@ class Reverse(tuple[Line, ...]):
 
 class Rare(tuple[Line, ...]):
     """The position of a statement that seldom runs, and is not worth the time that vector code takes to compile."""
+
+
+def in_callee(position: Position) -> Position:
+    """An equal position, for the code of tanjit's own that is called there."""
+    if not position or position[-1].is_in_callee:
+        return position
+    line = Line(position[-1], position[-1].file, position[-1].function, position[-1].written)
+    line.is_in_callee = True
+    return type(position)((*position[:-1], line))
 
 
 LABEL = re.compile(r"[\w.-]+:\d+(?: > [\w.-]+:\d+)*(?: \(reverse\))?", re.ASCII)

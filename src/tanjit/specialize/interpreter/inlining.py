@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from tanjit.core.boundary.classes import is_ours
 from tanjit.core.boundary.interface import Absent, Entry, Fixed
-from tanjit.errors import PACKAGE, CompileError
+from tanjit.errors import PACKAGE, CompileError, in_callee
 from tanjit.frontend.lower import lower
 from tanjit.frontend.structure import Structured, structure
 from tanjit.ir.evaluate import signature_of
@@ -148,7 +148,9 @@ def _inline(m: Machine, definition: Definition, edited: bool, is_strict: bool, v
     position = m.b.position
     activation = Activation(definition, m.b.region, edited, is_strict=is_strict, operations=m.effort.operations)
     m.stack.append(installed.classified(m, activation, values))
-    result = Walker(m, _structures[definition], not _is_ours(definition)).run(values)
+    visible = not _is_ours(definition)
+    m.b.position = position if visible else in_callee(position)
+    result = Walker(m, _structures[definition], visible).run(values)
     m.stack.pop()
     m.b.position = position
     return result
