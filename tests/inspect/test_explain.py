@@ -6,6 +6,8 @@ import pytest
 
 import tanjit as tj
 from tanjit.backends.cpu.engine import engine
+from tanjit.errors import Line, in_callee
+from tanjit.inspect.checkpoints import TapedLoop
 
 LARGE, SMALL = np.linspace(1, 2, 1_000_000), np.linspace(1, 2, 50)
 GAIN = 2.0
@@ -278,3 +280,41 @@ def test_on_xla_the_fusions_are_its_own_and_its_arrays_are_taken():
 
     text = tj.explain(tj.jit(f, backend="xla"), jnp.ones(50, "float32"))
     assert f"lines {line_of(f, 'y =')} and {line_of(f, 'return')} fused into one kernel of XLA's" in text
+
+
+def test_a_solvers_loops_are_summed_up_and_the_function_that_it_calls_is_not():
+    from scipy.integrate import solve_ivp
+
+    def f(p, weights):
+        def rates(t, y):
+            force = p[0]
+            for w in weights:
+                force = np.sin(force * w)
+            return [-force * y[0] * y[1], force * y[0] * y[1] - p[1] * y[1]]
+
+        s = solve_ivp(rates, (0, 5), [0.99, 0.01], t_eval=np.linspace(0, 5, 20))
+        return np.sum(s.y[1] ** 2)
+
+    args = np.array([0.5, 0.1]), SMALL
+    text, timed = tj.explain(tj.grad(f), *args), str(tj.profile(tj.grad(f), *args))
+    tape, loops = said(text, "solve_ivp").splitlines()
+    assert tape.startswith("  ! the library code that it calls fills a tape") and "does not bound it" in tape
+    assert re.match(r"  - the library code that it calls has \d+ loops", loops)
+    assert "each iteration needs a value from the iteration before" in said(text, "for w")
+    assert tape.strip() in timed and "a variable of its own" not in text + timed
+
+
+def test_a_remedy_is_given_only_to_whoever_wrote_the_loop():
+    line, remedy = Line(1, __file__), "it reads a list: keep a variable"
+    assert TapedLoop((line,), 0, False, remedy).finding(None).text.endswith(remedy)
+    assert TapedLoop(in_callee((line,)), 0, False, remedy).finding(None).text.endswith("it reads a list")
+
+
+def test_what_is_in_a_librarys_source_goes_under_the_line_that_calls_it():
+    from scipy.integrate import simpson
+
+    def f(x):
+        return simpson(x)
+
+    heads = [part.partition("\n")[0] for part in tj.explain(f, np.ones(101)).split("\n\n")[1:]]
+    assert [head for head in heads if ".py:" in head] == [f"test_explain.py:{line_of(f, 'return')}  return simpson(x)"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tanjit.core.nodes import Program
 from tanjit.errors import Position
-from tanjit.inspect.findings import Finding, size
+from tanjit.inspect.findings import Finding, Topic, is_in_library, size
 from tanjit.transforms.checkpoints.pairs import LoopPairs, Unrepeatable
 from tanjit.transforms.checkpoints.private_tapes import private_tapes
 from tanjit.transforms.checkpoints.size import expected_budget
@@ -30,17 +30,26 @@ class TapedLoop:
     def finding(self, tape: float | None) -> Finding | None:
         if self.is_private:
             text = "its iterations are independent, so the reverse part runs each again with a tape of its own"
-            return Finding(self.position, text)
+            return Finding(self.position, text, topic=Topic.SNAPSHOTS)
         if not self.is_asked_for and tape is not None and tape <= self.budget:
             return None
         if self.obstacle:
-            return Finding(self.position, f"keeps its whole tape, whatever the budget, because {self.obstacle}", True)
+            # What follows a colon is a remedy, for whoever wrote the loop.
+            is_users = self.is_asked_for or not is_in_library(self.position)
+            why = self.obstacle if is_users else self.obstacle.partition(": ")[0]
+            text = f"keeps its whole tape, whatever the budget, because {why}"
+            return Finding(self.position, text, costly=True, topic=None if is_users else Topic.WHOLE_TAPE)
         limit = f"past the `tape_budget` of {size(self.budget)}"
         when = (
             "a checkpoint:" if self.is_asked_for else f"if its tape grows {limit}," if tape is None else f"{limit}, so"
         )
         text = f"{when} it keeps snapshots instead, and the reverse part runs it again"
-        return Finding(self.position, text, costly=tape is not None)
+        return Finding(
+            self.position,
+            text,
+            costly=tape is not None,
+            topic=Topic.SNAPSHOTS if tape is None and not self.is_asked_for else None,
+        )
 
 
 def taped_loops(typed: Program) -> list[TapedLoop]:

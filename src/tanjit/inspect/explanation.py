@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import html
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tanjit.analysis.graphs import grouped
@@ -21,6 +20,7 @@ from tanjit.inspect.loops import Loops, fused_by_xla, unfused
 from tanjit.inspect.memory import MemoryReport
 from tanjit.inspect.origins import vectorised_by_llvm
 from tanjit.inspect.stages import Compilation, Core, through_core
+from tanjit.inspect.summaries import summed_up
 from tanjit.inspect.versions import NEW_MODULE, Versions
 from tanjit.inspect.work import by_line
 
@@ -141,17 +141,8 @@ def _versions(compilation: Compilation, core: Core, dumping: bool) -> Iterator[s
 
 
 def _by_line(findings: list[Finding]) -> list[tuple[Line | None, list[Finding]]]:
+    """What is in a library's source goes under the user's line that calls it."""
     ordered = sorted(findings, key=lambda x: isinstance(x.position, Reverse))
-    groups = grouped((place_of(x.position[-1]) if x.position else ("", 0), x) for x in ordered)
-    return [
-        (group[0].position[-1] if number else None, _merged(group)) for (_, number), group in sorted(groups.items())
-    ]
-
-
-def _merged(findings: list[Finding]) -> list[Finding]:
-    """A line that is inlined many times has the same things said of it many times."""
-    counts, unique = Counter(map(str, findings)), {str(x): x for x in findings}
-    return [
-        x if counts[text] == 1 else replace(x, text=f"{x.text} [in {counts[text]} places]")
-        for text, x in unique.items()
-    ]
+    homes = [(own_line(x.position) or x.position[-1] if x.position else None, x) for x in ordered]
+    groups = grouped((place_of(line) if line else ("", 0), (line, x)) for line, x in homes)
+    return [(group[0][0] or None, summed_up([x for _, x in group])) for _, group in sorted(groups.items())]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,6 +14,17 @@ Place = tuple[str, int]
 """A file and a line number. Two `Line`s are equal whatever their files."""
 
 
+class Topic(enum.Enum):
+    """What a finding is about, if it may be summed up with others. The value is the noun that counts them."""
+
+    LOOP = "loop"
+    UNFUSED = "missed fusion"
+    ALLOCATION = "repeated allocation"
+    TAPE = "tape"
+    SNAPSHOTS = "possible checkpoint"
+    WHOLE_TAPE = "unbounded tape"
+
+
 @dataclass(frozen=True)
 class Finding:
     position: Position
@@ -21,6 +33,10 @@ class Finding:
     """It is a thing that may make the code slow."""
     work: float | None = None
     """What it costs, in additions, if that is not all the work of its line."""
+    topic: Topic | None = None
+    tape_bytes: float | None = None
+    sources: tuple[Position, ...] = ()
+    """Where the values that a tape takes come from."""
 
     def __str__(self) -> str:
         return f"in reverse: {self.text}" if isinstance(self.position, Reverse) else self.text
@@ -33,6 +49,18 @@ class Finding:
 def own_line(position: Position) -> Line | None:
     """The innermost that is not in a library's source."""
     return next((line for line in reversed(position) if not is_library_line(line)), None)
+
+
+def is_in_library(position: Position) -> bool:
+    """Whether it is in code that the user calls and can't change: tanjit's own, or a library's."""
+    line = own_line(position)
+    return line is not None and (line.is_in_callee or line is not position[-1])
+
+
+def is_called_back(position: Position, caller: Position) -> bool:
+    """Whether it is in a function of the user's that the library code at `caller` calls."""
+    outer = position[: len(caller)]
+    return outer == caller and is_in_library(caller) and is_in_library(outer) and not is_in_library(position)
 
 
 def place_of(line: Line) -> Place:

@@ -22,7 +22,7 @@ from tanjit.core.nodes import Program, Statement
 from tanjit.core.operands import Loop
 from tanjit.errors import Position, label
 from tanjit.inspect.estimates import Estimates
-from tanjit.inspect.findings import Finding, at, counted, lines
+from tanjit.inspect.findings import Finding, Topic, at, counted, is_called_back, lines
 from tanjit.inspect.listing import Positions
 from tanjit.inspect.origins import Reader
 from tanjit.inspect.stages import Core
@@ -43,7 +43,7 @@ def unfused(program: Program) -> Iterator[Finding]:
         plan = schedule(region, memory, program.target)
         for x, reason in sorted(plan.stored.items(), key=lambda pair: pair[0].id):
             assert x.statement
-            yield Finding(x.statement.position, f"stores a temporary array: {reason}", costly=True)
+            yield Finding(x.statement.position, f"stores a temporary array: {reason}", costly=True, topic=Topic.UNFUSED)
         nests = [step for step in plan.steps if isinstance(step, Nest)]
         for before, nest in itertools.pairwise(nests):
             here, there, apart = nest.position, before.position, nest.apart
@@ -51,14 +51,17 @@ def unfused(program: Program) -> Iterator[Finding]:
                 continue  # nobody expects it
             if isinstance(apart, Statement):
                 apart = f"something between them {_doing(apart)}{at(apart.position, here)}"
-            yield Finding(here, f"not fused with the loop before{at(there, here)}: {apart}", costly=True)
+            text = f"not fused with the loop before{at(there, here)}: {apart}"
+            yield Finding(here, text, costly=True, topic=Topic.UNFUSED)
 
 
 def fused_by_xla(hlo: str, positions: Positions) -> Iterator[Finding]:
     for row in Reader(positions).rows("final.hlo", hlo):
         if " fusion(" in row.text and (sources := [positions[name] for name in row.labels]):
             many = len({position[-1:] for position in sources}) > 1
-            yield Finding(sources[0], f"{lines(sources, sources[0])} fused into " * many + "one kernel of XLA's")
+            yield Finding(
+                sources[0], f"{lines(sources, sources[0])} fused into " * many + "one kernel of XLA's", topic=Topic.LOOP
+            )
 
 
 def _differ(first: Nest, second: Nest) -> bool:
@@ -115,13 +118,15 @@ class Loops:
         work = [s for s in inside if isinstance(s.op, ew.Elementwise) and not s.result.is_index]
         stores = [s for s in inside if s.op in ops.STORES]
         sources = {s.position[-1:] for s in (*work, *stores, nest)}
+        # A solver's loop may take in the work of the function that it was given.
+        position = next((s.position for s in work if is_called_back(s.position, nest.position)), nest.position)
         shape = "one loop" if len(loops) == 1 else f"one nest of {len(loops)} loops"
         if len(sources) > 1:
-            shape = f"{lines(sources, nest.position)} fused into {shape}"
+            shape = f"{lines(sources, position)} fused into {shape}"
         elif len(work) > 1:
             shape = f"fused into {shape}"
         threaded = next((loop for loop in loops if loop.marks.parallel), nest)
-        return self._joined(nest.position, shape, self._lanes(loops[-1]), self._threads(threaded))
+        return self._joined(position, shape, self._lanes(loops[-1]), self._threads(threaded))
 
     def _loop(self, loop: Statement) -> Finding:
         innermost = not any(s.op is ops.LOOP for s in loop.body.walk())
@@ -129,15 +134,16 @@ class Loops:
             lanes = self._lanes(loop) if innermost or loop.marks.vector else None
             return self._joined(loop.position, "a loop", lanes, self._threads(loop))
         if innermost and self._taken_by_llvm(loop):
-            return Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}")
+            return Finding(loop.position, f"a loop, vectorised by LLVM, on one thread: {why}", topic=Topic.LOOP)
         # Steps in time are in order by their nature, and the work is in the loops that they hold.
         text = "a loop, not vectorised, on one thread" if innermost else "a loop, whose iterations run in order"
-        return Finding(loop.position, f"{text}: {why}", costly=innermost)
+        return Finding(loop.position, f"{text}: {why}", costly=innermost, topic=Topic.LOOP)
 
     @staticmethod
     def _joined(position: Position, subject: str, *parts: tuple[str, bool] | None) -> Finding:
         said = [part for part in parts if part]
-        return Finding(position, ", ".join([subject, *(text for text, _ in said)]), any(costly for _, costly in said))
+        whole = ", ".join([subject, *(text for text, _ in said)])
+        return Finding(position, whole, any(costly for _, costly in said), topic=Topic.LOOP)
 
     def _taken_by_llvm(self, loop: Statement) -> bool:
         work = [s for s in loop.body.walk() if not (s.results and s.results[0].is_index)]

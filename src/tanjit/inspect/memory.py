@@ -19,9 +19,10 @@ from tanjit.core.types import BOOL, List, Ref, Scalar, static_size
 from tanjit.errors import Position, Reverse
 from tanjit.inspect.checkpoints import TapedLoop
 from tanjit.inspect.estimates import Estimates
-from tanjit.inspect.findings import Finding, at, counted, listed, size
+from tanjit.inspect.findings import Finding, Topic, at, counted, listed, size
 from tanjit.inspect.work import ALLOCATION
 
+PYTHON = "calls back into Python"
 _MAKE_ARRAYS = (ops.ALLOC, ops.PACK, *ops.EXTERNS)
 _BYTES_PER_ADDITION = 2
 """Of a tape, which is written to fresh memory and read again."""
@@ -56,7 +57,9 @@ class MemoryReport:
             taken = listed([counted(n, noun) + where for (noun, where), n in self._held(push, position).items()])
             amount = "its size is known only at run time" if count is None else f"{self._about(count, [push])} in all"
             text = f"the tape takes, each time, {taken}: {amount}{' if it were kept whole' * (push in held)}"
-            findings.append(Finding(position, text, costly=True, work=count and count / _BYTES_PER_ADDITION))
+            sources = tuple(s.position for x in ListAccess.of(push).record if (s := root_of(x).statement))
+            work = count and count / _BYTES_PER_ADDITION
+            findings.append(Finding(position, text, True, work, Topic.TAPE, tape_bytes=count, sources=sources))
         return findings, self._summary(sizes, bool(held))
 
     def _about(self, count: float, pushes: Iterable[Statement]) -> str:
@@ -108,13 +111,15 @@ class MemoryReport:
                     total = self.estimates.bytes_made(s, x)
                     each = f" of {size(total / runs)}" if runs and total else ""
                     text = f"allocates an array{each} in a loop{self._times(s)}{', for the tape' * (x in self.kept)}"
-                    yield Finding(s.position, text, costly=True, work=runs and runs * ALLOCATION)
+                    yield Finding(
+                        s.position, text, costly=True, work=runs and runs * ALLOCATION, topic=Topic.ALLOCATION
+                    )
 
     def calls(self) -> Iterator[Finding]:
         for s in self.program.walk():
             if s.op in ops.EXTERNS and type(s["routine"]) is Python and not s["routine"].is_auxiliary:
                 copies = ", with copies of its arrays" * any(x.is_memory for x in (*s.operands, *s.results))
-                text = f"calls back into Python for `{s['routine'].name}`{self._times(s)}{copies}"
+                text = f"{PYTHON} for `{s['routine'].name}`{self._times(s)}{copies}"
                 yield Finding(
                     s.position, text + f", since {s['routine'].reason}" * bool(s["routine"].reason), costly=True
                 )

@@ -23,6 +23,7 @@ from tanjit.errors import Line, Position, Reverse
 from tanjit.inspect.explanation import Report, report_of
 from tanjit.inspect.findings import Finding, Place, counted, file_names, lines, own_line, place_of, size
 from tanjit.inspect.loops import BLAS
+from tanjit.inspect.memory import PYTHON
 from tanjit.inspect.page import Page, page_of
 from tanjit.inspect.running.instrumented import Instrumented
 from tanjit.inspect.stages import Compilation, all_stages, through_core
@@ -215,7 +216,8 @@ class Profile:
         names = file_names(x.file for x in shown)
         for row, said in zip(shown, own):
             place = row.file, row.line
-            said = said if place in self._calls else _foremost(said, row)
+            calls = [x for x in said if x.text.startswith(PYTHON)]
+            said = [*calls, *_foremost([x for x in said if x not in calls], row)]
             for loop in (x for chain in loops.get(place, ()) for x in reversed(chain)):
                 # What is known of a loop is filed under its own line, which takes no time.
                 prefix = f"around it, at {lines([(loop,)], (Line(row.line, row.file),))}: "
