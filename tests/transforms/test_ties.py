@@ -150,3 +150,13 @@ def test_a_key_picks_one_item():
 @pytest.mark.parametrize("size", [2, 20])
 def test_a_smooth_function_keeps_its_curvature_at_a_tie(f, curvature, size):
     assert tj.hessian(f)(np.zeros(size))[0, 0] == pytest.approx(curvature)
+
+
+def test_kinks_cancel_where_each_reads_the_same_item_of_a_list():
+    def f(x, n):
+        items = [x]
+        for _ in range(n):
+            items.append(np.sign(items[-1]) * np.abs(items[-1]))
+        return sum(items)
+
+    assert tj.grad(f)(0.0, 40) == 41

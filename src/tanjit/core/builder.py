@@ -27,6 +27,8 @@ from tanjit.errors import Position, Rare
 
 _is_tensor, _id = operator.attrgetter("is_tensor"), operator.attrgetter("id")
 _PURE, _WRITE, _CONTROL = Effect.PURE, Effect.WRITE, Effect.CONTROL  # an enum's attributes are slow to get
+_LOADS = frozenset((ops.READ, ops.LENGTH, ops.GET))
+"""One of these is shared with an equal one in its region, if nothing is written between them."""
 
 
 class Builder:
@@ -61,15 +63,17 @@ class Builder:
                     return (found,)
                 scope = None if is_local else scope.parent
             region = region if is_local else self._outermost(operands)
-        elif op is ops.READ and (found := region.loaded.get(key := (op, operands, ()))) is not None:
-            return (found,)
+        elif op in _LOADS and (loaded := region.loaded.get((op, operands))) is not None:
+            return loaded
         statement = self._append(region, op, operands, attributes, op.infer(*operands, **attributes))
         results = statement.results
         for result in results:
             if result.is_index:
                 result.form = ranges.form_of(statement, result)
         if key is not None:
-            (region.shared if effect is _PURE else region.loaded)[key] = results[0]
+            region.shared[key] = results[0]
+        elif op in _LOADS:
+            region.loaded[op, operands] = results
         elif op is ops.CHECK and not isinstance(attributes["fault"], Caution):  # which the run goes on past
             region.known += ranges.implied(operands[0], True)
         return results
@@ -81,11 +85,13 @@ class Builder:
         if is_contextual and (folded := fold(self, op, operands, s.attributes)) is not None:
             return () if folded is DROP else (folded,)
         effect = op.effect
-        if effect is _PURE or op is ops.READ:
+        if effect is _PURE:
             key = op, operands, tuple(s.attributes.items()) if s.attributes else ()
-            found = (region.shared if effect is _PURE else region.loaded).setdefault(key, s.results[0])
-            if found is not s.results[0]:
+            if (found := region.shared.setdefault(key, s.results[0])) is not s.results[0]:
                 return (found,)
+        elif op in _LOADS:
+            if (loaded := region.loaded.setdefault((op, operands), s.results)) is not s.results:
+                return loaded
         elif op is ops.CHECK and not isinstance(s["fault"], Caution):
             region.known.add(ranges.implied(operands[0], True), is_news=False)
         elif effect is _WRITE or effect is _CONTROL:

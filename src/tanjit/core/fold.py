@@ -276,7 +276,8 @@ def _store(op: Op, b: Builder, ref: Value, x: Value, *indices: Value, **attribut
         base, *inner = place or (ref, *indices)
         b.perform(op, base, _unexpanded(x), *inner, **attributes)
         return DROP
-    old = b.region.loaded.get((ops.READ, (ref, *indices), ())) if op is ops.WRITE else None
+    loaded = b.region.loaded.get((ops.READ, (ref, *indices))) if op is ops.WRITE else None
+    old = loaded[0] if loaded else None
     if old is x:
         return DROP
     if old and (update := x.made_by(ew.ADD, ew.SUBTRACT)) and update.operands[0] is old:

@@ -182,7 +182,7 @@ class Region:
         """While a pass builds it again in place, the statements that it had."""
         # What a builder knows at the end of the region.
         self.shared: dict[Any, Value] = {}
-        self.loaded: dict[Any, Value] = {}
+        self.loaded: dict[tuple[Op, tuple[Value, ...]], tuple[Value, ...]] = {}
         self.known: Inequalities = Inequalities(parent.known if parent else None)
 
     @property
