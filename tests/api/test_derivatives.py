@@ -29,6 +29,12 @@ def test_argnums_of_another_type_is_a_type_error(f):
             g(2.0)
 
 
+@pytest.mark.parametrize("transform", [tj.grad, tj.jacfwd, tj.jacrev, tj.hessian])
+def test_argnums_past_the_last_argument_is_a_type_error(transform):
+    with pytest.raises(TypeError, match="argnums has 2, but"):
+        transform(lambda x: x * x, 2)(2.0)
+
+
 def test_a_string_is_no_axis():
     with pytest.raises(TypeError, match="integer"):
         tj.vmap(np.sin, in_axes="rows")

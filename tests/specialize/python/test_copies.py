@@ -118,6 +118,53 @@ def test_a_transform_draws_from_the_callers_generator():
     assert [value, rng.random()] == draws.tolist()
 
 
+def test_a_deep_copy_of_a_list_of_run_time_length_rebinds_its_methods():
+    def f(x):
+        holders = [Holder(v) for v in x]
+        twins, cell = copy.deepcopy((holders, Cell(1.0)))
+        twins[0].content = cell.value = 7.0
+        return holders[0].content, cell.read()
+
+    assert tj.jit(f)(np.arange(40.0)) == f(np.arange(40.0)) == (0, 7)
+
+
+def test_vjp_writes_to_no_records_of_the_callers():
+    def f(x, records):
+        records["x"][0] += x
+        return x * records["x"][0]
+
+    value, _ = tj.vjp(f, 2.0, records := np.ones(3, PAIR), argnums=0)
+    assert (value, records["x"][0]) == (6, 1)
+
+
+def test_a_transform_rebinds_a_method_to_its_copy_of_an_object_that_is_not_differentiated():
+    def f(x, cell):
+        cell.value = x * x
+        return cell.read()
+
+    value, pullback = tj.vjp(f, 3.0, cell := Cell(1.0), argnums=0)
+    assert (value, *pullback(1.0)) == tj.value_and_grad(f)(3.0, cell) == tj.value_and_grad(f)(3.0, cell=cell) == (9, 6)
+    assert tj.jacfwd(f)(3.0, cell) == tj.jacrev(f)(3.0, cell) == 6
+    assert cell.value == 1
+
+
+def test_a_transform_rebinds_a_closure_to_its_copy_of_another_argument():
+    def f(x, holder, read):
+        holder.content = x * x
+        return read()
+
+    holder = Holder(1.0)
+    assert tj.value_and_grad(f)(3.0, holder, lambda: holder.content) == (9, 6)
+    assert holder.content == 1
+
+
+def test_asdict_counts_the_pairs_of_a_counter_as_python_does():
+    def f(n):
+        return dataclasses.asdict(Holder(collections.Counter(a=n)))
+
+    assert tj.jit(f)(2) == f(2)
+
+
 @pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
 def test_asdict_goes_into_each_kind_of_dict(kind):
     def f(x):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import TypeVar, cast
 
 from tanjit.core.nodes import Region, Value
@@ -23,6 +22,7 @@ from tanjit.specialize.values.pytrees import rebuilt
 from tanjit.specialize.values.rebinding import rebound
 
 T = TypeVar("T", bound=Term)
+_Arguments = tuple[tuple[Term, ...], Fields]
 
 
 def _is_differentiable(x: Term) -> bool:
@@ -39,12 +39,16 @@ def known_argnums(m: Machine, argnums: Term) -> int | tuple[int, ...]:
     return cast(int | tuple[int, ...], constant(m.b, argnums, "`argnums`"))
 
 
+def argument_at(args: tuple[Term, ...], k: int) -> Term:
+    if not -len(args) <= k < len(args):
+        raise Throw(TypeError(f"argnums has {k}, but the function is called with {len(args)} positional arguments"))
+    return args[k]
+
+
 def _positions(argnums: int | tuple[int, ...], args: tuple[Term, ...]) -> list[int]:
     wanted = argnums if isinstance(argnums, tuple) else (argnums,)
     for k in wanted:
-        if not -len(args) <= k < len(args):
-            raise Throw(TypeError(f"argnums has {k}, but the function is called with {len(args)} positional arguments"))
-        x = args[k]
+        x = argument_at(args, k)
         if not isinstance(x, tuple | Obj | Union | Form) and not _is_differentiable(x):
             what = f"an array of {dtype_of(x)}" if isinstance(x, Array) else f"of type {type_name(x)}"
             raise Throw(TypeError(f"a derivative needs a float or an array of floats, and argument {k} is {what}"))
@@ -80,10 +84,12 @@ class _Derivative:
         m.known.differentiated.update(x for x in self.body.parameters if not x.is_memory)
         copies: dict[Obj, Obj] = {}
         both = rebuilt(m, (tuple(self.templates), Fields.of(keywords)), self._constant, copies, whole=self._own)
-        given, self.keywords = cast(tuple[tuple[Term, ...], Fields], both)
+        given, self.keywords = cast(_Arguments, both)
         own = {k: {x: copies[y] for x, y in made.items()} for k, made in zip(dict.fromkeys(positions), variables)}
         self.args = tuple(rebound(m, x, own[k]) if k in own else x for k, x in enumerate(given))
         originals = {template: x for made in variables for x, template in made.items()}
+        if copies.keys() - originals.keys():  # the objects that are not differentiated are copies too
+            self.args, self.keywords = cast(_Arguments, rebound(m, (self.args, self.keywords), copies))
         m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
 
     def _variable(self, x: Term) -> Term:
@@ -110,7 +116,7 @@ class _Derivative:
 
     def _own(self, x: Obj) -> Term:
         with self.b.inside(self.body), self.m.store.boxes.building():
-            return self.m.call(deepcopy, x)
+            return self.m.call(pytrees.private_copy, x)
 
     def _constant(self, x: Term) -> Term:
         """Arrays that are not differentiated are private too, so that the caller sees no write."""

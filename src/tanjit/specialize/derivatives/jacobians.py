@@ -10,6 +10,7 @@ import numpy as np
 from tanjit.lib.signatures import Argnums, Function
 from tanjit.lib.staging import at_most
 from tanjit.specialize.derivatives.requests import (
+    ARGUMENT_AT,
     FLOATS,
     GRADIENT,
     KEPT_REAL,
@@ -29,7 +30,7 @@ def jacobian(mode: str, function: Function, argnums: Argnums, /, *args: Any, **k
         return KEPT_REAL(function(*args, **keywords), _COMPLEX)
 
     positions = argnums if isinstance(argnums, tuple) else (argnums,)
-    chosen = tuple([args[k] for k in positions])
+    chosen = tuple([ARGUMENT_AT(args, k) for k in positions])
     xs = _variables(chosen)
     if not all([FLOATS(x) != () for x in chosen]):
         raise TypeError("a Jacobian needs arguments that are floats or arrays of floats")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 from tanjit.analysis.effects import nested
@@ -18,6 +17,7 @@ from tanjit.specialize.derivatives.journal import changed_since
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Obj, Term
+from tanjit.specialize.values.pytrees import private_copy
 
 _AGAIN = "the derivative of a solver runs its function again"
 
@@ -81,7 +81,7 @@ def _without_traces(m: Machine, f: Term, /, *args: Term) -> Term:
     finally:
         b.on_effect, m.unseen, m.repeats = outer, m.unseen - 1, repeats
     if changed_since(b, start, first)[1]:  # it may be an array that is about to get its contents back
-        result = m.call(copy.deepcopy, result)
+        result = m.call(private_copy, result)
     m.store.contents = {obj: x for obj, x in m.store.contents.items() if not obj.source} | before
     _undo(m, start, first)
     return result

@@ -58,6 +58,7 @@ def _conforming(m: Machine, like: Term, what: str, given: Term) -> Term:
 PUSH_FORWARD = request(grad.push_forward)
 """`(f, args, tangents, argnums, keywords)` gives the result and its tangent."""
 GRADIENT = request(lambda m, f, argnums: Gradient(grad.known_argnums(m, argnums), False, False, f))
+ARGUMENT_AT = request(lambda m, args, k: grad.argument_at(args, k), passive=True)
 WITH_RULE = request(custom_rules.call_with_rule, passive=True)
 RECORDED = request(journal.record, passive=True)
 REPLAYED = request(journal.replay, passive=True)

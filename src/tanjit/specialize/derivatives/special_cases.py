@@ -25,7 +25,7 @@ from tanjit.errors import CompileError
 from tanjit.lib import arrays
 from tanjit.lib.values import Array, Mixed, Number, dtype_of, is_data, promote
 from tanjit.specialize.arrays.forms import makes
-from tanjit.specialize.interpreter.library_frames import is_librarys
+from tanjit.specialize.interpreter.library_frames import is_from_library
 from tanjit.specialize.interpreter.library_source import is_inside
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.instances import instantiate
@@ -44,7 +44,7 @@ _ITERATES = IfActive(
 
 
 def _in_librarys_loop(m: Machine) -> bool:
-    *_, first = itertools.takewhile(lambda call: is_librarys(call.definition), reversed(m.stack))
+    *_, first = itertools.takewhile(lambda call: is_from_library(call.definition), reversed(m.stack))
     region: Region | None = m.b.region
     while region and region.depth > first.region.depth and not region.repeats:
         region = region.parent
@@ -53,7 +53,7 @@ def _in_librarys_loop(m: Machine) -> bool:
 
 def watch(m: Machine, fn: object, args: tuple[Term, ...]) -> None:
     """For each call under a derivative."""
-    if not m.stack or not is_librarys(m.stack[-1].definition):
+    if not m.stack or not is_from_library(m.stack[-1].definition):
         return
     iterates = fn in _TOLERANT and _in_librarys_loop(m)
     pair = args[:2] if iterates or fn in _EXACT else (*args[:1], 0) if fn in _AGAINST_ZERO else ()

@@ -5,7 +5,6 @@ A pullback runs its function again, from a journal of the first run's effects.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +24,7 @@ from tanjit.specialize.derivatives.requests import (
     WITH_FLOATS,
     WITH_RULE,
 )
+from tanjit.specialize.values.pytrees import private_copy
 
 COMPILED = True
 
@@ -60,7 +60,7 @@ def evaluate(f: Function, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Run `f` on copies. Give its result, its journal, and whether it writes to an array that it captures."""
 
     def on_copies() -> Any:
-        positional, named = copy.deepcopy((args, keywords))
+        positional, named = private_copy((args, keywords))
         return f(*positional, **named)
 
     return RECORDED(on_copies)
@@ -88,7 +88,7 @@ def tolerance(x: Any) -> Any:
 def vjp(f: Function, argnums: Argnums, *primals: Any) -> Any:
     """The result, and what `pullback` needs after `f`."""
     out, journal, _ = evaluate(f, primals, {})
-    return out, (argnums, copy.deepcopy(primals), journal, copy.deepcopy(FLOATS(out)))
+    return out, (argnums, private_copy(primals), journal, private_copy(FLOATS(out)))
 
 
 def pullback(

@@ -25,13 +25,13 @@ def is_library_line(line: object) -> bool:
     return isinstance(line, Line) and line.file in FILES
 
 
-def is_librarys(definition: Definition) -> bool:
+def is_from_library(definition: Definition) -> bool:
     return is_library_line(definition.ir.block(1).branches[-1].line)
 
 
 def is_over_axes(definition: Definition, count: Affine) -> bool:
     """Whether a loop is so short that it is likely to go over axes. Unrolled, it leaves them constant."""
-    return count.static is not None and count.static <= _MOST_AXES and is_librarys(definition)
+    return count.static is not None and count.static <= _MOST_AXES and is_from_library(definition)
 
 
 def settled(b: Builder, condition: Value) -> Value:

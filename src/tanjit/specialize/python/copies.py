@@ -25,7 +25,7 @@ from tanjit.specialize.python import lists
 from tanjit.specialize.python.object_model import reconstruction
 from tanjit.specialize.python.object_model.descriptors import is_hooked, special
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values import joins
+from tanjit.specialize.values import joins, pytrees
 from tanjit.specialize.values.held import is_opaque_constant
 from tanjit.specialize.values.objects import (
     Fields,
@@ -38,6 +38,7 @@ from tanjit.specialize.values.objects import (
     compose,
     decompose,
 )
+from tanjit.specialize.values.rebinding import rebound
 
 _CUSTOM = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__next__")
 
@@ -89,9 +90,14 @@ def _refusal(x: Term) -> CompileError:
 
 @handles(copy.deepcopy)
 def _deepcopy(m: Machine, x: Term) -> Term:
-    """The transforms call it too, on their arguments and on run-time lists, and want only the data to be private."""
-    is_run_time_list = isinstance(x, Obj) and isinstance(m.store[x], Growing)
-    return _deep(m, x, {}, only_data=is_run_time_list or (bool(m.stack) and m.stack[-1].package == "tanjit"))
+    return _deep(m, x, {}, only_data=False)
+
+
+@handles(pytrees.private_copy)
+def _private_copy(m: Machine, x: Term) -> Term:
+    copies: dict[Term, Term] = {}
+    made = _deep(m, x, copies, only_data=True)
+    return rebound(m, made, {old: cast(Obj, new) for old, new in copies.items() if isinstance(old, Obj)})
 
 
 def _require_unshared(m: Machine, contents: Growing) -> None:
@@ -103,7 +109,7 @@ def _require_unshared(m: Machine, contents: Growing) -> None:
 
 
 def _deep(m: Machine, x: Term, copies: dict[Term, Term], only_data: bool) -> Term:
-    """With `only_data`, forms, bound methods, partials and random generators stay shared."""
+    """With `only_data`, functions, random generators and opaque objects stay shared."""
 
     def part(y: Term) -> Term:
         return _deep(m, y, copies, only_data)
@@ -112,7 +118,7 @@ def _deep(m: Machine, x: Term, copies: dict[Term, Term], only_data: bool) -> Ter
         if isinstance(x, tuple | Listed | Fields) and (split := decompose(x)):
             return compose(split[0], tuple(map(part, split[1])))
         if not isinstance(x, Obj | Array):
-            return x if only_data else _deep_other(m, x, copies, part)
+            return x if only_data and not _is_array(x) else _deep_other(m, x, copies, part)
         if x in copies:
             return copies[x]
         if isinstance(x, Array):

@@ -27,6 +27,11 @@ from tanjit.specialize.values.objects import Fields, Growing, Listed, Obj, Term,
 from tanjit.specialize.values.rebinding import rebound
 
 
+def private_copy(x: Any) -> Any:
+    """In compiled code, a deep copy for a transform to write to. It draws from the original's random generators."""
+    raise TypeError("private_copy can only be compiled")
+
+
 def rebuilt(
     m: Machine,
     x: Term,
@@ -51,7 +56,7 @@ def rebuilt(
             if not whole and is_inexact(contents.items.type):
                 cause = "a transform can't take a list of arrays or containers whose length varies"
                 raise CompileError(cause, "Stack it into one array.")
-            copies[x] = cast(Obj, whole(x) if whole else m.call(copy.deepcopy, x))
+            copies[x] = cast(Obj, whole(x) if whole else m.call(private_copy, x))
             return copies[x]
         copies[x] = m.store.copy_of(x)
         if issubclass(x.stands_for, Table) and not whole:
@@ -61,7 +66,7 @@ def rebuilt(
             })  # fmt: skip
         elif patterns and (pattern := _pattern_of(x)):
             contents = Fields.of({
-                name: m.call(copy.deepcopy, part) if name in pattern else rebuilt(m, part, leaf, copies, patterns=True)
+                name: m.call(private_copy, part) if name in pattern else rebuilt(m, part, leaf, copies, patterns=True)
                 for name, part in contents.as_dict().items()
             })  # fmt: skip
         else:
