@@ -110,6 +110,12 @@ def test_a_static_argument_makes_a_version_for_each_value(options):
     assert len(compiled.signatures) == 4
 
 
+def test_static_argnums_counts_keyword_only_parameters():
+    compiled = tj.jit(lambda x, *, k: x * k, static_argnums=1)
+    assert [compiled(2.0, k=k) for k in (1.5, 2.5, 3.5)] == [3, 5, 7]
+    assert len(compiled.signatures) == 3
+
+
 def test_a_static_keyword_does_not_make_a_positional_argument_static():
     compiled = tj.jit(lambda *xs, k: xs[0] * k + xs[1], static_argnames="k")
     assert [compiled(1.0, y, k=2) for y in (1.0, 2.0, 3.0)] == [3, 4, 5]

@@ -107,6 +107,11 @@ def test_samples_are_rounded_and_clipped_to_an_integer_dtype():
     assert_same(tj.jit(f)(x), f(x))
 
 
+def test_a_sample_beyond_int64_does_not_wrap():
+    with pytest.raises(tj.CompileError, match="does not fit"):
+        tj.jit(lambda x: ndimage.shift(x, 1, np.int64, order=0), strict=True)(np.arange(6.0) * 1e19)
+
+
 @pytest.mark.parametrize(
     ("f", "fits", "wraps"),
     [

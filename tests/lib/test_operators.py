@@ -88,9 +88,19 @@ def test_an_int_to_a_negative_power_is_a_float():
     agree(lambda x, y: x**y, (2, -1), (2, 3))
 
 
-@pytest.mark.parametrize("f", [lambda x: abs(x, x), lambda x: operator.add(x, x, x)], ids=source_of)
+@pytest.mark.parametrize(
+    "f", [lambda x: abs(x, x), lambda x: operator.add(x, x, x), lambda x: operator.matmul(x, x, x)], ids=source_of
+)
 def test_an_operand_too_many_is_not_taken_for_an_output(f):
-    agree(f, (-np.ones(5),), raises=TypeError)
+    agree(f, (-np.ones((5, 5)),), raises=TypeError)
+
+
+def test_halves_are_rounded_once():
+    def f(x):
+        return x**3, x**-2, np.deg2rad(x), np.rad2deg(x)
+
+    x = np.linspace(0.5, 30, 500).astype(np.float16)
+    np.testing.assert_array_equal(tj.jit(f)(x), f(x), strict=True)
 
 
 def test_pow_compiles_only_without_a_modulus():

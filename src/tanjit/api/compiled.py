@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import inspect
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -237,9 +238,10 @@ class Compiled(Staged):
         if not numbers and not names:
             return set()
         try:
-            declared = [x.name for x in inspect.signature(self).parameters.values() if x.kind is not x.KEYWORD_ONLY]
+            parameters = list(inspect.signature(self).parameters.values())
         except ValueError:
-            declared = []
+            parameters = []
+        declared = [x.name for x in itertools.takewhile(lambda x: x.kind is not x.VAR_POSITIONAL, parameters)]
         places = {k % max(len(args), 1) if k < 0 else k for k in numbers}
         places |= {k for k, name in enumerate(declared) if name in names}
         named = {*names, *(declared[k] for k in places if k < len(declared))}

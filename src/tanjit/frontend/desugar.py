@@ -178,7 +178,8 @@ class _Desugar(ast.NodeTransformer):
             return node
         # The functions of a `map` have new variables for each item, but closures over the targets must share them.
         is_captured = not scopes.captured_in([node]).isdisjoint(target.id for target in scopes.targets_of(node))
-        if more or binds or is_captured:
+        unpacks_twice = first.ifs and not isinstance(first.target, ast.Name)
+        if more or binds or is_captured or unpacks_twice:
             return ast.copy_location(self._as_generator(node, binds), node)
 
         def of_item(result: ast.expr) -> ast.expr:

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from oracle import agree, uniform
 
@@ -81,6 +82,32 @@ def test_the_closures_of_a_generator_expression_share_its_variables():
         return first(), second(), [sum(row) for row in tuple(rows)], max((lambda: v * v)() for v in x)
 
     agree(f, (uniform(6),))
+
+
+def test_a_filtered_generator_expression_unpacks_each_item_once():
+    def f(x):
+        return sum(a * b for a, b in (iter((v, v + 1)) for v in x) if a > 0)
+
+    agree(f, (uniform(6),))
+
+
+def test_an_accumulation_may_begin_in_either_of_two_steps_of_a_generator():
+    def totals(x, first):
+        if first > 0:
+            yield first
+        for total in itertools.accumulate(x):  # noqa: UP028
+            yield total
+
+    def f(x, first):
+        steps = totals(x, first)
+        last = next(steps, first)
+        for total in steps:
+            if total > 1.5:
+                break
+            last += total
+        return last, next(steps, 0.0)
+
+    agree(f, *[(np.linspace(0, 1, 7), np.float64(first)) for first in (0.5, -0.5)])
 
 
 def test_a_set_cannot_be_reversed():

@@ -3,6 +3,7 @@
 import fractions
 
 import numpy as np
+import pytest
 
 import tanjit as tj
 
@@ -29,3 +30,9 @@ def test_a_fraction_and_a_record_are_scalars():
 
     records = np.zeros(3, [("x", float)])
     assert tj.jit(f)(records) == f(records) == (True, True, False)
+
+
+@pytest.mark.parametrize("f", [lambda x: max([None], default=x), lambda x: min([None, x, x])])
+def test_an_extreme_does_not_pass_over_a_none(f):
+    with pytest.raises(tj.CompileError, match="of a None"):
+        tj.jit(f, strict=True)(1.0)

@@ -208,9 +208,9 @@ def _sliding(
         if len(axes) != len(widths):
             raise Throw(ValueError(f"`window_shape` has {len(widths)} elements, for {len(axes)} axes"))
         for k, width in zip(axes, widths):
-            axis_slices.require_natural(b, width, "`window_shape` cannot contain negative values")
+            axis_slices.require_natural(b, width, "a width in `window_shape` is negative")
             spare = b.subtract(extents[k], width)
-            axis_slices.require_natural(b, spare, "window shape cannot be larger than input array shape")
+            axis_slices.require_natural(b, spare, "a width in `window_shape` is larger than its axis")
             extents[k] = b.add(spare, ONE)
         moves += [moves[k] for k in axes]
         return _view(b, base, starts, moves, extents + widths, flag(b, writeable, "writeable") and writable)

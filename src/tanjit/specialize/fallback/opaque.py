@@ -125,7 +125,7 @@ def first_within(m: Machine, x: Term, depth: int = 3) -> Term:
         return x
     is_container = isinstance(x, Obj) and x.stands_for in (list, dict)
     inner = m.store.contents.get(x, m.inputs.originals.get(x)) if isinstance(x, Obj) and is_container else x
-    parts = inner.options if isinstance(inner, Union) else (objects.decompose(inner) or ((), ()))[1]
+    parts = inner.options if isinstance(inner, Union) else objects.parts_of(inner)
     found = (first_within(m, part, depth - is_container) for part in parts if depth)
     return next((y for y in found if y is not None), None)
 

@@ -25,7 +25,7 @@ from tanjit.specialize.iterables.iteration import Inner, Lazy, Sparse, Thunks, a
 from tanjit.specialize.iterables.stepping import Opened, has_own_iter, is_stepped, opened, reopened, require_native
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import Composite, Obj, Term, is_list, map_leaves
+from tanjit.specialize.values.objects import Composite, Obj, Term, Union, is_list, map_leaves
 
 ENDLESS = const(2**60)
 NOTHING = Opaque(object())
@@ -44,23 +44,27 @@ def in_order(view: View) -> View:
 class Memory(Composite):
     """What an iterator keeps from one item to the next. It is in the store, so that loops and branches carry it."""
 
-    cell: Obj
+    cell: Obj | Union
+    """A union where paths join that have each begun an iterator."""
 
     @staticmethod
     def of(m: Machine, first: Term) -> Memory:
         return Memory(m.store.new(Memory, (first,)))
 
     def recall(self, m: Machine) -> Term:
-        return m.store.attach(m.store[self.cell][0], frozen=True)
+        return m.split(self.cell, lambda cell: m.store.attach(m.store[cast(Obj, cell)][0], frozen=True))
 
     def keep(self, m: Machine, x: Term) -> None:
         """A loop carries an object that it made under one name only. So that is held by value, unless it changes."""
 
-        def held(leaf: Term) -> Term:
-            is_new = isinstance(leaf, Obj) and not leaf.source and leaf.age > m.loop_start > self.cell.age
+        def held(cell: Obj, leaf: Term) -> Term:
+            is_new = isinstance(leaf, Obj) and not leaf.source and leaf.age > m.loop_start > cell.age
             return m.store.freeze(leaf) if is_new and not m.kept_apart else leaf
 
-        m.mutate(self.cell, (map_leaves(held, x),))
+        def keep_in(cell: Term) -> None:
+            m.mutate(cast(Obj, cell), (map_leaves(functools.partial(held, cast(Obj, cell)), x),))
+
+        m.split(self.cell, keep_in)
 
 
 def when(m: Machine, condition: Value, then: Callable[[], object], otherwise: Callable[[], object] = tuple) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -19,7 +20,7 @@ from tanjit.lib.python.collections import in_any_order
 from tanjit.lib.python.hashed.primitives import same_key, unordered
 from tanjit.lib.registry import rewrites
 from tanjit.lib.signatures import Function
-from tanjit.lib.staging import present
+from tanjit.lib.staging import present, refuse
 
 COMPILED = True
 
@@ -76,6 +77,8 @@ def _extreme(largest: bool, args: Sequence[Any], key: Function | None, default: 
     best, top, tied = None, None, 1.0
     for item in args if len(args) != 1 else in_any_order(args[0]) if key is None else args[0]:
         score = item if key is None else key(item)
+        if score is None and top is None:  # which stands for no item so far
+            refuse("`max` and `min` of a None can't be compiled", "Leave it out first.")
         if top is None or (score > top if largest else score < top):
             best, top, tied = item, score, 1.0
         elif key is None:
@@ -280,6 +283,8 @@ def _unpacked(x: Any, make: Function) -> Any:
         return type(x)(*items) if hasattr(x, "_fields") else type(x)(items)
     if type(x) is dict:
         return {key: _unpacked(item, make) for key, item in x.items()}
+    if isinstance(x, collections.Counter):  # Python makes a dict of its class from the pairs, which this one counts
+        return type(x)([(key, _unpacked(item, make)) for key, item in x.items()])
     if isinstance(x, dict):
         entries = copy.copy(x)
         for key, item in x.items():

@@ -38,8 +38,16 @@ def _logical(op: Op) -> Kernel:
     return lambda b, *xs: b.emit(op, *(b.cast(x, BOOL) for x in xs))
 
 
+def _in_single(kernel: Kernel, b: Builder, *halves: Value) -> Value:
+    """NumPy computes on float16 in float32, and rounds once."""
+    return b.cast(kernel(b, *(b.cast(x, np.dtype(np.float32)) for x in halves)), halves[0].dtype)
+
+
 def _times(factor: float) -> Kernel:
-    return lambda b, x: b.multiply(x, const(factor, x.dtype))
+    def times(b: Builder, x: Value) -> Value:
+        return _in_single(times, b, x) if x.dtype == np.float16 else b.multiply(x, const(factor, x.dtype))
+
+    return times
 
 
 def _either_part(test: Kernel, combine: Op) -> Kernel:
@@ -71,6 +79,8 @@ def is_finite(b: Builder, x: Value) -> Value:
 
 
 def power(b: Builder, x: Value, y: Value) -> Value:
+    if x.dtype == np.float16:
+        return _in_single(power, b, x, y)
     one = const(1, x.dtype)
     # Beyond the sixth power, the roundings of repeated products can add up to more than 4 ULP.
     if isinstance(y, Const) and y.value in (range(-2, 7) if x.dtype.kind in "fc" else range(9)):
@@ -96,8 +106,8 @@ def _ignoring_nan(op: Op) -> Kernel:
 
 
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
-    if x.dtype == np.float16:  # the sum may cancel, and a half has no digits to spare
-        return b.cast(_logaddexp(b, *(b.cast(z, np.dtype(np.float32)) for z in (x, y))), x.dtype)
+    if x.dtype == np.float16:
+        return _in_single(_logaddexp, b, x, y)
     # Ordered by `where` and not by `maximum`, whose kink would spoil the second derivative at a tie.
     ahead = b.emit(ew.LESS, y, x)
     high, low = b.where(ahead, x, y), b.where(ahead, y, x)

@@ -52,7 +52,14 @@ def _dot(builder: Builder, a: Arg, b: Arg, out: Arg = None) -> Data:
     return arrays.deliver(builder, _product(builder, x.ref, y.ref), out, "dot")
 
 
-@emits(np.matmul, operator.matmul)
+@emits(operator.matmul)
+def _matmul_operator(b: Builder, *operands: Arg) -> Data:
+    if len(operands) != 2:
+        raise Throw(TypeError(f"the operator was given {len(operands)} operands, and takes 2"))
+    return _matmul(b, *operands)
+
+
+@emits(np.matmul)
 def _matmul(b: Builder, x1: Arg, x2: Arg, /, out: Arg = None) -> Data:
     x, y = arrays.as_array(b, x1).ref, arrays.as_array(b, x2).ref
     if not x.rank or not y.rank:

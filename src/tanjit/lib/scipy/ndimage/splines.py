@@ -47,7 +47,10 @@ def _reflected(p: NDArray, n: int, mode: int) -> Any:
 
 def _saturated(x: NDArray, dtype: Any) -> Any:
     """Rounded to the nearest int of that dtype, with a tie away from zero."""
-    return np.clip(np.trunc(x + np.copysign(0.5, x)), float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+    whole, limits = np.trunc(x + np.copysign(0.5, x)), np.iinfo(dtype)
+    if limits.bits == 64 and np.any(whole >= float(limits.max)):  # no float is that limit
+        refuse("a sample does not fit the output's dtype", "Convert the image to floats.")
+    return np.clip(whole, float(limits.min), float(limits.max))
 
 
 def _spline_mode(mode: int) -> int:

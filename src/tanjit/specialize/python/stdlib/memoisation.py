@@ -29,6 +29,7 @@ from tanjit.specialize.values.origins import Restart
 
 MEMOISED = type(functools.cache(abs))
 _EVICTED = object()
+_PURE = Trial(has_effects=False, reads_variables=False, reads_changes=False, gives_mutable=False)
 _REMEDY = "Take the cache off, or put `tanjit.constexpr` in its place."
 
 
@@ -63,7 +64,7 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
         return found[0]
     is_keyed_by_value = not any(isinstance(x, Array | Obj | Foreign | RandomStream) for x in leaves(given))
     trial = trial_of(m, inline) if is_keyed_by_value else None
-    if trial == Trial(False, False, False, False) and _is_fresh(cached):
+    if trial == _PURE and _is_fresh(cached):
         if (Cached, cached) not in m.known.folded:
             return inline()
         # Two equal floats may have different derivatives.
@@ -72,7 +73,7 @@ def call_memoised(m: Machine, cached: Any, args: tuple[Term, ...], keywords: dic
             return _inline(m, cached, m.call(Cached, function, None, True), args, keywords)
     if m.stack and (found := _looked_up(m, cached, inline, args, keywords)):
         return found[0]
-    gives_container = trial == Trial(False, False, False, True) and (Cached, cached) not in m.known.folded
+    gives_container = trial == replace(_PURE, gives_mutable=True) and (Cached, cached) not in m.known.folded
     if gives_container and m.origins.enabled and _is_fresh(cached) and (result := m.store.as_cached(inline())):
         return result[0]
     if cached.cache_parameters()["maxsize"] and (_Lookup, cached) not in m.origins.by_place:
