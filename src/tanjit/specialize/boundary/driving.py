@@ -180,12 +180,9 @@ class _Conversation:
 
             return cases(0) | {"again": Number(b.emit(ew.LESS_EQUAL, ZERO, wanted), weak=True)}
 
-        outer, m.derivatives, m.ruled = (m.derivatives, m.ruled), 0, {}
-        try:
+        with m.outside_derivatives():
             start = {"witness": Number(witness, weak=True)}
             end = m.loop(const(INT_MAX), start, start, step, lambda slots: slots["again"].value)
-        finally:
-            m.derivatives, m.ruled = outer
         return value_of(b, end["witness"])
 
 

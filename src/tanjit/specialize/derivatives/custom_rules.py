@@ -7,9 +7,8 @@ For `custom_jvp` the rule itself is compiled too, and forward mode replays that.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from tanjit.analysis.alias import root_of
@@ -43,16 +42,6 @@ def _held(b: Builder, x: Term) -> Term:
 
 def stop_gradient(m: Machine, x: Term) -> Term:
     return rebuilt(m, x, lambda leaf: m.split(leaf, functools.partial(_held, m.b)), {})
-
-
-@contextlib.contextmanager
-def outside_derivatives(m: Machine) -> Iterator[None]:
-    """Compile inside this what no derivative will look into."""
-    outer, m.derivatives, m.ruled = (m.derivatives, m.ruled), 0, {}
-    try:
-        yield
-    finally:
-        m.derivatives, m.ruled = outer
 
 
 def call_with_rule(m: Machine, function: Term, rules: Term, /, *args: Term, key: Term = None) -> Term:

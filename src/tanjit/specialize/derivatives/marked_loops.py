@@ -17,7 +17,7 @@ from tanjit.core.types import Layout, List, Ref, c_order
 from tanjit.lib import arrays
 from tanjit.lib.conversions import index, value_of
 from tanjit.lib.values import Array, Data, dtype_of, number
-from tanjit.specialize.derivatives.custom_rules import outside_derivatives, stop_gradient
+from tanjit.specialize.derivatives.custom_rules import stop_gradient
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.values import pytrees
 from tanjit.specialize.values.objects import Term
@@ -41,7 +41,7 @@ def remembered(m: Machine, f: Term, /, *args: Term) -> Term:
 
 
 def _held(m: Machine, marks: Marks, f: Term, /, *args: Term) -> Term:
-    with outside_derivatives(m):
+    with m.outside_derivatives():
         result = _loop(m, ONE, lambda _: m.call(f, *args), marks)
     return stop_gradient(m, result)  # it may be what `f` was given, or have been moved out of the loop
 

@@ -22,7 +22,7 @@ from tanjit.core.routines import Identity, Reversal
 from tanjit.core.types import BOOL, INT, Ref, Scalar, is_inexact
 from tanjit.lib import derivatives
 from tanjit.lib.values import Array, Number
-from tanjit.specialize.derivatives.custom_rules import compile_rule, outside_derivatives, packed_parameter
+from tanjit.specialize.derivatives.custom_rules import compile_rule, packed_parameter
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.objects import Term
@@ -87,7 +87,7 @@ def _as_solution(m: Machine, x: Array, residual: Term, solve: Term) -> Term:
         return x
     given = Array(packed_parameter(b, body, x.ref)), Number(b.parameter(body, Scalar(BOOL)), weak=True)
     what = "a solver that is differentiated, or a function that it calls,"
-    with outside_derivatives(m):
+    with m.outside_derivatives():
         compile_rule(m, body, what, x, lambda: m.call(solve, *given))
     template = _Template(body)
     for _ in range(m.derivatives):

@@ -321,6 +321,15 @@ class Machine:
         contents = self.store.contents.get(x) if isinstance(x, Obj) and x.stands_for is not CellType else x
         return isinstance(contents, Union | Mixed)
 
+    @contextlib.contextmanager
+    def outside_derivatives(self) -> Iterator[None]:
+        """Compile inside this what no derivative will look into."""
+        outer, self.derivatives, self.ruled = (self.derivatives, self.ruled), 0, {}
+        try:
+            yield
+        finally:
+            self.derivatives, self.ruled = outer
+
     def split(self, x: Term, use: Callable[[Term], Term]) -> Term:
         """`use(x)`, with a branch for each option if it is a union."""
         return cast(Term, self.split_slots(x, lambda option: {0: use(option)})[0])
