@@ -29,6 +29,7 @@ SPELLINGS = {
     ew.MAKE_COMPLEX: (2, lambda a, b: complex(a[0], b[1]) * a),
 }
 """For the operations that are not ufuncs: the number of operands, and some code that uses the operation."""
+OF_POSITIVES = [getattr(special, name) for name in "logit xlogy entr rel_entr kl_div boxcox huber".split()]
 
 
 def check(arity, f, kind, order):
@@ -41,7 +42,7 @@ def check(arity, f, kind, order):
         xs[0] += 2
     if f in (np.divide, np.reciprocal, np.remainder, np.fmod, np.cbrt):
         xs[-1] += 0.3 * np.sign(xs[-1].real)
-    if f in (special.logit, special.xlogy, special.entr, special.rel_entr, special.kl_div, special.boxcox):
+    if f in OF_POSITIVES:
         xs = [0.5 + x / 2 for x in xs]
     check_gradient(objective, *xs, order=order)
 
