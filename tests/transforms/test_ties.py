@@ -152,6 +152,15 @@ def test_a_smooth_function_keeps_its_curvature_at_a_tie(f, curvature, size):
     assert tj.hessian(f)(np.zeros(size))[0, 0] == pytest.approx(curvature)
 
 
+@pytest.mark.parametrize(
+    ("g", "slope"),
+    [(lambda z: np.sign(z) * np.tanh(abs(z)), 1), (lambda z: np.copysign(np.expm1(2 * abs(z)), z), 2)],
+    ids=["sign", "copysign"],
+)
+def test_kinks_cancel_in_a_formula_of_such_a_formula(g, slope):
+    assert tj.grad(lambda z: g(g(g(z))))(0.0) == slope**3
+
+
 def test_kinks_cancel_where_each_reads_the_same_item_of_a_list():
     def f(x, n):
         items = [x]

@@ -80,6 +80,8 @@ class _Seams(Rewriter):
         super().__init__(program)
         inside = differentiated(program)
         self.is_higher = any(s.op is ops.GRAD for s in inside)
+        self.folds = {frozenset(_compared(s)) for s in inside if s.op is ew.ABSOLUTE}
+        """An `abs` begins a formula even inside another, and so do the other kinks and signs on its seam."""
         self.formulas: dict[Value, _Formula] = {}
         for s in program.walk():
             if s in inside and isinstance(s.op, ew.Elementwise) and s.result.dtype.kind == "f":
@@ -95,9 +97,10 @@ class _Seams(Rewriter):
 
     def _note(self, s: Statement) -> None:
         operands = s.operands[s.op is ew.SURROGATE :]
-        before = [self.formulas[x] for x in operands if x in self.formulas]
-        seams, seam = {formula.seam for formula in before}, frozenset(_compared(s))
-        if len(seam) == 2 and (s.op is ew.ABSOLUTE or not before):
+        seam = frozenset(_compared(s))
+        before = [self.formulas[x] for x in operands if x in self.formulas and not (x in seam and seam in self.folds)]
+        seams = {formula.seam for formula in before}
+        if len(seam) == 2 and not before:
             kind = _Kind.STEPPED if s.op in (ew.SIGN, ew.COPYSIGN) else _Kind.KINKED
             self.formulas[s.result] = _Formula(seam, kind, 0)
         elif len(seams) == 1 and s.op not in _STEEP and (length := max(x.length for x in before)) < _LONGEST:
