@@ -9,7 +9,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from types import CellType
+from types import CellType, GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from tanjit.analysis.reductions import earlier_total
@@ -412,8 +412,7 @@ class Machine:
                 self.loop_start, self.widenings = enclosing, around
             if shared := [key for key in end or () if isinstance(key, Obj) and key.age > since and not key.source]:
                 self.store.boxes.require(shared[0])
-                cause = "a loop carries a new list, dict or object under more than one name"
-                raise CompileError(cause, "Make it before the loop, or use a tuple.")
+                raise _carried_twice(shared[0])
             with b.inside(body):
                 widened, outputs = self._widen(carried, start, end or {}, outer)
             if widened == carried and len(self.mutated) == mutated:  # each check must hand back all that changes
@@ -460,3 +459,11 @@ class Machine:
                 is_variable = key not in carried and isinstance(key, Obj) and key.stands_for is CellType
                 widened[key] = self._unify(key, [joins.opened(old), kind]) if is_variable else new
         return widened, outputs
+
+
+def _carried_twice(obj: Obj) -> CompileError:
+    if obj.stands_for is GeneratorType:
+        cause = "a generator is kept under more than one name while a loop goes on"
+        return CompileError(cause, "Give it one name. In place of `closing`, call its `close` in a `finally`.")
+    cause = "a loop carries a new list, dict or object under more than one name"
+    return CompileError(cause, "Make it before the loop, or use a tuple.")
