@@ -49,9 +49,14 @@ _INTEGER_ONLY = (*_BITWISE, np.left_shift, np.right_shift, np.invert)
 TOO_LARGE = "the result does not fit in a 64-bit integer"
 
 
-def apply(ufunc: np.ufunc, b: Builder, *operands: Arg) -> Data:
-    if len(operands) != ufunc.nin:  # the ufunc would take one more as its `out`
+def require_operands(ufunc: np.ufunc, operands: tuple[Arg, ...]) -> None:
+    """For its operator. The ufunc would take one more as its `out`."""
+    if len(operands) != ufunc.nin:
         raise Throw(TypeError(f"the operator was given {len(operands)} operands, and takes {ufunc.nin}"))
+
+
+def apply(ufunc: np.ufunc, b: Builder, *operands: Arg) -> Data:
+    require_operands(ufunc, operands)
     first, last = operands[0], operands[-1]
     if is_weak(first) and dtype_of(first) == COMPLEX and is_number(last) and dtype_of(last) == FLOAT:
         operands = first, number(scalar(b, last), weak=True)  # np.float64 is a float, so complex's operator takes it

@@ -43,7 +43,7 @@ _ITERATES = IfActive(
 )
 
 
-def _in_librarys_loop(m: Machine) -> bool:
+def _in_library_loop(m: Machine) -> bool:
     *_, first = itertools.takewhile(lambda call: is_from_library(call.definition), reversed(m.stack))
     region: Region | None = m.b.region
     while region and region.depth > first.region.depth and not region.repeats:
@@ -55,7 +55,7 @@ def watch(m: Machine, fn: object, args: tuple[Term, ...]) -> None:
     """For each call under a derivative."""
     if not m.stack or not is_from_library(m.stack[-1].definition):
         return
-    iterates = fn in _TOLERANT and _in_librarys_loop(m)
+    iterates = fn in _TOLERANT and _in_library_loop(m)
     pair = args[:2] if iterates or fn in _EXACT else (*args[:1], 0) if fn in _AGAINST_ZERO else ()
     sides = [x for x in pair if is_data(x) and not isinstance(x, Mixed)]
     if len(sides) != 2 or sides[0] is sides[1]:  # `x != x` asks for NaN

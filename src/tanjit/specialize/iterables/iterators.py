@@ -232,7 +232,7 @@ def _backwards(m: Machine, source: Term, length: Term) -> Items | Thunks:
         iteration.require_length(m, source, index(m.b, length))
     items, b = consume(m, source), m.b
     if isinstance(items, Items):
-        return Items(items.length, lambda i: items.get(b.subtract(b.subtract(items.length, ONE), i)))
+        return Items(items.length, lambda i: items.get(b.from_end(items.length, i)))
     return items[::-1]
 
 

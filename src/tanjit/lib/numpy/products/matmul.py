@@ -19,6 +19,7 @@ from tanjit.lib.numpy import indexing
 from tanjit.lib.numpy.manipulation import rearranging, shaping
 from tanjit.lib.numpy.math.ufuncs import KERNELS, call_ufunc
 from tanjit.lib.numpy.products.contraction import Factor, contract
+from tanjit.lib.python.operators import require_operands
 from tanjit.lib.registry import emits
 from tanjit.lib.values import Arg, Array, Data, Throw, dtype_of, number, rank_of
 
@@ -54,8 +55,7 @@ def _dot(builder: Builder, a: Arg, b: Arg, out: Arg = None) -> Data:
 
 @emits(operator.matmul)
 def _matmul_operator(b: Builder, *operands: Arg) -> Data:
-    if len(operands) != 2:
-        raise Throw(TypeError(f"the operator was given {len(operands)} operands, and takes 2"))
+    require_operands(np.matmul, operands)
     return _matmul(b, *operands)
 
 
