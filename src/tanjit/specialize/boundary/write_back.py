@@ -57,7 +57,8 @@ def _update(m: Machine, outputs: Outputs, obj: Obj, contents: Term) -> Plan:
 def check(m: Machine, interface: Interface, condition: Value, details: Sequence[Value], fault: Fault) -> None:
     """Emit a check that also carries the changes so far."""
     outputs = Outputs(m, details)
-    plans = changes(m, outputs) if m.mutated and not fault.recover and not isinstance(fault, Trap) else []
+    with m.store.private.unwatched():
+        plans = changes(m, outputs) if m.mutated and not fault.recover and not isinstance(fault, Trap) else []
     if not all(map(m.b.region.sees, outputs.values)):  # a refusal has come out of a branch, with that one's store
         outputs, plans = Outputs(m, details), []
     if plans:

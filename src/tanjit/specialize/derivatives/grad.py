@@ -12,6 +12,7 @@ from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
+from tanjit.specialize.derivatives.overlaps import require_apart
 from tanjit.specialize.fallback import dependences, rehearsal
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.values import joins, pytrees
@@ -90,7 +91,8 @@ class _Derivative:
         originals = {template: x for made in variables for x, template in made.items()}
         if copies.keys() - originals.keys():  # the objects that are not differentiated are copies too
             self.args, self.keywords = cast(_Arguments, rebound(m, (self.args, self.keywords), copies))
-        m.store.entwine((originals.get(x, x), copy) for x, copy in copies.items())
+        self.copies = [(originals.get(x, x), copy) for x, copy in copies.items()]
+        m.store.private.entwine(self.copies)
 
     def _variable(self, x: Term) -> Term:
         """A derivative has one dtype, so a number that may have several is taken in their promotion."""
@@ -131,13 +133,15 @@ class _Derivative:
         m, b, outer, position = self.m, self.b, self.b.region, self.b.position
         untouched, repeats, taped = dict(m.store.contents), m.repeats, m.taped
         m.derivatives, m.taped = m.derivatives + 1, taped or (None if forward else self.body)
+        originals = dict(zip(self.body.parameters, self.operands))
         b.starts_with(self.body, self.operands.copy)
         with b.inside(self.body), dependences.tracked(m, self.opaque, self.body.parameters[: self.count]):
             try:
-                end = m.attempt(
-                    lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
-                    conditional=False,
-                )
+                with m.store.private.standing_in(self.copies, originals):
+                    end = m.attempt(
+                        lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
+                        conditional=False,
+                    )
                 rehearsal.look_for_traps(m)
             finally:
                 m.derivatives, m.taped = m.derivatives - 1, taped
@@ -154,6 +158,7 @@ class _Derivative:
             outputs = [value_of(b, y) for y in floats]
             self.body.yields = (*outputs, *joins.flatten(b, kind, rest))
         b.position, m.store.contents = position, untouched
+        require_apart(m, self.body, originals)
         results = b.close_grad(self.operands, self.body, self.count, len(outputs) if forward else None)
         if end is None:
             raise DeadEnd

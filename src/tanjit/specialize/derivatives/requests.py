@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tanjit.specialize.derivatives import custom_rules, first_run, grad, journal, marked_loops
+from tanjit.specialize.derivatives import custom_rules, first_run, grad, journal, marked_loops, overlaps
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, pytrees
@@ -61,6 +61,7 @@ GRADIENT = request(lambda m, f, argnums: Gradient(grad.known_argnums(m, argnums)
 ARGUMENT_AT = request(lambda m, args, k: grad.argument_at(args, k), passive=True)
 WITH_RULE = request(custom_rules.call_with_rule, passive=True)
 RECORDED = request(journal.record, passive=True)
+ON_COPIES = request(overlaps.call_on_copies, passive=True)
 REPLAYED = request(journal.replay, passive=True)
 REPEATABLY = request(journal.without_effects, passive=True)
 CHECKPOINTED = request(marked_loops.checkpointed, passive=True)

@@ -17,6 +17,7 @@ from tanjit.specialize.derivatives.requests import (
     CONFORMING,
     FLOATS,
     GRADIENT,
+    ON_COPIES,
     PUSH_FORWARD,
     RECORDED,
     REPLAYED,
@@ -58,12 +59,7 @@ def pull_back(f: Function, argnums: Argnums, args: Sequence[Any], cotangent: Any
 
 def evaluate(f: Function, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Run `f` on copies. Give its result, its journal, and whether it writes to an array that it captures."""
-
-    def on_copies() -> Any:
-        positional, named = private_copy((args, keywords))
-        return f(*positional, **named)
-
-    return RECORDED(on_copies)
+    return RECORDED(ON_COPIES, f, *args, **keywords)
 
 
 def repeated(f: Function, journal: Any, expected: Sequence[Any]) -> Any:

@@ -341,7 +341,7 @@ class Machine:
                 self.store.contents[x] = contents
                 return use(x)
 
-            return self.split_slots(self.store[x], holding)
+            return self.split_slots(self.store.at(x), holding)
         if isinstance(x, Mixed):
             return self._split_number(x, use)
         if not isinstance(x, Union):
@@ -402,7 +402,7 @@ class Machine:
                 carried[key] = number_kinds.join(first, kind)
         for attempt in range(joins.MOST_ROUNDS):
             self.store.boxes.require_finite(carried.values() if attempt > 2 else ())
-            body, mutated = b.loop_body(limit), len(self.mutated)
+            body, changes = b.loop_body(limit), self._changes()
             entry = start | self._parameters(body, carried)
             b.starts_with(body, functools.partial(self._flatten, carried, start))
             enclosing, self.loop_start, self.widenings = self.loop_start, since, own.begun()
@@ -415,7 +415,7 @@ class Machine:
                 raise _carried_twice(shared[0])
             with b.inside(body):
                 widened, outputs = self._widen(carried, start, end or {}, outer)
-            if widened == carried and len(self.mutated) == mutated:  # each check must hand back all that changes
+            if widened == carried and self._changes() == changes:
                 break
             carried = widened
         else:
@@ -435,6 +435,10 @@ class Machine:
         if any(narrow[key] is not x for key, x in last.items()) and b.proves(limit.form - 1, speculate=True):
             last = narrow  # it runs at least once, so `total = 0` has become what the body makes of it
         return self.store.enter(start | last)
+
+    def _changes(self) -> tuple[int, int]:
+        """Those that the start of a loop's body must know of. Each check hands back all that changes, for one."""
+        return len(self.mutated), self.store.private.staleness
 
     def _parameters(self, body: Region, carried: Kinds) -> Slots:
         return {

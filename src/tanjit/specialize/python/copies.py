@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 from types import MethodType, SimpleNamespace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -95,9 +95,15 @@ def _deepcopy(m: Machine, x: Term) -> Term:
 
 @handles(pytrees.private_copy)
 def _private_copy(m: Machine, x: Term) -> Term:
-    copies: dict[Term, Term] = {}
+    return privately_copied(m, x)[0]
+
+
+def privately_copied(m: Machine, x: Term) -> tuple[Term, dict[Obj, Obj], dict[Array, Array]]:
+    """`private_copy(x)`, and the copy of each object and of each array in it."""
+    copies: dict[Any, Any] = {}
     made = _deep(m, x, copies, only_data=True)
-    return rebound(m, made, {old: cast(Obj, new) for old, new in copies.items() if isinstance(old, Obj)})
+    objects = {old: new for old, new in copies.items() if isinstance(old, Obj)}
+    return rebound(m, made, objects), objects, {old: new for old, new in copies.items() if isinstance(old, Array)}
 
 
 def _require_unshared(m: Machine, contents: Growing) -> None:

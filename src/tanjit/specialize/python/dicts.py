@@ -109,14 +109,14 @@ def _length(m: Machine, x: Obj, /) -> int:
 def _contains(m: Machine, x: Obj, key: Term, /) -> Term:
     if (known := known_key(m, key)) is ABSENT:
         return m.call(prelude.has_key, tuple(cast(tuple[Term, Term], pair)[0] for pair in _searched(m, x)), key)
-    return known in m.store[x].keys
+    return known in m.store.at(x, known).keys
 
 
 @handles(dict.__getitem__)
 def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
     if (known := known_key(m, key)) is ABSENT:
         return m.call(prelude.look_up, _searched(m, x), key)
-    entries: dict[Term, Term] = m.store[x].as_dict()
+    entries: dict[Term, Term] = m.store.at(x, known).as_dict()
     if known not in entries:
         raise Throw(KeyError(known))
     return entries[known]
@@ -127,7 +127,7 @@ def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
     def one(option: Term) -> Term:
         if (known := known_key(m, option)) is ABSENT:
             return m.call(prelude.look_up, _searched(m, x), option, default)
-        return cast(Fields, m.store[x]).as_dict().get(known, default)
+        return cast(Fields, m.store.at(x, known)).as_dict().get(known, default)
 
     return m.split(key, one)
 
@@ -135,7 +135,7 @@ def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
 @handles(dict.__setitem__)
 def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
     key = _key(m, x, key)
-    m.mutate(x, _fields(m, x, m.store[x].as_dict() | {key: value}))
+    m.mutate(x, _fields(m, x, m.store.at(x).as_dict() | {key: value}))
 
 
 @handles(dict.__delitem__)

@@ -101,7 +101,7 @@ def _not(m: Machine, x: Term, /) -> Term:
 
 @handles(operator.is_)
 def _is(m: Machine, x: Term, y: Term, /) -> Term:
-    if x is y or (isinstance(x, Obj) and any(twin is y for twin in m.store.twins.get(x, ()))):
+    if x is y or (isinstance(x, Obj) and any(name is y for name in m.store.private.names_of(x))):
         return True
     if type_of(x) is not type_of(y):
         return False

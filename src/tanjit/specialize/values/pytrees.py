@@ -104,7 +104,7 @@ def unshared(m: Machine, x: Term) -> Term:
     tree = visit(x, {})
     if len(dict(made)) == len(made):
         return x
-    m.store.entwine(made)
+    m.store.private.entwine(made)
     return tree
 
 

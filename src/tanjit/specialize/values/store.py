@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 import operator
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeGuard
 
@@ -29,6 +29,7 @@ from tanjit.specialize.values.joins import (
 )
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
 from tanjit.specialize.values.origins import Origin
+from tanjit.specialize.values.private_copies import PrivateCopies, changed_alike
 
 Slots = dict[Any, Any]
 """Values by variable, and contents by object."""
@@ -47,8 +48,7 @@ class Store:
         """What an object from outside held when the call began."""
         self.copied: set[Obj] = set()
         """Those whose deep copies, and so what shares with what, the program has."""
-        self.twins: dict[Obj, list[Obj]] = {}
-        """Copies of one object that a transform keeps apart. A change to one is made to all."""
+        self.private = PrivateCopies(lambda: self.boxes.b.position)
         self.resized: list[Origin | None] = []
         """The origins of the lists whose length has changed, in the order of the program."""
         self._unfinished: dict[Obj, Region] = {}
@@ -59,6 +59,12 @@ class Store:
         self._skipped = 0
 
     def __getitem__(self, obj: Obj) -> Any:
+        self.private.note_read(obj, None)
+        return self.at(obj)
+
+    def at(self, obj: Obj, *keys: Term) -> Any:
+        """Its contents, of which the program will see only the entries with these keys."""
+        self.private.note_read(obj, keys)
         if obj.box:
             return self.boxes.read(obj)
         contents = self.contents[obj] if obj in self.contents else self.original(obj)
@@ -132,19 +138,14 @@ class Store:
         self.contents[copy := Obj(obj.stands_for, origin=self.boxes.origin_of(obj))] = None
         return copy
 
-    def entwine(self, copies: Iterable[tuple[Obj, Obj]]) -> None:
-        """Make twins of the copies of each object. They come in pairs of an original and a copy."""
-        groups = defaultdict[Obj, list[Obj]](list)
-        for original, copy in copies:
-            groups[self.twins.get(original, [original])[0]].append(copy)
-        self.twins |= {copy: group for group in groups.values() if len(group) > 1 for copy in group}
-
     def change(self, obj: Obj, contents: Term) -> None:
+        if self.private.calls:
+            self.private.note_change(obj, self.lookup(self.contents, obj) if not obj.box else None, contents)
         if obj.box:
             return self.boxes.write(obj, contents)
-        for twin in self.twins.get(obj, ()):
+        for twin in self.private.twins.get(obj, ()):
             if twin is not obj and twin in self.contents:
-                self.contents[twin] = _changed_alike(self.contents[twin], self[obj], contents)
+                self.contents[twin] = changed_alike(self.contents[twin], self.at(obj), contents)
         self.contents[obj] = contents
         return self._finish(obj)
 
@@ -275,14 +276,3 @@ def _references(x: Term) -> Iterable[Obj]:
     if split := objects.decompose(x):
         return [obj for part in split[1] for obj in _references(part)]
     return [x] if isinstance(x, Obj) else [*objects_in(x)] * 2  # a run-time list names it in its kind
-
-
-def _changed_alike(own: Term, old: Term, new: Term) -> Term:
-    """The contents `own`, with the entries that differ between `old` and `new`."""
-    if isinstance(own, Fields) and isinstance(old, Fields) and isinstance(new, Fields):
-        before, ours = old.as_dict(), own.as_dict()
-        return Fields.of({k: ours.get(k, x) if before.get(k, ABSENT) is x else x for k, x in new.as_dict().items()})
-    if isinstance(own, Listed) and isinstance(old, Listed) and isinstance(new, Listed):
-        kept = [ours if x is was else x for ours, was, x in zip(own.items, old.items, new.items)]
-        return Listed((*kept, *new.items[len(kept) :]))
-    return new

@@ -61,7 +61,6 @@ class _Expand(Rewriter):
             self.copy(s)
             return
         activity, writes = Activity.of(s, self.aliases).prune(), Writes(s.body, self.aliases, self.program.facts)
-        self._refuse_overlaps(s)
         _refuse_reshaped_writes(s, self.aliases)
         activity.wide = long_sums(self.program, activity, forward=s["pushed"] is not None)
         if s["pushed"] is not None:
@@ -74,19 +73,6 @@ class _Expand(Rewriter):
             with self.b.trial():
                 keeping = writes.cheapest(self._differentiate(s, activity, writes, None).wanted)
         self._differentiate(s, activity, writes, keeping)
-
-    def _refuse_overlaps(self, s: Statement) -> None:
-        b, body = self.b, s.body
-        # The function never sees the tangents, which come last.
-        primals = s.operands if s["pushed"] is None else s.operands[: len(s.operands) - s["count"]]
-        arguments = [(x, self.aliases[p].written) for x, p in zip(primals, body.parameters) if isinstance(x.type, Ref)]
-        captured = [(x, self.aliases[x].written) for x in captured_memory(body) if isinstance(x.type, Ref)]
-        pairs = itertools.chain(itertools.combinations(arguments, 2), itertools.product(arguments, captured))
-        for (x, written), (y, also) in pairs:
-            if written or also:
-                apart = b.emit(ew.NOT, b.emit(ops.OVERLAPS, self(x), self(y)))
-                message = "an array that the function writes to overlaps another that it uses: pass a copy"
-                b.check(apart, ValueError, message)
 
     def _enter(self, s: Statement, sweep: ForwardSweep) -> None:
         b, parameters = self.b, s.body.parameters

@@ -22,16 +22,21 @@ class Variable:
 
 
 def is_instance(x: Term, m: Machine) -> TypeGuard[Obj]:
-    return isinstance(x, Obj) and x.stands_for is not dict and isinstance(m.store[x], Fields)
+    return isinstance(x, Obj) and x.stands_for is not dict and isinstance(m.store.at(x), Fields)
 
 
 def fields_of(m: Machine, x: Term) -> dict[str, Term]:
     return cast(Fields, m.store[x]).as_dict() if is_instance(x, m) else {}
 
 
+def fields_at(m: Machine, x: Term, *names: str) -> dict[str, Term]:
+    """All of them, where only those with these names will be seen."""
+    return cast(Fields, m.store.at(x, *names)).as_dict() if is_instance(x, m) else {}
+
+
 def read(m: Machine, x: Term, name: str) -> Term:
     """What the instance itself has under this name, or `MISSING`."""
-    fields = fields_of(m, x)
+    fields = fields_at(m, x, name)
     if OWN_DICT in fields:
         return m.call(dict.get, fields[ITEMS], name, MISSING)
     return fields.get(name, MISSING)
@@ -46,7 +51,7 @@ def _stored(m: Machine, x: Obj) -> Obj:
 @handles(protocols.store, passive=True)
 def write(m: Machine, x: Obj, name: Term, value: Term) -> None:
     def one(_: Term) -> None:
-        fields = fields_of(m, x)
+        fields = fields_at(m, x)
         if OWN_DICT in fields:
             m.call(dict.__setitem__, fields[ITEMS], name, value)
         else:
@@ -75,7 +80,7 @@ def _as_key(m: Machine, name: Term) -> str:
 
 def namespace(m: Machine, x: Obj) -> Term:
     """`vars(x)`, or `MISSING`."""
-    if OWN_DICT in fields_of(m, x):
+    if OWN_DICT in fields_at(m, x):
         return x
     return m.call(protocols.Attributes, x) if has_dict(x.stands_for) else MISSING
 

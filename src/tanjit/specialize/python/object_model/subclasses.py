@@ -51,4 +51,4 @@ def call_inherited(m: Machine, fn: Any, x: Term, /, *args: Term, **keywords: Ter
 
 
 def plain(m: Machine, x: Term) -> Term:
-    return storage.fields_of(m, x)[ITEMS] if extends_container(x) else x
+    return storage.fields_at(m, x, ITEMS)[ITEMS] if extends_container(x) else x

@@ -1,0 +1,150 @@
+"""A function that captures what it is also given. A transform gives it a copy, which it must not be able to tell."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tanjit as tj
+
+TRANSFORMS = {
+    "grad": lambda f: tj.grad(f),
+    "jvp": lambda f: lambda x, given: tj.jvp(f, (x, given), (1.0,), 0)[1],
+    "vjp": lambda f: lambda x, given: tj.vjp(f, x, given, argnums=0)[1](1.0)[0],
+    "jacrev": lambda f: tj.jacrev(f),
+    "second": lambda f: tj.grad(tj.grad(lambda x, given: 1.5 * f(x, given) + 1.5 * x * x)),
+}
+each_transform = pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+
+
+def an_attribute(captured):
+    def f(x, given):
+        given.value = x * x
+        return captured.value
+
+    return f
+
+
+def an_entry(captured):
+    def f(x, given):
+        given["value"] = x * x
+        return sum(captured.values())
+
+    return f
+
+
+def an_item(captured):
+    def f(x, given):
+        given.append(x * x)
+        return captured[-1]
+
+    return f
+
+
+def in_the_next_iteration(captured):
+    def f(x, given):
+        total = 0.0
+        for _ in range(int(10 * x)):
+            total += captured[-1] * x
+            given.append(x)
+        return total
+
+    return f
+
+
+@each_transform
+@pytest.mark.parametrize(
+    ("function", "make"),
+    [
+        (an_attribute, lambda: SimpleNamespace(value=1.0)),
+        (an_entry, lambda: {"value": 1.0}),
+        (an_item, lambda: [1.0]),
+        (in_the_next_iteration, lambda: [1.0] * 300),
+    ],
+)
+def test_a_change_to_the_argument_is_not_lost_on_the_captured_name(transform, function, make):
+    derivative = transform(function(captured := make()))
+    derivative(3.0, make())  # this version must not serve the next call
+    with pytest.raises(tj.CompileError, match=r"(?s)both an argument of a transform and captured.*captured[.\[]"):
+        derivative(3.0, captured)
+    assert captured == make()
+
+
+def test_a_change_to_the_captured_object_is_not_lost_on_the_argument():
+    captured = SimpleNamespace(value=1.0)
+
+    def f(x, given):
+        captured.value = x * x
+        return given.value
+
+    with pytest.raises(tj.CompileError, match="both an argument"):
+        tj.grad(f)(3.0, captured)
+
+
+@each_transform
+def test_other_entries_and_earlier_reads_are_free(transform):
+    captured = SimpleNamespace(calls=0, scale=2.0, table={"a": 0.5, "b": 0.0})
+
+    def f(x, given):
+        before = captured.calls
+        given.calls += 1
+        given.table["b"] = x
+        return captured.scale * captured.table["a"] * given.table["b"] * x * (given.calls - before)
+
+    assert transform(f)(3.0, captured) == 6.0
+    assert (captured.calls, captured.table["b"]) == (0, 0.0)
+
+
+def test_each_name_may_change_entries_of_its_own():
+    captured = SimpleNamespace(calls=0, square=0.0)
+
+    def f(x, given, weights):
+        captured.calls += 1
+        given.square = x * x
+        return given.square * weights[int(x)]
+
+    assert tj.grad(f)(3.0, captured, np.ones(6)) == 6.0
+    assert (captured.calls, captured.square) == (1, 0.0)
+
+
+def test_the_argument_is_the_captured_object():
+    default = SimpleNamespace(value=1.0)
+    derivative = tj.grad(lambda x, given: x * x if given is default else x)
+    assert [derivative(3.0, given) for given in (SimpleNamespace(value=1.0), default)] == [1.0, 6.0]
+
+
+@each_transform
+@pytest.mark.parametrize("to_argument", [True, False])
+def test_a_write_to_an_array_is_not_lost_on_its_other_name(transform, to_argument):
+    captured = np.ones(6)
+
+    def f(x, given):
+        written, read = (given.array, captured) if to_argument else (captured, given.array)
+        written[0] = x * x
+        return read[0] * x
+
+    with pytest.raises(ValueError, match="overlaps"):
+        transform(f)(3.0, SimpleNamespace(array=captured))
+
+
+@each_transform
+def test_an_array_may_be_written_after_the_last_use_of_its_other_name(transform):
+    captured = np.ones(6)
+
+    def f(x, given):
+        first = captured[0]
+        given[0] = x * x
+        return first * given[0]
+
+    assert transform(f)(3.0, captured) == 6.0
+    assert captured[0] == 1.0
+
+
+def test_a_derivative_keeps_its_writes_from_the_function_around_it():
+    start = np.ones(6)
+
+    def f(x):
+        x *= 2
+        return x @ x
+
+    assert tj.grad(lambda x: tj.grad(f)(x) @ start)(start).tolist() == [8.0] * 6
