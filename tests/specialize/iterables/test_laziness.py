@@ -1,6 +1,5 @@
 """An iterator reads its source as it goes, so what changes meanwhile is seen, or refused."""
 
-import contextlib
 import itertools
 
 import numpy as np
@@ -109,32 +108,6 @@ def test_an_accumulation_may_begin_in_either_of_two_steps_of_a_generator():
         return last, next(steps, 0.0)
 
     agree(f, *[(np.linspace(0, 1, 7), np.float64(first)) for first in (0.5, -0.5)])
-
-
-def test_a_generator_under_two_names_is_refused_with_a_remedy_that_works():
-    def each(x):
-        for v in x:
-            yield 2 * v
-
-    def with_closing(x):
-        for v in x:
-            with contextlib.closing(each(x)) as items:
-                yield v * next(items)
-
-    def with_finally(x):
-        for v in x:
-            items = each(x)
-            try:
-                yield v * next(items)
-            finally:
-                items.close()
-
-    def f(x, steps):
-        return sum(a * b for a, b in zip(x, steps(x)))
-
-    with pytest.raises(tj.CompileError, match="call its `close` in a `finally`"):
-        tj.jit(f, strict=True)(uniform(40), with_closing)
-    agree(f, (uniform(40), with_finally))
 
 
 def test_a_set_cannot_be_reversed():

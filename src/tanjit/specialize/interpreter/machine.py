@@ -9,7 +9,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from types import CellType, GeneratorType
+from types import CellType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from tanjit.analysis.reductions import earlier_total
@@ -33,6 +33,7 @@ from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins, number_kinds
 from tanjit.specialize.values.boxes import Boxes
+from tanjit.specialize.values.hoisting import Hoisted
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
 from tanjit.specialize.values.number_kinds import MixedKind, NumberKind, Widenings
 from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, is_set, now
@@ -394,7 +395,7 @@ class Machine:
         """Run `step(counter, variables)` up to `limit` times, while `again`. It is compiled until the kinds of all
         that it changes stop widening. `varying` is a first guess at the variables among those."""
         b, outer, since = self.b, self.b.region, now()
-        start = variables | self.store.contents
+        start, hoisted = variables | self.store.contents, Hoisted(b)
         carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
         around, own = self.widenings, self.widenings.inner(self.place())
         for key, kind in own.numbers.items():
@@ -410,11 +411,9 @@ class Machine:
                 end = self._path(body, entry, functools.partial(step, body.counter))
             finally:
                 self.loop_start, self.widenings = enclosing, around
-            if shared := [key for key in end or () if isinstance(key, Obj) and key.age > since and not key.source]:
-                self.store.boxes.require(shared[0])
-                raise _carried_twice(shared[0])
             with b.inside(body):
-                widened, outputs = self._widen(carried, start, end or {}, outer)
+                end = end and self._unshared(end, hoisted)
+                widened, outputs = self._widen(carried, start, end or {}, outer, hoisted)
             if widened == carried and self._changes() == changes:
                 break
             carried = widened
@@ -446,7 +445,21 @@ class Machine:
             for key, kind in carried.items()
         }
 
-    def _widen(self, carried: Kinds, start: Slots, end: Slots, outer: Region) -> tuple[Kinds, Kinds]:
+    def _unshared(self, end: Slots, hoisted: Hoisted) -> Slots:
+        """The end of an iteration, without new objects that have several names."""
+        if not (shared := [key for key in end if isinstance(key, Obj) and key.age > hoisted.age and not key.source]):
+            return end
+        self.store.boxes.require(shared[0])
+        end, fails = hoisted.replace(end, shared)
+        cause = f"a loop carries two of `{shared[0].stands_for.__name__}` from one line, each under more than one name"
+        error = CompileError(cause, "Give each one name, or make them before the loop.", self.b.position)
+        if fails is TRUE or not self.store.frozen.isdisjoint(shared):
+            raise error
+        if fails is not FALSE:
+            self.b.perform(ops.CHECK, self.b.emit(ew.NOT, fails), fault=self.fallback.deferred(error))
+        return end
+
+    def _widen(self, carried: Kinds, start: Slots, end: Slots, outer: Region, hoisted: Hoisted) -> tuple[Kinds, Kinds]:
         """The kinds of what the loop reads and changes, and of what it only hands to the code after it."""
         b, widened, outputs = self.b, dict(carried), {}
         for key, x in end.items():
@@ -454,6 +467,9 @@ class Machine:
             if x is before and key not in carried:
                 continue
             kind = joins.kind_of(x, b, outer)
+            if key in hoisted.objects:
+                widened[key] = self._unify(key, [carried.get(key, kind), kind])
+                continue
             if before is ABSENT:
                 outputs[key] = kind
                 continue
@@ -463,11 +479,3 @@ class Machine:
                 is_variable = key not in carried and isinstance(key, Obj) and key.stands_for is CellType
                 widened[key] = self._unify(key, [joins.opened(old), kind]) if is_variable else new
         return widened, outputs
-
-
-def _carried_twice(obj: Obj) -> CompileError:
-    if obj.stands_for is GeneratorType:
-        cause = "a generator is kept under more than one name while a loop goes on"
-        return CompileError(cause, "Give it one name. In place of `closing`, call its `close` in a `finally`.")
-    cause = "a loop carries a new list, dict or object under more than one name"
-    return CompileError(cause, "Make it before the loop, or use a tuple.")

@@ -82,7 +82,7 @@ class Walker:
 
     def _scope(self, way: Way, env: Slots, targets: Targets) -> Slots:
         since, end = now(), way(env, targets)
-        finalizers.require_closed(self.m, end.values(), since)
+        finalizers.require_closed(self.m, end.values(), since, {})
         return end
 
     def for_frame(self, frame: Frame, consumer: Consumer) -> Walker:
@@ -277,7 +277,9 @@ class Walker:
         def step(counter: Value, variables: Slots) -> Slots:
             found.clear()
             exits: Targets = set()
-            end = self._scope(functools.partial(run, counter), variables, exits)
+            generators = finalizers.carried(self.m, variables)
+            end = run(counter, variables, exits)
+            finalizers.require_closed(self.m, end.values(), self.m.loop_start, generators)
             found.update(exits)
             return end
 

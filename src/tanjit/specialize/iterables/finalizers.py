@@ -7,16 +7,18 @@ over it. When a variable lets go is not in the IR, so any other is refused where
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from types import GeneratorType
 from typing import cast
 
 from tanjit.core.faults import Fault
+from tanjit.core.nodes import TRUE, Value
 from tanjit.errors import CompileError
 from tanjit.ir import intrinsics
 from tanjit.specialize.interpreter.catching import attempted
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.frames import Frame, is_generator
+from tanjit.specialize.values.hoisting import in_use
 from tanjit.specialize.values.objects import Obj, Term, Union, leaves
 from tanjit.specialize.values.options import without
 from tanjit.specialize.values.store import Slots
@@ -85,13 +87,23 @@ def close(m: Machine, generators: Iterable[Obj]) -> None:
         m.split(generator, functools.partial(one, generator))
 
 
-def require_closed(m: Machine, roots: Iterable[Term], since: int) -> None:
+def carried(m: Machine, variables: Slots) -> dict[Obj, Value]:
+    """As an iteration begins: for each object that the loop may have made before it, whether it has."""
+    objects = {x for x in m.store.contents if x.age > m.loop_start and not x.source} if m.cleanups.bodies else set()
+    used = in_use(m.b, variables | m.store.contents, objects) if any(map(is_generator, objects)) else {}
+    return {x: used[x] for x in objects if is_generator(x)}
+
+
+def require_closed(m: Machine, roots: Iterable[Term], since: int, exists: Mapping[Obj, Value]) -> None:
+    """`exists` has the condition for each generator that stands for nothing on some paths."""
+
     def check(generator: Obj, _: Term) -> None:
         if _has_cleanup(m, generator):
             m.fail(Fault(CompileError, (_LOST, "Call its `close`.")))
 
     for generator in _unreferenced(m, roots, since):
-        m.split(generator, functools.partial(check, generator))
+        in_any_state = functools.partial(m.split, generator, functools.partial(check, generator))
+        m.choose(exists.get(generator, TRUE), in_any_state, lambda: None)
 
 
 def closing_on_error(m: Machine, roots: Iterable[Term], since: int, body: Callable[[], Slots]) -> Slots:
