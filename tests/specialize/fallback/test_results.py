@@ -308,3 +308,18 @@ def test_an_array_whose_flags_are_set_is_pythons_own():
     compiled, x = as_in_python(locked, (np.arange(3.0), sourceless(np.copy))), np.ones(3)
     compiled(x, sourceless(np.copy))
     assert not x.flags.writeable
+
+
+def test_a_test_of_a_result_is_no_part_of_the_call_that_gave_it():
+    def filled(k):
+        note(k)
+        return sourceless(io.StringIO)("a" * k).readlines
+
+    def lines(k):
+        return sourceless(collections.UserList)(filled(k)())
+
+    def f(k):
+        found = lines(k)
+        return 1 if found else 2
+
+    as_in_python(f, (3,), (0,))

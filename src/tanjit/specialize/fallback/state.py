@@ -164,7 +164,13 @@ class Fallback:
 
 
 def place_of(stack: Sequence[Activation]) -> Place:
-    return tuple((x.definition.name, x.site.id if x.site else 0) for x in stack if x.package != "tanjit")
+    return tuple((x.definition.name, _step_of(x)) for x in stack if x.package != "tanjit")
+
+
+def _step_of(activation: Activation) -> int:
+    """The test of a value has a place of its own, or what the call that gave it has done would count as inside it."""
+    statement = activation.site.id if activation.site else 0
+    return -statement if activation.is_testing else statement
 
 
 def file_of(definition: Definition) -> str:

@@ -72,6 +72,8 @@ class Activation:
     """How often it has called itself, at any depth."""
     site: Var | None = None
     """The statement that it has reached."""
+    is_testing: bool = False
+    """It is asking whether the value of that statement is true."""
     first_value: int = field(default_factory=next_id)
     """No Core value that it makes has a lesser id."""
     package: str = ""

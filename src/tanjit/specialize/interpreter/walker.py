@@ -235,9 +235,13 @@ class Walker:
 
     def _if(self, node: tree.If, env: Slots, targets: Targets) -> Slots:
         self.at(node.line)
+        activation, ways = self.m.stack[-1], [node.then, node.otherwise]
         if isinstance(node.condition, Var):
-            self.m.stack[-1].site = node.condition
-        condition, ways = truth(self.m, self.operand(node.condition, env)), [node.then, node.otherwise]
+            activation.site, activation.is_testing = node.condition, True
+        try:
+            condition = truth(self.m, self.operand(node.condition, env))
+        finally:
+            activation.is_testing = False
         if tree.only_raises(node.otherwise):
             condition, ways = self.b.emit(ew.NOT, condition), ways[::-1]
         return self.either(condition, env, targets, *(functools.partial(self.node, way) for way in ways))
