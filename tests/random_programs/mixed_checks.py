@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator
@@ -65,11 +66,11 @@ def _is_wide_int(x: Any) -> bool:
     return type(x) is int and not -(2**63) <= x < 2**63
 
 
-def _require(where: str, found: Any, expected: Any, scale: float | None = None) -> None:
-    """Equal, or given the `scale` of the operands, equal up to rounding."""
+def _require(where: str, found: Any, expected: Any, scale: float = 1.0, rounded: str = "") -> None:
+    """Equal. The dtypes with the codes in `rounded` are so up to rounding, for operands of that `scale`."""
     for k, (x, y) in enumerate(zip(_leaves(found), _leaves(expected))):
         same = type(x) is type(y) and (np.shape(x), np.result_type(x)) == (np.shape(y), np.result_type(y))
-        if same and scale is not None and np.result_type(y).kind in "fc":
+        if same and np.result_type(y).char in rounded:
             tolerance = 16 * float(np.finfo(np.result_type(y)).eps)
             same = np.allclose(*(np.asarray(z, complex) for z in (x, y)), tolerance, tolerance * scale, equal_nan=True)
         elif same:
@@ -83,8 +84,9 @@ def _largest(*trees: Any) -> float:
     return max(float(np.max(x, initial=1, where=np.isfinite(x))) for x in sizes)
 
 
-def _compare(way: str, found: tuple[Any, list[Any]], expected: tuple[Any, list[Any]]) -> None:
+def _compare(way: str, found: tuple[Any, list[Any]], expected: tuple[Any, list[Any]], rounded: str = "") -> None:
     (ours, our_writes), (theirs, their_writes) = found, expected
+    scale = _largest(() if isinstance(theirs, Exception) else theirs[0], their_writes)
     if isinstance(theirs, Exception) or isinstance(ours, Exception):
         public = next(kind for kind in type(theirs).__mro__ if "._" not in kind.__module__)
         if not isinstance(ours, public) or not isinstance(theirs, Exception):
@@ -92,12 +94,17 @@ def _compare(way: str, found: tuple[Any, list[Any]], expected: tuple[Any, list[A
         if way != "native":  # a device may leave the arguments unwritten
             return
     else:
-        _require(f"values on {way}", ours[0], theirs[0])
-        _require(f"rounded values on {way}", ours[1], theirs[1], _largest(theirs[0], their_writes))
+        _require(f"values on {way}", ours[0], theirs[0], scale, rounded)
+        _require(f"rounded values on {way}", ours[1], theirs[1], scale, np.typecodes["AllFloat"])
         for x, y in zip(*([*itertools.combinations([*a[0], *b[:4]], 2)] for a, b in (found, expected))):
             if np.shares_memory(*x) != np.shares_memory(*y):
                 raise Disagreement(f"aliasing on {way}", f"Python's results share memory: {np.shares_memory(*y)}")
-    _require(f"writes on {way}", our_writes, their_writes)
+    _require(f"writes on {way}", our_writes, their_writes, scale, rounded)
+
+
+def _reorders_a_sum(compiled: Compiled, args: list[Any]) -> bool:
+    """Whether a loop takes its terms in another order, which `docs/api.md` allows in double precision."""
+    return bool(re.search(r"core\.schedule\(.*(sums=True|'add')", str(tj.code_optimized(compiled, *args))))
 
 
 def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> int:
@@ -110,7 +117,12 @@ def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> i
                 raise _Unfixed  # the end of an int64 became a Python int, which has 64 bits here
             if isinstance(found[0], OverflowError) and any(map(_is_wide_int, _leaves(expected))):
                 raise _Unfixed
-            _compare(way, found, expected)
+            try:
+                _compare(way, found, expected)
+            except Disagreement:
+                if not _reorders_a_sum(compiled, call.arguments(module["State"])):
+                    raise
+                _compare(way, found, expected, rounded="dD")
             count += 1
         except _Unfixed:
             continue

@@ -84,6 +84,10 @@ def test_twenty_programs_over_every_dtype_do_what_python_does(first):
     assert sum(compared) >= 15  # in the rest, Python casts a NaN to an int
 
 
+def test_a_sum_that_a_loop_reorders_is_compared_up_to_rounding():
+    assert mixed_checks.check(mixed.generate(100702), mixed_inputs.calls(100702)[:1], 0) == 1
+
+
 @pytest.mark.parametrize("way", ["derivatives", "xla"])
 def test_programs_over_every_dtype_agree_in_both_modes_and_on_xla(way):
     compared = [

@@ -17,7 +17,7 @@ _MOST_STRINGS = 3
 WORTH_COMPILING = 10.0
 """Seconds."""
 Place = tuple[tuple[str, int], ...]
-"""A statement and the calls that lead to it, each as its function's name and its variable's number, or minus that for a test."""
+"""A statement and the calls that lead to it: each function's name, and its variable's number, negated in a test."""
 
 
 class Key(NamedTuple):
