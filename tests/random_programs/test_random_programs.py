@@ -59,6 +59,10 @@ def test_a_smooth_program_has_its_derivatives_at_exact_zeros_and_ties(seed):
         assert checks.check(seams.generate(seed), seams.calls(seed)[:1], order, ["native"])
 
 
+def test_an_argument_that_a_recursive_function_only_measures_does_not_overlap_its_copy():
+    assert checks.check(seams.generate(400892), seams.calls(400892)[:1], 1, ["native"])
+
+
 @pytest.mark.parametrize(
     ("formula", "order", "fault"),
     [

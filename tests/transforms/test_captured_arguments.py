@@ -148,3 +148,17 @@ def test_a_derivative_keeps_its_writes_from_the_function_around_it():
         return x @ x
 
     assert tj.grad(lambda x: tj.grad(f)(x) @ start)(start).tolist() == [8.0] * 6
+
+
+@each_transform
+def test_the_fields_of_a_record_do_not_overlap_each_other(transform):
+    def f(x, records):
+        records["x"] = records["y"] * x
+        records["y"] += records["x"]
+        return np.sum(records["y"] * records["x"]) / 3 - x
+
+    records = np.ones(3, [("x", float), ("y", float)])
+    assert np.isclose(transform(f)(3.0, records), 6.0)
+    assert records.tolist() == [(1.0, 1.0)] * 3
+    with pytest.raises(ValueError, match="overlaps"):
+        transform(f)(3.0, np.ones(3, {"names": ["x", "y"], "formats": [float, float], "offsets": [0, 0]}))

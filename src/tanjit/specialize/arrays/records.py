@@ -16,9 +16,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from tanjit.analysis.alias import Aliases
+from tanjit.analysis.alias import Aliases, root_of
 from tanjit.core.boundary.interface import Built, Computed, Equal, Lookup, Output, Plan, Source, Typed
-from tanjit.core.nodes import Program
+from tanjit.core.nodes import Program, Value
 from tanjit.core.types import DTYPES, DType
 from tanjit.errors import CompileError
 from tanjit.lib.conversions import constant
@@ -217,6 +217,17 @@ def _loaded(inputs: Inputs, source: Source, x: Any) -> Records | None:
 
 def _field_of(x: Any, name: str) -> Any:
     return np.asarray(x)[name]
+
+
+def are_other_fields(m: Machine, x: Value, y: Value) -> bool:
+    """Whether they are of two fields of one array from outside. Those interleave, but share no bytes."""
+    sources = dict(zip(m.b.root.parameters, m.inputs.sources))
+    match sources.get(root_of(x)), sources.get(root_of(y)):
+        case Computed(ours, Lookup(_, first)), Computed(theirs, Lookup(_, second)) if ours == theirs:
+            if isinstance(records := m.inputs.loaded.get(ours), Records) and {first, second} <= {*records.names}:
+                blank = np.empty((), records.dtype)  # its fields may be laid over each other
+                return not np.may_share_memory(blank[first], blank[second])
+    return False
 
 
 LOADERS.append(_loaded)

@@ -17,6 +17,7 @@ from tanjit.core.faults import Fault
 from tanjit.core.nodes import Function, Program, Region, Value
 from tanjit.core.types import Ref
 from tanjit.lib.values import Array
+from tanjit.specialize.arrays.records import are_other_fields
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.python.copies import privately_copied
 from tanjit.specialize.values.objects import Fields, Term, leaves
@@ -32,7 +33,7 @@ def require_apart(m: Machine, body: Region, originals: Mapping[Value, Value]) ->
     b, outermost = m.b, m.store.private.original_of
     given = [(originals.get(x, x), originals.get(y, y)) for x, y in _must_differ(b, body, originals.keys())]
     pairs = {frozenset(pair): pair for pair in (*given, *((outermost(x), outermost(y)) for x, y in given))}
-    if overlaps := [b.emit(ops.OVERLAPS, *pair) for pair in pairs.values()]:
+    if overlaps := [b.emit(ops.OVERLAPS, *pair) for pair in pairs.values() if not are_other_fields(m, *pair)]:
         b.perform(ops.CHECK, b.emit(ew.NOT, functools.reduce(functools.partial(b.emit, ew.OR), overlaps)), fault=_FAULT)
 
 
