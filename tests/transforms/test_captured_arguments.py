@@ -107,10 +107,75 @@ def test_each_name_may_change_entries_of_its_own():
     assert (captured.calls, captured.square) == (1, 0.0)
 
 
-def test_the_argument_is_the_captured_object():
-    default = SimpleNamespace(value=1.0)
-    derivative = tj.grad(lambda x, given: x * x if given is default else x)
-    assert [derivative(3.0, given) for given in (SimpleNamespace(value=1.0), default)] == [1.0, 6.0]
+class Layer:
+    def __init__(self):
+        self.weight, self.cache = 1.0, None
+
+    def forward(self, x):
+        self.cache = self.weight * x
+        return self.cache**2
+
+
+def test_an_assignment_counts_even_if_that_name_had_the_value():
+    captured = Layer()
+
+    def f(x, given):
+        given.cache = x
+        captured.cache = None
+        return x * x if given.cache is None else given.cache
+
+    with pytest.raises(tj.CompileError, match="both an argument"):
+        tj.grad(f)(3.0, captured)
+
+
+def test_a_name_may_read_what_it_has_assigned_last():
+    captured = Layer()
+    assert tj.grad(lambda given: given.forward(3.0) + captured.forward(2.0))(captured).weight == 18.0
+
+    def on_one_path(x, given):
+        given.cache = x
+        if x > 5:
+            captured.cache = 0.0
+        return captured.cache
+
+    with pytest.raises(tj.CompileError, match="both an argument"):
+        tj.grad(on_one_path)(3.0, captured)
+
+
+def test_keys_lengths_and_other_items_may_be_read():
+    table, items = {"a": 0.0, "b": 0.0}, [1.0, 2.0]
+
+    def f(p, q):
+        for key in table:
+            p[key] = np.exp(p[key])
+        q[0] = 3 * q[0]
+        return sum(p.values()) / len(table) + q[0] * items[-1] / len(items)
+
+    assert tj.grad(f, (0, 1))(table, items) == ({"a": 0.5, "b": 0.5}, [3.0, 0.0])
+
+
+@pytest.mark.parametrize("as_key", [False, True])
+def test_an_argument_that_is_not_differentiated_is_the_captured_object(as_key):
+    default = Layer()
+    rates = {default: 2.0, Layer(): 3.0}
+    derivative = tj.grad(lambda x, given: x * (rates.get(given, 1.0) if as_key else 2.0 if given is default else 1.0))
+    assert [derivative(3.0, given) for given in (Layer(), default)] == [1.0, 2.0]
+
+
+def test_a_cache_that_goes_by_identity_does_not_hide_a_derivative():
+    base, square = {"w": 3.0}, 9.0
+    with pytest.warns(UserWarning, match="`is` is false here"):
+        assert tj.grad(lambda p: square if p is base else p["w"] ** 2)(base) == {"w": 6.0}
+
+
+def test_a_pullback_may_be_of_columns_of_one_array():
+    def step(q, p):
+        q += 0.5 * p
+        return q * p
+
+    state = np.ones((6, 2))
+    _, pullback = tj.vjp(step, state[:, 0], state[:, 1])
+    assert [x.tolist() for x in pullback(np.ones(6))] == [[1.0] * 6, [2.0] * 6]
 
 
 @each_transform

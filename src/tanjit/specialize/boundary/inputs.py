@@ -56,6 +56,11 @@ def _is_immutable(x: object) -> bool:
     return type(x) in _IMMUTABLE or (type(x) is tuple and all(map(_is_immutable, x)))
 
 
+def _has_equals(x: object) -> bool:
+    """Whether it is, or holds, an instance that another may stand for as a key."""
+    return any(map(_has_equals, x)) if isinstance(x, tuple) else type(x).__eq__ is not object.__eq__ and _is_plain(x)
+
+
 class OnDevice(Exception):
     """An array's contents are not on the host. So no call into Python can be rehearsed, and the program is strict."""
 
@@ -97,6 +102,8 @@ class Inputs(Parameters):
         self.compiled: dict[int, tuple[Term, objects.Staged]] = {}
         """By its identity, the term for each compiled function, with that function."""
         self.strict_code: set[object] = set()
+        self._key_sources: dict[int, list[Source]] = {}
+        """By its identity, the places of each key that may be an equal object in the next call."""
 
     def assume(self, assumption: Assumption) -> None:
         alike = self.assumed.setdefault(assumption.source, [])
@@ -164,6 +171,12 @@ class Inputs(Parameters):
     def literal(self, x: object) -> Term:
         """A constant operand of the IR."""
         return cast(Term, x) if _is_immutable(x) else self.load(Fixed(x), x)
+
+    def key(self, x: Any) -> Term:
+        """A key of a dict, as the program sees it. The store has the very object that a dict from outside has."""
+        if loaded := [self.load(source, x) for source in self._key_sources.get(id(x), ())]:
+            return loaded[0]
+        return self.literal(x) if objects.is_constant(x) else cast(Term, x)
 
     def of_library(self, x: object) -> Term:
         """What a library's code refers to. A function of a library follows from its release, and needs no guard."""
@@ -291,6 +304,9 @@ class Inputs(Parameters):
 
     def _entries(self, source: Source, x: dict[Any, Any]) -> Fields:
         self.assume(Keyed(source, tuple(x)))
+        for k, key in enumerate(x):
+            if _has_equals(key):
+                self._key_sources.setdefault(id(key), []).append(interface.Item(interface.Computed(source, tuple), k))
         return Fields.of({key: self.load(Entry(source, key), value) for key, value in x.items()})
 
     def attribute(self, source: Source, x: object, name: str) -> Term:

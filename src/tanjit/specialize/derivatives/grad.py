@@ -93,6 +93,8 @@ class _Derivative:
             self.args, self.keywords = cast(_Arguments, rebound(m, (self.args, self.keywords), copies))
         self.copies = [(originals.get(x, x), copy) for x, copy in copies.items()]
         m.store.private.entwine(self.copies)
+        varying = m.store.private.variables
+        varying.update([copy for x, copy in copies.items() if x in originals or x in varying])
 
     def _variable(self, x: Term) -> Term:
         """A derivative has one dtype, so a number that may have several is taken in their promotion."""
@@ -137,7 +139,7 @@ class _Derivative:
         b.starts_with(self.body, self.operands.copy)
         with b.inside(self.body), dependences.tracked(m, self.opaque, self.body.parameters[: self.count]):
             try:
-                with m.store.private.standing_in(self.copies, originals):
+                with m.store.private.calling(self.copies, originals):
                     end = m.attempt(
                         lambda: dict(enumerate(split(m.call(function, *self.args, **self.keywords.as_dict())))),
                         conditional=False,

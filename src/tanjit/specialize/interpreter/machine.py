@@ -33,11 +33,11 @@ from tanjit.specialize.interpreter.tail_merging import merge_arms, substituted
 from tanjit.specialize.limits import Effort, PastLimit
 from tanjit.specialize.values import joins, number_kinds
 from tanjit.specialize.values.boxes import Boxes
-from tanjit.specialize.values.hoisting import Hoisted
 from tanjit.specialize.values.joins import ABSENT, Kind, Mismatch
 from tanjit.specialize.values.number_kinds import MixedKind, NumberKind, Widenings
 from tanjit.specialize.values.objects import Obj, Term, Union, is_constant, is_dict, is_set, now
 from tanjit.specialize.values.origins import Origin, Origins
+from tanjit.specialize.values.stand_ins import StandIns, carried_twice
 from tanjit.specialize.values.store import Slots, Store
 
 if TYPE_CHECKING:
@@ -397,7 +397,7 @@ class Machine:
         """Run `step(counter, variables)` up to `limit` times, while `again`. It is compiled until the kinds of all
         that it changes stop widening. `varying` is a first guess at the variables among those."""
         b, outer, since = self.b, self.b.region, now()
-        start, hoisted = variables | self.store.contents, Hoisted(b)
+        start, stand_ins = variables | self.store.contents, StandIns(b)
         carried = {key: joins.opened(joins.kind_of(variables[key], b, outer)) for key in varying}
         around, own = self.widenings, self.widenings.inner(self.place())
         for key, kind in own.numbers.items():
@@ -414,8 +414,8 @@ class Machine:
             finally:
                 self.loop_start, self.widenings = enclosing, around
             with b.inside(body):
-                end = end and self._unshared(end, hoisted)
-                widened, outputs = self._widen(carried, start, end or {}, outer, hoisted)
+                end = end and self._unshared(end, stand_ins)
+                widened, outputs = self._widen(carried, start, end or {}, outer, stand_ins)
             if widened == carried and self._changes() == changes:
                 break
             carried = widened
@@ -438,7 +438,7 @@ class Machine:
         return self.store.enter(start | last)
 
     def _changes(self) -> tuple[int, int]:
-        """Those that the start of a loop's body must know of. Each check hands back all that changes, for one."""
+        """A loop's body is compiled again if it adds to what its checks hand back, or to what it must not read."""
         return len(self.mutated), self.store.private.staleness
 
     def _parameters(self, body: Region, carried: Kinds) -> Slots:
@@ -447,21 +447,22 @@ class Machine:
             for key, kind in carried.items()
         }
 
-    def _unshared(self, end: Slots, hoisted: Hoisted) -> Slots:
+    def _unshared(self, end: Slots, stand_ins: StandIns) -> Slots:
         """The end of an iteration, without new objects that have several names."""
-        if not (shared := [key for key in end if isinstance(key, Obj) and key.age > hoisted.age and not key.source]):
+        if not (shared := [key for key in end if isinstance(key, Obj) and key.age > stand_ins.age and not key.source]):
             return end
         self.store.boxes.require(shared[0])
-        end, fails = hoisted.replace(end, shared)
-        cause = f"a loop carries two of `{shared[0].stands_for.__name__}` from one line, each under more than one name"
-        error = CompileError(cause, "Give each one name, or make them before the loop.", self.b.position)
+        end, fails = stand_ins.replace(end, shared)
         if fails is TRUE or not self.store.frozen.isdisjoint(shared):
-            raise error
+            raise carried_twice(shared[0], self.b.position)
         if fails is not FALSE:
-            self.b.perform(ops.CHECK, self.b.emit(ew.NOT, fails), fault=self.fallback.deferred(error))
+            fault = self.fallback.deferred(carried_twice(shared[0], self.b.position))
+            self.b.perform(ops.CHECK, self.b.emit(ew.NOT, fails), fault=fault)
         return end
 
-    def _widen(self, carried: Kinds, start: Slots, end: Slots, outer: Region, hoisted: Hoisted) -> tuple[Kinds, Kinds]:
+    def _widen(
+        self, carried: Kinds, start: Slots, end: Slots, outer: Region, stand_ins: StandIns
+    ) -> tuple[Kinds, Kinds]:
         """The kinds of what the loop reads and changes, and of what it only hands to the code after it."""
         b, widened, outputs = self.b, dict(carried), {}
         for key, x in end.items():
@@ -469,7 +470,7 @@ class Machine:
             if x is before and key not in carried:
                 continue
             kind = joins.kind_of(x, b, outer)
-            if key in hoisted.objects:
+            if key in stand_ins.objects:
                 widened[key] = self._unify(key, [carried.get(key, kind), kind])
                 continue
             if before is ABSENT:

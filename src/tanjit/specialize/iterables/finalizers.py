@@ -18,9 +18,9 @@ from tanjit.ir import intrinsics
 from tanjit.specialize.interpreter.catching import attempted
 from tanjit.specialize.interpreter.machine import Machine
 from tanjit.specialize.iterables.frames import Frame, is_generator
-from tanjit.specialize.values.hoisting import in_use
 from tanjit.specialize.values.objects import Obj, Term, Union, leaves
 from tanjit.specialize.values.options import without
+from tanjit.specialize.values.stand_ins import in_use
 from tanjit.specialize.values.store import Slots
 
 _LOST = "a generator that is left inside a `try` or a `with` can't be compiled, unless a loop or one line uses it up"

@@ -27,8 +27,20 @@ from tanjit.specialize.iterables import stepwise
 from tanjit.specialize.iterables.stepping import is_stepped, opened, reopened
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins, objects
-from tanjit.specialize.values.objects import Composite, Growing, Listed, Obj, Range, Term, Union, is_dict, is_list
+from tanjit.specialize.values.objects import (
+    Composite,
+    Fields,
+    Growing,
+    Listed,
+    Obj,
+    Range,
+    Term,
+    Union,
+    is_dict,
+    is_list,
+)
 from tanjit.specialize.values.origins import Restart
+from tanjit.specialize.values.private_copies import KEYS
 
 LONG = 16
 """A longer tuple or list of like numbers is looped over, and not unrolled."""
@@ -133,7 +145,7 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
             m.inputs.assume(Passes(Fixed(x), functools.partial(_has_members, members)))
         m.inputs.ask(hash, members)  # another process may have other hashes, and so another order
         return consume(m, m.inputs.literal(members))
-    contents = m.store[x] if isinstance(x, Obj) else x
+    contents = m.store.at(x, KEYS) if isinstance(x, Obj) else x
     if isinstance(contents, Union) or varying_source(m, x) is not None:
         raise CompileError("iterating over a value whose type varies can't be compiled here", "Give it one type.")
     if isinstance(contents, Lazy):
@@ -152,7 +164,7 @@ def consume(m: Machine, x: Term, sparse: bool = False) -> Items | Thunks:
     if isinstance(x, type) and issubclass(x, enum.Enum):
         return consume(m, tuple(cast(Iterable[enum.Enum], x)))
     if is_dict(x):
-        return consume(m, m.store[x].keys)
+        return consume(m, tuple(map(m.inputs.key, cast(Fields, contents).keys)))
     if is_list(x):
         length = list_length(m, x)
         if isinstance(contents, Listed) and not _as_table(m, contents.items):
@@ -214,7 +226,7 @@ def begin(m: Machine, x: Term, sparse: bool = False) -> tuple[Items | Thunks, Ca
     """The items for a loop, and what to do when they run out: Python would see a container that has changed since."""
     under = [obj for obj in _under(m, x) if not m.varies(obj)]
     lengths = {obj: list_length(m, obj) for obj in under if obj.stands_for is list}
-    keys = {obj: m.store[obj].keys for obj in under if obj.stands_for is dict}
+    keys = {obj: m.store.at(obj, KEYS).keys for obj in under if obj.stands_for is dict}
 
     items, resized = consume(m, x, sparse), len(m.store.resized)
 
@@ -261,14 +273,14 @@ def _under(m: Machine, x: Term) -> list[Obj]:
 
 
 def require_keys(m: Machine, x: Obj, keys: tuple[Term, ...]) -> None:
-    if not m.varies(x) and len(m.store[x].keys) != len(keys):
+    if not m.varies(x) and len(m.store.at(x, KEYS).keys) != len(keys):
         raise Throw(RuntimeError("dictionary changed size during iteration"))
-    if m.varies(x) or m.store[x].keys != keys:
+    if m.varies(x) or m.store.at(x, KEYS).keys != keys:
         raise CompileError("a dict gains or loses a key while a loop runs over it", "Loop over a copy.")
 
 
 def list_length(m: Machine, x: Obj) -> Value:
-    contents = m.store[x]
+    contents = m.store.at(x, KEYS)
     return m.b.emit(ops.LENGTH, contents.items) if isinstance(contents, Growing) else const(len(contents.items))
 
 

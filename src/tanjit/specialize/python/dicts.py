@@ -22,7 +22,18 @@ from tanjit.specialize.python.hashed.hashes import require_hashable
 from tanjit.specialize.python.sequences import is_known
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values.joins import ABSENT
-from tanjit.specialize.values.objects import DECLINED, Fields, Obj, Term, Text, Union, is_constant, is_dict
+from tanjit.specialize.values.objects import (
+    DECLINED,
+    Fields,
+    KnownFunction,
+    Obj,
+    Term,
+    Text,
+    Union,
+    is_constant,
+    is_dict,
+)
+from tanjit.specialize.values.private_copies import KEYS
 
 
 def known_key(m: Machine, key: Term) -> Term:
@@ -45,6 +56,18 @@ def known_key(m: Machine, key: Term) -> Term:
     return ABSENT
 
 
+def _key_in(m: Machine, x: Obj, key: Term) -> Term:
+    """`known_key`, or the constant that `x` has for an object from outside."""
+    if (known := known_key(m, key)) is not ABSENT or isinstance(key, Number):
+        return known
+    return next((own for own in m.store.at(x).keys if own is not key and _is_same(m, m.inputs.key(own), key)), ABSENT)
+
+
+def _is_same(m: Machine, x: Term, y: Term) -> bool:
+    """An object from outside has one term, and a function has one for each of its sources."""
+    return x is y or (type(x) is type(y) is KnownFunction and m.call(operator.is_, x, y) is True)
+
+
 def _as_table(m: Machine, x: Obj) -> NoReturn:
     m.origins.require_table(m.store.boxes.origin_of(x))
     raise NeedsConstant("a key of this dict must be known at compile time", "Use literal keys, or an array.")
@@ -55,6 +78,10 @@ def _key(m: Machine, x: Obj, key: Term) -> Term:
         m.store.copied.add(key)  # so it is assumed to stay apart from the others of its class
         return key
     return _as_table(m, x) if (known := known_key(m, key)) is ABSENT else known
+
+
+def _changed_key(m: Machine, x: Obj, key: Term) -> Term:
+    return _key(m, x, key) if (known := _key_in(m, x, key)) is ABSENT else known
 
 
 def _goes_by_identity(m: Machine, kind: type) -> bool:
@@ -73,10 +100,11 @@ def _searched(m: Machine, x: Obj) -> tuple[Term, ...]:
     """The pairs of a dict that is small enough for a run-time key to be compared with each of its own."""
     if len(m.store[x].keys) > iteration.LONG:
         _as_table(m, x)
-    if (origin := m.store.boxes.origin_of(x)) and origin.is_given:
+    pairs = tuple((m.inputs.key(key), value) for key, value in m.store[x].as_dict().items())
+    if (origin := m.store.boxes.origin_of(x)) and origin.is_given and all(is_constant(key) for key, _ in pairs):
         m.origins.require_table(origin)
     m.origins.used = True
-    return tuple(m.store[x].as_dict().items())
+    return pairs
 
 
 @handles(intrinsics.make_dict, passive=True)
@@ -102,19 +130,19 @@ def _dict(m: Machine, pairs: Term = (), /, **more: Term) -> Term:
 
 @handles(dict.__len__)
 def _length(m: Machine, x: Obj, /) -> int:
-    return len(m.store[x].keys)
+    return len(m.store.at(x, KEYS).keys)
 
 
 @handles(dict.__contains__)
 def _contains(m: Machine, x: Obj, key: Term, /) -> Term:
-    if (known := known_key(m, key)) is ABSENT:
+    if (known := _key_in(m, x, key)) is ABSENT:
         return m.call(prelude.has_key, tuple(cast(tuple[Term, Term], pair)[0] for pair in _searched(m, x)), key)
-    return known in m.store.at(x, known).keys
+    return known in m.store.at(x, KEYS).keys
 
 
 @handles(dict.__getitem__)
 def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
-    if (known := known_key(m, key)) is ABSENT:
+    if (known := _key_in(m, x, key)) is ABSENT:
         return m.call(prelude.look_up, _searched(m, x), key)
     entries: dict[Term, Term] = m.store.at(x, known).as_dict()
     if known not in entries:
@@ -125,7 +153,7 @@ def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
 @handles(dict.get, passive=True)
 def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
     def one(option: Term) -> Term:
-        if (known := known_key(m, option)) is ABSENT:
+        if (known := _key_in(m, x, option)) is ABSENT:
             return m.call(prelude.look_up, _searched(m, x), option, default)
         return cast(Fields, m.store.at(x, known)).as_dict().get(known, default)
 
@@ -134,14 +162,15 @@ def _get(m: Machine, x: Obj, key: Term, default: Term = None, /) -> Term:
 
 @handles(dict.__setitem__)
 def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
-    key = _key(m, x, key)
+    key = _changed_key(m, x, key)
     m.mutate(x, _fields(m, x, m.store.at(x).as_dict() | {key: value}))
+    m.store.private.note_assignment(x, key)
 
 
 @handles(dict.__delitem__)
 def _delitem(m: Machine, x: Obj, key: Term, /) -> None:
-    _getitem(m, x, key := _key(m, x, key))
-    if key not in (entries := m.store[x].as_dict()):
+    _getitem(m, x, key)
+    if (key := _changed_key(m, x, key)) not in (entries := m.store[x].as_dict()):
         _as_table(m, x)
     del entries[key]
     m.mutate(x, Fields.of(entries))
@@ -156,9 +185,9 @@ def _clear(m: Machine, x: Obj, /) -> None:
 def _popitem(m: Machine, x: Obj, /) -> Term:
     if not (entries := m.store[x].as_dict()):
         raise Throw(KeyError("popitem(): dictionary is empty"))
-    item: tuple[Term, Term] = entries.popitem()
+    key, value = entries.popitem()
     m.mutate(x, Fields.of(entries))
-    return item
+    return m.inputs.key(key), value
 
 
 def entries_of_either(m: Machine, x: Union, part: slice | int) -> Items | iteration.Thunks:
@@ -179,11 +208,12 @@ def entries_of_either(m: Machine, x: Union, part: slice | int) -> Items | iterat
 def _entries(m: Machine, x: Obj | Union, part: slice | int) -> Items | iteration.Thunks:
     if isinstance(x, Union):
         return entries_of_either(m, x, part)
-    keys = m.store[x].keys
+    keys = m.store.at(x, KEYS).keys
 
     def get(key: Term) -> Term:
         iteration.require_keys(m, x, keys)
-        return (key, m.store[x].as_dict()[key])[part]
+        value = None if part == 0 else m.store.at(x, key).as_dict()[key]
+        return (None if part == 1 else m.inputs.key(key), value)[part]
 
     return [functools.partial(get, key) for key in keys]
 

@@ -23,6 +23,7 @@ from tanjit.specialize.python.sequences import is_known, item_at, known_slice, p
 from tanjit.specialize.registry import handles
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import DECLINED, Growing, Listed, Obj, Term, is_constant, is_list, leaves
+from tanjit.specialize.values.private_copies import ALL, KEYS
 from tanjit.specialize.values.store import Slots
 
 
@@ -75,9 +76,14 @@ def _length(m: Machine, x: Obj, /) -> Term:
     return number(iteration.list_length(m, x), weak=True)
 
 
+def _part_at(m: Machine, x: Obj, key: Term) -> Term:
+    contents = m.store.at(x, KEYS)
+    return key % len(contents.items) if type(key) is int and isinstance(contents, Listed) and contents.items else ALL
+
+
 @handles(list.__getitem__)
 def _getitem(m: Machine, x: Obj, key: Term, /) -> Term:
-    b, contents = m.b, m.store[x]
+    b, contents = m.b, m.store.at(x, _part_at(m, x, key))
     items = contents.items if isinstance(contents, Listed) else None
     if isinstance(contents, Growing) and not isinstance(key, slice):
         i = position_in(m, key, b.emit(ops.LENGTH, contents.items), x)
@@ -107,9 +113,10 @@ def _setitem(m: Machine, x: Obj, key: Term, value: Term, /) -> None:
             raise Throw(error) from None
         m.mutate(x, Listed(tuple(items)))
     else:
-        i, contents = position_in(m, key, iteration.list_length(m, x), x), m.store[x]
+        i, contents = position_in(m, key, iteration.list_length(m, x), x), m.store.at(x)
         if isinstance(contents, Listed) and (k := i.form.static) is not None:
             m.mutate(x, Listed((*contents.items[:k], value, *contents.items[k + 1 :])))
+            m.store.private.note_assignment(x, k)
         elif isinstance(contents, Listed) and i.form.example is not None and len(contents.items) <= iteration.LONG:
             # The call decides the index, as in a decorator that changes one of `args`. The length stays known.
             m.mutate(x, Listed(tuple(_stored(m, i, k, value, item) for k, item in enumerate(contents.items))))

@@ -13,6 +13,7 @@ import numpy as np
 from tanjit.analysis.alias import root_of
 from tanjit.analysis.effects import is_fresh
 from tanjit.core import elementwise as ew
+from tanjit.core.boundary import notices
 from tanjit.core.boundary.classes import is_ours, is_users
 from tanjit.core.boundary.interface import Computed, Fixed, Same
 from tanjit.core.nodes import TRUE, Value, const
@@ -101,8 +102,10 @@ def _not(m: Machine, x: Term, /) -> Term:
 
 @handles(operator.is_)
 def _is(m: Machine, x: Term, y: Term, /) -> Term:
-    if x is y or (isinstance(x, Obj) and any(name is y for name in m.store.private.names_of(x))):
+    if x is y or (isinstance(x, Obj) and any(twin is y for twin in m.store.private.twins.get(x, ()))):
         return True
+    if isinstance(x, Obj) and isinstance(y, Obj) and y in m.store.private.others_of(x):
+        return _is_its_original(m, x, y)
     if type_of(x) is not type_of(y):
         return False
     if type_of(x) is bool:
@@ -133,6 +136,15 @@ def _is(m: Machine, x: Term, y: Term, /) -> Term:
     ):
         return False
     raise CompileError(f"`is` between two `{type_name(x)}` objects can't be compiled", "Compare their values.")
+
+
+def _is_its_original(m: Machine, x: Obj, y: Obj) -> bool:
+    """A derivative is of arguments near the one given, so what a cache has for that one must not be found."""
+    if m.store.private.variables.isdisjoint((x, y)):
+        return True
+    message = "an argument that is differentiated counts as another object than the one that was passed"
+    notices.warn(f"{message}, so `is` is false here: compare a name instead", UserWarning, m.b.position)
+    return False
 
 
 def _same_array(m: Machine, x: Value, y: Value) -> bool | None:

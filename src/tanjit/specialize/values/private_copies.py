@@ -12,38 +12,45 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tanjit.core.nodes import Value
-from tanjit.errors import CompileError, Position
+from tanjit.core.builder import Builder
+from tanjit.core.nodes import Region, Value
+from tanjit.errors import CompileError
+from tanjit.lib.values import Opaque
 from tanjit.specialize.values.joins import ABSENT
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Term
 
-_ALL = object()
-"""In the place of a key, any part of an object."""
+ALL, KEYS = Opaque(object()), Opaque(object())
+"""The parts of an object, besides its entries: the whole of it, and which keys or how many items it has."""
 
 
 @dataclass
 class _Call:
-    """Of a function on copies."""
+    """One call of a function on copies, while it is being compiled."""
 
     others: dict[Obj, list[Obj]]
     """For a copy its originals, and for an original its copies."""
     arrays: Mapping[Value, Value]
     """For each copy of an array, its original."""
-    stale: dict[Obj, set[object]] = field(default_factory=dict)
-    """For an object, the keys of the entries that have changed in one of its `others`."""
+    stale: dict[Obj, dict[Term, Region | None]] = field(default_factory=dict)
+    """The parts of an object that have changed in its `others`, each with the region that has since overwritten it."""
     misread: CompileError | None = None
+
+    def stale_parts(self, obj: Obj, at: Region) -> set[Term]:
+        return {part for part, region in self.stale.get(obj, {}).items() if not (region and region.encloses(at))}
 
 
 class PrivateCopies:
-    def __init__(self, position: Callable[[], Position]) -> None:
+    def __init__(self, builder: Callable[[], Builder]) -> None:
         self.twins: dict[Obj, list[Obj]] = {}
+        self.variables: set[Obj] = set()
+        """The copies of arguments that are differentiated."""
         self.calls: list[_Call] = []
-        self._position = position
+        self._builder = builder
 
     @property
     def staleness(self) -> int:
-        """If it grows in a loop, the next iteration may read what is stale."""
-        return sum(len(keys) for call in self.calls for keys in call.stale.values())
+        """If a loop adds to it, the next iteration may read what is stale."""
+        return sum(len(call.stale_parts(obj, self._builder().region)) for call in self.calls for obj in call.stale)
 
     def entwine(self, copies: Iterable[tuple[Obj, Obj]]) -> None:
         """Make twins of the copies of each object. They come in pairs of an original and a copy."""
@@ -52,9 +59,9 @@ class PrivateCopies:
             groups[self.twins.get(original, [original])[0]].append(copy)
         self.twins |= {copy: group for group in groups.values() if len(group) > 1 for copy in group}
 
-    def names_of(self, obj: Obj) -> list[Obj]:
-        """All that would be this one object in Python."""
-        return [*self.twins.get(obj, [obj]), *(other for call in self.calls for other in call.others.get(obj, ()))]
+    def others_of(self, obj: Obj) -> list[Obj]:
+        """The originals of a copy, and the copies of an original."""
+        return [other for call in self.calls for other in call.others.get(obj, ())]
 
     def original_of(self, array: Value) -> Value:
         """The array that the outermost transform was given."""
@@ -63,11 +70,11 @@ class PrivateCopies:
         return array
 
     @contextlib.contextmanager
-    def standing_in(self, copies: Iterable[tuple[Obj, Obj]], arrays: Mapping[Value, Value]) -> Iterator[None]:
+    def calling(self, copies: Iterable[tuple[Obj, Obj]], arrays: Mapping[Value, Value]) -> Iterator[None]:
         """Compile the function inside this. A refusal waits for its end, where Python can't take over the read."""
         call = _Call(defaultdict(list), arrays)
         for original, copy in copies:
-            for name in self.names_of(original):
+            for name in (*self.twins.get(original, [original]), *self.others_of(original)):
                 call.others[name].append(copy)
                 call.others[copy].append(name)
         self.calls.append(call)
@@ -87,26 +94,35 @@ class PrivateCopies:
         finally:
             self.calls = calls
 
-    def note_change(self, obj: Obj, old: Term, new: Term) -> None:
+    def note_change(self, obj: Obj, parts: Collection[Term]) -> None:
         for call in self.calls:
             for other in call.others.get(obj, ()):
-                call.stale.setdefault(other, set()).update(_changed_keys(old, new))
+                call.stale.setdefault(other, {}).update(dict.fromkeys(parts))
 
-    def note_read(self, obj: Obj, keys: Collection[object] | None) -> None:
-        """Without `keys`, it is of the whole object."""
+    def note_assignment(self, obj: Obj, key: Term) -> None:
+        """It counts even if the entry had that value already, since another name may have a different one."""
+        self.note_change(obj, [key])
         for call in self.calls:
-            stale = call.stale.get(obj)
-            if stale and (keys is None or not stale.isdisjoint([*keys, _ALL] if keys else ())) and not call.misread:
-                what = f"a `{obj.stands_for.__name__}` is both an argument of a transform and captured by its function"
+            if key in call.stale_parts(obj, region := self._builder().region):
+                call.stale[obj][key] = region
+
+    def note_read(self, obj: Obj, parts: Collection[Term]) -> None:
+        for call in self.calls if parts else ():
+            stale = call.stale_parts(obj, self._builder().region)
+            if stale and (ALL in stale or ALL in parts or not stale.isdisjoint(parts)) and not call.misread:
+                what = "a list, dict or object is both an argument of a transform and captured by its function"
                 cause = f"{what}, which reads under one name what it has changed under the other"
-                call.misread = CompileError(cause, "Use the argument throughout.", self._position())
+                call.misread = CompileError(cause, "Use the argument throughout.", self._builder().position)
 
 
-def _changed_keys(old: Term, new: Term) -> list[object]:
-    if not (isinstance(old, Fields) and isinstance(new, Fields)):
-        return [_ALL]
-    before, after = old.as_dict(), new.as_dict()
-    return [key for key in before | after if before.get(key, ABSENT) is not after.get(key, ABSENT)]
+def changed_parts(old: Term, new: Term) -> list[Term]:
+    if isinstance(old, Fields) and isinstance(new, Fields):
+        before, after = old.as_dict(), new.as_dict()
+        entries = [key for key in before | after if before.get(key, ABSENT) is not after.get(key, ABSENT)]
+        return entries if old.keys == new.keys else [*entries, KEYS]
+    if isinstance(old, Listed) and isinstance(new, Listed) and len(old.items) == len(new.items):
+        return [k for k, (was, x) in enumerate(zip(old.items, new.items)) if x is not was]
+    return [ALL]
 
 
 def changed_alike(own: Term, old: Term, new: Term) -> Term:

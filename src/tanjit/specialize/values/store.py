@@ -29,7 +29,7 @@ from tanjit.specialize.values.joins import (
 )
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
 from tanjit.specialize.values.origins import Origin
-from tanjit.specialize.values.private_copies import PrivateCopies, changed_alike
+from tanjit.specialize.values.private_copies import ALL, PrivateCopies, changed_alike, changed_parts
 
 Slots = dict[Any, Any]
 """Values by variable, and contents by object."""
@@ -48,7 +48,7 @@ class Store:
         """What an object from outside held when the call began."""
         self.copied: set[Obj] = set()
         """Those whose deep copies, and so what shares with what, the program has."""
-        self.private = PrivateCopies(lambda: self.boxes.b.position)
+        self.private = PrivateCopies(lambda: self.boxes.b)
         self.resized: list[Origin | None] = []
         """The origins of the lists whose length has changed, in the order of the program."""
         self._unfinished: dict[Obj, Region] = {}
@@ -59,12 +59,11 @@ class Store:
         self._skipped = 0
 
     def __getitem__(self, obj: Obj) -> Any:
-        self.private.note_read(obj, None)
-        return self.at(obj)
+        return self.at(obj, ALL)
 
-    def at(self, obj: Obj, *keys: Term) -> Any:
-        """Its contents, of which the program will see only the entries with these keys."""
-        self.private.note_read(obj, keys)
+    def at(self, obj: Obj, *parts: Term) -> Any:
+        """All its contents, for a caller that lets the program see only the entries with these keys, or the `KEYS`."""
+        self.private.note_read(obj, parts)
         if obj.box:
             return self.boxes.read(obj)
         contents = self.contents[obj] if obj in self.contents else self.original(obj)
@@ -140,7 +139,7 @@ class Store:
 
     def change(self, obj: Obj, contents: Term) -> None:
         if self.private.calls:
-            self.private.note_change(obj, self.lookup(self.contents, obj) if not obj.box else None, contents)
+            self.private.note_change(obj, changed_parts(self.lookup(self.contents, obj), contents))
         if obj.box:
             return self.boxes.write(obj, contents)
         for twin in self.private.twins.get(obj, ()):

@@ -171,7 +171,8 @@ def code_of(m: Machine, x: Term) -> Value:
     if defines(x, "hash"):
         code = m.call(m.call(getattr, x, "__hash__"))
         return _finished(b, scalar(b, cast(Num, m.split(code, functools.partial(_in_a_word, m)))))
-    if isinstance(x, KnownFunction | Obj) and x.source and not m.origins.shows_hashes:
+    names = [x, *m.store.private.others_of(x)] if isinstance(x, Obj) else [x]
+    if any(isinstance(y, KnownFunction | Obj) and y.source for y in names) and not m.origins.shows_hashes:
         m.origins.has_own_hashes = True
         return ZERO  # it goes by its identity, and the program knows of only so many
     raise CompileError(

@@ -88,7 +88,7 @@ def _source(m: Machine, x: Term) -> Any:
     if type_of(x) is Attributes:
         x = m.call(Attributes.copy, x)
     if is_dict(x) and not m.varies(x):
-        return _history(dict.fromkeys, tuple(_member(m, key) for key in m.store[x].keys))
+        return _history(dict.fromkeys, tuple(_member(m, m.inputs.key(key)) for key in m.store[x].keys))
     if type_of(x) in collections.ORIGINALS and issubclass(cast(type, m.call(type, x)), set | frozenset | dict):
         raise _NotConstant
     items = x if isinstance(x, tuple) else m.store[cast(Obj, m.call(list, x))]

@@ -30,7 +30,7 @@ def fields_of(m: Machine, x: Term) -> dict[str, Term]:
 
 
 def fields_at(m: Machine, x: Term, *names: str) -> dict[str, Term]:
-    """All of them, where only those with these names will be seen."""
+    """`fields_of`, for a caller that lets the program see only those with these names."""
     return cast(Fields, m.store.at(x, *names)).as_dict() if is_instance(x, m) else {}
 
 
@@ -55,7 +55,8 @@ def write(m: Machine, x: Obj, name: Term, value: Term) -> None:
         if OWN_DICT in fields:
             m.call(dict.__setitem__, fields[ITEMS], name, value)
         else:
-            m.mutate(x, Fields.of(fields | {_as_key(m, name): value}))
+            m.mutate(x, Fields.of(fields | {(key := _as_key(m, name)): value}))
+            m.store.private.note_assignment(x, key)
 
     m.split(x, one)
 

@@ -13,13 +13,14 @@ from collections.abc import Mapping, Sequence, Set
 from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import FALSE, TRUE, Value, const
+from tanjit.errors import CompileError, Position
 from tanjit.specialize.values import joins
 from tanjit.specialize.values.objects import Obj, Term, Union, map_leaves, now, parts_of
 from tanjit.specialize.values.store import Slots
 
 
-class Hoisted:
-    """The stand-ins of one loop."""
+class StandIns:
+    """Those of one loop."""
 
     def __init__(self, b: Builder) -> None:
         self.b, self.age = b, now()
@@ -42,6 +43,11 @@ class Hoisted:
         if not (found := [known for known in self.objects if _birthplace(known) == _birthplace(obj)]):
             self.objects += (found := [Obj(obj.stands_for, age=self.age, origin=obj.origin)])
         return found[0]
+
+
+def carried_twice(obj: Obj, position: Position) -> CompileError:
+    cause = f"a loop keeps two of `{obj.stands_for.__name__}` from one line at once, and gives them several names"
+    return CompileError(cause, "Give each one name, or make them before the loop.", position)
 
 
 def _birthplace(obj: Obj) -> object:
