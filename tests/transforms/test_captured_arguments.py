@@ -227,3 +227,57 @@ def test_the_fields_of_a_record_do_not_overlap_each_other(transform):
     assert records.tolist() == [(1.0, 1.0)] * 3
     with pytest.raises(ValueError, match="overlaps"):
         transform(f)(3.0, np.ones(3, {"names": ["x", "y"], "formats": [float, float], "offsets": [0, 0]}))
+
+
+@pytest.mark.parametrize("to_argument", [True, False])
+def test_an_object_in_a_run_time_list_is_known_for_the_argument(to_argument):
+    def program(x, n, k):
+        layers = [Layer() for _ in range(n)]
+
+        def f(x, given):
+            written, read = (given, layers[k]) if to_argument else (layers[k], given)
+            written.weight = x * x
+            return read.weight * x
+
+        return tj.grad(f)(x, layers[n - 1])
+
+    compiled = tj.jit(program)
+    if to_argument:
+        assert compiled(3.0, 100, 7) == 1.0
+    with pytest.raises(tj.CompileError, match="both an argument"):
+        compiled(3.0, 100, 99)
+
+
+@pytest.mark.parametrize("to_argument", [True, False])
+def test_an_array_in_a_run_time_list_is_known_for_the_argument(to_argument):
+    def program(x, n, k):
+        rows = [np.ones(6) for _ in range(n)]
+
+        def f(x, given):
+            written, read = (given, rows[k]) if to_argument else (rows[k], given)
+            written[0] = 2.0
+            return read[0] * x
+
+        return tj.grad(f)(x, rows[n - 1])
+
+    compiled = tj.jit(program)
+    assert compiled(3.0, 100, 7) == 1.0
+    with pytest.raises(ValueError, match="overlaps"):
+        compiled(3.0, 100, 99)
+
+
+@each_transform
+def test_a_run_time_list_of_arrays_is_known_for_the_argument(transform):
+    def program(x, n, reads_captured):
+        rows = [np.ones(6) for _ in range(n)]
+
+        def f(x, given):
+            first = rows[0][0]
+            given[-1][0] = x * x
+            return first * (rows if reads_captured else given)[-1][0]
+
+        return transform(f)(x, rows)
+
+    assert tj.jit(lambda x, n: program(x, n, False))(3.0, 100) == 6.0
+    with pytest.raises(tj.CompileError, match="both an argument"):
+        tj.jit(lambda x, n: program(x, n, True), strict=True)(3.0, 100)

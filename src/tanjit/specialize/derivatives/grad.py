@@ -12,7 +12,7 @@ from tanjit.lib import values
 from tanjit.lib.conversions import constant, scalar, value_of
 from tanjit.lib.values import Array, Data, Mixed, Number, Throw, dtype_of, is_data, is_weak, mixed, rank_of, type_name
 from tanjit.specialize.arrays.forms import Form
-from tanjit.specialize.derivatives.overlaps import require_apart
+from tanjit.specialize.derivatives.overlaps import lists_among, require_apart
 from tanjit.specialize.fallback import dependences, rehearsal
 from tanjit.specialize.interpreter.machine import DeadEnd, Machine
 from tanjit.specialize.values import joins, pytrees
@@ -135,7 +135,7 @@ class _Derivative:
         m, b, outer, position = self.m, self.b, self.b.region, self.b.position
         untouched, repeats, taped = dict(m.store.contents), m.repeats, m.taped
         m.derivatives, m.taped = m.derivatives + 1, taped or (None if forward else self.body)
-        originals = dict(zip(self.body.parameters, self.operands))
+        originals = dict(zip(self.body.parameters, self.operands)) | lists_among(m, self.copies)
         b.starts_with(self.body, self.operands.copy)
         with b.inside(self.body), dependences.tracked(m, self.opaque, self.body.parameters[: self.count]):
             try:

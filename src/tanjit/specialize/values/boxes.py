@@ -71,7 +71,7 @@ class Boxes:
             whole = obj
             while whole in self._wholes and self._wholes[whole] in self.store.contents:
                 whole = self._wholes[whole]
-            self._cover((obj, (self.store[obj], *later)), (whole, (self.store[whole],)))
+            self._cover((obj, (self.store.at(obj), *later)), (whole, (self.store.at(whole),)))
 
     def note_parts(self, obj: Obj, contents: Term) -> None:
         """An imitation gets its box when a part of it does, which saves attempts."""
@@ -251,7 +251,7 @@ class Boxes:
             case Invariant(Obj() as x):
                 if x in around:
                     return BoxKind(x.stands_for, cast(Origin, x.origin))
-                return self._boxed(x.stands_for, x.origin, self._kind(self.store[x]), (*around, x))
+                return self._boxed(x.stands_for, x.origin, self._kind(self.store.at(x)), (*around, x))
             case Compound(tag, (contents, Invariant(origin))) if tag[0] is Owned:
                 return self._boxed(tag[1], cast(Origin | None, origin), contents, around)
             case Compound(tag, parts):

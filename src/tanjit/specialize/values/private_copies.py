@@ -21,6 +21,10 @@ from tanjit.specialize.values.objects import Fields, Listed, Obj, Term
 
 ALL, KEYS = Opaque(object()), Opaque(object())
 """The parts of an object, besides its entries: the whole of it, and which keys or how many items it has."""
+MISREAD = (
+    "a list, dict or object is both an argument of a transform and captured by its function, "
+    "which reads under one name what it has changed under the other"
+)
 
 
 @dataclass
@@ -30,13 +34,17 @@ class _Call:
     others: dict[Obj, list[Obj]]
     """For a copy its originals, and for an original its copies."""
     arrays: Mapping[Value, Value]
-    """For each copy of an array, its original."""
+    """For each copy of an array or of a run-time list, its original."""
     stale: dict[Obj, dict[Term, Region | None]] = field(default_factory=dict)
     """The parts of an object that have changed in its `others`, each with the region that has since overwritten it."""
     misread: CompileError | None = None
 
     def stale_parts(self, obj: Obj, at: Region) -> set[Term]:
         return {part for part, region in self.stale.get(obj, {}).items() if not (region and region.encloses(at))}
+
+    def is_stale(self, obj: Obj, parts: Collection[Term], at: Region) -> bool:
+        stale = self.stale_parts(obj, at)
+        return bool(stale and parts) and (ALL in stale or ALL in parts or not stale.isdisjoint(parts))
 
 
 class PrivateCopies:
@@ -96,7 +104,8 @@ class PrivateCopies:
 
     def note_change(self, obj: Obj, parts: Collection[Term]) -> None:
         for call in self.calls:
-            for other in call.others.get(obj, ()):
+            names = [obj] if obj in call.others or not obj.box else [x for x in call.others if _may_be_one(x, obj)]
+            for other in (other for name in names for other in call.others.get(name, ())):
                 call.stale.setdefault(other, {}).update(dict.fromkeys(parts))
 
     def note_assignment(self, obj: Obj, key: Term) -> None:
@@ -107,12 +116,17 @@ class PrivateCopies:
                 call.stale[obj][key] = region
 
     def note_read(self, obj: Obj, parts: Collection[Term]) -> None:
-        for call in self.calls if parts else ():
-            stale = call.stale_parts(obj, self._builder().region)
-            if stale and (ALL in stale or ALL in parts or not stale.isdisjoint(parts)) and not call.misread:
-                what = "a list, dict or object is both an argument of a transform and captured by its function"
-                cause = f"{what}, which reads under one name what it has changed under the other"
-                call.misread = CompileError(cause, "Use the argument throughout.", self._builder().position)
+        for call in self.calls:
+            if call.is_stale(obj, parts, (b := self._builder()).region) and not call.misread:
+                call.misread = CompileError(MISREAD, "Use the argument throughout.", b.position)
+
+    def stale_objects(self, parts: Collection[Term]) -> list[Obj]:
+        return [obj for call in self.calls for obj in call.stale if call.is_stale(obj, parts, self._builder().region)]
+
+
+def _may_be_one(x: Obj, y: Obj) -> bool:
+    """Each read of a run-time list gives a new name for an object in a box."""
+    return bool(x.box and x.origin and y.origin and x.origin.root is y.origin.root)
 
 
 def changed_parts(old: Term, new: Term) -> list[Term]:

@@ -10,8 +10,10 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeGuard
 
+from tanjit.core import elementwise as ew
 from tanjit.core.builder import Builder
 from tanjit.core.nodes import Region, Value
+from tanjit.errors import CompileError
 from tanjit.lib.values import NeedsConstant
 from tanjit.specialize.values import objects
 from tanjit.specialize.values.boxes import Boxes
@@ -29,7 +31,7 @@ from tanjit.specialize.values.joins import (
 )
 from tanjit.specialize.values.objects import Fields, Listed, Obj, Owned, Term, Union, compose, leaves, map_leaves
 from tanjit.specialize.values.origins import Origin
-from tanjit.specialize.values.private_copies import ALL, PrivateCopies, changed_alike, changed_parts
+from tanjit.specialize.values.private_copies import ALL, MISREAD, PrivateCopies, changed_alike, changed_parts
 
 Slots = dict[Any, Any]
 """Values by variable, and contents by object."""
@@ -63,13 +65,21 @@ class Store:
 
     def at(self, obj: Obj, *parts: Term) -> Any:
         """All its contents, for a caller that lets the program see only the entries with these keys, or the `KEYS`."""
-        self.private.note_read(obj, parts)
+        if self.private.calls:
+            self._note_read(obj, parts)
         if obj.box:
             return self.boxes.read(obj)
         contents = self.contents[obj] if obj in self.contents else self.original(obj)
         if type(contents) is Escaped:
             raise contents.held.refusal()
         return contents
+
+    def _note_read(self, obj: Obj, parts: tuple[Term, ...]) -> None:
+        """Whether an item of a run-time list is the original of a copy, only the running program can tell."""
+        self.private.note_read(obj, parts)
+        for stale in self.private.stale_objects(parts) if obj.box or obj in self.frozen else ():
+            if stale is not obj and (is_same := self.are_one(obj, stale)):
+                self.boxes.b.check(self.boxes.b.emit(ew.NOT, is_same), CompileError, MISREAD)
 
     def has_escaped(self, obj: Obj) -> bool:
         return type(self.contents.get(obj)) is Escaped
@@ -138,7 +148,7 @@ class Store:
         return copy
 
     def change(self, obj: Obj, contents: Term) -> None:
-        if self.private.calls:
+        if self.private.calls and not (obj.box and isinstance(contents, Fields)):  # its assignments are noted
             self.private.note_change(obj, changed_parts(self.lookup(self.contents, obj), contents))
         if obj.box:
             return self.boxes.write(obj, contents)
