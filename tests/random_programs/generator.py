@@ -32,6 +32,7 @@ _SLICES["/2"] = ["::2", "::-2"]
 _FEATURES = (
     "for while if jump rebind list call recursion closure fault reduce product where fancy reshape small literal ragged"
 ).split()
+_ROWS = ("rows[-1]", "rows[k % len(rows)]")
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ class _Generator(Dice):
     def write(self, scope: _Scope) -> str:
         shape = self.shape(scope)
         target = self.view(shape, scope)
-        target = target if target.endswith("]") else f"{target}[...]"
+        target = target if target.endswith("]") and target not in _ROWS else f"{target}[...]"
         value = self.operand(shape, scope, 2)
         if self.chance(0.1):
             return f"np.{self.pick('add', 'multiply')}({self.tame(value)}, {self.view(shape, scope)}, out={target})"
@@ -271,7 +272,7 @@ class _Generator(Dice):
     def view(self, shape: Shape, scope: _Scope) -> str | None:
         """Some variable's elements, in this shape."""
         bases = list(self.arrays.items())
-        bases += [(self.pick("rows[-1]", "rows[k % len(rows)]"), ("N",))] if scope.has_lists else []
+        bases += [(self.pick(*_ROWS), ("N",))] if scope.has_lists else []
         bases += [("Q.reshape(-1)[N:2 * N]", ("N",))] if self.on("reshape") else []
         self.random.shuffle(bases)
         for name, base in bases:
