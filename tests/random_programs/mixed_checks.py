@@ -132,7 +132,8 @@ def _check_values(module: dict[str, Any], cases: list[MixedCall], way: str) -> i
     return count
 
 
-def _check_derivatives(module: dict[str, Any], cases: list[MixedCall]) -> int:
+def _check_derivatives(module: dict[str, Any], cases: list[MixedCall], casts: list[str]) -> int:
+    """Reverse mode rounds a derivative to the dtype of each of the `casts`, though no result may have that."""
     count = 0
     for call in (call for call in cases if not call.extreme):
         args = call.arguments(module["State"])
@@ -148,7 +149,7 @@ def _check_derivatives(module: dict[str, Any], cases: list[MixedCall]) -> int:
         _, forward = tj.jvp(module["loss"], tuple(args), tangents, argnums)
         _require("arguments after a derivative", args[:7], call.arguments(module["State"])[:7])
         terms = np.concatenate([np.ravel(np.real(x)).astype(float) for x in derivatives])
-        narrow = [np.finfo(x.dtype).eps for x in _floats(module, call)]
+        narrow = [np.finfo(dtype).eps for dtype in (*casts, *(x.dtype for x in _floats(module, call)))]
         tolerance = 200 * float(max([1e-12, *narrow])) * (1 + np.sum(np.abs(terms)))
         if np.isfinite([forward, tolerance]).all() and not abs(np.sum(terms) - forward) <= tolerance:
             raise Disagreement("derivatives", f"reverse mode gives {np.sum(terms)}, and forward mode {forward}")
@@ -165,5 +166,5 @@ def check(source: str, cases: list[MixedCall], order: int, ways: Collection[str]
     """Check the values (order 0) or the derivatives. Give the number of calls that were compared."""
     module = load_text(source + _LOSS)
     if order:
-        return _check_derivatives(module, cases)
+        return _check_derivatives(module, cases, re.findall(r"astype\(np\.((?:float|complex)\d+)\)", source))
     return sum(_check_values(module, cases, way) for way in ways if way in ("native", "xla", "spirv", "cuda"))

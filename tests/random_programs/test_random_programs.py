@@ -88,6 +88,10 @@ def test_twenty_programs_over_every_dtype_do_what_python_does(first):
     assert sum(compared) >= 15  # in the rest, Python casts a NaN to an int
 
 
+def test_a_derivative_has_the_precision_of_a_cast_that_no_result_shows():
+    assert mixed_checks.check(mixed.generate(502070), mixed_inputs.calls(502070)[:1], 1) == 1
+
+
 def test_a_sum_that_a_loop_reorders_is_compared_up_to_rounding():
     assert mixed_checks.check(mixed.generate(100702), mixed_inputs.calls(100702)[:1], 0) == 1
 
