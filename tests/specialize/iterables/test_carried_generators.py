@@ -1,6 +1,7 @@
 """Generators that a loop makes, and keeps for its next iteration."""
 
 import contextlib
+import itertools
 
 import numpy as np
 import pytest
@@ -120,3 +121,92 @@ def test_the_next_iteration_may_close_it():
         return log
 
     agree(f, (X,), (X[::-1].copy(),))
+
+
+def thrice(log, v):
+    try:
+        yield v
+        yield 2 * v
+        yield 3 * v
+    finally:
+        log.append(v)
+
+
+def cut_short(x, log):
+    for v in x:
+        for w in itertools.islice(thrice(log, v), 2):
+            yield w
+        else:
+            log.append(-1.0)
+
+
+def left_by_break(x, log):
+    for v in x:
+        for w in thrice(log, v):
+            yield w
+            if w > v:
+                break
+        log.append(-1.0)
+
+
+def left_by_an_error(x, log):
+    for v in x:
+        try:
+            for w in thrice(log, v):
+                yield w
+                if w > v:
+                    raise ValueError
+        except ValueError:
+            log.append(-1.0)
+        finally:
+            log.append(-2.0)
+
+
+@pytest.mark.parametrize("steps", [cut_short, left_by_break, left_by_an_error])
+def test_a_loop_that_has_suspended_closes_the_generator_of_its_header(steps):
+    def f(x, count):
+        log = [0.0]
+        with contextlib.closing(steps(x, log)) as items:
+            for _ in range(count):
+                log.append(10 * next(items, 0.0))
+        return log
+
+    agree(f, *[(X[:6], count) for count in (5, 4, 20)])
+
+
+def test_a_loop_that_has_suspended_leaves_its_callers_generator_open():
+    def first_two(items):
+        for w in itertools.islice(items, 2):  # noqa: UP028
+            yield w
+
+    def f(x, count):
+        log = [0.0]
+        with contextlib.closing(thrice(log, x[0])) as items:
+            steps = first_two(items)
+            for _ in range(count):
+                log.append(next(steps, 0.0))
+            log.append(next(items, 0.0))
+        return log
+
+    agree(f, (X[:6], 5))
+
+
+def test_closing_a_generator_does_not_compile_the_rest_of_it():
+    def steps(x, log):
+        for v in x:
+            try:
+                yield v
+            finally:
+                log.append(v)
+        log.append(np.arctan(x[0]))
+
+    def f(x):
+        log = [0.0]
+        with contextlib.closing(steps(x, log)) as items:
+            for v in items:
+                if v > 0.5:
+                    break
+        return log
+
+    assert str(tj.code_typed(f, X)).count("arctan") == 1
+    agree(f, (X,))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from tanjit.core import elementwise as ew
-from tanjit.core.nodes import ZERO, Value, const
+from tanjit.core.nodes import TRUE, ZERO, Value, const
 from tanjit.core.symbolic.affine import INT_MAX
 from tanjit.errors import CompileError
 from tanjit.frontend import structure as tree
@@ -20,7 +20,16 @@ from tanjit.lib.conversions import index, known_int
 from tanjit.lib.values import Items, NeedsConstant, number
 from tanjit.specialize.interpreter.library_frames import is_over_axes
 from tanjit.specialize.interpreter.machine import DeadEnd, Iteration, PrefersConstant
-from tanjit.specialize.interpreter.selectors import FRAME, GOTO, ITEM, RESULT, RETURN, SUSPENDED, Outer, Targets
+from tanjit.specialize.interpreter.selectors import (
+    FRAME,
+    GOTO,
+    ITEM,
+    RESULT,
+    RETURN,
+    SUSPENDED,
+    Outer,
+    Targets,
+)
 from tanjit.specialize.iterables import finalizers, frames, iteration, stepping
 from tanjit.specialize.iterables.frames import Frame
 from tanjit.specialize.iterables.iteration import LoopSource, Thunks
@@ -44,6 +53,8 @@ class ForLoop:
         self.suspends, self.runs_once = node.header.id in walker.code.suspending, walker.runs_once(node.header)
         self.since = walker.line_start
         """When its line began. What was made since may be a temporary, which ends with the loop."""
+        self.temporaries: dict[Obj, Value] = {}
+        """Those of a loop that may suspend, which an earlier step of its generator may have made."""
 
     def run(self, env: Slots, targets: Targets) -> Slots:
         def start(cursor: Term) -> Slots:
@@ -58,9 +69,17 @@ class ForLoop:
 
             return self._split(source, over)
 
+        if self.suspends:
+            finalizers.note_temporaries(self.m, env[self.node.cursor], self.since)
+            self.temporaries = finalizers.temporaries_in(self.m, env[self.node.cursor])
         end = self.m.split_slots(env[self.node.cursor], start)
+        self.w.close_unless_suspended(self.temporaries, end, targets)
         finalizers.close(self.m, finalizers.dropped(self.m, end.values(), self.since))
         return end
+
+    def _exhausted(self, env: Slots, targets: Targets) -> Slots:
+        finalizers.close_if(self.m, self.temporaries)
+        return self.w.node(self.node.exhausted, env, targets)
 
     def at_header(self) -> None:
         self.w.at(self.header.statements[self.node.test].line)
@@ -84,7 +103,7 @@ class ForLoop:
                 found.clear()
                 end = Consumer(self, source).run(end, found)
             end = self.w.pick_up(header, functools.partial(self._stepped, source), end, found)
-            end = self.w.pick_up(-header, functools.partial(self.w.node, self.node.exhausted), end, found)
+            end = self.w.pick_up(-header, self._exhausted, end, found)
         targets |= found
         return end
 
@@ -103,7 +122,8 @@ class ForLoop:
         try:
             named = (x for key, x in self.w.pruned(env, {self.header.id}).items() if key != node.cursor)
             run = functools.partial(w.node, node.body, env | {node.test: True, (ITEM, node.cursor): item}, targets)
-            return finalizers.closing_on_error(self.m, named, self.since, run)
+            fresh = dict.fromkeys(finalizers.dropped(self.m, named, self.since), TRUE)
+            return finalizers.closing_on_error(self.m, self.temporaries | fresh, run)
         finally:
             del w.places[node.cursor]
 
@@ -130,7 +150,7 @@ class ForLoop:
 
         def exhausted(env: Slots, found: Targets) -> Slots:
             finish()
-            return self.w.node(self.node.exhausted, env, found)
+            return self._exhausted(env, found)
 
         return self.w.pick_up(self.header.id, exhausted, end, targets)
 

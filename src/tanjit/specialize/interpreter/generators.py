@@ -20,11 +20,12 @@ from tanjit.specialize.interpreter.walker import Walker
 from tanjit.specialize.iterables import frames, stepwise
 from tanjit.specialize.iterables.frames import FINISHED, Finished, Frame
 from tanjit.specialize.registry import handles
-from tanjit.specialize.values.objects import DECLINED, Composite, Obj, Raised, Term
+from tanjit.specialize.values.objects import DECLINED, Caught, Composite, Obj, Raised, Term
 from tanjit.specialize.values.store import Slots
 
 T = TypeVar("T")
 Ending = Callable[[Term], Term]
+_MALFORMED = Fault(CompileError, ("a generator's IR is malformed", "Leave its `py.suspend` as it was lowered."))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +134,8 @@ def _resume(m: Machine, body: Obj, answer: Term, classes: Any, /) -> Term:
             return suspension.YIELDED, None
 
         frame = _state(m, owner, Frame)
+        if frame.site.is_first and isinstance(answer, tuple) and isinstance(answer[1], Raised | Caught):
+            m.fail(_MALFORMED)  # to go on would compile the rest of the generator at each place that closes it
         m.cleanups.bodies.update([frame.site.definition] if issubclass(GeneratorExit, classes) else [])
         m.mutate(owner, frames.answered(frame, answer))
         return _step(m, owner, yielded, lambda outcome: outcome)
@@ -143,7 +146,7 @@ def _resume(m: Machine, body: Obj, answer: Term, classes: Any, /) -> Term:
 def _state(m: Machine, owner: Obj, kind: type[T]) -> T:
     """The state of `owner`, which is of this `kind` on any path that runs. Others are compiled too."""
     if not isinstance(state := m.store[owner], kind):
-        m.fail(Fault(CompileError, ("a generator's IR is malformed", "Leave its `py.suspend` as it was lowered.")))
+        m.fail(_MALFORMED)
     return state
 
 

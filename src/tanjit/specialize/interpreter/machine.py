@@ -105,6 +105,8 @@ class Cleanups:
     """The generators that have not been through a join. Any other may stand for nothing on some paths."""
     delegates: set[Origin | None] = field(default_factory=set)
     """The origins of those that another generator holds."""
+    temporaries: set[Origin] = field(default_factory=set)
+    """The origins of those that the header of a loop makes, where that loop may suspend."""
 
 
 @dataclass

@@ -47,7 +47,7 @@ from tanjit.specialize.iterables.iteration import LoopSource
 from tanjit.specialize.python.predicates import truth
 from tanjit.specialize.typed_ir.declared import require_type
 from tanjit.specialize.values.joins import Mismatch
-from tanjit.specialize.values.objects import Term, now
+from tanjit.specialize.values.objects import Obj, Term, now
 from tanjit.specialize.values.store import Slots
 
 _MISUSE = (ArithmeticError, AssertionError, AttributeError, CoreError, LookupError, TypeError, ValueError)
@@ -90,18 +90,32 @@ class Walker:
 
     def proceed(self, frame: Frame, outer: Slots, targets: Targets) -> Slots:
         """Go on from where `frame` stopped: with the rest of each construct around that place, from the inside out."""
-        route = self.code.routes[frame.site.node]
+        route, env = self.code.routes[frame.site.node], frame.variables() | outer
+        loops = [node for node in route if isinstance(node, tree.For)]
+        temporaries = [finalizers.temporaries_in(self.m, env.get(loop.cursor)) for loop in loops]
+
+        def run(code: tree.Node, env: Slots, targets: Targets) -> Slots:
+            around = {x: exists for of_loop in reversed(temporaries) for x, exists in of_loop.items()}
+            return finalizers.closing_on_error(self.m, around, functools.partial(self.node, code, env, targets))
+
         try:
-            env = self.node(frame.site.node.onward, frame.variables() | outer, targets)
+            env = run(frame.site.node.onward, env, targets)
             for child, parent in itertools.pairwise(reversed(route)):
+                own = temporaries.pop() if isinstance(parent, tree.For) else {}
                 for label, code in tree.following(parent, child):
-                    env = self.pick_up(label, functools.partial(self.node, code), env, targets)
+                    env = self.pick_up(label, functools.partial(run, code), env, targets)
+                self.close_unless_suspended(own, env, targets)
         except Mismatch as mismatch:
             if not isinstance(mismatch.variable, Outer):
                 raise self._explained(mismatch) from None
             mismatch.variable = mismatch.variable.key
             raise
         return env
+
+    def close_unless_suspended(self, temporaries: dict[Obj, Value], env: Slots, targets: Targets) -> None:
+        """After a loop, whose temporaries end with it."""
+        if exits := [self._goes_to(label, env) for label in targets if temporaries and not suspends(label)]:
+            finalizers.close_if(self.m, temporaries, functools.reduce(functools.partial(self.b.emit, ew.OR), exits))
 
     def conclude(self, env: Slots, found: Targets, targets: Targets, returned: Way, suspended: Way) -> Slots:
         """Go on from the end of the code, which has gone to any of `found`."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from types import GeneratorType
 from typing import cast
 
+from tanjit.core import elementwise as ew
 from tanjit.core.faults import Fault
 from tanjit.core.nodes import TRUE, Value
 from tanjit.errors import CompileError
@@ -76,6 +77,30 @@ def _reachable(m: Machine, roots: list[Term], apart: Set[Obj] = frozenset()) -> 
     return seen
 
 
+def note_temporaries(m: Machine, source: Term, since: int) -> None:
+    """For a loop that may suspend. When it goes on, no age will tell what its line has made."""
+    made = (x for x in _reachable(m, [source]) if x.age > since and x in m.cleanups.originals)
+    m.cleanups.temporaries.update(x.origin for x in made if x.origin)
+
+
+def temporaries_in(m: Machine, x: Term) -> dict[Obj, Value]:
+    """Those that `x` holds, the outermost first, each with the condition for that."""
+    roots = {origin.root for origin in m.cleanups.temporaries}
+    generators = [obj for obj in _reachable(m, [x]) if is_generator(obj)] if roots else []
+    own = [obj for obj in generators if obj.origin and obj.origin.root in roots]
+    if not own:
+        return {}
+    between = _reachable(m, [x], {*generators} - {*own})
+    used = in_use(m.b, {0: x} | {obj: m.store.contents.get(obj) for obj in between}, between)
+    return {obj: used[obj] for obj in sorted(between & {*own}, key=lambda y: (-len(_reachable(m, [y])), y.age))}
+
+
+def close_if(m: Machine, generators: Mapping[Obj, Value], condition: Value = TRUE) -> None:
+    for generator, exists in generators.items():
+        if _has_cleanup(m, generator):
+            m.choose(m.b.emit(ew.AND, exists, condition), functools.partial(close, m, [generator]), lambda: None)
+
+
 def close(m: Machine, generators: Iterable[Obj]) -> None:
     def one(generator: Obj, _: Term) -> None:
         if _has_cleanup(m, generator):
@@ -106,9 +131,9 @@ def require_closed(m: Machine, roots: Iterable[Term], since: int, exists: Mappin
         m.choose(exists.get(generator, TRUE), in_any_state, lambda: None)
 
 
-def closing_on_error(m: Machine, roots: Iterable[Term], since: int, body: Callable[[], Slots]) -> Slots:
-    """Run the body of a loop, and close what `roots` do not hold before any exception leaves it."""
-    if not (generators := dropped(m, roots, since)):
+def closing_on_error(m: Machine, generators: Mapping[Obj, Value], body: Callable[[], Slots]) -> Slots:
+    """Run the body of a loop, and close the loop's temporaries before any exception leaves it."""
+    if not any(_has_cleanup(m, generator) for generator in generators):
         return body()
     keys: list[Hashable] = []
 
@@ -118,7 +143,7 @@ def closing_on_error(m: Machine, roots: Iterable[Term], since: int, body: Callab
         return 0, tuple(end.values())
 
     def unwind() -> Term:
-        close(m, generators)
+        close_if(m, generators)
         return m.call(intrinsics.throw, error)
 
     caught, _, values = attempted(m, run, BaseException)

@@ -44,6 +44,12 @@ class Site(NamedTuple):
     def is_start(self) -> bool:
         return self.node.statement.expr.fn is suspension.generator
 
+    @property
+    def is_first(self) -> bool:
+        """Whether a call ends here, before any of its `yield`s."""
+        statements = self.definition.ir.block(1).statements.values()
+        return self.node.statement is next(filter(suspension.suspends, statements), None)
+
 
 @dataclass(frozen=True, eq=False)
 class _Same(Composite):
