@@ -55,6 +55,8 @@ class ForLoop:
         """When its line began. What was made since may be a temporary, which ends with the loop."""
         self.temporaries: dict[Obj, Value] = {}
         """Those of a loop that may suspend, which an earlier step of its generator may have made."""
+        self.exits: Targets = set()
+        """Where its body jumps to."""
 
     def run(self, env: Slots, targets: Targets) -> Slots:
         def start(cursor: Term) -> Slots:
@@ -73,12 +75,12 @@ class ForLoop:
             finalizers.note_temporaries(self.m, env[self.node.cursor], self.since)
             self.temporaries = finalizers.temporaries_in(self.m, env[self.node.cursor])
         end = self.m.split_slots(env[self.node.cursor], start)
-        self.w.close_unless_suspended(self.temporaries, end, targets)
+        self.w.close_unless_suspended(self.temporaries, end, self.exits - {self.header.id})
         finalizers.close(self.m, finalizers.dropped(self.m, end.values(), self.since))
         return end
 
-    def _exhausted(self, env: Slots, targets: Targets) -> Slots:
-        finalizers.close_if(self.m, self.temporaries)
+    def _exhausted(self, source: Term, env: Slots, targets: Targets) -> Slots:
+        finalizers.close_if(self.m, {x: exists for x, exists in self.temporaries.items() if x is not source})
         return self.w.node(self.node.exhausted, env, targets)
 
     def at_header(self) -> None:
@@ -103,7 +105,7 @@ class ForLoop:
                 found.clear()
                 end = Consumer(self, source).run(end, found)
             end = self.w.pick_up(header, functools.partial(self._stepped, source), end, found)
-            end = self.w.pick_up(-header, self._exhausted, end, found)
+            end = self.w.pick_up(-header, functools.partial(self._exhausted, source), end, found)
         targets |= found
         return end
 
@@ -123,7 +125,9 @@ class ForLoop:
             named = (x for key, x in self.w.pruned(env, {self.header.id}).items() if key != node.cursor)
             run = functools.partial(w.node, node.body, env | {node.test: True, (ITEM, node.cursor): item}, targets)
             fresh = dict.fromkeys(finalizers.dropped(self.m, named, self.since), TRUE)
-            return finalizers.closing_on_error(self.m, self.temporaries | fresh, run)
+            end = finalizers.closing_on_error(self.m, self.temporaries | fresh, run)
+            self.exits |= targets
+            return end
         finally:
             del w.places[node.cursor]
 
@@ -150,7 +154,7 @@ class ForLoop:
 
         def exhausted(env: Slots, found: Targets) -> Slots:
             finish()
-            return self._exhausted(env, found)
+            return self._exhausted(source, env, found)
 
         return self.w.pick_up(self.header.id, exhausted, end, targets)
 

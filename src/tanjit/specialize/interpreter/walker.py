@@ -101,10 +101,10 @@ class Walker:
         try:
             env = run(frame.site.node.onward, env, targets)
             for child, parent in itertools.pairwise(reversed(route)):
-                own = temporaries.pop() if isinstance(parent, tree.For) else {}
+                if isinstance(parent, tree.For):
+                    self.close_unless_suspended(temporaries.pop(), env, targets - {parent.header.id})
                 for label, code in tree.following(parent, child):
                     env = self.pick_up(label, functools.partial(run, code), env, targets)
-                self.close_unless_suspended(own, env, targets)
         except Mismatch as mismatch:
             if not isinstance(mismatch.variable, Outer):
                 raise self._explained(mismatch) from None
